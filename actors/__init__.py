@@ -1,0 +1,1 @@
+"""The supervision tree and its stores. Private: import public names from `creche`."""

@@ -1,0 +1,73 @@
+"""The folder where Creche keeps its state."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from creche.protocol.errors import CrecheError
+
+_MAX_SOCKET_PATH_BYTES = 100
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None, env: Mapping[str, str]) -> "Home":
+        if not (chosen := given or env.get("CRECHE_HOME")):
+            import platformdirs
+
+            chosen = platformdirs.user_state_path("creche")
+        return cls(Path(chosen).expanduser().absolute())
+
+    def create(self) -> None:
+        try:
+            for folder in (self.path, self.bound, self.socket.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.socket.parent.lstat().st_uid != os.getuid():
+                raise PermissionError(0, "It belongs to another user", str(self.socket.parent))
+        except OSError as error:
+            raise CrecheError(
+                f"Cannot use {error.filename} for Creche's state: {error.strerror}. "
+                "Set CRECHE_HOME to a folder of your own.",
+                "unavailable",
+            ) from None
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def store(self) -> Path:
+        return self.path / "journal.db"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "supervisor.lock"
+
+    @property
+    def daemon_log(self) -> Path:
+        return self.path / "daemon.log"
+
+    @property
+    def socket(self) -> Path:
+        beside = self.path / "daemon.sock"
+        if len(bytes(beside)) <= _MAX_SOCKET_PATH_BYTES:
+            return beside
+        # Not TMPDIR, on which a host's hook and the person's shell may disagree.
+        name = hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:16]
+        return Path(f"/tmp/creche-{os.getuid()}/{name}.sock")
+
+    @property
+    def bound(self) -> Path:
+        """Holds an empty file for each session that has a run, named by its id in hex.
+
+        So a hook learns that it has nothing to do without starting or asking the daemon.
+        """
+        return self.path / "bound"
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.path / "runs" / run_id

@@ -1,0 +1,62 @@
+"""What `config.toml` can set."""
+
+import os
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from creche.actors.processes import GRACE_S
+from creche.protocol.effects import Seconds
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Timeouts(_Section, frozen=True):
+    agent: Seconds = 3600
+    shell: Seconds = 1800
+    cleanup: Seconds = 60
+    turn: Seconds = 10  # For a process to get from one effect to the next.
+    load: Seconds = 60  # For a process file and its imports to load.
+    grace: Seconds = GRACE_S
+    idle: Seconds = 600
+
+
+class AgentSettings(_Section, frozen=True):
+    type: Literal["acp", "command"] | None = None  # Defines a new agent.
+    command: list[str] = []  # For a built-in agent, replaces the program's name.
+    display_name: str | None = None
+    capabilities: list[str] = []
+    concurrency: Annotated[int, Meta(gt=0)] = 4
+    env: dict[str, str] = {}
+    env_file: str | None = None
+
+
+class ProjectSettings(_Section, frozen=True):
+    env: dict[str, str] = {}
+    env_file: str | None = None
+
+
+class Settings(_Section, frozen=True):
+    timeouts: Timeouts = Timeouts()
+    agents: dict[str, AgentSettings] = {}
+    projects: dict[str, ProjectSettings] = {}  # By folder.
+    notify: list[str] | None = None  # A command that gets the message as its last argument.
+    use_own_environment: bool = False  # For runs that have none, as after a restart.
+    worker_memory_mib: Annotated[int, Meta(gt=0)] = 2048
+    subreaper: bool = True
+
+    def added_env(self, workspace: str, agent: str | None = None) -> dict[str, str]:
+        """What the config adds to a dispatch's environment, the most specific last."""
+        added: dict[str, str] = {}
+        for folder in sorted(self.projects, key=len):
+            if os.path.commonpath([folder, workspace]) == folder:
+                added |= self.projects[folder].env
+        if agent in self.agents:
+            added |= self.agents[agent].env
+        return added
+
+    def concurrency(self, agent: str) -> int:
+        return self.agents.get(agent, AgentSettings()).concurrency

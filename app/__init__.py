@@ -1,0 +1,1 @@
+"""Creche holds coding agents to a workflow written in Python."""

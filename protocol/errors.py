@@ -1,0 +1,91 @@
+"""Failures: as journal data, and as the exceptions that a process or a caller catches."""
+
+from typing import Literal
+
+from creche.protocol.record import Record
+
+FailureKind = Literal["failed", "cancelled", "timeout", "unavailable", "budget", "interrupted"]
+Cause = Literal[
+    "not_installed",
+    "not_authenticated",
+    "rate_limited",
+    "timed_out",
+    "crashed",
+    "bad_answer",
+    "unsupported",
+]
+ErrorCode = Literal["invalid", "not_found", "conflict", "forbidden", "unavailable", "internal"]
+
+
+class Failure(Record, frozen=True, omit_defaults=True):
+    kind: FailureKind
+    message: str
+    cause: Cause | None = None
+    partial: str = ""
+
+
+class CrecheError(Exception):
+    """A request that Creche refused or could not serve. The text names cause and remedy."""
+
+    def __init__(self, message: str, code: ErrorCode = "invalid") -> None:
+        super().__init__(message)
+        self.code: ErrorCode = code
+
+
+class RunFailed(CrecheError):
+    """A run that a caller waited for failed, was cancelled or paused."""
+
+    def __init__(self, message: str, run_id: str, status: str) -> None:
+        super().__init__(message, "conflict")
+        self.run_id = run_id
+        self.status = status
+
+
+class TaskFailed(Exception):
+    """An effect gave no result. `cause` sorts an agent's errors; `partial` is what it said."""
+
+    def __init__(self, message: str, cause: Cause | None = None, partial: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.partial = partial
+
+
+class TaskCancelled(TaskFailed):
+    """The host or a person cancelled the task."""
+
+
+class TaskTimeout(TaskFailed):
+    """The task outlasted its timeout."""
+
+
+class AgentUnavailable(TaskFailed):
+    """No agent that could do the task is installed, logged in and within its rate limit."""
+
+
+class BudgetExceeded(TaskFailed):
+    """The run's budget is spent, so the dispatch did not start."""
+
+
+class Rejected(Exception):
+    """A required breakpoint was rejected."""
+
+    def __init__(self, feedback: str = "") -> None:
+        super().__init__(feedback or "the breakpoint was rejected")
+        self.feedback = feedback
+
+
+class SubprocessDisabled(Exception):
+    """The run was started outside any session, where child runs are not supported."""
+
+
+_EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
+    "cancelled": TaskCancelled,
+    "timeout": TaskTimeout,
+    "unavailable": AgentUnavailable,
+    "budget": BudgetExceeded,
+}
+
+
+def exception_for(failure: Failure) -> TaskFailed:
+    kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
+    return kind(failure.message, failure.cause, failure.partial)

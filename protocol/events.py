@@ -1,0 +1,217 @@
+"""The journal's events. They are stored for ever: add fields with defaults, and remove none."""
+
+import hashlib
+from typing import Any, Literal
+
+import msgspec
+
+from creche.protocol.cost import Budget, Cost
+from creche.protocol.effects import Request, Route, ShellRequest, SubprocessSupport
+from creche.protocol.errors import Failure
+from creche.protocol.parties import Host
+from creche.protocol.record import Record
+
+Ending = Literal["completed", "failed", "cancelled"]
+# How an answer arrived. "agent-shell" is the CLI run by an agent.
+Channel = Literal["mcp", "agent-shell", "cli", "dashboard", "elicitation", "api", "worker"]
+
+
+class Source(Record, frozen=True):
+    """A process's code. With no `files` it is a function of the embedding program."""
+
+    path: str
+    function: str
+    files: dict[str, str] = {}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self.files, order="sorted")).hexdigest()
+
+    @property
+    def name(self) -> str:
+        stem = self.path.rpartition("/")[2].removesuffix(".py")
+        return stem if self.function == "process" else f"{stem}:{self.function}"
+
+
+class Thread(Record, frozen=True):
+    """An external agent's conversation, and what the agent has counted for it so far."""
+
+    adapter: str
+    conversation_id: str
+    total: Cost = Cost()
+
+
+class _Event(Record, frozen=True, kw_only=True, tag_field="type"):
+    seq: int = 0
+    at: float = 0  # Seconds since the Unix epoch.
+
+
+class RunStarted(_Event, frozen=True, tag="run_started"):
+    run_id: str
+    source: Source
+    inputs: Any
+    workspace: str
+    subprocess_support: SubprocessSupport
+    seed: int
+    host: Host | None = None
+    adapter: str | None = None
+    overlap: bool = False
+    budget: Budget = Budget()
+    ancestors: tuple[str, ...] = ()  # Root first.
+    forked_from: str | None = None
+    driver: int = 1
+
+
+class SessionBound(_Event, frozen=True, tag="session_bound"):
+    session_id: str
+    host: str
+
+
+class EffectRequested(_Event, frozen=True, tag="effect_requested"):
+    effect_id: str
+    kind: str
+    title: str
+    external_dispatch: bool
+    route: Route
+    place: str
+    fingerprint: str
+    request: Request
+    location: str = ""
+    child_run_id: str | None = None
+
+
+class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
+    effect_id: str
+    adapter: str | None = None
+
+
+class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
+    """One try failed, and the effect stays open."""
+
+    effect_id: str
+    error: Failure
+
+
+class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
+    """No agent was available, and the task falls back on the host."""
+
+    effect_id: str
+    reason: str
+
+
+class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
+    effect_id: str
+    cost: Cost
+    adapter: str | None = None
+    model: str | None = None
+    thread: Thread | None = None
+
+
+class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
+    effect_id: str
+    value: Any
+    adapter: str | None = None
+    model: str | None = None
+    cost: Cost = Cost()  # For the process to read. Only `cost_recorded` counts towards totals.
+    seconds: float = 0
+    denied: tuple[str, ...] = ()
+    left_running: int = 0
+    channel: Channel | None = None
+    session_id: str | None = None
+
+
+class EffectFailed(_Event, frozen=True, tag="effect_failed"):
+    effect_id: str
+    error: Failure
+    channel: Channel | None = None
+    session_id: str | None = None
+
+
+class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
+    effect_id: str
+    reason: str
+
+
+class Logged(_Event, frozen=True, tag="logged"):
+    text: str
+
+
+class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
+    slot: int  # Its position among the cleanups that the process has registered.
+    title: str
+    shell: ShellRequest | None = None
+
+
+class CleanupStarted(_Event, frozen=True, tag="cleanup_started"):
+    title: str
+
+
+class CleanupFinished(_Event, frozen=True, tag="cleanup_finished"):
+    title: str
+    error: str | None = None
+
+
+class RunPaused(_Event, frozen=True, tag="run_paused"):
+    reason: str
+
+
+class RunResumed(_Event, frozen=True, tag="run_resumed"):
+    pass
+
+
+class RunReloaded(_Event, frozen=True, tag="run_reloaded"):
+    """The run adopts edited code. `kept` maps effects to new places, in the order of delivery."""
+
+    source: Source
+    kept: dict[str, str]
+
+
+class RunEnding(_Event, frozen=True, tag="run_ending"):
+    """The outcome is fixed. What is pending is cancelled, cleanups run, and the run ends."""
+
+    status: Ending
+    output: Any = None
+    error: str | None = None
+
+
+class RunCompleted(_Event, frozen=True, tag="run_completed"):
+    output: Any
+
+
+class RunFailed(_Event, frozen=True, tag="run_failed"):
+    error: str
+
+
+class RunCancelled(_Event, frozen=True, tag="run_cancelled"):
+    reason: str
+
+
+Outcome = EffectResolved | EffectFailed | EffectCancelled
+Event = (
+    RunStarted
+    | SessionBound
+    | EffectRequested
+    | DispatchStarted
+    | AttemptFailed
+    | EffectRerouted
+    | CostRecorded
+    | Outcome
+    | Logged
+    | CleanupRegistered
+    | CleanupStarted
+    | CleanupFinished
+    | RunPaused
+    | RunResumed
+    | RunReloaded
+    | RunEnding
+    | RunCompleted
+    | RunFailed
+    | RunCancelled
+)
+
+decode_event = msgspec.json.Decoder(Event).decode
+
+
+def run_of(effect_id: str) -> str:
+    """An effect's id is its run's id, a dash and a number."""
+    return effect_id.rpartition("-")[0]

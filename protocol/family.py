@@ -1,0 +1,99 @@
+"""A run together with its live descendants, which is what a host and a person see."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from creche.protocol.cost import Cost
+from creche.protocol.effects import BreakpointRequest, SleepRequest, Task
+from creche.protocol.record import Record
+from creche.protocol.state import Effect, RunState
+
+Status = Literal["running", "waiting", "paused", "completed", "failed", "cancelled"]
+
+LONG_SLEEP_S = 300  # A session is let go, not held, through a longer sleep.
+
+
+class Family(Record, frozen=True):
+    runs: tuple[RunState, ...]  # The head first, and every parent before its children.
+    has_environment: bool = True
+
+    @classmethod
+    def gather(
+        cls, head: RunState, find: Callable[[str], RunState | None], has_environment: bool
+    ) -> "Family":
+        runs = [head]
+        for run in runs:
+            children = (find(e.child_run_id) for e in run.pending.values() if e.child_run_id)
+            runs.extend(child for child in children if child)
+        return cls(tuple(runs), has_environment)
+
+    @property
+    def head(self) -> RunState:
+        return self.runs[0]
+
+    @property
+    def effects(self) -> Iterator[Effect]:
+        return (e for run in self.runs if not run.ending for e in run.pending.values())
+
+    @property
+    def cost(self) -> Cost:
+        # A child's cost joins its parent's at the moment that it leaves the family.
+        return sum((run.cost for run in self.runs), Cost())
+
+    @property
+    def progress(self) -> str:
+        """Changes whenever any journal grows."""
+        return " ".join(str(run.seq) for run in self.runs)
+
+    @property
+    def paused(self) -> RunState | None:
+        return next((run for run in self.runs if run.paused), None)
+
+    @property
+    def host_work(self) -> list[Effect]:
+        return [e for e in self.effects if e.route == "host" and isinstance(e.request, Task)]
+
+    @property
+    def questions(self) -> list[Effect]:
+        breakpoints = (e for e in self.effects if isinstance(e.request, BreakpointRequest))
+        return [e for e in breakpoints if e.route != "queue"]
+
+    @property
+    def external(self) -> list[Effect]:
+        """What the supervisor itself is doing, child runs aside."""
+        return [e for e in self.effects if e.route == "external" and not e.child_run_id]
+
+    @property
+    def in_transit(self) -> bool:
+        """Between two states: a child run is starting or reporting, or a run is cleaning up."""
+        live = {run.id for run in self.runs if not run.finished}
+        children = (e.child_run_id for e in self.effects if e.child_run_id)
+        return any(child not in live for child in children) or any(
+            not run.finished and (run.ending or not run.pending) for run in self.runs
+        )
+
+    @property
+    def lacks_environment(self) -> bool:
+        if self.has_environment or self.head.finished:
+            return False
+        return self.in_transit or any(e.due is None for e in self.external)
+
+    def busy(self, now: float) -> bool:
+        """Whether the supervisor will move the run on before long, with nobody's help."""
+        if self.lacks_environment:
+            return False
+        return self.in_transit or any(not is_long_sleep(e, now) for e in self.external)
+
+    @property
+    def status(self) -> Status:
+        if self.head.finished and self.head.ending:
+            return self.head.ending.status
+        if self.paused:
+            return "paused"
+        if self.host_work or self.questions or self.lacks_environment:
+            return "waiting"
+        return "running" if self.external or self.in_transit else "waiting"
+
+
+def is_long_sleep(effect: Effect, now: float) -> bool:
+    return isinstance(effect.request, SleepRequest) and (effect.due or 0) - now > LONG_SLEEP_S

@@ -1,0 +1,68 @@
+"""A host's conversation: what its hooks tell us, what we remember of it, and what we answer."""
+
+from typing import Literal
+
+from creche.protocol.parties import Host, Manners
+from creche.protocol.record import Record
+from creche.protocol.views import PendingEffect
+
+# "tool" comes before a call to one of our tools, "prompt" when text is submitted, "interrupt"
+# on Esc, and "failure" when a turn dies with no stop. "wake" is a background hook that waits
+# to start a turn.
+Moment = Literal[
+    "stop", "tool", "prompt", "interrupt", "session-start", "session-end", "failure", "wake"
+]
+
+
+class Signal(Record, frozen=True):
+    """One call of a hook, in words that are the same for every host."""
+
+    moment: Moment
+    session_id: str
+    workspace: str
+    host: Host
+    manners: Manners
+    env: dict[str, str] | None = None  # Without the host's marks. None from another machine.
+    ticket: str | None = None  # With "tool": the id that the coming MCP call will carry.
+    text: str = ""  # The prompt; a failure's error; or why a session starts, such as "clear".
+    first_stop: bool = False  # The host has begun to count our blocks afresh.
+    background: bool = False  # The host's own background tasks still run.
+    wait_s: float = 1800  # The longest that a stop may be held.
+
+
+class Verdict(Record, frozen=True):
+    """The answer to a signal. With nothing set, the hook is silent."""
+
+    reason: str | None = None  # Block the stop, or wake the session, and tell the model this.
+    message: str | None = None  # For the person.
+    context: str | None = None  # For the model, at a prompt or the start of a session.
+    pending_effects: tuple[PendingEffect, ...] = ()
+
+
+class Session(Record, frozen=True):
+    """What outlasts a restart. A session's environment is never part of it."""
+
+    id: str
+    host: str
+    manners: Manners = Manners()
+    run_id: str | None = None
+    interrupted: bool = False
+    let_go: bool = False  # Its last stop was allowed with the run unfinished.
+    told: frozenset[str] = frozenset()  # The things that are said only once.
+
+
+class Streak(Record, frozen=True):
+    """The blocks that a session has had in a row."""
+
+    progress: str = ""
+    idle: int = 0  # Those that handed out work and saw no progress.
+    blocks: int = 0  # Those that count towards the host's cap.
+
+
+class Alert(Record, frozen=True):
+    """Something that happened while nobody was looking."""
+
+    run_id: str
+    message: str  # For the person.
+    session: Session | None = None
+    wake: str | None = None  # For the model, where the session can be woken to go on.

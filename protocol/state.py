@@ -1,0 +1,205 @@
+"""A run's state: a fold over its journal, the same for live runs, recovery and reports."""
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.effects import AgentRequest, Request, Route, SleepRequest, Task
+from creche.protocol.record import Record
+from creche.protocol.values import as_text, shorten
+
+_NEWS_KEPT = 10
+
+
+class Effect(Record, frozen=True):
+    """An effect that has no outcome yet."""
+
+    id: str
+    request: Request
+    title: str
+    place: str
+    route: Route
+    since: float  # When it was requested, or its last attempt failed.
+    child_run_id: str | None = None
+    launched: bool = False
+    adapter: str | None = None
+    failures: int = 0
+    last_error: str | None = None
+    cost: Cost = Cost()
+
+    @property
+    def may_retry(self) -> bool:
+        return isinstance(self.request, Task) and self.failures < self.request.retries
+
+    @property
+    def due(self) -> float | None:
+        """When a sleep ends, or a task that we do not run ourselves times out."""
+        if isinstance(self.request, SleepRequest):
+            return self.since + self.request.seconds
+        if isinstance(self.request, Task) and self.route != "external" and self.request.timeout:
+            return self.since + self.request.timeout
+        return None
+
+
+class News(Record, frozen=True):
+    """What became of an effect that the host did not answer itself."""
+
+    effect_id: str
+    text: str
+
+
+class RunState(Record, frozen=True):
+    start: ev.RunStarted  # Without the source's text or the inputs, which only a replay needs.
+    process: str
+    seq: int
+    updated_at: float
+    session_id: str | None = None
+    pending: dict[str, Effect] = {}
+    requested: int = 0
+    cost: Cost = Cost()
+    threads: dict[str, ev.Thread] = {}
+    news: tuple[News, ...] = ()
+    location: str = ""  # Of the latest request.
+    logged: int = 0
+    registered: int = 0
+    cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
+    paused: ev.RunPaused | None = None
+    ending: ev.RunEnding | None = None
+    finished: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.start.run_id
+
+    @property
+    def root_id(self) -> str:
+        return (*self.start.ancestors, self.id)[0]
+
+
+def begin(event: ev.RunStarted) -> RunState:
+    start = replace(event, source=replace(event.source, files={}), inputs=None)
+    return RunState(start, event.source.name, event.seq, event.at)
+
+
+def fold(events: Iterable[ev.Event]) -> RunState:
+    first, *rest = events
+    assert isinstance(first, ev.RunStarted)
+    run = begin(first)
+    for event in rest:
+        run = apply(run, event)
+    return run
+
+
+def apply(run: RunState, event: ev.Event) -> RunState:
+    assert not run.finished, "a finished run never changes"
+    run = replace(run, seq=event.seq, updated_at=event.at)
+    match event:
+        case ev.SessionBound():
+            return replace(run, session_id=event.session_id)
+        case ev.EffectRequested():
+            return _request(run, event)
+        case ev.DispatchStarted():
+            return _amend(run, event.effect_id, launched=True, adapter=event.adapter)
+        case ev.AttemptFailed():
+            failures = run.pending[event.effect_id].failures + 1
+            again = {"failures": failures, "last_error": event.error.message, "since": event.at}
+            return _amend(run, event.effect_id, launched=False, **again)
+        case ev.EffectRerouted():
+            return _amend(run, event.effect_id, route="host", launched=False, since=event.at)
+        case ev.CostRecorded():
+            return _charge(run, event)
+        case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
+            return _settle(run, event)
+        case ev.Logged():
+            return replace(run, logged=run.logged + 1)
+        case ev.CleanupRegistered():
+            return _register(run, event)
+        case ev.CleanupStarted():
+            return run
+        case ev.CleanupFinished():
+            return replace(run, cleanups=run.cleanups[:-1])
+        case ev.RunPaused():
+            return replace(run, paused=event)
+        case ev.RunResumed():
+            return replace(run, paused=None)
+        case ev.RunReloaded():
+            return _reload(run, event)
+        case ev.RunEnding():
+            return replace(run, ending=event, paused=None)
+        case ev.RunCompleted() | ev.RunFailed() | ev.RunCancelled():
+            return replace(run, finished=True)
+        case ev.RunStarted():
+            raise AssertionError("a run starts once")
+        case _:
+            assert_never(event)
+
+
+def final_event(ending: ev.RunEnding) -> ev.Event:
+    match ending.status:
+        case "completed":
+            return ev.RunCompleted(ending.output)
+        case "failed":
+            return ev.RunFailed(ending.error or "")
+        case "cancelled":
+            return ev.RunCancelled(ending.error or "")
+
+
+def _request(run: RunState, event: ev.EffectRequested) -> RunState:
+    effect = Effect(
+        event.effect_id,
+        event.request,
+        event.title,
+        event.place,
+        event.route,
+        event.at,
+        event.child_run_id,
+    )
+    pending = run.pending | {effect.id: effect}
+    return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
+
+
+def _amend(run: RunState, effect_id: str, **changes: object) -> RunState:
+    effect = replace(run.pending[effect_id], **changes)
+    return replace(run, pending=run.pending | {effect_id: effect})
+
+
+def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
+    effect = run.pending[event.effect_id]
+    if event.thread and isinstance(effect.request, AgentRequest) and effect.request.thread:
+        run = replace(run, threads=run.threads | {effect.request.thread: event.thread})
+    run = _amend(run, effect.id, cost=effect.cost + event.cost)
+    return replace(run, cost=run.cost + event.cost)
+
+
+def _settle(run: RunState, event: ev.Outcome) -> RunState:
+    pending = dict(run.pending)
+    effect = pending.pop(event.effect_id)
+    if effect.route == "host" or effect.request.kind in ("step", "sleep", "query"):
+        return replace(run, pending=pending)
+    match event:
+        case ev.EffectResolved():
+            text = f"done: {as_text(event.value)}"
+        case ev.EffectFailed():
+            text = f"failed: {event.error.message}"
+        case ev.EffectCancelled():
+            text = f"cancelled: {event.reason}"
+    news = News(effect.id, f"{effect.title} ({shorten(text, 300)})")
+    return replace(run, pending=pending, news=(*run.news, news)[-_NEWS_KEPT:])
+
+
+_FORMER = -1  # The slot of a shell cleanup that was registered before a reload.
+
+
+def _register(run: RunState, event: ev.CleanupRegistered) -> RunState:
+    others = [c for c in run.cleanups if c.slot != _FORMER or c.shell != event.shell]
+    return replace(run, cleanups=(*others, event), registered=event.slot + 1)
+
+
+def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
+    # What the old code set up still needs its cleanup, even if the new code forgets it.
+    cleanups = tuple(replace(c, slot=_FORMER) for c in run.cleanups if c.shell)
+    pending = {i: replace(e, place=event.kept[i]) for i, e in run.pending.items()}
+    return replace(run, pending=pending, cleanups=cleanups, registered=0, logged=0)

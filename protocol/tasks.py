@@ -1,0 +1,83 @@
+"""What a process asks for, and what it gets back."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from creche.protocol.cost import Cost
+from creche.protocol.record import Record
+
+Access = Literal["read", "edit", "full"]
+T = TypeVar("T")
+
+
+class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
+    title: str | None = None
+    output: Any = None
+    external: bool = False
+    adapter: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    timeout: float | UnsetType | None = UNSET
+    access: Access = "edit"
+    cwd: str | PathLike[str] | None = None
+    max_turns: int | None = None
+    retries: int = 0
+    fallback: Sequence[str] = ()
+    needs: Sequence[str] = ()
+    thread: str | None = None
+    queue: str | None = None
+
+
+class Agent(_AgentOptions, frozen=True):
+    """A task for an agent: the host, unless it is `external` or names an `adapter`."""
+
+    prompt: str
+
+
+class _ShellOptions(msgspec.Struct, frozen=True, kw_only=True):
+    title: str | None = None
+    external: bool = False
+    timeout: float | UnsetType | None = UNSET
+    cwd: str | PathLike[str] | None = None
+    env: Mapping[str, str] = {}
+    check: bool = False
+    retries: int = 0
+    queue: str | None = None
+
+
+class Shell(_ShellOptions, frozen=True):
+    """A command: a list is argv, and a string goes to `sh`."""
+
+    command: str | Sequence[str | PathLike[str]]
+
+
+class ShellResult(Record, frozen=True):
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+
+class Answer(Record, frozen=True):
+    approved: bool
+    option: str | None = None
+    feedback: str | None = None
+
+
+class TaskResult(Record, Generic[T], frozen=True):
+    """A task's value with its story. `adapter` is None unless an external agent did it."""
+
+    value: T
+    adapter: str | None = None
+    model: str | None = None
+    cost: Cost = Cost()
+    seconds: float = 0
+    denied: tuple[str, ...] = ()
+    left_running: int = 0  # Processes that outlived the task, and were ended with it.

@@ -1,0 +1,151 @@
+"""Values on their way into and out of the journal: encoding, schemas and checks."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from creche.protocol.limits import MAX_NESTING, MAX_VALUE_BYTES
+
+Schema = dict[str, Any]
+
+
+def plain(value: object) -> Any:
+    """`value` as the journal would give it back. Raises ValueError if it cannot be stored."""
+    try:
+        encoded = _encoder.encode(value)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
+        raise ValueError(f"it is not JSON ({error})") from None
+    if len(encoded) > MAX_VALUE_BYTES:
+        raise ValueError(
+            f"it takes {len(encoded):,} bytes and the limit is {MAX_VALUE_BYTES:,}; "
+            "put it in a file and pass the path"
+        )
+    decoded = msgspec.json.decode(encoded)
+    if len(encoded) > 2 * MAX_NESTING:
+        _check_nesting(decoded)
+    return decoded
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """A private copy of a journal value, as `kind`. Raises ValueError if it does not fit."""
+    encoded = msgspec.json.encode(value)
+    return msgspec.json.decode(encoded, type=kind, strict=False, dec_hook=_revive)
+
+
+def schema_of(output: Any) -> Schema:
+    """The JSON Schema of a type, or the one given. Raises ValueError if there is none."""
+    if isinstance(output, Mapping):
+        schema: Schema = plain(output)
+        if problem := _schema_problem(schema):
+            raise ValueError(f"it is not a valid JSON Schema ({problem})")
+        return schema
+    if hasattr(output, "model_json_schema"):
+        return dict(output.model_json_schema())
+    try:
+        return _inline_root(msgspec.json.schema(output, schema_hook=_schema_of_path))
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"it is not a type that JSON can hold ({error})") from None
+
+
+def mismatch(value: Any, schema: Schema) -> str | None:
+    """Where and how `value` breaks `schema`, if it does."""
+    # Imported here because it is slow to load and most runs never need it.
+    import jsonschema
+    import referencing
+    import referencing.exceptions
+
+    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # An empty registry keeps a `$ref` from fetching anything.
+    validator = kind(schema, registry=referencing.Registry())
+    try:
+        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+    except (referencing.exceptions.Unresolvable, RecursionError):
+        return "the task's schema has a `$ref` that leads nowhere"
+    return None if error is None else f"{shorten(error.message, 300)} (at `{error.json_path}`)"
+
+
+def shorten(text: str, limit: int) -> str:
+    """`text` within `limit` characters, losing its middle."""
+    if len(text) <= limit:
+        return text
+    half = (limit - 3) // 2
+    return f"{text[:half]} … {text[len(text) - half :]}"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""
+
+
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
+
+
+def _check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [
+            v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)
+        ]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise ValueError(_TOO_DEEP)
+
+
+def _flatten(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _revive(kind: Any, value: Any) -> Any:
+    if hasattr(kind, "model_validate"):
+        return kind.model_validate(value)
+    if isinstance(kind, type) and issubclass(kind, PurePath):
+        return kind(value)
+    raise TypeError(f"{kind!r} cannot be read from JSON")
+
+
+def _schema_of_path(kind: type) -> Schema:
+    if issubclass(kind, PurePath):
+        return {"type": "string"}
+    raise NotImplementedError(kind.__name__)
+
+
+def _schema_problem(schema: Schema) -> str | None:
+    import jsonschema
+
+    try:
+        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        return error.message
+    return None
+
+
+def _inline_root(schema: Schema) -> Schema:
+    """Models read a schema better, and agents' APIs only accept one, with its root spelt out."""
+    if "$ref" not in schema:
+        return schema
+    definitions = dict(schema["$defs"])
+    name = schema["$ref"].rpartition("/")[2]
+    root = definitions[name]
+    if msgspec.json.encode(schema["$ref"]) not in msgspec.json.encode(definitions):
+        del definitions[name]
+    return {**root, "$defs": definitions} if definitions else dict(root)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_flatten)

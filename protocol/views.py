@@ -1,0 +1,143 @@
+"""Runs as callers see them."""
+
+from typing import Any
+
+from creche.protocol.cost import Cost
+from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
+from creche.protocol.family import Family, Status
+from creche.protocol.record import Record
+from creche.protocol.state import Effect
+from creche.protocol.values import Schema
+
+
+class PendingEffect(Record, frozen=True, omit_defaults=True):
+    effect_id: str
+    kind: str
+    title: str
+    prompt: str  # The task, the command or the question.
+    schema: Schema | None = None
+    command: str | list[str] | None = None
+    cwd: str | None = None
+    env: dict[str, str] = {}
+    options: list[str] = []
+    by: str | None = None
+    queue: str | None = None
+    last_error: str | None = None
+
+
+class RunView(Record, frozen=True):
+    run_id: str | None  # None only for a session that has no run.
+    status: Status
+    output: Any = None
+    error: str | None = None
+    cost: Cost = Cost()
+    pending_effects: tuple[PendingEffect, ...] = ()
+    process: str = ""
+    subprocess_support: str | None = None
+    waiting_for: tuple[str, ...] = ()  # Why the run is not finished, and what to do about it.
+    instructions: str | None = None  # For a host: the same, in words for its model.
+
+
+class RunSummary(Record, frozen=True):
+    run_id: str
+    process: str
+    status: Status
+    workspace: str
+    started_at: float
+    updated_at: float
+    cost: Cost = Cost()
+    session_id: str | None = None
+    parent_id: str | None = None
+
+
+def pending_effect(effect: Effect) -> PendingEffect:
+    request = effect.request
+    details: dict[str, Any]
+    match request:
+        case AgentRequest():
+            details = {"prompt": request.prompt, "schema": request.schema, "cwd": request.cwd}
+        case ShellRequest():
+            details = {"prompt": request.line, "command": request.command, "cwd": request.cwd}
+            details["env"] = request.env
+        case BreakpointRequest():
+            details = {"prompt": request.question, "options": request.options, "by": request.by}
+        case _:
+            raise AssertionError(f"nobody answers a {request.kind}")
+    return PendingEffect(
+        effect.id,
+        request.kind,
+        effect.title,
+        queue=request.queue,
+        last_error=effect.last_error,
+        **details,
+    )
+
+
+def view_of(family: Family, *, person: bool) -> RunView:
+    """`person` says whether the caller may answer what a model may not."""
+    head = family.head
+    open_to = ("host", "person") if person else ("host",)
+    effects = [] if family.paused else [e for e in family.effects if e.route in open_to]
+    ending = head.ending if head.finished else None
+    return RunView(
+        head.id,
+        family.status,
+        ending.output if ending else None,
+        ending.error if ending else None,
+        family.cost,
+        tuple(map(pending_effect, effects)),
+        head.process,
+        head.start.subprocess_support,
+        tuple(waiting_for(family)),
+    )
+
+
+def summary_of(family: Family) -> RunSummary:
+    head = family.head
+    return RunSummary(
+        head.id,
+        head.process,
+        family.status,
+        head.start.workspace,
+        head.start.at,
+        head.updated_at,
+        family.cost,
+        head.session_id,
+        head.start.ancestors[-1] if head.start.ancestors else None,
+    )
+
+
+_LISTED = 20
+
+
+def waiting_for(family: Family) -> list[str]:
+    root_id = family.head.root_id
+    if (run := family.paused) and run.paused:
+        return [f"Paused: {run.paused.reason} To go on: `creche resume {root_id}`."]
+    lines = []
+    if family.lacks_environment:
+        lines.append(
+            "Its environment, which is never stored and was lost when Creche stopped. "
+            f"The session's next call brings it, or `creche resume {root_id}`."
+        )
+    effects = [e for e in family.effects if not e.child_run_id]
+    lines += map(_awaited, effects[:_LISTED])
+    if len(effects) > _LISTED:
+        lines.append(f"{len(effects) - _LISTED} more effects.")
+    return lines
+
+
+def _awaited(effect: Effect) -> str:
+    what = f'"{effect.title}"'
+    match effect.route, effect.request:
+        case "queue", _:
+            return f"A member of the shared queue, to take {what} ({effect.id})."
+        case _, BreakpointRequest():
+            commands = f"`creche approve {effect.id}` or `creche reject {effect.id}`"
+            return f"An answer to {what}: {commands}."
+        case "host", _:
+            return f"The host, to do {what} ({effect.id})."
+        case _, SleepRequest():
+            return f"The end of {effect.title}."
+        case _:
+            return f"{what}, which runs in the background ({effect.id})."

@@ -1,0 +1,38 @@
+import os
+import shutil
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.machine import Machine
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# Only the pinned copies are used, never an agent that this machine's owner has installed.
+AGENTS = Path(os.environ.get("CRECHE_TEST_AGENTS", Path(__file__).parents[1] / ".agents"))
+AGENTS_BIN = AGENTS / "node_modules" / ".bin"
+
+
+def missing(what, remedy):
+    """Skip a test that lacks a tool. CI installs them all, so there it is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}: {remedy}")
+
+
+@pytest.fixture
+def machine(request, tmp_path_factory):
+    """Mark a test `agents("claude", "codex")` to put those real CLIs on the machine's PATH."""
+    machine = Machine(tmp_path_factory.mktemp("m"))
+    for marker in request.node.iter_markers("agents"):
+        for program in marker.args:
+            node = shutil.which("node")
+            if not node or not (AGENTS_BIN / program).exists():
+                missing(f"the {program} CLI", "run scripts/install-agents, with Node.js 20")
+            for name, target in ((program, AGENTS_BIN / program), ("node", node)):
+                if not (machine.bin / name).exists():
+                    (machine.bin / name).symlink_to(target)
+    # Copilot unpacks 235 MB on its first run, so all machines share a cache.
+    machine.env["XDG_CACHE_HOME"] = str(AGENTS / "cache")
+    yield machine
+    machine.close()

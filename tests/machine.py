@@ -1,0 +1,98 @@
+"""A scratch machine: a home, a project and a cleared environment for the programs under test."""
+
+import contextlib
+import importlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import psutil
+
+PRELUDE = "from creche import *\n"
+
+
+class Machine:
+    def __init__(self, root):
+        self.root = root
+        self.home = root / "home"
+        self.project = root / "project"
+        self.state = root / "state"
+        self.bin = root / "bin"
+        for folder in (self.home, self.project, self.bin, root / "tmp"):
+            folder.mkdir()
+        folders = [self.bin, Path(sys.executable).parent, "/usr/bin", "/bin"]
+        self.env = {
+            "HOME": str(self.home),
+            "CRECHE_HOME": str(self.state),
+            "TMPDIR": str(root / "tmp"),
+            "PATH": os.pathsep.join(map(str, folders)),
+            "LANG": "C.UTF-8",
+        }
+
+    def point_at(self, url, *programs):
+        """Set the real agents up to use the scripted model. Do this before `creche install`."""
+        for program in programs:
+            rig = importlib.import_module(f"tests.rig.agents.{program}")
+            self.env |= rig.environment(self.home, url)
+
+    def write(self, name, text):
+        file = self.project / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(textwrap.dedent(text))
+        return file
+
+    def process(self, text, name="flow.py"):
+        """Write a process file that has Creche's names imported, and return its name."""
+        self.write(name, PRELUDE + textwrap.dedent(text))
+        return name
+
+    def configure(self, text):
+        self.state.mkdir(mode=0o700, exist_ok=True)
+        (self.state / "config.toml").write_text(textwrap.dedent(text))
+
+    def run(self, *argv, stdin="", env=None, timeout=150):
+        return subprocess.run(
+            argv,
+            input=stdin,
+            cwd=self.project,
+            env=self.env | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    def creche(self, *arguments, **options):
+        return self.run("creche", *arguments, **options)
+
+    def json(self, *arguments, **options):
+        ended = self.creche(*arguments, "--json", **options)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+        return json.loads(ended.stdout)
+
+    def events(self, run_id, kind=None):
+        lines = self.creche("events", run_id, "--json").stdout.splitlines()
+        return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+
+    def processes(self):
+        """What was started on this machine and still lives, known by its scratch HOME."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.home):
+                    found.append(process)
+        return found
+
+    def close(self):
+        if self.state.exists() and self.processes():
+            self.creche("shutdown")
+        _, survivors = psutil.wait_procs(self.processes(), timeout=10)
+        left = []
+        for process in survivors:
+            with contextlib.suppress(psutil.Error):
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    left.append(process.cmdline())
+                    process.kill()
+        assert not left, "processes were left behind"
