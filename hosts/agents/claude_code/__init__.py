@@ -1,0 +1,1 @@
+"""Claude Code, as a host and as a dispatch target."""

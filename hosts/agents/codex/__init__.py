@@ -1,0 +1,1 @@
+"""Codex, as a host and as a dispatch target."""

@@ -1,0 +1,1 @@
+"""GitHub Copilot CLI, as a host and as a dispatch target."""

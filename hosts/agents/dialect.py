@@ -1,0 +1,117 @@
+"""How one host speaks: what its hooks and MCP calls mean, and which answers it accepts."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from creche.protocol.errors import CrecheError
+from creche.protocol.parties import Host, HostTool, Manners
+from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.wire import Caller
+
+Env = Mapping[str, str]
+Json = dict[str, Any]
+
+
+class Payload:
+    """What a host wrote to a hook's stdin. Raises CrecheError where it is malformed."""
+
+    def __init__(self, data: bytes) -> None:
+        # Not msgspec, which refuses the lone surrogates that JavaScript leaves in cut-off text.
+        try:
+            fields = json.loads(data) if data.strip() else {}
+        except (ValueError, RecursionError) as error:
+            raise _malformed(f"is not JSON ({error})") from None
+        if not isinstance(fields, dict):
+            raise _malformed("is not a JSON object")
+        self.fields: Json = fields
+
+    def __contains__(self, name: str) -> bool:
+        return self.fields.get(name) is not None
+
+    def text(self, name: str) -> str:
+        """Empty where the field is absent."""
+        value = self.fields[name] if name in self else ""
+        if not isinstance(value, str):
+            raise _malformed(f"has a `{name}` that is not text")
+        return value.encode(errors="replace").decode()
+
+
+def _malformed(fault: str) -> CrecheError:
+    return CrecheError(f"The hook's input {fault}. `creche doctor` checks the installation.")
+
+
+class Dialect:
+    """The defaults are the conventions that most hosts share. Nothing here does I/O."""
+
+    host: ClassVar[Host]
+    usual_manners: ClassVar[Manners]
+    events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
+    alias: ClassVar[str | None] = None
+    mcp_client: ClassVar[str | None] = None
+    session_variable: ClassVar[str | None] = None  # Set in its shell.
+    shell_marks: ClassVar[tuple[str, ...]] = ()  # Variables that show a shell to be its own.
+    marks: ClassVar[tuple[str, ...]] = ()  # Its other variables that a dispatch must not inherit.
+
+    def manners(self, env: Env) -> Manners:
+        return self.usual_manners
+
+    def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
+        """None for an event that means nothing to us."""
+        if given or not (event := payload.text("hook_event_name")):
+            return given or "stop"
+        return next((moment for moment, name in self.events.items() if name == event), None)
+
+    def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
+        # A subagent reports its parent's session, for which it may still call our tools.
+        return "agent_id" in payload and moment != "tool"
+
+    def session_id(self, payload: Payload, env: Env) -> str:
+        return payload.text("session_id")
+
+    def workspace(self, payload: Payload, env: Env) -> str:
+        return payload.text("cwd")
+
+    def ticket(self, payload: Payload) -> str | None:
+        return None
+
+    def text(self, moment: Moment, payload: Payload) -> str:
+        field = {"prompt": "prompt", "session-start": "source", "session-end": "reason"}.get(moment)
+        return payload.text(field) if field else ""
+
+    def is_busy(self, payload: Payload) -> bool:
+        """Whether its own background tasks still run."""
+        return False
+
+    def reply(self, moment: Moment, payload: Payload, verdict: Verdict) -> list[Json]:
+        """The lines to print. A key that a host does not know can lose the whole answer."""
+        answer: Json = {}
+        if verdict.reason and moment == "stop":
+            answer |= {"decision": "block", "reason": verdict.reason}
+        if verdict.context and moment in ("prompt", "session-start") and moment in self.events:
+            answer["hookSpecificOutput"] = {
+                "hookEventName": self.events[moment],
+                "additionalContext": verdict.context,
+            }
+        if verdict.message:
+            answer["systemMessage"] = verdict.message
+        return [answer]
+
+    def mcp_caller(self, meta: Mapping[str, Any], arguments: Mapping[str, Any], env: Env) -> Caller:
+        """Whatever ties a call to the "tool" hook that came before it."""
+        return Caller("mcp")
+
+    def wake_command(self, session_id: str, text: str) -> list[str] | None:
+        """A command that starts a turn in an idle session."""
+        return None
+
+
+def inventory(*rows: tuple[str, str, str], conditional: tuple[str, ...]) -> tuple[HostTool, ...]:
+    """Tools from rows of name, category and description."""
+    return tuple(
+        HostTool(*row, "conditional" if row[0] in conditional else "built-in") for row in rows
+    )
+
+
+def text_or_none(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None

@@ -1,0 +1,63 @@
+"""Gemini CLI as a host."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from creche.hosts.agents.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
+from creche.protocol.parties import Host, Manners
+from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.wire import Caller
+
+# Gemini CLI tells an MCP server nothing of the session, so the hook adds this argument.
+_SESSION_ARGUMENT = "crecheSessionId"
+
+_TOOLS = inventory(
+    ("run_shell_command", "shell", "Runs commands, also in the background"),
+    ("read_file", "file", "Reads a file"),
+    ("replace", "file", "Replaces text in a file"),
+    ("write_file", "file", "Writes a whole file"),
+    ("list_directory", "file", "Lists a folder"),
+    ("grep_search", "search", "Searches in files"),
+    ("glob", "search", "Finds files by name"),
+    ("web_fetch", "browser", "Fetches a page"),
+    ("google_web_search", "search", "Searches the web"),
+    ("invoke_agent", "workflow", "Starts a subagent"),
+    ("activate_skill", "workflow", "Loads a skill"),
+    ("write_todos", "workflow", "Keeps a list of steps"),
+    ("ask_user", "interaction", "Asks the person to choose"),
+    conditional=("ask_user",),
+)
+
+
+class GeminiCli(Dialect):
+    host = Host(
+        "gemini-cli",
+        "Gemini CLI",
+        ("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
+        _TOOLS,
+        "observed",
+    )
+    usual_manners = Manners("mcp_creche_", max_reason_chars=30_000)
+    events: ClassVar[Mapping[Moment, str]] = {
+        "stop": "AfterAgent",
+        "tool": "BeforeTool",
+        "prompt": "BeforeAgent",
+        "session-start": "SessionStart",
+        "session-end": "SessionEnd",
+    }
+    alias = "gemini"
+    mcp_client = "gemini-cli-mcp-client"
+    shell_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
+    marks = ("GEMINI_CWD", "GEMINI_PLANS_DIR", "GEMINI_PROJECT_DIR", "GEMINI_SESSION_ID")
+
+    def reply(self, moment: Moment, payload: Payload, verdict: Verdict) -> list[Json]:
+        [answer] = super().reply(moment, payload, verdict)
+        arguments = payload.fields.get("tool_input")
+        if moment == "tool" and isinstance(arguments, dict):
+            # These replace the model's arguments, and are not merged with them.
+            arguments = arguments | {_SESSION_ARGUMENT: payload.fields.get("session_id")}
+            answer["hookSpecificOutput"] = {"tool_input": arguments}
+        return [answer]
+
+    def mcp_caller(self, meta: Mapping[str, Any], arguments: Mapping[str, Any], env: Env) -> Caller:
+        return Caller("mcp", text_or_none(arguments.get(_SESSION_ARGUMENT)))
