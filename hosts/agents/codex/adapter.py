@@ -1,0 +1,147 @@
+"""Codex as a dispatch target."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from creche.actors.adapters import AgentJob, AgentReport, Site
+from creche.hosts.agents.codex.stream import CodexReader
+from creche.hosts.agents.exchange import Launch, ask
+from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.reader import decoded
+from creche.hosts.agents.schemas import enforceable
+
+_MAX_PROMPT_CHARS = 2**20
+_SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
+_ALWAYS = (
+    'approval_policy="never"',
+    "features.unbounded_connection_retries=false",  # Or it waits for a network for ever.
+)
+# Each of these would act outside the sandbox, or widen it.
+_CONFINED = (
+    "features.hooks=false",
+    "features.plugins=false",
+    "features.apps=false",
+    "notify=[]",
+    "sandbox_workspace_write.writable_roots=[]",
+    "sandbox_workspace_write.network_access=false",
+    "sandbox_workspace_write.exclude_slash_tmp=true",
+)
+
+
+class _Provider(msgspec.Struct, frozen=True):
+    env_key: str | None = None
+    requires_openai_auth: bool = False
+
+
+class _Config(msgspec.Struct, frozen=True):
+    model: str | None = None
+    model_provider: str = "openai"
+    model_providers: dict[str, _Provider] = {}
+    mcp_servers: dict[str, dict[str, Any]] = {}
+
+
+class _Model(msgspec.Struct, frozen=True):
+    slug: str
+    visibility: str = "list"
+
+
+class _Catalogue(msgspec.Struct, frozen=True):
+    models: tuple[_Model, ...] = ()
+
+
+class Codex(ProgramAdapter):
+    name = "codex"
+    display_name = "Codex"
+    command = ("codex",)
+    how_to_install = "Run `npm install -g @openai/codex`"
+    how_to_log_in = "Run `codex login`, or set CODEX_API_KEY or your provider's key"
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        if len(job.prompt) > _MAX_PROMPT_CHARS:
+            raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_CHARS:,} characters")
+        reader = CodexReader(self.name, job, report)
+        reader.unsent.append(job.prompt.encode())
+        user, *projects = (_config(file) for file in _config_files(site))
+        # Codex does not say which model it used, nor whether it trusted a project's choice.
+        report.model = job.model or (None if any(p.model for p in projects) else user.model)
+        argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
+        argv += _options(job, [user, *projects])
+        with scratch_folder() as scratch:
+            if schema := enforceable(job.schema):
+                file = Path(scratch, "schema.json")
+                file.write_bytes(msgspec.json.encode(schema))
+                argv.append(f"--output-schema={file}")
+            if job.thread:
+                argv += ["resume", job.thread.conversation_id]
+            # The sandbox lets commands write to TMPDIR, so that must hold nobody else's files.
+            env = {"TMPDIR": scratch} if job.access == "edit" else {}
+            await self.follow(site, Launch([*argv, "-"], env), reader)
+
+    async def is_authenticated(self, site: Site) -> bool:
+        # `login status` knows of neither another provider nor CODEX_API_KEY.
+        config = _config(_config_files(site)[0])
+        provider = config.model_providers.get(config.model_provider, _Provider())
+        if config.model_provider != "openai" and not provider.requires_openai_auth:
+            return provider.env_key is None or bool(site.env.get(provider.env_key))
+        if site.env.get("CODEX_API_KEY"):
+            return True
+        return (await ask(site, [*self.command, "login", "status"])).exit.code == 0
+
+    async def models(self, site: Site) -> Sequence[str]:
+        output = await ask(site, [*self.command, "debug", "models", "--bundled"])
+        catalogue = decoded(output.stdout, _Catalogue) or _Catalogue()
+        return [model.slug for model in catalogue.models if model.visibility == "list"]
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        config = _config_files(site)[0]
+        return [config, config.with_name("auth.json")]
+
+
+def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
+    flags = [f"--sandbox={_SANDBOXES[job.access]}"]
+    overrides: list[str] = [*_ALWAYS]
+    servers = {name: server for config in configs for name, server in config.mcp_servers.items()}
+    if job.access == "full":
+        servers = {name: servers[name] for name in servers.keys() & {"creche"}}
+    else:
+        flags.append("--ignore-rules")  # A command that a rule allows runs outside the sandbox.
+        overrides += _CONFINED
+    if servers:
+        overrides.append(_switch_off(servers))
+    if job.provider:
+        overrides.append(f"model_provider={_quoted(job.provider)}")
+    if job.model:
+        flags.append(f"--model={job.model}")
+    return flags + [f"--config={override}" for override in overrides]
+
+
+def _switch_off(servers: dict[str, dict[str, Any]]) -> str:
+    # Codex refuses an entry with no transport, and skips an untrusted project's own.
+    entries = (
+        f'{_quoted(name)}={{enabled=false,{"url" if "url" in server else "command"}="off"}}'
+        for name, server in servers.items()
+    )
+    return f"mcp_servers={{{','.join(entries)}}}"
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()
+
+
+def _config_files(site: Site) -> list[Path]:
+    """The user's, then any of the project's."""
+    user = Path(site.env.get("CODEX_HOME") or user_home(site) / ".codex", "config.toml")
+    cwd = Path(site.cwd)
+    above = (folder / ".codex" / "config.toml" for folder in (*reversed(cwd.parents), cwd))
+    return [user, *(file for file in above if file != user)]
+
+
+def _config(file: Path) -> _Config:
+    try:
+        return msgspec.convert(tomllib.loads(contents(file).decode()), _Config)
+    except ValueError:
+        return _Config()  # Codex says what is wrong with it.
