@@ -164,10 +164,10 @@ class Spawner:
 
     def _start_guardian(self) -> socket.socket:
         self._channel, theirs = socket.socketpair()
+        program = [sys.executable, "-I", "-S", guardian.__file__]
         with theirs:
             self._guardian = subprocess.Popen(
-                [sys.executable, "-I", "-S", guardian.__file__, str(theirs.fileno())]
-                + self._arguments,
+                [*program, str(theirs.fileno()), *self._arguments],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -87,6 +87,21 @@ class StepRequest(_Request, frozen=True, tag="step"):
 class SubprocessRequest(_Request, frozen=True, tag="subprocess"):
     process: Text
     inputs: Any = None
+    code: str = ""
+
+
+class WorktreeRequest(_Request, frozen=True, tag="worktree"):
+    action: Literal["create", "patch", "apply"]
+    worktree: str | None = None  # The effect that made it.
+
+
+class ServiceRequest(_Request, frozen=True, tag="service"):
+    program: ShellRequest
+    ready: ShellRequest | None = None
+
+
+class StopRequest(_Request, frozen=True, tag="stop"):
+    service: str  # The effect that started it.
 
 
 class QueryRequest(_Request, frozen=True, tag="query"):
@@ -100,6 +115,9 @@ Request = (
     | SleepRequest
     | StepRequest
     | SubprocessRequest
+    | WorktreeRequest
+    | ServiceRequest
+    | StopRequest
     | QueryRequest
 )
 Task = AgentRequest | ShellRequest
@@ -107,10 +125,16 @@ Task = AgentRequest | ShellRequest
 
 def fingerprint(request: Request) -> str:
     """Options at their defaults are left out, so that adding one changes no fingerprint."""
-    if isinstance(request, StepRequest):
+    if isinstance(request, StepRequest | SubprocessRequest):
         request = msgspec.structs.replace(request, code="")
     encoded = msgspec.json.encode(request, order="sorted")
     return "1:" + hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def identity(request: Request) -> str:
+    """What must be the same for a result to outlive an edit: the request, and its code."""
+    code = request.code if isinstance(request, StepRequest | SubprocessRequest) else ""
+    return fingerprint(request) + code
 
 
 def title_of(request: Request) -> str:
@@ -127,6 +151,12 @@ def title_of(request: Request) -> str:
             text = request.function
         case SubprocessRequest():
             text = request.process.rpartition("/")[2]
+        case WorktreeRequest():
+            text = f"worktree: {request.action}"
+        case ServiceRequest():
+            text = title_of(request.program)
+        case StopRequest():
+            text = "stop a service"
         case QueryRequest():
             text = request.about
     return shorten(text.strip().partition("\n")[0], 100)

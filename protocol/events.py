@@ -90,6 +90,7 @@ class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
 
     effect_id: str
     error: Failure
+    key: str | None = None  # Of the post that reported it.
 
 
 class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
@@ -118,6 +119,7 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     left_running: int = 0
     channel: Channel | None = None
     session_id: str | None = None
+    kept_from: str | None = None  # The effect whose result this is, after a reload or a fork.
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):
@@ -130,6 +132,7 @@ class EffectFailed(_Event, frozen=True, tag="effect_failed"):
 class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
     effect_id: str
     reason: str
+    withdrawn: bool = False  # The run itself no longer wants it, as with the loser of a race.
 
 
 class Logged(_Event, frozen=True, tag="logged"):
@@ -137,9 +140,10 @@ class Logged(_Event, frozen=True, tag="logged"):
 
 
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
-    slot: int  # Its position among the cleanups that the process has registered.
     title: str
+    slot: int | None = None  # Its position among those that the present code has registered.
     shell: ShellRequest | None = None
+    worktree: str | None = None  # The effect that made it.
 
 
 class CleanupStarted(_Event, frozen=True, tag="cleanup_started"):
@@ -160,10 +164,12 @@ class RunResumed(_Event, frozen=True, tag="run_resumed"):
 
 
 class RunReloaded(_Event, frozen=True, tag="run_reloaded"):
-    """The run adopts edited code. `kept` maps effects to new places, in the order of delivery."""
+    """The run adopts edited code. The process goes on as if only `kept` had been asked for."""
 
     source: Source
-    kept: dict[str, str]
+    kept: frozenset[str]
+    # Results that a later request may take if it is the same, by `identity`, the oldest first.
+    spares: dict[str, list[EffectResolved]] = {}
 
 
 class RunEnding(_Event, frozen=True, tag="run_ending"):

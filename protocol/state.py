@@ -7,11 +7,21 @@ from msgspec.structs import replace
 
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
-from creche.protocol.effects import AgentRequest, Request, Route, SleepRequest, Task
+from creche.protocol.effects import (
+    AgentRequest,
+    Request,
+    Route,
+    ServiceRequest,
+    SleepRequest,
+    StopRequest,
+    Task,
+    identity,
+)
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, shorten
 
 _NEWS_KEPT = 10
+_NEWSWORTHY = ("agent", "shell", "breakpoint", "subprocess")
 
 
 class Effect(Record, frozen=True):
@@ -27,7 +37,7 @@ class Effect(Record, frozen=True):
     launched: bool = False
     adapter: str | None = None
     failures: int = 0
-    last_error: str | None = None
+    last_attempt: ev.AttemptFailed | None = None
     cost: Cost = Cost()
 
     @property
@@ -61,6 +71,8 @@ class RunState(Record, frozen=True):
     requested: int = 0
     cost: Cost = Cost()
     threads: dict[str, ev.Thread] = {}
+    services: dict[str, ServiceRequest] = {}  # Those that should be up.
+    spares: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
     logged: int = 0
@@ -105,7 +117,7 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return _amend(run, event.effect_id, launched=True, adapter=event.adapter)
         case ev.AttemptFailed():
             failures = run.pending[event.effect_id].failures + 1
-            again = {"failures": failures, "last_error": event.error.message, "since": event.at}
+            again = {"failures": failures, "last_attempt": event, "since": event.at}
             return _amend(run, event.effect_id, launched=False, **again)
         case ev.EffectRerouted():
             return _amend(run, event.effect_id, route="host", launched=False, since=event.at)
@@ -177,8 +189,26 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
 def _settle(run: RunState, event: ev.Outcome) -> RunState:
     pending = dict(run.pending)
     effect = pending.pop(event.effect_id)
-    if effect.route == "host" or effect.request.kind in ("step", "sleep", "query"):
-        return replace(run, pending=pending)
+    run = replace(run, pending=pending)
+    if isinstance(event, ev.EffectResolved):
+        run = _resolve(run, effect, event)
+    if effect.route != "host" and effect.request.kind in _NEWSWORTHY:
+        run = replace(run, news=(*run.news, _news(effect, event))[-_NEWS_KEPT:])
+    return run
+
+
+def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunState:
+    match effect.request:
+        case ServiceRequest():
+            return replace(run, services=run.services | {effect.id: effect.request})
+        case StopRequest(service=stopped):
+            return replace(run, services={i: s for i, s in run.services.items() if i != stopped})
+    if event.kept_from and (key := identity(effect.request)) in run.spares:
+        return replace(run, spares=run.spares | {key: run.spares[key][1:]})
+    return run
+
+
+def _news(effect: Effect, event: ev.Outcome) -> News:
     match event:
         case ev.EffectResolved():
             text = f"done: {as_text(event.value)}"
@@ -186,20 +216,25 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
             text = f"failed: {event.error.message}"
         case ev.EffectCancelled():
             text = f"cancelled: {event.reason}"
-    news = News(effect.id, f"{effect.title} ({shorten(text, 300)})")
-    return replace(run, pending=pending, news=(*run.news, news)[-_NEWS_KEPT:])
-
-
-_FORMER = -1  # The slot of a shell cleanup that was registered before a reload.
+    return News(effect.id, f"{effect.title} ({shorten(text, 300)})")
 
 
 def _register(run: RunState, event: ev.CleanupRegistered) -> RunState:
-    others = [c for c in run.cleanups if c.slot != _FORMER or c.shell != event.shell]
+    if event.slot is None:
+        return replace(run, cleanups=(*run.cleanups, event))
+    from_before_reload = replace(event, slot=None, seq=0, at=0)
+    others = [c for c in run.cleanups if c != from_before_reload]
     return replace(run, cleanups=(*others, event), registered=event.slot + 1)
 
 
 def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
     # What the old code set up still needs its cleanup, even if the new code forgets it.
-    cleanups = tuple(replace(c, slot=_FORMER) for c in run.cleanups if c.shell)
-    pending = {i: replace(e, place=event.kept[i]) for i, e in run.pending.items()}
-    return replace(run, pending=pending, cleanups=cleanups, registered=0, logged=0)
+    lasting = (c for c in run.cleanups if c.shell or c.worktree)
+    return replace(
+        run,
+        services={i: service for i, service in run.services.items() if i in event.kept},
+        cleanups=tuple(replace(c, slot=None, seq=0, at=0) for c in lasting),
+        spares=event.spares,
+        registered=0,
+        logged=0,
+    )

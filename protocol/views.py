@@ -68,7 +68,7 @@ def pending_effect(effect: Effect) -> PendingEffect:
         request.kind,
         effect.title,
         queue=request.queue,
-        last_error=effect.last_error,
+        last_error=effect.last_attempt.error.message if effect.last_attempt else None,
         **details,
     )
 

@@ -75,6 +75,7 @@ class Post(_Request, frozen=True, tag="post"):
     effect_id: str
     value: Any | UnsetType = UNSET
     error: str | None = None
+    key: str | None = None  # Unique to this post, so that an error sent twice costs one retry.
 
 
 class CancelEffect(_Request, frozen=True, tag="cancelEffect"):

@@ -1,0 +1,311 @@
+"""Steps a process's coroutines, so that the same outcomes in the same order give the same run.
+
+A *strand* is one coroutine: the process, or a branch of `parallel` or `race`. Each thing that a
+strand awaits has a *place*, such as "3.1.2": the second await of the first branch of the
+process's third. Places depend on the code alone, never on which branch finished first.
+"""
+
+import os
+import traceback
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from creche.protocol.effects import Request
+from creche.protocol.events import CleanupRegistered, Outcome, RunEnding
+from creche.protocol.record import Record
+from creche.protocol.values import plain, shorten
+
+_OUR_FOLDER = os.path.dirname(__file__)
+
+
+class _Command(Record, frozen=True, tag_field="type", tag=True):
+    pass
+
+
+class Ask(_Command, frozen=True):
+    place: str
+    request: Request
+    location: str
+
+
+class Withdraw(_Command, frozen=True):
+    place: str
+
+
+class Log(_Command, frozen=True):
+    number: int
+    text: str
+
+
+class Stuck(_Command, frozen=True):
+    """The process cannot go on, though it has not failed."""
+
+    reason: str
+
+
+Command = Ask | Withdraw | Log | Stuck | CleanupRegistered | RunEnding
+
+
+class Cancelled(BaseException):
+    """Unwinds a branch that lost a race, or whose sibling failed."""
+
+
+class Hung(BaseException):
+    """Raised from outside into a process that takes too long between effects."""
+
+
+@dataclass
+class Wait:
+    """Awaited to get an effect's outcome. `call` is the function of a step or a child run."""
+
+    request: Request
+    call: Callable[..., Any] | None = None
+
+    def __await__(self) -> Generator["Wait", Outcome, Outcome]:
+        return (yield self)
+
+
+@dataclass
+class Fork:
+    """Awaited to run branches side by side."""
+
+    branches: Sequence[Awaitable[Any]]
+    limit: int | None = None
+    race: bool = False
+
+    def __await__(self) -> Generator["Fork", Any, Any]:
+        return (yield self)
+
+
+@dataclass(eq=False)
+class _Strand:
+    coroutine: Coroutine[Any, Any, Any]
+    prefix: str = ""
+    group: "_Group | None" = None
+    index: int = 0
+    awaits: int = 0
+    waiting: "str | _Group | None" = None
+    cancelled: bool = False
+
+
+@dataclass(eq=False)
+class _Group:
+    owner: _Strand
+    place: str
+    fork: Fork
+    results: list[Any]
+    started: int = 0
+    live: dict[int, _Strand] = field(default_factory=dict)
+    verdict: tuple[Any, BaseException | None] | None = None  # Set once the rest must go.
+
+
+@dataclass
+class Open:
+    ask: Ask
+    call: Callable[..., Any] | None
+    strand: _Strand
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.strand.cancelled
+
+
+class Driver:
+    def __init__(self) -> None:
+        self.open: dict[str, Open] = {}
+        self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()
+        self._commands: list[Command] = []
+        self._root: _Strand | None = None
+        self.stepping = False
+        self.stuck = False
+
+    def start(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._root = _Strand(coroutine)
+        self._ready.append((self._root, None, None))
+        self._run()
+
+    def deliver(self, place: str, outcome: Outcome) -> None:
+        if not self.stuck:
+            self._wake(self.open.pop(place).strand, outcome, None)
+            self._run()
+
+    def emit(self, command: Command) -> None:
+        self._commands.append(command)
+
+    def take_commands(self) -> list[Command]:
+        commands, self._commands = self._commands, []
+        return commands
+
+    def close(self) -> None:
+        if self._root:
+            _close(self._root)
+
+    def _wake(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        strand.waiting = None
+        self._ready.append((strand, value, error))
+
+    def _run(self) -> None:
+        self.stepping = True
+        try:
+            while self._ready:
+                self._step(*self._ready.popleft())
+        except (Hung, SystemExit, KeyboardInterrupt, MemoryError) as error:
+            self.stuck = True
+            self.emit(Stuck(_why_stuck(error)))
+        finally:
+            self.stepping = False
+
+    def _step(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        if strand.cancelled:
+            strand.cancelled, error = False, Cancelled()
+        try:
+            trap = strand.coroutine.send(value) if error is None else strand.coroutine.throw(error)
+        except StopIteration as stop:
+            return self._end(strand, stop.value, None)
+        except (Hung, SystemExit, KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as failure:
+            return self._end(strand, None, failure)
+        strand.awaits += 1
+        place = f"{strand.prefix}{strand.awaits}"
+        if isinstance(trap, Wait):
+            strand.waiting = place
+            ask = Ask(place, trap.request, _location(strand))
+            self.open[place] = Open(ask, trap.call, strand)
+            self.emit(ask)
+        elif isinstance(trap, Fork):
+            strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
+            self._refill(strand.waiting)
+        else:
+            self._wake(strand, None, TypeError(FOREIGN_AWAITABLE))
+        return None
+
+    def _end(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        if (group := strand.group) is None:
+            return self.emit(_ending(value, error))
+        del group.live[strand.index]
+        group.results[strand.index] = value
+        if error is not None or group.fork.race:
+            self._decide(group, value, error)
+        return self._refill(group)
+
+    def _refill(self, group: _Group) -> None:
+        branches = group.fork.branches
+        room = group.fork.limit or len(branches)
+        while not group.verdict and group.started < len(branches) and len(group.live) < room:
+            index, group.started = group.started, group.started + 1
+            prefix = f"{group.place}.{index + 1}."
+            group.live[index] = _Strand(_coroutine(branches[index]), prefix, group, index)
+            self._wake(group.live[index], None, None)
+        if not group.live:
+            discard(branches[group.started :])
+            self._wake(group.owner, *(group.verdict or (group.results, None)))
+
+    def _decide(self, group: _Group, value: Any, error: BaseException | None) -> None:
+        if group.verdict is None:
+            group.verdict = (value, error)
+            for strand in group.live.values():
+                self._cancel(strand)
+
+    def _cancel(self, strand: _Strand) -> None:
+        """The strand unwinds only once what it awaits has ended, so nothing runs on behind it."""
+        strand.cancelled = True
+        if isinstance(strand.waiting, str):
+            self.emit(Withdraw(strand.waiting))
+        elif strand.waiting:
+            self._decide(strand.waiting, None, Cancelled())
+
+
+FOREIGN_AWAITABLE = (
+    "a process may await only what `ctx` gives it, and its own coroutines. "
+    "Use `ctx.sleep` to wait, `ctx.parallel` to do things at once, and `ctx.step` for other I/O"
+)
+
+
+def discard(awaitables: Sequence[object]) -> None:
+    """Spare the user Python's warning about coroutines that were never awaited."""
+    for awaitable in awaitables:
+        if isinstance(awaitable, Coroutine):
+            awaitable.close()
+
+
+def describe(error: BaseException) -> str:
+    """An exception in a line, with the user's file and line but none of ours."""
+    text = shorten(str(error), 4000).encode(errors="replace").decode()
+    if isinstance(error, RuntimeError) and "no running event loop" in text:
+        text = FOREIGN_AWAITABLE
+    where = _raised_at(error)
+    return type(error).__name__ + (f": {text}" if text else "") + (f" ({where})" if where else "")
+
+
+def _raised_at(error: BaseException) -> str:
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    theirs = [frame for frame in frames if not frame[0].startswith(_NOT_THE_USERS)]
+    return _spot(*theirs[-1]) if theirs else ""
+
+
+def _why_stuck(error: BaseException) -> str:
+    where = _raised_at(error) or "the process"
+    if isinstance(error, Hung):
+        return f"{where} ran for {error} without reaching an effect. Move slow work to `ctx.step`."
+    if isinstance(error, MemoryError):
+        return f"{where} ran out of memory."
+    return f"{where} called exit. Return a value, or raise an exception to fail the run."
+
+
+def _ending(value: Any, error: BaseException | None) -> RunEnding:
+    if error is not None:
+        return RunEnding("failed", error=describe(error))
+    try:
+        return RunEnding("completed", plain(value))
+    except ValueError as problem:
+        return RunEnding("failed", error=f"The process's result cannot be stored: {problem}.")
+
+
+def _location(strand: _Strand | None) -> str:
+    while strand:
+        frames = []
+        coroutine: Any = strand.coroutine
+        while frame := getattr(coroutine, "cr_frame", None):
+            frames.append((frame.f_code.co_filename, frame.f_lineno))
+            coroutine = coroutine.cr_await
+        for file, line in reversed(frames):
+            if not file.startswith(_OUR_FOLDER):
+                return _spot(file, line)
+        strand = strand.group.owner if strand.group else None
+    return ""
+
+
+def _spot(file: str, line: int) -> str:
+    return f"{os.path.basename(file)}:{line}"
+
+
+def _coroutine(awaitable: Awaitable[Any]) -> Coroutine[Any, Any, Any]:
+    async def wrapped() -> Any:
+        return await awaitable
+
+    return awaitable if isinstance(awaitable, Coroutine) else wrapped()
+
+
+def _close(strand: _Strand) -> None:
+    if isinstance(group := strand.waiting, _Group):
+        for branch in group.live.values():
+            _close(branch)
+        discard(group.fork.branches[group.started :])
+    try:
+        strand.coroutine.close()
+    except (Exception, Hung, SystemExit):
+        return  # The run is over here, so a `finally` that awaits or fails changes nothing.
+
+
+_NOT_THE_USERS = (
+    _OUR_FOLDER,
+    os.path.join(os.path.dirname(_OUR_FOLDER), "actors"),
+    os.path.dirname(os.__file__),
+    os.path.dirname(os.path.dirname(msgspec.__file__)),
+    "<frozen",
+)

@@ -1,0 +1,192 @@
+"""What Creche says to a host's model, and to the person behind it."""
+
+import shlex
+from collections.abc import Sequence
+
+from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest
+from creche.protocol.family import Family
+from creche.protocol.parties import Manners
+from creche.protocol.state import Effect, News
+from creche.protocol.values import Schema, as_text, shorten
+from creche.protocol.views import waiting_for
+
+# Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.
+MARK = "[creche]"
+
+
+def work(family: Family, effects: Sequence[Effect], news: Sequence[News], manners: Manners) -> str:
+    """The reason for blocking a stop, within what the host will show its model."""
+    head = f"{MARK} {_name(family)} has work for you."
+    tail = (
+        f'If you cannot do a task, post "error" in place of "value". The reply to each post says '
+        f"what is next. If the person wants to stop, call {manners.tool_prefix}run_pause."
+    )
+    whole = _join(head, _news(news), *(_task(effect, manners) for effect in effects), tail)
+    if len(whole) <= manners.max_reason_chars:
+        return whole
+    titles = "\n".join(f"- {effect.id}: {effect.title}" for effect in effects[:20])
+    pointer = (
+        f"It is too long for this message. Call {manners.tool_prefix}run_next to read it, do it, "
+        f"and report each effectId with {manners.tool_prefix}task_post."
+    )
+    return _join(head, titles, pointer)
+
+
+def keep_waiting(family: Family, manners: Manners) -> str:
+    return (
+        f"{MARK} {_name(family)} is still working in the background: "
+        f"call {manners.tool_prefix}run_next to keep waiting."
+    )
+
+
+def ask_or_tell(family: Family, news: Sequence[News], manners: Manners) -> str:
+    """For a run that waits on a person, a long sleep or the shared queue."""
+    head = f"{MARK} {_name(family)} is waiting."
+    questions = [_question(effect, manners) for effect in family.questions]
+    tell = "Tell the person that it waits for this, then end your turn:\n"
+    text = _join(head, _news(news), *(questions or [tell + "\n".join(waiting_for(family))]))
+    return shorten(text, manners.max_reason_chars)
+
+
+def outcome(family: Family, limit: int = 4000) -> str:
+    ending = family.head.ending
+    assert ending
+    if ending.status == "completed":
+        result = "" if ending.output is None else f" Result: {as_text(ending.output)}"
+        return shorten(f"{_name(family)} completed.{result}", limit)
+    verb = "failed" if ending.status == "failed" else "was cancelled"
+    return shorten(f"{_name(family)} {verb}: {ending.error}", limit)
+
+
+def report(family: Family) -> str:
+    return f"{MARK} {outcome(family)}\nTell the person how it went. Nothing more is needed."
+
+
+def instructions(family: Family, news: Sequence[News], manners: Manners, now: float) -> str:
+    """What to do next, beside a view whose `pendingEffects` hold the tasks themselves."""
+    tool = manners.tool_prefix
+    if family.head.finished:
+        return f"{MARK} The run has ended. Tell the person how it went."
+    if family.paused:
+        return f"{MARK} The run is paused. Tell the person why, and end your turn."
+    if family.host_work:
+        steps = "\n".join(f"- {_post_call(effect, manners)}" for effect in family.host_work[:20])
+        do = f'Do each task in pendingEffects, and report it (or post "error"):\n{steps}'
+        return _join(f"{MARK} {do}", _news(news))
+    if family.questions or not family.busy(now):
+        return ask_or_tell(family, news, manners)
+    wait = f"Call {tool}run_next until it has work for you or ends."
+    if manners.supports_block:
+        wait = f"End your turn, and you will be called back; or call {tool}run_next to wait."
+    return _join(f"{MARK} The run is working in the background. {wait}", _news(news))
+
+
+def reminder(family: Family, manners: Manners) -> str:
+    """For a model that has lost its context, or is about to read a person's answer."""
+    return _join(
+        f"{MARK} {_name(family)} belongs to this session. "
+        f"When the person wants it to go on, call {manners.tool_prefix}run_next.",
+        *(_post_call(e, manners) for e in family.questions if e.route == "host"),
+        "\n".join(f"Open task {e.id}: {e.title}" for e in family.host_work[:20]),
+    )
+
+
+def status(family: Family) -> str:
+    """For the person: where the run stands, and how to go on."""
+    if family.head.finished:
+        return f"Creche: {outcome(family, 300)}"
+    if family.paused:
+        return f"Creche: {_name(family)}. {waiting_for(family)[0]}"
+    return f"Creche: {_name(family)} is waiting for: {' '.join(waiting_for(family)[:3])}"
+
+
+def set_aside(family: Family, why: str = "") -> str:
+    return f'Creche: {_name(family)} is unfinished{why}. Say "continue the Creche run" to go on.'
+
+
+def left_behind(run_id: str, process: str) -> str:
+    return (
+        f"Creche: run {run_id} ({process}) is unfinished in this folder. "
+        f'Say "resume Creche run {run_id}" to go on with it here.'
+    )
+
+
+def with_shape(prompt: str, schema: Schema | None) -> str:
+    """An external agent's prompt."""
+    if schema is None:
+        return prompt
+    shape = "Your final answer must be one JSON value and nothing else, valid against this schema:"
+    return f"{prompt}\n\n{shape}\n{as_text(schema)}"
+
+
+def repair(problem: str, schema: Schema, answer: str | None) -> str:
+    """Asks again for an answer, quoting it if the agent cannot remember the conversation."""
+    quoted = "" if answer is None else f"\n\nThe answer was:\n{shorten(answer, 100_000)}"
+    ask = f"The final answer did not fit its schema: {problem}. Do no more work, only restate it."
+    return with_shape(ask + quoted, schema)
+
+
+def _name(family: Family) -> str:
+    return f"Run {family.head.id} ({family.head.process})"
+
+
+def _join(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _news(news: Sequence[News]) -> str:
+    return "Finished meanwhile:\n" + "\n".join(f"- {item.text}" for item in news) if news else ""
+
+
+def _task(effect: Effect, manners: Manners) -> str:
+    request = effect.request
+    if isinstance(request, BreakpointRequest):
+        return _question(effect, manners)
+    assert isinstance(request, AgentRequest | ShellRequest)
+    lines = [f"## Task {effect.id}" + (f": {request.title}" if request.title else "")]
+    if request.cwd:
+        lines.append(f"Work in the folder {request.cwd}")
+    if isinstance(request, AgentRequest):
+        lines.append(request.prompt)
+        if request.schema is not None:
+            lines.append(f"The value must fit this JSON Schema: {as_text(request.schema)}")
+    else:
+        exports = [f"export {shlex.quote(f'{k}={v}')}" for k, v in request.env.items()]
+        lines += ["Run this command:", *exports, request.line]
+    if effect.last_attempt:
+        lines.append(f"The last attempt failed: {effect.last_attempt.error.message}")
+    return "\n".join([*lines, _post_call(effect, manners)])
+
+
+def _question(effect: Effect, manners: Manners) -> str:
+    request = effect.request
+    assert isinstance(request, BreakpointRequest)
+    lines = [f"## Question {effect.id}", request.question]
+    if request.options:
+        lines.append(f"Options: {', '.join(request.options)}")
+    if request.by == "person":
+        how = (
+            "Only the person can answer this, and not through you. Show it to them, tell them to "
+            f"run `creche approve {effect.id}` or `creche reject {effect.id}` in a terminal of "
+            "their own, or to open `creche ui`, and end your turn."
+        )
+        return "\n".join([*lines, how])
+    how = "Ask the person, unless you just have, and wait for their answer. Do not answer it yourself."
+    return "\n".join([*lines, how, _post_call(effect, manners)])
+
+
+def _post_call(effect: Effect, manners: Manners) -> str:
+    when = "When it is done"
+    match effect.request:
+        case ShellRequest():
+            value = '{"exitCode": 0, "stdout": "...", "stderr": "..."}'
+        case BreakpointRequest(options=options):
+            option = ' "option": "...",' if options else ""
+            value = f'{{"approved": true or false,{option} "feedback": "..."}}'
+            when = f'When the person has answered "{effect.title}"'
+        case AgentRequest(schema=None):
+            value = '"your answer, as text"'
+        case _:
+            value = "your answer, as JSON that fits the schema"
+    arguments = f'{{"effectId": "{effect.id}", "value": {value}}}'
+    return f"{when}, call {manners.tool_prefix}task_post with {arguments}"

@@ -1,0 +1,154 @@
+"""Brings a process to where its journal left it, or as far as edited code allows."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from creche.protocol import events as ev
+from creche.protocol.context import Context, Namer, Process
+from creche.protocol.driver import Ask, Command, Driver, Stuck
+from creche.protocol.effects import fingerprint, identity, title_of
+from creche.protocol.errors import CrecheError
+from creche.protocol.history import Entry, History
+from creche.protocol.record import Record
+from creche.protocol.values import did_you_mean, typed
+
+
+class Turn(Record, frozen=True):
+    """What a process did until it had to wait again."""
+
+    commands: list[Command]
+    kept: frozenset[str] = frozenset()  # After an edit: the effects that still count.
+
+
+class LiveProcess:
+    """One process's coroutines, alive between effects."""
+
+    def __init__(self, function: Process, start: ev.RunStarted, name_child: Namer) -> None:
+        """Raises CrecheError if the function or the inputs will not do."""
+        inputs = convert_inputs(function, start.inputs)
+        self._driver = Driver()
+        self._ctx = Context(self._driver, start, name_child)
+        self._begin = lambda: self._driver.start(_call(function, inputs, self._ctx))
+
+    def replay(self, history: History) -> Turn:
+        """Gives the commands that the journal lacks, or Stuck if the code has strayed from it."""
+        self._begin()
+        for entry in history.entries:
+            if self._driver.stuck:
+                break
+            opened = self._driver.open.get(entry.asked.place)
+            if opened is None or fingerprint(opened.ask.request) != entry.asked.fingerprint:
+                return Turn([Stuck(_divergence(opened and opened.ask, entry.asked))])
+            if entry.outcome:
+                self._driver.deliver(entry.asked.place, entry.outcome)
+        return Turn(self._news(history.entries))
+
+    def adopt(self, history: History) -> Turn:
+        """Replay under edited code, keeping the effects asked for before the first change."""
+        self._begin()
+        kept: list[Entry] = []
+        before_change: set[str] | None = None
+        for entry in history.entries:
+            if self._fits(entry) and (before_change is None or entry.asked.place in before_change):
+                kept.append(entry)
+                if entry.outcome:
+                    self._driver.deliver(entry.asked.place, entry.outcome)
+            elif before_change is None:
+                before_change = set(self._driver.open)
+        return Turn(self._news(kept), frozenset(entry.asked.effect_id for entry in kept))
+
+    def deliver(self, outcomes: Iterable[tuple[str, ev.Outcome]]) -> Turn:
+        for place, outcome in outcomes:
+            self._driver.deliver(place, outcome)
+        return Turn(self._driver.take_commands())
+
+    def function(self, key: str | int) -> Callable[..., Any]:
+        """The function of the step or child run at a place, or of the cleanup in a slot."""
+        found = self._driver.open[key].call if isinstance(key, str) else self._ctx._cleanups[key]
+        assert callable(found)
+        return found
+
+    def close(self) -> None:
+        self._driver.close()
+
+    def _fits(self, entry: Entry) -> bool:
+        opened = self._driver.open.get(entry.asked.place)
+        if opened is None or identity(opened.ask.request) != identity(entry.asked.request):
+            return False
+        return opened.withdrawn or not getattr(entry.outcome, "withdrawn", False)
+
+    def _news(self, journaled: list[Entry]) -> list[Command]:
+        known = {entry.asked.place for entry in journaled}
+        commands = self._driver.take_commands()
+        return [c for c in commands if not (isinstance(c, Ask) and c.place in known)]
+
+
+async def _call(function: Process, inputs: Any, ctx: Context) -> Any:
+    return await function(inputs, ctx)
+
+
+def input_type(function: Process) -> Any:
+    """What a process's first parameter is annotated with. Raises CrecheError for a non-process."""
+    name = getattr(function, "__name__", repr(function))
+    try:
+        signature = inspect.signature(function)
+        signature.bind(None, None)
+    except (TypeError, ValueError):
+        signature = None
+    if signature is None or not inspect.iscoroutinefunction(function):
+        raise CrecheError(
+            f"`{name}` is not a process. Define it as `async def {name}(inputs, ctx)`."
+        )
+    annotation = next(iter(signature.parameters.values())).annotation
+    if annotation is inspect.Parameter.empty:
+        return Any
+    # Only this annotation is evaluated: the others may name types that were never imported.
+    holder = type("Inputs", (), {"__annotations__": {"inputs": annotation}})
+    try:
+        namespace = getattr(inspect.unwrap(function), "__globals__", {})
+        return typing.get_type_hints(holder, namespace, {}, include_extras=True)["inputs"]
+    except (NameError, TypeError, SyntaxError) as error:
+        raise CrecheError(f"Cannot read the type of `{name}`'s inputs: {error}.") from None
+
+
+def convert_inputs(function: Process, inputs: Any) -> Any:
+    kind = input_type(function)
+    if inputs is None and kind is type(None):
+        return None
+    inputs = {} if inputs is None else inputs
+    try:
+        fields = getattr(msgspec.inspect.type_info(kind), "fields", None)
+        if fields is not None and isinstance(inputs, dict):
+            _refuse_unknown(inputs, [field.encode_name for field in fields])
+        return typed(inputs, kind)
+    except (ValueError, TypeError) as error:
+        raise CrecheError(
+            f"The inputs do not fit the process: {str(error).rstrip('.')}. "
+            "Pass them as JSON, or with `-i name=value`."
+        ) from None
+
+
+def _refuse_unknown(inputs: dict[str, Any], known: list[str]) -> None:
+    for name in inputs:
+        if name not in known:
+            hint = did_you_mean(name, known).rstrip("?")
+            raise ValueError(f"it has no input `{name}`.{hint or ' It takes ' + ', '.join(known)}")
+
+
+def _divergence(now: Ask | None, then: ev.EffectRequested) -> str:
+    recorded = f'{then.kind} "{then.title}"'
+    if now is None:
+        change = f"{then.location} no longer asks for {recorded}, as it did in the journal"
+    else:
+        asked = f'{now.request.kind} "{title_of(now.request)}"'
+        other = recorded if asked != recorded else "the same with other values"
+        change = f"{now.location} now asks for {asked}, but step {then.place} was {other}"
+    return (
+        f"{change}. A process must ask for the same things on every replay: read clocks, files "
+        "and random numbers through `ctx`. No recorded work is lost, and `--reload` goes on from "
+        "the change."
+    )

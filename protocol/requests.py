@@ -1,0 +1,94 @@
+"""Turns what a process passes to `ctx` into requests, or says what is wrong with it."""
+
+import functools
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any, TypeVar
+
+import msgspec
+
+from creche.protocol.effects import AgentRequest, ShellRequest, StepRequest, Task
+from creche.protocol.tasks import Agent, Shell
+from creche.protocol.values import plain, schema_of
+
+_R = TypeVar("_R")
+
+
+def checked(kind: type[_R], call: str, /, **fields: Any) -> _R:
+    """The request as the journal will hold it."""
+    try:
+        return msgspec.convert(plain(kind(**fields)), kind)
+    except ValueError as error:
+        problem = str(error).replace("$.", "").replace(r"matching regex '\\S'", "that is not empty")
+        raise ValueError(f"{call} has a bad argument: {problem}") from None
+
+
+def task_request(task: Agent | Shell) -> Task:
+    if isinstance(task, Shell):
+        return shell_request(task)
+    if not isinstance(task, Agent):
+        raise TypeError(f"ctx.task takes Agent(...) or Shell(...), not {type(task).__name__}")
+    fields = msgspec.structs.asdict(task)
+    try:
+        output = fields.pop("output")
+        schema = None if output in (None, str) else schema_of(output)
+    except ValueError as error:
+        raise ValueError(f"Agent has a bad `output`: {error}") from None
+    return checked(AgentRequest, "Agent", schema=schema, **fields)
+
+
+def shell_request(task: Shell) -> ShellRequest:
+    if not isinstance(task, Shell):
+        raise TypeError(f"expected Shell(...), not {type(task).__name__}")
+    return checked(ShellRequest, "Shell", **msgspec.structs.asdict(task))
+
+
+def step_request(
+    function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> StepRequest:
+    if not callable(function):
+        raise TypeError("ctx.step takes a function and its arguments: ctx.step(f, x), not f(x)")
+    if isinstance(function, functools.partial):
+        all_arguments = [*function.args, *arguments]
+        return step_request(function.func, all_arguments, function.keywords | keywords)
+    shows_all = inspect.isfunction(function) and not function.__closure__
+    return checked(
+        StepRequest,
+        "ctx.step",
+        function=name_of(function),
+        arguments=[_ordered(argument) for argument in arguments],
+        keywords={name: _ordered(value) for name, value in keywords.items()},
+        code=code_digest(function),
+        opaque=not shows_all or _has_bound_defaults(function),
+    )
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "__qualname__", type(function).__name__)).rpartition(">.")[2]
+
+
+def code_digest(function: Callable[..., Any]) -> str:
+    code = getattr(function, "__code__", None)
+    return _digest(code) if isinstance(code, CodeType) else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest(code: CodeType) -> str:
+    try:
+        text = textwrap.dedent(inspect.getsource(code))
+    except OSError:
+        return ""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _has_bound_defaults(function: Callable[..., Any]) -> bool:
+    """As in `lambda item=item: ...`, which is a closure by other means."""
+    return "<locals>" in function.__qualname__ and bool(function.__defaults__)
+
+
+def _ordered(value: Any) -> Any:
+    """A set iterates differently in every Python process, which would break a replay."""
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else value
