@@ -8,9 +8,12 @@ from importlib.metadata import EntryPoint, entry_points
 from creche.actors.adapters import Adapter, AgentError, AgentJob, AgentReport, Site
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
+from creche.hosts.agents.acp import AcpAgent
 from creche.hosts.agents.claude_code.adapter import ClaudeCode
 from creche.hosts.agents.codex.adapter import Codex
 from creche.hosts.agents.command import CommandAgent
+from creche.hosts.agents.copilot.adapter import Copilot
+from creche.hosts.agents.gemini_cli.adapter import GeminiCli
 from creche.hosts.agents.survey import survey
 from creche.hosts.agents.survey_cache import cache_key, remembered
 from creche.protocol.parties import AgentInfo, Discovery
@@ -19,8 +22,9 @@ from creche.protocol.values import did_you_mean
 ENTRY_POINT_GROUP = "creche.adapters"
 DISCOVERY_TIMEOUT_S = 5
 
-_BUILT_IN = (ClaudeCode, Codex)
+_BUILT_IN = (ClaudeCode, Codex, GeminiCli, Copilot)
 _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {
+    "acp": AcpAgent,
     "command": CommandAgent,
 }
 

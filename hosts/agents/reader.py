@@ -28,7 +28,7 @@ E = TypeVar("E")
 _N = TypeVar("_N", int, float)
 
 
-def decoded(data: bytes | bytearray, kind: type[E]) -> E | None:
+def decoded(data: bytes | bytearray | msgspec.Raw, kind: type[E]) -> E | None:
     """JSON as `kind`, or None for anything else: agents print noise, and add new events."""
     try:
         try:
@@ -36,7 +36,7 @@ def decoded(data: bytes | bytearray, kind: type[E]) -> E | None:
         except msgspec.ValidationError:
             return None
         except ValueError:
-            mended = _SURROGATES.sub(lambda found: found[1] or b"?", data)
+            mended = _SURROGATES.sub(lambda found: found[1] or b"?", bytes(data))
             return msgspec.json.decode(mended.decode(errors="replace"), type=kind)
     except (ValueError, RecursionError):
         return None

@@ -1,0 +1,102 @@
+"""GitHub Copilot CLI as a dispatch target."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from creche.actors.adapters import AgentJob, AgentReport, Site
+from creche.hosts.agents.acp import opens_session
+from creche.hosts.agents.copilot.stream import CopilotReader
+from creche.hosts.agents.exchange import Launch, ask
+from creche.hosts.agents.program import (
+    CONFIGURATION_NAMES,
+    ProgramAdapter,
+    contents,
+    scratch_folder,
+    user_home,
+)
+from creche.protocol.tasks import Access
+
+_ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")
+# Which of these a model is given depends on its family.
+_READ_TOOLS = ("view", "grep", "rg", "glob")
+_EDIT_TOOLS = (*_READ_TOOLS, "create", "edit", "apply_patch")
+_OWN_PROVIDERS = ("openai", "azure", "anthropic")
+_BASE_URL = "COPILOT_PROVIDER_BASE_URL"
+_CREDENTIALS = (_BASE_URL, "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+_MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
+
+
+class Copilot(ProgramAdapter):
+    name = "copilot"
+    display_name = "GitHub Copilot CLI"
+    command = ("copilot",)
+    how_to_install = "Run `npm install -g @github/copilot`"
+    how_to_log_in = (
+        "Run `copilot login`, or set COPILOT_GITHUB_TOKEN, "
+        "or COPILOT_PROVIDER_BASE_URL and COPILOT_PROVIDER_API_KEY"
+    )
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        env = self._provider_env(job.provider, site)
+        if job.access != "full":
+            env["COPILOT_ALLOW_ALL"] = None
+        reader = CopilotReader(self.name, job, report)
+        reader.unsent.append(job.prompt.encode())
+        # The stream names the session only in its last line, which a stopped job never prints.
+        reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
+        argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, site)]
+        argv.append(f"--{'resume' if job.thread else 'session-id'}={reader.conversation_id}")
+        if job.model:
+            argv.append(f"--model={job.model}")
+        with scratch_folder() as scratch:
+            usage = Path(scratch, "usage.json")
+            try:
+                await self.talk(site, Launch([*argv, f"--usage-output-file={usage}"], env), reader)
+            finally:
+                reader.read_usage(contents(usage))
+                reader.close()
+        if fault := reader.verdict():
+            raise self.error(fault)
+
+    async def is_authenticated(self, site: Site) -> bool:
+        if any(site.env.get(name) for name in _CREDENTIALS):
+            return True
+        # It has no status command, but refuses to open a session without a login.
+        argv = [*self.command, *_ALWAYS, "--disable-builtin-mcps", "--acp"]
+        return await opens_session(self, site, argv)
+
+    async def models(self, site: Site) -> Sequence[str]:
+        listed = _MODEL_LIST.search((await ask(site, [*self.command, "help", "config"])).text)
+        return re.findall(r'"(.*)"', listed[1]) if listed else ()
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        home = user_home(site)
+        own = Path(site.env.get("COPILOT_HOME") or home / ".copilot")
+        return [own / "config.json", home / ".config" / "gh" / "hosts.yml"]
+
+    def _provider_env(self, provider: str | None, site: Site) -> dict[str, str | None]:
+        if provider is None:
+            return {}
+        if provider == "github":
+            return {_BASE_URL: None}
+        if provider not in _OWN_PROVIDERS:
+            known = ", ".join(("github", *_OWN_PROVIDERS))
+            raise self.unsupported(f"it has no provider `{provider}`, only {known}")
+        if not site.env.get(_BASE_URL):
+            raise self.unsupported(
+                f"provider `{provider}` needs {_BASE_URL} in `env` under [agents.copilot]"
+            )
+        return {"COPILOT_PROVIDER_TYPE": provider}
+
+
+def _confinement(access: Access, site: Site) -> list[str]:
+    """A denial outranks every saved approval."""
+    if access == "full":
+        return ["--allow-all"]
+    flags = ["--deny-tool=shell", "--disable-builtin-mcps", "--disallow-temp-dir"]
+    if access == "read":
+        return [*flags, f"--available-tools={','.join(_READ_TOOLS)}", "--deny-tool=write"]
+    flags += [f"--available-tools={','.join(_EDIT_TOOLS)}", "--allow-tool=write"]
+    return flags + [f"--deny-tool=write({name})" for name in CONFIGURATION_NAMES]

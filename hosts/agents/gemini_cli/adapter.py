@@ -1,0 +1,163 @@
+"""Gemini CLI as a dispatch target."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import trio
+
+from creche.actors.adapters import AgentJob, AgentReport, Site
+from creche.hosts.agents.exchange import Launch, ask
+from creche.hosts.agents.gemini_cli.prompt import as_plain_text
+from creche.hosts.agents.gemini_cli.stream import GeminiReader
+from creche.hosts.agents.program import (
+    CONFIGURATION_NAMES,
+    ProgramAdapter,
+    contents,
+    scratch_folder,
+    user_home,
+)
+from creche.hosts.agents.reader import decoded
+from creche.protocol.tasks import Access
+
+_MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
+_MODES = {"read": "default", "edit": "auto_edit", "full": "yolo"}
+_WRITING_TOOLS = ["write_file", "replace"]
+# Leaving plan mode approves itself when nobody is there to ask, and switches to `yolo`.
+_UNCONFINED_TOOLS = [
+    *("enter_plan_mode", "exit_plan_mode", "run_shell_command", "invoke_agent"),
+    *("activate_skill", "save_memory", "web_fetch", "mcp_*", "discovered_tool_*"),
+]
+_KEYS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"}
+_AUTH_SWITCHES = {
+    "GOOGLE_GENAI_USE_GCA": "oauth-personal",
+    "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai",
+    "GEMINI_CLI_USE_COMPUTE_ADC": "compute-default-credentials",
+    "CLOUD_SHELL": "compute-default-credentials",
+}
+# A pattern, not a parser, because the settings may hold comments.
+_AUTH_SETTING = re.compile(rb'"selectedType"\s*:\s*"([\w-]+)"')
+_DOTENV_NAME = re.compile(rb"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
+_ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
+
+
+class _Package(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+
+
+class _Model(msgspec.Struct, frozen=True):
+    id: str
+
+
+class GeminiCli(ProgramAdapter):
+    name = "gemini-cli"
+    display_name = "Gemini CLI"
+    command = ("gemini",)
+    how_to_install = "Run `npm install -g @google/gemini-cli`"
+    how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        if job.provider not in (None, "google"):
+            raise self.unsupported(f"it has no provider `{job.provider}`, only google")
+        text = await trio.to_thread.run_sync(as_plain_text, job.prompt, site.cwd)
+        if len(prompt := text.encode()) > _MAX_PROMPT_BYTES:
+            raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
+        reader = GeminiReader(self.name, job, report)
+        reader.unsent.append(prompt)
+        # In GitHub Actions its hooks get no variable but those named like this.
+        env = {"GEMINI_CLI_CRECHE_DISPATCHED": "1", **_ONE_PROCESS}
+        with scratch_folder() as scratch:
+            policy = Path(scratch, "policy.toml")
+            policy.write_text(_policy(job.access))
+            argv = [*self.command, "--output-format=stream-json", "--skip-trust", *_options(job)]
+            # A machine's own admin policy displaces ours, and `--policy` displaces the user's.
+            argv += [f"--admin-policy={policy}", f"--policy={policy}"]
+            argv.append(f"--policy={_config_folder(site) / 'policies'}")
+            await self.follow(site, Launch(argv, env), reader)
+
+    async def version(self, site: Site) -> str | None:
+        # Starting it takes seconds, so look in its npm package first.
+        program = Path(self.locate(site) or "").resolve()
+        package = decoded(contents(program.parent.parent / "package.json"), _Package)
+        if package and package.name == "@google/gemini-cli":
+            return package.version
+        return await super().version(site)
+
+    async def is_authenticated(self, site: Site) -> bool:
+        # It has no status command, and what comes nearest is slow and may call a model.
+        folder = _config_folder(site)
+        keys = {name for name in _KEYS if site.env.get(name)}
+        for file in _dotenv_files(site):
+            keys.update(name.decode() for name in _DOTENV_NAME.findall(contents(file)))
+        chosen = _AUTH_SETTING.search(contents(folder / "settings.json"))
+        implied = (kind for name, kind in _AUTH_SWITCHES.items() if site.env.get(name) == "true")
+        match chosen[1].decode() if chosen else next(implied, None):
+            case None:
+                return "GEMINI_API_KEY" in keys and not site.env.get("GOOGLE_GEMINI_BASE_URL")
+            case "gemini-api-key":
+                return "GEMINI_API_KEY" in keys or await self._has_stored_key(site)
+            case "vertex-ai":
+                return bool(keys & {"GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"})
+            case "oauth-personal":
+                account = contents(folder / "google_accounts.json")
+                is_active = re.search(rb'"active"\s*:\s*"', account)
+                return bool(is_active or contents(folder / "oauth_creds.json"))
+            case _:
+                return True
+
+    async def models(self, site: Site) -> Sequence[str]:
+        argv = [*self.command, "models", "list", "--output-format=json"]
+        output = await ask(site, argv, env=_ONE_PROCESS)
+        return [model.id for model in decoded(output.stdout, list[_Model]) or ()]
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        names = ("settings.json", "oauth_creds.json", "google_accounts.json")
+        return [*(_config_folder(site) / name for name in names), *_dotenv_files(site)]
+
+    async def _has_stored_key(self, site: Site) -> bool:
+        """Only Gemini can see into the keychain. With no sessions to sum up, it calls no model."""
+        with scratch_folder() as empty:
+            nowhere = Site(empty, site.env, site.spawner)
+            output = await ask(nowhere, [*self.command, "--list-sessions"], env=_ONE_PROCESS)
+        return output.exit.code == 0
+
+
+def _options(job: AgentJob) -> list[str]:
+    flags = [f"--approval-mode={_MODES[job.access]}"]
+    if job.access != "full":
+        flags += ["--extensions=none", "--allowed-mcp-server-names=none"]
+    if job.model:
+        flags.append(f"--model={job.model}")
+    if job.thread:
+        flags.append(f"--resume={job.thread.conversation_id}")
+    return flags
+
+
+def _policy(access: Access) -> str:
+    """Denials that outrank whatever the user's or the project's settings allow."""
+    if access == "full":
+        return _denial(toolName="*", mcpName="creche")
+    if access == "read":
+        return _denial(toolName=_UNCONFINED_TOOLS + _WRITING_TOOLS)
+    names = "|".join(map(re.escape, CONFIGURATION_NAMES))
+    configuration = rf'(?i)"file_path":"(?:(?:[^"\\]|\\.)*[/@ ])?(?:{names})[/" ]'
+    return _denial(toolName=_UNCONFINED_TOOLS) + _denial(
+        toolName=_WRITING_TOOLS, argsPattern=configuration
+    )
+
+
+def _denial(**match: object) -> str:
+    rule = match | {"decision": "deny", "priority": 999}
+    lines = (f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in rule.items())
+    return "[[rule]]\n" + "".join(lines)
+
+
+def _config_folder(site: Site) -> Path:
+    return Path(site.env.get("GEMINI_CLI_HOME") or user_home(site), ".gemini")
+
+
+def _dotenv_files(site: Site) -> list[Path]:
+    folders = [Path(site.cwd), *Path(site.cwd).parents, _config_folder(site).parent]
+    return [folder / name for folder in folders for name in (".gemini/.env", ".env")]

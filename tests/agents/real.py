@@ -1,0 +1,35 @@
+"""What differs between the real agents, for tests that treat them alike."""
+
+import importlib
+
+import pytest
+
+from tests.rig.conversation import Call
+
+PROGRAMS = {
+    "claude-code": "claude",
+    "codex": "codex",
+    "gemini-cli": "gemini",
+    "copilot": "copilot",
+}
+
+
+def each(*agents):
+    """Run a test for each of these agents, or for all four."""
+    cases = [pytest.param(a, marks=pytest.mark.agents(PROGRAMS[a])) for a in agents or PROGRAMS]
+    return pytest.mark.parametrize("agent", cases)
+
+
+def shell(agent, command):
+    return importlib.import_module(f"tests.rig.agents.{PROGRAMS[agent]}").shell(command)
+
+
+def write(agent, path):
+    """A call of the agent's own editing tool."""
+    patch = f"*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch"
+    return {
+        "claude-code": Call("Write", {"file_path": str(path), "content": "x"}),
+        "codex": shell("codex", f"apply_patch <<'END'\n{patch}\nEND"),
+        "gemini-cli": Call("write_file", {"file_path": str(path), "content": "x"}),
+        "copilot": Call("create", {"path": str(path), "file_text": "x"}),
+    }[agent]

@@ -1,0 +1,116 @@
+"""The four real CLIs, on the scripted model."""
+
+import os
+
+import pytest
+import trio
+
+from creche.protocol.values import schema_of
+from tests.agents.real import each, shell
+from tests.rig.conversation import Call, Fail, Say
+
+MODELS = {"claude-code": "claude-sonnet-4-5", "gemini-cli": "gemini-2.5-pro"}
+
+
+def tokens(cost):
+    return cost.input_tokens, cost.output_tokens
+
+
+@each()
+async def test_a_large_awkward_prompt_arrives_as_text(agent, bench, model):
+    bench.machine.write("notes.txt", "CONTENT OF THE FILE")
+    body = "-x !ls me@example.org @dataclass é\n" + "Some words to fill a line.\n" * 19_000 + "End."
+    name = MODELS.get(agent, "chosen")
+    model.will(Say("first"))
+    first = await bench.run(agent, f"/clear @notes.txt\n{body}", model=name)
+    heard = model.heard("user")
+    assert body in heard
+    assert "/clear " in heard
+    assert "@notes.txt" in heard
+    assert "CONTENT OF THE FILE" not in str(model.requests[-1].raw)
+    assert (first.text, first.model, model.requests[-1].model) == ("first", name, name)
+    assert tokens(first.cost) == (100, 20)
+    assert (first.cost.usd is not None) == (agent == "claude-code")
+
+
+@each()
+async def test_a_thread_continues_and_counts_each_job_once(agent, bench, model):
+    model.will(Say("first"), Say("second", 300, 7))
+    first = await bench.run(agent, "Remember the pelican.")
+    second = await bench.run(agent, "What was it?", thread=first.thread)
+    assert "pelican" in model.heard("user")
+    assert (second.text, tokens(second.cost)) == ("second", (300, 7))
+    assert tokens(second.thread.total) == (400, 27)
+
+
+@each()
+@pytest.mark.parametrize(("status", "cause"), [(401, "not_authenticated"), (429, "rate_limited")])
+async def test_a_refusal_ends_the_job_without_long_retries(agent, status, cause, bench, model):
+    model.will(Fail(status, "API key not valid" if status == 401 else "Slow down"))
+    error = await bench.fail(agent)
+    assert error.cause == cause
+    assert (f"[agents.{agent}]" if status == 401 else "fallback") in str(error)
+    assert len(model.requests) <= 4
+    assert (bench.report.cost.tokens, bench.report.thread) == (None, None)
+
+
+@each()
+async def test_a_missing_key_is_named_as_the_cause(agent, bench, model):
+    for name in [name for name in bench.machine.env if "KEY" in name or "COPILOT_" in name]:
+        del bench.machine.env[name]
+    error = await bench.fail(agent)
+    assert error.cause == "not_authenticated"
+    assert "env_file" in str(error)
+    assert not (await bench.roster.adapters[agent].probe(bench.site)).authenticated
+
+
+@each()
+async def test_max_turns_ends_an_agent_that_keeps_working(agent, bench, model):
+    model.will(lambda _: shell(agent, f"echo {len(model.requests)} >> turns"))
+    error = await bench.fail(agent, access="full", max_turns=2)
+    assert "max_turns" in str(error)
+    assert (bench.machine.project / "turns").read_text().startswith("1\n2\n")
+
+
+@each()
+async def test_cancelling_ends_the_agent_and_keeps_what_it_reported(agent, bench, model):
+    fifo = bench.machine.project / "started"
+    os.mkfifo(fifo)
+    model.will(shell(agent, "echo > started; tail -f /dev/null"))
+    async with trio.lowlevel.FdStream(os.open(fifo, os.O_RDWR)) as started:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(lambda: bench.run(agent, access="full"))
+            await started.receive_some()
+            nursery.cancel_scope.cancel()
+    assert bench.machine.processes() == []
+    assert bench.report.thread
+    if agent in ("claude-code", "copilot"):
+        assert tokens(bench.report.cost) == (100, 20)
+
+
+@each("claude-code", "codex")
+async def test_a_simple_schema_is_enforced_natively(agent, bench, model):
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object"}
+    schema |= {"properties": {"n": schema_of(int)}, "required": ["n"]}
+    model.will(Say('{"n":3}') if agent == "codex" else Call("StructuredOutput", {"n": 3}))
+    assert (await bench.run(agent, schema=schema, access="read")).text == '{"n":3}'
+    if agent == "codex":
+        assert model.requests[0].raw["text"]["format"]["schema"]["required"] == ["n"]
+
+
+@each("codex")
+async def test_codex_uses_the_provider_that_is_named(agent, bench, model):
+    config = bench.machine.home / ".codex" / "config.toml"
+    keyless = (
+        '[model_providers.keyless]\nname = "k"\nenv_key = "ABSENT"\nbase_url = "http://127.0.0.1"'
+    )
+    config.write_text(f"{config.read_text()}\n{keyless}")
+    assert "ABSENT" in str(await bench.fail(agent, provider="keyless"))
+
+
+@each("copilot")
+async def test_copilot_uses_the_provider_that_is_named(agent, bench, model):
+    env = bench.machine.env
+    env["COPILOT_PROVIDER_BASE_URL"] = env["COPILOT_PROVIDER_BASE_URL"].removesuffix("/v1")
+    assert (await bench.run(agent, provider="anthropic")).text == "done"
+    assert "system" in model.requests[0].raw  # Only Anthropic's API has it.
