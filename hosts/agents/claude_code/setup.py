@@ -1,0 +1,66 @@
+"""Creche in Claude Code's settings."""
+
+from pathlib import Path
+
+from creche.actors.adapters import Site
+from creche.hosts.agents.claude_code.host import ClaudeCode
+from creche.hosts.agents.dialect import Json
+from creche.hosts.install.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.install.draft import Draft
+from creche.hosts.install.launcher import Launcher
+from creche.hosts.install.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill
+from creche.protocol.sessions import Moment
+
+
+class ClaudeCodeSetup(Setup):
+    dialect = ClaudeCode()
+    program = "claude"
+    merges_equal_hooks = True
+
+    def hook_files(self, place: Place) -> list[Path]:
+        shared = _folder(place) / "settings.json"
+        # The commands hold this machine's paths, so they stay out of a project's shared file.
+        return [shared] if place.scope == "user" else [shared.with_stem("settings.local"), shared]
+
+    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+        settings = self.hook_files(place)[0]
+        prefix = self.dialect.usual_manners.tool_prefix
+        servers = place.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"
+        return [
+            Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
+            Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
+            server(servers if place.scope == "user" else place.root / ".mcp.json", launcher),
+            skill(_folder(place) / "skills"),
+        ]
+
+    def handler(self, moment: Moment, launcher: Launcher) -> Json:
+        extras: dict[Moment, Json] = {
+            "stop": {"statusMessage": "Creche is working"},
+            "wake": {"asyncRewake": True},
+        }
+        return super().handler(moment, launcher) | extras.get(moment, {})
+
+    def approvals(self, place: Place) -> list[str]:
+        approvals = ["Trust the folder, when Claude Code asks."]
+        if place.scope == "project":
+            approvals.append("Choose to use the MCP server `creche`, when it asks.")
+        return [*approvals, "Allow `run_start` when it asks, or pass `--allowedTools=mcp__creche`."]
+
+    async def faults(self, place: Place, site: Site) -> list[Fault]:
+        places = (Place(scope, place.env, place.project) for scope in ("project", "user"))
+        for file in (file for place in places for file in self.hook_files(place)):
+            match Draft().document(file).get(("disableAllHooks",)):
+                case True:
+                    return [Fault("all hooks are off", f"Remove `disableAllHooks` from {file}.")]
+                case False:
+                    break
+        return []
+
+
+def server(file: Path, launcher: Launcher) -> Entry:
+    # Without `alwaysLoad`, the first request goes out before the server has started.
+    return Entry(file, ("mcpServers", "creche"), launcher.server() | {"alwaysLoad": True})
+
+
+def _folder(place: Place) -> Path:
+    return place.folder(".claude", "CLAUDE_CONFIG_DIR")

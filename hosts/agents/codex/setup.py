@@ -1,0 +1,96 @@
+"""Creche in Codex's settings."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from creche.actors.adapters import Site
+from creche.hosts.agents.codex.host import Codex
+from creche.hosts.agents.dialect import Json
+from creche.hosts.install.additions import Addition, Entry, Hooks
+from creche.hosts.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.install.setup import HARMLESS_TOOLS, SERVER_VARIABLES, Fault, Place, Setup, skill
+from creche.protocol.sessions import Moment
+
+_TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
+_TRUST_FOLDER = "Start `codex` in this folder, and trust the folder."
+
+
+class CodexSetup(Setup):
+    dialect = Codex()
+    program = "codex"
+
+    def hook_files(self, place: Place) -> list[Path]:
+        folder = place.folder(".codex", "CODEX_HOME")
+        return [folder / "hooks.json", folder / "config.toml"]
+
+    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+        hooks, config = self.hook_files(place)
+        # Not `required`, with which Codex would refuse to start once Creche is deleted.
+        server = launcher.server() | {
+            "env_vars": list(SERVER_VARIABLES),
+            "tools": {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS},
+        }
+        return [
+            Hooks(hooks, self.groups(launcher, f"^{self.dialect.usual_manners.tool_prefix}.*")),
+            Entry(config, ("mcp_servers", "creche"), server),
+            skill(place.root / ".agents" / "skills"),
+        ]
+
+    def handler(self, moment: Moment, launcher: Launcher) -> Json:
+        status = {"statusMessage": "Creche is working"} if moment == "stop" else {}
+        return super().handler(moment, launcher) | status
+
+    def approvals(self, place: Place) -> list[str]:
+        folder = [_TRUST_FOLDER] if place.scope == "project" else []
+        return [
+            *folder,
+            _TRUST_HOOKS,
+            'Allow `run_start` when it asks; "Always" serves `exec` too.',
+        ]
+
+    async def faults(self, place: Place, site: Site) -> list[Fault]:
+        listing = await list_hooks(site)
+        if listing is None:
+            return [Fault("Codex did not list its hooks", "See that `codex app-server` starts.")]
+        file = self.hook_files(place)[0].resolve()
+        ours = [
+            hook
+            for hook in listing["hooks"]
+            if RELAY_NAME in str(hook.get("command")) and Path(hook["sourcePath"]).resolve() == file
+        ]
+        if not ours:
+            fix = f"See that Codex can read {file}, and that its feature `hooks` is on."
+            problem = " ".join(["Codex does not load the hooks", *map(str, listing["warnings"])])
+            return [Fault(problem, _TRUST_FOLDER if place.scope == "project" else fix)]
+        if any(hook["trustStatus"] != "trusted" for hook in ours):
+            return [Fault("the hooks are not trusted, so Codex skips them", _TRUST_HOOKS)]
+        if not all(hook["enabled"] for hook in ours):
+            return [Fault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
+        return []
+
+
+async def list_hooks(site: Site) -> Any:
+    """What Codex makes of the hooks for a folder, or None if it does not say."""
+    client = {"name": "creche", "version": "0"}
+    requests = [
+        {"id": 0, "method": "initialize", "params": {"clientInfo": client}},
+        {"method": "initialized"},
+        {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
+    ]
+    try:
+        with trio.move_on_after(30):
+            async with site.spawn(["codex", "app-server"]) as server:
+                await server.stdin.send_all(
+                    "".join(json.dumps(r) + "\n" for r in requests).encode()
+                )
+                unread = b""
+                async for data in server.stdout:
+                    *lines, unread = (unread + data).split(b"\n")
+                    for message in map(json.loads, lines):
+                        if message.get("id") == 1:
+                            return message["result"]["data"][0]
+    except (OSError, trio.BrokenResourceError, ValueError, LookupError):
+        return None

@@ -1,0 +1,73 @@
+"""Creche in Gemini CLI's settings."""
+
+from pathlib import Path
+
+from creche.actors.adapters import Site
+from creche.hosts.agents.dialect import Json
+from creche.hosts.agents.gemini_cli.host import GeminiCli
+from creche.hosts.install.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.install.draft import Draft
+from creche.hosts.install.launcher import Launcher
+from creche.hosts.install.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill, timeout_s
+from creche.protocol.sessions import Moment
+
+_TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
+
+
+class GeminiCliSetup(Setup):
+    dialect = GeminiCli()
+    program = "gemini"
+
+    def hook_files(self, place: Place) -> list[Path]:
+        return [_root(place) / ".gemini" / "settings.json"]
+
+    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+        [settings] = self.hook_files(place)
+        prefix = self.dialect.usual_manners.tool_prefix
+        # It keeps a variable that looks secret from a server, unless the settings name it.
+        server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
+        return [
+            Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
+            Entry(settings, ("mcpServers", "creche"), server),
+            # Not the server's `trust`, which would approve `run_start` too.
+            Rules(settings, ("tools", "allowed"), [prefix + tool for tool in HARMLESS_TOOLS]),
+            skill(_root(place) / ".agents" / "skills"),
+        ]
+
+    def handler(self, moment: Moment, launcher: Launcher) -> Json:
+        in_milliseconds = {"timeout": 1000 * timeout_s(moment)}
+        return {"name": f"creche-{moment}"} | super().handler(moment, launcher) | in_milliseconds
+
+    def approvals(self, place: Place) -> list[str]:
+        return [
+            "Trust the folder, when Gemini CLI asks.",
+            "Allow `run_start` when it asks, or pass `--allowed-mcp-server-names=creche`.",
+        ]
+
+    async def faults(self, place: Place, site: Site) -> list[Fault]:
+        [user] = self.hook_files(Place("user", place.env, place.project))
+        for file in (user, *self.hook_files(place)):
+            config = Draft().document(file)
+            if config.get(("hooksConfig", "enabled")) is False:
+                return [Fault("all hooks are off", f"Remove `hooksConfig.enabled` from {file}.")]
+            if "creche-" in str(config.get(("hooksConfig", "disabled"))):
+                return [Fault("a hook is switched off", f"See `hooksConfig.disabled` in {file}.")]
+        if not _is_trusted(place, user):
+            return [Fault("this folder is not trusted, so it starts no MCP server", _TRUST_FOLDER)]
+        return []
+
+
+def _root(place: Place) -> Path:
+    return place.folder("", "GEMINI_CLI_HOME")
+
+
+def _is_trusted(place: Place, settings: Path) -> bool:
+    asks = Draft().document(settings).get(("security", "folderTrust", "enabled")) is not False
+    if not asks or place.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
+        return True
+    rules = Draft().document(settings.with_name("trustedFolders.json")).get(())
+    for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
+        covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
+        if place.project.is_relative_to(covered):
+            return bool(rule != "DO_NOT_TRUST")
+    return False

@@ -1,0 +1,1 @@
+"""Putting Creche into the settings of each host, and taking it out again."""

@@ -1,0 +1,183 @@
+"""A person's settings file, edited in place so that its comments and layout stay."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from creche.protocol.errors import CrecheError
+
+Keys = tuple[str | int, ...]
+
+_BOM = "\ufeff"
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
+_SEPARATORS = re.compile(r"[\s,:]*")
+_decode_at = json.JSONDecoder().raw_decode
+
+
+class Document:
+    def __init__(self, file: Path, text: str) -> None:
+        self.file = file
+        self._bom = _BOM if text.startswith(_BOM) else ""
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._text = text.removeprefix(_BOM)
+
+    @staticmethod
+    def parse(file: Path, text: str) -> "Document":
+        document = (_Toml if file.suffix == ".toml" else _Json)(file, text)
+        try:
+            whole = document.get(())
+        except (ValueError, TOMLKitError, RecursionError) as error:
+            raise refusal(file, f"cannot be parsed: {error}") from None
+        if not isinstance(whole, dict):
+            raise refusal(file, "does not hold an object")
+        return document
+
+    @property
+    def text(self) -> str:
+        return self._bom + self._text
+
+    def get(self, keys: Keys) -> Any:
+        """None where there is nothing."""
+        value = self._value()
+        for key in keys:
+            try:
+                value = value[key]
+            except (LookupError, TypeError):
+                return None
+        return value
+
+    def put(self, keys: Keys, value: object) -> None:
+        """Replace or add a member of a container that exists."""
+        raise NotImplementedError
+
+    def delete(self, keys: Keys) -> None:
+        raise NotImplementedError
+
+    def _value(self) -> Any:
+        raise NotImplementedError
+
+
+def refusal(file: Path, fault: str) -> CrecheError:
+    return CrecheError(f"{file} {fault}. Correct it and try again; nothing was changed.")
+
+
+@dataclass(frozen=True)
+class _Span:
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+
+
+class _Json(Document):
+    """JSON with comments, which Gemini CLI and Copilot allow."""
+
+    def put(self, keys: Keys, value: object) -> None:
+        if not self._bare().strip():
+            self._text += "{}" + self._newline
+        opening, members, closing = self._container(keys[:-1])
+        outer = self._indent_at(opening)
+        indent = self._indent_at(members[-1].start) if members else outer + self._unit()
+        written = json.dumps(value, indent=self._unit(), ensure_ascii=False)
+        written = written.replace("\n", self._newline + indent)
+        if present := [member for member in members if member.key == keys[-1]]:
+            self._splice(present[-1].value_start, present[-1].end, written)
+            return
+        if isinstance(keys[-1], str):
+            written = f"{json.dumps(keys[-1])}: {written}"
+        end = len(self._text[:closing].rstrip())  # After any comment on the last member.
+        is_tight = not members and end == closing
+        tail = self._newline + outer if is_tight else ""
+        self._splice(end, end, self._newline + indent + written + tail)
+        if members:
+            self._splice(members[-1].end, members[-1].end, ",")
+
+    def delete(self, keys: Keys) -> None:
+        opening, members, closing = self._container(keys[:-1])
+        member = [member for member in members if member.key == keys[-1]][-1]
+        start = len(self._text[: member.start].rstrip())
+        if not self._bare()[start - 1].strip() and "\n" not in self._text[member.end : closing]:
+            start = member.start  # What follows must not move onto a comment's line.
+        cuts = [(start, member.end)]
+        if len(members) > 1:
+            before_comma = members[-2] if member is members[-1] else member
+            comma = self._bare().index(",", before_comma.end)
+            cuts.append((comma, comma + 1))
+        elif start == opening + 1 and not self._text[member.end : closing].strip():
+            cuts = [(start, closing)]
+        for cut in sorted(cuts, reverse=True):
+            self._splice(*cut, "")
+
+    def _value(self) -> Any:
+        return json.loads(bare) if (bare := self._bare()).strip() else {}
+
+    def _bare(self) -> str:
+        """The text with its comments blanked, and everything else where it was."""
+        return _STRING_OR_COMMENT.sub(lambda m: m[1] or re.sub(r"[^\n]", " ", m[0]), self._text)
+
+    def _container(self, keys: Keys) -> tuple[int, list[_Span], int]:
+        bare = self._bare()
+        opening = bare.index("{")
+        for key in keys:
+            opening = [m for m in _members(bare, opening) if m.key == key][-1].value_start
+        return opening, _members(bare, opening), _decode_at(bare, opening)[1] - 1
+
+    def _indent_at(self, position: int) -> str:
+        line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def _unit(self) -> str:
+        return found[1] if (found := re.search(r'\n([ \t]+)"', self._text)) else "  "
+
+    def _splice(self, start: int, end: int, text: str) -> None:
+        self._text = self._text[:start] + text + self._text[end:]
+
+
+def _members(bare: str, opening: int) -> list[_Span]:
+    def skip(position: int) -> int:
+        found = _SEPARATORS.match(bare, position)
+        return found.end() if found else position
+
+    members: list[_Span] = []
+    start = skip(opening + 1)
+    while bare[start] not in "]}":
+        key, value_start = len(members), start
+        if bare[opening] == "{":
+            key, after_key = _decode_at(bare, start)
+            value_start = skip(after_key)
+        members.append(_Span(key, start, value_start, _decode_at(bare, value_start)[1]))
+        start = skip(members[-1].end)
+    return members
+
+
+class _Toml(Document):
+    def put(self, keys: Keys, value: object) -> None:
+        root, parent = self._editable(keys)
+        parent[keys[-1]] = value
+        self._keep(root)
+
+    def delete(self, keys: Keys) -> None:
+        root, parent = self._editable(keys)
+        del parent[keys[-1]]
+        ending = self._text[len(self._text.rstrip("\r\n")) :]
+        self._keep(root)
+        # The blank line that set a last table off goes with it.
+        self._text = self._text.rstrip("\r\n") + ending if self._text.strip() else ""
+
+    def _value(self) -> Any:
+        return tomlkit.parse(self._text).unwrap()
+
+    def _editable(self, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:
+        root = tomlkit.parse(self._text)
+        parent: Any = root
+        for key in keys[:-1]:
+            parent = parent[key]
+        return root, parent
+
+    def _keep(self, root: tomlkit.TOMLDocument) -> None:
+        self._text = re.sub(r"\r?\n", self._newline, tomlkit.dumps(root))
