@@ -71,7 +71,7 @@ async def respond(call: HookCall, ask: Ask) -> Output:
     payload = Payload(b"")
     try:
         dialect = dialect_named(call.host)
-        moment = given = _moment_named(call.moment)
+        moment = given = moment_named(call.moment)
         payload = Payload(call.payload)
         moment = dialect.moment(payload, given)
         signal = moment and read_signal(dialect, moment, payload, call.env, call.cwd)
@@ -132,7 +132,7 @@ async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
     raise CrecheError("The supervisor does not answer. See `creche status`.", "unavailable")
 
 
-def _moment_named(name: str | None) -> Moment | None:
+def moment_named(name: str | None) -> Moment | None:
     if name is not None and name not in MOMENTS:
         raise CrecheError(f"There is no moment {name!r}. Choose one of: {', '.join(MOMENTS)}.")
     return name

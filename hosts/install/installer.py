@@ -52,7 +52,7 @@ class _Receipts:
 
 def install(names: Sequence[str], place: Place, home: Home, dry_run: bool = False) -> Report:
     """With no names, every host that is on PATH."""
-    setups = _named(names) or present(place)
+    setups = named(names) or present(place)
     if not setups:
         programs = ", ".join(f"`{setup.program}`" for setup in SETUPS)
         raise CrecheError(
@@ -77,7 +77,7 @@ def install(names: Sequence[str], place: Place, home: Home, dry_run: bool = Fals
 
 def uninstall(names: Sequence[str], place: Place, home: Home, dry_run: bool = False) -> Report:
     """With no names, every host. Runs and their journals stay."""
-    setups = _named(names) or list(SETUPS)
+    setups = named(names) or list(SETUPS)
     launcher, draft = Launcher(home), Draft()
     receipts = _Receipts(launcher, place)
     staying = [setup for setup in SETUPS if setup not in setups and is_installed(setup, place)]
@@ -122,7 +122,7 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(inner)
 
 
-def _named(names: Sequence[str]) -> list[Setup]:
+def named(names: Sequence[str]) -> list[Setup]:
     wanted = {dialect_named(name).host.name for name in names}
     if "generic" in wanted:
         raise CrecheError(

@@ -1,16 +1,14 @@
 """Creche in Codex's settings."""
 
-import json
 from pathlib import Path
 from typing import Any
-
-import trio
 
 from creche.actors.adapters import Site
 from creche.hosts.agents.codex.host import Codex
 from creche.hosts.agents.dialect import Json
 from creche.hosts.install.additions import Addition, Entry, Hooks
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.install.probes import last_reply
 from creche.hosts.install.setup import HARMLESS_TOOLS, SERVER_VARIABLES, Fault, Place, Setup, skill
 from creche.protocol.sessions import Moment
 
@@ -75,22 +73,10 @@ class CodexSetup(Setup):
 async def list_hooks(site: Site) -> Any:
     """What Codex makes of the hooks for a folder, or None if it does not say."""
     client = {"name": "creche", "version": "0"}
-    requests = [
+    requests: list[Json] = [
         {"id": 0, "method": "initialize", "params": {"clientInfo": client}},
         {"method": "initialized"},
         {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
     ]
-    try:
-        with trio.move_on_after(30):
-            async with site.spawn(["codex", "app-server"]) as server:
-                await server.stdin.send_all(
-                    "".join(json.dumps(r) + "\n" for r in requests).encode()
-                )
-                unread = b""
-                async for data in server.stdout:
-                    *lines, unread = (unread + data).split(b"\n")
-                    for message in map(json.loads, lines):
-                        if message.get("id") == 1:
-                            return message["result"]["data"][0]
-    except (OSError, trio.BrokenResourceError, ValueError, LookupError):
-        return None
+    listings = await last_reply(site, ["codex", "app-server"], requests)
+    return listings["data"][0] if listings else None

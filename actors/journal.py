@@ -1,0 +1,53 @@
+"""The store's only writer. Whatever arrives during one commit shares the next."""
+
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
+
+import trio
+
+from creche.actors.mailbox import Mailbox
+from creche.actors.store import Append, Store, Write
+from creche.protocol import events as ev
+from creche.protocol.errors import CrecheError
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+class Fenced(Exception):
+    """Another supervisor has the run now, so nothing was written."""
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._mailbox = Mailbox[Write]()
+        self._one_at_a_time = trio.CapacityLimiter(1)
+
+    async def write(self, write: Write) -> None:
+        """Returns once it is durable. Raises CrecheError if it is not."""
+        await self._mailbox.ask(write)
+
+    async def call(self, method: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Run a method of the store off the event loop."""
+        return await trio.to_thread.run_sync(method, *arguments, limiter=self._one_at_a_time)
+
+    async def events(self, run_id: str) -> list[ev.Event]:
+        if not (events := await self.call(self.store.events, run_id)):
+            raise CrecheError(f"There is no run `{run_id}`. `creche runs` lists them.", "not_found")
+        return events
+
+    async def serve(self) -> None:
+        while True:
+            batch = await self._mailbox.take()
+            try:
+                lost = await self.call(self.store.commit, [write for write, _ in batch])
+            except Exception as error:
+                for _, promise in batch:
+                    promise.fail(error)
+                continue
+            for write, promise in batch:
+                if isinstance(write, Append) and write.root_id in lost:
+                    promise.fail(Fenced())
+                else:
+                    promise.keep()

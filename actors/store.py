@@ -1,0 +1,238 @@
+"""Where journals are kept: the SQL that every database shares. Each method blocks."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import msgspec
+
+from creche.protocol import events as ev
+from creche.protocol.errors import CrecheError
+from creche.protocol.queue import Offer
+from creche.protocol.record import Record
+from creche.protocol.sessions import Session
+from creche.protocol.views import RunSummary
+
+T = TypeVar("T")
+Row = Sequence[Any]
+RESERVATION_S = 5  # How long an offer is kept from others while its run is asked for it.
+
+# Each entry takes a store from the format of its index to the next. Never edit one: add another.
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE runs (
+            id TEXT PRIMARY KEY, root TEXT NOT NULL, workspace TEXT NOT NULL, status TEXT NOT NULL,
+            finished INTEGER NOT NULL, started DOUBLE PRECISION NOT NULL,
+            updated DOUBLE PRECISION NOT NULL, summary TEXT NOT NULL)""",
+        "CREATE INDEX runs_unfinished ON runs (root) WHERE finished = 0",
+        "CREATE INDEX runs_by_start ON runs (started)",
+        """CREATE TABLE events (
+            run TEXT NOT NULL, seq BIGINT NOT NULL, effect TEXT, body TEXT NOT NULL,
+            PRIMARY KEY (run, seq))""",
+        "CREATE TABLE sessions (id TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        """CREATE TABLE offers (
+            effect TEXT PRIMARY KEY, queue TEXT NOT NULL, needs TEXT NOT NULL,
+            since DOUBLE PRECISION NOT NULL, number BIGINT NOT NULL, open INTEGER NOT NULL,
+            claimant TEXT, reserved DOUBLE PRECISION NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX offers_by_age ON offers (queue, since, number)",
+        "CREATE INDEX offers_by_claimant ON offers (claimant)",
+    ],
+]
+FORMAT = len(MIGRATIONS)
+TABLES = ("runs", "events", "sessions", "offers")
+
+
+class Append(Record, frozen=True):
+    """More of one run's journal, with what follows from it for the listings."""
+
+    root_id: str
+    summary: RunSummary
+    finished: bool
+    events: Sequence[ev.Event]
+    offered: Sequence[Offer] = ()
+    unoffered: Sequence[str] = ()
+
+
+class Remember(Record, frozen=True):
+    session_id: str
+    session: Session | None  # None forgets it.
+
+
+Write = Append | Remember
+
+
+class Store(ABC):
+    name: str  # For messages, so it holds no password.
+
+    @abstractmethod
+    def query(self, sql: str, *values: Any) -> list[Row]:
+        """Like every method, raises CrecheError if the database fails."""
+
+    @abstractmethod
+    def each(self, sql: str, rows: Sequence[Row]) -> None: ...
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def reserve(self, queues: Sequence[str], able: frozenset[str]) -> Offer | None:
+        """The oldest free offer that `able` meets. Others are not given it for a moment."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def commit(self, writes: Sequence[Write]) -> set[str]:
+        """Returns the root runs that are no longer ours, whose writes were left out."""
+        with self.transaction():
+            self._write(writes)
+        return set()
+
+    def events(self, run_id: str, after: int = 0, limit: int = 2**62) -> list[ev.Event]:
+        sql = "SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
+        events = self._read(ev.decode_event, self.query(sql, run_id, after, limit))
+        if events and events[-1].seq != after + len(events):
+            raise self.damaged(f"events of run {run_id} are missing")
+        return events
+
+    def events_about(self, effect_id: str) -> list[ev.Event]:
+        sql = "SELECT body FROM events WHERE run = ? AND effect = ? ORDER BY seq"
+        return self._read(ev.decode_event, self.query(sql, ev.run_of(effect_id), effect_id))
+
+    def ids_from(self, prefix: str) -> list[str]:
+        sql = "SELECT id FROM runs WHERE id >= ? AND id <= ? ORDER BY id LIMIT 5"
+        return [i for (i,) in self.query(sql, prefix, prefix + "z") if i.startswith(prefix)]
+
+    def unfinished(self) -> dict[str, list[str]]:
+        """The unfinished runs under each root, the oldest first."""
+        families: dict[str, list[str]] = {}
+        rows = self.query("SELECT root, id, started FROM runs WHERE finished = 0")
+        for root, run_id, _ in sorted(rows, key=lambda row: row[2]):
+            families.setdefault(root, []).append(run_id)
+        return families
+
+    def root_of(self, run_id: str) -> str | None:
+        return next((r for (r,) in self.query("SELECT root FROM runs WHERE id = ?", run_id)), None)
+
+    def summaries(self, folder: str | None, statuses: Sequence[str], limit: int) -> list[RunSummary]:
+        """Unfinished runs pass any filter on status, since theirs depends on their children."""
+        sql, values = "SELECT summary FROM runs WHERE id = root", list[Any]()
+        if folder:
+            inside = folder.rstrip("/") + "/"
+            sql += " AND (workspace = ? OR substr(workspace, 1, ?) = ?)"
+            values += [folder, len(inside), inside]
+        if statuses:
+            sql += f" AND (finished = 0 OR status IN ({marks(statuses)}))"
+            values += statuses
+        rows = self.query(f"{sql} ORDER BY started DESC LIMIT ?", *values, limit)
+        return self._read(_decode_summary, rows)
+
+    def prune(self, before: float, dry_run: bool) -> list[str]:
+        """Delete the runs whose root ended before then."""
+        old = "SELECT id FROM runs WHERE id = root AND finished = 1 AND updated <= ?"
+        with self.transaction():
+            rows = self.query(f"SELECT id FROM runs WHERE root IN ({old}) ORDER BY started", before)
+            if not dry_run:
+                self.each("DELETE FROM events WHERE run = ?", rows)
+                self.each("DELETE FROM runs WHERE id = ?", rows)
+        return [run_id for (run_id,) in rows]
+
+    def sessions(self, only: str | None = None) -> list[Session]:
+        where, values = (" WHERE id = ?", [only]) if only else ("", [])
+        return self._read(_decode_session, self.query(f"SELECT body FROM sessions{where}", *values))
+
+    def offers(self, queues: Sequence[str], limit: int = 200) -> list[Offer]:
+        where = f"WHERE queue IN ({marks(queues)})" if queues else ""
+        sql = f"SELECT body FROM offers {where} ORDER BY since, number LIMIT ?"
+        return self._read(decode_offer, self.query(sql, *queues, limit))
+
+    def claims(self, member: str) -> list[Offer]:
+        sql = "SELECT body FROM offers WHERE claimant = ? ORDER BY since, number"
+        return self._read(decode_offer, self.query(sql, member))
+
+    def damaged(self, detail: str) -> CrecheError:
+        return CrecheError(
+            f"The store {self.name} is damaged ({detail}). Restore it from a backup, or move it "
+            "aside to start afresh.",
+            "unavailable",
+        )
+
+    def _migrate(self, found: int) -> None:
+        """Call it within a transaction, and record FORMAT in the same one."""
+        if found > FORMAT:
+            raise CrecheError(
+                f"The store {self.name} has format {found}, and this Creche reads up to {FORMAT}. "
+                "Upgrade Creche. The store was not changed.",
+                "unavailable",
+            )
+        for statements in MIGRATIONS[found:]:
+            for sql in statements:
+                self.query(sql)
+
+    def _free_offers(self, queues: Sequence[str], able: frozenset[str]) -> tuple[str, list[Any]]:
+        """The end of a query, with its values. `needs` is a JSON list, and few of them differ."""
+        free = f"queue IN ({marks(queues)}) AND open = 1 AND claimant IS NULL"
+        kinds = self.query(f"SELECT DISTINCT needs FROM offers WHERE {free}", *queues)
+        met = [n for (n,) in kinds if able.issuperset(msgspec.json.decode(n))] or [""]
+        sql = f"FROM offers WHERE {free} AND needs IN ({marks(met)}) AND reserved < ?"
+        return f"{sql} ORDER BY since, number", [*queues, *met, time.time()]
+
+    def _write(self, writes: Sequence[Write]) -> None:
+        appends = [write for write in writes if isinstance(write, Append)]
+        sessions = {w.session_id: w.session for w in writes if isinstance(w, Remember)}
+        batches: dict[str, list[Row]] = {
+            "INSERT INTO events VALUES (?, ?, ?, ?)": [
+                (a.summary.run_id, event.seq, getattr(event, "effect_id", None), _json(event))
+                for a in appends
+                for event in a.events
+            ],
+            _PUT_RUN: [_run_row(append) for append in appends],
+            _PUT_OFFER: [_offer_row(offer) for a in appends for offer in a.offered],
+            "DELETE FROM offers WHERE effect = ?": [(i,) for a in appends for i in a.unoffered],
+            _PUT_SESSION: [(i, _json(session)) for i, session in sessions.items() if session],
+            "DELETE FROM sessions WHERE id = ?": [(i,) for i, s in sessions.items() if not s],
+        }
+        for sql, rows in batches.items():
+            if rows:
+                self.each(sql, rows)
+
+    def _read(self, decode: Callable[[str], T], rows: Sequence[Row]) -> list[T]:
+        try:
+            return [decode(body) for (body,) in rows]
+        except (msgspec.DecodeError, TypeError) as error:
+            raise self.damaged(f"a record cannot be read: {error}") from None
+
+
+def marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _run_row(append: Append) -> Row:
+    run = append.summary
+    standing = (run.status, int(append.finished), run.started_at, run.updated_at)
+    return (run.run_id, append.root_id, run.workspace, *standing, _json(run))
+
+
+def _offer_row(offer: Offer) -> Row:
+    effect = offer.effect
+    order = (effect.since, int(effect.id.rpartition("-")[2]))
+    standing = (int(offer.open), effect.claim.session_id if effect.claim else None)
+    return (effect.id, offer.request.queue, _json(offer.needs), *order, *standing, _json(offer))
+
+
+_PUT_RUN = """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+    status = excluded.status, finished = excluded.finished, updated = excluded.updated,
+    summary = excluded.summary"""
+_PUT_OFFER = """INSERT INTO offers VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?) ON CONFLICT (effect) DO UPDATE
+    SET open = excluded.open, claimant = excluded.claimant, reserved = 0, body = excluded.body"""
+_PUT_SESSION = """INSERT INTO sessions VALUES (?, ?)
+    ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
+
+decode_offer = msgspec.json.Decoder(Offer).decode
+_decode_summary = msgspec.json.Decoder(RunSummary).decode
+_decode_session = msgspec.json.Decoder(Session).decode

@@ -1,0 +1,128 @@
+"""The commands that plug Creche into a host."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+import trio
+
+from creche.actors.home import Home
+from creche.hosts import hook as hooks
+from creche.hosts.dialects import dialect_named
+from creche.hosts.install import installer
+from creche.hosts.install.launcher import Launcher
+from creche.hosts.install.setup import Place, Scope
+
+if TYPE_CHECKING:
+    from creche.hosts.install.doctor import Finding
+
+_hosts = click.argument("hosts", nargs=-1, metavar="[HOST]...")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+_scope = click.option(
+    "--scope",
+    type=click.Choice(["user", "project"]),
+    default="user",
+    show_default=True,
+    help="Your own settings, or those of this folder.",
+)
+
+
+@click.command()
+@_hosts
+@_scope
+@_dry_run
+@_json
+def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+    """Add Creche to the hosts named, or to all that are on PATH."""
+    report = installer.install(hosts, _place(scope), _home(), dry_run)
+    if as_json:
+        click.echo(msgspec.json.encode(report))
+        return
+    _show_changes(report, f"Already set up: {', '.join(report.hosts)}.")
+    click.echo("\nCreche grants itself nothing. These approvals are yours to give:")
+    for host, approvals in report.approvals.items():
+        click.echo("\n".join([f"  {host}", *(f"    - {approval}" for approval in approvals)]))
+    click.echo("\nRestart any host that is open. Then `creche doctor` checks the result.")
+
+
+@click.command()
+@_hosts
+@_scope
+@_dry_run
+@_json
+def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+    """Take back what `install` added. Runs and their journals stay."""
+    report = installer.uninstall(hosts, _place(scope), _home(), dry_run)
+    if as_json:
+        click.echo(msgspec.json.encode(report))
+    else:
+        _show_changes(report, f"There is nothing to remove in the {scope} scope.")
+
+
+@click.command()
+@_hosts
+@_json
+def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
+    """Try the hooks, the MCP server and the logins. Exits 1 on a fault."""
+    from creche.hosts.install.doctor import examine
+
+    findings = trio.run(examine, hosts, _place("user"), _home())
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        click.echo(msgspec.json.encode({"ok": healthy, "findings": findings}))
+    else:
+        click.echo("\n".join(map(_finding_line, findings)))
+    sys.exit(0 if healthy else 1)
+
+
+# A usage error would exit 2, which a host takes for a block. So any words are accepted here.
+@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.argument("host", default="")
+@click.argument("moment", required=False)
+@click.option("--print-command", is_flag=True, help="Print the faster command that does the same.")
+def hook(host: str, moment: str | None, print_command: bool) -> None:
+    """Answer a host's hook, whose payload is on stdin.
+
+    HOST is claude-code, codex, gemini-cli, copilot or generic. MOMENT is read from the payload
+    if it is left out.
+    """
+    home, env = _home(), dict(os.environ)
+    if print_command:
+        launcher = Launcher(home)
+        command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
+        launcher.write()
+        click.echo(command)
+        return
+    call = hooks.HookCall(host, moment, sys.stdin.buffer.read(), env, os.getcwd())
+    output = trio.run(hooks.respond, call, functools.partial(hooks.ask_supervisor, home, env))
+    click.echo(output.text.encode(), nl=False, err=output.wakes)
+    sys.exit(2 if output.wakes else 0)
+
+
+def _home() -> Home:
+    return Home.find(None, os.environ)
+
+
+def _place(scope: Scope) -> Place:
+    return Place(scope, dict(os.environ), Path.cwd())
+
+
+def _show_changes(report: installer.Report, if_none: str) -> None:
+    for change in report.changes:
+        if report.dry_run:
+            click.echo(f"Would {change.action} {change.file}\n{change.diff}\n")
+        else:
+            click.echo(f"{change.action.removesuffix('e').capitalize()}ed {change.file}")
+    if not report.changes:
+        click.echo(if_none)
+
+
+def _finding_line(finding: "Finding") -> str:
+    mark = click.style("ok   ", fg="green") if finding.ok else click.style("FAULT", fg="red")
+    fix = f"\n      {finding.fix}" if finding.fix else ""
+    return f"{mark} {finding.subject}: {finding.text}{fix}"

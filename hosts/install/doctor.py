@@ -1,0 +1,140 @@
+"""`creche doctor`: tries what a host would run, and finds what would keep a host from it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from creche.actors.adapters import Site
+from creche.actors.home import Home
+from creche.actors.processes import open_spawner
+from creche.hosts.agents.program import scratch_folder
+from creche.hosts.client import open_connection
+from creche.hosts.config import load_settings
+from creche.hosts.install import installer
+from creche.hosts.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.install.probes import PATIENCE_S, last_reply, run_hook
+from creche.hosts.install.setup import Fault, Place, Setup
+from creche.hosts.roster import load_roster
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.record import Record
+
+
+class Finding(Record, frozen=True):
+    subject: str
+    ok: bool
+    text: str
+    fix: str | None = None
+
+
+async def examine(names: Sequence[str], user: Place, home: Home) -> list[Finding]:
+    """With no names, every host that is on PATH or has Creche in its settings."""
+    setups = installer.named(names) or installer.SETUPS
+    launcher = Launcher(home)
+    with scratch_folder() as scratch:
+        async with open_spawner(Path(scratch), grace_s=1) as spawner:
+            site = Site(str(user.project), user.env, spawner)
+            # The supervisor comes first, so that the hooks find it running.
+            findings = [await _supervisor(home, site), await _server(launcher, site)]
+            hosts: list[Finding] = []
+            for setup in setups:
+                hosts += await _host(setup, user, launcher, site, expected=bool(names))
+            if all(finding.ok and finding.fix for finding in hosts):
+                hosts = [Finding("hosts", False, "none is set up", "Run `creche install`.")]
+            return findings + hosts + await _logins(setups if names else (), home, site)
+
+
+async def _supervisor(home: Home, site: Site) -> Finding:
+    try:
+        load_settings(home)
+        with trio.move_on_after(PATIENCE_S):
+            async with open_connection(home, site.env) as connection:
+                await connection.ask(wire.Inspect())
+            return Finding("supervisor", True, "it answers")
+    except CrecheError as error:
+        return Finding("supervisor", False, "it cannot be used", str(error))
+    fix = f"See `creche status` and {home.daemon_log}."
+    return Finding("supervisor", False, "it does not answer", fix)
+
+
+async def _server(launcher: Launcher, site: Site) -> Finding:
+    server = launcher.server()
+    client = {"name": "creche-doctor", "version": "0"}
+    params = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    request = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}
+    if await last_reply(site, [server["command"], *server["args"]], [request]):
+        return Finding("MCP server", True, "it answers")
+    return Finding("MCP server", False, "it does not answer", "Run `creche mcp` to see why.")
+
+
+async def _host(
+    setup: Setup, user: Place, launcher: Launcher, site: Site, expected: bool
+) -> list[Finding]:
+    places = [user] if user.project == user.root else [user, replace(user, scope="project")]
+    try:
+        installed = [place for place in places if installer.is_installed(setup, place)]
+        faults = _extra_hooks(setup, places, installed)
+        for place in installed:
+            faults += await _installation(setup, place, launcher, site)
+    except CrecheError as error:
+        return [Finding(setup.name, False, "its settings cannot be read", str(error))]
+    if faults:
+        return [Finding(setup.name, False, f.problem, f.fix) for f in dict.fromkeys(faults)]
+    if installed:
+        return [Finding(setup.name, True, "its hooks run")]
+    if expected or setup in installer.present(user):
+        fix = f"To use it as a host, run `creche install {setup.name}`."
+        return [Finding(setup.name, not expected, "it is not set up", fix)]
+    return []
+
+
+def _extra_hooks(setup: Setup, places: list[Place], installed: list[Place]) -> list[Fault]:
+    """A hook that runs twice counts each stop twice, and its two answers compete."""
+    faults = []
+    if len(installed) > 1 and not setup.merges_equal_hooks:
+        fix = f"Run `creche uninstall {setup.name} --scope project`."
+        faults.append(Fault("it is installed twice, for the user and for the project", fix))
+    ours = {setup.hook_files(place)[0] for place in installed}
+    for file in (file for place in places for file in setup.hook_files(place)):
+        commands = installer.hook_commands(file)
+        if any(file not in ours or RELAY_NAME not in c for c in commands):
+            fix = f"Remove it from {file}, and run `creche install {setup.name}`."
+            faults.append(Fault("it has a Creche hook that `creche install` did not write", fix))
+    return faults
+
+
+async def _installation(setup: Setup, place: Place, launcher: Launcher, site: Site) -> list[Fault]:
+    again = f"Run `creche install {setup.name} --scope {place.scope}`."
+    if stale := installer.install([setup.name], place, launcher.home, dry_run=True).changes:
+        return [Fault(f"{stale[0].file} is not as this Creche would write it", again)]
+    # The settings hold just these commands, as was seen above. Any other text in a project's
+    # files could be a stranger's, and is never run.
+    for moment in setup.dialect.events:
+        said = await run_hook(site, launcher.hook(setup.name, moment))
+        if said != "{}":
+            return [Fault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
+    if not launcher.is_current():
+        return [Fault("its hooks run another copy of Creche", again)]
+    if setup not in installer.present(place):
+        fix = f"Install it, or run `creche uninstall {setup.name} --scope {place.scope}`."
+        return [Fault(f"`{setup.program}` is not on PATH", fix)]
+    return await setup.faults(place, site)
+
+
+async def _logins(only: Sequence[Setup], home: Home, site: Site) -> list[Finding]:
+    try:
+        roster = load_roster(home, load_settings(home))
+    except CrecheError:
+        return []  # The supervisor's finding has said why.
+    findings = []
+    for agent in (await roster.discover(site, force=True, timeout_s=PATIENCE_S)).agents:
+        if agent.probe_status == "not_installed":
+            continue
+        if not only or agent.name in (setup.name for setup in only):
+            problem = "it is not logged in" if agent.probe_status == "ok" else "it cannot be used"
+            text = "it can take tasks" if agent.usable else problem
+            findings.append(Finding(agent.name, agent.usable, text, agent.remedy))
+    return findings
