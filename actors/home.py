@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from creche.protocol.errors import CrecheError
+from creche.protocol.events import run_of
 
 _MAX_SOCKET_PATH_BYTES = 100
 
@@ -49,6 +50,10 @@ class Home:
         return self.path / "supervisor.lock"
 
     @property
+    def token(self) -> Path:
+        return self.path / "token"
+
+    @property
     def daemon_log(self) -> Path:
         return self.path / "daemon.log"
 
@@ -68,6 +73,9 @@ class Home:
         So a hook learns that it has nothing to do without starting or asking the daemon.
         """
         return self.path / "bound"
+
+    def log_of(self, effect_id: str) -> Path:
+        return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
 
     def run_folder(self, run_id: str) -> Path:
         return self.path / "runs" / run_id

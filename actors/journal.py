@@ -1,11 +1,12 @@
 """The store's only writer. Whatever arrives during one commit shares the next."""
 
+import contextlib
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 import trio
 
-from creche.actors.mailbox import Mailbox
+from creche.actors.mailbox import Mailbox, Promise
 from creche.actors.store import Append, Store, Write
 from creche.protocol import events as ev
 from creche.protocol.errors import CrecheError
@@ -23,6 +24,7 @@ class Journal:
         self.store = store
         self._mailbox = Mailbox[Write]()
         self._one_at_a_time = trio.CapacityLimiter(1)
+        self._offered = trio.Event()
 
     async def write(self, write: Write) -> None:
         """Returns once it is durable. Raises CrecheError if it is not."""
@@ -38,16 +40,36 @@ class Journal:
         return events
 
     async def serve(self) -> None:
-        while True:
-            batch = await self._mailbox.take()
-            try:
-                lost = await self.call(self.store.commit, [write for write, _ in batch])
-            except Exception as error:
-                for _, promise in batch:
-                    promise.fail(error)
-                continue
-            for write, promise in batch:
-                if isinstance(write, Append) and write.root_id in lost:
-                    promise.fail(Fenced())
-                else:
-                    promise.keep()
+        """Until it is closed, so that no cancellation leaves a commit unanswered."""
+        with trio.CancelScope(shield=True), contextlib.suppress(trio.EndOfChannel):
+            while True:
+                await self._commit(await self._mailbox.take())
+
+    def close(self) -> None:
+        self._mailbox.close()
+
+    async def acquire(self, root_id: str) -> bool:
+        """Whether this supervisor may now write the run and its children."""
+        return not self.store.shared or await self.call(self.store.acquire, root_id)
+
+    def next_offer(self) -> trio.Event:
+        return self._offered
+
+    def announce_offer(self) -> None:
+        self._offered.set()
+        self._offered = trio.Event()
+
+    async def _commit(self, batch: list[tuple[Write, Promise]]) -> None:
+        try:
+            lost = await self.call(self.store.commit, [write for write, _ in batch])
+        except Exception as error:
+            for _, promise in batch:
+                promise.fail(error)
+            return
+        for write, promise in batch:
+            if isinstance(write, Append) and write.root_id in lost:
+                promise.fail(Fenced())
+            else:
+                promise.keep()
+            if isinstance(write, Append) and any(not o.effect.claim for o in write.offered):
+                self.announce_offer()

@@ -55,4 +55,6 @@ class Ledger:
 
     async def history(self) -> History:
         is_new = bool(self._staged) and self._staged[0].seq == 1
-        return history_of(([] if is_new else await self._journal.events(self.run.id)) + self._staged)
+        return history_of(
+            ([] if is_new else await self._journal.events(self.run.id)) + self._staged
+        )

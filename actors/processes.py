@@ -20,6 +20,12 @@ from creche.protocol.record import Record
 GRACE_S = 3.0
 
 
+def bare_environment() -> dict[str, str]:
+    """The part of our own environment that holds no credential and suits any project."""
+    names = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONPATH", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 class Exit(Record, frozen=True):
     code: int  # Negative for a signal.
     left_running: int = 0  # Processes that outlived the first one, and were ended.

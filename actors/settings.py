@@ -22,6 +22,9 @@ class Timeouts(_Section, frozen=True):
     load: Seconds = 60  # For a process file and its imports to load.
     grace: Seconds = GRACE_S
     idle: Seconds = 600
+    ready: Seconds = 120  # For a service's `ready` to pass.
+    claim: Seconds = 1800  # For a session that holds a claim to be heard from.
+    worker_claim: Seconds = 30  # The same for a worker, which renews by itself.
 
 
 class AgentSettings(_Section, frozen=True):
@@ -39,10 +42,19 @@ class ProjectSettings(_Section, frozen=True):
     env_file: str | None = None
 
 
+class Price(_Section, frozen=True):
+    """In dollars for a million tokens."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+    cached: Annotated[float, Meta(ge=0)] | None = None
+
+
 class Settings(_Section, frozen=True):
     timeouts: Timeouts = Timeouts()
     agents: dict[str, AgentSettings] = {}
     projects: dict[str, ProjectSettings] = {}  # By folder.
+    prices: dict[str, Price] = {}  # By model, or by agent.
     notify: list[str] | None = None  # A command that gets the message as its last argument.
     use_own_environment: bool = False  # For runs that have none, as after a restart.
     worker_memory_mib: Annotated[int, Meta(gt=0)] = 2048

@@ -31,7 +31,11 @@ class Capture:
 
     @property
     def text(self) -> str:
-        gap = f"\n[{self._dropped:,} bytes are left out: see `creche logs`]\n" if self._dropped else ""
+        gap = (
+            f"\n[{self._dropped:,} bytes are left out: see `creche logs`]\n"
+            if self._dropped
+            else ""
+        )
         half = KEPT_OUTPUT_BYTES // 2
         return (self._kept[:half] + gap.encode() + self._kept[half:]).decode(errors="replace")
 
@@ -50,7 +54,9 @@ class Command:
         request, site = self._request, self._site
         cwd = os.path.join(site.cwd, request.cwd) if request.cwd else site.cwd
         try:
-            async with site.spawner.spawn(request.argv, cwd, {**site.env, **request.env}) as process:
+            async with site.spawner.spawn(
+                request.argv, cwd, {**site.env, **request.env}
+            ) as process:
                 process.stdin.close()
                 on_start()
                 async with trio.open_nursery() as nursery:

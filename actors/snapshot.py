@@ -106,7 +106,9 @@ def _mentioned(file: str, text: str, roots: Sequence[str]) -> Iterator[str]:
                 for alias in names:
                     dotted = f"{module}.{alias.name}" if module else alias.name
                     yield from _modules([above] if level else [here, *roots], dotted)
-            case ast.Call(func=ast.Attribute(attr="subprocess"), args=[ast.Constant(str(name)), *_]):
+            case ast.Call(
+                func=ast.Attribute(attr="subprocess"), args=[ast.Constant(str(name)), *_]
+            ):
                 child = split(name)[0].removesuffix(".py") + ".py"
                 for folder in (*roots, os.path.join(roots[-1], PROJECT_FOLDER)):
                     yield os.path.normpath(os.path.join(folder, child))

@@ -65,6 +65,7 @@ Write = Append | Remember
 
 class Store(ABC):
     name: str  # For messages, so it holds no password.
+    shared = False  # Whether other supervisors use it too.
 
     @abstractmethod
     def query(self, sql: str, *values: Any) -> list[Row]:
@@ -82,6 +83,9 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def acquire(self, root_id: str) -> bool:
+        return True
 
     def commit(self, writes: Sequence[Write]) -> set[str]:
         """Returns the root runs that are no longer ours, whose writes were left out."""
@@ -115,7 +119,9 @@ class Store(ABC):
     def root_of(self, run_id: str) -> str | None:
         return next((r for (r,) in self.query("SELECT root FROM runs WHERE id = ?", run_id)), None)
 
-    def summaries(self, folder: str | None, statuses: Sequence[str], limit: int) -> list[RunSummary]:
+    def summaries(
+        self, folder: str | None, statuses: Sequence[str], limit: int
+    ) -> list[RunSummary]:
         """Unfinished runs pass any filter on status, since theirs depends on their children."""
         sql, values = "SELECT summary FROM runs WHERE id = root", list[Any]()
         if folder:

@@ -107,7 +107,9 @@ class Worker:
         with contextlib.suppress(trio.BrokenResourceError):
             async for data in self._unsent:
                 more = range(self._unsent.statistics().current_buffer_used)
-                await process.stdin.send_all(data + b"".join(self._unsent.receive_nowait() for _ in more))
+                await process.stdin.send_all(
+                    data + b"".join(self._unsent.receive_nowait() for _ in more)
+                )
 
     async def _receive(self, process: Process) -> None:
         async with contextlib.aclosing(frames.lines(process.stdout)) as lines:

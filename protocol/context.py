@@ -133,7 +133,8 @@ class Context:
 
     async def service(self, program: Shell, ready: Shell | None = None) -> "Service":
         """Start a program that lives as long as the run, and return once `ready` passes."""
-        request = fx.ServiceRequest(shell_request(program), ready and shell_request(ready))
+        check = None if ready is None else shell_request(ready)
+        request = fx.ServiceRequest(shell_request(program), check)
         return Service(self, (await self._effect(request)).effect_id)
 
     def on_cleanup(self, cleanup: Callable[[], Any] | Shell) -> None:

@@ -121,6 +121,7 @@ Request = (
     | QueryRequest
 )
 Task = AgentRequest | ShellRequest
+Shared = Task | BreakpointRequest  # What a queue can hold.
 
 
 def fingerprint(request: Request) -> str:

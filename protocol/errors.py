@@ -14,7 +14,17 @@ Cause = Literal[
     "bad_answer",
     "unsupported",
 ]
-ErrorCode = Literal["invalid", "not_found", "conflict", "forbidden", "unavailable", "internal"]
+# After "moved" or "disconnected", the same request may be sent again.
+ErrorCode = Literal[
+    "invalid",
+    "not_found",
+    "conflict",
+    "forbidden",
+    "unavailable",
+    "moved",
+    "disconnected",
+    "internal",
+]
 
 
 class Failure(Record, frozen=True, omit_defaults=True):

@@ -100,6 +100,18 @@ class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
     reason: str
 
 
+class EffectClaimed(_Event, frozen=True, tag="effect_claimed"):
+    effect_id: str
+    session_id: str  # Or a worker's name.
+    by_worker: bool = False
+
+
+class ClaimReleased(_Event, frozen=True, tag="claim_released"):
+    effect_id: str
+    session_id: str
+    reason: str
+
+
 class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
     effect_id: str
     cost: Cost
@@ -192,6 +204,7 @@ class RunCancelled(_Event, frozen=True, tag="run_cancelled"):
     reason: str
 
 
+Final = RunCompleted | RunFailed | RunCancelled
 Outcome = EffectResolved | EffectFailed | EffectCancelled
 Event = (
     RunStarted
@@ -200,6 +213,8 @@ Event = (
     | DispatchStarted
     | AttemptFailed
     | EffectRerouted
+    | EffectClaimed
+    | ClaimReleased
     | CostRecorded
     | Outcome
     | Logged
@@ -210,9 +225,7 @@ Event = (
     | RunResumed
     | RunReloaded
     | RunEnding
-    | RunCompleted
-    | RunFailed
-    | RunCancelled
+    | Final
 )
 
 decode_event = msgspec.json.Decoder(Event).decode

@@ -32,6 +32,15 @@ def work(family: Family, effects: Sequence[Effect], news: Sequence[News], manner
     return _join(head, titles, pointer)
 
 
+def shared_work(effect: Effect, manners: Manners) -> str:
+    tool = manners.tool_prefix
+    head = f"{MARK} You have claimed this from the shared queue. It belongs to another session."
+    tail = f"To hand it back, call {tool}task_cancel with its effectId."
+    if len(whole := _join(head, _task(effect, manners), tail)) <= manners.max_reason_chars:
+        return whole
+    return _join(head, f"{effect.id}: {effect.title}", f"Call {tool}run_next to read it.")
+
+
 def keep_waiting(family: Family, manners: Manners) -> str:
     return (
         f"{MARK} {_name(family)} is still working in the background: "
@@ -171,7 +180,7 @@ def _question(effect: Effect, manners: Manners) -> str:
             "their own, or to open `creche ui`, and end your turn."
         )
         return "\n".join([*lines, how])
-    how = "Ask the person, unless you just have, and wait for their answer. Do not answer it yourself."
+    how = "Ask the person, unless you just have, and wait for their answer. Do not answer for them."
     return "\n".join([*lines, how, _post_call(effect, manners)])
 
 

@@ -29,10 +29,10 @@ class LiveProcess:
 
     def __init__(self, function: Process, start: ev.RunStarted, name_child: Namer) -> None:
         """Raises CrecheError if the function or the inputs will not do."""
-        inputs = convert_inputs(function, start.inputs)
+        self._function = function
+        self._inputs = convert_inputs(function, start.inputs)
         self._driver = Driver()
         self._ctx = Context(self._driver, start, name_child)
-        self._begin = lambda: self._driver.start(_call(function, inputs, self._ctx))
 
     def replay(self, history: History) -> Turn:
         """Gives the commands that the journal lacks, or Stuck if the code has strayed from it."""
@@ -42,7 +42,7 @@ class LiveProcess:
                 break
             opened = self._driver.open.get(entry.asked.place)
             if opened is None or fingerprint(opened.ask.request) != entry.asked.fingerprint:
-                return Turn([Stuck(_divergence(opened and opened.ask, entry.asked))])
+                return Turn([Stuck(_divergence(opened.ask if opened else None, entry.asked))])
             if entry.outcome:
                 self._driver.deliver(entry.asked.place, entry.outcome)
         return Turn(self._news(history.entries))
@@ -66,14 +66,17 @@ class LiveProcess:
             self._driver.deliver(place, outcome)
         return Turn(self._driver.take_commands())
 
-    def function(self, key: str | int) -> Callable[..., Any]:
+    def function(self, key: str | int) -> Callable[..., Any] | None:
         """The function of the step or child run at a place, or of the cleanup in a slot."""
-        found = self._driver.open[key].call if isinstance(key, str) else self._ctx._cleanups[key]
-        assert callable(found)
-        return found
+        if isinstance(key, str):
+            return self._driver.open[key].call if key in self._driver.open else None
+        return next(filter(callable, self._ctx._cleanups[key : key + 1]), None)
 
     def close(self) -> None:
         self._driver.close()
+
+    def _begin(self) -> None:
+        self._driver.start(_call(self._function, self._inputs, self._ctx))
 
     def _fits(self, entry: Entry) -> bool:
         opened = self._driver.open.get(entry.asked.place)

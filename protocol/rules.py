@@ -13,10 +13,11 @@ from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.driver import Ask
 from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.history import History
 from creche.protocol.state import Effect, RunState
 from creche.protocol.tasks import Answer, ShellResult
 from creche.protocol.values import Schema, mismatch, plain, shorten
-from creche.protocol.wire import Post
+from creche.protocol.wire import Caller, CancelEffect, Post, Report
 
 RUN_ID_LENGTH = 12
 
@@ -123,8 +124,54 @@ def posted(effect: Effect, post: Post) -> ev.Outcome:
     return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
 
 
-def repeats(post: Post, asked: ev.EffectRequested, outcome: ev.Outcome) -> bool:
+def require_right_to_cancel(effect: Effect, caller: Caller) -> None:
+    """A process may catch a cancellation, so a model could use one to slip past a person."""
+    is_for_person = (
+        isinstance(effect.request, fx.BreakpointRequest) and effect.request.by == "person"
+    )
+    if is_for_person and not caller.is_person:
+        raise CrecheError(
+            f"Only a person can answer or cancel {effect.id}. Pause or cancel the run instead.",
+            "forbidden",
+        )
+
+
+def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:
+    settled = [entry.asked for entry in history.entries if entry.outcome]
+    dropped = [f'"{asked.title}"' for asked in settled if asked.effect_id not in kept]
+    text = f"Kept {len(settled) - len(dropped)} of {len(settled)} results."
+    if dropped:
+        text += f" After the first change: {shorten(', '.join(dropped), 500)}."
+    return text + (
+        f" {spares} of those are reused if they are asked for unchanged." if spares else ""
+    )
+
+
+def reported(effect: Effect, report: Report) -> list[ev.Event]:
+    """The events that a worker's report gives."""
+    member = report.caller.session_id
+    spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
+    outcome: ev.Outcome
+    if report.error:
+        outcome = ev.EffectFailed(effect.id, report.error, "worker", member)
+    else:
+        outcome = posted(effect, Post(effect.id, report.value, caller=report.caller))
+        outcome = replace(
+            outcome, adapter=report.adapter, model=report.model, seconds=report.seconds
+        )
+    return [outcome] if report.cost == Cost() else [spent, outcome]
+
+
+def repeats(
+    post: Post | Report | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
+) -> bool:
     """Whether `post` says again what settled the effect, as after a lost reply."""
+    if isinstance(post, CancelEffect):
+        return isinstance(outcome, ev.EffectCancelled)
+    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.caller.session_id:
+        return False
+    if isinstance(post, Report):
+        return getattr(outcome, "channel", None) == "worker"
     effect = Effect(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
     with contextlib.suppress(CrecheError):
         again = judged(effect, posted(effect, post))

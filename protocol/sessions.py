@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from creche.protocol.parties import Host, Manners
 from creche.protocol.record import Record
 from creche.protocol.views import PendingEffect
@@ -49,6 +51,17 @@ class Session(Record, frozen=True):
     interrupted: bool = False
     let_go: bool = False  # Its last stop was allowed with the run unfinished.
     told: frozenset[str] = frozenset()  # The things that are said only once.
+    queues: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    claims: bool = False  # It may hold shared work.
+    ended: bool = False
+
+    @property
+    def engaged(self) -> bool:
+        return bool(self.run_id or self.queues or self.claims)
+
+    def released(self) -> "Session":
+        return replace(self, run_id=None, told=frozenset(), interrupted=False, let_go=False)
 
 
 class Streak(Record, frozen=True):

@@ -39,6 +39,7 @@ class Effect(Record, frozen=True):
     failures: int = 0
     last_attempt: ev.AttemptFailed | None = None
     cost: Cost = Cost()
+    claim: ev.EffectClaimed | None = None
 
     @property
     def may_retry(self) -> bool:
@@ -50,6 +51,8 @@ class Effect(Record, frozen=True):
         if isinstance(self.request, SleepRequest):
             return self.since + self.request.seconds
         if isinstance(self.request, Task) and self.route != "external" and self.request.timeout:
+            if self.route == "queue":  # Its time runs from the claim, as a dispatch's does.
+                return self.claim.at + self.request.timeout if self.claim else None
             return self.since + self.request.timeout
         return None
 
@@ -118,9 +121,13 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.AttemptFailed():
             failures = run.pending[event.effect_id].failures + 1
             again = {"failures": failures, "last_attempt": event, "since": event.at}
-            return _amend(run, event.effect_id, launched=False, **again)
+            return _amend(run, event.effect_id, launched=False, claim=None, **again)
         case ev.EffectRerouted():
             return _amend(run, event.effect_id, route="host", launched=False, since=event.at)
+        case ev.EffectClaimed():
+            return _amend(run, event.effect_id, claim=event)
+        case ev.ClaimReleased():
+            return _amend(run, event.effect_id, claim=None)
         case ev.CostRecorded():
             return _charge(run, event)
         case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():

@@ -8,7 +8,7 @@ from creche.protocol import prompts
 from creche.protocol.family import Family
 from creche.protocol.record import Record
 from creche.protocol.sessions import Alert, Session, Signal, Streak, Verdict
-from creche.protocol.state import News
+from creche.protocol.state import Effect, News
 from creche.protocol.views import pending_effect
 
 IDLE_BLOCKS = 5
@@ -26,7 +26,7 @@ def decide(
 ) -> Decision | None:
     """None means hold: ask again when the run changes, or when holding is no longer allowed."""
     if family.head.finished:
-        released = replace(session, run_id=None, told=frozenset(), interrupted=False, let_go=False)
+        released = session.released()
         if session.interrupted or not stop.manners.supports_block or _capped(streak, stop):
             return Decision(Verdict(message=prompts.status(family)), released)
         return Decision(Verdict(prompts.report(family)), released)
@@ -47,6 +47,22 @@ def decide(
         if not unasked:
             return _allow(session, prompts.status(family))
     return _block(session, _counted(streak, family, stop), family, stop, unasked)
+
+
+def decide_shared(session: Session, streak: Streak, claimed: Effect, stop: Signal) -> Decision:
+    """For a session that holds a claim. With no `reason`, it is let go and loses the claim."""
+    topic = f"asked {claimed.id}"
+    same = streak.progress == topic
+    afresh = stop.first_stop or (not same and stop.manners.cap_resets_on_work)
+    if same and streak.idle >= IDLE_BLOCKS:
+        message = f"Creche: this session left its queues, as it did not report {claimed.id}."
+        return Decision(Verdict(message=message), replace(session, queues=()))
+    if not afresh and _capped(streak, stop):
+        message = f'Creche: {stop.host.label} allows no more blocks. Say "continue" for more work.'
+        return Decision(Verdict(message=message), session)
+    counted = Streak(topic, streak.idle * same + 1, (0 if afresh else streak.blocks) + 1)
+    reason = prompts.shared_work(claimed, stop.manners)
+    return Decision(Verdict(reason, pending_effects=(pending_effect(claimed),)), session, counted)
 
 
 def _block(
@@ -126,5 +142,6 @@ def alert(session: Session | None, family: Family) -> Alert | None:
         return Alert(family.head.id, message) if urgent else None
     if session.interrupted or family.paused:
         return Alert(family.head.id, message, session)
-    wake = f"{prompts.MARK} Run {family.head.id} can go on: call {session.manners.tool_prefix}run_next."
+    tool = f"{session.manners.tool_prefix}run_next"
+    wake = f"{prompts.MARK} Run {family.head.id} can go on: call {tool}."
     return Alert(family.head.id, message, session, wake)

@@ -21,7 +21,7 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     kind: str
     title: str
     status: NodeStatus
-    by: str  # An adapter's name, "host", "person", "queue" or "creche".
+    by: str  # An adapter's name, a member's, "host", "person", "queue" or "creche".
     started_at: float
     ended_at: float | None = None
     cost: Cost = Cost()
@@ -54,6 +54,10 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                 nodes[key].status, nodes[key].result = "waiting", event.error.message
             case ev.EffectRerouted(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "host"
+            case ev.EffectClaimed(effect_id=key):
+                nodes[key].status, nodes[key].by = "running", event.session_id
+            case ev.ClaimReleased(effect_id=key):
+                nodes[key].status, nodes[key].by = "waiting", "queue"
             case ev.CostRecorded(effect_id=key):
                 nodes[key].cost += event.cost
             case ev.EffectResolved(effect_id=key):

@@ -22,6 +22,7 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
     options: list[str] = []
     by: str | None = None
     queue: str | None = None
+    claimed_by: str | None = None
     last_error: str | None = None
 
 
@@ -36,6 +37,7 @@ class RunView(Record, frozen=True):
     subprocess_support: str | None = None
     waiting_for: tuple[str, ...] = ()  # Why the run is not finished, and what to do about it.
     instructions: str | None = None  # For a host: the same, in words for its model.
+    notice: str | None = None  # What a reload or a fork kept.
 
 
 class RunSummary(Record, frozen=True):
@@ -68,6 +70,7 @@ def pending_effect(effect: Effect) -> PendingEffect:
         request.kind,
         effect.title,
         queue=request.queue,
+        claimed_by=effect.claim.session_id if effect.claim else None,
         last_error=effect.last_attempt.error.message if effect.last_attempt else None,
         **details,
     )
@@ -76,8 +79,9 @@ def pending_effect(effect: Effect) -> PendingEffect:
 def view_of(family: Family, *, person: bool) -> RunView:
     """`person` says whether the caller may answer what a model may not."""
     head = family.head
-    open_to = ("host", "person") if person else ("host",)
-    effects = [] if family.paused else [e for e in family.effects if e.route in open_to]
+    questions = (e for e in family.effects if isinstance(e.request, BreakpointRequest))
+    effects = [e for e in family.effects if e.route == "host"]
+    effects += [e for e in questions if e.route != "host"] if person else []
     ending = head.ending if head.finished else None
     return RunView(
         head.id,
@@ -85,7 +89,7 @@ def view_of(family: Family, *, person: bool) -> RunView:
         ending.output if ending else None,
         ending.error if ending else None,
         family.cost,
-        tuple(map(pending_effect, effects)),
+        () if family.paused else tuple(map(pending_effect, effects)),
         head.process,
         head.start.subprocess_support,
         tuple(waiting_for(family)),
@@ -130,6 +134,8 @@ def waiting_for(family: Family) -> list[str]:
 def _awaited(effect: Effect) -> str:
     what = f'"{effect.title}"'
     match effect.route, effect.request:
+        case "queue", _ if effect.claim:
+            return f"{effect.claim.session_id}, which has claimed {what} ({effect.id})."
         case "queue", _:
             return f"A member of the shared queue, to take {what} ({effect.id})."
         case _, BreakpointRequest():

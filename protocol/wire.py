@@ -4,15 +4,18 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
-from creche.protocol.cost import Budget
-from creche.protocol.errors import ErrorCode
+from creche.protocol.cost import Budget, Cost
+from creche.protocol.effects import Task, Text
+from creche.protocol.errors import ErrorCode, Failure
 from creche.protocol.events import Channel
 from creche.protocol.family import Status
 from creche.protocol.parties import Host, Manners
 from creche.protocol.record import Record
 from creche.protocol.sessions import Signal
+from creche.protocol.views import PendingEffect, RunSummary
 
 VERSION = 1
+RELEASE = "0.1.0"
 
 
 class Caller(Record, frozen=True, omit_defaults=True):
@@ -97,6 +100,7 @@ class Resume(_Request, frozen=True, tag="resume"):
 class Fork(_Request, frozen=True, tag="fork"):
     run_id: str
     keep_unchanged: bool = False
+    budget: Budget | None = None  # The same as before, by default.
 
 
 class Cancel(_Request, frozen=True, tag="cancel"):
@@ -104,7 +108,49 @@ class Cancel(_Request, frozen=True, tag="cancel"):
     reason: str = ""
 
 
+class Join(_Request, frozen=True, tag="join"):
+    queue: Text
+    leave: bool = False
+
+
+class Claim(_Request, frozen=True, tag="claim"):
+    effect_id: str
+
+
 # These answer with what their docstrings say.
+
+
+class Tasks(_Request, frozen=True, tag="tasks"):
+    """A TaskList."""
+
+    queues: tuple[str, ...] = ()  # Those that the caller has joined, by default, or else all.
+
+
+class Take(_Request, frozen=True, tag="take"):
+    """For a worker: an Assignment, or null if there was none within `wait_s`."""
+
+    queues: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    adapter: str = ""
+    capabilities: tuple[str, ...] = ()
+    wait_s: Annotated[float, Meta(ge=0)] = 0
+
+
+class Renew(_Request, frozen=True, tag="renew"):
+    """Null, if the caller still holds the claim."""
+
+    effect_id: str
+
+
+class Report(_Request, frozen=True, tag="report"):
+    """Null. A worker's post, which says more than a session's can."""
+
+    effect_id: str
+    value: Any = None
+    error: Failure | None = None
+    adapter: str | None = None
+    model: str | None = None
+    cost: Cost = Cost()
+    seconds: float = 0
 
 
 class Tree(_Request, frozen=True, tag="tree"):
@@ -156,11 +202,15 @@ class Shutdown(_Request, frozen=True, tag="shutdown"):
 
 
 class Events(_Request, frozen=True, tag="events"):
-    """The events after `after`. With `follow`, until the run ends."""
+    """Lists of the events after `after`. With `follow`, until the run ends."""
 
     run_id: str
     after: Annotated[int, Meta(ge=0)] = 0
     follow: bool = False
+
+
+class Changes(_Request, frozen=True, tag="changes"):
+    """Lists of Change: every unfinished run at first, and then those that have changed."""
 
 
 class Logs(_Request, frozen=True, tag="logs"):
@@ -182,6 +232,12 @@ Question = (
     | Resume
     | Fork
     | Cancel
+    | Join
+    | Claim
+    | Tasks
+    | Take
+    | Renew
+    | Report
     | Tree
     | Runs
     | Prune
@@ -191,7 +247,24 @@ Question = (
     | Inspect
     | Shutdown
 )
-Subscription = Events | Logs
+Subscription = Events | Changes | Logs
+
+
+class Change(Record, frozen=True):
+    run: RunSummary
+    questions: tuple[PendingEffect, ...]
+    waiting_for: tuple[str, ...]
+
+
+class TaskList(Record, frozen=True):
+    pending_effects: tuple[PendingEffect, ...] = ()  # Of the caller's own run.
+    shared: tuple[PendingEffect, ...] = ()
+
+
+class Assignment(Record, frozen=True):
+    effect_id: str
+    request: Task
+    lease_s: float  # The claim lapses unless it is renewed so often.
 
 
 class LogChunk(Record, frozen=True):

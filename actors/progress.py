@@ -1,0 +1,197 @@
+"""Moves one run on: what the process asks for becomes events, and events become jobs."""
+
+from collections.abc import Hashable, Iterable
+from functools import partial
+
+from creche.actors.jobs import Job, Jobs
+from creche.actors.ledger import Ledger
+from creche.actors.performer import Performer
+from creche.actors.stepper import Stepper
+from creche.protocol import effects as fx
+from creche.protocol import events as ev
+from creche.protocol import rules
+from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
+from creche.protocol.state import Effect, RunState, final_event
+
+_CLEANUP = "cleanup"
+
+
+class Progress:
+    def __init__(self, ledger: Ledger, stepper: Stepper, jobs: Jobs, performer: Performer) -> None:
+        self.ledger = ledger
+        self.stepper = stepper
+        self.jobs = jobs
+        self._performer = performer
+        self._cleaning = False  # The next cleanup's start is journaled.
+
+    @property
+    def run(self) -> RunState:
+        return self.ledger.run
+
+    def stage(self, *events: ev.Event, key: str | None = None) -> None:
+        for event in events:
+            if isinstance(event, ev.Outcome):
+                effect = self.run.pending[event.effect_id]
+                event = self.ledger.stage(rules.judged(effect, event, key))
+                if isinstance(event, ev.Outcome):
+                    self.stepper.undelivered.append((effect.place, event))
+            elif not (isinstance(event, ev.RunPaused) and (self.run.paused or self.run.ending)):
+                self.ledger.stage(event)
+
+    def obey(self, commands: Iterable[Command]) -> None:
+        """A replay repeats commands that the journal has, so each is checked against it."""
+        places: dict[str, Effect] = {}
+        for command in commands:
+            match command:
+                case Ask():
+                    self.stage(*rules.requested(self.run, command))
+                case Withdraw(place=place):
+                    if place not in places:
+                        places = {effect.place: effect for effect in self.run.pending.values()}
+                    if place in places:
+                        self.cancel(places[place], "the process no longer needs it", True)
+                case Log() if command.number >= self.run.logged:
+                    self.stage(ev.Logged(command.text))
+                case ev.CleanupRegistered(slot=int(slot)) if slot >= self.run.registered:
+                    self.stage(command)
+                case ev.RunEnding():
+                    self.stage(command)
+                case Stuck():
+                    self.forget_process()
+                    self.stage(ev.RunPaused(command.reason))
+
+    def cancel(self, effect: Effect, reason: str, withdrawn: bool = False) -> Job | None:
+        """Returns the job that must end before the cancellation is journaled."""
+        verdict = ev.EffectCancelled(effect.id, reason, withdrawn)
+        job = self.jobs.running.get(effect.id)
+        if effect.child_run_id and not job:
+            job = self._start(effect)
+        if not job or _is_timer(effect):
+            self.jobs.drop(effect.id)
+            self.stage(verdict)
+            return None
+        job.verdict = job.verdict or verdict
+        job.scope.cancel()
+        return job
+
+    def forget_process(self) -> None:
+        self._drop_steps()
+        self.stepper.drop()
+
+    def harvest(self) -> bool:
+        """Stage what jobs have found. True if some of it was paid for."""
+        paid = False
+        for job in self.jobs.harvest():
+            effect = self.run.pending.get(job.key)
+            if job.key == _CLEANUP:
+                self._cleaning = False
+            elif not effect or job.stamp != _stamp(effect):
+                continue
+            paid |= bool(effect and effect.launched)
+            self.stage(*job.events)
+            if job.verdict and job.key in self.run.pending:
+                self.stage(job.verdict)
+            if job.lost and self.stepper.process:
+                self._drop_steps()
+                self._react(self.stepper.mourn(job.lost))
+        if failure := self._performer.services.take_failure(self.run.services):
+            self.stage(ev.RunPaused(failure))
+        return paid
+
+    async def think(self) -> None:
+        """Let the process react, until it waits on something outside."""
+        while True:
+            if self.stepper.outdated:
+                self.forget_process()
+            if self.run.paused or (self.run.ending and not self._cleanup_needs_process()):
+                return
+            had_process = self.stepper.process
+            commands = await self.stepper.step()
+            if had_process and not self.stepper.process:
+                self._drop_steps()
+            if commands is None:
+                return
+            self._react(commands)
+
+    def wind_down(self) -> None:
+        """Stage the next part of an ending run's end."""
+        if not self.run.ending or self.run.finished:
+            return
+        for effect in list(self.run.pending.values()):
+            self.cancel(effect, "the run ended", withdrawn=True)
+        if self.run.pending or self._cleaning:
+            return
+        if self.run.cleanups:
+            if self.stepper.env is not None:
+                self._cleaning = True
+                self.stage(ev.CleanupStarted(self.run.cleanups[-1].title))
+        elif self._performer.services.keep_only(()):
+            self.stage(final_event(self.run.ending))
+
+    def start_jobs(self) -> None:
+        """Call it with nothing staged: no job starts for what is not committed."""
+        run, running, services = self.run, self.jobs.running, self._performer.services
+        for key, job in list(running.items()):
+            if key != _CLEANUP and (
+                key not in run.pending or job.stamp != _stamp(run.pending[key])
+            ):
+                self.jobs.drop(key)
+        if self._cleaning and _CLEANUP not in running:
+            self.jobs.start(
+                _CLEANUP, None, partial(self._performer.clean, run, self.stepper.process)
+            )
+        if run.ending or run.paused:
+            return
+        able = self.stepper.process is not None and self.stepper.env is not None
+        services.keep_only(run.services.keys() | run.pending.keys())
+        for effect_id, request in run.services.items() if able else ():
+            if not any(e.request == fx.StopRequest(effect_id) for e in run.pending.values()):
+                services.start(effect_id, request, self._performer.site(run))
+        threads: set[str | None] = set()
+        for effect in run.pending.values():
+            thread = getattr(effect.request, "thread", None)
+            its_turn = not (thread and thread in threads)
+            threads.add(thread)
+            if effect.id not in running and (
+                _is_timer(effect) or (able and its_turn and effect.route == "external")
+            ):
+                self._start(effect)
+
+    def _start(self, effect: Effect) -> Job:
+        performer, process = self._performer, self.stepper.process
+        if _is_timer(effect):
+            work = partial(performer.wait_out, effect)
+        elif isinstance(effect.request, fx.Task):
+            work = partial(performer.dispatch, self.run, effect)
+        elif effect.child_run_id:
+            work = partial(performer.child, self.run, effect, process)
+        else:
+            assert process
+            work = partial(performer.chore, self.run, effect, process)
+        return self.jobs.start(effect.id, _stamp(effect), work)
+
+    def _react(self, commands: list[Command]) -> None:
+        if not self.run.ending:
+            self.obey(commands)
+        elif commands and isinstance(commands[-1], Stuck):
+            self.stepper.given_up = True
+
+    def _cleanup_needs_process(self) -> bool:
+        callbacks = any(not (c.shell or c.worktree) for c in self.run.cleanups)
+        return callbacks and not self.stepper.process and self.stepper.env is not None
+
+    def _drop_steps(self) -> None:
+        """They ran in a process that has gone, and run again in the next."""
+        for effect in list(self.run.pending.values()):
+            job = self.jobs.running.get(effect.id)
+            if job and isinstance(effect.request, fx.StepRequest):
+                self.jobs.drop(effect.id)
+                self.stage(*filter(None, [job.verdict]))
+
+
+def _is_timer(effect: Effect) -> bool:
+    return effect.due is not None or effect.claim is not None
+
+
+def _stamp(effect: Effect) -> Hashable:
+    return effect.failures, effect.route, effect.claim

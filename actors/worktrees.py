@@ -1,0 +1,99 @@
+"""Git worktrees that belong to a run. Each action may be repeated after a crash."""
+
+from pathlib import Path
+
+import trio
+
+from creche.actors.adapters import Site
+from creche.actors.home import Home
+from creche.actors.shell import Command
+from creche.protocol.effects import ShellRequest
+from creche.protocol.errors import TaskFailed
+from creche.protocol.events import run_of
+from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.values import shorten
+
+# $1 is the worktree. `capture` reads a folder through a private index, so that nobody's staging
+# area changes, and the person's hooks are not run on a copy.
+_PRELUDE = """
+set -eu
+unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
+git() { command git -c core.hooksPath=/dev/null -c user.name=Creche -c user.email=creche@localhost "$@"; }
+capture() {
+    index=$(git rev-parse --git-path index)
+    rm -f "$1.index" "$1.index.lock"
+    if [ -f "$index" ]; then cp -p "$index" "$1.index"; fi
+    (export GIT_INDEX_FILE="$1.index"; git add --all :/ >&2 && git write-tree)
+}
+keep_patch() (
+    cd "$1"
+    tree=$(capture "$1")
+    git diff-tree -p --binary "$(cat "$1.base")" "$tree" > "$1.patch.new"
+    mv "$1.patch.new" "$1.patch"
+)
+"""
+_CREATE = """
+git rev-parse --show-toplevel > /dev/null
+tree=$(capture "$1")
+head=$(git rev-parse --quiet --verify HEAD || true)
+git commit-tree --no-gpg-sign ${head:+-p "$head"} -m "The workspace as it was" "$tree" > "$1.base"
+rm -rf "$1"
+git worktree add --quiet --force --detach "$1" "$(cat "$1.base")" >&2
+folder=$1/$(git rev-parse --show-prefix)
+mkdir -p "$folder"
+printf %s "${folder%/}"
+"""
+_APPLY = """
+keep_patch "$1"
+cd "$(git rev-parse --show-toplevel)"
+[ -s "$1.patch" ] || exit 0
+if [ -e "$1.applying" ] && git apply --reverse --check "$1.patch" 2> /dev/null; then exit 0; fi
+git apply --check --whitespace=nowarn "$1.patch"
+: > "$1.applying"
+git apply --whitespace=nowarn "$1.patch"
+"""
+_REMOVE = """
+[ -e "$1/.git" ] || exit 0
+keep_patch "$1"
+git worktree remove --force --force "$1"
+rm -f "$1.index" "$1.base" "$1.applying"
+"""
+
+
+class Worktrees:
+    """Its methods raise TaskFailed."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._one_at_a_time = trio.Lock()  # Git trips over a worktree that is half made.
+
+    async def create(self, worktree: str, site: Site) -> str:
+        self._path(worktree).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return await self._git(_CREATE, worktree, site, "A worktree needs a git repository.")
+
+    async def patch(self, worktree: str, site: Site) -> str:
+        await self._git('keep_patch "$1"', worktree, site, "Cannot read the worktree.")
+        with self._path(worktree).with_suffix(".patch").open("rb") as file:
+            return shorten(
+                file.read(MAX_VALUE_BYTES).decode(errors="replace"), MAX_VALUE_BYTES // 8
+            )
+
+    async def apply(self, worktree: str, site: Site) -> None:
+        kept = self._path(worktree).with_suffix(".patch")
+        problem = f"The patch does not apply, so no file was changed. It is kept as {kept}."
+        with trio.CancelScope(shield=True):  # Half a patch would be worse than all of it.
+            await self._git(_APPLY, worktree, site, problem)
+
+    async def remove(self, worktree: str, site: Site) -> None:
+        await self._git(_REMOVE, worktree, site, f"Cannot remove {self._path(worktree)}.")
+
+    def _path(self, worktree: str) -> Path:
+        return self._home.run_folder(run_of(worktree)) / worktree
+
+    async def _git(self, script: str, worktree: str, site: Site, problem: str) -> str:
+        argv = ["/bin/sh", "-c", _PRELUDE + script, "sh", str(self._path(worktree))]
+        async with self._one_at_a_time:
+            result = await Command(ShellRequest(argv), site).run()
+        if not result.ok:
+            raise TaskFailed(f"{problem} Git said: {shorten(result.stderr.strip(), 2000)}")
+        return result.stdout
