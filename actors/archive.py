@@ -108,7 +108,8 @@ class Archive:
     async def logs(self, request: wire.Logs, emit: Emit) -> None:
         journal, effect_id, offset = self.facilities.journal, request.effect_id, request.offset
         path = self.facilities.home.log_of(effect_id)
-        if not (path.exists() or await journal.call(journal.store.events_about, effect_id)):
+        asked = await journal.call(journal.store.events_about, effect_id)
+        if not (asked or path.exists()):
             raise no_effect(effect_id)
         while True:
             run = self.facilities.board.live.get(ev.run_of(effect_id))

@@ -113,7 +113,7 @@ class Control:
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
         reason = shorten(request.reason.strip(), 2000).rstrip(".") or "it was asked to"
-        await self.runs.tell_family(family, orders.Halt(f"{reason}."))
+        await self.runs.tell_family(family, orders.Halt(f"{reason}.", request.interrupt))
 
     async def cancel(self, request: wire.Cancel, family: Family) -> None:
         if family.status != "cancelled":

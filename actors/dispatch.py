@@ -138,7 +138,7 @@ class Dispatcher:
             needs = f" that has {', '.join(request.needs)}" if request.needs else ""
             raise AgentError(
                 "not_authenticated" if any(a.installed for a in agents) else "not_installed",
-                f"No agent{needs} is installed and logged in. `creche agents` says what each needs.",
+                f"No agent{needs} is installed and logged in. `creche agents` says what to do.",
             )
         return min(able, key=lambda agent: agent.name == host).name
 

@@ -1,5 +1,7 @@
 """The folder where Creche keeps its state."""
 
+import contextlib
+import fcntl
 import hashlib
 import os
 from collections.abc import Mapping
@@ -73,6 +75,14 @@ class Home:
         So a hook learns that it has nothing to do without starting or asking the daemon.
         """
         return self.path / "bound"
+
+    def is_locked_by(self, pid: str) -> bool:
+        with contextlib.suppress(FileNotFoundError), self.lock.open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return lock.read() == pid
+        return False
 
     def log_of(self, effect_id: str) -> Path:
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"

@@ -16,7 +16,8 @@ class Job:
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     done: trio.Event = field(default_factory=trio.Event)
     events: list[ev.Event] = field(default_factory=list)
-    verdict: ev.EffectCancelled | None = None  # Stands if it is stopped before it has an outcome.
+    # Stands if it is stopped before it has an outcome.
+    verdict: ev.EffectCancelled | ev.AttemptFailed | None = None
     lost: ProcessLost | None = None
 
 

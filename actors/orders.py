@@ -18,6 +18,7 @@ class Launching(_Order, frozen=True):
 
 class Halt(_Order, frozen=True):
     reason: str
+    interrupt: bool = False  # End the running dispatches, too.
 
 
 class Proceed(_Order, frozen=True):

@@ -11,6 +11,7 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import rules
 from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
+from creche.protocol.errors import Failure
 from creche.protocol.state import Effect, RunState, final_event
 
 _CLEANUP = "cleanup"
@@ -70,9 +71,16 @@ class Progress:
             self.jobs.drop(effect.id)
             self.stage(verdict)
             return None
-        job.verdict = job.verdict or verdict
+        if not isinstance(job.verdict, ev.EffectCancelled):
+            job.verdict = verdict
         job.scope.cancel()
         return job
+
+    def interrupt(self) -> None:
+        for effect in self.run.pending.values():
+            if effect.launched and (job := self.jobs.running.get(effect.id)) and not job.verdict:
+                job.verdict = ev.AttemptFailed(effect.id, Failure("interrupted", "it was stopped"))
+                job.scope.cancel()
 
     def forget_process(self) -> None:
         self._drop_steps()

@@ -129,6 +129,8 @@ class Run:
                 return True
             case orders.Halt():
                 stage(ev.RunPaused(order.reason))
+                if order.interrupt:
+                    self._progress.interrupt()
             case orders.Proceed():
                 stage(*[ev.RunResumed()] * bool(run.paused))
             case orders.End():

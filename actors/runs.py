@@ -67,6 +67,9 @@ class Runs:
         """Bring back one family, given parents first. Raises CrecheError if it is unreadable."""
         ledgers = [await self._recovered(run_id) for run_id in run_ids]
         for ledger in ledgers:
+            with contextlib.suppress(CrecheError):  # Its actor tries again, and reports it.
+                await ledger.commit()
+        for ledger in ledgers:
             self._board.publish(ledger.committed)
             self._spawn(ledger)
 

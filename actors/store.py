@@ -1,5 +1,6 @@
 """Where journals are kept: the SQL that every database shares. Each method blocks."""
 
+import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -41,7 +42,6 @@ MIGRATIONS: list[list[str]] = [
     ],
 ]
 FORMAT = len(MIGRATIONS)
-TABLES = ("runs", "events", "sessions", "offers")
 
 
 class Append(Record, frozen=True):
@@ -156,6 +156,19 @@ class Store(ABC):
     def claims(self, member: str) -> list[Offer]:
         sql = "SELECT body FROM offers WHERE claimant = ? ORDER BY since, number"
         return self._read(decode_offer, self.query(sql, member))
+
+    def copy_into(self, target: "Store") -> int:
+        """All or nothing. Returns how many runs `target` lacked."""
+        with target.transaction():
+            there = {run_id for (run_id,) in target.query("SELECT id FROM runs")}
+            fresh = [row for row in self.query("SELECT * FROM runs") if row[0] not in there]
+            offers = [r for r in self.query("SELECT * FROM offers") if ev.run_of(r[0]) not in there]
+            journals = (self.query("SELECT * FROM events WHERE run = ?", row[0]) for row in fresh)
+            others = [("runs", fresh), ("offers", offers), ("sessions", self.query("SELECT * FROM sessions"))]
+            for table, rows in itertools.chain(others, (("events", rows) for rows in journals)):
+                if rows:
+                    target.each(f"INSERT INTO {table} VALUES ({marks(rows[0])}) ON CONFLICT DO NOTHING", rows)
+        return len(fresh)
 
     def damaged(self, detail: str) -> CrecheError:
         return CrecheError(

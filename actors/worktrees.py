@@ -18,7 +18,9 @@ from creche.protocol.values import shorten
 _PRELUDE = """
 set -eu
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
-git() { command git -c core.hooksPath=/dev/null -c user.name=Creche -c user.email=creche@localhost "$@"; }
+git() {
+    command git -c core.hooksPath=/dev/null -c user.name=Creche -c user.email=creche@localhost "$@"
+}
 capture() {
     index=$(git rev-parse --git-path index)
     rm -f "$1.index" "$1.index.lock"

@@ -1,1 +1,53 @@
-"""Creche holds coding agents to a workflow written in Python."""
+"""Creche holds coding agents to a workflow written in Python.
+
+The names here are the whole public API. They are imported on first use, so that a process file
+loads none of the supervisor.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from creche._embed import connect, open_supervisor
+    from creche._handles import RunHandle, Supervisor
+    from creche.hosts.discovery import discover_external_agents
+    from creche.protocol.context import Context, Service, Worktree
+    from creche.protocol.cost import Cost
+    from creche.protocol.errors import (
+        AgentUnavailable,
+        BudgetExceeded,
+        CrecheError,
+        Rejected,
+        RunFailed,
+        SubprocessDisabled,
+        TaskCancelled,
+        TaskFailed,
+        TaskTimeout,
+    )
+    from creche.protocol.parties import AgentInfo, Discovery, Host, HostTool
+    from creche.protocol.tasks import Agent, Answer, Shell, ShellResult, TaskResult
+    from creche.protocol.views import PendingEffect, RunView
+
+__all__ = [
+    "Agent", "AgentInfo", "AgentUnavailable", "Answer", "BudgetExceeded", "Context", "Cost", "CrecheError",
+    "Discovery", "Host", "HostTool", "PendingEffect", "Rejected", "RunFailed", "RunHandle", "RunView", "Service",
+    "Shell", "ShellResult", "SubprocessDisabled", "Supervisor", "TaskCancelled", "TaskFailed", "TaskResult",
+    "TaskTimeout", "Worktree", "connect", "discover_external_agents", "open_supervisor",
+]
+
+_MODULES = (  # The lightest first.
+    *(f"protocol.{name}" for name in ("tasks", "errors", "parties", "context", "views")),
+    *("_handles", "_embed", "hosts.discovery"),
+)
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if found := vars(importlib.import_module(f"creche.{module}")).get(name):
+            globals()[name] = found
+            return found
+    raise AttributeError(f"module 'creche' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -30,14 +30,15 @@ async def discover_external_agents(
     folder = os.path.abspath(cwd or ".")
     if not os.path.isdir(folder):
         raise CrecheError(f"There is no folder {folder}. Give one that exists.", "not_found")
-    arguments = (folder, dict(os.environ), timeout, force)
+    arguments = (Home.find(None, os.environ), folder, dict(os.environ), timeout, force)
     if trio.lowlevel.in_trio_task():
-        return await _discover(*arguments)
-    return await asyncio.to_thread(lambda: trio.run(_discover, *arguments))
+        return await discover(*arguments)
+    return await asyncio.to_thread(lambda: trio.run(discover, *arguments))
 
 
-async def _discover(cwd: str, env: dict[str, str], timeout_s: float, force: bool) -> Discovery:
-    home = Home.find(None, env)
+async def discover(
+    home: Home, cwd: str, env: dict[str, str], timeout_s: float = DISCOVERY_TIMEOUT_S, force: bool = False
+) -> Discovery:
     roster = load_roster(home, load_settings(home))
     with scratch_folder() as scratch:
         # A probe has nothing to save, so a hung one gets no grace.

@@ -126,6 +126,7 @@ async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
     held_s = signal.wait_s if signal.moment in ("stop", "wake") else 0
     with trio.move_on_after(connect_s) as patience:
         async with open_connection(home, env) as connection:
+            await connection.connect()
             patience.deadline = trio.current_time() + held_s + _ANSWER_S
             verdict: Verdict = await connection.ask(wire.Hook(signal))
             return verdict

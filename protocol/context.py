@@ -65,7 +65,7 @@ class Context:
         if isinstance(request, fx.AgentRequest):
             self._refuse_what_a_host_ignores(request)
         done = await self._effect(request)
-        value = _read(done.value, ShellResult if isinstance(task, Shell) else task.output)
+        value = read_as(done.value, ShellResult if isinstance(task, Shell) else task.output)
         if not detailed:
             return value
         return TaskResult(
@@ -92,7 +92,7 @@ class Context:
         """Call a function that may do I/O, at least once, and journal its result."""
         request = step_request(function, arguments, keywords)
         done = await self._effect(request, partial(function, *arguments, **keywords))
-        return _read(done.value, _returned_by(function))
+        return read_as(done.value, returned_by(function))
 
     async def parallel(self, *awaitables: Awaitable[T], limit: int | None = None) -> list[T]:
         """The results, in order. If one fails the rest are cancelled, and then it is raised."""
@@ -124,7 +124,7 @@ class Context:
         done = await self._effect(
             checked(fx.SubprocessRequest, "ctx.subprocess", **fields), function
         )
-        return _read(done.value, _returned_by(function))
+        return read_as(done.value, returned_by(function))
 
     async def worktree(self) -> "Worktree":
         """A git worktree that starts from the workspace as it is, and goes at cleanup."""
@@ -200,6 +200,8 @@ class Context:
             )
 
     def _refuse_what_a_host_ignores(self, request: fx.AgentRequest) -> None:
+        if request.queue and (request.thread or request.fallback):
+            raise ValueError("any member may take a queued task, so drop `thread` and `fallback`")
         hosted = fx.route_of(request, self._start.subprocess_support) == "host"
         if (hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
             raise ValueError(
@@ -236,14 +238,14 @@ class Service:
         await self._ctx._effect(fx.StopRequest(self._id))
 
 
-def _read(value: Any, kind: Any) -> Any:
+def read_as(value: Any, kind: Any) -> Any:
     try:
         return typed(value, Any if kind is None or isinstance(kind, Mapping) else kind)
     except (ValueError, TypeError) as error:
         raise TaskFailed(f"the result does not fit its type: {error}", "bad_answer") from None
 
 
-def _returned_by(function: Callable[..., Any] | None) -> Any:
+def returned_by(function: Callable[..., Any] | None) -> Any:
     if "return" not in getattr(function, "__annotations__", ()):
         return None
     try:

@@ -5,5 +5,6 @@ MAX_MESSAGE_BYTES = 32 * 2**20
 MAX_NESTING = 100
 MAX_CHILD_DEPTH = 32
 MAX_CONNECTIONS = 4096
+MAX_CALLS = 16384  # Open at once on one connection.
 MAX_SESSION_ID_BYTES = 120
 KEPT_OUTPUT_BYTES = 512 * 2**10  # Of each stream of a shell task. Its log has the rest.

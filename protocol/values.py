@@ -103,7 +103,7 @@ def _check_nesting(value: Any) -> None:
     raise ValueError(_TOO_DEEP)
 
 
-def _flatten(value: Any) -> Any:
+def flatten(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "model_dump"):
@@ -148,4 +148,4 @@ def _inline_root(schema: Schema) -> Schema:
     return {**root, "$defs": definitions} if definitions else dict(root)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_flatten)
+_encoder = msgspec.json.Encoder(enc_hook=flatten)

@@ -69,7 +69,7 @@ class Show(_Request, frozen=True, tag="show"):
 
 
 class Wait(_Request, frozen=True, tag="wait"):
-    """Answers when the run has ended or paused."""
+    """Answers when the run has ended, paused or lost its environment, which the caller may bring."""
 
     run_id: str
 
@@ -89,6 +89,7 @@ class CancelEffect(_Request, frozen=True, tag="cancelEffect"):
 class Pause(_Request, frozen=True, tag="pause"):
     run_id: str | None = None
     reason: str = ""
+    interrupt: bool = False  # End the running dispatches. They run again on a resume.
 
 
 class Resume(_Request, frozen=True, tag="resume"):
@@ -198,6 +199,13 @@ class Shutdown(_Request, frozen=True, tag="shutdown"):
     """Null. Every run stays resumable."""
 
 
+class Dashboard(_Request, frozen=True, tag="dashboard"):
+    """The dashboard's address, or null once it is closed. Only a daemon's own socket takes it."""
+
+    port: Annotated[int, Meta(ge=0, lt=65536)] = 0
+    close: bool = False
+
+
 # These answer with a stream of items.
 
 
@@ -283,7 +291,7 @@ class Call(Record, frozen=True):
     """A client's frame. With no `request`, it abandons the call of that id."""
 
     id: int
-    request: Question | Subscription | None = None
+    request: Question | Subscription | Dashboard | None = None
 
 
 class Problem(Record, frozen=True):

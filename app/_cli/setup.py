@@ -10,7 +10,8 @@ import click
 import msgspec
 import trio
 
-from creche.actors.home import Home
+from creche._cli.asking import home
+from creche._cli.asking import json_option
 from creche.hosts import hook as hooks
 from creche.hosts.dialects import dialect_named
 from creche.hosts.install import installer
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from creche.hosts.install.doctor import Finding
 
 _hosts = click.argument("hosts", nargs=-1, metavar="[HOST]...")
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 _scope = click.option(
     "--scope",
@@ -36,10 +36,10 @@ _scope = click.option(
 @_hosts
 @_scope
 @_dry_run
-@_json
+@json_option
 def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
-    report = installer.install(hosts, _place(scope), _home(), dry_run)
+    report = installer.install(hosts, _place(scope), home(), dry_run)
     if as_json:
         click.echo(msgspec.json.encode(report))
         return
@@ -54,10 +54,10 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
 @_hosts
 @_scope
 @_dry_run
-@_json
+@json_option
 def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Take back what `install` added. Runs and their journals stay."""
-    report = installer.uninstall(hosts, _place(scope), _home(), dry_run)
+    report = installer.uninstall(hosts, _place(scope), home(), dry_run)
     if as_json:
         click.echo(msgspec.json.encode(report))
     else:
@@ -66,12 +66,12 @@ def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool
 
 @click.command()
 @_hosts
-@_json
+@json_option
 def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     """Try the hooks, the MCP server and the logins. Exits 1 on a fault."""
     from creche.hosts.install.doctor import examine
 
-    findings = trio.run(examine, hosts, _place("user"), _home())
+    findings = trio.run(examine, hosts, _place("user"), home())
     healthy = all(finding.ok for finding in findings)
     if as_json:
         click.echo(msgspec.json.encode({"ok": healthy, "findings": findings}))
@@ -91,21 +91,17 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
     HOST is claude-code, codex, gemini-cli, copilot or generic. MOMENT is read from the payload
     if it is left out.
     """
-    home, env = _home(), dict(os.environ)
+    env = dict(os.environ)
     if print_command:
-        launcher = Launcher(home)
+        launcher = Launcher(home())
         command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
         launcher.write()
         click.echo(command)
         return
     call = hooks.HookCall(host, moment, sys.stdin.buffer.read(), env, os.getcwd())
-    output = trio.run(hooks.respond, call, functools.partial(hooks.ask_supervisor, home, env))
+    output = trio.run(hooks.respond, call, functools.partial(hooks.ask_supervisor, home(), env))
     click.echo(output.text.encode(), nl=False, err=output.wakes)
     sys.exit(2 if output.wakes else 0)
-
-
-def _home() -> Home:
-    return Home.find(None, os.environ)
 
 
 def _place(scope: Scope) -> Place:

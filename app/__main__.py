@@ -1,0 +1,3 @@
+from creche._cli import main
+
+main()

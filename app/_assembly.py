@@ -1,0 +1,41 @@
+"""Puts a supervisor together from a home's configuration."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from creche._library import LIBRARY
+from creche.actors.home import Home
+from creche.actors.settings import Settings
+from creche.actors.sqlite import SqliteStore
+from creche.actors.store import Store
+from creche.actors.supervisor import Supervisor
+from creche.actors.tree import supervise
+from creche.hosts import alerts
+from creche.hosts.roster import load_roster
+from creche.protocol.errors import CrecheError
+
+
+def open_store(home: Home, url: str | None) -> Store:
+    if not url:
+        return SqliteStore(home.store)
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise CrecheError("CRECHE_STORE must begin with postgresql://. Unset it to use SQLite.")
+    try:
+        from creche.actors.postgres import PostgresStore
+    except ImportError:
+        raise CrecheError("PostgreSQL needs an extra: pip install 'creche[postgres]'") from None
+    return PostgresStore(url)
+
+
+@contextlib.asynccontextmanager
+async def assemble(home: Home, settings: Settings, env: Mapping[str, str]) -> AsyncIterator[Supervisor]:
+    """Hold the home's lock."""
+    store = await trio.to_thread.run_sync(open_store, home, env.get("CRECHE_STORE"))
+    deliver = partial(alerts.deliver, settings=settings)
+    with contextlib.closing(store):
+        async with supervise(home, settings, store, load_roster(home, settings), LIBRARY, deliver) as tree:
+            yield tree

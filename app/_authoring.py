@@ -1,0 +1,22 @@
+"""The brief and the check, for whoever calls: the CLI or a host's model."""
+
+from creche import _check
+from creche._brief import brief
+from creche.actors.home import Home
+from creche.hosts.discovery import discover
+from creche.protocol.parties import Discovery
+from creche.protocol.wire import Caller
+
+
+async def agents_for(home: Home, caller: Caller) -> Discovery:
+    return await discover(home, caller.workspace or ".", caller.env or {})
+
+
+async def brief_for(home: Home, caller: Caller) -> str:
+    return brief(caller.host, await agents_for(home, caller), caller.workspace or ".")
+
+
+async def check_for(home: Home, caller: Caller, process: str) -> _check.Report:
+    workspace = caller.workspace or "."
+    needs_agents = _check.names_agents(process, workspace)
+    return _check.check(process, workspace, await agents_for(home, caller) if needs_agents else Discovery())

@@ -1,0 +1,86 @@
+"""What the commands share: their common options, and how they reach the supervisor."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+import trio
+
+from creche._cli import reports
+from creche._cli.terminal import echo_json
+from creche.actors.home import Home
+from creche.hosts.client import Connection, open_connection
+from creche.hosts.config import read_text
+from creche.hosts.identity import caller_from_shell
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.views import RunView
+
+T = TypeVar("T")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+session_option = click.option(
+    "--session", metavar="ID", help="The host's session. By default, the one that the environment names."
+)
+host_option = click.option("--host", metavar="HOST", help="claude-code, codex, gemini-cli, copilot or generic.")
+
+
+def home() -> Home:
+    return Home.find(None, os.environ)
+
+
+def workspace() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        raise CrecheError("This folder no longer exists. Change to one that does.") from None
+
+
+def caller(session: str | None = None, host: str | None = None) -> wire.Caller:
+    return caller_from_shell(os.environ, workspace(), session, host)
+
+
+def onlooker() -> wire.Caller:
+    """A caller that brings no session and no environment, so that looking changes nothing."""
+    return wire.Caller(caller().channel, workspace=workspace())
+
+
+def connected(action: Callable[[Connection], Awaitable[T]], start: bool = True) -> T:
+    async def run() -> T:
+        async with open_connection(home(), os.environ, start) as connection:
+            return await action(connection)
+
+    return trio.run(run)
+
+
+def ask(request: wire.Question | wire.Dashboard) -> Any:
+    return connected(lambda connection: connection.ask(request))
+
+
+def report(view: RunView, as_json: bool) -> None:
+    if as_json:
+        echo_json(view)
+    else:
+        click.echo(reports.view(view))
+
+
+def json_from(given: str, option: str) -> Any:
+    """JSON itself, `@file`, or `-` for stdin."""
+    text = given
+    with contextlib.suppress(OSError, ValueError):
+        given = f"@{given}" if given.endswith(".json") and os.path.isfile(given) else given
+    if given == "-" or given.startswith("@"):
+        text = read_text(Path("/dev/stdin" if given == "-" else given[1:]))
+    try:
+        return msgspec.json.decode(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        problem = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise CrecheError(
+            f"{option} is not JSON: {problem}. Text needs its quotes, as in '\"done\"', and a "
+            "file is given as @file."
+        ) from None

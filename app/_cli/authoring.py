@@ -1,0 +1,87 @@
+"""The commands that help to choose and write a process. None needs the daemon."""
+
+import os
+import sys
+
+import click
+import trio
+
+from creche import _library
+from creche._authoring import agents_for, check_for
+from creche._brief import agent_line, brief
+from creche._cli.asking import caller, home, host_option, json_option, workspace
+from creche._cli.terminal import dim, echo_json, one_line, printable
+from creche.hosts.discovery import discover_external_agents
+
+
+@click.command()
+@json_option
+def processes(as_json: bool) -> None:
+    """List the built-in processes and this project's, with their inputs."""
+    found = _library.listings(workspace())
+    if as_json:
+        return echo_json(found)
+    for listing in found:
+        origin = "built in" if listing.built_in else os.path.relpath(listing.path)
+        click.echo(f"{click.style(one_line(listing.name), bold=True)}  {one_line(listing.summary)}  {dim(one_line(origin))}")
+        click.echo("".join(f"    {printable(line)}\n" for line in listing.inputs))
+    return None
+
+
+@click.command()
+@click.argument("name")
+@click.option("--from", "model", metavar="BUILTIN", help="Begin with a copy of this built-in process.")
+@json_option
+def new(name: str, model: str | None, as_json: bool) -> None:
+    """Start a process of your own, in .creche/processes/.
+
+    \b
+    creche new release --from ship
+    """
+    path = _library.create(name, workspace(), model)
+    if as_json:
+        echo_json({"path": str(path)})
+    else:
+        click.echo(f"Wrote {os.path.relpath(path)}. Edit it, and then `creche check {path.stem}`.")
+
+
+@click.command()
+@click.argument("process")
+@json_option
+def check(process: str, as_json: bool) -> None:
+    """Find a process's faults without running it. Exits 1 on an error."""
+    report = trio.run(check_for, home(), caller(), process)
+    echo_json(report) if as_json else click.echo(printable(str(report)))
+    sys.exit(not report.ok)
+
+
+@click.command()
+@host_option
+@json_option
+def context(host: str | None, as_json: bool) -> None:
+    """Print the brief that an agent needs to write a process."""
+    who = caller(host=host)
+    found = trio.run(agents_for, home(), who)
+    text = brief(who.host, found, workspace())
+    if as_json:
+        echo_json({"host": who.host, "externalAgents": found, "brief": text})
+    else:
+        click.echo(printable(text), nl=False)
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Probe again, whatever the last minute's cache says.")
+@click.option("--timeout", type=float, default=5, show_default=True, metavar="SECONDS")
+@json_option
+def agents(force: bool, timeout: float, as_json: bool) -> None:
+    """List the agents that tasks can be sent to."""
+    found = trio.run(discover_external_agents, timeout, None, force)
+    if as_json:
+        return echo_json(found)
+    for agent in found.agents:
+        click.echo(f"{one_line(agent_line(agent))}  {dim(one_line(agent.version or ''))}".rstrip())
+        if agent.remedy:
+            click.echo(f"    {one_line(agent.remedy)}")
+    if not found.agents:
+        click.echo("No agent is installed. Creche works with Claude Code, Codex, Gemini CLI and Copilot.")
+    return None

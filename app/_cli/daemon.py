@@ -1,0 +1,150 @@
+"""The commands that run, reach and stop the long-lived programs."""
+
+import contextlib
+import os
+import signal
+import sys
+from functools import partial
+
+import click
+import trio
+
+from creche._cli.asking import ask, caller, connected, home, json_option, workspace
+from creche._cli.terminal import echo_json, printable
+from creche.hosts.client import Connection
+from creche.hosts.dialing import NoDaemon
+from creche.hosts.link import Mismatch
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+
+_STOP_S = 60
+
+
+@click.command()
+@click.option("--listen", metavar="HOST:PORT", help="Also take connections over TCP, with a token.")
+@click.option("--tls-cert", type=click.Path(), help="A PEM certificate. Required beyond loopback.")
+@click.option("--tls-key", type=click.Path(), help="Its key.")
+@click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients reach it by.")
+@click.option("--use-own-environment", is_flag=True, help="Give this environment to runs that have none.")
+def serve(listen: str | None, tls_cert: str | None, tls_key: str | None, names: tuple[str, ...], use_own_environment: bool) -> None:
+    """Run the daemon in the foreground.
+
+    Other commands start it by themselves, so this is for servers. The token is CRECHE_TOKEN, or
+    else the file `token` in CRECHE_HOME.
+
+    \b
+    creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem --allow-host build.example
+    """
+    from creche import _daemon
+    from creche.hosts.listeners import Listen
+
+    tcp = Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
+    trio.run(_daemon.serve, home(), lambda url: click.echo(f"Listening on {url}"), tcp, False, use_own_environment)
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Say whether the daemon is running. It does not start it."""
+    try:
+        found = connected(lambda connection: connection.ask(wire.Inspect()), start=False)
+    except NoDaemon:
+        found = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
+    if as_json:
+        echo_json(found)
+    elif found.pid:
+        click.echo(printable(f"Creche {found.version} runs as pid {found.pid} in {found.home}, with {found.live_runs} unfinished runs."))
+    else:
+        click.echo(f"No daemon runs in {found.home}. It starts when it is needed.")
+
+
+@click.command()
+@json_option
+def shutdown(as_json: bool) -> None:
+    """Stop the daemon and its agents. Every run stays resumable."""
+
+    async def stop(connection: Connection) -> bool:
+        try:
+            link = await connection.connect()
+        except NoDaemon:
+            return False
+        except Mismatch:
+            if connection.url:
+                raise
+            os.kill(int(home().lock.read_text()), signal.SIGTERM)  # It wrote that, and is alive.
+        else:
+            with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
+                await link.call(wire.Shutdown(), None)
+        with trio.move_on_after(_STOP_S):
+            while not connection.url and home().is_locked_by(pid):
+                await trio.sleep(0.02)
+            return True
+        raise CrecheError(f"The daemon (pid {pid}) has not stopped. See {home().daemon_log}.")
+
+    pid = home().lock.read_text() if home().lock.exists() else ""
+    stopped = connected(stop, start=False)
+    echo_json({"stopped": stopped}) if as_json else click.echo("Stopped." if stopped else "No daemon was running.")
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="By default, a free one.")
+@click.option("--no-open", is_flag=True, help="Only print the address.")
+@click.option("--stop", is_flag=True, help="Close the dashboard's port.")
+@json_option
+def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
+    """Open the dashboard in a browser."""
+    if not (stop or caller().is_person):
+        raise CrecheError("The dashboard answers for a person. Run `creche ui` in a terminal of your own.")
+    url = ask(wire.Dashboard(port, stop))
+    echo_json({"url": url}) if as_json else click.echo(url or "The dashboard is closed.")
+    has_desktop = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+    if url and has_desktop and not (no_open or as_json):
+        # Through a private file, since every user of the machine can read a command line.
+        page = home().path / "dashboard.html"
+        page.touch(0o600)
+        page.write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
+        click.launch(page.as_uri())
+
+
+@click.command()
+def mcp() -> None:
+    """Serve Creche's tools over stdio. Hosts start this."""
+    from creche._authoring import brief_for, check_for
+    from creche.hosts.mcp_server import McpServer
+
+    async def check(who: wire.Caller, process: str) -> str:
+        return str(await check_for(home(), who, process))
+
+    brief = partial(brief_for, home())
+    connected(lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve())
+
+
+@click.command("copy-store")
+@click.argument("url", required=False)
+@json_option
+def copy_store(url: str | None, as_json: bool) -> None:
+    """Copy this home's SQLite store into PostgreSQL.
+
+    URL is postgresql://…, and CRECHE_STORE by default. Run `creche shutdown` first. Runs that are
+    already there are left as they are, and so is the SQLite file.
+    """
+    from creche._assembly import open_store
+    from creche.actors.tree import locked
+
+    if not (url := url or os.environ.get("CRECHE_STORE")):
+        raise CrecheError("Give the PostgreSQL URL, or set CRECHE_STORE.")
+    if not home().store.exists():
+        raise CrecheError(f"There is no store at {home().store}. Check CRECHE_HOME.", "not_found")
+    with locked(home()), contextlib.closing(open_store(home(), None)) as source, contextlib.closing(open_store(home(), url)) as target:
+        copied = source.copy_into(target)
+    echo_json({"copied": copied}) if as_json else click.echo(f"Copied {copied} runs to {target.name}.")
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of the wire protocol."""
+    import msgspec
+
+    from creche.protocol.answers import wire_schema
+
+    click.echo(msgspec.json.format(msgspec.json.encode(wire_schema()), indent=1))

@@ -1,0 +1,119 @@
+"""The commands that read runs, and the one that deletes old ones."""
+
+import os
+import re
+from typing import Any, get_args
+
+import click
+import msgspec
+
+from creche._cli import reports
+from creche._cli.asking import ask, connected, json_option, onlooker
+from creche._cli.terminal import dim, echo_json, printable
+from creche.hosts.client import Connection, first_page
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.family import Status
+from creche.protocol.tree import RunTree
+
+_follow = click.option("-f", "--follow", is_flag=True, help="Keep printing until it ends.")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
+
+
+@click.command()
+@click.option("--project", type=click.Path(), is_flag=False, flag_value=".", help="Only the runs in this folder, or in the present one.")
+@click.option("--status", "statuses", multiple=True, type=click.Choice(get_args(Status)))
+@click.option("-n", "--limit", type=click.IntRange(1, 2**31), default=1000, metavar="N", help="The most to list.")
+@json_option
+def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json: bool) -> None:
+    """List runs, the newest first.
+
+    \b
+    creche runs --project . --status waiting --status paused
+    """
+    found = ask(wire.Runs(project and os.path.realpath(project), statuses, limit))
+    if as_json:
+        echo_json(found)
+    else:
+        click.echo(reports.runs(found) if found else "There are no such runs.")
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@json_option
+def show(run_id: str, as_json: bool) -> None:
+    """Show a run's tree and cost, and what it waits for."""
+    whole: RunTree = ask(wire.Tree(run_id, caller=onlooker()))
+    if as_json:
+        echo_json(_flat(whole))
+    else:
+        click.echo(reports.tree(whole))
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@_follow
+@click.option("--after", type=click.IntRange(0, 2**62), default=0, metavar="SEQ", help="Begin after this event.")
+@json_option
+def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
+    """Print a run's journal, an event a line."""
+
+    async def take(page: list[ev.Event]) -> None:
+        for event in page:
+            echo_json(event) if as_json else click.echo(reports.event(event))
+
+    connected(lambda connection: connection.stream(wire.Events(run_id, after, follow), take))
+
+
+@click.command()
+@click.argument("target", metavar="RUN_OR_EFFECT")
+@_follow
+@json_option
+def logs(target: str, follow: bool, as_json: bool) -> None:
+    """Print a dispatch's output, or that of each dispatch of a run.
+
+    \b
+    creche logs -f 3fa9-4
+    """
+
+    async def one(connection: Connection, effect_id: str) -> None:
+        async def take(chunk: wire.LogChunk) -> None:
+            if as_json:
+                echo_json({"effectId": effect_id, "text": chunk.text})
+            else:
+                click.echo(printable(chunk.text), nl=False)
+
+        await connection.stream(wire.Logs(effect_id, follow=follow), take)
+
+    async def each(connection: Connection) -> None:
+        after = 0
+        while page := await first_page(connection.stream, wire.Events(target, after, follow)):
+            after = page[-1].seq
+            for asked in page:
+                if isinstance(asked, ev.EffectRequested) and asked.external_dispatch:
+                    click.echo(dim(f"── {asked.effect_id}: {printable(asked.title)}"), err=True)
+                    await one(connection, asked.effect_id)
+
+    connected(lambda connection: one(connection, target) if "-" in target else each(connection))
+
+
+@click.command()
+@click.option("--older-than", default="30d", show_default=True, metavar="AGE", help="Such as 12h or 7d.")
+@click.option("--dry-run", is_flag=True, help="List them, and delete nothing.")
+@json_option
+def prune(older_than: str, dry_run: bool, as_json: bool) -> None:
+    """Delete old finished runs, with their logs and patches."""
+    if not (age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", older_than)):
+        raise CrecheError(f"`{older_than}` is not an age. Give a number and s, m, h or d, as in 7d.")
+    pruned = ask(wire.Prune(float(age[1]) * _UNITS[age[2]], dry_run))
+    if as_json:
+        echo_json({"pruned": pruned, "dryRun": dry_run})
+    else:
+        click.echo("\n".join([*pruned, f"{'Would delete' if dry_run else 'Deleted'} {len(pruned)} runs."]))
+
+
+def _flat(whole: RunTree) -> dict[str, Any]:
+    """The usual view, with the tree added to it."""
+    children = {run_id: _flat(child) for run_id, child in whole.children.items()}
+    return {**msgspec.to_builtins(whole.run), "effects": whole.nodes, "children": children}

@@ -1,0 +1,99 @@
+"""Runs in words, for a person at a terminal."""
+
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
+
+import click
+import msgspec
+
+from creche._cli.terminal import dim, duration, one_line, price, printable, tinted
+from creche.protocol import events as ev
+from creche.protocol.tree import Node, RunTree
+from creche.protocol.values import as_text, shorten
+from creche.protocol.views import PendingEffect, RunSummary, RunView
+
+_MARKS = {"done": "✓", "failed": "✗", "running": "▸", "waiting": "○", "cancelled": "⊘", "dropped": "⊘"}
+
+
+def view(run: RunView) -> str:
+    if run.run_id is None or not (run.process or run.pending_effects):
+        return printable(run.instructions or "").removeprefix("[creche] ")
+    return "\n".join([_heading(run), *map(pending, run.pending_effects), *_standing(run)])
+
+
+def tree(whole: RunTree) -> str:
+    return "\n".join([_heading(whole.run), *_branches(whole, ""), *_standing(whole.run)])
+
+
+def pending(effect: PendingEffect) -> str:
+    facts = [effect.kind, effect.queue and f"queue {effect.queue}", effect.claimed_by and f"claimed by {effect.claimed_by}"]
+    body = [
+        effect.prompt,
+        effect.options and f"Options: {', '.join(effect.options)}",
+        effect.schema and f"The value must fit: {as_text(effect.schema)}",
+        effect.last_error and f"The last attempt failed: {effect.last_error}",
+    ]
+    text = textwrap.indent(printable("\n".join(str(line) for line in body if line)), "    ")
+    return f"  {click.style(effect.effect_id, bold=True)}  {dim(one_line(', '.join(filter(None, facts))))}\n{text}"
+
+
+def runs(summaries: Sequence[RunSummary]) -> str:
+    width = max(len(run.process) for run in summaries)
+    return "\n".join(
+        f"{run.run_id}  {tinted(f'{run.status:9}', run.status)}  {one_line(run.process):{width}}  "
+        f"{duration(time.time() - run.started_at):>7} ago  {dim(one_line(run.workspace))}  "
+        f"{price(run.cost)}".rstrip()
+        for run in summaries
+    )
+
+
+def event(happened: ev.Event) -> str:
+    fields = msgspec.to_builtins(happened)
+    seq, at, kind = (fields.pop(name) for name in ("seq", "at", "type"))
+    bulky = ("source", "request", "fingerprint", "place", "seed", "driver", "host", "spares")
+    details = " ".join(f"{k}={shorten(as_text(v), 80)}" for k, v in fields.items() if v and k not in bulky)
+    return f"{seq:>4}  {dim(time.strftime('%H:%M:%S', time.localtime(at)))}  {kind}  {one_line(details)}"
+
+
+def node(item: Node) -> str:
+    took = duration(item.ended_at - item.started_at) if item.ended_at else ""
+    facts = ["kept" if item.kept else took, price(item.cost), "dropped" * (item.status == "dropped")]
+    who = item.kind if item.by == "creche" else item.by
+    result = item.result and f" → {one_line(shorten(item.result, 80))}"
+    details = one_line(" · ".join(filter(None, [who, *facts, item.effect_id])))
+    return f"{tinted(_MARKS[item.status], item.status)} {one_line(item.title)}{result}  {dim(details)}"
+
+
+def output(value: object) -> str:
+    return printable(value if isinstance(value, str) else msgspec.json.format(as_text(value)))
+
+
+def _heading(run: RunView) -> str:
+    name = click.style(one_line(run.process), bold=True) + " " if run.process else ""
+    return f"{name}{run.run_id}  {tinted(run.status, run.status)}  {price(run.cost)}".rstrip()
+
+
+def _branches(whole: RunTree, indent: str) -> Iterator[str]:
+    for position, item in enumerate(whole.nodes, 1):
+        is_last = position == len(whole.nodes)
+        yield dim(indent + ("└─ " if is_last else "├─ ")) + node(item)
+        if child := whole.children.get(item.child_run_id or ""):
+            yield from _branches(child, indent + ("   " if is_last else "│  "))
+
+
+def _standing(run: RunView) -> Iterator[str]:
+    if run.notice:
+        yield printable(run.notice)
+    for line in run.waiting_for:
+        yield printable(line if run.status == "paused" else f"Waits for: {line}")
+    if run.output is not None:
+        yield f"Result: {output(run.output)}"
+    if run.error:
+        yield f"{'Error' if run.status == 'failed' else 'Reason'}: {printable(run.error)}"
+    if run.status == "failed":
+        yield f"To try the failed step again and keep the rest: `creche fork {run.run_id}`."
+
+
+def beginning(run: RunView) -> str:
+    return printable(f"Run {run.run_id} ({run.process}). {run.notice or ''}".strip())

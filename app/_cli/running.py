@@ -1,0 +1,172 @@
+"""The commands that start and steer runs."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from creche._cli import reports
+from creche._cli.asking import ask, caller, connected, host_option, json_from, json_option, report, session_option
+from creche._cli.following import Follower, interruptions
+from creche._cli.terminal import echo_json
+from creche.hosts.client import Connection
+from creche.protocol import wire
+from creche.protocol.cost import Budget
+from creche.protocol.errors import CrecheError
+from creche.protocol.views import RunView
+
+_EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 4}
+_PAUSED, _INTERRUPTED = 3, 130
+
+_follow = click.option("-f", "--follow", is_flag=True, help="Follow it to its end, as `run` does.")
+_keep_unchanged = click.option(
+    "--keep-unchanged", is_flag=True, help="Also keep results from after the first change, where the request is the same."
+)
+_reason = click.option("--reason", default="", help="For the journal.")
+
+
+def _budget(command: Callable[..., None]) -> Callable[..., None]:
+    usd, tokens = click.FloatRange(0), click.IntRange(0)
+    command = click.option("--budget-tokens", type=tokens, metavar="N", help="The same, in tokens.")(command)
+    words = "Start no dispatch once the run and its children have cost this much."
+    return click.option("--budget-usd", type=usd, metavar="USD", help=words)(command)
+
+
+def _starting(command: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        json_option,
+        _budget,
+        click.option("--adapter", metavar="AGENT", help="The agent for external tasks that name none."),
+        click.option("-i", "--input", "pairs", multiple=True, metavar="K=V", help="One input, as text. K:=V takes JSON."),
+        click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
+        click.argument("process"),
+    ):
+        command = decorate(command)
+    return command
+
+
+@click.command()
+@_starting
+def run(as_json: bool, **options: Any) -> None:
+    """Run a process to its end, with no host.
+
+    PROCESS is file.py[:name], a name under .creche/processes/, or a built-in. Agent tasks go to
+    --adapter, and questions come to this terminal. Ctrl-C stops the agents and pauses the run.
+
+    \b
+    creche run review
+    creche run until --adapter codex -i goal="Fix the tests" -i check="pytest -q"
+    """
+    _to_the_end(replace(_start(**options), hostless=True, caller=caller("")), as_json)
+
+
+@click.command()
+@_starting
+@session_option
+@host_option
+@click.option("--overlap", is_flag=True, help="Give the host its work while dispatches still run.")
+def start(as_json: bool, session: str | None, host: str | None, overlap: bool, **options: Any) -> None:
+    """Start a run for a host, and return at once.
+
+    \b
+    creche start flow.py --session abc --inputs '{"goal": "Add a flag"}'
+    """
+    report(ask(replace(_start(**options), overlap=overlap, caller=caller(session, host))), as_json)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@_reason
+@click.option("--now", is_flag=True, help="Also end the running dispatches. They run again on a resume.")
+@json_option
+def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
+    """Hold a run. Running dispatches finish, and none starts."""
+    report(ask(wire.Pause(run_id, reason, now, caller=caller(""))), as_json)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@session_option
+@host_option
+@click.option("--reload", is_flag=True, help="Adopt the edited file, keeping what came before the first change.")
+@_keep_unchanged
+@_follow
+@json_option
+def resume(
+    run_id: str, session: str | None, host: str | None, reload: bool, keep_unchanged: bool, follow: bool, as_json: bool
+) -> None:
+    """Go on with a run, here or in another session.
+
+    This is also the permission to run again a dispatch that was cut off.
+
+    \b
+    creche resume 3fa9 --reload
+    """
+    request = wire.Resume(run_id, reload, keep_unchanged, caller=caller(session, host))
+    _to_the_end(request, as_json) if follow else report(ask(request), as_json)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@session_option
+@host_option
+@_keep_unchanged
+@_budget
+@_follow
+@json_option
+def fork(
+    run_id: str, session: str | None, host: str | None, keep_unchanged: bool, budget_usd: float | None,
+    budget_tokens: int | None, follow: bool, as_json: bool,
+) -> None:
+    """Run a finished run again from its results.
+
+    The new run reads the file afresh, and tries the failed step again.
+    """
+    budget = None if budget_usd is budget_tokens is None else Budget(budget_usd, budget_tokens)
+    request = wire.Fork(run_id, keep_unchanged, budget, caller=caller(session, host))
+    _to_the_end(request, as_json) if follow else report(ask(request), as_json)
+
+
+@click.command()
+@click.argument("target", metavar="RUN_OR_EFFECT")
+@_reason
+@session_option
+@json_option
+def cancel(target: str, reason: str, session: str | None, as_json: bool) -> None:
+    """End a run and run its cleanups, or give up one effect."""
+    kind = wire.CancelEffect if "-" in target else wire.Cancel
+    report(ask(kind(target, reason, caller=caller(session))), as_json)
+
+
+def _start(
+    process: str, inputs: str | None, pairs: tuple[str, ...], adapter: str | None, budget_usd: float | None, budget_tokens: int | None
+) -> wire.Start:
+    values = None if inputs is None else json_from(inputs, "--inputs")
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (equals and name.rstrip(":") and isinstance(values, dict | None)):
+            raise CrecheError(f"`-i {pair}` must be name=value, and --inputs an object if it is given.")
+        value = json_from(text, f"`-i {name}=`") if name.endswith(":") else text
+        values = (values or {}) | {name.rstrip(":"): value}
+    return wire.Start(process, values, adapter=adapter, budget=Budget(budget_usd, budget_tokens))
+
+
+def _to_the_end(request: wire.Start | wire.Resume | wire.Fork, as_json: bool) -> None:
+    async def follow(connection: Connection) -> tuple[RunView, bool]:
+        with interruptions() as signals:
+            begun: RunView = await connection.ask(request)
+            assert begun.run_id
+            click.echo(reports.beginning(begun), err=True)
+            follower = Follower(connection, replace(request.caller, session_id=None))
+            return await follower.follow(begun.run_id, signals), follower.interrupted
+
+    view, interrupted = connected(follow)
+    if as_json:
+        echo_json(view)
+    else:
+        click.echo(reports.view(replace(view, output=None, pending_effects=())), err=True)
+        if view.output is not None:
+            click.echo(reports.output(view.output))
+    sys.exit(_EXIT_CODES.get(view.status, _INTERRUPTED if interrupted else _PAUSED))

@@ -1,0 +1,104 @@
+"""The commands for shared work."""
+
+import os
+import secrets
+import signal
+import socket
+import tempfile
+from pathlib import Path
+
+import click
+import trio
+
+from creche._cli import reports
+from creche._cli.asking import ask, caller, connected, home, host_option, json_option, report, session_option, workspace
+from creche._cli.terminal import echo_json, printable
+from creche.hosts.client import Connection
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+
+
+@click.command()
+@click.argument("queues", nargs=-1, metavar="[QUEUE]...")
+@json_option
+def queue(queues: tuple[str, ...], as_json: bool) -> None:
+    """List the shared work, the oldest first."""
+    shared = ask(wire.Tasks(queues)).shared
+    if as_json:
+        echo_json(shared)
+    else:
+        click.echo("\n".join(map(reports.pending, shared)) or "There is no shared work.")
+
+
+@click.command()
+@click.argument("name", metavar="QUEUE")
+@session_option
+@host_option
+@click.option("--leave", is_flag=True, help="Take no more work from it.")
+@json_option
+def join(name: str, session: str | None, host: str | None, leave: bool, as_json: bool) -> None:
+    """Have a session take work from a queue when it has none of its own."""
+    report(ask(wire.Join(name, leave, caller=caller(session, host))), as_json)
+
+
+@click.command()
+@click.argument("effect_id", metavar="EFFECT")
+@session_option
+@host_option
+@json_option
+def claim(effect_id: str, session: str | None, host: str | None, as_json: bool) -> None:
+    """Take one item of shared work for a session."""
+    report(ask(wire.Claim(effect_id, caller=caller(session, host))), as_json)
+
+
+@click.command()
+@click.option("--queue", "queues", multiple=True, required=True, metavar="QUEUE")
+@click.option("--adapter", metavar="AGENT", help="The agent for agent tasks. By default, a usable one.")
+@click.option("--concurrency", type=click.IntRange(1, 1000), default=1, metavar="N", help="Tasks at once.")
+def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> None:
+    """Do queued tasks in this folder, with this environment.
+
+    It runs whatever the queue's runs ask for. SIGTERM or Ctrl-C lets its tasks finish, and a
+    second one ends them.
+
+    \b
+    creche worker --queue builds --adapter codex
+    """
+    connected(lambda connection: _work(connection, queues, adapter, concurrency))
+
+
+async def _work(connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int) -> None:
+    from creche.actors.adapters import AgentError
+    from creche.actors.dispatch import Dispatcher
+    from creche.actors.nurseries import nursery_until_exit
+    from creche.actors.processes import open_spawner
+    from creche.hosts.config import load_settings
+    from creche.hosts.member import Member
+    from creche.hosts.roster import load_roster
+
+    def say(line: str) -> None:
+        click.echo(printable(line), err=True)
+
+    async def drain_on_signal() -> None:
+        await anext(signals)
+        say("Finishing the tasks in hand.")
+        member.draining.set()
+        await anext(signals)
+        raise KeyboardInterrupt
+
+    settings, name = load_settings(home()), f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}"
+    env = {k: v for k, v in (caller().env or {}).items() if k not in ("CRECHE_TOKEN", "CRECHE_STORE")}
+    with tempfile.TemporaryDirectory() as scratch, trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with open_spawner(Path(scratch), settings.timeouts.grace, settings.subreaper) as spawner:
+            dispatcher = Dispatcher(load_roster(home(), settings), spawner, settings)
+            try:
+                capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
+            except AgentError as error:
+                raise CrecheError(str(error), "not_found") from None
+            take = wire.Take(queues, adapter or "", capabilities)
+            member = Member(connection, dispatcher, home(), workspace(), env, take, say, trio.Event())
+            await connection.connect()
+            say(f"{name} takes work from: {', '.join(queues)}.")
+            async with nursery_until_exit() as background:
+                background.start_soon(drain_on_signal)
+                await member.work(name, concurrency)

@@ -1,0 +1,108 @@
+"""The daemon: a supervisor with a gateway, until it is told to stop or has nothing to keep."""
+
+import contextlib
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from creche._assembly import assemble
+from creche.actors.home import Home
+from creche.actors.nurseries import nursery_until_exit
+from creche.actors.supervisor import Supervisor
+from creche.actors.tree import HomeInUse, locked
+from creche.hosts.config import load_settings
+from creche.hosts.dialing import READY, answers
+from creche.hosts.gateway import Gateway
+from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
+from creche.protocol.errors import CrecheError
+
+_PAGES = Path(__file__).with_name("_dashboard")
+_PREDECESSOR_S = 30
+_MOST_FILES = 65536
+
+
+async def serve(
+    home: Home,
+    on_ready: Callable[[str], None],
+    listen: Listen | None = None,
+    exit_when_idle: bool = False,
+    use_own_environment: bool = False,
+) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    _allow_many_files()
+    settings = load_settings(home)
+    settings = replace(settings, use_own_environment=True) if use_own_environment else settings
+    with contextlib.ExitStack() as held:
+        await _lock(home, held)
+        signals = held.enter_context(trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+        held.callback(home.socket.unlink, missing_ok=True)
+        async with assemble(home, settings, os.environ) as supervisor, nursery_until_exit() as nursery:
+            dashboard = Dashboard(home)
+            gateway: Gateway = Gateway(supervisor, _PAGES, lambda asked: dashboard.answer(asked, gateway, nursery))
+            url = await listen_on_tcp(listen, home, gateway, nursery) if listen else None
+            await listen_privately(home, gateway, nursery)
+            await dashboard.reopen(gateway, nursery)
+            nursery.start_soon(_stop_after, lambda: anext(signals), supervisor)
+            if exit_when_idle:
+                nursery.start_soon(_stop_after, lambda: _idleness(supervisor, gateway), supervisor)
+            on_ready(url or str(home.socket))
+            await supervisor.stopping.wait()
+            await trio.sleep(0.01)  # For the reply to a shutdown.
+
+
+async def _lock(home: Home, held: contextlib.ExitStack) -> None:
+    """A daemon that is stopping keeps its socket's file until its last process has gone."""
+    deadline = trio.current_time() + _PREDECESSOR_S
+    while True:
+        is_stopping = home.socket.exists()
+        try:
+            return held.enter_context(locked(home))
+        except HomeInUse:
+            deadline = deadline if is_stopping else min(deadline, trio.current_time() + 1)
+            if trio.current_time() > deadline or await answers(home):
+                raise
+        await trio.sleep(0.05)
+
+
+async def _stop_after(cause: Callable[[], Awaitable[object]], supervisor: Supervisor) -> None:
+    await cause()
+    supervisor.stopping.set()
+
+
+async def _idleness(supervisor: Supervisor, gateway: Gateway) -> None:
+    limit = supervisor.facilities.settings.timeouts.idle
+    while True:
+        await trio.sleep(limit / 4)
+        quiet = not gateway.connections and trio.current_time() - gateway.last_active >= limit
+        if quiet and supervisor.is_idle:
+            return
+
+
+def _allow_many_files() -> None:
+    """Each dispatch takes four descriptors."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (_MOST_FILES, hard, 10240):  # The last is what macOS allows.
+        with contextlib.suppress(ValueError, OSError):
+            return resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return None
+
+
+def _tell_client(words: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(1, words.encode(errors="replace"))
+    os.dup2(2, 1)
+
+
+if __name__ == "__main__":
+    try:
+        trio.run(serve, Home.find(None, os.environ), lambda _: _tell_client(READY), None, True)
+    except CrecheError as error:
+        _tell_client(str(error))
+        sys.exit(1)

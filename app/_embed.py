@@ -1,0 +1,160 @@
+"""Opens a supervisor, or a connection to one, for trio, asyncio and plain programs alike."""
+
+import contextlib
+import inspect
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import trio
+from msgspec.structs import replace
+
+from creche._handles import Channel, RunHandle, Supervisor
+from creche.actors.home import Home
+from creche.hosts.client import first_page, open_connection
+from creche.protocol import wire
+from creche.protocol.context import Process
+from creche.protocol.errors import CrecheError
+from creche.protocol.events import Event
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+Opener = Callable[[], AbstractAsyncContextManager[Channel]]
+
+
+def open_supervisor(home: str | os.PathLike[str] | None = None) -> "Opening":
+    """A supervisor inside this program, with no daemon. It holds the home's lock.
+
+    Use it with `async with` under trio or asyncio. With plain `with`, its methods block.
+    """
+    return Opening(partial(_embedded, Home.find(home, os.environ)))
+
+
+def connect(home: str | os.PathLike[str] | None = None) -> "Opening":
+    """The same interface to the daemon, which is started if need be, or to CRECHE_URL."""
+    return Opening(partial(_connected, Home.find(home, os.environ)))
+
+
+class Opening:
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
+
+    async def __aenter__(self) -> Supervisor:
+        self._open = self._opener() if trio.lowlevel.in_trio_task() else _from_asyncio(self._opener)
+        return Supervisor(await self._open.__aenter__())
+
+    async def __aexit__(self, *raised: Any) -> bool | None:
+        return await self._open.__aexit__(*raised)
+
+    def __enter__(self) -> Any:
+        self._thread = contextlib.ExitStack()
+        portal, channel = self._thread.enter_context(_in_thread(self._opener))
+        return _Blocking(Supervisor(channel), portal)
+
+    def __exit__(self, *raised: object) -> None:
+        self._thread.close()
+
+
+@dataclass(frozen=True)
+class _Direct:
+    ask: Callable[..., Awaitable[Any]]
+    stream: Callable[..., Awaitable[None]]
+
+    async def page(self, run_id: str, after: int) -> list[Event]:
+        return await first_page(self.stream, wire.Events(run_id, after, follow=True))
+
+
+@contextlib.asynccontextmanager
+async def _embedded(home: Home) -> AsyncIterator[Any]:
+    from creche._assembly import assemble
+    from creche.actors.tree import locked
+    from creche.hosts.config import load_settings
+
+    with locked(home):
+        async with assemble(home, load_settings(home), os.environ) as supervisor:
+            yield _Direct(supervisor.ask, supervisor.stream)
+
+
+@contextlib.asynccontextmanager
+async def _connected(home: Home) -> AsyncIterator[Any]:
+    from creche.hosts.identity import caller_from_shell
+
+    channel = "api" if caller_from_shell(os.environ, "/").is_person else "agent-shell"
+
+    async def ask(request: wire.Question, function: Process | None = None) -> Any:
+        if function and isinstance(request, wire.Start):
+            request = replace(request, process=_reference(function))
+        return await connection.ask(replace(request, caller=replace(request.caller, channel=channel)))
+
+    async with open_connection(home, os.environ) as connection:
+        await connection.connect()
+        yield _Direct(ask, connection.stream)
+
+
+def _reference(function: Process) -> str:
+    file = inspect.getsourcefile(function)
+    if not (file and os.path.isfile(file) and function.__qualname__.isidentifier()):
+        raise CrecheError(
+            "A daemon loads a process from its file, so define it at the top level of one. "
+            "`open_supervisor` runs any function."
+        )
+    return f"{os.path.abspath(file)}:{function.__qualname__}"
+
+
+@contextlib.contextmanager
+def _in_thread(opener: Opener) -> Iterator[tuple["BlockingPortal", Channel]]:
+    from anyio.from_thread import start_blocking_portal
+
+    with start_blocking_portal("trio") as portal:
+        try:
+            with portal.wrap_async_context_manager(opener()) as channel:
+                yield portal, channel
+        finally:
+            portal.call(portal.stop, True)  # Calls that were still waiting have nothing to wait for.
+
+
+@contextlib.asynccontextmanager
+async def _from_asyncio(opener: Opener) -> AsyncIterator[Any]:
+    import asyncio
+
+    def across(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        return lambda *arguments: asyncio.wrap_future(portal.start_task_soon(method, *arguments))
+
+    thread = contextlib.ExitStack()
+    try:
+        portal, channel = await asyncio.to_thread(thread.enter_context, _in_thread(opener))
+        yield SimpleNamespace(ask=across(channel.ask), page=across(channel.page))
+    finally:
+        await asyncio.to_thread(thread.close)
+
+
+class _Blocking:
+    """A Supervisor or a RunHandle whose methods wait for their results."""
+
+    def __init__(self, target: Supervisor | RunHandle, portal: "BlockingPortal") -> None:
+        self._target = target
+        self._portal = portal
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._target, name)
+        if inspect.isasyncgenfunction(member):
+            return partial(self._iterate, member)
+        return partial(self._call, member) if callable(member) else member
+
+    def _call(self, method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        value = self._portal.call(partial(method, *arguments, **options))
+        return _Blocking(value, self._portal) if isinstance(value, RunHandle) else value
+
+    def _iterate(self, method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Iterator[Any]:
+        items = method(*arguments, **options)
+
+        async def take() -> Any:
+            return await anext(items, None)
+
+        while item := self._portal.call(take):
+            yield item

@@ -1,0 +1,129 @@
+"""What a program holds of a supervisor and its runs, embedded or not."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Protocol
+
+import msgspec
+
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.context import Process, read_as, returned_by
+from creche.protocol.cost import Budget
+from creche.protocol.errors import RunFailed
+from creche.protocol.tasks import Answer
+from creche.protocol.views import RunView
+
+
+class Channel(Protocol):
+    async def ask(self, request: wire.Question, function: Process | None = None) -> Any: ...
+
+    async def page(self, run_id: str, after: int) -> list[ev.Event]:
+        """The next events, as soon as there are any. None once the run has ended."""
+
+
+class Supervisor:
+    """Given by `open_supervisor` and `connect`. Its methods raise CrecheError when refused."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    async def start(
+        self,
+        process: Process | str | os.PathLike[str],
+        inputs: Any = None,
+        *,
+        adapter: str | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        budget_usd: float | None = None,
+        budget_tokens: int | None = None,
+    ) -> "RunHandle":
+        """Start a run with no host. Its folder and environment are this program's by default."""
+        function = process if callable(process) else None
+        request = wire.Start(
+            "" if callable(process) else os.fspath(process),
+            inputs,
+            hostless=True,
+            adapter=adapter,
+            budget=Budget(budget_usd, budget_tokens),
+            caller=_caller(env, workspace),
+        )
+        view = await self._channel.ask(request, function)
+        return RunHandle(self._channel, view.run_id, function, env)
+
+    async def run(
+        self, process: Process | str | os.PathLike[str], inputs: Any = None, **options: Any
+    ) -> Any:
+        """`start`, and then the run's `result`."""
+        return await (await self.start(process, inputs, **options)).result()
+
+    async def resume(
+        self, run_id: str, process: Process | None = None, *, env: Mapping[str, str] | None = None
+    ) -> "RunHandle":
+        """Go on after a pause or a restart. A run of a function needs that function again."""
+        view = await self._channel.ask(wire.Resume(run_id, caller=_caller(env)), process)
+        return RunHandle(self._channel, view.run_id, process, env)
+
+    async def get(self, run_id: str) -> "RunHandle":
+        view = await self._channel.ask(wire.Show(run_id))
+        return RunHandle(self._channel, view.run_id, None, None)
+
+
+class RunHandle:
+    def __init__(
+        self, channel: Channel, run_id: str, function: Process | None, env: Mapping[str, str] | None
+    ) -> None:
+        self.run_id = run_id
+        self._channel = channel
+        self._function = function
+        self._env = env
+
+    async def result(self) -> Any:
+        """The output. Raises RunFailed if the run fails, is cancelled or pauses."""
+        view = await self._view(wire.Wait(self.run_id, caller=_caller(self._env)))
+        if view.status == "completed":
+            return read_as(view.output, returned_by(self._function))
+        problem = view.error or " ".join(view.waiting_for)
+        raise RunFailed(f"Run {self.run_id} is {view.status}: {problem}", self.run_id, view.status)
+
+    async def view(self) -> RunView:
+        return await self._view(wire.Show(self.run_id))
+
+    async def next(self) -> RunView:
+        """The view, once the run needs an answer, or can do no more for now."""
+        return await self._view(wire.Next(self.run_id, wait_s=2**30))
+
+    async def approve(
+        self, effect_id: str, option: str | None = None, feedback: str | None = None
+    ) -> RunView:
+        return await self.post(effect_id, Answer(True, option, feedback))
+
+    async def reject(self, effect_id: str, feedback: str | None = None) -> RunView:
+        return await self.post(effect_id, Answer(False, None, feedback))
+
+    async def post(self, effect_id: str, value: Any) -> RunView:
+        return await self._view(wire.Post(effect_id, value))
+
+    async def pause(self) -> RunView:
+        return await self._view(wire.Pause(self.run_id))
+
+    async def cancel(self, reason: str = "") -> RunView:
+        """Returns once the run's cleanups have run."""
+        return await self._view(wire.Cancel(self.run_id, reason, caller=_caller(self._env)))
+
+    async def events(self, after: int = 0) -> AsyncIterator[dict[str, Any]]:
+        """The journal as `creche events --json` gives it, followed to the run's end."""
+        while page := await self._channel.page(self.run_id, after):
+            after = page[-1].seq
+            for event in page:
+                yield msgspec.json.decode(msgspec.json.encode(event))
+
+    async def _view(self, request: wire.Question) -> RunView:
+        view: RunView = await self._channel.ask(request)
+        return view
+
+
+def _caller(env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None) -> wire.Caller:
+    own = dict(os.environ if env is None else env)
+    return wire.Caller(workspace=os.path.abspath(workspace or "."), env=own)

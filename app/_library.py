@@ -1,0 +1,62 @@
+"""The processes that go by a name: the built-in ones and a project's own. None is run to list it."""
+
+import ast
+from pathlib import Path
+
+from creche.actors import snapshot
+from creche.protocol.errors import CrecheError
+from creche.protocol.record import Record
+from creche.protocol.values import did_you_mean
+
+LIBRARY = Path(__file__).with_name("_processes")
+_TEMPLATE = LIBRARY / "_template.py"
+
+
+class Listing(Record, frozen=True):
+    name: str
+    built_in: bool
+    path: str
+    summary: str = ""
+    inputs: tuple[str, ...] = ()  # Each as it is declared, with its comment.
+
+
+def listings(workspace: str) -> list[Listing]:
+    found = (_listing(name, path) for name, path in snapshot.named(workspace, LIBRARY).items())
+    return [listing for listing in found if listing]
+
+
+def create(name: str, workspace: str, model: str | None) -> Path:
+    """Start a process in the project, as a copy of a built-in one if `model` names it."""
+    name = name.removesuffix(".py")
+    if not name.replace("-", "_").isidentifier() or name.startswith("_"):
+        raise CrecheError(f"`{name}` cannot name a process. Use letters, digits and dashes.")
+    known = {file.stem.replace("_", "-"): file for file in LIBRARY.glob("[a-z]*.py")}
+    if model and model not in known:
+        hint = did_you_mean(model, known) or f" They are: {', '.join(sorted(known))}."
+        raise CrecheError(f"There is no built-in process `{model}`.{hint}", "not_found")
+    path = Path(workspace, snapshot.PROJECT_FOLDER, f"{name}.py")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write((known[model] if model else _TEMPLATE).read_text("utf-8"))
+    except OSError as error:
+        raise CrecheError(f"Cannot create {path}: {error.strerror}. Choose another name.") from None
+    return path
+
+
+def _listing(name: str, path: Path) -> Listing | None:
+    """None for a file that only helps others."""
+    built_in = path.parent == LIBRARY
+    try:
+        module = ast.parse(text := snapshot.read(str(path)))
+    except (CrecheError, SyntaxError, ValueError):
+        return Listing(name, built_in, str(path), f"It cannot be read: see `creche check {name}`.")
+    named = {node.name: node for node in module.body if isinstance(node, ast.ClassDef | ast.AsyncFunctionDef)}
+    if not isinstance(process := named.get("process"), ast.AsyncFunctionDef):
+        return None
+    summary = (ast.get_docstring(module) or ast.get_docstring(process) or "").partition("\n")[0]
+    kind = process.args.args[0].annotation if process.args.args else None
+    inputs = named.get(ast.unparse(kind)) if kind else None
+    fields = [n for n in inputs.body if isinstance(n, ast.AnnAssign)] if inputs else []
+    lines = text.split("\n")
+    return Listing(name, built_in, str(path), summary, tuple(lines[n.lineno - 1].strip() for n in fields))

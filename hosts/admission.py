@@ -1,0 +1,95 @@
+"""Who may come in, and by which door. It reads a request's head and does no I/O."""
+
+import ipaddress
+import re
+import secrets
+from dataclasses import dataclass
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from creche.protocol import wire
+
+PATH = f"/v{wire.VERSION}"
+HOOK_PATH = f"{PATH}/hook"
+SUBPROTOCOL = "creche"
+RELEASE_HEADER = "creche-release"
+
+
+class TurnedAway(Exception):
+    def __init__(self, status: HTTPStatus, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Head:
+    path: str
+    headers: dict[str, str]
+
+    @classmethod
+    def parse(cls, raw: bytes) -> "Head":
+        first, *lines = raw.decode("latin-1").split("\r\n")
+        if not (found := re.fullmatch(r"GET (\S+) HTTP/1\.1", first)):
+            raise TurnedAway(HTTPStatus.BAD_REQUEST, "Creche speaks WebSocket, over HTTP/1.1.")
+        pairs = (line.partition(":") for line in lines)
+        return cls(found[1].partition("?")[0], {k.lower(): v.strip() for k, _, v in pairs})
+
+    @property
+    def upgrades(self) -> bool:
+        return self.headers.get("upgrade", "").lower() == "websocket"
+
+    @property
+    def subprotocols(self) -> list[str]:
+        return re.split(r"\s*,\s*", self.headers.get("sec-websocket-protocol", ""))
+
+    @property
+    def token(self) -> str:
+        """A browser cannot set a header, so it offers its token as a subprotocol."""
+        offered = [p.removeprefix("token.") for p in self.subprotocols if p.startswith("token.")]
+        return offered[0] if offered else self.headers.get("authorization", "")[len("Bearer ") :]
+
+
+@dataclass(frozen=True)
+class Door:
+    """With no token it is the unix socket, which the home's permissions guard."""
+
+    token: str | None = None
+    names: frozenset[str] = frozenset()  # What it may be called, besides loopback names.
+    runs_code: bool = True
+
+    def admit(self, head: Head) -> None:
+        if self.token is not None:
+            self._check_names(head)
+            if not head.upgrades:
+                return  # The dashboard's files hold nothing private.
+            if not secrets.compare_digest(head.token.encode(), self.token.encode()):
+                raise TurnedAway(
+                    HTTPStatus.UNAUTHORIZED,
+                    "The token is wrong or missing. Set CRECHE_TOKEN to the supervisor's, which "
+                    "is in the file `token` in its CRECHE_HOME.",
+                )
+        if head.path not in ((PATH, HOOK_PATH) if self.token is None else (PATH,)):
+            raise TurnedAway(
+                HTTPStatus.UPGRADE_REQUIRED,
+                f"This supervisor is Creche {wire.RELEASE}, and speaks protocol {wire.VERSION} at "
+                f"{PATH}. If Creche was upgraded, run `creche shutdown` and try again.",
+            )
+
+    def _check_names(self, head: Head) -> None:
+        host, origin = head.headers.get("host", "").lower(), head.headers.get("origin")
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            name = ""
+        if not (is_loopback(name) or name in self.names):
+            remedy = "Start it with `--allow-host` and that name."
+            raise TurnedAway(HTTPStatus.FORBIDDEN, f"This supervisor is not {name!r}. {remedy}")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            raise TurnedAway(HTTPStatus.FORBIDDEN, "Pages from another origin may not connect.")
+
+
+def is_loopback(name: str) -> bool:
+    try:
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,45 @@
+"""Puts a breakpoint to the person, in the dialog that MCP gives a server."""
+
+from typing import Any
+
+import mcp_types as mcp
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+
+from creche.protocol.tasks import Answer
+from creche.protocol.views import PendingEffect
+
+_STATELESS_SINCE = "2026-07-28"  # From this version a server asks by replying, and is called again.
+
+
+def is_possible(call: ServerRequestContext[Any, Any]) -> bool:
+    capabilities = call.session.client_capabilities
+    return bool(capabilities and capabilities.elicitation)
+
+
+async def put(
+    call: ServerRequestContext[Any, Any], question: PendingEffect, state: str
+) -> mcp.ElicitResult | mcp.InputRequiredResult | None:
+    # Nothing has a default, since a host with nobody at it may accept a form as it stands.
+    fields: dict[str, Any] = {"decision": {"type": "string", "enum": ["approve", "reject"]}}
+    if question.options:
+        fields["option"] = {"type": "string", "enum": question.options}
+    fields["feedback"] = {"type": "string"}
+    schema = {"type": "object", "properties": fields, "required": ["decision"]}
+    if call.protocol_version >= _STATELESS_SINCE:
+        form = mcp.ElicitRequestFormParams(message=question.prompt, requested_schema=schema)
+        requests: Any = {question.effect_id: mcp.ElicitRequest(params=form)}
+        return mcp.InputRequiredResult(input_requests=requests, request_state=state)
+    try:
+        return await call.session.elicit_form(question.prompt, schema, call.request_id)
+    except MCPError:
+        return None
+
+
+def answer_in(said: object) -> Answer | None:
+    """A dialog that was declined or dismissed is no answer: the question stays open."""
+    accepted = isinstance(said, mcp.ElicitResult) and said.action == "accept"
+    form: dict[str, Any] = (getattr(said, "content", None) or {}) if accepted else {}
+    if form.get("decision") not in ("approve", "reject"):
+        return None
+    return Answer(form["decision"] == "approve", form.get("option") or None, form.get("feedback") or None)
