@@ -66,6 +66,11 @@ class Board:
         for listener in self.listeners:
             listener(root_id)
 
+    def wake_all(self) -> None:
+        changes, self._changes = self._changes, {}
+        for change in changes.values():
+            change.set()
+
     def next_change(self, root_id: str | None = None) -> trio.Event:
         """Of one family, or of any. Take it before looking, and no change is missed."""
         if root_id not in self._changes:

@@ -178,7 +178,6 @@ class Control:
             # A caller that goes away must not leave a run that its session does not know of.
             with trio.CancelScope(shield=True):
                 try:
-                    await self.facilities.journal.acquire(start.run_id)
                     notice = await self.runs.start(start, events, reload)
                 except CrecheError:
                     board.forget(start.run_id)

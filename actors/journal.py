@@ -48,10 +48,6 @@ class Journal:
     def close(self) -> None:
         self._mailbox.close()
 
-    async def acquire(self, root_id: str) -> bool:
-        """Whether this supervisor may now write the run and its children."""
-        return not self.store.shared or await self.call(self.store.acquire, root_id)
-
     def next_offer(self) -> trio.Event:
         return self._offered
 

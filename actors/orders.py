@@ -5,7 +5,7 @@ from creche.protocol.record import Record
 from creche.protocol.wire import Caller, CancelEffect, Post, Renew, Report
 
 
-class _Order(Record, frozen=True, tag_field="order", tag=True):
+class _Order(Record, frozen=True, tag_field="type", tag=True):
     pass
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import trio
@@ -47,6 +47,7 @@ class Runs:
         self._nursery = nursery
         self._mailboxes: dict[str, Mailbox[orders.Order]] = {}
         self._lives: dict[str, trio.CancelScope] = {}
+        self.elsewhere: Callable[[str, orders.Order], Awaitable[Any]] = self.ask_here
 
     async def start(
         self,
@@ -76,7 +77,7 @@ class Runs:
     def abandon(self, root_id: str) -> None:
         """Stop serving a family, and leave its journals as they are."""
         for run in [run for run in self._board.live.values() if run.root_id == root_id]:
-            self._lives[run.id].cancel()
+            self._lives.get(run.id, trio.CancelScope()).cancel()
             self._board.forget(run.id)
 
     async def state(self, run_id: str) -> RunState:
@@ -88,10 +89,24 @@ class Runs:
         return self._board.find(run_id) or run
 
     async def family(self, run_id: str) -> Family:
-        return self._board.family(await self.state(run_id))
+        head = await self.state(run_id)
+        if self._board.find(run_id) or head.root_id in self._board.troubles:
+            return self._board.family(head)
+        runs = [head]  # Another supervisor has it, so it is read from the store.
+        for run in runs:
+            for child_id in (e.child_run_id for e in run.pending.values() if e.child_run_id):
+                runs += [await self.state(child_id)] if await self._existing(child_id) else []
+        return Family(tuple(runs))
+
+    def has(self, run_id: str) -> bool:
+        return run_id in self._mailboxes
 
     async def ask(self, run_id: str, order: orders.Order) -> Any:
         """None if the run has ended."""
+        ask = self.ask_here if self.has(run_id) else self.elsewhere
+        return await ask(run_id, order)
+
+    async def ask_here(self, run_id: str, order: orders.Order) -> Any:
         with contextlib.suppress(Closed):
             if mailbox := self._mailboxes.get(run_id):
                 return await mailbox.ask(order)

@@ -38,6 +38,8 @@ class Seat:
     streak: Streak = field(default_factory=Streak)
     waker: Promise | None = None  # A hook that waits to start a turn.
     missed_wake: str | None = None
+    puts: int = 0
+    stored: int = 0  # Those of them that have reached the store.
     starting: trio.Lock = field(default_factory=trio.Lock)
 
 
@@ -62,6 +64,13 @@ class Sessions:
 
     def seat(self, session_id: str) -> Seat:
         if session_id not in self._seats:
+            if (
+                not session_id.isprintable()
+                or not 0 < len(session_id.encode()) <= MAX_SESSION_ID_BYTES
+            ):
+                raise CrecheError(
+                    f"A session id is printable text of at most {MAX_SESSION_ID_BYTES} bytes."
+                )
             if len(self._seats) >= _REMEMBERED + len(self._engaged):
                 del self._seats[next(i for i in self._seats if i not in self._engaged)]
             self._seats[session_id] = Seat()
@@ -72,7 +81,20 @@ class Sessions:
         kept = session if session.engaged else None
         if kept != self._engaged.get(session.id):
             self.recall(session.id, kept)
-            await self._journal.write(Remember(session.id, kept))
+            seat = self.seat(session.id)
+            seat.puts += 1
+            try:
+                await self._journal.write(Remember(session.id, kept))
+            finally:
+                seat.stored += 1
+
+    async def refresh(self, session_id: str) -> None:
+        """Take in what other supervisors have stored, unless this one knows better."""
+        seat = self.seat(session_id)
+        stored_before = seat.stored
+        found = await self._journal.call(self._journal.store.sessions, session_id)
+        if seat.puts == stored_before:
+            self.recall(session_id, found[0] if found else None)
 
     def recall(self, session_id: str, session: Session | None) -> None:
         was_engaged = self._engaged.pop(session_id, None)
@@ -95,6 +117,8 @@ class Sessions:
                 (self._home.bound / name).unlink()
         for session in stored:
             self.recall(session.id, session)
+        if self._journal.store.shared:  # Another supervisor may engage any session.
+            (self._home.bound / "any").touch(0o600)
 
     def hear(self, signal: Signal) -> Seat:
         seat = self.seat(signal.session_id)
@@ -113,8 +137,6 @@ class Sessions:
         session_id = self._tickets.get(caller.ticket or "") or caller.session_id
         if not session_id:
             return replace(caller, session_id=None)
-        if len(session_id.encode()) > MAX_SESSION_ID_BYTES:
-            raise CrecheError(f"A session id may have at most {MAX_SESSION_ID_BYTES} bytes.")
         seat = self.seat(session_id)
         if caller.host and not seat.host:
             seat.host, seat.manners = caller.host, caller.manners

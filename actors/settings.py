@@ -59,6 +59,7 @@ class Settings(_Section, frozen=True):
     use_own_environment: bool = False  # For runs that have none, as after a restart.
     worker_memory_mib: Annotated[int, Meta(gt=0)] = 2048
     subreaper: bool = True
+    store: str | None = None  # A PostgreSQL URL. CRECHE_STORE outranks it.
 
     def added_env(self, workspace: str, agent: str | None = None) -> dict[str, str]:
         """What the config adds to a dispatch's environment, the most specific last."""

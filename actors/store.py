@@ -84,9 +84,6 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def acquire(self, root_id: str) -> bool:
-        return True
-
     def commit(self, writes: Sequence[Write]) -> set[str]:
         """Returns the root runs that are no longer ours, whose writes were left out."""
         with self.transaction():
@@ -164,10 +161,17 @@ class Store(ABC):
             fresh = [row for row in self.query("SELECT * FROM runs") if row[0] not in there]
             offers = [r for r in self.query("SELECT * FROM offers") if ev.run_of(r[0]) not in there]
             journals = (self.query("SELECT * FROM events WHERE run = ?", row[0]) for row in fresh)
-            others = [("runs", fresh), ("offers", offers), ("sessions", self.query("SELECT * FROM sessions"))]
+            others = [
+                ("runs", fresh),
+                ("offers", offers),
+                ("sessions", self.query("SELECT * FROM sessions")),
+            ]
             for table, rows in itertools.chain(others, (("events", rows) for rows in journals)):
                 if rows:
-                    target.each(f"INSERT INTO {table} VALUES ({marks(rows[0])}) ON CONFLICT DO NOTHING", rows)
+                    target.each(
+                        f"INSERT INTO {table} VALUES ({marks(rows[0])}) ON CONFLICT DO NOTHING",
+                        rows,
+                    )
         return len(fresh)
 
     def damaged(self, detail: str) -> CrecheError:

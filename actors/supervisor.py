@@ -105,7 +105,9 @@ class Supervisor:
                 )
             case wire.Wait():
                 head = await self.runs.state(request.run_id)
-                if caller.env is not None and not (head.session_id or head.id in board.environments):
+                if caller.env is not None and not (
+                    head.session_id or head.id in board.environments
+                ):
                     self.runs.supply(head, caller.env)
                 family = await board.until(head, lambda f: f.paused or f.lacks_environment)
                 return view_of(family, person=caller.is_person)

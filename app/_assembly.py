@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
 from creche._library import LIBRARY
 from creche.actors.home import Home
+from creche.actors.nurseries import nursery_until_exit
 from creche.actors.settings import Settings
 from creche.actors.sqlite import SqliteStore
 from creche.actors.store import Store
@@ -17,6 +18,9 @@ from creche.actors.tree import supervise
 from creche.hosts import alerts
 from creche.hosts.roster import load_roster
 from creche.protocol.errors import CrecheError
+
+if TYPE_CHECKING:
+    from creche.actors.cluster import Cluster
 
 
 def open_store(home: Home, url: str | None) -> Store:
@@ -32,10 +36,21 @@ def open_store(home: Home, url: str | None) -> Store:
 
 
 @contextlib.asynccontextmanager
-async def assemble(home: Home, settings: Settings, env: Mapping[str, str]) -> AsyncIterator[Supervisor]:
-    """Hold the home's lock."""
-    store = await trio.to_thread.run_sync(open_store, home, env.get("CRECHE_STORE"))
-    deliver = partial(alerts.deliver, settings=settings)
+async def assemble(
+    home: Home, settings: Settings, env: Mapping[str, str]
+) -> AsyncIterator[tuple[Supervisor, "Supervisor | Cluster"]]:
+    """The supervisor, and where to bring requests. Hold the home's lock."""
+    url = env.get("CRECHE_STORE") or settings.store
+    store = await trio.to_thread.run_sync(open_store, home, url)
+    deliver, roster = partial(alerts.deliver, settings=settings), load_roster(home, settings)
     with contextlib.closing(store):
-        async with supervise(home, settings, store, load_roster(home, settings), LIBRARY, deliver) as tree:
-            yield tree
+        async with supervise(home, settings, store, roster, LIBRARY, deliver) as supervisor:
+            if not url:
+                yield supervisor, supervisor
+                return
+            from creche.actors.cluster import Cluster
+
+            async with nursery_until_exit() as nursery:
+                cluster = Cluster(supervisor)
+                await nursery.start(cluster.serve)
+                yield supervisor, cluster

@@ -55,7 +55,9 @@ def _tools(host: Host | None) -> str:
     lines = [_SOURCES.get(host.tools_source, "")]
     for tool in host.tools:
         notes = [tool.category, *([tool.availability] if tool.availability != "unknown" else [])]
-        lines.append(f"- {tool.name} ({', '.join(notes)})" + (tool.description and f": {tool.description}"))
+        lines.append(
+            f"- {tool.name} ({', '.join(notes)})" + (tool.description and f": {tool.description}")
+        )
     return "\n".join(lines)
 
 
@@ -83,5 +85,8 @@ def _processes(found: Sequence[Listing], usable: bool) -> str:
     lines = []
     for listing in found:
         if usable or not (listing.built_in and listing.name in ("review", "best-of")):
-            lines += [f"- `{listing.name}`: {listing.summary}", *(f"  - {i}" for i in listing.inputs)]
+            lines += [
+                f"- `{listing.name}`: {listing.summary}",
+                *(f"  - {i}" for i in listing.inputs),
+            ]
     return "\n".join(lines)

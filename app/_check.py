@@ -86,7 +86,9 @@ class _File:
             if isinstance(node, ast.Import):
                 self._imported |= {a.asname or a.name: a.name for a in node.names}
             elif isinstance(node, ast.ImportFrom):
-                self._imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
+                self._imported |= {
+                    a.asname or a.name: f"{node.module}.{a.name}" for a in node.names
+                }
         self._calls = [node for node in ast.walk(module) if isinstance(node, ast.Call)]
 
     def signature(self, name: str) -> Iterator[tuple[int, str]]:
@@ -119,10 +121,18 @@ class _File:
             if _literal(call, "queue"):
                 continue
             for name in [adapter, *(fallback if isinstance(fallback, list | tuple) else ())]:
-                if isinstance(name, str) and name != "host" and not (name in known and known[name].usable):
+                if (
+                    isinstance(name, str)
+                    and name != "host"
+                    and not (name in known and known[name].usable)
+                ):
                     why = known[name].remedy if name in known else did_you_mean(name, known).strip()
                     yield call.lineno, f"the agent `{name}` is not usable here. {why or ''}".strip()
-            if _literal(call, "external") and not adapter and not any(a.usable for a in found.agents):
+            if (
+                _literal(call, "external")
+                and not adapter
+                and not any(a.usable for a in found.agents)
+            ):
                 yield call.lineno, "no external agent is usable here. See `creche agents`."
 
     def process_code(self) -> Iterator[tuple[int, str]]:
@@ -132,7 +142,9 @@ class _File:
             ctx = reached[name]
             for node in _replayed(self._functions[name], ctx):
                 if isinstance(node, ast.Call):
-                    if (callee := ast.unparse(node.func)) in self._functions and callee not in reached:
+                    if (
+                        callee := ast.unparse(node.func)
+                    ) in self._functions and callee not in reached:
                         reached[callee] = ctx
                         unread.append(callee)
                     yield from self._unrepeatable(node)
@@ -146,7 +158,10 @@ class _File:
             return
         for remedy, starts in _UNREPEATABLE.items():
             if any(form.startswith(tuple(starts.split())) for form in forms):
-                yield call.lineno, f"`{ast.unparse(call.func)}` is not deterministic on replay: use {remedy}"
+                yield (
+                    call.lineno,
+                    f"`{ast.unparse(call.func)}` is not deterministic on replay: use {remedy}",
+                )
                 return
 
     def _dotted(self, node: ast.expr) -> str:
@@ -167,7 +182,9 @@ def _replayed(node: ast.AST, ctx: str) -> Iterator[ast.AST]:
     """What runs in `node` on a replay: not a nested function, which may be a step or a cleanup."""
     for child in ast.iter_child_nodes(node):
         uses_ctx = any(isinstance(n, ast.Name) and n.id == ctx for n in ast.walk(child))
-        if not isinstance(child, Function | ast.Lambda) or (uses_ctx and isinstance(child, ast.AsyncFunctionDef)):
+        if not isinstance(child, Function | ast.Lambda) or (
+            uses_ctx and isinstance(child, ast.AsyncFunctionDef)
+        ):
             yield child
             yield from _replayed(child, ctx)
 
@@ -181,10 +198,14 @@ def _misuse(node: ast.AST, ctx: str) -> Iterator[tuple[int, str]]:
                 yield node.lineno, f"`{ctx}.{name}(...)` does nothing without `await`"
         case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner == ctx and name != "step":
             if inspect.isfunction(method := getattr(Context, name, None)):
-                yield from _unknown_options(node, f"{ctx}.{name}", tuple(inspect.signature(method).parameters))
+                yield from _unknown_options(
+                    node, f"{ctx}.{name}", tuple(inspect.signature(method).parameters)
+                )
 
 
-def _unknown_options(call: ast.Call, name: str, known: tuple[str, ...]) -> Iterator[tuple[int, str]]:
+def _unknown_options(
+    call: ast.Call, name: str, known: tuple[str, ...]
+) -> Iterator[tuple[int, str]]:
     for keyword in call.keywords:
         if keyword.arg and keyword.arg not in known:
             hint = did_you_mean(keyword.arg, known)

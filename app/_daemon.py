@@ -41,11 +41,18 @@ async def serve(
     settings = replace(settings, use_own_environment=True) if use_own_environment else settings
     with contextlib.ExitStack() as held:
         await _lock(home, held)
-        signals = held.enter_context(trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+        signals = held.enter_context(
+            trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        )
         held.callback(home.socket.unlink, missing_ok=True)
-        async with assemble(home, settings, os.environ) as supervisor, nursery_until_exit() as nursery:
+        async with (
+            assemble(home, settings, os.environ) as (supervisor, desk),
+            nursery_until_exit() as nursery,
+        ):
             dashboard = Dashboard(home)
-            gateway: Gateway = Gateway(supervisor, _PAGES, lambda asked: dashboard.answer(asked, gateway, nursery))
+            gateway: Gateway = Gateway(
+                desk, _PAGES, lambda asked: dashboard.answer(asked, gateway, nursery)
+            )
             url = await listen_on_tcp(listen, home, gateway, nursery) if listen else None
             await listen_privately(home, gateway, nursery)
             await dashboard.reopen(gateway, nursery)

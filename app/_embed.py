@@ -76,8 +76,8 @@ async def _embedded(home: Home) -> AsyncIterator[Any]:
     from creche.hosts.config import load_settings
 
     with locked(home):
-        async with assemble(home, load_settings(home), os.environ) as supervisor:
-            yield _Direct(supervisor.ask, supervisor.stream)
+        async with assemble(home, load_settings(home), os.environ) as (_, desk):
+            yield _Direct(desk.ask, desk.stream)
 
 
 @contextlib.asynccontextmanager
@@ -89,7 +89,9 @@ async def _connected(home: Home) -> AsyncIterator[Any]:
     async def ask(request: wire.Question, function: Process | None = None) -> Any:
         if function and isinstance(request, wire.Start):
             request = replace(request, process=_reference(function))
-        return await connection.ask(replace(request, caller=replace(request.caller, channel=channel)))
+        return await connection.ask(
+            replace(request, caller=replace(request.caller, channel=channel))
+        )
 
     async with open_connection(home, os.environ) as connection:
         await connection.connect()
@@ -115,7 +117,9 @@ def _in_thread(opener: Opener) -> Iterator[tuple["BlockingPortal", Channel]]:
             with portal.wrap_async_context_manager(opener()) as channel:
                 yield portal, channel
         finally:
-            portal.call(portal.stop, True)  # Calls that were still waiting have nothing to wait for.
+            portal.call(
+                portal.stop, True
+            )  # Calls that were still waiting have nothing to wait for.
 
 
 @contextlib.asynccontextmanager
@@ -150,7 +154,9 @@ class _Blocking:
         value = self._portal.call(partial(method, *arguments, **options))
         return _Blocking(value, self._portal) if isinstance(value, RunHandle) else value
 
-    def _iterate(self, method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Iterator[Any]:
+    def _iterate(
+        self, method: Callable[..., Any], /, *arguments: Any, **options: Any
+    ) -> Iterator[Any]:
         items = method(*arguments, **options)
 
         async def take() -> Any:

@@ -124,6 +124,8 @@ class RunHandle:
         return view
 
 
-def _caller(env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None) -> wire.Caller:
+def _caller(
+    env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None
+) -> wire.Caller:
     own = dict(os.environ if env is None else env)
     return wire.Caller(workspace=os.path.abspath(workspace or "."), env=own)

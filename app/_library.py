@@ -1,4 +1,4 @@
-"""The processes that go by a name: the built-in ones and a project's own. None is run to list it."""
+"""The processes that go by a name: the built-in ones and a project's own. None is run here."""
 
 import ast
 from pathlib import Path
@@ -51,7 +51,11 @@ def _listing(name: str, path: Path) -> Listing | None:
         module = ast.parse(text := snapshot.read(str(path)))
     except (CrecheError, SyntaxError, ValueError):
         return Listing(name, built_in, str(path), f"It cannot be read: see `creche check {name}`.")
-    named = {node.name: node for node in module.body if isinstance(node, ast.ClassDef | ast.AsyncFunctionDef)}
+    named = {
+        node.name: node
+        for node in module.body
+        if isinstance(node, ast.ClassDef | ast.AsyncFunctionDef)
+    }
     if not isinstance(process := named.get("process"), ast.AsyncFunctionDef):
         return None
     summary = (ast.get_docstring(module) or ast.get_docstring(process) or "").partition("\n")[0]
@@ -59,4 +63,6 @@ def _listing(name: str, path: Path) -> Listing | None:
     inputs = named.get(ast.unparse(kind)) if kind else None
     fields = [n for n in inputs.body if isinstance(n, ast.AnnAssign)] if inputs else []
     lines = text.split("\n")
-    return Listing(name, built_in, str(path), summary, tuple(lines[n.lineno - 1].strip() for n in fields))
+    return Listing(
+        name, built_in, str(path), summary, tuple(lines[n.lineno - 1].strip() for n in fields)
+    )

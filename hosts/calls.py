@@ -19,7 +19,15 @@ log = logging.getLogger(__name__)
 
 _decode_call = msgspec.json.Decoder(wire.Call).decode
 _FOR_DASHBOARD = (
-    wire.Runs | wire.Tree | wire.Show | wire.Tasks | wire.Subscription | wire.Post | wire.Pause | wire.Cancel | wire.CancelEffect
+    wire.Runs
+    | wire.Tree
+    | wire.Show
+    | wire.Tasks
+    | wire.Subscription
+    | wire.Post
+    | wire.Pause
+    | wire.Cancel
+    | wire.CancelEffect
 )
 
 
@@ -71,7 +79,9 @@ class Calls:
         elif call.id in self._open:
             raise CrecheError(f"Call {call.id} is still open. Give each call an id of its own.")
         elif len(self._open) >= MAX_CALLS:
-            raise CrecheError(f"A connection may have {MAX_CALLS} calls open. Wait for some.", "unavailable")
+            raise CrecheError(
+                f"A connection may have {MAX_CALLS} calls open. Wait for some.", "unavailable"
+            )
         else:
             self._open[call.id] = trio.CancelScope()
             nursery.start_soon(self._answer, call.id, call.request)
@@ -79,25 +89,35 @@ class Calls:
     async def _answer(self, call_id: int, request: Any) -> None:
         with self._open[call_id]:
             try:
-                await self._reply(wire.Reply(call_id, "result", await self._serve(call_id, request)))
+                await self._reply(
+                    wire.Reply(call_id, "result", await self._serve(call_id, request))
+                )
             except CrecheError as error:
                 await self._refuse(call_id, error)
             except Exception as error:
                 log.exception("a %s request failed", type(request).__name__)
-                fault = f"Creche failed on that request ({error!r}). Its daemon.log has the details."
+                fault = (
+                    f"Creche failed on that request ({error!r}). Its daemon.log has the details."
+                )
                 await self._refuse(call_id, CrecheError(fault, "internal"))
         del self._open[call_id]
 
     async def _serve(self, call_id: int, request: Any) -> Any:
-        resumes = isinstance(request, wire.Resume) and not (request.reload or request.keep_unchanged)
+        resumes = isinstance(request, wire.Resume) and not (
+            request.reload or request.keep_unchanged
+        )
         if not (self._door.runs_code or resumes or isinstance(request, _FOR_DASHBOARD)):
-            raise CrecheError("The dashboard's token does not allow that. Use the CLI.", "forbidden")
+            raise CrecheError(
+                "The dashboard's token does not allow that. Use the CLI.", "forbidden"
+            )
         if isinstance(request, wire.Dashboard):
             if self._door.token:
                 raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
             return await self._dashboard(request)
         if isinstance(request, wire.Subscription):
-            return await self._desk.stream(request, lambda v: self._reply(wire.Reply(call_id, "item", v)))
+            return await self._desk.stream(
+                request, lambda v: self._reply(wire.Reply(call_id, "item", v))
+            )
         return await self._desk.ask(request)
 
     async def _refuse(self, call_id: int | None, error: CrecheError) -> None:

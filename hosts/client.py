@@ -1,35 +1,29 @@
 """A client's connection. It reconnects by itself, and neither drops nor repeats anything."""
 
 import contextlib
-import functools
-import itertools
-import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
-import msgspec
 import trio
-import trio_websocket as ws
 from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
-from creche.hosts.admission import PATH, RELEASE_HEADER
-from creche.hosts.dialing import Line, dial_local, dial_remote
+from creche.hosts.dialing import dial_local, dial_remote
+from creche.hosts.link import Emit, Link, Mismatch
 from creche.protocol import wire
-from creche.protocol.answers import answer_type, may_repeat
+from creche.protocol.answers import may_repeat
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import Event
-from creche.protocol.limits import MAX_MESSAGE_BYTES
-
-from creche.hosts.link import Emit, Link, Mismatch
 
 _RECONNECT_S = 30
 
 
 class Connection:
-    def __init__(self, nursery: trio.Nursery, home: Home, env: Mapping[str, str], start: bool) -> None:
+    def __init__(
+        self, nursery: trio.Nursery, home: Home, env: Mapping[str, str], start: bool
+    ) -> None:
         self.url = env.get("CRECHE_URL")
         self._nursery = nursery
         self._home = home
@@ -109,13 +103,17 @@ class Connection:
 
 
 @contextlib.asynccontextmanager
-async def open_connection(home: Home, env: Mapping[str, str], start: bool = True) -> AsyncIterator[Connection]:
+async def open_connection(
+    home: Home, env: Mapping[str, str], start: bool = True
+) -> AsyncIterator[Connection]:
     """It connects at its first call, which starts the local daemon unless `start` is false."""
     async with nursery_until_exit() as nursery:
         yield Connection(nursery, home, env, start)
 
 
-async def first_page(stream: Callable[[wire.Events, Emit], Awaitable[None]], request: wire.Events) -> list[Event]:
+async def first_page(
+    stream: Callable[[wire.Events, Emit], Awaitable[None]], request: wire.Events
+) -> list[Event]:
     """The next events, or none if the stream ends without any."""
     found: list[Event] = []
 

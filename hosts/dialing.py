@@ -1,6 +1,5 @@
 """Reaches a supervisor: the local daemon, started if need be, or the one at CRECHE_URL."""
 
-import contextlib
 import fcntl
 import os
 import subprocess
@@ -61,7 +60,9 @@ async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Line:
         if not host or parts.scheme not in ("ws", "wss", "http", "https") or parts.username:
             raise ValueError
     except ValueError:
-        raise CrecheError("CRECHE_URL must look like wss://host:port, with the token in CRECHE_TOKEN.") from None
+        raise CrecheError(
+            "CRECHE_URL must look like wss://host:port, with the token in CRECHE_TOKEN."
+        ) from None
     if not (secure or is_loopback(host)):
         raise CrecheError(f"The token would go to {host} in the clear. Use wss:// in CRECHE_URL.")
     token = env.get("CRECHE_TOKEN", "").strip()
@@ -89,7 +90,9 @@ async def _secured(host: str, port: int, authority: str | None) -> trio.abc.Stre
         context = ssl.create_default_context(cafile=authority or None)
     except OSError as error:
         raise CrecheError(f"Cannot read CRECHE_CA_FILE: {error.strerror}.") from None
-    stream = await trio.open_ssl_over_tcp_stream(host, port, https_compatible=True, ssl_context=context)
+    stream = await trio.open_ssl_over_tcp_stream(
+        host, port, https_compatible=True, ssl_context=context
+    )
     try:
         await stream.do_handshake()
     except trio.BrokenResourceError as error:
@@ -121,7 +124,11 @@ async def _try_socket(home: Home) -> Line | None:
 
 
 async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
-    own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, "CRECHE_DISPATCHED")}
+    own = {
+        k: v
+        for k, v in without_marks(env).items()
+        if k not in (OWNER_VARIABLE, "CRECHE_DISPATCHED")
+    }
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
     with open(_private(home.daemon_log), "ab") as log:
         shell = await trio.lowlevel.open_process(
@@ -139,7 +146,9 @@ async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
             await shell.wait()
         said = b"".join([data async for data in shell.stdout]).decode(errors="replace").strip()
     if said != READY and not await answers(home):
-        raise CrecheError(said or f"The daemon did not start. See {home.daemon_log}.", "unavailable")
+        raise CrecheError(
+            said or f"The daemon did not start. See {home.daemon_log}.", "unavailable"
+        )
 
 
 async def answers(home: Home) -> bool:

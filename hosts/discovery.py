@@ -37,7 +37,11 @@ async def discover_external_agents(
 
 
 async def discover(
-    home: Home, cwd: str, env: dict[str, str], timeout_s: float = DISCOVERY_TIMEOUT_S, force: bool = False
+    home: Home,
+    cwd: str,
+    env: dict[str, str],
+    timeout_s: float = DISCOVERY_TIMEOUT_S,
+    force: bool = False,
 ) -> Discovery:
     roster = load_roster(home, load_settings(home))
     with scratch_folder() as scratch:

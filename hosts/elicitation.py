@@ -42,4 +42,6 @@ def answer_in(said: object) -> Answer | None:
     form: dict[str, Any] = (getattr(said, "content", None) or {}) if accepted else {}
     if form.get("decision") not in ("approve", "reject"):
         return None
-    return Answer(form["decision"] == "approve", form.get("option") or None, form.get("feedback") or None)
+    return Answer(
+        form["decision"] == "approve", form.get("option") or None, form.get("feedback") or None
+    )

@@ -2,22 +2,18 @@
 
 import contextlib
 import logging
-import math
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Protocol
 
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_server_stream
 
-from creche.actors.archive import Emit
 from creche.actors.nurseries import nursery_until_exit
 from creche.hosts import hook
 from creche.hosts.admission import HOOK_PATH, RELEASE_HEADER, SUBPROTOCOL, Door, Head, TurnedAway
 from creche.hosts.calls import Calls, Desk
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
 from creche.protocol.sessions import Signal, Verdict
 
@@ -25,7 +21,12 @@ log = logging.getLogger(__name__)
 
 GOING_AWAY = 1001
 _HEAD_BYTES, _HEAD_S = 16384, 10
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _PAGE_HEADERS = (
     "Content-Security-Policy: default-src 'self'; frame-ancestors 'none'; base-uri 'none'\r\n"
     "X-Content-Type-Options: nosniff\r\nCache-Control: no-cache\r\nConnection: close\r\n"
@@ -47,7 +48,12 @@ class Gateway:
         self.connections += 1
         try:
             await self._greet(stream, door)
-        except* (ConnectionClosed, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
+        except* (
+            ConnectionClosed,
+            trio.BrokenResourceError,
+            trio.ClosedResourceError,
+            trio.TooSlowError,
+        ):
             pass
         except* Exception:
             log.exception("a connection failed")
@@ -61,7 +67,7 @@ class Gateway:
         with trio.fail_after(_HEAD_S):
             while b"\r\n\r\n" not in heard and len(heard) < _HEAD_BYTES:
                 if not (data := await stream.receive_some(_HEAD_BYTES)):
-                    return
+                    return None
                 heard += data
             try:
                 if self.connections > MAX_CONNECTIONS:

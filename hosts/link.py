@@ -4,8 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
-import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any, cast
@@ -13,14 +12,12 @@ from typing import Any, cast
 import msgspec
 import trio
 import trio_websocket as ws
-from msgspec.structs import replace
 
-from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
 from creche.hosts.admission import PATH, RELEASE_HEADER
-from creche.hosts.dialing import Line, dial_local, dial_remote
+from creche.hosts.dialing import Line
 from creche.protocol import wire
-from creche.protocol.answers import answer_type, may_repeat
+from creche.protocol.answers import answer_type
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_MESSAGE_BYTES
 from creche.protocol.values import flatten
@@ -96,7 +93,9 @@ class Link:
             del self._calls[call_id]
             replies.close()
         how = "was shut down" if self.shut_down else "went away"
-        raise CrecheError(f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected")
+        raise CrecheError(
+            f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
+        )
 
     async def _send(self, socket: ws.WebSocketConnection) -> None:
         with contextlib.suppress(ws.ConnectionClosed):
@@ -120,7 +119,7 @@ async def _handshake(nursery: trio.Nursery, line: Line) -> ws.WebSocketConnectio
         await reader()
         patience.cancel()
 
-    watcher = SimpleNamespace(start_soon=functools.partial(nursery.start_soon, watched))
+    watcher = SimpleNamespace(start_soon=lambda reader: nursery.start_soon(watched, reader))
     with trio.move_on_after(_HANDSHAKE_S) as patience:
         return await ws.wrap_client_stream(
             cast(trio.Nursery, watcher),
@@ -138,7 +137,9 @@ def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
     said = (rejection.body or b"").decode(errors="replace")[:500]
     if rejection.status_code == HTTPStatus.UPGRADE_REQUIRED:
         return Mismatch(said, "conflict")
-    return CrecheError(f"The supervisor refused the connection ({rejection.status_code}). {said}", "forbidden")
+    return CrecheError(
+        f"The supervisor refused the connection ({rejection.status_code}). {said}", "forbidden"
+    )
 
 
 def _encoded(call: wire.Call) -> str:

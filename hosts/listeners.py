@@ -77,7 +77,9 @@ class Dashboard:
         with contextlib.suppress(OSError, ValueError, CrecheError):
             await self.answer(wire.Dashboard(int(self._port_file.read_text())), gateway, nursery)
 
-    async def answer(self, request: wire.Dashboard, gateway: Gateway, nursery: trio.Nursery) -> str | None:
+    async def answer(
+        self, request: wire.Dashboard, gateway: Gateway, nursery: trio.Nursery
+    ) -> str | None:
         async with self._one_at_a_time:
             if request.close or request.port not in (0, self._port):
                 self._life.cancel()
@@ -91,7 +93,9 @@ class Dashboard:
                 listeners = await _bind("127.0.0.1", request.port)
                 self._port, self._life = listeners[0].socket.getsockname()[1], trio.CancelScope()
                 self._port_file.write_text(str(self._port))
-                nursery.start_soon(_serve, listeners, gateway, Door(token, runs_code=False), self._life)
+                nursery.start_soon(
+                    _serve, listeners, gateway, Door(token, runs_code=False), self._life
+                )
             return f"http://127.0.0.1:{self._port}/#token={token}"
 
 
@@ -107,7 +111,9 @@ async def _serve(
 
 def _address(given: str) -> tuple[str, int]:
     with contextlib.suppress(ValueError):
-        parts = urlsplit(given if "//" in given else f"//:{given}" if given.isdigit() else f"//{given}")
+        parts = urlsplit(
+            given if "//" in given else f"//:{given}" if given.isdigit() else f"//{given}"
+        )
         if parts.port is not None:
             return parts.hostname or "127.0.0.1", parts.port
     raise CrecheError(f"Cannot listen on `{given}`. Give HOST:PORT, such as 127.0.0.1:7420.")
@@ -115,7 +121,9 @@ def _address(given: str) -> tuple[str, int]:
 
 async def _bind(host: str, port: int) -> list[trio.SocketListener]:
     try:
-        return await trio.open_tcp_listeners(port, host="127.0.0.1" if host == "localhost" else host)
+        return await trio.open_tcp_listeners(
+            port, host="127.0.0.1" if host == "localhost" else host
+        )
     except OSError as error:
         remedy = "Choose another port." if error.errno == errno.EADDRINUSE else "Check the address."
         raise CrecheError(f"Cannot listen on {host}:{port}: {error.strerror}. {remedy}") from None

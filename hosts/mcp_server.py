@@ -1,4 +1,4 @@
-"""The MCP server that a host starts. It turns tool calls into requests, and keeps no run's state."""
+"""The MCP server that a host starts. It turns tool calls into requests."""
 
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
@@ -69,6 +69,7 @@ class McpServer:
         name = client.client_info.name if client else None
         caller = caller_from_mcp(name, call.meta, params.arguments, self.env, self.cwd)
         try:
+            answer: Any
             if params.request_state:  # The call has been served, and comes back with an answer.
                 run_id, _, effect_id = params.request_state.partition(" ")
                 said = (params.input_responses or {}).get(effect_id)
@@ -88,11 +89,15 @@ class McpServer:
         if is_dispatched(self.env):
             raise CrecheError("You are doing a task for a Creche run. Give your answer as usual.")
         if params.name not in tools.TOOLS:
-            raise CrecheError(f"There is no tool {params.name}. Use one of: {', '.join(tools.TOOLS)}.")
+            raise CrecheError(
+                f"There is no tool {params.name}. Use one of: {', '.join(tools.TOOLS)}."
+            )
         try:
             return msgspec.convert(params.arguments or {}, tools.TOOLS[params.name], strict=False)
         except msgspec.ValidationError as error:
-            raise CrecheError(f"{params.name} has a bad argument: {error}. Call it again.") from None
+            raise CrecheError(
+                f"{params.name} has a bad argument: {error}. Call it again."
+            ) from None
 
     async def _serve(self, tool: Record, caller: wire.Caller) -> Any:
         if isinstance(tool, tools.ProcessContext | tools.ProcessCheck):
@@ -111,7 +116,9 @@ class McpServer:
         while view.run_id and view.status == "waiting" and elicitation.is_possible(call):
             if any(effect.kind != "breakpoint" for effect in view.pending_effects):
                 break
-            whole = await self.connection.ask(wire.Show(view.run_id, caller=wire.Caller("elicitation")))
+            whole = await self.connection.ask(
+                wire.Show(view.run_id, caller=wire.Caller("elicitation"))
+            )
             open_ = (e for e in whole.pending_effects if e.by == "person" and not e.queue)
             if not (question := next((e for e in open_ if e.effect_id not in self._asked), None)):
                 break
@@ -122,10 +129,14 @@ class McpServer:
             view = await self._relay(said, question.effect_id, view.run_id, caller)
         return view
 
-    async def _relay(self, said: object, effect_id: str, run_id: str, caller: wire.Caller) -> RunView:
+    async def _relay(
+        self, said: object, effect_id: str, run_id: str, caller: wire.Caller
+    ) -> RunView:
         if effect_id in self._asked and (answer := elicitation.answer_in(said)):
             with contextlib.suppress(CrecheError):  # It was answered elsewhere in the meantime.
-                await self.connection.ask(wire.Post(effect_id, answer, caller=wire.Caller("elicitation")))
+                await self.connection.ask(
+                    wire.Post(effect_id, answer, caller=wire.Caller("elicitation"))
+                )
         view: RunView = await self.connection.ask(wire.Show(run_id, caller=caller))
         return view
 
@@ -134,7 +145,9 @@ def _request(tool: Record) -> wire.Question:
     match tool:
         case tools.RunStart():
             budget = Budget(tool.budget_usd, tool.budget_tokens)
-            return wire.Start(tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget)
+            return wire.Start(
+                tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget
+            )
         case tools.RunNext():
             return wire.Next(wait_s=_NEXT_WAIT_S)
         case tools.TaskPost(value=None, error=str()):  # Some models fill in every argument.

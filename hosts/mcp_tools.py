@@ -15,7 +15,9 @@ class RunStart(Record, frozen=True):
 
     process: Annotated[str, Meta(description="A process's name, or `file.py[:function]`.")]
     inputs: Any = None
-    overlap: Annotated[bool, Meta(description="Hand out work while other agents still run.")] = False
+    overlap: Annotated[bool, Meta(description="Hand out work while other agents still run.")] = (
+        False
+    )
     budget_usd: Annotated[float, Meta(gt=0)] | None = None
     budget_tokens: Annotated[int, Meta(gt=0)] | None = None
 
@@ -25,7 +27,7 @@ class RunNext(Record, frozen=True):
 
 
 class TaskPost(Record, frozen=True):
-    """Report a task: its `value`, or an `error` if it could not be done. Replies with what is next."""
+    """Report a task: its `value`, or an `error` if it failed. Replies with what is next."""
 
     effect_id: str
     value: Any | UnsetType = UNSET
@@ -70,7 +72,7 @@ class RunPause(Record, frozen=True):
 
 
 class RunResume(Record, frozen=True):
-    """Go on in this session with a paused run, or one from another session. Only if the person asks."""
+    """Go on here with a paused run, or one from another session. Only if the person asks."""
 
     run_id: RunId = None
 
@@ -83,7 +85,7 @@ class RunCancel(Record, frozen=True):
 
 
 class ProcessContext(Record, frozen=True):
-    """The brief for choosing or writing a process: what exists, which agents are here, and the API."""
+    """The brief for choosing or writing a process: what exists, the other agents, and the API."""
 
 
 class ProcessCheck(Record, frozen=True):
@@ -109,7 +111,11 @@ TOOLS: dict[str, type[Record]] = {
 }
 READ_ONLY = (TaskList, RunStatus, ProcessContext, ProcessCheck)
 _OPEN = {
-    "inputs": {"type": "object", "description": "The process's inputs.", "additionalProperties": True},
+    "inputs": {
+        "type": "object",
+        "description": "The process's inputs.",
+        "additionalProperties": True,
+    },
     "value": {"description": "The answer, in the shape that the task asks for."},
 }
 

@@ -1,7 +1,6 @@
 """A headless member of the shared queue. It works in its own folder, with its own credentials."""
 
-import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,6 @@ from creche.actors.nurseries import nursery_until_exit
 from creche.hosts.client import Connection
 from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.cost import Cost
 from creche.protocol.effects import title_of
 from creche.protocol.errors import CrecheError
 from creche.protocol.state import Effect
@@ -65,18 +63,24 @@ class Member:
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
         log = self.home.log_of(effect_id)
-        dispatch = Dispatch(effect, self.workspace, self.env, log, launch, self.take.adapter or None)
+        dispatch = Dispatch(
+            effect, self.workspace, self.env, log, launch, self.take.adapter or None
+        )
         async with nursery_until_exit() as nursery:
             nursery.start_soon(self._renew, assignment, caller)
             outcome = await self.dispatcher.run(dispatch)
         report = wire.Report(effect_id, caller=caller)
         for spent in dispatch.costs:
             assert isinstance(spent, ev.CostRecorded)
-            report = replace(report, cost=report.cost + spent.cost, adapter=spent.adapter, model=spent.model)
+            report = replace(
+                report, cost=report.cost + spent.cost, adapter=spent.adapter, model=spent.model
+            )
         if isinstance(outcome, ev.EffectFailed):
             return replace(report, error=outcome.error)
         assert isinstance(outcome, ev.EffectResolved)
-        return replace(report, value=outcome.value, adapter=outcome.adapter, seconds=outcome.seconds)
+        return replace(
+            report, value=outcome.value, adapter=outcome.adapter, seconds=outcome.seconds
+        )
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:
         """Raises CrecheError, which ends the task, once the claim is lost or the task cancelled."""

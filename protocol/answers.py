@@ -40,7 +40,9 @@ def wire_schema() -> dict[str, Any]:
     """A frame in either direction, and under `answers` the `value` that each request gets."""
     requests = get_args(wire.Question | wire.Subscription | wire.Dashboard)
     answers = [_ANSWERS.get(kind, RunView) for kind in requests]
-    (call, reply, *values), definitions = msgspec.json.schema_components([wire.Call, wire.Reply, *answers])
+    (call, reply, *values), definitions = msgspec.json.schema_components(
+        [wire.Call, wire.Reply, *answers]
+    )
     tags = [kind.__struct_config__.tag for kind in requests]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -12,6 +12,7 @@ from creche.protocol.tasks import Access
 from creche.protocol.values import Schema, shorten
 
 Text = Annotated[str, Meta(pattern=r"\S")]
+QueueName = Annotated[str, Meta(pattern=r"^[^\s\x00]{1,100}$")]
 Seconds = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
 SubprocessSupport = Literal["plugin-local", "agent-platform", "disabled"]
@@ -40,7 +41,7 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     fallback: list[Text] = []
     needs: list[Text] = []
     thread: Text | None = None
-    queue: Text | None = None
+    queue: QueueName | None = None
 
 
 class ShellRequest(_Request, frozen=True, tag="shell"):
@@ -52,7 +53,7 @@ class ShellRequest(_Request, frozen=True, tag="shell"):
     env: dict[str, str] = {}
     check: bool = False
     retries: Count = 0
-    queue: Text | None = None
+    queue: QueueName | None = None
 
     @property
     def argv(self) -> list[str]:
@@ -67,7 +68,7 @@ class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
     question: Text
     options: list[Text] = []
     by: Literal["host", "person"] = "host"
-    queue: Text | None = None
+    queue: QueueName | None = None
 
 
 class SleepRequest(_Request, frozen=True, tag="sleep"):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from creche.protocol.cost import Budget, Cost
-from creche.protocol.effects import Task, Text
+from creche.protocol.effects import QueueName, Task
 from creche.protocol.errors import ErrorCode, Failure
 from creche.protocol.events import Channel
 from creche.protocol.family import Status
@@ -69,7 +69,7 @@ class Show(_Request, frozen=True, tag="show"):
 
 
 class Wait(_Request, frozen=True, tag="wait"):
-    """Answers when the run has ended, paused or lost its environment, which the caller may bring."""
+    """Answers when the run has ended or paused, or needs an environment and was given none."""
 
     run_id: str
 
@@ -110,7 +110,7 @@ class Cancel(_Request, frozen=True, tag="cancel"):
 
 
 class Join(_Request, frozen=True, tag="join"):
-    queue: Text
+    queue: QueueName
     leave: bool = False
 
 
@@ -130,7 +130,7 @@ class Tasks(_Request, frozen=True, tag="tasks"):
 class Take(_Request, frozen=True, tag="take"):
     """For a worker: an Assignment, or null if there was none within `wait_s`."""
 
-    queues: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    queues: Annotated[tuple[QueueName, ...], Meta(min_length=1)]
     adapter: str = ""
     capabilities: tuple[str, ...] = ()
     wait_s: Annotated[float, Meta(ge=0)] = 0

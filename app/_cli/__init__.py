@@ -1,6 +1,5 @@
 """The `creche` command. Each subcommand's module is loaded only when it is used."""
 
-
 import importlib
 import os
 from typing import Any
@@ -26,7 +25,10 @@ _GROUPS = {
     },
 }
 _MODULES = {
-    name: module for group in _GROUPS.values() for module, names in group.items() for name in names.split()
+    name: module
+    for group in _GROUPS.values()
+    for module, names in group.items()
+    for name in names.split()
 }
 
 
@@ -49,7 +51,9 @@ class _Commands(click.Group):
         for title, group in _GROUPS.items():
             commands = [self.get_command(ctx, n) for names in group.values() for n in names.split()]
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(70)) for c in commands if c])
+                formatter.write_dl(
+                    [(f"{c.name:10}", c.get_short_help_str(70)) for c in commands if c]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
 
@@ -61,7 +65,10 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(RELEASE, prog_name="creche")
 def _creche() -> None:
     """Hold coding agents to a workflow written in Python.

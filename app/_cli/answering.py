@@ -14,7 +14,13 @@ _feedback = click.option("-m", "--feedback", metavar="TEXT", help="Passed on to 
 @click.command("next")
 @click.argument("run_id", metavar="[RUN]", required=False)
 @session_option
-@click.option("--wait", type=click.FloatRange(0, 2**30), default=0, metavar="SECONDS", help="Wait so long for work.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 2**30),
+    default=0,
+    metavar="SECONDS",
+    help="Wait so long for work.",
+)
 @json_option
 def next_(run_id: str | None, session: str | None, wait: float, as_json: bool) -> None:
     """Say what is to be done now."""
@@ -27,7 +33,9 @@ def next_(run_id: str | None, session: str | None, wait: float, as_json: bool) -
 @click.option("--error", metavar="TEXT", help="Why the task could not be done.")
 @session_option
 @json_option
-def post(effect_id: str, value: str | None, error: str | None, session: str | None, as_json: bool) -> None:
+def post(
+    effect_id: str, value: str | None, error: str | None, session: str | None, as_json: bool
+) -> None:
     """Answer a task.
 
     \b
@@ -44,9 +52,13 @@ def post(effect_id: str, value: str | None, error: str | None, session: str | No
 @_feedback
 @session_option
 @json_option
-def approve(effect_id: str, option: str | None, feedback: str | None, session: str | None, as_json: bool) -> None:
+def approve(
+    effect_id: str, option: str | None, feedback: str | None, session: str | None, as_json: bool
+) -> None:
     """Say yes to a question."""
-    report(ask(wire.Post(effect_id, Answer(True, option, feedback), caller=caller(session))), as_json)
+    report(
+        ask(wire.Post(effect_id, Answer(True, option, feedback), caller=caller(session))), as_json
+    )
 
 
 @click.command()
@@ -60,4 +72,6 @@ def reject(effect_id: str, feedback: str | None, session: str | None, as_json: b
     \b
     creche reject 3fa9-2 -m "Leave the schema alone"
     """
-    report(ask(wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))), as_json)
+    report(
+        ask(wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))), as_json
+    )

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,9 +24,13 @@ T = TypeVar("T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 session_option = click.option(
-    "--session", metavar="ID", help="The host's session. By default, the one that the environment names."
+    "--session",
+    metavar="ID",
+    help="The host's session. By default, the one that the environment names.",
 )
-host_option = click.option("--host", metavar="HOST", help="claude-code, codex, gemini-cli, copilot or generic.")
+host_option = click.option(
+    "--host", metavar="HOST", help="claude-code, codex, gemini-cli, copilot or generic."
+)
 
 
 def home() -> Home:

@@ -23,14 +23,18 @@ def processes(as_json: bool) -> None:
         return echo_json(found)
     for listing in found:
         origin = "built in" if listing.built_in else os.path.relpath(listing.path)
-        click.echo(f"{click.style(one_line(listing.name), bold=True)}  {one_line(listing.summary)}  {dim(one_line(origin))}")
+        click.echo(
+            f"{click.style(one_line(listing.name), bold=True)}  {one_line(listing.summary)}  {dim(one_line(origin))}"
+        )
         click.echo("".join(f"    {printable(line)}\n" for line in listing.inputs))
     return None
 
 
 @click.command()
 @click.argument("name")
-@click.option("--from", "model", metavar="BUILTIN", help="Begin with a copy of this built-in process.")
+@click.option(
+    "--from", "model", metavar="BUILTIN", help="Begin with a copy of this built-in process."
+)
 @json_option
 def new(name: str, model: str | None, as_json: bool) -> None:
     """Start a process of your own, in .creche/processes/.
@@ -83,5 +87,7 @@ def agents(force: bool, timeout: float, as_json: bool) -> None:
         if agent.remedy:
             click.echo(f"    {one_line(agent.remedy)}")
     if not found.agents:
-        click.echo("No agent is installed. Creche works with Claude Code, Codex, Gemini CLI and Copilot.")
+        click.echo(
+            "No agent is installed. Creche works with Claude Code, Codex, Gemini CLI and Copilot."
+        )
     return None

@@ -24,9 +24,19 @@ _STOP_S = 60
 @click.option("--listen", metavar="HOST:PORT", help="Also take connections over TCP, with a token.")
 @click.option("--tls-cert", type=click.Path(), help="A PEM certificate. Required beyond loopback.")
 @click.option("--tls-key", type=click.Path(), help="Its key.")
-@click.option("--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients reach it by.")
-@click.option("--use-own-environment", is_flag=True, help="Give this environment to runs that have none.")
-def serve(listen: str | None, tls_cert: str | None, tls_key: str | None, names: tuple[str, ...], use_own_environment: bool) -> None:
+@click.option(
+    "--allow-host", "names", multiple=True, metavar="NAME", help="A name that clients reach it by."
+)
+@click.option(
+    "--use-own-environment", is_flag=True, help="Give this environment to runs that have none."
+)
+def serve(
+    listen: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    names: tuple[str, ...],
+    use_own_environment: bool,
+) -> None:
     """Run the daemon in the foreground.
 
     Other commands start it by themselves, so this is for servers. The token is CRECHE_TOKEN, or
@@ -38,8 +48,17 @@ def serve(listen: str | None, tls_cert: str | None, tls_key: str | None, names: 
     from creche import _daemon
     from creche.hosts.listeners import Listen
 
-    tcp = Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
-    trio.run(_daemon.serve, home(), lambda url: click.echo(f"Listening on {url}"), tcp, False, use_own_environment)
+    tcp = (
+        Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
+    )
+    trio.run(
+        _daemon.serve,
+        home(),
+        lambda url: click.echo(f"Listening on {url}"),
+        tcp,
+        False,
+        use_own_environment,
+    )
 
 
 @click.command()
@@ -53,7 +72,11 @@ def status(as_json: bool) -> None:
     if as_json:
         echo_json(found)
     elif found.pid:
-        click.echo(printable(f"Creche {found.version} runs as pid {found.pid} in {found.home}, with {found.live_runs} unfinished runs."))
+        click.echo(
+            printable(
+                f"Creche {found.version} runs as pid {found.pid} in {found.home}, with {found.live_runs} unfinished runs."
+            )
+        )
     else:
         click.echo(f"No daemon runs in {found.home}. It starts when it is needed.")
 
@@ -83,18 +106,28 @@ def shutdown(as_json: bool) -> None:
 
     pid = home().lock.read_text() if home().lock.exists() else ""
     stopped = connected(stop, start=False)
-    echo_json({"stopped": stopped}) if as_json else click.echo("Stopped." if stopped else "No daemon was running.")
+    echo_json({"stopped": stopped}) if as_json else click.echo(
+        "Stopped." if stopped else "No daemon was running."
+    )
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="By default, a free one.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="By default, a free one.",
+)
 @click.option("--no-open", is_flag=True, help="Only print the address.")
 @click.option("--stop", is_flag=True, help="Close the dashboard's port.")
 @json_option
 def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
     """Open the dashboard in a browser."""
     if not (stop or caller().is_person):
-        raise CrecheError("The dashboard answers for a person. Run `creche ui` in a terminal of your own.")
+        raise CrecheError(
+            "The dashboard answers for a person. Run `creche ui` in a terminal of your own."
+        )
     url = ask(wire.Dashboard(port, stop))
     echo_json({"url": url}) if as_json else click.echo(url or "The dashboard is closed.")
     has_desktop = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
@@ -116,7 +149,9 @@ def mcp() -> None:
         return str(await check_for(home(), who, process))
 
     brief = partial(brief_for, home())
-    connected(lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve())
+    connected(
+        lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve()
+    )
 
 
 @click.command("copy-store")
@@ -135,9 +170,15 @@ def copy_store(url: str | None, as_json: bool) -> None:
         raise CrecheError("Give the PostgreSQL URL, or set CRECHE_STORE.")
     if not home().store.exists():
         raise CrecheError(f"There is no store at {home().store}. Check CRECHE_HOME.", "not_found")
-    with locked(home()), contextlib.closing(open_store(home(), None)) as source, contextlib.closing(open_store(home(), url)) as target:
+    with (
+        locked(home()),
+        contextlib.closing(open_store(home(), None)) as source,
+        contextlib.closing(open_store(home(), url)) as target,
+    ):
         copied = source.copy_into(target)
-    echo_json({"copied": copied}) if as_json else click.echo(f"Copied {copied} runs to {target.name}.")
+    echo_json({"copied": copied}) if as_json else click.echo(
+        f"Copied {copied} runs to {target.name}."
+    )
 
 
 @click.command()

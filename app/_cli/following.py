@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 
 import click
 import trio
@@ -38,14 +38,13 @@ class Follower:
         self._ticks = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
     async def follow(self, run_id: str, signals: AsyncIterator[int]) -> RunView:
-        view: RunView
         async with nursery_until_exit() as self._nursery:
             shown = trio.Event()
             self._nursery.start_soon(self._show, run_id, "", shown.set)
             self._nursery.start_soon(self._pause_on_signal, run_id, signals)
             if self._ticks:
                 self._nursery.start_soon(self._tick)
-            view = await self._connection.ask(wire.Wait(run_id, caller=self._caller))
+            view: RunView = await self._connection.ask(wire.Wait(run_id, caller=self._caller))
             with trio.move_on_after(0.1 if view.status == "paused" else _CATCH_UP_S):
                 await shown.wait()
         self._say("", end="")
@@ -82,12 +81,19 @@ class Follower:
                 self._say(indent + dim(f"{key}: {one_line(event.error.message)}"))
             case ev.Logged():
                 self._say(indent + printable(event.text))
-            case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled() | ev.CleanupFinished():
+            case (
+                ev.EffectResolved()
+                | ev.EffectFailed()
+                | ev.EffectCancelled()
+                | ev.CleanupFinished()
+            ):
                 self._questions.pop(key, trio.CancelScope()).cancel()
                 if (node := nodes_of(self._open.pop(key))[0]).kind not in _QUIET:
                     self._say(indent + reports.node(node))
 
-    async def _ask(self, effect_id: str, question: BreakpointRequest, open_: trio.CancelScope) -> None:
+    async def _ask(
+        self, effect_id: str, question: BreakpointRequest, open_: trio.CancelScope
+    ) -> None:
         with open_:
             async with self._terminal:
                 self._say(f"{tinted('?', 'waiting')} {printable(question.question)}")
@@ -96,7 +102,9 @@ class Follower:
                         answer = await _read_answer(question.options)
                         self._nursery.start_soon(self._post, effect_id, answer)
                         return
-                self._say(f"  Answer with `creche approve {effect_id}`, `creche reject {effect_id}` or `creche ui`.")
+                self._say(
+                    f"  Answer with `creche approve {effect_id}` or `creche reject {effect_id}`."
+                )
 
     async def _post(self, effect_id: str, answer: Answer) -> None:
         try:
@@ -117,7 +125,9 @@ class Follower:
             await trio.sleep(0.25)
             if self._open and not self._terminal.locked():
                 nodes = [nodes_of(events)[0] for events in list(self._open.values())[:5]]
-                doing = ", ".join(f"{n.title} ({duration(time.time() - n.started_at)})" for n in nodes)
+                doing = ", ".join(
+                    f"{n.title} ({duration(time.time() - n.started_at)})" for n in nodes
+                )
                 width = shutil.get_terminal_size().columns // (1 if doing.isascii() else 2)
                 self._say(dim(f"▸ {one_line(doing)}"[: width - 1]), end="")
 

@@ -22,9 +22,22 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
 
 
 @click.command()
-@click.option("--project", type=click.Path(), is_flag=False, flag_value=".", help="Only the runs in this folder, or in the present one.")
+@click.option(
+    "--project",
+    type=click.Path(),
+    is_flag=False,
+    flag_value=".",
+    help="Only the runs in this folder, or in the present one.",
+)
 @click.option("--status", "statuses", multiple=True, type=click.Choice(get_args(Status)))
-@click.option("-n", "--limit", type=click.IntRange(1, 2**31), default=1000, metavar="N", help="The most to list.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 2**31),
+    default=1000,
+    metavar="N",
+    help="The most to list.",
+)
 @json_option
 def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json: bool) -> None:
     """List runs, the newest first.
@@ -54,7 +67,13 @@ def show(run_id: str, as_json: bool) -> None:
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @_follow
-@click.option("--after", type=click.IntRange(0, 2**62), default=0, metavar="SEQ", help="Begin after this event.")
+@click.option(
+    "--after",
+    type=click.IntRange(0, 2**62),
+    default=0,
+    metavar="SEQ",
+    help="Begin after this event.",
+)
 @json_option
 def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
     """Print a run's journal, an event a line."""
@@ -99,18 +118,24 @@ def logs(target: str, follow: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--older-than", default="30d", show_default=True, metavar="AGE", help="Such as 12h or 7d.")
+@click.option(
+    "--older-than", default="30d", show_default=True, metavar="AGE", help="Such as 12h or 7d."
+)
 @click.option("--dry-run", is_flag=True, help="List them, and delete nothing.")
 @json_option
 def prune(older_than: str, dry_run: bool, as_json: bool) -> None:
     """Delete old finished runs, with their logs and patches."""
     if not (age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", older_than)):
-        raise CrecheError(f"`{older_than}` is not an age. Give a number and s, m, h or d, as in 7d.")
+        raise CrecheError(
+            f"`{older_than}` is not an age. Give a number and s, m, h or d, as in 7d."
+        )
     pruned = ask(wire.Prune(float(age[1]) * _UNITS[age[2]], dry_run))
     if as_json:
         echo_json({"pruned": pruned, "dryRun": dry_run})
     else:
-        click.echo("\n".join([*pruned, f"{'Would delete' if dry_run else 'Deleted'} {len(pruned)} runs."]))
+        click.echo(
+            "\n".join([*pruned, f"{'Would delete' if dry_run else 'Deleted'} {len(pruned)} runs."])
+        )
 
 
 def _flat(whole: RunTree) -> dict[str, Any]:

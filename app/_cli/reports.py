@@ -13,7 +13,14 @@ from creche.protocol.tree import Node, RunTree
 from creche.protocol.values import as_text, shorten
 from creche.protocol.views import PendingEffect, RunSummary, RunView
 
-_MARKS = {"done": "✓", "failed": "✗", "running": "▸", "waiting": "○", "cancelled": "⊘", "dropped": "⊘"}
+_MARKS = {
+    "done": "✓",
+    "failed": "✗",
+    "running": "▸",
+    "waiting": "○",
+    "cancelled": "⊘",
+    "dropped": "⊘",
+}
 
 
 def view(run: RunView) -> str:
@@ -27,7 +34,11 @@ def tree(whole: RunTree) -> str:
 
 
 def pending(effect: PendingEffect) -> str:
-    facts = [effect.kind, effect.queue and f"queue {effect.queue}", effect.claimed_by and f"claimed by {effect.claimed_by}"]
+    facts = [
+        effect.kind,
+        effect.queue and f"queue {effect.queue}",
+        effect.claimed_by and f"claimed by {effect.claimed_by}",
+    ]
     body = [
         effect.prompt,
         effect.options and f"Options: {', '.join(effect.options)}",
@@ -52,17 +63,25 @@ def event(happened: ev.Event) -> str:
     fields = msgspec.to_builtins(happened)
     seq, at, kind = (fields.pop(name) for name in ("seq", "at", "type"))
     bulky = ("source", "request", "fingerprint", "place", "seed", "driver", "host", "spares")
-    details = " ".join(f"{k}={shorten(as_text(v), 80)}" for k, v in fields.items() if v and k not in bulky)
+    details = " ".join(
+        f"{k}={shorten(as_text(v), 80)}" for k, v in fields.items() if v and k not in bulky
+    )
     return f"{seq:>4}  {dim(time.strftime('%H:%M:%S', time.localtime(at)))}  {kind}  {one_line(details)}"
 
 
 def node(item: Node) -> str:
     took = duration(item.ended_at - item.started_at) if item.ended_at else ""
-    facts = ["kept" if item.kept else took, price(item.cost), "dropped" * (item.status == "dropped")]
+    facts = [
+        "kept" if item.kept else took,
+        price(item.cost),
+        "dropped" * (item.status == "dropped"),
+    ]
     who = item.kind if item.by == "creche" else item.by
     result = item.result and f" → {one_line(shorten(item.result, 80))}"
     details = one_line(" · ".join(filter(None, [who, *facts, item.effect_id])))
-    return f"{tinted(_MARKS[item.status], item.status)} {one_line(item.title)}{result}  {dim(details)}"
+    return (
+        f"{tinted(_MARKS[item.status], item.status)} {one_line(item.title)}{result}  {dim(details)}"
+    )
 
 
 def output(value: object) -> str:

@@ -8,7 +8,16 @@ import click
 from msgspec.structs import replace
 
 from creche._cli import reports
-from creche._cli.asking import ask, caller, connected, host_option, json_from, json_option, report, session_option
+from creche._cli.asking import (
+    ask,
+    caller,
+    connected,
+    host_option,
+    json_from,
+    json_option,
+    report,
+    session_option,
+)
 from creche._cli.following import Follower, interruptions
 from creche._cli.terminal import echo_json
 from creche.hosts.client import Connection
@@ -22,14 +31,18 @@ _PAUSED, _INTERRUPTED = 3, 130
 
 _follow = click.option("-f", "--follow", is_flag=True, help="Follow it to its end, as `run` does.")
 _keep_unchanged = click.option(
-    "--keep-unchanged", is_flag=True, help="Also keep results from after the first change, where the request is the same."
+    "--keep-unchanged",
+    is_flag=True,
+    help="Also keep results from after the first change, where the request is the same.",
 )
 _reason = click.option("--reason", default="", help="For the journal.")
 
 
 def _budget(command: Callable[..., None]) -> Callable[..., None]:
     usd, tokens = click.FloatRange(0), click.IntRange(0)
-    command = click.option("--budget-tokens", type=tokens, metavar="N", help="The same, in tokens.")(command)
+    command = click.option(
+        "--budget-tokens", type=tokens, metavar="N", help="The same, in tokens."
+    )(command)
     words = "Start no dispatch once the run and its children have cost this much."
     return click.option("--budget-usd", type=usd, metavar="USD", help=words)(command)
 
@@ -38,8 +51,17 @@ def _starting(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
         json_option,
         _budget,
-        click.option("--adapter", metavar="AGENT", help="The agent for external tasks that name none."),
-        click.option("-i", "--input", "pairs", multiple=True, metavar="K=V", help="One input, as text. K:=V takes JSON."),
+        click.option(
+            "--adapter", metavar="AGENT", help="The agent for external tasks that name none."
+        ),
+        click.option(
+            "-i",
+            "--input",
+            "pairs",
+            multiple=True,
+            metavar="K=V",
+            help="One input, as text. K:=V takes JSON.",
+        ),
         click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
         click.argument("process"),
     ):
@@ -67,7 +89,9 @@ def run(as_json: bool, **options: Any) -> None:
 @session_option
 @host_option
 @click.option("--overlap", is_flag=True, help="Give the host its work while dispatches still run.")
-def start(as_json: bool, session: str | None, host: str | None, overlap: bool, **options: Any) -> None:
+def start(
+    as_json: bool, session: str | None, host: str | None, overlap: bool, **options: Any
+) -> None:
     """Start a run for a host, and return at once.
 
     \b
@@ -79,7 +103,9 @@ def start(as_json: bool, session: str | None, host: str | None, overlap: bool, *
 @click.command()
 @click.argument("run_id", metavar="RUN")
 @_reason
-@click.option("--now", is_flag=True, help="Also end the running dispatches. They run again on a resume.")
+@click.option(
+    "--now", is_flag=True, help="Also end the running dispatches. They run again on a resume."
+)
 @json_option
 def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
     """Hold a run. Running dispatches finish, and none starts."""
@@ -90,12 +116,22 @@ def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
 @click.argument("run_id", metavar="RUN")
 @session_option
 @host_option
-@click.option("--reload", is_flag=True, help="Adopt the edited file, keeping what came before the first change.")
+@click.option(
+    "--reload",
+    is_flag=True,
+    help="Adopt the edited file, keeping what came before the first change.",
+)
 @_keep_unchanged
 @_follow
 @json_option
 def resume(
-    run_id: str, session: str | None, host: str | None, reload: bool, keep_unchanged: bool, follow: bool, as_json: bool
+    run_id: str,
+    session: str | None,
+    host: str | None,
+    reload: bool,
+    keep_unchanged: bool,
+    follow: bool,
+    as_json: bool,
 ) -> None:
     """Go on with a run, here or in another session.
 
@@ -117,8 +153,14 @@ def resume(
 @_follow
 @json_option
 def fork(
-    run_id: str, session: str | None, host: str | None, keep_unchanged: bool, budget_usd: float | None,
-    budget_tokens: int | None, follow: bool, as_json: bool,
+    run_id: str,
+    session: str | None,
+    host: str | None,
+    keep_unchanged: bool,
+    budget_usd: float | None,
+    budget_tokens: int | None,
+    follow: bool,
+    as_json: bool,
 ) -> None:
     """Run a finished run again from its results.
 
@@ -141,13 +183,20 @@ def cancel(target: str, reason: str, session: str | None, as_json: bool) -> None
 
 
 def _start(
-    process: str, inputs: str | None, pairs: tuple[str, ...], adapter: str | None, budget_usd: float | None, budget_tokens: int | None
+    process: str,
+    inputs: str | None,
+    pairs: tuple[str, ...],
+    adapter: str | None,
+    budget_usd: float | None,
+    budget_tokens: int | None,
 ) -> wire.Start:
     values = None if inputs is None else json_from(inputs, "--inputs")
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not (equals and name.rstrip(":") and isinstance(values, dict | None)):
-            raise CrecheError(f"`-i {pair}` must be name=value, and --inputs an object if it is given.")
+            raise CrecheError(
+                f"`-i {pair}` must be name=value, and --inputs an object if it is given."
+            )
         value = json_from(text, f"`-i {name}=`") if name.endswith(":") else text
         values = (values or {}) | {name.rstrip(":"): value}
     return wire.Start(process, values, adapter=adapter, budget=Budget(budget_usd, budget_tokens))

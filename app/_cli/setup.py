@@ -10,8 +10,7 @@ import click
 import msgspec
 import trio
 
-from creche._cli.asking import home
-from creche._cli.asking import json_option
+from creche._cli.asking import home, json_option
 from creche.hosts import hook as hooks
 from creche.hosts.dialects import dialect_named
 from creche.hosts.install import installer

@@ -1,6 +1,5 @@
 """The commands for shared work."""
 
-import os
 import secrets
 import signal
 import socket
@@ -11,7 +10,17 @@ import click
 import trio
 
 from creche._cli import reports
-from creche._cli.asking import ask, caller, connected, home, host_option, json_option, report, session_option, workspace
+from creche._cli.asking import (
+    ask,
+    caller,
+    connected,
+    home,
+    host_option,
+    json_option,
+    report,
+    session_option,
+    workspace,
+)
 from creche._cli.terminal import echo_json, printable
 from creche.hosts.client import Connection
 from creche.protocol import wire
@@ -53,8 +62,12 @@ def claim(effect_id: str, session: str | None, host: str | None, as_json: bool) 
 
 @click.command()
 @click.option("--queue", "queues", multiple=True, required=True, metavar="QUEUE")
-@click.option("--adapter", metavar="AGENT", help="The agent for agent tasks. By default, a usable one.")
-@click.option("--concurrency", type=click.IntRange(1, 1000), default=1, metavar="N", help="Tasks at once.")
+@click.option(
+    "--adapter", metavar="AGENT", help="The agent for agent tasks. By default, a usable one."
+)
+@click.option(
+    "--concurrency", type=click.IntRange(1, 1000), default=1, metavar="N", help="Tasks at once."
+)
 def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> None:
     """Do queued tasks in this folder, with this environment.
 
@@ -67,7 +80,9 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
     connected(lambda connection: _work(connection, queues, adapter, concurrency))
 
 
-async def _work(connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int) -> None:
+async def _work(
+    connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int
+) -> None:
     from creche.actors.adapters import AgentError
     from creche.actors.dispatch import Dispatcher
     from creche.actors.nurseries import nursery_until_exit
@@ -86,17 +101,29 @@ async def _work(connection: Connection, queues: tuple[str, ...], adapter: str | 
         await anext(signals)
         raise KeyboardInterrupt
 
-    settings, name = load_settings(home()), f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}"
-    env = {k: v for k, v in (caller().env or {}).items() if k not in ("CRECHE_TOKEN", "CRECHE_STORE")}
-    with tempfile.TemporaryDirectory() as scratch, trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with open_spawner(Path(scratch), settings.timeouts.grace, settings.subreaper) as spawner:
+    settings, name = (
+        load_settings(home()),
+        f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}",
+    )
+    env = {
+        k: v for k, v in (caller().env or {}).items() if k not in ("CRECHE_TOKEN", "CRECHE_STORE")
+    }
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
+    ):
+        async with open_spawner(
+            Path(scratch), settings.timeouts.grace, settings.subreaper
+        ) as spawner:
             dispatcher = Dispatcher(load_roster(home(), settings), spawner, settings)
             try:
                 capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
             except AgentError as error:
                 raise CrecheError(str(error), "not_found") from None
             take = wire.Take(queues, adapter or "", capabilities)
-            member = Member(connection, dispatcher, home(), workspace(), env, take, say, trio.Event())
+            member = Member(
+                connection, dispatcher, home(), workspace(), env, take, say, trio.Event()
+            )
             await connection.connect()
             say(f"{name} takes work from: {', '.join(queues)}.")
             async with nursery_until_exit() as background:

@@ -64,9 +64,13 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
         "additionalProperties": False,
     }
     prompt = f"Each of these passes the tests. Which does this best?\n{inputs.goal}\n\n{patches}"
-    judge = Agent(prompt, title="Judge", external=True, adapter=inputs.judge, access="read", output=shape)
+    judge = Agent(
+        prompt, title="Judge", external=True, adapter=inputs.judge, access="read", output=shape
+    )
     try:
         verdict = await ctx.task(judge)
     except TaskFailed as error:
-        return min(passed, key=lambda a: len(a.patch)), f"It is the smallest. The judge failed: {error}"
+        return min(
+            passed, key=lambda a: len(a.patch)
+        ), f"It is the smallest. The judge failed: {error}"
     return passed[verdict["winner"] - 1], verdict["reason"]

@@ -55,7 +55,9 @@ async def get_review(inputs: Inputs, ctx: Context) -> Review:
         f"Review the uncommitted change, which should do this: {inputs.goal}\n"
         f"Approve it unless it has a real defect. Read any new file.\n\n{diff.stdout[:200_000]}"
     )
-    task = Agent(prompt, title="Review", external=True, adapter=inputs.reviewer, access="read", output=Review)
+    task = Agent(
+        prompt, title="Review", external=True, adapter=inputs.reviewer, access="read", output=Review
+    )
     try:
         review: Review = await ctx.task(task)
     except AgentUnavailable as error:
