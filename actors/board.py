@@ -1,6 +1,7 @@
 """Where runs post their committed state, for anyone to read without asking them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from weakref import WeakValueDictionary
 
 import trio
 
@@ -18,7 +19,7 @@ class Board:
         self.troubles: dict[str, str] = {}  # By root run: why it cannot be journaled.
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
         self._finished: dict[str, RunState] = {}
-        self._changes: dict[str | None, trio.Event] = {}
+        self._changes = WeakValueDictionary[str | None, trio.Event]()
 
     def find(self, run_id: str) -> RunState | None:
         return self.live.get(run_id) or self._finished.get(run_id)
@@ -61,21 +62,21 @@ class Board:
 
     def announce(self, root_id: str) -> None:
         for key in (root_id, None):
-            if change := self._changes.pop(key, None):
+            if (change := self._changes.pop(key, None)) is not None:
                 change.set()
         for listener in self.listeners:
             listener(root_id)
 
     def wake_all(self) -> None:
-        changes, self._changes = self._changes, {}
-        for change in changes.values():
+        for change in list(self._changes.values()):
             change.set()
+        self._changes.clear()
 
     def next_change(self, root_id: str | None = None) -> trio.Event:
         """Of one family, or of any. Take it before looking, and no change is missed."""
-        if root_id not in self._changes:
-            self._changes[root_id] = trio.Event()
-        return self._changes[root_id]
+        if (change := self._changes.get(root_id)) is None:
+            change = self._changes[root_id] = trio.Event()
+        return change
 
     async def until(self, head: RunState, reached: Callable[[Family], object]) -> Family:
         """Also returns when the run has ended."""

@@ -23,6 +23,7 @@ from creche.protocol.queue import Offer
 
 SILENCE_S = 8  # After which the server takes a supervisor for dead.
 RUNS_CHANNEL, OFFERS_CHANNEL = "creche_runs", "creche_offers"
+_UNNAMED = {"host": "", "port": 5432, "dbname": ""}
 _SCHEMA_LOCK = 0x637265636865
 _OWN_TABLES = (
     "CREATE TABLE format (version INTEGER NOT NULL)",
@@ -65,7 +66,7 @@ class PostgresStore(Store):
             or not str(given.get("port", 0)).replace(",", "").isdigit()
         ):
             raise CrecheError("The store's URL has a special character. Percent-encode it.")
-        self.name = f"postgresql://{given.get('host', '')}:{given.get('port', 5432)}/{given.get('dbname', '')}"
+        self.name = "postgresql://{host}:{port}/{dbname}".format_map(_UNNAMED | given)
         self.me = secrets.randbits(62) + 2**62
         self.connected_at = 0.0
         patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
@@ -144,7 +145,7 @@ class PostgresStore(Store):
         self.query("UPDATE owners SET owner = 0 WHERE root = ? AND owner = ?", root_id, self.me)
 
     def send(self, recipient: int, body: bytes) -> None:
-        sql = "WITH sent AS (INSERT INTO mail (recipient, body) VALUES (?, ?)) SELECT pg_notify(?, '')"
+        sql = "WITH m AS (INSERT INTO mail (recipient, body) VALUES (?, ?)) SELECT pg_notify(?, '')"
         self.query(sql, recipient, body.decode(), f"creche_{recipient}")
 
     def receive(self) -> list[str]:

@@ -67,7 +67,7 @@ class Gateway:
         with trio.fail_after(_HEAD_S):
             while b"\r\n\r\n" not in heard and len(heard) < _HEAD_BYTES:
                 if not (data := await stream.receive_some(_HEAD_BYTES)):
-                    return None
+                    return
                 heard += data
             try:
                 if self.connections > MAX_CONNECTIONS:
@@ -75,9 +75,11 @@ class Gateway:
                     raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem} Try again later.")
                 door.admit(head := Head.parse(heard.partition(b"\r\n\r\n")[0]))
                 if not head.upgrades:
-                    return await stream.send_all(self._page(head.path))
+                    await stream.send_all(self._page(head.path))
+                    return
             except TurnedAway as refusal:
-                return await stream.send_all(_response(refusal.status, str(refusal).encode()))
+                await stream.send_all(_response(refusal.status, str(refusal).encode()))
+                return
         await self._converse(_Rewound(stream, heard), head, door)
 
     async def _converse(self, stream: trio.abc.Stream, head: Head, door: Door) -> None:

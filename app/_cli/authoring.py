@@ -23,9 +23,8 @@ def processes(as_json: bool) -> None:
         return echo_json(found)
     for listing in found:
         origin = "built in" if listing.built_in else os.path.relpath(listing.path)
-        click.echo(
-            f"{click.style(one_line(listing.name), bold=True)}  {one_line(listing.summary)}  {dim(one_line(origin))}"
-        )
+        name = click.style(one_line(listing.name), bold=True)
+        click.echo(f"{name}  {one_line(listing.summary)}  {dim(one_line(origin))}")
         click.echo("".join(f"    {printable(line)}\n" for line in listing.inputs))
     return None
 

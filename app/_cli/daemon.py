@@ -43,7 +43,7 @@ def serve(
     else the file `token` in CRECHE_HOME.
 
     \b
-    creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem --allow-host build.example
+    creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem
     """
     from creche import _daemon
     from creche.hosts.listeners import Listen
@@ -74,7 +74,8 @@ def status(as_json: bool) -> None:
     elif found.pid:
         click.echo(
             printable(
-                f"Creche {found.version} runs as pid {found.pid} in {found.home}, with {found.live_runs} unfinished runs."
+                f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
+                f"Unfinished runs: {found.live_runs}."
             )
         )
     else:

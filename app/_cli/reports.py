@@ -46,7 +46,8 @@ def pending(effect: PendingEffect) -> str:
         effect.last_error and f"The last attempt failed: {effect.last_error}",
     ]
     text = textwrap.indent(printable("\n".join(str(line) for line in body if line)), "    ")
-    return f"  {click.style(effect.effect_id, bold=True)}  {dim(one_line(', '.join(filter(None, facts))))}\n{text}"
+    about = dim(one_line(", ".join(filter(None, facts))))
+    return f"  {click.style(effect.effect_id, bold=True)}  {about}\n{text}"
 
 
 def runs(summaries: Sequence[RunSummary]) -> str:
@@ -66,7 +67,8 @@ def event(happened: ev.Event) -> str:
     details = " ".join(
         f"{k}={shorten(as_text(v), 80)}" for k, v in fields.items() if v and k not in bulky
     )
-    return f"{seq:>4}  {dim(time.strftime('%H:%M:%S', time.localtime(at)))}  {kind}  {one_line(details)}"
+    clock = time.strftime("%H:%M:%S", time.localtime(at))
+    return f"{seq:>4}  {dim(clock)}  {kind}  {one_line(details)}"
 
 
 def node(item: Node) -> str:
