@@ -1,0 +1,283 @@
+"""Real hosts with Creche installed. The test itself plays their model, one reply at a time.
+
+with open_hosts(machine, "claude-code", "codex") as hosts:
+    session = hosts.headless("claude-code")
+    view = session.call("run_start", process="flow.py")
+    reason = session.stop()     # The model ends its turn, and hears why it may not.
+    session.finish()            # It ends its turn, and the host exits.
+"""
+
+import contextlib
+import json
+import queue
+import shlex
+import subprocess
+import time
+
+import psutil
+import tomlkit
+
+from tests.agents.real import PROGRAMS, shell
+from tests.rig.conversation import Call, Say
+from tests.rig.server import scripted_model
+
+# A prompt with these words is a dispatch, which the model answers with its agent's name.
+WHO = "Say which agent you are."
+PATIENCE_S = 120
+
+_PREFIXES = {
+    "claude-code": "mcp__creche__",
+    "codex": "mcp__creche.",
+    "gemini-cli": "mcp_creche_",
+    "copilot": "creche-",
+}
+_ASKED_FOR = ("run_start", "run_resume", "queue_join", "process_check")
+# Only the tools that the installer leaves to the person are allowed here.
+_HEADLESS = {
+    "claude-code": [
+        *("claude", "--print", "--output-format=stream-json", "--verbose"),
+        *(f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR),
+    ],
+    "codex": ["codex", "exec", "--json", "--skip-git-repo-check"],
+    "gemini-cli": [
+        *("gemini", "--output-format=stream-json"),
+        *(f"--allowed-tools=mcp_creche_{tool}" for tool in _ASKED_FOR),
+    ],
+    "copilot": [
+        *("copilot", "--output-format=json"),
+        *(f"--allow-tool=creche({tool})" for tool in _ASKED_FOR),
+    ],
+}
+_INTERACTIVE = {
+    "claude-code": ["claude", "--permission-mode=default", *_HEADLESS["claude-code"][4:]],
+    "codex": ["codex"],
+}
+
+
+def until(condition, what):
+    """For what announces itself in no other way, such as a screen's text."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"never saw {what() if callable(what) else what}"
+        time.sleep(0.1)
+    return found
+
+
+class Model:
+    """One agent's model. A host's request waits for the test to answer it."""
+
+    def __init__(self, agent):
+        self.agent = agent
+        self.requests = queue.Queue()
+        self.replies = queue.Queue()
+
+    def __call__(self, conversation):
+        if not conversation.tools:  # A side request, as for a session's title.
+            return Say("a title", 0, 0)
+        if any(WHO in turn.text for turn in conversation.turns if turn.role == "user"):
+            return Say(self.agent, 700, 30)
+        self.requests.put(conversation)
+        return self.replies.get()
+
+
+class Session:
+    def __init__(self, machine, model):
+        self.machine = machine
+        self.model = model
+        self.conversation = None  # The request that waits for an answer.
+
+    def listen(self):
+        """Wait for the host's next request, and give what is new in it."""
+        self.conversation = None
+        while not self.conversation:
+            running = self.is_running()
+            with contextlib.suppress(queue.Empty):
+                self.conversation = self.model.requests.get(timeout=0.1)
+            assert self.conversation or running, f"the host asked nothing more:\n{self.output()}"
+        turns = self.conversation.turns
+        spoken = [i for i, turn in enumerate(turns) if turn.role in ("assistant", "tool_call")]
+        return "\n".join(turn.text for turn in turns[max(spoken, default=-1) + 1 :])
+
+    def reply(self, reply):
+        self._deadline = time.monotonic() + PATIENCE_S
+        self.model.replies.put(reply)
+
+    def call_for_text(self, tool, **arguments):
+        name = _PREFIXES[self.model.agent] + tool
+        while name not in self.conversation.tools:  # The server is still starting.
+            self.reply(shell(self.model.agent, "sleep 1"))
+            self.listen()
+        self.reply(Call(name, arguments))
+        self.listen()
+        return [turn.text for turn in self.conversation.turns if turn.role == "tool_result"][-1]
+
+    def call(self, tool, **arguments):
+        """Call one of Creche's tools, and give the JSON of its reply."""
+        text = self.call_for_text(tool, **arguments)
+        assert '{"' in text, text
+        return json.JSONDecoder().raw_decode(text, text.index('{"'))[0]
+
+    def post(self, view, value):
+        [task] = view["pendingEffects"]
+        return self.call("task_post", effectId=task["effectId"], value=value)
+
+    def stop(self, words="I am done."):
+        """End the turn, expecting to be blocked, and give the reason."""
+        self.reply(Say(words))
+        return self.listen()
+
+
+class Headless(Session):
+    def __init__(self, machine, model, prompt, options):
+        super().__init__(machine, model)
+        self._log = machine.root / f"{model.agent}-{time.monotonic_ns()}.log"
+        self._deadline = time.monotonic() + PATIENCE_S
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*_HEADLESS[model.agent], *options],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=machine.project,
+                env=machine.env,
+            )
+        with self.process.stdin as stdin:
+            stdin.write(prompt.encode())
+
+    def is_running(self):
+        return self.process.poll() is None and time.monotonic() < self._deadline
+
+    def output(self):
+        return self._log.read_text()
+
+    def finish(self, reply=None, exit_code=0):
+        """End the turn, expecting the host to exit, and give all that it printed."""
+        self.reply(reply or Say("I am done."))
+        while self.is_running():
+            assert self.model.requests.empty(), f"the host goes on:\n{self.listen()}"
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(0.1)
+        assert self.process.poll() == exit_code, self.output()
+        return self.output()
+
+    def close(self):
+        if self.process.poll() is None:
+            _end(self.process.pid)
+
+
+class Terminal(Session):
+    """A host's interactive screen, in a tmux server of its own."""
+
+    def __init__(self, machine, model):
+        super().__init__(machine, model)
+        self._deadline = time.monotonic() + PATIENCE_S
+        self._socket = machine.root / f"{model.agent}.tmux"
+        command = shlex.join(_INTERACTIVE[model.agent])
+        self._tmux("new-session", "-d", "-x", "200", "-y", "100", command)
+        self._pid = int(self._tmux("display-message", "-p", "#{pid}"))
+
+    def is_running(self):
+        return psutil.pid_exists(self._pid) and time.monotonic() < self._deadline
+
+    def output(self):
+        return self._tmux("capture-pane", "-p", "-J")
+
+    def shows(self, text):
+        until(lambda: text in " ".join(self.output().split()), lambda: f"{text}\n{self.output()}")
+
+    def press(self, *keys):
+        self._deadline = time.monotonic() + PATIENCE_S
+        self._tmux("send-keys", *keys)
+
+    def type(self, text):
+        self.press("-l", text)
+        self.shows(text)
+        self.press("Enter")
+
+    def close(self):
+        _end(self._pid)
+
+    def _tmux(self, *arguments):
+        return self.machine.run("tmux", "-u", "-S", str(self._socket), *arguments).stdout
+
+
+class Hosts:
+    def __init__(self, machine, models, stack):
+        self.machine = machine
+        self.models = models
+        self._stack = stack
+
+    def install(self, *agents, scope="user", trust=True):
+        """`creche install`, and then the approvals that it leaves to the person."""
+        self.machine.json("install", *agents, "--scope", scope)
+        if "codex" in agents:
+            with _codex_settings(self.machine, scope) as settings:
+                tools = settings["mcp_servers"]["creche"]["tools"]
+                tools.update({tool: {"approval_mode": "approve"} for tool in _ASKED_FOR})
+            if trust:
+                _trust_codex(self.machine)
+
+    def headless(self, agent, prompt="Use Creche.", *options):
+        """A session whose model has been asked for its first reply."""
+        session = Headless(self.machine, self.models[agent], prompt, options)
+        self._stack.callback(session.close)
+        session.listen()
+        return session
+
+    def terminal(self, agent):
+        """A session that waits for its first prompt."""
+        if agent == "claude-code":
+            file = self.machine.home / ".claude.json"
+            trusted = {str(self.machine.project): {"hasTrustDialogAccepted": True}}
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"projects": trusted}))
+        session = Terminal(self.machine, self.models[agent])
+        self._stack.callback(session.close)
+        session.shows({"claude-code": "for shortcuts", "codex": "scripted"}[agent])
+        return session
+
+
+@contextlib.contextmanager
+def open_hosts(machine, *agents):
+    """Point each agent at a model of its own. Nothing is installed yet."""
+    with contextlib.ExitStack() as stack:
+        models = {agent: Model(agent) for agent in agents}
+        for agent, model in models.items():
+            machine.point_at(stack.enter_context(scripted_model(model)), PROGRAMS[agent])
+            stack.callback(model.replies.put, Say("The test is over."))
+        yield Hosts(machine, models, stack)
+
+
+@contextlib.contextmanager
+def _codex_settings(machine, scope="user"):
+    file = (machine.home if scope == "user" else machine.project) / ".codex" / "config.toml"
+    settings = tomlkit.parse(file.read_text())
+    yield settings
+    file.write_text(tomlkit.dumps(settings))
+
+
+def _trust_codex(machine):
+    """What Codex saves when a person trusts the folder, and then its hooks."""
+    with _codex_settings(machine) as settings:
+        settings["projects"] = {str(machine.project): {"trust_level": "trusted"}}
+    requests = [
+        {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "t", "version": "0"}}},
+        {"method": "initialized"},
+        {"id": 1, "method": "hooks/list", "params": {"cwds": [str(machine.project)]}},
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["codex", "app-server"], env=machine.env, text=True, **pipes) as server:
+        print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+        reply = next(m for m in map(json.loads, server.stdout) if m.get("id") == 1)
+    hooks = reply["result"]["data"][0]["hooks"]
+    with _codex_settings(machine) as settings:
+        settings["hooks"] = {"state": {h["key"]: {"trusted_hash": h["currentHash"]} for h in hooks}}
+
+
+def _end(pid):
+    """End a process that a test started, and those under it."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(family[:1], timeout=10)
