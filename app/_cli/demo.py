@@ -1,14 +1,40 @@
 """The command that shows a whole run."""
 
+import signal
+import sys
+from typing import TYPE_CHECKING
+
 import click
+import trio
+
+from creche._cli import reports
+from creche._cli.asking import json_option
+from creche._cli.terminal import dim, echo_json, one_line, price, printable
+from creche.actors.nurseries import nursery_until_exit
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.tasks import Answer
+from creche.protocol.tree import RunTree
+from creche.protocol.views import RunView
+
+if TYPE_CHECKING:
+    from creche._demo.stage import Stage
+
+_HOSTS = ["scripted", "claude-code", "codex"]
+_PERSON = wire.Caller("cli")
 
 
 @click.command()
+@click.option("--host", type=click.Choice(_HOSTS), default="scripted", help="The agent to hold.")
 @click.option(
-    "--host", type=click.Choice(["claude-code", "codex"]), help="A real agent as the host."
+    "--reviewer",
+    type=click.Choice([*_HOSTS, "gemini-cli", "copilot"]),
+    default="scripted",
+    help="The agent that reviews its work.",
 )
-@click.option("--reviewer", metavar="AGENT", help="A real agent as the reviewer.")
-def demo(host: str | None, reviewer: str | None) -> None:
+@json_option
+def demo(host: str, reviewer: str, as_json: bool) -> None:
     """See a whole run in a scratch project.
 
     With no flags, scripted programs play both agents: it asks nothing and spends nothing. A real
@@ -17,6 +43,72 @@ def demo(host: str | None, reviewer: str | None) -> None:
     \b
     creche demo --host claude-code --reviewer codex
     """
-    from creche._demo.show import perform
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    whole = trio.run(_Show(host, reviewer, as_json).perform)
+    if as_json:
+        echo_json(whole.run)
+    else:
+        cost = price(whole.run.cost) or "nothing, as no model was sent a task"
+        own = "" if host == "scripted" else f" Creche does not see what {host} spent as the host."
+        click.echo(f"\n{reports.tree(whole)}\nCost: {cost}.{own}")
+    sys.exit(whole.run.status != "completed")
 
-    perform(host, reviewer)
+
+class _Show:
+    def __init__(self, host: str, reviewer: str, to_stderr: bool) -> None:
+        self._host = host
+        self._reviewer = reviewer
+        self._to_stderr = to_stderr
+
+    async def perform(self) -> RunTree:
+        from creche._demo.stage import open_stage  # `creche --help` should not load it.
+
+        async with open_stage([self._host, self._reviewer]) as stage:
+            self._introduce()
+            async with nursery_until_exit() as nursery:
+                nursery.start_soon(self._narrate, stage)
+                ended = await stage.host(self._host, self._reviewer, self._hear)
+                if not (run_id := await stage.run_id()):
+                    said = f"{ended.stdout}\n{ended.stderr}".strip()[-2000:]
+                    raise CrecheError(f"The host ended without starting the run. It said: {said}")
+                await self._approve(stage, run_id)
+            whole: RunTree = await stage.connection.ask(wire.Tree(run_id, caller=_PERSON))
+        return whole
+
+    def _introduce(self) -> None:
+        text = "A scratch project has a bug, and a process holds an agent to fixing it.\n"
+        if self._host == self._reviewer == "scripted":
+            text += "Scripted programs play the host and the reviewer, so nothing is spent.\n"
+        else:
+            text += f"The host is {self._host}, and the reviewer is {self._reviewer}. "
+            text += "A real agent uses your login.\n"
+        text += "The daemon, the stop hook, the MCP server and the dispatches are real.\n"
+        click.echo(text, err=self._to_stderr)
+
+    async def _narrate(self, stage: "Stage") -> None:
+        async def take(page: list[ev.Event]) -> None:
+            for event in page:
+                if isinstance(event, ev.EffectRequested):
+                    self._say("process", f'asks for {event.kind} "{event.title}"')
+
+        while not (run_id := await stage.run_id()):
+            await trio.sleep(0.05)
+        await stage.connection.stream(wire.Events(run_id, follow=True), take)
+
+    async def _approve(self, stage: "Stage", run_id: str) -> None:
+        """If the host gave up on its task instead, the tree will show what the run waits for."""
+        ask = stage.connection.ask
+        view: RunView = await ask(wire.Next(run_id, 600, caller=_PERSON))
+        for question in (effect for effect in view.pending_effects if effect.by == "person"):
+            self._say("person", f'is asked "{question.prompt}" The demo approves for you')
+            await ask(wire.Post(question.effect_id, Answer(True), caller=_PERSON))
+            await ask(wire.Wait(run_id, caller=_PERSON))
+
+    def _hear(self, output: bytes) -> None:
+        if self._host == "scripted":
+            for line in printable(output.decode(errors="replace")).splitlines():
+                self._say("host", line)
+
+    def _say(self, who: str, words: str) -> None:
+        if words:
+            click.echo(f"{dim(f'{who:8}')} {one_line(words)}", err=self._to_stderr)

@@ -1,0 +1,1 @@
+"""`creche demo`: one process, in a scratch project, through every real part of Creche."""
