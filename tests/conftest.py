@@ -5,6 +5,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests import postgres
+from tests.lab import Lab
 from tests.machine import Machine
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -36,3 +38,30 @@ def machine(request, tmp_path_factory):
     machine.env["XDG_CACHE_HOME"] = str(AGENTS / "cache")
     yield machine
     machine.close()
+
+
+@pytest.fixture
+def lab(tmp_path_factory):
+    return Lab(tmp_path_factory.mktemp("lab"))
+
+
+@pytest.fixture
+def clock(mock_clock):
+    """Runs at the usual speed, since real processes take real time, and can jump."""
+    mock_clock.rate = 1
+    return mock_clock
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.programs():
+        missing("PostgreSQL", "install its server, as with `apt-get install postgresql`")
+    with postgres.private_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store_url(request):
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue("postgres_server").fresh_url()

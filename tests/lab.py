@@ -1,0 +1,171 @@
+"""A supervisor inside the test, with fake agents and a host that the test plays."""
+
+import contextlib
+import os
+import textwrap
+import time
+from types import SimpleNamespace
+
+import msgspec
+import psutil
+import trio
+
+from creche._assembly import open_store
+from creche._library import LIBRARY
+from creche.actors.home import Home
+from creche.actors.nurseries import nursery_until_exit
+from creche.actors.settings import Settings
+from creche.actors.tree import locked, supervise
+from creche.protocol import wire
+from creche.protocol.cost import Cost
+from creche.protocol.parties import AgentInfo, Discovery, Host, Manners
+from creche.protocol.sessions import Signal
+
+HOST = Host("generic", "A host", ("bash", "file-edit"))
+
+
+class FakeAgent:
+    """Answers with each of `script` in turn: text, an exception, or an async function."""
+
+    capabilities = ("bash",)
+
+    def __init__(self, name, *script):
+        self.name = self.display_name = name
+        self.script = list(script)
+        self.jobs = []
+        self.sites = []
+
+    async def run(self, job, site, report):
+        self.jobs.append(job)
+        self.sites.append(site)
+        report.cost = Cost(None, 100, 20)
+        step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        if isinstance(step, Exception):
+            raise step
+        report.text = await step(job, site, report) if callable(step) else step
+
+
+class Gate:
+    """Holds a real process until the test lets it go. It tells the test its pid."""
+
+    def __init__(self, folder, name):
+        self._said, self._go = folder / f"{name}.said", folder / f"{name}.go"
+        ends = []
+        for fifo in (self._said, self._go):
+            os.mkfifo(fifo)
+            ends.append(os.open(fifo, os.O_RDWR))
+        self._hear, self._tell = map(trio.lowlevel.FdStream, ends)
+        self.command = f"echo $$ > '{self._said}'; read word < '{self._go}'; echo $word"
+
+    async def reached(self):
+        line = b""
+        while not line.endswith(b"\n"):
+            line += await self._hear.receive_some(1)
+        return int(line)
+
+    async def open(self, word="go"):
+        await self._tell.send_all(f"{word}\n".encode())
+
+
+def is_alive(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Lab:
+    def __init__(self, root, store_url=None):
+        self.home = Home(root / "state")
+        self.project = root / "project"
+        self.project.mkdir(exist_ok=True)
+        self.env = {"PATH": os.defpath, "HOME": str(root)}
+        self.store_url = store_url
+        self._offset = None
+        self.alerts, self.alerted = trio.open_memory_channel(10_000)
+
+    @contextlib.asynccontextmanager
+    async def open(self, *agents, **settings):
+        async def discover(site, force=False):
+            found = [AgentInfo(a.name, a.name, True, True, a.capabilities) for a in agents]
+            return Discovery(bool(found), tuple(found))
+
+        async def deliver(alert, site):
+            await self.alerts.send(alert)
+
+        roster = SimpleNamespace(adapters={a.name: a for a in agents}, discover=discover)
+        self._offset = offset = self._offset or time.time() - trio.current_time()
+        parts = (roster, LIBRARY, deliver, lambda: offset + trio.current_time())
+        settings = msgspec.convert(settings, Settings)
+        with locked(self.home), contextlib.closing(open_store(self.home, self.store_url)) as store:
+            async with (
+                supervise(self.home, settings, store, *parts) as self.supervisor,
+                nursery_until_exit() as self.nursery,
+            ):
+                self.store, self.board = store, self.supervisor.facilities.board
+                self.ask = self.supervisor.ask
+                if self.store_url:
+                    from creche.actors.cluster import Cluster
+
+                    cluster = Cluster(self.supervisor)
+                    await self.nursery.start(cluster.serve)
+                    self.ask = cluster.ask
+                yield self
+
+    def caller(self, session=None, channel=None):
+        channel = channel or ("mcp" if session else "cli")
+        host = (HOST, Manners()) if session else ()
+        return wire.Caller(channel, session, None, str(self.project), self.env, *host)
+
+    def write(self, text, name="flow.py"):
+        (self.project / name).write_text("from creche import *\n" + textwrap.dedent(text))
+        return name
+
+    def gate(self, name="gate"):
+        return Gate(self.project, name)
+
+    async def start(self, process, inputs=None, session="s", **options):
+        function = process if callable(process) else None
+        request = wire.Start(
+            "" if function else process, inputs, caller=self.caller(session), **options
+        )
+        return await self.ask(request, function)
+
+    async def run(self, process, inputs=None, **options):
+        """With no host, to its end or its pause."""
+        view = await self.start(process, inputs, None, hostless=True, **options)
+        return await self.wait(view)
+
+    async def wait(self, view):
+        return await self.ask(wire.Wait(view.run_id))
+
+    async def show(self, view):
+        return await self.ask(wire.Show(view.run_id, caller=self.caller()))
+
+    async def resume(self, view, function=None, session=None, **options):
+        return await self.ask(
+            wire.Resume(view.run_id, caller=self.caller(session), **options), function
+        )
+
+    async def post(self, view, value="done", session="s"):
+        """Answers the first pending effect of a view or a verdict."""
+        effect_id = view.pending_effects[0].effect_id
+        return await self.ask(wire.Post(effect_id, value, caller=self.caller(session)))
+
+    async def hook(self, moment="stop", session="s", manners=None, **details):
+        about = (session, str(self.project), HOST, manners or Manners(), self.env)
+        return await self.ask(wire.Hook(Signal(moment, *about, **details)))
+
+    async def events(self, view, kind=None):
+        events = await self.supervisor.facilities.journal.events(getattr(view, "run_id", view))
+        return [event for event in events if kind in (None, event.__struct_config__.tag)]
+
+    async def types(self, view):
+        return [event.__struct_config__.tag for event in await self.events(view)]
+
+    async def until(self, view, kind, count=1):
+        """Wait for the journal to have so many events of that kind."""
+        while True:
+            change = self.board.next_change()
+            if len(found := await self.events(view, kind)) >= count:
+                return found
+            await change.wait()

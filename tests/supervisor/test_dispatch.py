@@ -1,0 +1,282 @@
+"""External tasks: who does them, for how long, at what cost, and what the process is told."""
+
+import msgspec
+import pytest
+import trio
+import trio.testing
+
+from creche import Agent, BudgetExceeded, CrecheError, Shell, TaskCancelled, TaskFailed
+from creche.actors.adapters import AgentError
+from creche.actors.lanes import Lane
+from creche.protocol import wire
+from creche.protocol.cost import Budget, Cost
+from tests.lab import FakeAgent, is_alive
+
+
+class Review(msgspec.Struct):
+    approved: bool
+
+
+def doing(task):
+    """A process that gives a task's detailed result, or the name and text of its failure."""
+
+    async def process(inputs, ctx):
+        try:
+            return await ctx.task(task, detailed=True)
+        except TaskFailed as error:
+            return {
+                "raised": type(error).__name__,
+                "text": str(error),
+                "cause": error.cause,
+                "partial": error.partial,
+            }
+
+    return process
+
+
+async def test_an_answer_comes_with_who_gave_it_and_what_it_cost(lab):
+    async with lab.open(agent := FakeAgent("fake", "fine")):
+        view = await lab.run(doing(Agent("Look.", access="read")))
+        assert (view.output["value"], view.output["adapter"]) == ("fine", "fake")
+        assert view.cost == Cost(None, 100, 20)
+        assert agent.jobs[0].access == "read" and agent.sites[0].env["CRECHE_DISPATCHED"]
+        assert (await lab.types(view))[1:5] == [
+            "effect_requested",
+            "dispatch_started",
+            "cost_recorded",
+            "effect_resolved",
+        ]
+
+
+async def test_four_dispatches_run_at_once(lab):
+    gates = [lab.gate(str(n)) for n in range(4)]
+
+    async def process(inputs, ctx):
+        return len(await ctx.parallel(*(ctx.task(Shell(gate.command)) for gate in gates)))
+
+    async with lab.open():
+        view = await lab.start(process, hostless=True)
+        assert all([is_alive(await gate.reached()) for gate in gates])
+        for gate in gates:
+            await gate.open()
+        assert (await lab.wait(view)).output == 4
+
+
+async def test_cancelling_a_hosts_task_raises_in_the_process(lab):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Do it.")))
+        view = await lab.ask(
+            wire.CancelEffect(f"{view.run_id}-1", "no need", caller=lab.caller("s"))
+        )
+        assert (view.output["raised"], view.output["text"]) == (TaskCancelled.__name__, "no need")
+        assert (await lab.events(view, "effect_cancelled"))[0].reason == "no need"
+
+
+@pytest.mark.parametrize("how", ["TaskCancelled", "TaskTimeout"])
+async def test_a_cancellation_or_a_timeout_ends_the_agent_and_keeps_its_cost(lab, clock, how):
+    gate = lab.gate()
+
+    async def hang(job, site, report):
+        report.text = "so far"
+        async with site.spawn(["sh", "-c", gate.command]) as process:
+            await process.wait()
+
+    async with lab.open(FakeAgent("fake", hang)):
+        view = await lab.start(doing(Agent("Do it.", external=True, timeout=500)))
+        pid = await gate.reached()
+        if how == "TaskTimeout":
+            clock.jump(500)
+        else:
+            await lab.ask(wire.CancelEffect(f"{view.run_id}-1"))
+        view = await lab.wait(view)
+        assert view.output["raised"] == how and not is_alive(pid)
+        assert view.output["partial"] == ("so far" if how == "TaskTimeout" else "")
+        assert view.cost.input_tokens == 100
+
+
+async def test_a_hosts_task_times_out_too(lab, clock):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Do it.", timeout=60)))
+        clock.jump(60)
+        assert (await lab.wait(view)).output["raised"] == "TaskTimeout"
+
+
+async def test_retries_are_bounded(lab):
+    crash = AgentError("crashed", "It fell over.")
+    async with lab.open(agent := FakeAgent("fake", crash, crash, crash, "fine")):
+        assert (await lab.run(doing(Agent("Go.", retries=1)))).output["cause"] == "crashed"
+        assert len(agent.jobs) == 2
+        view = await lab.run(doing(Agent("Go.", retries=1)))
+        assert view.output["value"] == "fine" and view.output["cost"]["inputTokens"] == 200
+
+
+async def test_an_ill_typed_answer_gets_one_repair(lab):
+    async with lab.open(
+        agent := FakeAgent("fake", "sure", '```json\n{"approved": true}\n```', "no")
+    ):
+        assert (await lab.run(doing(Agent("Go.", output=Review)))).output["value"] == {
+            "approved": True
+        }
+        assert "sure" in agent.jobs[1].prompt
+        failed = (await lab.run(doing(Agent("Go.", output=Review)))).output
+        assert (failed["cause"], failed["partial"], len(agent.jobs)) == ("bad_answer", "no", 4)
+
+
+@pytest.mark.parametrize(("script", "cause"), [(" \n", "bad_answer"), (KeyError("bug"), "crashed")])
+async def test_no_answer_and_a_broken_adapter_fail_only_the_task(lab, script, cause):
+    async with lab.open(FakeAgent("fake", script)):
+        assert (await lab.run(doing(Agent("Go.")))).output["cause"] == cause
+
+
+async def test_a_rate_limit_is_waited_out_within_the_timeout(lab, clock):
+    clock.rate = 50
+    limited = AgentError("rate_limited", "Slow down.")
+    async with lab.open(agent := FakeAgent("fake", limited, limited, "fine", limited)):
+        assert (await lab.run(doing(Agent("Go.")))).output["value"] == "fine"
+        assert len(agent.jobs) == 3
+        failed = (await lab.run(doing(Agent("Go.", timeout=30)))).output
+        assert (failed["raised"], failed["cause"]) == ("AgentUnavailable", "rate_limited")
+
+
+async def test_fallback_tries_each_agent_and_then_the_host(lab):
+    locked_out = FakeAgent("first", AgentError("not_authenticated", "Log in."))
+    async with lab.open(locked_out, FakeAgent("second", "fine")):
+        task = Agent("Go.", adapter="first", fallback=["absent", "second"])
+        assert (await lab.run(doing(task))).output["adapter"] == "second"
+        await lab.start(doing(Agent("Go.", adapter="first", fallback=["host"])))
+        assert (await lab.post(await lab.hook(), "by the host")).output["value"] == "by the host"
+        failed = (await lab.run(doing(Agent("Go.", adapter="frist")))).output
+        assert failed["raised"] == "AgentUnavailable" and "Did you mean `first`?" in failed["text"]
+
+
+async def test_the_default_agent_and_its_model(lab):
+    host, other = FakeAgent("generic", "a"), FakeAgent("other", "b")
+    async with lab.open(host, other):
+        view = await lab.wait(await lab.start(doing(Agent("Go.", external=True))))
+        assert view.output["adapter"] == "other"
+        lab.env = lab.env | {"ADAPTER_PROVIDER": "generic", "ADAPTER_MODEL": "big"}
+        await lab.run(doing(Agent("Go.")))
+        await lab.run(doing(Agent("Go.", adapter="other")))
+        assert (host.jobs[-1].model, other.jobs[-1].model) == ("big", None)
+        assert "lacks web" in (await lab.run(doing(Agent("Go.", needs=["web"])))).output["text"]
+
+
+async def test_an_option_that_a_host_cannot_honour_is_an_error(lab):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Look.", access="read")))
+        assert view.status == "failed" and "`access`" in view.error
+
+
+async def test_waiting_runs_take_turns_at_an_agent():
+    lane, order = Lane(1), []
+
+    async def use(run_id):
+        async with lane.turn(run_id):
+            order.append(run_id)
+
+    async with trio.open_nursery() as nursery, lane.turn("first"):
+        for run_id in "aaabbc":
+            nursery.start_soon(use, run_id)
+            await trio.testing.wait_all_tasks_blocked()
+        assert not order
+    assert "".join(order) == "abcaba"
+
+
+@pytest.mark.parametrize("budget", [Budget(tokens=200), Budget(usd=0.0002)])
+async def test_a_spent_budget_starts_no_dispatch_in_the_run_or_its_children(lab, budget):
+    async def child(inputs, ctx):
+        done = 0
+        try:
+            for _ in range(9):
+                await ctx.task(Agent("Go."))
+                done += 1
+        except BudgetExceeded:
+            return done
+
+    async def parent(inputs, ctx):
+        await ctx.task(Agent("Go."))
+        return await ctx.subprocess(child)
+
+    async with lab.open(
+        agent := FakeAgent("fake", "fine"), prices={"fake": {"input": 1, "output": 1}}
+    ):
+        view = await lab.run(parent, budget=budget)
+        assert (view.output, len(agent.jobs), view.cost.tokens) == (1, 2, 240)
+        assert view.cost.estimated and view.cost.usd == pytest.approx(0.00024)
+
+
+async def test_dollars_are_estimated_only_for_a_model_with_a_price(lab):
+    async with lab.open(FakeAgent("fake", "fine")):
+        known = (await lab.run(doing(Agent("Go.", model="gpt-4o")))).cost
+        unknown = (await lab.run(doing(Agent("Go.", model="unheard-of")))).cost
+        assert known.estimated and known.usd == pytest.approx((100 * 2.5 + 20 * 10) / 1e6)
+        assert unknown.usd is None and not unknown.estimated
+
+
+async def test_a_shell_task(lab):
+    async with lab.open():
+        odd = "a b; $(false) 'é'"
+        assert (await lab.run(doing(Shell(["echo", odd])))).output["value"]["stdout"] == f"{odd}\n"
+        result = (await lab.run(doing(Shell("echo $X >&2; exit 3", env={"X": "1"})))).output[
+            "value"
+        ]
+        assert result == {"exitCode": 3, "stdout": "", "stderr": "1\n"}
+        assert (await lab.run(doing(Shell(["no-such-program"])))).output["value"]["exitCode"] == 127
+        assert "exited with 1" in (await lab.run(doing(Shell("false", check=True)))).output["text"]
+        assert (await lab.run(doing(Shell("sleep 1000 &")))).output["leftRunning"] == 1
+
+
+async def test_the_environments_secrets_reach_neither_the_journal_nor_a_log(lab):
+    lab.env |= {"SOME_API_KEY": "sk-very-secret-1", "DB": "postgresql://me:hunter2-and-more@db/x"}
+    async with lab.open():
+        view = await lab.run(doing(Shell("env; printf sk-very; printf -- -secret-1 >&1")))
+        assert "SOME_API_KEY=[hidden]" in view.output["value"]["stdout"]
+        assert "[hidden]" in lab.home.log_of(f"{view.run_id}-1").read_text()
+        for file in filter(lambda path: path.is_file(), lab.home.path.rglob("*")):
+            assert b"very-secret" not in file.read_bytes() and b"hunter2" not in file.read_bytes()
+            assert file.stat().st_mode & 0o077 == 0, file
+
+
+async def test_a_bad_post_names_the_field_and_leaves_the_task_open(lab):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Review.", output=Review)))
+        before = await lab.events(view)
+        with pytest.raises(CrecheError, match=r"\$\.approved"):
+            await lab.post(view, {"approved": "maybe"})
+        assert await lab.events(view) == before
+        for _ in range(2):
+            assert (await lab.post(view, {"approved": True})).status == "completed"
+        with pytest.raises(CrecheError, match="already been answered"):
+            await lab.post(view, {"approved": False})
+
+
+async def test_an_error_that_is_sent_twice_costs_one_retry(lab):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Go.", retries=1)))
+        for _ in range(2):
+            view = await lab.ask(wire.Post(f"{view.run_id}-1", error="Stuck.", key="once"))
+        assert view.pending_effects[0].last_error == "Stuck."
+
+
+async def test_racing_posts_cancels_and_stops_give_one_outcome(lab):
+    async def attempt(request):
+        try:
+            await lab.ask(request)
+            winners.append(request)
+        except CrecheError as error:
+            assert error.code == "conflict"
+
+    async with lab.open():
+        for _ in range(10):
+            view, winners = await lab.start(doing(Agent("Go."))), []
+            effect_id = view.pending_effects[0].effect_id
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(attempt, wire.CancelEffect(effect_id))
+                for n in range(10):
+                    nursery.start_soon(attempt, wire.Post(effect_id, str(n)))
+                    nursery.start_soon(lab.hook)
+            [outcome] = await lab.events(view, "effect_resolved") + await lab.events(
+                view, "effect_cancelled"
+            )
+            [winner] = winners
+            assert getattr(outcome, "value", None) == getattr(winner, "value", None)
