@@ -16,7 +16,7 @@ import psycopg
 from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 
-from creche.actors.store import FORMAT, RESERVATION_S, Append, Row, Store, Write, decode_offer
+from creche.actors.store import RESERVATION_S, Append, Row, Store, Write, decode_offer
 from creche.protocol import events as ev
 from creche.protocol.errors import CrecheError
 from creche.protocol.queue import Offer
@@ -203,8 +203,8 @@ class PostgresStore(Store):
             if not self.query("SELECT to_regclass('creche.format')")[0][0]:
                 for sql in ("CREATE SCHEMA IF NOT EXISTS creche", *_OWN_TABLES):
                     self.query(sql)
-            self._migrate(self.query("SELECT version FROM format")[0][0])
-            self.query("UPDATE format SET version = ?", FORMAT)
+            [(found,)] = self.query("SELECT version FROM format")
+            self.query("UPDATE format SET version = ?", self._migrate(found))
 
     def _open(self) -> "psycopg.Connection[Any]":
         if self._connection and (self._in_transaction or not self._connection.closed):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from creche.actors.store import FORMAT, RESERVATION_S, Append, Row, Store, Write, decode_offer
+from creche.actors.store import RESERVATION_S, Append, Row, Store, Write, decode_offer
 from creche.protocol.errors import CrecheError
 from creche.protocol.queue import Offer
 
@@ -72,10 +72,9 @@ class SqliteStore(Store):
 
     def _prepare(self) -> None:
         [(found,)] = self.query("PRAGMA user_version")
-        if found != FORMAT:
-            with self.transaction():
-                self._migrate(found)
-                self.query(f"PRAGMA user_version = {FORMAT}")
+        with self.transaction():
+            if (latest := self._migrate(found)) != found:
+                self.query(f"PRAGMA user_version = {latest}")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
             self.query(f"PRAGMA {pragma}")
 

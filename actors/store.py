@@ -41,7 +41,6 @@ MIGRATIONS: list[list[str]] = [
         "CREATE INDEX offers_by_claimant ON offers (claimant)",
     ],
 ]
-FORMAT = len(MIGRATIONS)
 
 
 class Append(Record, frozen=True):
@@ -181,17 +180,18 @@ class Store(ABC):
             "unavailable",
         )
 
-    def _migrate(self, found: int) -> None:
-        """Call it within a transaction, and record FORMAT in the same one."""
-        if found > FORMAT:
+    def _migrate(self, found: int) -> int:
+        """Returns the new format. Record it in the same transaction."""
+        if found > (latest := len(MIGRATIONS)):
             raise CrecheError(
-                f"The store {self.name} has format {found}, and this Creche reads up to {FORMAT}. "
+                f"The store {self.name} has format {found}, and this Creche reads up to {latest}. "
                 "Upgrade Creche. The store was not changed.",
                 "unavailable",
             )
         for statements in MIGRATIONS[found:]:
             for sql in statements:
                 self.query(sql)
+        return latest
 
     def _free_offers(self, queues: Sequence[str], able: frozenset[str]) -> tuple[str, list[Any]]:
         """The end of a query, with its values. `needs` is a JSON list, and few of them differ."""

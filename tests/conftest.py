@@ -1,5 +1,7 @@
+import contextlib
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import hypothesis
@@ -65,3 +67,25 @@ def store_url(request):
     if request.param == "sqlite":
         return None
     return request.getfixturevalue("postgres_server").fresh_url()
+
+
+@pytest.fixture
+def background(machine):
+    """Starts `creche` with pipes, and ends it afterwards if the test has not."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, env=None, **options):
+            pipes = {
+                "stdout": subprocess.PIPE,
+                "stderr": subprocess.PIPE,
+                "stdin": subprocess.DEVNULL,
+            }
+            options = pipes | {"cwd": machine.project, "text": True} | options
+            child = subprocess.Popen(
+                ["creche", *arguments], env=machine.env | (env or {}), **options
+            )
+            stack.enter_context(child)
+            stack.callback(child.kill)
+            return child
+
+        yield start

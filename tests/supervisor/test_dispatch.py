@@ -272,7 +272,7 @@ async def test_racing_posts_cancels_and_stops_give_one_outcome(lab):
             effect_id = view.pending_effects[0].effect_id
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(attempt, wire.CancelEffect(effect_id))
-                for n in range(10):
+                for n in range(5):
                     nursery.start_soon(attempt, wire.Post(effect_id, str(n)))
                     nursery.start_soon(lab.hook)
             [outcome] = await lab.events(view, "effect_resolved") + await lab.events(

@@ -1,0 +1,183 @@
+"""Several supervisors on one PostgreSQL."""
+
+import contextlib
+import json
+import signal
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from creche.actors.postgres import PostgresStore
+from creche.protocol import events as ev
+from tests.cluster.test_store_contract import begun
+from tests.daemon.support import ASKING, Fifo, gone
+from tests.postgres import PASSWORD
+
+TWO_STEPS = """
+    async def child(inputs, ctx):
+        return await ctx.task(Agent("First"))
+
+    async def process(inputs, ctx):
+        first = await ctx.subprocess(child)
+        return [first, (await ctx.task(Shell("printf $NAME", external=True))).stdout]
+"""
+
+
+class Node:
+    def __init__(self, machine, background, url, name):
+        self.env = {"CRECHE_STORE": url, "CRECHE_HOME": str(machine.root / name), "NAME": name}
+        self.daemon = background("serve", "--use-own-environment", env=self.env)
+        self._machine = machine
+
+    def json(self, *arguments):
+        return self._machine.json(*arguments, env=self.env)
+
+    def stop(self, session):
+        payload = json.dumps({"session_id": session, "cwd": str(self._machine.project)})
+        return json.loads(
+            self._machine.creche("hook", "generic", stdin=payload, env=self.env).stdout
+        )
+
+    def post(self, view, value="done", *flags):
+        return self.json(
+            "post", view["pendingEffects"][0]["effectId"], "--value", json.dumps(value), *flags
+        )
+
+    def ended(self, view):
+        lines = self._machine.creche("events", view["runId"], "-f", "--json", env=self.env).stdout
+        return [json.loads(line) for line in lines.splitlines()]
+
+
+@pytest.fixture
+def nodes(machine, background, postgres_server):
+    url = postgres_server.fresh_url()
+    started = [Node(machine, background, url, name) for name in "abc"]
+    assert all(node.daemon.stdout.readline().startswith("Listening") for node in started)
+    return started
+
+
+def test_any_supervisor_serves_any_run_and_queue(machine, nodes):
+    a, b, c = nodes
+    view = a.json("start", machine.process(TWO_STEPS), "--session", "s")
+    assert b.stop("s")["pendingEffects"] == c.json("next", "--session", "s")["pendingEffects"]
+    c.post(b.stop("s"))
+    assert b.ended(view)[-1]["output"] == ["done", "a"]
+    assert "completed" in c.stop("s")["reason"] and a.stop("s") == {}
+    view = a.json(
+        "start",
+        machine.process(
+            "async def process(inputs, ctx): return await ctx.task(Agent('Go', queue='q'))"
+        ),
+    )
+    b.json("join", "q", "--session", "member")
+    assert b.post(c.stop("member"), "shared", "--session", "member")["output"] == "shared"
+    assert [run["status"] for run in c.json("runs")] == ["completed"] * 2
+
+
+def test_a_dead_supervisors_runs_go_on_elsewhere_or_say_what_they_wait_for(machine, nodes):
+    a, b, c = nodes
+    view = a.json("start", machine.process(TWO_STEPS), "--session", "s")
+    home, machine.project = machine.project, machine.root / "unreachable"
+    stranded = a.json("start", machine.process(ASKING))
+    machine.project.rename(machine.root / "away")
+    machine.project = home
+    a.daemon.kill()
+    b.post(c.stop("s"))
+    assert c.ended(view)[-1]["output"] in (["done", "b"], ["done", "c"])
+    assert "can reach" in b.json("show", stranded["runId"])["waitingFor"][0]
+    (machine.root / "away").rename(machine.root / "unreachable")
+    while not b.json("next", stranded["runId"])["pendingEffects"]:
+        pass
+    assert b.post(stranded)["output"] == "done"
+
+
+def test_a_frozen_supervisor_cannot_write_to_a_run_that_it_lost(machine, nodes):
+    a, b, _ = nodes
+    fifo = Fifo(machine)
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            await ctx.task(Shell(inputs["command"], external=True))
+            await ctx.task(Shell("touch went-on", external=True))
+    """)
+    view = a.json("start", flow, "-i", f"command={fifo.command}")
+    task = fifo.reached()
+    worker = next(
+        p
+        for p in psutil.Process(a.daemon.pid).children(True)
+        if "creche.actors.worker" in p.cmdline()
+    )
+    a.daemon.send_signal(signal.SIGSTOP)
+    fifo.open()
+    assert gone(task) and b.json("show", view["runId"])["status"] == "paused"
+    a.daemon.send_signal(signal.SIGCONT)
+    assert gone(worker) and a.json("cancel", view["runId"])["status"] == "cancelled"
+    assert "effect_resolved" not in [event["type"] for event in b.ended(view)]
+    assert not (machine.project / "went-on").exists()
+
+
+def test_a_restart_of_postgresql_loses_nothing_and_interrupts_no_dispatch(
+    machine, nodes, postgres_server
+):
+    a, b, _ = nodes
+    fifo = Fifo(machine)
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            first = await ctx.task(Agent("First"))
+            return [first, (await ctx.task(Shell(inputs["command"], external=True))).stdout]
+    """)
+    view = b.post(a.json("start", flow, "-i", f"command={fifo.command}"))
+    fifo.reached()
+    postgres_server.crash()
+    try:
+        fifo.open()
+        refused = machine.creche("runs", env=b.env).stderr
+    finally:
+        postgres_server.start()
+    assert "Cannot use the store" in refused and PASSWORD not in refused
+    events = b.ended(view)
+    assert events[-1]["output"] == ["done", "go"]
+    assert [event["type"] for event in events].count("dispatch_started") == 1
+
+
+def test_a_position_in_a_journal_is_the_last_fence(postgres_server):
+    with contextlib.closing(PostgresStore(postgres_server.fresh_url())) as store:
+        first = begun("a")
+        assert store.commit([first]) == set()
+        again = replace(first, events=[*first.events, ev.Logged("more", seq=3)])
+        assert store.commit([again]) == set() and store.events("a") == again.events
+        rival = replace(first, events=[ev.Logged("another", seq=3)])
+        assert store.commit([rival, begun("b")]) == {"a"}
+        assert store.events("a") == again.events and store.events("b")
+
+
+def test_a_sqlite_store_is_copied_and_its_runs_go_on(machine, postgres_server):
+    view = machine.json("start", machine.process(TWO_STEPS), "--session", "s")
+    url = postgres_server.fresh_url()
+    assert "creche shutdown" in machine.creche("copy-store", url).stderr
+    events = machine.events(view["runId"])
+    machine.json("shutdown")
+    assert [machine.json("copy-store", url)["copied"] for _ in range(2)] == [2, 0]
+    (machine.state / "journal.db").unlink()
+    machine.env |= {"CRECHE_STORE": url, "NAME": "moved"}
+    assert machine.events(view["runId"]) == events
+    machine.json(
+        "post", view["pendingEffects"][0]["effectId"], "--value", '"done"', "--session", "s"
+    )
+    assert machine.json("next", view["runId"], "--wait", "60")["output"] == ["done", "moved"]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://creche:hunter2@127.0.0.1:{}/postgres",
+        "postgresql://creche:hunter2%zz@127.0.0.1:{}/x",
+        "postgresql://creche:x@hunter2@127.0.0.1:{}/x",
+        "postgresql://creche:hunter2/x@127.0.0.1:{}/x",
+        "mysql://creche:hunter2@127.0.0.1:{}/x",
+    ],
+)
+def test_a_store_that_cannot_be_used_is_named_without_its_password(machine, postgres_server, url):
+    ended = machine.creche("runs", env={"CRECHE_STORE": url.format(postgres_server.port)})
+    said = ended.stderr + (machine.state / "daemon.log").read_text()
+    assert ended.returncode == 1 and said.count("\n") == 1 and "hunter2" not in said

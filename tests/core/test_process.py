@@ -1,0 +1,100 @@
+"""The rules of a process's code, with no supervisor."""
+
+import asyncio
+import dataclasses
+
+import msgspec
+import pytest
+
+from creche import Agent, Shell
+from creche.actors.execution import name_child
+from creche.actors.logs import Log, Secrets
+from creche.protocol import events as ev
+from creche.protocol.driver import Ask
+from creche.protocol.effects import fingerprint
+from creche.protocol.history import History
+from creche.protocol.replay import LiveProcess
+from creche.protocol.requests import task_request
+from creche.protocol.values import plain
+
+
+def first_commands(process, inputs=None):
+    start = ev.RunStarted("r", ev.Source("p.py", "process"), inputs, "/", "plugin-local", 0)
+    live = LiveProcess(process, start, name_child)
+    try:
+        return live.replay(History(start)).commands
+    finally:
+        live.close()
+
+
+def test_a_fingerprint_is_stable_and_leaves_out_defaults():
+    assert fingerprint(task_request(Agent("Go."))) == "1:fa621f82c1804a6ce40fdf6bf9711757"
+    assert (
+        fingerprint(task_request(Agent("Go.", retries=0, access="edit")))
+        == "1:fa621f82c1804a6ce40fdf6bf9711757"
+    )
+    assert (
+        fingerprint(task_request(Agent("Go.", timeout=None)))
+        != "1:fa621f82c1804a6ce40fdf6bf9711757"
+    )
+
+
+@pytest.mark.parametrize(
+    ("act", "said"),
+    [
+        (lambda ctx: asyncio.sleep(0), "may await only"),
+        (lambda ctx: ctx.task("text"), "takes Agent"),
+        (lambda ctx: ctx.task(Agent(" ")), "not empty"),
+        (lambda ctx: ctx.task(Agent("Go.", access="root")), "`access`"),
+        (lambda ctx: ctx.task(Agent("Go.", queue="a\0b")), "`queue`"),
+        (lambda ctx: ctx.task(Agent("Go.", output={"type": "thing"})), "JSON Schema"),
+        (lambda ctx: ctx.task(Shell("ls", timeout=-1)), "`timeout`"),
+        (lambda ctx: ctx.parallel([1]), "unpack a list"),
+        (lambda ctx: ctx.step(len, object()), "not JSON"),
+    ],
+)
+def test_a_misuse_fails_the_run_with_its_line(act, said):
+    async def process(inputs, ctx):
+        await act(ctx)
+
+    [ending] = first_commands(process)
+    assert ending.status == "failed" and said in ending.error and "test_process.py:" in ending.error
+
+
+def test_inputs_take_the_annotated_type():
+    @dataclasses.dataclass
+    class Inputs:
+        count: int
+
+    async def process(inputs: Inputs, ctx):
+        return inputs.count + 1
+
+    assert first_commands(process, {"count": "2"})[0].output == 3
+
+
+def test_a_limit_holds_branches_back():
+    async def process(inputs, ctx):
+        await ctx.parallel(*(ctx.task(Agent(str(n))) for n in range(9)), limit=3)
+
+    assert [
+        command.request.prompt for command in first_commands(process) if isinstance(command, Ask)
+    ] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [("x" * 9 * 2**20, "the limit is"), (msgspec.json.decode("[" * 150 + "]" * 150), "nested")],
+    ids=["size", "depth"],
+)
+def test_a_value_beyond_a_limit_is_refused(value, said):
+    with pytest.raises(ValueError, match=said):
+        plain(value)
+
+
+def test_a_secret_is_hidden_wherever_a_read_splits_it(tmp_path):
+    text = b"a sk-sk-0123456789 b sk-"
+    for cut in range(len(text)):
+        with Log(tmp_path / str(cut), Secrets({"A_TOKEN": "sk-0123456789"})) as log:
+            log.write(text[:cut])
+            log.write(text[cut:])
+        assert (tmp_path / str(cut)).read_bytes() == b"a sk-[hidden] b sk-"

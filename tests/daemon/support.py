@@ -1,0 +1,38 @@
+"""What the tests of real daemons share."""
+
+import os
+import signal
+
+import psutil
+
+ASKING = """
+    async def process(inputs, ctx):
+        return await ctx.task(Agent("Write it."))
+"""
+
+
+class Fifo:
+    """A shell command that says its pid, and waits for a word."""
+
+    def __init__(self, machine):
+        self._said, self._go = machine.root / "said", machine.root / "go"
+        os.mkfifo(self._said)
+        os.mkfifo(self._go)
+        self.command = f"echo $$ > '{self._said}'; cat '{self._go}'"
+
+    def reached(self):
+        return psutil.Process(int(self._said.read_text()))
+
+    def open(self, word="go"):
+        self._go.write_text(word)
+
+
+def gone(*processes):
+    _, alive = psutil.wait_procs(processes, timeout=20)
+    return not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def kill_daemon(machine, number=signal.SIGKILL, env=None):
+    daemon = psutil.Process(machine.json("status", env=env)["pid"])
+    daemon.send_signal(number)
+    assert gone(daemon)

@@ -1,0 +1,161 @@
+"""The daemon's beginning and end, by every means."""
+
+import json
+import signal
+import sqlite3
+
+import psutil
+import pytest
+import trio
+
+from creche.actors.home import Home
+from creche.hosts.client import open_connection
+from creche.protocol import wire
+from tests.daemon.support import ASKING, Fifo, gone, kill_daemon
+
+DISPATCHING = """
+    async def process(inputs, ctx):
+        ctx.on_cleanup(Shell("echo cleaned >> cleaned"))
+        return (await ctx.task(Shell(inputs["command"], external=True))).stdout
+"""
+
+
+def stop(machine, session="s"):
+    payload = json.dumps({"session_id": session, "cwd": str(machine.project)})
+    ended = machine.creche("hook", "generic", stdin=payload)
+    assert ended.returncode == 0
+    return json.loads(ended.stdout)
+
+
+async def test_fifty_racing_clients_get_one_daemon(machine):
+    pids = []
+
+    async def client():
+        async with open_connection(Home(machine.state), machine.env) as connection:
+            pids.append((await connection.ask(wire.Inspect())).pid)
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(50):
+            nursery.start_soon(client)
+    assert pids == [process.pid for process in machine.processes()] * 50
+
+
+def test_the_next_stop_after_a_shutdown_brings_the_run_back_with_nothing_repeated(machine):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            await ctx.task(Shell("echo once >> ran", external=True))
+            return await ctx.task(Agent("Write it."))
+    """)
+    assert machine.json("status")["pid"] is None and stop(machine) == {}
+    assert not machine.processes()
+    run_id = machine.json("start", flow, "--session", "s")["runId"]
+    before = stop(machine)["pendingEffects"]
+    machine.json("shutdown")
+    assert machine.json("status")["pid"] is None
+    assert stop(machine)["pendingEffects"] == before
+    assert machine.json("post", before[0]["effectId"], "--value", '"ok"')["output"] == "ok"
+    assert len(machine.events(run_id, "effect_requested")) == 2
+    assert (machine.project / "ran").read_text() == "once\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_every_process_and_leaves_the_run_resumable(machine, number):
+    fifo = Fifo(machine)
+    flow = machine.process(DISPATCHING)
+    run_id = machine.json("start", flow, "-i", f"command={fifo.command}", "--session", "s")["runId"]
+    fifo.reached()
+    everything = machine.processes()
+    kill_daemon(machine, number)
+    assert gone(*everything) and not (machine.project / "cleaned").exists()
+    assert "only if you resume" in json.dumps(stop(machine))
+    machine.json("resume", run_id)
+    fifo.reached()
+    fifo.open()
+    assert "Result: go" in stop(machine)["reason"]
+    assert (machine.project / "cleaned").read_text() == "cleaned\n"
+
+
+def test_ctrl_c_stops_the_agents_and_pauses_the_run(machine, background):
+    fifo = Fifo(machine)
+    running = background(
+        "run", machine.process(DISPATCHING), "-i", f"command={fifo.command}", "--json"
+    )
+    agent = fifo.reached()
+    running.send_signal(signal.SIGINT)
+    view = json.loads(running.stdout.read())
+    assert (running.wait(), view["status"]) == (130, "paused") and gone(agent)
+    resumed = background("resume", view["runId"], "--follow")
+    fifo.reached()
+    fifo.open()
+    assert (resumed.stdout.read(), resumed.wait()) == ("go\n", 0)
+
+
+def test_a_followed_run_says_why_when_its_daemon_dies_or_is_shut_down(machine, background):
+    fifo = Fifo(machine)
+    arguments = ("run", machine.process(DISPATCHING), "-i", f"command={fifo.command}")
+    running = background(*arguments)
+    running.stderr.readline()
+    fifo.reached()
+    kill_daemon(machine)
+    assert "only if you resume" in running.stderr.read() and running.wait() == 3
+    running = background(*arguments)
+    fifo.reached()
+    while "▸" not in running.stderr.readline():
+        pass
+    machine.json("shutdown")
+    assert "was shut down" in running.stderr.read() and running.wait() == 1
+    assert machine.json("status")["pid"] is None
+
+
+def test_it_exits_when_idle_but_not_while_a_run_holds_an_environment(machine):
+    machine.configure("[timeouts]\nidle = 0.2")
+    view = machine.json("start", machine.process(ASKING))
+    daemon = psutil.Process(machine.json("status")["pid"])
+    with pytest.raises(psutil.TimeoutExpired):
+        daemon.wait(1)
+    machine.json("cancel", view["runId"])
+    assert gone(daemon)
+
+
+def test_a_second_supervisor_is_refused(machine):
+    machine.json("runs")
+    ended = machine.creche("serve")
+    assert ended.returncode == 1 and "Another supervisor" in ended.stderr
+    assert machine.json("status")["pid"]
+
+
+@pytest.mark.parametrize("fault", ["newer", "damaged"])
+def test_a_store_that_cannot_be_read_is_reported_and_left_as_it_is(machine, fault):
+    machine.json("start", machine.process(ASKING), "--session", "s")
+    machine.json("shutdown")
+    store = machine.state / "journal.db"
+    if fault == "newer":
+        with sqlite3.connect(store) as database:
+            database.execute("PRAGMA user_version = 99")
+        database.close()
+    else:
+        store.write_bytes(store.read_bytes()[:100] + b"rubbish" * 5000)
+    before, said = store.read_bytes(), "Upgrade Creche" if fault == "newer" else "is damaged"
+    ended = machine.creche("runs")
+    assert ended.returncode == 1 and said in ended.stderr and "Traceback" not in ended.stderr
+    answer = stop(machine)
+    assert "decision" not in answer and said in json.dumps(answer)
+    assert store.read_bytes() == before
+
+
+def test_a_gigabyte_of_output_does_not_grow_the_daemon(machine):
+    flow = machine.process(DISPATCHING)
+    machine.json("run", flow, "-i", "command=true")
+    daemon = psutil.Process(machine.json("status")["pid"])
+    before = daemon.memory_info().rss
+    view = machine.json("run", flow, "-i", "command=yes | head -c 1000000000")
+    assert daemon.memory_info().rss - before < 30 * 2**20 and "left out" in view["output"]
+    log = machine.state / "runs" / view["runId"] / f"{view['runId']}-1.log"
+    assert log.stat().st_size == 10**9
+    log.unlink()
+
+
+def test_a_home_with_a_long_odd_path_works(machine):
+    machine.state = machine.root / ("état d'été " * 12).strip()
+    machine.env["CRECHE_HOME"] = str(machine.state)
+    assert machine.json("start", machine.process(ASKING, "my flow é.py"))["status"] == "waiting"

@@ -1,0 +1,72 @@
+"""`creche worker`: a headless member of a queue."""
+
+import json
+import signal
+
+from tests.daemon.support import Fifo, gone
+
+QUEUED = """
+    async def process(inputs, ctx):
+        return (await ctx.task(Shell(inputs["command"], queue="q"))).stdout
+"""
+
+
+def test_it_works_in_its_own_folder_with_its_own_credentials(machine, background):
+    machine.configure("""
+        [agents.echo]
+        type = "command"
+        command = ["sh", "-c", "cat; echo \\" as $WHO\\""]
+    """)
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            said = await ctx.task(Agent("Hello", queue="q"), detailed=True)
+            return [said.value.strip(), said.adapter, (await ctx.task(Shell("pwd", queue="q"))).stdout]
+    """)
+    background(
+        "worker", "--queue", "q", "--adapter", "echo", cwd=machine.home, env={"WHO": "the worker"}
+    )
+    view = machine.json("run", flow, env={"WHO": "the owner"})
+    assert view["output"] == ["Hello as the worker", "echo", f"{machine.home}\n"]
+    assert machine.events(view["runId"], "effect_resolved")[0]["sessionId"].startswith("worker-")
+    assert (
+        "Did you mean `echo`"
+        in machine.creche("worker", "--queue", "q", "--adapter", "ecko").stderr
+    )
+
+
+def test_it_drains_on_sigterm(machine, background):
+    fifo, flow = Fifo(machine), machine.process(QUEUED)
+    first, second = [
+        machine.json("start", flow, "-i", f"command={fifo.command}")["runId"] for _ in "ab"
+    ]
+    worker = background("worker", "--queue", "q")
+    fifo.reached()
+    worker.send_signal(signal.SIGTERM)
+    while "Finishing" not in worker.stderr.readline():
+        pass
+    fifo.open()
+    assert worker.wait() == 0 and machine.json("show", first)["output"] == "go"
+    assert [item["effectId"] for item in machine.json("queue")] == [f"{second}-1"]
+
+
+def test_its_death_ends_its_task_and_pauses_the_run(machine, background):
+    machine.configure("[timeouts]\nworker_claim = 3")
+    fifo = Fifo(machine)
+    worker = background("worker", "--queue", "q")
+    running = background("run", machine.process(QUEUED), "-i", f"command={fifo.command}", "--json")
+    task = fifo.reached()
+    worker.kill()
+    view = json.loads(running.stdout.read())
+    assert (
+        view["status"] == "paused" and "only if you resume" in view["waitingFor"][0] and gone(task)
+    )
+
+
+def test_cancelling_the_run_ends_the_workers_task(machine, background):
+    machine.configure("[timeouts]\nworker_claim = 3")
+    fifo = Fifo(machine)
+    view = machine.json("start", machine.process(QUEUED), "-i", f"command={fifo.command}")
+    worker = background("worker", "--queue", "q")
+    task = fifo.reached()
+    machine.json("cancel", view["runId"])
+    assert gone(task) and worker.poll() is None
