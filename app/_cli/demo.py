@@ -43,8 +43,8 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
     \b
     creche demo --host claude-code --reviewer codex
     """
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    whole = trio.run(_Show(host, reviewer, as_json).perform)
+    if not (whole := trio.run(_until_interrupted, _Show(host, reviewer, as_json))):
+        raise KeyboardInterrupt
     if as_json:
         echo_json(whole.run)
     else:
@@ -52,6 +52,18 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
         own = "" if host == "scripted" else f" Creche does not see what {host} spent as the host."
         click.echo(f"\n{reports.tree(whole)}\nCost: {cost}.{own}")
     sys.exit(whole.run.status != "completed")
+
+
+async def _until_interrupted(show: "_Show") -> RunTree | None:
+    async def watch() -> None:
+        await anext(signals)
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(watch)
+            return await show.perform()
+    return None
 
 
 class _Show:

@@ -1,0 +1,1 @@
+"""What `creche.testing` puts in the place of a supervisor and its agents."""

@@ -1,0 +1,120 @@
+"""A test's answers, and the outcomes that they stand for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec import UNSET
+
+from creche.protocol import effects as fx
+from creche.protocol import errors, rules, state
+from creche.protocol import events as ev
+from creche.protocol.tasks import Answer, ShellResult, TaskResult
+from creche.protocol.values import plain
+
+_FAILURES: dict[type[Exception], errors.FailureKind] = {
+    errors.TaskTimeout: "timeout",
+    errors.AgentUnavailable: "unavailable",
+    errors.BudgetExceeded: "budget",
+}
+
+
+@dataclass
+class Effect:
+    """One thing that a process asked for."""
+
+    kind: str
+    title: str
+    at: float  # Seconds since the run began.
+    request: Any = None  # It has the options as attributes, such as `adapter` and `access`.
+    cwd: str | None = None  # For a worktree's effects, its path.
+    status: Literal["pending", "done", "failed", "cancelled"] = "pending"
+
+    @property
+    def prompt(self) -> str:
+        """The task, the command or the question."""
+        texts = (getattr(self.request, name, "") for name in ("prompt", "line", "question"))
+        return next(filter(None, texts), self.title)
+
+
+@dataclass(frozen=True)
+class After:
+    """An answer that takes so many seconds on the virtual clock."""
+
+    seconds: float
+    answer: Any = None
+
+
+class InTurn:
+    """Answers for an effect that is asked for again and again, one for each time."""
+
+    def __init__(self, *answers: Any) -> None:
+        self.answers = answers
+
+
+class Script:
+    def __init__(self, answers: Mapping[str, Any], max_effects: int) -> None:
+        self.effects: list[Effect] = []
+        self._answers = answers
+        self._max_effects = max_effects
+        self._turns: Counter[InTurn] = Counter()
+
+    def answer(self, effect: Effect) -> After:
+        """Its answer is UNSET if none is scripted, and the effect can do without."""
+        self.effects.append(effect)
+        if len(self.effects) > self._max_effects:
+            raise AssertionError(
+                f"The process has asked for more than {self._max_effects} effects, the last being "
+                f'"{effect.title}". Give its loop a bound, or raise `max_effects`.'
+            )
+        needed = effect.kind in ("agent", "shell", "breakpoint")
+        keys = [key for key in self._answers if effect.title.startswith(key) and (key or needed)]
+        if keys:
+            return self._unwrap(self._answers[max(keys, key=len)], effect)
+        if needed:
+            raise AssertionError(
+                f'The {effect.kind} "{effect.title}" has no answer. Add the beginning of its title '
+                f"to `answers`, which has {list(self._answers)}."
+            )
+        return After(0, UNSET)
+
+    def _unwrap(self, answer: Any, effect: Effect) -> After:
+        if isinstance(answer, After):
+            inner = self._unwrap(answer.answer, effect)
+            return After(answer.seconds + inner.seconds, inner.answer)
+        if isinstance(answer, InTurn):
+            if (turn := self._turns[answer]) == len(answer.answers):
+                raise AssertionError(f'"{effect.title}" is asked for again after {turn} answers.')
+            self._turns[answer] += 1
+            return self._unwrap(answer.answers[turn], effect)
+        return self._unwrap(answer(effect), effect) if callable(answer) else After(0, answer)
+
+
+def outcome_of(effect: state.Effect, answer: Any) -> ev.Outcome:
+    """An answer is checked as a host's or an agent's would be."""
+    if isinstance(answer, errors.TaskCancelled):
+        return ev.EffectCancelled(effect.id, str(answer))
+    if isinstance(answer, errors.TaskFailed):
+        kind = _FAILURES.get(type(answer), "failed")
+        failure = errors.Failure(kind, str(answer), answer.cause, answer.partial)
+        return ev.EffectFailed(effect.id, failure)
+    told = answer
+    if not isinstance(told, TaskResult):
+        told = TaskResult(answer, getattr(effect.request, "adapter", None))
+    try:
+        value = _value(effect.request, told.value)
+    except ValueError as error:
+        raise AssertionError(f'The answer to "{effect.title}" does not fit: {error}.') from None
+    story = (told.adapter, told.model, told.cost, told.seconds, told.denied, told.left_running)
+    return ev.EffectResolved(effect.id, value, *story)
+
+
+def _value(request: fx.Request, value: Any) -> Any:
+    if isinstance(request, fx.ShellRequest) and type(value) is int:
+        value = ShellResult(value)
+    if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
+        value = Answer(value) if isinstance(value, bool) else Answer(True, value)
+    if isinstance(request, fx.Shared):
+        return rules.answer_to(request, plain(value))
+    return plain(value)

@@ -1,0 +1,67 @@
+"""Run a process in a plain test: scripted answers, a virtual clock, and no daemon or agent."""
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+
+from creche._simulation.script import After, Effect, InTurn, Script
+from creche._simulation.world import World
+from creche.protocol.context import Process, read_as, returned_by
+from creche.protocol.events import Ending
+from creche.protocol.parties import Host
+
+__all__ = ["After", "Effect", "InTurn", "Simulation", "simulate"]
+
+_HOST = Host("generic", "a coding agent")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """How a run went. `effects` and `logs` include those of its child runs."""
+
+    status: Ending
+    error: str | None
+    effects: list[Effect]  # In the order of asking, with one for each retry and each cleanup.
+    logs: list[str]
+    seconds: float  # On the virtual clock.
+    _output: Any
+
+    @property
+    def output(self) -> Any:
+        """What the process returned. It fails the test if the run did not complete."""
+        if self.status != "completed":
+            raise AssertionError(f"The run has no output. It ended {self.status}: {self.error}")
+        return self._output
+
+    @property
+    def titles(self) -> list[str]:
+        return [effect.title for effect in self.effects]
+
+
+def simulate(
+    process: Process | str | os.PathLike[str],
+    inputs: Any = None,
+    answers: Mapping[str, Any] | None = None,
+    *,
+    agents: Sequence[str] = (),
+    host: Host | None = _HOST,
+    cancel_after: float | None = None,
+    max_effects: int = 500,
+) -> Simulation:
+    """Run a function, a file or a named process to its end, replaying it at every step.
+
+    `answers` maps the beginning of an effect's title to its answer, and `agents` names those that
+    are usable. Raises AssertionError if an answer is missing or does not fit, or a replay differs.
+    """
+    with contextlib.ExitStack() as stack:
+        world = World(Script(answers or {}, max_effects), agents, host, stack)
+        function = process if callable(process) else world.load(os.fspath(process))
+        ending = trio.run(world.play, function, inputs, cancel_after)
+    completed = ending.status == "completed"
+    output = read_as(ending.output, returned_by(function)) if completed else None
+    effects = world.script.effects
+    return Simulation(ending.status, ending.error, effects, world.logs, world.seconds, output)
