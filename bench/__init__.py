@@ -1,0 +1,1 @@
+"""Benchmarks of Creche beside its peers. Run them with `scripts/bench`."""

@@ -1,0 +1,21 @@
+"""Measures one row, in a process of its own: ROW SCRATCH FOLDER quick|full."""
+
+import contextlib
+import importlib
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import trio
+
+from bench.lab import Lab
+
+row, scratch, folder, size = sys.argv[1:]
+soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+for wanted in (10240, 65536):  # Every contender needs descriptors for thousands of children.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped.
+module = importlib.import_module(f"bench.rows.{row}")
+trio.run(module.measure, Lab(Path(scratch), Path(folder), size == "quick"))

@@ -1,0 +1,105 @@
+"""Discovery of the four real agent CLIs, which `scripts/install-agents` installs.
+
+They have a scratch home, fake keys and a network with only loopback, and have been run once.
+Cold is `discover_external_agents(force=True)`, with a timeout long enough to cut no probe short.
+Between those calls each probe runs alone, for its time and the CPU time of its programs. The
+floor is the slowest probe, or all their CPU time over the cores, whichever is more. Warm is the
+same call without `force`, while Python's audit events count the processes that it starts.
+"""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from bench.lab import ROOT, Lab, Machine
+from bench.results import Figure, Stopwatch, WrongResult, interleave, median, require
+from bench.system import cores
+from creche import discover_external_agents
+from creche.actors.adapters import Site
+from creche.actors.processes import Spawner, open_spawner
+from creche.actors.settings import Settings
+from creche.hosts.agents.survey import probe_site
+from creche.hosts.roster import load_roster
+from tests.rig.server import scripted_model
+
+_AGENTS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot"}
+_SPAWNS = ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system")
+
+
+async def measure(lab: Lab) -> None:
+    machine = lab.machine()
+    cpu_ms: dict[str, list[float]] = {name: [] for name in _AGENTS}
+    spawns: list[str] = []
+
+    async def discover(force: bool) -> float:
+        with Stopwatch() as watch:
+            found = await discover_external_agents(120, machine.project, force)
+        require({agent.name for agent in found.agents if agent.usable} == set(_AGENTS), found)
+        return watch.ms
+
+    async def probe(name: str) -> float:
+        adapter = load_roster(machine.home, Settings()).adapters[name]
+        async with open_spawner(machine.root) as spawner:
+            metered = _Metered(spawner, machine.root / "times")
+            site = Site(str(machine.project), machine.env, cast(Spawner, metered))
+            with Stopwatch() as watch:
+                info = await adapter.probe(probe_site(site, Settings(), name))
+        require(info.usable, info)
+        cpu_ms[name].append(metered.take_cpu_ms())
+        return watch.ms
+
+    with scripted_model(_no_model) as url:
+        _set_up(machine, url)
+        await discover(force=True)
+        trials = {name: partial(probe, name) for name in _AGENTS}
+        times = await interleave({**trials, "cold": partial(discover, True)}, lab.size(3, 1))
+        await discover(force=False)
+        sys.addaudithook(lambda event, _: spawns.append(event) if event in _SPAWNS else None)
+        warm = median("warm", [await discover(force=False) for _ in range(9)])
+
+    slowest = max((times[name] for name in _AGENTS), key=lambda figure: figure.value)
+    total_ms = sum(median(name, samples).value for name, samples in cpu_ms.items())
+    shared = Figure("CPU over the cores", total_ms / cores(), "ms")
+    lower, floor = sorted((slowest, shared), key=lambda figure: figure.value)
+    lab.report("Discovery, against its floor", times["cold"], floor, at_most=1.2)
+    lab.report("The lower of the two floors", lower)
+    lab.report("Warm discovery", warm)
+    lab.report("Warm discovery starts", Figure("", len(spawns), "processes"), at_most=0)
+
+
+def _set_up(machine: Machine, url: str) -> None:
+    agents = Path(os.environ.get("CRECHE_TEST_AGENTS", ROOT / ".agents"))
+    programs = agents / "node_modules" / ".bin"
+    for program in _AGENTS.values():
+        require((programs / program).exists(), f"{program} is missing: run scripts/install-agents")
+        rig = importlib.import_module(f"tests.rig.agents.{program}")
+        machine.env |= rig.environment(machine.root, url)
+    machine.env["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    os.environ.update(machine.env)  # Discovery reads this process's own.
+
+
+def _no_model(conversation: object) -> NoReturn:
+    raise WrongResult("a probe called the model")
+
+
+@dataclass(frozen=True)
+class _Metered:
+    """Starts each program under a shell that notes its CPU time, which a keeper does not give."""
+
+    spawner: Spawner
+    file: Path
+
+    def spawn(self, argv: Sequence[str], *rest: Any) -> Any:
+        script = 'trap : INT TERM; "$@"; status=$?; times >> "$0"; exit $status'
+        return self.spawner.spawn(["/bin/sh", "-c", script, str(self.file), *argv], *rest)
+
+    def take_cpu_ms(self) -> float:
+        spans = re.findall(r"(\d+)m([\d.]+)s", self.file.read_text())
+        self.file.unlink()
+        return sum(60 * int(minutes) + float(seconds) for minutes, seconds in spans) * 1000
