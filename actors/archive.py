@@ -16,7 +16,7 @@ from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.rules import RUN_ID_LENGTH
-from creche.protocol.tree import RunTree, nodes_of
+from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
 
 Emit = Callable[[Any], Awaitable[None]]
@@ -56,15 +56,17 @@ class Archive:
         raise no_effect(given[:100])
 
     async def tree(self, run_id: str, person: bool) -> RunTree:
-        nodes = nodes_of(await self.facilities.journal.events(run_id))
+        events = await self.facilities.journal.events(run_id)
         children = {}
-        for child_id in (node.child_run_id for node in nodes if node.child_run_id):
+        requests = (event for event in events if isinstance(event, ev.EffectRequested))
+        for child_id in (asked.child_run_id for asked in requests if asked.child_run_id):
             try:
                 children[child_id] = await self.tree(child_id, person)
             except CrecheError as error:
                 if error.code != "not_found":  # It has not started, or never did.
                     raise
-        return RunTree(view_of(await self.runs.family(run_id), person=person), nodes, children)
+        family = await self.runs.family(run_id)
+        return tree_of(view_of(family, person=person), summary_of(family), events, children)
 
     async def summaries(self, request: wire.Runs) -> list[RunSummary]:
         board, journal = self.facilities.board, self.facilities.journal

@@ -1,17 +1,18 @@
 """A run's whole story, effect by effect, for `creche show` and the dashboard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
 
 from creche.protocol import events as ev
-from creche.protocol.cost import Cost
+from creche.protocol.cost import Budget, Cost
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, shorten
-from creche.protocol.views import RunView
+from creche.protocol.views import RunSummary, RunView
 
 NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropped"]
+_LOG_LINES = 100
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -28,12 +29,59 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     result: str = ""  # Shortened. The journal has all of it.
     kept: bool = False
     child_run_id: str | None = None
+    model: str | None = None
+    launched_at: float | None = None  # Of its first dispatch or claim. Until then it was queued.
+    seq: int = 0  # Of the event that holds the whole request,
+    end_seq: int | None = None  # and of the one that holds the whole outcome.
+
+
+class Spending(Record, frozen=True):
+    """One agent's part in a run and its children."""
+
+    cost: Cost = Cost()
+    tasks: int = 0
+    unpriced: int = 0  # The tasks whose dollars are unknown, or not known yet.
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(
+            self.cost + other.cost, self.tasks + other.tasks, self.unpriced + other.unpriced
+        )
 
 
 class RunTree(Record, frozen=True):
     run: RunView
     nodes: list[Node]
     children: dict[str, "RunTree"] = {}
+    summary: RunSummary | None = None
+    inputs: str = ""  # Shortened.
+    budget: Budget = Budget()
+    spending: dict[str, Spending] = {}  # By agent.
+    log: list[ev.Logged] = []  # The latest lines.
+
+
+def tree_of(
+    run: RunView, summary: RunSummary, events: Sequence[ev.Event], children: dict[str, RunTree]
+) -> RunTree:
+    start, nodes = events[0], nodes_of(events)
+    assert isinstance(start, ev.RunStarted)
+    inputs = "" if start.inputs in (None, {}) else shorten(as_text(start.inputs), 2000)
+    spending: dict[str, Spending] = {}
+    inherited = (part for child in children.values() for part in child.spending.items())
+    for agent, part in (*_spending(nodes, events), *inherited):
+        spending[agent] = spending.get(agent, Spending()) + part
+    log = [event for event in events if isinstance(event, ev.Logged)][-_LOG_LINES:]
+    return RunTree(run, nodes, children, summary, inputs, start.budget, spending, log)
+
+
+def _spending(nodes: list[Node], events: Sequence[ev.Event]) -> Iterable[tuple[str, Spending]]:
+    """A task that fell back on another agent may have been charged by both."""
+    tasks = {n.effect_id: n for n in nodes if n.kind == "agent" and not n.kept}
+    costs = {(key, n.by): Cost() for key, n in tasks.items() if n.by not in ("creche", "queue")}
+    for event in events:
+        if isinstance(event, ev.CostRecorded) and (task := tasks.get(event.effect_id)):
+            key = (event.effect_id, event.adapter or task.by)
+            costs[key] = costs.get(key, Cost()) + event.cost
+    return ((by, Spending(cost, 1, int(cost.usd is None))) for (_, by), cost in costs.items())
 
 
 def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
@@ -47,22 +95,24 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                     status = "running"
                 by = "creche" if external else event.route
                 nodes[key] = Node(key, event.kind, event.title, status, by, event.at)
-                nodes[key].child_run_id = event.child_run_id
+                nodes[key].child_run_id, nodes[key].seq = event.child_run_id, event.seq
             case ev.DispatchStarted(effect_id=key):
-                nodes[key].status, nodes[key].by = "running", event.adapter or "creche"
+                _launch(nodes[key], event, event.adapter or "creche")
             case ev.AttemptFailed(effect_id=key):
                 nodes[key].status, nodes[key].result = "waiting", event.error.message
             case ev.EffectRerouted(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "host"
             case ev.EffectClaimed(effect_id=key):
-                nodes[key].status, nodes[key].by = "running", event.session_id
+                _launch(nodes[key], event, event.session_id)
             case ev.ClaimReleased(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "queue"
             case ev.CostRecorded(effect_id=key):
                 nodes[key].cost += event.cost
+                nodes[key].model = event.model or nodes[key].model
             case ev.EffectResolved(effect_id=key):
                 node = nodes[key]
                 node.by, node.kept = event.adapter or node.by, bool(event.kept_from)
+                node.model = event.model or node.model
                 _close(node, event, *_verdict(node.kind, event))
             case ev.EffectFailed(effect_id=key):
                 _close(nodes[key], event, "failed", event.error.message)
@@ -73,6 +123,7 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                     nodes[key].status = "dropped"
             case ev.CleanupStarted():
                 cleanup = Node(None, "cleanup", event.title, "running", "creche", event.at)
+                cleanup.seq = event.seq
                 nodes["cleanup"] = cleanup  # One that a crash cut off gives way to its repeat.
             case ev.CleanupFinished():
                 cleanup = nodes[str(event.seq)] = nodes.pop("cleanup")
@@ -94,5 +145,10 @@ def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
     return "done", "" if value is None else as_text(value)
 
 
+def _launch(node: Node, event: ev.Event, by: str) -> None:
+    node.status, node.by, node.launched_at = "running", by, node.launched_at or event.at
+
+
 def _close(node: Node, event: ev.Event, status: NodeStatus, result: str) -> None:
     node.status, node.ended_at, node.result = status, event.at, shorten(result, 200)
+    node.end_seq = event.seq

@@ -1,0 +1,18 @@
+// The address bar: it brings the token once, and then names the run in view.
+
+const fields = () => new URLSearchParams(location.hash.slice(1));
+
+export const chosenRun = () => fields().get("run");
+export const addressOf = (runId) => `#run=${runId}`;
+
+/** Kept for this tab alone, so that whatever serves this port later cannot read it. */
+export function token() {
+  const rest = fields();
+  if (rest.has("token")) {
+    sessionStorage.setItem("token", rest.get("token"));
+    rest.delete("token");
+    history.replaceState(null, "", location.pathname + (rest.size ? `#${rest}` : ""));
+  }
+  // A subprotocol's name can hold only these characters.
+  return sessionStorage.getItem("token")?.match(/^[\w!#$%&'*+.^`|~-]+$/)?.[0];
+}

@@ -1,0 +1,58 @@
+// Every root run as it stands now, and what each needs from a person.
+
+import { complain } from "./dialogs.js";
+import { link } from "./link.js";
+
+const MOST_RUNS = 5000;
+
+export const isOver = (status) => ["completed", "failed", "cancelled"].includes(status);
+
+/** Each has a `key` that lasts as long as the need does. */
+export function needsOf({ run, questions = [], waitingFor = [] }) {
+  const [reason = ""] = waitingFor;
+  const needs = questions.map((question) => ({ key: question.effectId, run, question }));
+  if (run.status === "paused" || reason.startsWith("Its environment")) {
+    needs.push({ key: `${run.runId} ${run.status}`, run, reason });
+  }
+  return needs;
+}
+
+class Board extends EventTarget {
+  /** The wire's Change by run id. A run that was listed and has not changed has only `run`. */
+  entries = new Map();
+  isLoaded = false;
+
+  /** Subscribes before it lists, so that no change falls between the two. */
+  follow() {
+    const heard = new Map();
+    let [isListing, isListed] = [false, false];
+    const list = async () => {
+      const runs = await link.call("runs", { limit: MOST_RUNS });
+      const fresh = new Map([...runs.map((run) => [run.runId, { run }]), ...heard]);
+      for (const runId of this.entries.keys()) if (!fresh.has(runId)) this.entries.delete(runId);
+      isListed = true;
+      this.#take([...fresh.values()]);
+    };
+    const onItem = (changes) => {
+      if (isListed) return this.#take(changes);
+      for (const change of changes) heard.set(change.run.runId, change);
+      if (!isListing) list().catch(complain);
+      isListing = true;
+    };
+    link.call("changes", {}, { onItem }).catch((error) => error.code === "offline" || complain(error));
+  }
+
+  forget(runId) {
+    if (this.entries.delete(runId)) this.#take([]);
+  }
+
+  #take(changes) {
+    const detail = changes.map((after) => ({ before: this.entries.get(after.run.runId), after }));
+    for (const change of changes) this.entries.set(change.run.runId, change);
+    if (this.isLoaded) this.dispatchEvent(new CustomEvent("news", { detail }));
+    this.isLoaded = true;
+    this.dispatchEvent(new Event("change"));
+  }
+}
+
+export const board = new Board();

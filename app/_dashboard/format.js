@@ -1,0 +1,49 @@
+// Figures and names, as a person reads them.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const now = () => Date.now() / 1000;
+export const date = (at) => moment.format(at * 1000);
+export const count = (n) => n.toLocaleString("en");
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const folder = (path) => path.split("/").findLast(Boolean) ?? path;
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)}ms`;
+  if (seconds < 9.95) return `${seconds.toFixed(1)}s`;
+  const whole = Math.round(seconds);
+  const [m, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(whole / unit));
+  if (days) return `${days}d ${hours % 24}h`;
+  if (hours) return `${hours}h ${m % 60}m`;
+  return m ? `${m}m ${whole % 60}s` : `${whole}s`;
+}
+
+export function ago(at) {
+  const seconds = now() - at;
+  const unit = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= size);
+  return unit ? `${Math.floor(seconds / unit[0])}${unit[1]} ago` : "just now";
+}
+
+/** Empty if nobody reported it. A tilde marks an estimate. */
+export function dollars(cost) {
+  if (cost?.usd == null) return "";
+  const tiny = cost.usd > 0 && cost.usd < 0.01;
+  const figure = tiny ? Number(cost.usd.toPrecision(2)) : cost.usd.toFixed(2);
+  return `${cost.estimated ? "~" : ""}$${figure}`;
+}
+
+export function tokens(cost) {
+  if ((cost?.inputTokens ?? cost?.outputTokens) == null) return "";
+  return `${compact.format(cost.inputTokens + cost.outputTokens)} tokens`;
+}
+
+/** The name of the icon and colour for the status of a run or an effect. */
+export const tone = (status) => ({ completed: "done", dropped: "cancelled" })[status] ?? status;
+
+/** The same agent has the same colour in every run. */
+export function hue(agent) {
+  const known = new Map([["claude-code", 45], ["codex", 175], ["gemini-cli", 260], ["copilot", 315]]);
+  return known.get(agent) ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
+}

@@ -1,0 +1,95 @@
+// What needs a person. A card is built once, so live updates never touch what is being typed.
+
+import { addressOf } from "./address.js";
+import { board, needsOf } from "./board.js";
+import { $, arrange, h, icon, setText } from "./dom.js";
+import { count, folder } from "./format.js";
+import { link } from "./link.js";
+
+const FIRST_CARDS = 3;
+const MORE_CARDS = 20;
+
+const arrivals = new Map(); // Every need by its key, in the order in which they came.
+let cards = new Map();
+let room = FIRST_CARDS;
+let selected = null;
+
+export function drawInbox(runId = selected) {
+  selected = runId;
+  const needs = new Map([...board.entries.values()].flatMap(needsOf).map((n) => [n.key, n]));
+  for (const key of arrivals.keys()) if (!needs.has(key)) arrivals.delete(key);
+  for (const [key, need] of needs) arrivals.set(key, need);
+  if (needs.size <= FIRST_CARDS) room = FIRST_CARDS;
+
+  let own = 0;
+  const shown = [...arrivals.values()].filter(
+    ({ key, run }, i) =>
+      (run.runId === selected && own++ < FIRST_CARDS) || i < room || isInUse(cards.get(key)),
+  );
+  cards = new Map(shown.map((need) => [need.key, cards.get(need.key) ?? cardFor(need)]));
+  arrange($("#cards"), [...cards.values()]);
+  $("#inbox").hidden = !needs.size;
+  $("#more").hidden = shown.length === needs.size;
+  setText($("#inbox-count"), count(needs.size));
+  setText($("#more"), `Show more (${count(needs.size - shown.length)} hidden)`);
+}
+
+$("#more").onclick = () => {
+  room += MORE_CARDS;
+  drawInbox();
+};
+
+const isInUse = (card) => card && (card.matches(":focus-within") || $("textarea", card)?.value);
+
+function cardFor({ run, question, reason }) {
+  const problem = h("p", { class: "problem", role: "alert" });
+  const controls = h("fieldset");
+  const button = (label, style, type, fields) => {
+    const onclick = async (event) => {
+      // The second half of a double click may land on the next card, which nobody has read.
+      if (event.detail > 1) return;
+      controls.disabled = true;
+      problem.textContent = "";
+      try {
+        await link.call(type, fields());
+      } catch (error) {
+        problem.textContent = error.message;
+      }
+      controls.disabled = false;
+    };
+    return h("button", { class: style, onclick }, label);
+  };
+
+  let [title, body] = ["This run waits for its environment", reason];
+  if (question) {
+    [, title, body] = question.prompt.trim().match(/^([^\n]*)\n*(.*)$/s);
+    controls.append(...answering(question, button));
+  } else if (run.status === "paused") {
+    title = "This run is paused";
+    controls.append(button("Resume", "primary", "resume", () => ({ runId: run.runId })));
+  }
+  const origin = `${run.process} · ${folder(run.workspace)}`;
+  const isPatch = /^diff --git /m.test(body);
+  return h(
+    "div",
+    { class: "card", role: "group", "aria-label": title },
+    icon(question ? "asking" : "paused"),
+    h("header", {}, h("h3", {}, title), h("a", { href: addressOf(run.runId) }, origin)),
+    body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, body),
+    controls.children.length && controls,
+    problem,
+  );
+}
+
+function answering({ effectId, options = [] }, button) {
+  const hint = "Feedback (optional)";
+  const feedback = h("textarea", { rows: 1, placeholder: hint, "aria-label": hint });
+  const answer = (approved, option) => () => ({
+    effectId,
+    value: { approved, option, feedback: feedback.value.trim() || null },
+  });
+  const approvals = options.length
+    ? options.map((option, i) => button(option, i ? "" : "primary", "post", answer(true, option)))
+    : [button("Approve", "primary", "post", answer(true, null))];
+  return [feedback, ...approvals, button("Reject", "danger", "post", answer(false, null))];
+}

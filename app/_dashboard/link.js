@@ -1,0 +1,98 @@
+// The WebSocket to the daemon: calls, streams, and reconnection.
+
+const FIRST_RETRY_MS = 200;
+const LAST_RETRY_MS = 3000;
+
+export class Refusal extends Error {
+  constructor({ code, message }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+const offline = () => new Refusal({ code: "offline", message: "Creche is not answering. Try again." });
+
+class Link extends EventTarget {
+  /** "connecting", "live", "offline", or "locked" when the token is missing or refused. */
+  state = "connecting";
+  #socket = null;
+  #calls = new Map();
+  #lastId = 0;
+
+  /** Never returns. `token` is asked at each try, since a new address may bring a new one. */
+  async keepOpen(token) {
+    let [delay, refusals] = [FIRST_RETRY_MS, 0];
+    for (;;) {
+      const wasOpen = token() && (await this.#converse(token()));
+      if (wasOpen) delay = FIRST_RETRY_MS;
+      // A browser hides why a handshake failed. If the page is still served, it was the token,
+      // or a daemon that came up in between, which the next try settles.
+      refusals = !wasOpen && (await isServed()) ? refusals + 1 : 0;
+      this.#become(!token() || refusals > 1 ? "locked" : "offline");
+      await new Promise((resolve) => setTimeout(resolve, delay));
+      delay = Math.min(delay * 2, LAST_RETRY_MS);
+    }
+  }
+
+  /** Resolves with the result. A stream's items go to `onItem`, until `signal` abandons it. */
+  call(type, fields = {}, { onItem, signal } = {}) {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      if (this.state !== "live") throw offline();
+      const id = ++this.#lastId;
+      const abandon = () => {
+        this.#socket.send(JSON.stringify({ id }));
+        settle(reject, signal.reason);
+      };
+      const settle = (how, value) => {
+        this.#calls.delete(id);
+        signal?.removeEventListener("abort", abandon);
+        how(value);
+      };
+      signal?.addEventListener("abort", abandon);
+      this.#calls.set(id, {
+        item: (reply) => onItem(reply.value),
+        result: (reply) => settle(resolve, reply.value),
+        error: (reply) => settle(reject, new Refusal(reply.error)),
+      });
+      const request = { type, caller: { channel: "dashboard" }, ...fields };
+      // Half of a pasted character would make the whole frame unreadable.
+      const mend = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
+      this.#socket.send(JSON.stringify({ id, request }, mend));
+    });
+  }
+
+  /** Calls `listener` at every connection. */
+  onLive(listener) {
+    this.addEventListener("change", () => this.state === "live" && listener());
+  }
+
+  #converse(token) {
+    const address = `${location.protocol.replace("http", "ws")}//${location.host}/v1`;
+    const socket = (this.#socket = new WebSocket(address, ["creche", `token.${token}`]));
+    socket.onopen = () => this.#become("live");
+    socket.onmessage = ({ data }) => {
+      const reply = JSON.parse(data);
+      this.#calls.get(reply.id)?.[reply.type](reply);
+    };
+    return new Promise((resolve) => {
+      socket.onclose = () => {
+        for (const call of this.#calls.values()) call.error({ error: offline() });
+        resolve(this.state === "live");
+      };
+    });
+  }
+
+  #become(state) {
+    if (state === this.state) return;
+    this.state = state;
+    this.dispatchEvent(new Event("change"));
+  }
+}
+
+const isServed = () => fetch("icon.svg").then((response) => response.ok, () => false);
+
+/** Whether a call ended only because it was abandoned, or will be made again on reconnection. */
+export const isPassing = (error) => error.name === "AbortError" || error.code === "offline";
+
+export const link = new Link();

@@ -1,0 +1,59 @@
+// Wires the page together.
+
+import { chosenRun, token } from "./address.js";
+import { board, needsOf } from "./board.js";
+import { $, oncePerFrame } from "./dom.js";
+import { drawInbox } from "./inbox.js";
+import { link } from "./link.js";
+import { notify } from "./notices.js";
+import { showRun } from "./run.js";
+import { drawRuns, rankedRuns } from "./runs.js";
+import "./theme.js";
+
+const STATES = { live: "Live", offline: "Reconnecting", locked: "Locked" };
+const narrow = matchMedia("(max-width: 820px)"); // As in page.css: the list or a run, not both.
+let fallback = null; // Shown when the address names no run. It stays, however the list changes.
+
+function runInView() {
+  if (!board.entries.has(fallback)) fallback = rankedRuns()[0]?.key;
+  return chosenRun() ?? (narrow.matches ? null : fallback) ?? null;
+}
+
+const draw = oncePerFrame(() => {
+  if (!board.isLoaded) return;
+  const runId = runInView();
+  document.body.dataset.view = runId ? "run" : "list";
+  $("#empty").hidden = Boolean(runId || board.entries.size);
+  drawInbox(runId);
+  drawRuns(runId);
+  showRun(runId);
+});
+
+link.addEventListener("change", () => {
+  document.body.dataset.link = link.state;
+  $("#link").textContent = STATES[link.state];
+  $("#offline").hidden = link.state !== "offline";
+  $("#locked").hidden = link.state !== "locked";
+  $("main").hidden = link.state === "locked";
+});
+link.onLive(() => board.follow());
+
+// A hidden tab gets no frames, so its title and its notifications do not wait for one.
+board.addEventListener("change", () => {
+  const needs = [...board.entries.values()].flatMap(needsOf).length;
+  document.title = needs ? `(${needs}) Creche` : "Creche";
+  draw();
+});
+board.addEventListener("news", ({ detail }) => {
+  const watched = document.hasFocus() ? runInView() : null;
+  for (const change of detail) notify(change, watched);
+});
+
+addEventListener("hashchange", () => {
+  token();
+  scrollTo(0, 0);
+  draw();
+});
+narrow.onchange = draw;
+setInterval(draw, 30_000); // For "5m ago".
+link.keepOpen(token);
