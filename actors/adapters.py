@@ -43,6 +43,7 @@ class AgentJob(Record, frozen=True):
     provider: str | None = None
     max_turns: int | None = None
     thread: Thread | None = None  # The conversation to continue.
+    keeps_thread: bool = False  # The task names a thread, which a later one may continue.
 
 
 @dataclass

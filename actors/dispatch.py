@@ -124,6 +124,9 @@ class Dispatcher:
         provider = provider if provider in self.roster.adapters else None
         chosen = name or dispatch.default_adapter or provider
         adapter = self.adapter(chosen or await self._discover(site, request, dispatch.host))
+        if (thread := dispatch.thread) and request.adapter not in (None, thread.adapter):
+            problem = f"The thread `{request.thread}` is {thread.adapter}'s."
+            raise AgentError("unsupported", f"{problem} Name that agent, or another thread.")
         if lacking := sorted(set(request.needs) - set(adapter.capabilities)):
             problem = f"{adapter.name} lacks {', '.join(lacking)}. Name another agent."
             raise AgentError("unsupported", problem)
@@ -164,6 +167,7 @@ class Dispatcher:
             request.provider,
             request.max_turns,
             thread,
+            request.thread is not None,
         )
         began = trio.current_time()
         with Log(dispatch.log_path, secrets) as output:

@@ -109,6 +109,8 @@ class Sessions:
                 raise CrecheError(problem, "unavailable") from None
         elif was_engaged and not session:
             marker.unlink(missing_ok=True)
+            if waker := self.seat(session_id).waker:
+                waker.keep(None)  # Nothing is left to wake it for.
 
     async def load(self) -> None:
         stored = await self._journal.call(self._journal.store.sessions)

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
-from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
 
 from creche._library import LIBRARY
+from creche.actors.adapters import Site
 from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
 from creche.actors.settings import Settings
@@ -18,6 +18,7 @@ from creche.actors.tree import supervise
 from creche.hosts import alerts
 from creche.hosts.roster import load_roster
 from creche.protocol.errors import CrecheError
+from creche.protocol.sessions import Alert
 
 if TYPE_CHECKING:
     from creche.actors.cluster import Cluster
@@ -42,7 +43,12 @@ async def assemble(
     """The supervisor, and where to bring requests. Hold the home's lock."""
     url = env.get("CRECHE_STORE") or settings.store
     store = await trio.to_thread.run_sync(open_store, home, url)
-    deliver, roster = partial(alerts.deliver, settings=settings), load_roster(home, settings)
+    roster = load_roster(home, settings)
+
+    async def deliver(alert: Alert, site: Site) -> None:
+        if alert.wake or settings.notify != []:
+            await alerts.deliver(alert, site, settings)
+
     with contextlib.closing(store):
         async with supervise(home, settings, store, roster, LIBRARY, deliver) as supervisor:
             if not url:

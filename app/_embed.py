@@ -75,8 +75,10 @@ async def _embedded(home: Home) -> AsyncIterator[Any]:
     from creche.actors.tree import locked
     from creche.hosts.config import load_settings
 
+    settings = load_settings(home)
+    settings = replace(settings, notify=settings.notify or [])  # The desktop is not a library's.
     with locked(home):
-        async with assemble(home, load_settings(home), os.environ) as (_, desk):
+        async with assemble(home, settings, os.environ) as (_, desk):
             yield _Direct(desk.ask, desk.stream)
 
 

@@ -195,7 +195,7 @@ def test_an_agents_shell_cannot_answer_for_a_person(machine):
 
 
 def test_help_and_completion_know_every_command(machine):
-    listed = re.findall(r"^  ([a-z-]+)  +[A-Z]", machine.creche("--help").stdout, re.MULTILINE)
+    listed = re.findall(r"^  ([a-z][a-z-]+)  +[A-Z]", machine.creche("--help").stdout, re.MULTILINE)
     words = {"_CRECHE_COMPLETE": "bash_complete", "COMP_WORDS": "creche ", "COMP_CWORD": "1"}
     completed = [line.partition(",")[2] for line in machine.creche(env=words).stdout.split()]
     assert sorted(listed) == sorted(completed) and "resume" in listed

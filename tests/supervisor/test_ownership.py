@@ -85,7 +85,7 @@ if os.fork() == 0:
 async def main():
     spawner = processes.Spawner(pathlib.Path(folder), 0.1, True)
     spawner._channel = ours
-    escape = "(setsid sh -c 'trap \\\\"\\\\" TERM; echo $$; exec sleep 1000' &); exec sleep 1000"
+    escape = "(trap '' TERM; setsid sh -c 'echo $$; exec sleep 1000' &); exec sleep 1000"
     async with spawner.spawn(["sh", "-c", escape], "/", {"PATH": os.defpath}) as process:
         pid = int(await process.stdout.receive_some())
         print(psutil.Process(pid).uids().real, end=" ")

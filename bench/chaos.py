@@ -1,0 +1,219 @@
+"""Kills the daemon, a worker or an agent with SIGKILL, round after round, under load.
+
+Six sessions each run one process after another. Every agent forks twice, calls `setsid` and
+ignores SIGTERM, and writes its launch in a ledger of its own, against which the journals are
+checked at the end. The grace period is 0.3 s, so that more rounds fit; all else is the default.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import trio
+
+from creche import CrecheError
+from creche.actors.home import Home
+from creche.hosts.client import first_page, open_connection
+from creche.protocol import events as ev
+from creche.protocol import wire
+
+SESSIONS, SURVIVAL_S, LIMIT_S = 6, 5, 120
+CONFIG = """
+notify = []
+timeouts.grace = 0.3
+[agents.hydra]
+type = "command"
+command = ["/bin/sh", "{}"]
+concurrency = 16
+"""
+AGENT = """
+task=$(cat)
+echo "$task $$" >> ledger
+(trap '' TERM; setsid sleep 1000 > /dev/null 2>&1 &)
+sleep 0.$(($$ % 4))
+echo "$task $$"
+"""
+PROCESS = """
+import os
+from creche import Agent, Shell, TaskFailed
+
+async def ask(ctx, task, retries=0):
+    try:
+        return await ctx.task(Agent(task, adapter="hydra", retries=retries))
+    except TaskFailed:
+        return None
+
+async def child(key, ctx):
+    ctx.on_cleanup(Shell(f"echo {key}.child-cleanup 0 >> ledger"))
+    return await ask(ctx, f"{key}.child")
+
+def note(key):
+    with open("ledger", "a") as ledger:
+        ledger.write(f"{key}.cleanup 0\\n")
+
+async def process(key, ctx):
+    ctx.on_cleanup(lambda: note(key))
+    await ctx.task(Agent("Begin."))
+    work = ask(ctx, f"{key}.once"), ask(ctx, f"{key}.retried", 99), ctx.subprocess(child, key)
+    await ctx.parallel(*work, ctx.step(os.getpid))
+    return await ctx.task(Agent("End."))
+"""
+
+
+class Chaos:
+    def __init__(self, root, connection, env):
+        self.root, self.connection, self.env = root, connection, env
+        self.acknowledged = {}  # Effect ids, with the value that was posted.
+        self.started = set()
+        self.resumes = Counter()
+        self.kills = Counter()
+        self.survivors = 0
+        self.calm = False
+
+    async def load(self, session):
+        caller = wire.Caller("mcp", session, workspace=str(self.root), env=self.env)
+        keys = (f"{session}-{n}" for n in itertools.count())
+        while True:
+            with contextlib.suppress(CrecheError):  # The daemon died under a call.
+                view = await self.connection.ask(wire.Next(wait_s=5, caller=caller))
+                if view.run_id is None and self.calm:
+                    return
+                await self._act(view, caller, keys)
+
+    async def _act(self, view, caller, keys):
+        if view.run_id is None:
+            view = await self.connection.ask(wire.Start("flow.py", next(keys), caller=caller))
+            self.started.add(view.run_id)
+        elif view.status == "paused":
+            self.resumes[view.run_id] += 1
+            await self.connection.ask(wire.Resume(caller=caller))
+        for effect in view.pending_effects:
+            value = os.urandom(8).hex()
+            await self.connection.ask(wire.Post(effect.effect_id, value, caller=caller))
+            self.acknowledged[effect.effect_id] = value
+
+    async def strike(self, kind, chance, nursery):
+        while True:
+            await trio.sleep(chance.uniform(0.02, 0.4))
+            with contextlib.suppress(psutil.Error, IndexError, CrecheError):
+                daemon = psutil.Process((await self.connection.ask(wire.Inspect())).pid)
+                mark = {"worker": "creche.actors.worker", "agent": str(self.root / "agent.sh")}
+                family = [p for p in daemon.children(True) if mark.get(kind) in p.cmdline()]
+                victim = daemon if kind == "daemon" else chance.choice(family)
+                is_first = kind == "daemon" or mark[kind] not in victim.parent().cmdline()
+                if is_first:
+                    owner = victim if kind == "daemon" else victim.parent()
+                    doomed = owner.children(True)
+                    victim.kill()
+                    self.kills[kind] += 1
+                    return nursery.start_soon(self._count_survivors, doomed)
+
+    async def _count_survivors(self, doomed):
+        await trio.sleep(SURVIVAL_S)
+        self.survivors += end(doomed)
+
+    async def journal(self, run_id):
+        events = []
+        while page := await first_page(self.connection.stream, wire.Events(run_id, len(events))):
+            events += page
+        children = [e.child_run_id for e in events if getattr(e, "child_run_id", None)]
+        return events + [event for child in children for event in await self.journal(child)]
+
+    async def faults(self):
+        launches = {}
+        for line in (self.root / "ledger").read_text().splitlines():
+            launches.setdefault(line.split()[0], []).append(line)
+        runs = await self.connection.ask(wire.Runs(limit=10**6))
+        results, again, unasked, missed = {}, 0, 0, 0
+        for run in runs:
+            events = await self.journal(run.run_id)
+            key = events[0].inputs
+            values = {e.effect_id: e.value for e in events if isinstance(e, ev.EffectResolved)}
+            results |= values
+            for event in events:
+                if getattr(event, "external_dispatch", False) and event.effect_id in values:
+                    again += values[event.effect_id].strip() != launches[event.request.prompt][-1]
+            for task in (f"{key}.once", f"{key}.child"):
+                unasked += len(launches.get(task, ())) > 1 + self.resumes[run.run_id]
+            missed += sum(f"{key}.{name}" not in launches for name in ("cleanup", "child-cleanup"))
+        lost = sum(results.get(i) != value for i, value in self.acknowledged.items())
+        return len(runs), {
+            "acknowledged results lost": lost + len(self.started - {run.run_id for run in runs}),
+            "settled effects run again": again,
+            "dispatches repeated unasked": unasked,
+            "cleanups missed": missed,
+            "runs not completed": sum(run.status != "completed" for run in runs),
+        }
+
+
+def end(processes):
+    """Kill those that are still alive, and count them."""
+    alive = 0
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                process.kill()
+                alive += 1
+    return alive
+
+
+def started_in(root):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            found += [process] * (process.environ().get("HOME") == str(root))
+    return found
+
+
+async def play(root, rounds, seed):
+    home, chance = Home(root / "state"), random.Random(seed)
+    home.create()
+    home.config.write_text(CONFIG.format(root / "agent.sh"))
+    (root / "agent.sh").write_text(AGENT)
+    (root / "flow.py").write_text(PROCESS)
+    env = {"HOME": str(root), "PATH": os.defpath}
+    async with open_connection(home, env) as connection:
+        chaos = Chaos(root, connection, env)
+        async with trio.open_nursery() as nursery:
+            for n in range(SESSIONS):
+                nursery.start_soon(chaos.load, f"s{n}")
+            for _ in range(rounds):
+                nursery.cancel_scope.relative_deadline = LIMIT_S
+                await chaos.strike(chance.choice(["daemon", "worker", "agent"]), chance, nursery)
+            chaos.calm = True
+        runs, faults = await chaos.faults()
+        with contextlib.suppress(CrecheError):
+            await connection.ask(wire.Shutdown())
+    await trio.sleep(SURVIVAL_S)
+    faults["processes alive 5 s later"] = chaos.survivors + end(started_in(root))
+    faults["rounds not played"] = rounds - chaos.kills.total()
+    faults["errors in the daemon's log"] = home.daemon_log.read_text().count(" ERROR ")
+    load = {"runs": runs, "posts": len(chaos.acknowledged), "resumes": chaos.resumes.total()}
+    print(json.dumps({"kills": chaos.kills, "load": load, "faults": faults}, indent=2))
+    print(home.daemon_log.read_text()[-5000:], end="", file=sys.stderr)
+    return not any(faults.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder).resolve()
+        try:
+            sys.exit(not trio.run(play, root, options.rounds, options.seed))
+        finally:
+            end(started_in(root))
+
+
+if __name__ == "__main__":
+    main()
