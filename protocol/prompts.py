@@ -48,6 +48,13 @@ def keep_waiting(family: Family, manners: Manners) -> str:
     )
 
 
+def last_block(manners: Manners) -> str:
+    return (
+        "This is the last time that you can be called back. Do not end your turn while the run "
+        f"has work or is working: call {manners.tool_prefix}run_next to wait."
+    )
+
+
 def ask_or_tell(family: Family, news: Sequence[News], manners: Manners) -> str:
     """For a run that waits on a person, a long sleep or the shared queue."""
     head = f"{MARK} {_name(family)} is waiting."
@@ -85,7 +92,7 @@ def instructions(family: Family, news: Sequence[News], manners: Manners, now: fl
     if family.questions or not family.busy(now):
         return ask_or_tell(family, news, manners)
     wait = f"Call {tool}run_next until it has work for you or ends."
-    if manners.supports_block:
+    if manners.supports_block and manners.cap_resets_on_work:  # Otherwise blocks are scarce.
         wait = f"End your turn, and you will be called back; or call {tool}run_next to wait."
     return _join(f"{MARK} The run is working in the background. {wait}", _news(news))
 

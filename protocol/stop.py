@@ -84,6 +84,8 @@ def _block(
         reason = prompts.ask_or_tell(family, news, manners)
     else:
         reason, news = prompts.keep_waiting(family, manners), []
+    if streak.blocks == manners.block_cap:
+        reason += f"\n\n{prompts.last_block(manners)}"
     effects = tuple(pending_effect(e) for e in family.effects if e.route == "host")
     told = tell(session, family, [*unasked, *(item.effect_id for item in news)])
     return Decision(Verdict(reason, pending_effects=effects), replace(told, let_go=False), streak)

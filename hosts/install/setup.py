@@ -14,6 +14,8 @@ from creche.protocol.sessions import Moment
 
 Scope = Literal["user", "project"]
 
+MARK = "Written by `creche install`"  # In each file that is all ours.
+
 # The others load a process, which runs outside the host's sandbox, or let strangers queue work.
 HARMLESS_TOOLS = (
     "process_context",
@@ -101,4 +103,4 @@ def timeout_s(moment: Moment) -> int:
 
 def skill(skills: Path) -> OwnFile:
     text = Path(__file__).with_name("skill.md").read_text("utf-8")
-    return OwnFile(skills / "creche" / "SKILL.md", text, "Written by `creche install`")
+    return OwnFile(skills / "creche" / "SKILL.md", text, MARK)

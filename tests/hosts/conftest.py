@@ -1,7 +1,28 @@
 import pytest
 
 from tests.agents.real import PROGRAMS
-from tests.hosts.real import open_hosts
+from tests.hosts.real import open_hosts, until
+
+
+class Notices:
+    """What the `notify` command has been given."""
+
+    def __init__(self, machine):
+        self._file = machine.root / "notices"
+        self._file.touch()
+        script = f'echo \\"$CRECHE_RUN_ID: $0\\" >> {self._file}'
+        machine.configure(f'notify = ["sh", "-c", "{script}"]')
+
+    def all(self):
+        return self._file.read_text().splitlines()
+
+    def wait_for(self, text):
+        return until(lambda: next((n for n in self.all() if text in n), None), self.all)
+
+
+@pytest.fixture
+def notices(machine):
+    return Notices(machine)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ with open_hosts(machine, "claude-code", "codex") as hosts:
 import contextlib
 import json
 import queue
+import re
 import shlex
 import subprocess
 import time
@@ -23,7 +24,11 @@ from tests.rig.server import scripted_model
 
 # A prompt with these words is a dispatch, which the model answers with its agent's name.
 WHO = "Say which agent you are."
-PATIENCE_S = 120
+ONE = """
+    async def process(inputs, ctx):
+        return await ctx.task(Agent("The only task."))
+"""
+PATIENCE_S = 150
 
 _PREFIXES = {
     "claude-code": "mcp__creche__",
@@ -39,10 +44,7 @@ _HEADLESS = {
         *(f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR),
     ],
     "codex": ["codex", "exec", "--json", "--skip-git-repo-check"],
-    "gemini-cli": [
-        *("gemini", "--output-format=stream-json"),
-        *(f"--allowed-tools=mcp_creche_{tool}" for tool in _ASKED_FOR),
-    ],
+    "gemini-cli": ["gemini", "--output-format=stream-json"],
     "copilot": [
         *("copilot", "--output-format=json"),
         *(f"--allow-tool=creche({tool})" for tool in _ASKED_FOR),
@@ -52,6 +54,10 @@ _INTERACTIVE = {
     "claude-code": ["claude", "--permission-mode=default", *_HEADLESS["claude-code"][4:]],
     "codex": ["codex"],
 }
+
+
+def effect_in(reason):
+    return re.search(r'"effectId": "([^"]+)"', reason)[1]
 
 
 def until(condition, what):
@@ -72,6 +78,9 @@ class Model:
         self.replies = queue.Queue()
 
     def __call__(self, conversation):
+        if "unproductive_state" in json.dumps(conversation.raw.get("generationConfig")):
+            # In a long turn, Gemini CLI asks whether the agent is going round in circles.
+            return Say('{"unproductive_state_analysis": "no", "unproductive_state_confidence": 0}')
         if not conversation.tools:  # A side request, as for a session's title.
             return Say("a title", 0, 0)
         if any(WHO in turn.text for turn in conversation.turns if turn.role == "user"):
@@ -98,16 +107,22 @@ class Session:
         spoken = [i for i, turn in enumerate(turns) if turn.role in ("assistant", "tool_call")]
         return "\n".join(turn.text for turn in turns[max(spoken, default=-1) + 1 :])
 
+    def context(self):
+        return "\n".join(turn.text for turn in self.conversation.turns)
+
     def reply(self, reply):
         self._deadline = time.monotonic() + PATIENCE_S
         self.model.replies.put(reply)
 
-    def call_for_text(self, tool, **arguments):
+    def start_call(self, tool, **arguments):
         name = _PREFIXES[self.model.agent] + tool
-        while name not in self.conversation.tools:  # The server is still starting.
-            self.reply(shell(self.model.agent, "sleep 1"))
+        while self.model.agent == "codex" and name not in self.conversation.tools:
+            self.reply(shell("codex", "sleep 1"))  # It does not wait for a server to start.
             self.listen()
         self.reply(Call(name, arguments))
+
+    def call_for_text(self, tool, **arguments):
+        self.start_call(tool, **arguments)
         self.listen()
         return [turn.text for turn in self.conversation.turns if turn.role == "tool_result"][-1]
 
@@ -185,6 +200,9 @@ class Terminal(Session):
     def shows(self, text):
         until(lambda: text in " ".join(self.output().split()), lambda: f"{text}\n{self.output()}")
 
+    def hides(self, text):
+        until(lambda: text not in self.output(), f"the end of {text}")
+
     def press(self, *keys):
         self._deadline = time.monotonic() + PATIENCE_S
         self._tmux("send-keys", *keys)
@@ -210,6 +228,11 @@ class Hosts:
     def install(self, *agents, scope="user", trust=True):
         """`creche install`, and then the approvals that it leaves to the person."""
         self.machine.json("install", *agents, "--scope", scope)
+        if "gemini-cli" in agents:
+            rule = {"mcpName": "creche", "toolName": _ASKED_FOR, "decision": "allow", "priority": 1}
+            policies = self.machine.home / ".gemini" / "policies"
+            policies.mkdir(exist_ok=True)
+            (policies / "mine.toml").write_text(tomlkit.dumps({"rule": [rule]}))
         if "codex" in agents:
             with _codex_settings(self.machine, scope) as settings:
                 tools = settings["mcp_servers"]["creche"]["tools"]

@@ -1,23 +1,16 @@
 """Real hosts are held to a process, and real agents work behind their backs."""
 
-import json
-import re
-
 import pytest
 
 from tests.agents.real import PROGRAMS, each
-from tests.hosts.real import WHO
+from tests.hosts.real import ONE, WHO, effect_in
 
-STRIPPED_BY_COPILOT = (
-    "ANTHROPIC_API_KEY",
-    "COPILOT_PROVIDER_API_KEY",
-    "COPILOT_PROVIDER_BASE_URL",
-    "COPILOT_OFFLINE",
-)
-
-
-def effect_in(reason):
-    return re.search(r'"effectId": "([^"]+)"', reason)[1]
+SESSION = "5a94c1d2-0000-4000-8000-000000000001"
+STRIPPED_BY_COPILOT = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE")
+TWENTY = """
+    async def process(inputs, ctx):
+        return [await ctx.task(Agent(f"Task number {n}.")) for n in range(20)]
+"""
 
 
 @pytest.mark.agents("claude", "codex")
@@ -47,3 +40,122 @@ def test_a_host_that_stops_early_is_blocked_and_another_agent_reviews(
     [spent] = machine.events(run_id, "cost_recorded")
     assert spent["adapter"] == reviewer
     assert (spent["cost"]["inputTokens"], spent["cost"]["outputTokens"]) == (700, 30)
+
+
+@pytest.mark.agents(*PROGRAMS.values())
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("host", PROGRAMS)
+def test_each_host_dispatches_to_each_agent(machine, hosts, host):
+    if host == "copilot":
+        keys = "".join(f"{name}={machine.env[name]}\n" for name in STRIPPED_BY_COPILOT)
+        machine.configure(f"""
+            [projects."{machine.project}"]
+            env_file = "keys.env"
+            [agents.claude-code]
+            env = {{ ANTHROPIC_API_KEY = "{machine.env["ANTHROPIC_API_KEY"]}" }}
+        """)
+        (machine.state / "keys.env").write_text(keys)
+    flow = machine.process(f"""
+        async def process(inputs, ctx):
+            return [await ctx.task(Agent("{WHO}", title="Ask", adapter=a)) for a in inputs["all"]]
+    """)
+    hosts.install(*PROGRAMS)
+    session = hosts.headless(host)
+
+    run_id = session.call("run_start", process=flow, inputs={"all": list(PROGRAMS)})["runId"]
+    assert "completed" in session.stop()
+    session.finish()
+
+    assert machine.json("show", run_id)["output"] == list(PROGRAMS)
+    spent = machine.events(run_id, "cost_recorded")
+    assert [(e["adapter"], e["cost"]["inputTokens"], e["cost"]["outputTokens"]) for e in spent] == [
+        (agent, 700, 30) for agent in PROGRAMS
+    ]
+
+
+@pytest.mark.agents("copilot", "claude")
+def test_a_key_that_the_host_stripped_is_named_as_the_cause(machine, hosts):
+    flow = machine.process(f"""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("{WHO}", title="Ask", adapter="claude-code"))
+    """)
+    hosts.install("copilot")
+    session = hosts.headless("copilot")
+    session.call("run_start", process=flow)
+    reason = session.stop()
+    session.finish()
+    assert "Claude Code is not authenticated" in reason
+    assert "strip API keys" in reason
+    assert "`env_file` under [agents.claude-code]" in reason
+
+
+@each()
+def test_a_host_finishes_twenty_tasks(machine, hosts, agent):
+    hosts.install(agent)
+    session = hosts.headless(agent)
+    view = session.call("run_start", process=machine.process(TWENTY))
+    for number in range(20):
+        if agent != "copilot" or number < 8:  # The others honour a block before every task.
+            assert f"Task number {number}." in session.stop(f"I stop before {number}.")
+        view = session.post(view, f"answer {number}")
+    session.finish()
+    assert (view["status"], view["output"]) == ("completed", [f"answer {n}" for n in range(20)])
+
+
+@each("copilot")
+def test_at_the_cap_on_blocks_the_person_is_told_how_to_go_on(machine, hosts, notices, agent):
+    hosts.install(agent)
+    session = hosts.headless(agent, "Use Creche.", f"--session-id={SESSION}")
+    view = session.call("run_start", process=machine.process(TWENTY))
+    for number in range(8):
+        assert ("last time" in session.stop()) == (number == 7)
+        view = session.post(view, "done")
+    session.finish()
+    notices.wait_for('no more than 8 blocks in a row. Say "continue the Creche run"')
+
+    session = hosts.headless(agent, "continue the Creche run", f"--resume={SESSION}")
+    assert session.call("run_next")["pendingEffects"] == view["pendingEffects"]
+    assert "Task number 8." in session.stop()
+
+
+@each()
+def test_a_project_installation_holds_the_host_too(machine, hosts, agent):
+    machine.env["COPILOT_ALLOW_ALL"] = "true"  # Trusts the folder.
+    hosts.install(agent, *{"claude-code"} - {agent}, scope="project")  # Copilot reads both.
+    session = hosts.headless(agent)
+    view = session.call("run_start", process=machine.process(ONE))
+    assert "The only task." in session.stop()
+    assert session.post(view, "done")["status"] == "completed"
+    session.finish()
+    [started] = machine.events(view["runId"], "run_started")
+    assert started["host"]["name"] == agent
+
+
+@pytest.mark.agents("claude", "codex")
+def test_codex_answers_a_breakpoint_that_claude_code_queued(machine, hosts):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            answer = await ctx.breakpoint("Ship it?", queue="team")
+            return await ctx.task(Agent(f"Ship, and {answer.feedback}."))
+    """)
+    hosts.install("claude-code", "codex")
+    owner, member = hosts.headless("claude-code"), hosts.headless("codex")
+    view = owner.call("run_start", process=flow)
+    assert (view["status"], view["pendingEffects"]) == ("waiting", [])
+
+    member.call("queue_join", queue="team")
+    reason = member.stop()
+    assert "Ship it?" in reason
+    answer = {"approved": True, "feedback": "tag it"}
+    assert not member.call("task_post", effectId=effect_in(reason), value=answer)["pendingEffects"]
+    member.finish()
+
+    reason = owner.stop()
+    assert "Ship, and tag it." in reason
+    view = owner.call("task_post", effectId=effect_in(reason), value="shipped")
+    owner.finish()
+    assert (view["status"], view["output"]) == ("completed", "shipped")
+    [claimed] = machine.events(view["runId"], "effect_claimed")
+    answered, shipped = machine.events(view["runId"], "effect_resolved")
+    assert claimed["sessionId"] == answered["sessionId"] != shipped["sessionId"]
+    assert claimed["sessionId"] in member.output()

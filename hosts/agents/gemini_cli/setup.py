@@ -1,17 +1,26 @@
 """Creche in Gemini CLI's settings."""
 
+import json
 from pathlib import Path
 
 from creche.actors.adapters import Site
 from creche.hosts.agents.dialect import Json
 from creche.hosts.agents.gemini_cli.host import GeminiCli
-from creche.hosts.install.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.install.additions import Addition, Entry, Hooks, OwnFile, Rules
 from creche.hosts.install.draft import Draft
 from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill, timeout_s
+from creche.hosts.install.setup import HARMLESS_TOOLS, MARK, Fault, Place, Setup, skill, timeout_s
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
+_POLICY = f"""\
+# {MARK}, which replaces any edit.
+[[rule]]
+mcpName = "creche"
+toolName = {json.dumps(HARMLESS_TOOLS)}
+decision = "allow"
+priority = 100
+"""
 
 
 class GeminiCliSetup(Setup):
@@ -30,7 +39,9 @@ class GeminiCliSetup(Setup):
             Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
             Entry(settings, ("mcpServers", "creche"), server),
             # Not the server's `trust`, which would approve `run_start` too.
-            Rules(settings, ("tools", "allowed"), [prefix + tool for tool in HARMLESS_TOOLS]),
+            OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)
+            if place.scope == "user"  # It reads no project's policies, and deprecates this list.
+            else Rules(settings, ("tools", "allowed"), [prefix + t for t in HARMLESS_TOOLS]),
             skill(_root(place) / ".agents" / "skills"),
         ]
 
