@@ -1,13 +1,17 @@
 """A person's settings file, edited in place so that its comments and layout stay."""
 
+import contextlib
+import functools
 import json
+import operator
 import re
+import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.exceptions import TOMLKitError
 
 from creche.protocol.errors import CrecheError
 
@@ -31,7 +35,7 @@ class Document:
         document = (_Toml if file.suffix == ".toml" else _Json)(file, text)
         try:
             whole = document.get(())
-        except (ValueError, TOMLKitError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise refusal(file, f"cannot be parsed: {error}") from None
         if not isinstance(whole, dict):
             raise refusal(file, "does not hold an object")
@@ -156,28 +160,36 @@ def _members(bare: str, opening: int) -> list[_Span]:
 
 
 class _Toml(Document):
+    """Whole tables come and go as text: tomlkit would move a neighbour's keys and comments."""
+
     def put(self, keys: Keys, value: object) -> None:
-        root, parent = self._editable(keys)
-        parent[keys[-1]] = value
-        self._keep(root)
+        table = value
+        for key in reversed(keys):
+            table = {key: table}
+        assert isinstance(table, dict)
+        appended = (f"{self._text}\n" if self._text else "") + tomlkit.dumps(table)
+        if self._text and not self._text.endswith("\n"):
+            appended = f"{self._text}\n\n{tomlkit.dumps(table).rstrip()}"
+        self._change(keys, appended, lambda parent: parent.update({keys[-1]: value}))
 
     def delete(self, keys: Keys) -> None:
-        root, parent = self._editable(keys)
-        del parent[keys[-1]]
-        ending = self._text[len(self._text.rstrip("\r\n")) :]
-        self._keep(root)
-        # The blank line that set a last table off goes with it.
-        self._text = self._text.rstrip("\r\n") + ending if self._text.strip() else ""
+        name = re.escape(".".join(map(str, keys)))
+        # A header with the blank line before it, and its lines up to the last that holds a key.
+        tables = rf"\n?(?:\n|\A)\[{name}[.\]].*(?:(?:\n[ \t]*(?:#.*)?)*\n[ \t]*[^\s#\[].*)*"
+        cut = re.sub(tables, "", self._text.replace("\r\n", "\n"))
+        self._change(keys, cut if cut.strip() else "", lambda parent: parent.pop(keys[-1]))
 
     def _value(self) -> Any:
-        return tomlkit.parse(self._text).unwrap()
+        return tomllib.loads(self._text)
 
-    def _editable(self, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:
-        root = tomlkit.parse(self._text)
-        parent: Any = root
-        for key in keys[:-1]:
-            parent = parent[key]
-        return root, parent
-
-    def _keep(self, root: tomlkit.TOMLDocument) -> None:
-        self._text = re.sub(r"\r?\n", self._newline, tomlkit.dumps(root))
+    def _change(self, keys: Keys, attempt: str, change: Callable[[Any], object]) -> None:
+        """Keep `attempt`, or else tomlkit's edit, if it makes just this change."""
+        wanted, edited = self._value(), tomlkit.parse(self._text)
+        for root in (wanted, edited):
+            change(functools.reduce(operator.getitem, keys[:-1], root))
+        for text in (attempt, tomlkit.dumps(edited)):
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                if tomllib.loads(text) == wanted:
+                    self._text = re.sub(r"\r?\n", self._newline, text)
+                    return
+        raise refusal(self.file, f"needs `{keys[0]}` written as [tables], for Creche to edit it")
