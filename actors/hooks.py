@@ -1,5 +1,6 @@
 """What the supervisor does when a host's hook calls."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -146,13 +147,13 @@ class Hooks:
 
     def _left_behind(self, signal: Signal) -> Verdict:
         """Only of runs whose session has ended: a neighbour's is none of this one's business."""
-        board = self.facilities.board
+        board, workspace = self.facilities.board, os.path.realpath(signal.workspace)
         runs = [
             run
             for session in self.sessions.engaged()
             if session.ended or (signal.text == "clear" and session.host == signal.host.name)
             if (run := board.live.get(session.run_id or ""))
-            if run.start.workspace == signal.workspace and run.session_id == session.id
+            if run.start.workspace == workspace and run.session_id == session.id
         ]
         if not runs:
             return Verdict()

@@ -34,8 +34,9 @@ class Lookout:
 
     def alert(self, alert: Alert, env: Mapping[str, str] | None = None) -> None:
         seat = self._sessions.seat(alert.session.id) if alert.session else None
-        if seat and alert.wake and seat.waker:
-            return seat.waker.keep(alert.wake)
+        if seat and alert.wake and (waker := seat.waker):
+            seat.waker = None
+            return waker.keep(alert.wake)
         if seat:
             seat.missed_wake = alert.wake
         if run := self._board.find(alert.run_id):
