@@ -20,7 +20,9 @@ class _Service:
     life: trio.CancelScope = field(default_factory=trio.CancelScope)
     settled: trio.Event = field(default_factory=trio.Event)  # It is ready, or has failed.
     gone: trio.Event = field(default_factory=trio.Event)
+    dropped: trio.Event = field(default_factory=trio.Event)  # It is unwanted, or is tried anew.
     failure: str | None = None
+    reported: bool = False
 
 
 class Services:
@@ -34,6 +36,8 @@ class Services:
         self._services: dict[str, _Service] = {}
 
     def start(self, effect_id: str, request: ServiceRequest, site: Site) -> None:
+        if effect_id in self._services and self._services[effect_id].reported:
+            self._drop(effect_id)
         if effect_id not in self._services:
             service = self._services[effect_id] = _Service()
             self._nursery.start_soon(self._keep, service, effect_id, request, site)
@@ -45,6 +49,15 @@ class Services:
             return service.failure
         return None
 
+    async def all_up(self, effect_ids: Collection[str]) -> None:
+        """A failure pauses the run, so this waits on until a resume has brought the service up."""
+        for effect_id in effect_ids:
+            while service := self._services.get(effect_id):
+                await service.settled.wait()
+                if not service.failure:
+                    break
+                await service.dropped.wait()
+
     async def stop(self, effect_id: str) -> None:
         if service := self._services.get(effect_id):
             service.life.cancel()
@@ -55,15 +68,20 @@ class Services:
         for effect_id in [i for i in self._services if i not in wanted]:
             self._services[effect_id].life.cancel()
             if self._services[effect_id].gone.is_set():
-                del self._services[effect_id]
+                self._drop(effect_id)
         return all(effect_id in wanted for effect_id in self._services)
 
     def take_failure(self, among: Collection[str]) -> str | None:
-        """A service that failed is forgotten, so that `start` tries it again."""
+        """Each failure is given once, and after that `start` tries the service again."""
         for effect_id in among:
-            if (service := self._services.get(effect_id)) and service.failure:
-                return self._services.pop(effect_id).failure
+            service = self._services.get(effect_id)
+            if service and service.failure and not service.reported:
+                service.reported = True
+                return service.failure
         return None
+
+    def _drop(self, effect_id: str) -> None:
+        self._services.pop(effect_id).dropped.set()
 
     async def _keep(
         self, service: _Service, effect_id: str, request: ServiceRequest, site: Site
@@ -74,6 +92,7 @@ class Services:
                 problem = await self._serve(service, request, replace(site, log=output.write))
                 if not service.settled.is_set():
                     break
+                service.settled = trio.Event()  # So that tasks wait for it to be ready again.
             service.failure = secrets.hide(
                 f'The service "{title_of(request)}" {problem}. See `creche logs {effect_id}`.'
             )

@@ -13,13 +13,14 @@ from creche.protocol.events import run_of
 from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.values import shorten
 
-# $1 is the worktree. `capture` reads a folder through a private index, so that nobody's staging
-# area changes, and the person's hooks are not run on a copy.
+# $1 is the worktree, and the files beside it hold its state. Folders are read through a private
+# index, so that nobody's staging area changes, and the person's hooks are not run on a copy.
 _PRELUDE = """
 set -eu
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 git() {
-    command git -c core.hooksPath=/dev/null -c user.name=Creche -c user.email=creche@localhost "$@"
+    command git -c core.hooksPath=/dev/null -c core.fsmonitor=false \\
+        -c user.name=Creche -c user.email=creche@localhost "$@"
 }
 capture() {
     index=$(git rev-parse --git-path index)
@@ -27,12 +28,13 @@ capture() {
     if [ -f "$index" ]; then cp -p "$index" "$1.index"; fi
     (export GIT_INDEX_FILE="$1.index"; git add --all :/ >&2 && git write-tree)
 }
-keep_patch() (
-    cd "$1"
-    tree=$(capture "$1")
+keep_patch() {
+    # Without its own `.git`, git would read some repository further up.
+    [ -e "$1/.git" ] || { echo "$1 is no longer a worktree" >&2; exit 1; }
+    tree=$(cd "$1" && capture "$1")
     git diff-tree -p --binary "$(cat "$1.base")" "$tree" > "$1.patch.new"
     mv "$1.patch.new" "$1.patch"
-)
+}
 """
 _CREATE = """
 git rev-parse --show-toplevel > /dev/null
@@ -45,20 +47,35 @@ folder=$1/$(git rev-parse --show-prefix)
 mkdir -p "$folder"
 printf %s "${folder%/}"
 """
+# `git apply --check` misses a file that stands where a folder must go, or the reverse, and the real
+# thing then stops halfway. So the change is first rehearsed on an index of the workspace.
 _APPLY = """
 keep_patch "$1"
 cd "$(git rev-parse --show-toplevel)"
-[ -s "$1.patch" ] || exit 0
-if [ -e "$1.applying" ] && git apply --reverse --check "$1.patch" 2> /dev/null; then exit 0; fi
-git apply --check --whitespace=nowarn "$1.patch"
-: > "$1.applying"
-git apply --whitespace=nowarn "$1.patch"
+since=$(cat "$1.applied" 2> /dev/null || cat "$1.base")
+git diff-tree -p --binary "$since" "$tree" > "$1.change"
+[ -s "$1.change" ] || exit 0
+if ! { [ -e "$1.applying" ] && git apply --reverse --check "$1.change" 2> /dev/null; }; then
+    git apply --check --whitespace=nowarn "$1.change"
+    capture "$1" > /dev/null
+    (
+        export GIT_INDEX_FILE="$1.index"
+        git diff-tree -r -z --name-only --diff-filter=A "$since" "$tree" |
+            xargs -0 -r git --literal-pathspecs ls-files -z --others -- |
+            git update-index --add -z --stdin
+        git apply --cached --whitespace=nowarn "$1.change"
+    )
+    : > "$1.applying"
+    git apply --whitespace=nowarn "$1.change"
+fi
+echo "$tree" > "$1.applying"
+mv "$1.applying" "$1.applied"
 """
 _REMOVE = """
-[ -e "$1/.git" ] || exit 0
-keep_patch "$1"
-git worktree remove --force --force "$1"
-rm -f "$1.index" "$1.base" "$1.applying"
+if [ -e "$1/.git" ]; then keep_patch "$1"; fi
+rm -rf "$1"
+git worktree remove --force --force "$1" 2> /dev/null || true  # It may never have been added.
+rm -f "$1.index" "$1.base" "$1.change" "$1.applying" "$1.applied"
 """
 
 

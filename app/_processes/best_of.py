@@ -70,7 +70,6 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
     try:
         verdict = await ctx.task(judge)
     except TaskFailed as error:
-        return min(
-            passed, key=lambda a: len(a.patch)
-        ), f"It is the smallest. The judge failed: {error}"
+        smallest = min(passed, key=lambda a: len(a.patch))
+        return smallest, f"It is the smallest. The judge failed: {error}"
     return passed[verdict["winner"] - 1], verdict["reason"]

@@ -1,6 +1,7 @@
 """Do one task for each of many files or items, a few at a time, and sum up the failures."""
 
 import glob
+import os
 from typing import Annotated
 
 import msgspec
@@ -11,7 +12,7 @@ from creche import Agent, BudgetExceeded, Context, Shell, TaskFailed
 class Inputs(msgspec.Struct):
     task: str  # What to do. `{item}` stands for the file or item.
     files: str | None = None  # A pattern, such as "src/**/*.py".
-    items: list[str] = []
+    items: list[str] = []  # Anything else, such as names or tickets.
     check: str | None = None  # A command that must pass after each, with the item in $ITEM.
     agent: str | None = None  # An agent's name. By default, the host does them.
     limit: Annotated[int, msgspec.Meta(ge=1)] = 4  # How many at once.
@@ -23,7 +24,7 @@ class Summary(msgspec.Struct):
 
 
 def matching(pattern: str) -> list[str]:
-    return sorted(glob.glob(pattern, recursive=True))
+    return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
 
 
 async def process(inputs: Inputs, ctx: Context) -> Summary:

@@ -33,14 +33,15 @@ class Report(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Report:
-    changed = ["git", "diff", "--end-of-options", inputs.base, "--"]
+    changed = ["git", "diff", "--no-color", "--relative", "--end-of-options", inputs.base, "--"]
     untracked = ["git", "ls-files", "--others", "--exclude-standard"]
     diff, new = [await ctx.task(Shell(c, external=True, check=True)) for c in (changed, untracked)]
     if not (diff.stdout or new.stdout):
         return Report([], {})
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
     prompt = (
-        f"Review this change for {inputs.focus}. Report only real problems.\n\n"
+        f"Review this change for {inputs.focus}. Report only real problems, and give each "
+        "file's path from this folder.\n\n"
         f"New files, to read:\n{new.stdout[:20_000]}\n{diff.stdout[:200_000]}"
     )
     failed: dict[str, str] = {}
@@ -59,6 +60,6 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
             spot = (finding.file.removeprefix("./"), finding.line)
             said = merged.setdefault(spot, Merged(*spot, {})).found_by
             said.setdefault(name, []).append(finding.problem)
-    if len(failed) == len(set(names)):
+    if failed.keys() == set(names):
         raise RuntimeError(" ".join(failed.values()) or "no agent is usable: see `creche agents`")
     return Report(sorted(merged.values(), key=lambda m: (-len(m.found_by), m.file, m.line)), failed)

@@ -10,7 +10,7 @@ from creche import Agent, AgentUnavailable, Context, Rejected, Shell
 class Inputs(msgspec.Struct):
     goal: str  # The change to make.
     check: str  # The command that runs the tests.
-    reviewer: str | None = None  # An agent's name. By default, another than the host.
+    reviewer: str | None = None  # An agent's name. By default, another than the author.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 5  # The most plans, and the most rounds of fixes.
 
 
@@ -21,13 +21,13 @@ class Review(msgspec.Struct):
 
 async def process(inputs: Inputs, ctx: Context) -> Review:
     plan = await agree_on_plan(inputs, ctx)
-    prompt = f"Carry out this plan, and do not commit.\n\n{plan}"
+    prompt = f"The goal is: {inputs.goal}\n\nCarry out this plan, and do not commit.\n\n{plan}"
     for attempt in range(inputs.rounds):
-        await ctx.task(Agent(prompt, title="Fix" if attempt else "Implement"))
+        work = await ctx.task(Agent(prompt, title="Fix" if attempt else "Implement"), detailed=True)
         tests = await ctx.task(Shell(inputs.check, external=True))
         if not tests.ok:
             problems = f"`{inputs.check}` fails:\n{(tests.stdout + tests.stderr)[-4000:]}"
-        elif (review := await get_review(inputs, ctx)).approved:
+        elif (review := await get_review(work.adapter, inputs, ctx)).approved:
             return review
         else:
             problems = "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.findings)
@@ -38,7 +38,9 @@ async def process(inputs: Inputs, ctx: Context) -> Review:
 async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
     prompt = f"Plan this change in a few steps. Change no file yet.\n\n{inputs.goal}"
     for _ in range(inputs.rounds):
-        plan: str = await ctx.task(Agent(prompt, title="Plan"))
+        plan: str = await ctx.task(
+            Agent(prompt, title="Plan", access="edit" if ctx.host else "read")
+        )
         question = f"Go ahead with this plan?\n\n{plan}\n\nReject it with feedback to get another."
         answer = await ctx.breakpoint(question, by="person", required=False)
         if answer.approved:
@@ -49,19 +51,25 @@ async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
     raise Rejected("no plan was approved")
 
 
-async def get_review(inputs: Inputs, ctx: Context) -> Review:
-    diff = await ctx.task(Shell("git status --short && git diff HEAD", external=True))
+async def get_review(author: str | None, inputs: Inputs, ctx: Context) -> Review:
+    reviewer = inputs.reviewer
+    if author and not reviewer:  # When the host is the author, Creche prefers another by itself.
+        usable = (agent.name for agent in (await ctx.agents()).agents if agent.usable)
+        reviewer = next((name for name in usable if name != author), author)
+    diff = await ctx.task(Shell("git status --short && git diff --no-color HEAD", external=True))
     prompt = (
         f"Review the uncommitted change, which should do this: {inputs.goal}\n"
         f"Approve it unless it has a real defect. Read any new file.\n\n{diff.stdout[:200_000]}"
     )
     task = Agent(
-        prompt, title="Review", external=True, adapter=inputs.reviewer, access="read", output=Review
+        prompt, title="Review", external=True, adapter=reviewer, access="read", output=Review
     )
     try:
         review: Review = await ctx.task(task)
     except AgentUnavailable as error:
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
         answer = await ctx.breakpoint(question, by="person", required=False)
+        if not (answer.approved or answer.feedback):
+            raise Rejected("the change was not approved") from None
         review = Review(answer.approved, [answer.feedback] if answer.feedback else [])
     return review
