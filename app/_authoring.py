@@ -17,8 +17,6 @@ async def brief_for(home: Home, caller: Caller) -> str:
 
 
 async def check_for(home: Home, caller: Caller, process: str) -> _check.Report:
-    workspace = caller.workspace or "."
-    needs_agents = _check.names_agents(process, workspace)
-    return _check.check(
-        process, workspace, await agents_for(home, caller) if needs_agents else Discovery()
-    )
+    source = _check.source_of(process, caller.workspace or ".")
+    agents = await agents_for(home, caller) if _check.names_agents(source) else Discovery()
+    return _check.check(source, agents)

@@ -1,20 +1,27 @@
 """Finds what would break a process, by reading it. None of it is run."""
 
 import ast
+import contextlib
 import inspect
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
+from msgspec.structs import replace
+
+import creche
 from creche._library import LIBRARY
 from creche.actors import snapshot
 from creche.protocol.context import Context
+from creche.protocol.effects import AgentRequest, beyond_a_host
+from creche.protocol.events import Source
 from creche.protocol.parties import Discovery
 from creche.protocol.record import Record
+from creche.protocol.requests import task_request
 from creche.protocol.tasks import Agent, Shell
 from creche.protocol.values import did_you_mean
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_TASKS = {"creche.Agent": Agent, "creche.Shell": Shell}
+Finding = tuple[int, str]  # A line, and what is wrong with it.
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}
 _UNREPEATABLE = {  # By the start of a dotted name.
     "`await ctx.now()`": "time.time time.monotonic time.perf_counter datetime.datetime.now "
@@ -48,148 +55,204 @@ class Report(Record, frozen=True):
         return "\n".join(map(str, self.faults)) or "No fault was found."
 
 
-def names_agents(reference: str, workspace: str) -> bool:
-    """Whether checking it needs a discovery, which takes a second or two."""
-    text = snapshot.read(snapshot.locate(reference, workspace, LIBRARY)[0])
-    return any(word in text for word in ("adapter", "external", "fallback"))
-
-
-def check(reference: str, workspace: str, agents: Discovery) -> Report:
+def source_of(reference: str, workspace: str) -> Source:
     path, name = snapshot.locate(reference, workspace, LIBRARY)
-    faults = _faults(path, snapshot.read(path), name, agents)
-    if not any(fault.message.startswith("syntax") for fault in faults):
-        for file, text in snapshot.snapshot(path, name, workspace).files.items():
-            faults += _faults(file, text, None, agents) if file != path else []
+    text = snapshot.read(path)
+    if isinstance(_parsed(path, text), Fault):
+        return Source(path, name, {path: text})
+    return snapshot.snapshot(path, name, workspace)
+
+
+def names_agents(source: Source) -> bool:
+    """Whether checking it needs a discovery, which takes a second or two."""
+    words = ("adapter", "external", "fallback")
+    return any(word in text for text in source.files.values() for word in words)
+
+
+def check(source: Source, agents: Discovery) -> Report:
+    faults: list[Fault] = []
+    for path, text in source.files.items():
+        if isinstance(module := _parsed(path, text), Fault):
+            faults.append(module)
+            continue
+        file = _File(module, source.function if path == source.path else None)
+        errors = [*file.signature(), *file.imports(), *file.tasks(), *file.process_code()]
+        warnings = [*file.agents(agents), *file.host_tasks(), *file.constants()]
+        found = {Fault(path, line, "error", message) for line, message in errors}
+        found |= {Fault(path, line, "warning", message) for line, message in warnings}
+        faults += sorted(found, key=lambda fault: (fault.line, fault.message))
     return Report(all(fault.severity == "warning" for fault in faults), faults)
 
 
-def _faults(path: str, text: str, process: str | None, agents: Discovery) -> list[Fault]:
+def _parsed(path: str, text: str) -> ast.Module | Fault:
     try:
         module = ast.parse(text, path)
         compile(module, path, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line, problem = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
-        return [Fault(path, line, "error", f"syntax: {problem}")]
-    file = _File(module)
-    errors = [*(file.signature(process) if process else ()), *file.tasks(), *file.process_code()]
-    faults = {Fault(path, line, "error", message) for line, message in errors}
-    faults |= {Fault(path, line, "warning", message) for line, message in file.agents(agents)}
-    return sorted(faults, key=lambda fault: (fault.line, fault.message))
+        return Fault(path, line, "error", f"syntax: {problem}")
+    return module
 
 
 class _File:
-    def __init__(self, module: ast.Module) -> None:
-        self._module = module
-        self._functions = {n.name: n for n in ast.walk(module) if isinstance(n, Function)}
-        self._imported = {"Agent": "creche.Agent", "Shell": "creche.Shell"}
-        for node in ast.walk(module):
-            if isinstance(node, ast.Import):
-                self._imported |= {a.asname or a.name: a.name for a in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                self._imported |= {
-                    a.asname or a.name: f"{node.module}.{a.name}" for a in node.names
-                }
-        self._calls = [node for node in ast.walk(module) if isinstance(node, ast.Call)]
+    """`process` is the function that the run begins with, if it is in this file."""
 
-    def signature(self, name: str) -> Iterator[tuple[int, str]]:
+    def __init__(self, module: ast.Module, process: str | None) -> None:
+        self._module = module
+        self._process = process
+        self._nodes = list(ast.walk(module))
+        self._functions = {n.name: n for n in self._nodes if isinstance(n, Function)}
+        self._imported: dict[str, str] = {}
+        for node in self._nodes:
+            match node:
+                case ast.Import(names):
+                    for alias in names:
+                        top = alias.name.partition(".")[0]
+                        self._imported[alias.asname or top] = alias.name if alias.asname else top
+                case ast.ImportFrom("creche", [ast.alias("*")]):
+                    self._imported |= {name: f"creche.{name}" for name in creche.__all__}
+                case ast.ImportFrom(home, names):
+                    self._imported |= {a.asname or a.name: f"{home}.{a.name}" for a in names}
+
+    def signature(self) -> Iterator[Finding]:
+        if not (name := self._process):
+            return
         remedy = f"define it as `async def {name}(inputs, ctx)`"
         found = [n for n in self._module.body if isinstance(n, Function) and n.name == name]
         if not found:
-            stored = (n for n in ast.walk(self._module) if isinstance(n, ast.Name))
+            stored = (n for n in self._nodes if isinstance(n, ast.Name))
             if name not in self._imported and not any(n.id == name for n in stored):
                 yield 1, f"there is no `{name}`: {remedy}.{did_you_mean(name, self._functions)}"
             return
         arguments = found[-1].args
         most = len(arguments.posonlyargs) + len(arguments.args)
         fits = most - len(arguments.defaults) <= 2 and (most >= 2 or arguments.vararg)
-        if not (fits and isinstance(found[-1], ast.AsyncFunctionDef)):
+        if not (
+            fits and all(arguments.kw_defaults) and isinstance(found[-1], ast.AsyncFunctionDef)
+        ):
             yield found[-1].lineno, f"`{name}` has the wrong signature: {remedy}"
 
-    def tasks(self) -> Iterator[tuple[int, str]]:
-        for call in self._calls:
-            if kind := _TASKS.get(self._dotted(call.func)):
-                yield from _unknown_options(call, kind.__name__, kind.__struct_fields__)
-                if len(call.args) > 1:
-                    yield call.lineno, f"{kind.__name__} takes one argument, and the rest by name"
-                if (access := _literal(call, "access")) not in (None, "read", "edit", "full"):
-                    yield call.lineno, f'`access` is "read", "edit" or "full", not {access!r}'
+    def imports(self) -> Iterator[Finding]:
+        known = [*creche.__all__, "*", "adapters", "testing"]
+        for node in self._nodes:
+            if isinstance(node, ast.ImportFrom) and node.module == "creche":
+                for alias in (alias for alias in node.names if alias.name not in known):
+                    hint = did_you_mean(alias.name, known)
+                    yield alias.lineno, f"creche has no `{alias.name}`.{hint}"
 
-    def agents(self, found: Discovery) -> Iterator[tuple[int, str]]:
+    def tasks(self) -> Iterator[Finding]:
+        for kind, subject in ((Agent, "prompt"), (Shell, "command")):
+            for call in self._calls_of(kind):
+                yield from _unknown_options(call, kind.__name__, kind.__struct_fields__)
+                by_name = any(keyword.arg in (subject, None) for keyword in call.keywords)
+                if len(call.args) > 1 or not (call.args or by_name):
+                    yield call.lineno, f"{kind.__name__} takes its {subject}, and the rest by name"
+                for option, value in _literals(call).items():
+                    if option in kind.__struct_fields__:
+                        try:
+                            task_request(kind(**{subject: "x", option: value}))
+                        except ValueError as error:
+                            yield call.lineno, str(error)
+
+    def host_tasks(self) -> Iterator[Finding]:
+        for call in self._calls_of(Agent):
+            given = {keyword.arg for keyword in call.keywords}
+            known = {
+                k: v for k, v in _literals(call).items() if k in AgentRequest.__struct_fields__
+            }
+            options = beyond_a_host(replace(AgentRequest(""), **known))
+            if options and not given & {"external", "adapter", "queue", None}:
+                yield call.lineno, f"a host cannot honour `{options[0]}`: add external=True"
+
+    def agents(self, found: Discovery) -> Iterator[Finding]:
         known = {agent.name: agent for agent in found.agents}
-        for call in (c for c in self._calls if self._dotted(c.func) == "creche.Agent"):
-            adapter, fallback = _literal(call, "adapter"), _literal(call, "fallback")
-            if _literal(call, "queue"):
+        usable = {"host", *(agent.name for agent in found.agents if agent.usable)}
+        for call in self._calls_of(Agent):
+            given, options = {keyword.arg for keyword in call.keywords}, _literals(call)
+            if "queue" in given:
                 continue
-            for name in [adapter, *(fallback if isinstance(fallback, list | tuple) else ())]:
-                if (
-                    isinstance(name, str)
-                    and name != "host"
-                    and not (name in known and known[name].usable)
-                ):
-                    why = known[name].remedy if name in known else did_you_mean(name, known).strip()
-                    yield call.lineno, f"the agent `{name}` is not usable here. {why or ''}".strip()
-            if (
-                _literal(call, "external")
-                and not adapter
-                and not any(a.usable for a in found.agents)
-            ):
+            fallback = options.get("fallback")
+            others = fallback if isinstance(fallback, list | tuple) else ()
+            names = [options.get("adapter"), *others]
+            for name in (name for name in names if isinstance(name, str) and name not in usable):
+                why = known[name].remedy if name in known else did_you_mean(name, known).strip()
+                yield call.lineno, f"the agent `{name}` is not usable here. {why or ''}".strip()
+            if options.get("external") and "adapter" not in given and usable == {"host"}:
                 yield call.lineno, "no external agent is usable here. See `creche agents`."
 
-    def process_code(self) -> Iterator[tuple[int, str]]:
+    def constants(self) -> Iterator[Finding]:
+        """They are computed again when a run is recovered, which matters only if they differ."""
+        for statement in self._module.body if self._process else ():
+            if isinstance(statement, ast.Assign | ast.AnnAssign):
+                for node in _replayed(statement, ""):
+                    yield from self._unrepeatable(node)
+
+    def process_code(self) -> Iterator[Finding]:
         """The functions that take a context, and those that they call directly."""
-        reached = {n: ctx for n, f in self._functions.items() if (ctx := _context_of(f))}
+        reached = {n: ctx for n, f in self._functions.items() if (ctx := self._context_of(f))}
         for name in (unread := list(reached)):
             ctx = reached[name]
             for node in _replayed(self._functions[name], ctx):
-                if isinstance(node, ast.Call):
-                    if (
-                        callee := ast.unparse(node.func)
-                    ) in self._functions and callee not in reached:
-                        reached[callee] = ctx
-                        unread.append(callee)
-                    yield from self._unrepeatable(node)
+                callee = self._dotted(node.func) if isinstance(node, ast.Call) else ""
+                if callee in self._functions and callee not in reached:
+                    reached[callee] = ""
+                    unread.append(callee)
+                yield from self._unrepeatable(node)
                 yield from _misuse(node, ctx)
 
-    def _unrepeatable(self, call: ast.Call) -> Iterator[tuple[int, str]]:
-        name = self._dotted(call.func)
-        imported = ast.unparse(call.func).partition(".")[0] in self._imported or "." not in name
-        forms = [f"{name}()"] * imported + [f"*.{name.rpartition('.')[2]}()"] * ("." in name)
-        if name == "random.Random" and call.args:
+    def _context_of(self, function: Function) -> str | None:
+        arguments = [*function.args.posonlyargs, *function.args.args]
+        if function.name == self._process and len(arguments) > 1:
+            return arguments[1].arg
+        for argument in arguments if isinstance(function, ast.AsyncFunctionDef) else ():
+            kind = argument.annotation
+            if self._dotted(kind) == "creche.Context" if kind else argument.arg == "ctx":
+                return argument.arg
+        return None
+
+    def _unrepeatable(self, node: ast.AST) -> Iterator[Finding]:
+        if isinstance(node, ast.Subscript) and self._dotted(node.value) == "os.environ":
+            used, forms = node.value, ["os.environ."]
+        elif isinstance(node, ast.Call):
+            used, name = node.func, self._dotted(node.func)
+            if name in self._functions or (name == "random.Random" and node.args):
+                return
+            forms = [f"{name}()", f"*.{getattr(used, 'attr', '')}()"]
+        else:
             return
         for remedy, starts in _UNREPEATABLE.items():
             if any(form.startswith(tuple(starts.split())) for form in forms):
-                yield (
-                    call.lineno,
-                    f"`{ast.unparse(call.func)}` is not deterministic on replay: use {remedy}",
-                )
+                text = ast.unparse(used)
+                yield node.lineno, f"`{text}` is not deterministic on replay: use {remedy}"
                 return
 
+    def _calls_of(self, kind: type) -> Iterator[ast.Call]:
+        calls = (node for node in self._nodes if isinstance(node, ast.Call))
+        return (call for call in calls if self._dotted(call.func) == f"creche.{kind.__name__}")
+
     def _dotted(self, node: ast.expr) -> str:
-        first, dot, rest = ast.unparse(node).partition(".")
-        return self._imported.get(first, first) + dot + rest
-
-
-def _context_of(function: Function) -> str | None:
-    for argument in function.args.args:
-        kind = ast.unparse(argument.annotation) if argument.annotation else ""
-        if argument.arg == "ctx" or kind in ("Context", "creche.Context"):
-            return argument.arg if isinstance(function, ast.AsyncFunctionDef) else None
-    is_process = function.name == "process" and len(function.args.args) > 1
-    return function.args.args[1].arg if is_process else None
+        """The full name of a bare name or of something imported. Anything else has none."""
+        match node:
+            case ast.Name(name):
+                return self._imported.get(name, name)
+            case ast.Attribute(ast.Name(owner)) if owner not in self._imported:
+                return ""
+            case ast.Attribute(owner, name) if home := self._dotted(owner):
+                return f"{home}.{name}"
+        return ""
 
 
 def _replayed(node: ast.AST, ctx: str) -> Iterator[ast.AST]:
     """What runs in `node` on a replay: not a nested function, which may be a step or a cleanup."""
     for child in ast.iter_child_nodes(node):
-        uses_ctx = any(isinstance(n, ast.Name) and n.id == ctx for n in ast.walk(child))
-        if not isinstance(child, Function | ast.Lambda) or (
-            uses_ctx and isinstance(child, ast.AsyncFunctionDef)
-        ):
+        inside = ast.walk(child) if isinstance(child, ast.AsyncFunctionDef) else ()
+        uses_ctx = any(isinstance(n, ast.Name) and n.id == ctx for n in inside)
+        if uses_ctx or not isinstance(child, Function | ast.Lambda):
             yield child
             yield from _replayed(child, ctx)
 
 
-def _misuse(node: ast.AST, ctx: str) -> Iterator[tuple[int, str]]:
+def _misuse(node: ast.AST, ctx: str) -> Iterator[Finding]:
     match node:
         case ast.Attribute(ast.Name(owner), name) if owner == ctx and name not in _CTX:
             yield node.lineno, f"there is no `{ctx}.{name}`.{did_you_mean(name, _CTX)}"
@@ -197,23 +260,25 @@ def _misuse(node: ast.AST, ctx: str) -> Iterator[tuple[int, str]]:
             if inspect.iscoroutinefunction(getattr(Context, name, None)):
                 yield node.lineno, f"`{ctx}.{name}(...)` does nothing without `await`"
         case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner == ctx and name != "step":
+            if name == "breakpoint" and _literals(node).get("by", "host") not in ("host", "person"):
+                yield node.lineno, '`by` is "host" or "person"'
             if inspect.isfunction(method := getattr(Context, name, None)):
                 yield from _unknown_options(
                     node, f"{ctx}.{name}", tuple(inspect.signature(method).parameters)
                 )
 
 
-def _unknown_options(
-    call: ast.Call, name: str, known: tuple[str, ...]
-) -> Iterator[tuple[int, str]]:
+def _unknown_options(call: ast.Call, name: str, known: tuple[str, ...]) -> Iterator[Finding]:
     for keyword in call.keywords:
         if keyword.arg and keyword.arg not in known:
             hint = did_you_mean(keyword.arg, known)
             yield keyword.lineno, f"{name} has no option `{keyword.arg}`.{hint}"
 
 
-def _literal(call: ast.Call, option: str) -> object:
-    try:
-        return next((ast.literal_eval(k.value) for k in call.keywords if k.arg == option), None)
-    except (ValueError, TypeError):
-        return None
+def _literals(call: ast.Call) -> dict[str, Any]:
+    """The options whose values are written out."""
+    found = {}
+    for keyword in call.keywords:
+        with contextlib.suppress(ValueError, TypeError):
+            found[keyword.arg or "**"] = ast.literal_eval(keyword.value)
+    return found

@@ -31,16 +31,19 @@ def create(name: str, workspace: str, model: str | None) -> Path:
     if not name.replace("-", "_").isidentifier() or name.startswith("_"):
         raise CrecheError(f"`{name}` cannot name a process. Use letters, digits and dashes.")
     known = {file.stem.replace("_", "-"): file for file in LIBRARY.glob("[a-z]*.py")}
-    if model and model not in known:
+    if model and (model := model.replace("_", "-")) not in known:
         hint = did_you_mean(model, known) or f" They are: {', '.join(sorted(known))}."
         raise CrecheError(f"There is no built-in process `{model}`.{hint}", "not_found")
     path = Path(workspace, snapshot.PROJECT_FOLDER, f"{name}.py")
+    taken = snapshot.named(workspace, LIBRARY).get(name.replace("_", "-"))
+    if taken and taken.parent != LIBRARY:
+        raise CrecheError(f"{taken} exists. Edit that, or choose another name.", "conflict")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write((known[model] if model else _TEMPLATE).read_text("utf-8"))
     except OSError as error:
-        raise CrecheError(f"Cannot create {path}: {error.strerror}. Choose another name.") from None
+        raise CrecheError(f"Cannot create {path}: {error.strerror}.") from None
     return path
 
 
@@ -49,7 +52,7 @@ def _listing(name: str, path: Path) -> Listing | None:
     built_in = path.parent == LIBRARY
     try:
         module = ast.parse(text := snapshot.read(str(path)))
-    except (CrecheError, SyntaxError, ValueError):
+    except (CrecheError, SyntaxError, ValueError, RecursionError, MemoryError):
         return Listing(name, built_in, str(path), f"It cannot be read: see `creche check {name}`.")
     named = {
         node.name: node
@@ -62,7 +65,13 @@ def _listing(name: str, path: Path) -> Listing | None:
     kind = process.args.args[0].annotation if process.args.args else None
     inputs = named.get(ast.unparse(kind)) if kind else None
     fields = [n for n in inputs.body if isinstance(n, ast.AnnAssign)] if inputs else []
-    lines = text.split("\n")
-    return Listing(
-        name, built_in, str(path), summary, tuple(lines[n.lineno - 1].strip() for n in fields)
-    )
+    lines = text.encode().split(b"\n")
+    return Listing(name, built_in, str(path), summary, tuple(_input(n, lines) for n in fields))
+
+
+def _input(field: ast.AnnAssign, lines: list[bytes]) -> str:
+    match field.annotation:
+        case ast.Subscript(ast.Name("Annotated"), ast.Tuple([kind, *_])):
+            field.annotation = kind
+    comment = lines[(field.end_lineno or 1) - 1][field.end_col_offset :].decode().strip()
+    return f"{ast.unparse(field)}  {comment}".strip()

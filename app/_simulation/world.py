@@ -72,7 +72,7 @@ class World:
         near = os.path.join(beside, reference)
         found = near if os.path.isfile(snapshot.split(near)[0]) else reference
         path, name = snapshot.locate(found, os.getcwd(), LIBRARY)
-        for folder in (os.path.dirname(path), os.getcwd()):
+        for folder in (f for f in (os.path.dirname(path), os.getcwd()) if f not in sys.path):
             sys.path.append(folder)
             self.stack.callback(sys.path.remove, folder)
         spec = importlib.util.spec_from_file_location(f"creche_{next(self.numbers)}", path)

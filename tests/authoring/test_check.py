@@ -1,0 +1,174 @@
+import textwrap
+
+import pytest
+
+from creche import AgentInfo, Discovery
+from creche._check import check, source_of
+from creche._library import LIBRARY
+
+AGENTS = Discovery(
+    True,
+    (
+        AgentInfo("codex", "Codex", True, True),
+        AgentInfo("copilot", "Copilot", remedy="Install it."),
+    ),
+)
+HEAD = """\
+import asyncio, os.path, random, subprocess as sp, time, uuid
+from datetime import datetime
+from pathlib import Path
+from creche import Agent, Context, Shell
+async def process(inputs, c):
+"""
+
+
+@pytest.fixture
+def faults(tmp_path):
+    def faults(text, agents=AGENTS, reference="flow.py", **others):
+        for name, source in {"flow": text, **others}.items():
+            (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))
+        report = check(source_of(reference, str(tmp_path)), agents)
+        assert report.ok == all(fault.severity == "warning" for fault in report.faults)
+        return [str(fault).removeprefix(f"{tmp_path}/") for fault in report.faults]
+
+    return faults
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("return (", "error: syntax"),
+        ("break", "error: syntax"),
+        ("Agent('x', adaptor='codex')", "error: Agent has no option `adaptor`. Did you mean"),
+        ("Agent('x', 'y')", "error: Agent takes its prompt, and the rest by name"),
+        ("Shell(external=True)", "error: Shell takes its command"),
+        ("Agent('x', adapter='codex', access='write')", "error: Agent has a bad argument"),
+        ("Shell('x', timeout='5')", "error: Shell has a bad argument"),
+        ("Agent('x', output={'type': 'thing'})", "error: Agent has a bad `output`"),
+        ("await c.tsak(Shell('x'))", "error: there is no `c.tsak`. Did you mean `task`?"),
+        ("c.task(Shell('x'))", "error: `c.task(...)` does nothing without `await`"),
+        ("await c.parallel(limt=2)", "error: c.parallel has no option `limt`"),
+        ("await c.breakpoint('Go?', by='user')", 'error: `by` is "host" or "person"'),
+        ("from creche import Shel", "error: creche has no `Shel`. Did you mean `Shell`?"),
+        ("time.time()", "error: `time.time` is not deterministic on replay: use `await ctx.now()`"),
+        ("datetime.now().isoformat()", "error: `datetime.now` is not"),
+        ("random.choice(inputs)", "error: `random.choice` is not"),
+        ("uuid.uuid4()", "error: `uuid.uuid4` is not"),
+        ("await asyncio.sleep(1)", "error: `asyncio.sleep` is not"),
+        ("sp.run('x')", "error: `sp.run` is not"),
+        ("open('x').read()", "error: `open` is not"),
+        ("os.environ['X']", "error: `os.environ` is not"),
+        ("os.listdir()", "error: `os.listdir` is not"),
+        ("Path('x').read_text()", "error: `Path('x').read_text` is not"),
+        ("Agent('x', access='read')", "warning: a host cannot honour `access`"),
+        (
+            "Agent('x', adapter='copilot')",
+            "warning: the agent `copilot` is not usable here. Install",
+        ),
+        (
+            "Agent('x', fallback=['codx', 'host'])",
+            "warning: the agent `codx` is not usable here. Did",
+        ),
+    ],
+)
+def test_a_fault_is_found_once_with_its_line(faults, line, fault):
+    [found] = faults(f"{HEAD}    {line}\n")
+    assert found.startswith(f"flow.py:6: {fault}")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "await c.step(time.time)",
+        "await c.step(lambda: open('x').read())",
+        "c.on_cleanup(lambda: os.remove('x'))",
+        "c.random.choice(inputs), random.Random(1).random(), c.host",
+        "requests = []; requests.append(os.path.join('a', 'b'))",
+        "tasks = [c.task(Agent(prompt=p)) for p in inputs]; await c.parallel(*tasks, limit=2)",
+        "Agent('x', **inputs), Agent(*inputs), Shell(['ls'], timeout=None, env={'A': 'b'})",
+        "Agent('x', adapter='codex', access='read', model='m')",
+        "Agent('x', adapter='elsewhere', queue='q')",
+        "def read(): return open('x').read()\n    await c.step(read)",
+        "async def wait(): await asyncio.sleep(1)\n    await c.step(wait)",
+    ],
+)
+def test_sound_code_has_no_fault(faults, line):
+    assert faults(f"{HEAD}    {line}\n") == []
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "def process(inputs, ctx)",
+        "async def process(ctx)",
+        "async def process(a, b, c)",
+        "async def process(a, b, *, c)",
+        "async def proces(inputs, ctx)",
+    ],
+)
+def test_a_wrong_signature_is_told_the_right_one(faults, head):
+    [found] = faults(f"{head}: pass")
+    assert "define it as `async def process(inputs, ctx)`" in found
+
+
+def test_helpers_and_local_imports_are_followed_but_other_code_is_left_alone(faults):
+    flow = """\
+        import time, helper, broken
+        BEGAN = time.time()
+        def stamp(): return time.time()
+        async def main(inputs, context): return stamp()
+    """
+    helper = """\
+        import time, click
+        NOW = time.time()
+        async def part(ctx): time.sleep(1)
+        async def command(ctx: click.Context): ctx.exit(time.time())
+        def process(self, item): return item.name
+        class Agent: pass
+        Agent(1, 2, colour="red")
+    """
+    found = faults(flow, reference="flow.py:main", helper=helper, broken="\ndef")
+
+    assert [fault.split(": ")[:2] for fault in found] == [
+        ["flow.py:2", "warning"],
+        ["flow.py:3", "error"],
+        ["helper.py:3", "error"],
+        ["broken.py:2", "error"],
+    ]
+
+
+def test_an_external_task_is_a_warning_only_where_no_agent_is_usable(faults):
+    flow = f"{HEAD}    Agent('x', external=True)"
+    assert faults(flow) == []
+    assert "no external agent is usable" in faults(flow, Discovery())[0]
+
+
+@pytest.mark.parametrize("file", sorted(LIBRARY.glob("*.py")), ids=lambda file: file.stem)
+def test_the_built_ins_have_no_fault(faults, file):
+    assert faults(file.read_text(), Discovery()) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
+def test_line_numbers_hold_in_a_file_from_windows(tmp_path, encoding):
+    declared = "# coding: latin-1" * (encoding == "latin-1")
+    text = f"{declared}\n# café\n{HEAD}\ttime.time()\n"
+    (tmp_path / "flow.py").write_text(text, encoding, newline="\r\n")
+    assert [f.line for f in check(source_of("flow.py", str(tmp_path)), AGENTS).faults] == [8]
+
+
+def test_the_command_runs_nothing_and_exits_1_only_on_an_error(machine):
+    machine.configure('[agents.mine]\ntype = "command"\ncommand = ["cat"]')
+    machine.process("TASKS = Agent('x', adapter='mine'), Agent('x', adapter='nobody')", "tasks.py")
+    flow = machine.process("import tasks\nopen('ran', 'w')\nasync def process(inputs, ctx): pass")
+
+    report = machine.json("check", flow)
+    broken = machine.creche("check", f"{flow}:other")
+    missing = machine.creche("check", "flwo.py")
+
+    assert [fault["message"] for fault in report["faults"]] == [
+        "the agent `nobody` is not usable here."
+    ]
+    assert not (machine.project / "ran").exists()
+    assert (broken.returncode, missing.returncode) == (1, 1)
+    assert "flow.py:1: error: there is no `other`" in broken.stdout
+    assert "Did you mean `flow.py`?" in missing.stderr
