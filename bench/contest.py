@@ -1,7 +1,8 @@
 """Creche, DBOS and LangGraph behind one interface, for the rows that race them.
 
 Each is started once and does a little untimed work first. All time the work alone, from its
-submission to its last result, and a wrong count of finished steps fails the row.
+submission to its last result, and a wrong count of finished steps fails the row. Through the
+daemon, the time includes the start of a worker whenever the daemon has not kept one.
 """
 
 import contextlib

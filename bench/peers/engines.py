@@ -5,6 +5,8 @@ of steps that gave the right result, and the milliseconds taken. Both peers stor
 WAL mode, which is faster than DBOS's default.
 """
 
+# mypy: disable-error-code="import-not-found"
+
 import asyncio
 import contextlib
 import sqlite3
@@ -13,6 +15,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 Work = dict[str, Callable[..., int]]
@@ -56,7 +59,7 @@ def dbos() -> Iterator[Work]:
     try:
         with asyncio.Runner() as loop:
             yield {
-                "chains": lambda runs, steps: _together(durable_chain, runs, steps),
+                "chains": partial(_together, durable_chain),
                 "sleepers": lambda count: loop.run(durable_sleepers(count)),
             }
     finally:
@@ -91,7 +94,7 @@ def langgraph() -> Iterator[Work]:
         saver.setup()
         graph = entrypoint(checkpointer=saver)(chain)
         yield {
-            "chains": lambda *sizes: _together(lambda n: graph.invoke(n, **options()), *sizes),
+            "chains": partial(_together, lambda steps: graph.invoke(steps, **options())),
             "sleepers": lambda count: asyncio.run(durable_sleepers(count)),
         }
 

@@ -19,7 +19,7 @@ def babysitter_of(scratch: Path) -> Path:
 
 def engines(scratch: Path) -> dict[str, str]:
     """Install DBOS and LangGraph, and give their versions."""
-    pip = [python_of(scratch), "-m", "pip", "--disable-pip-version-check"]
+    pip = [str(python_of(scratch)), "-m", "pip", "--disable-pip-version-check"]
     _once(
         scratch / "peers",
         _REQUIREMENTS.read_text(),

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 import resource
 import signal
 import sys
@@ -17,5 +18,6 @@ for wanted in (10240, 65536):  # Every contender needs descriptors for thousands
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers are stopped.
+logging.getLogger("creche").setLevel(logging.ERROR)  # There is no desktop to notify of each run.
 module = importlib.import_module(f"bench.rows.{row}")
 trio.run(module.measure, Lab(Path(scratch), Path(folder), size == "quick"))

@@ -13,7 +13,7 @@ from functools import partial
 from bench.host import Host, installed_hook
 from bench.lab import Lab
 from bench.peers.babysitter import Babysitter
-from bench.results import interleave, require
+from bench.results import Trial, interleave, require
 
 
 async def measure(lab: Lab) -> None:
@@ -41,7 +41,7 @@ async def measure(lab: Lab) -> None:
         short, long = Host(up), Host(up)
         await short.begin(daemon, tasks=100)
         await long.begin(daemon, steps=many)
-        trials = {
+        trials: dict[str, Trial] = {
             "bare Python": bare,
             "Babysitter": babysitter,
             "100 effects": partial(stop, short),

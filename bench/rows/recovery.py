@@ -12,6 +12,8 @@ is taken to mean that an effect costs at most 1.5 times as much in the longer on
 
 from functools import partial
 
+import trio
+
 from bench.host import Host
 from bench.lab import Lab
 from bench.peers.babysitter import Babysitter
@@ -20,19 +22,21 @@ from bench.results import Figure, Stopwatch, interleave
 
 async def measure(lab: Lab) -> None:
     count = lab.size(10_000, 1000)
-    peer = Babysitter(lab, count)
-    hosts, memory = {}, {}
-    for name, steps, tasks in (
-        ("Creche", 0, count),
-        ("empty", 0, 0),
-        ("short", count, 0),
-        ("long", 10 * count, 0),
-    ):
-        hosts[name] = host = Host(lab.machine())
-        async with host.machine.daemon() as daemon:
-            await host.begin(daemon, steps, tasks)
+    hosts = {name: Host(lab.machine()) for name in ("Creche", "empty", "short", "long")}
+    memory = {}
+
+    async def fill(name: str, steps: int, tasks: int) -> None:
+        async with hosts[name].machine.daemon() as daemon:
+            await hosts[name].begin(daemon, steps, tasks)
             memory[name] = Figure(f"{steps:,} steps", daemon.resident_mib(), "MiB")
             daemon.child.kill()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(fill, "Creche", 0, count)
+        nursery.start_soon(fill, "empty", 0, 0)
+        nursery.start_soon(fill, "short", count, 0)
+        nursery.start_soon(fill, "long", 10 * count, 0)
+        peer = await trio.to_thread.run_sync(Babysitter, lab, count)
 
     async def babysitter() -> float:
         return peer.iterate()
