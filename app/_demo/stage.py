@@ -26,7 +26,7 @@ from creche.protocol.tasks import ShellResult
 
 _PYTHON = [sys.executable, "-P", "-m"]
 _CONFIG = {
-    "notify": ["true"],
+    "notify": [],
     "agents": {
         SCRIPTED: {
             "type": "command",
