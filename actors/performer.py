@@ -56,8 +56,7 @@ class Performer:
 
     async def dispatch(self, run: RunState, effect: Effect, job: Job) -> None:
         with job.scope:
-            for service in run.services:
-                await self.services.ready(service)
+            await self.services.all_up(run.services)
             dispatch = Dispatch(
                 effect,
                 run.start.workspace,
@@ -126,8 +125,7 @@ class Performer:
         worktrees = self.facilities.worktrees
         match request := effect.request:
             case fx.StepRequest():
-                for service in run.services:
-                    await self.services.ready(service)
+                await self.services.all_up(run.services)
                 if (returned := await process.call(effect.place)).error:
                     raise TaskFailed(f"The step `{request.function}` failed: {returned.error}")
                 return returned.value
