@@ -1,5 +1,7 @@
 // Building and updating elements. Strings only ever become text nodes.
 
+const MOST_CHARS = 200_000; // Laying out much more would freeze the page.
+
 export const $ = (selector, root = document) => root.querySelector(selector);
 
 export function h(tag, attributes = {}, ...children) {
@@ -32,6 +34,10 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Creche's own sentences put commands in backticks. */
+export const withCode = (text) =>
+  text.split(/`(creche [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+
 /** One child of `parent` for each text. */
 export function setTexts(parent, tag, texts) {
   while (parent.children.length > texts.length) parent.lastChild.remove();
@@ -41,7 +47,8 @@ export function setTexts(parent, tag, texts) {
 /** Fills a section's <pre>, and hides the section if there is nothing to say. */
 export function setBlock(section, text, heading) {
   section.hidden = !text;
-  setText($("pre", section), text ?? "");
+  const rest = text?.length > MOST_CHARS ? "\n… `creche events --json` has the rest." : "";
+  setText($("pre", section), (text ?? "").slice(0, MOST_CHARS) + rest);
   if (heading) setText(section.firstElementChild, heading);
 }
 

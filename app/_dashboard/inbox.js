@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { board, needsOf } from "./board.js";
-import { $, arrange, h, icon, setText } from "./dom.js";
+import { $, arrange, h, icon, setText, withCode } from "./dom.js";
 import { count, folder } from "./format.js";
 import { link } from "./link.js";
 
@@ -11,16 +11,16 @@ const MORE_CARDS = 20;
 
 const arrivals = new Map(); // Every need by its key, in the order in which they came.
 let cards = new Map();
-let room = FIRST_CARDS;
-let selected = null;
+let extra = 0;
 
-export function drawInbox(runId = selected) {
-  selected = runId;
+/** With `ownOnly`, other runs' needs wait behind a button, so that they do not bury the run. */
+export function drawInbox(selected, ownOnly) {
   const needs = new Map([...board.entries.values()].flatMap(needsOf).map((n) => [n.key, n]));
   for (const key of arrivals.keys()) if (!needs.has(key)) arrivals.delete(key);
   for (const [key, need] of needs) arrivals.set(key, need);
-  if (needs.size <= FIRST_CARDS) room = FIRST_CARDS;
+  if (!needs.size) extra = 0;
 
+  const room = (ownOnly ? 0 : FIRST_CARDS) + extra;
   let own = 0;
   const shown = [...arrivals.values()].filter(
     ({ key, run }, i) =>
@@ -32,12 +32,11 @@ export function drawInbox(runId = selected) {
   $("#more").hidden = shown.length === needs.size;
   setText($("#inbox-count"), count(needs.size));
   setText($("#more"), `Show more (${count(needs.size - shown.length)} hidden)`);
+  $("#more").onclick = () => {
+    extra += MORE_CARDS;
+    drawInbox(selected, ownOnly);
+  };
 }
-
-$("#more").onclick = () => {
-  room += MORE_CARDS;
-  drawInbox();
-};
 
 const isInUse = (card) => card && (card.matches(":focus-within") || $("textarea", card)?.value);
 
@@ -69,13 +68,14 @@ function cardFor({ run, question, reason }) {
     controls.append(button("Resume", "primary", "resume", () => ({ runId: run.runId })));
   }
   const origin = `${run.process} · ${folder(run.workspace)}`;
+  const words = question ? [body] : withCode(body);
   const isPatch = /^diff --git /m.test(body);
   return h(
     "div",
     { class: "card", role: "group", "aria-label": title },
     icon(question ? "asking" : "paused"),
     h("header", {}, h("h3", {}, title), h("a", { href: addressOf(run.runId) }, origin)),
-    body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, body),
+    body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, ...words),
     controls.children.length && controls,
     problem,
   );

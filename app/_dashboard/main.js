@@ -1,6 +1,6 @@
 // Wires the page together.
 
-import { chosenRun, token } from "./address.js";
+import { addressOf, chosenRun, token } from "./address.js";
 import { board, needsOf } from "./board.js";
 import { $, oncePerFrame } from "./dom.js";
 import { drawInbox } from "./inbox.js";
@@ -12,19 +12,16 @@ import "./theme.js";
 
 const STATES = { live: "Live", offline: "Reconnecting", locked: "Locked" };
 const narrow = matchMedia("(max-width: 820px)"); // As in page.css: the list or a run, not both.
-let fallback = null; // Shown when the address names no run. It stays, however the list changes.
-
-function runInView() {
-  if (!board.entries.has(fallback)) fallback = rankedRuns()[0]?.key;
-  return chosenRun() ?? (narrow.matches ? null : fallback) ?? null;
-}
 
 const draw = oncePerFrame(() => {
   if (!board.isLoaded) return;
-  const runId = runInView();
+  if (!chosenRun() && !narrow.matches && board.entries.size) {
+    history.replaceState(null, "", addressOf(rankedRuns()[0].key));
+  }
+  const runId = chosenRun();
   document.body.dataset.view = runId ? "run" : "list";
   $("#empty").hidden = Boolean(runId || board.entries.size);
-  drawInbox(runId);
+  drawInbox(runId, Boolean(runId) && narrow.matches);
   drawRuns(runId);
   showRun(runId);
 });
@@ -45,7 +42,7 @@ board.addEventListener("change", () => {
   draw();
 });
 board.addEventListener("news", ({ detail }) => {
-  const watched = document.hasFocus() ? runInView() : null;
+  const watched = document.hasFocus() ? chosenRun() : null;
   for (const change of detail) notify(change, watched);
 });
 

@@ -5,7 +5,7 @@ import { board, isOver } from "./board.js";
 import { drawCosts } from "./costs.js";
 import { showEffect } from "./detail.js";
 import { complain, confirmed } from "./dialogs.js";
-import { $, following, setBlock, setText, setTexts } from "./dom.js";
+import { $, following, h, setBlock, setText, setTexts, withCode } from "./dom.js";
 import { asText, date, duration, folder, now, tone } from "./format.js";
 import { isPassing, link } from "./link.js";
 import { drawTimeline, resetTimeline } from "./timeline.js";
@@ -65,10 +65,15 @@ function draw() {
   setBlock($("#inputs"), tree.inputs);
   const log = tree.log.map(({ at, text }) => `${duration(at - summary.startedAt)}  ${text}`);
   following($("#log pre"), () => setBlock($("#log"), log.join("\n")));
-  $("#awaited").hidden = !run.waitingFor.length;
-  setTexts($("#awaited ul"), "li", run.waitingFor);
+  drawAwaited(run.waitingFor);
   drawCosts(tree);
   drawClocked();
+}
+
+function drawAwaited(lines) {
+  const list = h("ul", { tabindex: 0 }, ...lines.map((line) => h("li", {}, ...withCode(line))));
+  $("#awaited").hidden = !lines.length;
+  if (!list.isEqualNode($("#awaited ul"))) $("#awaited ul").replaceWith(list);
 }
 
 /** What changes as time passes. */

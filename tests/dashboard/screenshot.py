@@ -140,7 +140,7 @@ def scene():
             subprocess.run(["git", "init", "-q", machine.project], env=machine.env, check=True)
             run = machine.json("start", file, "--session", folder + name, "--budget-usd", "5")
         with chromium(root) as browser:
-            size = {"width": 1360, "height": 960}
+            size = {"width": 1360, "height": 952}
             page = browser.new_page(viewport=size, device_scale_factor=2, locale="en-GB")
             page.context.grant_permissions(["notifications"])
             page.goto(f"{machine.json('ui')['url']}&run={run['runId']}")

@@ -22,7 +22,7 @@ def test_the_token_leaves_the_address_and_outlives_a_reload(page, visit, start):
     first = start("async def process(inputs, ctx): return 'One'", "first")
     start("async def process(inputs, ctx): return 'Two'", "second")
     bare = visit().partition("#")[0]
-    assert page.url == bare
+    assert "token" not in page.url
     page.get_by_role("option", name="first").click()
     expect(page).to_have_url(f"{bare}#run={first}")
     page.reload()
@@ -105,13 +105,15 @@ def test_a_phone_shows_the_question_first_and_never_scrolls_sideways(page, visit
             await ctx.task(Shell("echo " + "x" * 500, external=True))
             await ctx.breakpoint("y" * 200 + "\\n" + "z" * 200, ["w" * 100])
     """)
+    start("async def process(inputs, ctx): await ctx.breakpoint('Other?')", "other")
     page.set_viewport_size({"width": 340, "height": 700})
     visit()
-    expect(page.get_by_role("button", name="Reject")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Reject").first).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     page.get_by_role("option", name="flow").click()
     expect(page.get_by_role("log")).to_contain_text("xxx")
     expect(page.get_by_role("listbox")).to_be_hidden()
+    expect(page.locator(".card a")).to_have_text(["flow · project"])
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     page.get_by_role("link", name="All runs").click()
     expect(page.get_by_role("listbox")).to_be_visible()

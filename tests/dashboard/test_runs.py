@@ -155,6 +155,7 @@ def test_the_person_is_notified_once_of_each_question_and_each_end(page, visit, 
     page.add_init_script(RECORD_NOTIFICATIONS)
     watched = start(ASKS, "watched")
     visit()
+    expect(page.locator("#run-name")).to_have_text("watched")
     button(page, "Notify me").click()
     expect(button(page, "Notifications on")).to_be_visible()
     machine.json("approve", f"{watched}-1")

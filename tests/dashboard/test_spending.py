@@ -1,0 +1,33 @@
+"""How a run's cost is shared out among agents."""
+
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.effects import AgentRequest
+from creche.protocol.family import Family
+from creche.protocol.state import fold
+from creche.protocol.tree import Spending, tree_of
+from creche.protocol.views import summary_of, view_of
+
+START = ev.RunStarted("r", ev.Source("flow.py", "process"), None, "/project", "plugin-local", 0)
+ASKED = ev.EffectRequested("r-1", "agent", "Go", True, "external", "", "", AgentRequest("Go"))
+
+
+def spending(*later):
+    events = [START, ASKED, *later]
+    family = Family((fold(events),))
+    return tree_of(view_of(family, person=True), summary_of(family), events, {}).spending
+
+
+def test_a_task_that_fell_back_is_charged_to_each_agent_that_tried_it():
+    assert spending(
+        ev.DispatchStarted("r-1", "first"),
+        ev.CostRecorded("r-1", Cost(1), "first"),
+        ev.CostRecorded("r-1", Cost(2), "first"),
+        ev.DispatchStarted("r-1", "second"),
+        ev.EffectResolved("r-1", "Done", "second"),
+    ) == {"first": Spending(Cost(3), 1, 0), "second": Spending(Cost(), 1, 1)}
+
+
+def test_a_task_that_has_not_started_or_was_kept_is_charged_to_nobody():
+    assert spending() == {}
+    assert spending(ev.EffectResolved("r-1", "Done", "first", kept_from="q-1")) == {}
