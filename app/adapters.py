@@ -2,5 +2,23 @@
 
 from creche.actors.adapters import Adapter, AgentError, AgentJob, AgentReport, Site
 from creche.actors.settings import AgentSettings
+from creche.hosts.agents.exchange import Launch, Output
+from creche.hosts.agents.program import ProgramAdapter
+from creche.protocol.cost import Cost
+from creche.protocol.events import Thread
+from creche.protocol.parties import AgentInfo
 
-__all__ = ["Adapter", "AgentError", "AgentJob", "AgentReport", "AgentSettings", "Site"]
+__all__ = [
+    "Adapter",
+    "AgentError",
+    "AgentInfo",
+    "AgentJob",
+    "AgentReport",
+    "AgentSettings",
+    "Cost",
+    "Launch",
+    "Output",
+    "ProgramAdapter",
+    "Site",
+    "Thread",
+]

@@ -18,8 +18,11 @@ class AcpAgent(ProgramAdapter):
         if job.provider:
             raise self.unsupported("ACP has no choice of `provider`")
         # It may be Gemini CLI, whose hooks can lose every variable not named like this.
-        launch = Launch(self.command, {"GEMINI_CLI_CRECHE_DISPATCHED": "1"})
-        await self.follow(site, launch, AcpSession(self.name, job, report, site.cwd))
+        env: dict[str, str | None] = {"GEMINI_CLI_CRECHE_DISPATCHED": "1"}
+        if job.access != "full":
+            env["COPILOT_ALLOW_ALL"] = None  # Or Copilot, which then would ask for nothing.
+        session = AcpSession(self.name, job, report, site.cwd)
+        await self.follow(site, Launch(self.command, env), session)
 
     async def version(self, site: Site) -> None:
         return None  # Its command line is unknown, and may have no `--version`.

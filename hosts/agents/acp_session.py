@@ -2,116 +2,47 @@
 
 import os
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from creche.actors.adapters import AgentJob, AgentReport
+from creche.hosts.agents import acp_messages as acp
 from creche.hosts.agents.failures import Fault
 from creche.hosts.agents.program import CONFIGURATION_NAMES
-from creche.hosts.agents.reader import Reader, decoded
+from creche.hosts.agents.reader import (
+    MAX_LABEL_CHARS,
+    MAX_LINE_BYTES,
+    MAX_OPEN_TOOLS,
+    Reader,
+    decoded,
+)
 from creche.protocol.cost import Cost
-from creche.protocol.record import Record
+from creche.protocol.values import shorten
 
-_PROTOCOL_VERSION = 1
 _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601
-_READING = {"read", "search", "think"}
+_READING = {"read", "search"}
 _EDITING = {"edit", "delete", "move"}
 _MAX_UNSENT = 1000
+_MAX_PATH_CHARS = 4096
+# Copilot passes its own notices off as the model's words, and ends a failed turn as any other.
+_COPILOT_NOTICES = ("Info: ", "Warning: ", "Error: ")
 
 
-class _Location(Record, frozen=True):
-    path: str = ""
+_Script = Generator[tuple[str, dict[str, Any]], acp.Result, None]
 
 
-class _Update(Record, frozen=True):
-    """A session update. A permission request describes its tool call in the same way."""
-
-    session_update: str = ""
-    content: Any = None
-    cost: Any = None
-    tool_call_id: str = ""
-    title: str | None = None
-    kind: str | None = None
-    status: str | None = None
-    locations: tuple[_Location, ...] | None = None
+class _Call(NamedTuple):
+    title: str = "a tool"
+    kind: str = ""
+    is_inside: bool = False  # It names files, and `edit` may change them all.
 
 
-class _Choice(Record, frozen=True):
-    option_id: str
-    kind: str
-
-
-class _Params(Record, frozen=True):
-    update: _Update = _Update()
-    tool_call: _Update = _Update()
-    options: tuple[_Choice, ...] = ()
-
-
-class _Capabilities(Record, frozen=True):
-    load_session: bool = False
-
-
-class _Option(Record, frozen=True):
-    id: str
-    category: str | None = None
-    current_value: Any = None
-
-
-class _Models(Record, frozen=True):
-    current_model_id: str | None = None
-
-
-class _Mode(Record, frozen=True):
-    id: str
-
-
-class _Modes(Record, frozen=True):
-    current_mode_id: str = ""
-    available_modes: tuple[_Mode, ...] = ()
-
-
-class _Usage(Record, frozen=True):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_read_tokens: int | None = None
-
-
-class _Result(Record, frozen=True):
-    """The fields that we use, of the results of all our requests."""
-
-    protocol_version: int = _PROTOCOL_VERSION
-    agent_capabilities: _Capabilities = _Capabilities()
-    session_id: str = ""
-    config_options: tuple[_Option, ...] | None = None
-    models: _Models | None = None
-    modes: _Modes | None = None
-    stop_reason: str = ""
-    usage: _Usage | None = None
-
-
-class _Error(Record, frozen=True):
-    code: int = 0
-    message: str = ""
-    data: Any = None
-
-
-class _Message(Record, frozen=True):
-    id: int | str | None = None
-    method: str | None = None
-    params: msgspec.Raw = msgspec.Raw(b"{}")
-    result: msgspec.Raw = msgspec.Raw(b"{}")
-    error: _Error | None = None
-
-
-_Script = Generator[tuple[str, dict[str, Any]], _Result, None]
-
-
-class AcpSession(Reader[_Message]):
+class AcpSession(Reader[acp.Message]):
     """Opens a session and puts the job's prompt to it. With no prompt, it only opens one."""
 
-    event_type = _Message
+    event_type = acp.Message
 
     def __init__(self, agent: str, job: AgentJob, report: AgentReport, cwd: str) -> None:
         super().__init__(agent, job, report)
@@ -120,20 +51,24 @@ class AcpSession(Reader[_Message]):
         self._request_id = 0
         self._awaited = ""
         self._usd: float | None = None
-        self._calls: dict[str, _Update] = {}
+        self._calls: dict[int, _Call] = {}
+        self._is_copilot = False
+        self._notice = ""  # If that is the last thing said.
         self._script = self._converse()
         self._request(*next(self._script))
 
-    def read(self, event: _Message) -> None:
+    def read(self, event: acp.Message) -> None:
+        if self.has_heard_enough:
+            return
         if event.method is not None:
             self._serve(event)
-        elif event.id != self._request_id or not self.has_more_to_say:
+        elif event.id != self._request_id:
             return
         elif event.error:
             self._read_error(event.error)
         else:
             try:
-                self._request(*self._script.send(decoded(event.result, _Result) or _Result()))
+                self._request(*self._script.send(decoded(event.result, acp.Result) or acp.Result()))
             except StopIteration:
                 self.finished = True
                 self._hang_up()
@@ -143,18 +78,19 @@ class AcpSession(Reader[_Message]):
         return self.fault if self.finished else super().verdict()
 
     def _converse(self) -> _Script:
-        hello = {"protocolVersion": _PROTOCOL_VERSION, "clientCapabilities": {}}
+        hello = {"protocolVersion": acp.PROTOCOL_VERSION, "clientCapabilities": {}}
         agent = yield "initialize", hello
-        if agent.protocol_version != _PROTOCOL_VERSION:
+        if agent.protocol_version != acp.PROTOCOL_VERSION:
             return self.give_up("unsupported", f"it speaks ACP {agent.protocol_version}, not 1")
+        self._is_copilot = agent.agent_info == acp.Identity("Copilot")
         can_load = agent.agent_capabilities.load_session
         place = {"cwd": self._cwd, "mcpServers": []}
-        if not self.job.thread:
-            session = yield "session/new", place
-        elif can_load:
+        if self.job.keeps_thread and not can_load:
+            return self.give_up("unsupported", "it cannot load a session to continue a `thread`")
+        if self.job.thread:
             session = yield "session/load", place | {"sessionId": self.conversation_id}
         else:
-            return self.give_up("unsupported", "it cannot load a session to continue a `thread`")
+            session = yield "session/new", place
         here = {"sessionId": self.conversation_id or session.session_id}
         self.conversation_id = here["sessionId"] if can_load else ""
         yield from self._configure(session, here)
@@ -165,13 +101,15 @@ class AcpSession(Reader[_Message]):
             self._read_ending(ending)
         return None
 
-    def _configure(self, session: _Result, here: dict[str, str]) -> _Script:
-        modes = session.modes or _Modes()
-        can_ask = _Mode("default") in modes.available_modes
+    def _configure(self, session: acp.Result, here: dict[str, str]) -> _Script:
+        modes = session.modes or acp.Modes()
+        can_ask = acp.Mode("default") in modes.available_modes
         if self.job.access != "full" and can_ask and modes.current_mode_id != "default":
             yield "session/set_mode", here | {"modeId": "default"}
         option = next((o for o in session.config_options or () if o.category == "model"), None)
-        current = option.current_value if option else (session.models or _Models()).current_model_id
+        current = (
+            option.current_value if option else (session.models or acp.Models()).current_model_id
+        )
         self.report.model = self.job.model or (current if isinstance(current, str) else None)
         if not self.job.model:
             return
@@ -183,14 +121,19 @@ class AcpSession(Reader[_Message]):
         else:
             self.give_up("unsupported", "it offers no choice of `model` over ACP")
 
-    def _read_ending(self, ending: _Result) -> None:
-        usage = ending.usage or _Usage()
+    def _read_ending(self, ending: acp.Result) -> None:
+        usage = ending.usage or acp.Usage()
         cost = Cost(self._usd, usage.input_tokens, usage.output_tokens, usage.cached_read_tokens)
         self.count_job(cost)
-        if ending.stop_reason != "end_turn":
+        if self._notice.startswith("Error: "):
+            self.fail(self._notice.removeprefix("Error: "))
+        elif self.report.denied and not self.answer:
+            refused = self.report.denied[-1]
+            self.give_up("bad_answer", f"it stopped when refused `{refused}`. Raise `access`")
+        elif ending.stop_reason != "end_turn":
             self.give_up("bad_answer", f"it stopped with `{ending.stop_reason}`. Narrow the task")
 
-    def _read_error(self, error: _Error) -> None:
+    def _read_error(self, error: acp.Error) -> None:
         message = f"{error.message} {error.data or ''}"
         if self._awaited.startswith("session/set_"):
             self.give_up("unsupported", message)
@@ -200,8 +143,8 @@ class AcpSession(Reader[_Message]):
             self.fail(message, error.code)  # Some agents pass on the HTTP status as the code.
         self._hang_up()
 
-    def _serve(self, message: _Message) -> None:
-        params = decoded(message.params, _Params) or _Params()
+    def _serve(self, message: acp.Message) -> None:
+        params = decoded(message.params, acp.Params) or acp.Params()
         if message.id is None:
             # Loading a session replays its history, which is no part of this job.
             if message.method == "session/update" and self._awaited == "session/prompt":
@@ -211,40 +154,48 @@ class AcpSession(Reader[_Message]):
         else:
             self._send(id=message.id, error={"code": _METHOD_NOT_FOUND, "message": "Not found"})
 
-    def _read_update(self, update: _Update) -> None:
+    def _read_update(self, update: acp.Update) -> None:
         match update.session_update, update.content, update.cost:
             case "agent_message_chunk", {"text": str(text)}, _:
-                self.say_more(text)
+                is_notice = self._is_copilot and text.startswith(_COPILOT_NOTICES)
+                self._notice = text if is_notice else ""
+                self.say_more("" if is_notice else text)
             case "usage_update", _, {"currency": "USD", "amount": float(usd) | int(usd)}:
-                self._usd = usd
+                # The sum is for the whole session.
+                earlier = (self.job.thread and self.job.thread.total.usd) or 0
+                self._usd = usd - earlier if earlier <= usd < 2**53 else usd
+                self.count_job(Cost(self._usd))
             case "tool_call" | "tool_call_update", _, _:
                 call = self._track(update)
                 if update.status in ("completed", "failed"):
-                    self._end_call(call)
+                    self._calls.pop(hash(update.tool_call_id), None)
+                    self.end_tool(update.tool_call_id)
                 is_done = update.status == "completed"
                 if is_done and call.kind in _EDITING and self.job.access == "read":
                     self.give_up("unsupported", f"it edited without asking ({call.title})")
 
-    def _track(self, update: _Update) -> _Update:
+    def _track(self, update: acp.Update) -> _Call:
         """A later message about a call carries only what has changed."""
-        known = self._calls.get(update.tool_call_id, _Update())
-        call = _Update(
-            tool_call_id=update.tool_call_id,
-            title=update.title or known.title,
-            kind=update.kind or known.kind,
-            locations=update.locations or known.locations,
+        key = hash(update.tool_call_id)
+        known = self._calls.get(key, _Call())
+        paths = [location.path for location in update.locations or ()]
+        call = _Call(
+            shorten(update.title or known.title, MAX_LABEL_CHARS),
+            shorten(update.kind or known.kind, MAX_LABEL_CHARS),
+            all(map(self._may_edit, paths)) if paths else known.is_inside,
         )
-        if len(self._calls) < _MAX_UNSENT:
-            self._calls[call.tool_call_id] = call
-        self.start_tool(call.tool_call_id, call.title or call.kind or "a tool")
-        self.say("")  # The answer is what follows the last tool.
+        if key not in self._calls:
+            self.say("")  # The answer is what follows the start of the last tool.
+        if key in self._calls or len(self._calls) < MAX_OPEN_TOOLS:
+            self._calls[key] = call
+        self.start_tool(update.tool_call_id, call.title)
         return call
 
-    def _decide(self, request: _Params) -> dict[str, str]:
+    def _decide(self, request: acp.Params) -> dict[str, str]:
         call = self._track(request.tool_call)
         is_allowed = self._allows(call)
         if not is_allowed:
-            self.deny(call.title or call.kind or "a tool")
+            self.deny(call.title)
         # Never "always", which an agent may save for later sessions.
         wanted = "allow_once" if is_allowed else "reject_once"
         for choice in request.options:
@@ -252,23 +203,17 @@ class AcpSession(Reader[_Message]):
                 return {"outcome": "selected", "optionId": choice.option_id}
         return {"outcome": "cancelled"}
 
-    def _allows(self, call: _Update) -> bool:
+    def _allows(self, call: _Call) -> bool:
         if self.job.access == "full" or call.kind in _READING:
             return True
-        if self.job.access == "read" or call.kind not in _EDITING or not call.locations:
-            return False
-        return all(self._may_edit(location.path) for location in call.locations)
+        return self.job.access == "edit" and call.kind in _EDITING and call.is_inside
 
     def _may_edit(self, path: str) -> bool:
-        if "\0" in path:
+        if "\0" in path or len(path) > _MAX_PATH_CHARS:
             return False
         real = os.path.realpath(os.path.join(self._cwd, path))
         within = f"/{os.path.relpath(real, os.path.realpath(self._cwd)).lower()}/"
         return not any(f"/{name}/" in within for name in ("..", *CONFIGURATION_NAMES))
-
-    def _end_call(self, call: _Update) -> None:
-        self._calls.pop(call.tool_call_id, None)
-        self.end_tool(call.tool_call_id)
 
     def _request(self, method: str, params: dict[str, Any]) -> None:
         self._request_id += 1
@@ -276,12 +221,11 @@ class AcpSession(Reader[_Message]):
         self._send(id=self._request_id, method=method, params=params)
 
     def _send(self, **message: object) -> None:
-        if len(self.unsent) < _MAX_UNSENT:
+        if len(self.unsent) < _MAX_UNSENT and sum(map(len, self.unsent)) < MAX_LINE_BYTES:
             self.unsent.append(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
         else:
             self.give_up("crashed", "it keeps asking, and reads none of the answers")
 
     def _hang_up(self) -> None:
-        self._awaited = ""
         self.has_more_to_say = False
         self.has_heard_enough = True

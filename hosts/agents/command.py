@@ -21,8 +21,7 @@ class CommandAgent(ProgramAdapter):
     async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
         launch = Launch(self._argv(job))
         report.model = job.model
-        output = Output()
-        output.unsent.append(job.prompt.encode())
+        output = Output(job.prompt.encode())
         try:
             await self.talk(site, launch, output)
         finally:
@@ -41,7 +40,7 @@ class CommandAgent(ProgramAdapter):
         return True
 
     def _argv(self, job: AgentJob) -> list[str]:
-        if job.thread:
+        if job.keeps_thread:
             raise self.unsupported("a plain command cannot continue a `thread`")
         values = {"model": job.model, "provider": job.provider, "max_turns": job.max_turns}
         asked = {option for option, value in values.items() if value is not None}

@@ -44,8 +44,9 @@ class Exchange:
 class Output(Exchange):
     """Keeps all that a program prints, and ends one that prints more than a value can hold."""
 
-    def __init__(self) -> None:
+    def __init__(self, stdin: bytes = b"") -> None:
         super().__init__()
+        self.unsent.append(stdin)
         self.stdout = bytearray()
 
     def hear(self, stdout: bytes) -> None:
@@ -119,7 +120,6 @@ async def ask(
     site: Site, argv: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None
 ) -> Output:
     """Put a quick question to a program. Nothing is logged, since an answer may show a key."""
-    output = Output()
-    output.unsent.append(stdin)
+    output = Output(stdin)
     await talk(replace(site, log=lambda _: None), Launch(argv, env or {}, signal.SIGKILL), output)
     return output

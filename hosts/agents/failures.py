@@ -30,15 +30,18 @@ _PHRASES: dict[Cause, str] = {
     "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated|not logged in"
     r"|authentication (failed|required)|no authentication|auth method|api key not valid"
     r"|invalid api key|missing environment variable|must specify the \w+ environment",
-    "unsupported": r"\bmodels?\b.{0,120}(not found|does not exist|not supported|not available)",
+    "unsupported": r"\bmodels?\b.{0,120}(not found|does not exist|not supported|not available)"
+    r"|prompt (is too long|budget)|context (window|length)|exceeds the maximum number of tokens",
 }
+_SEARCHED_CHARS = 10_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def cause_of(message: str, status: int | None = None) -> Cause:
     if status in _STATUSES:
         return _STATUSES[status]
-    found = (cause for cause, phrase in _PHRASES.items() if re.search(phrase, message, re.I))
+    said = shorten(message, _SEARCHED_CHARS)
+    found = (cause for cause, phrase in _PHRASES.items() if re.search(phrase, said, re.I))
     return next(found, "crashed")
 
 

@@ -78,7 +78,7 @@ class ProgramAdapter(ABC):
         models: Sequence[str] = ()
         # The list is slow to get and only informs, so it must not make the whole probe late.
         with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
-            models = await self.models(site)
+            models = await self.models(site) if authenticated else ()
         return msgspec.structs.replace(
             info,
             installed=True,

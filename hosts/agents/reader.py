@@ -18,7 +18,11 @@ from creche.protocol.values import shorten
 
 MAX_LINE_BYTES = 2 * MAX_VALUE_BYTES
 _MAX_DENIALS = 100
-_MAX_OPEN_TOOLS = 1000
+MAX_OPEN_TOOLS = 1000
+MAX_LABEL_CHARS = 200
+_MAX_FIGURE = 10**15
+# An id goes into the journal, and onto the command line of the thread's next job.
+_CONVERSATION_ID = re.compile(r"[^\0-][^\0]{0,999}")
 # Node.js escapes half of a character that it has cut in two, which is not valid Unicode.
 _SURROGATES = re.compile(
     rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
@@ -61,11 +65,15 @@ class Reader(Exchange, ABC, Generic[E]):
         self._total = self._earlier
         self._has_worked = False
         self._refusals = 0
-        self._open_tools: dict[str, str] = {}
+        self._open_tools: dict[int, str] = {}  # By the hash of an id, which may be any length.
         self._turns = 0
 
     @abstractmethod
     def read(self, event: E) -> None: ...
+
+    @property
+    def answer(self) -> str:
+        return self._answer.getvalue()
 
     def hear(self, stdout: bytes) -> None:
         *whole, rest = (stdout or b"\n").split(b"\n")
@@ -74,15 +82,17 @@ class Reader(Exchange, ABC, Generic[E]):
             line, self._line = self._line, bytearray()
             if line is None:
                 self.say("")  # That may have been the answer, so what came before is not.
-            elif (event := decoded(line, self.event_type)) is not None:
+            elif b"{" in line and (event := decoded(line, self.event_type)) is not None:
                 self.read(event)
         self._extend_line(rest)
 
     def close(self) -> None:
         """Complete the report, however the agent ended."""
-        self.report.text = self._answer.getvalue()
+        self.report.text = self.answer
         self.report.left_running = self.exit.left_running
-        if self.conversation_id and (self._has_worked or self.job.thread):
+        self.report.model = self.report.model and shorten(self.report.model, MAX_LABEL_CHARS)
+        has_history = self._has_worked or self.job.thread
+        if has_history and _CONVERSATION_ID.fullmatch(self.conversation_id):
             self.report.thread = Thread(self._agent, self.conversation_id, self._total)
 
     def verdict(self) -> Fault | None:
@@ -108,12 +118,12 @@ class Reader(Exchange, ABC, Generic[E]):
 
     def start_tool(self, call_id: str, name: str) -> None:
         self.note_progress()
-        if len(self._open_tools) < _MAX_OPEN_TOOLS:
-            self._open_tools[call_id] = name
+        if len(self._open_tools) < MAX_OPEN_TOOLS:
+            self._open_tools[hash(call_id)] = shorten(name, MAX_LABEL_CHARS)
 
     def end_tool(self, call_id: str, denied: bool = False) -> None:
         """Once all its calls are answered, the agent goes back to the model for another turn."""
-        if (name := self._open_tools.pop(call_id, None)) is None:
+        if (name := self._open_tools.pop(hash(call_id), None)) is None:
             return
         if denied:
             self.deny(name)
@@ -127,26 +137,27 @@ class Reader(Exchange, ABC, Generic[E]):
 
     def deny(self, action: str) -> None:
         if len(self.report.denied) < _MAX_DENIALS:
-            self.report.denied += (shorten(action, 200),)
+            self.report.denied += (shorten(action, MAX_LABEL_CHARS),)
 
     def count_job(self, cost: Cost) -> None:
         """For figures that cover this job alone."""
-        if cost.tokens or cost.usd:
+        if _is_plausible(cost):
             self.report.cost, self._total = cost, self._earlier + cost
 
     def count_conversation(self, total: Cost) -> None:
         """For figures that include the earlier jobs of the thread."""
+        if not _is_plausible(total):
+            return
         earlier = self._earlier
         if (total.tokens or 0) < (earlier.tokens or 0):
             earlier = Cost()  # The agent has lost its count, and began again.
-        if total.tokens or total.usd:
-            self._total = total
-            self.report.cost = Cost(
-                _less(total.usd, earlier.usd),
-                _less(total.input_tokens, earlier.input_tokens),
-                _less(total.output_tokens, earlier.output_tokens),
-                _less(total.cached_tokens, earlier.cached_tokens),
-            )
+        self._total = total
+        self.report.cost = Cost(
+            _less(total.usd, earlier.usd),
+            _less(total.input_tokens, earlier.input_tokens),
+            _less(total.output_tokens, earlier.output_tokens),
+            _less(total.cached_tokens, earlier.cached_tokens),
+        )
 
     def note_retry(self, message: str, status: int | None = None) -> None:
         """Agents retry for minutes. Let them, unless it is hopeless or nothing would be lost."""
@@ -172,6 +183,12 @@ class Reader(Exchange, ABC, Generic[E]):
             self._line = None
 
 
+def _is_plausible(cost: Cost) -> bool:
+    """Zeros are how agents say that they do not know. A negative would pay a budget back."""
+    figures = (cost.usd, cost.input_tokens, cost.output_tokens, cost.cached_tokens)
+    return any(figures) and all(0 <= (figure or 0) < _MAX_FIGURE for figure in figures)
+
+
 def _less(total: _N | None, earlier: _N | None) -> _N | None:
     return total if total is None or earlier is None else total - min(total, earlier)
 
@@ -180,4 +197,4 @@ def call_label(tool: str, arguments: object) -> str:
     """A tool's name with the command or path that it was given."""
     given = arguments if isinstance(arguments, dict) else {}
     target = given.get("command") or given.get("file_path") or given.get("path")
-    return shorten(f"{tool}: {target}" if target else tool, 200)
+    return f"{tool}: {target}" if target and isinstance(target, str) else tool

@@ -1,5 +1,6 @@
 """Claude Code as a dispatch target."""
 
+import os
 import shutil
 import signal
 import sys
@@ -20,6 +21,7 @@ from creche.protocol.tasks import Access
 _HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "Edit", "Write", "NotebookEdit")
+_ALL_TOOLS = (*_EDIT_TOOLS, "Bash", "WebFetch", "WebSearch")
 _PROVIDER_SWITCHES = {
     "anthropic": None,
     "bedrock": "CLAUDE_CODE_USE_BEDROCK",
@@ -51,6 +53,9 @@ class ClaudeCode(ProgramAdapter):
         # Otherwise `@path` is replaced by that file, wherever it is.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", **self._provider_env(job.provider)}
         flags, settings = _confinement(job.access, site)
+        if job.access != "full":  # `--restricted` reads CLAUDE.md from added folders only.
+            flags.append(f"--add-dir={site.cwd}")
+            env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         settings["env"] = _table(settings, "env") | env  # It outranks the environment.
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
@@ -103,6 +108,8 @@ def _confinement(access: Access, site: Site) -> tuple[list[str], dict[str, Any]]
     """The flags and settings that hold Claude Code to `access`."""
     if access == "full":
         flags = ["--permission-mode=bypassPermissions"]
+        if os.geteuid() == 0:  # It offers root no such mode, so its checks stay on.
+            flags = ["--permission-mode=acceptEdits", f"--allowedTools={','.join(_ALL_TOOLS)}"]
         return flags, {"deniedMcpServers": [{"serverName": "creche"}]}
     settings = _harmless_settings(site)
     tools = list(_READ_TOOLS if access == "read" else _EDIT_TOOLS)
@@ -122,7 +129,7 @@ def _harmless_settings(site: Site) -> dict[str, Any]:
         if isinstance(rules := _table(settings, "permissions").get("deny"), list):
             denials += rules
     kept = {key: value for key, value in files[0].items() if key not in _WIDENING_SETTINGS}
-    return kept | {"permissions": {"deny": denials}}
+    return kept | {"permissions": {"deny": denials}, "disableAllHooks": True}
 
 
 def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reads `claude --print --output-format stream-json`."""
 
+import re
 from typing import Any
 
 from msgspec import UNSET, Struct, field, json
@@ -8,9 +9,14 @@ from creche.hosts.agents.reader import Reader, call_label
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
 
+# A call of a tool that we withheld is not among its own denials.
+_WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")
+
 
 class _Block(Struct, frozen=True):
     text: str = ""
+    is_error: bool | None = None
+    content: Any = None
 
 
 class _Message(Struct, frozen=True):
@@ -59,6 +65,10 @@ class ClaudeCodeReader(Reader[_Event]):
             # A subagent's message has a parent, and one that only shows an API error has `error`.
             case _Event("assistant", parent_tool_use_id=None, error=None, message=_Message() as m):
                 self._read_message(m)
+            case _Event("user", message=_Message(content=tuple(blocks))):
+                for block in blocks:
+                    if block.is_error and (withheld := _WITHHELD.match(str(block.content))):
+                        self.deny(withheld[1])
             case _Event(type="result"):
                 self._read_result(event)
 
@@ -72,6 +82,8 @@ class ClaudeCodeReader(Reader[_Event]):
 
     def _read_result(self, event: _Event) -> None:
         self.finished = True
+        if not self.has_heard_enough:
+            self.fault = None  # A background subagent brings a second result, and the last counts.
         self.count_conversation(_cost(event))
         for denial in event.permission_denials:
             self.deny(call_label(denial.tool_name, denial.tool_input))

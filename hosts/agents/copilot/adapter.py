@@ -1,5 +1,6 @@
 """GitHub Copilot CLI as a dispatch target."""
 
+import os
 import re
 import uuid
 from collections.abc import Sequence
@@ -99,4 +100,7 @@ def _confinement(access: Access, site: Site) -> list[str]:
     if access == "read":
         return [*flags, f"--available-tools={','.join(_READ_TOOLS)}", "--deny-tool=write"]
     flags += [f"--available-tools={','.join(_EDIT_TOOLS)}", "--allow-tool=write"]
-    return flags + [f"--deny-tool=write({name})" for name in CONFIGURATION_NAMES]
+    # A relative pattern would also match the folders above. Its syntax has no escapes.
+    folder = re.sub(r"[^\w/.-]+", "*", os.path.realpath(site.cwd).rstrip("/"))
+    guarded = (f"{folder}/{name}{below}" for name in CONFIGURATION_NAMES for below in ("", "/**"))
+    return flags + [f"--deny-tool=write({pattern})" for pattern in guarded]

@@ -11,13 +11,7 @@ from creche.actors.adapters import AgentJob, AgentReport, Site
 from creche.hosts.agents.exchange import Launch, ask
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
-from creche.hosts.agents.program import (
-    CONFIGURATION_NAMES,
-    ProgramAdapter,
-    contents,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
 from creche.hosts.agents.reader import decoded
 from creche.protocol.tasks import Access
 
@@ -40,6 +34,12 @@ _AUTH_SWITCHES = {
 _AUTH_SETTING = re.compile(rb'"selectedType"\s*:\s*"([\w-]+)"')
 _DOTENV_NAME = re.compile(rb"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
 _ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
+# It exits without flushing stdout. After a long prompt, which it echoes, or a long answer, that
+# loses the end of the stream. The second line keeps this from the programs that it starts.
+_BLOCKING_OUTPUT = """\
+process.stdout._handle?.setBlocking?.(true);
+process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$/, "");
+"""
 
 
 class _Package(msgspec.Struct, frozen=True):
@@ -69,6 +69,9 @@ class GeminiCli(ProgramAdapter):
         # In GitHub Actions its hooks get no variable but those named like this.
         env = {"GEMINI_CLI_CRECHE_DISPATCHED": "1", **_ONE_PROCESS}
         with scratch_folder() as scratch:
+            preload = Path(scratch, "blocking.cjs")
+            preload.write_text(_BLOCKING_OUTPUT)
+            env["NODE_OPTIONS"] = f'{site.env.get("NODE_OPTIONS", "")} --require="{preload}"'
             policy = Path(scratch, "policy.toml")
             policy.write_text(_policy(job.access))
             argv = [*self.command, "--output-format=stream-json", "--skip-trust", *_options(job)]
@@ -139,13 +142,8 @@ def _policy(access: Access) -> str:
     """Denials that outrank whatever the user's or the project's settings allow."""
     if access == "full":
         return _denial(toolName="*", mcpName="creche")
-    if access == "read":
-        return _denial(toolName=_UNCONFINED_TOOLS + _WRITING_TOOLS)
-    names = "|".join(map(re.escape, CONFIGURATION_NAMES))
-    configuration = rf'(?i)"file_path":"(?:(?:[^"\\]|\\.)*[/@ ])?(?:{names})[/" ]'
-    return _denial(toolName=_UNCONFINED_TOOLS) + _denial(
-        toolName=_WRITING_TOOLS, argsPattern=configuration
-    )
+    # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
+    return _denial(toolName=_UNCONFINED_TOOLS + (_WRITING_TOOLS if access == "read" else []))
 
 
 def _denial(**match: object) -> str:

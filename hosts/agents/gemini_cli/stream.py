@@ -77,5 +77,7 @@ class GeminiReader(Reader[_Event]):
         if models := stats.models:
             # With `auto`, a small model is asked first which one should do the work.
             self.report.model = max(reversed(models), key=lambda name: models[name].input_tokens)
-        if event.status != "success":
+        if event.status != "success" or (self._warning and not self.answer):
             self.fail(event.error.message or self._warning or "it reported an error")
+        elif not (self.answer or stats.input_tokens):
+            self.give_up("unsupported", "it called no model, as when a prompt is too long for one")
