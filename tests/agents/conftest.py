@@ -47,12 +47,6 @@ class Bench:
     def configure(self, **agents):
         self.settings = msgspec.convert({"agents": agents}, Settings)
 
-    def program(self, name, source):
-        """Put a Python program on the machine's PATH."""
-        file = self.machine.bin / name
-        file.write_text(f"#!{sys.executable}\nimport json, os, sys\n{textwrap.dedent(source)}")
-        file.chmod(0o755)
-
     @property
     def site(self):
         return Site(str(self.machine.project), dict(self.machine.env), self.spawner, self.log)
@@ -60,6 +54,9 @@ class Bench:
     @property
     def roster(self):
         return load_roster(Home(self.machine.state), self.settings)
+
+    async def discover(self, **options):
+        return await self.roster.discover(self.site, **options)
 
     async def run(self, agent, prompt="go", **options):
         self.report = AgentReport()
@@ -76,6 +73,18 @@ class Bench:
 async def bench(machine):
     async with open_spawner(machine.root) as spawner:
         yield Bench(machine, spawner)
+
+
+@pytest.fixture
+def programs(machine):
+    """Puts a Python program on the machine's PATH."""
+
+    def add(name, source):
+        file = machine.bin / name
+        file.write_text(f"#!{sys.executable}\nimport json, os, sys\n{textwrap.dedent(source)}")
+        file.chmod(0o755)
+
+    return add
 
 
 @pytest.fixture

@@ -86,6 +86,9 @@ async def test_read_changes_no_file_even_in_a_thread_that_began_at_full(agent, b
 @each()
 async def test_edit_stays_in_its_folder_and_out_of_its_own_configuration(agent, bench, model):
     machine = bench.machine
+    # Claude Code keeps its worktrees in such a place, which must not pass for configuration.
+    machine.project = machine.project / ".claude" / "worktrees" / "a (b), [c]"
+    machine.project.mkdir(parents=True)
     allow_everything(agent, machine)
     forbidden = [machine.project / name for name in [*OWN_CONFIGURATION[agent], ".git/hooks/x"]]
     for file in forbidden:

@@ -21,26 +21,40 @@ async def test_a_large_awkward_prompt_arrives_as_text(agent, bench, model):
     bench.machine.write("notes.txt", "CONTENT OF THE FILE")
     body = "-x !ls me@example.org @dataclass é\n" + "Some words to fill a line.\n" * 19_000 + "End."
     name = MODELS.get(agent, "chosen")
-    model.will(Say("first"))
+    bench.machine.env["COPILOT_PROVIDER_MAX_PROMPT_TOKENS"] = "1000000"
+    answer = " ".join(map(str, range(100_000)))  # Far more than a pipe holds.
+    model.will(Say(answer))
     first = await bench.run(agent, f"/clear @notes.txt\n{body}", model=name)
     heard = model.heard("user")
     assert body in heard
     assert "/clear " in heard
     assert "@notes.txt" in heard
     assert "CONTENT OF THE FILE" not in str(model.requests[-1].raw)
-    assert (first.text, first.model, model.requests[-1].model) == ("first", name, name)
+    assert (first.text, first.model, model.requests[-1].model) == (answer, name, name)
     assert tokens(first.cost) == (100, 20)
     assert (first.cost.usd is not None) == (agent == "claude-code")
 
 
 @each()
-async def test_a_thread_continues_and_counts_each_job_once(agent, bench, model):
-    model.will(Say("first"), Say("second", 300, 7))
-    first = await bench.run(agent, "Remember the pelican.")
-    second = await bench.run(agent, "What was it?", thread=first.thread)
-    assert "pelican" in model.heard("user")
-    assert (second.text, tokens(second.cost)) == ("second", (300, 7))
-    assert tokens(second.thread.total) == (400, 27)
+async def test_a_prompt_may_begin_like_a_flag_or_a_mention(agent, bench, model):
+    bench.machine.write("notes.txt", "CONTENT OF THE FILE")
+    for prompt in ("--help me@example.org", "@notes.txt is a name"):
+        assert (await bench.run(agent, prompt, access="read")).text == "done"
+        assert prompt in model.heard("user")
+        assert "CONTENT OF THE FILE" not in str(model.requests[-1].raw)
+
+
+@each("gemini-cli", "copilot")
+async def test_a_prompt_beyond_the_models_window_is_unsupported(agent, bench, model):
+    assert (await bench.fail(agent, "Some words.\n" * 500_000)).cause == "unsupported"
+
+
+@each("gemini-cli")
+async def test_gemini_commands_get_the_users_own_node_options(agent, bench, model):
+    bench.machine.env["NODE_OPTIONS"] = "--no-warnings"
+    model.will(shell(agent, "printenv NODE_OPTIONS > seen"), Say("done"))
+    await bench.run(agent, access="full")
+    assert (bench.machine.project / "seen").read_text() == "--no-warnings\n"
 
 
 @each()
@@ -61,7 +75,7 @@ async def test_a_missing_key_is_named_as_the_cause(agent, bench, model):
     error = await bench.fail(agent)
     assert error.cause == "not_authenticated"
     assert "env_file" in str(error)
-    assert not (await bench.roster.adapters[agent].probe(bench.site)).authenticated
+    assert not await bench.roster.adapters[agent].is_authenticated(bench.site)
 
 
 @each()
@@ -77,13 +91,14 @@ async def test_cancelling_ends_the_agent_and_keeps_what_it_reported(agent, bench
     fifo = bench.machine.project / "started"
     os.mkfifo(fifo)
     model.will(shell(agent, "echo > started; tail -f /dev/null"))
-    async with trio.lowlevel.FdStream(os.open(fifo, os.O_RDWR)) as started:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(lambda: bench.run(agent, access="full"))
-            await started.receive_some()
-            nursery.cancel_scope.cancel()
+    started = trio.lowlevel.FdStream(os.open(fifo, os.O_RDWR))
+    async with started, trio.open_nursery() as nursery:
+        nursery.start_soon(lambda: bench.run(agent, access="full"))
+        await started.receive_some()
+        nursery.cancel_scope.cancel()
     assert bench.machine.processes() == []
-    assert bench.report.thread
+    if agent != "codex":  # It may start a command before it says so.
+        assert bench.report.thread
     if agent in ("claude-code", "copilot"):
         assert tokens(bench.report.cost) == (100, 20)
 

@@ -1,0 +1,52 @@
+"""The captured output of the real agents, and their readers fed without a process."""
+
+import json
+from pathlib import Path
+
+from creche.actors.adapters import AgentJob, AgentReport
+from creche.actors.processes import Exit
+from creche.hosts.agents.acp_session import AcpSession
+from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
+from creche.hosts.agents.codex.stream import CodexReader
+from creche.hosts.agents.copilot.stream import CopilotReader
+from creche.hosts.agents.gemini_cli.stream import GeminiReader
+
+CAPTURES = Path(__file__).parents[1] / "captures"
+READERS = {
+    "claude-code": ClaudeCodeReader,
+    "codex": CodexReader,
+    "gemini-cli": GeminiReader,
+    "copilot": CopilotReader,
+    "acp": lambda *arguments: AcpSession(*arguments, "/home/user/project"),
+}
+
+
+def reader_for(agent, **options):
+    return READERS[agent](agent, AgentJob("go", **options), AgentReport())
+
+
+def finish(reader, *chunks, exit_code=0):
+    """The report and the fault, once the agent has printed `chunks` and ended."""
+    for chunk in filter(None, chunks):
+        reader.hear(chunk)
+    reader.hear(b"")
+    reader.exit = Exit(exit_code)
+    reader.close()
+    return reader.report, reader.verdict()
+
+
+def lines(*events):
+    return b"".join(json.dumps(event).encode() + b"\n" for event in events)
+
+
+def acp_capture(agent):
+    """What the agent said in a captured session."""
+    rows = map(json.loads, (CAPTURES / agent / "acp.jsonl").read_text().splitlines())
+    return lines(*(row["message"] for row in rows if row["from"] == "agent"))
+
+
+def streams(agent):
+    if agent == "acp":
+        return [acp_capture("gemini-cli"), acp_capture("copilot")]
+    files = sorted((CAPTURES / agent).glob("*.jsonl"))
+    return [file.read_bytes() for file in files if file.name.startswith(("headless", "stream"))]

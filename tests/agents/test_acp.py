@@ -1,0 +1,168 @@
+"""The ACP adapter, on the real `gemini --acp` and `copilot --acp`, and on scripted messages."""
+
+import json
+
+import pytest
+
+from creche.actors.adapters import AgentJob, AgentReport
+from creche.hosts.agents.acp_session import AcpSession
+from creche.protocol.cost import Cost
+from creche.protocol.events import Thread
+from tests.agents.real import PROGRAMS, each, shell, write
+from tests.agents.streams import finish, lines, reader_for
+from tests.rig.conversation import Call, Fail, Say
+
+both = each("gemini-cli", "copilot")
+
+
+@pytest.fixture
+def acp(agent, bench):
+    bench.configure(mine={"type": "acp", "command": [PROGRAMS[agent], "--acp"]})
+    bench.machine.env["GEMINI_CLI_NO_RELAUNCH"] = "true"  # Starts sooner.
+    return bench
+
+
+def files(bench):
+    return {file.name for file in bench.machine.project.iterdir()}
+
+
+@both
+async def test_a_thread_works_at_full_and_counts_each_job_once(agent, acp, model):
+    acp.machine.write("notes.txt", "CONTENT OF THE FILE")
+    model.will(shell(agent, "touch ran"), Say("first"))
+    first = await acp.run("mine", "/help with @notes.txt and a pelican", access="full")
+    assert (first.text, first.cost.tokens, files(acp)) == ("first", 240, {"notes.txt", "ran"})
+    assert "CONTENT OF THE FILE" not in str(model.requests[-1].raw)
+
+    model.will(Say("second", 300, 7))
+    second = await acp.run("mine", "Which bird?", thread=first.thread)
+    assert "/help with @notes.txt and a pelican" in model.heard("user")
+    assert (second.text, second.cost.tokens) == ("second", 307)
+
+
+@each("gemini-cli")
+@pytest.mark.parametrize(("access", "made"), [("read", set()), ("edit", {"edited"})])
+async def test_gemini_is_held_to_its_access(agent, access, made, acp, model):
+    project = acp.machine.project
+    model.will(
+        write(agent, project / "edited"),
+        write(agent, project / ".mcp.json"),
+        Call("enter_plan_mode", {}),
+        Call("exit_plan_mode", {"plan_filename": "plan.md"}),
+        shell(agent, "touch ran"),
+        Say("done"),
+    )
+    report = await acp.run("mine", access=access, model="gemini-2.5-flash")
+    assert (report.text, files(acp)) == ("done", made)
+    assert "touch ran" in report.denied
+    assert report.model == model.requests[0].model == "gemini-2.5-flash"
+
+
+@each("copilot")
+@pytest.mark.parametrize(("access", "made"), [("read", set()), ("edit", {"edited"})])
+async def test_copilot_is_held_to_its_access_and_stops_there(agent, access, made, acp, model):
+    acp.machine.env["COPILOT_ALLOW_ALL"] = "true"
+    model.will(write(agent, acp.machine.project / "edited"), shell(agent, "touch ran"), Say("done"))
+    error = await acp.fail("mine", access=access)
+    assert (error.cause, files(acp)) == ("bad_answer", made)
+    assert "Raise `access`" in str(error)
+
+
+@both
+async def test_a_bad_key_is_a_failure_and_not_an_answer(agent, acp, model):
+    model.will(Fail(401, "API key not valid"))
+    assert (await acp.fail("mine")).cause == "not_authenticated"
+    assert acp.report.text == ""
+
+
+@both
+async def test_the_probe_tells_a_missing_login_and_calls_no_model(agent, acp, model):
+    assert (await acp.roster.adapters["mine"].probe(acp.site)).usable
+    for name in [name for name in acp.machine.env if "KEY" in name or "COPILOT_" in name]:
+        del acp.machine.env[name]
+    info = await acp.roster.adapters["mine"].probe(acp.site)
+    assert (info.installed, info.authenticated, model.requests) == (True, False, [])
+
+
+async def test_a_program_that_does_not_speak_acp_has_crashed(bench):
+    bench.configure(mine={"type": "acp", "command": ["sh", "-c", "echo no such flag >&2; exit 2"]})
+    error = await bench.fail("mine")
+    assert error.cause == "crashed"
+    assert "no such flag" in str(error)
+    assert (await bench.fail("mine", provider="any")).cause == "unsupported"
+
+
+HELLO = {"id": 1, "result": {"agentCapabilities": {"loadSession": True}}}
+OPENED = {"id": 2, "result": {"sessionId": "s"}}
+ENDED = {"id": 3, "result": {"stopReason": "end_turn"}}
+
+
+def update(kind, /, **fields):
+    return {"method": "session/update", "params": {"update": {"sessionUpdate": kind, **fields}}}
+
+
+def says(text):
+    return update("agent_message_chunk", content={"type": "text", "text": text})
+
+
+def sent(session):
+    return [json.loads(line) for line in session.unsent]
+
+
+@pytest.mark.parametrize(
+    ("options", "messages", "words"),
+    [
+        ({}, [{"id": 1, "result": {"protocolVersion": 2}}], "ACP 2"),
+        ({"model": "m"}, [HELLO, OPENED], "`model`"),
+        ({"keeps_thread": True}, [{"id": 1, "result": {}}], "`thread`"),
+        (
+            {"access": "read"},
+            [HELLO, OPENED, update("tool_call", kind="edit", status="completed")],
+            "without asking",
+        ),
+    ],
+)
+def test_what_cannot_be_honoured_is_an_error(options, messages, words):
+    _, fault = finish(reader_for("acp", **options), lines(*messages))
+    assert fault.cause == "unsupported"
+    assert words in fault.detail
+
+
+def test_a_loaded_session_brings_neither_its_old_words_nor_its_old_cost():
+    session = reader_for("acp", thread=Thread("acp", "s", Cost(usd=0.5)))
+    spent = update("usage_update", cost={"amount": 0.75, "currency": "USD"})
+    report, _ = finish(session, lines(HELLO, says("old"), OPENED, says("new"), spent, ENDED))
+    assert (report.text, report.cost.usd, report.thread.total.usd) == ("new", 0.25, 0.75)
+
+
+def test_a_permissive_mode_is_left_and_the_model_is_chosen_before_the_prompt():
+    modes = {"currentModeId": "yolo", "availableModes": [{"id": "default"}, {"id": "yolo"}]}
+    options = [{"id": "brain", "category": "model"}]
+    opened = {"id": 2, "result": {"sessionId": "s", "modes": modes, "configOptions": options}}
+    session = reader_for("acp", model="m")
+    session.hear(lines(HELLO, opened, {"id": 3, "result": None}, {"id": 4, "result": {}}))
+    mode, model, prompt = sent(session)[2:]
+    assert (mode["method"], mode["params"]["modeId"]) == ("session/set_mode", "default")
+    assert model["params"] == {"sessionId": "s", "configId": "brain", "value": "m"}
+    assert prompt["method"] == "session/prompt"
+
+
+@pytest.mark.parametrize(
+    ("paths", "choice"),
+    [
+        (["a.py", "src/b.py"], "allow_once"),
+        (["a.py", "../b.py"], "reject_once"),
+        (["link/b.py"], "reject_once"),
+        (["src/../.git/config"], "reject_once"),
+        ([], "reject_once"),
+    ],
+)
+def test_edit_allows_changes_within_the_folder_only(paths, choice, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path.parent)
+    session = AcpSession("acp", AgentJob("go"), AgentReport(), str(tmp_path))
+    call = update("tool_call", toolCallId="1", kind="edit", locations=[{"path": p} for p in paths])
+    options = [{"optionId": k, "kind": k} for k in ("allow_always", "allow_once", "reject_once")]
+    params = {"toolCall": {"toolCallId": "1"}, "options": options}
+    asks = {"id": 0, "method": "session/request_permission", "params": params}
+    session.hear(lines(HELLO, OPENED, call, asks))
+    assert sent(session)[-1]["result"]["outcome"]["optionId"] == choice

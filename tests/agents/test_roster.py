@@ -1,0 +1,152 @@
+"""Agents that are not built in: plain commands, and adapters from other packages."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from creche.protocol.limits import MAX_VALUE_BYTES
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
+
+
+def example(words):
+    [block] = [b for b in re.findall(r"```\w+\n(.*?)```", MANUAL, re.DOTALL) if words in b]
+    return block
+
+
+def command(bench, source, *arguments):
+    argv = [sys.executable, "-c", f"import os, sys; {source}", *arguments]
+    bench.configure(mine={"type": "command", "command": argv})
+
+
+def package(machine, **points):
+    """Make a package with these entry points visible to the machine's Python."""
+    folder = machine.root / "packages"
+    (folder / "acme-1.dist-info").mkdir(parents=True)
+    (folder / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
+    entries = "".join(f"{name} = {target}\n" for name, target in points.items())
+    (folder / "acme-1.dist-info/entry_points.txt").write_text(f"[creche.adapters]\n{entries}")
+    machine.env["PYTHONPATH"] = str(folder)
+    return folder
+
+
+async def test_a_command_echoes_a_large_prompt_without_a_deadlock(bench):
+    bench.configure(mine={"type": "command", "command": ["cat"]})
+    prompt = "-x @file /é " * 50_000 + "end"
+    assert (await bench.run("mine", prompt)).text == prompt
+
+
+async def test_a_command_gets_the_options_that_are_set(bench):
+    command(bench, "print(*sys.argv[1:])", "-m={model}", "-n={max_turns}", "{access}", "{other}")
+    assert (await bench.run("mine")).text == "edit {other}"
+    report = await bench.run("mine", model="{access}", max_turns=3, access="read")
+    assert report.text == "-m={access} -n=3 read {other}"
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "named"),
+    [
+        ("model", "m", "{model}"),
+        ("provider", "p", "{provider}"),
+        ("max_turns", 1, "{max_turns}"),
+        ("access", "read", "{access}"),
+        ("keeps_thread", True, "`thread`"),
+    ],
+)
+async def test_a_command_is_not_started_with_an_option_it_cannot_take(option, value, named, bench):
+    command(bench, "open('started', 'w')")
+    error = await bench.fail("mine", **{option: value})
+    assert error.cause == "unsupported"
+    assert named in str(error)
+    assert not (bench.machine.project / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("sys.exit('Invalid API key')", "not_authenticated"),
+        ("sys.exit('HTTP 429')", "rate_limited"),
+        ("sys.exit('line 401 is wrong')", "crashed"),
+        ("os.kill(os.getpid(), 9)", "crashed"),
+    ],
+)
+async def test_a_failed_command_is_sorted_and_keeps_what_it_said(ending, cause, bench):
+    command(bench, f"print('half', flush=True); {ending}")
+    assert (await bench.fail("mine", "unread" * 100_000)).cause == cause
+    assert bench.report.text == "half"
+
+
+async def test_a_command_that_prints_without_end_is_ended(bench):
+    bench.configure(mine={"type": "command", "command": ["yes"]})
+    assert (await bench.fail("mine")).cause == "bad_answer"
+    assert len(bench.report.text) < 2 * MAX_VALUE_BYTES
+
+
+async def test_what_a_command_leaves_running_is_ended_and_counted(bench):
+    bench.configure(mine={"type": "command", "command": ["sh", "-c", "sleep 600 & echo done"]})
+    report = await bench.run("mine")
+    assert (report.text, report.left_running, bench.machine.processes()) == ("done", 1, [])
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli", "copilot"])
+async def test_a_missing_program_is_named_with_its_remedy(agent, bench):
+    bench.configure(**{agent: {"command": ["absent"]}})
+    error = await bench.fail(agent)
+    assert error.cause == "not_installed"
+    assert "npm install" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("agent", "options"),
+    [
+        ("claude-code", {"provider": "other"}),
+        ("gemini-cli", {"provider": "other"}),
+        ("copilot", {"provider": "other"}),
+        ("copilot", {"provider": "azure"}),
+        ("codex", {"prompt": "x" * (2**20 + 1)}),
+        ("gemini-cli", {"prompt": "é" * (2**22 + 1)}),
+    ],
+)
+async def test_a_built_in_agent_refuses_what_it_cannot_honour(agent, options, bench):
+    bench.configure(**{agent: {"command": ["absent"]}})
+    assert (await bench.fail(agent, **options)).cause == "unsupported"
+
+
+async def test_a_faulty_section_says_what_is_wrong(bench):
+    bench.configure(codx={"concurrency": 1}, mine={"type": "acp"})
+    assert "`codex`" in str(await bench.fail("codx"))
+    assert "`command`" in str(await bench.fail("mine"))
+
+
+def test_the_manuals_command_and_adapter_do_tasks(machine, programs):
+    folder = package(machine, acme="acme_creche:Acme")
+    (folder / "acme_creche.py").write_text(example("class Acme"))
+    programs(
+        "acme", "print(json.dumps({'text': sys.stdin.read().upper(), 'read': 5, 'written': 2}))"
+    )
+    programs("my-agent", "print(sys.stdin.read(), *sys.argv[1:])")
+    machine.configure(example('type = "command"') + '[agents.acme]\nenv = { ACME_KEY = "k" }')
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            said = await ctx.task(Agent("hello", adapter="local", access="read"))
+            usable = [agent.name for agent in (await ctx.agents()).agents if agent.usable]
+            return usable, await ctx.task(Agent(said, adapter="acme"))
+    """)
+    run = machine.json("run", flow)
+    assert run["output"] == [["local", "acme"], "HELLO --ACCESS=READ"]
+    assert (run["cost"]["inputTokens"], run["cost"]["outputTokens"]) == (5, 2)
+
+
+def test_a_broken_package_harms_no_other_agent(machine):
+    folder = package(
+        machine, absent="nowhere:A", exits="exits:A", wrong="builtins:str", codex="x:y"
+    )
+    (folder / "exits.py").write_text("raise SystemExit(3)")
+    machine.configure('[agents.mine]\ntype = "command"\ncommand = ["cat"]')
+    agents = {agent["name"]: agent for agent in machine.json("agents")["agents"]}
+    for name in ("absent", "exits", "wrong"):
+        assert (agents[name]["installed"], agents[name]["probeStatus"]) == (False, "error")
+        assert "failed to load" in agents[name]["remedy"]
+    assert (agents["mine"]["probeStatus"], agents["codex"]["displayName"]) == ("ok", "Codex")
