@@ -33,6 +33,8 @@ def main() -> int:
         parser.error(f"{scratch} belongs to another user. Give --scratch.")
     json_file = options.json or scratch / "results.json"
     chart_file = options.chart or scratch / "results.svg"
+    for file in (json_file, chart_file):
+        file.parent.mkdir(parents=True, exist_ok=True)
 
     today, hardware, versions = datetime.date.today(), system.hardware(scratch), system.versions()
     caption = f"{today}, {hardware['processor']}, {hardware['cores']} cores."
