@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -62,7 +63,8 @@ def _run(argv: list[str], folder: Path) -> str | None:
     env["PATH"] = os.pathsep.join([*tools, env["PATH"]])
     if agents := os.environ.get("CRECHE_TEST_AGENTS"):
         env["CRECHE_TEST_AGENTS"] = os.path.abspath(agents)
-    with subprocess.Popen(argv, cwd=ROOT, env=env, stdout=sys.stderr) as child:
+    # Its own session spares it a second interrupt, from the terminal, while it tidies up.
+    with subprocess.Popen(argv, cwd=ROOT, env=env, stdout=2, start_new_session=True) as child:
         try:
             status = child.wait(_LIMIT_S)
         except subprocess.TimeoutExpired:
@@ -75,6 +77,8 @@ def _run(argv: list[str], folder: Path) -> str | None:
 
 def _end_tree(root: psutil.Process) -> None:
     tree = [root, *root.children(recursive=True)]
+    root.send_signal(signal.SIGINT)  # So that it stops PostgreSQL, which is not in its tree.
+    psutil.wait_procs([root], timeout=20)
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for process in tree:
             with contextlib.suppress(psutil.NoSuchProcess):
