@@ -67,8 +67,10 @@ class Machine:
     async def daemon(self) -> AsyncIterator["Daemon"]:
         """The program that a client would start, but as our child, so that we can end it."""
         argv = (sys.executable, "-P", "-m", "creche._daemon")
-        with Stopwatch() as watch:
-            child = subprocess.Popen(argv, stdout=subprocess.PIPE, cwd="/", env=self.env, text=True)
+        with (log := self.root / "daemon.log").open("w") as errors, Stopwatch() as watch:
+            child = subprocess.Popen(
+                argv, stdout=subprocess.PIPE, stderr=errors, cwd="/", env=self.env, text=True
+            )
             said = child.stdout and child.stdout.read()
         with child:
             try:
@@ -78,6 +80,9 @@ class Machine:
                     yield Daemon(self, child, connection, watch.ms)
             finally:
                 child.terminate()
+                # With no desktop to notify, it warns of every run that ends.
+                lines = log.read_text().splitlines(keepends=True)
+                sys.stderr.writelines(line for line in lines if "creche.hosts.alerts" not in line)
 
 
 @dataclass(frozen=True)
