@@ -21,10 +21,12 @@ async def put(
     call: ServerRequestContext[Any, Any], question: PendingEffect, state: str
 ) -> mcp.ElicitResult | mcp.InputRequiredResult | None:
     # Nothing has a default, since a host with nobody at it may accept a form as it stands.
-    fields: dict[str, Any] = {"decision": {"type": "string", "enum": ["approve", "reject"]}}
-    if question.options:
-        fields["option"] = {"type": "string", "enum": question.options}
-    fields["feedback"] = {"type": "string"}
+    # The options are part of the one choice, so that no approval can lack its option.
+    approvals = [f"approve: {option}" for option in question.options] or ["approve"]
+    fields = {
+        "decision": {"type": "string", "enum": [*approvals, "reject"]},
+        "feedback": {"type": "string"},
+    }
     schema = {"type": "object", "properties": fields, "required": ["decision"]}
     if call.protocol_version >= _STATELESS_SINCE:
         form = mcp.ElicitRequestFormParams(message=question.prompt, requested_schema=schema)
@@ -40,8 +42,7 @@ def answer_in(said: object) -> Answer | None:
     """A dialog that was declined or dismissed is no answer: the question stays open."""
     accepted = isinstance(said, mcp.ElicitResult) and said.action == "accept"
     form: dict[str, Any] = (getattr(said, "content", None) or {}) if accepted else {}
-    if form.get("decision") not in ("approve", "reject"):
+    decision, _, option = str(form.get("decision")).partition(": ")
+    if decision not in ("approve", "reject"):
         return None
-    return Answer(
-        form["decision"] == "approve", form.get("option") or None, form.get("feedback") or None
-    )
+    return Answer(decision == "approve", option or None, form.get("feedback") or None)
