@@ -1,9 +1,7 @@
 """A person's settings file, edited in place so that its comments and layout stay."""
 
 import contextlib
-import functools
 import json
-import operator
 import re
 import tomllib
 from collections.abc import Callable
@@ -185,8 +183,11 @@ class _Toml(Document):
     def _change(self, keys: Keys, attempt: str, change: Callable[[Any], object]) -> None:
         """Keep `attempt`, or else tomlkit's edit, if it makes just this change."""
         wanted, edited = self._value(), tomlkit.parse(self._text)
-        for root in (wanted, edited):
-            change(functools.reduce(operator.getitem, keys[:-1], root))
+        parents: list[Any] = [wanted, edited]
+        for parent in parents:
+            for key in keys[:-1]:
+                parent = parent[key]
+            change(parent)
         for text in (attempt, tomlkit.dumps(edited)):
             with contextlib.suppress(tomllib.TOMLDecodeError):
                 if tomllib.loads(text) == wanted:

@@ -29,7 +29,13 @@ HARMLESS_TOOLS = (
     "task_post",
 )
 # For the hosts that give an MCP server only the variables that its settings name.
-SERVER_VARIABLES = ("CRECHE_URL", "CRECHE_TOKEN", "CRECHE_DISPATCHED")
+SERVER_VARIABLES = (
+    "CRECHE_URL",
+    "CRECHE_TOKEN",
+    "CRECHE_CA_FILE",
+    "CRECHE_STORE",
+    "CRECHE_DISPATCHED",
+)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Real hosts are held to a process, and real agents work behind their backs."""
 
+import json
+
 import pytest
 
 from tests.agents.real import PROGRAMS, each
-from tests.hosts.real import ONE, WHO, effect_in
+from tests.hosts.real import ONE, WHO, effect_in, until
+from tests.rig.conversation import Call
 
 SESSION = "5a94c1d2-0000-4000-8000-000000000001"
 STRIPPED_BY_COPILOT = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE")
@@ -129,6 +132,36 @@ def test_a_project_installation_holds_the_host_too(machine, hosts, agent):
     session.finish()
     [started] = machine.events(view["runId"], "run_started")
     assert started["host"]["name"] == agent
+
+
+@pytest.mark.agents("codex")
+def test_a_task_too_long_for_a_block_reaches_codex_whole(machine, hosts):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent(" ".join(map(str, range(15_000)))))
+    """)
+    hosts.install("codex")
+    session = hosts.headless("codex")
+    session.call_for_text("run_start", process=flow)
+    assert "Call mcp__creche__run_next to read it" in session.stop()
+    [task] = session.call("run_next")["pendingEffects"]
+    assert task["prompt"].split() == list(map(str, range(15_000)))
+
+
+@pytest.mark.agents("codex")
+def test_codex_is_held_when_it_calls_tools_from_javascript(machine, hosts):
+    def call(tool, **arguments):
+        source = f"text(await tools.mcp__creche__{tool}({json.dumps(arguments)}))"
+        session.reply(Call("functions.exec", {"input": source}))
+        return session.listen()
+
+    hosts.install("codex")
+    session = hosts.headless("codex", "Use Creche.", "--model=gpt-6.2-sol")
+    flow = machine.process(ONE)
+    until(lambda: "not a function" not in call("task_list"), "the server's start")
+    assert "The only task." in call("run_start", process=flow)
+    assert "completed" in call("task_post", effectId=effect_in(session.stop()), value="done")
+    session.finish()
 
 
 @pytest.mark.agents("claude", "codex")

@@ -14,6 +14,7 @@ from creche.protocol.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
 _TRUST_FOLDER = "Start `codex` in this folder, and trust the folder."
+_REPLY_TOKENS = 50_000  # By default it cuts the middle out of a reply, and so of a long task.
 
 
 class CodexSetup(Setup):
@@ -26,11 +27,11 @@ class CodexSetup(Setup):
 
     def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
         hooks, config = self.hook_files(place)
+        tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
+        for tool in ("process_context", "run_next", "task_post"):
+            tools[tool]["output_token_limit"] = _REPLY_TOKENS
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
-        server = launcher.server() | {
-            "env_vars": list(SERVER_VARIABLES),
-            "tools": {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS},
-        }
+        server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
         return [
             Hooks(hooks, self.groups(launcher, f"^{self.dialect.usual_manners.tool_prefix}.*")),
             Entry(config, ("mcp_servers", "creche"), server),
