@@ -28,7 +28,7 @@ ONE = """
     async def process(inputs, ctx):
         return await ctx.task(Agent("The only task."))
 """
-PATIENCE_S = 150
+PATIENCE_S = 120
 
 _PREFIXES = {
     "claude-code": "mcp__creche__",
@@ -201,14 +201,16 @@ class Terminal(Session):
         until(lambda: text in " ".join(self.output().split()), lambda: f"{text}\n{self.output()}")
 
     def hides(self, text):
-        until(lambda: text not in self.output(), f"the end of {text}")
+        until(lambda: text not in self.output(), lambda: f"{text} go\n{self.output()}")
 
     def press(self, *keys):
         self._deadline = time.monotonic() + PATIENCE_S
         self._tmux("send-keys", *keys)
 
     def type(self, text):
-        self.press("-l", text)
+        self.hides("to interrupt")  # A host refuses some commands during a turn.
+        # Pasted, since Codex takes an Enter that follows quick keys for a line of a paste.
+        self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
         self.shows(text)
         self.press("Enter")
 
