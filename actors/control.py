@@ -75,14 +75,18 @@ class Control:
         source = await self._edited(history.start)
         budget = request.budget or history.start.budget
         start = replace(history.start, run_id=new_run_id(), forked_from=old.id, budget=budget)
-        inherited = inheritance(history, old.ending.status == "failed", start.run_id)
+        inherited = inheritance(history, old.ending, start.run_id)
         caller = request.caller
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)
-        reload = orders.Reload(source, request.keep_unchanged)
+        reload = orders.Reload(source, request.keep_unchanged, old.spares)
         return start.run_id, await self._begin(start, caller, inherited, reload)
 
     async def resume(self, request: wire.Resume, family: Family) -> str | None:
+        async with self._one_run_at_a_time(request.caller):
+            return await self._resume(request, family)
+
+    async def _resume(self, request: wire.Resume, family: Family) -> str | None:
         caller, head = request.caller, family.head
         require_hooks(caller)
         _require_unfinished(family, f" `creche fork {head.root_id}` goes on from its results.")
@@ -130,10 +134,13 @@ class Control:
     async def settle(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
         run = await self.runs.state(ev.run_of(request.effect_id))
         effect = run.pending.get(request.effect_id)
-        if effect and request.caller.channel == "mcp":
+        is_shared = effect and effect.route == "queue" and request.caller.session_id
+        if effect and (request.caller.channel == "mcp" or is_shared):
             owner = (await self.runs.state(run.root_id)).session_id
-            is_claimant = effect.route == "queue" and isinstance(request, wire.Post)
+            is_claimant = effect.route == "queue" and not isinstance(request, wire.CancelEffect)
             if not (is_claimant or (owner and owner == request.caller.session_id)):
+                if is_shared:
+                    raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
                 raise CrecheError(
                     f"{effect.id} belongs to another session. If the person wants it done here, "
                     f"call run_resume with the runId {run.root_id}.",
@@ -141,12 +148,14 @@ class Control:
                 )
         if not await self.runs.ask(run.id, request):
             return await self._require_repeat(request)
-        if isinstance(request, wire.CancelEffect):
-            await self.facilities.board.until(
-                run, lambda f: request.effect_id not in f.head.pending
-            )
-            await self._require_repeat(request)  # It may have finished before it could be stopped.
-        return None
+        if not isinstance(request, wire.CancelEffect):
+            return None
+        family = await self.facilities.board.until(
+            run, lambda f: request.effect_id not in f.head.pending or f.lacks_environment
+        )
+        if request.effect_id in family.head.pending:
+            return None  # A child's cleanups wait for the environment, and the view says so.
+        return await self._require_repeat(request)  # It may have finished before it was stopped.
 
     async def _require_repeat(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
         journal, effect_id = self.facilities.journal, request.effect_id
@@ -169,7 +178,7 @@ class Control:
         reload: orders.Reload | None = None,
     ) -> str | None:
         board, session_id = self.facilities.board, caller.session_id
-        async with self.sessions.seat(session_id).starting if session_id else trio.Lock():
+        async with self._one_run_at_a_time(caller):
             if session_id:
                 await self._require_free(session_id)
                 events = [ev.SessionBound(session_id, self.sessions.get(session_id).host), *events]
@@ -186,6 +195,9 @@ class Control:
                     session = self.sessions.get(session_id).released()
                     await self.sessions.put(replace(session, run_id=start.run_id))
         return notice
+
+    def _one_run_at_a_time(self, caller: Caller) -> trio.Lock:
+        return self.sessions.seat(caller.session_id).starting if caller.session_id else trio.Lock()
 
     def _environment(self, caller: Caller) -> Mapping[str, str] | None:
         own = dict(os.environ) if self.facilities.settings.use_own_environment else None

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 import trio
@@ -24,6 +25,7 @@ class Conversation:
     site: Site
     patient: bool  # Whether to sit out a rate limit, there being no other agent to try.
     deadline: float
+    misfit: Callable[[object], Awaitable[str | None]]
     reports: list[AgentReport] = field(default_factory=list)
 
     @property
@@ -33,19 +35,24 @@ class Conversation:
     async def answer(self, job: AgentJob) -> object:
         report = await self._ask(job)
         try:
-            return (
-                plain(report.text) if job.schema is None else rules.fitted(report.text, job.schema)
-            )
+            return await self._value(report.text, job)
         except ValueError as problem:
             if job.schema is None:
                 raise AgentError("bad_answer", f"The answer cannot be stored: {problem}.") from None
             again = prompts.repair(str(problem), job.schema, None if report.thread else report.text)
         report = await self._ask(replace(job, prompt=again, thread=report.thread))
         try:
-            return rules.fitted(report.text, job.schema)
+            return await self._value(report.text, job)
         except ValueError as problem:
             message = f"{self.adapter.name}'s answer does not fit `output`, asked twice: {problem}."
             raise AgentError("bad_answer", message) from None
+
+    async def _value(self, text: str, job: AgentJob) -> object:
+        if job.schema is None:
+            return plain(text)
+        if problem := await self.misfit(value := rules.fitted(text, job.schema)):
+            raise ValueError(problem)
+        return value
 
     def resolved(
         self, effect_id: str, value: object, seconds: float, secrets: Secrets

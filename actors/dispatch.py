@@ -1,11 +1,13 @@
 """One attempt at an external task: choosing the agent, timing it, and checking its answer."""
 
+import functools
 import math
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as varied
 from pathlib import Path
+from typing import Protocol
 
 import trio
 from msgspec import UNSET
@@ -28,14 +30,28 @@ from creche.protocol.state import Effect
 from creche.protocol.values import did_you_mean, plain, shorten
 
 _UNAVAILABLE = ("not_installed", "not_authenticated", "rate_limited")
+_NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
 _PARTIAL_CHARS = 100_000
 
 
 class Refused(Exception):
-    """Raised by `launch`: the task must not start."""
+    """The task must not start."""
 
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
+
+
+class Gate(Protocol):
+    """What stands between a task and the spending of money."""
+
+    async def wait(self) -> None:
+        """Until its run is not paused."""
+
+    async def launch(self, adapter: str | None) -> bool:
+        """Whether the start is journaled, so may go ahead. Raises Refused if it never may."""
+
+    def misfit(self, value: object, /) -> Awaitable[str | None]:
+        """Why the process could not take `value`, though it fits the schema."""
 
 
 @dataclass
@@ -44,7 +60,7 @@ class Dispatch:
     workspace: str
     env: Mapping[str, str]
     log_path: Path
-    launch: Callable[[str | None], Awaitable[None]]  # Returns once that agent may be started.
+    gate: Gate
     default_adapter: str | None = None
     host: str | None = None
     has_host: bool = False
@@ -57,11 +73,12 @@ class Dispatcher:
         self.roster = roster
         self._spawner = spawner
         self._settings = settings
-        self._lanes = {name: Lane(settings.concurrency(name)) for name in roster.adapters}
+        self._lane = functools.cache(lambda name: Lane(settings.concurrency(name)))
 
     def site(self, workspace: str, env: Mapping[str, str], agent: str | None = None) -> Site:
         added = self._settings.added_env(workspace, agent)
-        return Site(workspace, {**env, **added, "CRECHE_DISPATCHED": "1"}, self._spawner)
+        own = {name: value for name, value in env.items() if name not in _NOT_FOR_TASKS}
+        return Site(workspace, {**own, **added, "CRECHE_DISPATCHED": "1"}, self._spawner)
 
     def adapter(self, name: str) -> Adapter:
         if name not in (adapters := self.roster.adapters):
@@ -82,7 +99,8 @@ class Dispatcher:
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
         site = self.site(dispatch.workspace, dispatch.env)
         secrets, limit = Secrets(site.env), _limit(request, self._settings.timeouts.shell)
-        await dispatch.launch(None)
+        while not await dispatch.gate.launch(None):
+            await dispatch.gate.wait()
         began = trio.current_time()
         with Log(dispatch.log_path, secrets) as output, trio.move_on_after(limit):
             command = Command(request, varied(site, log=output.write))
@@ -106,13 +124,20 @@ class Dispatcher:
             except AgentError as error:
                 failures.append(Failure("unavailable", str(error), error.cause))
                 continue
-            async with self._lanes[adapter.name].turn(ev.run_of(dispatch.effect.id)):
-                await dispatch.launch(adapter.name)
-                outcome = await self._agent(dispatch, adapter, model, position == len(names))
+            outcome = await self._in_turn(dispatch, adapter, model, position == len(names))
             if not (isinstance(outcome, ev.EffectFailed) and outcome.error.kind == "unavailable"):
                 return outcome
             failures.append(outcome.error)
         return ev.EffectFailed(dispatch.effect.id, replace(failures[0], message=_joined(failures)))
+
+    async def _in_turn(
+        self, dispatch: Dispatch, adapter: Adapter, model: str | None, patient: bool
+    ) -> ev.Outcome:
+        while True:
+            async with self._lane(adapter.name).turn(ev.run_of(dispatch.effect.id)):
+                if await dispatch.gate.launch(adapter.name):
+                    return await self._agent(dispatch, adapter, model, patient)
+            await dispatch.gate.wait()  # Outside the lane, or a paused run would starve the rest.
 
     async def _choose(
         self, dispatch: Dispatch, request: AgentRequest, name: str | None
@@ -172,7 +197,11 @@ class Dispatcher:
         began = trio.current_time()
         with Log(dispatch.log_path, secrets) as output:
             talk = Conversation(
-                adapter, varied(site, cwd=cwd, log=output.write), patient, began + limit
+                adapter,
+                varied(site, cwd=cwd, log=output.write),
+                patient,
+                began + limit,
+                dispatch.gate.misfit,
             )
             try:
                 with trio.move_on_after(limit):

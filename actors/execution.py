@@ -1,29 +1,21 @@
 """A process being executed: what a run asks of it, and how it is done in this interpreter."""
 
 import contextlib
-import inspect
-from collections.abc import Callable, Coroutine, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import partial
-from types import ModuleType
 from typing import Any, Protocol
 
 import trio
 
-from creche.protocol.context import Namer, Process
+from creche.actors.mailbox import Promise
+from creche.actors.steps import THREADS, UNREACHED, Call, Returned, returned
+from creche.protocol.context import Process
 from creche.protocol.driver import describe
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
-from creche.protocol.record import Record
 from creche.protocol.replay import LiveProcess, Turn
 from creche.protocol.requests import code_digest, name_of
-from creche.protocol.values import plain
-
-_STEP_THREADS = 256
-
-
-class Returned(Record, frozen=True):
-    value: Any = None
-    error: str | None = None
 
 
 class ProcessLost(Exception):
@@ -45,6 +37,8 @@ class Execution(Protocol):
     async def call(self, key: str | int) -> Returned:
         """Call the step at a place, or the cleanup in a slot."""
 
+    async def misfit(self, place: str, value: object) -> str | None: ...
+
     def child(self, place: str) -> Process | None:
         """The function of a child run, if it lives in this interpreter."""
 
@@ -61,15 +55,13 @@ def name_child(child: Process | str) -> tuple[str, str]:
 
 
 class LocalExecution:
-    def __init__(self, source: Source, function: Process, namer: Namer = name_child) -> None:
+    def __init__(self, source: Source, function: Process) -> None:
         self.source = source
         self._function = function
-        self._namer = namer
         self._live: LiveProcess | None = None
-        self._threads = trio.CapacityLimiter(_STEP_THREADS)
 
     async def begin(self, history: History, adopt: bool) -> Turn:
-        self._live = LiveProcess(self._function, history.start, self._namer)
+        self._live = LiveProcess(self._function, history.start, name_child)
         return self._live.adopt(history) if adopt else self._live.replay(history)
 
     async def deliver(self, outcomes: Sequence[tuple[str, Outcome]]) -> Turn:
@@ -78,15 +70,16 @@ class LocalExecution:
 
     async def call(self, key: str | int) -> Returned:
         if not (self._live and (function := self._live.function(key))):
-            return Returned(error="the process could not be replayed as far as this function")
+            return UNREACHED
+        if isinstance(outcome := await _in_thread(function, key), Returned):
+            return outcome
         try:
-            value = await self._invoke(function)
+            return returned(await outcome, key)
         except (Exception, SystemExit) as error:
             return Returned(error=describe(error))
-        try:
-            return Returned(plain(value) if isinstance(key, str) else None)
-        except ValueError as problem:
-            return Returned(error=f"its result cannot be stored: {problem}")
+
+    async def misfit(self, place: str, value: object) -> str | None:
+        return self._live.misfit(place, value) if self._live else None
 
     def child(self, place: str) -> Process | None:
         return self._live.function(place) if self._live else None
@@ -95,44 +88,38 @@ class LocalExecution:
         if self._live:
             self._live.close()
 
-    async def _invoke(self, function: Callable[[], Any]) -> Any:
-        in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True, limiter=self._threads)
-        if inspect.iscoroutinefunction(function):
-            value = function()
-        else:
-            [value] = await in_thread(lambda: [function()])  # Boxed, as trio refuses a coroutine.
-        if not inspect.iscoroutine(value):
-            return value
-        return await (value if _is_for_trio(value) else _under_asyncio(value, in_thread))
+
+class _Arrivals:
+    """Wakes the tasks whose steps have ended, with one nudge of the event loop for them all."""
+
+    def __init__(self) -> None:
+        self._token = trio.lowlevel.current_trio_token()
+        self._ended: deque[tuple[Promise, object]] = deque()
+        self._is_nudged = False
+
+    def post(self, promise: Promise, outcome: object) -> None:
+        self._ended.append((promise, outcome))
+        if not self._is_nudged:
+            self._is_nudged = True
+            with contextlib.suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(self._wake)
+
+    def _wake(self) -> None:
+        self._is_nudged = False
+        while self._ended:
+            promise, outcome = self._ended.popleft()
+            promise.keep(outcome)
 
 
-def _is_for_trio(coroutine: Any) -> bool:
-    """Nothing marks a coroutine's event loop, so go by what its module has imported."""
-    names = coroutine.cr_frame.f_globals
-    homes = {
-        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        for value in names.values()
-        if isinstance(value, ModuleType | type) or inspect.isfunction(value)
-    }
-    packages = {str(home).partition(".")[0] for home in (*homes, names.get("__name__"))}
-    return "trio" in packages and "asyncio" not in coroutine.cr_code.co_names
+_arrivals = trio.lowlevel.RunVar[_Arrivals | None]("arrivals", None)
 
 
-async def _under_asyncio(coroutine: Coroutine[Any, Any, Any], in_thread: Callable[..., Any]) -> Any:
-    import asyncio
-
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-
-    def run() -> Any:
-        with asyncio.Runner(loop_factory=lambda: loop):
-            try:
-                return loop.run_until_complete(task)
-            except asyncio.CancelledError:
-                raise RuntimeError("its asyncio task was cancelled") from None
-
+async def _in_thread(function: Callable[[], Any], key: str | int) -> Any:
+    if (arrivals := _arrivals.get()) is None:
+        _arrivals.set(arrivals := _Arrivals())
+    promise = Promise()
+    THREADS.start(call := Call(function, key, partial(arrivals.post, promise), has_trio=True))
     try:
-        return await in_thread(run)
+        return await promise.wait()
     finally:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(task.cancel)
+        call.abandon()

@@ -1,11 +1,11 @@
 """What a supervisor and its worker say to each other, over the worker's private pipes."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
-import trio
 
-from creche.actors.execution import Returned
+from creche.actors.steps import Returned
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.record import Record
@@ -38,6 +38,11 @@ class Invoke(_Order, frozen=True):
     key: str | int
 
 
+class Examine(_Order, frozen=True):
+    place: str
+    value: Any
+
+
 class Abandon(_Order, frozen=True):
     call: int
 
@@ -46,7 +51,7 @@ class Forget(_Order, frozen=True):
     pass
 
 
-Order = Load | Begin | Deliver | Invoke | Abandon | Forget
+Order = Load | Begin | Deliver | Invoke | Examine | Abandon | Forget
 
 
 class Question(Record, frozen=True, array_like=True):
@@ -64,16 +69,6 @@ class Answer(Record, frozen=True, omit_defaults=True):
 
 def frame(message: Question | Answer) -> bytes:
     return msgspec.json.encode(message) + b"\n"
-
-
-async def lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:
-    unended: list[bytes] = []
-    while data := await stream.receive_some(2**18):
-        *ends, rest = bytes(data).split(b"\n")
-        for end in ends:
-            yield b"".join([*unended, end])
-            unended.clear()
-        unended.append(rest)
 
 
 decode_question = msgspec.json.Decoder(Question).decode

@@ -1,5 +1,6 @@
 """An actor's bounded inbox, and the answers that it owes."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -42,24 +43,30 @@ class Promise:
 class Mailbox(Generic[M]):
     def __init__(self) -> None:
         self._send, self._receive = trio.open_memory_channel[tuple[M, Promise] | None](_CAPACITY)
+        self._is_nudged = False
 
     async def ask(self, message: M) -> Any:
         promise = Promise()
         try:
-            await self._send.send((message, promise))
+            try:
+                self._send.send_nowait((message, promise))
+            except trio.WouldBlock:
+                await self._send.send((message, promise))
         except trio.ClosedResourceError:
             raise Closed from None
         return await promise.wait()
 
     def nudge(self) -> None:
         """Have the actor look around, with nothing to tell it."""
-        statistics = self._send.statistics()
-        if statistics.open_send_channels and not statistics.current_buffer_used:
-            self._send.send_nowait(None)
+        if not self._is_nudged:
+            self._is_nudged = True
+            with contextlib.suppress(trio.WouldBlock, trio.ClosedResourceError):
+                self._send.send_nowait(None)
 
     async def take(self) -> list[tuple[M, Promise]]:
         """Wait for a message or a nudge, and give all that has arrived."""
         first = await self._receive.receive()
+        self._is_nudged = False
         return ([first] if first else []) + self._rest()
 
     def close(self) -> None:

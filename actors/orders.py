@@ -1,6 +1,6 @@
 """The messages that a run's actor takes."""
 
-from creche.protocol.events import Source
+from creche.protocol.events import EffectResolved, Source
 from creche.protocol.record import Record
 from creche.protocol.wire import Caller, CancelEffect, Post, Renew, Report
 
@@ -10,7 +10,7 @@ class _Order(Record, frozen=True, tag_field="type", tag=True):
 
 
 class Launching(_Order, frozen=True):
-    """From one of its own jobs. Answers whether the start is journaled, so may go ahead."""
+    """From one of its own jobs. Answers whether the start is journaled, or with a Failure."""
 
     effect_id: str
     adapter: str | None
@@ -39,6 +39,7 @@ class Reload(_Order, frozen=True):
 
     source: Source
     keep_unchanged: bool
+    spares: dict[str, list[EffectResolved]] = {}  # What the run that was forked had not used.
 
 
 class Grant(_Order, frozen=True):

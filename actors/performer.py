@@ -1,5 +1,6 @@
 """How the supervisor does each kind of effect and cleanup. Every method is the body of a job."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import trio
 
 from creche.actors.adapters import Site
+from creche.actors.board import Board
 from creche.actors.dispatch import Dispatch, Refused
 from creche.actors.execution import Execution
 from creche.actors.facilities import Children, Facilities
@@ -19,7 +21,7 @@ from creche.actors.shell import run_within
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import queue, rules
-from creche.protocol.cost import Budget, Cost
+from creche.protocol.cost import Cost
 from creche.protocol.errors import CrecheError, Failure, TaskFailed
 from creche.protocol.state import Effect, RunState
 from creche.protocol.values import plain
@@ -33,6 +35,7 @@ class Performer:
     children: Children
     services: Services
     mailbox: Mailbox[Order]
+    misfit: Callable[[Effect, object], Awaitable[str | None]]
 
     def site(self, run: RunState) -> Site:
         env = self.facilities.board.environments.get(run.root_id, {})
@@ -62,7 +65,9 @@ class Performer:
                 run.start.workspace,
                 self.facilities.board.environments[run.root_id],
                 self.facilities.home.log_of(effect.id),
-                partial(self._launch, run, effect),
+                _Gate(
+                    self.facilities.board, self.mailbox, run, effect, partial(self.misfit, effect)
+                ),
                 run.start.adapter,
                 run.start.host.name if run.start.host else None,
                 run.start.subprocess_support != "agent-platform",
@@ -118,7 +123,7 @@ class Performer:
             elif process and cleanup.slot is not None:
                 error = (await process.call(cleanup.slot)).error
             else:
-                error = "its process could not be loaded"
+                error = "its process could not be loaded, or its worker died"
         job.events.append(ev.CleanupFinished(cleanup.title, secrets.hide(error)))
 
     async def _chore(self, run: RunState, effect: Effect, process: Execution) -> Any:
@@ -149,25 +154,35 @@ class Performer:
                 return await self.services.stop(request.service)
         raise AssertionError(f"a {request.kind} is no chore")
 
-    async def _launch(self, run: RunState, effect: Effect, adapter: str | None) -> None:
-        """The last gate before money is spent."""
-        board = self.facilities.board
-        while True:
-            change, root = board.next_change(run.root_id), board.live[run.root_id]
-            try:
-                if not (family := board.family(root)).paused:
-                    _require_budget(root.start.budget, family.cost)
-                    if await self.mailbox.ask(Launching(effect.id, adapter)):
-                        return
-            except CrecheError:
-                pass  # The store is failing, and the board will say when it is well.
-            await change.wait()
 
+@dataclass(frozen=True)
+class _Gate:
+    board: Board
+    mailbox: Mailbox[Order]
+    run: RunState
+    effect: Effect
+    misfit: Callable[[object], Awaitable[str | None]]
 
-def _require_budget(budget: Budget, cost: Cost) -> None:
-    if spent := budget.spent_by(cost):
-        message = f"The run's budget is spent ({spent}). `creche fork` can go on with a new one."
-        raise Refused(Failure("budget", message))
+    async def wait(self) -> None:
+        await trio.lowlevel.checkpoint()
+        while not self._is_open():
+            await self.board.next_change(self.run.root_id).wait()
+
+    async def launch(self, adapter: str | None) -> bool:
+        try:
+            answer = self._is_open() and await self.mailbox.ask(Launching(self.effect.id, adapter))
+        except CrecheError:
+            return False  # The store is failing, and the board will say when it is well.
+        if isinstance(answer, Failure):
+            raise Refused(answer)
+        return bool(answer)
+
+    def _is_open(self) -> bool:
+        root_id = self.run.root_id
+        return (
+            root_id not in self.board.troubles
+            and not self.board.family(self.board.live[root_id]).paused
+        )
 
 
 def _outcome_of(child: RunState, effect: Effect) -> ev.Outcome:

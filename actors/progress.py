@@ -24,6 +24,7 @@ class Progress:
         self.jobs = jobs
         self._performer = performer
         self._cleaning = False  # The next cleanup's start is journaled.
+        self._reconciled: dict[str, Effect] = {}  # As they were when jobs were last started.
 
     @property
     def run(self) -> RunState:
@@ -139,9 +140,10 @@ class Progress:
     def start_jobs(self) -> None:
         """Call it with nothing staged: no job starts for what is not committed."""
         run, running, services = self.run, self.jobs.running, self._performer.services
-        for key, job in list(running.items()):
+        unchanged, self._reconciled = self._reconciled, run.pending
+        for key in [k for k in running if run.pending.get(k) is not unchanged.get(k, k)]:
             if key != _CLEANUP and (
-                key not in run.pending or job.stamp != _stamp(run.pending[key])
+                key not in run.pending or running[key].stamp != _stamp(run.pending[key])
             ):
                 self.jobs.drop(key)
         if self._cleaning and _CLEANUP not in running:
@@ -149,19 +151,18 @@ class Progress:
                 _CLEANUP, None, partial(self._performer.clean, run, self.stepper.process)
             )
         if run.ending or run.paused:
+            for effect in run.pending.values():
+                if effect.route == "host":
+                    self.jobs.drop(effect.id)  # Its timeout.
             return
         able = self.stepper.process is not None and self.stepper.env is not None
         services.keep_only(run.services.keys() | run.pending.keys())
         for effect_id, request in run.services.items() if able else ():
             if not any(e.request == fx.StopRequest(effect_id) for e in run.pending.values()):
                 services.start(effect_id, request, self._performer.site(run))
-        threads: set[str | None] = set()
-        for effect in run.pending.values():
-            thread = getattr(effect.request, "thread", None)
-            its_turn = not (thread and thread in threads)
-            threads.add(thread)
-            if effect.id not in running and (
-                _is_timer(effect) or (able and its_turn and effect.route == "external")
+        for effect in [effect for key, effect in run.pending.items() if key not in running]:
+            if _is_timer(effect) or (
+                able and effect.route == "external" and _has_turn(effect, run)
             ):
                 self._start(effect)
 
@@ -201,5 +202,13 @@ def _is_timer(effect: Effect) -> bool:
     return effect.due is not None or effect.claim is not None
 
 
+def _has_turn(effect: Effect, run: RunState) -> bool:
+    """The tasks of one thread go one at a time."""
+    if not (thread := getattr(effect.request, "thread", None)):
+        return True
+    same = (e for e in run.pending.values() if getattr(e.request, "thread", None) == thread)
+    return next(same) is effect
+
+
 def _stamp(effect: Effect) -> Hashable:
-    return effect.failures, effect.route, effect.claim
+    return effect.failures, effect.route, effect.claim, effect.since

@@ -1,5 +1,6 @@
 """A run's actor. It alone changes the run, and it answers nobody before a commit."""
 
+import contextlib
 from typing import Any, assert_never
 
 import trio
@@ -17,10 +18,11 @@ from creche.actors.services import Services
 from creche.actors.stepper import Stepper
 from creche.protocol import events as ev
 from creche.protocol import queue, rules, wire
-from creche.protocol.driver import Stuck
-from creche.protocol.errors import CrecheError
+from creche.protocol.cost import Budget
+from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.family import Family
 from creche.protocol.history import spares
-from creche.protocol.state import Effect
+from creche.protocol.state import Effect, RunState
 from creche.protocol.values import shorten
 
 _STORE_RETRY_S = 1
@@ -42,7 +44,7 @@ class Run:
         services = Services(
             nursery, facilities.home, facilities.settings.timeouts.ready, mailbox.nudge
         )
-        performer = Performer(facilities, children, services, mailbox)
+        performer = Performer(facilities, children, services, mailbox, self._stepper.misfit)
         self._progress = Progress(ledger, self._stepper, Jobs(nursery, mailbox.nudge), performer)
 
     async def open(self, reload: orders.Reload | None) -> str | None:
@@ -70,7 +72,7 @@ class Run:
                 if self._ledger.committed.finished:
                     return
                 batch = []
-                with trio.move_on_after(float("inf") if well else _STORE_RETRY_S):
+                with contextlib.nullcontext() if well else trio.move_on_after(_STORE_RETRY_S):
                     batch, awake = await self._mailbox.take(), True
         except BaseException as error:
             stopped = isinstance(error, trio.Cancelled)
@@ -115,14 +117,15 @@ class Run:
     async def _obey(self, order: orders.Order) -> Any:
         run, stage = self._ledger.run, self._progress.stage
         if isinstance(order, orders.AboutEffect):
-            effect = None if run.ending else run.pending.get(order.effect_id)
-            return effect and self._answer(effect, order)
+            return await self._about_effect(order)
         if run.ending:
             return None
         match order:
             case orders.Launching():
                 if run.paused or order.effect_id not in run.pending:
                     return False
+                if failure := self._over_budget():
+                    return failure
                 effect = run.pending[order.effect_id]
                 if not (effect.launched and effect.adapter == order.adapter):
                     stage(ev.DispatchStarted(order.effect_id, order.adapter))
@@ -146,7 +149,26 @@ class Run:
                 assert_never(order)
         return None
 
-    def _answer(self, effect: Effect, order: orders.AboutEffect) -> Effect:
+    def _over_budget(self) -> Failure | None:
+        """By what is staged, since the cost that frees an agent's turn is not yet on the board."""
+        run = self._ledger.run
+
+        def find(run_id: str) -> RunState | None:
+            return run if run_id == run.id else self._board.find(run_id)
+
+        root = find(run.root_id) or run
+        if root.start.budget == Budget():
+            return None
+        return rules.over_budget(root.start.budget, Family.gather(root, find, True).cost)
+
+    async def _about_effect(self, order: orders.AboutEffect) -> Effect | None:
+        effect = self._ledger.run.pending.get(order.effect_id)
+        if effect and getattr(effect.request, "schema", None) and not self._stepper.process:
+            await self._progress.think()  # Only the process knows the type behind a schema.
+        effect = None if self._ledger.run.ending else self._ledger.run.pending.get(order.effect_id)
+        return effect and await self._answer(effect, order)
+
+    async def _answer(self, effect: Effect, order: orders.AboutEffect) -> Effect:
         """Returns the effect as it was, or as it is if it is still pending."""
         progress = self._progress
         key = getattr(order, "key", None)
@@ -156,7 +178,11 @@ class Run:
             queue.require_claim(effect, order.caller)
         match order:
             case wire.Post():
-                progress.stage(rules.posted(effect, order), key=key)
+                if isinstance(outcome := rules.posted(effect, order), ev.EffectResolved) and (
+                    problem := await self._stepper.misfit(effect, outcome.value)
+                ):
+                    raise rules.ill_fitting(effect, problem)
+                progress.stage(outcome, key=key)
             case wire.Report():
                 progress.stage(*rules.reported(effect, order))
             case wire.CancelEffect():
@@ -174,9 +200,9 @@ class Run:
         progress, history = self._progress, await self._ledger.history()
         edited = replace(history, start=replace(history.start, source=order.source))
         process, turn = await self._stepper.begin(edited, adopt=True)
-        if turn.commands and isinstance(stuck := turn.commands[-1], Stuck):
+        if problem := rules.against_reload(history, turn):
             process.close()
-            raise CrecheError(f"The edited process cannot be used: {stuck.reason}")
+            raise CrecheError(f"The edited process cannot be used, so nothing changed: {problem}")
         progress.forget_process()
         doomed = [e for e in self._ledger.run.pending.values() if e.id not in turn.kept]
         for job in [progress.cancel(effect, "the process was edited", True) for effect in doomed]:
@@ -187,7 +213,9 @@ class Run:
         # What was kept, and has settled since the edit was tried, is still to be delivered.
         late = [item for item in self._stepper.undelivered if item[1].effect_id in turn.kept]
         dropped = [entry for entry in history.entries if entry.asked.effect_id not in turn.kept]
-        reusable = spares(dropped) if order.keep_unchanged else {}
+        reusable = (
+            spares(dropped, self._ledger.run.spares | order.spares) if order.keep_unchanged else {}
+        )
         progress.stage(ev.RunReloaded(order.source, turn.kept, reusable))
         self._stepper.take(process)
         self._stepper.undelivered = late

@@ -22,6 +22,7 @@ from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.family import Family
+from creche.protocol.history import history_of, inheritance, predecessor
 from creche.protocol.state import Effect, RunState
 
 log = logging.getLogger(__name__)
@@ -152,7 +153,7 @@ class Runs:
                 ancestors=(*parent.start.ancestors, parent.id),
                 forked_from=None,
             )
-            await self.start(start)
+            await self._start_child(start, parent, effect)
         self._nudge(child_id)
         return await self._finished(child_id)
 
@@ -162,6 +163,19 @@ class Runs:
         with contextlib.suppress(CrecheError):  # The order stays staged while the store fails.
             await self.ask(child_id, orders.End("its parent no longer needs it"))
         return await self._finished(child_id)
+
+    async def _start_child(self, start: ev.RunStarted, parent: RunState, effect: Effect) -> None:
+        """In a fork, it goes on from the results of the child that it stands in for."""
+        old_id, read = None, self._journal.events
+        if (forked := parent.start.forked_from) and await self._existing(forked):
+            old_id = predecessor(await read(parent.id), await read(forked), effect.id)
+        if old_id and await self._existing(old_id) and (old := await self.state(old_id)).ending:
+            history = history_of(await read(old_id))
+            start = replace(start, seed=history.start.seed, forked_from=old_id)
+            inherited = inheritance(history, old.ending, start.run_id)
+            await self.start(start, inherited, orders.Reload(start.source, False))
+        else:
+            await self.start(start)
 
     async def _existing(self, run_id: str) -> bool:
         while run_id not in self._board.live:
@@ -186,8 +200,7 @@ class Runs:
         run = state.fold(await self._journal.events(run_id))
         ledger = Ledger(self._journal, self._facilities.clock, run)
         for event in rules.interrupted(run):
-            if not (isinstance(event, ev.RunPaused) and run.paused):
-                ledger.stage(event)
+            ledger.stage(event)
         return ledger
 
     async def _keep(self, ledger: Ledger, opening: _Opening | None) -> None:

@@ -1,6 +1,8 @@
 """Finds a process's file, and copies it with its local imports, without running any of it."""
 
 import ast
+import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -46,15 +48,18 @@ def locate(reference: str, workspace: str, library: Path) -> tuple[str, str]:
 
 def snapshot(path: str, function: str, workspace: str) -> Source:
     """Raises CrecheError if the process's own file is not Python."""
-    files = {path: read(path)}
+    files, roots = {path: read(path)}, (os.path.dirname(path), workspace)
     try:
-        ast.parse(files[path], path)
+        _mentions(path, files[path], roots)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         where = f"{path}:{getattr(error, 'lineno', None) or 1}"
         raise CrecheError(f"{where}: {getattr(error, 'msg', error)}. Fix the file.") from None
     unread, size = [path], 0
     for file in unread:
-        for other in _mentioned(file, files[file], [os.path.dirname(path), workspace]):
+        others: tuple[str, ...] = ()
+        with contextlib.suppress(SyntaxError, ValueError):  # It fails if it is ever imported.
+            others = _mentions(file, files[file], roots)
+        for other in others:
             if other not in files and os.path.isfile(other):
                 files[other] = read(other)
                 unread.append(other)
@@ -89,14 +94,15 @@ def read(path: str) -> str:
         raise CrecheError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
 
 
+@functools.lru_cache(maxsize=64)
+def _mentions(file: str, text: str, roots: tuple[str, str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_mentioned(file, text, roots)))
+
+
 def _mentioned(file: str, text: str, roots: Sequence[str]) -> Iterator[str]:
     """The files that `text` may import, or run as a child process."""
     here = os.path.dirname(file)
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError):
-        return  # It fails when it is imported, if it ever is.
-    for node in nodes:
+    for node in ast.walk(ast.parse(text)):
         match node:
             case ast.Import(names=names):
                 for alias in names:

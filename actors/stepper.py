@@ -1,5 +1,6 @@
 """Keeps a run's process alive and in step with its journal."""
 
+import contextlib
 from collections.abc import Mapping
 
 from creche.actors.execution import Execution, LocalExecution, ProcessLost
@@ -11,6 +12,7 @@ from creche.protocol.driver import Command, Stuck
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History
 from creche.protocol.replay import Turn
+from creche.protocol.state import Effect
 
 _DEATHS = 2  # Once perhaps for a neighbour's fault, and once more in a worker of its own.
 _KILLS = 5
@@ -72,6 +74,13 @@ class Stepper:
         except BaseException:
             process.close()
             raise
+
+    async def misfit(self, effect: Effect, value: object) -> str | None:
+        """What a task's `output` type finds wrong with a value that its schema let through."""
+        with contextlib.suppress(ProcessLost):
+            if self.process and getattr(effect.request, "schema", None):
+                return await self.process.misfit(effect.place, value)
+        return None
 
     def take(self, process: Execution) -> None:
         self.process, self.undelivered = process, []

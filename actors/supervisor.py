@@ -144,7 +144,11 @@ class Supervisor:
                 return caller
             case wire.Inspect():
                 return wire.SupervisorStatus(
-                    os.getpid(), wire.RELEASE, str(self.facilities.home.path), len(board.live)
+                    os.getpid(),
+                    wire.RELEASE,
+                    str(self.facilities.home.path),
+                    len(board.live),
+                    self.facilities.journal.store.name,
                 )
             case wire.Shutdown():
                 return self.stopping.set()

@@ -35,11 +35,11 @@ def locked(home: Home) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise HomeInUse(
-                f"Another supervisor (pid {lock.read() or 'unknown'}) is using {home.path}. Reach "
-                "it with `creche.connect()`, stop it with `creche shutdown`, or use another home.",
-                "conflict",
-            ) from None
+            remedy = "It is embedded in a program: wait for that, or use another home."
+            if home.socket.exists():
+                remedy = "Use `creche.connect()`, `creche shutdown` or another home."
+            holder = f"Another supervisor (pid {lock.read() or 'unknown'})"
+            raise HomeInUse(f"{holder} is using {home.path}. {remedy}", "conflict") from None
         with contextlib.suppress(OSError):  # A full disk should be reported by the store.
             os.ftruncate(lock.fileno(), 0)
             os.write(lock.fileno(), str(os.getpid()).encode())

@@ -7,18 +7,19 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
 
 import msgspec
 import trio
 from msgspec.structs import replace
 
 from creche.actors import frames
-from creche.actors.execution import ProcessLost, Returned
+from creche.actors.execution import ProcessLost
 from creche.actors.logs import Secrets
 from creche.actors.mailbox import Promise
 from creche.actors.processes import Process, Spawner
 from creche.actors.settings import Settings
+from creche.actors.steps import Returned
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
@@ -112,7 +113,7 @@ class Worker:
                 )
 
     async def _receive(self, process: Process) -> None:
-        async with contextlib.aclosing(frames.lines(process.stdout)) as lines:
+        async with contextlib.aclosing(_lines(process.stdout)) as lines:
             with contextlib.suppress(msgspec.DecodeError):
                 async for line in lines:
                     answer = frames.decode_answer(line)
@@ -125,6 +126,7 @@ class Worker:
             self._last_words = (self._last_words + data)[-16384:]
 
     async def _watch_memory(self, process: Process, limit_mib: int) -> None:
+        await trio.sleep(_MEMORY_CHECK_S)
         import psutil
 
         with contextlib.suppress(psutil.Error):
@@ -166,6 +168,11 @@ class RemoteExecution:
         assert answer.returned
         return answer.returned
 
+    async def misfit(self, place: str, value: object) -> str | None:
+        answer = await self._worker.ask(self._number, frames.Examine(place, value))
+        assert answer.returned
+        return answer.returned.error
+
     def child(self, place: str) -> None:
         return None
 
@@ -200,3 +207,13 @@ class Workers:
         await worker.serve(self._spawner, self._settings.worker_memory_mib)
         if self._workers.get(key) is worker:
             del self._workers[key]
+
+
+async def _lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:
+    unended: list[bytes] = []
+    while data := await stream.receive_some(2**18):
+        *ends, rest = bytes(data).split(b"\n")
+        for end in ends:
+            yield b"".join([*unended, end])
+            unended.clear()
+        unended.append(rest)

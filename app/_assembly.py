@@ -1,10 +1,12 @@
 """Puts a supervisor together from a home's configuration."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import os
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 import trio
+from msgspec.structs import replace
 
 from creche._library import LIBRARY
 from creche.actors.adapters import Site
@@ -16,12 +18,25 @@ from creche.actors.store import Store
 from creche.actors.supervisor import Supervisor
 from creche.actors.tree import supervise
 from creche.hosts import alerts
+from creche.hosts.config import load_settings
 from creche.hosts.roster import load_roster
 from creche.protocol.errors import CrecheError
 from creche.protocol.sessions import Alert
 
 if TYPE_CHECKING:
     from creche.actors.cluster import Cluster
+
+
+def settings_of(home: Home) -> Settings:
+    settings = load_settings(home)
+    settings = replace(settings, store=os.environ.get("CRECHE_STORE") or settings.store)
+    if not settings.store and (shared := home.bound / "any").exists():
+        raise CrecheError(  # SQLite would know none of its sessions, and let them go unawares.
+            f"This home's runs are in PostgreSQL. Set `store` in {home.config}, or CRECHE_STORE. "
+            f"To go back to SQLite, delete {shared}.",
+            "unavailable",
+        )
+    return settings
 
 
 def open_store(home: Home, url: str | None) -> Store:
@@ -38,10 +53,10 @@ def open_store(home: Home, url: str | None) -> Store:
 
 @contextlib.asynccontextmanager
 async def assemble(
-    home: Home, settings: Settings, env: Mapping[str, str]
+    home: Home, settings: Settings
 ) -> AsyncIterator[tuple[Supervisor, "Supervisor | Cluster"]]:
     """The supervisor, and where to bring requests. Hold the home's lock."""
-    url = env.get("CRECHE_STORE") or settings.store
+    url = settings.store
     store = await trio.to_thread.run_sync(open_store, home, url)
     roster = load_roster(home, settings)
 

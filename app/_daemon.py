@@ -1,6 +1,7 @@
 """The daemon: a supervisor with a gateway, until it is told to stop or has nothing to keep."""
 
 import contextlib
+import gc
 import logging
 import os
 import resource
@@ -12,12 +13,11 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from creche._assembly import assemble
+from creche._assembly import assemble, settings_of
 from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
 from creche.actors.supervisor import Supervisor
 from creche.actors.tree import HomeInUse, locked
-from creche.hosts.config import load_settings
 from creche.hosts.dialing import READY, answers
 from creche.hosts.gateway import Gateway
 from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
@@ -37,7 +37,7 @@ async def serve(
 ) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_many_files()
-    settings = load_settings(home)
+    settings = settings_of(home)
     settings = replace(settings, use_own_environment=True) if use_own_environment else settings
     with contextlib.ExitStack() as held:
         await _lock(home, held)
@@ -46,12 +46,15 @@ async def serve(
         )
         held.callback(home.socket.unlink, missing_ok=True)
         async with (
-            assemble(home, settings, os.environ) as (supervisor, desk),
+            assemble(home, settings) as (supervisor, desk),
             nursery_until_exit() as nursery,
         ):
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                desk, _PAGES, lambda asked: dashboard.answer(asked, gateway, nursery)
+                desk,
+                _PAGES,
+                lambda asked: dashboard.answer(asked, gateway, nursery),
+                settings.store,
             )
             url = await listen_on_tcp(listen, home, gateway, nursery) if listen else None
             await listen_privately(home, gateway, nursery)
@@ -59,6 +62,7 @@ async def serve(
             nursery.start_soon(_stop_after, lambda: anext(signals), supervisor)
             if exit_when_idle:
                 nursery.start_soon(_stop_after, lambda: _idleness(supervisor, gateway), supervisor)
+            _calm_the_collector()
             on_ready(url or str(home.socket))
             await supervisor.stopping.wait()
             await trio.sleep(0.01)  # For the reply to a shutdown.
@@ -90,6 +94,12 @@ async def _idleness(supervisor: Supervisor, gateway: Gateway) -> None:
         quiet = not gateway.connections and trio.current_time() - gateway.last_active >= limit
         if quiet and supervisor.is_idle:
             return
+
+
+def _calm_the_collector() -> None:
+    """A full collection stops every run, and takes longer the more of them there are."""
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 50)
 
 
 def _allow_many_files() -> None:

@@ -71,14 +71,13 @@ class _Direct:
 
 @contextlib.asynccontextmanager
 async def _embedded(home: Home) -> AsyncIterator[Any]:
-    from creche._assembly import assemble
+    from creche._assembly import assemble, settings_of
     from creche.actors.tree import locked
-    from creche.hosts.config import load_settings
 
-    settings = load_settings(home)
+    settings = settings_of(home)
     settings = replace(settings, notify=settings.notify or [])  # The desktop is not a library's.
     with locked(home):
-        async with assemble(home, settings, os.environ) as (_, desk):
+        async with assemble(home, settings) as (_, desk):
             yield _Direct(desk.ask, desk.stream)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -10,9 +10,12 @@ from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.context import Process, read_as, returned_by
 from creche.protocol.cost import Budget
-from creche.protocol.errors import RunFailed
+from creche.protocol.errors import CrecheError, RunFailed
+from creche.protocol.requests import checked
 from creche.protocol.tasks import Answer
 from creche.protocol.views import RunView
+
+T = TypeVar("T")
 
 
 class Channel(Protocol):
@@ -45,8 +48,8 @@ class Supervisor:
             "" if callable(process) else os.fspath(process),
             inputs,
             hostless=True,
-            adapter=adapter,
-            budget=Budget(budget_usd, budget_tokens),
+            adapter=None if adapter is None else str(adapter),
+            budget=_checked(Budget, usd=budget_usd, tokens=budget_tokens),
             caller=_caller(env, workspace),
         )
         view = await self._channel.ask(request, function)
@@ -81,7 +84,9 @@ class RunHandle:
 
     async def result(self) -> Any:
         """The output. Raises RunFailed if the run fails, is cancelled or pauses."""
-        view = await self._view(wire.Wait(self.run_id, caller=_caller(self._env)))
+        view = await self._view(wire.Wait(self.run_id))
+        if view.status == "waiting":  # For its environment, after a restart.
+            view = await self._view(wire.Wait(self.run_id, caller=_caller(self._env)))
         if view.status == "completed":
             return read_as(view.output, returned_by(self._function))
         problem = view.error or " ".join(view.waiting_for)
@@ -110,7 +115,7 @@ class RunHandle:
 
     async def cancel(self, reason: str = "") -> RunView:
         """Returns once the run's cleanups have run."""
-        return await self._view(wire.Cancel(self.run_id, reason, caller=_caller(self._env)))
+        return await self._view(wire.Cancel(self.run_id, str(reason), caller=_caller(self._env)))
 
     async def events(self, after: int = 0) -> AsyncIterator[dict[str, Any]]:
         """The journal as `creche events --json` gives it, followed to the run's end."""
@@ -124,8 +129,15 @@ class RunHandle:
         return view
 
 
+def _checked(kind: type[T], **fields: Any) -> T:
+    try:
+        return checked(kind, "The call", **fields)
+    except ValueError as error:
+        raise CrecheError(f"{error}.") from None
+
+
 def _caller(
     env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None
 ) -> wire.Caller:
-    own = dict(os.environ if env is None else env)
+    own = dict(os.environ) if env is None else _checked(wire.Caller, env=dict(env)).env
     return wire.Caller(workspace=os.path.abspath(workspace or "."), env=own)

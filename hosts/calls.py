@@ -3,6 +3,8 @@
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -39,6 +41,18 @@ class Desk(Protocol):
     async def stream(self, request: wire.Subscription, emit: Emit) -> None: ...
 
 
+@dataclass
+class _Open:
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    is_sending: bool = False
+    is_abandoned: bool = False
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        if not self.is_sending:
+            self.scope.cancel()
+
+
 class Calls:
     def __init__(
         self,
@@ -51,19 +65,17 @@ class Calls:
         self._desk = desk
         self._door = door
         self._dashboard = dashboard
-        self._open: dict[int, trio.CancelScope] = {}
-        # No buffer, so a slow reader holds up its own calls and nothing else.
-        self._outbox, self._unsent = trio.open_memory_channel[str](0)
+        self._open: dict[int, _Open] = {}
+        self._unsent = 0  # Answers that wait for a slow reader.
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._send)
             while True:
                 frame = await self._socket.get_message()
                 try:
                     self._take(frame, nursery)
                 except CrecheError as error:
-                    await self._refuse(_id_in(frame), error)
+                    await self._reply(_refusal(_id_in(frame), error))
 
     def _take(self, frame: str | bytes, nursery: trio.Nursery) -> None:
         try:
@@ -75,32 +87,35 @@ class Calls:
                 "`creche schema` describes the messages."
             ) from None
         if call.request is None:
-            self._open.get(call.id, trio.CancelScope()).cancel()
+            self._open.get(call.id, _Open()).abandon()
         elif call.id in self._open:
             raise CrecheError(f"Call {call.id} is still open. Give each call an id of its own.")
-        elif len(self._open) >= MAX_CALLS:
+        elif len(self._open) + self._unsent >= MAX_CALLS:
             raise CrecheError(
                 f"A connection may have {MAX_CALLS} calls open. Wait for some.", "unavailable"
             )
         else:
-            self._open[call.id] = trio.CancelScope()
+            self._open[call.id] = _Open()
             nursery.start_soon(self._answer, call.id, call.request)
 
     async def _answer(self, call_id: int, request: Any) -> None:
-        with self._open[call_id]:
+        reply = None
+        with self._open[call_id].scope:
             try:
-                await self._reply(
-                    wire.Reply(call_id, "result", await self._serve(call_id, request))
-                )
+                reply = wire.Reply(call_id, "result", await self._serve(call_id, request))
             except CrecheError as error:
-                await self._refuse(call_id, error)
+                reply = _refusal(call_id, error)
+            except ConnectionClosed:
+                raise
             except Exception as error:
                 log.exception("a %s request failed", type(request).__name__)
-                fault = (
-                    f"Creche failed on that request ({error!r}). Its daemon.log has the details."
-                )
-                await self._refuse(call_id, CrecheError(fault, "internal"))
+                fault = f"Creche failed on that request ({error!r}). See its daemon.log."
+                reply = _refusal(call_id, CrecheError(fault, "internal"))
         del self._open[call_id]
+        self._unsent += 1
+        if reply:
+            await self._reply(reply)
+        self._unsent -= 1
 
     async def _serve(self, call_id: int, request: Any) -> Any:
         resumes = isinstance(request, wire.Resume) and not (
@@ -110,29 +125,32 @@ class Calls:
             raise CrecheError(
                 "The dashboard's token does not allow that. Use the CLI.", "forbidden"
             )
+        if not self._door.runs_code:  # An environment or a session would steer code, too.
+            request = msgspec.structs.replace(request, caller=wire.Caller("dashboard"))
         if isinstance(request, wire.Dashboard):
             if self._door.token:
                 raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
             return await self._dashboard(request)
         if isinstance(request, wire.Subscription):
-            return await self._desk.stream(
-                request, lambda v: self._reply(wire.Reply(call_id, "item", v))
-            )
+            return await self._desk.stream(request, partial(self._emit, call_id))
         return await self._desk.ask(request)
 
-    async def _refuse(self, call_id: int | None, error: CrecheError) -> None:
-        message = str(error).encode(errors="replace").decode()
-        await self._reply(wire.Reply(call_id, "error", error=wire.Problem(error.code, message)))
+    async def _emit(self, call_id: int, value: object) -> None:
+        """It waits for a slow reader. An abandonment waits for it, so no frame is cut short."""
+        call = self._open[call_id]
+        call.is_sending = True
+        await self._reply(wire.Reply(call_id, "item", value))
+        call.is_sending = False
+        if call.is_abandoned:
+            call.scope.cancel()
 
     async def _reply(self, reply: wire.Reply) -> None:
-        await self._outbox.send(msgspec.json.encode(reply).decode())
+        await self._socket.send_message(msgspec.json.encode(reply).decode())
 
-    async def _send(self) -> None:
-        """The only writer, since a call that is abandoned must not cut a frame short."""
-        with contextlib.suppress(ConnectionClosed):
-            async for frame in self._unsent:
-                await self._socket.send_message(frame)
-        raise trio.BrokenResourceError
+
+def _refusal(call_id: int | None, error: CrecheError) -> wire.Reply:
+    message = str(error).encode(errors="replace").decode()
+    return wire.Reply(call_id, "error", error=wire.Problem(error.code, message))
 
 
 class _Numbered(msgspec.Struct):

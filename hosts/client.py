@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
+from creche.hosts.admission import store_mark
 from creche.hosts.dialing import dial_local, dial_remote
 from creche.hosts.link import Emit, Link, Mismatch
 from creche.protocol import wire
@@ -28,7 +29,7 @@ class Connection:
         self._nursery = nursery
         self._home = home
         self._env = env
-        self._start = start
+        self.may_start = start
         self._link: Link | None = None
         self._dialing = trio.Lock()
 
@@ -54,7 +55,7 @@ class Connection:
                 if self.url:
                     line = await dial_remote(self.url, self._home, self._env)
                 else:
-                    line = await dial_local(self._home, self._env, start and self._start)
+                    line = await dial_local(self._home, self._env, start and self.may_start)
                 await self._nursery.start((link := Link()).serve, line)
                 self._link = link
             return self._link
@@ -66,11 +67,11 @@ class Connection:
             link, request, began = None, current(), trio.current_time()
             try:
                 link = await self.connect(start=not was_shut_down)
-                self._require_same_release(link, request)
+                self._require_a_match(link, request)
                 return await link.call(self._outgoing(request), emit)
             except CrecheError as error:
                 was_shut_down |= bool(link and link.shut_down and not self.url)
-                first_contact = self._link is None and bool(self.url or not self._start)
+                first_contact = self._link is None and bool(self.url or not self.may_start)
                 if not give_up_at or (link and trio.current_time() - began > 1):
                     give_up_at = trio.current_time() + _RECONNECT_S
                 if (
@@ -83,10 +84,16 @@ class Connection:
                     raise
             await trio.sleep(0.1)
 
-    def _require_same_release(self, link: Link, request: Any) -> None:
-        """An old daemon would start workers from the new code."""
-        stale = not self.url and link.release != wire.RELEASE
-        if stale and not isinstance(request, wire.Shutdown | wire.Inspect):
+    def _require_a_match(self, link: Link, request: Any) -> None:
+        if self.url or isinstance(request, wire.Shutdown | wire.Inspect):
+            return
+        if (store := self._env.get("CRECHE_STORE")) and store_mark(store) != link.store:
+            raise CrecheError(
+                "The daemon that is running uses another store than CRECHE_STORE names. "
+                "Run `creche shutdown`, or unset the variable.",
+                "conflict",
+            )
+        if link.release != wire.RELEASE:  # An old daemon would start workers from the new code.
             raise Mismatch(
                 f"The daemon is Creche {link.release}, and this is {wire.RELEASE}. Run "
                 "`creche shutdown`, and the next call starts the new one. Every run is kept.",

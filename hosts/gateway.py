@@ -11,7 +11,16 @@ from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_server_st
 
 from creche.actors.nurseries import nursery_until_exit
 from creche.hosts import hook
-from creche.hosts.admission import HOOK_PATH, RELEASE_HEADER, SUBPROTOCOL, Door, Head, TurnedAway
+from creche.hosts.admission import (
+    HOOK_PATH,
+    RELEASE_HEADER,
+    STORE_HEADER,
+    SUBPROTOCOL,
+    Door,
+    Head,
+    TurnedAway,
+    store_mark,
+)
 from creche.hosts.calls import Calls, Desk
 from creche.protocol import wire
 from creche.protocol.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
@@ -35,12 +44,17 @@ _PAGE_HEADERS = (
 
 class Gateway:
     def __init__(
-        self, desk: Desk, pages: Path, dashboard: Callable[[wire.Dashboard], Awaitable[str | None]]
+        self,
+        desk: Desk,
+        pages: Path,
+        dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
+        store_url: str | None = None,
     ) -> None:
         self.connections = 0
         self.last_active = trio.current_time()
         self._desk = desk
         self._pages = pages
+        self._about = [(RELEASE_HEADER, wire.RELEASE), (STORE_HEADER, store_mark(store_url))]
         self._dashboard = dashboard
 
     async def serve(self, stream: trio.abc.Stream, door: Door) -> None:
@@ -90,7 +104,7 @@ class Gateway:
                 )
                 socket = await request.accept(
                     subprotocol=SUBPROTOCOL if SUBPROTOCOL in head.subprotocols else None,
-                    extra_headers=[(RELEASE_HEADER.encode(), wire.RELEASE.encode())],
+                    extra_headers=[(name.encode(), value.encode()) for name, value in self._about],
                 )
             try:
                 if head.path == HOOK_PATH:

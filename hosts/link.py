@@ -14,7 +14,7 @@ import trio
 import trio_websocket as ws
 
 from creche.actors.nurseries import nursery_until_exit
-from creche.hosts.admission import PATH, RELEASE_HEADER
+from creche.hosts.admission import PATH, RELEASE_HEADER, STORE_HEADER
 from creche.hosts.dialing import Line
 from creche.protocol import wire
 from creche.protocol.answers import answer_type
@@ -43,7 +43,7 @@ class Link:
     """One socket, for as long as it lasts."""
 
     def __init__(self) -> None:
-        self.release = ""
+        self.release = self.store = ""
         self.closed = False
         self.shut_down = False
         self._numbers = itertools.count(1)
@@ -55,8 +55,11 @@ class Link:
         try:
             async with nursery_until_exit() as nursery:
                 socket = await _handshake(nursery, line)
-                release = dict(socket.handshake_headers).get(RELEASE_HEADER.encode(), b"")
-                self.release = release.decode()
+                about = {k.decode(): v.decode() for k, v in socket.handshake_headers}
+                self.release, self.store = (
+                    about.get(RELEASE_HEADER, ""),
+                    about.get(STORE_HEADER, ""),
+                )
                 task_status.started()
                 nursery.start_soon(self._send, socket)
                 await self._receive(socket)

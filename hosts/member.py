@@ -21,6 +21,19 @@ _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost
 _PASSING = ("disconnected", "moved", "unavailable")
 
 
+class _OpenGate:
+    """The claim was the journaled start, and the process is on another machine."""
+
+    async def wait(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def launch(self, adapter: str | None) -> bool:
+        return True
+
+    async def misfit(self, value: object) -> None:
+        return None
+
+
 @dataclass(frozen=True)
 class Member:
     connection: Connection
@@ -36,8 +49,8 @@ class Member:
         """Do one task after another, until `draining` is set."""
         try:
             async with trio.open_nursery() as nursery:
-                for _ in range(concurrency):
-                    nursery.start_soon(self._work, wire.Caller("worker", name))
+                for slot in range(1, concurrency + 1):  # Each has a name, so claims are exclusive.
+                    nursery.start_soon(self._work, wire.Caller("worker", f"{name}-{slot}"))
         except* CrecheError as refusals:
             refused = refusals.exceptions[0]
         else:
@@ -57,14 +70,11 @@ class Member:
                     self.say(f"Dropped {assignment.effect_id}: {error}")
 
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
-        async def launch(adapter: str | None) -> None:
-            await trio.lowlevel.checkpoint()  # The claim was the journaled start.
-
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
         log = self.home.log_of(effect_id)
         dispatch = Dispatch(
-            effect, self.workspace, self.env, log, launch, self.take.adapter or None
+            effect, self.workspace, self.env, log, _OpenGate(), self.take.adapter or None
         )
         async with nursery_until_exit() as nursery:
             nursery.start_soon(self._renew, assignment, caller)

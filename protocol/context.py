@@ -64,8 +64,9 @@ class Context:
         request = task_request(task)
         if isinstance(request, fx.AgentRequest):
             self._refuse_what_a_host_ignores(request)
-        done = await self._effect(request)
-        value = read_as(done.value, ShellResult if isinstance(task, Shell) else task.output)
+        kind = ShellResult if isinstance(task, Shell) else task.output
+        done = await self._effect(request, partial(read_as, kind=kind))
+        value = read_as(done.value, kind)
         if not detailed:
             return value
         return TaskResult(

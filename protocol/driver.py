@@ -60,7 +60,7 @@ class Hung(BaseException):
 
 @dataclass
 class Wait:
-    """Awaited to get an effect's outcome. `call` is the function of a step or a child run."""
+    """Awaited to get an effect's outcome. `call` is a step, a child run, or a task's reader."""
 
     request: Request
     call: Callable[..., Any] | None = None

@@ -43,7 +43,7 @@ class Family(Record, frozen=True):
     @property
     def progress(self) -> str:
         """Changes whenever any journal grows."""
-        return " ".join(str(run.seq) for run in self.runs)
+        return " ".join(f"{run.id}:{run.seq}" for run in self.runs)
 
     @property
     def paused(self) -> RunState | None:

@@ -27,7 +27,7 @@ class Offer(Record, frozen=True):
         if isinstance(request, BreakpointRequest):
             return ["@person" if request.by == "person" else "@session"]
         if not isinstance(request, AgentRequest):
-            return []
+            return ["@worker"] if request.external else []
         for_worker = request.external or request.adapter or _beyond_a_session(request)
         adapter = [f"@adapter:{request.adapter}"] if request.adapter else []
         return sorted([*request.needs, *adapter, *(["@worker"] if for_worker else [])])

@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from creche.protocol.effects import fingerprint, identity, title_of
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import Entry, History
 from creche.protocol.record import Record
-from creche.protocol.values import did_you_mean, typed
+from creche.protocol.values import did_you_mean, shorten, typed
 
 
 class Turn(Record, frozen=True):
@@ -72,6 +73,15 @@ class LiveProcess:
             return self._driver.open[key].call if key in self._driver.open else None
         return next(filter(callable, self._ctx._cleanups[key : key + 1]), None)
 
+    def misfit(self, place: str, value: object) -> str | None:
+        """Why the task at a place could not take `value` as its answer."""
+        try:
+            if convert := self.function(place):
+                convert(value)
+        except Exception as error:
+            return shorten(str(error), 500)
+        return None
+
     def close(self) -> None:
         self._driver.close()
 
@@ -110,7 +120,7 @@ def input_type(function: Process) -> Any:
     if annotation is inspect.Parameter.empty:
         return Any
     # Only this annotation is evaluated: the others may name types that were never imported.
-    holder = type("Inputs", (), {"__annotations__": {"inputs": annotation}})
+    holder = SimpleNamespace(__annotations__={"inputs": annotation})
     try:
         namespace = getattr(inspect.unwrap(function), "__globals__", {})
         return typing.get_type_hints(holder, namespace, {}, include_extras=True)["inputs"]
@@ -124,7 +134,7 @@ def convert_inputs(function: Process, inputs: Any) -> Any:
         return None
     inputs = {} if inputs is None else inputs
     try:
-        fields = getattr(msgspec.inspect.type_info(kind), "fields", None)
+        fields = None if kind is Any else getattr(msgspec.inspect.type_info(kind), "fields", None)
         if fields is not None and isinstance(inputs, dict):
             _refuse_unknown(inputs, [field.encode_name for field in fields])
         return typed(inputs, kind)

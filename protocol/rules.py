@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
-from creche.protocol.cost import Cost
-from creche.protocol.driver import Ask
+from creche.protocol.cost import Budget, Cost
+from creche.protocol.driver import Ask, Stuck
 from creche.protocol.errors import CrecheError, Failure
 from creche.protocol.history import History
+from creche.protocol.replay import Turn
 from creche.protocol.state import Effect, RunState
 from creche.protocol.tasks import Answer, ShellResult
 from creche.protocol.values import Schema, mismatch, plain, shorten
@@ -118,10 +119,20 @@ def posted(effect: Effect, post: Post) -> ev.Outcome:
     try:
         value = answer_to(request, plain(post.value))
     except ValueError as error:
-        raise CrecheError(
-            f"That value does not fit {effect.id}: {error}. The task is still open: post again."
-        ) from None
+        raise ill_fitting(effect, str(error)) from None
     return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
+
+
+def ill_fitting(effect: Effect, problem: str) -> CrecheError:
+    remedy = "The task is still open: post again."
+    return CrecheError(f"That value does not fit {effect.id}: {problem}. {remedy}")
+
+
+def over_budget(budget: Budget, cost: Cost) -> Failure | None:
+    if not (spent := budget.spent_by(cost)):
+        return None
+    remedy = "`creche fork` can go on with a new one."
+    return Failure("budget", f"The run's budget is spent ({spent}). {remedy}")
 
 
 def require_right_to_cancel(effect: Effect, caller: Caller) -> None:
@@ -134,6 +145,17 @@ def require_right_to_cancel(effect: Effect, caller: Caller) -> None:
             f"Only a person can answer or cancel {effect.id}. Pause or cancel the run instead.",
             "forbidden",
         )
+
+
+def against_reload(history: History, turn: Turn) -> str | None:
+    """A slip in an edit must not cost the results that come after it."""
+    loses = any(e.outcome and e.asked.effect_id not in turn.kept for e in history.entries)
+    match turn.commands:
+        case [*_, Stuck(reason=reason)]:
+            return reason
+        case [*_, ev.RunEnding(status="failed", error=error)] if loses:
+            return error
+    return None
 
 
 def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:

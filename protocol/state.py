@@ -143,7 +143,7 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.RunPaused():
             return replace(run, paused=event)
         case ev.RunResumed():
-            return replace(run, paused=None)
+            return _resume(run, event)
         case ev.RunReloaded():
             return _reload(run, event)
         case ev.RunEnding():
@@ -183,6 +183,12 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
 def _amend(run: RunState, effect_id: str, **changes: object) -> RunState:
     effect = replace(run.pending[effect_id], **changes)
     return replace(run, pending=run.pending | {effect_id: effect})
+
+
+def _resume(run: RunState, event: ev.RunResumed) -> RunState:
+    """The host was not shown its tasks during the pause, so their time begins again."""
+    hosted = {i: replace(e, since=event.at) for i, e in run.pending.items() if e.route == "host"}
+    return replace(run, paused=None, pending=run.pending | hosted)
 
 
 def _charge(run: RunState, event: ev.CostRecorded) -> RunState:

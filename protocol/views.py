@@ -121,8 +121,8 @@ def waiting_for(family: Family) -> list[str]:
     lines = []
     if family.lacks_environment:
         lines.append(
-            "Its environment, which is never stored and was lost when Creche stopped. "
-            f"The session's next call brings it, or `creche resume {root_id}`."
+            "Its environment, which is never stored. The session's next call brings it, or "
+            f"`creche resume {root_id}`. A remote supervisor needs `--use-own-environment`."
         )
     effects = [e for e in family.effects if not e.child_run_id]
     lines += map(_awaited, effects[:_LISTED])
@@ -145,5 +145,7 @@ def _awaited(effect: Effect) -> str:
             return f"The host, to do {what} ({effect.id})."
         case _, SleepRequest():
             return f"The end of {effect.title}."
+        case _, AgentRequest() | ShellRequest() if not effect.launched:
+            return f"{what}, which has yet to start ({effect.id})."
         case _:
             return f"{what}, which runs in the background ({effect.id})."

@@ -285,6 +285,7 @@ class SupervisorStatus(Record, frozen=True):
     version: str
     home: str
     live_runs: int = 0
+    store: str | None = None
 
 
 class Call(Record, frozen=True):

@@ -84,15 +84,15 @@ class Lab:
         self.alerts, self.alerted = trio.open_memory_channel(10_000)
 
     @contextlib.asynccontextmanager
-    async def open(self, *agents, **settings):
+    async def open(self, *fakes, **settings):
         async def discover(site, force=False):
-            found = [AgentInfo(a.name, a.name, True, True, a.capabilities) for a in agents]
+            found = [AgentInfo(a.name, a.name, True, True, a.capabilities) for a in fakes]
             return Discovery(bool(found), tuple(found))
 
         async def deliver(alert, site):
             await self.alerts.send(alert)
 
-        roster = SimpleNamespace(adapters={a.name: a for a in agents}, discover=discover)
+        roster = SimpleNamespace(adapters={a.name: a for a in fakes}, discover=discover)
         self._offset = offset = self._offset or time.time() - trio.current_time()
         parts = (roster, LIBRARY, deliver, lambda: offset + trio.current_time())
         settings = msgspec.convert(settings, Settings)

@@ -75,7 +75,7 @@ def status(as_json: bool) -> None:
         click.echo(
             printable(
                 f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
-                f"Unfinished runs: {found.live_runs}."
+                f"Its store is {found.store}. Unfinished runs: {found.live_runs}."
             )
         )
     else:

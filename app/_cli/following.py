@@ -34,26 +34,31 @@ class Follower:
         self._caller = caller
         self._open: dict[str, list[ev.Event]] = {}  # The events so far of each pending effect.
         self._questions: dict[str, trio.CancelScope] = {}
+        self._shown: list[trio.Event] = []  # For each run: its last event has been printed.
         self._terminal = trio.Lock()
         self._ticks = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
     async def follow(self, run_id: str, signals: AsyncIterator[int]) -> RunView:
         async with nursery_until_exit() as self._nursery:
-            shown = trio.Event()
-            self._nursery.start_soon(self._show, run_id, "", shown.set)
+            self._watch(run_id, "")
             self._nursery.start_soon(self._pause_on_signal, run_id, signals)
             if self._ticks:
                 self._nursery.start_soon(self._tick)
             view: RunView = await self._connection.ask(wire.Wait(run_id, caller=self._caller))
             with trio.move_on_after(0.1 if view.status == "paused" else _CATCH_UP_S):
-                await shown.wait()
+                for shown in self._shown:
+                    await shown.wait()
         self._say("", end="")
         return view
+
+    def _watch(self, run_id: str, indent: str) -> None:
+        self._shown.append(trio.Event())
+        self._nursery.start_soon(self._show, run_id, indent, self._shown[-1].set)
 
     async def _show(self, run_id: str, indent: str, on_end: Callable[[], None]) -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
-                self._take(event, indent)
+                self._take(event, run_id, indent)
 
         while True:
             try:
@@ -64,14 +69,14 @@ class Follower:
                     return None  # Waiting for the run's end meets the same trouble, and reports it.
             await trio.sleep(0.1)  # A child run that is still starting.
 
-    def _take(self, event: ev.Event, indent: str) -> None:
-        key = getattr(event, "effect_id", f"cleanup{indent}")
+    def _take(self, event: ev.Event, run_id: str, indent: str) -> None:
+        key = getattr(event, "effect_id", f"cleanup of {run_id}")
         if isinstance(event, ev.EffectRequested | ev.CleanupStarted):
             self._open[key] = []
         self._open.get(key, []).append(event)
         match event:
             case ev.EffectRequested(child_run_id=str(child)):
-                self._nursery.start_soon(self._show, child, indent + "  ", lambda: None)
+                self._watch(child, indent + "  ")
             case ev.EffectRequested(request=BreakpointRequest() as question):
                 self._questions[key] = trio.CancelScope()
                 self._nursery.start_soon(self._ask, key, question, self._questions[key])
@@ -139,7 +144,8 @@ class Follower:
 
 
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:
-    return trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM)
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
+    return trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup)
 
 
 async def _read_answer(options: list[str]) -> Answer:

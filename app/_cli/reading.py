@@ -1,5 +1,6 @@
 """The commands that read runs, and the one that deletes old ones."""
 
+import contextlib
 import os
 import re
 from typing import Any, get_args
@@ -105,16 +106,20 @@ def logs(target: str, follow: bool, as_json: bool) -> None:
 
         await connection.stream(wire.Logs(effect_id, follow=follow), take)
 
-    async def each(connection: Connection) -> None:
+    async def each(connection: Connection, run_id: str) -> None:
         after = 0
-        while page := await first_page(connection.stream, wire.Events(target, after, follow)):
+        while page := await first_page(connection.stream, wire.Events(run_id, after, follow)):
             after = page[-1].seq
             for asked in page:
                 if isinstance(asked, ev.EffectRequested) and asked.external_dispatch:
                     click.echo(dim(f"── {asked.effect_id}: {printable(asked.title)}"), err=True)
                     await one(connection, asked.effect_id)
+                elif isinstance(asked, ev.EffectRequested) and asked.child_run_id:
+                    await connection.ask(wire.Next(run_id))  # Returns once the child has begun.
+                    with contextlib.suppress(CrecheError):  # It never began.
+                        await each(connection, asked.child_run_id)
 
-    connected(lambda connection: one(connection, target) if "-" in target else each(connection))
+    connected(lambda connection: (one if "-" in target else each)(connection, target))
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """The commands that start and steer runs."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -38,8 +39,14 @@ _keep_unchanged = click.option(
 _reason = click.option("--reason", default="", help="For the journal.")
 
 
+def _dollars(given: str) -> float:
+    if not 0 <= float(given) < math.inf:
+        raise ValueError("give a number of dollars, such as 2.50.")
+    return float(given)
+
+
 def _budget(command: Callable[..., None]) -> Callable[..., None]:
-    usd, tokens = click.FloatRange(0), click.IntRange(0)
+    usd, tokens = _dollars, click.IntRange(0, 2**62)
     command = click.option(
         "--budget-tokens", type=tokens, metavar="N", help="The same, in tokens."
     )(command)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import click
+import msgspec
 import trio
 
 from creche._cli import reports
@@ -24,7 +25,15 @@ from creche._cli.asking import (
 from creche._cli.terminal import echo_json, printable
 from creche.hosts.client import Connection
 from creche.protocol import wire
+from creche.protocol.effects import QueueName
 from creche.protocol.errors import CrecheError
+
+
+def _queue_name(given: str) -> str:
+    try:
+        return str(msgspec.convert(given, QueueName))
+    except ValueError:
+        raise ValueError("a queue's name has 1 to 100 characters, and no spaces.") from None
 
 
 @click.command()
@@ -40,7 +49,7 @@ def queue(queues: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("name", metavar="QUEUE")
+@click.argument("name", metavar="QUEUE", type=_queue_name)
 @session_option
 @host_option
 @click.option("--leave", is_flag=True, help="Take no more work from it.")
@@ -61,7 +70,7 @@ def claim(effect_id: str, session: str | None, host: str | None, as_json: bool) 
 
 
 @click.command()
-@click.option("--queue", "queues", multiple=True, required=True, metavar="QUEUE")
+@click.option("--queue", "queues", multiple=True, required=True, metavar="QUEUE", type=_queue_name)
 @click.option(
     "--adapter", metavar="AGENT", help="The agent for agent tasks. By default, a usable one."
 )
@@ -105,9 +114,7 @@ async def _work(
         load_settings(home()),
         f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}",
     )
-    env = {
-        k: v for k, v in (caller().env or {}).items() if k not in ("CRECHE_TOKEN", "CRECHE_STORE")
-    }
+    env = caller().env or {}
     with (
         tempfile.TemporaryDirectory() as scratch,
         trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
@@ -125,6 +132,7 @@ async def _work(
                 connection, dispatcher, home(), workspace(), env, take, say, trio.Event()
             )
             await connection.connect()
+            connection.may_start = False  # A worker must not undo `creche shutdown`.
             say(f"{name} takes work from: {', '.join(queues)}.")
             async with nursery_until_exit() as background:
                 background.start_soon(drain_on_signal)

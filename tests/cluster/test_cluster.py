@@ -181,3 +181,14 @@ def test_a_store_that_cannot_be_used_is_named_without_its_password(machine, post
     ended = machine.creche("runs", env={"CRECHE_STORE": url.format(postgres_server.port)})
     said = ended.stderr + (machine.state / "daemon.log").read_text()
     assert ended.returncode == 1 and said.count("\n") == 1 and "hunter2" not in said
+
+
+def test_a_home_never_changes_its_store_unnoticed(machine, postgres_server):
+    shared = {"CRECHE_STORE": postgres_server.fresh_url()}
+    machine.json("runs")
+    assert "another store" in machine.creche("runs", env=shared).stderr
+    machine.json("shutdown")
+    machine.json("runs", env=shared)
+    assert machine.json("status")["store"].startswith("postgresql://127.0.0.1:")
+    machine.json("shutdown")
+    assert "runs are in PostgreSQL" in machine.creche("runs").stderr

@@ -200,3 +200,17 @@ def test_help_and_completion_know_every_command(machine):
     completed = [line.partition(",")[2] for line in machine.creche(env=words).stdout.split()]
     assert sorted(listed) == sorted(completed) and "resume" in listed
     assert "_CRECHE_COMPLETE" in machine.creche("completion", "zsh").stdout
+
+
+def test_a_run_shows_each_of_its_children_to_the_end(machine):
+    flow = machine.process("""
+        async def child(name, ctx):
+            ctx.on_cleanup(Shell(f"exit 1 # {name}"))
+            await ctx.task(Shell(f"echo printed by {name}"))
+
+        async def process(inputs, ctx):
+            await ctx.parallel(*(ctx.subprocess(child, name) for name in "abc"))
+    """)
+    ended = machine.creche("run", flow)
+    assert ended.returncode == 0 and ended.stderr.count("exited with 1") == 3
+    assert machine.creche("logs", machine.json("runs")[0]["runId"]).stdout.count("printed by") == 3

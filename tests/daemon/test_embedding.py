@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+import creche
+
 FLOW = """
 import creche
 
@@ -56,5 +58,14 @@ def test_one_supervisor_holds_a_home(machine):
 
 
 def test_a_process_file_loads_none_of_the_supervisor(machine):
-    code = "import sys; from creche import Agent, Context, Shell; print({'trio', 'click'} & set(sys.modules))"
+    code = (
+        "import sys; from creche import Agent, Context; print({'trio', 'click'} & {*sys.modules})"
+    )
     assert machine.run("python", "-c", code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("options", [{"budget_usd": "5"}, {"env": {"A": 1}}])
+async def test_a_bad_argument_is_refused(tmp_path, options):
+    async with creche.open_supervisor(tmp_path) as supervisor:
+        with pytest.raises(creche.CrecheError, match="bad argument"):
+            await supervisor.run("until", **options)

@@ -20,7 +20,8 @@ def test_it_works_in_its_own_folder_with_its_own_credentials(machine, background
     flow = machine.process("""
         async def process(inputs, ctx):
             said = await ctx.task(Agent("Hello", queue="q"), detailed=True)
-            return [said.value.strip(), said.adapter, (await ctx.task(Shell("pwd", queue="q"))).stdout]
+            folder = await ctx.task(Shell("pwd", queue="q"))
+            return [said.value.strip(), said.adapter, folder.stdout]
     """)
     background(
         "worker", "--queue", "q", "--adapter", "echo", cwd=machine.home, env={"WHO": "the worker"}

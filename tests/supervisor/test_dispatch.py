@@ -94,9 +94,12 @@ async def test_a_cancellation_or_a_timeout_ends_the_agent_and_keeps_its_cost(lab
         assert view.cost.input_tokens == 100
 
 
-async def test_a_hosts_task_times_out_too(lab, clock):
+async def test_a_hosts_task_times_out_too_but_not_during_a_pause(lab, clock):
     async with lab.open():
         view = await lab.start(doing(Agent("Do it.", timeout=60)))
+        await lab.ask(wire.Pause(view.run_id))
+        clock.jump(600)
+        assert (await lab.resume(view)).pending_effects
         clock.jump(60)
         assert (await lab.wait(view)).output["raised"] == "TaskTimeout"
 
@@ -280,3 +283,55 @@ async def test_racing_posts_cancels_and_stops_give_one_outcome(lab):
             )
             [winner] = winners
             assert getattr(outcome, "value", None) == getattr(winner, "value", None)
+
+
+async def test_a_paused_run_holds_none_of_an_agents_turns(lab):
+    begun, release = trio.Event(), trio.Event()
+
+    async def slow(job, site, report):
+        begun.set()
+        await release.wait()
+        return "slow"
+
+    async def many(inputs, ctx):
+        await ctx.parallel(*(ctx.task(Agent("Go.")) for _ in range(3)))
+
+    async with lab.open(FakeAgent("fake", slow, "fine"), agents={"fake": {"concurrency": 1}}):
+        paused = await lab.start(many, hostless=True)
+        await begun.wait()
+        await lab.ask(wire.Pause(paused.run_id))
+        release.set()
+        assert (await lab.run(doing(Agent("Go.")))).output["value"] == "fine"
+        assert len(await lab.events(paused, "dispatch_started")) == 1
+        assert (await lab.wait(await lab.resume(paused))).status == "completed"
+
+
+async def test_a_spent_budget_stops_tasks_that_await_their_turn_and_a_fork_goes_on(lab):
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            return len(await ctx.parallel(*(ctx.task(Agent(str(n))) for n in range(4))))
+    """)
+    async with lab.open(agent := FakeAgent("fake", "fine"), agents={"fake": {"concurrency": 1}}):
+        view = await lab.run(flow, budget=Budget(tokens=100))
+        assert "BudgetExceeded" in view.error and len(agent.jobs) == 1
+        fork = await lab.ask(wire.Fork(view.run_id, budget=Budget(), caller=lab.caller()))
+        assert (await lab.wait(fork)).output == 4 == len(agent.jobs)
+
+
+async def test_an_answer_must_fit_the_type_as_well_as_its_schema(lab):
+    flow = lab.write("""
+        import datetime, msgspec
+
+        class Plan(msgspec.Struct):
+            due: datetime.date
+
+        async def process(inputs, ctx):
+            return (await ctx.task(Agent("When?", output=Plan))).due.year
+    """)
+    async with lab.open(FakeAgent("fake", '{"due": "tomorrow"}', '{"due": "2030-01-01"}')):
+        assert (await lab.run(flow)).output == 2030
+        view = await lab.start(flow)
+    async with lab.open():
+        with pytest.raises(CrecheError, match=r"\$\.due"):
+            await lab.post(view, {"due": "tomorrow"})
+        assert (await lab.post(view, {"due": "2031-01-01"})).output == 2031

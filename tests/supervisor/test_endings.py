@@ -149,3 +149,12 @@ async def test_a_cleanup_that_is_cut_off_runs_again(lab):
         assert "completed" in (await lab.hook()).reason
         assert len(await lab.events(view, "cleanup_started")) == 3
         assert (lab.project / "cleaned").read_text() == "once\n"
+
+
+async def test_cancelling_a_child_after_a_restart_says_that_it_needs_an_environment(lab):
+    async with lab.open():
+        view = await lab.start(lab.write(FAMILY))
+    async with lab.open():
+        view = await lab.ask(wire.CancelEffect(f"{view.run_id}-1"))
+        assert "environment" in view.waiting_for[0]
+        assert "TaskCancelled" in (await lab.hook()).reason

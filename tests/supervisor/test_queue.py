@@ -164,3 +164,12 @@ async def test_an_unknown_item_is_named(lab):
         ]:
             with pytest.raises(CrecheError, match=said):
                 await lab.ask(wire.Claim(effect_id, caller=lab.caller("b")))
+
+
+async def test_a_session_gets_no_external_task_and_cannot_cancel_anothers(lab):
+    async with lab.open():
+        view = await lab.start(offering(Shell("make test", queue="q", external=True)))
+        await join(lab, "b")
+        assert await lab.hook(session="b") == Verdict()
+        with pytest.raises(CrecheError, match="no claim"):
+            await lab.ask(wire.CancelEffect(f"{view.run_id}-1", caller=lab.caller("b", "cli")))

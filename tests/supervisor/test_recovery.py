@@ -64,7 +64,7 @@ async def test_a_replay_gives_the_same_values_and_repeats_no_step(lab):
 
         async def process(inputs, ctx):
             ctx.log("begun")
-            seen = [ctx.random.random(), str(await ctx.now()), await ctx.step(count), *{"a", "b", "c"}]
+            seen = [ctx.random.random(), str(await ctx.now()), await ctx.step(count), *set("abc")]
             await ctx.task(Agent(str(seen)))
             return str(seen)
     """)

@@ -110,3 +110,49 @@ async def test_a_reload_of_a_broken_file_changes_nothing(lab, edit):
         assert await lab.events(view) == journal
         await lab.post(view, {"approved": True}, session=None)
         assert (await lab.wait(view)).output == "a"
+
+
+async def test_a_fork_tries_the_failed_step_again_though_others_followed_it(lab):
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            await ctx.task(Shell("echo before >> ran; false"))
+            try:
+                await ctx.task(Shell("test -e fixed", check=True))
+            finally:
+                await ctx.task(Shell("echo after >> ran"))
+    """)
+    async with lab.open():
+        failed = await lab.run(flow)
+        assert ran(lab) == "before after"
+        (lab.project / "fixed").touch()
+        fork = await lab.ask(wire.Fork(failed.run_id, caller=lab.caller()))
+        assert (await lab.wait(fork)).status == "completed" and ran(lab) == "after"
+
+
+async def test_a_slip_in_an_edit_and_a_second_edit_cost_no_result(lab):
+    async with lab.open():
+        view = await at_question(lab, await lab.start(lab.write(steps("a b")), hostless=True))
+        assert ran(lab) == "a b"
+        lab.write(steps("a b").replace("said = []", "said = tpyo"))
+        with pytest.raises(CrecheError, match="nothing changed: NameError"):
+            await lab.resume(view, reload=True)
+        for question in ("First?", "Reworded?"):
+            lab.write(
+                steps("a b", "pass").replace(
+                    "said = []", f"said = []; await ctx.breakpoint('{question}')"
+                )
+            )
+            view = await lab.resume(view, keep_unchanged=True)
+        await lab.post(view, {"approved": True}, session=None)
+        assert (await lab.wait(view)).output == "a b" and ran(lab) == ""
+
+
+async def test_a_fork_goes_on_inside_the_child_that_failed(lab):
+    lab.write(steps("a b", 'await ctx.task(Shell("test -e fixed", check=True))'), "child.py")
+    flow = lab.write("async def process(inputs, ctx): return await ctx.subprocess('child.py')")
+    async with lab.open():
+        failed = await lab.run(flow)
+        assert failed.status == "failed" and ran(lab) == "a b"
+        (lab.project / "fixed").touch()
+        fork = await lab.ask(wire.Fork(failed.run_id, caller=lab.caller()))
+        assert (await lab.wait(fork)).output == "a b" and ran(lab) == ""

@@ -1,0 +1,164 @@
+"""Calls a step or a cleanup in a thread. A worker loads this, so it imports no event loop."""
+
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine
+from types import ModuleType
+from typing import Any
+
+from creche.protocol.driver import describe
+from creche.protocol.record import Record
+from creche.protocol.values import plain
+
+Pending = Coroutine[Any, Any, Any]
+_MOST_THREADS = 512
+_IDLE_S = 10
+
+
+class Returned(Record, frozen=True, omit_defaults=True):
+    value: Any = None
+    error: str | None = None
+
+
+UNREACHED = Returned(error="the process could not be replayed as far as this function")
+
+
+def returned(value: object, key: str | int) -> Returned:
+    """What a cleanup returns is of no interest. Its key is a slot, where a step's is a place."""
+    try:
+        return Returned(plain(value) if isinstance(key, str) else None)
+    except ValueError as problem:
+        return Returned(error=f"its result cannot be stored: {problem}")
+
+
+def is_for_trio(coroutine: Any) -> bool:
+    """Nothing marks a coroutine's event loop, so go by what its module has imported."""
+    names = coroutine.cr_frame.f_globals
+    homes = {
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        for value in list(names.values())
+        if isinstance(value, ModuleType | type) or inspect.isfunction(value)
+    }
+    packages = {str(home).partition(".")[0] for home in (*homes, names.get("__name__"))}
+    return "trio" in packages and "asyncio" not in coroutine.cr_code.co_names
+
+
+class Call:
+    """With `has_trio`, a coroutine for trio is handed to `on_done`, for the caller to await."""
+
+    def __init__(
+        self,
+        function: Callable[[], Any],
+        key: str | int,
+        on_done: Callable[[Any], None],
+        has_trio: bool = False,
+    ) -> None:
+        self._function = function
+        self._key = key
+        self._on_done = on_done
+        self._has_trio = has_trio
+        self._context = contextvars.copy_context()
+        self._abandoned = False
+        self._cancel: Callable[[], object] = lambda: None
+
+    def run(self) -> None:
+        if not self._abandoned:
+            self._on_done(self._context.run(self._outcome))
+
+    def abandon(self) -> None:
+        """A coroutine is cancelled. A plain function that has begun runs to its end."""
+        self._abandoned = True
+        with contextlib.suppress(RuntimeError):  # Its loop has closed.
+            self._cancel()
+
+    def _outcome(self) -> Returned | Pending:
+        try:
+            if inspect.iscoroutine(value := self._function()):
+                if not is_for_trio(value):
+                    value = self._under_asyncio(value)
+                elif self._has_trio:
+                    return value
+                else:
+                    value = self._under_trio(value)
+            return returned(value, self._key)
+        except BaseException as error:
+            return Returned(error=describe(error))
+
+    def _cancellable_by(self, cancel: Callable[[], object]) -> None:
+        self._cancel = cancel
+        if self._abandoned:
+            cancel()
+
+    def _under_asyncio(self, coroutine: Pending) -> Any:
+        import asyncio
+
+        with asyncio.Runner() as runner:
+            task = (loop := runner.get_loop()).create_task(coroutine)
+            self._cancellable_by(lambda: loop.call_soon_threadsafe(task.cancel))
+            return loop.run_until_complete(task)
+
+    def _under_trio(self, coroutine: Pending) -> Any:
+        import trio
+
+        async def main() -> Any:
+            with trio.CancelScope() as scope:
+                token = trio.lowlevel.current_trio_token()
+                self._cancellable_by(lambda: token.run_sync_soon(scope.cancel))
+                return await coroutine
+
+        return trio.run(main)
+
+
+class Threads:
+    """One thread works through the waiting calls, and wakes another before each in case it blocks.
+
+    So a burst of quick calls costs a few thread switches, not one each.
+    """
+
+    def __init__(self) -> None:
+        self._calls: deque[Call] = deque()
+        self._state = threading.Condition(threading.Lock())
+        self._count = 0
+        self._idle = 0
+        self._is_one_coming = False
+
+    def start(self, call: Call) -> None:
+        with self._state:
+            self._calls.append(call)
+            self._summon()
+
+    def _summon(self) -> None:
+        if self._calls and not self._is_one_coming and (self._idle or self._count < _MOST_THREADS):
+            self._is_one_coming = True
+            if self._idle:
+                self._state.notify()
+            else:
+                self._count += 1
+                threading.Thread(target=self._work, name="creche step", daemon=True).start()
+
+    def _work(self) -> None:
+        is_new = True
+        while call := self._next(is_new):
+            call.run()
+            is_new = False
+
+    def _next(self, is_new: bool) -> Call | None:
+        with self._state:
+            self._is_one_coming &= not is_new
+            while not self._calls:
+                self._idle += 1
+                was_woken = self._state.wait(_IDLE_S)
+                self._idle -= 1
+                self._is_one_coming = False
+                if not (was_woken or self._calls):
+                    self._count -= 1
+                    return None
+            call = self._calls.popleft()
+            self._summon()
+            return call
+
+
+THREADS = Threads()
