@@ -36,23 +36,18 @@ _PREFIXES = {
     "gemini-cli": "mcp_creche_",
     "copilot": "creche-",
 }
+# The tools that the installer leaves to the person.
 _ASKED_FOR = ("run_start", "run_resume", "queue_join", "process_check")
-# Only the tools that the installer leaves to the person are allowed here.
 _HEADLESS = {
-    "claude-code": [
-        *("claude", "--print", "--output-format=stream-json", "--verbose"),
-        *(f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR),
-    ],
+    "claude-code": ["claude", "--print", "--output-format=stream-json", "--verbose"],
     "codex": ["codex", "exec", "--json", "--skip-git-repo-check"],
     "gemini-cli": ["gemini", "--output-format=stream-json"],
-    "copilot": [
-        *("copilot", "--output-format=json"),
-        *(f"--allow-tool=creche({tool})" for tool in _ASKED_FOR),
-    ],
+    "copilot": ["copilot", "--output-format=json"],
 }
-_INTERACTIVE = {
-    "claude-code": ["claude", "--permission-mode=default", *_HEADLESS["claude-code"][4:]],
-    "codex": ["codex"],
+_INTERACTIVE = {"claude-code": ["claude", "--permission-mode=default"], "codex": ["codex"]}
+_APPROVING_FLAGS = {
+    "claude-code": [f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR],
+    "copilot": [f"--allow-tool=creche({tool})" for tool in _ASKED_FOR],
 }
 
 
@@ -94,6 +89,7 @@ class Session:
         self.machine = machine
         self.model = model
         self.conversation = None  # The request that waits for an answer.
+        self._deadline = time.monotonic() + PATIENCE_S
 
     def listen(self):
         """Wait for the host's next request, and give what is new in it."""
@@ -146,7 +142,6 @@ class Headless(Session):
     def __init__(self, machine, model, prompt, options):
         super().__init__(machine, model)
         self._log = machine.root / f"{model.agent}-{time.monotonic_ns()}.log"
-        self._deadline = time.monotonic() + PATIENCE_S
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*_HEADLESS[model.agent], *options],
@@ -165,14 +160,14 @@ class Headless(Session):
     def output(self):
         return self._log.read_text()
 
-    def finish(self, reply=None, exit_code=0):
+    def finish(self):
         """End the turn, expecting the host to exit, and give all that it printed."""
-        self.reply(reply or Say("I am done."))
+        self.reply(Say("I am done."))
         while self.is_running():
             assert self.model.requests.empty(), f"the host goes on:\n{self.listen()}"
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(0.1)
-        assert self.process.poll() == exit_code, self.output()
+        assert self.process.poll() == 0, self.output()
         return self.output()
 
     def close(self):
@@ -183,11 +178,10 @@ class Headless(Session):
 class Terminal(Session):
     """A host's interactive screen, in a tmux server of its own."""
 
-    def __init__(self, machine, model):
+    def __init__(self, machine, model, options):
         super().__init__(machine, model)
-        self._deadline = time.monotonic() + PATIENCE_S
         self._socket = machine.root / f"{model.agent}.tmux"
-        command = shlex.join(_INTERACTIVE[model.agent])
+        command = shlex.join([*_INTERACTIVE[model.agent], *options])
         self._tmux("new-session", "-d", "-x", "200", "-y", "100", command)
         self._pid = int(self._tmux("display-message", "-p", "#{pid}"))
 
@@ -226,10 +220,16 @@ class Hosts:
         self.machine = machine
         self.models = models
         self._stack = stack
+        self._flags = {agent: [] for agent in models}
 
-    def install(self, *agents, scope="user", trust=True):
+    def install(self, *agents, scope="user", trust=True, approve=True):
         """`creche install`, and then the approvals that it leaves to the person."""
         self.machine.json("install", *agents, "--scope", scope)
+        if trust and "codex" in agents:
+            _trust_codex(self.machine)
+        if not approve:
+            return
+        self._flags |= _APPROVING_FLAGS
         if "gemini-cli" in agents:
             rule = {"mcpName": "creche", "toolName": _ASKED_FOR, "decision": "allow", "priority": 1}
             policies = self.machine.home / ".gemini" / "policies"
@@ -238,13 +238,14 @@ class Hosts:
         if "codex" in agents:
             with _codex_settings(self.machine, scope) as settings:
                 tools = settings["mcp_servers"]["creche"]["tools"]
-                tools.update({tool: {"approval_mode": "approve"} for tool in _ASKED_FOR})
-            if trust:
-                _trust_codex(self.machine)
+                for tool in _ASKED_FOR:
+                    tools[tool] = {**tools.get(tool, {}), "approval_mode": "approve"}
 
     def headless(self, agent, prompt="Use Creche.", *options):
         """A session whose model has been asked for its first reply."""
-        session = Headless(self.machine, self.models[agent], prompt, options)
+        session = Headless(
+            self.machine, self.models[agent], prompt, [*self._flags[agent], *options]
+        )
         self._stack.callback(session.close)
         session.listen()
         return session
@@ -255,7 +256,7 @@ class Hosts:
             file = self.machine.home / ".claude.json"
             trusted = {str(self.machine.project): {"hasTrustDialogAccepted": True}}
             file.write_text(json.dumps(json.loads(file.read_text()) | {"projects": trusted}))
-        session = Terminal(self.machine, self.models[agent])
+        session = Terminal(self.machine, self.models[agent], self._flags[agent])
         self._stack.callback(session.close)
         session.shows({"claude-code": "for shortcuts", "codex": "scripted"}[agent])
         return session

@@ -98,7 +98,11 @@ def test_a_dry_run_changes_nothing_and_uninstall_leaves_nothing(machine, scope):
     done = machine.json("install", *PROGRAMS, "--scope", scope)
     assert done["changes"] == planned["changes"]
     assert all("run_start" in " ".join(done["approvals"][host]) for host in PROGRAMS)
-    settings = [text for name, text in files(folder).items() if text and "SKILL" not in name]
+    settings = files(folder)
+    codex = tomllib.loads(settings.pop(".codex/config.toml").decode())
+    assert list(codex) == ["mcp_servers"]
+    assert list(codex["mcp_servers"]["creche"]["tools"]["run_start"]) == ["output_token_limit"]
+    settings = [text for name, text in settings.items() if text and "SKILL" not in name]
     for granted in (b"run_start", b"run_resume", b"process_check", b"trust"):
         assert not any(granted in text for text in settings)
 
@@ -166,11 +170,11 @@ def test_any_way_of_writing_a_toml_table_is_added_to(machine, text):
 def test_what_a_person_wrote_after_installing_stays(machine):
     machine.json("install", "codex")
     file, theirs = machine.home / ".codex/config.toml", '\n# Mine.\n[profiles.x]\nmodel = "x"\n'
-    approval = '\n[mcp_servers.creche.tools.run_start]\napproval_mode = "approve"\n'
+    approval = '\n[mcp_servers.creche.tools.queue_join]\napproval_mode = "approve"\n'
     file.write_text(file.read_text().replace('"mcp"]', '"old"]') + theirs + approval)
     machine.json("install", "codex")
     server = tomllib.loads(file.read_text())["mcp_servers"]["creche"]
-    assert (server["args"][-1], "run_start" in server["tools"]) == ("mcp", True)
+    assert (server["args"][-1], "queue_join" in server["tools"]) == ("mcp", True)
     machine.json("uninstall")
     assert file.read_text().strip() == theirs.strip()
 

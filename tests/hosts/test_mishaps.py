@@ -52,3 +52,13 @@ def test_the_person_is_notified_of_a_turn_that_dies(machine, hosts, notices, age
         session.reply(Fail(400, "the request is refused"))
     assert session.process.wait(100) != 0
     assert notices.wait_for("is unfinished").startswith(f"{run_id}: ")
+
+
+@each()
+def test_a_headless_host_starts_no_run_until_the_person_allows_it(machine, hosts, agent):
+    hosts.install(agent, approve=False)
+    session = hosts.headless(agent)
+    assert session.call("run_next")["runId"] is None  # This one needs no approval.
+    session.call_for_text("run_start", process=machine.process(ONE))
+    session.finish()
+    assert machine.json("runs") == []

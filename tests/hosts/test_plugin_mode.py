@@ -142,10 +142,10 @@ def test_a_task_too_long_for_a_block_reaches_codex_whole(machine, hosts):
     """)
     hosts.install("codex")
     session = hosts.headless("codex")
-    session.call_for_text("run_start", process=flow)
-    assert "Call mcp__creche__run_next to read it" in session.stop()
-    [task] = session.call("run_next")["pendingEffects"]
+    [task] = session.call("run_start", process=flow)["pendingEffects"]
     assert task["prompt"].split() == list(map(str, range(15_000)))
+    assert "Call mcp__creche__run_next to read it" in session.stop()
+    assert session.call("run_next")["pendingEffects"] == [task]
 
 
 @pytest.mark.agents("codex")

@@ -28,8 +28,8 @@ class CodexSetup(Setup):
     def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
         hooks, config = self.hook_files(place)
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
-        for tool in ("process_context", "run_next", "task_post"):
-            tools[tool]["output_token_limit"] = _REPLY_TOKENS
+        for tool in (*HARMLESS_TOOLS, "run_start", "run_resume"):
+            tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
         return [
