@@ -1,6 +1,8 @@
 """Who may come in, and by which door. It reads a request's head and does no I/O."""
 
+import hashlib
 import ipaddress
+import os
 import re
 import secrets
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from creche.protocol import wire
 PATH = f"/v{wire.VERSION}"
 HOOK_PATH = f"{PATH}/hook"
 SUBPROTOCOL = "creche"
-RELEASE_HEADER = "creche-release"
+RELEASE_HEADER, STORE_HEADER = "creche-release", "creche-store"
 
 
 class TurnedAway(Exception):
@@ -86,6 +88,11 @@ class Door:
             raise TurnedAway(HTTPStatus.FORBIDDEN, f"This supervisor is not {name!r}. {remedy}")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise TurnedAway(HTTPStatus.FORBIDDEN, "Pages from another origin may not connect.")
+
+
+def store_mark(url: str | None) -> str:
+    """Tells whether two URLs are the same, without showing a password."""
+    return hashlib.sha256(os.fsencode(url or "")).hexdigest()[:8]
 
 
 def is_loopback(name: str) -> bool:
