@@ -40,7 +40,8 @@ class Board:
             self.recall(run)
         else:
             self.live[run.id] = run
-        self.announce(run.root_id)
+        goes_on = not (run.finished or run.paused) and run.root_id in self.environments
+        self.announce(run.root_id, goes_on)
         if run.finished:
             self.environments.pop(run.id, None)
 
@@ -60,8 +61,8 @@ class Board:
             self.troubles |= {root_id: trouble} if trouble else {}
             self.announce(root_id)
 
-    def announce(self, root_id: str) -> None:
-        for key in (root_id, None):
+    def announce(self, root_id: str, goes_on: bool = False) -> None:
+        for key in (root_id, None) if goes_on else (root_id, None, _halt_of(root_id)):
             if (change := self._changes.pop(key, None)) is not None:
                 change.set()
         for listener in self.listeners:
@@ -78,10 +79,20 @@ class Board:
             change = self._changes[root_id] = trio.Event()
         return change
 
-    async def until(self, head: RunState, reached: Callable[[Family], object]) -> Family:
+    async def until_halted(self, head: RunState) -> Family:
+        """Ended, paused or short of its environment. It sleeps through every other change."""
+        return await self.until(head, lambda f: f.paused or f.lacks_environment, _halt_of)
+
+    async def until(
+        self, head: RunState, reached: Callable[[Family], object], topic: Callable[[str], str] = str
+    ) -> Family:
         """Also returns when the run has ended."""
         while not (reached(family := self.family(head)) or family.head.finished):
             if head.id not in self.live:
                 raise CrecheError(f"Run {head.id} has left this supervisor. Ask again.", "moved")
-            await self.next_change(head.root_id).wait()
+            await self.next_change(topic(head.root_id)).wait()
         return family
+
+
+def _halt_of(root_id: str) -> str:
+    return f"halt of {root_id}"

@@ -91,6 +91,8 @@ class Supervisor:
                 return await self._hooks.answer(request.signal)
             case wire.Start():
                 run_id = await self._control.start(request, function)
+                if request.hostless:  # Nobody is waiting for a first task.
+                    return await self._replies.of_run(await self.runs.family(run_id), caller)
                 return await self._replies.after_change(run_id, caller)
             case wire.Fork():
                 run_id, notice = await self._control.fork(request)
@@ -109,7 +111,7 @@ class Supervisor:
                     head.session_id or head.id in board.environments
                 ):
                     self.runs.supply(head, caller.env)
-                family = await board.until(head, lambda f: f.paused or f.lacks_environment)
+                family = await board.until_halted(head)
                 return view_of(family, person=caller.is_person)
             case wire.Pause() | wire.Resume() | wire.Cancel():
                 return await self._steer(

@@ -139,5 +139,5 @@ def _checked(kind: type[T], **fields: Any) -> T:
 def _caller(
     env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None
 ) -> wire.Caller:
-    own = dict(os.environ) if env is None else _checked(wire.Caller, env=dict(env)).env
+    own = os.environ.copy() if env is None else _checked(wire.Caller, env=dict(env)).env
     return wire.Caller(workspace=os.path.abspath(workspace or "."), env=own)

@@ -247,8 +247,10 @@ def read_as(value: Any, kind: Any) -> Any:
 
 
 def returned_by(function: Callable[..., Any] | None) -> Any:
-    if "return" not in getattr(function, "__annotations__", ()):
+    if "return" not in (annotations := getattr(function, "__annotations__", {})):
         return None
+    if isinstance(annotations["return"], type):  # Nothing to evaluate, which would be slow.
+        return annotations["return"]
     try:
         return typing.get_type_hints(function).get("return")
     except (NameError, TypeError):

@@ -1,6 +1,6 @@
 """A run together with its live descendants, which is what a host and a person see."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal
 
 from creche.protocol.cost import Cost
@@ -23,8 +23,9 @@ class Family(Record, frozen=True):
     ) -> "Family":
         runs = [head]
         for run in runs:
-            children = (find(e.child_run_id) for e in run.pending.values() if e.child_run_id)
-            runs.extend(child for child in children if child)
+            runs += filter(
+                None, [find(e.child_run_id) for e in run.pending.values() if e.child_run_id]
+            )
         return cls(tuple(runs), has_environment)
 
     @property
@@ -32,8 +33,8 @@ class Family(Record, frozen=True):
         return self.runs[0]
 
     @property
-    def effects(self) -> Iterator[Effect]:
-        return (e for run in self.runs if not run.ending for e in run.pending.values())
+    def effects(self) -> list[Effect]:
+        return [e for run in self.runs if not run.ending for e in run.pending.values()]
 
     @property
     def cost(self) -> Cost:
@@ -55,8 +56,8 @@ class Family(Record, frozen=True):
 
     @property
     def questions(self) -> list[Effect]:
-        breakpoints = (e for e in self.effects if isinstance(e.request, BreakpointRequest))
-        return [e for e in breakpoints if e.route != "queue"]
+        asked = [e for e in self.effects if e.route in ("host", "person")]
+        return [e for e in asked if isinstance(e.request, BreakpointRequest)]
 
     @property
     def external(self) -> list[Effect]:
@@ -66,11 +67,10 @@ class Family(Record, frozen=True):
     @property
     def in_transit(self) -> bool:
         """Between two states: a child run is starting or reporting, or a run is cleaning up."""
+        if any(not run.finished and (run.ending or not run.pending) for run in self.runs):
+            return True
         live = {run.id for run in self.runs if not run.finished}
-        children = (e.child_run_id for e in self.effects if e.child_run_id)
-        return any(child not in live for child in children) or any(
-            not run.finished and (run.ending or not run.pending) for run in self.runs
-        )
+        return any(e.child_run_id not in live for e in self.effects if e.child_run_id)
 
     @property
     def lacks_environment(self) -> bool:
@@ -90,9 +90,12 @@ class Family(Record, frozen=True):
             return self.head.ending.status
         if self.paused:
             return "paused"
-        if self.host_work or self.questions or self.lacks_environment:
+        routes = {e.route for e in self.effects}
+        if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"
-        return "running" if self.external or self.in_transit else "waiting"
+        return (
+            "running" if ("external" in routes and self.external) or self.in_transit else "waiting"
+        )
 
 
 def is_long_sleep(effect: Effect, now: float) -> bool:

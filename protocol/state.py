@@ -91,7 +91,7 @@ class RunState(Record, frozen=True):
 
     @property
     def root_id(self) -> str:
-        return (*self.start.ancestors, self.id)[0]
+        return self.start.ancestors[0] if self.start.ancestors else self.start.run_id
 
 
 def begin(event: ev.RunStarted) -> RunState:
