@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -201,7 +202,9 @@ class Control:
 
     def _environment(self, caller: Caller) -> Mapping[str, str] | None:
         own = dict(os.environ) if self.facilities.settings.use_own_environment else None
-        return own if caller.env is None else caller.env
+        env = own if caller.env is None else caller.env
+        # Many runs hold much the same one, for as long as they wait.
+        return env and {sys.intern(name): sys.intern(value) for name, value in env.items()}
 
     async def _require_free(self, session_id: str) -> None:
         if (family := await self.hooks.run_of(session_id)) and not family.head.finished:

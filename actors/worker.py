@@ -5,6 +5,7 @@ Processes take their turns on the main thread, where a signal can interrupt one 
 
 import contextlib
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -128,6 +129,8 @@ def main() -> None:
         os.dup2(2, 1)
         sys.dont_write_bytecode = True
         faulthandler.enable(file=2)
+        gc.freeze()
+        gc.set_threshold(10_000)  # A replay makes much, and nearly none of it is garbage.
         for question in map(frames.decode_question, orders):
             if isinstance(question.order, frames.Load):
                 worker = Worker(question.order, replies)

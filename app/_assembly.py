@@ -1,15 +1,17 @@
 """Puts a supervisor together from a home's configuration."""
 
 import contextlib
+import functools
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
 
 from creche._library import LIBRARY
-from creche.actors.adapters import Site
+from creche.actors.adapters import Adapter, Roster, Site
 from creche.actors.home import Home
 from creche.actors.nurseries import nursery_until_exit
 from creche.actors.settings import Settings
@@ -19,12 +21,33 @@ from creche.actors.supervisor import Supervisor
 from creche.actors.tree import supervise
 from creche.hosts import alerts
 from creche.hosts.config import load_settings
-from creche.hosts.roster import load_roster
 from creche.protocol.errors import CrecheError
+from creche.protocol.parties import Discovery
 from creche.protocol.sessions import Alert
 
 if TYPE_CHECKING:
     from creche.actors.cluster import Cluster
+
+
+@dataclass
+class _LateRoster:
+    """Nothing needs an adapter, or another package's code, until a task is dispatched."""
+
+    home: Home
+    settings: Settings
+
+    @functools.cached_property
+    def _loaded(self) -> Roster:
+        from creche.hosts.roster import load_roster
+
+        return load_roster(self.home, self.settings)
+
+    @property
+    def adapters(self) -> Mapping[str, Adapter]:
+        return self._loaded.adapters
+
+    async def discover(self, site: Site, force: bool = False) -> Discovery:
+        return await self._loaded.discover(site, force)
 
 
 def settings_of(home: Home) -> Settings:
@@ -58,7 +81,7 @@ async def assemble(
     """The supervisor, and where to bring requests. Hold the home's lock."""
     url = settings.store
     store = await trio.to_thread.run_sync(open_store, home, url)
-    roster = load_roster(home, settings)
+    roster = _LateRoster(home, settings)
 
     async def deliver(alert: Alert, site: Site) -> None:
         if alert.wake or settings.notify != []:
