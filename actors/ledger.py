@@ -22,6 +22,7 @@ class Ledger:
         self._clock = clock
         self._staged: list[ev.Event] = []
         self._offers = offers_of(run)
+        self._listing: object = None
 
     @classmethod
     def new(cls, journal: Journal, clock: Callable[[], float], start: ev.RunStarted) -> "Ledger":
@@ -40,18 +41,20 @@ class Ledger:
         """If it raises CrecheError, the events stay staged for the next try."""
         if not self._staged:
             return
-        run, offers = self.run, offers_of(self.run)
+        run, offers, summary = self.run, offers_of(self.run), summary_of(Family((self.run,)))
+        listing = (summary.status, summary.cost, summary.session_id)
         await self._journal.write(
             Append(
                 run.root_id,
-                summary_of(Family((run,))),
+                summary,
                 run.finished,
                 self._staged,
                 [offer for i, offer in offers.items() if offer != self._offers.get(i)],
                 list(self._offers.keys() - offers.keys()),
+                listing != self._listing,
             )
         )
-        self.committed, self._staged, self._offers = run, [], offers
+        self.committed, self._staged, self._offers, self._listing = run, [], offers, listing
 
     async def history(self) -> History:
         is_new = bool(self._staged) and self._staged[0].seq == 1

@@ -75,5 +75,9 @@ class Mailbox(Generic[M]):
             promise.fail(Closed())
 
     def _rest(self) -> list[tuple[M, Promise]]:
-        waiting = self._receive.statistics().current_buffer_used
-        return [letter for _ in range(waiting) if (letter := self._receive.receive_nowait())]
+        letters = []
+        try:
+            while True:
+                letters.append(self._receive.receive_nowait())
+        except (trio.WouldBlock, trio.EndOfChannel):
+            return [letter for letter in letters if letter]

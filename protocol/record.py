@@ -3,5 +3,5 @@
 import msgspec
 
 
-class Record(msgspec.Struct, frozen=True, rename="camel"):
-    """Frozen, snake_case in Python and camelCase in JSON."""
+class Record(msgspec.Struct, frozen=True, rename="camel", gc=False):
+    """Frozen, so in no cycle that the collector must find. Its JSON names are camelCase."""

@@ -134,8 +134,8 @@ def convert_inputs(function: Process, inputs: Any) -> Any:
         return None
     inputs = {} if inputs is None else inputs
     try:
-        fields = None if kind is Any else getattr(msgspec.inspect.type_info(kind), "fields", None)
-        if fields is not None and isinstance(inputs, dict):
+        info = msgspec.inspect.type_info(kind) if isinstance(inputs, dict) else None
+        if (fields := getattr(info, "fields", None)) is not None:
             _refuse_unknown(inputs, [field.encode_name for field in fields])
         return typed(inputs, kind)
     except (ValueError, TypeError) as error:
