@@ -57,8 +57,17 @@ class Lookout:
             await change.wait()
 
     def _note(self, root_id: str) -> None:
+        if self._needs_nobody(root_id):
+            return
         # A run that has ended drops its environment, which its last alert needs.
         self._changed[root_id] = self._board.environments.get(root_id) or self._changed.get(root_id)
+
+    def _needs_nobody(self, root_id: str) -> bool:
+        """The common case, told without gathering the family."""
+        run = self._board.live.get(root_id)
+        if not run or run.paused or root_id in self._board.troubles or self._known.get(root_id):
+            return False
+        return all(e.route == "external" and not e.child_run_id for e in run.pending.values())
 
     def _needs(self, root_id: str) -> frozenset[str]:
         try:
