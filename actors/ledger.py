@@ -22,7 +22,6 @@ class Ledger:
         self._clock = clock
         self._staged: list[ev.Event] = []
         self._offers = offers_of(run)
-        self._listing: object = None
 
     @classmethod
     def new(cls, journal: Journal, clock: Callable[[], float], start: ev.RunStarted) -> "Ledger":
@@ -41,20 +40,18 @@ class Ledger:
         """If it raises CrecheError, the events stay staged for the next try."""
         if not self._staged:
             return
-        run, offers, summary = self.run, offers_of(self.run), summary_of(Family((self.run,)))
-        listing = (summary.status, summary.cost, summary.session_id)
+        run, offers = self.run, offers_of(self.run)
         await self._journal.write(
             Append(
                 run.root_id,
-                summary,
+                summary_of(Family((run,))),
                 run.finished,
                 self._staged,
                 [offer for i, offer in offers.items() if offer != self._offers.get(i)],
                 list(self._offers.keys() - offers.keys()),
-                listing != self._listing,
             )
         )
-        self.committed, self._staged, self._offers, self._listing = run, [], offers, listing
+        self.committed, self._staged, self._offers = run, [], offers
 
     async def history(self) -> History:
         is_new = bool(self._staged) and self._staged[0].seq == 1

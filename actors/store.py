@@ -52,7 +52,6 @@ class Append(Record, frozen=True):
     events: Sequence[ev.Event]
     offered: Sequence[Offer] = ()
     unoffered: Sequence[str] = ()
-    relists: bool = True  # False if only the summary's time has changed.
 
 
 class Remember(Record, frozen=True):
@@ -211,7 +210,7 @@ class Store(ABC):
                 for a in appends
                 for event in a.events
             ],
-            _PUT_RUN: [_run_row(append) for append in appends if append.relists],
+            _PUT_RUN: [_run_row(append) for append in appends],
             _PUT_OFFER: [_offer_row(offer) for a in appends for offer in a.offered],
             "DELETE FROM offers WHERE effect = ?": [(i,) for a in appends for i in a.unoffered],
             _PUT_SESSION: [(i, _json(session)) for i, session in sessions.items() if session],
