@@ -141,7 +141,7 @@ def convert_inputs(function: Process, inputs: Any) -> Any:
     except (ValueError, TypeError) as error:
         raise CrecheError(
             f"The inputs do not fit the process: {str(error).rstrip('.')}. "
-            "Pass them as JSON, or with `-i name=value`."
+            "Pass them as JSON, or with `-i name=value`. `creche processes` lists them."
         ) from None
 
 

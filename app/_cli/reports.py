@@ -30,7 +30,10 @@ def view(run: RunView) -> str:
 
 
 def tree(whole: RunTree) -> str:
-    return "\n".join([_heading(whole.run), *_branches(whole, ""), *_standing(whole.run)])
+    lines = [_heading(whole.run), *_branches(whole, "")]
+    if whole.run.cost.usd is not None and (n := sum(s.unpriced for s in whole.spending.values())):
+        lines.append(f"The cost leaves out {n} of the agents' tasks, whose price is unknown.")
+    return "\n".join([*lines, *_standing(whole.run)])
 
 
 def pending(effect: PendingEffect) -> str:
