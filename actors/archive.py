@@ -113,6 +113,11 @@ class Archive:
         asked = await journal.call(journal.store.events_about, effect_id)
         if not (asked or path.exists()):
             raise no_effect(effect_id)
+        if journal.store.shared and not (
+            path.exists() or self.facilities.board.find(ev.run_of(effect_id))
+        ):
+            where = "If it printed anything, ask the supervisor that ran it."
+            raise CrecheError(f"This supervisor has no log of {effect_id}. {where}", "not_found")
         while True:
             run = self.facilities.board.live.get(ev.run_of(effect_id))
             grows = run and (effect_id in run.pending or effect_id in run.services)

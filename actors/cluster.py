@@ -24,6 +24,8 @@ from creche.protocol.state import Effect
 _CENSUS_S = 1
 _ABSENCE_S = 3  # So that a supervisor that is only reconnecting keeps its runs.
 _HANDOVER_S = 20
+_UNANSWERED_S = 10
+_BRINGS_ENVIRONMENT = wire.Resume | wire.Cancel | wire.Wait
 _ABOUT_A_RUN = (
     wire.Next
     | wire.Show
@@ -40,6 +42,10 @@ _ABOUT_A_RUN = (
 )
 
 
+class _HandedOver(CrecheError):
+    """The request was not served, so it may be sent again whatever it is."""
+
+
 class Cluster:
     def __init__(self, supervisor: Supervisor) -> None:
         store = supervisor.facilities.journal.store
@@ -52,12 +58,14 @@ class Cluster:
         self._missed_since: dict[int, float] = {}
         self._stranded: dict[str, Orphan] = {}  # Those that this supervisor cannot take.
         self._unserved: set[str] = set()
+        self._adopting = trio.Lock()
         supervisor.runs.elsewhere = self._order
 
     async def serve(self, task_status: trio.TaskStatus[None]) -> None:
         await self._take_census()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._peers.listen)
+            nursery.start_soon(self._watch_the_server)
             task_status.started()
             while True:
                 await trio.sleep(_CENSUS_S)
@@ -67,36 +75,56 @@ class Cluster:
     async def ask(self, request: wire.Question, function: Process | None = None) -> Any:
         if isinstance(request, wire.Hook):
             self._supervisor.sessions.hear(request.signal)
-        request, deadline = (
-            await self._supervisor.completed(request),
-            trio.current_time() + _HANDOVER_S,
-        )
+        request, deadline = await self._supervisor.completed(request), 0.0
         if function and isinstance(request, wire.Resume) and request.run_id:
             await self._adopt(Orphan(request.run_id, "", 0, False))
         while True:
+            began = trio.current_time()
             try:
                 return await self._route(request, function)
             except CrecheError as error:
-                held_s = request.signal.wait_s if isinstance(request, wire.Hook) else 0
-                is_late = trio.current_time() > deadline + held_s
-                if error.code != "moved" or is_late or not may_repeat(request):
+                if not deadline or trio.current_time() - began > _HANDOVER_S:
+                    deadline = trio.current_time() + _HANDOVER_S
+                if trio.current_time() > deadline or not self._may_retry(request, error):
                     raise
             await trio.sleep(_CENSUS_S / 4)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
         await self._supervisor.stream(request, emit)
 
+    def _may_retry(self, request: wire.Question, error: CrecheError) -> bool:
+        """Those who wait on a run also sit out a restart of PostgreSQL."""
+        if error.code == "moved":
+            return isinstance(error, _HandedOver) or may_repeat(request)
+        waits = isinstance(request, wire.Wait)
+        if isinstance(request, wire.Hook) and request.signal.moment == "stop":
+            waits = bool(self._supervisor.sessions.get(request.signal.session_id).run_id)
+        return waits and error.code == "unavailable"
+
     async def _route(self, request: wire.Question, function: Process | None) -> Any:
         root_id = await self._root_of(request)
-        owner = await self._owner_of(root_id) if root_id else None
-        if not (root_id and owner):
-            if orphan := self._stranded.get(root_id or ""):
+        if root_id and (owner := await self._owner_of(root_id)):
+            return await self._forward(request, root_id, owner)
+        if orphan := self._stranded.get(root_id or ""):
+            if not isinstance(request, wire.Cancel):
                 return await self._excuse(request, orphan)
-            return await self._supervisor.serve(request, function)
-        if isinstance(request, wire.Hook):  # An environment is never stored, even on its way.
+            await self._adopt(orphan)
+        return await self._supervisor.serve(request, function)
+
+    async def _forward(self, request: wire.Question, root_id: str, owner: int) -> Any:
+        """An environment is never stored, even on its way. A run that needs it comes here."""
+        caller = request.caller
+        brings = caller.env and (caller.session_id or isinstance(request, _BRINGS_ENVIRONMENT))
+        if isinstance(request, wire.Hook):
+            brings = bool(request.signal.env)
             request = replace(request, signal=replace(request.signal, env=None))
-        sent = replace(request, caller=replace(request.caller, env=None))
-        return msgspec.convert(await self._peers.call(owner, request=sent), answer_type(request))
+        workspace = await self._journal.call(self._store.workspace_of, root_id) if brings else ""
+        bid = root_id if os.path.isdir(workspace) else None
+        sent = replace(request, caller=replace(caller, env=None))
+        answer = await self._peers.call(owner, request=sent, bid=bid)
+        if bid and answer == bid:
+            raise _HandedOver(f"Run {root_id} is coming to this supervisor. Ask again.", "moved")
+        return msgspec.convert(answer, answer_type(request))
 
     async def _root_of(self, request: wire.Question) -> str | None:
         session_id = await self._refresh(request)
@@ -128,6 +156,9 @@ class Cluster:
                 owner = await self._journal.call(self._store.owner_of, root_id)
                 if owner is None or owner not in (0, self._store.me, *self._missed_since):
                     return owner
+                if owner == self._store.me and not self._supervisor.runs.has(root_id):
+                    await self._adopt(Orphan(root_id, "", owner, True))
+                    break
                 await trio.sleep(_CENSUS_S / 4)
         return None
 
@@ -135,7 +166,7 @@ class Cluster:
         who = f"A supervisor that can reach {orphan.workspace}, since its own has gone."
         who = who if orphan.portable else "The program that embedded it, to resume it."
         if not isinstance(request, wire.Next | wire.Show | wire.Tree):
-            raise CrecheError(f"Run {orphan.root_id} waits for this: {who}", "unavailable")
+            raise CrecheError(f"Run {orphan.root_id} waits for this: {who}", "conflict")
         run_id = request.run_id or orphan.root_id
         tree = await self._supervisor.archive.tree(run_id, request.caller.is_person)
         view = replace(tree.run, status="waiting", pending_effects=(), waiting_for=(who,))
@@ -158,7 +189,19 @@ class Cluster:
         root_id = await self._root_of(letter.request)
         if root_id and await self._owner_of(root_id):
             raise CrecheError(f"Run {root_id} has left this supervisor. Ask again.", "moved")
+        if (
+            run := self._board.live.get(letter.bid or "")
+        ) and run.id not in self._board.environments:
+            self._supervisor.runs.abandon(run.id)  # With no environment, nothing of it is running.
+            await self._journal.call(self._store.hand_over, run.id, letter.sender)
+            return run.id
         return await self._supervisor.ask(letter.request)
+
+    async def _watch_the_server(self) -> None:
+        """One that is frozen still acknowledges packets, so TCP's timeouts never fire."""
+        while True:
+            await trio.sleep(_CENSUS_S)
+            self._store.hang_up_after(_UNANSWERED_S)
 
     async def _take_census(self) -> None:
         served = {run.id for run in self._board.roots() if not run.ending}
@@ -169,7 +212,7 @@ class Cluster:
                 self._supervisor.runs.abandon(root_id)
         unserved = {root_id for root_id in census.mine if not self._supervisor.runs.has(root_id)}
         for root_id in unserved & self._unserved:
-            await self._journal.call(self._store.give_up, root_id)
+            await self._journal.call(self._store.hand_over, root_id, 0)
         self._unserved, now = unserved, time.monotonic()
         missed = {orphan.owner for orphan in census.orphans}
         self._missed_since = {owner: self._missed_since.get(owner, now) for owner in missed}
@@ -184,8 +227,10 @@ class Cluster:
                 await self._adopt(orphan)
 
     async def _adopt(self, orphan: Orphan) -> None:
-        if self._supervisor.runs.has(orphan.root_id):
-            return
-        if run_ids := await self._journal.call(self._store.take_over, orphan):
-            self._stranded.pop(orphan.root_id, None)
-            await self._supervisor.recover(run_ids)
+        async with self._adopting:
+            if self._supervisor.runs.has(orphan.root_id):
+                return
+            if run_ids := await self._journal.call(self._store.take_over, orphan):
+                self._stranded.pop(orphan.root_id, None)
+                with trio.CancelScope(shield=True):  # The caller may go, but the run is ours now.
+                    await self._supervisor.recover(run_ids)

@@ -32,6 +32,7 @@ class Letter(Record, frozen=True, omit_defaults=True):
     request: wire.Question | None = None
     order: orders.Grant | orders.Release | wire.Renew | None = None
     reply: wire.Reply | None = None
+    bid: str | None = None  # A run that the sender could give an environment. Echoed if it may.
 
 
 class Peers:

@@ -6,7 +6,9 @@ run's owner; and a position in a journal is unique, so even a wrong owner could 
 """
 
 import contextlib
+import os
 import secrets
+import socket
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -72,7 +74,10 @@ class PostgresStore(Store):
         patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
         self._options: dict[str, Any] = patience | given | {"client_encoding": "utf8"}
         self._connection: psycopg.Connection[Any] | None = None
-        self._in_transaction = False
+        self._in_transaction = self._is_patient = False
+        self._depth = 0  # Of the calls that are under way.
+        self._heard_at = 0.0
+        self._refusal: tuple[float, psycopg.Error] | None = None
         try:
             self._prepare()
         except CrecheError:
@@ -135,14 +140,42 @@ class PostgresStore(Store):
     def take_over(self, orphan: Orphan) -> list[str]:
         """The family's unfinished runs, parents first, unless another was quicker."""
         sql = f"""INSERT INTO owners VALUES (?, ?, true) ON CONFLICT (root) DO UPDATE
-            SET owner = excluded.owner WHERE NOT owners.owner IN ({_ALIVE}) RETURNING root"""
+            SET owner = excluded.owner
+            WHERE owners.owner = excluded.owner OR NOT owners.owner IN ({_ALIVE}) RETURNING root"""
         if not self.query(sql, orphan.root_id, self.me):
             return []
         sql = "SELECT id FROM runs WHERE root = ? AND finished = 0 ORDER BY id <> root, started"
         return [run_id for (run_id,) in self.query(sql, orphan.root_id)]
 
-    def give_up(self, root_id: str) -> None:
-        self.query("UPDATE owners SET owner = 0 WHERE root = ? AND owner = ?", root_id, self.me)
+    def hand_over(self, root_id: str, heir: int) -> None:
+        """To nobody, if `heir` is 0."""
+        sql = "UPDATE owners SET owner = ? WHERE root = ? AND owner = ?"
+        self.query(sql, heir, root_id, self.me)
+
+    def workspace_of(self, run_id: str) -> str:
+        return "".join(w for (w,) in self.query("SELECT workspace FROM runs WHERE id = ?", run_id))
+
+    def prune(self, before: float, dry_run: bool) -> list[str]:
+        self._is_patient = True
+        try:
+            return super().prune(before, dry_run)
+        finally:
+            self._is_patient = False
+
+    def hang_up_after(self, seconds: float) -> None:
+        """Fail the call that another thread is making, if the server has been silent so long."""
+        heard_at, connection = self._heard_at, self._connection
+        if (
+            connection
+            and self._depth
+            and not self._is_patient
+            and time.monotonic() - heard_at > seconds
+        ):
+            with (
+                contextlib.suppress(psycopg.Error, OSError),
+                socket.socket(fileno=os.dup(connection.fileno())) as line,
+            ):
+                line.shutdown(socket.SHUT_RDWR)
 
     def send(self, recipient: int, body: bytes) -> None:
         sql = "WITH m AS (INSERT INTO mail (recipient, body) VALUES (?, ?)) SELECT pg_notify(?, '')"
@@ -153,11 +186,11 @@ class PostgresStore(Store):
         return [body for _, body in sorted(map(tuple, rows))]
 
     def listen(self) -> "psycopg.Connection[Any]":
-        with self._translated():
-            connection = psycopg.connect(autocommit=True, **self._options)
-            for channel in (RUNS_CHANNEL, OFFERS_CHANNEL, f"creche_{self.me}"):
-                connection.execute(f"LISTEN {channel}".encode())
-            return connection
+        """A second connection. Unlike the other methods, it raises psycopg's own errors."""
+        connection = psycopg.connect(autocommit=True, **self._options)
+        for channel in (RUNS_CHANNEL, OFFERS_CHANNEL, f"creche_{self.me}"):
+            connection.execute(f"LISTEN {channel}".encode())
+        return connection
 
     def close(self) -> None:
         if self._connection:
@@ -209,7 +242,15 @@ class PostgresStore(Store):
     def _open(self) -> "psycopg.Connection[Any]":
         if self._connection and (self._in_transaction or not self._connection.closed):
             return self._connection
-        connection = psycopg.connect(autocommit=True, **self._options)
+        if self._refusal and time.monotonic() < self._refusal[0]:
+            raise psycopg.OperationalError(
+                str(self._refusal[1])
+            )  # So the calls in line fail at once.
+        try:
+            connection = psycopg.connect(autocommit=True, **self._options)
+        except psycopg.errors.ConnectionTimeout as error:
+            self._refusal = (time.monotonic() + 2, error)
+            raise
         try:
             connection.execute(
                 f"SET search_path = creche; SET idle_session_timeout = '{SILENCE_S}s'; "
@@ -226,6 +267,7 @@ class PostgresStore(Store):
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
+        self._depth, self._heard_at = self._depth + 1, time.monotonic()
         try:
             yield
         except psycopg.errors.UniqueViolation:
@@ -237,3 +279,5 @@ class PostgresStore(Store):
                 "server is up. Runs go on once it can be reached.",
                 "unavailable",
             ) from None
+        finally:
+            self._depth -= 1

@@ -19,6 +19,7 @@ from creche.actors.stepper import Stepper
 from creche.protocol import events as ev
 from creche.protocol import queue, rules, wire
 from creche.protocol.cost import Budget
+from creche.protocol.effects import Task
 from creche.protocol.errors import CrecheError, Failure
 from creche.protocol.family import Family
 from creche.protocol.history import spares
@@ -176,6 +177,9 @@ class Run:
             return effect
         if effect.route == "queue" and not isinstance(order, orders.Grant | wire.CancelEffect):
             queue.require_claim(effect, order.caller)
+        is_unclaimed_task = (
+            effect.route == "queue" and isinstance(effect.request, Task) and not effect.claim
+        )
         match order:
             case wire.Post():
                 if isinstance(outcome := rules.posted(effect, order), ev.EffectResolved) and (
@@ -188,6 +192,9 @@ class Run:
             case wire.CancelEffect():
                 rules.require_right_to_cancel(effect, order.caller)
                 progress.cancel(effect, shorten(order.reason, 2000) or "no reason was given")
+            case orders.Grant() if is_unclaimed_task and (failure := self._over_budget()):
+                progress.stage(ev.EffectFailed(effect.id, failure))
+                raise CrecheError(f"{effect.id} is withdrawn. {failure.message}", "conflict")
             case orders.Grant():
                 progress.stage(*queue.claimed(self._ledger.run, effect, order.member, order.able))
             case wire.Renew():

@@ -78,7 +78,8 @@ class Runs:
     def abandon(self, root_id: str) -> None:
         """Stop serving a family, and leave its journals as they are."""
         for run in [run for run in self._board.live.values() if run.root_id == root_id]:
-            self._lives.get(run.id, trio.CancelScope()).cancel()
+            self._lives.pop(run.id, trio.CancelScope()).cancel()
+            self._mailboxes.pop(run.id, None)
             self._board.forget(run.id)
 
     async def state(self, run_id: str) -> RunState:
@@ -203,10 +204,15 @@ class Runs:
             ledger.stage(event)
         return ledger
 
-    async def _keep(self, ledger: Ledger, opening: _Opening | None) -> None:
+    async def _keep(
+        self,
+        ledger: Ledger,
+        mailbox: Mailbox[orders.Order],
+        life: trio.CancelScope,
+        opening: _Opening | None,
+    ) -> None:
         """A run's whole life in this supervisor, through a bounded number of crashes."""
         run, crashes = ledger.run, list[float]()
-        mailbox, life = self._mailboxes[run.id], self._lives[run.id]
         with life, contextlib.ExitStack() as farewell:
             farewell.callback(mailbox.close)
             if opening:
@@ -269,6 +275,6 @@ class Runs:
         return ledger
 
     def _spawn(self, ledger: Ledger, opening: _Opening | None = None) -> None:
-        self._mailboxes[ledger.run.id] = Mailbox()
-        self._lives[ledger.run.id] = trio.CancelScope()
-        self._nursery.start_soon(self._keep, ledger, opening)
+        mailbox = self._mailboxes[ledger.run.id] = Mailbox()
+        life = self._lives[ledger.run.id] = trio.CancelScope()
+        self._nursery.start_soon(self._keep, ledger, mailbox, life, opening)

@@ -24,7 +24,8 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Finding = tuple[int, str]  # A line, and what is wrong with it.
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}
 _UNREPEATABLE = {  # By the start of a dotted name.
-    "`await ctx.now()`": "time.time time.monotonic time.perf_counter datetime.datetime.now "
+    "`await ctx.now()`": "time.time time.localtime time.gmtime time.ctime "
+    "time.monotonic time.perf_counter datetime.datetime.now "
     "datetime.datetime.utcnow datetime.datetime.today datetime.date.today",
     "`ctx.random`": "random. secrets. uuid.uuid1 uuid.uuid4 os.urandom",
     "`ctx.sleep`": "time.sleep asyncio.sleep trio.sleep anyio.sleep",

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from creche.protocol.effects import QueueName
 from creche.protocol.record import Record
 
 RunId = Annotated[str | None, Meta(description="This session's run, if left out.")]
@@ -54,7 +55,7 @@ class TaskClaim(Record, frozen=True):
 class QueueJoin(Record, frozen=True):
     """Have this session take shared work from a queue, or with `leave`, stop taking it."""
 
-    queue: Annotated[str, Meta(pattern=r"\S")]
+    queue: QueueName
     leave: bool = False
 
 

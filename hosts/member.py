@@ -1,5 +1,6 @@
 """A headless member of the shared queue. It works in its own folder, with its own credentials."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -94,9 +95,15 @@ class Member:
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:
         """Raises CrecheError, which ends the task, once the claim is lost or the task cancelled."""
+        # A task with retries is given to another once the lease lapses, so it must end by then.
+        pause_s = min(assignment.lease_s / 3, 5)
+        patience_s = assignment.lease_s - pause_s if assignment.request.retries else math.inf
         while True:
-            await trio.sleep(min(assignment.lease_s / 3, 5))
-            await self._ask(wire.Renew(assignment.effect_id, caller=caller))
+            await trio.sleep(pause_s)
+            with trio.move_on_after(patience_s) as waiting:
+                await self._ask(wire.Renew(assignment.effect_id, caller=caller))
+            if waiting.cancelled_caught:
+                raise CrecheError("its claim lapsed while the supervisor could not be reached.")
 
     async def _ask(self, request: wire.Question, until: Callable[[], bool] = bool) -> Any:
         """Outlasts any outage of the supervisor."""

@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
+
 PASSWORD = "scratch-Pa55word"
 
 
@@ -41,6 +43,19 @@ class Postgres:
 
     def crash(self):
         self.run("pg_ctl", "stop", "-D", "data", "-w", "-m", "immediate")
+
+    @contextlib.contextmanager
+    def frozen(self):
+        server = psutil.Process(
+            int(Path(self._folder, "data/postmaster.pid").read_text().split()[0])
+        )
+        with contextlib.ExitStack() as thaw:
+            server.suspend()
+            thaw.callback(server.resume)
+            for child in server.children():
+                child.suspend()
+                thaw.callback(child.resume)
+            yield
 
     def run(self, program, *arguments):
         user = {"user": "nobody", "extra_groups": []} if os.getuid() == 0 else {}

@@ -161,13 +161,14 @@ def mcp() -> None:
 def copy_store(url: str | None, as_json: bool) -> None:
     """Copy this home's SQLite store into PostgreSQL.
 
-    URL is postgresql://…, and CRECHE_STORE by default. Run `creche shutdown` first. Runs that are
-    already there are left as they are, and so is the SQLite file.
+    URL is postgresql://…, or by default the configured store. Run `creche shutdown` first. Runs
+    that are already there are left as they are, and so is the SQLite file.
     """
     from creche._assembly import open_store
     from creche.actors.tree import locked
+    from creche.hosts.config import load_settings
 
-    if not (url := url or os.environ.get("CRECHE_STORE")):
+    if not (url := url or os.environ.get("CRECHE_STORE") or load_settings(home()).store):
         raise CrecheError("Give the PostgreSQL URL, or set CRECHE_STORE.")
     if not home().store.exists():
         raise CrecheError(f"There is no store at {home().store}. Check CRECHE_HOME.", "not_found")

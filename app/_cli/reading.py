@@ -113,7 +113,10 @@ def logs(target: str, follow: bool, as_json: bool) -> None:
             for asked in page:
                 if isinstance(asked, ev.EffectRequested) and asked.external_dispatch:
                     click.echo(dim(f"── {asked.effect_id}: {printable(asked.title)}"), err=True)
-                    await one(connection, asked.effect_id)
+                    try:
+                        await one(connection, asked.effect_id)
+                    except CrecheError as error:
+                        click.echo(printable(str(error)), err=True)
                 elif isinstance(asked, ev.EffectRequested) and asked.child_run_id:
                     await connection.ask(wire.Next(run_id))  # Returns once the child has begun.
                     with contextlib.suppress(CrecheError):  # It never began.

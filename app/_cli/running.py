@@ -216,7 +216,11 @@ def _to_the_end(request: wire.Start | wire.Resume | wire.Fork, as_json: bool) ->
             assert begun.run_id
             click.echo(reports.beginning(begun), err=True)
             follower = Follower(connection, replace(request.caller, session_id=None))
-            return await follower.follow(begun.run_id, signals), follower.interrupted
+            try:
+                return await follower.follow(begun.run_id, signals), follower.interrupted
+            except CrecheError as error:
+                again = f"To go on with this run: `creche resume {begun.run_id} --follow`."
+                raise CrecheError(f"{error} {again}", error.code) from None
 
     view, interrupted = connected(follow)
     if as_json:

@@ -6,6 +6,9 @@ import msgspec
 
 from creche import Agent, Context, Shell, TaskFailed, Worktree
 
+# What the check itself writes, such as caches, is no part of an attempt.
+WITHOUT_TRACES = 'git add -A && sh -c "$1" && git checkout-index -af && git clean -qfd :/'
+
 
 class Inputs(msgspec.Struct):
     goal: str  # The task.
@@ -46,7 +49,10 @@ async def attempt(name: str, inputs: Inputs, ctx: Context) -> Attempt | str:
     prompt = f"{inputs.goal}\n\nWork in this folder. `{inputs.check}` must pass."
     try:
         await ctx.task(Agent(prompt, title="Attempt", adapter=name, cwd=worktree.path))
-        await ctx.task(Shell(inputs.check, external=True, cwd=worktree.path, check=True))
+        check = ["sh", "-c", WITHOUT_TRACES, "sh", inputs.check]
+        await ctx.task(
+            Shell(check, title=inputs.check, external=True, cwd=worktree.path, check=True)
+        )
     except TaskFailed as error:
         return f"{name}: {error}"
     patch = await worktree.patch()

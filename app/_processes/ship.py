@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from creche import Agent, AgentUnavailable, Context, Rejected, Shell
+from creche import Agent, Context, Rejected, Shell, TaskFailed
 
 
 class Inputs(msgspec.Struct):
@@ -66,7 +66,7 @@ async def get_review(author: str | None, inputs: Inputs, ctx: Context) -> Review
     )
     try:
         review: Review = await ctx.task(task)
-    except AgentUnavailable as error:
+    except TaskFailed as error:
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
         answer = await ctx.breakpoint(question, by="person", required=False)
         if not (answer.approved or answer.feedback):

@@ -220,3 +220,31 @@ def test_it_outlives_a_restart(machine, git):
 
     assert (machine.project / "a.txt").read_text() == "edited\n"
     assert_removed(machine, git)
+
+
+def test_best_of_applies_an_attempt_without_what_its_check_wrote(machine):
+    machine.configure("""
+        [agents.idle]
+        type = "command"
+        command = ["sh", "-c", "cat"]
+        [agents.busy]
+        type = "command"
+        command = ["sh", "-c", "cat; echo new > made"]
+    """)
+    machine.write("kept", "as it was")
+    machine.run("git", "init")
+    inputs = [
+        "-i",
+        "goal=x",
+        "-i",
+        "check=touch cache; echo x > kept",
+        "-i",
+        'agents:=["idle", "busy"]',
+    ]
+    run_id = machine.json("start", "best-of", *inputs)["runId"]
+    [question] = machine.json("next", run_id, "--wait", "60")["pendingEffects"]
+    assert "by busy" in question["prompt"] and "No other attempt" in question["prompt"]
+    machine.json("approve", question["effectId"])
+    assert machine.json("next", run_id, "--wait", "60")["status"] == "completed"
+    assert sorted(file.name for file in machine.project.iterdir()) == [".git", "kept", "made"]
+    assert (machine.project / "kept").read_text() == "as it was"

@@ -117,7 +117,7 @@ def test_a_frozen_supervisor_cannot_write_to_a_run_that_it_lost(machine, nodes):
 
 
 def test_a_restart_of_postgresql_loses_nothing_and_interrupts_no_dispatch(
-    machine, nodes, postgres_server
+    machine, nodes, postgres_server, background
 ):
     a, b, _ = nodes
     fifo = Fifo(machine)
@@ -128,6 +128,9 @@ def test_a_restart_of_postgresql_loses_nothing_and_interrupts_no_dispatch(
     """)
     view = b.post(a.json("start", flow, "-i", f"command={fifo.command}"))
     fifo.reached()
+    waiting = background("resume", view["runId"], "--follow", env=a.env)
+    while "▸" not in waiting.stderr.readline():
+        pass
     postgres_server.crash()
     try:
         fifo.open()
@@ -136,6 +139,7 @@ def test_a_restart_of_postgresql_loses_nothing_and_interrupts_no_dispatch(
         postgres_server.start()
     assert "Cannot use the store" in refused and PASSWORD not in refused
     events = b.ended(view)
+    assert waiting.wait() == 0
     assert events[-1]["output"] == ["done", "go"]
     assert [event["type"] for event in events].count("dispatch_started") == 1
 
@@ -192,3 +196,36 @@ def test_a_home_never_changes_its_store_unnoticed(machine, postgres_server):
     assert machine.json("status")["store"].startswith("postgresql://127.0.0.1:")
     machine.json("shutdown")
     assert "runs are in PostgreSQL" in machine.creche("runs").stderr
+
+
+@pytest.mark.parametrize("how", ["stop", "resume"])
+def test_a_run_with_no_environment_goes_to_the_supervisor_that_is_brought_one(
+    machine, background, postgres_server, how
+):
+    machine.env |= {"CRECHE_STORE": postgres_server.fresh_url(), "NAME": "the session's"}
+    other = {"CRECHE_HOME": str(machine.root / "other")}
+    background("serve", env=other).stdout.readline()
+    view = machine.json("start", machine.process(TWO_STEPS), "--session", "s")
+    machine.json("shutdown")
+    post = ("post", view["pendingEffects"][0]["effectId"], "--value", '"done"')
+    assert "environment" in machine.json(*post, env=other)["waitingFor"][0]
+    if how == "stop":
+        machine.creche("hook", "generic", stdin=json.dumps({"session_id": "s", "cwd": "."}))
+    else:
+        machine.json("resume", view["runId"])
+    assert machine.json("next", view["runId"], "--wait", "60")["output"][0] == "done"
+
+
+def test_a_run_that_nobody_can_take_can_be_cancelled(machine, postgres_server):
+    machine.env["CRECHE_STORE"] = postgres_server.fresh_url()
+    view = machine.json("start", machine.process(ASKING))
+    machine.json("shutdown")
+    machine.project = machine.project.rename(machine.root / "moved")
+    assert machine.json("cancel", view["runId"])["status"] == "cancelled"
+
+
+def test_a_frozen_server_is_reported(machine, postgres_server):
+    machine.env["CRECHE_STORE"] = postgres_server.fresh_url()
+    machine.json("runs")
+    with postgres_server.frozen():
+        assert "Cannot use the store" in machine.creche("runs").stderr

@@ -71,3 +71,13 @@ def test_cancelling_the_run_ends_the_workers_task(machine, background):
     task = fifo.reached()
     machine.json("cancel", view["runId"])
     assert gone(task) and worker.poll() is None
+
+
+def test_a_task_that_may_be_retried_ends_when_its_worker_is_cut_off(machine, background):
+    machine.configure("[timeouts]\nworker_claim = 3")
+    fifo, flow = Fifo(machine), machine.process(QUEUED.replace('"q"', '"q", retries=1'))
+    machine.json("start", flow, "-i", f"command={fifo.command}")
+    background("worker", "--queue", "q")
+    task = fifo.reached()
+    machine.json("shutdown")
+    assert gone(task) and machine.json("status")["pid"] is None

@@ -7,7 +7,7 @@ import trio
 
 from creche import Agent, CrecheError, Shell
 from creche.protocol import wire
-from creche.protocol.cost import Cost
+from creche.protocol.cost import Budget, Cost
 from creche.protocol.sessions import Verdict
 from tests.lab import Lab
 
@@ -173,3 +173,10 @@ async def test_a_session_gets_no_external_task_and_cannot_cancel_anothers(lab):
         assert await lab.hook(session="b") == Verdict()
         with pytest.raises(CrecheError, match="no claim"):
             await lab.ask(wire.CancelEffect(f"{view.run_id}-1", caller=lab.caller("b", "cli")))
+
+
+async def test_a_spent_budget_lets_nobody_claim(lab):
+    async with lab.open():
+        view = await lab.start(offering(Agent("Go", queue="q")), budget=Budget(tokens=0))
+        assert await lab.ask(wire.Take(("q",), caller=wire.Caller("worker", "w"))) is None
+        assert "BudgetExceeded" in (await lab.wait(view)).error
