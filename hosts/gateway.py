@@ -3,11 +3,12 @@
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
 import trio
-from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_server_stream
+from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from creche.actors.nurseries import nursery_until_exit
 from creche.hosts import hook
@@ -22,6 +23,7 @@ from creche.hosts.admission import (
     store_mark,
 )
 from creche.hosts.calls import Calls, Desk
+from creche.hosts.hook_line import serve_hook
 from creche.protocol import wire
 from creche.protocol.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
 from creche.protocol.sessions import Signal, Verdict
@@ -94,7 +96,10 @@ class Gateway:
             except TurnedAway as refusal:
                 await stream.send_all(_response(refusal.status, str(refusal).encode()))
                 return
-        await self._converse(_Rewound(stream, heard), head, door)
+        if head.path == HOOK_PATH:
+            await serve_hook(stream, head, partial(hook.answer, ask=self._ask))
+        else:
+            await self._converse(_Rewound(stream, heard), head, door)
 
     async def _converse(self, stream: trio.abc.Stream, head: Head, door: Door) -> None:
         async with nursery_until_exit() as nursery:
@@ -107,26 +112,16 @@ class Gateway:
                     extra_headers=[(name.encode(), value.encode()) for name, value in self._about],
                 )
             try:
-                if head.path == HOOK_PATH:
-                    await self._hook(socket)
-                else:
-                    await Calls(socket, self._desk, door, self._dashboard).serve()
+                await Calls(socket, self._desk, door, self._dashboard).serve()
             except* trio.Cancelled:
                 # So that a client can tell a shutdown from a crash.
                 with trio.move_on_after(0.2, shield=True), contextlib.suppress(Exception):
                     await socket.aclose(GOING_AWAY, "Creche is shutting down")
                 raise
 
-    async def _hook(self, socket: WebSocketConnection) -> None:
-        async def ask(signal: Signal) -> Verdict:
-            verdict: Verdict = await self._desk.ask(wire.Hook(signal))
-            return verdict
-
-        frame = await socket.get_message()
-        async with nursery_until_exit() as nursery:
-            nursery.start_soon(socket.get_message)  # Raises when the hook hangs up.
-            answer = await hook.answer(frame if isinstance(frame, bytes) else b"", ask)
-            await socket.send_message(answer)
+    async def _ask(self, signal: Signal) -> Verdict:
+        verdict: Verdict = await self._desk.ask(wire.Hook(signal))
+        return verdict
 
     def _page(self, path: str) -> bytes:
         files = {f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _TYPES}

@@ -1,5 +1,6 @@
 """Values on their way into and out of the journal: encoding, schemas and checks."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
@@ -10,6 +11,7 @@ import msgspec
 from creche.protocol.limits import MAX_NESTING, MAX_VALUE_BYTES
 
 Schema = dict[str, Any]
+_SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
 def plain(value: object) -> Any:
@@ -44,6 +46,15 @@ def schema_of(output: Any) -> Schema:
         if problem := _schema_problem(schema):
             raise ValueError(f"it is not a valid JSON Schema ({problem})")
         return schema
+    try:
+        return _schema_of_type(output, repr(output))
+    except TypeError:  # It cannot be hashed, so it is hardly a type.
+        return _schema_of_type.__wrapped__(output, "")
+
+
+@functools.lru_cache(maxsize=256)
+def _schema_of_type(output: Any, spelling: str) -> Schema:
+    """`int | str` equals `str | int`, but their schemas differ: `spelling` keeps them apart."""
     if hasattr(output, "model_json_schema"):
         return dict(output.model_json_schema())
     try:
@@ -54,6 +65,8 @@ def schema_of(output: Any) -> Schema:
 
 def mismatch(value: Any, schema: Schema) -> str | None:
     """Where and how `value` breaks `schema`, if it does."""
+    if schema == _SCALARS.get(type(value)):
+        return None
     # Imported here because it is slow to load and most runs never need it.
     import jsonschema
     import referencing
