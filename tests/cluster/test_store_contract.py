@@ -61,7 +61,7 @@ def test_a_commit_is_all_or_nothing(reopen):
 def test_listings(reopen):
     store = reopen()
     store.commit(
-        [begun("ab1", 1, "/w", True), begun("ab2", 2, "/w/sub", True), begun("c", 3, "/work")]
+        [begun("ab1", 1, "/w", True), begun("ab2", 2, "/w/sub", True), begun("c", 3, "/wide")]
     )
 
     def listed(*filters):
