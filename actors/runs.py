@@ -221,6 +221,8 @@ class Runs:
             while crash := await self._live(ledger, mailbox, opening):
                 if opening and run.id not in self._board.live:
                     break
+                if opening:
+                    opening.promise.keep()  # The run is committed, so it has started.
                 now, opening = trio.current_time(), None
                 crashes = [at for at in crashes if now - at < _RESTART_WINDOW_S] + [now]
                 if not (revived := await self._revived(run, crash, len(crashes))):

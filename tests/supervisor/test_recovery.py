@@ -221,3 +221,13 @@ async def test_prune_deletes_only_old_finished_runs_with_their_children_and_logs
         assert [folder.name for folder in (lab.home.path / "runs").iterdir()] == [recent.run_id]
         with pytest.raises(CrecheError, match="There is no run"):
             await lab.show(old)
+
+
+async def test_a_start_is_answered_though_its_actor_crashes_just_after_the_commit(lab):
+    def crash_once(root_id):
+        lab.board.listeners.remove(crash_once)
+        raise ZeroDivisionError
+
+    async with lab.open():
+        lab.board.listeners.append(crash_once)
+        assert (await lab.post(await lab.start(one_task))).output == "done"
