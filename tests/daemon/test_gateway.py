@@ -21,6 +21,7 @@ from creche.protocol import wire
 from creche.protocol.answers import wire_schema
 from creche.protocol.limits import MAX_MESSAGE_BYTES
 from tests.daemon.support import ASKING, kill_daemon
+from tests.hosts.test_mcp import connect
 
 TOKEN = "a-token-of-enough-length"
 MANY = """
@@ -259,3 +260,26 @@ async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
         assert await first.ask(wire.Runs()) == await second.ask(wire.Runs()) == []
         with pytest.raises(CrecheError, match="limit of 2 connections"):
             await third.ask(wire.Runs())
+
+
+async def test_a_worker_and_an_mcp_server_reach_a_remote_supervisor_over_tls(
+    machine, serve, background
+):
+    authority, pem = trustme.CA(), machine.root / "cert.pem"
+    authority.cert_pem.write_to_path(machine.root / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    far = {
+        "CRECHE_URL": serve("--tls-cert", str(pem)),
+        "CRECHE_TOKEN": TOKEN,
+        "CRECHE_CA_FILE": str(machine.root / "ca.pem"),
+        "CRECHE_HOME": str(machine.root / "far"),
+    }
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return (await ctx.task(Shell("printf $WHERE", queue="q"))).stdout
+    """)
+    background("worker", "--queue", "q", env=far | {"WHERE": "afar"})
+    run_id = machine.json("run", flow)["runId"]
+    async with connect(machine, env=far) as call:
+        assert (await call("run_status", runId=run_id))["output"] == "afar"
+    assert not (machine.root / "far" / "journal.db").exists()
