@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 import trio
 
-from creche.actors.control import no_effect
 from creche.actors.facilities import Facilities
 from creche.actors.logs import read_chunk
 from creche.actors.runs import Runs
 from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, no_effect, no_run
 from creche.protocol.rules import RUN_ID_LENGTH
 from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
@@ -40,8 +39,7 @@ class Archive:
             case [run_id]:
                 return run_id
             case []:
-                message = f"There is no run `{prefix[:100]}`. `creche runs` lists them."
-                raise CrecheError(message, "not_found")
+                raise no_run(prefix[:100])
             case several:
                 raise CrecheError(f"`{prefix}` could be {', '.join(several)}. Give more of it.")
 

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, run_moved
 from creche.protocol.family import Family
 from creche.protocol.state import RunState
 
@@ -89,7 +89,7 @@ class Board:
         """Also returns when the run has ended."""
         while not (reached(family := self.family(head)) or family.head.finished):
             if head.id not in self.live:
-                raise CrecheError(f"Run {head.id} has left this supervisor. Ask again.", "moved")
+                raise run_moved(head.id)
             await self.next_change(topic(head.root_id)).wait()
         return family
 

@@ -17,7 +17,7 @@ from creche.actors.supervisor import Supervisor
 from creche.protocol import wire
 from creche.protocol.answers import answer_type, may_repeat
 from creche.protocol.context import Process
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, run_moved
 from creche.protocol.events import run_of
 from creche.protocol.state import Effect
 
@@ -77,7 +77,7 @@ class Cluster:
             self._supervisor.sessions.hear(request.signal)
         request, deadline = await self._supervisor.completed(request), 0.0
         if function and isinstance(request, wire.Resume) and request.run_id:
-            await self._adopt(Orphan(request.run_id, "", 0, False))
+            await self._adopt(request.run_id)
         while True:
             began = trio.current_time()
             try:
@@ -108,7 +108,7 @@ class Cluster:
         if orphan := self._stranded.get(root_id or ""):
             if not isinstance(request, wire.Cancel):
                 return await self._excuse(request, orphan)
-            await self._adopt(orphan)
+            await self._adopt(orphan.root_id)
         return await self._supervisor.serve(request, function)
 
     async def _forward(self, request: wire.Question, root_id: str, owner: int) -> Any:
@@ -157,7 +157,7 @@ class Cluster:
                 if owner is None or owner not in (0, self._store.me, *self._missed_since):
                     return owner
                 if owner == self._store.me and not self._supervisor.runs.has(root_id):
-                    await self._adopt(Orphan(root_id, "", owner, True))
+                    await self._adopt(root_id)
                     break
                 await trio.sleep(_CENSUS_S / 4)
         return None
@@ -177,7 +177,7 @@ class Cluster:
         if not (root_id and (owner := await self._owner_of(root_id))):
             return await self._supervisor.runs.ask_here(run_id, order)
         if not isinstance(order, orders.Grant | orders.Release | wire.Renew):
-            raise CrecheError(f"Run {run_id} has left this supervisor. Ask again.", "moved")
+            raise run_moved(run_id)
         return msgspec.convert(await self._peers.call(owner, order=order), Effect | None)
 
     async def _serve_peer(self, letter: Letter) -> Any:
@@ -188,7 +188,7 @@ class Cluster:
         assert letter.request
         root_id = await self._root_of(letter.request)
         if root_id and await self._owner_of(root_id):
-            raise CrecheError(f"Run {root_id} has left this supervisor. Ask again.", "moved")
+            raise run_moved(root_id)
         if (
             run := self._board.live.get(letter.bid or "")
         ) and run.id not in self._board.environments:
@@ -224,13 +224,13 @@ class Cluster:
             if orphan.root_id not in self._stranded and (
                 not orphan.owner or absent_s >= _ABSENCE_S
             ):
-                await self._adopt(orphan)
+                await self._adopt(orphan.root_id)
 
-    async def _adopt(self, orphan: Orphan) -> None:
+    async def _adopt(self, root_id: str) -> None:
         async with self._adopting:
-            if self._supervisor.runs.has(orphan.root_id):
+            if self._supervisor.runs.has(root_id):
                 return
-            if run_ids := await self._journal.call(self._store.take_over, orphan):
-                self._stranded.pop(orphan.root_id, None)
+            if run_ids := await self._journal.call(self._store.take_over, root_id):
+                self._stranded.pop(root_id, None)
                 with trio.CancelScope(shield=True):  # The caller may go, but the run is ours now.
                     await self._supervisor.recover(run_ids)

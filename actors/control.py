@@ -1,4 +1,4 @@
-"""The requests that start, steer and answer runs. Each gives the id of the root run."""
+"""The requests that start, steer and answer runs."""
 
 import os
 import secrets
@@ -20,7 +20,7 @@ from creche.protocol import events as ev
 from creche.protocol import rules, wire
 from creche.protocol.context import Process
 from creche.protocol.effects import SubprocessSupport
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, no_effect
 from creche.protocol.family import Family
 from creche.protocol.history import history_of, inheritance
 from creche.protocol.values import plain, shorten
@@ -201,10 +201,14 @@ class Control:
         return self.sessions.seat(caller.session_id).starting if caller.session_id else trio.Lock()
 
     def _environment(self, caller: Caller) -> Mapping[str, str] | None:
-        own = dict(os.environ) if self.facilities.settings.use_own_environment else None
+        own = os.environ if self.facilities.settings.use_own_environment else None
         env = own if caller.env is None else caller.env
         # Many runs hold much the same one, for as long as they wait.
-        return env and {sys.intern(name): sys.intern(value) for name, value in env.items()}
+        return (
+            None
+            if env is None
+            else {sys.intern(name): sys.intern(value) for name, value in env.items()}
+        )
 
     async def _require_free(self, session_id: str) -> None:
         if (family := await self.hooks.run_of(session_id)) and not family.head.finished:
@@ -215,21 +219,13 @@ class Control:
             )
 
     async def _source(self, reference: str, workspace: str) -> ev.Source:
-        def read() -> ev.Source:
-            path, function = snapshot.locate(reference, workspace, self.facilities.library)
-            return snapshot.snapshot(path, function, workspace)
-
-        return await trio.to_thread.run_sync(read)
+        library = self.facilities.library
+        return await trio.to_thread.run_sync(snapshot.take, reference, workspace, library)
 
     async def _edited(self, start: ev.RunStarted) -> ev.Source:
         if not start.source.files:
             raise CrecheError("Only a process that was started from a file can be read again.")
         return await self._source(f"{start.source.path}:{start.source.function}", start.workspace)
-
-
-def no_effect(effect_id: str) -> CrecheError:
-    remedy = "`creche next` and `creche queue` list the open ones."
-    return CrecheError(f"There is no effect `{effect_id}`. {remedy}", "not_found")
 
 
 def _workspace(caller: Caller) -> str:

@@ -76,6 +76,11 @@ class Home:
         """
         return self.path / "bound"
 
+    @property
+    def any_bound(self) -> Path:
+        """Exists while the store is shared, since another supervisor may engage any session."""
+        return self.bound / "any"
+
     def is_locked_by(self, pid: str) -> bool:
         with contextlib.suppress(FileNotFoundError), self.lock.open() as lock:
             try:

@@ -9,7 +9,7 @@ import trio
 from creche.actors.mailbox import Mailbox, Promise
 from creche.actors.store import Append, Store, Write
 from creche.protocol import events as ev
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import no_run
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -36,7 +36,7 @@ class Journal:
 
     async def events(self, run_id: str) -> list[ev.Event]:
         if not (events := await self.call(self.store.events, run_id)):
-            raise CrecheError(f"There is no run `{run_id}`. `creche runs` lists them.", "not_found")
+            raise no_run(run_id)
         return events
 
     async def serve(self) -> None:

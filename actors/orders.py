@@ -1,6 +1,7 @@
 """The messages that a run's actor takes."""
 
-from creche.protocol.events import EffectResolved, Source
+from creche.protocol.events import Source
+from creche.protocol.history import Spares
 from creche.protocol.record import Record
 from creche.protocol.wire import Caller, CancelEffect, Post, Renew, Report
 
@@ -39,7 +40,7 @@ class Reload(_Order, frozen=True):
 
     source: Source
     keep_unchanged: bool
-    spares: dict[str, list[EffectResolved]] = {}  # What the run that was forked had not used.
+    spares: Spares = {}  # What the run that was forked had not used.
 
 
 class Grant(_Order, frozen=True):

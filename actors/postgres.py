@@ -137,15 +137,15 @@ class PostgresStore(Store):
         rows = self.query(f"{sql} WHERE id = ? AND finished = 0", root_id)
         return rows[0][0] if rows else None
 
-    def take_over(self, orphan: Orphan) -> list[str]:
+    def take_over(self, root_id: str) -> list[str]:
         """The family's unfinished runs, parents first, unless another was quicker."""
         sql = f"""INSERT INTO owners VALUES (?, ?, true) ON CONFLICT (root) DO UPDATE
             SET owner = excluded.owner
             WHERE owners.owner = excluded.owner OR NOT owners.owner IN ({_ALIVE}) RETURNING root"""
-        if not self.query(sql, orphan.root_id, self.me):
+        if not self.query(sql, root_id, self.me):
             return []
         sql = "SELECT id FROM runs WHERE root = ? AND finished = 0 ORDER BY id <> root, started"
-        return [run_id for (run_id,) in self.query(sql, orphan.root_id)]
+        return [run_id for (run_id,) in self.query(sql, root_id)]
 
     def hand_over(self, root_id: str, heir: int) -> None:
         """To nobody, if `heir` is 0."""

@@ -195,7 +195,8 @@ class Progress:
             job = self.jobs.running.get(effect.id)
             if job and isinstance(effect.request, fx.StepRequest):
                 self.jobs.drop(effect.id)
-                self.stage(*filter(None, [job.verdict]))
+                if job.verdict:
+                    self.stage(job.verdict)
 
 
 def _is_timer(effect: Effect) -> bool:

@@ -136,7 +136,8 @@ class Run:
                 if order.interrupt:
                     self._progress.interrupt()
             case orders.Proceed():
-                stage(*[ev.RunResumed()] * bool(run.paused))
+                if run.paused:
+                    stage(ev.RunResumed())
             case orders.End():
                 stage(ev.RunEnding("cancelled", error=order.reason))
             case orders.Bind():

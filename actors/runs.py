@@ -142,8 +142,7 @@ class Runs:
             elif found := snapshot.within(process.source, request.process, workspace):
                 source = found
             else:
-                path, name = snapshot.locate(request.process, workspace, self._facilities.library)
-                source = snapshot.snapshot(path, name, workspace)
+                source = snapshot.take(request.process, workspace, self._facilities.library)
             start = replace(
                 parent.start,
                 run_id=child_id,

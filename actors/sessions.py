@@ -119,8 +119,8 @@ class Sessions:
                 (self._home.bound / name).unlink()
         for session in stored:
             self.recall(session.id, session)
-        if self._journal.store.shared:  # Another supervisor may engage any session.
-            (self._home.bound / "any").touch(0o600)
+        if self._journal.store.shared:
+            self._home.any_bound.touch(0o600)
 
     def hear(self, signal: Signal) -> Seat:
         seat = self.seat(signal.session_id)

@@ -71,6 +71,10 @@ def snapshot(path: str, function: str, workspace: str) -> Source:
     return Source(path, function, files)
 
 
+def take(reference: str, workspace: str, library: Path) -> Source:
+    return snapshot(*locate(reference, workspace, library), workspace)
+
+
 def within(parent: Source, reference: str, workspace: str) -> Source | None:
     """A child process from its parent's snapshot, if it is there."""
     file, function = split(reference)

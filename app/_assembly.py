@@ -53,10 +53,10 @@ class _LateRoster:
 def settings_of(home: Home) -> Settings:
     settings = load_settings(home)
     settings = replace(settings, store=os.environ.get("CRECHE_STORE") or settings.store)
-    if not settings.store and (shared := home.bound / "any").exists():
+    if not settings.store and home.any_bound.exists():
         raise CrecheError(  # SQLite would know none of its sessions, and let them go unawares.
             f"This home's runs are in PostgreSQL. Set `store` in {home.config}, or CRECHE_STORE. "
-            f"To go back to SQLite, delete {shared}.",
+            f"To go back to SQLite, delete {home.any_bound}.",
             "unavailable",
         )
     return settings

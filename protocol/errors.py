@@ -99,3 +99,16 @@ _EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
 def exception_for(failure: Failure) -> TaskFailed:
     kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
     return kind(failure.message, failure.cause, failure.partial)
+
+
+def no_run(run_id: str) -> CrecheError:
+    return CrecheError(f"There is no run `{run_id}`. `creche runs` lists them.", "not_found")
+
+
+def run_moved(run_id: str) -> CrecheError:
+    return CrecheError(f"Run {run_id} has left this supervisor. Ask again.", "moved")
+
+
+def no_effect(effect_id: str) -> CrecheError:
+    remedy = "`creche next` and `creche queue` list the open ones."
+    return CrecheError(f"There is no effect `{effect_id}`. {remedy}", "not_found")

@@ -1,6 +1,5 @@
 """What the commands share: their common options, and how they reach the supervisor."""
 
-import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -75,8 +74,7 @@ def report(view: RunView, as_json: bool) -> None:
 def json_from(given: str, option: str) -> Any:
     """JSON itself, `@file`, or `-` for stdin."""
     text = given
-    with contextlib.suppress(OSError, ValueError):
-        given = f"@{given}" if given.endswith(".json") and os.path.isfile(given) else given
+    given = f"@{given}" if given.endswith(".json") and os.path.isfile(given) else given
     if given == "-" or given.startswith("@"):
         text = read_text(Path("/dev/stdin" if given == "-" else given[1:]))
     try:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 import trio
 
 from creche._cli.asking import home, json_option
+from creche._cli.terminal import echo_json
 from creche.hosts import hook as hooks
 from creche.hosts.dialects import dialect_named
 from creche.hosts.install import installer
@@ -40,7 +40,7 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
     """Add Creche to the hosts named, or to all that are on PATH."""
     report = installer.install(hosts, _place(scope), home(), dry_run)
     if as_json:
-        click.echo(msgspec.json.encode(report))
+        echo_json(report)
         return
     _show_changes(report, f"Already set up: {', '.join(report.hosts)}.")
     click.echo("\nCreche grants itself nothing. These approvals are yours to give:")
@@ -58,7 +58,7 @@ def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool
     """Take back what `install` added. Runs and their journals stay."""
     report = installer.uninstall(hosts, _place(scope), home(), dry_run)
     if as_json:
-        click.echo(msgspec.json.encode(report))
+        echo_json(report)
     else:
         _show_changes(report, f"There is nothing to remove in the {scope} scope.")
 
@@ -73,7 +73,7 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     findings = trio.run(examine, hosts, _place("user"), home())
     healthy = all(finding.ok for finding in findings)
     if as_json:
-        click.echo(msgspec.json.encode({"ok": healthy, "findings": findings}))
+        echo_json({"ok": healthy, "findings": findings})
     else:
         click.echo("\n".join(map(_finding_line, findings)))
     sys.exit(0 if healthy else 1)
