@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from creche.actors.processes import GRACE_S
+from creche.actors.system.spawner import GRACE_S
 from creche.protocol.effects import Seconds
 
 

@@ -11,14 +11,14 @@ import trio
 from msgspec.structs import replace
 
 from creche._library import LIBRARY
-from creche.actors.adapters import Adapter, Roster, Site
+from creche.actors.adapter.interface import Adapter, Roster, Site
+from creche.actors.api.router import Supervisor
 from creche.actors.home import Home
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.root import supervise
 from creche.actors.settings import Settings
-from creche.actors.sqlite import SqliteStore
-from creche.actors.store import Store
-from creche.actors.supervisor import Supervisor
-from creche.actors.tree import supervise
+from creche.actors.store.sql import Store
+from creche.actors.store.sqlite import SqliteStore
 from creche.hosts import alerts
 from creche.hosts.config import load_settings
 from creche.protocol.errors import CrecheError
@@ -26,7 +26,7 @@ from creche.protocol.parties import Discovery
 from creche.protocol.sessions import Alert
 
 if TYPE_CHECKING:
-    from creche.actors.cluster import Cluster
+    from creche.actors.cluster.ownership import Cluster
 
 
 @dataclass
@@ -68,7 +68,7 @@ def open_store(home: Home, url: str | None) -> Store:
     if not url.startswith(("postgresql://", "postgres://")):
         raise CrecheError("CRECHE_STORE must begin with postgresql://. Unset it to use SQLite.")
     try:
-        from creche.actors.postgres import PostgresStore
+        from creche.actors.store.postgres import PostgresStore
     except ImportError:
         raise CrecheError("PostgreSQL needs an extra: pip install 'creche[postgres]'") from None
     return PostgresStore(url)
@@ -92,7 +92,7 @@ async def assemble(
             if not url:
                 yield supervisor, supervisor
                 return
-            from creche.actors.cluster import Cluster
+            from creche.actors.cluster.ownership import Cluster
 
             async with nursery_until_exit() as nursery:
                 cluster = Cluster(supervisor)

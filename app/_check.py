@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 import creche
 from creche._library import LIBRARY
-from creche.actors import snapshot
+from creche.actors.worker import snapshot
 from creche.protocol.context import Context
 from creche.protocol.effects import AgentRequest, beyond_a_host
 from creche.protocol.events import Source

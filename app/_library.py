@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from creche.actors import snapshot
+from creche.actors.worker import snapshot
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 from creche.protocol.values import did_you_mean

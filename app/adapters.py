@@ -1,6 +1,6 @@
 """What a package needs to add an agent, through the entry-point group `creche.adapters`."""
 
-from creche.actors.adapters import Adapter, AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Site
 from creche.actors.settings import AgentSettings
 from creche.hosts.agents.exchange import Launch, Output
 from creche.hosts.agents.program import ProgramAdapter

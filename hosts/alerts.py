@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import trio
 
-from creche.actors.adapters import Site
+from creche.actors.adapter.interface import Site
 from creche.actors.settings import AgentSettings, Settings
 from creche.hosts.dialects import find_dialect
 from creche.protocol.sessions import Alert

@@ -11,7 +11,7 @@ import msgspec
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
-from creche.actors.archive import Emit
+from creche.actors.api.queries import Emit
 from creche.hosts.admission import Door
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError

@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.admission import store_mark
 from creche.hosts.dialing import dial_local, dial_remote
 from creche.hosts.link import Emit, Link, Mismatch

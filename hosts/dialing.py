@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import trio
 
-from creche.actors.guardian import OWNER_VARIABLE
 from creche.actors.home import Home
+from creche.actors.system.guardian import OWNER_VARIABLE
 from creche.hosts.admission import is_loopback
 from creche.hosts.identity import without_marks
 from creche.protocol.errors import CrecheError

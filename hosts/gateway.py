@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 from trio_websocket import ConnectionClosed, wrap_server_stream
 
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts import hook
 from creche.hosts.admission import (
     HOOK_PATH,

@@ -10,7 +10,7 @@ from wsproto.connection import SERVER, Connection
 from wsproto.events import BytesMessage
 from wsproto.utilities import generate_accept_token
 
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.admission import Head
 from creche.protocol.limits import MAX_MESSAGE_BYTES
 

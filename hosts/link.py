@@ -13,7 +13,7 @@ import msgspec
 import trio
 import trio_websocket as ws
 
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.admission import PATH, RELEASE_HEADER, STORE_HEADER
 from creche.hosts.dialing import Line
 from creche.protocol import wire

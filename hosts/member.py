@@ -8,9 +8,9 @@ from typing import Any
 import trio
 from msgspec.structs import replace
 
-from creche.actors.dispatch import Dispatch, Dispatcher
+from creche.actors.adapter.dispatch import Dispatch, Dispatcher
 from creche.actors.home import Home
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client import Connection
 from creche.protocol import events as ev
 from creche.protocol import wire

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 
-from creche.actors.adapters import Adapter, AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Site
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
 from creche.hosts.agents.acp import AcpAgent

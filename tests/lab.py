@@ -13,9 +13,9 @@ import trio
 from creche._assembly import open_store
 from creche._library import LIBRARY
 from creche.actors.home import Home
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.root import locked, supervise
 from creche.actors.settings import Settings
-from creche.actors.tree import locked, supervise
 from creche.protocol import wire
 from creche.protocol.cost import Cost
 from creche.protocol.parties import AgentInfo, Discovery, Host, Manners
@@ -104,7 +104,7 @@ class Lab:
                 self.store, self.board = store, self.supervisor.facilities.board
                 self.ask = self.supervisor.ask
                 if self.store_url:
-                    from creche.actors.cluster import Cluster
+                    from creche.actors.cluster.ownership import Cluster
 
                     cluster = Cluster(self.supervisor)
                     await self.nursery.start(cluster.serve)

@@ -10,7 +10,7 @@ import trio
 from creche._cli import reports
 from creche._cli.asking import json_option
 from creche._cli.terminal import dim, echo_json, one_line, price, printable
-from creche.actors.nurseries import nursery_until_exit
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError

@@ -92,10 +92,10 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
 async def _work(
     connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int
 ) -> None:
-    from creche.actors.adapters import AgentError
-    from creche.actors.dispatch import Dispatcher
-    from creche.actors.nurseries import nursery_until_exit
-    from creche.actors.processes import open_spawner
+    from creche.actors.adapter.dispatch import Dispatcher
+    from creche.actors.adapter.interface import AgentError
+    from creche.actors.kernel.nursery import nursery_until_exit
+    from creche.actors.system.spawner import open_spawner
     from creche.hosts.config import load_settings
     from creche.hosts.member import Member
     from creche.hosts.roster import load_roster

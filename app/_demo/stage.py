@@ -12,10 +12,10 @@ import tomlkit
 import trio
 
 from creche._demo.hosts import COMMANDS, SCRIPTED, SILENCER, DemoLauncher
-from creche.actors.adapters import Site
+from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
-from creche.actors.processes import open_spawner
-from creche.actors.shell import Command
+from creche.actors.system.command import Command
+from creche.actors.system.spawner import open_spawner
 from creche.hosts.client import Connection, open_connection
 from creche.hosts.discovery import discover
 from creche.hosts.identity import without_marks

@@ -19,9 +19,9 @@ from msgspec.structs import replace
 
 from creche._library import LIBRARY
 from creche._simulation.script import Effect, Script, outcome_of
-from creche.actors import snapshot
-from creche.actors.execution import LocalExecution, source_of
 from creche.actors.settings import Timeouts
+from creche.actors.worker import snapshot
+from creche.actors.worker.execution import LocalExecution, source_of
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import rules, state

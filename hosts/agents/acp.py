@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from creche.actors.adapters import AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport, Site
 from creche.actors.settings import AgentSettings
 from creche.hosts.agents.acp_session import AcpSession
 from creche.hosts.agents.exchange import Launch

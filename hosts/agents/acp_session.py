@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from creche.actors.adapters import AgentJob, AgentReport
+from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents import acp_messages as acp
 from creche.hosts.agents.failures import Fault
 from creche.hosts.agents.program import CONFIGURATION_NAMES

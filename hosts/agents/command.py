@@ -2,7 +2,7 @@
 
 import re
 
-from creche.actors.adapters import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport, Site
 from creche.actors.settings import AgentSettings
 from creche.hosts.agents.exchange import Launch, Output
 from creche.hosts.agents.failures import TOO_LONG, crash

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import trio
 
-from creche.actors.adapters import Site
-from creche.actors.processes import Exit, Process
+from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Exit, Process
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096

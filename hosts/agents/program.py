@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import trio
 
-from creche.actors.adapters import AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport, Site
 from creche.actors.settings import AgentSettings
 from creche.hosts.agents.exchange import Exchange, Launch, ask, talk
 from creche.hosts.agents.failures import Fault, describe, login_remedy

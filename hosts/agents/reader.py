@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from creche.actors.adapters import AgentJob, AgentReport
+from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.exchange import Exchange
 from creche.hosts.agents.failures import TOO_LONG, Fault, cause_of, crash
 from creche.protocol.cost import Cost

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import trio
 
-from creche.actors.adapters import Adapter, AgentError, Site
+from creche.actors.adapter.interface import Adapter, AgentError, Site
 from creche.actors.settings import Settings
 from creche.hosts.agents.adapters_cli import ask_adapters_cli
 from creche.protocol.parties import AgentInfo, ProbeStatus

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import msgspec
 import trio
 
-from creche.actors.adapters import Adapter, Site
+from creche.actors.adapter.interface import Adapter, Site
 from creche.actors.settings import Settings
 from creche.hosts.agents.program import ProgramAdapter
 from creche.hosts.agents.reader import decoded

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from creche.actors.adapters import AgentJob, AgentReport
-from creche.actors.processes import Exit
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.spawner import Exit
 from creche.hosts.agents.acp_session import AcpSession
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
 from creche.hosts.agents.codex.stream import CodexReader

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from creche.actors.adapters import AgentJob, AgentReport
+from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp_session import AcpSession
 from creche.protocol.cost import Cost
 from creche.protocol.events import Thread

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from creche.actors.adapters import AgentReport
+from creche.actors.adapter.interface import AgentReport
 from creche.hosts.agents.adapters_cli import read_report
 from creche.hosts.agents.failures import Fault
 from creche.hosts.agents.reader import MAX_LINE_BYTES

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from creche.actors.postgres import PostgresStore
+from creche.actors.store.postgres import PostgresStore
 from creche.protocol import events as ev
 from tests.cluster.test_store_contract import begun
 from tests.daemon.support import ASKING, Fifo, gone

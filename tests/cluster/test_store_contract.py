@@ -6,9 +6,9 @@ import pytest
 
 from creche import CrecheError
 from creche._assembly import open_store
-from creche.actors import store as base
 from creche.actors.home import Home
-from creche.actors.store import Append, Remember
+from creche.actors.store import sql as base
+from creche.actors.store.sql import Append, Remember
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest
 from creche.protocol.queue import Offer, abilities

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from creche import Agent, Shell
-from creche.actors.execution import name_child
-from creche.actors.logs import Log, Secrets
+from creche.actors.system.output import Log, Secrets
+from creche.actors.worker.execution import name_child
 from creche.protocol import events as ev
 from creche.protocol.driver import Ask
 from creche.protocol.effects import fingerprint

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from creche import Agent, Shell, TaskFailed
-from creche.actors.execution import name_child
-from creche.actors.ledger import Ledger
-from creche.actors.progress import Progress
+from creche.actors.run.progress import Progress
+from creche.actors.run.staging import Ledger
+from creche.actors.worker.execution import name_child
 from creche.protocol import events as ev
 from creche.protocol import state
 from creche.protocol.errors import Failure

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from creche.actors.home import Home
-from creche.actors.sqlite import SqliteStore
-from creche.actors.store import Append
+from creche.actors.store.sql import Append
+from creche.actors.store.sqlite import SqliteStore
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest
 from creche.protocol.family import Family

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from creche.actors.store import MIGRATIONS
+from creche.actors.store.sql import MIGRATIONS
 from creche.protocol import wire
 from tests.lab import FakeAgent
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.store import MIGRATIONS
+from creche.actors.store.sql import MIGRATIONS
 from creche.protocol import events as ev
 from creche.protocol import wire
 from tests.lab import HOST, FakeAgent, Lab

@@ -6,8 +6,8 @@ import trio
 import trio.testing
 
 from creche import Agent, BudgetExceeded, CrecheError, Shell, TaskCancelled, TaskFailed
-from creche.actors.adapters import AgentError
-from creche.actors.lanes import Lane
+from creche.actors.adapter.actor import Lane
+from creche.actors.adapter.interface import AgentError
 from creche.protocol import wire
 from creche.protocol.cost import Budget, Cost
 from tests.lab import FakeAgent, is_alive

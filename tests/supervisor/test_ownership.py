@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from creche import Shell
-from creche.actors import guardian
+from creche.actors.system import guardian
 from creche.protocol import wire
 from tests.lab import is_alive
 
@@ -70,7 +70,8 @@ def test_it_holds_for_an_ordinary_user_too():
     """The guardian is started first, since that user may be unable to read this interpreter."""
     script = """
 import os, pathlib, socket, sys, tempfile, trio, ctypes, psutil
-from creche.actors import guardian, processes
+from creche.actors.system import guardian
+from creche.actors.system import spawner as processes
 import concurrent.futures.thread
 folder = tempfile.mkdtemp(dir="/tmp")
 os.chown(folder, 65534, 65534)

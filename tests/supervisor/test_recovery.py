@@ -5,7 +5,7 @@ import trio
 import trio.testing
 
 from creche import Agent, CrecheError, Shell
-from creche.actors.progress import Progress
+from creche.actors.run.progress import Progress
 from creche.protocol import wire
 from tests.lab import is_alive
 

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from creche.actors.adapters import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport, Site
 from creche.hosts.agents.acp import opens_session
 from creche.hosts.agents.copilot.stream import CopilotReader
 from creche.hosts.agents.exchange import Launch, ask

@@ -1,0 +1,1 @@
+"""Dispatching a task to an agent or a shell."""

@@ -1,0 +1,94 @@
+"""What the supervisor needs from an agent CLI. It knows no agent by name."""
+
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from creche.actors.system.spawner import Process, Spawner
+from creche.protocol.cost import Cost
+from creche.protocol.errors import Cause
+from creche.protocol.events import Thread
+from creche.protocol.parties import AgentInfo, Discovery
+from creche.protocol.record import Record
+from creche.protocol.tasks import Access
+from creche.protocol.values import Schema
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a program runs. `log` takes the output that `creche logs` shows."""
+
+    cwd: str
+    env: Mapping[str, str]
+    spawner: Spawner
+    log: Callable[[bytes], None] = lambda _: None
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        polite: int = signal.SIGTERM,
+    ) -> AbstractAsyncContextManager[Process]:
+        """Start `argv` with `env` added. Its whole process tree ends with the block."""
+        return self.spawner.spawn(argv, self.cwd, {**self.env, **(env or {})}, polite)
+
+
+class AgentJob(Record, frozen=True):
+    prompt: str  # Already says what shape the answer must have.
+    access: Access = "edit"
+    schema: Schema | None = None  # For an agent that can enforce it. We check it either way.
+    model: str | None = None
+    provider: str | None = None
+    max_turns: int | None = None
+    thread: Thread | None = None  # The conversation to continue.
+    keeps_thread: bool = False  # The task names a thread, which a later one may continue.
+
+
+@dataclass
+class AgentReport:
+    """Filled in as the agent works, so that a timeout or a cancellation loses none of it."""
+
+    text: str = ""  # The final answer, or as much of it as there is.
+    model: str | None = None
+    cost: Cost = Cost()  # noqa: RUF009  # Of this job alone, even within a thread.
+    thread: Thread | None = None
+    denied: tuple[str, ...] = ()
+    left_running: int = 0
+
+
+class AgentError(Exception):
+    """An agent could not do a job. The message names the remedy."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause: Cause = cause
+
+
+class Adapter(Protocol):
+    """How to find, launch and read one agent CLI."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def display_name(self) -> str: ...
+
+    @property
+    def capabilities(self) -> tuple[str, ...]: ...
+
+    async def probe(self, site: Site) -> AgentInfo:
+        """Say whether the agent is usable, without calling a model."""
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        """Do the job once, or raise AgentError. Timeouts and retries are the supervisor's."""
+
+
+class Roster(Protocol):
+    """The agents that a supervisor may dispatch to."""
+
+    @property
+    def adapters(self) -> Mapping[str, Adapter]: ...
+
+    async def discover(self, site: Site, force: bool = False) -> Discovery: ...

@@ -1,0 +1,1 @@
+"""The handlers of wire requests. They hold no state."""

@@ -1,0 +1,167 @@
+"""The requests that read runs, live or finished, and the one that deletes them."""
+
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import trio
+
+from creche.actors.run.facilities import Facilities
+from creche.actors.run.registry import Runs
+from creche.actors.system.output import read_chunk
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError, no_effect, no_run
+from creche.protocol.rules import RUN_ID_LENGTH
+from creche.protocol.tree import RunTree, tree_of
+from creche.protocol.views import RunSummary, summary_of, view_of
+
+Emit = Callable[[Any], Awaitable[None]]
+_PAGE = 500
+_PAGE_BYTES = 2**20
+_LOG_POLL_S = 0.1
+_CHANGES_EVERY_S = 0.1
+
+
+@dataclass(frozen=True)
+class Archive:
+    facilities: Facilities
+    runs: Runs
+
+    async def run_id(self, prefix: str) -> str:
+        journal = self.facilities.journal
+        if self.facilities.board.find(prefix):
+            return prefix
+        plausible = prefix.isalnum() and len(prefix) <= RUN_ID_LENGTH
+        match await journal.call(journal.store.ids_from, prefix) if plausible else []:
+            case [run_id]:
+                return run_id
+            case []:
+                raise no_run(prefix[:100])
+            case several:
+                raise CrecheError(f"`{prefix}` could be {', '.join(several)}. Give more of it.")
+
+    async def effect_id(self, given: str) -> str:
+        prefix, _, number = given.rpartition("-")
+        try:
+            if number.isalnum():
+                return f"{await self.run_id(prefix)}-{number}"
+        except CrecheError as error:
+            if error.code != "not_found":
+                raise
+        raise no_effect(given[:100])
+
+    async def tree(self, run_id: str, person: bool) -> RunTree:
+        events = await self.facilities.journal.events(run_id)
+        children = {}
+        requests = (event for event in events if isinstance(event, ev.EffectRequested))
+        for child_id in (asked.child_run_id for asked in requests if asked.child_run_id):
+            try:
+                children[child_id] = await self.tree(child_id, person)
+            except CrecheError as error:
+                if error.code != "not_found":  # It has not started, or never did.
+                    raise
+        family = await self.runs.family(run_id)
+        return tree_of(view_of(family, person=person), summary_of(family), events, children)
+
+    async def summaries(self, request: wire.Runs) -> list[RunSummary]:
+        board, journal = self.facilities.board, self.facilities.journal
+        room = request.limit + len(board.live) * bool(request.statuses)
+        found = await journal.call(
+            journal.store.summaries, request.workspace, request.statuses, room
+        )
+        fresh = [
+            summary_of(board.family(run)) if run and run.id not in board.troubles else stored
+            for stored in found
+            for run in [board.live.get(stored.run_id)]
+        ]
+        return [s for s in fresh if s.status in (request.statuses or [s.status])][: request.limit]
+
+    async def prune(self, request: wire.Prune) -> list[str]:
+        journal, before = self.facilities.journal, self.facilities.clock() - request.older_than_s
+        pruned = await journal.call(journal.store.prune, before, request.dry_run)
+        for run_id in () if request.dry_run else pruned:
+            self.facilities.board.forget(run_id)
+            folder = self.facilities.home.run_folder(run_id)
+            await trio.to_thread.run_sync(shutil.rmtree, folder, True)
+        return pruned
+
+    async def events(self, request: wire.Events, emit: Emit) -> None:
+        """Read from the store page by page, so a slow reader costs no memory."""
+        journal, after = self.facilities.journal, request.after
+        run = await self.runs.state(request.run_id)
+        while True:
+            change = self.facilities.board.next_change(run.root_id)
+            page = await journal.call(journal.store.events, run.id, after, _PAGE)
+            for batch in _batches(page):
+                await emit(batch)
+            after += len(page)
+            if len(page) == _PAGE:
+                continue
+            if run.finished or not request.follow or (page and isinstance(page[-1], ev.Final)):
+                return
+            await change.wait()
+            run = self.facilities.board.find(run.id) or run
+
+    async def logs(self, request: wire.Logs, emit: Emit) -> None:
+        journal, effect_id, offset = self.facilities.journal, request.effect_id, request.offset
+        path = self.facilities.home.log_of(effect_id)
+        asked = await journal.call(journal.store.events_about, effect_id)
+        if not (asked or path.exists()):
+            raise no_effect(effect_id)
+        if journal.store.shared and not (
+            path.exists() or self.facilities.board.find(ev.run_of(effect_id))
+        ):
+            where = "If it printed anything, ask the supervisor that ran it."
+            raise CrecheError(f"This supervisor has no log of {effect_id}. {where}", "not_found")
+        while True:
+            run = self.facilities.board.live.get(ev.run_of(effect_id))
+            grows = run and (effect_id in run.pending or effect_id in run.services)
+            chunk = await trio.to_thread.run_sync(read_chunk, path, offset)
+            offset = chunk.offset
+            if chunk.text:
+                await emit(chunk)
+            elif request.follow and grows:
+                await trio.sleep(_LOG_POLL_S)
+            else:
+                return
+
+    async def changes(self, person: bool, emit: Emit) -> None:
+        board, journal = self.facilities.board, self.facilities.journal
+        changed = set(await journal.call(journal.store.unfinished))
+        board.listeners.append(changed.add)
+        try:
+            while True:
+                change, roots = board.next_change(), list(changed)
+                changed.clear()
+                views = [view for root in roots if (view := await self._glimpse(root, person))]
+                for batch in _batches(views) or [[]]:
+                    await emit(batch)
+                await change.wait()
+                await trio.sleep(_CHANGES_EVERY_S)
+        finally:
+            board.listeners.remove(changed.add)
+
+    async def _glimpse(self, root_id: str, person: bool) -> wire.Change | None:
+        try:
+            family = await self.runs.family(root_id)
+        except CrecheError:
+            return None
+        view = view_of(family, person=person)
+        questions = tuple(e for e in view.pending_effects if e.kind == "breakpoint")
+        return wire.Change(summary_of(family), questions, view.waiting_for)
+
+
+def _batches(items: list[Any]) -> list[list[Any]]:
+    """Each small enough for a frame."""
+    batches: list[list[Any]] = []
+    size = _PAGE_BYTES
+    for item in items:
+        if size >= _PAGE_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(item)
+        size += len(msgspec.json.encode(item))
+    return batches

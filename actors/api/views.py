@@ -1,0 +1,98 @@
+"""The view that answers a request, fitted to who asked."""
+
+from dataclasses import dataclass
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.run.facilities import Facilities
+from creche.actors.run.registry import Runs
+from creche.actors.session.queue import SharedWork
+from creche.actors.session.registry import Sessions
+from creche.protocol import prompts, stop
+from creche.protocol.effects import SleepRequest, Task
+from creche.protocol.events import run_of
+from creche.protocol.family import Family
+from creche.protocol.state import Effect
+from creche.protocol.views import RunView, pending_effect, view_of
+from creche.protocol.wire import Caller
+
+_SETTLE_S = 5
+_NO_RUN = "This session has no run, and no shared work waits for it. Nothing more is needed."
+
+
+@dataclass(frozen=True)
+class Replies:
+    facilities: Facilities
+    runs: Runs
+    sessions: Sessions
+    shared: SharedWork
+
+    async def after_change(self, run_id: str, caller: Caller) -> RunView:
+        """What is next. It waits for the run's quick moves, and never for a dispatch."""
+        root = await self.runs.state((await self.runs.state(run_id)).root_id)
+        if root.id in self.facilities.board.live:
+            with trio.move_on_after(_SETTLE_S):
+                await self.facilities.board.until(root, _has_settled)
+        return await self.of_run(await self.runs.family(root.id), caller)
+
+    async def next(self, family: Family | None, caller: Caller, wait_s: float) -> RunView:
+        board, clock = self.facilities.board, self.facilities.clock
+        deadline = trio.current_time() + wait_s
+        with trio.move_on_at(deadline):
+            if family and not family.head.finished:
+                await board.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
+        if family:
+            if not (family := board.family(family.head)).head.finished:
+                return await self.after_change(family.head.id, caller)
+            return await self.of_run(family, caller)
+        while True:
+            offered = self.facilities.journal.next_offer()
+            if view := await self.of_shared_work(caller):
+                return view
+            if caller.session_id and self.sessions.get(caller.session_id).queues:
+                with trio.move_on_at(deadline):
+                    await offered.wait()
+                    continue
+            return RunView(None, "waiting", instructions=f"{prompts.MARK} {_NO_RUN}")
+
+    async def of_run(self, family: Family, caller: Caller) -> RunView:
+        view = view_of(family, person=caller.is_person)
+        if not (caller.session_id and caller.session_id == family.head.session_id):
+            return replace(view, pending_effects=()) if caller.channel == "mcp" else view
+        session, now = self.sessions.get(caller.session_id), self.facilities.clock()
+        news = stop.unheard(session, family)
+        text = prompts.instructions(family, news, session.manners, now)
+        if caller.channel == "mcp" and session.run_id == family.head.id:
+            asked = [] if family.host_work else [f"asked {e.id}" for e in family.questions]
+            told = stop.tell(session, family, [*asked, *(item.effect_id for item in news)])
+            await self.sessions.put(session.released() if family.head.finished else told)
+        idle = not (_has_work(family) or family.busy(now) or family.head.finished)
+        shared = await self.of_shared_work(caller) if idle else None
+        return shared or replace(view, instructions=text)
+
+    async def of_shared_work(self, caller: Caller, may_take: bool = True) -> RunView | None:
+        if (member := caller.session_id) and (
+            effect := await self.shared.work_for(member, may_take)
+        ):
+            return self.of_claim(effect, member)
+        return None
+
+    def of_claim(self, effect: Effect, session_id: str) -> RunView:
+        manners = replace(self.sessions.get(session_id).manners, max_reason_chars=2**30)
+        return RunView(
+            run_of(effect.id),
+            "waiting",
+            pending_effects=(pending_effect(effect),),
+            instructions=prompts.shared_work(effect, manners),
+        )
+
+
+def _has_work(family: Family) -> bool:
+    return bool(family.paused or family.host_work or family.questions)
+
+
+def _has_settled(family: Family) -> bool:
+    quick = any(not isinstance(e.request, Task | SleepRequest) for e in family.external)
+    held = family.paused or family.lacks_environment
+    return bool(held or not (family.in_transit or (quick and not family.host_work)))

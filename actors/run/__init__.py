@@ -1,0 +1,1 @@
+"""One actor for each run, and what it does for its process."""

@@ -1,0 +1,1 @@
+"""The hosts' conversations: their hooks, alerts and shared work."""

@@ -1,0 +1,1 @@
+"""The journal's writer, and the databases under it."""

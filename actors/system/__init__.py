@@ -1,0 +1,1 @@
+"""OS processes: starting them, owning them, and keeping their output."""

@@ -1,0 +1,1 @@
+"""Running users' code. The worker imports this package, so it must not import trio."""

@@ -1,0 +1,143 @@
+"""The program that runs users' code, so that the supervisor never does.
+
+Processes take their turns on the main thread, where a signal can interrupt one that hangs.
+"""
+
+import contextlib
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import BinaryIO, NoReturn
+
+from creche.actors.worker import messages as frames
+from creche.actors.worker.loader import Loader
+from creche.actors.worker.threads import THREADS, UNREACHED, Call, Returned
+from creche.protocol.driver import Hung
+from creche.protocol.errors import CrecheError
+from creche.protocol.replay import LiveProcess, Turn
+
+_PULSE_S = 2
+_ENTRIES_PER_TURN = 2000  # A replay gets one more turn's time for each so many effects.
+
+
+class Watchdog:
+    """Interrupts a turn that takes too long, and ends the worker if that does not help."""
+
+    def __init__(self, step_s: float) -> None:
+        self._step_s = step_s  # For how long a step may keep every other thread from running.
+        self._seconds = 0.0
+        self._deadline: float | None = None
+        signal.signal(signal.SIGALRM, self._interrupt)
+        self._feed()
+        threading.Thread(target=self._pulse, daemon=True).start()
+
+    @contextlib.contextmanager
+    def limit(self, seconds: float) -> Iterator[None]:
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._deadline = None
+
+    def _interrupt(self, *_: object) -> NoReturn:
+        raise Hung(f"{self._seconds:g} s")
+
+    def _pulse(self) -> None:
+        while True:
+            time.sleep(_PULSE_S)
+            self._feed()
+
+    def _feed(self) -> None:
+        """Its timer needs no Python to run, and prints where the code is before it exits."""
+        deadline = self._deadline
+        left_s = self._step_s if deadline is None else deadline - time.monotonic()
+        faulthandler.dump_traceback_later(max(left_s + 2 * _PULSE_S, 0.01), exit=True, file=2)
+
+
+class Worker:
+    def __init__(self, load: frames.Load, replies: BinaryIO) -> None:
+        self._load = load
+        self._loader = Loader(load.source, load.workspace)
+        self._watchdog = Watchdog(load.load_s)
+        self._replies = replies
+        self._replying = threading.Lock()
+        self._processes: dict[int, LiveProcess] = {}
+        self._calls: dict[int, Call] = {}
+
+    def obey(self, question: frames.Question) -> None:
+        call, key = question.call, question.execution
+        match order := question.order:
+            case frames.Begin():
+                try:
+                    self._reply(frames.Answer(call, self._begin(key, order)))
+                except CrecheError as error:
+                    self._reply(frames.Answer(call, refusal=str(error)))
+            case frames.Deliver():
+                with self._watchdog.limit(self._load.turn_s):
+                    turn = self._processes[key].deliver(order.outcomes)
+                self._reply(frames.Answer(call, turn))
+            case frames.Invoke():
+                self._invoke(call, self._processes[key], order.key)
+            case frames.Examine():
+                with self._watchdog.limit(self._load.turn_s):
+                    problem = self._processes[key].misfit(order.place, order.value)
+                self._reply(frames.Answer(call, returned=Returned(error=problem)))
+            case frames.Abandon() if abandoned := self._calls.pop(order.call, None):
+                abandoned.abandon()
+            case frames.Forget() if key in self._processes:
+                with self._watchdog.limit(self._load.turn_s):
+                    self._processes.pop(key).close()
+
+    def _begin(self, key: int, order: frames.Begin) -> Turn:
+        history, start = order.history, order.history.start
+        with self._watchdog.limit(self._load.load_s):
+            function = self._loader.process(start.source.path, start.source.function)
+        with self._watchdog.limit(
+            self._load.turn_s * (1 + len(history.entries) // _ENTRIES_PER_TURN)
+        ):
+            live = self._processes[key] = LiveProcess(function, start, self._loader.name_child)
+            return live.adopt(history) if order.adopt else live.replay(history)
+
+    def _invoke(self, call: int, process: LiveProcess, key: str | int) -> None:
+        def done(returned: Returned) -> None:
+            self._calls.pop(call, None)
+            self._reply(frames.Answer(call, returned=returned))
+
+        if function := process.function(key):
+            self._calls[call] = Call(function, key, done)
+            THREADS.start(self._calls[call])
+        else:
+            done(UNREACHED)
+
+    def _reply(self, answer: frames.Answer) -> None:
+        with self._replying:
+            self._replies.write(frames.frame(answer))
+            self._replies.flush()
+
+
+def main() -> None:
+    # The pipes move to private descriptors, so that `print` and `input` cannot touch them.
+    with open(os.dup(0), "rb") as orders, open(os.dup(1), "wb") as replies:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.dont_write_bytecode = True
+        faulthandler.enable(file=2)
+        gc.freeze()
+        gc.set_threshold(10_000)  # A replay makes much, and nearly none of it is garbage.
+        for question in map(frames.decode_question, orders):
+            if isinstance(question.order, frames.Load):
+                worker = Worker(question.order, replies)
+            else:
+                worker.obey(question)
+        os._exit(0)  # Without waiting for a step that will not end.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Imports a process from its snapshot, whatever has since become of the files."""
+
+import hashlib
+import importlib.abc
+import importlib.util
+import linecache
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from creche.actors.worker import snapshot
+from creche.protocol.context import Process
+from creche.protocol.driver import describe
+from creche.protocol.errors import CrecheError
+from creche.protocol.events import Source
+from creche.protocol.requests import code_digest
+from creche.protocol.values import did_you_mean
+
+
+class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """It changes this interpreter's imports for good, so only a worker makes one."""
+
+    def __init__(self, source: Source, workspace: str) -> None:
+        self._source = source
+        self._workspace = workspace
+        self._roots = [os.path.dirname(source.path), workspace]
+        self._modules: dict[str, ModuleType] = {}
+        for path, text in source.files.items():
+            linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+        sys.meta_path.insert(0, self)
+        sys.path += self._roots
+
+    def process(self, path: str, name: str) -> Process:
+        try:
+            module = self._modules.get(path) or self._load(path)
+        except BaseException as error:
+            self._modules.pop(path, None)
+            remedy = "Fix the file."
+            if isinstance(error, ModuleNotFoundError):
+                remedy = f"Install it where Creche is: {sys.executable} -m pip install …"
+            raise CrecheError(f"Cannot load {path}: {describe(error)}. {remedy}") from None
+        if (function := getattr(module, name, None)) is None:
+            raise CrecheError(
+                f"{path} has no `{name}`.{did_you_mean(name, vars(module))} "
+                f"Define `async def {name}(inputs, ctx)`, or name another as `file.py:name`."
+            )
+        process: Process = function
+        return process
+
+    def name_child(self, child: Process | str) -> tuple[str, str]:
+        if isinstance(child, str):
+            found = snapshot.within(self._source, child, self._workspace)
+            text = found.files[found.path] if found else ""
+            return child, hashlib.sha256(text.encode()).hexdigest()[:16]
+        name = getattr(child, "__name__", "")
+        for path, module in self._modules.items():
+            if getattr(module, name, None) is child:
+                return f"{path}:{name}", code_digest(child)
+        home = sys.modules.get(getattr(child, "__module__", ""))
+        if home and home.__file__ and getattr(home, name, None) is child:
+            return f"{home.__file__}:{name}", code_digest(child)
+        raise TypeError(
+            "ctx.subprocess takes a function defined at the top level of a file, or "
+            '"file.py:name". Pass what it needs as its inputs'
+        )
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for folder in path or self._roots:
+            base = os.path.join(folder, name.rpartition(".")[2])
+            if (file := os.path.join(base, "__init__.py")) in self._source.files:
+                return self._spec(name, file, [base])
+            if (file := f"{base}.py") in self._source.files:
+                return self._spec(name, file)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = str(module.__file__)
+        self._modules[path] = module
+        exec(compile(self._source.files[path], path, "exec", dont_inherit=True), vars(module))
+
+    def _load(self, path: str) -> ModuleType:
+        if (folder := os.path.dirname(path)) not in self._roots:
+            self._roots.append(folder)
+        name = os.path.basename(path).removesuffix(".py")
+        if name in sys.modules or name in sys.stdlib_module_names:
+            name = f"creche_process_{len(self._modules)}"
+        module = sys.modules[name] = importlib.util.module_from_spec(self._spec(name, path))
+        self.exec_module(module)
+        return module
+
+    def _spec(self, name: str, file: str, inside: list[str] | None = None) -> ModuleSpec:
+        spec = ModuleSpec(name, self, origin=file)
+        spec.has_location, spec.submodule_search_locations = True, inside
+        return spec
