@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,3 +94,25 @@ class Home:
 
     def run_folder(self, run_id: str) -> Path:
         return self.path / "runs" / run_id
+
+
+class HomeInUse(CrecheError):
+    pass
+
+
+@contextlib.contextmanager
+def locked(home: Home) -> Iterator[None]:
+    home.create()
+    with open(os.open(home.lock, os.O_CREAT | os.O_RDWR, 0o600), "r+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            remedy = "It is embedded in a program: wait for that, or use another home."
+            if home.socket.exists():
+                remedy = "Use `creche.connect()`, `creche shutdown` or another home."
+            holder = f"Another supervisor (pid {lock.read() or 'unknown'})"
+            raise HomeInUse(f"{holder} is using {home.path}. {remedy}", "conflict") from None
+        with contextlib.suppress(OSError):  # A full disk should be reported by the store.
+            os.ftruncate(lock.fileno(), 0)
+            os.write(lock.fileno(), str(os.getpid()).encode())
+        yield

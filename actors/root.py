@@ -1,10 +1,8 @@
 """Builds the supervision tree on a home, and takes it down in order."""
 
 import contextlib
-import fcntl
-import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from creche.actors.adapter.dispatch import Dispatcher
@@ -21,29 +19,6 @@ from creche.actors.store.sql import Store
 from creche.actors.system.spawner import open_spawner
 from creche.actors.worker.actor import Workers
 from creche.actors.workspace.worktrees import Worktrees
-from creche.protocol.errors import CrecheError
-
-
-class HomeInUse(CrecheError):
-    pass
-
-
-@contextlib.contextmanager
-def locked(home: Home) -> Iterator[None]:
-    home.create()
-    with open(os.open(home.lock, os.O_CREAT | os.O_RDWR, 0o600), "r+") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            remedy = "It is embedded in a program: wait for that, or use another home."
-            if home.socket.exists():
-                remedy = "Use `creche.connect()`, `creche shutdown` or another home."
-            holder = f"Another supervisor (pid {lock.read() or 'unknown'})"
-            raise HomeInUse(f"{holder} is using {home.path}. {remedy}", "conflict") from None
-        with contextlib.suppress(OSError):  # A full disk should be reported by the store.
-            os.ftruncate(lock.fileno(), 0)
-            os.write(lock.fileno(), str(os.getpid()).encode())
-        yield
 
 
 @contextlib.asynccontextmanager

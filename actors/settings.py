@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from creche.actors.system.spawner import GRACE_S
 from creche.protocol.effects import Seconds
+
+GRACE_S = 3.0
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from creche._library import LIBRARY
-from creche.actors.adapter.interface import Adapter, Roster, Site
+from creche.actors.adapter.interface import Adapter, Roster
 from creche.actors.api.router import Supervisor
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
@@ -19,6 +19,7 @@ from creche.actors.root import supervise
 from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
+from creche.actors.system.spawner import Site
 from creche.hosts import alerts
 from creche.hosts.config import load_settings
 from creche.protocol.errors import CrecheError

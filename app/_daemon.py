@@ -15,9 +15,8 @@ from msgspec.structs import replace
 
 from creche._assembly import assemble, settings_of
 from creche.actors.api.router import Supervisor
-from creche.actors.home import Home
+from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.root import HomeInUse, locked
 from creche.hosts.dialing import READY, answers
 from creche.hosts.gateway import Gateway
 from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately

@@ -72,7 +72,7 @@ class _Direct:
 @contextlib.asynccontextmanager
 async def _embedded(home: Home) -> AsyncIterator[Any]:
     from creche._assembly import assemble, settings_of
-    from creche.actors.root import locked
+    from creche.actors.home import locked
 
     settings = settings_of(home)
     settings = replace(settings, notify=settings.notify or [])  # The desktop is not a library's.

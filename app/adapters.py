@@ -1,7 +1,8 @@
 """What a package needs to add an agent, through the entry-point group `creche.adapters`."""
 
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.exchange import Launch, Output
 from creche.hosts.agents.program import ProgramAdapter
 from creche.protocol.cost import Cost

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.settings import AgentSettings, Settings
+from creche.actors.system.spawner import Site
 from creche.hosts.dialects import find_dialect
 from creche.protocol.sessions import Alert
 

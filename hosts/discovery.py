@@ -6,9 +6,8 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
-from creche.actors.system.spawner import open_spawner
+from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.program import scratch_folder
 from creche.hosts.config import load_settings
 from creche.hosts.roster import DISCOVERY_TIMEOUT_S, load_roster

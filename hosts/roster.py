@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp import AcpAgent
 from creche.hosts.agents.claude_code.adapter import ClaudeCode
 from creche.hosts.agents.codex.adapter import Codex

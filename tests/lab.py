@@ -12,9 +12,9 @@ import trio
 
 from creche._assembly import open_store
 from creche._library import LIBRARY
-from creche.actors.home import Home
+from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.root import locked, supervise
+from creche.actors.root import supervise
 from creche.actors.settings import Settings
 from creche.protocol import wire
 from creche.protocol.cost import Cost

@@ -15,12 +15,12 @@ from msgspec.structs import replace
 
 from creche.actors.adapter.actor import Lane
 from creche.actors.adapter.attempt import Conversation
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Roster, Site
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Roster
 from creche.actors.adapter.prices import priced
 from creche.actors.settings import Settings
 from creche.actors.system.command import Command
 from creche.actors.system.output import Log, Secrets
-from creche.actors.system.spawner import Spawner
+from creche.actors.system.spawner import Site, Spawner
 from creche.protocol import events as ev
 from creche.protocol import prompts, rules
 from creche.protocol.cost import Cost

@@ -1,12 +1,10 @@
 """What the supervisor needs from an agent CLI. It knows no agent by name."""
 
-import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from creche.actors.system.spawner import Process, Spawner
+from creche.actors.system.spawner import Site
 from creche.protocol.cost import Cost
 from creche.protocol.errors import Cause
 from creche.protocol.events import Thread
@@ -14,25 +12,6 @@ from creche.protocol.parties import AgentInfo, Discovery
 from creche.protocol.record import Record
 from creche.protocol.tasks import Access
 from creche.protocol.values import Schema
-
-
-@dataclass(frozen=True)
-class Site:
-    """Where a program runs. `log` takes the output that `creche logs` shows."""
-
-    cwd: str
-    env: Mapping[str, str]
-    spawner: Spawner
-    log: Callable[[bytes], None] = lambda _: None
-
-    def spawn(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str] | None = None,
-        polite: int = signal.SIGTERM,
-    ) -> AbstractAsyncContextManager[Process]:
-        """Start `argv` with `env` added. Its whole process tree ends with the block."""
-        return self.spawner.spawn(argv, self.cwd, {**self.env, **(env or {})}, polite)
 
 
 class AgentJob(Record, frozen=True):

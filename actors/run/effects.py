@@ -8,7 +8,6 @@ from typing import Any
 import trio
 
 from creche.actors.adapter.dispatch import Dispatch, Refused
-from creche.actors.adapter.interface import Site
 from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.run.facilities import Children, Facilities
 from creche.actors.run.jobs import Job
@@ -17,6 +16,7 @@ from creche.actors.run.published import Board
 from creche.actors.run.services import Services
 from creche.actors.system.command import run_within
 from creche.actors.system.output import Log, Secrets
+from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution
 from creche.protocol import effects as fx
 from creche.protocol import events as ev

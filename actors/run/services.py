@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
 from creche.actors.system.command import Command, run_within
 from creche.actors.system.output import Log, Secrets
+from creche.actors.system.spawner import Site
 from creche.protocol.effects import ServiceRequest, title_of
 
 _RESTARTS = 3

@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.run.facilities import Facilities
 from creche.actors.session.registry import Sessions
-from creche.actors.system.spawner import bare_environment
+from creche.actors.system.spawner import Site, bare_environment
 from creche.protocol import stop
 from creche.protocol.errors import CrecheError
 from creche.protocol.sessions import Alert

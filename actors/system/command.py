@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import trio
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.protocol.effects import ShellRequest
 from creche.protocol.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.tasks import ShellResult

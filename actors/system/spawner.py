@@ -9,15 +9,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
+from creche.actors.settings import GRACE_S
 from creche.actors.system import guardian
 from creche.protocol.record import Record
-
-GRACE_S = 3.0
 
 
 def bare_environment() -> dict[str, str]:
@@ -31,7 +31,7 @@ class Exit(Record, frozen=True):
     left_running: int = 0  # Processes that outlived the first one, and were ended.
 
 
-class Process:
+class Program:
     """A running program. Read `stdout` and `stderr`, or it may block on writing them."""
 
     def __init__(self, control: trio.SocketStream, stdio: Sequence[int], owner: str) -> None:
@@ -112,7 +112,7 @@ class Spawner:
         cwd: str,
         env: Mapping[str, str],
         polite: int = signal.SIGTERM,
-    ) -> AsyncIterator[Process]:
+    ) -> AsyncIterator[Program]:
         """Raises OSError if the program cannot be started."""
         if not os.path.isdir(cwd):
             raise NotADirectoryError(errno.ENOTDIR, "No such directory", cwd)
@@ -141,7 +141,7 @@ class Spawner:
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(self._guardian.wait)
 
-    async def _new_keeper(self, owner: str) -> Process:
+    async def _new_keeper(self, owner: str) -> Program:
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             control, keeper_end = socket.socketpair()
             ours.enter_context(control)
@@ -154,7 +154,7 @@ class Spawner:
                 near.append(our_end)
             await self._hand_over(far)
             ours.pop_all()
-        return Process(trio.SocketStream(trio.socket.from_stdlib_socket(control)), near, owner)
+        return Program(trio.SocketStream(trio.socket.from_stdlib_socket(control)), near, owner)
 
     async def _hand_over(self, descriptors: list[int]) -> None:
         channel = self._channel or self._start_guardian()
@@ -182,6 +182,25 @@ class Spawner:
                 start_new_session=True,  # Ctrl-C is for the supervisor, which stops in order.
             )
         return self._channel
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a program runs. `log` takes the output that `creche logs` shows."""
+
+    cwd: str
+    env: Mapping[str, str]
+    spawner: Spawner
+    log: Callable[[bytes], None] = lambda _: None
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        polite: int = signal.SIGTERM,
+    ) -> contextlib.AbstractAsyncContextManager[Program]:
+        """Start `argv` with `env` added. Its whole process tree ends with the block."""
+        return self.spawner.spawn(argv, self.cwd, {**self.env, **(env or {})}, polite)
 
 
 @contextlib.asynccontextmanager

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from creche.actors.kernel.mailbox import Promise
 from creche.actors.settings import Settings
 from creche.actors.system.output import Secrets
-from creche.actors.system.spawner import Process, Spawner
+from creche.actors.system.spawner import Program, Spawner
 from creche.actors.worker import messages as frames
 from creche.actors.worker.execution import ProcessLost
 from creche.actors.worker.threads import Returned
@@ -93,7 +93,7 @@ class Worker:
         for promise in self._waiting.values():
             promise.fail(ProcessLost(str(lost), lost.killed))
 
-    async def _attend(self, process: Process, memory_mib: int) -> None:
+    async def _attend(self, process: Program, memory_mib: int) -> None:
         async with trio.open_nursery() as chores:
             chores.start_soon(self._send, process)
             chores.start_soon(self._watch_memory, process, memory_mib)
@@ -104,7 +104,7 @@ class Worker:
             chores.cancel_scope.cancel()
         self.lost = self.lost or ProcessLost(self._autopsy(code), code == -signal.SIGKILL)
 
-    async def _send(self, process: Process) -> None:
+    async def _send(self, process: Program) -> None:
         with contextlib.suppress(trio.BrokenResourceError):
             async for data in self._unsent:
                 more = range(self._unsent.statistics().current_buffer_used)
@@ -112,7 +112,7 @@ class Worker:
                     data + b"".join(self._unsent.receive_nowait() for _ in more)
                 )
 
-    async def _receive(self, process: Process) -> None:
+    async def _receive(self, process: Program) -> None:
         async with contextlib.aclosing(_lines(process.stdout)) as lines:
             with contextlib.suppress(msgspec.DecodeError):
                 async for line in lines:
@@ -121,11 +121,11 @@ class Worker:
                         promise.keep(answer)
         process.stop()
 
-    async def _overhear(self, process: Process) -> None:
+    async def _overhear(self, process: Program) -> None:
         async for data in process.stderr:
             self._last_words = (self._last_words + data)[-16384:]
 
-    async def _watch_memory(self, process: Process, limit_mib: int) -> None:
+    async def _watch_memory(self, process: Program, limit_mib: int) -> None:
         await trio.sleep(_MEMORY_CHECK_S)
         import psutil
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
 from creche.actors.system.command import Command
+from creche.actors.system.spawner import Site
 from creche.protocol.effects import ShellRequest
 from creche.protocol.errors import TaskFailed
 from creche.protocol.events import run_of

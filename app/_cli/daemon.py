@@ -165,7 +165,7 @@ def copy_store(url: str | None, as_json: bool) -> None:
     that are already there are left as they are, and so is the SQLite file.
     """
     from creche._assembly import open_store
-    from creche.actors.root import locked
+    from creche.actors.home import locked
     from creche.hosts.config import load_settings
 
     if not (url := url or os.environ.get("CRECHE_STORE") or load_settings(home()).store):

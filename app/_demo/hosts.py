@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.claude_code.setup import ClaudeCodeSetup
 from creche.hosts.agents.codex.setup import CodexSetup
 from creche.hosts.agents.dialect import Json

@@ -12,10 +12,9 @@ import tomlkit
 import trio
 
 from creche._demo.hosts import COMMANDS, SCRIPTED, SILENCER, DemoLauncher
-from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
 from creche.actors.system.command import Command
-from creche.actors.system.spawner import open_spawner
+from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.client import Connection, open_connection
 from creche.hosts.discovery import discover
 from creche.hosts.identity import without_marks

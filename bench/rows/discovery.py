@@ -21,9 +21,8 @@ from bench.lab import ROOT, Lab, Machine
 from bench.results import Figure, Stopwatch, WrongResult, interleave, median, require
 from bench.system import cores
 from creche import discover_external_agents
-from creche.actors.adapter.interface import Site
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import Spawner, open_spawner
+from creche.actors.system.spawner import Site, Spawner, open_spawner
 from creche.hosts.agents.survey import probe_site
 from creche.hosts.roster import load_roster
 from tests.rig.server import scripted_model

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp_session import AcpSession
 from creche.hosts.agents.exchange import Launch
 from creche.hosts.agents.program import ProgramAdapter

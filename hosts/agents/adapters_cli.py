@@ -4,7 +4,7 @@ from collections.abc import Container
 
 import msgspec
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.exchange import ask
 from creche.hosts.agents.reader import decoded
 from creche.protocol.parties import AgentInfo

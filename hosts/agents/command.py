@@ -2,8 +2,9 @@
 
 import re
 
-from creche.actors.adapter.interface import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.exchange import Launch, Output
 from creche.hosts.agents.failures import TOO_LONG, crash
 from creche.hosts.agents.program import ProgramAdapter

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import trio
 
-from creche.actors.adapter.interface import Site
-from creche.actors.system.spawner import Exit, Process
+from creche.actors.system.spawner import Exit, Program, Site
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
@@ -81,7 +80,7 @@ async def talk(site: Site, launch: Launch, exchange: Exchange) -> None:
 
 
 class _Pipes:
-    def __init__(self, process: Process, exchange: Exchange, log: Callable[[bytes], None]) -> None:
+    def __init__(self, process: Program, exchange: Exchange, log: Callable[[bytes], None]) -> None:
         self.reading = trio.CancelScope(shield=True)
         self._process = process
         self._exchange = exchange

@@ -12,8 +12,9 @@ from typing import Any
 import msgspec
 import trio
 
-from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.exchange import Exchange, Launch, ask, talk
 from creche.hosts.agents.failures import Fault, describe, login_remedy
 from creche.hosts.agents.reader import Reader

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import trio
 
-from creche.actors.adapter.interface import Adapter, AgentError, Site
+from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.adapters_cli import ask_adapters_cli
 from creche.protocol.parties import AgentInfo, ProbeStatus
 

@@ -13,8 +13,9 @@ from typing import BinaryIO
 import msgspec
 import trio
 
-from creche.actors.adapter.interface import Adapter, Site
+from creche.actors.adapter.interface import Adapter
 from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.program import ProgramAdapter
 from creche.hosts.agents.reader import decoded
 from creche.hosts.agents.survey import probe_site

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.adapter.interface import Site
 from creche.actors.home import Home
-from creche.actors.system.spawner import open_spawner
+from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.program import scratch_folder
 from creche.hosts.client import open_connection
 from creche.hosts.config import load_settings

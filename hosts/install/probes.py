@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.dialect import Json
 
 PATIENCE_S = 30

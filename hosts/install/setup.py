@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.dialect import Dialect, Env, Json
 from creche.hosts.hook import HOLD_TIMEOUT_S
 from creche.hosts.install.additions import Addition, OwnFile

@@ -10,7 +10,8 @@ from typing import Any
 
 import msgspec
 
-from creche.actors.adapter.interface import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
 from creche.hosts.agents.exchange import Launch, ask
 from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.claude_code.host import ClaudeCode
 from creche.hosts.agents.dialect import Json
 from creche.hosts.install.additions import Addition, Entry, Hooks, Rules

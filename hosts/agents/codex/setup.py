@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.codex.host import Codex
 from creche.hosts.agents.dialect import Json
 from creche.hosts.install.additions import Addition, Entry, Hooks

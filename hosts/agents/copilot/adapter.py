@@ -6,7 +6,8 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from creche.actors.adapter.interface import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp import opens_session
 from creche.hosts.agents.copilot.stream import CopilotReader
 from creche.hosts.agents.exchange import Launch, ask

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
 from creche.hosts.agents.dialect import Json

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from creche.actors.adapter.interface import AgentJob, AgentReport, Site
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.exchange import Launch, ask
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader

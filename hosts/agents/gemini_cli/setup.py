@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from creche.actors.adapter.interface import Site
+from creche.actors.system.spawner import Site
 from creche.hosts.agents.dialect import Json
 from creche.hosts.agents.gemini_cli.host import GeminiCli
 from creche.hosts.install.additions import Addition, Entry, Hooks, OwnFile, Rules
