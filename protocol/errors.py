@@ -51,6 +51,10 @@ class RunFailed(CrecheError):
         self.status = status
 
 
+class OwnFailure(Exception):
+    """Creche failed, or the machine under it: neither a task nor its program is to blame."""
+
+
 class TaskFailed(Exception):
     """An effect gave no result. `cause` sorts an agent's errors; `partial` is what it said."""
 
@@ -99,6 +103,11 @@ _EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
 def exception_for(failure: Failure) -> TaskFailed:
     kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
     return kind(failure.message, failure.cause, failure.partial)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first exception in a group, however deep, or `error` itself."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def no_run(run_id: str) -> CrecheError:

@@ -132,6 +132,7 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     channel: Channel | None = None
     session_id: str | None = None
     kept_from: str | None = None  # The effect whose result this is, after a reload or a fork.
+    warnings: tuple[str, ...] = ()  # What is less than clean about this result.
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):

@@ -1,7 +1,9 @@
 """Values on their way into and out of the journal: encoding, schemas and checks."""
 
 import functools
+import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
@@ -11,6 +13,7 @@ import msgspec
 from creche.protocol.limits import MAX_NESTING, MAX_VALUE_BYTES
 
 Schema = dict[str, Any]
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
@@ -31,6 +34,15 @@ def plain(value: object) -> Any:
     if len(encoded) > 2 * MAX_NESTING:
         _check_nesting(decoded)
     return decoded
+
+
+def encode(value: object) -> bytes:
+    """Our own records as JSON. What is not UTF-8, as a file name may be, shows as an escape."""
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=flatten), ensure_ascii=False)
+        return _SURROGATE.sub(lambda found: f"\\\\u{ord(found[0]):x}", text).encode()
 
 
 def typed(value: Any, kind: Any) -> Any:

@@ -10,7 +10,7 @@ import msgspec
 import psycopg
 import trio
 
-from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.run import messages as orders
 from creche.actors.run.facilities import Facilities
 from creche.actors.store.postgres import OFFERS_CHANNEL, RUNS_CHANNEL, PostgresStore

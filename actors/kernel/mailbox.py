@@ -1,83 +1,113 @@
-"""An actor's bounded inbox, and the answers that it owes."""
+"""How actors talk: a mailbox for messages, and a promise for each reply."""
 
 import contextlib
-from dataclasses import dataclass, field
+import copy
+import itertools
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
+import outcome
 import trio
 
 from creche.protocol.errors import CrecheError
+from creche.protocol.record import Message
 
 M = TypeVar("M")
-_CAPACITY = 1024
+T = TypeVar("T")
 
 
 class Closed(Exception):
-    """The actor has ended."""
+    """The actor has ended for good, and never saw the message."""
 
 
-@dataclass(slots=True)
-class Promise:
-    _settled: trio.Event = field(default_factory=trio.Event)
-    _value: Any = None
-    _error: Exception | None = None
+class Promise(Generic[T]):
+    """A reply that one task waits for. The first `keep` or `fail` counts."""
 
-    def keep(self, value: Any = None) -> None:
-        self._value = value
-        self._settled.set()
+    def __init__(self) -> None:
+        self._settled = trio.Event()
+        self._outcome: outcome.Outcome[T]
+
+    def keep(self, value: T) -> None:
+        self._settle(outcome.Value(value))
 
     def fail(self, error: Exception) -> None:
-        if not self._settled.is_set():
-            self._error = error
-            self._settled.set()
+        # One refusal may go to many callers, and each should have a traceback of its own.
+        self._settle(outcome.Error(copy.copy(error) if isinstance(error, CrecheError) else error))
 
-    async def wait(self) -> Any:
+    async def wait(self) -> T:
         await self._settled.wait()
-        if isinstance(self._error, CrecheError):  # A copy, since many may be given the same one.
-            raise CrecheError(str(self._error), self._error.code)
-        if self._error:
-            raise self._error
-        return self._value
+        return self._outcome.unwrap()
+
+    def _settle(self, result: outcome.Outcome[T]) -> None:
+        if not self._settled.is_set():
+            self._outcome = result
+            self._settled.set()
 
 
 class Mailbox(Generic[M]):
+    """An actor's inbox. It outlives the actor's crashes, so callers need not find a new one.
+
+    It needs no limit: a caller has one message open at a time, and a job tells only a few.
+    """
+
     def __init__(self) -> None:
-        self._send, self._receive = trio.open_memory_channel[tuple[M, Promise] | None](_CAPACITY)
-        self._is_nudged = False
+        self._unread: list[tuple[M, Promise[Any]]] = []
+        self._awaited: set[Promise[Any]] = set()
+        self._reader = trio.lowlevel.ParkingLot()
+        self._is_closed = False
 
-    async def ask(self, message: M) -> Any:
-        promise = Promise()
+    def tell(self, message: M) -> None:
+        """Send a message whose reply is of no interest."""
+        self._put(message, Promise())
+
+    async def ask(self, message: Message[T]) -> T:
+        self._put(message, reply := Promise[T]())
+        self._awaited.add(reply)
         try:
-            try:
-                self._send.send_nowait((message, promise))
-            except trio.WouldBlock:
-                await self._send.send((message, promise))
-        except trio.ClosedResourceError:
-            raise Closed from None
-        return await promise.wait()
+            return await reply.wait()
+        finally:
+            self._awaited.remove(reply)
 
-    def nudge(self) -> None:
-        """Have the actor look around, with nothing to tell it."""
-        if not self._is_nudged:
-            self._is_nudged = True
-            with contextlib.suppress(trio.WouldBlock, trio.ClosedResourceError):
-                self._send.send_nowait(None)
+    async def take(self) -> list[tuple[M, Promise[Any]]]:
+        """Wait for a message, and give all that have arrived, each with its reply."""
+        if not self._unread:
+            await self._reader.park()
+        batch, self._unread = self._unread, []
+        return batch
 
-    async def take(self) -> list[tuple[M, Promise]]:
-        """Wait for a message or a nudge, and give all that has arrived."""
-        first = await self._receive.receive()
-        self._is_nudged = False
-        return ([first] if first else []) + self._rest()
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[None]:
+        """One life of the actor. However it ends, no caller waits for a message that it took."""
+        try:
+            yield
+        finally:
+            lost = CrecheError("Creche was interrupted before it could answer. Ask again.", "moved")
+            for reply in self._awaited - {reply for _, reply in self._unread}:
+                reply.fail(lost)
 
     def close(self) -> None:
-        self._send.close()
-        for _, promise in self._rest():
-            promise.fail(Closed())
+        self._is_closed = True
+        for _, reply in self._unread:
+            reply.fail(Closed())
 
-    def _rest(self) -> list[tuple[M, Promise]]:
-        letters = []
+    def _put(self, message: Any, reply: Promise[Any]) -> None:
+        if self._is_closed:
+            return reply.fail(Closed())
+        self._unread.append((message, reply))
+        self._reader.unpark()
+        return None
+
+
+class PendingCalls(dict[int, T]):
+    """The calls that await a reply from another process, by the number that the reply bears."""
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count(1)
+
+    @contextlib.contextmanager
+    def open(self, waiter: T) -> Iterator[int]:
+        self[number := next(self._numbers)] = waiter
         try:
-            while True:
-                letters.append(self._receive.receive_nowait())
-        except (trio.WouldBlock, trio.EndOfChannel):
-            return [letter for letter in letters if letter]
+            yield number
+        finally:
+            del self[number]

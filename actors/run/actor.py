@@ -6,7 +6,7 @@ from typing import Any, assert_never
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import Mailbox, Promise
+from creche.actors.kernel.old_mailbox import Mailbox, Promise
 from creche.actors.run import messages as orders
 from creche.actors.run.effects import Performer
 from creche.actors.run.facilities import Children, Facilities

@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from creche.actors.adapter.dispatch import Dispatch, Refused
-from creche.actors.kernel.mailbox import Mailbox
+from creche.actors.kernel.old_mailbox import Mailbox
 from creche.actors.run.facilities import Children, Facilities
 from creche.actors.run.jobs import Job
 from creche.actors.run.messages import Launching, Order

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import Closed, Mailbox, Promise
+from creche.actors.kernel.old_mailbox import Closed, Mailbox, Promise
 from creche.actors.run import messages as orders
 from creche.actors.run.actor import Run
 from creche.actors.run.facilities import Facilities

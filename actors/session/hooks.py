@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.run import messages as orders
 from creche.actors.run.facilities import Facilities
 from creche.actors.run.registry import Runs

@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Remember
 from creche.protocol.errors import CrecheError

@@ -6,7 +6,7 @@ from typing import TypeVar, TypeVarTuple
 
 import trio
 
-from creche.actors.kernel.mailbox import Mailbox, Promise
+from creche.actors.kernel.old_mailbox import Mailbox, Promise
 from creche.actors.store.sql import Append, Store, Write
 from creche.protocol import events as ev
 from creche.protocol.errors import no_run

@@ -13,7 +13,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.settings import Settings
 from creche.actors.system.output import Secrets
 from creche.actors.system.spawner import Program, Spawner

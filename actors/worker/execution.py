@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import trio
 
-from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.worker.threads import THREADS, UNREACHED, Call, Returned, returned
 from creche.protocol.context import Process
 from creche.protocol.driver import describe

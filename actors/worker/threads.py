@@ -21,6 +21,7 @@ _IDLE_S = 10
 class Returned(Record, frozen=True, omit_defaults=True):
     value: Any = None
     error: str | None = None
+    warnings: tuple[str, ...] = ()
 
 
 UNREACHED = Returned(error="the process could not be replayed as far as this function")
