@@ -1,0 +1,193 @@
+"""A machine with unfinished runs: how a release leaves it, and how a test gets it back.
+
+Journals and git worktrees hold absolute paths, and a `cwd` is part of a request's fingerprint. So
+nothing is relocated: the machine is always at ROOT, and a lock lends that to one user at a time.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from tests import postgres
+from tests.machine import Machine
+
+ROOT = Path("/tmp/creche-stored")
+# Where the release seemed to be installed. It is not stored, as if an upgrade had moved it.
+SITE_PACKAGES = ROOT / "site-packages"
+
+# An agent that notes each call. HANG_AT and CRASH_AT name the prompts that it does not answer.
+AGENT = """\
+    prompt=$(cat)
+    echo "$1: $(echo "$prompt" | head -n 1)" >> "$HOME/calls"
+    case "$1: $prompt" in
+        *"${HANG_AT:-no such text}"*) echo > "$HOME/hanging"; exec sleep 1000 ;;
+        *"${CRASH_AT:-no such text}"*) exit 1 ;;
+        *"Review this"*) echo '{"findings": [{"file": "a.txt", "line": 1, "problem": "Odd."}]}' ;;
+        *"Review the uncommitted"*) echo '{"approved": true, "findings": []}' ;;
+        *"Which does this best"*) echo '{"winner": 2, "reason": "It is shorter."}' ;;
+        *"Sign it"*) echo "$1" > signed.txt; echo Done. ;;
+        *"still fails"*) : > fixed; echo Done. ;;
+        *) echo Done. ;;
+    esac
+"""
+CONFIG = "notify = []\n" + "".join(
+    f'[agents.{name}]\ntype = "command"\n'
+    f'command = ["sh", "{ROOT}/home/agent", "{name}", "{{access}}"]\n'
+    for name in ("ann", "bob")
+)
+OWN_PROCESS = """
+    async def process(inputs, ctx):
+        return [await ctx.task(Agent(prompt)) for prompt in ("Begin.", "Conclude.")]
+"""
+
+
+def check(command):
+    """A check that notes each call, as the agents do."""
+    return f'echo check >> "$HOME/calls"; {command}'
+
+
+class _MachineAtRoot(Machine):
+    """Its HOME is not unique, so it disowns any process that an earlier user of ROOT has left."""
+
+    def __init__(self):
+        super().__init__(ROOT)
+        self._earlier = super().processes()
+
+    def processes(self):
+        return [process for process in super().processes() if process not in self._earlier]
+
+
+@contextlib.contextmanager
+def machine_at_root(store_url=None):
+    lock = os.open(ROOT.with_suffix(".lock"), os.O_CREAT | os.O_RDONLY, 0o644)
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, lock)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(ROOT, ignore_errors=True)  # What a killed test has left.
+        ROOT.mkdir(mode=0o700)
+        stack.callback(shutil.rmtree, ROOT)
+        machine = stack.enter_context(contextlib.closing(_MachineAtRoot()))
+        machine.env |= {"CRECHE_STORE": store_url} if store_url else {}
+        yield machine
+
+
+@contextlib.contextmanager
+def restored(release, store_url=None):
+    """The machine as that release left it, and its runs' ids by name."""
+    with machine_at_root(store_url) as machine:
+        with tarfile.open(release / f"{'postgres' if store_url else 'sqlite'}.tar.gz") as archive:
+            archive.extractall(ROOT, filter="tar")
+        if store_url:
+            psql = [postgres.programs() / "psql", "-X", "-v", "ON_ERROR_STOP=1", store_url]
+            dump = (release / "postgres.sql").read_bytes()
+            subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
+        yield machine, json.loads((ROOT / "runs.json").read_text())
+
+
+def git(machine, *arguments):
+    ended = machine.run("git", *arguments)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+@contextlib.contextmanager
+def started(machine, *arguments, env=None):
+    """A `creche run` in the background, and its run's id."""
+    with subprocess.Popen(
+        ["creche", *arguments],
+        cwd=machine.project,
+        env=machine.env | (env or {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as follower:
+        try:
+            yield follower, re.search("[0-9a-f]{12}", follower.stderr.readline())[0]
+        finally:
+            follower.kill()
+
+
+def awaited(machine, *whose):
+    """The id of the effect that a run or a session comes to wait for."""
+    [effect] = machine.json("next", *whose, "--wait", "60")["pendingEffects"]
+    return effect["effectId"]
+
+
+def post(machine, session, text):
+    whose = ("--session", session)
+    machine.json("post", awaited(machine, *whose), "--value", json.dumps(text), *whose)
+
+
+def leave_runs(machine):
+    """Take each run part of the way, through the CLI alone, and shut down. Returns their ids."""
+    machine.configure(CONFIG)
+    machine.write(machine.home / "agent", AGENT)
+    machine.write(machine.home / ".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n")
+    flow = machine.process(OWN_PROCESS)
+    machine.write("a.txt", "old\n")
+    git(machine, "init", "--template=", "--initial-branch=main")
+    git(machine, "add", ".")
+    git(machine, "commit", "-m", "Begin")
+    machine.write("a.txt", "new\n")
+    os.mkfifo(hanging := machine.home / "hanging")
+    ids = {}
+
+    def given(**inputs):
+        return "--inputs", json.dumps(inputs)
+
+    def start(name, **inputs):
+        host = ("--session", name, "--host", "generic")
+        ids[name] = machine.json("start", name, *host, *given(**inputs))["runId"]
+
+    # Two wait for their sessions: for a second attempt, and for an approved plan to be built.
+    fixing = {"goal": "Fix it.", "check": check("test -e fixed")}
+    start("until", **fixing)
+    post(machine, "until", "I tried.")
+    awaited(machine, "--session", "until")
+    start("ship", goal="Ship it.", check=check("true"), reviewer="bob")
+    post(machine, "ship", "The plan.")
+    machine.json("approve", awaited(machine, ids["ship"]))
+    awaited(machine, "--session", "ship")
+
+    # This one waits for a person, with an attempt in each of two worktrees.
+    inputs = given(goal="Sign it.", check=check("true"), agents=["ann", "bob"], judge="ann")
+    with started(machine, "run", "best-of", *inputs) as (_, ids["best-of"]):
+        awaited(machine, ids["best-of"])
+
+    # Two have failed in their second agent task.
+    for name, process, text in (
+        ("failed built-in", ("until", *given(**fixing)), "still fails"),
+        ("failed", (flow,), "Conclude"),
+    ):
+        ended = machine.creche("run", *process, "--adapter=ann", "--json", env={"CRASH_AT": text})
+        assert ended.returncode == 1, ended.stderr
+        ids[name] = json.loads(ended.stdout)["runId"]
+
+    # One is paused in its second item, and the shutdown cuts off one of the other's reviewers.
+    inputs = given(task="Do {item}.", items=["a", "b", "c"], agent="ann", limit=1)
+    with started(machine, "run", "each", *inputs, env={"HANG_AT": "Do b"}) as (_, ids["each"]):
+        hanging.read_text()
+        machine.json("pause", ids["each"], "--now")
+    inputs = given(agents=["ann", "bob"])
+    with started(machine, "run", "review", *inputs, env={"HANG_AT": "bob: "}) as (_, ids["review"]):
+        hanging.read_text()
+        _until_an_agent_answers(machine, ids["review"])
+    machine.json("shutdown")
+    hanging.unlink()
+    (machine.home / "calls").write_text("")
+    return ids
+
+
+def _until_an_agent_answers(machine, run_id):
+    argv = ["creche", "events", run_id, "--follow", "--json"]
+    with subprocess.Popen(argv, env=machine.env, stdout=subprocess.PIPE) as reader:
+        events = map(json.loads, reader.stdout)
+        next(e for e in events if e["type"] == "effect_resolved" and e["adapter"])
+        reader.kill()

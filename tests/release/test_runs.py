@@ -1,0 +1,168 @@
+"""The runs that a release left go on to their ends, and nothing is paid for twice.
+
+`runs.leave_runs` says where each one stands.
+"""
+
+import contextlib
+import json
+import sqlite3
+
+import pytest
+
+from tests.release import runs
+from tests.release.compare import losses
+
+
+class Stored:
+    """A machine as a release left it."""
+
+    def __init__(self, machine, ids):
+        self.machine = machine
+        self.ids = ids
+
+    @property
+    def calls(self):
+        """Each agent and check that has run since, with the first line of its prompt."""
+        return (self.machine.home / "calls").read_text().splitlines()
+
+    def finish(self, command, name, *options):
+        view = self.machine.json(command, self.ids[name], "--follow", *options)
+        assert view["status"] == "completed"
+        return view["output"]
+
+    def output(self, name):
+        """Waits for the end, and brings the run nothing."""
+        events = self.machine.creche("events", self.ids[name], "--follow", "--json").stdout
+        last = json.loads(events.splitlines()[-1])
+        assert last["type"] == "run_completed", last
+        return last["output"]
+
+
+def query(machine, sql):
+    with contextlib.closing(sqlite3.connect(machine.state / "journal.db")) as store, store:
+        return store.execute(sql).fetchall()
+
+
+@pytest.fixture
+def stored(release, store_url):
+    with runs.restored(release, store_url) as (machine, ids):
+        assert not runs.SITE_PACKAGES.exists()
+        yield Stored(machine, ids)
+
+
+def test_every_run_is_listed_and_was_started_from_a_folder_that_is_gone(stored):
+    listed = {run["runId"]: run["status"] for run in stored.machine.json("runs")}
+    assert listed.keys() == set(stored.ids.values())
+    assert [listed[stored.ids[name]] for name in ("until", "each", "failed")] == [
+        "waiting",
+        "paused",
+        "failed",
+    ]
+    [start] = stored.machine.events(stored.ids["until"], "run_started")
+    assert start["source"]["path"] == f"{runs.SITE_PACKAGES}/creche/_processes/until.py"
+    assert stored.calls == []
+
+
+def test_every_stored_event_is_read_whole(release):
+    with runs.restored(release) as (machine, ids):
+        rows = query(machine, "SELECT run, seq, body FROM events")
+        journals = {run_id: machine.events(run_id) for run_id in ids.values()}
+    assert {run_id for run_id, _, _ in rows} == journals.keys()
+    for run_id, seq, body in rows:
+        assert list(losses(json.loads(body), journals[run_id][seq - 1], f"{run_id}/{seq}")) == []
+
+
+def test_until_goes_on_in_its_session(stored):
+    stored.machine.write("fixed", "")
+    runs.post(stored.machine, "until", "Now it is fixed.")
+    assert stored.output("until").endswith("passed after attempt 2.")
+    assert stored.calls == ["check"]
+
+
+def test_ship_goes_on_from_its_approved_plan(stored):
+    [task] = stored.machine.json("next", "--session", "ship", "--wait", "60")["pendingEffects"]
+    assert task["title"] == "Implement" and task["prompt"].endswith("The plan.")
+    runs.post(stored.machine, "ship", "Built.")
+    assert stored.output("ship") == {"approved": True, "findings": []}
+    assert stored.calls == [
+        "check",
+        "bob: Review the uncommitted change, which should do this: Ship it.",
+    ]
+
+
+def test_review_asks_only_the_agent_that_was_cut_off(stored):
+    [finding] = stored.finish("resume", "review")["findings"]
+    assert finding["foundBy"] == {"ann": ["Odd."], "bob": ["Odd."]}
+    assert [call.partition(":")[0] for call in stored.calls] == ["bob"]
+
+
+def test_best_of_applies_the_winner_from_its_live_worktree(stored):
+    machine = stored.machine
+    assert len(runs.git(machine, "worktree", "list").splitlines()) == 3
+    assert not (machine.project / "signed.txt").exists()
+    machine.json("resume", stored.ids["best-of"])
+    machine.json("approve", runs.awaited(machine, stored.ids["best-of"]))
+    assert stored.output("best-of") == {"winner": "bob", "reason": "It is shorter."}
+    assert (machine.project / "signed.txt").read_text() == "bob\n"
+    assert (machine.project / "a.txt").read_text() == "new\n"
+    assert len(runs.git(machine, "worktree", "list").splitlines()) == 1
+    assert stored.calls == []
+
+
+@pytest.mark.parametrize("options", [(), ("--reload",)], ids=["as stored", "reloaded"])
+def test_each_does_the_remaining_items(stored, options):
+    summary = stored.finish("resume", "each", *options)
+    assert (summary["done"], summary["failed"]) == (3, {})
+    assert stored.calls == ["ann: Do b.", "ann: Do c."]
+
+
+def test_a_failed_run_is_forked_from_its_results(stored):
+    assert stored.finish("fork", "failed") == ["Done.", "Done."]
+    assert stored.calls == ["ann: Conclude."]
+
+
+def test_a_failed_built_in_is_forked_although_its_file_has_moved(stored):
+    assert stored.finish("fork", "failed built-in").endswith("passed after attempt 2.")
+    assert stored.calls == ["ann: Fix it.", "check"]
+
+
+def test_a_journal_from_a_newer_driver_is_refused_and_left_as_it_is(release):
+    def contents():
+        return [
+            query(
+                machine, f"SELECT run, seq, body FROM events WHERE run IN {newer} ORDER BY run, seq"
+            ),
+            query(
+                machine,
+                f"SELECT status, finished, updated FROM runs WHERE id IN {newer} ORDER BY id",
+            ),
+            query(machine, "SELECT id FROM runs ORDER BY id"),
+            query(machine, "SELECT json_extract(body, '$.runId') FROM sessions WHERE id = 'until'"),
+        ]
+
+    with runs.restored(release) as (machine, ids):
+        newer = waiting, paused, failed = ids["until"], ids["each"], ids["failed"]
+        query(
+            machine,
+            "UPDATE events SET body = json_set(body, '$.driver', 99) "
+            f"WHERE seq = 1 AND run IN {newer}",
+        )
+        [(task,)] = query(machine, f"SELECT max(effect) FROM events WHERE run = '{waiting}'")
+        before = contents()
+        for command in (
+            ("resume", waiting),
+            ("resume", paused),
+            ("resume", paused, "--reload"),
+            ("fork", failed),
+            ("post", task, "--value", '"Done."'),
+            ("post", task, "--value", '"Done."', "--session", "until"),
+        ):
+            ended = machine.creche(*command)
+            assert ended.returncode == 1 and "Upgrade Creche" in ended.stderr, (command, ended)
+
+        stored = Stored(machine, ids)
+        assert stored.calls == []
+        assert {run["runId"] for run in machine.json("runs")} == set(ids.values())
+        assert stored.finish("resume", "review")["findings"]
+        machine.json("shutdown")
+        assert contents() == before
