@@ -3,59 +3,69 @@
 Process groups miss children that call `setsid`, and a parent-death signal fires when the
 spawning thread retires. So the guardian forks one keeper for each task. The keeper adopts the
 task's orphans and watches a socket to the supervisor. When the task exits, or that socket closes
-for any reason, `kill -9` included, the keeper ends every process below it.
+for any reason, `kill -9` included, the keeper ends every process below it. If the keeper itself is
+killed, the task's processes are known by the mark that they inherit: see `marks.py`.
+
+The supervisor sends the guardian a keeper's descriptors, and is answered with one byte: an errno,
+or zero. It then sends the keeper a request, and gets reports:
+
+    ("started", pid), and then ("exited", code, how many processes had outlived the first)
+    ("refused", errno, text, file name), if the program could not be started
+    ("failed", why), at any time, if the keeper cannot go on
 
 It runs as `python -I -S`, on the standard library alone, to stay small and quick to fork.
 """
 
 import contextlib
-import fcntl
+import errno
 import marshal
 import os
+import resource
 import select
 import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
-OWNER_VARIABLE = "CRECHE_OWNER"  # Finds a task's processes where no subreaper adopts them.
+OWNER_VARIABLE = "CRECHE_OWNER"  # Holds a process's mark.
+LENGTH_BYTES = 4
 _PR_SET_CHILD_SUBREAPER = 36
-_PREDECESSOR_WAIT_S = 10
+_RLIMIT_LOCKS = 10  # Linux does not enforce it, so it can hold a mark that outlasts `env -i`.
+_DESCRIPTORS = 4  # A keeper's socket, and its program's three standard streams.
 
 
-def main(channel_fd: int, lock_path: str, use_subreaper: bool) -> None:
-    _wait_for_predecessor(lock_path)
+def main(channel_fd: int, use_subreaper: bool) -> None:
     adopt_orphans = _subreaper() if use_subreaper else lambda: False
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     channel = socket.socket(fileno=channel_fd)
     channel.setblocking(True)
     while True:
-        message, descriptors, _, _ = socket.recv_fds(channel, 1, 4)
+        message, descriptors, _, _ = socket.recv_fds(channel, 1, _DESCRIPTORS)
         if not message:
             return
-        # If the fork fails, the supervisor sees the task's socket close and reports it.
-        with contextlib.suppress(OSError):
-            if os.fork() == 0:
+        code = 0
+        try:
+            if len(descriptors) < _DESCRIPTORS:  # The kernel drops those that do not fit.
+                code = errno.EMFILE
+            elif os.fork() == 0:
                 try:
                     channel.close()
-                    _keep(descriptors, adopt_orphans())
+                    _keep(descriptors, adopt_orphans)
                 finally:
                     os._exit(0)
+        except OSError as error:
+            code = error.errno or errno.EAGAIN
+        channel.send(bytes([code]))
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _wait_for_predecessor(lock_path: str) -> None:
-    """Keepers inherit this lock, so no retry starts while a crashed attempt is still dying."""
-    lock = os.open(lock_path, os.O_CREAT | os.O_RDWR, 0o600)
-    deadline = time.monotonic() + _PREDECESSOR_WAIT_S
-    while time.monotonic() < deadline:
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.02)
-    return None
+def frame(message: Any) -> bytes:
+    """A request or a report, led by its length."""
+    encoded = marshal.dumps(message)
+    return len(encoded).to_bytes(LENGTH_BYTES) + encoded
 
 
 def _subreaper() -> Callable[[], bool]:
@@ -67,34 +77,49 @@ def _subreaper() -> Callable[[], bool]:
     return lambda: bool(prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
-def _keep(descriptors: list[int], adopts_orphans: bool) -> None:
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
+def _keep(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
+    """A keeper's whole life."""
     control, *stdio = descriptors
-    os.set_blocking(control, True)
-    with open(control, "rb", closefd=False) as reader:
-        order = marshal.loads(reader.read(int.from_bytes(reader.read(4), "big")))
-    keeper = _Keeper(order["env"][OWNER_VARIABLE], adopts_orphans)
+
+    def report(*message: object) -> None:
+        with contextlib.suppress(OSError):  # With the supervisor gone, the work is the same.
+            os.write(control, frame(message))
+
     try:
-        keeper.launch(order, stdio)
-    except (OSError, ValueError) as error:
-        os.write(control, b"error %d\n" % (getattr(error, "errno", None) or 0))
-        return
-    with contextlib.suppress(OSError):
-        os.write(control, b"pid %d\n" % keeper.pid)
-    for descriptor in stdio:
-        os.close(descriptor)
-    while keeper.exit_code is None and not keeper.nap(None, control):
-        pass
-    left_running = keeper.end_all(order["polite"], order["grace_s"])
-    os.write(control, b"exit %d %d\n" % (keeper.exit_code or 0, left_running))
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        os.set_blocking(control, True)
+        with open(control, "rb", closefd=False) as reader:
+            request = marshal.loads(reader.read(int.from_bytes(reader.read(LENGTH_BYTES))))
+        try:
+            keeper = _Keeper(request["mark"], adopt_orphans())
+            keeper.launch(request, stdio)
+        except OSError as error:
+            return report("refused", error.errno, error.strerror, error.filename)
+        except ValueError as error:  # Such as a null byte in an argument.
+            return report("refused", errno.EINVAL, str(error), None)
+        report("started", keeper.pid)
+        for descriptor in stdio:
+            os.close(descriptor)
+        while keeper.exit_code is None and not keeper.wait(None, control):
+            pass
+        was_terminated = keeper.got_sigterm
+        left_running = keeper.end_all(request["polite"], request["grace_s"])
+        if was_terminated:
+            return report("failed", "was ended by SIGTERM; look for what sent it")
+        report("exited", keeper.exit_code or 0, left_running)
+    except Exception as error:
+        report("failed", f"crashed with {type(error).__name__}: {error}")
 
 
 class _Keeper:
-    def __init__(self, owner: str, adopts_orphans: bool) -> None:
+    """The parent of one program, and of the orphans that it leaves."""
+
+    def __init__(self, mark: int, adopts_orphans: bool) -> None:
         self.pid = 0
         self.exit_code: int | None = None
-        self._mark = f"{OWNER_VARIABLE}={owner}".encode()
+        self.got_sigterm = False
+        self._mark = mark
         self._adopts_orphans = adopts_orphans
         self._childless = False
         self._signals, wake = os.pipe()
@@ -103,40 +128,47 @@ class _Keeper:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
 
-    def launch(self, order: dict[str, Any], stdio: list[int]) -> None:
-        os.chdir(order["cwd"])
-        os.environ["PATH"] = order["env"].get("PATH", os.defpath)  # posix_spawnp searches ours.
+    def launch(self, request: dict[str, Any], stdio: list[int]) -> None:
+        """Start the program as the leader of a process group, in a session of the keeper's."""
+        os.setsid()  # Not left to posix_spawnp, which cannot do it in conda's and uv's builds.
+        if self._adopts_orphans:
+            with contextlib.suppress(OSError, ValueError):  # The hard limit may be lower.
+                _, hard = resource.getrlimit(_RLIMIT_LOCKS)
+                resource.setrlimit(_RLIMIT_LOCKS, (self._mark, hard))
+        os.chdir(request["cwd"])
+        os.environ["PATH"] = request["env"].get("PATH", os.defpath)  # posix_spawnp searches ours.
         self.pid = os.posix_spawnp(
-            order["argv"][0],
-            order["argv"],
-            order["env"],
+            request["argv"][0],
+            request["argv"],
+            request["env"],
             file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(stdio)],
-            setsid=True,
+            setpgroup=0,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP),
         )
 
-    def nap(self, seconds: float | None, *others: int) -> bool:
+    def wait(self, seconds: float | None, *others: int) -> bool:
         """Sleep until a child ends, and reap. True if told to stop."""
         ready, _, _ = select.select([self._signals, *others], [], [], seconds)
-        received = os.read(self._signals, 4096) if self._signals in ready else b""
+        if self._signals in ready and signal.SIGTERM in os.read(self._signals, 4096):
+            self.got_sigterm = True
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.pid:
                     self.exit_code = os.waitstatus_to_exitcode(ended[1])
         except ChildProcessError:
             self._childless = True
-        return signal.SIGTERM in received or any(fd in ready for fd in others)
+        return self.got_sigterm or any(fd in ready for fd in others)
 
     def end_all(self, polite: int, grace_s: float) -> int:
         """End every process of the task. Returns how many had outlived its first one."""
         found = self._survivors()
         left_running = 0 if self.exit_code is None else len(found)
-        # A shell starts its background jobs deaf to SIGINT, so only the first process gets that.
+        # A shell's background jobs ignore SIGINT, so only the first process gets that.
         send(found - {self.pid}, signal.SIGTERM)
         send(found & {self.pid}, polite)
         deadline = time.monotonic() + grace_s
         while found or not self._childless:
-            self.nap(0.05)
+            self.wait(0.05)
             found = self._survivors()
             if time.monotonic() >= deadline and not send(found, signal.SIGKILL) and found:
                 break  # What is left belongs to another user.
@@ -145,14 +177,14 @@ class _Keeper:
     def _survivors(self) -> set[int]:
         if self._adopts_orphans and self._childless:
             return set()
-        marked = set() if self._adopts_orphans else marked_with(self._mark)
-        return (_descendants({os.getpid(), *marked}) | marked) - {os.getpid()}
+        marked = set() if self._adopts_orphans else marked_with({self._mark})
+        return with_descendants({os.getpid(), *marked})
 
 
 def send(pids: set[int], number: int) -> int:
     """Signal each process, and return how many took it."""
     reached = 0
-    for pid in pids:
+    for pid in sorted(pids):  # Parents first, as a rule, so that no shell begins its next command.
         with contextlib.suppress(PermissionError):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
@@ -160,14 +192,21 @@ def send(pids: set[int], number: int) -> int:
     return reached
 
 
-def marked_with(mark: bytes) -> set[int]:
-    """The processes whose environment holds `mark`, a `NAME=value` unique to one task."""
-    if sys.platform != "linux":
-        return {int(row[0]) for row in _ps("-E", "-o", "pid=,command=") if mark in row}
-    return {pid for pid, environ in _proc("environ") if mark in environ.split(b"\0")}
+def marked_with(marks: Container[int]) -> set[int]:
+    """The processes that bear one of `marks`, in their environment or as their limit on locks."""
+    if sys.platform == "linux":
+        rows = [(pid, environ.split(b"\0")) for pid, environ in _proc("environ")]
+        limits = [(pid, text.partition(b"Max file locks")[2]) for pid, text in _proc("limits")]
+        found = [(pid, soft) for pid, text in limits for soft in text.split()[:1]]
+    else:
+        rows, found = [(int(row[0]), row) for row in _ps("-E", "-o", "pid=,command=")], []
+    name = f"{OWNER_VARIABLE}=".encode()
+    found += [(pid, v.removeprefix(name)) for pid, row in rows for v in row if v.startswith(name)]
+    return {pid for pid, mark in found if mark.isdigit() and int(mark[:20]) in marks}
 
 
-def _descendants(roots: set[int]) -> set[int]:
+def with_descendants(roots: set[int]) -> set[int]:
+    """Those of `roots` and their descendants that still run, without the caller itself."""
     if sys.platform == "linux":
         rows = [(pid, stat.rpartition(b")")[2].split()) for pid, stat in _proc("stat") if stat]
     else:
@@ -179,14 +218,18 @@ def _descendants(roots: set[int]) -> set[int]:
     found = list(roots)
     for pid in found:
         found += children.pop(pid, [])
-    return set(found) - roots - zombies
+    return set(found) - zombies - {os.getpid()}
 
 
 def _proc(name: str) -> list[tuple[int, bytes]]:
     contents = []
     for entry in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{entry}/{name}", "rb", 0) as file:
-            contents.append((int(entry), file.read()))
+        try:
+            with open(f"/proc/{entry}/{name}", "rb", 0) as file:
+                contents.append((int(entry), file.read()))
+        except OSError as error:  # It may have gone, or be another user's.
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise
     return contents
 
 
@@ -199,4 +242,5 @@ def _ps(*options: str) -> list[list[bytes]]:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2], sys.argv[3] == "subreaper")
+    with contextlib.suppress(ConnectionError):  # The supervisor was killed.
+        main(int(sys.argv[1]), sys.argv[2] == "subreaper")

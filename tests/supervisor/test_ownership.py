@@ -1,17 +1,15 @@
 """Nothing outlives its owner, however it tries."""
 
 import os
-import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from creche import Shell
-from creche.actors.system import guardian
 from creche.protocol import wire
 from tests.lab import is_alive
+from tests.supervisor.keepers import keeper_of
 
 
 def escaping(gate):
@@ -21,7 +19,14 @@ def escaping(gate):
         "signal.signal(signal.SIGTERM, signal.SIG_IGN); os.fork() and os._exit(0); "
         "os.execv('/bin/sh', ['sh', '-c', sys.argv[1]])"
     )
-    return ["sh", "-c", '"$0" -c "$1" "$2"; sleep 1000', sys.executable, code, gate.command]
+    return [
+        "sh",
+        "-c",
+        'echo $$ > first; "$0" -c "$1" "$2"; sleep 1000',
+        sys.executable,
+        code,
+        gate.command,
+    ]
 
 
 @pytest.mark.parametrize("subreaper", [True, False])
@@ -37,8 +42,7 @@ async def test_an_escaping_process_ends_with_its_owner(lab, ending, subreaper):
         pid = await gate.reached()
         assert os.getsid(pid) not in (os.getsid(0), pid)
         if ending == "keeper":
-            [guard] = [p for p in psutil.Process().children() if guardian.__file__ in p.cmdline()]
-            guard.children()[0].send_signal(signal.SIGKILL)
+            keeper_of(int((lab.project / "first").read_text())).kill()
         elif ending != "supervisor":
             await lab.ask(
                 wire.Cancel(view.run_id)
@@ -67,33 +71,39 @@ async def test_a_task_gets_a_polite_signal_first_and_a_stranger_gets_none(lab):
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the other tests already run as an ordinary user")
 def test_it_holds_for_an_ordinary_user_too():
-    """The guardian is started first, since that user may be unable to read this interpreter."""
+    """The guardian is a fork, since that user may be unable to read this interpreter."""
     script = """
-import os, pathlib, socket, sys, tempfile, trio, ctypes, psutil
+import ctypes, os, pathlib, resource, subprocess, tempfile, types, psutil, trio
 from creche.actors.system import guardian
-from creche.actors.system import spawner as processes
-import concurrent.futures.thread
-folder = tempfile.mkdtemp(dir="/tmp")
-os.chown(folder, 65534, 65534)
-ours, theirs = socket.socketpair()
+from creche.actors.system.spawner import open_spawner
+from tests.lab import is_alive
 os.setgroups([]); os.setgid(65534); os.setuid(65534)
 ctypes.CDLL(None).prctl(4, 1, 0, 0, 0)
-if os.fork() == 0:
-    ours.close()
-    guardian.main(theirs.detach(), folder + "/lock", True)
-    os._exit(0)
 
-async def main():
-    spawner = processes.Spawner(pathlib.Path(folder), 0.1, True)
-    spawner._channel = ours
-    escape = "(trap '' TERM; setsid sh -c 'echo $$; exec sleep 1000' &); exec sleep 1000"
-    async with spawner.spawn(["sh", "-c", escape], "/", {"PATH": os.defpath}) as process:
-        pid = int(await process.stdout.receive_some())
-        print(psutil.Process(pid).uids().real, end=" ")
-    print(psutil.pid_exists(pid))
+def fork(argv, pass_fds, **options):
+    if (pid := os.fork()) == 0:
+        os.closerange(3, pass_fds[0])
+        os.closerange(pass_fds[0] + 1, 1024)
+        guardian.main(pass_fds[0], True)
+        os._exit(0)
+    return types.SimpleNamespace(kill=lambda: os.kill(pid, 9), wait=lambda: os.waitpid(pid, 0))
+subprocess.Popen = fork
 
-trio.run(main)
-os.unlink(folder + "/lock"); os.rmdir(folder)
+async def main(folder):
+    escape = "(trap '' TERM; env -i setsid sh -c 'echo $$; exec sleep 1000' &); exec sleep 1000"
+    async with open_spawner(folder, 0.1) as spawner:
+        for keeper_is_killed in (False, True):
+            async with spawner.spawn(["sh", "-c", escape], "/", {"PATH": os.defpath}) as program:
+                escaped = psutil.Process(int(await program.stdout.receive_some()))
+                print(escaped.uids().real, end=" ")
+                if keeper_is_killed:
+                    psutil.Process(program.pid).parent().kill()
+            print(is_alive(escaped.pid))
+        resource.setrlimit(resource.RLIMIT_NPROC, (64, 64))
+        print(spawner.capacity)
+
+with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    trio.run(main, pathlib.Path(folder))
 """
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd="/")
-    assert ended.stdout == "65534 False\n", ended.stderr
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.stdout == "65534 False\n65534 False\n8\n", ended.stderr
