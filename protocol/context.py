@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import sys
 import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -246,8 +247,21 @@ def read_as(value: Any, kind: Any) -> Any:
         raise TaskFailed(f"the result does not fit its type: {error}", "bad_answer") from None
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """From Python 3.14, reading an annotation raises NameError if its type was never imported."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def returned_by(function: Callable[..., Any] | None) -> Any:
-    if "return" not in (annotations := getattr(function, "__annotations__", {})):
+    try:
+        annotations = getattr(function, "__annotations__", {})
+    except NameError:
+        annotations = {"return": function and signature_of(function).return_annotation}
+    if annotations.get("return", inspect.Signature.empty) is inspect.Signature.empty:
         return None
     if isinstance(annotations["return"], type):  # Nothing to evaluate, which would be slow.
         return annotations["return"]

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from creche.protocol import events as ev
-from creche.protocol.context import Context, Namer, Process
+from creche.protocol.context import Context, Namer, Process, signature_of
 from creche.protocol.driver import Ask, Command, Driver, Stuck
 from creche.protocol.effects import fingerprint, identity, title_of
 from creche.protocol.errors import CrecheError
@@ -108,7 +108,7 @@ def input_type(function: Process) -> Any:
     """What a process's first parameter is annotated with. Raises CrecheError for a non-process."""
     name = getattr(function, "__name__", repr(function))
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         signature.bind(None, None)
     except (TypeError, ValueError):
         signature = None
