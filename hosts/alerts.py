@@ -10,6 +10,7 @@ import trio
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.spawner import Site
 from creche.hosts.dialects import find_dialect
+from creche.protocol.errors import OwnFailure
 from creche.protocol.sessions import Alert
 
 log = logging.getLogger(__name__)
@@ -71,5 +72,7 @@ async def _succeeds(command: list[str], site: Site, alert: Alert) -> bool:
                 outcome = f"exited with {code}: {said.decode(errors='replace')!r}"
     except OSError as error:
         outcome = f"could not be started: {error.strerror}"
+    except OwnFailure as failure:
+        outcome = f"could not go on: {failure}"
     log.warning("%s %s", command[0], outcome)
     return False

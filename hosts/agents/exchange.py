@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import trio
 
 from creche.actors.system.spawner import Exit, Program, Site
+from creche.protocol.errors import OwnFailure
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
@@ -73,7 +74,7 @@ async def talk(site: Site, launch: Launch, exchange: Exchange) -> None:
             await process.wait()
         finally:
             process.stop()
-            with trio.CancelScope(shield=True):
+            with trio.CancelScope(shield=True), contextlib.suppress(OwnFailure):
                 exchange.exit = await process.wait()
             pipes.reading.deadline = trio.current_time() + _DRAIN_S
             nursery.cancel_scope.cancel()
