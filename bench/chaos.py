@@ -1,8 +1,12 @@
-"""Kills the daemon, a worker or an agent with SIGKILL, round after round, under load.
+"""Kills a process with SIGKILL, round after round, under load.
 
-Six sessions each run one process after another. Every agent forks twice, calls `setsid` and
-ignores SIGTERM, and writes its launch in a ledger of its own, against which the journals are
-checked at the end. The grace period is 0.3 s, so that more rounds fit; all else is the default.
+It is the daemon, a worker, an agent, a keeper or the guardian, or the daemon together with its
+guardian and keepers.
+
+Six sessions each run one process after another. Every agent leaves a child that forks twice, calls
+`setsid`, keeps only HOME of its environment and ignores SIGTERM. It writes its launch in a ledger
+of its own, against which the journals are checked at the end. The grace period is 0.3 s, so that
+more rounds fit; all else is the default.
 """
 
 import argparse
@@ -11,6 +15,7 @@ import itertools
 import json
 import os
 import random
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -21,11 +26,13 @@ import trio
 
 from creche import CrecheError
 from creche.actors.home import Home
+from creche.actors.system import guardian
 from creche.hosts.client import first_page, open_connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 
 SESSIONS, SURVIVAL_S, LIMIT_S = 6, 5, 120
+KINDS = ("daemon", "worker", "agent", "keeper", "guardian", "daemon and keepers")
 CONFIG = """
 notify = []
 timeouts.grace = 0.3
@@ -37,7 +44,7 @@ concurrency = 16
 AGENT = """
 task=$(cat)
 echo "$task $$" >> ledger
-(trap '' TERM; setsid sleep 1000 > /dev/null 2>&1 &)
+(trap '' TERM; env -i HOME="$HOME" setsid sleep 1000 > /dev/null 2>&1 &)
 sleep 0.$(($$ % 4))
 echo "$task $$"
 """
@@ -69,6 +76,8 @@ async def process(key, ctx):
 
 
 class Chaos:
+    """The load, the kills, and the counts of what went wrong."""
+
     def __init__(self, root, connection, env):
         self.root, self.connection, self.env = root, connection, env
         self.acknowledged = {}  # Effect ids, with the value that was posted.
@@ -103,18 +112,36 @@ class Chaos:
     async def strike(self, kind, chance, nursery):
         while True:
             await trio.sleep(chance.uniform(0.02, 0.4))
-            with contextlib.suppress(psutil.Error, IndexError, CrecheError):
+            with contextlib.suppress(psutil.Error, IndexError, FileNotFoundError, CrecheError):
                 daemon = psutil.Process((await self.connection.ask(wire.Inspect())).pid)
-                mark = {"worker": "creche.actors.worker", "agent": str(self.root / "agent.sh")}
-                family = [p for p in daemon.children(True) if mark.get(kind) in p.cmdline()]
-                victim = daemon if kind == "daemon" else chance.choice(family)
-                is_first = kind == "daemon" or mark[kind] not in victim.parent().cmdline()
-                if is_first:
-                    owner = victim if kind == "daemon" else victim.parent()
-                    doomed = owner.children(True)
-                    victim.kill()
+                victims, doomed = self._choose(kind, daemon, chance)
+                if kind == "daemon and keepers":
+                    send(victims, signal.SIGSTOP)  # So that none acts on the death of another.
+                if send(victims, signal.SIGKILL):
                     self.kills[kind] += 1
                     return nursery.start_soon(self._count_survivors, doomed)
+
+    def _choose(self, kind, daemon, chance):
+        """Whom to kill, and who must then end. Raises IndexError if there is none just now."""
+        # Known by their mark, since the keepers of a dead guardian have left the daemon's tree.
+        mark = int((self.root / "state/keepers.lock").read_text().split()[1])
+        marked = [psutil.Process(pid) for pid in guardian.marked_with({mark})]
+        keepers = [process for process in marked if process.ppid() != daemon.pid]
+        if kind.startswith("daemon"):
+            doomed = {
+                *marked,
+                *(p for process in (daemon, *keepers) for p in process.children(True)),
+            }
+            return [daemon] if kind == "daemon" else [*marked, daemon], doomed
+        if kind == "guardian":
+            return [process for process in marked if process not in keepers], []
+        if kind == "keeper":
+            return [keeper := chance.choice(keepers)], keeper.children(True)
+        name = "creche.actors.worker" if kind == "worker" else str(self.root / "agent.sh")
+        keeper, program = chance.choice(
+            [(k, p) for k in keepers for p in k.children() if name in p.cmdline()]
+        )
+        return [program], keeper.children(True)
 
     async def _count_survivors(self, doomed):
         await trio.sleep(SURVIVAL_S)
@@ -154,15 +181,19 @@ class Chaos:
         }
 
 
-def end(processes):
-    """Kill those that are still alive, and count them."""
+def send(processes, number):
+    """Signal those that are still alive, and count them."""
     alive = 0
     for process in processes:
         with contextlib.suppress(psutil.Error):
             if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                process.kill()
+                process.send_signal(number)
                 alive += 1
     return alive
+
+
+def end(processes):
+    return send(processes, signal.SIGKILL)
 
 
 def started_in(root):
@@ -187,7 +218,7 @@ async def play(root, rounds, seed):
                 nursery.start_soon(chaos.load, f"s{n}")
             for _ in range(rounds):
                 nursery.cancel_scope.relative_deadline = LIMIT_S
-                await chaos.strike(chance.choice(["daemon", "worker", "agent"]), chance, nursery)
+                await chaos.strike(chance.choice(KINDS), chance, nursery)
             chaos.calm = True
         runs, faults = await chaos.faults()
         with contextlib.suppress(CrecheError):
