@@ -39,6 +39,8 @@ _UNREPEATABLE = {  # By the start of a dotted name.
 
 
 class Fault(Record, frozen=True):
+    """One thing that is wrong, and where."""
+
     file: str
     line: int
     severity: Literal["error", "warning"]
@@ -49,6 +51,8 @@ class Fault(Record, frozen=True):
 
 
 class Report(Record, frozen=True):
+    """What a check found. It is `ok` if there are only warnings."""
+
     ok: bool
     faults: list[Fault]
 
@@ -96,7 +100,7 @@ def _parsed(path: str, text: str) -> ast.Module | Fault:
 
 
 class _File:
-    """`process` is the function that the run begins with, if it is in this file."""
+    """One file's checks. `process` is the function that the run begins with, if it is here."""
 
     def __init__(self, module: ast.Module, process: str | None) -> None:
         self._module = module

@@ -23,20 +23,26 @@ _OUR_FOLDER = os.path.dirname(__file__)
 
 
 class _Command(Record, frozen=True, tag_field="type", tag=True):
-    pass
+    """Something that a process needs its run to do."""
 
 
 class Ask(_Command, frozen=True):
+    """The process awaits a new effect."""
+
     place: str
     request: Request
     location: str
 
 
 class Withdraw(_Command, frozen=True):
+    """The process no longer wants the effect at a place."""
+
     place: str
 
 
 class Log(_Command, frozen=True):
+    """A line for the journal. Its number keeps a replay from adding it again."""
+
     number: int
     text: str
 
@@ -83,6 +89,8 @@ class Fork:
 
 @dataclass(eq=False)
 class _Strand:
+    """One coroutine, and what it waits for."""
+
     coroutine: Coroutine[Any, Any, Any]
     prefix: str = ""
     group: "_Group | None" = None
@@ -94,6 +102,8 @@ class _Strand:
 
 @dataclass(eq=False)
 class _Group:
+    """The branches of one `parallel` or `race`."""
+
     owner: _Strand
     place: str
     fork: Fork
@@ -105,6 +115,8 @@ class _Group:
 
 @dataclass
 class Open:
+    """An effect that was asked for, and whose outcome has not been delivered."""
+
     ask: Ask
     call: Callable[..., Any] | None
     strand: _Strand
@@ -115,6 +127,8 @@ class Open:
 
 
 class Driver:
+    """Runs a process's strands in a fixed order, and collects their commands."""
+
     def __init__(self) -> None:
         self.open: dict[str, Open] = {}
         self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()

@@ -28,6 +28,8 @@ ErrorCode = Literal[
 
 
 class Failure(Record, frozen=True, omit_defaults=True):
+    """Why an effect, or one attempt at it, gave no result."""
+
     kind: FailureKind
     message: str
     cause: Cause | None = None

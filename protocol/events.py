@@ -42,11 +42,15 @@ class Thread(Record, frozen=True):
 
 
 class _Event(Record, frozen=True, kw_only=True, tag_field="type"):
+    """One entry of a run's journal."""
+
     seq: int = 0
     at: float = 0  # Seconds since the Unix epoch.
 
 
 class RunStarted(_Event, frozen=True, tag="run_started"):
+    """The first event, with all that the process is given."""
+
     run_id: str
     source: Source
     inputs: Any
@@ -63,11 +67,15 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):
+    """A host's session now drives the run."""
+
     session_id: str
     host: str
 
 
 class EffectRequested(_Event, frozen=True, tag="effect_requested"):
+    """The process asked for an effect."""
+
     effect_id: str
     kind: str
     title: str
@@ -81,6 +89,8 @@ class EffectRequested(_Event, frozen=True, tag="effect_requested"):
 
 
 class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
+    """An attempt at a dispatch is about to be launched."""
+
     effect_id: str
     adapter: str | None = None
 
@@ -101,18 +111,24 @@ class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
 
 
 class EffectClaimed(_Event, frozen=True, tag="effect_claimed"):
+    """A member of a queue took the task."""
+
     effect_id: str
     session_id: str  # Or a worker's name.
     by_worker: bool = False
 
 
 class ClaimReleased(_Event, frozen=True, tag="claim_released"):
+    """The task went back to its queue."""
+
     effect_id: str
     session_id: str
     reason: str
 
 
 class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
+    """What an attempt or a child run spent."""
+
     effect_id: str
     cost: Cost
     adapter: str | None = None
@@ -121,6 +137,8 @@ class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
 
 
 class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
+    """An effect gave a result."""
+
     effect_id: str
     value: Any
     adapter: str | None = None
@@ -136,6 +154,8 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):
+    """An effect failed, and will not be tried again."""
+
     effect_id: str
     error: Failure
     channel: Channel | None = None
@@ -143,16 +163,22 @@ class EffectFailed(_Event, frozen=True, tag="effect_failed"):
 
 
 class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
+    """An effect was called off."""
+
     effect_id: str
     reason: str
     withdrawn: bool = False  # The run itself no longer wants it, as with the loser of a race.
 
 
 class Logged(_Event, frozen=True, tag="logged"):
+    """A line from `ctx.log`."""
+
     text: str
 
 
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
+    """Something to do when the run ends."""
+
     title: str
     slot: int | None = None  # Its position among those that the present code has registered.
     shell: ShellRequest | None = None
@@ -160,20 +186,26 @@ class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
 
 
 class CleanupStarted(_Event, frozen=True, tag="cleanup_started"):
+    """The latest of the remaining cleanups began."""
+
     title: str
 
 
 class CleanupFinished(_Event, frozen=True, tag="cleanup_finished"):
+    """That cleanup ended, well or not."""
+
     title: str
     error: str | None = None
 
 
 class RunPaused(_Event, frozen=True, tag="run_paused"):
+    """Nothing new starts until the run is resumed."""
+
     reason: str
 
 
 class RunResumed(_Event, frozen=True, tag="run_resumed"):
-    pass
+    """The pause is over."""
 
 
 class RunReloaded(_Event, frozen=True, tag="run_reloaded"):
@@ -194,14 +226,20 @@ class RunEnding(_Event, frozen=True, tag="run_ending"):
 
 
 class RunCompleted(_Event, frozen=True, tag="run_completed"):
+    """The last event of a run whose process returned."""
+
     output: Any
 
 
 class RunFailed(_Event, frozen=True, tag="run_failed"):
+    """The last event of a run that failed."""
+
     error: str
 
 
 class RunCancelled(_Event, frozen=True, tag="run_cancelled"):
+    """The last event of a run that was cancelled."""
+
     reason: str
 
 

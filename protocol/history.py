@@ -15,11 +15,15 @@ Spares = dict[str, list[ev.EffectResolved]]
 
 
 class Entry(Record, frozen=True, array_like=True):
+    """An effect, with its outcome if it has one."""
+
     asked: ev.EffectRequested
     outcome: ev.Outcome | None = None
 
 
 class History(Record, frozen=True):
+    """How a run began, and the effects that it has asked for."""
+
     start: ev.RunStarted  # With the source that the run now follows.
     entries: list[Entry] = []  # The settled ones in the order of delivery, then the pending.
 
@@ -52,7 +56,10 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
         )
         if movable and isinstance(entry.outcome, ev.EffectResolved):
             found.setdefault(identity(request), []).append(entry.outcome)
-    return found | {key: found.get(key, []) + rest for key, rest in unused.items() if rest}
+    for key, rest in unused.items():
+        if rest:
+            found.setdefault(key, []).extend(rest)
+    return found
 
 
 def inheritance(history: History, ending: ev.RunEnding, run_id: str) -> list[ev.Event]:

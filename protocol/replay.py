@@ -71,9 +71,11 @@ class LiveProcess:
         """The function of the step or child run at a place, or of the cleanup in a slot."""
         if isinstance(key, str):
             return self._driver.open[key].call if key in self._driver.open else None
-        return next(filter(callable, self._ctx._cleanups[key : key + 1]), None)
+        cleanups = self._ctx._cleanups
+        cleanup = cleanups[key] if key < len(cleanups) else None
+        return cleanup if callable(cleanup) else None
 
-    def misfit(self, place: str, value: object) -> str | None:
+    def validate(self, place: str, value: object) -> str | None:
         """Why the task at a place could not take `value` as its answer."""
         try:
             if convert := self.function(place):

@@ -16,9 +16,10 @@ from typing import BinaryIO, NoReturn
 
 from creche.actors.worker import messages as frames
 from creche.actors.worker.loader import Loader
-from creche.actors.worker.threads import THREADS, UNREACHED, Call, Returned
+from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
 from creche.protocol.driver import Hung
 from creche.protocol.errors import CrecheError
+from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
 
 _PULSE_S = 2
@@ -61,81 +62,84 @@ class Watchdog:
         faulthandler.dump_traceback_later(max(left_s + 2 * _PULSE_S, 0.01), exit=True, file=2)
 
 
-class Worker:
+class Executor:
+    """Holds this worker's live processes, and carries out the supervisor's instructions."""
+
     def __init__(self, load: frames.Load, replies: BinaryIO) -> None:
         self._load = load
         self._loader = Loader(load.source, load.workspace)
         self._watchdog = Watchdog(load.load_s)
         self._replies = replies
         self._replying = threading.Lock()
-        self._processes: dict[int, LiveProcess] = {}
-        self._calls: dict[int, Call] = {}
+        self._processes: dict[int, LiveProcess] = {}  # By execution.
+        self._calls: dict[int, StepCall] = {}  # By the number of their `Invoke`.
 
-    def obey(self, question: frames.Question) -> None:
-        call, key = question.call, question.execution
-        match order := question.order:
-            case frames.Begin():
+    def handle(self, frame: frames.ToWorker) -> None:
+        number, execution = frame.number, frame.execution
+        match frame.instruction:
+            case frames.Begin(history, adopt):
                 try:
-                    self._reply(frames.Answer(call, self._begin(key, order)))
+                    self._reply(frames.FromWorker(number, self._begin(execution, history, adopt)))
                 except CrecheError as error:
-                    self._reply(frames.Answer(call, refusal=str(error)))
-            case frames.Deliver():
+                    self._reply(frames.FromWorker(number, refusal=str(error)))
+            case frames.Deliver(outcomes):
                 with self._watchdog.limit(self._load.turn_s):
-                    turn = self._processes[key].deliver(order.outcomes)
-                self._reply(frames.Answer(call, turn))
-            case frames.Invoke():
-                self._invoke(call, self._processes[key], order.key)
-            case frames.Examine():
+                    turn = self._processes[execution].deliver(outcomes)
+                self._reply(frames.FromWorker(number, turn))
+            case frames.Invoke(key):
+                self._invoke(number, self._processes[execution], key)
+            case frames.Validate(place, value):
                 with self._watchdog.limit(self._load.turn_s):
-                    problem = self._processes[key].misfit(order.place, order.value)
-                self._reply(frames.Answer(call, returned=Returned(error=problem)))
-            case frames.Abandon() if abandoned := self._calls.pop(order.call, None):
-                abandoned.abandon()
-            case frames.Forget() if key in self._processes:
+                    problem = self._processes[execution].validate(place, value)
+                self._reply(frames.FromWorker(number, returned=Returned(error=problem)))
+            case frames.Abandon(invoked):
+                if call := self._calls.pop(invoked, None):
+                    call.abandon()
+            case frames.Forget() if execution in self._processes:
                 with self._watchdog.limit(self._load.turn_s):
-                    self._processes.pop(key).close()
+                    self._processes.pop(execution).close()
 
-    def _begin(self, key: int, order: frames.Begin) -> Turn:
-        history, start = order.history, order.history.start
+    def _begin(self, execution: int, history: History, adopt: bool) -> Turn:
+        start = history.start
         with self._watchdog.limit(self._load.load_s):
             function = self._loader.process(start.source.path, start.source.function)
-        with self._watchdog.limit(
-            self._load.turn_s * (1 + len(history.entries) // _ENTRIES_PER_TURN)
-        ):
-            live = self._processes[key] = LiveProcess(function, start, self._loader.name_child)
-            return live.adopt(history) if order.adopt else live.replay(history)
+        turns = 1 + len(history.entries) // _ENTRIES_PER_TURN
+        with self._watchdog.limit(self._load.turn_s * turns):
+            process = LiveProcess(function, start, self._loader.name_child)
+            self._processes[execution] = process
+            return process.adopt(history) if adopt else process.replay(history)
 
-    def _invoke(self, call: int, process: LiveProcess, key: str | int) -> None:
+    def _invoke(self, number: int, process: LiveProcess, key: str | int) -> None:
         def done(returned: Returned) -> None:
-            self._calls.pop(call, None)
-            self._reply(frames.Answer(call, returned=returned))
+            self._calls.pop(number, None)
+            self._reply(frames.FromWorker(number, returned=returned))
 
         if function := process.function(key):
-            self._calls[call] = Call(function, key, done)
-            THREADS.start(self._calls[call])
+            self._calls[number] = StepCall(function, key, done)
+            THREADS.start(self._calls[number])
         else:
             done(UNREACHED)
 
-    def _reply(self, answer: frames.Answer) -> None:
+    def _reply(self, reply: frames.FromWorker) -> None:
         with self._replying:
-            self._replies.write(frames.frame(answer))
+            self._replies.write(frames.frame(reply))
             self._replies.flush()
 
 
 def main() -> None:
     # The pipes move to private descriptors, so that `print` and `input` cannot touch them.
-    with open(os.dup(0), "rb") as orders, open(os.dup(1), "wb") as replies:
+    with open(os.dup(0), "rb") as instructions, open(os.dup(1), "wb") as replies:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.dont_write_bytecode = True
         faulthandler.enable(file=2)
         gc.freeze()
         gc.set_threshold(10_000)  # A replay makes much, and nearly none of it is garbage.
-        for question in map(frames.decode_question, orders):
-            if isinstance(question.order, frames.Load):
-                worker = Worker(question.order, replies)
+        for frame in map(frames.decode_to_worker, instructions):
+            if isinstance(frame.instruction, frames.Load):
+                executor = Executor(frame.instruction, replies)
             else:
-                worker.obey(question)
+                executor.handle(frame)
         os._exit(0)  # Without waiting for a step that will not end.
 
 

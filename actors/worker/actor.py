@@ -58,19 +58,19 @@ class Worker:
             self.lost = self.lost or ProcessLost("its worker was dismissed", killed=True)
             self._life.cancel()
 
-    def tell(self, execution: int, order: frames.Order) -> int:
+    def tell(self, execution: int, order: frames.Instruction) -> int:
         call = next(self._numbers)
         if not self.lost:
-            self._outbox.send_nowait(frames.frame(frames.Question(call, execution, order)))
+            self._outbox.send_nowait(frames.frame(frames.ToWorker(call, execution, order)))
         return call
 
-    async def ask(self, execution: int, order: frames.Order) -> frames.Answer:
+    async def ask(self, execution: int, order: frames.Instruction) -> frames.FromWorker:
         if self.lost:
             raise ProcessLost(str(self.lost), self.lost.killed)
         call = self.tell(execution, order)
         self._waiting[call] = Promise()
         try:
-            answer: frames.Answer = await self._waiting[call].wait()
+            answer: frames.FromWorker = await self._waiting[call].wait()
         except trio.Cancelled:
             self.tell(execution, frames.Abandon(call))
             raise
@@ -116,8 +116,8 @@ class Worker:
         async with contextlib.aclosing(_lines(process.stdout)) as lines:
             with contextlib.suppress(msgspec.DecodeError):
                 async for line in lines:
-                    answer = frames.decode_answer(line)
-                    if promise := self._waiting.get(answer.call):
+                    answer = frames.decode_from_worker(line)
+                    if promise := self._waiting.get(answer.number):
                         promise.keep(answer)
         process.stop()
 
@@ -169,7 +169,7 @@ class RemoteExecution:
         return answer.returned
 
     async def misfit(self, place: str, value: object) -> str | None:
-        answer = await self._worker.ask(self._number, frames.Examine(place, value))
+        answer = await self._worker.ask(self._number, frames.Validate(place, value))
         assert answer.returned
         return answer.returned.error
 
@@ -179,7 +179,7 @@ class RemoteExecution:
     def close(self) -> None:
         self._worker.dismiss(self._number)
 
-    async def _turn(self, order: frames.Order) -> Turn:
+    async def _turn(self, order: frames.Instruction) -> Turn:
         answer = await self._worker.ask(self._number, order)
         assert answer.turn
         return answer.turn

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import trio
 
 from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.worker.threads import THREADS, UNREACHED, Call, Returned, returned
+from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall, returned
 from creche.protocol.context import Process
 from creche.protocol.driver import describe
 from creche.protocol.events import Outcome, Source
@@ -79,7 +79,7 @@ class LocalExecution:
             return Returned(error=describe(error))
 
     async def misfit(self, place: str, value: object) -> str | None:
-        return self._live.misfit(place, value) if self._live else None
+        return self._live.validate(place, value) if self._live else None
 
     def child(self, place: str) -> Process | None:
         return self._live.function(place) if self._live else None
@@ -118,7 +118,7 @@ async def _in_thread(function: Callable[[], Any], key: str | int) -> Any:
     if (arrivals := _arrivals.get()) is None:
         _arrivals.set(arrivals := _Arrivals())
     promise = Promise()
-    THREADS.start(call := Call(function, key, partial(arrivals.post, promise), has_trio=True))
+    THREADS.start(call := StepCall(function, key, partial(arrivals.post, promise), has_trio=True))
     try:
         return await promise.wait()
     finally:

@@ -20,7 +20,7 @@ from creche.protocol.values import did_you_mean
 
 
 class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """It changes this interpreter's imports for good, so only a worker makes one."""
+    """Serves imports from a snapshot. It changes them for good, so only a worker makes one."""
 
     def __init__(self, source: Source, workspace: str) -> None:
         self._source = source

@@ -12,12 +12,12 @@ from creche.protocol.record import Record
 from creche.protocol.replay import Turn
 
 
-class _Order(Record, frozen=True, tag_field="order", tag=True):
-    pass
+class _Instruction(Record, frozen=True, tag_field="instruction", tag=True):
+    """Something that the supervisor tells a worker to do."""
 
 
-class Load(_Order, frozen=True):
-    """Comes first, and once."""
+class Load(_Instruction, frozen=True):
+    """Gives the worker its code and its time limits. It comes first, and once."""
 
     source: Source
     workspace: str
@@ -25,51 +25,65 @@ class Load(_Order, frozen=True):
     turn_s: float
 
 
-class Begin(_Order, frozen=True):
+class Begin(_Instruction, frozen=True):
+    """Start an execution by replaying a history, or by adopting it under edited code."""
+
     history: History
     adopt: bool
 
 
-class Deliver(_Order, frozen=True):
+class Deliver(_Instruction, frozen=True):
+    """Hand a process the outcomes that it waits for, by place."""
+
     outcomes: Sequence[tuple[str, Outcome]]
 
 
-class Invoke(_Order, frozen=True):
+class Invoke(_Instruction, frozen=True):
+    """Call the step at a place, or the cleanup in a slot."""
+
     key: str | int
 
 
-class Examine(_Order, frozen=True):
+class Validate(_Instruction, frozen=True):
+    """Try a value against the `output` type of the task at a place."""
+
     place: str
     value: Any
 
 
-class Abandon(_Order, frozen=True):
-    call: int
+class Abandon(_Instruction, frozen=True):
+    """Give up the call that the `Invoke` with this number began. It gets no reply."""
+
+    number: int
 
 
-class Forget(_Order, frozen=True):
-    pass
+class Forget(_Instruction, frozen=True):
+    """Close an execution. It gets no reply."""
 
 
-Order = Load | Begin | Deliver | Invoke | Examine | Abandon | Forget
+Instruction = Load | Begin | Deliver | Invoke | Validate | Abandon | Forget
 
 
-class Question(Record, frozen=True, array_like=True):
-    call: int
+class ToWorker(Record, frozen=True, array_like=True):
+    """The frame that carries an instruction for one execution."""
+
+    number: int
     execution: int
-    order: Order
+    instruction: Instruction
 
 
-class Answer(Record, frozen=True, omit_defaults=True):
-    call: int
+class FromWorker(Record, frozen=True, omit_defaults=True):
+    """The frame that replies to the instruction with the same number."""
+
+    number: int
     turn: Turn | None = None
     returned: Returned | None = None
     refusal: str | None = None
 
 
-def frame(message: Question | Answer) -> bytes:
+def frame(message: ToWorker | FromWorker) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
-decode_question = msgspec.json.Decoder(Question).decode
-decode_answer = msgspec.json.Decoder(Answer).decode
+decode_to_worker = msgspec.json.Decoder(ToWorker).decode
+decode_from_worker = msgspec.json.Decoder(FromWorker).decode

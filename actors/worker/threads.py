@@ -19,6 +19,8 @@ _IDLE_S = 10
 
 
 class Returned(Record, frozen=True, omit_defaults=True):
+    """What came of calling a step or a cleanup: a value, or else an error."""
+
     value: Any = None
     error: str | None = None
     warnings: tuple[str, ...] = ()
@@ -47,8 +49,11 @@ def is_for_trio(coroutine: Any) -> bool:
     return "trio" in packages and "asyncio" not in coroutine.cr_code.co_names
 
 
-class Call:
-    """With `has_trio`, a coroutine for trio is handed to `on_done`, for the caller to await."""
+class StepCall:
+    """One call of a step or a cleanup, which gives its outcome to `on_done`.
+
+    With `has_trio`, a coroutine for trio is handed over instead, for the caller to await.
+    """
 
     def __init__(
         self,
@@ -97,7 +102,8 @@ class Call:
         import asyncio
 
         with asyncio.Runner() as runner:
-            task = (loop := runner.get_loop()).create_task(coroutine)
+            loop = runner.get_loop()
+            task = loop.create_task(coroutine)
             self._cancellable_by(lambda: loop.call_soon_threadsafe(task.cancel))
             return loop.run_until_complete(task)
 
@@ -114,19 +120,20 @@ class Call:
 
 
 class Threads:
-    """One thread works through the waiting calls, and wakes another before each in case it blocks.
+    """The pool of threads in which steps and cleanups are called.
 
+    One thread works through the waiting calls, and wakes another before each in case it blocks.
     So a burst of quick calls costs a few thread switches, not one each.
     """
 
     def __init__(self) -> None:
-        self._calls: deque[Call] = deque()
+        self._calls: deque[StepCall] = deque()
         self._state = threading.Condition(threading.Lock())
         self._count = 0
         self._idle = 0
         self._is_one_coming = False
 
-    def start(self, call: Call) -> None:
+    def start(self, call: StepCall) -> None:
         with self._state:
             self._calls.append(call)
             self._summon()
@@ -146,9 +153,10 @@ class Threads:
             call.run()
             is_new = False
 
-    def _next(self, is_new: bool) -> Call | None:
+    def _next(self, is_new: bool) -> StepCall | None:
         with self._state:
-            self._is_one_coming &= not is_new
+            if is_new:
+                self._is_one_coming = False
             while not self._calls:
                 self._idle += 1
                 was_woken = self._state.wait(_IDLE_S)
