@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
-from creche.actors.system.output import Secrets
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
 from creche.protocol import prompts, rules

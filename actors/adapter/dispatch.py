@@ -19,7 +19,8 @@ from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agent
 from creche.actors.adapter.prices import priced
 from creche.actors.settings import Settings
 from creche.actors.system.command import Command
-from creche.actors.system.output import Log, Secrets
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site, Spawner
 from creche.protocol import events as ev
 from creche.protocol import prompts, rules

@@ -15,7 +15,8 @@ from creche.actors.run.messages import Launching, Order
 from creche.actors.run.published import Board
 from creche.actors.run.services import Services
 from creche.actors.system.command import run_within
-from creche.actors.system.output import Log, Secrets
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution
 from creche.protocol import effects as fx

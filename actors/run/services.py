@@ -7,7 +7,8 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.command import Command, run_within
-from creche.actors.system.output import Log, Secrets
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
 from creche.protocol.effects import ServiceRequest, title_of
 

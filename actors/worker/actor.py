@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from creche.actors.kernel.old_mailbox import Promise
 from creche.actors.settings import Settings
-from creche.actors.system.output import Secrets
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Program, Spawner
 from creche.actors.worker import messages as frames
 from creche.actors.worker.execution import ProcessLost

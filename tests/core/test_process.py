@@ -7,7 +7,8 @@ import msgspec
 import pytest
 
 from creche import Agent, Shell
-from creche.actors.system.output import Log, Secrets
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
 from creche.actors.worker.execution import name_child
 from creche.protocol import events as ev
 from creche.protocol.driver import Ask
