@@ -5,51 +5,41 @@ import contextlib
 import os
 from pathlib import Path
 
-from creche.actors.system.secrets import HIDDEN, Secrets
+from creche.actors.system.secrets import Secrets
 from creche.protocol.wire import LogChunk
 
 _CHUNK_BYTES = 2**18
 
 
 class Log(contextlib.AbstractContextManager["Log"]):
-    """The file is made at the first write. A full disk costs the log, never the task."""
+    """A file of output, made at the first write. A full disk costs the log, never the task."""
 
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self._path = path
-        self._secrets = [value.encode() for value in secrets.values]
-        self._held = b""
+        self._secrets = secrets
+        self._held = ""  # It may be the beginning of a secret.
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._file: int | None = None
 
     def write(self, data: bytes) -> None:
-        data = self._held + data
-        for secret in self._secrets:
-            data = data.replace(secret, HIDDEN.encode())
-        safe = len(data) - max((_overlap(data, secret) for secret in self._secrets), default=0)
-        self._held = data[safe:]
-        self._append(data[:safe])
+        text = self._held + self._decoder.decode(data)
+        settled = self._secrets.settled(text)
+        self._held = text[settled:]
+        self._append(self._secrets.hide(text[:settled]))
 
     def __exit__(self, *_: object) -> None:
-        self._append(self._held)
+        self._append(self._secrets.hide(self._held + self._decoder.decode(b"", final=True)))
         if self._file is not None:
             os.close(self._file)
 
-    def _append(self, data: bytes) -> None:
+    def _append(self, text: str) -> None:
+        data = text.encode(errors="surrogateescape")
         with contextlib.suppress(OSError):
             if data and self._file is None:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             if self._file is not None:
                 os.write(self._file, data)
-
-
-def _overlap(data: bytes, secret: bytes) -> int:
-    """How much of the end of `data` may be the beginning of `secret`."""
-    start = max(0, len(data) - len(secret) + 1)
-    while (start := data.find(secret[:1], start)) >= 0:
-        if secret.startswith(data[start:]):
-            return len(data) - start
-        start += 1
-    return 0
 
 
 def read_chunk(path: Path, offset: int) -> LogChunk:

@@ -7,8 +7,6 @@ import msgspec
 import pytest
 
 from creche import Agent, Shell
-from creche.actors.system.output import Log
-from creche.actors.system.secrets import Secrets
 from creche.actors.worker.execution import name_child
 from creche.protocol import events as ev
 from creche.protocol.driver import Ask
@@ -90,12 +88,3 @@ def test_a_limit_holds_branches_back():
 def test_a_value_beyond_a_limit_is_refused(value, said):
     with pytest.raises(ValueError, match=said):
         plain(value)
-
-
-def test_a_secret_is_hidden_wherever_a_read_splits_it(tmp_path):
-    text = b"a sk-sk-0123456789 b sk-"
-    for cut in range(len(text)):
-        with Log(tmp_path / str(cut), Secrets({"A_TOKEN": "sk-0123456789"})) as log:
-            log.write(text[:cut])
-            log.write(text[cut:])
-        assert (tmp_path / str(cut)).read_bytes() == b"a sk-[hidden] b sk-"

@@ -1,0 +1,151 @@
+"""Secrets stay out of results and logs, and ordinary words stay in. Every key here is made up."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
+
+RANDOM = "Zq8xW3vK7pLm2Rt9YhB4nC6dF1gJ5sA0"
+HEX = "9f86d081884c7d659a2feaa0c55ad015"
+UUID = "3f2b8c1e-7d4a-4e9b-b6f0-1a5c9e8d2f47"
+SECRETS = [
+    ("ANTHROPIC_API_KEY", "{}", f"sk-ant-api03-{RANDOM}"),
+    ("OPENAI_KEY", "{}", f"sk-proj-{RANDOM}"),
+    ("GITHUB_TOKEN", "{}", f"ghp_{RANDOM}"),
+    ("GITLAB_PAT", "{}", f"glpat-{RANDOM}"),
+    ("SLACK_BOT_TOKEN", "{}\n", f"xoxb-1234-5678-{RANDOM}"),
+    ("AWS_SECRET_ACCESS_KEY", "{}", f"/{RANDOM}/k+7Qe2"),
+    ("AWS_SESSION_TOKEN", "{}", f"{RANDOM}//{RANDOM}=="),
+    ("COSMOS_PRIMARY_KEY", "{}", f"{RANDOM}=="),
+    ("VAULT_SECRET_ID", "{}", UUID),
+    ("SECRET_KEY_BASE", "{}", HEX),
+    ("API_KEYS", "{}", f"{HEX},{RANDOM}"),
+    ("TOKEN_FOR_DEPLOYS", "{}", HEX),
+    ("ID_TOKEN", "{}", f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}"),
+    ("SSH_PRIVATE_KEY", "{}", f"-----BEGIN KEY-----\n{RANDOM}\n-----END KEY-----"),
+    ("npm_config__authToken", "{}", f"npm_{RANDOM}"),
+    ("PGPASSWORD", "{}", "Tr0ub4dor&3"),
+    ("DB_PASS", "{}", "summer2024"),
+    ("DB_PASSWORD_STAGING", "{}", "summer2024"),
+    ("MYSQL_PWD", "{}", "83920174"),
+    ("SMTP_PASSWORD", "{}", "qzvhxkwjpmfd"),
+    ("ADMIN_PASSWORD", "{}", "pAsSwOrDs"),
+    ("BACKUP_PASSPHRASE", "{}", "correct horse battery"),
+    ("DEPLOY_KEY", "{}", "correct-horse-battery-staple"),
+    ("JWT_SECRET", "{}", "my-little-secret"),
+    ("LATIN_PASSWORD", "{}", "caf\udce9-au-lait"),
+    ("DATABASE_URL", "postgresql://app:{}@db/app", "s3cr3t-Pa55"),
+    ("REDIS_URL", "redis://:{}@cache:6379", HEX),
+    ("SENTRY_DSN", "https://{}@errors.example/1", HEX),
+    ("JDBC_URL", "jdbc:postgresql://db/app?user=app&password={}", RANDOM),
+    ("STORAGE", "AccountName=app;AccountKey={};Protocol=https", f"{RANDOM}=="),
+]
+SETTINGS = {
+    "SORT_KEY": "created_at",
+    "PARTITION_KEY": "customerId",
+    "PRIMARY_KEY": "identifier",
+    "JIRA_PROJECT_KEY": "PLATFORM",
+    "S3_KEY": "reports/2024/q3.csv",
+    "REDIS_KEY_PREFIX": "app:sessions:v2",
+    "CACHE_KEY": f"linux-{HEX}",
+    "TOKENIZERS_PARALLELISM": "false",
+    "TOKENIZER": "bert-base-uncased",
+    "MAX_TOKENS": "10000000",
+    "TOKEN_BUDGET": "50000",
+    "USE_TOKEN": "true",
+    "TOKEN_URL": f"https://login.example/{UUID}/token",
+    "API_KEY_HEADER": "Authorization",
+    "SSH_KEY_PATH": "~/.ssh/id_ed25519",
+    "SSH_KEY": "/home/ada/.ssh/id_ed25519",
+    "DB_PASSWORD_FILE": "secrets/db",
+    "GOOGLE_APPLICATION_CREDENTIALS": "service-account.json",
+    "AWS_ACCESS_KEY_ID": "AKIAZQ8XW3VK7PLM2RT9",
+    "STRIPE_PUBLISHABLE_KEY": f"pk_test_{RANDOM}",
+    "SECRET_NAME": "production/database",
+    "PASSWORD_HASHER": "bcrypt_default",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "KEYCLOAK_REALM": "customers",
+    "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
+    "PWD": "/home/ada/project",
+    "GIT_REMOTE": "ssh://git@forge.example/project",
+}
+
+
+def logged(path, env, *writes):
+    with Log(path, Secrets(env)) as log:
+        for data in writes:
+            log.write(data)
+    return path.read_bytes() if path.exists() else b""
+
+
+@pytest.mark.parametrize(("name", "shape", "secret"), SECRETS, ids=[row[0] for row in SECRETS])
+def test_a_secret_is_hidden_anywhere(tmp_path, name, shape, secret):
+    env, text = {name: shape.format(secret)}, f"a{secret}z"
+    assert Secrets(env).hide({text: [text, 1]}) == {"a[hidden]z": ["a[hidden]z", 1]}
+    each_byte = [bytes([byte]) for byte in text.encode(errors="surrogateescape")]
+    assert logged(tmp_path / "log", env, *each_byte) == b"a[hidden]z"
+
+
+@pytest.mark.parametrize(("name", "value"), SETTINGS.items(), ids=SETTINGS)
+def test_a_setting_is_left_alone(name, value):
+    said = [value, f"{name}={value}", {name: value}]
+    assert Secrets({name: value}).hide(said) == said
+
+
+@pytest.mark.parametrize(
+    "word", ["postgres", "postgresql", "password", "changeme", "Sunshine", "rabbitmq", "root"]
+)
+@pytest.mark.parametrize(
+    ("text", "is_the_password"),
+    [
+        ("postgresql://postgres:{}@localhost/dev", True),
+        ("DB_PASSWORD={}", True),
+        ('declare -x DB_PASSWORD="{}"', True),
+        ("DB_PASSWORD: {}\n", True),
+        ('{{"DB_PASSWORD": "{}"}}', True),
+        ("host=db password={} port=1", True),
+        ("{}.py", False),
+        ("DB_USER={}", False),
+        ("DB_PASSWORD={}_from_vault", False),
+        ('{{"engine":"{}"}}', False),
+    ],
+)
+def test_a_word_is_hidden_only_where_it_is_the_password(tmp_path, word, text, is_the_password):
+    env = {"DB_PASSWORD": word}
+    said, right = text.format(word), text.format("[hidden]" if is_the_password else word)
+    assert Secrets(env).hide(said) == right
+    assert logged(tmp_path / "log", env, *(c.encode() for c in said)) == right.encode()
+
+
+def test_a_word_is_hidden_in_its_own_url_and_under_its_own_name():
+    env = {"URL": "postgresql://postgres:postgres@db/dev", "PGPASSWORD": "sunshine"}
+    assert Secrets(env).hide(env | {"USER": "postgres", "SKY": "sunshine"}) == {
+        "URL": "postgresql://postgres:[hidden]@db/dev",
+        "PGPASSWORD": "[hidden]",
+        "USER": "postgres",
+        "SKY": "sunshine",
+    }
+
+
+def test_a_password_is_hidden_as_its_url_spells_it_and_as_it_is():
+    secrets = Secrets({"URL": "amqp://app:p%40ss%2Fw0rd@broker"})
+    assert secrets.hide("p%40ss%2Fw0rd p@ss/w0rd") == "[hidden] [hidden]"
+
+
+PIECES = ["sk-0123456789", "-and-more", "sk-", "s", "P_PASS=", "sunshine", ":", "@", " ", "é"]
+
+
+@given(st.lists(st.sampled_from(PIECES)), st.integers(1, 20))
+def test_a_log_is_the_same_however_the_writes_are_split(tmp_path_factory, pieces, size):
+    env = {
+        "A_TOKEN": "sk-0123456789",
+        "B_TOKEN": "sk-0123456789-and-more",
+        "C_TOKEN": "-and-moresk-",
+        "P_PASS": "sunshine",
+    }
+    data = "".join(pieces).encode() + b"\xff\xc3"
+    writes = [data[at : at + size] for at in range(0, len(data), size)]
+    whole = Secrets(env).hide("".join(pieces)).encode() + b"\xff\xc3"
+    assert logged(tmp_path_factory.mktemp("log") / "log", env, *writes) == whole
