@@ -18,6 +18,7 @@ from creche.protocol.errors import (
     TaskCancelled,
     TaskFailed,
     exception_for,
+    message_of,
 )
 from creche.protocol.events import (
     CleanupRegistered,
@@ -28,7 +29,14 @@ from creche.protocol.events import (
 )
 from creche.protocol.limits import MAX_CHILD_DEPTH
 from creche.protocol.parties import Discovery, Host
-from creche.protocol.requests import checked, name_of, shell_request, step_request, task_request
+from creche.protocol.requests import (
+    checked,
+    name_of,
+    refusal_of_inputs,
+    shell_request,
+    step_request,
+    task_request,
+)
 from creche.protocol.tasks import Agent, Answer, Shell, ShellResult, TaskResult
 from creche.protocol.values import shorten, typed
 
@@ -123,9 +131,8 @@ class Context:
         name, code = self._name_child(process)
         fields = {"process": name, "inputs": inputs, "code": code}
         function = None if isinstance(process, str) else process
-        done = await self._effect(
-            checked(fx.SubprocessRequest, "ctx.subprocess", **fields), function
-        )
+        request = checked(fx.SubprocessRequest, "ctx.subprocess", **fields)
+        done = await self._effect(request, function, refusal_of_inputs(inputs))
         return read_as(done.value, returned_by(function))
 
     async def worktree(self) -> "Worktree":
@@ -168,15 +175,17 @@ class Context:
     def log(self, text: object) -> None:
         """Put a line in the journal."""
         self._require_driver()
-        line = shorten(str(text), 10_000).encode(errors="replace").decode()
-        self._driver.emit(Log(self._logged, line))
+        self._driver.emit(Log(self._logged, shorten(str(text), 10_000)))
         self._logged += 1
 
     async def _effect(
-        self, request: fx.Request, call: Callable[..., Any] | None = None
+        self,
+        request: fx.Request,
+        call: Callable[..., Any] | None = None,
+        refusal: Exception | None = None,
     ) -> EffectResolved:
         self._require_driver()
-        outcome = await Wait(request, call)
+        outcome = await Wait(request, call, refusal)
         if isinstance(outcome, EffectFailed):
             raise exception_for(outcome.error)
         if isinstance(outcome, EffectCancelled):
@@ -244,7 +253,8 @@ def read_as(value: Any, kind: Any) -> Any:
     try:
         return typed(value, Any if kind is None or isinstance(kind, Mapping) else kind)
     except (ValueError, TypeError) as error:
-        raise TaskFailed(f"the result does not fit its type: {error}", "bad_answer") from None
+        message = f"the result does not fit its type: {message_of(error)}"
+        raise TaskFailed(message, "bad_answer") from None
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -267,5 +277,5 @@ def returned_by(function: Callable[..., Any] | None) -> Any:
         return annotations["return"]
     try:
         return typing.get_type_hints(function).get("return")
-    except (NameError, TypeError):
+    except Exception:  # An annotation that cannot be evaluated says nothing.
         return None

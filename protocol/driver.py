@@ -14,12 +14,14 @@ from typing import Any
 
 import msgspec
 
-from creche.protocol.effects import Request
+from creche.protocol.effects import Request, fingerprint
+from creche.protocol.errors import causes, message_of
 from creche.protocol.events import CleanupRegistered, Outcome, RunEnding
 from creche.protocol.record import Record
 from creche.protocol.values import plain, shorten
 
 _OUR_FOLDER = os.path.dirname(__file__)
+_MOST_CAUSES = 5
 
 
 class _Command(Record, frozen=True, tag_field="type", tag=True):
@@ -66,10 +68,14 @@ class Hung(BaseException):
 
 @dataclass
 class Wait:
-    """Awaited to get an effect's outcome. `call` is a step, a child run, or a task's reader."""
+    """Awaited to get an effect's outcome. `call` is a step, a child run, or a task's reader.
+
+    A `refusal` is raised in place of asking, unless the journal shows that it was once let through.
+    """
 
     request: Request
     call: Callable[..., Any] | None = None
+    refusal: Exception | None = None
 
     def __await__(self) -> Generator["Wait", Outcome, Outcome]:
         return (yield self)
@@ -131,6 +137,7 @@ class Driver:
 
     def __init__(self) -> None:
         self.open: dict[str, Open] = {}
+        self.journaled: dict[str, str] = {}  # Fingerprints by place, of the history replayed.
         self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()
         self._commands: list[Command] = []
         self._root: _Strand | None = None
@@ -186,7 +193,9 @@ class Driver:
             return self._end(strand, None, failure)
         strand.awaits += 1
         place = f"{strand.prefix}{strand.awaits}"
-        if isinstance(trap, Wait):
+        if isinstance(trap, Wait) and self._is_refused(trap, place):
+            self._wake(strand, None, trap.refusal)
+        elif isinstance(trap, Wait):
             strand.waiting = place
             ask = Ask(place, trap.request, _location(strand))
             self.open[place] = Open(ask, trap.call, strand)
@@ -197,6 +206,9 @@ class Driver:
         else:
             self._wake(strand, None, TypeError(FOREIGN_AWAITABLE))
         return None
+
+    def _is_refused(self, wait: Wait, place: str) -> bool:
+        return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
 
     def _end(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
         if (group := strand.group) is None:
@@ -248,17 +260,32 @@ def discard(awaitables: Sequence[object]) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in a line, with the user's file and line but none of ours."""
-    text = shorten(str(error), 4000).encode(errors="replace").decode()
-    if isinstance(error, RuntimeError) and "no running event loop" in text:
-        text = FOREIGN_AWAITABLE
-    where = _raised_at(error)
+    """An exception in a line, with the user's file and line but none of ours.
+
+    A group says nothing by itself, so it is described by what it holds.
+    """
+    lines = [
+        _describe_one(cause, _raised_at(cause) or _raised_at(error)) for cause in causes(error)
+    ]
+    lines = list(dict.fromkeys(lines))
+    if (more := len(lines) - _MOST_CAUSES) > 0:
+        lines[_MOST_CAUSES:] = [f"and {more} more"]
+    return "; ".join(lines)
+
+
+def _describe_one(error: BaseException, where: str) -> str:
+    text = shorten(message_of(error), 4000)
     return type(error).__name__ + (f": {text}" if text else "") + (f" ({where})" if where else "")
+
+
+def is_users(file: str) -> bool:
+    """Whether a file is neither Creche's, nor Python's, nor an installed library's."""
+    return not file.startswith(_NOT_THE_USERS)
 
 
 def _raised_at(error: BaseException) -> str:
     frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
-    theirs = [frame for frame in frames if not frame[0].startswith(_NOT_THE_USERS)]
+    theirs = [(file, line) for file, line in frames if is_users(file)]
     return _spot(*theirs[-1]) if theirs else ""
 
 
@@ -272,6 +299,8 @@ def _why_stuck(error: BaseException) -> str:
 
 
 def _ending(value: Any, error: BaseException | None) -> RunEnding:
+    if isinstance(error, RuntimeError) and "no running event loop" in message_of(error):
+        error = RuntimeError(FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
     if error is not None:
         return RunEnding("failed", error=describe(error))
     try:
@@ -312,7 +341,7 @@ def _close(strand: _Strand) -> None:
         discard(group.fork.branches[group.started :])
     try:
         strand.coroutine.close()
-    except (Exception, Hung, SystemExit):
+    except BaseException:
         return  # The run is over here, so a `finally` that awaits or fails changes nothing.
 
 

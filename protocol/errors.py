@@ -1,5 +1,6 @@
 """Failures: as journal data, and as the exceptions that a process or a caller catches."""
 
+import reprlib
 from typing import Literal
 
 from creche.protocol.record import Record
@@ -102,14 +103,33 @@ _EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
 }
 
 
+_BRIEFLY = reprlib.Repr()  # It also survives a `__repr__` that fails.
+_BRIEFLY.maxstring = _BRIEFLY.maxother = 500
+
+
 def exception_for(failure: Failure) -> TaskFailed:
     kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
     return kind(failure.message, failure.cause, failure.partial)
 
 
+def causes(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, however deep, or `error` itself."""
+    if isinstance(error, BaseExceptionGroup):
+        return [cause for member in error.exceptions for cause in causes(member)]
+    return [error]
+
+
 def first_cause(error: BaseException) -> BaseException:
-    """The first exception in a group, however deep, or `error` itself."""
-    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return causes(error)[0]
+
+
+def message_of(error: BaseException) -> str:
+    """`str(error)`, for a user's exception, whose `__str__` may itself fail."""
+    try:
+        return str(error)
+    except (Exception, SystemExit) as slip:
+        arguments = "".join(f"{_BRIEFLY.repr(argument)}, " for argument in error.args)
+        return f"{arguments}its `__str__` raised {type(slip).__name__}"
 
 
 def no_run(run_id: str) -> CrecheError:

@@ -10,9 +10,9 @@ import msgspec
 
 from creche.protocol import events as ev
 from creche.protocol.context import Context, Namer, Process, signature_of
-from creche.protocol.driver import Ask, Command, Driver, Stuck
+from creche.protocol.driver import Ask, Command, Driver, Stuck, describe
 from creche.protocol.effects import fingerprint, identity, title_of
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, message_of
 from creche.protocol.history import Entry, History
 from creche.protocol.record import Record
 from creche.protocol.values import did_you_mean, shorten, typed
@@ -37,7 +37,7 @@ class LiveProcess:
 
     def replay(self, history: History) -> Turn:
         """Gives the commands that the journal lacks, or Stuck if the code has strayed from it."""
-        self._begin()
+        self._begin(history)
         for entry in history.entries:
             if self._driver.stuck:
                 break
@@ -50,7 +50,7 @@ class LiveProcess:
 
     def adopt(self, history: History) -> Turn:
         """Replay under edited code, keeping the effects asked for before the first change."""
-        self._begin()
+        self._begin(history)
         kept: list[Entry] = []
         before_change: set[str] | None = None
         for entry in history.entries:
@@ -81,13 +81,18 @@ class LiveProcess:
             if convert := self.function(place):
                 convert(value)
         except Exception as error:
-            return shorten(str(error), 500)
+            return shorten(message_of(error), 500) or type(error).__name__
+        except BaseException:
+            # The type's own code hangs or exits, which is no fault of the value. The process meets
+            # the same once the value is safe in the journal, and pauses with the file and line.
+            return None
         return None
 
     def close(self) -> None:
         self._driver.close()
 
-    def _begin(self) -> None:
+    def _begin(self, history: History) -> None:
+        self._driver.journaled = {e.asked.place: e.asked.fingerprint for e in history.entries}
         self._driver.start(_call(self._function, self._inputs, self._ctx))
 
     def _fits(self, entry: Entry) -> bool:
@@ -126,8 +131,9 @@ def input_type(function: Process) -> Any:
     try:
         namespace = getattr(inspect.unwrap(function), "__globals__", {})
         return typing.get_type_hints(holder, namespace, {}, include_extras=True)["inputs"]
-    except (NameError, TypeError, SyntaxError) as error:
-        raise CrecheError(f"Cannot read the type of `{name}`'s inputs: {error}.") from None
+    except Exception as error:
+        problem = message_of(error)
+        raise CrecheError(f"Cannot read the type of `{name}`'s inputs: {problem}.") from None
 
 
 def convert_inputs(function: Process, inputs: Any) -> Any:
@@ -140,9 +146,12 @@ def convert_inputs(function: Process, inputs: Any) -> Any:
         if (fields := getattr(info, "fields", None)) is not None:
             _refuse_unknown(inputs, [field.encode_name for field in fields])
         return typed(inputs, kind)
-    except (ValueError, TypeError) as error:
+    except Exception as error:  # The type's own checks may raise anything.
+        problem = (
+            message_of(error) if isinstance(error, ValueError | TypeError) else describe(error)
+        )
         raise CrecheError(
-            f"The inputs do not fit the process: {str(error).rstrip('.')}. "
+            f"The inputs do not fit the process: {problem.rstrip('.')}. "
             "Pass them as JSON, or with `-i name=value`. `creche processes` lists them."
         ) from None
 

@@ -18,9 +18,13 @@ _R = TypeVar("_R")
 
 
 def checked(kind: type[_R], call: str, /, **fields: Any) -> _R:
-    """The request as the journal will hold it."""
+    """The request as the journal will hold it.
+
+    NaN and infinity become None in it: `timeout=math.inf` is no timeout, and a step is given its
+    arguments themselves, not the journal's account of them.
+    """
     try:
-        return msgspec.convert(plain(kind(**fields)), kind)
+        return msgspec.convert(plain(kind(**fields), allow_nan=True), kind)
     except ValueError as error:
         problem = str(error).replace("$.", "").replace(r"matching regex '\\S'", "that is not empty")
         raise ValueError(f"{call} has a bad argument: {problem}") from None
@@ -64,6 +68,15 @@ def step_request(
         code=code_digest(function),
         opaque=not shows_all or _has_bound_defaults(function),
     )
+
+
+def refusal_of_inputs(inputs: Any) -> ValueError | None:
+    """A child's inputs do come from the journal, so a NaN in them would reach it as None."""
+    try:
+        plain(inputs)
+    except ValueError as error:
+        return ValueError(f"ctx.subprocess has bad inputs: {error}")
+    return None
 
 
 def name_of(function: Callable[..., Any]) -> str:

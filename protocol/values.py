@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from creche.protocol.errors import message_of
 from creche.protocol.limits import MAX_NESTING, MAX_VALUE_BYTES
 
 Schema = dict[str, Any]
@@ -17,14 +19,23 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
-def plain(value: object) -> Any:
-    """`value` as the journal would give it back. Raises ValueError if it cannot be stored."""
+def plain(value: object, *, allow_nan: bool = False) -> Any:
+    """`value` as the journal would give it back. Raises ValueError if it cannot be stored.
+
+    JSON has no NaN or infinity. With `allow_nan` they become None, and are not refused.
+    """
     try:
         encoded = _encoder.encode(value)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
-        raise ValueError(f"it is not JSON ({error})") from None
+    except UnicodeEncodeError as error:
+        text = error.object[max(0, error.start - 200) : error.end + 100]
+        raise ValueError(
+            f"it holds text that is not UTF-8, {text!r}. If that is a file's name, rename the "
+            'file; otherwise decode the text with its own encoding, or with errors="replace"'
+        ) from None
+    except Exception as error:  # Users' code runs in `flatten`, and may raise anything.
+        raise ValueError(f"it is not JSON ({message_of(error)})") from None
     if len(encoded) > MAX_VALUE_BYTES:
         raise ValueError(
             f"it takes {len(encoded):,} bytes and the limit is {MAX_VALUE_BYTES:,}; "
@@ -33,6 +44,8 @@ def plain(value: object) -> Any:
     decoded = msgspec.json.decode(encoded)
     if len(encoded) > 2 * MAX_NESTING:
         _check_nesting(decoded)
+    if not allow_nan and value is not None and b"null" in encoded:  # As each of them is written.
+        _check_numbers(value)
     return decoded
 
 
@@ -54,7 +67,7 @@ def typed(value: Any, kind: Any) -> Any:
 def schema_of(output: Any) -> Schema:
     """The JSON Schema of a type, or the one given. Raises ValueError if there is none."""
     if isinstance(output, Mapping):
-        schema: Schema = plain(output)
+        schema: Schema = plain(output, allow_nan=True)
         if problem := _schema_problem(schema):
             raise ValueError(f"it is not a valid JSON Schema ({problem})")
         return schema
@@ -126,6 +139,29 @@ def _check_nesting(value: Any) -> None:
             return
         level = [item for container in containers for item in container]
     raise ValueError(_TOO_DEEP)
+
+
+def _check_numbers(value: object) -> None:
+    builtins = msgspec.to_builtins(
+        value, enc_hook=lambda item: None if isinstance(item, msgspec.Raw) else flatten(item)
+    )
+    if found := _first_not_finite(builtins):
+        number, path = found
+        raise ValueError(
+            f"it holds {number} (at `${path}`), which JSON has no number for; "
+            "use None or a string in its place"
+        )
+
+
+def _first_not_finite(value: Any) -> tuple[float, str] | None:
+    """A NaN or an infinity, and the path to it."""
+    if isinstance(value, float):
+        return None if math.isfinite(value) else (value, "")
+    if isinstance(value, (dict, list, tuple)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(item) is not str and (found := _first_not_finite(item)):
+                return found[0], (f".{key}" if isinstance(value, dict) else f"[{key}]") + found[1]
+    return None
 
 
 def flatten(value: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import BinaryIO, NoReturn
 from creche.actors.worker import messages as frames
 from creche.actors.worker.loader import Loader
 from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
-from creche.protocol.driver import Hung
+from creche.protocol.driver import Hung, describe
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
@@ -82,6 +82,9 @@ class Executor:
                     self._reply(frames.FromWorker(number, self._begin(execution, history, adopt)))
                 except CrecheError as error:
                     self._reply(frames.FromWorker(number, refusal=str(error)))
+                except BaseException as error:  # As when the inputs' type hangs or exits.
+                    refusal = f"The process could not begin: {describe(error)}. Fix the file."
+                    self._reply(frames.FromWorker(number, refusal=refusal))
             case frames.Deliver(outcomes):
                 with self._watchdog.limit(self._load.turn_s):
                     turn = self._processes[execution].deliver(outcomes)

@@ -10,6 +10,7 @@ from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.record import Record
 from creche.protocol.replay import Turn
+from creche.protocol.values import encode
 
 
 class _Instruction(Record, frozen=True, tag_field="instruction", tag=True):
@@ -82,7 +83,7 @@ class FromWorker(Record, frozen=True, omit_defaults=True):
 
 
 def frame(message: ToWorker | FromWorker) -> bytes:
-    return msgspec.json.encode(message) + b"\n"
+    return encode(message) + b"\n"
 
 
 decode_to_worker = msgspec.json.Decoder(ToWorker).decode

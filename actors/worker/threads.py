@@ -74,6 +74,9 @@ class StepCall:
         if not self._abandoned:
             self._on_done(self._context.run(self._outcome))
 
+    def fail(self, error: str) -> None:
+        self._on_done(Returned(error=error))
+
     def abandon(self) -> None:
         """A coroutine is cancelled. A plain function that has begun runs to its end."""
         self._abandoned = True
@@ -144,8 +147,16 @@ class Threads:
             if self._idle:
                 self._state.notify()
             else:
-                self._count += 1
-                threading.Thread(target=self._work, name="creche step", daemon=True).start()
+                self._add_thread()
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._work, name="creche step", daemon=True).start()
+            self._count += 1
+        except RuntimeError:  # The machine allows no more, so the calls wait for those we have.
+            self._is_one_coming = False
+            while self._calls and not self._count:
+                self._calls.popleft().fail("no thread could be started for it: see `ulimit -u`")
 
     def _work(self) -> None:
         is_new = True
