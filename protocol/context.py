@@ -19,6 +19,7 @@ from creche.protocol.errors import (
     TaskFailed,
     exception_for,
     message_of,
+    raised_by,
 )
 from creche.protocol.events import (
     CleanupRegistered,
@@ -75,7 +76,7 @@ class Context:
             self._refuse_what_a_host_ignores(request)
         kind = ShellResult if isinstance(task, Shell) else task.output
         done = await self._effect(request, partial(read_as, kind=kind))
-        value = read_as(done.value, kind)
+        value = _result_of(done, kind)
         if not detailed:
             return value
         return TaskResult(
@@ -95,14 +96,14 @@ class Context:
         done = await self._effect(checked(fx.BreakpointRequest, "ctx.breakpoint", **fields))
         answer: Answer = typed(done.value, Answer)
         if required and not answer.approved:
-            raise Rejected(answer.feedback or "")
+            raise raised_by(done.effect_id, Rejected(answer.feedback or ""))
         return answer
 
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Call a function that may do I/O, at least once, and journal its result."""
         request = step_request(function, arguments, keywords)
         done = await self._effect(request, partial(function, *arguments, **keywords))
-        return read_as(done.value, returned_by(function))
+        return _result_of(done, returned_by(function))
 
     async def parallel(self, *awaitables: Awaitable[T], limit: int | None = None) -> list[T]:
         """The results, in order. If one fails the rest are cancelled, and then it is raised."""
@@ -133,7 +134,7 @@ class Context:
         function = None if isinstance(process, str) else process
         request = checked(fx.SubprocessRequest, "ctx.subprocess", **fields)
         done = await self._effect(request, function, refusal_of_inputs(inputs))
-        return read_as(done.value, returned_by(function))
+        return _result_of(done, returned_by(function))
 
     async def worktree(self) -> "Worktree":
         """A git worktree that starts from the workspace as it is, and goes at cleanup."""
@@ -187,9 +188,9 @@ class Context:
         self._require_driver()
         outcome = await Wait(request, call, refusal)
         if isinstance(outcome, EffectFailed):
-            raise exception_for(outcome.error)
+            raise raised_by(outcome.effect_id, exception_for(outcome.error))
         if isinstance(outcome, EffectCancelled):
-            raise TaskCancelled(outcome.reason)
+            raise raised_by(outcome.effect_id, TaskCancelled(outcome.reason))
         return outcome
 
     async def _fork(self, fork: Fork) -> Any:
@@ -247,6 +248,14 @@ class Service:
 
     async def stop(self) -> None:
         await self._ctx._effect(fx.StopRequest(self._id))
+
+
+def _result_of(done: EffectResolved, kind: Any) -> Any:
+    try:
+        return read_as(done.value, kind)
+    except TaskFailed as error:
+        raised_by(done.effect_id, error)
+        raise
 
 
 def read_as(value: Any, kind: Any) -> Any:

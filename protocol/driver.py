@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from creche.protocol.effects import Request, fingerprint
-from creche.protocol.errors import causes, message_of
+from creche.protocol.errors import causes, effect_behind, message_of
 from creche.protocol.events import CleanupRegistered, Outcome, RunEnding
 from creche.protocol.record import Record
 from creche.protocol.values import plain, shorten
@@ -302,7 +302,7 @@ def _ending(value: Any, error: BaseException | None) -> RunEnding:
     if isinstance(error, RuntimeError) and "no running event loop" in message_of(error):
         error = RuntimeError(FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
     if error is not None:
-        return RunEnding("failed", error=describe(error))
+        return RunEnding("failed", error=describe(error), caused_by=effect_behind(error))
     try:
         return RunEnding("completed", plain(value))
     except ValueError as problem:

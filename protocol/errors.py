@@ -1,10 +1,11 @@
 """Failures: as journal data, and as the exceptions that a process or a caller catches."""
 
 import reprlib
-from typing import Literal
+from typing import Literal, TypeVar
 
 from creche.protocol.record import Record
 
+_E = TypeVar("_E", bound=Exception)
 FailureKind = Literal["failed", "cancelled", "timeout", "unavailable", "budget", "interrupted"]
 Cause = Literal[
     "not_installed",
@@ -130,6 +131,28 @@ def message_of(error: BaseException) -> str:
     except (Exception, SystemExit) as slip:
         arguments = "".join(f"{_BRIEFLY.repr(argument)}, " for argument in error.args)
         return f"{arguments}its `__str__` raised {type(slip).__name__}"
+
+
+def raised_by(effect_id: str, error: _E) -> _E:
+    """`error`, marked with the effect for which `ctx` raises it."""
+    vars(error)["_effect_id"] = effect_id
+    return error
+
+
+def effect_behind(error: BaseException) -> str | None:
+    """The effect that `error` was raised for, or else the nearest one in its traceback's chain."""
+    chain, seen = [error], set()
+    for link in chain:
+        if effect_id := vars(link).get("_effect_id"):
+            return str(effect_id)
+        if id(link) not in seen:
+            seen.add(id(link))
+            if isinstance(link, BaseExceptionGroup):
+                chain += link.exceptions
+            earlier = link.__cause__ if link.__suppress_context__ else link.__context__
+            if earlier is not None:
+                chain.append(earlier)
+    return None
 
 
 def no_run(run_id: str) -> CrecheError:

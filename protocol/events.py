@@ -223,6 +223,7 @@ class RunEnding(_Event, frozen=True, tag="run_ending"):
     status: Ending
     output: Any = None
     error: str | None = None
+    caused_by: str | None = None  # The effect whose exception led to the failure, if one did.
 
 
 class RunCompleted(_Event, frozen=True, tag="run_completed"):

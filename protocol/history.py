@@ -65,7 +65,7 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
 def inheritance(history: History, ending: ev.RunEnding, run_id: str) -> list[ev.Event]:
     """A finished run's results, as the first events of its fork, less what made it fail."""
     entries = [e for e in history.entries if e.outcome and e.asked.kind not in _LASTING]
-    blamed = _blamed(entries, ending.error or "") if ending.status == "failed" else set()
+    blamed = _blamed(entries, ending) if ending.status == "failed" else set()
     entries = [e for e in entries if e.asked.effect_id not in blamed and not _is_over_budget(e)]
     by_age = sorted(entries, key=lambda entry: entry.asked.seq)
     ids = {entry.asked.effect_id: f"{run_id}-{n}" for n, entry in enumerate(by_age, 1)}
@@ -89,22 +89,33 @@ def predecessor(fork: Sequence[ev.Event], forked: Sequence[ev.Event], effect_id:
     return None
 
 
-def _blamed(entries: Sequence[Entry], error: str) -> set[str]:
-    """The outcome that the error quotes, or else the last, and what failed alongside it."""
+def _blamed(entries: Sequence[Entry], ending: ev.RunEnding) -> set[str]:
+    """The effect that made a run fail, and the setbacks that were open alongside it."""
     own = [entry for entry in entries if not getattr(entry.outcome, "withdrawn", False)]
-    setbacks = [entry for entry in own if _is_setback(entry.outcome)]
-    quoted = [entry for entry in setbacks if _words(entry.outcome)[:200] in error]
-    if own and "does not fit its type" in error:
-        return {own[-1].asked.effect_id}
-    if not (culprits := quoted[-1:] or [entry for entry in own[-1:] if _is_setback(entry.outcome)]):
+    if ending.caused_by:
+        culprit = next((e for e in own if e.asked.effect_id == ending.caused_by), None)
+    else:
+        culprit = _suspect(own, ending.error or "")
+    if culprit is None or culprit.outcome is None:
         return set()
-    asked, outcome = culprits[0].asked, culprits[0].outcome
-    assert outcome
-    return {
-        entry.asked.effect_id
-        for entry in setbacks
-        if entry.outcome and entry.asked.seq < outcome.seq and asked.seq < entry.outcome.seq
-    }
+    if not _is_setback(culprit.outcome):  # Its result did not fit its type.
+        return {culprit.asked.effect_id}
+    began, ended = culprit.asked.seq, culprit.outcome.seq
+    alongside = (e for e in own if e.outcome and e.asked.seq < ended and began < e.outcome.seq)
+    return {entry.asked.effect_id for entry in alongside if _is_setback(entry.outcome)}
+
+
+def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
+    """A guess, for an ending that names no effect: the setback that it quotes, or a final one.
+
+    Older journals never name one. Nor does a process that gathers failures and retells them.
+    """
+    if entries and "does not fit its type" in error:
+        return entries[-1]
+    for entry in reversed(entries):
+        if _is_setback(entry.outcome) and _is_quoted(entry.outcome, error):
+            return entry
+    return entries[-1] if entries and _is_setback(entries[-1].outcome) else None
 
 
 def _is_setback(outcome: ev.Outcome | None) -> bool:
@@ -115,13 +126,15 @@ def _is_setback(outcome: ev.Outcome | None) -> bool:
     return bool(value.get("exitCode")) or value.get("approved") is False
 
 
-def _words(setback: ev.Outcome | None) -> str:
-    """What a run's error holds if that setback was raised and not caught."""
-    if isinstance(setback, ev.EffectFailed):
-        return setback.error.message
-    if isinstance(setback, ev.EffectCancelled):
-        return f"TaskCancelled: {setback.reason}"
-    return "Rejected: " if setback and "approved" in setback.value else "\0"
+def _is_quoted(setback: ev.Outcome | None, error: str) -> bool:
+    match setback:
+        case ev.EffectFailed():
+            return setback.error.message[:200] in error
+        case ev.EffectCancelled():
+            return f"TaskCancelled: {setback.reason}"[:200] in error
+        case ev.EffectResolved(value={"approved": _}):
+            return "Rejected: " in error
+    return False
 
 
 def _is_over_budget(entry: Entry) -> bool:
