@@ -38,6 +38,7 @@ from creche.protocol.requests import (
     step_request,
     task_request,
 )
+from creche.protocol.steps import Step
 from creche.protocol.tasks import Agent, Answer, Shell, ShellResult, TaskResult
 from creche.protocol.values import shorten, typed
 
@@ -100,9 +101,12 @@ class Context:
         return answer
 
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        """Call a function that may do I/O, at least once, and journal its result."""
+        """Call a function that may do I/O, at least once, and journal its result.
+
+        It gets copies of its arguments, so it must return whatever the process is to see.
+        """
         request = step_request(function, arguments, keywords)
-        done = await self._effect(request, partial(function, *arguments, **keywords))
+        done = await self._effect(request, Step(function, arguments, keywords))
         return _result_of(done, returned_by(function))
 
     async def parallel(self, *awaitables: Awaitable[T], limit: int | None = None) -> list[T]:

@@ -118,7 +118,7 @@ class Executor:
             self._reply(frames.FromWorker(number, returned=returned))
 
         if function := process.function(key):
-            self._calls[number] = StepCall(function, key, done)
+            self._calls[number] = StepCall(function, done)
             THREADS.start(self._calls[number])
         else:
             done(UNREACHED)

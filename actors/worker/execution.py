@@ -9,9 +9,8 @@ from typing import Any, Protocol
 import trio
 
 from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall, returned
+from creche.actors.worker.threads import THREADS, UNREACHED, Pending, Returned, StepCall
 from creche.protocol.context import Process
-from creche.protocol.driver import describe
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
@@ -71,12 +70,8 @@ class LocalExecution:
     async def call(self, key: str | int) -> Returned:
         if not (self._live and (function := self._live.function(key))):
             return UNREACHED
-        if isinstance(outcome := await _in_thread(function, key), Returned):
-            return outcome
-        try:
-            return returned(await outcome, key)
-        except (Exception, SystemExit) as error:
-            return Returned(error=describe(error))
+        outcome = await _in_thread(function)
+        return outcome if isinstance(outcome, Returned) else await outcome
 
     async def misfit(self, place: str, value: object) -> str | None:
         return self._live.validate(place, value) if self._live else None
@@ -114,12 +109,13 @@ class _Arrivals:
 _arrivals = trio.lowlevel.RunVar[_Arrivals | None]("arrivals", None)
 
 
-async def _in_thread(function: Callable[[], Any], key: str | int) -> Any:
+async def _in_thread(function: Callable[[], Any]) -> Returned | Pending:
     if (arrivals := _arrivals.get()) is None:
         _arrivals.set(arrivals := _Arrivals())
     promise = Promise()
-    THREADS.start(call := StepCall(function, key, partial(arrivals.post, promise), has_trio=True))
+    THREADS.start(call := StepCall(function, partial(arrivals.post, promise), has_trio=True))
     try:
-        return await promise.wait()
+        outcome: Returned | Pending = await promise.wait()
+        return outcome
     finally:
         call.abandon()

@@ -6,14 +6,15 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
-from types import ModuleType
 from typing import Any
 
+from creche.actors.worker import loops
 from creche.protocol.driver import describe
+from creche.protocol.errors import causes
 from creche.protocol.record import Record
+from creche.protocol.steps import Step
 from creche.protocol.values import plain
 
-Pending = Coroutine[Any, Any, Any]
 _MOST_THREADS = 512
 _IDLE_S = 10
 
@@ -26,47 +27,27 @@ class Returned(Record, frozen=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
 
 
+Pending = Coroutine[Any, Any, Returned]
 UNREACHED = Returned(error="the process could not be replayed as far as this function")
-
-
-def returned(value: object, key: str | int) -> Returned:
-    """What a cleanup returns is of no interest. Its key is a slot, where a step's is a place."""
-    try:
-        return Returned(plain(value) if isinstance(key, str) else None)
-    except ValueError as problem:
-        return Returned(error=f"its result cannot be stored: {problem}")
-
-
-def is_for_trio(coroutine: Any) -> bool:
-    """Nothing marks a coroutine's event loop, so go by what its module has imported."""
-    names = coroutine.cr_frame.f_globals
-    homes = {
-        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        for value in list(names.values())
-        if isinstance(value, ModuleType | type) or inspect.isfunction(value)
-    }
-    packages = {str(home).partition(".")[0] for home in (*homes, names.get("__name__"))}
-    return "trio" in packages and "asyncio" not in coroutine.cr_code.co_names
 
 
 class StepCall:
     """One call of a step or a cleanup, which gives its outcome to `on_done`.
 
-    With `has_trio`, a coroutine for trio is handed over instead, for the caller to await.
+    With `has_trio`, a step for trio gives it a coroutine instead, to await for the outcome.
     """
 
     def __init__(
         self,
         function: Callable[[], Any],
-        key: str | int,
         on_done: Callable[[Any], None],
         has_trio: bool = False,
     ) -> None:
         self._function = function
-        self._key = key
         self._on_done = on_done
         self._has_trio = has_trio
         self._context = contextvars.copy_context()
+        self._loop: loops.Loop | None = None
         self._abandoned = False
         self._cancel: Callable[[], object] = lambda: None
 
@@ -86,22 +67,38 @@ class StepCall:
     def _outcome(self) -> Returned | Pending:
         try:
             if inspect.iscoroutine(value := self._function()):
-                if not is_for_trio(value):
+                self._loop = loops.guess(value)
+                if self._loop == "asyncio":
                     value = self._under_asyncio(value)
                 elif self._has_trio:
-                    return value
+                    return self._under_callers_trio(value)
                 else:
                     value = self._under_trio(value)
-            return returned(value, self._key)
+            return self._returned(value)
         except BaseException as error:
-            return Returned(error=describe(error))
+            return self._raised(error)
+
+    def _returned(self, value: object) -> Returned:
+        if not isinstance(self._function, Step):
+            return Returned()  # What a cleanup returns is of no interest.
+        try:
+            return Returned(plain(value), warnings=self._function.warnings())
+        except ValueError as problem:
+            return Returned(error=f"its result cannot be stored: {problem}")
+
+    def _raised(self, error: BaseException) -> Returned:
+        try:
+            advice = loops.advice(error, self._loop) if self._loop else ""
+            return Returned(error=describe(error) + advice)
+        except BaseException:  # Whatever the exception does when it is read, the step must answer.
+            return Returned(error=type(error).__name__)
 
     def _cancellable_by(self, cancel: Callable[[], object]) -> None:
         self._cancel = cancel
         if self._abandoned:
             cancel()
 
-    def _under_asyncio(self, coroutine: Pending) -> Any:
+    def _under_asyncio(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         import asyncio
 
         with asyncio.Runner() as runner:
@@ -110,7 +107,7 @@ class StepCall:
             self._cancellable_by(lambda: loop.call_soon_threadsafe(task.cancel))
             return loop.run_until_complete(task)
 
-    def _under_trio(self, coroutine: Pending) -> Any:
+    def _under_trio(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         import trio
 
         async def main() -> Any:
@@ -120,6 +117,16 @@ class StepCall:
                 return await coroutine
 
         return trio.run(main)
+
+    async def _under_callers_trio(self, coroutine: Coroutine[Any, Any, Any]) -> Returned:
+        import trio
+
+        try:
+            return self._returned(await coroutine)
+        except BaseException as error:
+            if any(isinstance(c, trio.Cancelled | KeyboardInterrupt) for c in causes(error)):
+                raise  # These are the caller's.
+            return self._raised(error)
 
 
 class Threads:
