@@ -77,16 +77,13 @@ class LiveProcess:
 
     def validate(self, place: str, value: object) -> str | None:
         """Why the task at a place could not take `value` as its answer."""
+        convert = self.function(place)
         try:
-            if convert := self.function(place):
-                convert(value)
-        except Exception as error:
-            return shorten(message_of(error), 500) or type(error).__name__
+            return _objection(convert, value) if convert else None
         except BaseException:
             # The type's own code hangs or exits, which is no fault of the value. The process meets
             # the same once the value is safe in the journal, and pauses with the file and line.
             return None
-        return None
 
     def close(self) -> None:
         self._driver.close()
@@ -105,6 +102,14 @@ class LiveProcess:
         known = {entry.asked.place for entry in journaled}
         commands = self._driver.take_commands()
         return [c for c in commands if not (isinstance(c, Ask) and c.place in known)]
+
+
+def _objection(convert: Callable[[object], Any], value: object) -> str | None:
+    try:
+        convert(value)
+    except Exception as error:
+        return shorten(message_of(error), 500) or type(error).__name__
+    return None
 
 
 async def _call(function: Process, inputs: Any, ctx: Context) -> Any:

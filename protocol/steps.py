@@ -1,7 +1,7 @@
 """A step's function with copies of its arguments.
 
-A replay does not call a step again. So whatever a step did to the process's own objects would be
-missing from a replay, and whatever the process did to them meanwhile would reach the step by chance.
+A replay does not call a step again. So what a step did to the process's own objects would be
+missing from a replay, and what the process did to them meanwhile would reach the step by chance.
 """
 
 import copy

@@ -74,7 +74,7 @@ def _with_members(values: list[Any], names: set[str]) -> Iterator[Any]:
         if id(value) not in seen:
             seen.add(id(value))
             yield value
-            owners = [value] if type(value) is ModuleType else type(value).__mro__[:-1]
+            owners = [value] if isinstance(value, ModuleType) else type(value).__mro__[:-1]
             values += [vars(owner)[name] for owner in owners for name in names & vars(owner).keys()]
 
 
