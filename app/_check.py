@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 import creche
+from creche._check_steps import Finding, Steps
 from creche._library import LIBRARY
 from creche.actors.worker import snapshot
 from creche.protocol.context import Context
@@ -21,7 +22,6 @@ from creche.protocol.tasks import Agent, Shell
 from creche.protocol.values import did_you_mean
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Finding = tuple[int, str]  # A line, and what is wrong with it.
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}
 _UNREPEATABLE = {  # By the start of a dotted name.
     "`await ctx.now()`": "time.time time.localtime time.gmtime time.ctime "
@@ -83,6 +83,9 @@ def check(source: Source, agents: Discovery) -> Report:
         file = _File(module, source.function if path == source.path else None)
         errors = [*file.signature(), *file.imports(), *file.tasks(), *file.process_code()]
         warnings = [*file.agents(agents), *file.host_tasks(), *file.constants()]
+        steps = file.steps()
+        errors += steps.changed_variables()
+        warnings += steps.changed_arguments()
         found = {Fault(path, line, "error", message) for line, message in errors}
         found |= {Fault(path, line, "warning", message) for line, message in warnings}
         faults += sorted(found, key=lambda fault: (fault.line, fault.message))
@@ -204,6 +207,11 @@ class _File:
                     unread.append(callee)
                 yield from self._unrepeatable(node)
                 yield from _misuse(node, ctx)
+
+    def steps(self) -> Steps:
+        functions = (node for node in self._nodes if isinstance(node, Function))
+        contexts = {function: self._context_of(function) for function in functions}
+        return Steps(self._module, {f: ctx for f, ctx in contexts.items() if ctx}, _replayed)
 
     def _context_of(self, function: Function) -> str | None:
         arguments = [*function.args.posonlyargs, *function.args.args]

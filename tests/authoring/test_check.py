@@ -1,4 +1,6 @@
+import re
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -172,3 +174,86 @@ def test_the_command_runs_nothing_and_exits_1_only_on_an_error(machine):
     assert (broken.returncode, missing.returncode) == (1, 1)
     assert "flow.py:1: error: there is no `other`" in broken.stdout
     assert "Did you mean `flow.py`?" in missing.stderr
+
+
+STATEFUL = """\
+import functools, os, numpy, service
+FOUND, CACHE, COUNT = [], {}, 0
+def note(item): FOUND.append(item)
+def bump(): global COUNT; COUNT += 1
+def fill(items): items.append(1)
+def cached(key): return CACHE.setdefault(key, len(key))
+def longer(items): items = list(items); items.append(1); return items
+def walk(n): return walk(n - 1) if n else []
+class Tally:
+    def __init__(self): self.name, self.count, self.seen = "t", 0, set()
+    def bump(self): self.count += 1
+    def see(self, item): self.seen.add(item)
+    def twice(self): self.bump(); self.bump()
+    def total(self): return self.count
+    def fetch(self): self.connection = service.connect(); return self.connection.get()
+async def gather(into, ctx): await ctx.step(lambda: into.append(1))
+async def label(tally, ctx): return tally.name
+async def process(inputs, c):
+    mine, table, tally = [], {}, Tally()
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "line", "name"),
+    [
+        ("await c.step(lambda: mine.append(1)); return len(mine)", 20, "mine"),
+        ("await c.step(mine.append, 1); return mine", 20, "mine"),
+        ("await c.step(lambda mine=mine: mine.append(1)); return mine", 20, "mine"),
+        ("await c.step(lambda: fill(mine)); return mine[0]", 5, "mine"),
+        ("await gather(mine, c); return mine", 16, "mine"),
+        ("def put(): table['a'] = 1\n    await c.step(put); return table.get('a')", 20, "table"),
+        ("def put(): nonlocal mine; mine = [1]\n    await c.step(put); return mine", 20, "mine"),
+        ("await c.step(note, 1); return FOUND", 3, "FOUND"),
+        ("await c.step(functools.partial(note, 1)); await c.step(len, FOUND)", 3, "FOUND"),
+        ("await c.step(bump); return COUNT", 4, "COUNT"),
+        ("await c.step(tally.bump); return tally.count", 11, "tally.count"),
+        ("await c.step(tally.twice); return tally.total()", 11, "tally.count"),
+        ("await c.step(lambda: tally.see(1)); return tally", 12, "tally.seen"),
+        ("await c.step(c.random.choice, 'ab'); return c.random.random()", 20, "c.random"),
+    ],
+)
+def test_a_step_that_changes_what_the_process_reads_is_an_error(faults, code, line, name):
+    [found] = faults(f"{STATEFUL}    {code}\n")
+    assert found.startswith(f"flow.py:{line}: error: a step changes `{name}`")
+
+
+@pytest.mark.parametrize(
+    "call", ["fill, mine", "fill, items=mine", "functools.partial(fill, mine)"]
+)
+def test_a_step_that_changes_its_argument_is_a_warning(faults, call):
+    [found] = faults(f"{STATEFUL}    await c.step({call}); return mine\n")
+    assert found.startswith("flow.py:5: warning: a step gets a copy of `items`")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return await c.step(longer, mine), mine",
+        "return await c.step(cached, 'a'), cached('b')",
+        "await c.step(note, 1); return await c.step(lambda: len(FOUND))",
+        "await c.step(tally.fetch); return tally.name, await label(tally, c)",
+        "await c.step(tally.bump); await c.step(tally.bump)",
+        "fill(mine); tally.bump(); return await c.step(lambda: len(mine)), mine, tally.count",
+        "def own(): mine = []; mine.append(1); return mine\n    return await c.step(own), mine",
+        "await c.step(lambda: os.remove('x')); return os.path.join('a')",
+        "await c.step(lambda: numpy.append(mine, 1)); return numpy.mean(mine)",
+        "sheet = service.Sheet(); await c.step(sheet.update, 1); return sheet.title",
+        "mine.append(await c.step(walk, 3)); return mine",
+        "await c.step(*inputs); await c.step(); await c.step(Tally().bump)",
+    ],
+)
+def test_a_step_that_changes_nothing_that_the_process_reads_has_no_fault(faults, code):
+    assert faults(f"{STATEFUL}    {code}\n") == []
+
+
+def test_the_manuals_steps_have_no_fault(faults):
+    root = Path(__file__).parents[2]
+    pages = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
+    examples = [c for c in re.findall(r"```python\n(.*?)```", pages, re.DOTALL) if ".step(" in c]
+    assert examples and not [f for code in examples for f in faults(code) if "a step" in f]
