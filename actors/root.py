@@ -1,64 +1,142 @@
-"""Builds the supervision tree on a home, and takes it down in order."""
+"""The supervision tree: what it is made of, in which order, and how each part restarts."""
 
 import contextlib
+import logging
+import os
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+import trio
+
 from creche.actors.adapter.dispatch import Dispatcher
-from creche.actors.adapter.interface import Roster
-from creche.actors.api.router import Supervisor
+from creche.actors.adapter.interface import Agents
+from creche.actors.api.commands import Commands
+from creche.actors.api.queries import Queries
+from creche.actors.api.router import Api, Router
+from creche.actors.api.views import Views
 from creche.actors.home import Home
-from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.run.facilities import Facilities
-from creche.actors.run.published import Board
-from creche.actors.session.notifier import Deliver
+from creche.actors.kernel.supervision import ALWAYS, Child, Pool, supervise
+from creche.actors.run.actor import serve_run
+from creche.actors.run.children import ChildRuns
+from creche.actors.run.effects import Effects
+from creche.actors.run.published import Published
+from creche.actors.run.registry import LiveRun, Runs
+from creche.actors.run.staging import Staging
+from creche.actors.session.hooks import Hooks
+from creche.actors.session.notifier import Deliver, Notifier
+from creche.actors.session.queue import SharedQueue
+from creche.actors.session.registry import Sessions
 from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Store
-from creche.actors.system.spawner import open_spawner
+from creche.actors.system.sites import Sites
+from creche.actors.system.spawner import Spawner
 from creche.actors.worker.actor import Workers
 from creche.actors.workspace.worktrees import Worktrees
+from creche.protocol.errors import CrecheError
+from creche.protocol.sessions import Bind
+
+log = logging.getLogger(__name__)
 
 
-@contextlib.asynccontextmanager
-async def supervise(
-    home: Home,
-    settings: Settings,
-    store: Store,
-    roster: Roster,
-    library: Path,
-    deliver: Deliver,
-    clock: Callable[[], float] = time.time,
-) -> AsyncIterator[Supervisor]:
-    """On leaving, every OS process ends, and every run stays resumable. Hold the home's lock."""
-    journal = Journal(store)
-    async with (
-        open_spawner(home.path, settings.timeouts.grace, settings.subreaper) as spawner,
-        nursery_until_exit() as writer,
-    ):
-        # The journal outlives the runs, so that a commit under way is never left unanswered.
-        writer.start_soon(journal.serve)
+class Root:
+    """One supervisor. `api` takes its requests while it is open."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        store: Store,
+        agents: Agents,
+        library: Path,
+        deliver: Deliver,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.settings = settings
+        self.stopping = trio.Event()
+        self.published = published = Published()
+        self.journal = journal = Journal(store)
+        self.sessions = sessions = Sessions(home, journal)
+        self.spawner = Spawner(
+            home.path / "keepers.lock", settings.timeouts.grace, settings.subreaper
+        )
+        sites = Sites(self.spawner, settings)
+        self.dispatcher = dispatcher = Dispatcher(agents, sites)
+        self.workers = Workers(sites)
+        self.notifier = Notifier(published, sessions, sites, deliver)
+
+        async def serve(run: LiveRun, staging: Staging) -> None:
+            await serve_run(run, staging, published, self.workers, effects)
+
+        self.runs = runs = Runs(journal, published, clock, serve)
+        children = ChildRuns(runs, published, journal, library)
+        effects = Effects(
+            dispatcher, children, Worktrees(home), published, home, settings.timeouts, clock
+        )
+        self.ownership = None
+        if store.shared:
+            from creche.actors.cluster.ownership import Ownership  # It needs psycopg.
+
+            self.ownership = Ownership(runs, published, journal, self.recover)
+        ask_run = self.ownership.ask if self.ownership else runs.ask
+        queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
+        hooks = Hooks(runs, published, sessions, queue, self.notifier.alert, clock)
+        router = Router(
+            Commands(runs, published, journal, sessions, hooks, dispatcher, settings, library),
+            Queries(runs, published, journal, dispatcher, home, clock),
+            Views(runs, published, journal, sessions, queue, clock),
+            hooks,
+            sessions,
+            queue,
+            self.stopping.set,
+        )
+        self.api: Api = router
+        self._cluster: list[Child | Pool] = []
+        if self.ownership:
+            from creche.actors.cluster.router import ClusterRouter
+
+            self.api = cluster = ClusterRouter(router, self.ownership, runs, published, journal)
+            self._cluster = cluster.children
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator["Root"]:
+        """On leaving, every OS process ends and every run stays resumable. Hold the home's lock."""
+        async with supervise(
+            self.spawner.child,  # The guardian, which forks a keeper for each OS process.
+            Child("journal", self.journal.serve, ALWAYS),
+            Child("sessions", self.sessions.serve, ALWAYS),
+            self.dispatcher.pool,  # An actor for each adapter, always restarted.
+            self.workers.pool,  # An actor for each worker, replaced when a run needs it.
+            self.runs.pool,  # An actor for each run, rebuilt from its journal. Each has its jobs.
+            self.notifier.pool,  # A task for each alert, never restarted.
+            Child("notifier", self.notifier.serve, ALWAYS),
+            *self._cluster,  # With PostgreSQL: the census, its watchdog, and peers' calls.
+        ):
+            await self.sessions.load()
+            if self.ownership:
+                await self.ownership.take_census()
+            else:
+                for run_ids in (await self.journal.call(self.journal.store.unfinished)).values():
+                    await self.recover(run_ids)
+            yield self
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether stopping would lose nothing."""
+        published = self.published
+        timed = (e.is_timed for run in published.live.values() for e in run.pending.values())
+        return not (published.environments or published.troubles or any(timed))
+
+    async def recover(self, run_ids: list[str]) -> None:
+        """Take up one family. One that cannot be read harms no other."""
         try:
-            async with nursery_until_exit() as nursery:
-                dispatcher = Dispatcher(roster, spawner, settings)
-                workers = Workers(nursery, spawner, settings)
-                facilities = Facilities(
-                    home,
-                    settings,
-                    library,
-                    clock,
-                    journal,
-                    Board(),
-                    dispatcher,
-                    workers,
-                    Worktrees(home),
-                )
-                supervisor = Supervisor(facilities, nursery, deliver)
-                await supervisor.sessions.load()
-                if not store.shared:
-                    for run_ids in (await journal.call(store.unfinished)).values():
-                        await supervisor.recover(run_ids)
-                yield supervisor
-        finally:
-            journal.close()
+            await self.runs.recover(run_ids)
+            root = await self.runs.state(run_ids[0])
+            self.notifier.take_as_known(root.id)
+            if self.settings.use_own_environment:
+                self.runs.supply(root, dict(os.environ))
+            if root.session_id and not self.sessions.get(root.session_id).run_id:
+                await self.sessions.change(root.session_id, Bind(root.id))
+        except CrecheError as error:
+            log.error("run %s cannot be recovered: %s", run_ids[0], error)

@@ -5,17 +5,14 @@ import functools
 import os
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
 
 from creche._library import LIBRARY
-from creche.actors.adapter.interface import Adapter, Roster
-from creche.actors.api.router import Supervisor
+from creche.actors.adapter.interface import Adapter, Agents
 from creche.actors.home import Home
-from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.root import supervise
+from creche.actors.root import Root
 from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
@@ -26,19 +23,16 @@ from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Discovery
 from creche.protocol.sessions import Alert
 
-if TYPE_CHECKING:
-    from creche.actors.cluster.ownership import Cluster
-
 
 @dataclass
-class _LateRoster:
+class _LateAgents:
     """Nothing needs an adapter, or another package's code, until a task is dispatched."""
 
     home: Home
     settings: Settings
 
     @functools.cached_property
-    def _loaded(self) -> Roster:
+    def _loaded(self) -> Agents:
         from creche.hosts.roster import load_roster
 
         return load_roster(self.home, self.settings)
@@ -76,26 +70,15 @@ def open_store(home: Home, url: str | None) -> Store:
 
 
 @contextlib.asynccontextmanager
-async def assemble(
-    home: Home, settings: Settings
-) -> AsyncIterator[tuple[Supervisor, "Supervisor | Cluster"]]:
-    """The supervisor, and where to bring requests. Hold the home's lock."""
-    url = settings.store
-    store = await trio.to_thread.run_sync(open_store, home, url)
-    roster = _LateRoster(home, settings)
+async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
+    """Hold the home's lock."""
 
     async def deliver(alert: Alert, site: Site) -> None:
         if alert.wake or settings.notify != []:
             await alerts.deliver(alert, site, settings)
 
+    store = await trio.to_thread.run_sync(open_store, home, settings.store)
     with contextlib.closing(store):
-        async with supervise(home, settings, store, roster, LIBRARY, deliver) as supervisor:
-            if not url:
-                yield supervisor, supervisor
-                return
-            from creche.actors.cluster.ownership import Cluster
-
-            async with nursery_until_exit() as nursery:
-                cluster = Cluster(supervisor)
-                await nursery.start(cluster.serve)
-                yield supervisor, cluster
+        agents = _LateAgents(home, settings)
+        async with Root(home, settings, store, agents, LIBRARY, deliver).open() as root:
+            yield root

@@ -14,9 +14,9 @@ import trio
 from msgspec.structs import replace
 
 from creche._assembly import assemble, settings_of
-from creche.actors.api.router import Supervisor
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.root import Root
 from creche.hosts.dialing import READY, answers
 from creche.hosts.gateway import Gateway
 from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
@@ -45,12 +45,12 @@ async def serve(
         )
         held.callback(home.socket.unlink, missing_ok=True)
         async with (
-            assemble(home, settings) as (supervisor, desk),
+            assemble(home, settings) as supervisor,
             nursery_until_exit() as nursery,
         ):
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                desk,
+                supervisor.api,
                 _PAGES,
                 lambda asked: dashboard.answer(asked, gateway, nursery),
                 settings.store,
@@ -81,13 +81,13 @@ async def _lock(home: Home, held: contextlib.ExitStack) -> None:
         await trio.sleep(0.05)
 
 
-async def _stop_after(cause: Callable[[], Awaitable[object]], supervisor: Supervisor) -> None:
+async def _stop_after(cause: Callable[[], Awaitable[object]], supervisor: Root) -> None:
     await cause()
     supervisor.stopping.set()
 
 
-async def _idleness(supervisor: Supervisor, gateway: Gateway) -> None:
-    limit = supervisor.facilities.settings.timeouts.idle
+async def _idleness(supervisor: Root, gateway: Gateway) -> None:
+    limit = supervisor.settings.timeouts.idle
     while True:
         await trio.sleep(limit / 4)
         quiet = not gateway.connections and trio.current_time() - gateway.last_active >= limit

@@ -77,8 +77,8 @@ async def _embedded(home: Home) -> AsyncIterator[Any]:
     settings = settings_of(home)
     settings = replace(settings, notify=settings.notify or [])  # The desktop is not a library's.
     with locked(home):
-        async with assemble(home, settings) as (_, desk):
-            yield _Direct(desk.ask, desk.stream)
+        async with assemble(home, settings) as root:
+            yield _Direct(root.api.ask, root.api.stream)
 
 
 @contextlib.asynccontextmanager

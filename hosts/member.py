@@ -1,5 +1,6 @@
 """A headless member of the shared queue. It works in its own folder, with its own credentials."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,15 +16,19 @@ from creche.hosts.client import Connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.effects import title_of
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, Failure, OwnFailure
 from creche.protocol.state import Effect
 
 _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
 _PASSING = ("disconnected", "moved", "unavailable")
 
 
-class _OpenGate:
-    """The claim was the journaled start, and the process is on another machine."""
+@dataclass
+class _ClaimGate:
+    """The claim was the journaled start, so it is always open. Costs go with the report."""
+
+    connection: Connection
+    report: wire.Report
 
     async def wait(self) -> None:
         await trio.lowlevel.checkpoint()
@@ -31,12 +36,22 @@ class _OpenGate:
     async def launch(self, adapter: str | None) -> bool:
         return True
 
-    async def misfit(self, value: object) -> None:
+    def charge(self, cost: ev.CostRecorded) -> None:
+        total = self.report.cost + cost.cost
+        self.report = replace(self.report, cost=total, adapter=cost.adapter, model=cost.model)
+
+    async def type_error(self, value: object) -> str | None:
+        with contextlib.suppress(CrecheError):  # The report is checked in any case.
+            asked = wire.Validate(self.report.effect_id, value, caller=self.report.caller)
+            problem: str | None = await self.connection.ask(asked)
+            return problem
         return None
 
 
 @dataclass(frozen=True)
-class Member:
+class QueueWorker:
+    """Takes tasks from queues, dispatches them here, and reports."""
+
     connection: Connection
     dispatcher: Dispatcher
     home: Home
@@ -73,24 +88,24 @@ class Member:
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
-        log = self.home.log_of(effect_id)
-        dispatch = Dispatch(
-            effect, self.workspace, self.env, log, _OpenGate(), self.take.adapter or None
-        )
-        async with nursery_until_exit() as nursery:
-            nursery.start_soon(self._renew, assignment, caller)
-            outcome = await self.dispatcher.run(dispatch)
-        report = wire.Report(effect_id, caller=caller)
-        for spent in dispatch.costs:
-            assert isinstance(spent, ev.CostRecorded)
-            report = replace(
-                report, cost=report.cost + spent.cost, adapter=spent.adapter, model=spent.model
-            )
+        gate = _ClaimGate(self.connection, wire.Report(effect_id, caller=caller))
+        where = (self.workspace, self.env, self.home.log_of(effect_id))
+        dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)
+        try:
+            async with nursery_until_exit() as nursery:
+                nursery.start_soon(self._renew, assignment, caller)
+                outcome = await self.dispatcher.run(dispatch)
+        except OwnFailure as failure:
+            return replace(gate.report, error=Failure("interrupted", str(failure)))
         if isinstance(outcome, ev.EffectFailed):
-            return replace(report, error=outcome.error)
+            return replace(gate.report, error=outcome.error)
         assert isinstance(outcome, ev.EffectResolved)
         return replace(
-            report, value=outcome.value, adapter=outcome.adapter, seconds=outcome.seconds
+            gate.report,
+            value=outcome.value,
+            adapter=outcome.adapter,
+            seconds=outcome.seconds,
+            warnings=outcome.warnings,
         )
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:

@@ -2,7 +2,8 @@
 
 import hashlib
 import shlex
-from typing import Annotated, Any, Literal
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
@@ -20,12 +21,22 @@ Route = Literal["host", "person", "external", "queue"]
 
 
 class _Request(Record, frozen=True, tag_field="kind", omit_defaults=True):
+    """One kind of effect. Its traits are class variables, which the journal does not hold."""
+
+    is_news: ClassVar[bool] = False  # The host is told what became of it.
+    is_lasting: ClassVar[bool] = False  # It leaves something alive, so its result cannot be copied.
+
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
 
+    @abstractmethod
+    def label(self) -> str:
+        """What listings call it."""
+
 
 class AgentRequest(_Request, frozen=True, tag="agent"):
+    is_news = True
     prompt: Text
     title: str | None = None
     schema: Schema | None = None
@@ -43,8 +54,12 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     thread: Text | None = None
     queue: QueueName | None = None
 
+    def label(self) -> str:
+        return self.title or self.prompt
+
 
 class ShellRequest(_Request, frozen=True, tag="shell"):
+    is_news = True
     command: Text | Annotated[list[str], Meta(min_length=1)]
     title: str | None = None
     external: bool = False
@@ -63,16 +78,26 @@ class ShellRequest(_Request, frozen=True, tag="shell"):
     def line(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(self.command)
 
+    def label(self) -> str:
+        return self.title or self.line
+
 
 class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
+    is_news = True
     question: Text
     options: list[Text] = []
     by: Literal["host", "person"] = "host"
     queue: QueueName | None = None
 
+    def label(self) -> str:
+        return self.question
+
 
 class SleepRequest(_Request, frozen=True, tag="sleep"):
     seconds: Annotated[float, Meta(ge=0)]
+
+    def label(self) -> str:
+        return f"sleep {self.seconds:g} s"
 
 
 class StepRequest(_Request, frozen=True, tag="step"):
@@ -84,29 +109,51 @@ class StepRequest(_Request, frozen=True, tag="step"):
     # It reads values that the request does not show, as a closure or a method does.
     opaque: bool = False
 
+    def label(self) -> str:
+        return self.function
+
 
 class SubprocessRequest(_Request, frozen=True, tag="subprocess"):
+    is_news = True
     process: Text
     inputs: Any = None
     code: str = ""
 
+    def label(self) -> str:
+        return self.process.rpartition("/")[2]
+
 
 class WorktreeRequest(_Request, frozen=True, tag="worktree"):
+    is_lasting = True
     action: Literal["create", "patch", "apply"]
     worktree: str | None = None  # The effect that made it.
 
+    def label(self) -> str:
+        return f"worktree: {self.action}"
+
 
 class ServiceRequest(_Request, frozen=True, tag="service"):
+    is_lasting = True
     program: ShellRequest
     ready: ShellRequest | None = None
 
+    def label(self) -> str:
+        return self.program.label()
+
 
 class StopRequest(_Request, frozen=True, tag="stop"):
+    is_lasting = True
     service: str  # The effect that started it.
+
+    def label(self) -> str:
+        return "stop a service"
 
 
 class QueryRequest(_Request, frozen=True, tag="query"):
     about: Literal["now", "agents"]
+
+    def label(self) -> str:
+        return self.about
 
 
 Request = (
@@ -140,28 +187,7 @@ def identity(request: Request) -> str:
 
 
 def title_of(request: Request) -> str:
-    match request:
-        case AgentRequest():
-            text = request.title or request.prompt
-        case ShellRequest():
-            text = request.title or request.line
-        case BreakpointRequest():
-            text = request.question
-        case SleepRequest():
-            text = f"sleep {request.seconds:g} s"
-        case StepRequest():
-            text = request.function
-        case SubprocessRequest():
-            text = request.process.rpartition("/")[2]
-        case WorktreeRequest():
-            text = f"worktree: {request.action}"
-        case ServiceRequest():
-            text = title_of(request.program)
-        case StopRequest():
-            text = "stop a service"
-        case QueryRequest():
-            text = request.about
-    return shorten(text.strip().partition("\n")[0], 100)
+    return shorten(request.label().strip().partition("\n")[0], 100)
 
 
 def route_of(request: Request, support: SubprocessSupport) -> Route:

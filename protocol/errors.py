@@ -46,6 +46,10 @@ class CrecheError(Exception):
         self.code: ErrorCode = code
 
 
+class StoreOutage(CrecheError):
+    """The store cannot be used just now. Trying again may help."""
+
+
 class RunFailed(CrecheError):
     """A run that a caller waited for failed, was cancelled or paused."""
 

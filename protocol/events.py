@@ -1,7 +1,7 @@
 """The journal's events. They are stored for ever: add fields with defaults, and remove none."""
 
 import hashlib
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -10,7 +10,9 @@ from creche.protocol.effects import Request, Route, ShellRequest, SubprocessSupp
 from creche.protocol.errors import Failure
 from creche.protocol.parties import Host
 from creche.protocol.record import Record
+from creche.protocol.values import encode
 
+DRIVER = 1  # Of the order in which the driver steps coroutines. A replay needs the same.
 Ending = Literal["completed", "failed", "cancelled"]
 # How an answer arrived. "agent-shell" is the CLI run by an agent.
 Channel = Literal["mcp", "agent-shell", "cli", "dashboard", "elicitation", "api", "worker"]
@@ -269,6 +271,21 @@ Event = (
 )
 
 decode_event = msgspec.json.Decoder(Event).decode
+
+
+class Encoded(NamedTuple):
+    """An event, and the JSON that the journal keeps of it."""
+
+    event: Event
+    body: bytes
+
+
+def encoded(event: Event) -> Encoded:
+    """Text that is not UTF-8 is escaped in both, so that a fold of the journal agrees."""
+    try:
+        return Encoded(event, msgspec.json.encode(event))
+    except UnicodeEncodeError:
+        return Encoded(decode_event(body := encode(event)), body)
 
 
 def run_of(effect_id: str) -> str:

@@ -16,17 +16,16 @@ LONG_SLEEP_S = 300  # A session is let go, not held, through a longer sleep.
 class Family(Record, frozen=True):
     runs: tuple[RunState, ...]  # The head first, and every parent before its children.
     has_environment: bool = True
+    in_turn: bool = False  # A process is running, and may be about to ask for more.
 
     @classmethod
-    def gather(
-        cls, head: RunState, find: Callable[[str], RunState | None], has_environment: bool
-    ) -> "Family":
+    def gather(cls, head: RunState, find: Callable[[str], RunState | None]) -> "Family":
         runs = [head]
         for run in runs:
             runs += filter(
                 None, [find(e.child_run_id) for e in run.pending.values() if e.child_run_id]
             )
-        return cls(tuple(runs), has_environment)
+        return cls(tuple(runs))
 
     @property
     def head(self) -> RunState:
@@ -40,6 +39,10 @@ class Family(Record, frozen=True):
     def cost(self) -> Cost:
         # A child's cost joins its parent's at the moment that it leaves the family.
         return sum((run.cost for run in self.runs), Cost())
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(warning for run in self.runs for warning in run.warnings)
 
     @property
     def progress(self) -> str:
@@ -67,14 +70,15 @@ class Family(Record, frozen=True):
     @property
     def in_transit(self) -> bool:
         """Between two states: a child run is starting or reporting, or a run is cleaning up."""
-        if any(not run.finished and (run.ending or not run.pending) for run in self.runs):
+        unfinished = [run for run in self.runs if not run.finished]
+        if self.in_turn or any(run.ending or not run.pending for run in unfinished):
             return True
-        live = {run.id for run in self.runs if not run.finished}
+        live = {run.id for run in unfinished}
         return any(e.child_run_id not in live for e in self.effects if e.child_run_id)
 
     @property
     def lacks_environment(self) -> bool:
-        if self.has_environment or self.head.finished:
+        if self.has_environment or self.head.finished or self.in_turn:
             return False
         return self.in_transit or any(e.due is None for e in self.external)
 

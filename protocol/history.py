@@ -8,9 +8,6 @@ from creche.protocol import events as ev
 from creche.protocol.effects import StepRequest, identity
 from creche.protocol.record import Record
 
-# Effects that leave something alive, which a result copied from elsewhere would not bring back.
-_LASTING = ("worktree", "service", "stop")
-
 Spares = dict[str, list[ev.EffectResolved]]
 
 
@@ -51,7 +48,7 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
     found: Spares = {}
     for entry in sorted(entries, key=lambda entry: entry.asked.seq):
         request = entry.asked.request
-        movable = request.kind not in _LASTING and not (
+        movable = not request.is_lasting and not (
             isinstance(request, StepRequest) and request.opaque
         )
         if movable and isinstance(entry.outcome, ev.EffectResolved):
@@ -64,7 +61,7 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
 
 def inheritance(history: History, ending: ev.RunEnding, run_id: str) -> list[ev.Event]:
     """A finished run's results, as the first events of its fork, less what made it fail."""
-    entries = [e for e in history.entries if e.outcome and e.asked.kind not in _LASTING]
+    entries = [e for e in history.entries if e.outcome and not e.asked.request.is_lasting]
     blamed = _blamed(entries, ending) if ending.status == "failed" else set()
     entries = [e for e in entries if e.asked.effect_id not in blamed and not _is_over_budget(e)]
     by_age = sorted(entries, key=lambda entry: entry.asked.seq)

@@ -75,7 +75,9 @@ def outcome(family: Family, limit: int = 4000) -> str:
 
 
 def report(family: Family) -> str:
-    return f"{MARK} {outcome(family)}\nTell the person how it went. Nothing more is needed."
+    warnings = shorten("".join(f"Warning: {text}\n" for text in family.warnings), 4000)
+    tell = "Tell the person how it went. Nothing more is needed."
+    return f"{MARK} {outcome(family)}\n{warnings}{tell}"
 
 
 def instructions(family: Family, news: Sequence[News], manners: Manners, now: float) -> str:
@@ -110,7 +112,8 @@ def reminder(family: Family, manners: Manners) -> str:
 def status(family: Family) -> str:
     """For the person: where the run stands, and how to go on."""
     if family.head.finished:
-        return f"Creche: {outcome(family, 300)}"
+        warned = f" It has warnings: `creche show {family.head.id}`." if family.warnings else ""
+        return f"Creche: {outcome(family, 300)}{warned}"
     if family.paused:
         return f"Creche: {_name(family)}. {waiting_for(family)[0]}"
     return f"Creche: {_name(family)} is waiting for: {' '.join(waiting_for(family)[:3])}"

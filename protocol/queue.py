@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest, BreakpointRequest, Shared, Task
-from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
+from creche.protocol.rules import cut_off
 from creche.protocol.state import Effect, RunState
-from creche.protocol.wire import Caller
 
 
 class Offer(Record, frozen=True):
@@ -71,22 +71,4 @@ def lapsed(effect: Effect, why: str) -> list[ev.Event]:
     released = ev.ClaimReleased(effect.id, member, why)
     if not (effect.claim.by_worker and isinstance(effect.request, Task)):
         return [released]
-    cut_off = ev.AttemptFailed(effect.id, Failure("interrupted", f"worker {member} was lost"))
-    if effect.may_retry:
-        return [released, cut_off]
-    reason = (
-        f'Worker {member} was lost while "{effect.title}" was running. It may have changed '
-        "files or cost money, so it runs again only if you resume."
-    )
-    return [released, cut_off, ev.RunPaused(reason)]
-
-
-def require_claim(effect: Effect, caller: Caller) -> None:
-    """A member answers only what it holds. A person at a terminal of their own needs no claim."""
-    holder = effect.claim.session_id if effect.claim else None
-    if (caller.is_person and not caller.session_id) or (holder and holder == caller.session_id):
-        return
-    state = f"{holder} holds it" if holder else "claim it first"
-    raise CrecheError(
-        f"You hold no claim on {effect.id}, or yours has lapsed: {state}.", "forbidden"
-    )
+    return [released, *cut_off([effect], f"worker {member} was lost")]

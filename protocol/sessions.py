@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from creche.protocol.parties import Host, Manners
 from creche.protocol.record import Record
@@ -79,3 +79,57 @@ class Alert(Record, frozen=True):
     message: str  # For the person.
     session: Session | None = None
     wake: str | None = None  # For the model, where the session can be woken to go on.
+
+
+class Bind(Record, frozen=True):
+    """The session takes a run, in place of any other."""
+
+    run_id: str
+
+
+class Unbind(Record, frozen=True):
+    """The session gives up this run, if it still has it."""
+
+    run_id: str | None
+
+
+class Join(Record, frozen=True):
+    queue: str | None  # None stands for all that it has joined.
+    leave: bool = False
+
+
+class Mark(Record, frozen=True):
+    """Sets the fields that are given."""
+
+    interrupted: bool | None = None
+    let_go: bool | None = None
+    told: frozenset[str] | None = None
+    claims: bool | None = None
+    ended: bool | None = None
+
+
+Change = Bind | Unbind | Join | Mark
+
+
+def changed(session: Session, change: Change) -> Session:
+    """A change names only what it is about, so that two of them never undo each other."""
+    match change:
+        case Bind():
+            return replace(session.released(), run_id=change.run_id)
+        case Unbind():
+            return session.released() if session.run_id == change.run_id else session
+        case Join(queue=None):
+            return replace(session, queues=())
+        case Join():
+            others = tuple(name for name in session.queues if name != change.queue)
+            return replace(session, queues=others if change.leave else (*others, change.queue))
+        case Mark():
+            return replace(session, **{k: v for k, v in asdict(change).items() if v is not None})
+
+
+def changes(before: Session, after: Session) -> list[Change]:
+    """What the decision at a stop has done to a session."""
+    found: list[Change] = [Join(None, leave=True)] if before.queues != after.queues else []
+    if before.run_id != after.run_id:
+        return [*found, Unbind(before.run_id)]
+    return [*found, Mark(let_go=after.let_go, told=after.told)]

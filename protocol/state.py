@@ -1,6 +1,6 @@
 """A run's state: a fold over its journal, the same for live runs, recovery and reports."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -17,11 +17,12 @@ from creche.protocol.effects import (
     Task,
     identity,
 )
+from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, shorten
 
 _NEWS_KEPT = 10
-_NEWSWORTHY = ("agent", "shell", "breakpoint", "subprocess")
+_WARNINGS_KEPT = 100
 
 
 class Effect(Record, frozen=True):
@@ -46,6 +47,16 @@ class Effect(Record, frozen=True):
         return isinstance(self.request, Task) and self.failures < self.request.retries
 
     @property
+    def attempt(self) -> Hashable:
+        """Changes when the effect is tried anew, or by somebody else."""
+        return self.failures, self.route, self.claim, self.since
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether all that the supervisor does for it is to watch the clock."""
+        return self.claim is not None or self.due is not None
+
+    @property
     def due(self) -> float | None:
         """When a sleep ends, or a task that we do not run ourselves times out."""
         if isinstance(self.request, SleepRequest):
@@ -65,10 +76,13 @@ class News(Record, frozen=True):
 
 
 class RunState(Record, frozen=True):
+    """All that a run's journal comes to."""
+
     start: ev.RunStarted  # Without the source's text or the inputs, which only a replay needs.
     process: str
     seq: int
     updated_at: float
+    is_embedded: bool  # Its process is a function of the embedding program, and has no snapshot.
     session_id: str | None = None
     pending: dict[str, Effect] = {}
     requested: int = 0
@@ -81,6 +95,8 @@ class RunState(Record, frozen=True):
     logged: int = 0
     registered: int = 0
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
+    cleaning: bool = False  # The next cleanup's start is journaled.
+    warnings: tuple[str, ...] = ()
     paused: ev.RunPaused | None = None
     ending: ev.RunEnding | None = None
     finished: bool = False
@@ -95,8 +111,15 @@ class RunState(Record, frozen=True):
 
 
 def begin(event: ev.RunStarted) -> RunState:
+    """Raises CrecheError for a journal that this Creche might replay wrongly."""
+    if event.driver > ev.DRIVER:
+        raise CrecheError(
+            f"Run {event.run_id} was written by a later Creche, with driver {event.driver}. "
+            "Upgrade Creche. The run was not changed.",
+            "unavailable",
+        )
     start = replace(event, source=replace(event.source, files={}), inputs=None)
-    return RunState(start, event.source.name, event.seq, event.at)
+    return RunState(start, event.source.name, event.seq, event.at, not event.source.files)
 
 
 def fold(events: Iterable[ev.Event]) -> RunState:
@@ -137,9 +160,9 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.CleanupRegistered():
             return _register(run, event)
         case ev.CleanupStarted():
-            return run
+            return replace(run, cleaning=True)
         case ev.CleanupFinished():
-            return replace(run, cleanups=run.cleanups[:-1])
+            return replace(run, cleanups=run.cleanups[:-1], cleaning=False)
         case ev.RunPaused():
             return replace(run, paused=event)
         case ev.RunResumed():
@@ -204,9 +227,19 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
     effect = pending.pop(event.effect_id)
     run = replace(run, pending=pending)
     if isinstance(event, ev.EffectResolved):
-        run = _resolve(run, effect, event)
-    if effect.route != "host" and effect.request.kind in _NEWSWORTHY:
+        run = _resolve(_warn(run, effect, event.warnings), effect, event)
+    if effect.route != "host" and effect.request.is_news:
         run = replace(run, news=(*run.news, _news(effect, event))[-_NEWS_KEPT:])
+    return run
+
+
+def _warn(run: RunState, effect: Effect, warnings: Iterable[str]) -> RunState:
+    for warning in warnings:
+        text = f'"{effect.title}": {warning}'
+        if len(run.warnings) >= _WARNINGS_KEPT and text not in run.warnings:
+            text = f"There are more warnings: `creche events {run.id} --json` has them all."
+        if text not in run.warnings:
+            run = replace(run, warnings=(*run.warnings, text))
     return run
 
 

@@ -38,6 +38,7 @@ class RunView(Record, frozen=True):
     waiting_for: tuple[str, ...] = ()  # Why the run is not finished, and what to do about it.
     instructions: str | None = None  # For a host: the same, in words for its model.
     notice: str | None = None  # What a reload or a fork kept.
+    warnings: tuple[str, ...] = ()  # Whatever is less than a clean success.
 
 
 class RunSummary(Record, frozen=True):
@@ -93,6 +94,7 @@ def view_of(family: Family, *, person: bool) -> RunView:
         head.process,
         head.start.subprocess_support,
         tuple(waiting_for(family)),
+        warnings=family.warnings,
     )
 
 

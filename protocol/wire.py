@@ -1,18 +1,21 @@
 """The messages between a client and a supervisor. Embedded callers use the same requests."""
 
-from typing import Annotated, Any, Literal
+import enum
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
+import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import QueueName, Task
 from creche.protocol.errors import ErrorCode, Failure
-from creche.protocol.events import Channel
+from creche.protocol.events import Channel, Event
 from creche.protocol.family import Status
-from creche.protocol.parties import Host, Manners
-from creche.protocol.record import Record
-from creche.protocol.sessions import Signal
-from creche.protocol.views import PendingEffect, RunSummary
+from creche.protocol.parties import Discovery, Host, Manners
+from creche.protocol.record import Message, R, Record
+from creche.protocol.sessions import Signal, Verdict
+from creche.protocol.tree import RunTree
+from creche.protocol.views import PendingEffect, RunSummary, RunView
 
 VERSION = 1
 RELEASE = "0.1.0"
@@ -32,230 +35,6 @@ class Caller(Record, frozen=True, omit_defaults=True):
     @property
     def is_person(self) -> bool:
         return self.channel in ("cli", "dashboard", "elicitation", "api")
-
-
-class _Request(
-    Record,
-    frozen=True,
-    kw_only=True,
-    tag_field="type",
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-):
-    caller: Caller = Caller()
-
-
-# These answer with a RunView. Where `run_id` may be None, it means the caller's session's run.
-
-
-class Start(_Request, frozen=True, tag="start"):
-    process: str
-    inputs: Any = None
-    hostless: bool = False  # The supervisor does every task itself.
-    adapter: str | None = None
-    overlap: bool = False
-    budget: Budget = Budget()
-
-
-class Next(_Request, frozen=True, tag="next"):
-    """The present work, after waiting up to `wait_s` for some."""
-
-    run_id: str | None = None
-    wait_s: Annotated[float, Meta(ge=0)] = 0
-
-
-class Show(_Request, frozen=True, tag="show"):
-    run_id: str | None = None
-
-
-class Wait(_Request, frozen=True, tag="wait"):
-    """Answers when the run has ended or paused, or needs an environment and was given none."""
-
-    run_id: str
-
-
-class Post(_Request, frozen=True, tag="post"):
-    effect_id: str
-    value: Any | UnsetType = UNSET
-    error: str | None = None
-    key: str | None = None  # Unique to this post, so that an error sent twice costs one retry.
-
-
-class CancelEffect(_Request, frozen=True, tag="cancelEffect"):
-    effect_id: str
-    reason: str = ""
-
-
-class Pause(_Request, frozen=True, tag="pause"):
-    run_id: str | None = None
-    reason: str = ""
-    interrupt: bool = False  # End the running dispatches. They run again on a resume.
-
-
-class Resume(_Request, frozen=True, tag="resume"):
-    run_id: str | None = None
-    reload: bool = False
-    keep_unchanged: bool = False
-
-
-class Fork(_Request, frozen=True, tag="fork"):
-    run_id: str
-    keep_unchanged: bool = False
-    budget: Budget | None = None  # The same as before, by default.
-
-
-class Cancel(_Request, frozen=True, tag="cancel"):
-    run_id: str | None = None
-    reason: str = ""
-
-
-class Join(_Request, frozen=True, tag="join"):
-    queue: QueueName
-    leave: bool = False
-
-
-class Claim(_Request, frozen=True, tag="claim"):
-    effect_id: str
-
-
-# These answer with what their docstrings say.
-
-
-class Tasks(_Request, frozen=True, tag="tasks"):
-    """A TaskList."""
-
-    queues: tuple[str, ...] = ()  # Those that the caller has joined, by default, or else all.
-
-
-class Take(_Request, frozen=True, tag="take"):
-    """For a worker: an Assignment, or null if there was none within `wait_s`."""
-
-    queues: Annotated[tuple[QueueName, ...], Meta(min_length=1)]
-    adapter: str = ""
-    capabilities: tuple[str, ...] = ()
-    wait_s: Annotated[float, Meta(ge=0)] = 0
-
-
-class Renew(_Request, frozen=True, tag="renew"):
-    """Null, if the caller still holds the claim."""
-
-    effect_id: str
-
-
-class Report(_Request, frozen=True, tag="report"):
-    """Null. A worker's post, which says more than a session's can."""
-
-    effect_id: str
-    value: Any = None
-    error: Failure | None = None
-    adapter: str | None = None
-    model: str | None = None
-    cost: Cost = Cost()
-    seconds: float = 0
-
-
-class Tree(_Request, frozen=True, tag="tree"):
-    """A RunTree."""
-
-    run_id: str
-
-
-class Runs(_Request, frozen=True, tag="runs"):
-    """A list of RunSummary, the newest first."""
-
-    workspace: str | None = None
-    statuses: tuple[Status, ...] = ()
-    limit: Annotated[int, Meta(gt=0)] = 1000
-
-
-class Prune(_Request, frozen=True, tag="prune"):
-    """The ids of the finished runs that were deleted."""
-
-    older_than_s: Annotated[float, Meta(ge=0)]
-    dry_run: bool = False
-
-
-class Agents(_Request, frozen=True, tag="agents"):
-    """A Discovery."""
-
-    force: bool = False
-
-
-class Identify(_Request, frozen=True, tag="identify"):
-    """The Caller, with what its hooks have said of it."""
-
-
-class Hook(_Request, frozen=True, tag="hook"):
-    """A Verdict."""
-
-    signal: Signal
-
-
-class Inspect(_Request, frozen=True, tag="inspect"):
-    """A SupervisorStatus."""
-
-
-class Shutdown(_Request, frozen=True, tag="shutdown"):
-    """Null. Every run stays resumable."""
-
-
-class Dashboard(_Request, frozen=True, tag="dashboard"):
-    """The dashboard's address, or null once it is closed. Only a daemon's own socket takes it."""
-
-    port: Annotated[int, Meta(ge=0, lt=65536)] = 0
-    close: bool = False
-
-
-# These answer with a stream of items.
-
-
-class Events(_Request, frozen=True, tag="events"):
-    """Lists of the events after `after`. With `follow`, until the run ends."""
-
-    run_id: str
-    after: Annotated[int, Meta(ge=0)] = 0
-    follow: bool = False
-
-
-class Changes(_Request, frozen=True, tag="changes"):
-    """Lists of Change: every unfinished run at first, and then those that have changed."""
-
-
-class Logs(_Request, frozen=True, tag="logs"):
-    """A dispatch's output from byte `offset`, as LogChunk. With `follow`, until it ends."""
-
-    effect_id: str
-    offset: int = 0  # Negative counts from the end.
-    follow: bool = False
-
-
-Question = (
-    Start
-    | Next
-    | Show
-    | Wait
-    | Post
-    | CancelEffect
-    | Pause
-    | Resume
-    | Fork
-    | Cancel
-    | Join
-    | Claim
-    | Tasks
-    | Take
-    | Renew
-    | Report
-    | Tree
-    | Runs
-    | Prune
-    | Agents
-    | Identify
-    | Hook
-    | Inspect
-    | Shutdown
-)
-Subscription = Events | Changes | Logs
 
 
 class Change(Record, frozen=True):
@@ -288,6 +67,274 @@ class SupervisorStatus(Record, frozen=True):
     store: str | None = None
 
 
+class Trait(enum.Flag):
+    """What must be known of a request before it is served."""
+
+    NONE = 0
+    REPEAT = enum.auto()  # Sending it twice does no harm, so a client may after a lost reply.
+    OWNER = enum.auto()  # The supervisor that has its run must serve it.
+    DASHBOARD = enum.auto()  # The dashboard's token allows it.
+
+
+class Request(
+    Message[R],
+    frozen=True,
+    kw_only=True,
+    tag_field="type",
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+):
+    """Each kind states its reply type as `R`, and its `traits`. A stream's `R` is of one item.
+
+    Where a `run_id` may be None, that means the run of the caller's session.
+    """
+
+    traits: ClassVar[Trait]
+    reply_type: ClassVar[Any]
+    caller: Caller = Caller()
+
+    def __init_subclass__(cls) -> None:
+        assert "traits" in vars(cls), f"{cls.__name__} must state its traits"
+        [cls.reply_type] = get_args(vars(cls)["__orig_bases__"][0])
+
+
+class Start(Request[RunView], frozen=True, tag="start"):
+    traits = Trait.NONE
+    process: str
+    inputs: Any = None
+    hostless: bool = False  # The supervisor does every task itself.
+    adapter: str | None = None
+    overlap: bool = False
+    budget: Budget = Budget()
+
+
+class Next(Request[RunView], frozen=True, tag="next"):
+    """The present work, after waiting up to `wait_s` for some."""
+
+    traits = Trait.REPEAT | Trait.OWNER
+    run_id: str | None = None
+    wait_s: Annotated[float, Meta(ge=0)] = 0
+
+
+class Show(Request[RunView], frozen=True, tag="show"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    run_id: str | None = None
+
+
+class Wait(Request[RunView], frozen=True, tag="wait"):
+    """Answers when the run has ended or paused, or needs an environment and was given none."""
+
+    traits = Trait.REPEAT | Trait.OWNER
+    run_id: str
+
+
+class Post(Request[RunView], frozen=True, tag="post"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    effect_id: str
+    value: Any | UnsetType = UNSET
+    error: str | None = None
+    key: str | None = None  # Unique to this post, so that an error sent twice costs one retry.
+
+
+class CancelEffect(Request[RunView], frozen=True, tag="cancelEffect"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    effect_id: str
+    reason: str = ""
+
+
+class Pause(Request[RunView], frozen=True, tag="pause"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    run_id: str | None = None
+    reason: str = ""
+    interrupt: bool = False  # End the running dispatches. They run again on a resume.
+
+
+class Resume(Request[RunView], frozen=True, tag="resume"):
+    # A repeat could pass for permission to run again a dispatch that the first one began.
+    traits = Trait.OWNER | Trait.DASHBOARD
+    run_id: str | None = None
+    reload: bool = False
+    keep_unchanged: bool = False
+
+
+class Fork(Request[RunView], frozen=True, tag="fork"):
+    traits = Trait.NONE
+    run_id: str
+    keep_unchanged: bool = False
+    budget: Budget | None = None  # The same as before, by default.
+
+
+class Cancel(Request[RunView], frozen=True, tag="cancel"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    run_id: str | None = None
+    reason: str = ""
+
+
+class Join(Request[RunView], frozen=True, tag="join"):
+    traits = Trait.REPEAT
+    queue: QueueName
+    leave: bool = False
+
+
+class Claim(Request[RunView], frozen=True, tag="claim"):
+    traits = Trait.REPEAT
+    effect_id: str
+
+
+class Validate(Request[str | None], frozen=True, tag="validate"):
+    """What the task's `output` type finds wrong with an answer, or null. It changes nothing."""
+
+    traits = Trait.REPEAT | Trait.OWNER
+    effect_id: str
+    value: Any
+
+
+class Tasks(Request[TaskList], frozen=True, tag="tasks"):
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    queues: tuple[str, ...] = ()  # Those that the caller has joined, by default, or else all.
+
+
+class Take(Request[Assignment | None], frozen=True, tag="take"):
+    """For a worker: an Assignment, or null if there was none within `wait_s`."""
+
+    traits = Trait.REPEAT
+    queues: Annotated[tuple[QueueName, ...], Meta(min_length=1)]
+    adapter: str = ""
+    capabilities: tuple[str, ...] = ()
+    wait_s: Annotated[float, Meta(ge=0)] = 0
+
+
+class Renew(Request[None], frozen=True, tag="renew"):
+    """Refused unless the caller still holds the claim."""
+
+    traits = Trait.REPEAT | Trait.OWNER
+    effect_id: str
+
+
+class Report(Request[None], frozen=True, tag="report"):
+    """A worker's post, which says more than a session's can."""
+
+    traits = Trait.REPEAT | Trait.OWNER
+    effect_id: str
+    value: Any = None
+    error: Failure | None = None
+    adapter: str | None = None
+    model: str | None = None
+    cost: Cost = Cost()
+    seconds: float = 0
+    warnings: tuple[str, ...] = ()
+
+
+class Tree(Request[RunTree], frozen=True, tag="tree"):
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    run_id: str
+
+
+class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
+    """The newest first."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    workspace: str | None = None
+    statuses: tuple[Status, ...] = ()
+    limit: Annotated[int, Meta(gt=0)] = 1000
+
+
+class Prune(Request[list[str]], frozen=True, tag="prune"):
+    """The ids of the finished runs that were deleted."""
+
+    traits = Trait.REPEAT
+    older_than_s: Annotated[float, Meta(ge=0)]
+    dry_run: bool = False
+
+
+class Agents(Request[Discovery], frozen=True, tag="agents"):
+    traits = Trait.REPEAT
+    force: bool = False
+
+
+class Identify(Request[Caller], frozen=True, tag="identify"):
+    """The Caller, with what its hooks have said of it."""
+
+    traits = Trait.REPEAT
+
+
+class Hook(Request[Verdict], frozen=True, tag="hook"):
+    traits = Trait.REPEAT | Trait.OWNER
+    signal: Signal
+
+
+class Inspect(Request[SupervisorStatus], frozen=True, tag="inspect"):
+    traits = Trait.REPEAT
+
+
+class Shutdown(Request[None], frozen=True, tag="shutdown"):
+    """Every run stays resumable."""
+
+    traits = Trait.NONE
+
+
+class Dashboard(Request[str | None], frozen=True, tag="dashboard"):
+    """The dashboard's address, or null once it is closed. Only a daemon's own socket takes it."""
+
+    traits = Trait.REPEAT
+    port: Annotated[int, Meta(ge=0, lt=65536)] = 0
+    close: bool = False
+
+
+class Events(Request[list[Event]], frozen=True, tag="events"):
+    """The events after `after`. With `follow`, until the run ends."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    run_id: str
+    after: Annotated[int, Meta(ge=0)] = 0
+    follow: bool = False
+
+
+class Changes(Request[list[Change]], frozen=True, tag="changes"):
+    """Every unfinished run at first, and then those that have changed."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+
+
+class Logs(Request[LogChunk], frozen=True, tag="logs"):
+    """A dispatch's output from byte `offset`. With `follow`, until it ends."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    effect_id: str
+    offset: int = 0  # Negative counts from the end.
+    follow: bool = False
+
+
+Question = (
+    Start
+    | Next
+    | Show
+    | Wait
+    | Post
+    | CancelEffect
+    | Pause
+    | Resume
+    | Fork
+    | Cancel
+    | Join
+    | Claim
+    | Validate
+    | Tasks
+    | Take
+    | Renew
+    | Report
+    | Tree
+    | Runs
+    | Prune
+    | Agents
+    | Identify
+    | Hook
+    | Inspect
+    | Shutdown
+)
+Subscription = Events | Changes | Logs
+
+
 class Call(Record, frozen=True):
     """A client's frame. With no `request`, it abandons the call of that id."""
 
@@ -307,3 +354,19 @@ class Reply(Record, frozen=True, omit_defaults=True):
     type: Literal["item", "result", "error"]
     value: Any = None
     error: Problem | None = None
+
+
+def schema() -> dict[str, Any]:
+    """A frame in either direction, and under `answers` the `value` that each request gets."""
+    requests = get_args(Question | Subscription | Dashboard)
+    (call, reply, *values), definitions = msgspec.json.schema_components(
+        [Call, Reply, *(kind.reply_type for kind in requests)]
+    )
+    tags = [kind.__struct_config__.tag for kind in requests]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"Creche wire protocol {VERSION}",
+        "anyOf": [call, reply],
+        "answers": dict(zip(tags, values, strict=True)),
+        "$defs": definitions,
+    }

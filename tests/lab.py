@@ -14,7 +14,7 @@ from creche._assembly import open_store
 from creche._library import LIBRARY
 from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.root import supervise
+from creche.actors.root import Root
 from creche.actors.settings import Settings
 from creche.protocol import wire
 from creche.protocol.cost import Cost
@@ -98,17 +98,10 @@ class Lab:
         settings = msgspec.convert(settings, Settings)
         with locked(self.home), contextlib.closing(open_store(self.home, self.store_url)) as store:
             async with (
-                supervise(self.home, settings, store, *parts) as self.supervisor,
+                Root(self.home, settings, store, *parts).open() as self.root,
                 nursery_until_exit() as self.nursery,
             ):
-                self.store, self.board = store, self.supervisor.facilities.board
-                self.ask = self.supervisor.ask
-                if self.store_url:
-                    from creche.actors.cluster.ownership import Cluster
-
-                    cluster = Cluster(self.supervisor)
-                    await self.nursery.start(cluster.serve)
-                    self.ask = cluster.ask
+                self.store, self.published, self.ask = store, self.root.published, self.root.api.ask
                 yield self
 
     def caller(self, session=None, channel=None):
@@ -156,7 +149,7 @@ class Lab:
         return await self.ask(wire.Hook(Signal(moment, *about, **details)))
 
     async def events(self, view, kind=None):
-        events = await self.supervisor.facilities.journal.events(getattr(view, "run_id", view))
+        events = await self.root.journal.events(getattr(view, "run_id", view))
         return [event for event in events if kind in (None, event.__struct_config__.tag)]
 
     async def types(self, view):
@@ -165,7 +158,7 @@ class Lab:
     async def until(self, view, kind, count=1):
         """Wait for the journal to have so many events of that kind."""
         while True:
-            change = self.board.next_change()
+            change = self.published.next_change()
             if len(found := await self.events(view, kind)) >= count:
                 return found
             await change.wait()

@@ -1,97 +1,77 @@
-"""Gets one usable answer from an agent, through rate limits and one repair."""
+"""Gets one usable answer from an agent, with one repair if it is ill-typed."""
 
-import itertools
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from dataclasses import replace as varied
 
-import trio
+import msgspec
 from msgspec.structs import replace
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
-from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
-from creche.protocol import events as ev
-from creche.protocol import prompts, rules
-from creche.protocol.values import plain
+from creche.protocol import posts, prompts
+from creche.protocol.errors import OwnFailure, first_cause
+from creche.protocol.values import encode, plain
 
 log = logging.getLogger(__name__)
 
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 5, 300
-
 
 @dataclass
-class Conversation:
+class Attempt:
+    """One agent's try at a task. After a rate limit, `answer` takes up where it was refused."""
+
     adapter: Adapter
     site: Site
-    patient: bool  # Whether to sit out a rate limit, there being no other agent to try.
-    deadline: float
-    misfit: Callable[[object], Awaitable[str | None]]
+    job: AgentJob
+    type_error: Callable[[object], Awaitable[str | None]]
     reports: list[AgentReport] = field(default_factory=list)
+    _is_repair: bool = False
 
     @property
     def text(self) -> str:
         return self.reports[-1].text if self.reports else ""
 
-    async def answer(self, job: AgentJob) -> object:
-        report = await self._ask(job)
+    async def answer(self) -> object:
+        name, schema = self.adapter.name, self.job.schema
+        report = await self._ask()
         try:
-            return await self._value(report.text, job)
+            if schema is None:
+                return plain(report.text)
+            if problem := await self.type_error(value := posts.fitted(report.text, schema)):
+                raise ValueError(problem)
+            return value
         except ValueError as problem:
-            if job.schema is None:
+            if schema is None:
                 raise AgentError("bad_answer", f"The answer cannot be stored: {problem}.") from None
-            again = prompts.repair(str(problem), job.schema, None if report.thread else report.text)
-        report = await self._ask(replace(job, prompt=again, thread=report.thread))
+            if self._is_repair:
+                message = f"{name}'s answer does not fit `output`, asked twice: {problem}."
+                raise AgentError("bad_answer", message) from None
+            again = prompts.repair(str(problem), schema, None if report.thread else report.text)
+        self.job, self._is_repair = replace(self.job, prompt=again, thread=report.thread), True
+        return await self.answer()
+
+    async def _ask(self) -> AgentReport:
+        name = self.adapter.name
+        self.reports.append(report := AgentReport())
         try:
-            return await self._value(report.text, job)
-        except ValueError as problem:
-            message = f"{self.adapter.name}'s answer does not fit `output`, asked twice: {problem}."
-            raise AgentError("bad_answer", message) from None
-
-    async def _value(self, text: str, job: AgentJob) -> object:
-        if job.schema is None:
-            return plain(text)
-        if problem := await self.misfit(value := rules.fitted(text, job.schema)):
-            raise ValueError(problem)
-        return value
-
-    def resolved(
-        self, effect_id: str, value: object, seconds: float, secrets: Secrets
-    ) -> ev.Outcome:
-        return ev.EffectResolved(
-            effect_id,
-            value,
-            self.adapter.name,
-            self.reports[-1].model,
-            seconds=seconds,
-            denied=tuple(secrets.hide(item) for r in self.reports for item in r.denied),
-            left_running=sum(report.left_running for report in self.reports),
-        )
-
-    async def _ask(self, job: AgentJob) -> AgentReport:
-        for tries in itertools.count():
-            self.reports.append(report := AgentReport())
             try:
-                await self._run(job, report)
-                break
-            except AgentError as error:
-                wait_s = min(_FIRST_BACKOFF_S * 2**tries, _LONGEST_BACKOFF_S)
-                has_time = trio.current_time() + wait_s < self.deadline
-                if not (error.cause == "rate_limited" and self.patient and has_time):
-                    raise
-            self.site.log(f"\n[creche] Rate limited. Trying again in {wait_s} s.\n".encode())
-            await trio.sleep(wait_s)
-        if not report.text.strip():
-            message = f"{self.adapter.name} ended with no answer. `creche logs` shows what it did."
+                await self.adapter.run(self.job, self.site, report)
+            finally:
+                self.reports.pop()
+                self.reports.append(report := _checked(report))
+        except Exception as error:
+            if isinstance(cause := first_cause(error), AgentError | OwnFailure):
+                raise cause from None
+            log.exception("the adapter %s crashed", name)
+            message = f"The adapter for {name} crashed: {cause!r}. See daemon.log."
+            raise AgentError("crashed", message) from None
+        if not self.text.strip():
+            message = f"{name} ended with no answer. `creche logs` shows what it did."
             raise AgentError("bad_answer", message)
         return report
 
-    async def _run(self, job: AgentJob, report: AgentReport) -> None:
-        try:
-            await self.adapter.run(job, self.site, report)
-        except AgentError:
-            raise
-        except Exception as error:
-            log.exception("the adapter %s crashed", self.adapter.name)
-            message = f"The adapter for {self.adapter.name} crashed: {error!r}. See daemon.log."
-            raise AgentError("crashed", message) from None
+
+def _checked(report: AgentReport) -> AgentReport:
+    """Another package's adapter may have put anything in it, and the journal must stay readable."""
+    return msgspec.json.decode(encode(varied(report, text=report.text or "")), type=AgentReport)

@@ -1,10 +1,10 @@
-"""One attempt at an external task: choosing the agent, timing it, and checking its answer."""
+"""One attempt at an external task: choosing the agent, getting a slot, and timing it."""
 
-import functools
+import contextlib
 import math
 import os
-from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Hashable, Mapping
+from dataclasses import dataclass
 from dataclasses import replace as varied
 from pathlib import Path
 from typing import Protocol
@@ -13,15 +13,16 @@ import trio
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from creche.actors.adapter.actor import Lane
-from creche.actors.adapter.attempt import Conversation
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Roster
+from creche.actors.adapter.actor import AdapterActor, Tried
+from creche.actors.adapter.attempt import Attempt
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Agents
 from creche.actors.adapter.prices import priced
-from creche.actors.settings import Settings
+from creche.actors.kernel.supervision import ALWAYS, Child, Pool
 from creche.actors.system.command import Command
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import Site, Spawner
+from creche.actors.system.sites import Sites, require_workspace
+from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
 from creche.protocol import prompts, rules
 from creche.protocol.cost import Cost
@@ -31,33 +32,31 @@ from creche.protocol.state import Effect
 from creche.protocol.values import did_you_mean, plain, shorten
 
 _UNAVAILABLE = ("not_installed", "not_authenticated", "rate_limited")
-_NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
 _PARTIAL_CHARS = 100_000
 
 
-class Refused(Exception):
-    """The task must not start."""
-
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
-
-
 class Gate(Protocol):
-    """What stands between a task and the spending of money."""
+    """What a dispatch needs from whoever asked for it."""
 
     async def wait(self) -> None:
         """Until its run is not paused."""
 
     async def launch(self, adapter: str | None) -> bool:
-        """Whether the start is journaled, so may go ahead. Raises Refused if it never may."""
+        """Whether the start is journaled, so may go ahead."""
 
-    def misfit(self, value: object, /) -> Awaitable[str | None]:
+    def charge(self, cost: ev.CostRecorded) -> None:
+        """Called even if the dispatch is cancelled."""
+
+    async def type_error(self, value: object) -> str | None:
         """Why the process could not take `value`, though it fits the schema."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dispatch:
+    """A task, with what its run adds to it."""
+
     effect: Effect
+    root_id: str
     workspace: str
     env: Mapping[str, str]
     log_path: Path
@@ -66,88 +65,94 @@ class Dispatch:
     host: str | None = None
     has_host: bool = False
     thread: ev.Thread | None = None
-    costs: list[ev.Event] = field(default_factory=list)  # Grows even if it is cancelled.
 
 
 class Dispatcher:
-    def __init__(self, roster: Roster, spawner: Spawner, settings: Settings) -> None:
-        self.roster = roster
-        self._spawner = spawner
-        self._settings = settings
-        self._lane = functools.cache(lambda name: Lane(settings.concurrency(name)))
+    """Runs dispatches. `pool` has an actor for each adapter that is in use, and one for shells."""
 
-    def site(self, workspace: str, env: Mapping[str, str], agent: str | None = None) -> Site:
-        added = self._settings.added_env(workspace, agent)
-        own = {name: value for name, value in env.items() if name not in _NOT_FOR_TASKS}
-        return Site(workspace, {**own, **added, "CRECHE_DISPATCHED": "1"}, self._spawner)
+    def __init__(self, agents: Agents, sites: Sites) -> None:
+        self.agents = agents
+        self.sites = sites
+        self.pool = Pool()
+        self._settings = sites.settings
+        self._actors: dict[str | None, AdapterActor] = {}
 
     def adapter(self, name: str) -> Adapter:
-        if name not in (adapters := self.roster.adapters):
+        if name not in (adapters := self.agents.adapters):
             known = f"{did_you_mean(name, adapters)} Creche knows: {', '.join(adapters)}."
             raise AgentError("not_installed", f"There is no agent `{name}`.{known}")
         return adapters[name]
 
     async def run(self, dispatch: Dispatch) -> ev.Outcome | ev.EffectRerouted:
-        request = dispatch.effect.request
-        try:
-            if isinstance(request, ShellRequest):
-                return await self._shell(dispatch, request)
-            assert isinstance(request, AgentRequest)
-            return await self._first_available(dispatch, request)
-        except Refused as refused:
-            return ev.EffectFailed(dispatch.effect.id, refused.failure)
-
-    async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
-        site = self.site(dispatch.workspace, dispatch.env)
-        secrets, limit = Secrets(site.env), _limit(request, self._settings.timeouts.shell)
-        while not await dispatch.gate.launch(None):
-            await dispatch.gate.wait()
-        began = trio.current_time()
-        with Log(dispatch.log_path, secrets) as output, trio.move_on_after(limit):
-            command = Command(request, varied(site, log=output.write))
-            value = secrets.hide(plain(await command.run()))
-            seconds, left = trio.current_time() - began, command.left_running
-            return ev.EffectResolved(dispatch.effect.id, value, seconds=seconds, left_running=left)
-        return rules.timed_out(dispatch.effect, limit, _partial(command.stdout.text, secrets))
-
-    async def _first_available(
-        self, dispatch: Dispatch, request: AgentRequest
-    ) -> ev.Outcome | ev.EffectRerouted:
+        """Raises OwnFailure if Creche fails, so that the task is not blamed."""
+        if isinstance(request := dispatch.effect.request, ShellRequest):
+            return await self._shell(dispatch, request)
+        assert isinstance(request, AgentRequest)
         first = request.adapter or (dispatch.thread.adapter if dispatch.thread else None)
         names, failures = [first, *request.fallback], list[Failure]()
         for position, name in enumerate(names, 1):
             if name == "host" and dispatch.has_host:
                 return ev.EffectRerouted(dispatch.effect.id, _joined(failures))
             try:
-                if name == "host":
-                    raise AgentError("not_installed", "This run has no host to fall back on.")
                 adapter, model = await self._choose(dispatch, request, name)
             except AgentError as error:
                 failures.append(Failure("unavailable", str(error), error.cause))
                 continue
-            outcome = await self._in_turn(dispatch, adapter, model, position == len(names))
+            outcome = await self._agent(dispatch, request, adapter, model, position == len(names))
             if not (isinstance(outcome, ev.EffectFailed) and outcome.error.kind == "unavailable"):
                 return outcome
             failures.append(outcome.error)
         return ev.EffectFailed(dispatch.effect.id, replace(failures[0], message=_joined(failures)))
 
-    async def _in_turn(
-        self, dispatch: Dispatch, adapter: Adapter, model: str | None, patient: bool
-    ) -> ev.Outcome:
+    def _actor(self, name: str | None) -> AdapterActor:
+        if name not in self._actors:
+            slots = self._settings.concurrency(name) if name else self.sites.spawner.capacity
+            self._actors[name] = AdapterActor(slots)
+            self.pool.start(Child(f"adapter {name or 'shell'}", self._actors[name].serve, ALWAYS))
+        return self._actors[name]
+
+    @contextlib.asynccontextmanager
+    async def _launched(
+        self, dispatch: Dispatch, name: str | None, account: Hashable = None, patient: bool = True
+    ) -> AsyncIterator[None]:
+        """The block holds a slot, and its start is journaled."""
         while True:
-            async with self._lane(adapter.name).turn(ev.run_of(dispatch.effect.id)):
-                if await dispatch.gate.launch(adapter.name):
-                    return await self._agent(dispatch, adapter, model, patient)
-            await dispatch.gate.wait()  # Outside the lane, or a paused run would starve the rest.
+            patient_until = math.inf if patient else -math.inf
+            async with self._actor(name).slot(dispatch.root_id, account, patient_until) as limit:
+                if limit:
+                    raise AgentError("rate_limited", limit.message)
+                require_workspace(dispatch.workspace)
+                if await dispatch.gate.launch(name):
+                    yield
+                    return
+            await dispatch.gate.wait()  # Without the slot, or a paused run would starve the rest.
+
+    async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
+        site = self.sites.at(dispatch.workspace, dispatch.env)
+        secrets, limit = Secrets(site.env), _time_limit(request, self._settings.timeouts.shell)
+        async with self._launched(dispatch, None):
+            began = trio.current_time()
+            with Log(dispatch.log_path, secrets) as output, trio.move_on_after(limit):
+                command = Command(request, varied(site, log=output.write))
+                value = plain(await command.run())
+                return replace(
+                    rules.resolved(dispatch.effect, value, secrets.hide(value)),
+                    seconds=trio.current_time() - began,
+                    left_running=command.left_running,
+                )
+        return rules.timed_out(dispatch.effect, limit, _partial(command.stdout.text, secrets))
 
     async def _choose(
         self, dispatch: Dispatch, request: AgentRequest, name: str | None
     ) -> tuple[Adapter, str | None]:
         """The agent, and its model. A model that the task names is for its first choice only."""
-        site = self.site(dispatch.workspace, dispatch.env)
+        if name == "host":
+            raise AgentError("not_installed", "This run has no host to fall back on.")
+        require_workspace(dispatch.workspace)
+        site = self.sites.at(dispatch.workspace, dispatch.env)
         model = None if name in request.fallback else request.model
         provider = site.env.get("ADAPTER_PROVIDER")
-        provider = provider if provider in self.roster.adapters else None
+        provider = provider if provider in self.agents.adapters else None
         chosen = name or dispatch.default_adapter or provider
         adapter = self.adapter(chosen or await self._discover(site, request, dispatch.host))
         if (thread := dispatch.thread) and request.adapter not in (None, thread.adapter):
@@ -161,7 +166,7 @@ class Dispatcher:
         return adapter, model
 
     async def _discover(self, site: Site, request: AgentRequest, host: str | None) -> str:
-        agents = (await self.roster.discover(site)).agents
+        agents = (await self.agents.discover(site)).agents
         able = [a for a in agents if a.usable and set(request.needs) <= set(a.capabilities)]
         if not able:
             needs = f" that has {', '.join(request.needs)}" if request.needs else ""
@@ -172,61 +177,95 @@ class Dispatcher:
         return min(able, key=lambda agent: agent.name == host).name
 
     async def _agent(
-        self, dispatch: Dispatch, adapter: Adapter, model: str | None, patient: bool
+        self,
+        dispatch: Dispatch,
+        request: AgentRequest,
+        adapter: Adapter,
+        model: str | None,
+        patient: bool,
     ) -> ev.Outcome:
-        effect, request = dispatch.effect, dispatch.effect.request
-        assert isinstance(request, AgentRequest)
-        site = self.site(dispatch.workspace, dispatch.env, adapter.name)
+        """`patient`: wait out a rate limit, there being no other agent to try."""
+        effect, name = dispatch.effect, adapter.name
+        site = self.sites.at(dispatch.workspace, dispatch.env, name)
         cwd = os.path.normpath(os.path.join(site.cwd, request.cwd or ""))
         if not os.path.isdir(cwd):
             return ev.EffectFailed(effect.id, Failure("failed", f"There is no folder {cwd}."))
-        secrets, limit = Secrets(site.env), _limit(request, self._settings.timeouts.agent)
-        thread = (
-            dispatch.thread if dispatch.thread and dispatch.thread.adapter == adapter.name else None
-        )
-        prompt = prompts.with_shape(request.prompt, request.schema)
-        job = AgentJob(
-            prompt,
-            request.access,
-            request.schema,
-            model,
-            request.provider,
-            request.max_turns,
-            thread,
-            request.thread is not None,
-        )
-        began = trio.current_time()
+        thread = dispatch.thread if dispatch.thread and dispatch.thread.adapter == name else None
+        secrets, limit = Secrets(site.env), _time_limit(request, self._settings.timeouts.agent)
+        # Nothing says whose account a call is on, so only calls that are alike share a limit.
+        account = hash((model, request.provider, frozenset(site.env.items())))
         with Log(dispatch.log_path, secrets) as output:
-            talk = Conversation(
-                adapter,
-                varied(site, cwd=cwd, log=output.write),
-                patient,
-                began + limit,
-                dispatch.gate.misfit,
-            )
+            site = varied(site, cwd=cwd, log=output.write)
+            job = _job(request, model, thread)
+            attempt = Attempt(adapter, site, job, dispatch.gate.type_error)
             try:
-                with trio.move_on_after(limit):
-                    value = secrets.hide(await talk.answer(job))
-                    return talk.resolved(effect.id, value, trio.current_time() - began, secrets)
-                return rules.timed_out(effect, limit, _partial(talk.text, secrets))
+                with trio.CancelScope() as timeout:
+                    async with self._launched(dispatch, name, account, patient):
+                        timeout.deadline = (began := trio.current_time()) + limit
+                        answer = await self._try(dispatch, attempt, account, patient)
+                    while answer is UNSET:
+                        site.log(b"\n[creche] Rate limited. Waiting to try again.\n")
+                        slot = self._actor(name).slot(dispatch.root_id, account, timeout.deadline)
+                        async with slot as rate_limit:
+                            if rate_limit:
+                                raise AgentError("rate_limited", rate_limit.message)
+                            answer = await self._try(dispatch, attempt, account, patient)
+                    return replace(
+                        rules.resolved(effect, answer, secrets.hide(answer)),
+                        adapter=name,
+                        model=attempt.reports[-1].model,
+                        seconds=trio.current_time() - began,
+                        denied=tuple(secrets.hide(d) for r in attempt.reports for d in r.denied),
+                        left_running=sum(report.left_running for report in attempt.reports),
+                    )
+                return rules.timed_out(effect, limit, _partial(attempt.text, secrets))
             except AgentError as error:
-                return ev.EffectFailed(effect.id, _failure(error, talk.text, secrets))
-            finally:
-                with trio.CancelScope(shield=True):
-                    await self._charge(dispatch, adapter.name, model, talk.reports)
+                return ev.EffectFailed(effect.id, _failure(error, attempt.text, secrets))
+
+    async def _try(
+        self, dispatch: Dispatch, attempt: Attempt, account: Hashable, patient: bool
+    ) -> object:
+        """UNSET if it is to be tried again. The cost is told before the slot goes to another."""
+        actor, charged = self._actor(attempt.adapter.name), len(attempt.reports)
+        try:
+            answer = await attempt.answer()
+            actor.mailbox.tell(Tried(account, None))
+            return answer
+        except AgentError as error:
+            if error.cause == "rate_limited":
+                actor.mailbox.tell(Tried(account, str(error)))
+            if error.cause == "rate_limited" and patient:
+                return UNSET
+            raise
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._charge(dispatch, attempt, attempt.reports[charged:])
 
     async def _charge(
-        self, dispatch: Dispatch, agent: str, model: str | None, reports: list[AgentReport]
+        self, dispatch: Dispatch, attempt: Attempt, reports: list[AgentReport]
     ) -> None:
-        cost = sum((report.cost for report in reports), Cost())
-        model = next((report.model for report in reports if report.model), model)
+        cost, agent = sum((report.cost for report in reports), Cost()), attempt.adapter.name
+        model = next((report.model for report in reports if report.model), attempt.job.model)
         thread = next((report.thread for report in reversed(reports) if report.thread), None)
         if cost != Cost() or thread:
             cost = await priced(cost, agent, model, self._settings)
-            dispatch.costs.append(ev.CostRecorded(dispatch.effect.id, cost, agent, model, thread))
+            dispatch.gate.charge(ev.CostRecorded(dispatch.effect.id, cost, agent, model, thread))
 
 
-def _limit(request: Task, default: float) -> float:
+def _job(request: AgentRequest, model: str | None, thread: ev.Thread | None) -> AgentJob:
+    return AgentJob(
+        prompts.with_shape(request.prompt, request.schema),
+        request.access,
+        request.schema,
+        model,
+        request.provider,
+        request.max_turns,
+        thread,
+        keeps_thread=request.thread is not None,
+    )
+
+
+def _time_limit(request: Task, default: float) -> float:
     return default if request.timeout is UNSET else request.timeout or math.inf
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, get_args
 
 from creche.actors.system.spawner import Site
 from creche.protocol.cost import Cost
@@ -15,6 +15,8 @@ from creche.protocol.values import Schema
 
 
 class AgentJob(Record, frozen=True):
+    """What an adapter is asked to do."""
+
     prompt: str  # Already says what shape the answer must have.
     access: Access = "edit"
     schema: Schema | None = None  # For an agent that can enforce it. We check it either way.
@@ -42,7 +44,7 @@ class AgentError(Exception):
 
     def __init__(self, cause: Cause, message: str) -> None:
         super().__init__(message)
-        self.cause: Cause = cause
+        self.cause: Cause = cause if cause in get_args(Cause) else "crashed"
 
 
 class Adapter(Protocol):
@@ -64,7 +66,7 @@ class Adapter(Protocol):
         """Do the job once, or raise AgentError. Timeouts and retries are the supervisor's."""
 
 
-class Roster(Protocol):
+class Agents(Protocol):
     """The agents that a supervisor may dispatch to."""
 
     @property

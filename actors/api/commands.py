@@ -5,35 +5,46 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
+from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
-from creche.actors.run import messages as orders
-from creche.actors.run.facilities import Facilities
+from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs, new_run_id
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.registry import Sessions, require_hooks
+from creche.actors.settings import Settings
+from creche.actors.store.actor import Journal
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import source_of
 from creche.protocol import events as ev
-from creche.protocol import rules, wire
+from creche.protocol import messages as msg
+from creche.protocol import posts, wire
 from creche.protocol.context import Process
 from creche.protocol.effects import SubprocessSupport
 from creche.protocol.errors import CrecheError, no_effect
 from creche.protocol.family import Family
 from creche.protocol.history import history_of, inheritance
+from creche.protocol.sessions import Bind
 from creche.protocol.values import plain, shorten
 from creche.protocol.wire import Caller
 
 
 @dataclass(frozen=True)
-class Control:
-    facilities: Facilities
+class Commands:
+    """The handlers that change runs."""
+
     runs: Runs
+    published: Published
+    journal: Journal
     sessions: Sessions
     hooks: Hooks
+    dispatcher: Dispatcher
+    settings: Settings
+    library: Path  # The folder of the built-in processes.
 
     async def start(self, request: wire.Start, function: Process | None = None) -> str:
         caller = replace(request.caller, session_id=None) if request.hostless else request.caller
@@ -42,7 +53,7 @@ class Control:
         try:
             inputs = plain(request.inputs)
             if request.adapter:
-                self.facilities.dispatcher.adapter(request.adapter)
+                self.dispatcher.adapter(request.adapter)
         except AgentError as error:
             raise CrecheError(str(error), "not_found") from None
         except ValueError as error:
@@ -60,9 +71,7 @@ class Control:
             request.overlap,
             request.budget,
         )
-        if function:
-            self.facilities.functions[start.run_id] = function
-        await self._begin(start, caller)
+        await self._begin(start, caller, function=function)
         return start.run_id
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
@@ -73,18 +82,30 @@ class Control:
                 f"`creche resume {old.root_id} --reload` or `creche fork {old.root_id}`.",
                 "conflict",
             )
-        history = history_of(await self.facilities.journal.events(old.id))
+        history = history_of(await self.journal.events(old.id))
         source = await self._edited(history.start)
         budget = request.budget or history.start.budget
-        start = replace(history.start, run_id=new_run_id(), forked_from=old.id, budget=budget)
+        start = replace(
+            history.start, run_id=new_run_id(), source=source, forked_from=old.id, budget=budget
+        )
         inherited = inheritance(history, old.ending, start.run_id)
         caller = request.caller
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)
-        reload = orders.Reload(source, request.keep_unchanged, old.spares)
+        reload = msg.Reload(source, request.keep_unchanged, old.spares)
         return start.run_id, await self._begin(start, caller, inherited, reload)
 
-    async def resume(self, request: wire.Resume, family: Family) -> str | None:
+    async def wait(self, request: wire.Wait) -> Family:
+        head, env = await self.runs.state(request.run_id), request.caller.env
+        if env is not None and not (head.session_id or head.id in self.published.environments):
+            self.runs.supply(head, env)
+        return await self.published.until_halted(head)
+
+    async def resume(
+        self, request: wire.Resume, family: Family, function: Process | None
+    ) -> str | None:
+        if function:
+            self.runs.wake(family.head.id, function)
         async with self._one_run_at_a_time(request.caller):
             return await self._resume(request, family)
 
@@ -104,22 +125,22 @@ class Control:
             self.runs.supply(root, env)
         notice: str | None = None
         if request.reload or request.keep_unchanged:
-            start = history_of(await self.facilities.journal.events(head.id)).start
-            reload = orders.Reload(await self._edited(start), request.keep_unchanged)
+            start = history_of(await self.journal.events(head.id)).start
+            reload = msg.Reload(await self._edited(start), request.keep_unchanged)
             notice = await self.runs.ask(head.id, reload)
         if binds and caller.session_id:
             session = self.sessions.get(caller.session_id)
-            await self.runs.ask(root.id, orders.Bind(session.id, session.host))
-            await self.sessions.put(replace(session.released(), run_id=root.id))
+            await self.runs.ask(root.id, msg.Bind(session.id, session.host))
+            await self.sessions.change(session.id, Bind(root.id))
             if root.session_id:
                 await self.hooks.run_of(root.session_id)  # Releases it.
-        await self.runs.tell_family(await self.runs.family(root.id), orders.Proceed())
+        await self.runs.ask_family(await self.runs.family(root.id), msg.Resume())
         return notice
 
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
         reason = shorten(request.reason.strip(), 2000).rstrip(".") or "it was asked to"
-        await self.runs.tell_family(family, orders.Halt(f"{reason}.", request.interrupt))
+        await self.runs.ask_family(family, msg.Pause(f"{reason}.", request.interrupt))
 
     async def cancel(self, request: wire.Cancel, family: Family) -> None:
         if family.status != "cancelled":
@@ -127,32 +148,22 @@ class Control:
         head = family.head
         if not family.has_environment and (env := self._environment(request.caller)) is not None:
             # Paused first, so that the environment, which is for its cleanups, starts nothing.
-            await self.runs.tell_family(family, orders.Halt("it is being cancelled."))
+            await self.runs.ask_family(family, msg.Pause("it is being cancelled."))
             self.runs.supply(await self.runs.state(head.root_id), env)
         reason = shorten(request.reason, 2000) or "no reason was given"
-        await self.runs.ask(head.id, orders.End(reason))
-        await self.facilities.board.until(head, lambda family: family.lacks_environment)
+        await self.runs.ask(head.id, msg.Cancel(reason))
+        await self.published.until(head, lambda family: family.lacks_environment)
 
     async def settle(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
         run = await self.runs.state(ev.run_of(request.effect_id))
-        effect = run.pending.get(request.effect_id)
-        is_shared = effect and effect.route == "queue" and request.caller.session_id
-        if effect and (request.caller.channel == "mcp" or is_shared):
-            owner = (await self.runs.state(run.root_id)).session_id
-            is_claimant = effect.route == "queue" and not isinstance(request, wire.CancelEffect)
-            if not (is_claimant or (owner and owner == request.caller.session_id)):
-                if is_shared:
-                    raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
-                raise CrecheError(
-                    f"{effect.id} belongs to another session. If the person wants it done here, "
-                    f"call run_resume with the runId {run.root_id}.",
-                    "forbidden",
-                )
-        if not await self.runs.ask(run.id, request):
+        type_error = None
+        if not isinstance(request, wire.CancelEffect) and not request.error:
+            type_error = await self.runs.type_error(request.effect_id, request.value)
+        if not await self.runs.ask(run.id, msg.Settle(request, type_error)):
             return await self._require_repeat(request)
         if not isinstance(request, wire.CancelEffect):
             return None
-        family = await self.facilities.board.until(
+        family = await self.published.until(
             run, lambda f: request.effect_id not in f.head.pending or f.lacks_environment
         )
         if request.effect_id in family.head.pending:
@@ -160,10 +171,10 @@ class Control:
         return await self._require_repeat(request)  # It may have finished before it was stopped.
 
     async def _require_repeat(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
-        journal, effect_id = self.facilities.journal, request.effect_id
+        journal, effect_id = self.journal, request.effect_id
         match await journal.call(journal.store.events_about, effect_id):
             case [ev.EffectRequested() as asked, *_, last] if isinstance(last, ev.Outcome):
-                if rules.repeats(request, asked, last):
+                if posts.repeats(request, asked, last):
                     return
                 how = {ev.EffectResolved: "been answered", ev.EffectFailed: "failed"}
                 problem = f"{effect_id} has already {how.get(type(last), 'been cancelled')}"
@@ -177,39 +188,33 @@ class Control:
         start: ev.RunStarted,
         caller: Caller,
         events: Sequence[ev.Event] = (),
-        reload: orders.Reload | None = None,
+        reload: msg.Reload | None = None,
+        function: Process | None = None,
     ) -> str | None:
-        board, session_id = self.facilities.board, caller.session_id
+        session_id, env = caller.session_id, self._environment(caller)
         async with self._one_run_at_a_time(caller):
             if session_id:
                 await self._require_free(session_id)
                 events = [ev.SessionBound(session_id, self.sessions.get(session_id).host), *events]
-            if (env := self._environment(caller)) is not None:
-                board.environments[start.run_id] = env
             # A caller that goes away must not leave a run that its session does not know of.
             with trio.CancelScope(shield=True):
-                try:
-                    notice = await self.runs.start(start, events, reload)
-                except CrecheError:
-                    board.forget(start.run_id)
-                    raise
+                notice = await self.runs.start([start, *events], reload, function, env)
                 if session_id:
-                    session = self.sessions.get(session_id).released()
-                    await self.sessions.put(replace(session, run_id=start.run_id))
+                    await self.sessions.change(session_id, Bind(start.run_id))
         return notice
 
     def _one_run_at_a_time(self, caller: Caller) -> trio.Lock:
-        return self.sessions.seat(caller.session_id).starting if caller.session_id else trio.Lock()
+        return (
+            self.sessions.presence(caller.session_id).starting if caller.session_id else trio.Lock()
+        )
 
     def _environment(self, caller: Caller) -> Mapping[str, str] | None:
-        own = os.environ if self.facilities.settings.use_own_environment else None
+        own = os.environ if self.settings.use_own_environment else None
         env = own if caller.env is None else caller.env
+        if env is None:
+            return None
         # Many runs hold much the same one, for as long as they wait.
-        return (
-            None
-            if env is None
-            else {sys.intern(name): sys.intern(value) for name, value in env.items()}
-        )
+        return {sys.intern(name): sys.intern(value) for name, value in env.items()}
 
     async def _require_free(self, session_id: str) -> None:
         if (family := await self.hooks.run_of(session_id)) and not family.head.finished:
@@ -220,8 +225,7 @@ class Control:
             )
 
     async def _source(self, reference: str, workspace: str) -> ev.Source:
-        library = self.facilities.library
-        return await trio.to_thread.run_sync(snapshot.take, reference, workspace, library)
+        return await trio.to_thread.run_sync(snapshot.take, reference, workspace, self.library)
 
     async def _edited(self, start: ev.RunStarted) -> ev.Source:
         if not start.source.files:
@@ -237,7 +241,10 @@ def _workspace(caller: Caller) -> str:
             f"The supervisor's machine has no folder {caller.workspace}, and a run's process is "
             "executed there. Check the project out at that path."
         )
-    return os.path.realpath(caller.workspace)
+    workspace = os.path.realpath(caller.workspace)
+    if os.fsencode(workspace).decode(errors="replace") != workspace:
+        raise CrecheError(f"The path {workspace!a} is not UTF-8. Rename the folder.")
+    return workspace
 
 
 def _require_unfinished(family: Family, remedy: str = "") -> None:

@@ -1,5 +1,6 @@
 """The requests that read runs, live or finished, and the one that deletes them."""
 
+import os
 import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,12 +9,18 @@ from typing import Any
 import msgspec
 import trio
 
-from creche.actors.run.facilities import Facilities
+from creche.actors.adapter.dispatch import Dispatcher
+from creche.actors.home import Home
+from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
+from creche.actors.session.registry import require_hooks
+from creche.actors.store.actor import Journal
 from creche.actors.system.output import read_chunk
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError, no_effect, no_run
+from creche.protocol.family import Family
+from creche.protocol.parties import Discovery
 from creche.protocol.rules import RUN_ID_LENGTH
 from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
@@ -26,13 +33,43 @@ _CHANGES_EVERY_S = 0.1
 
 
 @dataclass(frozen=True)
-class Archive:
-    facilities: Facilities
+class Queries:
+    """The handlers that read."""
+
     runs: Runs
+    published: Published
+    journal: Journal
+    dispatcher: Dispatcher
+    home: Home
+    clock: Callable[[], float]
+
+    def status(self) -> wire.SupervisorStatus:
+        live, store = len(self.published.live), self.journal.store.name
+        return wire.SupervisorStatus(os.getpid(), wire.RELEASE, str(self.home.path), live, store)
+
+    async def agents(self, request: wire.Agents) -> Discovery:
+        env = os.environ if request.caller.env is None else request.caller.env
+        site = self.dispatcher.sites.at(request.caller.workspace or "/", env)
+        return await self.dispatcher.agents.discover(site, request.force)
+
+    async def target(self, run_id: str | None, own: Family | None, caller: wire.Caller) -> Family:
+        """The run that a request names, or else that of the caller's session."""
+        if run_id:
+            return await self.runs.family(run_id)
+        if own:
+            return own
+        require_hooks(caller)
+        who = "This session has no run." if caller.session_id else "No run or session was named."
+        here = [run for run in self.published.roots() if run.start.workspace == caller.workspace]
+        unfinished = ", ".join(f"{run.id} ({run.process})" for run in here[-5:])
+        remedy = (
+            f"Unfinished in this folder: {unfinished}." if here else "`creche runs` lists them."
+        )
+        raise CrecheError(f"{who} Give a run's id. {remedy}", "not_found")
 
     async def run_id(self, prefix: str) -> str:
-        journal = self.facilities.journal
-        if self.facilities.board.find(prefix):
+        journal = self.journal
+        if self.published.find(prefix):
             return prefix
         plausible = prefix.isalnum() and len(prefix) <= RUN_ID_LENGTH
         match await journal.call(journal.store.ids_from, prefix) if plausible else []:
@@ -54,7 +91,7 @@ class Archive:
         raise no_effect(given[:100])
 
     async def tree(self, run_id: str, person: bool) -> RunTree:
-        events = await self.facilities.journal.events(run_id)
+        events = await self.journal.events(run_id)
         children = {}
         requests = (event for event in events if isinstance(event, ev.EffectRequested))
         for child_id in (asked.child_run_id for asked in requests if asked.child_run_id):
@@ -67,33 +104,35 @@ class Archive:
         return tree_of(view_of(family, person=person), summary_of(family), events, children)
 
     async def summaries(self, request: wire.Runs) -> list[RunSummary]:
-        board, journal = self.facilities.board, self.facilities.journal
-        room = request.limit + len(board.live) * bool(request.statuses)
+        published, journal = self.published, self.journal
+        room = request.limit + len(published.live) * bool(request.statuses)
         found = await journal.call(
             journal.store.summaries, request.workspace, request.statuses, room
         )
         fresh = [
-            summary_of(board.family(run)) if run and run.id not in board.troubles else stored
+            summary_of(published.family(run))
+            if run and run.id not in published.troubles
+            else stored
             for stored in found
-            for run in [board.live.get(stored.run_id)]
+            for run in [published.live.get(stored.run_id)]
         ]
         return [s for s in fresh if s.status in (request.statuses or [s.status])][: request.limit]
 
     async def prune(self, request: wire.Prune) -> list[str]:
-        journal, before = self.facilities.journal, self.facilities.clock() - request.older_than_s
+        journal, before = self.journal, self.clock() - request.older_than_s
         pruned = await journal.call(journal.store.prune, before, request.dry_run)
         for run_id in () if request.dry_run else pruned:
-            self.facilities.board.forget(run_id)
-            folder = self.facilities.home.run_folder(run_id)
+            self.runs.forget(run_id)
+            folder = self.home.run_folder(run_id)
             await trio.to_thread.run_sync(shutil.rmtree, folder, True)
         return pruned
 
     async def events(self, request: wire.Events, emit: Emit) -> None:
         """Read from the store page by page, so a slow reader costs no memory."""
-        journal, after = self.facilities.journal, request.after
+        journal, after = self.journal, request.after
         run = await self.runs.state(request.run_id)
         while True:
-            change = self.facilities.board.next_change(run.root_id)
+            change = self.published.next_change(run.root_id)
             page = await journal.call(journal.store.events, run.id, after, _PAGE)
             for batch in _batches(page):
                 await emit(batch)
@@ -103,21 +142,21 @@ class Archive:
             if run.finished or not request.follow or (page and isinstance(page[-1], ev.Final)):
                 return
             await change.wait()
-            run = self.facilities.board.find(run.id) or run
+            run = self.published.find(run.id) or run
 
     async def logs(self, request: wire.Logs, emit: Emit) -> None:
-        journal, effect_id, offset = self.facilities.journal, request.effect_id, request.offset
-        path = self.facilities.home.log_of(effect_id)
+        journal, effect_id, offset = self.journal, request.effect_id, request.offset
+        path = self.home.log_of(effect_id)
         asked = await journal.call(journal.store.events_about, effect_id)
         if not (asked or path.exists()):
             raise no_effect(effect_id)
         if journal.store.shared and not (
-            path.exists() or self.facilities.board.find(ev.run_of(effect_id))
+            path.exists() or self.published.find(ev.run_of(effect_id))
         ):
             where = "If it printed anything, ask the supervisor that ran it."
             raise CrecheError(f"This supervisor has no log of {effect_id}. {where}", "not_found")
         while True:
-            run = self.facilities.board.live.get(ev.run_of(effect_id))
+            run = self.published.live.get(ev.run_of(effect_id))
             grows = run and (effect_id in run.pending or effect_id in run.services)
             chunk = await trio.to_thread.run_sync(read_chunk, path, offset)
             offset = chunk.offset
@@ -129,22 +168,22 @@ class Archive:
                 return
 
     async def changes(self, person: bool, emit: Emit) -> None:
-        board, journal = self.facilities.board, self.facilities.journal
+        published, journal = self.published, self.journal
         changed = set(await journal.call(journal.store.unfinished))
-        board.listeners.append(changed.add)
+        published.listeners.append(changed.add)
         try:
             while True:
-                change, roots = board.next_change(), list(changed)
+                change, roots = published.next_change(), list(changed)
                 changed.clear()
-                views = [view for root in roots if (view := await self._glimpse(root, person))]
+                views = [view for root in roots if (view := await self._change_of(root, person))]
                 for batch in _batches(views) or [[]]:
                     await emit(batch)
                 await change.wait()
                 await trio.sleep(_CHANGES_EVERY_S)
         finally:
-            board.listeners.remove(changed.add)
+            published.listeners.remove(changed.add)
 
-    async def _glimpse(self, root_id: str, person: bool) -> wire.Change | None:
+    async def _change_of(self, root_id: str, person: bool) -> wire.Change | None:
         try:
             family = await self.runs.family(root_id)
         except CrecheError:

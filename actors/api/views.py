@@ -1,53 +1,73 @@
 """The view that answers a request, fitted to who asked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
 from msgspec.structs import replace
 
-from creche.actors.run.facilities import Facilities
+from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
-from creche.actors.session.queue import SharedWork
+from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
+from creche.actors.store.actor import Journal
 from creche.protocol import prompts, stop
 from creche.protocol.effects import SleepRequest, Task
 from creche.protocol.events import run_of
 from creche.protocol.family import Family
+from creche.protocol.sessions import Mark, Unbind
 from creche.protocol.state import Effect
 from creche.protocol.views import RunView, pending_effect, view_of
-from creche.protocol.wire import Caller
+from creche.protocol.wire import Caller, TaskList, Tasks
 
 _SETTLE_S = 5
+_SLOWEST_TURN_S = 45  # As when a process is loaded. Some hosts give a tool a minute.
 _NO_RUN = "This session has no run, and no shared work waits for it. Nothing more is needed."
 
 
 @dataclass(frozen=True)
-class Replies:
-    facilities: Facilities
+class Views:
+    """The handlers that say what is next."""
+
     runs: Runs
+    published: Published
+    journal: Journal
     sessions: Sessions
-    shared: SharedWork
+    queue: SharedQueue
+    clock: Callable[[], float]
+
+    async def now(self, run_id: str, caller: Caller) -> RunView:
+        return await self.of_run(await self.runs.family(run_id), caller)
 
     async def after_change(self, run_id: str, caller: Caller) -> RunView:
         """What is next. It waits for the run's quick moves, and never for a dispatch."""
         root = await self.runs.state((await self.runs.state(run_id)).root_id)
-        if root.id in self.facilities.board.live:
+        if root.id in self.published.live:
+            with trio.move_on_after(_SLOWEST_TURN_S):
+                await self.published.until(root, lambda family: family.paused or not family.in_turn)
             with trio.move_on_after(_SETTLE_S):
-                await self.facilities.board.until(root, _has_settled)
-        return await self.of_run(await self.runs.family(root.id), caller)
+                await self.published.until(root, _has_settled)
+        return await self.now(root.id, caller)
+
+    async def tasks(self, request: Tasks, own: Family | None) -> TaskList:
+        caller = request.caller
+        joined = self.sessions.get(caller.session_id).queues if caller.session_id else ()
+        offers = await self.journal.call(self.journal.store.offers, request.queues or joined)
+        mine = view_of(own, person=caller.is_person).pending_effects if own else ()
+        return TaskList(mine, tuple(pending_effect(o.effect) for o in offers if o.open))
 
     async def next(self, family: Family | None, caller: Caller, wait_s: float) -> RunView:
-        board, clock = self.facilities.board, self.facilities.clock
+        published, clock = self.published, self.clock
         deadline = trio.current_time() + wait_s
         with trio.move_on_at(deadline):
             if family and not family.head.finished:
-                await board.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
+                await published.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
         if family:
-            if not (family := board.family(family.head)).head.finished:
+            if not (family := published.family(family.head)).head.finished:
                 return await self.after_change(family.head.id, caller)
             return await self.of_run(family, caller)
         while True:
-            offered = self.facilities.journal.next_offer()
+            offered = self.journal.next_offer()
             if view := await self.of_shared_work(caller):
                 return view
             if caller.session_id and self.sessions.get(caller.session_id).queues:
@@ -60,20 +80,21 @@ class Replies:
         view = view_of(family, person=caller.is_person)
         if not (caller.session_id and caller.session_id == family.head.session_id):
             return replace(view, pending_effects=()) if caller.channel == "mcp" else view
-        session, now = self.sessions.get(caller.session_id), self.facilities.clock()
+        session, now = self.sessions.get(caller.session_id), self.clock()
         news = stop.unheard(session, family)
         text = prompts.instructions(family, news, session.manners, now)
         if caller.channel == "mcp" and session.run_id == family.head.id:
             asked = [] if family.host_work else [f"asked {e.id}" for e in family.questions]
             told = stop.tell(session, family, [*asked, *(item.effect_id for item in news)])
-            await self.sessions.put(session.released() if family.head.finished else told)
+            change = Unbind(session.run_id) if family.head.finished else Mark(told=told.told)
+            await self.sessions.change(session.id, change)
         idle = not (_has_work(family) or family.busy(now) or family.head.finished)
         shared = await self.of_shared_work(caller) if idle else None
         return shared or replace(view, instructions=text)
 
     async def of_shared_work(self, caller: Caller, may_take: bool = True) -> RunView | None:
         if (member := caller.session_id) and (
-            effect := await self.shared.work_for(member, may_take)
+            effect := await self.queue.work_for(member, may_take)
         ):
             return self.of_claim(effect, member)
         return None

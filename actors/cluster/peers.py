@@ -1,147 +1,142 @@
 """Calls between supervisors, carried by their store."""
 
 import contextlib
-import itertools
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 import psycopg
 import trio
 
-from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.run import messages as orders
-from creche.actors.run.facilities import Facilities
+from creche.actors.kernel.mailbox import PendingCalls, Promise
+from creche.actors.kernel.supervision import Child, Exited, Pool
+from creche.actors.run.published import Published
+from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.postgres import OFFERS_CHANNEL, RUNS_CHANNEL, PostgresStore
+from creche.protocol import messages as msg
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
-from creche.protocol.values import flatten
+from creche.protocol.values import encode
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 0.5
 
-
-class Letter(Record, frozen=True, omit_defaults=True):
-    """A request, an order for a run, the answer to either, or with none of them an abandonment."""
+class PeerMessage(Record, frozen=True, omit_defaults=True):
+    """A request, a message for a run, the reply to either, or with none of them an abandonment."""
 
     sender: int
     call: int
     request: wire.Question | None = None
-    order: orders.Grant | orders.Release | wire.Renew | None = None
+    order: msg.AboutClaim | None = None
     reply: wire.Reply | None = None
     bid: str | None = None  # A run that the sender could give an environment. Echoed if it may.
 
 
+Handler = Callable[[PeerMessage], Awaitable[Any]]
+
+
 class Peers:
-    def __init__(
-        self,
-        facilities: Facilities,
-        store: PostgresStore,
-        serve: Callable[[Letter], Awaitable[Any]],
-    ) -> None:
-        self._board = facilities.board
-        self._journal = facilities.journal
+    """The line to the other supervisors. `pool` has a child for each call that one has made."""
+
+    def __init__(self, published: Published, journal: Journal, store: PostgresStore) -> None:
+        self.pool = Pool()
+        self._published = published
+        self._journal = journal
         self._store = store
-        self._serve = serve
-        self._numbers = itertools.count()
-        self._waiting: dict[int, tuple[int, Promise]] = {}
+        self._calls = PendingCalls[tuple[int, Promise[Any]]]()
         self._serving: dict[tuple[int, int], trio.CancelScope] = {}
 
     async def call(self, peer: int, **content: Any) -> Any:
-        call, promise = next(self._numbers), Promise()
-        self._waiting[call] = (peer, promise)
-        try:
-            await self._send(peer, Letter(self._store.me, call, **content))
-            return await promise.wait()
-        except trio.Cancelled:
-            with trio.move_on_after(1, shield=True), contextlib.suppress(CrecheError):
-                await self._send(peer, Letter(self._store.me, call))
-            raise
-        finally:
-            del self._waiting[call]
+        with self._calls.open((peer, reply := Promise[Any]())) as call:
+            try:
+                await self._send(peer, PeerMessage(self._store.me, call, **content))
+                return await reply.wait()
+            except trio.Cancelled:
+                with trio.move_on_after(1, shield=True), contextlib.suppress(CrecheError):
+                    await self._send(peer, PeerMessage(self._store.me, call))
+                raise
 
     def keep_only(self, alive: set[int]) -> None:
         """Give up the calls to and from any other supervisor."""
-        for peer, promise in self._waiting.values():
+        for peer, reply in self._calls.values():
             if peer not in alive:
-                promise.fail(CrecheError("The run's supervisor went away. Ask again.", "moved"))
+                reply.fail(CrecheError("The run's supervisor went away. Ask again.", "moved"))
         for (peer, _), scope in self._serving.items():
             if peer not in alive:
                 scope.cancel()
 
-    async def listen(self) -> None:
-        async with trio.open_nursery() as nursery:
-            while True:
-                with contextlib.suppress(CrecheError, psycopg.Error):
-                    await self._listen(nursery)
-                self.keep_only(set())  # Letters may have been lost with the connection.
-                await trio.sleep(_RETRY_S)
-
-    async def _listen(self, nursery: trio.Nursery) -> None:
-        with contextlib.closing(await trio.to_thread.run_sync(self._store.listen)) as connection:
-            self._board.wake_all()
-            has_mail = True
-            while True:
-                for body in await self._journal.call(self._store.receive) if has_mail else ():
-                    self._open(body, nursery)
-                connection.pgconn.consume_input()
-                notices = list(iter(connection.pgconn.notifies, None))
-                if not notices:
-                    await trio.lowlevel.wait_readable(connection.fileno())
-                has_mail = False
-                for notice in notices:
-                    channel, about = notice.relname.decode(), notice.extra.decode()
-                    if channel == OFFERS_CHANNEL:
-                        self._journal.announce_offer()
-                    elif channel != RUNS_CHANNEL:
-                        has_mail = True
-                    elif not self._board.find(about):
-                        self._board.announce(about)
-
-    def _open(self, body: str, nursery: trio.Nursery) -> None:
+    async def serve(self, handler: Handler) -> None:
         try:
-            letter = msgspec.json.decode(body, type=Letter)
+            with contextlib.closing(
+                await trio.to_thread.run_sync(self._store.listen)
+            ) as connection:
+                await self._listen(connection, handler)
+        except (CrecheError, psycopg.Error) as error:
+            raise Exited(error) from None
+        finally:
+            self.keep_only(set())  # Messages may have been lost with the connection.
+
+    async def _listen(self, connection: "psycopg.Connection[Any]", handler: Handler) -> None:
+        self._published.wake_all()
+        has_mail = True
+        while True:
+            for body in await self._journal.call(self._store.receive) if has_mail else ():
+                self._take(body, handler)
+            connection.pgconn.consume_input()
+            notices = list(iter(connection.pgconn.notifies, None))
+            if not notices:
+                await trio.lowlevel.wait_readable(connection.fileno())
+            has_mail = False
+            for notice in notices:
+                channel, about = notice.relname.decode(), notice.extra.decode()
+                if channel == OFFERS_CHANNEL:
+                    self._journal.announce_offer()
+                elif channel != RUNS_CHANNEL:
+                    has_mail = True
+                elif not self._published.find(about):
+                    self._published.announce(about)
+
+    def _take(self, body: str, handler: Handler) -> None:
+        try:
+            message = msgspec.json.decode(body, type=PeerMessage)
         except msgspec.DecodeError as error:
             return log.error(
                 "a supervisor of another version sent what this cannot read: %s", error
             )
-        key = (letter.sender, letter.call)
-        if letter.request or letter.order:
+        key = (message.sender, message.call)
+        if message.request or message.order:
             self._serving[key] = trio.CancelScope()
-            nursery.start_soon(self._answer, letter, key)
-        elif not letter.reply:
+            answer = partial(self._answer, message, handler)
+            self.pool.start(Child("peer's call", answer, on_crash=lambda _: None))
+        elif not message.reply:
             self._serving.get(key, trio.CancelScope()).cancel()
-        elif waiting := self._waiting.get(letter.call):
-            if problem := letter.reply.error:
+        elif waiting := self._calls.get(message.call):
+            if problem := message.reply.error:
                 waiting[1].fail(CrecheError(problem.message, problem.code))
-            else:
-                waiting[1].keep(letter.reply.value)
+            waiting[1].keep(message.reply.value)
         return None
 
-    async def _answer(self, letter: Letter, key: tuple[int, int]) -> None:
+    async def _answer(self, message: PeerMessage, handler: Handler) -> None:
+        key = (message.sender, message.call)
+        reply = wire.Reply(None, "error", error=wire.Problem("moved", "Ask again."))
         with self._serving[key]:
             try:
-                reply = wire.Reply(None, "result", await self._serve(letter))
+                reply = wire.Reply(None, "result", await handler(message))
             except CrecheError as error:
                 reply = wire.Reply(None, "error", error=wire.Problem(error.code, str(error)))
             except Exception as error:
                 log.exception("a request from another supervisor failed")
                 reply = wire.Reply(None, "error", error=wire.Problem("internal", repr(error)))
-            await self._insist(letter.sender, Letter(self._store.me, letter.call, reply=reply))
-        if self._serving.pop(key).cancelled_caught:
-            lost = wire.Reply(None, "error", error=wire.Problem("moved", "Ask again."))
-            await self._insist(letter.sender, Letter(self._store.me, letter.call, reply=lost))
-
-    async def _insist(self, peer: int, letter: Letter) -> None:
+            finally:
+                del self._serving[key]
+        answer = PeerMessage(self._store.me, message.call, reply=reply)
         while True:
             with contextlib.suppress(CrecheError):
-                return await self._send(peer, letter)
-            await trio.sleep(_RETRY_S)
+                return await self._send(message.sender, answer)
+            await trio.sleep(RETRY_S)
 
-    async def _send(self, peer: int, letter: Letter) -> None:
-        await self._journal.call(
-            self._store.send, peer, msgspec.json.encode(letter, enc_hook=flatten)
-        )
+    async def _send(self, peer: int, message: PeerMessage) -> None:
+        await self._journal.call(self._store.send, peer, encode(message))

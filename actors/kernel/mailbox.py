@@ -16,8 +16,11 @@ M = TypeVar("M")
 T = TypeVar("T")
 
 
-class Closed(Exception):
+class Closed(CrecheError):
     """The actor has ended for good, and never saw the message."""
+
+
+_CLOSED = Closed("Creche stopped before it could answer. Ask again.", "moved")
 
 
 class Promise(Generic[T]):
@@ -78,21 +81,24 @@ class Mailbox(Generic[M]):
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
         """One life of the actor. However it ends, no caller waits for a message that it took."""
+        error = CrecheError("Creche was interrupted before it could answer. Ask again.", "moved")
         try:
             yield
+        except CrecheError as refusal:
+            error = refusal
+            raise
         finally:
-            lost = CrecheError("Creche was interrupted before it could answer. Ask again.", "moved")
             for reply in self._awaited - {reply for _, reply in self._unread}:
-                reply.fail(lost)
+                reply.fail(error)
 
     def close(self) -> None:
         self._is_closed = True
         for _, reply in self._unread:
-            reply.fail(Closed())
+            reply.fail(_CLOSED)
 
     def _put(self, message: Any, reply: Promise[Any]) -> None:
         if self._is_closed:
-            return reply.fail(Closed())
+            return reply.fail(_CLOSED)
         self._unread.append((message, reply))
         self._reader.unpark()
         return None

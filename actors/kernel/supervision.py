@@ -27,6 +27,9 @@ class Restart(NamedTuple):
     after_s: float = 0
 
 
+ALWAYS = Restart(times=math.inf, after_s=0.1)  # For an actor that all runs depend on.
+
+
 class Crash(NamedTuple):
     """What a child raised. `number` counts its recent crashes, and a final one has no restart."""
 
@@ -47,6 +50,7 @@ class Child:
     serve: Callable[[], Awaitable[object]]
     restart: Restart = Restart()  # noqa: RUF009
     on_crash: Callable[[Crash], object] | None = None
+    on_end: Callable[[], object] | None = None  # Called once, when it will not start again.
 
 
 class Pool:
@@ -72,6 +76,8 @@ class Pool:
         if self._nursery:
             self._children[life] = child
             self._nursery.start_soon(self._keep_alive, child, life, name=child.name)
+        elif child.on_end:
+            child.on_end()
         return life
 
     async def _keep_alive(self, child: Child, life: trio.CancelScope) -> None:
@@ -91,6 +97,8 @@ class Pool:
                     await trio.sleep(restart.after_s)
         finally:
             del self._children[life]
+            if child.on_end:
+                child.on_end()
 
 
 async def _crash_of(child: Child) -> BaseException | None:

@@ -1,231 +1,229 @@
-"""A run's actor. It alone changes the run, and it answers nobody before a commit."""
+"""A run's actor: the only task that changes the run.
+
+It goes round one loop.
+
+1. **Decide.** Each message in its mailbox goes to `decisions.decide`, which is pure. The events
+   that follow are *staged*: applied to the actor's own copy of the state, and known to nobody else.
+2. **Commit.** All that is staged goes to the journal in one write.
+3. **Publish and reply.** Only now do readers see the new state, and callers get their replies. If
+   the commit failed, callers get the cause, the events stay staged, and it is tried again.
+4. **Reconcile.** A job is started for each effect that the committed state wants, and those that it
+   no longer wants are dropped. So nothing starts that a crash could forget.
+
+The actor waits for nothing but its mailbox and the journal. Whatever else takes time is a *job*: a
+dispatch, a timer, a step, a child run, a service, a cleanup, and each *turn* of the process itself.
+A job answers with a message, and its crash is one more message. So a cancel is heard while users'
+code hangs, and one job's fault leaves its siblings alone.
+
+An outcome is nearly always followed by a turn, which asks for the next effect within a millisecond.
+One commit for both halves the cost of a step, so the actor puts its commit off while a turn is
+young. That is only for speed: a state that is published in mid-turn says so, and readers wait.
+
+The actor holds nothing that the journal lacks. After a crash, the registry builds another from it.
+"""
 
 import contextlib
-from typing import Any, assert_never
+import math
+from functools import partial
+from typing import Any
 
 import trio
-from msgspec.structs import replace
 
-from creche.actors.kernel.old_mailbox import Mailbox, Promise
-from creche.actors.run import messages as orders
-from creche.actors.run.effects import Performer
-from creche.actors.run.facilities import Children, Facilities
+from creche.actors.kernel.mailbox import Promise
+from creche.actors.kernel.supervision import Pool
+from creche.actors.run.effects import Effects
 from creche.actors.run.jobs import Jobs
-from creche.actors.run.progress import Progress
-from creche.actors.run.services import Services
-from creche.actors.run.staging import Ledger
-from creche.actors.run.workflow import Stepper
-from creche.actors.worker.execution import ProcessLost
-from creche.protocol import events as ev
-from creche.protocol import queue, rules, wire
-from creche.protocol.cost import Budget
-from creche.protocol.effects import Task
-from creche.protocol.errors import CrecheError, Failure
-from creche.protocol.family import Family
-from creche.protocol.history import spares
-from creche.protocol.state import Effect, RunState
-from creche.protocol.values import shorten
+from creche.actors.run.messages import Job, JobEnded, Load, RunMailbox, RunMessage, Wake
+from creche.actors.run.published import Published
+from creche.actors.run.reconcile import Reconciler
+from creche.actors.run.registry import LiveRun
+from creche.actors.run.staging import Staging
+from creche.actors.run.workflow import Workflow
+from creche.actors.store.actor import RETRY_S
+from creche.actors.worker.actor import Workers
+from creche.protocol import messages as msg
+from creche.protocol.errors import CrecheError
 
-_STORE_RETRY_S = 1
+_TURN = "turn"  # The key of the job in which the process runs.
+_LINGER_S = 0.1  # How long a commit waits for a turn.
+_LAST_TURN_S = 0.5  # How long a cancelled run does, since the turn may register a cleanup.
 
 
-class Run:
+async def serve_run(
+    run: LiveRun, staging: Staging, published: Published, workers: Workers, effects: Effects
+) -> None:
+    """One life of a run's actor. When it ends, so have its jobs."""
+    workflow = Workflow(staging, published, workers, lambda: run.function)
+    with contextlib.closing(workflow):
+        async with Pool().open() as pool:
+            jobs = Jobs(pool, run.mailbox)
+            reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
+            await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
+
+
+class RunActor:
+    """The loop that this module's docstring describes."""
+
     def __init__(
         self,
-        facilities: Facilities,
-        children: Children,
-        ledger: Ledger,
-        mailbox: Mailbox[orders.Order],
-        nursery: trio.Nursery,
+        mailbox: RunMailbox,
+        staging: Staging,
+        published: Published,
+        workflow: Workflow,
+        jobs: Jobs,
+        reconciler: Reconciler,
     ) -> None:
-        self._board = facilities.board
-        self._ledger = ledger
         self._mailbox = mailbox
-        self._stepper = Stepper(facilities, ledger)
-        services = Services(
-            nursery, facilities.home, facilities.settings.timeouts.ready, mailbox.nudge
-        )
-        performer = Performer(facilities, children, services, mailbox, self._stepper.misfit)
-        self._progress = Progress(ledger, self._stepper, Jobs(nursery, mailbox.nudge), performer)
+        self._staging = staging
+        self._published = published
+        self._workflow = workflow
+        self._jobs = jobs
+        self._reconciler = reconciler
+        self._replies: list[tuple[Promise[Any], object]] = []  # Due after the next commit.
+        self._loads: list[Promise[Any]] = []  # Due after the next turn.
+        self._reload: tuple[msg.Reload | msg.Adopted, Promise[str]] | None = None
+        self._is_paid = False  # Something that cost money is staged.
+        self._is_ready = False  # It has its environment, and its process is not in a turn.
+        self._commit_at = math.inf
 
-    async def open(self, reload: orders.Reload | None) -> str | None:
-        """Take a new run through its first commit. If it raises CrecheError, nothing is stored."""
-        notice = None
-        try:
-            if reload:
-                notice = await self._reload(reload)
-            else:
-                process, turn = await self._stepper.begin(await self._ledger.history())
-                self._stepper.take(process)
-                self._progress.obey(turn.commands)
-        except ProcessLost:
-            pass  # It is tried again alone, and pauses if it is the one at fault.
-        with trio.CancelScope(shield=True):
-            await self._ledger.commit()
-        return notice
+    async def serve(self) -> None:
+        """Returns when the run has ended. Raises CrecheError if a new run cannot start."""
+        if not self._staging.is_new and self._staging.run.pending:
+            await self._commit()  # A recovered run is replayed only once it has something to do.
+        elif not self._staging.is_new:
+            self._mailbox.tell(Wake())
+        while not (self._staging.run.finished and self._commit_at == math.inf):
+            batch = []
+            with trio.move_on_at(self._commit_at):
+                batch = await self._mailbox.take()
+            for message, reply in batch:
+                self._take(message, reply)
+            if self._is_paid:
+                await self._commit(publish=False)  # Before users' code has a chance to hang.
+            self._advance()
+            if not self._puts_off_commit():
+                await self._commit()
 
-    async def serve(self, awake: bool) -> None:
-        """A run that is not `awake` is replayed only once it has something to do."""
-        batch: list[tuple[orders.Order, Promise]] = []
-        try:
-            while True:
-                well = await self._attend(batch, awake)
-                if self._ledger.committed.finished:
-                    return
-                batch = []
-                with contextlib.nullcontext() if well else trio.move_on_after(_STORE_RETRY_S):
-                    batch, awake = await self._mailbox.take(), True
-        except BaseException as error:
-            stopped = isinstance(error, trio.Cancelled)
-            problem = "Creche stopped before it could answer." if stopped else "The run restarted."
-            for _, promise in batch:
-                promise.fail(CrecheError(f"{problem} Ask again.", "moved"))
-            raise
-
-    def close(self) -> None:
-        self._stepper.drop()
-
-    async def _attend(self, batch: list[tuple[orders.Order, Promise]], awake: bool) -> bool:
-        """False if the store failed."""
-        progress, root_id = self._progress, self._ledger.run.root_id
-        paid = progress.harvest()
-        answers: list[tuple[Promise, Any]] = []
-        for order, promise in batch:
-            try:
-                answers.append((promise, await self._obey(order)))
-            except CrecheError as refusal:
-                answers.append((promise, refusal))
-        try:
-            if paid:
-                await self._ledger.commit()  # Before users' code has a chance to hang.
-            if awake:
-                await progress.think()
-            progress.wind_down()
-            await self._ledger.commit()
-        except CrecheError as trouble:
-            self._board.report(root_id, str(trouble))
-            for promise, _ in answers:
-                promise.fail(trouble)
-            return False
-        self._board.report(root_id, None)
-        if self._board.find(self._ledger.run.id) is not self._ledger.run:
-            self._board.publish(self._ledger.run)
-        progress.start_jobs()
-        for promise, answer in answers:
-            promise.fail(answer) if isinstance(answer, CrecheError) else promise.keep(answer)
-        return True
-
-    async def _obey(self, order: orders.Order) -> Any:
-        run, stage = self._ledger.run, self._progress.stage
-        if isinstance(order, orders.AboutEffect):
-            return await self._about_effect(order)
-        if run.ending:
-            return None
-        match order:
-            case orders.Launching():
-                if run.paused or order.effect_id not in run.pending:
-                    return False
-                if failure := self._over_budget():
-                    return failure
-                effect = run.pending[order.effect_id]
-                if not (effect.launched and effect.adapter == order.adapter):
-                    stage(ev.DispatchStarted(order.effect_id, order.adapter))
-                return True
-            case orders.Halt():
-                stage(ev.RunPaused(order.reason))
-                if order.interrupt:
-                    self._progress.interrupt()
-            case orders.Proceed():
-                if run.paused:
-                    stage(ev.RunResumed())
-            case orders.End():
-                stage(ev.RunEnding("cancelled", error=order.reason))
-            case orders.Bind():
-                stage(ev.SessionBound(order.session_id, order.host))
-            case orders.Reload():
-                try:
-                    return await self._reload(order)
-                except ProcessLost as lost:
-                    raise CrecheError(f"The edited process cannot be used: {lost}.") from None
+    def _take(self, message: RunMessage, reply: Promise[Any]) -> None:
+        match message:
+            case JobEnded():
+                self._finish(message.job)
+            case Wake():
+                self._replies.append((reply, None))
+            case Load():
+                self._loads.append(reply)
+            case msg.Reload() if self._reload:
+                reply.fail(CrecheError("The run is being reloaded already.", "conflict"))
+            case msg.Reload():
+                self._reload = message, reply
             case _:
-                assert_never(order)
-        return None
+                try:
+                    self._replies.append((reply, self._decide(message)))
+                except CrecheError as refusal:
+                    self._replies.append((reply, refusal))
 
-    def _over_budget(self) -> Failure | None:
-        """By what is staged, since the cost that frees an agent's turn is not yet on the board."""
-        run = self._ledger.run
+    def _decide(self, message: msg.Decidable) -> Any:
+        was_ending = self._staging.run.ending
+        decision = self._staging.decide(message, self._jobs.running)
+        if decision.run.ending and not was_ending and (turn := self._jobs.running.get(_TURN)):
+            turn.life.deadline = trio.current_time() + _LAST_TURN_S
+        if isinstance(message, msg.Adopted) and decision.reply:
+            self._workflow.adopt_edit(message)
+        if isinstance(message, msg.Renew) and decision.reply and decision.reply.claim:
+            self._jobs.drop(message.effect_id)  # Its lease, which is started afresh.
+        self._workflow.undelivered += decision.outcomes
+        for verdict in decision.stops:
+            self._reconciler.stop(verdict)
+        return decision.reply
 
-        def find(run_id: str) -> RunState | None:
-            return run if run_id == run.id else self._board.find(run_id)
+    def _finish(self, job: Job) -> None:
+        if not self._jobs.finish(job):
+            return
+        result, effect = job.result, self._staging.run.pending.get(job.key)
+        self._is_paid |= bool(effect and effect.launched)
+        if job.key == _TURN and not isinstance(result, msg.Turned | msg.Adopted | CrecheError):
+            self._workflow.abandon_turn(may_repeat=not (result and self._staging.run.ending))
+            if isinstance(result, msg.Interrupted):
+                self._refuse(
+                    CrecheError(f"The process cannot be run: {result.problem}.", "internal")
+                )
+        if isinstance(result, msg.Adopted) and self._reload:
+            self._reload = result, self._reload[1]
+        elif isinstance(result, CrecheError):
+            self._refuse(result)
+        elif result:
+            self._decide(result)
+        if job.verdict:
+            self._decide(msg.Stopped(job.verdict))
 
-        root = find(run.root_id) or run
-        if root.start.budget == Budget():
-            return None
-        return rules.over_budget(root.start.budget, Family.gather(root, find, True).cost)
+    def _refuse(self, refusal: CrecheError) -> None:
+        """The code could not be loaded. An edit is dropped, and a new run is never stored."""
+        if self._staging.is_new:
+            raise refusal
+        if self._reload:
+            self._reload[1].fail(refusal)
+        self._reload = None
+        self._workflow.drop_edit()
 
-    async def _about_effect(self, order: orders.AboutEffect) -> Effect | None:
-        effect = self._ledger.run.pending.get(order.effect_id)
-        if effect and getattr(effect.request, "schema", None) and not self._stepper.process:
-            await self._progress.think()  # Only the process knows the type behind a schema.
-        effect = None if self._ledger.run.ending else self._ledger.run.pending.get(order.effect_id)
-        return effect and await self._answer(effect, order)
+    def _advance(self) -> None:
+        """Take the next step that needs no message: an edit, a turn, or the run's end."""
+        run, workflow = self._staging.run, self._workflow
+        if self._reload and run.ending and not self._in_turn:
+            self._refuse(CrecheError("The run is ending, so the edit was dropped.", "conflict"))
+        if self._reload and not self._in_turn:
+            self._advance_reload(*self._reload)
+        if not (self._reload or self._in_turn) and workflow.has_turn(bool(self._loads)):
+            self._jobs.start(Job(_TURN), "turn", workflow.take_turn)
+        while self._loads and not self._in_turn:
+            self._loads.pop().keep(workflow.execution)
+        self._is_ready = not self._in_turn and workflow.env is not None
+        if self._staging.run.ending:
+            self._decide(msg.WindDown(can_clean=self._is_ready))
 
-    async def _answer(self, effect: Effect, order: orders.AboutEffect) -> Effect:
-        """Returns the effect as it was, or as it is if it is still pending."""
-        progress = self._progress
-        key = getattr(order, "key", None)
-        if key and effect.last_attempt and effect.last_attempt.key == key:
-            return effect
-        if effect.route == "queue" and not isinstance(order, orders.Grant | wire.CancelEffect):
-            queue.require_claim(effect, order.caller)
-        is_unclaimed_task = (
-            effect.route == "queue" and isinstance(effect.request, Task) and not effect.claim
-        )
-        match order:
-            case wire.Post():
-                if isinstance(outcome := rules.posted(effect, order), ev.EffectResolved) and (
-                    problem := await self._stepper.misfit(effect, outcome.value)
-                ):
-                    raise rules.ill_fitting(effect, problem)
-                progress.stage(outcome, key=key)
-            case wire.Report():
-                progress.stage(*rules.reported(effect, order))
-            case wire.CancelEffect():
-                rules.require_right_to_cancel(effect, order.caller)
-                progress.cancel(effect, shorten(order.reason, 2000) or "no reason was given")
-            case orders.Grant() if is_unclaimed_task and (failure := self._over_budget()):
-                progress.stage(ev.EffectFailed(effect.id, failure))
-                raise CrecheError(f"{effect.id} is withdrawn. {failure.message}", "conflict")
-            case orders.Grant():
-                progress.stage(*queue.claimed(self._ledger.run, effect, order.member, order.able))
-            case wire.Renew():
-                progress.jobs.drop(effect.id)  # Its timer, which is started afresh.
-            case orders.Release() if effect.claim:
-                progress.stage(ev.ClaimReleased(effect.id, effect.claim.session_id, order.reason))
-        return self._ledger.run.pending.get(effect.id, effect)
+    def _advance_reload(self, reload: msg.Reload | msg.Adopted, reply: Promise[str]) -> None:
+        if isinstance(reload, msg.Reload):
+            self._jobs.start(Job(_TURN), "turn", partial(self._workflow.try_edit, reload))
+        elif notice := self._decide(reload):
+            self._replies.append((reply, notice))
+            self._reload = None
 
-    async def _reload(self, order: orders.Reload) -> str:
-        progress, history = self._progress, await self._ledger.history()
-        edited = replace(history, start=replace(history.start, source=order.source))
-        process, turn = await self._stepper.begin(edited, adopt=True)
-        if problem := rules.against_reload(history, turn):
-            process.close()
-            raise CrecheError(f"The edited process cannot be used, so nothing changed: {problem}")
-        progress.forget_process()
-        doomed = [e for e in self._ledger.run.pending.values() if e.id not in turn.kept]
-        for job in [progress.cancel(effect, "the process was edited", True) for effect in doomed]:
-            if job:
-                await job.done.wait()
-        self._stepper.undelivered = []
-        progress.harvest()
-        # What was kept, and has settled since the edit was tried, is still to be delivered.
-        late = [item for item in self._stepper.undelivered if item[1].effect_id in turn.kept]
-        dropped = [entry for entry in history.entries if entry.asked.effect_id not in turn.kept]
-        reusable = (
-            spares(dropped, self._ledger.run.spares | order.spares) if order.keep_unchanged else {}
-        )
-        progress.stage(ev.RunReloaded(order.source, turn.kept, reusable))
-        self._stepper.take(process)
-        self._stepper.undelivered = late
-        progress.obey(turn.commands)
-        return rules.kept_in_words(history, turn.kept, sum(map(len, reusable.values())))
+    def _puts_off_commit(self) -> bool:
+        in_turn = self._in_turn
+        if self._is_adopting or (in_turn and self._staging.is_new):
+            self._commit_at = math.inf  # Half an edit, or a run that cannot load, is never stored.
+            return True
+        if in_turn:
+            self._commit_at = min(self._commit_at, trio.current_time() + _LINGER_S)
+        return in_turn and trio.current_time() < self._commit_at
+
+    @property
+    def _in_turn(self) -> bool:
+        return _TURN in self._jobs.running
+
+    @property
+    def _is_adopting(self) -> bool:
+        return bool(self._reload and isinstance(self._reload[0], msg.Adopted))
+
+    async def _commit(self, publish: bool = True) -> None:
+        run, self._is_paid = self._staging.run, False
+        if self._is_adopting:
+            return
+        try:
+            with trio.CancelScope(shield=self._staging.is_new):
+                await self._staging.commit()
+        except CrecheError as trouble:
+            if self._staging.is_new:
+                raise
+            self._published.report(run.root_id, run.id, str(trouble))
+            self._commit_at = trio.current_time() + RETRY_S
+            self._replies = [(reply, trouble) for reply, _ in self._replies]
+        else:
+            if not publish:
+                return
+            self._commit_at = math.inf
+            self._published.report(run.root_id, run.id, None)
+            self._published.publish(run, self._in_turn)
+            self._reconciler.reconcile(self._is_ready)
+        for reply, value in self._replies:
+            reply.fail(value) if isinstance(value, CrecheError) else reply.keep(value)
+        self._replies = []

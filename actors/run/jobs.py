@@ -1,52 +1,55 @@
-"""The tasks in a run's nursery: one for each thing that the supervisor is doing for it."""
+"""A run's children. Each does one piece of slow work, and answers with a message."""
 
-from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from functools import partial
 
-import trio
+from creche.actors.kernel.supervision import Child, Crash, Exited, Pool, Restart
+from creche.actors.run.messages import Job, JobEnded, Result, RunMailbox
+from creche.protocol import messages as msg
+from creche.protocol.errors import OwnFailure, first_cause
 
-from creche.actors.worker.execution import ProcessLost
-from creche.protocol import events as ev
+Work = Callable[[], Awaitable[Result]]
 
-
-@dataclass(eq=False)
-class Job:
-    key: str
-    stamp: Hashable  # Which attempt it is. What a job finds for an earlier one is dropped.
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
-    done: trio.Event = field(default_factory=trio.Event)
-    events: list[ev.Event] = field(default_factory=list)
-    # Stands if it is stopped before it has an outcome.
-    verdict: ev.EffectCancelled | ev.AttemptFailed | None = None
-    lost: ProcessLost | None = None
+REPEATABLE = Restart(times=2, within_s=600)  # For all work but a dispatch, which may cost money.
 
 
 class Jobs:
-    def __init__(self, nursery: trio.Nursery, on_done: Callable[[], None]) -> None:
-        self.running: dict[str, Job] = {}
-        self._nursery = nursery
-        self._on_done = on_done
-        self._done: list[Job] = []
+    """The jobs of one run. Each counts as running until the actor has taken its `JobEnded`."""
 
-    def start(self, key: str, stamp: Hashable, work: Callable[[Job], Awaitable[None]]) -> Job:
-        """`work` enters the job's scope itself, so that it can tidy up after a cancellation."""
-        job = self.running[key] = Job(key, stamp)
-        self._nursery.start_soon(self._run, job, work)
-        return job
+    def __init__(self, pool: Pool, mailbox: RunMailbox) -> None:
+        self.running: dict[str, Job] = {}
+        self._pool = pool
+        self._mailbox = mailbox
+
+    def start(self, job: Job, name: str, work: Work, restart: Restart = REPEATABLE) -> None:
+        self.running[job.key] = job
+        serve, on_end = partial(_work, job, work), partial(self._end, job)
+        job.life = self._pool.start(Child(name, serve, restart, partial(_crashed, job), on_end))
 
     def drop(self, key: str) -> None:
+        """Cancel a job, and ignore whatever it finds."""
         if job := self.running.pop(key, None):
-            job.scope.cancel()
+            job.life.cancel()
 
-    def harvest(self) -> list[Job]:
-        done, self._done = self._done, []
-        return [self.running.pop(job.key) for job in done if self.running.get(job.key) is job]
+    def finish(self, job: Job) -> bool:
+        """False if the job had been dropped."""
+        return self.running.get(job.key) is job and bool(self.running.pop(job.key))
 
-    async def _run(self, job: Job, work: Callable[[Job], Awaitable[None]]) -> None:
-        try:
-            await work(job)
-        except ProcessLost as lost:
-            job.lost = lost
-        job.done.set()
-        self._done.append(job)
-        self._on_done()
+    def _end(self, job: Job) -> None:
+        job.ended.set()
+        self._mailbox.tell(JobEnded(job))
+
+
+async def _work(job: Job, work: Work) -> None:
+    try:
+        job.result = await work()
+    except* OwnFailure as failures:
+        job.result = msg.Interrupted(job.key, str(first_cause(failures)))
+
+
+def _crashed(job: Job, crash: Crash) -> None:
+    if crash.is_final and isinstance(crash.error, Exited):
+        job.result = msg.Interrupted(job.key, str(crash.error))
+    elif crash.is_final:
+        problem = f"Creche crashed ({crash.error!r}). See daemon.log"
+        job.result = msg.Interrupted(job.key, problem, is_crash=True)

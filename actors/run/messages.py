@@ -1,62 +1,44 @@
-"""The messages that a run's actor takes."""
+"""What a run's actor takes besides `protocol.messages`: these concern its jobs and its process."""
 
-from creche.protocol.events import Source
-from creche.protocol.history import Spares
-from creche.protocol.record import Record
-from creche.protocol.wire import Caller, CancelEffect, Post, Renew, Report
+from dataclasses import dataclass, field
 
+import trio
 
-class _Order(Record, frozen=True, tag_field="type", tag=True):
-    pass
+from creche.actors.kernel.mailbox import Mailbox
+from creche.actors.worker.execution import Execution
+from creche.protocol import messages as msg
+from creche.protocol.errors import CrecheError
+from creche.protocol.record import Message
+from creche.protocol.state import Effect
 
-
-class Launching(_Order, frozen=True):
-    """From one of its own jobs. Answers whether the start is journaled, or with a Failure."""
-
-    effect_id: str
-    adapter: str | None
+Result = msg.FromJob | msg.Adopted | CrecheError | None
 
 
-class Halt(_Order, frozen=True):
-    reason: str
-    interrupt: bool = False  # End the running dispatches, too.
+@dataclass(eq=False)
+class Job:
+    """One piece of slow work, done in a task of its own."""
+
+    key: str
+    effect: Effect | None = None  # As it was when the job began.
+    execution: Execution | None = None  # For a step: the process that it runs in.
+    verdict: msg.Verdict | None = None  # Stands if it is stopped before it has an outcome.
+    result: Result = None
+    is_ready: bool = False  # For a service.
+    ended: trio.Event = field(default_factory=trio.Event)
+    life: trio.CancelScope = field(init=False)
 
 
-class Proceed(_Order, frozen=True):
-    pass
+class JobEnded(Message[None], frozen=True):
+    job: Job
 
 
-class End(_Order, frozen=True):
-    reason: str
+class Wake(Message[None], frozen=True):
+    """The run may have something to do: it is new, or has been given what it lacked."""
 
 
-class Bind(_Order, frozen=True):
-    session_id: str
-    host: str
+class Load(Message[Execution | None], frozen=True):
+    """The reply is the run's process, which is replayed if need be, or None if it cannot be."""
 
 
-class Reload(_Order, frozen=True):
-    """Answers with what was kept, in words."""
-
-    source: Source
-    keep_unchanged: bool
-    spares: Spares = {}  # What the run that was forked had not used.
-
-
-class Grant(_Order, frozen=True):
-    """Answers with the claimed effect."""
-
-    effect_id: str
-    member: str
-    able: frozenset[str]
-
-
-class Release(_Order, frozen=True):
-    effect_id: str
-    caller: Caller
-    reason: str
-
-
-# Those that name an effect answer None if it is not pending.
-AboutEffect = Post | Report | CancelEffect | Grant | Renew | Release
-Order = AboutEffect | Launching | Halt | Proceed | End | Bind | Reload
+RunMessage = msg.FromCaller | msg.FromJob | msg.Reload | JobEnded | Wake | Load
+RunMailbox = Mailbox[RunMessage]

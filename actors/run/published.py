@@ -1,23 +1,33 @@
-"""Where runs post their committed state, for anyone to read without asking them."""
+"""The committed state of each run, for anyone to read without asking its actor.
 
-from collections.abc import Callable, Iterator, Mapping
+Only this package writes here: a run's actor its own state, and the registry all else.
+"""
+
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import trio
 
-from creche.protocol.errors import CrecheError, run_moved
+from creche.actors.store.actor import RETRY_S
+from creche.protocol.errors import CrecheError, StoreOutage, run_moved
 from creche.protocol.family import Family
 from creche.protocol.state import RunState
 
+T = TypeVar("T")
 _FINISHED_KEPT = 256
 
 
-class Board:
+class Published:
+    """Snapshots of runs, and a way to wait for the next."""
+
     def __init__(self) -> None:
         self.live: dict[str, RunState] = {}
         self.environments: dict[str, Mapping[str, str]] = {}  # By root run. Never stored.
-        self.troubles: dict[str, str] = {}  # By root run: why it cannot be journaled.
+        # By root run, and then by who reports it: why the family cannot be journaled.
+        self.troubles: dict[str, dict[Hashable, str]] = {}
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
+        self._in_turn: set[str] = set()
         self._finished: dict[str, RunState] = {}
         self._changes = WeakValueDictionary[str | None, trio.Event]()
 
@@ -29,39 +39,34 @@ class Board:
 
     def family(self, head: RunState) -> Family:
         """As it stands now. Raises CrecheError while its state cannot be trusted."""
-        if trouble := self.troubles.get(head.root_id):
+        for trouble in self.troubles.get(head.root_id, {}).values():
             raise CrecheError(trouble, "unavailable")
-        head = self.find(head.id) or head
-        return Family.gather(head, self.find, head.root_id in self.environments)
+        runs = Family.gather(self.find(head.id) or head, self.find).runs
+        in_turn = any(run.id in self._in_turn for run in runs)
+        return Family(runs, head.root_id in self.environments, in_turn)
 
-    def publish(self, run: RunState) -> None:
-        if run.finished:
-            self.live.pop(run.id, None)
-            self.recall(run)
-        else:
-            self.live[run.id] = run
-        goes_on = not (run.finished or run.paused) and run.root_id in self.environments
-        self.announce(run.root_id, goes_on)
-        if run.finished:
-            self.environments.pop(run.id, None)
+    def next_change(self, root_id: str | None = None) -> trio.Event:
+        """Of one family, or of any. Take it before looking, and no change is missed."""
+        if (change := self._changes.get(root_id)) is None:
+            change = self._changes[root_id] = trio.Event()
+        return change
 
-    def recall(self, finished: RunState) -> None:
-        self._finished[finished.id] = finished
-        if len(self._finished) > _FINISHED_KEPT:
-            del self._finished[next(iter(self._finished))]
+    async def until(
+        self, head: RunState, reached: Callable[[Family], object], topic: Callable[[str], str] = str
+    ) -> Family:
+        """Also returns when the run has ended."""
+        while not (reached(family := self.family(head)) or family.head.finished):
+            if head.id not in self.live:
+                raise run_moved(head.id)
+            await self.next_change(topic(head.root_id)).wait()
+        return family
 
-    def forget(self, run_id: str) -> None:
-        for shelf in (self.live, self._finished, self.environments, self.troubles):
-            shelf.pop(run_id, None)
-        self.announce(run_id)
-
-    def report(self, root_id: str, trouble: str | None) -> None:
-        if trouble != self.troubles.get(root_id):
-            self.troubles.pop(root_id, None)
-            self.troubles |= {root_id: trouble} if trouble else {}
-            self.announce(root_id)
+    async def until_halted(self, head: RunState) -> Family:
+        """Ended, paused or short of its environment. It sleeps through every other change."""
+        return await self.until(head, lambda f: f.paused or f.lacks_environment, _halt_of)
 
     def announce(self, root_id: str, goes_on: bool = False) -> None:
+        """Wake whoever waits for this family to change."""
         for key in (root_id, None) if goes_on else (root_id, None, _halt_of(root_id)):
             if (change := self._changes.pop(key, None)) is not None:
                 change.set()
@@ -73,25 +78,51 @@ class Board:
             change.set()
         self._changes.clear()
 
-    def next_change(self, root_id: str | None = None) -> trio.Event:
-        """Of one family, or of any. Take it before looking, and no change is missed."""
-        if (change := self._changes.get(root_id)) is None:
-            change = self._changes[root_id] = trio.Event()
-        return change
+    def publish(self, run: RunState, in_turn: bool = False) -> None:
+        if self.live.get(run.id) is run and in_turn == (run.id in self._in_turn):
+            return
+        (self._in_turn.add if in_turn else self._in_turn.discard)(run.id)
+        if run.finished:
+            self.live.pop(run.id, None)
+            self.remember(run)
+        else:
+            self.live[run.id] = run
+        goes_on = not (run.finished or run.paused) and run.root_id in self.environments
+        self.announce(run.root_id, goes_on)
+        if run.finished:
+            self.environments.pop(run.id, None)
 
-    async def until_halted(self, head: RunState) -> Family:
-        """Ended, paused or short of its environment. It sleeps through every other change."""
-        return await self.until(head, lambda f: f.paused or f.lacks_environment, _halt_of)
+    def remember(self, finished: RunState) -> None:
+        self._finished[finished.id] = finished
+        if len(self._finished) > _FINISHED_KEPT:
+            del self._finished[next(iter(self._finished))]
 
-    async def until(
-        self, head: RunState, reached: Callable[[Family], object], topic: Callable[[str], str] = str
-    ) -> Family:
-        """Also returns when the run has ended."""
-        while not (reached(family := self.family(head)) or family.head.finished):
-            if head.id not in self.live:
-                raise run_moved(head.id)
-            await self.next_change(topic(head.root_id)).wait()
-        return family
+    def forget(self, run_id: str) -> None:
+        for table in (self.live, self._finished, self.environments, self.troubles):
+            table.pop(run_id, None)
+        self._in_turn.discard(run_id)
+        self.announce(run_id)
+
+    def report(self, root_id: str, reporter: Hashable, trouble: str | None) -> None:
+        """None takes back what `reporter` has said."""
+        if trouble == self.troubles.get(root_id, {}).get(reporter):
+            return
+        reports = self.troubles.pop(root_id, {}) | {reporter: trouble}
+        if standing := {key: text for key, text in reports.items() if text}:
+            self.troubles[root_id] = standing
+        self.announce(root_id)
+
+    async def through_outages(self, root_id: str, action: Callable[[], Awaitable[T]]) -> T:
+        """Try until the store is back, and meanwhile say why the family is held up."""
+        try:
+            while True:
+                try:
+                    return await action()
+                except StoreOutage as outage:
+                    self.report(root_id, action, str(outage))
+                await trio.sleep(RETRY_S)
+        finally:
+            self.report(root_id, action, None)
 
 
 def _halt_of(root_id: str) -> str:

@@ -1,282 +1,222 @@
-"""The live runs: starting, recovering and restarting their actors, and reaching them."""
+"""The live runs: starting their actors, rebuilding them after a crash, and reaching them."""
 
 import contextlib
-import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import trio
-from msgspec.structs import replace
 
-from creche.actors.kernel.old_mailbox import Closed, Mailbox, Promise
-from creche.actors.run import messages as orders
-from creche.actors.run.actor import Run
-from creche.actors.run.facilities import Facilities
-from creche.actors.run.staging import Ledger
-from creche.actors.store.actor import Fenced
-from creche.actors.worker import snapshot
-from creche.actors.worker.execution import Execution, source_of
+from creche.actors.kernel.mailbox import Closed, Mailbox
+from creche.actors.kernel.supervision import Child, Crash, Pool, Restart
+from creche.actors.run import workflow
+from creche.actors.run.messages import RunMailbox, Wake
+from creche.actors.run.published import Published
+from creche.actors.run.staging import Staging
+from creche.actors.store.actor import Fenced, Journal
 from creche.protocol import events as ev
+from creche.protocol import messages as msg
 from creche.protocol import rules, state
-from creche.protocol.cost import Budget
-from creche.protocol.effects import SubprocessRequest
+from creche.protocol.context import Process
 from creche.protocol.errors import CrecheError
 from creche.protocol.family import Family
-from creche.protocol.history import history_of, inheritance, predecessor
-from creche.protocol.state import Effect, RunState
+from creche.protocol.record import Message
+from creche.protocol.state import RunState
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
-_RESTARTS = 3
-_RESTART_WINDOW_S = 600
+_RESTART = Restart(times=6, within_s=600)
+_CRASHES_TO_PAUSE = 3
 
 
 def new_run_id() -> str:
     return secrets.token_hex(rules.RUN_ID_LENGTH // 2)
 
 
-class _Opening(NamedTuple):
-    reload: orders.Reload | None
-    promise: Promise
+@dataclass
+class LiveRun:
+    """What outlasts a crash of a run's actor."""
+
+    id: str
+    root_id: str
+    first_life: Staging | None  # Later ones are read from the journal.
+    function: Process | None = None  # Its process, if that is an embedding program's own.
+    mailbox: RunMailbox = field(default_factory=Mailbox)
+    pause: msg.Pause | None = None  # For the next life to begin with.
+    life: trio.CancelScope = field(init=False)
 
 
 class Runs:
-    def __init__(self, facilities: Facilities, nursery: trio.Nursery) -> None:
-        self._facilities = facilities
-        self._board = facilities.board
-        self._journal = facilities.journal
-        self._nursery = nursery
-        self._mailboxes: dict[str, Mailbox[orders.Order]] = {}
-        self._lives: dict[str, trio.CancelScope] = {}
-        self.elsewhere: Callable[[str, orders.Order], Awaitable[Any]] = self.ask_here
+    """The parent of every run's actor. `serve` is one life of an actor."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        published: Published,
+        clock: Callable[[], float],
+        serve: Callable[[LiveRun, Staging], Awaitable[None]],
+    ) -> None:
+        self.pool = Pool()
+        self._journal = journal
+        self._published = published
+        self._staging = partial(Staging, journal, published, clock)
+        self._serve = serve
+        self._live: dict[str, LiveRun] = {}
 
     async def start(
         self,
-        start: ev.RunStarted,
-        events: Sequence[ev.Event] = (),
-        reload: orders.Reload | None = None,
+        events: list[ev.Event],
+        reload: msg.Reload | None = None,
+        function: Process | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> str | None:
-        """Returns once the run is committed, with what a fork kept."""
-        ledger = Ledger.new(self._journal, self._facilities.clock, start)
-        for event in events:
-            ledger.stage(event)
-        self._spawn(ledger, opening := _Opening(reload, Promise()))
-        with trio.CancelScope(shield=bool(start.ancestors)):  # A parent must know if it exists.
-            notice: str | None = await opening.promise.wait()
-        return notice
+        """Returns once the run is committed, with what a fork kept. If refused, none is stored."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        run = self._spawn(self._staging(events), function)
+        if env is not None:
+            self._published.environments[run.id] = env
+        try:
+            return await (run.mailbox.ask(reload) if reload else run.mailbox.ask(Wake()))
+        except CrecheError:
+            if self._published.find(run.id):
+                return None  # Its actor crashed, but after the commit, so it has started.
+            run.life.cancel()
+            self._live.pop(run.id, None)
+            self._published.forget(run.id)
+            raise
 
     async def recover(self, run_ids: Sequence[str]) -> None:
         """Bring back one family, given parents first. Raises CrecheError if it is unreadable."""
-        ledgers = [await self._recovered(run_id) for run_id in run_ids]
-        for ledger in ledgers:
+        stored = [state.fold(await self._journal.events(run_id)) for run_id in run_ids]
+        stagings = [self._staging(run) for run in stored]
+        for position, staging in enumerate(stagings):
+            staging.decide(msg.Recovered())
             with contextlib.suppress(CrecheError):  # Its actor tries again, and reports it.
-                await ledger.commit()
-        for ledger in ledgers:
-            self._board.publish(ledger.committed)
-            self._spawn(ledger)
+                await staging.commit()
+                stored[position] = staging.run
+        for run, staging in zip(stored, stagings, strict=True):
+            self._published.publish(run)
+            self._spawn(staging)
 
     def abandon(self, root_id: str) -> None:
         """Stop serving a family, and leave its journals as they are."""
-        for run in [run for run in self._board.live.values() if run.root_id == root_id]:
-            self._lives.pop(run.id, trio.CancelScope()).cancel()
-            self._mailboxes.pop(run.id, None)
-            self._board.forget(run.id)
+        for run in [run for run in self._live.values() if run.root_id == root_id]:
+            self._live.pop(run.id).life.cancel()
+            self._published.forget(run.id)
 
-    async def state(self, run_id: str) -> RunState:
-        if run := self._board.find(run_id):
-            return run
-        run = state.fold(await self._journal.events(run_id))
-        if run.finished:
-            self._board.recall(run)
-        return self._board.find(run_id) or run
+    def forget(self, run_id: str) -> None:
+        """It has been deleted from the store."""
+        self._published.forget(run_id)
 
-    async def family(self, run_id: str) -> Family:
-        head = await self.state(run_id)
-        if self._board.find(run_id) or head.root_id in self._board.troubles:
-            return self._board.family(head)
-        runs = [head]  # Another supervisor has it, so it is read from the store.
-        for run in runs:
-            for child_id in (e.child_run_id for e in run.pending.values() if e.child_run_id):
-                runs += [await self.state(child_id)] if await self._existing(child_id) else []
-        return Family(tuple(runs))
+    def supply(self, root: RunState, env: Mapping[str, str]) -> None:
+        """Give a family its environment."""
+        if root.id not in self._published.live:
+            return
+        had = self._published.environments.get(root.id)
+        self._published.environments[root.id] = env
+        if had is None:
+            self._published.announce(root.id)
+            for run in Family.gather(root, self._published.find).runs:
+                self.wake(run.id)
+
+    def wake(self, run_id: str, function: Process | None = None) -> None:
+        if run := self._live.get(run_id):
+            run.function = function or run.function
+            run.mailbox.tell(Wake())
 
     def has(self, run_id: str) -> bool:
-        return run_id in self._mailboxes
+        return run_id in self._live
 
-    async def ask(self, run_id: str, order: orders.Order) -> Any:
+    async def ask(self, run_id: str, message: Message[T]) -> T | None:
         """None if the run has ended."""
-        ask = self.ask_here if self.has(run_id) else self.elsewhere
-        return await ask(run_id, order)
-
-    async def ask_here(self, run_id: str, order: orders.Order) -> Any:
         with contextlib.suppress(Closed):
-            if mailbox := self._mailboxes.get(run_id):
-                return await mailbox.ask(order)
+            if run := self._live.get(run_id):
+                return await run.mailbox.ask(message)
         if not (await self.family(run_id)).head.finished:
             raise CrecheError(f"No supervisor is serving run {run_id}. Ask again.", "moved")
         return None
 
-    async def tell_family(self, family: Family, order: orders.Order) -> None:
+    async def ask_family(self, family: Family, message: Message[None]) -> None:
         for run in family.runs:
-            await self.ask(run.id, order)
+            await self.ask(run.id, message)
 
-    def supply(self, root: RunState, env: Mapping[str, str]) -> None:
-        if root.id not in self._board.live:
-            return
-        had = self._board.environments.get(root.id)
-        self._board.environments[root.id] = env
-        if had is None:
-            self._board.announce(root.id)
-            for run in Family.gather(root, self._board.find, True).runs:
-                self._nudge(run.id)
+    async def type_error(self, effect_id: str, value: object) -> str | None:
+        """What the `output` type of a pending task finds wrong with an answer."""
+        live, run = self._live.get(ev.run_of(effect_id)), self._published.find(ev.run_of(effect_id))
+        with contextlib.suppress(Closed):
+            if live and run and (effect := run.pending.get(effect_id)):
+                return await workflow.type_error(live.mailbox, effect, value)
+        return None
 
-    async def run_child(self, parent: RunState, effect: Effect, process: Execution) -> RunState:
-        child_id, request = effect.child_run_id, effect.request
-        assert child_id and isinstance(request, SubprocessRequest)
-        if function := process.child(effect.place):
-            self._facilities.functions[child_id] = function
-        if not await self._existing(child_id):
-            workspace = parent.start.workspace
-            if function:
-                source = source_of(function)
-            elif found := snapshot.within(process.source, request.process, workspace):
-                source = found
-            else:
-                source = snapshot.take(request.process, workspace, self._facilities.library)
-            start = replace(
-                parent.start,
-                run_id=child_id,
-                source=source,
-                inputs=request.inputs,
-                seed=int(child_id, 16) ^ parent.start.seed,
-                budget=Budget(),
-                ancestors=(*parent.start.ancestors, parent.id),
-                forked_from=None,
-            )
-            await self._start_child(start, parent, effect)
-        self._nudge(child_id)
-        return await self._finished(child_id)
+    async def state(self, run_id: str) -> RunState:
+        if run := self._published.find(run_id):
+            return run
+        run = state.fold(await self._journal.events(run_id))
+        if run.finished:
+            self._published.remember(run)
+        return self._published.find(run_id) or run
 
-    async def end_child(self, child_id: str) -> RunState | None:
-        if not await self._existing(child_id):
-            return None
-        with contextlib.suppress(CrecheError):  # The order stays staged while the store fails.
-            await self.ask(child_id, orders.End("its parent no longer needs it"))
-        return await self._finished(child_id)
+    async def find(self, run_id: str) -> RunState | None:
+        try:
+            return await self.state(run_id)
+        except CrecheError as error:
+            if error.code != "not_found":
+                raise
+        return None
 
-    async def _start_child(self, start: ev.RunStarted, parent: RunState, effect: Effect) -> None:
-        """In a fork, it goes on from the results of the child that it stands in for."""
-        old_id, read = None, self._journal.events
-        if (forked := parent.start.forked_from) and await self._existing(forked):
-            old_id = predecessor(await read(parent.id), await read(forked), effect.id)
-        if old_id and await self._existing(old_id) and (old := await self.state(old_id)).ending:
-            history = history_of(await read(old_id))
-            start = replace(start, seed=history.start.seed, forked_from=old_id)
-            inherited = inheritance(history, old.ending, start.run_id)
-            await self.start(start, inherited, orders.Reload(start.source, False))
-        else:
-            await self.start(start)
+    async def family(self, run_id: str) -> Family:
+        head = await self.state(run_id)
+        if self._published.find(run_id) or head.root_id in self._published.troubles:
+            return self._published.family(head)
+        runs = [head]  # Another supervisor has it, so it is read from the store.
+        for run in runs:
+            for child_id in (e.child_run_id for e in run.pending.values() if e.child_run_id):
+                runs += filter(None, [await self.find(child_id)])
+        return Family(tuple(runs))
 
-    async def _existing(self, run_id: str) -> bool:
-        while run_id not in self._board.live:
-            try:
-                return bool(await self._journal.call(self._journal.store.root_of, run_id))
-            except CrecheError:
-                await trio.sleep(1)  # A failing store must not be taken for a failed child.
-        return True
-
-    async def _finished(self, run_id: str) -> RunState:
-        while run := self._board.live.get(run_id):
-            await self._board.next_change(run.root_id).wait()
-        if not (run := await self.state(run_id)).finished:
-            await trio.sleep_forever()  # The family is being abandoned.
+    def _spawn(self, staging: Staging, function: Process | None = None) -> LiveRun:
+        run = LiveRun(staging.run.id, staging.run.root_id, staging, function)
+        serve = partial(self._life, run)
+        on_crash, on_end = partial(self._crashed, run), partial(self._end, run)
+        run.life = self.pool.start(Child(f"run {run.id}", serve, _RESTART, on_crash, on_end))
+        self._live[run.id] = run
         return run
 
-    def _nudge(self, run_id: str) -> None:
-        if mailbox := self._mailboxes.get(run_id):
-            mailbox.nudge()
-
-    async def _recovered(self, run_id: str) -> Ledger:
-        run = state.fold(await self._journal.events(run_id))
-        ledger = Ledger(self._journal, self._facilities.clock, run)
-        for event in rules.interrupted(run):
-            ledger.stage(event)
-        return ledger
-
-    async def _keep(
-        self,
-        ledger: Ledger,
-        mailbox: Mailbox[orders.Order],
-        life: trio.CancelScope,
-        opening: _Opening | None,
-    ) -> None:
-        """A run's whole life in this supervisor, through a bounded number of crashes."""
-        run, crashes = ledger.run, list[float]()
-        with life, contextlib.ExitStack() as farewell:
-            farewell.callback(mailbox.close)
-            if opening:
-                unstarted = CrecheError("The run could not start. See daemon.log.", "internal")
-                farewell.callback(opening.promise.fail, unstarted)
-            while crash := await self._live(ledger, mailbox, opening):
-                if opening and run.id not in self._board.live:
-                    break
-                if opening:
-                    opening.promise.keep()  # The run is committed, so it has started.
-                now, opening = trio.current_time(), None
-                crashes = [at for at in crashes if now - at < _RESTART_WINDOW_S] + [now]
-                if not (revived := await self._revived(run, crash, len(crashes))):
-                    break
-                ledger = revived
-                mailbox.nudge()
-        if self._mailboxes.get(run.id) is mailbox:
-            del self._mailboxes[run.id], self._lives[run.id]
-            self._facilities.functions.pop(run.id, None)
-
-    async def _live(
-        self, ledger: Ledger, mailbox: Mailbox[orders.Order], opening: _Opening | None
-    ) -> Exception | None:
-        """One life of the actor. Returns what crashed it."""
-        crash: Exception | None = None
+    async def _life(self, run: LiveRun) -> None:
+        staging, run.first_life = run.first_life, None
         try:
-            async with trio.open_nursery() as nursery:
-                with contextlib.closing(
-                    Run(self._facilities, self, ledger, mailbox, nursery)
-                ) as actor:
-                    if not opening or await self._open(actor, ledger, opening):
-                        await actor.serve(awake=bool(opening) or not ledger.run.pending)
-                nursery.cancel_scope.cancel()
-        except* Fenced:
-            self.abandon(ledger.run.root_id)
-        except* Exception as errors:
-            log.exception("the actor of run %s crashed", ledger.run.id)
-            crash = errors.exceptions[0]
-        return crash
-
-    async def _open(self, actor: Run, ledger: Ledger, opening: _Opening) -> bool:
-        try:
-            notice = await actor.open(opening.reload)
-        except CrecheError as refusal:
-            opening.promise.fail(refusal)
-            return False
-        self._board.publish(ledger.committed)
-        opening.promise.keep(notice)
-        return True
-
-    async def _revived(self, run: RunState, crash: Exception, crashes: int) -> Ledger | None:
-        problem = f"Creche crashed {crashes} times on this run ({crash!r}). See daemon.log."
-        try:
-            if crashes > 2 * _RESTARTS:
-                raise CrecheError(f"{problem} `creche shutdown` gives it a fresh start.")
-            ledger = await self._recovered(run.id)
+            with run.mailbox.serving():
+                staging = staging or await self._rebuilt(run)
+                await self._serve(run, staging)
+        except Fenced:
+            self.abandon(run.root_id)
         except CrecheError as error:
-            self._board.report(run.root_id, str(error))
-            return None
-        if crashes >= _RESTARTS and not (ledger.run.paused or ledger.run.ending):
-            ledger.stage(ev.RunPaused(problem))
-        return ledger
+            if run.id in self._published.live:  # Otherwise it is a refusal to start.
+                self._published.report(run.root_id, run.id, str(error))
 
-    def _spawn(self, ledger: Ledger, opening: _Opening | None = None) -> None:
-        mailbox = self._mailboxes[ledger.run.id] = Mailbox()
-        life = self._lives[ledger.run.id] = trio.CancelScope()
-        self._nursery.start_soon(self._keep, ledger, mailbox, life, opening)
+    async def _rebuilt(self, run: LiveRun) -> Staging:
+        read = partial(self._journal.events, run.id)
+        staging = self._staging(
+            state.fold(await self._published.through_outages(run.root_id, read))
+        )
+        staging.decide(msg.Recovered())
+        if run.pause:
+            staging.decide(run.pause)
+        run.pause = None
+        run.mailbox.tell(Wake())
+        return staging
+
+    def _crashed(self, run: LiveRun, crash: Crash) -> None:
+        problem = f"Creche crashed {crash.number} times on this run ({crash.error!r})."
+        if crash.is_final:
+            remedy = "See daemon.log. `creche shutdown` gives it a fresh start."
+            self._published.report(run.root_id, run.id, f"{problem} {remedy}")
+        elif crash.number >= _CRASHES_TO_PAUSE:
+            run.pause = msg.Pause(f"{problem} See daemon.log.")
+
+    def _end(self, run: LiveRun) -> None:
+        run.mailbox.close()
+        if self._live.get(run.id) is run:
+            del self._live[run.id]

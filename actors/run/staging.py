@@ -1,40 +1,50 @@
-"""One run's end of the journal: events are staged, committed together, and then published."""
+"""One run's end of the journal: its events are staged, and then committed together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from msgspec.structs import replace
-
+from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Append
 from creche.protocol import events as ev
-from creche.protocol import state
+from creche.protocol import messages as msg
+from creche.protocol.decisions import Decision, Situation, begin, decide
 from creche.protocol.family import Family
-from creche.protocol.history import History, history_of
 from creche.protocol.queue import offers_of
+from creche.protocol.state import RunState
 from creche.protocol.views import summary_of
 
 
-class Ledger:
-    def __init__(self, journal: Journal, clock: Callable[[], float], run: state.RunState) -> None:
-        self.run = run  # With the staged events applied.
-        self.committed = run
+class Staging:
+    """A run's state with what is not yet durable applied to it."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        published: Published,
+        clock: Callable[[], float],
+        origin: RunState | list[ev.Event],
+    ) -> None:
+        """`origin` is a stored run, or the first events of a new one."""
         self._journal = journal
+        self._published = published
         self._clock = clock
-        self._staged: list[ev.Event] = []
-        self._offers = offers_of(run)
+        if isinstance(origin, RunState):
+            self.run, self._staged, self._offers = origin, [], offers_of(origin)
+        else:
+            first = begin(origin, clock())
+            self.run, self._staged, self._offers = first.run, first.events, {}
 
-    @classmethod
-    def new(cls, journal: Journal, clock: Callable[[], float], start: ev.RunStarted) -> "Ledger":
-        start = replace(start, seq=1, at=clock())
-        ledger = cls(journal, clock, state.begin(start))
-        ledger._staged.append(start)
-        return ledger
+    @property
+    def is_new(self) -> bool:
+        """Whether nothing of the run is stored yet."""
+        return len(self._staged) == self.run.seq
 
-    def stage(self, event: ev.Event) -> ev.Event:
-        event = replace(event, seq=self.run.seq + 1, at=self._clock())
-        self.run = state.apply(self.run, event)
-        self._staged.append(event)
-        return event
+    def decide(self, message: msg.Decidable, jobs: Collection[str] = ()) -> Decision:
+        """Stage what follows from `message`. Raises CrecheError if it is refused."""
+        decision = decide(self.run, message, Situation(self._clock(), jobs, self._published.find))
+        self.run = decision.run
+        self._staged += decision.events
+        return decision
 
     async def commit(self) -> None:
         """If it raises CrecheError, the events stay staged for the next try."""
@@ -51,10 +61,14 @@ class Ledger:
                 list(self._offers.keys() - offers.keys()),
             )
         )
-        self.committed, self._staged, self._offers = run, [], offers
+        self._staged, self._offers = [], offers
 
-    async def history(self) -> History:
-        is_new = bool(self._staged) and self._staged[0].seq == 1
-        return history_of(
-            ([] if is_new else await self._journal.events(self.run.id)) + self._staged
+    async def events(self) -> list[ev.Event]:
+        """The journal as it stands at the call, staged events included."""
+        run, staged = self.run, [item.event for item in self._staged]
+        if self.is_new:
+            return staged
+        stored = await self._published.through_outages(
+            run.root_id, lambda: self._journal.events(run.id)
         )
+        return stored[: run.seq - len(staged)] + staged

@@ -5,29 +5,41 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
-from msgspec.structs import replace
 
-from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.run import messages as orders
-from creche.actors.run.facilities import Facilities
+from creche.actors.kernel.mailbox import Promise
+from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
-from creche.actors.session.queue import SharedWork
-from creche.actors.session.registry import Seat, Sessions
+from creche.actors.session.queue import SharedQueue
+from creche.actors.session.registry import Presence, Sessions
+from creche.protocol import messages as msg
 from creche.protocol import prompts, stop
 from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.family import Family
-from creche.protocol.sessions import Alert, Signal, Streak, Verdict
+from creche.protocol.sessions import (
+    Alert,
+    Join,
+    Mark,
+    Signal,
+    Streak,
+    Unbind,
+    Verdict,
+    changes,
+)
 from creche.protocol.values import shorten
+from creche.protocol.wire import Caller
 
 
 @dataclass(frozen=True)
 class Hooks:
-    facilities: Facilities
+    """Holds sessions to their runs."""
+
     runs: Runs
+    published: Published
     sessions: Sessions
-    shared: SharedWork
+    queue: SharedQueue
     alert: Callable[[Alert], None]
+    clock: Callable[[], float]
 
     async def run_of(self, session_id: str) -> Family | None:
         """The session's run, unless it has since gone to another session or been deleted."""
@@ -39,120 +51,129 @@ class Hooks:
         except CrecheError as error:
             if error.code != "not_found":
                 raise
-        if (session := self.sessions.get(session_id)).run_id == run_id:
-            await self.sessions.put(session.released())
+        await self.sessions.change(session_id, Unbind(run_id))
         return None
 
+    async def greet(self, caller: Caller) -> Family | None:
+        """A session that calls us is at work again, and brings its run's environment."""
+        if not caller.session_id or caller.channel == "worker":
+            return None
+        if not (family := await self.run_of(caller.session_id)):
+            return None
+        if caller.env is not None and (caller.channel == "mcp" or not family.has_environment):
+            self.runs.supply(family.head, caller.env)
+        at_work = Mark(interrupted=False, let_go=False, ended=False)
+        await self.sessions.change(caller.session_id, at_work)
+        return self.published.family(family.head)
+
     async def answer(self, signal: Signal) -> Verdict:
-        seat = self.sessions.hear(signal)
+        presence = self.sessions.note(signal)
         family = await self.run_of(signal.session_id)
-        if family and seat.env is not None and not family.has_environment:
-            self.runs.supply(family.head, seat.env)
-            family = self.facilities.board.family(family.head)
+        if family and presence.env is not None and not family.has_environment:
+            self.runs.supply(family.head, presence.env)
+            family = self.published.family(family.head)
         session = self.sessions.get(signal.session_id)
         match signal.moment:
             case "stop":
-                seat.missed_wake = None
-                return await self._stop(signal, seat)
+                presence.missed_wake = None
+                return await self._stop(signal, presence)
             case "wake" if session.engaged:
-                return await self._wait_to_wake(signal, seat)
+                return await self._wait_to_wake(signal, presence)
             case "prompt" | "interrupt" if prompts.MARK not in signal.text:
-                await self.sessions.put(replace(session, interrupted=bool(family), ended=False))
+                await self.sessions.change(session.id, Mark(interrupted=bool(family), ended=False))
                 if family and signal.moment == "prompt" and _awaits_an_answer(family):
                     return Verdict(context=prompts.reminder(family, signal.manners))
             case "session-start" if family and not family.head.finished:
-                await self.sessions.put(replace(session, ended=False))
+                await self.sessions.change(session.id, Mark(ended=False))
                 reminder = prompts.reminder(family, signal.manners)
                 message = None if signal.text == "compact" else prompts.status(family)
                 return Verdict(message=message, context=reminder)
             case "session-start":
                 return self._left_behind(signal)
             case "session-end":
-                await self._end(signal, seat, family)
+                await self._end(signal, presence, family)
             case "failure" if family and not family.head.finished:
-                await self.sessions.put(replace(session, let_go=True))
+                await self.sessions.change(session.id, Mark(let_go=True))
                 why = f", and its host's turn failed ({shorten(signal.text, 200)})"
                 self.alert(Alert(family.head.id, prompts.set_aside(family, why), session))
         return Verdict()
 
-    async def _stop(self, signal: Signal, seat: Seat) -> Verdict:
-        board = self.facilities.board
+    async def _stop(self, signal: Signal, presence: Presence) -> Verdict:
         deadline = trio.current_time() + signal.wait_s
         while family := await self.run_of(signal.session_id):
-            change, session = (
-                board.next_change(family.head.id),
-                self.sessions.get(signal.session_id),
-            )
-            may_hold, now = trio.current_time() < deadline, self.facilities.clock()
-            decision = stop.decide(session, seat.streak, family, signal, now, may_hold)
+            change = self.published.next_change(family.head.id)
+            session = self.sessions.get(signal.session_id)
+            may_hold, now = trio.current_time() < deadline, self.clock()
+            decision = stop.decide(session, presence.streak, family, signal, now, may_hold)
             if decision is None:
                 with trio.move_on_at(deadline):
                     await change.wait()
             elif decision.pause:
-                await self.runs.tell_family(family, orders.Halt(decision.pause))
+                await self.runs.ask_family(family, msg.Pause(decision.pause))
             else:
-                streak, seat.streak = seat.streak, decision.streak
-                await self.sessions.put(decision.session)
+                streak, presence.streak = presence.streak, decision.streak
+                await self.sessions.change(session.id, *changes(session, decision.session))
                 if decision.verdict.reason or session.interrupted or family.paused:
                     return decision.verdict
                 if not signal.manners.shows_messages and decision.verdict.message:
                     self.alert(Alert(family.head.id, decision.verdict.message, session))
-                return await self._shared_work(signal, seat, streak) or decision.verdict
-        return await self._shared_work(signal, seat, seat.streak) or Verdict()
+                return await self._shared_work(signal, presence, streak) or decision.verdict
+        return await self._shared_work(signal, presence, presence.streak) or Verdict()
 
-    async def _shared_work(self, signal: Signal, seat: Seat, streak: Streak) -> Verdict | None:
-        if not (
-            effect := await self.shared.work_for(signal.session_id, signal.manners.supports_block)
-        ):
+    async def _shared_work(
+        self, signal: Signal, presence: Presence, streak: Streak
+    ) -> Verdict | None:
+        effect = await self.queue.work_for(signal.session_id, signal.manners.supports_block)
+        if not effect:
             return None
-        if (
-            isinstance(effect.request, BreakpointRequest)
-            and streak.progress == f"asked {effect.id}"
-        ):
-            seat.streak = streak  # It has asked its person, and must stop to hear the answer.
+        is_question = isinstance(effect.request, BreakpointRequest)
+        if is_question and streak.progress == f"asked {effect.id}":
+            presence.streak = streak  # It has asked its person, and must stop to hear the answer.
             return Verdict(message=f'Creche: this session holds the question "{effect.title}".')
-        decision = stop.decide_shared(self.sessions.get(signal.session_id), streak, effect, signal)
-        seat.streak = decision.streak
-        await self.sessions.put(decision.session)
+        session = self.sessions.get(signal.session_id)
+        decision = stop.decide_shared(session, streak, effect, signal)
+        presence.streak = decision.streak
+        await self.sessions.change(session.id, *changes(session, decision.session))
         if not decision.verdict.reason:
-            await self.shared.release(signal.session_id, "its session stopped without it")
+            await self.queue.release(signal.session_id, "its session stopped without it")
         return decision.verdict
 
-    async def _wait_to_wake(self, signal: Signal, seat: Seat) -> Verdict:
-        if seat.waker:
-            seat.waker.keep(None)
-        reason, seat.missed_wake = seat.missed_wake, None
-        waker = seat.waker = Promise()
+    async def _wait_to_wake(self, signal: Signal, presence: Presence) -> Verdict:
+        if presence.waker:
+            presence.waker.keep(None)
+        reason, presence.missed_wake = presence.missed_wake, None
+        waker = presence.waker = Promise[str | None]()
         try:
             with trio.move_on_after(signal.wait_s):
                 reason = reason or await waker.wait()
         finally:
-            if seat.waker is waker:
-                seat.waker = None
+            if presence.waker is waker:
+                presence.waker = None
         return Verdict(reason)
 
-    async def _end(self, signal: Signal, seat: Seat, family: Family | None) -> None:
-        if seat.waker:
-            seat.waker.keep(None)
-        await self.shared.release(signal.session_id, "its session ended")
-        session = replace(self.sessions.get(signal.session_id), queues=(), claims=False)
+    async def _end(self, signal: Signal, presence: Presence, family: Family | None) -> None:
+        if presence.waker:
+            presence.waker.keep(None)
+        await self.queue.release(signal.session_id, "its session ended")
+        session = self.sessions.get(signal.session_id)
+        leave = Join(None, leave=True), Mark(claims=False)
         if not family or family.head.finished:
-            return await self.sessions.put(session.released())
-        await self.sessions.put(replace(session, ended=True, let_go=True, interrupted=True))
+            await self.sessions.change(session.id, *leave, Unbind(session.run_id))
+            return
+        gone = Mark(ended=True, let_go=True, interrupted=True)
+        await self.sessions.change(session.id, *leave, gone)
         if not session.let_go and signal.text != "clear":
-            self.alert(
-                Alert(family.head.id, prompts.left_behind(family.head.id, family.head.process))
-            )
-        return None
+            run = family.head
+            self.alert(Alert(run.id, prompts.left_behind(run.id, run.process)))
 
     def _left_behind(self, signal: Signal) -> Verdict:
         """Only of runs whose session has ended: a neighbour's is none of this one's business."""
-        board, workspace = self.facilities.board, os.path.realpath(signal.workspace)
+        published, workspace = self.published, os.path.realpath(signal.workspace)
         runs = [
             run
             for session in self.sessions.engaged()
             if session.ended or (signal.text == "clear" and session.host == signal.host.name)
-            if (run := board.live.get(session.run_id or ""))
+            if (run := published.live.get(session.run_id or ""))
             if run.start.workspace == workspace and run.session_id == session.id
         ]
         if not runs:

@@ -1,6 +1,7 @@
 """The hosts' conversations: who they are, and what each is engaged in."""
 
 import contextlib
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,13 +10,14 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.store.actor import Journal
+from creche.actors.kernel.mailbox import Mailbox, Promise
+from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.sql import Remember
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_SESSION_ID_BYTES
 from creche.protocol.parties import Host, Manners
-from creche.protocol.sessions import Session, Signal, Streak
+from creche.protocol.record import Message
+from creche.protocol.sessions import Change, Session, Signal, Streak, changed
 from creche.protocol.wire import Caller
 
 _REMEMBERED = 10_000  # Of tickets, and of sessions that are not engaged.
@@ -27,7 +29,7 @@ _UNHOOKED = (
 
 
 @dataclass
-class Seat:
+class Presence:
     """What is known of a session only while this supervisor lives."""
 
     workspace: str | None = None
@@ -36,81 +38,79 @@ class Seat:
     manners: Manners | None = None
     hooked: bool = False  # The hook before our tools has fired.
     streak: Streak = field(default_factory=Streak)
-    waker: Promise | None = None  # A hook that waits to start a turn.
+    waker: Promise[str | None] | None = None  # A hook that waits to start a turn.
     missed_wake: str | None = None
-    puts: int = 0
-    stored: int = 0  # Those of them that have reached the store.
+    changes: int = 0
     starting: trio.Lock = field(default_factory=trio.Lock)
 
 
+class _Flush(Message[None], frozen=True):
+    """Answered once every change so far is durable."""
+
+
 class Sessions:
+    """The only writer of sessions. Its actor stores each change, and retries until it has."""
+
     def __init__(self, home: Home, journal: Journal) -> None:
         self._home = home
         self._journal = journal
+        self._mailbox = Mailbox[_Flush]()
         self._engaged: dict[str, Session] = {}
-        self._seats: dict[str, Seat] = {}
+        self._unstored: dict[str, Session | None] = {}
+        self._present: dict[str, Presence] = {}
         self._tickets: dict[str, str] = {}
 
     def get(self, session_id: str) -> Session:
-        seat = self.seat(session_id)
+        presence = self.presence(session_id)
         session = self._engaged.get(session_id) or Session(session_id, "generic")
-        if seat.host and seat.manners:
-            known = {"host": seat.host.name, "capabilities": seat.host.capabilities}
-            session = replace(session, manners=seat.manners, **known)
+        if presence.host and presence.manners:
+            known = {"host": presence.host.name, "capabilities": presence.host.capabilities}
+            session = replace(session, manners=presence.manners, **known)
         return session
 
     def engaged(self) -> list[Session]:
         return list(self._engaged.values())
 
-    def seat(self, session_id: str) -> Seat:
-        if session_id not in self._seats:
-            if (
-                not session_id.isprintable()
-                or not 0 < len(session_id.encode()) <= MAX_SESSION_ID_BYTES
+    def presence(self, session_id: str) -> Presence:
+        if session_id not in self._present:
+            if not (
+                session_id.isprintable() and 0 < len(session_id.encode()) <= MAX_SESSION_ID_BYTES
             ):
                 raise CrecheError(
                     f"A session id is printable text of at most {MAX_SESSION_ID_BYTES} bytes."
                 )
-            if len(self._seats) >= _REMEMBERED + len(self._engaged):
-                del self._seats[next(i for i in self._seats if i not in self._engaged)]
-            self._seats[session_id] = Seat()
-        return self._seats[session_id]
+            if len(self._present) >= _REMEMBERED + len(self._engaged):
+                del self._present[next(i for i in self._present if i not in self._engaged)]
+            self._present[session_id] = Presence()
+        return self._present[session_id]
 
-    async def put(self, session: Session) -> None:
-        """It counts at once, and is durable on return."""
+    async def change(self, session_id: str, *changes: Change) -> Session:
+        """They count at once, and are durable on return."""
+        session = self.get(session_id)
+        for change in changes:
+            session = changed(session, change)
         kept = session if session.engaged else None
-        if kept != self._engaged.get(session.id):
-            self.recall(session.id, kept)
-            seat = self.seat(session.id)
-            seat.puts += 1
-            try:
-                await self._journal.write(Remember(session.id, kept))
-            finally:
-                seat.stored += 1
+        if kept != self._engaged.get(session_id):
+            self._keep(session_id, kept)
+            self._unstored[session_id] = kept
+            self.presence(session_id).changes += 1
+        if session_id in self._unstored:
+            await self._mailbox.ask(_Flush())
+        return session
 
-    async def refresh(self, session_id: str) -> None:
-        """Take in what other supervisors have stored, unless this one knows better."""
-        seat = self.seat(session_id)
-        stored_before = seat.stored
-        found = await self._journal.call(self._journal.store.sessions, session_id)
-        if seat.puts == stored_before:
-            self.recall(session_id, found[0] if found else None)
-
-    def recall(self, session_id: str, session: Session | None) -> None:
-        was_engaged = self._engaged.pop(session_id, None)
-        if session:
-            self._engaged[session_id] = session
-        marker = self._home.bound / session_id.encode().hex()
-        if session and not was_engaged:
-            try:
-                marker.touch(0o600)
-            except OSError as error:
-                problem = f"Cannot write in {self._home.bound}: {error.strerror}. Free some space."
-                raise CrecheError(problem, "unavailable") from None
-        elif was_engaged and not session:
-            marker.unlink(missing_ok=True)
-            if waker := self.seat(session_id).waker:
-                waker.keep(None)  # Nothing is left to wake it for.
+    async def serve(self) -> None:
+        with self._mailbox.serving():
+            while True:
+                batch = []
+                with trio.move_on_after(RETRY_S if self._unstored else math.inf):
+                    batch = await self._mailbox.take()
+                try:
+                    await self._flush()
+                except CrecheError as trouble:
+                    for _, reply in batch:
+                        reply.fail(trouble)
+                for _, reply in batch:
+                    reply.keep(None)
 
     async def load(self) -> None:
         stored = await self._journal.call(self._journal.store.sessions)
@@ -118,36 +118,66 @@ class Sessions:
             with contextlib.suppress(OSError):
                 (self._home.bound / name).unlink()
         for session in stored:
-            self.recall(session.id, session)
+            self._keep(session.id, session)
         if self._journal.store.shared:
             self._home.any_bound.touch(0o600)
 
-    def hear(self, signal: Signal) -> Seat:
-        seat = self.seat(signal.session_id)
-        seat.host, seat.manners = signal.host, signal.manners
-        if signal.moment == "tool" or not seat.hooked:  # That hook knows most.
-            seat.workspace, seat.env = signal.workspace, signal.env or seat.env
-        seat.hooked |= signal.moment == "tool"
+    async def refresh(self, session_id: str) -> None:
+        """Take in what other supervisors have stored, unless this one knows better."""
+        presence = self.presence(session_id)
+        before = None if session_id in self._unstored else presence.changes
+        found = await self._journal.call(self._journal.store.sessions, session_id)
+        if presence.changes == before:
+            self._keep(session_id, found[0] if found else None)
+
+    def note(self, signal: Signal) -> Presence:
+        """Remember what a hook says of its session."""
+        presence = self.presence(signal.session_id)
+        presence.host, presence.manners = signal.host, signal.manners
+        if signal.moment == "tool" or not presence.hooked:  # That hook knows most.
+            presence.workspace, presence.env = signal.workspace, signal.env or presence.env
+        presence.hooked |= signal.moment == "tool"
         if signal.ticket:
             self._tickets[signal.ticket] = signal.session_id
             if len(self._tickets) > _REMEMBERED:
                 del self._tickets[next(iter(self._tickets))]
-        return seat
+        return presence
 
     def identify(self, caller: Caller) -> Caller:
         """`caller`, with what its hooks have said of it."""
         session_id = self._tickets.get(caller.ticket or "") or caller.session_id
         if not session_id:
             return replace(caller, session_id=None)
-        seat = self.seat(session_id)
-        if caller.host and not seat.host:
-            seat.host, seat.manners = caller.host, caller.manners
-        if caller.workspace or not seat.hooked:
+        known = self.presence(session_id)
+        if caller.host and not known.host:
+            known.host, known.manners = caller.host, caller.manners
+        if caller.workspace or not known.hooked:
             return replace(caller, session_id=session_id)
-        env = None if seat.env is None else dict(seat.env)
+        env = None if known.env is None else dict(known.env)
         return Caller(
-            caller.channel, session_id, None, seat.workspace, env, seat.host, seat.manners
+            caller.channel, session_id, None, known.workspace, env, known.host, known.manners
         )
+
+    async def _flush(self) -> None:
+        if written := dict(self._unstored):
+            await self._journal.write(Remember(written))
+            for session_id in [i for i in written if self._unstored[i] is written[i]]:
+                del self._unstored[session_id]
+
+    def _keep(self, session_id: str, session: Session | None) -> None:
+        marker = self._home.bound / session_id.encode().hex()
+        if session and session_id not in self._engaged:
+            try:
+                marker.touch(0o600)
+            except OSError as error:
+                problem = f"Cannot write in {self._home.bound}: {error.strerror}. Free some space."
+                raise CrecheError(problem, "unavailable") from None
+        if session:
+            self._engaged[session_id] = session
+        elif self._engaged.pop(session_id, None):
+            marker.unlink(missing_ok=True)
+            if waker := self.presence(session_id).waker:
+                waker.keep(None)  # Nothing is left to wake it for.
 
 
 def require_hooks(caller: Caller) -> None:

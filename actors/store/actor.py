@@ -1,18 +1,19 @@
-"""The store's only writer. Whatever arrives during one commit shares the next."""
+"""The journal: the store's only writer. Whatever arrives during one commit shares the next."""
 
-import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 import trio
 
-from creche.actors.kernel.old_mailbox import Mailbox, Promise
+from creche.actors.kernel.mailbox import Mailbox, Promise
 from creche.actors.store.sql import Append, Store, Write
 from creche.protocol import events as ev
-from creche.protocol.errors import no_run
+from creche.protocol.errors import StoreOutage, no_run
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+
+RETRY_S = 1  # Between tries while the store is out.
 
 
 class Fenced(Exception):
@@ -20,6 +21,8 @@ class Fenced(Exception):
 
 
 class Journal:
+    """The actor in front of the store."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._mailbox = Mailbox[Write]()
@@ -40,32 +43,32 @@ class Journal:
         return events
 
     async def serve(self) -> None:
-        """Until it is closed, so that no cancellation leaves a commit unanswered."""
-        with trio.CancelScope(shield=True), contextlib.suppress(trio.EndOfChannel):
+        with self._mailbox.serving():
             while True:
                 await self._commit(await self._mailbox.take())
 
-    def close(self) -> None:
-        self._mailbox.close()
-
     def next_offer(self) -> trio.Event:
+        """Set when work is next put in a shared queue."""
         return self._offered
 
     def announce_offer(self) -> None:
         self._offered.set()
         self._offered = trio.Event()
 
-    async def _commit(self, batch: list[tuple[Write, Promise]]) -> None:
+    async def _commit(self, batch: Sequence[tuple[Write, Promise[None]]]) -> None:
         try:
             lost = await self.call(self.store.commit, [write for write, _ in batch])
         except Exception as error:
-            for _, promise in batch:
-                promise.fail(error)
+            if isinstance(error, StoreOutage) or len(batch) == 1:
+                for _, reply in batch:
+                    reply.fail(error)
+            else:  # One write is to blame, and the others must not fail with it.
+                for alone in batch:
+                    await self._commit([alone])
             return
-        for write, promise in batch:
+        for write, reply in batch:
             if isinstance(write, Append) and write.root_id in lost:
-                promise.fail(Fenced())
-            else:
-                promise.keep()
+                reply.fail(Fenced())
+            reply.keep(None)
             if isinstance(write, Append) and any(not o.effect.claim for o in write.offered):
                 self.announce_offer()

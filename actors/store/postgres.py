@@ -13,19 +13,19 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import psycopg
 from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 
 from creche.actors.store.sql import RESERVATION_S, Append, Row, Store, Write, decode_offer
 from creche.protocol import events as ev
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, StoreOutage
 from creche.protocol.queue import Offer
 
 SILENCE_S = 8  # After which the server takes a supervisor for dead.
 RUNS_CHANNEL, OFFERS_CHANNEL = "creche_runs", "creche_offers"
 _UNNAMED = {"host": "", "port": 5432, "dbname": ""}
+_BAD_WRITES = (psycopg.DataError, psycopg.errors.ProgramLimitExceeded)  # No retry helps these.
 _SCHEMA_LOCK = 0x637265636865
 _OWN_TABLES = (
     "CREATE TABLE format (version INTEGER NOT NULL)",
@@ -40,6 +40,8 @@ _ALIVE = """SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks
 
 
 class Orphan(NamedTuple):
+    """An unfinished family of runs whose supervisor is not alive."""
+
     root_id: str
     workspace: str
     owner: int  # 0 if it was given up, or never had one.
@@ -47,6 +49,8 @@ class Orphan(NamedTuple):
 
 
 class Census(NamedTuple):
+    """Which supervisors are alive, and who has which runs."""
+
     alive: set[int]
     mine: set[str]
     orphans: list[Orphan]
@@ -203,7 +207,7 @@ class PostgresStore(Store):
         begun = [
             (append.root_id, self.me, bool(first.source.files))
             for append in appends
-            for first in append.events[:1]
+            for first, _ in append.events[:1]
             if isinstance(first, ev.RunStarted) and not first.ancestors
         ]
         with self.transaction():
@@ -226,8 +230,8 @@ class PostgresStore(Store):
         return lost | (roots - ours)
 
     def _unwritten(self, append: Append) -> Append | None:
-        there = self.events(append.summary.run_id, append.events[0].seq - 1)
-        ours = [ev.decode_event(msgspec.json.encode(e)) for e in append.events[: len(there)]]
+        there = self.events(append.summary.run_id, append.events[0].event.seq - 1)
+        ours = [ev.decode_event(body) for _, body in append.events[: len(there)]]
         return replace(append, events=append.events[len(there) :]) if there == ours else None
 
     def _prepare(self) -> None:
@@ -274,7 +278,8 @@ class PostgresStore(Store):
             raise
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0]
-            raise CrecheError(
+            kind = CrecheError if isinstance(error, _BAD_WRITES) else StoreOutage
+            raise kind(
                 f"Cannot use the store {self.name}: {cause}. Check CRECHE_STORE, and that the "
                 "server is up. Runs go on once it can be reached.",
                 "unavailable",

@@ -3,7 +3,7 @@
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -12,8 +12,9 @@ import msgspec
 from creche.protocol import events as ev
 from creche.protocol.errors import CrecheError
 from creche.protocol.queue import Offer
-from creche.protocol.record import Record
+from creche.protocol.record import Message
 from creche.protocol.sessions import Session
+from creche.protocol.values import encode
 from creche.protocol.views import RunSummary
 
 T = TypeVar("T")
@@ -43,32 +44,35 @@ MIGRATIONS: list[list[str]] = [
 ]
 
 
-class Append(Record, frozen=True):
+class Append(Message[None], frozen=True):
     """More of one run's journal, with what follows from it for the listings."""
 
     root_id: str
     summary: RunSummary
     finished: bool
-    events: Sequence[ev.Event]
+    events: Sequence[ev.Encoded]
     offered: Sequence[Offer] = ()
     unoffered: Sequence[str] = ()
 
 
-class Remember(Record, frozen=True):
-    session_id: str
-    session: Session | None  # None forgets it.
+class Remember(Message[None], frozen=True):
+    """Sessions as they now stand, by id. None forgets one."""
+
+    sessions: Mapping[str, Session | None]
 
 
 Write = Append | Remember
 
 
 class Store(ABC):
+    """A database of runs, their events, sessions and shared work."""
+
     name: str  # For messages, so it holds no password.
     shared = False  # Whether other supervisors use it too.
 
     @abstractmethod
     def query(self, sql: str, *values: Any) -> list[Row]:
-        """Like every method, raises CrecheError if the database fails."""
+        """Like every method, raises StoreOutage if the database cannot be used just now."""
 
     @abstractmethod
     def each(self, sql: str, rows: Sequence[Row]) -> None: ...
@@ -203,12 +207,12 @@ class Store(ABC):
 
     def _write(self, writes: Sequence[Write]) -> None:
         appends = [write for write in writes if isinstance(write, Append)]
-        sessions = {w.session_id: w.session for w in writes if isinstance(w, Remember)}
+        sessions = {i: s for w in writes if isinstance(w, Remember) for i, s in w.sessions.items()}
         batches: dict[str, list[Row]] = {
             "INSERT INTO events VALUES (?, ?, ?, ?)": [
-                (a.summary.run_id, event.seq, getattr(event, "effect_id", None), _json(event))
+                (a.summary.run_id, event.seq, getattr(event, "effect_id", None), body.decode())
                 for a in appends
-                for event in a.events
+                for event, body in a.events
             ],
             _PUT_RUN: [_run_row(append) for append in appends],
             _PUT_OFFER: [_offer_row(offer) for a in appends for offer in a.offered],
@@ -232,7 +236,7 @@ def marks(values: Sequence[object]) -> str:
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return encode(value).decode()
 
 
 def _run_row(append: Append) -> Row:

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.store.sql import RESERVATION_S, Append, Row, Store, Write, decode_offer
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, StoreOutage
 from creche.protocol.queue import Offer
+
+_BAD_WRITES = (sqlite3.DataError, sqlite3.IntegrityError)  # No retry helps these.
 
 
 class SqliteStore(Store):
@@ -86,7 +88,8 @@ class SqliteStore(Store):
             name = getattr(error, "sqlite_errorname", "")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise self.damaged(str(error)) from None
-            raise CrecheError(
+            kind = CrecheError if isinstance(error, _BAD_WRITES) else StoreOutage
+            raise kind(
                 f"Cannot use the store {self.name}: {error}. Check that its disk has room and "
                 "that you may write there. Runs go on once it can be written.",
                 "unavailable",

@@ -1,6 +1,7 @@
 """The supervisor's side of its workers. Runs with the same code and surroundings share one."""
 
 import contextlib
+import copy
 import itertools
 import math
 import os
@@ -8,19 +9,22 @@ import re
 import signal
 import sys
 from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
+from functools import partial
 
 import msgspec
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.old_mailbox import Promise
-from creche.actors.settings import Settings
+from creche.actors.kernel.mailbox import PendingCalls, Promise
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.kernel.supervision import Child, Crash, Pool
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import Program, Spawner
+from creche.actors.system.sites import Sites, require_workspace
+from creche.actors.system.spawner import Program, Site
 from creche.actors.worker import messages as frames
 from creche.actors.worker.execution import ProcessLost
 from creche.actors.worker.threads import Returned
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, OwnFailure, first_cause
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.replay import Turn
@@ -28,122 +32,118 @@ from creche.protocol.replay import Turn
 # -P keeps the workspace's files from standing in for our own imports.
 _PROGRAM = (sys.executable, "-P", "-m", "creche.actors.worker")
 _MEMORY_CHECK_S = 0.25
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_STDERR_TAIL_BYTES = 16384
+_TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
 
 
 class Worker:
-    """One worker process. It ends when its last execution closes."""
+    """The actor of one worker process. It ends when its last execution closes."""
 
-    def __init__(self, source: Source, workspace: str, env: Mapping[str, str]) -> None:
+    def __init__(self, source: Source, site: Site) -> None:
         self.source = source
-        self.workspace = workspace
-        self.env = env
+        self.site = site
+        self.folder = _folder_identity(site.cwd)
         self.executions: set[int] = set()
         self.lost: ProcessLost | None = None
+        self.life = trio.CancelScope()
         self._numbers = itertools.count()
-        self._waiting: dict[int, Promise] = {}
+        self._calls = PendingCalls[Promise[frames.FromWorker]]()
         # At most a few frames for each execution and step, so it is bounded by them.
         self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
-        self._life = trio.CancelScope()
-        self._last_words = b""
+        self._stderr = b""
 
-    def admit(self) -> int:
+    def open_execution(self) -> int:
         self.executions.add(number := next(self._numbers))
         return number
 
-    def dismiss(self, execution: int) -> None:
+    def close_execution(self, execution: int) -> None:
         self.executions.discard(execution)
         self.tell(execution, frames.Forget())
         if not self.executions:
-            self.lost = self.lost or ProcessLost("its worker was dismissed", killed=True)
-            self._life.cancel()
+            self.end()
+            self.life.cancel()
 
-    def tell(self, execution: int, order: frames.Instruction) -> int:
-        call = next(self._numbers)
+    def tell(self, execution: int, instruction: frames.Instruction, call: int = 0) -> None:
         if not self.lost:
-            self._outbox.send_nowait(frames.frame(frames.ToWorker(call, execution, order)))
-        return call
+            self._outbox.send_nowait(frames.frame(frames.ToWorker(call, execution, instruction)))
 
-    async def ask(self, execution: int, order: frames.Instruction) -> frames.FromWorker:
-        if self.lost:
-            raise ProcessLost(str(self.lost), self.lost.killed)
-        call = self.tell(execution, order)
-        self._waiting[call] = Promise()
-        try:
-            answer: frames.FromWorker = await self._waiting[call].wait()
-        except trio.Cancelled:
-            self.tell(execution, frames.Abandon(call))
-            raise
-        finally:
-            del self._waiting[call]
+    async def ask(self, execution: int, instruction: frames.Instruction) -> frames.FromWorker:
+        if self.lost or execution not in self.executions:
+            raise copy.copy(self.lost) or ProcessLost("it was closed", killed=True)
+        with self._calls.open(reply := Promise[frames.FromWorker]()) as call:
+            self.tell(execution, instruction, call)
+            try:
+                answer = await reply.wait()
+            except trio.Cancelled:
+                self.tell(execution, frames.Abandon(call))
+                raise
         if answer.refusal:
-            raise CrecheError(Secrets(self.env).hide(answer.refusal))
+            raise CrecheError(Secrets(self.site.env).hide(answer.refusal))
         return answer
 
-    async def serve(self, spawner: Spawner, memory_mib: int) -> None:
-        # A fixed hash seed makes sets iterate alike in every replay.
-        env = {**self.env, "PYTHONHASHSEED": "0"}
+    async def serve(self, memory_mib: int) -> None:
         try:
-            with self._life:
-                async with spawner.spawn(_PROGRAM, self.workspace, env) as process:
-                    await self._attend(process, memory_mib)
-        except OSError as error:
-            self.lost = ProcessLost(f"its worker could not start: {error}")
-        lost = self.lost = self.lost or ProcessLost("its worker was stopped", killed=True)
-        for promise in self._waiting.values():
-            promise.fail(ProcessLost(str(lost), lost.killed))
+            require_workspace(self.site.cwd)
+            # A fixed hash seed makes sets iterate alike in every replay.
+            spawning = self.site.spawn(_PROGRAM, {"PYTHONHASHSEED": "0"})
+            async with spawning as program, nursery_until_exit() as nursery:
+                nursery.start_soon(self._send, program)
+                nursery.start_soon(self._watch_memory, program, memory_mib)
+                async with trio.open_nursery() as readers:
+                    readers.start_soon(self._read_stderr, program)
+                    readers.start_soon(self._receive, program)
+                    code = (await program.wait()).code
+            self.end(self._why_it_ended(code), killed=code == -signal.SIGKILL)
+        except* (OSError, OwnFailure) as errors:
+            self.end(f"its worker could not run: {first_cause(errors)}")
 
-    async def _attend(self, process: Program, memory_mib: int) -> None:
-        async with trio.open_nursery() as chores:
-            chores.start_soon(self._send, process)
-            chores.start_soon(self._watch_memory, process, memory_mib)
-            async with trio.open_nursery() as readers:
-                readers.start_soon(self._overhear, process)
-                readers.start_soon(self._receive, process)
-                code = (await process.wait()).code
-            chores.cancel_scope.cancel()
-        self.lost = self.lost or ProcessLost(self._autopsy(code), code == -signal.SIGKILL)
+    def end(self, reason: str = "its worker was stopped", killed: bool = True) -> None:
+        """Fail every call. The first reason stands."""
+        self.lost = self.lost or ProcessLost(reason, killed)
+        for reply in self._calls.values():
+            reply.fail(copy.copy(self.lost))
 
-    async def _send(self, process: Program) -> None:
+    async def _send(self, program: Program) -> None:
         with contextlib.suppress(trio.BrokenResourceError):
             async for data in self._unsent:
                 more = range(self._unsent.statistics().current_buffer_used)
-                await process.stdin.send_all(
+                await program.stdin.send_all(
                     data + b"".join(self._unsent.receive_nowait() for _ in more)
                 )
 
-    async def _receive(self, process: Program) -> None:
-        async with contextlib.aclosing(_lines(process.stdout)) as lines:
+    async def _receive(self, program: Program) -> None:
+        async with contextlib.aclosing(_lines(program.stdout)) as lines:
             with contextlib.suppress(msgspec.DecodeError):
                 async for line in lines:
                     answer = frames.decode_from_worker(line)
-                    if promise := self._waiting.get(answer.number):
-                        promise.keep(answer)
-        process.stop()
+                    if reply := self._calls.get(answer.number):
+                        reply.keep(answer)
+        program.stop()
 
-    async def _overhear(self, process: Program) -> None:
-        async for data in process.stderr:
-            self._last_words = (self._last_words + data)[-16384:]
+    async def _read_stderr(self, program: Program) -> None:
+        async for data in program.stderr:
+            self._stderr = (self._stderr + data)[-_STDERR_TAIL_BYTES:]
 
-    async def _watch_memory(self, process: Program, limit_mib: int) -> None:
-        await trio.sleep(_MEMORY_CHECK_S)
-        import psutil
+    async def _watch_memory(self, program: Program, limit_mib: int) -> None:
+        while True:
+            await trio.sleep(_MEMORY_CHECK_S)
+            # A reading that fails, as when descriptors are short, is only skipped.
+            with contextlib.suppress(OSError, ImportError):
+                import psutil
 
-        with contextlib.suppress(psutil.Error):
-            worker = psutil.Process(process.pid)
-            while worker.memory_info().rss <= limit_mib * 2**20:
-                await trio.sleep(_MEMORY_CHECK_S)
-            self.lost = ProcessLost(
-                f"its worker took more than {limit_mib} MiB (`worker_memory_mib` in config.toml)"
-            )
-            worker.kill()
+                with contextlib.suppress(psutil.Error):
+                    worker = psutil.Process(program.pid)
+                    if worker.memory_info().rss > limit_mib * 2**20:
+                        setting = "`worker_memory_mib` in config.toml"
+                        self.end(f"its worker took more than {limit_mib} MiB ({setting})", False)
+                        return worker.kill()
 
-    def _autopsy(self, code: int) -> str:
-        said = Secrets(self.env).hide(self._last_words.decode(errors="replace"))
+    def _why_it_ended(self, code: int) -> str:
+        said = Secrets(self.site.env).hide(self._stderr.decode(errors="replace"))
         how = f"exited with {code}" if code >= 0 else f"was ended by signal {-code}"
         if "Timeout (" in said:
             how = "hung"
-        for file, line in _FRAME.findall(said):
+        for file, line in _TRACEBACK_LINE.findall(said):
             if file in self.source.files:
                 return f"its worker {how} at {os.path.basename(file)}:{line}"
         last = said.strip().rpartition("\n")[2][-300:]
@@ -151,10 +151,16 @@ class Worker:
 
 
 class RemoteExecution:
+    """A process that is executed in a worker."""
+
     def __init__(self, worker: Worker, source: Source) -> None:
         self.source = replace(source, files=worker.source.files)  # One copy serves every run.
         self._worker = worker
-        self._number = worker.admit()
+        self._number = worker.open_execution()
+
+    @property
+    def is_stale(self) -> bool:
+        return _folder_identity(self._worker.site.cwd) not in (None, self._worker.folder)
 
     async def begin(self, history: History, adopt: bool) -> Turn:
         start = replace(history.start, source=replace(self.source, files={}))
@@ -164,49 +170,67 @@ class RemoteExecution:
         return await self._turn(frames.Deliver(outcomes))
 
     async def call(self, key: str | int) -> Returned:
-        answer = await self._worker.ask(self._number, frames.Invoke(key))
-        assert answer.returned
-        return answer.returned
+        return await self._returned(frames.Invoke(key))
 
-    async def misfit(self, place: str, value: object) -> str | None:
-        answer = await self._worker.ask(self._number, frames.Validate(place, value))
-        assert answer.returned
-        return answer.returned.error
+    async def validate(self, place: str, value: object) -> str | None:
+        return (await self._returned(frames.Validate(place, value))).error
 
     def child(self, place: str) -> None:
         return None
 
     def close(self) -> None:
-        self._worker.dismiss(self._number)
+        self._worker.close_execution(self._number)
 
-    async def _turn(self, order: frames.Instruction) -> Turn:
-        answer = await self._worker.ask(self._number, order)
+    async def _turn(self, instruction: frames.Instruction) -> Turn:
+        answer = await self._worker.ask(self._number, instruction)
         assert answer.turn
         return answer.turn
 
+    async def _returned(self, instruction: frames.Instruction) -> Returned:
+        answer = await self._worker.ask(self._number, instruction)
+        assert answer.returned
+        return answer.returned
+
 
 class Workers:
-    def __init__(self, nursery: trio.Nursery, spawner: Spawner, settings: Settings) -> None:
-        self._nursery = nursery
-        self._spawner = spawner
-        self._settings = settings
-        self._workers: dict[Hashable, Worker] = {}
+    """The parent of every worker. None is restarted: its runs ask for another, and replay."""
+
+    def __init__(self, sites: Sites) -> None:
+        self.pool = Pool()
+        self._sites = sites
+        self._shared: dict[Hashable, Worker] = {}
 
     def open(
-        self, source: Source, workspace: str, env: Mapping[str, str], alone: bool
+        self, source: Source, workspace: str, env: Mapping[str, str] | None, alone: bool
     ) -> RemoteExecution:
-        key = object() if alone else (workspace, source.digest, frozenset(env.items()))
-        if (worker := self._workers.get(key)) is None or worker.lost:
-            worker = self._workers[key] = Worker(source, workspace, env)
-            timeouts = self._settings.timeouts
+        site, settings = self._sites.at(workspace, env), self._sites.settings
+        key = workspace, _folder_identity(workspace), source.digest, frozenset(site.env.items())
+        if alone or (worker := self._shared.get(key)) is None or worker.lost:
+            worker = Worker(source, site)
+            self._shared |= {} if alone else {key: worker}
+            timeouts = settings.timeouts
             worker.tell(0, frames.Load(source, workspace, timeouts.load, timeouts.turn))
-            self._nursery.start_soon(self._keep, key, worker)
+            serve = partial(worker.serve, settings.worker_memory_mib)
+            on_crash, on_end = partial(_crashed, worker), partial(self._ended, key, worker)
+            worker.life = self.pool.start(Child("worker", serve, on_crash=on_crash, on_end=on_end))
         return RemoteExecution(worker, source)
 
-    async def _keep(self, key: Hashable, worker: Worker) -> None:
-        await worker.serve(self._spawner, self._settings.worker_memory_mib)
-        if self._workers.get(key) is worker:
-            del self._workers[key]
+    def _ended(self, key: Hashable, worker: Worker) -> None:
+        worker.end()
+        if self._shared.get(key) is worker:
+            del self._shared[key]
+
+
+def _crashed(worker: Worker, crash: Crash) -> None:
+    worker.end(f"Creche lost its worker ({crash.error!r})")
+
+
+def _folder_identity(path: str) -> tuple[int, int] | None:
+    """A worker stays in the folder that it started in, though another takes that folder's path."""
+    with contextlib.suppress(OSError):
+        found = os.stat(path)
+        return found.st_dev, found.st_ino
+    return None
 
 
 async def _lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:

@@ -8,13 +8,15 @@ from typing import Any, Protocol
 
 import trio
 
-from creche.actors.kernel.old_mailbox import Promise
+from creche.actors.kernel.mailbox import Promise
 from creche.actors.worker.threads import THREADS, UNREACHED, Pending, Returned, StepCall
 from creche.protocol.context import Process
-from creche.protocol.events import Outcome, Source
+from creche.protocol.errors import Failure
+from creche.protocol.events import EffectFailed, EffectResolved, Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
 from creche.protocol.requests import code_digest, name_of
+from creche.protocol.state import Effect
 
 
 class ProcessLost(Exception):
@@ -26,7 +28,13 @@ class ProcessLost(Exception):
 
 
 class Execution(Protocol):
+    """One process's coroutines, wherever they live."""
+
     source: Source
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it works in a folder that is no longer the workspace."""
 
     async def begin(self, history: History, adopt: bool) -> Turn:
         """Replay, or adopt edited code. Raises CrecheError if the process cannot be loaded."""
@@ -36,12 +44,19 @@ class Execution(Protocol):
     async def call(self, key: str | int) -> Returned:
         """Call the step at a place, or the cleanup in a slot."""
 
-    async def misfit(self, place: str, value: object) -> str | None: ...
+    async def validate(self, place: str, value: object) -> str | None: ...
 
     def child(self, place: str) -> Process | None:
         """The function of a child run, if it lives in this interpreter."""
 
     def close(self) -> None: ...
+
+
+def step_outcome(effect: Effect, returned: Returned) -> EffectResolved | EffectFailed:
+    if returned.error:
+        failure = Failure("failed", f"The step `{effect.title}` failed: {returned.error}")
+        return EffectFailed(effect.id, failure)
+    return EffectResolved(effect.id, returned.value, warnings=returned.warnings)
 
 
 def source_of(function: Process) -> Source:
@@ -54,6 +69,10 @@ def name_child(child: Process | str) -> tuple[str, str]:
 
 
 class LocalExecution:
+    """An embedding program's own function, which runs unguarded on the event loop."""
+
+    is_stale = False
+
     def __init__(self, source: Source, function: Process) -> None:
         self.source = source
         self._function = function
@@ -73,7 +92,7 @@ class LocalExecution:
         outcome = await _in_thread(function)
         return outcome if isinstance(outcome, Returned) else await outcome
 
-    async def misfit(self, place: str, value: object) -> str | None:
+    async def validate(self, place: str, value: object) -> str | None:
         return self._live.validate(place, value) if self._live else None
 
     def child(self, place: str) -> Process | None:
@@ -85,22 +104,22 @@ class LocalExecution:
 
 
 class _Arrivals:
-    """Wakes the tasks whose steps have ended, with one nudge of the event loop for them all."""
+    """Wakes the tasks whose steps have ended, with one wake-up of the event loop for them all."""
 
     def __init__(self) -> None:
         self._token = trio.lowlevel.current_trio_token()
-        self._ended: deque[tuple[Promise, object]] = deque()
-        self._is_nudged = False
+        self._ended: deque[tuple[Promise[Any], object]] = deque()
+        self._is_scheduled = False
 
-    def post(self, promise: Promise, outcome: object) -> None:
+    def post(self, promise: Promise[Any], outcome: object) -> None:
         self._ended.append((promise, outcome))
-        if not self._is_nudged:
-            self._is_nudged = True
+        if not self._is_scheduled:
+            self._is_scheduled = True
             with contextlib.suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(self._wake)
 
     def _wake(self) -> None:
-        self._is_nudged = False
+        self._is_scheduled = False
         while self._ended:
             promise, outcome = self._ended.popleft()
             promise.keep(outcome)
@@ -112,10 +131,9 @@ _arrivals = trio.lowlevel.RunVar[_Arrivals | None]("arrivals", None)
 async def _in_thread(function: Callable[[], Any]) -> Returned | Pending:
     if (arrivals := _arrivals.get()) is None:
         _arrivals.set(arrivals := _Arrivals())
-    promise = Promise()
+    promise = Promise[Returned | Pending]()
     THREADS.start(call := StepCall(function, partial(arrivals.post, promise), has_trio=True))
     try:
-        outcome: Returned | Pending = await promise.wait()
-        return outcome
+        return await promise.wait()
     finally:
         call.abandon()

@@ -15,6 +15,9 @@ from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.values import did_you_mean
 
 PROJECT_FOLDER = ".creche/processes"
+_BUILT_IN = "<built-in>"
+# Creche 0.1 stored the path at which it was installed.
+_STORED_BUILT_IN = re.compile(rf"(?:{_BUILT_IN}|/.*/(?:creche|app)/_processes)/(\w+\.py)")
 _REFERENCE = re.compile(r"[^\0\n:]{1,300}\.py(:\w+)?")
 
 
@@ -32,6 +35,8 @@ def named(workspace: str, library: Path) -> dict[str, Path]:
 
 def locate(reference: str, workspace: str, library: Path) -> tuple[str, str]:
     file, function = split(reference)
+    if built_in := _STORED_BUILT_IN.fullmatch(file):
+        return str(library / built_in[1]), function
     path = os.path.normpath(os.path.join(workspace, file))
     if file.endswith(".py") and os.path.isfile(path):
         return path, function
@@ -72,7 +77,12 @@ def snapshot(path: str, function: str, workspace: str) -> Source:
 
 
 def take(reference: str, workspace: str, library: Path) -> Source:
-    return snapshot(*locate(reference, workspace, library), workspace)
+    """A built-in is stored by its name, since an upgrade may move its file."""
+    path, function = locate(reference, workspace, library)
+    if Path(path).parent == library:
+        name = f"{_BUILT_IN}/{Path(path).name}"
+        return Source(name, function, {name: read(path)})
+    return snapshot(path, function, workspace)
 
 
 def within(parent: Source, reference: str, workspace: str) -> Source | None:
@@ -88,10 +98,7 @@ def within(parent: Source, reference: str, workspace: str) -> Source | None:
 
 def read(path: str) -> str:
     try:
-        content = Path(path).read_bytes()
-        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-            raise ValueError("it is UTF-16")
-        return decode_source(content)
+        return decode_source(Path(path).read_bytes())
     except OSError as error:
         raise CrecheError(f"Cannot read {path}: {error.strerror}.") from None
     except (SyntaxError, ValueError) as error:

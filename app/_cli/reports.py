@@ -111,6 +111,8 @@ def _standing(run: RunView) -> Iterator[str]:
         yield printable(run.notice)
     for line in run.waiting_for:
         yield printable(line if run.status == "paused" else f"Waits for: {line}")
+    for warning in run.warnings:
+        yield f"{tinted('Warning:', 'waiting')} {printable(warning)}"
     if run.output is not None:
         yield f"Result: {output(run.output)}"
     if run.error:

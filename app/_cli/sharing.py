@@ -95,9 +95,10 @@ async def _work(
     from creche.actors.adapter.dispatch import Dispatcher
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
+    from creche.actors.system.sites import Sites
     from creche.actors.system.spawner import open_spawner
     from creche.hosts.config import load_settings
-    from creche.hosts.member import Member
+    from creche.hosts.member import QueueWorker
     from creche.hosts.roster import load_roster
 
     def say(line: str) -> None:
@@ -122,18 +123,18 @@ async def _work(
         async with open_spawner(
             Path(scratch), settings.timeouts.grace, settings.subreaper
         ) as spawner:
-            dispatcher = Dispatcher(load_roster(home(), settings), spawner, settings)
+            dispatcher = Dispatcher(load_roster(home(), settings), Sites(spawner, settings))
             try:
                 capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
             except AgentError as error:
                 raise CrecheError(str(error), "not_found") from None
             take = wire.Take(queues, adapter or "", capabilities)
-            member = Member(
+            member = QueueWorker(
                 connection, dispatcher, home(), workspace(), env, take, say, trio.Event()
             )
             await connection.connect()
             connection.may_start = False  # A worker must not undo `creche shutdown`.
             say(f"{name} takes work from: {', '.join(queues)}.")
-            async with nursery_until_exit() as background:
+            async with dispatcher.pool.open(), nursery_until_exit() as background:
                 background.start_soon(drain_on_signal)
                 await member.work(name, concurrency)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from creche.protocol import effects as fx
-from creche.protocol import errors, rules, state
+from creche.protocol import errors, posts, state
 from creche.protocol import events as ev
 from creche.protocol.tasks import Answer, ShellResult, TaskResult
 from creche.protocol.values import plain
@@ -116,5 +116,5 @@ def _value(request: fx.Request, value: Any) -> Any:
     if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
         value = Answer(value) if isinstance(value, bool) else Answer(True, value)
     if isinstance(request, fx.Shared):
-        return rules.answer_to(request, plain(value))
+        return posts.answer_to(request, value)
     return plain(value)

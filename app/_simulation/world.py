@@ -9,35 +9,45 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from creche._library import LIBRARY
-from creche._simulation.script import Effect, Script, outcome_of
+from creche._simulation.replays import Replays
+from creche._simulation.script import After, Effect, Script, outcome_of
 from creche.actors.settings import Timeouts
 from creche.actors.worker import snapshot
-from creche.actors.worker.execution import LocalExecution, source_of
+from creche.actors.worker.execution import LocalExecution, source_of, step_outcome
+from creche.protocol import decisions, rules, state
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
-from creche.protocol import rules, state
+from creche.protocol import messages as msg
 from creche.protocol.context import Process
-from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
-from creche.protocol.errors import CrecheError, TaskCancelled, TaskFailed
+from creche.protocol.decisions import Decision, Situation
+from creche.protocol.errors import CrecheError, TaskFailed
 from creche.protocol.history import history_of
 from creche.protocol.parties import AgentInfo, Discovery, Host
+from creche.protocol.state import RunState
 from creche.protocol.values import plain
 
 Action = Callable[[], Awaitable[None]]
 _EPOCH = 946_684_800  # The first second of 2000.
+_STATUSES: dict[type, Any] = {
+    ev.EffectResolved: "done",
+    ev.EffectFailed: "failed",
+    ev.EffectCancelled: "cancelled",
+}
 
 
 @dataclass
 class World:
+    """One simulation: its clock, and what is due on it."""
+
     script: Script
     agents: Sequence[str]
     host: Host | None
@@ -55,7 +65,7 @@ class World:
         run = _Run(self, function, inputs, ())
         await run.begin()
         if cancel_s is not None:
-            self.later(cancel_s, partial(run.cancel, "the test cancelled it"))
+            self.later(cancel_s, partial(run.send, msg.Cancel("the test cancelled it")))
         while not run.state.ending:
             self.seconds, _, action = heapq.heappop(self._agenda)
             if self.seconds == math.inf:
@@ -87,13 +97,15 @@ class World:
 
 
 class _Run:
+    """A run's actor, with scripted jobs and no journal. Its decisions are the supervisor's own."""
+
     def __init__(
         self,
         world: World,
         function: Process,
         inputs: Any,
         ancestors: tuple[str, ...],
-        on_end: Callable[[ev.RunEnding], None] = lambda _: None,
+        on_end: Callable[[RunState], None] = lambda _: None,
     ) -> None:
         number = next(world.numbers)
         start = ev.RunStarted(
@@ -106,77 +118,92 @@ class _Run:
             host=world.host,
             ancestors=ancestors,
         )
-        self.state = state.begin(start)
+        self.state = decisions.begin([start], world.now).run
         self._world = world
-        self._function = function
+        self._replays = Replays(function)
         self._on_end = on_end
         self._events: list[ev.Event] = [start]
         self._process = LocalExecution(start.source, function)
         self._records: dict[str, Effect] = {}
+        self._unstarted: dict[str, After] = {}  # The scripted answers, until their effects start.
         self._children: dict[str, _Run] = {}
         world.stack.callback(self._process.close)
 
     async def begin(self) -> None:
-        await self._obey((await self._process.begin(history_of(self._events), False)).commands)
+        turn = await self._process.begin(history_of(self._events), False)
+        await self.send(msg.Turned(turn.commands))
 
-    async def cancel(self, reason: str) -> None:
-        if not self.state.ending:
-            await self._end(ev.RunEnding("cancelled", error=reason))
+    async def send(self, *messages: msg.Decidable) -> None:
+        """Decide on these, and on all that follows from them at once."""
+        mailbox, outcomes = deque(messages), list[tuple[str, ev.Outcome]]()
+        while mailbox and not self.state.finished:
+            decision = self._decide(message := mailbox.popleft())
+            outcomes += decision.outcomes
+            if isinstance(message, msg.Turned):
+                undelivered = {outcome.seq for _, outcome in outcomes}
+                seen = [event for event in self._events if event.seq not in undelivered]
+                await self._replays.compare(history_of(seen), message.commands)
+            for verdict in decision.stops:
+                if child := self._children.get(verdict.effect_id):
+                    await child.send(msg.Cancel("its parent no longer needs it"))
+                mailbox.append(msg.Stopped(verdict))
+            if self.state.cleaning:
+                mailbox.append(await self._clean(self.state.cleanups[-1]))
+            elif self.state.ending and not mailbox:
+                mailbox.append(msg.WindDown(can_clean=True))
+            elif outcomes and not mailbox:
+                mailbox.append(msg.Turned((await self._process.deliver(outcomes)).commands))
+                outcomes = []
+        self._start_effects()
 
-    def _stage(self, event: ev.Event) -> None:
-        self._events.append(replace(event, seq=len(self._events) + 1, at=self._world.now))
-        self.state = state.apply(self.state, self._events[-1])
+    def _decide(self, message: msg.Decidable) -> Decision:
+        decision = decisions.decide(self.state, message, Situation(self._world.now))
+        self.state = decision.run
+        for event, _ in decision.events:
+            self._events.append(event)
+            match event:
+                case ev.RunPaused():
+                    raise AssertionError(f"The run would pause: {event.reason}")
+                case ev.Logged():
+                    self._world.logs.append(event.text)
+                case ev.EffectRequested():
+                    self._script(event.effect_id, event.title, event.request)
+                case ev.AttemptFailed():
+                    (record := self._records[event.effect_id]).status = "failed"
+                    self._script(event.effect_id, record.title, record.request)
+                case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
+                    self._records[event.effect_id].status = _STATUSES[type(event)]
+                    self._unstarted.pop(event.effect_id, None)
+        if self.state.finished:
+            self._on_end(self.state)
+        return decision
 
-    async def _obey(self, commands: list[Command]) -> None:
-        withdrawn, ending = [], None
-        for command in commands:
-            match command:
-                case Ask():
-                    for event in rules.requested(self.state, command):
-                        self._stage(event)
-                    self._attempt(next(reversed(self.state.pending.values())))
-                case Withdraw(place=place):
-                    withdrawn += [e for e in self.state.pending.values() if e.place == place]
-                case Log():
-                    self._world.logs.append(command.text)
-                case ev.CleanupRegistered():
-                    self._stage(command)
-                case ev.RunEnding():
-                    ending = command
-                case Stuck():
-                    raise AssertionError(f"The run would pause: {command.reason}")
-        await self._replay(ending)
-        if ending:
-            await self._end(ending)
-        for effect in withdrawn:
-            await self._withdraw(effect, "the process no longer needs it")
-
-    async def _replay(self, ending: ev.RunEnding | None) -> None:
-        with contextlib.closing(LocalExecution(self.state.start.source, self._function)) as again:
-            commands = (await again.begin(history_of(self._events), False)).commands
-        ends = [(c.status, c.output) for c in commands if isinstance(c, ev.RunEnding)]
-        for command in commands:
-            if isinstance(command, Stuck):
-                raise AssertionError(f"A replay differs: {command.reason}")
-            if isinstance(command, Ask):
-                more = f'{command.location} also asks for "{fx.title_of(command.request)}"'
-                raise AssertionError(f"A replay differs: {more}.")
-        if ends != (ended := [(ending.status, ending.output)] if ending else []):
-            raise AssertionError(f"A replay differs: it ends with {ends}, and not with {ended}.")
-
-    def _attempt(self, effect: state.Effect) -> None:
-        request, world = effect.request, self._world
-        record = Effect(request.kind, effect.title, world.seconds, request)
+    def _script(self, effect_id: str, title: str, request: fx.Request) -> None:
+        record = Effect(request.kind, title, self._world.seconds, request)
         record.cwd = getattr(request, "cwd", None)
         if isinstance(request, fx.WorktreeRequest):
             record.cwd = self._records[request.worktree].cwd if request.worktree else self._folder()
-        self._records[effect.id] = record
-        scripted = world.script.answer(record)
-        seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
-        if seconds > (limit := _timeout(effect)):
-            world.later(limit, partial(self._settle, rules.timed_out(effect, limit)))
-        else:
-            world.later(seconds, partial(self._answer, effect, scripted.answer))
+        self._records[effect_id] = record
+        self._unstarted[effect_id] = self._world.script.answer(record)
+
+    def _start_effects(self) -> None:
+        """The script plays the supervisor's jobs, and the host and the person too."""
+        jobs = {effect.id for effect in decisions.wanted(self.state, can_work=True)}
+        for effect in [self.state.pending[effect_id] for effect_id in self._unstarted]:
+            request = effect.request
+            if (
+                effect.route == "external"
+                and isinstance(request, fx.Task)
+                and effect.id not in jobs
+            ):
+                continue
+            scripted = self._unstarted.pop(effect.id)
+            seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
+            if seconds > (limit := _timeout(effect)):
+                timed_out = msg.Performed(effect, [rules.timed_out(effect, limit)])
+                self._world.later(limit, partial(self.send, timed_out))
+            else:
+                self._world.later(seconds, partial(self._answer, effect, scripted.answer))
 
     def _folder(self) -> str:
         return self._world.stack.enter_context(tempfile.TemporaryDirectory(prefix="creche-"))
@@ -186,16 +213,15 @@ class _Run:
             return
         if answer is UNSET and isinstance(effect.request, fx.SubprocessRequest):
             await self._start_child(effect, effect.request)
+        elif answer is UNSET and isinstance(effect.request, fx.StepRequest):
+            outcome = step_outcome(effect, await self._process.call(effect.place))
+            await self.send(msg.Performed(effect, [outcome]))
         else:
-            answer = await self._unscripted(effect) if answer is UNSET else answer
-            await self._settle(outcome_of(effect, answer))
+            answer = self._unscripted(effect) if answer is UNSET else answer
+            await self.send(msg.Performed(effect, [outcome_of(effect, answer)]))
 
-    async def _unscripted(self, effect: state.Effect) -> Any:
+    def _unscripted(self, effect: state.Effect) -> Any:
         match effect.request:
-            case fx.StepRequest(function=name):
-                if (returned := await self._process.call(effect.place)).error:
-                    return TaskFailed(f"The step `{name}` failed: {returned.error}")
-                return returned.value
             case fx.QueryRequest(about="now"):
                 return self._world.now
             case fx.QueryRequest():
@@ -208,13 +234,9 @@ class _Run:
         return None
 
     async def _start_child(self, effect: state.Effect, request: fx.SubprocessRequest) -> None:
-        def report(ending: ev.RunEnding) -> None:
-            answer = {
-                "completed": ending.output,
-                "failed": TaskFailed(f"The child run ({effect.title}) failed: {ending.error}"),
-                "cancelled": TaskCancelled(ending.error or ""),
-            }[ending.status]
-            world.later(0, partial(self._answer, effect, answer))
+        def report(child: RunState) -> None:
+            outcome = rules.child_outcome(effect, child)
+            world.later(0, partial(self.send, msg.Performed(effect, [outcome])))
 
         world, start = self._world, self.state.start
         try:
@@ -226,39 +248,16 @@ class _Run:
         except CrecheError as error:
             await self._answer(effect, TaskFailed(str(error)))
 
-    async def _withdraw(self, effect: state.Effect, reason: str) -> None:
-        if child := self._children.get(effect.id):
-            await child.cancel(reason)
-        await self._settle(ev.EffectCancelled(effect.id, reason, withdrawn=True))
-
-    async def _settle(self, outcome: ev.Outcome) -> None:
-        if not (effect := self.state.pending.get(outcome.effect_id)):
-            return
-        self._stage(event := rules.judged(effect, outcome))
-        record = self._records[effect.id]
-        if isinstance(event, ev.EffectCancelled):
-            record.status = "cancelled"
-        else:
-            record.status = "done" if isinstance(event, ev.EffectResolved) else "failed"
-        if not isinstance(event, ev.Outcome):
-            self._attempt(self.state.pending[effect.id])
-        elif not self.state.ending:
-            await self._obey((await self._process.deliver([(effect.place, event)])).commands)
-
-    async def _end(self, ending: ev.RunEnding) -> None:
-        self._stage(ending)
-        for effect in list(self.state.pending.values()):
-            await self._withdraw(effect, "the run ended")
-        for cleanup in reversed(self.state.cleanups):
-            record = Effect("cleanup", cleanup.title, self._world.seconds, cleanup.shell)
-            self._world.script.effects.append(record)
-            record.status = "done"
-            if cleanup.worktree:
-                record.cwd = self._records[cleanup.worktree].cwd
-                shutil.rmtree(str(record.cwd))
-            elif not cleanup.shell and (await self._process.call(cleanup.slot or 0)).error:
-                record.status = "failed"
-        self._on_end(ending)
+    async def _clean(self, cleanup: ev.CleanupRegistered) -> msg.Cleaned:
+        record, error = Effect("cleanup", cleanup.title, self._world.seconds, cleanup.shell), None
+        self._world.script.effects.append(record)
+        if cleanup.worktree:
+            record.cwd = self._records[cleanup.worktree].cwd
+            shutil.rmtree(str(record.cwd))
+        elif not cleanup.shell:
+            error = (await self._process.call(cleanup.slot or 0)).error
+        record.status = "failed" if error else "done"
+        return msg.Cleaned(error)
 
 
 def _timeout(effect: state.Effect) -> float:

@@ -30,7 +30,9 @@ def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
         run_id, ev.Source("p.py", "process"), ODD, workspace, "disabled", 0, seq=1, at=at
     )
     summary = RunSummary(run_id, "p", "completed" if finished else "waiting", workspace, at, at)
-    return Append(run_id, summary, finished, [start, ev.Logged(ODD, seq=2)], **more)
+    return Append(
+        run_id, summary, finished, [ev.encoded(start), ev.encoded(ev.Logged(ODD, seq=2))], **more
+    )
 
 
 def offer(number, **options):
@@ -40,7 +42,7 @@ def offer(number, **options):
 
 def test_what_is_committed_is_there_after_reopening(reopen):
     first, session = reopen(), Session("it's", "codex", run_id="a")
-    first.commit([begun("a"), Remember(session.id, session), Remember("gone", None)])
+    first.commit([begun("a"), Remember({session.id: session, "gone": None})])
     first.close()
     store = reopen()
     assert store.events("a") == begun("a").events and store.events("a", 1, 1) == [
@@ -54,7 +56,7 @@ def test_a_commit_is_all_or_nothing(reopen):
     store = reopen()
     store.query("DROP TABLE sessions")
     with pytest.raises(CrecheError):
-        store.commit([begun("a"), Remember("s", Session("s", "codex"))])
+        store.commit([begun("a"), Remember({"s": Session("s", "codex")})])
     assert store.events("a") == [] and store.root_of("a") is None
 
 

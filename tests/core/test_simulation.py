@@ -2,19 +2,17 @@
 
 import random
 import sys
-from types import SimpleNamespace
 
-import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from creche import Agent, Shell, TaskFailed
-from creche.actors.run.progress import Progress
-from creche.actors.run.staging import Ledger
 from creche.actors.worker.execution import name_child
 from creche.protocol import events as ev
+from creche.protocol import messages as msg
 from creche.protocol import state
+from creche.protocol.decisions import Situation, decide
 from creche.protocol.errors import Failure
 from creche.protocol.history import history_of
 from creche.protocol.replay import LiveProcess
@@ -75,37 +73,29 @@ async def perform(plan, ctx, path):
 
 
 class World:
-    """One run, moved on by the supervisor's own rules, with no I/O under them."""
+    """One run, moved on by the supervisor's own decisions, with no I/O under them."""
 
     def __init__(self, events):
-        self.ledger = Ledger(None, lambda: 0, state.fold(events))
-        self._before = list(events)
+        self.run, self.events = state.fold(events), list(events)
         self._process = LiveProcess(process, events[0], name_child)
-        self._stepper = SimpleNamespace(undelivered=[], drop=lambda: None)
-        jobs = SimpleNamespace(running={}, drop=lambda key: None, start=lambda *_: None)
-        self._progress = Progress(self.ledger, self._stepper, jobs, SimpleNamespace(child=print))
-        self._stepper.process = None
-        commands = self._process.replay(history_of(events)).commands
-        if not self.ledger.run.ending:
-            self._progress.obey(commands)
-        self.think()
-
-    @property
-    def events(self):
-        encoded = map(msgspec.json.encode, self._before + self.ledger._staged)
-        return list(map(ev.decode_event, encoded))
+        self.send(msg.Turned(self._process.replay(history_of(events)).commands))
 
     def settle(self, *outcomes):
-        self._progress.stage(*outcomes)
-        self.think()
+        self.send(*(msg.Performed(self.run.pending[o.effect_id], [o]) for o in outcomes))
 
-    def think(self):
-        while outcomes := self._stepper.undelivered:
-            self._stepper.undelivered = []
-            self._progress.obey(self._process.deliver(outcomes).commands)
+    def send(self, *messages):
+        outcomes, messages = [], list(messages)
+        for message in messages:
+            decision = decide(self.run, message, Situation(0))
+            self.run = decision.run
+            self.events += [ev.decode_event(body) for _, body in decision.events]
+            outcomes += decision.outcomes
+            messages += map(msg.Stopped, decision.stops)
+        if outcomes:
+            self.send(msg.Turned(self._process.deliver(outcomes).commands))
 
     def standing(self):
-        run = self.ledger.run
+        run = self.run
         pending = {e.place: e.request for e in run.pending.values()}
         assert run.ending or pending.keys() == self._process._driver.open.keys()
         ending = run.ending and replace(run.ending, seq=0)
@@ -134,17 +124,17 @@ def simulate(plan, chance):
     start = ev.RunStarted("r", ev.Source("p.py", "process"), plan, "/", "plugin-local", 7, seq=1)
     live, checked = World([start]), 0
     while True:
-        events, standing = live.events, live.standing()
-        assert state.fold(events) == live.ledger.run
+        events, standing = list(live.events), live.standing()
+        assert state.fold(events) == live.run
         for position in range(max(checked, 1), len(events) + 1):
             recovered = World(events[:position])
-            assert not recovered.ledger.run.paused
+            assert not recovered.run.paused
             assert recovered.standing() == standing, f"after a crash at {position}"
             recovered.close()
-        if ending := live.ledger.run.ending:
-            assert not live.ledger.run.pending and "another step" not in (ending.error or "")
+        if ending := live.run.ending:
+            assert not live.run.pending and "another step" not in (ending.error or "")
             return ending
-        pending = list(live.ledger.run.pending.values())
+        pending = list(live.run.pending.values())
         batch = chance.sample(pending, chance.randint(1, min(2, len(pending))))
         checked = len(events) + len(batch)  # A batch of outcomes is committed whole.
         live.settle(*(outcome_for(effect, chance) for effect in batch))

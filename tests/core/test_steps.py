@@ -129,17 +129,7 @@ def test_a_step_that_is_called_again_starts_from_the_same_arguments():
 FOUND = []
 
 
-@pytest.mark.parametrize(
-    "where",
-    [
-        "closure",
-        "method",
-        "random",
-        pytest.param(
-            "global", marks=pytest.mark.xfail(reason="replays share the module", strict=True)
-        ),
-    ],
-)
+@pytest.mark.parametrize("where", ["closure", "method", "random", "global"])
 def test_a_simulation_catches_a_step_that_changes_the_process(where):
     async def process(inputs, ctx):
         more = []

@@ -251,9 +251,7 @@ async def test_the_dashboards_token_cannot_run_code(machine):
 async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
     monkeypatch.setattr(gateway, "MAX_CONNECTIONS", 2)
     async with lab.open(), contextlib.AsyncExitStack() as stack:
-        await listen_privately(
-            lab.home, gateway.Gateway(lab.supervisor, lab.project, None), lab.nursery
-        )
+        await listen_privately(lab.home, gateway.Gateway(lab.root, lab.project, None), lab.nursery)
         first, second, third = [
             await stack.enter_async_context(open_connection(lab.home, {}, False)) for _ in range(3)
         ]

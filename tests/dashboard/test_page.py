@@ -129,7 +129,7 @@ def finished_run(number, tasks):
         events.append(ev.EffectResolved(key, f"Answer {n}"))
     events += [ev.RunEnding("completed"), ev.RunCompleted(None)]
     events = [replace(e, seq=seq, at=1e9 + number + seq) for seq, e in enumerate(events, 1)]
-    return Append(run_id, summary_of(Family((fold(events),))), True, events)
+    return Append(run_id, summary_of(Family((fold(events),))), True, list(map(ev.encoded, events)))
 
 
 def test_1000_runs_and_10000_events_need_few_elements(page, visit, machine):

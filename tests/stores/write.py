@@ -51,8 +51,8 @@ async def write(lab):
     async with lab.open(FakeAgent("fake", '{"approved": true}')):
         for number, kind in enumerate(KINDS):
             start = ev.RunStarted(f"{number:012}", source, kind, "/", "plugin-local", number, HOST)
-            lab.board.environments[start.run_id] = lab.env | {"NAP": "1000"}
-            await lab.supervisor.runs.start(start, [ev.SessionBound(kind, HOST.name)])
+            events = [start, ev.SessionBound(kind, HOST.name)]
+            await lab.root.runs.start(events, env=lab.env | {"NAP": "1000"})
             await lab.until(
                 start, *(("dispatch_started", 4) if kind == "cut off" else ("effect_resolved", 4))
             )

@@ -6,8 +6,9 @@ import trio
 import trio.testing
 
 from creche import Agent, BudgetExceeded, CrecheError, Shell, TaskCancelled, TaskFailed
-from creche.actors.adapter.actor import Lane
+from creche.actors.adapter.actor import AdapterActor
 from creche.actors.adapter.interface import AgentError
+from creche.actors.kernel.supervision import Child, supervise
 from creche.protocol import wire
 from creche.protocol.cost import Budget, Cost
 from tests.lab import FakeAgent, is_alive
@@ -171,13 +172,17 @@ async def test_an_option_that_a_host_cannot_honour_is_an_error(lab):
 
 
 async def test_waiting_runs_take_turns_at_an_agent():
-    lane, order = Lane(1), []
+    adapter, order = AdapterActor(slots=1), []
 
     async def use(run_id):
-        async with lane.turn(run_id):
+        async with adapter.slot(run_id):
             order.append(run_id)
 
-    async with trio.open_nursery() as nursery, lane.turn("first"):
+    async with (
+        supervise(Child("adapter", adapter.serve)),
+        trio.open_nursery() as nursery,
+        adapter.slot("first"),
+    ):
         for run_id in "aaabbc":
             nursery.start_soon(use, run_id)
             await trio.testing.wait_all_tasks_blocked()

@@ -28,7 +28,7 @@ async def test_a_lost_keeper_pauses_the_run_with_the_true_cause(lab, number, cau
         keeper_of(pid := await gate.reached()).send_signal(number)
         paused = await lab.wait(view)
         assert paused.status == "paused" and not is_alive(pid)
-        assert "keeper" in paused.waiting_for and cause in paused.waiting_for
+        assert "keeper" in paused.waiting_for[0] and cause in paused.waiting_for[0]
         assert not await lab.events(view, "effect_resolved")
 
         await lab.resume(view, process)

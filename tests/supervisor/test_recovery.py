@@ -5,8 +5,9 @@ import trio
 import trio.testing
 
 from creche import Agent, CrecheError, Shell
-from creche.actors.run.progress import Progress
+from creche.actors.run import staging
 from creche.protocol import wire
+from creche.protocol.messages import Turned
 from tests.lab import is_alive
 
 GATED = """
@@ -50,7 +51,7 @@ async def test_a_run_waits_for_its_environment_and_says_so(lab):
     async with lab.open():
         view = await lab.post(view, session=None)
         assert view.status == "waiting" and "environment" in view.waiting_for[0]
-        assert lab.supervisor.is_idle and not await lab.events(view, "dispatch_started")
+        assert lab.root.is_idle and not await lab.events(view, "dispatch_started")
         lab.env = lab.env | {"WORD": "fresh"}
         assert "Result: fresh" in (await lab.hook()).reason
 
@@ -101,18 +102,18 @@ async def test_an_embedded_function_goes_on_when_it_is_given_again(lab):
 
 
 async def test_a_crashed_actor_is_rebuilt_and_repeated_crashes_pause_only_its_run(lab, monkeypatch):
-    obey, crashes = Progress.obey, []
+    decide, crashes = staging.decide, []
 
-    def faulty(self, commands):
-        if crashes and self.run.id == crashes[0]:
+    def faulty(run, message, situation):
+        if crashes and run.id == crashes[0] and isinstance(message, Turned):
             raise ZeroDivisionError(crashes.pop())
-        obey(self, commands)
+        return decide(run, message, situation)
 
     async def post_despite_crashes(view):
         with pytest.raises(CrecheError, match="Ask again"):
             await lab.post(view, session=None)
 
-    monkeypatch.setattr(Progress, "obey", faulty)
+    monkeypatch.setattr(staging, "decide", faulty)
     async with lab.open():
         once, often, bystander = [await lab.start(one_task, session=name) for name in "abc"]
         crashes[:] = [once.run_id]
@@ -145,9 +146,7 @@ async def test_a_full_disk_acknowledges_nothing_starts_nothing_and_loses_no_resu
         with pytest.raises(CrecheError, match="disk is full"):
             await lab.start(one_task, "x" * 100_000, session="other")
         assert not (lab.project / "started").exists()
-        await lab.supervisor.facilities.journal.call(
-            lab.store.query, "PRAGMA max_page_count = 99999"
-        )
+        await lab.root.journal.call(lab.store.query, "PRAGMA max_page_count = 99999")
         clock.jump(1)
         assert (await lab.until(view, "run_completed"))[0].output > 250_000
         assert len(await lab.ask(wire.Runs())) == 1
@@ -159,7 +158,9 @@ async def test_nobody_hears_of_an_event_and_nothing_starts_before_its_commit(lab
         await ctx.task(Shell("touch started", external=True))
 
     def slow_commit(writes):
-        types = [event.__struct_config__.tag for w in writes for event in getattr(w, "events", ())]
+        types = [
+            event.__struct_config__.tag for w in writes for event, _ in getattr(w, "events", ())
+        ]
         trio.from_thread.run(trio.testing.wait_all_tasks_blocked, 0.05)
         seen.append((types, bool(acknowledged), (lab.project / "started").exists()))
         return commit(writes)
@@ -225,9 +226,9 @@ async def test_prune_deletes_only_old_finished_runs_with_their_children_and_logs
 
 async def test_a_start_is_answered_though_its_actor_crashes_just_after_the_commit(lab):
     def crash_once(root_id):
-        lab.board.listeners.remove(crash_once)
+        lab.published.listeners.remove(crash_once)
         raise ZeroDivisionError
 
     async with lab.open():
-        lab.board.listeners.append(crash_once)
+        lab.published.listeners.append(crash_once)
         assert (await lab.post(await lab.start(one_task))).output == "done"

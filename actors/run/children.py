@@ -1,0 +1,109 @@
+"""Child runs, as their parent's jobs start, await and end them.
+
+A child's actor is a sibling of its parent's, so rebuilding the parent spares the child's work.
+"""
+
+import contextlib
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.run.published import Published
+from creche.actors.run.registry import Runs
+from creche.actors.store.actor import Journal
+from creche.actors.worker import snapshot
+from creche.actors.worker.execution import Execution, source_of
+from creche.protocol import events as ev
+from creche.protocol import messages as msg
+from creche.protocol import rules
+from creche.protocol.cost import Budget
+from creche.protocol.effects import SubprocessRequest
+from creche.protocol.errors import CrecheError, TaskFailed
+from creche.protocol.history import history_of, inheritance, predecessor
+from creche.protocol.state import Effect, RunState
+
+
+@dataclass(frozen=True)
+class ChildRuns:
+    """The handler of `ctx.subprocess`. A store that is out is never taken for a failed child."""
+
+    runs: Runs
+    published: Published
+    journal: Journal
+    library: Path
+
+    async def run(self, effect: Effect, parent: RunState, execution: Execution) -> msg.Performed:
+        """Start the child unless it exists, and wait for its end."""
+        start = partial(self._start, effect, parent, execution)
+        try:
+            await self.published.through_outages(parent.root_id, start)
+        except CrecheError as error:
+            raise TaskFailed(str(error)) from None
+        child = await self._ended(effect, parent.root_id)
+        assert child
+        return msg.Performed(
+            effect, [*rules.child_cost(effect, child), rules.child_outcome(effect, child)]
+        )
+
+    async def end(self, effect: Effect) -> msg.Performed:
+        """Cancel the child, if it exists and has not ended, and wait for its end."""
+        assert effect.child_run_id
+        parent = await self.runs.state(ev.run_of(effect.id))
+        with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
+            await self.runs.ask(effect.child_run_id, msg.Cancel("its parent no longer needs it"))
+        child = await self._ended(effect, parent.root_id)
+        return msg.Performed(effect, rules.child_cost(effect, child) if child else [])
+
+    async def _start(self, effect: Effect, parent: RunState, execution: Execution) -> None:
+        child_id, request = effect.child_run_id, effect.request
+        assert child_id and isinstance(request, SubprocessRequest)
+        function, workspace = execution.child(effect.place), parent.start.workspace
+        if not self.runs.has(child_id) and (stored := await self.runs.find(child_id)):
+            if stored.finished:
+                return None
+            await self.runs.recover([child_id])  # Its first commit landed, but was not answered.
+        if self.runs.has(child_id):
+            return self.runs.wake(child_id, function)
+        if function:
+            source = source_of(function)
+        else:
+            within = snapshot.within(execution.source, request.process, workspace)
+            source = within or snapshot.take(request.process, workspace, self.library)
+        start = replace(
+            parent.start,
+            run_id=child_id,
+            source=source,
+            inputs=request.inputs,
+            seed=int(child_id, 16) ^ parent.start.seed,
+            budget=Budget(),
+            ancestors=(*parent.start.ancestors, parent.id),
+            forked_from=None,
+        )
+        if (old := await self._predecessor(effect, parent)) and old.ending:
+            history = history_of(await self.journal.events(old.id))
+            start = replace(start, seed=history.start.seed, forked_from=old.id)
+            inherited = inheritance(history, old.ending, child_id)
+            await self.runs.start([start, *inherited], msg.Reload(source, False), function)
+        else:
+            await self.runs.start([start], None, function)
+        return None
+
+    async def _predecessor(self, effect: Effect, parent: RunState) -> RunState | None:
+        """In a fork, the child whose results this one goes on from."""
+        if not ((forked := parent.start.forked_from) and await self.runs.find(forked)):
+            return None
+        read = self.journal.events
+        old_id = predecessor(await read(parent.id), await read(forked), effect.id)
+        return await self.runs.find(old_id) if old_id else None
+
+    async def _ended(self, effect: Effect, root_id: str) -> RunState | None:
+        assert effect.child_run_id
+        while effect.child_run_id in self.published.live:
+            await self.published.next_change(root_id).wait()
+        find = partial(self.runs.find, effect.child_run_id)
+        if (child := await self.published.through_outages(root_id, find)) and not child.finished:
+            await trio.sleep_forever()  # The family has gone to another supervisor.
+        return child

@@ -1,0 +1,46 @@
+"""A dispatch's line to the run that asked for it."""
+
+from dataclasses import dataclass
+
+import trio
+
+from creche.actors.run.messages import RunMailbox
+from creche.actors.run.published import Published
+from creche.actors.run.workflow import type_error
+from creche.protocol import events as ev
+from creche.protocol import messages as msg
+from creche.protocol.errors import CrecheError
+from creche.protocol.state import Effect
+
+
+@dataclass(frozen=True)
+class RunGate:
+    """Lets a dispatch start only while its family is unpaused, and its start can be journaled."""
+
+    published: Published
+    mailbox: RunMailbox
+    root_id: str
+    effect: Effect
+
+    async def wait(self) -> None:
+        await trio.lowlevel.checkpoint()
+        while not self._is_open():
+            await self.published.next_change(self.root_id).wait()
+
+    async def launch(self, adapter: str | None) -> bool:
+        try:
+            return self._is_open() and await self.mailbox.ask(msg.Launch(self.effect.id, adapter))
+        except CrecheError:
+            return False  # The store is out, and the gate is shut until it is back.
+
+    def charge(self, cost: ev.CostRecorded) -> None:
+        self.mailbox.tell(msg.Charged(cost))
+
+    async def type_error(self, value: object) -> str | None:
+        return await type_error(self.mailbox, self.effect, value)
+
+    def _is_open(self) -> bool:
+        root = self.published.live.get(self.root_id)
+        if root is None or root.id in self.published.troubles:
+            return False
+        return not self.published.family(root).paused

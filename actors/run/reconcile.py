@@ -1,0 +1,108 @@
+"""Keeps a run's jobs in step with its committed state."""
+
+from functools import partial
+
+from creche.actors.kernel.supervision import Restart
+from creche.actors.run import services
+from creche.actors.run.effects import Effects
+from creche.actors.run.jobs import REPEATABLE, Jobs
+from creche.actors.run.messages import Job, Result, RunMailbox
+from creche.actors.run.staging import Staging
+from creche.actors.run.workflow import Workflow
+from creche.actors.worker.execution import Execution, ProcessLost
+from creche.protocol import effects as fx
+from creche.protocol import events as ev
+from creche.protocol import messages as msg
+from creche.protocol.decisions import CLEANUP, is_current, wanted, wanted_services
+from creche.protocol.state import Effect, RunState
+
+_SERVICE = "service "  # Begins the key of a service's job, which outlives the effect that asked.
+
+
+class Reconciler:
+    """Starts the jobs that one run wants, and stops those that it does not."""
+
+    def __init__(
+        self,
+        mailbox: RunMailbox,
+        staging: Staging,
+        workflow: Workflow,
+        jobs: Jobs,
+        effects: Effects,
+    ) -> None:
+        self._mailbox = mailbox
+        self._staging = staging
+        self._workflow = workflow
+        self._jobs = jobs
+        self._effects = effects
+
+    def reconcile(self, is_ready: bool) -> None:
+        """Call it with nothing staged. `is_ready`: the run has its environment, and no turn."""
+        run, running, execution = self._staging.run, self._jobs.running, self._workflow.execution
+        needed = {_SERVICE + key: request for key, request in wanted_services(run).items()}
+        for job in list(running.values()):
+            if job.effect is None:
+                if job.key.startswith(_SERVICE) and job.key not in needed:
+                    job.life.cancel()
+            elif not is_current(job.effect, run):
+                self._jobs.drop(job.key)
+            elif job.execution and job.execution is not execution:
+                job.life.cancel()  # A step whose process has gone. It runs again in the next.
+        if is_ready and run.cleaning and CLEANUP not in running:
+            self._jobs.start(Job(CLEANUP), "cleanup", partial(self._effects.clean, run, execution))
+        can_work = is_ready and execution is not None and not (run.paused or run.ending)
+        for key in needed.keys() - running.keys() if can_work else ():
+            self._start_service(Job(key), needed[key], run)
+        # Nothing starts while a service that it may rely on is coming up again.
+        relied_on = [
+            running.get(_SERVICE + key) for key in run.services if _SERVICE + key in needed
+        ]
+        for effect in wanted(run, can_work and all(job and job.is_ready for job in relied_on)):
+            if effect.id not in running:
+                self._start(effect, run, execution)
+
+    def stop(self, verdict: msg.Verdict) -> None:
+        """The verdict is decided on once the job has ended."""
+        job = self._jobs.running.get(verdict.effect_id)
+        effect = self._staging.run.pending.get(verdict.effect_id)
+        if job and isinstance(job.verdict, ev.EffectCancelled):
+            return
+        if effect and effect.child_run_id:
+            self._jobs.drop(effect.id)
+            work = partial(self._effects.children.end, effect)
+            self._jobs.start(Job(effect.id, effect, verdict=verdict), "child run", work)
+        elif job:
+            job.verdict = verdict
+            job.life.cancel()
+
+    def _start(self, effect: Effect, run: RunState, execution: Execution | None) -> None:
+        job, request = Job(effect.id, effect), effect.request
+        if effect.is_timed:
+            return self._jobs.start(job, "timer", partial(self._effects.time, effect))
+        assert execution
+        if isinstance(request, fx.StepRequest):
+            job.execution = execution
+        restart = Restart() if isinstance(request, fx.Task) else REPEATABLE
+        work = partial(self._perform, effect, run, execution)
+        return self._jobs.start(job, request.kind, work, restart)
+
+    async def _perform(self, effect: Effect, run: RunState, execution: Execution) -> Result:
+        if isinstance(request := effect.request, fx.StopRequest) and (
+            service := self._jobs.running.get(_SERVICE + request.service)
+        ):
+            await service.ended.wait()
+        try:
+            return await self._effects.perform(effect, run, execution, self._mailbox)
+        except ProcessLost as lost:
+            return self._workflow.lose(execution, lost)
+
+    def _start_service(self, job: Job, request: fx.ServiceRequest, run: RunState) -> None:
+        effect_id = job.key.removeprefix(_SERVICE)
+
+        def note(is_ready: bool) -> None:
+            job.is_ready = is_ready
+            if is_ready:
+                self._mailbox.tell(msg.ServiceChanged(effect_id))
+
+        work = partial(self._effects.serve, effect_id, request, run, note)
+        self._jobs.start(job, "service", work, services.RESTART)

@@ -1,0 +1,31 @@
+"""The folder and the environment that a run's programs get."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site, Spawner, bare_environment
+from creche.protocol.errors import OwnFailure
+
+_NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Adds the configuration to a run's environment."""
+
+    spawner: Spawner
+    settings: Settings
+
+    def at(self, workspace: str, env: Mapping[str, str] | None, agent: str | None = None) -> Site:
+        """With no `env`, the site has no credential but those of the configuration."""
+        given = bare_environment() if env is None else env
+        own = {name: value for name, value in given.items() if name not in _NOT_FOR_TASKS}
+        added = self.settings.added_env(workspace, agent)
+        return Site(workspace, {**own, **added, "CRECHE_DISPATCHED": "1"}, self.spawner)
+
+
+def require_workspace(workspace: str) -> None:
+    if not os.path.isdir(workspace):
+        raise OwnFailure(f"its workspace {workspace} has been moved or deleted. Put it back")

@@ -1,0 +1,62 @@
+"""Checks that a replay of a process gets exactly as far as the process did."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from creche.actors.worker.execution import LocalExecution
+from creche.protocol.context import Process
+from creche.protocol.driver import Ask, Command, Stuck
+from creche.protocol.effects import title_of
+from creche.protocol.events import RunEnding
+from creche.protocol.history import History
+
+
+class Replays:
+    """Replays one process, with its module's variables as they were at first.
+
+    A real replay imports the module afresh, so it sees nothing that a step has left there.
+    """
+
+    def __init__(self, function: Process) -> None:
+        self._function = function
+        self._module = getattr(function, "__globals__", {})
+        self._first_variables = _copy_of_data(self._module)
+
+    async def compare(self, history: History, last_turn: Sequence[Command]) -> None:
+        """Raises AssertionError if the replay differs."""
+        again = LocalExecution(history.start.source, self._function)
+        with self._fresh_module(), contextlib.closing(again):
+            commands = (await again.begin(history, False)).commands
+        for command in commands:
+            if isinstance(command, Stuck):
+                raise AssertionError(f"A replay differs: {command.reason}")
+            if isinstance(command, Ask):
+                more = f'{command.location} also asks for "{title_of(command.request)}"'
+                raise AssertionError(f"A replay differs: {more}.")
+        if (ends := _endings(commands)) != (ended := _endings(last_turn)):
+            raise AssertionError(f"A replay differs: it ends with {ends}, and not with {ended}.")
+
+    @contextlib.contextmanager
+    def _fresh_module(self) -> Iterator[None]:
+        present = {k: v for k, v in self._module.items() if k in self._first_variables}
+        self._module.update(_copy_of_data(self._first_variables))
+        try:
+            yield
+        finally:
+            self._module.update(present)
+
+
+def _endings(commands: Sequence[Command]) -> list[tuple[str, Any]]:
+    return [(c.status, c.output) for c in commands if isinstance(c, RunEnding)]
+
+
+def _copy_of_data(variables: dict[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, value in variables.items():
+        if not name.startswith("__") and isinstance(value, list | dict | set | int | str | None):
+            with contextlib.suppress(Exception):
+                if (copied := copy.deepcopy(value)) == value:
+                    found[name] = copied
+    return found

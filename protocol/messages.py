@@ -1,0 +1,137 @@
+"""What can happen to a run. `decisions.decide` takes each of these, and says what follows."""
+
+from collections.abc import Sequence
+
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.driver import Command
+from creche.protocol.history import History, Spares
+from creche.protocol.record import Message
+from creche.protocol.replay import Turn
+from creche.protocol.state import Effect
+
+Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stopped job has ended.
+
+
+class Settle(Message[bool], frozen=True):
+    """An answer to an effect, or its cancellation. The reply says whether it was still pending."""
+
+    request: wire.Post | wire.Report | wire.CancelEffect
+    type_error: str | None = None  # What the task's `output` type finds wrong with the value.
+
+
+class Pause(Message[None], frozen=True):
+    reason: str
+    interrupt: bool = False  # End the running dispatches, too.
+
+
+class Resume(Message[None], frozen=True):
+    pass
+
+
+class Cancel(Message[None], frozen=True):
+    reason: str
+
+
+class Bind(Message[None], frozen=True):
+    session_id: str
+    host: str
+
+
+class _AboutClaim(Message[Effect | None], frozen=True, tag_field="type", tag=True):
+    """The reply is the effect, unless it has ended. Supervisors exchange these: keep the tags."""
+
+    effect_id: str
+
+
+class Grant(_AboutClaim, frozen=True):
+    member: str
+    able: frozenset[str]
+
+
+class Renew(_AboutClaim, frozen=True, tag="renew"):
+    caller: wire.Caller
+
+
+class Release(_AboutClaim, frozen=True):
+    caller: wire.Caller
+    reason: str
+
+
+class Turned(Message[None], frozen=True):
+    """The process has run until it had to wait again."""
+
+    commands: Sequence[Command]
+
+
+class Reload(Message[str], frozen=True):
+    """Go on with edited code. The reply says in words what was kept."""
+
+    source: ev.Source
+    keep_unchanged: bool
+    spares: Spares = {}  # What the run that was forked had not used.
+
+
+class Adopted(Message[str | None], frozen=True):
+    """Edited code has been replayed. Send it until the reply is not None: jobs must end first."""
+
+    reload: Reload
+    history: History
+    turn: Turn
+
+
+class Launch(Message[bool], frozen=True):
+    """A dispatch is about to start. The reply says whether that is journaled, so that it may."""
+
+    effect_id: str
+    adapter: str | None
+
+
+class Charged(Message[None], frozen=True):
+    cost: ev.CostRecorded
+
+
+class Performed(Message[None], frozen=True):
+    """What a job found. `effect` is as it was when the job began."""
+
+    effect: Effect
+    events: Sequence[ev.Event]
+
+
+class Interrupted(Message[None], frozen=True):
+    """A job could not do its work, through no fault of the task's."""
+
+    key: str
+    problem: str
+    is_crash: bool = False
+
+
+class Stopped(Message[None], frozen=True):
+    verdict: Verdict
+
+
+class ServiceChanged(Message[None], frozen=True):
+    """A service is ready, or has failed for good."""
+
+    effect_id: str
+    failure: str | None = None
+
+
+class Cleaned(Message[None], frozen=True):
+    error: str | None
+
+
+class Recovered(Message[None], frozen=True):
+    """The run was read from its journal, so none of its dispatches is running."""
+
+
+class WindDown(Message[None], frozen=True):
+    """Take an ending run as far as it can go."""
+
+    can_clean: bool  # It has its environment, and its process is not in a turn.
+
+
+AboutClaim = Grant | Renew | Release
+FromCaller = Settle | Pause | Resume | Cancel | Bind | AboutClaim
+FromJob = Turned | Launch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
+Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

@@ -1,0 +1,174 @@
+"""Where a post is checked: who may answer an effect, and which values will do."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from creche.protocol import effects as fx
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.rules import cut_off, judged
+from creche.protocol.state import Effect, RunState
+from creche.protocol.tasks import Answer, ShellResult
+from creche.protocol.values import Schema, mismatch, plain, shorten
+from creche.protocol.wire import Caller, CancelEffect, Post, Report
+
+
+def require_right(request: Post | Report | CancelEffect, effect: Effect, root: RunState) -> None:
+    """Raises CrecheError unless the caller may answer or cancel `effect`."""
+    caller, cancels = request.caller, isinstance(request, CancelEffect)
+    is_owner = root.session_id is not None and root.session_id == caller.session_id
+    if effect.route == "queue" and not cancels:
+        require_claim(effect, caller)
+    elif effect.route == "queue" and caller.session_id and not is_owner:
+        raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
+    elif caller.channel == "mcp" and not is_owner:
+        raise CrecheError(
+            f"{effect.id} belongs to another session. If the person wants it done here, "
+            f"call run_resume with the runId {root.id}.",
+            "forbidden",
+        )
+    if cancels:
+        # A process may catch a cancellation, so a model could use one to slip past a person.
+        if _is_for_person(effect.request) and not caller.is_person:
+            remedy = "Pause or cancel the run instead."
+            raise CrecheError(
+                f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden"
+            )
+    elif effect.route == "external":
+        raise CrecheError(
+            f"Creche is doing {effect.id} itself, so it takes no answer. Wait, or cancel it.",
+            "forbidden",
+        )
+    elif (_is_for_person(effect.request) or effect.route == "person") and not caller.is_person:
+        raise CrecheError(
+            f"Only a person can answer {effect.id}. Ask them to run `creche approve {effect.id}` "
+            f"or `creche reject {effect.id}` in a terminal of their own, or to use `creche ui`.",
+            "forbidden",
+        )
+
+
+def require_claim(effect: Effect, caller: Caller) -> None:
+    """A member answers only what it holds. A person at a terminal of their own needs no claim."""
+    holder = effect.claim.session_id if effect.claim else None
+    if (caller.is_person and not caller.session_id) or (holder and holder == caller.session_id):
+        return
+    state = f"{holder} holds it" if holder else "claim it first"
+    raise CrecheError(
+        f"You hold no claim on {effect.id}, or yours has lapsed: {state}.", "forbidden"
+    )
+
+
+def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outcome:
+    """The outcome that a post gives. Raises CrecheError if its value will not do."""
+    caller = post.caller
+    if (post.value is UNSET) == (post.error is None):
+        raise CrecheError("Give either a `value` or an `error`.")
+    if post.error is not None:
+        failure = Failure("failed", shorten(post.error, 10_000))
+        return ev.EffectFailed(effect.id, failure, caller.channel, caller.session_id)
+    try:
+        value = answer_to(effect.request, post.value)
+        if type_error:
+            raise ValueError(type_error)
+    except ValueError as error:
+        remedy = "The task is still open: post again."
+        raise CrecheError(f"That value does not fit {effect.id}: {error}. {remedy}") from None
+    return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
+
+
+def reported(effect: Effect, report: Report, type_error: str | None) -> list[ev.Event]:
+    """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
+    failure = report.error
+    spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
+    events: list[ev.Event] = [] if report.cost == Cost() else [spent]
+    if failure and failure.kind == "interrupted":
+        return events + cut_off([effect], failure.message)
+    if type_error and not failure:
+        failure = Failure(
+            "failed", f"The answer does not fit `output`: {type_error}.", "bad_answer"
+        )
+    outcome: ev.Outcome
+    if failure:
+        outcome = ev.EffectFailed(effect.id, failure, "worker", report.caller.session_id)
+    else:
+        outcome = replace(
+            posted(effect, Post(effect.id, report.value, caller=report.caller)),
+            adapter=report.adapter,
+            model=report.model,
+            seconds=report.seconds,
+            warnings=report.warnings,
+        )
+    return [*events, outcome]
+
+
+def repeats(
+    post: Post | Report | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
+) -> bool:
+    """Whether `post` says again what settled the effect, as after a lost reply."""
+    if isinstance(post, CancelEffect):
+        return isinstance(outcome, ev.EffectCancelled)
+    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.caller.session_id:
+        return False
+    if isinstance(post, Report):
+        return getattr(outcome, "channel", None) == "worker"
+    if asked.route == "external" and not getattr(outcome, "channel", None):
+        return False
+    if _is_for_person(asked.request) and not post.caller.is_person:
+        return False
+    effect = Effect(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
+    with contextlib.suppress(CrecheError):
+        again = judged(effect, posted(effect, post))
+        if isinstance(again, ev.EffectResolved) and isinstance(outcome, ev.EffectResolved):
+            return bool(outcome.channel and again.value == outcome.value)
+        if isinstance(again, ev.EffectFailed | ev.AttemptFailed):
+            return isinstance(outcome, ev.EffectFailed) and again.error == outcome.error
+    return False
+
+
+def _is_for_person(request: fx.Request) -> bool:
+    return isinstance(request, fx.BreakpointRequest) and request.by == "person"
+
+
+def answer_to(request: fx.Request, value: Any) -> Any:
+    """`value` as the journal keeps it. Raises ValueError, naming the field, if it does not fit."""
+    value = plain(value)
+    match request:
+        case fx.AgentRequest(schema=None):
+            if not isinstance(value, str):
+                raise ValueError("expected text, as a JSON string (at `$`)")
+            return value
+        case fx.AgentRequest(schema=dict() as schema):
+            return fitted(value, schema)
+        case fx.ShellRequest():
+            return plain(msgspec.convert(_unquoted(value), ShellResult))
+        case fx.BreakpointRequest(options=options):
+            answer = msgspec.convert(_unquoted(value), Answer)
+            if options and answer.option not in options and (answer.approved or answer.option):
+                raise ValueError(f"`option` must be one of: {', '.join(options)}")
+            return plain(answer)
+    raise AssertionError(f"nobody answers a {request.kind}")
+
+
+def fitted(value: Any, schema: Schema) -> Any:
+    if (problem := mismatch(value, schema)) is None:
+        return value
+    if (inner := _unquoted(value)) is not value and (problem := mismatch(inner, schema)) is None:
+        return inner
+    raise ValueError(problem)
+
+
+def _unquoted(value: Any) -> Any:
+    """Models often send JSON as a string, in a code fence or after a sentence."""
+    if not isinstance(value, str):
+        return value
+    fenced = [block.removeprefix("json") for block in value.split("```")[1::2]]
+    bare = [value[value.find(a) : value.rfind(z) + 1] for a, z in ("{}", "[]")]
+    for text in (value, *reversed(fenced), *bare):
+        with contextlib.suppress(ValueError, RecursionError):
+            return plain(msgspec.json.decode(text))
+    return value
