@@ -20,7 +20,7 @@ from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
 from creche.actors.system.spawner import Site
-from creche.hosts import alerts
+from creche.hosts.agents import notify
 from creche.hosts.config import load_settings
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Discovery
@@ -39,7 +39,7 @@ class _LateRoster:
 
     @functools.cached_property
     def _loaded(self) -> Roster:
-        from creche.hosts.roster import load_roster
+        from creche.hosts.agents.loader import load_roster
 
         return load_roster(self.home, self.settings)
 
@@ -86,7 +86,7 @@ async def assemble(
 
     async def deliver(alert: Alert, site: Site) -> None:
         if alert.wake or settings.notify != []:
-            await alerts.deliver(alert, site, settings)
+            await notify.deliver(alert, site, settings)
 
     with contextlib.closing(store):
         async with supervise(home, settings, store, roster, LIBRARY, deliver) as supervisor:

@@ -17,9 +17,9 @@ from creche._assembly import assemble, settings_of
 from creche.actors.api.router import Supervisor
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.dialing import READY, answers
-from creche.hosts.gateway import Gateway
-from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
+from creche.hosts.client.dial import READY, answers
+from creche.hosts.server.gateway import Gateway
+from creche.hosts.server.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
 from creche.protocol.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from creche._handles import Channel, RunHandle, Supervisor
 from creche.actors.home import Home
-from creche.hosts.client import first_page, open_connection
+from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import wire
 from creche.protocol.context import Process
 from creche.protocol.errors import CrecheError
@@ -83,7 +83,7 @@ async def _embedded(home: Home) -> AsyncIterator[Any]:
 
 @contextlib.asynccontextmanager
 async def _connected(home: Home) -> AsyncIterator[Any]:
-    from creche.hosts.identity import caller_from_shell
+    from creche.hosts.agents.identity import caller_from_shell
 
     channel = "api" if caller_from_shell(os.environ, "/").is_person else "agent-shell"
 

@@ -2,9 +2,9 @@
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.exchange import Launch, Output
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.exchange import Launch, Output
-from creche.hosts.agents.program import ProgramAdapter
+from creche.hosts.agents.base.program import ProgramAdapter
 from creche.protocol.cost import Cost
 from creche.protocol.events import Thread
 from creche.protocol.parties import AgentInfo

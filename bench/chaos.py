@@ -21,7 +21,7 @@ import trio
 
 from creche import CrecheError
 from creche.actors.home import Home
-from creche.hosts.client import first_page, open_connection
+from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from bench.results import require
-from creche.hosts.admission import PATH
+from creche.hosts.handshake import PATH
 from creche.protocol import wire
 
 _HANDSHAKE = (

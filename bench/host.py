@@ -6,7 +6,7 @@ import uuid
 
 from bench.lab import CAPTURES, CRECHE, Daemon, Machine
 from bench.results import require
-from creche.hosts.identity import caller_from_shell
+from creche.hosts.agents.identity import caller_from_shell
 from creche.protocol import wire
 from creche.protocol.views import RunView
 

@@ -17,8 +17,8 @@ import trio
 
 from bench.results import Figure, Result, Stopwatch, require
 from creche.actors.home import Home
-from creche.hosts.client import Connection, open_connection
-from creche.hosts.dialing import READY
+from creche.hosts.client.connection import Connection, open_connection
+from creche.hosts.client.dial import READY
 from creche.protocol import wire
 
 T = TypeVar("T")
@@ -82,7 +82,9 @@ class Machine:
                 child.terminate()
                 # With no desktop to notify, it warns of every run that ends.
                 lines = log.read_text().splitlines(keepends=True)
-                sys.stderr.writelines(line for line in lines if "creche.hosts.alerts" not in line)
+                sys.stderr.writelines(
+                    line for line in lines if "creche.hosts.agents.notify" not in line
+                )
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import trio
 from creche._cli import reports
 from creche._cli.terminal import echo_json
 from creche.actors.home import Home
-from creche.hosts.client import Connection, open_connection
+from creche.hosts.agents.identity import caller_from_shell
+from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.config import read_text
-from creche.hosts.identity import caller_from_shell
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView

@@ -11,7 +11,7 @@ from creche._authoring import agents_for, check_for
 from creche._brief import agent_line, brief
 from creche._cli.asking import caller, home, host_option, json_option, workspace
 from creche._cli.terminal import dim, echo_json, one_line, printable
-from creche.hosts.discovery import discover_external_agents
+from creche.hosts.agents.discovery.standalone import discover_external_agents
 
 
 @click.command()

@@ -11,9 +11,9 @@ import trio
 
 from creche._cli.asking import ask, caller, connected, home, json_option, workspace
 from creche._cli.terminal import echo_json, printable
-from creche.hosts.client import Connection
-from creche.hosts.dialing import NoDaemon
-from creche.hosts.link import Mismatch
+from creche.hosts.client.connection import Connection
+from creche.hosts.client.dial import NoDaemon
+from creche.hosts.client.socket import Mismatch
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 
@@ -46,7 +46,7 @@ def serve(
     creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem
     """
     from creche import _daemon
-    from creche.hosts.listeners import Listen
+    from creche.hosts.server.listeners import Listen
 
     tcp = (
         Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
@@ -144,7 +144,7 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
 def mcp() -> None:
     """Serve Creche's tools over stdio. Hosts start this."""
     from creche._authoring import brief_for, check_for
-    from creche.hosts.mcp_server import McpServer
+    from creche.hosts.mcp.server import McpServer
 
     async def check(who: wire.Caller, process: str) -> str:
         return str(await check_for(home(), who, process))

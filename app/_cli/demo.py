@@ -19,7 +19,7 @@ from creche.protocol.tree import RunTree
 from creche.protocol.views import RunView
 
 if TYPE_CHECKING:
-    from creche._demo.stage import Stage
+    from creche._demo.project import Stage
 
 _HOSTS = ["scripted", "claude-code", "codex"]
 _PERSON = wire.Caller("cli")
@@ -73,7 +73,7 @@ class _Show:
         self._to_stderr = to_stderr
 
     async def perform(self) -> RunTree:
-        from creche._demo.stage import open_stage  # `creche --help` should not load it.
+        from creche._demo.project import open_stage  # `creche --help` should not load it.
 
         async with open_stage([self._host, self._reviewer]) as stage:
             self._introduce()

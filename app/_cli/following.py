@@ -14,7 +14,7 @@ import trio
 from creche._cli import reports
 from creche._cli.terminal import dim, duration, one_line, printable, tinted
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.client import Connection
+from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.effects import BreakpointRequest

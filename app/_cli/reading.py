@@ -11,7 +11,7 @@ import msgspec
 from creche._cli import reports
 from creche._cli.asking import ask, connected, json_option, onlooker
 from creche._cli.terminal import dim, echo_json, printable
-from creche.hosts.client import Connection, first_page
+from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError

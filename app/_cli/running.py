@@ -21,7 +21,7 @@ from creche._cli.asking import (
 )
 from creche._cli.following import Follower, interruptions
 from creche._cli.terminal import echo_json
-from creche.hosts.client import Connection
+from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError

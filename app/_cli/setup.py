@@ -11,11 +11,11 @@ import trio
 
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_json
-from creche.hosts import hook as hooks
-from creche.hosts.dialects import dialect_named
+from creche.hosts.agents.base.setup import Place, Scope
+from creche.hosts.agents.registry import dialect_named
+from creche.hosts.hook import translate as hooks
 from creche.hosts.install import installer
 from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.setup import Place, Scope
 
 if TYPE_CHECKING:
     from creche.hosts.install.doctor import Finding

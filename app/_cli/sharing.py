@@ -23,7 +23,7 @@ from creche._cli.asking import (
     workspace,
 )
 from creche._cli.terminal import echo_json, printable
-from creche.hosts.client import Connection
+from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.effects import QueueName
 from creche.protocol.errors import CrecheError
@@ -96,9 +96,9 @@ async def _work(
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
     from creche.actors.system.spawner import open_spawner
+    from creche.hosts.agents.loader import load_roster
     from creche.hosts.config import load_settings
-    from creche.hosts.member import Member
-    from creche.hosts.roster import load_roster
+    from creche.hosts.queue_worker import Member
 
     def say(line: str) -> None:
         click.echo(printable(line), err=True)

@@ -8,11 +8,11 @@ from typing import Any
 import tomlkit
 
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.probes import last_reply
 from creche.hosts.agents.claude_code.setup import ClaudeCodeSetup
 from creche.hosts.agents.codex.setup import CodexSetup
-from creche.hosts.agents.dialect import Json
 from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.probes import last_reply
 from creche.protocol.sessions import Moment
 
 # With this in a host's environment, the hooks of a Creche that the person has installed keep out.

@@ -23,8 +23,8 @@ from bench.system import cores
 from creche import discover_external_agents
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, Spawner, open_spawner
-from creche.hosts.agents.survey import probe_site
-from creche.hosts.roster import load_roster
+from creche.hosts.agents.discovery.probe import probe_site
+from creche.hosts.agents.loader import load_roster
 from tests.rig.server import scripted_model
 
 _AGENTS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot"}

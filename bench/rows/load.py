@@ -17,9 +17,9 @@ from bench.crowd import Caller, stream
 from bench.host import Host
 from bench.lab import Daemon, Lab, each
 from bench.results import Figure, percentile, require
-from creche.hosts.agents.dialect import Payload
-from creche.hosts.dialects import dialect_named
-from creche.hosts.hook import read_signal
+from creche.hosts.agents.base.dialect import Payload
+from creche.hosts.agents.registry import dialect_named
+from creche.hosts.hook.translate import read_signal
 from creche.protocol import wire
 
 

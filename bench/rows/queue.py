@@ -19,7 +19,7 @@ from bench.host import Host
 from bench.lab import Daemon, Lab, each
 from bench.results import Figure, Stopwatch, interleave, median, require
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.client import open_connection
+from creche.hosts.client.connection import open_connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 from tests.postgres import private_postgres

@@ -9,14 +9,14 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.program import scratch_folder
-from creche.hosts.client import open_connection
+from creche.hosts.agents.base.probes import PATIENCE_S, last_reply, run_hook
+from creche.hosts.agents.base.program import scratch_folder
+from creche.hosts.agents.base.setup import Fault, Place, Setup
+from creche.hosts.agents.loader import load_roster
+from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
 from creche.hosts.install import installer
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.install.probes import PATIENCE_S, last_reply, run_hook
-from creche.hosts.install.setup import Fault, Place, Setup
-from creche.hosts.roster import load_roster
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record

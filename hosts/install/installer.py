@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
+from creche.hosts.agents.base.additions import Addition
+from creche.hosts.agents.base.draft import Change, Draft
+from creche.hosts.agents.base.setup import Place, Setup
 from creche.hosts.agents.claude_code.setup import ClaudeCodeSetup
 from creche.hosts.agents.codex.setup import CodexSetup
 from creche.hosts.agents.copilot.setup import CopilotSetup
 from creche.hosts.agents.gemini_cli.setup import GeminiCliSetup
-from creche.hosts.dialects import dialect_named
-from creche.hosts.install.additions import Addition
-from creche.hosts.install.draft import Change, Draft
+from creche.hosts.agents.registry import dialect_named
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.install.setup import Place, Setup
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 

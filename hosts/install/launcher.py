@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts import relay
-from creche.hosts.agents.dialect import Json, Payload
-from creche.hosts.dialects import DIALECTS
-from creche.hosts.hook import render
-from creche.hosts.install.draft import replace_file
+from creche.hosts.agents.base.dialect import Json, Payload
+from creche.hosts.agents.base.draft import replace_file
+from creche.hosts.agents.registry import DIALECTS
+from creche.hosts.hook import relay
+from creche.hosts.hook.translate import render
 from creche.protocol.errors import CrecheError
 from creche.protocol.sessions import Moment, Verdict
 

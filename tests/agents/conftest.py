@@ -10,7 +10,7 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.roster import load_roster
+from creche.hosts.agents.loader import load_roster
 from tests.rig.conversation import Say
 from tests.rig.server import scripted_model
 

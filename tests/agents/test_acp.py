@@ -5,7 +5,7 @@ import json
 import pytest
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.hosts.agents.acp_session import AcpSession
+from creche.hosts.agents.acp.session import AcpSession
 from creche.protocol.cost import Cost
 from creche.protocol.events import Thread
 from tests.agents.real import PROGRAMS, each, shell, write

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from creche.actors.adapter.interface import AgentReport
-from creche.hosts.agents.adapters_cli import read_report
-from creche.hosts.agents.failures import Fault
-from creche.hosts.agents.reader import MAX_LINE_BYTES
+from creche.hosts.agents.base.failures import Fault
+from creche.hosts.agents.base.reader import MAX_LINE_BYTES
+from creche.hosts.agents.discovery.adapters_cli import read_report
 from creche.protocol.cost import Cost
 from creche.protocol.events import Thread
 from tests.agents.streams import CAPTURES, READERS, finish, lines, reader_for, streams

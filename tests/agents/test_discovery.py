@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from creche.hosts.agents import survey_cache
-from creche.hosts.agents.adapters_cli import read_report
+from creche.hosts.agents.discovery import cache as survey_cache
+from creche.hosts.agents.discovery.adapters_cli import read_report
 from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES
 

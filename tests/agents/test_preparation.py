@@ -3,8 +3,8 @@
 import msgspec
 import pytest
 
+from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
-from creche.hosts.agents.schemas import enforceable
 from creche.protocol.values import schema_of
 
 

@@ -14,9 +14,10 @@ import trustme
 
 from creche import CrecheError
 from creche.actors.home import Home
-from creche.hosts import gateway, link
-from creche.hosts.client import open_connection
-from creche.hosts.listeners import listen_privately
+from creche.hosts.client import socket as link
+from creche.hosts.client.connection import open_connection
+from creche.hosts.server import gateway
+from creche.hosts.server.listeners import listen_privately
 from creche.protocol import wire
 from creche.protocol.answers import wire_schema
 from creche.protocol.limits import MAX_MESSAGE_BYTES

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from creche.actors.home import Home
-from creche.hosts.client import open_connection
+from creche.hosts.client.connection import open_connection
 from creche.protocol import wire
 from tests.daemon.support import ASKING, Fifo, gone, kill_daemon
 

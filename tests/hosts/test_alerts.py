@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from creche.hosts.alerts import desktop_command
+from creche.hosts.agents.notify import desktop_command
 from tests.hosts.real import ONE, until
 
 GATED = """

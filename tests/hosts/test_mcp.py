@@ -7,7 +7,7 @@ import mcp_types
 import pytest
 from mcp import Client, StdioServerParameters
 
-from creche.hosts.mcp_tools import TOOLS
+from creche.hosts.mcp.tools import TOOLS
 
 # A server asks with a request of its own in the first era, and by replying in the second.
 eras = pytest.mark.parametrize("era", ["legacy", "2026-07-28"])

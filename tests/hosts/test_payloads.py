@@ -8,8 +8,9 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from creche.hosts import hook, relay
-from creche.hosts.dialects import DIALECTS
+from creche.hosts.agents.registry import DIALECTS
+from creche.hosts.hook import relay
+from creche.hosts.hook import translate as hook
 from creche.protocol.sessions import Verdict
 from creche.protocol.views import PendingEffect
 

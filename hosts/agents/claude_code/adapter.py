@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
-from creche.hosts.agents.exchange import Launch, ask
-from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.reader import decoded
-from creche.hosts.agents.schemas import enforceable
 from creche.protocol.tasks import Access
 
 _HEADLESS = ("--print", "--output-format=stream-json", "--verbose")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from creche.hosts.agents.dialect import Dialect, Env, Payload, inventory, text_or_none
+from creche.hosts.agents.base.dialect import Dialect, Env, Payload, inventory, text_or_none
 from creche.protocol.parties import Host, Manners
 from creche.protocol.sessions import Moment
 from creche.protocol.wire import Caller

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill
 from creche.hosts.agents.claude_code.host import ClaudeCode
-from creche.hosts.agents.dialect import Json
-from creche.hosts.install.additions import Addition, Entry, Hooks, Rules
-from creche.hosts.install.draft import Draft
 from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill
 from creche.protocol.sessions import Moment
 
 

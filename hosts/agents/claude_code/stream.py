@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, field, json
 
-from creche.hosts.agents.reader import Reader, call_label
+from creche.hosts.agents.base.reader import Reader, call_label
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
 

@@ -4,12 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.probes import last_reply
+from creche.hosts.agents.base.setup import (
+    HARMLESS_TOOLS,
+    SERVER_VARIABLES,
+    Fault,
+    Place,
+    Setup,
+    skill,
+)
 from creche.hosts.agents.codex.host import Codex
-from creche.hosts.agents.dialect import Json
-from creche.hosts.install.additions import Addition, Entry, Hooks
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.install.probes import last_reply
-from creche.hosts.install.setup import HARMLESS_TOOLS, SERVER_VARIABLES, Fault, Place, Setup, skill
 from creche.protocol.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from creche.hosts.agents.reader import Reader
+from creche.hosts.agents.base.reader import Reader
 from creche.protocol.cost import Cost
 
 _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call"}

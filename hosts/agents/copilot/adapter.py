@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.acp import opens_session
-from creche.hosts.agents.copilot.stream import CopilotReader
-from creche.hosts.agents.exchange import Launch, ask
-from creche.hosts.agents.program import (
+from creche.hosts.agents.acp.adapter import opens_session
+from creche.hosts.agents.base.program import (
     CONFIGURATION_NAMES,
     ProgramAdapter,
     contents,
     scratch_folder,
     user_home,
 )
+from creche.hosts.agents.copilot.stream import CopilotReader
 from creche.protocol.tasks import Access
 
 _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")

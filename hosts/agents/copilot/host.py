@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from creche.hosts.agents.dialect import Dialect, Env, Json, Payload, inventory
+from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory
 from creche.protocol.parties import Host, Manners
 from creche.protocol.sessions import Moment, Verdict
 from creche.protocol.wire import Caller

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill, timeout_s
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
-from creche.hosts.agents.dialect import Json
-from creche.hosts.install.additions import Addition, Entry, OwnFile
-from creche.hosts.install.draft import Draft
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.install.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill, timeout_s
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."

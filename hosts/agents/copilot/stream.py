@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from creche.hosts.agents.reader import Reader, call_label, decoded
+from creche.hosts.agents.base.reader import Reader, call_label, decoded
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
 

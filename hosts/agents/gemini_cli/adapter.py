@@ -8,12 +8,12 @@ import msgspec
 import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.exchange import Launch, ask
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
-from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.reader import decoded
 from creche.protocol.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.

@@ -4,12 +4,20 @@ import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.dialect import Json
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks, OwnFile, Rules
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.setup import (
+    HARMLESS_TOOLS,
+    MARK,
+    Fault,
+    Place,
+    Setup,
+    skill,
+    timeout_s,
+)
 from creche.hosts.agents.gemini_cli.host import GeminiCli
-from creche.hosts.install.additions import Addition, Entry, Hooks, OwnFile, Rules
-from creche.hosts.install.draft import Draft
 from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.setup import HARMLESS_TOOLS, MARK, Fault, Place, Setup, skill, timeout_s
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."

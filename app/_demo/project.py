@@ -1,0 +1,110 @@
+"""A scratch project with a daemon of its own, and the demo's run in it."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import tomlkit
+import trio
+
+from creche._demo.hosts import COMMANDS, SCRIPTED, SILENCER, DemoLauncher
+from creche.actors.home import Home
+from creche.actors.system.command import Command
+from creche.actors.system.spawner import Site, open_spawner
+from creche.hosts.agents.discovery.standalone import discover
+from creche.hosts.agents.identity import without_marks
+from creche.hosts.client.connection import Connection, open_connection
+from creche.protocol import wire
+from creche.protocol.effects import ShellRequest
+from creche.protocol.errors import CrecheError
+from creche.protocol.tasks import ShellResult
+
+_PYTHON = [sys.executable, "-P", "-m"]
+_CONFIG = {
+    "notify": [],
+    "agents": {
+        SCRIPTED: {
+            "type": "command",
+            "command": [*_PYTHON, "creche._demo.scripted_reviewer", "{access}"],
+        }
+    },
+}
+_PROJECT = {
+    "leap.py": "def is_leap(year):\n    return year % 4 == 0\n",
+    "test_leap.py": """\
+import unittest
+
+from leap import is_leap
+
+
+class Leap(unittest.TestCase):
+    def test_years(self):
+        for year, leaps in {2023: False, 2024: True, 1900: False, 2000: True}.items():
+            self.assertEqual(is_leap(year), leaps, year)
+""",
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    connection: Connection
+    home: Home
+    site: Site
+
+    async def host(self, name: str, reviewer: str, hear: Callable[[bytes], None]) -> ShellResult:
+        """Have a host start the run, and wait until it is let go."""
+        (launcher := DemoLauncher(self.home)).write()
+        inputs = {"python": sys.executable, "reviewer": reviewer}
+        site = replace(self.site, env={**self.site.env, SILENCER: "1"}, log=hear)
+        argv = await COMMANDS[name](launcher, {"process": "release.py", "inputs": inputs}, site)
+        return await Command(ShellRequest(argv), site).run()
+
+    async def run_id(self) -> str | None:
+        runs = await self.connection.ask(wire.Runs())
+        return next((run.run_id for run in runs if not run.parent_id), None)
+
+
+@contextlib.asynccontextmanager
+async def open_stage(agents: Collection[str]) -> AsyncIterator[Stage]:
+    """Every process is started through a spawner, so none outlives the demo, however it ends."""
+    with tempfile.TemporaryDirectory(prefix="creche-demo-") as scratch:
+        root = Path(scratch).resolve()
+        home, project = Home(root / "state"), root / "project"
+        _furnish(home, project)
+        env = {k: v for k, v in without_marks(os.environ).items() if "CRECHE_" not in k}
+        env["CRECHE_HOME"] = str(home.path)
+        await _require(set(agents) - {SCRIPTED}, home, str(project), env)
+        async with open_spawner(root) as spawner:
+            site = Site(str(project), env, spawner)
+            async with site.spawn([*_PYTHON, "creche", "serve"]) as daemon:
+                if not await daemon.stdout.receive_some():  # It prints a line once it listens.
+                    said = (await daemon.stderr.receive_some()).decode(errors="replace")
+                    raise CrecheError(f"The demo's daemon did not start: {said}")
+                async with open_connection(home, env, start=False) as connection:
+                    yield Stage(connection, home, site)
+                    with contextlib.suppress(CrecheError):  # It may go before it has replied.
+                        await connection.ask(wire.Shutdown())
+                with trio.move_on_after(10):
+                    await daemon.wait()
+
+
+def _furnish(home: Home, project: Path) -> None:
+    home.create()
+    home.config.write_text(tomlkit.dumps(_CONFIG), "utf-8")
+    project.mkdir()
+    process = Path(__file__).with_name("release.py").read_text("utf-8")
+    for name, text in (_PROJECT | {"release.py": process}).items():
+        (project / name).write_text(text, "utf-8")
+
+
+async def _require(names: set[str], home: Home, project: str, env: dict[str, str]) -> None:
+    for agent in (await discover(home, project, env, timeout_s=30)).agents if names else ():
+        if agent.name in names and not agent.usable:
+            raise CrecheError(
+                f"{agent.display_name} is not usable here. {agent.remedy} "
+                "With no flags, the demo needs no agent."
+            )

@@ -1,0 +1,46 @@
+"""Any agent that speaks the Agent Client Protocol on its standard streams."""
+
+from collections.abc import Sequence
+
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
+from creche.actors.settings import AgentSettings
+from creche.actors.system.exchange import Launch
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.acp.session import AcpSession
+from creche.hosts.agents.base.program import ProgramAdapter
+
+
+class AcpAgent(ProgramAdapter):
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        self.name = self.display_name = name
+        super().__init__(settings)
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        if job.provider:
+            raise self.unsupported("ACP has no choice of `provider`")
+        # It may be Gemini CLI, whose hooks can lose every variable not named like this.
+        env: dict[str, str | None] = {"GEMINI_CLI_CRECHE_DISPATCHED": "1"}
+        if job.access != "full":
+            env["COPILOT_ALLOW_ALL"] = None  # Or Copilot, which then would ask for nothing.
+        session = AcpSession(self.name, job, report, site.cwd)
+        await self.follow(site, Launch(self.command, env), session)
+
+    async def version(self, site: Site) -> None:
+        return None  # Its command line is unknown, and may have no `--version`.
+
+    async def is_authenticated(self, site: Site) -> bool:
+        return await opens_session(self, site, self.command)
+
+
+async def opens_session(adapter: ProgramAdapter, site: Site, argv: Sequence[str]) -> bool:
+    """False if the agent wants a login first. It is given no prompt, so it calls no model."""
+    session = AcpSession(adapter.name, AgentJob("", "read"), AgentReport(), site.cwd)
+    try:
+        await adapter.follow(site, Launch(argv), session)
+    except AgentError as error:
+        if error.cause == "not_authenticated":
+            return False
+        # Not the agent's own words, which may quote a key.
+        problem = f"{adapter.display_name} opens no ACP session. Check that it runs by hand."
+        raise AgentError(error.cause, problem) from None
+    return True

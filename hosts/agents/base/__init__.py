@@ -1,0 +1,1 @@
+"""What an agent's folder is built from. Nothing here knows one agent from another."""

@@ -1,0 +1,201 @@
+"""The kinds of thing that Creche adds to a host's files. Each knows how to take itself back."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.documents import Document, Keys, refusal
+from creche.hosts.agents.base.draft import Draft
+from creche.hosts.install.launcher import RELAY_NAME
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """A file that is all ours, as `mark` in its text shows."""
+
+    file: Path
+    text: str
+    mark: str
+
+    def add(self, draft: Draft) -> None:
+        if self.mark not in (draft.read(self.file) or self.mark):
+            raise refusal(self.file, "is in the way, and was not written by `creche install`")
+        draft.write(self.file, self.text)
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        if self.mark in (draft.read(self.file) or ""):
+            draft.write(self.file, None)
+
+    def lookalikes(self, draft: Draft) -> Iterator[str]:
+        """Names for what is there already, and would later pass for ours."""
+        yield from ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An object under a key of ours. What a person adds to it stays until it is removed."""
+
+    file: Path
+    keys: Keys
+    value: Json
+
+    def add(self, draft: Draft) -> None:
+        with draft.edit(self.file) as document:
+            _merge(document, self.keys, self.value)
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        if draft.document(self.file).get(self.keys) is not None:
+            _delete(draft, self.file, self.keys, spared)
+
+    def lookalikes(self, draft: Draft) -> Iterator[str]:
+        return _empty_along(draft, self.file, self.keys[:-1])
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Strings in a list that the person has too."""
+
+    file: Path
+    keys: Keys
+    rules: Sequence[str]
+
+    def add(self, draft: Draft) -> None:
+        with draft.edit(self.file) as document:
+            for rule in self.rules:
+                if rule not in _list_at(document, self.keys):
+                    _append(document, self.keys, rule)
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        for rule in self.rules:
+            present = _list_at(draft.document(self.file), self.keys)
+            if rule in present and _name(self.file, (*self.keys, rule)) not in spared:
+                _delete(draft, self.file, (*self.keys, present.index(rule)), spared)
+
+    def lookalikes(self, draft: Draft) -> Iterator[str]:
+        yield from _empty_along(draft, self.file, self.keys)
+        present = _list_at(draft.document(self.file), self.keys)
+        yield from (_name(self.file, (*self.keys, r)) for r in self.rules if r in present)
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """One group of handlers for each event, under `hooks`. Ours are those that run the relay."""
+
+    file: Path
+    groups: Mapping[str, Json]
+
+    def add(self, draft: Draft) -> None:
+        # In place, or at the end: Codex knows a trusted hook by its position.
+        places: set[Keys] = set()
+        with draft.edit(self.file) as document:
+            for event, group in self.groups.items():
+                keys = ("hooks", event)
+                present = _list_at(document, keys)
+                index = next((i for i, g in enumerate(present) if _is_our_group(g)), len(present))
+                if index == len(present):
+                    _append(document, keys, group)
+                elif present[index] != group:
+                    document.put((*keys, index), group)
+                places.add((*keys, index))
+        self._remove_all_but(places, draft, frozenset())
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        self._remove_all_but(set(), draft, spared)
+
+    def lookalikes(self, draft: Draft) -> Iterator[str]:
+        for event in self.groups:
+            yield from _empty_along(draft, self.file, ("hooks", event))
+
+    def _remove_all_but(self, places: Set[Keys], draft: Draft, spared: Set[str]) -> None:
+        events = draft.document(self.file).get(("hooks",))
+        ours: list[Keys] = []
+        for event, groups in events.items() if isinstance(events, dict) else ():
+            for index, group in enumerate(groups if isinstance(groups, list) else ()):
+                if _is_our_group(group):
+                    ours.append(("hooks", event, index))
+                else:
+                    handlers = enumerate(_handlers(group))
+                    ours += [
+                        ("hooks", event, index, "hooks", i) for i, h in handlers if _is_ours(h)
+                    ]
+        for keys in reversed(ours):
+            if keys not in places:
+                _delete(draft, self.file, keys, spared)
+
+
+Addition = OwnFile | Entry | Rules | Hooks
+
+
+def _handlers(group: object) -> list[object]:
+    handlers = group.get("hooks") if isinstance(group, dict) else None
+    return handlers if isinstance(handlers, list) else []
+
+
+def _is_ours(handler: object) -> bool:
+    return isinstance(handler, dict) and RELAY_NAME in str(handler.get("command"))
+
+
+def _is_our_group(group: object) -> bool:
+    return bool(_handlers(group)) and all(map(_is_ours, _handlers(group)))
+
+
+def _name(file: Path, keys: Keys) -> str:
+    return "#".join(map(str, (file, *keys)))
+
+
+def _list_at(document: Document, keys: Keys) -> list[Any]:
+    present = document.get(keys)
+    if present is not None and not isinstance(present, list):
+        raise _wrong_kind(document, keys, "a list")
+    return present or []
+
+
+def _wrong_kind(document: Document, keys: Keys, kind: str) -> Exception:
+    return refusal(document.file, f"has a `{'.'.join(map(str, keys))}` that is not {kind}")
+
+
+def _append(document: Document, keys: Keys, value: object) -> None:
+    if (present := document.get(keys)) is None:
+        _put(document, keys, [value])
+    else:
+        document.put((*keys, len(present)), value)
+
+
+def _put(document: Document, keys: Keys, value: object) -> None:
+    parent = document.get(keys[:-1])
+    if parent is None:
+        _put(document, keys[:-1], {keys[-1]: value})
+    elif isinstance(parent, dict):
+        document.put(keys, value)
+    else:
+        raise _wrong_kind(document, keys[:-1], "an object")
+
+
+def _merge(document: Document, keys: Keys, value: object) -> None:
+    present = document.get(keys)
+    if isinstance(present, dict) and isinstance(value, dict):
+        for key, inner in value.items():
+            _merge(document, (*keys, key), inner)
+    elif present != value:
+        _put(document, keys, value)
+
+
+def _delete(draft: Draft, file: Path, keys: Keys, spared: Set[str]) -> None:
+    """Also deletes each container that this leaves empty, up to the file itself."""
+    with draft.edit(file) as document:
+        while keys[:-1] and len(document.get(keys[:-1])) == 1:
+            if _name(file, keys[:-1]) in spared:
+                break
+            keys = keys[:-1]
+        document.delete(keys)
+    if document.text.strip() in ("", "{}") and _name(file, ()) not in spared:
+        draft.write(file, None)
+
+
+def _empty_along(draft: Draft, file: Path, keys: Keys) -> Iterator[str]:
+    if draft.read(file) is not None:
+        document = draft.document(file)
+        prefixes = (keys[:length] for length in range(len(keys) + 1))
+        yield from (_name(file, k) for k in prefixes if document.get(k) in ({}, []))

@@ -1,0 +1,59 @@
+"""Any program as an agent: the prompt goes to its stdin, and its stdout is the answer."""
+
+import re
+
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.settings import AgentSettings
+from creche.actors.system.exchange import Launch, Output
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.failures import TOO_LONG, crash
+from creche.hosts.agents.base.program import ProgramAdapter
+
+_PLACEHOLDER = re.compile(r"\{(model|provider|max_turns|access)\}")
+
+
+class CommandAgent(ProgramAdapter):
+    capabilities = ()
+
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        self.name = self.display_name = name
+        super().__init__(settings)
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        launch = Launch(self._argv(job))
+        report.model = job.model
+        output = Output(job.prompt.encode())
+        try:
+            await self.talk(site, launch, output)
+        finally:
+            report.text = output.text.strip()
+            report.left_running = output.exit.left_running
+        if output.has_heard_enough:
+            raise self.error(TOO_LONG)
+        if output.exit.code:
+            raise self.error(crash(output.exit.code, output.stderr_tail))
+
+    # Running an unknown program to ask it anything could start real work.
+    async def version(self, site: Site) -> None:
+        return None
+
+    async def is_authenticated(self, site: Site) -> bool:
+        return True
+
+    def _argv(self, job: AgentJob) -> list[str]:
+        if job.keeps_thread:
+            raise self.unsupported("a plain command cannot continue a `thread`")
+        values = {"model": job.model, "provider": job.provider, "max_turns": job.max_turns}
+        asked = {option for option, value in values.items() if value is not None}
+        values["access"] = job.access
+        if job.access == "read":
+            asked.add("access")
+        if missing := sorted(asked - set(_PLACEHOLDER.findall(" ".join(self.command)))):
+            raise self.unsupported(
+                f"its `command` in config.toml has no `{{{missing[0]}}}` to take that option"
+            )
+        return [
+            _PLACEHOLDER.sub(lambda found: str(values[found[1]]), word)
+            for word in self.command
+            if all(values[option] is not None for option in _PLACEHOLDER.findall(word))
+        ]

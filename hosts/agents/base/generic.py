@@ -1,0 +1,97 @@
+"""Any other host, whose wrapper describes it through the environment."""
+
+import logging
+from collections.abc import Mapping
+from typing import ClassVar
+
+import msgspec
+
+from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload
+from creche.protocol.parties import Host, HostTool, Manners
+from creche.protocol.record import Record
+from creche.protocol.sessions import Moment, Verdict
+
+log = logging.getLogger(__name__)
+
+_CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", "mcp")
+_AVAILABILITIES = ("built-in", "conditional")
+
+
+class _Tool(Record, frozen=True):
+    name: str | None = None
+    category: str | None = None
+    description: str | None = None
+    availability: str | None = None
+
+
+class Declaration(Record, frozen=True):
+    """The contents of AGENT_CAPABILITIES_JSON."""
+
+    name: str | None = None
+    host_agent_name: str | None = None
+    host_agent_label: str | None = None
+    host_capabilities: tuple[str, ...] | None = None
+    supports_block: bool | None = None
+    supports_ask: bool | None = None
+    host_tools: tuple[_Tool, ...] | None = None
+    tools: tuple[_Tool, ...] | None = None
+
+    @classmethod
+    def read(cls, env: Env) -> "Declaration":
+        try:
+            return msgspec.json.decode(env.get("AGENT_CAPABILITIES_JSON") or "{}", type=cls)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            log.warning("AGENT_CAPABILITIES_JSON is ignored until it is corrected: %s", error)
+            return cls()
+
+    def over(self, known: Host) -> Host:
+        """What is declared, with `known` for the rest."""
+        capabilities = self.host_capabilities
+        if capabilities is None:
+            capabilities = known.capabilities
+        if self.supports_ask and "ask-user" not in capabilities:
+            capabilities += ("ask-user",)
+        label = self.host_agent_label or known.label
+        declared = self.tools if self.host_tools is None else self.host_tools
+        if declared is None:
+            return Host(known.name, label, capabilities, known.tools, known.tools_source)
+        tools = tuple(
+            HostTool(
+                tool.name,
+                tool.category if tool.category in _CATEGORIES else "other",
+                tool.description or "",
+                tool.availability if tool.availability in _AVAILABILITIES else "unknown",
+            )
+            for tool in declared
+            if tool.name
+        )
+        return Host(known.name, label, capabilities, tools, "declared")
+
+
+class Generic(Dialect):
+    host = Host("generic", "a coding agent")
+    usual_manners = Manners()
+    events: ClassVar[Mapping[Moment, str]] = {
+        "stop": "Stop",
+        "tool": "PreToolUse",
+        "prompt": "UserPromptSubmit",
+        "session-start": "SessionStart",
+        "session-end": "SessionEnd",
+    }
+    session_variable = "AGENT_SESSION_ID"
+    shell_marks = ("AGENT_SESSION_ID", "AI_AGENT")
+    marks = ("AGENT_CAPABILITIES_JSON", "AGENT_WORKSPACE_ROOT")
+
+    def session_id(self, payload: Payload, env: Env) -> str:
+        if "session_id" in payload:
+            return payload.text("session_id")
+        return env.get("AGENT_SESSION_ID", "")
+
+    def workspace(self, payload: Payload, env: Env) -> str:
+        return payload.text("cwd") or env.get("AGENT_WORKSPACE_ROOT", "")
+
+    def reply(self, moment: Moment, payload: Payload, verdict: Verdict) -> list[Json]:
+        [answer] = super().reply(moment, payload, verdict)
+        if "decision" in answer:
+            answer["pendingEffects"] = msgspec.to_builtins(verdict.pending_effects)
+        return [answer]

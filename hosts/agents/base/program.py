@@ -1,0 +1,140 @@
+"""What every adapter for a program on this machine has in common."""
+
+import os
+import re
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import trio
+
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
+from creche.actors.settings import AgentSettings
+from creche.actors.system.exchange import Exchange, Launch, ask, talk
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.failures import Fault, describe, login_remedy
+from creche.hosts.agents.base.reader import Reader
+from creche.protocol.parties import AgentInfo
+
+# Whoever writes under these names chooses the commands that the next launch of an agent runs.
+CONFIGURATION_NAMES = (
+    *(".git", ".env", ".mcp.json", ".claude", ".codex", ".gemini", ".copilot"),
+    *(".github/hooks", ".github/copilot", ".github/extensions"),
+    *(".github/mcp.json", ".github/lsp.json"),
+)
+_MODELS_MARGIN_S = 0.5
+
+
+class ProgramAdapter(ABC):
+    name: str
+    display_name: str
+    command: Sequence[str]
+    capabilities: tuple[str, ...] = ("file-edit", "bash")
+    how_to_install = "Install it"
+    how_to_log_in = "Log in to it"
+
+    def __init__(self, settings: AgentSettings) -> None:
+        if settings.command:
+            self.command = [os.path.expanduser(settings.command[0]), *settings.command[1:]]
+        self.display_name = settings.display_name or self.display_name
+        self.capabilities = tuple(settings.capabilities) or self.capabilities
+
+    @abstractmethod
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None: ...
+
+    @abstractmethod
+    async def is_authenticated(self, site: Site) -> bool: ...
+
+    async def version(self, site: Site) -> str | None:
+        output = await ask(site, [*self.command, "--version"])
+        if output.exit.code:
+            raise self.error(Fault("crashed", f"`--version` exited with code {output.exit.code}"))
+        found = re.search(r"\d+(\.\d+)+(-[\w.]*\w)?", output.text)
+        return found[0] if found else None
+
+    async def models(self, site: Site) -> Sequence[str]:
+        return ()
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        """The files whose change makes a cached probe stale."""
+        return ()
+
+    def locate(self, site: Site) -> str | None:
+        program = self.command[0]
+        if os.sep in program:
+            program = os.path.join(site.cwd, program)
+        return shutil.which(program, path=site.env.get("PATH", os.defpath))
+
+    async def probe(self, site: Site) -> AgentInfo:
+        info = AgentInfo(self.name, self.display_name, capabilities=self.capabilities)
+        if not self.locate(site):
+            remedy = self._install_remedy()
+            return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)
+        version = await self.version(site)
+        authenticated = await self.is_authenticated(site)
+        models: Sequence[str] = ()
+        # The list is slow to get and only informs, so it must not make the whole probe late.
+        with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
+            models = await self.models(site) if authenticated else ()
+        return msgspec.structs.replace(
+            info,
+            installed=True,
+            authenticated=authenticated,
+            version=version,
+            models=tuple(models),
+            remedy=None if authenticated else login_remedy(self.name, self.how_to_log_in),
+        )
+
+    def error(self, fault: Fault) -> AgentError:
+        message = describe(fault, self.name, self.display_name, self.how_to_log_in)
+        return AgentError(fault.cause, message)
+
+    def unsupported(self, detail: str) -> AgentError:
+        return self.error(Fault("unsupported", detail))
+
+    async def talk(self, site: Site, launch: Launch, exchange: Exchange) -> None:
+        try:
+            await talk(site, launch, exchange)
+        except OSError as error:
+            problem = f"Cannot start {self.display_name}: {error.strerror} ({error.filename})."
+            if not os.path.isdir(site.cwd):
+                raise AgentError("crashed", f"{problem} Check the task's `cwd`.") from None
+            if self.locate(site):
+                raise AgentError("crashed", f"{problem} Check that it runs by hand.") from None
+            raise AgentError("not_installed", f"{problem} {self._install_remedy()}") from None
+
+    async def follow(self, site: Site, launch: Launch, reader: Reader[Any]) -> None:
+        """Run the agent under `reader`, and raise the fault that it finds."""
+        try:
+            await self.talk(site, launch, reader)
+        finally:
+            reader.close()
+        if fault := reader.verdict():
+            raise self.error(fault)
+
+    def _install_remedy(self) -> str:
+        return (
+            f"{self.how_to_install}, or give its path as `command` under "
+            f"[agents.{self.name}] in config.toml."
+        )
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """A private folder for the files that one launch needs."""
+    return tempfile.TemporaryDirectory(prefix="creche-", ignore_cleanup_errors=True)
+
+
+def user_home(site: Site) -> Path:
+    return Path(site.env.get("HOME") or Path.home())
+
+
+def contents(file: Path) -> bytes:
+    """An agent's file, or nothing: one that matters and cannot be read is the agent's to report."""
+    try:
+        return file.read_bytes() if file.is_file() else b""
+    except OSError:
+        return b""

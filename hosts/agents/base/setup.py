@@ -1,0 +1,112 @@
+"""What the installer and the doctor need to know of one host."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, OwnFile
+from creche.hosts.agents.base.dialect import Dialect, Env, Json
+from creche.hosts.hook.translate import HOLD_TIMEOUT_S
+from creche.hosts.install.launcher import Launcher
+from creche.protocol.record import Record
+from creche.protocol.sessions import Moment
+
+Scope = Literal["user", "project"]
+
+MARK = "Written by `creche install`"  # In each file that is all ours.
+
+# The others load a process, which runs outside the host's sandbox, or let strangers queue work.
+HARMLESS_TOOLS = (
+    "process_context",
+    "run_cancel",
+    "run_next",
+    "run_pause",
+    "run_status",
+    "task_cancel",
+    "task_claim",
+    "task_list",
+    "task_post",
+)
+# For the hosts that give an MCP server only the variables that its settings name.
+SERVER_VARIABLES = (
+    "CRECHE_URL",
+    "CRECHE_TOKEN",
+    "CRECHE_CA_FILE",
+    "CRECHE_STORE",
+    "CRECHE_DISPATCHED",
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    scope: Scope
+    env: Env
+    project: Path
+
+    @property
+    def root(self) -> Path:
+        if self.scope == "project":
+            return self.project
+        return Path(self.env.get("HOME") or Path.home())
+
+    def folder(self, name: str, moved_by: str) -> Path:
+        """A host's folder, which a variable can move in the user's scope."""
+        moved = self.env.get(moved_by) if self.scope == "user" else None
+        return Path(moved).absolute() if moved else self.root / name
+
+
+class Fault(Record, frozen=True):
+    problem: str
+    fix: str
+
+
+class Setup:
+    dialect: ClassVar[Dialect]
+    program: ClassVar[str]
+    merges_equal_hooks: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return self.dialect.host.name
+
+    def hook_files(self, place: Place) -> list[Path]:
+        """The files that the host reads hooks from, beginning with the one that we write to."""
+        raise NotImplementedError
+
+    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+        raise NotImplementedError
+
+    def approvals(self, place: Place) -> list[str]:
+        """What remains for the person to allow."""
+        raise NotImplementedError
+
+    async def faults(self, place: Place, site: Site) -> list[Fault]:
+        """Why the host would not run the hooks that are installed at `place`."""
+        raise NotImplementedError
+
+    def handler(self, moment: Moment, launcher: Launcher) -> Json:
+        return {
+            "type": "command",
+            "command": launcher.hook(self.name, moment),
+            "timeout": timeout_s(moment),
+        }
+
+    def groups(self, launcher: Launcher, matcher: str) -> dict[str, Json]:
+        """A group of handlers for each event. `matcher` selects the calls to our tools."""
+        groups: dict[str, Json] = {}
+        for moment, event in self.dialect.events.items():
+            group = groups.setdefault(event, {"matcher": matcher} if moment == "tool" else {})
+            group.setdefault("hooks", []).append(self.handler(moment, launcher))
+        return groups
+
+
+def timeout_s(moment: Moment) -> int:
+    if moment in ("stop", "wake"):
+        return HOLD_TIMEOUT_S
+    return 3 if moment in ("session-end", "interrupt") else 60  # Codex allows those no more.
+
+
+def skill(skills: Path) -> OwnFile:
+    text = Path(__file__).with_name("skill.md").read_text("utf-8")
+    return OwnFile(skills / "creche" / "SKILL.md", text, MARK)

@@ -1,0 +1,1 @@
+"""Finding out which agents on this machine are usable."""

@@ -1,0 +1,65 @@
+"""Reads `adapters doctor --json`, which may know of agents that no adapter of ours has found."""
+
+from collections.abc import Container
+
+import msgspec
+
+from creche.actors.system.exchange import ask
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.reader import decoded
+from creche.protocol.parties import AgentInfo
+
+_OUR_NAMES = {"claude": "claude-code", "gemini": "gemini-cli"}
+
+
+class _Install(msgspec.Struct, frozen=True):
+    installed: bool = False
+    version: str | None = None
+
+
+class _Auth(msgspec.Struct, frozen=True):
+    """Leaves out `identity`, which can hold part of a key."""
+
+    status: str = "unknown"
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    agent: str
+    install: _Install = _Install()
+    auth: _Auth = _Auth()
+
+
+async def ask_adapters_cli(site: Site, known: Container[str]) -> tuple[AgentInfo, ...]:
+    try:
+        output = await ask(site, ["adapters", "doctor", "--json"])
+    except OSError:
+        return ()
+    agents = read_report(bytes(output.stdout), known)
+    return agents if any(agent.installed for agent in agents) else ()
+
+
+def read_report(report: bytes, known: Container[str]) -> tuple[AgentInfo, ...]:
+    match decoded(report, object):
+        case (
+            {"agents": [*rows]}
+            | {"data": {"agents": [*rows]}}
+            | {"report": {"agents": [*rows]}}
+            | {"result": {"agents": [*rows]}}
+        ):
+            entries = (decoded(msgspec.json.encode(row), _Entry) for row in rows)
+            return tuple(_info(entry, known) for entry in entries if entry)
+    return ()
+
+
+def _info(entry: _Entry, known: Container[str]) -> AgentInfo:
+    name = _OUR_NAMES.get(entry.agent, entry.agent)
+    keys = "`command`" if name in known else '`type` ("acp" or "command") and `command`'
+    return AgentInfo(
+        name,
+        name,
+        installed=entry.install.installed,
+        authenticated=entry.auth.status == "authenticated",
+        version=entry.install.version,
+        probe_status="unconfigured" if entry.install.installed else "not_installed",
+        remedy=f"To dispatch to it, set {keys} under [agents.{name}] in config.toml.",
+    )

@@ -1,0 +1,111 @@
+"""Remembers surveys on disk. Each file's lock lets all callers, in any process, share one."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+import trio
+
+from creche.actors.adapter.interface import Adapter
+from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.discovery.probe import probe_site
+from creche.protocol.parties import AgentInfo
+
+FRESH_S = 60
+_KEPT_S = 3600
+_LOCK_POLL_S = 0.02
+_LOCK_SLACK_S = 1  # For the holder to end its late probes, and write.
+_RELEVANT = re.compile(
+    r"^PATH$|HOME$|KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|PROVIDER|PROFILE|CONFIG_DIR|BASE_URL"
+    r"|_USE_|OFFLINE|GOOGLE_CLOUD|GH_HOST",
+    re.IGNORECASE,
+)
+_PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|XAUTHORITY")
+
+Agents = tuple[AgentInfo, ...]
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    at: float
+    timeout_s: float
+    agents: Agents
+
+    def answers(self, since: float, timeout_s: float) -> bool:
+        was_hurried = any(agent.probe_status == "timeout" for agent in self.agents)
+        return since <= self.at <= time.time() and not (was_hurried and timeout_s > self.timeout_s)
+
+
+def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -> str:
+    """A digest of what can change a survey's result, and of nothing that varies by session."""
+    facts: list[object] = [site.cwd, settings.agents]
+    for name, adapter in adapters.items():
+        there = probe_site(site, settings, name)
+        names = (n for n in there.env if _RELEVANT.search(n) and not _PER_SESSION.search(n))
+        facts += [name, [(n, there.env[n]) for n in sorted(names)]]
+        if isinstance(adapter, ProgramAdapter):
+            facts.append(_stamp(adapter.locate(there) or ""))
+            facts += [_stamp(file) for file in adapter.credential_files(there)]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+async def remembered(
+    file: Path, survey: Callable[[float], Awaitable[Agents]], timeout_s: float, force: bool
+) -> Agents:
+    """A fresh survey from `file`, or a new one. `force` takes only one that ends after the call."""
+    since = time.time() - (0 if force else FRESH_S)
+    try:
+        opened = _open(file)
+    except OSError:
+        return await survey(timeout_s)  # Discovery works without a home to write to.
+    with opened:
+        if not await _lock(opened, timeout_s + _LOCK_SLACK_S):
+            return await survey(_LOCK_SLACK_S)
+        if (entry := decoded(opened.read(), _Entry)) and entry.answers(since, timeout_s):
+            return entry.agents
+        agents = await survey(timeout_s)
+        with contextlib.suppress(OSError):
+            opened.seek(0)
+            opened.truncate()
+            opened.write(msgspec.json.encode(_Entry(time.time(), timeout_s, agents)))
+            _prune(file.parent)
+        return agents
+
+
+def _open(file: Path) -> BinaryIO:
+    for folder in (file.parent.parent, file.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return open(os.open(file, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
+
+
+async def _lock(file: BinaryIO, patience_s: float) -> bool:
+    with trio.move_on_after(patience_s), contextlib.suppress(OSError):
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            await trio.sleep(_LOCK_POLL_S)
+    return False
+
+
+def _prune(folder: Path) -> None:
+    for file in folder.iterdir():
+        if file.stat().st_mtime < time.time() - _KEPT_S:
+            file.unlink()
+
+
+def _stamp(file: str | Path) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

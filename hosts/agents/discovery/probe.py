@@ -1,0 +1,68 @@
+"""Finding out which agents are usable: every probe at once, under one deadline."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import trio
+
+from creche.actors.adapter.interface import Adapter, AgentError
+from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
+from creche.protocol.parties import AgentInfo, ProbeStatus
+
+# A probe may start an agent's hooks and servers, and ours must stay out of it.
+_MARKS = {"CRECHE_DISPATCHED": "1", "GEMINI_CLI_CRECHE_DISPATCHED": "1"}
+
+
+def probe_site(site: Site, settings: Settings, agent: str) -> Site:
+    """The site as a dispatch to `agent` would have it."""
+    env = {**site.env, **settings.added_env(site.cwd, agent), **_MARKS}
+    return Site(site.cwd, env, site.spawner)
+
+
+async def survey(
+    adapters: Mapping[str, Adapter], site: Site, settings: Settings, timeout_s: float
+) -> tuple[AgentInfo, ...]:
+    deadline = trio.current_time() + timeout_s
+    late = f"It did not answer within {timeout_s:g} s. Check that it starts, or allow more time."
+    found = {name: _failed(adapter, "timeout", late) for name, adapter in adapters.items()}
+
+    async def probe(name: str, adapter: Adapter) -> None:
+        found[name] = await _probe(adapter, probe_site(site, settings, name))
+
+    with trio.move_on_at(deadline):
+        async with trio.open_nursery() as nursery:
+            for name, adapter in adapters.items():
+                nursery.start_soon(probe, name, adapter)
+    if any(agent.installed for agent in found.values()):
+        return tuple(found.values())
+    broken = tuple(agent for agent in found.values() if agent.probe_status != "not_installed")
+    with trio.move_on_at(deadline):
+        return await ask_adapters_cli(replace(site, env={**site.env, **_MARKS}), adapters) + broken
+    return broken
+
+
+async def _probe(adapter: Adapter, site: Site) -> AgentInfo:
+    try:
+        info = await adapter.probe(site)
+        if not isinstance(info, AgentInfo):
+            raise TypeError("a probe must return an AgentInfo")
+    except AgentError as error:
+        return _failed(adapter, "error", str(error))
+    except Exception as error:
+        # Not the exception's text, which may quote a key.
+        problem = f"Its probe raised {type(error).__name__}. Check that it runs, or reinstall it."
+        return _failed(adapter, "error", problem)
+    return info
+
+
+def _failed(adapter: Adapter, status: ProbeStatus, remedy: str) -> AgentInfo:
+    return AgentInfo(
+        adapter.name,
+        adapter.display_name,
+        installed=True,  # A probe of a missing program ends at once, and well.
+        capabilities=adapter.capabilities,
+        probe_status=status,
+        remedy=remedy,
+    )

@@ -1,0 +1,97 @@
+"""Who is calling: a person, an agent's shell or a host's MCP client, and in which session."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from creche.hosts.agents.base.dialect import Dialect, Env
+from creche.hosts.agents.base.generic import Declaration
+from creche.hosts.agents.registry import DIALECTS, GENERIC, dialect_named, find_dialect
+from creche.protocol.parties import Host, Manners
+from creche.protocol.wire import Caller
+
+# Every host's, since one that was started from another passes the outer one's marks on.
+_MARKS = frozenset(mark for dialect in DIALECTS for mark in dialect.shell_marks + dialect.marks)
+
+# For an MCP client that names no session, the life of its server is one.
+_UNNAMED_SESSION = f"mcp-{secrets.token_hex(8)}"
+
+
+def is_dispatched(env: Env) -> bool:
+    return bool(env.get("CRECHE_DISPATCHED") or env.get("GEMINI_CLI_CRECHE_DISPATCHED"))
+
+
+def without_marks(env: Env) -> dict[str, str]:
+    """The environment for a dispatch. What is not UTF-8 cannot cross the wire."""
+    return {k: v for k, v in env.items() if k not in _MARKS and _is_text(k + v)}
+
+
+def describe(dialect: Dialect, env: Env) -> tuple[Host, Manners]:
+    """What the host's wrapper declares, and otherwise what was observed of that host."""
+    declaration = Declaration.read(env)
+    known = dialect.host
+    if dialect is GENERIC and (name := declaration.host_agent_name or declaration.name):
+        wrapped = find_dialect(name)
+        known = wrapped.host if wrapped else Host(name, name)
+    manners = dialect.manners(env)
+    if declaration.supports_block is False:
+        manners = replace(manners, supports_block=False)
+    return declaration.over(known), manners
+
+
+def caller_from_shell(
+    env: Env, cwd: str, session_id: str | None = None, host: str | None = None
+) -> Caller:
+    """`session_id` and `host` are what the command line says, and outrank the environment."""
+    shells = [d for d in DIALECTS if any(env.get(mark) for mark in d.shell_marks)]
+    caller = Caller(
+        "agent-shell" if shells or is_dispatched(env) else "cli",
+        workspace=cwd,
+        env=without_marks(env),
+    )
+    if is_dispatched(env):
+        env, shells = {}, []  # Its work is part of a run, so it has no session to bind.
+    dialect = dialect_named(host) if host else _enclosing(shells, env)
+    if session_id is None and dialect:
+        session_id = env.get(dialect.session_variable or "") or env.get("AGENT_SESSION_ID")
+    if not (dialect or session_id or env.get("AGENT_CAPABILITIES_JSON")):
+        return caller
+    described, manners = describe(dialect or GENERIC, env)
+    return replace(caller, session_id=session_id or None, host=described, manners=manners)
+
+
+def _enclosing(shells: list[Dialect], env: Env) -> Dialect | None:
+    """None inside two hosts at once: their marks do not say which is the inner one."""
+    if env.get("AGENT_SESSION_ID"):
+        return GENERIC
+    known = [dialect for dialect in shells if dialect is not GENERIC]
+    return known[0] if len(known) == 1 else None
+
+
+def caller_from_mcp(
+    client_name: str | None,
+    meta: Mapping[str, Any] | None,
+    arguments: Mapping[str, Any] | None,
+    env: Env,
+    cwd: str,
+) -> Caller:
+    if is_dispatched(env):
+        return Caller("mcp")
+    for dialect in DIALECTS:
+        if client_name and client_name == dialect.mcp_client:
+            return dialect.mcp_caller(meta or {}, arguments or {}, env)
+    host, manners = describe(GENERIC, env)
+    if not (session_id := env.get("AGENT_SESSION_ID")):
+        session_id = _UNNAMED_SESSION
+        manners = replace(manners, supports_block=False)  # No hook will ever name it.
+    workspace = os.path.join(cwd, env.get("AGENT_WORKSPACE_ROOT", ""))
+    return Caller(
+        "mcp", session_id, None, os.path.normpath(workspace), without_marks(env), host, manners
+    )
+
+
+def _is_text(value: str) -> bool:
+    return value.encode(errors="ignore").decode() == value

@@ -1,0 +1,75 @@
+"""Reaching a session or a person when no hook is there to carry the news."""
+
+import html
+import logging
+import sys
+from collections.abc import Mapping
+
+import trio
+
+from creche.actors.settings import AgentSettings, Settings
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.registry import find_dialect
+from creche.protocol.sessions import Alert
+
+log = logging.getLogger(__name__)
+
+_DEADLINE_S = 60
+_DESKTOP_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+_APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "Creche"\nend run'
+
+
+async def deliver(alert: Alert, site: Site, settings: Settings) -> None:
+    """Wake the session where its host has a command for that, else notify the person."""
+    wake = _wake_command(alert, settings)
+    if wake and await _succeeds(wake, site, alert):
+        return
+    # An agent may have written part of it, and a terminal may show it.
+    message = "".join(c if c.isprintable() or c == "\n" else " " for c in alert.message)
+    notify = [*settings.notify, message] if settings.notify else None
+    if settings.notify is None:
+        notify = desktop_command(message, site.env, sys.platform)
+    if not (notify and await _succeeds(notify, site, alert)):
+        log.warning("nobody was notified of run %s: %s", alert.run_id, message)
+
+
+def desktop_command(message: str, env: Mapping[str, str], platform: str) -> list[str] | None:
+    if platform == "darwin":
+        return ["osascript", "-e", _APPLESCRIPT, "--", message]
+    if not any(env.get(name) for name in _DESKTOP_VARIABLES):
+        return None
+    # notify-send reads backslash escapes in the body, and the desktop reads markup.
+    body = html.escape(message, quote=False).replace("\\", "\\\\")
+    return ["notify-send", "--app-name=Creche", "--", "Creche", body]
+
+
+def _wake_command(alert: Alert, settings: Settings) -> list[str] | None:
+    if not (alert.wake and alert.session and (dialect := find_dialect(alert.session.host))):
+        return None
+    command = dialect.wake_command(alert.session.id, alert.wake.replace("\0", " "))
+    program = settings.agents.get(dialect.host.name, AgentSettings()).command
+    return program + command[1:] if command and program else command
+
+
+async def _succeeds(command: list[str], site: Site, alert: Alert) -> bool:
+    said = bytearray()
+
+    async def drain(stream: trio.abc.ReceiveStream) -> None:
+        async for data in stream:
+            said[:] = (said + data)[-500:]
+
+    outcome = f"took more than {_DEADLINE_S} s"
+    try:
+        with trio.move_on_after(_DEADLINE_S):
+            async with site.spawn(command, {"CRECHE_RUN_ID": alert.run_id}) as process:
+                await process.stdin.aclose()
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(drain, process.stdout)
+                    nursery.start_soon(drain, process.stderr)
+                if (code := (await process.wait()).code) == 0:
+                    return True
+                outcome = f"exited with {code}: {said.decode(errors='replace')!r}"
+    except OSError as error:
+        outcome = f"could not be started: {error.strerror}"
+    log.warning("%s %s", command[0], outcome)
+    return False

@@ -1,0 +1,164 @@
+"""Reaches a supervisor: the local daemon, started if need be, or the one at CRECHE_URL."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import trio
+
+from creche.actors.home import Home
+from creche.actors.system.guardian import OWNER_VARIABLE
+from creche.hosts.agents.identity import without_marks
+from creche.hosts.handshake import is_loopback
+from creche.protocol.errors import CrecheError
+
+READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
+_DAEMON = (sys.executable, "-P", "-m", "creche._daemon")
+_START_S = 120
+
+
+class NoDaemon(CrecheError):
+    pass
+
+
+@dataclass(frozen=True)
+class Line:
+    stream: trio.abc.Stream
+    host: str = "localhost"
+    token: str | None = None
+
+
+async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Line:
+    if line := await _try_socket(home):
+        return line
+    if not start:
+        raise NoDaemon("No daemon is running.", "disconnected")
+    home.create()
+    with trio.move_on_after(_START_S), open(_private(home.path / "start.lock")) as lock:
+        while not (line := await _try_socket(home)):
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                await trio.sleep(0.02)  # Another client is starting it.
+                continue
+            if line := await _try_socket(home):
+                break
+            await _start_daemon(home, env)
+        return line
+    raise CrecheError(f"The daemon did not start. See {home.daemon_log}.", "unavailable")
+
+
+async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Line:
+    try:
+        parts = urlsplit(url)
+        host, secure = parts.hostname, parts.scheme in ("wss", "https")
+        port = parts.port or (443 if secure else 80)
+        if not host or parts.scheme not in ("ws", "wss", "http", "https") or parts.username:
+            raise ValueError
+    except ValueError:
+        raise CrecheError(
+            "CRECHE_URL must look like wss://host:port, with the token in CRECHE_TOKEN."
+        ) from None
+    if not (secure or is_loopback(host)):
+        raise CrecheError(f"The token would go to {host} in the clear. Use wss:// in CRECHE_URL.")
+    token = env.get("CRECHE_TOKEN", "").strip()
+    if not token and is_loopback(host) and home.token.exists():
+        token = home.token.read_text().strip()
+    if not (token.isascii() and token.isprintable()):
+        raise CrecheError("CRECHE_TOKEN holds characters that no token has. Copy it again.")
+    try:
+        with trio.fail_after(10):
+            if not secure:
+                return Line(await trio.open_tcp_stream(host, port), parts.netloc, token)
+            return Line(await _secured(host, port, env.get("CRECHE_CA_FILE")), parts.netloc, token)
+    except (OSError, trio.TooSlowError):
+        raise CrecheError(
+            f"Cannot reach the supervisor at {parts.netloc}. Check CRECHE_URL, and that "
+            "`creche serve --listen` runs there.",
+            "disconnected",
+        ) from None
+
+
+async def _secured(host: str, port: int, authority: str | None) -> trio.abc.Stream:
+    import ssl
+
+    try:
+        context = ssl.create_default_context(cafile=authority or None)
+    except OSError as error:
+        raise CrecheError(f"Cannot read CRECHE_CA_FILE: {error.strerror}.") from None
+    stream = await trio.open_ssl_over_tcp_stream(
+        host, port, https_compatible=True, ssl_context=context
+    )
+    try:
+        await stream.do_handshake()
+    except trio.BrokenResourceError as error:
+        await trio.aclose_forcefully(stream)
+        raise CrecheError(
+            f"TLS with {host} failed: {error.__cause__}. For a private certificate, "
+            "set CRECHE_CA_FILE.",
+            "unavailable",
+        ) from None
+    return stream
+
+
+async def _try_socket(home: Home) -> Line | None:
+    while True:
+        try:
+            if home.socket.stat().st_uid != os.getuid():
+                raise PermissionError(0, "it belongs to another user")
+            return Line(await trio.open_unix_socket(home.socket))
+        except (FileNotFoundError, ConnectionError, NotADirectoryError):
+            return None
+        except BlockingIOError:
+            await trio.sleep(0.02)  # Its backlog is full.
+        except OSError as error:
+            raise CrecheError(
+                f"Cannot reach {home.socket}: {error.strerror}. In an agent's sandbox, use "
+                "Creche's MCP tools instead.",
+                "unavailable",
+            ) from None
+
+
+async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
+    own = {
+        k: v
+        for k, v in without_marks(env).items()
+        if k not in (OWNER_VARIABLE, "CRECHE_DISPATCHED")
+    }
+    # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
+    with open(_private(home.daemon_log), "ab") as log:
+        shell = await trio.lowlevel.open_process(
+            ["/bin/sh", "-c", '"$@" &', "sh", *_DAEMON],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            env=own | {"CRECHE_HOME": str(home.path)},
+            start_new_session=True,
+        )
+    assert shell.stdout
+    async with shell.stdout:
+        with trio.CancelScope(shield=True):
+            await shell.wait()
+        said = b"".join([data async for data in shell.stdout]).decode(errors="replace").strip()
+    if said != READY and not await answers(home):
+        raise CrecheError(
+            said or f"The daemon did not start. See {home.daemon_log}.", "unavailable"
+        )
+
+
+async def answers(home: Home) -> bool:
+    if line := await _try_socket(home):
+        await line.stream.aclose()
+    return line is not None
+
+
+def _private(path: os.PathLike[str]) -> int:
+    try:
+        return os.open(path, os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600)
+    except OSError as error:
+        raise CrecheError(f"Cannot write {path}: {error.strerror}.", "unavailable") from None

@@ -1,0 +1,163 @@
+"""One WebSocket to a supervisor, carrying many calls at once."""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from types import SimpleNamespace
+from typing import Any, cast
+
+import msgspec
+import trio
+import trio_websocket as ws
+
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.client.dial import Line
+from creche.hosts.handshake import PATH, RELEASE_HEADER, STORE_HEADER
+from creche.protocol import wire
+from creche.protocol.answers import answer_type
+from creche.protocol.errors import CrecheError
+from creche.protocol.limits import MAX_MESSAGE_BYTES
+from creche.protocol.values import flatten
+
+Emit = Callable[[Any], Awaitable[None]]
+_HANDSHAKE_S = 30
+_GOING_AWAY = 1001
+_STREAM_BUFFER = 4
+
+
+class Mismatch(CrecheError):
+    """The supervisor is another version of Creche."""
+
+
+class _Reply(msgspec.Struct):
+    id: int | None
+    type: str
+    value: msgspec.Raw = msgspec.Raw(b"null")
+    error: wire.Problem | None = None
+
+
+class Link:
+    """One socket, for as long as it lasts."""
+
+    def __init__(self) -> None:
+        self.release = self.store = ""
+        self.closed = False
+        self.shut_down = False
+        self._numbers = itertools.count(1)
+        self._calls: dict[int, trio.MemorySendChannel[_Reply]] = {}
+        self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)  # Two frames a call.
+
+    async def serve(self, line: Line, task_status: trio.TaskStatus[None]) -> None:
+        """Raises CrecheError, to whoever starts it, if the supervisor will not have us."""
+        try:
+            async with nursery_until_exit() as nursery:
+                socket = await _handshake(nursery, line)
+                about = {k.decode(): v.decode() for k, v in socket.handshake_headers}
+                self.release, self.store = (
+                    about.get(RELEASE_HEADER, ""),
+                    about.get(STORE_HEADER, ""),
+                )
+                task_status.started()
+                nursery.start_soon(self._send, socket)
+                await self._receive(socket)
+        except ws.ConnectionRejected as rejection:
+            raise _refusal(rejection) from None
+        finally:
+            self.closed = True
+            for inbox in self._calls.values():
+                inbox.close()
+            await trio.aclose_forcefully(line.stream)
+
+    async def call(self, request: Any, emit: Emit | None) -> Any:
+        call_id, decode = next(self._numbers), _decoder(answer_type(request))
+        frame = _encoded(wire.Call(call_id, request))
+        inbox, replies = trio.open_memory_channel[_Reply](_STREAM_BUFFER)
+        self._calls[call_id] = inbox
+        self._outbox.send_nowait(frame)
+        try:
+            while not (self.closed and not replies.statistics().current_buffer_used):
+                reply = await replies.receive()
+                if reply.error:
+                    raise CrecheError(reply.error.message, reply.error.code)
+                if reply.type == "result":
+                    return None if emit else decode(reply.value)
+                if emit:
+                    await emit(decode(reply.value))
+        except trio.EndOfChannel:
+            pass
+        except BaseException as error:
+            if not isinstance(error, CrecheError):
+                self._outbox.send_nowait(_encoded(wire.Call(call_id)))
+            raise
+        finally:
+            del self._calls[call_id]
+            replies.close()
+        how = "was shut down" if self.shut_down else "went away"
+        raise CrecheError(
+            f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
+        )
+
+    async def _send(self, socket: ws.WebSocketConnection) -> None:
+        with contextlib.suppress(ws.ConnectionClosed):
+            async for frame in self._unsent:
+                await socket.send_message(frame)
+
+    async def _receive(self, socket: ws.WebSocketConnection) -> None:
+        try:
+            while True:
+                reply = _decoder(_Reply)(await socket.get_message())
+                if inbox := self._calls.get(reply.id):
+                    with contextlib.suppress(trio.BrokenResourceError):
+                        await inbox.send(reply)
+        except ws.ConnectionClosed as closed:
+            self.shut_down = bool(closed.reason and closed.reason.code == _GOING_AWAY)
+
+
+async def _handshake(nursery: trio.Nursery, line: Line) -> ws.WebSocketConnection:
+    # The library would wait for ever on a peer that hangs up first, so its reader is watched.
+    async def watched(reader: Callable[[], Awaitable[None]]) -> None:
+        await reader()
+        patience.cancel()
+
+    watcher = SimpleNamespace(start_soon=lambda reader: nursery.start_soon(watched, reader))
+    with trio.move_on_after(_HANDSHAKE_S) as patience:
+        return await ws.wrap_client_stream(
+            cast(trio.Nursery, watcher),
+            cast(trio.SocketStream, line.stream),
+            line.host,
+            PATH,
+            extra_headers=[(b"Authorization", f"Bearer {line.token}".encode())] * bool(line.token),
+            max_message_size=8 * MAX_MESSAGE_BYTES,
+            receive_buffer_size=2**16,
+        )
+    raise CrecheError(f"Nothing at {line.host} answers as Creche does.", "disconnected")
+
+
+def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
+    said = (rejection.body or b"").decode(errors="replace")[:500]
+    if rejection.status_code == HTTPStatus.UPGRADE_REQUIRED:
+        return Mismatch(said, "conflict")
+    return CrecheError(
+        f"The supervisor refused the connection ({rejection.status_code}). {said}", "forbidden"
+    )
+
+
+def _encoded(call: wire.Call) -> str:
+    try:
+        frame = msgspec.json.encode(call, enc_hook=flatten)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise CrecheError(f"That cannot be sent as JSON: {error}.") from None
+    if len(frame) > MAX_MESSAGE_BYTES:
+        raise CrecheError(
+            f"The message takes {len(frame):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
+            "Put it in a file and pass the path."
+        )
+    return frame.decode()
+
+
+@functools.cache
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(kind).decode

@@ -1,0 +1,1 @@
+"""A host's hooks: the installed script, and what its payloads mean."""

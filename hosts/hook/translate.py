@@ -1,0 +1,157 @@
+"""A host's hook: its payload becomes a signal, and the verdict becomes what that host accepts.
+
+The same code serves both ways in. The daemon runs it on a frame from the installed relay, and
+`creche hook` runs it locally and sends the signal.
+"""
+
+import json
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import get_args
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.home import Home
+from creche.hosts.agents.base.dialect import Dialect, Env, Payload
+from creche.hosts.agents.identity import describe, is_dispatched, without_marks
+from creche.hosts.agents.registry import GENERIC, dialect_named
+from creche.hosts.hook import relay
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.limits import MAX_SESSION_ID_BYTES
+from creche.protocol.sessions import Moment, Signal, Verdict
+
+log = logging.getLogger(__name__)
+
+Ask = Callable[[Signal], Awaitable[Verdict]]
+
+MOMENTS: tuple[Moment, ...] = get_args(Moment)
+HOLD_TIMEOUT_S = 86_400  # What the installer gives the hooks that wait.
+_STOP_WAIT_S = 1800
+_MAX_STOP_WAIT_S = 40_000  # A stop is held a second time if the daemon restarts under it.
+_MAX_WAKE_WAIT_S = HOLD_TIMEOUT_S - 400
+_CONNECT_S = 15  # Enough to start a daemon on a busy machine.
+_CONNECT_REMOTE_S = 3
+_ANSWER_S = 30
+
+
+@dataclass(frozen=True)
+class HookCall:
+    host: str
+    moment: str | None
+    payload: bytes
+    env: Env
+    cwd: str
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    wakes: bool = False  # Then the text goes to stderr, with exit status 2.
+
+
+async def answer(frame: bytes, ask: Ask) -> bytes:
+    """Serve the relay. An empty answer sends it to `creche hook` instead."""
+    head, _, payload = frame.partition(b"\0\0")
+    match os.fsdecode(head).split("\0"):
+        case [relay.VERSION, host, moment, cwd, *variables]:
+            env = {name: value for name, _, value in (v.partition("=") for v in variables)}
+            output = await respond(HookCall(host, moment, payload, env, cwd), ask)
+            return (relay.WAKE if output.wakes else relay.PRINT) + output.text.encode()
+    return b""
+
+
+async def respond(call: HookCall, ask: Ask) -> Output:
+    """Whatever goes wrong, the host may stop, and the person is told why."""
+    dialect: Dialect = GENERIC
+    moment: Moment | None = "stop"
+    payload = Payload(b"")
+    try:
+        dialect = dialect_named(call.host)
+        moment = given = moment_named(call.moment)
+        payload = Payload(call.payload)
+        moment = dialect.moment(payload, given)
+        signal = moment and read_signal(dialect, moment, payload, call.env, call.cwd)
+        verdict = await ask(signal) if signal else Verdict()
+    except* CrecheError as errors:
+        verdict = _trouble(str(_first(errors)))
+    except* Exception as errors:
+        log.exception("a hook of %s failed", call.host)
+        verdict = _trouble(f"{_first(errors)!r}. `creche doctor` checks the installation.")
+    return render(dialect, moment or "stop", payload, verdict)
+
+
+def read_signal(
+    dialect: Dialect, moment: Moment, payload: Payload, env: Env, cwd: str
+) -> Signal | None:
+    if is_dispatched(env) or dialect.ignores(moment, payload, env):
+        return None
+    if not (session_id := dialect.session_id(payload, env)):
+        return None
+    if len(session_id.encode()) > MAX_SESSION_ID_BYTES:
+        raise CrecheError(f"A session id may have at most {MAX_SESSION_ID_BYTES} bytes.")
+    return Signal(
+        moment,
+        session_id,
+        os.path.normpath(os.path.join(cwd, dialect.workspace(payload, env))),
+        *describe(dialect, env),
+        env=without_marks(env),
+        ticket=dialect.ticket(payload) if moment == "tool" else None,
+        text=dialect.text(moment, payload),
+        first_stop=payload.fields.get("stop_hook_active") is False,
+        background=dialect.is_busy(payload),
+        wait_s=_MAX_WAKE_WAIT_S if moment == "wake" else _stop_wait_s(env),
+    )
+
+
+def render(dialect: Dialect, moment: Moment, payload: Payload, verdict: Verdict) -> Output:
+    if moment == "wake" and verdict.reason:
+        return Output(verdict.reason, wakes=True)
+    lines = dialect.reply(moment, payload, verdict)
+    return Output("".join(json.dumps(line) + "\n" for line in lines))
+
+
+async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
+    """Ask over a connection, which starts the daemon if it is needed."""
+    from creche.hosts.client.connection import open_connection
+
+    connect_s = _CONNECT_S
+    if env.get("CRECHE_URL"):
+        signal, connect_s = replace(signal, env=None), _CONNECT_REMOTE_S
+    elif not relay.matters(str(home.bound), signal.moment, signal.session_id.encode()):
+        return Verdict()
+    held_s = signal.wait_s if signal.moment in ("stop", "wake") else 0
+    with trio.move_on_after(connect_s) as patience:
+        async with open_connection(home, env) as connection:
+            await connection.connect()
+            patience.deadline = trio.current_time() + held_s + _ANSWER_S
+            verdict: Verdict = await connection.ask(wire.Hook(signal))
+            return verdict
+    raise CrecheError("The supervisor does not answer. See `creche status`.", "unavailable")
+
+
+def moment_named(name: str | None) -> Moment | None:
+    if name is not None and name not in MOMENTS:
+        raise CrecheError(f"There is no moment {name!r}. Choose one of: {', '.join(MOMENTS)}.")
+    return name
+
+
+def _stop_wait_s(env: Env) -> float:
+    given = env.get("CRECHE_STOP_WAIT") or _STOP_WAIT_S
+    try:
+        if float(given) >= 0:
+            return min(float(given), _MAX_STOP_WAIT_S)
+    except ValueError:
+        pass
+    raise CrecheError(f"CRECHE_STOP_WAIT is {given!r}. Set it to a number of seconds.")
+
+
+def _trouble(cause: str) -> Verdict:
+    return Verdict(message=f"[creche] This session is not being held to any run. {cause}")
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,180 @@
+"""The MCP server that a host starts. It turns tool calls into requests."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import mcp_types as mcp
+import msgspec
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from msgspec.structs import replace
+
+from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
+from creche.hosts.client.connection import Connection
+from creche.hosts.mcp import elicitation, tools
+from creche.protocol import wire
+from creche.protocol.cost import Budget
+from creche.protocol.errors import CrecheError
+from creche.protocol.record import Record
+from creche.protocol.views import RunView
+
+Call = ServerRequestContext[Any, Any]
+_NEXT_WAIT_S = 50  # Some hosts give a tool a minute.
+_INSTRUCTIONS = (
+    "Creche holds this session to a workflow. To begin one, call process_context and then "
+    "run_start. Each reply says what to do next."
+)
+
+
+@dataclass
+class McpServer:
+    connection: Connection
+    env: Mapping[str, str]
+    cwd: str
+    brief: Callable[[wire.Caller], Awaitable[str]]
+    check: Callable[[wire.Caller, str], Awaitable[str]]
+    _asked: set[str] = field(default_factory=set)  # Questions that were put to the person.
+
+    async def serve(self) -> None:
+        server: Server[Any] = Server(
+            "creche",
+            version=wire.RELEASE,
+            instructions=_INSTRUCTIONS,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+        )
+        async with stdio_server() as (reader, writer):
+            await server.run(reader, writer, server.create_initialization_options())
+
+    async def _list(self, call: Call, params: object) -> mcp.ListToolsResult:
+        listed = [
+            mcp.Tool(
+                name=name,
+                description=tool.__doc__,
+                input_schema=tools.input_schema(tool),
+                annotations=mcp.ToolAnnotations(read_only_hint=tool in tools.READ_ONLY),
+            )
+            for name, tool in tools.TOOLS.items()
+        ]
+        return mcp.ListToolsResult(tools=[] if is_dispatched(self.env) else listed)
+
+    async def _call(
+        self, call: Call, params: mcp.CallToolRequestParams
+    ) -> mcp.CallToolResult | mcp.InputRequiredResult:
+        client = call.session.client_params
+        name = client.client_info.name if client else None
+        caller = caller_from_mcp(name, call.meta, params.arguments, self.env, self.cwd)
+        try:
+            answer: Any
+            if params.request_state:  # The call has been served, and comes back with an answer.
+                run_id, _, effect_id = params.request_state.partition(" ")
+                said = (params.input_responses or {}).get(effect_id)
+                answer = await self._relay(said, effect_id, run_id, caller)
+            else:
+                answer = await self._serve(self._arguments(params), caller)
+            if isinstance(answer, RunView) and params.name not in ("run_status", "run_pause"):
+                answer = await self._ask_person(call, answer, caller)
+        except CrecheError as error:
+            return mcp.CallToolResult(content=[mcp.TextContent(text=str(error))], is_error=True)
+        if isinstance(answer, mcp.InputRequiredResult):
+            return answer
+        text = answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
+        return mcp.CallToolResult(content=[mcp.TextContent(text=text)])
+
+    def _arguments(self, params: mcp.CallToolRequestParams) -> Record:
+        if is_dispatched(self.env):
+            raise CrecheError("You are doing a task for a Creche run. Give your answer as usual.")
+        if params.name not in tools.TOOLS:
+            raise CrecheError(
+                f"There is no tool {params.name}. Use one of: {', '.join(tools.TOOLS)}."
+            )
+        try:
+            return msgspec.convert(params.arguments or {}, tools.TOOLS[params.name], strict=False)
+        except msgspec.ValidationError as error:
+            raise CrecheError(
+                f"{params.name} has a bad argument: {error}. Call it again."
+            ) from None
+
+    async def _serve(self, tool: Record, caller: wire.Caller) -> Any:
+        if isinstance(tool, tools.ProcessContext | tools.ProcessCheck):
+            known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+            env = dict(self.env) if known.env is None else known.env
+            known = replace(known, workspace=known.workspace or self.cwd, env=env)
+            if isinstance(tool, tools.ProcessCheck):
+                return await self.check(known, tool.process)
+            return await self.brief(known)
+        return await self.connection.ask(replace(_request(tool), caller=caller))
+
+    async def _ask_person(
+        self, call: Call, view: RunView, caller: wire.Caller
+    ) -> RunView | mcp.InputRequiredResult:
+        """Through the host's own dialog, which its model can neither see nor answer."""
+        while view.run_id and view.status == "waiting" and elicitation.is_possible(call):
+            if any(effect.kind != "breakpoint" for effect in view.pending_effects):
+                break
+            whole = await self.connection.ask(
+                wire.Show(view.run_id, caller=wire.Caller("elicitation"))
+            )
+            open_ = (e for e in whole.pending_effects if e.by == "person" and not e.queue)
+            if not (question := next((e for e in open_ if e.effect_id not in self._asked), None)):
+                break
+            self._asked.add(question.effect_id)
+            said = await elicitation.put(call, question, f"{view.run_id} {question.effect_id}")
+            if isinstance(said, mcp.InputRequiredResult):
+                return said
+            view = await self._relay(said, question.effect_id, view.run_id, caller)
+        return view
+
+    async def _relay(
+        self, said: object, effect_id: str, run_id: str, caller: wire.Caller
+    ) -> RunView:
+        if effect_id in self._asked and (answer := elicitation.answer_in(said)):
+            with contextlib.suppress(CrecheError):  # It was answered elsewhere in the meantime.
+                await self.connection.ask(
+                    wire.Post(effect_id, answer, caller=wire.Caller("elicitation"))
+                )
+        view: RunView = await self.connection.ask(wire.Show(run_id, caller=caller))
+        return view
+
+
+def _request(tool: Record) -> wire.Question:
+    match tool:
+        case tools.RunStart():
+            budget = Budget(tool.budget_usd, tool.budget_tokens)
+            return wire.Start(
+                tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget
+            )
+        case tools.RunNext():
+            return wire.Next(wait_s=_NEXT_WAIT_S)
+        case tools.TaskPost(value=None, error=str()):  # Some models fill in every argument.
+            return wire.Post(tool.effect_id, error=tool.error)
+        case tools.TaskPost():
+            return wire.Post(tool.effect_id, tool.value, tool.error or None)
+        case tools.TaskCancel():
+            return wire.CancelEffect(tool.effect_id, tool.reason)
+        case tools.TaskList():
+            return wire.Tasks()
+        case tools.TaskClaim():
+            return wire.Claim(tool.effect_id)
+        case tools.QueueJoin():
+            return wire.Join(tool.queue, tool.leave)
+        case tools.RunStatus():
+            return wire.Show(tool.run_id or None)
+        case tools.RunPause():
+            return wire.Pause(tool.run_id or None, tool.reason)
+        case tools.RunResume():
+            return wire.Resume(tool.run_id or None)
+        case tools.RunCancel():
+            return wire.Cancel(tool.run_id or None, tool.reason)
+    raise AssertionError(f"{tool} has no request")
+
+
+def _object(inputs: Any) -> Any:
+    """Models often send an object as a string of JSON."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(inputs, str):
+            return msgspec.json.decode(inputs, type=dict)
+    return inputs

@@ -1,0 +1,118 @@
+"""A headless member of the shared queue. It works in its own folder, with its own credentials."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.adapter.dispatch import Dispatch, Dispatcher
+from creche.actors.home import Home
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.client.connection import Connection
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.effects import title_of
+from creche.protocol.errors import CrecheError
+from creche.protocol.state import Effect
+
+_POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
+_PASSING = ("disconnected", "moved", "unavailable")
+
+
+class _OpenGate:
+    """The claim was the journaled start, and the process is on another machine."""
+
+    async def wait(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def launch(self, adapter: str | None) -> bool:
+        return True
+
+    async def misfit(self, value: object) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Member:
+    connection: Connection
+    dispatcher: Dispatcher
+    home: Home
+    workspace: str
+    env: Mapping[str, str]
+    take: wire.Take
+    say: Callable[[str], None]
+    draining: trio.Event
+
+    async def work(self, name: str, concurrency: int) -> None:
+        """Do one task after another, until `draining` is set."""
+        try:
+            async with trio.open_nursery() as nursery:
+                for slot in range(1, concurrency + 1):  # Each has a name, so claims are exclusive.
+                    nursery.start_soon(self._work, wire.Caller("worker", f"{name}-{slot}"))
+        except* CrecheError as refusals:
+            refused = refusals.exceptions[0]
+        else:
+            return
+        raise refused
+
+    async def _work(self, caller: wire.Caller) -> None:
+        take = replace(self.take, wait_s=_POLL_S, caller=caller)
+        while not self.draining.is_set():
+            if assignment := await self._ask(take, until=self.draining.is_set):
+                self.say(f"Took {assignment.effect_id}: {title_of(assignment.request)}")
+                try:
+                    report = await self._do(assignment, caller)
+                    await self._ask(report)
+                    self.say(f"{'Failed' if report.error else 'Finished'} {report.effect_id}.")
+                except CrecheError as error:
+                    self.say(f"Dropped {assignment.effect_id}: {error}")
+
+    async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
+        effect_id, request = assignment.effect_id, assignment.request
+        effect = Effect(effect_id, request, title_of(request), "", "external", 0)
+        log = self.home.log_of(effect_id)
+        dispatch = Dispatch(
+            effect, self.workspace, self.env, log, _OpenGate(), self.take.adapter or None
+        )
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(self._renew, assignment, caller)
+            outcome = await self.dispatcher.run(dispatch)
+        report = wire.Report(effect_id, caller=caller)
+        for spent in dispatch.costs:
+            assert isinstance(spent, ev.CostRecorded)
+            report = replace(
+                report, cost=report.cost + spent.cost, adapter=spent.adapter, model=spent.model
+            )
+        if isinstance(outcome, ev.EffectFailed):
+            return replace(report, error=outcome.error)
+        assert isinstance(outcome, ev.EffectResolved)
+        return replace(
+            report, value=outcome.value, adapter=outcome.adapter, seconds=outcome.seconds
+        )
+
+    async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:
+        """Raises CrecheError, which ends the task, once the claim is lost or the task cancelled."""
+        # A task with retries is given to another once the lease lapses, so it must end by then.
+        pause_s = min(assignment.lease_s / 3, 5)
+        patience_s = assignment.lease_s - pause_s if assignment.request.retries else math.inf
+        while True:
+            await trio.sleep(pause_s)
+            with trio.move_on_after(patience_s) as waiting:
+                await self._ask(wire.Renew(assignment.effect_id, caller=caller))
+            if waiting.cancelled_caught:
+                raise CrecheError("its claim lapsed while the supervisor could not be reached.")
+
+    async def _ask(self, request: wire.Question, until: Callable[[], bool] = bool) -> Any:
+        """Outlasts any outage of the supervisor."""
+        while not until():
+            try:
+                return await self.connection.ask(request)
+            except CrecheError as error:
+                if error.code not in _PASSING:
+                    raise
+                self.say(f"{error} Trying again.")
+            await trio.sleep(_POLL_S)
+        return None

@@ -1,0 +1,1 @@
+"""The daemon's side of the wire: its sockets, and the connections that they take."""

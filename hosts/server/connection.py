@@ -1,0 +1,163 @@
+"""One connection's calls, each served in a task of its own."""
+
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+import msgspec
+import trio
+from trio_websocket import ConnectionClosed, WebSocketConnection
+
+from creche.actors.api.queries import Emit
+from creche.hosts.handshake import Door
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.limits import MAX_CALLS
+
+log = logging.getLogger(__name__)
+
+_decode_call = msgspec.json.Decoder(wire.Call).decode
+_FOR_DASHBOARD = (
+    wire.Runs
+    | wire.Tree
+    | wire.Show
+    | wire.Tasks
+    | wire.Subscription
+    | wire.Post
+    | wire.Pause
+    | wire.Cancel
+    | wire.CancelEffect
+)
+
+
+class Desk(Protocol):
+    """A supervisor, alone or as one of several."""
+
+    async def ask(self, request: wire.Question) -> Any: ...
+
+    async def stream(self, request: wire.Subscription, emit: Emit) -> None: ...
+
+
+@dataclass
+class _Open:
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    is_sending: bool = False
+    is_abandoned: bool = False
+
+    def abandon(self) -> None:
+        self.is_abandoned = True
+        if not self.is_sending:
+            self.scope.cancel()
+
+
+class Calls:
+    def __init__(
+        self,
+        socket: WebSocketConnection,
+        desk: Desk,
+        door: Door,
+        dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
+    ) -> None:
+        self._socket = socket
+        self._desk = desk
+        self._door = door
+        self._dashboard = dashboard
+        self._open: dict[int, _Open] = {}
+        self._unsent = 0  # Answers that wait for a slow reader.
+
+    async def serve(self) -> None:
+        async with trio.open_nursery() as nursery:
+            while True:
+                frame = await self._socket.get_message()
+                try:
+                    self._take(frame, nursery)
+                except CrecheError as error:
+                    await self._reply(_refusal(_id_in(frame), error))
+
+    def _take(self, frame: str | bytes, nursery: trio.Nursery) -> None:
+        try:
+            call = _decode_call(frame)
+        except (ValueError, RecursionError) as error:
+            problem = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            raise CrecheError(
+                f"Creche {wire.RELEASE} cannot read that message: {problem}. "
+                "`creche schema` describes the messages."
+            ) from None
+        if call.request is None:
+            self._open.get(call.id, _Open()).abandon()
+        elif call.id in self._open:
+            raise CrecheError(f"Call {call.id} is still open. Give each call an id of its own.")
+        elif len(self._open) + self._unsent >= MAX_CALLS:
+            raise CrecheError(
+                f"A connection may have {MAX_CALLS} calls open. Wait for some.", "unavailable"
+            )
+        else:
+            self._open[call.id] = _Open()
+            nursery.start_soon(self._answer, call.id, call.request)
+
+    async def _answer(self, call_id: int, request: Any) -> None:
+        reply = None
+        with self._open[call_id].scope:
+            try:
+                reply = wire.Reply(call_id, "result", await self._serve(call_id, request))
+            except CrecheError as error:
+                reply = _refusal(call_id, error)
+            except ConnectionClosed:
+                raise
+            except Exception as error:
+                log.exception("a %s request failed", type(request).__name__)
+                fault = f"Creche failed on that request ({error!r}). See its daemon.log."
+                reply = _refusal(call_id, CrecheError(fault, "internal"))
+        del self._open[call_id]
+        self._unsent += 1
+        if reply:
+            await self._reply(reply)
+        self._unsent -= 1
+
+    async def _serve(self, call_id: int, request: Any) -> Any:
+        resumes = isinstance(request, wire.Resume) and not (
+            request.reload or request.keep_unchanged
+        )
+        if not (self._door.runs_code or resumes or isinstance(request, _FOR_DASHBOARD)):
+            raise CrecheError(
+                "The dashboard's token does not allow that. Use the CLI.", "forbidden"
+            )
+        if not self._door.runs_code:  # An environment or a session would steer code, too.
+            request = msgspec.structs.replace(request, caller=wire.Caller("dashboard"))
+        if isinstance(request, wire.Dashboard):
+            if self._door.token:
+                raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
+            return await self._dashboard(request)
+        if isinstance(request, wire.Subscription):
+            return await self._desk.stream(request, partial(self._emit, call_id))
+        return await self._desk.ask(request)
+
+    async def _emit(self, call_id: int, value: object) -> None:
+        """It waits for a slow reader. An abandonment waits for it, so no frame is cut short."""
+        call = self._open[call_id]
+        call.is_sending = True
+        await self._reply(wire.Reply(call_id, "item", value))
+        call.is_sending = False
+        if call.is_abandoned:
+            call.scope.cancel()
+
+    async def _reply(self, reply: wire.Reply) -> None:
+        await self._socket.send_message(msgspec.json.encode(reply).decode())
+
+
+def _refusal(call_id: int | None, error: CrecheError) -> wire.Reply:
+    message = str(error).encode(errors="replace").decode()
+    return wire.Reply(call_id, "error", error=wire.Problem(error.code, message))
+
+
+class _Numbered(msgspec.Struct):
+    id: int
+
+
+def _id_in(frame: str | bytes) -> int | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        return msgspec.json.decode(frame, type=_Numbered).id
+    return None
