@@ -39,9 +39,9 @@ class _LateRoster:
 
     @functools.cached_property
     def _loaded(self) -> Roster:
-        from creche.hosts.agents.loader import load_roster
+        from creche.hosts.agents.loader import load_agents
 
-        return load_roster(self.home, self.settings)
+        return load_agents(self.home, self.settings)
 
     @property
     def adapters(self) -> Mapping[str, Adapter]:

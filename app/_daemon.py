@@ -19,7 +19,7 @@ from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.dial import READY, answers
 from creche.hosts.server.gateway import Gateway
-from creche.hosts.server.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
+from creche.hosts.server.listeners import Dashboard, TcpOptions, listen_on_tcp, listen_privately
 from creche.protocol.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")
@@ -30,7 +30,7 @@ _MOST_FILES = 65536
 async def serve(
     home: Home,
     on_ready: Callable[[str], None],
-    listen: Listen | None = None,
+    listen: TcpOptions | None = None,
     exit_when_idle: bool = False,
     use_own_environment: bool = False,
 ) -> None:
@@ -45,12 +45,12 @@ async def serve(
         )
         held.callback(home.socket.unlink, missing_ok=True)
         async with (
-            assemble(home, settings) as (supervisor, desk),
+            assemble(home, settings) as (supervisor, api),
             nursery_until_exit() as nursery,
         ):
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                desk,
+                api,
                 _PAGES,
                 lambda asked: dashboard.answer(asked, gateway, nursery),
                 settings.store,
@@ -61,7 +61,7 @@ async def serve(
             nursery.start_soon(_stop_after, lambda: anext(signals), supervisor)
             if exit_when_idle:
                 nursery.start_soon(_stop_after, lambda: _idleness(supervisor, gateway), supervisor)
-            _calm_the_collector()
+            _tune_garbage_collector()
             on_ready(url or str(home.socket))
             await supervisor.stopping.wait()
             await trio.sleep(0.01)  # For the reply to a shutdown.
@@ -95,7 +95,7 @@ async def _idleness(supervisor: Supervisor, gateway: Gateway) -> None:
             return
 
 
-def _calm_the_collector() -> None:
+def _tune_garbage_collector() -> None:
     """A full collection stops every run, and takes longer the more of them there are."""
     gc.freeze()
     gc.set_threshold(10_000, 10, 50)

@@ -1,4 +1,4 @@
-"""Who may come in, and by which door. It reads a request's head and does no I/O."""
+"""The HTTP handshake: what client and server agree on, and who is let in. It does no I/O."""
 
 import hashlib
 import ipaddress
@@ -17,22 +17,22 @@ SUBPROTOCOL = "creche"
 RELEASE_HEADER, STORE_HEADER = "creche-release", "creche-store"
 
 
-class TurnedAway(Exception):
+class HttpError(Exception):
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
 @dataclass(frozen=True)
-class Head:
+class RequestHead:
     path: str
     headers: dict[str, str]
 
     @classmethod
-    def parse(cls, raw: bytes) -> "Head":
+    def parse(cls, raw: bytes) -> "RequestHead":
         first, *lines = raw.decode("latin-1").split("\r\n")
         if not (found := re.fullmatch(r"GET (\S+) HTTP/1\.1", first)):
-            raise TurnedAway(HTTPStatus.BAD_REQUEST, "Creche speaks WebSocket, over HTTP/1.1.")
+            raise HttpError(HTTPStatus.BAD_REQUEST, "Creche speaks WebSocket, over HTTP/1.1.")
         pairs = (line.partition(":") for line in lines)
         return cls(found[1].partition("?")[0], {k.lower(): v.strip() for k, _, v in pairs})
 
@@ -52,32 +52,32 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Door:
-    """With no token it is the unix socket, which the home's permissions guard."""
+class AccessPolicy:
+    """Whom a listener lets in. The unix socket has no token: the home's permissions guard it."""
 
     token: str | None = None
     names: frozenset[str] = frozenset()  # What it may be called, besides loopback names.
     runs_code: bool = True
 
-    def admit(self, head: Head) -> None:
+    def admit(self, head: RequestHead) -> None:
         if self.token is not None:
             self._check_names(head)
             if not head.upgrades:
                 return  # The dashboard's files hold nothing private.
             if not secrets.compare_digest(head.token.encode(), self.token.encode()):
-                raise TurnedAway(
+                raise HttpError(
                     HTTPStatus.UNAUTHORIZED,
                     "The token is wrong or missing. Set CRECHE_TOKEN to the supervisor's, which "
                     "is in the file `token` in its CRECHE_HOME.",
                 )
         if head.path not in ((PATH, HOOK_PATH) if self.token is None else (PATH,)):
-            raise TurnedAway(
+            raise HttpError(
                 HTTPStatus.UPGRADE_REQUIRED,
                 f"This supervisor is Creche {wire.RELEASE}, and speaks protocol {wire.VERSION} at "
                 f"{PATH}. If Creche was upgraded, run `creche shutdown` and try again.",
             )
 
-    def _check_names(self, head: Head) -> None:
+    def _check_names(self, head: RequestHead) -> None:
         host, origin = head.headers.get("host", "").lower(), head.headers.get("origin")
         try:
             name = urlsplit(f"//{host}").hostname or ""
@@ -85,9 +85,9 @@ class Door:
             name = ""
         if not (is_loopback(name) or name in self.names):
             remedy = "Start it with `--allow-host` and that name."
-            raise TurnedAway(HTTPStatus.FORBIDDEN, f"This supervisor is not {name!r}. {remedy}")
+            raise HttpError(HTTPStatus.FORBIDDEN, f"This supervisor is not {name!r}. {remedy}")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            raise TurnedAway(HTTPStatus.FORBIDDEN, "Pages from another origin may not connect.")
+            raise HttpError(HTTPStatus.FORBIDDEN, "Pages from another origin may not connect.")
 
 
 def store_mark(url: str | None) -> str:

@@ -47,7 +47,7 @@ def caller(session: str | None = None, host: str | None = None) -> wire.Caller:
     return caller_from_shell(os.environ, workspace(), session, host)
 
 
-def onlooker() -> wire.Caller:
+def read_only_caller() -> wire.Caller:
     """A caller that brings no session and no environment, so that looking changes nothing."""
     return wire.Caller(caller().channel, workspace=workspace())
 

@@ -13,7 +13,7 @@ from creche._cli.asking import ask, caller, connected, home, json_option, worksp
 from creche._cli.terminal import echo_json, printable
 from creche.hosts.client.connection import Connection
 from creche.hosts.client.dial import NoDaemon
-from creche.hosts.client.socket import Mismatch
+from creche.hosts.client.socket import VersionMismatch
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 
@@ -46,10 +46,12 @@ def serve(
     creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem
     """
     from creche import _daemon
-    from creche.hosts.server.listeners import Listen
+    from creche.hosts.server.listeners import TcpOptions
 
     tcp = (
-        Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
+        TcpOptions(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN"))
+        if listen
+        else None
     )
     trio.run(
         _daemon.serve,
@@ -89,16 +91,16 @@ def shutdown(as_json: bool) -> None:
 
     async def stop(connection: Connection) -> bool:
         try:
-            link = await connection.connect()
+            socket = await connection.connect()
         except NoDaemon:
             return False
-        except Mismatch:
+        except VersionMismatch:
             if connection.url:
                 raise
             os.kill(int(home().lock.read_text()), signal.SIGTERM)  # It wrote that, and is alive.
         else:
             with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
-                await link.call(wire.Shutdown(), None)
+                await socket.call(wire.Shutdown(), None)
         with trio.move_on_after(_STOP_S):
             while not connection.url and home().is_locked_by(pid):
                 await trio.sleep(0.02)

@@ -19,7 +19,7 @@ from creche.protocol.tree import RunTree
 from creche.protocol.views import RunView
 
 if TYPE_CHECKING:
-    from creche._demo.project import Stage
+    from creche._demo.project import DemoProject
 
 _HOSTS = ["scripted", "claude-code", "codex"]
 _PERSON = wire.Caller("cli")
@@ -43,7 +43,7 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
     \b
     creche demo --host claude-code --reviewer codex
     """
-    if not (whole := trio.run(_until_interrupted, _Show(host, reviewer, as_json))):
+    if not (whole := trio.run(_until_interrupted, _Demo(host, reviewer, as_json))):
         raise KeyboardInterrupt
     if as_json:
         echo_json(whole.run)
@@ -54,7 +54,7 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
     sys.exit(whole.run.status != "completed")
 
 
-async def _until_interrupted(show: "_Show") -> RunTree | None:
+async def _until_interrupted(demo: "_Demo") -> RunTree | None:
     async def watch() -> None:
         await anext(signals)
         nursery.cancel_scope.cancel()
@@ -62,29 +62,29 @@ async def _until_interrupted(show: "_Show") -> RunTree | None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with nursery_until_exit() as nursery:
             nursery.start_soon(watch)
-            return await show.perform()
+            return await demo.run()
     return None
 
 
-class _Show:
+class _Demo:
     def __init__(self, host: str, reviewer: str, to_stderr: bool) -> None:
         self._host = host
         self._reviewer = reviewer
         self._to_stderr = to_stderr
 
-    async def perform(self) -> RunTree:
-        from creche._demo.project import open_stage  # `creche --help` should not load it.
+    async def run(self) -> RunTree:
+        from creche._demo.project import open_project  # `creche --help` should not load it.
 
-        async with open_stage([self._host, self._reviewer]) as stage:
+        async with open_project([self._host, self._reviewer]) as project:
             self._introduce()
             async with nursery_until_exit() as nursery:
-                nursery.start_soon(self._narrate, stage)
-                ended = await stage.host(self._host, self._reviewer, self._hear)
-                if not (run_id := await stage.run_id()):
+                nursery.start_soon(self._narrate, project)
+                ended = await project.host(self._host, self._reviewer, self._show_output)
+                if not (run_id := await project.run_id()):
                     said = f"{ended.stdout}\n{ended.stderr}".strip()[-2000:]
                     raise CrecheError(f"The host ended without starting the run. It said: {said}")
-                await self._approve(stage, run_id)
-            whole: RunTree = await stage.connection.ask(wire.Tree(run_id, caller=_PERSON))
+                await self._approve(project, run_id)
+            whole: RunTree = await project.connection.ask(wire.Tree(run_id, caller=_PERSON))
         return whole
 
     def _introduce(self) -> None:
@@ -97,26 +97,26 @@ class _Show:
         text += "The daemon, the stop hook, the MCP server and the dispatches are real.\n"
         click.echo(text, err=self._to_stderr)
 
-    async def _narrate(self, stage: "Stage") -> None:
+    async def _narrate(self, project: "DemoProject") -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
                 if isinstance(event, ev.EffectRequested):
                     self._say("process", f'asks for {event.kind} "{event.title}"')
 
-        while not (run_id := await stage.run_id()):
+        while not (run_id := await project.run_id()):
             await trio.sleep(0.05)
-        await stage.connection.stream(wire.Events(run_id, follow=True), take)
+        await project.connection.stream(wire.Events(run_id, follow=True), take)
 
-    async def _approve(self, stage: "Stage", run_id: str) -> None:
+    async def _approve(self, project: "DemoProject", run_id: str) -> None:
         """If the host gave up on its task instead, the tree will show what the run waits for."""
-        ask = stage.connection.ask
+        ask = project.connection.ask
         view: RunView = await ask(wire.Next(run_id, 600, caller=_PERSON))
         for question in (effect for effect in view.pending_effects if effect.by == "person"):
             self._say("person", f'is asked "{question.prompt}" The demo approves for you')
             await ask(wire.Post(question.effect_id, Answer(True), caller=_PERSON))
             await ask(wire.Wait(run_id, caller=_PERSON))
 
-    def _hear(self, output: bytes) -> None:
+    def _show_output(self, output: bytes) -> None:
         if self._host == "scripted":
             for line in printable(output.decode(errors="replace")).splitlines():
                 self._say("host", line)

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from creche._cli import reports
-from creche._cli.asking import ask, connected, json_option, onlooker
+from creche._cli.asking import ask, connected, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_json, printable
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import events as ev
@@ -58,7 +58,7 @@ def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json:
 @json_option
 def show(run_id: str, as_json: bool) -> None:
     """Show a run's tree and cost, and what it waits for."""
-    whole: RunTree = ask(wire.Tree(run_id, caller=onlooker()))
+    whole: RunTree = ask(wire.Tree(run_id, caller=read_only_caller()))
     if as_json:
         echo_json(_flat(whole))
     else:

@@ -11,7 +11,7 @@ import trio
 
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_json
-from creche.hosts.agents.base.setup import Place, Scope
+from creche.hosts.agents.base.setup import Scope, Target
 from creche.hosts.agents.registry import dialect_named
 from creche.hosts.hook import translate as hooks
 from creche.hosts.install import installer
@@ -38,7 +38,7 @@ _scope = click.option(
 @json_option
 def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
-    report = installer.install(hosts, _place(scope), home(), dry_run)
+    report = installer.install(hosts, _target(scope), home(), dry_run)
     if as_json:
         echo_json(report)
         return
@@ -56,7 +56,7 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
 @json_option
 def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Take back what `install` added. Runs and their journals stay."""
-    report = installer.uninstall(hosts, _place(scope), home(), dry_run)
+    report = installer.uninstall(hosts, _target(scope), home(), dry_run)
     if as_json:
         echo_json(report)
     else:
@@ -70,7 +70,7 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     """Try the hooks, the MCP server and the logins. Exits 1 on a fault."""
     from creche.hosts.install.doctor import examine
 
-    findings = trio.run(examine, hosts, _place("user"), home())
+    findings = trio.run(examine, hosts, _target("user"), home())
     healthy = all(finding.ok for finding in findings)
     if as_json:
         echo_json({"ok": healthy, "findings": findings})
@@ -103,8 +103,8 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
     sys.exit(2 if output.wakes else 0)
 
 
-def _place(scope: Scope) -> Place:
-    return Place(scope, dict(os.environ), Path.cwd())
+def _target(scope: Scope) -> Target:
+    return Target(scope, dict(os.environ), Path.cwd())
 
 
 def _show_changes(report: installer.Report, if_none: str) -> None:

@@ -96,7 +96,7 @@ async def _work(
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
     from creche.actors.system.spawner import open_spawner
-    from creche.hosts.agents.loader import load_roster
+    from creche.hosts.agents.loader import load_agents
     from creche.hosts.config import load_settings
     from creche.hosts.queue_worker import Member
 
@@ -122,7 +122,7 @@ async def _work(
         async with open_spawner(
             Path(scratch), settings.timeouts.grace, settings.subreaper
         ) as spawner:
-            dispatcher = Dispatcher(load_roster(home(), settings), spawner, settings)
+            dispatcher = Dispatcher(load_agents(home(), settings), spawner, settings)
             try:
                 capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
             except AgentError as error:

@@ -1,7 +1,7 @@
 // Every root run as it stands now, and what each needs from a person.
 
 import { complain } from "./dialogs.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 
 const MOST_RUNS = 5000;
 
@@ -27,7 +27,7 @@ class Board extends EventTarget {
     const heard = new Map();
     let [isListing, isListed] = [false, false];
     const list = async () => {
-      const runs = await link.call("runs", { limit: MOST_RUNS });
+      const runs = await connection.call("runs", { limit: MOST_RUNS });
       const fresh = new Map([...runs.map((run) => [run.runId, { run }]), ...heard]);
       for (const runId of this.entries.keys()) if (!fresh.has(runId)) this.entries.delete(runId);
       isListed = true;
@@ -39,7 +39,7 @@ class Board extends EventTarget {
       if (!isListing) list().catch(complain);
       isListing = true;
     };
-    link.call("changes", {}, { onItem }).catch((error) => error.code === "offline" || complain(error));
+    connection.call("changes", {}, { onItem }).catch((error) => error.code === "offline" || complain(error));
   }
 
   forget(runId) {

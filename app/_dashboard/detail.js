@@ -4,7 +4,7 @@ import { addressOf } from "./address.js";
 import { complain, confirmed } from "./dialogs.js";
 import { $, setBlock, setText, setTexts } from "./dom.js";
 import { asText, dollars, plural, tokens } from "./format.js";
-import { isPassing, link } from "./link.js";
+import { isPassing, connection } from "./connection.js";
 import { showOutput } from "./output.js";
 
 let shown = null;
@@ -47,7 +47,7 @@ function withEvent(seq, show) {
     show(event);
   };
   const signal = AbortSignal.any([reading.signal, heard.signal]);
-  link.call("events", { runId: shown.runId, after: seq - 1 }, { onItem, signal }).catch((error) => {
+  connection.call("events", { runId: shown.runId, after: seq - 1 }, { onItem, signal }).catch((error) => {
     if (error.code === "offline") asked.delete(seq);
     if (!isPassing(error)) complain(error);
   });
@@ -95,5 +95,5 @@ $("#cancel-effect").onclick = async () => {
   const consequence = "The process sees TaskCancelled. Unless it catches that, the run fails.";
   if (!(await confirmed(`Cancel “${title}”?`, consequence))) return;
   const reason = "it was cancelled from the dashboard";
-  link.call("cancelEffect", { effectId, reason }).catch(complain);
+  connection.call("cancelEffect", { effectId, reason }).catch(complain);
 };

@@ -4,7 +4,7 @@ import { addressOf } from "./address.js";
 import { board, needsOf } from "./board.js";
 import { $, arrange, h, icon, setText, withCode } from "./dom.js";
 import { count, folder } from "./format.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 
 const FIRST_CARDS = 3;
 const MORE_CARDS = 20;
@@ -50,7 +50,7 @@ function cardFor({ run, question, reason }) {
       controls.disabled = true;
       problem.textContent = "";
       try {
-        await link.call(type, fields());
+        await connection.call(type, fields());
       } catch (error) {
         problem.textContent = error.message;
       }

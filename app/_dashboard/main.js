@@ -4,7 +4,7 @@ import { addressOf, chosenRun, token } from "./address.js";
 import { board, needsOf } from "./board.js";
 import { $, oncePerFrame } from "./dom.js";
 import { drawInbox } from "./inbox.js";
-import { link } from "./link.js";
+import { connection } from "./connection.js";
 import { notify } from "./notices.js";
 import { showRun } from "./run.js";
 import { drawRuns, rankedRuns } from "./runs.js";
@@ -26,14 +26,14 @@ const draw = oncePerFrame(() => {
   showRun(runId);
 });
 
-link.addEventListener("change", () => {
-  document.body.dataset.link = link.state;
-  $("#link").textContent = STATES[link.state];
-  $("#offline").hidden = link.state !== "offline";
-  $("#locked").hidden = link.state !== "locked";
-  $("main").hidden = link.state === "locked";
+connection.addEventListener("change", () => {
+  document.body.dataset.connection = connection.state;
+  $("#connection").textContent = STATES[connection.state];
+  $("#offline").hidden = connection.state !== "offline";
+  $("#locked").hidden = connection.state !== "locked";
+  $("main").hidden = connection.state === "locked";
 });
-link.onLive(() => board.follow());
+connection.onLive(() => board.follow());
 
 // A hidden tab gets no frames, so its title and its notifications do not wait for one.
 board.addEventListener("change", () => {
@@ -53,4 +53,4 @@ addEventListener("hashchange", () => {
 });
 narrow.onchange = draw;
 setInterval(draw, 30_000); // For "5m ago".
-link.keepOpen(token);
+connection.keepOpen(token);

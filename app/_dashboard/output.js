@@ -2,7 +2,7 @@
 
 import { complain } from "./dialogs.js";
 import { $, following, oncePerFrame, setTexts } from "./dom.js";
-import { isPassing, link } from "./link.js";
+import { isPassing, connection } from "./connection.js";
 import { plainLines, transcript } from "./transcript.js";
 
 const TAIL = 2 ** 18;
@@ -39,7 +39,7 @@ function follow(own) {
     drawSoon();
   };
   const request = { effectId: own.node.effectId, offset: own.offset, follow: true };
-  link
+  connection
     .call("logs", request, { onItem, signal: own.reading.signal })
     .catch((error) => isPassing(error) || complain(error));
 }
@@ -62,4 +62,4 @@ function draw() {
 
 const drawSoon = oncePerFrame(draw);
 raw.onchange = draw;
-link.onLive(() => log && follow(log));
+connection.onLive(() => log && follow(log));

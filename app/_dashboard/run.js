@@ -7,7 +7,7 @@ import { showEffect } from "./detail.js";
 import { complain, confirmed } from "./dialogs.js";
 import { $, following, h, setBlock, setText, setTexts, withCode } from "./dom.js";
 import { asText, date, duration, folder, now, tone } from "./format.js";
-import { isPassing, link } from "./link.js";
+import { isPassing, connection } from "./connection.js";
 import { drawTimeline, resetTimeline } from "./timeline.js";
 
 const REST = 4; // Between two readings, as a multiple of the time that the last one took.
@@ -34,7 +34,7 @@ async function keepFresh(signal) {
     const stale = new Promise((resolve) => (refresh = resolve));
     const began = performance.now();
     try {
-      tree = await link.call("tree", { runId }, { signal });
+      tree = await connection.call("tree", { runId }, { signal });
       draw();
     } catch (error) {
       if (!isPassing(error)) showProblem(error);
@@ -99,10 +99,10 @@ board.addEventListener("news", ({ detail }) => {
   const isUnsure = !tree || (tree.summary.parentId && !isOver(tree.run.status));
   if (isUnsure || detail.some(concerns)) refresh();
 });
-link.onLive(() => refresh());
+connection.onLive(() => refresh());
 setInterval(() => tree && !isOver(tree.run.status) && !document.hidden && drawClocked(), 1000);
 
-const steer = (type, fields) => link.call(type, fields).catch(complain);
+const steer = (type, fields) => connection.call(type, fields).catch(complain);
 $("#pause").onclick = () => steer("pause", { runId, reason: "it was paused from the dashboard" });
 $("#resume").onclick = () => steer("resume", { runId });
 $("#cancel").onclick = async () => {

@@ -50,16 +50,16 @@ class Leap(unittest.TestCase):
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoProject:
     connection: Connection
     home: Home
     site: Site
 
-    async def host(self, name: str, reviewer: str, hear: Callable[[bytes], None]) -> ShellResult:
+    async def host(self, name: str, reviewer: str, log: Callable[[bytes], None]) -> ShellResult:
         """Have a host start the run, and wait until it is let go."""
         (launcher := DemoLauncher(self.home)).write()
         inputs = {"python": sys.executable, "reviewer": reviewer}
-        site = replace(self.site, env={**self.site.env, SILENCER: "1"}, log=hear)
+        site = replace(self.site, env={**self.site.env, SILENCER: "1"}, log=log)
         argv = await COMMANDS[name](launcher, {"process": "release.py", "inputs": inputs}, site)
         return await Command(ShellRequest(argv), site).run()
 
@@ -69,12 +69,12 @@ class Stage:
 
 
 @contextlib.asynccontextmanager
-async def open_stage(agents: Collection[str]) -> AsyncIterator[Stage]:
+async def open_project(agents: Collection[str]) -> AsyncIterator[DemoProject]:
     """Every process is started through a spawner, so none outlives the demo, however it ends."""
     with tempfile.TemporaryDirectory(prefix="creche-demo-") as scratch:
         root = Path(scratch).resolve()
         home, project = Home(root / "state"), root / "project"
-        _furnish(home, project)
+        _write_files(home, project)
         env = {k: v for k, v in without_marks(os.environ).items() if "CRECHE_" not in k}
         env["CRECHE_HOME"] = str(home.path)
         await _require(set(agents) - {SCRIPTED}, home, str(project), env)
@@ -85,14 +85,14 @@ async def open_stage(agents: Collection[str]) -> AsyncIterator[Stage]:
                     said = (await daemon.stderr.receive_some()).decode(errors="replace")
                     raise CrecheError(f"The demo's daemon did not start: {said}")
                 async with open_connection(home, env, start=False) as connection:
-                    yield Stage(connection, home, site)
+                    yield DemoProject(connection, home, site)
                     with contextlib.suppress(CrecheError):  # It may go before it has replied.
                         await connection.ask(wire.Shutdown())
                 with trio.move_on_after(10):
                     await daemon.wait()
 
 
-def _furnish(home: Home, project: Path) -> None:
+def _write_files(home: Home, project: Path) -> None:
     home.create()
     home.config.write_text(tomlkit.dumps(_CONFIG), "utf-8")
     project.mkdir()

@@ -24,7 +24,7 @@ from creche import discover_external_agents
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, Spawner, open_spawner
 from creche.hosts.agents.discovery.probe import probe_site
-from creche.hosts.agents.loader import load_roster
+from creche.hosts.agents.loader import load_agents
 from tests.rig.server import scripted_model
 
 _AGENTS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot"}
@@ -43,7 +43,7 @@ async def measure(lab: Lab) -> None:
         return watch.ms
 
     async def probe(name: str) -> float:
-        adapter = load_roster(machine.home, Settings()).adapters[name]
+        adapter = load_agents(machine.home, Settings()).adapters[name]
         async with open_spawner(machine.root) as spawner:
             metered = _Metered(spawner, machine.root / "times")
             site = Site(str(machine.project), machine.env, cast(Spawner, metered))

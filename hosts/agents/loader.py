@@ -14,8 +14,8 @@ from creche.hosts.agents.base.command import CommandAgent
 from creche.hosts.agents.claude_code.adapter import ClaudeCode
 from creche.hosts.agents.codex.adapter import Codex
 from creche.hosts.agents.copilot.adapter import Copilot
-from creche.hosts.agents.discovery.cache import cache_key, remembered
-from creche.hosts.agents.discovery.probe import survey
+from creche.hosts.agents.discovery.cache import cache_key, cached
+from creche.hosts.agents.discovery.probe import probe_all
 from creche.hosts.agents.gemini_cli.adapter import GeminiCli
 from creche.protocol.parties import AgentInfo, Discovery
 from creche.protocol.values import did_you_mean
@@ -31,7 +31,7 @@ _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {
 
 
 @dataclass(frozen=True)
-class LocalRoster:
+class LocalAgents:
     adapters: Mapping[str, Adapter]
     home: Home
     settings: Settings
@@ -40,8 +40,8 @@ class LocalRoster:
         self, site: Site, force: bool = False, timeout_s: float = DISCOVERY_TIMEOUT_S
     ) -> Discovery:
         file = self.home.path / "discovery" / cache_key(self.adapters, site, self.settings)
-        probe_all = functools.partial(survey, self.adapters, site, self.settings)
-        agents = await remembered(file, probe_all, timeout_s, force)
+        probe = functools.partial(probe_all, self.adapters, site, self.settings)
+        agents = await cached(file, probe, timeout_s, force)
         env = {**site.env, **self.settings.added_env(site.cwd)}
         return Discovery(
             available=any(agent.installed for agent in agents),
@@ -51,7 +51,7 @@ class LocalRoster:
         )
 
 
-def load_roster(home: Home, settings: Settings) -> LocalRoster:
+def load_agents(home: Home, settings: Settings) -> LocalAgents:
     """A name is decided by the config's `type`, else by a built-in agent, else by a package."""
     adapters: dict[str, Adapter] = {
         kind.name: kind(settings.agents.get(kind.name, AgentSettings())) for kind in _BUILT_IN
@@ -67,7 +67,7 @@ def load_roster(home: Home, settings: Settings) -> LocalRoster:
     for name in sorted(settings.agents.keys() - adapters.keys()):
         problem = f"[agents.{name}] in config.toml names no known agent: give it a `type`."
         adapters[name] = _Broken(name, problem + did_you_mean(name, adapters))
-    return LocalRoster(adapters, home, settings)
+    return LocalAgents(adapters, home, settings)
 
 
 def _plugin(point: EntryPoint, section: AgentSettings) -> Adapter:

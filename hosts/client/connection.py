@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.dial import dial_local, dial_remote
-from creche.hosts.client.socket import Emit, Link, Mismatch
+from creche.hosts.client.socket import Emit, Socket, VersionMismatch
 from creche.hosts.handshake import store_mark
 from creche.protocol import wire
 from creche.protocol.answers import may_repeat
@@ -30,13 +30,13 @@ class Connection:
         self._home = home
         self._env = env
         self.may_start = start
-        self._link: Link | None = None
+        self._socket: Socket | None = None
         self._dialing = trio.Lock()
 
     async def ask(self, request: wire.Question | wire.Dashboard) -> Any:
         if isinstance(request, wire.Post) and not request.key:
             request = replace(request, key=secrets.token_hex(8))
-        return await self._persist(lambda: request, None)
+        return await self._call(lambda: request, None)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
         async def passed_on(item: Any) -> None:
@@ -47,36 +47,36 @@ class Connection:
                 request = replace(request, offset=item.offset)
             await emit(item)
 
-        await self._persist(lambda: request, passed_on)
+        await self._call(lambda: request, passed_on)
 
-    async def connect(self, start: bool = True) -> Link:
+    async def connect(self, start: bool = True) -> Socket:
         async with self._dialing:
-            if self._link is None or self._link.closed:
+            if self._socket is None or self._socket.closed:
                 if self.url:
-                    line = await dial_remote(self.url, self._home, self._env)
+                    transport = await dial_remote(self.url, self._home, self._env)
                 else:
-                    line = await dial_local(self._home, self._env, start and self.may_start)
-                await self._nursery.start((link := Link()).serve, line)
-                self._link = link
-            return self._link
+                    transport = await dial_local(self._home, self._env, start and self.may_start)
+                await self._nursery.start((socket := Socket()).serve, transport)
+                self._socket = socket
+            return self._socket
 
-    async def _persist(self, current: Callable[[], Any], emit: Emit | None) -> Any:
+    async def _call(self, current: Callable[[], Any], emit: Emit | None) -> Any:
         """A call that a shutdown cut off never brings the daemon back."""
         give_up_at, was_shut_down = 0.0, False
         while True:
-            link, request, began = None, current(), trio.current_time()
+            socket, request, began = None, current(), trio.current_time()
             try:
-                link = await self.connect(start=not was_shut_down)
-                self._require_a_match(link, request)
-                return await link.call(self._outgoing(request), emit)
+                socket = await self.connect(start=not was_shut_down)
+                self._require_a_match(socket, request)
+                return await socket.call(self._outgoing(request), emit)
             except CrecheError as error:
-                was_shut_down |= bool(link and link.shut_down and not self.url)
-                first_contact = self._link is None and bool(self.url or not self.may_start)
-                if not give_up_at or (link and trio.current_time() - began > 1):
+                was_shut_down |= bool(socket and socket.shut_down and not self.url)
+                first_contact = self._socket is None and bool(self.url or not self.may_start)
+                if not give_up_at or (socket and trio.current_time() - began > 1):
                     give_up_at = trio.current_time() + _RECONNECT_S
                 if (
                     error.code not in ("disconnected", "moved")
-                    or (link and not may_repeat(request))
+                    or (socket and not may_repeat(request))
                     or (was_shut_down and not emit)
                     or first_contact
                     or trio.current_time() > give_up_at
@@ -84,18 +84,18 @@ class Connection:
                     raise
             await trio.sleep(0.1)
 
-    def _require_a_match(self, link: Link, request: Any) -> None:
+    def _require_a_match(self, socket: Socket, request: Any) -> None:
         if self.url or isinstance(request, wire.Shutdown | wire.Inspect):
             return
-        if (store := self._env.get("CRECHE_STORE")) and store_mark(store) != link.store:
+        if (store := self._env.get("CRECHE_STORE")) and store_mark(store) != socket.store:
             raise CrecheError(
                 "The daemon that is running uses another store than CRECHE_STORE names. "
                 "Run `creche shutdown`, or unset the variable.",
                 "conflict",
             )
-        if link.release != wire.RELEASE:  # An old daemon would start workers from the new code.
-            raise Mismatch(
-                f"The daemon is Creche {link.release}, and this is {wire.RELEASE}. Run "
+        if socket.release != wire.RELEASE:  # An old daemon would start workers from the new code.
+            raise VersionMismatch(
+                f"The daemon is Creche {socket.release}, and this is {wire.RELEASE}. Run "
                 "`creche shutdown`, and the next call starts the new one. Every run is kept.",
                 "conflict",
             )

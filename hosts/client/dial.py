@@ -26,33 +26,33 @@ class NoDaemon(CrecheError):
 
 
 @dataclass(frozen=True)
-class Line:
+class Transport:
     stream: trio.abc.Stream
     host: str = "localhost"
     token: str | None = None
 
 
-async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Line:
-    if line := await _try_socket(home):
-        return line
+async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transport:
+    if transport := await _try_socket(home):
+        return transport
     if not start:
         raise NoDaemon("No daemon is running.", "disconnected")
     home.create()
     with trio.move_on_after(_START_S), open(_private(home.path / "start.lock")) as lock:
-        while not (line := await _try_socket(home)):
+        while not (transport := await _try_socket(home)):
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 await trio.sleep(0.02)  # Another client is starting it.
                 continue
-            if line := await _try_socket(home):
+            if transport := await _try_socket(home):
                 break
             await _start_daemon(home, env)
-        return line
+        return transport
     raise CrecheError(f"The daemon did not start. See {home.daemon_log}.", "unavailable")
 
 
-async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Line:
+async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Transport:
     try:
         parts = urlsplit(url)
         host, secure = parts.hostname, parts.scheme in ("wss", "https")
@@ -73,8 +73,10 @@ async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Line:
     try:
         with trio.fail_after(10):
             if not secure:
-                return Line(await trio.open_tcp_stream(host, port), parts.netloc, token)
-            return Line(await _secured(host, port, env.get("CRECHE_CA_FILE")), parts.netloc, token)
+                return Transport(await trio.open_tcp_stream(host, port), parts.netloc, token)
+            return Transport(
+                await _secured(host, port, env.get("CRECHE_CA_FILE")), parts.netloc, token
+            )
     except (OSError, trio.TooSlowError):
         raise CrecheError(
             f"Cannot reach the supervisor at {parts.netloc}. Check CRECHE_URL, and that "
@@ -105,12 +107,12 @@ async def _secured(host: str, port: int, authority: str | None) -> trio.abc.Stre
     return stream
 
 
-async def _try_socket(home: Home) -> Line | None:
+async def _try_socket(home: Home) -> Transport | None:
     while True:
         try:
             if home.socket.stat().st_uid != os.getuid():
                 raise PermissionError(0, "it belongs to another user")
-            return Line(await trio.open_unix_socket(home.socket))
+            return Transport(await trio.open_unix_socket(home.socket))
         except (FileNotFoundError, ConnectionError, NotADirectoryError):
             return None
         except BlockingIOError:
@@ -152,9 +154,9 @@ async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
 
 
 async def answers(home: Home) -> bool:
-    if line := await _try_socket(home):
-        await line.stream.aclose()
-    return line is not None
+    if transport := await _try_socket(home):
+        await transport.stream.aclose()
+    return transport is not None
 
 
 def _private(path: os.PathLike[str]) -> int:

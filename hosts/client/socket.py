@@ -14,7 +14,7 @@ import trio
 import trio_websocket as ws
 
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.client.dial import Line
+from creche.hosts.client.dial import Transport
 from creche.hosts.handshake import PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
 from creche.protocol.answers import answer_type
@@ -28,7 +28,7 @@ _GOING_AWAY = 1001
 _STREAM_BUFFER = 4
 
 
-class Mismatch(CrecheError):
+class VersionMismatch(CrecheError):
     """The supervisor is another version of Creche."""
 
 
@@ -39,8 +39,8 @@ class _Reply(msgspec.Struct):
     error: wire.Problem | None = None
 
 
-class Link:
-    """One socket, for as long as it lasts."""
+class Socket:
+    """One WebSocket, from its handshake to its close. `Connection` opens the next."""
 
     def __init__(self) -> None:
         self.release = self.store = ""
@@ -50,26 +50,26 @@ class Link:
         self._calls: dict[int, trio.MemorySendChannel[_Reply]] = {}
         self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)  # Two frames a call.
 
-    async def serve(self, line: Line, task_status: trio.TaskStatus[None]) -> None:
+    async def serve(self, transport: Transport, task_status: trio.TaskStatus[None]) -> None:
         """Raises CrecheError, to whoever starts it, if the supervisor will not have us."""
         try:
             async with nursery_until_exit() as nursery:
-                socket = await _handshake(nursery, line)
-                about = {k.decode(): v.decode() for k, v in socket.handshake_headers}
+                websocket = await _handshake(nursery, transport)
+                about = {k.decode(): v.decode() for k, v in websocket.handshake_headers}
                 self.release, self.store = (
                     about.get(RELEASE_HEADER, ""),
                     about.get(STORE_HEADER, ""),
                 )
                 task_status.started()
-                nursery.start_soon(self._send, socket)
-                await self._receive(socket)
+                nursery.start_soon(self._send, websocket)
+                await self._receive(websocket)
         except ws.ConnectionRejected as rejection:
             raise _refusal(rejection) from None
         finally:
             self.closed = True
             for inbox in self._calls.values():
                 inbox.close()
-            await trio.aclose_forcefully(line.stream)
+            await trio.aclose_forcefully(transport.stream)
 
     async def call(self, request: Any, emit: Emit | None) -> Any:
         call_id, decode = next(self._numbers), _decoder(answer_type(request))
@@ -100,15 +100,15 @@ class Link:
             f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
         )
 
-    async def _send(self, socket: ws.WebSocketConnection) -> None:
+    async def _send(self, websocket: ws.WebSocketConnection) -> None:
         with contextlib.suppress(ws.ConnectionClosed):
             async for frame in self._unsent:
-                await socket.send_message(frame)
+                await websocket.send_message(frame)
 
-    async def _receive(self, socket: ws.WebSocketConnection) -> None:
+    async def _receive(self, websocket: ws.WebSocketConnection) -> None:
         try:
             while True:
-                reply = _decoder(_Reply)(await socket.get_message())
+                reply = _decoder(_Reply)(await websocket.get_message())
                 if inbox := self._calls.get(reply.id):
                     with contextlib.suppress(trio.BrokenResourceError):
                         await inbox.send(reply)
@@ -116,30 +116,31 @@ class Link:
             self.shut_down = bool(closed.reason and closed.reason.code == _GOING_AWAY)
 
 
-async def _handshake(nursery: trio.Nursery, line: Line) -> ws.WebSocketConnection:
+async def _handshake(nursery: trio.Nursery, transport: Transport) -> ws.WebSocketConnection:
     # The library would wait for ever on a peer that hangs up first, so its reader is watched.
     async def watched(reader: Callable[[], Awaitable[None]]) -> None:
         await reader()
-        patience.cancel()
+        waiting.cancel()
 
     watcher = SimpleNamespace(start_soon=lambda reader: nursery.start_soon(watched, reader))
-    with trio.move_on_after(_HANDSHAKE_S) as patience:
+    with trio.move_on_after(_HANDSHAKE_S) as waiting:
         return await ws.wrap_client_stream(
             cast(trio.Nursery, watcher),
-            cast(trio.SocketStream, line.stream),
-            line.host,
+            cast(trio.SocketStream, transport.stream),
+            transport.host,
             PATH,
-            extra_headers=[(b"Authorization", f"Bearer {line.token}".encode())] * bool(line.token),
+            extra_headers=[(b"Authorization", f"Bearer {transport.token}".encode())]
+            * bool(transport.token),
             max_message_size=8 * MAX_MESSAGE_BYTES,
             receive_buffer_size=2**16,
         )
-    raise CrecheError(f"Nothing at {line.host} answers as Creche does.", "disconnected")
+    raise CrecheError(f"Nothing at {transport.host} answers as Creche does.", "disconnected")
 
 
 def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
     said = (rejection.body or b"").decode(errors="replace")[:500]
     if rejection.status_code == HTTPStatus.UPGRADE_REQUIRED:
-        return Mismatch(said, "conflict")
+        return VersionMismatch(said, "conflict")
     return CrecheError(
         f"The supervisor refused the connection ({rejection.status_code}). {said}", "forbidden"
     )

@@ -48,7 +48,7 @@ class HookCall:
 
 
 @dataclass(frozen=True)
-class Output:
+class HookReply:
     text: str
     wakes: bool = False  # Then the text goes to stderr, with exit status 2.
 
@@ -64,7 +64,7 @@ async def answer(frame: bytes, ask: Ask) -> bytes:
     return b""
 
 
-async def respond(call: HookCall, ask: Ask) -> Output:
+async def respond(call: HookCall, ask: Ask) -> HookReply:
     """Whatever goes wrong, the host may stop, and the person is told why."""
     dialect: Dialect = GENERIC
     moment: Moment | None = "stop"
@@ -107,11 +107,11 @@ def read_signal(
     )
 
 
-def render(dialect: Dialect, moment: Moment, payload: Payload, verdict: Verdict) -> Output:
+def render(dialect: Dialect, moment: Moment, payload: Payload, verdict: Verdict) -> HookReply:
     if moment == "wake" and verdict.reason:
-        return Output(verdict.reason, wakes=True)
+        return HookReply(verdict.reason, wakes=True)
     lines = dialect.reply(moment, payload, verdict)
-    return Output("".join(json.dumps(line) + "\n" for line in lines))
+    return HookReply("".join(json.dumps(line) + "\n" for line in lines))
 
 
 async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
@@ -124,10 +124,10 @@ async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
     elif not relay.matters(str(home.bound), signal.moment, signal.session_id.encode()):
         return Verdict()
     held_s = signal.wait_s if signal.moment in ("stop", "wake") else 0
-    with trio.move_on_after(connect_s) as patience:
+    with trio.move_on_after(connect_s) as waiting:
         async with open_connection(home, env) as connection:
             await connection.connect()
-            patience.deadline = trio.current_time() + held_s + _ANSWER_S
+            waiting.deadline = trio.current_time() + held_s + _ANSWER_S
             verdict: Verdict = await connection.ask(wire.Hook(signal))
             return verdict
     raise CrecheError("The supervisor does not answer. See `creche status`.", "unavailable")

@@ -9,10 +9,10 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.base.probes import PATIENCE_S, last_reply, run_hook
+from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply, run_hook
 from creche.hosts.agents.base.program import scratch_folder
-from creche.hosts.agents.base.setup import Fault, Place, Setup
-from creche.hosts.agents.loader import load_roster
+from creche.hosts.agents.base.setup import Setup, SetupFault, Target
+from creche.hosts.agents.loader import load_agents
 from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
 from creche.hosts.install import installer
@@ -29,7 +29,7 @@ class Finding(Record, frozen=True):
     fix: str | None = None
 
 
-async def examine(names: Sequence[str], user: Place, home: Home) -> list[Finding]:
+async def examine(names: Sequence[str], user: Target, home: Home) -> list[Finding]:
     """With no names, every host that is on PATH or has Creche in its settings."""
     setups = installer.named(names) or installer.SETUPS
     launcher = Launcher(home)
@@ -49,7 +49,7 @@ async def examine(names: Sequence[str], user: Place, home: Home) -> list[Finding
 async def _supervisor(home: Home, site: Site) -> Finding:
     try:
         load_settings(home)
-        with trio.move_on_after(PATIENCE_S):
+        with trio.move_on_after(TIMEOUT_S):
             async with open_connection(home, site.env) as connection:
                 await connection.ask(wire.Inspect())
             return Finding("supervisor", True, "it answers")
@@ -70,14 +70,14 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
 
 
 async def _host(
-    setup: Setup, user: Place, launcher: Launcher, site: Site, expected: bool
+    setup: Setup, user: Target, launcher: Launcher, site: Site, expected: bool
 ) -> list[Finding]:
-    places = [user] if user.project == user.root else [user, replace(user, scope="project")]
+    targets = [user] if user.project == user.root else [user, replace(user, scope="project")]
     try:
-        installed = [place for place in places if installer.is_installed(setup, place)]
-        faults = _extra_hooks(setup, places, installed)
-        for place in installed:
-            faults += await _installation(setup, place, launcher, site)
+        installed = [target for target in targets if installer.is_installed(setup, target)]
+        faults = _extra_hooks(setup, targets, installed)
+        for target in installed:
+            faults += await _installation(setup, target, launcher, site)
     except CrecheError as error:
         return [Finding(setup.name, False, "its settings cannot be read", str(error))]
     if faults:
@@ -90,46 +90,50 @@ async def _host(
     return []
 
 
-def _extra_hooks(setup: Setup, places: list[Place], installed: list[Place]) -> list[Fault]:
+def _extra_hooks(setup: Setup, targets: list[Target], installed: list[Target]) -> list[SetupFault]:
     """A hook that runs twice counts each stop twice, and its two answers compete."""
     faults = []
     if len(installed) > 1 and not setup.merges_equal_hooks:
         fix = f"Run `creche uninstall {setup.name} --scope project`."
-        faults.append(Fault("it is installed twice, for the user and for the project", fix))
-    ours = {setup.hook_files(place)[0] for place in installed}
-    for file in (file for place in places for file in setup.hook_files(place)):
+        faults.append(SetupFault("it is installed twice, for the user and for the project", fix))
+    ours = {setup.hook_files(target)[0] for target in installed}
+    for file in (file for target in targets for file in setup.hook_files(target)):
         commands = installer.hook_commands(file)
         if any(file not in ours or RELAY_NAME not in c for c in commands):
             fix = f"Remove it from {file}, and run `creche install {setup.name}`."
-            faults.append(Fault("it has a Creche hook that `creche install` did not write", fix))
+            faults.append(
+                SetupFault("it has a Creche hook that `creche install` did not write", fix)
+            )
     return faults
 
 
-async def _installation(setup: Setup, place: Place, launcher: Launcher, site: Site) -> list[Fault]:
-    again = f"Run `creche install {setup.name} --scope {place.scope}`."
-    if stale := installer.install([setup.name], place, launcher.home, dry_run=True).changes:
-        return [Fault(f"{stale[0].file} is not as this Creche would write it", again)]
+async def _installation(
+    setup: Setup, target: Target, launcher: Launcher, site: Site
+) -> list[SetupFault]:
+    again = f"Run `creche install {setup.name} --scope {target.scope}`."
+    if stale := installer.install([setup.name], target, launcher.home, dry_run=True).changes:
+        return [SetupFault(f"{stale[0].file} is not as this Creche would write it", again)]
     # The settings hold just these commands, as was seen above. Any other text in a project's
     # files could be a stranger's, and is never run.
     for moment in setup.dialect.events:
         said = await run_hook(site, launcher.hook(setup.name, moment))
         if said != "{}":
-            return [Fault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
+            return [SetupFault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
     if not launcher.is_current():
-        return [Fault("its hooks run another copy of Creche", again)]
-    if setup not in installer.present(place):
-        fix = f"Install it, or run `creche uninstall {setup.name} --scope {place.scope}`."
-        return [Fault(f"`{setup.program}` is not on PATH", fix)]
-    return await setup.faults(place, site)
+        return [SetupFault("its hooks run another copy of Creche", again)]
+    if setup not in installer.present(target):
+        fix = f"Install it, or run `creche uninstall {setup.name} --scope {target.scope}`."
+        return [SetupFault(f"`{setup.program}` is not on PATH", fix)]
+    return await setup.faults(target, site)
 
 
 async def _logins(only: Sequence[Setup], home: Home, site: Site) -> list[Finding]:
     try:
-        roster = load_roster(home, load_settings(home))
+        agents = load_agents(home, load_settings(home))
     except CrecheError:
         return []  # The supervisor's finding has said why.
     findings = []
-    for agent in (await roster.discover(site, force=True, timeout_s=PATIENCE_S)).agents:
+    for agent in (await agents.discover(site, force=True, timeout_s=TIMEOUT_S)).agents:
         if agent.probe_status == "not_installed":
             continue
         if not only or agent.name in (setup.name for setup in only):

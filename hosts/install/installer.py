@@ -10,7 +10,7 @@ from pathlib import Path
 from creche.actors.home import Home
 from creche.hosts.agents.base.additions import Addition
 from creche.hosts.agents.base.draft import Change, Draft
-from creche.hosts.agents.base.setup import Place, Setup
+from creche.hosts.agents.base.setup import Setup, Target
 from creche.hosts.agents.claude_code.setup import ClaudeCodeSetup
 from creche.hosts.agents.codex.setup import CodexSetup
 from creche.hosts.agents.copilot.setup import CopilotSetup
@@ -36,10 +36,10 @@ class Report(Record, frozen=True):
 class _Receipts:
     """For each installation, what was there before that uninstalling would take for ours."""
 
-    def __init__(self, launcher: Launcher, place: Place) -> None:
+    def __init__(self, launcher: Launcher, target: Target) -> None:
         self._draft = Draft()
         self._file = launcher.folder / "installed.json"
-        self._root = place.root
+        self._root = target.root
         self.all: dict[str, list[str]] = self._draft.document(self._file).get(())
 
     def key(self, setup: Setup) -> str:
@@ -50,9 +50,9 @@ class _Receipts:
         self._draft.save()
 
 
-def install(names: Sequence[str], place: Place, home: Home, dry_run: bool = False) -> Report:
+def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
     """With no names, every host that is on PATH."""
-    setups = named(names) or present(place)
+    setups = named(names) or present(target)
     if not setups:
         programs = ", ".join(f"`{setup.program}`" for setup in SETUPS)
         raise CrecheError(
@@ -60,10 +60,10 @@ def install(names: Sequence[str], place: Place, home: Home, dry_run: bool = Fals
             "not_found",
         )
     launcher, before, draft = Launcher(home), Draft(), Draft()
-    receipts = _Receipts(launcher, place)
+    receipts = _Receipts(launcher, target)
     for setup in setups:
-        additions = setup.additions(place, launcher)
-        theirs = [] if is_installed(setup, place) else _lookalikes(additions, before)
+        additions = setup.additions(target, launcher)
+        theirs = [] if is_installed(setup, target) else _preexisting(additions, before)
         receipts.all.setdefault(receipts.key(setup), sorted(set(theirs)))
         for addition in additions:
             addition.add(draft)
@@ -71,22 +71,22 @@ def install(names: Sequence[str], place: Place, home: Home, dry_run: bool = Fals
         launcher.write()
         draft.save()
         receipts.save()
-    approvals = {setup.name: setup.approvals(place) for setup in setups}
-    return Report(list(approvals), place.scope, dry_run, draft.changes(), approvals)
+    approvals = {setup.name: setup.approvals(target) for setup in setups}
+    return Report(list(approvals), target.scope, dry_run, draft.changes(), approvals)
 
 
-def uninstall(names: Sequence[str], place: Place, home: Home, dry_run: bool = False) -> Report:
+def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
     """With no names, every host. Runs and their journals stay."""
     setups = named(names) or list(SETUPS)
     launcher, draft = Launcher(home), Draft()
-    receipts = _Receipts(launcher, place)
-    staying = [setup for setup in SETUPS if setup not in setups and is_installed(setup, place)]
-    shared = {addition.file for setup in staying for addition in setup.additions(place, launcher)}
+    receipts = _Receipts(launcher, target)
+    staying = [setup for setup in SETUPS if setup not in setups and is_installed(setup, target)]
+    shared = {addition.file for setup in staying for addition in setup.additions(target, launcher)}
     spared = {name for names in receipts.all.values() for name in names}
-    hosts = [setup.name for setup in setups if is_installed(setup, place)]
+    hosts = [setup.name for setup in setups if is_installed(setup, target)]
     for setup in setups:
         receipts.all.pop(receipts.key(setup), None)
-        for addition in setup.additions(place, launcher):
+        for addition in setup.additions(target, launcher):
             if addition.file not in shared:
                 addition.remove(draft, spared)
     changes = draft.changes()
@@ -94,18 +94,18 @@ def uninstall(names: Sequence[str], place: Place, home: Home, dry_run: bool = Fa
         draft.save()
         receipts.save()
         deleted = [Path(change.file) for change in changes if change.action == "delete"]
-        _remove_empty_folders(deleted, spared | {str(place.root)})
+        _remove_empty_folders(deleted, spared | {str(target.root)})
         if not (receipts.all or staying):
             launcher.remove()
-    return Report(hosts, place.scope, dry_run, changes)
+    return Report(hosts, target.scope, dry_run, changes)
 
 
-def present(place: Place) -> list[Setup]:
-    return [s for s in SETUPS if shutil.which(s.program, path=place.env.get("PATH", ""))]
+def present(target: Target) -> list[Setup]:
+    return [s for s in SETUPS if shutil.which(s.program, path=target.env.get("PATH", ""))]
 
 
-def is_installed(setup: Setup, place: Place) -> bool:
-    return RELAY_NAME in (Draft().read(setup.hook_files(place)[0]) or "")
+def is_installed(setup: Setup, target: Target) -> bool:
+    return RELAY_NAME in (Draft().read(setup.hook_files(target)[0]) or "")
 
 
 def hook_commands(file: Path) -> list[str]:
@@ -132,9 +132,9 @@ def named(names: Sequence[str]) -> list[Setup]:
     return [setup for setup in SETUPS if setup.name in wanted]
 
 
-def _lookalikes(additions: Iterable[Addition], draft: Draft) -> Iterator[str]:
+def _preexisting(additions: Iterable[Addition], draft: Draft) -> Iterator[str]:
     for addition in additions:
-        yield from addition.lookalikes(draft)
+        yield from addition.preexisting(draft)
         nearest = next(folder for folder in addition.file.parents if folder.is_dir())
         if not any(nearest.iterdir()):
             yield str(nearest)

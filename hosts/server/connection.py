@@ -12,7 +12,7 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from creche.actors.api.queries import Emit
-from creche.hosts.handshake import Door
+from creche.hosts.handshake import AccessPolicy
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_CALLS
@@ -33,7 +33,7 @@ _FOR_DASHBOARD = (
 )
 
 
-class Desk(Protocol):
+class Api(Protocol):
     """A supervisor, alone or as one of several."""
 
     async def ask(self, request: wire.Question) -> Any: ...
@@ -42,7 +42,7 @@ class Desk(Protocol):
 
 
 @dataclass
-class _Open:
+class _OpenCall:
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     is_sending: bool = False
     is_abandoned: bool = False
@@ -53,19 +53,19 @@ class _Open:
             self.scope.cancel()
 
 
-class Calls:
+class Connection:
     def __init__(
         self,
         socket: WebSocketConnection,
-        desk: Desk,
-        door: Door,
+        api: Api,
+        policy: AccessPolicy,
         dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
     ) -> None:
         self._socket = socket
-        self._desk = desk
-        self._door = door
+        self._api = api
+        self._policy = policy
         self._dashboard = dashboard
-        self._open: dict[int, _Open] = {}
+        self._open: dict[int, _OpenCall] = {}
         self._unsent = 0  # Answers that wait for a slow reader.
 
     async def serve(self) -> None:
@@ -87,7 +87,7 @@ class Calls:
                 "`creche schema` describes the messages."
             ) from None
         if call.request is None:
-            self._open.get(call.id, _Open()).abandon()
+            self._open.get(call.id, _OpenCall()).abandon()
         elif call.id in self._open:
             raise CrecheError(f"Call {call.id} is still open. Give each call an id of its own.")
         elif len(self._open) + self._unsent >= MAX_CALLS:
@@ -95,7 +95,7 @@ class Calls:
                 f"A connection may have {MAX_CALLS} calls open. Wait for some.", "unavailable"
             )
         else:
-            self._open[call.id] = _Open()
+            self._open[call.id] = _OpenCall()
             nursery.start_soon(self._answer, call.id, call.request)
 
     async def _answer(self, call_id: int, request: Any) -> None:
@@ -121,19 +121,19 @@ class Calls:
         resumes = isinstance(request, wire.Resume) and not (
             request.reload or request.keep_unchanged
         )
-        if not (self._door.runs_code or resumes or isinstance(request, _FOR_DASHBOARD)):
+        if not (self._policy.runs_code or resumes or isinstance(request, _FOR_DASHBOARD)):
             raise CrecheError(
                 "The dashboard's token does not allow that. Use the CLI.", "forbidden"
             )
-        if not self._door.runs_code:  # An environment or a session would steer code, too.
+        if not self._policy.runs_code:  # An environment or a session would steer code, too.
             request = msgspec.structs.replace(request, caller=wire.Caller("dashboard"))
         if isinstance(request, wire.Dashboard):
-            if self._door.token:
+            if self._policy.token:
                 raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
             return await self._dashboard(request)
         if isinstance(request, wire.Subscription):
-            return await self._desk.stream(request, partial(self._emit, call_id))
-        return await self._desk.ask(request)
+            return await self._api.stream(request, partial(self._emit, call_id))
+        return await self._api.ask(request)
 
     async def _emit(self, call_id: int, value: object) -> None:
         """It waits for a slow reader. An abandonment waits for it, so no frame is cut short."""

@@ -16,13 +16,13 @@ from creche.hosts.handshake import (
     RELEASE_HEADER,
     STORE_HEADER,
     SUBPROTOCOL,
-    Door,
-    Head,
-    TurnedAway,
+    AccessPolicy,
+    HttpError,
+    RequestHead,
     store_mark,
 )
 from creche.hosts.hook import translate
-from creche.hosts.server.connection import Calls, Desk
+from creche.hosts.server.connection import Api, Connection
 from creche.hosts.server.hook_endpoint import serve_hook
 from creche.protocol import wire
 from creche.protocol.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
@@ -47,23 +47,23 @@ _PAGE_HEADERS = (
 class Gateway:
     def __init__(
         self,
-        desk: Desk,
+        api: Api,
         pages: Path,
         dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
         store_url: str | None = None,
     ) -> None:
         self.connections = 0
         self.last_active = trio.current_time()
-        self._desk = desk
+        self._api = api
         self._pages = pages
-        self._about = [(RELEASE_HEADER, wire.RELEASE), (STORE_HEADER, store_mark(store_url))]
+        self._headers = [(RELEASE_HEADER, wire.RELEASE), (STORE_HEADER, store_mark(store_url))]
         self._dashboard = dashboard
 
-    async def serve(self, stream: trio.abc.Stream, door: Door) -> None:
+    async def serve(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
         """One connection. Nothing that goes wrong in it reaches another."""
         self.connections += 1
         try:
-            await self._greet(stream, door)
+            await self._route(stream, policy)
         except* (
             ConnectionClosed,
             trio.BrokenResourceError,
@@ -78,30 +78,32 @@ class Gateway:
             self.last_active = trio.current_time()
             await trio.aclose_forcefully(stream)
 
-    async def _greet(self, stream: trio.abc.Stream, door: Door) -> None:
-        heard = b""
+    async def _route(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
+        received = b""
         with trio.fail_after(_HEAD_S):
-            while b"\r\n\r\n" not in heard and len(heard) < _HEAD_BYTES:
+            while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES:
                 if not (data := await stream.receive_some(_HEAD_BYTES)):
                     return
-                heard += data
+                received += data
             try:
                 if self.connections > MAX_CONNECTIONS:
                     problem = f"The supervisor has its limit of {MAX_CONNECTIONS} connections."
-                    raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem} Try again later.")
-                door.admit(head := Head.parse(heard.partition(b"\r\n\r\n")[0]))
+                    raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem} Try again later.")
+                policy.admit(head := RequestHead.parse(received.partition(b"\r\n\r\n")[0]))
                 if not head.upgrades:
                     await stream.send_all(self._page(head.path))
                     return
-            except TurnedAway as refusal:
+            except HttpError as refusal:
                 await stream.send_all(_response(refusal.status, str(refusal).encode()))
                 return
         if head.path == HOOK_PATH:
             await serve_hook(stream, head, partial(translate.answer, ask=self._ask))
         else:
-            await self._converse(_Rewound(stream, heard), head, door)
+            await self._serve_websocket(_Replayed(stream, received), head, policy)
 
-    async def _converse(self, stream: trio.abc.Stream, head: Head, door: Door) -> None:
+    async def _serve_websocket(
+        self, stream: trio.abc.Stream, head: RequestHead, policy: AccessPolicy
+    ) -> None:
         async with nursery_until_exit() as nursery:
             with trio.fail_after(_HEAD_S):
                 request = await wrap_server_stream(
@@ -109,10 +111,12 @@ class Gateway:
                 )
                 socket = await request.accept(
                     subprotocol=SUBPROTOCOL if SUBPROTOCOL in head.subprotocols else None,
-                    extra_headers=[(name.encode(), value.encode()) for name, value in self._about],
+                    extra_headers=[
+                        (name.encode(), value.encode()) for name, value in self._headers
+                    ],
                 )
             try:
-                await Calls(socket, self._desk, door, self._dashboard).serve()
+                await Connection(socket, self._api, policy, self._dashboard).serve()
             except* trio.Cancelled:
                 # So that a client can tell a shutdown from a crash.
                 with trio.move_on_after(0.2, shield=True), contextlib.suppress(Exception):
@@ -120,26 +124,26 @@ class Gateway:
                 raise
 
     async def _ask(self, signal: Signal) -> Verdict:
-        verdict: Verdict = await self._desk.ask(wire.Hook(signal))
+        verdict: Verdict = await self._api.ask(wire.Hook(signal))
         return verdict
 
     def _page(self, path: str) -> bytes:
         files = {f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _TYPES}
         if not (file := files.get("/index.html" if path == "/" else path)):
-            raise TurnedAway(HTTPStatus.NOT_FOUND, "There is no such page.")
+            raise HttpError(HTTPStatus.NOT_FOUND, "There is no such page.")
         return _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])
 
 
-class _Rewound(trio.abc.Stream):
+class _Replayed(trio.abc.Stream):
     """A stream whose first bytes have been looked at."""
 
-    def __init__(self, stream: trio.abc.Stream, heard: bytes) -> None:
+    def __init__(self, stream: trio.abc.Stream, received: bytes) -> None:
         self._stream = stream
-        self._heard = heard
+        self._received = received
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        heard, self._heard = self._heard, b""
-        return heard or await self._stream.receive_some(max_bytes)
+        received, self._received = self._received, b""
+        return received or await self._stream.receive_some(max_bytes)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         await self._stream.send_all(data)

@@ -11,7 +11,7 @@ from wsproto.events import BytesMessage
 from wsproto.utilities import generate_accept_token
 
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.handshake import Head
+from creche.hosts.handshake import RequestHead
 from creche.protocol.limits import MAX_MESSAGE_BYTES
 
 _ACCEPTED = (
@@ -21,7 +21,7 @@ _ACCEPTED = (
 
 
 async def serve_hook(
-    stream: trio.abc.Stream, head: Head, answer: Callable[[bytes], Awaitable[bytes]]
+    stream: trio.abc.Stream, head: RequestHead, answer: Callable[[bytes], Awaitable[bytes]]
 ) -> None:
     """Raises BrokenResourceError if the hook hangs up, or sends what no hook does."""
     key = head.headers.get("sec-websocket-key", "").encode()

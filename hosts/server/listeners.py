@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import trio
 
 from creche.actors.home import Home
-from creche.hosts.handshake import Door, is_loopback
+from creche.hosts.handshake import AccessPolicy, is_loopback
 from creche.hosts.server.gateway import Gateway
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
@@ -24,7 +24,7 @@ _SHORTEST_TOKEN = 16
 
 
 @dataclass(frozen=True)
-class Listen:
+class TcpOptions:
     address: str
     certificate: str | None = None
     key: str | None = None
@@ -38,10 +38,12 @@ async def listen_privately(home: Home, gateway: Gateway, nursery: trio.Nursery) 
     await sock.bind(str(home.socket))
     home.socket.chmod(0o600)
     sock.listen(socket.SOMAXCONN)
-    nursery.start_soon(_serve, [trio.SocketListener(sock)], gateway, Door())
+    nursery.start_soon(_serve, [trio.SocketListener(sock)], gateway, AccessPolicy())
 
 
-async def listen_on_tcp(listen: Listen, home: Home, gateway: Gateway, nursery: trio.Nursery) -> str:
+async def listen_on_tcp(
+    listen: TcpOptions, home: Home, gateway: Gateway, nursery: trio.Nursery
+) -> str:
     """Returns the URL."""
     host, port = _address(listen.address)
     if not (listen.certificate or is_loopback(host)):
@@ -58,7 +60,7 @@ async def listen_on_tcp(listen: Listen, home: Home, gateway: Gateway, nursery: t
     if context:
         listeners = [trio.SSLListener(each, context, https_compatible=True) for each in plain]
     names = frozenset(name.lower() for name in (host, socket.gethostname(), *listen.names))
-    nursery.start_soon(_serve, listeners, gateway, Door(token, names))
+    nursery.start_soon(_serve, listeners, gateway, AccessPolicy(token, names))
     shown = f"[{host}]" if ":" in host else host
     return f"{'wss' if context else 'ws'}://{shown}:{plain[0].socket.getsockname()[1]}"
 
@@ -94,7 +96,7 @@ class Dashboard:
                 self._port, self._life = listeners[0].socket.getsockname()[1], trio.CancelScope()
                 self._port_file.write_text(str(self._port))
                 nursery.start_soon(
-                    _serve, listeners, gateway, Door(token, runs_code=False), self._life
+                    _serve, listeners, gateway, AccessPolicy(token, runs_code=False), self._life
                 )
             return f"http://127.0.0.1:{self._port}/#token={token}"
 
@@ -102,11 +104,11 @@ class Dashboard:
 async def _serve(
     listeners: Sequence[trio.abc.Listener[Any]],
     gateway: Gateway,
-    door: Door,
+    policy: AccessPolicy,
     life: trio.CancelScope | None = None,
 ) -> None:
     with life or trio.CancelScope():
-        await trio.serve_listeners(partial(gateway.serve, door=door), list(listeners))
+        await trio.serve_listeners(partial(gateway.serve, policy=policy), list(listeners))
 
 
 def _address(given: str) -> tuple[str, int]:

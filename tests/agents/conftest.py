@@ -10,7 +10,7 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.loader import load_roster
+from creche.hosts.agents.loader import load_agents
 from tests.rig.conversation import Say
 from tests.rig.server import scripted_model
 
@@ -52,15 +52,15 @@ class Bench:
         return Site(str(self.machine.project), dict(self.machine.env), self.spawner, self.log)
 
     @property
-    def roster(self):
-        return load_roster(Home(self.machine.state), self.settings)
+    def agents(self):
+        return load_agents(Home(self.machine.state), self.settings)
 
     async def discover(self, **options):
-        return await self.roster.discover(self.site, **options)
+        return await self.agents.discover(self.site, **options)
 
     async def run(self, agent, prompt="go", **options):
         self.report = AgentReport()
-        await self.roster.adapters[agent].run(AgentJob(prompt, **options), self.site, self.report)
+        await self.agents.adapters[agent].run(AgentJob(prompt, **options), self.site, self.report)
         return self.report
 
     async def fail(self, agent, prompt="go", **options):

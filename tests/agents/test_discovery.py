@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from creche.hosts.agents.discovery import cache as survey_cache
+from creche.hosts.agents.discovery import cache as cache
 from creche.hosts.agents.discovery.adapters_cli import read_report
 from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES
@@ -92,7 +92,7 @@ async def test_a_result_is_reused_for_a_minute_unless_forced(bench, programs, mo
     assert (await bench.discover(timeout_s=PATIENT), probes(bench.machine)) == (first, 1)
     await bench.discover(timeout_s=PATIENT, force=True)
     assert probes(bench.machine) == 2
-    later = time.time() + survey_cache.FRESH_S + 1
+    later = time.time() + cache.FRESH_S + 1
     monkeypatch.setattr(time, "time", lambda: later)
     await bench.discover(timeout_s=PATIENT)
     assert probes(bench.machine) == 3
@@ -122,7 +122,7 @@ async def test_a_result_is_not_reused_after_a_change(change, bench, programs):
 @pytest.mark.parametrize("force", [False, True])
 async def test_concurrent_callers_share_one_probe(force, bench, programs):
     programs("codex", CODEX)
-    roster, results = bench.roster, []
+    roster, results = bench.agents, []
 
     async def call():
         results.append(await roster.discover(bench.site, force, PATIENT))

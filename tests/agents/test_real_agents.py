@@ -75,7 +75,7 @@ async def test_a_missing_key_is_named_as_the_cause(agent, bench, model):
     error = await bench.fail(agent)
     assert error.cause == "not_authenticated"
     assert "env_file" in str(error)
-    assert not await bench.roster.adapters[agent].is_authenticated(bench.site)
+    assert not await bench.agents.adapters[agent].is_authenticated(bench.site)
 
 
 @each()

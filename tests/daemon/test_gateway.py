@@ -204,7 +204,7 @@ async def test_a_reader_that_stalls_holds_up_nobody_and_misses_nothing(machine, 
 
 
 async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine, monkeypatch):
-    call, heard, cuts = link.Link.call, [], iter(range(10**6))
+    call, heard, cuts = link.Socket.call, [], iter(range(10**6))
 
     async def losing_replies(self, request, emit):
         answer = await call(self, request, emit)
@@ -216,7 +216,7 @@ async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine
     async def take(page):
         heard.extend(event.seq for event in page)
 
-    monkeypatch.setattr(link.Link, "call", losing_replies)
+    monkeypatch.setattr(link.Socket, "call", losing_replies)
     run_id = machine.json("start", machine.process(MANY))["runId"]
     async with (
         open_connection(Home(machine.state), machine.env) as connection,

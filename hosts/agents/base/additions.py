@@ -28,7 +28,7 @@ class OwnFile:
         if self.mark in (draft.read(self.file) or ""):
             draft.write(self.file, None)
 
-    def lookalikes(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: Draft) -> Iterator[str]:
         """Names for what is there already, and would later pass for ours."""
         yield from ()
 
@@ -49,7 +49,7 @@ class Entry:
         if draft.document(self.file).get(self.keys) is not None:
             _delete(draft, self.file, self.keys, spared)
 
-    def lookalikes(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: Draft) -> Iterator[str]:
         return _empty_along(draft, self.file, self.keys[:-1])
 
 
@@ -73,7 +73,7 @@ class Rules:
             if rule in present and _name(self.file, (*self.keys, rule)) not in spared:
                 _delete(draft, self.file, (*self.keys, present.index(rule)), spared)
 
-    def lookalikes(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: Draft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys)
         present = _list_at(draft.document(self.file), self.keys)
         yield from (_name(self.file, (*self.keys, r)) for r in self.rules if r in present)
@@ -104,7 +104,7 @@ class Hooks:
     def remove(self, draft: Draft, spared: Set[str]) -> None:
         self._remove_all_but(set(), draft, spared)
 
-    def lookalikes(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: Draft) -> Iterator[str]:
         for event in self.groups:
             yield from _empty_along(draft, self.file, ("hooks", event))
 

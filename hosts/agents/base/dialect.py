@@ -45,7 +45,7 @@ class Dialect:
     """The defaults are the conventions that most hosts share. Nothing here does I/O."""
 
     host: ClassVar[Host]
-    usual_manners: ClassVar[Manners]
+    default_manners: ClassVar[Manners]
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     alias: ClassVar[str | None] = None
     mcp_client: ClassVar[str | None] = None
@@ -54,7 +54,7 @@ class Dialect:
     marks: ClassVar[tuple[str, ...]] = ()  # Its other variables that a dispatch must not inherit.
 
     def manners(self, env: Env) -> Manners:
-        return self.usual_manners
+        return self.default_manners
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
         """None for an event that means nothing to us."""

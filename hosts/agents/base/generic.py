@@ -70,7 +70,7 @@ class Declaration(Record, frozen=True):
 
 class Generic(Dialect):
     host = Host("generic", "a coding agent")
-    usual_manners = Manners()
+    default_manners = Manners()
     events: ClassVar[Mapping[Moment, str]] = {
         "stop": "Stop",
         "tool": "PreToolUse",

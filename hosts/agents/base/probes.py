@@ -10,13 +10,13 @@ import trio
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.dialect import Json
 
-PATIENCE_S = 30
+TIMEOUT_S = 30
 
 
 async def run_hook(site: Site, command: str) -> str:
     """All that a hook prints for a payload with no session, which no shortcut can answer."""
     said = b""
-    with trio.move_on_after(PATIENCE_S):
+    with trio.move_on_after(TIMEOUT_S):
         async with site.spawn(["/bin/sh", "-c", f"exec 2>&1; echo {{}} | {command}"]) as hook:
             async for data in hook.stdout:
                 said += data
@@ -27,7 +27,7 @@ async def last_reply(site: Site, argv: Sequence[str], requests: Sequence[Json]) 
     """The result of the last of some JSON-RPC requests, or None if the server gives none."""
     with (
         contextlib.suppress(OSError, trio.BrokenResourceError, ValueError),
-        trio.move_on_after(PATIENCE_S),
+        trio.move_on_after(TIMEOUT_S),
     ):
         async with site.spawn(argv) as server:
             await server.stdin.send_all("".join(json.dumps(r) + "\n" for r in requests).encode())

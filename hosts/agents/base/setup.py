@@ -39,7 +39,7 @@ SERVER_VARIABLES = (
 
 
 @dataclass(frozen=True)
-class Place:
+class Target:
     scope: Scope
     env: Env
     project: Path
@@ -56,7 +56,7 @@ class Place:
         return Path(moved).absolute() if moved else self.root / name
 
 
-class Fault(Record, frozen=True):
+class SetupFault(Record, frozen=True):
     problem: str
     fix: str
 
@@ -70,19 +70,19 @@ class Setup:
     def name(self) -> str:
         return self.dialect.host.name
 
-    def hook_files(self, place: Place) -> list[Path]:
+    def hook_files(self, target: Target) -> list[Path]:
         """The files that the host reads hooks from, beginning with the one that we write to."""
         raise NotImplementedError
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         raise NotImplementedError
 
-    def approvals(self, place: Place) -> list[str]:
+    def approvals(self, target: Target) -> list[str]:
         """What remains for the person to allow."""
         raise NotImplementedError
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
-        """Why the host would not run the hooks that are installed at `place`."""
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        """Why the host would not run the hooks that are installed at `target`."""
         raise NotImplementedError
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:

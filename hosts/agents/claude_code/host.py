@@ -35,7 +35,7 @@ class ClaudeCode(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
+    default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
     events: ClassVar[Mapping[Moment, str]] = {
         "stop": "Stop",
         "wake": "Stop",
@@ -65,7 +65,7 @@ class ClaudeCode(Dialect):
     )
 
     def manners(self, env: Env) -> Manners:
-        manners = replace(self.usual_manners, shows_messages=not _is_headless(env))
+        manners = replace(self.default_manners, shows_messages=not _is_headless(env))
         cap = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
         return replace(manners, block_cap=int(cap) or None) if cap.isdecimal() else manners
 

@@ -6,7 +6,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill
+from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Setup, SetupFault, Target, skill
 from creche.hosts.agents.claude_code.host import ClaudeCode
 from creche.hosts.install.launcher import Launcher
 from creche.protocol.sessions import Moment
@@ -17,20 +17,20 @@ class ClaudeCodeSetup(Setup):
     program = "claude"
     merges_equal_hooks = True
 
-    def hook_files(self, place: Place) -> list[Path]:
-        shared = _folder(place) / "settings.json"
+    def hook_files(self, target: Target) -> list[Path]:
+        shared = _folder(target) / "settings.json"
         # The commands hold this machine's paths, so they stay out of a project's shared file.
-        return [shared] if place.scope == "user" else [shared.with_stem("settings.local"), shared]
+        return [shared] if target.scope == "user" else [shared.with_stem("settings.local"), shared]
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
-        settings = self.hook_files(place)[0]
-        prefix = self.dialect.usual_manners.tool_prefix
-        servers = place.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        settings = self.hook_files(target)[0]
+        prefix = self.dialect.default_manners.tool_prefix
+        servers = target.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"
         return [
             Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
-            server(servers if place.scope == "user" else place.root / ".mcp.json", launcher),
-            skill(_folder(place) / "skills"),
+            server(servers if target.scope == "user" else target.root / ".mcp.json", launcher),
+            skill(_folder(target) / "skills"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
@@ -40,18 +40,20 @@ class ClaudeCodeSetup(Setup):
         }
         return super().handler(moment, launcher) | extras.get(moment, {})
 
-    def approvals(self, place: Place) -> list[str]:
+    def approvals(self, target: Target) -> list[str]:
         approvals = ["Trust the folder, when Claude Code asks."]
-        if place.scope == "project":
+        if target.scope == "project":
             approvals.append("Choose to use the MCP server `creche`, when it asks.")
         return [*approvals, "Allow `run_start` when it asks, or pass `--allowedTools=mcp__creche`."]
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
-        places = (Place(scope, place.env, place.project) for scope in ("project", "user"))
-        for file in (file for place in places for file in self.hook_files(place)):
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        targets = (Target(scope, target.env, target.project) for scope in ("project", "user"))
+        for file in (file for target in targets for file in self.hook_files(target)):
             match Draft().document(file).get(("disableAllHooks",)):
                 case True:
-                    return [Fault("all hooks are off", f"Remove `disableAllHooks` from {file}.")]
+                    return [
+                        SetupFault("all hooks are off", f"Remove `disableAllHooks` from {file}.")
+                    ]
                 case False:
                     break
         return []
@@ -62,5 +64,5 @@ def server(file: Path, launcher: Launcher) -> Entry:
     return Entry(file, ("mcpServers", "creche"), launcher.server() | {"alwaysLoad": True})
 
 
-def _folder(place: Place) -> Path:
-    return place.folder(".claude", "CLAUDE_CONFIG_DIR")
+def _folder(target: Target) -> Path:
+    return target.folder(".claude", "CLAUDE_CONFIG_DIR")

@@ -23,7 +23,7 @@ _TOOLS = inventory(
 class Codex(Dialect):
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
-    usual_manners = Manners("mcp__creche__", max_reason_chars=9000, shows_messages=False)
+    default_manners = Manners("mcp__creche__", max_reason_chars=9000, shows_messages=False)
     events: ClassVar[Mapping[Moment, str]] = {
         "stop": "Stop",
         "tool": "PreToolUse",

@@ -10,9 +10,9 @@ from creche.hosts.agents.base.probes import last_reply
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
     SERVER_VARIABLES,
-    Fault,
-    Place,
     Setup,
+    SetupFault,
+    Target,
     skill,
 )
 from creche.hosts.agents.codex.host import Codex
@@ -28,40 +28,42 @@ class CodexSetup(Setup):
     dialect = Codex()
     program = "codex"
 
-    def hook_files(self, place: Place) -> list[Path]:
-        folder = place.folder(".codex", "CODEX_HOME")
+    def hook_files(self, target: Target) -> list[Path]:
+        folder = target.folder(".codex", "CODEX_HOME")
         return [folder / "hooks.json", folder / "config.toml"]
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
-        hooks, config = self.hook_files(place)
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        hooks, config = self.hook_files(target)
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
         for tool in (*HARMLESS_TOOLS, "run_start", "run_resume"):
             tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
         return [
-            Hooks(hooks, self.groups(launcher, f"^{self.dialect.usual_manners.tool_prefix}.*")),
+            Hooks(hooks, self.groups(launcher, f"^{self.dialect.default_manners.tool_prefix}.*")),
             Entry(config, ("mcp_servers", "creche"), server),
-            skill(place.root / ".agents" / "skills"),
+            skill(target.root / ".agents" / "skills"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         status = {"statusMessage": "Creche is working"} if moment == "stop" else {}
         return super().handler(moment, launcher) | status
 
-    def approvals(self, place: Place) -> list[str]:
-        folder = [_TRUST_FOLDER] if place.scope == "project" else []
+    def approvals(self, target: Target) -> list[str]:
+        folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [
             *folder,
             _TRUST_HOOKS,
             'Allow `run_start` when it asks; "Always" serves `exec` too.',
         ]
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
         listing = await list_hooks(site)
         if listing is None:
-            return [Fault("Codex did not list its hooks", "See that `codex app-server` starts.")]
-        file = self.hook_files(place)[0].resolve()
+            return [
+                SetupFault("Codex did not list its hooks", "See that `codex app-server` starts.")
+            ]
+        file = self.hook_files(target)[0].resolve()
         ours = [
             hook
             for hook in listing["hooks"]
@@ -70,11 +72,11 @@ class CodexSetup(Setup):
         if not ours:
             fix = f"See that Codex can read {file}, and that its feature `hooks` is on."
             problem = " ".join(["Codex does not load the hooks", *map(str, listing["warnings"])])
-            return [Fault(problem, _TRUST_FOLDER if place.scope == "project" else fix)]
+            return [SetupFault(problem, _TRUST_FOLDER if target.scope == "project" else fix)]
         if any(hook["trustStatus"] != "trusted" for hook in ours):
-            return [Fault("the hooks are not trusted, so Codex skips them", _TRUST_HOOKS)]
+            return [SetupFault("the hooks are not trusted, so Codex skips them", _TRUST_HOOKS)]
         if not all(hook["enabled"] for hook in ours):
-            return [Fault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
+            return [SetupFault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
         return []
 
 

@@ -23,7 +23,7 @@ _TOOLS = inventory(
 )
 
 # Its payloads do not name their event. The first of these fields that is present does.
-_TELLTALES: Mapping[str, Moment | None] = {
+_EVENT_FIELDS: Mapping[str, Moment | None] = {
     "toolResult": None,
     "serverName": None,
     "trigger": None,
@@ -43,7 +43,7 @@ class Copilot(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners(
+    default_manners = Manners(
         "creche-",
         max_reason_chars=18_000,  # It moves a tool's result of 20 KB to a file.
         block_cap=8,
@@ -63,7 +63,9 @@ class Copilot(Dialect):
     marks = ("COPILOT_PROJECT_DIR",)
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
-        moment = given or next((m for field, m in _TELLTALES.items() if field in payload), "stop")
+        moment = given or next(
+            (m for field, m in _EVENT_FIELDS.items() if field in payload), "stop"
+        )
         # `errorOccurred` fires for each attempt. Only this says that the last one has failed.
         return (
             "failure" if moment == "session-end" and payload.text("reason") == "error" else moment

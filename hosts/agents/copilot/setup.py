@@ -7,7 +7,14 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Fault, Place, Setup, skill, timeout_s
+from creche.hosts.agents.base.setup import (
+    HARMLESS_TOOLS,
+    Setup,
+    SetupFault,
+    Target,
+    skill,
+    timeout_s,
+)
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
 from creche.hosts.install.launcher import RELAY_NAME, Launcher
@@ -20,12 +27,12 @@ class CopilotSetup(Setup):
     dialect = Copilot()
     program = "copilot"
 
-    def hook_files(self, place: Place) -> list[Path]:
-        folder = _user_folder(place) if place.scope == "user" else place.root / ".github"
+    def hook_files(self, target: Target) -> list[Path]:
+        folder = _user_folder(target) if target.scope == "user" else target.root / ".github"
         ours = folder / "hooks" / "creche.json"
         return [ours, *sorted(set(ours.parent.glob("*.json")) - {ours})]
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         events = self.dialect.events
         hooks = {event: [self.handler(moment, launcher)] for moment, event in events.items()}
         # Its settings have no rule for a tool, but a hook can give the permission.
@@ -33,13 +40,13 @@ class CopilotSetup(Setup):
         harmless = f"^creche-({'|'.join(HARMLESS_TOOLS)})$"
         hooks[events["tool"]].append({"type": "command", "bash": allow, "matcher": harmless})
         text = json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
-        servers = _user_folder(place) / "mcp-config.json"
+        servers = _user_folder(target) / "mcp-config.json"
         return [
-            OwnFile(self.hook_files(place)[0], text, RELAY_NAME),
+            OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
             Entry(servers, ("mcpServers", "creche"), launcher.server())
-            if place.scope == "user"
-            else claude_code.server(place.root / ".mcp.json", launcher),  # Both read this file.
-            skill(place.root / ".agents" / "skills"),
+            if target.scope == "user"
+            else claude_code.server(target.root / ".mcp.json", launcher),  # Both read this file.
+            skill(target.root / ".agents" / "skills"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
@@ -47,18 +54,18 @@ class CopilotSetup(Setup):
         matcher = {"matcher": "^creche-.*"} if moment == "tool" else {}
         return {"type": "command", "bash": command, "timeoutSec": timeout_s(moment)} | matcher
 
-    def approvals(self, place: Place) -> list[str]:
-        folder = [_TRUST_FOLDER] if place.scope == "project" else []
+    def approvals(self, target: Target) -> list[str]:
+        folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [*folder, "Allow `run_start` when it asks, or pass `--allow-tool=creche`."]
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
-        if place.scope == "user" or place.env.get("COPILOT_ALLOW_ALL") == "true":
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":
             return []
-        trusted = Draft().document(_user_folder(place) / "config.json").get(("trustedFolders",))
-        if any(place.project.is_relative_to(folder) for folder in trusted or ()):
+        trusted = Draft().document(_user_folder(target) / "config.json").get(("trustedFolders",))
+        if any(target.project.is_relative_to(folder) for folder in trusted or ()):
             return []
-        return [Fault("this folder is not trusted, so its hooks are skipped", _TRUST_FOLDER)]
+        return [SetupFault("this folder is not trusted, so its hooks are skipped", _TRUST_FOLDER)]
 
 
-def _user_folder(place: Place) -> Path:
-    return Place("user", place.env, place.project).folder(".copilot", "COPILOT_HOME")
+def _user_folder(target: Target) -> Path:
+    return Target("user", target.env, target.project).folder(".copilot", "COPILOT_HOME")

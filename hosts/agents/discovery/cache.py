@@ -1,4 +1,4 @@
-"""Remembers surveys on disk. Each file's lock lets all callers, in any process, share one."""
+"""Keeps the probes' results on disk. A file's lock lets callers in any process share them."""
 
 import contextlib
 import fcntl
@@ -46,7 +46,7 @@ class _Entry(msgspec.Struct, frozen=True):
 
 
 def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -> str:
-    """A digest of what can change a survey's result, and of nothing that varies by session."""
+    """A digest of what can change the probes' results, and of nothing that varies by session."""
     facts: list[object] = [site.cwd, settings.agents]
     for name, adapter in adapters.items():
         there = probe_site(site, settings, name)
@@ -58,21 +58,21 @@ def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-async def remembered(
-    file: Path, survey: Callable[[float], Awaitable[Agents]], timeout_s: float, force: bool
+async def cached(
+    file: Path, probe: Callable[[float], Awaitable[Agents]], timeout_s: float, force: bool
 ) -> Agents:
-    """A fresh survey from `file`, or a new one. `force` takes only one that ends after the call."""
+    """Recent results from `file`, or new ones. `force` takes only those from after the call."""
     since = time.time() - (0 if force else FRESH_S)
     try:
         opened = _open(file)
     except OSError:
-        return await survey(timeout_s)  # Discovery works without a home to write to.
+        return await probe(timeout_s)  # Discovery works without a home to write to.
     with opened:
         if not await _lock(opened, timeout_s + _LOCK_SLACK_S):
-            return await survey(_LOCK_SLACK_S)
+            return await probe(_LOCK_SLACK_S)
         if (entry := decoded(opened.read(), _Entry)) and entry.answers(since, timeout_s):
             return entry.agents
-        agents = await survey(timeout_s)
+        agents = await probe(timeout_s)
         with contextlib.suppress(OSError):
             opened.seek(0)
             opened.truncate()

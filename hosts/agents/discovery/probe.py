@@ -21,7 +21,7 @@ def probe_site(site: Site, settings: Settings, agent: str) -> Site:
     return Site(site.cwd, env, site.spawner)
 
 
-async def survey(
+async def probe_all(
     adapters: Mapping[str, Adapter], site: Site, settings: Settings, timeout_s: float
 ) -> tuple[AgentInfo, ...]:
     deadline = trio.current_time() + timeout_s

@@ -9,7 +9,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.base.program import scratch_folder
-from creche.hosts.agents.loader import DISCOVERY_TIMEOUT_S, load_roster
+from creche.hosts.agents.loader import DISCOVERY_TIMEOUT_S, load_agents
 from creche.hosts.config import load_settings
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Discovery
@@ -42,8 +42,8 @@ async def discover(
     timeout_s: float = DISCOVERY_TIMEOUT_S,
     force: bool = False,
 ) -> Discovery:
-    roster = load_roster(home, load_settings(home))
+    agents = load_agents(home, load_settings(home))
     with scratch_folder() as scratch:
         # A probe has nothing to save, so a hung one gets no grace.
         async with open_spawner(Path(scratch), grace_s=0) as spawner:
-            return await roster.discover(Site(cwd, env, spawner), force, timeout_s)
+            return await agents.discover(Site(cwd, env, spawner), force, timeout_s)

@@ -37,7 +37,7 @@ class GeminiCli(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners("mcp_creche_", max_reason_chars=30_000)
+    default_manners = Manners("mcp_creche_", max_reason_chars=30_000)
     events: ClassVar[Mapping[Moment, str]] = {
         "stop": "AfterAgent",
         "tool": "BeforeTool",

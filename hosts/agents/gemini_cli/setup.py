@@ -10,9 +10,9 @@ from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
     MARK,
-    Fault,
-    Place,
     Setup,
+    SetupFault,
+    Target,
     skill,
     timeout_s,
 )
@@ -35,12 +35,12 @@ class GeminiCliSetup(Setup):
     dialect = GeminiCli()
     program = "gemini"
 
-    def hook_files(self, place: Place) -> list[Path]:
-        return [_root(place) / ".gemini" / "settings.json"]
+    def hook_files(self, target: Target) -> list[Path]:
+        return [_root(target) / ".gemini" / "settings.json"]
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
-        [settings] = self.hook_files(place)
-        prefix = self.dialect.usual_manners.tool_prefix
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        [settings] = self.hook_files(target)
+        prefix = self.dialect.default_manners.tool_prefix
         # It keeps a variable that looks secret from a server, unless the settings name it.
         server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
         return [
@@ -48,45 +48,51 @@ class GeminiCliSetup(Setup):
             Entry(settings, ("mcpServers", "creche"), server),
             # Not the server's `trust`, which would approve `run_start` too.
             OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)
-            if place.scope == "user"  # It reads no project's policies, and deprecates this list.
+            if target.scope == "user"  # It reads no project's policies, and deprecates this list.
             else Rules(settings, ("tools", "allowed"), [prefix + t for t in HARMLESS_TOOLS]),
-            skill(_root(place) / ".agents" / "skills"),
+            skill(_root(target) / ".agents" / "skills"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         in_milliseconds = {"timeout": 1000 * timeout_s(moment)}
         return {"name": f"creche-{moment}"} | super().handler(moment, launcher) | in_milliseconds
 
-    def approvals(self, place: Place) -> list[str]:
+    def approvals(self, target: Target) -> list[str]:
         return [
             "Trust the folder, when Gemini CLI asks.",
             "Allow `run_start` when it asks, or pass `--allowed-mcp-server-names=creche`.",
         ]
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
-        [user] = self.hook_files(Place("user", place.env, place.project))
-        for file in (user, *self.hook_files(place)):
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        [user] = self.hook_files(Target("user", target.env, target.project))
+        for file in (user, *self.hook_files(target)):
             config = Draft().document(file)
             if config.get(("hooksConfig", "enabled")) is False:
-                return [Fault("all hooks are off", f"Remove `hooksConfig.enabled` from {file}.")]
+                return [
+                    SetupFault("all hooks are off", f"Remove `hooksConfig.enabled` from {file}.")
+                ]
             if "creche-" in str(config.get(("hooksConfig", "disabled"))):
-                return [Fault("a hook is switched off", f"See `hooksConfig.disabled` in {file}.")]
-        if not _is_trusted(place, user):
-            return [Fault("this folder is not trusted, so it starts no MCP server", _TRUST_FOLDER)]
+                return [
+                    SetupFault("a hook is switched off", f"See `hooksConfig.disabled` in {file}.")
+                ]
+        if not _is_trusted(target, user):
+            return [
+                SetupFault("this folder is not trusted, so it starts no MCP server", _TRUST_FOLDER)
+            ]
         return []
 
 
-def _root(place: Place) -> Path:
-    return place.folder("", "GEMINI_CLI_HOME")
+def _root(target: Target) -> Path:
+    return target.folder("", "GEMINI_CLI_HOME")
 
 
-def _is_trusted(place: Place, settings: Path) -> bool:
+def _is_trusted(target: Target, settings: Path) -> bool:
     asks = Draft().document(settings).get(("security", "folderTrust", "enabled")) is not False
-    if not asks or place.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
+    if not asks or target.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
     rules = Draft().document(settings.with_name("trustedFolders.json")).get(())
     for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
         covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
-        if place.project.is_relative_to(covered):
+        if target.project.is_relative_to(covered):
             return bool(rule != "DO_NOT_TRUST")
     return False

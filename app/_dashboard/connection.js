@@ -12,7 +12,7 @@ export class Refusal extends Error {
 
 const offline = () => new Refusal({ code: "offline", message: "Creche is not answering. Try again." });
 
-class Link extends EventTarget {
+class Connection extends EventTarget {
   /** "connecting", "live", "offline", or "locked" when the token is missing or refused. */
   state = "connecting";
   #socket = null;
@@ -95,4 +95,4 @@ const isServed = () => fetch("icon.svg").then((response) => response.ok, () => f
 /** Whether a call ended only because it was abandoned, or will be made again on reconnection. */
 export const isPassing = (error) => error.name === "AbortError" || error.code === "offline";
 
-export const link = new Link();
+export const connection = new Connection();
