@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from creche._embed import connect, open_supervisor
     from creche._handles import RunHandle, Supervisor
-    from creche.hosts.agents.discovery.standalone import discover_external_agents
+    from creche.hosts.agents.loader import discover_external_agents
     from creche.protocol.context import Context, Service, Worktree
     from creche.protocol.cost import Cost
     from creche.protocol.errors import (
@@ -62,7 +62,7 @@ __all__ = [
 
 _MODULES = (  # The lightest first.
     *(f"protocol.{name}" for name in ("tasks", "errors", "parties", "context", "views")),
-    *("_handles", "_embed", "hosts.agents.discovery.standalone"),
+    *("_handles", "_embed", "hosts.agents.loader"),
 )
 
 

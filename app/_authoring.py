@@ -3,7 +3,7 @@
 from creche import _check
 from creche._brief import brief
 from creche.actors.home import Home
-from creche.hosts.agents.discovery.standalone import discover
+from creche.hosts.agents.loader import discover
 from creche.protocol.parties import Discovery
 from creche.protocol.wire import Caller
 

@@ -13,6 +13,7 @@ from creche._cli import reports
 from creche._cli.terminal import echo_json
 from creche.actors.home import Home
 from creche.hosts.agents.identity import caller_from_shell
+from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.config import read_text
 from creche.protocol import wire
@@ -27,9 +28,7 @@ session_option = click.option(
     metavar="ID",
     help="The host's session. By default, the one that the environment names.",
 )
-host_option = click.option(
-    "--host", metavar="HOST", help="claude-code, codex, gemini-cli, copilot or generic."
-)
+host_option = click.option("--host", metavar="HOST", help=f"One of: {HOST_NAMES}.")
 
 
 def home() -> Home:

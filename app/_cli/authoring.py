@@ -11,7 +11,8 @@ from creche._authoring import agents_for, check_for
 from creche._brief import agent_line, brief
 from creche._cli.asking import caller, home, host_option, json_option, workspace
 from creche._cli.terminal import dim, echo_json, one_line, printable
-from creche.hosts.agents.discovery.standalone import discover_external_agents
+from creche.hosts.agents.loader import discover_external_agents
+from creche.hosts.agents.registry import BUILT_IN
 
 
 @click.command()
@@ -86,7 +87,6 @@ def agents(force: bool, timeout: float, as_json: bool) -> None:
         if agent.remedy:
             click.echo(f"    {one_line(agent.remedy)}")
     if not found.agents:
-        click.echo(
-            "No agent is installed. Creche works with Claude Code, Codex, Gemini CLI and Copilot."
-        )
+        labels = ", ".join(dialect.host.label for dialect in BUILT_IN)
+        click.echo(f"No agent is installed. Creche works with: {labels}.")
     return None

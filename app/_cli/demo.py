@@ -11,6 +11,8 @@ from creche._cli import reports
 from creche._cli.asking import json_option
 from creche._cli.terminal import dim, echo_json, one_line, price, printable
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.agents.base.setup import Setup
+from creche.hosts.install.installer import SETUPS
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
@@ -21,17 +23,15 @@ from creche.protocol.views import RunView
 if TYPE_CHECKING:
     from creche._demo.project import DemoProject
 
-_HOSTS = ["scripted", "claude-code", "codex"]
+_HOSTS = ["scripted", *(s.name for s in SETUPS if type(s).demo_command != Setup.demo_command)]
+_REVIEWERS = ["scripted", *(setup.name for setup in SETUPS)]
 _PERSON = wire.Caller("cli")
 
 
 @click.command()
 @click.option("--host", type=click.Choice(_HOSTS), default="scripted", help="The agent to hold.")
 @click.option(
-    "--reviewer",
-    type=click.Choice([*_HOSTS, "gemini-cli", "copilot"]),
-    default="scripted",
-    help="The agent that reviews its work.",
+    "--reviewer", type=click.Choice(_REVIEWERS), default="scripted", help="The one that reviews."
 )
 @json_option
 def demo(host: str, reviewer: str, as_json: bool) -> None:
@@ -39,9 +39,6 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
 
     With no flags, scripted programs play both agents: it asks nothing and spends nothing. A real
     agent uses your login, and your settings are not changed.
-
-    \b
-    creche demo --host claude-code --reviewer codex
     """
     if not (whole := trio.run(_until_interrupted, _Demo(host, reviewer, as_json))):
         raise KeyboardInterrupt

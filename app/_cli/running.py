@@ -86,7 +86,7 @@ def run(as_json: bool, **options: Any) -> None:
 
     \b
     creche run review
-    creche run until --adapter codex -i goal="Fix the tests" -i check="pytest -q"
+    creche run until --adapter AGENT -i goal="Fix the tests" -i check="pytest -q"
     """
     _to_the_end(replace(_start(**options), hostless=True, caller=caller("")), as_json)
 

@@ -11,11 +11,12 @@ import trio
 
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_json
+from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import Scope, Target
-from creche.hosts.agents.registry import dialect_named
+from creche.hosts.agents.registry import HOST_NAMES, dialect_named
 from creche.hosts.hook import translate as hooks
 from creche.hosts.install import installer
-from creche.hosts.install.launcher import Launcher
+from creche.hosts.install.launcher import write_hook
 
 if TYPE_CHECKING:
     from creche.hosts.install.doctor import Finding
@@ -80,21 +81,20 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
 
 
 # A usage error would exit 2, which a host takes for a block. So any words are accepted here.
-@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.command(
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+    epilog=f"HOST is one of: {HOST_NAMES}. MOMENT is read from the payload if it is left out.",
+)
 @click.argument("host", default="")
 @click.argument("moment", required=False)
 @click.option("--print-command", is_flag=True, help="Print the faster command that does the same.")
 def hook(host: str, moment: str | None, print_command: bool) -> None:
-    """Answer a host's hook, whose payload is on stdin.
-
-    HOST is claude-code, codex, gemini-cli, copilot or generic. MOMENT is read from the payload
-    if it is left out.
-    """
+    """Answer a host's hook, whose payload is on stdin."""
     env = dict(os.environ)
     if print_command:
         launcher = Launcher(home())
         command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
-        launcher.write()
+        write_hook(launcher)
         click.echo(command)
         return
     call = hooks.HookCall(host, moment, sys.stdin.buffer.read(), env, os.getcwd())

@@ -84,7 +84,7 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
     second one ends them.
 
     \b
-    creche worker --queue builds --adapter codex
+    creche worker --queue builds --adapter AGENT
     """
     connected(lambda connection: _work(connection, queues, adapter, concurrency))
 

@@ -1,5 +1,7 @@
 // Figures and names, as a person reads them.
 
+import { AGENTS } from "./agents.js";
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
@@ -44,6 +46,6 @@ export const tone = (status) => ({ completed: "done", dropped: "cancelled" })[st
 
 /** The same agent has the same colour in every run. */
 export function hue(agent) {
-  const known = new Map([["claude-code", 45], ["codex", 175], ["gemini-cli", 260], ["copilot", 315]]);
-  return known.get(agent) ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
+  const own = AGENTS.get(agent)?.hue;
+  return own ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
 }

@@ -1,5 +1,7 @@
 // Turns the JSON lines that agents print into what they said, the tools they called, and results.
 
+import { AGENTS } from "./agents.js";
+
 const RESULT_LINES = 6;
 const RESULT_CHARS = 600;
 const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)/g;
@@ -18,48 +20,12 @@ function result(content = "") {
   return { kind: "result", text: text === whole ? text : `${text} …` };
 }
 
-function* claudeCode(event) {
-  if (event.subtype === "api_retry") yield problem(`Retrying: ${event.error}`);
-  for (const block of event.message?.content ?? []) {
-    if (block.type === "text" && event.type === "assistant") yield said(block.text);
-    if (block.type === "tool_use") yield tool(block.name, block.input);
-    if (block.type === "tool_result") yield result(block.content);
-  }
-}
-
-function* codex({ type, item, message }) {
-  if (type === "error" || item?.type === "error") yield problem(message ?? item.message);
-  if (type === "item.started" && (item.command ?? item.tool)) yield tool(item.command ?? item.tool);
-  if (type !== "item.completed") return;
-  if (item.type === "agent_message") yield said(item.text);
-  if (item.type === "command_execution") yield result(item.aggregated_output);
-  for (const change of item.changes ?? []) yield tool(change.kind, change);
-}
-
-function* geminiCli(event) {
-  if (event.role === "assistant") yield said(event.content, event.delta);
-  if (event.type === "tool_use") yield tool(event.tool_name, event.parameters);
-  if (event.type === "tool_result") yield result(event.output);
-  if (event.error || event.type === "error") yield problem(event.error?.message ?? event.message);
-}
-
-function* copilot({ type, data }) {
-  if (type === "assistant.message") yield said(data.content);
-  if (type === "tool.execution_start") yield tool(data.toolName, data.arguments);
-  if (type === "tool.execution_complete") yield result(data.result?.content ?? data.error?.message);
-  if (type === "session.error") yield problem(data.message);
-}
-
 function* acp({ params, error }) {
   const { sessionUpdate, content, title } = params?.update ?? {};
   if (sessionUpdate === "agent_message_chunk") yield said(content.text, true);
   if (sessionUpdate === "tool_call") yield tool(title);
   if (error) yield problem(error.message);
 }
-
-const READERS = new Map(
-  Object.entries({ "claude-code": claudeCode, codex, "gemini-cli": geminiCli, copilot }),
-);
 
 /** As a terminal would leave them: no colour codes, and only the last state of a progress bar. */
 export function plainLines(text) {
@@ -72,7 +38,7 @@ export function transcript(text, agent) {
   const entries = [];
   for (const line of lines) {
     const isUnfinished = line === lines.at(-1) && !text.endsWith("\n");
-    const isHalfAnEvent = isUnfinished && READERS.has(agent) && line.text.startsWith("{");
+    const isHalfAnEvent = isUnfinished && AGENTS.has(agent) && line.text.startsWith("{");
     for (const entry of read(line.text, agent) ?? (isHalfAnEvent ? [] : [line])) {
       if (entry.continues && entries.at(-1)?.continues) entries.at(-1).text += entry.text;
       else entries.push(entry);
@@ -86,8 +52,9 @@ function read(line, agent) {
   if (!line.startsWith("{")) return null;
   try {
     const event = JSON.parse(line);
-    const reader = event.jsonrpc ? acp : READERS.get(agent);
-    return reader ? [...reader(event)].filter((entry) => entry.text) : null;
+    const reader = event.jsonrpc ? acp : AGENTS.get(agent)?.read;
+    const entries = reader?.(event, { said, tool, result, problem });
+    return entries ? [...entries].filter((entry) => entry.text) : null;
   } catch {
     return null;
   }

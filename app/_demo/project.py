@@ -1,6 +1,7 @@
 """A scratch project with a daemon of its own, and the demo's run in it."""
 
 import contextlib
+import json
 import os
 import sys
 import tempfile
@@ -11,18 +12,25 @@ from pathlib import Path
 import tomlkit
 import trio
 
-from creche._demo.hosts import COMMANDS, SCRIPTED, SILENCER, DemoLauncher
 from creche.actors.home import Home
 from creche.actors.system.command import Command
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.discovery.standalone import discover
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.identity import without_marks
+from creche.hosts.agents.loader import discover
 from creche.hosts.client.connection import Connection, open_connection
+from creche.hosts.install import installer
+from creche.hosts.install.launcher import write_hook
 from creche.protocol import wire
 from creche.protocol.effects import ShellRequest
 from creche.protocol.errors import CrecheError
+from creche.protocol.sessions import Moment
 from creche.protocol.tasks import ShellResult
 
+SCRIPTED = "scripted"
+# With this in a host's environment, the hooks of a Creche that the person has installed keep out.
+_SILENCER = "CRECHE_DISPATCHED"
 _PYTHON = [sys.executable, "-P", "-m"]
 _CONFIG = {
     "notify": [],
@@ -49,6 +57,16 @@ class Leap(unittest.TestCase):
 }
 
 
+class _DemoLauncher(Launcher):
+    """Its hooks and its server are the only ones that are not silenced."""
+
+    def hook(self, host: str, moment: Moment) -> str:
+        return f"unset {_SILENCER}; {super().hook(host, moment)}"
+
+    def server(self, **env: str) -> Json:
+        return super().server(**env, **{_SILENCER: ""})
+
+
 @dataclass(frozen=True)
 class DemoProject:
     connection: Connection
@@ -57,10 +75,21 @@ class DemoProject:
 
     async def host(self, name: str, reviewer: str, log: Callable[[bytes], None]) -> ShellResult:
         """Have a host start the run, and wait until it is let go."""
-        (launcher := DemoLauncher(self.home)).write()
+        write_hook(launcher := _DemoLauncher(self.home))
         inputs = {"python": sys.executable, "reviewer": reviewer}
-        site = replace(self.site, env={**self.site.env, SILENCER: "1"}, log=log)
-        argv = await COMMANDS[name](launcher, {"process": "release.py", "inputs": inputs}, site)
+        start = {"process": "release.py", "inputs": inputs}
+        site = replace(self.site, env={**self.site.env, _SILENCER: "1"}, log=log)
+        if name == SCRIPTED:
+            script = json.dumps([launcher.hook("generic", "stop"), launcher.server(), start])
+            argv = [*_PYTHON, "creche._demo.scripted_host", script]
+            site = replace(site, env={**site.env, "AGENT_SESSION_ID": "demo"})
+        else:
+            [setup] = installer.named([name])
+            tool = f"{setup.dialect.default_manners.tool_prefix}run_start"
+            prompt = (
+                f"Call the tool {tool} with {json.dumps(start)}. Then do as Creche's replies say."
+            )
+            argv = await setup.demo_command(launcher, prompt, site)
         return await Command(ShellRequest(argv), site).run()
 
     async def run_id(self) -> str | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.base.dialect import Dialect, Env
 from creche.hosts.agents.base.generic import Declaration
-from creche.hosts.agents.registry import DIALECTS, GENERIC, dialect_named, find_dialect
+from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.parties import Host, Manners
 from creche.protocol.wire import Caller
 
@@ -21,7 +21,7 @@ _UNNAMED_SESSION = f"mcp-{secrets.token_hex(8)}"
 
 
 def is_dispatched(env: Env) -> bool:
-    return bool(env.get("CRECHE_DISPATCHED") or env.get("GEMINI_CLI_CRECHE_DISPATCHED"))
+    return any(map(env.get, DISPATCHED))
 
 
 def without_marks(env: Env) -> dict[str, str]:

@@ -1,29 +1,32 @@
 """The agents that Creche can dispatch to: built in, set in the config, or from other packages."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+
+import trio
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.acp.adapter import AcpAgent
 from creche.hosts.agents.base.command import CommandAgent
-from creche.hosts.agents.claude_code.adapter import ClaudeCode
-from creche.hosts.agents.codex.adapter import Codex
-from creche.hosts.agents.copilot.adapter import Copilot
+from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.discovery.cache import cache_key, cached
 from creche.hosts.agents.discovery.probe import probe_all
-from creche.hosts.agents.gemini_cli.adapter import GeminiCli
+from creche.hosts.agents.registry import load_classes
+from creche.hosts.config import load_settings
+from creche.protocol.errors import CrecheError
 from creche.protocol.parties import AgentInfo, Discovery
 from creche.protocol.values import did_you_mean
 
 ENTRY_POINT_GROUP = "creche.adapters"
 DISCOVERY_TIMEOUT_S = 5
 
-_BUILT_IN = (ClaudeCode, Codex, GeminiCli, Copilot)
 _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {
     "acp": AcpAgent,
     "command": CommandAgent,
@@ -54,7 +57,8 @@ class LocalAgents:
 def load_agents(home: Home, settings: Settings) -> LocalAgents:
     """A name is decided by the config's `type`, else by a built-in agent, else by a package."""
     adapters: dict[str, Adapter] = {
-        kind.name: kind(settings.agents.get(kind.name, AgentSettings())) for kind in _BUILT_IN
+        kind.name: kind(settings.agents.get(kind.name, AgentSettings()))
+        for kind in load_classes("adapter", ProgramAdapter)
     }
     for name, section in settings.agents.items():
         if section.type and section.command:
@@ -68,6 +72,42 @@ def load_agents(home: Home, settings: Settings) -> LocalAgents:
         problem = f"[agents.{name}] in config.toml names no known agent: give it a `type`."
         adapters[name] = _Broken(name, problem + did_you_mean(name, adapters))
     return LocalAgents(adapters, home, settings)
+
+
+async def discover_external_agents(
+    timeout: float = DISCOVERY_TIMEOUT_S,
+    cwd: str | os.PathLike[str] | None = None,
+    force: bool = False,
+) -> Discovery:
+    """Probe every known agent, for at most `timeout` seconds. Await it under trio or asyncio.
+
+    A result is reused for a minute where PATH, folder and credentials match, unless `force`.
+    """
+    if not timeout > 0:
+        raise CrecheError(f"The timeout is {timeout}. Give a number of seconds above 0.")
+    folder = os.path.abspath(cwd or ".")
+    if not os.path.isdir(folder):
+        raise CrecheError(f"There is no folder {folder}. Give one that exists.", "not_found")
+    arguments = (Home.find(None, os.environ), folder, dict(os.environ), timeout, force)
+    if trio.lowlevel.in_trio_task():
+        return await discover(*arguments)
+    import asyncio
+
+    return await asyncio.to_thread(lambda: trio.run(discover, *arguments))
+
+
+async def discover(
+    home: Home,
+    cwd: str,
+    env: dict[str, str],
+    timeout_s: float = DISCOVERY_TIMEOUT_S,
+    force: bool = False,
+) -> Discovery:
+    agents = load_agents(home, load_settings(home))
+    with scratch_folder() as scratch:
+        # A probe has nothing to save, so a hung one gets no grace.
+        async with open_spawner(Path(scratch), grace_s=0) as spawner:
+            return await agents.discover(Site(cwd, env, spawner), force, timeout_s)
 
 
 def _plugin(point: EntryPoint, section: AgentSettings) -> Adapter:

@@ -1,15 +1,49 @@
-"""The hosts that Creche can be plugged into."""
+"""The built-in agents. To add one, write its folder beside this file, and name it in `_FOLDERS`.
+
+host.py       a Dialect: its hooks and its environment. Every command loads it, so keep it light.
+adapter.py    a ProgramAdapter: how to probe it, and how to give it a task.
+setup.py      a Setup: what `creche install` adds to its settings.
+dashboard.js  optional: its colour, and how its output reads as a transcript.
+"""
+
+import importlib
+from pathlib import Path
+from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect
 from creche.hosts.agents.base.generic import Generic
-from creche.hosts.agents.claude_code.host import ClaudeCode
-from creche.hosts.agents.codex.host import Codex
-from creche.hosts.agents.copilot.host import Copilot
-from creche.hosts.agents.gemini_cli.host import GeminiCli
 from creche.protocol.errors import CrecheError
 
+_FOLDERS = (
+    "claude_code",
+    "codex",
+    "gemini_cli",
+    "copilot",
+)
+
+
+def load_classes(module: str, base: type) -> list[Any]:
+    """The subclass of `base` that each agent defines in its `module`, which is imported now."""
+    return [
+        member
+        for name in (f"{__package__}.{folder}.{module}" for folder in _FOLDERS)
+        for member in vars(importlib.import_module(name)).values()
+        if isinstance(member, type) and issubclass(member, base) and member.__module__ == name
+    ]
+
+
 GENERIC = Generic()
-DIALECTS: tuple[Dialect, ...] = (ClaudeCode(), Codex(), GeminiCli(), Copilot(), GENERIC)
+BUILT_IN: tuple[Dialect, ...] = tuple(kind() for kind in load_classes("host", Dialect))
+DIALECTS = (*BUILT_IN, GENERIC)
+HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
+FOLDERS = {
+    d.host.name: Path(__file__).with_name(f) for d, f in zip(BUILT_IN, _FOLDERS, strict=True)
+}
+
+# Variables that tell our hooks to stay out of a session, because Creche itself started it.
+DISPATCHED = {dialect.dispatched_mark: "1" for dialect in DIALECTS}
+# Whoever writes under these names chooses the commands that the next launch of an agent runs.
+CONFIGURATION_NAMES = (".git", ".env", ".mcp.json", *(n for d in BUILT_IN for n in d.configuration))
 
 
 def find_dialect(name: str) -> Dialect | None:
@@ -19,5 +53,4 @@ def find_dialect(name: str) -> Dialect | None:
 def dialect_named(name: str) -> Dialect:
     if dialect := find_dialect(name):
         return dialect
-    names = ", ".join(dialect.host.name for dialect in DIALECTS)
-    raise CrecheError(f"There is no host named {name!r}. Choose one of: {names}.")
+    raise CrecheError(f"There is no host named {name!r}. Choose one of: {HOST_NAMES}.")

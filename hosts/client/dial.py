@@ -13,6 +13,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.guardian import OWNER_VARIABLE
 from creche.hosts.agents.identity import without_marks
+from creche.hosts.agents.registry import DISPATCHED
 from creche.hosts.handshake import is_loopback
 from creche.protocol.errors import CrecheError
 
@@ -126,11 +127,7 @@ async def _try_socket(home: Home) -> Transport | None:
 
 
 async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
-    own = {
-        k: v
-        for k, v in without_marks(env).items()
-        if k not in (OWNER_VARIABLE, "CRECHE_DISPATCHED")
-    }
+    own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, *DISPATCHED)}
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
     with open(_private(home.daemon_log), "ab") as log:
         shell = await trio.lowlevel.open_process(

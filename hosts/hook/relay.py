@@ -10,7 +10,6 @@ import sys
 
 VERSION = "relay 1"
 PRINT, WAKE = b"0", b"2"  # How an answer begins.
-WAKE_STATUS = 75  # The shell turns it into 2, which Python gives too when this file is missing.
 
 _SILENCE = PRINT + b"{}\n"
 _HANDSHAKE = (
@@ -20,13 +19,23 @@ _HANDSHAKE = (
 _PARENT = posix.getppid()
 
 
-def main(bound: str, socket: str, command: list[str], broken: dict[str, str]) -> None:
-    """`command` starts `creche hook`, and `broken` is what to tell each host if that fails."""
+def main(
+    bound: str,
+    socket: str,
+    command: list[str],
+    broken: dict[str, str],
+    marks: list[str],
+    woken: int,
+) -> None:
+    """`command` starts `creche hook`, and `broken` is what to tell each host if that fails.
+
+    The variables `marks` show a session that Creche started. The exit status `woken` wakes a host.
+    """
     _, host, moment = sys.argv
     env = posix.environ
     payload = sys.stdin.buffer.read()
     answer = b""
-    if b"CRECHE_DISPATCHED" in env or b"GEMINI_CLI_CRECHE_DISPATCHED" in env:
+    if any(mark.encode() in env for mark in marks):
         answer = _SILENCE
     elif not env.get(b"CRECHE_URL"):
         if matters(bound, moment, _session_id(payload)):
@@ -40,7 +49,7 @@ def main(bound: str, socket: str, command: list[str], broken: dict[str, str]) ->
     wakes = answer[:1] == WAKE
     with open(2 if wakes else 1, "wb") as stream:
         stream.write(answer[1:])
-    posix._exit(WAKE_STATUS if wakes else 0)
+    posix._exit(woken if wakes else 0)
 
 
 def matters(bound: str, moment: str, session_id: bytes) -> bool:

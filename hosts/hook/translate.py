@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.hosts.agents.base.dialect import Dialect, Env, Payload
+from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S
 from creche.hosts.agents.identity import describe, is_dispatched, without_marks
 from creche.hosts.agents.registry import GENERIC, dialect_named
 from creche.hosts.hook import relay
@@ -29,7 +30,6 @@ log = logging.getLogger(__name__)
 Ask = Callable[[Signal], Awaitable[Verdict]]
 
 MOMENTS: tuple[Moment, ...] = get_args(Moment)
-HOLD_TIMEOUT_S = 86_400  # What the installer gives the hooks that wait.
 _STOP_WAIT_S = 1800
 _MAX_STOP_WAIT_S = 40_000  # A stop is held a second time if the daemon restarts under it.
 _MAX_WAKE_WAIT_S = HOLD_TIMEOUT_S - 400

@@ -9,6 +9,7 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.spawner import Site, open_spawner
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply, run_hook
 from creche.hosts.agents.base.program import scratch_folder
 from creche.hosts.agents.base.setup import Setup, SetupFault, Target
@@ -16,7 +17,7 @@ from creche.hosts.agents.loader import load_agents
 from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
 from creche.hosts.install import installer
-from creche.hosts.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.install.launcher import runs_this_creche
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
@@ -119,7 +120,7 @@ async def _installation(
         said = await run_hook(site, launcher.hook(setup.name, moment))
         if said != "{}":
             return [SetupFault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
-    if not launcher.is_current():
+    if not runs_this_creche(launcher):
         return [SetupFault("its hooks run another copy of Creche", again)]
     if setup not in installer.present(target):
         fix = f"Install it, or run `creche uninstall {setup.name} --scope {target.scope}`."

@@ -10,17 +10,14 @@ from pathlib import Path
 from creche.actors.home import Home
 from creche.hosts.agents.base.additions import Addition
 from creche.hosts.agents.base.draft import Change, Draft
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.setup import Setup, Target
-from creche.hosts.agents.claude_code.setup import ClaudeCodeSetup
-from creche.hosts.agents.codex.setup import CodexSetup
-from creche.hosts.agents.copilot.setup import CopilotSetup
-from creche.hosts.agents.gemini_cli.setup import GeminiCliSetup
-from creche.hosts.agents.registry import dialect_named
-from creche.hosts.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.registry import dialect_named, load_classes
+from creche.hosts.install.launcher import write_hook
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 
-SETUPS = (ClaudeCodeSetup(), CodexSetup(), GeminiCliSetup(), CopilotSetup())
+SETUPS: list[Setup] = [kind() for kind in load_classes("setup", Setup)]
 
 _OUR_COMMAND = re.compile(rf"{re.escape(RELAY_NAME)}|\bcreche['\"]? hook\b")
 
@@ -38,7 +35,7 @@ class _Receipts:
 
     def __init__(self, launcher: Launcher, target: Target) -> None:
         self._draft = Draft()
-        self._file = launcher.folder / "installed.json"
+        self._file = launcher.relay.with_name("installed.json")
         self._root = target.root
         self.all: dict[str, list[str]] = self._draft.document(self._file).get(())
 
@@ -56,7 +53,8 @@ def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = Fa
     if not setups:
         programs = ", ".join(f"`{setup.program}`" for setup in SETUPS)
         raise CrecheError(
-            f"None of {programs} is on PATH. Install one, or name it: `creche install codex`.",
+            f"None of {programs} is on PATH. Install one, or name it: "
+            f"`creche install {SETUPS[0].name}`.",
             "not_found",
         )
     launcher, before, draft = Launcher(home), Draft(), Draft()
@@ -68,7 +66,7 @@ def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = Fa
         for addition in additions:
             addition.add(draft)
     if not dry_run:
-        launcher.write()
+        write_hook(launcher)
         draft.save()
         receipts.save()
     approvals = {setup.name: setup.approvals(target) for setup in setups}
@@ -77,7 +75,7 @@ def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = Fa
 
 def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
     """With no names, every host. Runs and their journals stay."""
-    setups = named(names) or list(SETUPS)
+    setups = named(names) or SETUPS
     launcher, draft = Launcher(home), Draft()
     receipts = _Receipts(launcher, target)
     staying = [setup for setup in SETUPS if setup not in setups and is_installed(setup, target)]
@@ -96,7 +94,8 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
         deleted = [Path(change.file) for change in changes if change.action == "delete"]
         _remove_empty_folders(deleted, spared | {str(target.root)})
         if not (receipts.all or staying):
-            launcher.remove()
+            launcher.relay.unlink(missing_ok=True)
+            launcher.python.unlink(missing_ok=True)
     return Report(hosts, target.scope, dry_run, changes)
 
 

@@ -11,6 +11,7 @@ import trio
 from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.agents.registry import FOLDERS
 from creche.hosts.handshake import (
     HOOK_PATH,
     RELEASE_HEADER,
@@ -129,6 +130,15 @@ class Gateway:
 
     def _page(self, path: str) -> bytes:
         files = {f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _TYPES}
+        scripts = {name: folder / "dashboard.js" for name, folder in FOLDERS.items()}
+        scripts = {name: file for name, file in scripts.items() if file.exists()}
+        files |= {f"/agents/{name}.js": file for name, file in scripts.items()}
+        if path == "/agents.js":  # Each built-in agent's own script, by the agent's name.
+            lines = ["export const AGENTS = new Map();"]
+            for number, name in enumerate(scripts):
+                lines.append(f'import * as agent{number} from "./agents/{name}.js";')
+                lines.append(f'AGENTS.set("{name}", agent{number});')
+            return _response(HTTPStatus.OK, "\n".join(lines).encode(), _TYPES[".js"])
         if not (file := files.get("/index.html" if path == "/" else path)):
             raise HttpError(HTTPStatus.NOT_FOUND, "There is no such page.")
         return _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])

@@ -8,6 +8,7 @@ from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 
 
 class AcpAgent(ProgramAdapter):
@@ -18,10 +19,9 @@ class AcpAgent(ProgramAdapter):
     async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
         if job.provider:
             raise self.unsupported("ACP has no choice of `provider`")
-        # It may be Gemini CLI, whose hooks can lose every variable not named like this.
-        env: dict[str, str | None] = {"GEMINI_CLI_CRECHE_DISPATCHED": "1"}
+        env: dict[str, str | None] = {**DISPATCHED}  # It may be any of the built-in agents.
         if job.access != "full":
-            env["COPILOT_ALLOW_ALL"] = None  # Or Copilot, which then would ask for nothing.
+            env |= {d.allow_all_variable: None for d in BUILT_IN if d.allow_all_variable}
         session = AcpSession(self.name, job, report, site.cwd)
         await self.follow(site, Launch(self.command, env), session)
 

@@ -9,7 +9,6 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
 from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.program import CONFIGURATION_NAMES
 from creche.hosts.agents.base.reader import (
     MAX_LABEL_CHARS,
     MAX_LINE_BYTES,
@@ -17,6 +16,7 @@ from creche.hosts.agents.base.reader import (
     Reader,
     decoded,
 )
+from creche.hosts.agents.registry import BUILT_IN, CONFIGURATION_NAMES
 from creche.protocol.cost import Cost
 from creche.protocol.values import shorten
 
@@ -26,8 +26,6 @@ _READING = {"read", "search"}
 _EDITING = {"edit", "delete", "move"}
 _MAX_UNSENT = 1000
 _MAX_PATH_CHARS = 4096
-# Copilot passes its own notices off as the model's words, and ends a failed turn as any other.
-_COPILOT_NOTICES = ("Info: ", "Warning: ", "Error: ")
 
 
 _Script = Generator[tuple[str, dict[str, Any]], acp.Result, None]
@@ -52,7 +50,7 @@ class AcpSession(Reader[acp.Message]):
         self._awaited = ""
         self._usd: float | None = None
         self._calls: dict[int, _Call] = {}
-        self._is_copilot = False
+        self._notices: tuple[str, ...] = ()  # How the agent's own messages begin.
         self._notice = ""  # If that is the last thing said.
         self._script = self._converse()
         self._request(*next(self._script))
@@ -82,7 +80,8 @@ class AcpSession(Reader[acp.Message]):
         agent = yield "initialize", hello
         if agent.protocol_version != acp.PROTOCOL_VERSION:
             return self.give_up("unsupported", f"it speaks ACP {agent.protocol_version}, not 1")
-        self._is_copilot = agent.agent_info == acp.Identity("Copilot")
+        name = (agent.agent_info or acp.Identity()).name
+        self._notices = next((d.acp_notices for d in BUILT_IN if d.acp_name == name), ())
         can_load = agent.agent_capabilities.load_session
         place = {"cwd": self._cwd, "mcpServers": []}
         if self.job.keeps_thread and not can_load:
@@ -157,9 +156,8 @@ class AcpSession(Reader[acp.Message]):
     def _read_update(self, update: acp.Update) -> None:
         match update.session_update, update.content, update.cost:
             case "agent_message_chunk", {"text": str(text)}, _:
-                is_notice = self._is_copilot and text.startswith(_COPILOT_NOTICES)
-                self._notice = text if is_notice else ""
-                self.say_more("" if is_notice else text)
+                self._notice = text if text.startswith(self._notices) else ""
+                self.say_more("" if self._notice else text)
             case "usage_update", _, {"currency": "USD", "amount": float(usd) | int(usd)}:
                 # The sum is for the whole session.
                 earlier = (self.job.thread and self.job.thread.total.usd) or 0

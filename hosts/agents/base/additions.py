@@ -8,7 +8,7 @@ from typing import Any
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.documents import Document, Keys, refusal
 from creche.hosts.agents.base.draft import Draft
-from creche.hosts.install.launcher import RELAY_NAME
+from creche.hosts.agents.base.launcher import RELAY_NAME
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Hooks:
     groups: Mapping[str, Json]
 
     def add(self, draft: Draft) -> None:
-        # In place, or at the end: Codex knows a trusted hook by its position.
+        # In place, or at the end: a host may know a trusted hook by its position.
         places: set[Keys] = set()
         with draft.edit(self.file) as document:
             for event, group in self.groups.items():

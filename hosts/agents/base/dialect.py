@@ -42,7 +42,7 @@ def _malformed(fault: str) -> CrecheError:
 
 
 class Dialect:
-    """The defaults are the conventions that most hosts share. Nothing here does I/O."""
+    """One agent's conventions, with those that most share as defaults. It does no I/O."""
 
     host: ClassVar[Host]
     default_manners: ClassVar[Manners]
@@ -52,6 +52,11 @@ class Dialect:
     session_variable: ClassVar[str | None] = None  # Set in its shell.
     shell_marks: ClassVar[tuple[str, ...]] = ()  # Variables that show a shell to be its own.
     marks: ClassVar[tuple[str, ...]] = ()  # Its other variables that a dispatch must not inherit.
+    dispatched_mark: ClassVar[str] = "CRECHE_DISPATCHED"  # A variable that reaches its hooks.
+    allow_all_variable: ClassVar[str | None] = None  # With it set, it asks for no permission.
+    configuration: ClassVar[tuple[str, ...]] = ()  # Paths in a project that say what it runs.
+    acp_name: ClassVar[str | None] = None  # What it calls itself over ACP,
+    acp_notices: ClassVar[tuple[str, ...]] = ()  # and how messages begin that are not the model's.
 
     def manners(self, env: Env) -> Manners:
         return self.default_manners

@@ -77,7 +77,7 @@ class _Span:
 
 
 class _Json(Document):
-    """JSON with comments, which Gemini CLI and Copilot allow."""
+    """JSON with comments, which some hosts allow."""
 
     def put(self, keys: Keys, value: object) -> None:
         if not self._bare().strip():

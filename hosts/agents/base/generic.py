@@ -1,8 +1,6 @@
 """Any other host, whose wrapper describes it through the environment."""
 
 import logging
-from collections.abc import Mapping
-from typing import ClassVar
 
 import msgspec
 
@@ -71,7 +69,7 @@ class Declaration(Record, frozen=True):
 class Generic(Dialect):
     host = Host("generic", "a coding agent")
     default_manners = Manners()
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "Stop",
         "tool": "PreToolUse",
         "prompt": "UserPromptSubmit",

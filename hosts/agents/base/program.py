@@ -20,12 +20,6 @@ from creche.hosts.agents.base.failures import Fault, describe, login_remedy
 from creche.hosts.agents.base.reader import Reader
 from creche.protocol.parties import AgentInfo
 
-# Whoever writes under these names chooses the commands that the next launch of an agent runs.
-CONFIGURATION_NAMES = (
-    *(".git", ".env", ".mcp.json", ".claude", ".codex", ".gemini", ".copilot"),
-    *(".github/hooks", ".github/copilot", ".github/extensions"),
-    *(".github/mcp.json", ".github/lsp.json"),
-)
 _MODELS_MARGIN_S = 0.5
 
 

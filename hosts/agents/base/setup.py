@@ -7,8 +7,7 @@ from typing import ClassVar, Literal
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, OwnFile
 from creche.hosts.agents.base.dialect import Dialect, Env, Json
-from creche.hosts.hook.translate import HOLD_TIMEOUT_S
-from creche.hosts.install.launcher import Launcher
+from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S, Launcher
 from creche.protocol.record import Record
 from creche.protocol.sessions import Moment
 
@@ -85,6 +84,10 @@ class Setup:
         """Why the host would not run the hooks that are installed at `target`."""
         raise NotImplementedError
 
+    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+        """Optional: a command that runs `prompt` in the host, with Creche added by flags alone."""
+        raise NotImplementedError
+
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         return {
             "type": "command",
@@ -92,8 +95,9 @@ class Setup:
             "timeout": timeout_s(moment),
         }
 
-    def groups(self, launcher: Launcher, matcher: str) -> dict[str, Json]:
-        """A group of handlers for each event. `matcher` selects the calls to our tools."""
+    def groups(self, launcher: Launcher) -> dict[str, Json]:
+        """A group of handlers for each event. Of the calls to tools, it selects those to ours."""
+        matcher = f"^{self.dialect.default_manners.tool_prefix}.*"
         groups: dict[str, Json] = {}
         for moment, event in self.dialect.events.items():
             group = groups.setdefault(event, {"matcher": matcher} if moment == "tool" else {})
@@ -104,7 +108,7 @@ class Setup:
 def timeout_s(moment: Moment) -> int:
     if moment in ("stop", "wake"):
         return HOLD_TIMEOUT_S
-    return 3 if moment in ("session-end", "interrupt") else 60  # Codex allows those no more.
+    return 3 if moment in ("session-end", "interrupt") else 60  # One host allows no more.
 
 
 def skill(skills: Path) -> OwnFile:

@@ -1,7 +1,7 @@
 """Claude Code as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -36,7 +36,7 @@ class ClaudeCode(Dialect):
         "observed",
     )
     default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "Stop",
         "wake": "Stop",
         "tool": "PreToolUse",
@@ -46,6 +46,7 @@ class ClaudeCode(Dialect):
         "failure": "StopFailure",
     }
     alias = "claude"
+    configuration = (".claude",)
     mcp_client = "claude-code"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     shell_marks = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")

@@ -1,14 +1,15 @@
 """Creche in Claude Code's settings."""
 
+import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Setup, SetupFault, Target, skill
 from creche.hosts.agents.claude_code.host import ClaudeCode
-from creche.hosts.install.launcher import Launcher
 from creche.protocol.sessions import Moment
 
 
@@ -27,7 +28,7 @@ class ClaudeCodeSetup(Setup):
         prefix = self.dialect.default_manners.tool_prefix
         servers = target.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"
         return [
-            Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
+            Hooks(settings, self.groups(launcher)),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
             server(servers if target.scope == "user" else target.root / ".mcp.json", launcher),
             skill(_folder(target) / "skills"),
@@ -57,6 +58,17 @@ class ClaudeCodeSetup(Setup):
                 case False:
                     break
         return []
+
+    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+        hooks = {event: [group] for event, group in self.groups(launcher).items()}
+        servers = {"creche": server(Path(), launcher).value}
+        return [
+            *("claude", "--print", "--no-session-persistence", "--strict-mcp-config"),
+            *("--permission-mode=acceptEdits", "--allowedTools=mcp__creche"),
+            f"--settings={json.dumps({'hooks': hooks})}",
+            f"--mcp-config={json.dumps({'mcpServers': servers})}",
+            *("--", prompt),
+        ]
 
 
 def server(file: Path, launcher: Launcher) -> Entry:

@@ -1,11 +1,10 @@
 """Codex as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect, Env, inventory, text_or_none
 from creche.protocol.parties import Host, Manners
-from creche.protocol.sessions import Moment
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(
@@ -24,7 +23,7 @@ class Codex(Dialect):
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
     default_manners = Manners("mcp__creche__", max_reason_chars=9000, shows_messages=False)
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "Stop",
         "tool": "PreToolUse",
         "prompt": "UserPromptSubmit",
@@ -32,6 +31,7 @@ class Codex(Dialect):
         "session-start": "SessionStart",
         "session-end": "SessionEnd",
     }
+    configuration = (".codex",)
     mcp_client = "codex-mcp-client"
     session_variable = "CODEX_SESSION_ID"
     shell_marks = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")

@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, Hooks
 from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.probes import last_reply
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
@@ -16,7 +19,6 @@ from creche.hosts.agents.base.setup import (
     skill,
 )
 from creche.hosts.agents.codex.host import Codex
-from creche.hosts.install.launcher import RELAY_NAME, Launcher
 from creche.protocol.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
@@ -40,7 +42,7 @@ class CodexSetup(Setup):
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
         return [
-            Hooks(hooks, self.groups(launcher, f"^{self.dialect.default_manners.tool_prefix}.*")),
+            Hooks(hooks, self.groups(launcher)),
             Entry(config, ("mcp_servers", "creche"), server),
             skill(target.root / ".agents" / "skills"),
         ]
@@ -79,8 +81,27 @@ class CodexSetup(Setup):
             return [SetupFault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
         return []
 
+    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+        hooks = [_flag(f"hooks.{event}", [group]) for event, group in self.groups(launcher).items()]
+        # Trust for these hooks alone. Codex's own flag would run every untrusted hook.
+        listing = await list_hooks(site, *hooks) or {"hooks": []}
+        ours = (hook for hook in listing["hooks"] if hook["source"] == "sessionFlags")
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
+        server = launcher.server() | {"required": True, "default_tools_approval_mode": "approve"}
+        return [
+            *("codex", "exec", "--skip-git-repo-check", "--ephemeral", "--sandbox=workspace-write"),
+            *(*hooks, _flag("hooks.state", trust), _flag("mcp_servers.creche", server)),
+            *("--", prompt),
+        ]
 
-async def list_hooks(site: Site) -> Any:
+
+def _flag(key: str, value: Any) -> str:
+    holder = tomlkit.array()
+    holder.append(value)  # Inside an array, everything is written inline.
+    return f"--config={key}={holder.as_string()[1:-1]}"
+
+
+async def list_hooks(site: Site, *flags: str) -> Any:
     """What Codex makes of the hooks for a folder, or None if it does not say."""
     client = {"name": "creche", "version": "0"}
     requests: list[Json] = [
@@ -88,5 +109,5 @@ async def list_hooks(site: Site) -> Any:
         {"method": "initialized"},
         {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
     ]
-    listings = await last_reply(site, ["codex", "app-server"], requests)
+    listings = await last_reply(site, ["codex", "app-server", *flags], requests)
     return listings["data"][0] if listings else None

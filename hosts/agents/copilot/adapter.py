@@ -10,14 +10,9 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.adapter import opens_session
-from creche.hosts.agents.base.program import (
-    CONFIGURATION_NAMES,
-    ProgramAdapter,
-    contents,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
 from creche.hosts.agents.copilot.stream import CopilotReader
+from creche.hosts.agents.registry import CONFIGURATION_NAMES
 from creche.protocol.tasks import Access
 
 _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")

@@ -1,7 +1,7 @@
 """GitHub Copilot CLI as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory
 from creche.protocol.parties import Host, Manners
@@ -50,7 +50,7 @@ class Copilot(Dialect):
         cap_resets_on_work=False,
         shows_messages=False,
     )
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "agentStop",
         "tool": "preToolUse",
         "prompt": "userPromptSubmitted",
@@ -61,6 +61,13 @@ class Copilot(Dialect):
     session_variable = "COPILOT_AGENT_SESSION_ID"
     shell_marks = ("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID")
     marks = ("COPILOT_PROJECT_DIR",)
+    allow_all_variable = "COPILOT_ALLOW_ALL"
+    configuration = (
+        *(".copilot", ".github/hooks", ".github/copilot", ".github/extensions"),
+        *(".github/mcp.json", ".github/lsp.json"),
+    )
+    acp_name = "Copilot"
+    acp_notices = ("Info: ", "Warning: ", "Error: ")  # It ends a failed turn as any other.
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
         moment = given or next(

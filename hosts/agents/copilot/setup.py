@@ -7,6 +7,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
     Setup,
@@ -17,7 +18,6 @@ from creche.hosts.agents.base.setup import (
 )
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
-from creche.hosts.install.launcher import RELAY_NAME, Launcher
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."

@@ -7,9 +7,8 @@ import msgspec
 from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.registry import find_dialect
 from creche.protocol.parties import AgentInfo
-
-_OUR_NAMES = {"claude": "claude-code", "gemini": "gemini-cli"}
 
 
 class _Install(msgspec.Struct, frozen=True):
@@ -52,7 +51,7 @@ def read_report(report: bytes, known: Container[str]) -> tuple[AgentInfo, ...]:
 
 
 def _info(entry: _Entry, known: Container[str]) -> AgentInfo:
-    name = _OUR_NAMES.get(entry.agent, entry.agent)
+    name = dialect.host.name if (dialect := find_dialect(entry.agent)) else entry.agent
     keys = "`command`" if name in known else '`type` ("acp" or "command") and `command`'
     return AgentInfo(
         name,

@@ -9,15 +9,13 @@ from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
+from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.parties import AgentInfo, ProbeStatus
-
-# A probe may start an agent's hooks and servers, and ours must stay out of it.
-_MARKS = {"CRECHE_DISPATCHED": "1", "GEMINI_CLI_CRECHE_DISPATCHED": "1"}
 
 
 def probe_site(site: Site, settings: Settings, agent: str) -> Site:
-    """The site as a dispatch to `agent` would have it."""
-    env = {**site.env, **settings.added_env(site.cwd, agent), **_MARKS}
+    """The site as a dispatch to `agent` would have it. Our hooks stay out of a probe, too."""
+    env = {**site.env, **settings.added_env(site.cwd, agent), **DISPATCHED}
     return Site(site.cwd, env, site.spawner)
 
 
@@ -39,7 +37,9 @@ async def probe_all(
         return tuple(found.values())
     broken = tuple(agent for agent in found.values() if agent.probe_status != "not_installed")
     with trio.move_on_at(deadline):
-        return await ask_adapters_cli(replace(site, env={**site.env, **_MARKS}), adapters) + broken
+        return (
+            await ask_adapters_cli(replace(site, env={**site.env, **DISPATCHED}), adapters) + broken
+        )
     return broken
 
 

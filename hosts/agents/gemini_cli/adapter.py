@@ -14,6 +14,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
+from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
@@ -67,8 +68,7 @@ class GeminiCli(ProgramAdapter):
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
-        # In GitHub Actions its hooks get no variable but those named like this.
-        env = {"GEMINI_CLI_CRECHE_DISPATCHED": "1", **_ONE_PROCESS}
+        env = DISPATCHED | _ONE_PROCESS
         with scratch_folder() as scratch:
             preload = Path(scratch, "blocking.cjs")
             preload.write_text(_BLOCKING_OUTPUT)

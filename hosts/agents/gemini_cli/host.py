@@ -1,7 +1,7 @@
 """Gemini CLI as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
 from creche.protocol.parties import Host, Manners
@@ -38,7 +38,7 @@ class GeminiCli(Dialect):
         "observed",
     )
     default_manners = Manners("mcp_creche_", max_reason_chars=30_000)
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "AfterAgent",
         "tool": "BeforeTool",
         "prompt": "BeforeAgent",
@@ -46,6 +46,9 @@ class GeminiCli(Dialect):
         "session-end": "SessionEnd",
     }
     alias = "gemini"
+    configuration = (".gemini",)
+    # In GitHub Actions its hooks get no variable but those named like this.
+    dispatched_mark = "GEMINI_CLI_CRECHE_DISPATCHED"
     mcp_client = "gemini-cli-mcp-client"
     shell_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
     marks = ("GEMINI_CWD", "GEMINI_PLANS_DIR", "GEMINI_PROJECT_DIR", "GEMINI_SESSION_ID")

@@ -7,6 +7,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import Addition, Entry, Hooks, OwnFile, Rules
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
     MARK,
@@ -17,7 +18,6 @@ from creche.hosts.agents.base.setup import (
     timeout_s,
 )
 from creche.hosts.agents.gemini_cli.host import GeminiCli
-from creche.hosts.install.launcher import Launcher
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
@@ -44,7 +44,7 @@ class GeminiCliSetup(Setup):
         # It keeps a variable that looks secret from a server, unless the settings name it.
         server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
         return [
-            Hooks(settings, self.groups(launcher, f"^{prefix}.*")),
+            Hooks(settings, self.groups(launcher)),
             Entry(settings, ("mcpServers", "creche"), server),
             # Not the server's `trust`, which would approve `run_start` too.
             OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)

@@ -1,0 +1,47 @@
+"""The commands with which a host starts Creche."""
+
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from creche.actors.home import Home
+from creche.hosts.agents.base.dialect import Json
+from creche.protocol.sessions import Moment
+
+RELAY_NAME = "creche-hook.py"
+WAKE_STATUS = 75  # The shell turns it into 2, which Python gives too when the relay is missing.
+HOLD_TIMEOUT_S = 86_400  # What the installer gives the hooks that wait.
+# -P keeps a project's own files from shadowing the modules that Creche imports.
+CRECHE = [sys.executable, "-P", "-m", "creche"]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Forms the commands of the hooks and the MCP server.
+
+    A hook's command names only files in the home. So no upgrade changes it, and a host that trusts
+    a command by its text goes on trusting it.
+    """
+
+    home: Home
+
+    @property
+    def python(self) -> Path:
+        return self.home.path / "hook" / "python"
+
+    @property
+    def relay(self) -> Path:
+        return self.python.with_name(RELAY_NAME)
+
+    def hook(self, host: str, moment: Moment) -> str:
+        command = shlex.join([str(self.python), "-I", "-S", str(self.relay), host, moment])
+        if moment == "wake":
+            return f"{command}; [ $? != {WAKE_STATUS} ] || exit 2"
+        # A failure, as when these files are gone, would block a stop or deny a tool for ever.
+        return f"{command} || true"
+
+    def server(self, **env: str) -> Json:
+        """The MCP server, in the shape that every host's settings share."""
+        env = {"CRECHE_HOME": str(self.home.path), **env}
+        return {"command": CRECHE[0], "args": [*CRECHE[1:], "mcp"], "env": env}

@@ -1,0 +1,136 @@
+"""An agent is one folder, and one line in the registry."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from creche.hosts.agents.registry import BUILT_IN, FOLDERS
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = {"app": "creche", **{n: f"creche/{n}" for n in ("protocol", "actors", "hosts")}}
+ZEBRA = {
+    "__init__.py": "",
+    "host.py": """
+        from creche.hosts.agents.base.dialect import Dialect
+        from creche.protocol.parties import Host, Manners
+
+        class Zebra(Dialect):
+            host = Host("zebra", "Zebra CLI")
+            default_manners = Manners("zebra_")
+            events = {"stop": "Halt"}
+            dispatched_mark = "ZEBRA_DISPATCHED"
+
+            def reply(self, moment, payload, verdict):
+                return [{"goOn": verdict.reason} if verdict.reason else {}]
+    """,
+    "adapter.py": """
+        from creche.adapters import Launch, Output, ProgramAdapter
+
+        class Zebra(ProgramAdapter):
+            name, display_name, command = "zebra", "Zebra CLI", ("zebra",)
+
+            async def is_authenticated(self, site):
+                return True
+
+            async def run(self, job, site, report):
+                await self.talk(site, Launch(self.command), output := Output())
+                report.text = output.text.strip()
+    """,
+    "setup.py": """
+        from creche.hosts.agents.base.additions import Hooks
+        from creche.hosts.agents.base.setup import Setup
+        from creche.hosts.agents.zebra.host import Zebra
+
+        class ZebraSetup(Setup):
+            dialect, program = Zebra(), "zebra"
+
+            def hook_files(self, target):
+                return [target.root / "zebra.json"]
+
+            def additions(self, target, launcher):
+                return [Hooks(self.hook_files(target)[0], self.groups(launcher))]
+
+            def approvals(self, target):
+                return []
+    """,
+    "dashboard.js": "export const hue = 7;",
+}
+
+
+@pytest.fixture
+def zebra(machine):
+    """The machine runs a copy of Creche that has a made-up agent."""
+    copy = machine.root / "copy"
+    for folder, package in PACKAGES.items():
+        shutil.copytree(ROOT / folder, copy / package)
+    agents = copy / "creche/hosts/agents"
+    (agents / "zebra").mkdir()
+    for name, text in ZEBRA.items():
+        (agents / "zebra" / name).write_text(textwrap.dedent(text))
+    registry = agents / "registry.py"
+    registry.write_text(registry.read_text().replace("_FOLDERS = (\n", '_FOLDERS = (\n"zebra",\n'))
+    (machine.bin / "zebra").write_text("#!/bin/sh\necho stripes 1.2\n")
+    (machine.bin / "zebra").chmod(0o755)
+    machine.env["PYTHONPATH"] = str(copy)
+
+
+def test_a_new_agent_is_installed_and_held_by_its_hook(machine, zebra):
+    assert machine.json("install")["hosts"] == ["zebra"]
+    [group] = json.loads((machine.home / "zebra.json").read_text())["hooks"]["Halt"]
+    flow = machine.process("async def process(inputs, ctx): await ctx.task(Agent('Graze.'))")
+    machine.json("start", flow, "--session", "s", "--host", "zebra")
+
+    def stop(**env):
+        command = group["hooks"][0]["command"]
+        return machine.run("sh", "-c", command, stdin='{"session_id": "s"}', env=env).stdout
+
+    assert "Graze." in json.loads(stop())["goOn"]
+    assert json.loads(stop(ZEBRA_DISPATCHED="1")) == {}
+
+
+def test_a_new_agent_is_discovered_dispatched_to_and_shown(machine, zebra):
+    [found] = [agent for agent in machine.json("agents")["agents"] if agent["installed"]]
+    assert (found["name"], found["version"]) == ("zebra", "1.2")
+    flow = machine.process(
+        "async def process(inputs, ctx): return await ctx.task(Agent('Go.', adapter='zebra'))"
+    )
+    assert machine.json("run", flow)["output"] == "stripes 1.2"
+    for command in ("hook", "start", "demo"):
+        assert "zebra" in machine.creche(command, "--help").stdout
+    address = machine.json("ui")["url"].partition("#")[0]
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with browser.open(f"{address}agents.js") as index:
+        assert b'"./agents/zebra.js"' in index.read()
+    with browser.open(f"{address}agents/zebra.js") as script:
+        assert script.read().decode() == ZEBRA["dashboard.js"]
+
+
+def test_only_the_registry_and_the_agents_folders_name_an_agent():
+    words = {folder.name.partition("_")[0] for folder in FOLDERS.values()}
+    assert len(words) == len(BUILT_IN)
+    agents = ROOT / "hosts" / "agents"
+    naming = {
+        file
+        for package in PACKAGES
+        for file in (ROOT / package).rglob("*.*")
+        if file.suffix != ".pyc"
+        and file.parent not in [agents / folder.name for folder in FOLDERS.values()]
+        and re.search("|".join(words), file.read_text(), re.IGNORECASE)
+    }
+    assert naming == {agents / "registry.py"}
+
+
+@pytest.mark.parametrize("module", ["creche._daemon", "creche._cli.running"])
+def test_starting_loads_no_adapter_and_no_setup(module):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    ours = [name.split(".")[3:] for name in loaded if name.startswith("creche.hosts.agents.")]
+    folders = {folder.name for folder in FOLDERS.values()}
+    assert {parts[1] for parts in ours if parts[0] in folders and parts[1:]} == {"host"}
