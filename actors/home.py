@@ -1,13 +1,13 @@
 """The folder where Creche keeps its state."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from creche.actors.locks import open_private, try_lock
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
 
@@ -16,6 +16,8 @@ _MAX_SOCKET_PATH_BYTES = 100
 
 @dataclass(frozen=True)
 class Home:
+    """The state folder, and the paths in it."""
+
     path: Path
 
     @classmethod
@@ -81,13 +83,12 @@ class Home:
         """Exists while the store is shared, since another supervisor may engage any session."""
         return self.bound / "any"
 
-    def is_locked_by(self, pid: str) -> bool:
-        with contextlib.suppress(FileNotFoundError), self.lock.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return lock.read() == pid
-        return False
+    def holder(self) -> int | None:
+        """The pid of the supervisor that holds the lock, or 0 if it could not write that down."""
+        with contextlib.suppress(OSError), self.lock.open("rb") as lock:
+            if not try_lock(lock, shared=True):
+                return int(lock.read() or 0)
+        return None
 
     def log_of(self, effect_id: str) -> Path:
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
@@ -97,22 +98,21 @@ class Home:
 
 
 class HomeInUse(CrecheError):
-    pass
+    """Another supervisor holds the home's lock."""
 
 
 @contextlib.contextmanager
 def locked(home: Home) -> Iterator[None]:
+    """Hold the lock that makes this process the home's only supervisor."""
     home.create()
-    with open(os.open(home.lock, os.O_CREAT | os.O_RDWR, 0o600), "r+") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with open_private(home.lock) as lock:
+        if not try_lock(lock):
             remedy = "It is embedded in a program: wait for that, or use another home."
             if home.socket.exists():
                 remedy = "Use `creche.connect()`, `creche shutdown` or another home."
-            holder = f"Another supervisor (pid {lock.read() or 'unknown'})"
-            raise HomeInUse(f"{holder} is using {home.path}. {remedy}", "conflict") from None
+            holder = f"Another supervisor (pid {lock.read().decode() or 'unknown'})"
+            raise HomeInUse(f"{holder} is using {home.path}. {remedy}", "conflict")
         with contextlib.suppress(OSError):  # A full disk should be reported by the store.
-            os.ftruncate(lock.fileno(), 0)
-            os.write(lock.fileno(), str(os.getpid()).encode())
+            lock.truncate()
+            lock.write(str(os.getpid()).encode())
         yield

@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -16,10 +17,16 @@ from msgspec.structs import replace
 from creche._assembly import assemble, settings_of
 from creche.actors.api.router import Supervisor
 from creche.actors.home import Home, HomeInUse, locked
-from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.kernel.supervision import Child, supervise
 from creche.hosts.client.dial import READY, answers
 from creche.hosts.server.gateway import Gateway
-from creche.hosts.server.listeners import Dashboard, TcpOptions, listen_on_tcp, listen_privately
+from creche.hosts.server.listeners import (
+    ALWAYS,
+    Dashboard,
+    TcpOptions,
+    listen_on_tcp,
+    listen_privately,
+)
 from creche.protocol.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")
@@ -44,27 +51,29 @@ async def serve(
             trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         )
         held.callback(home.socket.unlink, missing_ok=True)
-        async with (
-            assemble(home, settings) as (supervisor, api),
-            nursery_until_exit() as nursery,
-        ):
+        async with assemble(home, settings) as (supervisor, api):
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                api,
-                _PAGES,
-                lambda asked: dashboard.answer(asked, gateway, nursery),
-                settings.store,
+                api, _PAGES, lambda asked: dashboard.answer(asked, gateway), settings.store
             )
-            url = await listen_on_tcp(listen, home, gateway, nursery) if listen else None
-            await listen_privately(home, gateway, nursery)
-            await dashboard.reopen(gateway, nursery)
-            nursery.start_soon(_stop_after, lambda: anext(signals), supervisor)
-            if exit_when_idle:
-                nursery.start_soon(_stop_after, lambda: _idleness(supervisor, gateway), supervisor)
-            _tune_garbage_collector()
-            on_ready(url or str(home.socket))
-            await supervisor.stopping.wait()
-            await trio.sleep(0.01)  # For the reply to a shutdown.
+            port, url = await listen_on_tcp(listen, home, gateway) if listen else (None, None)
+
+            def stop_after(name: str, cause: Callable[[], Awaitable[object]]) -> Child:
+                return Child(name, partial(_then, cause, supervisor.stopping.set), ALWAYS)
+
+            idle = partial(_idleness, supervisor, gateway, settings.timeouts.idle)
+            async with supervise(
+                dashboard.pool,
+                await listen_privately(home, gateway),
+                *([port] if port else []),
+                stop_after("signals", lambda: anext(signals)),
+                *([stop_after("idle watch", idle)] if exit_when_idle else []),
+            ):
+                await dashboard.reopen(gateway)
+                _tune_garbage_collector()
+                on_ready(url or str(home.socket))
+                await supervisor.stopping.wait()
+                await trio.sleep(0.01)  # For the reply to a shutdown.
 
 
 async def _lock(home: Home, held: contextlib.ExitStack) -> None:
@@ -81,13 +90,12 @@ async def _lock(home: Home, held: contextlib.ExitStack) -> None:
         await trio.sleep(0.05)
 
 
-async def _stop_after(cause: Callable[[], Awaitable[object]], supervisor: Supervisor) -> None:
+async def _then(cause: Callable[[], Awaitable[object]], effect: Callable[[], None]) -> None:
     await cause()
-    supervisor.stopping.set()
+    effect()
 
 
-async def _idleness(supervisor: Supervisor, gateway: Gateway) -> None:
-    limit = supervisor.facilities.settings.timeouts.idle
+async def _idleness(supervisor: Supervisor, gateway: Gateway, limit: float) -> None:
     while True:
         await trio.sleep(limit / 4)
         quiet = not gateway.connections and trio.current_time() - gateway.last_active >= limit

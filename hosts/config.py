@@ -1,8 +1,8 @@
 """Reads `config.toml`, and the environment files that it names."""
 
+import io
 import os
 import re
-import shlex
 import tomllib
 from pathlib import Path
 from typing import TypeVar
@@ -45,15 +45,13 @@ def load_settings(home: Home) -> Settings:
 
 
 def read_text(path: Path) -> str:
-    """A file as people save it: with or without a byte order mark, and any line ends."""
+    """A UTF-8 file, with or without a byte order mark, and any line ends."""
     try:
-        content = path.read_bytes()
-        encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        return re.sub(r"\r\n?", "\n", content.decode(encoding))
+        return path.read_text("utf-8-sig")
     except OSError as error:
         raise CrecheError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
-        raise CrecheError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise CrecheError(f"{path} is not UTF-8: it may be UTF-16. Save it as UTF-8.") from None
 
 
 def _explained(problem: str) -> str:
@@ -68,16 +66,13 @@ def _explained(problem: str) -> str:
 def _with_file(section: S, home: Home) -> S:
     if not section.env_file:
         return section
+    from dotenv.parser import parse_stream  # Not `dotenv_values`, which skips a bad line.
+
     path, env = home.path / os.path.expanduser(section.env_file), {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        try:
-            if not (found := re.fullmatch(r"\s*(?:export\s+)?(\w+)\s*=\s*(.*?)\s*", line)):
-                raise ValueError
-            name, value = found.groups()
-            quoted = value.startswith(("'", '"'))
-            env[name] = shlex.split(value)[0] if quoted else re.sub(r"\s+#.*", "", value)
-        except ValueError:
-            raise CrecheError(f"{path}:{number} is not NAME=value. Fix the line.") from None
+    for name, value, (text, number), is_bad in parse_stream(io.StringIO(read_text(path))):
+        if name and value is not None and re.fullmatch(r"\w+", name):
+            env[name] = value
+        elif name or is_bad:
+            number += text.removesuffix(text.lstrip()).count("\n")  # Blank lines come with it.
+            raise CrecheError(f"{path}:{number} is not NAME=value. Fix the line.")
     return replace(section, env=env | section.env)

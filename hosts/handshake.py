@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+import h11
+
 from creche.protocol import wire
 
 PATH = f"/v{wire.VERSION}"
 HOOK_PATH = f"{PATH}/hook"
 SUBPROTOCOL = "creche"
-RELEASE_HEADER, STORE_HEADER = "creche-release", "creche-store"
+RELEASE_HEADER, STORE_HEADER = b"creche-release", b"creche-store"
+GOING_AWAY = 1001  # The WebSocket close code by which a client tells a shutdown from a crash.
+MAX_HEAD_BYTES = 16384
+_NOT_FOR_US = "Creche speaks WebSocket, over HTTP/1.1."
 
 
 class HttpError(Exception):
@@ -29,12 +34,20 @@ class RequestHead:
     headers: dict[str, str]
 
     @classmethod
-    def parse(cls, raw: bytes) -> "RequestHead":
-        first, *lines = raw.decode("latin-1").split("\r\n")
-        if not (found := re.fullmatch(r"GET (\S+) HTTP/1\.1", first)):
-            raise HttpError(HTTPStatus.BAD_REQUEST, "Creche speaks WebSocket, over HTTP/1.1.")
-        pairs = (line.partition(":") for line in lines)
-        return cls(found[1].partition("?")[0], {k.lower(): v.strip() for k, _, v in pairs})
+    def parse(cls, received: bytes) -> "RequestHead | None":
+        """None while more is to come."""
+        parser = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
+        parser.receive_data(received)
+        try:
+            request = parser.next_event()
+        except h11.RemoteProtocolError:
+            raise HttpError(HTTPStatus.BAD_REQUEST, _NOT_FOR_US) from None
+        if not isinstance(request, h11.Request):
+            return None
+        if (request.method, request.http_version) != (b"GET", b"1.1"):
+            raise HttpError(HTTPStatus.BAD_REQUEST, _NOT_FOR_US)
+        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+        return cls(request.target.decode().partition("?")[0], headers)
 
     @property
     def upgrades(self) -> bool:
@@ -88,6 +101,10 @@ class AccessPolicy:
             raise HttpError(HTTPStatus.FORBIDDEN, f"This supervisor is not {name!r}. {remedy}")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise HttpError(HTTPStatus.FORBIDDEN, "Pages from another origin may not connect.")
+
+
+def daemon_headers(store_url: str | None) -> list[tuple[bytes, bytes]]:
+    return [(RELEASE_HEADER, wire.RELEASE.encode()), (STORE_HEADER, store_mark(store_url).encode())]
 
 
 def store_mark(url: str | None) -> str:

@@ -4,9 +4,11 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 import trio
 
+from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.spawner import Site
 from creche.protocol.effects import ShellRequest
 from creche.protocol.limits import KEPT_OUTPUT_BYTES
@@ -16,18 +18,15 @@ from creche.protocol.tasks import ShellResult
 class Capture:
     """The beginning and the end of a stream."""
 
-    def __init__(self, log: Callable[[bytes], None]) -> None:
-        self._log = log
+    def __init__(self) -> None:
         self._kept = bytearray()
         self._dropped = 0
 
-    async def drain(self, stream: trio.abc.ReceiveStream) -> None:
-        async for data in stream:
-            self._log(bytes(data))
-            self._kept += data
-            if (excess := len(self._kept) - KEPT_OUTPUT_BYTES) > 0:
-                del self._kept[KEPT_OUTPUT_BYTES // 2 : KEPT_OUTPUT_BYTES // 2 + excess]
-                self._dropped += excess
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        if (excess := len(self._kept) - KEPT_OUTPUT_BYTES) > 0:
+            del self._kept[KEPT_OUTPUT_BYTES // 2 : KEPT_OUTPUT_BYTES // 2 + excess]
+            self._dropped += excess
 
     @property
     def text(self) -> str:
@@ -40,36 +39,34 @@ class Capture:
         return (self._kept[:half] + gap.encode() + self._kept[half:]).decode(errors="replace")
 
 
-class Command:
-    """What it has printed so far can be read after a timeout."""
+class Command(Exchange):
+    """One run of a shell request. What it has printed so far can be read after a timeout."""
 
     def __init__(self, request: ShellRequest, site: Site) -> None:
-        self.stdout, self.stderr = Capture(site.log), Capture(site.log)
-        self.left_running = 0
-        self._request = request
-        self._site = site
+        super().__init__()
+        self.stdout, self.stderr = Capture(), Capture()
+        self._launch = Launch(request.argv, request.env)
+        self._site = replace(site, cwd=os.path.join(site.cwd, request.cwd)) if request.cwd else site
+
+    @property
+    def left_running(self) -> int:
+        return self.exit.left_running
+
+    def hear(self, stdout: bytes) -> None:
+        self.stdout.add(stdout)
+
+    def overhear(self, stderr: bytes) -> None:
+        self.stderr.add(stderr)
 
     async def run(self, on_start: Callable[[], None] = lambda: None) -> ShellResult:
-        """A program that cannot be started exits as it would in a shell."""
-        request, site = self._request, self._site
-        cwd = os.path.join(site.cwd, request.cwd) if request.cwd else site.cwd
+        """A program that cannot be started exits as it would in a shell. OwnFailure is raised."""
         try:
-            async with site.spawner.spawn(
-                request.argv, cwd, {**site.env, **request.env}
-            ) as process:
-                process.stdin.close()
-                on_start()
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self.stdout.drain, process.stdout)
-                    nursery.start_soon(self.stderr.drain, process.stderr)
-                    ended = await process.wait()
-                    # The pipes may be held open by a process that could not be ended.
-                    nursery.cancel_scope.relative_deadline = 5
+            await talk(self._site, self._launch, self, on_start)
         except OSError as error:
             code = 127 if error.errno == errno.ENOENT else 126
-            return ShellResult(code, "", f"{error.filename or request.argv[0]}: {error.strerror}\n")
-        self.left_running = ended.left_running
-        code = ended.code if ended.code >= 0 else 128 - ended.code
+            program = error.filename or self._launch.argv[0]
+            return ShellResult(code, "", f"{program}: {error.strerror}\n")
+        code = self.exit.code if self.exit.code >= 0 else 128 - self.exit.code
         return ShellResult(code, self.stdout.text, self.stderr.text)
 
 

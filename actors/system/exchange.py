@@ -1,4 +1,4 @@
-"""Running a program and talking to it over its standard streams, in bounded memory."""
+"""The one way to run a program to its end, and to talk to it over its standard streams."""
 
 import contextlib
 import signal
@@ -9,15 +9,18 @@ from dataclasses import dataclass, field, replace
 import trio
 
 from creche.actors.system.spawner import Exit, Program, Site
+from creche.protocol.errors import OwnFailure, first_cause
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
 # Only a process that escaped its keeper can hold a pipe open for this long after the end.
-_DRAIN_S = 2
+_DRAIN_S = 5
 
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start a program, and the signal that asks it to stop."""
+
     argv: Sequence[str]
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     polite: int = signal.SIGTERM
@@ -37,6 +40,7 @@ class Exchange:
         """Take the next bytes of stdout. Empty bytes are its end."""
 
     def overhear(self, stderr: bytes) -> None:
+        """Take the next bytes of stderr."""
         self.stderr_tail = (self.stderr_tail + stderr)[-_STDERR_TAIL_BYTES:]
 
 
@@ -58,36 +62,52 @@ class Output(Exchange):
         return self.stdout.decode(errors="replace")
 
 
-async def talk(site: Site, launch: Launch, exchange: Exchange) -> None:
-    """Run a program to its end. Raises OSError if it cannot be started.
+async def talk(
+    site: Site, launch: Launch, exchange: Exchange, on_start: Callable[[], None] = lambda: None
+) -> None:
+    """Run a program to its end. Raises OSError if it cannot be started, or a bare OwnFailure.
 
     A cancelled call still hears what the program says as it stops, which may be its cost.
     """
     env = {name: value for name, value in {**site.env, **launch.env}.items() if value is not None}
-    spawning = replace(site, env=env).spawn(launch.argv, polite=launch.polite)
-    async with spawning as process, trio.open_nursery() as nursery:
-        pipes = _Pipes(process, exchange, site.log)
-        nursery.start_soon(pipes.write)
-        nursery.start_soon(pipes.read)
-        try:
-            await process.wait()
-        finally:
-            process.stop()
-            with trio.CancelScope(shield=True):
-                exchange.exit = await process.wait()
-            pipes.reading.deadline = trio.current_time() + _DRAIN_S
-            nursery.cancel_scope.cancel()
+    try:
+        async with site.spawner.spawn(launch.argv, site.cwd, env, launch.polite) as process:
+            on_start()
+            await _Pipes(process, exchange, site.log).carry()
+    except BaseExceptionGroup as errors:
+        if own := errors.subgroup(OwnFailure):
+            raise first_cause(own) from None
+        raise
 
 
 class _Pipes:
+    """Carries the bytes between a running program and an exchange."""
+
     def __init__(self, process: Program, exchange: Exchange, log: Callable[[bytes], None]) -> None:
-        self.reading = trio.CancelScope(shield=True)
         self._process = process
         self._exchange = exchange
         self._log = log
         self._heard = trio.Event()
 
-    async def write(self) -> None:
+    async def carry(self) -> None:
+        process, exchange = self._process, self._exchange
+        out, err = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._write)
+            nursery.start_soon(self._read, process.stdout, exchange.hear, out)
+            nursery.start_soon(self._read, process.stderr, exchange.overhear, err)
+            try:
+                exchange.exit = await process.wait()
+            except BaseException:
+                process.stop()
+                with trio.CancelScope(shield=True):
+                    exchange.exit = await process.wait()
+                raise
+            finally:
+                out.deadline = err.deadline = trio.current_time() + _DRAIN_S
+                nursery.cancel_scope.cancel()
+
+    async def _write(self) -> None:
         exchange = self._exchange
         # A program may fail before it reads its input. Its exit then says why.
         with contextlib.suppress(trio.BrokenResourceError):
@@ -99,20 +119,17 @@ class _Pipes:
                     await self._heard.wait()
         self._process.stdin.close()
 
-    async def read(self) -> None:
-        with self.reading:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._pump, self._process.stdout, self._exchange.hear)
-                nursery.start_soon(self._pump, self._process.stderr, self._exchange.overhear)
-
-    async def _pump(self, stream: trio.lowlevel.FdStream, take: Callable[[bytes], None]) -> None:
-        while data := await stream.receive_some():
-            self._log(data)
-            take(data)
-            self._heard.set()
-            if self._exchange.has_heard_enough:
-                self._process.stop()
-        take(b"")
+    async def _read(
+        self, stream: trio.lowlevel.FdStream, take: Callable[[bytes], None], life: trio.CancelScope
+    ) -> None:
+        with life:
+            while data := await stream.receive_some():
+                self._log(data)
+                take(data)
+                self._heard.set()
+                if self._exchange.has_heard_enough:
+                    self._process.stop()
+            take(b"")
 
 
 async def ask(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from creche._cli.terminal import printable
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, OwnFailure, first_cause
 from creche.protocol.values import did_you_mean
 from creche.protocol.wire import RELEASE
 
@@ -56,11 +56,12 @@ class _Commands(click.Group):
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
-
         try:
             return super().invoke(ctx)
-        except CrecheError as error:
-            raise click.ClickException(printable(str(error))) from None
+        except Exception as error:
+            if isinstance(cause := first_cause(error), CrecheError | OwnFailure):
+                raise click.ClickException(printable(str(cause))) from None
+            raise
         except KeyboardInterrupt:
             ctx.exit(130)
 

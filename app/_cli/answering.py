@@ -56,9 +56,8 @@ def approve(
     effect_id: str, option: str | None, feedback: str | None, session: str | None, as_json: bool
 ) -> None:
     """Say yes to a question."""
-    report(
-        ask(wire.Post(effect_id, Answer(True, option, feedback), caller=caller(session))), as_json
-    )
+    post = wire.Post(effect_id, Answer(True, option, feedback), caller=caller(session))
+    report(ask(post), as_json)
 
 
 @click.command()
@@ -72,6 +71,5 @@ def reject(effect_id: str, feedback: str | None, session: str | None, as_json: b
     \b
     creche reject 3fa9-2 -m "Leave the schema alone"
     """
-    report(
-        ask(wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))), as_json
-    )
+    post = wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))
+    report(ask(post), as_json)

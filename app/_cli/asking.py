@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from creche._cli import reports
-from creche._cli.terminal import echo_json
+from creche._cli.terminal import echo_either
 from creche.actors.home import Home
 from creche.hosts.agents.identity import caller_from_shell
 from creche.hosts.agents.registry import HOST_NAMES
@@ -64,10 +64,7 @@ def ask(request: wire.Question | wire.Dashboard) -> Any:
 
 
 def report(view: RunView, as_json: bool) -> None:
-    if as_json:
-        echo_json(view)
-    else:
-        click.echo(reports.view(view))
+    echo_either(view, reports.view(view), as_json)
 
 
 def json_from(given: str, option: str) -> Any:

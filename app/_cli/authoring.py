@@ -10,7 +10,7 @@ from creche import _library
 from creche._authoring import agents_for, check_for
 from creche._brief import agent_line, brief
 from creche._cli.asking import caller, home, host_option, json_option, workspace
-from creche._cli.terminal import dim, echo_json, one_line, printable
+from creche._cli.terminal import dim, echo_either, echo_json, one_line, printable
 from creche.hosts.agents.loader import discover_external_agents
 from creche.hosts.agents.registry import BUILT_IN
 
@@ -43,10 +43,8 @@ def new(name: str, model: str | None, as_json: bool) -> None:
     creche new release --from ship
     """
     path = _library.create(name, workspace(), model)
-    if as_json:
-        echo_json({"path": str(path)})
-    else:
-        click.echo(f"Wrote {os.path.relpath(path)}. Edit it, and then `creche check {path.stem}`.")
+    text = f"Wrote {os.path.relpath(path)}. Edit it, and then `creche check {path.stem}`."
+    echo_either({"path": str(path)}, text, as_json)
 
 
 @click.command()
@@ -55,7 +53,7 @@ def new(name: str, model: str | None, as_json: bool) -> None:
 def check(process: str, as_json: bool) -> None:
     """Find a process's faults without running it. Exits 1 on an error."""
     report = trio.run(check_for, home(), caller(), process)
-    echo_json(report) if as_json else click.echo(printable(str(report)))
+    echo_either(report, printable(str(report)), as_json)
     sys.exit(not report.ok)
 
 

@@ -10,7 +10,7 @@ import click
 import trio
 
 from creche._cli.asking import ask, caller, connected, home, json_option, workspace
-from creche._cli.terminal import echo_json, printable
+from creche._cli.terminal import echo_either, printable
 from creche.hosts.client.connection import Connection
 from creche.hosts.client.dial import NoDaemon
 from creche.hosts.client.socket import VersionMismatch
@@ -48,19 +48,12 @@ def serve(
     from creche import _daemon
     from creche.hosts.server.listeners import TcpOptions
 
-    tcp = (
-        TcpOptions(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN"))
-        if listen
-        else None
-    )
-    trio.run(
-        _daemon.serve,
-        home(),
-        lambda url: click.echo(f"Listening on {url}"),
-        tcp,
-        False,
-        use_own_environment,
-    )
+    def announce(url: str) -> None:
+        click.echo(f"Listening on {url}")
+
+    token = os.environ.get("CRECHE_TOKEN")
+    tcp = TcpOptions(listen, tls_cert, tls_key, names, token) if listen else None
+    trio.run(partial(_daemon.serve, home(), announce, tcp, use_own_environment=use_own_environment))
 
 
 @click.command()
@@ -71,17 +64,11 @@ def status(as_json: bool) -> None:
         found = connected(lambda connection: connection.ask(wire.Inspect()), start=False)
     except NoDaemon:
         found = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
-    if as_json:
-        echo_json(found)
-    elif found.pid:
-        click.echo(
-            printable(
-                f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
-                f"Its store is {found.store}. Unfinished runs: {found.live_runs}."
-            )
-        )
-    else:
-        click.echo(f"No daemon runs in {found.home}. It starts when it is needed.")
+    text = f"No daemon runs in {found.home}. It starts when it is needed."
+    if found.pid:
+        text = f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
+        text += f"Its store is {found.store}. Unfinished runs: {found.live_runs}."
+    echo_either(found, printable(text), as_json)
 
 
 @click.command()
@@ -102,16 +89,14 @@ def shutdown(as_json: bool) -> None:
             with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
                 await socket.call(wire.Shutdown(), None)
         with trio.move_on_after(_STOP_S):
-            while not connection.url and home().is_locked_by(pid):
+            while not connection.url and pid and home().holder() == pid:
                 await trio.sleep(0.02)
             return True
         raise CrecheError(f"The daemon (pid {pid}) has not stopped. See {home().daemon_log}.")
 
-    pid = home().lock.read_text() if home().lock.exists() else ""
+    pid = home().holder()
     stopped = connected(stop, start=False)
-    echo_json({"stopped": stopped}) if as_json else click.echo(
-        "Stopped." if stopped else "No daemon was running."
-    )
+    echo_either({"stopped": stopped}, "Stopped." if stopped else "No daemon was running.", as_json)
 
 
 @click.command()
@@ -132,7 +117,7 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
             "The dashboard answers for a person. Run `creche ui` in a terminal of your own."
         )
     url = ask(wire.Dashboard(port, stop))
-    echo_json({"url": url}) if as_json else click.echo(url or "The dashboard is closed.")
+    echo_either({"url": url}, url or "The dashboard is closed.", as_json)
     has_desktop = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     if url and has_desktop and not (no_open or as_json):
         # Through a private file, since every user of the machine can read a command line.
@@ -180,9 +165,7 @@ def copy_store(url: str | None, as_json: bool) -> None:
         contextlib.closing(open_store(home(), url)) as target,
     ):
         copied = source.copy_into(target)
-    echo_json({"copied": copied}) if as_json else click.echo(
-        f"Copied {copied} runs to {target.name}."
-    )
+    echo_either({"copied": copied}, f"Copied {copied} runs to {target.name}.", as_json)
 
 
 @click.command()

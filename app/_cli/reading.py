@@ -10,7 +10,7 @@ import msgspec
 
 from creche._cli import reports
 from creche._cli.asking import ask, connected, json_option, read_only_caller
-from creche._cli.terminal import dim, echo_json, printable
+from creche._cli.terminal import dim, echo_either, echo_json, printable
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import events as ev
 from creche.protocol import wire
@@ -47,10 +47,7 @@ def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json:
     creche runs --project . --status waiting --status paused
     """
     found = ask(wire.Runs(project and os.path.realpath(project), statuses, limit))
-    if as_json:
-        echo_json(found)
-    else:
-        click.echo(reports.runs(found) if found else "There are no such runs.")
+    echo_either(found, reports.runs(found) if found else "There are no such runs.", as_json)
 
 
 @click.command()
@@ -59,10 +56,7 @@ def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json:
 def show(run_id: str, as_json: bool) -> None:
     """Show a run's tree and cost, and what it waits for."""
     whole: RunTree = ask(wire.Tree(run_id, caller=read_only_caller()))
-    if as_json:
-        echo_json(_flat(whole))
-    else:
-        click.echo(reports.tree(whole))
+    echo_either(_flat(whole), reports.tree(whole), as_json)
 
 
 @click.command()
@@ -138,12 +132,8 @@ def prune(older_than: str, dry_run: bool, as_json: bool) -> None:
             f"`{older_than}` is not an age. Give a number and s, m, h or d, as in 7d."
         )
     pruned = ask(wire.Prune(float(age[1]) * _UNITS[age[2]], dry_run))
-    if as_json:
-        echo_json({"pruned": pruned, "dryRun": dry_run})
-    else:
-        click.echo(
-            "\n".join([*pruned, f"{'Would delete' if dry_run else 'Deleted'} {len(pruned)} runs."])
-        )
+    total = f"{'Would delete' if dry_run else 'Deleted'} {len(pruned)} runs."
+    echo_either({"pruned": pruned, "dryRun": dry_run}, "\n".join([*pruned, total]), as_json)
 
 
 def _flat(whole: RunTree) -> dict[str, Any]:

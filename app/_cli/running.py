@@ -1,5 +1,6 @@
 """The commands that start and steer runs."""
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -45,35 +46,26 @@ def _dollars(given: str) -> float:
     return float(given)
 
 
-def _budget(command: Callable[..., None]) -> Callable[..., None]:
-    usd, tokens = _dollars, click.IntRange(0, 2**62)
-    command = click.option(
-        "--budget-tokens", type=tokens, metavar="N", help="The same, in tokens."
-    )(command)
-    words = "Start no dispatch once the run and its children have cost this much."
-    return click.option("--budget-usd", type=usd, metavar="USD", help=words)(command)
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator, in the order that `--help` shows."""
+    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
 
 
-def _starting(command: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
-        json_option,
-        _budget,
-        click.option(
-            "--adapter", metavar="AGENT", help="The agent for external tasks that name none."
-        ),
-        click.option(
-            "-i",
-            "--input",
-            "pairs",
-            multiple=True,
-            metavar="K=V",
-            help="One input, as text. K:=V takes JSON.",
-        ),
-        click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
-        click.argument("process"),
-    ):
-        command = decorate(command)
-    return command
+_BUDGET = "Start no dispatch once the run and its children have cost this much."
+_TOKENS = click.IntRange(0, 2**62)
+_INPUT = "One input, as text. K:=V takes JSON."
+_budget = _together(
+    click.option("--budget-usd", type=_dollars, metavar="USD", help=_BUDGET),
+    click.option("--budget-tokens", type=_TOKENS, metavar="N", help="The same, in tokens."),
+)
+_starting = _together(
+    click.argument("process"),
+    click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
+    click.option("-i", "--input", "pairs", multiple=True, metavar="K=V", help=_INPUT),
+    click.option("--adapter", metavar="AGENT", help="The agent for external tasks that name none."),
+    _budget,
+    json_option,
+)
 
 
 @click.command()

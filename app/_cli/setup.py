@@ -10,7 +10,7 @@ import click
 import trio
 
 from creche._cli.asking import home, json_option
-from creche._cli.terminal import echo_json
+from creche._cli.terminal import echo_either
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import Scope, Target
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
@@ -40,14 +40,12 @@ _scope = click.option(
 def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
     report = installer.install(hosts, _target(scope), home(), dry_run)
-    if as_json:
-        echo_json(report)
-        return
-    _show_changes(report, f"Already set up: {', '.join(report.hosts)}.")
-    click.echo("\nCreche grants itself nothing. These approvals are yours to give:")
+    lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}."]
+    lines.append("\nCreche grants itself nothing. These approvals are yours to give:")
     for host, approvals in report.approvals.items():
-        click.echo("\n".join([f"  {host}", *(f"    - {approval}" for approval in approvals)]))
-    click.echo("\nRestart any host that is open. Then `creche doctor` checks the result.")
+        lines += [f"  {host}", *(f"    - {approval}" for approval in approvals)]
+    lines.append("\nRestart any host that is open. Then `creche doctor` checks the result.")
+    echo_either(report, "\n".join(lines), as_json)
 
 
 @click.command()
@@ -58,10 +56,8 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
 def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
     """Take back what `install` added. Runs and their journals stay."""
     report = installer.uninstall(hosts, _target(scope), home(), dry_run)
-    if as_json:
-        echo_json(report)
-    else:
-        _show_changes(report, f"There is nothing to remove in the {scope} scope.")
+    text = _changes(report) or f"There is nothing to remove in the {scope} scope."
+    echo_either(report, text, as_json)
 
 
 @click.command()
@@ -73,10 +69,8 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
 
     findings = trio.run(examine, hosts, _target("user"), home())
     healthy = all(finding.ok for finding in findings)
-    if as_json:
-        echo_json({"ok": healthy, "findings": findings})
-    else:
-        click.echo("\n".join(map(_finding_line, findings)))
+    text = "\n".join(map(_finding_line, findings))
+    echo_either({"ok": healthy, "findings": findings}, text, as_json)
     sys.exit(0 if healthy else 1)
 
 
@@ -107,14 +101,11 @@ def _target(scope: Scope) -> Target:
     return Target(scope, dict(os.environ), Path.cwd())
 
 
-def _show_changes(report: installer.Report, if_none: str) -> None:
-    for change in report.changes:
-        if report.dry_run:
-            click.echo(f"Would {change.action} {change.file}\n{change.diff}\n")
-        else:
-            click.echo(f"{change.action.removesuffix('e').capitalize()}ed {change.file}")
-    if not report.changes:
-        click.echo(if_none)
+def _changes(report: installer.Report) -> str:
+    if report.dry_run:
+        return "\n".join(f"Would {c.action} {c.file}\n{c.diff}\n" for c in report.changes)
+    done = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
+    return "\n".join(f"{done[change.action]} {change.file}" for change in report.changes)
 
 
 def _finding_line(finding: "Finding") -> str:

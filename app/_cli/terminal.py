@@ -3,9 +3,9 @@
 import re
 
 import click
-import msgspec
 
 from creche.protocol.cost import Cost
+from creche.protocol.values import encode
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
@@ -26,8 +26,16 @@ def one_line(text: str) -> str:
 
 
 def echo_json(value: object) -> None:
-    text = msgspec.json.encode(value).decode()
+    text = encode(value).decode()
     click.echo(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def echo_either(value: object, text: str, as_json: bool) -> None:
+    """Print a command's result: `value` for `--json`, and otherwise `text`."""
+    if as_json:
+        echo_json(value)
+    else:
+        click.echo(text)
 
 
 def tinted(text: str, status: str) -> str:

@@ -5,11 +5,12 @@ import logging
 import sys
 from collections.abc import Mapping
 
-import trio
-
 from creche.actors.settings import AgentSettings, Settings
+from creche.actors.system.command import run_within
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.registry import find_dialect
+from creche.protocol.effects import ShellRequest
+from creche.protocol.errors import OwnFailure
 from creche.protocol.sessions import Alert
 
 log = logging.getLogger(__name__)
@@ -52,24 +53,11 @@ def _wake_command(alert: Alert, settings: Settings) -> list[str] | None:
 
 
 async def _succeeds(command: list[str], site: Site, alert: Alert) -> bool:
-    said = bytearray()
-
-    async def drain(stream: trio.abc.ReceiveStream) -> None:
-        async for data in stream:
-            said[:] = (said + data)[-500:]
-
-    outcome = f"took more than {_DEADLINE_S} s"
+    request = ShellRequest(command, env={"CRECHE_RUN_ID": alert.run_id})
     try:
-        with trio.move_on_after(_DEADLINE_S):
-            async with site.spawn(command, {"CRECHE_RUN_ID": alert.run_id}) as process:
-                await process.stdin.aclose()
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(drain, process.stdout)
-                    nursery.start_soon(drain, process.stderr)
-                if (code := (await process.wait()).code) == 0:
-                    return True
-                outcome = f"exited with {code}: {said.decode(errors='replace')!r}"
-    except OSError as error:
-        outcome = f"could not be started: {error.strerror}"
-    log.warning("%s %s", command[0], outcome)
-    return False
+        problem = await run_within(request, site, _DEADLINE_S)
+    except OwnFailure as failure:
+        problem = str(failure)
+    if problem:
+        log.warning("%s failed: %r", command[0], problem)
+    return not problem

@@ -71,14 +71,15 @@ class Connection:
                 return await socket.call(self._outgoing(request), emit)
             except CrecheError as error:
                 was_shut_down |= bool(socket and socket.shut_down and not self.url)
-                first_contact = self._socket is None and bool(self.url or not self.may_start)
-                if not give_up_at or (socket and trio.current_time() - began > 1):
+                had_worked = socket and trio.current_time() - began > 1
+                if had_worked or not give_up_at:
                     give_up_at = trio.current_time() + _RECONNECT_S
+                never_reached = self._socket is None and bool(self.url or not self.may_start)
                 if (
                     error.code not in ("disconnected", "moved")
                     or (socket and not may_repeat(request))
                     or (was_shut_down and not emit)
-                    or first_contact
+                    or never_reached
                     or trio.current_time() > give_up_at
                 ):
                     raise

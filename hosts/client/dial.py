@@ -1,16 +1,18 @@
 """Reaches a supervisor: the local daemon, started if need be, or the one at CRECHE_URL."""
 
-import fcntl
 import os
 import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import trio
 
 from creche.actors.home import Home
+from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.system.guardian import OWNER_VARIABLE
 from creche.hosts.agents.identity import without_marks
 from creche.hosts.agents.registry import DISPATCHED
@@ -39,15 +41,9 @@ async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transpo
     if not start:
         raise NoDaemon("No daemon is running.", "disconnected")
     home.create()
-    with trio.move_on_after(_START_S), open(_private(home.path / "start.lock")) as lock:
+    with trio.move_on_after(_START_S), _open(home.path / "start.lock") as lock:
+        await wait_for_lock(lock)  # Another client may be starting it.
         while not (transport := await _try_socket(home)):
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                await trio.sleep(0.02)  # Another client is starting it.
-                continue
-            if transport := await _try_socket(home):
-                break
             await _start_daemon(home, env)
         return transport
     raise CrecheError(f"The daemon did not start. See {home.daemon_log}.", "unavailable")
@@ -129,7 +125,7 @@ async def _try_socket(home: Home) -> Transport | None:
 async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
     own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, *DISPATCHED)}
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
-    with open(_private(home.daemon_log), "ab") as log:
+    with _open(home.daemon_log) as log:
         shell = await trio.lowlevel.open_process(
             ["/bin/sh", "-c", '"$@" &', "sh", *_DAEMON],
             stdin=subprocess.DEVNULL,
@@ -156,8 +152,8 @@ async def answers(home: Home) -> bool:
     return transport is not None
 
 
-def _private(path: os.PathLike[str]) -> int:
+def _open(path: Path) -> BinaryIO:
     try:
-        return os.open(path, os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600)
+        return open_private(path)
     except OSError as error:
         raise CrecheError(f"Cannot write {path}: {error.strerror}.", "unavailable") from None

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import math
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
@@ -13,9 +12,10 @@ import msgspec
 import trio
 import trio_websocket as ws
 
+from creche.actors.kernel.mailbox import PendingCalls
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.dial import Transport
-from creche.hosts.handshake import PATH, RELEASE_HEADER, STORE_HEADER
+from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
 from creche.protocol.answers import answer_type
 from creche.protocol.errors import CrecheError
@@ -24,7 +24,6 @@ from creche.protocol.values import flatten
 
 Emit = Callable[[Any], Awaitable[None]]
 _HANDSHAKE_S = 30
-_GOING_AWAY = 1001
 _STREAM_BUFFER = 4
 
 
@@ -46,8 +45,7 @@ class Socket:
         self.release = self.store = ""
         self.closed = False
         self.shut_down = False
-        self._numbers = itertools.count(1)
-        self._calls: dict[int, trio.MemorySendChannel[_Reply]] = {}
+        self._calls = PendingCalls[trio.MemorySendChannel[_Reply]]()
         self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)  # Two frames a call.
 
     async def serve(self, transport: Transport, task_status: trio.TaskStatus[None]) -> None:
@@ -55,11 +53,9 @@ class Socket:
         try:
             async with nursery_until_exit() as nursery:
                 websocket = await _handshake(nursery, transport)
-                about = {k.decode(): v.decode() for k, v in websocket.handshake_headers}
-                self.release, self.store = (
-                    about.get(RELEASE_HEADER, ""),
-                    about.get(STORE_HEADER, ""),
-                )
+                headers = dict(websocket.handshake_headers)
+                self.release = headers.get(RELEASE_HEADER, b"").decode()
+                self.store = headers.get(STORE_HEADER, b"").decode()
                 task_status.started()
                 nursery.start_soon(self._send, websocket)
                 await self._receive(websocket)
@@ -72,29 +68,24 @@ class Socket:
             await trio.aclose_forcefully(transport.stream)
 
     async def call(self, request: Any, emit: Emit | None) -> Any:
-        call_id, decode = next(self._numbers), _decoder(answer_type(request))
-        frame = _encoded(wire.Call(call_id, request))
+        decode = _decoder(answer_type(request))
         inbox, replies = trio.open_memory_channel[_Reply](_STREAM_BUFFER)
-        self._calls[call_id] = inbox
-        self._outbox.send_nowait(frame)
-        try:
-            while not (self.closed and not replies.statistics().current_buffer_used):
-                reply = await replies.receive()
-                if reply.error:
-                    raise CrecheError(reply.error.message, reply.error.code)
-                if reply.type == "result":
-                    return None if emit else decode(reply.value)
-                if emit:
-                    await emit(decode(reply.value))
-        except trio.EndOfChannel:
-            pass
-        except BaseException as error:
-            if not isinstance(error, CrecheError):
-                self._outbox.send_nowait(_encoded(wire.Call(call_id)))
-            raise
-        finally:
-            del self._calls[call_id]
-            replies.close()
+        with replies, self._calls.open(inbox) as call_id:
+            self._outbox.send_nowait(_encoded(wire.Call(call_id, request)))
+            if self.closed:
+                inbox.close()
+            try:
+                async for reply in replies:
+                    if reply.error:
+                        raise CrecheError(reply.error.message, reply.error.code)
+                    if reply.type == "result":
+                        return None if emit else decode(reply.value)
+                    if emit:
+                        await emit(decode(reply.value))
+            except BaseException as error:
+                if not isinstance(error, CrecheError):  # The supervisor is still at it.
+                    self._outbox.send_nowait(_encoded(wire.Call(call_id)))
+                raise
         how = "was shut down" if self.shut_down else "went away"
         raise CrecheError(
             f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
@@ -113,7 +104,7 @@ class Socket:
                     with contextlib.suppress(trio.BrokenResourceError):
                         await inbox.send(reply)
         except ws.ConnectionClosed as closed:
-            self.shut_down = bool(closed.reason and closed.reason.code == _GOING_AWAY)
+            self.shut_down = bool(closed.reason and closed.reason.code == GOING_AWAY)
 
 
 async def _handshake(nursery: trio.Nursery, transport: Transport) -> ws.WebSocketConnection:

@@ -21,7 +21,7 @@ from creche.hosts.agents.identity import describe, is_dispatched, without_marks
 from creche.hosts.agents.registry import GENERIC, dialect_named
 from creche.hosts.hook import relay
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, first_cause
 from creche.protocol.limits import MAX_SESSION_ID_BYTES
 from creche.protocol.sessions import Moment, Signal, Verdict
 
@@ -77,10 +77,10 @@ async def respond(call: HookCall, ask: Ask) -> HookReply:
         signal = moment and read_signal(dialect, moment, payload, call.env, call.cwd)
         verdict = await ask(signal) if signal else Verdict()
     except* CrecheError as errors:
-        verdict = _trouble(str(_first(errors)))
+        verdict = _trouble(str(first_cause(errors)))
     except* Exception as errors:
         log.exception("a hook of %s failed", call.host)
-        verdict = _trouble(f"{_first(errors)!r}. `creche doctor` checks the installation.")
+        verdict = _trouble(f"{first_cause(errors)!r}. `creche doctor` checks the installation.")
     return render(dialect, moment or "stop", payload, verdict)
 
 
@@ -151,7 +151,3 @@ def _stop_wait_s(env: Env) -> float:
 
 def _trouble(cause: str) -> Verdict:
     return Verdict(message=f"[creche] This session is not being held to any run. {cause}")
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -8,9 +8,10 @@ from pathlib import Path
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply, run_hook
+from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.program import scratch_folder
 from creche.hosts.agents.base.setup import Setup, SetupFault, Target
 from creche.hosts.agents.loader import load_agents
@@ -117,8 +118,11 @@ async def _installation(
     # The settings hold just these commands, as was seen above. Any other text in a project's
     # files could be a stranger's, and is never run.
     for moment in setup.dialect.events:
-        said = await run_hook(site, launcher.hook(setup.name, moment))
-        if said != "{}":
+        output = Output(b"{}")  # With no session, which none of the relay's shortcuts can answer.
+        script = f"exec 2>&1; {launcher.hook(setup.name, moment)}"
+        with trio.move_on_after(TIMEOUT_S):
+            await talk(site, Launch(["/bin/sh", "-c", script]), output)
+        if (said := output.text.strip()) != "{}":
             return [SetupFault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
     if not runs_this_creche(launcher):
         return [SetupFault("its hooks run another copy of Creche", again)]

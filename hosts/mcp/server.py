@@ -19,6 +19,7 @@ from creche.protocol import wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
+from creche.protocol.values import encode
 from creche.protocol.views import RunView
 
 Call = ServerRequestContext[Any, Any]
@@ -81,7 +82,7 @@ class McpServer:
             return mcp.CallToolResult(content=[mcp.TextContent(text=str(error))], is_error=True)
         if isinstance(answer, mcp.InputRequiredResult):
             return answer
-        text = answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
+        text = answer if isinstance(answer, str) else encode(answer).decode()
         return mcp.CallToolResult(content=[mcp.TextContent(text=text)])
 
     def _arguments(self, params: mcp.CallToolRequestParams) -> Record:

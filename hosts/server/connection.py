@@ -16,21 +16,13 @@ from creche.hosts.handshake import AccessPolicy
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_CALLS
+from creche.protocol.values import encode
 
 log = logging.getLogger(__name__)
 
 _decode_call = msgspec.json.Decoder(wire.Call).decode
-_FOR_DASHBOARD = (
-    wire.Runs
-    | wire.Tree
-    | wire.Show
-    | wire.Tasks
-    | wire.Subscription
-    | wire.Post
-    | wire.Pause
-    | wire.Cancel
-    | wire.CancelEffect
-)
+_READING = wire.Runs | wire.Tree | wire.Show | wire.Tasks | wire.Subscription
+_FOR_DASHBOARD = _READING | wire.Post | wire.Pause | wire.Cancel | wire.CancelEffect
 
 
 class Api(Protocol):
@@ -145,12 +137,11 @@ class Connection:
             call.scope.cancel()
 
     async def _reply(self, reply: wire.Reply) -> None:
-        await self._socket.send_message(msgspec.json.encode(reply).decode())
+        await self._socket.send_message(encode(reply).decode())
 
 
 def _refusal(call_id: int | None, error: CrecheError) -> wire.Reply:
-    message = str(error).encode(errors="replace").decode()
-    return wire.Reply(call_id, "error", error=wire.Problem(error.code, message))
+    return wire.Reply(call_id, "error", error=wire.Problem(error.code, str(error)))
 
 
 class _Numbered(msgspec.Struct):

@@ -11,17 +11,9 @@ import trio
 from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts import handshake
 from creche.hosts.agents.registry import FOLDERS
-from creche.hosts.handshake import (
-    HOOK_PATH,
-    RELEASE_HEADER,
-    STORE_HEADER,
-    SUBPROTOCOL,
-    AccessPolicy,
-    HttpError,
-    RequestHead,
-    store_mark,
-)
+from creche.hosts.handshake import AccessPolicy, HttpError, RequestHead
 from creche.hosts.hook import translate
 from creche.hosts.server.connection import Api, Connection
 from creche.hosts.server.hook_endpoint import serve_hook
@@ -31,8 +23,7 @@ from creche.protocol.sessions import Signal, Verdict
 
 log = logging.getLogger(__name__)
 
-GOING_AWAY = 1001
-_HEAD_BYTES, _HEAD_S = 16384, 10
+_HEAD_S = 10
 _TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -57,7 +48,7 @@ class Gateway:
         self.last_active = trio.current_time()
         self._api = api
         self._pages = pages
-        self._headers = [(RELEASE_HEADER, wire.RELEASE), (STORE_HEADER, store_mark(store_url))]
+        self._headers = handshake.daemon_headers(store_url)
         self._dashboard = dashboard
 
     async def serve(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
@@ -80,24 +71,24 @@ class Gateway:
             await trio.aclose_forcefully(stream)
 
     async def _route(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
-        received = b""
+        received, head = b"", None
         with trio.fail_after(_HEAD_S):
-            while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES:
-                if not (data := await stream.receive_some(_HEAD_BYTES)):
-                    return
-                received += data
             try:
+                while head is None:
+                    if not (data := await stream.receive_some(handshake.MAX_HEAD_BYTES)):
+                        return
+                    head = RequestHead.parse(received := received + data)
                 if self.connections > MAX_CONNECTIONS:
                     problem = f"The supervisor has its limit of {MAX_CONNECTIONS} connections."
                     raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem} Try again later.")
-                policy.admit(head := RequestHead.parse(received.partition(b"\r\n\r\n")[0]))
+                policy.admit(head)
                 if not head.upgrades:
                     await stream.send_all(self._page(head.path))
                     return
             except HttpError as refusal:
                 await stream.send_all(_response(refusal.status, str(refusal).encode()))
                 return
-        if head.path == HOOK_PATH:
+        if head.path == handshake.HOOK_PATH:
             await serve_hook(stream, head, partial(translate.answer, ask=self._ask))
         else:
             await self._serve_websocket(_Replayed(stream, received), head, policy)
@@ -110,18 +101,16 @@ class Gateway:
                 request = await wrap_server_stream(
                     nursery, stream, max_message_size=MAX_MESSAGE_BYTES, receive_buffer_size=2**16
                 )
+                is_offered = handshake.SUBPROTOCOL in head.subprotocols
                 socket = await request.accept(
-                    subprotocol=SUBPROTOCOL if SUBPROTOCOL in head.subprotocols else None,
-                    extra_headers=[
-                        (name.encode(), value.encode()) for name, value in self._headers
-                    ],
+                    subprotocol=handshake.SUBPROTOCOL if is_offered else None,
+                    extra_headers=self._headers,
                 )
             try:
                 await Connection(socket, self._api, policy, self._dashboard).serve()
             except* trio.Cancelled:
-                # So that a client can tell a shutdown from a crash.
                 with trio.move_on_after(0.2, shield=True), contextlib.suppress(Exception):
-                    await socket.aclose(GOING_AWAY, "Creche is shutting down")
+                    await socket.aclose(handshake.GOING_AWAY, "Creche is shutting down")
                 raise
 
     async def _ask(self, signal: Signal) -> Verdict:

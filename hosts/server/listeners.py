@@ -2,7 +2,7 @@
 
 import contextlib
 import errno
-import os
+import math
 import secrets
 import socket
 from collections.abc import Sequence
@@ -15,11 +15,15 @@ from urllib.parse import urlsplit
 import trio
 
 from creche.actors.home import Home
+from creche.actors.kernel.supervision import Child, Pool, Restart, supervise
+from creche.actors.locks import open_private
 from creche.hosts.handshake import AccessPolicy, is_loopback
 from creche.hosts.server.gateway import Gateway
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 
+Listeners = Sequence[trio.abc.Listener[Any]]
+ALWAYS = Restart(times=math.inf, within_s=60, after_s=0.5)
 _SHORTEST_TOKEN = 16
 
 
@@ -32,19 +36,17 @@ class TcpOptions:
     token: str | None = None
 
 
-async def listen_privately(home: Home, gateway: Gateway, nursery: trio.Nursery) -> None:
+async def listen_privately(home: Home, gateway: Gateway) -> Child:
     sock = trio.socket.socket(socket.AF_UNIX)
     home.socket.unlink(missing_ok=True)
     await sock.bind(str(home.socket))
     home.socket.chmod(0o600)
     sock.listen(socket.SOMAXCONN)
-    nursery.start_soon(_serve, [trio.SocketListener(sock)], gateway, AccessPolicy())
+    return serving("socket", [trio.SocketListener(sock)], gateway, AccessPolicy())
 
 
-async def listen_on_tcp(
-    listen: TcpOptions, home: Home, gateway: Gateway, nursery: trio.Nursery
-) -> str:
-    """Returns the URL."""
+async def listen_on_tcp(listen: TcpOptions, home: Home, gateway: Gateway) -> tuple[Child, str]:
+    """Returns the child that serves the port, and the URL."""
     host, port = _address(listen.address)
     if not (listen.certificate or is_loopback(host)):
         raise CrecheError(
@@ -56,32 +58,31 @@ async def listen_on_tcp(
         raise CrecheError(f"CRECHE_TOKEN needs {_SHORTEST_TOKEN} characters or more. Or unset it.")
     context = _tls(listen.certificate, listen.key) if listen.certificate else None
     plain = await _bind(host, port)
-    listeners: Sequence[trio.abc.Listener[Any]] = plain
+    listeners: Listeners = plain
     if context:
         listeners = [trio.SSLListener(each, context, https_compatible=True) for each in plain]
     names = frozenset(name.lower() for name in (host, socket.gethostname(), *listen.names))
-    nursery.start_soon(_serve, listeners, gateway, AccessPolicy(token, names))
     shown = f"[{host}]" if ":" in host else host
-    return f"{'wss' if context else 'ws'}://{shown}:{plain[0].socket.getsockname()[1]}"
+    url = f"{'wss' if context else 'ws'}://{shown}:{plain[0].socket.getsockname()[1]}"
+    return serving("port", listeners, gateway, AccessPolicy(token, names)), url
 
 
 class Dashboard:
     """A loopback port that a later daemon opens again, so that an open page outlives a restart."""
 
     def __init__(self, home: Home) -> None:
+        self.pool = Pool()
         self._port_file = home.path / "dashboard.port"
         self._token_file = home.path / "dashboard.token"
         self._life = trio.CancelScope()
         self._port = 0
         self._one_at_a_time = trio.Lock()
 
-    async def reopen(self, gateway: Gateway, nursery: trio.Nursery) -> None:
+    async def reopen(self, gateway: Gateway) -> None:
         with contextlib.suppress(OSError, ValueError, CrecheError):
-            await self.answer(wire.Dashboard(int(self._port_file.read_text())), gateway, nursery)
+            await self.answer(wire.Dashboard(int(self._port_file.read_text())), gateway)
 
-    async def answer(
-        self, request: wire.Dashboard, gateway: Gateway, nursery: trio.Nursery
-    ) -> str | None:
+    async def answer(self, request: wire.Dashboard, gateway: Gateway) -> str | None:
         async with self._one_at_a_time:
             if request.close or request.port not in (0, self._port):
                 self._life.cancel()
@@ -93,22 +94,30 @@ class Dashboard:
             token = _token(self._token_file)
             if not self._port:
                 listeners = await _bind("127.0.0.1", request.port)
-                self._port, self._life = listeners[0].socket.getsockname()[1], trio.CancelScope()
+                policy = AccessPolicy(token, runs_code=False)
+                self._life = self.pool.start(serving("dashboard", listeners, gateway, policy))
+                self._port = listeners[0].socket.getsockname()[1]
                 self._port_file.write_text(str(self._port))
-                nursery.start_soon(
-                    _serve, listeners, gateway, AccessPolicy(token, runs_code=False), self._life
-                )
             return f"http://127.0.0.1:{self._port}/#token={token}"
 
 
-async def _serve(
-    listeners: Sequence[trio.abc.Listener[Any]],
-    gateway: Gateway,
-    policy: AccessPolicy,
-    life: trio.CancelScope | None = None,
-) -> None:
-    with life or trio.CancelScope():
-        await trio.serve_listeners(partial(gateway.serve, policy=policy), list(listeners))
+def serving(name: str, listeners: Listeners, gateway: Gateway, policy: AccessPolicy) -> Child:
+    """When an accept fails, accepting starts again. The sockets and the connections stay open."""
+
+    async def accept(listener: trio.abc.Listener[Any], connections: trio.Nursery) -> None:
+        while True:
+            connections.start_soon(gateway.serve, await listener.accept(), policy)
+
+    async def serve() -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            connections = await stack.enter_async_context(trio.open_nursery())
+            for listener in listeners:
+                await stack.enter_async_context(listener)
+                child = Child(name, partial(accept, listener, connections), ALWAYS)
+                await stack.enter_async_context(supervise(child))
+            await trio.sleep_forever()
+
+    return Child(name, serve)
 
 
 def _address(given: str) -> tuple[str, int]:
@@ -144,7 +153,7 @@ def _tls(certificate: str, key: str | None) -> Any:
 
 
 def _token(file: Path) -> str:
-    with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as opened:
+    with open_private(file) as opened:
         if not (token := opened.read().strip()):
-            opened.write(token := secrets.token_urlsafe(32))
-    return token
+            opened.write(token := secrets.token_urlsafe(32).encode())
+    return token.decode()

@@ -14,6 +14,7 @@ import trustme
 
 from creche import CrecheError
 from creche.actors.home import Home
+from creche.actors.kernel.supervision import supervise
 from creche.hosts.client import socket as link
 from creche.hosts.client.connection import open_connection
 from creche.hosts.server import gateway
@@ -252,9 +253,8 @@ async def test_the_dashboards_token_cannot_run_code(machine):
 async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
     monkeypatch.setattr(gateway, "MAX_CONNECTIONS", 2)
     async with lab.open(), contextlib.AsyncExitStack() as stack:
-        await listen_privately(
-            lab.home, gateway.Gateway(lab.supervisor, lab.project, None), lab.nursery
-        )
+        front = gateway.Gateway(lab.supervisor, lab.project, None)
+        await stack.enter_async_context(supervise(await listen_privately(lab.home, front)))
         first, second, third = [
             await stack.enter_async_context(open_connection(lab.home, {}, False)) for _ in range(3)
         ]

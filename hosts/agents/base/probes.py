@@ -1,4 +1,4 @@
-"""Short conversations with the programs that the doctor examines."""
+"""Short conversations with a JSON-RPC server on its standard streams."""
 
 import contextlib
 import json
@@ -7,34 +7,33 @@ from typing import Any
 
 import trio
 
+from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.reader import decoded
 
 TIMEOUT_S = 30
 
 
-async def run_hook(site: Site, command: str) -> str:
-    """All that a hook prints for a payload with no session, which no shortcut can answer."""
-    said = b""
-    with trio.move_on_after(TIMEOUT_S):
-        async with site.spawn(["/bin/sh", "-c", f"exec 2>&1; echo {{}} | {command}"]) as hook:
-            async for data in hook.stdout:
-                said += data
-    return said.decode(errors="replace").strip()
+class _JsonRpc(Output):
+    """Sends requests, and ends the server once it has answered the last."""
+
+    def __init__(self, requests: Sequence[Json]) -> None:
+        super().__init__("".join(json.dumps(request) + "\n" for request in requests).encode())
+        self.has_more_to_say = True
+        self.result: Any = None
+        self._last_id = requests[-1]["id"]
+
+    def hear(self, stdout: bytes) -> None:
+        super().hear(stdout)
+        for line in self.stdout.splitlines():
+            if (message := decoded(line, Json) or {}).get("id") == self._last_id:
+                self.result, self.has_heard_enough = message.get("result"), True
 
 
 async def last_reply(site: Site, argv: Sequence[str], requests: Sequence[Json]) -> Any:
     """The result of the last of some JSON-RPC requests, or None if the server gives none."""
-    with (
-        contextlib.suppress(OSError, trio.BrokenResourceError, ValueError),
-        trio.move_on_after(TIMEOUT_S),
-    ):
-        async with site.spawn(argv) as server:
-            await server.stdin.send_all("".join(json.dumps(r) + "\n" for r in requests).encode())
-            unread = b""
-            async for data in server.stdout:
-                *lines, unread = (unread + data).split(b"\n")
-                for message in map(json.loads, lines):
-                    if message.get("id") == requests[-1]["id"]:
-                        return message.get("result")
-    return None
+    exchange = _JsonRpc(requests)
+    with contextlib.suppress(OSError), trio.move_on_after(TIMEOUT_S):
+        await talk(site, Launch(argv), exchange)
+    return exchange.result

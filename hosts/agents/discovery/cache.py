@@ -1,19 +1,18 @@
 """Keeps the probes' results on disk. A file's lock lets callers in any process share them."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import trio
 
 from creche.actors.adapter.interface import Adapter
+from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.program import ProgramAdapter
@@ -23,7 +22,6 @@ from creche.protocol.parties import AgentInfo
 
 FRESH_S = 60
 _KEPT_S = 3600
-_LOCK_POLL_S = 0.02
 _LOCK_SLACK_S = 1  # For the holder to end its late probes, and write.
 _RELEVANT = re.compile(
     r"^PATH$|HOME$|KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|PROVIDER|PROFILE|CONFIG_DIR|BASE_URL"
@@ -63,38 +61,25 @@ async def cached(
 ) -> Agents:
     """Recent results from `file`, or new ones. `force` takes only those from after the call."""
     since = time.time() - (0 if force else FRESH_S)
-    try:
-        opened = _open(file)
-    except OSError:
-        return await probe(timeout_s)  # Discovery works without a home to write to.
-    with opened:
-        if not await _lock(opened, timeout_s + _LOCK_SLACK_S):
+    with contextlib.ExitStack() as stack:
+        try:
+            for folder in (file.parent.parent, file.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            opened = stack.enter_context(open_private(file))
+            with trio.fail_after(timeout_s + _LOCK_SLACK_S):
+                await wait_for_lock(opened)
+        except OSError:
+            return await probe(timeout_s)  # Discovery works without a home to write to.
+        except trio.TooSlowError:
             return await probe(_LOCK_SLACK_S)
         if (entry := decoded(opened.read(), _Entry)) and entry.answers(since, timeout_s):
             return entry.agents
         agents = await probe(timeout_s)
         with contextlib.suppress(OSError):
-            opened.seek(0)
-            opened.truncate()
+            opened.truncate(0)
             opened.write(msgspec.json.encode(_Entry(time.time(), timeout_s, agents)))
             _prune(file.parent)
         return agents
-
-
-def _open(file: Path) -> BinaryIO:
-    for folder in (file.parent.parent, file.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return open(os.open(file, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
-
-
-async def _lock(file: BinaryIO, patience_s: float) -> bool:
-    with trio.move_on_after(patience_s), contextlib.suppress(OSError):
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return True
-            await trio.sleep(_LOCK_POLL_S)
-    return False
 
 
 def _prune(folder: Path) -> None:
