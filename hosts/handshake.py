@@ -23,6 +23,8 @@ _NOT_FOR_US = "Creche speaks WebSocket, over HTTP/1.1."
 
 
 class HttpError(Exception):
+    """A request that is refused, with the status to answer it with."""
+
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -30,6 +32,8 @@ class HttpError(Exception):
 
 @dataclass(frozen=True)
 class RequestHead:
+    """An HTTP request's path, and its headers by lower-case name."""
+
     path: str
     headers: dict[str, str]
 

@@ -33,6 +33,8 @@ _MODULES = {
 
 
 class _Commands(click.Group):
+    """The subcommands, each imported when it is first asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

@@ -64,6 +64,8 @@ async def _until_interrupted(demo: "_Demo") -> RunTree | None:
 
 
 class _Demo:
+    """One run of the demo, told in the terminal as it happens."""
+
     def __init__(self, host: str, reviewer: str, to_stderr: bool) -> None:
         self._host = host
         self._reviewer = reviewer

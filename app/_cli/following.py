@@ -28,6 +28,8 @@ _CATCH_UP_S = 2
 
 
 class Follower:
+    """Prints the events of a run and its children, and puts their questions to the person."""
+
     def __init__(self, connection: Connection, caller: wire.Caller) -> None:
         self.interrupted = False
         self._connection = connection

@@ -69,6 +69,8 @@ class _DemoLauncher(Launcher):
 
 @dataclass(frozen=True)
 class DemoProject:
+    """The scratch project, and a connection to its daemon."""
+
     connection: Connection
     home: Home
     site: Site

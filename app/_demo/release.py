@@ -5,12 +5,12 @@ import msgspec
 from creche import Agent, Context, Shell
 
 
-class Inputs(msgspec.Struct):
+class Inputs(msgspec.Struct):  # What the demo passes in.
     python: str
     reviewer: str
 
 
-class Review(msgspec.Struct):
+class Review(msgspec.Struct):  # The reviewer's answer.
     approved: bool
     summary: str
 

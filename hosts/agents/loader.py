@@ -35,6 +35,8 @@ _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {
 
 @dataclass(frozen=True)
 class LocalAgents:
+    """This machine's adapters by name, and their discovery."""
+
     adapters: Mapping[str, Adapter]
     home: Home
     settings: Settings

@@ -22,6 +22,8 @@ _RECONNECT_S = 30
 
 
 class Connection:
+    """Sends requests to a supervisor, over one socket after another."""
+
     def __init__(
         self, nursery: trio.Nursery, home: Home, env: Mapping[str, str], start: bool
     ) -> None:

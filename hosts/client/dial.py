@@ -25,11 +25,13 @@ _START_S = 120
 
 
 class NoDaemon(CrecheError):
-    pass
+    """No daemon listens in the home, and none was to be started."""
 
 
 @dataclass(frozen=True)
 class Transport:
+    """A byte stream to a supervisor, and what the handshake over it must say."""
+
     stream: trio.abc.Stream
     host: str = "localhost"
     token: str | None = None

@@ -31,7 +31,7 @@ class VersionMismatch(CrecheError):
     """The supervisor is another version of Creche."""
 
 
-class _Reply(msgspec.Struct):
+class _Reply(msgspec.Struct):  # A wire.Reply whose value is decoded later.
     id: int | None
     type: str
     value: msgspec.Raw = msgspec.Raw(b"null")

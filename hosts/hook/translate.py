@@ -40,6 +40,8 @@ _ANSWER_S = 30
 
 @dataclass(frozen=True)
 class HookCall:
+    """All that a host gave to one call of its hook."""
+
     host: str
     moment: str | None
     payload: bytes
@@ -49,6 +51,8 @@ class HookCall:
 
 @dataclass(frozen=True)
 class HookReply:
+    """What the hook prints for the host."""
+
     text: str
     wakes: bool = False  # Then the text goes to stderr, with exit status 2.
 

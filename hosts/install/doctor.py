@@ -25,6 +25,8 @@ from creche.protocol.record import Record
 
 
 class Finding(Record, frozen=True):
+    """One line of the doctor's report."""
+
     subject: str
     ok: bool
     text: str

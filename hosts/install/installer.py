@@ -23,6 +23,8 @@ _OUR_COMMAND = re.compile(rf"{re.escape(RELAY_NAME)}|\bcreche['\"]? hook\b")
 
 
 class Report(Record, frozen=True):
+    """What an install or an uninstall changed."""
+
     hosts: list[str]
     scope: str
     dry_run: bool

@@ -32,6 +32,8 @@ _INSTRUCTIONS = (
 
 @dataclass
 class McpServer:
+    """Serves Creche's tools on stdio, to one host."""
+
     connection: Connection
     env: Mapping[str, str]
     cwd: str

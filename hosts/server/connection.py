@@ -35,6 +35,8 @@ class Api(Protocol):
 
 @dataclass
 class _OpenCall:
+    """A call that is being served, and that its client may abandon."""
+
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     is_sending: bool = False
     is_abandoned: bool = False
@@ -46,6 +48,8 @@ class _OpenCall:
 
 
 class Connection:
+    """The daemon's end of one client's WebSocket."""
+
     def __init__(
         self,
         socket: WebSocketConnection,
@@ -144,7 +148,7 @@ def _refusal(call_id: int | None, error: CrecheError) -> wire.Reply:
     return wire.Reply(call_id, "error", error=wire.Problem(error.code, str(error)))
 
 
-class _Numbered(msgspec.Struct):
+class _Numbered(msgspec.Struct):  # The id of a frame that is otherwise unreadable.
     id: int
 
 

@@ -37,6 +37,8 @@ _PAGE_HEADERS = (
 
 
 class Gateway:
+    """Serves and counts the connections of every listener."""
+
     def __init__(
         self,
         api: Api,

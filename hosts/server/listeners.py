@@ -29,6 +29,8 @@ _SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True)
 class TcpOptions:
+    """What `creche serve --listen` was given."""
+
     address: str
     certificate: str | None = None
     key: str | None = None

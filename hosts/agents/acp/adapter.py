@@ -12,6 +12,8 @@ from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 
 
 class AcpAgent(ProgramAdapter):
+    """An agent with `type = "acp"` in config.toml."""
+
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = self.display_name = name
         super().__init__(settings)

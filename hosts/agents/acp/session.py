@@ -31,7 +31,7 @@ _MAX_PATH_CHARS = 4096
 _Script = Generator[tuple[str, dict[str, Any]], acp.Result, None]
 
 
-class _Call(NamedTuple):
+class _Call(NamedTuple):  # What is known so far of one tool call.
     title: str = "a tool"
     kind: str = ""
     is_inside: bool = False  # It names files, and `edit` may change them all.

@@ -13,6 +13,8 @@ _PLACEHOLDER = re.compile(r"\{(model|provider|max_turns|access)\}")
 
 
 class CommandAgent(ProgramAdapter):
+    """An agent with `type = "command"` in config.toml."""
+
     capabilities = ()
 
     def __init__(self, name: str, settings: AgentSettings) -> None:

@@ -22,6 +22,8 @@ _decode_at = json.JSONDecoder().raw_decode
 
 
 class Document:
+    """A settings file's text, edited by key so that the rest stays as it was."""
+
     def __init__(self, file: Path, text: str) -> None:
         self.file = file
         self._bom = _BOM if text.startswith(_BOM) else ""
@@ -69,7 +71,7 @@ def refusal(file: Path, fault: str) -> CrecheError:
 
 
 @dataclass(frozen=True)
-class _Span:
+class _Span:  # Where one member of an object or a list lies in the text.
     key: str | int
     start: int
     value_start: int

@@ -15,12 +15,16 @@ from creche.protocol.record import Record
 
 
 class Change(Record, frozen=True):
+    """What a draft does to one file."""
+
     file: str
     action: Literal["create", "edit", "delete"]
     diff: str
 
 
 class Draft:
+    """Files as they are, and as they will be once it is saved."""
+
     def __init__(self) -> None:
         self._before: dict[Path, str | None] = {}
         self._after: dict[Path, str | None] = {}

@@ -9,6 +9,8 @@ from creche.protocol.values import shorten
 
 
 class Fault(NamedTuple):
+    """Why an agent failed a job."""
+
     cause: Cause
     detail: str
 

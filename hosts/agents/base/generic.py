@@ -15,7 +15,7 @@ _CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", 
 _AVAILABILITIES = ("built-in", "conditional")
 
 
-class _Tool(Record, frozen=True):
+class _Tool(Record, frozen=True):  # A tool as a wrapper declares it.
     name: str | None = None
     category: str | None = None
     description: str | None = None
@@ -67,6 +67,8 @@ class Declaration(Record, frozen=True):
 
 
 class Generic(Dialect):
+    """The dialect of a host that Creche does not know."""
+
     host = Host("generic", "a coding agent")
     default_manners = Manners()
     events = {

@@ -24,6 +24,8 @@ _MODELS_MARGIN_S = 0.5
 
 
 class ProgramAdapter(ABC):
+    """The base of an adapter whose agent is a program on this machine."""
+
     name: str
     display_name: str
     command: Sequence[str]

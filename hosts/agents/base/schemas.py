@@ -11,7 +11,7 @@ _KEYWORDS = {
 
 
 class _Unenforceable(Exception):
-    pass
+    """The schema uses something that an API would refuse."""
 
 
 def enforceable(schema: Schema | None) -> Schema | None:

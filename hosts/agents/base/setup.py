@@ -39,6 +39,8 @@ SERVER_VARIABLES = (
 
 @dataclass(frozen=True)
 class Target:
+    """Whose settings to change: the user's, or one project's."""
+
     scope: Scope
     env: Env
     project: Path
@@ -56,11 +58,15 @@ class Target:
 
 
 class SetupFault(Record, frozen=True):
+    """Something that keeps a host from running Creche, and how to fix it."""
+
     problem: str
     fix: str
 
 
 class Setup:
+    """The base of each agent's part in `creche install`, `doctor` and `demo`."""
+
     dialect: ClassVar[Dialect]
     program: ClassVar[str]
     merges_equal_hooks: ClassVar[bool] = False

@@ -41,6 +41,8 @@ _LIST_MODELS = b'{"type":"control_request","request_id":"1","request":{"subtype"
 
 
 class ClaudeCode(ProgramAdapter):
+    """Runs a job with `claude --print`."""
+
     name = "claude-code"
     display_name = "Claude Code"
     command = ("claude",)

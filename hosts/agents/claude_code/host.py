@@ -28,6 +28,8 @@ _TOOLS = inventory(
 
 
 class ClaudeCode(Dialect):
+    """Its hooks' payloads, its environment and its MCP calls."""
+
     host = Host(
         "claude-code",
         "Claude Code",

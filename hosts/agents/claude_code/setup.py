@@ -14,6 +14,8 @@ from creche.protocol.sessions import Moment
 
 
 class ClaudeCodeSetup(Setup):
+    """Adds hooks, permissions, the MCP server and the skill."""
+
     dialect = ClaudeCode()
     program = "claude"
     merges_equal_hooks = True

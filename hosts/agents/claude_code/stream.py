@@ -13,30 +13,30 @@ from creche.protocol.record import Record
 _WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")
 
 
-class _Block(Struct, frozen=True):
+class _Block(Struct, frozen=True):  # Part of a message.
     text: str = ""
     is_error: bool | None = None
     content: Any = None
 
 
-class _Message(Struct, frozen=True):
+class _Message(Struct, frozen=True):  # From the model, or to it.
     model: str | None = None
     content: tuple[_Block, ...] | str = ()
 
 
-class _Usage(Record, frozen=True):
+class _Usage(Record, frozen=True):  # One model's tokens.
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
     cache_creation_input_tokens: int = 0
 
 
-class _Denial(Struct, frozen=True):
+class _Denial(Struct, frozen=True):  # A tool call that was refused.
     tool_name: str = ""
     tool_input: Any = None
 
 
-class _Event(Struct, frozen=True):
+class _Event(Struct, frozen=True):  # One line of the stream.
     type: str
     subtype: str = ""
     session_id: str = ""
@@ -55,6 +55,8 @@ class _Event(Struct, frozen=True):
 
 
 class ClaudeCodeReader(Reader[_Event]):
+    """Reads `--output-format=stream-json`."""
+
     event_type = _Event
 
     def read(self, event: _Event) -> None:

@@ -33,28 +33,30 @@ _CONFINED = (
 )
 
 
-class _Provider(msgspec.Struct, frozen=True):
+class _Provider(msgspec.Struct, frozen=True):  # A model provider in its config.
     env_key: str | None = None
     requires_openai_auth: bool = False
 
 
-class _Config(msgspec.Struct, frozen=True):
+class _Config(msgspec.Struct, frozen=True):  # What we read of its config.toml.
     model: str | None = None
     model_provider: str = "openai"
     model_providers: dict[str, _Provider] = {}
     mcp_servers: dict[str, dict[str, Any]] = {}
 
 
-class _Model(msgspec.Struct, frozen=True):
+class _Model(msgspec.Struct, frozen=True):  # One entry of the catalogue.
     slug: str
     visibility: str = "list"
 
 
-class _Catalogue(msgspec.Struct, frozen=True):
+class _Catalogue(msgspec.Struct, frozen=True):  # The output of `codex debug models`.
     models: tuple[_Model, ...] = ()
 
 
 class Codex(ProgramAdapter):
+    """Runs a job with `codex exec`."""
+
     name = "codex"
     display_name = "Codex"
     command = ("codex",)

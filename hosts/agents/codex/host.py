@@ -20,6 +20,8 @@ _TOOLS = inventory(
 
 
 class Codex(Dialect):
+    """Its hooks' events, its environment and its MCP calls."""
+
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
     default_manners = Manners("mcp__creche__", max_reason_chars=9000, shows_messages=False)

@@ -27,6 +27,8 @@ _REPLY_TOKENS = 50_000  # By default it cuts the middle out of a reply, and so o
 
 
 class CodexSetup(Setup):
+    """Adds hooks, the MCP server with its approvals, and the skill."""
+
     dialect = Codex()
     program = "codex"
 

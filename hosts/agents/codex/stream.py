@@ -11,7 +11,7 @@ _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call
 _REFUSED_PATCH = re.compile(rb"patch rejected: [^\n;]*")
 
 
-class _Item(Struct, frozen=True):
+class _Item(Struct, frozen=True):  # A message or a tool call.
     id: str = ""
     type: str = ""
     text: str = ""
@@ -19,17 +19,17 @@ class _Item(Struct, frozen=True):
     status: str = ""
 
 
-class _Usage(Struct, frozen=True):
+class _Usage(Struct, frozen=True):  # The tokens that it reports.
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_input_tokens: int | None = None
 
 
-class _Error(Struct, frozen=True):
+class _Error(Struct, frozen=True):  # Why a turn failed.
     message: str = ""
 
 
-class _Event(Struct, frozen=True):
+class _Event(Struct, frozen=True):  # One line of the stream.
     type: str
     thread_id: str = ""
     message: str = ""
@@ -39,6 +39,8 @@ class _Event(Struct, frozen=True):
 
 
 class CodexReader(Reader[_Event]):
+    """Reads `codex exec --json`."""
+
     event_type = _Event
 
     def read(self, event: _Event) -> None:

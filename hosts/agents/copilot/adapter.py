@@ -26,6 +26,8 @@ _MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
 
 
 class Copilot(ProgramAdapter):
+    """Runs a job with `copilot`, which takes the prompt on stdin."""
+
     name = "copilot"
     display_name = "GitHub Copilot CLI"
     command = ("copilot",)

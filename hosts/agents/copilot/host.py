@@ -36,6 +36,8 @@ _EVENT_FIELDS: Mapping[str, Moment | None] = {
 
 
 class Copilot(Dialect):
+    """Its hooks' payloads and replies, its environment and its MCP calls."""
+
     host = Host(
         "copilot",
         "GitHub Copilot CLI",

@@ -24,6 +24,8 @@ _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you t
 
 
 class CopilotSetup(Setup):
+    """Adds a file of hooks, the MCP server and the skill."""
+
     dialect = Copilot()
     program = "copilot"
 

@@ -9,12 +9,12 @@ from creche.protocol.record import Record
 _STATUS_OF_ERROR = {"authentication": 401, "authorization": 403, "rate_limit": 429, "quota": 429}
 
 
-class _Error(Record, frozen=True):
+class _Error(Record, frozen=True):  # Why a tool call failed.
     code: str = ""
     message: str = ""
 
 
-class _Data(Record, frozen=True):
+class _Data(Record, frozen=True):  # The body of any event.
     content: str = ""
     model: str | None = None
     message: str = ""
@@ -27,28 +27,30 @@ class _Data(Record, frozen=True):
     error: _Error = _Error()
 
 
-class _Event(Record, frozen=True):
+class _Event(Record, frozen=True):  # One line of the stream.
     type: str
     data: _Data = _Data()
     agent_id: str | None = None
     session_id: str = ""
 
 
-class _Tokens(Record, frozen=True):
+class _Tokens(Record, frozen=True):  # One model's tokens.
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
 
 
-class _Metrics(Record, frozen=True):
+class _Metrics(Record, frozen=True):  # One model's entry in the usage file.
     usage: _Tokens = _Tokens()
 
 
-class _Usage(Record, frozen=True):
+class _Usage(Record, frozen=True):  # The usage file.
     model_metrics: dict[str, _Metrics] = {}
 
 
 class CopilotReader(Reader[_Event]):
+    """Reads `--output-format=json`, and the usage file."""
+
     event_type = _Event
 
     def read(self, event: _Event) -> None:

@@ -11,7 +11,7 @@ from creche.hosts.agents.registry import find_dialect
 from creche.protocol.parties import AgentInfo
 
 
-class _Install(msgspec.Struct, frozen=True):
+class _Install(msgspec.Struct, frozen=True):  # Whether an agent is there.
     installed: bool = False
     version: str | None = None
 
@@ -22,7 +22,7 @@ class _Auth(msgspec.Struct, frozen=True):
     status: str = "unknown"
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _Entry(msgspec.Struct, frozen=True):  # One agent in the report.
     agent: str
     install: _Install = _Install()
     auth: _Auth = _Auth()

@@ -33,7 +33,7 @@ _PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|
 Agents = tuple[AgentInfo, ...]
 
 
-class _Entry(msgspec.Struct, frozen=True):
+class _Entry(msgspec.Struct, frozen=True):  # The contents of one file of the cache.
     at: float
     timeout_s: float
     agents: Agents

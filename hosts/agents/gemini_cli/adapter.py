@@ -44,16 +44,18 @@ process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$
 """
 
 
-class _Package(msgspec.Struct, frozen=True):
+class _Package(msgspec.Struct, frozen=True):  # Its package.json.
     name: str
     version: str
 
 
-class _Model(msgspec.Struct, frozen=True):
+class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
     id: str
 
 
 class GeminiCli(ProgramAdapter):
+    """Runs a job with `gemini`, which takes the prompt on stdin."""
+
     name = "gemini-cli"
     display_name = "Gemini CLI"
     command = ("gemini",)

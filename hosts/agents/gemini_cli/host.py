@@ -30,6 +30,8 @@ _TOOLS = inventory(
 
 
 class GeminiCli(Dialect):
+    """Its hooks' events and replies, its environment and its MCP calls."""
+
     host = Host(
         "gemini-cli",
         "Gemini CLI",

@@ -32,6 +32,8 @@ priority = 100
 
 
 class GeminiCliSetup(Setup):
+    """Adds hooks, a policy, the MCP server and the skill."""
+
     dialect = GeminiCli()
     program = "gemini"
 

@@ -12,22 +12,22 @@ _RETRY = re.compile(rb"Attempt \d+ failed[^\n]*")
 _DENIALS = {"policy_violation", "tool_not_registered", "path_not_in_workspace"}
 
 
-class _Tokens(Struct, frozen=True):
+class _Tokens(Struct, frozen=True):  # A count of tokens.
     input_tokens: int = 0
     output_tokens: int = 0
     cached: int = 0
 
 
-class _Stats(_Tokens, frozen=True):
+class _Stats(_Tokens, frozen=True):  # The total, and each model's part.
     models: dict[str, _Tokens] = {}
 
 
-class _Error(Struct, frozen=True):
+class _Error(Struct, frozen=True):  # Why a tool call or the job failed.
     type: str = ""
     message: str = ""
 
 
-class _Event(Struct, frozen=True):
+class _Event(Struct, frozen=True):  # One line of the stream.
     type: str
     session_id: str = ""
     model: str | None = None
@@ -43,6 +43,8 @@ class _Event(Struct, frozen=True):
 
 
 class GeminiReader(Reader[_Event]):
+    """Reads `--output-format=stream-json`."""
+
     event_type = _Event
     _warning = ""
 
