@@ -5,35 +5,29 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec.structs import replace
 
-from creche.actors import settings as schema
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, ProjectSettings, Settings
 from creche.protocol.errors import CrecheError
 from creche.protocol.values import did_you_mean
 
 S = TypeVar("S", AgentSettings, ProjectSettings)
-_SECTIONS: dict[str, type[msgspec.Struct]] = {
-    "timeouts": schema.Timeouts,
-    "agents": AgentSettings,
-    "projects": ProjectSettings,
-    "prices": schema.Price,
-}
 
 
 def load_settings(home: Home) -> Settings:
     if not home.config.exists():
         return Settings()
     try:
-        settings = msgspec.convert(tomllib.loads(read_text(home.config)), Settings)
+        table = tomllib.loads(read_text(home.config))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise CrecheError(f"{home.config} is not valid TOML: {error}. Fix the file.") from None
-    except msgspec.ValidationError as error:
-        raise CrecheError(f"{home.config}: {_explained(str(error))}") from None
+    if problem := _problem(table, Settings):
+        raise CrecheError(f"{home.config}: {problem}")
+    settings = msgspec.convert(table, Settings)
     return replace(
         settings,
         agents={name: _with_file(section, home) for name, section in settings.agents.items()},
@@ -54,13 +48,31 @@ def read_text(path: Path) -> str:
         raise CrecheError(f"{path} is not UTF-8: it may be UTF-16. Save it as UTF-8.") from None
 
 
-def _explained(problem: str) -> str:
-    if not (found := re.search(r"unknown field `(.*?)`(?: - at `\$\.(\w+))?", problem)):
-        return f"{problem.replace('$.', '')}. Fix the value."
-    key, section = found.groups()
-    known = _SECTIONS.get(section, Settings).__struct_fields__
-    hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
-    return f"there is no key `{key}`{f' under [{section}]' if section else ''}.{hint}"
+def _problem(value: Any, kind: Any, path: str = "") -> str | None:
+    """Why `value` is no `kind`. It descends to the key at fault, which msgspec does not name."""
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        said = str(error).replace("`$", f"`{path}").replace(" | null", "")
+    else:
+        return None
+    is_section = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+    if isinstance(value, dict) and (is_section or get_origin(kind) is dict):
+        if is_section:
+            kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
+        else:
+            kinds = dict.fromkeys(value, get_args(kind)[1])
+        for key, inner in value.items():
+            if key not in kinds:
+                hint = did_you_mean(key, kinds) or f" The keys are: {', '.join(kinds)}."
+                return f"there is no key `{key}`{path and f' under [{path}]'}.{hint}"
+            name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'
+            if problem := _problem(inner, kinds[key], f"{path}.{name}".removeprefix(".")):
+                return problem
+    literals = [each for each in (kind, *get_args(kind)) if get_origin(each) is Literal]
+    if choices := ", ".join(f'"{choice}"' for each in literals for choice in get_args(each)):
+        return f"`{path}` is {value!r}. Choose one of: {choices}."
+    return f"`{path}`: {said}. Fix the value."
 
 
 def _with_file(section: S, home: Home) -> S:

@@ -7,6 +7,9 @@ import re
 
 import pytest
 
+from creche import CrecheError
+from creche.actors.home import Home
+from creche.hosts.config import load_settings
 from tests.daemon.support import Fifo
 
 ECHOING = "async def process(inputs, ctx): return inputs"
@@ -127,11 +130,48 @@ async def process(inputs, ctx):
         ("[agents.codex]\nconcurency = 1", "Did you mean `concurrency`?"),
         ("[timeouts]\nagent = 'long'", "timeouts.agent"),
         ("[timeouts", "not valid TOML"),
+        (
+            "[agents.mine]\ntype = 'cmd'",
+            '`agents.mine.type` is \'cmd\'. Choose one of: "acp", "command".',
+        ),
+        ("[agents.mine]\ncomand = []", "no key `comand` under [agents.mine]"),
+        ("[agents.mine]\ncommand = ['a', 1]", "got `int` - at `agents.mine.command[1]`"),
+        ("[agents.mine.env]\nPORT = 80", "`agents.mine.env.PORT`: Expected `str`, got `int`"),
+        ("[projects.'~/a.b']\nenv_file = 1", '`projects."~/a.b".env_file`: Expected `str`, got'),
+        ("[prices.'m-1.5']\ninput = 1", '`prices."m-1.5"`: Object missing required field `output`'),
+        ("[prices.m]\ninput = 1\noutput = -1", "`prices.m.output`: Expected `float` >= 0"),
     ],
 )
 def test_a_bad_config_is_named(machine, config, said):
     machine.configure(config)
     assert said in machine.creche("runs").stderr
+
+
+def test_an_env_file_is_read_as_it_is_written(machine):
+    machine.configure('[agents.a]\nenv_file = "keys.env"')
+    (machine.state / "keys.env").write_text(
+        "A=1 # one\nexport B = '${A} $A'\nC=${A}#x\nD=\"two\nlines\"\nE=\n"
+    )
+    env = load_settings(Home(machine.state)).agents["a"].env
+    assert env == {"A": "1", "B": "${A} $A", "C": "${A}#x", "D": "two\nlines", "E": ""}
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"A=1\n\n\nB: secret\n", "keys.env:4 is not NAME=value"),
+        (b"# note\nsecret\n", "keys.env:2 is not NAME=value"),
+        (b'A="secret\n', "keys.env:1 is not NAME=value"),
+        ("A=secret".encode("utf-16-le"), "keys.env:1 is not NAME=value"),
+        ("A=secret".encode("utf-16"), "keys.env is not UTF-8: it may be UTF-16"),
+    ],
+)
+def test_a_bad_env_file_is_named_and_not_quoted(machine, content, said):
+    machine.configure('[agents.a]\nenv_file = "keys.env"')
+    (machine.state / "keys.env").write_bytes(content)
+    with pytest.raises(CrecheError, match=said) as raised:
+        load_settings(Home(machine.state))
+    assert "secret" not in str(raised.value)
 
 
 def test_control_characters_never_reach_a_terminal(machine):
