@@ -1,6 +1,7 @@
 """Who is calling: a person, an agent's shell or a host's MCP client, and in which session."""
 
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,9 @@ from msgspec.structs import replace
 from creche.hosts.agents.base.dialect import Dialect, Env
 from creche.hosts.agents.base.generic import Declaration
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
+from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Host, Manners
+from creche.protocol.values import shorten
 from creche.protocol.wire import Caller
 
 # Every host's, since one that was started from another passes the outer one's marks on.
@@ -26,7 +29,17 @@ def is_dispatched(env: Env) -> bool:
 
 def without_marks(env: Env) -> dict[str, str]:
     """The environment for a dispatch. What is not UTF-8 cannot cross the wire."""
-    return {k: v for k, v in env.items() if k not in _MARKS and _is_text(k + v)}
+    return {k: v for k, v in env.items() if k not in _MARKS and is_utf8(k + v)}
+
+
+def not_utf8(text: str) -> CrecheError:
+    """The refusal of text that holds undecodable bytes, such as a Latin-1 file name."""
+    shown = re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:x}", text)
+    shown = shorten(shown, 200).encode(errors="backslashreplace").decode()
+    return CrecheError(
+        f"`{shown}` is not UTF-8, and Creche keeps only UTF-8 text. "
+        "Rename that file or folder, or convert the text."
+    )
 
 
 def describe(dialect: Dialect, env: Env) -> tuple[Host, Manners]:
@@ -93,5 +106,5 @@ def caller_from_mcp(
     )
 
 
-def _is_text(value: str) -> bool:
-    return value.encode(errors="ignore").decode() == value
+def is_utf8(value: str) -> bool:
+    return value.isascii() or value.encode(errors="ignore").decode() == value

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.agents.identity import is_utf8
 from creche.hosts.client.dial import dial_local, dial_remote
 from creche.hosts.client.socket import Emit, Socket, VersionMismatch
 from creche.hosts.handshake import store_mark
@@ -104,9 +105,12 @@ class Connection:
             )
 
     def _outgoing(self, request: Any) -> Any:
-        """An environment never leaves its machine."""
+        """An environment never leaves its machine, and loses the variables that are not UTF-8."""
         if not self.url:
-            return request
+            if not (env := request.caller.env):
+                return request
+            env = {name: value for name, value in env.items() if is_utf8(name + value)}
+            return replace(request, caller=replace(request.caller, env=env))
         if isinstance(request, wire.Hook):
             request = replace(request, signal=replace(request.signal, env=None))
         return replace(request, caller=replace(request.caller, env=None))

@@ -14,6 +14,7 @@ import trio_websocket as ws
 
 from creche.actors.kernel.mailbox import PendingCalls
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.hosts.agents.identity import not_utf8
 from creche.hosts.client.dial import Transport
 from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
@@ -140,6 +141,8 @@ def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
 def _encoded(call: wire.Call) -> str:
     try:
         frame = msgspec.json.encode(call, enc_hook=flatten)
+    except UnicodeEncodeError as error:  # With an escape, a path would name another file.
+        raise not_utf8(error.object) from None
     except (TypeError, ValueError, RecursionError) as error:
         raise CrecheError(f"That cannot be sent as JSON: {error}.") from None
     if len(frame) > MAX_MESSAGE_BYTES:

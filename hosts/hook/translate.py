@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from creche.actors.home import Home
 from creche.hosts.agents.base.dialect import Dialect, Env, Payload
 from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S
-from creche.hosts.agents.identity import describe, is_dispatched, without_marks
+from creche.hosts.agents.identity import describe, is_dispatched, is_utf8, not_utf8, without_marks
 from creche.hosts.agents.registry import GENERIC, dialect_named
 from creche.hosts.hook import relay
 from creche.protocol import wire
@@ -97,10 +97,13 @@ def read_signal(
         return None
     if len(session_id.encode()) > MAX_SESSION_ID_BYTES:
         raise CrecheError(f"A session id may have at most {MAX_SESSION_ID_BYTES} bytes.")
+    workspace = os.path.normpath(os.path.join(cwd, dialect.workspace(payload, env)))
+    if not is_utf8(workspace):
+        raise not_utf8(workspace)
     return Signal(
         moment,
         session_id,
-        os.path.normpath(os.path.join(cwd, dialect.workspace(payload, env))),
+        workspace,
         *describe(dialect, env),
         env=without_marks(env),
         ticket=dialect.ticket(payload) if moment == "tool" else None,

@@ -174,6 +174,31 @@ def test_a_bad_env_file_is_named_and_not_quoted(machine, content, said):
     assert "secret" not in str(raised.value)
 
 
+def test_text_that_is_not_utf8_is_refused_and_shown(machine):
+    ended = machine.creche("run", machine.process(ECHOING), "-i", "a=caf\udce9")
+    assert ended.returncode == 1 and "`caf\\xe9` is not UTF-8" in ended.stderr
+    machine.project = machine.root / "d\udce9j\udce0"
+    ended = machine.creche("run", machine.process(ECHOING))
+    assert ended.returncode == 1 and "/d\\xe9j\\xe0` is not UTF-8" in ended.stderr
+    ended = machine.creche("hook", "generic", "tool", stdin='{"session_id": "s"}')
+    assert "/d\\xe9j\\xe0` is not UTF-8" in json.loads(ended.stdout)["systemMessage"]
+    assert machine.json("runs") == []
+
+
+def test_a_variable_that_is_not_utf8_stops_no_run(machine):
+    machine.env["GECOS"] = "Ren\udce9"
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return (await ctx.task(Shell("printf hi"))).stdout
+
+        if __name__ == "__main__":
+            with connect() as supervisor:
+                print(supervisor.start("flow.py").result())
+    """)
+    assert machine.json("run", flow)["output"] == "hi"
+    assert machine.run("python", flow).stdout == "hi\n"
+
+
 def test_control_characters_never_reach_a_terminal(machine):
     flow = machine.process("""
         async def process(inputs, ctx):
