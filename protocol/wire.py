@@ -15,7 +15,7 @@ from creche.protocol.sessions import Signal
 from creche.protocol.views import PendingEffect, RunSummary
 
 VERSION = 1
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
 
 
 class Caller(Record, frozen=True, omit_defaults=True):

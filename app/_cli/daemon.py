@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import signal
 import sys
 from functools import partial
+from typing import Any
 
 import click
 import trio
@@ -12,12 +12,9 @@ import trio
 from creche._cli.asking import ask, caller, connected, home, json_option, workspace
 from creche._cli.terminal import echo_either, printable
 from creche.hosts.client.connection import Connection
-from creche.hosts.client.dial import NoDaemon
 from creche.hosts.client.socket import VersionMismatch
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
-
-_STOP_S = 60
 
 
 @click.command()
@@ -60,10 +57,14 @@ def serve(
 @json_option
 def status(as_json: bool) -> None:
     """Say whether the daemon is running. It does not start it."""
-    try:
-        found = connected(lambda connection: connection.ask(wire.Inspect()), start=False)
-    except NoDaemon:
-        found = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
+    from creche.hosts.client import daemons
+
+    async def inspect(connection: Connection) -> Any:
+        socket = await daemons.reach(connection.connect, home())
+        return socket and await connection.ask(wire.Inspect())
+
+    none = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
+    found = connected(inspect, start=False) or none
     text = f"No daemon runs in {found.home}. It starts when it is needed."
     if found.pid:
         text = f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
@@ -75,26 +76,19 @@ def status(as_json: bool) -> None:
 @json_option
 def shutdown(as_json: bool) -> None:
     """Stop the daemon and its agents. Every run stays resumable."""
+    from creche.hosts.client import daemons
 
     async def stop(connection: Connection) -> bool:
         try:
-            socket = await connection.connect()
-        except NoDaemon:
-            return False
-        except VersionMismatch:
+            if not (socket := await daemons.reach(connection.connect, home())):
+                return False
+        except VersionMismatch:  # It speaks another protocol, so only a signal can stop it.
             if connection.url:
                 raise
-            os.kill(int(home().lock.read_text()), signal.SIGTERM)  # It wrote that, and is alive.
-        else:
-            with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
-                await socket.call(wire.Shutdown(), None)
-        with trio.move_on_after(_STOP_S):
-            while not connection.url and pid and home().holder() == pid:
-                await trio.sleep(0.02)
-            return True
-        raise CrecheError(f"The daemon (pid {pid}) has not stopped. See {home().daemon_log}.")
+            socket = None
+        await daemons.stop(socket, None if connection.url else home())
+        return True
 
-    pid = home().holder()
     stopped = connected(stop, start=False)
     echo_either({"stopped": stopped}, "Stopped." if stopped else "No daemon was running.", as_json)
 

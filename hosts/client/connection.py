@@ -35,6 +35,7 @@ class Connection:
         self.may_start = start
         self._socket: Socket | None = None
         self._dialing = trio.Lock()
+        self._remedy: str | None = None  # For a daemon of another release that had to stay.
 
     async def ask(self, request: wire.Question | wire.Dashboard) -> Any:
         if isinstance(request, wire.Post) and not request.key:
@@ -53,15 +54,27 @@ class Connection:
         await self._call(lambda: request, passed_on)
 
     async def connect(self, start: bool = True) -> Socket:
+        """Where it may start a daemon, it also replaces an idle one of an earlier release."""
+        start = start and self.may_start
         async with self._dialing:
-            if self._socket is None or self._socket.closed:
-                if self.url:
-                    transport = await dial_remote(self.url, self._home, self._env)
-                else:
-                    transport = await dial_local(self._home, self._env, start and self.may_start)
-                await self._nursery.start((socket := Socket()).serve, transport)
-                self._socket = socket
-            return self._socket
+            socket = await self._open(start)
+            if start and not self.url and socket.release != wire.RELEASE:
+                from creche.hosts.client.daemons import stop_if_outdated
+
+                self._remedy = await stop_if_outdated(socket, self._home, self._env)
+                socket.closed |= not self._remedy
+                socket = await self._open(start)
+            return socket
+
+    async def _open(self, start: bool) -> Socket:
+        if self._socket is None or self._socket.closed:
+            if self.url:
+                transport = await dial_remote(self.url, self._home, self._env)
+            else:
+                transport = await dial_local(self._home, self._env, start)
+            await self._nursery.start((socket := Socket()).serve, transport)
+            self._socket = socket
+        return self._socket
 
     async def _call(self, current: Callable[[], Any], emit: Emit | None) -> Any:
         """A call that a shutdown cut off never brings the daemon back."""
@@ -97,12 +110,12 @@ class Connection:
                 "Run `creche shutdown`, or unset the variable.",
                 "conflict",
             )
-        if socket.release != wire.RELEASE:  # An old daemon would start workers from the new code.
-            raise VersionMismatch(
-                f"The daemon is Creche {socket.release}, and this is {wire.RELEASE}. Run "
-                "`creche shutdown`, and the next call starts the new one. Every run is kept.",
-                "conflict",
-            )
+        # An old daemon would start workers from the new code. But to refuse a hook would let its
+        # session go, and the installed relay asks any daemon.
+        if socket.release != wire.RELEASE and not isinstance(request, wire.Hook):
+            remedy = self._remedy or "Run `creche shutdown`, and start this program again."
+            problem = f"The daemon is Creche {socket.release}, and this is {wire.RELEASE}."
+            raise VersionMismatch(f"{problem} {remedy}", "conflict")
 
     def _outgoing(self, request: Any) -> Any:
         """An environment never leaves its machine, and loses the variables that are not UTF-8."""

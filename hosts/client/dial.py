@@ -20,7 +20,7 @@ from creche.hosts.handshake import is_loopback
 from creche.protocol.errors import CrecheError
 
 READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
-_DAEMON = (sys.executable, "-P", "-m", "creche._daemon")
+DAEMON_MODULE = "creche._daemon"
 _START_S = 120
 
 
@@ -129,7 +129,7 @@ async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
     with _open(home.daemon_log) as log:
         shell = await trio.lowlevel.open_process(
-            ["/bin/sh", "-c", '"$@" &', "sh", *_DAEMON],
+            ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", DAEMON_MODULE],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -55,7 +55,7 @@ async def _supervisor(home: Home, site: Site) -> Finding:
         load_settings(home)
         with trio.move_on_after(TIMEOUT_S):
             async with open_connection(home, site.env) as connection:
-                await connection.ask(wire.Inspect())
+                await connection.ask(wire.Runs(limit=1))
             return Finding("supervisor", True, "it answers")
     except CrecheError as error:
         return Finding("supervisor", False, "it cannot be used", str(error))

@@ -15,7 +15,7 @@ import trustme
 from creche import CrecheError
 from creche.actors.home import Home
 from creche.actors.kernel.supervision import supervise
-from creche.hosts.client import socket as link
+from creche.hosts.client import socket as client_socket
 from creche.hosts.client.connection import open_connection
 from creche.hosts.server import gateway
 from creche.hosts.server.listeners import listen_privately
@@ -205,7 +205,7 @@ async def test_a_reader_that_stalls_holds_up_nobody_and_misses_nothing(machine, 
 
 
 async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine, monkeypatch):
-    call, heard, cuts = link.Socket.call, [], iter(range(10**6))
+    call, heard, cuts = client_socket.Socket.call, [], iter(range(10**6))
 
     async def losing_replies(self, request, emit):
         answer = await call(self, request, emit)
@@ -217,7 +217,7 @@ async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine
     async def take(page):
         heard.extend(event.seq for event in page)
 
-    monkeypatch.setattr(link.Socket, "call", losing_replies)
+    monkeypatch.setattr(client_socket.Socket, "call", losing_replies)
     run_id = machine.json("start", machine.process(MANY))["runId"]
     async with (
         open_connection(Home(machine.state), machine.env) as connection,
@@ -230,13 +230,9 @@ async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine
     assert heard == list(range(1, 64))
 
 
-async def test_an_old_daemon_is_named_with_the_remedy(machine, monkeypatch):
+async def test_a_daemon_of_another_protocol_is_named_with_the_remedy(machine, monkeypatch):
     machine.json("runs")
-    async with open_connection(Home(machine.state), machine.env) as connection:
-        monkeypatch.setattr(wire, "RELEASE", "9.0.0")
-        with pytest.raises(CrecheError, match=r"this is 9\.0\.0. Run `creche shutdown`"):
-            await connection.ask(wire.Runs())
-    monkeypatch.setattr(link, "PATH", "/v2")
+    monkeypatch.setattr(client_socket, "PATH", "/v2")
     async with open_connection(Home(machine.state), machine.env) as connection:
         with pytest.raises(CrecheError, match=r"speaks protocol 1.*creche shutdown"):
             await connection.ask(wire.Runs())

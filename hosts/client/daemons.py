@@ -1,0 +1,123 @@
+"""The local daemon as a process: finding it, stopping it, and replacing it after an upgrade.
+
+The daemon may be of any earlier release, so only what the first one offered is used.
+"""
+
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Awaitable, Callable, Mapping
+
+import psutil
+import trio
+
+from creche.actors.home import Home
+from creche.hosts.client.dial import DAEMON_MODULE, NoDaemon
+from creche.hosts.client.socket import Socket
+from creche.hosts.config import load_settings
+from creche.hosts.handshake import store_mark
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.family import Status
+from creche.protocol.tree import RunTree
+
+_UNFINISHED: tuple[Status, ...] = ("running", "waiting", "paused")
+_REACH_S = 15
+_STOP_S = 60
+
+
+async def reach(connect: Callable[[], Awaitable[Socket]], home: Home) -> Socket | None:
+    """None if no daemon runs. One that runs and does not listen is starting, or is stopping."""
+    deadline = trio.current_time() + _REACH_S
+    while True:
+        with contextlib.suppress(NoDaemon):
+            return await connect()
+        if not (pids := [pid for pid in psutil.pids() if _was_started_by_a_client(pid, home)]):
+            return None
+        if trio.current_time() > deadline:
+            raise CrecheError(
+                f"The daemon of {home.path} still runs, but cannot be reached. Its socket or its "
+                f"home may have been removed. End it with `kill {pids[0]}`.",
+                "unavailable",
+            )
+        await trio.sleep(0.1)
+
+
+async def stop(socket: Socket | None, home: Home | None) -> None:
+    """With no socket it is sent a signal. With no home it is remote, and is not waited for."""
+    pid = home and home.holder()
+    if socket:
+        with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
+            pid = (await socket.call(wire.Inspect(), None)).pid
+            await socket.call(wire.Shutdown(), None)
+    elif pid:
+        os.kill(pid, signal.SIGTERM)
+    if not (home and pid):
+        return
+    with trio.move_on_after(_STOP_S):
+        while home.holder() == pid or _was_started_by_a_client(pid, home):
+            await trio.sleep(0.02)
+        return
+    raise CrecheError(f"The daemon (pid {pid}) has not stopped. See {home.daemon_log}.")
+
+
+async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -> str | None:
+    """Stop a daemon of another release, if that costs nothing. Otherwise say what to do."""
+    if _numbers(socket.release) > _numbers(wire.RELEASE):
+        return (
+            "Upgrade this installation. If you have, restart this program, or the agent that "
+            "started it. To go back to this release, run `creche shutdown`."
+        )
+    try:
+        status = await socket.call(wire.Inspect(), None)
+        store = env.get("CRECHE_STORE") or load_settings(home).store
+        if not _was_started_by_a_client(status.pid) or store_mark(store) != socket.store:
+            return (
+                f"It was started with `creche serve` or with another store (pid {status.pid}), "
+                "so restart it in the same way. `creche shutdown` stops it. Every run is kept."
+            )
+        if status.live_runs and (run_id := await _run_at_work(socket)):
+            return (
+                f"It was left running for the sake of run {run_id}. Let that finish, or run "
+                "`creche shutdown` and then `creche resume`. Every run is kept, but a task that "
+                "is cut off runs again."
+            )
+    except CrecheError as error:
+        if error.code != "disconnected":
+            raise
+        return None  # Another client has just stopped it.
+    await stop(socket, home)
+    return None
+
+
+async def _run_at_work(socket: Socket) -> str | None:
+    """A waiting run counts: only the daemon has its environment, and its host is connected."""
+    for run in await socket.call(wire.Runs(statuses=_UNFINISHED, limit=2**30), None):
+        if run.parent_id:
+            continue
+        if run.status != "paused" or _has_work(await socket.call(wire.Tree(run.run_id), None)):
+            return str(run.run_id)
+    return None
+
+
+def _has_work(tree: RunTree) -> bool:
+    """A pause lets dispatches and steps finish, and leaves services running."""
+    for node in tree.nodes:
+        is_running = node.status == "running" and node.kind != "sleep" and not node.child_run_id
+        if is_running or node.kind == "service":
+            return True
+    return any(_has_work(c) for c in tree.children.values() if c.run.status in _UNFINISHED)
+
+
+def _was_started_by_a_client(pid: int, home: Home | None = None) -> bool:
+    """Whether `pid` is a live daemon that no person or service manager looks after."""
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.cmdline()[-2:] == ["-m", DAEMON_MODULE]:
+            return not home or process.environ().get("CRECHE_HOME") == str(home.path)
+    return False
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)]
