@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from creche.actors.locks import open_private, try_lock
+from creche.actors.locks import is_at, open_private, try_lock
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
 
@@ -102,8 +102,11 @@ class HomeInUse(CrecheError):
 
 
 @contextlib.contextmanager
-def locked(home: Home) -> Iterator[None]:
-    """Hold the lock that makes this process the home's only supervisor."""
+def locked(home: Home) -> Iterator[Callable[[], bool]]:
+    """Hold the lock that makes this process the home's only supervisor.
+
+    What it yields tells whether that is still so: a lock's file can be removed or replaced.
+    """
     home.create()
     with open_private(home.lock) as lock:
         if not try_lock(lock):
@@ -115,4 +118,4 @@ def locked(home: Home) -> Iterator[None]:
         with contextlib.suppress(OSError):  # A full disk should be reported by the store.
             lock.truncate()
             lock.write(str(os.getpid()).encode())
-        yield
+        yield lambda: is_at(home.lock, lock)

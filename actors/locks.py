@@ -26,3 +26,11 @@ def try_lock(file: BinaryIO, shared: bool = False) -> bool:
 async def wait_for_lock(file: BinaryIO) -> None:
     while not try_lock(file):  # A blocking call could not be cancelled.
         await trio.sleep(_POLL_S)
+
+
+def is_at(path: Path, file: BinaryIO) -> bool:
+    """Whether `path` still names the open file. A lock on one that it does not keeps nobody out."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -19,13 +19,16 @@ from creche.actors.api.router import Supervisor
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.supervision import Child, supervise
 from creche.hosts.client.dial import READY, answers
+from creche.hosts.handshake import AccessPolicy
 from creche.hosts.server.gateway import Gateway
 from creche.hosts.server.listeners import (
     ALWAYS,
+    CHECK_S,
     Dashboard,
+    HomeSocket,
     TcpOptions,
     listen_on_tcp,
-    listen_privately,
+    serving,
 )
 from creche.protocol.errors import CrecheError
 
@@ -46,11 +49,12 @@ async def serve(
     settings = settings_of(home)
     settings = replace(settings, use_own_environment=True) if use_own_environment else settings
     with contextlib.ExitStack() as held:
-        await _lock(home, held)
+        holds_lock = await _lock(home, held)
         signals = held.enter_context(
             trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         )
-        held.callback(home.socket.unlink, missing_ok=True)
+        socket = HomeSocket(home, holds_lock)
+        held.callback(socket.unlink)
         async with assemble(home, settings) as (supervisor, api):
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
@@ -62,10 +66,14 @@ async def serve(
                 return Child(name, partial(_then, cause, supervisor.stopping.set), ALWAYS)
 
             idle = partial(_idleness, supervisor, gateway, settings.timeouts.idle)
+            if not await socket.listen():
+                problem = f"Another daemon answers at {home.socket}."
+                raise HomeInUse(f"{problem} Run `creche shutdown`.", "conflict")
             async with supervise(
                 dashboard.pool,
-                await listen_privately(home, gateway),
+                serving("socket", [socket], gateway, AccessPolicy()),
                 *([port] if port else []),
+                stop_after("lock watch", partial(_loss_of_lock, home, holds_lock)),
                 stop_after("signals", lambda: anext(signals)),
                 *([stop_after("idle watch", idle)] if exit_when_idle else []),
             ):
@@ -76,7 +84,7 @@ async def serve(
                 await trio.sleep(0.01)  # For the reply to a shutdown.
 
 
-async def _lock(home: Home, held: contextlib.ExitStack) -> None:
+async def _lock(home: Home, held: contextlib.ExitStack) -> Callable[[], bool]:
     """A daemon that is stopping keeps its socket's file until its last process has gone."""
     deadline = trio.current_time() + _PREDECESSOR_S
     while True:
@@ -93,6 +101,13 @@ async def _lock(home: Home, held: contextlib.ExitStack) -> None:
 async def _then(cause: Callable[[], Awaitable[object]], effect: Callable[[], None]) -> None:
     await cause()
     effect()
+
+
+async def _loss_of_lock(home: Home, holds_lock: Callable[[], bool]) -> None:
+    """Without it a second supervisor could start, and nobody could reach this one to stop it."""
+    while holds_lock():
+        await trio.sleep(CHECK_S)
+    logging.warning("%s was removed or replaced, so the daemon stops", home.lock)
 
 
 async def _idleness(supervisor: Supervisor, gateway: Gateway, limit: float) -> None:

@@ -21,6 +21,7 @@ from creche.protocol.errors import CrecheError
 
 READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
 DAEMON_MODULE = "creche._daemon"
+_LISTEN_S = 3
 _START_S = 120
 
 
@@ -38,7 +39,13 @@ class Transport:
 
 
 async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transport:
-    if transport := await _try_socket(home):
+    # A daemon that holds the lock and does not listen soon will, or will soon have gone.
+    deadline = trio.current_time() + _LISTEN_S
+    while not (transport := await _try_socket(home)):
+        if home.holder() is None or trio.current_time() > deadline:
+            break
+        await trio.sleep(0.02)
+    if transport:
         return transport
     if not start:
         raise NoDaemon("No daemon is running.", "disconnected")

@@ -5,7 +5,7 @@ import errno
 import math
 import secrets
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.kernel.supervision import Child, Pool, Restart, supervise
 from creche.actors.locks import open_private
+from creche.hosts.client.dial import answers
 from creche.hosts.handshake import AccessPolicy, is_loopback
 from creche.hosts.server.gateway import Gateway
 from creche.protocol import wire
@@ -24,6 +25,7 @@ from creche.protocol.errors import CrecheError
 
 Listeners = Sequence[trio.abc.Listener[Any]]
 ALWAYS = Restart(times=math.inf, within_s=60, after_s=0.5)
+CHECK_S = 0.5  # How often a daemon looks whether its socket and its lock are still there.
 _SHORTEST_TOKEN = 16
 
 
@@ -38,13 +40,60 @@ class TcpOptions:
     token: str | None = None
 
 
-async def listen_privately(home: Home, gateway: Gateway) -> Child:
-    sock = trio.socket.socket(socket.AF_UNIX)
-    home.socket.unlink(missing_ok=True)
-    await sock.bind(str(home.socket))
-    home.socket.chmod(0o600)
-    sock.listen(socket.SOMAXCONN)
-    return serving("socket", [trio.SocketListener(sock)], gateway, AccessPolicy())
+class HomeSocket(trio.abc.Listener[trio.SocketStream]):
+    """The daemon's unix socket. If its file is removed, it makes a new one."""
+
+    def __init__(self, home: Home, holds_lock: Callable[[], bool]) -> None:
+        self._home = home
+        self._holds_lock = holds_lock
+        self._listener: trio.SocketListener | None = None
+        self._stamp: tuple[int, int] | None = None
+
+    async def listen(self) -> bool:
+        """False if it is not ours to make: the lock is lost, or another daemon answers there."""
+        await self.aclose()
+        if await answers(self._home) or not self._holds_lock():
+            return False
+        self._home.create()
+        self._home.socket.unlink(missing_ok=True)  # What a crashed daemon left.
+        self._listener = trio.SocketListener(_bind_privately(self._home.socket))
+        self._stamp = self._stamp_now()
+        return True
+
+    async def accept(self) -> trio.SocketStream:
+        while True:
+            if not (self._listener and self._is_own()):
+                await self.listen()
+            with trio.move_on_after(CHECK_S):
+                if self._listener:
+                    return await self._listener.accept()
+                await trio.sleep_forever()
+
+    async def aclose(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener:
+            await listener.aclose()
+
+    def unlink(self) -> None:
+        if self._is_own():
+            self._home.socket.unlink(missing_ok=True)
+
+    def _is_own(self) -> bool:
+        return self._stamp is not None and self._stamp == self._stamp_now()
+
+    def _stamp_now(self) -> tuple[int, int] | None:
+        with contextlib.suppress(OSError):
+            status = self._home.socket.stat()
+            return status.st_ino, status.st_mtime_ns  # An inode's number may be used again.
+        return None
+
+
+def _bind_privately(path: Path) -> trio.socket.SocketType:
+    with socket.socket(socket.AF_UNIX) as sock:
+        sock.bind(str(path))
+        path.chmod(0o600)
+        sock.listen(socket.SOMAXCONN)
+        return trio.socket.from_stdlib_socket(sock.dup())
 
 
 async def listen_on_tcp(listen: TcpOptions, home: Home, gateway: Gateway) -> tuple[Child, str]:

@@ -1,6 +1,7 @@
 """The wire: who gets in, what a bad message costs, and what survives a broken connection."""
 
 import contextlib
+import errno
 import json
 import random
 import socket
@@ -17,8 +18,9 @@ from creche.actors.home import Home
 from creche.actors.kernel.supervision import supervise
 from creche.hosts.client import socket as client_socket
 from creche.hosts.client.connection import open_connection
+from creche.hosts.handshake import AccessPolicy
 from creche.hosts.server import gateway
-from creche.hosts.server.listeners import listen_privately
+from creche.hosts.server.listeners import HomeSocket, serving
 from creche.protocol import wire
 from creche.protocol.answers import wire_schema
 from creche.protocol.limits import MAX_MESSAGE_BYTES
@@ -246,11 +248,37 @@ async def test_the_dashboards_token_cannot_run_code(machine):
             assert (await exchange(connection, request))["error"]["code"] == "forbidden"
 
 
+@contextlib.asynccontextmanager
+async def listening(lab):
+    await (own := HomeSocket(lab.home, lambda: True)).listen()
+    front = gateway.Gateway(lab.supervisor, lab.project, None)
+    async with supervise(serving("socket", [own], front, AccessPolicy())):
+        yield
+
+
+async def test_a_failed_accept_costs_no_connection(lab, monkeypatch, caplog):
+    accept, failures = trio.SocketListener.accept, []
+
+    async def failing(listener):
+        if failures:
+            raise failures.pop()
+        return await accept(listener)
+
+    monkeypatch.setattr(trio.SocketListener, "accept", failing)
+    async with lab.open(), listening(lab), open_connection(lab.home, {}, False) as first:
+        earlier = await first.connect()
+        failures.append(OSError(errno.EMFILE, "Too many open files"))
+        for _ in range(2):
+            async with open_connection(lab.home, {}, False) as later:
+                assert await later.ask(wire.Runs()) == []
+        assert await earlier.call(wire.Runs(), None) == []
+    assert "socket crashed" in caplog.text
+
+
 async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
     monkeypatch.setattr(gateway, "MAX_CONNECTIONS", 2)
     async with lab.open(), contextlib.AsyncExitStack() as stack:
-        front = gateway.Gateway(lab.supervisor, lab.project, None)
-        await stack.enter_async_context(supervise(await listen_privately(lab.home, front)))
+        await stack.enter_async_context(listening(lab))
         first, second, third = [
             await stack.enter_async_context(open_connection(lab.home, {}, False)) for _ in range(3)
         ]

@@ -1,6 +1,7 @@
 """The daemon's beginning and end, by every means."""
 
 import json
+import shutil
 import signal
 import sqlite3
 
@@ -115,6 +116,49 @@ def test_it_exits_when_idle_but_not_while_a_run_holds_an_environment(machine):
         daemon.wait(1)
     machine.json("cancel", view["runId"])
     assert gone(daemon)
+
+
+def at_work(machine):
+    """The daemon, once it has a run with a dispatch under way, and every process there is."""
+    fifo = Fifo(machine)
+    machine.json("start", machine.process(DISPATCHING), "-i", f"command={fifo.command}")
+    fifo.reached()
+    return psutil.Process(machine.json("status")["pid"]), machine.processes()
+
+
+def test_a_daemon_whose_socket_is_removed_listens_again(machine):
+    daemon, everything = at_work(machine)
+    (machine.state / "daemon.sock").unlink()
+    assert machine.json("status")["pid"] == daemon.pid
+    (machine.state / "daemon.sock").unlink()
+    assert [run["status"] for run in machine.json("runs")] == ["running"]
+    (machine.state / "daemon.sock").unlink()
+    assert machine.json("shutdown")["stopped"] and gone(*everything)
+
+
+@pytest.mark.parametrize("loss", ["home removed", "lock removed", "lock replaced"])
+def test_a_daemon_that_loses_its_lock_ends_its_work_and_exits(machine, loss):
+    _, everything = at_work(machine)
+    if loss == "home removed":
+        shutil.rmtree(machine.state)
+        assert machine.json("status")["pid"] is None and not machine.processes()
+    else:
+        (machine.state / "supervisor.lock").unlink()
+    if loss == "lock replaced":
+        (machine.state / "supervisor.lock").touch()
+    assert gone(*everything)
+    assert len(machine.json("runs")) == (0 if loss == "home removed" else 1)
+
+
+def test_a_daemon_leaves_its_successors_socket_alone(machine):
+    old, everything = at_work(machine)
+    old.suspend()
+    shutil.rmtree(machine.state)
+    machine.json("start", machine.process(ASKING))
+    before = (machine.state / "daemon.sock").stat()
+    old.resume()
+    assert gone(*everything) and (machine.state / "daemon.sock").stat() == before
+    assert [run["status"] for run in machine.json("runs")] == ["waiting"]
 
 
 def test_a_second_supervisor_is_refused(machine):
