@@ -62,7 +62,7 @@ class Connection:
                 from creche.hosts.client.daemons import stop_if_outdated
 
                 self._remedy = await stop_if_outdated(socket, self._home, self._env)
-                socket.closed |= not self._remedy
+                socket.closed |= not self._remedy  # Its reader may not have heard yet.
                 socket = await self._open(start)
             return socket
 

@@ -84,9 +84,7 @@ async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -
                 "is cut off runs again."
             )
     except CrecheError as error:
-        if error.code != "disconnected":
-            raise
-        return None  # Another client has just stopped it.
+        return None if error.code == "disconnected" else str(error)  # Another client stopped it.
     await stop(socket, home)
     return None
 

@@ -1,5 +1,6 @@
 """One connection's calls, each served in a task of its own."""
 
+from creche.protocol.errors import first_cause
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
@@ -105,7 +106,8 @@ class Connection:
                 raise
             except Exception as error:
                 log.exception("a %s request failed", type(request).__name__)
-                fault = f"Creche failed on that request ({error!r}). See its daemon.log."
+                cause = first_cause(error)
+                fault = f"Creche failed on that request ({cause!r}). See its daemon.log."
                 reply = _refusal(call_id, CrecheError(fault, "internal"))
         del self._open[call_id]
         self._unsent += 1

@@ -76,7 +76,7 @@ async def test_a_waiting_run_keeps_its_daemon_and_its_session_stays_held(machine
     assert "`creche shutdown`" in refusal(machine)
     assert stop(machine)["decision"] == "block" and version(machine) == "0.0.9"
     async with connect(machine) as call:
-        assert f"for the sake of run {run_id}" in str(await call("run_status", runId=run_id))
+        assert f"for the sake of run {run_id}" in await call.refusal("run_status", runId=run_id)
         machine.json("post", f"{run_id}-1", "--value", '"ok"', env=old)
         assert (await call("run_status", runId=run_id))["output"] == "ok"
     assert version(machine) == RELEASE
