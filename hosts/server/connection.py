@@ -1,6 +1,5 @@
 """One connection's calls, each served in a task of its own."""
 
-from creche.protocol.errors import first_cause
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
@@ -15,7 +14,7 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 from creche.actors.api.queries import Emit
 from creche.hosts.handshake import AccessPolicy
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, first_cause
 from creche.protocol.limits import MAX_CALLS
 from creche.protocol.values import encode
 

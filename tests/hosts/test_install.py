@@ -120,7 +120,7 @@ def test_uninstalling_one_host_keeps_what_another_shares(machine):
 def test_only_the_hosts_on_path_are_set_up(machine):
     ended = machine.creche("install")
     assert (ended.returncode, files(machine.home)) == (1, {})
-    assert "creche install codex" in ended.stderr
+    assert "creche install claude-code" in ended.stderr
     (machine.bin / "codex").symlink_to("/bin/sh")
     assert machine.json("install")["hosts"] == ["codex"]
 
