@@ -12,14 +12,13 @@ import trio
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_either
 from creche.hosts.agents.base.launcher import Launcher
-from creche.hosts.agents.base.setup import Scope, Target
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
 from creche.hosts.hook import translate as hooks
-from creche.hosts.install import installer
-from creche.hosts.install.launcher import write_hook
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `creche hook` should not load the installer.
+    from creche.hosts.agents.base.setup import Scope, Target
     from creche.hosts.install.doctor import Finding
+    from creche.hosts.install.installer import Report
 
 _hosts = click.argument("hosts", nargs=-1, metavar="[HOST]...")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
@@ -37,8 +36,10 @@ _scope = click.option(
 @_scope
 @_dry_run
 @json_option
-def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+def install(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bool) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
+    from creche.hosts.install import installer
+
     report = installer.install(hosts, _target(scope), home(), dry_run)
     lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}."]
     lines.append("\nCreche grants itself nothing. These approvals are yours to give:")
@@ -53,8 +54,10 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
 @_scope
 @_dry_run
 @json_option
-def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+def uninstall(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bool) -> None:
     """Take back what `install` added. Runs and their journals stay."""
+    from creche.hosts.install import installer
+
     report = installer.uninstall(hosts, _target(scope), home(), dry_run)
     text = _changes(report) or f"There is nothing to remove in the {scope} scope."
     echo_either(report, text, as_json)
@@ -86,6 +89,8 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
     """Answer a host's hook, whose payload is on stdin."""
     env = dict(os.environ)
     if print_command:
+        from creche.hosts.install.launcher import write_hook
+
         launcher = Launcher(home())
         command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
         write_hook(launcher)
@@ -97,11 +102,13 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
     sys.exit(2 if output.wakes else 0)
 
 
-def _target(scope: Scope) -> Target:
+def _target(scope: "Scope") -> "Target":
+    from creche.hosts.agents.base.setup import Target
+
     return Target(scope, dict(os.environ), Path.cwd())
 
 
-def _changes(report: installer.Report) -> str:
+def _changes(report: "Report") -> str:
     if report.dry_run:
         return "\n".join(f"Would {c.action} {c.file}\n{c.diff}\n" for c in report.changes)
     done = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
