@@ -17,7 +17,7 @@ from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
 from creche.actors.system.spawner import Site
-from creche.hosts import alerts
+from creche.hosts.agents import notify
 from creche.hosts.config import load_settings
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Discovery
@@ -33,9 +33,9 @@ class _LateAgents:
 
     @functools.cached_property
     def _loaded(self) -> Agents:
-        from creche.hosts.roster import load_roster
+        from creche.hosts.agents.loader import load_agents
 
-        return load_roster(self.home, self.settings)
+        return load_agents(self.home, self.settings)
 
     @property
     def adapters(self) -> Mapping[str, Adapter]:
@@ -75,7 +75,7 @@ async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
 
     async def deliver(alert: Alert, site: Site) -> None:
         if alert.wake or settings.notify != []:
-            await alerts.deliver(alert, site, settings)
+            await notify.deliver(alert, site, settings)
 
     store = await trio.to_thread.run_sync(open_store, home, settings.store)
     with contextlib.closing(store):

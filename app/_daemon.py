@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -15,11 +16,19 @@ from msgspec.structs import replace
 
 from creche._assembly import assemble, settings_of
 from creche.actors.home import Home, HomeInUse, locked
-from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root
-from creche.hosts.dialing import READY, answers
-from creche.hosts.gateway import Gateway
-from creche.hosts.listeners import Dashboard, Listen, listen_on_tcp, listen_privately
+from creche.hosts.client.dial import READY, answers
+from creche.hosts.handshake import AccessPolicy
+from creche.hosts.server.gateway import Gateway
+from creche.hosts.server.listeners import (
+    CHECK_S,
+    Dashboard,
+    HomeSocket,
+    TcpOptions,
+    listen_on_tcp,
+    serving,
+)
 from creche.protocol.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")
@@ -30,7 +39,7 @@ _MOST_FILES = 65536
 async def serve(
     home: Home,
     on_ready: Callable[[str], None],
-    listen: Listen | None = None,
+    listen: TcpOptions | None = None,
     exit_when_idle: bool = False,
     use_own_environment: bool = False,
 ) -> None:
@@ -39,35 +48,42 @@ async def serve(
     settings = settings_of(home)
     settings = replace(settings, use_own_environment=True) if use_own_environment else settings
     with contextlib.ExitStack() as held:
-        await _lock(home, held)
+        holds_lock = await _lock(home, held)
         signals = held.enter_context(
             trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
         )
-        held.callback(home.socket.unlink, missing_ok=True)
-        async with (
-            assemble(home, settings) as supervisor,
-            nursery_until_exit() as nursery,
-        ):
+        socket = HomeSocket(home, holds_lock)
+        held.callback(socket.unlink)
+        async with assemble(home, settings) as root:
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                supervisor.api,
-                _PAGES,
-                lambda asked: dashboard.answer(asked, gateway, nursery),
-                settings.store,
+                root.api, _PAGES, lambda asked: dashboard.answer(asked, gateway), settings.store
             )
-            url = await listen_on_tcp(listen, home, gateway, nursery) if listen else None
-            await listen_privately(home, gateway, nursery)
-            await dashboard.reopen(gateway, nursery)
-            nursery.start_soon(_stop_after, lambda: anext(signals), supervisor)
-            if exit_when_idle:
-                nursery.start_soon(_stop_after, lambda: _idleness(supervisor, gateway), supervisor)
-            _calm_the_collector()
-            on_ready(url or str(home.socket))
-            await supervisor.stopping.wait()
-            await trio.sleep(0.01)  # For the reply to a shutdown.
+            port, url = await listen_on_tcp(listen, home, gateway) if listen else (None, None)
+
+            def stop_after(name: str, cause: Callable[[], Awaitable[object]]) -> Child:
+                return Child(name, partial(_then, cause, root.stopping.set), ALWAYS)
+
+            idle = partial(_idleness, root, gateway, settings.timeouts.idle)
+            if not await socket.listen():
+                problem = f"Another daemon answers at {home.socket}."
+                raise HomeInUse(f"{problem} Run `creche shutdown`.", "conflict")
+            async with supervise(
+                dashboard.pool,
+                serving("socket", [socket], gateway, AccessPolicy()),
+                *([port] if port else []),
+                stop_after("lock watch", partial(_loss_of_lock, home, holds_lock)),
+                stop_after("signals", lambda: anext(signals)),
+                *([stop_after("idle watch", idle)] if exit_when_idle else []),
+            ):
+                await dashboard.reopen(gateway)
+                _tune_garbage_collector()
+                on_ready(url or str(home.socket))
+                await root.stopping.wait()
+                await trio.sleep(0.01)  # For the reply to a shutdown.
 
 
-async def _lock(home: Home, held: contextlib.ExitStack) -> None:
+async def _lock(home: Home, held: contextlib.ExitStack) -> Callable[[], bool]:
     """A daemon that is stopping keeps its socket's file until its last process has gone."""
     deadline = trio.current_time() + _PREDECESSOR_S
     while True:
@@ -81,21 +97,27 @@ async def _lock(home: Home, held: contextlib.ExitStack) -> None:
         await trio.sleep(0.05)
 
 
-async def _stop_after(cause: Callable[[], Awaitable[object]], supervisor: Root) -> None:
+async def _then(cause: Callable[[], Awaitable[object]], effect: Callable[[], None]) -> None:
     await cause()
-    supervisor.stopping.set()
+    effect()
 
 
-async def _idleness(supervisor: Root, gateway: Gateway) -> None:
-    limit = supervisor.settings.timeouts.idle
+async def _loss_of_lock(home: Home, holds_lock: Callable[[], bool]) -> None:
+    """Without it a second supervisor could start, and nobody could reach this one to stop it."""
+    while holds_lock():
+        await trio.sleep(CHECK_S)
+    logging.warning("%s was removed or replaced, so the daemon stops", home.lock)
+
+
+async def _idleness(root: Root, gateway: Gateway, limit: float) -> None:
     while True:
         await trio.sleep(limit / 4)
         quiet = not gateway.connections and trio.current_time() - gateway.last_active >= limit
-        if quiet and supervisor.is_idle:
+        if quiet and root.is_idle:
             return
 
 
-def _calm_the_collector() -> None:
+def _tune_garbage_collector() -> None:
     """A full collection stops every run, and takes longer the more of them there are."""
     gc.freeze()
     gc.set_threshold(10_000, 10, 50)

@@ -27,7 +27,7 @@ import trio
 from creche import CrecheError
 from creche.actors.home import Home
 from creche.actors.system import guardian
-from creche.hosts.client import first_page, open_connection
+from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 

@@ -18,7 +18,7 @@ from creche.protocol.tree import RunTree
 from creche.protocol.views import PendingEffect, RunSummary, RunView
 
 VERSION = 1
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
 
 
 class Caller(Record, frozen=True, omit_defaults=True):

@@ -48,7 +48,7 @@ class ClusterRouter:
             Child(
                 "peers",
                 partial(ownership.peers.serve, self._serve_peer),
-                ALWAYS._replace(after_s=0.5),
+                ALWAYS,
             ),
         ]
 

@@ -27,7 +27,7 @@ class Restart(NamedTuple):
     after_s: float = 0
 
 
-ALWAYS = Restart(times=math.inf, after_s=0.1)  # For an actor that all runs depend on.
+ALWAYS = Restart(times=math.inf, within_s=60, after_s=0.25)  # For what all runs depend on.
 
 
 class Crash(NamedTuple):

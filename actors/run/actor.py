@@ -142,7 +142,7 @@ class RunActor:
         result, effect = job.result, self._staging.run.pending.get(job.key)
         self._is_paid |= bool(effect and effect.launched)
         if job.key == _TURN and not isinstance(result, msg.Turned | msg.Adopted | CrecheError):
-            self._workflow.abandon_turn(may_repeat=not (result and self._staging.run.ending))
+            self._workflow.abandon_turn(may_retry=not (result and self._staging.run.ending))
             if isinstance(result, msg.Interrupted):
                 self._refuse(
                     CrecheError(f"The process cannot be run: {result.problem}.", "internal")

@@ -134,11 +134,11 @@ class Workflow:
         progress = f"got past {where}" if where else "began"
         return self._stuck([Stuck(f"The process {progress}, but {lost}.")])
 
-    def abandon_turn(self, may_repeat: bool) -> None:
+    def abandon_turn(self, may_retry: bool) -> None:
         """It never ended, so its worker may be hung, and the next one is not shared."""
         self.close()
         self._deaths = max(self._deaths, 1)
-        self._gave_up = not may_repeat
+        self._gave_up = not may_retry
 
     def drop(self) -> None:
         self._close()

@@ -10,11 +10,12 @@ import msgspec
 import trio
 
 from creche._cli import reports
-from creche._cli.terminal import echo_json
+from creche._cli.terminal import echo_either
 from creche.actors.home import Home
-from creche.hosts.client import Connection, open_connection
+from creche.hosts.agents.identity import caller_from_shell
+from creche.hosts.agents.registry import HOST_NAMES
+from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.config import read_text
-from creche.hosts.identity import caller_from_shell
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
@@ -27,9 +28,7 @@ session_option = click.option(
     metavar="ID",
     help="The host's session. By default, the one that the environment names.",
 )
-host_option = click.option(
-    "--host", metavar="HOST", help="claude-code, codex, gemini-cli, copilot or generic."
-)
+host_option = click.option("--host", metavar="HOST", help=f"One of: {HOST_NAMES}.")
 
 
 def home() -> Home:
@@ -47,7 +46,7 @@ def caller(session: str | None = None, host: str | None = None) -> wire.Caller:
     return caller_from_shell(os.environ, workspace(), session, host)
 
 
-def onlooker() -> wire.Caller:
+def read_only_caller() -> wire.Caller:
     """A caller that brings no session and no environment, so that looking changes nothing."""
     return wire.Caller(caller().channel, workspace=workspace())
 
@@ -65,10 +64,7 @@ def ask(request: wire.Question | wire.Dashboard) -> Any:
 
 
 def report(view: RunView, as_json: bool) -> None:
-    if as_json:
-        echo_json(view)
-    else:
-        click.echo(reports.view(view))
+    echo_either(view, reports.view(view), as_json)
 
 
 def json_from(given: str, option: str) -> Any:

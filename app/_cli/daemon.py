@@ -2,22 +2,19 @@
 
 import contextlib
 import os
-import signal
 import sys
 from functools import partial
+from typing import Any
 
 import click
 import trio
 
 from creche._cli.asking import ask, caller, connected, home, json_option, workspace
-from creche._cli.terminal import echo_json, printable
-from creche.hosts.client import Connection
-from creche.hosts.dialing import NoDaemon
-from creche.hosts.link import Mismatch
+from creche._cli.terminal import echo_either, printable
+from creche.hosts.client.connection import Connection
+from creche.hosts.client.socket import VersionMismatch
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
-
-_STOP_S = 60
 
 
 @click.command()
@@ -46,70 +43,54 @@ def serve(
     creche serve --listen 0.0.0.0:7420 --tls-cert cert.pem --tls-key key.pem
     """
     from creche import _daemon
-    from creche.hosts.listeners import Listen
+    from creche.hosts.server.listeners import TcpOptions
 
-    tcp = (
-        Listen(listen, tls_cert, tls_key, names, os.environ.get("CRECHE_TOKEN")) if listen else None
-    )
-    trio.run(
-        _daemon.serve,
-        home(),
-        lambda url: click.echo(f"Listening on {url}"),
-        tcp,
-        False,
-        use_own_environment,
-    )
+    def announce(url: str) -> None:
+        click.echo(f"Listening on {url}")
+
+    token = os.environ.get("CRECHE_TOKEN")
+    tcp = TcpOptions(listen, tls_cert, tls_key, names, token) if listen else None
+    trio.run(partial(_daemon.serve, home(), announce, tcp, use_own_environment=use_own_environment))
 
 
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
     """Say whether the daemon is running. It does not start it."""
-    try:
-        found = connected(lambda connection: connection.ask(wire.Inspect()), start=False)
-    except NoDaemon:
-        found = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
-    if as_json:
-        echo_json(found)
-    elif found.pid:
-        click.echo(
-            printable(
-                f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
-                f"Its store is {found.store}. Unfinished runs: {found.live_runs}."
-            )
-        )
-    else:
-        click.echo(f"No daemon runs in {found.home}. It starts when it is needed.")
+    from creche.hosts.client import daemons
+
+    async def inspect(connection: Connection) -> Any:
+        socket = await daemons.reach(connection.connect, home())
+        return socket and await connection.ask(wire.Inspect())
+
+    none = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
+    found = connected(inspect, start=False) or none
+    text = f"No daemon runs in {found.home}. It starts when it is needed."
+    if found.pid:
+        text = f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
+        text += f"Its store is {found.store}. Unfinished runs: {found.live_runs}."
+    echo_either(found, printable(text), as_json)
 
 
 @click.command()
 @json_option
 def shutdown(as_json: bool) -> None:
     """Stop the daemon and its agents. Every run stays resumable."""
+    from creche.hosts.client import daemons
 
     async def stop(connection: Connection) -> bool:
         try:
-            link = await connection.connect()
-        except NoDaemon:
-            return False
-        except Mismatch:
+            if not (socket := await daemons.reach(connection.connect, home())):
+                return False
+        except VersionMismatch:  # It speaks another protocol, so only a signal can stop it.
             if connection.url:
                 raise
-            os.kill(int(home().lock.read_text()), signal.SIGTERM)  # It wrote that, and is alive.
-        else:
-            with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
-                await link.call(wire.Shutdown(), None)
-        with trio.move_on_after(_STOP_S):
-            while not connection.url and home().is_locked_by(pid):
-                await trio.sleep(0.02)
-            return True
-        raise CrecheError(f"The daemon (pid {pid}) has not stopped. See {home().daemon_log}.")
+            socket = None
+        await daemons.stop(socket, None if connection.url else home())
+        return True
 
-    pid = home().lock.read_text() if home().lock.exists() else ""
     stopped = connected(stop, start=False)
-    echo_json({"stopped": stopped}) if as_json else click.echo(
-        "Stopped." if stopped else "No daemon was running."
-    )
+    echo_either({"stopped": stopped}, "Stopped." if stopped else "No daemon was running.", as_json)
 
 
 @click.command()
@@ -130,7 +111,7 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
             "The dashboard answers for a person. Run `creche ui` in a terminal of your own."
         )
     url = ask(wire.Dashboard(port, stop))
-    echo_json({"url": url}) if as_json else click.echo(url or "The dashboard is closed.")
+    echo_either({"url": url}, url or "The dashboard is closed.", as_json)
     has_desktop = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     if url and has_desktop and not (no_open or as_json):
         # Through a private file, since every user of the machine can read a command line.
@@ -144,7 +125,7 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
 def mcp() -> None:
     """Serve Creche's tools over stdio. Hosts start this."""
     from creche._authoring import brief_for, check_for
-    from creche.hosts.mcp_server import McpServer
+    from creche.hosts.mcp.server import McpServer
 
     async def check(who: wire.Caller, process: str) -> str:
         return str(await check_for(home(), who, process))
@@ -178,9 +159,7 @@ def copy_store(url: str | None, as_json: bool) -> None:
         contextlib.closing(open_store(home(), url)) as target,
     ):
         copied = source.copy_into(target)
-    echo_json({"copied": copied}) if as_json else click.echo(
-        f"Copied {copied} runs to {target.name}."
-    )
+    echo_either({"copied": copied}, f"Copied {copied} runs to {target.name}.", as_json)
 
 
 @click.command()
@@ -188,6 +167,4 @@ def schema() -> None:
     """Print the JSON Schema of the wire protocol."""
     import msgspec
 
-    from creche.protocol.answers import wire_schema
-
-    click.echo(msgspec.json.format(msgspec.json.encode(wire_schema()), indent=1))
+    click.echo(msgspec.json.format(msgspec.json.encode(wire.schema()), indent=1))

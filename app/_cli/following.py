@@ -14,7 +14,7 @@ import trio
 from creche._cli import reports
 from creche._cli.terminal import dim, duration, one_line, printable, tinted
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.client import Connection
+from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.effects import BreakpointRequest
@@ -28,6 +28,8 @@ _CATCH_UP_S = 2
 
 
 class Follower:
+    """Prints the events of a run and its children, and puts their questions to the person."""
+
     def __init__(self, connection: Connection, caller: wire.Caller) -> None:
         self.interrupted = False
         self._connection = connection

@@ -10,15 +10,15 @@ import click
 import trio
 
 from creche._cli.asking import home, json_option
-from creche._cli.terminal import echo_json
-from creche.hosts import hook as hooks
-from creche.hosts.dialects import dialect_named
-from creche.hosts.install import installer
-from creche.hosts.install.launcher import Launcher
-from creche.hosts.install.setup import Place, Scope
+from creche._cli.terminal import echo_either
+from creche.hosts.agents.base.launcher import Launcher
+from creche.hosts.agents.registry import HOST_NAMES, dialect_named
+from creche.hosts.hook import translate as hooks
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `creche hook` should not load the installer.
+    from creche.hosts.agents.base.setup import Scope, Target
     from creche.hosts.install.doctor import Finding
+    from creche.hosts.install.installer import Report
 
 _hosts = click.argument("hosts", nargs=-1, metavar="[HOST]...")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
@@ -36,17 +36,17 @@ _scope = click.option(
 @_scope
 @_dry_run
 @json_option
-def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+def install(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bool) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
-    report = installer.install(hosts, _place(scope), home(), dry_run)
-    if as_json:
-        echo_json(report)
-        return
-    _show_changes(report, f"Already set up: {', '.join(report.hosts)}.")
-    click.echo("\nCreche grants itself nothing. These approvals are yours to give:")
+    from creche.hosts.install import installer
+
+    report = installer.install(hosts, _target(scope), home(), dry_run)
+    lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}."]
+    lines.append("\nCreche grants itself nothing. These approvals are yours to give:")
     for host, approvals in report.approvals.items():
-        click.echo("\n".join([f"  {host}", *(f"    - {approval}" for approval in approvals)]))
-    click.echo("\nRestart any host that is open. Then `creche doctor` checks the result.")
+        lines += [f"  {host}", *(f"    - {approval}" for approval in approvals)]
+    lines.append("\nRestart any host that is open. Then `creche doctor` checks the result.")
+    echo_either(report, "\n".join(lines), as_json)
 
 
 @click.command()
@@ -54,13 +54,13 @@ def install(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) 
 @_scope
 @_dry_run
 @json_option
-def uninstall(hosts: tuple[str, ...], scope: Scope, dry_run: bool, as_json: bool) -> None:
+def uninstall(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bool) -> None:
     """Take back what `install` added. Runs and their journals stay."""
-    report = installer.uninstall(hosts, _place(scope), home(), dry_run)
-    if as_json:
-        echo_json(report)
-    else:
-        _show_changes(report, f"There is nothing to remove in the {scope} scope.")
+    from creche.hosts.install import installer
+
+    report = installer.uninstall(hosts, _target(scope), home(), dry_run)
+    text = _changes(report) or f"There is nothing to remove in the {scope} scope."
+    echo_either(report, text, as_json)
 
 
 @click.command()
@@ -70,31 +70,30 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     """Try the hooks, the MCP server and the logins. Exits 1 on a fault."""
     from creche.hosts.install.doctor import examine
 
-    findings = trio.run(examine, hosts, _place("user"), home())
+    findings = trio.run(examine, hosts, _target("user"), home())
     healthy = all(finding.ok for finding in findings)
-    if as_json:
-        echo_json({"ok": healthy, "findings": findings})
-    else:
-        click.echo("\n".join(map(_finding_line, findings)))
+    text = "\n".join(map(_finding_line, findings))
+    echo_either({"ok": healthy, "findings": findings}, text, as_json)
     sys.exit(0 if healthy else 1)
 
 
 # A usage error would exit 2, which a host takes for a block. So any words are accepted here.
-@click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.command(
+    context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+    epilog=f"HOST is one of: {HOST_NAMES}. MOMENT is read from the payload if it is left out.",
+)
 @click.argument("host", default="")
 @click.argument("moment", required=False)
 @click.option("--print-command", is_flag=True, help="Print the faster command that does the same.")
 def hook(host: str, moment: str | None, print_command: bool) -> None:
-    """Answer a host's hook, whose payload is on stdin.
-
-    HOST is claude-code, codex, gemini-cli, copilot or generic. MOMENT is read from the payload
-    if it is left out.
-    """
+    """Answer a host's hook, whose payload is on stdin."""
     env = dict(os.environ)
     if print_command:
+        from creche.hosts.install.launcher import write_hook
+
         launcher = Launcher(home())
         command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
-        launcher.write()
+        write_hook(launcher)
         click.echo(command)
         return
     call = hooks.HookCall(host, moment, sys.stdin.buffer.read(), env, os.getcwd())
@@ -103,18 +102,17 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
     sys.exit(2 if output.wakes else 0)
 
 
-def _place(scope: Scope) -> Place:
-    return Place(scope, dict(os.environ), Path.cwd())
+def _target(scope: "Scope") -> "Target":
+    from creche.hosts.agents.base.setup import Target
+
+    return Target(scope, dict(os.environ), Path.cwd())
 
 
-def _show_changes(report: installer.Report, if_none: str) -> None:
-    for change in report.changes:
-        if report.dry_run:
-            click.echo(f"Would {change.action} {change.file}\n{change.diff}\n")
-        else:
-            click.echo(f"{change.action.removesuffix('e').capitalize()}ed {change.file}")
-    if not report.changes:
-        click.echo(if_none)
+def _changes(report: "Report") -> str:
+    if report.dry_run:
+        return "\n".join(f"Would {c.action} {c.file}\n{c.diff}\n" for c in report.changes)
+    done = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
+    return "\n".join(f"{done[change.action]} {change.file}" for change in report.changes)
 
 
 def _finding_line(finding: "Finding") -> str:

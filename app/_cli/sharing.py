@@ -23,7 +23,7 @@ from creche._cli.asking import (
     workspace,
 )
 from creche._cli.terminal import echo_json, printable
-from creche.hosts.client import Connection
+from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.effects import QueueName
 from creche.protocol.errors import CrecheError
@@ -84,7 +84,7 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
     second one ends them.
 
     \b
-    creche worker --queue builds --adapter codex
+    creche worker --queue builds --adapter AGENT
     """
     connected(lambda connection: _work(connection, queues, adapter, concurrency))
 
@@ -97,9 +97,9 @@ async def _work(
     from creche.actors.kernel.nursery import nursery_until_exit
     from creche.actors.system.sites import Sites
     from creche.actors.system.spawner import open_spawner
+    from creche.hosts.agents.loader import load_agents
     from creche.hosts.config import load_settings
-    from creche.hosts.member import QueueWorker
-    from creche.hosts.roster import load_roster
+    from creche.hosts.queue_worker import QueueWorker
 
     def say(line: str) -> None:
         click.echo(printable(line), err=True)
@@ -123,7 +123,7 @@ async def _work(
         async with open_spawner(
             Path(scratch), settings.timeouts.grace, settings.subreaper
         ) as spawner:
-            dispatcher = Dispatcher(load_roster(home(), settings), Sites(spawner, settings))
+            dispatcher = Dispatcher(load_agents(home(), settings), Sites(spawner, settings))
             try:
                 capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
             except AgentError as error:

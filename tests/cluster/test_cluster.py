@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from creche.actors.store.postgres import PostgresStore
 from creche.protocol import events as ev
-from tests.cluster.test_store_contract import begun
+from tests.cluster.test_store_contract import begun, stored
 from tests.daemon.support import ASKING, Fifo, gone
 from tests.postgres import PASSWORD
 
@@ -148,11 +148,11 @@ def test_a_position_in_a_journal_is_the_last_fence(postgres_server):
     with contextlib.closing(PostgresStore(postgres_server.fresh_url())) as store:
         first = begun("a")
         assert store.commit([first]) == set()
-        again = replace(first, events=[*first.events, ev.Logged("more", seq=3)])
-        assert store.commit([again]) == set() and store.events("a") == again.events
-        rival = replace(first, events=[ev.Logged("another", seq=3)])
+        again = replace(first, events=[*first.events, ev.encoded(ev.Logged("more", seq=3))])
+        assert store.commit([again]) == set() and stored(store, "a") == again.events
+        rival = replace(first, events=[ev.encoded(ev.Logged("another", seq=3))])
         assert store.commit([rival, begun("b")]) == {"a"}
-        assert store.events("a") == again.events and store.events("b")
+        assert stored(store, "a") == again.events and store.events("b")
 
 
 def test_a_sqlite_store_is_copied_and_its_runs_go_on(machine, postgres_server):

@@ -25,6 +25,10 @@ def reopen(tmp_path, store_url):
         yield lambda: stack.enter_context(contextlib.closing(open_store(Home(tmp_path), store_url)))
 
 
+def stored(store, run_id):
+    return list(map(ev.encoded, store.events(run_id)))
+
+
 def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
     start = ev.RunStarted(
         run_id, ev.Source("p.py", "process"), ODD, workspace, "disabled", 0, seq=1, at=at
@@ -45,7 +49,7 @@ def test_what_is_committed_is_there_after_reopening(reopen):
     first.commit([begun("a"), Remember({session.id: session, "gone": None})])
     first.close()
     store = reopen()
-    assert store.events("a") == begun("a").events and store.events("a", 1, 1) == [
+    assert stored(store, "a") == begun("a").events and store.events("a", 1, 1) == [
         ev.Logged(ODD, seq=2)
     ]
     assert store.sessions() == store.sessions("it's") == [session]
@@ -92,6 +96,6 @@ def test_a_format_is_migrated_forwards_and_a_newer_one_is_refused(reopen, monkey
         )
         store = reopen()
         assert store.query("SELECT id, note FROM runs") == [("a", None)]
-        assert store.events("a") == begun("a").events
+        assert stored(store, "a") == begun("a").events
     with pytest.raises(CrecheError, match="Upgrade Creche"):
         reopen()

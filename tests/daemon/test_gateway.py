@@ -1,6 +1,7 @@
 """The wire: who gets in, what a bad message costs, and what survives a broken connection."""
 
 import contextlib
+import errno
 import json
 import random
 import socket
@@ -14,11 +15,13 @@ import trustme
 
 from creche import CrecheError
 from creche.actors.home import Home
-from creche.hosts import gateway, link
-from creche.hosts.client import open_connection
-from creche.hosts.listeners import listen_privately
+from creche.actors.kernel.supervision import supervise
+from creche.hosts.client import socket as client_socket
+from creche.hosts.client.connection import open_connection
+from creche.hosts.handshake import AccessPolicy
+from creche.hosts.server import gateway
+from creche.hosts.server.listeners import HomeSocket, serving
 from creche.protocol import wire
-from creche.protocol.answers import wire_schema
 from creche.protocol.limits import MAX_MESSAGE_BYTES
 from tests.daemon.support import ASKING, kill_daemon
 from tests.hosts.test_mcp import connect
@@ -111,7 +114,7 @@ def test_a_remote_client_works_over_tls_and_keeps_its_environment(machine, serve
 
 
 async def test_frames_fit_the_schema_and_bad_ones_cost_only_an_error(machine, serve):
-    url, chance, schema = serve(), random.Random(0), wire_schema()
+    url, chance, schema = serve(), random.Random(0), wire.schema()
     start = {
         "type": "start",
         "process": machine.process(ASKING),
@@ -203,7 +206,7 @@ async def test_a_reader_that_stalls_holds_up_nobody_and_misses_nothing(machine, 
 
 
 async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine, monkeypatch):
-    call, heard, cuts = link.Link.call, [], iter(range(10**6))
+    call, heard, cuts = client_socket.Socket.call, [], iter(range(10**6))
 
     async def losing_replies(self, request, emit):
         answer = await call(self, request, emit)
@@ -215,7 +218,7 @@ async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine
     async def take(page):
         heard.extend(event.seq for event in page)
 
-    monkeypatch.setattr(link.Link, "call", losing_replies)
+    monkeypatch.setattr(client_socket.Socket, "call", losing_replies)
     run_id = machine.json("start", machine.process(MANY))["runId"]
     async with (
         open_connection(Home(machine.state), machine.env) as connection,
@@ -228,13 +231,9 @@ async def test_reconnection_neither_drops_nor_repeats_an_event_or_a_post(machine
     assert heard == list(range(1, 64))
 
 
-async def test_an_old_daemon_is_named_with_the_remedy(machine, monkeypatch):
+async def test_a_daemon_of_another_protocol_is_named_with_the_remedy(machine, monkeypatch):
     machine.json("runs")
-    async with open_connection(Home(machine.state), machine.env) as connection:
-        monkeypatch.setattr(wire, "RELEASE", "9.0.0")
-        with pytest.raises(CrecheError, match=r"this is 9\.0\.0. Run `creche shutdown`"):
-            await connection.ask(wire.Runs())
-    monkeypatch.setattr(link, "PATH", "/v2")
+    monkeypatch.setattr(client_socket, "PATH", "/v2")
     async with open_connection(Home(machine.state), machine.env) as connection:
         with pytest.raises(CrecheError, match=r"speaks protocol 1.*creche shutdown"):
             await connection.ask(wire.Runs())
@@ -248,10 +247,37 @@ async def test_the_dashboards_token_cannot_run_code(machine):
             assert (await exchange(connection, request))["error"]["code"] == "forbidden"
 
 
+@contextlib.asynccontextmanager
+async def listening(lab):
+    await (own := HomeSocket(lab.home, lambda: True)).listen()
+    front = gateway.Gateway(lab.root.api, lab.project, None)
+    async with supervise(serving("socket", [own], front, AccessPolicy())):
+        yield
+
+
+async def test_a_failed_accept_costs_no_connection(lab, monkeypatch, caplog):
+    accept, failures = trio.SocketListener.accept, []
+
+    async def failing(listener):
+        if failures:
+            raise failures.pop()
+        return await accept(listener)
+
+    monkeypatch.setattr(trio.SocketListener, "accept", failing)
+    async with lab.open(), listening(lab), open_connection(lab.home, {}, False) as first:
+        earlier = await first.connect()
+        failures.append(OSError(errno.EMFILE, "Too many open files"))
+        for _ in range(2):
+            async with open_connection(lab.home, {}, False) as later:
+                assert await later.ask(wire.Runs()) == []
+        assert await earlier.call(wire.Runs(), None) == []
+    assert "socket crashed" in caplog.text
+
+
 async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
     monkeypatch.setattr(gateway, "MAX_CONNECTIONS", 2)
     async with lab.open(), contextlib.AsyncExitStack() as stack:
-        await listen_privately(lab.home, gateway.Gateway(lab.root, lab.project, None), lab.nursery)
+        await stack.enter_async_context(listening(lab))
         first, second, third = [
             await stack.enter_async_context(open_connection(lab.home, {}, False)) for _ in range(3)
         ]

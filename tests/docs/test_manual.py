@@ -11,7 +11,6 @@ import pytest
 from creche._cli import _MODULES
 from creche.actors.settings import Settings, Timeouts
 from creche.protocol import wire
-from creche.protocol.answers import wire_schema
 from tests.lab import FakeAgent
 
 ROOT = Path(__file__).parents[2]
@@ -61,7 +60,7 @@ def test_the_connector_hosts_a_run(machine, background):
 
 
 def test_the_schema_is_current_and_every_request_is_listed():
-    schema = json.loads(msgspec.json.encode(wire_schema()))
+    schema = json.loads(msgspec.json.encode(wire.schema()))
     assert json.loads((ROOT / "docs/protocol.schema.json").read_text()) == schema, (
         "run `creche schema`"
     )

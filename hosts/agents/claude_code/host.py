@@ -1,11 +1,11 @@
 """Claude Code as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec.structs import replace
 
-from creche.hosts.agents.dialect import Dialect, Env, Payload, inventory, text_or_none
+from creche.hosts.agents.base.dialect import Dialect, Env, Payload, inventory, text_or_none
 from creche.protocol.parties import Host, Manners
 from creche.protocol.sessions import Moment
 from creche.protocol.wire import Caller
@@ -28,6 +28,8 @@ _TOOLS = inventory(
 
 
 class ClaudeCode(Dialect):
+    """Its hooks' payloads, its environment and its MCP calls."""
+
     host = Host(
         "claude-code",
         "Claude Code",
@@ -35,8 +37,8 @@ class ClaudeCode(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
-    events: ClassVar[Mapping[Moment, str]] = {
+    default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
+    events = {
         "stop": "Stop",
         "wake": "Stop",
         "tool": "PreToolUse",
@@ -46,6 +48,7 @@ class ClaudeCode(Dialect):
         "failure": "StopFailure",
     }
     alias = "claude"
+    configuration = (".claude",)
     mcp_client = "claude-code"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     shell_marks = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")
@@ -65,7 +68,7 @@ class ClaudeCode(Dialect):
     )
 
     def manners(self, env: Env) -> Manners:
-        manners = replace(self.usual_manners, shows_messages=not _is_headless(env))
+        manners = replace(self.default_manners, shows_messages=not _is_headless(env))
         cap = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
         return replace(manners, block_cap=int(cap) or None) if cap.isdecimal() else manners
 

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.codex.stream import CodexReader
-from creche.hosts.agents.exchange import Launch, ask
-from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.reader import decoded
-from creche.hosts.agents.schemas import enforceable
 
 _MAX_PROMPT_CHARS = 2**20
 _SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
@@ -33,28 +33,30 @@ _CONFINED = (
 )
 
 
-class _Provider(msgspec.Struct, frozen=True):
+class _Provider(msgspec.Struct, frozen=True):  # A model provider in its config.
     env_key: str | None = None
     requires_openai_auth: bool = False
 
 
-class _Config(msgspec.Struct, frozen=True):
+class _Config(msgspec.Struct, frozen=True):  # What we read of its config.toml.
     model: str | None = None
     model_provider: str = "openai"
     model_providers: dict[str, _Provider] = {}
     mcp_servers: dict[str, dict[str, Any]] = {}
 
 
-class _Model(msgspec.Struct, frozen=True):
+class _Model(msgspec.Struct, frozen=True):  # One entry of the catalogue.
     slug: str
     visibility: str = "list"
 
 
-class _Catalogue(msgspec.Struct, frozen=True):
+class _Catalogue(msgspec.Struct, frozen=True):  # The output of `codex debug models`.
     models: tuple[_Model, ...] = ()
 
 
 class Codex(ProgramAdapter):
+    """Runs a job with `codex exec`."""
+
     name = "codex"
     display_name = "Codex"
     command = ("codex",)

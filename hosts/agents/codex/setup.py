@@ -3,13 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.probes import last_reply
+from creche.hosts.agents.base.setup import (
+    HARMLESS_TOOLS,
+    SERVER_VARIABLES,
+    Setup,
+    SetupFault,
+    Target,
+    skill,
+)
 from creche.hosts.agents.codex.host import Codex
-from creche.hosts.agents.dialect import Json
-from creche.hosts.install.additions import Addition, Entry, Hooks
-from creche.hosts.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.install.probes import last_reply
-from creche.hosts.install.setup import HARMLESS_TOOLS, SERVER_VARIABLES, Fault, Place, Setup, skill
 from creche.protocol.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
@@ -18,43 +27,47 @@ _REPLY_TOKENS = 50_000  # By default it cuts the middle out of a reply, and so o
 
 
 class CodexSetup(Setup):
+    """Adds hooks, the MCP server with its approvals, and the skill."""
+
     dialect = Codex()
     program = "codex"
 
-    def hook_files(self, place: Place) -> list[Path]:
-        folder = place.folder(".codex", "CODEX_HOME")
+    def hook_files(self, target: Target) -> list[Path]:
+        folder = target.folder(".codex", "CODEX_HOME")
         return [folder / "hooks.json", folder / "config.toml"]
 
-    def additions(self, place: Place, launcher: Launcher) -> list[Addition]:
-        hooks, config = self.hook_files(place)
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        hooks, config = self.hook_files(target)
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
         for tool in (*HARMLESS_TOOLS, "run_start", "run_resume"):
             tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
         return [
-            Hooks(hooks, self.groups(launcher, f"^{self.dialect.usual_manners.tool_prefix}.*")),
+            Hooks(hooks, self.groups(launcher)),
             Entry(config, ("mcp_servers", "creche"), server),
-            skill(place.root / ".agents" / "skills"),
+            skill(target.root / ".agents" / "skills"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         status = {"statusMessage": "Creche is working"} if moment == "stop" else {}
         return super().handler(moment, launcher) | status
 
-    def approvals(self, place: Place) -> list[str]:
-        folder = [_TRUST_FOLDER] if place.scope == "project" else []
+    def approvals(self, target: Target) -> list[str]:
+        folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [
             *folder,
             _TRUST_HOOKS,
             'Allow `run_start` when it asks; "Always" serves `exec` too.',
         ]
 
-    async def faults(self, place: Place, site: Site) -> list[Fault]:
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
         listing = await list_hooks(site)
         if listing is None:
-            return [Fault("Codex did not list its hooks", "See that `codex app-server` starts.")]
-        file = self.hook_files(place)[0].resolve()
+            return [
+                SetupFault("Codex did not list its hooks", "See that `codex app-server` starts.")
+            ]
+        file = self.hook_files(target)[0].resolve()
         ours = [
             hook
             for hook in listing["hooks"]
@@ -63,15 +76,34 @@ class CodexSetup(Setup):
         if not ours:
             fix = f"See that Codex can read {file}, and that its feature `hooks` is on."
             problem = " ".join(["Codex does not load the hooks", *map(str, listing["warnings"])])
-            return [Fault(problem, _TRUST_FOLDER if place.scope == "project" else fix)]
+            return [SetupFault(problem, _TRUST_FOLDER if target.scope == "project" else fix)]
         if any(hook["trustStatus"] != "trusted" for hook in ours):
-            return [Fault("the hooks are not trusted, so Codex skips them", _TRUST_HOOKS)]
+            return [SetupFault("the hooks are not trusted, so Codex skips them", _TRUST_HOOKS)]
         if not all(hook["enabled"] for hook in ours):
-            return [Fault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
+            return [SetupFault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
         return []
 
+    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+        hooks = [_flag(f"hooks.{event}", [group]) for event, group in self.groups(launcher).items()]
+        # Trust for these hooks alone. Codex's own flag would run every untrusted hook.
+        listing = await list_hooks(site, *hooks) or {"hooks": []}
+        ours = (hook for hook in listing["hooks"] if hook["source"] == "sessionFlags")
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
+        server = launcher.server() | {"required": True, "default_tools_approval_mode": "approve"}
+        return [
+            *("codex", "exec", "--skip-git-repo-check", "--ephemeral", "--sandbox=workspace-write"),
+            *(*hooks, _flag("hooks.state", trust), _flag("mcp_servers.creche", server)),
+            *("--", prompt),
+        ]
 
-async def list_hooks(site: Site) -> Any:
+
+def _flag(key: str, value: Any) -> str:
+    holder = tomlkit.array()
+    holder.append(value)  # Inside an array, everything is written inline.
+    return f"--config={key}={holder.as_string()[1:-1]}"
+
+
+async def list_hooks(site: Site, *flags: str) -> Any:
     """What Codex makes of the hooks for a folder, or None if it does not say."""
     client = {"name": "creche", "version": "0"}
     requests: list[Json] = [
@@ -79,5 +111,5 @@ async def list_hooks(site: Site) -> Any:
         {"method": "initialized"},
         {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
     ]
-    listings = await last_reply(site, ["codex", "app-server"], requests)
+    listings = await last_reply(site, ["codex", "app-server", *flags], requests)
     return listings["data"][0] if listings else None

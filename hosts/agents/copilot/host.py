@@ -1,9 +1,9 @@
 """GitHub Copilot CLI as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from creche.hosts.agents.dialect import Dialect, Env, Json, Payload, inventory
+from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory
 from creche.protocol.parties import Host, Manners
 from creche.protocol.sessions import Moment, Verdict
 from creche.protocol.wire import Caller
@@ -23,7 +23,7 @@ _TOOLS = inventory(
 )
 
 # Its payloads do not name their event. The first of these fields that is present does.
-_TELLTALES: Mapping[str, Moment | None] = {
+_EVENT_FIELDS: Mapping[str, Moment | None] = {
     "toolResult": None,
     "serverName": None,
     "trigger": None,
@@ -36,6 +36,8 @@ _TELLTALES: Mapping[str, Moment | None] = {
 
 
 class Copilot(Dialect):
+    """Its hooks' payloads and replies, its environment and its MCP calls."""
+
     host = Host(
         "copilot",
         "GitHub Copilot CLI",
@@ -43,14 +45,14 @@ class Copilot(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners(
+    default_manners = Manners(
         "creche-",
         max_reason_chars=18_000,  # It moves a tool's result of 20 KB to a file.
         block_cap=8,
         cap_resets_on_work=False,
         shows_messages=False,
     )
-    events: ClassVar[Mapping[Moment, str]] = {
+    events = {
         "stop": "agentStop",
         "tool": "preToolUse",
         "prompt": "userPromptSubmitted",
@@ -61,9 +63,18 @@ class Copilot(Dialect):
     session_variable = "COPILOT_AGENT_SESSION_ID"
     shell_marks = ("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID")
     marks = ("COPILOT_PROJECT_DIR",)
+    allow_all_variable = "COPILOT_ALLOW_ALL"
+    configuration = (
+        *(".copilot", ".github/hooks", ".github/copilot", ".github/extensions"),
+        *(".github/mcp.json", ".github/lsp.json"),
+    )
+    acp_name = "Copilot"
+    acp_notices = ("Info: ", "Warning: ", "Error: ")  # It ends a failed turn as any other.
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
-        moment = given or next((m for field, m in _TELLTALES.items() if field in payload), "stop")
+        moment = given or next(
+            (m for field, m in _EVENT_FIELDS.items() if field in payload), "stop"
+        )
         # `errorOccurred` fires for each attempt. Only this says that the last one has failed.
         return (
             "failure" if moment == "session-end" and payload.text("reason") == "error" else moment

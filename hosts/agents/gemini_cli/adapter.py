@@ -8,12 +8,13 @@ import msgspec
 import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.exchange import Launch, ask
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
-from creche.hosts.agents.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.reader import decoded
+from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
@@ -43,16 +44,18 @@ process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$
 """
 
 
-class _Package(msgspec.Struct, frozen=True):
+class _Package(msgspec.Struct, frozen=True):  # Its package.json.
     name: str
     version: str
 
 
-class _Model(msgspec.Struct, frozen=True):
+class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
     id: str
 
 
 class GeminiCli(ProgramAdapter):
+    """Runs a job with `gemini`, which takes the prompt on stdin."""
+
     name = "gemini-cli"
     display_name = "Gemini CLI"
     command = ("gemini",)
@@ -67,8 +70,7 @@ class GeminiCli(ProgramAdapter):
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
-        # In GitHub Actions its hooks get no variable but those named like this.
-        env = {"GEMINI_CLI_CRECHE_DISPATCHED": "1", **_ONE_PROCESS}
+        env = DISPATCHED | _ONE_PROCESS
         with scratch_folder() as scratch:
             preload = Path(scratch, "blocking.cjs")
             preload.write_text(_BLOCKING_OUTPUT)

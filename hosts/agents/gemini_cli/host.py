@@ -1,9 +1,9 @@
 """Gemini CLI as a host."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from creche.hosts.agents.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
+from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
 from creche.protocol.parties import Host, Manners
 from creche.protocol.sessions import Moment, Verdict
 from creche.protocol.wire import Caller
@@ -30,6 +30,8 @@ _TOOLS = inventory(
 
 
 class GeminiCli(Dialect):
+    """Its hooks' events and replies, its environment and its MCP calls."""
+
     host = Host(
         "gemini-cli",
         "Gemini CLI",
@@ -37,8 +39,8 @@ class GeminiCli(Dialect):
         _TOOLS,
         "observed",
     )
-    usual_manners = Manners("mcp_creche_", max_reason_chars=30_000)
-    events: ClassVar[Mapping[Moment, str]] = {
+    default_manners = Manners("mcp_creche_", max_reason_chars=30_000)
+    events = {
         "stop": "AfterAgent",
         "tool": "BeforeTool",
         "prompt": "BeforeAgent",
@@ -46,6 +48,9 @@ class GeminiCli(Dialect):
         "session-end": "SessionEnd",
     }
     alias = "gemini"
+    configuration = (".gemini",)
+    # In GitHub Actions its hooks get no variable but those named like this.
+    dispatched_mark = "GEMINI_CLI_CRECHE_DISPATCHED"
     mcp_client = "gemini-cli-mcp-client"
     shell_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
     marks = ("GEMINI_CWD", "GEMINI_PLANS_DIR", "GEMINI_PROJECT_DIR", "GEMINI_SESSION_ID")

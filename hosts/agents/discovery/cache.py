@@ -1,0 +1,96 @@
+"""Keeps the probes' results on disk. A file's lock lets callers in any process share them."""
+
+import contextlib
+import hashlib
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+import msgspec
+import trio
+
+from creche.actors.adapter.interface import Adapter
+from creche.actors.locks import open_private, wait_for_lock
+from creche.actors.settings import Settings
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.discovery.probe import probe_site
+from creche.protocol.parties import AgentInfo
+
+FRESH_S = 60
+_KEPT_S = 3600
+_LOCK_SLACK_S = 1  # For the holder to end its late probes, and write.
+_RELEVANT = re.compile(
+    r"^PATH$|HOME$|KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|PROVIDER|PROFILE|CONFIG_DIR|BASE_URL"
+    r"|_USE_|OFFLINE|GOOGLE_CLOUD|GH_HOST",
+    re.IGNORECASE,
+)
+_PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|XAUTHORITY")
+
+Agents = tuple[AgentInfo, ...]
+
+
+class _Entry(msgspec.Struct, frozen=True):  # The contents of one file of the cache.
+    at: float
+    timeout_s: float
+    agents: Agents
+
+    def answers(self, since: float, timeout_s: float) -> bool:
+        was_hurried = any(agent.probe_status == "timeout" for agent in self.agents)
+        return since <= self.at <= time.time() and not (was_hurried and timeout_s > self.timeout_s)
+
+
+def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -> str:
+    """A digest of what can change the probes' results, and of nothing that varies by session."""
+    facts: list[object] = [site.cwd, settings.agents]
+    for name, adapter in adapters.items():
+        there = probe_site(site, settings, name)
+        names = (n for n in there.env if _RELEVANT.search(n) and not _PER_SESSION.search(n))
+        facts += [name, [(n, there.env[n]) for n in sorted(names)]]
+        if isinstance(adapter, ProgramAdapter):
+            facts.append(_stamp(adapter.locate(there) or ""))
+            facts += [_stamp(file) for file in adapter.credential_files(there)]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+async def cached(
+    file: Path, probe: Callable[[float], Awaitable[Agents]], timeout_s: float, force: bool
+) -> Agents:
+    """Recent results from `file`, or new ones. `force` takes only those from after the call."""
+    since = time.time() - (0 if force else FRESH_S)
+    with contextlib.ExitStack() as stack:
+        try:
+            for folder in (file.parent.parent, file.parent):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            opened = stack.enter_context(open_private(file))
+            with trio.fail_after(timeout_s + _LOCK_SLACK_S):
+                await wait_for_lock(opened)
+        except OSError:
+            return await probe(timeout_s)  # Discovery works without a home to write to.
+        except trio.TooSlowError:
+            return await probe(_LOCK_SLACK_S)
+        if (entry := decoded(opened.read(), _Entry)) and entry.answers(since, timeout_s):
+            return entry.agents
+        agents = await probe(timeout_s)
+        with contextlib.suppress(OSError):
+            opened.truncate(0)
+            opened.write(msgspec.json.encode(_Entry(time.time(), timeout_s, agents)))
+            _prune(file.parent)
+        return agents
+
+
+def _prune(folder: Path) -> None:
+    for file in folder.iterdir():
+        if file.stat().st_mtime < time.time() - _KEPT_S:
+            file.unlink()
+
+
+def _stamp(file: str | Path) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
