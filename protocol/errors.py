@@ -59,8 +59,11 @@ class RunFailed(CrecheError):
         self.status = status
 
 
-class OwnFailure(Exception):
+class OwnFailure(CrecheError):
     """Creche failed, or the machine under it: neither a task nor its program is to blame."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "unavailable")
 
 
 class TaskFailed(Exception):

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 from creche.actors.worker import messages as frames
 from creche.actors.worker.loader import Loader
@@ -23,6 +23,7 @@ from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
 
 _PULSE_S = 2
+_YOUNG_TURN_S = 0.1
 _ENTRIES_PER_TURN = 2000  # A replay gets one more turn's time for each so many effects.
 
 
@@ -47,8 +48,12 @@ class Watchdog:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self._deadline = None
 
-    def _interrupt(self, *_: object) -> NoReturn:
-        raise Hung(f"{self._seconds:g} s")
+    def _interrupt(self, *_: object) -> None:
+        """The supervisor sends the signal too. If that turn has ended, the next is spared."""
+        if self._deadline is not None:
+            spent_s = self._seconds - (self._deadline - time.monotonic())
+            if spent_s >= min(self._seconds, _YOUNG_TURN_S):
+                raise Hung(f"{self._seconds:g} s")
 
     def _pulse(self) -> None:
         while True:

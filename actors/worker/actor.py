@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+from collections import deque
 from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
 from functools import partial
 
@@ -51,6 +52,8 @@ class Worker:
         # At most a few frames for each execution and step, so it is bounded by them.
         self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
         self._stderr = b""
+        self._turns = deque[int]()  # The unanswered calls that need its main thread, in order.
+        self._pid: int | None = None  # Known once it has answered, so can take a signal.
 
     def open_execution(self) -> int:
         self.executions.add(number := next(self._numbers))
@@ -72,10 +75,12 @@ class Worker:
             raise copy.copy(self.lost) or ProcessLost("it was closed", killed=True)
         with self._calls.open(reply := Promise[frames.FromWorker]()) as call:
             self.tell(execution, instruction, call)
+            if not isinstance(instruction, frames.Invoke):
+                self._turns.append(call)
             try:
                 answer = await reply.wait()
             except trio.Cancelled:
-                self.tell(execution, frames.Abandon(call))
+                self._abandon(execution, call)
                 raise
         if answer.refusal:
             raise CrecheError(Secrets(self.site.env).hide(answer.refusal))
@@ -103,6 +108,13 @@ class Worker:
         for reply in self._calls.values():
             reply.fail(copy.copy(self.lost))
 
+    def _abandon(self, execution: int, call: int) -> None:
+        """A turn that hangs is interrupted, or the runs that share the worker would wait for it."""
+        self.tell(execution, frames.Abandon(call))
+        if self._pid and not self.lost and self._turns and self._turns[0] == call:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGALRM)
+
     async def _send(self, program: Program) -> None:
         with contextlib.suppress(trio.BrokenResourceError):
             async for data in self._unsent:
@@ -116,8 +128,12 @@ class Worker:
             with contextlib.suppress(msgspec.DecodeError):
                 async for line in lines:
                     answer = frames.decode_from_worker(line)
+                    self._pid = program.pid
+                    if self._turns and self._turns[0] == answer.number:
+                        self._turns.popleft()
                     if reply := self._calls.get(answer.number):
                         reply.keep(answer)
+        self._pid = None
         program.stop()
 
     async def _read_stderr(self, program: Program) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from creche._cli.terminal import printable
-from creche.protocol.errors import CrecheError, OwnFailure, first_cause
+from creche.protocol.errors import CrecheError, first_cause
 from creche.protocol.values import did_you_mean
 from creche.protocol.wire import RELEASE
 
@@ -61,7 +61,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Exception as error:
-            if isinstance(cause := first_cause(error), CrecheError | OwnFailure):
+            if isinstance(cause := first_cause(error), CrecheError):
                 raise click.ClickException(printable(str(cause))) from None
             raise
         except KeyboardInterrupt:

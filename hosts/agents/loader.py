@@ -17,10 +17,10 @@ from creche.hosts.agents.acp.adapter import AcpAgent
 from creche.hosts.agents.base.command import CommandAgent
 from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.discovery.cache import cache_key, cached
-from creche.hosts.agents.discovery.probe import failed_probe, probe_all
+from creche.hosts.agents.discovery.probe import probe_all
 from creche.hosts.agents.registry import load_classes
 from creche.hosts.config import load_settings
-from creche.protocol.errors import CrecheError, OwnFailure, first_cause
+from creche.protocol.errors import CrecheError
 from creche.protocol.parties import AgentInfo, Discovery
 from creche.protocol.values import did_you_mean
 
@@ -46,11 +46,7 @@ class LocalAgents:
     ) -> Discovery:
         file = self.home.path / "discovery" / cache_key(self.adapters, site, self.settings)
         probe = functools.partial(probe_all, self.adapters, site, self.settings)
-        try:
-            agents = await cached(file, probe, timeout_s, force)
-        except* OwnFailure as failures:  # It says nothing of any agent, so it is not cached.
-            problem = f"Creche could not probe it. {first_cause(failures)}"
-            agents = tuple(failed_probe(each, "error", problem) for each in self.adapters.values())
+        agents = await cached(file, probe, timeout_s, force)
         env = {**site.env, **self.settings.added_env(site.cwd)}
         return Discovery(
             available=any(agent.installed for agent in agents),

@@ -49,13 +49,14 @@ async def test_it_passes_bare_through_a_command_and_an_adapter(bench, failing):
         await bench.run("cat")
 
 
-async def test_discovery_reports_it_and_does_not_remember_it(bench, programs, failing):
+async def test_discovery_raises_it_and_does_not_remember_it(bench, programs, failing):
     programs("codex", "print('1.2')")
 
     async def codex():
         return next(agent for agent in (await bench.discover()).agents if agent.name == "codex")
 
-    assert CAUSE in (await codex()).remedy
+    with pytest.raises(OwnFailure, match=CAUSE):
+        await codex()
     failing()
     assert (await codex()).version == "1.2"
 

@@ -148,7 +148,7 @@ def test_a_position_in_a_journal_is_the_last_fence(postgres_server):
     with contextlib.closing(PostgresStore(postgres_server.fresh_url())) as store:
         first = begun("a")
         assert store.commit([first]) == set()
-        again = replace(first, events=[*first.events, ev.encoded(ev.Logged("more", seq=3))])
+        again = replace(first, events=[*first.events, ev.encoded(ev.Logged("more", seq=3, at=0.0))])
         assert store.commit([again]) == set() and stored(store, "a") == again.events
         rival = replace(first, events=[ev.encoded(ev.Logged("another", seq=3))])
         assert store.commit([rival, begun("b")]) == {"a"}

@@ -35,7 +35,11 @@ def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
     )
     summary = RunSummary(run_id, "p", "completed" if finished else "waiting", workspace, at, at)
     return Append(
-        run_id, summary, finished, [ev.encoded(start), ev.encoded(ev.Logged(ODD, seq=2))], **more
+        run_id,
+        summary,
+        finished,
+        [ev.encoded(start), ev.encoded(ev.Logged(ODD, seq=2, at=0.0))],
+        **more,
     )
 
 

@@ -10,7 +10,7 @@ from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
 from creche.hosts.agents.registry import DISPATCHED
-from creche.protocol.errors import OwnFailure
+from creche.protocol.errors import OwnFailure, first_cause
 from creche.protocol.parties import AgentInfo, ProbeStatus
 
 
@@ -25,15 +25,18 @@ async def probe_all(
 ) -> tuple[AgentInfo, ...]:
     deadline = trio.current_time() + timeout_s
     late = f"It did not answer within {timeout_s:g} s. Check that it starts, or allow more time."
-    found = {name: failed_probe(adapter, "timeout", late) for name, adapter in adapters.items()}
+    found = {name: _failed(adapter, "timeout", late) for name, adapter in adapters.items()}
 
     async def probe(name: str, adapter: Adapter) -> None:
         found[name] = await _probe(adapter, probe_site(site, settings, name))
 
     with trio.move_on_at(deadline):
-        async with trio.open_nursery() as nursery:
-            for name, adapter in adapters.items():
-                nursery.start_soon(probe, name, adapter)
+        try:
+            async with trio.open_nursery() as nursery:
+                for name, adapter in adapters.items():
+                    nursery.start_soon(probe, name, adapter)
+        except BaseExceptionGroup as errors:  # Creche's own failure says nothing of any agent.
+            raise first_cause(errors.subgroup(OwnFailure) or errors) from None
     if any(agent.installed for agent in found.values()):
         return tuple(found.values())
     broken = tuple(agent for agent in found.values() if agent.probe_status != "not_installed")
@@ -50,17 +53,17 @@ async def _probe(adapter: Adapter, site: Site) -> AgentInfo:
         if not isinstance(info, AgentInfo):
             raise TypeError("a probe must return an AgentInfo")
     except AgentError as error:
-        return failed_probe(adapter, "error", str(error))
+        return _failed(adapter, "error", str(error))
     except OwnFailure:
         raise
     except Exception as error:
         # Not the exception's text, which may quote a key.
         problem = f"Its probe raised {type(error).__name__}. Check that it runs, or reinstall it."
-        return failed_probe(adapter, "error", problem)
+        return _failed(adapter, "error", problem)
     return info
 
 
-def failed_probe(adapter: Adapter, status: ProbeStatus, remedy: str) -> AgentInfo:
+def _failed(adapter: Adapter, status: ProbeStatus, remedy: str) -> AgentInfo:
     return AgentInfo(
         adapter.name,
         adapter.display_name,
