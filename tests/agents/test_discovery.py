@@ -122,10 +122,10 @@ async def test_a_result_is_not_reused_after_a_change(change, bench, programs):
 @pytest.mark.parametrize("force", [False, True])
 async def test_concurrent_callers_share_one_probe(force, bench, programs):
     programs("codex", CODEX)
-    roster, results = bench.agents, []
+    agents, results = bench.agents, []
 
     async def call():
-        results.append(await roster.discover(bench.site, force, PATIENT))
+        results.append(await agents.discover(bench.site, force, PATIENT))
 
     async with trio.open_nursery() as nursery:
         for _ in range(10):
