@@ -162,6 +162,10 @@ def effect_behind(error: BaseException) -> str | None:
     return None
 
 
+def workspace_gone(workspace: str) -> OwnFailure:
+    return OwnFailure(f"its workspace {workspace} has been moved or deleted. Put it back")
+
+
 def no_run(run_id: str) -> CrecheError:
     return CrecheError(f"There is no run `{run_id}`. `creche runs` lists them.", "not_found")
 

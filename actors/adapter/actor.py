@@ -79,9 +79,8 @@ class AdapterActor:
             while True:
                 now = trio.current_time()
                 resets = (x.resets_at for x in self._limits.values() if x.resets_at > now)
-                with trio.move_on_at(min(resets, default=math.inf)):
-                    for message, reply in await self.mailbox.take():
-                        self._take(message, reply)
+                for message, reply in await self.mailbox.take(min(resets, default=math.inf)):
+                    self._take(message, reply)
                 self._turn_away()
                 self._admit()
 

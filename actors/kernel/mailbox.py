@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +15,7 @@ from creche.protocol.record import Message
 
 M = TypeVar("M")
 T = TypeVar("T")
+_NO_DEADLINE = contextlib.nullcontext()  # Cheaper than a cancel scope.
 
 
 class Closed(CrecheError):
@@ -26,25 +28,41 @@ _CLOSED = Closed("Creche stopped before it could answer. Ask again.", "moved")
 class Promise(Generic[T]):
     """A reply that one task waits for. The first `keep` or `fail` counts."""
 
-    def __init__(self) -> None:
-        self._settled = trio.Event()
-        self._outcome: outcome.Outcome[T]
+    _outcome: outcome.Outcome[T] | None = None
+    _waiter: trio.lowlevel.Task | None = None
 
     def keep(self, value: T) -> None:
-        self._settle(outcome.Value(value))
+        if self._outcome is None:
+            self._settle(outcome.Value(value))
 
     def fail(self, error: Exception) -> None:
-        # One refusal may go to many callers, and each should have a traceback of its own.
-        self._settle(outcome.Error(copy.copy(error) if isinstance(error, CrecheError) else error))
+        if self._outcome is None:
+            # One refusal may go to many callers, and each should have a traceback of its own.
+            self._settle(
+                outcome.Error(copy.copy(error) if isinstance(error, CrecheError) else error)
+            )
 
     async def wait(self) -> T:
-        await self._settled.wait()
-        return self._outcome.unwrap()
+        """Every step waits on several of these, so it does without a `trio.Event`."""
+        if self._outcome is not None:
+            await trio.lowlevel.checkpoint()
+            return self._outcome.unwrap()
+        self._waiter = trio.lowlevel.current_task()
+        value: T = await trio.lowlevel.wait_task_rescheduled(self._give_up)
+        return value
 
     def _settle(self, result: outcome.Outcome[T]) -> None:
-        if not self._settled.is_set():
-            self._outcome = result
-            self._settled.set()
+        self._outcome = result
+        if self._waiter:
+            trio.lowlevel.reschedule(self._waiter, result)
+
+    def _give_up(self, _: object) -> trio.lowlevel.Abort:
+        self._waiter = None
+        return trio.lowlevel.Abort.SUCCEEDED
+
+
+_UNHEARD = Promise[Any]()  # Stands for the reply to a message that was only told.
+_UNHEARD.keep(None)
 
 
 class Mailbox(Generic[M]):
@@ -56,25 +74,28 @@ class Mailbox(Generic[M]):
     def __init__(self) -> None:
         self._unread: list[tuple[M, Promise[Any]]] = []
         self._awaited: set[Promise[Any]] = set()
-        self._reader = trio.lowlevel.ParkingLot()
+        self._arrival: Promise[None] = _UNHEARD
         self._is_closed = False
 
     def tell(self, message: M) -> None:
         """Send a message whose reply is of no interest."""
-        self._put(message, Promise())
+        self._put(message, _UNHEARD)
 
     async def ask(self, message: Message[T]) -> T:
-        self._put(message, reply := Promise[T]())
+        reply: Promise[T] = Promise()
+        self._put(message, reply)
         self._awaited.add(reply)
         try:
             return await reply.wait()
         finally:
             self._awaited.remove(reply)
 
-    async def take(self) -> list[tuple[M, Promise[Any]]]:
-        """Wait for a message, and give all that have arrived, each with its reply."""
+    async def take(self, deadline: float = math.inf) -> list[tuple[M, Promise[Any]]]:
+        """Wait for a message or the deadline. Gives all that have arrived, each with its reply."""
         if not self._unread:
-            await self._reader.park()
+            self._arrival = Promise()
+            with _NO_DEADLINE if deadline == math.inf else trio.move_on_at(deadline):
+                await self._arrival.wait()
         batch, self._unread = self._unread, []
         return batch
 
@@ -100,7 +121,7 @@ class Mailbox(Generic[M]):
         if self._is_closed:
             return reply.fail(_CLOSED)
         self._unread.append((message, reply))
-        self._reader.unpark()
+        self._arrival.keep(None)
         return None
 
 
@@ -110,10 +131,13 @@ class PendingCalls(dict[int, T]):
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
 
+    def add(self, waiter: T) -> int:
+        self[number := next(self._numbers)] = waiter
+        return number
+
     @contextlib.contextmanager
     def open(self, waiter: T) -> Iterator[int]:
-        self[number := next(self._numbers)] = waiter
         try:
-            yield number
+            yield (number := self.add(waiter))
         finally:
             del self[number]

@@ -85,6 +85,7 @@ class RunActor:
         self._is_paid = False  # Something that cost money is staged.
         self._is_ready = False  # It has its environment, and its process is not in a turn.
         self._commit_at = math.inf
+        self._abandon_at = math.inf  # For the turn that was under way when the run began to end.
 
     async def serve(self) -> None:
         """Returns when the run has ended. Raises CrecheError if a new run cannot start."""
@@ -93,10 +94,7 @@ class RunActor:
         elif not self._staging.is_new:
             self._mailbox.tell(Wake())
         while not (self._staging.run.finished and self._commit_at == math.inf):
-            batch = []
-            with trio.move_on_at(self._commit_at):
-                batch = await self._mailbox.take()
-            for message, reply in batch:
+            for message, reply in await self._mailbox.take(min(self._commit_at, self._abandon_at)):
                 self._take(message, reply)
             if self._is_paid:
                 await self._commit(publish=False)  # Before users' code has a chance to hang.
@@ -125,8 +123,8 @@ class RunActor:
     def _decide(self, message: msg.Decidable) -> Any:
         was_ending = self._staging.run.ending
         decision = self._staging.decide(message, self._jobs.running)
-        if decision.run.ending and not was_ending and (turn := self._jobs.running.get(_TURN)):
-            turn.life.deadline = trio.current_time() + _LAST_TURN_S
+        if decision.run.ending and not was_ending and self._in_turn:
+            self._abandon_at = trio.current_time() + _LAST_TURN_S
         if isinstance(message, msg.Adopted) and decision.reply:
             self._workflow.adopt_edit(message)
         if isinstance(message, msg.Renew) and decision.reply and decision.reply.claim:
@@ -141,9 +139,10 @@ class RunActor:
             return
         result, effect = job.result, self._staging.run.pending.get(job.key)
         self._is_paid |= bool(effect and effect.launched)
-        if job.key == _TURN and not isinstance(result, msg.Turned | msg.Adopted | CrecheError):
-            self._workflow.abandon_turn(may_retry=not (result and self._staging.run.ending))
+        if job.key == _TURN:
+            self._abandon_at = math.inf
             if isinstance(result, msg.Interrupted):
+                self._workflow.abandon_turn(may_retry=not self._staging.run.ending)
                 self._refuse(
                     CrecheError(f"The process cannot be run: {result.problem}.", "internal")
                 )
@@ -168,12 +167,19 @@ class RunActor:
     def _advance(self) -> None:
         """Take the next step that needs no message: an edit, a turn, or the run's end."""
         run, workflow = self._staging.run, self._workflow
+        if run.ending and trio.current_time() >= self._abandon_at:
+            self._abandon_at = math.inf
+            self._jobs.drop(_TURN)
+            workflow.abandon_turn(may_retry=True)
         if self._reload and run.ending and not self._in_turn:
             self._refuse(CrecheError("The run is ending, so the edit was dropped.", "conflict"))
         if self._reload and not self._in_turn:
             self._advance_reload(*self._reload)
         if not (self._reload or self._in_turn) and workflow.has_turn(bool(self._loads)):
-            self._jobs.start(Job(_TURN), "turn", workflow.take_turn)
+            if workflow.execution:
+                workflow.deliver(self._jobs.expect(Job(_TURN)))
+            else:
+                self._jobs.start(Job(_TURN), "replay", workflow.replay)
         while self._loads and not self._in_turn:
             self._loads.pop().keep(workflow.execution)
         self._is_ready = not self._in_turn and workflow.env is not None
@@ -182,7 +188,7 @@ class RunActor:
 
     def _advance_reload(self, reload: msg.Reload | msg.Adopted, reply: Promise[str]) -> None:
         if isinstance(reload, msg.Reload):
-            self._jobs.start(Job(_TURN), "turn", partial(self._workflow.try_edit, reload))
+            self._jobs.start(Job(_TURN), "replay", partial(self._workflow.try_edit, reload))
         elif notice := self._decide(reload):
             self._replies.append((reply, notice))
             self._reload = None
@@ -209,8 +215,7 @@ class RunActor:
         if self._is_adopting:
             return
         try:
-            with trio.CancelScope(shield=self._staging.is_new):
-                await self._staging.commit()
+            await self._staging.commit()
         except CrecheError as trouble:
             if self._staging.is_new:
                 raise

@@ -54,7 +54,9 @@ class Effects:
         try:
             match request:
                 case fx.StepRequest():
-                    event = await self._step(effect, run, execution)
+                    event = step_outcome(effect, await execution.call(effect.place))
+                    if isinstance(event, ev.EffectFailed):
+                        raise TaskFailed(event.error.message)  # So that its secrets are hidden.
                 case fx.AgentRequest() | fx.ShellRequest():
                     event = await self._dispatch(effect, run, mailbox)
                 case fx.SubprocessRequest():
@@ -140,14 +142,6 @@ class Effects:
     def _site(self, run: RunState) -> Site:
         env = self.published.environments.get(run.root_id, {})
         return self.dispatcher.sites.at(run.start.workspace, env)
-
-    async def _step(self, effect: Effect, run: RunState, execution: Execution) -> ev.Outcome:
-        if not run.is_embedded:
-            require_workspace(run.start.workspace)
-        outcome = step_outcome(effect, await execution.call(effect.place))
-        if isinstance(outcome, ev.EffectFailed):
-            raise TaskFailed(outcome.error.message)  # So that its secrets are hidden.
-        return outcome
 
     async def _dispatch(self, effect: Effect, run: RunState, mailbox: RunMailbox) -> ev.Event:
         start = run.start

@@ -26,17 +26,26 @@ class Jobs:
         serve, on_end = partial(_work, job, work), partial(self._end, job)
         job.life = self._pool.start(Child(name, serve, restart, partial(_crashed, job), on_end))
 
+    def expect(self, job: Job) -> Callable[[Result], None]:
+        """For work that needs no task of its own. Call what it returns with the result."""
+
+        def end(result: Result) -> None:
+            job.result = result
+            self._end(job)
+
+        self.running[job.key] = job
+        return end
+
     def drop(self, key: str) -> None:
         """Cancel a job, and ignore whatever it finds."""
         if job := self.running.pop(key, None):
-            job.life.cancel()
+            job.cancel()
 
     def finish(self, job: Job) -> bool:
         """False if the job had been dropped."""
         return self.running.get(job.key) is job and bool(self.running.pop(job.key))
 
     def _end(self, job: Job) -> None:
-        job.ended.set()
         self._mailbox.tell(JobEnded(job))
 
 

@@ -1,6 +1,6 @@
 """What a run's actor takes besides `protocol.messages`: these concern its jobs and its process."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import trio
 
@@ -14,9 +14,9 @@ from creche.protocol.state import Effect
 Result = msg.FromJob | msg.Adopted | CrecheError | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
-    """One piece of slow work, done in a task of its own."""
+    """One piece of slow work that a run's actor has begun."""
 
     key: str
     effect: Effect | None = None  # As it was when the job began.
@@ -24,8 +24,11 @@ class Job:
     verdict: msg.Verdict | None = None  # Stands if it is stopped before it has an outcome.
     result: Result = None
     is_ready: bool = False  # For a service.
-    ended: trio.Event = field(default_factory=trio.Event)
-    life: trio.CancelScope = field(init=False)
+    life: trio.CancelScope | None = None
+
+    def cancel(self) -> None:
+        if self.life:
+            self.life.cancel()
 
 
 class JobEnded(Message[None], frozen=True):

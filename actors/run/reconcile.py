@@ -43,11 +43,11 @@ class Reconciler:
         for job in list(running.values()):
             if job.effect is None:
                 if job.key.startswith(_SERVICE) and job.key not in needed:
-                    job.life.cancel()
+                    job.cancel()
             elif not is_current(job.effect, run):
                 self._jobs.drop(job.key)
             elif job.execution and job.execution is not execution:
-                job.life.cancel()  # A step whose process has gone. It runs again in the next.
+                job.cancel()  # A step whose process has gone. It runs again in the next.
         if is_ready and run.cleaning and CLEANUP not in running:
             self._jobs.start(Job(CLEANUP), "cleanup", partial(self._effects.clean, run, execution))
         can_work = is_ready and execution is not None and not (run.paused or run.ending)
@@ -73,12 +73,14 @@ class Reconciler:
             self._jobs.start(Job(effect.id, effect, verdict=verdict), "child run", work)
         elif job:
             job.verdict = verdict
-            job.life.cancel()
+            job.cancel()
 
     def _start(self, effect: Effect, run: RunState, execution: Execution | None) -> None:
         job, request = Job(effect.id, effect), effect.request
         if effect.is_timed:
             return self._jobs.start(job, "timer", partial(self._effects.time, effect))
+        if isinstance(request, fx.StopRequest) and _SERVICE + request.service in self._jobs.running:
+            return None  # It is done once the service has gone.
         assert execution
         if isinstance(request, fx.StepRequest):
             job.execution = execution
@@ -87,10 +89,6 @@ class Reconciler:
         return self._jobs.start(job, request.kind, work, restart)
 
     async def _perform(self, effect: Effect, run: RunState, execution: Execution) -> Result:
-        if isinstance(request := effect.request, fx.StopRequest) and (
-            service := self._jobs.running.get(_SERVICE + request.service)
-        ):
-            await service.ended.wait()
         try:
             return await self._effects.perform(effect, run, execution, self._mailbox)
         except ProcessLost as lost:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
+import trio
 from msgspec.structs import replace
 
 from creche.actors.run.messages import Load, Result, RunMailbox
@@ -18,7 +19,8 @@ from creche.protocol.driver import Command, Stuck
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History, history_of
-from creche.protocol.state import Effect
+from creche.protocol.replay import Turn
+from creche.protocol.state import Effect, RunState
 
 # How many workers may die under a process that makes no progress, before its run pauses.
 _DEATHS = 2  # Once perhaps for a neighbour's fault, and once more in a worker of its own.
@@ -26,7 +28,7 @@ _KILLS = 5  # From outside, where no code is to blame.
 
 
 class Workflow:
-    """One run's process. Its async methods run users' code: they are jobs, one at a time."""
+    """One run's process. `deliver`, `replay` and `try_edit` are its turns, one at a time."""
 
     def __init__(
         self,
@@ -53,8 +55,8 @@ class Workflow:
 
     def has_turn(self, is_asked_for: bool) -> bool:
         """Whether there is anything for the process to do, or a reason to load it."""
-        run, execution = self._staging.run, self.execution
-        if (self._lacked_env and self.env is not None) or (execution and execution.is_stale):
+        run = self._staging.run
+        if self._lacked_env and self.env is not None:
             self.drop()
         if self.execution:
             return bool(self.undelivered) and not (run.paused or run.ending)
@@ -67,29 +69,41 @@ class Workflow:
             return False  # Its parent has the function, and hands it over once replayed.
         return is_asked_for or not run.paused
 
-    async def take_turn(self) -> Result:
-        """Let the process run until it must wait. A new run that cannot load is refused."""
-        run = self._staging.run
-        outcomes, self.undelivered = self.undelivered, []
-        commands: Sequence[Command]
-        try:
-            if self.execution:
-                commands, self._deaths = (await self.execution.deliver(outcomes)).commands, 0
+    def deliver(self, on_end: Callable[[Result], None]) -> None:
+        """Hand the process its outcomes, and let it run until it must wait."""
+        run, execution = self._staging.run, self.execution
+        assert execution
+
+        def on_turn_end(turn: Turn | ProcessLost) -> None:
+            if isinstance(turn, ProcessLost):
+                on_end(self.lose(execution, turn))
+            elif execution is self.execution:
+                self._deaths = 0
+                on_end(self._turned(run, turn.commands))
             else:
-                commands = await self._replay()
+                on_end(msg.Turned([]))
+
+        outcomes, self.undelivered = self.undelivered, []
+        execution.deliver(outcomes, on_turn_end)
+
+    async def replay(self) -> Result:
+        """Load the process, and bring it up to date. A new run that cannot load is refused."""
+        self._close()
+        run, events = self._staging.run, await self._staging.events()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if run.ending and self._last_good and self._last_good[1] == run.registered:
+            events = events[
+                : self._last_good[0]
+            ]  # Its cleanups need not wait for it to hang again.
+        history, self._lacked_env = history_of(events), self.env is None
+        try:
+            self.execution = execution = self._open(history, alone=self._deaths > 0)
+            return self._turned(run, (await execution.begin(history, adopt=False)).commands)
         except ProcessLost as lost:
-            return self.lose(self.execution, lost)
+            return self.lose(execution, lost)
         except CrecheError as error:
             self._close()
             return error if self._staging.is_new else self._stuck([Stuck(str(error))])
-        except BaseException:
-            self._close()  # Nobody knows how far it got.
-            raise
-        if commands and isinstance(commands[-1], Stuck):
-            return self._stuck(commands)
-        registered = [c.slot or 0 for c in commands if isinstance(c, ev.CleanupRegistered)]
-        self._last_good = run.seq, max(registered, default=run.registered - 1) + 1
-        return msg.Turned(commands)
 
     async def try_edit(self, reload: msg.Reload) -> Result:
         """Replay edited code beside the present process, which goes on if the edit is refused."""
@@ -98,6 +112,7 @@ class Workflow:
         problem = None
         for alone in (False, True):  # The first worker may have died of another's fault.
             self.drop_edit()
+            await trio.lowlevel.checkpoint_if_cancelled()
             self._edited = self._open(edited, alone)
             try:
                 turn = await self._edited.begin(edited, adopt=True)
@@ -148,15 +163,12 @@ class Workflow:
         self._close()
         self.drop_edit()
 
-    async def _replay(self) -> Sequence[Command]:
-        run, events = self._staging.run, await self._staging.events()
-        if run.ending and self._last_good and self._last_good[1] == run.registered:
-            events = events[
-                : self._last_good[0]
-            ]  # Its cleanups need not wait for it to hang again.
-        history, self._lacked_env = history_of(events), self.env is None
-        self.execution = self._open(history, alone=self._deaths > 0)
-        return (await self.execution.begin(history, adopt=False)).commands
+    def _turned(self, before: RunState, commands: Sequence[Command]) -> msg.Turned:
+        if commands and isinstance(commands[-1], Stuck):
+            return self._stuck(commands)
+        slots = [c.slot or 0 for c in commands if isinstance(c, ev.CleanupRegistered)]
+        self._last_good = before.seq, slots[-1] + 1 if slots else before.registered
+        return msg.Turned(commands)
 
     def _stuck(self, commands: Sequence[Command]) -> msg.Turned:
         if self._staging.run.ending:

@@ -101,9 +101,8 @@ class Sessions:
     async def serve(self) -> None:
         with self._mailbox.serving():
             while True:
-                batch = []
-                with trio.move_on_after(RETRY_S if self._unstored else math.inf):
-                    batch = await self._mailbox.take()
+                retry_at = trio.current_time() + RETRY_S if self._unstored else math.inf
+                batch = await self._mailbox.take(retry_at)
                 try:
                     await self._flush()
                 except CrecheError as trouble:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, Spawner, bare_environment
-from creche.protocol.errors import OwnFailure
+from creche.protocol.errors import workspace_gone
 
 _NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
 
@@ -28,4 +28,4 @@ class Sites:
 
 def require_workspace(workspace: str) -> None:
     if not os.path.isdir(workspace):
-        raise OwnFailure(f"its workspace {workspace} has been moved or deleted. Put it back")
+        raise workspace_gone(workspace)

@@ -72,6 +72,7 @@ class Executor:
 
     def __init__(self, load: frames.Load, replies: BinaryIO) -> None:
         self._load = load
+        self._folder = os.stat(os.curdir)
         self._loader = Loader(load.source, load.workspace)
         self._watchdog = Watchdog(load.load_s)
         self._replies = replies
@@ -95,7 +96,10 @@ class Executor:
                     turn = self._processes[execution].deliver(outcomes)
                 self._reply(frames.FromWorker(number, turn))
             case frames.Invoke(key):
-                self._invoke(number, self._processes[execution], key)
+                if self._enter_workspace() or isinstance(key, int):  # A cleanup runs in any case.
+                    self._invoke(number, self._processes[execution], key)
+                else:
+                    self._reply(frames.FromWorker(number, refusal="The workspace has gone."))
             case frames.Validate(place, value):
                 with self._watchdog.limit(self._load.turn_s):
                     problem = self._processes[execution].validate(place, value)
@@ -107,8 +111,19 @@ class Executor:
                 with self._watchdog.limit(self._load.turn_s):
                     self._processes.pop(execution).close()
 
+    def _enter_workspace(self) -> bool:
+        """Another folder may have taken its path since. False if there is none."""
+        try:
+            if not os.path.samestat(found := os.stat(self._load.workspace), self._folder):
+                os.chdir(self._load.workspace)
+                self._folder = found
+        except OSError:
+            return False
+        return True
+
     def _begin(self, execution: int, history: History, adopt: bool) -> Turn:
         start = history.start
+        self._enter_workspace()
         with self._watchdog.limit(self._load.load_s):
             function = self._loader.process(start.source.path, start.source.function)
         turns = 1 + len(history.entries) // _ENTRIES_PER_TURN

@@ -8,8 +8,7 @@ import os
 import re
 import signal
 import sys
-from collections import deque
-from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -23,9 +22,9 @@ from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Program, Site
 from creche.actors.worker import messages as frames
-from creche.actors.worker.execution import ProcessLost
+from creche.actors.worker.execution import OnTurnEnd, ProcessLost
 from creche.actors.worker.threads import Returned
-from creche.protocol.errors import CrecheError, OwnFailure, first_cause
+from creche.protocol.errors import CrecheError, OwnFailure, first_cause, workspace_gone
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.replay import Turn
@@ -36,6 +35,8 @@ _MEMORY_CHECK_S = 0.25
 _STDERR_TAIL_BYTES = 16384
 _TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
 
+OnReply = Callable[[frames.FromWorker | ProcessLost], None]
+
 
 class Worker:
     """The actor of one worker process. It ends when its last execution closes."""
@@ -43,16 +44,15 @@ class Worker:
     def __init__(self, source: Source, site: Site) -> None:
         self.source = source
         self.site = site
-        self.folder = _folder_identity(site.cwd)
         self.executions: set[int] = set()
         self.lost: ProcessLost | None = None
         self.life = trio.CancelScope()
         self._numbers = itertools.count()
-        self._calls = PendingCalls[Promise[frames.FromWorker]]()
+        self._calls = PendingCalls[OnReply]()
         # At most a few frames for each execution and step, so it is bounded by them.
         self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
         self._stderr = b""
-        self._turns = deque[int]()  # The unanswered calls that need its main thread, in order.
+        self._turns: dict[int, int] = {}  # The calls in line for its main thread: whose each is.
         self._pid: int | None = None  # Known once it has answered, so can take a signal.
 
     def open_execution(self) -> int:
@@ -60,28 +60,40 @@ class Worker:
         return number
 
     def close_execution(self, execution: int) -> None:
+        """A turn that hangs is interrupted, or the runs that share the worker would wait for it."""
         self.executions.discard(execution)
         self.tell(execution, frames.Forget())
         if not self.executions:
             self.end()
             self.life.cancel()
+        elif self._pid and next(iter(self._turns.values()), None) == execution:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGALRM)
 
     def tell(self, execution: int, instruction: frames.Instruction, call: int = 0) -> None:
         if not self.lost:
             self._outbox.send_nowait(frames.frame(frames.ToWorker(call, execution, instruction)))
 
-    async def ask(self, execution: int, instruction: frames.Instruction) -> frames.FromWorker:
+    def call(self, execution: int, instruction: frames.Instruction, on_reply: OnReply) -> int:
         if self.lost or execution not in self.executions:
-            raise copy.copy(self.lost) or ProcessLost("it was closed", killed=True)
-        with self._calls.open(reply := Promise[frames.FromWorker]()) as call:
-            self.tell(execution, instruction, call)
-            if not isinstance(instruction, frames.Invoke):
-                self._turns.append(call)
-            try:
-                answer = await reply.wait()
-            except trio.Cancelled:
-                self._abandon(execution, call)
-                raise
+            on_reply(self.lost or ProcessLost("it was closed", killed=True))
+            return 0
+        self.tell(execution, instruction, call := self._calls.add(on_reply))
+        if not isinstance(instruction, frames.Invoke):
+            self._turns[call] = execution
+        return call
+
+    async def ask(self, execution: int, instruction: frames.Instruction) -> frames.FromWorker:
+        reply: Promise[frames.FromWorker | ProcessLost] = Promise()
+        call = self.call(execution, instruction, reply.keep)
+        try:
+            answer = await reply.wait()
+        except trio.Cancelled:
+            self._calls.pop(call, None)
+            self.tell(execution, frames.Abandon(call))
+            raise
+        if isinstance(answer, ProcessLost):
+            raise copy.copy(answer)
         if answer.refusal:
             raise CrecheError(Secrets(self.site.env).hide(answer.refusal))
         return answer
@@ -105,15 +117,8 @@ class Worker:
     def end(self, reason: str = "its worker was stopped", killed: bool = True) -> None:
         """Fail every call. The first reason stands."""
         self.lost = self.lost or ProcessLost(reason, killed)
-        for reply in self._calls.values():
-            reply.fail(copy.copy(self.lost))
-
-    def _abandon(self, execution: int, call: int) -> None:
-        """A turn that hangs is interrupted, or the runs that share the worker would wait for it."""
-        self.tell(execution, frames.Abandon(call))
-        if self._pid and not self.lost and self._turns and self._turns[0] == call:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGALRM)
+        while self._calls:
+            self._calls.popitem()[1](self.lost)
 
     async def _send(self, program: Program) -> None:
         with contextlib.suppress(trio.BrokenResourceError):
@@ -129,10 +134,9 @@ class Worker:
                 async for line in lines:
                     answer = frames.decode_from_worker(line)
                     self._pid = program.pid
-                    if self._turns and self._turns[0] == answer.number:
-                        self._turns.popleft()
-                    if reply := self._calls.get(answer.number):
-                        reply.keep(answer)
+                    self._turns.pop(answer.number, None)
+                    if on_reply := self._calls.pop(answer.number, None):
+                        on_reply(answer)
         self._pid = None
         program.stop()
 
@@ -174,19 +178,22 @@ class RemoteExecution:
         self._worker = worker
         self._number = worker.open_execution()
 
-    @property
-    def is_stale(self) -> bool:
-        return _folder_identity(self._worker.site.cwd) not in (None, self._worker.folder)
-
     async def begin(self, history: History, adopt: bool) -> Turn:
         start = replace(history.start, source=replace(self.source, files={}))
-        return await self._turn(frames.Begin(replace(history, start=start), adopt))
+        begin = frames.Begin(replace(history, start=start), adopt)
+        return _turn_in(await self._worker.ask(self._number, begin))
 
-    async def deliver(self, outcomes: Sequence[tuple[str, Outcome]]) -> Turn:
-        return await self._turn(frames.Deliver(outcomes))
+    def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
+        def on_reply(reply: frames.FromWorker | ProcessLost) -> None:
+            on_end(reply if isinstance(reply, ProcessLost) else _turn_in(reply))
+
+        self._worker.call(self._number, frames.Deliver(outcomes), on_reply)
 
     async def call(self, key: str | int) -> Returned:
-        return await self._returned(frames.Invoke(key))
+        try:
+            return await self._returned(frames.Invoke(key))
+        except CrecheError:  # The one refusal that it can get.
+            raise workspace_gone(self._worker.site.cwd) from None
 
     async def validate(self, place: str, value: object) -> str | None:
         return (await self._returned(frames.Validate(place, value))).error
@@ -196,11 +203,6 @@ class RemoteExecution:
 
     def close(self) -> None:
         self._worker.close_execution(self._number)
-
-    async def _turn(self, instruction: frames.Instruction) -> Turn:
-        answer = await self._worker.ask(self._number, instruction)
-        assert answer.turn
-        return answer.turn
 
     async def _returned(self, instruction: frames.Instruction) -> Returned:
         answer = await self._worker.ask(self._number, instruction)
@@ -220,7 +222,7 @@ class Workers:
         self, source: Source, workspace: str, env: Mapping[str, str] | None, alone: bool
     ) -> RemoteExecution:
         site, settings = self._sites.at(workspace, env), self._sites.settings
-        key = workspace, _folder_identity(workspace), source.digest, frozenset(site.env.items())
+        key = workspace, source.digest, frozenset(site.env.items())
         if alone or (worker := self._shared.get(key)) is None or worker.lost:
             worker = Worker(source, site)
             self._shared |= {} if alone else {key: worker}
@@ -237,16 +239,13 @@ class Workers:
             del self._shared[key]
 
 
+def _turn_in(reply: frames.FromWorker) -> Turn:
+    assert reply.turn
+    return reply.turn
+
+
 def _crashed(worker: Worker, crash: Crash) -> None:
     worker.end(f"Creche lost its worker ({crash.error!r})")
-
-
-def _folder_identity(path: str) -> tuple[int, int] | None:
-    """A worker stays in the folder that it started in, though another takes that folder's path."""
-    with contextlib.suppress(OSError):
-        found = os.stat(path)
-        return found.st_dev, found.st_ino
-    return None
 
 
 async def _lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:

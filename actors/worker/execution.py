@@ -27,19 +27,19 @@ class ProcessLost(Exception):
         self.killed = killed
 
 
+OnTurnEnd = Callable[[Turn | ProcessLost], None]
+
+
 class Execution(Protocol):
     """One process's coroutines, wherever they live."""
 
     source: Source
 
-    @property
-    def is_stale(self) -> bool:
-        """Whether it works in a folder that is no longer the workspace."""
-
     async def begin(self, history: History, adopt: bool) -> Turn:
         """Replay, or adopt edited code. Raises CrecheError if the process cannot be loaded."""
 
-    async def deliver(self, outcomes: Sequence[tuple[str, Outcome]]) -> Turn: ...
+    def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
+        """Begin a turn. There is one for every effect, so it does without a task to await it."""
 
     async def call(self, key: str | int) -> Returned:
         """Call the step at a place, or the cleanup in a slot."""
@@ -71,8 +71,6 @@ def name_child(child: Process | str) -> tuple[str, str]:
 class LocalExecution:
     """An embedding program's own function, which runs unguarded on the event loop."""
 
-    is_stale = False
-
     def __init__(self, source: Source, function: Process) -> None:
         self.source = source
         self._function = function
@@ -82,9 +80,11 @@ class LocalExecution:
         self._live = LiveProcess(self._function, history.start, name_child)
         return self._live.adopt(history) if adopt else self._live.replay(history)
 
-    async def deliver(self, outcomes: Sequence[tuple[str, Outcome]]) -> Turn:
+    def deliver(
+        self, outcomes: Sequence[tuple[str, Outcome]], on_end: Callable[[Turn], None]
+    ) -> None:
         assert self._live
-        return self._live.deliver(outcomes)
+        on_end(self._live.deliver(outcomes))
 
     async def call(self, key: str | int) -> Returned:
         if not (self._live and (function := self._live.function(key))):
@@ -131,7 +131,7 @@ _arrivals = trio.lowlevel.RunVar[_Arrivals | None]("arrivals", None)
 async def _in_thread(function: Callable[[], Any]) -> Returned | Pending:
     if (arrivals := _arrivals.get()) is None:
         _arrivals.set(arrivals := _Arrivals())
-    promise = Promise[Returned | Pending]()
+    promise: Promise[Returned | Pending] = Promise()
     THREADS.start(call := StepCall(function, partial(arrivals.post, promise), has_trio=True))
     try:
         return await promise.wait()

@@ -152,7 +152,7 @@ class _Run:
             elif self.state.ending and not mailbox:
                 mailbox.append(msg.WindDown(can_clean=True))
             elif outcomes and not mailbox:
-                mailbox.append(msg.Turned((await self._process.deliver(outcomes)).commands))
+                self._process.deliver(outcomes, lambda t: mailbox.append(msg.Turned(t.commands)))
                 outcomes = []
         self._start_effects()
 

@@ -8,7 +8,7 @@ import trio
 
 from creche import Shell
 from creche.actors.home import Home
-from creche.hosts.client import open_connection
+from creche.hosts.client.connection import open_connection
 from creche.protocol import wire
 from tests.lab import Gate, is_alive
 from tests.supervisor.keepers import guardian_of, keeper_of, kill_at_once

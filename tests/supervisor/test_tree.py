@@ -43,7 +43,7 @@ EVERYTHING = """
 """
 LASTING = ["guardian", "journal", "sessions", "adapter", "worker", "notifier"]
 OF_A_CLUSTER = ["watchdog", "census", "peers"]
-PASSING = ["run", "turn", "timer", "step", "query", "worktree", "subprocess", "child", "agent"]
+PASSING = ["run", "replay", "timer", "step", "query", "worktree", "subprocess", "child", "agent"]
 PASSING += ["shell", "service", "stop", "cleanup", "alert"]
 
 
