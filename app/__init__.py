@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from creche._embed import connect, open_supervisor
     from creche._handles import RunHandle, Supervisor
     from creche.hosts.agents.loader import discover_external_agents
-    from creche.protocol.context import Context, Service, Worktree
+    from creche.protocol.changes import Changes, FileChange
+    from creche.protocol.context import Context, Service
     from creche.protocol.cost import Cost
     from creche.protocol.errors import (
         AgentUnavailable,
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
         TaskTimeout,
     )
     from creche.protocol.parties import AgentInfo, Discovery, Host, HostTool
-    from creche.protocol.tasks import Agent, Answer, Shell, ShellResult, TaskResult
+    from creche.protocol.tasks import Agent, Answer, CheckResult, Shell, ShellResult, TaskResult
     from creche.protocol.views import PendingEffect, RunView
+    from creche.protocol.workspace import Checkpoint, Worktree
 
 __all__ = [
     "Agent",
@@ -34,10 +36,14 @@ __all__ = [
     "AgentUnavailable",
     "Answer",
     "BudgetExceeded",
+    "Changes",
+    "CheckResult",
+    "Checkpoint",
     "Context",
     "Cost",
     "CrecheError",
     "Discovery",
+    "FileChange",
     "Host",
     "HostTool",
     "PendingEffect",
@@ -61,7 +67,7 @@ __all__ = [
 ]
 
 _MODULES = (  # The lightest first.
-    *(f"protocol.{name}" for name in ("tasks", "errors", "parties", "context", "views")),
+    *(f"protocol.{name}" for name in ("tasks", "errors", "parties", "changes", "context", "views")),
     *("_handles", "_embed", "hosts.agents.loader"),
 )
 

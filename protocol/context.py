@@ -7,10 +7,14 @@ import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
+from os import PathLike
 from typing import Any, Literal, TypeVar, overload
 
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
 from creche.protocol import effects as fx
+from creche.protocol.changes import Changes, Snapshot
 from creche.protocol.driver import Driver, Fork, Log, Wait, discard
 from creche.protocol.errors import (
     Rejected,
@@ -39,11 +43,14 @@ from creche.protocol.requests import (
     task_request,
 )
 from creche.protocol.steps import Step
-from creche.protocol.tasks import Agent, Answer, Shell, ShellResult, TaskResult
+from creche.protocol.tasks import Agent, Answer, CheckResult, Shell, ShellResult, TaskResult
 from creche.protocol.values import shorten, typed
+from creche.protocol.workspace import Checkpoint, Worktree, snapshot_of
 
 T = TypeVar("T")
 Process = Callable[..., Awaitable[Any]]
+Command = str | Sequence[str | PathLike[str]]
+Folder = str | PathLike[str] | None
 # Gives a child process's name, and a digest of its code.
 Namer = Callable[[Process | str], tuple[str, str]]
 
@@ -91,10 +98,13 @@ class Context:
         by: Literal["host", "person"] = "host",
         required: bool = True,
         queue: str | None = None,
+        changes: Changes | None = None,
     ) -> Answer:
-        """Ask a person. With `by="person"`, no model can answer for them."""
+        """Ask a person, showing them any `changes`. With `by="person"`, no model can answer."""
         fields = {"question": question, "options": options or [], "by": by, "queue": queue}
-        done = await self._effect(checked(fx.BreakpointRequest, "ctx.breakpoint", **fields))
+        carried = replace(changes, diff="", omitted=()) if isinstance(changes, Changes) else changes
+        request = checked(fx.BreakpointRequest, "ctx.breakpoint", **fields, changes=carried)
+        done = await self._effect(request)
         answer: Answer = typed(done.value, Answer)
         if required and not answer.approved:
             raise raised_by(done.effect_id, Rejected(answer.feedback or ""))
@@ -140,10 +150,48 @@ class Context:
         done = await self._effect(request, function, refusal_of_inputs(inputs))
         return _result_of(done, returned_by(function))
 
-    async def worktree(self) -> "Worktree":
-        """A git worktree that starts from the workspace as it is, and goes at cleanup."""
-        done = await self._effect(fx.WorktreeRequest("create"))
-        return Worktree(self, done.effect_id, Path(done.value))
+    async def checkpoint(self, cwd: Folder = None, at: str | None = None) -> Checkpoint | None:
+        """Record the files as they are, or as in the commit `at`. It gives None outside git.
+
+        As in git, "A...B" names the merge base of two commits.
+        """
+        done = await self._effect(checked(fx.CheckpointRequest, "ctx.checkpoint", cwd=cwd, at=at))
+        return None if done.value is None else Checkpoint(self._effect, typed(done.value, Snapshot))
+
+    async def check(
+        self,
+        command: Command,
+        since: Checkpoint | None = None,
+        protect: Sequence[str] | None = None,
+        cwd: Folder = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | UnsetType | None = UNSET,
+        *,
+        title: str | None = None,
+    ) -> CheckResult:
+        """Run a command, which must also pass with the protected paths as they were at `since`."""
+        shell = Shell(command, title=title, external=True, timeout=timeout, cwd=cwd, env=env or {})
+        guard = checked(fx.Guard, "ctx.check", since=snapshot_of(since, "since"), protect=protect)
+        done = await self._effect(replace(shell_request(shell), guard=guard))
+        result: CheckResult = typed(done.value, CheckResult)
+        return result
+
+    async def worktree(
+        self,
+        base: str | None = None,
+        branch: str | None = None,
+        setup: Command | None = None,
+        copy: Sequence[str] = (),
+    ) -> Worktree:
+        """A git worktree, which goes at cleanup. It starts from `base`, or the workspace as it is.
+
+        `branch` is a new branch for it, `copy` has patterns of ignored files that it needs, and
+        `setup` is a command that must pass in it first.
+        """
+        command = None if setup is None else shell_request(Shell(setup))
+        fields = {"base": base, "branch": branch, "setup": command, "copy": copy}
+        request = checked(fx.WorktreeRequest, "ctx.worktree", action="create", **fields)
+        return Worktree(self._effect, await self._effect(request))
 
     async def service(self, program: Shell, ready: Shell | None = None) -> "Service":
         """Start a program that lives as long as the run, and return once `ready` passes."""
@@ -179,8 +227,15 @@ class Context:
 
     def log(self, text: object) -> None:
         """Put a line in the journal."""
+        self._log(text, is_warning=False)
+
+    def warn(self, text: object) -> None:
+        """Say that something is less than a clean success. Every view of the run shows it."""
+        self._log(text, is_warning=True)
+
+    def _log(self, text: object, is_warning: bool) -> None:
         self._require_driver()
-        self._driver.emit(Log(self._logged, shorten(str(text), 10_000)))
+        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning))
         self._logged += 1
 
     async def _effect(
@@ -224,23 +279,6 @@ class Context:
                 f"a host cannot be made to honour `{'`, `'.join(options)}`. Drop that, "
                 'or send the task out with external=True and no fallback to "host"'
             )
-
-
-class Worktree:
-    """A private copy of the project. Give `path` to a task as its `cwd`."""
-
-    def __init__(self, ctx: Context, effect_id: str, path: Path) -> None:
-        self.path = path
-        self._ctx = ctx
-        self._id = effect_id
-
-    async def patch(self) -> str:
-        """What has changed here since it was made, as a git patch."""
-        return str((await self._ctx._effect(fx.WorktreeRequest("patch", self._id))).value)
-
-    async def apply(self) -> None:
-        """Make those changes in the workspace: all of them, or none and raise TaskFailed."""
-        await self._ctx._effect(fx.WorktreeRequest("apply", self._id))
 
 
 class Service:

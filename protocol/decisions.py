@@ -176,7 +176,7 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                 if place in places:
                     decision.cancel(places[place], "the process no longer needs it")
             case Log() if command.number >= run.logged:
-                decision.stage(ev.Logged(command.text))
+                decision.stage(ev.Logged(command.text, command.is_warning))
             case ev.RunEnding():
                 decision.stage(command)
             case Stuck():

@@ -47,6 +47,7 @@ class Log(_Command, frozen=True):
 
     number: int
     text: str
+    is_warning: bool = False
 
 
 class Stuck(_Command, frozen=True):

@@ -8,6 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from creche.protocol.changes import Changes, Snapshot
+from creche.protocol.limits import DIFF_CHARS
 from creche.protocol.record import Record
 from creche.protocol.tasks import Access
 from creche.protocol.values import Schema, shorten
@@ -24,7 +26,7 @@ class _Request(Record, frozen=True, tag_field="kind", omit_defaults=True):
     """One kind of effect. Its traits are class variables, which the journal does not hold."""
 
     is_news: ClassVar[bool] = False  # The host is told what became of it.
-    is_lasting: ClassVar[bool] = False  # It leaves something alive, so its result cannot be copied.
+    is_lasting: ClassVar[bool] = False  # It leaves something alive, so it cannot serve elsewhere.
 
     @property
     def kind(self) -> str:
@@ -58,6 +60,13 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
         return self.title or self.prompt
 
 
+class Guard(Record, frozen=True, omit_defaults=True):
+    """What makes a command a check. With no `protect`, the usual paths are protected."""
+
+    since: Snapshot | None = None
+    protect: list[Text] | None = None
+
+
 class ShellRequest(_Request, frozen=True, tag="shell"):
     is_news = True
     command: Text | Annotated[list[str], Meta(min_length=1)]
@@ -69,6 +78,7 @@ class ShellRequest(_Request, frozen=True, tag="shell"):
     check: bool = False
     retries: Count = 0
     queue: QueueName | None = None
+    guard: Guard | None = None
 
     @property
     def argv(self) -> list[str]:
@@ -88,6 +98,7 @@ class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
     options: list[Text] = []
     by: Literal["host", "person"] = "host"
     queue: QueueName | None = None
+    changes: Changes | None = None  # Without its `diff`, since the patch has that whole.
 
     def label(self) -> str:
         return self.question
@@ -123,10 +134,34 @@ class SubprocessRequest(_Request, frozen=True, tag="subprocess"):
         return self.process.rpartition("/")[2]
 
 
+class CheckpointRequest(_Request, frozen=True, tag="checkpoint"):
+    cwd: str | None = None
+    at: Text | None = None
+
+    def label(self) -> str:
+        return f"checkpoint at {self.at}" if self.at else "checkpoint"
+
+
+class ChangesRequest(_Request, frozen=True, tag="changes"):
+    since: Snapshot
+    to: Snapshot | None = None
+    relative: bool = False
+    limit: Annotated[int, Meta(ge=1000, le=2**20)] = DIFF_CHARS
+
+    def label(self) -> str:
+        return "changes"
+
+
 class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     is_lasting = True
-    action: Literal["create", "patch", "apply"]
+    action: Literal["create", "patch", "apply", "revert", "commit"]
     worktree: str | None = None  # The effect that made it.
+    base: Text | None = None
+    branch: Text | None = None
+    setup: ShellRequest | None = None
+    copy: list[Text] = []
+    at: Snapshot | None = None
+    message: Text | None = None
 
     def label(self) -> str:
         return f"worktree: {self.action}"
@@ -163,12 +198,15 @@ Request = (
     | SleepRequest
     | StepRequest
     | SubprocessRequest
+    | CheckpointRequest
+    | ChangesRequest
     | WorktreeRequest
     | ServiceRequest
     | StopRequest
     | QueryRequest
 )
 Task = AgentRequest | ShellRequest
+WorkspaceRequest = CheckpointRequest | ChangesRequest | WorktreeRequest
 Shared = Task | BreakpointRequest  # What a queue can hold.
 
 

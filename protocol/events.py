@@ -153,6 +153,7 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     session_id: str | None = None
     kept_from: str | None = None  # The effect whose result this is, after a reload or a fork.
     warnings: tuple[str, ...] = ()  # What is less than clean about this result.
+    worktree: str | None = None  # In a fork: the effect that first made the worktree that it gives.
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):
@@ -173,9 +174,10 @@ class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
 
 
 class Logged(_Event, frozen=True, tag="logged"):
-    """A line from `ctx.log`."""
+    """A line from `ctx.log` or `ctx.warn`."""
 
     text: str
+    is_warning: bool = False
 
 
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):

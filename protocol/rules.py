@@ -41,7 +41,7 @@ def requested(run: RunState, ask: Ask) -> list[ev.Event]:
             child_id,
         )
     ]
-    if request == fx.WorktreeRequest("create"):
+    if isinstance(request, fx.WorktreeRequest) and request.action == "create":
         events.append(ev.CleanupRegistered("remove a worktree", worktree=effect_id))
     if run.spares and (spares := run.spares.get(fx.identity(request))):
         events.append(replace(spares[0], effect_id=effect_id, kept_from=spares[0].effect_id))

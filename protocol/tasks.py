@@ -9,9 +9,12 @@ from msgspec import UNSET, UnsetType
 
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
+from creche.protocol.values import end_of_output
 
 Access = Literal["read", "edit", "full"]
 T = TypeVar("T")
+_FEEDBACK_CHARS = 6000
+_FEEDBACK_PATHS = 50
 
 
 class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,6 +66,32 @@ class ShellResult(Record, frozen=True):
     @property
     def ok(self) -> bool:
         return self.exit_code == 0
+
+
+class CheckResult(ShellResult, frozen=True):
+    """A check's result. If it is `weakened`, the exit code and output are of the second run."""
+
+    weakened: bool = False  # It passes only with the protected paths changed.
+    guarded: bool = False
+    protected: tuple[str, ...] = ()  # The protected paths that changed.
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and not self.weakened
+
+    @property
+    def feedback(self) -> str:
+        """Why it is not `ok`, for an agent or a person to read."""
+        said = end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS)
+        if not self.weakened:
+            return f"It exits with {self.exit_code}" + (f":\n{said}" if said else ".")
+        names = ", ".join(self.protected[:_FEEDBACK_PATHS])
+        if (more := len(self.protected) - _FEEDBACK_PATHS) > 0:
+            names += f" and {more:,} more"
+        return (
+            f"It passes only because protected files were changed: {names}. With them as they "
+            f"were, it exits with {self.exit_code}" + (f":\n{said}" if said else ".")
+        )
 
 
 class Answer(Record, frozen=True):

@@ -115,6 +115,18 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:half]} … {text[len(text) - half :]}"
 
 
+def end_of_output(stdout: str, stderr: str, limit: int) -> str:
+    """How a command's two streams end. A long one does not crowd out the other."""
+    streams = [text for text in (stdout.strip(), stderr.strip()) if text]
+    room = max(limit // 2, limit - min(map(len, streams))) if len(streams) == 2 else limit
+    return "\n".join(
+        f"[{len(text) - room:,} earlier characters are in `creche logs`]\n{text[-room:]}"
+        if len(text) > room
+        else text
+        for text in streams
+    )
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from creche.protocol.changes import Changes
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
 from creche.protocol.family import Family, Status
@@ -24,6 +25,7 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
     queue: str | None = None
     claimed_by: str | None = None
     last_error: str | None = None
+    changes: Changes | None = None  # That a question carries. The request `diff` gives the patch.
 
 
 class RunView(Record, frozen=True):
@@ -64,6 +66,7 @@ def pending_effect(effect: Effect) -> PendingEffect:
             details["env"] = request.env
         case BreakpointRequest():
             details = {"prompt": request.question, "options": request.options, "by": request.by}
+            details["changes"] = request.changes
         case _:
             raise AssertionError(f"nobody answers a {request.kind}")
     return PendingEffect(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from creche.protocol.changes import FileChange
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import QueueName, Task
 from creche.protocol.errors import ErrorCode, Failure
@@ -57,6 +58,13 @@ class Assignment(Record, frozen=True):
 class LogChunk(Record, frozen=True):
     text: str
     offset: int  # Where the next chunk begins.
+
+
+class DiffChunk(Record, frozen=True, omit_defaults=True):
+    """The files come first, and then the patch. Bytes that are not UTF-8 survive as base64."""
+
+    files: tuple[FileChange, ...] = ()
+    patch: bytes = b""
 
 
 class SupervisorStatus(Record, frozen=True):
@@ -305,6 +313,15 @@ class Logs(Request[LogChunk], frozen=True, tag="logs"):
     follow: bool = False
 
 
+class Diff(Request[DiffChunk], frozen=True, tag="diff"):
+    """The whole change of a run, or the one that an effect carries. Name one of the two."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    run_id: str | None = None
+    effect_id: str | None = None
+    stat: bool = False  # Only the files.
+
+
 Question = (
     Start
     | Next
@@ -332,7 +349,7 @@ Question = (
     | Inspect
     | Shutdown
 )
-Subscription = Events | Changes | Logs
+Subscription = Events | Changes | Logs | Diff
 
 
 class Call(Record, frozen=True):

@@ -65,6 +65,8 @@ class Effects:
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
                 case fx.WorktreeRequest():
                     event = await self._worktree(effect, request, self._site(run))
+                case fx.CheckpointRequest() | fx.ChangesRequest():
+                    raise NotImplementedError
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest():
