@@ -53,6 +53,7 @@ class RunSummary(Record, frozen=True):
     cost: Cost = Cost()
     session_id: str | None = None
     parent_id: str | None = None
+    warnings: int = 0  # How many its view has.
 
 
 def pending_effect(effect: Effect) -> PendingEffect:
@@ -113,6 +114,7 @@ def summary_of(family: Family) -> RunSummary:
         family.cost,
         head.session_id,
         head.start.ancestors[-1] if head.start.ancestors else None,
+        len(family.warnings),
     )
 
 
