@@ -94,7 +94,12 @@ class Home:
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
 
     def run_folder(self, run_id: str) -> Path:
+        """Its logs, its patches and its worktrees."""
         return self.path / "runs" / run_id
+
+    def records_folder(self, run_id: str) -> Path:
+        """What Creche itself must remember of a run's work on files."""
+        return self.path / "records" / run_id
 
 
 class HomeInUse(CrecheError):

@@ -33,7 +33,7 @@ from creche.actors.store.sql import Store
 from creche.actors.system.sites import Sites
 from creche.actors.system.spawner import Spawner
 from creche.actors.worker.actor import Workers
-from creche.actors.workspace.worktrees import Worktrees
+from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol.errors import CrecheError
 from creche.protocol.sessions import Bind
 
@@ -70,9 +70,10 @@ class Root:
             await serve_run(run, staging, published, self.workers, effects)
 
         self.runs = runs = Runs(journal, published, clock, serve)
-        children = ChildRuns(runs, published, journal, library)
+        self.workspaces = workspaces = Workspaces(home, sites, published.environments)
+        children = ChildRuns(runs, published, journal, workspaces, library)
         effects = Effects(
-            dispatcher, children, Worktrees(home), published, home, settings.timeouts, clock
+            dispatcher, children, workspaces, published, home, settings.timeouts, clock
         )
         self.ownership = None
         if store.shared:
@@ -83,8 +84,10 @@ class Root:
         queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
         hooks = Hooks(runs, published, sessions, queue, self.notifier.alert, clock)
         router = Router(
-            Commands(runs, published, journal, sessions, hooks, dispatcher, settings, library),
-            Queries(runs, published, journal, dispatcher, home, clock),
+            Commands(
+                runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, library
+            ),
+            Queries(runs, published, journal, dispatcher, workspaces, home, clock),
             Views(runs, published, journal, sessions, queue, clock),
             hooks,
             sessions,
@@ -131,6 +134,7 @@ class Root:
     async def recover(self, run_ids: list[str]) -> None:
         """Take up one family. One that cannot be read harms no other."""
         try:
+            await self.workspaces.recover(run_ids)
             await self.runs.recover(run_ids)
             root = await self.runs.state(run_ids[0])
             self.notifier.take_as_known(root.id)

@@ -19,6 +19,7 @@ class Timeouts(_Section, frozen=True):
     agent: Seconds = 3600
     shell: Seconds = 1800
     cleanup: Seconds = 60
+    git: Seconds = 600  # For each git command that Creche runs itself.
     turn: Seconds = 10  # For a process to get from one effect to the next.
     load: Seconds = 60  # For a process file and its imports to load.
     grace: Seconds = GRACE_S

@@ -3,22 +3,29 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import force_setattr
+
 from creche.protocol.record import Record
 
 FileStatus = Literal["added", "modified", "deleted"]
-_NAMED_IN_SUMMARY = 20
+_NAMED = 30
+
+
+class Tree(Record, frozen=True):
+    """The files of one repository, as git has stored them."""
+
+    id: str  # Of a tree, or of a commit.
+    git_dir: str
 
 
 class Snapshot(Record, frozen=True, omit_defaults=True):
-    """A repository's files at one moment. Paths are from `top`."""
+    """A repository's files at one moment. A folder is a path from `top` that ends in a slash."""
 
     top: str
-    folder: str  # The one that was asked for. It is empty, or ends in a slash.
-    # Git's tree of the repository under "", and of each repository inside it under its folder.
-    trees: dict[str, str]
-    taken_at: float = 0
-    # Files outside a sparse checkout count as present, as they are in a commit.
-    includes_sparse: bool = False
+    folder: str  # The one that was asked for.
+    trees: dict[str, Tree]  # By folder: "" and each repository inside it, such as a submodule.
+    taken_at: float | None = None  # None if it is of a commit.
+    includes_sparse: bool = False  # Files outside a sparse checkout count as present.
 
 
 class FileChange(Record, frozen=True):
@@ -37,14 +44,18 @@ class Changes(Record, frozen=True):
     diff: str = ""  # For reading. If it had to be short, it begins with what it leaves out.
     patch_path: str = ""  # A file with everything, for `git apply`.
     omitted: tuple[str, ...] = ()  # The files that `diff` leaves out.
+    # One sentence. It is journaled, so that a prompt which quotes it replays in any release.
+    summary: str = ""
 
-    @property
-    def summary(self) -> str:
-        """One sentence, which names the first files and counts the rest."""
-        names = ", ".join(file.path for file in self.files[:_NAMED_IN_SUMMARY])
-        more = len(self.files) - _NAMED_IN_SUMMARY
-        names += f" and {more:,} more" if more > 0 else ""
-        return f"{totals(self.files)}: {names}." if self.files else "No file changed."
+    def __post_init__(self) -> None:
+        names = named([file.path for file in self.files])
+        summary = f"{totals(self.files)}: {names}." if self.files else "No file changed."
+        force_setattr(self, "summary", self.summary or summary)
+
+
+def named(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+    return ", ".join(paths[:_NAMED]) + more
 
 
 def totals(files: Sequence[FileChange]) -> str:

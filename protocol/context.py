@@ -229,13 +229,16 @@ class Context:
         """Put a line in the journal."""
         self._log(text, is_warning=False)
 
-    def warn(self, text: object) -> None:
-        """Say that something is less than a clean success. Every view of the run shows it."""
-        self._log(text, is_warning=True)
+    def warn(self, text: object, *, retry: bool = False) -> None:
+        """Say that something is less than a clean success. Every view of the run shows it.
 
-    def _log(self, text: object, is_warning: bool) -> None:
+        With `retry`, a fork of the run does the present branch of `parallel` again.
+        """
+        self._log(text, is_warning=True, retry=self._driver.branch if retry else None)
+
+    def _log(self, text: object, is_warning: bool, retry: str | None = None) -> None:
         self._require_driver()
-        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning))
+        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning, retry))
         self._logged += 1
 
     async def _effect(

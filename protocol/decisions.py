@@ -176,7 +176,7 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                 if place in places:
                     decision.cancel(places[place], "the process no longer needs it")
             case Log() if command.number >= run.logged:
-                decision.stage(ev.Logged(command.text, command.is_warning))
+                decision.stage(ev.Logged(command.text, command.is_warning, command.retry))
             case ev.RunEnding():
                 decision.stage(command)
             case Stuck():
@@ -262,8 +262,10 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
     if decision.stops:
         return None
     dropped = [entry for entry in history.entries if entry.asked.effect_id not in kept]
-    unused = decision.run.spares | reload.spares
-    reusable = spares(dropped, unused) if reload.keep_unchanged else {}
+    if reload.keep_unchanged:
+        reusable = spares(dropped, decision.run.spares | reload.spares)
+    else:
+        reusable = spares((e for e in dropped if e.asked.place.startswith(reload.keep_within)), {})
     decision.stage(ev.RunReloaded(reload.source, kept, reusable))
     decision.outcomes.clear()  # The edited code never asked for what was cancelled.
     _obey(decision, message.turn.commands)
@@ -303,5 +305,5 @@ def _wind_down(decision: Decision, message: msg.WindDown) -> None:
         return
     if run.cleanups and message.can_clean:
         decision.stage(ev.CleanupStarted(run.cleanups[-1].title))
-    elif not (run.cleanups or decision.situation.jobs):
+    elif message.can_finish and not (run.cleanups or decision.situation.jobs):
         decision.stage(state.final_event(run.ending))

@@ -48,6 +48,7 @@ class Log(_Command, frozen=True):
     number: int
     text: str
     is_warning: bool = False
+    retry: str | None = None
 
 
 class Stuck(_Command, frozen=True):
@@ -143,6 +144,7 @@ class Driver:
         self._commands: list[Command] = []
         self._root: _Strand | None = None
         self.stepping = False
+        self.branch = ""  # How the places begin in the strand that is being stepped.
         self.stuck = False
 
     def start(self, coroutine: Coroutine[Any, Any, Any]) -> None:
@@ -182,6 +184,7 @@ class Driver:
             self.stepping = False
 
     def _step(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        self.branch = strand.prefix
         if strand.cancelled:
             strand.cancelled, error = False, Cancelled()
         try:

@@ -178,6 +178,7 @@ class Logged(_Event, frozen=True, tag="logged"):
 
     text: str
     is_warning: bool = False
+    retry: str | None = None  # How the places begin in the branch that a fork is to do again.
 
 
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
@@ -288,6 +289,10 @@ def encoded(event: Event) -> Encoded:
         return Encoded(event, msgspec.json.encode(event))
     except UnicodeEncodeError:
         return Encoded(decode_event(body := encode(event)), body)
+
+
+def removal_of(worktree: str) -> CleanupRegistered:
+    return CleanupRegistered("remove a worktree", worktree=worktree)
 
 
 def run_of(effect_id: str) -> str:

@@ -1,11 +1,17 @@
 """The part of a journal that a process can see, which is all that a replay needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from creche.protocol import events as ev
-from creche.protocol.effects import StepRequest, identity
+from creche.protocol.effects import (
+    ChangesRequest,
+    CheckpointRequest,
+    StepRequest,
+    WorktreeRequest,
+    identity,
+)
 from creche.protocol.record import Record
 
 Spares = dict[str, list[ev.EffectResolved]]
@@ -23,6 +29,7 @@ class History(Record, frozen=True):
 
     start: ev.RunStarted  # With the source that the run now follows.
     entries: list[Entry] = []  # The settled ones in the order of delivery, then the pending.
+    retries: list[str] = []  # The branches that a fork does again, each by how its places begin.
 
 
 def history_of(events: Sequence[ev.Event]) -> History:
@@ -30,17 +37,21 @@ def history_of(events: Sequence[ev.Event]) -> History:
     assert isinstance(start, ev.RunStarted)
     pending: dict[str, Entry] = {}
     settled: dict[str, Entry] = {}
+    retries: list[str] = []
     for event in events:
         if isinstance(event, ev.EffectRequested):
             pending[event.effect_id] = Entry(event)
         elif isinstance(event, ev.EffectResolved | ev.EffectFailed | ev.EffectCancelled):
             settled[event.effect_id] = Entry(pending.pop(event.effect_id).asked, event)
+        elif isinstance(event, ev.Logged) and event.retry is not None:
+            retries.append(event.retry)
         elif isinstance(event, ev.RunReloaded):
+            retries.clear()
             start = replace(start, source=event.source)
             settled = {i: entry for i, entry in settled.items() if i in event.kept}
         elif isinstance(event, ev.RunEnding):
             break
-    return History(start, [*settled.values(), *pending.values()])
+    return History(start, [*settled.values(), *pending.values()], retries)
 
 
 def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
@@ -48,9 +59,9 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
     found: Spares = {}
     for entry in sorted(entries, key=lambda entry: entry.asked.seq):
         request = entry.asked.request
-        movable = not request.is_lasting and not (
-            isinstance(request, StepRequest) and request.opaque
-        )
+        is_opaque = isinstance(request, StepRequest) and request.opaque
+        is_stale = isinstance(request, ChangesRequest) and not request.to
+        movable = not (request.is_lasting or is_opaque or is_stale)
         if movable and isinstance(entry.outcome, ev.EffectResolved):
             found.setdefault(identity(request), []).append(entry.outcome)
     for key, rest in unused.items():
@@ -59,19 +70,57 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
     return found
 
 
-def inheritance(history: History, ending: ev.RunEnding, run_id: str) -> list[ev.Event]:
-    """A finished run's results, as the first events of its fork, less what made it fail."""
-    entries = [e for e in history.entries if e.outcome and not e.asked.request.is_lasting]
+def inheritance(
+    history: History, ending: ev.RunEnding, run_id: str, worktrees: Collection[str] = ()
+) -> list[ev.Event]:
+    """A finished run's results, as the first events of its fork, less what made it fail.
+
+    `worktrees` are those that can be laid out again as the run left them.
+    """
+    reverted = {worktree_of(e) for e in history.entries if _action(e) == "revert"}
+    entries = [
+        entry
+        for entry in history.entries
+        if entry.outcome and (worktree_of(entry) in worktrees or not entry.asked.request.is_lasting)
+    ]
     blamed = _blamed(entries, ending) if ending.status == "failed" else set()
-    entries = [e for e in entries if e.asked.effect_id not in blamed and not _is_over_budget(e)]
+    entries = [
+        entry
+        for entry in entries
+        if not (entry.asked.effect_id in blamed or _is_over_budget(entry))
+        and not entry.asked.place.startswith(tuple(history.retries))
+        and not (worktree_of(entry) in reverted and _action(entry) in ("apply", "revert"))
+    ]
     by_age = sorted(entries, key=lambda entry: entry.asked.seq)
     ids = {entry.asked.effect_id: f"{run_id}-{n}" for n, entry in enumerate(by_age, 1)}
     events: list[ev.Event] = [replace(e.asked, effect_id=ids[e.asked.effect_id]) for e in by_age]
-    for outcome in (entry.outcome for entry in entries if entry.outcome):
+    for entry, outcome in ((entry, entry.outcome) for entry in entries if entry.outcome):
         if isinstance(outcome, ev.EffectResolved):
             outcome = replace(outcome, kept_from=outcome.effect_id)
+            if _action(entry) == "create":
+                outcome = replace(outcome, worktree=worktree_of(entry))
+                events.append(ev.removal_of(str(outcome.worktree)))
         events.append(replace(outcome, effect_id=ids[outcome.effect_id]))
     return events
+
+
+def beside_retries(history: History) -> tuple[str, ...]:
+    """How the places begin in each `parallel` that has a branch to do again.
+
+    A fork starts its branches in another order, which must not cost the results of the others.
+    """
+    return tuple({f"{branch.rsplit('.', 2)[0]}." for branch in history.retries if branch})
+
+
+def worktree_of(entry: Entry) -> str | None:
+    """The worktree that an effect made or used, by the effect that first made it."""
+    if not isinstance(request := entry.asked.request, WorktreeRequest):
+        return None
+    return request.worktree or getattr(entry.outcome, "worktree", None) or entry.asked.effect_id
+
+
+def _action(entry: Entry) -> str | None:
+    return entry.asked.request.action if isinstance(entry.asked.request, WorktreeRequest) else None
 
 
 def predecessor(fork: Sequence[ev.Event], forked: Sequence[ev.Event], effect_id: str) -> str | None:
@@ -107,6 +156,10 @@ def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
 
     Older journals never name one. Nor does a process that gathers failures and retells them.
     """
+    looks = (CheckpointRequest, ChangesRequest)
+    entries = [
+        e for e in entries if not isinstance(e.asked.request, looks) and _action(e) != "patch"
+    ]
     if entries and "does not fit its type" in error:
         return entries[-1]
     for entry in reversed(entries):

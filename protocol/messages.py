@@ -70,6 +70,7 @@ class Reload(Message[str], frozen=True):
     source: ev.Source
     keep_unchanged: bool
     spares: Spares = {}  # What the run that was forked had not used.
+    keep_within: tuple[str, ...] = ()  # `keep_unchanged`, but only for places that begin so.
 
 
 class Adopted(Message[str | None], frozen=True):
@@ -129,6 +130,7 @@ class WindDown(Message[None], frozen=True):
     """Take an ending run as far as it can go."""
 
     can_clean: bool  # It has its environment, and its process is not in a turn.
+    can_finish: bool = True  # Nothing is left to record of its files.
 
 
 AboutClaim = Grant | Renew | Release

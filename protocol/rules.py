@@ -13,9 +13,9 @@ from creche.protocol.driver import Ask, Stuck
 from creche.protocol.errors import Failure
 from creche.protocol.history import History
 from creche.protocol.replay import Turn
-from creche.protocol.state import Effect, RunState
+from creche.protocol.state import Effect, RunState, journal_of
 from creche.protocol.tasks import ShellResult
-from creche.protocol.values import shorten
+from creche.protocol.values import end_of_output, listed
 
 RUN_ID_LENGTH = 12
 
@@ -42,7 +42,7 @@ def requested(run: RunState, ask: Ask) -> list[ev.Event]:
         )
     ]
     if isinstance(request, fx.WorktreeRequest) and request.action == "create":
-        events.append(ev.CleanupRegistered("remove a worktree", worktree=effect_id))
+        events.append(ev.removal_of(effect_id))
     if run.spares and (spares := run.spares.get(fx.identity(request))):
         events.append(replace(spares[0], effect_id=effect_id, kept_from=spares[0].effect_id))
     return events
@@ -56,7 +56,10 @@ def judged(effect: Effect, outcome: ev.Outcome, key: str | None = None) -> ev.Ev
             return replace(outcome, cost=effect.cost) if effect.cost != Cost() else outcome
         if (result := msgspec.convert(outcome.value, ShellResult)).ok:
             return outcome
-        said = shorten((result.stderr or result.stdout).strip(), 2000)
+        rest = f"`creche logs {effect.id}`"
+        if outcome.channel:  # Somebody else ran it, so there is no log here.
+            rest = "the output of whoever ran it"
+        said = end_of_output(result.stdout, result.stderr, 2000, rest)
         message = f"`{effect.title}` exited with {result.exit_code}" + (said and f": {said}")
         failure = Failure("failed", message, partial=result.stdout)
         outcome = ev.EffectFailed(effect.id, failure, outcome.channel, outcome.session_id)
@@ -78,9 +81,10 @@ def cut_off(effects: Sequence[Effect], cause: str) -> list[ev.Event]:
     failure = Failure("interrupted", f"it was cut off: {cause}")
     events: list[ev.Event] = [ev.AttemptFailed(effect.id, failure) for effect in effects]
     if spent := [f'"{effect.title}"' for effect in effects if not effect.may_retry]:
+        named = ", ".join(listed(spent, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
         events.append(
             ev.RunPaused(
-                f"{shorten(', '.join(spent), 300)} was cut off: {cause}. It may have changed "
+                f"{named} was cut off: {cause}. It may have changed "
                 "files or cost money, so it runs again only if you resume."
             )
         )
@@ -136,7 +140,8 @@ def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:
     dropped = [f'"{asked.title}"' for asked in settled if asked.effect_id not in kept]
     text = f"Kept {len(settled) - len(dropped)} of {len(settled)} results."
     if dropped:
-        text += f" After the first change: {shorten(', '.join(dropped), 500)}."
+        named = ", ".join(listed(dropped, 10, journal_of(history.start.run_id)))
+        text += f" After the first change: {named}."
     return text + (
         f" {spares} of those are reused if they are asked for unchanged." if spares else ""
     )

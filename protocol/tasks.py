@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from creche.protocol.changes import named
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
 from creche.protocol.values import end_of_output
@@ -14,7 +15,6 @@ from creche.protocol.values import end_of_output
 Access = Literal["read", "edit", "full"]
 T = TypeVar("T")
 _FEEDBACK_CHARS = 6000
-_FEEDBACK_PATHS = 50
 
 
 class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -74,24 +74,22 @@ class CheckResult(ShellResult, frozen=True):
     weakened: bool = False  # It passes only with the protected paths changed.
     guarded: bool = False
     protected: tuple[str, ...] = ()  # The protected paths that changed.
+    # Why it is not `ok`. It is journaled, so that a prompt which quotes it replays in any release.
+    feedback: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.ok or self.feedback):
+            said = end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS)
+            how = "It exits"
+            if self.weakened:
+                why = f"It passes only with protected files changed: {named(self.protected)}."
+                how = f"{why} With them as they were, it exits"
+            text = f"{how} with {self.exit_code}" + (f":\n{said}" if said else ".")
+            msgspec.structs.force_setattr(self, "feedback", text)
 
     @property
     def ok(self) -> bool:
         return self.exit_code == 0 and not self.weakened
-
-    @property
-    def feedback(self) -> str:
-        """Why it is not `ok`, for an agent or a person to read."""
-        said = end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS)
-        if not self.weakened:
-            return f"It exits with {self.exit_code}" + (f":\n{said}" if said else ".")
-        names = ", ".join(self.protected[:_FEEDBACK_PATHS])
-        if (more := len(self.protected) - _FEEDBACK_PATHS) > 0:
-            names += f" and {more:,} more"
-        return (
-            f"It passes only because protected files were changed: {names}. With them as they "
-            f"were, it exits with {self.exit_code}" + (f":\n{said}" if said else ".")
-        )
 
 
 class Answer(Record, frozen=True):

@@ -3,12 +3,13 @@
 import contextlib
 import math
 import os
-from collections.abc import AsyncIterator, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as varied
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
 import trio
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -27,12 +28,16 @@ from creche.protocol import events as ev
 from creche.protocol import prompts, rules
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest, ShellRequest, Task
-from creche.protocol.errors import Failure
+from creche.protocol.errors import Failure, TaskTimeout
 from creche.protocol.state import Effect
-from creche.protocol.values import did_you_mean, plain, shorten
+from creche.protocol.tasks import ShellResult
+from creche.protocol.values import did_you_mean, encode, shorten
 
 _UNAVAILABLE = ("not_installed", "not_authenticated", "rate_limited")
 _PARTIAL_CHARS = 100_000
+Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]
+# Runs a command as often as it must, and gives its result and its warnings.
+Guard = Callable[[ShellRequest, Site, Run], Awaitable[tuple[ShellResult, tuple[str, ...]]]]
 
 
 class Gate(Protocol):
@@ -65,6 +70,9 @@ class Dispatch:
     host: str | None = None
     has_host: bool = False
     thread: ev.Thread | None = None
+    # Gives what to add to the environment, for a task that may be in a worktree.
+    redirect: Callable[[Mapping[str, str]], dict[str, str]] | None = None
+    guard: Guard | None = None  # For a check.
 
 
 class Dispatcher:
@@ -128,19 +136,41 @@ class Dispatcher:
             await dispatch.gate.wait()  # Without the slot, or a paused run would starve the rest.
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
-        site = self.sites.at(dispatch.workspace, dispatch.env)
+        effect, site = dispatch.effect, self.sites.at(dispatch.workspace, dispatch.env)
         secrets, limit = Secrets(site.env), _time_limit(request, self._settings.timeouts.shell)
+        if dispatch.redirect:
+            request = replace(
+                request, env=request.env | dispatch.redirect({**site.env, **request.env})
+            )
+        left_running = 0
+
+        async def run(request: ShellRequest, site: Site) -> ShellResult:
+            nonlocal left_running
+            with trio.move_on_after(limit):
+                result = await (command := Command(request, site)).run()
+                left_running += command.left_running
+                return result
+            raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
+
         async with self._launched(dispatch, None):
-            began = trio.current_time()
-            with Log(dispatch.log_path, secrets) as output, trio.move_on_after(limit):
-                command = Command(request, varied(site, log=output.write))
-                value = plain(await command.run())
-                return replace(
-                    rules.resolved(dispatch.effect, value, secrets.hide(value)),
-                    seconds=trio.current_time() - began,
-                    left_running=command.left_running,
-                )
-        return rules.timed_out(dispatch.effect, limit, _partial(command.stdout.text, secrets))
+            began, warnings = trio.current_time(), tuple[str, ...]()
+            with Log(dispatch.log_path, secrets) as output:
+                site = varied(site, log=output.write)
+                try:
+                    if dispatch.guard:
+                        result, warnings = await dispatch.guard(request, site, run)
+                    else:
+                        result = await run(request, site)
+                except TaskTimeout as error:
+                    return rules.timed_out(effect, limit, _partial(error.partial, secrets))
+        value = msgspec.json.decode(encode(result))
+        done = rules.resolved(effect, value, secrets.hide(value))
+        return replace(
+            done,
+            seconds=trio.current_time() - began,
+            left_running=left_running,
+            warnings=done.warnings + warnings,
+        )
 
     async def _choose(
         self, dispatch: Dispatch, request: AgentRequest, name: str | None
@@ -195,7 +225,8 @@ class Dispatcher:
         # Nothing says whose account a call is on, so only calls that are alike share a limit.
         account = hash((model, request.provider, frozenset(site.env.items())))
         with Log(dispatch.log_path, secrets) as output:
-            site = varied(site, cwd=cwd, log=output.write)
+            env = {**site.env, **(dispatch.redirect(site.env) if dispatch.redirect else {})}
+            site = varied(site, cwd=cwd, env=env, log=output.write)
             job = _job(request, model, thread)
             attempt = Attempt(adapter, site, job, dispatch.gate.type_error)
             try:

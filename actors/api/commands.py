@@ -20,6 +20,7 @@ from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import source_of
+from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import posts, wire
@@ -27,7 +28,7 @@ from creche.protocol.context import Process
 from creche.protocol.effects import SubprocessSupport
 from creche.protocol.errors import CrecheError, no_effect
 from creche.protocol.family import Family
-from creche.protocol.history import history_of, inheritance
+from creche.protocol.history import beside_retries, history_of, inheritance
 from creche.protocol.sessions import Bind
 from creche.protocol.values import plain, shorten
 from creche.protocol.wire import Caller
@@ -43,6 +44,7 @@ class Commands:
     sessions: Sessions
     hooks: Hooks
     dispatcher: Dispatcher
+    workspaces: Workspaces
     settings: Settings
     library: Path  # The folder of the built-in processes.
 
@@ -88,11 +90,13 @@ class Commands:
         start = replace(
             history.start, run_id=new_run_id(), source=source, forked_from=old.id, budget=budget
         )
-        inherited = inheritance(history, old.ending, start.run_id)
+        inherited = inheritance(
+            history, old.ending, start.run_id, self.workspaces.revivable(old.id)
+        )
         caller = request.caller
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)
-        reload = msg.Reload(source, request.keep_unchanged, old.spares)
+        reload = msg.Reload(source, request.keep_unchanged, old.spares, beside_retries(history))
         return start.run_id, await self._begin(start, caller, inherited, reload)
 
     async def wait(self, request: wire.Wait) -> Family:

@@ -1,9 +1,9 @@
 """The requests that read runs, live or finished, and the one that deletes them."""
 
 import os
-import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,8 +16,11 @@ from creche.actors.run.registry import Runs
 from creche.actors.session.registry import require_hooks
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import read_chunk
+from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
 from creche.protocol import wire
+from creche.protocol.changes import Changes
+from creche.protocol.effects import BreakpointRequest, ChangesRequest
 from creche.protocol.errors import CrecheError, no_effect, no_run
 from creche.protocol.family import Family
 from creche.protocol.parties import Discovery
@@ -40,6 +43,7 @@ class Queries:
     published: Published
     journal: Journal
     dispatcher: Dispatcher
+    workspaces: Workspaces
     home: Home
     clock: Callable[[], float]
 
@@ -120,12 +124,57 @@ class Queries:
 
     async def prune(self, request: wire.Prune) -> list[str]:
         journal, before = self.journal, self.clock() - request.older_than_s
-        pruned = await journal.call(journal.store.prune, before, request.dry_run)
-        for run_id in () if request.dry_run else pruned:
+        spared = list[str]()
+        while True:  # A fork's results name files of the run that it goes on from.
+            old = await journal.call(journal.store.prune, before, True, spared)
+            forks = {run_id: set(self.workspaces.forks_of(run_id)) - set(old) for run_id in old}
+            needed = [i for i in old if any([await self.runs.find(fork) for fork in forks[i]])]
+            if not needed:
+                break
+            spared += needed
+        if request.dry_run:
+            return old
+        pruned, problems = await journal.call(journal.store.prune, before, False, spared), []
+        for run_id in pruned:
             self.runs.forget(run_id)
-            folder = self.home.run_folder(run_id)
-            await trio.to_thread.run_sync(shutil.rmtree, folder, True)
+            try:
+                await self.workspaces.delete(run_id)
+            except CrecheError as error:
+                problems.append(str(error))
+        if problems:
+            raise CrecheError("\n".join(problems), "unavailable")
         return pruned
+
+    async def diff(self, request: wire.Diff, emit: Emit) -> None:
+        if (request.run_id is None) == (request.effect_id is None):
+            raise CrecheError("Give either a `runId` or an `effectId`.")
+        if request.run_id:
+            root_id = (await self.runs.state(request.run_id)).root_id
+            changes = await self.workspaces.whole_change(await self.runs.state(root_id))
+        else:
+            changes = await self._changes_of(str(request.effect_id))
+        if request.stat:
+            return await emit(wire.DiffChunk(changes.files))
+        path = Path(changes.patch_path).resolve()
+        if not (path.is_relative_to(self.home.run_folder("").resolve()) and path.is_file()):
+            where = "Ask the supervisor that made it."
+            raise CrecheError(f"This supervisor has no patch {path}. {where}", "not_found")
+        async with await trio.open_file(path, "rb") as patch:
+            await emit(wire.DiffChunk(changes.files))
+            while data := await patch.read(_PAGE_BYTES):
+                await emit(wire.DiffChunk(patch=data))
+        return None
+
+    async def _changes_of(self, effect_id: str) -> Changes:
+        match await self.journal.call(self.journal.store.events_about, effect_id):
+            case [ev.EffectRequested(request=BreakpointRequest(changes=Changes() as changes)), *_]:
+                return changes
+            case [ev.EffectRequested(request=ChangesRequest()), *_, ev.EffectResolved(value=value)]:
+                return msgspec.convert(value, Changes)
+            case []:
+                raise no_effect(effect_id)
+        remedy = f"`creche diff {ev.run_of(effect_id)}` shows that of its run."
+        raise CrecheError(f"{effect_id} carries no change. {remedy}", "not_found")
 
     async def events(self, request: wire.Events, emit: Emit) -> None:
         """Read from the store page by page, so a slow reader costs no memory."""

@@ -51,6 +51,8 @@ class Router:
                 await self.queries.events(request, emit)
             case wire.Logs():
                 await self.queries.logs(request, emit)
+            case wire.Diff():
+                await self.queries.diff(request, emit)
             case wire.Changes():
                 await self.queries.changes(request.caller.is_person, emit)
 

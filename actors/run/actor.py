@@ -53,7 +53,7 @@ async def serve_run(
     run: LiveRun, staging: Staging, published: Published, workers: Workers, effects: Effects
 ) -> None:
     """One life of a run's actor. When it ends, so have its jobs."""
-    workflow = Workflow(staging, published, workers, lambda: run.function)
+    workflow = Workflow(staging, published, workers, lambda: run.function, effects.prepare)
     with contextlib.closing(workflow):
         async with Pool().open() as pool:
             jobs = Jobs(pool, run.mailbox)
@@ -184,7 +184,7 @@ class RunActor:
             self._loads.pop().keep(workflow.execution)
         self._is_ready = not self._in_turn and workflow.env is not None
         if self._staging.run.ending:
-            self._decide(msg.WindDown(can_clean=self._is_ready))
+            self._decide(msg.WindDown(self._is_ready, self._reconciler.can_finish))
 
     def _advance_reload(self, reload: msg.Reload | msg.Adopted, reply: Promise[str]) -> None:
         if isinstance(reload, msg.Reload):

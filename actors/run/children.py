@@ -16,13 +16,14 @@ from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import Execution, source_of
+from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import rules
 from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
 from creche.protocol.errors import CrecheError, TaskFailed
-from creche.protocol.history import history_of, inheritance, predecessor
+from creche.protocol.history import beside_retries, history_of, inheritance, predecessor
 from creche.protocol.state import Effect, RunState
 
 
@@ -33,6 +34,7 @@ class ChildRuns:
     runs: Runs
     published: Published
     journal: Journal
+    workspaces: Workspaces
     library: Path
 
     async def run(self, effect: Effect, parent: RunState, execution: Execution) -> msg.Performed:
@@ -85,8 +87,11 @@ class ChildRuns:
         if (old := await self._predecessor(effect, parent)) and old.ending:
             history = history_of(await self.journal.events(old.id))
             start = replace(start, seed=history.start.seed, forked_from=old.id)
-            inherited = inheritance(history, old.ending, child_id)
-            await self.runs.start([start, *inherited], msg.Reload(source, False), function)
+            inherited = inheritance(
+                history, old.ending, child_id, self.workspaces.revivable(old.id)
+            )
+            reload = msg.Reload(source, False, keep_within=beside_retries(history))
+            await self.runs.start([start, *inherited], reload, function)
         else:
             await self.runs.start([start], None, function)
         return None

@@ -1,8 +1,10 @@
 """How the supervisor does each kind of effect and cleanup. Each public method is a job's work."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, assert_never
 
 import trio
@@ -22,7 +24,9 @@ from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import require_workspace
 from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution, ProcessLost, step_outcome
-from creche.actors.workspace.worktrees import Worktrees
+from creche.actors.workspace import checks
+from creche.actors.workspace.workspaces import Workspaces
+from creche.actors.workspace.worktrees import Worktree
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
@@ -40,7 +44,7 @@ class Effects:
 
     dispatcher: Dispatcher
     children: ChildRuns
-    worktrees: Worktrees
+    workspaces: Workspaces
     published: Published
     home: Home
     timeouts: Timeouts
@@ -63,10 +67,8 @@ class Effects:
                     return await self.children.run(effect, run, execution)
                 case fx.QueryRequest():
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
-                case fx.WorktreeRequest():
-                    event = await self._worktree(effect, request, self._site(run))
-                case fx.CheckpointRequest() | fx.ChangesRequest():
-                    raise NotImplementedError
+                case fx.CheckpointRequest() | fx.ChangesRequest() | fx.WorktreeRequest():
+                    event = await self.workspaces.perform(effect, run)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest():
@@ -77,6 +79,15 @@ class Effects:
             message = Secrets(self._site(run).env).hide(str(error))
             return msg.Performed(effect, [ev.EffectFailed(effect.id, Failure("failed", message))])
         return msg.Performed(effect, [event])
+
+    async def prepare(self, run: RunState, worktrees: Iterable[str]) -> None:
+        """For a run whose process has loaded, before anything of it is stored or done."""
+        runs = self.children.runs
+
+        async def exists(run_id: str) -> bool:
+            return runs.has(run_id) or await runs.find(run_id) is not None
+
+        await self.workspaces.prepare(run, worktrees, exists)
 
     async def time(self, effect: Effect) -> msg.Performed:
         """A sleep, or the timeout or the lease of a task that another is doing."""
@@ -120,6 +131,8 @@ class Effects:
     async def clean(self, run: RunState, execution: Execution | None) -> msg.Cleaned:
         cleanup, site = run.cleanups[-1], self._site(run)
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
+        if cleanup.worktree:
+            limit = math.inf  # Each of its git commands has a deadline.
         secrets = Secrets(site.env)
         error: str | None = f"took more than {limit:g} s"
         try:
@@ -131,13 +144,13 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(site.cwd)
-                    await self.worktrees.remove(cleanup.worktree, site)
+                    await Worktree(self.workspaces.git(run), cleanup.worktree).remove()
                     error = None
                 elif execution and cleanup.slot is not None:
                     error = (await execution.call(cleanup.slot)).error
                 else:
                     error = "its process could not be loaded, or its worker died"
-        except (TaskFailed, ProcessLost) as failed:
+        except (TaskFailed, ProcessLost, OSError) as failed:
             error = str(failed)
         return msg.Cleaned(secrets.hide(error))
 
@@ -146,7 +159,8 @@ class Effects:
         return self.dispatcher.sites.at(run.start.workspace, env)
 
     async def _dispatch(self, effect: Effect, run: RunState, mailbox: RunMailbox) -> ev.Event:
-        start = run.start
+        start, request = run.start, effect.request
+        assert isinstance(request, fx.Task)
         dispatch = Dispatch(
             effect,
             run.root_id,
@@ -159,6 +173,11 @@ class Effects:
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(getattr(effect.request, "thread", None) or ""),
         )
+        if request.cwd:
+            cwd = os.path.join(start.workspace, request.cwd)
+            dispatch = replace(dispatch, redirect=partial(self.workspaces.redirection, cwd))
+        if isinstance(request, fx.ShellRequest) and request.guard:
+            dispatch = replace(dispatch, guard=partial(checks.check, self.workspaces.git(run)))
         return await self.dispatcher.run(dispatch)
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:
@@ -166,15 +185,3 @@ class Effects:
             return self.clock()
         require_workspace(run.start.workspace)
         return plain(await self.dispatcher.agents.discover(self._site(run)))
-
-    async def _worktree(
-        self, effect: Effect, request: fx.WorktreeRequest, site: Site
-    ) -> ev.EffectResolved:
-        require_workspace(site.cwd)
-        if request.worktree is None:
-            return ev.EffectResolved(effect.id, await self.worktrees.create(effect.id, site))
-        if request.action == "apply":
-            await self.worktrees.apply(request.worktree, site)
-            return ev.EffectResolved(effect.id, None)
-        patch = await self.worktrees.patch(request.worktree, site)
-        return rules.resolved(effect, patch, Secrets(site.env).hide(patch))

@@ -35,6 +35,12 @@ class Reconciler:
         self._workflow = workflow
         self._jobs = jobs
         self._effects = effects
+        self._is_concluding = False
+
+    @property
+    def can_finish(self) -> bool:
+        """Whether the job that records the end of the run's files has begun, or is not needed."""
+        return self._is_concluding or not self._effects.workspaces.has_records(self._staging.run.id)
 
     def reconcile(self, is_ready: bool) -> None:
         """Call it with nothing staged. `is_ready`: the run has its environment, and no turn."""
@@ -50,6 +56,10 @@ class Reconciler:
                 job.cancel()  # A step whose process has gone. It runs again in the next.
         if is_ready and run.cleaning and CLEANUP not in running:
             self._jobs.start(Job(CLEANUP), "cleanup", partial(self._effects.clean, run, execution))
+        if run.ending and not (run.pending or run.cleanups or run.finished or self.can_finish):
+            self._is_concluding = True
+            work = partial(self._effects.workspaces.conclude, run)
+            self._jobs.start(Job("conclusion"), "conclusion", work)
         can_work = is_ready and execution is not None and not (run.paused or run.ending)
         for key in needed.keys() - running.keys() if can_work else ():
             self._start_service(Job(key), needed[key], run)

@@ -1,7 +1,7 @@
 """Keeps a run's process alive and in step with its journal."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 import trio
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from creche.protocol.context import Process
 from creche.protocol.driver import Command, Stuck
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import CrecheError
-from creche.protocol.history import History, history_of
+from creche.protocol.history import History, history_of, worktree_of
 from creche.protocol.replay import Turn
 from creche.protocol.state import Effect, RunState
 
@@ -36,6 +36,7 @@ class Workflow:
         published: Published,
         workers: Workers,
         function: Callable[[], Process | None],
+        prepare: Callable[[RunState, Iterable[str]], Awaitable[None]],
     ) -> None:
         self.execution: Execution | None = None
         self.undelivered: list[tuple[str, ev.Outcome]] = []
@@ -43,6 +44,7 @@ class Workflow:
         self._published = published
         self._workers = workers
         self._function = function  # Gives the process, if it is an embedding program's own.
+        self._prepare = prepare  # Readies a new run's files, given the worktrees that it inherits.
         self._edited: Execution | None = None
         self._lacked_env = False  # It was loaded without one, so it may ask but not act.
         self._gave_up = False  # Until it has an environment, or for good if the run is ending.
@@ -98,7 +100,10 @@ class Workflow:
         history, self._lacked_env = history_of(events), self.env is None
         try:
             self.execution = execution = self._open(history, alone=self._deaths > 0)
-            return self._turned(run, (await execution.begin(history, adopt=False)).commands)
+            turn = await execution.begin(history, adopt=False)
+            if self._staging.is_new:
+                await self._prepare(run, ())
+            return self._turned(run, turn.commands)
         except ProcessLost as lost:
             return self.lose(execution, lost)
         except CrecheError as error:
@@ -116,9 +121,14 @@ class Workflow:
             self._edited = self._open(edited, alone)
             try:
                 turn = await self._edited.begin(edited, adopt=True)
-                if not (problem := rules.against_reload(history, turn)):
-                    return msg.Adopted(reload, history, turn)
-                break
+                if problem := rules.against_reload(history, turn):
+                    break
+                if self._staging.is_new:
+                    kept = (e for e in history.entries if e.asked.effect_id in turn.kept)
+                    await self._prepare(
+                        self._staging.run, set(filter(None, map(worktree_of, kept)))
+                    )
+                return msg.Adopted(reload, history, turn)
             except ProcessLost as lost:
                 problem = f"{lost}."
             except CrecheError as error:

@@ -159,10 +159,10 @@ class PostgresStore(Store):
     def workspace_of(self, run_id: str) -> str:
         return "".join(w for (w,) in self.query("SELECT workspace FROM runs WHERE id = ?", run_id))
 
-    def prune(self, before: float, dry_run: bool) -> list[str]:
+    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
         self._is_patient = True
         try:
-            return super().prune(before, dry_run)
+            return super().prune(before, dry_run, spared)
         finally:
             self._is_patient = False
 

@@ -134,11 +134,14 @@ class Store(ABC):
         rows = self.query(f"{sql} ORDER BY started DESC LIMIT ?", *values, limit)
         return self._read(_decode_summary, rows)
 
-    def prune(self, before: float, dry_run: bool) -> list[str]:
-        """Delete the runs whose root ended before then."""
+    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
+        """Delete the runs whose root ended before then, but not the families of `spared`."""
         old = "SELECT id FROM runs WHERE id = root AND finished = 1 AND updated <= ?"
+        if spared:
+            old += f" AND id NOT IN (SELECT root FROM runs WHERE id IN ({marks(spared)}))"
         with self.transaction():
-            rows = self.query(f"SELECT id FROM runs WHERE root IN ({old}) ORDER BY started", before)
+            sql = f"SELECT id FROM runs WHERE root IN ({old}) ORDER BY started"
+            rows = self.query(sql, before, *spared)
             if not dry_run:
                 self.each("DELETE FROM events WHERE run = ?", rows)
                 self.each("DELETE FROM runs WHERE id = ?", rows)

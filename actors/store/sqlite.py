@@ -62,8 +62,8 @@ class SqliteStore(Store):
                 return decode_offer(body)
         return None
 
-    def prune(self, before: float, dry_run: bool) -> list[str]:
-        if (pruned := super().prune(before, dry_run)) and not dry_run:
+    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
+        if (pruned := super().prune(before, dry_run, spared)) and not dry_run:
             with contextlib.suppress(CrecheError):  # It needs room for a copy, and can wait.
                 self.query("VACUUM")
                 self.query("PRAGMA wal_checkpoint(TRUNCATE)")

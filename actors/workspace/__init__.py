@@ -1,1 +1,1 @@
-"""The project's files, through git."""
+"""A run's work on files: checkpoints, guarded checks and worktrees."""

@@ -1,118 +1,364 @@
-"""Git worktrees that belong to a run. Each action may be repeated after a crash."""
+"""A run's worktrees. Each action may be repeated after a crash.
 
+A worktree lies in the folder of the run that made it. A fork of that run lays it out again at the
+same path, since its tasks name that path. What each run knows of it is in a `Ledger` of its own.
+"""
+
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from dataclasses import replace as varied
 from pathlib import Path
 
-import trio
+import msgspec
+from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.actors.system.command import Command
-from creche.actors.system.spawner import Site
-from creche.protocol.effects import ShellRequest
+from creche.actors.system.command import run_within
+from creche.actors.workspace import apply, checkout, diffs, refs, snapshots
+from creche.actors.workspace.apply import Refused
+from creche.actors.workspace.files import load, save
+from creche.actors.workspace.git import Git, GitFailed, Repository
+from creche.actors.workspace.redirection import redirection
+from creche.actors.workspace.snapshots import Scan
+from creche.actors.workspace.swap import Swap
+from creche.protocol.changes import Changes, Snapshot, Tree, named
+from creche.protocol.effects import WorktreeRequest
 from creche.protocol.errors import TaskFailed
 from creche.protocol.events import run_of
 from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.values import shorten
 
-# $1 is the worktree, and the files beside it hold its state. Folders are read through a private
-# index, so that nobody's staging area changes, and the person's hooks are not run on a copy.
-_PRELUDE = """
-set -eu
-unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
-git() {
-    command git -c core.hooksPath=/dev/null -c core.fsmonitor=false \\
-        -c user.name=Creche -c user.email=creche@localhost "$@"
+Log = Callable[[bytes], None]
+_CRECHE = {
+    f"GIT_{who}_{k}": v
+    for who in ("AUTHOR", "COMMITTER")
+    for k, v in (("NAME", "Creche"), ("EMAIL", "creche@localhost"))
 }
-capture() {
-    index=$(git rev-parse --git-path index)
-    rm -f "$1.index" "$1.index.lock"
-    if [ -f "$index" ]; then cp -p "$index" "$1.index"; fi
-    (export GIT_INDEX_FILE="$1.index"; git add --all :/ >&2 && git write-tree)
-}
-keep_patch() {
-    # Without its own `.git`, git would read some repository further up.
-    [ -e "$1/.git" ] || { echo "$1 is no longer a worktree" >&2; exit 1; }
-    tree=$(cd "$1" && capture "$1")
-    git diff-tree -p --binary "$(cat "$1.base")" "$tree" > "$1.patch.new"
-    mv "$1.patch.new" "$1.patch"
-}
-"""
-_CREATE = """
-git rev-parse --show-toplevel > /dev/null
-tree=$(capture "$1")
-head=$(git rev-parse --quiet --verify HEAD || true)
-git commit-tree --no-gpg-sign ${head:+-p "$head"} -m "The workspace as it was" "$tree" > "$1.base"
-rm -rf "$1"
-git worktree add --quiet --force --detach "$1" "$(cat "$1.base")" >&2
-folder=$1/$(git rev-parse --show-prefix)
-mkdir -p "$folder"
-printf %s "${folder%/}"
-"""
-# `git apply --check` misses a file that stands where a folder must go, or the reverse, and the real
-# thing then stops halfway. So the change is first rehearsed on an index of the workspace.
-_APPLY = """
-keep_patch "$1"
-cd "$(git rev-parse --show-toplevel)"
-since=$(cat "$1.applied" 2> /dev/null || cat "$1.base")
-git diff-tree -p --binary "$since" "$tree" > "$1.change"
-[ -s "$1.change" ] || exit 0
-if ! { [ -e "$1.applying" ] && git apply --reverse --check "$1.change" 2> /dev/null; }; then
-    git apply --check --whitespace=nowarn "$1.change"
-    capture "$1" > /dev/null
-    (
-        export GIT_INDEX_FILE="$1.index"
-        git diff-tree -r -z --name-only --diff-filter=A "$since" "$tree" |
-            xargs -0 -r git --literal-pathspecs ls-files -z --others -- |
-            git update-index --add -z --stdin
-        git apply --cached --whitespace=nowarn "$1.change"
-    )
-    : > "$1.applying"
-    git apply --whitespace=nowarn "$1.change"
-fi
-echo "$tree" > "$1.applying"
-mv "$1.applying" "$1.applied"
-"""
-_REMOVE = """
-if [ -e "$1/.git" ]; then keep_patch "$1"; fi
-rm -rf "$1"
-git worktree remove --force --force "$1" 2> /dev/null || true  # It may never have been added.
-rm -f "$1.index" "$1.base" "$1.change" "$1.applying" "$1.applied"
-"""
 
 
-class Worktrees:
-    """Its methods raise TaskFailed."""
+class Ledger(msgspec.Struct):
+    """What one run knows of one worktree."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._one_at_a_time = trio.Lock()  # Git trips over a worktree that is half made.
+    request: WorktreeRequest
+    workspace: str  # The top of the checkout that it is a copy of.
+    tip: str  # The commit that it began at, or that `commit` last gave.
+    base: Snapshot | None = None  # As it was once ready.
+    applied: Snapshot | None = None  # Only for one that Creche 0.1 has applied.
+    applies: dict[str, Snapshot] = {}  # By effect. Its swap says whether each one stands.
+    answers: dict[
+        str, str
+    ] = {}  # By effect: the commit that it made, or the apply that it reverts.
+    refusal: str | None = None  # Why it must outlast its run.
+    final: Snapshot | None = None  # As it was when its run ended,
+    heads: dict[str, str] = {}  # and the commit that each folder was at.
 
-    async def create(self, worktree: str, site: Site) -> str:
-        self._path(worktree).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return await self._git(_CREATE, worktree, site, "A worktree needs a git repository.")
+    @property
+    def ref(self) -> str:
+        """Where its commits go."""
+        return f"refs/heads/{self.request.branch}" if self.request.branch else "HEAD"
 
-    async def patch(self, worktree: str, site: Site) -> str:
-        await self._git('keep_patch "$1"', worktree, site, "Cannot read the worktree.")
-        with self._path(worktree).with_suffix(".patch").open("rb") as file:
-            return shorten(
-                file.read(MAX_VALUE_BYTES).decode(errors="replace"), MAX_VALUE_BYTES // 8
-            )
 
-    async def apply(self, worktree: str, site: Site) -> None:
-        kept = self._path(worktree).with_suffix(".patch")
-        problem = f"The patch does not apply, so no file was changed. It is kept as {kept}."
-        with trio.CancelScope(shield=True):  # Half a patch would be worse than all of it.
-            await self._git(_APPLY, worktree, site, problem)
+def ledger_path(home: Home, run_id: str, worktree: str) -> Path:
+    return home.records_folder(run_id) / f"{worktree}.worktree"
 
-    async def remove(self, worktree: str, site: Site) -> None:
-        await self._git(_REMOVE, worktree, site, f"Cannot remove {self._path(worktree)}.")
 
-    def _path(self, worktree: str) -> Path:
-        return self._home.run_folder(run_of(worktree)) / worktree
+def path_of(home: Home, worktree: str) -> Path:
+    return home.run_folder(run_of(worktree)).resolve() / worktree
 
-    async def _git(self, script: str, worktree: str, site: Site, problem: str) -> str:
-        argv = ["/bin/sh", "-c", _PRELUDE + script, "sh", str(self._path(worktree))]
-        async with self._one_at_a_time:
-            result = await Command(ShellRequest(argv), site).run()
-        if not result.ok:
-            raise TaskFailed(f"{problem} Git said: {shorten(result.stderr.strip(), 2000)}")
-        return result.stdout
+
+@dataclass(frozen=True)
+class Worktree:
+    """One worktree, as the run of `git` uses it. Its methods raise TaskFailed."""
+
+    git: Git  # In the run's workspace.
+    id: str
+
+    @property
+    def path(self) -> Path:
+        return path_of(self.git.home, self.id)
+
+    async def create(self, request: WorktreeRequest, setup_s: float, log: Log) -> str:
+        """Gives the folder in it that stands for the workspace."""
+        await self._abandon()  # What a crash has left.
+        try:
+            return await self._create(request, setup_s, log)
+        except TaskFailed:
+            await self._abandon()
+            raise
+
+    async def _create(self, request: WorktreeRequest, setup_s: float, log: Log) -> str:
+        git = self.git
+        try:
+            repository = await snapshots.find(git)
+        except GitFailed as error:
+            is_outside = "not a git repository" in str(error)
+            raise TaskFailed(
+                "A worktree needs a git repository."
+                if is_outside
+                else f"No worktree can be made. {error}"
+            ) from None
+        if base := request.base or (request.branch and "HEAD"):
+            start = await snapshots.of_commit(git, repository, base)
+            heads = {folder: tree.id for folder, tree in start.trees.items()}
+            if not await git.resolve(f"{heads['']}^{{commit}}"):
+                raise TaskFailed("The repository has no commit to start from. Make one first.")
+        else:
+            start = await Scan(git, includes_sparse=True).take(repository)
+            heads = {folder: await _commit_of(git, start, folder) for folder in start.trees}
+        if request.branch:
+            await self._require_new(request.branch)
+        self._save(ledger := Ledger(request, repository.top, heads[""]))
+        await self._lay_out(ledger, start, heads)
+        await self._set_up(ledger, start.folder, setup_s, log)
+        ledger.base = replace(await self._scan(None), folder=start.folder)
+        await refs.pin(git, ledger.base.trees.values(), "working")
+        self._save(ledger)
+        return str(self.path / start.folder)
+
+    async def revive(self, ledger: Ledger, patch: Path, setup_s: float) -> None:
+        """Take up a worktree from the run that this one is a fork of. `patch` is that run's."""
+        git, final = self.git, ledger.final
+        assert ledger.base and final
+        if not (ledger.refusal and self.path.exists()):
+            await checkout.discard(git, self.path, [t.git_dir for t in final.trees.values()])
+            await self._lay_out(ledger, final, ledger.heads)
+            for folder in ledger.heads:
+                await git.at(self.path / folder)("reset", "--quiet")
+            # A repository that was made in the worktree went with it, so only the patch has that.
+            if born := [
+                f"--include={folder}*" for folder in final.trees.keys() - ledger.heads.keys()
+            ]:
+                await git.at(self.path)("apply", "--whitespace=nowarn", *born, str(patch))
+            await self._set_up(ledger, ledger.base.folder, setup_s, lambda _: None)
+        await refs.pin(git, ledger.base.trees.values(), "working")
+        self._save(replace(ledger, refusal=None, final=None, heads={}))
+
+    async def patch(self) -> tuple[str, tuple[str, ...]]:
+        """The patch, and a warning if it is too long to be a value."""
+        ledger = await self._ledger()
+        changes = await self._keep_patch(ledger, await self._scan(ledger))
+        if (patch := Path(changes.patch_path)).stat().st_size <= MAX_VALUE_BYTES // 8:
+            return patch.read_bytes().decode(errors="replace"), ()
+        return changes.diff, (f"it is too long to give whole. All of it is in {patch}.",)
+
+    async def apply(self, effect_id: str, at: Snapshot | None) -> None:
+        ledger = await self._ledger()
+        if at and at.top != str(self.path):
+            raise TaskFailed("`at` must be a checkpoint of this worktree: give it that `cwd`.")
+        await self._finish_swaps(ledger)
+        if self._swap(effect_id).side == "new":
+            return
+        async with self._refusals(
+            ledger, "The worktree's change is not applied, so no file was changed"
+        ):
+            now = await self._scan(ledger, must_be_whole=True)
+            await self._keep_patch(ledger, now)
+            standing = [s for e, s in ledger.applies.items() if self._swap(e).side == "new"]
+            since = standing[-1] if standing else ledger.applied or ledger.base
+            assert since
+            ledger.applies[effect_id] = wanted = at or now
+            await refs.pin(self.git, wanted.trees.values(), "working")
+            self._save(ledger)
+            workspace = await self.git.at(ledger.workspace).repository()
+            await apply.apply(self.git, workspace, since, wanted, now, self._swap(effect_id))
+
+    async def revert(self, effect_id: str) -> None:
+        ledger = await self._ledger()
+        await self._finish_swaps(ledger)
+        if effect_id not in ledger.answers:
+            if not (standing := [e for e in ledger.applies if self._swap(e).side == "new"]):
+                raise TaskFailed("Nothing of this worktree is applied, so nothing can be reverted.")
+            ledger.answers[effect_id] = standing[-1]
+            self._save(ledger)
+        swap = self._swap(ledger.answers[effect_id])
+        try:
+            async with self.git.lock((await self.git.repository()).git_dir):
+                await apply.move(self.git, swap, "old")
+        except Refused as refusal:
+            raise TaskFailed(
+                f"The change is not taken back, so it is still applied: {refusal}."
+            ) from None
+
+    async def commit(self, effect_id: str, message: str) -> str | None:
+        ledger, here = await self._ledger(), self.git.at(self.path)
+        ref = ledger.ref
+        if effect_id not in ledger.answers:
+            async with self._refusals(ledger, "Nothing was committed"):
+                now = await self._scan(ledger, must_be_whole=True)
+                assert ledger.base
+                changed = await diffs.deltas(self.git, ledger.base, now)
+                if inside := [delta.path for delta in changed if delta.folder]:
+                    raise Refused(f"these files belong to other repositories: {named(inside)}")
+                commit, tree = await here.resolve(ref) or ledger.tip, now.trees[""]
+                if await here.resolve(f"{commit}^{{tree}}") != tree.id:
+                    signs = (await here("config", "--bool", "commit.gpgSign", check=False)).line
+                    make = ("commit-tree", *["-S"] * (signs == "true"), "-p", commit, tree.id)
+                    commit = (await here(*make, stdin=f"{message.strip()}\n".encode())).line
+                if commit == ledger.tip:
+                    return None
+                await refs.pin(self.git, [Tree(commit, tree.git_dir)], "kept")
+                ledger.answers[effect_id] = ledger.tip = commit
+        await here("update-ref", "--no-deref", ref, ledger.answers[effect_id])
+        if ledger.request.branch:  # An agent may have gone to another.
+            await here("symbolic-ref", "HEAD", ref)
+        await here("reset", "--quiet")
+        return ledger.answers[effect_id]
+
+    async def remove(self) -> None:
+        """Its patch is kept. So is all of it, with TaskFailed, if that would not be enough."""
+        if not (ledger := await self._find_ledger()):
+            return None
+        await self._finish_swaps(ledger)
+        if not ledger.base:
+            return await self._abandon()
+        if not ledger.final and self.path.exists():
+            try:
+                await self._record_end(ledger)
+            except TaskFailed as error:
+                raise TaskFailed(f"it is kept in {self.path}, since {error}") from None
+        if ledger.refusal and self.path.exists():
+            raise TaskFailed(f"it is kept in {self.path}, since {ledger.refusal}.")
+        await checkout.discard(self.git, self.path, [t.git_dir for t in ledger.base.trees.values()])
+        for suffix in (".base", ".index", ".change", ".applying", ".applied"):  # Of Creche 0.1.
+            self.path.with_suffix(suffix).unlink(missing_ok=True)
+        return None
+
+    async def _record_end(self, ledger: Ledger) -> None:
+        assert ledger.base
+        scan = Scan(self.git, ledger.base, includes_sparse=True)
+        final = await scan.take(await self._repository())
+        await self._keep_patch(ledger, final)
+        if scan.unread:
+            ledger.refusal = f"git cannot read {named(scan.unread)}"
+        for folder, tree in final.trees.items():
+            if not tree.git_dir.startswith(f"{self.path}/") and folder in ledger.base.trees:
+                head = await self.git.at(self.path / folder).resolve(
+                    "HEAD" if folder else ledger.ref
+                )
+                ledger.heads[folder] = head or ledger.tip
+                await refs.pin(
+                    self.git, [tree, Tree(ledger.heads[folder], tree.git_dir)], "working"
+                )
+        ledger.final = final
+        self._save(ledger)
+
+    async def _lay_out(self, ledger: Ledger, start: Snapshot, heads: dict[str, str]) -> None:
+        git, branch = self.git, ledger.request.branch
+        tip = branch and await git.resolve(f"refs/heads/{branch}")
+        if tip and tip != heads[""]:
+            raise TaskFailed(f"The branch `{branch}` has moved since.")
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        await refs.pin(git, (start.trees[folder] for folder in heads), "working")
+        await checkout.add(git, self.path, start.trees, heads, ledger.workspace)
+        if branch:
+            await git.at(self.path)("checkout", "--quiet", *["-b"] * (not tip), branch, "--")
+
+    async def _set_up(self, ledger: Ledger, folder: str, setup_s: float, log: Log) -> None:
+        (self.path / folder).mkdir(parents=True, exist_ok=True)
+        await checkout.copy_ignored(
+            self.git, ledger.workspace, folder, ledger.request.copy, self.path
+        )
+        if setup := ledger.request.setup:
+            site = varied(self.git.site, cwd=str(self.path / folder), log=log)
+            env = redirection(site.env, ledger.workspace, str(self.path))
+            if problem := await run_within(replace(setup, env=env), site, setup_s):
+                raise TaskFailed(f"The worktree's setup, `{setup.line}`, {problem}")
+
+    async def _require_new(self, branch: str) -> None:
+        valid = await self.git("check-ref-format", f"refs/heads/{branch}", check=False)
+        if not valid.ok or branch.startswith("-") or branch == "HEAD":
+            raise TaskFailed(f"Git does not take `{branch}` as the name of a branch.")
+        if await self.git.resolve(f"refs/heads/{branch}"):
+            raise TaskFailed(f"The branch `{branch}` exists. Delete it, or name another.")
+
+    async def _abandon(self) -> None:
+        """Undo a `create` whose worktree no task has been given."""
+        ledger = await self._find_ledger()
+        if ledger:
+            git_dirs = [(await self.git.repository()).git_dir, *refs.repositories(self.git)]
+            await checkout.discard(self.git, self.path, git_dirs)
+        if ledger and ledger.request.branch:
+            await self.git("branch", "--delete", "--force", ledger.request.branch, check=False)
+        self._ledger_path.unlink(missing_ok=True)
+
+    @contextlib.asynccontextmanager
+    async def _refusals(self, ledger: Ledger, outcome: str) -> AsyncIterator[None]:
+        """After a failure in the block, the worktree outlasts its run."""
+        ledger.refusal = None
+        try:
+            yield
+        except (TaskFailed, OSError) as error:
+            ledger.refusal = str(error).rstrip(".")
+            kept = f"The worktree is kept in {self.path}, and its patch as {self._patch_path}."
+            raise TaskFailed(f"{outcome}: {ledger.refusal}. {kept}") from None
+        finally:
+            self._save(ledger)
+
+    async def _repository(self) -> Repository:
+        if self.path.is_dir() and not os.path.lexists(self.path / ".git"):
+            await self.git("worktree", "repair", check=False)
+        if found := await snapshots.repository_at(self.git, str(self.path)):
+            return found
+        raise TaskFailed(f"{self.path} is no longer a worktree")
+
+    async def _scan(self, ledger: Ledger | None, must_be_whole: bool = False) -> Snapshot:
+        scan = Scan(self.git, ledger.base if ledger else None, includes_sparse=True)
+        now = await scan.take(await self._repository())
+        if scan.unread and must_be_whole:
+            raise Refused(f"git cannot read {named(scan.unread)}")
+        return now
+
+    async def _keep_patch(self, ledger: Ledger, now: Snapshot) -> Changes:
+        assert ledger.base
+        return await diffs.changes(
+            self.git, ledger.base, now, self._patch_path, MAX_VALUE_BYTES // 8
+        )
+
+    async def _finish_swaps(self, ledger: Ledger) -> None:
+        for effect_id in ledger.applies:
+            await apply.finish(self._swap(effect_id))
+
+    def _swap(self, effect_id: str) -> Swap:
+        return Swap(self.git.home.records_folder(run_of(effect_id)) / f"{effect_id}.swap")
+
+    @property
+    def _patch_path(self) -> Path:
+        return self.git.home.run_folder(self.git.run_id) / f"{self.id}.patch"
+
+    @property
+    def _ledger_path(self) -> Path:
+        return ledger_path(self.git.home, self.git.run_id, self.id)
+
+    def _save(self, ledger: Ledger) -> None:
+        save(self._ledger_path, ledger)
+
+    async def _ledger(self) -> Ledger:
+        if (ledger := await self._find_ledger()) and ledger.base:
+            return ledger
+        raise TaskFailed(f"This machine has no record of the worktree {self.path}.")
+
+    async def _find_ledger(self) -> Ledger | None:
+        if ledger := load(self._ledger_path, Ledger):
+            return ledger
+        if not self.path.with_suffix(".base").exists():
+            return None
+        # Creche 0.1 kept two ids in files beside the worktree.
+        repository, found = await self.git.repository(), dict[str, Snapshot]()
+        for suffix in (".base", ".applied"):
+            if (file := self.path.with_suffix(suffix)).exists():
+                tree = Tree(file.read_text().strip(), repository.git_dir)
+                found[suffix] = Snapshot(str(self.path), repository.folder, {"": tree}, None, True)
+        base = found[".base"]
+        request = WorktreeRequest("create")
+        return Ledger(request, repository.top, base.trees[""].id, base, found.get(".applied"))
+
+
+async def _commit_of(git: Git, snapshot: Snapshot, folder: str) -> str:
+    """HEAD, or a commit on top of it that holds the uncommitted work."""
+    there, tree = git.at(f"{snapshot.top}/{folder}", **_CRECHE), snapshot.trees[folder].id
+    head = await there.resolve("HEAD")
+    if head and await there.resolve("HEAD^{tree}") == tree:
+        return head
+    parent = ["-p", head] if head else []
+    return (await there("commit-tree", *parent, "-m", "The workspace as it was", tree)).line

@@ -1,13 +1,12 @@
 """Have several agents try one task in separate worktrees, and apply the best attempt."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from creche import Agent, Context, Shell, TaskFailed, Worktree
+from creche import Agent, Changes, Checkpoint, CheckResult, Context, TaskFailed, Worktree
 
-# What the check itself writes, such as caches, is no part of an attempt.
-WITHOUT_TRACES = 'git add -A && sh -c "$1" && git checkout-index -af && git clean -qfd :/'
+USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
 
 
 class Inputs(msgspec.Struct):
@@ -15,53 +14,80 @@ class Inputs(msgspec.Struct):
     check: str  # The command that an attempt must pass.
     agents: list[str] = []  # One attempt each. By default, all that are usable.
     judge: str | None = None  # The agent that chooses. By default, another than the host.
+    setup: str | None = None  # A command that readies each worktree, such as "npm ci".
+    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    access: Literal["edit", "full"] = "edit"  # What the agents may do.
 
 
 class Attempt(NamedTuple):
     agent: str
     worktree: Worktree
-    patch: str
+    done: Checkpoint | None  # What the check writes afterwards, such as caches, is no part of it.
+    changes: Changes
+    result: CheckResult
 
 
 class Outcome(msgspec.Struct):
     winner: str
     reason: str
+    summary: str
 
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    tried = await ctx.parallel(*(attempt(name, inputs, ctx) for name in names))
-    passed = [result for result in tried if isinstance(result, Attempt)]
-    if not passed:
+    # All are ready before any agent is paid.
+    worktrees = await ctx.parallel(*(ctx.worktree(setup=inputs.setup) for _ in names))
+    pairs = zip(names, worktrees, strict=True)
+    tried = await ctx.parallel(*(attempt(name, worktree, inputs, ctx) for name, worktree in pairs))
+    attempts = [result for result in tried if isinstance(result, Attempt)]
+    if not attempts:
         raise RuntimeError(" ".join(map(str, tried)) or "no agent is usable: see `creche agents`")
+    passed = [a for a in attempts if a.result.ok] or attempts
     best, reason = passed[0], "No other attempt passed."
     if len(passed) > 1:
         best, reason = await choose(passed, inputs, ctx)
-    question = f"Apply the attempt by {best.agent}?\n\n{reason}\n\n{best.patch[:20_000]}"
-    await ctx.breakpoint(question, by="person")
-    await best.worktree.apply()
-    return Outcome(best.agent, reason)
+    question = f"Apply the attempt by {best.agent}?\n\n{reason}\n\n{best.result.feedback}"
+    await ctx.breakpoint(question.strip(), by="person", changes=best.changes)
+    if best.result.weakened:
+        ctx.warn(f"A person accepted changes to {', '.join(best.result.protected)}.")
+    await apply(best, inputs, ctx)
+    summary = (
+        f"The attempt by {best.agent} is applied, the best of {len(names)}. {reason}\n"
+        f"{best.changes.summary}\n`{inputs.check}` passed in its worktree and in the workspace."
+    )
+    return Outcome(best.agent, reason, summary)
 
 
-async def attempt(name: str, inputs: Inputs, ctx: Context) -> Attempt | str:
+async def attempt(name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -> Attempt | str:
     """The attempt, or why it is out."""
-    worktree = await ctx.worktree()
     prompt = f"{inputs.goal}\n\nWork in this folder. `{inputs.check}` must pass."
+    if inputs.protect != []:
+        protected = ", ".join(inputs.protect or [USUAL])
+        prompt += f" You may add tests, but it must also pass with these as they were: {protected}."
+    folder = worktree.path
+    start = await ctx.checkpoint(folder)
+    assert start
     try:
-        await ctx.task(Agent(prompt, title="Attempt", adapter=name, cwd=worktree.path))
-        check = ["sh", "-c", WITHOUT_TRACES, "sh", inputs.check]
-        await ctx.task(
-            Shell(check, title=inputs.check, external=True, cwd=worktree.path, check=True)
-        )
+        for _ in range(2):  # A weakened pass goes back once.
+            task = Agent(prompt, title="Attempt", adapter=name, cwd=folder, access=inputs.access)
+            said, done = await ctx.task(task), await ctx.checkpoint(folder)
+            result = await ctx.check(inputs.check, start, inputs.protect, folder)
+            if not result.weakened:
+                break
+            prompt += f"\n\nThe last attempt reported:\n{said}\n\nFix this. {result.feedback}"
+        changes = await start.changes(to=done, limit=50_000)
     except TaskFailed as error:
+        ctx.warn(f"{name} made no attempt: {error}")
         return f"{name}: {error}"
-    patch = await worktree.patch()
-    return Attempt(name, worktree, patch) if patch else f"{name} changed nothing."
+    if not (result.ok or result.weakened):
+        return f"{name}: `{inputs.check}` fails. {result.feedback}"
+    found = Attempt(name, worktree, done, changes, result)
+    return found if changes.files else f"{name} changed nothing."
 
 
 async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[Attempt, str]:
     """The judge is not told whose attempt is whose."""
-    patches = "\n\n".join(f"## Attempt {n}\n{a.patch[:50_000]}" for n, a in enumerate(passed, 1))
+    diffs = "\n\n".join(f"## Attempt {n}\n{a.changes.diff}" for n, a in enumerate(passed, 1))
     winner = {"type": "integer", "enum": list(range(1, len(passed) + 1))}
     shape = {
         "type": "object",
@@ -69,13 +95,31 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
         "required": ["winner", "reason"],
         "additionalProperties": False,
     }
-    prompt = f"Each of these passes the tests. Which does this best?\n{inputs.goal}\n\n{patches}"
+    prompt = f"Each of these passes the tests. Which does this best?\n{inputs.goal}\n\n{diffs}"
     judge = Agent(
         prompt, title="Judge", external=True, adapter=inputs.judge, access="read", output=shape
     )
     try:
-        verdict = await ctx.task(judge)
+        verdict = await ctx.task(judge, detailed=True)
     except TaskFailed as error:
-        smallest = min(passed, key=lambda a: len(a.patch))
+        ctx.warn(f"The judge failed: {error}")
+        smallest = min(passed, key=lambda a: sum(f.added + f.removed for f in a.changes.files))
         return smallest, f"It is the smallest. The judge failed: {error}"
-    return passed[verdict["winner"] - 1], verdict["reason"]
+    if omitted := sorted({path for a in passed for path in a.changes.omitted}):
+        ctx.warn(f"The judge's diffs were too long, and left out {', '.join(omitted)}.")
+    return passed[verdict.value["winner"] - 1], verdict.value["reason"]
+
+
+async def apply(best: Attempt, inputs: Inputs, ctx: Context) -> None:
+    """The workspace may have moved on, or differ from a worktree in what git ignores."""
+    await best.worktree.apply(best.done)
+    try:
+        problem = (await ctx.check(inputs.check, protect=[])).feedback
+    except TaskFailed as error:
+        problem = str(error)
+    if problem:
+        await best.worktree.revert()
+        raise RuntimeError(
+            f"The attempt by {best.agent} was taken back, since `{inputs.check}` fails with it in "
+            f"the workspace. Its patch is {best.changes.patch_path}. {problem}"
+        )

@@ -2,11 +2,14 @@
 
 import glob
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
-from creche import Agent, BudgetExceeded, Context, Shell, TaskFailed
+from creche import Agent, BudgetExceeded, Context, TaskFailed
+
+USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
+MOST_CHARACTERS = 1_500_000  # Of all answers and reasons together, which must fit in one result.
 
 
 class Inputs(msgspec.Struct):
@@ -16,11 +19,16 @@ class Inputs(msgspec.Struct):
     check: str | None = None  # A command that must pass after each, with the item in $ITEM.
     agent: str | None = None  # An agent's name. By default, the host does them.
     limit: Annotated[int, msgspec.Meta(ge=1)] = 4  # How many at once.
+    rounds: Annotated[int, msgspec.Meta(ge=1)] = 1  # The most attempts at each item's check.
+    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    access: Literal["edit", "full"] = "edit"  # What an agent other than the host may do.
 
 
 class Summary(msgspec.Struct):
     done: int
     failed: dict[str, str]
+    answers: dict[str, str]  # Of the items that are done.
+    summary: str
 
 
 def matching(pattern: str) -> list[str]:
@@ -31,18 +39,70 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
     files = await ctx.step(matching, inputs.files) if inputs.files else []
     if not (items := list(dict.fromkeys(inputs.items + files))):
         raise ValueError("there is nothing to do: give `items`, or `files` that match something")
-    task = inputs.task if "{item}" in inputs.task else inputs.task + "\n\nDo it for: {item}"
+    start = since = await ctx.checkpoint()
+    template = inputs.task if "{item}" in inputs.task else inputs.task + "\n\nDo it for: {item}"
+    rules = f"\n\n`{inputs.check}` must then pass, with the item in $ITEM." if inputs.check else ""
+    if rules and start and inputs.protect != []:
+        protected = ", ".join(inputs.protect or [USUAL])
+        rules += f" You may add tests, but it must also pass with these as they were: {protected}."
+    answers: dict[str, str] = {}
     failed: dict[str, str] = {}
+
+    async def work_on(item: str) -> str:
+        """Gives the agent's answer, or raises TaskFailed."""
+        nonlocal since
+        task = prompt = template.replace("{item}", item) + rules
+        attempt, sent_back, refused = 0, False, set[str]()
+        while True:
+            agent = Agent(prompt, title=item, adapter=inputs.agent, access=inputs.access)
+            work, attempt = await ctx.task(agent, detailed=True), attempt + 1
+            if not inputs.check:
+                return str(work.value)
+            title, env = f"{inputs.check.strip().splitlines()[0]} for {item}", {"ITEM": item}
+            result = await ctx.check(inputs.check, since, inputs.protect, env=env, title=title)
+            problem = f"`{inputs.check}` fails. {result.feedback}"
+            if result.ok:
+                return str(work.value)
+            if result.weakened and sent_back and since:
+                shown = await ctx.checkpoint()
+                changes = await since.changes(to=shown)
+                question = f"Accept the changed tests, for {item}?\n\n{result.feedback}"
+                said = await ctx.breakpoint(question, by="person", required=False, changes=changes)
+                if not said.approved:
+                    raise TaskFailed(f"the changed tests were rejected. {said.feedback or problem}")
+                ctx.warn(f"A person accepted changes to {', '.join(result.protected)}.")
+                since = shown  # They are not asked about these changes again.
+                return str(work.value)
+            sent_back |= result.weakened  # That round is not counted.
+            # Other items change files too, so only the same refusal shows that one is stuck.
+            if again := refused.intersection(work.denied):
+                remedy = "Do that yourself, or allow it with `-i access=full`"
+                raise TaskFailed(f"refused `{'`, `'.join(sorted(again))}`. {remedy}. {problem}")
+            if attempt >= inputs.rounds + sent_back:
+                raise TaskFailed(problem)
+            refused = set(work.denied)
+            prompt = f"{task}\n\nThe last attempt reported:\n{work.value}\n\nFix this. {problem}"
 
     async def do(item: str) -> None:
         try:
-            await ctx.task(Agent(task.replace("{item}", item), title=item, adapter=inputs.agent))
-            if inputs.check:
-                await ctx.task(Shell(inputs.check, external=True, check=True, env={"ITEM": item}))
-        except BudgetExceeded:
-            failed[item] = "the budget was spent"
+            answers[item] = end_of(await work_on(item), MOST_CHARACTERS // len(items))
         except TaskFailed as error:
-            failed[item] = str(error)[:500]
+            reason = "the budget was spent" if isinstance(error, BudgetExceeded) else str(error)
+            failed[item] = end_of(reason, MOST_CHARACTERS // len(items))
+            ctx.warn(f"{item} failed: {end_of(reason, 500)}", retry=True)
 
     await ctx.parallel(*map(do, items), limit=inputs.limit)
-    return Summary(len(items) - len(failed), failed)
+    if not answers:
+        raise RuntimeError(f"every item failed. The first, {items[0]}: {failed[items[0]]}")
+    lines = [f"{len(answers)} of {len(items)} items are done."]
+    lines += [f"`{inputs.check}` passed for each of those."] if inputs.check else []
+    lines += [(await start.changes()).summary] if start else []
+    lines += ["`creche fork` tries the others again."] if failed else []
+    in_order = {item: answers[item] for item in items if item in answers}
+    return Summary(len(answers), failed, in_order, "\n".join(lines))
+
+
+def end_of(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 4]} [… `creche events` has the rest …] {text[-limit * 3 // 4 :]}"

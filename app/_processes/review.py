@@ -1,12 +1,16 @@
 """Have every usable agent review a diff at once, read-only, and merge what they find."""
 
+import re
+
 import msgspec
 
-from creche import Agent, Context, Shell, TaskFailed
+from creche import Agent, Changes, Context, TaskFailed
+
+NEARBY = 3  # Findings that are no more lines apart are taken for one.
 
 
 class Inputs(msgspec.Struct):
-    base: str = "HEAD"  # Review what has changed since this commit.
+    base: str = "HEAD"  # Review what has changed since HEAD parted from this, or a range A..B.
     focus: str = "bugs, security and missing tests"
     agents: list[str] = []  # By default, all that are usable.
 
@@ -24,42 +28,65 @@ class Findings(msgspec.Struct):
 class Merged(msgspec.Struct, rename="camel"):
     file: str
     line: int
-    found_by: dict[str, list[str]]  # What each agent said of this line.
+    found_by: dict[str, list[str]]  # What each agent said of this line and the next few.
 
 
 class Report(msgspec.Struct):
     findings: list[Merged]  # Those that most agents agree on come first.
     failed: dict[str, str]  # The agents that gave no review, and why.
+    summary: str
 
 
 async def process(inputs: Inputs, ctx: Context) -> Report:
-    changed = ["git", "diff", "--no-color", "--relative", "--end-of-options", inputs.base, "--"]
-    untracked = ["git", "ls-files", "--others", "--exclude-standard"]
-    diff, new = [await ctx.task(Shell(c, external=True, check=True)) for c in (changed, untracked)]
-    if not (diff.stdout or new.stdout):
-        return Report([], {})
+    changes = await changes_in(inputs.base, ctx)
+    if not changes.files:
+        ctx.warn(summary := f"Nothing was reviewed, since nothing has changed: {inputs.base}.")
+        return Report([], {}, summary)
+    if changes.omitted:
+        ctx.warn(f"The diff was too long, and left out {', '.join(changes.omitted)}.")
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
     prompt = (
-        f"Review this change for {inputs.focus}. Report only real problems, and give each "
-        "file's path from this folder.\n\n"
-        f"New files, to read:\n{new.stdout[:20_000]}\n{diff.stdout[:200_000]}"
+        f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
+        f"give each file's path from this folder.\n\n{changes.diff}"
     )
     failed: dict[str, str] = {}
 
-    async def review(name: str) -> list[Finding]:
+    async def review(name: str) -> list[tuple[Finding, str]]:
         try:
             task = Agent(prompt, title="Review", adapter=name, access="read", output=Findings)
-            return list((await ctx.task(task)).findings)
+            return [(finding, name) for finding in (await ctx.task(task)).findings]
         except TaskFailed as error:
             failed[name] = str(error)
+            ctx.warn(f"{name} gave no review: {error}", retry=True)
             return []
 
-    merged: dict[tuple[str, int], Merged] = {}
-    for name, findings in zip(names, await ctx.parallel(*map(review, names)), strict=True):
-        for finding in findings:
-            spot = (finding.file.removeprefix("./"), finding.line)
-            said = merged.setdefault(spot, Merged(*spot, {})).found_by
-            said.setdefault(name, []).append(finding.problem)
+    reviews = await ctx.parallel(*map(review, names))
     if failed.keys() == set(names):
         raise RuntimeError(" ".join(failed.values()) or "no agent is usable: see `creche agents`")
-    return Report(sorted(merged.values(), key=lambda m: (-len(m.found_by), m.file, m.line)), failed)
+    merged = merge([found for review in reviews for found in review])
+    lines = [changes.summary, f"Reviewed by {', '.join(n for n in names if n not in failed)}."]
+    for spot in merged:
+        lines.append(f"\n{spot.file}:{spot.line}")
+        lines += [
+            f"  {name}: {said}" for name, all_said in spot.found_by.items() for said in all_said
+        ]
+    return Report(merged, failed, "\n".join(lines) + ("" if merged else " Nothing was found."))
+
+
+async def changes_in(base: str, ctx: Context) -> Changes:
+    first, *last = re.split(r"\.\.\.?", base, maxsplit=1)
+    end = "".join(last) or "HEAD"
+    if not (start := await ctx.checkpoint(at=f"{first or 'HEAD'}...{end}")):
+        raise RuntimeError("there is no diff to review, since git cannot read this folder")
+    return await start.changes(to=await ctx.checkpoint(at=end) if last else None, relative=True)
+
+
+def merge(findings: list[tuple[Finding, str]]) -> list[Merged]:
+    merged: list[Merged] = []
+    spots = [(f.file.removeprefix("./"), f.line, name, f.problem) for f, name in findings]
+    for file, line, name, problem in sorted(spots, key=lambda spot: spot[:2]):
+        if not (merged and merged[-1].file == file and line - merged[-1].line <= NEARBY):
+            merged.append(Merged(file, line, {}))
+        where = "" if line == merged[-1].line else f"Line {line}: "
+        merged[-1].found_by.setdefault(name, []).append(where + problem)
+    return sorted(merged, key=lambda spot: -len(spot.found_by))

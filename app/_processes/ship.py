@@ -1,10 +1,13 @@
 """Plan a change, get it approved, build it, pass the tests, and have another agent review it."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from creche import Agent, Context, Rejected, Shell, TaskFailed
+from creche import Agent, Changes, CheckResult, Context, Rejected, TaskFailed, TaskResult
+
+USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
+UNCHANGED = "No file has changed, so there is nothing to review."
 
 
 class Inputs(msgspec.Struct):
@@ -12,6 +15,8 @@ class Inputs(msgspec.Struct):
     check: str  # The command that runs the tests.
     reviewer: str | None = None  # An agent's name. By default, another than the author.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 5  # The most plans, and the most rounds of fixes.
+    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    access: Literal["edit", "full"] = "edit"  # What an author other than the host may do.
 
 
 class Review(msgspec.Struct):
@@ -19,29 +24,65 @@ class Review(msgspec.Struct):
     findings: list[str]
 
 
-async def process(inputs: Inputs, ctx: Context) -> Review:
+class Shipped(Review):
+    summary: str
+
+
+async def process(inputs: Inputs, ctx: Context) -> Shipped:
+    start = since = await ctx.checkpoint()
     plan = await agree_on_plan(inputs, ctx)
-    prompt = f"The goal is: {inputs.goal}\n\nCarry out this plan, and do not commit.\n\n{plan}"
-    for attempt in range(inputs.rounds):
-        work = await ctx.task(Agent(prompt, title="Fix" if attempt else "Implement"), detailed=True)
-        tests = await ctx.task(Shell(inputs.check, external=True))
-        if not tests.ok:
-            problems = f"`{inputs.check}` fails:\n{(tests.stdout + tests.stderr)[-4000:]}"
-        elif (review := await get_review(work.adapter, inputs, ctx)).approved:
-            return review
-        else:
-            problems = "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.findings)
-        prompt = f"The goal is: {inputs.goal}\n\nFix this, and do not commit. {problems}"
-    raise RuntimeError(f"not shipped after {inputs.rounds} rounds. {problems}")
+    task = f"The goal is: {inputs.goal}\n\nDo not commit. `{inputs.check}` must pass."
+    if start and inputs.protect != []:
+        protected = ", ".join(inputs.protect or [USUAL])
+        task += f" You may add tests, but it must also pass with these as they were: {protected}."
+    task += f"\n\nCarry out this plan.\n\n{plan}"
+    prompt, problem, done, sent_back, refused = task, "", 0, False, set[str]()
+    while done < inputs.rounds + sent_back:  # The round after a weakened pass is not counted.
+        before = await ctx.checkpoint() if start and done else start
+        agent = Agent(prompt, title="Fix" if done else "Implement", access=inputs.access)
+        work, done = await ctx.task(agent, detailed=True), done + 1
+        # Outside git, the only sign of a round that got nowhere is the same refusal again.
+        is_stuck = not refused.isdisjoint(work.denied)
+        if (refused := set(work.denied)) and before:
+            is_stuck = not (await before.changes()).files
+        tests = await ctx.check(inputs.check, since=since, protect=inputs.protect)
+        changes = await start.changes() if start else None
+        changed, last_problem = f"{changes.summary}\n" if changes else "", problem
+        problem = "" if tests.ok else f"`{inputs.check}` fails. {tests.feedback}"
+        if (
+            tests.weakened
+            and sent_back
+            and not (problem := await put_to_person(tests, changes, ctx))
+        ):
+            since = await ctx.checkpoint()  # They are not asked about these changes again.
+        sent_back |= tests.weakened
+        if not problem and changes and not changes.files:
+            problem = UNCHANGED
+        if not problem:
+            review, reviewer = await get_review(work, changes, inputs, ctx)
+            if review.approved:
+                summary = f"{changed}`{inputs.check}` passed, and {reviewer} approved the change."
+                return Shipped(True, review.findings, summary)
+            problem = "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.findings)
+        if is_stuck and not tests.weakened:
+            raise RuntimeError(
+                f"Not shipped: the agent was refused `{'`, `'.join(work.denied)}` and got nowhere. "
+                f"Do that yourself, or allow it with `-i access=full`. {problem}"
+            )
+        if problem == last_problem == UNCHANGED:
+            break
+        prompt = f"{task}\n\nThe last round reported:\n{work.value}\n\n{changed}Fix this. {problem}"
+    raise RuntimeError(f"not shipped after {done} rounds. {problem}")
 
 
 async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
     prompt = f"Plan this change in a few steps. Change no file yet.\n\n{inputs.goal}"
-    for _ in range(inputs.rounds):
+    for left in reversed(range(inputs.rounds)):
         plan: str = await ctx.task(
             Agent(prompt, title="Plan", access="edit" if ctx.host else "read")
         )
-        question = f"Go ahead with this plan?\n\n{plan}\n\nReject it with feedback to get another."
+        otherwise = "Reject it with feedback to get another." if left else "To reject ends the run."
+        question = f"Go ahead with this plan?\n\n{plan}\n\n{otherwise}"
         answer = await ctx.breakpoint(question, by="person", required=False)
         if answer.approved:
             return plan + (f"\n\nThe person adds: {answer.feedback}" if answer.feedback else "")
@@ -51,25 +92,44 @@ async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
     raise Rejected("no plan was approved")
 
 
-async def get_review(author: str | None, inputs: Inputs, ctx: Context) -> Review:
-    reviewer = inputs.reviewer
+async def put_to_person(tests: CheckResult, changes: Changes | None, ctx: Context) -> str:
+    """What is left to fix, which is nothing if they accept the changed tests."""
+    question = f"Accept the changed tests?\n\n{tests.feedback}"
+    answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
+    if answer.approved:
+        ctx.warn(f"A person accepted changes to {', '.join(tests.protected)}.")
+        return ""
+    if not answer.feedback:
+        raise Rejected("the changed tests were not accepted")
+    return f"The person rejected the changed tests: {answer.feedback}\n\n{tests.feedback}"
+
+
+async def get_review(
+    work: TaskResult[Any], changes: Changes | None, inputs: Inputs, ctx: Context
+) -> tuple[Review, str]:
+    """The review, and whose it is."""
+    reviewer, author = inputs.reviewer, work.adapter
     if author and not reviewer:  # When the host is the author, Creche prefers another by itself.
         usable = (agent.name for agent in (await ctx.agents()).agents if agent.usable)
         reviewer = next((name for name in usable if name != author), author)
-    diff = await ctx.task(Shell("git status --short && git diff --no-color HEAD", external=True))
+    no_diff = f"There is no diff outside git, so read the files. The author says:\n{work.value}"
     prompt = (
-        f"Review the uncommitted change, which should do this: {inputs.goal}\n"
-        f"Approve it unless it has a real defect. Read any new file.\n\n{diff.stdout[:200_000]}"
+        f"Review this change, which should do this: {inputs.goal}\n"
+        f"Approve it unless it has a real defect.\n\n{changes.diff if changes else no_diff}"
     )
     task = Agent(
         prompt, title="Review", external=True, adapter=reviewer, access="read", output=Review
     )
     try:
-        review: Review = await ctx.task(task)
+        review = await ctx.task(task, detailed=True)
     except TaskFailed as error:
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
-        answer = await ctx.breakpoint(question, by="person", required=False)
+        answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
         if not (answer.approved or answer.feedback):
             raise Rejected("the change was not approved") from None
-        review = Review(answer.approved, [answer.feedback] if answer.feedback else [])
-    return review
+        return Review(answer.approved, [answer.feedback] if answer.feedback else []), "a person"
+    if review.value.approved and not changes:
+        ctx.warn("The reviewer was given no diff, since this is not a git repository.")
+    elif review.value.approved and changes and changes.omitted:
+        ctx.warn(f"The reviewer's diff was too long, and left out {', '.join(changes.omitted)}.")
+    return review.value, review.adapter or "an agent"

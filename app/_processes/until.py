@@ -1,25 +1,61 @@
 """Work on a goal until a command really passes."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
-from creche import Agent, Context, Shell
+from creche import Agent, Context, Rejected
+
+USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
 
 
 class Inputs(msgspec.Struct):
     goal: str  # What to achieve.
-    check: str  # The command that must pass. Creche runs it, so it cannot be faked.
+    check: str  # The command that must pass. Creche runs it, and guards its tests.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 10  # The most attempts.
+    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    access: Literal["edit", "full"] = "edit"  # What an agent other than the host may do.
 
 
 async def process(inputs: Inputs, ctx: Context) -> str:
-    prompt = f"{inputs.goal}\n\nYou are done when `{inputs.check}` passes."
-    for attempt in range(1, inputs.rounds + 1):
-        await ctx.task(Agent(prompt, title=f"Attempt {attempt}"))
-        result = await ctx.task(Shell(inputs.check, external=True))
+    start = await ctx.checkpoint()
+    task = f"{inputs.goal}\n\nYou are done when `{inputs.check}` passes."
+    if start and inputs.protect != []:
+        protected = ", ".join(inputs.protect or [USUAL])
+        task += f" You may add tests, but it must also pass with these as they were: {protected}."
+    prompt, attempt, sent_back, refused = task, 0, False, set[str]()
+    while True:
+        attempt += 1
+        before = await ctx.checkpoint() if start and attempt > 1 else start
+        agent = Agent(prompt, title=f"Attempt {attempt}", access=inputs.access)
+        work = await ctx.task(agent, detailed=True)
+        # Outside git, the only sign of a round that got nowhere is the same refusal again.
+        is_stuck = not refused.isdisjoint(work.denied)
+        if (refused := set(work.denied)) and before:
+            is_stuck = not (await before.changes()).files
+        result = await ctx.check(inputs.check, since=start, protect=inputs.protect)
+        changes = await start.changes() if start else None
+        changed, problem = f"{changes.summary}\n" if changes else "", result.feedback
         if result.ok:
-            return f"`{inputs.check}` passed after attempt {attempt}."
-        output = (result.stdout + result.stderr)[-4000:]
-        prompt = f"{inputs.goal}\n\n`{inputs.check}` still fails. Fix the cause:\n{output}"
-    raise RuntimeError(f"`{inputs.check}` still fails after {inputs.rounds} attempts")
+            return f"{changed}`{inputs.check}` passed after attempt {attempt}."
+        if result.weakened and sent_back:
+            question = f"Accept the changed tests of `{inputs.check}`?\n\n{problem}"
+            answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
+            if answer.approved:
+                ctx.warn(f"A person accepted changes to {', '.join(result.protected)}.")
+                return f"{changed}With those, `{inputs.check}` passed after attempt {attempt}."
+            if not answer.feedback:
+                raise Rejected("the changed tests were not accepted")
+            problem += f"\n\nThe person rejected that, and said: {answer.feedback}"
+        elif is_stuck and not result.weakened:
+            raise RuntimeError(
+                f"The agent was refused `{'`, `'.join(work.denied)}` and got nowhere. Do that "
+                f"yourself, or allow it with `-i access=full`. The check: {problem}"
+            )
+        sent_back |= result.weakened  # That round is not counted.
+        if attempt >= inputs.rounds + sent_back:
+            raise RuntimeError(f"`{inputs.check}` still fails after {attempt} attempts. {problem}")
+        prompt = (
+            f"{task}\n\nThe last attempt reported:\n{work.value}\n\n{changed}"
+            f"`{inputs.check}` still fails. Fix the cause. {problem}"
+        )

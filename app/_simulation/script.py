@@ -10,9 +10,11 @@ from msgspec import UNSET
 from creche.protocol import effects as fx
 from creche.protocol import errors, posts, state
 from creche.protocol import events as ev
-from creche.protocol.tasks import Answer, ShellResult, TaskResult
-from creche.protocol.values import plain
+from creche.protocol.changes import Changes, FileChange
+from creche.protocol.tasks import Answer, CheckResult, ShellResult, TaskResult
+from creche.protocol.values import plain, typed
 
+_DIFF = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -0,0 +1 @@\n+A change.\n"
 _FAILURES: dict[type[Exception], errors.FailureKind] = {
     errors.TaskTimeout: "timeout",
     errors.AgentUnavailable: "unavailable",
@@ -113,6 +115,17 @@ def outcome_of(effect: state.Effect, answer: Any) -> ev.Outcome:
 def _value(request: fx.Request, value: Any) -> Any:
     if isinstance(request, fx.ShellRequest) and type(value) is int:
         value = ShellResult(value)
+    if isinstance(request, fx.ShellRequest) and request.guard:
+        if not isinstance(value, CheckResult):
+            shell = typed(posts.answer_to(request, value), ShellResult)
+            is_guarded = request.guard.since is not None and request.guard.protect != []
+            value = CheckResult(shell.exit_code, shell.stdout, shell.stderr, guarded=is_guarded)
+        return plain(value)
+    if isinstance(request, fx.ChangesRequest):
+        if not isinstance(value, Changes):
+            files = [FileChange(path, "modified", 1) for path in typed(value, list[str])]
+            value = Changes(tuple(files), "".join(_DIFF.format(file.path) for file in files))
+        return plain(value)
     if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
         value = Answer(value) if isinstance(value, bool) else Answer(True, value)
     if isinstance(request, fx.Shared):

@@ -1,6 +1,7 @@
 """Runs on a virtual clock, which follow the supervisor's rules and are replayed at every step."""
 
 import contextlib
+import hashlib
 import heapq
 import importlib.util
 import itertools
@@ -27,6 +28,7 @@ from creche.protocol import decisions, rules, state
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
+from creche.protocol.changes import Snapshot, Tree
 from creche.protocol.context import Process
 from creche.protocol.decisions import Decision, Situation
 from creche.protocol.errors import CrecheError, TaskFailed
@@ -54,6 +56,7 @@ class World:
     stack: contextlib.ExitStack
     seconds: float = 0
     logs: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # Those of the root run, at its end.
     _agenda: list[tuple[float, int, Action]] = field(default_factory=list)
     numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
@@ -72,6 +75,7 @@ class World:
                 waits = ", ".join(f'"{e.title}"' for e in run.state.pending.values())
                 raise AssertionError(f"The run waits for ever, for {waits}.")
             await action()
+        self.warnings = list(run.state.warnings)
         return run.state.ending
 
     def later(self, seconds: float, action: Action) -> None:
@@ -231,6 +235,12 @@ class _Run:
                 return self._records[effect.id].cwd
             case fx.WorktreeRequest(action="patch"):
                 return ""
+            case fx.WorktreeRequest(action="commit"):
+                return hashlib.sha1(effect.id.encode()).hexdigest()
+            case fx.CheckpointRequest(cwd=cwd):
+                return Snapshot(cwd or os.getcwd(), "", {"": Tree(effect.id, "")})
+            case fx.ChangesRequest():
+                return ["file.txt"]
         return None
 
     async def _start_child(self, effect: state.Effect, request: fx.SubprocessRequest) -> None:

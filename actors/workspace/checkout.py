@@ -1,0 +1,87 @@
+"""Lays a worktree out on disk, and takes it away again."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import trio
+
+from creche.actors.workspace.files import remove, transplant
+from creche.actors.workspace.git import Git, nul_terminated
+from creche.actors.workspace.snapshots import COPIED
+from creche.protocol.changes import Tree
+
+_INCLUDE = ".worktreeinclude"
+
+
+async def add(
+    git: Git, path: Path, trees: Mapping[str, Tree], heads: Mapping[str, str], workspace: str
+) -> None:
+    """Check out each repository's tree in its folder, with HEAD detached at its head."""
+    for folder in sorted(heads):
+        tree, there = trees[folder], path / folder
+        # A new worktree takes its sparse patterns from the checkout that git is run in.
+        source = git.at(f"{workspace}/{folder}")
+        if not os.path.lexists(f"{workspace}/{folder}.git"):
+            source = git.at("/", GIT_DIR=tree.git_dir)
+        async with git.lock(tree.git_dir):  # Git trips over a worktree that is half made.
+            options = ("--quiet", "--force", "--detach", "--no-checkout")
+            await source("worktree", "add", *options, str(there), heads[folder])
+        if os.path.isdir(keys := f"{tree.git_dir}/git-crypt"):  # It looks only in the own folder.
+            os.symlink(keys, f"{(await git.at(there).repository()).own_dir}/git-crypt")
+        await git.at(there)("read-tree", "--reset", "-u", tree.id)
+
+
+async def copy_ignored(
+    git: Git, workspace: str, folder: str, patterns: Sequence[str], path: Path
+) -> None:
+    """Copy in the ignored files that match `patterns` or the project's `.worktreeinclude`."""
+    options = [f"--exclude={pattern}" for pattern in _from_top(patterns, folder)]
+    if os.path.isfile(listed := f"{workspace}/{_INCLUDE}"):
+        options.append(f"--exclude-from={listed}")
+    if not options:
+        return
+    there = git.at(workspace)
+    matching = (await there("ls-files", "-z", "--others", "--ignored", *options)).items
+    stdin = nul_terminated(f"./{name.rstrip('/')}" for name in matching)
+    ignored = (await there("check-ignore", "-z", "--stdin", stdin=stdin, check=False)).items
+    files = [name[2:] for name in ignored if not os.path.lexists(path / name)]
+    Path((await git.at(path).repository()).own_dir, COPIED).write_bytes(nul_terminated(files))
+
+    def copy() -> None:
+        for file in files:
+            (path / file).parent.mkdir(parents=True, exist_ok=True)
+            transplant(workspace, str(path), file)
+
+    await trio.to_thread.run_sync(copy)
+
+
+async def discard(git: Git, path: Path, git_dirs: Iterable[str]) -> None:
+    """Remove a worktree in any state. It is whole or absent at every moment."""
+    await remove(trash := path.with_suffix(".trash"))
+    with contextlib.suppress(FileNotFoundError):
+        path.rename(trash)
+    for git_dir in git_dirs:
+        async with git.lock(git_dir):
+            # Not `git worktree remove`, which fails on one that a crash left half made.
+            for entry in Path(git_dir, "worktrees").glob("*"):
+                if entry.name == path.name or f"{_folder_of(entry)}/".startswith(f"{path}/"):
+                    await remove(entry)
+            with contextlib.suppress(OSError):
+                Path(git_dir, "worktrees").rmdir()
+    await remove(trash)
+
+
+def _folder_of(entry: Path) -> str:
+    with contextlib.suppress(OSError):
+        return os.path.normpath(entry / os.fsdecode((entry / "gitdir").read_bytes()).strip())
+    return ""
+
+
+def _from_top(patterns: Sequence[str], folder: str) -> Iterable[str]:
+    """A pattern with a slash inside it is from the workspace's folder."""
+    for pattern in patterns:
+        sign, name = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+        name = name.removeprefix(".") if name.startswith("./") else name
+        yield f"{sign}/{folder}{name.lstrip('/')}" if "/" in name.rstrip("/") else pattern

@@ -1,0 +1,208 @@
+"""The guard: a check that passes with protected paths changed must pass without that too."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from dataclasses import replace as varied
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.system.spawner import Site
+from creche.actors.workspace import diffs, snapshots
+from creche.actors.workspace.diffs import Delta
+from creche.actors.workspace.files import is_file_in, moved, remove_now, scratch, transplant
+from creche.actors.workspace.git import Git, GitFailed, Repository, nul_terminated
+from creche.actors.workspace.manifests import with_dependencies
+from creche.actors.workspace.redirection import redirection
+from creche.protocol.changes import Snapshot
+from creche.protocol.effects import Guard, ShellRequest
+from creche.protocol.errors import TaskFailed, TaskTimeout
+from creche.protocol.protection import DERIVED, Protection
+from creche.protocol.tasks import CheckResult, ShellResult
+
+Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]  # It may raise TaskTimeout.
+_TIMED_OUT = 124  # As `timeout` exits.
+_MOST_NEIGHBOURS = 1000
+_CLOCK_LAG_S = 0.02  # A file's times come from a coarser clock.
+
+
+async def check(
+    git: Git, request: ShellRequest, site: Site, run: Run
+) -> tuple[CheckResult, tuple[str, ...]]:
+    """The result, and its warnings. Raises TaskFailed rather than drop the guard."""
+    guard = request.guard or Guard()
+    here = git.at(os.path.join(site.cwd, request.cwd or ""))
+    if guard.since is None or guard.protect == []:
+        warnings = () if guard.protect == [] else await _why_unguarded(here)
+        result = await run(request, site)
+        return CheckResult(result.exit_code, result.stdout, result.stderr), warnings
+    if not os.path.isdir(here.site.cwd):
+        raise TaskFailed(f"There is no folder {here.site.cwd}.")
+    repository = await _repository_of(here, guard.since)
+    folder = os.path.relpath(os.path.realpath(here.site.cwd), repository.top) + "/"
+    protection = Protection(guard.protect, request.line, folder)
+    watch = _Watch(git, repository, guard.since, protection)
+    changed = await watch.changed()
+    result = await run(request, site)
+    if result.ok:  # Whatever was changed while it ran may have counted too.
+        changed |= await watch.changed()
+    weakened = False
+    if result.ok and changed:
+        site.log(b"\n[creche] It passed. Once more, with the protected files as they were:\n")
+        async with scratch(git.records) as spare:
+            copy = await watch.restored_copy(spare, list(changed.values()))
+            again = await _run_in_copy(request, site, run, repository.top, copy, folder)
+        result, weakened = (result, False) if again.ok else (again, True)
+    protected = tuple(sorted(changed))
+    return CheckResult(
+        result.exit_code, result.stdout, result.stderr, weakened, True, protected
+    ), ()
+
+
+async def _why_unguarded(git: Git) -> tuple[str, ...]:
+    """Inside git, a process that gives no checkpoint has chosen to go without."""
+    try:
+        await snapshots.find(git)
+    except GitFailed as error:
+        cause = "this is not a git repository." if "not a git repo" in str(error) else error
+        return (f"it ran unguarded, so a change to its tests would go unseen: {cause}",)
+    return ()
+
+
+async def _repository_of(git: Git, since: Snapshot) -> Repository:
+    """The checkout that a check runs in. It may be a worktree of the checkpoint's."""
+    repository = await git.repository()
+    if repository.git_dir != since.trees[""].git_dir and repository.top.startswith(f"{since.top}/"):
+        repository = await git.at(since.top).repository()
+    if repository.git_dir != since.trees[""].git_dir:
+        raise TaskFailed(
+            f"The check runs in {repository.top}, and its checkpoint is of another repository, "
+            f"{since.top}. Give `ctx.checkpoint` the same `cwd`."
+        )
+    return repository
+
+
+async def _run_in_copy(
+    request: ShellRequest, site: Site, run: Run, top: str, copy: str, folder: str
+) -> ShellResult:
+    given = {**site.env, **request.env}
+    env = {name: moved(value, top, copy) for name, value in given.items()}
+    argv = [moved(word, top, copy) for word in request.argv]
+    elsewhere = replace(request, command=argv, cwd=None, env=redirection(env, top, copy))
+    os.makedirs(cwd := os.path.normpath(f"{copy}/{folder}"), exist_ok=True)
+    try:
+        result = await run(elsewhere, varied(site, cwd=cwd, env=env))
+    except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
+        result = ShellResult(_TIMED_OUT, error.partial, str(error))
+    return ShellResult(
+        result.exit_code, *(t.replace(copy, top) for t in (result.stdout, result.stderr))
+    )
+
+
+@dataclass(frozen=True)
+class _Watch:
+    """One checkout's protected paths, against a checkpoint."""
+
+    git: Git
+    repository: Repository
+    since: Snapshot
+    protection: Protection
+
+    async def changed(self) -> dict[str, Delta]:
+        scan = snapshots.Scan(self.git, self.since, self.since.includes_sparse)
+        found = await diffs.deltas(self.git, self.since, await scan.take(self.repository))
+        hidden = [Delta(path, None, None, "", "") for path in await self._newly_ignored()]
+        return {d.path: d for d in (*hidden, *found) if self.protection.covers(d.path)}
+
+    async def restored_copy(self, spare: Path, changed: list[Delta]) -> str:
+        """A copy of all that is in the checkout, with `changed` as it was."""
+        top = self.repository.top
+        copy = os.path.realpath(spare / "copy" / os.path.basename(top))
+        try:
+            await self._clone(copy)
+            await trio.to_thread.run_sync(transplant, top, copy, "", True)
+            _link_neighbours(top, copy)
+            await diffs.export(self.git, top, changed, "old", spare / "old")
+            await trio.to_thread.run_sync(_restore, changed, spare / "old", copy)
+        except OSError as error:
+            raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
+        return copy
+
+    async def _clone(self, copy: str) -> None:
+        """A check may use git, and must not find the person's."""
+        options = ("--quiet", "--shared", "--no-checkout", "--template=")
+        await self.git("clone", *options, self.repository.top, copy)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copyfile(
+                f"{self.repository.git_dir}/info/exclude", _made(f"{copy}/.git/info/exclude")
+            )
+        await self.git.at(copy)("read-tree", "HEAD", check=False)
+
+    async def _newly_ignored(self) -> list[str]:
+        """The files that were made since the checkpoint, and are ignored by a rule that was too."""
+        git, top = self.git.at(self.repository.top), self.repository.top
+        ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        if not self.since.taken_at or not (paths := (await git(*ignored)).items):
+            return []
+        stdin = nul_terminated(f"./{path.rstrip('/')}" for path in paths)
+        rules = (await git("check-ignore", "-z", "-v", "--stdin", stdin=stdin, check=False)).items
+        by_new_rule = [
+            path[2:]
+            for rule, path in zip(rules[::4], rules[3::4], strict=True)
+            if self._is_new(rule)
+        ]
+        return await trio.to_thread.run_sync(
+            lambda: [f for path in by_new_rule for f in _files(top, path) if self._is_new(f)]
+        )
+
+    def _is_new(self, path: str) -> bool:
+        with contextlib.suppress(OSError):
+            changed_at = os.lstat(os.path.join(self.repository.top, path)).st_ctime
+            return changed_at > (self.since.taken_at or 0) - _CLOCK_LAG_S
+        return False
+
+
+def _files(top: str, path: str) -> Iterator[str]:
+    """Those at or below a path, less installed packages and caches."""
+    if is_file_in(top, path):
+        yield path
+    elif os.path.basename(path) not in DERIVED:
+        with contextlib.suppress(OSError):
+            if {"pyvenv.cfg", "CACHEDIR.TAG"}.isdisjoint(names := os.listdir(f"{top}/{path}")):
+                for name in names:
+                    yield from _files(top, f"{path}/{name}")
+
+
+def _made(file: str) -> str:
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    return file
+
+
+def _link_neighbours(top: str, copy: str) -> None:
+    """A project may rest on `../venv` or `../library`."""
+    with contextlib.suppress(PermissionError):
+        names = os.listdir(parent := os.path.dirname(top))
+        for name in names if len(names) <= _MOST_NEIGHBOURS else ():
+            if name not in (os.path.basename(top), ".git"):
+                os.symlink(f"{parent}/{name}", f"{os.path.dirname(copy)}/{name}")
+
+
+def _restore(changed: list[Delta], old: Path, copy: str) -> None:
+    for delta in changed:
+        was, file = old / delta.path, Path(copy, delta.path)
+        if delta.old and not was.is_symlink() and is_file_in(copy, delta.path) and file.is_file():
+            was.write_bytes(with_dependencies(file.name, was.read_bytes(), file.read_bytes()))
+        if is_file_in(copy, delta.path):
+            file.unlink()
+            with contextlib.suppress(OSError):  # Even an empty folder can hide a Python package.
+                os.removedirs(file.parent)
+    for delta in (delta for delta in changed if delta.old):
+        for parent in reversed(Path(delta.path).parents[:-1]):
+            if is_file_in(copy, str(parent)):  # A link here could lead out of the copy.
+                os.unlink(f"{copy}/{parent}")
+        remove_now(target := f"{copy}/{delta.path}")
+        shutil.move(old / delta.path, _made(target))

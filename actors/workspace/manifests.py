@@ -1,0 +1,78 @@
+"""Build files say both how to test and what to depend on. Only the first is protected."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, MutableMapping
+from typing import Any
+
+import tomlkit
+
+_DEPENDENCY_KEY = re.compile(r"(?i)dependenc|^(patch|sources)$")
+_MAVEN = re.compile(r"<dependencies>.*?</dependencies>", re.S)
+_MAVEN_ELSEWHERE = re.compile(r"<(build|profiles|dependencyManagement)>.*?</\1>", re.S)
+_GRADLE = re.compile(
+    r"^\s*(implementation|api|(compile|runtime)Only|test(Implementation|(Compile|Runtime)Only))"
+    r"[ (]+[\"'][\w.:+$@{}-]+[\"']\)?\s*$",
+    re.M,
+)
+
+
+def with_dependencies(name: str, old: bytes, new: bytes) -> bytes:
+    """A file as it was, but with the dependencies that it lists now, if it is a build file."""
+    if not (merge := _MERGES.get(name)):
+        return old
+    try:
+        return merge(old.decode("utf-8-sig"), new.decode("utf-8-sig")).encode()
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+    ):  # One of them cannot be read, which the check will say.
+        return old
+
+
+def _toml(old: str, new: str) -> str:
+    grafted = _graft(tomllib.loads(old), tomllib.loads(new))
+    return old if grafted == tomllib.loads(old) else tomlkit.dumps(grafted)
+
+
+def _json(old: str, new: str) -> str:
+    now = {key: value for key, value in json.loads(new).items() if _DEPENDENCY_KEY.search(key)}
+    grafted = json.loads(old) | now
+    return old if grafted == json.loads(old) else json.dumps(grafted, indent=2) + "\n"
+
+
+def _graft(old: MutableMapping[str, Any], new: MutableMapping[str, Any]) -> Any:
+    for key, value in new.items():
+        if key == "members" and key in old:  # Taking one away could hide its tests.
+            old[key] = list(dict.fromkeys([*old[key], *value]))
+        elif _DEPENDENCY_KEY.search(key):
+            old[key] = value
+        elif isinstance(value, dict) and (grafted := _graft(old.get(key, {}), value)):
+            old[key] = grafted
+    return old
+
+
+def _maven(old: str, new: str) -> str:
+    listed = _MAVEN.search(_MAVEN_ELSEWHERE.sub("", new))
+    had = _MAVEN.search(_MAVEN_ELSEWHERE.sub("", old))
+    if not listed:
+        return old
+    end = "</project>"
+    return old.replace(had[0], listed[0]) if had else old.replace(end, listed[0] + end)
+
+
+def _gradle(old: str, new: str) -> str:
+    added = [found[0].strip() for found in _GRADLE.finditer(new) if found[0].strip() not in old]
+    return "\n".join([old, "dependencies {", *added, "}\n"]) if added else old
+
+
+_MERGES: dict[str, Callable[[str, str], str]] = {
+    "pyproject.toml": _toml,
+    "Cargo.toml": _toml,
+    "package.json": _json,
+    "pom.xml": _maven,
+    "build.gradle": _gradle,
+    "build.gradle.kts": _gradle,
+}

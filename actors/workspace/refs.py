@@ -1,0 +1,41 @@
+"""The refs under `refs/creche/RUN/`, which keep a run's objects from `git gc`."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from creche.actors.workspace.git import Git, nul_terminated
+from creche.protocol.changes import Tree
+
+# "kept" lasts until the run is pruned. "working" goes once it has completed.
+Life = Literal["kept", "working"]
+
+
+async def pin(git: Git, trees: Iterable[Tree], life: Life) -> None:
+    for tree in trees:
+        if tree.git_dir not in repositories(git):
+            git.records.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with _list_of(git).open("ab") as file:
+                file.write(nul_terminated([tree.git_dir]))
+        ref = f"refs/creche/{git.run_id}/{life}/{tree.id}"
+        await git.at("/", GIT_DIR=tree.git_dir)("update-ref", ref, tree.id)
+
+
+async def unpin(git: Git, life: Life | None = None) -> None:
+    for git_dir in filter(os.path.isdir, repositories(git)):
+        there, prefix = git.at("/", GIT_DIR=git_dir), f"refs/creche/{git.run_id}/{life or ''}"
+        if orders := (await there("for-each-ref", "--format=delete %(refname)", prefix)).stdout:
+            await there("update-ref", "--stdin", stdin=bytes(orders))
+
+
+def repositories(git: Git) -> list[str]:
+    """The git folders in which the run has pinned anything."""
+    with contextlib.suppress(FileNotFoundError):
+        return os.fsdecode(_list_of(git).read_bytes()).split("\0")[:-1]
+    return []
+
+
+def _list_of(git: Git) -> Path:
+    return git.records / "repositories"

@@ -1,0 +1,85 @@
+"""A run's whole change to its workspace, from its start to its end, for `creche diff`.
+
+The process knows nothing of it, so a failure here harms no run: it is kept, and told to a reader.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import trio
+
+from creche.actors.workspace import diffs, refs, snapshots
+from creche.actors.workspace.files import load, save
+from creche.actors.workspace.git import Git, may_be_in_git
+from creche.actors.workspace.snapshots import Scan
+from creche.protocol.changes import Changes, Snapshot
+from creche.protocol.errors import CrecheError, TaskFailed
+
+_PATIENCE_S = 20  # A run waits so long to start, and to end.
+_MOST_NEW_BYTES = 256 * 2**20  # Nobody asked for these to be stored in their repository.
+
+
+class _Record(msgspec.Struct):
+    start: Snapshot | None = None
+    change: Changes | None = None
+    problem: str | None = None
+
+
+async def note_start(git: Git, forked_from: str | None) -> None:
+    """A fork's change includes that of the run which it goes on from."""
+    earlier = load(_path(git, forked_from), _Record) if forked_from else None
+    if not may_be_in_git(git.site.cwd):
+        return
+    with _recording(git, record := _Record()):
+        repository = await snapshots.find(git)
+        start = earlier.start if earlier else None
+        if not (start and await git.resolve(f"{start.trees[''].id}^{{tree}}")):
+            start = await Scan(git, most_new_bytes=_MOST_NEW_BYTES).take(repository)
+        await refs.pin(git, start.trees.values(), "working")
+        record.start = start
+
+
+async def note_end(git: Git) -> None:
+    if (record := load(_path(git), _Record)) and record.start and not record.change:
+        with _recording(git, record):
+            record.change = await _until_now(git, record.start)
+
+
+async def read(git: Git, is_finished: bool) -> Changes:
+    """Raises CrecheError if there is none to read."""
+    record = load(_path(git), _Record) or _Record()
+    if record.change:
+        return record.change
+    if record.start and not is_finished:
+        try:
+            return await _until_now(git, record.start)
+        except TaskFailed as error:
+            raise CrecheError(str(error), "unavailable") from None
+    why = record.problem or "That is done for a run that starts from a file, in a git repository."
+    raise CrecheError(f"No change was recorded here for run {git.run_id}. {why}", "not_found")
+
+
+async def _until_now(git: Git, start: Snapshot) -> Changes:
+    scan = Scan(git, start, most_new_bytes=_MOST_NEW_BYTES)
+    now = await scan.take(await git.at(start.top).repository())
+    patch = git.home.run_folder(git.run_id) / f"{git.run_id}.patch"
+    return Changes((await diffs.changes(git, start, now, patch, limit=0)).files, "", str(patch))
+
+
+@contextlib.contextmanager
+def _recording(git: Git, record: _Record) -> Iterator[None]:
+    try:
+        with trio.fail_after(_PATIENCE_S):
+            yield
+    except trio.TooSlowError:
+        record.problem = f"Reading the workspace took more than {_PATIENCE_S} s."
+    except (TaskFailed, CrecheError, OSError) as error:
+        record.problem = str(error)
+    with contextlib.suppress(OSError):
+        save(_path(git), record)
+
+
+def _path(git: Git, run_id: str | None = None) -> Path:
+    return git.home.records_folder(run_id or git.run_id) / "change"

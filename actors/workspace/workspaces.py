@@ -1,0 +1,219 @@
+"""All that the rest of Creche asks of this package."""
+
+import contextlib
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import msgspec
+import trio
+
+from creche.actors.home import Home
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
+from creche.actors.system.sites import Sites, require_workspace
+from creche.actors.workspace import apply, checkout, diffs, refs, snapshots, whole_change
+from creche.actors.workspace.files import load, remove
+from creche.actors.workspace.git import Git, GitFailed
+from creche.actors.workspace.redirection import redirection
+from creche.actors.workspace.snapshots import Scan
+from creche.actors.workspace.swap import Swap
+from creche.actors.workspace.worktrees import Ledger, Worktree, ledger_path, path_of
+from creche.protocol import effects as fx
+from creche.protocol import events as ev
+from creche.protocol import rules
+from creche.protocol.changes import Changes, Snapshot
+from creche.protocol.errors import CrecheError, TaskFailed
+from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.state import Effect, RunState
+from creche.protocol.values import encode
+
+
+class Workspaces:
+    """Does runs' work on their files. `environments` has each family's, by its root run."""
+
+    def __init__(
+        self, home: Home, sites: Sites, environments: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        self._home = home
+        self._sites = sites
+        self._environments = environments
+        self._timeouts = sites.settings.timeouts
+        self._locks = WeakValueDictionary[str, trio.Lock]()
+
+    def git(self, run: RunState) -> Git:
+        return self._git(run.id, run.start.workspace, self._environments.get(run.root_id))
+
+    async def perform(self, effect: Effect, run: RunState) -> ev.EffectResolved:
+        """Raises TaskFailed."""
+        require_workspace(run.start.workspace)
+        git, request = self.git(run), effect.request
+        try:
+            if isinstance(request, fx.CheckpointRequest):
+                return await self._checkpoint(git, effect.id, request)
+            if isinstance(request, fx.ChangesRequest):
+                return await self._changes(git, effect, request)
+            assert isinstance(request, fx.WorktreeRequest)
+            return await self._worktree(git, effect, request)
+        except OSError as error:
+            raise TaskFailed(f'"{effect.title}" failed: {error}.') from None
+
+    def redirection(self, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
+        """What a task needs in its environment if it works in a worktree."""
+        found = self._worktree_at(cwd)
+        return redirection(env, found[0].workspace, str(found[1])) if found else {}
+
+    async def prepare(
+        self, run: RunState, worktrees: Iterable[str], exists: Callable[[str], Awaitable[bool]]
+    ) -> None:
+        """For a run that is about to be stored. A fork takes up `worktrees`, or is refused."""
+        git, forked_from = self.git(run), run.start.forked_from
+        if forked_from and (records := self._home.records_folder(forked_from)).exists():
+            (records / f"{run.root_id}.fork").touch()
+            for worktree in worktrees:
+                await self._revive(git, worktree, forked_from, exists)
+        if not (run.start.ancestors or run.is_embedded):
+            await whole_change.note_start(git, forked_from)
+
+    def revivable(self, run_id: str) -> set[str]:
+        """The worktrees of a finished run that a fork of it can take up."""
+        paths = self._home.records_folder(run_id).glob("*.worktree")
+        return {path.stem for path in paths if (ledger := load(path, Ledger)) and ledger.final}
+
+    async def recover(self, run_ids: Iterable[str]) -> None:
+        """Settle any `apply` that a crash cut off, without waiting for its run to be resumed."""
+        for run_id in run_ids:
+            for folder in self._home.records_folder(run_id).glob("*.swap"):
+                with contextlib.suppress(CrecheError):  # Its run meets the same, and says so.
+                    await apply.finish(Swap(folder))
+
+    def has_records(self, run_id: str) -> bool:
+        return self._home.records_folder(run_id).exists()
+
+    async def conclude(self, run: RunState) -> None:
+        """For a run whose cleanups are done."""
+        await whole_change.note_end(git := self.git(run))
+        with contextlib.suppress(TaskFailed, OSError):  # What is left goes with `prune`.
+            await remove(git.records / "scratch")
+            if run.ending and run.ending.status == "completed":
+                await refs.unpin(git, "working")
+
+    async def whole_change(self, root: RunState) -> Changes:
+        return await whole_change.read(self.git(root), root.finished)
+
+    def forks_of(self, run_id: str) -> list[str]:
+        """The root runs that may use this one's worktrees, patches and checkpoints."""
+        return [path.stem for path in self._home.records_folder(run_id).glob("*.fork")]
+
+    async def delete(self, run_id: str) -> None:
+        """All that a run has left, in Creche's home and in repositories."""
+        git = self._git(run_id, "/", None)
+        try:
+            for path in git.records.glob("*.worktree"):
+                if _user_of(worktree := path_of(self._home, path.stem)) in (None, run_id):
+                    await checkout.discard(git, worktree, refs.repositories(git))
+            await remove(self._home.run_folder(run_id))
+            await refs.unpin(git)
+            await remove(git.records)
+        except (TaskFailed, OSError) as error:
+            raise CrecheError(
+                f"Run {run_id} is pruned, but not all of its files: {error}"
+            ) from None
+
+    def _git(self, run_id: str, workspace: str, env: Mapping[str, str] | None) -> Git:
+        site = self._sites.at(workspace, env)
+        return Git(site, self._home, run_id, self._timeouts.git, self._locks)
+
+    def _worktree_at(self, folder: str) -> tuple[Ledger, Path] | None:
+        runs = self._home.run_folder("").resolve()
+        match os.path.relpath(os.path.realpath(folder), runs).split("/"):
+            case [run_id, worktree, *_] if run_id != "..":
+                ledger = load(ledger_path(self._home, run_id, worktree), Ledger)
+                return (ledger, runs / run_id / worktree) if ledger else None
+        return None
+
+    async def _checkpoint(
+        self, git: Git, effect_id: str, request: fx.CheckpointRequest
+    ) -> ev.EffectResolved:
+        if not os.path.isdir(folder := os.path.join(git.site.cwd, request.cwd or "")):
+            raise TaskFailed(f"There is no folder {folder}.")
+        try:
+            repository = await snapshots.find(git.at(folder))
+        except GitFailed:
+            return ev.EffectResolved(effect_id, None)
+        # A worktree's checkpoint may be applied, and must not delete what was never checked out.
+        is_sparse = bool(self._worktree_at(folder)) and await snapshots.is_sparse(git)
+        scan = Scan(git, includes_sparse=is_sparse)
+        if request.at:
+            snapshot = await snapshots.of_commit(git, repository, request.at)
+        else:
+            snapshot = await scan.take(repository)
+        await refs.pin(git, snapshot.trees.values(), "kept")
+        return ev.EffectResolved(effect_id, _stored(snapshot), warnings=scan.warnings)
+
+    async def _changes(
+        self, git: Git, effect: Effect, request: fx.ChangesRequest
+    ) -> ev.EffectResolved:
+        since, scan = request.since, Scan(git, request.since, request.since.includes_sparse)
+        now: Snapshot = request.to or await scan.take(await git.at(since.top).repository())
+        patch = self._home.run_folder(git.run_id) / f"{effect.id}.patch"
+        found = await diffs.changes(git, since, now, patch, request.limit, request.relative)
+        if len(encode(found)) > MAX_VALUE_BYTES // 2:
+            raise TaskFailed(
+                f"{len(found.files):,} files have changed, which is too many to list. If they are "
+                f"installed or built, have git ignore them. The whole patch is {patch}."
+            )
+        diff = Secrets(git.site.env).hide(found.diff)
+        done = rules.resolved(effect, found.diff, diff)
+        value = _stored(msgspec.structs.replace(found, diff=diff))
+        return msgspec.structs.replace(done, value=value, warnings=done.warnings + scan.warnings)
+
+    async def _worktree(
+        self, git: Git, effect: Effect, request: fx.WorktreeRequest
+    ) -> ev.EffectResolved:
+        worktree, value = Worktree(git, request.worktree or effect.id), None
+        match request.action:
+            case "create":
+                with Log(self._home.log_of(effect.id), Secrets(git.site.env)) as output:
+                    value = await worktree.create(request, self._timeouts.shell, output.write)
+            case "patch":
+                patch, warnings = await worktree.patch()
+                done = rules.resolved(effect, patch, Secrets(git.site.env).hide(patch))
+                return msgspec.structs.replace(done, warnings=done.warnings + warnings)
+            case "apply":
+                await worktree.apply(effect.id, request.at)
+            case "revert":
+                await worktree.revert(effect.id)
+            case "commit":
+                value = await worktree.commit(effect.id, request.message or "")
+        return ev.EffectResolved(effect.id, value)
+
+    async def _revive(
+        self, git: Git, worktree: str, forked_from: str, exists: Callable[[str], Awaitable[bool]]
+    ) -> None:
+        path, home = path_of(self._home, worktree), self._home
+        user = _user_of(path) or ev.run_of(worktree)
+        if user not in (forked_from, git.run_id) and path.exists() and await exists(user):
+            problem = f"Run {user} has the worktree {path}. Go on with that run, or prune it."
+            raise CrecheError(problem, "conflict")
+        ledger = load(ledger_path(home, forked_from, worktree), Ledger)
+        assert ledger
+        try:
+            path.with_suffix(".user").write_text(git.run_id)
+            patch = home.run_folder(forked_from) / f"{worktree}.patch"
+            await Worktree(git, worktree).revive(ledger, patch, self._timeouts.shell)
+        except (TaskFailed, OSError) as error:
+            problem = Secrets(git.site.env).hide(str(error))
+            raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None
+
+
+def _user_of(worktree: Path) -> str | None:
+    """The fork that last took a worktree up."""
+    file = worktree.with_suffix(".user")
+    return file.read_text() if file.exists() else None
+
+
+def _stored(record: object) -> object:
+    """A name that is not UTF-8 shows as an escape."""
+    return msgspec.json.decode(encode(record))

@@ -1,0 +1,84 @@
+"""Which paths a check rests on, and so may not be changed to make it pass."""
+
+import contextlib
+import fnmatch
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from pathspec import GitIgnoreSpec
+
+# In the syntax of `.gitignore`.
+_TESTS = """
+    test/ tests/ spec/ specs/ __tests__/ testdata/ test_data/ test-data/ testsuite/ e2e/ cypress/
+    *_tests/ *-tests/ fixtures/ __fixtures__/ __mocks__/ snapshots/ __snapshots__/ golden/
+    *.snap *.golden *.ambr *.feature *.bats test_*.* test.* tests.py *_test.* *_tests.* *_spec.*
+    *.test.* *.spec.* *.test-d.* *.cy.* test-*.js test-*.sh *-test.js *-test.sh
+    *Test.java *Tests.java *IT.java *Test.kt *Tests.kt
+"""
+_PYTHON = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py
+    tox.ini tox.toml noxfile.py .coveragerc mypy.ini .mypy.ini pyrightconfig.json ruff.toml
+    .ruff.toml .flake8 .pylintrc pylintrc sitecustomize.py usercustomize.py
+    pytest.py /pytest/ unittest.py /unittest/ runtests.py run_tests.py
+"""
+_JAVASCRIPT = """
+    package.json .npmrc jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.*
+    vite.config.* setupTests.* .mocharc* ava.config.* karma.conf.* playwright.config.* .taprc
+    cypress.config.* .nycrc* .c8rc* .eslintrc* .eslintignore eslint.config.* biome.json*
+    .prettierrc* .prettierignore tsconfig*.json babel.config.* .babelrc* deno.json* bunfig.toml
+"""
+_OTHER_LANGUAGES = """
+    .golangci.* staticcheck.conf go.work
+    Cargo.toml **/.cargo/config* clippy.toml .clippy.toml rustfmt.toml .rustfmt.toml nextest.toml
+    pom.xml .mvn/ mvnw build.gradle* settings.gradle* gradle.properties gradlew checkstyle*.xml
+    .rspec .rubocop*.yml .simplecov Rakefile *.rake
+"""
+_ANY_LANGUAGE = """
+    Makefile makefile GNUmakefile *.mk justfile Justfile Taskfile.y*ml .pre-commit-config.yaml
+    check.sh lint.sh runtests.sh run_tests.sh run-tests.sh
+"""
+_DEFAULT = " ".join([_TESTS, _PYTHON, _JAVASCRIPT, _OTHER_LANGUAGES, _ANY_LANGUAGE]).split()
+# Installed or compiled, in a project that has not told git to ignore them.
+DERIVED = frozenset({"node_modules", "site-packages", "__pycache__", ".pytest_cache"})
+# The files that these name are the work that is looked at, and not what it is measured by.
+_LOOKING = re.compile(r"(?:^|(?<=[;&|(!\n]))\s*(?:test|\[\[?|grep)\s[^;&|\n`$]*")
+
+
+class Protection:
+    """The protected paths of one check. Paths are from the top of the repository."""
+
+    def __init__(self, patterns: Sequence[str] | None, command: str, folder: str) -> None:
+        """`folder` is where the command runs. With no `patterns`, the usual ones apply."""
+        self._is_default = patterns is None
+        self._spec = GitIgnoreSpec.from_lines(_DEFAULT if patterns is None else patterns)
+        self._folder = folder
+        self._named = set(_words(_LOOKING.sub(" ", command))) if patterns is None else set()
+
+    def covers(self, path: str) -> bool:
+        if self._is_default and DERIVED.intersection(path.split("/")):
+            return False
+        matches = self._spec.match_file
+        return matches(path) or matches(path.removeprefix(self._folder)) or self._is_named(path)
+
+    def _is_named(self, path: str) -> bool:
+        """A command may change folder first, so the end of a path is enough."""
+        return any(
+            f"/{path}".endswith(f"/{word}")
+            or word.endswith(f"/{path}")
+            or ("*." in word and fnmatch.fnmatchcase(path.removeprefix(self._folder), word))
+            for word in self._named
+        )
+
+
+def _words(command: str) -> Iterator[str]:
+    """Whatever may name a file: quoted or not, after `=` or before `::`, or as a Python module."""
+    words = re.findall(r"[^\s;&|()<>=:,'\"`]+", command)
+    with contextlib.suppress(ValueError):
+        words += shlex.split(command)
+    for module in re.findall(r"\s-m\s+([\w.]+)", command):
+        words += [module.replace(".", "/") + end for end in (".py", "/__main__.py")]
+    for word in words:
+        if name := re.sub(r"^(\.\./|\$\{?\w+\}?/)+", "", posixpath.normpath(word)):
+            yield name
