@@ -106,6 +106,7 @@ class QueueWorker:
             adapter=outcome.adapter,
             seconds=outcome.seconds,
             warnings=outcome.warnings,
+            denied=outcome.denied,
         )
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:

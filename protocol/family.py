@@ -45,6 +45,11 @@ class Family(Record, frozen=True):
         return tuple(warning for run in self.runs for warning in run.warnings)
 
     @property
+    def warning_count(self) -> int:
+        """With those that `warnings` only counts."""
+        return sum(len(run.warned) for run in self.runs)
+
+    @property
     def progress(self) -> str:
         """Changes whenever any journal grows."""
         return " ".join(f"{run.id}:{run.seq}" for run in self.runs)

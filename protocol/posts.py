@@ -1,6 +1,10 @@
 """Where a post is checked: who may answer an effect, and which values will do."""
 
 import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,6 +20,11 @@ from creche.protocol.state import Effect, RunState
 from creche.protocol.tasks import Answer, ShellResult
 from creche.protocol.values import Schema, mismatch, plain, shorten
 from creche.protocol.wire import Caller, CancelEffect, Post, Report
+
+_OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
+_MOST_OPENINGS = 1000
+# An object that gives a key twice can be read in two ways.
+_DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
 
 
 def require_right(request: Post | Report | CancelEffect, effect: Effect, root: RunState) -> None:
@@ -102,6 +111,7 @@ def reported(effect: Effect, report: Report, type_error: str | None) -> list[ev.
             model=report.model,
             seconds=report.seconds,
             warnings=report.warnings,
+            denied=report.denied,
         )
     return [*events, outcome]
 
@@ -145,9 +155,9 @@ def answer_to(request: fx.Request, value: Any) -> Any:
         case fx.AgentRequest(schema=dict() as schema):
             return fitted(value, schema)
         case fx.ShellRequest():
-            return plain(msgspec.convert(_unquoted(value), ShellResult))
+            return plain(_sole_answer(value, partial(msgspec.convert, type=ShellResult)))
         case fx.BreakpointRequest(options=options):
-            answer = msgspec.convert(_unquoted(value), Answer)
+            answer = _sole_answer(value, partial(msgspec.convert, type=Answer))
             if options and answer.option not in options and (answer.approved or answer.option):
                 raise ValueError(f"`option` must be one of: {', '.join(options)}")
             return plain(answer)
@@ -155,20 +165,67 @@ def answer_to(request: fx.Request, value: Any) -> Any:
 
 
 def fitted(value: Any, schema: Schema) -> Any:
-    if (problem := mismatch(value, schema)) is None:
+    def read(candidate: Any) -> Any:
+        if problem := mismatch(candidate, schema):
+            raise ValueError(problem)
+        return candidate
+
+    if isinstance(value, str) and mismatch(value, schema) is None:
         return value
-    if (inner := _unquoted(value)) is not value and (problem := mismatch(inner, schema)) is None:
-        return inner
-    raise ValueError(problem)
+    return _sole_answer(value, read)
 
 
-def _unquoted(value: Any) -> Any:
-    """Models often send JSON as a string, in a code fence or after a sentence."""
+def _sole_answer(value: Any, read: Callable[[Any], Any]) -> Any:
+    """Models often send JSON as a string, in a code fence or after a sentence.
+
+    `read` raises ValueError for what does not fit. So does this, if two answers fit and differ.
+    """
     if not isinstance(value, str):
-        return value
-    fenced = [block.removeprefix("json") for block in value.split("```")[1::2]]
-    bare = [value[value.find(a) : value.rfind(z) + 1] for a, z in ("{}", "[]")]
-    for text in (value, *reversed(fenced), *bare):
+        return read(value)
+    whole = _parsed(value)
+    blocks = [] if whole else value.split("```")[1::2]
+    fenced = _parsed(*(block.removeprefix("json") for block in reversed(blocks)))
+    bare = list(_bare_values(value))
+    meant = (whole or fenced or _spanning(value, bare) or [value])[0]
+    answer = read(meant)
+    for other in (other for other in fenced + bare if other != meant):
+        try:
+            rival = read(other)
+        except (ValueError, RecursionError):
+            continue
+        if rival != answer:
+            raise ValueError("it holds two answers that disagree; give only the one that you mean")
+    return answer
+
+
+def _parsed(*texts: str) -> list[Any]:
+    values = []
+    for text in texts:
         with contextlib.suppress(ValueError, RecursionError):
-            return plain(msgspec.json.decode(text))
-    return value
+            values.append(plain(msgspec.json.decode(text)))
+    return values
+
+
+def _spanning(text: str, bare: list[Any]) -> list[Any]:
+    """What runs from the first bracket to the last, so that no scrap is taken for the answer."""
+    spans = [text[text.find(a) : text.rfind(z) + 1] for a, z in ("{}", "[]")]
+    if bare and bare.count(bare[0]) == len(bare):  # One answer, which may be given again.
+        with contextlib.suppress(ValueError, RecursionError):
+            span = max(spans, key=len)
+            if _DECODERS[0].raw_decode(span)[0] == bare[0]:
+                return [plain(bare[0])]
+    return _parsed(*spans)
+
+
+def _bare_values(text: str) -> Iterator[Any]:
+    """Each reading of each object or array in `text` that is not inside another."""
+    end = 0
+    for _ in range(_MOST_OPENINGS):
+        if not (opening := _OPENING.search(text, end)):
+            return
+        end = opening.start() + 1
+        with contextlib.suppress(ValueError, RecursionError):
+            for decoder in _DECODERS:
+                value, end = decoder.raw_decode(text, opening.start())
+                yield value
+    raise ValueError("it holds too much beside the answer; give only the answer")

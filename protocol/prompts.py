@@ -1,17 +1,24 @@
 """What Creche says to a host's model, and to the person behind it."""
 
 import shlex
+import sys
 from collections.abc import Sequence
 
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest
+from creche.protocol.events import run_of
 from creche.protocol.family import Family
 from creche.protocol.parties import Manners
 from creche.protocol.state import Effect, News
-from creche.protocol.values import Schema, as_text, shorten
-from creche.protocol.views import waiting_for
+from creche.protocol.values import Schema, as_text, fitting, listed, shorten
+from creche.protocol.views import PendingEffect, carried, pending_effect, waiting_for
 
 # Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.
 MARK = "[creche]"
+_LISTED = 20
+_RESULT_CHARS = 4000
+_WARNINGS_CHARS = 4000
+_LEAST_CHARS = 400  # With less room, a text is hardly worth beginning.
+_FRAME_CHARS = 1200  # For the words around a question, which say how to answer it.
 
 
 def work(family: Family, effects: Sequence[Effect], news: Sequence[News], manners: Manners) -> str:
@@ -24,7 +31,7 @@ def work(family: Family, effects: Sequence[Effect], news: Sequence[News], manner
     whole = _join(head, _news(news), *(_task(effect, manners) for effect in effects), tail)
     if len(whole) <= manners.max_reason_chars:
         return whole
-    titles = "\n".join(f"- {effect.id}: {effect.title}" for effect in effects[:20])
+    titles = _bullets([f"{effect.id}: {effect.title}" for effect in effects], "run_next")
     pointer = (
         f"It is too long for this message. Call {manners.tool_prefix}run_next to read it, do it, "
         f"and report each effectId with {manners.tool_prefix}task_post."
@@ -58,37 +65,76 @@ def last_block(manners: Manners) -> str:
 def ask_or_tell(family: Family, news: Sequence[News], manners: Manners) -> str:
     """For a run that waits on a person, a long sleep or the shared queue."""
     head = f"{MARK} {_name(family)} is waiting."
-    questions = [_question(effect, manners) for effect in family.questions]
-    tell = "Tell the person that it waits for this, then end your turn:\n"
-    text = _join(head, _news(news), *(questions or [tell + "\n".join(waiting_for(family))]))
-    return shorten(text, manners.max_reason_chars)
+    room = manners.max_reason_chars - _FRAME_CHARS
+    if not (questions := family.questions):
+        tell = "Tell the person that it waits for this, then end your turn:\n"
+        text = _join(head, _news(news), tell + "\n".join(waiting_for(family)))
+        return shorten(text, room, _show(family))
+    # The questions come before the news, and one whole question before several cut ones.
+    texts = [_question(effect, manners) for effect in questions]
+    if not (shown := fitting(texts, room)):
+        options = len(", ".join(pending_effect(questions[0]).options))
+        shown, texts[0] = 1, _question(questions[0], manners, room - options)
+    asked = _join(*listed(texts, shown, f"`creche next {family.head.id}`"))
+    told = shorten(_news(news), max(room - len(asked), _LEAST_CHARS), _show(family))
+    return _join(head, told, asked)
 
 
-def outcome(family: Family, limit: int = 4000) -> str:
-    ending = family.head.ending
+def question_text(question: PendingEffect, room: int = sys.maxsize) -> str:
+    """A question and the change that it carries, for the person, in about `room` characters."""
+    room = max(room, 2 * _LEAST_CHARS)
+    effect_id, prompt = question.effect_id, question.prompt
+    change = carried(effect_id, question.changes, max(room - len(prompt), room // 2) - 200)
+    rest = f"`creche next {run_of(effect_id)}`"
+    return _join(shorten(prompt, room - len(change), rest), change)
+
+
+def show_first(question: PendingEffect, manners: Manners) -> str:
+    """For a question that is too long for the host's dialog."""
+    return _join(
+        f"{MARK} Only the person can answer this question, and their dialog has no room for it. "
+        "Show them all of it, word for word, in your next message. Then, without ending your "
+        f"turn, call {manners.tool_prefix}run_next, which opens the dialog.",
+        question_text(question, manners.max_reason_chars - _FRAME_CHARS),
+    )
+
+
+def outcome(family: Family, limit: int = _RESULT_CHARS) -> str:
+    """A result's `summary` comes first, and has room of its own."""
+    ending, rest = family.head.ending, _show(family)
     assert ending
-    if ending.status == "completed":
-        result = "" if ending.output is None else f" Result: {as_text(ending.output)}"
-        return shorten(f"{_name(family)} completed.{result}", limit)
-    verb = "failed" if ending.status == "failed" else "was cancelled"
-    return shorten(f"{_name(family)} {verb}: {ending.error}", limit)
+    if ending.status != "completed":
+        verb = "failed" if ending.status == "failed" else "was cancelled"
+        return shorten(f"{_name(family)} {verb}: {ending.error}", limit, rest)
+    head, output = f"{_name(family)} completed.", ending.output
+    if isinstance(output, dict) and isinstance(summary := output.get("summary"), str):
+        head += f" {shorten(summary, _RESULT_CHARS, rest)}"
+        output = {key: value for key, value in output.items() if key != "summary"} or None
+    if output is None:
+        return head
+    return f"{head} Result: {shorten(as_text(output), max(limit - len(head), _LEAST_CHARS), rest)}"
 
 
 def report(family: Family) -> str:
-    warnings = shorten("".join(f"Warning: {text}\n" for text in family.warnings), 4000)
-    tell = "Tell the person how it went. Nothing more is needed."
-    return f"{MARK} {outcome(family)}\n{warnings}{tell}"
+    if not family.warnings:
+        return f"{MARK} {outcome(family)}\nTell the person how it went. Nothing more is needed."
+    rest = _show(family)
+    lines = [f"Warning: {shorten(text, 1000, rest)}" for text in family.warnings]
+    warnings = "\n".join(listed(lines, fitting(lines, _WARNINGS_CHARS), rest))
+    tell = f"Tell the person how it went, and of its {_count_of_warnings(family)}."
+    return f"{MARK} {outcome(family)}\n{warnings}\n{tell} Nothing more is needed."
 
 
 def instructions(family: Family, news: Sequence[News], manners: Manners, now: float) -> str:
     """What to do next, beside a view whose `pendingEffects` hold the tasks themselves."""
     tool = manners.tool_prefix
     if family.head.finished:
-        return f"{MARK} The run has ended. Tell the person how it went."
+        warned = f", and of its {_count_of_warnings(family)}" if family.warnings else ""
+        return f"{MARK} The run has ended. Tell the person how it went{warned}."
     if family.paused:
         return f"{MARK} The run is paused. Tell the person why, and end your turn."
     if family.host_work:
-        steps = "\n".join(f"- {_post_call(effect, manners)}" for effect in family.host_work[:20])
+        steps = _bullets([_post_call(e, manners) for e in family.host_work], "pendingEffects")
         do = f'Do each task in pendingEffects, and report it (or post "error"):\n{steps}'
         return _join(f"{MARK} {do}", _news(news))
     if family.questions or not family.busy(now):
@@ -105,18 +151,23 @@ def reminder(family: Family, manners: Manners) -> str:
         f"{MARK} {_name(family)} belongs to this session. "
         f"When the person wants it to go on, call {manners.tool_prefix}run_next.",
         *(_post_call(e, manners) for e in family.questions if e.route == "host"),
-        "\n".join(f"Open task {e.id}: {e.title}" for e in family.host_work[:20]),
+        _bullets([f"Open task {e.id}: {e.title}" for e in family.host_work], "run_next"),
     )
 
 
 def status(family: Family) -> str:
     """For the person: where the run stands, and how to go on."""
+    rest = _show(family)
     if family.head.finished:
-        warned = f" It has warnings: `creche show {family.head.id}`." if family.warnings else ""
-        return f"Creche: {outcome(family, 300)}{warned}"
-    if family.paused:
-        return f"Creche: {_name(family)}. {waiting_for(family)[0]}"
-    return f"Creche: {_name(family)} is waiting for: {' '.join(waiting_for(family)[:3])}"
+        text = outcome(family, 600)
+    elif family.paused:
+        text = f"{_name(family)}. {waiting_for(family)[0]}"
+    else:
+        awaited = waiting_for(family)
+        more = [f"There is more: see {rest}."] if awaited[3:] else []
+        text = f"{_name(family)} is waiting for: {' '.join(awaited[:3] + more)}"
+    warned = f" It has {_count_of_warnings(family)}: {rest}." if family.warnings else ""
+    return f"Creche: {text}{warned}"
 
 
 def set_aside(family: Family, why: str = "") -> str:
@@ -153,6 +204,18 @@ def _join(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def _show(family: Family) -> str:
+    return f"`creche show {family.head.id}`"
+
+
+def _count_of_warnings(family: Family) -> str:
+    return f"{family.warning_count:,} warning{'s' * (family.warning_count != 1)}"
+
+
+def _bullets(lines: Sequence[str], rest: str) -> str:
+    return "\n".join(f"- {line}" for line in listed(lines, _LISTED, rest))
+
+
 def _news(news: Sequence[News]) -> str:
     return "Finished meanwhile:\n" + "\n".join(f"- {item.text}" for item in news) if news else ""
 
@@ -177,16 +240,16 @@ def _task(effect: Effect, manners: Manners) -> str:
     return "\n".join([*lines, _post_call(effect, manners)])
 
 
-def _question(effect: Effect, manners: Manners) -> str:
+def _question(effect: Effect, manners: Manners, room: int = sys.maxsize) -> str:
     request = effect.request
     assert isinstance(request, BreakpointRequest)
-    lines = [f"## Question {effect.id}", request.question]
+    lines = [f"## Question {effect.id}", question_text(pending_effect(effect), room)]
     if request.options:
         lines.append(f"Options: {', '.join(request.options)}")
     if request.by == "person":
         how = (
-            "Only the person can answer this, and not through you. Show it to them, tell them to "
-            f"run `creche approve {effect.id}` or `creche reject {effect.id}` in a terminal of "
+            "Only the person can answer this, and not through you. Show them all of it, tell them "
+            f"to run `creche approve {effect.id}` or `creche reject {effect.id}` in a terminal of "
             "their own, or to open `creche ui`, and end your turn."
         )
         return "\n".join([*lines, how])

@@ -1,6 +1,6 @@
 """A run's state: a fold over its journal, the same for live runs, recovery and reports."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -19,10 +19,11 @@ from creche.protocol.effects import (
 )
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
-from creche.protocol.values import as_text, shorten
+from creche.protocol.values import as_text, listed, shorten
 
 _NEWS_KEPT = 10
-_WARNINGS_KEPT = 100
+_WARNINGS_SHOWN = 100
+_REFUSALS_NAMED = 5
 
 
 class Effect(Record, frozen=True):
@@ -96,7 +97,7 @@ class RunState(Record, frozen=True):
     registered: int = 0
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
     cleaning: bool = False  # The next cleanup's start is journaled.
-    warnings: tuple[str, ...] = ()
+    warned: dict[str, str | None] = {}  # Each warning, with the effect that first gave it, if any.
     paused: ev.RunPaused | None = None
     ending: ev.RunEnding | None = None
     finished: bool = False
@@ -108,6 +109,15 @@ class RunState(Record, frozen=True):
     @property
     def root_id(self) -> str:
         return self.start.ancestors[0] if self.start.ancestors else self.start.run_id
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(listed(list(self.warned), _WARNINGS_SHOWN, journal_of(self.id)))
+
+
+def journal_of(run_id: str) -> str:
+    """Where a reader finds what a view leaves out."""
+    return f"`creche events {run_id} --json`"
 
 
 def begin(event: ev.RunStarted) -> RunState:
@@ -156,13 +166,14 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
             return _settle(run, event)
         case ev.Logged():
+            run = _warn(run, event.text) if event.is_warning else run
             return replace(run, logged=run.logged + 1)
         case ev.CleanupRegistered():
             return _register(run, event)
         case ev.CleanupStarted():
             return replace(run, cleaning=True)
         case ev.CleanupFinished():
-            return replace(run, cleanups=run.cleanups[:-1], cleaning=False)
+            return _cleaned(run, event)
         case ev.RunPaused():
             return replace(run, paused=event)
         case ev.RunResumed():
@@ -226,21 +237,38 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
     pending = dict(run.pending)
     effect = pending.pop(event.effect_id)
     run = replace(run, pending=pending)
+    for warning in _warnings(event):
+        run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     if isinstance(event, ev.EffectResolved):
-        run = _resolve(_warn(run, effect, event.warnings), effect, event)
+        run = _resolve(run, effect, event)
     if effect.route != "host" and effect.request.is_news:
-        run = replace(run, news=(*run.news, _news(effect, event))[-_NEWS_KEPT:])
+        news = (*run.news, _news(effect, event))
+        if len(news) > _NEWS_KEPT:  # The pointer counts as heard if the item in its place was.
+            earlier = News(news[-_NEWS_KEPT].effect_id, f"Earlier ones: `creche show {run.id}`")
+            news = (earlier, *news[1 - _NEWS_KEPT :])
+        run = replace(run, news=news)
     return run
 
 
-def _warn(run: RunState, effect: Effect, warnings: Iterable[str]) -> RunState:
-    for warning in warnings:
-        text = f'"{effect.title}": {warning}'
-        if len(run.warnings) >= _WARNINGS_KEPT and text not in run.warnings:
-            text = f"There are more warnings: `creche events {run.id} --json` has them all."
-        if text not in run.warnings:
-            run = replace(run, warnings=(*run.warnings, text))
-    return run
+def _warnings(event: ev.Outcome) -> Iterator[str]:
+    if not isinstance(event, ev.EffectResolved):
+        return
+    yield from event.warnings
+    if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:
+        log = f"`creche logs {event.kept_from or event.effect_id}`"
+        named = ", ".join(listed(actions, _REFUSALS_NAMED, log))
+        yield f"the agent was refused {named}. If the task needs that, raise its `access`."
+
+
+def _warn(run: RunState, text: str, effect_id: str | None = None) -> RunState:
+    return run if text in run.warned else replace(run, warned=run.warned | {text: effect_id})
+
+
+def _cleaned(run: RunState, event: ev.CleanupFinished) -> RunState:
+    if event.error:
+        log = f" (`creche logs {run.id}-cleanup`)" if run.cleanups[-1].shell else ""
+        run = _warn(run, f'The cleanup "{event.title}" failed{log}: {event.error}')
+    return replace(run, cleanups=run.cleanups[:-1], cleaning=False)
 
 
 def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunState:
@@ -262,7 +290,8 @@ def _news(effect: Effect, event: ev.Outcome) -> News:
             text = f"failed: {event.error.message}"
         case ev.EffectCancelled():
             text = f"cancelled: {event.reason}"
-    return News(effect.id, f"{effect.title} ({shorten(text, 300)})")
+    text = shorten(text, 400, journal_of(ev.run_of(effect.id)))
+    return News(effect.id, f"{effect.title} ({text})")
 
 
 def _register(run: RunState, event: ev.CleanupRegistered) -> RunState:
@@ -281,6 +310,8 @@ def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
         services={i: service for i, service in run.services.items() if i in event.kept},
         cleanups=tuple(replace(c, slot=None, seq=0, at=0) for c in lasting),
         spares=event.spares,
+        # The new code says its own again.
+        warned={text: effect for text, effect in run.warned.items() if effect in event.kept},
         registered=0,
         logged=0,
     )

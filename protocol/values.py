@@ -5,7 +5,8 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import PurePath
 from typing import Any
 
@@ -16,6 +17,7 @@ from creche.protocol.limits import MAX_NESTING, MAX_VALUE_BYTES
 
 Schema = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LABEL_CHARS = 200
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
@@ -107,20 +109,39 @@ def mismatch(value: Any, schema: Schema) -> str | None:
     return None if error is None else f"{shorten(error.message, 300)} (at `{error.json_path}`)"
 
 
-def shorten(text: str, limit: int) -> str:
-    """`text` within `limit` characters, losing its middle."""
+def shorten(text: str, limit: int, rest: str = "") -> str:
+    """`text` within `limit` characters. It loses its middle, and says how much, and where to look.
+
+    A label is too short for that, and gets an ellipsis.
+    """
     if len(text) <= limit:
         return text
-    half = (limit - 3) // 2
-    return f"{text[:half]} … {text[len(text) - half :]}"
+
+    def gap(lost: int) -> str:
+        where = rest and f": see {rest}"
+        return " … " if limit <= _LABEL_CHARS else f" [{lost:,} characters are left out{where}] "
+
+    half = (limit - len(gap(len(text)))) // 2
+    return text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
 
 
-def end_of_output(stdout: str, stderr: str, limit: int) -> str:
+def listed(items: Sequence[str], most: int, rest: str) -> list[str]:
+    """The first `most` items, and then one that counts the others and says where to look."""
+    more = len(items) - most
+    return [*items[:most], f"and {more:,} more: see {rest}"] if more > 0 else list(items)
+
+
+def fitting(items: Iterable[str], room: int) -> int:
+    """How many of the first items fit in `room` characters, with two between each pair."""
+    return sum(used <= room + 2 for used in accumulate(len(item) + 2 for item in items))
+
+
+def end_of_output(stdout: str, stderr: str, limit: int, rest: str = "`creche logs`") -> str:
     """How a command's two streams end. A long one does not crowd out the other."""
     streams = [text for text in (stdout.strip(), stderr.strip()) if text]
     room = max(limit // 2, limit - min(map(len, streams))) if len(streams) == 2 else limit
     return "\n".join(
-        f"[{len(text) - room:,} earlier characters are in `creche logs`]\n{text[-room:]}"
+        f"[{len(text) - room:,} earlier characters are in {rest}]\n{text[-room:]}"
         if len(text) > room
         else text
         for text in streams

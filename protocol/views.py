@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from creche.protocol.changes import Changes
+from creche.protocol.changes import Changes, totals
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
 from creche.protocol.family import Family, Status
 from creche.protocol.record import Record
 from creche.protocol.state import Effect
-from creche.protocol.values import Schema
+from creche.protocol.values import Schema, fitting, listed
 
 
 class PendingEffect(Record, frozen=True, omit_defaults=True):
@@ -53,7 +53,7 @@ class RunSummary(Record, frozen=True):
     cost: Cost = Cost()
     session_id: str | None = None
     parent_id: str | None = None
-    warnings: int = 0  # How many its view has.
+    warnings: int = 0  # How many there are.
 
 
 def pending_effect(effect: Effect) -> PendingEffect:
@@ -114,11 +114,12 @@ def summary_of(family: Family) -> RunSummary:
         family.cost,
         head.session_id,
         head.start.ancestors[-1] if head.start.ancestors else None,
-        len(family.warnings),
+        family.warning_count,
     )
 
 
 _LISTED = 20
+_NAMES_CHARS = 2000
 
 
 def waiting_for(family: Family) -> list[str]:
@@ -132,10 +133,23 @@ def waiting_for(family: Family) -> list[str]:
             f"`creche resume {root_id}`. A remote supervisor needs `--use-own-environment`."
         )
     effects = [e for e in family.effects if not e.child_run_id]
-    lines += map(_awaited, effects[:_LISTED])
+    for effect in effects[:_LISTED]:
+        changes = effect.request.changes if isinstance(effect.request, BreakpointRequest) else None
+        lines.append(f"{_awaited(effect)} {carried(effect.id, changes)}".rstrip())
     if len(effects) > _LISTED:
-        lines.append(f"{len(effects) - _LISTED} more effects.")
+        lines.append(f"{len(effects) - _LISTED} more effects: see `creche show {root_id}`.")
     return lines
+
+
+def carried(effect_id: str, changes: Changes | None, room: int = _NAMES_CHARS) -> str:
+    """The change that a question carries. It names as many files as fit in `room` characters."""
+    if not changes:
+        return ""
+    if not changes.files:
+        return "No file changed."
+    names = [f.path if f.status == "modified" else f"{f.path} ({f.status})" for f in changes.files]
+    named = ", ".join(listed(names, fitting(names, room), f"`creche diff {effect_id} --stat`"))
+    return f"{totals(changes.files)}: {named}. `creche diff {effect_id}` shows the whole change."
 
 
 def _awaited(effect: Effect) -> str:

@@ -231,6 +231,7 @@ class Report(Request[None], frozen=True, tag="report"):
     cost: Cost = Cost()
     seconds: float = 0
     warnings: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
 
 
 class Tree(Request[RunTree], frozen=True, tag="tree"):

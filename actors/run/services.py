@@ -31,10 +31,10 @@ async def run_service(
         unready.deadline = float("inf")
         on_ready()
 
+    command, result = Command(request.program, site), None
     with trio.CancelScope() as unready:
         async with nursery_until_exit() as nursery:
             nursery.start_soon(watch)
-            result = await Command(request.program, site).run(started.set)
-            said = result.stderr.strip().rpartition("\n")[2][-300:]
-            return f"exited with {result.exit_code}" + (said and f" ({said})")
-    return f"was not ready within {patience_s:g} s"
+            result = await command.run(started.set)
+    how = f"exited with {result.exit_code}" if result else f"was not ready within {patience_s:g} s"
+    return f"{how} ({said})" if (said := command.last_words(result)) else how

@@ -26,7 +26,7 @@ from creche.protocol.sessions import (
     Verdict,
     changes,
 )
-from creche.protocol.values import shorten
+from creche.protocol.values import listed, shorten
 from creche.protocol.wire import Caller
 
 
@@ -94,7 +94,7 @@ class Hooks:
                 await self._end(signal, presence, family)
             case "failure" if family and not family.head.finished:
                 await self.sessions.change(session.id, Mark(let_go=True))
-                why = f", and its host's turn failed ({shorten(signal.text, 200)})"
+                why = f", and its host's turn failed ({shorten(signal.text, 300)})"
                 self.alert(Alert(family.head.id, prompts.set_aside(family, why), session))
         return Verdict()
 
@@ -178,7 +178,8 @@ class Hooks:
         ]
         if not runs:
             return Verdict()
-        text = "\n".join(prompts.left_behind(run.id, run.process) for run in runs[-3:])
+        lines = [prompts.left_behind(run.id, run.process) for run in reversed(runs)]
+        text = "\n".join(listed(lines, 3, "`creche runs`"))
         how = (
             f"Only if the person asks, call {signal.manners.tool_prefix}run_resume with its runId."
         )

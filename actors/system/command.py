@@ -1,6 +1,5 @@
 """Runs one command to its end, in bounded memory."""
 
-import contextlib
 import errno
 import os
 from collections.abc import Callable
@@ -9,10 +8,14 @@ from dataclasses import replace
 import trio
 
 from creche.actors.system.exchange import Exchange, Launch, talk
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
 from creche.protocol.effects import ShellRequest
 from creche.protocol.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.tasks import ShellResult
+from creche.protocol.values import end_of_output
+
+_SAID_CHARS = 2000
 
 
 class Capture:
@@ -52,6 +55,13 @@ class Command(Exchange):
     def left_running(self) -> int:
         return self.exit.left_running
 
+    def last_words(self, result: ShellResult | None) -> str:
+        """How its output ends, or with no `result`, how far it got."""
+        streams = (result.stdout, result.stderr) if result else (self.stdout.text, self.stderr.text)
+        # Before the cut, which could leave half of a secret.
+        stdout, stderr = map(Secrets(self._site.env).hide, streams)
+        return end_of_output(stdout, stderr, _SAID_CHARS)
+
     def hear(self, stdout: bytes) -> None:
         self.stdout.add(stdout)
 
@@ -72,9 +82,9 @@ class Command(Exchange):
 
 async def run_within(request: ShellRequest, site: Site, seconds: float) -> str | None:
     """Run a command for its effect. Returns what went wrong, if anything did."""
-    with contextlib.suppress(trio.TooSlowError), trio.fail_after(seconds):
-        if (result := await Command(request, site).run()).ok:
+    command, result = Command(request, site), None
+    with trio.move_on_after(seconds):
+        if (result := await command.run()).ok:
             return None
-        said = (result.stderr or result.stdout).strip()[-2000:]
-        return f"exited with {result.exit_code}" + (said and f": {said}")
-    return f"took more than {seconds:g} s"
+    problem = f"exited with {result.exit_code}" if result else f"took more than {seconds:g} s"
+    return f"{problem}: {said}" if (said := command.last_words(result)) else problem

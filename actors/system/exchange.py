@@ -13,6 +13,7 @@ from creche.protocol.errors import OwnFailure, first_cause
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
+_CUT = b"[Its beginning is left out.] "
 # Only a process that escaped its keeper can hold a pipe open for this long after the end.
 _DRAIN_S = 5
 
@@ -41,7 +42,9 @@ class Exchange:
 
     def overhear(self, stderr: bytes) -> None:
         """Take the next bytes of stderr."""
-        self.stderr_tail = (self.stderr_tail + stderr)[-_STDERR_TAIL_BYTES:]
+        self.stderr_tail += stderr
+        if len(self.stderr_tail) > _STDERR_TAIL_BYTES:
+            self.stderr_tail = _CUT + self.stderr_tail[-_STDERR_TAIL_BYTES:]
 
 
 class Output(Exchange):

@@ -28,6 +28,7 @@ from creche.protocol.errors import CrecheError, OwnFailure, first_cause, workspa
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.replay import Turn
+from creche.protocol.values import shorten
 
 # -P keeps the workspace's files from standing in for our own imports.
 _PROGRAM = (sys.executable, "-P", "-m", "creche.actors.worker")
@@ -166,7 +167,7 @@ class Worker:
         for file, line in _TRACEBACK_LINE.findall(said):
             if file in self.source.files:
                 return f"its worker {how} at {os.path.basename(file)}:{line}"
-        last = said.strip().rpartition("\n")[2][-300:]
+        last = shorten(said.strip().rpartition("\n")[2], 500)
         return f"its worker {how}" + (f" (it last printed: {last})" if last else "")
 
 

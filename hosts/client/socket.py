@@ -20,7 +20,7 @@ from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADE
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_MESSAGE_BYTES
-from creche.protocol.values import flatten, plain
+from creche.protocol.values import flatten, plain, shorten
 
 Emit = Callable[[Any], Awaitable[None]]
 _HANDSHAKE_S = 30
@@ -129,7 +129,7 @@ async def _handshake(nursery: trio.Nursery, transport: Transport) -> ws.WebSocke
 
 
 def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
-    said = (rejection.body or b"").decode(errors="replace")[:500]
+    said = shorten((rejection.body or b"").decode(errors="replace"), 500)
     if rejection.status_code == HTTPStatus.UPGRADE_REQUIRED:
         return VersionMismatch(said, "conflict")
     return CrecheError(

@@ -22,6 +22,7 @@ from creche.hosts.install.launcher import runs_this_creche
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
+from creche.protocol.values import shorten
 
 
 class Finding(Record, frozen=True):
@@ -125,7 +126,8 @@ async def _installation(
         with trio.move_on_after(TIMEOUT_S):
             await talk(site, Launch(["/bin/sh", "-c", script]), output)
         if (said := output.text.strip()) != "{}":
-            return [SetupFault(f"its {moment} hook does not work: {json.dumps(said[:300])}", again)]
+            said = shorten(json.dumps(said), 400)
+            return [SetupFault(f"its {moment} hook does not work: {said}", again)]
     if not runs_this_creche(launcher):
         return [SetupFault("its hooks run another copy of Creche", again)]
     if setup not in installer.present(target):

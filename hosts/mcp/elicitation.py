@@ -6,15 +6,23 @@ import mcp_types as mcp
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
+from creche.protocol.prompts import question_text
 from creche.protocol.tasks import Answer
 from creche.protocol.views import PendingEffect
 
 _STATELESS_SINCE = "2026-07-28"  # From this version a server asks by replying, and is called again.
+_DIALOG_LINES, _DIALOG_COLUMNS = 3, 70  # What the smallest dialog shows, in 80 columns.
+_HOW = "Declining this form leaves the question open."
 
 
 def is_possible(call: ServerRequestContext[Any, Any]) -> bool:
     capabilities = call.session.client_capabilities
     return bool(capabilities and capabilities.elicitation)
+
+
+def shows_whole(question: PendingEffect) -> bool:
+    lines = question_text(question).splitlines()
+    return len(lines) <= _DIALOG_LINES and all(len(line) <= _DIALOG_COLUMNS for line in lines)
 
 
 async def put(
@@ -24,16 +32,17 @@ async def put(
     # The options are part of the one choice, so that no approval can lack its option.
     approvals = [f"approve: {option}" for option in question.options] or ["approve"]
     fields = {
-        "decision": {"type": "string", "enum": [*approvals, "reject"]},
+        "decision": {"type": "string", "enum": [*approvals, "reject"], "description": _HOW},
         "feedback": {"type": "string"},
     }
     schema = {"type": "object", "properties": fields, "required": ["decision"]}
+    message = question_text(question)
     if call.protocol_version >= _STATELESS_SINCE:
-        form = mcp.ElicitRequestFormParams(message=question.prompt, requested_schema=schema)
+        form = mcp.ElicitRequestFormParams(message=message, requested_schema=schema)
         requests: Any = {question.effect_id: mcp.ElicitRequest(params=form)}
         return mcp.InputRequiredResult(input_requests=requests, request_state=state)
     try:
-        return await call.session.elicit_form(question.prompt, schema, call.request_id)
+        return await call.session.elicit_form(message, schema, call.request_id)
     except MCPError:
         return None
 

@@ -15,9 +15,10 @@ from msgspec.structs import replace
 from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
 from creche.hosts.client.connection import Connection
 from creche.hosts.mcp import elicitation, tools
-from creche.protocol import wire
+from creche.protocol import prompts, wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
+from creche.protocol.parties import Manners
 from creche.protocol.record import Record
 from creche.protocol.values import encode
 from creche.protocol.views import RunView
@@ -40,6 +41,7 @@ class McpServer:
     brief: Callable[[wire.Caller], Awaitable[str]]
     check: Callable[[wire.Caller, str], Awaitable[str]]
     _asked: set[str] = field(default_factory=set)  # Questions that were put to the person.
+    _shown: set[str] = field(default_factory=set)  # Long ones that the model was told to show.
 
     async def serve(self) -> None:
         server: Server[Any] = Server(
@@ -124,6 +126,10 @@ class McpServer:
             open_ = (e for e in whole.pending_effects if e.by == "person" and not e.queue)
             if not (question := next((e for e in open_ if e.effect_id not in self._asked), None)):
                 break
+            if not (elicitation.shows_whole(question) or question.effect_id in self._shown):
+                self._shown.add(question.effect_id)
+                show = prompts.show_first(question, caller.manners or Manners())
+                return replace(view, instructions=show)
             self._asked.add(question.effect_id)
             said = await elicitation.put(call, question, f"{view.run_id} {question.effect_id}")
             if isinstance(said, mcp.InputRequiredResult):

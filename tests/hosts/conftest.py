@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 
 from tests.agents.real import PROGRAMS
+from tests.conftest import missing
 from tests.hosts.real import open_hosts, until
 
 
@@ -31,3 +34,14 @@ def hosts(request, machine):
     marked = {name for marker in request.node.iter_markers("agents") for name in marker.args}
     with open_hosts(machine, *(a for a, program in PROGRAMS.items() if program in marked)) as hosts:
         yield hosts
+
+
+@pytest.fixture
+def terminal(hosts, agent):
+    if not shutil.which("tmux"):
+        missing("tmux", "install it")
+    hosts.install(agent)
+    terminal = hosts.terminal(agent)
+    terminal.type("Use Creche, please.")
+    terminal.listen()
+    return terminal

@@ -1,12 +1,10 @@
 """A run follows its session, or is found again from a new one."""
 
 import re
-import shutil
 
 import pytest
 
 from tests.agents.real import each
-from tests.conftest import missing
 from tests.hosts.real import ONE, effect_in
 from tests.rig.conversation import Say
 
@@ -15,17 +13,6 @@ GATED = """
         await ctx.breakpoint("May I go on?", by="person")
         return await ctx.task(Agent("The gated task."))
 """
-
-
-@pytest.fixture
-def terminal(hosts, agent):
-    if not shutil.which("tmux"):
-        missing("tmux", "install it")
-    hosts.install(agent)
-    terminal = hosts.terminal(agent)
-    terminal.type("Use Creche, please.")
-    terminal.listen()
-    return terminal
 
 
 def start_gated(machine, terminal):

@@ -33,7 +33,7 @@ class CommandAgent(ProgramAdapter):
         if output.has_heard_enough:
             raise self.error(TOO_LONG)
         if output.exit.code:
-            raise self.error(crash(output.exit.code, output.stderr_tail))
+            raise self.error(crash(output.exit.code, output.stderr_tail, report.text))
 
     # Running an unknown program to ask it anything could start real work.
     async def version(self, site: Site) -> None:

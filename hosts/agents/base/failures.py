@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from creche.protocol.errors import Cause
 from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.values import shorten
+from creche.protocol.values import end_of_output, shorten
 
 
 class Fault(NamedTuple):
@@ -36,6 +36,7 @@ _PHRASES: dict[Cause, str] = {
     r"|prompt (is too long|budget)|context (window|length)|exceeds the maximum number of tokens",
 }
 _SEARCHED_CHARS = 10_000
+_DETAIL_CHARS = 1500
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -47,13 +48,17 @@ def cause_of(message: str, status: int | None = None) -> Cause:
     return next(found, "crashed")
 
 
-def crash(exit_code: int, stderr: bytes) -> Fault:
-    """The fault of a program that ended without reporting one."""
+def crash(exit_code: int, stderr: bytes, stdout: str = "") -> Fault:
+    """The fault of a program that ended without reporting one.
+
+    `stdout` may be part of an answer, so it has no say in the cause.
+    """
     said = _COLOURS.sub("", stderr.decode(errors="replace")).strip()
     if exit_code < 0:
         return Fault("crashed", f"it was killed by signal {-exit_code}")
     ending = f"it exited with code {exit_code}" if exit_code else "it exited before it finished"
-    return Fault(cause_of(said), f"{ending}: {said}" if said else ending)
+    shown = end_of_output(_COLOURS.sub("", stdout), said, _DETAIL_CHARS - 200) if stdout else said
+    return Fault(cause_of(said), f"{ending}: {shown}" if shown else ending)
 
 
 def login_remedy(agent: str, login: str) -> str:
@@ -64,7 +69,7 @@ def login_remedy(agent: str, login: str) -> str:
 
 
 def describe(fault: Fault, agent: str, display_name: str, login: str) -> str:
-    detail = shorten(fault.detail.strip().rstrip("."), 1500)
+    detail = shorten(fault.detail.strip().rstrip("."), _DETAIL_CHARS, "`creche logs`")
     match fault.cause:
         case "not_authenticated":
             return f"{display_name} is not authenticated: {detail}. {login_remedy(agent, login)}"

@@ -136,7 +136,9 @@ class Reader(Exchange, ABC, Generic[E]):
         self.give_up("bad_answer", "it used up its turns. Raise `max_turns`, or split the task")
 
     def deny(self, action: str) -> None:
-        if len(self.report.denied) < _MAX_DENIALS:
+        if len(self.report.denied) == _MAX_DENIALS:
+            self.report.denied = (*self.report.denied[:-1], "more, which `creche logs` shows")
+        else:
             self.report.denied += (shorten(action, MAX_LABEL_CHARS),)
 
     def count_job(self, cost: Cost) -> None:

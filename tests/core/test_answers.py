@@ -1,0 +1,80 @@
+"""Finding the one answer in what a model says."""
+
+import pytest
+
+from creche.protocol import effects as fx
+from creche.protocol.posts import answer_to, fitted
+
+VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+FINDINGS = {"type": "array", "items": VERDICT}
+NO, YES = '{"ok": false}', '{"ok": true}'
+
+
+def fence(text):
+    return f"\n```json\n{text}\n```\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "schema"),
+    [
+        (f"{fence(NO)}Once that is fixed:{fence(YES)}", VERDICT),
+        (f"I say {NO}. Once that is fixed:{fence(YES)}", VERDICT),
+        (f"{fence(NO)}Once that is fixed: {YES}", VERDICT),
+        (fence(f"{NO}\n{YES}") + fence(YES), VERDICT),
+        ('{"ok": false, "ok": true}', VERDICT),
+        (f"I found [{NO}]. Once that is fixed:{fence('[]')}", FINDINGS),
+        (fence("false") + fence("true"), {"type": "boolean"}),
+    ],
+)
+def test_two_answers_that_disagree_are_refused(reply, schema):
+    with pytest.raises(ValueError, match="two answers that disagree"):
+        fitted(reply, schema)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        NO,
+        f"I say {NO}.",
+        f"{fence(NO)}Again:{fence(NO)}",
+        f'I say {NO}. Again: {{ "ok":false }}',
+        f'The file has {{"port": 80}}, so:{fence(NO)}',
+        f'So: {{"ok": false, "later": {YES}}}',
+        '{"ok": false, "note": "not ```{\\"ok\\": true}```"}',
+    ],
+)
+def test_one_answer_is_taken_however_it_is_wrapped(reply):
+    assert fitted(reply, VERDICT)["ok"] is False
+
+
+@pytest.mark.parametrize(
+    ("reply", "schema"),
+    [
+        (f"Now {NO}, and later {YES}", VERDICT),
+        (f"[{NO}, {YES}]", VERDICT),
+        ('It sets x = [], and I found [{"wrong": 1}]', FINDINGS),
+        ('[{ok: false, "tags": [], "more": []}]', FINDINGS),
+        pytest.param("[" * 100_000, FINDINGS, id="endless"),
+    ],
+)
+def test_a_scrap_that_happens_to_fit_is_not_the_answer(reply, schema):
+    with pytest.raises(ValueError, match=r"\w"):
+        fitted(reply, schema)
+
+
+def test_an_index_in_prose_is_no_rival():
+    assert fitted(f"See lines[0].{fence('[4]')}", {"type": "array"}) == [4]
+
+
+@pytest.mark.parametrize(
+    ("request_", "first", "second"),
+    [
+        (fx.AgentRequest("Review.", schema=VERDICT), NO, YES),
+        (fx.BreakpointRequest("Ship?"), '{"approved": false}', '{"approved": true}'),
+        (fx.ShellRequest("make"), '{"exitCode": 1}', '{"exitCode": 0}'),
+    ],
+)
+def test_a_hosts_post_is_held_to_the_same(request_, first, second):
+    with pytest.raises(ValueError, match="two answers that disagree"):
+        answer_to(request_, fence(first) + fence(second))
+    assert answer_to(request_, fence(first) * 2) == answer_to(request_, first)
