@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import trio
@@ -29,6 +29,7 @@ class Simulation:
     logs: list[str]
     seconds: float  # On the virtual clock.
     _output: Any
+    warnings: list[str] = field(default_factory=list)  # As in the run's view.
 
     @property
     def output(self) -> Any:
@@ -63,5 +64,5 @@ def simulate(
         ending = trio.run(world.play, function, inputs, cancel_after)
     completed = ending.status == "completed"
     output = read_as(ending.output, returned_by(function)) if completed else None
-    effects = world.script.effects
-    return Simulation(ending.status, ending.error, effects, world.logs, world.seconds, output)
+    effects, logs, warnings = world.script.effects, world.logs, world.warnings
+    return Simulation(ending.status, ending.error, effects, logs, world.seconds, output, warnings)

@@ -11,7 +11,7 @@ FileStatus = Literal["added", "modified", "deleted"]
 _NAMED = 30
 
 
-class Tree(Record, frozen=True):
+class GitTree(Record, frozen=True):
     """The files of one repository, as git has stored them."""
 
     id: str  # Of a tree, or of a commit.
@@ -23,7 +23,7 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
 
     top: str
     folder: str  # The one that was asked for.
-    trees: dict[str, Tree]  # By folder: "" and each repository inside it, such as a submodule.
+    trees: dict[str, GitTree]  # By folder: "" and each repository inside it, such as a submodule.
     taken_at: float | None = None  # None if it is of a commit.
     includes_sparse: bool = False  # Files outside a sparse checkout count as present.
 

@@ -20,7 +20,8 @@ from creche.protocol.history import spares
 from creche.protocol.state import Effect, RunState
 from creche.protocol.values import shorten
 
-CLEANUP = "cleanup"  # The key of the job that runs one. An effect's job has the effect's id.
+# Keys of jobs: the one that runs a cleanup, and the process's own. An effect's has the effect's id.
+CLEANUP, TURN = "cleanup", "turn"
 
 
 class Situation(NamedTuple):
@@ -277,6 +278,9 @@ def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
     effect = run.pending.get(message.key)
     if message.key == CLEANUP:
         decision.stage(ev.CleanupFinished(run.cleanups[-1].title, problem))
+    elif message.key == TURN and run.ending:
+        missed = "A cleanup that it has registered since its last `await` may not have run."
+        decision.stage(ev.Logged(f"The process was cut off: {problem}. {missed}", is_warning=True))
     elif effect and effect.launched and message.is_crash:
         failure = Failure("failed", f'"{effect.title}" could not go on: {problem}.', "crashed")
         decision.attempted([ev.EffectFailed(effect.id, failure)])

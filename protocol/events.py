@@ -163,6 +163,7 @@ class EffectFailed(_Event, frozen=True, tag="effect_failed"):
     error: Failure
     channel: Channel | None = None
     session_id: str | None = None
+    warnings: tuple[str, ...] = ()  # Of a child run.
 
 
 class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
@@ -171,6 +172,7 @@ class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
     effect_id: str
     reason: str
     withdrawn: bool = False  # The run itself no longer wants it, as with the loser of a race.
+    warnings: tuple[str, ...] = ()  # Of a child run.
 
 
 class Logged(_Event, frozen=True, tag="logged"):

@@ -107,9 +107,9 @@ def child_outcome(effect: Effect, child: RunState) -> ev.Outcome:
     if child.ending.status == "completed":
         return ev.EffectResolved(effect.id, child.ending.output, warnings=child.warnings)
     if child.ending.status == "cancelled":
-        return ev.EffectCancelled(effect.id, child.ending.error or "")
+        return ev.EffectCancelled(effect.id, child.ending.error or "", warnings=child.warnings)
     message = f"The child run {child.id} ({child.process}) failed: {child.ending.error}"
-    return ev.EffectFailed(effect.id, Failure("failed", message))
+    return ev.EffectFailed(effect.id, Failure("failed", message), warnings=child.warnings)
 
 
 def timed_out(effect: Effect, seconds: float, partial: str = "") -> ev.EffectFailed:

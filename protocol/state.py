@@ -251,9 +251,9 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
 
 
 def _warnings(event: ev.Outcome) -> Iterator[str]:
+    yield from event.warnings
     if not isinstance(event, ev.EffectResolved):
         return
-    yield from event.warnings
     if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:
         log = f"`creche logs {event.kept_from or event.effect_id}`"
         named = ", ".join(listed(actions, _REFUSALS_NAMED, log))

@@ -381,10 +381,13 @@ def schema() -> dict[str, Any]:
         [Call, Reply, *(kind.reply_type for kind in requests)]
     )
     tags = [kind.__struct_config__.tag for kind in requests]
-    return {
+    whole = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"Creche wire protocol {VERSION}",
         "anyOf": [call, reply],
         "answers": dict(zip(tags, values, strict=True)),
         "$defs": definitions,
     }
+    # Two structs are called Changes. The request keeps the name, which it has been released with.
+    text = msgspec.json.encode(whole).replace(b"creche.protocol.wire.", b"")
+    return msgspec.json.decode(text.replace(b"creche.protocol.changes.", b"File"), type=dict)

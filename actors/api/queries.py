@@ -66,6 +66,7 @@ class Queries:
         who = "This session has no run." if caller.session_id else "No run or session was named."
         here = [run for run in self.published.roots() if run.start.workspace == caller.workspace]
         unfinished = ", ".join(f"{run.id} ({run.process})" for run in here[-5:])
+        unfinished += " and more, which `creche runs` lists" * (len(here) > 5)
         remedy = (
             f"Unfinished in this folder: {unfinished}." if here else "`creche runs` lists them."
         )

@@ -42,9 +42,9 @@ from creche.actors.run.workflow import Workflow
 from creche.actors.store.actor import RETRY_S
 from creche.actors.worker.actor import Workers
 from creche.protocol import messages as msg
+from creche.protocol.decisions import TURN
 from creche.protocol.errors import CrecheError
 
-_TURN = "turn"  # The key of the job in which the process runs.
 _LINGER_S = 0.1  # How long a commit waits for a turn.
 _LAST_TURN_S = 0.5  # How long a cancelled run does, since the turn may register a cleanup.
 
@@ -89,7 +89,8 @@ class RunActor:
 
     async def serve(self) -> None:
         """Returns when the run has ended. Raises CrecheError if a new run cannot start."""
-        if not self._staging.is_new and self._staging.run.pending:
+        run = self._staging.run
+        if not self._staging.is_new and run.pending and not run.ending:
             await self._commit()  # A recovered run is replayed only once it has something to do.
         elif not self._staging.is_new:
             self._mailbox.tell(Wake())
@@ -139,8 +140,9 @@ class RunActor:
             return
         result, effect = job.result, self._staging.run.pending.get(job.key)
         self._is_paid |= bool(effect and effect.launched)
-        if job.key == _TURN:
+        if job.key == TURN:
             self._abandon_at = math.inf
+            self._answer_loads()  # Now, or a process that is stuck would be loaded for ever.
             if isinstance(result, msg.Interrupted):
                 self._workflow.abandon_turn(may_retry=not self._staging.run.ending)
                 self._refuse(
@@ -169,26 +171,31 @@ class RunActor:
         run, workflow = self._staging.run, self._workflow
         if run.ending and trio.current_time() >= self._abandon_at:
             self._abandon_at = math.inf
-            self._jobs.drop(_TURN)
+            self._jobs.drop(TURN)
             workflow.abandon_turn(may_retry=True)
+            self._decide(msg.Interrupted(TURN, "its code was still running"))
         if self._reload and run.ending and not self._in_turn:
             self._refuse(CrecheError("The run is ending, so the edit was dropped.", "conflict"))
         if self._reload and not self._in_turn:
             self._advance_reload(*self._reload)
         if not (self._reload or self._in_turn) and workflow.has_turn(bool(self._loads)):
             if workflow.execution:
-                workflow.deliver(self._jobs.expect(Job(_TURN)))
+                workflow.deliver(self._jobs.expect(Job(TURN)))
             else:
-                self._jobs.start(Job(_TURN), "replay", workflow.replay)
-        while self._loads and not self._in_turn:
-            self._loads.pop().keep(workflow.execution)
+                self._jobs.start(Job(TURN), "replay", workflow.replay)
+        if not self._in_turn:
+            self._answer_loads()
         self._is_ready = not self._in_turn and workflow.env is not None
         if self._staging.run.ending:
             self._decide(msg.WindDown(self._is_ready, self._reconciler.can_finish))
 
+    def _answer_loads(self) -> None:
+        while self._loads:
+            self._loads.pop().keep(self._workflow.execution)
+
     def _advance_reload(self, reload: msg.Reload | msg.Adopted, reply: Promise[str]) -> None:
         if isinstance(reload, msg.Reload):
-            self._jobs.start(Job(_TURN), "replay", partial(self._workflow.try_edit, reload))
+            self._jobs.start(Job(TURN), "replay", partial(self._workflow.try_edit, reload))
         elif notice := self._decide(reload):
             self._replies.append((reply, notice))
             self._reload = None
@@ -204,7 +211,7 @@ class RunActor:
 
     @property
     def _in_turn(self) -> bool:
-        return _TURN in self._jobs.running
+        return TURN in self._jobs.running
 
     @property
     def _is_adopting(self) -> bool:

@@ -11,9 +11,11 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
+from creche.actors.kernel.supervision import Exited
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
+from creche.actors.system.sites import require_workspace
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import Execution, source_of
 from creche.actors.workspace.workspaces import Workspaces
@@ -22,7 +24,7 @@ from creche.protocol import messages as msg
 from creche.protocol import rules
 from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
-from creche.protocol.errors import CrecheError, TaskFailed
+from creche.protocol.errors import CrecheError, OwnFailure, TaskFailed
 from creche.protocol.history import beside_retries, history_of, inheritance, predecessor
 from creche.protocol.state import Effect, RunState
 
@@ -42,7 +44,11 @@ class ChildRuns:
         start = partial(self._start, effect, parent, execution)
         try:
             await self.published.through_outages(parent.root_id, start)
+        except OwnFailure:
+            raise
         except CrecheError as error:
+            if error.code in ("moved", "internal"):  # The child's actor crashed, so try again.
+                raise Exited(str(error)) from None
             raise TaskFailed(str(error)) from None
         child = await self._ended(effect, parent.root_id)
         assert child
@@ -50,14 +56,17 @@ class ChildRuns:
             effect, [*rules.child_cost(effect, child), rules.child_outcome(effect, child)]
         )
 
-    async def end(self, effect: Effect) -> msg.Performed:
+    async def end(self, effect: Effect, verdict: msg.Verdict) -> msg.Performed:
         """Cancel the child, if it exists and has not ended, and wait for its end."""
         assert effect.child_run_id
         parent = await self.runs.state(ev.run_of(effect.id))
         with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
             await self.runs.ask(effect.child_run_id, msg.Cancel("its parent no longer needs it"))
         child = await self._ended(effect, parent.root_id)
-        return msg.Performed(effect, rules.child_cost(effect, child) if child else [])
+        if not (child and isinstance(verdict, ev.EffectCancelled)):
+            return msg.Performed(effect, rules.child_cost(effect, child) if child else [])
+        cancelled = replace(verdict, warnings=child.warnings)
+        return msg.Performed(effect, [*rules.child_cost(effect, child), cancelled])
 
     async def _start(self, effect: Effect, parent: RunState, execution: Execution) -> None:
         child_id, request = effect.child_run_id, effect.request
@@ -73,6 +82,7 @@ class ChildRuns:
             source = source_of(function)
         else:
             within = snapshot.within(execution.source, request.process, workspace)
+            require_workspace(workspace)
             source = within or snapshot.take(request.process, workspace, self.library)
         start = replace(
             parent.start,

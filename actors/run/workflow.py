@@ -60,6 +60,8 @@ class Workflow:
         run = self._staging.run
         if self._lacked_env and self.env is not None:
             self.drop()
+        if self.execution and self.execution.is_lost and (run.ending or is_asked_for):
+            self._close()  # Its worker died while idle, and no turn has noticed.
         if self.execution:
             return bool(self.undelivered) and not (run.paused or run.ending)
         if self._gave_up:
@@ -91,6 +93,7 @@ class Workflow:
     async def replay(self) -> Result:
         """Load the process, and bring it up to date. A new run that cannot load is refused."""
         self._close()
+        self.undelivered = []  # The journal has them.
         run, events = self._staging.run, await self._staging.events()
         await trio.lowlevel.checkpoint_if_cancelled()
         if run.ending and self._last_good and self._last_good[1] == run.registered:
@@ -202,7 +205,7 @@ class Workflow:
     def _close(self) -> None:
         if self.execution:
             self.execution.close()
-        self.execution, self.undelivered = None, []
+        self.execution = None
 
     def drop_edit(self) -> None:
         if self._edited:

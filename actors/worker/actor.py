@@ -179,6 +179,10 @@ class RemoteExecution:
         self._worker = worker
         self._number = worker.open_execution()
 
+    @property
+    def is_lost(self) -> bool:
+        return self._worker.lost is not None
+
     async def begin(self, history: History, adopt: bool) -> Turn:
         start = replace(history.start, source=replace(self.source, files={}))
         begin = frames.Begin(replace(history, start=start), adopt)

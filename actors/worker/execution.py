@@ -35,6 +35,10 @@ class Execution(Protocol):
 
     source: Source
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether its worker has died."""
+
     async def begin(self, history: History, adopt: bool) -> Turn:
         """Replay, or adopt edited code. Raises CrecheError if the process cannot be loaded."""
 
@@ -70,6 +74,8 @@ def name_child(child: Process | str) -> tuple[str, str]:
 
 class LocalExecution:
     """An embedding program's own function, which runs unguarded on the event loop."""
+
+    is_lost = False
 
     def __init__(self, source: Source, function: Process) -> None:
         self.source = source

@@ -10,13 +10,13 @@ import trio
 from creche.actors.workspace.files import remove, transplant
 from creche.actors.workspace.git import Git, nul_terminated
 from creche.actors.workspace.snapshots import COPIED
-from creche.protocol.changes import Tree
+from creche.protocol.changes import GitTree
 
 _INCLUDE = ".worktreeinclude"
 
 
 async def add(
-    git: Git, path: Path, trees: Mapping[str, Tree], heads: Mapping[str, str], workspace: str
+    git: Git, path: Path, trees: Mapping[str, GitTree], heads: Mapping[str, str], workspace: str
 ) -> None:
     """Check out each repository's tree in its folder, with HEAD detached at its head."""
     for folder in sorted(heads):

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 from creche.actors.workspace.git import Git, nul_terminated
-from creche.protocol.changes import Tree
+from creche.protocol.changes import GitTree
 
 # "kept" lasts until the run is pruned. "working" goes once it has completed.
 Life = Literal["kept", "working"]
 
 
-async def pin(git: Git, trees: Iterable[Tree], life: Life) -> None:
+async def pin(git: Git, trees: Iterable[GitTree], life: Life) -> None:
     for tree in trees:
         if tree.git_dir not in repositories(git):
             git.records.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from creche.actors.workspace.files import is_file_in, scratch
 from creche.actors.workspace.git import Git, GitFailed, Reply, Repository, nul_terminated
-from creche.protocol.changes import Snapshot, Tree, named
+from creche.protocol.changes import GitTree, Snapshot, named
 from creche.protocol.errors import TaskFailed
 
 COPIED = "creche-copied"  # In a worktree's own git folder: the files that never enter a patch.
@@ -43,13 +43,13 @@ class Scan:
         return (f"git cannot read {named(unread)}, so it is left out.",) if unread else ()
 
     async def take(self, repository: Repository) -> Snapshot:
-        began, trees = time.time(), dict[str, Tree]()
+        began, trees = time.time(), dict[str, GitTree]()
         async with self.git.lock(repository.git_dir), scratch(self.git.records) as folder:
             await self._read(repository, "", folder / "index", trees)
         return Snapshot(repository.top, repository.folder, trees, began, self.includes_sparse)
 
     async def _read(
-        self, repository: Repository, folder: str, index: Path, trees: dict[str, Tree]
+        self, repository: Repository, folder: str, index: Path, trees: dict[str, GitTree]
     ) -> None:
         top = repository.top
         git = self.git.at(top, GIT_INDEX_FILE=str(index))
@@ -73,7 +73,7 @@ class Scan:
             if present := {path for path in gone if is_file_in(top, path)}:
                 await self._update(git, folder, _Listing(present), private)
                 tree = (await git("write-tree", "--missing-ok")).line
-        trees[folder] = Tree(tree, repository.git_dir)
+        trees[folder] = GitTree(tree, repository.git_dir)
         for path in sorted(listing.submodules | listing.repositories):
             if os.path.lexists(f"{top}/{path}/.git") and not private.has(path):
                 if inner := await repository_at(git, f"{top}/{path}"):
@@ -200,7 +200,7 @@ async def find(git: Git) -> Repository:
 
 async def of_commit(git: Git, repository: Repository, name: str) -> Snapshot:
     """`name` is as git takes it, so "A...B" is a merge base."""
-    there, trees = git.at(repository.top), dict[str, Tree]()
+    there, trees = git.at(repository.top), dict[str, GitTree]()
     left, dots, right = name.partition("...")
     if dots and left != right:
         pair = [await _commit(there, side or "HEAD") for side in (left, right)]
@@ -212,7 +212,7 @@ async def of_commit(git: Git, repository: Repository, name: str) -> Snapshot:
     elif dots:
         name = left
     if name == "HEAD" and not await there.resolve("HEAD"):
-        trees[""] = Tree(await there.empty_tree(), repository.git_dir)  # It has no commit yet.
+        trees[""] = GitTree(await there.empty_tree(), repository.git_dir)  # It has no commit yet.
     else:
         await _add_commit(there, repository, "", await _commit(there, name), trees)
     return Snapshot(repository.top, repository.folder, trees, includes_sparse=True)
@@ -225,9 +225,9 @@ async def _commit(git: Git, name: str) -> str:
 
 
 async def _add_commit(
-    git: Git, repository: Repository, folder: str, commit: str, trees: dict[str, Tree]
+    git: Git, repository: Repository, folder: str, commit: str, trees: dict[str, GitTree]
 ) -> None:
-    trees[folder] = Tree(commit, repository.git_dir)
+    trees[folder] = GitTree(commit, repository.git_dir)
     for line in (await git.at(repository.top)("ls-tree", "-rdz", commit)).items:
         entry, _, path = line.partition("\t")
         if entry.startswith(SUBMODULE) and (

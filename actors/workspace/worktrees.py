@@ -23,7 +23,7 @@ from creche.actors.workspace.git import Git, GitFailed, Repository
 from creche.actors.workspace.redirection import redirection
 from creche.actors.workspace.snapshots import Scan
 from creche.actors.workspace.swap import Swap
-from creche.protocol.changes import Changes, Snapshot, Tree, named
+from creche.protocol.changes import Changes, GitTree, Snapshot, named
 from creche.protocol.effects import WorktreeRequest
 from creche.protocol.errors import TaskFailed
 from creche.protocol.events import run_of
@@ -197,7 +197,7 @@ class Worktree:
                     commit = (await here(*make, stdin=f"{message.strip()}\n".encode())).line
                 if commit == ledger.tip:
                     return None
-                await refs.pin(self.git, [Tree(commit, tree.git_dir)], "kept")
+                await refs.pin(self.git, [GitTree(commit, tree.git_dir)], "kept")
                 ledger.answers[effect_id] = ledger.tip = commit
         await here("update-ref", "--no-deref", ref, ledger.answers[effect_id])
         if ledger.request.branch:  # An agent may have gone to another.
@@ -238,7 +238,7 @@ class Worktree:
                 )
                 ledger.heads[folder] = head or ledger.tip
                 await refs.pin(
-                    self.git, [tree, Tree(ledger.heads[folder], tree.git_dir)], "working"
+                    self.git, [tree, GitTree(ledger.heads[folder], tree.git_dir)], "working"
                 )
         ledger.final = final
         self._save(ledger)
@@ -347,7 +347,7 @@ class Worktree:
         repository, found = await self.git.repository(), dict[str, Snapshot]()
         for suffix in (".base", ".applied"):
             if (file := self.path.with_suffix(suffix)).exists():
-                tree = Tree(file.read_text().strip(), repository.git_dir)
+                tree = GitTree(file.read_text().strip(), repository.git_dir)
                 found[suffix] = Snapshot(str(self.path), repository.folder, {"": tree}, None, True)
         base = found[".base"]
         request = WorktreeRequest("create")

@@ -28,7 +28,7 @@ from creche.protocol import decisions, rules, state
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
-from creche.protocol.changes import Snapshot, Tree
+from creche.protocol.changes import GitTree, Snapshot
 from creche.protocol.context import Process
 from creche.protocol.decisions import Decision, Situation
 from creche.protocol.errors import CrecheError, TaskFailed
@@ -238,7 +238,7 @@ class _Run:
             case fx.WorktreeRequest(action="commit"):
                 return hashlib.sha1(effect.id.encode()).hexdigest()
             case fx.CheckpointRequest(cwd=cwd):
-                return Snapshot(cwd or os.getcwd(), "", {"": Tree(effect.id, "")})
+                return Snapshot(cwd or os.getcwd(), "", {"": GitTree(effect.id, "")})
             case fx.ChangesRequest():
                 return ["file.txt"]
         return None

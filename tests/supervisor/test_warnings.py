@@ -8,6 +8,7 @@ from creche import Agent, Changes, FileChange, Shell, TaskFailed
 from creche.protocol import wire
 from creche.protocol.parties import Manners
 from creche.protocol.values import shorten
+from creche.testing import simulate
 from tests.lab import FakeAgent
 
 WARNS = """
@@ -193,3 +194,32 @@ async def test_a_question_too_long_for_the_host_says_so_and_how_to_answer(lab):
     assert f"and {2000 - named:,} more: see `creche diff {run_id}-1 --stat`" in text
     assert f"`creche approve {run_id}-1`" in text
     assert text.endswith(f"and 2 more: see `creche next {run_id}`")
+
+
+@pytest.mark.parametrize("end", ["completes", "fails", "is cancelled", "loses its parent"])
+async def test_a_childs_warnings_reach_its_parent_however_it_ends(lab, end):
+    async def child(inputs, ctx):
+        ctx.warn("careful")
+        if end == "fails":
+            raise ValueError
+        if end != "completes":
+            await ctx.task(Agent("Wait"))
+
+    async def process(inputs, ctx):
+        await ctx.subprocess(child)
+
+    async with lab.open():
+        view = await lab.start(process)
+        [asked] = await lab.events(view, "effect_requested")
+        if end in ("is cancelled", "loses its parent"):
+            run_id = asked.child_run_id if end == "is cancelled" else view.run_id
+            await lab.ask(wire.Cancel(run_id, caller=lab.caller()))
+        assert (await lab.wait(view)).warnings == (f'"{asked.title}": careful',)
+
+
+def test_a_simulation_has_the_warnings():
+    async def process(inputs, ctx):
+        ctx.warn("careful")
+        await ctx.sleep(1)
+
+    assert simulate(process).warnings == ["careful"]
