@@ -24,7 +24,7 @@ async def add(
         # A new worktree takes its sparse patterns from the checkout that git is run in.
         source = git.at(f"{workspace}/{folder}")
         if not os.path.lexists(f"{workspace}/{folder}.git"):
-            source = git.at("/", GIT_DIR=tree.git_dir)
+            source = git.objects_of(tree.git_dir)
         async with git.lock(tree.git_dir):  # Git trips over a worktree that is half made.
             options = ("--quiet", "--force", "--detach", "--no-checkout")
             await source("worktree", "add", *options, str(there), heads[folder])

@@ -48,7 +48,7 @@ class _Pair(NamedTuple):
 async def deltas(git: Git, old: Snapshot, new: Snapshot) -> list[Delta]:
     found = []
     async for pair in _pairs(git, old, new):
-        reply = await git.at("/", GIT_DIR=pair.git_dir)(*_DIFF, "-z", pair.old, pair.new)
+        reply = await git.objects_of(pair.git_dir)(*_DIFF, "-z", pair.old, pair.new)
         items = reply.items
         for entry, path in zip(items[::2], items[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, _ = entry[1:].split()
@@ -98,7 +98,7 @@ async def _pairs(git: Git, old: Snapshot, new: Snapshot) -> AsyncIterator[_Pair]
     for folder in sorted(old.trees.keys() | new.trees.keys()):
         before, after = old.trees.get(folder), new.trees.get(folder)
         git_dir = (after or old.trees[folder]).git_dir
-        there = git.at("/", GIT_DIR=git_dir)
+        there = git.objects_of(git_dir)
         if before == after or not (folder == "" or os.path.isdir(git_dir)):
             continue
         if folder and before and not await there.resolve(f"{before.id}^{{tree}}"):

@@ -94,6 +94,10 @@ class Git:
     def at(self, folder: str | os.PathLike[str], **env: str) -> "Git":
         return replace(self, site=replace(self.site, cwd=os.fspath(folder)), env=env)
 
+    def objects_of(self, git_dir: str) -> "Git":
+        """For commands that need no checkout. A submodule's settings may name one that is gone."""
+        return self.at("/", GIT_DIR=git_dir, GIT_WORK_TREE=git_dir)
+
     def lock(self, git_dir: str) -> trio.Lock:
         """Held while worktrees are added or removed, and while files are read or replaced."""
         return self.locks.setdefault(git_dir, trio.Lock())

@@ -20,12 +20,12 @@ async def pin(git: Git, trees: Iterable[GitTree], life: Life) -> None:
             with _list_of(git).open("ab") as file:
                 file.write(nul_terminated([tree.git_dir]))
         ref = f"refs/creche/{git.run_id}/{life}/{tree.id}"
-        await git.at("/", GIT_DIR=tree.git_dir)("update-ref", ref, tree.id)
+        await git.objects_of(tree.git_dir)("update-ref", ref, tree.id)
 
 
 async def unpin(git: Git, life: Life | None = None) -> None:
     for git_dir in filter(os.path.isdir, repositories(git)):
-        there, prefix = git.at("/", GIT_DIR=git_dir), f"refs/creche/{git.run_id}/{life or ''}"
+        there, prefix = git.objects_of(git_dir), f"refs/creche/{git.run_id}/{life or ''}"
         if orders := (await there("for-each-ref", "--format=delete %(refname)", prefix)).stdout:
             await there("update-ref", "--stdin", stdin=bytes(orders))
 

@@ -68,8 +68,9 @@ class Scan:
         await self._update(git, folder, listing, private)
         tree = (await git("write-tree", "--missing-ok")).line
         if self.since and self.since.taken_at and (old := self.since.trees.get(folder)):
-            dropped = ("diff-tree", "-rz", "--name-only", "--diff-filter=D", old.id, tree)
-            gone = (await git(*dropped, check=False)).items if old.id != tree else []
+            dropped = ("diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", old.id, tree)
+            # An inner repository may have been made anew, without the old tree.
+            gone = (await git(*dropped, check=not folder)).items if old.id != tree else []
             if present := {path for path in gone if is_file_in(top, path)}:
                 await self._update(git, folder, _Listing(present), private)
                 tree = (await git("write-tree", "--missing-ok")).line

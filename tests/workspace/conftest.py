@@ -1,0 +1,17 @@
+import pytest
+
+
+@pytest.fixture
+def sh(machine):
+    """Runs a script in the project, as a person whom git knows."""
+    (machine.home / ".gitconfig").write_text(
+        '[user]\nname = Pat\nemail = pat@localhost\n[protocol "file"]\nallow = always\n'
+        "[init]\ndefaultBranch = main\n"
+    )
+
+    def sh(script):
+        ended = machine.run("sh", "-ec", script)
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout
+
+    return sh

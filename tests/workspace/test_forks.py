@@ -1,0 +1,121 @@
+"""A fork keeps the results that were made in a worktree, and the worktree with them."""
+
+import json
+
+import pytest
+
+from tests.workspace.repositories import PLAIN, SUBMODULE
+
+FLOW = """
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(setup="echo ready > built", branch=inputs.get("branch"))
+        work = "echo paid >> $HOME/bill; echo x >> a; echo n > n; rm d/f; " + inputs.get("more", "")
+        await ctx.task(Shell(work, cwd=worktree.path, check=True))
+        {end}
+"""
+
+
+@pytest.fixture
+def failed(machine, sh):
+    """Gives the id of a run that has failed on its last line."""
+
+    def failed(setup=PLAIN, end="typo", **inputs):
+        sh(setup + "echo built > .git/info/exclude")
+        flow = machine.process(FLOW.format(end=end), "../flow.py")
+        ended = machine.creche("run", flow, "--inputs", json.dumps(inputs), "--json")
+        assert ended.returncode == 1, ended.stderr
+        return json.loads(ended.stdout)["runId"]
+
+    return failed
+
+
+def fork(machine, run_id, end):
+    machine.process(FLOW.format(end=end), "../flow.py")
+    return json.loads(machine.creche("fork", run_id, "--follow", "--json").stdout)
+
+
+APPLY = 'await ctx.task(Shell("cat built", cwd=worktree.path, check=True)); await worktree.apply()'
+
+
+def test_a_typo_on_the_last_line_pays_for_nothing_again(machine, sh, failed):
+    run_id = failed(SUBMODULE, more="echo x > lib/l.py; git init -q new; echo n > new/n")
+    sh("git reflog expire --expire=now --all; git gc -q --prune=now")
+
+    again = fork(machine, run_id, "another_typo")
+    assert fork(machine, again["runId"], APPLY)["status"] == "completed"
+
+    assert sh("cat a n lib/l.py new/n $HOME/bill; ls") == "a\nx\nn\nx\nn\npaid\na\ne\nlib\nn\nnew\n"
+    assert len(sh("git worktree list").splitlines()) == 1
+
+
+def test_a_forks_commit_goes_to_the_same_branch(machine, sh, failed):
+    run_id = failed(branch="b")
+    commit = 'return await worktree.commit("Work")'
+
+    assert fork(machine, run_id, commit)["output"] + "\n" == sh("git rev-parse b")
+
+    assert sh("git diff --name-only main b; cat $HOME/bill") == "a\nd/f\nn\npaid\n"
+    assert "The branch `b` has moved" in machine.creche("fork", run_id).stderr
+
+
+def test_a_refused_apply_is_tried_again_from_the_kept_worktree(machine, sh, failed):
+    end = 'await ctx.task(Shell("echo mine > n")); await worktree.apply()'
+    run_id = failed(end=end)
+    sh("rm n")
+
+    view = fork(machine, run_id, end)
+
+    assert (view["status"], view["warnings"]) == ("completed", [])
+    assert sh("cat n $HOME/bill; git worktree list | wc -l") == "n\npaid\n1\n"
+
+
+def test_an_apply_that_was_taken_back_is_made_again(machine, sh, failed):
+    run_id = failed(end="await worktree.apply(); await worktree.revert(); typo")
+    assert sh("git status --short") == ""
+    fork(machine, run_id, "await worktree.apply()")
+    assert sh("cat n") == "n\n"
+
+
+def test_a_live_fork_keeps_its_worktree_from_prune_and_from_another_fork(machine, sh, failed):
+    run_id = failed()
+    machine.process(FLOW.format(end=f'await ctx.breakpoint("Go?"); {APPLY}'), "../flow.py")
+    live = machine.json("fork", run_id)
+
+    assert machine.json("prune", "--older-than", "0s")["pruned"] == []
+    assert f"Run {live['runId']} has the worktree" in machine.creche("fork", run_id).stderr
+
+    machine.json("approve", live["pendingEffects"][0]["effectId"])
+    machine.creche("events", live["runId"], "--follow")
+    assert sh("cat n") == "n\n"
+    assert len(machine.json("prune", "--older-than", "0s")["pruned"]) == 2
+    assert sh("git for-each-ref refs/creche") == ""
+
+
+def test_prune_takes_a_kept_worktree_away(machine, sh, failed):
+    failed(end='await ctx.task(Shell("echo mine > n")); await worktree.apply()')
+    assert len(sh("git worktree list").splitlines()) == 2
+    machine.json("prune", "--older-than", "0s")
+    assert len(sh("git worktree list").splitlines()) == 1
+    assert not list(machine.state.glob("r*/*"))
+
+
+@pytest.mark.parametrize("limit", [1, 2, 4])
+def test_a_fork_of_each_tries_just_the_failed_items_again(machine, sh, limit):
+    machine.configure("""
+        [agents.ann]
+        type = "command"
+        command = ["sh", "-c", "head -1 | tee -a $HOME/bill"]
+    """)
+    sh(PLAIN + "touch ../1 ../3 ../5")
+    inputs = {"task": "{item}", "items": list("12345"), "check": "test -e ../$ITEM", "limit": limit}
+    first = machine.json("run", "each", "--adapter", "ann", "--inputs", json.dumps(inputs))
+    assert (sorted(first["output"]["failed"]), len(first["warnings"])) == (["2", "4"], 2)
+    sh("touch ../2; rm $HOME/bill")
+
+    second = machine.json("fork", first["runId"], "--follow")
+
+    assert sorted(sh("cat $HOME/bill").split()) == ["2", "4"]
+    assert (list(second["output"]["answers"]), len(second["warnings"])) == (list("1235"), 1)
+    sh("touch ../4; rm $HOME/bill")
+    assert machine.json("fork", second["runId"], "--follow")["warnings"] == []
+    assert sh("cat $HOME/bill") == "4\n"
