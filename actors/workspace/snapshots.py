@@ -49,8 +49,14 @@ class Scan:
         return Snapshot(repository.top, repository.folder, trees, began, self.includes_sparse)
 
     async def _read(
-        self, repository: Repository, folder: str, index: Path, trees: dict[str, GitTree]
+        self,
+        repository: Repository,
+        folder: str,
+        index: Path,
+        trees: dict[str, GitTree],
+        held: frozenset[str] = frozenset(),
     ) -> None:
+        """`held` has its files that the repository around it has, from before it was made."""
         top = repository.top
         git = self.git.at(top, GIT_INDEX_FILE=str(index))
         index.unlink(missing_ok=True)
@@ -61,7 +67,7 @@ class Scan:
         if littered := [path for path in listing.submodules if _is_littered(f"{top}/{path}")]:
             await _edit(git, dict.fromkeys(littered), len(listing.any_id))
             listing = await self._list(git, folder)
-        private = _private_paths(repository, self.git)
+        private, present = _private_paths(repository, self.git, held), set[str]()
         if listing.hidden and self.includes_sparse and await is_sparse(git):
             absent = {path for path in listing.hidden if not os.path.lexists(f"{top}/{path}")}
             listing.changed -= absent
@@ -78,7 +84,8 @@ class Scan:
         for path in sorted(listing.submodules | listing.repositories):
             if os.path.lexists(f"{top}/{path}/.git") and not private.has(path):
                 if inner := await repository_at(git, f"{top}/{path}"):
-                    await self._read(inner, f"{folder}{path}/", index, trees)
+                    below = (f[len(path) + 1 :] for f in present if f.startswith(f"{path}/"))
+                    await self._read(inner, f"{folder}{path}/", index, trees, frozenset(below))
                 else:
                     self.unread.append(f"{folder}{path}/")
 
@@ -156,11 +163,11 @@ class _Private:
         return path in self.files or f"{path}/".startswith(self.home)
 
 
-def _private_paths(repository: Repository, git: Git) -> _Private:
+def _private_paths(repository: Repository, git: Git, held: frozenset[str]) -> _Private:
     listed = Path(repository.own_dir, COPIED)
     files = os.fsdecode(listed.read_bytes()).split("\0")[:-1] if listed.exists() else []
     return _Private(
-        frozenset(files), os.path.relpath(git.home.path.resolve(), repository.top) + "/"
+        held.union(files), os.path.relpath(git.home.path.resolve(), repository.top) + "/"
     )
 
 
