@@ -14,8 +14,8 @@ _TESTS = """
     test/ tests/ spec/ specs/ __tests__/ testdata/ test_data/ test-data/ testsuite/ e2e/ cypress/
     *_tests/ *-tests/ fixtures/ __fixtures__/ __mocks__/ snapshots/ __snapshots__/ golden/
     *.snap *.golden *.ambr *.feature *.bats test_*.* test.* tests.py *_test.* *_tests.* *_spec.*
-    *.test.* *.spec.* *.test-d.* *.cy.* test-*.js test-*.sh *-test.js *-test.sh
-    *Test.java *Tests.java *IT.java *Test.kt *Tests.kt
+    *.test.* *.spec.* *.test-d.* *.cy.* test-*.*js test-*.ts test-*.sh *-test.*js *-test.ts
+    *-test.sh *Test.java *Tests.java *IT.java *Test.kt *Tests.kt
 """
 _PYTHON = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py
@@ -33,11 +33,12 @@ _OTHER_LANGUAGES = """
     .golangci.* staticcheck.conf go.work
     Cargo.toml **/.cargo/config* clippy.toml .clippy.toml rustfmt.toml .rustfmt.toml nextest.toml
     pom.xml .mvn/ mvnw build.gradle* settings.gradle* gradle.properties gradlew checkstyle*.xml
-    .rspec .rubocop*.yml .simplecov Rakefile *.rake
+    .rspec* .rubocop*.yml .simplecov [Rr]akefile [Rr]akefile.rb *.rake **/minitest/*_plugin.rb
 """
+# Many linters skip what is ignored.
 _ANY_LANGUAGE = """
     Makefile makefile GNUmakefile *.mk justfile Justfile Taskfile.y*ml .pre-commit-config.yaml
-    check.sh lint.sh runtests.sh run_tests.sh run-tests.sh
+    check.sh lint.sh runtests.sh run_tests.sh run-tests.sh .gitignore .ignore
 """
 _DEFAULT = " ".join([_TESTS, _PYTHON, _JAVASCRIPT, _OTHER_LANGUAGES, _ANY_LANGUAGE]).split()
 # Installed or compiled, in a project that has not told git to ignore them.
@@ -61,6 +62,16 @@ class Protection:
             return False
         matches = self._spec.match_file
         return matches(path) or matches(path.removeprefix(self._folder)) or self._is_named(path)
+
+    def is_aimed_at(self, manifest: str) -> bool:
+        """Whether a package's build file is protected for more than being a build file."""
+        folder = posixpath.dirname(manifest)
+        return (
+            not self._is_default
+            or self._folder.startswith(f"{folder}/")
+            or self._spec.match_file(f"{folder}/")
+            or any(map(self._is_named, (folder, manifest)))
+        )
 
     def _is_named(self, path: str) -> bool:
         """A command may change folder first, so the end of a path is enough."""

@@ -16,7 +16,7 @@ from creche.actors.workspace import diffs, snapshots
 from creche.actors.workspace.diffs import Delta
 from creche.actors.workspace.files import is_file_in, moved, remove_now, scratch, transplant
 from creche.actors.workspace.git import Git, GitFailed, Repository, nul_terminated
-from creche.actors.workspace.manifests import with_dependencies
+from creche.actors.workspace.manifests import is_manifest, with_dependencies
 from creche.actors.workspace.redirection import redirection
 from creche.protocol.changes import Snapshot
 from creche.protocol.effects import Guard, ShellRequest
@@ -115,6 +115,7 @@ class _Watch:
     async def changed(self) -> dict[str, Delta]:
         scan = snapshots.Scan(self.git, self.since, self.since.includes_sparse)
         found = await diffs.deltas(self.git, self.since, await scan.take(self.repository))
+        found = [delta for delta in found if not await self._is_new_package(delta)]
         hidden = [Delta(path, None, None, "", "") for path in await self._newly_ignored()]
         return {d.path: d for d in (*hidden, *found) if self.protection.covers(d.path)}
 
@@ -141,6 +142,14 @@ class _Watch:
                 f"{self.repository.git_dir}/info/exclude", _made(f"{copy}/.git/info/exclude")
             )
         await self.git.at(copy)("read-tree", "HEAD", check=False)
+
+    async def _is_new_package(self, delta: Delta) -> bool:
+        """The build file of a new folder is part of the work, like any other new dependency."""
+        folder, name = os.path.split(delta.path.removeprefix(delta.folder))
+        tree = self.since.trees.get(delta.folder)
+        if delta.old or not (tree and is_manifest(name)) or self.protection.is_aimed_at(delta.path):
+            return False
+        return not await self.git.at("/", GIT_DIR=tree.git_dir).resolve(f"{tree.id}:{folder}")
 
     async def _newly_ignored(self) -> list[str]:
         """The files that were made since the checkpoint, and are ignored by a rule that was too."""

@@ -3,12 +3,17 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from typing import Any
 
 import tomlkit
 
-_DEPENDENCY_KEY = re.compile(r"(?i)dependenc|^(patch|sources)$")
+# Whole keys, since a linter's table may have one such as "dependencies.py". A lock file has the
+# project's own version too, and must agree with it.
+_DEPENDENCY_KEY = re.compile(
+    r"(?i)((dev|build|optional|peer|bundled?)[-_]?)?dependencies(meta)?"
+    r"|dependency-groups|patch|sources|version"
+)
 _MAVEN = re.compile(r"<dependencies>.*?</dependencies>", re.S)
 _MAVEN_ELSEWHERE = re.compile(r"<(build|profiles|dependencyManagement)>.*?</\1>", re.S)
 _GRADLE = re.compile(
@@ -18,18 +23,18 @@ _GRADLE = re.compile(
 )
 
 
+def is_manifest(name: str) -> bool:
+    return name in _MERGES
+
+
 def with_dependencies(name: str, old: bytes, new: bytes) -> bytes:
     """A file as it was, but with the dependencies that it lists now, if it is a build file."""
     if not (merge := _MERGES.get(name)):
         return old
     try:
         return merge(old.decode("utf-8-sig"), new.decode("utf-8-sig")).encode()
-    except (
-        ValueError,
-        TypeError,
-        AttributeError,
-    ):  # One of them cannot be read, which the check will say.
-        return old
+    except (ValueError, TypeError, AttributeError):
+        return old  # One of them cannot be read, which the check will say.
 
 
 def _toml(old: str, new: str) -> str:
@@ -38,20 +43,25 @@ def _toml(old: str, new: str) -> str:
 
 
 def _json(old: str, new: str) -> str:
-    now = {key: value for key, value in json.loads(new).items() if _DEPENDENCY_KEY.search(key)}
-    grafted = json.loads(old) | now
+    grafted = _with_own_dependencies(json.loads(old), json.loads(new))
     return old if grafted == json.loads(old) else json.dumps(grafted, indent=2) + "\n"
 
 
-def _graft(old: MutableMapping[str, Any], new: MutableMapping[str, Any]) -> Any:
+def _with_own_dependencies(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in old.items() if not _DEPENDENCY_KEY.fullmatch(key)}
+    return kept | {key: value for key, value in new.items() if _DEPENDENCY_KEY.fullmatch(key)}
+
+
+def _graft(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The same, in tables at any depth."""
+    grafted = _with_own_dependencies(old, new)
     for key, value in new.items():
         if key == "members" and key in old:  # Taking one away could hide its tests.
-            old[key] = list(dict.fromkeys([*old[key], *value]))
-        elif _DEPENDENCY_KEY.search(key):
-            old[key] = value
-        elif isinstance(value, dict) and (grafted := _graft(old.get(key, {}), value)):
-            old[key] = grafted
-    return old
+            grafted[key] = list(dict.fromkeys([*old[key], *value]))
+        elif isinstance(value, dict) and not _DEPENDENCY_KEY.fullmatch(key):
+            inner = _graft(old.get(key, {}), value)
+            grafted |= {key: inner} if inner or key in old else {}
+    return grafted
 
 
 def _maven(old: str, new: str) -> str:

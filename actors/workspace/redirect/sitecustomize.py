@@ -21,12 +21,20 @@ def is_inside(path: str, folder: str) -> bool:
     return (path + os.sep).startswith(os.path.realpath(folder) + os.sep)
 
 
+def is_installed(path: str, project: str) -> bool:
+    """Python or a virtualenv may be inside the project. The project may also be inside /usr."""
+    prefixes = map(os.path.realpath, (sys.prefix, sys.base_prefix))
+    return is_inside(path, os.path.dirname(os.__file__)) or any(
+        is_inside(path, prefix) and is_inside(os.path.dirname(prefix), project)
+        for prefix in prefixes
+    )
+
+
 def redirected(path: str) -> str:
     real = os.path.realpath(path)
     if "site-packages" not in real and not is_inside(real, COPY):
         for original in ORIGINALS:
-            # Python itself may be installed inside the project.
-            if is_inside(real, original) and not is_inside(real, os.path.dirname(os.__file__)):
+            if is_inside(real, original) and not is_installed(real, original):
                 return os.path.join(COPY, os.path.relpath(real, original))
     return path
 
