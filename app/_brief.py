@@ -71,7 +71,7 @@ def _agents(found: Discovery) -> str:
 
 def _advice(host: Host | None, usable: bool) -> str:
     keep = "Keep a task that needs this conversation, your tools or the person."
-    gate = "Have Creche run every check that decides something, so that nobody can fake it."
+    gate = "Use `ctx.check` for every command that decides something, so that it is guarded."
     if not usable:
         return f"Every agent task is yours. {gate}"
     return (

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.workspace.files import remove, transplant
+from creche.actors.workspace.files import remove, scratch, transplant
 from creche.actors.workspace.git import Git, nul_terminated
 from creche.actors.workspace.snapshots import COPIED
 from creche.protocol.changes import GitTree
+from creche.protocol.errors import TaskFailed
 
 _INCLUDE = ".worktreeinclude"
 
@@ -37,13 +38,13 @@ async def copy_ignored(
     git: Git, workspace: str, folder: str, patterns: Sequence[str], path: Path
 ) -> None:
     """Copy in the ignored files that match `patterns` or the project's `.worktreeinclude`."""
-    options = [f"--exclude={pattern}" for pattern in _from_top(patterns, folder)]
-    if os.path.isfile(listed := f"{workspace}/{_INCLUDE}"):
-        options.append(f"--exclude-from={listed}")
-    if not options:
+    if not (wanted := [*_listed_in(workspace), *_from_top(patterns, folder)]):
         return
     there = git.at(workspace)
-    matching = (await there("ls-files", "-z", "--others", "--ignored", *options)).items
+    async with scratch(git.records) as spare:
+        (spare / "patterns").write_text("\n".join(wanted), "utf-8")
+        options = ("-z", "--others", "--ignored", f"--exclude-from={spare}/patterns")
+        matching = (await there("ls-files", *options)).items
     stdin = nul_terminated(f"./{name.rstrip('/')}" for name in matching)
     ignored = (await there("check-ignore", "-z", "--stdin", stdin=stdin, check=False)).items
     files = [name[2:] for name in ignored if not os.path.lexists(path / name)]
@@ -77,6 +78,15 @@ def _folder_of(entry: Path) -> str:
     with contextlib.suppress(OSError):
         return os.path.normpath(entry / os.fsdecode((entry / "gitdir").read_bytes()).strip())
     return ""
+
+
+def _listed_in(workspace: str) -> list[str]:
+    try:
+        return Path(workspace, _INCLUDE).read_text("utf-8-sig").splitlines()
+    except FileNotFoundError:
+        return []
+    except UnicodeDecodeError:
+        raise TaskFailed(f"{workspace}/{_INCLUDE} is not UTF-8. Save it as that.") from None
 
 
 def _from_top(patterns: Sequence[str], folder: str) -> Iterable[str]:

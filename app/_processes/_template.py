@@ -2,7 +2,7 @@
 
 import msgspec
 
-from creche import Agent, Context, Shell
+from creche import Agent, Context
 
 
 class Inputs(msgspec.Struct):
@@ -11,6 +11,8 @@ class Inputs(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> str:
+    before = await ctx.checkpoint()
     summary: str = await ctx.task(Agent(f"{inputs.goal}\n\nAnswer with a summary of what you did."))
-    await ctx.task(Shell(inputs.check, external=True, check=True))
+    if not (result := await ctx.check(inputs.check, since=before)).ok:
+        raise RuntimeError(f"`{inputs.check}` fails. {result.feedback}")
     return summary

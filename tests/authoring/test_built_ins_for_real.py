@@ -73,7 +73,7 @@ def run_and_approve(machine, git, *arguments):
 
 def test_ship(machine, git, model):
     model.replies = {
-        "Review the uncommitted": {"approved": True, "findings": []},
+        "Review this change": {"approved": True, "findings": []},
         "Fix this": lambda _: ("new.txt", "good"),
         "Carry out": lambda _: ("new.txt", "bad"),
         "Plan this": "Write new.txt.",
@@ -87,7 +87,7 @@ def test_ship(machine, git, model):
         ("Plan this", "codex"),
         ("Carry out", "codex"),
         ("Fix this", "codex"),
-        ("Review the uncommitted", "claude-code"),
+        ("Review this change", "claude-code"),
     ]
     assert seen == [""]
     assert (machine.project / "new.txt").read_text() == "good\n"
@@ -103,12 +103,13 @@ def test_best_of(machine, git, model):
 
     view, seen = run_and_approve(machine, git, "best-of", "-i", "goal=Go", "-i", CHECK)
 
-    assert view["output"] == {"winner": "codex", "reason": "Neater."}
+    assert view["output"].items() >= {"winner": "codex", "reason": "Neater."}.items()
     assert seen == [" M a.txt\n"]
     assert git("status", "--short") == " M a.txt\n?? new.txt\n"
     assert (machine.project / "new.txt").read_text() == "good by codex\n"
     assert len(git("worktree", "list").splitlines()) == 1
-    assert len(list(machine.state.glob("runs/*/*.patch"))) == 2
+    kept = {patch.read_text().splitlines()[-1] for patch in machine.state.glob("runs/*/*.patch")}
+    assert kept == {"+good by claude-code", "+good by codex"}
 
 
 def test_review(machine, git, model):

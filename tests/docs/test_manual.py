@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
+import trio
 
 from creche._cli import _MODULES
 from creche.actors.settings import Settings, Timeouts
@@ -20,12 +21,20 @@ def blocks(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("code", blocks("docs/processes.md") + blocks("README.md"), ids=len)
+PAGES = ("README.md", "docs/processes.md", "docs/checks.md", "docs/worktrees.md")
+REPOSITORY = (
+    "git init -q; git config user.name Ada; git config user.email ada@localhost;"
+    "git add .; git commit -qm First"
+)
+
+
+@pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page)], ids=len)
 async def test_a_process_completes(lab, code):
     (lab.project / "flow.py").write_text(code)
     (lab.project / "make").write_text("#!/bin/sh\n")
     (lab.project / "make").chmod(0o755)
     lab.env["PATH"] = f"{lab.project}:{lab.env['PATH']}"
+    await trio.run_process(["sh", "-ec", REPOSITORY], cwd=lab.project, env=lab.env)
     async with lab.open(FakeAgent("codex", '{"approved": true}')):
         view = await lab.start("flow.py", {"goal": "A goal"})
         while view.status in ("running", "waiting"):

@@ -109,7 +109,9 @@ def test_best_of_applies_the_winner_from_its_live_worktree(stored):
     assert stored.calls == []
 
 
-@pytest.mark.parametrize("options", [(), ("--reload",)], ids=["as stored", "reloaded"])
+@pytest.mark.parametrize(
+    "options", [(), ("--reload", "--keep-unchanged")], ids=["as stored", "reloaded"]
+)
 def test_each_does_the_remaining_items(stored, options):
     summary = stored.finish("resume", "each", *options)
     assert (summary["done"], summary["failed"]) == (3, {})
@@ -123,7 +125,7 @@ def test_a_failed_run_is_forked_from_its_results(stored):
 
 def test_a_failed_built_in_is_forked_although_its_file_has_moved(stored):
     assert stored.finish("fork", "failed built-in").endswith("passed after attempt 2.")
-    assert stored.calls == ["ann: Fix it.", "check"]
+    assert stored.calls == ["ann: Fix it.", "check"] * 2  # The first prompt has changed.
 
 
 def test_a_journal_from_a_newer_driver_is_refused_and_left_as_it_is(release):

@@ -39,8 +39,9 @@ async def test_it_changes_no_file_index_branch_or_stash(machine, sh, changes_by)
 async def test_every_kind_of_change_is_listed_and_the_patch_makes_it(machine, sh, changes_by):
     sh(PLAIN + "echo mine > untracked; echo 'build/' > .gitignore; cp -a . ../before")
     changes = await changes_by(
-        r"echo more >> a; rm d/f; echo 1 > '说明 x.py'; printf '\0\377' > blob; rm e/f; ln -s a e/f;"
-        r"chmod +x untracked; mkdir build; echo o > build/out; echo q > 'q\"uote'; : > empty"
+        r"echo more >> a; rm d/f; echo 1 > '说明 x.py'; printf '\0\377' > blob; rm e/f;"
+        r"ln -s a e/f; chmod +x untracked; mkdir build; echo o > build/out;"
+        r"echo q > 'q\"uote'; : > empty"
     )
 
     assert {f.path: (f.status, f.added, f.removed) for f in changes.files} == {

@@ -359,6 +359,7 @@ async def test_ignored_files_are_copied_and_set_up_and_never_enter_a_patch(machi
         (PLAIN, {"base": "nowhere"}, "There is no commit `nowhere`"),
         (PLAIN, {"branch": "a..b"}, "does not take `a..b`"),
         (PLAIN, {"copy": ".env"}, "ctx.worktree has a bad argument"),
+        (PLAIN + r"printf '\377\376a\0' > .worktreeinclude", {}, "is not UTF-8"),
         ("git init -q", {"branch": "b"}, "no commit to start from"),
         ("git init -q ..; echo project > ../.gitignore", {}, "ignores project/"),
     ],
