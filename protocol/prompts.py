@@ -191,7 +191,9 @@ def with_shape(prompt: str, schema: Schema | None) -> str:
 
 def repair(problem: str, schema: Schema, answer: str | None) -> str:
     """Asks again for an answer, quoting it if the agent cannot remember the conversation."""
-    quoted = "" if answer is None else f"\n\nThe answer was:\n{shorten(answer, 100_000)}"
+    quoted = ""
+    if answer is not None:
+        quoted = f"\n\nThe answer was:\n{shorten(answer, 100_000, '`creche logs`')}"
     ask = f"The final answer did not fit its schema: {problem}. Do no more work, only restate it."
     return with_shape(ask + quoted, schema)
 

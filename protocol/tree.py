@@ -6,13 +6,16 @@ from typing import Literal
 import msgspec
 
 from creche.protocol import events as ev
+from creche.protocol.changes import Changes
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.record import Record
+from creche.protocol.tasks import CheckResult
 from creche.protocol.values import as_text, shorten
 from creche.protocol.views import RunSummary, RunView
 
 NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropped"]
 _LOG_LINES = 100
+_INPUTS_CHARS = 2000
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -64,13 +67,24 @@ def tree_of(
 ) -> RunTree:
     start, nodes = events[0], nodes_of(events)
     assert isinstance(start, ev.RunStarted)
-    inputs = "" if start.inputs in (None, {}) else shorten(as_text(start.inputs), 2000)
     spending: dict[str, Spending] = {}
     inherited = (part for child in children.values() for part in child.spending.items())
     for agent, part in (*_spending(nodes, events), *inherited):
         spending[agent] = spending.get(agent, Spending()) + part
-    log = [event for event in events if isinstance(event, ev.Logged)][-_LOG_LINES:]
-    return RunTree(run, nodes, children, summary, inputs, start.budget, spending, log)
+    log = _latest([event for event in events if isinstance(event, ev.Logged)], start.run_id)
+    return RunTree(run, nodes, children, summary, _inputs(start), start.budget, spending, log)
+
+
+def _inputs(start: ev.RunStarted) -> str:
+    text = "" if start.inputs in (None, {}) else as_text(start.inputs)
+    return shorten(text, _INPUTS_CHARS, f"`creche events {start.run_id} --json`")
+
+
+def _latest(log: list[ev.Logged], run_id: str) -> list[ev.Logged]:
+    if not (earlier := log[:-_LOG_LINES]):
+        return log
+    text = f"[Earlier lines, {len(earlier):,} in all, are in `creche events {run_id}`.]"
+    return [ev.Logged(text, seq=earlier[-1].seq, at=earlier[-1].at), *log[-_LOG_LINES:]]
 
 
 def _spending(nodes: list[Node], events: Sequence[ev.Event]) -> Iterable[tuple[str, Spending]]:
@@ -133,6 +147,13 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
 
 def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
     value = event.value
+    if kind == "checkpoint":
+        return "done", "files recorded" if value else "none, outside git"
+    if kind == "changes":
+        return "done", msgspec.convert(value, Changes).summary
+    if kind == "shell" and value.get("weakened"):
+        paths = ", ".join(msgspec.convert(value, CheckResult).protected)
+        return "failed", f"weakened: it passes only with protected files changed: {paths}"
     if kind == "shell":
         return "failed" if value["exitCode"] else "done", f"exit {value['exitCode']}"
     if kind == "breakpoint":

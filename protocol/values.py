@@ -112,13 +112,14 @@ def mismatch(value: Any, schema: Schema) -> str | None:
 def shorten(text: str, limit: int, rest: str = "") -> str:
     """`text` within `limit` characters. It loses its middle, and says how much, and where to look.
 
-    A label is too short for that, and gets an ellipsis.
+    With no `rest`, it says that the middle is not kept. A label is too short for any of that, and
+    gets an ellipsis.
     """
     if len(text) <= limit:
         return text
 
     def gap(lost: int) -> str:
-        where = rest and f": see {rest}"
+        where = f": see {rest}" if rest else ", and not kept"
         return " … " if limit <= _LABEL_CHARS else f" [{lost:,} characters are left out{where}] "
 
     half = (limit - len(gap(len(text)))) // 2

@@ -308,7 +308,7 @@ def _failure(error: AgentError, said: str, secrets: Secrets) -> Failure:
 
 
 def _partial(text: str, secrets: Secrets) -> str:
-    return shorten(secrets.hide(text), _PARTIAL_CHARS)
+    return shorten(secrets.hide(text), _PARTIAL_CHARS, "`creche logs`")
 
 
 def _joined(failures: list[Failure]) -> str:

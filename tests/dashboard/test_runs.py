@@ -174,3 +174,15 @@ def test_the_person_is_notified_once_of_each_question_and_each_end(page, visit, 
     start(ASKS, "muted")
     expect(page.locator(".card", has_text="muted")).to_be_visible()
     assert heard == ["flow needs you|project: Go ahead?", "flow failed|project"]
+
+
+def test_a_cut_log_and_cut_inputs_say_where_the_rest_is(page, visit, machine):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            for number in range(103):
+                ctx.log(f"Line {number}")
+    """)
+    run_id = machine.json("run", flow, "-i", f"goal={'long ' * 500}")["runId"]
+    visit()
+    expect(page.locator("#log")).to_contain_text(f"3 in all, are in `creche events {run_id}`")
+    expect(page.locator("#inputs")).to_contain_text(f"`creche events {run_id} --json`")
