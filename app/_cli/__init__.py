@@ -14,7 +14,7 @@ from creche.protocol.wire import RELEASE
 _GROUPS = {
     "Run": {"running": "run start pause resume fork cancel"},
     "Answer": {"answering": "next post approve reject"},
-    "Look": {"reading": "runs show events logs prune", "daemon": "ui"},
+    "Look": {"reading": "runs show diff events logs prune", "daemon": "ui"},
     "Write processes": {"authoring": "processes new check context agents"},
     "Share work": {"sharing": "queue join claim worker"},
     "Set up": {
@@ -82,7 +82,8 @@ def _creche() -> None:
     creche run until -i goal="Fix the tests" -i check="pytest -q"
 
     A run's id may be shortened to any beginning that is unique. Exit codes: 0 done, 1 refused or
-    failed, 2 wrong usage, 3 paused, 4 cancelled, 130 interrupted.
+    failed, 2 wrong usage, 3 paused or in need of a person (--no-input), 4 cancelled, 5 completed
+    with warnings (--strict), 130 interrupted.
     """
 
 

@@ -80,7 +80,7 @@ class _Demo:
                 nursery.start_soon(self._narrate, project)
                 ended = await project.host(self._host, self._reviewer, self._show_output)
                 if not (run_id := await project.run_id()):
-                    said = f"{ended.stdout}\n{ended.stderr}".strip()[-2000:]
+                    said = f"{ended.stdout}\n{ended.stderr}".strip()  # No log outlives the demo.
                     raise CrecheError(f"The host ended without starting the run. It said: {said}")
                 await self._approve(project, run_id)
             whole: RunTree = await project.connection.ask(wire.Tree(run_id, caller=_PERSON))

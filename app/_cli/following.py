@@ -1,66 +1,96 @@
 """Follows a run to its end in a terminal: progress on stderr, and questions to the person."""
 
 import contextlib
-import os
-import shutil
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 
-import click
 import trio
 
 from creche._cli import reports
-from creche._cli.terminal import dim, duration, one_line, printable, tinted
+from creche._cli.console import Console
+from creche._cli.questions import Question
+from creche._cli.standstill import Standstill
+from creche._cli.terminal import dim, duration, one_line, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
-from creche.protocol import wire
+from creche.protocol import state, wire
 from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.tasks import Answer
-from creche.protocol.tree import nodes_of
+from creche.protocol.tree import Node, nodes_of
 from creche.protocol.views import RunView
 
-_QUIET = ("query",)
+_QUIET = ("query", "checkpoint", "changes")  # Unless they fail.
 _CATCH_UP_S = 2
+_NAMED_IN_STATUS = 5
 
 
 class Follower:
     """Prints the events of a run and its children, and puts their questions to the person."""
 
-    def __init__(self, connection: Connection, caller: wire.Caller) -> None:
+    def __init__(self, connection: Connection, caller: wire.Caller, no_input: bool) -> None:
         self.interrupted = False
+        self.needs_a_person = False  # Why it stopped, with `no_input`.
+        self.warned: set[str] = set()
         self._connection = connection
         self._caller = caller
+        self._no_input = no_input
+        self._console = Console()
+        self._runs: dict[str, state.RunState] = {}
+        self._standstill = Standstill(connection, caller, self._runs)
         self._open: dict[str, list[ev.Event]] = {}  # The events so far of each pending effect.
-        self._questions: dict[str, trio.CancelScope] = {}
-        self._shown: list[trio.Event] = []  # For each run: its last event has been printed.
-        self._terminal = trio.Lock()
-        self._ticks = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._unasked: dict[str, BreakpointRequest] = {}
+        self._asking: dict[str, trio.CancelScope] = {}
+        self._shown: dict[str, trio.Event] = {}  # By run: its last event has been printed.
+        self._has_cut = False
 
     async def follow(self, run_id: str, signals: AsyncIterator[int]) -> RunView:
         async with nursery_until_exit() as self._nursery:
             self._watch(run_id, "")
             self._nursery.start_soon(self._pause_on_signal, run_id, signals)
-            if self._ticks:
+            if self._console.is_live:
                 self._nursery.start_soon(self._tick)
-            view: RunView = await self._connection.ask(wire.Wait(run_id, caller=self._caller))
+            view = await self._last_view(run_id)
             with trio.move_on_after(0.1 if view.status == "paused" else _CATCH_UP_S):
-                for shown in self._shown:
-                    await shown.wait()
-        self._say("", end="")
+                await self._catch_up()
+        self._console.show_status("")
+        if self._has_cut:
+            self._console.say(reports.where_the_rest_is(run_id, len(self._runs) > 1))
         return view
 
+    async def _last_view(self, run_id: str) -> RunView:
+        views: list[RunView] = []
+
+        async def stand_still() -> None:
+            views.append(await self._standstill.wait(run_id))
+            self.needs_a_person = True
+            nursery.cancel_scope.cancel()
+
+        async with nursery_until_exit() as nursery:
+            if self._no_input:
+                nursery.start_soon(stand_still)
+            views.append(await self._connection.ask(wire.Wait(run_id, caller=self._caller)))
+        return views[0]
+
+    async def _catch_up(self) -> None:
+        """Until all that has ended is printed. Printing one run may bring its children in."""
+        waiting = {key for key, run in self._runs.items() if self.needs_a_person and not run.ending}
+        while behind := [e for k, e in self._shown.items() if not (e.is_set() or k in waiting)]:
+            await behind[0].wait()
+
     def _watch(self, run_id: str, indent: str) -> None:
-        self._shown.append(trio.Event())
-        self._nursery.start_soon(self._show, run_id, indent, self._shown[-1].set)
+        self._shown[run_id] = trio.Event()
+        self._nursery.start_soon(self._show, run_id, indent, self._shown[run_id].set)
 
     async def _show(self, run_id: str, indent: str, on_end: Callable[[], None]) -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
                 self._take(event, run_id, indent)
+            self._put_questions()
+            self._standstill.look_again()
 
         while True:
             try:
@@ -72,6 +102,7 @@ class Follower:
             await trio.sleep(0.1)  # A child run that is still starting.
 
     def _take(self, event: ev.Event, run_id: str, indent: str) -> None:
+        warnings = self._fold(event, run_id)
         key = getattr(event, "effect_id", f"cleanup of {run_id}")
         if isinstance(event, ev.EffectRequested | ev.CleanupStarted):
             self._open[key] = []
@@ -80,44 +111,69 @@ class Follower:
             case ev.EffectRequested(child_run_id=str(child)):
                 self._watch(child, indent + "  ")
             case ev.EffectRequested(request=BreakpointRequest() as question):
-                self._questions[key] = trio.CancelScope()
-                self._nursery.start_soon(self._ask, key, question, self._questions[key])
-            case ev.DispatchStarted() if not self._ticks:
-                self._say(indent + reports.node(nodes_of(self._open[key])[0]))
+                self._unasked[key] = question
+            case ev.DispatchStarted() if not self._console.is_live:
+                self._say_node(nodes_of(self._open[key])[0], indent)
             case ev.AttemptFailed():
-                self._say(indent + dim(f"{key}: {one_line(event.error.message)}"))
-            case ev.Logged():
-                self._say(indent + printable(event.text))
+                self._console.say(indent + dim(f"{key}: {one_line(event.error.message)}"))
+            case ev.Logged(is_warning=False):
+                self._console.say(indent + printable(event.text))
+            case ev.CleanupFinished() if warnings:
+                del self._open[key]  # The warning says all that its line would.
             case (
                 ev.EffectResolved()
                 | ev.EffectFailed()
                 | ev.EffectCancelled()
                 | ev.CleanupFinished()
             ):
-                self._questions.pop(key, trio.CancelScope()).cancel()
-                if (node := nodes_of(self._open.pop(key))[0]).kind not in _QUIET:
-                    self._say(indent + reports.node(node))
+                self._unasked.pop(key, None)
+                self._asking.pop(key, trio.CancelScope()).cancel()
+                self._say_node(node := nodes_of(self._open.pop(key))[0], indent)
+                if node.child_run_id and not node.kept:  # It only passes on the child's own.
+                    self.warned.update(warnings)
+        self._warn(warnings, indent)
 
-    async def _ask(
-        self, effect_id: str, question: BreakpointRequest, open_: trio.CancelScope
-    ) -> None:
-        with open_:
-            async with self._terminal:
-                self._say(f"{tinted('?', 'waiting')} {printable(question.question)}")
-                if self._caller.is_person and sys.stdin.isatty():
-                    with contextlib.suppress(EOFError, CrecheError):
-                        answer = await _read_answer(question.options)
-                        self._nursery.start_soon(self._post, effect_id, answer)
-                        return
-                self._say(
-                    f"  Answer with `creche approve {effect_id}` or `creche reject {effect_id}`."
-                )
+    def _fold(self, event: ev.Event, run_id: str) -> list[str]:
+        """Gives the warnings that the event adds, in the view's own words."""
+        if isinstance(event, ev.RunStarted):
+            self._runs[run_id] = state.begin(event)
+            return []
+        before = self._runs[run_id]
+        after = self._runs[run_id] = state.apply(before, event)
+        return [warning for warning in after.warned if warning not in before.warned]
 
-    async def _post(self, effect_id: str, answer: Answer) -> None:
+    def _say_node(self, node: Node, indent: str) -> None:
+        if node.kind not in _QUIET or node.status == "failed":
+            self._console.say(line := indent + reports.node(node))
+            self._has_cut |= reports.is_cut(line)
+
+    def _warn(self, warnings: Iterable[str], indent: str) -> None:
+        for warning in warnings:
+            if warning not in self.warned:
+                self.warned.add(warning)
+                self._console.say(indent + reports.warning(warning))
+
+    def _put_questions(self) -> None:
+        """After a whole page of events, which may also hold their answers."""
+        for effect_id, request in self._unasked.items():
+            question = Question(effect_id, request, self._console, self._connection)
+            if not self._no_input and self._caller.is_person and sys.stdin.isatty():
+                self._asking[effect_id] = trio.CancelScope()
+                self._nursery.start_soon(self._ask, question, self._asking[effect_id])
+            else:
+                question.tell()
+        self._unasked.clear()
+
+    async def _ask(self, question: Question, while_open: trio.CancelScope) -> None:
+        answer: Answer | None = None
+        with while_open:
+            answer = await question.ask()
         try:
-            await self._connection.ask(wire.Post(effect_id, answer, caller=self._caller))
+            if answer:
+                post = wire.Post(question.effect_id, answer, caller=self._caller)
+                await self._connection.ask(post)
         except CrecheError as error:
-            self._say(printable(str(error)))
+            self._console.say(printable(str(error)))
 
     async def _pause_on_signal(self, run_id: str, signals: AsyncIterator[int]) -> None:
         await anext(signals)
@@ -130,41 +186,16 @@ class Follower:
     async def _tick(self) -> None:
         while True:
             await trio.sleep(0.25)
-            if self._open and not self._terminal.locked():
-                nodes = [nodes_of(events)[0] for events in list(self._open.values())[:5]]
+            if self._open:
+                named = list(self._open.values())[:_NAMED_IN_STATUS]
                 doing = ", ".join(
-                    f"{n.title} ({duration(time.time() - n.started_at)})" for n in nodes
+                    f"{node.title} ({duration(time.time() - node.started_at)})"
+                    for node in (nodes_of(events)[0] for events in named)
                 )
-                width = shutil.get_terminal_size().columns // (1 if doing.isascii() else 2)
-                self._say(dim(f"▸ {one_line(doing)}"[: width - 1]), end="")
-
-    def _say(self, line: str, end: str = "\n") -> None:
-        if self._ticks:
-            sys.stderr.write("\r\x1b[K")
-        with contextlib.suppress(OSError):  # The terminal has closed, and the run is being paused.
-            click.echo(line + end, err=True, nl=False)
+                count = f"{len(self._open)} at once: " * (len(self._open) > 1)
+                self._console.show_status(count + one_line(doing))
 
 
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
     return trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup)
-
-
-async def _read_answer(options: list[str]) -> Answer:
-    choices: dict[str, str | None] = {str(n): option for n, option in enumerate(options, 1)}
-    choices = choices or {"y": None, "yes": None}
-    menu = ", ".join(f"{n} = {one_line(o)}" for n, o in enumerate(options, 1)) or "y = approve"
-    while True:
-        said = (await _read_line(f"  {menu}, n = reject: ")).lower()
-        if said in choices:
-            return Answer(True, choices[said])
-        if said in ("n", "no"):
-            return Answer(False, None, await _read_line("  Feedback, if any: ") or None)
-
-
-async def _read_line(prompt: str) -> str:
-    click.echo(prompt, err=True, nl=False)
-    await trio.lowlevel.wait_readable(0)
-    if not (line := os.read(0, 65536)):
-        raise EOFError
-    return line.decode(errors="replace").strip()

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import re
+import sys
 from typing import Any, get_args
 
 import click
 import msgspec
+import trio
 
-from creche._cli import reports
+from creche._cli import diffs, pager, reports
 from creche._cli.asking import ask, connected, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_either, echo_json, printable
 from creche.hosts.client.connection import Connection, first_page
@@ -60,6 +62,37 @@ def show(run_id: str, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("target", metavar="RUN_OR_EFFECT")
+@click.option("--stat", is_flag=True, help="Only list the files.")
+@json_option
+def diff(target: str, stat: bool, as_json: bool) -> None:
+    """Show all that a run changed, or the change that a question carries.
+
+    In a terminal it is paged and coloured. In a pipe it is the exact patch.
+
+    \b
+    creche diff 3fa9-2
+    creche diff 3fa9 | git apply -R
+    """
+    run_id, effect_id = (None, target) if "-" in target else (target, None)
+    request = wire.Diff(run_id, effect_id, stat, caller=read_only_caller())
+    change = connected(lambda connection: diffs.fetch(connection, request))
+    try:
+        if as_json:
+            echo_json(
+                {"files": change.files} | ({} if stat else {"diff": diffs.text(change.patch)})
+            )
+        elif stat or os.isatty(1):
+            trio.run(pager.page, diffs.whole(change), sys.stdout)
+        else:
+            click.echo(change.patch, nl=False)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try to flush again at exit.
+        if not isinstance(error, BrokenPipeError):  # That is a reader who has seen enough.
+            raise click.ClickException(f"The diff is not all written: {error.strerror}.") from None
+
+
+@click.command()
 @click.argument("run_id", metavar="RUN")
 @_follow
 @click.option(
@@ -71,13 +104,21 @@ def show(run_id: str, as_json: bool) -> None:
 )
 @json_option
 def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
-    """Print a run's journal, an event a line."""
+    """Print a run's journal, an event a line. Only --json has every field whole."""
+    has_cut = False
 
     async def take(page: list[ev.Event]) -> None:
+        nonlocal has_cut
         for event in page:
-            echo_json(event) if as_json else click.echo(reports.event(event))
+            if as_json:
+                echo_json(event)
+            else:
+                click.echo(line := reports.event(event))
+                has_cut |= reports.is_cut(line)
 
     connected(lambda connection: connection.stream(wire.Events(run_id, after, follow), take))
+    if has_cut:
+        click.echo(reports.where_the_rest_is(run_id), err=True)
 
 
 @click.command()

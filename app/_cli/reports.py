@@ -2,13 +2,16 @@
 
 import textwrap
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import click
 import msgspec
+from msgspec.structs import replace
 
+from creche._cli import diffs
 from creche._cli.terminal import dim, duration, one_line, price, printable, tinted
 from creche.protocol import events as ev
+from creche.protocol.changes import Changes
 from creche.protocol.tree import Node, RunTree
 from creche.protocol.values import as_text, shorten
 from creche.protocol.views import PendingEffect, RunSummary, RunView
@@ -30,10 +33,20 @@ def view(run: RunView) -> str:
 
 
 def tree(whole: RunTree) -> str:
-    lines = [_heading(whole.run), *_branches(whole, "")]
+    count = whole.summary.warnings if whole.summary else 0  # A view lists only the first.
+    lines = [_heading(whole.run, count), *_branches(whole, "")]
+    if any(map(is_cut, lines)):
+        lines.append(where_the_rest_is(whole.run.run_id, bool(whole.children)))
     if whole.run.cost.usd is not None and (n := sum(s.unpriced for s in whole.spending.values())):
         lines.append(f"The cost leaves out {n} of the agents' tasks, whose price is unknown.")
+    lines += [pending(effect) for effect in whole.run.pending_effects if effect.changes]
     return "\n".join([*lines, *_standing(whole.run)])
+
+
+def ending(run: RunView, told: Container[str]) -> str:
+    """The last word on a followed run. The warnings in `told` are counted, and not repeated."""
+    rest = replace(run, output=None, warnings=tuple(w for w in run.warnings if w not in told))
+    return "\n".join([_heading(run), *_standing(rest)])
 
 
 def pending(effect: PendingEffect) -> str:
@@ -48,15 +61,30 @@ def pending(effect: PendingEffect) -> str:
         effect.schema and f"The value must fit: {as_text(effect.schema)}",
         effect.last_error and f"The last attempt failed: {effect.last_error}",
     ]
-    text = textwrap.indent(printable("\n".join(str(line) for line in body if line)), "    ")
+    text = printable("\n".join(str(line) for line in body if line))
+    if effect.changes:
+        text += "\n" + carried(effect.effect_id, effect.changes)
+    text = textwrap.indent(text, "    ")
     about = dim(one_line(", ".join(filter(None, facts))))
     return f"  {click.style(effect.effect_id, bold=True)}  {about}\n{text}"
 
 
+def carried(effect_id: str, changes: Changes) -> str:
+    """A question's changes, where the diff itself cannot be shown."""
+    return f"{diffs.stat(changes.files)}\nTo read the whole diff: `creche diff {effect_id}`."
+
+
+def warning(text: str) -> str:
+    return f"{tinted('Warning:', 'waiting')} {printable(text)}"
+
+
 def runs(summaries: Sequence[RunSummary]) -> str:
     width = max(len(run.process) for run in summaries)
+    room = len(_warnings(max(run.warnings for run in summaries)))
     return "\n".join(
-        f"{run.run_id}  {tinted(f'{run.status:9}', run.status)}  {one_line(run.process):{width}}  "
+        f"{run.run_id}  {tinted(f'{run.status:9}', run.status)}"
+        f"{tinted(f'{_warnings(run.warnings):{room}}', 'waiting')}  "
+        f"{one_line(run.process):{width}}  "
         f"{duration(time.time() - run.started_at):>7} ago  {dim(one_line(run.workspace))}  "
         f"{price(run.cost)}".rstrip()
         for run in summaries
@@ -82,7 +110,8 @@ def node(item: Node) -> str:
         "dropped" * (item.status == "dropped"),
     ]
     who = item.kind if item.by == "creche" else item.by
-    result = item.result and f" → {one_line(shorten(item.result, 80))}"
+    result = item.result if item.status == "failed" else shorten(item.result, 80)
+    result = result and f" → {one_line(result)}"
     details = one_line(" · ".join(filter(None, [who, *facts, item.effect_id])))
     return (
         f"{tinted(_MARKS[item.status], item.status)} {one_line(item.title)}{result}  {dim(details)}"
@@ -93,9 +122,30 @@ def output(value: object) -> str:
     return printable(value if isinstance(value, str) else msgspec.json.format(as_text(value)))
 
 
-def _heading(run: RunView) -> str:
+def summary(value: object) -> str:
+    """The words that an output which is an object has for a reader, if any."""
+    words = value.get("summary") if isinstance(value, dict) else None
+    return printable(words) if isinstance(words, str) else ""
+
+
+def is_cut(line: str) -> bool:
+    return " … " in line
+
+
+def where_the_rest_is(run_id: str | None, has_children: bool = False) -> str:
+    others = " Give a child run's own id for its texts." * has_children
+    return dim(f"Texts with … are cut, and whole in `creche events {run_id} --json`.{others}")
+
+
+def _warnings(count: int) -> str:
+    return f"  {count:,} warning{'s' * (count > 1)}" if count else ""
+
+
+def _heading(run: RunView, warnings: int = 0) -> str:
     name = click.style(one_line(run.process), bold=True) + " " if run.process else ""
-    return f"{name}{run.run_id}  {tinted(run.status, run.status)}  {price(run.cost)}".rstrip()
+    status = tinted(run.status, run.status)
+    status += tinted(_warnings(warnings or len(run.warnings)), "waiting")
+    return f"{name}{run.run_id}  {status}  {price(run.cost)}".rstrip()
 
 
 def _branches(whole: RunTree, indent: str) -> Iterator[str]:
@@ -110,10 +160,13 @@ def _standing(run: RunView) -> Iterator[str]:
     if run.notice:
         yield printable(run.notice)
     for line in run.waiting_for:
-        yield printable(line if run.status == "paused" else f"Waits for: {line}")
-    for warning in run.warnings:
-        yield f"{tinted('Warning:', 'waiting')} {printable(warning)}"
-    if run.output is not None:
+        yield printable(line) if run.status == "paused" else f"Waits for: {one_line(line)}"
+    yield from map(warning, run.warnings)
+    if words := summary(run.output):
+        yield f"Result: {words}"
+        if rest := {name: value for name, value in run.output.items() if name != "summary"}:
+            yield dim(output(rest))
+    elif run.output is not None:
         yield f"Result: {output(run.output)}"
     if run.error:
         yield f"{'Error' if run.status == 'failed' else 'Reason'}: {printable(run.error)}"

@@ -17,6 +17,7 @@ from creche._cli.asking import (
     host_option,
     json_from,
     json_option,
+    read_only_caller,
     report,
     session_option,
 )
@@ -28,10 +29,10 @@ from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
 
+_Beginning = wire.Start | wire.Resume | wire.Fork
 _EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 4}
-_PAUSED, _INTERRUPTED = 3, 130
+_HELD, _WARNED, _INTERRUPTED = 3, 5, 130
 
-_follow = click.option("-f", "--follow", is_flag=True, help="Follow it to its end, as `run` does.")
 _keep_unchanged = click.option(
     "--keep-unchanged",
     is_flag=True,
@@ -58,6 +59,16 @@ _budget = _together(
     click.option("--budget-usd", type=_dollars, metavar="USD", help=_BUDGET),
     click.option("--budget-tokens", type=_TOKENS, metavar="N", help="The same, in tokens."),
 )
+_STRICT = "Exit 5 if the run completes with warnings."
+_NO_INPUT = "Ask nothing. Exit 3 when only a person can move the run, and leave it waiting."
+_unattended = _together(
+    click.option("--strict", is_flag=True, help=_STRICT),
+    click.option("--no-input", is_flag=True, help=_NO_INPUT),
+)
+_follow = _together(
+    click.option("-f", "--follow", is_flag=True, help="Follow it to its end, as `run` does."),
+    _unattended,
+)
 _starting = _together(
     click.argument("process"),
     click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
@@ -70,7 +81,8 @@ _starting = _together(
 
 @click.command()
 @_starting
-def run(as_json: bool, **options: Any) -> None:
+@_unattended
+def run(as_json: bool, strict: bool, no_input: bool, **options: Any) -> None:
     """Run a process to its end, with no host.
 
     PROCESS is file.py[:name], a name under .creche/processes/, or a built-in. Agent tasks go to
@@ -80,7 +92,8 @@ def run(as_json: bool, **options: Any) -> None:
     creche run review
     creche run until --adapter AGENT -i goal="Fix the tests" -i check="pytest -q"
     """
-    _to_the_end(replace(_start(**options), hostless=True, caller=caller("")), as_json)
+    request = replace(_start(**options), hostless=True, caller=caller(""))
+    _to_the_end(request, as_json, strict, no_input)
 
 
 @click.command()
@@ -129,8 +142,7 @@ def resume(
     host: str | None,
     reload: bool,
     keep_unchanged: bool,
-    follow: bool,
-    as_json: bool,
+    **how: bool,
 ) -> None:
     """Go on with a run, here or in another session.
 
@@ -139,8 +151,7 @@ def resume(
     \b
     creche resume 3fa9 --reload
     """
-    request = wire.Resume(run_id, reload, keep_unchanged, caller=caller(session, host))
-    _to_the_end(request, as_json) if follow else report(ask(request), as_json)
+    _send(wire.Resume(run_id, reload, keep_unchanged, caller=caller(session, host)), **how)
 
 
 @click.command()
@@ -158,16 +169,14 @@ def fork(
     keep_unchanged: bool,
     budget_usd: float | None,
     budget_tokens: int | None,
-    follow: bool,
-    as_json: bool,
+    **how: bool,
 ) -> None:
     """Run a finished run again from its results.
 
     The new run reads the file afresh, and tries the failed step again.
     """
     budget = None if budget_usd is budget_tokens is None else Budget(budget_usd, budget_tokens)
-    request = wire.Fork(run_id, keep_unchanged, budget, caller=caller(session, host))
-    _to_the_end(request, as_json) if follow else report(ask(request), as_json)
+    _send(wire.Fork(run_id, keep_unchanged, budget, caller=caller(session, host)), **how)
 
 
 @click.command()
@@ -201,24 +210,60 @@ def _start(
     return wire.Start(process, values, adapter=adapter, budget=Budget(budget_usd, budget_tokens))
 
 
-def _to_the_end(request: wire.Start | wire.Resume | wire.Fork, as_json: bool) -> None:
-    async def follow(connection: Connection) -> tuple[RunView, bool]:
+def _send(
+    request: wire.Resume | wire.Fork, follow: bool, as_json: bool, strict: bool, no_input: bool
+) -> None:
+    if follow:
+        _to_the_end(request, as_json, strict, no_input)
+    elif strict or no_input:
+        raise click.UsageError(f"{'--strict' if strict else '--no-input'} needs --follow.")
+    else:
+        report(ask(request), as_json)
+
+
+def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
+    async def follow(connection: Connection) -> tuple[RunView, Follower]:
         with interruptions() as signals:
-            begun: RunView = await connection.ask(request)
+            begun = await _begin(connection, request, no_input)
             assert begun.run_id
             click.echo(reports.beginning(begun), err=True)
-            follower = Follower(connection, replace(request.caller, session_id=None))
+            follower = Follower(connection, replace(request.caller, session_id=None), no_input)
             try:
-                return await follower.follow(begun.run_id, signals), follower.interrupted
+                return await follower.follow(begun.run_id, signals), follower
             except CrecheError as error:
-                again = f"To go on with this run: `creche resume {begun.run_id} --follow`."
-                raise CrecheError(f"{error} {again}", error.code) from None
+                raise CrecheError(f"{error} {_how_to_go_on(begun, no_input)}", error.code) from None
 
-    view, interrupted = connected(follow)
+    view, follower = connected(follow)
     if as_json:
         echo_json(view)
     else:
-        click.echo(reports.view(replace(view, output=None, pending_effects=())), err=True)
+        click.echo(reports.ending(view, follower.warned), err=True)
         if view.output is not None:
             click.echo(reports.output(view.output))
-    sys.exit(_EXIT_CODES.get(view.status, _INTERRUPTED if interrupted else _PAUSED))
+        if summary := reports.summary(view.output):
+            click.echo(summary, err=True)
+    if follower.needs_a_person:
+        go_on = _how_to_go_on(view, no_input)
+        click.echo(f"It can go no further without an answer. {go_on}", err=True)
+    if strict and view.status == "completed" and view.warnings:
+        sys.exit(_WARNED)
+    sys.exit(_EXIT_CODES.get(view.status, _INTERRUPTED if follower.interrupted else _HELD))
+
+
+async def _begin(connection: Connection, request: _Beginning, no_input: bool) -> RunView:
+    """A run may end between a script's answer and its `resume`. It still wants the result."""
+    try:
+        view: RunView = await connection.ask(request)
+    except CrecheError as error:
+        may_have_ended = no_input and error.code == "conflict"
+        if not (may_have_ended and isinstance(request, wire.Resume) and not request.reload):
+            raise
+        view = await connection.ask(wire.Show(request.run_id, caller=read_only_caller()))
+        if view.status not in _EXIT_CODES:
+            raise
+    return view
+
+
+def _how_to_go_on(view: RunView, no_input: bool) -> str:
+    flags = "--follow --no-input" if no_input else "--follow"
+    return f"To go on with this run: `creche resume {view.run_id} {flags}`."

@@ -17,8 +17,12 @@ _COLOURS = {
 }
 
 
+def escaped(text: str) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return escaped(text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

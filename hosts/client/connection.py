@@ -42,6 +42,11 @@ class Connection:
         return await self._call(lambda: request, None)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
+        if isinstance(request, wire.Diff):
+            for chunk in await self._all_of(request):
+                await emit(chunk)
+            return
+
         async def passed_on(item: Any) -> None:
             nonlocal request
             if isinstance(request, wire.Events):
@@ -51,6 +56,20 @@ class Connection:
             await emit(item)
 
         await self._call(lambda: request, passed_on)
+
+    async def _all_of(self, request: wire.Diff) -> list[wire.DiffChunk]:
+        """A diff cannot be resumed, since its files may have changed. So each try begins anew."""
+        chunks: list[wire.DiffChunk] = []
+
+        def anew() -> wire.Diff:
+            chunks.clear()
+            return request
+
+        async def keep(chunk: wire.DiffChunk) -> None:
+            chunks.append(chunk)
+
+        await self._call(anew, keep)
+        return chunks
 
     async def connect(self, start: bool = True) -> Socket:
         """Where it may start a daemon, it also replaces an idle one of an earlier release."""

@@ -36,3 +36,10 @@ def kill_daemon(machine, number=signal.SIGKILL, env=None):
     daemon = psutil.Process(machine.json("status", env=env)["pid"])
     daemon.send_signal(number)
     assert gone(daemon)
+
+
+def commit_all(machine):
+    """Makes the project a repository, with all that it has now in one commit."""
+    identity = "-c user.name=Ada -c user.email=ada@example.com"
+    script = f"git init -q && git add -A && git {identity} commit -qm First"
+    assert machine.run("sh", "-c", script).returncode == 0
