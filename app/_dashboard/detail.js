@@ -81,9 +81,12 @@ function outcome(node, { type, value, error, reason, denied = [], leftRunning })
   let parts = [asText(value ?? "")];
   if (node.kind === "breakpoint") {
     parts = [value.approved ? "Approved" : "Rejected", value.option, value.feedback];
+  } else if (node.kind === "checkpoint" || node.kind === "changes") {
+    parts = [node.result, value?.diff];
   } else if (node.kind === "shell") {
     // What a dispatch printed is in its output already.
     parts = [`exit ${value.exitCode}`, ...(node.by === "creche" ? [] : [value.stdout, value.stderr])];
+    if (value.weakened) parts.unshift(`Weakened. Protected files changed: ${value.protected.join(", ")}`);
   }
   parts.push(...denied.map((action) => `Denied: ${action}`));
   if (leftRunning) parts.push(`Ended ${plural(leftRunning, "program")} that it left running.`);

@@ -2,6 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { board, needsOf } from "./board.js";
+import { changesOf } from "./changes.js";
 import { $, arrange, h, icon, setText, withCode } from "./dom.js";
 import { count, folder } from "./format.js";
 import { connection } from "./connection.js";
@@ -67,6 +68,8 @@ function cardFor({ run, question, reason }) {
     title = "This run is paused";
     controls.append(button("Resume", "primary", "resume", () => ({ runId: run.runId })));
   }
+  controls.disabled = Boolean(question?.changes); // Nobody answers what is still loading.
+  const changes = question?.changes && changesOf(question, () => (controls.disabled = false));
   const origin = `${run.process} · ${folder(run.workspace)}`;
   const words = question ? [body] : withCode(body);
   const isPatch = /^diff --git /m.test(body);
@@ -76,6 +79,7 @@ function cardFor({ run, question, reason }) {
     icon(question ? "asking" : "paused"),
     h("header", {}, h("h3", {}, title), h("a", { href: addressOf(run.runId) }, origin)),
     body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, ...words),
+    changes,
     controls.children.length && controls,
     problem,
   );
