@@ -20,7 +20,10 @@ async def pin(git: Git, trees: Iterable[GitTree], life: Life) -> None:
             with _list_of(git).open("ab") as file:
                 file.write(nul_terminated([tree.git_dir]))
         ref = f"refs/creche/{git.run_id}/{life}/{tree.id}"
-        await git.objects_of(tree.git_dir)("update-ref", ref, tree.id)
+        async with git.lock(lock := f"{tree.git_dir}/{ref}.lock"):
+            # Only this run writes the ref, so a lock on it is that of a git that was killed.
+            Path(lock).unlink(missing_ok=True)
+            await git.objects_of(tree.git_dir)("update-ref", ref, tree.id)
 
 
 async def unpin(git: Git, life: Life | None = None) -> None:
