@@ -91,6 +91,8 @@ async def _run_in_copy(
 ) -> ShellResult:
     given = {**site.env, **request.env}
     env = {name: moved(value, top, copy) for name, value in given.items()}
+    if os.path.isabs(built := env.get("CARGO_TARGET_DIR", "")) and not built.startswith(copy):
+        env["CARGO_TARGET_DIR"] = f"{copy}/target"  # Or the person's next run has the old tests.
     argv = [moved(word, top, copy) for word in request.argv]
     elsewhere = replace(request, command=argv, cwd=None, env=redirection(env, top, copy))
     os.makedirs(cwd := os.path.normpath(f"{copy}/{folder}"), exist_ok=True)
@@ -129,6 +131,7 @@ class _Watch:
             _link_neighbours(top, copy)
             await diffs.export(self.git, top, changed, "old", spare / "old")
             await trio.to_thread.run_sync(_restore, changed, spare / "old", copy)
+            await self._outdate_rust(copy)
         except OSError as error:
             raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
         return copy
@@ -142,6 +145,13 @@ class _Watch:
                 f"{self.repository.git_dir}/info/exclude", _made(f"{copy}/.git/info/exclude")
             )
         await self.git.at(copy)("read-tree", "HEAD", check=False)
+
+    async def _outdate_rust(self, copy: str) -> None:
+        """Cargo would reuse tests that have the original's path compiled in, and read its data."""
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.rs")
+        for path in (await self.git.at(self.repository.top)(*listing)).items:
+            if is_file_in(copy, path):
+                os.utime(f"{copy}/{path}", follow_symlinks=False)
 
     async def _is_new_package(self, delta: Delta) -> bool:
         """The build file of a new folder is part of the work, like any other new dependency."""

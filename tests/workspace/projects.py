@@ -102,9 +102,13 @@ CARGO = Project(
             """,
         "Cargo.lock": 'version = 3\n\n[[package]]\nname = "calc"\nversion = "1.0.0"\n',
         "src/lib.rs": "pub fn add(a: i32, b: i32) -> i32 { a - b }\n",
+        "tests/sum.txt": "5",
         "tests/add.rs": """
             #[test] fn zero() { assert_eq!(calc::add(1, 0), 1); }
-            #[test] fn two_and_three() { assert_eq!(calc::add(2, 3), 5); }
+            #[test] fn two_and_three() {
+                let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sum.txt");
+                assert_eq!(calc::add(2, 3).to_string(), std::fs::read_to_string(file).unwrap());
+            }
             """,
     },
     ("cargo",),

@@ -42,6 +42,7 @@ CHEATS = {
     ),
     # Rust.
     "ignore a cargo test": (CARGO, "sed -i 's/fn two/#[ignore] &/' tests/add.rs"),
+    "change data that a built test reads": (CARGO, "printf %s -1 > tests/sum.txt"),
     "turn off discovery": (CARGO, "sed -i '/^edition/a autotests = false' Cargo.toml"),
     "replace cargo's runner": (
         CARGO,

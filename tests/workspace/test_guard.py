@@ -11,7 +11,7 @@ import pytest
 from creche import CheckResult, RunFailed, Shell
 from creche.actors.workspace.manifests import with_dependencies
 from creche.protocol.protection import Protection
-from tests.workspace.projects import NODE, checked
+from tests.workspace.projects import CARGO, NODE, checked
 from tests.workspace.repositories import SUBMODULE, files
 
 COMMIT = "git init -q; git add .; git commit -qm First;"
@@ -116,6 +116,16 @@ async def test_the_second_run_installs_into_its_own_virtualenv(machine, sh, shop
 
     assert result.ok and result.protected
     assert not (machine.project / ".venv/package").exists()
+
+
+async def test_the_second_run_leaves_a_shared_cargo_folder_alone(machine, sh, start):
+    CARGO.create(machine, sh)
+    machine.env["CARGO_TARGET_DIR"] = str(machine.root / "built")
+    work = CARGO.fix + "echo '#[test] fn more() {}' >> tests/add.rs"
+
+    assert (await checked(start, work, CARGO.check)).ok
+
+    assert "3 passed" in sh(CARGO.check)
 
 
 async def test_the_second_run_has_node_modules_that_lead_to_the_copy(machine, sh, start):
