@@ -1,5 +1,9 @@
 """The processes that Creche runs. Each gives a count that its row checks."""
 
+import time
+from pathlib import Path
+from typing import Any
+
 from creche import Agent, Context, Shell
 
 BATCH = 100
@@ -46,3 +50,34 @@ async def offer_together(count: int, ctx: Context) -> int:
 async def offer_in_turn(count: int, ctx: Context) -> int:
     task = Agent("Say one.", queue="in-turn", output=int)
     return sum([await ctx.task(task) for _ in range(count)])
+
+
+def append(file: str, line: str) -> None:
+    with open(file, "a") as opened:
+        print(line, file=opened)
+
+
+def survey(top: str, edited: str) -> tuple[int, str]:
+    """How many sources a checkout has, and the text of one."""
+    return sum(1 for _ in Path(top, "src").rglob("*.txt")), Path(top, edited).read_text()
+
+
+async def checkpoints(inputs: dict[str, str], ctx: Context) -> dict[str, Any]:
+    """Two of them, each after a new edit. The clock is the real one, so this cannot be replayed."""
+    times_ms, taken = [], []
+    for number in range(2):
+        await ctx.step(append, inputs["file"], f"{inputs['line']}.{number}")
+        began = time.perf_counter()
+        taken.append(await ctx.checkpoint())
+        times_ms.append((time.perf_counter() - began) * 1000)
+    head = await ctx.checkpoint(at="HEAD")
+    assert head
+    changes = [await head.changes(to=checkpoint) for checkpoint in taken]
+    return {"ms": times_ms, "changes": [([f.path for f in c.files], c.diff) for c in changes]}
+
+
+async def worktree(edited: str, ctx: Context) -> dict[str, Any]:
+    began = time.perf_counter()
+    made = await ctx.worktree()
+    ms = (time.perf_counter() - began) * 1000
+    return {"ms": ms, "found": await ctx.step(survey, str(made.path), edited)}

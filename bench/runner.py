@@ -38,6 +38,7 @@ ROWS = {
     "memory": Row(),
     "discovery": Row(offline=True),
     "queue": Row(),
+    "git": Row(),
 }
 
 
