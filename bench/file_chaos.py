@@ -149,7 +149,7 @@ class FileChaos:
         return phase
 
     async def _strike(self):
-        """Kill, and compare the files as soon as the next daemon is up."""
+        """Kill, and compare the files before the run is resumed."""
         victims, takes_all = [self.daemon], self.chance.random() < 0.5
         send(victims, signal.SIGSTOP)  # So that the phase is the one in which it dies.
         if (phase := self._phase()) in ("between", "end"):
@@ -158,29 +158,28 @@ class FileChaos:
         while takes_all and (more := set(self.daemon.children(True)).difference(victims)):
             send(more, signal.SIGSTOP)
             victims += more
+        programs = self.daemon.children(True)
         end(victims)
         self.kills[phase] += 1
         self.victims["daemon and its programs" if takes_all else "daemon"] += 1
-        allowed = self._allowed(phase)
-        self.load["kills that left files half moved"] += contents(self.project) not in allowed
-        while self.home.holder():
+        self.load["kills that came with files half moved"] += bool(self._wrong(phase))
+        while self.home.holder() or send(programs, 0):
             await trio.sleep(0.01)
+        if not takes_all:  # The program that moves files must finish without the daemon.
+            self._note(FAULTS[0], self._wrong(phase), f"{phase}, with no daemon")
         await self.connection.ask(wire.Show(self.run_id))  # It starts a daemon, but not the run.
         self.daemon = psutil.Process(self.home.holder())
-        found = contents(self.project)
-        self._note(FAULTS[0], min((differences(found, one) for one in allowed), key=len), phase)
+        self._note(FAULTS[0], self._wrong(phase), phase)
 
     async def _resume(self):
         with contextlib.suppress(CrecheError):  # The next kill may come before the answer.
             await self.connection.ask(wire.Resume(self.run_id, caller=self.caller))
 
-    def _allowed(self, phase):
-        match phase.partition(":")[0]:
-            case "create":
-                return [self.first]
-            case "check":
-                return [self.new]
-        return [self.old, self.new]
+    def _wrong(self, phase):
+        """The files that differ from the nearest state that the workspace may be in."""
+        only = {"create": [self.first], "check": [self.new]}.get(phase.partition(":")[0])
+        found = contents(self.project)
+        return min((differences(found, state) for state in only or [self.old, self.new]), key=len)
 
     async def _judge(self, expected):
         view = await self.connection.ask(wire.Show(self.run_id))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.system.exchange import ask
+from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.workspace import diffs, swap
 from creche.actors.workspace.diffs import Delta
 from creche.actors.workspace.files import is_file_in, remove, scratch
@@ -53,8 +53,10 @@ async def move(git: Git, files: Swap, side: str) -> None:
         raise Refused(f"these files have been changed since: {named(strangers)}")
     with trio.CancelScope(shield=True):  # Half of it would be worse than all of it.
         files.begin(side)
+        # If we die it gets SIGTERM, which it ignores, and so has the grace period to finish in.
+        mover = Launch([sys.executable, "-I", "-S", swap.__file__, str(files.folder)])
         with contextlib.suppress(OSError, OwnFailure):
-            await ask(git.site, [sys.executable, "-I", "-S", swap.__file__, str(files.folder)])
+            await talk(git.site, mover, Exchange())
         await finish(files)
     if files.side != side:
         raise Refused(f"cannot write {files.problem}")
