@@ -170,7 +170,10 @@ class Chaos:
                     again += values[event.effect_id].strip() != launches[event.request.prompt][-1]
             for task in (f"{key}.once", f"{key}.child"):
                 unasked += len(launches.get(task, ())) > 1 + self.resumes[run.run_id]
-            missed += sum(f"{key}.{name}" not in launches for name in ("cleanup", "child-cleanup"))
+            if absent := {f"{key}.cleanup", f"{key}.child-cleanup"} - launches.keys():
+                missed += len(absent)
+                errors = [e.error for e in events if isinstance(e, ev.CleanupFinished) and e.error]
+                print(f"Missed {sorted(absent)}, with the errors {errors}", file=sys.stderr)
         lost = sum(results.get(i) != value for i, value in self.acknowledged.items())
         return len(runs), {
             "acknowledged results lost": lost + len(self.started - {run.run_id for run in runs}),
