@@ -62,7 +62,7 @@ class Root:
             home.path / "keepers.lock", settings.timeouts.grace, settings.subreaper
         )
         sites = Sites(self.spawner, settings)
-        self.dispatcher = dispatcher = Dispatcher(agents, sites)
+        self.dispatcher = dispatcher = Dispatcher(agents, sites, clock)
         self.workers = Workers(sites)
         self.notifier = Notifier(published, sessions, sites, deliver)
 

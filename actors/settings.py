@@ -17,6 +17,8 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Timeouts(_Section, frozen=True):
     agent: Seconds = 3600
+    limit: Seconds = 8 * 24 * 3600  # For a task to wait for usage limits, in all.
+    silence: Seconds = 900  # For an agent to print nothing, while none of its tools runs.
     shell: Seconds = 1800
     cleanup: Seconds = 60
     git: Seconds = 600  # For each git command that Creche runs itself.

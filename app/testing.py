@@ -8,13 +8,13 @@ from typing import Any
 
 import trio
 
-from creche._simulation.script import After, Effect, InTurn, Script
+from creche._simulation.script import After, Effect, InTurn, Script, Stall, UsageLimit
 from creche._simulation.world import World
 from creche.protocol.context import Process, read_as, returned_by
 from creche.protocol.events import Ending
 from creche.protocol.parties import Host
 
-__all__ = ["After", "Effect", "InTurn", "Simulation", "simulate"]
+__all__ = ["After", "Effect", "InTurn", "Simulation", "Stall", "UsageLimit", "simulate"]
 
 _HOST = Host("generic", "a coding agent")
 

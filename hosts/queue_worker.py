@@ -2,22 +2,27 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from dataclasses import replace as varied
 from typing import Any
 
 import trio
 from msgspec.structs import replace
 
-from creche.actors.adapter.dispatch import Dispatch, Dispatcher
+from creche.actors.adapter.agent import Result
+from creche.actors.adapter.dispatch import Dispatcher
+from creche.actors.adapter.gate import Dispatch
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
-from creche.protocol import wire
+from creche.protocol import suspension, wire
 from creche.protocol.effects import title_of
 from creche.protocol.errors import CrecheError, Failure, OwnFailure
-from creche.protocol.state import Effect
+from creche.protocol.pending import Effect
+from creche.protocol.state import AFRESH
 
 _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
 _PASSING = ("disconnected", "moved", "unavailable")
@@ -29,16 +34,21 @@ class _ClaimGate:
 
     connection: Connection
     report: wire.Report
+    effect: Effect  # As a journal would have it.
 
     async def wait(self) -> None:
         await trio.lowlevel.checkpoint()
 
-    async def launch(self, adapter: str | None) -> bool:
+    async def launch(self, start: ev.DispatchStarted) -> bool:
+        self.effect = self.effect.after(start)
+        self.report = replace(self.report, warnings=(AFRESH,)) if start.afresh else self.report
         return True
 
-    def charge(self, cost: ev.CostRecorded) -> None:
-        total = self.report.cost + cost.cost
-        self.report = replace(self.report, cost=total, adapter=cost.adapter, model=cost.model)
+    def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
+        if isinstance(cost, ev.CostRecorded):
+            total = (effect := self.effect.after(cost)).cost
+            self.report = replace(self.report, cost=total, adapter=cost.adapter, model=cost.model)
+            self.effect = effect
 
     async def type_error(self, value: object) -> str | None:
         with contextlib.suppress(CrecheError):  # The report is checked in any case.
@@ -88,13 +98,13 @@ class QueueWorker:
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
-        gate = _ClaimGate(self.connection, wire.Report(effect_id, caller=caller))
+        gate = _ClaimGate(self.connection, wire.Report(effect_id, caller=caller), effect)
         where = (self.workspace, self.env, self.home.log_of(effect_id))
         dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)
         try:
             async with nursery_until_exit() as nursery:
                 nursery.start_soon(self._renew, assignment, caller)
-                outcome = await self.dispatcher.run(dispatch)
+                outcome = await self._see_through(dispatch, gate)
         except OwnFailure as failure:
             return replace(gate.report, error=Failure("interrupted", str(failure)))
         if isinstance(outcome, ev.EffectFailed):
@@ -105,9 +115,17 @@ class QueueWorker:
             value=outcome.value,
             adapter=outcome.adapter,
             seconds=outcome.seconds,
-            warnings=outcome.warnings,
+            warnings=gate.report.warnings + outcome.warnings,
             denied=outcome.denied,
         )
+
+    async def _see_through(self, dispatch: Dispatch, gate: _ClaimGate) -> Result:
+        """A suspended task keeps its claim, since its conversation is on this machine."""
+        while isinstance(result := await self.dispatcher.run(dispatch), ev.DispatchSuspended):
+            gate.effect = gate.effect.after(replace(result, at=time.time()))
+            self.say(f"Waiting for {suspension.in_words(gate.effect, result)}")
+            dispatch = varied(dispatch, effect=gate.effect)
+        return result
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:
         """Raises CrecheError, which ends the task, once the claim is lost or the task cancelled."""

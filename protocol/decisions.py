@@ -17,11 +17,13 @@ from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
 from creche.protocol.errors import CrecheError, Failure
 from creche.protocol.family import Family
 from creche.protocol.history import spares
-from creche.protocol.state import Effect, RunState
+from creche.protocol.pending import Effect
+from creche.protocol.state import RunState
 from creche.protocol.values import shorten
 
 # Keys of jobs: the one that runs a cleanup, and the process's own. An effect's has the effect's id.
 CLEANUP, TURN = "cleanup", "turn"
+_ENDS_A_LAUNCH = ev.Outcome | ev.AttemptFailed
 
 
 class Situation(NamedTuple):
@@ -47,6 +49,8 @@ class Decision:
         for event in events:
             if isinstance(event, ev.RunPaused) and (self.run.paused or self.run.ending):
                 continue
+            if isinstance(event, _ENDS_A_LAUNCH) and event.effect_id in self.run.accruing:
+                self.stage(self.run.accruing[event.effect_id])  # It was cut off, and never told.
             staged = ev.encoded(replace(event, seq=self.run.seq + 1, at=self.situation.now))
             if isinstance(outcome := staged.event, ev.Outcome):
                 self.outcomes.append((self.run.pending[outcome.effect_id].place, outcome))
@@ -58,6 +62,8 @@ class Decision:
         for event in events:
             if isinstance(event, ev.Outcome):
                 event = rules.judged(self.run.pending[event.effect_id], event, key)
+            elif isinstance(event, ev.DispatchSuspended) and (failure := _over_budget(self)):
+                event = ev.EffectFailed(event.effect_id, failure)  # Now, and not after the wait.
             self.stage(event)
 
     def cancel(self, effect: Effect, reason: str, withdrawn: bool = True) -> None:
@@ -203,13 +209,13 @@ def _settle(decision: Decision, message: msg.Settle) -> bool:
 
 
 def _launch(decision: Decision, message: msg.Launch) -> bool:
-    run = decision.run
-    if run.paused or run.ending or not (effect := run.pending.get(message.effect_id)):
+    run, start = decision.run, message.start
+    if run.paused or run.ending or not (effect := run.pending.get(start.effect_id)):
         return False
     if _fail_if_over_budget(decision, effect):
         return False
-    if not (effect.launched and effect.adapter == message.adapter):
-        decision.stage(ev.DispatchStarted(effect.id, message.adapter))
+    if start.afresh or not (effect.launched and effect.adapter == start.adapter):
+        decision.stage(start)
     return True
 
 
@@ -231,13 +237,16 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
 
 
 def _fail_if_over_budget(decision: Decision, effect: Effect) -> Failure | None:
+    if failure := _over_budget(decision):
+        decision.stage(ev.EffectFailed(effect.id, failure))
+    return failure
+
+
+def _over_budget(decision: Decision) -> Failure | None:
     root = decision.relative(decision.run.root_id) or decision.run
     if root.start.budget == Budget():
         return None
-    cost = Family.gather(root, decision.relative).cost
-    if failure := rules.over_budget(root.start.budget, cost):
-        decision.stage(ev.EffectFailed(effect.id, failure))
-    return failure
+    return rules.over_budget(root.start.budget, Family.gather(root, decision.relative).cost)
 
 
 def _steer(decision: Decision, message: msg.Pause | msg.Resume | msg.Cancel | msg.Bind) -> None:

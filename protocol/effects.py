@@ -55,6 +55,8 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     needs: list[Text] = []
     thread: Text | None = None
     queue: QueueName | None = None
+    wait: Annotated[float, Meta(ge=0)] | UnsetType | None = UNSET
+    effort: Text | None = None
 
     def label(self) -> str:
         return self.title or self.prompt
@@ -243,5 +245,6 @@ def route_of(request: Request, support: SubprocessSupport) -> Route:
 
 def beyond_a_host(request: AgentRequest) -> list[str]:
     """The options of `request` that no host can be made to honour."""
-    names = [n for n in ("model", "provider", "max_turns", "thread") if getattr(request, n)]
+    options = ("model", "provider", "effort", "max_turns", "thread")
+    names = [name for name in options if getattr(request, name)]
     return names if request.access == "edit" else [*names, "access"]

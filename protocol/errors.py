@@ -15,6 +15,9 @@ Cause = Literal[
     "crashed",
     "bad_answer",
     "unsupported",
+    "no_credit",
+    "overloaded",
+    "stalled",
 ]
 # After "moved" or "disconnected", the same request may be sent again.
 ErrorCode = Literal[
@@ -36,6 +39,7 @@ class Failure(Record, frozen=True, omit_defaults=True):
     message: str
     cause: Cause | None = None
     partial: str = ""
+    resets_at: float | None = None  # Of a usage limit, if the agent named it.
 
 
 class CrecheError(Exception):
@@ -84,7 +88,17 @@ class TaskTimeout(TaskFailed):
 
 
 class AgentUnavailable(TaskFailed):
-    """No agent that could do the task is installed, logged in and within its rate limit."""
+    """No agent can do the task. `resets_at` is when a usage limit ends, if that is known."""
+
+    def __init__(
+        self,
+        message: str,
+        cause: Cause | None = None,
+        partial: str = "",
+        resets_at: float | None = None,
+    ) -> None:
+        super().__init__(message, cause, partial)
+        self.resets_at = resets_at
 
 
 class BudgetExceeded(TaskFailed):
@@ -106,7 +120,6 @@ class SubprocessDisabled(Exception):
 _EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
     "cancelled": TaskCancelled,
     "timeout": TaskTimeout,
-    "unavailable": AgentUnavailable,
     "budget": BudgetExceeded,
 }
 
@@ -116,6 +129,8 @@ _BRIEFLY.maxstring = _BRIEFLY.maxother = 500
 
 
 def exception_for(failure: Failure) -> TaskFailed:
+    if failure.kind == "unavailable":
+        return AgentUnavailable(failure.message, failure.cause, failure.partial, failure.resets_at)
     kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
     return kind(failure.message, failure.cause, failure.partial)
 

@@ -91,10 +91,24 @@ class EffectRequested(_Event, frozen=True, tag="effect_requested"):
 
 
 class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
-    """An attempt at a dispatch is about to be launched."""
+    """A dispatch is about to be launched, or continued."""
 
     effect_id: str
     adapter: str | None = None
+    afresh: bool = False  # Work on the task has begun, and its conversation cannot be continued.
+
+
+class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
+    """A dispatch has no process until `resumes_at`, and then goes on. It costs no retry."""
+
+    effect_id: str
+    adapter: str  # The agent that it waits for.
+    cause: Failure
+    resumes_at: float
+    account: str | None = None  # A digest of the one whose usage limit it waits for.
+    seconds: float = 0  # Of its `timeout`, which that agent has used.
+    repair: str | None = None  # The request for a repair that the agent has yet to answer.
+    has_worked: bool = False  # The files may hold part of the work.
 
 
 class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
@@ -110,6 +124,7 @@ class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
 
     effect_id: str
     reason: str
+    has_worked: bool = False  # The files may hold part of the work.
 
 
 class EffectClaimed(_Event, frozen=True, tag="effect_claimed"):
@@ -129,13 +144,22 @@ class ClaimReleased(_Event, frozen=True, tag="claim_released"):
 
 
 class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
-    """What an attempt or a child run spent."""
+    """What a launch or a child run spent, and where the launch left its conversation."""
 
     effect_id: str
     cost: Cost
     adapter: str | None = None
     model: str | None = None
     thread: Thread | None = None
+    has_task: bool = True  # Otherwise the agent may have ended before its model got the task.
+    denied: tuple[str, ...] = ()
+
+
+class DispatchProgressed(_Event, frozen=True, tag="dispatch_progressed"):
+    """Where a running agent stands. If it is cut off, the latest `so_far` is recorded."""
+
+    effect_id: str
+    so_far: CostRecorded
 
 
 class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
@@ -258,6 +282,8 @@ Event = (
     | SessionBound
     | EffectRequested
     | DispatchStarted
+    | DispatchProgressed
+    | DispatchSuspended
     | AttemptFailed
     | EffectRerouted
     | EffectClaimed

@@ -5,12 +5,13 @@ from typing import Literal
 
 from creche.protocol.cost import Cost
 from creche.protocol.effects import BreakpointRequest, SleepRequest, Task
+from creche.protocol.pending import Effect
 from creche.protocol.record import Record
-from creche.protocol.state import Effect, RunState
+from creche.protocol.state import RunState
 
 Status = Literal["running", "waiting", "paused", "completed", "failed", "cancelled"]
 
-LONG_SLEEP_S = 300  # A session is let go, not held, through a longer sleep.
+LONG_WAIT_S = 300  # A session is let go, not held, through a longer sleep or suspension.
 
 
 class Family(Record, frozen=True):
@@ -38,7 +39,18 @@ class Family(Record, frozen=True):
     @property
     def cost(self) -> Cost:
         # A child's cost joins its parent's at the moment that it leaves the family.
-        return sum((run.cost for run in self.runs), Cost())
+        accruing = (so_far.cost for run in self.runs for so_far in run.accruing.values())
+        return sum(accruing, sum((run.cost for run in self.runs), Cost()))
+
+    @property
+    def suspended(self) -> list[Effect]:
+        """The next to go on comes first."""
+        return sorted((e for e in self.effects if e.suspended), key=_wakes_at)
+
+    @property
+    def resumes_at(self) -> float | None:
+        suspended = [] if self.paused else self.suspended
+        return _wakes_at(suspended[0]) if suspended else None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -91,7 +103,7 @@ class Family(Record, frozen=True):
         """Whether the supervisor will move the run on before long, with nobody's help."""
         if self.lacks_environment:
             return False
-        return self.in_transit or any(not is_long_sleep(e, now) for e in self.external)
+        return self.in_transit or any(not is_long_wait(e, now) for e in self.external)
 
     @property
     def status(self) -> Status:
@@ -102,10 +114,15 @@ class Family(Record, frozen=True):
         routes = {e.route for e in self.effects}
         if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"
-        return (
-            "running" if ("external" in routes and self.external) or self.in_transit else "waiting"
-        )
+        is_at_work = any(not effect.suspended for effect in self.external)
+        return "running" if is_at_work or self.in_transit else "waiting"
 
 
-def is_long_sleep(effect: Effect, now: float) -> bool:
-    return isinstance(effect.request, SleepRequest) and (effect.due or 0) - now > LONG_SLEEP_S
+def is_long_wait(effect: Effect, now: float) -> bool:
+    return _wakes_at(effect) - now > LONG_WAIT_S
+
+
+def _wakes_at(effect: Effect) -> float:
+    if effect.suspended:
+        return effect.suspended.resumes_at
+    return (effect.due or 0) if isinstance(effect.request, SleepRequest) else 0

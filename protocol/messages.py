@@ -6,9 +6,9 @@ from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.driver import Command
 from creche.protocol.history import History, Spares
+from creche.protocol.pending import Effect
 from creche.protocol.record import Message
 from creche.protocol.replay import Turn
-from creche.protocol.state import Effect
 
 Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stopped job has ended.
 
@@ -84,12 +84,11 @@ class Adopted(Message[str | None], frozen=True):
 class Launch(Message[bool], frozen=True):
     """A dispatch is about to start. The reply says whether that is journaled, so that it may."""
 
-    effect_id: str
-    adapter: str | None
+    start: ev.DispatchStarted
 
 
 class Charged(Message[None], frozen=True):
-    cost: ev.CostRecorded
+    cost: ev.CostRecorded | ev.DispatchProgressed
 
 
 class Performed(Message[None], frozen=True):

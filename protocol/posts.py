@@ -15,8 +15,9 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.pending import Effect
 from creche.protocol.rules import cut_off, judged
-from creche.protocol.state import Effect, RunState
+from creche.protocol.state import RunState
 from creche.protocol.tasks import Answer, ShellResult
 from creche.protocol.values import Schema, mismatch, plain, shorten
 from creche.protocol.wire import Caller, CancelEffect, Post, Report

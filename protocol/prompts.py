@@ -4,11 +4,13 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from creche.protocol import suspension
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest
 from creche.protocol.events import run_of
 from creche.protocol.family import Family
 from creche.protocol.parties import Manners
-from creche.protocol.state import Effect, News
+from creche.protocol.pending import Effect
+from creche.protocol.state import News
 from creche.protocol.values import Schema, as_text, fitting, listed, shorten
 from creche.protocol.views import PendingEffect, carried, pending_effect, waiting_for
 
@@ -49,9 +51,10 @@ def shared_work(effect: Effect, manners: Manners) -> str:
 
 
 def keep_waiting(family: Family, manners: Manners) -> str:
-    return (
+    return _join(
         f"{MARK} {_name(family)} is still working in the background: "
-        f"call {manners.tool_prefix}run_next to keep waiting."
+        f"call {manners.tool_prefix}run_next to keep waiting.",
+        _suspension(family),
     )
 
 
@@ -63,7 +66,7 @@ def last_block(manners: Manners) -> str:
 
 
 def ask_or_tell(family: Family, news: Sequence[News], manners: Manners) -> str:
-    """For a run that waits on a person, a long sleep or the shared queue."""
+    """For a run that waits on a person, a long sleep, a usage limit or the shared queue."""
     head = f"{MARK} {_name(family)} is waiting."
     room = manners.max_reason_chars - _FRAME_CHARS
     if not (questions := family.questions):
@@ -142,7 +145,8 @@ def instructions(family: Family, news: Sequence[News], manners: Manners, now: fl
     wait = f"Call {tool}run_next until it has work for you or ends."
     if manners.supports_block and manners.cap_resets_on_work:  # Otherwise blocks are scarce.
         wait = f"End your turn, and you will be called back; or call {tool}run_next to wait."
-    return _join(f"{MARK} The run is working in the background. {wait}", _news(news))
+    head = f"{MARK} The run is working in the background. {wait}"
+    return _join(head, _suspension(family), _news(news))
 
 
 def reminder(family: Family, manners: Manners) -> str:
@@ -168,6 +172,10 @@ def status(family: Family) -> str:
         text = f"{_name(family)} is waiting for: {' '.join(awaited[:3] + more)}"
     warned = f" It has {_count_of_warnings(family)}: {rest}." if family.warnings else ""
     return f"Creche: {text}{warned}"
+
+
+def limited(family: Family) -> str:
+    return f"Creche: {_name(family)} is held up. {_suspension(family)}"
 
 
 def set_aside(family: Family, why: str = "") -> str:
@@ -218,6 +226,16 @@ def _bullets(lines: Sequence[str], rest: str) -> str:
     return "\n".join(f"- {line}" for line in listed(lines, _LISTED, rest))
 
 
+def _suspension(family: Family) -> str:
+    """The next to end."""
+    for effect in family.suspended:
+        assert effect.suspended
+        return shorten(
+            f"It waits for {suspension.in_words(effect, effect.suspended)}", 600, _show(family)
+        )
+    return ""
+
+
 def _news(news: Sequence[News]) -> str:
     return "Finished meanwhile:\n" + "\n".join(f"- {item.text}" for item in news) if news else ""
 
@@ -231,7 +249,7 @@ def _task(effect: Effect, manners: Manners) -> str:
     if request.cwd:
         lines.append(f"Work in the folder {request.cwd}")
     if isinstance(request, AgentRequest):
-        lines.append(request.prompt)
+        lines.append(suspension.task_of(effect))
         if request.schema is not None:
             lines.append(f"The value must fit this JSON Schema: {as_text(request.schema)}")
     else:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest, BreakpointRequest, Shared, Task
 from creche.protocol.errors import CrecheError
+from creche.protocol.pending import Effect
 from creche.protocol.record import Record
 from creche.protocol.rules import cut_off
-from creche.protocol.state import Effect, RunState
+from creche.protocol.state import RunState
 
 
 class Offer(Record, frozen=True):

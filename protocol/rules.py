@@ -1,9 +1,11 @@
 """The rules for one effect: how it is requested, retried, timed out and cut off."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.protocol import effects as fx
@@ -12,8 +14,9 @@ from creche.protocol.cost import Budget, Cost
 from creche.protocol.driver import Ask, Stuck
 from creche.protocol.errors import Failure
 from creche.protocol.history import History
+from creche.protocol.pending import Effect
 from creche.protocol.replay import Turn
-from creche.protocol.state import Effect, RunState, journal_of
+from creche.protocol.state import RunState, journal_of
 from creche.protocol.tasks import ShellResult
 from creche.protocol.values import end_of_output, listed
 
@@ -72,6 +75,7 @@ def _may_pass(failure: Failure) -> bool:
     return failure.kind != "budget" and failure.cause not in (
         "not_installed",
         "not_authenticated",
+        "no_credit",
         "unsupported",
     )
 
@@ -85,7 +89,7 @@ def cut_off(effects: Sequence[Effect], cause: str) -> list[ev.Event]:
         events.append(
             ev.RunPaused(
                 f"{named} was cut off: {cause}. It may have changed "
-                "files or cost money, so it runs again only if you resume."
+                "files or cost money, so it goes on only if you resume."
             )
         )
     return events
@@ -110,6 +114,10 @@ def child_outcome(effect: Effect, child: RunState) -> ev.Outcome:
         return ev.EffectCancelled(effect.id, child.ending.error or "", warnings=child.warnings)
     message = f"The child run {child.id} ({child.process}) failed: {child.ending.error}"
     return ev.EffectFailed(effect.id, Failure("failed", message), warnings=child.warnings)
+
+
+def time_limit(request: fx.Task, usual_s: float) -> float:
+    return usual_s if request.timeout is UNSET else request.timeout or math.inf
 
 
 def timed_out(effect: Effect, seconds: float, partial: str = "") -> ev.EffectFailed:

@@ -1,6 +1,6 @@
 """A run's state: a fold over its journal, the same for live runs, recovery and reports."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -9,64 +9,19 @@ from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.effects import (
     AgentRequest,
-    Request,
-    Route,
     ServiceRequest,
-    SleepRequest,
     StopRequest,
-    Task,
     identity,
 )
 from creche.protocol.errors import CrecheError
+from creche.protocol.pending import Effect, Step
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, listed, shorten
 
+AFRESH = "it began again in a new conversation, on files that may have held part of its work."
 _NEWS_KEPT = 10
 _WARNINGS_SHOWN = 100
 _REFUSALS_NAMED = 5
-
-
-class Effect(Record, frozen=True):
-    """An effect that has no outcome yet."""
-
-    id: str
-    request: Request
-    title: str
-    place: str
-    route: Route
-    since: float  # When it was requested, or its last attempt failed.
-    child_run_id: str | None = None
-    launched: bool = False
-    adapter: str | None = None
-    failures: int = 0
-    last_attempt: ev.AttemptFailed | None = None
-    cost: Cost = Cost()
-    claim: ev.EffectClaimed | None = None
-
-    @property
-    def may_retry(self) -> bool:
-        return isinstance(self.request, Task) and self.failures < self.request.retries
-
-    @property
-    def attempt(self) -> Hashable:
-        """Changes when the effect is tried anew, or by somebody else."""
-        return self.failures, self.route, self.claim, self.since
-
-    @property
-    def is_timed(self) -> bool:
-        """Whether all that the supervisor does for it is to watch the clock."""
-        return self.claim is not None or self.due is not None
-
-    @property
-    def due(self) -> float | None:
-        """When a sleep ends, or a task that we do not run ourselves times out."""
-        if isinstance(self.request, SleepRequest):
-            return self.since + self.request.seconds
-        if isinstance(self.request, Task) and self.route != "external" and self.request.timeout:
-            if self.route == "queue":  # Its time runs from the claim, as a dispatch's does.
-                return self.claim.at + self.request.timeout if self.claim else None
-            return self.since + self.request.timeout
-        return None
 
 
 class News(Record, frozen=True):
@@ -88,6 +43,7 @@ class RunState(Record, frozen=True):
     pending: dict[str, Effect] = {}
     requested: int = 0
     cost: Cost = Cost()
+    accruing: dict[str, ev.CostRecorded] = {}  # What running agents have spent besides, by effect.
     threads: dict[str, ev.Thread] = {}
     services: dict[str, ServiceRequest] = {}  # Those that should be up.
     spares: dict[str, list[ev.EffectResolved]] = {}
@@ -149,18 +105,12 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return replace(run, session_id=event.session_id)
         case ev.EffectRequested():
             return _request(run, event)
-        case ev.DispatchStarted():
-            return _amend(run, event.effect_id, launched=True, adapter=event.adapter)
-        case ev.AttemptFailed():
-            failures = run.pending[event.effect_id].failures + 1
-            again = {"failures": failures, "last_attempt": event, "since": event.at}
-            return _amend(run, event.effect_id, launched=False, claim=None, **again)
-        case ev.EffectRerouted():
-            return _amend(run, event.effect_id, route="host", launched=False, since=event.at)
-        case ev.EffectClaimed():
-            return _amend(run, event.effect_id, claim=event)
-        case ev.ClaimReleased():
-            return _amend(run, event.effect_id, claim=None)
+        case ev.DispatchStarted(afresh=afresh) | ev.EffectRerouted(has_worked=afresh):
+            return _amend(_warn_of_new_start(run, event.effect_id) if afresh else run, event)
+        case ev.DispatchSuspended() | ev.AttemptFailed() | ev.EffectClaimed() | ev.ClaimReleased():
+            return _amend(run, event)
+        case ev.DispatchProgressed():
+            return replace(run, accruing=run.accruing | {event.effect_id: event.so_far})
         case ev.CostRecorded():
             return _charge(run, event)
         case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
@@ -214,9 +164,16 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
 
 
-def _amend(run: RunState, effect_id: str, **changes: object) -> RunState:
-    effect = replace(run.pending[effect_id], **changes)
-    return replace(run, pending=run.pending | {effect_id: effect})
+def _amend(run: RunState, event: Step) -> RunState:
+    effect = run.pending[event.effect_id].after(event)
+    return replace(run, pending=run.pending | {effect.id: effect})
+
+
+def _warn_of_new_start(run: RunState, effect_id: str) -> RunState:
+    effect = run.pending[effect_id]
+    if isinstance(effect.request, AgentRequest) and effect.request.access == "read":
+        return run
+    return _warn(run, f'"{effect.title}": {AFRESH}', effect_id)
 
 
 def _resume(run: RunState, event: ev.RunResumed) -> RunState:
@@ -226,11 +183,13 @@ def _resume(run: RunState, event: ev.RunResumed) -> RunState:
 
 
 def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
-    effect = run.pending[event.effect_id]
-    if event.thread and isinstance(effect.request, AgentRequest) and effect.request.thread:
-        run = replace(run, threads=run.threads | {effect.request.thread: event.thread})
-    run = _amend(run, effect.id, cost=effect.cost + event.cost)
-    return replace(run, cost=run.cost + event.cost)
+    request = run.pending[event.effect_id].request
+    if event.thread and isinstance(request, AgentRequest) and (name := request.thread):
+        known = run.threads.get(name)
+        if event.has_task or (known and known.conversation_id == event.thread.conversation_id):
+            run = replace(run, threads=run.threads | {name: event.thread})
+    accruing = {i: so_far for i, so_far in run.accruing.items() if i != event.effect_id}
+    return replace(_amend(run, event), cost=run.cost + event.cost, accruing=accruing)
 
 
 def _settle(run: RunState, event: ev.Outcome) -> RunState:

@@ -1,17 +1,19 @@
 """The decision at a stop: hold the host, block it with work, or let it go."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from msgspec.structs import replace
 
 from creche.protocol import prompts
-from creche.protocol.family import Family
+from creche.protocol.family import LONG_WAIT_S, Family
+from creche.protocol.pending import Effect
 from creche.protocol.record import Record
 from creche.protocol.sessions import Alert, Session, Signal, Streak, Verdict
-from creche.protocol.state import Effect, News
+from creche.protocol.state import News
 from creche.protocol.views import pending_effect
 
 IDLE_BLOCKS = 5
+_WAIT = "waits for "  # Begins a topic that needs nobody to act.
 
 
 class Decision(Record, frozen=True):
@@ -132,11 +134,25 @@ def needs_attention(family: Family) -> frozenset[str]:
         return frozenset({"ended"})
     if (run := family.paused) and run.paused:
         return frozenset({f"paused {run.id} {run.paused.seq}"})
-    return frozenset(f"{e.id} {e.failures}" for e in family.host_work + family.questions)
+    work = (f"{e.id} {e.failures}" for e in family.host_work + family.questions)
+    waits = (
+        f"{_WAIT}{effect.suspension.adapter}"
+        for effect in family.external
+        if effect.suspension and _has_waited_long(effect)
+    )
+    return frozenset((*work, *waits))
 
 
-def alert(session: Session | None, family: Family) -> Alert | None:
-    """Who must hear of something new in `needs_attention`, when no hook is there to tell them."""
+def _has_waited_long(effect: Effect) -> bool:
+    """It stays so while the task is tried again, so that the person is told once."""
+    last = effect.suspension
+    return bool(last and (last.cause.resets_at or effect.waited_s > LONG_WAIT_S))
+
+
+def alert(session: Session | None, family: Family, topics: Set[str]) -> Alert | None:
+    """Who must hear of new `topics` in `needs_attention`, when no hook is there to tell them."""
+    if all(topic.startswith(_WAIT) for topic in topics):
+        return Alert(family.head.id, prompts.limited(family)) if family.suspended else None
     message = prompts.status(family)
     if session is None or not session.let_go:
         for_person = any(effect.route == "person" for effect in family.questions)

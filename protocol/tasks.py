@@ -33,6 +33,8 @@ class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
     needs: Sequence[str] = ()
     thread: str | None = None
     queue: str | None = None
+    wait: float | UnsetType | None = UNSET
+    effort: str | None = None
 
 
 class Agent(_AgentOptions, frozen=True):

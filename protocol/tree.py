@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from creche.protocol import events as ev
+from creche.protocol import suspension
 from creche.protocol.changes import Changes
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.record import Record
@@ -16,6 +17,7 @@ from creche.protocol.views import RunSummary, RunView
 NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropped"]
 _LOG_LINES = 100
 _INPUTS_CHARS = 2000
+_WAITS = "It waits for"
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -114,6 +116,9 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                 _launch(nodes[key], event, event.adapter or "creche")
             case ev.AttemptFailed(effect_id=key):
                 nodes[key].status, nodes[key].result = "waiting", event.error.message
+            case ev.DispatchSuspended(effect_id=key):
+                wait = f"{suspension.awaited(event)}, until {suspension.moment(event.resumes_at)}"
+                nodes[key].status, nodes[key].result = "waiting", f"{_WAITS} {wait}."
             case ev.EffectRerouted(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "host"
             case ev.EffectClaimed(effect_id=key):
@@ -167,6 +172,7 @@ def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
 
 
 def _launch(node: Node, event: ev.Event, by: str) -> None:
+    node.result = "" if node.result.startswith(_WAITS) else node.result
     node.status, node.by, node.launched_at = "running", by, node.launched_at or event.at
 
 

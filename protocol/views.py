@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from creche.protocol import suspension
 from creche.protocol.changes import Changes, totals
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
 from creche.protocol.family import Family, Status
+from creche.protocol.pending import Effect
 from creche.protocol.record import Record
-from creche.protocol.state import Effect
 from creche.protocol.values import Schema, fitting, listed
 
 
@@ -41,6 +42,7 @@ class RunView(Record, frozen=True):
     instructions: str | None = None  # For a host: the same, in words for its model.
     notice: str | None = None  # What a reload or a fork kept.
     warnings: tuple[str, ...] = ()  # Whatever is less than a clean success.
+    resumes_at: float | None = None  # When the first of its suspended dispatches goes on.
 
 
 class RunSummary(Record, frozen=True):
@@ -54,6 +56,8 @@ class RunSummary(Record, frozen=True):
     session_id: str | None = None
     parent_id: str | None = None
     warnings: int = 0  # How many there are.
+    resumes_at: float | None = None  # When the first of its suspended dispatches goes on,
+    waits_for: str | None = None  # and why that waits.
 
 
 def pending_effect(effect: Effect) -> PendingEffect:
@@ -61,7 +65,11 @@ def pending_effect(effect: Effect) -> PendingEffect:
     details: dict[str, Any]
     match request:
         case AgentRequest():
-            details = {"prompt": request.prompt, "schema": request.schema, "cwd": request.cwd}
+            details = {
+                "prompt": suspension.task_of(effect),
+                "schema": request.schema,
+                "cwd": request.cwd,
+            }
         case ShellRequest():
             details = {"prompt": request.line, "command": request.command, "cwd": request.cwd}
             details["env"] = request.env
@@ -99,11 +107,13 @@ def view_of(family: Family, *, person: bool) -> RunView:
         head.start.subprocess_support,
         tuple(waiting_for(family)),
         warnings=family.warnings,
+        resumes_at=family.resumes_at,
     )
 
 
 def summary_of(family: Family) -> RunSummary:
-    head = family.head
+    head, resumes_at = family.head, family.resumes_at
+    suspended = family.suspended[0].suspended if resumes_at else None
     return RunSummary(
         head.id,
         head.process,
@@ -115,6 +125,8 @@ def summary_of(family: Family) -> RunSummary:
         head.session_id,
         head.start.ancestors[-1] if head.start.ancestors else None,
         family.warning_count,
+        resumes_at,
+        suspension.awaited(suspended) if suspended else None,
     )
 
 
@@ -164,6 +176,8 @@ def _awaited(effect: Effect) -> str:
             return f"An answer to {what}: {commands}."
         case "host", _:
             return f"The host, to do {what} ({effect.id})."
+        case _ if effect.suspended:
+            return suspension.in_words(effect, effect.suspended)
         case _, SleepRequest():
             return f"The end of {effect.title}."
         case _, AgentRequest() | ShellRequest() if not effect.launched:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import msgspec
 import psutil
 import trio
+import trio.testing
 
 from creche._assembly import open_store
 from creche._library import LIBRARY
@@ -93,8 +94,7 @@ class Lab:
             await self.alerts.send(alert)
 
         roster = SimpleNamespace(adapters={a.name: a for a in fakes}, discover=discover)
-        self._offset = offset = self._offset or time.time() - trio.current_time()
-        parts = (roster, LIBRARY, deliver, lambda: offset + trio.current_time())
+        parts = (roster, LIBRARY, deliver, self.now)
         settings = msgspec.convert(settings, Settings)
         with locked(self.home), contextlib.closing(open_store(self.home, self.store_url)) as store:
             async with (
@@ -103,6 +103,11 @@ class Lab:
             ):
                 self.store, self.published, self.ask = store, self.root.published, self.root.api.ask
                 yield self
+
+    def now(self):
+        """The wall clock, which jumps with the event loop's."""
+        self._offset = self._offset or time.time() - trio.current_time()
+        return self._offset + trio.current_time()
 
     def caller(self, session=None, channel=None):
         channel = channel or ("mcp" if session else "cli")
@@ -162,3 +167,9 @@ class Lab:
             if len(found := await self.events(view, kind)) >= count:
                 return found
             await change.wait()
+
+    async def jump_until(self, clock, seconds, view, kind):
+        """Jump again and again, until the journal has an event of that kind."""
+        while not await self.events(view, kind):
+            clock.jump(seconds)
+            await trio.testing.wait_all_tasks_blocked(0.05)

@@ -1,39 +1,40 @@
-"""An adapter's actor. It owns the adapter's slots, its queue and what it knows of rate limits.
+"""An adapter's actor. It owns the adapter's slots, its queue and what it knows of usage limits.
 
 The agent's process stays in the run that asked for it, so that it ends with that run.
 """
 
 import contextlib
 import itertools
-import math
-from collections.abc import AsyncIterator, Hashable
+import time
+from collections.abc import AsyncIterator
 from typing import Any, NamedTuple, TypeVar, assert_never
 
-import trio
+from msgspec.structs import replace
 
+from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.mailbox import Mailbox, Promise
-from creche.protocol.errors import CrecheError
+from creche.protocol.errors import CrecheError, Failure
 from creche.protocol.record import Message
 
 T = TypeVar("T")
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 5, 300
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 5, 600
 
 
 class Limit(NamedTuple):
-    """A rate limit that an account has met."""
+    """A usage limit that an account has met."""
 
-    message: str
-    resets_at: float
-    backoff_s: float
+    account: str
+    failure: Failure
+    until: float  # The reset that the agent named, or the end of a backoff.
+    backoff_s: float = _FIRST_BACKOFF_S
 
 
 class Acquire(Message[Limit | None], frozen=True):
-    """Answered when the ticket has a slot, or with a limit that resets after `patient_until`."""
+    """Answered when the ticket has a slot, or as soon as one of its accounts is limited."""
 
     ticket: int
     root_id: str
-    account: Hashable
-    patient_until: float
+    accounts: tuple[str, ...]
 
 
 class Release(Message[None], frozen=True):
@@ -43,87 +44,112 @@ class Release(Message[None], frozen=True):
     root_id: str
 
 
-class Tried(Message[None], frozen=True):
-    """How a call on an account went: `refusal` is the agent's message if it was rate limited."""
+class Refused(Message[Limit], frozen=True):
+    """A call has met a limit."""
 
-    account: Hashable
-    refusal: str | None
+    account: str
+    failure: Failure
+
+
+class Noted(Message[None], frozen=True):
+    """A limit that the journal has."""
+
+    limit: Limit
+
+
+class Served(Message[None], frozen=True):
+    """A call on these accounts has succeeded."""
+
+    accounts: tuple[str, ...]
+
+
+_Message = Acquire | Release | Refused | Noted | Served
 
 
 class AdapterActor:
     """Hands out one adapter's slots. Families of runs take turns, so that none starves another."""
 
-    def __init__(self, slots: int) -> None:
-        self.mailbox = Mailbox[Acquire | Release | Tried]()
+    def __init__(self, slots: int, clock: Clock = time.time) -> None:
+        self.mailbox = Mailbox[_Message]()
+        self._clock = clock
         self._slots = slots
         self._tickets = itertools.count()
         self._holders: set[int] = set()
-        self._limits: dict[Hashable, Limit] = {}
+        self._limits: dict[str, Limit] = {}
         # By root run, the next to be served first, and then by ticket.
         self._waiting: dict[str, dict[int, tuple[Acquire, Promise[Any]]]] = {}
 
     @contextlib.asynccontextmanager
     async def slot(
-        self, root_id: str, account: Hashable = None, patient_until: float = math.inf
+        self, root_id: str, accounts: tuple[str, ...] = ()
     ) -> AsyncIterator[Limit | None]:
         """Hold a slot for the block, unless it is given the limit that stands in the way."""
-        request = Acquire(next(self._tickets), root_id, account, patient_until)
+        request = Acquire(next(self._tickets), root_id, accounts)
         try:
             yield await self._insist(request)
         finally:
             self.mailbox.tell(Release(request.ticket, root_id))
 
+    async def note_refusal(self, account: str, failure: Failure) -> Limit:
+        limit: Limit = await self._insist(Refused(account, replace(failure, partial="")))
+        return limit
+
+    def note_success(self, accounts: tuple[str, ...]) -> None:
+        self.mailbox.tell(Served(accounts))
+
     async def serve(self) -> None:
         self._waiting.clear()  # After a crash they ask again. Those with a slot still have it.
         with self.mailbox.serving():
             while True:
-                now = trio.current_time()
-                resets = (x.resets_at for x in self._limits.values() if x.resets_at > now)
-                for message, reply in await self.mailbox.take(min(resets, default=math.inf)):
+                for message, reply in await self.mailbox.take():
                     self._take(message, reply)
                 self._turn_away()
                 self._admit()
 
-    async def _insist(self, request: Acquire) -> Limit | None:
+    async def _insist(self, request: Acquire | Refused) -> Any:
         while True:
             with contextlib.suppress(CrecheError):
                 return await self.mailbox.ask(request)
 
-    def _take(self, message: Acquire | Release | Tried, reply: Promise[Any]) -> None:
+    def _take(self, message: _Message, reply: Promise[Any]) -> None:
         match message:
             case Acquire():
                 self._waiting.setdefault(message.root_id, {})[message.ticket] = message, reply
             case Release():
                 self._holders.discard(message.ticket)
                 self._dequeue(message.root_id, message.ticket)
-            case Tried(account=account, refusal=None):
-                self._limits.pop(account, None)
-            case Tried(account=account, refusal=refusal):
-                if not self._limit_on(account):  # Calls that were refused together count once.
-                    last = self._limits.get(account)
-                    wait_s = (
-                        min(2 * last.backoff_s, _LONGEST_BACKOFF_S) if last else _FIRST_BACKOFF_S
-                    )
-                    self._limits[account] = Limit(
-                        str(refusal), trio.current_time() + wait_s, wait_s
-                    )
+            case Refused():
+                reply.keep(self._limit(message.account, message.failure))
+            case Noted(limit=limit):
+                self._limits.setdefault(limit.account, limit)
+            case Served():
+                for account in message.accounts:
+                    if not self._limit_on(account):  # The call may have begun before the limit.
+                        self._limits.pop(account, None)
             case _:
                 assert_never(message)
 
+    def _limit(self, account: str, failure: Failure) -> Limit:
+        """It backs off even from a named reset, which a wrong clock may put in the past."""
+        resets_at, known = failure.resets_at or 0, self._limit_on(account)
+        if known and known.until >= resets_at:  # Calls that were refused together count once.
+            return known
+        last = self._limits.get(account)
+        wait_s = min(2 * last.backoff_s, _LONGEST_BACKOFF_S) if last else _FIRST_BACKOFF_S
+        until = max(resets_at, self._clock() + wait_s)
+        limit = self._limits[account] = Limit(account, failure, until, wait_s)
+        return limit
+
     def _turn_away(self) -> None:
-        queues = self._waiting.values() if self._limits else ()
+        queues = self._waiting.values() if any(map(self._limit_on, self._limits)) else ()
         for request, reply in [item for queue in queues for item in queue.values()]:
-            limit = self._limit_on(request.account)
-            if limit and limit.resets_at > request.patient_until:
+            if limits := list(filter(None, map(self._limit_on, request.accounts))):
                 self._dequeue(request.root_id, request.ticket)
-                reply.keep(limit)
+                reply.keep(max(limits, key=lambda limit: limit.until))
 
     def _admit(self) -> None:
-        while len(self._holders) < self._slots:
-            waiting = (item for queue in self._waiting.values() for item in queue.values())
-            if not (item := next((w for w in waiting if not self._limit_on(w[0].account)), None)):
-                return
-            request, reply = item
+        while self._waiting and len(self._holders) < self._slots:
+            request, reply = next(iter(next(iter(self._waiting.values())).values()))
             self._holders.add(request.ticket)
             self._waiting[request.root_id] = self._waiting.pop(request.root_id)  # To the back.
             self._dequeue(request.root_id, request.ticket)
@@ -133,6 +159,6 @@ class AdapterActor:
         if (queue := self._waiting.get(root_id)) and queue.pop(ticket, None) and not queue:
             del self._waiting[root_id]
 
-    def _limit_on(self, account: Hashable) -> Limit | None:
+    def _limit_on(self, account: str) -> Limit | None:
         limit = self._limits.get(account)
-        return limit if limit and limit.resets_at > trio.current_time() else None
+        return limit if limit and limit.until > self._clock() else None

@@ -6,31 +6,43 @@ from dataclasses import dataclass, field
 from dataclasses import replace as varied
 
 import msgspec
+import trio
 from msgspec.structs import replace
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
+from creche.actors.adapter.meter import Meter
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
 from creche.protocol import posts, prompts
 from creche.protocol.errors import OwnFailure, first_cause
-from creche.protocol.values import encode, plain
+from creche.protocol.values import encode, plain, shorten
 
 log = logging.getLogger(__name__)
+_PARTIAL_CHARS = 100_000
 
 
 @dataclass
 class Attempt:
-    """One agent's try at a task. After a rate limit, `answer` takes up where it was refused."""
+    """One agent's try at a task."""
 
     adapter: Adapter
     site: Site
     job: AgentJob
     type_error: Callable[[object], Awaitable[str | None]]
+    meter: Meter
+    repair: str | None = None  # The job's prompt, once that asks for a repair.
     reports: list[AgentReport] = field(default_factory=list)
-    _is_repair: bool = False
 
     @property
     def text(self) -> str:
         return self.reports[-1].text if self.reports else ""
+
+    def has_worked(self, error: AgentError) -> bool:
+        """Whether the agent may have changed anything, before it ended with `error`."""
+        if error.cause in ("not_installed", "not_authenticated") and not self.reports[0].thread:
+            return len(self.reports) > 1
+        return not all(report.is_untouched for report in self.reports)
 
     async def answer(self) -> object:
         name, schema = self.adapter.name, self.job.schema
@@ -44,11 +56,11 @@ class Attempt:
         except ValueError as problem:
             if schema is None:
                 raise AgentError("bad_answer", f"The answer cannot be stored: {problem}.") from None
-            if self._is_repair:
+            if self.repair:
                 message = f"{name}'s answer does not fit `output`, asked twice: {problem}."
                 raise AgentError("bad_answer", message) from None
             again = prompts.repair(str(problem), schema, None if report.thread else report.text)
-        self.job, self._is_repair = replace(self.job, prompt=again, thread=report.thread), True
+        self.job, self.repair = replace(self.job, prompt=again, thread=self.meter.thread), again
         return await self.answer()
 
     async def _ask(self) -> AgentReport:
@@ -56,10 +68,14 @@ class Attempt:
         self.reports.append(report := AgentReport())
         try:
             try:
-                await self.adapter.run(self.job, self.site, report)
+                async with nursery_until_exit() as nursery:
+                    nursery.start_soon(self.meter.watch, report)
+                    await self.adapter.run(self.job, varied(self.site, log=self._log), report)
             finally:
-                self.reports.pop()
-                self.reports.append(report := _checked(report))
+                self.reports[-1] = AgentReport()
+                self.reports[-1] = report = _checked(report)
+                with trio.CancelScope(shield=True):
+                    await self.meter.close(report)
         except Exception as error:
             if isinstance(cause := first_cause(error), AgentError | OwnFailure):
                 raise cause from None
@@ -70,6 +86,15 @@ class Attempt:
             message = f"{name} ended with no answer. `creche logs` shows what it did."
             raise AgentError("bad_answer", message)
         return report
+
+    def _log(self, output: bytes) -> None:
+        self.site.log(output)
+        self.meter.hear()
+
+
+def partial_of(text: str, secrets: Secrets) -> str:
+    """What a failed task had said, for its process."""
+    return shorten(secrets.hide(text), _PARTIAL_CHARS, "`creche logs`")
 
 
 def _checked(report: AgentReport) -> AgentReport:

@@ -13,6 +13,8 @@ from creche.protocol.record import Record
 from creche.protocol.tasks import Access
 from creche.protocol.values import Schema
 
+_LATEST_RESET = 10**10  # In seconds since the Unix epoch. A later one is in another unit.
+
 
 class AgentJob(Record, frozen=True):
     """What an adapter is asked to do."""
@@ -25,30 +27,49 @@ class AgentJob(Record, frozen=True):
     max_turns: int | None = None
     thread: Thread | None = None  # The conversation to continue.
     keeps_thread: bool = False  # The task names a thread, which a later one may continue.
+    effort: str | None = None  # The reasoning effort.
 
 
 @dataclass
 class AgentReport:
-    """Filled in as the agent works, so that a timeout or a cancellation loses none of it."""
+    """Filled in as the agent works. It is read after each output, so that a crash loses little."""
 
     text: str = ""  # The final answer, or as much of it as there is.
     model: str | None = None
     cost: Cost = Cost()  # noqa: RUF009  # Of this job alone, even within a thread.
-    thread: Thread | None = None
+    thread: Thread | None = None  # With this, a job that is cut off is continued.
     denied: tuple[str, ...] = ()
     left_running: int = 0
+    calls: tuple[Cost, ...] = ()  # The model calls in `cost` that are known one by one.
+    is_untouched: bool = False  # The agent is known to have said and done nothing so far.
+    tools_running: int | None = None  # Only an agent that tells this is watched for a stall.
 
 
 class AgentError(Exception):
-    """An agent could not do a job. The message names the remedy."""
+    """An agent could not do a job. The message names the remedy, if a person has one.
 
-    def __init__(self, cause: Cause, message: str) -> None:
+    A usage limit may say when it resets, and that it holds for every model of the account.
+    """
+
+    def __init__(
+        self,
+        cause: Cause,
+        message: str,
+        resets_at: float | None = None,
+        is_for_all_models: bool = False,
+    ) -> None:
         super().__init__(message)
         self.cause: Cause = cause if cause in get_args(Cause) else "crashed"
+        is_a_time = isinstance(resets_at, int | float) and 0 < resets_at < _LATEST_RESET
+        self.resets_at = resets_at if is_a_time else None
+        self.is_for_all_models = is_for_all_models
 
 
 class Adapter(Protocol):
-    """How to find, launch and read one agent CLI."""
+    """How to find, launch and read one agent CLI.
+
+    It may also have `account` and `capabilities_at`, as `ProgramAdapter` has them.
+    """
 
     @property
     def name(self) -> str: ...

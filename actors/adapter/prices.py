@@ -1,32 +1,62 @@
 """Dollars for agents that report only tokens."""
 
+import importlib
+import sys
+from collections.abc import Sequence
+
 import trio
 from msgspec.structs import replace
 
 from creche.actors.settings import Settings
 from creche.protocol.cost import Cost
 
+_Tokens = tuple[int, int, int]  # Read, cached and written.
+_SMALL_CALL_TOKENS = 1000  # Below any tier for long contexts.
 
-async def priced(cost: Cost, agent: str, model: str | None, settings: Settings) -> Cost:
-    """`cost`, with an estimate if it has no dollars and a price is known."""
+
+async def load() -> None:
+    """The price list is slow to load. Its data is offline."""
+    if "genai_prices" not in sys.modules:
+        await trio.to_thread.run_sync(importlib.import_module, "genai_prices")
+
+
+async def priced(
+    cost: Cost, agent: str, model: str | None, settings: Settings, calls: Sequence[Cost] = ()
+) -> Cost:
+    """`cost`, with an estimate if it has no dollars and a price is known.
+
+    A long context costs more, so each of `calls` is priced by itself, and the rest as short ones.
+    """
     if cost.usd is not None or cost.tokens is None:
         return cost
-    tokens = (cost.input_tokens or 0, cost.cached_tokens or 0, cost.output_tokens or 0)
     usd = None
     if price := settings.prices.get(model or "") or settings.prices.get(agent):
-        read, cached, written = tokens
+        read, cached, written = _tokens(cost)
         cached_price = price.input if price.cached is None else price.cached
         usd = ((read - cached) * price.input + cached * cached_price + written * price.output) / 1e6
     elif model:
-        usd = await trio.to_thread.run_sync(_list_price, model, *tokens)
+        usd = await trio.to_thread.run_sync(_list_price, model, cost, tuple(calls))
     return cost if usd is None else replace(cost, usd=usd, estimated=True)
 
 
-def _list_price(model: str, read: int, cached: int, written: int) -> float | None:
-    from genai_prices import Usage, calc_price  # Slow to load, and its data is offline.
+def _list_price(model: str, cost: Cost, calls: Sequence[Cost]) -> float | None:
+    from genai_prices import Usage, calc_price
 
-    try:
+    def price(read: int = 0, cached: int = 0, written: int = 0) -> float:
         usage = Usage(input_tokens=read, cache_read_tokens=cached, output_tokens=written)
         return float(calc_price(usage, model).total_price)
+
+    rest = [a - b for a, b in zip(_tokens(cost), _tokens(sum(calls, Cost())), strict=True)]
+    if min(rest) < 0:  # They are not the calls of this cost.
+        rest, calls = list(_tokens(cost)), ()
+    (read, cached, written), small = rest, _SMALL_CALL_TOKENS
+    try:
+        as_short = (read - cached) * price(small) + cached * price(small, small)
+        as_short += written * price(written=small)
+        return as_short / small + sum(price(*_tokens(call)) for call in calls)
     except (LookupError, ValueError):
         return None
+
+
+def _tokens(cost: Cost) -> _Tokens:
+    return cost.input_tokens or 0, cost.cached_tokens or 0, cost.output_tokens or 0

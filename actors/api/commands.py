@@ -10,6 +10,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
+from creche.actors.adapter.choice import adapter_named
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
 from creche.actors.run.published import Published
@@ -55,7 +56,7 @@ class Commands:
         try:
             inputs = plain(request.inputs)
             if request.adapter:
-                self.dispatcher.adapter(request.adapter)
+                adapter_named(self.dispatcher.agents, request.adapter)
         except AgentError as error:
             raise CrecheError(str(error), "not_found") from None
         except ValueError as error:

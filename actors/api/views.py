@@ -15,8 +15,8 @@ from creche.protocol import prompts, stop
 from creche.protocol.effects import SleepRequest, Task
 from creche.protocol.events import run_of
 from creche.protocol.family import Family
+from creche.protocol.pending import Effect
 from creche.protocol.sessions import Mark, Unbind
-from creche.protocol.state import Effect
 from creche.protocol.views import RunView, pending_effect, view_of
 from creche.protocol.wire import Caller, TaskList, Tasks
 

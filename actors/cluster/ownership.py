@@ -15,7 +15,7 @@ from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Orphan, PostgresStore
 from creche.protocol import messages as msg
 from creche.protocol.errors import CrecheError
-from creche.protocol.state import Effect
+from creche.protocol.pending import Effect
 
 CENSUS_S = 1
 HANDOVER_S = 20

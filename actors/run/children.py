@@ -26,7 +26,8 @@ from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
 from creche.protocol.errors import CrecheError, OwnFailure, TaskFailed
 from creche.protocol.history import beside_retries, history_of, inheritance, predecessor
-from creche.protocol.state import Effect, RunState
+from creche.protocol.pending import Effect
+from creche.protocol.state import RunState
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,10 @@ from typing import Any, assert_never
 
 import trio
 
-from creche.actors.adapter.dispatch import Dispatch, Dispatcher
+from creche.actors.adapter.dispatch import Dispatcher
+from creche.actors.adapter.gate import Dispatch
 from creche.actors.home import Home
+from creche.actors.kernel.clock import sleep_until
 from creche.actors.kernel.supervision import Exited
 from creche.actors.run.children import ChildRuns
 from creche.actors.run.gate import RunGate
@@ -32,10 +34,9 @@ from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import queue, rules
 from creche.protocol.errors import Failure, TaskFailed
-from creche.protocol.state import Effect, RunState
+from creche.protocol.pending import Effect
+from creche.protocol.state import RunState
 from creche.protocol.values import plain
-
-_CLOCK_CHECK_S = 30  # The event loop's clock stands still while a laptop sleeps.
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,7 @@ class Effects:
         if effect.claim:
             lease_s = self.timeouts.worker_claim if effect.claim.by_worker else self.timeouts.claim
         with trio.move_on_after(lease_s):
-            while (left := (effect.due or math.inf) - self.clock()) > 0:
-                await trio.sleep(min(left, _CLOCK_CHECK_S))
+            await sleep_until(effect.due or math.inf, self.clock)
             if isinstance(effect.request, fx.Task):
                 return msg.Performed(effect, [rules.timed_out(effect, effect.request.timeout or 0)])
             return msg.Performed(effect, [ev.EffectResolved(effect.id, None)])

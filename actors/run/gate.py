@@ -10,7 +10,7 @@ from creche.actors.run.workflow import type_error
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol.errors import CrecheError
-from creche.protocol.state import Effect
+from creche.protocol.pending import Effect
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ class RunGate:
         while not self._is_open():
             await self.published.next_change(self.root_id).wait()
 
-    async def launch(self, adapter: str | None) -> bool:
+    async def launch(self, start: ev.DispatchStarted) -> bool:
         try:
-            return self._is_open() and await self.mailbox.ask(msg.Launch(self.effect.id, adapter))
+            return self._is_open() and await self.mailbox.ask(msg.Launch(start))
         except CrecheError:
             return False  # The store is out, and the gate is shut until it is back.
 
-    def charge(self, cost: ev.CostRecorded) -> None:
+    def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
         self.mailbox.tell(msg.Charged(cost))
 
     async def type_error(self, value: object) -> str | None:

@@ -8,8 +8,8 @@ from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.worker.execution import Execution
 from creche.protocol import messages as msg
 from creche.protocol.errors import CrecheError
+from creche.protocol.pending import Effect
 from creche.protocol.record import Message
-from creche.protocol.state import Effect
 
 Result = msg.FromJob | msg.Adopted | CrecheError | None
 

@@ -14,7 +14,8 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol.decisions import CLEANUP, is_current, wanted, wanted_services
-from creche.protocol.state import Effect, RunState
+from creche.protocol.pending import Effect
+from creche.protocol.state import RunState
 
 _SERVICE = "service "  # Begins the key of a service's job, which outlives the effect that asked.
 

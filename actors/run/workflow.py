@@ -19,8 +19,9 @@ from creche.protocol.driver import Command, Stuck
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History, history_of, worktree_of
+from creche.protocol.pending import Effect
 from creche.protocol.replay import Turn
-from creche.protocol.state import Effect, RunState
+from creche.protocol.state import RunState
 
 # How many workers may die under a process that makes no progress, before its run pauses.
 _DEATHS = 2  # Once perhaps for a neighbour's fault, and once more in a worker of its own.

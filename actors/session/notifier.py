@@ -69,7 +69,8 @@ class Notifier:
         run = self._published.live.get(root_id)
         if not run or run.paused or root_id in self._published.troubles or self._known.get(root_id):
             return False
-        return all(e.route == "external" and not e.child_run_id for e in run.pending.values())
+        effects = run.pending.values()
+        return all(e.route == "external" and not (e.child_run_id or e.suspension) for e in effects)
 
     def _needs(self, root_id: str) -> frozenset[str]:
         try:
@@ -86,7 +87,7 @@ class Notifier:
             return
         session = self._sessions.get(run.session_id) if run.session_id else None
         try:
-            alert = stop.alert(session, self._published.family(run))
+            alert = stop.alert(session, self._published.family(run), needs - known)
         except CrecheError as trouble:
             alert = Alert(root_id, f"Creche: run {root_id} is held up. {trouble}")
         if alert:

@@ -13,9 +13,9 @@ from creche.protocol import wire
 from creche.protocol.effects import Task
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
+from creche.protocol.pending import Effect
 from creche.protocol.queue import abilities
 from creche.protocol.sessions import Mark
-from creche.protocol.state import Effect
 
 _RECHECK_S = 5  # For an offer whose reservation lapses, which nothing announces.
 

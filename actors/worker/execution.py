@@ -14,9 +14,9 @@ from creche.protocol.context import Process
 from creche.protocol.errors import Failure
 from creche.protocol.events import EffectFailed, EffectResolved, Outcome, Source
 from creche.protocol.history import History
+from creche.protocol.pending import Effect
 from creche.protocol.replay import LiveProcess, Turn
 from creche.protocol.requests import code_digest, name_of
-from creche.protocol.state import Effect
 
 
 class ProcessLost(Exception):

@@ -26,7 +26,8 @@ from creche.protocol import rules
 from creche.protocol.changes import Changes, Snapshot
 from creche.protocol.errors import CrecheError, TaskFailed
 from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.state import Effect, RunState
+from creche.protocol.pending import Effect
+from creche.protocol.state import RunState
 from creche.protocol.values import encode
 
 

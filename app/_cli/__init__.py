@@ -12,7 +12,7 @@ from creche.protocol.values import did_you_mean
 from creche.protocol.wire import RELEASE
 
 _GROUPS = {
-    "Run": {"running": "run start pause resume fork cancel"},
+    "Run": {"running": "run watch start pause resume fork cancel"},
     "Answer": {"answering": "next post approve reject"},
     "Look": {"reading": "runs show diff events logs prune", "daemon": "ui"},
     "Write processes": {"authoring": "processes new check context agents"},

@@ -16,7 +16,7 @@ from creche._cli.terminal import dim, duration, one_line, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
-from creche.protocol import state, wire
+from creche.protocol import state, suspension, wire
 from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.tasks import Answer
@@ -31,13 +31,22 @@ _NAMED_IN_STATUS = 5
 class Follower:
     """Prints the events of a run and its children, and puts their questions to the person."""
 
-    def __init__(self, connection: Connection, caller: wire.Caller, no_input: bool) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        caller: wire.Caller,
+        no_input: bool,
+        only_watches: bool = False,
+    ) -> None:
+        """Unless it `only_watches`, a signal pauses the run."""
         self.interrupted = False
         self.needs_a_person = False  # Why it stopped, with `no_input`.
         self.warned: set[str] = set()
         self._connection = connection
         self._caller = caller
         self._no_input = no_input
+        self._only_watches = only_watches
+        self._left = trio.Event()  # The person has stopped watching.
         self._console = Console()
         self._runs: dict[str, state.RunState] = {}
         self._standstill = Standstill(connection, caller, self._runs)
@@ -50,11 +59,12 @@ class Follower:
     async def follow(self, run_id: str, signals: AsyncIterator[int]) -> RunView:
         async with nursery_until_exit() as self._nursery:
             self._watch(run_id, "")
-            self._nursery.start_soon(self._pause_on_signal, run_id, signals)
+            self._nursery.start_soon(self._obey_signals, run_id, signals)
             if self._console.is_live:
                 self._nursery.start_soon(self._tick)
             view = await self._last_view(run_id)
-            with trio.move_on_after(0.1 if view.status == "paused" else _CATCH_UP_S):
+            is_brief = view.status == "paused" or self._left.is_set()
+            with trio.move_on_after(0.1 if is_brief else _CATCH_UP_S):
                 await self._catch_up()
         self._console.show_status("")
         if self._has_cut:
@@ -69,7 +79,13 @@ class Follower:
             self.needs_a_person = True
             nursery.cancel_scope.cancel()
 
+        async def leave() -> None:
+            await self._left.wait()
+            views.append(await self._connection.ask(wire.Show(run_id, caller=self._caller)))
+            nursery.cancel_scope.cancel()
+
         async with nursery_until_exit() as nursery:
+            nursery.start_soon(leave)
             if self._no_input:
                 nursery.start_soon(stand_still)
             views.append(await self._connection.ask(wire.Wait(run_id, caller=self._caller)))
@@ -114,6 +130,9 @@ class Follower:
                 self._unasked[key] = question
             case ev.DispatchStarted() if not self._console.is_live:
                 self._say_node(nodes_of(self._open[key])[0], indent)
+            case ev.DispatchSuspended():
+                words = suspension.in_words(self._runs[run_id].pending[key], event)
+                self._console.say(f"{indent}Waits for {one_line(words)}")
             case ev.AttemptFailed():
                 self._console.say(indent + dim(f"{key}: {one_line(event.error.message)}"))
             case ev.Logged(is_warning=False):
@@ -175,11 +194,14 @@ class Follower:
         except CrecheError as error:
             self._console.say(printable(str(error)))
 
-    async def _pause_on_signal(self, run_id: str, signals: AsyncIterator[int]) -> None:
+    async def _obey_signals(self, run_id: str, signals: AsyncIterator[int]) -> None:
         await anext(signals)
         self.interrupted = True
-        with contextlib.suppress(CrecheError):  # It has just ended.
-            await self._connection.ask(wire.Pause(run_id, "it was interrupted", interrupt=True))
+        if self._only_watches:
+            self._left.set()
+        else:
+            with contextlib.suppress(CrecheError):  # It has just ended.
+                await self._connection.ask(wire.Pause(run_id, "it was interrupted", interrupt=True))
         await anext(signals)
         raise KeyboardInterrupt
 
@@ -188,12 +210,16 @@ class Follower:
             await trio.sleep(0.25)
             if self._open:
                 named = list(self._open.values())[:_NAMED_IN_STATUS]
-                doing = ", ".join(
-                    f"{node.title} ({duration(time.time() - node.started_at)})"
-                    for node in (nodes_of(events)[0] for events in named)
-                )
+                doing = ", ".join(map(_doing, named))
                 count = f"{len(self._open)} at once: " * (len(self._open) > 1)
                 self._console.show_status(count + one_line(doing))
+
+
+def _doing(events: list[ev.Event]) -> str:
+    node = nodes_of(events)[0]
+    if isinstance(last := events[-1], ev.DispatchSuspended):
+        return f"{node.title} ({reports.wait(suspension.awaited(last), last.resumes_at)})"
+    return f"{node.title} ({duration(time.time() - node.started_at)})"
 
 
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:

@@ -12,6 +12,7 @@ from creche._cli import diffs
 from creche._cli.terminal import dim, duration, one_line, price, printable, tinted
 from creche.protocol import events as ev
 from creche.protocol.changes import Changes
+from creche.protocol.suspension import moment
 from creche.protocol.tree import Node, RunTree
 from creche.protocol.values import as_text, shorten
 from creche.protocol.views import PendingEffect, RunSummary, RunView
@@ -87,8 +88,13 @@ def runs(summaries: Sequence[RunSummary]) -> str:
         f"{one_line(run.process):{width}}  "
         f"{duration(time.time() - run.started_at):>7} ago  {dim(one_line(run.workspace))}  "
         f"{price(run.cost)}".rstrip()
+        + (f"\n  {wait(run.waits_for, run.resumes_at)}" if run.waits_for and run.resumes_at else "")
         for run in summaries
     )
+
+
+def wait(awaited: str, resumes_at: float) -> str:
+    return f"waits for {one_line(awaited)}, until {moment(resumes_at)}"
 
 
 def event(happened: ev.Event) -> str:
@@ -110,7 +116,7 @@ def node(item: Node) -> str:
         "dropped" * (item.status == "dropped"),
     ]
     who = item.kind if item.by == "creche" else item.by
-    result = item.result if item.status == "failed" else shorten(item.result, 80)
+    result = item.result if item.status in ("failed", "waiting") else shorten(item.result, 80)
     result = result and f" → {one_line(result)}"
     details = one_line(" · ".join(filter(None, [who, *facts, item.effect_id])))
     return (

@@ -29,7 +29,7 @@ from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
 
-_Beginning = wire.Start | wire.Resume | wire.Fork
+_Beginning = wire.Start | wire.Resume | wire.Fork | wire.Show
 _EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 4}
 _HELD, _WARNED, _INTERRUPTED = 3, 5, 130
 
@@ -82,7 +82,8 @@ _starting = _together(
 @click.command()
 @_starting
 @_unattended
-def run(as_json: bool, strict: bool, no_input: bool, **options: Any) -> None:
+@click.option("-d", "--detach", is_flag=True, help="Leave it to the daemon, and return at once.")
+def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: Any) -> None:
     """Run a process to its end, with no host.
 
     PROCESS is file.py[:name], a name under .creche/processes/, or a built-in. Agent tasks go to
@@ -93,7 +94,31 @@ def run(as_json: bool, strict: bool, no_input: bool, **options: Any) -> None:
     creche run until --adapter AGENT -i goal="Fix the tests" -i check="pytest -q"
     """
     request = replace(_start(**options), hostless=True, caller=caller(""))
-    _to_the_end(request, as_json, strict, no_input)
+    if not detach:
+        return _to_the_end(request, as_json, strict, no_input)
+    if strict or no_input:
+        flag = "--strict" if strict else "--no-input"
+        raise click.UsageError(
+            f"--detach does not wait for the run. Give {flag} to `creche watch`."
+        )
+    report(view := ask(request), as_json)
+    return click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@_unattended
+@json_option
+def watch(run_id: str, as_json: bool, strict: bool, no_input: bool) -> None:
+    """Follow a run to its end, as `run` does.
+
+    It has the exit codes of `run`. Ctrl-C stops only the watching.
+
+    \b
+    creche run until --detach -i goal="Fix the tests" -i check="pytest -q"
+    creche watch 3fa9
+    """
+    _to_the_end(wire.Show(run_id, caller=caller("")), as_json, strict, no_input)
 
 
 @click.command()
@@ -116,7 +141,7 @@ def start(
 @click.argument("run_id", metavar="RUN")
 @_reason
 @click.option(
-    "--now", is_flag=True, help="Also end the running dispatches. They run again on a resume."
+    "--now", is_flag=True, help="Also end the running dispatches. They go on at a resume."
 )
 @json_option
 def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
@@ -146,7 +171,7 @@ def resume(
 ) -> None:
     """Go on with a run, here or in another session.
 
-    This is also the permission to run again a dispatch that was cut off.
+    This is also the permission to go on with a dispatch that was cut off.
 
     \b
     creche resume 3fa9 --reload
@@ -222,12 +247,15 @@ def _send(
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
+    only_watches = isinstance(request, wire.Show)
+
     async def follow(connection: Connection) -> tuple[RunView, Follower]:
         with interruptions() as signals:
             begun = await _begin(connection, request, no_input)
             assert begun.run_id
             click.echo(reports.beginning(begun), err=True)
-            follower = Follower(connection, replace(request.caller, session_id=None), no_input)
+            person = replace(request.caller, session_id=None)
+            follower = Follower(connection, person, no_input, only_watches)
             try:
                 return await follower.follow(begun.run_id, signals), follower
             except CrecheError as error:
@@ -242,6 +270,8 @@ def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool
             click.echo(reports.output(view.output))
         if summary := reports.summary(view.output):
             click.echo(summary, err=True)
+    if only_watches and follower.interrupted and view.status in ("running", "waiting"):
+        click.echo(f"The run goes on. To watch it again: `creche watch {view.run_id}`.", err=True)
     if follower.needs_a_person:
         go_on = _how_to_go_on(view, no_input)
         click.echo(f"It can go no further without an answer. {go_on}", err=True)

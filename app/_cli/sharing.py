@@ -92,6 +92,7 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
 async def _work(
     connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int
 ) -> None:
+    from creche.actors.adapter.choice import adapter_named
     from creche.actors.adapter.dispatch import Dispatcher
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
@@ -125,7 +126,9 @@ async def _work(
         ) as spawner:
             dispatcher = Dispatcher(load_agents(home(), settings), Sites(spawner, settings))
             try:
-                capabilities = dispatcher.adapter(adapter).capabilities if adapter else ()
+                capabilities = (
+                    adapter_named(dispatcher.agents, adapter).capabilities if adapter else ()
+                )
             except AgentError as error:
                 raise CrecheError(str(error), "not_found") from None
             take = wire.Take(queues, adapter or "", capabilities)

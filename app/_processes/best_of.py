@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from creche import Agent, Changes, Checkpoint, CheckResult, Context, TaskFailed, Worktree
 
@@ -17,6 +18,8 @@ class Inputs(msgspec.Struct):
     setup: str | None = None  # A command that readies each worktree, such as "npm ci".
     protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
     access: Literal["edit", "full"] = "edit"  # What the agents may do.
+    model: str | dict[str, str] | None = None  # For all of them, or by agent.
+    fallback: list[str] = []  # The agents to go to if one is unavailable.
 
 
 class Attempt(NamedTuple):
@@ -65,23 +68,25 @@ async def attempt(name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -
         protected = ", ".join(inputs.protect or [USUAL])
         prompt += f" You may add tests, but it must also pass with these as they were: {protected}."
     folder = worktree.path
+    model = inputs.model.get(name) if isinstance(inputs.model, dict) else inputs.model
     start = await ctx.checkpoint(folder)
     assert start
     try:
         for _ in range(2):  # A weakened pass goes back once.
             task = Agent(prompt, title="Attempt", adapter=name, cwd=folder, access=inputs.access)
-            said, done = await ctx.task(task), await ctx.checkpoint(folder)
+            task = replace(task, model=model, fallback=inputs.fallback)
+            work, done = await ctx.task(task, detailed=True), await ctx.checkpoint(folder)
             result = await ctx.check(inputs.check, start, inputs.protect, folder)
             if not result.weakened:
                 break
-            prompt += f"\n\nThe last attempt reported:\n{said}\n\nFix this. {result.feedback}"
+            prompt += f"\n\nThe last attempt reported:\n{work.value}\n\nFix this. {result.feedback}"
         changes = await start.changes(to=done, limit=50_000)
     except TaskFailed as error:
         ctx.warn(f"{name} made no attempt: {error}")
         return f"{name}: {error}"
     if not (result.ok or result.weakened):
         return f"{name}: `{inputs.check}` fails. {result.feedback}"
-    found = Attempt(name, worktree, done, changes, result)
+    found = Attempt(work.adapter or name, worktree, done, changes, result)
     return found if changes.files else f"{name} changed nothing."
 
 
@@ -100,7 +105,7 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
         prompt, title="Judge", external=True, adapter=inputs.judge, access="read", output=shape
     )
     try:
-        verdict = await ctx.task(judge, detailed=True)
+        verdict = await ctx.task(replace(judge, fallback=inputs.fallback), detailed=True)
     except TaskFailed as error:
         ctx.warn(f"The judge failed: {error}")
         smallest = min(passed, key=lambda a: sum(f.added + f.removed for f in a.changes.files))

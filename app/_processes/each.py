@@ -22,6 +22,8 @@ class Inputs(msgspec.Struct):
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 1  # The most attempts at each item's check.
     protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
     access: Literal["edit", "full"] = "edit"  # What an agent other than the host may do.
+    model: str | None = None  # With this, the work goes to another agent than the host.
+    fallback: list[str] = []  # The agents to go to if that one is unavailable.
 
 
 class Summary(msgspec.Struct):
@@ -54,8 +56,7 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
         task = prompt = template.replace("{item}", item) + rules
         attempt, sent_back, refused = 0, False, set[str]()
         while True:
-            agent = Agent(prompt, title=item, adapter=inputs.agent, access=inputs.access)
-            work, attempt = await ctx.task(agent, detailed=True), attempt + 1
+            work, attempt = await ctx.task(worker(prompt, item, inputs), detailed=True), attempt + 1
             if not inputs.check:
                 return str(work.value)
             title, env = f"{inputs.check.strip().splitlines()[0]} for {item}", {"ITEM": item}
@@ -100,6 +101,18 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
     lines += ["`creche fork` tries the others again."] if failed else []
     in_order = {item: answers[item] for item in items if item in answers}
     return Summary(len(answers), failed, in_order, "\n".join(lines))
+
+
+def worker(prompt: str, title: str, inputs: Inputs) -> Agent:
+    return Agent(
+        prompt,
+        title=title,
+        external=inputs.model is not None,
+        adapter=inputs.agent,
+        model=inputs.model,
+        fallback=inputs.fallback,
+        access=inputs.access,
+    )
 
 
 def end_of(text: str, limit: int) -> str:

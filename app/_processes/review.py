@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+from msgspec.structs import replace
 
 from creche import Agent, Changes, Context, TaskFailed
 
@@ -13,6 +14,8 @@ class Inputs(msgspec.Struct):
     base: str = "HEAD"  # Review what has changed since HEAD parted from this, or a range A..B.
     focus: str = "bugs, security and missing tests"
     agents: list[str] = []  # By default, all that are usable.
+    model: str | dict[str, str] | None = None  # For all of them, or by agent.
+    fallback: list[str] = []  # The agents to go to if one is unavailable.
 
 
 class Finding(msgspec.Struct):
@@ -49,22 +52,27 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
         f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
         f"give each file's path from this folder.\n\n{changes.diff}"
     )
-    failed: dict[str, str] = {}
+    failed, reviewers = dict[str, str](), set[str]()
 
     async def review(name: str) -> list[tuple[Finding, str]]:
         try:
+            model = inputs.model.get(name) if isinstance(inputs.model, dict) else inputs.model
             task = Agent(prompt, title="Review", adapter=name, access="read", output=Findings)
-            return [(finding, name) for finding in (await ctx.task(task)).findings]
+            done = await ctx.task(
+                replace(task, model=model, fallback=inputs.fallback), detailed=True
+            )
         except TaskFailed as error:
             failed[name] = str(error)
             ctx.warn(f"{name} gave no review: {error}", retry=True)
             return []
+        reviewers.add(by := done.adapter or name)
+        return [(finding, by) for finding in done.value.findings]
 
     reviews = await ctx.parallel(*map(review, names))
-    if failed.keys() == set(names):
+    if not reviewers:
         raise RuntimeError(" ".join(failed.values()) or "no agent is usable: see `creche agents`")
     merged = merge([found for review in reviews for found in review])
-    lines = [changes.summary, f"Reviewed by {', '.join(n for n in names if n not in failed)}."]
+    lines = [changes.summary, f"Reviewed by {', '.join(sorted(reviewers))}."]
     for spot in merged:
         lines.append(f"\n{spot.file}:{spot.line}")
         lines += [

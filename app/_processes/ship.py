@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from creche import Agent, Changes, CheckResult, Context, Rejected, TaskFailed, TaskResult
 
@@ -17,6 +18,8 @@ class Inputs(msgspec.Struct):
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 5  # The most plans, and the most rounds of fixes.
     protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
     access: Literal["edit", "full"] = "edit"  # What an author other than the host may do.
+    model: str | None = None  # The author's. With this, the author is another agent than the host.
+    fallback: list[str] = []  # The agents to go to if the author or the reviewer is unavailable.
 
 
 class Review(msgspec.Struct):
@@ -39,7 +42,7 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     prompt, problem, done, sent_back, refused = task, "", 0, False, set[str]()
     while done < inputs.rounds + sent_back:  # The round after a weakened pass is not counted.
         before = await ctx.checkpoint() if start and done else start
-        agent = Agent(prompt, title="Fix" if done else "Implement", access=inputs.access)
+        agent = author(prompt, "Fix" if done else "Implement", inputs)
         work, done = await ctx.task(agent, detailed=True), done + 1
         # Outside git, the only sign of a round that got nowhere is the same refusal again.
         is_stuck = not refused.isdisjoint(work.denied)
@@ -75,12 +78,22 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     raise RuntimeError(f"not shipped after {done} rounds. {problem}")
 
 
+def author(prompt: str, title: str, inputs: Inputs) -> Agent:
+    return Agent(
+        prompt,
+        title=title,
+        external=inputs.model is not None,
+        model=inputs.model,
+        fallback=inputs.fallback,
+        access=inputs.access,
+    )
+
+
 async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
     prompt = f"Plan this change in a few steps. Change no file yet.\n\n{inputs.goal}"
     for left in reversed(range(inputs.rounds)):
-        plan: str = await ctx.task(
-            Agent(prompt, title="Plan", access="edit" if ctx.host else "read")
-        )
+        access = "edit" if ctx.host and not inputs.model else "read"  # A host has no other.
+        plan: str = await ctx.task(replace(author(prompt, "Plan", inputs), access=access))
         otherwise = "Reject it with feedback to get another." if left else "To reject ends the run."
         question = f"Go ahead with this plan?\n\n{plan}\n\n{otherwise}"
         answer = await ctx.breakpoint(question, by="person", required=False)
@@ -108,17 +121,23 @@ async def get_review(
     work: TaskResult[Any], changes: Changes | None, inputs: Inputs, ctx: Context
 ) -> tuple[Review, str]:
     """The review, and whose it is."""
-    reviewer, author = inputs.reviewer, work.adapter
-    if author and not reviewer:  # When the host is the author, Creche prefers another by itself.
+    reviewer, writer = inputs.reviewer, work.adapter
+    if writer and not reviewer:  # When the host is the author, Creche prefers another by itself.
         usable = (agent.name for agent in (await ctx.agents()).agents if agent.usable)
-        reviewer = next((name for name in usable if name != author), author)
+        reviewer = next((name for name in usable if name != writer), writer)
     no_diff = f"There is no diff outside git, so read the files. The author says:\n{work.value}"
     prompt = (
         f"Review this change, which should do this: {inputs.goal}\n"
         f"Approve it unless it has a real defect.\n\n{changes.diff if changes else no_diff}"
     )
     task = Agent(
-        prompt, title="Review", external=True, adapter=reviewer, access="read", output=Review
+        prompt,
+        title="Review",
+        external=True,
+        adapter=reviewer,
+        access="read",
+        output=Review,
+        fallback=[name for name in inputs.fallback if name != "host"],  # It cannot be read-only.
     )
     try:
         review = await ctx.task(task, detailed=True)
@@ -128,6 +147,8 @@ async def get_review(
         if not (answer.approved or answer.feedback):
             raise Rejected("the change was not approved") from None
         return Review(answer.approved, [answer.feedback] if answer.feedback else []), "a person"
+    if review.value.approved and writer and review.adapter == writer != reviewer:
+        ctx.warn(f"{writer} reviewed its own change, since the reviewer was unavailable.")
     if review.value.approved and not changes:
         ctx.warn("The reviewer was given no diff, since this is not a git repository.")
     elif review.value.approved and changes and changes.omitted:

@@ -15,6 +15,8 @@ class Inputs(msgspec.Struct):
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 10  # The most attempts.
     protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
     access: Literal["edit", "full"] = "edit"  # What an agent other than the host may do.
+    model: str | None = None  # With this, the work goes to another agent than the host.
+    fallback: list[str] = []  # The agents to go to if that one is unavailable.
 
 
 async def process(inputs: Inputs, ctx: Context) -> str:
@@ -27,8 +29,7 @@ async def process(inputs: Inputs, ctx: Context) -> str:
     while True:
         attempt += 1
         before = await ctx.checkpoint() if start and attempt > 1 else start
-        agent = Agent(prompt, title=f"Attempt {attempt}", access=inputs.access)
-        work = await ctx.task(agent, detailed=True)
+        work = await ctx.task(worker(prompt, f"Attempt {attempt}", inputs), detailed=True)
         # Outside git, the only sign of a round that got nowhere is the same refusal again.
         is_stuck = not refused.isdisjoint(work.denied)
         if (refused := set(work.denied)) and before:
@@ -59,3 +60,14 @@ async def process(inputs: Inputs, ctx: Context) -> str:
             f"{task}\n\nThe last attempt reported:\n{work.value}\n\n{changed}"
             f"`{inputs.check}` still fails. Fix the cause. {problem}"
         )
+
+
+def worker(prompt: str, title: str, inputs: Inputs) -> Agent:
+    return Agent(
+        prompt,
+        title=title,
+        external=inputs.model is not None,
+        model=inputs.model,
+        fallback=inputs.fallback,
+        access=inputs.access,
+    )

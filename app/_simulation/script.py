@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from msgspec import UNSET
 
+from creche.actors.settings import Timeouts
 from creche.protocol import effects as fx
-from creche.protocol import errors, posts, state
+from creche.protocol import errors, pending, posts, suspension
 from creche.protocol import events as ev
 from creche.protocol.changes import Changes, FileChange
+from creche.protocol.suspension import Setback
 from creche.protocol.tasks import Answer, CheckResult, ShellResult, TaskResult
 from creche.protocol.values import plain, typed
 
@@ -48,6 +50,18 @@ class After:
     answer: Any = None
 
 
+@dataclass(frozen=True)
+class UsageLimit:
+    """An answer for a dispatched agent: its account is limited for so many seconds."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Stall:
+    """An answer for a dispatched agent: it falls silent."""
+
+
 class InTurn:
     """Answers for an effect that is asked for again and again, one for each time."""
 
@@ -60,12 +74,18 @@ class Script:
         self.effects: list[Effect] = []
         self._answers = answers
         self._max_effects = max_effects
+        self._asked = 0
         self._turns: Counter[InTurn] = Counter()
 
     def answer(self, effect: Effect) -> After:
         """Its answer is UNSET if none is scripted, and the effect can do without."""
         self.effects.append(effect)
-        if len(self.effects) > self._max_effects:
+        return self.answer_again(effect)
+
+    def answer_again(self, effect: Effect) -> After:
+        """For a dispatch that goes on after a suspension."""
+        self._asked += 1
+        if self._asked > self._max_effects:
             raise AssertionError(
                 f"The process has asked for more than {self._max_effects} effects, the last being "
                 f'"{effect.title}". Give its loop a bound, or raise `max_effects`.'
@@ -93,13 +113,14 @@ class Script:
         return self._unwrap(answer(effect), effect) if callable(answer) else After(0, answer)
 
 
-def outcome_of(effect: state.Effect, answer: Any) -> ev.Outcome:
+def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
     """An answer is checked as a host's or an agent's would be."""
     if isinstance(answer, errors.TaskCancelled):
         return ev.EffectCancelled(effect.id, str(answer))
     if isinstance(answer, errors.TaskFailed):
         kind = _FAILURES.get(type(answer), "failed")
-        failure = errors.Failure(kind, str(answer), answer.cause, answer.partial)
+        resets_at = getattr(answer, "resets_at", None)
+        failure = errors.Failure(kind, str(answer), answer.cause, answer.partial, resets_at)
         return ev.EffectFailed(effect.id, failure)
     told = answer
     if not isinstance(told, TaskResult):
@@ -110,6 +131,22 @@ def outcome_of(effect: state.Effect, answer: Any) -> ev.Outcome:
         raise AssertionError(f'The answer to "{effect.title}" does not fit: {error}.') from None
     story = (told.adapter, told.model, told.cost, told.seconds, told.denied, told.left_running)
     return ev.EffectResolved(effect.id, value, *story)
+
+
+def after_setback(
+    effect: pending.Effect, answer: UsageLimit | Stall, now: float
+) -> ev.DispatchSuspended | ev.EffectFailed:
+    if not (isinstance(request := effect.request, fx.AgentRequest) and effect.route == "external"):
+        raise AssertionError(
+            f'"{effect.title}" cannot meet {answer}, since it is not dispatched to an agent. '
+            "Make it `external`, or simulate with `host=None`."
+        )
+    name, until = request.adapter or "the agent", None
+    failure = errors.Failure("timeout", f"{name} stalled.", "stalled")
+    if isinstance(answer, UsageLimit):
+        until = now + answer.seconds
+        failure = errors.Failure("unavailable", f"{name} is limited.", "rate_limited", "", until)
+    return suspension.verdict(effect, [Setback(name, failure, until)], now, Timeouts().limit)
 
 
 def _value(request: fx.Request, value: Any) -> Any:

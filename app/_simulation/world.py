@@ -20,11 +20,19 @@ from msgspec import UNSET
 
 from creche._library import LIBRARY
 from creche._simulation.replays import Replays
-from creche._simulation.script import After, Effect, Script, outcome_of
+from creche._simulation.script import (
+    After,
+    Effect,
+    Script,
+    Stall,
+    UsageLimit,
+    after_setback,
+    outcome_of,
+)
 from creche.actors.settings import Timeouts
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import LocalExecution, source_of, step_outcome
-from creche.protocol import decisions, rules, state
+from creche.protocol import decisions, pending, rules
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
@@ -130,6 +138,7 @@ class _Run:
         self._process = LocalExecution(start.source, function)
         self._records: dict[str, Effect] = {}
         self._unstarted: dict[str, After] = {}  # The scripted answers, until their effects start.
+        self._used_s: dict[str, float] = {}  # Of each task's `timeout`, across its suspensions.
         self._children: dict[str, _Run] = {}
         world.stack.callback(self._process.close)
 
@@ -172,6 +181,9 @@ class _Run:
                     self._world.logs.append(event.text)
                 case ev.EffectRequested():
                     self._script(event.effect_id, event.title, event.request)
+                case ev.DispatchSuspended():
+                    record = self._records[event.effect_id]
+                    self._unstarted[event.effect_id] = self._world.script.answer_again(record)
                 case ev.AttemptFailed():
                     (record := self._records[event.effect_id]).status = "failed"
                     self._script(event.effect_id, record.title, record.request)
@@ -203,16 +215,21 @@ class _Run:
                 continue
             scripted = self._unstarted.pop(effect.id)
             seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
-            if seconds > (limit := _timeout(effect)):
+            seconds += Timeouts().silence * isinstance(scripted.answer, Stall)
+            wait_s, used_s = 0.0, self._used_s.get(effect.id, 0) if effect.suspended else 0
+            if effect.suspended:
+                wait_s = max(effect.suspended.resumes_at - self._world.now, 0)
+            self._used_s[effect.id] = used_s + seconds
+            if used_s + seconds > (limit := _timeout(effect)):
                 timed_out = msg.Performed(effect, [rules.timed_out(effect, limit)])
-                self._world.later(limit, partial(self.send, timed_out))
+                self._world.later(wait_s + limit - used_s, partial(self.send, timed_out))
             else:
-                self._world.later(seconds, partial(self._answer, effect, scripted.answer))
+                self._world.later(wait_s + seconds, partial(self._answer, effect, scripted.answer))
 
     def _folder(self) -> str:
         return self._world.stack.enter_context(tempfile.TemporaryDirectory(prefix="creche-"))
 
-    async def _answer(self, effect: state.Effect, answer: Any) -> None:
+    async def _answer(self, effect: pending.Effect, answer: Any) -> None:
         if effect.id not in self.state.pending:
             return
         if answer is UNSET and isinstance(effect.request, fx.SubprocessRequest):
@@ -220,11 +237,13 @@ class _Run:
         elif answer is UNSET and isinstance(effect.request, fx.StepRequest):
             outcome = step_outcome(effect, await self._process.call(effect.place))
             await self.send(msg.Performed(effect, [outcome]))
+        elif isinstance(answer, UsageLimit | Stall):
+            await self.send(msg.Performed(effect, [after_setback(effect, answer, self._world.now)]))
         else:
             answer = self._unscripted(effect) if answer is UNSET else answer
             await self.send(msg.Performed(effect, [outcome_of(effect, answer)]))
 
-    def _unscripted(self, effect: state.Effect) -> Any:
+    def _unscripted(self, effect: pending.Effect) -> Any:
         match effect.request:
             case fx.QueryRequest(about="now"):
                 return self._world.now
@@ -243,7 +262,7 @@ class _Run:
                 return ["file.txt"]
         return None
 
-    async def _start_child(self, effect: state.Effect, request: fx.SubprocessRequest) -> None:
+    async def _start_child(self, effect: pending.Effect, request: fx.SubprocessRequest) -> None:
         def report(child: RunState) -> None:
             outcome = rules.child_outcome(effect, child)
             world.later(0, partial(self.send, msg.Performed(effect, [outcome])))
@@ -270,7 +289,7 @@ class _Run:
         return msg.Cleaned(error)
 
 
-def _timeout(effect: state.Effect) -> float:
+def _timeout(effect: pending.Effect) -> float:
     if not isinstance(request := effect.request, fx.Task):
         return math.inf
     if request.timeout is UNSET and effect.route == "external":

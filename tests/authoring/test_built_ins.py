@@ -334,3 +334,31 @@ def test_each_takes_the_files_that_match(tmp_path, monkeypatch):
     assert steps(run) == ["src/a.py", "src/deep/b.py"]
     assert work_in(run)[0].prompt.endswith("Do it for: src/a.py")
     assert "nothing to do" in simulate("each", {"task": "Tidy", "files": "*.rs"}).error
+
+
+@pytest.mark.parametrize("name", [*WITH_A_CHECK, "review"])
+def test_each_built_in_takes_a_model_and_a_fallback_even_under_a_host(name):
+    given = {"model": "big", "fallback": ["b"]}
+    if name == "review":
+        run = simulate(name, given, {"Review": findings()}, agents=["a"])
+    else:
+        run = simulate_checked(name, {"pytest": 0}, **given)
+
+    tasks = [effect.request for effect in run.effects if effect.kind == "agent"]
+    assert run.status == "completed" and tasks[0].model == "big"
+    assert all(task.fallback == ["b"] and (task.external or task.adapter) for task in tasks)
+
+
+def test_a_review_names_the_agents_that_really_gave_it():
+    reviews = by_agent(a=TaskResult(findings(("a.py", 1, "typo")), "c"), b=findings())
+    inputs = {"model": {"b": "big"}, "fallback": ["c"]}
+    run = simulate("review", inputs, {"Review": reviews}, agents=["a", "b"])
+
+    assert [effect.request.model for effect in titled(run, "Review")] == [None, "big"]
+    assert "Reviewed by b, c.\n\na.py:1\n  c: typo" in run.output.summary
+
+
+def test_ship_warns_when_a_fallback_has_the_author_review_itself():
+    answers = {"Implement": TaskResult("Done.", "a"), "Review": TaskResult(APPROVED, "a")}
+    run = simulate("ship", GOAL | {"fallback": ["a"]}, SHIP | answers, agents=["a", "b"], host=None)
+    assert "a reviewed its own change" in run.warnings[0]

@@ -25,7 +25,7 @@ from creche import (
     TaskResult,
     TaskTimeout,
 )
-from creche.testing import After, InTurn, simulate
+from creche.testing import After, InTurn, Stall, UsageLimit, simulate
 
 
 class Plan(msgspec.Struct):
@@ -281,3 +281,36 @@ def test_a_worktree_is_an_empty_folder_until_cleanup_and_a_service_starts_nothin
     assert not Path(folder).exists()
     for title in ("serve", "worktree: apply"):
         assert "TaskFailed: no" in simulate(process, answers={title: TaskFailed("no")}).error
+
+
+HOUR = 3600
+
+
+@pytest.mark.parametrize(
+    ("options", "script", "ending", "seconds"),
+    [
+        ({}, [UsageLimit(5 * HOUR), After(60, "Done.")], "Done.", 5 * HOUR + 60),
+        ({"wait": HOUR}, [UsageLimit(5 * HOUR)], "AgentUnavailable", 0),
+        ({}, [After(3000, UsageLimit(HOUR)), After(3000, "Done.")], "TaskTimeout", 2 * HOUR),
+        ({}, [Stall(), "Done."], "Done.", 900),
+        ({}, [Stall(), Stall()], "TaskTimeout", 1800),
+    ],
+)
+def test_a_usage_limit_and_a_stall_can_be_scripted(options, script, ending, seconds):
+    async def process(inputs, ctx):
+        try:
+            return await ctx.task(Agent("Go.", external=True, **options))
+        except TaskFailed as error:
+            return type(error).__name__
+
+    run = simulate(process, answers={"Go": InTurn(*script)})
+
+    assert (run.output, run.seconds, run.titles) == (ending, seconds, ["Go."])
+
+
+def test_a_host_meets_no_usage_limit():
+    async def process(inputs, ctx):
+        await ctx.task(Agent("Go."))
+
+    with pytest.raises(AssertionError, match="host=None"):
+        simulate(process, answers={"Go": UsageLimit(60)})

@@ -11,9 +11,9 @@ from creche.actors.store import sql as base
 from creche.actors.store.sql import Append, Remember
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest
+from creche.protocol.pending import Effect
 from creche.protocol.queue import Offer, abilities
 from creche.protocol.sessions import Session
-from creche.protocol.state import Effect
 from creche.protocol.views import RunSummary
 
 ODD = "'; DROP TABLE runs; -- \0 é %s ?"

@@ -32,7 +32,7 @@ async def test_a_dispatch_that_is_cut_off_runs_again_only_with_permission(lab, r
     await gate.open()
     async with lab.open():
         if not retries:
-            assert "runs again only if you resume" in (await lab.hook()).message
+            assert "goes on only if you resume" in (await lab.hook()).message
             assert (await lab.ask(wire.Wait(view.run_id, caller=lab.caller()))).status == "paused"
             assert len(await lab.events(view, "dispatch_started")) == 2
             await lab.resume(view)

@@ -44,7 +44,7 @@ EVERYTHING = """
 LASTING = ["guardian", "journal", "sessions", "adapter", "worker", "notifier"]
 OF_A_CLUSTER = ["watchdog", "census", "peers"]
 PASSING = ["run", "replay", "timer", "step", "query", "worktree", "subprocess", "child", "agent"]
-PASSING += ["shell", "service", "stop", "cleanup", "alert"]
+PASSING += ["shell", "service", "stop", "cleanup", "conclusion", "alert"]
 
 
 class Saboteur:

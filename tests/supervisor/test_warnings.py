@@ -85,13 +85,20 @@ async def test_edited_code_keeps_only_the_warnings_that_still_apply(lab, how):
 
 async def test_the_host_and_its_person_hear_of_warnings_and_of_those_left_out(lab):
     async def process(inputs, ctx):
-        await ctx.sleep(0.01)
+        await ctx.task(Shell(gate.command, external=True))
         for n in range(150):
             ctx.warn(f"item {n} failed {'badly ' * 10}")
         return {"items": ["x" * 100] * 150, "summary": "None passed.", "z": "z" * 9000}
 
+    async def finished():
+        """It ends only after the reply to its start, so its host has yet to hear of that."""
+        view = await lab.start(process)
+        await gate.open()
+        return await lab.wait(view)
+
+    gate = lab.gate()
     async with lab.open():
-        view = await lab.wait(await lab.start(process))
+        view = await finished()
         assert len(view.warnings) == 101
         assert view.warnings[-1] == f"and 50 more: see `creche events {view.run_id} --json`"
         assert len(await lab.events(view, "logged")) == 150
@@ -105,12 +112,12 @@ async def test_the_host_and_its_person_hear_of_warnings_and_of_those_left_out(la
         assert "Warning: item 0 failed" in report
         assert f"more: see {show}\nTell the person how it went, and of its 150 warnings" in report
 
-        view = await lab.wait(await lab.start(process))
+        await finished()
         message = (await lab.hook(manners=Manners(supports_block=False))).message
         assert "None passed." in message
         assert "It has 150 warnings: `creche show" in message
 
-        await lab.wait(await lab.start(process))
+        await finished()
         told = await lab.ask(wire.Next(caller=lab.caller("s")))
         assert "150 warnings" in told.instructions
 

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -15,7 +14,7 @@ from creche.actors.adapter.interface import Adapter
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.program import ProgramAdapter, login_variables
 from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.discovery.probe import probe_site
 from creche.protocol.parties import AgentInfo
@@ -23,12 +22,6 @@ from creche.protocol.parties import AgentInfo
 FRESH_S = 60
 _KEPT_S = 3600
 _LOCK_SLACK_S = 1  # For the holder to end its late probes, and write.
-_RELEVANT = re.compile(
-    r"^PATH$|HOME$|KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|PROVIDER|PROFILE|CONFIG_DIR|BASE_URL"
-    r"|_USE_|OFFLINE|GOOGLE_CLOUD|GH_HOST",
-    re.IGNORECASE,
-)
-_PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|XAUTHORITY")
 
 Agents = tuple[AgentInfo, ...]
 
@@ -48,8 +41,7 @@ def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -
     facts: list[object] = [site.cwd, settings.agents]
     for name, adapter in adapters.items():
         there = probe_site(site, settings, name)
-        names = (n for n in there.env if _RELEVANT.search(n) and not _PER_SESSION.search(n))
-        facts += [name, [(n, there.env[n]) for n in sorted(names)]]
+        facts += [name, there.env.get("PATH"), login_variables(there.env)]
         if isinstance(adapter, ProgramAdapter):
             facts.append(_stamp(adapter.locate(there) or ""))
             facts += [_stamp(file) for file in adapter.credential_files(there)]

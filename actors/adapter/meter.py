@@ -1,0 +1,82 @@
+"""Watches an agent at work: it journals the conversation and the cost, and notices a stall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from creche.actors.adapter import prices
+from creche.actors.adapter.interface import AgentError, AgentReport
+from creche.actors.settings import Settings
+from creche.actors.system.secrets import Secrets
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.values import encode
+
+
+@dataclass
+class Meter:
+    """Reads the reports of one launch, and of its repair."""
+
+    effect_id: str
+    agent: str
+    model: str | None
+    has_task: bool  # The conversation is known to hold the task.
+    secrets: Secrets
+    settings: Settings
+    charge: Callable[[ev.CostRecorded | ev.DispatchProgressed], None]
+    thread: ev.Thread | None = None  # As the journal last heard of it.
+    _heard: trio.Event = field(default_factory=trio.Event)
+
+    def hear(self) -> None:
+        """The agent has printed something, so its report may have changed."""
+        self._heard.set()
+
+    async def watch(self, report: AgentReport) -> None:
+        """Until it is cancelled. Raises AgentError if the agent stalls."""
+        silence_s, told = self.settings.timeouts.silence, None
+        while True:
+            with trio.move_on_after(silence_s) as silence:
+                await self._heard.wait()
+            self._heard = trio.Event()
+            if silence.cancelled_caught and report.tools_running == 0:
+                problem = (
+                    f"{self.agent} stalled: it was silent for {silence_s:g} s, and ran no tool."
+                )
+                raise AgentError("stalled", problem)
+            if (standing := self._standing(report)) and standing != told:
+                self.charge(
+                    ev.DispatchProgressed(self.effect_id, await self._priced(standing, report))
+                )
+                told = standing
+                await prices.load()  # Now, so that it does not hold up the first cost.
+
+    async def close(self, report: AgentReport) -> None:
+        """However the agent has ended."""
+        if standing := self._standing(report):
+            self.charge(event := await self._priced(standing, report))
+            self.has_task, self.thread = event.has_task, event.thread
+
+    def _standing(self, report: AgentReport) -> ev.CostRecorded | None:
+        if report.cost == Cost() and not (report.thread or report.denied):
+            return None
+        event = ev.CostRecorded(
+            self.effect_id,
+            report.cost,
+            self.agent,
+            report.model or self.model,
+            report.thread,
+            self.has_task or not report.is_untouched,
+            tuple(map(self.secrets.hide, report.denied)),
+        )
+        # Another package's adapter may have put anything in it.
+        return msgspec.json.decode(encode(event), type=ev.CostRecorded)
+
+    async def _priced(self, event: ev.CostRecorded, report: AgentReport) -> ev.CostRecorded:
+        cost = await prices.priced(event.cost, self.agent, event.model, self.settings, report.calls)
+        if (thread := event.thread) and cost is not event.cost:
+            # An agent that names its dollars later names them for the whole conversation.
+            thread = replace(thread, total=thread.total + Cost(cost.usd))
+        return replace(event, cost=cost, thread=thread)

@@ -1,0 +1,41 @@
+"""The adapters' actors, and the one way to a launch."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from creche.actors.adapter.actor import AdapterActor, Limit
+from creche.actors.adapter.gate import Dispatch
+from creche.actors.kernel.clock import Clock
+from creche.actors.kernel.supervision import ALWAYS, Child, Pool
+from creche.actors.system.sites import Sites, require_workspace
+from creche.protocol import events as ev
+
+
+class Slots:
+    """`pool` has an actor for each adapter that is in use, and one for shells."""
+
+    def __init__(self, sites: Sites, clock: Clock) -> None:
+        self.pool = Pool()
+        self._sites = sites
+        self._clock = clock
+        self._actors: dict[str | None, AdapterActor] = {}
+
+    def actor(self, name: str | None) -> AdapterActor:
+        if name not in self._actors:
+            slots = self._sites.settings.concurrency(name) if name else self._sites.spawner.capacity
+            self._actors[name] = AdapterActor(slots, self._clock)
+            self.pool.start(Child(f"adapter {name or 'shell'}", self._actors[name].serve, ALWAYS))
+        return self._actors[name]
+
+    @contextlib.asynccontextmanager
+    async def launch(
+        self, dispatch: Dispatch, start: ev.DispatchStarted, accounts: tuple[str, ...] = ()
+    ) -> AsyncIterator[Limit | None]:
+        """The block holds a slot, and its start is journaled, unless it is given a limit."""
+        while True:
+            async with self.actor(start.adapter).slot(dispatch.root_id, accounts) as limit:
+                require_workspace(dispatch.workspace)
+                if limit or await dispatch.gate.launch(start):
+                    yield limit
+                    return
+            await dispatch.gate.wait()  # Without the slot, or a paused run would starve the rest.

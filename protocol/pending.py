@@ -1,0 +1,154 @@
+"""An effect that has no outcome yet, and how each event about it changes it."""
+
+from collections.abc import Hashable
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.effects import Request, Route, SleepRequest, Task
+from creche.protocol.record import Record
+
+Step = (
+    ev.DispatchStarted
+    | ev.DispatchSuspended
+    | ev.AttemptFailed
+    | ev.EffectRerouted
+    | ev.EffectClaimed
+    | ev.ClaimReleased
+    | ev.CostRecorded
+)
+
+
+class Conversation(Record, frozen=True):
+    """One in which an agent has been given a task."""
+
+    thread: ev.Thread
+    has_task: bool  # Otherwise the task may not have reached the model.
+
+
+class Effect(Record, frozen=True):
+    """An effect that has no outcome yet."""
+
+    id: str
+    request: Request
+    title: str
+    place: str
+    route: Route
+    since: float  # When it was requested, or its last attempt failed.
+    child_run_id: str | None = None
+    launched: bool = False
+    adapter: str | None = None
+    failures: int = 0
+    last_attempt: ev.AttemptFailed | None = None
+    cost: Cost = Cost()
+    claim: ev.EffectClaimed | None = None
+    has_worked: bool = False  # An agent has, so the files may hold part of the work.
+    # These are of the present attempt.
+    conversations: dict[str, Conversation] = {}  # By adapter.
+    denied: tuple[str, ...] = ()
+    is_suspended: bool = False
+    suspension: ev.DispatchSuspended | None = None  # The latest, even once it is over.
+    suspensions: dict[str, int] = {}  # How many there have been, by cause.
+    waited_s: float = 0
+
+    @property
+    def may_retry(self) -> bool:
+        return isinstance(self.request, Task) and self.failures < self.request.retries
+
+    @property
+    def attempt(self) -> Hashable:
+        """Changes when the effect is tried anew, or by somebody else."""
+        return self.failures, self.route, self.claim, self.since
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether all that the supervisor does for it is to watch the clock."""
+        return self.claim is not None or self.due is not None
+
+    @property
+    def due(self) -> float | None:
+        """When a sleep ends, or a task that we do not run ourselves times out."""
+        if isinstance(self.request, SleepRequest):
+            return self.since + self.request.seconds
+        if isinstance(self.request, Task) and self.route != "external" and self.request.timeout:
+            if self.route == "queue":  # Its time runs from the claim, as a dispatch's does.
+                return self.claim.at + self.request.timeout if self.claim else None
+            return self.since + self.request.timeout
+        return None
+
+    @property
+    def suspended(self) -> ev.DispatchSuspended | None:
+        return self.suspension if self.route == "external" and self.is_suspended else None
+
+    def after(self, event: Step) -> "Effect":
+        match event:
+            case ev.DispatchStarted(adapter=adapter):
+                effect = self.without_conversation(adapter) if event.afresh else self
+                return replace(effect, launched=True, adapter=adapter, is_suspended=False)
+            case ev.DispatchSuspended():
+                return self._suspend(event)
+            case ev.AttemptFailed():
+                return self._fail(event)
+            case ev.EffectRerouted():
+                effect = self.set_back(event.has_worked)
+                return replace(effect, route="host", launched=False, since=event.at)
+            case ev.EffectClaimed():
+                return replace(self, claim=event)
+            case ev.ClaimReleased():
+                return replace(self, claim=None)
+            case ev.CostRecorded():
+                return self._charge(event)
+            case _:
+                assert_never(event)
+
+    def set_back(self, has_worked: bool) -> "Effect":
+        """After a launch that was seen to its end. A conversation that never began is dropped."""
+        begun = {name: c for name, c in self.conversations.items() if c.has_task}
+        return replace(self, conversations=begun, has_worked=self.has_worked or has_worked)
+
+    def without_conversation(self, adapter: str | None) -> "Effect":
+        """A repair that it was to answer makes no sense in another."""
+        others = {name: c for name, c in self.conversations.items() if name != adapter}
+        last = self.suspension and replace(self.suspension, repair=None)
+        return replace(self, conversations=others, suspension=last)
+
+    def left_off(self, adapter: str) -> tuple[float, str | None]:
+        """The seconds that an agent had used when it was suspended, and the repair that it owed."""
+        last = self.suspension
+        return (last.seconds, last.repair) if last and last.adapter == adapter else (0, None)
+
+    def _suspend(self, event: ev.DispatchSuspended) -> "Effect":
+        cause = event.cause.cause or ""
+        return replace(
+            self.set_back(event.has_worked),
+            launched=False,
+            adapter=event.adapter,
+            is_suspended=True,
+            suspension=event,
+            suspensions=self.suspensions | {cause: self.suspensions.get(cause, 0) + 1},
+            waited_s=self.waited_s + max(event.resumes_at - event.at, 0),
+        )
+
+    def _fail(self, event: ev.AttemptFailed) -> "Effect":
+        """Only an attempt that was cut off is continued. One that failed is begun again."""
+        is_cut_off = event.error.kind == "interrupted" and self.route == "external"
+        return Effect(
+            *(self.id, self.request, self.title, self.place, self.route, event.at),
+            adapter=self.adapter if is_cut_off else None,
+            failures=self.failures + 1,
+            last_attempt=event,
+            cost=self.cost,
+            conversations=self.conversations if is_cut_off else {},
+            denied=self.denied if is_cut_off else (),
+            has_worked=self.has_worked or is_cut_off,
+        )
+
+    def _charge(self, event: ev.CostRecorded) -> "Effect":
+        effect = replace(self, cost=self.cost + event.cost, denied=self.denied + event.denied)
+        if not (event.thread and event.adapter):
+            return effect
+        latest = {event.adapter: Conversation(event.thread, event.has_task)}
+        has_worked = self.has_worked or event.has_task
+        return replace(effect, conversations=self.conversations | latest, has_worked=has_worked)
