@@ -1,6 +1,7 @@
 """The one way to run a program to its end, and to talk to it over its standard streams."""
 
 import contextlib
+import math
 import signal
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ _STDERR_TAIL_BYTES = 4096
 _CUT = b"[Its beginning is left out.] "
 # Only a process that escaped its keeper can hold a pipe open for this long after the end.
 _DRAIN_S = 5
+LINGER_S = 5  # For a program that has said all, to save its state and exit.
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,14 @@ class Exchange:
         self.unsent: deque[bytes] = deque()
         self.has_more_to_say = False  # Keeps stdin open once `unsent` is empty.
         self.has_heard_enough = False  # Ends the program.
+        self.has_lingered = False  # It had said all and was ended, so its exit code says nothing.
         self.stderr_tail = b""
         self.exit = Exit(0)
+
+    @property
+    def has_said_all(self) -> bool:
+        """While this holds, the program has only a short time to exit."""
+        return False
 
     def hear(self, stdout: bytes) -> None:
         """Take the next bytes of stdout. Empty bytes are its end."""
@@ -91,12 +99,14 @@ class _Pipes:
         self._exchange = exchange
         self._log = log
         self._heard = trio.Event()
+        self._grace = trio.CancelScope()
 
     async def carry(self) -> None:
         process, exchange = self._process, self._exchange
         out, err = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._write)
+            nursery.start_soon(self._end_if_it_lingers)
             nursery.start_soon(self._read, process.stdout, exchange.hear, out)
             nursery.start_soon(self._read, process.stderr, exchange.overhear, err)
             try:
@@ -109,6 +119,13 @@ class _Pipes:
             finally:
                 out.deadline = err.deadline = trio.current_time() + _DRAIN_S
                 nursery.cancel_scope.cancel()
+
+    async def _end_if_it_lingers(self) -> None:
+        with self._grace:
+            await trio.sleep_forever()
+        await trio.lowlevel.checkpoint_if_cancelled()  # It may have exited just in time.
+        self._exchange.has_lingered = True
+        self._process.stop()
 
     async def _write(self) -> None:
         exchange = self._exchange
@@ -132,6 +149,8 @@ class _Pipes:
                 self._heard.set()
                 if self._exchange.has_heard_enough:
                     self._process.stop()
+                soon = min(self._grace.deadline, trio.current_time() + LINGER_S)
+                self._grace.deadline = soon if self._exchange.has_said_all else math.inf
             take(b"")
 
 

@@ -44,19 +44,19 @@ ANSWERS = {
 FAILURES = {
     "claude-code/headless-error-401": ("not_authenticated", "401", None),
     "claude-code/headless-error-429": ("rate_limited", "429", None),
-    "claude-code/headless-error-500": ("crashed", "500", None),
+    "claude-code/headless-error-500": ("overloaded", "500", None),
     "claude-code/headless-error-bad-resume": ("crashed", "No conversation found", None),
     "claude-code/headless-error-max-budget": ("crashed", "maximum budget", 240),
     "claude-code/headless-error-max-turns": ("bad_answer", "max_turns", 240),
     "claude-code/headless-error-no-credentials": ("not_authenticated", "Not logged in", None),
     "claude-code/headless-error-unknown-model": ("unsupported", "no-such-model", None),
-    "claude-code/headless-error-unreachable": ("crashed", "Connection refused", None),
+    "claude-code/headless-error-unreachable": ("overloaded", "Connection refused", None),
     "claude-code/headless-sigint": ("crashed", "stop_reason=tool_use", 120),
     "claude-code/headless-sigterm": ("crashed", "before it finished", None),
     "claude-code/headless-structured-invalid": ("bad_answer", "must be integer", 600),
     "codex/headless-error-401": ("not_authenticated", "401", None),
     "codex/headless-error-429": ("rate_limited", "429", None),
-    "codex/headless-error-500": ("crashed", "high demand", None),
+    "codex/headless-error-500": ("overloaded", "high demand", None),
     "codex/headless-error-bad-resume": ("crashed", "no rollout found", None),
     "codex/headless-error-missing-provider-key": ("not_authenticated", "SCRIPTED_API_KEY", None),
     "codex/headless-error-no-credentials": ("not_authenticated", "401", None),
@@ -82,7 +82,7 @@ FAILURES = {
     "copilot/stream-401": ("not_authenticated", "401", None),
     "copilot/stream-404-unknown-model": ("unsupported", "nope", None),
     "copilot/stream-429": ("rate_limited", "Rate limit", None),
-    "copilot/stream-500": ("crashed", "Internal error", None),
+    "copilot/stream-500": ("overloaded", "Internal error", None),
 }
 
 

@@ -9,7 +9,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.failures import TOO_LONG, crash
 from creche.hosts.agents.base.program import ProgramAdapter
 
-_PLACEHOLDER = re.compile(r"\{(model|provider|max_turns|access)\}")
+_PLACEHOLDER = re.compile(r"\{(model|provider|effort|max_turns|access)\}")
 
 
 class CommandAgent(ProgramAdapter):
@@ -33,7 +33,7 @@ class CommandAgent(ProgramAdapter):
         if output.has_heard_enough:
             raise self.error(TOO_LONG)
         if output.exit.code:
-            raise self.error(crash(output.exit.code, output.stderr_tail, report.text))
+            raise self.error(crash(output.exit.code, output.stderr_tail, report.text), site)
 
     # Running an unknown program to ask it anything could start real work.
     async def version(self, site: Site) -> None:
@@ -45,7 +45,7 @@ class CommandAgent(ProgramAdapter):
     def _argv(self, job: AgentJob) -> list[str]:
         if job.keeps_thread:
             raise self.unsupported("a plain command cannot continue a `thread`")
-        values = {"model": job.model, "provider": job.provider, "max_turns": job.max_turns}
+        values = {name: getattr(job, name) for name in ("model", "provider", "effort", "max_turns")}
         asked = {option for option, value in values.items() if value is not None}
         values["access"] = job.access
         if job.access == "read":

@@ -1,6 +1,7 @@
-"""Sorting an agent's failures by cause, and saying what to do about each."""
+"""Sorting an agent's failures by what would help: waiting, another agent, or a person."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from creche.protocol.errors import Cause
@@ -9,56 +10,100 @@ from creche.protocol.values import end_of_output, shorten
 
 
 class Fault(NamedTuple):
-    """Why an agent failed a job."""
+    """Why an agent failed a job. The last two fields are for a usage limit."""
 
     cause: Cause
     detail: str
+    resets_at: float | None = None
+    is_for_all_models: bool = False
 
 
 TOO_LONG = Fault(
     "bad_answer", f"it is over {MAX_VALUE_BYTES:,} bytes long. Ask for it in a file instead"
 )
+CUT_OFF = Fault(
+    "bad_answer", "it was cut off at the model's output limit. Ask for less, or for it in a file"
+)
 
 _STATUSES: dict[int | None, Cause] = {
     401: "not_authenticated",
+    402: "no_credit",
     403: "not_authenticated",
     404: "unsupported",
+    408: "overloaded",
     429: "rate_limited",
-    529: "rate_limited",
+    **dict.fromkeys(range(500, 600), "overloaded"),
 }
-# Most agents give no status code, only a sentence.
-_PHRASES: dict[Cause, str] = {
+# What the agents themselves say. One status may stand for several of these, so they outrank it.
+_SENTENCES: dict[Cause, str] = {
+    "no_credit": r"credit balance is too low|(you.re|workspace is) out of (extra usage|credits)"
+    r"|you hit your spend cap|to use codex with your chatgpt plan|usage_not_included"
+    r"|quota exceeded\. check your plan|insufficient_quota|you have no quota",
+    "rate_limited": r"you.ve hit your [\w -]{0,30}limit|you have exhausted your (capacity|daily)",
+    "not_authenticated": r"your access token could not be refreshed|not logged in"
+    r"|failed to authenticate|(oauth token|login) (has )?expired|manual authorization is required"
+    r"|classic personal access tokens",
+    "overloaded": r"(selected|the) model is (at capacity|overloaded)|overloaded_error"
+    r"|we.re currently experiencing high demand|no capacity available for model"
+    r"|api error: (5\d\d|overloaded|connection (refused|error)|unable to connect)"
+    r"|unexpected status 5\d\d|stream disconnected before completion",
+}
+_WORDS: dict[Cause, str] = {
     "rate_limited": r"(status:?|http) 429\b|rate.?limit|usage limit|quota|resource_exhausted",
-    "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated|not logged in"
+    "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated"
     r"|authentication (failed|required)|no authentication|auth method|api key not valid"
     r"|invalid api key|missing environment variable|must specify the \w+ environment",
     "unsupported": r"\bmodels?\b.{0,120}(not found|does not exist|not supported|not available)"
     r"|prompt (is too long|budget)|context (window|length)|exceeds the maximum number of tokens",
 }
+# Only for an error that an agent reports as its own: on stderr, they may be about a user's tests.
+_OUTAGE = re.compile(
+    r"(status:?|http) 5\d\d\b|overloaded|service unavailable|bad gateway|internal server error"
+    r"|fetch failed|error sending request|connection (refused|reset|failed|error)|could not connect"
+    r"|request timed out|\b(ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH)\b",
+    re.IGNORECASE,
+)
+_BROKEN = re.compile(
+    r"^(/usr/bin/)?env: .*(No such file|Permission denied)|bad interpreter|Exec format error"
+    r"|^Error( \[\w+\])?: (Cannot find (module|package)|Missing optional dependency)"
+    r"|^ModuleNotFoundError|: No module named |error while loading shared libraries"
+    r"|native binary not installed|no platform package found|exec: .*not found$",
+    re.MULTILINE,
+)
+_ACCOUNT_WIDE = re.compile(r"hit your (5-hour|session|weekly|usage) limit(?! for)", re.IGNORECASE)
 _SEARCHED_CHARS = 10_000
 _DETAIL_CHARS = 1500
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def cause_of(message: str, status: int | None = None) -> Cause:
-    if status in _STATUSES:
-        return _STATUSES[status]
+    """For an error that an agent reports."""
     said = shorten(message, _SEARCHED_CHARS)
-    found = (cause for cause, phrase in _PHRASES.items() if re.search(phrase, said, re.I))
-    return next(found, "crashed")
+    cause = _found(_SENTENCES, said) or _STATUSES.get(status) or _found(_WORDS, said)
+    return cause or ("overloaded" if _OUTAGE.search(said) else "crashed")
 
 
-def crash(exit_code: int, stderr: bytes, stdout: str = "") -> Fault:
-    """The fault of a program that ended without reporting one.
-
-    `stdout` may be part of an answer, so it has no say in the cause.
-    """
-    said = _COLOURS.sub("", stderr.decode(errors="replace")).strip()
+def crash(exit_code: int, stderr: bytes, stdout: str = "", has_begun: bool = False) -> Fault:
+    """The fault of a program that ended without reporting one."""
     if exit_code < 0:
         return Fault("crashed", f"it was killed by signal {-exit_code}")
+    said, stdout = (_COLOURS.sub("", s).strip() for s in (stderr.decode(errors="replace"), stdout))
     ending = f"it exited with code {exit_code}" if exit_code else "it exited before it finished"
-    shown = end_of_output(_COLOURS.sub("", stdout), said, _DETAIL_CHARS - 200) if stdout else said
-    return Fault(cause_of(said), f"{ending}: {shown}" if shown else ending)
+    shown = end_of_output(stdout, said, _DETAIL_CHARS - 200) if stdout else said
+    cause = _found(_SENTENCES, said) or _found(_WORDS, said)
+    if not (has_begun or stdout) and _BROKEN.search(said):
+        cause = "not_installed"
+    elif "\n" not in stdout:  # More is part of an answer, which has no say in the cause.
+        cause = _found(_SENTENCES, stdout, "^(api error: 4.. )?") or cause
+    return Fault(cause or "crashed", f"{ending}: {shown}" if shown else ending)
+
+
+def is_account_wide(limit: Fault) -> bool:
+    return limit.is_for_all_models or bool(_ACCOUNT_WIDE.search(limit.detail))
+
+
+def _found(phrases: Mapping[Cause, str], said: str, after: str = "") -> Cause | None:
+    return next((c for c, p in phrases.items() if re.search(f"{after}({p})", said, re.I)), None)
 
 
 def login_remedy(agent: str, login: str) -> str:
@@ -68,25 +113,32 @@ def login_remedy(agent: str, login: str) -> str:
     )
 
 
-def describe(fault: Fault, agent: str, display_name: str, login: str) -> str:
+def describe(fault: Fault, name: str, how_to_log_in: str, how_to_install: str) -> str:
+    """Where waiting helps there is no advice, since the supervisor says what happens next."""
     detail = shorten(fault.detail.strip().rstrip("."), _DETAIL_CHARS, "`creche logs`")
     match fault.cause:
-        case "not_authenticated":
-            return f"{display_name} is not authenticated: {detail}. {login_remedy(agent, login)}"
         case "rate_limited":
+            return f"{name} is rate limited: {detail}."
+        case "overloaded":
+            return f"{name} gets no answer from its service: {detail}."
+        case "no_credit":
             return (
-                f"{display_name} is rate limited: {detail}. "
-                "Try again later, or give the task a `fallback`."
+                f"{name} has no credit: {detail}. "
+                "Add some to its account, or name another agent as a `fallback`."
             )
+        case "not_authenticated":
+            return f"{name} is not authenticated: {detail}. {how_to_log_in}"
+        case "not_installed":
+            return f"The installation of {name} is broken: {detail}. {how_to_install}"
         case "unsupported":
             return (
-                f"{display_name} cannot do the task as asked: {detail}. "
-                "Change the task's options, or choose another agent from `creche agents`."
+                f"{name} cannot do the task as asked: {detail}. "
+                "Ask differently, or choose another `model`, or an agent from `creche agents`."
             )
         case "bad_answer":
-            return f"{display_name} gave no usable answer: {detail}."
+            return f"{name} gave no usable answer: {detail}."
         case _:
             return (
-                f"{display_name} failed: {detail}. "
-                "`creche logs` has its output; `retries` makes a task try again."
+                f"{name} failed: {detail}. "
+                "`creche logs` has its output, and `creche fork` tries it again."
             )

@@ -1,11 +1,13 @@
 """What every adapter for a program on this machine has in common."""
 
+import errno
 import os
 import re
 import shutil
 import tempfile
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,20 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.failures import Fault, describe, login_remedy
+from creche.hosts.agents.base.failures import Fault, describe, is_account_wide, login_remedy
 from creche.hosts.agents.base.reader import Reader
+from creche.hosts.agents.base.resets import reset_in
 from creche.protocol.parties import AgentInfo
+from creche.protocol.tasks import Access
 
 _MODELS_MARGIN_S = 0.5
+_CANNOT_RUN = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.ELOOP)
+_LOGIN = re.compile(
+    r"HOME$|KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|PROVIDER|PROFILE|CONFIG_DIR|BASE_URL|ENDPOINT"
+    r"|_USE_|OFFLINE|GOOGLE_CLOUD|GH_HOST",
+    re.IGNORECASE,
+)
+_PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|XAUTHORITY")
 
 
 class ProgramAdapter(ABC):
@@ -59,6 +70,13 @@ class ProgramAdapter(ABC):
         """The files whose change makes a cached probe stale."""
         return ()
 
+    def account(self, site: Site) -> object:
+        """Equal for calls that share their usage limits, though they come from other sessions."""
+        return login_variables(site.env), [*filter(None, map(contents, self.credential_files(site)))]
+
+    def capabilities_at(self, access: Access, site: Site) -> tuple[str, ...]:
+        return self.capabilities
+
     def locate(self, site: Site) -> str | None:
         program = self.command[0]
         if os.sep in program:
@@ -85,9 +103,15 @@ class ProgramAdapter(ABC):
             remedy=None if authenticated else login_remedy(self.name, self.how_to_log_in),
         )
 
-    def error(self, fault: Fault) -> AgentError:
-        message = describe(fault, self.name, self.display_name, self.how_to_log_in)
-        return AgentError(fault.cause, message)
+    def error(self, fault: Fault, site: Site | None = None) -> AgentError:
+        """`site` has the time zone in which the agent speaks."""
+        how_to_log_in = login_remedy(self.name, self.how_to_log_in)
+        message = describe(fault, self.display_name, how_to_log_in, self._install_remedy())
+        if fault.cause != "rate_limited":
+            return AgentError(fault.cause, message)
+        tz = site.env.get("TZ") if site else None
+        resets_at = fault.resets_at or reset_in(fault.detail, time.time(), tz)
+        return AgentError(fault.cause, message, resets_at, is_account_wide(fault))
 
     def unsupported(self, detail: str) -> AgentError:
         return self.error(Fault("unsupported", detail))
@@ -99,8 +123,10 @@ class ProgramAdapter(ABC):
             problem = f"Cannot start {self.display_name}: {error.strerror} ({error.filename})."
             if not os.path.isdir(site.cwd):
                 raise AgentError("crashed", f"{problem} Check the task's `cwd`.") from None
-            if self.locate(site):
+            if error.errno not in _CANNOT_RUN:
                 raise AgentError("crashed", f"{problem} Check that it runs by hand.") from None
+            if error.errno == errno.ENOENT and self.locate(site):
+                problem += " Its interpreter is missing."
             raise AgentError("not_installed", f"{problem} {self._install_remedy()}") from None
 
     async def follow(self, site: Site, launch: Launch, reader: Reader[Any]) -> None:
@@ -110,13 +136,18 @@ class ProgramAdapter(ABC):
         finally:
             reader.close()
         if fault := reader.verdict():
-            raise self.error(fault)
+            raise self.error(fault, site)
 
     def _install_remedy(self) -> str:
         return (
             f"{self.how_to_install}, or give its path as `command` under "
             f"[agents.{self.name}] in config.toml."
         )
+
+
+def login_variables(env: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Those that may decide which account an agent uses, and none that varies by session."""
+    return sorted(v for v in env.items() if _LOGIN.search(v[0]) and not _PER_SESSION.search(v[0]))
 
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:

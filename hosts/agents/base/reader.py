@@ -5,51 +5,38 @@ import re
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
-import msgspec
-
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Exchange
 from creche.hosts.agents.base.failures import TOO_LONG, Fault, cause_of, crash
+from creche.hosts.agents.base.lines import MAX_LINE_BYTES as MAX_LINE_BYTES
+from creche.hosts.agents.base.lines import Lines, events_in
+from creche.hosts.agents.base.lines import decoded as decoded
 from creche.protocol.cost import Cost
 from creche.protocol.errors import Cause
 from creche.protocol.events import Thread
 from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.values import shorten
 
-MAX_LINE_BYTES = 2 * MAX_VALUE_BYTES
 _MAX_DENIALS = 100
+_MAX_CALLS = 5000
 MAX_OPEN_TOOLS = 1000
 MAX_LABEL_CHARS = 200
 _MAX_FIGURE = 10**15
 # An id goes into the journal, and onto the command line of the thread's next job.
 _CONVERSATION_ID = re.compile(r"[^\0-][^\0]{0,999}")
-# Node.js escapes half of a character that it has cut in two, which is not valid Unicode.
-_SURROGATES = re.compile(
-    rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
-)
 
 E = TypeVar("E")
 _N = TypeVar("_N", int, float)
 
 
-def decoded(data: bytes | bytearray | msgspec.Raw, kind: type[E]) -> E | None:
-    """JSON as `kind`, or None for anything else: agents print noise, and add new events."""
-    try:
-        try:
-            return msgspec.json.decode(data, type=kind)
-        except msgspec.ValidationError:
-            return None
-        except ValueError:
-            mended = _SURROGATES.sub(lambda found: found[1] or b"?", bytes(data))
-            return msgspec.json.decode(mended.decode(errors="replace"), type=kind)
-    except (ValueError, RecursionError):
-        return None
-
-
 class Reader(Exchange, ABC, Generic[E]):
-    """Turns one agent's events into a report, and finds the fault if there is one."""
+    """Turns one agent's events into a report, and finds the fault if there is one.
+
+    The report is current after each chunk of output, but for its text.
+    """
 
     event_type: type[E]
+    keeps_max_turns = False  # The agent does so itself.
 
     def __init__(self, agent: str, job: AgentJob, report: AgentReport) -> None:
         super().__init__()
@@ -58,15 +45,19 @@ class Reader(Exchange, ABC, Generic[E]):
         self.conversation_id = job.thread.conversation_id if job.thread else ""
         self.finished = False  # The agent has said that its work is over.
         self.fault: Fault | None = None
+        self.background_tasks = 0  # They go on after the tool that started them.
         self._agent = agent
-        self._line: bytearray | None = bytearray()  # None within a line that is too long.
+        self._lines = Lines()
         self._answer = io.StringIO()
         self._earlier = job.thread.total if job.thread else Cost()
         self._total = self._earlier
         self._has_worked = False
         self._refusals = 0
+        self._last_refusal: Cause = "crashed"
+        self._model_calls: dict[int, Cost] = {}
         self._open_tools: dict[int, str] = {}  # By the hash of an id, which may be any length.
         self._turns = 0
+        report.is_untouched = True
 
     @abstractmethod
     def read(self, event: E) -> None: ...
@@ -75,30 +66,45 @@ class Reader(Exchange, ABC, Generic[E]):
     def answer(self) -> str:
         return self._answer.getvalue()
 
+    @property
+    def has_said_all(self) -> bool:
+        return self.finished and not self.background_tasks
+
     def hear(self, stdout: bytes) -> None:
-        *whole, rest = (stdout or b"\n").split(b"\n")
-        for piece in whole:
-            self._extend_line(piece)
-            line, self._line = self._line, bytearray()
+        for line in self._lines.feed(stdout or b"\n"):
             if line is None:
                 self.say("")  # That may have been the answer, so what came before is not.
-            elif b"{" in line and (event := decoded(line, self.event_type)) is not None:
+                continue
+            for event in events_in(line, self.event_type):
                 self.read(event)
-        self._extend_line(rest)
+        self.update_report()
+
+    def update_report(self) -> None:
+        report = self.report
+        report.model = report.model and shorten(report.model, MAX_LABEL_CHARS)
+        report.is_untouched = not self._has_worked
+        report.tools_running = len(self._open_tools) + self.background_tasks
+        if _CONVERSATION_ID.fullmatch(self.conversation_id):
+            report.thread = Thread(self._agent, self.conversation_id, self._total)
 
     def close(self) -> None:
         """Complete the report, however the agent ended."""
+        self.update_report()
         self.report.text = self.answer
         self.report.left_running = self.exit.left_running
-        self.report.model = self.report.model and shorten(self.report.model, MAX_LABEL_CHARS)
-        has_history = self._has_worked or self.job.thread
-        if has_history and _CONVERSATION_ID.fullmatch(self.conversation_id):
-            self.report.thread = Thread(self._agent, self.conversation_id, self._total)
 
     def verdict(self) -> Fault | None:
-        if self.fault is None and (self.exit.code or not self.finished):
-            return crash(self.exit.code, self.stderr_tail)
+        has_failed = self.exit.code and not self.has_lingered
+        if self.fault is None and (has_failed or not self.finished):
+            return crash(self.exit.code, self.stderr_tail, has_begun=self._has_worked)
         return self.fault
+
+    def name_conversation(self, conversation_id: str) -> None:
+        """In another conversation than the one asked for, the model would not know its task."""
+        if self.job.thread and conversation_id not in ("", self.conversation_id):
+            self.give_up("crashed", f"it did not load the conversation {self.conversation_id}")
+        else:
+            self.conversation_id = conversation_id or self.conversation_id
 
     def say(self, text: str) -> None:
         """The agent's latest message, which is its answer unless another follows."""
@@ -107,14 +113,14 @@ class Reader(Exchange, ABC, Generic[E]):
 
     def say_more(self, text: str) -> None:
         if self._answer.tell() + len(text) > MAX_VALUE_BYTES:
-            self.give_up(*TOO_LONG)
+            self.give_up(TOO_LONG.cause, TOO_LONG.detail)
         elif text:
             self._answer.write(text)
             self.note_progress()
 
     def note_progress(self) -> None:
         self._has_worked = True
-        self._refusals = 0
+        self._refusals, self._last_refusal = 0, "crashed"
 
     def start_tool(self, call_id: str, name: str) -> None:
         self.note_progress()
@@ -127,7 +133,7 @@ class Reader(Exchange, ABC, Generic[E]):
             return
         if denied:
             self.deny(name)
-        if not self._open_tools:
+        if not (self._open_tools or self.keeps_max_turns):
             self._turns += 1
             if self.job.max_turns is not None and self._turns >= self.job.max_turns:
                 self.run_out_of_turns()
@@ -140,6 +146,14 @@ class Reader(Exchange, ABC, Generic[E]):
             self.report.denied = (*self.report.denied[:-1], "more, which `creche logs` shows")
         else:
             self.report.denied += (shorten(action, MAX_LABEL_CHARS),)
+
+    def count_call(self, call_id: str, cost: Cost) -> None:
+        """For one call of the model. A later figure for the call, or for the job, replaces it."""
+        calls = self._model_calls
+        if _is_plausible(cost) and len(calls) < _MAX_CALLS and calls.get(hash(call_id)) != cost:
+            calls[hash(call_id)] = cost
+            self.report.calls = tuple(calls.values())
+            self.count_job(sum(self.report.calls, Cost()))
 
     def count_job(self, cost: Cost) -> None:
         """For figures that cover this job alone."""
@@ -164,25 +178,23 @@ class Reader(Exchange, ABC, Generic[E]):
     def note_retry(self, message: str, status: int | None = None) -> None:
         """Agents retry for minutes. Let them, unless it is hopeless or nothing would be lost."""
         self._refusals += 1
+        self._last_refusal = cause = cause_of(message, status)
         if self._refusals < 2:  # One retry is how an agent renews an expired login.
             return
-        cause = cause_of(message, status)
-        if cause == "not_authenticated" or (cause == "rate_limited" and not self._has_worked):
+        is_hopeless = cause in ("not_authenticated", "no_credit")
+        if is_hopeless or (cause == "rate_limited" and not self._has_worked):
             self.give_up(cause, message)
 
     def fail(self, message: str, status: int | None = None) -> None:
         """The agent reports a failure, and will exit by itself."""
-        self.fault = self.fault or Fault(cause_of(message, status), message)
+        cause = cause_of(message, status)
+        if cause == "crashed" and status is None:  # Its retries may have said more.
+            cause = self._last_refusal
+        self.fault = self.fault or Fault(cause, message)
 
     def give_up(self, cause: Cause, message: str) -> None:
         self.fault = self.fault or Fault(cause, message)
         self.has_heard_enough = True
-
-    def _extend_line(self, piece: bytes) -> None:
-        if self._line is not None and len(self._line) + len(piece) <= MAX_LINE_BYTES:
-            self._line += piece
-        else:
-            self._line = None
 
 
 def _is_plausible(cost: Cost) -> bool:
