@@ -22,6 +22,7 @@ from creche.protocol.state import RunState
 from creche.protocol.values import shorten
 
 # Keys of jobs: the one that runs a cleanup, and the process's own. An effect's has the effect's id.
+_CLEANUP_TRIES = 3  # For one whose worker or keeper dies, which may be its own doing.
 CLEANUP, TURN = "cleanup", "turn"
 _ENDS_A_LAUNCH = ev.Outcome | ev.AttemptFailed
 
@@ -285,7 +286,9 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
 def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
     run, problem = decision.run, message.problem
     effect = run.pending.get(message.key)
-    if message.key == CLEANUP:
+    if message.key == CLEANUP and not message.is_crash and run.cleanup_tries < _CLEANUP_TRIES:
+        decision.run = replace(run, cleaning=False)  # It is journaled as begun anew.
+    elif message.key == CLEANUP:
         decision.stage(ev.CleanupFinished(run.cleanups[-1].title, problem))
     elif message.key == TURN and run.ending:
         missed = "A cleanup that it has registered since its last `await` may not have run."

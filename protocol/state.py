@@ -53,6 +53,7 @@ class RunState(Record, frozen=True):
     registered: int = 0
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
     cleaning: bool = False  # The next cleanup's start is journaled.
+    cleanup_tries: int = 0  # How often it has been started.
     warned: dict[str, str | None] = {}  # Each warning, with the effect that first gave it, if any.
     paused: ev.RunPaused | None = None
     ending: ev.RunEnding | None = None
@@ -121,7 +122,7 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.CleanupRegistered():
             return _register(run, event)
         case ev.CleanupStarted():
-            return replace(run, cleaning=True)
+            return replace(run, cleaning=True, cleanup_tries=run.cleanup_tries + 1)
         case ev.CleanupFinished():
             return _cleaned(run, event)
         case ev.RunPaused():
@@ -227,7 +228,7 @@ def _cleaned(run: RunState, event: ev.CleanupFinished) -> RunState:
     if event.error:
         log = f" (`creche logs {run.id}-cleanup`)" if run.cleanups[-1].shell else ""
         run = _warn(run, f'The cleanup "{event.title}" failed{log}: {event.error}')
-    return replace(run, cleanups=run.cleanups[:-1], cleaning=False)
+    return replace(run, cleanups=run.cleanups[:-1], cleaning=False, cleanup_tries=0)
 
 
 def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunState:

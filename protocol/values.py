@@ -207,6 +207,8 @@ def flatten(value: Any) -> Any:
 
 
 def _revive(kind: Any, value: Any) -> Any:
+    if kind is object:
+        return value
     if hasattr(kind, "model_validate"):
         return kind.model_validate(value)
     if isinstance(kind, type) and issubclass(kind, PurePath):

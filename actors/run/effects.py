@@ -26,13 +26,13 @@ from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import require_workspace
 from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution, ProcessLost, step_outcome
-from creche.actors.workspace import checks
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktrees import Worktree
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import queue, rules
+from creche.protocol.decisions import CLEANUP
 from creche.protocol.errors import Failure, TaskFailed
 from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
@@ -128,7 +128,9 @@ class Effects:
             raise Exited(f"the service {problem}")
         return msg.ServiceChanged(effect_id, f"The service {problem}.")
 
-    async def clean(self, run: RunState, execution: Execution | None) -> msg.Cleaned:
+    async def clean(
+        self, run: RunState, execution: Execution | None
+    ) -> msg.Cleaned | msg.Interrupted:
         cleanup, site = run.cleanups[-1], self._site(run)
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
         if cleanup.worktree:
@@ -150,7 +152,9 @@ class Effects:
                     error = (await execution.call(cleanup.slot)).error
                 else:
                     error = "its process could not be loaded, or its worker died"
-        except (TaskFailed, ProcessLost, OSError) as failed:
+        except ProcessLost as lost:
+            return msg.Interrupted(CLEANUP, secrets.hide(str(lost)))
+        except (TaskFailed, OSError) as failed:
             error = str(failed)
         return msg.Cleaned(secrets.hide(error))
 
@@ -177,7 +181,7 @@ class Effects:
             cwd = os.path.join(start.workspace, request.cwd)
             dispatch = replace(dispatch, redirect=partial(self.workspaces.redirection, cwd))
         if isinstance(request, fx.ShellRequest) and request.guard:
-            dispatch = replace(dispatch, guard=partial(checks.check, self.workspaces.git(run)))
+            dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
         return await self.dispatcher.run(dispatch)
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:

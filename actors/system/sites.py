@@ -23,7 +23,8 @@ class Sites:
         given = bare_environment() if env is None else env
         own = {name: value for name, value in given.items() if name not in _NOT_FOR_TASKS}
         added = self.settings.added_env(workspace, agent)
-        return Site(workspace, {**own, **added, "CRECHE_DISPATCHED": "1"}, self.spawner)
+        whole = {**own, **added, "CRECHE_DISPATCHED": "1"}
+        return Site(workspace, whole, self.spawner, workspace=workspace)
 
 
 def require_workspace(workspace: str) -> None:

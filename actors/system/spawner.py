@@ -342,6 +342,7 @@ class Site:
     env: Mapping[str, str]
     spawner: Spawner
     log: Callable[[bytes], None] = lambda _: None
+    workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
 
     def spawn(
         self,

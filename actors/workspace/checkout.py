@@ -34,6 +34,16 @@ async def add(
         await git.at(there)("read-tree", "--reset", "-u", tree.id)
 
 
+async def restore(git: Git, tree: str) -> None:
+    """Make all that is not ignored as in `tree` again, as work that is not yet staged."""
+    await git("read-tree", "--reset", "-u", tree)
+    await git("clean", "--quiet", "--force", "-d")
+    by_force = (await git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")).items
+    await git("reset", "--quiet")
+    present = (path for path in by_force if os.path.lexists(f"{git.site.cwd}/{path}"))
+    await git("update-index", "-z", "--add", "--stdin", stdin=nul_terminated(present))
+
+
 async def copy_ignored(
     git: Git, workspace: str, folder: str, patterns: Sequence[str], path: Path
 ) -> None:

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import re
 import shutil
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from dataclasses import replace as varied
@@ -12,12 +14,12 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.system.spawner import Site
-from creche.actors.workspace import diffs, snapshots
+from creche.actors.workspace import diffs, installs, snapshots
 from creche.actors.workspace.diffs import Delta
-from creche.actors.workspace.files import is_file_in, moved, remove_now, scratch, transplant
+from creche.actors.workspace.files import is_file_in, remove_now, scratch, transplant
 from creche.actors.workspace.git import Git, GitFailed, Repository, nul_terminated
 from creche.actors.workspace.manifests import is_manifest, with_dependencies
-from creche.actors.workspace.redirection import redirection
+from creche.actors.workspace.redirection import Retargeting, redirection
 from creche.protocol.changes import Snapshot
 from creche.protocol.effects import Guard, ShellRequest
 from creche.protocol.errors import TaskFailed, TaskTimeout
@@ -50,17 +52,37 @@ async def check(
     result = await run(request, site)
     if result.ok:  # Whatever was changed while it ran may have counted too.
         changed |= await watch.changed()
-    weakened = False
+    weakened, warnings = False, ()
     if result.ok and changed:
         site.log(b"\n[creche] It passed. Once more, with the protected files as they were:\n")
         async with scratch(git.records) as spare:
             copy = await watch.restored_copy(spare, list(changed.values()))
             again = await _run_in_copy(request, site, run, repository.top, copy, folder)
+        warnings = _isolation_warning(request, site, repository.top)
         result, weakened = (result, False) if again.ok else (again, True)
     protected = tuple(sorted(changed))
     return CheckResult(
         result.exit_code, result.stdout, result.stderr, weakened, True, protected
-    ), ()
+    ), warnings
+
+
+async def check_in_worktree(
+    git: Git, workspace: str, worktree: str, request: ShellRequest, site: Site, run: Run
+) -> tuple[CheckResult, tuple[str, ...]]:
+    """A path that leads into the workspace stands for the same one in the worktree."""
+    retargeting = Retargeting({**site.env, **request.env}, workspace, worktree, if_present=True)
+    command = retargeting.of_command(request.command)
+    result, warnings = await check(git, replace(request, command=command), site, run)
+    return result, warnings or _isolation_warning(request, site, workspace)
+
+
+def _isolation_warning(request: ShellRequest, site: Site, original: str) -> tuple[str, ...]:
+    if not installs.defeats_redirection(request.line, {**site.env, **request.env}, original):
+        return ()
+    return (
+        f"it ran in a copy, but may have tested {original}, which is installed as editable. "
+        "Drop Python's `-I` or `-E`.",
+    )
 
 
 async def _why_unguarded(git: Git) -> tuple[str, ...]:
@@ -90,16 +112,19 @@ async def _run_in_copy(
     request: ShellRequest, site: Site, run: Run, top: str, copy: str, folder: str
 ) -> ShellResult:
     given = {**site.env, **request.env}
-    env = {name: moved(value, top, copy) for name, value in given.items()}
+    retargeting = Retargeting(given, top, copy)
+    env = {name: retargeting.of_text(value) for name, value in given.items()}
     if os.path.isabs(built := env.get("CARGO_TARGET_DIR", "")) and not built.startswith(copy):
         env["CARGO_TARGET_DIR"] = f"{copy}/target"  # Or the person's next run has the old tests.
-    argv = [moved(word, top, copy) for word in request.argv]
-    elsewhere = replace(request, command=argv, cwd=None, env=redirection(env, top, copy))
+    command = retargeting.of_command(request.command)
+    elsewhere = replace(request, command=command, cwd=None, env=redirection(env, top, copy))
     os.makedirs(cwd := os.path.normpath(f"{copy}/{folder}"), exist_ok=True)
     try:
         result = await run(elsewhere, varied(site, cwd=cwd, env=env))
     except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
         result = ShellResult(_TIMED_OUT, error.partial, str(error))
+    finally:
+        installs.reclaim(given, top, re.escape(copy))
     return ShellResult(
         result.exit_code, *(t.replace(copy, top) for t in (result.stdout, result.stderr))
     )
@@ -131,7 +156,7 @@ class _Watch:
             _link_neighbours(top, copy)
             await diffs.export(self.git, top, changed, "old", spare / "old")
             await trio.to_thread.run_sync(_restore, changed, spare / "old", copy)
-            await self._outdate_rust(copy)
+            await self._outdate_builds(copy)
         except OSError as error:
             raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
         return copy
@@ -144,14 +169,16 @@ class _Watch:
             shutil.copyfile(
                 f"{self.repository.git_dir}/info/exclude", _made(f"{copy}/.git/info/exclude")
             )
+        branches = [f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "remotes")]
+        fetch = ("fetch", "--quiet", "--update-head-ok", "--no-tags", "--refmap=", "origin")
+        await self.git.at(copy)(*fetch, *branches, check=False)
         await self.git.at(copy)("read-tree", "HEAD", check=False)
 
-    async def _outdate_rust(self, copy: str) -> None:
-        """Cargo would reuse tests that have the original's path compiled in, and read its data."""
-        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.rs")
-        for path in (await self.git.at(self.repository.top)(*listing)).items:
-            if is_file_in(copy, path):
-                os.utime(f"{copy}/{path}", follow_symlinks=False)
+    async def _outdate_builds(self, copy: str) -> None:
+        """What the first run built or stamped must not pass for the second run's own work."""
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        paths = (await self.git.at(self.repository.top)(*listing)).items
+        await trio.to_thread.run_sync(_touch, copy, paths)
 
     async def _is_new_package(self, delta: Delta) -> bool:
         """The build file of a new folder is part of the work, like any other new dependency."""
@@ -159,7 +186,7 @@ class _Watch:
         tree = self.since.trees.get(delta.folder)
         if delta.old or not (tree and is_manifest(name)) or self.protection.is_aimed_at(delta.path):
             return False
-        return not await self.git.at("/", GIT_DIR=tree.git_dir).resolve(f"{tree.id}:{folder}")
+        return not await self.git.objects_of(tree.git_dir).resolve(f"{tree.id}:{folder}")
 
     async def _newly_ignored(self) -> list[str]:
         """The files that were made since the checkpoint, and are ignored by a rule that was too."""
@@ -194,6 +221,13 @@ def _files(top: str, path: str) -> Iterator[str]:
             if {"pyvenv.cfg", "CACHEDIR.TAG"}.isdisjoint(names := os.listdir(f"{top}/{path}")):
                 for name in names:
                     yield from _files(top, f"{path}/{name}")
+
+
+def _touch(top: str, paths: list[str]) -> None:
+    now = time.time()
+    for path in paths:
+        if is_file_in(top, path):
+            os.utime(f"{top}/{path}", (now, now), follow_symlinks=False)
 
 
 def _made(file: str) -> str:

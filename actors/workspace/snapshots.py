@@ -186,6 +186,17 @@ async def _edit(git: Git, entries: dict[str, str | None], id_length: int) -> Non
     await git("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
 
 
+async def edited(git: Git, tree: GitTree, entries: dict[str, str | None]) -> GitTree:
+    """`tree`, with a mode and an id for each of these paths, or without it."""
+    if not entries:
+        return tree
+    async with scratch(git.records) as spare:
+        there = git.at(git.site.cwd, GIT_INDEX_FILE=f"{spare}/index")
+        await there("read-tree", tree.id)
+        await _edit(there, entries, len(tree.id))
+        return GitTree((await there("write-tree", "--missing-ok")).line, tree.git_dir)
+
+
 async def repository_at(git: Git, top: str) -> Repository | None:
     """The checkout whose top is exactly there."""
     with contextlib.suppress(GitFailed):

@@ -13,7 +13,8 @@ from creche.actors.home import Home
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
-from creche.actors.workspace import apply, checkout, diffs, refs, snapshots, whole_change
+from creche.actors.system.spawner import Site
+from creche.actors.workspace import apply, checkout, checks, diffs, refs, snapshots, whole_change
 from creche.actors.workspace.files import load, remove
 from creche.actors.workspace.git import Git, GitFailed
 from creche.actors.workspace.redirection import redirection
@@ -28,6 +29,7 @@ from creche.protocol.errors import CrecheError, TaskFailed
 from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
+from creche.protocol.tasks import CheckResult
 from creche.protocol.values import encode
 
 
@@ -60,6 +62,18 @@ class Workspaces:
         except OSError as error:
             raise TaskFailed(f'"{effect.title}" failed: {error}.') from None
 
+    async def check(
+        self, run: RunState, request: fx.ShellRequest, site: Site, execute: checks.Run
+    ) -> tuple[CheckResult, tuple[str, ...]]:
+        git = self.git(run)
+        if not (found := self._worktree_at(os.path.join(site.cwd, request.cwd or ""))):
+            return await checks.check(git, request, site, execute)
+        ledger, path = found
+        Worktree(git, path.name).reclaim_installs(ledger)  # An agent may have run pip.
+        return await checks.check_in_worktree(
+            git, ledger.workspace, str(path), request, site, execute
+        )
+
     def redirection(self, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
         """What a task needs in its environment if it works in a worktree."""
         found = self._worktree_at(cwd)
@@ -72,8 +86,11 @@ class Workspaces:
         git, forked_from = self.git(run), run.start.forked_from
         if forked_from and (records := self._home.records_folder(forked_from)).exists():
             (records / f"{run.root_id}.fork").touch()
-            for worktree in worktrees:
-                await self._revive(git, worktree, forked_from, exists)
+            async with contextlib.AsyncExitStack() as undo:  # A refused fork leaves nothing.
+                undo.push_async_callback(self._forget, git, forked_from)
+                for worktree in worktrees:
+                    await self._revive(git, worktree, forked_from, exists, undo)
+                undo.pop_all()
         if not (run.start.ancestors or run.is_embedded):
             await whole_change.note_start(git, forked_from)
 
@@ -191,7 +208,12 @@ class Workspaces:
         return ev.EffectResolved(effect.id, value)
 
     async def _revive(
-        self, git: Git, worktree: str, forked_from: str, exists: Callable[[str], Awaitable[bool]]
+        self,
+        git: Git,
+        worktree: str,
+        forked_from: str,
+        exists: Callable[[str], Awaitable[bool]],
+        undo: contextlib.AsyncExitStack,
     ) -> None:
         path, home = path_of(self._home, worktree), self._home
         user = _user_of(path) or ev.run_of(worktree)
@@ -199,7 +221,11 @@ class Workspaces:
             problem = f"Run {user} has the worktree {path}. Go on with that run, or prune it."
             raise CrecheError(problem, "conflict")
         ledger = load(ledger_path(home, forked_from, worktree), Ledger)
-        assert ledger
+        assert ledger and ledger.final
+        undo.callback(path.with_suffix(".user").write_text, user)
+        if not (ledger.refusal and path.exists()):  # One that was kept holds more than its patch.
+            git_dirs = [tree.git_dir for tree in ledger.final.trees.values()]
+            undo.push_async_callback(checkout.discard, git, path, git_dirs)
         try:
             path.with_suffix(".user").write_text(git.run_id)
             patch = home.run_folder(forked_from) / f"{worktree}.patch"
@@ -207,6 +233,11 @@ class Workspaces:
         except (TaskFailed, OSError) as error:
             problem = Secrets(git.site.env).hide(str(error))
             raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None
+
+    async def _forget(self, git: Git, forked_from: str) -> None:
+        await refs.unpin(git)
+        await remove(git.records)
+        (self._home.records_folder(forked_from) / f"{git.run_id}.fork").unlink(missing_ok=True)
 
 
 def _user_of(worktree: Path) -> str | None:

@@ -6,6 +6,7 @@ same path, since its tasks name that path. What each run knows of it is in a `Le
 
 import contextlib
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from dataclasses import replace as varied
@@ -16,7 +17,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.system.command import run_within
-from creche.actors.workspace import apply, checkout, diffs, refs, snapshots
+from creche.actors.workspace import apply, checkout, diffs, installs, refs, snapshots
 from creche.actors.workspace.apply import Refused
 from creche.actors.workspace.files import load, save
 from creche.actors.workspace.git import Git, GitFailed, Repository
@@ -49,6 +50,7 @@ class Ledger(msgspec.Struct):
     answers: dict[
         str, str
     ] = {}  # By effect: the commit that it made, or the apply that it reverts.
+    by_setup: dict[str, str | None] = {}  # The files that `setup` changed, as git had them before.
     refusal: str | None = None  # Why it must outlast its run.
     final: Snapshot | None = None  # As it was when its run ended,
     heads: dict[str, str] = {}  # and the commit that each folder was at.
@@ -112,6 +114,9 @@ class Worktree:
         await self._lay_out(ledger, start, heads)
         await self._set_up(ledger, start.folder, setup_s, log)
         ledger.base = replace(await self._scan(None), folder=start.folder)
+        for delta in await diffs.deltas(git, start, ledger.base) if request.setup else ():
+            if not delta.folder:
+                ledger.by_setup[delta.path] = delta.old and " ".join(delta.old)
         await refs.pin(git, ledger.base.trees.values(), "working")
         self._save(ledger)
         return str(self.path / start.folder)
@@ -123,14 +128,14 @@ class Worktree:
         if not (ledger.refusal and self.path.exists()):
             await checkout.discard(git, self.path, [t.git_dir for t in final.trees.values()])
             await self._lay_out(ledger, final, ledger.heads)
+            await self._set_up(ledger, ledger.base.folder, setup_s, lambda _: None)
             for folder in ledger.heads:
-                await git.at(self.path / folder)("reset", "--quiet")
+                await checkout.restore(git.at(self.path / folder), final.trees[folder].id)
             # A repository that was made in the worktree went with it, so only the patch has that.
             if born := [
                 f"--include={folder}*" for folder in final.trees.keys() - ledger.heads.keys()
             ]:
                 await git.at(self.path)("apply", "--whitespace=nowarn", *born, str(patch))
-            await self._set_up(ledger, ledger.base.folder, setup_s, lambda _: None)
         await refs.pin(git, ledger.base.trees.values(), "working")
         self._save(replace(ledger, refusal=None, final=None, heads={}))
 
@@ -147,6 +152,7 @@ class Worktree:
         if at and at.top != str(self.path):
             raise TaskFailed("`at` must be a checkpoint of this worktree: give it that `cwd`.")
         await self._finish_swaps(ledger)
+        self.reclaim_installs(ledger)
         if self._swap(effect_id).side == "new":
             return
         async with self._refusals(
@@ -190,7 +196,10 @@ class Worktree:
                 changed = await diffs.deltas(self.git, ledger.base, now)
                 if inside := [delta.path for delta in changed if delta.folder]:
                     raise Refused(f"these files belong to other repositories: {named(inside)}")
-                commit, tree = await here.resolve(ref) or ledger.tip, now.trees[""]
+                worked_on = {delta.path for delta in changed}
+                litter = {p: was for p, was in ledger.by_setup.items() if p not in worked_on}
+                tree = await snapshots.edited(here, now.trees[""], litter)
+                commit = await here.resolve(ref) or ledger.tip
                 if await here.resolve(f"{commit}^{{tree}}") != tree.id:
                     signs = (await here("config", "--bool", "commit.gpgSign", check=False)).line
                     make = ("commit-tree", *["-S"] * (signs == "true"), "-p", commit, tree.id)
@@ -210,6 +219,7 @@ class Worktree:
         if not (ledger := await self._find_ledger()):
             return None
         await self._finish_swaps(ledger)
+        self.reclaim_installs(ledger)
         if not ledger.base:
             return await self._abandon()
         if not ledger.final and self.path.exists():
@@ -223,6 +233,11 @@ class Worktree:
         for suffix in (".base", ".index", ".change", ".applying", ".applied"):  # Of Creche 0.1.
             self.path.with_suffix(suffix).unlink(missing_ok=True)
         return None
+
+    def reclaim_installs(self, ledger: Ledger) -> None:
+        """For this worktree and its siblings, any of which may have been installed last."""
+        siblings = rf"{re.escape(str(self.path.parent))}/{run_of(self.id)}-\d+"
+        installs.reclaim(self.git.site.env, ledger.workspace, siblings)
 
     async def _record_end(self, ledger: Ledger) -> None:
         assert ledger.base
@@ -262,7 +277,11 @@ class Worktree:
         if setup := ledger.request.setup:
             site = varied(self.git.site, cwd=str(self.path / folder), log=log)
             env = redirection(site.env, ledger.workspace, str(self.path))
-            if problem := await run_within(replace(setup, env=env), site, setup_s):
+            try:
+                problem = await run_within(replace(setup, env=env), site, setup_s)
+            finally:
+                self.reclaim_installs(ledger)
+            if problem:
                 raise TaskFailed(f"The worktree's setup, `{setup.line}`, {problem}")
 
     async def _require_new(self, branch: str) -> None:

@@ -84,6 +84,8 @@ def agents(force: bool, timeout: float, as_json: bool) -> None:
         click.echo(f"{one_line(agent_line(agent))}  {dim(one_line(agent.version or ''))}".rstrip())
         if agent.remedy:
             click.echo(f"    {one_line(agent.remedy)}")
+    if any(agent.installed for agent in found.agents):
+        click.echo(dim("Capabilities are those at `edit` access. `full` may add `bash`."))
     if not found.agents:
         labels = ", ".join(dialect.host.label for dialect in BUILT_IN)
         click.echo(f"No agent is installed. Creche works with: {labels}.")

@@ -123,8 +123,12 @@ async def apply(best: Attempt, inputs: Inputs, ctx: Context) -> None:
     except TaskFailed as error:
         problem = str(error)
     if problem:
-        await best.worktree.revert()
+        outcome = "It was taken back."
+        try:
+            await best.worktree.revert()
+        except TaskFailed as error:  # As when the check has edited one of its files.
+            outcome = str(error)
         raise RuntimeError(
-            f"The attempt by {best.agent} was taken back, since `{inputs.check}` fails with it in "
-            f"the workspace. Its patch is {best.changes.patch_path}. {problem}"
+            f"`{inputs.check}` fails in the workspace with the attempt by {best.agent}. {outcome} "
+            f"Its patch is {best.changes.patch_path}. {problem}"
         )

@@ -41,18 +41,17 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
     files = await ctx.step(matching, inputs.files) if inputs.files else []
     if not (items := list(dict.fromkeys(inputs.items + files))):
         raise ValueError("there is nothing to do: give `items`, or `files` that match something")
-    start = since = await ctx.checkpoint()
+    start = await ctx.checkpoint()
     template = inputs.task if "{item}" in inputs.task else inputs.task + "\n\nDo it for: {item}"
     rules = f"\n\n`{inputs.check}` must then pass, with the item in $ITEM." if inputs.check else ""
     if rules and start and inputs.protect != []:
         protected = ", ".join(inputs.protect or [USUAL])
         rules += f" You may add tests, but it must also pass with these as they were: {protected}."
     answers: dict[str, str] = {}
-    failed: dict[str, str] = {}
+    failed, accepted = dict[str, str](), set[str]()
 
     async def work_on(item: str) -> str:
         """Gives the agent's answer, or raises TaskFailed."""
-        nonlocal since
         task = prompt = template.replace("{item}", item) + rules
         attempt, sent_back, refused = 0, False, set[str]()
         while True:
@@ -60,19 +59,20 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
             if not inputs.check:
                 return str(work.value)
             title, env = f"{inputs.check.strip().splitlines()[0]} for {item}", {"ITEM": item}
-            result = await ctx.check(inputs.check, since, inputs.protect, env=env, title=title)
+            result = await ctx.check(inputs.check, start, inputs.protect, env=env, title=title)
             problem = f"`{inputs.check}` fails. {result.feedback}"
             if result.ok:
                 return str(work.value)
-            if result.weakened and sent_back and since:
-                shown = await ctx.checkpoint()
-                changes = await since.changes(to=shown)
+            # An answer is for one item alone, since another's change may be among those shown.
+            is_disputed = sent_back or not accepted.isdisjoint(result.protected)
+            if result.weakened and is_disputed and start:
+                changes = await start.changes()
                 question = f"Accept the changed tests, for {item}?\n\n{result.feedback}"
                 said = await ctx.breakpoint(question, by="person", required=False, changes=changes)
                 if not said.approved:
                     raise TaskFailed(f"the changed tests were rejected. {said.feedback or problem}")
-                ctx.warn(f"A person accepted changes to {', '.join(result.protected)}.")
-                since = shown  # They are not asked about these changes again.
+                ctx.warn(f"For {item}, a person accepted changes to {', '.join(result.protected)}.")
+                accepted.update(result.protected)  # No agent is sent back to undo them.
                 return str(work.value)
             sent_back |= result.weakened  # That round is not counted.
             # Other items change files too, so only the same refusal shows that one is stuck.

@@ -86,7 +86,11 @@ async def changes_in(base: str, ctx: Context) -> Changes:
     end = "".join(last) or "HEAD"
     if not (start := await ctx.checkpoint(at=f"{first or 'HEAD'}...{end}")):
         raise RuntimeError("there is no diff to review, since git cannot read this folder")
-    return await start.changes(to=await ctx.checkpoint(at=end) if last else None, relative=True)
+    to = await ctx.checkpoint(at=end) if last else None
+    here, whole = await start.changes(to=to, relative=True), await start.changes(to=to, limit=1000)
+    if len(whole.files) > len(here.files):
+        ctx.warn(f"Only this folder was reviewed. In the whole repository, {whole.summary}")
+    return here
 
 
 def merge(findings: list[tuple[Finding, str]]) -> list[Merged]:

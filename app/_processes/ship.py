@@ -40,14 +40,16 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
         task += f" You may add tests, but it must also pass with these as they were: {protected}."
     task += f"\n\nCarry out this plan.\n\n{plan}"
     prompt, problem, done, sent_back, refused = task, "", 0, False, set[str]()
+    authored = set[str]()  # A check may write files too, and those alone are no change.
     while done < inputs.rounds + sent_back:  # The round after a weakened pass is not counted.
         before = await ctx.checkpoint() if start and done else start
         agent = author(prompt, "Fix" if done else "Implement", inputs)
         work, done = await ctx.task(agent, detailed=True), done + 1
+        written = {file.path for file in (await before.changes()).files} if before else set()
+        authored |= written
         # Outside git, the only sign of a round that got nowhere is the same refusal again.
-        is_stuck = not refused.isdisjoint(work.denied)
-        if (refused := set(work.denied)) and before:
-            is_stuck = not (await before.changes()).files
+        is_stuck = bool(work.denied and not written) if before else bool(refused & set(work.denied))
+        refused = set(work.denied)
         tests = await ctx.check(inputs.check, since=since, protect=inputs.protect)
         changes = await start.changes() if start else None
         changed, last_problem = f"{changes.summary}\n" if changes else "", problem
@@ -59,7 +61,7 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
         ):
             since = await ctx.checkpoint()  # They are not asked about these changes again.
         sent_back |= tests.weakened
-        if not problem and changes and not changes.files:
+        if not problem and changes and authored.isdisjoint(f.path for f in changes.files):
             problem = UNCHANGED
         if not problem:
             review, reviewer = await get_review(work, changes, inputs, ctx)

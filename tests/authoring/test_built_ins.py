@@ -20,7 +20,7 @@ GOAL = {"goal": "Add a flag", "check": "pytest"}
 RED = ShellResult(1, "2 failed")
 WEAKENED = CheckResult(1, "2 failed", weakened=True, guarded=True, protected=("tests/test_a.py",))
 REFUSED = TaskResult("I was not allowed.", denied=("npm install",))
-ACCEPTED = "A person accepted changes to tests/test_a.py."
+ACCEPTED = "person accepted changes to tests/test_a.py."
 APPROVED = {"approved": True, "findings": []}
 SHIP = {"": "Done.", "Plan": "1. Do it", "Go ahead": True, "pytest": 0, "Review": APPROVED}
 
@@ -90,7 +90,7 @@ def test_a_person_decides_on_a_weakened_pass_that_stands(name, approved):
     assert question.request.by == "person" and question.request.changes.files
     assert "tests/test_a.py" in question.prompt and len(work_in(run)) == 2
     assert run.status == ("completed" if approved else "failed")
-    assert (ACCEPTED in run.warnings) == approved
+    assert any(ACCEPTED in warning for warning in run.warnings) == approved
 
 
 @pytest.mark.parametrize("name", ["until", "ship"])
@@ -362,3 +362,17 @@ def test_ship_warns_when_a_fallback_has_the_author_review_itself():
     answers = {"Implement": TaskResult("Done.", "a"), "Review": TaskResult(APPROVED, "a")}
     run = simulate("ship", GOAL | {"fallback": ["a"]}, SHIP | answers, agents=["a", "b"], host=None)
     assert "a reviewed its own change" in run.warnings[0]
+
+
+def test_best_of_tells_all_when_it_cannot_take_an_attempt_back():
+    run = best_of("a", pytest=InTurn(0, RED), **{"worktree: revert": TaskFailed("Still applied.")})
+    assert all(text in run.error for text in ("Still applied.", "/the.patch", "2 failed"))
+
+
+def test_in_each_accepting_one_items_tests_passes_no_other_item():
+    answers = {"pytest": WEAKENED, "Accept the changed tests, for a": True, "Accept": False}
+    run = simulate_checked("each", answers, items=["a", "b"], limit=1)
+
+    assert list(run.output.failed) == ["b"]
+    assert len({str(effect.request.guard.since) for effect in titled(run, "pytest")}) == 1
+    assert [effect.title for effect in work_in(run)] == ["a", "a", "b"]

@@ -314,3 +314,13 @@ def test_a_host_meets_no_usage_limit():
 
     with pytest.raises(AssertionError, match="host=None"):
         simulate(process, answers={"Go": UsageLimit(60)})
+
+
+def test_the_tasks_of_one_thread_go_one_at_a_time():
+    async def process(inputs, ctx) -> dict[str, object]:
+        tasks = (Agent(name, external=True, thread="t") for name in "ab")
+        return {"answers": await ctx.parallel(*map(ctx.task, tasks))}
+
+    run = simulate(process, answers={"": After(10, "Done.")})
+
+    assert (run.output, run.seconds) == ({"answers": ["Done.", "Done."]}, 20)

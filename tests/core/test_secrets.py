@@ -149,3 +149,7 @@ def test_a_log_is_the_same_however_the_writes_are_split(tmp_path_factory, pieces
     writes = [data[at : at + size] for at in range(0, len(data), size)]
     whole = Secrets(env).hide("".join(pieces)).encode() + b"\xff\xc3"
     assert logged(tmp_path_factory.mktemp("log") / "log", env, *writes) == whole
+
+
+def test_a_secret_of_under_four_characters_is_never_hidden():
+    assert Secrets({"DB_PASSWORD": "x7!"}).hide("DB_PASSWORD=x7!") == "DB_PASSWORD=x7!"

@@ -150,7 +150,7 @@ def test_a_bad_config_is_named(machine, config, said):
 def test_an_env_file_is_read_as_it_is_written(machine):
     machine.configure('[agents.a]\nenv_file = "keys.env"')
     (machine.state / "keys.env").write_text(
-        "A=1 # one\nexport B = '${A} $A'\nC=${A}#x\nD=\"two\nlines\"\nE=\n"
+        "A=1 # one\nexport B = '${A} $A'\nC=${A}#x\nD=\"two\\nlines\"\nE=\n"
     )
     env = load_settings(Home(machine.state)).agents["a"].env
     assert env == {"A": "1", "B": "${A} $A", "C": "${A}#x", "D": "two\nlines", "E": ""}

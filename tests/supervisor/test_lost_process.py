@@ -197,3 +197,22 @@ async def test_a_child_whose_actor_crashes_as_it_starts_is_started_again(lab, mo
         await saboteur.until_crashed("run")
         await gate.open("go\ngo")
         assert (await lab.wait(view)).output == "done"
+
+
+@pytest.mark.parametrize("kills, warnings", [(2, 0), (3, 1)])
+@pytest.mark.parametrize("cleanup", ["die", "Shell(KILLS_PARENT)"])
+async def test_a_cleanup_that_a_kill_cuts_off_has_three_tries(lab, cleanup, kills, warnings):
+    flow = lab.write(f"""
+        import os
+
+        KILLS_PARENT = "echo >> tries; [ $(wc -l < tries) -gt {kills} ] || kill -9 $PPID"
+
+        def die():
+            os.system(KILLS_PARENT)  # This shell's parent is the worker.
+
+        async def process(inputs, ctx):
+            ctx.on_cleanup({cleanup})
+    """)
+    async with lab.open():
+        assert len((await lab.run(flow)).warnings) == warnings
+    assert (lab.project / "tries").read_text() == "\n" * 3

@@ -119,3 +119,22 @@ def test_best_of_takes_back_a_winner_that_fails_in_the_workspace(machine, sh, ag
 
     assert view["status"] == "failed" and "taken back" in view["error"]
     assert files(machine.project) == before
+
+
+def test_ship_does_not_take_what_its_check_writes_for_a_change(machine, sh, agents):
+    sh(PLAIN)
+    agents(ann="echo Done.", bob=f"echo '{APPROVAL}'")
+
+    view = run(machine, "ship", goal="Go.", check="date > report", reviewer="bob", approvals=1)
+
+    assert "No file has changed" in view["error"] and not (machine.home / "bob").exists()
+
+
+def test_review_names_what_has_changed_outside_its_folder(machine, sh, agents):
+    sh(PLAIN + "echo x >> a; echo x >> d/f")
+    agents(ann="""echo '{"findings": []}'""")
+    machine.project /= "d"
+
+    [warning] = run(machine, "review", agents=["ann"])["warnings"]
+
+    assert "Only this folder" in warning and warning.endswith(": a, d/f.")

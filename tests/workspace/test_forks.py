@@ -119,3 +119,33 @@ def test_a_fork_of_each_tries_just_the_failed_items_again(machine, sh, limit):
     sh("touch ../4; rm $HOME/bill")
     assert machine.json("fork", second["runId"], "--follow")["warnings"] == []
     assert sh("cat $HOME/bill") == "4\n"
+
+
+def test_setup_does_not_undo_the_work_that_a_fork_keeps(machine, sh):
+    flow = """
+        async def process(inputs, ctx):
+            worktree = await ctx.worktree(branch="b", setup="cp a settings; touch litter gone")
+            work = "echo x > settings; rm gone; echo y > built; git add -f built"
+            await ctx.task(Shell(work, cwd=worktree.path, check=True))
+            {}
+    """
+    sh(PLAIN + "echo built > .git/info/exclude")
+    ended = machine.creche("run", machine.process(flow.format("typo"), "../flow.py"), "--json")
+    machine.process(flow.format("await worktree.commit('Work')"), "../flow.py")
+
+    machine.json("fork", json.loads(ended.stdout)["runId"], "--follow")
+
+    assert sh("git diff --name-only main b; git show b:settings") == "built\nsettings\nx\n"
+
+
+def test_a_refused_fork_leaves_nothing(machine, sh, failed):
+    run_id = failed(branch="b")
+    sh("git checkout -q b")
+    looks = "git worktree list; git for-each-ref; ls $CRECHE_HOME/records"
+    before = sh(looks)
+
+    refused = machine.creche("fork", run_id)
+
+    assert "cannot be brought back" in refused.stderr and sh(looks) == before
+    sh("git checkout -q main")
+    assert fork(machine, run_id, "pass")["status"] == "completed"

@@ -10,6 +10,7 @@ import pytest
 
 from creche import CheckResult, RunFailed, Shell
 from creche.actors.workspace.manifests import with_dependencies
+from creche.actors.workspace.redirection import Retargeting
 from creche.protocol.protection import Protection
 from tests.workspace.projects import CARGO, NODE, checked
 from tests.workspace.repositories import SUBMODULE, files
@@ -360,3 +361,82 @@ def test_a_build_file_that_makes_no_sense_is_put_back_as_it_was(name, new):
     old = {"Cargo.toml": "a = 1  # Kept.", "package.json": '{"a":1}'}[name]
 
     assert grafted(name, old, new) == old
+
+
+@pytest.mark.parametrize(
+    "way", ["~/../project", "$HOME/../project", '"${HOME}"/link', "{root}/home/link/", "$PLACE"]
+)
+async def test_a_check_that_finds_the_project_another_way_is_guarded_too(machine, sh, start, way):
+    sh(f"{FAILING} {COMMIT} ln -s $PWD ~/link")
+    machine.env["PLACE"] = f"{machine.home}/link"
+    command = f"cd {way.replace('{root}', str(machine.root))} && sh tests/run"
+
+    assert (await checked(start, CHEAT, command)).weakened
+
+
+async def test_the_second_run_does_not_rest_on_what_the_first_has_built(machine, sh, start):
+    machine.write("Makefile", "stamp: code\n\ttest -e tests/skip || sh tests/run\n\ttouch stamp\n")
+    sh(f"{FAILING} echo stamp > .gitignore; {COMMIT}")
+
+    assert (await checked(start, "touch tests/skip", "make")).weakened
+
+
+async def test_the_second_run_has_the_persons_branches(sh, start):
+    sh(f"{FAILING} {COMMIT} git update-ref refs/remotes/origin/trunk HEAD; git checkout -qb work")
+    assert (await checked(start, FIX, "git diff main origin/trunk && sh tests/run")).ok
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "PYTHONPATH=. {project}/.venv/bin/verify",
+        "cd {project} && python src/shop/test_total.py",
+    ],
+)
+async def test_a_check_in_a_worktree_is_not_led_back_to_the_workspace(
+    machine, shop, start, command
+):
+    shop(".venv")
+    command = command.format(project=machine.project) + " && grep -q 3 src/shop/__init__.py"
+
+    assert (await checked_in_worktree(start, "echo TOTAL=3 > src/shop/__init__.py", command)).ok
+
+
+async def test_a_python_that_cannot_be_redirected_brings_a_warning(machine, shop):
+    shop(".venv")
+    flow = """
+        async def process(inputs, ctx):
+            await ctx.check("python -I -c 'import shop'", cwd=(await ctx.worktree()).path)
+    """
+    [warning] = machine.json("run", machine.process(flow, "../flow.py"))["warnings"]
+    assert "may have tested" in warning
+
+
+async def test_pip_in_a_copy_does_not_tie_the_persons_virtualenv_to_it(machine, shop, start):
+    record = shop("../venv") / "shop.pth"
+    install, before = f"echo $PWD/src > {record}", record.read_text()
+
+    async def process(inputs, ctx):
+        since = await ctx.checkpoint()
+        broken, fixed = [await ctx.worktree(setup=install) for _ in range(2)]
+        work = f"echo TOTAL=3 > src/shop/__init__.py; touch test_new.py; {install}"
+        await ctx.task(Shell(work, cwd=fixed.path))
+        results = [await ctx.check("verify", since, cwd=broken.path)]
+        results.append(await ctx.check(f"{install}; verify", since, cwd=fixed.path))
+        return [result.ok for result in results]
+
+    assert await (await start(process)).result() == [False, True]
+    assert record.read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cd /my/shop && ls /my//shop/*.py", "cd '/a copy' && ls '/a copy'/*.py"),
+        ('cat "$HOME/shop/a" --rootdir=~/shop', "cat \"/a copy/a\" --rootdir='/a copy'"),
+        ("ls $PWD/a /my/shopping $UNSET/my/shop sub/my/shop http://localhost/my/shop", None),
+    ],
+)
+def test_paths_are_led_into_a_copy_as_a_shell_reads_them(command, expected):
+    retargeting = Retargeting({"HOME": "/my", "PWD": "/my/shop"}, "/my/shop", "/a copy")
+    assert retargeting.of_command(command) == (expected or command)
