@@ -44,6 +44,7 @@ FOLDERS = {
 DISPATCHED = {dialect.dispatched_mark: "1" for dialect in DIALECTS}
 # Whoever writes under these names chooses the commands that the next launch of an agent runs.
 CONFIGURATION_NAMES = (".git", ".env", ".mcp.json", *(n for d in BUILT_IN for n in d.configuration))
+ACCOUNT_FILES = tuple(name for dialect in BUILT_IN for name in dialect.account_files)
 
 
 def find_dialect(name: str) -> Dialect | None:

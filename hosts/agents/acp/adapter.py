@@ -9,6 +9,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.base.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
+from creche.protocol.tasks import Access
 
 
 class AcpAgent(ProgramAdapter):
@@ -29,6 +30,9 @@ class AcpAgent(ProgramAdapter):
 
     async def version(self, site: Site) -> None:
         return None  # Its command line is unknown, and may have no `--version`.
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
 
     async def is_authenticated(self, site: Site) -> bool:
         return await opens_session(self, site, self.command)

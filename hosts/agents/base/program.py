@@ -75,7 +75,12 @@ class ProgramAdapter(ABC):
         return login_variables(site.env), [*filter(None, map(contents, self.credential_files(site)))]
 
     def capabilities_at(self, access: Access, site: Site) -> tuple[str, ...]:
-        return self.capabilities
+        lacking = {"file-edit": access == "read", "bash": not self.has_shell(access, site)}
+        return tuple(name for name in self.capabilities if not lacking.get(name))
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        """Whether `access` leaves it its `bash` capability."""
+        return True
 
     def locate(self, site: Site) -> str | None:
         program = self.command[0]
@@ -84,7 +89,8 @@ class ProgramAdapter(ABC):
         return shutil.which(program, path=site.env.get("PATH", os.defpath))
 
     async def probe(self, site: Site) -> AgentInfo:
-        info = AgentInfo(self.name, self.display_name, capabilities=self.capabilities)
+        usual = self.capabilities_at("edit", site)  # What a task gets unless it says otherwise.
+        info = AgentInfo(self.name, self.display_name, capabilities=usual)
         if not self.locate(site):
             remedy = self._install_remedy()
             return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)

@@ -1,13 +1,22 @@
 """The part of JSON Schema that model APIs can enforce."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from creche.protocol.values import Schema
 
+_NOTES = {"title", "description"}
 _KEYWORDS = {
     *("type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"),
-    *("$ref", "$defs", "title", "description"),
+    *("$ref", "$defs", *_NOTES),
 }
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+# The limits of the strictest API.
+_MAX_DEPTH = 10
+_MAX_PROPERTIES = 5000
+_MAX_VALUES = 1000
+_MAX_CHARS = 120_000  # Of all names and values.
+_LONG_ENUM, _MAX_LONG_ENUM_CHARS = 250, 15_000
 
 
 class _Unenforceable(Exception):
@@ -16,16 +25,17 @@ class _Unenforceable(Exception):
 
 def enforceable(schema: Schema | None) -> Schema | None:
     """`schema` with its objects closed, if it is that simple. An API refuses any other outright."""
-    if schema is None or schema.get("type") != "object":
+    if schema is None or schema.get("type") != "object" or "anyOf" in schema:
         return None
     try:
-        return _closed({key: value for key, value in schema.items() if key != "$schema"})
-    except _Unenforceable:
+        closed = _closed({key: value for key, value in schema.items() if key != "$schema"})
+        return closed if _is_small(closed) else None
+    except (_Unenforceable, RecursionError):
         return None
 
 
 def _closed(node: Any) -> Schema:
-    if not isinstance(node, dict) or not _is_simple(node):
+    if not isinstance(node, dict) or not _is_simple(node := _typed(node)):
         raise _Unenforceable
     closed = dict(node)
     for key in node.keys() & {"properties", "$defs"}:
@@ -37,6 +47,25 @@ def _closed(node: Any) -> Schema:
     if "properties" in node:
         closed["additionalProperties"] = False
     return closed
+
+
+def _typed(node: Schema) -> Schema:
+    """An API wants a `type` beside the values of a `Literal` or an `Enum`."""
+    if "const" in node and "enum" not in node:
+        node = {k: v for k, v in node.items() if k != "const"} | {"enum": [node["const"]]}
+    if "enum" not in node:
+        return node
+    kinds: dict[str, list[object]] = {}
+    for value in node["enum"]:
+        # Quotes and line breaks in a value make an API refuse the schema.
+        if type(value) not in _TYPES or {'"', "\n"} & set(str(value)):
+            raise _Unenforceable
+        kinds.setdefault(_TYPES[type(value)], []).append(value)
+    if "type" in node or not kinds:
+        return node
+    each = [{"type": kind, "enum": values} for kind, values in kinds.items()]
+    rest = {key: value for key, value in node.items() if key != "enum"}
+    return rest | (each[0] if len(each) == 1 else {"anyOf": each})
 
 
 def _is_simple(node: Schema) -> bool:
@@ -52,4 +81,47 @@ def _is_simple(node: Schema) -> bool:
         case {"type": "array"}:
             return "items" in node
         case _:
-            return isinstance(node.get("type"), str) or node.keys() == {"anyOf"}
+            return isinstance(node.get("type"), str) or node.keys() - _NOTES == {"anyOf"}
+
+
+def _is_small(schema: Schema) -> bool:
+    nodes = list(_nodes(schema))
+    properties = [name for node in nodes for name in node.get("properties", ())]
+    enums = [node["enum"] for node in nodes if "enum" in node]
+    values = [value for enum in enums for value in enum]
+    return (
+        len(properties) <= _MAX_PROPERTIES
+        and len(values) <= _MAX_VALUES
+        and _chars([*properties, *values, *schema.get("$defs", ())]) <= _MAX_CHARS
+        and all(len(enum) <= _LONG_ENUM or _chars(enum) <= _MAX_LONG_ENUM_CHARS for enum in enums)
+        and _depth(schema, schema.get("$defs", {}), {}) <= _MAX_DEPTH
+    )
+
+
+def _chars(values: list[object]) -> int:
+    return sum(len(str(value)) for value in values)
+
+
+def _children(node: Schema) -> list[Schema]:
+    items = [node["items"]] if "items" in node else []
+    return [*node.get("properties", {}).values(), *node.get("anyOf", ()), *items]
+
+
+def _nodes(node: Schema) -> Iterator[Schema]:
+    yield node
+    for child in (*_children(node), *node.get("$defs", {}).values()):
+        yield from _nodes(child)
+
+
+def _depth(node: Schema, definitions: Schema, known: dict[str, int]) -> int:
+    """The levels of objects and arrays. A recursive definition counts once."""
+    if "$ref" in node:
+        name = node["$ref"].removeprefix("#/$defs/")
+        if name not in definitions:
+            raise _Unenforceable
+        if name not in known:
+            known[name] = 0
+            known[name] = _depth(definitions[name], definitions, known)
+        return known[name]
+    below = max((_depth(child, definitions, known) for child in _children(node)), default=0)
+    return below + (node.get("type") in ("object", "array"))

@@ -6,17 +6,19 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.base.schemas import enforceable
+from creche.hosts.agents.claude_code import policy
+from creche.hosts.agents.claude_code.layers import config_folder, layers
+from creche.hosts.agents.claude_code.settings import Json, carried, merged
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
+from creche.protocol.parties import AgentInfo
 from creche.protocol.tasks import Access
 
 _HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
@@ -29,15 +31,12 @@ _PROVIDER_SWITCHES = {
     "vertex": "CLAUDE_CODE_USE_VERTEX",
     "foundry": "CLAUDE_CODE_USE_FOUNDRY",
 }
-_SANDBOX = {
-    "enabled": True,
-    "failIfUnavailable": True,
-    "autoAllowBashIfSandboxed": True,
-    "allowUnsandboxedCommands": False,
-}
-_WIDENING_SETTINGS = {"permissions", "sandbox", "hooks", "enabledPlugins"}
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
-_LIST_MODELS = b'{"type":"control_request","request_id":"1","request":{"subtype":"initialize"}}\n'
+_HOW_TO_SANDBOX = (
+    "It runs no commands at `edit` without its sandbox. "
+    "Install bubblewrap and socat, as with `apt-get install bubblewrap socat`."
+)
 
 
 class ClaudeCode(ProgramAdapter):
@@ -54,33 +53,65 @@ class ClaudeCode(ProgramAdapter):
         # Otherwise a prompt that starts with `/clear` runs that command.
         reader.unsent.append((" " * job.prompt.startswith("/") + job.prompt).encode())
         # Otherwise `@path` is replaced by that file, wherever it is.
-        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1", **self._provider_env(job.provider)}
-        flags, settings = _confinement(job.access, site)
+        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+        env |= self._provider_env(job.provider) | self._effort_env(job.effort)
+        flags, ours = _confinement(job.access, site)
         if job.access != "full":  # `--restricted` reads CLAUDE.md from added folders only.
             flags.append(f"--add-dir={site.cwd}")
             env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-        settings["env"] = _table(settings, "env") | env  # It outranks the environment.
+        theirs = await carried(job.access, site)
+        if theirs:
+            await self._require_accepted(theirs, site)
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
-            file.write_bytes(msgspec.json.encode(settings))
-            argv = [*self.command, *_HEADLESS, f"--settings={file}", *flags, *_options(job)]
+            # Its `env` outranks the environment.
+            file.write_bytes(msgspec.json.encode(merged(theirs, ours | {"env": env})))
+            argv = [*self.command, *_HEADLESS, f"--settings={file}", *flags]
             # Only on SIGINT does it say what the job has cost.
-            await self.follow(site, Launch(argv, env, signal.SIGINT), reader)
+            await self.follow(site, Launch([*argv, *_options(job)], env, signal.SIGINT), reader)
+            if report.denied and job.access != "read":
+                _require_unhindered(await policy.loaded(site, argv), job.access, report.denied)
+
+    async def probe(self, site: Site) -> AgentInfo:
+        info = await super().probe(site)
+        if info.usable and not _can_sandbox(site):
+            return msgspec.structs.replace(info, remedy=_HOW_TO_SANDBOX)
+        return info
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full" or (access == "edit" and _can_sandbox(site))
 
     async def is_authenticated(self, site: Site) -> bool:
         return (await ask(site, [*self.command, "auth", "status"])).exit.code == 0
 
     async def models(self, site: Site) -> Sequence[str]:
-        inert = ["--safe-mode", "--setting-sources=user", "--no-session-persistence"]
-        argv = [*self.command, *_HEADLESS, "--input-format=stream-json", *inert]
-        for line in (await ask(site, argv, _LIST_MODELS)).stdout.splitlines():
-            match decoded(line, object):
-                case {"response": {"response": {"models": [*models]}}}:
-                    return [str(m["value"]) for m in models if isinstance(m, dict) and "value" in m]
+        argv = [*self.command, *_HEADLESS, "--setting-sources=user"]
+        match await policy.control(site, argv, "initialize"):
+            case {"models": [*models]}:
+                return [str(m["value"]) for m in models if isinstance(m, dict) and "value" in m]
         return ()
 
     def credential_files(self, site: Site) -> Sequence[Path]:
-        return [_config_folder(site) / ".credentials.json", *_settings_files(site)]
+        # Not a worktree's copies, so that its tasks count as on the workspace's account.
+        own = (layer.file for layer in layers(site) if not layer.is_copy)
+        return [config_folder(site) / ".credentials.json", *dict.fromkeys(own)]
+
+    async def _require_accepted(self, settings: Json, site: Site) -> None:
+        with scratch_folder() as scratch:
+            file = Path(scratch, "settings.json")
+            file.write_bytes(msgspec.json.encode(settings))
+            argv = [*self.command, *_HEADLESS, "--restricted", f"--settings={file}"]
+            fault = (await policy.loaded(site, argv)).fault_in_ours()
+        if fault:
+            files = dict.fromkeys(str(layer.file) for layer in layers(site) if layer.file.exists())
+            problem = f"Claude Code would ignore its settings, restrictions and all, for {fault}."
+            raise AgentError("unsupported", f"{problem} Mend that in {' or '.join(files)}.")
+
+    def _effort_env(self, effort: str | None) -> dict[str, str]:
+        if effort not in (None, *_EFFORTS):  # It would only warn.
+            raise self.unsupported(f"it has no effort `{effort}`, only {', '.join(_EFFORTS)}")
+        # Not `--effort`, which the person's own value of this variable would outrank.
+        return {"CLAUDE_CODE_EFFORT_LEVEL": effort} if effort else {}
 
     def _provider_env(self, provider: str | None) -> dict[str, str]:
         if provider is None:
@@ -107,49 +138,36 @@ def _options(job: AgentJob) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items() if value]
 
 
-def _confinement(access: Access, site: Site) -> tuple[list[str], dict[str, Any]]:
+def _confinement(access: Access, site: Site) -> tuple[list[str], Json]:
     """The flags and settings that hold Claude Code to `access`."""
     if access == "full":
-        flags = ["--permission-mode=bypassPermissions"]
-        if os.geteuid() == 0:  # It offers root no such mode, so its checks stay on.
-            flags = ["--permission-mode=acceptEdits", f"--allowedTools={','.join(_ALL_TOOLS)}"]
+        # Root has no such mode, and an organisation may forbid it. Then the tools' names serve.
+        mode = "acceptEdits" if os.geteuid() == 0 else "bypassPermissions"
+        flags = [f"--permission-mode={mode}", f"--allowedTools={','.join(_ALL_TOOLS)}"]
         return flags, {"deniedMcpServers": [{"serverName": "creche"}]}
-    settings = _harmless_settings(site)
+    settings: Json = {"disableAllHooks": True}
     tools = list(_READ_TOOLS if access == "read" else _EDIT_TOOLS)
     if access == "edit" and _can_sandbox(site):
         tools.append("Bash")
-        settings["sandbox"] = _SANDBOX
+        settings["sandbox"] = policy.SANDBOX
     mode = "dontAsk" if access == "read" else "acceptEdits"
-    flags = ["--restricted", "--strict-mcp-config", f"--permission-mode={mode}"]
-    return [*flags, f"--tools={','.join(tools)}"], settings
+    # An organisation's servers cannot be left out, but their tools can.
+    servers = "--disallowedTools=mcp__*" if policy.has_managed_servers() else "--strict-mcp-config"
+    flags = ["--restricted", servers, f"--permission-mode={mode}", f"--tools={','.join(tools)}"]
+    return flags, settings
 
 
-def _harmless_settings(site: Site) -> dict[str, Any]:
-    """`--restricted` drops every settings file, but the user's login and all denials must hold."""
-    files = [decoded(contents(file), dict[str, Any]) or {} for file in _settings_files(site)]
-    denials = []
-    for settings in files:
-        if isinstance(rules := _table(settings, "permissions").get("deny"), list):
-            denials += rules
-    kept = {key: value for key, value in files[0].items() if key not in _WIDENING_SETTINGS}
-    return kept | {"permissions": {"deny": denials}, "disableAllHooks": True}
-
-
-def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
-    return table if isinstance(table := settings.get(key), dict) else {}
+def _require_unhindered(loaded: policy.Loaded, access: Access, denied: Sequence[str]) -> None:
+    commands = [action for action in denied if action.partition(":")[0] == "Bash"]
+    if setting := loaded.obstacle(access, is_command=bool(commands)):
+        raise AgentError(
+            "unsupported",
+            f"Claude Code was refused `{(commands or denied)[0]}` at `{access}` access, because of"
+            f" `{setting}` in its settings. If they are your organisation's, ask whoever manages"
+            " them, or choose another agent from `creche agents`.",
+        )
 
 
 def _can_sandbox(site: Site) -> bool:
     path = site.env.get("PATH", "")
     return sys.platform == "darwin" or all(shutil.which(p, path=path) for p in ("bwrap", "socat"))
-
-
-def _config_folder(site: Site) -> Path:
-    return Path(site.env.get("CLAUDE_CONFIG_DIR") or user_home(site) / ".claude")
-
-
-def _settings_files(site: Site) -> list[Path]:
-    """The user's, then the project's."""
-    project = Path(site.cwd, ".claude")
-    user = _config_folder(site) / "settings.json"
-    return [user, project / "settings.json", project / "settings.local.json"]

@@ -14,6 +14,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.codex.stream import CodexReader
+from creche.hosts.agents.registry import ACCOUNT_FILES
 
 _MAX_PROMPT_CHARS = 2**20
 _SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
@@ -105,8 +106,9 @@ class Codex(ProgramAdapter):
 
 
 def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
-    flags = [f"--sandbox={_SANDBOXES[job.access]}"]
-    overrides: list[str] = [*_ALWAYS]
+    is_edit = job.access == "edit"
+    flags = [] if is_edit else [f"--sandbox={_SANDBOXES[job.access]}"]
+    overrides = [*_ALWAYS, *(_edit_sandbox() if is_edit else ())]
     servers = {name: server for config in configs for name, server in config.mcp_servers.items()}
     if job.access == "full":
         servers = {name: servers[name] for name in servers.keys() & {"creche"}}
@@ -120,6 +122,16 @@ def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
     if job.model:
         flags.append(f"--model={job.model}")
     return flags + [f"--config={override}" for override in overrides]
+
+
+def _edit_sandbox() -> list[str]:
+    """Only a profile can guard a folder of the project, and `--sandbox` would displace it."""
+    folders = dict.fromkeys(str(Path(file).parent) for file in ACCOUNT_FILES)
+    guarded = ",".join(f'{_quoted(folder)}="read"' for folder in folders)
+    files = f'{{":slash_tmp"="read",":workspace_roots"={{{guarded}}}}}'
+    profile = f'permissions.creche={{extends=":workspace",filesystem={files}}}'
+    # The mode is for a Codex that has no profiles.
+    return [f'sandbox_mode="{_SANDBOXES["edit"]}"', profile, 'default_permissions="creche"']
 
 
 def _switch_off(servers: dict[str, dict[str, Any]]) -> str:

@@ -59,6 +59,9 @@ class Copilot(ProgramAdapter):
         if fault := reader.verdict():
             raise self.error(fault)
 
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
+
     async def is_authenticated(self, site: Site) -> bool:
         if any(site.env.get(name) for name in _CREDENTIALS):
             return True

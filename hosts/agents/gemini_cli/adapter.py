@@ -14,7 +14,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
-from creche.hosts.agents.registry import DISPATCHED
+from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
 from creche.protocol.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
@@ -91,6 +91,9 @@ class GeminiCli(ProgramAdapter):
             return package.version
         return await super().version(site)
 
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
+
     async def is_authenticated(self, site: Site) -> bool:
         # It has no status command, and what comes nearest is slow and may call a model.
         folder = _config_folder(site)
@@ -146,7 +149,21 @@ def _policy(access: Access) -> str:
     if access == "full":
         return _denial(toolName="*", mcpName="creche")
     # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
-    return _denial(toolName=_UNCONFINED_TOOLS + (_WRITING_TOOLS if access == "read" else []))
+    if access == "read":
+        return _denial(toolName=_UNCONFINED_TOOLS + _WRITING_TOOLS)
+    return _denial(toolName=_UNCONFINED_TOOLS) + "".join(map(_guard, ACCOUNT_FILES))
+
+
+def _guard(file: str) -> str:
+    # Its patterns cannot ignore case, as macOS does in a path.
+    folder, _, name = (
+        re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", re.escape(part))
+        for part in file.rpartition("/")
+    )
+    # A NUL ends each argument. It searches for a relative path, so that may mean any such file.
+    pattern = rf'"file_path":"(/[^\x00]*{folder}/[^\x00]*|[^/][^\x00]*|){name}'
+    advice = f"No {file} may be changed. For another file of that name, give its absolute path."
+    return _denial(toolName=_WRITING_TOOLS, argsPattern=pattern, denyMessage=advice)
 
 
 def _denial(**match: object) -> str:

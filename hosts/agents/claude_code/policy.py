@@ -1,0 +1,90 @@
+"""What Claude Code makes of our settings, and of an organisation's, which outrank them."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from creche.actors.system.exchange import ask
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.reader import decoded
+from creche.protocol.tasks import Access
+
+SANDBOX = {
+    "enabled": True,
+    "failIfUnavailable": True,
+    "autoAllowBashIfSandboxed": True,
+    "allowUnsandboxedCommands": False,
+}
+_MANAGED = "/etc/claude-code"
+_MANAGED_ON_MACOS = "/Library/Application Support/ClaudeCode"
+_INERT = ("--safe-mode", "--no-session-persistence", "--input-format=stream-json")
+
+
+class _Source(msgspec.Struct, frozen=True):  # Settings that it has accepted.
+    source: str
+    settings: dict[str, Any] = {}
+
+
+class _Error(msgspec.Struct, frozen=True):  # Why it has refused some.
+    path: str = ""
+    message: str = ""
+
+
+class Loaded(msgspec.Struct, frozen=True):
+    """Its answer to `get_settings`."""
+
+    effective: dict[str, Any]
+    sources: tuple[_Source, ...]
+    errors: tuple[_Error, ...] = ()
+
+    def fault_in_ours(self) -> str | None:
+        """For one bad value it ignores a whole file, and carries on."""
+        if any(source.source == "flagSettings" for source in self.sources):
+            return None
+        return "; ".join(dict.fromkeys(f"`{e.path}`: {e.message}" for e in self.errors)) or None
+
+    def obstacle(self, access: Access, is_command: bool) -> str | None:
+        """The setting that took away what `access` promises, if that explains a refusal."""
+        managed = next((s.settings for s in self.sources if s.source == "policySettings"), {})
+        rules = managed.get("permissions", {})
+        if access == "full" and managed.get("allowManagedPermissionRulesOnly"):
+            return "allowManagedPermissionRulesOnly"
+        if not is_command:
+            return None
+        for kind in ("deny", "ask"):
+            if {"Bash", "Bash(*)"} & set(rules.get(kind, ())):
+                return f"permissions.{kind}"
+        if access == "full":
+            is_set = self.effective.get("permissions", {}).get("disableBypassPermissionsMode")
+            return "permissions.disableBypassPermissionsMode" if is_set else None
+        needed = ("enabled", "autoAllowBashIfSandboxed")
+        return next(
+            (f"sandbox.{k}" for k in needed if managed.get("sandbox", {}).get(k) is False), None
+        )
+
+
+async def control(site: Site, argv: Sequence[str], request: str) -> object:
+    """Its answer to a request that calls no model, or None if it gives none."""
+    line = {"type": "control_request", "request_id": "1", "request": {"subtype": request}}
+    output = await ask(site, [*argv, *_INERT], msgspec.json.encode(line) + b"\n")
+    for event in output.stdout.splitlines():
+        match decoded(event, object):
+            case {"response": {"response": answer}}:
+                return answer
+    return None
+
+
+async def loaded(site: Site, argv: Sequence[str]) -> Loaded:
+    """Only it can tell: an organisation's settings may come from a server or a device profile."""
+    try:
+        return msgspec.convert(await control(site, argv, "get_settings"), Loaded)
+    except (OSError, msgspec.ValidationError):
+        return Loaded({}, ())  # The job's own launch says what is wrong with the program.
+
+
+def has_managed_servers() -> bool:
+    folder = _MANAGED_ON_MACOS if sys.platform == "darwin" else _MANAGED
+    return os.path.lexists(f"{folder}/managed-mcp.json")

@@ -1,0 +1,233 @@
+"""What of the person's settings Claude Code is given: every restriction, and whose model to call.
+
+`--restricted` drops every settings file, since any may widen access. `--settings` puts these back.
+"""
+
+import codecs
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from creche.actors.adapter.interface import AgentError
+from creche.actors.system.exchange import ask
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.claude_code.layers import Layer, layers
+from creche.protocol.record import Record
+from creche.protocol.tasks import Access
+
+Json = dict[str, Any]
+
+_WIDENING = {"permissions", "sandbox", "hooks", "enabledPlugins"}
+_LOGIN_COMMANDS = {"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"}
+_ACCOUNT_KEYS = {*_LOGIN_COMMANDS, "forceLoginMethod", "forceLoginOrgUUID"}
+_MODEL_KEYS = {"model", "fallbackModel", "availableModels", "modelOverrides", "effortLevel"}
+# Of a project's variables only these are kept: others, such as PATH, choose what is run.
+_ACCOUNT_VARIABLE = re.compile(
+    r"(ANTHROPIC|AWS|AZURE|GOOGLE|GCLOUD|CLOUDSDK|CLOUD_ML|VERTEX)_\w+|(?i:(https?|all|no)_proxy)"
+    r"|CLAUDE_CODE_(USE_\w+|SKIP_\w+_AUTH|OAUTH_\w+|CLIENT_\w+|API_KEY_\w+)|NODE_EXTRA_CA_CERTS"
+)
+_HARMLESS_VARIABLE = re.compile(
+    r"(ANTHROPIC|CLAUDE_CODE)_\w*MODEL|(CLAUDE_CODE_)?(DISABLE|MAX)_\w+|API_TIMEOUT_MS"
+    r"|CLAUDE_CODE_(EFFORT_LEVEL|SUBPROCESS_ENV_SCRUB)"
+)
+_RESTRICTING_SWITCH = re.compile(r"(block|deny|disable)[A-Z]\w+")
+_PATH_RULE = re.compile(r"(Read|Edit|Write|MultiEdit|NotebookEdit|Glob|Grep)\((.+)\)", re.DOTALL)
+
+
+class _Rules(Record, frozen=True):  # Nobody is there to ask, so both kinds refuse.
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+
+
+class _Filesystem(Record, frozen=True):  # What sandboxed commands may touch.
+    deny_read: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    allow_read: tuple[str, ...] = ()  # Exceptions to `deny_read`.
+
+
+class _Network(Record, frozen=True):  # What they may reach.
+    denied_domains: tuple[str, ...] = ()
+
+
+class _SecretFile(Record, frozen=True):  # One that is hidden from them.
+    path: str
+
+
+class _SecretVariable(Record, frozen=True):  # Likewise.
+    name: str
+
+
+class _Credentials(Record, frozen=True):  # All that is hidden from them.
+    files: tuple[_SecretFile, ...] = ()
+    env_vars: tuple[_SecretVariable, ...] = ()
+
+
+class _Sandbox(Record, frozen=True):  # Only the denials.
+    filesystem: _Filesystem = _Filesystem()
+    network: _Network = _Network()
+    credentials: _Credentials = _Credentials()
+
+
+class _File(Record, frozen=True):  # The parts of a settings file whose shape we rely on.
+    env: Json = {}
+    permissions: _Rules = _Rules()
+    sandbox: _Sandbox = _Sandbox()
+
+
+async def carried(access: Access, site: Site) -> Json:
+    """At `full` it reads its own folder's files itself, so this only adds the workspace's."""
+    settings: Json = {}
+    doubtful: list[tuple[Layer, Json]] = []
+    vouched: Json = {}
+    for layer in layers(site):
+        raw, file = _read(layer.file)
+        if layer.scope == "subfolder":
+            doubtful.append((layer, _account(raw)))
+        else:
+            vouched |= _account(raw)
+        if layer.scope == "user" and access != "full":
+            settings = {key: value for key, value in raw.items() if key not in _WIDENING}
+        parts = [_provider(raw, layer, site), {"permissions": _permissions(raw, file, layer, site)}]
+        if access == "edit":
+            parts.append({"sandbox": _sandbox_denials(file.sandbox, layer)})
+        for part in parts:
+            settings = merged(settings, part)
+    for layer, account in doubtful:
+        await _require_no_redirection(layer, account, vouched, site)
+    return settings
+
+
+def merged(lower: Json, upper: Json) -> Json:
+    """As Claude Code merges its files: lists are joined. Empty lists and tables are left out."""
+    result = dict(lower)
+    for key, value in upper.items():
+        earlier = lower.get(key)
+        if isinstance(value, dict):
+            value = merged(earlier if isinstance(earlier, dict) else {}, value)
+        elif isinstance(value, list):
+            both = [*earlier, *value] if isinstance(earlier, list) else value
+            value = [item for at, item in enumerate(both) if item not in both[:at]]
+        if value not in ({}, []):
+            result[key] = value
+    return result
+
+
+def _read(file: Path) -> tuple[Json, _File]:
+    try:
+        data = file.read_bytes() if os.path.isfile(file) else b""
+        raw = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}", type=Json)
+        return raw, msgspec.convert(raw, _File)
+    except (OSError, ValueError, RecursionError) as error:
+        problem = f"Claude Code cannot use {file}, so its restrictions would not hold: {error}."
+        raise AgentError("unsupported", f"{problem} Mend that file.") from None
+
+
+def _account(raw: Json) -> Json:
+    """The settings and variables that decide where the code is sent."""
+    chosen = {key: raw[key] for key in raw.keys() & _ACCOUNT_KEYS}
+    return chosen | {
+        name: value
+        for name, value in raw.get("env", {}).items()
+        if _ACCOUNT_VARIABLE.fullmatch(name) and not _HARMLESS_VARIABLE.fullmatch(name)
+    }
+
+
+async def _require_no_redirection(layer: Layer, account: Json, vouched: Json, site: Site) -> None:
+    """To obey a subfolder might be to obey an agent, and to ignore it might be to leak its code."""
+    changed = sorted(key for key, value in account.items() if vouched.get(key) != value)
+    if changed and not await _is_committed(layer, site):
+        raise AgentError(
+            "unsupported",
+            f"{layer.file} sets {', '.join(changed)}, which would send the task to another account,"
+            " and an agent may have written that file. If it is yours, commit it, or start the run"
+            " in its folder.",
+        )
+
+
+async def _is_committed(layer: Layer, site: Site) -> bool:
+    """No agent at `edit` can commit to the workspace's repository."""
+    workspace = os.path.realpath(site.workspace or site.cwd)
+    name = os.path.relpath(layer.anchors[-1] / ".claude" / layer.file.name, workspace)
+    try:
+        shown = await ask(site, ["git", "-C", workspace, "cat-file", "blob", f"HEAD:./{name}"])
+        return shown.stdout.split() == layer.file.read_bytes().split()
+    except OSError:
+        return False
+
+
+def _provider(raw: Json, layer: Layer, site: Site) -> Json:
+    chosen = {key: raw[key] for key in raw.keys() & (_ACCOUNT_KEYS | _MODEL_KEYS)}
+    if layer.scope != "user" and not _is_cwd(folder := layer.anchors[-1], site):
+        # Such a command may name a script of the project's, by a relative path.
+        for key in filter(chosen.get, _LOGIN_COMMANDS):
+            chosen[key] = f"cd {shlex.quote(str(folder))} && {chosen[key]}"
+    chosen["env"] = {
+        name: value
+        for name, value in raw.get("env", {}).items()
+        if _ACCOUNT_VARIABLE.fullmatch(name) or _HARMLESS_VARIABLE.fullmatch(name)
+    }
+    return chosen
+
+
+def _permissions(raw: Json, file: _File, layer: Layer, site: Site) -> Json:
+    switches = raw.get("permissions", {}).items()
+    kept = {key: value for key, value in switches if _RESTRICTING_SWITCH.fullmatch(key) and value}
+    for kind, rules in msgspec.structs.asdict(file.permissions).items():
+        kept[kind] = [moved for rule in rules for moved in _moved(rule, layer, site)]
+    return kept
+
+
+def _moved(rule: str, layer: Layer, site: Site) -> Iterator[str]:
+    """The rules that mean the same from another file, and in another folder."""
+    found = _PATH_RULE.fullmatch(rule)
+    if not found or found[2].startswith(("//", "~")):
+        yield rule
+        return
+    tool, path = found.groups()
+    folders = list(layer.anchors)
+    if path.startswith("!"):
+        return  # An exception, which in one list would lift the other files' rules too.
+    if not path.startswith("/"):  # It follows the task's folder.
+        yield rule
+        folders = [f for f in folders if layer.scope != "user" and not _is_cwd(f, site)]
+        path = path.removeprefix("./")
+        path = f"/{path}" if "/" in path.rstrip("/") else f"/**/{path}"
+    for folder in folders:
+        literal = re.sub(r"[][*?\\]", r"\\\g<0>", str(folder).rstrip("/"))
+        yield f"{tool}(/{literal}{path})"
+
+
+def _sandbox_denials(sandbox: _Sandbox, layer: Layer) -> Json:
+    def absolute(*paths: str) -> list[str]:
+        return [
+            path if path.startswith(("/", "~")) else os.path.normpath(folder / path)
+            for path in paths
+            for folder in layer.anchors
+        ]
+
+    files, secrets = sandbox.filesystem, sandbox.credentials
+    return {
+        "filesystem": {
+            "denyRead": absolute(*files.deny_read),
+            "denyWrite": absolute(*files.deny_write),
+            # Coming from us, a project's exception would outrank the user's denial.
+            "allowRead": absolute(*files.allow_read) if layer.scope == "user" else [],
+        },
+        "network": {"deniedDomains": list(sandbox.network.denied_domains)},
+        "credentials": {
+            "files": [
+                {"path": path, "mode": "deny"}
+                for path in absolute(*(f.path for f in secrets.files))
+            ],
+            "envVars": [{"name": variable.name, "mode": "deny"} for variable in secrets.env_vars],
+        },
+    }
+
+
+def _is_cwd(folder: Path, site: Site) -> bool:
+    return str(folder) == os.path.realpath(site.cwd)
