@@ -1,6 +1,7 @@
 """A run together with its live descendants, which is what a host and a person see."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal
 
 from creche.protocol.cost import Cost
@@ -14,7 +15,7 @@ Status = Literal["running", "waiting", "paused", "completed", "failed", "cancell
 LONG_WAIT_S = 300  # A session is let go, not held, through a longer sleep or suspension.
 
 
-class Family(Record, frozen=True):
+class Family(Record, frozen=True, dict=True):
     runs: tuple[RunState, ...]  # The head first, and every parent before its children.
     has_environment: bool = True
     in_turn: bool = False  # A process is running, and may be about to ask for more.
@@ -32,7 +33,7 @@ class Family(Record, frozen=True):
     def head(self) -> RunState:
         return self.runs[0]
 
-    @property
+    @cached_property
     def effects(self) -> list[Effect]:
         return [e for run in self.runs if not run.ending for e in run.pending.values()]
 
@@ -45,12 +46,12 @@ class Family(Record, frozen=True):
     @property
     def suspended(self) -> list[Effect]:
         """The next to go on comes first."""
-        return sorted((e for e in self.effects if e.suspended), key=_wakes_at)
+        return sorted([e for e in self.effects if e.is_suspended], key=_wakes_at)
 
     @property
     def resumes_at(self) -> float | None:
-        suspended = [] if self.paused else self.suspended
-        return _wakes_at(suspended[0]) if suspended else None
+        suspended = self.suspended
+        return _wakes_at(suspended[0]) if suspended and not self.paused else None
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -114,7 +115,7 @@ class Family(Record, frozen=True):
         routes = {e.route for e in self.effects}
         if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"
-        is_at_work = any(not effect.suspended for effect in self.external)
+        is_at_work = any(not effect.is_suspended for effect in self.external)
         return "running" if is_at_work or self.in_transit else "waiting"
 
 

@@ -80,7 +80,7 @@ class Effect(Record, frozen=True):
 
     @property
     def suspended(self) -> ev.DispatchSuspended | None:
-        return self.suspension if self.route == "external" and self.is_suspended else None
+        return self.suspension if self.is_suspended else None
 
     def after(self, event: Step) -> "Effect":
         match event:
@@ -92,7 +92,7 @@ class Effect(Record, frozen=True):
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():
-                effect = self.set_back(event.has_worked)
+                effect = replace(self.set_back(event.has_worked), is_suspended=False)
                 return replace(effect, route="host", launched=False, since=event.at)
             case ev.EffectClaimed():
                 return replace(self, claim=event)
