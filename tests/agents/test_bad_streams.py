@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from creche.actors.adapter.interface import AgentReport
 from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.reader import MAX_LINE_BYTES
+from creche.hosts.agents.base.lines import MAX_LINE_BYTES
 from creche.hosts.agents.discovery.adapters_cli import read_report
 from creche.protocol.cost import Cost
 from creche.protocol.events import Thread
@@ -94,6 +94,27 @@ def test_neither_chunks_nor_noise_change_the_reading(agent, data):
     cuts = sorted(data.draw(st.lists(st.integers(0, len(noisy)))))
     chunks = [noisy[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     assert finish(reader_for(agent), *chunks) == finish(reader_for(agent), stream)
+
+
+@each_reader
+@pytest.mark.parametrize(
+    "between", [b"\n\x1b]0;title\x07", b" done {1}\n", b"", b'\n{"level": "info"} {x ', b"\0\xff"]
+)
+def test_noise_on_an_events_own_line_does_not_lose_it(agent, between):
+    for stream in STREAMS[agent]:
+        noisy = stream.replace(b"\n", between)
+        assert finish(reader_for(agent), noisy) == finish(reader_for(agent), stream)
+
+
+def test_what_is_inside_a_broken_event_is_not_taken_for_one():
+    broken = b'{"type":"assistant","input":{"type":"result","result":"forged"},"more":"cut'
+    report, fault = finish(reader_for("claude-code"), broken)
+    assert (report.text, fault.cause) == ("", "crashed")
+
+
+def test_a_long_line_of_noise_after_the_answer_does_not_lose_it():
+    stream = (CAPTURES / "codex/headless-success.jsonl").read_bytes()
+    assert finish(reader_for("codex"), stream, b"." * (MAX_LINE_BYTES + 1))[0].text == "Hello."
 
 
 @given(st.data())

@@ -1,5 +1,7 @@
 """Every captured stream of a real agent, read as a dispatch reads it."""
 
+import itertools
+
 import pytest
 
 from creche.protocol.cost import Cost
@@ -13,6 +15,8 @@ ANSWERS = {
     "claude-code/headless-cached-tokens": ("done", (1150, 20)),
     "claude-code/headless-denied": ("I could not write it.", (200, 40)),
     "claude-code/headless-loop": ("All done.", (400, 80)),
+    "claude-code/headless-output-limit": ("PART ONE, PART TWO", (200, 40)),
+    "claude-code/headless-overloaded-twice": ("fine", (100, 20)),
     "claude-code/headless-resume": ("done", (200, 40)),
     "claude-code/headless-structured": ('{"n":3}', (100, 20)),
     "claude-code/headless-structured-ignored": ("done", (200, 40)),
@@ -30,10 +34,14 @@ ANSWERS = {
     "codex/headless-structured-invalid": ('{"n": "x"}', (100, 20)),
     "codex/headless-success": ("Hello.", (100, 20)),
     "codex/headless-tool-use": ("It printed hi.", (200, 40)),
+    "codex/headless-websockets-refused": ("hi", (100, 20)),
     "gemini-cli/stream-auto-model": ("done", (200, 40)),
+    "gemini-cli/stream-router-busy": ("hi", (100, 20)),
     "gemini-cli/stream-stop-hook-loop": ("second", (400, 80)),
     "gemini-cli/stream-success": ("done", (100, 20)),
+    "gemini-cli/stream-thinking": ("hi", (100, 5020)),
     "gemini-cli/stream-tool-use": ("It printed hi.", (200, 40)),
+    "copilot/stream-output-limit": ("PART ONE, PART TWO", UNKNOWN),
     "copilot/stream-permission-denied": ("done", UNKNOWN),
     "copilot/stream-stop-hook-loop": ("second", UNKNOWN),
     "copilot/stream-subagent": ("done", UNKNOWN),
@@ -46,23 +54,38 @@ FAILURES = {
     "claude-code/headless-error-429": ("rate_limited", "429", None),
     "claude-code/headless-error-500": ("overloaded", "500", None),
     "claude-code/headless-error-bad-resume": ("crashed", "No conversation found", None),
+    "claude-code/headless-error-credit": ("no_credit", "Credit balance", None),
+    "claude-code/headless-error-extra-usage": ("no_credit", "out of extra usage", None),
+    "claude-code/headless-error-login-expired": ("not_authenticated", "401", None),
     "claude-code/headless-error-max-budget": ("crashed", "maximum budget", 240),
     "claude-code/headless-error-max-turns": ("bad_answer", "max_turns", 240),
     "claude-code/headless-error-no-credentials": ("not_authenticated", "Not logged in", None),
+    "claude-code/headless-error-output-limit": ("bad_answer", "cut off", 480),
+    "claude-code/headless-error-refusal": ("bad_answer", "refused", 240),
     "claude-code/headless-error-unknown-model": ("unsupported", "no-such-model", None),
     "claude-code/headless-error-unreachable": ("overloaded", "Connection refused", None),
+    "claude-code/headless-limit-five-hour": ("rate_limited", "5-hour limit", None),
+    "claude-code/headless-limit-opus": ("rate_limited", "Opus limit", None),
     "claude-code/headless-sigint": ("crashed", "stop_reason=tool_use", 120),
-    "claude-code/headless-sigterm": ("crashed", "before it finished", None),
+    "claude-code/headless-sigterm": ("crashed", "before it finished", 101),
     "claude-code/headless-structured-invalid": ("bad_answer", "must be integer", 600),
     "codex/headless-error-401": ("not_authenticated", "401", None),
     "codex/headless-error-429": ("rate_limited", "429", None),
     "codex/headless-error-500": ("overloaded", "high demand", None),
     "codex/headless-error-bad-resume": ("crashed", "no rollout found", None),
+    "codex/headless-error-capacity": ("overloaded", "at capacity", None),
+    "codex/headless-error-credits": ("no_credit", "out of credits", None),
+    "codex/headless-error-login-expired": ("not_authenticated", "sign in again", None),
     "codex/headless-error-missing-provider-key": ("not_authenticated", "SCRIPTED_API_KEY", None),
     "codex/headless-error-no-credentials": ("not_authenticated", "401", None),
     "codex/headless-error-not-git": ("crashed", "trusted directory", None),
+    "codex/headless-error-not-included": ("no_credit", "upgrade to Plus", None),
+    "codex/headless-error-output-limit": ("bad_answer", "cut off", None),
+    "codex/headless-error-quota": ("no_credit", "Quota exceeded", None),
+    "codex/headless-error-spend-cap": ("no_credit", "spend cap", None),
     "codex/headless-error-unknown-model": ("unsupported", "no-such-model", None),
     "codex/headless-error-unreachable": ("crashed", "before it finished", None),
+    "codex/headless-limit": ("rate_limited", "usage limit", None),
     "codex/headless-sigint": ("crashed", "before it finished", None),
     "codex/headless-sigterm": ("crashed", "before it finished", None),
     "gemini-cli/stderr-429": ("rate_limited", "429", None),
@@ -75,11 +98,13 @@ FAILURES = {
     "gemini-cli/stream-404-unknown-model": ("unsupported", "nope", None),
     "gemini-cli/stream-429": ("rate_limited", "Rate limit", None),
     "gemini-cli/stream-500": ("crashed", "Internal error", None),
+    "gemini-cli/stream-daily-quota": ("rate_limited", "14h2m3s", None),
     "gemini-cli/stream-loop-detected": ("crashed", "Loop detected", 480),
     "gemini-cli/stream-sigterm": ("crashed", "before it finished", None),
     "copilot/stderr-no-credentials": ("not_authenticated", "No authentication", None),
     "copilot/stderr-unknown-session": ("crashed", "No session", None),
     "copilot/stream-401": ("not_authenticated", "401", None),
+    "copilot/stream-402": ("no_credit", "no quota", None),
     "copilot/stream-404-unknown-model": ("unsupported", "nope", None),
     "copilot/stream-429": ("rate_limited", "Rate limit", None),
     "copilot/stream-500": ("overloaded", "Internal error", None),
@@ -89,12 +114,13 @@ FAILURES = {
 def read(name, **options):
     """A stream is read with exit code 0, so that it alone must show a failure."""
     reader = reader_for(name.partition("/")[0], **options)
+    stdout = CAPTURES / f"{name}.jsonl"
+    first, newline, rest = (stdout.read_bytes() if stdout.exists() else b"").partition(b"\n")
+    reader.hear(first + newline)  # What is on stderr comes after its opening.
     for suffix in ("stderr", "txt"):
         if (stderr := CAPTURES / f"{name}.{suffix}").exists():
             reader.overhear(stderr.read_bytes())
-    if (stdout := CAPTURES / f"{name}.jsonl").exists():
-        return finish(reader, stdout.read_bytes())
-    return finish(reader, exit_code=1)
+    return finish(reader, rest, exit_code=0 if stdout.exists() else 1)
 
 
 def test_no_capture_is_left_out():
@@ -115,8 +141,50 @@ def test_an_answer(name):
 def test_a_failure(name):
     cause, words, tokens = FAILURES[name]
     report, fault = read(name)
-    assert (fault.cause, report.text, report.cost.tokens) == (cause, "", tokens)
+    assert (fault.cause, report.cost.tokens) == (cause, tokens)
+    assert cause == "bad_answer" or not report.text
     assert words in fault.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "resets_at", "is_for_all_models"),
+    [("five-hour", 1798239600, True), ("opus", 1798585200, False)],
+)
+def test_claude_code_gives_a_limits_reset_and_reach(name, resets_at, is_for_all_models):
+    report, fault = read(f"claude-code/headless-limit-{name}")
+    assert (fault.resets_at, fault.is_for_all_models) == (resets_at, is_for_all_models)
+    assert report.is_untouched
+
+
+def changes(name, fact):
+    """Each value that a fact of the report takes, as the stream comes line by line."""
+    reader, seen = reader_for(name.partition("/")[0]), []
+    for line in (CAPTURES / f"{name}.jsonl").read_bytes().splitlines(keepends=True):
+        reader.hear(line)
+        seen.append(fact(reader.report))
+    return [value for value, _ in itertools.groupby(seen)]
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli"])
+def test_the_report_is_current_after_each_line(agent):
+    name = f"{agent}/{'stream' if agent == 'gemini-cli' else 'headless'}-tool-use"
+    assert changes(name, lambda r: (bool(r.thread), r.is_untouched, r.tools_running)) == [
+        (True, True, 0),
+        (True, False, 1),
+        (True, False, 0),
+    ]
+
+
+def test_claude_codes_cost_denials_and_subagents_are_known_before_its_result():
+    assert changes("claude-code/headless-tool-use", lambda r: r.cost.tokens) == [
+        None,
+        101,
+        202,
+        240,
+    ]
+    assert changes("claude-code/headless-subagent", lambda r: r.tools_running) == [0, 1, 2, 1, 0]
+    denied = changes("claude-code/headless-denied", lambda r: (len(r.denied), r.cost.usd))
+    assert denied == [(0, None), (1, None), (1, 0.0016)]
 
 
 def test_what_was_denied_is_named():
@@ -133,17 +201,39 @@ def test_cached_tokens_are_part_of_the_input():
     assert read("codex/headless-cached-tokens")[0].cost == Cost(None, 100, 20, 60)
 
 
+def resumed(agent, total):
+    return Thread(agent, read(f"{agent}/headless-resume")[0].thread.conversation_id, total)
+
+
 @pytest.mark.parametrize("agent", ["claude-code", "codex"])
 def test_a_resumed_job_is_not_charged_for_the_earlier_one(agent):
     first, _ = read(f"{agent}/headless-success")
-    second, _ = read(f"{agent}/headless-resume", thread=first.thread)
+    second, _ = read(f"{agent}/headless-resume", thread=resumed(agent, first.thread.total))
     assert second.cost == first.cost
     assert second.thread.total == first.cost + first.cost
 
 
 def test_an_agent_that_lost_its_count_is_charged_what_it_reports():
-    thread = Thread("codex", "id", Cost(None, 5000, 1000))
+    thread = resumed("codex", Cost(None, 5000, 1000))
     assert read("codex/headless-resume", thread=thread)[0].cost.tokens == 240
+
+
+def test_what_was_estimated_for_a_launch_that_was_cut_off_is_not_charged_again():
+    thread = resumed("claude-code", Cost(0.0005, 100, 1, 0, estimated=True))
+    cost = read("claude-code/headless-resume", thread=thread)[0].cost
+    assert cost == Cost(pytest.approx(0.0011), 100, 39, 0)
+
+
+def test_a_launch_that_claude_code_has_forgotten_is_not_taken_off_the_next():
+    thread = resumed("claude-code", Cost(0.0012, 190, 21, 0))
+    report, _ = read("claude-code/headless-resume", thread=thread)
+    assert report.cost == Cost(0.0008, 100, 20, 0, estimated=True)
+    assert report.thread.total == Cost(0.0016, 200, 40, 0)
+
+
+@pytest.mark.parametrize("name", [name for name in ANSWERS if name.endswith("-success")])
+def test_an_answer_from_another_conversation_than_was_asked_for_is_no_success(name):
+    assert read(name, thread=Thread("agent", "another"))[1].cause == "crashed"
 
 
 def test_the_model_is_the_one_that_did_the_work():

@@ -1,12 +1,15 @@
 """The four real CLIs, on the scripted model."""
 
 import os
+import uuid
 
 import pytest
 import trio
 
+from creche.protocol.events import Thread
 from creche.protocol.values import schema_of
 from tests.agents.real import each, shell
+from tests.rig.agents import gemini
 from tests.rig.conversation import Call, Fail, Say
 
 MODELS = {"claude-code": "claude-sonnet-4-5", "gemini-cli": "gemini-2.5-pro"}
@@ -24,7 +27,10 @@ async def test_a_large_awkward_prompt_arrives_as_text(agent, bench, model):
     bench.machine.env["COPILOT_PROVIDER_MAX_PROMPT_TOKENS"] = "1000000"
     answer = " ".join(map(str, range(100_000)))  # Far more than a pipe holds.
     model.will(Say(answer))
-    first = await bench.run(agent, f"/clear @notes.txt\n{body}", model=name)
+    effort = "low" if agent in ("codex", "copilot") else None
+    first = await bench.run(agent, f"/clear @notes.txt\n{body}", model=name, effort=effort)
+    asked = model.requests[-1].raw
+    assert asked.get("reasoning_effort", asked.get("reasoning", {}).get("effort")) == effort
     heard = model.heard("user")
     assert body in heard
     assert "/clear " in heard
@@ -63,9 +69,9 @@ async def test_a_refusal_ends_the_job_without_long_retries(agent, status, cause,
     model.will(Fail(status, "API key not valid" if status == 401 else "Slow down"))
     error = await bench.fail(agent)
     assert error.cause == cause
-    assert (f"[agents.{agent}]" if status == 401 else "fallback") in str(error)
+    assert (f"[agents.{agent}]" in str(error)) == (status == 401)
     assert len(model.requests) <= 4
-    assert (bench.report.cost.tokens, bench.report.thread) == (None, None)
+    assert (bench.report.cost.tokens, bench.report.is_untouched) == (None, True)
 
 
 @each()
@@ -76,6 +82,44 @@ async def test_a_missing_key_is_named_as_the_cause(agent, bench, model):
     assert error.cause == "not_authenticated"
     assert "env_file" in str(error)
     assert not await bench.agents.adapters[agent].is_authenticated(bench.site)
+
+
+@each()
+async def test_an_unknown_conversation_fails_before_the_model_is_called(agent, bench, model):
+    error = await bench.fail(agent, thread=Thread(agent, str(uuid.uuid4())))
+    assert (error.cause, bench.report.is_untouched, model.requests) == ("crashed", True, [])
+
+
+@each("gemini-cli")
+async def test_a_stale_google_login_on_a_desktop_opens_no_browser(agent, bench, model, programs):
+    machine = bench.machine
+    gemini.subscribe(machine.home, machine.env, is_stale=True)
+    programs("xdg-open", "open('opened', 'w')")
+    machine.env |= {"DISPLAY": ":99", "BROWSER": str(machine.bin / "xdg-open")}
+    assert (await bench.fail(agent, "y\n\nReview this.")).cause == "not_authenticated"
+    assert not (machine.project / "opened").exists()
+
+
+@each("copilot")
+async def test_a_classic_github_token_is_no_login(agent, bench):
+    bench.machine.env["GITHUB_TOKEN"] = "ghp_" + "f" * 36
+    assert not await bench.agents.adapters[agent].is_authenticated(bench.site)
+    assert (await bench.fail(agent)).cause == "not_authenticated"
+
+
+@each("copilot")
+async def test_an_answer_that_stays_cut_off_is_no_success(agent, bench, model):
+    model.will(Say("part ", is_cut_off=True))
+    assert "cut off" in str(await bench.fail(agent))
+    assert bench.report.text == "part " * len(model.requests)
+
+
+@each("copilot")
+async def test_an_answer_outlasts_a_background_command_that_never_ends(agent, bench, model):
+    bench.machine.env["COPILOT_TASK_WAIT_TIMEOUT_SECONDS"] = "1"
+    arguments = shell(agent, "tail -f /dev/null").arguments | {"mode": "async"}
+    model.will(Call("bash", arguments), Say("It is running."))
+    assert (await bench.run(agent, access="full")).text == "It is running."
 
 
 @each()
@@ -97,9 +141,8 @@ async def test_cancelling_ends_the_agent_and_keeps_what_it_reported(agent, bench
         await started.receive_some()
         nursery.cancel_scope.cancel()
     assert bench.machine.processes() == []
-    if agent != "codex":  # It may start a command before it says so.
-        assert bench.report.thread
-    if agent in ("claude-code", "copilot"):
+    assert bench.report.thread
+    if agent != "codex":  # It may start a command before the model's reply is over.
         assert tokens(bench.report.cost) == (100, 20)
 
 

@@ -36,9 +36,9 @@ _STATUSES: dict[int | None, Cause] = {
 }
 # What the agents themselves say. One status may stand for several of these, so they outrank it.
 _SENTENCES: dict[Cause, str] = {
-    "no_credit": r"credit balance is too low|(you.re|workspace is) out of (extra usage|credits)"
-    r"|you hit your spend cap|to use codex with your chatgpt plan|usage_not_included"
-    r"|quota exceeded\. check your plan|insufficient_quota|you have no quota",
+    "no_credit": r"credit balance is too low|you.re out of extra usage|you have no quota"
+    r"|your workspace is out of credits|you hit your spend cap|to use codex with your chatgpt plan"
+    r"|quota exceeded\. check your plan|insufficient_quota|usage_not_included",
     "rate_limited": r"you.ve hit your [\w -]{0,30}limit|you have exhausted your (capacity|daily)",
     "not_authenticated": r"your access token could not be refreshed|not logged in"
     r"|failed to authenticate|(oauth token|login) (has )?expired|manual authorization is required"
@@ -49,12 +49,14 @@ _SENTENCES: dict[Cause, str] = {
     r"|unexpected status 5\d\d|stream disconnected before completion",
 }
 _WORDS: dict[Cause, str] = {
-    "rate_limited": r"(status:?|http) 429\b|rate.?limit|usage limit|quota|resource_exhausted",
+    "rate_limited": r"(status:?|http) 429\b|rate.?limit|usage limit|(?<!disk )quota"
+    r"|resource_exhausted",
     "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated"
     r"|authentication (failed|required)|no authentication|auth method|api key not valid"
     r"|invalid api key|missing environment variable|must specify the \w+ environment",
     "unsupported": r"\bmodels?\b.{0,120}(not found|does not exist|not supported|not available)"
-    r"|prompt (is too long|budget)|context (window|length)|exceeds the maximum number of tokens",
+    r"|prompt (is too long|budget)|context.(window|length)|exceeds the maximum number of tokens"
+    r"|requirements do not allow|invalid value '.*' for '--",
 }
 # Only for an error that an agent reports as its own: on stderr, they may be about a user's tests.
 _OUTAGE = re.compile(

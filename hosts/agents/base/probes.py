@@ -10,7 +10,7 @@ import trio
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.base.lines import decoded
 
 TIMEOUT_S = 30
 

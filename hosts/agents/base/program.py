@@ -72,7 +72,9 @@ class ProgramAdapter(ABC):
 
     def account(self, site: Site) -> object:
         """Equal for calls that share their usage limits, though they come from other sessions."""
-        return login_variables(site.env), [*filter(None, map(contents, self.credential_files(site)))]
+        return login_variables(site.env), [
+            *filter(None, map(contents, self.credential_files(site)))
+        ]
 
     def capabilities_at(self, access: Access, site: Site) -> tuple[str, ...]:
         lacking = {"file-edit": access == "read", "bash": not self.has_shell(access, site)}
@@ -137,6 +139,8 @@ class ProgramAdapter(ABC):
 
     async def follow(self, site: Site, launch: Launch, reader: Reader[Any]) -> None:
         """Run the agent under `reader`, and raise the fault that it finds."""
+        if reader.job.thread and reader.session_file:
+            reader.tally.catch_up(await trio.to_thread.run_sync(reader.history))
         try:
             await self.talk(site, launch, reader)
         finally:

@@ -1,8 +1,9 @@
-"""What reading any agent's stream of JSON lines involves. There is no I/O here."""
+"""What reading any agent's stream of JSON lines involves."""
 
 import io
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
@@ -11,6 +12,8 @@ from creche.hosts.agents.base.failures import TOO_LONG, Fault, cause_of, crash
 from creche.hosts.agents.base.lines import MAX_LINE_BYTES as MAX_LINE_BYTES
 from creche.hosts.agents.base.lines import Lines, events_in
 from creche.hosts.agents.base.lines import decoded as decoded
+from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.tally import Tally
 from creche.protocol.cost import Cost
 from creche.protocol.errors import Cause
 from creche.protocol.events import Thread
@@ -18,15 +21,12 @@ from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.values import shorten
 
 _MAX_DENIALS = 100
-_MAX_CALLS = 5000
 MAX_OPEN_TOOLS = 1000
 MAX_LABEL_CHARS = 200
-_MAX_FIGURE = 10**15
 # An id goes into the journal, and onto the command line of the thread's next job.
 _CONVERSATION_ID = re.compile(r"[^\0-][^\0]{0,999}")
 
 E = TypeVar("E")
-_N = TypeVar("_N", int, float)
 
 
 class Reader(Exchange, ABC, Generic[E]):
@@ -46,21 +46,33 @@ class Reader(Exchange, ABC, Generic[E]):
         self.finished = False  # The agent has said that its work is over.
         self.fault: Fault | None = None
         self.background_tasks = 0  # They go on after the tool that started them.
+        self.tally = Tally(job.thread.total if job.thread else Cost())
+        self.session_file: SessionFile | None = None
         self._agent = agent
         self._lines = Lines()
         self._answer = io.StringIO()
-        self._earlier = job.thread.total if job.thread else Cost()
-        self._total = self._earlier
         self._has_worked = False
         self._refusals = 0
         self._last_refusal: Cause = "crashed"
-        self._model_calls: dict[int, Cost] = {}
         self._open_tools: dict[int, str] = {}  # By the hash of an id, which may be any length.
         self._turns = 0
         report.is_untouched = True
 
     @abstractmethod
     def read(self, event: E) -> None: ...
+
+    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
+        """The id and the cost of a model call, if this line of the session file tells of one."""
+        return None
+
+    def read_record(self, record: bytearray) -> None:
+        """Take a line that this launch has added to the session file."""
+        if call := self.call_in(record):
+            self.tally.count_call(*call)
+
+    def history(self) -> Cost:
+        """What the session file has counted. Ask before the launch: it passes over those lines."""
+        return sum(dict(filter(None, map(self.call_in, self._new_records()))).values(), Cost())
 
     @property
     def answer(self) -> str:
@@ -71,6 +83,8 @@ class Reader(Exchange, ABC, Generic[E]):
         return self.finished and not self.background_tasks
 
     def hear(self, stdout: bytes) -> None:
+        for record in self._new_records():
+            self.read_record(record)
         for line in self._lines.feed(stdout or b"\n"):
             if line is None:
                 self.say("")  # That may have been the answer, so what came before is not.
@@ -82,13 +96,16 @@ class Reader(Exchange, ABC, Generic[E]):
     def update_report(self) -> None:
         report = self.report
         report.model = report.model and shorten(report.model, MAX_LABEL_CHARS)
+        report.cost, report.calls = self.tally.cost, tuple(self.tally.calls.values())
         report.is_untouched = not self._has_worked
         report.tools_running = len(self._open_tools) + self.background_tasks
         if _CONVERSATION_ID.fullmatch(self.conversation_id):
-            report.thread = Thread(self._agent, self.conversation_id, self._total)
+            report.thread = Thread(self._agent, self.conversation_id, self.tally.total)
 
     def close(self) -> None:
         """Complete the report, however the agent ended."""
+        for record in self._new_records():
+            self.read_record(record)
         self.update_report()
         self.report.text = self.answer
         self.report.left_running = self.exit.left_running
@@ -142,38 +159,18 @@ class Reader(Exchange, ABC, Generic[E]):
         self.give_up("bad_answer", "it used up its turns. Raise `max_turns`, or split the task")
 
     def deny(self, action: str) -> None:
+        if (action := shorten(action, MAX_LABEL_CHARS)) in self.report.denied:
+            return
         if len(self.report.denied) == _MAX_DENIALS:
             self.report.denied = (*self.report.denied[:-1], "more, which `creche logs` shows")
         else:
-            self.report.denied += (shorten(action, MAX_LABEL_CHARS),)
-
-    def count_call(self, call_id: str, cost: Cost) -> None:
-        """For one call of the model. A later figure for the call, or for the job, replaces it."""
-        calls = self._model_calls
-        if _is_plausible(cost) and len(calls) < _MAX_CALLS and calls.get(hash(call_id)) != cost:
-            calls[hash(call_id)] = cost
-            self.report.calls = tuple(calls.values())
-            self.count_job(sum(self.report.calls, Cost()))
+            self.report.denied += (action,)
 
     def count_job(self, cost: Cost) -> None:
-        """For figures that cover this job alone."""
-        if _is_plausible(cost):
-            self.report.cost, self._total = cost, self._earlier + cost
+        self.tally.count_launch(cost)
 
     def count_conversation(self, total: Cost) -> None:
-        """For figures that include the earlier jobs of the thread."""
-        if not _is_plausible(total):
-            return
-        earlier = self._earlier
-        if (total.tokens or 0) < (earlier.tokens or 0):
-            earlier = Cost()  # The agent has lost its count, and began again.
-        self._total = total
-        self.report.cost = Cost(
-            _less(total.usd, earlier.usd),
-            _less(total.input_tokens, earlier.input_tokens),
-            _less(total.output_tokens, earlier.output_tokens),
-            _less(total.cached_tokens, earlier.cached_tokens),
-        )
+        self.tally.count_conversation(total)
 
     def note_retry(self, message: str, status: int | None = None) -> None:
         """Agents retry for minutes. Let them, unless it is hopeless or nothing would be lost."""
@@ -196,15 +193,8 @@ class Reader(Exchange, ABC, Generic[E]):
         self.fault = self.fault or Fault(cause, message)
         self.has_heard_enough = True
 
-
-def _is_plausible(cost: Cost) -> bool:
-    """Zeros are how agents say that they do not know. A negative would pay a budget back."""
-    figures = (cost.usd, cost.input_tokens, cost.output_tokens, cost.cached_tokens)
-    return any(figures) and all(0 <= (figure or 0) < _MAX_FIGURE for figure in figures)
-
-
-def _less(total: _N | None, earlier: _N | None) -> _N | None:
-    return total if total is None or earlier is None else total - min(total, earlier)
+    def _new_records(self) -> Iterable[bytearray]:
+        return self.session_file.new_lines(self.conversation_id) if self.session_file else ()
 
 
 def call_label(tool: str, arguments: object) -> str:

@@ -10,12 +10,14 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.base.reader import decoded
 from creche.hosts.agents.base.schemas import enforceable
+from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.codex.stream import CodexReader
 from creche.hosts.agents.registry import ACCOUNT_FILES
 
+MANAGED_FOLDER = Path("/etc/codex")
 _MAX_PROMPT_CHARS = 2**20
 _SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
 _ALWAYS = (
@@ -69,11 +71,14 @@ class Codex(ProgramAdapter):
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_CHARS:,} characters")
         reader = CodexReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
+        sessions = _config_files(site)[0].with_name("sessions")
+        reader.session_file = SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
         user, *projects = (_config(file) for file in _config_files(site))
-        # Codex does not say which model it used, nor whether it trusted a project's choice.
+        managed = [_config(MANAGED_FOLDER / n) for n in ("config.toml", "managed_config.toml")]
+        # Only its session file says which model it used, or whether it trusted a project's choice.
         report.model = job.model or (None if any(p.model for p in projects) else user.model)
         argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
-        argv += _options(job, [user, *projects])
+        argv += _options(job, [*managed, user, *projects])
         with scratch_folder() as scratch:
             if schema := enforceable(job.schema):
                 file = Path(scratch, "schema.json")
@@ -119,6 +124,8 @@ def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
         overrides.append(_switch_off(servers))
     if job.provider:
         overrides.append(f"model_provider={_quoted(job.provider)}")
+    if job.effort:
+        overrides.append(f"model_reasoning_effort={_quoted(job.effort)}")
     if job.model:
         flags.append(f"--model={job.model}")
     return flags + [f"--config={override}" for override in overrides]

@@ -11,6 +11,7 @@ from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.adapter import opens_session
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.copilot.stream import CopilotReader
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 from creche.protocol.tasks import Access
@@ -21,7 +22,7 @@ _READ_TOOLS = ("view", "grep", "rg", "glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "create", "edit", "apply_patch")
 _OWN_PROVIDERS = ("openai", "azure", "anthropic")
 _BASE_URL = "COPILOT_PROVIDER_BASE_URL"
-_CREDENTIALS = (_BASE_URL, "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
+_TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")  # The first that is set counts.
 _MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
 
 
@@ -45,26 +46,30 @@ class Copilot(ProgramAdapter):
         reader.unsent.append(job.prompt.encode())
         # The stream names the session only in its last line, which a stopped job never prints.
         reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
+        reader.session_file = SessionFile(_own_folder(site), "session-state/{}/events.jsonl".format)
         argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, site)]
         argv.append(f"--{'resume' if job.thread else 'session-id'}={reader.conversation_id}")
         if job.model:
             argv.append(f"--model={job.model}")
+        if job.effort:
+            argv.append(f"--reasoning-effort={job.effort}")
         with scratch_folder() as scratch:
             usage = Path(scratch, "usage.json")
             try:
-                await self.talk(site, Launch([*argv, f"--usage-output-file={usage}"], env), reader)
+                await self.follow(
+                    site, Launch([*argv, f"--usage-output-file={usage}"], env), reader
+                )
             finally:
                 reader.read_usage(contents(usage))
-                reader.close()
-        if fault := reader.verdict():
-            raise self.error(fault)
 
     def has_shell(self, access: Access, site: Site) -> bool:
         return access == "full"
 
     async def is_authenticated(self, site: Site) -> bool:
-        if any(site.env.get(name) for name in _CREDENTIALS):
+        if site.env.get(_BASE_URL):
             return True
+        if token := next(filter(None, map(site.env.get, _TOKENS)), None):
+            return not token.startswith("ghp_")  # It refuses a classic token, and tries no other.
         # It has no status command, but refuses to open a session without a login.
         argv = [*self.command, *_ALWAYS, "--disable-builtin-mcps", "--acp"]
         return await opens_session(self, site, argv)
@@ -74,9 +79,7 @@ class Copilot(ProgramAdapter):
         return re.findall(r'"(.*)"', listed[1]) if listed else ()
 
     def credential_files(self, site: Site) -> Sequence[Path]:
-        home = user_home(site)
-        own = Path(site.env.get("COPILOT_HOME") or home / ".copilot")
-        return [own / "config.json", home / ".config" / "gh" / "hosts.yml"]
+        return [_own_folder(site) / "config.json", user_home(site) / ".config/gh/hosts.yml"]
 
     def _provider_env(self, provider: str | None, site: Site) -> dict[str, str | None]:
         if provider is None:
@@ -91,6 +94,10 @@ class Copilot(ProgramAdapter):
                 f"provider `{provider}` needs {_BASE_URL} in `env` under [agents.copilot]"
             )
         return {"COPILOT_PROVIDER_TYPE": provider}
+
+
+def _own_folder(site: Site) -> Path:
+    return Path(site.env.get("COPILOT_HOME") or user_home(site) / ".copilot")
 
 
 def _confinement(access: Access, site: Site) -> list[str]:

@@ -10,8 +10,9 @@ import trio
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.base.reader import decoded
+from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
@@ -36,6 +37,8 @@ _AUTH_SWITCHES = {
 _AUTH_SETTING = re.compile(rb'"selectedType"\s*:\s*"([\w-]+)"')
 _DOTENV_NAME = re.compile(rb"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
 _ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
+# With a stale login it would ask whether to open one, and take the prompt for the answer.
+_NO_BROWSER = {"NO_BROWSER": "true"}
 # It exits without flushing stdout. After a long prompt, which it echoes, or a long answer, that
 # loses the end of the stream. The second line keeps this from the programs that it starts.
 _BLOCKING_OUTPUT = """\
@@ -65,12 +68,17 @@ class GeminiCli(ProgramAdapter):
     async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
         if job.provider not in (None, "google"):
             raise self.unsupported(f"it has no provider `{job.provider}`, only google")
+        if job.effort:
+            raise self.unsupported("it has no choice of `effort`")
         text = await trio.to_thread.run_sync(as_plain_text, job.prompt, site.cwd)
         if len(prompt := text.encode()) > _MAX_PROMPT_BYTES:
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
-        env = DISPATCHED | _ONE_PROCESS
+        reader.session_file = SessionFile(
+            _config_folder(site), lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl"
+        )
+        env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
             preload = Path(scratch, "blocking.cjs")
             preload.write_text(_BLOCKING_OUTPUT)

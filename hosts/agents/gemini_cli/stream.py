@@ -5,16 +5,21 @@ from typing import Any
 
 from msgspec import Struct
 
+from creche.hosts.agents.base.failures import Fault
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
 from creche.protocol.cost import Cost
+from creche.protocol.limits import MAX_VALUE_BYTES
 
 _RETRY = re.compile(rb"Attempt \d+ failed[^\n]*")
 _DENIALS = {"policy_violation", "tool_not_registered", "path_not_in_workspace"}
+_LOGIN_FAILED = 41  # An exit code.
 
 
 class _Tokens(Struct, frozen=True):  # A count of tokens.
     input_tokens: int = 0
     output_tokens: int = 0
+    total_tokens: int = 0
     cached: int = 0
 
 
@@ -42,16 +47,35 @@ class _Event(Struct, frozen=True):  # One line of the stream.
     stats: _Stats = _Stats()
 
 
+class _Used(Struct, frozen=True):  # The tokens of one call.
+    input: int = 0
+    output: int = 0
+    total: int = 0
+    cached: int = 0
+
+
+class _Record(Struct, frozen=True):  # A message in the session file, written again as it changes.
+    id: str
+    type: str
+    content: Any = None
+    model: str | None = None
+    tokens: _Used | None = None
+
+
 class GeminiReader(Reader[_Event]):
-    """Reads `--output-format=stream-json`."""
+    """Reads `--output-format=stream-json`, and the session file."""
 
     event_type = _Event
     _warning = ""
+    _is_routed = False  # A small model is asked first which one should do the work.
+    _kept = ""  # What the session file has of the answer.
+    _kept_id = ""
 
     def read(self, event: _Event) -> None:
         match event.type:
             case "init":
-                self.conversation_id = event.session_id
+                self.name_conversation(event.session_id)
+                self._is_routed = (event.model or "").startswith("auto")
                 self.report.model = event.model
             case "message" if event.role == "assistant":
                 self.say_more(event.content)
@@ -69,17 +93,53 @@ class GeminiReader(Reader[_Event]):
 
     def overhear(self, stderr: bytes) -> None:
         super().overhear(stderr)
+        if self._is_routed and b"ContentStream" not in stderr:
+            return  # The router does not stream, and the job goes on without it if it is busy.
         for retry in _RETRY.findall(stderr):  # The stream is silent meanwhile.
             self.note_retry(retry.decode(errors="replace"))
+
+    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
+        match decoded(record, _Record):
+            case _Record(call_id, tokens=_Used() as used):
+                return call_id, _cost(used.input, used.output, used.total, used.cached)
+        return None
+
+    def read_record(self, record: bytearray) -> None:
+        super().read_record(record)
+        match decoded(record, _Record):
+            case _Record(type="user"):
+                self._kept = ""
+            case _Record(message_id, "gemini", str(text), model) if message_id != self._kept_id:
+                self._kept, self._kept_id = (self._kept + text)[:MAX_VALUE_BYTES], message_id
+                self.report.model = model or self.report.model
+
+    def close(self) -> None:
+        super().close()
+        # When a reply breaks off it asks again, and streams both. It keeps only the whole one.
+        said = self.answer.strip()
+        if self.finished and self._kept not in ("", said) and said.endswith(self._kept):
+            self.report.text = self._kept
+
+    def verdict(self) -> Fault | None:
+        fault = super().verdict()
+        if fault and self.exit.code == _LOGIN_FAILED:
+            return fault._replace(cause="not_authenticated")
+        return fault
 
     def _read_result(self, event: _Event) -> None:
         self.finished = True
         stats = event.stats
-        self.count_job(Cost(None, stats.input_tokens, stats.output_tokens, stats.cached))
+        cost = _cost(stats.input_tokens, stats.output_tokens, stats.total_tokens, stats.cached)
+        self.tally.count_launch(cost)
         if models := stats.models:
-            # With `auto`, a small model is asked first which one should do the work.
             self.report.model = max(reversed(models), key=lambda name: models[name].input_tokens)
         if event.status != "success" or (self._warning and not self.answer):
-            self.fail(event.error.message or self._warning or "it reported an error")
+            problem = event.error.message or self._warning or "it reported an error"
+            self.fail(problem.partition("\n\n\N{ELECTRIC LIGHT BULB}")[0])  # Its tip is untrue.
         elif not (self.answer or stats.input_tokens):
             self.give_up("unsupported", "it called no model, as when a prompt is too long for one")
+
+
+def _cost(read: int, written: int, total: int, cached: int) -> Cost:
+    """Thinking is billed as output, but counted only in the total."""
+    return Cost(None, read, max(written, total - read), cached)

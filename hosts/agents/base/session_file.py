@@ -1,0 +1,41 @@
+"""An agent's own record of a conversation, which tells what each model call cost as it is made."""
+
+import contextlib
+import glob
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from creche.hosts.agents.base.lines import Lines
+
+_CHUNK_BYTES = 2**20
+_MAX_SEARCHES = 100  # Then this release of the agent must keep it elsewhere.
+
+
+class SessionFile:
+    """Follows a file of JSON lines as it grows. It only adds to the stream, so it may be absent."""
+
+    def __init__(self, folder: Path, pattern: Callable[[str], str]) -> None:
+        """`pattern` gives the file's glob within `folder`, from the conversation's id."""
+        self._folder = folder
+        self._pattern = pattern
+        self._path: Path | None = None
+        self._searches = 0
+        self._offset = 0
+        self._lines = Lines()
+
+    def new_lines(self, conversation_id: str) -> Iterator[bytearray]:
+        with contextlib.suppress(OSError, ValueError):
+            if not (path := self._path or self._search(conversation_id)):
+                return
+            with path.open("rb") as file:
+                file.seek(self._offset)
+                while data := file.read(_CHUNK_BYTES):
+                    self._offset += len(data)
+                    yield from filter(None, self._lines.feed(data))
+
+    def _search(self, conversation_id: str) -> Path | None:
+        if conversation_id and self._searches < _MAX_SEARCHES:
+            self._searches += 1
+            found = self._folder.glob(self._pattern(glob.escape(conversation_id)))
+            self._path = min(filter(Path.is_file, found), default=None)
+        return self._path
