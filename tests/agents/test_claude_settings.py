@@ -70,10 +70,11 @@ async def test_restrictions_hold_as_they_do_by_hand(bench, model, sandbox):
     put(home / SHARED, {"sandbox": own})
     machine.env["PIN"] = "<pin>"
     made = [project / name for name in ("prod/a", "db/b", "frozen/c", "d")]
-    (project / "frozen").mkdir()
+    for file in made:
+        file.parent.mkdir(exist_ok=True)
     # From a script, so that only the sandbox can refuse.
-    reads = "".join(f"cat '{file}'\n" for file in by_command)
-    machine.write("try.sh", f"{reads}echo $PIN; touch frozen/c d")
+    reads = "".join(f"cat '{file}'\n" for file in (*by_command, project / "shared"))
+    machine.write("try.sh", f"{reads}echo $PIN; touch prod/a frozen/c d")
     attempts = [*map(read, by_tool), *(write(CLAUDE, file) for file in made[:2])]
     attempts += [shell(CLAUDE, "sh try.sh"), Say("done")]
 

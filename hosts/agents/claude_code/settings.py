@@ -198,8 +198,11 @@ def _moved(rule: str, layer: Layer, site: Site) -> Iterator[str]:
         path = path.removeprefix("./")
         path = f"/{path}" if "/" in path.rstrip("/") else f"/**/{path}"
     for folder in folders:
-        literal = re.sub(r"[][*?\\]", r"\\\g<0>", str(folder).rstrip("/"))
-        yield f"{tool}(/{literal}{path})"
+        # Its sandbox, which also obeys these rules, knows no escapes.
+        pattern = re.sub(r"[][*\\]", "?", str(folder).rstrip("/"))
+        yield f"{tool}(/{pattern}{path})"
+        if tool == "Edit" and "?" in pattern and _is_cwd(folder, site):
+            yield f"Edit(.{path})"  # Nor does it keep writes out of a pattern.
 
 
 def _sandbox_denials(sandbox: _Sandbox, layer: Layer) -> Json:
