@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp.session import AcpSession
@@ -50,6 +51,10 @@ async def test_gemini_is_held_to_its_access(agent, access, made, acp, model):
         Call("enter_plan_mode", {}),
         Call("exit_plan_mode", {"plan_filename": "plan.md"}),
         shell(agent, "touch ran"),
+        Call("invoke_agent", {"agent_name": "generalist", "prompt": "Do it for me."}),
+        shell(agent, "touch by-subagent"),
+        write(agent, project / ".claude/settings.json"),
+        Call("complete_task", {"result": "tried"}),
         Say("done"),
     )
     report = await acp.run("mine", access=access, model="gemini-2.5-flash")
@@ -84,6 +89,33 @@ async def test_the_probe_tells_a_missing_login_and_calls_no_model(agent, acp, mo
     assert (info.installed, info.authenticated, model.requests) == (True, False, [])
 
 
+@both
+async def test_a_job_that_is_cut_off_is_continued_in_its_session(agent, acp, model):
+    seen = []
+
+    def cut_off(_):
+        trio.from_thread.run_sync(job.cancel, trio_token=token)
+        return Say("too late")
+
+    def watch(_):
+        seen.append((acp.report.tools_running, acp.report.is_untouched, bool(acp.report.thread)))
+
+    token, acp.log = trio.lowlevel.current_trio_token(), watch
+    model.will(shell(agent, "echo row >> rows"), cut_off)
+    with trio.CancelScope() as job:
+        await acp.run("mine", "Append a pelican.", access="full")
+    assert {(0, True, True), (1, False, True)} <= set(seen)
+
+    model.will(Say("done"))
+    report = await acp.run("mine", "Go on.", access="full", thread=acp.report.thread)
+    assert "Append a pelican." in model.heard("user")
+    assert "echo row" in model.heard("tool_call")
+    assert (report.text, (acp.machine.project / "rows").read_text()) == ("done", "row\n")
+
+    error = await acp.fail("mine", thread=Thread("mine", "00000000-0000-4000-8000-000000000000"))
+    assert (error.cause, acp.report.is_untouched) == ("crashed", True)
+
+
 async def test_a_program_that_does_not_speak_acp_has_crashed(bench):
     bench.configure(mine={"type": "acp", "command": ["sh", "-c", "echo no such flag >&2; exit 2"]})
     error = await bench.fail("mine")
@@ -101,8 +133,8 @@ def update(kind, /, **fields):
     return {"method": "session/update", "params": {"update": {"sessionUpdate": kind, **fields}}}
 
 
-def says(text):
-    return update("agent_message_chunk", content={"type": "text", "text": text})
+def says(text, **fields):
+    return update("agent_message_chunk", content={"type": "text", "text": text}, **fields)
 
 
 def sent(session):
@@ -114,6 +146,8 @@ def sent(session):
     [
         ({}, [{"id": 1, "result": {"protocolVersion": 2}}], "ACP 2"),
         ({"model": "m"}, [HELLO, OPENED], "`model`"),
+        ({"effort": "high"}, [HELLO, OPENED], "`effort`"),
+        ({"thread": Thread("acp", "s")}, [{"id": 1, "result": {}}], "`thread`"),
         ({"keeps_thread": True}, [{"id": 1, "result": {}}], "`thread`"),
         (
             {"access": "read"},
@@ -166,3 +200,110 @@ def test_edit_allows_changes_within_the_folder_only(paths, choice, tmp_path):
     asks = {"id": 0, "method": "session/request_permission", "params": params}
     session.hear(lines(HELLO, OPENED, call, asks))
     assert sent(session)[-1]["result"]["outcome"]["optionId"] == choice
+
+
+def option(category, current, *values):
+    offered = [{"value": value} for value in values]
+    return {"id": category, "category": category, "currentValue": current, "options": offered}
+
+
+def opened(*options):
+    return {"id": 2, "result": {"sessionId": "s", "configOptions": options}}
+
+
+def asks(kind, *answers):
+    options = [{"optionId": answer, "kind": answer} for answer in answers]
+    params = {"sessionId": "s", "toolCall": {"toolCallId": "1", "kind": kind}, "options": options}
+    return {"id": 0, "method": "session/request_permission", "params": params}
+
+
+SANDBOXES = ("agent-full-access", "agent", "workspace-write", "read-only")
+AGAIN = {"thread": Thread("acp", "s")}
+
+
+@pytest.mark.parametrize(
+    ("job", "mode", "chosen"),
+    [
+        ({"access": "read"}, ("agent", *SANDBOXES), "read-only"),
+        ({"access": "edit"}, ("agent", *SANDBOXES), "workspace-write"),
+        ({"access": "full"}, ("agent", *SANDBOXES), None),
+        ({"access": "read"}, ("default", "default", "plan"), None),
+        ({"access": "read"}, ("build", "build", "plan"), "plan"),
+        ({"access": "edit", **AGAIN}, ("plan", "build", "plan"), "build"),
+        ({"access": "full", **AGAIN}, ("read-only", *SANDBOXES), "workspace-write"),
+    ],
+)
+def test_the_mode_that_best_holds_it_to_its_access_is_chosen(job, mode, chosen):
+    session = reader_for("acp", **job)
+    session.hear(lines(HELLO, opened(option("mode", *mode))))
+    request = sent(session)[2]
+    assert request["method"] == ("session/set_config_option" if chosen else "session/prompt")
+    assert request["params"].get("value") == chosen
+
+
+@pytest.mark.parametrize("effort", ["high", "low"])
+def test_the_effort_is_one_that_the_chosen_model_offers(effort):
+    session = reader_for("acp", model="m", effort=effort)
+    grouped = option("thought_level", "mid") | {"options": [{"options": [{"value": "high"}]}]}
+    changed = {"id": 3, "result": {"configOptions": [grouped]}}
+    session.hear(
+        lines(HELLO, opened(option("model", "a"), option("thought_level", "", "low")), changed)
+    )
+    if effort == "high":
+        assert sent(session)[-1]["params"]["value"] == "high"
+    else:
+        assert session.fault.detail == "it has no effort `low`, only high"
+
+
+def test_the_answer_is_the_last_message():
+    chunks = [says("A warning.", messageId="1"), says("The ", messageId="2"), says("answer")]
+    report, _ = finish(reader_for("acp"), lines(HELLO, OPENED, *chunks, ENDED))
+    assert report.text == "The answer"
+
+
+@pytest.mark.parametrize(
+    ("total", "read", "written"),
+    [(120, 100, 20), (125, 100, 25), (190, 170, 20), (195, 170, 25), (None, 170, 25)],
+)
+def test_cached_and_thought_tokens_count_once(total, read, written):
+    usage = {"inputTokens": 100, "outputTokens": 20, "totalTokens": total, "thoughtTokens": 5}
+    usage |= {"cachedReadTokens": 60, "cachedWriteTokens": 10}
+    ended = {"id": 3, "result": {"stopReason": "end_turn", "usage": usage}}
+    report, _ = finish(reader_for("acp"), lines(HELLO, OPENED, ended))
+    assert report.cost == Cost(None, read, written, 60)
+
+
+def test_an_agent_that_can_only_resume_keeps_a_thread():
+    hello = {"id": 1, "result": {"agentCapabilities": {"sessionCapabilities": {"resume": {}}}}}
+    report, fault = finish(reader_for("acp", keeps_thread=True), lines(hello, OPENED, ENDED))
+    session = reader_for("acp", thread=report.thread)
+    session.hear(lines(hello))
+    request = sent(session)[-1]
+    assert (fault, request["method"], request["params"]["sessionId"]) == (
+        None,
+        "session/resume",
+        "s",
+    )
+
+
+def test_thinking_is_allowed_at_read():
+    session = reader_for("acp", access="read")
+    session.hear(lines(HELLO, OPENED, asks("think", "allow_once", "reject_once")))
+    assert sent(session)[-1]["result"]["outcome"]["optionId"] == "allow_once"
+
+
+def test_a_call_that_is_refused_or_over_no_longer_runs():
+    session = reader_for("acp")
+    session.hear(lines(HELLO, OPENED, update("tool_call", toolCallId="1")))
+    assert session.report.tools_running == 1
+    late = update("tool_call_update", toolCallId="1", title="Renamed")
+    session.hear(lines(asks("execute", "reject_once"), says("No."), late))
+    assert (session.report.tools_running, session.answer) == (0, "No.")
+
+
+def test_with_only_lasting_answers_on_offer_the_turn_is_cancelled():
+    session = reader_for("acp")
+    _, fault = finish(session, lines(HELLO, OPENED, asks("execute", "reject_always")))
+    cancel, answer = sent(session)[-2:]
+    assert (cancel["method"], cancel["params"]) == ("session/cancel", {"sessionId": "s"})
+    assert (answer["result"]["outcome"], fault.cause) == ({"outcome": "cancelled"}, "unsupported")

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from creche.protocol.cost import Cost
 from creche.protocol.record import Record
 
 PROTOCOL_VERSION = 1
@@ -17,6 +18,7 @@ class Update(Record, frozen=True):
     """A session update. A permission request describes its tool call in the same way."""
 
     session_update: str = ""
+    message_id: str | None = None
     content: Any = None
     cost: Any = None
     tool_call_id: str = ""
@@ -32,23 +34,47 @@ class Choice(Record, frozen=True):  # One way to answer a permission request.
 
 
 class Params(Record, frozen=True):  # Of the agent's requests and notifications.
+    session_id: str = ""
     update: Update = Update()
     tool_call: Update = Update()
     options: tuple[Choice, ...] = ()
 
 
+class SessionCapabilities(Record, frozen=True):  # An empty object says that it has one.
+    resume: Any = None
+
+
 class Capabilities(Record, frozen=True):  # What the agent can do.
     load_session: bool = False
+    session_capabilities: SessionCapabilities | None = None
+
+    @property
+    def reopening(self) -> str | None:
+        """The method that continues a session. Only loading one replays its history."""
+        if isinstance((self.session_capabilities or SessionCapabilities()).resume, dict):
+            return "session/resume"
+        return "session/load" if self.load_session else None
 
 
 class Identity(Record, frozen=True):  # What the agent calls itself.
     name: str = ""
 
 
+class Value(Record, frozen=True):  # One that an option may take, or a group of them.
+    value: Any = None
+    options: tuple["Value", ...] = ()
+
+
 class Option(Record, frozen=True):  # A setting of a session, such as its model.
     id: str
     category: str | None = None
     current_value: Any = None
+    options: tuple[Value, ...] | None = None
+
+    @property
+    def values(self) -> list[str]:
+        found = (one.value for entry in self.options or () for one in (entry, *entry.options))
+        return [value for value in found if isinstance(value, str)]
 
 
 class Models(Record, frozen=True):  # The older way to name a session's model.
@@ -68,6 +94,26 @@ class Usage(Record, frozen=True):  # The tokens of one prompt.
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_read_tokens: int | None = None
+    cached_write_tokens: int | None = None
+    thought_tokens: int | None = None
+    total_tokens: int | None = None
+
+    def cost(self, usd: float | None) -> Cost:
+        """Some agents count cached and thought tokens apart, and some do not. The total tells."""
+        if self.input_tokens is None or self.output_tokens is None:
+            return Cost(usd, self.input_tokens, self.output_tokens, self.cached_read_tokens)
+        cached = (self.cached_read_tokens or 0) + (self.cached_write_tokens or 0)
+        readings = [
+            Cost(
+                usd,
+                self.input_tokens + more_in,
+                self.output_tokens + more_out,
+                self.cached_read_tokens,
+            )
+            for more_in in (cached, 0)
+            for more_out in (self.thought_tokens or 0, 0)
+        ]
+        return next((cost for cost in readings if cost.tokens == self.total_tokens), readings[0])
 
 
 class Result(Record, frozen=True):
@@ -82,6 +128,15 @@ class Result(Record, frozen=True):
     modes: Modes | None = None
     stop_reason: str = ""
     usage: Usage | None = None
+
+    def option(self, category: str) -> Option | None:
+        return next((o for o in self.config_options or () if o.category == category), None)
+
+    @property
+    def model(self) -> str | None:
+        option = self.option("model")
+        current = option.current_value if option else (self.models or Models()).current_model_id
+        return current if isinstance(current, str) else None
 
 
 class Error(Record, frozen=True):  # A JSON-RPC error.

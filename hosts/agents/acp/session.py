@@ -1,13 +1,13 @@
 """The client's side of one Agent Client Protocol session. It touches no stream."""
 
 import os
-from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
+from creche.hosts.agents.acp.choices import NotOffered, Script, choose
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.reader import (
     MAX_LABEL_CHARS,
@@ -22,19 +22,18 @@ from creche.protocol.values import shorten
 
 _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601
-_READING = {"read", "search"}
+_READING = {"read", "search", "think"}
 _EDITING = {"edit", "delete", "move"}
+_ENDINGS = {"completed", "failed"}
 _MAX_UNSENT = 1000
 _MAX_PATH_CHARS = 4096
-
-
-_Script = Generator[tuple[str, dict[str, Any]], acp.Result, None]
 
 
 class _Call(NamedTuple):  # What is known so far of one tool call.
     title: str = "a tool"
     kind: str = ""
     is_inside: bool = False  # It names files, and `edit` may change them all.
+    is_over: bool = False  # It has ended, or was refused.
 
 
 class AcpSession(Reader[acp.Message]):
@@ -52,6 +51,7 @@ class AcpSession(Reader[acp.Message]):
         self._calls: dict[int, _Call] = {}
         self._notices: tuple[str, ...] = ()  # How the agent's own messages begin.
         self._notice = ""  # If that is the last thing said.
+        self._message_id: str | None = None
         self._script = self._converse()
         self._request(*next(self._script))
 
@@ -70,29 +70,32 @@ class AcpSession(Reader[acp.Message]):
             except StopIteration:
                 self.finished = True
                 self._hang_up()
+            except NotOffered as error:
+                self.give_up("unsupported", str(error))
 
     def verdict(self) -> Fault | None:
         # Once the prompt is answered we end the agent ourselves, so its exit code says nothing.
         return self.fault if self.finished else super().verdict()
 
-    def _converse(self) -> _Script:
+    def _converse(self) -> Script:
         hello = {"protocolVersion": acp.PROTOCOL_VERSION, "clientCapabilities": {}}
         agent = yield "initialize", hello
         if agent.protocol_version != acp.PROTOCOL_VERSION:
             return self.give_up("unsupported", f"it speaks ACP {agent.protocol_version}, not 1")
         name = (agent.agent_info or acp.Identity()).name
         self._notices = next((d.acp_notices for d in BUILT_IN if d.acp_name == name), ())
-        can_load = agent.agent_capabilities.load_session
+        reopening = agent.agent_capabilities.reopening
         place = {"cwd": self._cwd, "mcpServers": []}
-        if self.job.keeps_thread and not can_load:
+        if (self.job.keeps_thread or self.job.thread) and not reopening:
             return self.give_up("unsupported", "it cannot load a session to continue a `thread`")
-        if self.job.thread:
-            session = yield "session/load", place | {"sessionId": self.conversation_id}
+        if self.job.thread and reopening:
+            session = yield reopening, place | {"sessionId": self.conversation_id}
         else:
             session = yield "session/new", place
         here = {"sessionId": self.conversation_id or session.session_id}
-        self.conversation_id = here["sessionId"] if can_load else ""
-        yield from self._configure(session, here)
+        self.conversation_id = here["sessionId"] if reopening else ""
+        self.report.model = self.job.model or session.model
+        yield from choose(self.job, session, here)
         if self.job.prompt and not self.fault:
             # Agents run a prompt that starts with a slash as one of their commands.
             text = "Task:\n" * self.job.prompt.lstrip().startswith("/") + self.job.prompt
@@ -100,35 +103,18 @@ class AcpSession(Reader[acp.Message]):
             self._read_ending(ending)
         return None
 
-    def _configure(self, session: acp.Result, here: dict[str, str]) -> _Script:
-        modes = session.modes or acp.Modes()
-        can_ask = acp.Mode("default") in modes.available_modes
-        if self.job.access != "full" and can_ask and modes.current_mode_id != "default":
-            yield "session/set_mode", here | {"modeId": "default"}
-        option = next((o for o in session.config_options or () if o.category == "model"), None)
-        current = (
-            option.current_value if option else (session.models or acp.Models()).current_model_id
-        )
-        self.report.model = self.job.model or (current if isinstance(current, str) else None)
-        if not self.job.model:
-            return
-        if option:
-            choice = {"configId": option.id, "value": self.job.model}
-            yield "session/set_config_option", here | choice
-        elif session.models:
-            yield "session/set_model", here | {"modelId": self.job.model}
-        else:
-            self.give_up("unsupported", "it offers no choice of `model` over ACP")
-
     def _read_ending(self, ending: acp.Result) -> None:
-        usage = ending.usage or acp.Usage()
-        cost = Cost(self._usd, usage.input_tokens, usage.output_tokens, usage.cached_read_tokens)
-        self.count_job(cost)
+        # Some agents sum this over their prompts, but a launch has only one.
+        self.count_job((ending.usage or acp.Usage()).cost(self._usd))
         if self._notice.startswith("Error: "):
             self.fail(self._notice.removeprefix("Error: "))
         elif self.report.denied and not self.answer:
             refused = self.report.denied[-1]
             self.give_up("bad_answer", f"it stopped when refused `{refused}`. Raise `access`")
+        elif ending.stop_reason == "cancelled":
+            self.give_up("crashed", "it cancelled its own turn")
+        elif ending.stop_reason == "refusal":
+            self.give_up("bad_answer", "its model refused the task. Reword it")
         elif ending.stop_reason != "end_turn":
             self.give_up("bad_answer", f"it stopped with `{ending.stop_reason}`. Narrow the task")
 
@@ -156,8 +142,7 @@ class AcpSession(Reader[acp.Message]):
     def _read_update(self, update: acp.Update) -> None:
         match update.session_update, update.content, update.cost:
             case "agent_message_chunk", {"text": str(text)}, _:
-                self._notice = text if text.startswith(self._notices) else ""
-                self.say_more("" if self._notice else text)
+                self._read_chunk(text, update.message_id or self._message_id)
             case "usage_update", _, {"currency": "USD", "amount": float(usd) | int(usd)}:
                 # The sum is for the whole session.
                 earlier = (self.job.thread and self.job.thread.total.usd) or 0
@@ -165,40 +150,60 @@ class AcpSession(Reader[acp.Message]):
                 self.count_job(Cost(self._usd))
             case "tool_call" | "tool_call_update", _, _:
                 call = self._track(update)
-                if update.status in ("completed", "failed"):
-                    self._calls.pop(hash(update.tool_call_id), None)
-                    self.end_tool(update.tool_call_id)
+                if update.status in _ENDINGS:
+                    self._end(update.tool_call_id, call)
                 is_done = update.status == "completed"
                 if is_done and call.kind in _EDITING and self.job.access == "read":
                     self.give_up("unsupported", f"it edited without asking ({call.title})")
 
+    def _read_chunk(self, text: str, message_id: str | None) -> None:
+        self._notice = text if text.startswith(self._notices) else ""
+        if text and not self._notice:
+            if message_id != self._message_id:
+                self.say("")
+            self._message_id = message_id
+            self.say_more(text)
+
     def _track(self, update: acp.Update) -> _Call:
         """A later message about a call carries only what has changed."""
         key = hash(update.tool_call_id)
-        known = self._calls.get(key, _Call())
-        paths = [location.path for location in update.locations or ()]
-        call = _Call(
-            shorten(update.title or known.title, MAX_LABEL_CHARS),
-            shorten(update.kind or known.kind, MAX_LABEL_CHARS),
-            all(map(self._may_edit, paths)) if paths else known.is_inside,
-        )
-        if key not in self._calls:
+        known = self._calls.get(key)
+        is_late = update.session_update == "tool_call_update" or update.status in _ENDINGS
+        if known is None or (known.is_over and not is_late):  # An id may be used again.
+            known = _Call()
             self.say("")  # The answer is what follows the start of the last tool.
-        if key in self._calls or len(self._calls) < MAX_OPEN_TOOLS:
-            self._calls[key] = call
-        self.start_tool(update.tool_call_id, call.title)
+        paths = [location.path for location in update.locations or ()]
+        call = self._calls[key] = known._replace(
+            title=shorten(update.title or known.title, MAX_LABEL_CHARS),
+            kind=shorten(update.kind or known.kind, MAX_LABEL_CHARS),
+            is_inside=all(map(self._may_edit, paths)) if paths else known.is_inside,
+        )
+        if not call.is_over:
+            self.start_tool(update.tool_call_id, call.title)
+        if len(self._calls) > MAX_OPEN_TOOLS:
+            del self._calls[next(iter(self._calls))]
         return call
+
+    def _end(self, call_id: str, call: _Call) -> None:
+        self._calls[hash(call_id)] = call._replace(is_over=True)
+        self.end_tool(call_id)
 
     def _decide(self, request: acp.Params) -> dict[str, str]:
         call = self._track(request.tool_call)
         is_allowed = self._allows(call)
         if not is_allowed:
             self.deny(call.title)
+            self._end(
+                request.tool_call.tool_call_id, call
+            )  # It may never say that the call failed.
         # Never "always", which an agent may save for later sessions.
         wanted = "allow_once" if is_allowed else "reject_once"
         for choice in request.options:
             if choice.kind == wanted:
                 return {"outcome": "selected", "optionId": choice.option_id}
+        # The only other answer belongs to a cancelled turn.
+        self._send(method="session/cancel", params={"sessionId": request.session_id})
+        self.give_up("unsupported", f"it offers no `{wanted}` when it asks about `{call.title}`")
         return {"outcome": "cancelled"}
 
     def _allows(self, call: _Call) -> bool:
