@@ -15,7 +15,7 @@ Status = Literal["running", "waiting", "paused", "completed", "failed", "cancell
 LONG_WAIT_S = 300  # A session is let go, not held, through a longer sleep or suspension.
 
 
-class Family(Record, frozen=True, dict=True):
+class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     runs: tuple[RunState, ...]  # The head first, and every parent before its children.
     has_environment: bool = True
     in_turn: bool = False  # A process is running, and may be about to ask for more.
