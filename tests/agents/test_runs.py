@@ -22,7 +22,7 @@ def test_a_thread_goes_on_through_a_repair_and_each_task_is_charged_once(agent, 
     remembers = [any("pelican" in turn.text for turn in asked.turns) for asked in model.requests]
     assert remembers == [True, True, True, False]
     costs = [event["cost"] for event in machine.events(run["runId"], "cost_recorded")]
-    assert [spent(cost) for cost in costs] == [(100, 20), (1300, 10), (50, 5)]
+    assert [spent(cost) for cost in costs] == [(100, 20), (300, 7), (1000, 3), (50, 5)]
     assert spent(run["cost"]) == (1450, 35)
 
 

@@ -9,13 +9,8 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
 from creche.hosts.agents.acp.choices import NotOffered, Script, choose
 from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.reader import (
-    MAX_LABEL_CHARS,
-    MAX_LINE_BYTES,
-    MAX_OPEN_TOOLS,
-    Reader,
-    decoded,
-)
+from creche.hosts.agents.base.lines import MAX_LINE_BYTES, decoded
+from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, MAX_OPEN_TOOLS, Reader
 from creche.hosts.agents.registry import BUILT_IN, CONFIGURATION_NAMES
 from creche.protocol.cost import Cost
 from creche.protocol.values import shorten
@@ -105,7 +100,7 @@ class AcpSession(Reader[acp.Message]):
 
     def _read_ending(self, ending: acp.Result) -> None:
         # Some agents sum this over their prompts, but a launch has only one.
-        self.count_job((ending.usage or acp.Usage()).cost(self._usd))
+        self.tally.count_launch((ending.usage or acp.Usage()).cost(self._usd))
         if self._notice.startswith("Error: "):
             self.fail(self._notice.removeprefix("Error: "))
         elif self.report.denied and not self.answer:
@@ -147,7 +142,7 @@ class AcpSession(Reader[acp.Message]):
                 # The sum is for the whole session.
                 earlier = (self.job.thread and self.job.thread.total.usd) or 0
                 self._usd = usd - earlier if earlier <= usd < 2**53 else usd
-                self.count_job(Cost(self._usd))
+                self.tally.count_launch(Cost(self._usd))
             case "tool_call" | "tool_call_update", _, _:
                 call = self._track(update)
                 if update.status in _ENDINGS:

@@ -37,7 +37,7 @@ _STATUSES: dict[int | None, Cause] = {
 # What the agents themselves say. One status may stand for several of these, so they outrank it.
 _SENTENCES: dict[Cause, str] = {
     "no_credit": r"credit balance is too low|you.re out of extra usage|you have no quota"
-    r"|your workspace is out of credits|you hit your spend cap|to use codex with your chatgpt plan"
+    r"|your workspace is out of credits|you hit your spend cap|to use \w+ with your chatgpt plan"
     r"|quota exceeded\. check your plan|insufficient_quota|usage_not_included",
     "rate_limited": r"you.ve hit your [\w -]{0,30}limit|you have exhausted your (capacity|daily)",
     "not_authenticated": r"your access token could not be refreshed|not logged in"

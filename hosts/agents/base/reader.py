@@ -9,9 +9,7 @@ from typing import Generic, TypeVar
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Exchange
 from creche.hosts.agents.base.failures import TOO_LONG, Fault, cause_of, crash
-from creche.hosts.agents.base.lines import MAX_LINE_BYTES as MAX_LINE_BYTES
 from creche.hosts.agents.base.lines import Lines, events_in
-from creche.hosts.agents.base.lines import decoded as decoded
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.base.tally import Tally
 from creche.protocol.cost import Cost
@@ -165,12 +163,6 @@ class Reader(Exchange, ABC, Generic[E]):
             self.report.denied = (*self.report.denied[:-1], "more, which `creche logs` shows")
         else:
             self.report.denied += (action,)
-
-    def count_job(self, cost: Cost) -> None:
-        self.tally.count_launch(cost)
-
-    def count_conversation(self, total: Cost) -> None:
-        self.tally.count_conversation(total)
 
     def note_retry(self, message: str, status: int | None = None) -> None:
         """Agents retry for minutes. Let them, unless it is hopeless or nothing would be lost."""
