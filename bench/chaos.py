@@ -42,7 +42,7 @@ command = ["/bin/sh", "{}"]
 concurrency = 16
 """
 AGENT = """
-task=$(cat)
+task=$(head -n 1)  # After a kill, a note follows.
 echo "$task $$" >> ledger
 (trap '' TERM; env -i HOME="$HOME" setsid sleep 1000 > /dev/null 2>&1 &)
 sleep 0.$(($$ % 4))
