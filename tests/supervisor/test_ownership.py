@@ -73,7 +73,7 @@ async def test_a_task_gets_a_polite_signal_first_and_a_stranger_gets_none(lab):
 def test_it_holds_for_an_ordinary_user_too():
     """The guardian is a fork, since that user may be unable to read this interpreter."""
     script = """
-import ctypes, os, pathlib, resource, subprocess, tempfile, types, psutil, trio
+import array, ctypes, os, pathlib, resource, subprocess, tempfile, types, psutil, trio
 from creche.actors.system import guardian
 from creche.actors.system.spawner import open_spawner
 from tests.lab import is_alive
