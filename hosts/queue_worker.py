@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as varied
 from typing import Any
@@ -30,14 +30,19 @@ _PASSING = ("disconnected", "moved", "unavailable")
 
 @dataclass
 class _ClaimGate:
-    """The claim was the journaled start, so it is always open. Costs go with the report."""
+    """The claim was the journaled start, so only a later launch waits. Costs go with the report."""
 
     connection: Connection
+    ask: Callable[[wire.Question], Awaitable[Any]]  # It outlasts an outage.
+    say: Callable[[str], None]
     report: wire.Report
     effect: Effect  # As a journal would have it.
 
     async def wait(self) -> None:
-        await trio.lowlevel.checkpoint()
+        if await self._is_paused():
+            self.say(f"The run of {self.effect.id} is paused, so that waits.")
+        while await self._is_paused():
+            await trio.sleep(_POLL_S)
 
     async def launch(self, start: ev.DispatchStarted) -> bool:
         self.effect = self.effect.after(start)
@@ -56,6 +61,10 @@ class _ClaimGate:
             problem: str | None = await self.connection.ask(asked)
             return problem
         return None
+
+    async def _is_paused(self) -> bool:
+        view = await self.ask(wire.Show(ev.run_of(self.effect.id), caller=self.report.caller))
+        return bool(view.status == "paused")
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,8 @@ class QueueWorker:
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
-        gate = _ClaimGate(self.connection, wire.Report(effect_id, caller=caller), effect)
+        report = wire.Report(effect_id, caller=caller)
+        gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
         where = (self.workspace, self.env, self.home.log_of(effect_id))
         dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from creche.protocol import events as ev
-from creche.protocol.effects import AgentRequest, BreakpointRequest, Shared, Task
+from creche.protocol.effects import AgentRequest, BreakpointRequest, Shared, Task, beyond_a_host
 from creche.protocol.errors import CrecheError
 from creche.protocol.pending import Effect
 from creche.protocol.record import Record
@@ -29,13 +29,9 @@ class Offer(Record, frozen=True):
             return ["@person" if request.by == "person" else "@session"]
         if not isinstance(request, AgentRequest):
             return ["@worker"] if request.external else []
-        for_worker = request.external or request.adapter or _beyond_a_session(request)
+        for_worker = request.external or request.adapter or beyond_a_host(request)
         adapter = [f"@adapter:{request.adapter}"] if request.adapter else []
         return sorted([*request.needs, *adapter, *(["@worker"] if for_worker else [])])
-
-
-def _beyond_a_session(request: AgentRequest) -> bool:
-    return bool(request.model or request.provider or request.max_turns or request.access != "edit")
 
 
 def abilities(capabilities: Collection[str], worker_adapter: str | None = None) -> frozenset[str]:

@@ -81,3 +81,19 @@ def test_a_task_that_may_be_retried_ends_when_its_worker_is_cut_off(machine, bac
     task = fifo.reached()
     machine.json("shutdown")
     assert gone(task) and machine.json("status")["pid"] is None
+
+
+def test_it_continues_no_task_of_a_paused_run(machine, background):
+    machine.configure("""
+        [agents.busy]
+        type = "command"
+        command = ["sh", "-c", "cat; mkdir tried && echo HTTP 429 >&2 && exit 1; exit 0"]
+    """)
+    flow = machine.process("async def process(i, ctx): await ctx.task(Agent('Go.', queue='q'))")
+    run = machine.json("run", flow, "--detach")["runId"]
+    worker = background("worker", "--queue", "q", "--adapter", "busy")
+    while "Waiting for" not in worker.stderr.readline():
+        pass
+    machine.json("pause", run)
+    assert "is paused" in next(line for line in worker.stderr if "paused" in line or "Fin" in line)
+    assert machine.json("resume", run, "--follow")["status"] == "completed"

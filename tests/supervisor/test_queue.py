@@ -180,3 +180,10 @@ async def test_a_spent_budget_lets_nobody_claim(lab):
         view = await lab.start(offering(Agent("Go", queue="q")), budget=Budget(tokens=0))
         assert await lab.ask(wire.Take(("q",), caller=wire.Caller("worker", "w"))) is None
         assert "BudgetExceeded" in (await lab.wait(view)).error
+
+
+async def test_a_session_is_not_given_a_task_that_sets_an_effort(lab):
+    async with lab.open():
+        view = await lab.start(offering(Agent("Think.", queue="q", effort="high")))
+        with pytest.raises(CrecheError, match="needs a worker"):
+            await lab.ask(wire.Claim(f"{view.run_id}-1", caller=lab.caller("member")))
