@@ -278,9 +278,9 @@ class Context:
             raise ValueError("any member may take a queued task, so drop `thread` and `fallback`")
         hosted = fx.route_of(request, self._start.subprocess_support) == "host"
         if (hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
+            other = "send the task out with external=True" if hosted else 'the fallback to "host"'
             raise ValueError(
-                f"a host cannot be made to honour `{'`, `'.join(options)}`. Drop that, "
-                'or send the task out with external=True and no fallback to "host"'
+                f"a host cannot be made to honour `{'`, `'.join(options)}`. Drop that, or {other}"
             )
 
 

@@ -258,8 +258,8 @@ def _steer(decision: Decision, message: msg.Pause | msg.Resume | msg.Cancel | ms
                 stopped = Failure("interrupted", "it was stopped")
                 launched = (e for e in decision.run.pending.values() if e.launched)
                 decision.stops += [ev.AttemptFailed(effect.id, stopped) for effect in launched]
-        case msg.Resume() if decision.run.paused:
-            decision.stage(ev.RunResumed())
+        case msg.Resume() if decision.run.paused or message.ends_waits:
+            decision.stage(ev.RunResumed(message.ends_waits))
         case msg.Cancel():
             decision.stage(ev.RunEnding("cancelled", error=message.reason))
         case msg.Bind():

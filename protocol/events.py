@@ -66,6 +66,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     ancestors: tuple[str, ...] = ()  # Root first.
     forked_from: str | None = None
     driver: int = 1
+    half_done: frozenset[str] = frozenset()  # In a fork: the tasks that the forked run left so.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):
@@ -96,6 +97,7 @@ class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
     effect_id: str
     adapter: str | None = None
     afresh: bool = False  # Work on the task has begun, and its conversation cannot be continued.
+    reason: str = ""  # Why it is not the task's first choice.
 
 
 class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
@@ -109,6 +111,7 @@ class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
     seconds: float = 0  # Of its `timeout`, which that agent has used.
     repair: str | None = None  # The request for a repair that the agent has yet to answer.
     has_worked: bool = False  # The files may hold part of the work.
+    others: str = ""  # Why no other agent can do it meanwhile.
 
 
 class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
@@ -237,6 +240,8 @@ class RunPaused(_Event, frozen=True, tag="run_paused"):
 
 class RunResumed(_Event, frozen=True, tag="run_resumed"):
     """The pause is over."""
+
+    ends_waits: bool = False  # Its suspended dispatches go on at once.
 
 
 class RunReloaded(_Event, frozen=True, tag="run_reloaded"):

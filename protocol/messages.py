@@ -26,7 +26,7 @@ class Pause(Message[None], frozen=True):
 
 
 class Resume(Message[None], frozen=True):
-    pass
+    ends_waits: bool = False
 
 
 class Cancel(Message[None], frozen=True):

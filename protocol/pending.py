@@ -26,6 +26,7 @@ class Conversation(Record, frozen=True):
 
     thread: ev.Thread
     has_task: bool  # Otherwise the task may not have reached the model.
+    is_behind: bool = False  # Another agent has had the task since.
 
 
 class Effect(Record, frozen=True):
@@ -36,7 +37,7 @@ class Effect(Record, frozen=True):
     title: str
     place: str
     route: Route
-    since: float  # When it was requested, or its last attempt failed.
+    since: float  # When it was requested, its last attempt failed, or its wait was cut short.
     child_run_id: str | None = None
     launched: bool = False
     adapter: str | None = None
@@ -48,6 +49,7 @@ class Effect(Record, frozen=True):
     # These are of the present attempt.
     conversations: dict[str, Conversation] = {}  # By adapter.
     denied: tuple[str, ...] = ()
+    is_afresh: bool = False  # The latest launch knows nothing of the work before it.
     is_suspended: bool = False
     suspension: ev.DispatchSuspended | None = None  # The latest, even once it is over.
     suspensions: dict[str, int] = {}  # How many there have been, by cause.
@@ -86,13 +88,15 @@ class Effect(Record, frozen=True):
         match event:
             case ev.DispatchStarted(adapter=adapter):
                 effect = self.without_conversation(adapter) if event.afresh else self
-                return replace(effect, launched=True, adapter=adapter, is_suspended=False)
+                effect = replace(effect, is_afresh=event.afresh, is_suspended=False)
+                return replace(effect, launched=True, adapter=adapter)
             case ev.DispatchSuspended():
                 return self._suspend(event)
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():
                 effect = replace(self.set_back(event.has_worked), is_suspended=False)
+                effect = replace(effect, is_afresh=event.has_worked)
                 return replace(effect, route="host", launched=False, since=event.at)
             case ev.EffectClaimed():
                 return replace(self, claim=event)
@@ -113,6 +117,13 @@ class Effect(Record, frozen=True):
         others = {name: c for name, c in self.conversations.items() if name != adapter}
         last = self.suspension and replace(self.suspension, repair=None)
         return replace(self, conversations=others, suspension=last)
+
+    def woken(self, now: float) -> "Effect":
+        """With its suspension cut short."""
+        assert self.suspension
+        spared_s = max(self.suspension.resumes_at - now, 0)
+        suspension = replace(self.suspension, resumes_at=now)
+        return replace(self, suspension=suspension, waited_s=self.waited_s - spared_s, since=now)
 
     def left_off(self, adapter: str) -> tuple[float, str | None]:
         """The seconds that an agent had used when it was suspended, and the repair that it owed."""
@@ -150,5 +161,9 @@ class Effect(Record, frozen=True):
         if not (event.thread and event.adapter):
             return effect
         latest = {event.adapter: Conversation(event.thread, event.has_task)}
+        known = {
+            name: replace(conversation, is_behind=conversation.is_behind or event.has_task)
+            for name, conversation in self.conversations.items()
+        }
         has_worked = self.has_worked or event.has_task
-        return replace(effect, conversations=self.conversations | latest, has_worked=has_worked)
+        return replace(effect, conversations=known | latest, has_worked=has_worked)

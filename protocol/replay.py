@@ -157,7 +157,8 @@ def convert_inputs(function: Process, inputs: Any) -> Any:
         )
         raise CrecheError(
             f"The inputs do not fit the process: {problem.rstrip('.')}. "
-            "Pass them as JSON, or with `-i name=value`. `creche processes` lists them."
+            'Pass them as JSON, or with `-i name=text`, or `-i \'name:=["a", "b"]\'` for a list. '
+            "`creche processes` lists them."
         ) from None
 
 

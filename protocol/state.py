@@ -11,6 +11,7 @@ from creche.protocol.effects import (
     AgentRequest,
     ServiceRequest,
     StopRequest,
+    fingerprint,
     identity,
 )
 from creche.protocol.errors import CrecheError
@@ -45,6 +46,7 @@ class RunState(Record, frozen=True):
     cost: Cost = Cost()
     accruing: dict[str, ev.CostRecorded] = {}  # What running agents have spent besides, by effect.
     threads: dict[str, ev.Thread] = {}
+    half_done: frozenset[str] = frozenset()  # Agents' tasks that ended so, each by its `_task_key`.
     services: dict[str, ServiceRequest] = {}  # Those that should be up.
     spares: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
@@ -86,7 +88,8 @@ def begin(event: ev.RunStarted) -> RunState:
             "unavailable",
         )
     start = replace(event, source=replace(event.source, files={}), inputs=None)
-    return RunState(start, event.source.name, event.seq, event.at, not event.source.files)
+    run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
+    return replace(run, half_done=event.half_done)
 
 
 def fold(events: Iterable[ev.Event]) -> RunState:
@@ -106,8 +109,8 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return replace(run, session_id=event.session_id)
         case ev.EffectRequested():
             return _request(run, event)
-        case ev.DispatchStarted(afresh=afresh) | ev.EffectRerouted(has_worked=afresh):
-            return _amend(_warn_of_new_start(run, event.effect_id) if afresh else run, event)
+        case ev.DispatchStarted() | ev.EffectRerouted():
+            return _amend(run, event)
         case ev.DispatchSuspended() | ev.AttemptFailed() | ev.EffectClaimed() | ev.ClaimReleased():
             return _amend(run, event)
         case ev.DispatchProgressed():
@@ -161,8 +164,15 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
         event.at,
         event.child_run_id,
     )
+    if run.half_done and _task_key(effect) in run.half_done:
+        effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
     pending = run.pending | {effect.id: effect}
     return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
+
+
+def _task_key(effect: Effect) -> str:
+    """The same for a task that a fork, or edited code, asks for again."""
+    return f"{effect.place} {fingerprint(effect.request)}"
 
 
 def _amend(run: RunState, event: Step) -> RunState:
@@ -170,37 +180,55 @@ def _amend(run: RunState, event: Step) -> RunState:
     return replace(run, pending=run.pending | {effect.id: effect})
 
 
-def _warn_of_new_start(run: RunState, effect_id: str) -> RunState:
-    effect = run.pending[effect_id]
-    if isinstance(effect.request, AgentRequest) and effect.request.access == "read":
-        return run
-    return _warn(run, f'"{effect.title}": {AFRESH}', effect_id)
+def _warn_of_new_start(run: RunState, effect: Effect) -> RunState:
+    """Call it once the launch has done something, since one that is turned away begins nothing."""
+    may_edit = isinstance(effect.request, AgentRequest) and effect.request.access != "read"
+    if effect.is_afresh and may_edit:
+        return _warn(run, f'"{effect.title}": {AFRESH}', effect.id)
+    return run
 
 
 def _resume(run: RunState, event: ev.RunResumed) -> RunState:
-    """The host was not shown its tasks during the pause, so their time begins again."""
-    hosted = {i: replace(e, since=event.at) for i, e in run.pending.items() if e.route == "host"}
-    return replace(run, paused=None, pending=run.pending | hosted)
+    pending = dict(run.pending)
+    for effect in run.pending.values():
+        if effect.route == "host" and run.paused:  # It was not shown, so its time begins again.
+            pending[effect.id] = replace(effect, since=event.at)
+        elif effect.is_suspended and event.ends_waits:
+            pending[effect.id] = effect.woken(event.at)
+    return replace(run, paused=None, pending=pending)
 
 
 def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
-    request = run.pending[event.effect_id].request
-    if event.thread and isinstance(request, AgentRequest) and (name := request.thread):
-        known = run.threads.get(name)
-        if event.has_task or (known and known.conversation_id == event.thread.conversation_id):
-            run = replace(run, threads=run.threads | {name: event.thread})
+    effect = run.pending[event.effect_id]
+    if event.thread:
+        run = _follow_thread(run, effect, event.thread, event.has_task)
+        run = _warn_of_new_start(run, effect) if event.has_task else run
     accruing = {i: so_far for i, so_far in run.accruing.items() if i != event.effect_id}
     return replace(_amend(run, event), cost=run.cost + event.cost, accruing=accruing)
+
+
+def _follow_thread(run: RunState, effect: Effect, thread: ev.Thread, has_task: bool) -> RunState:
+    if not (isinstance(effect.request, AgentRequest) and (name := effect.request.thread)):
+        return run
+    known = run.threads.get(name)
+    if not (has_task or (known and known.conversation_id == thread.conversation_id)):
+        return run
+    if known and known.adapter != thread.adapter:
+        moved = f"the thread `{name}` went from {known.adapter} to {thread.adapter}"
+        run = _warn(run, f'"{effect.title}": {moved}, without its history.', effect.id)
+    return replace(run, threads=run.threads | {name: thread})
 
 
 def _settle(run: RunState, event: ev.Outcome) -> RunState:
     pending = dict(run.pending)
     effect = pending.pop(event.effect_id)
     run = replace(run, pending=pending)
-    for warning in _warnings(event):
+    for warning in _warnings(effect, event):
         run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     if isinstance(event, ev.EffectResolved):
-        run = _resolve(run, effect, event)
+        run = _resolve(_warn_of_new_start(run, effect), effect, event)
+    if isinstance(effect.request, AgentRequest):
+        run = _note_progress(run, effect, event)
     if effect.route != "host" and effect.request.is_news:
         news = (*run.news, _news(effect, event))
         if len(news) > _NEWS_KEPT:  # The pointer counts as heard if the item in its place was.
@@ -210,14 +238,25 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
     return run
 
 
-def _warnings(event: ev.Outcome) -> Iterator[str]:
+def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState:
+    if isinstance(event, ev.EffectResolved):
+        done = {_task_key(effect)} if run.half_done else ()
+        return replace(run, half_done=run.half_done.difference(done))
+    if effect.has_worked or (effect.launched and isinstance(event, ev.EffectCancelled)):
+        return replace(run, half_done=run.half_done | {_task_key(effect)})
+    return run
+
+
+def _warnings(effect: Effect, event: ev.Outcome) -> Iterator[str]:
     yield from event.warnings
     if not isinstance(event, ev.EffectResolved):
         return
     if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:
         log = f"`creche logs {event.kept_from or event.effect_id}`"
         named = ", ".join(listed(actions, _REFUSALS_NAMED, log))
-        yield f"the agent was refused {named}. If the task needs that, raise its `access`."
+        is_full = isinstance(effect.request, AgentRequest) and effect.request.access == "full"
+        remedy = "look at the agent's own settings" if is_full else "raise its `access`"
+        yield f"the agent was refused {named}. If the task needs that, {remedy}."
 
 
 def _warn(run: RunState, text: str, effect_id: str | None = None) -> RunState:

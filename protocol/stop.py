@@ -132,14 +132,14 @@ def needs_attention(family: Family) -> frozenset[str]:
     """The things about a run that somebody should hear of."""
     if family.head.finished:
         return frozenset({"ended"})
-    if (run := family.paused) and run.paused:
-        return frozenset({f"paused {run.id} {run.paused.seq}"})
-    work = (f"{e.id} {e.failures}" for e in family.host_work + family.questions)
     waits = (
         f"{_WAIT}{effect.suspension.adapter}"
         for effect in family.external
         if effect.suspension and _has_waited_long(effect)
     )
+    if (run := family.paused) and run.paused:
+        return frozenset((f"paused {run.id} {run.paused.seq}", *waits))
+    work = (f"{e.id} {e.failures}" for e in family.host_work + family.questions)
     return frozenset((*work, *waits))
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from creche.protocol import events as ev
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import Failure
-from creche.protocol.pending import Effect
+from creche.protocol.pending import Conversation, Effect
 
 _BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.
 _INTERRUPTIONS = {
@@ -36,12 +36,12 @@ class Setback(NamedTuple):
     repair: str | None = None  # The request for a repair that it has yet to answer.
 
 
-def is_worth_staying(effect: Effect, setback: Setback) -> bool:
+def is_worth_staying(effect: Effect, setback: Setback, usual_wait_s: float) -> bool:
     """Whether to keep to this agent, rather than go to a fallback that must begin again."""
-    if setback.failure.cause == "overloaded" and _backoff_s(effect, setback) is not None:
-        return any(
-            c.has_task for name, c in effect.conversations.items() if name == setback.adapter
-        )
+    if setback.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, setback)):
+        conversation = effect.conversations.get(setback.adapter)
+        may_wait = effect.waited_s + wait_s <= _patience(effect, usual_wait_s)[0]
+        return bool(may_wait and conversation and conversation.has_task)
     return setback.failure.cause == "stalled"
 
 
@@ -49,7 +49,7 @@ def verdict(
     effect: Effect, setbacks: Sequence[Setback], now: float, usual_wait_s: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
     """For a task that no agent can do now. It waits for the one that is back first."""
-    if is_worth_staying(effect, setbacks[-1]):
+    if is_worth_staying(effect, setbacks[-1], usual_wait_s):
         setbacks = setbacks[-1:]
     waits = {
         until: setback
@@ -75,6 +75,7 @@ def verdict(
         setback.seconds,
         setback.repair,
         effect.has_worked,
+        joined([other for other in setbacks if other.failure != setback.failure]),
     )
 
 
@@ -87,8 +88,8 @@ def in_words(effect: Effect, suspended: ev.DispatchSuspended) -> str:
     """It follows "waits for"."""
     return (
         f"{awaited(suspended)}, until {moment(suspended.resumes_at)}. Then "
-        f'"{effect.title}" goes on by itself ({effect.id}). {suspended.cause.message}'
-    )
+        f'"{effect.title}" goes on ({effect.id}). {suspended.cause.message} {suspended.others}'
+    ).rstrip()
 
 
 def task_of(effect: Effect) -> str:
@@ -103,15 +104,17 @@ def task_of(effect: Effect) -> str:
     )
 
 
-def prompt_for(effect: Effect, has_task: bool) -> str:
+def prompt_for(effect: Effect, conversation: Conversation | None) -> str:
     """What to tell an agent that is to do the task, or to go on with one that it has."""
-    if not has_task:
+    if not (conversation and conversation.has_task):
         return task_of(effect)
     cause = effect.suspension.cause.cause if effect.suspension else None
+    meanwhile = " Another agent may have changed the files meanwhile." * conversation.is_behind
     return (
-        f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}. Go on "
-        "from where you stopped, and repeat nothing that is done. A command that was running may "
-        "not have finished, so look before you run it again. End with your whole final answer."
+        f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}.{meanwhile} "
+        "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
+        "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
+        "you make it again. End with your whole final answer."
     )
 
 

@@ -17,7 +17,7 @@ from creche.protocol.views import RunSummary, RunView
 NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropped"]
 _LOG_LINES = 100
 _INPUTS_CHARS = 2000
-_WAITS = "It waits for"
+_REASON_CHARS = 400
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -38,6 +38,7 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     launched_at: float | None = None  # Of its first dispatch or claim. Until then it was queued.
     seq: int = 0  # Of the event that holds the whole request,
     end_seq: int | None = None  # and of the one that holds the whole outcome.
+    fallback_reason: str = ""  # Why the task's first choice of agent did not do it.
 
 
 class Spending(Record, frozen=True):
@@ -113,14 +114,17 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                 nodes[key] = Node(key, event.kind, event.title, status, by, event.at)
                 nodes[key].child_run_id, nodes[key].seq = event.child_run_id, event.seq
             case ev.DispatchStarted(effect_id=key):
+                if event.reason or event.adapter != nodes[key].by:
+                    nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)
                 _launch(nodes[key], event, event.adapter or "creche")
             case ev.AttemptFailed(effect_id=key):
                 nodes[key].status, nodes[key].result = "waiting", event.error.message
             case ev.DispatchSuspended(effect_id=key):
                 wait = f"{suspension.awaited(event)}, until {suspension.moment(event.resumes_at)}"
-                nodes[key].status, nodes[key].result = "waiting", f"{_WAITS} {wait}."
+                nodes[key].status, nodes[key].result = "waiting", f"It waits for {wait}."
             case ev.EffectRerouted(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "host"
+                nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)
             case ev.EffectClaimed(effect_id=key):
                 _launch(nodes[key], event, event.session_id)
             case ev.ClaimReleased(effect_id=key):
@@ -172,7 +176,7 @@ def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
 
 
 def _launch(node: Node, event: ev.Event, by: str) -> None:
-    node.result = "" if node.result.startswith(_WAITS) else node.result
+    node.result = ""
     node.status, node.by, node.launched_at = "running", by, node.launched_at or event.at
 
 

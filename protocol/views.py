@@ -6,6 +6,7 @@ from creche.protocol import suspension
 from creche.protocol.changes import Changes, totals
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
+from creche.protocol.events import run_of
 from creche.protocol.family import Family, Status
 from creche.protocol.pending import Effect
 from creche.protocol.record import Record
@@ -114,6 +115,9 @@ def view_of(family: Family, *, person: bool) -> RunView:
 def summary_of(family: Family) -> RunSummary:
     head, resumes_at = family.head, family.resumes_at
     suspended = family.suspended[0].suspended if resumes_at else None
+    awaited = suspension.awaited(suspended) if suspended else None
+    if awaited and family.lacks_environment:
+        awaited = f"`creche resume {head.root_id}`, and for {awaited}"
     return RunSummary(
         head.id,
         head.process,
@@ -126,7 +130,7 @@ def summary_of(family: Family) -> RunSummary:
         head.start.ancestors[-1] if head.start.ancestors else None,
         family.warning_count,
         resumes_at,
-        suspension.awaited(suspended) if suspended else None,
+        awaited,
     )
 
 
@@ -177,10 +181,13 @@ def _awaited(effect: Effect) -> str:
         case "host", _:
             return f"The host, to do {what} ({effect.id})."
         case _ if effect.suspended:
-            return suspension.in_words(effect, effect.suspended)
+            sooner = f"`creche resume {run_of(effect.id)} --now` tries it at once"
+            never = f"`creche cancel {effect.id}` gives it up"
+            return f"{suspension.in_words(effect, effect.suspended)} {sooner}, and {never}."
         case _, SleepRequest():
             return f"The end of {effect.title}."
         case _, AgentRequest() | ShellRequest() if not effect.launched:
-            return f"{what}, which has yet to start ({effect.id})."
+            verb = "go on" if effect.has_worked else "start"
+            return f"{what}, which has yet to {verb} ({effect.id})."
         case _:
             return f"{what}, which runs in the background ({effect.id})."

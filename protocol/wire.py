@@ -163,6 +163,7 @@ class Resume(Request[RunView], frozen=True, tag="resume"):
     run_id: str | None = None
     reload: bool = False
     keep_unchanged: bool = False
+    ends_waits: bool = False  # Try the suspended dispatches at once, whatever limits are known.
 
 
 class Fork(Request[RunView], frozen=True, tag="fork"):

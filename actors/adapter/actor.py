@@ -63,7 +63,11 @@ class Served(Message[None], frozen=True):
     accounts: tuple[str, ...]
 
 
-_Message = Acquire | Release | Refused | Noted | Served
+class Forget(Message[None], frozen=True):
+    """The next call on each account is to find out for itself whether it is limited."""
+
+
+_Message = Acquire | Release | Refused | Noted | Served | Forget
 
 
 class AdapterActor:
@@ -122,6 +126,8 @@ class AdapterActor:
                 reply.keep(self._limit(message.account, message.failure))
             case Noted(limit=limit):
                 self._limits.setdefault(limit.account, limit)
+            case Forget():
+                self._limits.clear()
             case Served():
                 for account in message.accounts:
                     if not self._limit_on(account):  # The call may have begun before the limit.

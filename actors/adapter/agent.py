@@ -1,5 +1,6 @@
 """Takes an agent's task from where the journal left it, to an outcome or to its next suspension."""
 
+import contextlib
 import hashlib
 import os
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from creche.actors.adapter.actor import Limit, Noted
 from creche.actors.adapter.attempt import Attempt, partial_of
-from creche.actors.adapter.choice import candidates, choose
+from creche.actors.adapter.choice import Candidate, Choice
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agents
 from creche.actors.adapter.meter import Meter
@@ -19,7 +20,7 @@ from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import Sites
+from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
 from creche.protocol import prompts, rules, suspension
@@ -38,6 +39,9 @@ _SETBACKS: dict[Cause, FailureKind] = {
     "overloaded": "unavailable",
     "stalled": "timeout",
 }
+_ANSWERED_EARLY = (
+    "the agent answered with a command still running in the background, which its `timeout` ended."
+)
 
 
 class _Accounts(NamedTuple):
@@ -78,24 +82,29 @@ class AgentDispatch:
 
     async def run(self) -> Result:
         await self._sit_out_suspension()
-        dispatch, setbacks = self.dispatch, list[Setback]()
-        for name in candidates(dispatch, self.request):
-            if name == "host" and dispatch.has_host:
-                reason = suspension.joined(setbacks)
+        dispatch, setbacks, first = self.dispatch, list[Setback](), None
+        require_workspace(dispatch.workspace)
+        site = self.sites.at(dispatch.workspace, dispatch.env)
+        choice = Choice(self.agents, site, dispatch, self.request)
+        usual_wait_s = self.sites.settings.timeouts.limit
+        try:
+            first = await choice.first()
+        except AgentError as error:
+            setbacks.append(_unavailable("", error))
+        for candidate in choice.in_order(first):
+            reason = suspension.joined(setbacks)
+            if candidate.name == "host" and dispatch.has_host:
                 return ev.EffectRerouted(self.effect.id, reason, self.effect.has_worked)
             try:
-                adapter, model = await choose(self.agents, self.sites, dispatch, self.request, name)
+                adapter = choice.adapter(candidate.name)
             except AgentError as error:
-                setbacks.append(
-                    Setback(name or "", Failure("unavailable", str(error), error.cause))
-                )
+                setbacks.append(_unavailable(candidate.name, error))
                 continue
-            if not isinstance(result := await self._try(adapter, model), Setback):
-                return result
+            if not isinstance(result := await self._try(adapter, candidate, reason), Setback):
+                return replace(result, warnings=result.warnings + choice.warnings())
             setbacks.append(result)
-            if suspension.is_worth_staying(self.effect, result):
+            if suspension.is_worth_staying(self.effect, result, usual_wait_s):
                 break
-        usual_wait_s = self.sites.settings.timeouts.limit
         return suspension.verdict(self.effect, setbacks, self.clock(), usual_wait_s)
 
     async def _sit_out_suspension(self) -> None:
@@ -106,7 +115,9 @@ class AgentDispatch:
             await sleep_until(suspended.resumes_at, self.clock)
             await self.dispatch.gate.wait()
 
-    async def _try(self, adapter: Adapter, model: str | None) -> ev.Outcome | Setback:
+    async def _try(
+        self, adapter: Adapter, candidate: Candidate, reason: str
+    ) -> ev.Outcome | Setback:
         dispatch = self.dispatch
         site = self.sites.at(dispatch.workspace, dispatch.env, adapter.name)
         cwd = os.path.normpath(os.path.join(site.cwd, self.request.cwd or ""))
@@ -115,19 +126,22 @@ class AgentDispatch:
         env = {**site.env, **(dispatch.redirect(site.env) if dispatch.redirect else {})}
         with Log(dispatch.log_path, secrets := Secrets(site.env)) as output:
             site = varied(site, cwd=cwd, env=env, log=output.write)
-            agent, result = _Agent(adapter, model, self.request.provider, site, secrets), None
+            agent = _Agent(adapter, candidate.model, self.request.provider, site, secrets)
+            result = None
             while result is None:
-                result = await self._launch(agent)
+                result = await self._launch(agent, candidate.is_fallback, reason)
             if isinstance(result, Setback):
                 output.write(f"\n[creche] {result.failure.message}\n".encode(errors="replace"))
             return result
 
-    async def _launch(self, agent: _Agent) -> ev.Outcome | Setback | None:
+    async def _launch(
+        self, agent: _Agent, is_fallback: bool, reason: str
+    ) -> ev.Outcome | Setback | None:
         """None means that it is to be launched again, in a new conversation."""
         name, accounts = agent.adapter.name, agent.accounts()
         seconds, repair = self.effect.left_off(name)
         afresh = self.effect.has_worked and not (repair or name in self.effect.conversations)
-        start = ev.DispatchStarted(self.effect.id, name, afresh)
+        start = ev.DispatchStarted(self.effect.id, name, afresh, reason)
         async with self.slots.launch(self.dispatch, start, accounts) as limit:
             if limit:
                 return Setback(name, limit.failure, limit.until, limit.account, seconds, repair)
@@ -141,7 +155,8 @@ class AgentDispatch:
                     self.effect = self.effect.without_conversation(name)  # It cannot be loaded.
                     return None
                 failure = _failure(error, attempt.text, agent.secrets)
-                if error.cause not in _SETBACKS:
+                is_unfit = is_fallback and error.cause == "unsupported" and not has_worked
+                if error.cause not in _SETBACKS and not is_unfit:
                     return ev.EffectFailed(self.effect.id, failure)
                 self.effect, until, account = self.effect.set_back(has_worked), None, None
                 if error.cause == "rate_limited":
@@ -158,24 +173,33 @@ class AgentDispatch:
     async def _outcome(self, agent: _Agent, attempt: Attempt, began: float) -> ev.Outcome:
         limit_s = rules.time_limit(self.request, self.sites.settings.timeouts.agent)
         with trio.move_on_at(began + limit_s):
-            answer = await attempt.answer()
-            return replace(
-                rules.resolved(self.effect, answer, agent.secrets.hide(answer)),
-                adapter=agent.adapter.name,
-                model=attempt.reports[-1].model,
-                seconds=trio.current_time() - began,
-                denied=self.effect.denied,
-                left_running=sum(report.left_running for report in attempt.reports),
-            )
+            return self._resolved(agent, attempt, await attempt.answer(), began)
+        if early := attempt.reports[-1].early_answer:
+            with contextlib.suppress(ValueError):
+                done = self._resolved(agent, attempt, await attempt.value_of(early), began)
+                return replace(done, warnings=(*done.warnings, _ANSWERED_EARLY))
         return rules.timed_out(self.effect, limit_s, partial_of(attempt.text, agent.secrets))
+
+    def _resolved(
+        self, agent: _Agent, attempt: Attempt, answer: object, began: float
+    ) -> ev.EffectResolved:
+        return replace(
+            rules.resolved(self.effect, answer, agent.secrets.hide(answer)),
+            adapter=agent.adapter.name,
+            model=attempt.reports[-1].model,
+            seconds=trio.current_time() - began,
+            denied=self.effect.denied,
+            left_running=sum(report.left_running for report in attempt.reports),
+        )
 
     def _attempt(self, agent: _Agent, repair: str | None) -> Attempt:
         request, effect, name = self.request, self.effect, agent.adapter.name
         thread, has_task = self.dispatch.thread, False
         if conversation := effect.conversations.get(name):
             thread, has_task = conversation.thread, conversation.has_task
+        prompt = suspension.prompt_for(effect, conversation)
         job = AgentJob(
-            repair or prompts.with_shape(suspension.prompt_for(effect, has_task), request.schema),
+            repair or prompts.with_shape(prompt, request.schema),
             request.access,
             request.schema,
             agent.model,
@@ -193,6 +217,10 @@ class AgentDispatch:
         if isinstance(event, ev.CostRecorded):
             self.effect = self.effect.after(event)
         self.dispatch.gate.charge(event)
+
+
+def _unavailable(name: str, error: AgentError) -> Setback:
+    return Setback(name, Failure("unavailable", str(error), error.cause))
 
 
 def _failure(error: AgentError, said: str, secrets: Secrets) -> Failure:

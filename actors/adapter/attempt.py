@@ -42,17 +42,15 @@ class Attempt:
         """Whether the agent may have changed anything, before it ended with `error`."""
         if error.cause in ("not_installed", "not_authenticated") and not self.reports[0].thread:
             return len(self.reports) > 1
+        if error.cause == "unsupported" and self.reports == [AgentReport()]:
+            return False  # Its adapter refused the job.
         return not all(report.is_untouched for report in self.reports)
 
     async def answer(self) -> object:
         name, schema = self.adapter.name, self.job.schema
         report = await self._ask()
         try:
-            if schema is None:
-                return plain(report.text)
-            if problem := await self.type_error(value := posts.fitted(report.text, schema)):
-                raise ValueError(problem)
-            return value
+            return await self.value_of(report.text)
         except ValueError as problem:
             if schema is None:
                 raise AgentError("bad_answer", f"The answer cannot be stored: {problem}.") from None
@@ -62,6 +60,14 @@ class Attempt:
             again = prompts.repair(str(problem), schema, None if report.thread else report.text)
         self.job, self.repair = replace(self.job, prompt=again, thread=self.meter.thread), again
         return await self.answer()
+
+    async def value_of(self, text: str) -> object:
+        """Raises ValueError if it does not fit."""
+        if self.job.schema is None:
+            return plain(text)
+        if problem := await self.type_error(value := posts.fitted(text, self.job.schema)):
+            raise ValueError(problem)
+        return value
 
     async def _ask(self) -> AgentReport:
         name = self.adapter.name

@@ -1,11 +1,21 @@
 """Which agent does a task, and with which model."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
-from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
 from creche.protocol.effects import AgentRequest
 from creche.protocol.values import did_you_mean
+
+
+class Candidate(NamedTuple):
+    """An agent to try. A model that the task names is for its first choice only."""
+
+    name: str
+    model: str | None
+    is_fallback: bool = False
 
 
 def adapter_named(agents: Agents, name: str) -> Adapter:
@@ -15,55 +25,81 @@ def adapter_named(agents: Agents, name: str) -> Adapter:
     return adapters[name]
 
 
-def candidates(dispatch: Dispatch, request: AgentRequest) -> list[str | None]:
-    """The agents to try, of which None is the default. One that has begun comes first."""
-    first = request.adapter or (dispatch.thread.adapter if dispatch.thread else None)
-    names = [first, *request.fallback]
-    return sorted(names, key=lambda name: name is None or name != dispatch.effect.adapter)
+@dataclass(frozen=True)
+class Choice:
+    """The agents that one task may go to."""
 
+    agents: Agents
+    site: Site
+    dispatch: Dispatch
+    request: AgentRequest
 
-async def choose(
-    agents: Agents, sites: Sites, dispatch: Dispatch, request: AgentRequest, name: str | None
-) -> tuple[Adapter, str | None]:
-    """The agent, and its model. A model that the task names is for its first choice only."""
-    if name == "host":
-        raise AgentError("not_installed", "This run has no host to fall back on.")
-    require_workspace(dispatch.workspace)
-    site = sites.at(dispatch.workspace, dispatch.env)
-    model = None if name in request.fallback else request.model
-    provider = site.env.get("ADAPTER_PROVIDER")
-    provider = provider if provider in agents.adapters else None
-    chosen = name or dispatch.default_adapter or provider
-    begun = next((n for n in dispatch.effect.conversations if n not in request.fallback), None)
-    adapter = adapter_named(
-        agents, chosen or begun or await _discover(agents, site, request, dispatch.host)
-    )
-    owner = dispatch.thread.adapter if dispatch.thread else None
-    # This task's own fallback may have taken the thread over.
-    if request.adapter and owner not in (None, request.adapter, *dispatch.effect.conversations):
-        problem = f"The thread `{request.thread}` is {owner}'s."
-        raise AgentError("unsupported", f"{problem} Name that agent, or another thread.")
-    if lacking := sorted(_lacking(adapter, request, site)):
-        problem = f"{adapter.name} lacks {', '.join(lacking)} at `{request.access}` access."
-        raise AgentError("unsupported", f"{problem} Name another agent, or see `creche doctor`.")
-    if adapter.name == provider or not (chosen or provider):
-        model = model or site.env.get("ADAPTER_MODEL") or None
-    return adapter, model
+    async def first(self) -> Candidate:
+        """Raises AgentError if nothing names an agent, and none is usable."""
+        dispatch, request, owner = self.dispatch, self.request, self._thread_owner
+        if owner and owner in request.fallback and not request.adapter:
+            return Candidate(owner, self._usual_model(owner))  # The task's may be another's.
+        provider = self.site.env.get("ADAPTER_PROVIDER")
+        provider = provider if provider in self.agents.adapters else None
+        if name := request.adapter or owner or dispatch.default_adapter or provider:
+            return Candidate(name, request.model or self._usual_model(name))
+        begun = next((n for n in dispatch.effect.conversations if n not in request.fallback), None)
+        model = request.model or self.site.env.get("ADAPTER_MODEL") or None
+        return Candidate(begun or await self._discover(), model)
 
+    def in_order(self, first: Candidate | None) -> list[Candidate]:
+        """The first choice and its fallbacks. One that has the task or its thread comes first."""
+        found = [first] if first else []
+        for name in self.request.fallback:
+            if (name, model := self._usual_model(name)) not in [known[:2] for known in found]:
+                found.append(Candidate(name, model, is_fallback=True))
+        holder = self.dispatch.effect.adapter or self._thread_owner
+        return sorted(found, key=lambda candidate: candidate.name != holder)
 
-async def _discover(agents: Agents, site: Site, request: AgentRequest, host: str | None) -> str:
-    found = (await agents.discover(site)).agents
-    able = [a for a in found if a.usable and not _lacking(agents.adapters[a.name], request, site)]
-    if not able:
-        needs = f" that has {', '.join(request.needs)}" if request.needs else ""
-        raise AgentError(
-            "not_authenticated" if any(a.installed for a in found) else "not_installed",
-            f"No agent{needs} is installed and logged in. `creche agents` says what to do.",
+    def adapter(self, name: str) -> Adapter:
+        """Raises AgentError if that agent cannot take the task."""
+        if name == "host":
+            raise AgentError("not_installed", "This run has no host to fall back on.")
+        adapter, request, owner = adapter_named(self.agents, name), self.request, self._thread_owner
+        if request.adapter and owner not in (None, request.adapter, *request.fallback):
+            problem = f"The thread `{request.thread}` is {owner}'s."
+            raise AgentError("unsupported", f"{problem} Name that agent, or another thread.")
+        if lacking := sorted(self._lacking(adapter)):
+            problem = f"{adapter.name} lacks {', '.join(lacking)} at `{request.access}` access."
+            remedy = "Name another agent, or see `creche doctor`."
+            raise AgentError("unsupported", f"{problem} {remedy}")
+        return adapter
+
+    def warnings(self) -> tuple[str, ...]:
+        """Of fallbacks that could never serve, ahead of the night on which they are needed."""
+        known = ["host", *self.agents.adapters]
+        return tuple(
+            f"its fallback `{name}` is no agent.{did_you_mean(name, known)}"
+            for name in self.request.fallback
+            if name not in known
         )
-    return min(able, key=lambda agent: agent.name == host).name
 
+    @property
+    def _thread_owner(self) -> str | None:
+        return self.dispatch.thread.adapter if self.dispatch.thread else None
 
-def _lacking(adapter: Adapter, request: AgentRequest, site: Site) -> set[str]:
-    if request.needs and (knows := getattr(adapter, "capabilities_at", None)):
-        return set(request.needs) - set(knows(request.access, site))
-    return set(request.needs) - set(adapter.capabilities)
+    def _usual_model(self, name: str) -> str | None:
+        is_default = name == self.site.env.get("ADAPTER_PROVIDER")
+        return (is_default and self.site.env.get("ADAPTER_MODEL")) or None
+
+    async def _discover(self) -> str:
+        found = (await self.agents.discover(self.site)).agents
+        able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
+        if not able:
+            needs = f" that has {', '.join(self.request.needs)}" if self.request.needs else ""
+            raise AgentError(
+                "not_authenticated" if any(a.installed for a in found) else "not_installed",
+                f"No agent{needs} is installed and logged in. `creche agents` says what to do.",
+            )
+        return min(able, key=lambda agent: agent.name == self.dispatch.host).name
+
+    def _lacking(self, adapter: Adapter) -> set[str]:
+        needs = set(self.request.needs)
+        if needs and (knows := getattr(adapter, "capabilities_at", None)):
+            return needs - set(knows(self.request.access, self.site))
+        return needs - set(adapter.capabilities)

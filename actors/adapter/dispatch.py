@@ -33,15 +33,15 @@ class Dispatcher:
         self.agents = agents
         self.sites = sites
         self._clock = clock
-        self._slots = Slots(sites, clock)
-        self.pool = self._slots.pool
+        self.slots = Slots(sites, clock)
+        self.pool = self.slots.pool
 
     async def run(self, dispatch: Dispatch) -> Result:
         """Raises OwnFailure if Creche fails, so that the task is not blamed."""
         if isinstance(request := dispatch.effect.request, ShellRequest):
             return await self._shell(dispatch, request)
         assert isinstance(request, AgentRequest)
-        tools = (self.agents, self.sites, self._slots, self._clock)
+        tools = (self.agents, self.sites, self.slots, self._clock)
         return await AgentDispatch(*tools, dispatch, request, dispatch.effect).run()
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
@@ -62,7 +62,7 @@ class Dispatcher:
                 return result
             raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
 
-        async with self._slots.launch(dispatch, ev.DispatchStarted(effect.id)):
+        async with self.slots.launch(dispatch, ev.DispatchStarted(effect.id)):
             began, warnings = trio.current_time(), tuple[str, ...]()
             with Log(dispatch.log_path, secrets) as output:
                 site = varied(site, log=output.write)

@@ -43,6 +43,7 @@ class AgentReport:
     calls: tuple[Cost, ...] = ()  # The model calls in `cost` that are known one by one.
     is_untouched: bool = False  # The agent is known to have said and done nothing so far.
     tools_running: int | None = None  # Only an agent that tells this is watched for a stall.
+    early_answer: str = ""  # It has said this, and now only waits for its background commands.
 
 
 class AgentError(Exception):

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from creche.actors.adapter.actor import AdapterActor, Limit
+from creche.actors.adapter.actor import AdapterActor, Forget, Limit
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
@@ -26,6 +26,11 @@ class Slots:
             self._actors[name] = AdapterActor(slots, self._clock)
             self.pool.start(Child(f"adapter {name or 'shell'}", self._actors[name].serve, ALWAYS))
         return self._actors[name]
+
+    def forget_limits(self) -> None:
+        """For when a person knows better, as after buying more usage."""
+        for actor in self._actors.values():
+            actor.mailbox.tell(Forget())
 
     @contextlib.asynccontextmanager
     async def launch(

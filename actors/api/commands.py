@@ -79,18 +79,21 @@ class Commands:
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
         old = await self.runs.state(request.run_id)
-        if not (old.finished and old.ending) or old.start.ancestors:
+        if old.start.ancestors:
             raise CrecheError(
-                f"Only a finished run that is nobody's child can be forked. For {old.id}, use "
-                f"`creche resume {old.root_id} --reload` or `creche fork {old.root_id}`.",
+                f"{old.id} is a child run. Fork or resume its root, {old.root_id}.", "conflict"
+            )
+        if not (old.finished and old.ending):
+            raise CrecheError(
+                f"Only a finished run can be forked. `creche resume {old.id} --reload` goes on "
+                f"with edited code, or `creche cancel {old.id}` ends it.",
                 "conflict",
             )
         history = history_of(await self.journal.events(old.id))
         source = await self._edited(history.start)
         budget = request.budget or history.start.budget
-        start = replace(
-            history.start, run_id=new_run_id(), source=source, forked_from=old.id, budget=budget
-        )
+        start = replace(history.start, run_id=new_run_id(), source=source, budget=budget)
+        start = replace(start, forked_from=old.id, half_done=old.half_done)
         inherited = inheritance(
             history, old.ending, start.run_id, self.workspaces.revivable(old.id)
         )
@@ -128,6 +131,8 @@ class Commands:
         keeps_env = family.has_environment and root.session_id and not caller.session_id
         if (env := self._environment(caller)) is not None and not keeps_env:
             self.runs.supply(root, env)
+        if request.ends_waits:
+            self.dispatcher.slots.forget_limits()
         notice: str | None = None
         if request.reload or request.keep_unchanged:
             start = history_of(await self.journal.events(head.id)).start
@@ -139,13 +144,17 @@ class Commands:
             await self.sessions.change(session.id, Bind(root.id))
             if root.session_id:
                 await self.hooks.run_of(root.session_id)  # Releases it.
-        await self.runs.ask_family(await self.runs.family(root.id), msg.Resume())
+        await self.runs.ask_family(await self.runs.family(root.id), msg.Resume(request.ends_waits))
         return notice
 
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
         reason = shorten(request.reason.strip(), 2000).rstrip(".") or "it was asked to"
         await self.runs.ask_family(family, msg.Pause(f"{reason}.", request.interrupt))
+        if request.interrupt:  # So that the caller can trust the files to stay as they are.
+            await self.published.until(
+                family.head, lambda f: not (f.paused and any(e.launched for e in f.effects))
+            )
 
     async def cancel(self, request: wire.Cancel, family: Family) -> None:
         if family.status != "cancelled":

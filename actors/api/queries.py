@@ -54,6 +54,8 @@ class Queries:
     async def agents(self, request: wire.Agents) -> Discovery:
         env = os.environ if request.caller.env is None else request.caller.env
         site = self.dispatcher.sites.at(request.caller.workspace or "/", env)
+        if request.force:
+            self.dispatcher.slots.forget_limits()
         return await self.dispatcher.agents.discover(site, request.force)
 
     async def target(self, run_id: str | None, own: Family | None, caller: wire.Caller) -> Family:

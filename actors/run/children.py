@@ -94,10 +94,13 @@ class ChildRuns:
             budget=Budget(),
             ancestors=(*parent.start.ancestors, parent.id),
             forked_from=None,
+            half_done=frozenset(),
         )
         if (old := await self._predecessor(effect, parent)) and old.ending:
             history = history_of(await self.journal.events(old.id))
-            start = replace(start, seed=history.start.seed, forked_from=old.id)
+            start = replace(
+                start, seed=history.start.seed, forked_from=old.id, half_done=old.half_done
+            )
             inherited = inheritance(
                 history, old.ending, child_id, self.workspaces.revivable(old.id)
             )

@@ -1,4 +1,4 @@
-"""The commands that help to choose and write a process. None needs the daemon."""
+"""The commands that help to choose and write a process. None starts the daemon."""
 
 import os
 import sys
@@ -9,10 +9,12 @@ import trio
 from creche import _library
 from creche._authoring import agents_for, check_for
 from creche._brief import agent_line, brief
-from creche._cli.asking import caller, home, host_option, json_option, workspace
+from creche._cli.asking import caller, connected, home, host_option, json_option, workspace
 from creche._cli.terminal import dim, echo_either, echo_json, one_line, printable
 from creche.hosts.agents.loader import discover_external_agents
 from creche.hosts.agents.registry import BUILT_IN
+from creche.hosts.client.connection import Connection
+from creche.protocol import wire
 
 
 @click.command()
@@ -72,11 +74,19 @@ def context(host: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--force", is_flag=True, help="Probe again, whatever the last minute's cache says.")
+@click.option("--force", is_flag=True, help="Probe again, and forget known usage limits.")
 @click.option("--timeout", type=float, default=5, show_default=True, metavar="SECONDS")
 @json_option
 def agents(force: bool, timeout: float, as_json: bool) -> None:
     """List the agents that tasks can be sent to."""
+    from creche.hosts.client import daemons
+
+    async def refresh(connection: Connection) -> None:
+        if await daemons.reach(connection.connect, home()):
+            await connection.ask(wire.Agents(force, caller=caller("")))
+
+    if force:
+        connected(refresh, start=False)
     found = trio.run(discover_external_agents, timeout, None, force)
     if as_json:
         return echo_json(found)

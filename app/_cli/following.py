@@ -128,8 +128,13 @@ class Follower:
                 self._watch(child, indent + "  ")
             case ev.EffectRequested(request=BreakpointRequest() as question):
                 self._unasked[key] = question
-            case ev.DispatchStarted() if not self._console.is_live:
-                self._say_node(nodes_of(self._open[key])[0], indent)
+            case ev.DispatchStarted():
+                node = nodes_of(self._open[key])[0]
+                if not self._console.is_live:
+                    self._say_node(node, indent)
+                if event.reason:
+                    words = reports.fallback(node.by, event.reason)
+                    self._console.say(indent + dim(f"{key}: {words}"))
             case ev.DispatchSuspended():
                 words = suspension.in_words(self._runs[run_id].pending[key], event)
                 self._console.say(f"{indent}Waits for {one_line(words)}")

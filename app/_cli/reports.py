@@ -97,6 +97,10 @@ def wait(awaited: str, resumes_at: float) -> str:
     return f"waits for {one_line(awaited)}, until {moment(resumes_at)}"
 
 
+def fallback(agent: str, reason: str) -> str:
+    return one_line(f"It fell back on {agent}. {reason}")
+
+
 def event(happened: ev.Event) -> str:
     fields = msgspec.to_builtins(happened)
     seq, at, kind = (fields.pop(name) for name in ("seq", "at", "type"))
@@ -157,9 +161,12 @@ def _heading(run: RunView, warnings: int = 0) -> str:
 def _branches(whole: RunTree, indent: str) -> Iterator[str]:
     for position, item in enumerate(whole.nodes, 1):
         is_last = position == len(whole.nodes)
+        below = indent + ("   " if is_last else "│  ")
         yield dim(indent + ("└─ " if is_last else "├─ ")) + node(item)
+        if item.fallback_reason:
+            yield dim(f"{below}  {fallback(item.by, item.fallback_reason)}")
         if child := whole.children.get(item.child_run_id or ""):
-            yield from _branches(child, indent + ("   " if is_last else "│  "))
+            yield from _branches(child, below)
 
 
 def _standing(run: RunView) -> Iterator[str]:

@@ -159,6 +159,7 @@ def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
     help="Adopt the edited file, keeping what came before the first change.",
 )
 @_keep_unchanged
+@click.option("--now", is_flag=True, help="Also try the tasks that wait for a limit or a service.")
 @_follow
 @json_option
 def resume(
@@ -167,6 +168,7 @@ def resume(
     host: str | None,
     reload: bool,
     keep_unchanged: bool,
+    now: bool,
     **how: bool,
 ) -> None:
     """Go on with a run, here or in another session.
@@ -176,7 +178,7 @@ def resume(
     \b
     creche resume 3fa9 --reload
     """
-    _send(wire.Resume(run_id, reload, keep_unchanged, caller=caller(session, host)), **how)
+    _send(wire.Resume(run_id, reload, keep_unchanged, now, caller=caller(session, host)), **how)
 
 
 @click.command()

@@ -38,6 +38,8 @@ class Outcome(msgspec.Struct):
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
+    if isinstance(inputs.model, dict) and (strays := inputs.model.keys() - names):
+        ctx.warn(f"`model` names {', '.join(sorted(strays))}, but the agents are {names}.")
     # All are ready before any agent is paid.
     worktrees = await ctx.parallel(*(ctx.worktree(setup=inputs.setup) for _ in names))
     pairs = zip(names, worktrees, strict=True)

@@ -77,7 +77,8 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
             sent_back |= result.weakened  # That round is not counted.
             # Other items change files too, so only the same refusal shows that one is stuck.
             if again := refused.intersection(work.denied):
-                remedy = "Do that yourself, or allow it with `-i access=full`"
+                how = "in its settings" if inputs.access == "full" else "with `-i access=full`"
+                remedy = f"Do that yourself, or allow it {how}"
                 raise TaskFailed(f"refused `{'`, `'.join(sorted(again))}`. {remedy}. {problem}")
             if attempt >= inputs.rounds + sent_back:
                 raise TaskFailed(problem)

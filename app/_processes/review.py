@@ -48,6 +48,8 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
     if changes.omitted:
         ctx.warn(f"The diff was too long, and left out {', '.join(changes.omitted)}.")
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
+    if isinstance(inputs.model, dict) and (strays := inputs.model.keys() - names):
+        ctx.warn(f"`model` names {', '.join(sorted(strays))}, but the agents are {names}.")
     prompt = (
         f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
         f"give each file's path from this folder.\n\n{changes.diff}"

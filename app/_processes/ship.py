@@ -70,9 +70,10 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
                 return Shipped(True, review.findings, summary)
             problem = "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.findings)
         if is_stuck and not tests.weakened:
+            how = "in the agent's settings" if inputs.access == "full" else "with `-i access=full`"
             raise RuntimeError(
                 f"Not shipped: the agent was refused `{'`, `'.join(work.denied)}` and got nowhere. "
-                f"Do that yourself, or allow it with `-i access=full`. {problem}"
+                f"Do that yourself, or allow it {how}. {problem}"
             )
         if problem == last_problem == UNCHANGED:
             break

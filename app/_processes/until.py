@@ -49,9 +49,10 @@ async def process(inputs: Inputs, ctx: Context) -> str:
                 raise Rejected("the changed tests were not accepted")
             problem += f"\n\nThe person rejected that, and said: {answer.feedback}"
         elif is_stuck and not result.weakened:
+            how = "in the agent's settings" if inputs.access == "full" else "with `-i access=full`"
             raise RuntimeError(
                 f"The agent was refused `{'`, `'.join(work.denied)}` and got nowhere. Do that "
-                f"yourself, or allow it with `-i access=full`. The check: {problem}"
+                f"yourself, or allow it {how}. The check: {problem}"
             )
         sent_back |= result.weakened  # That round is not counted.
         if attempt >= inputs.rounds + sent_back:

@@ -45,10 +45,11 @@ def test_claude_code_has_not_said_all_while_a_background_task_may_wake_it():
     reader, states = reader_for("claude-code"), []
     tasks = {"type": "system", "subtype": "background_tasks_changed"}
     result = {"type": "result", "result": "done"}
-    for event in (tasks | {"tasks": [{}]}, result, tasks, message("m", "more"), result):
+    woken = {"type": "system", "subtype": "init"}
+    for event in (tasks | {"tasks": [{}]}, result, tasks, woken, message("m", "more"), result):
         reader.hear(lines(event))
         states.append(reader.has_said_all)
-    assert states == [False, False, True, False, True]
+    assert states == [False, False, True, False, False, True]
 
 
 def test_the_blocks_of_claude_codes_last_message_are_joined():

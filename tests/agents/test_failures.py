@@ -135,3 +135,16 @@ async def test_an_effort_reaches_a_command_or_is_unsupported(bench):
     assert (await bench.run("takes", effort="high")).text == "effort=high"
     for agent in ("plain", "gemini-cli"):
         assert (await bench.fail(agent, effort="high")).cause == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("FAILED tests/test_rate_limit.py::test_burst", "crashed"),
+        ('File "quota.py", line 3', "crashed"),
+        ("openai.RateLimitError: slow down", "rate_limited"),
+        ("Rate limit reached.", "rate_limited"),
+    ],
+)
+def test_the_name_of_a_file_is_no_usage_limit(said, cause):
+    assert crash(1, said.encode()).cause == cause

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from functools import partial
 
 import pytest
 import trio
@@ -114,12 +115,29 @@ async def test_an_answer_that_stays_cut_off_is_no_success(agent, bench, model):
     assert bench.report.text == "part " * len(model.requests)
 
 
+def in_the_background(agent, command):
+    call = shell(agent, command)
+    option = {"mode": "async"} if agent == "copilot" else {"run_in_background": True}
+    return Call(call.tool, call.arguments | option)
+
+
 @each("copilot")
 async def test_an_answer_outlasts_a_background_command_that_never_ends(agent, bench, model):
     bench.machine.env["COPILOT_TASK_WAIT_TIMEOUT_SECONDS"] = "1"
-    arguments = shell(agent, "tail -f /dev/null").arguments | {"mode": "async"}
-    model.will(Call("bash", arguments), Say("It is running."))
+    model.will(in_the_background(agent, "tail -f /dev/null"), Say("It is running."))
     assert (await bench.run(agent, access="full")).text == "It is running."
+
+
+@each("claude-code", "copilot")
+async def test_an_answer_is_kept_if_the_wait_for_a_background_command_is_cut(agent, bench, model):
+    model.will(in_the_background(agent, "tail -f /dev/null"), Say("It is running."))
+    heard, bench.log = trio.Event(), lambda _: heard.set()
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(partial(bench.run, agent, access="full"))
+        while not (heard.is_set() and bench.report.early_answer):
+            await (heard := trio.Event()).wait()
+        nursery.cancel_scope.cancel()
+    assert bench.report.early_answer == "It is running."
 
 
 @each()

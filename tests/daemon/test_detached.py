@@ -86,3 +86,20 @@ def test_a_queue_worker_waits_out_a_limit_too(machine, background):
 
     assert view["output"].startswith("Go.") and "may hold part" in view["output"]
     assert "began again" in view["warnings"][0]
+
+
+def test_a_limit_is_known_until_a_person_says_otherwise(machine):
+    machine.configure("""
+        [agents.limited]
+        type = "command"
+        command = ["sh", "-c", "cat paid || ! echo Usage limit. Try again in 9h >&2"]
+    """)
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("Go.", adapter="limited", wait=0))
+    """)
+    for _ in ("meets it", "knows of it"):
+        assert "rate limited" in machine.creche("run", flow).stderr
+        (machine.project / "paid").write_text("Done.")
+    machine.json("agents", "--force")
+    assert machine.json("run", flow)["output"] == "Done."

@@ -4,7 +4,8 @@ import pytest
 import trio
 
 from creche import Agent, Shell, TaskFailed
-from creche.adapters import AgentError, Cost, Thread
+from creche.adapters import AgentError, AgentSettings, Cost, Thread
+from creche.hosts.agents.gemini_cli.adapter import GeminiCli
 from creche.protocol import wire
 from creche.protocol.cost import Budget
 from creche.protocol.state import AFRESH
@@ -100,6 +101,7 @@ async def test_a_wait_outlasts_a_restart_and_a_pause(lab, clock, limit):
     async with lab.open(agent):
         await lab.until(view := await start(lab, flow), "dispatch_suspended")
     async with lab.open(agent):
+        assert f"creche resume {view.run_id}" in (await lab.ask(wire.Runs()))[0].waits_for
         assert (await lab.resume(view)).resumes_at
         assert (await lab.run(doing(wait=0))).output["cause"] == "rate_limited"
         await lab.ask(wire.Pause(view.run_id))
@@ -148,9 +150,98 @@ async def test_it_waits_for_whichever_agent_is_back_first(lab, clock, limit):
     second = FakeAgent("second", refusing(limit(90)))
     async with lab.open(first, second):
         view = await start(lab, doing(adapter="fake", fallback=["second", "absent"]))
+        await lab.until(view, "dispatch_suspended")
+        assert "There is no agent `absent`" in (await lab.show(view)).waiting_for[0]
         assert (await sit_out(lab, clock, view)).adapter == "fake"
-        assert (await lab.wait(view)).output["value"] == "Done."
+        view = await lab.wait(view)
+    assert (view.output["value"], view.warnings) == (
+        "Done.",
+        ('"Row": its fallback `absent` is no agent.',),
+    )
     assert first.jobs[1].thread.conversation_id == "c1" and len(second.jobs) == 1
+    assert "Another agent" not in first.jobs[1].prompt
+
+
+async def test_an_agent_that_goes_on_is_told_that_another_has_worked(lab, clock, limit):
+    first = FakeAgent("fake", working(limit(2)), working("Done."))
+    async with lab.open(first, FakeAgent("second", working(limit(90)))):
+        view = await start(lab, doing(adapter="fake", fallback=["second"]))
+        await sit_out(lab, clock, view)
+        assert (await lab.wait(view)).warnings == (f'"Row": {AFRESH}',)
+    assert "Another agent may have changed the files" in first.jobs[1].prompt
+
+
+async def test_a_fallback_that_cannot_do_the_task_is_passed_over(lab, limit):
+    agents = FakeAgent("fake", refusing(limit(1))), GeminiCli(AgentSettings())
+    async with lab.open(*agents, FakeAgent("spare", "Spare.")):
+        view = await lab.run(doing(adapter="fake", effort="high", fallback=["gemini-cli", "spare"]))
+        [node] = (await lab.ask(wire.Tree(view.run_id))).nodes
+    assert (view.output["value"], view.warnings) == ("Spare.", ())
+    assert "Limited." in node.fallback_reason and "`effort`" in node.fallback_reason
+
+
+async def test_an_outage_that_cannot_be_waited_out_goes_to_the_fallback(lab):
+    async with lab.open(FakeAgent("fake", working(OVERLOADED)), FakeAgent("spare", "Spare.")):
+        view = await lab.run(doing(adapter="fake", fallback=["spare"], wait=0))
+    assert (view.output["value"], view.warnings) == ("Spare.", (f'"Row": {AFRESH}',))
+
+
+@pytest.mark.parametrize("named", [{}, {"adapter": "fake"}])
+async def test_a_first_choice_that_is_also_a_fallback_keeps_its_model(lab, clock, named):
+    async with lab.open(agent := FakeAgent("fake", working(OVERLOADED), working("Done."))):
+        view = await start(lab, doing(model="big", fallback=["fake"], **named))
+        await sit_out(lab, clock, view)
+        await lab.wait(view)
+    assert [job.model for job in agent.jobs] == ["big", "big"]
+
+
+async def test_a_thread_stays_with_the_fallback_that_took_it_and_says_so(lab, limit):
+    async def three(inputs, ctx):
+        task = Agent(TASK, title="Row", adapter="fake", thread="t", fallback=["spare"])
+        return [await ctx.task(task) for _ in range(3)]
+
+    async def converse(job, site, report):
+        report.thread = Thread("spare", "s1")
+        return "Again." if job.thread else "Anew."
+
+    agent = FakeAgent("fake", working("First."), refusing(limit(5)))
+    async with lab.open(agent, FakeAgent("spare", converse)):
+        view = await lab.run(three)
+    assert view.output == ["First.", "Anew.", "Again."]
+    assert view.warnings == ('"Row": the thread `t` went from fake to spare, without its history.',)
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+@pytest.mark.parametrize("has_worked", [True, False])
+async def test_a_fork_tells_its_agent_of_work_that_was_left_half_done(
+    lab, limit, ending, has_worked
+):
+    flow = lab.write(f"async def process(inputs, ctx): return await ctx.task(Agent({TASK!r}))")
+    met = limit(5) if ending == "cancelled" else AgentError("no_credit", "No.")
+    agent = FakeAgent("fake", (working if has_worked else refusing)(met), "Done.")
+    async with lab.open(agent):
+        view = await start(lab, flow)
+        if ending == "cancelled":
+            await lab.until(view, "dispatch_suspended")
+            await lab.ask(wire.Cancel(view.run_id))
+            await lab.ask(wire.Agents(force=True))  # It forgets the limit.
+        assert (await lab.wait(view)).status == ending
+        view = await lab.wait(await lab.ask(wire.Fork(view.run_id, caller=lab.caller())))
+    assert (view.output, view.warnings) == ("Done.", (f'"{TASK}": {AFRESH}',) * has_worked)
+    assert ("may hold part" in agent.jobs[1].prompt) == has_worked
+
+
+async def test_a_person_can_cut_a_wait_short(lab, limit):
+    agent = FakeAgent("fake", working(limit(100)), working(limit(100)), working("Done."))
+    async with lab.open(agent):
+        view = await start(lab, doing())
+        for count in (1, 2):  # What was not waited does not count towards the 8 days.
+            await lab.until(view, "dispatch_suspended", count)
+            assert f"creche resume {view.run_id} --now" in (await lab.show(view)).waiting_for[0]
+            await lab.resume(view, ends_waits=True)
+        view = await lab.wait(view)
+    assert (view.output["value"], view.warnings) == ("Done.", ())
+    assert agent.jobs[2].thread.conversation_id == "c1"
 
 
 async def test_the_timeout_counts_work_on_both_sides_of_a_wait_and_not_the_wait(lab, clock, limit):
@@ -160,6 +251,22 @@ async def test_the_timeout_counts_work_on_both_sides_of_a_wait_and_not_the_wait(
         await sit_out(lab, clock, view := await start(lab, doing()))
         assert (await lab.wait(view)).output["raised"] == "TaskTimeout"
     assert len(agent.jobs) == 2
+
+
+@pytest.mark.parametrize(("said", "fits"), [('{"approved": true}', True), ("I will see.", False)])
+async def test_an_answer_stands_if_the_time_runs_out_on_a_background_command(
+    lab, clock, said, fits
+):
+    async def answer_and_wait(job, site, report):
+        report.early_answer = said
+        await working("Never.", 9 * HOUR, tools=1)(job, site, report)
+
+    async with lab.open(FakeAgent("fake", answer_and_wait)):
+        await lab.until(view := await start(lab, doing(output=Review)), "dispatch_progressed")
+        clock.jump(2 * HOUR)
+        view = await lab.wait(view)
+    assert view.output.get("raised") == (None if fits else "TaskTimeout")
+    assert ["in the background" in warning for warning in view.warnings] == [True] * fits
 
 
 async def test_a_limit_with_no_reset_is_backed_off_from(lab, clock):
@@ -237,7 +344,7 @@ async def test_a_dispatch_that_is_cut_off_keeps_its_conversation_and_its_cost(la
         assert (await lab.show(view)).cost.tokens == 120
         if how == "pause":
             await lab.ask(wire.Pause(view.run_id, interrupt=True))
-            await lab.until(view, "attempt_failed")
+            assert await lab.events(view, "attempt_failed")  # It has ended by the reply.
     async with lab.open(agent):
         assert (await lab.show(view)).cost.tokens == 120
         view = await lab.wait(await lab.resume(view))

@@ -49,8 +49,9 @@ _SENTENCES: dict[Cause, str] = {
     r"|unexpected status 5\d\d|stream disconnected before completion",
 }
 _WORDS: dict[Cause, str] = {
-    "rate_limited": r"(status:?|http) 429\b|rate.?limit|usage limit|(?<!disk )quota"
-    r"|resource_exhausted",
+    # Not within the name of a file or a test.
+    "rate_limited": r"(status:?|http) 429\b|resource_exhausted"
+    r"|(?<![_/])(rate.?limit|usage limit|(?<!disk )quota)(?!\w*\.\w{1,4}\b)",
     "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated"
     r"|authentication (failed|required)|no authentication|auth method|api key not valid"
     r"|invalid api key|missing environment variable|must specify the \w+ environment",
@@ -126,7 +127,7 @@ def describe(fault: Fault, name: str, how_to_log_in: str, how_to_install: str) -
         case "no_credit":
             return (
                 f"{name} has no credit: {detail}. "
-                "Add some to its account, or name another agent as a `fallback`."
+                "See to its account and `creche fork` the run, or start one with a `fallback`."
             )
         case "not_authenticated":
             return f"{name} is not authenticated: {detail}. {how_to_log_in}"
@@ -135,7 +136,7 @@ def describe(fault: Fault, name: str, how_to_log_in: str, how_to_install: str) -
         case "unsupported":
             return (
                 f"{name} cannot do the task as asked: {detail}. "
-                "Ask differently, or choose another `model`, or an agent from `creche agents`."
+                "Start again with other options, another `model`, or an agent from `creche agents`."
             )
         case "bad_answer":
             return f"{name} gave no usable answer: {detail}."

@@ -134,7 +134,7 @@ class Reader(Exchange, ABC, Generic[E]):
             self.note_progress()
 
     def note_progress(self) -> None:
-        self._has_worked = True
+        self._has_worked, self.report.early_answer = True, ""
         self._refusals, self._last_refusal = 0, "crashed"
 
     def start_tool(self, call_id: str, name: str) -> None:

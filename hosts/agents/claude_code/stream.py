@@ -105,7 +105,8 @@ class ClaudeCodeReader(Reader[_Event]):
 
     def read(self, event: _Event) -> None:
         match event:
-            case _Event("system", "init"):
+            case _Event("system", "init"):  # Also when a background task wakes it after a result.
+                self.finished, self.report.early_answer = False, ""
                 self.name_conversation(event.session_id)
             case _Event("system", "api_retry", error_status=status):
                 self.note_retry(f"the API answered {status} ({event.error})", status)
@@ -129,7 +130,7 @@ class ClaudeCodeReader(Reader[_Event]):
 
     def _read_call(self, message: _Message) -> None:
         self.note_progress()
-        self.finished, self._api_error = False, ""  # A background task may wake it after a result.
+        self.finished, self._api_error = False, ""
         if message.usage:  # As the call began, so nearly without its output tokens.
             self.tally.count_call(message.id, message.usage.cost)
 
@@ -174,6 +175,8 @@ class ClaudeCodeReader(Reader[_Event]):
             self.say(json.encode(event.structured_output).decode())
         elif not (event.result and self.answer.rstrip().endswith(event.result.rstrip())):
             self.say(event.result or "")  # Otherwise it is the last part of what was said.
+        if self.background_tasks and not self.fault:
+            self.report.early_answer = self.answer
 
     def _fail(self, problem: str, status: int | None) -> None:
         self.fail(problem, _STATUS_OF_ERROR.get(self._api_error, status))

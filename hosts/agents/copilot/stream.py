@@ -89,6 +89,7 @@ class CopilotReader(Reader[_Event]):
         match event.type:
             case "model.call_start":
                 self.background_tasks, self._is_streaming = 0, False
+                self.report.early_answer = ""
             case "assistant.message_delta":
                 if not self._is_streaming:
                     self.say(self._beginning)
@@ -100,6 +101,7 @@ class CopilotReader(Reader[_Event]):
                 self._beginning = self.answer if self._is_streaming else ""
             case "assistant.idle":  # It waits for its background commands, for ten minutes at most.
                 self.background_tasks = 1
+                self.report.early_answer = "" if self.fault or self._is_cut_off else self.answer
             case "tool.execution_start":
                 self.start_tool(data.tool_call_id, call_label(data.tool_name, data.arguments))
             case "tool.execution_complete":
