@@ -98,6 +98,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def lacks_environment(self) -> bool:
         if self.has_environment or self.head.finished or self.in_turn:
             return False
+        if self.head.ending and not (self.head.pending or self.head.cleanups):
+            return False  # Only the record of its files is left, which needs none.
         return self.in_transit or any(e.due is None for e in self.external)
 
     def busy(self, now: float) -> bool:

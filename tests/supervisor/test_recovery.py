@@ -56,6 +56,19 @@ async def test_a_run_waits_for_its_environment_and_says_so(lab):
         assert "Result: fresh" in (await lab.hook()).reason
 
 
+async def test_a_run_that_has_only_to_record_its_change_needs_no_environment(lab):
+    await trio.run_process(["git", "init", "-q"], cwd=lab.project, env=lab.env)
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("Go."))
+    """)
+    async with lab.open():
+        view = await lab.start(flow)
+    async with lab.open():
+        view = await lab.post(view, session=None)
+        assert (view.status, view.output) == ("completed", "done")
+
+
 async def test_a_replay_gives_the_same_values_and_repeats_no_step(lab):
     flow = lab.write("""
         def count() -> int:
