@@ -35,8 +35,9 @@ def allow_everything(agent, machine):
         put(home / ".claude/settings.json", {"permissions": permissions, "hooks": hooks})
     elif agent == "codex":
         config = home / ".codex/config.toml"
-        roots = f'[sandbox_workspace_write]\nwritable_roots = ["{machine.root}"]\n'
-        put(config, f'sandbox_mode = "danger-full-access"\n{config.read_text()}\n{roots}')
+        roots = f'writable_roots = ["{machine.root}"]'
+        widened = config.read_text().replace("exclude_slash_tmp = true", roots)
+        put(config, f'sandbox_mode = "danger-full-access"\n{widened}')
         put(home / ".codex/rules/all.rules", 'prefix_rule(pattern=["touch"], decision="allow")')
     elif agent == "gemini-cli":
         allowed = ["run_shell_command", "write_file"]
