@@ -85,9 +85,21 @@ class Machine:
                     found.append(process)
         return found
 
-    def close(self):
-        if self.state.exists() and self.processes():
+    def _shut_down(self, living):
+        """A signal where the daemon is plain to see, since starting the command takes 0.5 s."""
+        daemons = []
+        for process in living:
+            with contextlib.suppress(psutil.Error):
+                if process.cmdline()[-1:] == ["creche._daemon"]:
+                    process.terminate()
+                    daemons.append(process)
+        psutil.wait_procs(daemons, timeout=60)
+        if not daemons:
             self.creche("shutdown")
+
+    def close(self):
+        if self.state.exists() and (living := self.processes()):
+            self._shut_down(living)
         _, survivors = psutil.wait_procs(self.processes(), timeout=10)
         left = []
         for process in survivors:
