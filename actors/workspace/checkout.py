@@ -14,6 +14,7 @@ from creche.protocol.changes import GitTree
 from creche.protocol.errors import TaskFailed
 
 _INCLUDE = ".worktreeinclude"
+_ON_ALL_CORES = ("-c", "checkout.workers=0")
 
 
 async def add(
@@ -31,7 +32,7 @@ async def add(
             await source("worktree", "add", *options, str(there), heads[folder])
         if os.path.isdir(keys := f"{tree.git_dir}/git-crypt"):  # It looks only in the own folder.
             os.symlink(keys, f"{(await git.at(there).repository()).own_dir}/git-crypt")
-        await git.at(there)("read-tree", "--reset", "-u", tree.id)
+        await git.at(there)(*_ON_ALL_CORES, "read-tree", "--reset", "-u", tree.id)
 
 
 async def restore(git: Git, tree: str) -> None:
