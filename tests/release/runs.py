@@ -21,18 +21,19 @@ ROOT = Path("/tmp/creche-stored")
 # Where the release seemed to be installed. It is not stored, as if an upgrade had moved it.
 SITE_PACKAGES = ROOT / "site-packages"
 
-# An agent that notes each call. HANG_AT and CRASH_AT name the prompts that it does not answer.
+# An agent that notes each call. HANG_AT, CRASH_AT and LIMIT_AT name prompts that it fails at.
 AGENT = """\
     prompt=$(cat)
     echo "$1: $(echo "$prompt" | head -n 1)" >> "$HOME/calls"
     case "$1: $prompt" in
         *"${HANG_AT:-no such text}"*) echo > "$HOME/hanging"; exec sleep 1000 ;;
         *"${CRASH_AT:-no such text}"*) exit 1 ;;
+        *"${LIMIT_AT:-no such text}"*) echo "Rate limit: try again in 3 hours" >&2; exit 1 ;;
+        *"which should do this"*) echo '{"approved": true, "findings": []}' ;;
         *"Review this"*) echo '{"findings": [{"file": "a.txt", "line": 1, "problem": "Odd."}]}' ;;
-        *"Review the uncommitted"*) echo '{"approved": true, "findings": []}' ;;
         *"Which does this best"*) echo '{"winner": 2, "reason": "It is shorter."}' ;;
         *"Sign it"*) echo "$1" > signed.txt; echo Done. ;;
-        *"still fails"*) : > fixed; echo Done. ;;
+        *"Fix this"* | *"still fails"*) : > fixed; echo Done. ;;
         *) echo Done. ;;
     esac
 """
@@ -178,16 +179,20 @@ def leave_runs(machine):
     inputs = given(agents=["ann", "bob"])
     with started(machine, "run", "review", *inputs, env={"HANG_AT": "bob: "}) as (_, ids["review"]):
         hanging.read_text()
-        _until_an_agent_answers(machine, ids["review"])
+        _until(machine, ids["review"], lambda e: e["type"] == "effect_resolved" and e["adapter"])
+
+    # And one waits for a usage limit, in its second task.
+    view = machine.json("run", flow, "--adapter=bob", "--detach", env={"LIMIT_AT": "Conclude"})
+    ids["limited"] = view["runId"]
+    _until(machine, ids["limited"], lambda event: event["type"] == "dispatch_suspended")
     machine.json("shutdown")
     hanging.unlink()
     (machine.home / "calls").write_text("")
     return ids
 
 
-def _until_an_agent_answers(machine, run_id):
+def _until(machine, run_id, is_awaited):
     argv = ["creche", "events", run_id, "--follow", "--json"]
     with subprocess.Popen(argv, env=machine.env, stdout=subprocess.PIPE) as reader:
-        events = map(json.loads, reader.stdout)
-        next(e for e in events if e["type"] == "effect_resolved" and e["adapter"])
+        next(filter(is_awaited, map(json.loads, reader.stdout)))
         reader.kill()
