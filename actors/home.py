@@ -9,7 +9,7 @@ from pathlib import Path
 
 from creche.actors.locks import is_at, open_private, try_lock
 from creche.protocol.errors import CrecheError
-from creche.protocol.events import run_of
+from creche.protocol.events import Thread, run_of
 
 _MAX_SOCKET_PATH_BYTES = 100
 
@@ -92,6 +92,11 @@ class Home:
 
     def log_of(self, effect_id: str) -> Path:
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
+
+    def lock_of(self, thread: Thread) -> Path:
+        """Held by whoever goes on with a conversation: a dispatch, or a person at its terminal."""
+        name = hashlib.sha256(f"{thread.adapter} {thread.conversation_id}".encode()).hexdigest()
+        return self.path / "conversations" / f"{name[:32]}.lock"
 
     def run_folder(self, run_id: str) -> Path:
         """Its logs, its patches and its worktrees."""

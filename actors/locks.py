@@ -1,7 +1,9 @@
 """Locks between processes. Each lasts until its file is closed, or its holder dies."""
 
+import contextlib
 import fcntl
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,6 +28,23 @@ def try_lock(file: BinaryIO, shared: bool = False) -> bool:
 async def wait_for_lock(file: BinaryIO) -> None:
     while not try_lock(file):  # A blocking call could not be cancelled.
         await trio.sleep(_POLL_S)
+
+
+@contextlib.contextmanager
+def if_free(path: Path) -> Iterator[BinaryIO | None]:
+    """Hold the lock on a file that lasts only as long. It gives None if another holds it."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    while True:
+        with open_private(path) as file:
+            if not try_lock(file):
+                yield None
+                return
+            if is_at(path, file):  # Otherwise its last holder has just removed it.
+                try:
+                    yield file
+                finally:
+                    path.unlink(missing_ok=True)
+                return
 
 
 def is_at(path: Path, file: BinaryIO) -> bool:

@@ -14,6 +14,8 @@ from creche.actors.adapter.interface import Agents
 from creche.actors.api.commands import Commands
 from creche.actors.api.queries import Queries
 from creche.actors.api.router import Api, Router
+from creche.actors.api.steering import Steering
+from creche.actors.api.transcripts import Transcripts
 from creche.actors.api.views import Views
 from creche.actors.home import Home
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool, supervise
@@ -83,12 +85,16 @@ class Root:
         ask_run = self.ownership.ask if self.ownership else runs.ask
         queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
         hooks = Hooks(runs, published, sessions, queue, self.notifier.alert, clock)
+        commands = Commands(
+            runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, library
+        )
+        queries = Queries(runs, published, journal, dispatcher, workspaces, home, clock)
         router = Router(
-            Commands(
-                runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, library
-            ),
-            Queries(runs, published, journal, dispatcher, workspaces, home, clock),
-            Views(runs, published, journal, sessions, queue, clock),
+            commands,
+            Steering(commands, runs, published, journal, dispatcher, workspaces, home),
+            queries,
+            Transcripts(queries, published, journal, agents, home),
+            Views(runs, published, journal, sessions, hooks, queue, clock),
             hooks,
             sessions,
             queue,

@@ -23,6 +23,7 @@ from creche.protocol.values import did_you_mean
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}
+_ANSWERERS = ("host", "person")
 _UNREPEATABLE = {  # By the start of a dotted name.
     "`await ctx.now()`": "time.time time.localtime time.gmtime time.ctime "
     "time.monotonic time.perf_counter datetime.datetime.now "
@@ -273,7 +274,10 @@ def _misuse(node: ast.AST, ctx: str) -> Iterator[Finding]:
             if inspect.iscoroutinefunction(getattr(Context, name, None)):
                 yield node.lineno, f"`{ctx}.{name}(...)` does nothing without `await`"
         case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner == ctx and name != "step":
-            if name == "breakpoint" and _literals(node).get("by", "host") not in ("host", "person"):
+            if (
+                name in ("breakpoint", "ask")
+                and _literals(node).get("by", "host") not in _ANSWERERS
+            ):
                 yield node.lineno, '`by` is "host" or "person"'
             if inspect.isfunction(method := getattr(Context, name, None)):
                 yield from _unknown_options(

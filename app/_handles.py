@@ -107,6 +107,14 @@ class RunHandle:
     async def reject(self, effect_id: str, feedback: str | None = None) -> RunView:
         return await self.post(effect_id, Answer(False, None, feedback))
 
+    async def answer(self, effect_id: str, value: Any) -> RunView:
+        """Answer a question from `ctx.ask`, or from an agent."""
+        return await self._view(wire.Answer(effect_id, value, caller=_caller(self._env)))
+
+    async def tell(self, effect_id: str, text: str) -> RunView:
+        """Send a message to the agent that has a task."""
+        return await self._view(wire.Tell(effect_id, text, caller=_caller(self._env)))
+
     async def post(self, effect_id: str, value: Any) -> RunView:
         return await self._view(wire.Post(effect_id, value))
 

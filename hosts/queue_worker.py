@@ -55,6 +55,9 @@ class _ClaimGate:
             self.report = replace(self.report, cost=total, adapter=cost.adapter, model=cost.model)
             self.effect = effect
 
+    def confirm(self, count: int, adapter: str) -> None:
+        """Never called: a queued task's messages came with its prompt."""
+
     async def type_error(self, value: object) -> str | None:
         with contextlib.suppress(CrecheError):  # The report is checked in any case.
             asked = wire.Validate(self.report.effect_id, value, caller=self.report.caller)
@@ -109,7 +112,7 @@ class QueueWorker:
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
         report = wire.Report(effect_id, caller=caller)
         gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
-        where = (self.workspace, self.env, self.home.log_of(effect_id))
+        where = (self.workspace, self.env, self.home)
         dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)
         try:
             async with nursery_until_exit() as nursery:

@@ -37,6 +37,7 @@ from creche.protocol.parties import Discovery, Host
 from creche.protocol.requests import (
     checked,
     name_of,
+    output_schema,
     refusal_of_inputs,
     shell_request,
     step_request,
@@ -109,6 +110,26 @@ class Context:
         if required and not answer.approved:
             raise raised_by(done.effect_id, Rejected(answer.feedback or ""))
         return answer
+
+    @overload
+    async def ask(
+        self, question: str, output: None = None, by: Literal["host", "person"] = "person"
+    ) -> str: ...
+    @overload
+    async def ask(
+        self, question: str, output: type[T], by: Literal["host", "person"] = "person"
+    ) -> T: ...
+    @overload
+    async def ask(
+        self, question: str, output: Any, by: Literal["host", "person"] = "person"
+    ) -> Any: ...
+    async def ask(
+        self, question: str, output: Any = None, by: Literal["host", "person"] = "person"
+    ) -> Any:
+        """Ask for text, or for a value of `output`. A script can answer with `creche answer`."""
+        fields = {"question": question, "schema": output_schema(output, "ctx.ask"), "by": by}
+        request = checked(fx.QuestionRequest, "ctx.ask", **fields)
+        return _result_of(await self._effect(request, partial(read_as, kind=output)), output)
 
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Call a function that may do I/O, at least once, and journal its result.
@@ -276,6 +297,8 @@ class Context:
     def _refuse_what_a_host_ignores(self, request: fx.AgentRequest) -> None:
         if request.queue and (request.thread or request.fallback):
             raise ValueError("any member may take a queued task, so drop `thread` and `fallback`")
+        if request.queue and request.may_ask:
+            raise ValueError("a queued task cannot ask the person, so drop `may_ask`")
         hosted = fx.route_of(request, self._start.subprocess_support) == "host"
         if (hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
             other = "send the task out with external=True" if hosted else 'the fallback to "host"'

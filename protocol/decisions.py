@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
-from creche.protocol import posts, queue, rules, state, wire
+from creche.protocol import posts, queue, rules, state, steering, wire
 from creche.protocol.cost import Budget
 from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
 from creche.protocol.errors import CrecheError, Failure
@@ -61,7 +61,12 @@ class Decision:
     def attempted(self, events: Iterable[ev.Event], key: str | None = None) -> None:
         """Stage the events of an attempt, whose outcome is subject to `check` and `retries`."""
         for event in events:
-            if isinstance(event, ev.Outcome):
+            if isinstance(event, ev.EffectResolved):
+                event = steering.unless_wanted(self.run.pending[event.effect_id], event)
+            if isinstance(event, ev.DispatchYielded):
+                if not self.run.pending[event.effect_id].launched:
+                    continue  # It was only waiting, and does so again afterwards.
+            elif isinstance(event, ev.Outcome):
                 event = rules.judged(self.run.pending[event.effect_id], event, key)
             elif isinstance(event, ev.DispatchSuspended) and (failure := _over_budget(self)):
                 event = ev.EffectFailed(event.effect_id, failure)  # Now, and not after the wait.
@@ -98,6 +103,8 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             decision.attempted(message.events if is_current(message.effect, run) else ())
         case msg.Settle():
             decision.reply = _settle(decision, message)
+        case msg.Tell() | msg.Attach() | msg.Detach() | msg.Delivered():
+            decision.reply = _steer(decision, message)
         case msg.Launch():
             decision.reply = _launch(decision, message)
         case msg.Charged(cost=event) | msg.Stopped(verdict=event):
@@ -107,7 +114,7 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             decision.reply = _claim(decision, message)
         case msg.Pause() | msg.Resume() | msg.Cancel() | msg.Bind():
             if not run.ending:
-                _steer(decision, message)
+                _control(decision, message)
         case msg.Adopted():
             decision.reply = _adopt(decision, message)
         case msg.Interrupted():
@@ -137,7 +144,7 @@ def wanted(run: RunState, can_work: bool) -> Iterator[Effect]:
             if request.thread in threads and effect.route == "external":
                 continue  # The tasks of one thread go one at a time.
             threads.add(request.thread)
-        if effect.route == "external" and can_work:
+        if effect.route == "external" and can_work and not effect.is_held:
             if not isinstance(request, fx.ServiceRequest):  # The service's own job answers that.
                 yield effect
         elif effect.is_timed:
@@ -191,7 +198,7 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                 decision.stage(ev.RunPaused(command.reason))
 
 
-def _settle(decision: Decision, message: msg.Settle) -> bool:
+def _settle(decision: Decision, message: msg.Settle) -> bool | CrecheError:
     request, run = message.request, decision.run
     if run.ending or not (effect := run.pending.get(request.effect_id)):
         return False
@@ -200,6 +207,9 @@ def _settle(decision: Decision, message: msg.Settle) -> bool:
         return True
     posts.require_right(request, effect, decision.relative(run.root_id) or run)
     match request:
+        case wire.Post() if effect.unheard():
+            decision.stage(*steering.delivered_to_host(effect))
+            return steering.turned_back(effect)
         case wire.Post():
             decision.attempted([posts.posted(effect, request, message.type_error)], key)
         case wire.Report():
@@ -209,11 +219,27 @@ def _settle(decision: Decision, message: msg.Settle) -> bool:
     return True
 
 
+def _steer(decision: Decision, message: msg.Steering) -> bool:
+    effect = decision.run.pending.get(message.effect_id)
+    if not effect or (decision.run.ending and not isinstance(message, msg.Delivered)):
+        return False
+    match message:
+        case msg.Tell():
+            decision.stage(*steering.told(effect, message.request, message.log_offset))
+        case msg.Attach() if not effect.is_attached:
+            decision.stage(ev.TaskAttached(effect.id))
+        case msg.Detach() if effect.is_attached:
+            decision.stage(ev.TaskDetached(effect.id))
+        case msg.Delivered(_, count, adapter) if count > effect.heard.get(adapter or "", 0):
+            decision.stage(ev.MessagesDelivered(effect.id, count, adapter))
+    return True
+
+
 def _launch(decision: Decision, message: msg.Launch) -> bool:
     run, start = decision.run, message.start
     if run.paused or run.ending or not (effect := run.pending.get(start.effect_id)):
         return False
-    if _fail_if_over_budget(decision, effect):
+    if effect.is_held or _fail_if_over_budget(decision, effect):
         return False
     if start.afresh or not (effect.launched and effect.adapter == start.adapter):
         decision.stage(start)
@@ -230,6 +256,7 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
         if is_free and is_task and (failure := _fail_if_over_budget(decision, effect)):
             return CrecheError(f"{effect.id} is withdrawn. {failure.message}", "conflict")
         decision.stage(*queue.claimed(run, effect, message.member, message.able))
+        decision.stage(*steering.delivered_to_host(effect) if is_free else ())  # With the task.
     elif effect.route == "queue":
         posts.require_claim(effect, message.caller)
         if isinstance(message, msg.Release) and effect.claim:
@@ -250,7 +277,7 @@ def _over_budget(decision: Decision) -> Failure | None:
     return rules.over_budget(root.start.budget, Family.gather(root, decision.relative).cost)
 
 
-def _steer(decision: Decision, message: msg.Pause | msg.Resume | msg.Cancel | msg.Bind) -> None:
+def _control(decision: Decision, message: msg.Pause | msg.Resume | msg.Cancel | msg.Bind) -> None:
     match message:
         case msg.Pause():
             decision.stage(ev.RunPaused(message.reason))

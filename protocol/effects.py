@@ -57,6 +57,7 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     queue: QueueName | None = None
     wait: Annotated[float, Meta(ge=0)] | UnsetType | None = UNSET
     effort: Text | None = None
+    may_ask: bool = False
 
     def label(self) -> str:
         return self.title or self.prompt
@@ -101,6 +102,20 @@ class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
     by: Literal["host", "person"] = "host"
     queue: QueueName | None = None
     changes: Changes | None = None  # Without its `diff`, since the patch has that whole.
+
+    def label(self) -> str:
+        return self.question
+
+
+class QuestionRequest(_Request, frozen=True, tag="question"):
+    """Its answer is text or a value, where a breakpoint's is a yes or a no."""
+
+    is_news = True
+    question: Text
+    schema: Schema | None = None
+    by: Literal["host", "person"] = "person"
+    asked_by: str | None = None  # The agent, if it is not the process that asks,
+    task: str | None = None  # and the title of its task.
 
     def label(self) -> str:
         return self.question
@@ -197,6 +212,7 @@ Request = (
     AgentRequest
     | ShellRequest
     | BreakpointRequest
+    | QuestionRequest
     | SleepRequest
     | StepRequest
     | SubprocessRequest
@@ -208,6 +224,7 @@ Request = (
     | QueryRequest
 )
 Task = AgentRequest | ShellRequest
+Question = BreakpointRequest | QuestionRequest
 WorkspaceRequest = CheckpointRequest | ChangesRequest | WorktreeRequest
 Shared = Task | BreakpointRequest  # What a queue can hold.
 
@@ -235,7 +252,7 @@ def route_of(request: Request, support: SubprocessSupport) -> Route:
     match request:
         case AgentRequest(queue=str()) | ShellRequest(queue=str()) | BreakpointRequest(queue=str()):
             return "queue"
-        case BreakpointRequest():
+        case BreakpointRequest() | QuestionRequest():
             return "person" if hostless or request.by == "person" else "host"
         case AgentRequest(external=False, adapter=None) | ShellRequest(external=False):
             return "external" if hostless else "host"

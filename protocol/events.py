@@ -67,6 +67,8 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     forked_from: str | None = None
     driver: int = 1
     half_done: frozenset[str] = frozenset()  # In a fork: the tasks that the forked run left so.
+    topic: str | None = None  # For `ask`: the name by which a later one follows up on it,
+    threads: dict[str, Thread] = {}  # and the conversations that it goes on with.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):
@@ -98,6 +100,7 @@ class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
     adapter: str | None = None
     afresh: bool = False  # Work on the task has begun, and its conversation cannot be continued.
     reason: str = ""  # Why it is not the task's first choice.
+    log_offset: int = 0  # Where its output begins.
 
 
 class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
@@ -112,6 +115,51 @@ class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
     repair: str | None = None  # The request for a repair that the agent has yet to answer.
     has_worked: bool = False  # The files may hold part of the work.
     others: str = ""  # Why no other agent can do it meanwhile.
+
+
+class DispatchYielded(_Event, frozen=True, tag="dispatch_yielded"):
+    """A dispatch has no process, because a person has a word for it, or it has one for them.
+
+    It goes on in its conversation once nothing holds it. It costs no retry.
+    """
+
+    effect_id: str
+    adapter: str
+    seconds: float = 0  # Of its `timeout`, which that agent has used.
+    has_worked: bool = False  # The files may hold part of the work.
+    was_stopped: bool = False  # Otherwise it had ended its turn.
+    question: str | None = None
+
+
+class MessageSent(_Event, frozen=True, tag="message_sent"):
+    """A person's words for the agent that has a task."""
+
+    effect_id: str
+    text: str
+    is_answer: bool = False  # To the agent's question.
+    channel: Channel | None = None
+    key: str | None = None  # Of the request that brought it.
+    log_offset: int = 0  # How far the agent's output had got.
+
+
+class MessagesDelivered(_Event, frozen=True, tag="messages_delivered"):
+    """An agent's model has got the first `count` of a task's messages."""
+
+    effect_id: str
+    count: int
+    adapter: str | None = None  # None for a host, or a member of a queue.
+
+
+class TaskAttached(_Event, frozen=True, tag="task_attached"):
+    """A person takes over a task's conversation."""
+
+    effect_id: str
+
+
+class TaskDetached(_Event, frozen=True, tag="task_detached"):
+    """They hand it back."""
+
+    effect_id: str
 
 
 class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
@@ -289,6 +337,11 @@ Event = (
     | DispatchStarted
     | DispatchProgressed
     | DispatchSuspended
+    | DispatchYielded
+    | MessageSent
+    | MessagesDelivered
+    | TaskAttached
+    | TaskDetached
     | AttemptFailed
     | EffectRerouted
     | EffectClaimed
@@ -331,3 +384,9 @@ def removal_of(worktree: str) -> CleanupRegistered:
 def run_of(effect_id: str) -> str:
     """An effect's id is its run's id, a dash and a number."""
     return effect_id.rpartition("-")[0]
+
+
+def task_behind(effect_id: str) -> str:
+    """The id of an agent's question is its task's id, a "q" and a number."""
+    run_id, dash, number = effect_id.rpartition("-")
+    return run_id + dash + number.partition("q")[0]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from creche.protocol.cost import Cost
-from creche.protocol.effects import BreakpointRequest, SleepRequest, Task
+from creche.protocol.effects import Question, SleepRequest, Task
 from creche.protocol.pending import Effect
 from creche.protocol.record import Record
 from creche.protocol.state import RunState
@@ -35,7 +35,23 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @cached_property
     def effects(self) -> list[Effect]:
-        return [e for run in self.runs if not run.ending for e in run.pending.values()]
+        """The pending ones. A task whose agent has asked something shows as that question."""
+        runs = (run for run in self.runs if not run.ending)
+        return [e.open_question or e for run in runs for e in run.pending.values()]
+
+    @cached_property
+    def held(self) -> set[str]:
+        """The ids of the tasks that wait for a person, and of those behind them in a thread."""
+        found = set[str]()
+        for run in self.runs:
+            threads = set[str]()
+            for effect in run.pending.values():
+                if (effect.is_held and not effect.launched) or (
+                    threads and getattr(effect.request, "thread", None) in threads
+                ):
+                    found.add(effect.id)
+                    threads.update(filter(None, [getattr(effect.request, "thread", None)]))
+        return found
 
     @property
     def cost(self) -> Cost:
@@ -46,7 +62,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     @property
     def suspended(self) -> list[Effect]:
         """The next to go on comes first."""
-        return sorted([e for e in self.effects if e.is_suspended], key=_wakes_at)
+        return sorted([e for e in self.effects if e.is_suspended and not e.is_held], key=_wakes_at)
 
     @property
     def resumes_at(self) -> float | None:
@@ -78,12 +94,23 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     @property
     def questions(self) -> list[Effect]:
         asked = [e for e in self.effects if e.route in ("host", "person")]
-        return [e for e in asked if isinstance(e.request, BreakpointRequest)]
+        return [e for e in asked if isinstance(e.request, Question)]
 
     @property
     def external(self) -> list[Effect]:
         """What the supervisor itself is doing, child runs aside."""
-        return [e for e in self.effects if e.route == "external" and not e.child_run_id]
+        ours = (e for e in self.effects if e.route == "external" and not e.child_run_id)
+        return [effect for effect in ours if effect.id not in self.held]
+
+    @property
+    def needs_a_person(self) -> bool:
+        """Whether nothing else can move it."""
+        awaited = [
+            isinstance(e.request, Question) or e.id in self.held
+            for e in self.effects
+            if not e.child_run_id
+        ]
+        return bool(awaited) and all(awaited) and not (self.in_transit or self.paused)
 
     @property
     def in_transit(self) -> bool:

@@ -20,6 +20,30 @@ class Settle(Message[bool], frozen=True):
     type_error: str | None = None  # What the task's `output` type finds wrong with the value.
 
 
+class Tell(Message[bool], frozen=True):
+    """Words for a task's agent. The reply says whether the task was still pending."""
+
+    effect_id: str
+    request: wire.Tell | wire.Answer
+    log_offset: int = 0
+
+
+class Attach(Message[None], frozen=True):
+    effect_id: str
+
+
+class Detach(Message[None], frozen=True):
+    effect_id: str
+
+
+class Delivered(Message[None], frozen=True):
+    """An agent's model has got so many of a task's messages."""
+
+    effect_id: str
+    count: int
+    adapter: str | None = None
+
+
 class Pause(Message[None], frozen=True):
     reason: str
     interrupt: bool = False  # End the running dispatches, too.
@@ -133,6 +157,7 @@ class WindDown(Message[None], frozen=True):
 
 
 AboutClaim = Grant | Renew | Release
-FromCaller = Settle | Pause | Resume | Cancel | Bind | AboutClaim
+Steering = Tell | Attach | Detach | Delivered
+FromCaller = Settle | Steering | Pause | Resume | Cancel | Bind | AboutClaim
 FromJob = Turned | Launch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
 Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

@@ -1,18 +1,23 @@
 """An effect that has no outcome yet, and how each event about it changes it."""
 
 from collections.abc import Hashable
-from typing import assert_never
+from typing import Literal, assert_never
 
 from msgspec.structs import replace
 
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
-from creche.protocol.effects import Request, Route, SleepRequest, Task
+from creche.protocol.effects import QuestionRequest, Request, Route, SleepRequest, Task, title_of
 from creche.protocol.record import Record
 
 Step = (
     ev.DispatchStarted
     | ev.DispatchSuspended
+    | ev.DispatchYielded
+    | ev.MessageSent
+    | ev.MessagesDelivered
+    | ev.TaskAttached
+    | ev.TaskDetached
     | ev.AttemptFailed
     | ev.EffectRerouted
     | ev.EffectClaimed
@@ -27,6 +32,15 @@ class Conversation(Record, frozen=True):
     thread: ev.Thread
     has_task: bool  # Otherwise the task may not have reached the model.
     is_behind: bool = False  # Another agent has had the task since.
+
+
+class Note(Record, frozen=True):
+    """A message for a task's agent. A "handback" says that the person has left its terminal."""
+
+    kind: Literal["message", "answer", "handback"]
+    text: str = ""
+    question: str = ""  # The one that it answers.
+    key: str | None = None
 
 
 class Effect(Record, frozen=True):
@@ -46,6 +60,10 @@ class Effect(Record, frozen=True):
     cost: Cost = Cost()
     claim: ev.EffectClaimed | None = None
     has_worked: bool = False  # An agent has, so the files may hold part of the work.
+    messages: tuple[Note, ...] = ()
+    question: str | None = None  # Its agent's, while that has no answer.
+    questions: int = 0  # How many there have been.
+    is_attached: bool = False
     # These are of the present attempt.
     conversations: dict[str, Conversation] = {}  # By adapter.
     denied: tuple[str, ...] = ()
@@ -54,6 +72,8 @@ class Effect(Record, frozen=True):
     suspension: ev.DispatchSuspended | None = None  # The latest, even once it is over.
     suspensions: dict[str, int] = {}  # How many there have been, by cause.
     waited_s: float = 0
+    yielded: ev.DispatchYielded | None = None  # The latest, unless a suspension has followed.
+    heard: dict[str, int] = {}  # How many of the messages each adapter has got. A host is "".
 
     @property
     def may_retry(self) -> bool:
@@ -84,6 +104,23 @@ class Effect(Record, frozen=True):
     def suspended(self) -> ev.DispatchSuspended | None:
         return self.suspension if self.is_suspended else None
 
+    @property
+    def is_held(self) -> bool:
+        """Whether a dispatch cannot go on without a person."""
+        return self.is_attached or self.question is not None
+
+    @property
+    def open_question(self) -> "Effect | None":
+        """Its agent's question, in the form of one that the process has asked."""
+        if self.question is None or self.is_attached:
+            return None
+        request = QuestionRequest(self.question, asked_by=self.adapter, task=self.title)
+        question_id = f"{self.id}q{self.questions}"
+        return Effect(question_id, request, title_of(request), self.place, "person", self.since)
+
+    def unheard(self, adapter: str | None = None) -> tuple[Note, ...]:
+        return self.messages[self.heard.get(adapter or "", 0) :]
+
     def after(self, event: Step) -> "Effect":
         match event:
             case ev.DispatchStarted(adapter=adapter):
@@ -92,6 +129,20 @@ class Effect(Record, frozen=True):
                 return replace(effect, launched=True, adapter=adapter)
             case ev.DispatchSuspended():
                 return self._suspend(event)
+            case ev.DispatchYielded():
+                return self._yield(event)
+            case ev.MessageSent(text=text, key=key) if event.is_answer:
+                answer = Note("answer", text, self.question or "", key)
+                return replace(self, messages=(*self.messages, answer), question=None)
+            case ev.MessageSent(text=text, key=key):
+                return replace(self, messages=(*self.messages, Note("message", text, key=key)))
+            case ev.MessagesDelivered():
+                return replace(self, heard=self.heard | {event.adapter or "": event.count})
+            case ev.TaskAttached():
+                return replace(self, is_attached=True)
+            case ev.TaskDetached():  # An agent whose question is not settled by now asks again.
+                effect = replace(self, is_attached=False, question=None, has_worked=True)
+                return replace(effect, messages=(*self.messages, Note("handback")))
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():
@@ -101,7 +152,7 @@ class Effect(Record, frozen=True):
             case ev.EffectClaimed():
                 return replace(self, claim=event)
             case ev.ClaimReleased():
-                return replace(self, claim=None)
+                return replace(self, claim=None, heard={})
             case ev.CostRecorded():
                 return self._charge(event)
             case _:
@@ -116,7 +167,8 @@ class Effect(Record, frozen=True):
         """A repair that it was to answer makes no sense in another."""
         others = {name: c for name, c in self.conversations.items() if name != adapter}
         last = self.suspension and replace(self.suspension, repair=None)
-        return replace(self, conversations=others, suspension=last)
+        heard = {name: count for name, count in self.heard.items() if name != adapter}
+        return replace(self, conversations=others, suspension=last, heard=heard)
 
     def woken(self, now: float) -> "Effect":
         """With its suspension cut short."""
@@ -127,8 +179,20 @@ class Effect(Record, frozen=True):
 
     def left_off(self, adapter: str) -> tuple[float, str | None]:
         """The seconds that an agent had used when it was suspended, and the repair that it owed."""
-        last = self.suspension
-        return (last.seconds, last.repair) if last and last.adapter == adapter else (0, None)
+        if not (last := self.yielded or self.suspension) or last.adapter != adapter:
+            return 0, None
+        if isinstance(last, ev.DispatchYielded) or self.unheard(adapter):
+            return last.seconds, None  # A message may change the answer, so it is asked for whole.
+        return last.seconds, last.repair
+
+    def _yield(self, event: ev.DispatchYielded) -> "Effect":
+        return replace(
+            self if self.is_attached else self.set_back(event.has_worked),
+            launched=False,
+            yielded=event,
+            question=event.question,
+            questions=self.questions + (event.question is not None),
+        )
 
     def _suspend(self, event: ev.DispatchSuspended) -> "Effect":
         cause = event.cause.cause or ""
@@ -138,6 +202,7 @@ class Effect(Record, frozen=True):
             adapter=event.adapter,
             is_suspended=True,
             suspension=event,
+            yielded=None,
             suspensions=self.suspensions | {cause: self.suspensions.get(cause, 0) + 1},
             waited_s=self.waited_s + max(event.resumes_at - event.at, 0),
         )
@@ -154,6 +219,10 @@ class Effect(Record, frozen=True):
             conversations=self.conversations if is_cut_off else {},
             denied=self.denied if is_cut_off else (),
             has_worked=self.has_worked or is_cut_off,
+            messages=self.messages,
+            questions=self.questions,
+            is_attached=self.is_attached,
+            heard=self.heard if is_cut_off else {},
         )
 
     def _charge(self, event: ev.CostRecorded) -> "Effect":

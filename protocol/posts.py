@@ -20,6 +20,7 @@ from creche.protocol.rules import cut_off, judged
 from creche.protocol.state import RunState
 from creche.protocol.tasks import Answer, ShellResult
 from creche.protocol.values import Schema, mismatch, plain, shorten
+from creche.protocol.views import how_to_answer
 from creche.protocol.wire import Caller, CancelEffect, Post, Report
 
 _OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
@@ -44,7 +45,7 @@ def require_right(request: Post | Report | CancelEffect, effect: Effect, root: R
         )
     if cancels:
         # A process may catch a cancellation, so a model could use one to slip past a person.
-        if _is_for_person(effect.request) and not caller.is_person:
+        if (_is_for_person(effect.request) or effect.is_held) and not caller.is_person:
             remedy = "Pause or cancel the run instead."
             raise CrecheError(
                 f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden"
@@ -56,8 +57,8 @@ def require_right(request: Post | Report | CancelEffect, effect: Effect, root: R
         )
     elif (_is_for_person(effect.request) or effect.route == "person") and not caller.is_person:
         raise CrecheError(
-            f"Only a person can answer {effect.id}. Ask them to run `creche approve {effect.id}` "
-            f"or `creche reject {effect.id}` in a terminal of their own, or to use `creche ui`.",
+            f"Only a person can answer {effect.id}. Ask them to run {how_to_answer(effect)} "
+            "in a terminal of their own, or to use `creche ui`.",
             "forbidden",
         )
 
@@ -87,6 +88,8 @@ def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outc
             raise ValueError(type_error)
     except ValueError as error:
         remedy = "The task is still open: post again."
+        if isinstance(effect.request, fx.QuestionRequest):
+            remedy = "The question is still open: answer again."
         raise CrecheError(f"That value does not fit {effect.id}: {error}. {remedy}") from None
     return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
 
@@ -142,18 +145,18 @@ def repeats(
 
 
 def _is_for_person(request: fx.Request) -> bool:
-    return isinstance(request, fx.BreakpointRequest) and request.by == "person"
+    return isinstance(request, fx.Question) and request.by == "person"
 
 
 def answer_to(request: fx.Request, value: Any) -> Any:
     """`value` as the journal keeps it. Raises ValueError, naming the field, if it does not fit."""
     value = plain(value)
     match request:
-        case fx.AgentRequest(schema=None):
+        case fx.AgentRequest(schema=None) | fx.QuestionRequest(schema=None):
             if not isinstance(value, str):
                 raise ValueError("expected text, as a JSON string (at `$`)")
             return value
-        case fx.AgentRequest(schema=dict() as schema):
+        case fx.AgentRequest(schema=dict() as schema) | fx.QuestionRequest(schema=dict() as schema):
             return fitted(value, schema)
         case fx.ShellRequest():
             return plain(_sole_answer(value, partial(msgspec.convert, type=ShellResult)))

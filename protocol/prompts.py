@@ -5,19 +5,32 @@ import sys
 from collections.abc import Sequence
 
 from creche.protocol import suspension
-from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest
+from creche.protocol.effects import (
+    AgentRequest,
+    BreakpointRequest,
+    Question,
+    QuestionRequest,
+    ShellRequest,
+)
 from creche.protocol.events import run_of
 from creche.protocol.family import Family
 from creche.protocol.parties import Manners
 from creche.protocol.pending import Effect
 from creche.protocol.state import News
 from creche.protocol.values import Schema, as_text, fitting, listed, shorten
-from creche.protocol.views import PendingEffect, carried, pending_effect, waiting_for
+from creche.protocol.views import (
+    PendingEffect,
+    asker,
+    carried,
+    how_to_answer,
+    pending_effect,
+    waiting_for,
+)
 
 # Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.
 MARK = "[creche]"
 _LISTED = 20
-_RESULT_CHARS = 4000
+_SUMMARY_CHARS = 4000  # It has this much even in a brief account.
 _WARNINGS_CHARS = 4000
 _LEAST_CHARS = 400  # With less room, a text is hardly worth beginning.
 _FRAME_CHARS = 1200  # For the words around a question, which say how to answer it.
@@ -89,7 +102,7 @@ def question_text(question: PendingEffect, room: int = sys.maxsize) -> str:
     effect_id, prompt = question.effect_id, question.prompt
     change = carried(effect_id, question.changes, max(room - len(prompt), room // 2) - 200)
     rest = f"`creche next {run_of(effect_id)}`"
-    return _join(shorten(prompt, room - len(change), rest), change)
+    return _join(asker(question), shorten(prompt, room - len(change), rest), change)
 
 
 def show_first(question: PendingEffect, manners: Manners) -> str:
@@ -102,30 +115,34 @@ def show_first(question: PendingEffect, manners: Manners) -> str:
     )
 
 
-def outcome(family: Family, limit: int = _RESULT_CHARS) -> str:
-    """A result's `summary` comes first, and has room of its own."""
-    ending, rest = family.head.ending, _show(family)
+def outcome(family: Family, limit: int, rest: str) -> str:
+    """A result's `summary` comes first. `rest` says where to find what does not fit."""
+    ending = family.head.ending
     assert ending
     if ending.status != "completed":
         verb = "failed" if ending.status == "failed" else "was cancelled"
         return shorten(f"{_name(family)} {verb}: {ending.error}", limit, rest)
     head, output = f"{_name(family)} completed.", ending.output
     if isinstance(output, dict) and isinstance(summary := output.get("summary"), str):
-        head += f" {shorten(summary, _RESULT_CHARS, rest)}"
+        head += f" {shorten(summary, max(limit, _SUMMARY_CHARS), rest)}"
         output = {key: value for key, value in output.items() if key != "summary"} or None
     if output is None:
         return head
     return f"{head} Result: {shorten(as_text(output), max(limit - len(head), _LEAST_CHARS), rest)}"
 
 
-def report(family: Family) -> str:
+def report(family: Family, manners: Manners) -> str:
+    """The result comes whole if the host has room, and otherwise with the way to the rest."""
+    room = manners.max_reason_chars - _FRAME_CHARS - _WARNINGS_CHARS * bool(family.warnings)
+    status = f'{manners.tool_prefix}run_status with the runId "{family.head.id}" and part 1'
+    result = outcome(family, max(room, _LEAST_CHARS), status)
     if not family.warnings:
-        return f"{MARK} {outcome(family)}\nTell the person how it went. Nothing more is needed."
+        return f"{MARK} {result}\nTell the person how it went. Nothing more is needed."
     rest = _show(family)
     lines = [f"Warning: {shorten(text, 1000, rest)}" for text in family.warnings]
     warnings = "\n".join(listed(lines, fitting(lines, _WARNINGS_CHARS), rest))
     tell = f"Tell the person how it went, and of its {_count_of_warnings(family)}."
-    return f"{MARK} {outcome(family)}\n{warnings}\n{tell} Nothing more is needed."
+    return f"{MARK} {result}\n{warnings}\n{tell} Nothing more is needed."
 
 
 def instructions(family: Family, news: Sequence[News], manners: Manners, now: float) -> str:
@@ -139,7 +156,9 @@ def instructions(family: Family, news: Sequence[News], manners: Manners, now: fl
     if family.host_work:
         steps = _bullets([_post_call(e, manners) for e in family.host_work], "pendingEffects")
         do = f'Do each task in pendingEffects, and report it (or post "error"):\n{steps}'
-        return _join(f"{MARK} {do}", _news(news))
+        told = [effect.id for effect in family.host_work if effect.unheard()]
+        new = f"The person has sent a message, at the end of the prompt of {', '.join(told)}."
+        return _join(f"{MARK} {do}", new * bool(told), _news(news))
     if family.questions or not family.busy(now):
         return ask_or_tell(family, news, manners)
     wait = f"Call {tool}run_next until it has work for you or ends."
@@ -163,7 +182,7 @@ def status(family: Family) -> str:
     """For the person: where the run stands, and how to go on."""
     rest = _show(family)
     if family.head.finished:
-        text = outcome(family, 600)
+        text = outcome(family, 600, rest)
     elif family.paused:
         text = f"{_name(family)}. {waiting_for(family)[0]}"
     else:
@@ -242,7 +261,7 @@ def _news(news: Sequence[News]) -> str:
 
 def _task(effect: Effect, manners: Manners) -> str:
     request = effect.request
-    if isinstance(request, BreakpointRequest):
+    if isinstance(request, Question):
         return _question(effect, manners)
     assert isinstance(request, AgentRequest | ShellRequest)
     lines = [f"## Task {effect.id}" + (f": {request.title}" if request.title else "")]
@@ -261,16 +280,17 @@ def _task(effect: Effect, manners: Manners) -> str:
 
 
 def _question(effect: Effect, manners: Manners, room: int = sys.maxsize) -> str:
-    request = effect.request
-    assert isinstance(request, BreakpointRequest)
-    lines = [f"## Question {effect.id}", question_text(pending_effect(effect), room)]
-    if request.options:
-        lines.append(f"Options: {', '.join(request.options)}")
-    if request.by == "person":
+    question = pending_effect(effect)
+    lines = [f"## Question {effect.id}", question_text(question, room)]
+    if question.options:
+        lines.append(f"Options: {', '.join(question.options)}")
+    if question.schema:
+        lines.append(f"The answer must fit this JSON Schema: {as_text(question.schema)}")
+    if question.by == "person":
         how = (
             "Only the person can answer this, and not through you. Show them all of it, tell them "
-            f"to run `creche approve {effect.id}` or `creche reject {effect.id}` in a terminal of "
-            "their own, or to open `creche ui`, and end your turn."
+            f"to run {how_to_answer(effect)} in a terminal of their own, or to open `creche ui`, "
+            "and end your turn."
         )
         return "\n".join([*lines, how])
     how = "Ask the person, unless you just have, and wait for their answer. Do not answer for them."
@@ -279,13 +299,16 @@ def _question(effect: Effect, manners: Manners, room: int = sys.maxsize) -> str:
 
 def _post_call(effect: Effect, manners: Manners) -> str:
     when = "When it is done"
+    if isinstance(effect.request, Question):
+        when = f'When the person has answered "{effect.title}"'
     match effect.request:
         case ShellRequest():
             value = '{"exitCode": 0, "stdout": "...", "stderr": "..."}'
         case BreakpointRequest(options=options):
             option = ' "option": "...",' if options else ""
             value = f'{{"approved": true or false,{option} "feedback": "..."}}'
-            when = f'When the person has answered "{effect.title}"'
+        case QuestionRequest(schema=schema):
+            value = "their answer, as JSON that fits the schema" if schema else '"their answer"'
         case AgentRequest(schema=None):
             value = '"your answer, as text"'
         case _:

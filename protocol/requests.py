@@ -12,7 +12,7 @@ import msgspec
 
 from creche.protocol.effects import AgentRequest, ShellRequest, StepRequest, Task
 from creche.protocol.tasks import Agent, Shell
-from creche.protocol.values import plain, schema_of
+from creche.protocol.values import Schema, plain, schema_of
 
 _R = TypeVar("_R")
 
@@ -36,12 +36,16 @@ def task_request(task: Agent | Shell) -> Task:
     if not isinstance(task, Agent):
         raise TypeError(f"ctx.task takes Agent(...) or Shell(...), not {type(task).__name__}")
     fields = msgspec.structs.asdict(task)
-    try:
-        output = fields.pop("output")
-        schema = None if output in (None, str) else schema_of(output)
-    except ValueError as error:
-        raise ValueError(f"Agent has a bad `output`: {error}") from None
+    schema = output_schema(fields.pop("output"), "Agent")
     return checked(AgentRequest, "Agent", schema=schema, **fields)
+
+
+def output_schema(output: Any, call: str) -> Schema | None:
+    """None for text."""
+    try:
+        return None if output in (None, str) else schema_of(output)
+    except ValueError as error:
+        raise ValueError(f"{call} has a bad `output`: {error}") from None
 
 
 def shell_request(task: Shell) -> ShellRequest:

@@ -89,7 +89,7 @@ def begin(event: ev.RunStarted) -> RunState:
         )
     start = replace(event, source=replace(event.source, files={}), inputs=None)
     run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
-    return replace(run, half_done=event.half_done)
+    return replace(run, half_done=event.half_done, threads=event.threads)
 
 
 def fold(events: Iterable[ev.Event]) -> RunState:
@@ -109,9 +109,19 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return replace(run, session_id=event.session_id)
         case ev.EffectRequested():
             return _request(run, event)
-        case ev.DispatchStarted() | ev.EffectRerouted():
-            return _amend(run, event)
-        case ev.DispatchSuspended() | ev.AttemptFailed() | ev.EffectClaimed() | ev.ClaimReleased():
+        case (
+            ev.DispatchStarted()
+            | ev.DispatchSuspended()
+            | ev.DispatchYielded()
+            | ev.AttemptFailed()
+            | ev.EffectRerouted()
+            | ev.EffectClaimed()
+            | ev.ClaimReleased()
+            | ev.MessageSent()
+            | ev.MessagesDelivered()
+            | ev.TaskAttached()
+            | ev.TaskDetached()
+        ):
             return _amend(run, event)
         case ev.DispatchProgressed():
             return replace(run, accruing=run.accruing | {event.effect_id: event.so_far})
@@ -249,6 +259,9 @@ def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState
 
 def _warnings(effect: Effect, event: ev.Outcome) -> Iterator[str]:
     yield from event.warnings
+    for note in effect.messages[max(effect.heard.values(), default=0) :] if effect.messages else ():
+        if note.text:
+            yield f'it ended before its agent got the message "{shorten(note.text, 100)}".'
     if not isinstance(event, ev.EffectResolved):
         return
     if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:

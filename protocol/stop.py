@@ -31,7 +31,7 @@ def decide(
         released = session.released()
         if session.interrupted or not stop.manners.supports_block or _capped(streak, stop):
             return Decision(Verdict(message=prompts.status(family)), released)
-        return Decision(Verdict(prompts.report(family)), released)
+        return Decision(Verdict(prompts.report(family, stop.manners)), released)
     if (run := family.paused) and run.paused:
         topic = f"paused {run.id} {run.paused.seq}"
         message = None if topic in session.told else prompts.status(family)
@@ -131,7 +131,8 @@ def tell(session: Session, family: Family, topics: Iterable[str]) -> Session:
 def needs_attention(family: Family) -> frozenset[str]:
     """The things about a run that somebody should hear of."""
     if family.head.finished:
-        return frozenset({"ended"})
+        is_awaited = family.head.start.topic and family.head.updated_at - family.head.start.at < 60
+        return frozenset(() if is_awaited else {"ended"})  # A quick `ask` needs no notification.
     waits = (
         f"{_WAIT}{effect.suspension.adapter}"
         for effect in family.external

@@ -12,15 +12,17 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.protocol import events as ev
+from creche.protocol import steering
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import Failure
-from creche.protocol.pending import Conversation, Effect
+from creche.protocol.pending import Effect
 
 _BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.
 _INTERRUPTIONS = {
     "rate_limited": "a usage limit was reached, and has now passed",
     "overloaded": "the model's service could not be reached",
     "stalled": "nothing was heard from you for a long time",
+    "person": "the person has a message for you",
     None: "your program was stopped",
 }
 
@@ -92,30 +94,35 @@ def in_words(effect: Effect, suspended: ev.DispatchSuspended) -> str:
     ).rstrip()
 
 
-def task_of(effect: Effect) -> str:
+def task_of(effect: Effect, heard: int = 0) -> str:
     """An agent's task, for one that has not seen what was done on it before."""
     request = effect.request
     assert isinstance(request, AgentRequest)
-    if not effect.has_worked or request.access == "read":
-        return request.prompt
-    return (
-        f"{request.prompt}\n\nAn earlier try at this task did not finish, so the files may hold "
-        "part of its work. Look at them first, and do only what is left."
-    )
+    parts = [request.prompt]
+    if effect.has_worked and request.access != "read":
+        parts.append(
+            "An earlier try at this task did not finish, so the files may hold "
+            "part of its work. Look at them first, and do only what is left."
+        )
+    return "\n\n".join([*parts, *steering.in_words(effect, heard)])
 
 
-def prompt_for(effect: Effect, conversation: Conversation | None) -> str:
-    """What to tell an agent that is to do the task, or to go on with one that it has."""
-    if not (conversation and conversation.has_task):
-        return task_of(effect)
-    cause = effect.suspension.cause.cause if effect.suspension else None
-    meanwhile = " Another agent may have changed the files meanwhile." * conversation.is_behind
-    return (
+def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
+    """What to tell an agent that has the task, and the first `heard` of its messages."""
+    news, yielded = steering.in_words(effect, heard), effect.yielded
+    was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
+    if was_taken_over or (news and yielded and not yielded.was_stopped):
+        return "\n\n".join([*news, steering.FINISH])
+    setback = effect.suspension.cause.cause if effect.suspension else None
+    cause = "person" if yielded else setback
+    meanwhile = " Another agent may have changed the files meanwhile." * is_behind
+    interruption = (
         f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}.{meanwhile} "
         "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
         "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
         "you make it again. End with your whole final answer."
     )
+    return "\n\n".join([interruption, *news])
 
 
 def joined(setbacks: Sequence[Setback]) -> str:

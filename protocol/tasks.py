@@ -35,6 +35,7 @@ class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
     queue: str | None = None
     wait: float | UnsetType | None = UNSET
     effort: str | None = None
+    may_ask: bool = False
 
 
 class Agent(_AgentOptions, frozen=True):

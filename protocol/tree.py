@@ -39,6 +39,7 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     seq: int = 0  # Of the event that holds the whole request,
     end_seq: int | None = None  # and of the one that holds the whole outcome.
     fallback_reason: str = ""  # Why the task's first choice of agent did not do it.
+    action: str = ""  # The latest thing that a running agent has said or done.
 
 
 class Spending(Record, frozen=True):
@@ -122,6 +123,17 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
             case ev.DispatchSuspended(effect_id=key):
                 wait = f"{suspension.awaited(event)}, until {suspension.moment(event.resumes_at)}"
                 nodes[key].status, nodes[key].result = "waiting", f"It waits for {wait}."
+            case ev.DispatchYielded(effect_id=key, question=str(question)):
+                nodes[key].status, nodes[key].result = (
+                    "waiting",
+                    shorten(f"It asks: {question}", 200),
+                )
+            case ev.DispatchYielded(effect_id=key):
+                nodes[key].status = "waiting"
+            case ev.TaskAttached(effect_id=key):
+                nodes[key].result = "A person has attached to it."
+            case ev.TaskDetached(effect_id=key) | ev.MessageSent(effect_id=key, is_answer=True):
+                nodes[key].result = ""
             case ev.EffectRerouted(effect_id=key):
                 nodes[key].status, nodes[key].by = "waiting", "host"
                 nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)

@@ -5,7 +5,14 @@ from typing import Any
 from creche.protocol import suspension
 from creche.protocol.changes import Changes, totals
 from creche.protocol.cost import Cost
-from creche.protocol.effects import AgentRequest, BreakpointRequest, ShellRequest, SleepRequest
+from creche.protocol.effects import (
+    AgentRequest,
+    BreakpointRequest,
+    Question,
+    QuestionRequest,
+    ShellRequest,
+    SleepRequest,
+)
 from creche.protocol.events import run_of
 from creche.protocol.family import Family, Status
 from creche.protocol.pending import Effect
@@ -28,6 +35,12 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
     claimed_by: str | None = None
     last_error: str | None = None
     changes: Changes | None = None  # That a question carries. The request `diff` gives the patch.
+    asked_by: str | None = None  # The agent whose question it is,
+    task: str | None = None  # and the title of the task that waits for the answer.
+
+    @property
+    def is_question(self) -> bool:
+        return self.kind in ("breakpoint", "question")
 
 
 class RunView(Record, frozen=True):
@@ -77,13 +90,16 @@ def pending_effect(effect: Effect) -> PendingEffect:
         case BreakpointRequest():
             details = {"prompt": request.question, "options": request.options, "by": request.by}
             details["changes"] = request.changes
+        case QuestionRequest():
+            details = {"prompt": request.question, "schema": request.schema, "by": request.by}
+            details |= {"asked_by": request.asked_by, "task": request.task}
         case _:
             raise AssertionError(f"nobody answers a {request.kind}")
     return PendingEffect(
         effect.id,
         request.kind,
         effect.title,
-        queue=request.queue,
+        queue=None if isinstance(request, QuestionRequest) else request.queue,
         claimed_by=effect.claim.session_id if effect.claim else None,
         last_error=effect.last_attempt.error.message if effect.last_attempt else None,
         **details,
@@ -93,7 +109,7 @@ def pending_effect(effect: Effect) -> PendingEffect:
 def view_of(family: Family, *, person: bool) -> RunView:
     """`person` says whether the caller may answer what a model may not."""
     head = family.head
-    questions = (e for e in family.effects if isinstance(e.request, BreakpointRequest))
+    questions = (e for e in family.effects if isinstance(e.request, Question))
     effects = [e for e in family.effects if e.route == "host"]
     effects += [e for e in questions if e.route != "host"] if person else []
     ending = head.ending if head.finished else None
@@ -168,6 +184,17 @@ def carried(effect_id: str, changes: Changes | None, room: int = _NAMES_CHARS) -
     return f"{totals(changes.files)}: {named}. `creche diff {effect_id}` shows the whole change."
 
 
+def how_to_answer(effect: Effect) -> str:
+    if isinstance(effect.request, QuestionRequest):
+        return f"`creche answer {effect.id} TEXT`"
+    return f"`creche approve {effect.id}` or `creche reject {effect.id}`"
+
+
+def asker(question: PendingEffect) -> str:
+    """Who asks and why, if it is an agent."""
+    return f'{question.asked_by} asks, for "{question.task}":' if question.asked_by else ""
+
+
 def _awaited(effect: Effect) -> str:
     what = f'"{effect.title}"'
     match effect.route, effect.request:
@@ -175,9 +202,16 @@ def _awaited(effect: Effect) -> str:
             return f"{effect.claim.session_id}, which has claimed {what} ({effect.id})."
         case "queue", _:
             return f"A member of the shared queue, to take {what} ({effect.id})."
-        case _, BreakpointRequest():
-            commands = f"`creche approve {effect.id}` or `creche reject {effect.id}`"
-            return f"An answer to {what}: {commands}."
+        case _, QuestionRequest(asked_by=str(agent), task=task):
+            return f'An answer to {what}, which {agent} asks for "{task}": {how_to_answer(effect)}.'
+        case _, BreakpointRequest() | QuestionRequest():
+            return f"An answer to {what}: {how_to_answer(effect)}."
+        case _ if effect.is_attached:
+            return (
+                f"The person who has attached to {what}, to leave its terminal. If that has gone, "
+                f"`creche attach {effect.id}` opens it again, and "
+                f"`creche resume {run_of(effect.id)}` hands the task back."
+            )
         case "host", _:
             return f"The host, to do {what} ({effect.id})."
         case _ if effect.suspended:

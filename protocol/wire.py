@@ -15,11 +15,12 @@ from creche.protocol.family import Status
 from creche.protocol.parties import Discovery, Host, Manners
 from creche.protocol.record import Message, R, Record
 from creche.protocol.sessions import Signal, Verdict
+from creche.protocol.transcript import Entry
 from creche.protocol.tree import RunTree
 from creche.protocol.views import PendingEffect, RunSummary, RunView
 
 VERSION = 1
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 
 
 class Caller(Record, frozen=True, omit_defaults=True):
@@ -53,6 +54,25 @@ class Assignment(Record, frozen=True):
     effect_id: str
     request: Task
     lease_s: float  # The claim lapses unless it is renewed so often.
+
+
+class Attachment(Record, frozen=True):
+    """How to open a task's conversation, on the supervisor's machine."""
+
+    effect_id: str
+    agent: str
+    argv: tuple[str, ...]
+    cwd: str
+    env: dict[str, str | None]  # Changes to the caller's own. Null removes a variable.
+    lock: str  # Whoever has the conversation open holds an `flock` on this file.
+    is_held: bool  # The task is unfinished, and waits for `detach`.
+    notice: str | None = None
+
+
+class TranscriptChunk(Record, frozen=True):
+    entries: tuple[Entry, ...]
+    offset: int  # Where the next chunk begins in the log,
+    after: int  # and in the journal.
 
 
 class LogChunk(Record, frozen=True):
@@ -148,6 +168,45 @@ class CancelEffect(Request[RunView], frozen=True, tag="cancelEffect"):
     traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
     effect_id: str
     reason: str = ""
+
+
+class Answer(Request[RunView], frozen=True, tag="answer"):
+    """To a question from `ctx.ask`, or from an agent."""
+
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    effect_id: str
+    value: Any
+    key: str | None = None  # Unique to this answer, so that a repeat answers no later question.
+
+
+class Tell(Request[RunView], frozen=True, tag="tell"):
+    """A person's message to whichever agent has a task."""
+
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    effect_id: str
+    text: str
+    key: str | None = None  # Unique to this message, so that a repeat is not delivered again.
+
+
+class Attach(Request[Attachment], frozen=True, tag="attach"):
+    """Holds a task for a person until `detach`. Answers once its agent has stopped."""
+
+    traits = Trait.REPEAT
+    effect_id: str
+
+
+class Detach(Request[RunView], frozen=True, tag="detach"):
+    traits = Trait.REPEAT | Trait.OWNER
+    effect_id: str
+
+
+class Ask(Request[RunView], frozen=True, tag="ask"):
+    """Starts the built-in `ask`, with no host."""
+
+    traits = Trait.NONE
+    agents: Annotated[tuple[str, ...], Meta(min_length=1)]
+    prompt: str
+    thread: str | None = None
 
 
 class Pause(Request[RunView], frozen=True, tag="pause"):
@@ -315,6 +374,16 @@ class Logs(Request[LogChunk], frozen=True, tag="logs"):
     follow: bool = False
 
 
+class Transcript(Request[TranscriptChunk], frozen=True, tag="transcript"):
+    """As `logs`, but in one form for all agents, and with what the journal says of each attempt."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    effect_id: str
+    offset: int = 0
+    after: Annotated[int, Meta(ge=0)] = 0
+    follow: bool = False
+
+
 class Diff(Request[DiffChunk], frozen=True, tag="diff"):
     """The whole change of a run, or the one that an effect carries. Name one of the two."""
 
@@ -331,6 +400,11 @@ Question = (
     | Wait
     | Post
     | CancelEffect
+    | Answer
+    | Tell
+    | Attach
+    | Detach
+    | Ask
     | Pause
     | Resume
     | Fork
@@ -351,7 +425,7 @@ Question = (
     | Inspect
     | Shutdown
 )
-Subscription = Events | Changes | Logs | Diff
+Subscription = Events | Changes | Logs | Transcript | Diff
 
 
 class Call(Record, frozen=True):

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from dataclasses import replace as varied
 from typing import NamedTuple
 
@@ -11,25 +13,29 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.adapter.actor import Limit, Noted
-from creche.actors.adapter.attempt import Attempt, partial_of
+from creche.actors.adapter.attempt import Asked, Attempt, partial_of
 from creche.actors.adapter.choice import Candidate, Choice
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agents
+from creche.actors.adapter.messenger import Messenger
 from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock, sleep_until
+from creche.actors.locks import if_free
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
-from creche.protocol import prompts, rules, suspension
+from creche.protocol import prompts, rules, steering, suspension
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import Cause, Failure, FailureKind
 from creche.protocol.pending import Effect
 from creche.protocol.suspension import Setback
 
-Result = ev.Outcome | ev.EffectRerouted | ev.DispatchSuspended
+Ending = ev.Outcome | ev.DispatchYielded
+Result = Ending | ev.EffectRerouted | ev.DispatchSuspended
+_LOCK_POLL_S = 0.2
 # The causes that waiting or another agent may get round. Any other fails the task.
 _SETBACKS: dict[Cause, FailureKind] = {
     "not_installed": "unavailable",
@@ -68,6 +74,14 @@ class _Agent(NamedTuple):
         return _Accounts(digest, f"{digest}/{self.model}")
 
 
+class _Running(NamedTuple):
+    """The launch that is under way."""
+
+    attempt: Attempt
+    messenger: Messenger
+    began: float  # As if all its time on the task had been in one piece.
+
+
 @dataclass
 class AgentDispatch:
     """One job's work on a task. `effect` keeps step with what the job has told the journal."""
@@ -79,8 +93,35 @@ class AgentDispatch:
     dispatch: Dispatch
     request: AgentRequest
     effect: Effect
+    _life: trio.CancelScope = field(default_factory=trio.CancelScope)
+    _running: _Running | None = None
 
     async def run(self) -> Result:
+        with self._life:
+            self.dispatch.updates.listener = self._heed_person
+            self._heed_person()
+            return await self._work()
+        return self._yielded()
+
+    def _heed_person(self) -> None:
+        """An agent that cannot take a message as it works is stopped, and then given it."""
+        updates, running = self.dispatch.updates, self._running
+        if len(updates.messages) > len(self.effect.messages):
+            self.effect = replace(self.effect, messages=updates.messages)
+            if running and not running.attempt.pass_on(running.messenger.news(self.effect)):
+                self._life.cancel()
+        if updates.is_attached:
+            self._life.cancel()
+
+    def _yielded(self, question: str | None = None) -> ev.DispatchYielded:
+        effect, name = self.effect, self.effect.adapter or ""
+        seconds, has_worked = effect.left_off(name)[0], effect.has_worked
+        if running := self._running:
+            seconds = trio.current_time() - running.began
+            has_worked |= not all(report.is_untouched for report in running.attempt.reports)
+        return ev.DispatchYielded(effect.id, name, seconds, has_worked, not question, question)
+
+    async def _work(self) -> Result:
         await self._sit_out_suspension()
         dispatch, setbacks, first = self.dispatch, list[Setback](), None
         require_workspace(dispatch.workspace)
@@ -100,7 +141,11 @@ class AgentDispatch:
             except AgentError as error:
                 setbacks.append(_unavailable(candidate.name, error))
                 continue
-            if not isinstance(result := await self._try(adapter, candidate, reason), Setback):
+            if isinstance(
+                result := await self._try(adapter, candidate, reason), ev.DispatchYielded
+            ):
+                return result
+            if not isinstance(result, Setback):
                 return replace(result, warnings=result.warnings + choice.warnings())
             setbacks.append(result)
             if suspension.is_worth_staying(self.effect, result, usual_wait_s):
@@ -115,9 +160,7 @@ class AgentDispatch:
             await sleep_until(suspended.resumes_at, self.clock)
             await self.dispatch.gate.wait()
 
-    async def _try(
-        self, adapter: Adapter, candidate: Candidate, reason: str
-    ) -> ev.Outcome | Setback:
+    async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Setback:
         dispatch = self.dispatch
         site = self.sites.at(dispatch.workspace, dispatch.env, adapter.name)
         cwd = os.path.normpath(os.path.join(site.cwd, self.request.cwd or ""))
@@ -129,14 +172,36 @@ class AgentDispatch:
             agent = _Agent(adapter, candidate.model, self.request.provider, site, secrets)
             result = None
             while result is None:
-                result = await self._launch(agent, candidate.is_fallback, reason)
+                async with self._as_only_writer(self._thread(adapter.name), output):
+                    result = await self._launch(agent, candidate.is_fallback, reason)
+                    self._running = None
             if isinstance(result, Setback):
-                output.write(f"\n[creche] {result.failure.message}\n".encode(errors="replace"))
+                output.note(result.failure.message)
             return result
+
+    def _thread(self, name: str) -> ev.Thread | None:
+        """The conversation that this agent is to go on with: the task's own, or its `thread`'s."""
+        if conversation := self.effect.conversations.get(name):
+            return conversation.thread
+        thread = self.dispatch.thread
+        return thread if thread and thread.adapter == name else None
+
+    @contextlib.asynccontextmanager
+    async def _as_only_writer(self, thread: ev.Thread | None, output: Log) -> AsyncIterator[None]:
+        """A person may have it open through an earlier task, or another `ask` may be in it."""
+        for tries in itertools.count():
+            lock = if_free(self.dispatch.home.lock_of(thread)) if thread else None
+            with lock or contextlib.nullcontext(True) as is_ours:
+                if is_ours:
+                    yield
+                    return
+            if not tries:
+                output.note("It waits for its conversation, which is open elsewhere.")
+            await trio.sleep(_LOCK_POLL_S)
 
     async def _launch(
         self, agent: _Agent, is_fallback: bool, reason: str
-    ) -> ev.Outcome | Setback | None:
+    ) -> Ending | Setback | None:
         """None means that it is to be launched again, in a new conversation."""
         name, accounts = agent.adapter.name, agent.accounts()
         seconds, repair = self.effect.left_off(name)
@@ -145,8 +210,12 @@ class AgentDispatch:
         async with self.slots.launch(self.dispatch, start, accounts) as limit:
             if limit:
                 return Setback(name, limit.failure, limit.until, limit.account, seconds, repair)
-            self.effect, attempt = self.effect.after(start), self._attempt(agent, repair)
-            is_continued, began = name in self.effect.conversations, trio.current_time() - seconds
+            self.effect = self.effect.after(start)
+            messenger = Messenger(name, self._confirm)
+            await messenger.catch_up(self.effect, self._thread(name), agent.adapter, agent.site)
+            attempt, began = self._attempt(agent, messenger), trio.current_time() - seconds
+            self._running = _Running(attempt, messenger, began)
+            is_continued = name in self.effect.conversations
             try:
                 outcome = await self._outcome(agent, attempt, began)
             except AgentError as error:
@@ -170,10 +239,17 @@ class AgentDispatch:
             self.slots.actor(name).note_success(accounts)
             return outcome
 
-    async def _outcome(self, agent: _Agent, attempt: Attempt, began: float) -> ev.Outcome:
+    async def _outcome(self, agent: _Agent, attempt: Attempt, began: float) -> Ending:
         limit_s = rules.time_limit(self.request, self.sites.settings.timeouts.agent)
         with trio.move_on_at(began + limit_s):
-            return self._resolved(agent, attempt, await attempt.answer(), began)
+            try:
+                return self._resolved(agent, attempt, await attempt.answer(), began)
+            except Asked as asked:
+                return self._yielded(agent.secrets.hide(str(asked)))
+        if self.request.may_ask and (
+            question := steering.question_in(attempt.reports[-1].early_answer)
+        ):
+            return self._yielded(agent.secrets.hide(question))
         if early := attempt.reports[-1].early_answer:
             with contextlib.suppress(ValueError):
                 done = self._resolved(agent, attempt, await attempt.value_of(early), began)
@@ -192,26 +268,37 @@ class AgentDispatch:
             left_running=sum(report.left_running for report in attempt.reports),
         )
 
-    def _attempt(self, agent: _Agent, repair: str | None) -> Attempt:
+    def _attempt(self, agent: _Agent, messenger: Messenger) -> Attempt:
         request, effect, name = self.request, self.effect, agent.adapter.name
-        thread, has_task = self.dispatch.thread, False
-        if conversation := effect.conversations.get(name):
-            thread, has_task = conversation.thread, conversation.has_task
-        prompt = suspension.prompt_for(effect, conversation)
+        conversation, repair = effect.conversations.get(name), effect.left_off(name)[1]
+        has_task = bool(conversation and conversation.has_task)
+        heard = messenger.hand_over(effect)
+        if conversation and has_task:
+            prompt = suspension.continuation(effect, conversation.is_behind, heard)
+        else:
+            prompt = suspension.task_of(effect, heard)
+        prompt = prompts.with_shape(prompt, request.schema)
         job = AgentJob(
-            repair or prompts.with_shape(prompt, request.schema),
+            repair or (f"{prompt}\n\n{steering.INVITATION}" if request.may_ask else prompt),
             request.access,
-            request.schema,
+            None if request.may_ask and not repair else request.schema,
             agent.model,
             request.provider,
             request.max_turns,
-            thread if conversation or (thread and thread.adapter == name) else None,
+            self._thread(name),
             keeps_thread=request.thread is not None,
             effort=request.effort,
         )
-        settings = self.sites.settings
-        meter = Meter(effect.id, name, agent.model, has_task, agent.secrets, settings, self._charge)
-        return Attempt(agent.adapter, agent.site, job, self.dispatch.gate.type_error, meter, repair)
+        tools = (agent.secrets, self.sites.settings, self._charge, messenger.observe)
+        meter = Meter(effect.id, name, agent.model, has_task, *tools)
+        check = self.dispatch.gate.type_error
+        return Attempt(
+            agent.adapter, agent.site, job, check, meter, repair, request.schema, request.may_ask
+        )
+
+    def _confirm(self, count: int, adapter: str) -> None:
+        self.effect = self.effect.after(ev.MessagesDelivered(self.effect.id, count, adapter))
+        self.dispatch.gate.confirm(count, adapter)
 
     def _charge(self, event: ev.CostRecorded | ev.DispatchProgressed) -> None:
         if isinstance(event, ev.CostRecorded):

@@ -1,7 +1,7 @@
 """Gets one usable answer from an agent, with one repair if it is ill-typed."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as varied
 
@@ -14,12 +14,16 @@ from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
-from creche.protocol import posts, prompts
+from creche.protocol import posts, prompts, steering
 from creche.protocol.errors import OwnFailure, first_cause
-from creche.protocol.values import encode, plain, shorten
+from creche.protocol.values import Schema, encode, plain, shorten
 
 log = logging.getLogger(__name__)
 _PARTIAL_CHARS = 100_000
+
+
+class Asked(Exception):
+    """The agent has ended its turn with this question for the person."""
 
 
 @dataclass
@@ -32,6 +36,8 @@ class Attempt:
     type_error: Callable[[object], Awaitable[str | None]]
     meter: Meter
     repair: str | None = None  # The job's prompt, once that asks for a repair.
+    schema: Schema | None = None  # The job lacks it if it would keep the agent from asking.
+    may_ask: bool = False
     reports: list[AgentReport] = field(default_factory=list)
 
     @property
@@ -46,9 +52,20 @@ class Attempt:
             return False  # Its adapter refused the job.
         return not all(report.is_untouched for report in self.reports)
 
+    def pass_on(self, messages: Sequence[str]) -> bool:
+        """False if the agent cannot take them as it works."""
+        if self.repair or not (send := self.reports and self.reports[-1].send):
+            return False
+        for message in messages:
+            send(message)
+        return True
+
     async def answer(self) -> object:
-        name, schema = self.adapter.name, self.job.schema
+        """Raises Asked, if the agent may ask and does."""
+        name, schema = self.adapter.name, self.schema
         report = await self._ask()
+        if self.may_ask and (question := steering.question_in(report.text)):
+            raise Asked(question)
         try:
             return await self.value_of(report.text)
         except ValueError as problem:
@@ -58,14 +75,15 @@ class Attempt:
                 message = f"{name}'s answer does not fit `output`, asked twice: {problem}."
                 raise AgentError("bad_answer", message) from None
             again = prompts.repair(str(problem), schema, None if report.thread else report.text)
-        self.job, self.repair = replace(self.job, prompt=again, thread=self.meter.thread), again
+        self.job = replace(self.job, prompt=again, schema=schema, thread=self.meter.thread)
+        self.repair = again
         return await self.answer()
 
     async def value_of(self, text: str) -> object:
         """Raises ValueError if it does not fit."""
-        if self.job.schema is None:
+        if self.schema is None:
             return plain(text)
-        if problem := await self.type_error(value := posts.fitted(text, self.job.schema)):
+        if problem := await self.type_error(value := posts.fitted(text, self.schema)):
             raise ValueError(problem)
         return value
 
@@ -105,4 +123,5 @@ def partial_of(text: str, secrets: Secrets) -> str:
 
 def _checked(report: AgentReport) -> AgentReport:
     """Another package's adapter may have put anything in it, and the journal must stay readable."""
-    return msgspec.json.decode(encode(varied(report, text=report.text or "")), type=AgentReport)
+    final = varied(report, text=report.text or "", send=None)
+    return msgspec.json.decode(encode(final), type=AgentReport)

@@ -1,14 +1,15 @@
 """What a dispatch is given by whoever asked for it: a run, or a queue worker."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from creche.actors.home import Home
 from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
 from creche.protocol.effects import ShellRequest
-from creche.protocol.pending import Effect
+from creche.protocol.pending import Effect, Note
 from creche.protocol.tasks import ShellResult
 
 Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]
@@ -28,8 +29,25 @@ class Gate(Protocol):
     def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
         """Called even if the dispatch is cancelled."""
 
+    def confirm(self, count: int, adapter: str) -> None:
+        """An agent's model has got so many of the task's messages."""
+
     async def type_error(self, value: object) -> str | None:
         """Why the process could not take `value`, though it fits the schema."""
+
+
+@dataclass
+class Updates:
+    """Brings a job what a person does to its task, once that is in the journal."""
+
+    messages: tuple[Note, ...] = ()
+    is_attached: bool = False
+    listener: Callable[[], None] = lambda: None
+
+    def take(self, effect: Effect) -> None:
+        if effect.is_attached or len(effect.messages) > len(self.messages):
+            self.messages, self.is_attached = effect.messages, effect.is_attached
+            self.listener()
 
 
 @dataclass(frozen=True)
@@ -40,7 +58,7 @@ class Dispatch:
     root_id: str
     workspace: str
     env: Mapping[str, str]
-    log_path: Path
+    home: Home
     gate: Gate
     default_adapter: str | None = None
     host: str | None = None
@@ -49,3 +67,8 @@ class Dispatch:
     # Gives what to add to the environment, for a task that may be in a worktree.
     redirect: Callable[[Mapping[str, str]], dict[str, str]] | None = None
     guard: Guard | None = None  # For a check.
+    updates: Updates = field(default_factory=Updates)
+
+    @property
+    def log_path(self) -> Path:
+        return self.home.log_of(self.effect.id)

@@ -1,6 +1,6 @@
 """What the supervisor needs from an agent CLI. It knows no agent by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
@@ -44,6 +44,8 @@ class AgentReport:
     is_untouched: bool = False  # The agent is known to have said and done nothing so far.
     tools_running: int | None = None  # Only an agent that tells this is watched for a stall.
     early_answer: str = ""  # It has said this, and now only waits for its background commands.
+    send: Callable[[str], None] | None = None  # Set while it can take a message as it works.
+    heard: int = 0  # How many of those its model has got.
 
 
 class AgentError(Exception):
@@ -69,7 +71,8 @@ class AgentError(Exception):
 class Adapter(Protocol):
     """How to find, launch and read one agent CLI.
 
-    It may also have `account` and `capabilities_at`, as `ProgramAdapter` has them.
+    It may also have these, as `ProgramAdapter` has them: `account`, `capabilities_at`,
+    `interactive`, `remembers` and `transcribe`.
     """
 
     @property

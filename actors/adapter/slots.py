@@ -3,10 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator
 
+from msgspec.structs import replace
+
 from creche.actors.adapter.actor import AdapterActor, Forget, Limit
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
+from creche.actors.system.output import size_of
 from creche.actors.system.sites import Sites, require_workspace
 from creche.protocol import events as ev
 
@@ -40,6 +43,7 @@ class Slots:
         while True:
             async with self.actor(start.adapter).slot(dispatch.root_id, accounts) as limit:
                 require_workspace(dispatch.workspace)
+                start = replace(start, log_offset=size_of(dispatch.log_path))
                 if limit or await dispatch.gate.launch(start):
                     yield limit
                     return

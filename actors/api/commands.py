@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from creche.actors.adapter.choice import adapter_named
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
+from creche.actors.api import asks
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs, new_run_id
 from creche.actors.session.hooks import Hooks
@@ -74,8 +75,28 @@ class Commands:
             request.overlap,
             request.budget,
         )
+        if start.source.path == asks.ASK:
+            start = await asks.with_history(start, self.runs, self.journal)
         await self._begin(start, caller, function=function)
         return start.run_id
+
+    async def ask(self, request: wire.Ask) -> tuple[str, str | None]:
+        """Gives the run's id, and a notice if an agent is new to the thread."""
+        names = [*dict.fromkeys(asks.full_name(self.dispatcher.agents, n) for n in request.agents)]
+        if not request.prompt.strip():
+            raise CrecheError("The question is empty.")
+        inputs = {"agents": names, "prompt": request.prompt, "thread": request.thread or None}
+        run_id = await self.start(wire.Start(asks.ASK, inputs, True, caller=request.caller))
+        known = (await self.runs.state(run_id)).start.threads
+        if request.thread and (new := [name for name in names if name not in known]):
+            return run_id, f"The thread `{request.thread}` is new to {', '.join(new)}."
+        return run_id, None
+
+    async def bring_environment(self, run_id: str, caller: Caller) -> None:
+        """After a restart, a person's word is enough for the task to go on."""
+        root = await self.runs.state((await self.runs.state(run_id)).root_id)
+        if root.id not in self.published.environments and caller.env is not None:
+            self.runs.supply(root, caller.env)
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
         old = await self.runs.state(request.run_id)

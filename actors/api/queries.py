@@ -31,7 +31,7 @@ from creche.protocol.views import RunSummary, summary_of, view_of
 Emit = Callable[[Any], Awaitable[None]]
 _PAGE = 500
 _PAGE_BYTES = 2**20
-_LOG_POLL_S = 0.1
+LOG_POLL_S = 0.1
 _CHANGES_EVERY_S = 0.1
 
 
@@ -197,8 +197,26 @@ class Queries:
             run = self.published.find(run.id) or run
 
     async def logs(self, request: wire.Logs, emit: Emit) -> None:
-        journal, effect_id, offset = self.journal, request.effect_id, request.offset
-        path = self.home.log_of(effect_id)
+        effect_id, offset = request.effect_id, request.offset
+        path = await self.log_of(effect_id)
+        while True:
+            grows = self.is_growing(effect_id)
+            chunk = await trio.to_thread.run_sync(read_chunk, path, offset)
+            offset = chunk.offset
+            if chunk.text:
+                await emit(chunk)
+            elif request.follow and grows:
+                await trio.sleep(LOG_POLL_S)
+            else:
+                return
+
+    def is_growing(self, effect_id: str) -> bool:
+        run = self.published.live.get(ev.run_of(effect_id))
+        return bool(run and (effect_id in run.pending or effect_id in run.services))
+
+    async def log_of(self, effect_id: str) -> Path:
+        """Raises CrecheError if this supervisor cannot have it."""
+        journal, path = self.journal, self.home.log_of(effect_id)
         asked = await journal.call(journal.store.events_about, effect_id)
         if not (asked or path.exists()):
             raise no_effect(effect_id)
@@ -207,17 +225,7 @@ class Queries:
         ):
             where = "If it printed anything, ask the supervisor that ran it."
             raise CrecheError(f"This supervisor has no log of {effect_id}. {where}", "not_found")
-        while True:
-            run = self.published.live.get(ev.run_of(effect_id))
-            grows = run and (effect_id in run.pending or effect_id in run.services)
-            chunk = await trio.to_thread.run_sync(read_chunk, path, offset)
-            offset = chunk.offset
-            if chunk.text:
-                await emit(chunk)
-            elif request.follow and grows:
-                await trio.sleep(_LOG_POLL_S)
-            else:
-                return
+        return path
 
     async def changes(self, person: bool, emit: Emit) -> None:
         published, journal = self.published, self.journal
@@ -241,7 +249,7 @@ class Queries:
         except CrecheError:
             return None
         view = view_of(family, person=person)
-        questions = tuple(e for e in view.pending_effects if e.kind == "breakpoint")
+        questions = tuple(e for e in view.pending_effects if e.is_question)
         return wire.Change(summary_of(family), questions, view.waiting_for)
 
 

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, assert_never
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.actors.api.commands import Commands
 from creche.actors.api.queries import Emit, Queries
+from creche.actors.api.steering import Steering
+from creche.actors.api.transcripts import Transcripts
 from creche.actors.api.views import Views
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.queue import SharedQueue
@@ -15,7 +18,7 @@ from creche.actors.session.registry import Sessions, require_hooks
 from creche.protocol import wire
 from creche.protocol.context import Process
 from creche.protocol.errors import CrecheError
-from creche.protocol.events import run_of
+from creche.protocol.events import run_of, task_behind
 from creche.protocol.family import Family
 from creche.protocol.sessions import Join
 from creche.protocol.views import RunView, view_of
@@ -35,7 +38,9 @@ class Router:
     """The Api of a supervisor that has all the runs itself."""
 
     commands: Commands
+    steering: Steering
     queries: Queries
+    transcripts: Transcripts
     views: Views
     hooks: Hooks
     sessions: Sessions
@@ -51,6 +56,8 @@ class Router:
                 await self.queries.events(request, emit)
             case wire.Logs():
                 await self.queries.logs(request, emit)
+            case wire.Transcript():
+                await self.transcripts.stream(request, emit)
             case wire.Diff():
                 await self.queries.diff(request, emit)
             case wire.Changes():
@@ -62,7 +69,9 @@ class Router:
         if (run_id := getattr(request, "run_id", None)) is not None:
             known["run_id"] = await self.queries.run_id(run_id)
         if (effect_id := getattr(request, "effect_id", None)) is not None:
-            known["effect_id"] = await self.queries.effect_id(effect_id)
+            effect_id = await self.queries.effect_id(effect_id)
+            is_answer = isinstance(request, wire.Answer | wire.Post)
+            known["effect_id"] = effect_id if is_answer else task_behind(effect_id)
         return replace(request, **known)
 
     async def serve(self, request: wire.Question, function: Process | None = None) -> Any:
@@ -75,6 +84,9 @@ class Router:
                 run_id = await commands.start(request, function)
                 # With no host, nobody is waiting for a first task.
                 return await (views.now if request.hostless else views.after_change)(run_id, caller)
+            case wire.Ask():
+                run_id, notice = await commands.ask(request)
+                return replace(await views.now(run_id, caller), notice=notice)
             case wire.Fork():
                 run_id, notice = await commands.fork(request)
                 return replace(await views.after_change(run_id, caller), notice=notice)
@@ -93,11 +105,28 @@ class Router:
             case wire.Resume():
                 family = await queries.target(request.run_id, own, caller)
                 notice = await commands.resume(request, family, function)
+                if caller.is_person:
+                    await self.steering.detach_deserted(family)
                 return replace(await views.after_change(family.head.id, caller), notice=notice)
             case wire.Cancel():
                 family = await queries.target(request.run_id, own, caller)
                 await commands.cancel(request, family)
                 return await views.now(family.head.id, caller)
+            case wire.Post(effect_id=effect_id) if effect_id != task_behind(effect_id):
+                value = None if request.value is UNSET else request.value
+                return await self.serve(wire.Answer(effect_id, value, request.key, caller=caller))
+            case wire.Answer():
+                await self.steering.answer(request)
+                return await views.after_change(run_of(request.effect_id), caller)
+            case wire.Tell():
+                notice = await self.steering.tell(request)
+                view = await views.after_change(run_of(request.effect_id), caller)
+                return replace(view, notice=notice)
+            case wire.Attach():
+                return await self.steering.attach(request)
+            case wire.Detach():
+                await self.steering.detach(request)
+                return await views.after_change(run_of(request.effect_id), caller)
             case wire.Post() | wire.CancelEffect():
                 return await self._settle(request, own)
             case wire.Report():
@@ -113,7 +142,8 @@ class Router:
             case wire.Renew():
                 return await self.queue.renew(request)
             case wire.Tree():
-                return await queries.tree(request.run_id, caller.is_person)
+                tree = await queries.tree(request.run_id, caller.is_person)
+                return await self.transcripts.with_actions(tree)
             case wire.Runs():
                 return await queries.summaries(request)
             case wire.Prune():

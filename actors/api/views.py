@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
+from creche.actors.session.hooks import Hooks
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
 from creche.actors.store.actor import Journal
@@ -33,6 +34,7 @@ class Views:
     published: Published
     journal: Journal
     sessions: Sessions
+    hooks: Hooks
     queue: SharedQueue
     clock: Callable[[], float]
 
@@ -83,6 +85,8 @@ class Views:
         session, now = self.sessions.get(caller.session_id), self.clock()
         news = stop.unheard(session, family)
         text = prompts.instructions(family, news, session.manners, now)
+        if view.pending_effects and not caller.is_person:
+            await self.hooks.note_shown(family)
         if caller.channel == "mcp" and session.run_id == family.head.id:
             asked = [] if family.host_work else [f"asked {e.id}" for e in family.questions]
             told = stop.tell(session, family, [*asked, *(item.effect_id for item in news)])

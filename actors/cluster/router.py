@@ -22,7 +22,7 @@ from creche.protocol.context import Process
 from creche.protocol.errors import CrecheError, run_moved
 from creche.protocol.events import run_of
 
-_BRINGS_ENVIRONMENT = wire.Resume | wire.Cancel | wire.Wait
+_BRINGS_ENVIRONMENT = wire.Resume | wire.Cancel | wire.Wait | wire.Answer | wire.Tell | wire.Detach
 
 
 class _HandedOver(CrecheError):

@@ -95,6 +95,8 @@ class ChildRuns:
             ancestors=(*parent.start.ancestors, parent.id),
             forked_from=None,
             half_done=frozenset(),
+            topic=None,
+            threads={},
         )
         if (old := await self._predecessor(effect, parent)) and old.ending:
             history = history_of(await self.journal.events(old.id))

@@ -10,7 +10,7 @@ from typing import Any, assert_never
 import trio
 
 from creche.actors.adapter.dispatch import Dispatcher
-from creche.actors.adapter.gate import Dispatch
+from creche.actors.adapter.gate import Dispatch, Updates
 from creche.actors.home import Home
 from creche.actors.kernel.clock import sleep_until
 from creche.actors.kernel.supervision import Exited
@@ -52,7 +52,12 @@ class Effects:
     clock: Callable[[], float]
 
     async def perform(
-        self, effect: Effect, run: RunState, execution: Execution, mailbox: RunMailbox
+        self,
+        effect: Effect,
+        run: RunState,
+        execution: Execution,
+        mailbox: RunMailbox,
+        updates: Updates | None,
     ) -> msg.Performed:
         request = effect.request
         event: ev.Event = ev.EffectResolved(effect.id, None)
@@ -63,7 +68,7 @@ class Effects:
                     if isinstance(event, ev.EffectFailed):
                         raise TaskFailed(event.error.message)  # So that its secrets are hidden.
                 case fx.AgentRequest() | fx.ShellRequest():
-                    event = await self._dispatch(effect, run, mailbox)
+                    event = await self._dispatch(effect, run, mailbox, updates or Updates())
                 case fx.SubprocessRequest():
                     return await self.children.run(effect, run, execution)
                 case fx.QueryRequest():
@@ -72,7 +77,7 @@ class Effects:
                     event = await self.workspaces.perform(effect, run)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
-                case fx.SleepRequest() | fx.BreakpointRequest():
+                case fx.SleepRequest() | fx.BreakpointRequest() | fx.QuestionRequest():
                     pass  # Time or a person does.
                 case _:
                     assert_never(request)
@@ -162,7 +167,9 @@ class Effects:
         env = self.published.environments.get(run.root_id, {})
         return self.dispatcher.sites.at(run.start.workspace, env)
 
-    async def _dispatch(self, effect: Effect, run: RunState, mailbox: RunMailbox) -> ev.Event:
+    async def _dispatch(
+        self, effect: Effect, run: RunState, mailbox: RunMailbox, updates: Updates
+    ) -> ev.Event:
         start, request = run.start, effect.request
         assert isinstance(request, fx.Task)
         dispatch = Dispatch(
@@ -170,12 +177,13 @@ class Effects:
             run.root_id,
             start.workspace,
             self.published.environments[run.root_id],
-            self.home.log_of(effect.id),
+            self.home,
             RunGate(self.published, mailbox, run.root_id, effect),
             default_adapter=start.adapter,
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(getattr(effect.request, "thread", None) or ""),
+            updates=updates,
         )
         if request.cwd:
             cwd = os.path.join(start.workspace, request.cwd)

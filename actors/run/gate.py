@@ -36,6 +36,9 @@ class RunGate:
     def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
         self.mailbox.tell(msg.Charged(cost))
 
+    def confirm(self, count: int, adapter: str) -> None:
+        self.mailbox.tell(msg.Delivered(self.effect.id, count, adapter))
+
     async def type_error(self, value: object) -> str | None:
         return await type_error(self.mailbox, self.effect, value)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import trio
 
+from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.worker.execution import Execution
 from creche.protocol import messages as msg
@@ -24,6 +25,7 @@ class Job:
     verdict: msg.Verdict | None = None  # Stands if it is stopped before it has an outcome.
     result: Result = None
     is_ready: bool = False  # For a service.
+    updates: Updates | None = None  # For an agent's task.
     life: trio.CancelScope | None = None
 
     def cancel(self) -> None:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.supervision import Restart
 from creche.actors.run import services
 from creche.actors.run.effects import Effects
@@ -55,6 +56,8 @@ class Reconciler:
                 self._jobs.drop(job.key)
             elif job.execution and job.execution is not execution:
                 job.cancel()  # A step whose process has gone. It runs again in the next.
+            elif job.updates:
+                job.updates.take(run.pending[job.key])
         if is_ready and run.cleaning and CLEANUP not in running:
             self._jobs.start(Job(CLEANUP), "cleanup", partial(self._effects.clean, run, execution))
         if run.ending and not (run.pending or run.cleanups or run.finished or self.can_finish):
@@ -95,13 +98,17 @@ class Reconciler:
         assert execution
         if isinstance(request, fx.StepRequest):
             job.execution = execution
+        elif isinstance(request, fx.AgentRequest):
+            job.updates = Updates(effect.messages)
         restart = Restart() if isinstance(request, fx.Task) else REPEATABLE
-        work = partial(self._perform, effect, run, execution)
+        work = partial(self._perform, effect, run, execution, job.updates)
         return self._jobs.start(job, request.kind, work, restart)
 
-    async def _perform(self, effect: Effect, run: RunState, execution: Execution) -> Result:
+    async def _perform(
+        self, effect: Effect, run: RunState, execution: Execution, updates: Updates | None
+    ) -> Result:
         try:
-            return await self._effects.perform(effect, run, execution, self._mailbox)
+            return await self._effects.perform(effect, run, execution, self._mailbox, updates)
         except ProcessLost as lost:
             return self._workflow.lose(execution, lost)
 

@@ -16,7 +16,7 @@ from creche.protocol import messages as msg
 from creche.protocol import posts, rules
 from creche.protocol.context import Process
 from creche.protocol.driver import Command, Stuck
-from creche.protocol.effects import AgentRequest
+from creche.protocol.effects import AgentRequest, QuestionRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History, history_of, worktree_of
 from creche.protocol.pending import Effect
@@ -219,7 +219,7 @@ async def type_error(mailbox: RunMailbox, effect: Effect, value: object) -> str 
 
     Only the process knows that type. It is asked from the caller's task, and not the actor's.
     """
-    if not (isinstance(effect.request, AgentRequest) and effect.request.schema):
+    if not (isinstance(effect.request, AgentRequest | QuestionRequest) and effect.request.schema):
         return None
     with contextlib.suppress(ValueError, ProcessLost):
         value = posts.answer_to(effect.request, value)

@@ -12,9 +12,10 @@ from creche.actors.run.registry import Runs
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Presence, Sessions
 from creche.protocol import messages as msg
-from creche.protocol import prompts, stop
+from creche.protocol import prompts, steering, stop
 from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
+from creche.protocol.events import run_of
 from creche.protocol.family import Family
 from creche.protocol.sessions import (
     Alert,
@@ -66,6 +67,13 @@ class Hooks:
         await self.sessions.change(caller.session_id, at_work)
         return self.published.family(family.head)
 
+    async def note_shown(self, family: Family, text: str | None = None) -> None:
+        """The host has got the messages for its tasks: all, or those that `text` holds."""
+        for effect in (effect for effect in family.host_work if effect.unheard()):
+            if text is None or steering.in_words(effect)[-1] in text:
+                delivered = msg.Delivered(effect.id, len(effect.messages))
+                await self.runs.ask(run_of(effect.id), delivered)
+
     async def answer(self, signal: Signal) -> Verdict:
         presence = self.sessions.note(signal)
         family = await self.run_of(signal.session_id)
@@ -113,6 +121,7 @@ class Hooks:
             else:
                 streak, presence.streak = presence.streak, decision.streak
                 await self.sessions.change(session.id, *changes(session, decision.session))
+                await self.note_shown(family, decision.verdict.reason or "")
                 if decision.verdict.reason or session.interrupted or family.paused:
                     return decision.verdict
                 if not signal.manners.shows_messages and decision.verdict.message:

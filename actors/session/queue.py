@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import trio
+from msgspec.structs import replace
 
 from creche.actors.session.registry import Sessions
 from creche.actors.store.actor import Journal
 from creche.protocol import messages as msg
-from creche.protocol import wire
-from creche.protocol.effects import Task
+from creche.protocol import suspension, wire
+from creche.protocol.effects import AgentRequest, Task
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
 from creche.protocol.pending import Effect
@@ -78,7 +79,10 @@ class SharedQueue:
             offered = self.journal.next_offer()
             if effect := await self._take(worker, take.queues, able):
                 assert isinstance(effect.request, Task)
-                return wire.Assignment(effect.id, effect.request, self.lease_s)
+                request = effect.request
+                if effect.messages and isinstance(request, AgentRequest):
+                    request = replace(request, prompt=suspension.task_of(effect))
+                return wire.Assignment(effect.id, request, self.lease_s)
             if trio.current_time() >= deadline:
                 return None
             with trio.move_on_at(min(deadline, trio.current_time() + _RECHECK_S)):

@@ -39,6 +39,7 @@ class Exchange:
         self.has_lingered = False  # It had said all and was ended, so its exit code says nothing.
         self.stderr_tail = b""
         self.exit = Exit(0)
+        self.wake: Callable[[], None] = lambda: None  # For bytes that answer no output.
 
     @property
     def has_said_all(self) -> bool:
@@ -100,6 +101,7 @@ class _Pipes:
         self._log = log
         self._heard = trio.Event()
         self._grace = trio.CancelScope()
+        exchange.wake = lambda: self._heard.set()
 
     async def carry(self) -> None:
         process, exchange = self._process, self._exchange

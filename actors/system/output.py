@@ -8,6 +8,7 @@ from pathlib import Path
 from creche.actors.system.secrets import Secrets
 from creche.protocol.wire import LogChunk
 
+NOTE = b"[creche] "
 _CHUNK_BYTES = 2**18
 
 
@@ -27,6 +28,10 @@ class Log(contextlib.AbstractContextManager["Log"]):
         self._held = text[settled:]
         self._append(self._secrets.hide(text[:settled]))
 
+    def note(self, text: str) -> None:
+        """A line of Creche's own, among the program's."""
+        self.write(b"\n" + NOTE + text.encode(errors="replace") + b"\n")
+
     def __exit__(self, *_: object) -> None:
         self._append(self._secrets.hide(self._held + self._decoder.decode(b"", final=True)))
         if self._file is not None:
@@ -40,6 +45,13 @@ class Log(contextlib.AbstractContextManager["Log"]):
                 self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
             if self._file is not None:
                 os.write(self._file, data)
+
+
+def size_of(log: Path) -> int:
+    try:
+        return log.stat().st_size
+    except OSError:
+        return 0
 
 
 def read_chunk(path: Path, offset: int) -> LogChunk:

@@ -13,7 +13,8 @@ from creche.protocol.wire import RELEASE
 
 _GROUPS = {
     "Run": {"running": "run watch start pause resume fork cancel"},
-    "Answer": {"answering": "next post approve reject"},
+    "Talk to agents": {"talking": "ask tell", "attaching": "attach"},
+    "Answer": {"answering": "next post approve reject answer"},
     "Look": {"reading": "runs show diff events logs prune", "daemon": "ui"},
     "Write processes": {"authoring": "processes new check context agents"},
     "Share work": {"sharing": "queue join claim worker"},

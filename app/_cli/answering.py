@@ -3,7 +3,15 @@
 import click
 from msgspec import UNSET
 
-from creche._cli.asking import ask, caller, json_from, json_option, report, session_option
+from creche._cli.asking import (
+    ask,
+    caller,
+    json_from,
+    json_option,
+    report,
+    session_option,
+    text_from,
+)
 from creche.protocol import wire
 from creche.protocol.tasks import Answer
 
@@ -42,8 +50,8 @@ def post(
     creche post 3fa9-1 --value '"It is done."'
     creche post 3fa9-2 --value '{"exitCode": 0, "stdout": "ok"}'
     """
-    answer = UNSET if value is None else json_from(value, "--value")
-    report(ask(wire.Post(effect_id, answer, error, caller=caller(session))), as_json)
+    given = UNSET if value is None else json_from(value, "--value")
+    report(ask(wire.Post(effect_id, given, error, caller=caller(session))), as_json)
 
 
 @click.command()
@@ -73,3 +81,20 @@ def reject(effect_id: str, feedback: str | None, session: str | None, as_json: b
     """
     post = wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))
     report(ask(post), as_json)
+
+
+@click.command()
+@_effect
+@click.argument("text")
+@session_option
+@json_option
+def answer(effect_id: str, text: str, session: str | None, as_json: bool) -> None:
+    """Answer a question from an agent, or from a process.
+
+    TEXT is JSON if the question asks for a value. With -, it is read from stdin.
+
+    \b
+    creche answer 3fa9-4 "Use PostgreSQL"
+    creche answer 3fa9-7 '{"deployed": true}'
+    """
+    report(ask(wire.Answer(effect_id, text_from(text), caller=caller(session))), as_json)

@@ -1,6 +1,7 @@
 """What the commands share: their common options, and how they reach the supervisor."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -65,6 +66,19 @@ def ask(request: wire.Question | wire.Dashboard) -> Any:
 
 def report(view: RunView, as_json: bool) -> None:
     echo_either(view, reports.view(view), as_json)
+
+
+def text_from(given: str) -> str:
+    """The text itself, or `-` for stdin."""
+    return piped_text().strip() if given == "-" else given
+
+
+def piped_text() -> str:
+    """A byte that is not UTF-8, as in the diff of an old file, shows as an escape."""
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace") if sys.stdin else ""
+    if "\0" in text:
+        raise CrecheError("What is piped in is not UTF-8 text: it may be UTF-16. Convert it.")
+    return text
 
 
 def json_from(given: str, option: str) -> Any:

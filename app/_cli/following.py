@@ -15,17 +15,19 @@ from creche._cli.standstill import Standstill
 from creche._cli.terminal import dim, duration, one_line, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
+from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import state, suspension, wire
-from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
-from creche.protocol.tasks import Answer
+from creche.protocol.transcript import Entry, joined, latest_action
 from creche.protocol.tree import Node, nodes_of
-from creche.protocol.views import RunView
+from creche.protocol.values import shorten
+from creche.protocol.views import PendingEffect, RunView, pending_effect
 
 _QUIET = ("query", "checkpoint", "changes")  # Unless they fail.
 _CATCH_UP_S = 2
 _NAMED_IN_STATUS = 5
+_RECENT_BYTES = 2**16  # Of an agent's output, in which to look for its latest action.
 
 
 class Follower:
@@ -37,8 +39,9 @@ class Follower:
         caller: wire.Caller,
         no_input: bool,
         only_watches: bool = False,
+        is_quiet: bool = False,
     ) -> None:
-        """Unless it `only_watches`, a signal pauses the run."""
+        """Unless it `only_watches`, a signal pauses the run. `is_quiet` leaves out results."""
         self.interrupted = False
         self.needs_a_person = False  # Why it stopped, with `no_input`.
         self.warned: set[str] = set()
@@ -46,13 +49,16 @@ class Follower:
         self._caller = caller
         self._no_input = no_input
         self._only_watches = only_watches
+        self._is_quiet = is_quiet
         self._left = trio.Event()  # The person has stopped watching.
         self._console = Console()
         self._runs: dict[str, state.RunState] = {}
         self._standstill = Standstill(connection, caller, self._runs)
         self._open: dict[str, list[ev.Event]] = {}  # The events so far of each pending effect.
-        self._unasked: dict[str, BreakpointRequest] = {}
+        # By effect. That of an agent's question is its task.
+        self._unasked: dict[str, PendingEffect] = {}
         self._asking: dict[str, trio.CancelScope] = {}
+        self._actions: dict[str, str] = {}
         self._shown: dict[str, trio.Event] = {}  # By run: its last event has been printed.
         self._has_cut = False
 
@@ -126,8 +132,22 @@ class Follower:
         match event:
             case ev.EffectRequested(child_run_id=str(child)):
                 self._watch(child, indent + "  ")
-            case ev.EffectRequested(request=BreakpointRequest() as question):
-                self._unasked[key] = question
+            case ev.EffectRequested(request=request) if isinstance(request, fx.Question):
+                self._unasked[key] = pending_effect(self._runs[run_id].pending[key])
+            case ev.DispatchYielded() if question := self._runs[run_id].pending[key].open_question:
+                self._unasked[key] = pending_effect(question)
+            case ev.MessageSent():
+                what = "The answer" if event.is_answer else "A message"
+                self._console.say(
+                    indent + dim(f"{key}: {what}: {one_line(shorten(event.text, 200))}")
+                )
+                if event.is_answer:
+                    self._drop_question(key)
+            case ev.MessagesDelivered():
+                self._console.say(indent + dim(f"{key}: {event.adapter or 'The host'} has got it."))
+            case ev.TaskAttached():
+                self._console.say(indent + dim(f"{key}: A person has attached."))
+                self._drop_question(key)
             case ev.DispatchStarted():
                 node = nodes_of(self._open[key])[0]
                 if not self._console.is_live:
@@ -150,8 +170,7 @@ class Follower:
                 | ev.EffectCancelled()
                 | ev.CleanupFinished()
             ):
-                self._unasked.pop(key, None)
-                self._asking.pop(key, trio.CancelScope()).cancel()
+                self._drop_question(key)
                 self._say_node(node := nodes_of(self._open.pop(key))[0], indent)
                 if node.child_run_id and not node.kept:  # It only passes on the child's own.
                     self.warned.update(warnings)
@@ -166,8 +185,12 @@ class Follower:
         after = self._runs[run_id] = state.apply(before, event)
         return [warning for warning in after.warned if warning not in before.warned]
 
+    def _drop_question(self, key: str) -> None:
+        self._unasked.pop(key, None)
+        self._asking.pop(key, trio.CancelScope()).cancel()
+
     def _say_node(self, node: Node, indent: str) -> None:
-        if node.kind not in _QUIET or node.status == "failed":
+        if not self._is_quiet and (node.kind not in _QUIET or node.status == "failed"):
             self._console.say(line := indent + reports.node(node))
             self._has_cut |= reports.is_cut(line)
 
@@ -179,8 +202,8 @@ class Follower:
 
     def _put_questions(self) -> None:
         """After a whole page of events, which may also hold their answers."""
-        for effect_id, request in self._unasked.items():
-            question = Question(effect_id, request, self._console, self._connection)
+        for effect_id, asked in self._unasked.items():
+            question = Question(asked, self._console, self._connection)
             if not self._no_input and self._caller.is_person and sys.stdin.isatty():
                 self._asking[effect_id] = trio.CancelScope()
                 self._nursery.start_soon(self._ask, question, self._asking[effect_id])
@@ -189,15 +212,17 @@ class Follower:
         self._unasked.clear()
 
     async def _ask(self, question: Question, while_open: trio.CancelScope) -> None:
-        answer: Answer | None = None
         with while_open:
-            answer = await question.ask()
-        try:
-            if answer:
-                post = wire.Post(question.effect_id, answer, caller=self._caller)
-                await self._connection.ask(post)
-        except CrecheError as error:
-            self._console.say(printable(str(error)))
+            while answer := await question.ask():
+                post = wire.Post(question.asked.effect_id, answer, caller=self._caller)
+                try:
+                    with trio.CancelScope(shield=True):  # Its own answer closes the question.
+                        await self._connection.ask(post)
+                except CrecheError as error:
+                    self._console.say(printable(str(error)))
+                    if error.code == "invalid":
+                        continue
+                break
 
     async def _obey_signals(self, run_id: str, signals: AsyncIterator[int]) -> None:
         await anext(signals)
@@ -214,17 +239,34 @@ class Follower:
         while True:
             await trio.sleep(0.25)
             if self._open:
-                named = list(self._open.values())[:_NAMED_IN_STATUS]
-                doing = ", ".join(map(_doing, named))
+                named = list(self._open)[:_NAMED_IN_STATUS]
+                doing = ", ".join(map(self._doing, named))
                 count = f"{len(self._open)} at once: " * (len(self._open) > 1)
                 self._console.show_status(count + one_line(doing))
 
+    def _doing(self, key: str) -> str:
+        node = nodes_of(events := self._open[key])[0]
+        if isinstance(last := events[-1], ev.DispatchSuspended):
+            return f"{node.title} ({reports.wait(suspension.awaited(last), last.resumes_at)})"
+        name, action = node.by if self._is_quiet else node.title, ""
+        if node.kind == "agent" and node.status == "running":
+            if key not in self._actions:
+                self._actions[key] = ""
+                self._nursery.start_soon(self._follow_actions, key)
+            if action := self._actions[key]:
+                name, action = shorten(name, 40), f": {action}"
+        return f"{name} ({duration(time.time() - node.started_at)}){action}"
 
-def _doing(events: list[ev.Event]) -> str:
-    node = nodes_of(events)[0]
-    if isinstance(last := events[-1], ev.DispatchSuspended):
-        return f"{node.title} ({reports.wait(suspension.awaited(last), last.resumes_at)})"
-    return f"{node.title} ({duration(time.time() - node.started_at)})"
+    async def _follow_actions(self, effect_id: str) -> None:
+        recent: list[Entry] = []
+
+        async def take(chunk: wire.TranscriptChunk) -> None:
+            recent[:] = joined([*recent[-1:], *chunk.entries])
+            self._actions[effect_id] = latest_action(recent) or self._actions[effect_id]
+
+        with contextlib.suppress(CrecheError):  # Another supervisor has its log.
+            request = wire.Transcript(effect_id, -_RECENT_BYTES, follow=True)
+            await self._connection.stream(request, take)
 
 
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:

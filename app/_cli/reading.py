@@ -13,6 +13,7 @@ import trio
 from creche._cli import diffs, pager, reports
 from creche._cli.asking import ask, connected, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_either, echo_json, printable
+from creche._cli.transcripts import Printer
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import events as ev
 from creche.protocol import wire
@@ -124,9 +125,12 @@ def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
 @click.command()
 @click.argument("target", metavar="RUN_OR_EFFECT")
 @_follow
+@click.option("--raw", is_flag=True, help="Print the output as it is, in a terminal too.")
 @json_option
-def logs(target: str, follow: bool, as_json: bool) -> None:
-    """Print a dispatch's output, or that of each dispatch of a run.
+def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
+    """Print what a dispatch did, or what each dispatch of a run did.
+
+    In a terminal it is a transcript. In a pipe it is the agent's own output.
 
     \b
     creche logs -f 3fa9-4
@@ -139,7 +143,11 @@ def logs(target: str, follow: bool, as_json: bool) -> None:
             else:
                 click.echo(printable(chunk.text), nl=False)
 
-        await connection.stream(wire.Logs(effect_id, follow=follow), take)
+        if raw or as_json or not os.isatty(1):
+            await connection.stream(wire.Logs(effect_id, follow=follow), take)
+        else:
+            with contextlib.closing(Printer()) as printer:
+                await connection.stream(wire.Transcript(effect_id, follow=follow), printer.take)
 
     async def each(connection: Connection, run_id: str) -> None:
         after = 0

@@ -15,7 +15,7 @@ from creche.protocol.changes import Changes
 from creche.protocol.suspension import moment
 from creche.protocol.tree import Node, RunTree
 from creche.protocol.values import as_text, shorten
-from creche.protocol.views import PendingEffect, RunSummary, RunView
+from creche.protocol.views import PendingEffect, RunSummary, RunView, asker
 
 _MARKS = {
     "done": "✓",
@@ -25,6 +25,14 @@ _MARKS = {
     "cancelled": "⊘",
     "dropped": "⊘",
 }
+
+
+_EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 4}
+HELD = 3
+
+
+def exit_code(run: RunView) -> int:
+    return _EXIT_CODES.get(run.status, HELD)
 
 
 def view(run: RunView) -> str:
@@ -40,7 +48,11 @@ def tree(whole: RunTree) -> str:
         lines.append(where_the_rest_is(whole.run.run_id, bool(whole.children)))
     if whole.run.cost.usd is not None and (n := sum(s.unpriced for s in whole.spending.values())):
         lines.append(f"The cost leaves out {n} of the agents' tasks, whose price is unknown.")
-    lines += [pending(effect) for effect in whole.run.pending_effects if effect.changes]
+    lines += [
+        pending(effect)
+        for effect in whole.run.pending_effects
+        if effect.changes or effect.kind == "question"
+    ]
     return "\n".join([*lines, *_standing(whole.run)])
 
 
@@ -57,6 +69,7 @@ def pending(effect: PendingEffect) -> str:
         effect.claimed_by and f"claimed by {effect.claimed_by}",
     ]
     body = [
+        asker(effect),
         effect.prompt,
         effect.options and f"Options: {', '.join(effect.options)}",
         effect.schema and f"The value must fit: {as_text(effect.schema)}",
@@ -163,6 +176,8 @@ def _branches(whole: RunTree, indent: str) -> Iterator[str]:
         is_last = position == len(whole.nodes)
         below = indent + ("   " if is_last else "│  ")
         yield dim(indent + ("└─ " if is_last else "├─ ")) + node(item)
+        if item.action:
+            yield dim(f"{below}  {one_line(item.action)}")
         if item.fallback_reason:
             yield dim(f"{below}  {fallback(item.by, item.fallback_reason)}")
         if child := whole.children.get(item.child_run_id or ""):

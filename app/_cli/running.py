@@ -30,8 +30,7 @@ from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
 
 _Beginning = wire.Start | wire.Resume | wire.Fork | wire.Show
-_EXIT_CODES = {"completed": 0, "failed": 1, "cancelled": 4}
-_HELD, _WARNED, _INTERRUPTED = 3, 5, 130
+_WARNED, _INTERRUPTED = 5, 130
 
 _keep_unchanged = click.option(
     "--keep-unchanged",
@@ -279,7 +278,8 @@ def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool
         click.echo(f"It can go no further without an answer. {go_on}", err=True)
     if strict and view.status == "completed" and view.warnings:
         sys.exit(_WARNED)
-    sys.exit(_EXIT_CODES.get(view.status, _INTERRUPTED if follower.interrupted else _HELD))
+    code = reports.exit_code(view)
+    sys.exit(_INTERRUPTED if follower.interrupted and code == reports.HELD else code)
 
 
 async def _begin(connection: Connection, request: _Beginning, no_input: bool) -> RunView:
@@ -291,7 +291,7 @@ async def _begin(connection: Connection, request: _Beginning, no_input: bool) ->
         if not (may_have_ended and isinstance(request, wire.Resume) and not request.reload):
             raise
         view = await connection.ask(wire.Show(request.run_id, caller=read_only_caller()))
-        if view.status not in _EXIT_CODES:
+        if reports.exit_code(view) == reports.HELD:
             raise
     return view
 

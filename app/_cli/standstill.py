@@ -7,7 +7,6 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import wire
-from creche.protocol.effects import BreakpointRequest
 from creche.protocol.family import Family
 from creche.protocol.state import RunState
 from creche.protocol.views import RunView, waiting_for
@@ -48,17 +47,10 @@ class Standstill:
         """
         if run_id not in self._runs:
             return None
-        if not _has_only_questions(family := Family.gather(self._runs[run_id], self._runs.get)):
+        if not (family := Family.gather(self._runs[run_id], self._runs.get)).needs_a_person:
             return None
         view: RunView = await self._connection.ask(wire.Next(run_id, caller=self._caller))
         for run in family.runs:
             if await first_page(self._connection.stream, wire.Events(run.id, run.seq)):
                 return None
         return view if list(view.waiting_for) == waiting_for(family) else None
-
-
-def _has_only_questions(family: Family) -> bool:
-    awaited = [
-        isinstance(e.request, BreakpointRequest) for e in family.effects if not e.child_run_id
-    ]
-    return bool(awaited) and all(awaited) and not (family.in_transit or family.paused)

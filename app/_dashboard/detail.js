@@ -59,6 +59,7 @@ function described(request) {
     case "agent":
       return [request.prompt, "Prompt"];
     case "breakpoint":
+    case "question":
       return [request.question, "Question"];
     case "shell":
       return [line(request), "Command"];

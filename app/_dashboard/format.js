@@ -1,6 +1,6 @@
 // Figures and names, as a person reads them.
 
-import { AGENTS } from "./agents.js";
+import { HUES } from "./agents.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -46,6 +46,5 @@ export const tone = (status) => ({ completed: "done", dropped: "cancelled" })[st
 
 /** The same agent has the same colour in every run. */
 export function hue(agent) {
-  const own = AGENTS.get(agent)?.hue;
-  return own ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
+  return HUES.get(agent) ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
 }

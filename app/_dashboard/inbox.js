@@ -63,7 +63,7 @@ function cardFor({ run, question, reason }) {
   let [title, body] = ["This run waits for its environment", reason];
   if (question) {
     [, title, body] = question.prompt.trim().match(/^([^\n]*)\n*(.*)$/s);
-    controls.append(...answering(question, button));
+    controls.append(...(question.kind === "question" ? replying : answering)(question, button));
   } else if (run.status === "paused") {
     title = "This run is paused";
     controls.append(button("Resume", "primary", "resume", () => ({ runId: run.runId })));
@@ -71,6 +71,8 @@ function cardFor({ run, question, reason }) {
   controls.disabled = Boolean(question?.changes); // Nobody answers what is still loading.
   const changes = question?.changes && changesOf(question, () => (controls.disabled = false));
   const origin = `${run.process} · ${folder(run.workspace)}`;
+  const asker = question?.askedBy && `${question.askedBy} asks, for “${question.task}”`;
+  const shape = question?.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
   const words = question ? [body] : withCode(body);
   const isPatch = /^diff --git /m.test(body);
   return h(
@@ -79,10 +81,16 @@ function cardFor({ run, question, reason }) {
     icon(question ? "asking" : "paused"),
     h("header", {}, h("h3", {}, title), h("a", { href: addressOf(run.runId) }, origin)),
     body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, ...words),
+    (asker || shape) && h("p", { class: "about" }, asker || shape),
     changes,
     controls.children.length && controls,
     problem,
   );
+}
+
+function replying({ effectId }, button) {
+  const text = h("textarea", { rows: 1, placeholder: "Your answer", "aria-label": "Your answer" });
+  return [text, button("Answer", "primary", "answer", () => ({ effectId, value: text.value.trim() }))];
 }
 
 function answering({ effectId, options = [] }, button) {

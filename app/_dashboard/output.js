@@ -1,65 +1,72 @@
-// The end of a dispatch's output, as it is written.
+// The end of a dispatch's output, as it is written: an agent's as a transcript, unless it is raw.
 
 import { complain } from "./dialogs.js";
 import { $, following, oncePerFrame, setTexts } from "./dom.js";
 import { isPassing, connection } from "./connection.js";
-import { plainLines, transcript } from "./transcript.js";
 
 const TAIL = 2 ** 18;
 const MOST_LINES = 400;
+const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)/g;
 
 const [lines, raw] = [$("#lines"), $("#raw")];
 let log = null;
 
 export function showOutput(node) {
-  const hasOutput = node?.launchedAt || node?.kind === "service";
-  const effectId = hasOutput ? node.effectId : undefined;
-  if (effectId !== log?.node.effectId) {
-    log?.reading.abort();
-    log = effectId && { node, text: "", offset: -TAIL, reading: new AbortController() };
-    lines.replaceChildren();
-    if (log) follow(log);
-  } else if (log) {
-    const isSame = log.node.by === node.by;
-    log.node = node;
-    if (isSame) return;
-  }
+  const effectId = node?.launchedAt || node?.kind === "service" ? node.effectId : undefined;
+  const type = node?.kind === "agent" && !raw.checked ? "transcript" : "logs";
+  if (effectId === log?.node.effectId && (!log || type === log.type)) return;
+  log?.reading.abort();
+  log = effectId && { node, type, entries: [], place: { offset: -TAIL }, reading: new AbortController() };
+  lines.replaceChildren();
+  if (log) follow(log);
   draw();
 }
 
 function follow(own) {
-  const onItem = ({ text, offset }) => {
-    const startsLate = own.offset < 0 && offset > new Blob([text]).size;
-    own.text += text;
-    if (startsLate || own.text.length > TAIL) {
-      own.text = own.text.slice(-TAIL).replace(/^.*\n(?=.)/, ""); // That line lost its beginning.
-      own.isCut = true;
+  const onItem = ({ text, entries = linesOf(text), ...place }) => {
+    own.isCut ||= own.place.offset < 0 && place.offset > TAIL;
+    own.place = place;
+    for (const entry of entries) {
+      const last = own.entries.at(-1);
+      if (last?.isPartial && last.kind === entry.kind) entry.text = own.entries.pop().text + entry.text;
+      own.entries.push(entry);
     }
-    own.offset = offset;
+    own.isCut ||= own.entries.length > MOST_LINES;
+    own.entries = own.entries.slice(-MOST_LINES);
     drawSoon();
   };
-  const request = { effectId: own.node.effectId, offset: own.offset, follow: true };
+  const request = { effectId: own.node.effectId, ...own.place, follow: true };
   connection
-    .call("logs", request, { onItem, signal: own.reading.signal })
+    .call(own.type, request, { onItem, signal: own.reading.signal })
     .catch((error) => isPassing(error) || complain(error));
 }
 
+function linesOf(text) {
+  const entries = text.split("\n").map((line) => ({ kind: "plain", text: line }));
+  const last = entries.pop();
+  return last.text ? [...entries, { ...last, isPartial: true }] : entries;
+}
+
+/** As a terminal would leave it: no colour codes, and only the last state of a progress bar. */
+function settled({ kind, text }) {
+  const bare = text.replace(ESCAPES, "");
+  return kind === "plain" ? (bare.split("\r").findLast(Boolean) ?? "").slice(-TAIL) : bare;
+}
+
 function draw() {
-  $("#output").hidden = !log?.text;
+  $("#output").hidden = !log?.entries.length;
   if (!log) return;
-  const { node, text } = log;
-  raw.parentElement.hidden = node.kind !== "agent";
-  const all = node.kind === "agent" && !raw.checked ? transcript(text, node.by) : plainLines(text);
-  const entries = all.slice(-MOST_LINES);
-  if (log.isCut || all.length > MOST_LINES) {
-    entries.unshift({ kind: "note", text: `For earlier output: creche logs ${node.effectId}` });
-  }
+  raw.parentElement.hidden = log.node.kind !== "agent";
+  const earlier = { kind: "note", text: `For earlier output: creche logs ${log.node.effectId}` };
+  const entries = log.isCut ? [earlier, ...log.entries] : log.entries;
   following(lines, () => {
-    setTexts(lines, "div", entries.map((entry) => entry.text));
-    entries.forEach(({ kind }, i) => (lines.children[i].className = kind));
+    setTexts(lines, "div", entries.map(settled));
+    entries.forEach(({ kind, isSubagent, isFailure }, i) => {
+      lines.children[i].className = [kind, isSubagent && "subagent", isFailure && "failure"].filter(Boolean).join(" ");
+    });
   });
 }
 
 const drawSoon = oncePerFrame(draw);
-raw.onchange = draw;
+raw.onchange = () => showOutput(log?.node);
 connection.onLive(() => log && follow(log));

@@ -7,7 +7,7 @@ import { Rows } from "./rows.js";
 import { scaleOf } from "./scale.js";
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
-const IDLE = ["breakpoint", "sleep", "subprocess"];
+const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
 
 const collapsed = new Set();
 let all = [];
@@ -96,7 +96,7 @@ function drawRow(element, { key, node, ancestors, hasChildren }) {
   const [name, by, track, time, cost] = element.children;
   const [mark, title] = name.children;
   const isAgent = node.kind === "agent" && !["creche", "queue"].includes(node.by);
-  const state = node.kind === "breakpoint" && !node.endedAt ? "asking" : tone(node.status);
+  const state = ["breakpoint", "question"].includes(node.kind) && !node.endedAt ? "asking" : tone(node.status);
   const until = node.endedAt ?? end;
   const isQueued = node.status === "waiting" && ["creche", "queue"].includes(node.by);
   const launched = node.launchedAt ?? (isQueued ? until : node.startedAt);

@@ -43,7 +43,7 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     authored = set[str]()  # A check may write files too, and those alone are no change.
     while done < inputs.rounds + sent_back:  # The round after a weakened pass is not counted.
         before = await ctx.checkpoint() if start and done else start
-        agent = author(prompt, "Fix" if done else "Implement", inputs)
+        agent = replace(author(prompt, "Fix" if done else "Implement", inputs), may_ask=True)
         work, done = await ctx.task(agent, detailed=True), done + 1
         written = {file.path for file in (await before.changes()).files} if before else set()
         authored |= written

@@ -90,7 +90,7 @@ class Script:
                 f"The process has asked for more than {self._max_effects} effects, the last being "
                 f'"{effect.title}". Give its loop a bound, or raise `max_effects`.'
             )
-        needed = effect.kind in ("agent", "shell", "breakpoint")
+        needed = effect.kind in ("agent", "shell", "breakpoint", "question")
         keys = [key for key in self._answers if effect.title.startswith(key) and (key or needed)]
         if keys:
             return self._unwrap(self._answers[max(keys, key=len)], effect)
@@ -165,6 +165,6 @@ def _value(request: fx.Request, value: Any) -> Any:
         return plain(value)
     if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
         value = Answer(value) if isinstance(value, bool) else Answer(True, value)
-    if isinstance(request, fx.Shared):
+    if isinstance(request, fx.Shared | fx.QuestionRequest):
         return posts.answer_to(request, value)
     return plain(value)

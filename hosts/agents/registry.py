@@ -1,13 +1,11 @@
 """The built-in agents. To add one, write its folder beside this file, and name it in `_FOLDERS`.
 
 host.py       a Dialect: its hooks and its environment. Every command loads it, so keep it light.
-adapter.py    a ProgramAdapter: how to probe it, and how to give it a task.
+adapter.py    a ProgramAdapter: how to probe it, give it a task, and read its output.
 setup.py      a Setup: what `creche install` adds to its settings.
-dashboard.js  optional: its colour, and how its output reads as a transcript.
 """
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect
@@ -36,9 +34,6 @@ GENERIC = Generic()
 BUILT_IN: tuple[Dialect, ...] = tuple(kind() for kind in load_classes("host", Dialect))
 DIALECTS = (*BUILT_IN, GENERIC)
 HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
-FOLDERS = {
-    d.host.name: Path(__file__).with_name(f) for d, f in zip(BUILT_IN, _FOLDERS, strict=True)
-}
 
 # Variables that tell our hooks to stay out of a session, because Creche itself started it.
 DISPATCHED = {dialect.dispatched_mark: "1" for dialect in DIALECTS}

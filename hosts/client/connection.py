@@ -37,7 +37,7 @@ class Connection:
         self._remedy: str | None = None  # For a daemon of another release that had to stay.
 
     async def ask(self, request: wire.Question | wire.Dashboard) -> Any:
-        if isinstance(request, wire.Post) and not request.key:
+        if isinstance(request, wire.Post | wire.Tell | wire.Answer) and not request.key:
             request = replace(request, key=secrets.token_hex(8))
         return await self._call(lambda: request, None)
 
@@ -53,6 +53,8 @@ class Connection:
                 request = replace(request, after=item[-1].seq)
             elif isinstance(request, wire.Logs):
                 request = replace(request, offset=item.offset)
+            elif isinstance(request, wire.Transcript):
+                request = replace(request, offset=item.offset, after=item.after)
             await emit(item)
 
         await self._call(lambda: request, passed_on)

@@ -1,4 +1,4 @@
-"""Puts a breakpoint to the person, in the dialog that MCP gives a server."""
+"""Puts a question to the person, in the dialog that MCP gives a server."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from mcp.shared.exceptions import MCPError
 
 from creche.protocol.prompts import question_text
 from creche.protocol.tasks import Answer
+from creche.protocol.values import as_text
 from creche.protocol.views import PendingEffect
 
 _STATELESS_SINCE = "2026-07-28"  # From this version a server asks by replying, and is called again.
@@ -35,7 +36,10 @@ async def put(
         "decision": {"type": "string", "enum": [*approvals, "reject"], "description": _HOW},
         "feedback": {"type": "string"},
     }
-    schema = {"type": "object", "properties": fields, "required": ["decision"]}
+    if question.kind == "question":
+        shape = f" It must fit: {as_text(question.schema)}" if question.schema else ""
+        fields = {"answer": {"type": "string", "description": _HOW + shape}}
+    schema = {"type": "object", "properties": fields, "required": [*fields][:1]}
     message = question_text(question)
     if call.protocol_version >= _STATELESS_SINCE:
         form = mcp.ElicitRequestFormParams(message=message, requested_schema=schema)
@@ -47,10 +51,12 @@ async def put(
         return None
 
 
-def answer_in(said: object) -> Answer | None:
+def answer_in(said: object) -> Answer | str | None:
     """A dialog that was declined or dismissed is no answer: the question stays open."""
     accepted = isinstance(said, mcp.ElicitResult) and said.action == "accept"
     form: dict[str, Any] = (getattr(said, "content", None) or {}) if accepted else {}
+    if form.get("answer"):
+        return str(form["answer"])
     decision, _, option = str(form.get("decision")).partition(": ")
     if decision not in ("approve", "reject"):
         return None

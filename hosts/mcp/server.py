@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
 from creche.hosts.client.connection import Connection
-from creche.hosts.mcp import elicitation, tools
+from creche.hosts.mcp import asks, elicitation, tools
 from creche.protocol import prompts, wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
@@ -24,7 +24,6 @@ from creche.protocol.values import encode
 from creche.protocol.views import RunView
 
 Call = ServerRequestContext[Any, Any]
-_NEXT_WAIT_S = 50  # Some hosts give a tool a minute.
 _INSTRUCTIONS = (
     "Creche holds this session to a workflow. To begin one, call process_context and then "
     "run_start. Each reply says what to do next."
@@ -42,6 +41,9 @@ class McpServer:
     check: Callable[[wire.Caller, str], Awaitable[str]]
     _asked: set[str] = field(default_factory=set)  # Questions that were put to the person.
     _shown: set[str] = field(default_factory=set)  # Long ones that the model was told to show.
+
+    def __post_init__(self) -> None:
+        self._asks = asks.Asks(self.connection)
 
     async def serve(self) -> None:
         server: Server[Any] = Server(
@@ -111,14 +113,26 @@ class McpServer:
             if isinstance(tool, tools.ProcessCheck):
                 return await self.check(known, tool.process)
             return await self.brief(known)
-        return await self.connection.ask(replace(_request(tool), caller=caller))
+        if isinstance(tool, tools.AgentAsk):
+            return await self._asks.ask(tool, caller, await self._manners(caller))
+        answer = await self.connection.ask(replace(_request(tool), caller=caller))
+        if isinstance(tool, tools.RunStatus) and asks.is_ask(answer):
+            return await self._asks.collect(answer, await self._manners(caller), tool.part or 1)
+        if isinstance(tool, tools.RunStatus) and tool.part:
+            text = encode(answer).decode()
+            return asks.page(text, tool.part, answer.run_id, await self._manners(caller))
+        return answer
+
+    async def _manners(self, caller: wire.Caller) -> Manners:
+        known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+        return known.manners or Manners()
 
     async def _ask_person(
         self, call: Call, view: RunView, caller: wire.Caller
     ) -> RunView | mcp.InputRequiredResult:
         """Through the host's own dialog, which its model can neither see nor answer."""
         while view.run_id and view.status == "waiting" and elicitation.is_possible(call):
-            if any(effect.kind != "breakpoint" for effect in view.pending_effects):
+            if not all(effect.is_question for effect in view.pending_effects):
                 break
             whole = await self.connection.ask(
                 wire.Show(view.run_id, caller=wire.Caller("elicitation"))
@@ -140,13 +154,16 @@ class McpServer:
     async def _relay(
         self, said: object, effect_id: str, run_id: str, caller: wire.Caller
     ) -> RunView:
-        if effect_id in self._asked and (answer := elicitation.answer_in(said)):
-            with contextlib.suppress(CrecheError):  # It was answered elsewhere in the meantime.
+        notice = None
+        if effect_id in self._asked and (answer := elicitation.answer_in(said)) is not None:
+            try:
                 await self.connection.ask(
                     wire.Post(effect_id, answer, caller=wire.Caller("elicitation"))
                 )
+            except CrecheError as error:  # It does not fit, or was answered elsewhere meanwhile.
+                notice = f"The person's answer in the dialog was not taken. {error}"
         view: RunView = await self.connection.ask(wire.Show(run_id, caller=caller))
-        return view
+        return replace(view, notice=notice)
 
 
 def _request(tool: Record) -> wire.Question:
@@ -157,7 +174,7 @@ def _request(tool: Record) -> wire.Question:
                 tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget
             )
         case tools.RunNext():
-            return wire.Next(wait_s=_NEXT_WAIT_S)
+            return wire.Next(wait_s=asks.WAIT_S)
         case tools.TaskPost(value=None, error=str()):  # Some models fill in every argument.
             return wire.Post(tool.effect_id, error=tool.error)
         case tools.TaskPost():

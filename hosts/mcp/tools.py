@@ -63,6 +63,7 @@ class RunStatus(Record, frozen=True):
     """Where a run stands."""
 
     run_id: RunId = None
+    part: Annotated[int, Meta(ge=1, description="Of a long reply.")] | None = None
 
 
 class RunPause(Record, frozen=True):
@@ -83,6 +84,14 @@ class RunCancel(Record, frozen=True):
 
     run_id: RunId = None
     reason: str = ""
+
+
+class AgentAsk(Record, frozen=True):
+    """Ask other coding agents a question. They can read the project, but not this conversation."""
+
+    agents: list[str] | str
+    prompt: str
+    thread: Annotated[str | None, Meta(description="From an earlier reply, to follow up.")] = None
 
 
 class ProcessContext(Record, frozen=True):
@@ -107,6 +116,7 @@ TOOLS: dict[str, type[Record]] = {
     "run_pause": RunPause,
     "run_resume": RunResume,
     "run_cancel": RunCancel,
+    "agent_ask": AgentAsk,
     "process_context": ProcessContext,
     "process_check": ProcessCheck,
 }
@@ -117,6 +127,7 @@ _OPEN = {
         "description": "The process's inputs.",
         "additionalProperties": True,
     },
+    "agents": {"type": "array", "items": {"type": "string"}},
     "value": {"description": "The answer, in the shape that the task asks for."},
 }
 

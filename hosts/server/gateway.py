@@ -1,6 +1,7 @@
 """The daemon's front: takes connections, and hands each to the hook, a page or the protocol."""
 
 import contextlib
+import json
 import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -13,7 +14,7 @@ from trio_websocket import ConnectionClosed, wrap_server_stream
 from creche.actors.api.router import Api
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts import handshake
-from creche.hosts.agents.registry import FOLDERS
+from creche.hosts.agents.registry import BUILT_IN
 from creche.hosts.handshake import AccessPolicy, HttpError, RequestHead
 from creche.hosts.hook import translate
 from creche.hosts.server.connection import Connection
@@ -122,15 +123,10 @@ class Gateway:
 
     def _page(self, path: str) -> bytes:
         files = {f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _TYPES}
-        scripts = {name: folder / "dashboard.js" for name, folder in FOLDERS.items()}
-        scripts = {name: file for name, file in scripts.items() if file.exists()}
-        files |= {f"/agents/{name}.js": file for name, file in scripts.items()}
-        if path == "/agents.js":  # Each built-in agent's own script, by the agent's name.
-            lines = ["export const AGENTS = new Map();"]
-            for number, name in enumerate(scripts):
-                lines.append(f'import * as agent{number} from "./agents/{name}.js";')
-                lines.append(f'AGENTS.set("{name}", agent{number});')
-            return _response(HTTPStatus.OK, "\n".join(lines).encode(), _TYPES[".js"])
+        if path == "/agents.js":
+            hues = json.dumps([[d.host.name, d.hue] for d in BUILT_IN if d.hue is not None])
+            script = f"export const HUES = new Map({hues});"
+            return _response(HTTPStatus.OK, script.encode(), _TYPES[".js"])
         if not (file := files.get("/index.html" if path == "/" else path)):
             raise HttpError(HTTPStatus.NOT_FOUND, "There is no such page.")
         return _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])

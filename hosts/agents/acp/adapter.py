@@ -7,6 +7,7 @@ from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.session import AcpSession
+from creche.hosts.agents.acp.transcript import transcribe
 from creche.hosts.agents.base.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 from creche.protocol.tasks import Access
@@ -27,6 +28,8 @@ class AcpAgent(ProgramAdapter):
             env |= {d.allow_all_variable: None for d in BUILT_IN if d.allow_all_variable}
         session = AcpSession(self.name, job, report, site.cwd)
         await self.follow(site, Launch(self.command, env), session)
+
+    transcribe = staticmethod(transcribe)
 
     async def version(self, site: Site) -> None:
         return None  # Its command line is unknown, and may have no `--version`.

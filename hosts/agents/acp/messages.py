@@ -128,6 +128,8 @@ class Result(Record, frozen=True):
     modes: Modes | None = None
     stop_reason: str = ""
     usage: Usage | None = None
+    outcome: Any = None
+    meta: Any = msgspec.field(name="_meta", default=None)
 
     def option(self, category: str) -> Option | None:
         return next((o for o in self.config_options or () if o.category == category), None)

@@ -1,6 +1,7 @@
 """The client's side of one Agent Client Protocol session. It touches no stream."""
 
 import os
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -41,6 +42,7 @@ class AcpSession(Reader[acp.Message]):
         self.has_more_to_say = True
         self._cwd = cwd
         self._request_id = 0
+        self._messages_sent = 0
         self._awaited = ""
         self._usd: float | None = None
         self._calls: dict[int, _Call] = {}
@@ -55,6 +57,10 @@ class AcpSession(Reader[acp.Message]):
             return
         if event.method is not None:
             self._serve(event)
+        elif event.id == f"message {self.messages_taken + 1}":
+            self.messages_taken += (
+                decoded(event.result, acp.Result) or acp.Result()
+            ).outcome == "injected"
         elif event.id != self._request_id:
             return
         elif event.error:
@@ -94,9 +100,18 @@ class AcpSession(Reader[acp.Message]):
         if self.job.prompt and not self.fault:
             # Agents run a prompt that starts with a slash as one of their commands.
             text = "Task:\n" * self.job.prompt.lstrip().startswith("/") + self.job.prompt
+            match agent.meta:
+                case {"steering": {"supported": True}}:
+                    self.report.send = partial(self._steer, here)
             ending = yield "session/prompt", here | {"prompt": [{"type": "text", "text": text}]}
             self._read_ending(ending)
         return None
+
+    def _steer(self, here: dict[str, str], message: str) -> None:
+        self._messages_sent += 1
+        params = here | {"prompt": [{"type": "text", "text": message}]}
+        self._send(id=f"message {self._messages_sent}", method="_session/steering", params=params)
+        self.wake()
 
     def _read_ending(self, ending: acp.Result) -> None:
         # Some agents sum this over their prompts, but a launch has only one.
@@ -225,5 +240,5 @@ class AcpSession(Reader[acp.Message]):
             self.give_up("crashed", "it keeps asking, and reads none of the answers")
 
     def _hang_up(self) -> None:
-        self.has_more_to_say = False
+        self.has_more_to_say, self.report.send = False, None
         self.has_heard_enough = True

@@ -48,6 +48,7 @@ class Dialect:
     default_manners: ClassVar[Manners]
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     alias: ClassVar[str | None] = None
+    hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
     mcp_client: ClassVar[str | None] = None
     session_variable: ClassVar[str | None] = None  # Set in its shell.
     shell_marks: ClassVar[tuple[str, ...]] = ()  # Variables that show a shell to be its own.

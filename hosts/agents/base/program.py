@@ -21,6 +21,8 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.failures import Fault, describe, is_account_wide, login_remedy
 from creche.hosts.agents.base.reader import Reader
 from creche.hosts.agents.base.resets import reset_in
+from creche.hosts.agents.base.session_file import SessionFile
+from creche.protocol.events import Thread
 from creche.protocol.parties import AgentInfo
 from creche.protocol.tasks import Access
 
@@ -83,6 +85,24 @@ class ProgramAdapter(ABC):
     def has_shell(self, access: Access, site: Site) -> bool:
         """Whether `access` leaves it its `bash` capability."""
         return True
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch | None:
+        """How a person opens `job.thread` in the agent's own terminal interface."""
+        return None
+
+    async def remembers(self, thread: Thread, text: str, site: Site) -> bool:
+        """Whether a prompt with `text` is known to be in what the conversation's model will get."""
+        if not (file := self.session_file(site)):
+            return False
+        prompts = (line for line in file.new_lines(thread.conversation_id) if text.encode() in line)
+        return await trio.to_thread.run_sync(any, map(self.is_kept_prompt, prompts))
+
+    def session_file(self, site: Site) -> SessionFile | None:
+        return None
+
+    def is_kept_prompt(self, record: bytearray) -> bool:
+        """Whether this line of the session file is a prompt that stays, even if it got no reply."""
+        return False
 
     def locate(self, site: Site) -> str | None:
         program = self.command[0]

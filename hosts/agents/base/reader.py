@@ -44,6 +44,7 @@ class Reader(Exchange, ABC, Generic[E]):
         self.finished = False  # The agent has said that its work is over.
         self.fault: Fault | None = None
         self.background_tasks = 0  # They go on after the tool that started them.
+        self.messages_taken = 0  # Of those sent as it works. Its model has them once it goes on.
         self.tally = Tally(job.thread.total if job.thread else Cost())
         self.session_file: SessionFile | None = None
         self._agent = agent
@@ -105,7 +106,7 @@ class Reader(Exchange, ABC, Generic[E]):
         for record in self._new_records():
             self.read_record(record)
         self.update_report()
-        self.report.text = self.answer
+        self.report.text, self.report.send = self.answer, None
         self.report.left_running = self.exit.left_running
 
     def verdict(self) -> Fault | None:
@@ -135,6 +136,7 @@ class Reader(Exchange, ABC, Generic[E]):
 
     def note_progress(self) -> None:
         self._has_worked, self.report.early_answer = True, ""
+        self.report.heard = self.messages_taken
         self._refusals, self._last_refusal = 0, "crashed"
 
     def start_tool(self, call_id: str, name: str) -> None:

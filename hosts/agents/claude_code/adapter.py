@@ -14,14 +14,16 @@ from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.base.schemas import enforceable
+from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.settings import Json, carried, merged
-from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
+from creche.hosts.agents.claude_code.stream import ClaudeCodeReader, is_kept_prompt, transcribe
 from creche.protocol.parties import AgentInfo
 from creche.protocol.tasks import Access
 
 _HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
+_LISTENING = ("--input-format=stream-json", "--replay-user-messages")
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "Edit", "Write", "NotebookEdit")
 _ALL_TOOLS = (*_EDIT_TOOLS, "Bash", "WebFetch", "WebSearch")
@@ -50,8 +52,7 @@ class ClaudeCode(ProgramAdapter):
 
     async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
         reader = ClaudeCodeReader(self.name, job, report)
-        # Otherwise a prompt that starts with `/clear` runs that command.
-        reader.unsent.append((" " * job.prompt.startswith("/") + job.prompt).encode())
+        reader.begin()
         # Otherwise `@path` is replaced by that file, wherever it is.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         env |= self._provider_env(job.provider) | self._effort_env(job.effort)
@@ -68,9 +69,19 @@ class ClaudeCode(ProgramAdapter):
             file.write_bytes(msgspec.json.encode(merged(theirs, ours | {"env": env})))
             argv = [*self.command, *_HEADLESS, f"--settings={file}", *flags]
             # Only on SIGINT does it say what the job has cost.
-            await self.follow(site, Launch([*argv, *_options(job)], env, signal.SIGINT), reader)
+            launch = Launch([*argv, *_LISTENING, *_options(job)], env, signal.SIGINT)
+            await self.follow(site, launch, reader)
             if report.denied and job.access != "read":
                 _require_unhindered(await policy.loaded(site, argv), job.access, report.denied)
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        return Launch([*self.command, *_options(job)], self._provider_env(job.provider))
+
+    def session_file(self, site: Site) -> SessionFile:
+        return SessionFile(config_folder(site), "projects/*/{}.jsonl".format)
+
+    is_kept_prompt = staticmethod(is_kept_prompt)
+    transcribe = staticmethod(transcribe)
 
     async def probe(self, site: Site) -> AgentInfo:
         info = await super().probe(site)

@@ -50,6 +50,7 @@ class ClaudeCode(Dialect):
     alias = "claude"
     configuration = (".claude",)
     account_files = (".claude/settings.json", ".claude/settings.local.json")
+    hue = 45
     mcp_client = "claude-code"
     session_variable = "CLAUDE_CODE_SESSION_ID"
     shell_marks = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID")

@@ -1,14 +1,18 @@
 """Reads `claude --print --output-format stream-json`."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET, Struct, field, json
+from msgspec.structs import replace
 
 from creche.hosts.agents.base.failures import CUT_OFF, Fault
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
 from creche.protocol.cost import Cost
 from creche.protocol.record import Record
+from creche.protocol.transcript import Entry, tool_call, tool_result
 
 # A call of a tool that we withheld is not among its own denials.
 _WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")
@@ -91,6 +95,7 @@ class _Event(Struct, frozen=True):  # One line of the stream.
     usage: _Tokens = _Tokens()
     usage_by_model: dict[str, _ModelTokens] = field(name="modelUsage", default_factory=dict)
     permission_denials: tuple[_Denial, ...] = ()
+    is_replay: bool = field(name="isReplay", default=False)
 
 
 class ClaudeCodeReader(Reader[_Event]):
@@ -102,6 +107,14 @@ class ClaudeCodeReader(Reader[_Event]):
     _is_cut_off = False  # The next message is the rest of this one.
     _api_error = ""  # The kind of the latest.
     _limit = _Limit()
+
+    _untaken: tuple[str, ...] = ()  # The messages that it has yet to echo.
+
+    def begin(self) -> None:
+        """Give it the prompt. Until its result, it takes messages between its tool calls."""
+        # Otherwise a prompt that starts with `/clear` runs that command.
+        self._write(" " * self.job.prompt.startswith("/") + self.job.prompt)
+        self.has_more_to_say, self.report.send = True, self._send
 
     def read(self, event: _Event) -> None:
         match event:
@@ -122,11 +135,24 @@ class ClaudeCodeReader(Reader[_Event]):
                 self._read_call(message)
                 if event.parent_tool_use_id is None:  # Otherwise it is a subagent's.
                     self._read_text(message)
+            case _Event("user", message=_Message() as message, is_replay=True):
+                echo = "".join(block.text for block in message.blocks)
+                while self._untaken and self._untaken[0] in echo:
+                    self._untaken, self.messages_taken = self._untaken[1:], self.messages_taken + 1
             case _Event("user", message=_Message() as message):
                 for block in message.blocks:
                     self._read_reply(block, is_to_subagent=bool(event.parent_tool_use_id))
             case _Event("result"):
                 self._read_result(event)
+
+    def _send(self, message: str) -> None:
+        self._untaken += (message.partition("\n")[0],)
+        self._write(message)
+
+    def _write(self, text: str) -> None:
+        turn = {"type": "user", "message": {"role": "user", "content": text}}
+        self.unsent.append(json.encode(turn) + b"\n")
+        self.wake()
 
     def _read_call(self, message: _Message) -> None:
         self.note_progress()
@@ -155,6 +181,7 @@ class ClaudeCodeReader(Reader[_Event]):
 
     def _read_result(self, event: _Event) -> None:
         self.finished = True
+        self.has_more_to_say, self.report.send = False, None
         if not self.has_heard_enough:
             self.fault = None  # A background subagent brings a second result, and the last counts.
         self._count(event)
@@ -189,3 +216,31 @@ class ClaudeCodeReader(Reader[_Event]):
             self.tally.count_launch(event.usage.cost)
         parts = (tokens.cost for tokens in event.usage_by_model.values())
         self.tally.count_conversation(sum(parts, Cost(event.total_cost_usd)))
+
+
+def is_kept_prompt(record: bytearray) -> bool:
+    """It also records a message as it is queued, and forgets that one if it is killed."""
+    match decoded(record, dict):
+        case {"type": "user"} | {"attachment": {"type": "queued_command"}}:
+            return True
+    return False
+
+
+def transcribe(line: bytes) -> list[Entry] | None:
+    if not (event := decoded(line, _Event)):
+        return None
+    return [replace(e, is_subagent=bool(event.parent_tool_use_id)) for e in _entries(event)]
+
+
+def _entries(event: _Event) -> Iterator[Entry]:
+    if event.subtype == "api_retry":
+        yield Entry(
+            "problem", f"It tries again: the API answered {event.error_status} ({event.error})."
+        )
+    for block in event.message.blocks if isinstance(event.message, _Message) else ():
+        if block.type == "text" and event.type == "assistant":
+            yield Entry("problem" if event.error else "said", block.text)
+        elif block.type == "tool_use":
+            yield tool_call(block.name, block.input)
+        elif block.type == "tool_result":
+            yield tool_result(block.content, bool(block.is_error))

@@ -14,7 +14,7 @@ from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
 from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.base.session_file import SessionFile
-from creche.hosts.agents.codex.stream import CodexReader
+from creche.hosts.agents.codex.stream import CodexReader, is_kept_prompt, transcribe
 from creche.hosts.agents.registry import ACCOUNT_FILES
 
 MANAGED_FOLDER = Path("/etc/codex")
@@ -71,8 +71,7 @@ class Codex(ProgramAdapter):
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_CHARS:,} characters")
         reader = CodexReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
-        sessions = _config_files(site)[0].with_name("sessions")
-        reader.session_file = SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
+        reader.session_file = self.session_file(site)
         user, *projects = (_config(file) for file in _config_files(site))
         managed = [_config(MANAGED_FOLDER / n) for n in ("config.toml", "managed_config.toml")]
         # Only its session file says which model it used, or whether it trusted a project's choice.
@@ -89,6 +88,19 @@ class Codex(ProgramAdapter):
             # The sandbox lets commands write to TMPDIR, so that must hold nobody else's files.
             env = {"TMPDIR": scratch} if job.access == "edit" else {}
             await self.follow(site, Launch([*argv, "-"], env), reader)
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        assert job.thread
+        # Its own daemon would go on holding the conversation after the person has left.
+        resume = ["resume", "--no-daemon", *_choices(job), job.thread.conversation_id]
+        return Launch([*self.command, *resume])
+
+    def session_file(self, site: Site) -> SessionFile:
+        sessions = _config_files(site)[0].with_name("sessions")
+        return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
+
+    is_kept_prompt = staticmethod(is_kept_prompt)
+    transcribe = staticmethod(transcribe)
 
     async def is_authenticated(self, site: Site) -> bool:
         # `login status` knows of neither another provider nor CODEX_API_KEY.
@@ -122,13 +134,13 @@ def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
         overrides += _CONFINED
     if servers:
         overrides.append(_switch_off(servers))
-    if job.provider:
-        overrides.append(f"model_provider={_quoted(job.provider)}")
-    if job.effort:
-        overrides.append(f"model_reasoning_effort={_quoted(job.effort)}")
-    if job.model:
-        flags.append(f"--model={job.model}")
-    return flags + [f"--config={override}" for override in overrides]
+    return flags + [f"--config={override}" for override in overrides] + _choices(job)
+
+
+def _choices(job: AgentJob) -> list[str]:
+    settings = {"model_provider": job.provider, "model_reasoning_effort": job.effort}
+    flags = [f"--config={name}={_quoted(value)}" for name, value in settings.items() if value]
+    return flags + ([f"--model={job.model}"] if job.model else [])
 
 
 def _edit_sandbox() -> list[str]:

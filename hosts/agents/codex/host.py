@@ -34,6 +34,7 @@ class Codex(Dialect):
         "session-end": "SessionEnd",
     }
     configuration = (".codex",)
+    hue = 175
     mcp_client = "codex-mcp-client"
     session_variable = "CODEX_SESSION_ID"
     shell_marks = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")

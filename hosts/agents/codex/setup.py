@@ -39,7 +39,7 @@ class CodexSetup(Setup):
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         hooks, config = self.hook_files(target)
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
-        for tool in (*HARMLESS_TOOLS, "run_start", "run_resume"):
+        for tool in (*HARMLESS_TOOLS, "run_start", "run_resume", "agent_ask"):
             tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
         # Not `required`, with which Codex would refuse to start once Creche is deleted.
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}

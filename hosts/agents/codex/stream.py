@@ -1,13 +1,16 @@
 """Reads `codex exec --json`."""
 
 import re
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from creche.hosts.agents.base.failures import CUT_OFF, Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, Reader
 from creche.protocol.cost import Cost
+from creche.protocol.transcript import Entry, tool_call, tool_result
 from creche.protocol.values import shorten
 
 _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call"}
@@ -27,6 +30,14 @@ class _Item(Struct, frozen=True):  # A message, a warning or a tool call.
     status: str = ""
     exit_code: int | None = None
     message: str = ""
+    aggregated_output: str = ""
+    changes: tuple[dict[str, Any], ...] = ()
+    tool: str = ""
+    arguments: Any = None
+    prompt: str | None = None
+    query: str = ""
+    result: Any = None
+    error: Any = None
 
 
 class _Usage(Struct, frozen=True):  # The tokens that it reports.
@@ -145,3 +156,43 @@ class CodexReader(Reader[_Event]):
             else:
                 problem = f"your organisation forbids `{self.job.access}` access: {overruled[2]}"
                 self.give_up("unsupported", problem)
+
+
+def is_kept_prompt(record: bytearray) -> bool:
+    match decoded(record, dict):
+        case {"type": "response_item", "payload": {"role": "user"}}:
+            return True
+    return False
+
+
+def transcribe(line: bytes) -> list[Entry] | None:
+    """Its stream has the calls that start and await a subagent, and nothing of what that does."""
+    match event := decoded(line, _Event):
+        case _Event("error"):
+            return [Entry("problem", event.message)]
+        case _Event("item.started", item=_Item(type="command_execution") as item):
+            return [tool_call("shell", item.command)]
+        case _Event("item.started", item=_Item(type="mcp_tool_call") as item):
+            return [tool_call(item.tool, item.arguments)]
+        case _Event("item.started", item=_Item(type="collab_tool_call") as item):
+            return [replace(tool_call(item.tool, item.prompt), is_subagent=True)]
+        case _Event("item.completed"):
+            return _completed(event.item)
+    return [] if event else None
+
+
+def _completed(item: _Item) -> list[Entry]:
+    has_failed = item.status in ("failed", "declined") or bool(item.exit_code)
+    match item.type, item.result, item.error:
+        case "agent_message", _, _:
+            return [Entry("said", item.text)]
+        case "error", _, _:
+            return [Entry("problem", item.message)]
+        case "web_search", _, _:
+            return [tool_call("web_search", item.query)]
+        case "file_change", _, _:
+            edits = [tool_call(str(change.get("kind")), change) for change in item.changes]
+            return [*edits, tool_result("", has_failed)]
+        case (_, {"content": output}, _) | (_, _, {"message": output}):
+            return [tool_result(output, has_failed)]
+    return [tool_result(item.aggregated_output, has_failed)]

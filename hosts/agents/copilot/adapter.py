@@ -12,7 +12,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.adapter import opens_session
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
 from creche.hosts.agents.base.session_file import SessionFile
-from creche.hosts.agents.copilot.stream import CopilotReader
+from creche.hosts.agents.copilot.stream import CopilotReader, is_kept_prompt, transcribe
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 from creche.protocol.tasks import Access
 
@@ -46,7 +46,7 @@ class Copilot(ProgramAdapter):
         reader.unsent.append(job.prompt.encode())
         # The stream names the session only in its last line, which a stopped job never prints.
         reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
-        reader.session_file = SessionFile(_own_folder(site), "session-state/{}/events.jsonl".format)
+        reader.session_file = self.session_file(site)
         argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, site)]
         argv.append(f"--{'resume' if job.thread else 'session-id'}={reader.conversation_id}")
         if job.model:
@@ -61,6 +61,18 @@ class Copilot(ProgramAdapter):
                 )
             finally:
                 reader.read_usage(contents(usage))
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        assert job.thread
+        argv = [*self.command, "--no-auto-update", f"--resume={job.thread.conversation_id}"]
+        model = [f"--model={job.model}"] if job.model else []
+        return Launch([*argv, *model], self._provider_env(job.provider, site))
+
+    def session_file(self, site: Site) -> SessionFile:
+        return SessionFile(_own_folder(site), "session-state/{}/events.jsonl".format)
+
+    is_kept_prompt = staticmethod(is_kept_prompt)
+    transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, site: Site) -> bool:
         return access == "full"

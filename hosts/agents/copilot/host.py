@@ -59,6 +59,7 @@ class Copilot(Dialect):
         "session-start": "sessionStart",
         "session-end": "sessionEnd",
     }
+    hue = 315
     mcp_client = "copilot-cli"
     session_variable = "COPILOT_AGENT_SESSION_ID"
     shell_marks = ("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID")

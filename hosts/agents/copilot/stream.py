@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from creche.hosts.agents.base.failures import CUT_OFF, Fault, cause_of
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
 from creche.protocol.cost import Cost
 from creche.protocol.errors import Cause
 from creche.protocol.record import Record
+from creche.protocol.transcript import Entry, tool_call, tool_result
 
 _CAUSES: dict[str, Cause] = {
     "authentication": "not_authenticated",
@@ -51,6 +54,9 @@ class _Data(Record, frozen=True):  # The body of any event.
     tool_name: str = ""
     arguments: Any = None
     error: _Error = _Error()
+    success: bool = True
+    result: Any = None
+    shell_execution: Any = None
 
 
 class _Event(Record, frozen=True):  # One line of the stream, or of the session file.
@@ -151,3 +157,32 @@ class CopilotReader(Reader[_Event]):
         code = data.error_code or self._error_code
         cause = _CAUSES.get(data.error_type) or cause_of(f"{data.message} {code}", status)
         self.fault = self.fault or Fault(cause, data.message, None, code in _LIMITS_ON_ALL_MODELS)
+
+
+def is_kept_prompt(record: bytearray) -> bool:
+    event = decoded(record, _Event)
+    return bool(event and event.type == "user.message")
+
+
+def transcribe(line: bytes) -> list[Entry] | None:
+    if not (event := decoded(line, _Event)):
+        return None
+    entry = _entry(event.type, event.data)
+    return [replace(entry, is_subagent=bool(event.agent_id))] if entry else []
+
+
+def _entry(kind: str, data: _Data) -> Entry | None:
+    match kind, data.result, data.shell_execution:
+        case "assistant.message", _, _:
+            return Entry("said", data.content)
+        case "tool.execution_start", _, _:
+            return tool_call(data.tool_name, data.arguments)
+        case "tool.execution_complete", {"content": output}, {"exitCode": code}:
+            return tool_result(output, is_failure=bool(code))
+        case "tool.execution_complete", {"content": output}, _:
+            return tool_result(output, is_failure=not data.success)
+        case "tool.execution_complete", _, _:
+            return tool_result(data.error.message, is_failure=not data.success)
+        case "session.error" | "model.call_failure", _, _:
+            return Entry("problem", data.message or data.error_message)
+    return None

@@ -14,7 +14,7 @@ from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
-from creche.hosts.agents.gemini_cli.stream import GeminiReader
+from creche.hosts.agents.gemini_cli.stream import GeminiReader, transcribe
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
 from creche.protocol.tasks import Access
 
@@ -91,6 +91,11 @@ class GeminiCli(ProgramAdapter):
             argv.append(f"--policy={_config_folder(site) / 'policies'}")
             await self.follow(site, Launch(argv, env), reader)
 
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        return Launch([*self.command, *_choices(job)], DISPATCHED)
+
+    transcribe = staticmethod(transcribe)
+
     async def version(self, site: Site) -> str | None:
         # Starting it takes seconds, so look in its npm package first.
         program = Path(self.locate(site) or "").resolve()
@@ -145,8 +150,11 @@ def _options(job: AgentJob) -> list[str]:
     flags = [f"--approval-mode={_MODES[job.access]}"]
     if job.access != "full":
         flags += ["--extensions=none", "--allowed-mcp-server-names=none"]
-    if job.model:
-        flags.append(f"--model={job.model}")
+    return flags + _choices(job)
+
+
+def _choices(job: AgentJob) -> list[str]:
+    flags = [f"--model={job.model}"] if job.model else []
     if job.thread:
         flags.append(f"--resume={job.thread.conversation_id}")
     return flags

@@ -51,6 +51,7 @@ class GeminiCli(Dialect):
     configuration = (".gemini",)
     # In GitHub Actions its hooks get no variable but those named like this.
     dispatched_mark = "GEMINI_CLI_CRECHE_DISPATCHED"
+    hue = 260
     mcp_client = "gemini-cli-mcp-client"
     shell_marks = ("GEMINI_CLI", "GEMINI_CLI_IN_SHELL")
     marks = ("GEMINI_CWD", "GEMINI_PLANS_DIR", "GEMINI_PROJECT_DIR", "GEMINI_SESSION_ID")

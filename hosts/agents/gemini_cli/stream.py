@@ -4,12 +4,14 @@ import re
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
 from creche.protocol.cost import Cost
 from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.transcript import Entry, tool_call, tool_result
 
 _RETRY = re.compile(rb"Attempt \d+ failed[^\n]*")
 _DENIALS = {"policy_violation", "tool_not_registered", "path_not_in_workspace"}
@@ -43,6 +45,7 @@ class _Event(Struct, frozen=True):  # One line of the stream.
     tool_name: str = ""
     parameters: Any = None
     status: str = ""
+    output: Any = None
     error: _Error = _Error()
     stats: _Stats = _Stats()
 
@@ -143,3 +146,18 @@ class GeminiReader(Reader[_Event]):
 def _cost(read: int, written: int, total: int, cached: int) -> Cost:
     """Thinking is billed as output, but counted only in the total."""
     return Cost(None, read, max(written, total - read), cached)
+
+
+def transcribe(line: bytes) -> list[Entry] | None:
+    """Its stream has the call that starts a subagent, and nothing of what that does."""
+    match event := decoded(line, _Event):
+        case _Event("message", role="assistant"):
+            return [Entry("said", event.content, is_partial=True)]
+        case _Event("tool_use"):
+            call = tool_call(event.tool_name, event.parameters)
+            return [replace(call, is_subagent=event.tool_name == "invoke_agent")]
+        case _Event("tool_result"):
+            return [tool_result(event.output or event.error.message, event.status != "success")]
+        case _Event("error" | "result"):
+            return [Entry("problem", event.error.message or event.message)]
+    return [] if event else None

@@ -1,0 +1,53 @@
+"""Gets a person's messages to one launch of an agent, each of them once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from creche.actors.adapter.interface import Adapter, AgentReport
+from creche.actors.system.spawner import Site
+from creche.protocol import steering
+from creche.protocol.events import Thread
+from creche.protocol.pending import Effect
+
+
+@dataclass
+class Messenger:
+    """A message counts as delivered once the model has said or done something after it."""
+
+    agent: str
+    confirm: Callable[[int, str], None]
+    # Each is a count of the task's messages.
+    _heard: int = 0
+    _in_prompt: int = 0
+    _sent: int = 0
+
+    async def catch_up(
+        self, effect: Effect, thread: Thread | None, adapter: Adapter, site: Site
+    ) -> None:
+        """A launch may have ended after its agent took a message, and before the model replied."""
+        heard = self._heard = effect.heard.get(self.agent, 0) if thread else 0
+        remembers = getattr(adapter, "remembers", None)
+        while thread and remembers and heard < len(effect.messages):
+            if not await remembers(thread, steering.mark(effect, heard + 1), site):
+                break
+            heard += 1
+        self._note(heard)
+
+    def hand_over(self, effect: Effect) -> int:
+        """How many messages the agent has. The prompt is to hold the others."""
+        self._in_prompt = self._sent = len(effect.messages)
+        return self._heard
+
+    def news(self, effect: Effect) -> list[str]:
+        """The messages that have come since, for an agent that is at work."""
+        sent, self._sent = self._sent, len(effect.messages)
+        return [f"{text}\n\n{steering.FINISH}" for text in steering.in_words(effect, sent)]
+
+    def observe(self, report: AgentReport) -> None:
+        if self._sent > self._heard and (report.text or not report.is_untouched):
+            self._note(min(self._in_prompt + report.heard, self._sent))
+
+    def _note(self, heard: int) -> None:
+        if heard > self._heard:
+            self._heard = heard
+            self.confirm(heard, self.agent)

@@ -1,0 +1,188 @@
+"""The requests by which a person has a word with a task's agent."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import replace as varied
+
+from creche.actors.adapter.dispatch import Dispatcher
+from creche.actors.adapter.interface import AgentError, AgentJob
+from creche.actors.api.commands import Commands
+from creche.actors.home import Home
+from creche.actors.locks import if_free
+from creche.actors.run.published import Published
+from creche.actors.run.registry import Runs
+from creche.actors.store.actor import Journal
+from creche.actors.system.output import size_of
+from creche.actors.workspace.workspaces import Workspaces
+from creche.protocol import events as ev
+from creche.protocol import messages as msg
+from creche.protocol import steering, wire
+from creche.protocol.effects import AgentRequest, BreakpointRequest, QuestionRequest
+from creche.protocol.errors import CrecheError, no_effect
+from creche.protocol.family import Family
+from creche.protocol.state import RunState
+from creche.protocol.values import plain
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The handlers of `tell`, `answer`, `attach` and `detach`."""
+
+    commands: Commands
+    runs: Runs
+    published: Published
+    journal: Journal
+    dispatcher: Dispatcher
+    workspaces: Workspaces
+    home: Home
+
+    async def tell(self, request: wire.Tell) -> str:
+        """Gives, in words, when the agent will have the message."""
+        steering.require_person(request.caller, f"tell {request.effect_id} TEXT")
+        await self._send(request)
+        run = await self.runs.state(ev.run_of(request.effect_id))
+        effect = run.pending.get(request.effect_id)
+        if effect and effect.route == "host":
+            return "The host gets the message at its next call or stop."
+        if effect and effect.open_question:
+            answer = f"`creche answer {effect.open_question.id} TEXT`"
+            return f"The agent gets the message with the answer to its question: {answer}."
+        if effect and (effect.launched or effect.yielded) and not (run.paused or effect.is_held):
+            return "The message is on its way to the agent."
+        return "The agent gets the message when the task goes on."
+
+    async def answer(self, request: wire.Answer) -> None:
+        task_id = ev.task_behind(request.effect_id)
+        match (await self._events(task_id))[0].request:
+            case QuestionRequest():
+                post = wire.Post(request.effect_id, request.value, caller=request.caller)
+                await self.commands.settle(post)
+                await self.commands.bring_environment(ev.run_of(task_id), request.caller)
+            case AgentRequest():
+                steering.require_person(request.caller, f"answer {request.effect_id} TEXT")
+                await self._send(request)
+            case BreakpointRequest():
+                commands = f"`creche approve {task_id}` or `creche reject {task_id}`"
+                raise CrecheError(f"{task_id} takes a yes or a no: {commands}.")
+            case other:
+                raise CrecheError(f"{task_id} is a {other.kind}, and not a question.")
+
+    async def attach(self, request: wire.Attach) -> wire.Attachment:
+        steering.require_person(request.caller, f"attach {request.effect_id}")
+        effect_id, run = request.effect_id, await self.runs.state(ev.run_of(request.effect_id))
+        attachment = await self._attachment(run, request)  # So that a refusal changes nothing.
+        if effect_id not in run.pending:
+            return attachment
+        if not self.runs.has(run.id):
+            remedy = "Attach on the machine where its agent runs."
+            raise CrecheError(f"Another supervisor has run {run.id}. {remedy}", "conflict")
+        await self.runs.ask(run.id, msg.Attach(effect_id))
+
+        def has_stopped(family: Family) -> bool:
+            return not ((effect := family.head.pending.get(effect_id)) and effect.launched)
+
+        try:
+            return await self._attachment(
+                (await self.published.until(run, has_stopped)).head, request
+            )
+        except CrecheError:
+            await self.runs.ask(run.id, msg.Detach(effect_id))
+            raise
+
+    async def detach(self, request: wire.Detach) -> None:
+        steering.require_person(request.caller, f"resume {ev.run_of(request.effect_id)}")
+        await self._events(request.effect_id)
+        await self.runs.ask(ev.run_of(request.effect_id), msg.Detach(request.effect_id))
+        await self.commands.bring_environment(ev.run_of(request.effect_id), request.caller)
+
+    async def detach_deserted(self, family: Family) -> None:
+        """Hand back each task whose terminal has gone."""
+        for run in family.runs:
+            for effect in (effect for effect in run.pending.values() if effect.is_attached):
+                if thread := steering.conversation_of(run, effect):
+                    with if_free(self.home.lock_of(thread)) as is_free:
+                        if not is_free:
+                            continue
+                await self.runs.ask(run.id, msg.Detach(effect.id))
+
+    async def _send(self, request: wire.Tell | wire.Answer) -> None:
+        effect_id = ev.task_behind(request.effect_id)
+        try:
+            plain(request.text if isinstance(request, wire.Tell) else request.value)
+        except ValueError as error:
+            raise CrecheError(f"That cannot be sent: {error}.") from None
+        told = msg.Tell(effect_id, request, size_of(self.home.log_of(effect_id)))
+        if await self.runs.ask(ev.run_of(effect_id), told):
+            return await self.commands.bring_environment(ev.run_of(effect_id), request.caller)
+        asked, later = await self._events(effect_id)
+        if request.key and any(getattr(event, "key", None) == request.key for event in later):
+            return None  # It was sent, and only the reply was lost.
+        remedy = f" `creche attach {effect_id}` opens its conversation." * bool(_threads(later))
+        problem = f'"{asked.title}" ({effect_id}) has ended, so nothing was sent.'
+        raise CrecheError(problem + remedy, "conflict")
+
+    async def _events(self, effect_id: str) -> tuple[ev.EffectRequested, list[ev.Event]]:
+        match await self.journal.call(self.journal.store.events_about, effect_id):
+            case [ev.EffectRequested() as asked, *later]:
+                return asked, later
+        raise no_effect(effect_id)
+
+    async def _attachment(self, run: RunState, request: wire.Attach) -> wire.Attachment:
+        """Raises CrecheError if there is no conversation to open."""
+        effect_id, (asked, later) = request.effect_id, await self._events(request.effect_id)
+        if not isinstance(task := asked.request, AgentRequest):
+            raise CrecheError(f"{effect_id} is a {task.kind}, and not an agent's task.")
+        effect = run.pending.get(effect_id)
+        thread = steering.conversation_of(run, effect) if effect else _last(_threads(later))
+        if not thread:
+            raise CrecheError(_no_conversation(asked, later, is_pending=bool(effect)), "conflict")
+        workspace, notice = run.start.workspace, None
+        if not os.path.isdir(cwd := os.path.normpath(os.path.join(workspace, task.cwd or ""))):
+            cwd, notice = workspace, f"The task's folder {cwd} has gone, so this is in {workspace}."
+        own = request.caller.env or {}
+        site = self.dispatcher.sites.at(workspace, own, thread.adapter)
+        site = varied(site, cwd=cwd, env={**site.env, **self.workspaces.redirection(cwd, site.env)})
+        model = None if thread.adapter in task.fallback else task.model
+        job = AgentJob("", model=model, provider=task.provider, thread=thread)
+        interactive = getattr(
+            self.dispatcher.agents.adapters.get(thread.adapter), "interactive", None
+        )
+        try:
+            launch = interactive and interactive(job, site)
+        except AgentError as error:
+            raise CrecheError(str(error), "unavailable") from None
+        if not launch:
+            remedy = f" `creche tell {effect_id} TEXT` sends it a message." * bool(effect)
+            raise CrecheError(f"Creche knows no terminal interface for {thread.adapter}.{remedy}")
+        env = {**dict.fromkeys(own), **site.env, **launch.env}
+        changes = {name: value for name, value in env.items() if value != own.get(name)}
+        lock = str(self.home.lock_of(thread))
+        return wire.Attachment(
+            effect_id, thread.adapter, tuple(launch.argv), cwd, changes, lock, bool(effect), notice
+        )
+
+
+def _threads(events: Sequence[ev.Event]) -> list[ev.Thread]:
+    return [event.thread for event in events if isinstance(event, ev.CostRecorded) and event.thread]
+
+
+def _last(threads: list[ev.Thread]) -> ev.Thread | None:
+    return threads[-1] if threads else None
+
+
+def _no_conversation(asked: ev.EffectRequested, later: list[ev.Event], is_pending: bool) -> str:
+    effect_id = asked.effect_id
+    if later and (origin := getattr(later[-1], "kept_from", None)):
+        return f"{effect_id} only keeps the result of {origin}. Attach to that."
+    if asked.route != "external" or any(isinstance(e, ev.EffectRerouted) for e in later):
+        why = "is not dispatched by this supervisor, so it has no conversation here"
+    else:
+        why = (
+            "has no conversation yet, or its agent keeps none"
+            if is_pending
+            else "kept no conversation"
+        )
+    return (
+        f"{effect_id} {why}." + f" `creche tell {effect_id} TEXT` sends it a message." * is_pending
+    )

@@ -1,0 +1,82 @@
+"""The command that lends a task's conversation to the person, in its agent's own interface."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from creche._cli.asking import ask, caller, report
+from creche._cli.terminal import printable
+from creche.actors.locks import if_free
+from creche.protocol import steering, wire
+from creche.protocol.errors import CrecheError
+
+
+@click.command()
+@click.argument("effect_id", metavar="EFFECT")
+def attach(effect_id: str) -> None:
+    """Take over a task, in its agent's own interface.
+
+    The agent is stopped first. When you leave, it is asked for its final answer, and the run goes
+    on. For a task that has ended, this only opens the conversation.
+    """
+    steering.require_person(person := caller(""), f"attach {effect_id}")
+    if "-" not in effect_id:
+        raise CrecheError(f"Name a task, not a run. `creche show {effect_id}` lists them.")
+    if os.environ.get("CRECHE_URL"):
+        raise CrecheError("The conversation is on the supervisor's machine. Attach there.")
+    if not _has_terminal():
+        raise CrecheError("`attach` needs a terminal. `creche tell` sends a message without one.")
+    attachment: wire.Attachment = ask(wire.Attach(effect_id, caller=person))
+    with if_free(Path(attachment.lock)) as lock:
+        if not lock:
+            raise CrecheError(
+                f"The conversation of {attachment.effect_id} is open already, in another terminal "
+                "or for a later task. Leave it there, or wait for that task.",
+                "conflict",
+            )
+        problem, was_left = _open(attachment, lock.fileno())
+    if not was_left:
+        sys.exit(1)  # The person did not mean to leave, so the task goes on waiting for them.
+    if attachment.is_held:
+        report(view := ask(wire.Detach(attachment.effect_id, caller=person)), as_json=False)
+        click.echo(
+            f"The task is handed back. To follow it: `creche watch {view.run_id}`.", err=True
+        )
+    if problem:
+        raise CrecheError(problem)
+
+
+def _open(attachment: wire.Attachment, lock: int) -> tuple[str | None, bool]:
+    """Gives what went wrong, if anything did, and whether the person is still there."""
+    env = {name: v for name, v in {**os.environ, **attachment.env}.items() if v is not None}
+    hint = " Leave it to hand the task back." * attachment.is_held
+    opening = f"Opening {attachment.agent}.{hint} {attachment.notice or ''}"
+    click.echo(printable(opening.rstrip()), err=True)
+    try:
+        # It shares the lock, which so lasts as long as it does, even if this process is killed.
+        agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=[lock])
+    except OSError as error:
+        return f"Cannot start {attachment.argv[0]}: {error.strerror}.", True
+    received = list[int]()
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        agent.send_signal(number)
+
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, pass_on)
+    for number in (signal.SIGINT, signal.SIGQUIT):  # The keyboard is the agent's.
+        signal.signal(number, signal.SIG_IGN)
+    code = agent.wait()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    is_clean = code in (0, 130, -signal.SIGINT)
+    problem = None if is_clean else f"{attachment.agent} exited with {code}."
+    return problem, _has_terminal() and not received
+
+
+def _has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)

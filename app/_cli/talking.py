@@ -1,0 +1,98 @@
+"""The commands that put a question to agents, and that send one a message as it works."""
+
+import select
+import sys
+
+import click
+from msgspec.structs import replace
+
+from creche._cli import reports
+from creche._cli.asking import ask, caller, connected, json_option, piped_text, text_from
+from creche._cli.following import Follower, interruptions
+from creche._cli.terminal import dim, echo_either, echo_json, price, printable
+from creche.hosts.client.connection import Connection
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.views import RunView
+
+_QUIET_STDIN_S = 2
+
+
+@click.command("ask")
+@click.argument("agents", metavar="AGENT...", nargs=-1, required=True)
+@click.argument("prompt")
+@click.option("-t", "--thread", metavar="NAME", help="Begin a conversation, or follow up on one.")
+@json_option
+def ask_(agents: tuple[str, ...], prompt: str, thread: str | None, as_json: bool) -> None:
+    """Ask one or more agents a question. They can read this folder, and change nothing.
+
+    What is piped in comes after the question. Ctrl-C cancels it.
+
+    \b
+    creche ask AGENT "Why is parse() slow?"
+    git diff | creche ask AGENT AGENT "Is this change safe?"
+    """
+    request = wire.Ask(agents, _with_context(prompt), thread, caller=caller(""))
+
+    async def follow(connection: Connection) -> tuple[RunView, bool]:
+        with interruptions() as signals:
+            begun: RunView = await connection.ask(request)
+            assert begun.run_id
+            if begun.notice:
+                click.echo(dim(printable(begun.notice)), err=True)
+            follower = Follower(connection, request.caller, True, only_watches=True, is_quiet=True)
+            view = await follower.follow(begun.run_id, signals)
+            if follower.interrupted and view.status in ("running", "waiting", "paused"):
+                cancel = wire.Cancel(view.run_id, "it was interrupted", caller=request.caller)
+                view = await connection.ask(cancel)
+            return replace(view, notice=begun.notice), follower.interrupted
+
+    view, interrupted = connected(follow)
+    if as_json:
+        echo_json(view)
+    elif view.status == "completed":
+        _print_answers(view, thread, is_one=len(agents) == 1)
+    else:
+        click.echo(reports.ending(replace(view, notice=None), view.warnings), err=True)
+    sys.exit(130 if interrupted and view.status != "completed" else reports.exit_code(view))
+
+
+@click.command()
+@click.argument("effect_id", metavar="EFFECT")
+@click.argument("text")
+@json_option
+def tell(effect_id: str, text: str, as_json: bool) -> None:
+    """Send a message to the agent that has a task. With -, it is read from stdin.
+
+    \b
+    creche tell 3fa9-4 "Leave the schema alone"
+    """
+    if "-" not in effect_id:
+        raise CrecheError(f"Name a task, not a run. `creche show {effect_id}` lists them.")
+    view: RunView = ask(wire.Tell(effect_id, text_from(text), caller=caller("")))
+    held = (printable(line) for line in view.waiting_for if view.status == "paused")
+    echo_either(view, "\n".join([printable(view.notice or ""), *held]), as_json)
+
+
+def _with_context(prompt: str) -> str:
+    if not sys.stdin or sys.stdin.isatty():
+        return prompt
+    if not select.select([sys.stdin], [], [], _QUIET_STDIN_S)[0]:
+        click.echo("Waiting for stdin to end. If it has nothing, add </dev/null.", err=True)
+    context = piped_text().rstrip()
+    if prompt == "-" or not context:
+        return context if prompt == "-" else prompt
+    return f"{prompt}\n\nThis came with the question:\n\n{context}"
+
+
+def _print_answers(view: RunView, thread: str | None, is_one: bool) -> None:
+    answers = view.output["answers"].items()
+    texts = [
+        printable(text)
+        if is_one
+        else f"{click.style(f'## {name}', bold=True)}\n\n{printable(text)}"
+        for name, text in answers
+    ]
+    click.echo("\n\n".join(texts))
+    how = f"To follow up, add `--thread {thread or view.run_id}`."
+    click.echo(dim(printable(" · ".join(filter(None, [price(view.cost), how])))), err=True)

@@ -1,0 +1,88 @@
+"""`agent_ask`: a question to other agents, whose answers reach the host whole and paid for once."""
+
+import codecs
+from dataclasses import dataclass, field
+
+import trio
+
+from creche.hosts.client.connection import Connection
+from creche.hosts.mcp.tools import AgentAsk
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError
+from creche.protocol.parties import Manners
+from creche.protocol.prompts import MARK
+from creche.protocol.views import RunView
+
+WAIT_S = 50  # Some hosts give a tool a minute.
+_FRAME_BYTES = 300  # For the words around a part.
+
+
+@dataclass
+class Asks:
+    """One server's questions. `run_status` collects what a call of `agent_ask` did not wait for."""
+
+    connection: Connection
+    _unanswered: dict[wire.Ask, RunView] = field(default_factory=dict)
+    _starting: trio.Lock = field(default_factory=trio.Lock)
+
+    async def ask(self, tool: AgentAsk, caller: wire.Caller, manners: Manners) -> str:
+        agents = (
+            tool.agents.replace(",", " ").split() if isinstance(tool.agents, str) else tool.agents
+        )
+        if not agents:
+            raise CrecheError("Name an agent in `agents`. process_context lists them.")
+        same = wire.Ask(tuple(agents), tool.prompt, tool.thread or None)
+        # The host may give up on the call at any moment, and then its model makes it again.
+        with trio.CancelScope(shield=True):
+            async with self._starting:
+                if same not in self._unanswered:
+                    request = wire.Ask(same.agents, same.prompt, same.thread, caller=caller)
+                    self._unanswered[same] = await self.connection.ask(request)
+        return await self.collect(self._unanswered[same], manners)
+
+    async def collect(self, view: RunView, manners: Manners, part: int = 1) -> str:
+        notice, run_id = view.notice, view.run_id
+        view = await self.connection.ask(wire.Next(run_id, WAIT_S, caller=wire.Caller("mcp")))
+        status = f'{manners.tool_prefix}run_status with the runId "{run_id}"'
+        if view.status == "paused":
+            resume = f'{manners.tool_prefix}run_resume with the runId "{run_id}"'
+            return f"{MARK} {view.waiting_for[0]} Or call {resume}, and then {status}."
+        if view.status in ("running", "waiting"):
+            return (
+                f"{MARK} The answer is not ready yet. Do not ask again, and do not end your turn: "
+                f"call {status}, which waits for it."
+            )
+        self._unanswered = {k: v for k, v in self._unanswered.items() if v.run_id != run_id}
+        if view.status != "completed":
+            raise CrecheError(f"No agent answered. {view.error}")
+        answers = [f"## {name}\n\n{text}" for name, text in view.output["answers"].items()]
+        last = (
+            f'{MARK} To follow up, call {manners.tool_prefix}agent_ask with the thread "{run_id}".'
+        )
+        warnings = (f"{MARK} {text}" for text in (notice, *view.warnings) if text)
+        return page("\n\n".join([*answers, *warnings, last]), part, str(run_id), manners)
+
+
+def is_ask(view: RunView) -> bool:
+    has_other_output = view.status == "completed" and not (
+        isinstance(view.output, dict) and view.output.keys() == {"answers", "failed"}
+    )
+    is_hostless = view.subprocess_support == "agent-platform"
+    return view.process == "ask" and is_hostless and not has_other_output
+
+
+def page(text: str, number: int, run_id: str, manners: Manners) -> str:
+    """One part of a text. A host cuts a reply that is too long, or hides it in a file."""
+    data, parts = text.encode(), list[str]()
+    while data:
+        part, used = codecs.utf_8_decode(
+            data[: manners.max_reason_chars - _FRAME_BYTES], None, False
+        )
+        parts.append(part)
+        data = data[used:]
+    if number > len(parts):
+        raise CrecheError(f"There is no part {number}: the last is {len(parts)}.")
+    if number == len(parts):
+        return parts[-1]
+    more = f'{manners.tool_prefix}run_status with the runId "{run_id}" and part {number + 1}'
+    return f"{parts[number - 1]}\n\n{MARK} That was part {number} of {len(parts)}. Call {more}."
