@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import subprocess
@@ -18,6 +19,10 @@ hypothesis.settings.load_profile("seeded")
 # Only the pinned copies are used, never an agent that this machine's owner has installed.
 AGENTS = Path(os.environ.get("CRECHE_TEST_AGENTS", Path(__file__).parents[1] / ".agents"))
 AGENTS_BIN = AGENTS / "node_modules" / ".bin"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all that every test module has imported.
 
 
 def missing(what, remedy):

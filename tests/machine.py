@@ -7,11 +7,32 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import psutil
 
 PRELUDE = "from creche import *\n"
+
+
+def survivors(processes, timeout):
+    """Waits for them to end, and gives those that have not.
+
+    Unlike `psutil.wait_procs` it does not wait for init to reap an orphan, which can take 2 s.
+    """
+    deadline = time.monotonic() + timeout
+    while (processes := list(filter(_lives, processes))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return processes
+
+
+def _lives(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        # A zombie holds its files and locks until its other threads have ended too.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    return False
 
 
 class Machine:
@@ -93,18 +114,16 @@ class Machine:
                 if process.cmdline()[-1:] == ["creche._daemon"]:
                     process.terminate()
                     daemons.append(process)
-        psutil.wait_procs(daemons, timeout=60)
+        survivors(daemons, timeout=60)
         if not daemons:
             self.creche("shutdown")
 
     def close(self):
         if self.state.exists() and (living := self.processes()):
             self._shut_down(living)
-        _, survivors = psutil.wait_procs(self.processes(), timeout=10)
         left = []
-        for process in survivors:
+        for process in survivors(self.processes(), timeout=10):
             with contextlib.suppress(psutil.Error):
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    left.append(process.cmdline())
-                    process.kill()
+                left.append(process.cmdline())
+                process.kill()
         assert not left, "processes were left behind"

@@ -4,9 +4,9 @@ import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 
+from tests.machine import survivors
 from tests.rig.agents import codex
 from tests.rig.conversation import Call, Fail, Say
 from tests.rig.server import scripted_model
@@ -56,7 +56,7 @@ def test_a_demo_that_is_cut_short_leaves_no_process(machine, number):
         started = machine.processes()
         demo.send_signal(number)
 
-    psutil.wait_procs(started, timeout=30)
+    survivors(started, timeout=30)
     assert not machine.processes()
     if number != signal.SIGKILL:
         assert demo.returncode == 130

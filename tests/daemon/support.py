@@ -5,6 +5,8 @@ import signal
 
 import psutil
 
+from tests.machine import survivors
+
 ASKING = """
     async def process(inputs, ctx):
         return await ctx.task(Agent("Write it."))
@@ -28,8 +30,7 @@ class Fifo:
 
 
 def gone(*processes):
-    _, alive = psutil.wait_procs(processes, timeout=20)
-    return not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    return not survivors(processes, timeout=20)
 
 
 def kill_daemon(machine, number=signal.SIGKILL, env=None):

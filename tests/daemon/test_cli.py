@@ -144,7 +144,13 @@ async def process(inputs, ctx):
 )
 def test_a_bad_config_is_named(machine, config, said):
     machine.configure(config)
-    assert said in machine.creche("runs").stderr
+    with pytest.raises(CrecheError, match=re.escape(said)):
+        load_settings(Home(machine.state))
+
+
+def test_a_command_says_what_is_wrong_with_the_config(machine):
+    machine.configure("[agents.mine]\ncommand = ['a', 1]")
+    assert "got `int` - at `agents.mine.command[1]`" in machine.creche("runs").stderr
 
 
 def test_an_env_file_is_read_as_it_is_written(machine):

@@ -34,8 +34,9 @@ def source(tmp_path):
 
 def install(requirement, machine):
     venv = machine.root / "venv"
-    succeed(sys.executable, "-m", "venv", venv)
-    succeed(venv / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", requirement)
+    succeed(sys.executable, "-m", "venv", "--without-pip", venv)  # A pip of its own takes 5 s.
+    pip = (sys.executable, "-m", "pip", "--python", venv)
+    succeed(*pip, "install", "--constraint", ROOT / "constraints.txt", requirement)
     machine.env["PATH"] = os.pathsep.join([str(venv / "bin"), "/usr/bin", "/bin"])
 
 
