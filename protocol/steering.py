@@ -4,44 +4,13 @@ A task keeps every message, and counts how many each agent's model has got. So o
 its conversation is given only the new ones, and one that begins afresh is given them all.
 """
 
-import re
-
 from creche.protocol import events as ev
-from creche.protocol import wire
+from creche.protocol import notes, wire
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_TOLD_CHARS
-from creche.protocol.pending import Effect, Note
+from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
-
-_ASKS = "QUESTION FOR THE PERSON"
-_ASKING = re.compile(rf"^[ \t#>*_`]*{_ASKS}[*_`]*:(?:[*_`]+(?=\s))?\s*", re.MULTILINE)
-INVITATION = (
-    "If you cannot go on without a decision or a fact that only the person has, you may ask them. "
-    f"In place of your final answer, end your turn with a line that begins `{_ASKS}:` and then "
-    "your question. They have not seen your work, so say what they need to know. You will get "
-    "their answer here, perhaps after hours, so do not ask what you can find out yourself."
-)
-FINISH = "Then finish your task, and end with your whole final answer."
-
-
-def question_in(text: str) -> str | None:
-    """An agent's last words, if they ask the person something. What led up to it comes after."""
-    if not (found := _ASKING.search(text)):
-        return None
-    parts = text[found.end() :].strip(), text[: found.start()].strip()
-    return "\n\n".join(filter(None, parts)) or None
-
-
-def mark(effect: Effect, number: int) -> str:
-    """Begins a message, so that it can be found in an agent's record of its conversation."""
-    return f"[creche] Message {number} for task {effect.id}."
-
-
-def in_words(effect: Effect, heard: int = 0) -> list[str]:
-    """The task's messages after the first `heard`, for its agent."""
-    numbered = enumerate(effect.messages[heard:], heard + 1)
-    return [f"{mark(effect, number)} {_words(note)}" for number, note in numbered]
 
 
 def require_person(caller: wire.Caller, command: str) -> None:
@@ -97,21 +66,8 @@ def delivered_to_host(effect: Effect) -> list[ev.Event]:
 def turned_back(effect: Effect) -> CrecheError:
     """The reply to a host that reports a task, and has not yet seen a message for it."""
     head = f"That was not taken, because the person has sent a message for {effect.id}."
-    news = in_words(effect, effect.heard.get("", 0))
+    news = notes.in_words(effect, effect.heard.get("", 0))
     return CrecheError("\n\n".join([head, *news, "Act on it, and post again."]), "conflict")
-
-
-def _words(note: Note) -> str:
-    match note.kind:
-        case "message":
-            return f"The person says this, which outranks what you were told before:\n{note.text}"
-        case "answer":
-            return f"The person was asked:\n{note.question}\nThey answer:\n{note.text}"
-        case "handback":
-            return (
-                "The person took this task over for a while, and has now left. What they said and "
-                "did meanwhile stands, so repeat nothing that is done."
-            )
 
 
 def _require_question(effect: Effect, named: str) -> None:

@@ -12,7 +12,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.protocol import events as ev
-from creche.protocol import steering
+from creche.protocol import notes
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import Failure
 from creche.protocol.pending import Effect
@@ -104,15 +104,15 @@ def task_of(effect: Effect, heard: int = 0) -> str:
             "An earlier try at this task did not finish, so the files may hold "
             "part of its work. Look at them first, and do only what is left."
         )
-    return "\n\n".join([*parts, *steering.in_words(effect, heard)])
+    return "\n\n".join([*parts, *notes.in_words(effect, heard)])
 
 
 def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
     """What to tell an agent that has the task, and the first `heard` of its messages."""
-    news, yielded = steering.in_words(effect, heard), effect.yielded
+    news, yielded = notes.in_words(effect, heard), effect.yielded
     was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
     if was_taken_over or (news and yielded and not yielded.was_stopped):
-        return "\n\n".join([*news, steering.FINISH])
+        return "\n\n".join([*news, notes.FINISH])
     setback = effect.suspension.cause.cause if effect.suspension else None
     cause = "person" if yielded else setback
     meanwhile = " Another agent may have changed the files meanwhile." * is_behind

@@ -27,7 +27,7 @@ from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
-from creche.protocol import prompts, rules, steering, suspension
+from creche.protocol import notes, prompts, rules, suspension
 from creche.protocol.effects import AgentRequest
 from creche.protocol.errors import Cause, Failure, FailureKind
 from creche.protocol.pending import Effect
@@ -247,7 +247,7 @@ class AgentDispatch:
             except Asked as asked:
                 return self._yielded(agent.secrets.hide(str(asked)))
         if self.request.may_ask and (
-            question := steering.question_in(attempt.reports[-1].early_answer)
+            question := notes.question_in(attempt.reports[-1].early_answer)
         ):
             return self._yielded(agent.secrets.hide(question))
         if early := attempt.reports[-1].early_answer:
@@ -279,7 +279,7 @@ class AgentDispatch:
             prompt = suspension.task_of(effect, heard)
         prompt = prompts.with_shape(prompt, request.schema)
         job = AgentJob(
-            repair or (f"{prompt}\n\n{steering.INVITATION}" if request.may_ask else prompt),
+            repair or (f"{prompt}\n\n{notes.INVITATION}" if request.may_ask else prompt),
             request.access,
             None if request.may_ask and not repair else request.schema,
             agent.model,

@@ -14,7 +14,7 @@ from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
-from creche.protocol import posts, prompts, steering
+from creche.protocol import notes, posts, prompts
 from creche.protocol.errors import OwnFailure, first_cause
 from creche.protocol.values import Schema, encode, plain, shorten
 
@@ -64,7 +64,7 @@ class Attempt:
         """Raises Asked, if the agent may ask and does."""
         name, schema = self.adapter.name, self.schema
         report = await self._ask()
-        if self.may_ask and (question := steering.question_in(report.text)):
+        if self.may_ask and (question := notes.question_in(report.text)):
             raise Asked(question)
         try:
             return await self.value_of(report.text)

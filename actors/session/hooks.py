@@ -12,7 +12,7 @@ from creche.actors.run.registry import Runs
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Presence, Sessions
 from creche.protocol import messages as msg
-from creche.protocol import prompts, steering, stop
+from creche.protocol import notes, prompts, stop
 from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
@@ -70,7 +70,7 @@ class Hooks:
     async def note_shown(self, family: Family, text: str | None = None) -> None:
         """The host has got the messages for its tasks: all, or those that `text` holds."""
         for effect in (effect for effect in family.host_work if effect.unheard()):
-            if text is None or steering.in_words(effect)[-1] in text:
+            if text is None or notes.in_words(effect)[-1] in text:
                 delivered = msg.Delivered(effect.id, len(effect.messages))
                 await self.runs.ask(run_of(effect.id), delivered)
 
