@@ -88,8 +88,8 @@ def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outc
             raise ValueError(type_error)
     except ValueError as error:
         remedy = "The task is still open: post again."
-        if isinstance(effect.request, fx.QuestionRequest):
-            remedy = "The question is still open: answer again."
+        if isinstance(effect.request, fx.QuestionRequest) and caller.is_person:
+            remedy = f"The question is still open: answer again, as with {how_to_answer(effect)}."
         raise CrecheError(f"That value does not fit {effect.id}: {error}. {remedy}") from None
     return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
 

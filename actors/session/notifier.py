@@ -69,8 +69,10 @@ class Notifier:
         run = self._published.live.get(root_id)
         if not run or run.paused or root_id in self._published.troubles or self._known.get(root_id):
             return False
-        effects = run.pending.values()
-        return all(e.route == "external" and not (e.child_run_id or e.suspension) for e in effects)
+        return all(
+            e.route == "external" and not (e.child_run_id or e.suspension or e.question)
+            for e in run.pending.values()
+        )
 
     def _needs(self, root_id: str) -> frozenset[str]:
         try:

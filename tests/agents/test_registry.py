@@ -1,5 +1,6 @@
 """An agent is one folder, and one line in the registry."""
 
+import inspect
 import json
 import re
 import shutil
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from creche.hosts.agents.registry import BUILT_IN, FOLDERS
+from creche.hosts.agents.registry import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"app": "creche", **{n: f"creche/{n}" for n in ("protocol", "actors", "hosts")}}
+FOLDERS = {Path(inspect.getfile(type(dialect))).parent.name for dialect in BUILT_IN}
 ZEBRA = {
     "__init__.py": "",
     "host.py": """
@@ -26,6 +28,7 @@ ZEBRA = {
             default_manners = Manners("zebra_")
             events = {"stop": "Halt"}
             dispatched_mark = "ZEBRA_DISPATCHED"
+            hue = 7
 
             def reply(self, moment, payload, verdict):
                 return [{"goOn": verdict.reason} if verdict.reason else {}]
@@ -60,7 +63,6 @@ ZEBRA = {
             def approvals(self, target):
                 return []
     """,
-    "dashboard.js": "export const hue = 7;",
 }
 
 
@@ -107,13 +109,11 @@ def test_a_new_agent_is_discovered_dispatched_to_and_shown(machine, zebra):
     address = machine.json("ui")["url"].partition("#")[0]
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with browser.open(f"{address}agents.js") as index:
-        assert b'"./agents/zebra.js"' in index.read()
-    with browser.open(f"{address}agents/zebra.js") as script:
-        assert script.read().decode() == ZEBRA["dashboard.js"]
+        assert b'["zebra", 7]' in index.read()
 
 
 def test_only_the_registry_and_the_agents_folders_name_an_agent():
-    words = {folder.name.partition("_")[0] for folder in FOLDERS.values()}
+    words = {folder.partition("_")[0] for folder in FOLDERS}
     assert len(words) == len(BUILT_IN)
     agents = ROOT / "hosts" / "agents"
     naming = {
@@ -121,7 +121,7 @@ def test_only_the_registry_and_the_agents_folders_name_an_agent():
         for package in PACKAGES
         for file in (ROOT / package).rglob("*.*")
         if file.suffix != ".pyc"
-        and file.parent not in [agents / folder.name for folder in FOLDERS.values()]
+        and file.parent not in [agents / folder for folder in FOLDERS]
         and re.search("|".join(words), file.read_text(), re.IGNORECASE)
     }
     assert naming == {agents / "registry.py"}
@@ -132,5 +132,4 @@ def test_starting_loads_no_adapter_and_no_setup(module):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = [name.split(".")[3:] for name in loaded if name.startswith("creche.hosts.agents.")]
-    folders = {folder.name for folder in FOLDERS.values()}
-    assert {parts[1] for parts in ours if parts[0] in folders and parts[1:]} == {"host"}
+    assert {parts[1] for parts in ours if parts[0] in FOLDERS and parts[1:]} == {"host"}

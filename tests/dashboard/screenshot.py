@@ -18,8 +18,9 @@ STAND_IN = """#!/usr/bin/env python
 import json, sys, time
 from pathlib import Path
 
-prompt = sys.stdin.read()
-for line in json.loads(Path(sys.argv[0] + ".json").read_text())[prompt.partition("\\n")[0]]:
+said = sys.stdin.readline()
+script = json.loads(Path(sys.argv[0] + ".json").read_text())
+for line in next(lines for prompt, lines in script.items() if prompt in said):
     print(json.dumps(line), flush=True) if isinstance(line, dict) else time.sleep(line)
 """
 PLAN = "Plan rate limiting for the public API."

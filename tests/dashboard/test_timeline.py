@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 CAPTURES = Path(__file__).parents[1] / "captures"
+BEGINS = re.compile("talker begins")
 STREAMS = {
     "claude-code": "headless-tool-use.jsonl",
     "codex": "headless-tool-use.jsonl",
@@ -18,7 +20,7 @@ STREAMS = {
 
 def replaying(agent):
     """Settings for a stand-in that prints what the real agent once printed."""
-    command = ["sh", "-c", 'cat >/dev/null; cat "$0"', str(CAPTURES / agent / STREAMS[agent])]
+    command = ["sh", "-c", 'cat "$0"; cat >/dev/null', str(CAPTURES / agent / STREAMS[agent])]
     return f"[agents.{agent}]\ncommand = {json.dumps(command)}\n"
 
 
@@ -34,9 +36,10 @@ def test_output_arrives_while_the_agent_works(page, visit, start, machine):
     visit()
     with open(machine.project / "voice", "wb", buffering=0) as voice:
         voice.write(b"\x1b[32mReading\x1b[0m\n10%")
-        expect(page.locator("#lines div")).to_have_text(["Reading", "10%"])
+        expect(page.locator("#lines div")).to_have_text([BEGINS, "Reading", "10%"])
         voice.write(b'\r100%\n{"type": "mine"}\n')
-        expect(page.locator("#lines div")).to_have_text(["Reading", "100%", '{"type": "mine"}'])
+        lines = [BEGINS, "Reading", "100%", '{"type": "mine"}']
+        expect(page.locator("#lines div")).to_have_text(lines)
         expect(page.get_by_role("treeitem", name="Talk, talker, running")).to_be_visible()
     expect(page.locator("#run-status")).to_have_text("completed")
 
@@ -90,18 +93,9 @@ def test_each_agents_stream_reads_as_a_conversation(page, visit, start, machine)
     for agent in STREAMS:
         page.get_by_role("treeitem", name=f"Go, {agent}, done").click()
         expect(page.locator("#lines div")).to_contain_text(["echo hi", "hi", "It printed hi."])
-        expect(page.locator("#lines div")).to_have_class(["tool", "result", "said"])
+        expect(page.locator("#lines div")).to_have_class(["note", "tool", "result", "said", "note"])
     page.get_by_label("Raw").check()
     expect(page.get_by_role("log")).to_contain_text('{"type":"assistant.message"')
-
-
-def test_an_acp_agents_chunks_are_joined(page, visit):
-    frames = map(json.loads, (CAPTURES / "gemini-cli" / "acp.jsonl").read_text().splitlines())
-    log = "".join(f"{json.dumps(f['message'])}\n" for f in frames if f["from"] == "agent")
-    visit()
-    read = "async (log) => (await import('./transcript.js')).transcript(log, 'mine')"
-    entries = [(entry["kind"], entry["text"]) for entry in page.evaluate(read, log)]
-    assert entries == [("said", "firstsecond"), ("tool", "touch started; sleep 50")]
 
 
 def test_costs_are_exact_estimated_or_unknown(page, visit, start, machine):

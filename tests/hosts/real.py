@@ -24,6 +24,9 @@ from tests.rig.server import scripted_model
 
 # A prompt with these words is a dispatch, which the model answers with its agent's name.
 WHO = "Say which agent you are."
+# And one with these gets 7,500 characters.
+OPINION = "Give your opinion at length."
+LONG = " ".join(f"word{n:05}" for n in range(750))
 ONE = """
     async def process(inputs, ctx):
         return await ctx.task(Agent("The only task."))
@@ -37,7 +40,7 @@ _PREFIXES = {
     "copilot": "creche-",
 }
 # The tools that the installer leaves to the person.
-_ASKED_FOR = ("run_start", "run_resume", "queue_join", "process_check")
+_ASKED_FOR = ("run_start", "run_resume", "queue_join", "process_check", "agent_ask")
 _HEADLESS = {
     "claude-code": ["claude", "--print", "--output-format=stream-json", "--verbose"],
     "codex": ["codex", "exec", "--json", "--skip-git-repo-check"],
@@ -80,6 +83,8 @@ class Model:
             return Say("a title", 0, 0)
         if any(WHO in turn.text for turn in conversation.turns if turn.role == "user"):
             return Say(self.agent, 700, 30)
+        if any(OPINION in turn.text for turn in conversation.turns if turn.role == "user"):
+            return Say(LONG)
         self.requests.put(conversation)
         return self.replies.get()
 
@@ -178,10 +183,10 @@ class Headless(Session):
 class Terminal(Session):
     """A host's interactive screen, in a tmux server of its own."""
 
-    def __init__(self, machine, model, options):
+    def __init__(self, machine, model, argv):
         super().__init__(machine, model)
         self._socket = machine.root / f"{model.agent}.tmux"
-        command = shlex.join([*_INTERACTIVE[model.agent], *options])
+        command = f"{shlex.join(argv)}; cat"  # What it last printed stays to be seen.
         self._tmux("new-session", "-d", "-x", "200", "-y", "100", command)
         self._pid = int(self._tmux("display-message", "-p", "#{pid}"))
 
@@ -207,6 +212,9 @@ class Terminal(Session):
         self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
         self.shows(text)
         self.press("Enter")
+
+    def hang_up(self):
+        self._tmux("kill-server")
 
     def close(self):
         _end(self._pid)
@@ -250,13 +258,14 @@ class Hosts:
         session.listen()
         return session
 
-    def terminal(self, agent):
-        """A session that waits for its first prompt."""
+    def terminal(self, agent, argv=None, folder=None):
+        """A session that waits for a prompt: the agent's own, or one that `argv` opens."""
         if agent == "claude-code":
             file = self.machine.home / ".claude.json"
-            trusted = {str(self.machine.project): {"hasTrustDialogAccepted": True}}
+            trusted = {str(folder or self.machine.project): {"hasTrustDialogAccepted": True}}
             file.write_text(json.dumps(json.loads(file.read_text()) | {"projects": trusted}))
-        session = Terminal(self.machine, self.models[agent], self._flags[agent])
+        argv = argv or [*_INTERACTIVE[agent], *self._flags[agent]]
+        session = Terminal(self.machine, self.models[agent], argv)
         self._stack.callback(session.close)
         session.shows({"claude-code": "for shortcuts", "codex": "scripted"}[agent])
         return session

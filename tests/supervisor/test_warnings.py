@@ -108,7 +108,7 @@ async def test_the_host_and_its_person_hear_of_warnings_and_of_those_left_out(la
         report = (await lab.hook()).reason
         assert len(report) <= Manners().max_reason_chars
         assert "completed. None passed. Result:" in report
-        assert f"characters are left out: see {show}" in report
+        assert f'left out: see run_status with the runId "{view.run_id}" and part 1' in report
         assert "Warning: item 0 failed" in report
         assert f"more: see {show}\nTell the person how it went, and of its 150 warnings" in report
 

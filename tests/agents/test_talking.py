@@ -1,0 +1,119 @@
+"""A message reaches each real agent's model once, and each can ask the person a question."""
+
+import threading
+
+import pytest
+
+from tests.agents.real import each, shell
+from tests.daemon.support import Fifo, gone, kill_daemon
+from tests.rig.conversation import Say
+
+MESSAGE = "Call it the @pelican table."
+APPENDING = """
+    import msgspec
+
+    class Row(msgspec.Struct):
+        table: str
+
+    async def process(inputs, ctx):
+        task = Agent("Append one row.", title="Row", access="full", may_ask=True, output=Row)
+        return (await ctx.task(task)).table
+"""
+
+
+def times_heard(conversation, words):
+    return sum(turn.text.count(words) for turn in conversation.turns)
+
+
+def named(conversation):
+    """What a model says that has its whole history, and each part of it once."""
+    counts = [times_heard(conversation, words) for words in ("Append one row.", "pelican table")]
+    has_appended = any(turn.role == "tool_call" for turn in conversation.turns)
+    return Say(f'{{"table": "{"pelican" if counts == [1, 1] and has_appended else counts}"}}')
+
+
+def assert_done_once(machine, run):
+    assert (run["output"], run["warnings"]) == ("pelican", [])
+    assert (machine.project / "rows").read_text() == "row\n"
+
+
+def at_work(agent, machine, model, *later):
+    """The ids of a run and its task, whose agent is in a tool that the Fifo holds."""
+    fifo = Fifo(machine)
+    model.will(shell(agent, f"echo row >> rows; {fifo.command}"), *later)
+    run_id = machine.json("run", machine.process(APPENDING), "--adapter", agent, "-d")["runId"]
+    return run_id, f"{run_id}-1", fifo, fifo.reached()
+
+
+@each()
+def test_a_message_reaches_the_model_once(agent, machine, model):
+    run_id, task, fifo, tool = at_work(agent, machine, model, named)
+    assert "echo row >> rows" in machine.creche("show", run_id).stdout
+    assert machine.creche("tell", task, MESSAGE).returncode == 0
+    if agent == "claude-code":  # It takes the message, and keeps its running tool.
+        fifo.open("the tool's own result")
+    assert_done_once(machine, machine.json("watch", run_id))
+    assert gone(tool)
+    assert ("own result" in model.heard("tool_result")) == (agent == "claude-code")
+    assert len(machine.events(run_id, "messages_delivered")) == 1
+
+
+@each()
+def test_a_message_reaches_the_model_once_though_the_daemon_dies_before_its_reply(
+    agent, machine, model
+):
+    has_it, is_over = threading.Event(), threading.Event()
+
+    def unanswered(conversation):
+        has_it.set()
+        is_over.wait()
+        return Say("Nobody is listening.")
+
+    run_id, task, fifo, _ = at_work(agent, machine, model, unanswered, named)
+    machine.json("tell", task, MESSAGE)
+    if agent == "claude-code":
+        fifo.open()
+    assert has_it.wait(120)
+    assert times_heard(model.requests[-1], "pelican table") == 1
+    everything = machine.processes()
+    kill_daemon(machine)
+    assert gone(*everything)
+    is_over.set()
+    assert_done_once(machine, machine.json("resume", run_id, "--follow"))
+
+
+@each("claude-code")
+def test_a_message_that_the_agent_had_only_queued_is_sent_again(agent, machine, model):
+    run_id, task, _, _ = at_work(agent, machine, model, named)
+    machine.json("tell", task, MESSAGE)
+    everything = machine.processes()
+    kill_daemon(machine)
+    assert gone(*everything)
+    assert_done_once(machine, machine.json("resume", run_id, "--follow"))
+
+
+@each()
+def test_a_question_is_answered_after_a_restart(agent, machine, model):
+    asks = Say("QUESTION FOR THE PERSON: Which table?")
+    model.will(shell(agent, "echo row >> rows"), asks, named)
+    ended = machine.creche("run", machine.process(APPENDING), "--adapter", agent, "--no-input")
+    assert ended.returncode == 3 and f'{agent} asks, for "Row"' in ended.stderr
+    (run,) = machine.json("runs")
+    (question,) = machine.json("show", run["runId"])["pendingEffects"]
+    assert not [p for p in machine.processes() if "creche" not in " ".join(p.cmdline())]
+    kill_daemon(machine)
+    machine.json("answer", question["effectId"], MESSAGE)
+    assert_done_once(machine, machine.json("watch", run["runId"]))
+
+
+@pytest.mark.agents("claude", "codex")
+def test_two_agents_are_asked_about_what_is_piped_in_and_then_followed_up(machine, model):
+    def echo(conversation):
+        return Say(" ".join(w for w in ("pelican", "heron") if times_heard(conversation, w)))
+
+    model.will(echo)
+    first = machine.creche("ask", "claude", "codex", "Which?", "-t", "birds", stdin="A pelican.")
+    assert first.stdout == "## claude-code\n\npelican\n\n## codex\n\npelican\n", first.stderr
+    again = machine.creche("ask", "codex", "Not a heron?", "--thread", "birds")
+    assert again.stdout == "pelican heron\n", again.stderr
+    assert list(machine.project.iterdir()) == []
