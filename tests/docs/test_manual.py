@@ -21,7 +21,7 @@ def blocks(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-PAGES = ("README.md", "docs/processes.md", "docs/checks.md", "docs/worktrees.md")
+PAGES = ("README.md", "docs/processes.md", "docs/checks.md", "docs/worktrees.md", "docs/talking.md")
 REPOSITORY = (
     "git init -q; git config user.name Ada; git config user.email ada@localhost;"
     "git add .; git commit -qm First"

@@ -267,7 +267,8 @@ class Hosts:
         argv = argv or [*_INTERACTIVE[agent], *self._flags[agent]]
         session = Terminal(self.machine, self.models[agent], argv)
         self._stack.callback(session.close)
-        session.shows({"claude-code": "for shortcuts", "codex": "scripted"}[agent])
+        hint = "for shortcuts" if "--permission-mode=default" in argv else "shift+tab"
+        session.shows({"claude-code": hint, "codex": "scripted"}[agent])
         return session
 
 

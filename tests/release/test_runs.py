@@ -20,10 +20,11 @@ class Stored:
         self.machine = machine
         self.ids = ids
 
-    @property
     def calls(self):
-        """Each agent and check that has run since, with the first line of its prompt."""
-        return (self.machine.home / "calls").read_text().splitlines()
+        """Each agent and check that has run since the last look, with its prompt's first line."""
+        lines = (file := self.machine.home / "calls").read_text().splitlines()
+        file.write_text("")
+        return lines
 
     def finish(self, command, name, *options):
         view = self.machine.json(command, self.ids[name], "--follow", *options)
@@ -50,17 +51,89 @@ def stored(release, store_url):
         yield Stored(machine, ids)
 
 
-def test_every_run_is_listed_and_was_started_from_a_folder_that_is_gone(stored):
+def test_every_run_goes_on_and_nothing_is_done_twice(stored, release):
+    """In one test, since each needs a daemon, and the machine can only be at one place."""
+    is_first = release.name == "0.1.0"
+    _all_are_listed_and_were_started_from_a_folder_that_is_gone(stored)
+    _best_of_applies_the_winner_from_its_live_worktree(stored)
+    _review_asks_only_the_agent_that_was_cut_off(stored)
+    _each_does_the_remaining_items(stored)
+    _failed_runs_are_forked_from_their_results(stored, is_first)
+    _until_goes_on_in_its_session(stored)
+    _ship_goes_on_from_its_approved_plan(stored, is_first)
+    if not is_first:
+        assert stored.finish("resume", "limited", "--now") == ["Done.", "Done."]
+        assert stored.calls() == ["bob: Conclude."]
+
+
+def test_each_does_the_remaining_items_with_todays_code(release):
+    with runs.restored(release) as (machine, ids):
+        _each_does_the_remaining_items(Stored(machine, ids), "--reload", "--keep-unchanged")
+
+
+def _all_are_listed_and_were_started_from_a_folder_that_is_gone(stored):
     listed = {run["runId"]: run["status"] for run in stored.machine.json("runs")}
     assert listed.keys() == set(stored.ids.values())
-    assert [listed[stored.ids[name]] for name in ("until", "each", "failed")] == [
-        "waiting",
-        "paused",
-        "failed",
-    ]
+    statuses = [listed[stored.ids[name]] for name in ("until", "each", "failed")]
+    assert statuses == ["waiting", "paused", "failed"]
     [start] = stored.machine.events(stored.ids["until"], "run_started")
-    assert start["source"]["path"] == f"{runs.SITE_PACKAGES}/creche/_processes/until.py"
-    assert stored.calls == []
+    assert start["source"]["path"] in (
+        f"{runs.SITE_PACKAGES}/creche/_processes/until.py",
+        "<built-in>/until.py",
+    )
+    assert stored.calls() == []
+
+
+def _until_goes_on_in_its_session(stored):
+    stored.machine.write("fixed", "")
+    runs.post(stored.machine, "until", "Now it is fixed.")
+    assert stored.output("until").endswith("passed after attempt 2.")
+    assert stored.calls() == ["check"]
+
+
+def _ship_goes_on_from_its_approved_plan(stored, is_first):
+    [task] = stored.machine.json("next", "--session", "ship", "--wait", "60")["pendingEffects"]
+    assert task["title"] == "Implement" and "The plan." in task["prompt"]
+    stored.machine.write("built.txt", "")
+    runs.post(stored.machine, "ship", "Built.")
+    output = stored.output("ship")
+    assert output == {"approved": True, "findings": []} if is_first else output["approved"]
+    check, review = stored.calls()
+    assert check == "check" and review.startswith("bob: Review the ") and "Ship it." in review
+
+
+def _review_asks_only_the_agent_that_was_cut_off(stored):
+    [finding] = stored.finish("resume", "review")["findings"]
+    assert finding["foundBy"] == {"ann": ["Odd."], "bob": ["Odd."]}
+    assert [call.partition(":")[0] for call in stored.calls()] == ["bob"]
+
+
+def _best_of_applies_the_winner_from_its_live_worktree(stored):
+    machine = stored.machine
+    assert len(runs.git(machine, "worktree", "list").splitlines()) == 3
+    assert not (machine.project / "signed.txt").exists()
+    machine.json("resume", stored.ids["best-of"])
+    machine.json("approve", runs.awaited(machine, stored.ids["best-of"]))
+    output = stored.output("best-of")
+    assert (output["winner"], output["reason"]) == ("bob", "It is shorter.")
+    assert (machine.project / "signed.txt").read_text() == "bob\n"
+    assert (machine.project / "a.txt").read_text() == "new\n"
+    assert len(runs.git(machine, "worktree", "list").splitlines()) == 1
+    assert set(stored.calls()) <= {"check"}
+
+
+def _each_does_the_remaining_items(stored, *options):
+    summary = stored.finish("resume", "each", *options)
+    assert (summary["done"], summary["failed"]) == (3, {})
+    assert stored.calls() == ["ann: Do b.", "ann: Do c."]
+
+
+def _failed_runs_are_forked_from_their_results(stored, is_first):
+    assert stored.finish("fork", "failed") == ["Done.", "Done."]
+    assert stored.calls() == ["ann: Conclude."]
+    assert stored.finish("fork", "failed built-in").endswith("passed after attempt 2.")
+    # Since 0.1.0 the first prompt has changed.
+    assert stored.calls() == ["ann: Fix it.", "check"] * (2 if is_first else 1)
 
 
 def test_every_stored_event_is_read_whole(release):
@@ -70,62 +143,6 @@ def test_every_stored_event_is_read_whole(release):
     assert {run_id for run_id, _, _ in rows} == journals.keys()
     for run_id, seq, body in rows:
         assert list(losses(json.loads(body), journals[run_id][seq - 1], f"{run_id}/{seq}")) == []
-
-
-def test_until_goes_on_in_its_session(stored):
-    stored.machine.write("fixed", "")
-    runs.post(stored.machine, "until", "Now it is fixed.")
-    assert stored.output("until").endswith("passed after attempt 2.")
-    assert stored.calls == ["check"]
-
-
-def test_ship_goes_on_from_its_approved_plan(stored):
-    [task] = stored.machine.json("next", "--session", "ship", "--wait", "60")["pendingEffects"]
-    assert task["title"] == "Implement" and task["prompt"].endswith("The plan.")
-    runs.post(stored.machine, "ship", "Built.")
-    assert stored.output("ship") == {"approved": True, "findings": []}
-    assert stored.calls == [
-        "check",
-        "bob: Review the uncommitted change, which should do this: Ship it.",
-    ]
-
-
-def test_review_asks_only_the_agent_that_was_cut_off(stored):
-    [finding] = stored.finish("resume", "review")["findings"]
-    assert finding["foundBy"] == {"ann": ["Odd."], "bob": ["Odd."]}
-    assert [call.partition(":")[0] for call in stored.calls] == ["bob"]
-
-
-def test_best_of_applies_the_winner_from_its_live_worktree(stored):
-    machine = stored.machine
-    assert len(runs.git(machine, "worktree", "list").splitlines()) == 3
-    assert not (machine.project / "signed.txt").exists()
-    machine.json("resume", stored.ids["best-of"])
-    machine.json("approve", runs.awaited(machine, stored.ids["best-of"]))
-    assert stored.output("best-of") == {"winner": "bob", "reason": "It is shorter."}
-    assert (machine.project / "signed.txt").read_text() == "bob\n"
-    assert (machine.project / "a.txt").read_text() == "new\n"
-    assert len(runs.git(machine, "worktree", "list").splitlines()) == 1
-    assert stored.calls == []
-
-
-@pytest.mark.parametrize(
-    "options", [(), ("--reload", "--keep-unchanged")], ids=["as stored", "reloaded"]
-)
-def test_each_does_the_remaining_items(stored, options):
-    summary = stored.finish("resume", "each", *options)
-    assert (summary["done"], summary["failed"]) == (3, {})
-    assert stored.calls == ["ann: Do b.", "ann: Do c."]
-
-
-def test_a_failed_run_is_forked_from_its_results(stored):
-    assert stored.finish("fork", "failed") == ["Done.", "Done."]
-    assert stored.calls == ["ann: Conclude."]
-
-
-def test_a_failed_built_in_is_forked_although_its_file_has_moved(stored):
-    assert stored.finish("fork", "failed built-in").endswith("passed after attempt 2.")
-    assert stored.calls == ["ann: Fix it.", "check"] * 2  # The first prompt has changed.
 
 
 def test_a_journal_from_a_newer_driver_is_refused_and_left_as_it_is(release):
@@ -163,7 +180,7 @@ def test_a_journal_from_a_newer_driver_is_refused_and_left_as_it_is(release):
             assert ended.returncode == 1 and "Upgrade Creche" in ended.stderr, (command, ended)
 
         stored = Stored(machine, ids)
-        assert stored.calls == []
+        assert stored.calls() == []
         assert {run["runId"] for run in machine.json("runs")} == set(ids.values())
         assert stored.finish("resume", "review")["findings"]
         machine.json("shutdown")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.release.compare import breaks
+from tests.release.conftest import RELEASES
 from tests.release.surface import PARTS
 
 
@@ -15,8 +16,10 @@ def stored(release, part):
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_the_surface_has_only_grown(machine, release, part):
-    assert breaks(part, stored(release, part), PARTS[part](machine)) == []
+def test_the_surface_has_only_grown(machine, part):
+    today = PARTS[part](machine)
+    for release in RELEASES:
+        assert breaks(part, stored(release, part), today) == [], release.name
 
 
 GONE = object()
