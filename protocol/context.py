@@ -88,9 +88,8 @@ class Context:
         value = _result_of(done, kind)
         if not detailed:
             return value
-        return TaskResult(
-            value, done.adapter, done.model, done.cost, done.seconds, done.denied, done.left_running
-        )
+        story = (done.adapter, done.model, done.cost, done.seconds, done.denied, done.left_running)
+        return TaskResult(value, *story, done.told)
 
     async def breakpoint(
         self,

@@ -207,8 +207,8 @@ def _settle(decision: Decision, message: msg.Settle) -> bool | CrecheError:
         return True
     posts.require_right(request, effect, decision.relative(run.root_id) or run)
     match request:
-        case wire.Post() if effect.unheard():
-            decision.stage(*steering.delivered_to_host(effect))
+        case wire.Post() if steering.is_too_early(request, effect):
+            decision.stage(*steering.delivered_to_host(effect, key))
             return steering.turned_back(effect)
         case wire.Post():
             decision.attempted([posts.posted(effect, request, message.type_error)], key)
@@ -224,12 +224,15 @@ def _steer(decision: Decision, message: msg.Steering) -> bool:
     if not effect or (decision.run.ending and not isinstance(message, msg.Delivered)):
         return False
     match message:
+        case msg.Tell() | msg.Attach() if effect.launched and (failure := _over_budget(decision)):
+            problem = "Its agent is left at work, since it could not be continued."
+            raise CrecheError(f"{problem} {failure.message}", "conflict")
         case msg.Tell():
             decision.stage(*steering.told(effect, message.request, message.log_offset))
         case msg.Attach() if not effect.is_attached:
             decision.stage(ev.TaskAttached(effect.id))
         case msg.Detach() if effect.is_attached:
-            decision.stage(ev.TaskDetached(effect.id))
+            decision.stage(ev.TaskDetached(effect.id, message.was_opened))
         case msg.Delivered(_, count, adapter) if count > effect.heard.get(adapter or "", 0):
             decision.stage(ev.MessagesDelivered(effect.id, count, adapter))
     return True

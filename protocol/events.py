@@ -67,6 +67,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     forked_from: str | None = None
     driver: int = 1
     half_done: frozenset[str] = frozenset()  # In a fork: the tasks that the forked run left so.
+    told: dict[str, tuple[str, ...]] = {}  # And what the person had told those that it failed at.
     topic: str | None = None  # For `ask`: the name by which a later one follows up on it,
     threads: dict[str, Thread] = {}  # and the conversations that it goes on with.
 
@@ -148,6 +149,7 @@ class MessagesDelivered(_Event, frozen=True, tag="messages_delivered"):
     effect_id: str
     count: int
     adapter: str | None = None  # None for a host, or a member of a queue.
+    key: str | None = None  # Of the post that was turned back with them.
 
 
 class TaskAttached(_Event, frozen=True, tag="task_attached"):
@@ -160,6 +162,7 @@ class TaskDetached(_Event, frozen=True, tag="task_detached"):
     """They hand it back."""
 
     effect_id: str
+    was_opened: bool = True
 
 
 class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
@@ -229,6 +232,7 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     kept_from: str | None = None  # The effect whose result this is, after a reload or a fork.
     warnings: tuple[str, ...] = ()  # What is less than clean about this result.
     worktree: str | None = None  # In a fork: the effect that first made the worktree that it gives.
+    told: tuple[str, ...] = ()  # The person's messages and answers to its agent.
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):

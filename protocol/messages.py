@@ -34,6 +34,7 @@ class Attach(Message[None], frozen=True):
 
 class Detach(Message[None], frozen=True):
     effect_id: str
+    was_opened: bool = True
 
 
 class Delivered(Message[None], frozen=True):

@@ -42,6 +42,6 @@ def _words(note: Note) -> str:
             return f"The person was asked:\n{note.question}\nThey answer:\n{note.text}"
         case "handback":
             return (
-                "The person took this task over for a while, and has now left. What they said and "
-                "did meanwhile stands, so repeat nothing that is done."
+                "The person took this task over for a while, and has now left. What they did, and "
+                "anything that they told you, stands. Repeat nothing that is done."
             )

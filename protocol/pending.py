@@ -74,6 +74,7 @@ class Effect(Record, frozen=True):
     waited_s: float = 0
     yielded: ev.DispatchYielded | None = None  # The latest, unless a suspension has followed.
     heard: dict[str, int] = {}  # How many of the messages each adapter has got. A host is "".
+    turned_back: str | None = None  # The key of the post that the latest were a reply to.
 
     @property
     def may_retry(self) -> bool:
@@ -118,6 +119,17 @@ class Effect(Record, frozen=True):
         question_id = f"{self.id}q{self.questions}"
         return Effect(question_id, request, title_of(request), self.place, "person", self.since)
 
+    @property
+    def told(self) -> tuple[str, ...]:
+        """The person's words, in a form that makes sense outside their conversation."""
+        return tuple(
+            f"The question: {note.question}\nThe answer: {note.text}"
+            if note.question
+            else note.text
+            for note in self.messages
+            if note.text
+        )
+
     def unheard(self, adapter: str | None = None) -> tuple[Note, ...]:
         return self.messages[self.heard.get(adapter or "", 0) :]
 
@@ -137,9 +149,12 @@ class Effect(Record, frozen=True):
             case ev.MessageSent(text=text, key=key):
                 return replace(self, messages=(*self.messages, Note("message", text, key=key)))
             case ev.MessagesDelivered():
-                return replace(self, heard=self.heard | {event.adapter or "": event.count})
+                heard = self.heard | {event.adapter or "": event.count}
+                return replace(self, heard=heard, turned_back=event.key)
             case ev.TaskAttached():
                 return replace(self, is_attached=True)
+            case ev.TaskDetached(was_opened=False):
+                return replace(self, is_attached=False)
             case ev.TaskDetached():  # An agent whose question is not settled by now asks again.
                 effect = replace(self, is_attached=False, question=None, has_worked=True)
                 return replace(effect, messages=(*self.messages, Note("handback")))

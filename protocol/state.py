@@ -15,7 +15,7 @@ from creche.protocol.effects import (
     identity,
 )
 from creche.protocol.errors import CrecheError
-from creche.protocol.pending import Effect, Step
+from creche.protocol.pending import Effect, Note, Step
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, listed, shorten
 
@@ -47,6 +47,7 @@ class RunState(Record, frozen=True):
     accruing: dict[str, ev.CostRecorded] = {}  # What running agents have spent besides, by effect.
     threads: dict[str, ev.Thread] = {}
     half_done: frozenset[str] = frozenset()  # Agents' tasks that ended so, each by its `_task_key`.
+    told: dict[str, tuple[str, ...]] = {}  # What the person had told such tasks, likewise.
     services: dict[str, ServiceRequest] = {}  # Those that should be up.
     spares: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
@@ -89,7 +90,7 @@ def begin(event: ev.RunStarted) -> RunState:
         )
     start = replace(event, source=replace(event.source, files={}), inputs=None)
     run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
-    return replace(run, half_done=event.half_done, threads=event.threads)
+    return replace(run, half_done=event.half_done, told=event.told, threads=event.threads)
 
 
 def fold(events: Iterable[ev.Event]) -> RunState:
@@ -176,6 +177,8 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     )
     if run.half_done and _task_key(effect) in run.half_done:
         effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
+    if run.told and (told := run.told.get(_task_key(effect))):
+        effect = replace(effect, messages=tuple(Note("message", text) for text in told))
     pending = run.pending | {effect.id: effect}
     return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
 
@@ -249,6 +252,8 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
 
 
 def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState:
+    if effect.told and not isinstance(event, ev.EffectResolved):
+        run = replace(run, told=run.told | {_task_key(effect): effect.told})
     if isinstance(event, ev.EffectResolved):
         done = {_task_key(effect)} if run.half_done else ()
         return replace(run, half_done=run.half_done.difference(done))

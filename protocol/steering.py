@@ -4,6 +4,8 @@ A task keeps every message, and counts how many each agent's model has got. So o
 its conversation is given only the new ones, and one that begins afresh is given them all.
 """
 
+from msgspec.structs import replace
+
 from creche.protocol import events as ev
 from creche.protocol import notes, wire
 from creche.protocol.effects import AgentRequest
@@ -52,21 +54,37 @@ def conversation_of(run: RunState, effect: Effect) -> ev.Thread | None:
     return conversation.thread if conversation and effect.route == "external" else None
 
 
+def open_elsewhere(effect_id: str) -> CrecheError:
+    return CrecheError(
+        f"The conversation of {effect_id} is open already, in another terminal or for another "
+        "task. Leave it there, or wait for that task.",
+        "conflict",
+    )
+
+
 def unless_wanted(effect: Effect, done: ev.EffectResolved) -> ev.Event:
     """An agent's answer does not end its task, if a person has had a word for it meanwhile."""
     if effect.launched and done.adapter and (effect.is_attached or effect.unheard(done.adapter)):
         return ev.DispatchYielded(effect.id, done.adapter, done.seconds, has_worked=True)
-    return done
+    return replace(done, told=effect.told) if effect.messages else done
 
 
-def delivered_to_host(effect: Effect) -> list[ev.Event]:
-    return [ev.MessagesDelivered(effect.id, len(effect.messages))] if effect.unheard() else []
+def delivered_to_host(effect: Effect, key: str | None = None) -> list[ev.Event]:
+    return [ev.MessagesDelivered(effect.id, len(effect.messages), None, key)] * bool(
+        effect.unheard()
+    )
+
+
+def is_too_early(post: wire.Post, effect: Effect) -> bool:
+    """Whether a host reports a task, and has not seen a message for it. A reply may be lost."""
+    is_hosts = bool(post.caller.session_id or not post.caller.is_person)
+    return is_hosts and bool(effect.unheard() or (post.key and post.key == effect.turned_back))
 
 
 def turned_back(effect: Effect) -> CrecheError:
-    """The reply to a host that reports a task, and has not yet seen a message for it."""
+    """The reply to a post that is too early."""
     head = f"That was not taken, because the person has sent a message for {effect.id}."
-    news = notes.in_words(effect, effect.heard.get("", 0))
+    news = notes.in_words(effect, effect.heard.get("", 0) if effect.unheard() else 0)
     return CrecheError("\n\n".join([head, *news, "Act on it, and post again."]), "conflict")
 
 

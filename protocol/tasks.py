@@ -111,3 +111,4 @@ class TaskResult(Record, Generic[T], frozen=True):
     seconds: float = 0
     denied: tuple[str, ...] = ()
     left_running: int = 0  # Processes that outlived the task, and were ended with it.
+    told: tuple[str, ...] = ()  # The person's messages and answers to its agent.

@@ -198,6 +198,7 @@ class Attach(Request[Attachment], frozen=True, tag="attach"):
 class Detach(Request[RunView], frozen=True, tag="detach"):
     traits = Trait.REPEAT | Trait.OWNER
     effect_id: str
+    was_opened: bool = True  # If not, the task goes on as if nobody had attached.
 
 
 class Ask(Request[RunView], frozen=True, tag="ask"):

@@ -16,7 +16,7 @@ from creche.actors.adapter.actor import Limit, Noted
 from creche.actors.adapter.attempt import Asked, Attempt, partial_of
 from creche.actors.adapter.choice import Candidate, Choice
 from creche.actors.adapter.gate import Dispatch
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agents
+from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Agents
 from creche.actors.adapter.messenger import Messenger
 from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.slots import Slots
@@ -95,13 +95,14 @@ class AgentDispatch:
     effect: Effect
     _life: trio.CancelScope = field(default_factory=trio.CancelScope)
     _running: _Running | None = None
+    _question: str | None = None
 
     async def run(self) -> Result:
         with self._life:
             self.dispatch.updates.listener = self._heed_person
             self._heed_person()
             return await self._work()
-        return self._yielded()
+        return self._yielded(self._question)
 
     def _heed_person(self) -> None:
         """An agent that cannot take a message as it works is stopped, and then given it."""
@@ -141,9 +142,8 @@ class AgentDispatch:
             except AgentError as error:
                 setbacks.append(_unavailable(candidate.name, error))
                 continue
-            if isinstance(
-                result := await self._try(adapter, candidate, reason), ev.DispatchYielded
-            ):
+            result = await self._try(adapter, candidate, reason)
+            if isinstance(result, ev.DispatchYielded):
                 return result
             if not isinstance(result, Setback):
                 return replace(result, warnings=result.warnings + choice.warnings())
@@ -246,10 +246,6 @@ class AgentDispatch:
                 return self._resolved(agent, attempt, await attempt.answer(), began)
             except Asked as asked:
                 return self._yielded(agent.secrets.hide(str(asked)))
-        if self.request.may_ask and (
-            question := notes.question_in(attempt.reports[-1].early_answer)
-        ):
-            return self._yielded(agent.secrets.hide(question))
         if early := attempt.reports[-1].early_answer:
             with contextlib.suppress(ValueError):
                 done = self._resolved(agent, attempt, await attempt.value_of(early), began)
@@ -289,7 +285,15 @@ class AgentDispatch:
             keeps_thread=request.thread is not None,
             effort=request.effort,
         )
-        tools = (agent.secrets, self.sites.settings, self._charge, messenger.observe)
+
+        def observe(report: AgentReport) -> None:
+            messenger.observe(report)
+            # It has ended its turn, and might wait all night for a command in the background.
+            if request.may_ask and (question := notes.question_in(report.early_answer)):
+                self._question = agent.secrets.hide(question)
+                self._life.cancel()
+
+        tools = (agent.secrets, self.sites.settings, self._charge, observe)
         meter = Meter(effect.id, name, agent.model, has_task, *tools)
         check = self.dispatch.gate.type_error
         return Attempt(

@@ -45,7 +45,7 @@ class AgentReport:
     tools_running: int | None = None  # Only an agent that tells this is watched for a stall.
     early_answer: str = ""  # It has said this, and now only waits for its background commands.
     send: Callable[[str], None] | None = None  # Set while it can take a message as it works.
-    heard: int = 0  # How many of those its model has got.
+    heard: int | None = None  # How many of those its model has got. None until it has the prompt.
 
 
 class AgentError(Exception):

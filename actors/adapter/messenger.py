@@ -44,8 +44,8 @@ class Messenger:
         return [f"{text}\n\n{notes.FINISH}" for text in notes.in_words(effect, sent)]
 
     def observe(self, report: AgentReport) -> None:
-        if self._sent > self._heard and (report.text or not report.is_untouched):
-            self._note(min(self._in_prompt + report.heard, self._sent))
+        if self._sent > self._heard and (report.text or report.heard is not None):
+            self._note(min(self._in_prompt + (report.heard or 0), self._sent))
 
     def _note(self, heard: int) -> None:
         if heard > self._heard:

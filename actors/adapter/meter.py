@@ -27,7 +27,7 @@ class Meter:
     secrets: Secrets
     settings: Settings
     charge: Callable[[ev.CostRecorded | ev.DispatchProgressed], None]
-    confirm: Callable[[AgentReport], None]  # Is shown each new state of a report.
+    observe: Callable[[AgentReport], None]  # Is shown each new state of a report.
     thread: ev.Thread | None = None  # As the journal last heard of it.
     _heard: trio.Event = field(default_factory=trio.Event)
 
@@ -47,7 +47,7 @@ class Meter:
                     f"{self.agent} stalled: it was silent for {silence_s:g} s, and ran no tool."
                 )
                 raise AgentError("stalled", problem)
-            self.confirm(report)
+            self.observe(report)
             if (standing := self._standing(report)) and standing != told:
                 self.charge(
                     ev.DispatchProgressed(self.effect_id, await self._priced(standing, report))
@@ -57,7 +57,7 @@ class Meter:
 
     async def close(self, report: AgentReport) -> None:
         """However the agent has ended."""
-        self.confirm(report)
+        self.observe(report)
         if standing := self._standing(report):
             self.charge(event := await self._priced(standing, report))
             self.has_task, self.thread = event.has_task, event.thread

@@ -114,7 +114,7 @@ class Commands:
         source = await self._edited(history.start)
         budget = request.budget or history.start.budget
         start = replace(history.start, run_id=new_run_id(), source=source, budget=budget)
-        start = replace(start, forked_from=old.id, half_done=old.half_done)
+        start = replace(start, forked_from=old.id, half_done=old.half_done, told=old.told)
         inherited = inheritance(
             history, old.ending, start.run_id, self.workspaces.revivable(old.id)
         )

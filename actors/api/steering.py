@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import replace as varied
+from pathlib import Path
 
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError, AgentJob
@@ -43,7 +44,7 @@ class Steering:
         await self._send(request)
         run = await self.runs.state(ev.run_of(request.effect_id))
         effect = run.pending.get(request.effect_id)
-        if effect and effect.route == "host":
+        if effect and (effect.route == "host" or effect.claim):
             return "The host gets the message at its next call or stop."
         if effect and effect.open_question:
             answer = f"`creche answer {effect.open_question.id} TEXT`"
@@ -72,11 +73,14 @@ class Steering:
         steering.require_person(request.caller, f"attach {request.effect_id}")
         effect_id, run = request.effect_id, await self.runs.state(ev.run_of(request.effect_id))
         attachment = await self._attachment(run, request)  # So that a refusal changes nothing.
-        if effect_id not in run.pending:
+        is_here = run.finished or self.runs.has(run.id)
+        if self.journal.store.shared and not (is_here and self.home.log_of(effect_id).exists()):
+            raise CrecheError(f"Another supervisor has {effect_id}. Attach there.", "conflict")
+        if not (effect := run.pending.get(effect_id)):
             return attachment
-        if not self.runs.has(run.id):
-            remedy = "Attach on the machine where its agent runs."
-            raise CrecheError(f"Another supervisor has run {run.id}. {remedy}", "conflict")
+        with if_free(Path(attachment.lock)) as is_free:
+            if not (is_free or effect.launched):
+                raise steering.open_elsewhere(effect_id)
         await self.runs.ask(run.id, msg.Attach(effect_id))
 
         def has_stopped(family: Family) -> bool:
@@ -87,13 +91,14 @@ class Steering:
                 (await self.published.until(run, has_stopped)).head, request
             )
         except CrecheError:
-            await self.runs.ask(run.id, msg.Detach(effect_id))
+            await self.runs.ask(run.id, msg.Detach(effect_id, was_opened=False))
             raise
 
     async def detach(self, request: wire.Detach) -> None:
         steering.require_person(request.caller, f"resume {ev.run_of(request.effect_id)}")
         await self._events(request.effect_id)
-        await self.runs.ask(ev.run_of(request.effect_id), msg.Detach(request.effect_id))
+        detach = msg.Detach(request.effect_id, request.was_opened)
+        await self.runs.ask(ev.run_of(request.effect_id), detach)
         await self.commands.bring_environment(ev.run_of(request.effect_id), request.caller)
 
     async def detach_deserted(self, family: Family) -> None:

@@ -86,7 +86,7 @@ class Views:
         news = stop.unheard(session, family)
         text = prompts.instructions(family, news, session.manners, now)
         if view.pending_effects and not caller.is_person:
-            await self.hooks.note_shown(family)
+            await self.hooks.note_shown(family.host_work)
         if caller.channel == "mcp" and session.run_id == family.head.id:
             asked = [] if family.host_work else [f"asked {e.id}" for e in family.questions]
             told = stop.tell(session, family, [*asked, *(item.effect_id for item in news)])
@@ -100,6 +100,7 @@ class Views:
         if (member := caller.session_id) and (
             effect := await self.queue.work_for(member, may_take)
         ):
+            await self.hooks.note_shown([effect])
             return self.of_claim(effect, member)
         return None
 

@@ -95,13 +95,18 @@ class ChildRuns:
             ancestors=(*parent.start.ancestors, parent.id),
             forked_from=None,
             half_done=frozenset(),
+            told={},
             topic=None,
             threads={},
         )
         if (old := await self._predecessor(effect, parent)) and old.ending:
             history = history_of(await self.journal.events(old.id))
             start = replace(
-                start, seed=history.start.seed, forked_from=old.id, half_done=old.half_done
+                start,
+                seed=history.start.seed,
+                forked_from=old.id,
+                half_done=old.half_done,
+                told=old.told,
             )
             inherited = inheritance(
                 history, old.ending, child_id, self.workspaces.revivable(old.id)

@@ -1,7 +1,7 @@
 """What the supervisor does when a host's hook calls."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import trio
@@ -17,6 +17,7 @@ from creche.protocol.effects import BreakpointRequest
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import run_of
 from creche.protocol.family import Family
+from creche.protocol.pending import Effect
 from creche.protocol.sessions import (
     Alert,
     Join,
@@ -67,12 +68,13 @@ class Hooks:
         await self.sessions.change(caller.session_id, at_work)
         return self.published.family(family.head)
 
-    async def note_shown(self, family: Family, text: str | None = None) -> None:
+    async def note_shown(self, tasks: Iterable[Effect], text: str | None = None) -> None:
         """The host has got the messages for its tasks: all, or those that `text` holds."""
-        for effect in (effect for effect in family.host_work if effect.unheard()):
-            if text is None or notes.in_words(effect)[-1] in text:
-                delivered = msg.Delivered(effect.id, len(effect.messages))
-                await self.runs.ask(run_of(effect.id), delivered)
+        for effect in (effect for effect in tasks if effect.unheard()):
+            is_shown = text is None or notes.in_words(effect)[-1] in text
+            # Another supervisor's run turns the post back instead.
+            if is_shown and self.runs.has(run_id := run_of(effect.id)):
+                await self.runs.ask(run_id, msg.Delivered(effect.id, len(effect.messages)))
 
     async def answer(self, signal: Signal) -> Verdict:
         presence = self.sessions.note(signal)
@@ -121,7 +123,7 @@ class Hooks:
             else:
                 streak, presence.streak = presence.streak, decision.streak
                 await self.sessions.change(session.id, *changes(session, decision.session))
-                await self.note_shown(family, decision.verdict.reason or "")
+                await self.note_shown(family.host_work, decision.verdict.reason or "")
                 if decision.verdict.reason or session.interrupted or family.paused:
                     return decision.verdict
                 if not signal.manners.shows_messages and decision.verdict.message:
@@ -143,6 +145,7 @@ class Hooks:
         decision = stop.decide_shared(session, streak, effect, signal)
         presence.streak = decision.streak
         await self.sessions.change(session.id, *changes(session, decision.session))
+        await self.note_shown([effect], decision.verdict.reason or "")
         if not decision.verdict.reason:
             await self.queue.release(signal.session_id, "its session stopped without it")
         return decision.verdict

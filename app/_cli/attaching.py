@@ -33,19 +33,19 @@ def attach(effect_id: str) -> None:
     attachment: wire.Attachment = ask(wire.Attach(effect_id, caller=person))
     with if_free(Path(attachment.lock)) as lock:
         if not lock:
-            raise CrecheError(
-                f"The conversation of {attachment.effect_id} is open already, in another terminal "
-                "or for a later task. Leave it there, or wait for that task.",
-                "conflict",
-            )
-        problem, was_left = _open(attachment, lock.fileno())
+            raise steering.open_elsewhere(attachment.effect_id)
+        try:
+            problem, was_left = _open(attachment, lock.fileno())
+        except OSError as error:
+            ask(wire.Detach(attachment.effect_id, was_opened=False, caller=person))
+            raise CrecheError(f"Cannot start {attachment.argv[0]}: {error.strerror}.") from None
     if not was_left:
         sys.exit(1)  # The person did not mean to leave, so the task goes on waiting for them.
     if attachment.is_held:
         report(view := ask(wire.Detach(attachment.effect_id, caller=person)), as_json=False)
-        click.echo(
-            f"The task is handed back. To follow it: `creche watch {view.run_id}`.", err=True
-        )
+        if view.status in ("running", "waiting"):
+            follow = f"To follow it: `creche watch {view.run_id}`."
+            click.echo(f"The task is handed back. {follow}", err=True)
     if problem:
         raise CrecheError(problem)
 
@@ -56,11 +56,8 @@ def _open(attachment: wire.Attachment, lock: int) -> tuple[str | None, bool]:
     hint = " Leave it to hand the task back." * attachment.is_held
     opening = f"Opening {attachment.agent}.{hint} {attachment.notice or ''}"
     click.echo(printable(opening.rstrip()), err=True)
-    try:
-        # It shares the lock, which so lasts as long as it does, even if this process is killed.
-        agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=[lock])
-    except OSError as error:
-        return f"Cannot start {attachment.argv[0]}: {error.strerror}.", True
+    # It shares the lock, which so lasts as long as it does, even if this process is killed.
+    agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=[lock])
     received = list[int]()
 
     def pass_on(number: int, _: object) -> None:

@@ -45,6 +45,9 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
         before = await ctx.checkpoint() if start and done else start
         agent = replace(author(prompt, "Fix" if done else "Implement", inputs), may_ask=True)
         work, done = await ctx.task(agent, detailed=True), done + 1
+        if work.told:  # It holds for later rounds, and for the reviewer.
+            added = "".join(f"\n\nThe person has added this. {words}" for words in work.told)
+            task, inputs = task + added, replace(inputs, goal=inputs.goal + added)
         written = {file.path for file in (await before.changes()).files} if before else set()
         authored |= written
         # Outside git, the only sign of a round that got nowhere is the same refusal again.

@@ -1,6 +1,7 @@
 """`agent_ask`: a question to other agents, whose answers reach the host whole and paid for once."""
 
 import codecs
+import math
 from dataclasses import dataclass, field
 
 import trio
@@ -14,6 +15,7 @@ from creche.protocol.prompts import MARK
 from creche.protocol.views import RunView
 
 WAIT_S = 50  # Some hosts give a tool a minute.
+_FRESH_S = 3 * WAIT_S
 _FRAME_BYTES = 300  # For the words around a part.
 
 
@@ -23,6 +25,7 @@ class Asks:
 
     connection: Connection
     _unanswered: dict[wire.Ask, RunView] = field(default_factory=dict)
+    _awaited_at: dict[str | None, float] = field(default_factory=dict)  # By run.
     _starting: trio.Lock = field(default_factory=trio.Lock)
 
     async def ask(self, tool: AgentAsk, caller: wire.Caller, manners: Manners) -> str:
@@ -35,13 +38,23 @@ class Asks:
         # The host may give up on the call at any moment, and then its model makes it again.
         with trio.CancelScope(shield=True):
             async with self._starting:
-                if same not in self._unanswered:
+                if not await self._is_under_way(same):
                     request = wire.Ask(same.agents, same.prompt, same.thread, caller=caller)
                     self._unanswered[same] = await self.connection.ask(request)
         return await self.collect(self._unanswered[same], manners)
 
+    async def _is_under_way(self, same: wire.Ask) -> bool:
+        """An answer that nobody has waited for lately may be about files that have changed."""
+        if not (earlier := self._unanswered.get(same)):
+            return False
+        if trio.current_time() - self._awaited_at.get(earlier.run_id, math.inf) < _FRESH_S:
+            return True
+        view: RunView = await self.connection.ask(wire.Show(earlier.run_id))
+        return view.status in ("running", "waiting")
+
     async def collect(self, view: RunView, manners: Manners, part: int = 1) -> str:
         notice, run_id = view.notice, view.run_id
+        self._awaited_at[run_id] = trio.current_time()
         view = await self.connection.ask(wire.Next(run_id, WAIT_S, caller=wire.Caller("mcp")))
         status = f'{manners.tool_prefix}run_status with the runId "{run_id}"'
         if view.status == "paused":

@@ -307,3 +307,21 @@ def test_with_only_lasting_answers_on_offer_the_turn_is_cancelled():
     cancel, answer = sent(session)[-2:]
     assert (cancel["method"], cancel["params"]) == ("session/cancel", {"sessionId": "s"})
     assert (answer["result"]["outcome"], fault.cause) == ({"outcome": "cancelled"}, "unsupported")
+
+
+def test_an_agent_that_offers_steering_takes_a_message_as_it_works():
+    session = reader_for("acp")
+    hello = {"protocolVersion": 1, "_meta": {"steering": {"supported": True}}}
+    session.hear(lines({"id": 1, "result": hello}, {"id": 2, "result": {"sessionId": "s"}}))
+    session.report.send("Use tabs.")
+    sent = json.loads(session.unsent[-1])
+    assert (sent["method"], sent["params"]["prompt"][0]["text"]) == (
+        "_session/steering",
+        "Use tabs.",
+    )
+    chunk = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "Yes."}}
+    said = {"method": "session/update", "params": {"sessionId": "s", "update": chunk}}
+    session.hear(lines(said))
+    assert session.report.heard == 0
+    session.hear(lines({"id": sent["id"], "result": {"outcome": "injected"}}, said))
+    assert session.report.heard == 1

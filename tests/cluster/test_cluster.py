@@ -57,6 +57,29 @@ def nodes(machine, background, postgres_server):
     return started
 
 
+def test_an_agents_question_is_answered_through_another_supervisor(
+    machine, background, postgres_server
+):
+    script = "grep -A1 'person says' || echo 'QUESTION FOR THE PERSON: Which?'"
+    (machine.root / "a").mkdir(mode=0o700)
+    command = json.dumps(["sh", "-c", script])
+    (machine.root / "a/config.toml").write_text(
+        f"[agents.x]\ntype = 'command'\ncommand = {command}"
+    )
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("Go.", adapter="x", may_ask=True))
+    """)
+    url = postgres_server.fresh_url()
+    a, b = (Node(machine, background, url, name) for name in "ab")
+    assert all(node.daemon.stdout.readline().startswith("Listening") for node in (a, b))
+    view = a.json("run", flow, "--detach")
+    [question] = a.json("next", view["runId"], "--wait", "60")["pendingEffects"]
+    b.json("tell", question["effectId"], "Use tabs.")
+    b.json("answer", question["effectId"], "Blue.")
+    assert b.ended(view)[-1]["output"].endswith("Use tabs.")
+
+
 def test_any_supervisor_serves_any_run_and_queue(machine, nodes):
     a, b, c = nodes
     view = a.json("start", machine.process(TWO_STEPS), "--session", "s")

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from creche import Agent
 from tests.daemon.support import Fifo, gone
 from tests.daemon.terminal import Terminal
 
@@ -112,3 +113,16 @@ def test_logs_are_a_transcript_in_a_terminal_and_the_agents_own_output_elsewhere
     assert "Oops\n" in piped and "You:" not in piped
     raw = terminal("logs", "--raw", f"{run_id}-1")
     assert (raw.wait(), raw.text) == (0, piped)
+
+
+async def test_a_program_tells_and_answers(start):
+    async def process(inputs, ctx):
+        task = ctx.task(Agent("Write it.", queue="q"), detailed=True)
+        return await ctx.race(task, ctx.ask("How many?", int))
+
+    run = await start(process)
+    [question] = (await run.next()).pending_effects
+    view = await run.tell(question.effect_id.replace("-2", "-1"), "Use tabs.")
+    assert "when the task goes on" in view.notice
+    await run.answer(question.effect_id, 3)
+    assert await run.result() == 3

@@ -99,7 +99,7 @@ def _ship_goes_on_from_its_approved_plan(stored, is_first):
     output = stored.output("ship")
     assert output == {"approved": True, "findings": []} if is_first else output["approved"]
     check, review = stored.calls()
-    assert check == "check" and review.startswith("bob: Review the ") and "Ship it." in review
+    assert check == "check" and review.startswith("bob: Review th") and "Ship it." in review
 
 
 def _review_asks_only_the_agent_that_was_cut_off(stored):

@@ -3,15 +3,20 @@
 import msgspec
 import pytest
 import trio
+import trio.testing
 
 from creche import Agent, CrecheError, Shell
 from creche.actors.locks import if_free
 from creche.adapters import AgentError, Launch, Thread
+from creche.hosts.mcp.asks import WAIT_S, Asks
+from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
+from creche.protocol.cost import Budget
 from creche.protocol.limits import MAX_TOLD_CHARS
 from creche.protocol.notes import INVITATION, question_in
+from creche.protocol.parties import Manners
 from tests.lab import FakeAgent
-from tests.supervisor.test_suspension import HOUR, TASK, doing, start, working
+from tests.supervisor.test_suspension import HOUR, OVERLOADED, TASK, doing, sit_out, start, working
 
 ASKS = "I have read both.\n\nQUESTION FOR THE PERSON: Which table?"
 THREAD = Thread("fake", "c1")
@@ -227,6 +232,83 @@ async def test_a_host_gets_a_message_at_its_next_stop_or_call(lab, way):
         assert (view.output, view.warnings) == ("With tabs.", ())
 
 
+async def test_a_post_that_is_turned_back_stays_so_if_the_reply_is_lost(lab):
+    async def process(inputs, ctx):
+        return await ctx.task(Agent("Write it."))
+
+    async with lab.open():
+        view = await lab.start(process)
+        await tell(lab, task := f"{view.run_id}-1")
+        for _ in range(2):
+            with pytest.raises(CrecheError, match="Use tabs"):
+                await lab.ask(wire.Post(task, "Spaces.", key="k", caller=lab.caller("s")))
+        await tell(lab, task, "Wide ones.")
+        view = await lab.post(view, session=None)  # The person's own post is taken.
+        assert view.status == "completed" and "Wide ones." in view.warnings[0]
+
+
+async def test_a_launch_that_shows_no_sign_of_its_model_has_not_delivered_a_message(lab, clock):
+    agent = FakeAgent("fake", at_work(), working(OVERLOADED), working("Done."))
+    async with lab.open(agent):
+        view, task = await busy(lab)
+        await tell(lab, task)
+        await sit_out(lab, clock, view)
+        assert (await lab.wait(view)).output["told"] == ["Use tabs."]
+    assert "Use tabs." in agent.jobs[2].prompt
+
+
+async def test_a_fork_gives_a_task_what_it_had_been_told(lab):
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("Add a row.", may_ask=True))
+    """)
+    agent = FakeAgent("fake", working(ASKS), AgentError("bad_answer", "No."), "Done.")
+    async with lab.open(agent):
+        view = await start(lab, flow)
+        await answer(lab, (await asked(lab, view)).effect_id)
+        assert (await lab.wait(view)).status == "failed"
+        await lab.wait(await lab.ask(wire.Fork(view.run_id, caller=lab.caller())))
+    assert all(words in agent.jobs[2].prompt for words in (TASK, "Which table?", "Users."))
+
+
+async def test_an_agent_is_not_stopped_once_it_could_not_be_continued(lab):
+    async def process(inputs, ctx):
+        await ctx.parallel(*(ctx.task(Agent(f"Task {n}.")) for n in (1, 2)))
+
+    async def second(job, site, report):
+        await lab.until(next(iter(lab.published.live)), "dispatch_progressed")
+        return "Done."
+
+    async with lab.open(FakeAgent("fake", at_work(), second)):
+        view = await start(lab, process, budget=Budget(tokens=100))
+        [running, *_] = await lab.until(view, "dispatch_progressed")
+        await lab.until(view, "effect_resolved")
+        await refused(lab, view, tell(lab, running.effect_id), "left at work")
+
+
+async def test_a_question_does_not_wait_for_a_command_in_the_background(lab):
+    async def with_a_server(job, site, report):
+        report.early_answer = ASKS
+        await at_work()(job, site, report)
+
+    async with lab.open(FakeAgent("fake", with_a_server, working("Done."))):
+        view = await start(lab, doing(may_ask=True))
+        await answer(lab, (await asked(lab, view)).effect_id)
+        assert (await lab.wait(view)).output["value"] == "Done."
+
+
+async def test_an_attach_that_opens_nothing_leaves_the_question(lab):
+    async with lab.open(Openable("fake", working(ASKS))):
+        view = await start(lab, doing(may_ask=True))
+        question, task = await asked(lab, view), f"{view.run_id}-1"
+        with if_free(lab.home.lock_of(THREAD)):
+            attach = lab.ask(wire.Attach(task, caller=lab.caller()))
+            await refused(lab, view, attach, "open already")
+        await lab.ask(wire.Attach(task, caller=lab.caller()))
+        view = await lab.ask(wire.Detach(task, was_opened=False, caller=lab.caller()))
+        assert view.pending_effects == (question,)
+
+
 async def test_whoever_claims_a_queued_task_gets_its_messages(lab):
     async def process(inputs, ctx):
         return await ctx.task(Agent("Write it.", queue="q"))
@@ -240,6 +322,8 @@ async def test_whoever_claims_a_queued_task_gets_its_messages(lab):
         await tell(lab, f"{view.run_id}-1", "Wide ones.")
         with pytest.raises(CrecheError, match="Wide ones"):
             await lab.post(verdict, session="b")
+        await tell(lab, f"{view.run_id}-1", "Very wide.")
+        assert "Very wide." in (await lab.hook(session="b")).reason
         await lab.post(verdict, session="b")
         assert (await lab.wait(view)).warnings == ()
 
@@ -398,6 +482,54 @@ async def test_an_ask_is_read_only_binds_no_session_and_names_who_gave_no_answer
         with pytest.raises(CrecheError, match="ann-cli"):
             await ask(lab, "ann", "cyd")
     assert [job.access for job in ann.jobs] == ["read"]
+
+
+class Tools:
+    """`agent_ask`, on the lab's supervisor."""
+
+    def __init__(self, lab):
+        self.asks, self._caller = Asks(lab), lab.caller("s")
+
+    def ask(self):
+        return self.asks.ask(AgentAsk("fake", "Why?"), self._caller, Manners())
+
+
+async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, clock):
+    agent = FakeAgent("fake", working("Because.", HOUR), "Since then.")
+    async with lab.open(agent):
+        tools, replies = Tools(lab), []
+
+        async def wait():
+            replies.append(await tools.ask())
+
+        for _ in range(2):  # The model asks again, though it is told not to.
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(wait)
+                while not agent.jobs:
+                    await lab.published.next_change().wait()
+                    await trio.testing.wait_all_tasks_blocked(0.05)
+                [run] = await lab.ask(wire.Runs())
+                while nursery.child_tasks:
+                    clock.jump(WAIT_S)
+                    await trio.testing.wait_all_tasks_blocked(0.05)
+        assert all("not ready yet" in reply and run.run_id in reply for reply in replies)
+        await lab.until(run, "dispatch_progressed")
+        clock.jump(HOUR)
+        await lab.wait(run)
+        assert len(agent.jobs) == 1
+        assert "Since then." in await tools.ask()  # Nobody has wanted the first for an hour.
+        assert "Because." in await tools.asks.collect(await lab.show(run), Manners())
+
+
+async def test_a_long_answer_comes_in_parts_that_lose_nothing(lab):
+    answer = "".join(f"é{n} " for n in range(20_000))
+    async with lab.open(FakeAgent("fake", answer)):
+        parts = [await (tools := Tools(lab)).ask()]
+        view = await lab.show((await lab.ask(wire.Runs()))[0])
+        while "That was part" in parts[-1]:
+            parts.append(await tools.asks.collect(view, Manners(), len(parts) + 1))
+    assert len(parts) > 2 and max(len(p.encode()) for p in parts) <= Manners().max_reason_chars
+    assert answer in "".join(part.partition("\n\n[creche] That was")[0] for part in parts)
 
 
 async def test_an_ask_follows_up_by_a_name_or_by_an_earlier_run(lab):
