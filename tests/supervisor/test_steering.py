@@ -495,7 +495,7 @@ class Tools:
 
 
 async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, clock):
-    agent = FakeAgent("fake", working("Because.", 900), "Since then.")
+    agent = FakeAgent("fake", working("Because.", 600), "Since then.")
     async with lab.open(agent):
         tools, replies = Tools(lab), []
 
@@ -514,7 +514,7 @@ async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, c
                     await trio.testing.wait_all_tasks_blocked(0.05)
         assert all("not ready yet" in reply and run.run_id in reply for reply in replies)
         await lab.until(run, "dispatch_progressed")
-        clock.jump(900)
+        clock.jump(600)
         await lab.wait(run)
         assert len(agent.jobs) == 1
         assert "Since then." in await tools.ask()  # Nobody has wanted the first for long.
