@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from creche.protocol import effects as fx
 from creche.protocol.changes import Changes, Snapshot
-from creche.protocol.driver import Driver, Fork, Log, Wait, discard
+from creche.protocol.driver import Cancelled, Driver, Fork, Log, Wait, discard
 from creche.protocol.errors import (
     Rejected,
     SubprocessDisabled,
@@ -66,19 +66,27 @@ class Context:
         self._name_child = name_child
         self._cleanups: list[Callable[[], Any] | Shell] = []
         self._logged = 0
+        self._slots: set[tuple[str, str]] = set()  # Those asked for, each with its branch.
 
     @property
     def host(self) -> Host | None:
         """The host that the run started in."""
         return self._start.host
 
+    @property
+    def run_id(self) -> str:
+        """A fork has another, so it does again whatever was asked for with this."""
+        return self._start.run_id
+
     @overload
     async def task(self, task: Shell, *, detailed: Literal[False] = False) -> ShellResult: ...
     @overload
-    async def task(self, task: Agent, *, detailed: Literal[False] = False) -> Any: ...
+    async def task(self, task: Agent[T], *, detailed: Literal[False] = False) -> T: ...
     @overload
-    async def task(self, task: Agent | Shell, *, detailed: Literal[True]) -> TaskResult[Any]: ...
-    async def task(self, task: Agent | Shell, *, detailed: bool = False) -> Any:
+    async def task(self, task: Shell, *, detailed: Literal[True]) -> TaskResult[ShellResult]: ...
+    @overload
+    async def task(self, task: Agent[T], *, detailed: Literal[True]) -> TaskResult[T]: ...
+    async def task(self, task: Agent[Any] | Shell, *, detailed: bool = False) -> Any:
         """Have an agent or a shell do something, and return its answer."""
         request = task_request(task)
         if isinstance(request, fx.AgentRequest):
@@ -154,6 +162,15 @@ class Context:
         result: T = await self._fork(Fork(awaitables, race=True))
         return result
 
+    def slot(self, name: str, limit: int = 1) -> "Slot":
+        """For `async with`: at most `limit` branches work in blocks of this name at once.
+
+        One that waits for a person or a usage limit does not count meanwhile.
+        """
+        if not (isinstance(limit, int) and limit > 0):
+            raise ValueError(f"ctx.slot's limit must be a positive integer, not {limit!r}")
+        return Slot(self, checked(fx.SlotRequest, "ctx.slot", name=name, limit=limit))
+
     async def subprocess(self, process: Process | str, inputs: Any = None) -> Any:
         """Run a function, or `"file.py:name"`, as a child run, and return its output."""
         if self._start.subprocess_support == "disabled":
@@ -202,14 +219,16 @@ class Context:
         branch: str | None = None,
         setup: Command | None = None,
         copy: Sequence[str] = (),
+        backup: str | None = None,
     ) -> Worktree:
         """A git worktree, which goes at cleanup. It starts from `base`, or the workspace as it is.
 
         `branch` is a new branch for it, `copy` has patterns of ignored files that it needs, and
-        `setup` is a command that must pass in it first.
+        `setup` is a command that must pass in it first. `backup` is a new branch that keeps
+        whatever work has not landed.
         """
         command = None if setup is None else shell_request(Shell(setup))
-        fields = {"base": base, "branch": branch, "setup": command, "copy": copy}
+        fields = {"base": base, "branch": branch, "setup": command, "copy": copy, "backup": backup}
         request = checked(fx.WorktreeRequest, "ctx.worktree", action="create", **fields)
         return Worktree(self._effect, await self._effect(request))
 
@@ -245,20 +264,22 @@ class Context:
         found: Discovery = typed((await self._effect(fx.QueryRequest("agents"))).value, Discovery)
         return found
 
-    def log(self, text: object) -> None:
-        """Put a line in the journal."""
-        self._log(text, is_warning=False)
+    def log(self, text: object, *, retry: bool = False) -> None:
+        """Put a line in the journal. `retry` is as for `warn`."""
+        self._log(text, is_warning=False, retry=retry)
 
     def warn(self, text: object, *, retry: bool = False) -> None:
         """Say that something is less than a clean success. Every view of the run shows it.
 
-        With `retry`, a fork of the run does the present branch of `parallel` again.
+        With `retry`, a fork of the run does the present branch of `parallel` again, or outside
+        any, the whole process.
         """
-        self._log(text, is_warning=True, retry=self._driver.branch if retry else None)
+        self._log(text, is_warning=True, retry=retry)
 
-    def _log(self, text: object, is_warning: bool, retry: str | None = None) -> None:
+    def _log(self, text: object, is_warning: bool, retry: bool) -> None:
         self._require_driver()
-        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning, retry))
+        branch = self._driver.branch if retry else None
+        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning, branch))
         self._logged += 1
 
     async def _effect(
@@ -304,6 +325,30 @@ class Context:
             raise ValueError(
                 f"a host cannot be made to honour `{'`, `'.join(options)}`. Drop that, or {other}"
             )
+
+
+class Slot:
+    """A turn among the branches of a run."""
+
+    def __init__(self, ctx: Context, request: fx.SlotRequest) -> None:
+        self._ctx = ctx
+        self._request = request
+
+    async def __aenter__(self) -> None:
+        name, branch = self._request.name, self._ctx._driver.branch
+        if any(name == held and branch.startswith(around) for held, around in self._ctx._slots):
+            raise RuntimeError(f"the slot `{name}` is asked for inside its own block")
+        self._ctx._slots.add((name, branch))
+        try:
+            await self._ctx._effect(self._request)
+        except (Exception, Cancelled):  # It may have been granted in the same moment.
+            await self.__aexit__(None)
+            raise
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None or issubclass(kind, Exception | Cancelled):
+            self._ctx._slots.discard((self._request.name, self._ctx._driver.branch))
+            await self._ctx._effect(replace(self._request, limit=0))
 
 
 class Service:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
-from creche.protocol import posts, queue, rules, state, steering, wire
+from creche.protocol import posts, queue, rules, slots, state, steering, wire
 from creche.protocol.cost import Budget
 from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
 from creche.protocol.errors import CrecheError, Failure
@@ -131,6 +131,10 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             _wind_down(decision, message)
         case _:
             assert_never(message)
+    while decision.run.uses_slots and not decision.run.ending:
+        if not (answers := list(slots.granted(decision.run))):
+            break
+        decision.stage(*answers)
     return decision
 
 
@@ -145,7 +149,8 @@ def wanted(run: RunState, can_work: bool) -> Iterator[Effect]:
                 continue  # The tasks of one thread go one at a time.
             threads.add(request.thread)
         if effect.route == "external" and can_work and not effect.is_held:
-            if not isinstance(request, fx.ServiceRequest):  # The service's own job answers that.
+            # A service's own job answers that, and `decide` a request for a slot.
+            if not isinstance(request, fx.ServiceRequest | fx.SlotRequest):
                 yield effect
         elif effect.is_timed:
             yield effect
@@ -242,7 +247,7 @@ def _launch(decision: Decision, message: msg.Launch) -> bool:
     run, start = decision.run, message.start
     if run.paused or run.ending or not (effect := run.pending.get(start.effect_id)):
         return False
-    if effect.is_held or _fail_if_over_budget(decision, effect):
+    if effect.is_held or not slots.has_room(run, effect) or _fail_if_over_budget(decision, effect):
         return False
     if start.afresh or not (effect.launched and effect.adapter == start.adapter):
         decision.stage(start)

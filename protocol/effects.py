@@ -171,7 +171,9 @@ class ChangesRequest(_Request, frozen=True, tag="changes"):
 
 class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     is_lasting = True
-    action: Literal["create", "patch", "apply", "revert", "commit"]
+    action: Literal[
+        "create", "patch", "apply", "revert", "commit", "restore", "update", "land", "remove"
+    ]
     worktree: str | None = None  # The effect that made it.
     base: Text | None = None
     branch: Text | None = None
@@ -179,6 +181,7 @@ class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     copy: list[Text] = []
     at: Snapshot | None = None
     message: Text | None = None
+    backup: Text | None = None
 
     def label(self) -> str:
         return f"worktree: {self.action}"
@@ -201,6 +204,14 @@ class StopRequest(_Request, frozen=True, tag="stop"):
         return "stop a service"
 
 
+class SlotRequest(_Request, frozen=True, tag="slot"):
+    name: Text
+    limit: Count = 0  # 0 gives the slot back.
+
+    def label(self) -> str:
+        return f"slot: {self.name}"
+
+
 class QueryRequest(_Request, frozen=True, tag="query"):
     about: Literal["now", "agents"]
 
@@ -221,6 +232,7 @@ Request = (
     | WorktreeRequest
     | ServiceRequest
     | StopRequest
+    | SlotRequest
     | QueryRequest
 )
 Task = AgentRequest | ShellRequest

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from creche.protocol.changes import FileChange
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import Request, Route, ShellRequest, SubprocessSupport
 from creche.protocol.errors import Failure
@@ -233,6 +234,7 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     warnings: tuple[str, ...] = ()  # What is less than clean about this result.
     worktree: str | None = None  # In a fork: the effect that first made the worktree that it gives.
     told: tuple[str, ...] = ()  # The person's messages and answers to its agent.
+    files: tuple[FileChange, ...] = ()  # Those that a landed commit changes.
 
 
 class EffectFailed(_Event, frozen=True, tag="effect_failed"):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from creche.protocol.cost import Cost
-from creche.protocol.effects import Question, SleepRequest, Task
+from creche.protocol.effects import Question, SleepRequest, SlotRequest, Task
 from creche.protocol.pending import Effect
 from creche.protocol.record import Record
 from creche.protocol.state import RunState
@@ -35,9 +35,12 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @cached_property
     def effects(self) -> list[Effect]:
-        """The pending ones. A task whose agent has asked something shows as that question."""
-        runs = (run for run in self.runs if not run.ending)
-        return [e.open_question or e for run in runs for e in run.pending.values()]
+        """The pending ones. A task whose agent has asked something shows as that question.
+
+        A wait for a slot is left out, since it is only a wait for some of these.
+        """
+        pending = (e for run in self.runs if not run.ending for e in run.pending.values())
+        return [e.open_question or e for e in pending if not isinstance(e.request, SlotRequest)]
 
     @cached_property
     def held(self) -> set[str]:

@@ -8,6 +8,7 @@ from creche.protocol import events as ev
 from creche.protocol.effects import (
     ChangesRequest,
     CheckpointRequest,
+    SlotRequest,
     StepRequest,
     WorktreeRequest,
     identity,
@@ -60,7 +61,9 @@ def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
     for entry in sorted(entries, key=lambda entry: entry.asked.seq):
         request = entry.asked.request
         is_opaque = isinstance(request, StepRequest) and request.opaque
-        is_stale = isinstance(request, ChangesRequest) and not request.to
+        is_stale = isinstance(request, SlotRequest) or (
+            isinstance(request, ChangesRequest) and not request.to
+        )
         movable = not (request.is_lasting or is_opaque or is_stale)
         if movable and isinstance(entry.outcome, ev.EffectResolved):
             found.setdefault(identity(request), []).append(entry.outcome)
@@ -156,7 +159,7 @@ def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
 
     Older journals never name one. Nor does a process that gathers failures and retells them.
     """
-    looks = (CheckpointRequest, ChangesRequest)
+    looks = (CheckpointRequest, ChangesRequest, SlotRequest)
     entries = [
         e for e in entries if not isinstance(e.asked.request, looks) and _action(e) != "patch"
     ]

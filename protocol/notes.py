@@ -19,8 +19,10 @@ def question_in(text: str) -> str | None:
     """An agent's last words, if they ask the person something. What led up to it comes after."""
     if not (found := _ASKING.search(text)):
         return None
-    parts = text[found.end() :].strip(), text[: found.start()].strip()
-    return "\n\n".join(filter(None, parts)) or None
+    question, before = text[found.end() :].strip(), text[: found.start()].strip()
+    if question and before:
+        return f"{question}\n\nJust before, it said:\n{before}"
+    return question or before or None
 
 
 def mark(effect: Effect, number: int) -> str:
@@ -44,4 +46,4 @@ def _words(note: Note) -> str:
             return (
                 "The person took this task over for a while, and has now left. What they did, and "
                 "anything that they told you, stands. Repeat nothing that is done."
-            )
+            ) + " If they did not answer your question, ask it again." * bool(note.question)

@@ -39,7 +39,7 @@ class Note(Record, frozen=True):
 
     kind: Literal["message", "answer", "handback"]
     text: str = ""
-    question: str = ""  # The one that it answers.
+    question: str = ""  # The one that was open.
     key: str | None = None
 
 
@@ -155,9 +155,10 @@ class Effect(Record, frozen=True):
                 return replace(self, is_attached=True)
             case ev.TaskDetached(was_opened=False):
                 return replace(self, is_attached=False)
-            case ev.TaskDetached():  # An agent whose question is not settled by now asks again.
+            case ev.TaskDetached():
+                messages = (*self.messages, Note("handback", question=self.question or ""))
                 effect = replace(self, is_attached=False, question=None, has_worked=True)
-                return replace(effect, messages=(*self.messages, Note("handback")))
+                return replace(effect, messages=messages)
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():

@@ -268,7 +268,7 @@ def _task(effect: Effect, manners: Manners) -> str:
     if request.cwd:
         lines.append(f"Work in the folder {request.cwd}")
     if isinstance(request, AgentRequest):
-        lines.append(suspension.task_of(effect))
+        lines.append(suspension.task_of(effect) + "\n" * bool(effect.messages))
         if request.schema is not None:
             lines.append(f"The value must fit this JSON Schema: {as_text(request.schema)}")
     else:

@@ -10,7 +10,9 @@ from creche.protocol.cost import Cost
 from creche.protocol.effects import (
     AgentRequest,
     ServiceRequest,
+    SlotRequest,
     StopRequest,
+    WorktreeRequest,
     fingerprint,
     identity,
 )
@@ -32,6 +34,15 @@ class News(Record, frozen=True):
     text: str
 
 
+class Holder(Record, frozen=True):
+    """A branch of the process that has a `ctx.slot`."""
+
+    name: str
+    branch: str  # How its places begin.
+    limit: int
+    effect_id: str
+
+
 class RunState(Record, frozen=True):
     """All that a run's journal comes to."""
 
@@ -49,6 +60,8 @@ class RunState(Record, frozen=True):
     half_done: frozenset[str] = frozenset()  # Agents' tasks that ended so, each by its `_task_key`.
     told: dict[str, tuple[str, ...]] = {}  # What the person had told such tasks, likewise.
     services: dict[str, ServiceRequest] = {}  # Those that should be up.
+    uses_slots: bool = False
+    holders: tuple[Holder, ...] = ()
     spares: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
@@ -177,6 +190,8 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     )
     if run.half_done and _task_key(effect) in run.half_done:
         effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
+    if isinstance(effect.request, SlotRequest):
+        run = replace(run, uses_slots=True)
     if run.told and (told := run.told.get(_task_key(effect))):
         effect = replace(effect, messages=tuple(Note("message", text) for text in told))
     pending = run.pending | {effect.id: effect}
@@ -266,7 +281,8 @@ def _warnings(effect: Effect, event: ev.Outcome) -> Iterator[str]:
     yield from event.warnings
     for note in effect.messages[max(effect.heard.values(), default=0) :] if effect.messages else ():
         if note.text:
-            yield f'it ended before its agent got the message "{shorten(note.text, 100)}".'
+            words = shorten(note.text, 100)
+            yield f'it ended, and its agent may not have got the message "{words}".'
     if not isinstance(event, ev.EffectResolved):
         return
     if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:
@@ -294,6 +310,14 @@ def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunStat
             return replace(run, services=run.services | {effect.id: effect.request})
         case StopRequest(service=stopped):
             return replace(run, services={i: s for i, s in run.services.items() if i != stopped})
+        case SlotRequest(name=name, limit=limit):
+            branch = effect.place.rstrip("0123456789")
+            others = tuple(h for h in run.holders if (h.name, h.branch) != (name, branch))
+            own = (Holder(name, branch, limit, effect.id),) if limit else ()
+            return replace(run, holders=others + own)
+        # A fork lays the worktree out again, and so still needs the cleanup.
+        case WorktreeRequest(action="remove", worktree=removed) if not event.kept_from:
+            return replace(run, cleanups=tuple(c for c in run.cleanups if c.worktree != removed))
     if event.kept_from and (key := identity(effect.request)) in run.spares:
         return replace(run, spares=run.spares | {key: run.spares[key][1:]})
     return run
@@ -326,6 +350,7 @@ def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
         run,
         services={i: service for i, service in run.services.items() if i in event.kept},
         cleanups=tuple(replace(c, slot=None, seq=0, at=0) for c in lasting),
+        holders=tuple(holder for holder in run.holders if holder.effect_id in event.kept),
         spares=event.spares,
         # The new code says its own again.
         warned={text: effect for text, effect in run.warned.items() if effect in event.kept},

@@ -37,7 +37,9 @@ def told(effect: Effect, request: wire.Tell | wire.Answer, log_offset: int) -> l
             "conflict",
         )
     text = request.text if isinstance(request, wire.Tell) else request.value
-    if not (isinstance(text, str) and text.strip()):
+    if not isinstance(text, str):
+        raise CrecheError(f"An agent takes text: `creche answer {request.effect_id} TEXT`.")
+    if not text.strip():
         raise CrecheError("An agent takes text, and not an empty one. Nothing was sent.")
     if len(text) > MAX_TOLD_CHARS:
         problem = f"That is {len(text):,} characters, and the limit is {MAX_TOLD_CHARS:,}."
@@ -47,8 +49,8 @@ def told(effect: Effect, request: wire.Tell | wire.Answer, log_offset: int) -> l
 
 
 def conversation_of(run: RunState, effect: Effect) -> ev.Thread | None:
-    """The one in which a pending task is being done, if its agent has named it."""
-    if (so_far := run.accruing.get(effect.id)) and so_far.thread:
+    """The one in which a pending task is being done. Not every agent keeps one with no reply."""
+    if (so_far := run.accruing.get(effect.id)) and so_far.thread and so_far.has_task:
         return so_far.thread
     conversation = effect.conversations.get(effect.adapter or "")
     return conversation.thread if conversation and effect.route == "external" else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -14,12 +14,18 @@ from creche.protocol.values import end_of_output
 
 Access = Literal["read", "edit", "full"]
 T = TypeVar("T")
+if TYPE_CHECKING:  # A default needs Python 3.13, and only a type checker reads it.
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any)
+else:
+    Output = TypeVar("Output")
 _FEEDBACK_CHARS = 6000
 
 
-class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
+class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
     title: str | None = None
-    output: Any = None
+    output: type[Output] | object = None
     external: bool = False
     adapter: str | None = None
     model: str | None = None
@@ -38,7 +44,7 @@ class _AgentOptions(msgspec.Struct, frozen=True, kw_only=True):
     may_ask: bool = False
 
 
-class Agent(_AgentOptions, frozen=True):
+class Agent(_AgentOptions[Output], frozen=True):
     """A task for an agent: the host, unless it is `external` or names an `adapter`."""
 
     prompt: str

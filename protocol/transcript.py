@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from creche.protocol import events as ev
-from creche.protocol import suspension
+from creche.protocol import notes, suspension
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, shorten
 
@@ -102,5 +102,7 @@ def latest_action(entries: Iterable[Entry]) -> str:
     spoken = [entry for entry in joined(entries) if entry.text.strip()]
     actions = [entry for entry in spoken if entry.kind in ("tool", "said", "problem")]
     for entry in (actions or [entry for entry in spoken if entry.kind == "plain"])[-1:]:
+        if entry.kind == "said" and notes.question_in(entry.text):
+            break  # It is at work again, so that has been answered.
         return shorten("subagent: " * entry.is_subagent + " ".join(entry.text.split()), 120)
     return ""

@@ -7,7 +7,7 @@ import msgspec
 
 from creche.protocol import events as ev
 from creche.protocol import suspension
-from creche.protocol.changes import Changes
+from creche.protocol.changes import Changes, named
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.record import Record
 from creche.protocol.tasks import CheckResult
@@ -163,13 +163,15 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
             case ev.CleanupFinished():
                 cleanup = nodes[str(event.seq)] = nodes.pop("cleanup")
                 _close(cleanup, event, "failed" if event.error else "done", event.error or "")
-    return list(nodes.values())
+    return [node for node in nodes.values() if node.kind != "slot"]
 
 
 def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
     value = event.value
     if kind == "checkpoint":
         return "done", "files recorded" if value else "none, outside git"
+    if kind == "worktree" and isinstance(value, list):  # From `update`.
+        return "done", f"conflicts in {named(value[1])}" if value[1] else ""
     if kind == "changes":
         return "done", msgspec.convert(value, Changes).summary
     if kind == "shell" and value.get("weakened"):

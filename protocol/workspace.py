@@ -63,6 +63,34 @@ class Worktree:
         done = await self._perform(checked(fx.WorktreeRequest, "commit", **fields))
         return None if done.value is None else str(done.value)
 
+    async def restore(self, at: Checkpoint) -> None:
+        """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay."""
+        if (snapshot := snapshot_of(at, "at")) is None:
+            raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
+        await self._perform(fx.WorktreeRequest("restore", self._id, at=snapshot))
+
+    async def update(self, branch: str) -> tuple[Checkpoint, list[str]]:
+        """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
+
+        Gives a checkpoint of what the work now rests on, and the files that conflict. Those hold
+        markers, and it does nothing more until they are gone.
+        """
+        fields = {"action": "update", "worktree": self._id, "branch": branch}
+        done = await self._perform(checked(fx.WorktreeRequest, "update", **fields))
+        base, conflicts = typed(done.value, tuple[Snapshot, list[str]])
+        return Checkpoint(self._perform, base), conflicts
+
+    async def land(self, branch: str, message: str) -> str | None:
+        """Add all the work to a branch, as one commit. None if the branch has moved: `update`."""
+        fields = {"action": "land", "worktree": self._id, "branch": branch, "message": message}
+        done = await self._perform(checked(fx.WorktreeRequest, "land", **fields))
+        return None if done.value is None else str(done.value)
+
+    async def remove(self) -> str | None:
+        """Now, and not when the run ends. Gives the `backup` branch, if that holds any work."""
+        done = await self._perform(fx.WorktreeRequest("remove", self._id))
+        return None if done.value is None else str(done.value)
+
 
 def snapshot_of(checkpoint: Checkpoint | None, argument: str) -> Snapshot | None:
     if not isinstance(checkpoint, Checkpoint | None):

@@ -85,6 +85,9 @@ class Commands:
         names = [*dict.fromkeys(asks.full_name(self.dispatcher.agents, n) for n in request.agents)]
         if not request.prompt.strip():
             raise CrecheError("The question is empty.")
+        word = request.prompt.partition("\n\n")[0]  # What was piped in comes after that.
+        if any(word in (name, name.partition("-")[0]) for name in self.dispatcher.agents.adapters):
+            raise CrecheError(f"`{word}` is an agent, and no question. Put one after it.")
         inputs = {"agents": names, "prompt": request.prompt, "thread": request.thread or None}
         run_id = await self.start(wire.Start(asks.ASK, inputs, True, caller=request.caller))
         known = (await self.runs.state(run_id)).start.threads

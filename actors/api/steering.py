@@ -45,7 +45,7 @@ class Steering:
         run = await self.runs.state(ev.run_of(request.effect_id))
         effect = run.pending.get(request.effect_id)
         if effect and (effect.route == "host" or effect.claim):
-            return "The host gets the message at its next call or stop."
+            return "The host gets it at its next call or stop, before its work counts."
         if effect and effect.open_question:
             answer = f"`creche answer {effect.open_question.id} TEXT`"
             return f"The agent gets the message with the answer to its question: {answer}."
@@ -144,7 +144,7 @@ class Steering:
             raise CrecheError(_no_conversation(asked, later, is_pending=bool(effect)), "conflict")
         workspace, notice = run.start.workspace, None
         if not os.path.isdir(cwd := os.path.normpath(os.path.join(workspace, task.cwd or ""))):
-            cwd, notice = workspace, f"The task's folder {cwd} has gone, so this is in {workspace}."
+            cwd, notice = workspace, f"The task's folder {cwd} has gone, which some agents need."
         own = request.caller.env or {}
         site = self.dispatcher.sites.at(workspace, own, thread.adapter)
         site = varied(site, cwd=cwd, env={**site.env, **self.workspaces.redirection(cwd, site.env)})

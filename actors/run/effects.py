@@ -79,6 +79,8 @@ class Effects:
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest() | fx.QuestionRequest():
                     pass  # Time or a person does.
+                case fx.SlotRequest():
+                    pass  # The run's own decisions do.
                 case _:
                     assert_never(request)
         except TaskFailed as error:
@@ -190,7 +192,10 @@ class Effects:
             dispatch = replace(dispatch, redirect=partial(self.workspaces.redirection, cwd))
         if isinstance(request, fx.ShellRequest) and request.guard:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
-        return await self.dispatcher.run(dispatch)
+        result = await self.dispatcher.run(dispatch)
+        if request.cwd and isinstance(result, ev.DispatchSuspended | ev.DispatchYielded):
+            await self.workspaces.back_up(self.workspaces.git(run), cwd)  # It may wait all night.
+        return result
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:
         if request.about == "now":

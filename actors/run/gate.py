@@ -11,11 +11,12 @@ from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol.errors import CrecheError
 from creche.protocol.pending import Effect
+from creche.protocol.slots import has_room
 
 
 @dataclass(frozen=True)
 class RunGate:
-    """Lets a dispatch start only while its family is unpaused, and its start can be journaled."""
+    """Lets a dispatch start only when it is unpaused, has room, and can be journaled."""
 
     published: Published
     mailbox: RunMailbox
@@ -46,4 +47,5 @@ class RunGate:
         root = self.published.live.get(self.root_id)
         if root is None or root.id in self.published.troubles:
             return False
-        return not self.published.family(root).paused
+        run = self.published.live.get(ev.run_of(self.effect.id))
+        return not self.published.family(root).paused and (not run or has_room(run, self.effect))

@@ -14,7 +14,16 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
-from creche.actors.workspace import apply, checkout, checks, diffs, refs, snapshots, whole_change
+from creche.actors.workspace import (
+    apply,
+    checkout,
+    checks,
+    diffs,
+    landing,
+    refs,
+    snapshots,
+    whole_change,
+)
 from creche.actors.workspace.files import load, remove
 from creche.actors.workspace.git import Git, GitFailed
 from creche.actors.workspace.redirection import redirection
@@ -24,7 +33,7 @@ from creche.actors.workspace.worktrees import Ledger, Worktree, ledger_path, pat
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import rules
-from creche.protocol.changes import Changes, Snapshot
+from creche.protocol.changes import Changes, FileChange, GitTree, Snapshot
 from creche.protocol.errors import CrecheError, TaskFailed
 from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.pending import Effect
@@ -78,6 +87,20 @@ class Workspaces:
         """What a task needs in its environment if it works in a worktree."""
         found = self._worktree_at(cwd)
         return redirection(env, found[0].workspace, str(found[1])) if found else {}
+
+    async def back_up(self, git: Git, folder: str, now: Snapshot | None = None) -> tuple[str, ...]:
+        """For a folder that may be in a worktree with a `backup`. Gives a warning if that fails."""
+        if not ((found := self._worktree_at(folder)) and found[0].request.backup):
+            return ()
+        worktree = Worktree(git, found[1].name)
+        try:
+            ledger = await worktree.ledger()
+            if not (now and now.top == str(worktree.path)):
+                now = await worktree.scan(ledger)
+            await worktree.back_up(ledger, now)
+        except (TaskFailed, OSError) as error:
+            return (f"the worktree is not backed up: {str(error).rstrip('.')}.",)
+        return ()
 
     async def prepare(
         self, run: RunState, worktrees: Iterable[str], exists: Callable[[str], Awaitable[bool]]
@@ -168,7 +191,8 @@ class Workspaces:
         else:
             snapshot = await scan.take(repository)
         await refs.pin(git, snapshot.trees.values(), "kept")
-        return ev.EffectResolved(effect_id, _stored(snapshot), warnings=scan.warnings)
+        warnings = scan.warnings + (() if request.at else await self.back_up(git, folder, snapshot))
+        return ev.EffectResolved(effect_id, _stored(snapshot), warnings=warnings)
 
     async def _changes(
         self, git: Git, effect: Effect, request: fx.ChangesRequest
@@ -205,7 +229,30 @@ class Workspaces:
                 await worktree.revert(effect.id)
             case "commit":
                 value = await worktree.commit(effect.id, request.message or "")
+            case "restore" if request.at:
+                await worktree.restore(request.at)
+            case "update":
+                with Log(self._home.log_of(effect.id), Secrets(git.site.env)) as output:
+                    how = (request.branch or "", self._timeouts.shell, output.write)
+                    updated = await landing.update(worktree, effect.id, *how)
+                return ev.EffectResolved(effect.id, _stored(updated))
+            case "land":
+                where = (request.branch or "", request.message or "")
+                if commit := await landing.land(worktree, effect.id, *where):
+                    files = await self._files_of(git, effect.id, commit)
+                    return ev.EffectResolved(effect.id, commit, files=files)
+            case "remove":
+                await worktree.remove()
+                backup = (await worktree.ledger()).request.backup
+                value = backup if backup and await git.resolve(f"refs/heads/{backup}") else None
         return ev.EffectResolved(effect.id, value)
+
+    async def _files_of(self, git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:
+        top, _, git_dir, _ = await git.repository()
+        old, new = (Snapshot(top, "", {"": GitTree(c, git_dir)}) for c in (f"{commit}^", commit))
+        patch = self._home.run_folder(git.run_id) / f"{effect_id}.patch"
+        files = (await diffs.changes(git, old, new, patch, limit=0)).files
+        return msgspec.convert(_stored(files), tuple[FileChange, ...])
 
     async def _revive(
         self,

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.system.command import run_within
-from creche.actors.workspace import apply, checkout, diffs, installs, refs, snapshots
+from creche.actors.workspace import apply, branches, checkout, diffs, installs, refs, snapshots
 from creche.actors.workspace.apply import Refused
 from creche.actors.workspace.files import load, save
 from creche.actors.workspace.git import Git, GitFailed, Repository
@@ -31,11 +31,15 @@ from creche.protocol.events import run_of
 from creche.protocol.limits import MAX_VALUE_BYTES
 
 Log = Callable[[bytes], None]
-_CRECHE = {
-    f"GIT_{who}_{k}": v
-    for who in ("AUTHOR", "COMMITTER")
-    for k, v in (("NAME", "Creche"), ("EMAIL", "creche@localhost"))
-}
+
+
+class Update(msgspec.Struct):
+    """All that an `update` needs to be done again, once it has begun to change files."""
+
+    effect_id: str
+    base: str
+    work: str
+    tip: str
 
 
 class Ledger(msgspec.Struct):
@@ -47,13 +51,14 @@ class Ledger(msgspec.Struct):
     base: Snapshot | None = None  # As it was once ready.
     applied: Snapshot | None = None  # Only for one that Creche 0.1 has applied.
     applies: dict[str, Snapshot] = {}  # By effect. Its swap says whether each one stands.
-    answers: dict[
-        str, str
-    ] = {}  # By effect: the commit that it made, or the apply that it reverts.
+    answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
     by_setup: dict[str, str | None] = {}  # The files that `setup` changed, as git had them before.
     refusal: str | None = None  # Why it must outlast its run.
     final: Snapshot | None = None  # As it was when its run ended,
     heads: dict[str, str] = {}  # and the commit that each folder was at.
+    origin: str = ""  # The commit that its work rests on: as `tip`, but `commit` leaves it.
+    update: Update | None = None  # The latest,
+    conflicts: list[str] = []  # and the files that it left so.
 
     @property
     def ref(self) -> str:
@@ -108,17 +113,17 @@ class Worktree:
         else:
             start = await Scan(git, includes_sparse=True).take(repository)
             heads = {folder: await _commit_of(git, start, folder) for folder in start.trees}
-        if request.branch:
-            await self._require_new(request.branch)
-        self._save(ledger := Ledger(request, repository.top, heads[""]))
+        for branch in filter(None, (request.branch, request.backup)):
+            await branches.require_new(git, branch)
+        self.save(ledger := Ledger(request, repository.top, heads[""], origin=heads[""]))
         await self._lay_out(ledger, start, heads)
-        await self._set_up(ledger, start.folder, setup_s, log)
-        ledger.base = replace(await self._scan(None), folder=start.folder)
+        await self.set_up(ledger, start.folder, setup_s, log)
+        ledger.base = replace(await self.scan(None), folder=start.folder)
         for delta in await diffs.deltas(git, start, ledger.base) if request.setup else ():
             if not delta.folder:
                 ledger.by_setup[delta.path] = delta.old and " ".join(delta.old)
         await refs.pin(git, ledger.base.trees.values(), "working")
-        self._save(ledger)
+        self.save(ledger)
         return str(self.path / start.folder)
 
     async def revive(self, ledger: Ledger, patch: Path, setup_s: float) -> None:
@@ -128,7 +133,7 @@ class Worktree:
         if not (ledger.refusal and self.path.exists()):
             await checkout.discard(git, self.path, [t.git_dir for t in final.trees.values()])
             await self._lay_out(ledger, final, ledger.heads)
-            await self._set_up(ledger, ledger.base.folder, setup_s, lambda _: None)
+            await self.set_up(ledger, ledger.base.folder, setup_s, lambda _: None)
             for folder in ledger.heads:
                 await checkout.restore(git.at(self.path / folder), final.trees[folder].id)
             # A repository that was made in the worktree went with it, so only the patch has that.
@@ -137,46 +142,45 @@ class Worktree:
             ]:
                 await git.at(self.path)("apply", "--whitespace=nowarn", *born, str(patch))
         await refs.pin(git, ledger.base.trees.values(), "working")
-        self._save(replace(ledger, refusal=None, final=None, heads={}))
+        self.save(replace(ledger, refusal=None, final=None, heads={}))
 
     async def patch(self) -> tuple[str, tuple[str, ...]]:
         """The patch, and a warning if it is too long to be a value."""
-        ledger = await self._ledger()
-        changes = await self._keep_patch(ledger, await self._scan(ledger))
+        ledger = await self.ledger()
+        changes = await self._keep_patch(ledger, await self.scan(ledger))
         if (patch := Path(changes.patch_path)).stat().st_size <= MAX_VALUE_BYTES // 8:
             return patch.read_bytes().decode(errors="replace"), ()
         return changes.diff, (f"it is too long to give whole. All of it is in {patch}.",)
 
     async def apply(self, effect_id: str, at: Snapshot | None) -> None:
-        ledger = await self._ledger()
-        if at and at.top != str(self.path):
-            raise TaskFailed("`at` must be a checkpoint of this worktree: give it that `cwd`.")
+        ledger = await self.ledger()
+        self._require_own(at)
         await self._finish_swaps(ledger)
         self.reclaim_installs(ledger)
         if self._swap(effect_id).side == "new":
             return
-        async with self._refusals(
+        async with self.refusals(
             ledger, "The worktree's change is not applied, so no file was changed"
         ):
-            now = await self._scan(ledger, must_be_whole=True)
+            now = await self.scan(ledger, must_be_whole=True)
             await self._keep_patch(ledger, now)
             standing = [s for e, s in ledger.applies.items() if self._swap(e).side == "new"]
             since = standing[-1] if standing else ledger.applied or ledger.base
             assert since
             ledger.applies[effect_id] = wanted = at or now
             await refs.pin(self.git, wanted.trees.values(), "working")
-            self._save(ledger)
+            self.save(ledger)
             workspace = await self.git.at(ledger.workspace).repository()
             await apply.apply(self.git, workspace, since, wanted, now, self._swap(effect_id))
 
     async def revert(self, effect_id: str) -> None:
-        ledger = await self._ledger()
+        ledger = await self.ledger()
         await self._finish_swaps(ledger)
         if effect_id not in ledger.answers:
             if not (standing := [e for e in ledger.applies if self._swap(e).side == "new"]):
                 raise TaskFailed("Nothing of this worktree is applied, so nothing can be reverted.")
             ledger.answers[effect_id] = standing[-1]
-            self._save(ledger)
+            self.save(ledger)
         swap = self._swap(ledger.answers[effect_id])
         try:
             async with self.git.lock((await self.git.repository()).git_dir):
@@ -187,23 +191,14 @@ class Worktree:
             ) from None
 
     async def commit(self, effect_id: str, message: str) -> str | None:
-        ledger, here = await self._ledger(), self.git.at(self.path)
+        ledger, here = await self.ledger(), self.git.at(self.path)
         ref = ledger.ref
         if effect_id not in ledger.answers:
-            async with self._refusals(ledger, "Nothing was committed"):
-                now = await self._scan(ledger, must_be_whole=True)
-                assert ledger.base
-                changed = await diffs.deltas(self.git, ledger.base, now)
-                if inside := [delta.path for delta in changed if delta.folder]:
-                    raise Refused(f"these files belong to other repositories: {named(inside)}")
-                worked_on = {delta.path for delta in changed}
-                litter = {p: was for p, was in ledger.by_setup.items() if p not in worked_on}
-                tree = await snapshots.edited(here, now.trees[""], litter)
+            async with self.refusals(ledger, "Nothing was committed"):
+                tree = await self.work(ledger, await self.scan(ledger, must_be_whole=True))
                 commit = await here.resolve(ref) or ledger.tip
                 if await here.resolve(f"{commit}^{{tree}}") != tree.id:
-                    signs = (await here("config", "--bool", "commit.gpgSign", check=False)).line
-                    make = ("commit-tree", *["-S"] * (signs == "true"), "-p", commit, tree.id)
-                    commit = (await here(*make, stdin=f"{message.strip()}\n".encode())).line
+                    commit = await branches.new_commit(here, tree.id, commit, message)
                 if commit == ledger.tip:
                     return None
                 await refs.pin(self.git, [GitTree(commit, tree.git_dir)], "kept")
@@ -213,6 +208,43 @@ class Worktree:
             await here("symbolic-ref", "HEAD", ref)
         await here("reset", "--quiet")
         return ledger.answers[effect_id]
+
+    async def restore(self, at: Snapshot) -> None:
+        self._require_own(at)
+        await self._repository()
+        for folder, tree in at.trees.items():
+            if await snapshots.repository_at(self.git, str(self.path / folder)):
+                await checkout.restore(self.git.at(self.path / folder), tree.id)
+
+    async def work(self, ledger: Ledger, now: Snapshot) -> GitTree:
+        """What a commit of `now` is to hold, which is not what only `setup` has made."""
+        assert ledger.base
+        changed = await diffs.deltas(self.git, ledger.base, now)
+        if inside := [delta.path for delta in changed if delta.folder]:
+            raise Refused(f"these files belong to other repositories: {named(inside)}")
+        worked_on = {delta.path for delta in changed}
+        litter = {p: was for p, was in ledger.by_setup.items() if p not in worked_on}
+        return await snapshots.edited(self.git.at(self.path), now.trees[""], litter)
+
+    async def back_up(self, ledger: Ledger, now: Snapshot) -> None:
+        """Put the work that has not landed on the `backup` branch, as one commit."""
+        if not (name := ledger.request.backup):
+            return
+        git = self.git.at(self.path, **branches.AS_CRECHE)
+        tree, branch = (await self.work(ledger, now)).id, await branches.read(git, name)
+        if await git.resolve(f"{branch.tip or ledger.origin}^{{tree}}") == tree:
+            return
+        if branch.tip and not branch.is_by_creche:
+            raise TaskFailed(f"somebody has committed to the branch `{name}`")
+        message = f"Keep the unfinished work of run {self.git.run_id}"
+        commit = (await git("commit-tree", "-p", ledger.origin, "-m", message, tree)).line
+        await branches.move(git, branch, commit)
+
+    async def drop_backup(self, ledger: Ledger) -> None:
+        if name := ledger.request.backup:
+            branch = await branches.read(self.git, name)
+            if branch.is_by_creche and not branch.checkout:
+                await branches.move(self.git, branch, None)
 
     async def remove(self) -> None:
         """Its patch is kept. So is all of it, with TaskFailed, if that would not be enough."""
@@ -246,6 +278,10 @@ class Worktree:
         await self._keep_patch(ledger, final)
         if scan.unread:
             ledger.refusal = f"git cannot read {named(scan.unread)}"
+        try:
+            await self.back_up(ledger, final)
+        except TaskFailed as error:
+            ledger.refusal = str(error).rstrip(".")
         for folder, tree in final.trees.items():
             if not tree.git_dir.startswith(f"{self.path}/") and folder in ledger.base.trees:
                 head = await self.git.at(self.path / folder).resolve(
@@ -256,7 +292,7 @@ class Worktree:
                     self.git, [tree, GitTree(ledger.heads[folder], tree.git_dir)], "working"
                 )
         ledger.final = final
-        self._save(ledger)
+        self.save(ledger)
 
     async def _lay_out(self, ledger: Ledger, start: Snapshot, heads: dict[str, str]) -> None:
         git, branch = self.git, ledger.request.branch
@@ -269,7 +305,7 @@ class Worktree:
         if branch:
             await git.at(self.path)("checkout", "--quiet", *["-b"] * (not tip), branch, "--")
 
-    async def _set_up(self, ledger: Ledger, folder: str, setup_s: float, log: Log) -> None:
+    async def set_up(self, ledger: Ledger, folder: str, setup_s: float, log: Log) -> None:
         (self.path / folder).mkdir(parents=True, exist_ok=True)
         await checkout.copy_ignored(
             self.git, ledger.workspace, folder, ledger.request.copy, self.path
@@ -284,12 +320,9 @@ class Worktree:
             if problem:
                 raise TaskFailed(f"The worktree's setup, `{setup.line}`, {problem}")
 
-    async def _require_new(self, branch: str) -> None:
-        valid = await self.git("check-ref-format", f"refs/heads/{branch}", check=False)
-        if not valid.ok or branch.startswith("-") or branch == "HEAD":
-            raise TaskFailed(f"Git does not take `{branch}` as the name of a branch.")
-        if await self.git.resolve(f"refs/heads/{branch}"):
-            raise TaskFailed(f"The branch `{branch}` exists. Delete it, or name another.")
+    def _require_own(self, at: Snapshot | None) -> None:
+        if at and at.top != str(self.path):
+            raise TaskFailed("`at` must be a checkpoint of this worktree: give it that `cwd`.")
 
     async def _abandon(self) -> None:
         """Undo a `create` whose worktree no task has been given."""
@@ -302,7 +335,7 @@ class Worktree:
         self._ledger_path.unlink(missing_ok=True)
 
     @contextlib.asynccontextmanager
-    async def _refusals(self, ledger: Ledger, outcome: str) -> AsyncIterator[None]:
+    async def refusals(self, ledger: Ledger, outcome: str) -> AsyncIterator[None]:
         """After a failure in the block, the worktree outlasts its run."""
         ledger.refusal = None
         try:
@@ -312,7 +345,7 @@ class Worktree:
             kept = f"The worktree is kept in {self.path}, and its patch as {self._patch_path}."
             raise TaskFailed(f"{outcome}: {ledger.refusal}. {kept}") from None
         finally:
-            self._save(ledger)
+            self.save(ledger)
 
     async def _repository(self) -> Repository:
         if self.path.is_dir() and not os.path.lexists(self.path / ".git"):
@@ -321,7 +354,7 @@ class Worktree:
             return found
         raise TaskFailed(f"{self.path} is no longer a worktree")
 
-    async def _scan(self, ledger: Ledger | None, must_be_whole: bool = False) -> Snapshot:
+    async def scan(self, ledger: Ledger | None, must_be_whole: bool = False) -> Snapshot:
         scan = Scan(self.git, ledger.base if ledger else None, includes_sparse=True)
         now = await scan.take(await self._repository())
         if scan.unread and must_be_whole:
@@ -349,10 +382,10 @@ class Worktree:
     def _ledger_path(self) -> Path:
         return ledger_path(self.git.home, self.git.run_id, self.id)
 
-    def _save(self, ledger: Ledger) -> None:
+    def save(self, ledger: Ledger) -> None:
         save(self._ledger_path, ledger)
 
-    async def _ledger(self) -> Ledger:
+    async def ledger(self) -> Ledger:
         if (ledger := await self._find_ledger()) and ledger.base:
             return ledger
         raise TaskFailed(f"This machine has no record of the worktree {self.path}.")
@@ -375,7 +408,10 @@ class Worktree:
 
 async def _commit_of(git: Git, snapshot: Snapshot, folder: str) -> str:
     """HEAD, or a commit on top of it that holds the uncommitted work."""
-    there, tree = git.at(f"{snapshot.top}/{folder}", **_CRECHE), snapshot.trees[folder].id
+    there, tree = (
+        git.at(f"{snapshot.top}/{folder}", **branches.AS_CRECHE),
+        snapshot.trees[folder].id,
+    )
     head = await there.resolve("HEAD")
     if head and await there.resolve("HEAD^{tree}") == tree:
         return head

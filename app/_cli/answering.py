@@ -83,7 +83,7 @@ def reject(effect_id: str, feedback: str | None, session: str | None, as_json: b
     report(ask(post), as_json)
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # TEXT may begin with a dash.
 @_effect
 @click.argument("text")
 @session_option

@@ -42,7 +42,8 @@ def attach(effect_id: str) -> None:
     if not was_left:
         sys.exit(1)  # The person did not mean to leave, so the task goes on waiting for them.
     if attachment.is_held:
-        report(view := ask(wire.Detach(attachment.effect_id, caller=person)), as_json=False)
+        detach = wire.Detach(attachment.effect_id, was_opened=not problem, caller=person)
+        report(view := ask(detach), as_json=False)
         if view.status in ("running", "waiting"):
             follow = f"To follow it: `creche watch {view.run_id}`."
             click.echo(f"The task is handed back. {follow}", err=True)

@@ -126,7 +126,8 @@ class Follower:
     def _take(self, event: ev.Event, run_id: str, indent: str) -> None:
         warnings = self._fold(event, run_id)
         key = getattr(event, "effect_id", f"cleanup of {run_id}")
-        if isinstance(event, ev.EffectRequested | ev.CleanupStarted):
+        is_slot = isinstance(event, ev.EffectRequested) and event.kind == "slot"
+        if isinstance(event, ev.EffectRequested | ev.CleanupStarted) and not is_slot:
             self._open[key] = []
         self._open.get(key, []).append(event)
         match event:
@@ -169,7 +170,7 @@ class Follower:
                 | ev.EffectFailed()
                 | ev.EffectCancelled()
                 | ev.CleanupFinished()
-            ):
+            ) if key in self._open:
                 self._drop_question(key)
                 self._say_node(node := nodes_of(self._open.pop(key))[0], indent)
                 if node.child_run_id and not node.kept:  # It only passes on the child's own.
@@ -190,7 +191,8 @@ class Follower:
         self._asking.pop(key, trio.CancelScope()).cancel()
 
     def _say_node(self, node: Node, indent: str) -> None:
-        if not self._is_quiet and (node.kind not in _QUIET or node.status == "failed"):
+        is_routine = node.kind in _QUIET or node.title == "worktree: restore"
+        if not self._is_quiet and (node.status == "failed" or not is_routine):
             self._console.say(line := indent + reports.node(node))
             self._has_cut |= reports.is_cut(line)
 

@@ -19,11 +19,10 @@ _QUIET_STDIN_S = 2
 
 
 @click.command("ask")
-@click.argument("agents", metavar="AGENT...", nargs=-1, required=True)
-@click.argument("prompt")
+@click.argument("words", metavar="AGENT... PROMPT", nargs=-1, required=True)
 @click.option("-t", "--thread", metavar="NAME", help="Begin a conversation, or follow up on one.")
 @json_option
-def ask_(agents: tuple[str, ...], prompt: str, thread: str | None, as_json: bool) -> None:
+def ask_(words: tuple[str, ...], thread: str | None, as_json: bool) -> None:
     """Ask one or more agents a question. They can read this folder, and change nothing.
 
     What is piped in comes after the question. Ctrl-C cancels it.
@@ -32,7 +31,9 @@ def ask_(agents: tuple[str, ...], prompt: str, thread: str | None, as_json: bool
     creche ask AGENT "Why is parse() slow?"
     git diff | creche ask AGENT AGENT "Is this change safe?"
     """
-    request = wire.Ask(agents, _with_context(prompt), thread, caller=caller(""))
+    if not (agents := words[:-1]):
+        raise click.UsageError("Give an agent and then a question, or - to read that from stdin.")
+    request = wire.Ask(agents, _with_context(words[-1]), thread, caller=caller(""))
 
     async def follow(connection: Connection) -> tuple[RunView, bool]:
         with interruptions() as signals:
@@ -52,12 +53,12 @@ def ask_(agents: tuple[str, ...], prompt: str, thread: str | None, as_json: bool
         echo_json(view)
     elif view.status == "completed":
         _print_answers(view, thread, is_one=len(agents) == 1)
-    else:
+    elif not (view.status == "failed" and view.warnings):  # Those have said why.
         click.echo(reports.ending(replace(view, notice=None), view.warnings), err=True)
     sys.exit(130 if interrupted and view.status != "completed" else reports.exit_code(view))
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # TEXT may begin with a dash.
 @click.argument("effect_id", metavar="EFFECT")
 @click.argument("text")
 @json_option

@@ -11,7 +11,7 @@ from creche.actors.settings import Timeouts
 from creche.protocol import effects as fx
 from creche.protocol import errors, pending, posts, suspension
 from creche.protocol import events as ev
-from creche.protocol.changes import Changes, FileChange
+from creche.protocol.changes import Changes, FileChange, GitTree, Snapshot
 from creche.protocol.suspension import Setback
 from creche.protocol.tasks import Answer, CheckResult, ShellResult, TaskResult
 from creche.protocol.values import plain, typed
@@ -130,7 +130,7 @@ def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
     except ValueError as error:
         raise AssertionError(f'The answer to "{effect.title}" does not fit: {error}.') from None
     story = (told.adapter, told.model, told.cost, told.seconds, told.denied, told.left_running)
-    return ev.EffectResolved(effect.id, value, *story)
+    return ev.EffectResolved(effect.id, value, *story, told=told.told)
 
 
 def after_setback(
@@ -163,6 +163,9 @@ def _value(request: fx.Request, value: Any) -> Any:
             files = [FileChange(path, "modified", 1) for path in typed(value, list[str])]
             value = Changes(tuple(files), "".join(_DIFF.format(file.path) for file in files))
         return plain(value)
+    if isinstance(request, fx.WorktreeRequest) and request.action == "update":
+        base = Snapshot("", "", {"": GitTree(request.branch or "", "")})
+        return plain([base, typed(value, list[str])])
     if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
         value = Answer(value) if isinstance(value, bool) else Answer(True, value)
     if isinstance(request, fx.Shared | fx.QuestionRequest):

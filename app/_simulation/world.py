@@ -207,11 +207,8 @@ class _Run:
         jobs = {effect.id for effect in decisions.wanted(self.state, can_work=True)}
         for effect in [self.state.pending[effect_id] for effect_id in self._unstarted]:
             request = effect.request
-            if (
-                effect.route == "external"
-                and isinstance(request, fx.Task)
-                and effect.id not in jobs
-            ):
+            may_wait = effect.route == "external" and isinstance(request, fx.Task | fx.SlotRequest)
+            if may_wait and effect.id not in jobs:
                 continue
             scripted = self._unstarted.pop(effect.id)
             seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
@@ -254,7 +251,9 @@ class _Run:
                 return self._records[effect.id].cwd
             case fx.WorktreeRequest(action="patch"):
                 return ""
-            case fx.WorktreeRequest(action="commit"):
+            case fx.WorktreeRequest(action="update"):
+                return []
+            case fx.WorktreeRequest(action="commit" | "land"):
                 return hashlib.sha1(effect.id.encode()).hexdigest()
             case fx.CheckpointRequest(cwd=cwd):
                 return Snapshot(cwd or os.getcwd(), "", {"": GitTree(effect.id, "")})

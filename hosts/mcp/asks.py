@@ -67,7 +67,7 @@ class Asks:
             )
         self._unanswered = {k: v for k, v in self._unanswered.items() if v.run_id != run_id}
         if view.status != "completed":
-            raise CrecheError(f"No agent answered. {view.error}")
+            raise CrecheError(" ".join(view.warnings) or f"No agent answered. {view.error}")
         answers = [f"## {name}\n\n{text}" for name, text in view.output["answers"].items()]
         last = (
             f'{MARK} To follow up, call {manners.tool_prefix}agent_ask with the thread "{run_id}".'
@@ -88,9 +88,10 @@ def page(text: str, number: int, run_id: str, manners: Manners) -> str:
     """One part of a text. A host cuts a reply that is too long, or hides it in a file."""
     data, parts = text.encode(), list[str]()
     while data:
-        part, used = codecs.utf_8_decode(
-            data[: manners.max_reason_chars - _FRAME_BYTES], None, False
-        )
+        room = manners.max_reason_chars - _FRAME_BYTES
+        if len(data) > room:  # Between words, if there are any.
+            room = max(data.rfind(space, room // 2, room) for space in (b"\n", b" ")) + 1 or room
+        part, used = codecs.utf_8_decode(data[:room], None, False)
         parts.append(part)
         data = data[used:]
     if number > len(parts):

@@ -92,6 +92,27 @@ def test_a_message_that_the_agent_had_only_queued_is_sent_again(agent, machine, 
     assert_done_once(machine, machine.json("resume", run_id, "--follow"))
 
 
+@each("claude-code")
+def test_a_message_that_crosses_the_answer_leaves_it_able_to_take_more(agent, machine, model):
+    fifo, is_answering, is_told = Fifo(machine), threading.Event(), threading.Event()
+
+    def slow_answer(_):
+        is_answering.set()
+        is_told.wait()
+        return Say('{"table": "heron"}')
+
+    model.will(slow_answer, shell(agent, f"echo row >> rows; {fifo.command}"), named)
+    run_id = machine.json("run", machine.process(APPENDING), "--adapter", agent, "-d")["runId"]
+    assert is_answering.wait(120)
+    machine.json("tell", f"{run_id}-1", "Wait.")
+    is_told.set()
+    fifo.reached()
+    machine.json("tell", f"{run_id}-1", MESSAGE)
+    fifo.open("the tool's own result")
+    assert_done_once(machine, machine.json("watch", run_id))
+    assert "own result" in model.heard("tool_result")
+
+
 @each()
 def test_a_question_is_answered_after_a_restart(agent, machine, model):
     asks = Say("QUESTION FOR THE PERSON: Which table?")

@@ -40,7 +40,11 @@ def test_ask_prints_the_whole_answer_and_says_who_gave_none(machine):
     assert ended.stdout == "## echo\n\nWhy?\n" and "mute gave no answer" in ended.stderr
     ended = machine.creche("ask", "mute", "Why?")
     assert (ended.returncode, ended.stdout) == (1, "") and "Broken." in ended.stderr
-    for words, said in [(("eccho", "Why?"), "echo"), (("echo", " "), "empty")]:
+    for words, said in [
+        (("eccho", "Why?"), "echo"),
+        (("echo", " "), "empty"),
+        (("echo", "mute"), "no question"),
+    ]:
         ended = machine.creche("ask", *words)
         assert ended.returncode == 1 and said in ended.stderr
     assert len(machine.json("runs")) == 3
@@ -73,9 +77,9 @@ def test_questions_are_put_in_the_terminal_until_the_answer_fits(machine, termin
     running.type("several\n")
     running.expect("answer again")
     running.expect("Your answer: ")
-    running.type("3\n")
+    running.type("-3\n")
     assert running.wait() == 0
-    assert machine.json("show", machine.json("runs")[0]["runId"])["output"] == ["Blue", 3]
+    assert machine.json("show", machine.json("runs")[0]["runId"])["output"] == ["Blue", -3]
 
 
 def test_a_script_answers_and_a_models_shell_cannot(machine):

@@ -16,6 +16,7 @@ import trio
 import creche
 import creche.adapters
 import creche.testing
+import creche.tickets
 
 # Creche makes these, so their constructors are its own affair.
 HANDED_OUT = ("Context", "RunHandle", "Service", "Simulation", "Supervisor", "Worktree")
@@ -160,7 +161,7 @@ def describe_class(kind):
 def describe():
     gather_instances()
     described = {}
-    for module in (creche, creche.adapters, creche.testing):
+    for module in (creche, creche.adapters, creche.testing, creche.tickets):
         for name in module.__all__:
             value = getattr(module, name)
             tell = describe_class if inspect.isclass(value) else describe_function

@@ -181,7 +181,7 @@ async def test_a_message_that_never_arrived_is_a_warning(lab):
         await lab.ask(wire.CancelEffect(task, caller=lab.caller()))
         await lab.until(view, "effect_cancelled")
         [warning] = (await lab.show(view)).warnings
-        assert 'ended before its agent got the message "Use tabs."' in warning
+        assert 'may not have got the message "Use tabs."' in warning
 
 
 async def test_what_cannot_be_told_is_refused_and_changes_nothing(lab):
@@ -334,7 +334,7 @@ async def test_a_question_waits_all_night_with_no_agent_and_no_time_limit(lab, c
     async with lab.open(agent, agents={"fake": {"concurrency": 1}}):
         view = await start(lab, process)
         question = await asked(lab, view)
-        assert question.prompt == "Which table?\n\nI have read both."
+        assert question.prompt == "Which table?\n\nJust before, it said:\nI have read both."
         assert (question.kind, question.asked_by, question.task) == ("question", "fake", "Row")
         assert f"creche answer {question.effect_id}" in (await lab.alerted.receive()).message
         assert (await lab.run(doing())).output["value"] == "Another."  # It holds no slot.
@@ -358,7 +358,7 @@ async def test_an_answer_is_for_one_question_and_from_a_person(lab):
         await refused(lab, view, answer(lab, first, caller=model), "Only a person")
         await refused(lab, view, lab.ask(wire.Post(first, "No.", caller=model)), "Only a person")
         await refused(lab, view, lab.ask(wire.CancelEffect(first, caller=model)), "person|belongs")
-        await refused(lab, view, answer(lab, first, {"a": 1}), "takes text")
+        await refused(lab, view, answer(lab, first, {"a": 1}), "takes text: `creche answer")
         await answer(lab, first)
         second = (await asked(lab, view, 2)).effect_id
         await refused(lab, view, answer(lab, first, "Late."), f"asks now, which is {second}")

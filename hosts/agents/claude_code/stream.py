@@ -181,7 +181,8 @@ class ClaudeCodeReader(Reader[_Event]):
 
     def _read_result(self, event: _Event) -> None:
         self.finished = True
-        self.has_more_to_say, self.report.send = False, None
+        if not self._untaken:  # Otherwise it begins another turn, and can take more in that.
+            self.has_more_to_say, self.report.send = False, None
         if not self.has_heard_enough:
             self.fault = None  # A background subagent brings a second result, and the last counts.
         self._count(event)

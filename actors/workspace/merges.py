@@ -1,0 +1,39 @@
+"""Merges a branch's commits into a worktree's files, and leaves conflicts there as markers."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from creche.actors.workspace.files import is_file_in
+from creche.actors.workspace.git import Git, GitFailed, nul_terminated
+
+_OURS, _THEIRS = "this work", "the branch"
+_MARKER = re.compile(f"^(?:<{{7,}} {_OURS}|>{{7,}} {_THEIRS})".encode(), re.MULTILINE)
+
+
+async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str]]:
+    """Leave only the merged files there. Gives their tree, and the paths that conflict.
+
+    `work` is a tree that was made from the commit `base`.
+    """
+    await git("read-tree", "--reset", "-u", work)
+    await git("clean", "--quiet", "--force", "-d", "-x")
+    if tip == base:
+        return work, []
+    labelled = git.at(git.site.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
+    # It takes trees, as `merge-tree` does only from git 2.45.
+    command = ("-c", "merge.conflictStyle=diff3", "merge-recursive", base, "--", work, tip)
+    reply = await labelled(*command, check=False)
+    entries = (await git("ls-files", "-z", "--unmerged")).items
+    conflicts = sorted({entry.partition("\t")[2] for entry in entries})
+    if not (reply.ok or conflicts):
+        await git("read-tree", "--reset", "-u", work)
+        raise GitFailed(f"Git cannot merge the branch: {reply.complaint or reply.line}")
+    add = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+    await git(*add, stdin=nul_terminated(conflicts))
+    return (await git("write-tree")).line, conflicts
+
+
+def still_marked(top: Path, conflicts: Iterable[str]) -> list[str]:
+    files = (path for path in conflicts if is_file_in(str(top), path) and (top / path).is_file())
+    return [path for path in files if _MARKER.search((top / path).read_bytes())]

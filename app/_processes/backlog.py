@@ -1,0 +1,286 @@
+"""Work through tickets side by side, and land each on one branch once it passes and is reviewed."""
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from creche import Agent, BudgetExceeded, Checkpoint, Context, Rejected, Shell, TaskFailed, Worktree
+from creche.tickets import Ticket, find_progress, read_tickets
+
+USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
+
+
+class Inputs(msgspec.Struct):
+    tickets: str  # A Markdown list, a folder of Markdown files, or a JSON list.
+    check: str  # The command that runs the tests.
+    setup: str | None = None  # A command that readies a worktree, such as "npm ci".
+    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    agents: list[str] = []  # They take the tickets in turn. By default, the default agent.
+    reviewer: str | None = None  # By default, another agent than each ticket's author.
+    limit: Annotated[int, msgspec.Meta(ge=1)] = 4  # How many tickets are worked on at once.
+    rounds: Annotated[int, msgspec.Meta(ge=1)] = 3  # The most for a ticket, and again to land it.
+    branch: str | None = None  # By default, `creche/` and the run's id.
+    finish: str | None = None  # A command for the end, with $CRECHE_BRANCH and $CRECHE_RUN_ID.
+    access: Literal["edit", "full"] = "edit"  # What the authors may do.
+    model: str | dict[str, str] | None = None  # The authors': for all of them, or by agent.
+    fallback: list[str] = []  # The agents to go to if one is unavailable.
+
+
+class Review(msgspec.Struct):
+    approved: bool
+    findings: list[str]
+
+
+class Result(msgspec.Struct):
+    id: str
+    title: str
+    status: Literal["merged", "failed", "blocked", "declined"]
+    commit: str | None = None
+    reason: str = ""
+
+
+class Outcome(msgspec.Struct):
+    summary: str
+    branch: str
+    tickets: list[Result]
+
+
+async def process(inputs: Inputs, ctx: Context) -> Outcome:
+    # The branch says what is done, so a fork begins again, and sees what you have edited.
+    ctx.log(f"Reading {inputs.tickets}.", retry=True)
+    found = await ctx.step(read_tickets, inputs.tickets)
+    if found.ignored:
+        ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
+    tickets, earlier = found.tickets, await ctx.step(find_progress, found.tickets, inputs.branch)
+    branch = earlier.branch or inputs.branch or f"creche/{ctx.run_id}"
+    results = {
+        t.id: Result(t.id, t.title, "merged", earlier.commits[t.id], "An earlier run landed it.")
+        for t in tickets
+        if t.id in earlier.commits
+    }
+    left = [ticket for ticket in tickets if ticket.id not in results]
+    ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
+    usable = await check_before_paying(inputs, earlier.tip, ctx) if left else []
+    if not earlier.branch:
+        await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
+    authors, spent = itertools.cycle(inputs.agents or [None]), list[str]()
+    waiting = {t.id: Job(t, next(authors), usable, branch, inputs, ctx) for t in left}
+
+    async def start_those_ready() -> None:
+        ready = [job for job in waiting.values() if results.keys() >= set(job.ticket.after)]
+        await ctx.parallel(*[do(waiting.pop(job.ticket.id)) for job in ready])
+
+    async def do(job: Job) -> None:
+        ticket = job.ticket
+        if missing := [name for name in ticket.after if results[name].status != "merged"]:
+            result = job.result("blocked", f"It comes after {', '.join(missing)}, which is not in.")
+        else:
+            async with ctx.slot("tickets", inputs.limit):
+                result = job.result("blocked", spent[0]) if spent else await job.run(spent)
+        results[ticket.id] = result
+        if result.commit:
+            ctx.log(f'{ticket.id} is merged, as {result.commit:.12}: "{ticket.title}"')
+        else:
+            ctx.warn(f'{ticket.id} {result.status}: "{ticket.title}". {result.reason}')
+        await start_those_ready()
+
+    await start_those_ready()
+    counts = Counter(result.status for result in results.values())
+    lines = [f"{counts['merged']} of {len(tickets)} tickets are merged into {branch}."]
+    if counts["merged"] > len(earlier.commits):
+        lines.append(f"Each was reviewed, and `{inputs.check}` passed on the files of its commit.")
+    if others := [f"{count} {status}" for status, count in counts.items() if status != "merged"]:
+        lines.append(f"Of the others: {', '.join(others)}. Run it again to try those.")
+    if inputs.finish and counts["merged"]:  # As a cleanup, so that its report has the outcome.
+        env = {"CRECHE_BRANCH": branch, "CRECHE_RUN_ID": ctx.run_id}
+        ctx.on_cleanup(Shell(inputs.finish, title="Finish", env=env, timeout=1800))
+    elif inputs.finish:
+        lines.append("`finish` did not run, since nothing is merged.")
+    return Outcome("\n".join(lines), branch, [results[ticket.id] for ticket in tickets])
+
+
+async def check_before_paying(inputs: Inputs, commit: str, ctx: Context) -> list[str]:
+    """Gives the usable agents."""
+    worktree = await ctx.worktree(base=commit, setup=inputs.setup)
+    result = await ctx.check(inputs.check, protect=[], cwd=worktree.path, title="Check the start")
+    if not result.ok:
+        raise RuntimeError(
+            f"`{inputs.check}` fails before any work, so no agent was started. It runs in a copy "
+            f"of {commit:.12}, which lacks what is uncommitted or ignored: `setup` can install "
+            f"that. {result.feedback}"
+        )
+    await worktree.remove()
+    found = (await ctx.agents()).agents
+    usable = [agent.name for agent in found if agent.usable or agent.probe_status == "timeout"]
+    for name in filter(None, [*inputs.agents, inputs.reviewer]):
+        if name not in usable and not (inputs.fallback and name in [a.name for a in found]):
+            raise RuntimeError(f"`{name}` is not among the usable agents: see `creche agents`")
+    if not usable:
+        raise RuntimeError("no agent is usable: see `creche agents`")
+    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in usable]
+
+
+@dataclass
+class Job:
+    """One ticket, from its worktree to its commit."""
+
+    ticket: Ticket
+    author: str | None
+    usable: list[str]
+    branch: str
+    inputs: Inputs
+    ctx: Context
+    worktree: Worktree = field(init=False)
+    since: Checkpoint = field(init=False)  # What the work rests on.
+    rounds_left: int = 0
+    was_sent_back: bool = False  # For changing tests.
+    accepted: Checkpoint | None = None  # The files, when the person accepted changed tests.
+    told: str = ""  # What the person has added to the ticket.
+    writer: str | None = None  # The agent that did the last round,
+    report: str = ""  # and what it said.
+
+    async def run(self, spent: list[str]) -> Result:
+        ctx, name, worktree = self.ctx, re.sub(r"\W+", "-", self.ticket.id), None
+        try:
+            backup = f"creche/{ctx.run_id}-{name}"
+            worktree = await ctx.worktree(self.branch, setup=self.inputs.setup, backup=backup)
+            self.worktree, self.rounds_left = worktree, self.inputs.rounds
+            self.since = await self.checkpoint()
+            await self.work_until_approved("Implement", "")
+            result = Result(self.ticket.id, self.ticket.title, "merged", await self.land())
+        except Rejected as rejection:
+            result = self.result("declined", str(rejection))
+        except TaskFailed as error:
+            spent += ["The budget was spent."] * isinstance(error, BudgetExceeded)
+            result = self.result("failed", str(error))
+        try:
+            if worktree and (kept := await worktree.remove()) and not result.commit:
+                result.reason = f"Its work is on the branch {kept}. {result.reason}"
+        except TaskFailed as error:
+            result.reason = f"Its worktree stays: {error} {result.reason}"
+        return result
+
+    async def land(self) -> str:
+        async with self.ctx.slot("landing"):
+            self.rounds_left = self.inputs.rounds
+            while True:
+                self.since, conflicts = await self.worktree.update(self.branch)
+                if conflicts:
+                    problem = (
+                        "Other tickets have landed, and their changes are merged into your files. "
+                        f"These conflict: {', '.join(conflicts)}. Edit them so that both sides' "
+                        "work stays, and no conflict marker does. Do not use git for it."
+                    )
+                    await self.work_until_approved("Resolve conflicts", problem)
+                elif problem := await self.check("Check what lands"):
+                    where = "With the latest commits merged in, and without what git ignores:"
+                    await self.work_until_approved("Fix", f"{where} {problem}")
+                elif commit := await self.worktree.land(self.branch, self.ticket.commit_message):
+                    return commit
+
+    async def work_until_approved(self, title: str, problem: str) -> None:
+        while self.rounds_left:
+            self.rounds_left -= 1
+            await self.work(title, problem)
+            if not (problem := await self.check("Check") or await self.review()):
+                return
+            title = "Fix"
+        raise TaskFailed(f"It has used up its rounds. {problem}")
+
+    async def work(self, title: str, problem: str) -> None:
+        inputs = self.inputs
+        prompt = f"{self.ticket.text}{self.told}\n\nDo not commit. `{inputs.check}` must pass."
+        if inputs.protect != []:
+            kept = ", ".join(inputs.protect or [USUAL])
+            prompt += f" You may add tests, but it must also pass with these as they were: {kept}."
+        if problem:
+            prompt += f"\n\nThe last round reported:\n{self.report}\n\nFix this. {problem}"
+        model = inputs.model
+        model = model.get(self.author or "") if isinstance(model, dict) else model
+        task = self.agent(prompt, title, self.author)
+        task = replace(task, access=inputs.access, model=model, may_ask=True)
+        done = await self.ctx.task(task, detailed=True)
+        self.report, self.writer = done.value, done.adapter
+        self.told += "".join(f"\n\nThe person has added this. {words}" for words in done.told)
+
+    async def check(self, title: str) -> str:
+        """What is left to fix. Whatever the check itself writes is taken back."""
+        inputs, files = self.inputs, await self.checkpoint()
+        where, title = self.worktree.path, f"{self.ticket.id}: {title}"
+        result = await self.ctx.check(inputs.check, self.since, inputs.protect, where, title=title)
+        await self.worktree.restore(files)
+        if not result.weakened:
+            return "" if result.ok else f"`{inputs.check}` fails. {result.feedback}"
+        if self.accepted:
+            changed = {file.path for file in (await self.accepted.changes(to=files)).files}
+            if changed.isdisjoint(result.protected):
+                return ""
+        if not self.was_sent_back:  # Once, in a round that is not counted.
+            self.was_sent_back, self.rounds_left = True, self.rounds_left + 1
+            return result.feedback
+        if objection := await self.ask(f"Accept the changed tests?\n\n{result.feedback}"):
+            return f"The person rejected the changed tests: {objection}\n\n{result.feedback}"
+        tests = ", ".join(result.protected)
+        self.ctx.warn(f"For {self.ticket.id}, a person accepted changes to {tests}.")
+        self.accepted = files
+        return ""
+
+    async def review(self) -> str:
+        """What is left to fix."""
+        name, changes = self.ticket.id, await self.since.changes()
+        if not changes.files:
+            return f"No file has changed. The agent said: {self.report}"
+        other = next((agent for agent in self.usable if agent != self.writer), self.writer)
+        prompt = (
+            f"Review this change, which should do this: {self.ticket.text}{self.told}\n\n"
+            f"Approve it unless it has a real defect.\n\n{changes.diff}"
+        )
+        task = self.agent(prompt, "Review", self.inputs.reviewer or other)
+        try:
+            review = await self.ctx.task(replace(task, access="read", output=Review), detailed=True)
+        except BudgetExceeded:
+            raise
+        except TaskFailed as error:
+            objection = await self.ask(f"No agent could review it. Do you approve it?\n\n{error}")
+            return objection and f"The person reviewed it, and says: {objection}"
+        if not review.value.approved:
+            return "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.value.findings)
+        if review.adapter == self.writer != self.inputs.reviewer:
+            self.ctx.warn(f"{self.writer} reviewed its own work, since no other agent could.")
+        if changes.omitted:
+            self.ctx.warn(f"For {name}, the reviewer's diff left out {', '.join(changes.omitted)}.")
+        return ""
+
+    async def ask(self, question: str) -> str:
+        """The person's objection, which is empty if they approve."""
+        text = (
+            f'{self.ticket.id}, "{self.ticket.title}": {question}\n\n'
+            "Reject with feedback to have it fixed, or without to decline the ticket."
+        )
+        changes = await self.since.changes()
+        answer = await self.ctx.breakpoint(text, by="person", required=False, changes=changes)
+        if answer.approved:
+            return ""
+        if not answer.feedback:
+            raise Rejected(f'A person said no to "{question.splitlines()[0]}"')
+        self.rounds_left += 1  # The round that they ask for is not counted.
+        return answer.feedback
+
+    def agent(self, prompt: str, title: str, name: str | None) -> Agent:
+        task = Agent(prompt, title=f"{self.ticket.id}: {title}", external=True, adapter=name)
+        return replace(task, cwd=self.worktree.path, fallback=self.inputs.fallback)
+
+    async def checkpoint(self) -> Checkpoint:
+        if not (files := await self.ctx.checkpoint(self.worktree.path)):
+            raise TaskFailed(f"{self.worktree.path} is no longer in a git repository.")
+        return files
+
+    def result(self, status: Literal["failed", "blocked", "declined"], reason: str) -> Result:
+        if len(reason) > 2000:
+            reason = f"{reason[:600]} [… `creche events` has the rest …] {reason[-1200:]}"
+        return Result(self.ticket.id, self.ticket.title, status, None, reason)

@@ -1,0 +1,1 @@
+"""Reads lists of tickets, and finds which of them have landed."""

@@ -1,0 +1,52 @@
+"""Finds in git which tickets have landed. A branch is all the memory that a backlog has."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+
+import msgspec
+
+from creche._tickets.ticket import TRAILER, Ticket
+
+_DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
+_LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
+
+
+class Progress(msgspec.Struct, frozen=True):
+    branch: str | None  # The one to go on with, if it exists.
+    tip: str  # Its last commit, or else that of HEAD.
+    commits: dict[str, str]  # By id, those of the tickets that `tip` has.
+
+
+def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progress:
+    """With no `branch`: the newest of an earlier run that has some of these, which HEAD lacks."""
+    if not (head := _git("rev-parse", "--quiet", "--verify", "HEAD").strip()):
+        raise ValueError("Tickets land on a branch, so this needs a git repository with a commit.")
+    in_head = _commits(tickets, head)
+    fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
+    for line in _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads").splitlines():
+        name, tip, checkout = line.split("\0")
+        is_earlier = not branch and _DEFAULT_BRANCH.fullmatch(name)
+        if name == branch or (is_earlier and _commits(tickets, f"{head}..{tip}").keys() - in_head):
+            if checkout:
+                raise ValueError(
+                    f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
+                    "changed. Switch to another there, or name another `branch`."
+                )
+            return Progress(name, tip, _commits(tickets, tip))
+    return Progress(None, head, in_head)
+
+
+def _commits(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
+    """It reads whole messages, since a squashed commit has many such lines, and indented."""
+    options = ("-z", "--no-show-signature", f"--grep={TRAILER}: ", "--format=%H%n%B")
+    entries = _git("log", *options, revisions, "--").split("\0")
+    landed = {digest: text.split()[0] for text in entries for digest in _LANDED.findall(text)}
+    return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
+
+
+def _git(*arguments: str) -> str:
+    ended = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
+    if ended.returncode and arguments[0] != "rev-parse":
+        raise ValueError(f"`git {arguments[0]}` failed: {ended.stderr.strip()}")
+    return ended.stdout

@@ -1,0 +1,46 @@
+"""A ticket: as it is written, and once the tickets that it comes after are known."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import msgspec
+
+TRAILER = "Creche-Ticket"
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    id: str
+    title: str
+    body: str = ""
+    after: tuple[str, ...] = ()  # Ids of open tickets.
+
+    @property
+    def text(self) -> str:
+        return f"{self.title}\n\n{self.body}".strip()
+
+    @property
+    def digest(self) -> str:
+        """Of its words, since its id may be only its place in a list that is edited."""
+        return hashlib.sha256(" ".join(self.text.split()).encode()).hexdigest()[:12]
+
+    @property
+    def commit_message(self) -> str:
+        """With the line by which a later run knows that it has landed."""
+        return f"{self.text}\n\n{TRAILER}: {self.id} {self.digest}"
+
+
+class TicketList(msgspec.Struct, frozen=True):
+    tickets: list[Ticket]  # The open ones, in the order of writing.
+    ignored: list[str] = []  # What might have been meant as a ticket, and is not taken for one.
+
+
+@dataclass
+class Draft:
+    """What a file says of one ticket. Its body may have more, in lines such as `after: 3`."""
+
+    title: str
+    body: str = ""
+    id: str = ""
+    after: list[str] = field(default_factory=list)
+    number: str = ""  # In its list, or its file's name. It is the id if there is no other.
+    is_done: bool = False

@@ -1,0 +1,144 @@
+"""Tickets as people write them."""
+
+import json
+
+import pytest
+
+from creche.tickets import Ticket, read_tickets
+
+CLEAN = """\
+- [ ] Add CSV export
+  - Quote the commas.
+  - Keep the header.
+- [x] Remove the old flag
+- [ ] Document it
+  after: 1, 2
+"""
+WANTED = [
+    Ticket("1", "Add CSV export", "- Quote the commas.\n- Keep the header."),
+    Ticket("3", "Document it", after=("1",)),
+]
+NUMBERED = """\
+1. [ ] Add CSV export
+  - Quote the commas.
+  - Keep the header.
+2. [X] Remove the old flag
+3. [ ] Document it (after 1 and 2)
+"""
+SAME = {
+    "clean": CLEAN,
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "a title": "# Tonight\n\nSome words.\n" + CLEAN,
+    "an underlined title": "Tonight\n=======\n" + CLEAN,
+    "front matter": "---\ntags:\n- work\n---\n" + CLEAN,
+    "headings between": CLEAN.replace("- [x]", "\n## Later\n\n- [x]"),
+    "blank lines and trailing spaces": CLEAN.replace("\n- ", "  \n\n\n- "),
+    "stars and tabs": CLEAN.replace("- [", "* [").replace("\n  ", "\n\t"),
+    "indented": "".join(f"    {line}\n" for line in CLEAN.splitlines()),
+    "no last newline": CLEAN.rstrip(),
+    "numbered": NUMBERED,
+    "all numbered 1": NUMBERED.replace("2. ", "1. ").replace("3. ", "1. "),
+    "numbered with brackets": NUMBERED.replace(". [", ") ["),
+    "numbers after the boxes": CLEAN.replace("] Add", "] 1. Add").replace("] Doc", "] 3. Doc"),
+    "struck out": CLEAN.replace("[x] Remove the old flag", "~~Remove the old flag~~"),
+    "commented out": CLEAN + "\n<!--\n- [ ] Not yet\n-->\n",
+    "after, by title": CLEAN.replace("after: 1, 2", "- **After:** add csv export"),
+    "depends on": CLEAN.replace("after: 1, 2", "Depends on #1 #2"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="TODO.md"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_tickets(str(tmp_path / name))
+
+    return read
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_way_of_writing_makes_no_difference(read, form):
+    found = read(SAME[form])
+    assert (found.tickets, found.ignored) == (WANTED, [])
+
+
+def test_a_ticket_may_have_an_id_of_its_own(read):
+    found = read("- T1: One\n- [APP-7] Two (after: t1)\n- #12 Three\n- Four\n  id: x\n  after: #12")
+    assert [(t.id, t.title, t.after) for t in found.tickets] == [
+        ("T1", "One", ()),
+        ("APP-7", "Two", ("T1",)),
+        ("12", "Three", ()),
+        ("x", "Four", ("12",)),
+    ]
+
+
+def test_prose_and_code_say_nothing_of_order(read):
+    body = "Before: a crash\nAfter: a message\nAfter the fix, rest.\n```\nafter: 9\n- no\n```"
+    [ticket] = read("- Clear it (after logout)\n  " + body.replace("\n", "\n  ")).tickets
+    assert ticket == Ticket("1", "Clear it (after logout)", body)
+
+
+def test_a_plain_list_beside_a_checklist_is_named_and_not_worked_on(read):
+    found = read("Notes:\n- Be careful\n\nTo do:\n" + CLEAN)
+    assert (found.tickets, found.ignored) == (WANTED, ["Be careful"])
+
+
+def test_a_ticket_is_known_by_its_words_and_not_its_place(read):
+    moved = read("- [ ] New\n" + CLEAN.replace("1, 2", "2")).tickets[1:]
+    assert [ticket.digest for ticket in moved] == [ticket.digest for ticket in WANTED]
+
+
+def test_json_as_github_gives_it(read):
+    issues = [
+        {"number": 12, "title": "Export", "body": None},
+        {"number": 15, "title": "Docs", "body": "Say how.\r\n\r\nBlocked by #12", "labels": []},
+        {"id": "last", "title": "Ship", "after": [12, "Docs"]},
+    ]
+    assert read("\ufeff" + json.dumps(issues), "issues.json").tickets == [
+        Ticket("12", "Export"),
+        Ticket("15", "Docs", "Say how.", ("12",)),
+        Ticket("last", "Ship", "", ("12", "15")),
+    ]
+
+
+def test_a_folder(tmp_path):
+    files = {
+        "README.md": "# About",
+        "2-export.md": "\ufeff# Export\r\n\r\nAs CSV.\r\n",
+        "10-docs.md": "---\ntitle: Docs\nafter:\n  - 2\n---\nSay how.",
+        "notes.txt": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode())
+    found = read_tickets(str(tmp_path))
+    assert found.tickets == [
+        Ticket("2-export", "Export", "As CSV."),
+        Ticket("10-docs", "Docs", "Say how.", ("2-export",)),
+    ]
+    assert found.ignored == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "said"),
+    [
+        ("- Export\n- Docs\n  after: Exprot", "a.md", r'"Docs" \(2\) comes after `Exprot`.*export'),
+        ("- Docs (after 7)", "a.md", "after `7`, and no ticket"),
+        ("- A (after 2)\n- B (after 1)\n- C", "a.md", r'circle: "A" \(1\) comes after "B"'),
+        ("- A (after 1)", "a.md", "circle"),
+        ("- A\n  one\n- A\n  two\n- B (after: A)", "a.md", "several tickets"),
+        ("- A\n- A", "a.md", "same id or words"),
+        ("- T1: A\n- T1: B", "a.md", "same id or words"),
+        ("- [ ] A\n-[ ] B", "a.md", r"line 2, `-\[ \] B`, looks like a ticket"),
+        ("To do\n2. A", "a.md", "line 2"),
+        ("Only words.", "a.md", "no tickets"),
+        ("", "a.md", "no tickets"),
+        ("- Café".encode("cp1252"), "a.md", "not UTF-8"),
+        ("- A".encode("utf-16"), "a.md", "not UTF-8"),
+        ('[{"name": "A"}]', "a.json", "`title`"),
+        ('[{"title": "A"},]', "a.json", "malformed"),
+        ('{"issues": []}', "a.json", "must be a JSON list"),
+    ],
+)
+def test_what_cannot_be_used_is_refused_with_the_cause(read, text, name, said):
+    with pytest.raises(ValueError, match=said):
+        read(text, name)
