@@ -39,6 +39,7 @@ ROWS = {
     "discovery": Row(offline=True),
     "queue": Row(),
     "git": Row(),
+    "backlog": Row(),
 }
 
 

@@ -91,6 +91,8 @@ def _ticket(draft: Draft, names: _Names) -> Ticket:
         if (":" in found[1] and not is_comparison) or names.are_meant(found[2]):
             wanted += names.split(found[2])
             used.add(number)
+    if "\0" in title + draft.body:
+        raise ValueError(f"the ticket {draft.id} has a NUL, which git does not take. Remove it")
     after = []
     for name in wanted:
         if len(earlier := names.find(name)) != 1:

@@ -28,7 +28,7 @@ def read_tickets(path: str) -> TicketList:
     try:
         if source.is_dir():
             drafts, ignored = _from_folder(source)
-        elif (text := _text_of(source)).lstrip().startswith(("[", "{")) and source.suffix != ".md":
+        elif _is_json(source, text := _text_of(source)):
             drafts, ignored = _from_json(text), []
         else:
             drafts, ignored = markdown.items_of(text)
@@ -43,9 +43,13 @@ def read_tickets(path: str) -> TicketList:
         raise ValueError(f"{path} cannot be used: {error}.") from None
 
 
+def _is_json(file: Path, text: str) -> bool:
+    return file.suffix == ".json" or (file.suffix != ".md" and text.lstrip().startswith("["))
+
+
 def _text_of(file: Path) -> str:
     try:
-        return file.read_text("utf-8-sig")
+        return file.read_text("utf-8-sig").replace("\xa0", " ")  # As pasted from a web page.
     except UnicodeDecodeError:
         raise ValueError(f"{file.name} is not UTF-8. Save it as that") from None
 

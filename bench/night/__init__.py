@@ -1,0 +1,1 @@
+"""A night of `backlog`, on a real project with real agents."""
