@@ -14,6 +14,7 @@ from creche.protocol.events import Channel, Event
 from creche.protocol.family import Status
 from creche.protocol.parties import Discovery, Host, Manners
 from creche.protocol.record import Message, R, Record
+from creche.protocol.report import RunReport
 from creche.protocol.sessions import Signal, Verdict
 from creche.protocol.transcript import Entry
 from creche.protocol.tree import RunTree
@@ -85,6 +86,11 @@ class DiffChunk(Record, frozen=True, omit_defaults=True):
 
     files: tuple[FileChange, ...] = ()
     patch: bytes = b""
+
+
+class Reported(Record, frozen=True):
+    report: RunReport
+    markdown: str  # It fits a pull request's body, and so may leave out some of `report`.
 
 
 class SupervisorStatus(Record, frozen=True):
@@ -300,6 +306,13 @@ class Tree(Request[RunTree], frozen=True, tag="tree"):
     run_id: str
 
 
+class ReportOn(Request[Reported], frozen=True, tag="reportOn"):
+    """What a run has done so far, and what needs a person. It does not wait for the run."""
+
+    traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
+    run_id: str
+
+
 class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
     """The newest first."""
 
@@ -418,6 +431,7 @@ Question = (
     | Renew
     | Report
     | Tree
+    | ReportOn
     | Runs
     | Prune
     | Agents

@@ -19,12 +19,16 @@ from creche.actors.system.output import read_chunk
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.changes import Changes
+from creche.protocol.changes import Changes, FileChange
+from creche.protocol.cost import Cost
 from creche.protocol.effects import BreakpointRequest, ChangesRequest
 from creche.protocol.errors import CrecheError, no_effect, no_run
 from creche.protocol.family import Family
 from creche.protocol.parties import Discovery
+from creche.protocol.report import Circumstances, report_of
+from creche.protocol.report_page import page_of
 from creche.protocol.rules import RUN_ID_LENGTH
+from creche.protocol.state import RunState
 from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
 
@@ -33,6 +37,7 @@ _PAGE = 500
 _PAGE_BYTES = 2**20
 LOG_POLL_S = 0.1
 _CHANGES_EVERY_S = 0.1
+_SCAN_S = 20  # A report does without the files, rather than keep its reader longer.
 
 
 @dataclass(frozen=True)
@@ -109,6 +114,48 @@ class Queries:
                     raise
         family = await self.runs.family(run_id)
         return tree_of(view_of(family, person=person), summary_of(family), events, children)
+
+    async def report(self, run_id: str, stranded: str = "") -> wire.Reported:
+        """It asks no actor, so the run's own cleanup may call it."""
+        files = await self._files(await self.runs.state(run_id))
+        family, journals = await self.runs.family(run_id), await self._journals(run_id)
+        earlier = await self._forked_costs(family.head)
+        known = Circumstances(self.clock(), files, earlier, family.lacks_environment, stranded)
+
+        def write() -> wire.Reported:
+            report = report_of(journals, known)
+            return wire.Reported(report, page_of(report))
+
+        return await trio.to_thread.run_sync(write)  # A long journal must not hold up the runs.
+
+    async def _journals(self, run_id: str) -> list[list[ev.Event]]:
+        """The run's, and then its descendants'. A child that has not started has none."""
+        journals = [await self.journal.events(run_id)]
+        for events in journals:
+            for asked in events:
+                if isinstance(asked, ev.EffectRequested) and (child_id := asked.child_run_id):
+                    child = await self.journal.call(self.journal.store.events, child_id)
+                    journals += filter(None, [child])
+        return journals
+
+    async def _files(self, run: RunState) -> tuple[FileChange, ...] | str:
+        """Those that changed in the workspace, or why that is not known."""
+        if run.start.ancestors:
+            return f"They are recorded for the whole of run {run.root_id}."
+        try:
+            with trio.move_on_after(_SCAN_S):
+                return (await self.workspaces.whole_change(run)).files
+        except (CrecheError, OSError) as error:
+            return str(error)
+        return f"Reading the workspace took more than {_SCAN_S} s."
+
+    async def _forked_costs(self, fork: RunState) -> dict[str, Cost | None]:
+        costs: dict[str, Cost | None] = {}
+        run: RunState | None = fork
+        while run and (run_id := run.start.forked_from):
+            run = await self.runs.find(run_id)
+            costs[run_id] = run.cost if run else None
+        return costs
 
     async def summaries(self, request: wire.Runs) -> list[RunSummary]:
         published, journal = self.published, self.journal

@@ -144,6 +144,8 @@ class Router:
             case wire.Tree():
                 tree = await queries.tree(request.run_id, caller.is_person)
                 return await self.transcripts.with_actions(tree)
+            case wire.ReportOn():
+                return await queries.report(request.run_id)
             case wire.Runs():
                 return await queries.summaries(request)
             case wire.Prune():

@@ -124,6 +124,8 @@ class ClusterRouter:
     async def _about_stranded(self, request: wire.Question, orphan: Orphan) -> Any:
         who = f"A supervisor that can reach {orphan.workspace}, since its own has gone."
         who = who if orphan.portable else "The program that embedded it, to resume it."
+        if isinstance(request, wire.ReportOn):
+            return await self._here.queries.report(request.run_id, stranded=who)
         if not isinstance(request, wire.Next | wire.Show | wire.Tree):
             raise CrecheError(f"Run {orphan.root_id} waits for this: {who}", "conflict")
         run_id = request.run_id or orphan.root_id

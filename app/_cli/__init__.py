@@ -15,7 +15,7 @@ _GROUPS = {
     "Run": {"running": "run watch start pause resume fork cancel"},
     "Talk to agents": {"talking": "ask tell", "attaching": "attach"},
     "Answer": {"answering": "next post approve reject answer"},
-    "Look": {"reading": "runs show diff events logs prune", "daemon": "ui"},
+    "Look": {"reading": "runs show report diff events logs prune", "daemon": "ui"},
     "Write processes": {"authoring": "processes new check context agents"},
     "Share work": {"sharing": "queue join claim worker"},
     "Set up": {

@@ -63,6 +63,22 @@ def show(run_id: str, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("run_id", metavar="RUN")
+@json_option
+def report(run_id: str, as_json: bool) -> None:
+    """Say what a run did and what needs you, in Markdown.
+
+    It is for any run, finished or not, and fits the body of a pull request.
+
+    \b
+    creche report 3fa9
+    creche report 3fa9 | gh pr create --title "The backlog" --body-file -
+    """
+    reported: wire.Reported = ask(wire.ReportOn(run_id, caller=read_only_caller()))
+    echo_either(reported.report, reported.markdown, as_json)
+
+
+@click.command()
 @click.argument("target", metavar="RUN_OR_EFFECT")
 @click.option("--stat", is_flag=True, help="Only list the files.")
 @json_option

@@ -109,6 +109,7 @@ def test_a_dead_supervisors_runs_go_on_elsewhere_or_say_what_they_wait_for(machi
     b.post(c.stop("s"))
     assert c.ended(view)[-1]["output"] in (["done", "b"], ["done", "c"])
     assert "can reach" in b.json("show", stranded["runId"])["waitingFor"][0]
+    assert "can reach" in b.json("report", stranded["runId"])["needs"][0]["detail"]
     (machine.root / "away").rename(machine.root / "unreachable")
     while not b.json("next", stranded["runId"])["pendingEffects"]:
         pass

@@ -55,6 +55,7 @@ def test_every_run_goes_on_and_nothing_is_done_twice(stored, release):
     """In one test, since each needs a daemon, and the machine can only be at one place."""
     is_first = release.name == "0.1.0"
     _all_are_listed_and_were_started_from_a_folder_that_is_gone(stored)
+    _reports_say_what_is_needed(stored)
     _best_of_applies_the_winner_from_its_live_worktree(stored)
     _review_asks_only_the_agent_that_was_cut_off(stored)
     _each_does_the_remaining_items(stored)
@@ -82,6 +83,13 @@ def _all_are_listed_and_were_started_from_a_folder_that_is_gone(stored):
         "<built-in>/until.py",
     )
     assert stored.calls() == []
+
+
+def _reports_say_what_is_needed(stored):
+    for name, command in (("best-of", "approve"), ("failed built-in", "fork")):
+        page = stored.machine.creche("report", stored.ids[name]).stdout
+        assert f"`creche {command} {stored.ids[name]}" in page.partition("## In short")[0]
+        assert "| ann " in page
 
 
 def _until_goes_on_in_its_session(stored):

@@ -1,0 +1,88 @@
+"""Journals written by hand, for runs that would take too long to make."""
+
+import msgspec
+from msgspec.structs import replace
+
+from creche.protocol import effects as fx
+from creche.protocol import events as ev
+from creche.protocol.changes import FileChange
+from creche.protocol.cost import Cost
+from creche.protocol.errors import Failure
+from creche.protocol.report import Circumstances, report_of
+
+RUN = "3fa91c07b2e4"
+
+
+class Landed(ev.EffectResolved, frozen=True):
+    files: tuple[FileChange, ...] = ()
+
+
+class Journal:
+    def __init__(self, name="flow"):
+        self.events, self.asked = [], 0
+        source = ev.Source(f"{name}.py", "process")
+        self.add(ev.RunStarted(RUN, source, None, "/project", "agent-platform", 0))
+
+    def add(self, *events):
+        for event in events:
+            seq = len(self.events) + 1
+            self.events.append(replace(event, seq=seq, at=1.8e9 + seq))
+
+    def ask(self, request, branch=""):
+        self.asked += 1
+        key, route = f"{RUN}-{self.asked}", fx.route_of(request, "agent-platform")
+        about = (request.kind, fx.title_of(request), isinstance(request, fx.Task), route)
+        place = f"{branch}{self.asked}"
+        self.add(ev.EffectRequested(key, *about, place, fx.fingerprint(request), request))
+        return key
+
+    def do(self, request, value, branch="", **more):
+        key = self.ask(request, branch)
+        if isinstance(request, fx.AgentRequest):
+            by = request.adapter or "ann"
+            self.add(ev.DispatchStarted(key, by), ev.CostRecorded(key, Cost(0.25, 900, 100), by))
+        if isinstance(value, Failure):
+            self.add(ev.EffectFailed(key, value))
+        else:
+            self.add((Landed if "files" in more else ev.EffectResolved)(key, value, **more))
+        return key
+
+    def check(self, code, title="Check", branch="", cwd=None, **more):
+        request = fx.ShellRequest("make test", title, cwd=cwd, guard=fx.Guard())
+        return self.do(request, {"exitCode": code, "guarded": True, **more}, branch)
+
+    def report(self, output=msgspec.UNSET, files=()):
+        """With an `output`, of the run as completed."""
+        if output is not msgspec.UNSET:
+            self.add(ev.RunEnding("completed", output), ev.RunCompleted(output))
+        return report_of([self.events], Circumstances(1.8e9 + len(self.events), files))
+
+
+def tickets(count):
+    """The report of a run that lands tickets on a branch. Every tenth fails."""
+    journal, rows = Journal("tickets"), []
+    for n in range(1, count + 1):
+        name, branch, cwd, fails = f"T{n}", f"1.{n}.", f"/worktrees/{n}", n % 10 == 0
+        title = f"Handle case {n} of the parser without a crash"
+        worktree = journal.do(fx.WorktreeRequest("create"), cwd, branch)
+        for step, code in (("Implement", 1), ("Fix", int(fails))):
+            for _ in range(5):
+                journal.do(fx.CheckpointRequest(cwd), None, branch)
+            journal.do(fx.AgentRequest("Do it.", f"{name}: {step}", cwd=cwd), "Done. " * 50, branch)
+            journal.check(code, f"{name}: Check", branch, cwd, stdout="FAILED test_case\n" * 9)
+        row = {"id": name, "title": title, "status": "merged", "commit": None, "reason": ""}
+        if fails:
+            row |= {"status": "failed", "reason": "The check fails:\n" + "assert 1 == 2\n" * 9}
+            journal.add(ev.Logged(f"{name} failed. {row['reason']}", True, branch))
+        else:
+            review = fx.AgentRequest(
+                "See.", f"{name}: Review", adapter="bob", access="read", cwd=cwd
+            )
+            journal.do(review, {"approved": True, "findings": []}, branch)
+            row["commit"] = f"{n:03}".ljust(40, "c")
+            files = (FileChange(f"cases/{n}.py", "added", 9), FileChange("a.py", "modified", 2, 1))
+            land = fx.WorktreeRequest("land", worktree, branch="night", message=f"{name}: {title}")
+            journal.do(land, row["commit"], branch, files=files)
+            journal.add(ev.Logged(f"{name} has landed."))
+        rows.append(row)
+    return journal.report({"branch": "night", "tickets": rows, "summary": "Most are merged."})
