@@ -29,8 +29,8 @@ async def _night(lab: Lab, count: int) -> float:
     machine = lab.machine()
     machine.home.path.mkdir(mode=0o700)
     (machine.home.path / "config.toml").write_text(
-        'notify = ["true"]\n' +
-        "".join(
+        'notify = ["true"]\n'
+        + "".join(
             f'[agents.{name}]\ntype = "command"\n'
             f"command = {json.dumps(['sh', '-c', script, '{access}'])}\n"
             for name, script in _AGENTS.items()
