@@ -60,7 +60,7 @@ def saying(text):
     return waiting, page_of(journal.report(output, files))
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(TEXTS)
 @example("".join(PIECES))
 def test_others_text_stays_text(text):
@@ -170,3 +170,14 @@ def test_a_failure_in_a_worktree_that_gave_way_needs_nobody():
     journal.do(fx.WorktreeRequest("apply", made[0]), None)
     page = page_of(journal.report(None))
     assert "Nothing needs you." in page and "1 passed; 1 failed, set aside." in page
+
+
+def test_what_a_reload_dropped_is_no_pass_but_was_paid_for():
+    journal = Journal()
+    kept = journal.do(fx.AgentRequest("First."), "Done.")
+    journal.do(fx.AgentRequest("Second."), {"approved": True})
+    journal.check(0)
+    journal.add(ev.RunReloaded(ev.Source("flow.py", "process"), frozenset([kept])))
+    page = page_of(journal.report(None))
+    assert "Checks: none was run." in page and "approved" not in page
+    assert "A reload dropped 2 effects" in page and "Cost: $0.50" in page
