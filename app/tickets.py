@@ -1,7 +1,7 @@
 """Tickets, as the built-in `backlog` takes them. Call these functions through `ctx.step`."""
 
-from creche._tickets.progress import Progress, find_progress
+from creche._tickets.progress import Progress, find_landed, find_progress
 from creche._tickets.reading import read_tickets
 from creche._tickets.ticket import Ticket, TicketList
 
-__all__ = ["Progress", "Ticket", "TicketList", "find_progress", "read_tickets"]
+__all__ = ["Progress", "Ticket", "TicketList", "find_landed", "find_progress", "read_tickets"]

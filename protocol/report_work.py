@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -80,11 +80,10 @@ def commits_of(entries: dict[str, Entry]) -> Iterator[Commit]:
     actions = list(_worktree_actions(entries))
     branches = {name: request.branch for name, request, _ in actions if request.action == "create"}
     for name, request, done in sorted(actions, key=lambda action: action[2].seq):
-        action: Any = request.action
-        if action in ("commit", "land") and done.value:
+        if (request.action == "commit" or request.action == "land") and done.value:
             title = shorten((request.message or "").strip().partition("\n")[0], 200)
             branch = request.branch or branches.get(name)
-            yield Commit(done.value, action, branch, title, getattr(done, "files", ()))
+            yield Commit(done.value, request.action, branch, title, done.files)
 
 
 def _work(node: Node, entry: Entry) -> Work:

@@ -14,18 +14,23 @@ from creche.protocol.values import end_of_output
 
 Access = Literal["read", "edit", "full"]
 T = TypeVar("T")
-if TYPE_CHECKING:  # A default needs Python 3.13, and only a type checker reads it.
-    import typing_extensions
+if TYPE_CHECKING:
+    from types import UnionType
+    from typing import _SpecialForm
+
+    import typing_extensions  # Before Python 3.13, only its TypeVar takes a default.
 
     Output = typing_extensions.TypeVar("Output", default=Any)
+    _Shape = type[Output] | Mapping[str, Any] | UnionType | _SpecialForm | None
 else:
     Output = TypeVar("Output")
+    _Shape = type[Output] | Any
 _FEEDBACK_CHARS = 6000
 
 
 class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
     title: str | None = None
-    output: type[Output] | object = None
+    output: _Shape[Output] = None
     external: bool = False
     adapter: str | None = None
     model: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from creche.actors.workspace.files import is_file_in
-from creche.actors.workspace.git import Git, GitFailed, nul_terminated
+from creche.actors.workspace.git import Git, GitFailed
 
 _OURS, _THEIRS = "this work", "the branch"
 _MARKER = re.compile(f"^(?:<{{7,}} {_OURS}|>{{7,}} {_THEIRS})".encode(), re.MULTILINE)
@@ -29,8 +29,8 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     if not (reply.ok or conflicts):
         await git("read-tree", "--reset", "-u", work)
         raise GitFailed(f"Git cannot merge the branch: {reply.complaint or reply.line}")
-    add = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
-    await git(*add, stdin=nul_terminated(conflicts))
+    if conflicts:  # Where a file meets a folder, git has given the file another name.
+        await git("add", "--all", "--force")
     return (await git("write-tree")).line, conflicts
 
 

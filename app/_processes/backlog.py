@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, BudgetExceeded, Checkpoint, Context, Rejected, Shell, TaskFailed, Worktree
-from creche.tickets import Ticket, find_progress, read_tickets
+from creche.tickets import Ticket, find_landed, find_progress, read_tickets
 
 USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
 
@@ -69,7 +69,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     if not earlier.branch:
         await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
     authors, spent = itertools.cycle(inputs.agents or [None]), list[str]()
-    waiting = {t.id: Job(t, next(authors), usable, branch, inputs, ctx) for t in left}
+    waiting = {t.id: Job(t, next(authors), usable, branch, earlier.tip, inputs, ctx) for t in left}
 
     async def start_those_ready() -> None:
         ready = [job for job in waiting.values() if results.keys() >= set(job.ticket.after)]
@@ -86,7 +86,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
         if result.commit:
             ctx.log(f'{ticket.id} is merged, as {result.commit:.12}: "{ticket.title}"')
         else:
-            ctx.warn(f'{ticket.id} {result.status}: "{ticket.title}". {result.reason}')
+            ctx.warn(f'{ticket.id} {result.status}: "{ticket.title}". {result.reason}', retry=True)
         await start_those_ready()
 
     await start_those_ready()
@@ -133,6 +133,7 @@ class Job:
     author: str | None
     usable: list[str]
     branch: str
+    start: str  # The branch's last commit before this run.
     inputs: Inputs
     ctx: Context
     worktree: Worktree = field(init=False)
@@ -167,9 +168,11 @@ class Job:
 
     async def land(self) -> str:
         async with self.ctx.slot("landing"):
-            self.rounds_left = self.inputs.rounds
+            self.rounds_left, news = self.inputs.rounds, f"{self.start}..refs/heads/{self.branch}"
             while True:
                 self.since, conflicts = await self.worktree.update(self.branch)
+                if landed := await self.ctx.step(find_landed, [self.ticket], news):
+                    return str(landed[self.ticket.id])  # By another run, meanwhile.
                 if conflicts:
                     problem = (
                         "Other tickets have landed, and their changes are merged into your files. "

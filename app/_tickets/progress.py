@@ -22,25 +22,28 @@ def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progr
     """With no `branch`: the newest of an earlier run that has some of these, which HEAD lacks."""
     if not (head := _git("rev-parse", "--quiet", "--verify", "HEAD").strip()):
         raise ValueError("Tickets land on a branch, so this needs a git repository with a commit.")
-    in_head = _commits(tickets, head)
+    in_head = find_landed(tickets, head)
     fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
     for line in _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads").splitlines():
         name, tip, checkout = line.split("\0")
         is_earlier = not branch and _DEFAULT_BRANCH.fullmatch(name)
-        if name == branch or (is_earlier and _commits(tickets, f"{head}..{tip}").keys() - in_head):
+        if name == branch or (
+            is_earlier and find_landed(tickets, f"{head}..{tip}").keys() - in_head
+        ):
             if checkout:
                 raise ValueError(
                     f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
                     "changed. Switch to another there, or name another `branch`."
                 )
-            return Progress(name, tip, _commits(tickets, tip))
+            return Progress(name, tip, find_landed(tickets, tip))
     return Progress(None, head, in_head)
 
 
-def _commits(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
-    """It reads whole messages, since a squashed commit has many such lines, and indented."""
+def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
+    """The tickets' commits among those of `git log revisions`, by id."""
+    # Not git's trailers, since a squashed commit has many such lines, and indented.
     options = ("-z", "--no-show-signature", f"--grep={TRAILER}: ", "--format=%H%n%B")
-    entries = _git("log", *options, revisions, "--").split("\0")
+    entries = _git("log", *options, "--end-of-options", revisions, "--").split("\0")
     landed = {digest: text.split()[0] for text in entries for digest in _LANDED.findall(text)}
     return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
 

@@ -13,10 +13,6 @@ from creche.protocol.report import Circumstances, report_of
 RUN = "3fa91c07b2e4"
 
 
-class Landed(ev.EffectResolved, frozen=True):
-    files: tuple[FileChange, ...] = ()
-
-
 class Journal:
     def __init__(self, name="flow"):
         self.events, self.asked = [], 0
@@ -44,7 +40,7 @@ class Journal:
         if isinstance(value, Failure):
             self.add(ev.EffectFailed(key, value))
         else:
-            self.add((Landed if "files" in more else ev.EffectResolved)(key, value, **more))
+            self.add(ev.EffectResolved(key, value, **more))
         return key
 
     def check(self, code, title="Check", branch="", cwd=None, **more):

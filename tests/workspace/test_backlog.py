@@ -265,6 +265,17 @@ async def test_what_is_wrong_from_the_start_costs_nothing(night, tickets, inputs
     assert not night.tasks and night.sh("git branch") == "* main"
 
 
+async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
+    ticket = "- Twice\n  Implement: echo x >> list.txt; test -e ~/asked || "
+    ticket += "{ touch ~/asked; echo 'QUESTION FOR THE PERSON: Now?'; }"
+    first = await night.start(ticket, branch="night")
+    question = await night.question(first, "Now?")
+    second = await night.run(ticket, branch="night")
+    await lab.ask(wire.Answer(question.effect_id, "Yes.", caller=lab.caller()))
+    assert (await lab.wait(first)).output["tickets"] == second.output["tickets"]
+    assert night.subjects(second) == ["Twice"]
+
+
 async def test_a_spent_budget_starts_nothing_more(night):
     tickets = "".join(f"- T{n}\n  Implement: touch {n}\n" for n in range(3))
     view = await night.run(tickets, limit=1, budget=Budget(tokens=300))

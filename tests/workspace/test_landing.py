@@ -1,0 +1,111 @@
+"""`update` and `land`: on odd changes, beside other writers, and repeated after a crash."""
+
+import pytest
+
+from creche import Shell, TaskFailed
+from creche.actors.workspace import branches, checkout
+from creche.actors.workspace.worktrees import Worktree
+
+PROJECT = """
+    git init -q; seq 20 > long; echo a > gone; printf '\\0a' > binary; echo cache > .gitignore
+    git add .; git commit -qm First; git branch result
+"""
+
+
+def on_branch(script):
+    """Somebody else adds a commit to the branch."""
+    return Shell(
+        f"git worktree add -q ~/other result; (cd ~/other; {script}; git add -A; "
+        "git commit -qm Theirs); git worktree remove ~/other",
+        check=True,
+    )
+
+
+async def outcome(start, process):
+    return await (await start(process)).result()
+
+
+async def test_what_cannot_be_merged_is_named_and_a_rename_is_followed(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("result")
+        work = (
+            "sed -i 1s/1/one/ long; echo b > gone; printf '\\0b' > binary; mkdir both; : > both/f"
+        )
+        await ctx.task(Shell(work, cwd=worktree.path))
+        await ctx.task(on_branch("git mv long moved; rm gone; printf '\\0c' > binary; : > both"))
+        assert await worktree.land("result", "Too early") is None
+        _, conflicts = await worktree.update("result")
+        return conflicts, await worktree.land("result", "Mine")
+
+    sh(PROJECT)
+    conflicts, commit = await outcome(start, process)
+    assert {"binary", "gone"} < set(conflicts) and any("both" in path for path in conflicts)
+    assert sh("git rev-parse result; git show result:moved | head -n 1").split() == [commit, "one"]
+
+
+async def test_markers_never_land_and_setup_leaves_nothing_in_a_commit(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("result", setup="wc -l < long > made; echo x >> .gitignore")
+        await ctx.task(Shell("echo mine >> long", cwd=worktree.path))
+        await ctx.task(on_branch("echo theirs >> long"))
+        assert (await worktree.update("result"))[1] == ["long"]
+        with pytest.raises(TaskFailed, match="conflicts are left in long"):
+            await worktree.land("result", "Mine")
+        await ctx.task(Shell("sed -i '/^[<|=>]/d' long", cwd=worktree.path))
+        since, conflicts = await worktree.update("result")
+        assert not conflicts and [file.path for file in (await since.changes()).files] == ["long"]
+        await worktree.land("result", "Mine")
+
+    sh(PROJECT)
+    await outcome(start, process)
+    assert sh("git show --format= --numstat result").split() == ["1", "0", "long"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"),
+    [
+        (checkout, "restore", 1),
+        (Worktree, "set_up", 2),
+        (branches, "move", 1),
+        (Worktree, "drop_backup", 1),
+    ],
+    ids=["merged", "set up again", "branch moved", "landed"],
+)
+async def test_a_crash_after_any_step_lands_it_once(sh, start, monkeypatch, owner, name, call):
+    real, calls = getattr(owner, name), []
+
+    async def crashing(*arguments):
+        result = await real(*arguments)
+        calls.append(name)
+        assert len(calls) != call, "a crash"
+        return result
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("result", setup="echo made > made")
+        await ctx.task(Shell("sed -i 1s/1/one/ long", cwd=worktree.path))
+        await ctx.task(on_branch("echo theirs >> long"))
+        await worktree.update("result")
+        return await worktree.land("result", "Mine")
+
+    sh(PROJECT)
+    monkeypatch.setattr(owner, name, crashing)
+    commit = await outcome(start, process)
+    assert len(calls) >= call and sh("git rev-parse result").strip() == commit
+    assert sh("git log --format=%s result").split() == ["Mine", "Theirs", "First"]
+    assert sh("git show --format= --numstat result").split() == ["1", "1", "long"]
+
+
+async def test_a_backup_that_somebody_has_committed_to_is_left_alone(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("HEAD", backup="kept")
+        await ctx.task(Shell("git branch kept result; echo work > new", cwd=worktree.path))
+        await ctx.checkpoint(worktree.path)
+
+    sh(PROJECT)
+    run = await start(process)
+    await run.result()
+    assert all("somebody has committed" in warning for warning in (await run.view()).warnings)
+    assert len(set(sh("git rev-parse kept result").split())) == 1
+    assert "work" in sh(
+        "cat $(git worktree list --porcelain | sed -n 's/^worktree //p' | tail -n 1)/new"
+    )
