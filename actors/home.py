@@ -83,6 +83,11 @@ class Home:
         """Exists while the store is shared, since another supervisor may engage any session."""
         return self.bound / "any"
 
+    @property
+    def environments(self) -> Path:
+        """The dependencies of processes. Whatever is deleted there is installed again."""
+        return self.path / "environments"
+
     def holder(self) -> int | None:
         """The pid of the supervisor that holds the lock, or 0 if it could not write that down."""
         with contextlib.suppress(OSError), self.lock.open("rb") as lock:

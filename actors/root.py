@@ -65,7 +65,7 @@ class Root:
         )
         sites = Sites(self.spawner, settings)
         self.dispatcher = dispatcher = Dispatcher(agents, sites, clock)
-        self.workers = Workers(sites)
+        self.workers = Workers(sites, home.environments)
         self.notifier = Notifier(published, sessions, sites, deliver)
 
         async def serve(run: LiveRun, staging: Staging) -> None:

@@ -1,9 +1,13 @@
 """The brief and the check, for whoever calls: the CLI or a host's model."""
 
+import os
+
 from creche import _check
 from creche._brief import brief
+from creche._check_imports import Surroundings
 from creche.actors.home import Home
 from creche.hosts.agents.loader import discover
+from creche.hosts.config import load_settings
 from creche.protocol.parties import Discovery
 from creche.protocol.wire import Caller
 
@@ -17,6 +21,9 @@ async def brief_for(home: Home, caller: Caller) -> str:
 
 
 async def check_for(home: Home, caller: Caller, process: str) -> _check.Report:
-    source = _check.source_of(process, caller.workspace or ".")
+    workspace = os.path.realpath(caller.workspace or ".")
+    source = _check.source_of(process, workspace)
     agents = await agents_for(home, caller) if _check.names_agents(source) else Discovery()
-    return _check.check(source, agents)
+    env = {**(caller.env or {}), **load_settings(home).added_env(workspace)}
+    python_path = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
+    return _check.check(source, agents, Surroundings(workspace, home, tuple(python_path)))

@@ -2,16 +2,20 @@
 
 import ast
 import contextlib
+import functools
 import inspect
+import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 import creche
+from creche._check_imports import Imports, Surroundings
 from creche._check_steps import Finding, Steps
 from creche._library import LIBRARY
-from creche.actors.worker import snapshot
+from creche.actors.worker import data, header, snapshot
+from creche.actors.worker.unfit import Unfit
 from creche.protocol.context import Context
 from creche.protocol.effects import AgentRequest, beyond_a_host
 from creche.protocol.events import Source
@@ -66,7 +70,7 @@ def source_of(reference: str, workspace: str) -> Source:
     text = snapshot.read(path)
     if isinstance(_parsed(path, text), Fault):
         return Source(path, name, {path: text})
-    return snapshot.snapshot(path, name, workspace)
+    return snapshot.code(path, name, workspace)
 
 
 def names_agents(source: Source) -> bool:
@@ -75,15 +79,25 @@ def names_agents(source: Source) -> bool:
     return any(word in text for text in source.files.values() for word in words)
 
 
-def check(source: Source, agents: Discovery) -> Report:
+def check(source: Source, agents: Discovery, around: Surroundings | None = None) -> Report:
+    around = around or Surroundings(os.path.dirname(source.path))
     faults: list[Fault] = []
+    find = functools.partial(snapshot.module_file, source, around.workspace)
+    try:
+        source = replace(source, dependencies=header.dependencies(source.files))
+        left_out = data.gather(source, snapshot.roots_of(source, around.workspace), find).left_out
+    except Unfit as error:
+        return Report(False, [Fault(error.file, error.line, "error", error.problem)])
+    imports = Imports(source, around)
     for path, text in source.files.items():
         if isinstance(module := _parsed(path, text), Fault):
             faults.append(module)
             continue
-        file = _File(module, source.function if path == source.path else None)
+        file = _File(module, source.function if path == source.path else None, left_out[path])
         errors = [*file.signature(), *file.imports(), *file.tasks(), *file.process_code()]
         warnings = [*file.agents(agents), *file.host_tasks(), *file.constants()]
+        for finding, is_certain in imports.failures(path, module):
+            (errors if is_certain else warnings).append(finding)
         steps = file.steps()
         errors += steps.changed_variables()
         warnings += steps.changed_arguments()
@@ -104,9 +118,13 @@ def _parsed(path: str, text: str) -> ast.Module | Fault:
 
 
 class _File:
-    """One file's checks. `process` is the function that the run begins with, if it is here."""
+    """One file's checks. `process` is the function that the run begins with, if it is here.
 
-    def __init__(self, module: ast.Module, process: str | None) -> None:
+    `left_out` has its reads beside itself, each with what the snapshot lacks for it, if anything.
+    """
+
+    def __init__(self, module: ast.Module, process: str | None, left_out: data.LeftOut) -> None:
+        self._left_out = left_out
         self._module = module
         self._process = process
         self._nodes = list(ast.walk(module))
@@ -228,6 +246,10 @@ class _File:
         if isinstance(node, ast.Subscript) and self._dotted(node.value) == "os.environ":
             used, forms = node.value, ["os.environ."]
         elif isinstance(node, ast.Call):
+            if (lack := self._left_out.get(data.position(node))) is not None:
+                if lack:
+                    yield node.lineno, f"{lack}, so the snapshot lacks it: read it in a `ctx.step`"
+                return
             used, name = node.func, self._dotted(node.func)
             if name in self._functions or (name == "random.Random" and node.args):
                 return

@@ -34,7 +34,8 @@ def create(name: str, workspace: str, model: str | None) -> Path:
     if model and (model := model.replace("_", "-")) not in known:
         hint = did_you_mean(model, known) or f" They are: {', '.join(sorted(known))}."
         raise CrecheError(f"There is no built-in process `{model}`.{hint}", "not_found")
-    path = Path(workspace, snapshot.PROJECT_FOLDER, f"{name}.py")
+    project = next(iter(snapshot.projects(workspace)), workspace)
+    path = Path(project, snapshot.PROJECT_FOLDER, f"{name}.py")
     taken = snapshot.named(workspace, LIBRARY).get(name.replace("_", "-"))
     if taken and taken.parent != LIBRARY:
         raise CrecheError(f"{taken} exists. Edit that, or choose another name.", "conflict")

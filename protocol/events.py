@@ -24,10 +24,21 @@ class Source(Record, frozen=True):
     path: str
     function: str
     files: dict[str, str] = {}
+    data: dict[str, bytes] = {}  # The files that the code reads beside itself.
+    listings: dict[str, list[str]] = {}  # What it finds there, by glob pattern.
+    dependencies: tuple[str, ...] = ()  # From the files' PEP 723 headers.
+    projects: tuple[str, ...] = ()  # The folders above the workspace that have processes.
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self.files, order="sorted")).hexdigest()
+        """Of all but where it begins, so a child in its parent's snapshot has the same."""
+        shared = self.files, self.data, self.listings, self.dependencies, self.projects
+        return hashlib.sha256(msgspec.json.encode(shared, order="sorted")).hexdigest()
+
+    @property
+    def bare(self) -> "Source":
+        """Without the snapshot, which is large."""
+        return Source(self.path, self.function)
 
     @property
     def name(self) -> str:

@@ -16,8 +16,11 @@ from typing import BinaryIO
 
 from creche.actors.worker import messages as frames
 from creche.actors.worker.loader import Loader
+from creche.actors.worker.overlay import Overlay
+from creche.actors.worker.snapshot import roots_of
 from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
-from creche.protocol.driver import Hung, describe
+from creche.protocol.changes import named
+from creche.protocol.driver import Hung, Stuck, describe
 from creche.protocol.errors import CrecheError
 from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
@@ -73,7 +76,8 @@ class Executor:
     def __init__(self, load: frames.Load, replies: BinaryIO) -> None:
         self._load = load
         self._folder = os.stat(os.curdir)
-        self._loader = Loader(load.source, load.workspace)
+        self._overlay = Overlay(load.source, roots_of(load.source, load.workspace))
+        self._loader = Loader(load.source, load.workspace, self._overlay)
         self._watchdog = Watchdog(load.load_s)
         self._replies = replies
         self._replying = threading.Lock()
@@ -130,7 +134,15 @@ class Executor:
         with self._watchdog.limit(self._load.turn_s * turns):
             process = LiveProcess(function, start, self._loader.name_child)
             self._processes[execution] = process
-            return process.adopt(history) if adopt else process.replay(history)
+            return process.adopt(history) if adopt else self._explained(process.replay(history))
+
+    def _explained(self, turn: Turn) -> Turn:
+        """A file that is read from the disk is the likeliest reason for a replay to stray."""
+        match turn.commands:
+            case [Stuck(reason)] if files := sorted(self._overlay.from_disk):
+                note = f"It read what its snapshot does not hold: {named(files)}."
+                return Turn([Stuck(f"{reason} {note}")])
+        return turn
 
     def _invoke(self, number: int, process: LiveProcess, key: str | int) -> None:
         def done(returned: Returned) -> None:

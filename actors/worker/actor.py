@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import trio
@@ -18,10 +19,12 @@ from msgspec.structs import replace
 from creche.actors.kernel.mailbox import PendingCalls, Promise
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Crash, Pool
+from creche.actors.settings import Settings
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Program, Site
 from creche.actors.worker import messages as frames
+from creche.actors.worker.environments import NotInstalled, provide
 from creche.actors.worker.execution import OnTurnEnd, ProcessLost
 from creche.actors.worker.threads import Returned
 from creche.protocol.errors import CrecheError, OwnFailure, first_cause, workspace_gone
@@ -32,6 +35,12 @@ from creche.protocol.values import shorten
 
 # -P keeps the workspace's files from standing in for our own imports.
 _PROGRAM = (sys.executable, "-P", "-m", "creche.actors.worker")
+# Dependencies go first on the path, before Creche imports anything that they have a copy of. Not by
+# PYTHONPATH, which every other Python that a step starts would inherit.
+_WITH_DEPENDENCIES = (
+    "import runpy, site, sys; sys.path.insert(0, sys.argv.pop()); site.addsitedir(sys.path[0]); "
+    "runpy.run_module('creche.actors.worker', run_name='__main__', alter_sys=True)"
+)
 _MEMORY_CHECK_S = 0.25
 _STDERR_TAIL_BYTES = 16384
 _TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
@@ -48,6 +57,7 @@ class Worker:
         self.executions: set[int] = set()
         self.lost: ProcessLost | None = None
         self.life = trio.CancelScope()
+        self._refusal: str | None = None  # Why it could not be started, if that is no accident.
         self._numbers = itertools.count()
         self._calls = PendingCalls[OnReply]()
         # At most a few frames for each execution and step, so it is bounded by them.
@@ -94,19 +104,27 @@ class Worker:
             self.tell(execution, frames.Abandon(call))
             raise
         if isinstance(answer, ProcessLost):
-            raise copy.copy(answer)
+            raise CrecheError(self._refusal) if self._refusal else copy.copy(answer)
         if answer.refusal:
             raise CrecheError(Secrets(self.site.env).hide(answer.refusal))
         return answer
 
-    async def serve(self, memory_mib: int) -> None:
+    async def serve(self, settings: Settings, environments: Path) -> None:
         try:
             require_workspace(self.site.cwd)
+            argv: Sequence[str] = _PROGRAM
+            if needed := self.source.dependencies:
+                try:
+                    folder = await provide(needed, environments, self.site, settings.timeouts.shell)
+                except NotInstalled as error:
+                    self._refusal = str(error)
+                    return self.end()
+                argv = (sys.executable, "-P", "-c", _WITH_DEPENDENCIES, str(folder))
             # A fixed hash seed makes sets iterate alike in every replay.
-            spawning = self.site.spawn(_PROGRAM, {"PYTHONHASHSEED": "0"})
+            spawning = self.site.spawn(argv, {"PYTHONHASHSEED": "0"})
             async with spawning as program, nursery_until_exit() as nursery:
                 nursery.start_soon(self._send, program)
-                nursery.start_soon(self._watch_memory, program, memory_mib)
+                nursery.start_soon(self._watch_memory, program, settings.worker_memory_mib)
                 async with trio.open_nursery() as readers:
                     readers.start_soon(self._read_stderr, program)
                     readers.start_soon(self._receive, program)
@@ -175,7 +193,8 @@ class RemoteExecution:
     """A process that is executed in a worker."""
 
     def __init__(self, worker: Worker, source: Source) -> None:
-        self.source = replace(source, files=worker.source.files)  # One copy serves every run.
+        # One copy of the snapshot serves every run.
+        self.source = replace(worker.source, path=source.path, function=source.function)
         self._worker = worker
         self._number = worker.open_execution()
 
@@ -184,7 +203,7 @@ class RemoteExecution:
         return self._worker.lost is not None
 
     async def begin(self, history: History, adopt: bool) -> Turn:
-        start = replace(history.start, source=replace(self.source, files={}))
+        start = replace(history.start, source=self.source.bare)
         begin = frames.Begin(replace(history, start=start), adopt)
         return _turn_in(await self._worker.ask(self._number, begin))
 
@@ -218,8 +237,9 @@ class RemoteExecution:
 class Workers:
     """The parent of every worker. None is restarted: its runs ask for another, and replay."""
 
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self, sites: Sites, environments: Path) -> None:
         self.pool = Pool()
+        self._environments = environments
         self._sites = sites
         self._shared: dict[Hashable, Worker] = {}
 
@@ -233,7 +253,7 @@ class Workers:
             self._shared |= {} if alone else {key: worker}
             timeouts = settings.timeouts
             worker.tell(0, frames.Load(source, workspace, timeouts.load, timeouts.turn))
-            serve = partial(worker.serve, settings.worker_memory_mib)
+            serve = partial(worker.serve, settings, self._environments)
             on_crash, on_end = partial(_crashed, worker), partial(self._ended, key, worker)
             worker.life = self.pool.start(Child("worker", serve, on_crash=on_crash, on_end=on_end))
         return RemoteExecution(worker, source)

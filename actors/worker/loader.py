@@ -8,9 +8,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 from creche.actors.worker import snapshot
+from creche.actors.worker.overlay import Overlay, Resource
 from creche.protocol.context import Process
 from creche.protocol.driver import describe
 from creche.protocol.errors import CrecheError
@@ -22,10 +23,11 @@ from creche.protocol.values import did_you_mean
 class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Serves imports from a snapshot. It changes them for good, so only a worker makes one."""
 
-    def __init__(self, source: Source, workspace: str) -> None:
+    def __init__(self, source: Source, workspace: str, overlay: Overlay) -> None:
         self._source = source
         self._workspace = workspace
-        self._roots = [os.path.dirname(source.path), workspace]
+        self._roots = list(snapshot.roots_of(source, workspace))
+        self._overlay = overlay
         self._modules: dict[str, ModuleType] = {}
         for path, text in source.files.items():
             linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
@@ -39,7 +41,10 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             self._modules.pop(path, None)
             remedy = "Fix the file."
             if isinstance(error, ModuleNotFoundError):
-                remedy = f"Install it where Creche is: {sys.executable} -m pip install …"
+                remedy = (
+                    f"Install it where Creche is: {sys.executable} -m pip install … "
+                    "Or name it under `dependencies` in the file's `# /// script` header."
+                )
             raise CrecheError(f"Cannot load {path}: {describe(error)}. {remedy}") from None
         if (function := getattr(module, name, None)) is None:
             raise CrecheError(
@@ -80,7 +85,16 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__file__)
         self._modules[path] = module
-        exec(compile(self._source.files[path], path, "exec", dont_inherit=True), vars(module))
+        with self._overlay.importing():
+            exec(compile(self._source.files[path], path, "exec", dont_inherit=True), vars(module))
+
+    def get_data(self, path: str) -> bytes:
+        """For `pkgutil.get_data`."""
+        return Resource(path).read_bytes()
+
+    def get_resource_reader(self, name: str) -> SimpleNamespace:
+        """For `importlib.resources`."""
+        return SimpleNamespace(files=lambda: Resource(str(sys.modules[name].__file__)).parent)
 
     def _load(self, path: str) -> ModuleType:
         if (folder := os.path.dirname(path)) not in self._roots:

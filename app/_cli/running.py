@@ -133,7 +133,15 @@ def start(
     \b
     creche start flow.py --session abc --inputs '{"goal": "Add a flag"}'
     """
-    report(ask(replace(_start(**options), overlap=overlap, caller=caller(session, host))), as_json)
+    request = replace(_start(**options), overlap=overlap, caller=caller(session, host))
+    report(view := ask(request), as_json)
+    if request.adapter and not request.caller.session_id:
+        click.echo(
+            "This run has no session, so a task that is not external waits for a host. To give "
+            f"every task to {request.adapter}, `creche cancel {view.run_id}` and use "
+            "`creche run --detach` in place of `creche start`.",
+            err=True,
+        )
 
 
 @click.command()

@@ -94,14 +94,19 @@ class World:
         near = os.path.join(beside, reference)
         found = near if os.path.isfile(snapshot.split(near)[0]) else reference
         path, name = snapshot.locate(found, os.getcwd(), LIBRARY)
-        for folder in (f for f in (os.path.dirname(path), os.getcwd()) if f not in sys.path):
+        roots = os.path.dirname(path), os.getcwd(), *snapshot.projects(os.getcwd())
+        for folder in (root for root in roots if root not in sys.path):
             sys.path.append(folder)
             self.stack.callback(sys.path.remove, folder)
         spec = importlib.util.spec_from_file_location(f"creche_{next(self.numbers)}", path)
         assert spec
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         self.stack.callback(sys.modules.pop, spec.name)
-        exec(compile(snapshot.read(path), path, "exec", dont_inherit=True), vars(module))
+        try:
+            exec(compile(snapshot.read(path), path, "exec", dont_inherit=True), vars(module))
+        except ModuleNotFoundError as error:
+            error.add_note("`simulate` installs nothing: add it to the tests' own environment.")
+            raise
         if not hasattr(module, name):
             raise CrecheError(f"{path} has no `{name}`. Define `async def {name}(inputs, ctx)`.")
         process: Process = getattr(module, name)

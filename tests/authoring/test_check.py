@@ -26,6 +26,9 @@ async def process(inputs, c):
 
 @pytest.fixture
 def faults(tmp_path):
+    for library in ("numpy", "service"):
+        (tmp_path / library).mkdir()
+
     def faults(text, agents=AGENTS, reference="flow.py", **others):
         for name, source in {"flow": text, **others}.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))

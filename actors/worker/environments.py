@@ -1,0 +1,72 @@
+"""Installs a process's dependencies with uv, once, into a folder for its workers to import from."""
+
+import hashlib
+import shutil
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from creche.actors.locks import open_private, wait_for_lock
+from creche.actors.system.command import run_within
+from creche.actors.system.spawner import Site
+from creche.protocol.effects import ShellRequest
+from creche.protocol.wire import RELEASE
+
+
+class NotInstalled(Exception):
+    """Its message has the cause and the remedy."""
+
+
+def folder_of(needed: Sequence[str], environments: Path, workspace: str) -> Path:
+    """It exists only when it is whole. Each workspace has its own, as it may have its own index."""
+    key = [*needed, workspace, RELEASE, sys.prefix, sysconfig.get_config_var("SOABI")]
+    return environments / hashlib.sha256(repr(key).encode()).hexdigest()[:16] / "site-packages"
+
+
+async def provide(needed: Sequence[str], environments: Path, site: Site, seconds: float) -> Path:
+    """Raises NotInstalled. Whoever needs the same meanwhile waits, and nobody else."""
+    folder = folder_of(needed, environments, site.cwd)
+    try:
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with open_private(folder.with_name("lock")) as lock:
+                await wait_for_lock(lock)
+                if not folder.exists():
+                    await _install(needed, folder, site, seconds)
+    except OSError as error:
+        raise NotInstalled(f"Cannot install the process's dependencies: {error}.") from None
+    return folder
+
+
+async def _install(needed: Sequence[str], folder: Path, site: Site, seconds: float) -> None:
+    import uv
+
+    from creche.actors.worker.header import constraints  # Few runs need either.
+
+    # Each attempt has a folder of its own, since the uv of a killed supervisor may still write.
+    scratch = Path(tempfile.mkdtemp(prefix="attempt-", dir=folder.parent))
+    try:
+        (target := scratch / "target").mkdir()
+        (scratch / "creche.txt").write_text("creche")  # A worker has it already.
+        (scratch / "limits.txt").write_text("\n".join(map(str, constraints())))
+        argv = [uv.find_uv_bin(), "pip", "install", "--quiet", "--color=never"]
+        argv += ["--python", sys.executable, "--target", str(target)]
+        # As URLs, since uv splits these two options at spaces.
+        argv += ["--constraints", (scratch / "limits.txt").as_uri()]
+        argv += ["--excludes", (scratch / "creche.txt").as_uri(), "--", *needed]
+        if problem := await run_within(ShellRequest(argv), site, seconds):
+            clashes = [str(need) for need in constraints() if need.name in problem]
+            note = f" Creche itself needs {', '.join(clashes)}." if clashes else ""
+            raise NotInstalled(
+                f"Cannot install the process's dependencies: uv {problem.rstrip()}\n"
+                f"Correct the `# /// script` header, or uv's settings.{note}"
+            )
+        target.rename(folder)
+    finally:
+        with trio.CancelScope(shield=True):
+            for attempt in list(folder.parent.glob("attempt-*")):
+                await trio.to_thread.run_sync(shutil.rmtree, attempt, True)
