@@ -12,6 +12,7 @@ import trio
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import Agents
 from creche.actors.api.commands import Commands
+from creche.actors.api.patches import Patches
 from creche.actors.api.queries import Queries
 from creche.actors.api.router import Api, Router
 from creche.actors.api.steering import Steering
@@ -93,6 +94,7 @@ class Root:
             commands,
             Steering(commands, runs, published, journal, dispatcher, workspaces, home),
             queries,
+            Patches(runs, journal, workspaces, home),
             Transcripts(queries, published, journal, agents, home),
             Views(runs, published, journal, sessions, hooks, queue, clock),
             hooks,

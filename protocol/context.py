@@ -104,17 +104,26 @@ class Context:
         question: str,
         options: Sequence[str] | None = None,
         by: Literal["host", "person"] = "host",
-        required: bool = True,
+        required: bool | Literal["feedback"] = True,
         queue: str | None = None,
         changes: Changes | None = None,
     ) -> Answer:
-        """Ask a person, showing them any `changes`. With `by="person"`, no model can answer."""
-        fields = {"question": question, "options": options or [], "by": by, "queue": queue}
+        """Ask a person, showing them any `changes`. With `by="person"`, no model can answer.
+
+        A rejection raises Rejected if it is `required`: with "feedback", only one that has none.
+        """
+        fields: dict[str, object] = {
+            "question": question,
+            "options": options or [],
+            "by": by,
+            "queue": queue,
+        }
+        fields["required"] = required if required == "feedback" else bool(required)
         carried = replace(changes, diff="", omitted=()) if isinstance(changes, Changes) else changes
         request = checked(fx.BreakpointRequest, "ctx.breakpoint", **fields, changes=carried)
         done = await self._effect(request)
         answer: Answer = typed(done.value, Answer)
-        if required and not answer.approved:
+        if required and not (answer.approved or (required == "feedback" and answer.feedback)):
             raise raised_by(done.effect_id, Rejected(answer.feedback or ""))
         return answer
 

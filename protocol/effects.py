@@ -102,6 +102,7 @@ class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
     by: Literal["host", "person"] = "host"
     queue: QueueName | None = None
     changes: Changes | None = None  # Without its `diff`, since the patch has that whole.
+    required: bool | Literal["feedback"] = False  # Only for whoever answers to see.
 
     def label(self) -> str:
         return self.question
@@ -245,6 +246,8 @@ def fingerprint(request: Request) -> str:
     """Options at their defaults are left out, so that adding one changes no fingerprint."""
     if isinstance(request, StepRequest | SubprocessRequest):
         request = msgspec.structs.replace(request, code="")
+    elif isinstance(request, BreakpointRequest):
+        request = msgspec.structs.replace(request, required=False)
     encoded = msgspec.json.encode(request, order="sorted")
     return "1:" + hashlib.sha256(encoded).hexdigest()[:32]
 

@@ -63,6 +63,12 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return sum(accruing, sum((run.cost for run in self.runs), Cost()))
 
     @property
+    def is_cost_partial(self) -> bool:
+        """Whether some attempt's cost is unknown, or not known yet."""
+        tries = (a for run in self.runs for e in run.pending.values() for a in e.tries)
+        return any(run.is_cost_partial for run in self.runs) or any(a.is_unpriced for a in tries)
+
+    @property
     def suspended(self) -> list[Effect]:
         """The next to go on comes first."""
         return sorted([e for e in self.effects if e.is_suspended and not e.is_held], key=_wakes_at)

@@ -5,9 +5,18 @@ from typing import Literal, assert_never
 
 from msgspec.structs import replace
 
+from creche.protocol import attempts
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
-from creche.protocol.effects import QuestionRequest, Request, Route, SleepRequest, Task, title_of
+from creche.protocol.effects import (
+    AgentRequest,
+    QuestionRequest,
+    Request,
+    Route,
+    SleepRequest,
+    Task,
+    title_of,
+)
 from creche.protocol.record import Record
 
 Step = (
@@ -60,6 +69,7 @@ class Effect(Record, frozen=True):
     cost: Cost = Cost()
     claim: ev.EffectClaimed | None = None
     has_worked: bool = False  # An agent has, so the files may hold part of the work.
+    tries: attempts.Attempts = ()  # An agent's.
     messages: tuple[Note, ...] = ()
     question: str | None = None  # Its agent's, while that has no answer.
     questions: int = 0  # How many there have been.
@@ -134,6 +144,12 @@ class Effect(Record, frozen=True):
         return self.messages[self.heard.get(adapter or "", 0) :]
 
     def after(self, event: Step) -> "Effect":
+        effect = self._after(event)
+        if isinstance(self.request, AgentRequest):
+            return replace(effect, tries=attempts.after(self.tries, event))
+        return effect
+
+    def _after(self, event: Step) -> "Effect":
         match event:
             case ev.DispatchStarted(adapter=adapter):
                 effect = self.without_conversation(adapter) if event.afresh else self

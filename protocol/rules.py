@@ -102,7 +102,8 @@ def resolved(effect: Effect, found: object, kept: object) -> ev.EffectResolved:
 
 
 def child_cost(effect: Effect, child: RunState) -> list[ev.Event]:
-    return [] if child.cost == Cost() else [ev.CostRecorded(effect.id, child.cost)]
+    recorded = ev.CostRecorded(effect.id, child.cost, is_partial=child.is_cost_partial)
+    return [recorded] if child.cost != Cost() or child.is_cost_partial else []
 
 
 def child_outcome(effect: Effect, child: RunState) -> ev.Outcome:

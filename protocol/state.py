@@ -5,6 +5,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from creche.protocol import attempts
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.effects import (
@@ -22,6 +23,7 @@ from creche.protocol.record import Record
 from creche.protocol.values import as_text, listed, shorten
 
 AFRESH = "it began again in a new conversation, on files that may have held part of its work."
+_GOAL_NAMES = ("goal", "task", "prompt", "title", "tickets", "focus")
 _NEWS_KEPT = 10
 _WARNINGS_SHOWN = 100
 _REFUSALS_NAMED = 5
@@ -54,7 +56,9 @@ class RunState(Record, frozen=True):
     session_id: str | None = None
     pending: dict[str, Effect] = {}
     requested: int = 0
+    goal: str = ""
     cost: Cost = Cost()
+    is_cost_partial: bool = False  # A task that has ended had an attempt of unknown cost.
     accruing: dict[str, ev.CostRecorded] = {}  # What running agents have spent besides, by effect.
     threads: dict[str, ev.Thread] = {}
     half_done: frozenset[str] = frozenset()  # Agents' tasks that ended so, each by its `_task_key`.
@@ -103,7 +107,16 @@ def begin(event: ev.RunStarted) -> RunState:
         )
     start = replace(event, source=replace(event.source, files={}), inputs=None)
     run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
+    run = replace(run, goal=_goal_in(event.inputs))
     return replace(run, half_done=event.half_done, told=event.told, threads=event.threads)
+
+
+def _goal_in(inputs: object) -> str:
+    """What a run is for: the input that is named so, or else its first text."""
+    if isinstance(inputs, dict):
+        values = [*map(inputs.get, _GOAL_NAMES), *inputs.values()]
+        inputs = next((value for value in values if value and isinstance(value, str)), "")
+    return shorten(" ".join(inputs[:10_000].split()), 200) if isinstance(inputs, str) else ""
 
 
 def fold(events: Iterable[ev.Event]) -> RunState:
@@ -190,6 +203,8 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     )
     if run.half_done and _task_key(effect) in run.half_done:
         effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
+    if effect.route == "host" and isinstance(effect.request, AgentRequest):
+        effect = replace(effect, tries=attempts.after((), event))
     if isinstance(effect.request, SlotRequest):
         run = replace(run, uses_slots=True)
     if run.told and (told := run.told.get(_task_key(effect))):
@@ -232,7 +247,8 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
         run = _follow_thread(run, effect, event.thread, event.has_task)
         run = _warn_of_new_start(run, effect) if event.has_task else run
     accruing = {i: so_far for i, so_far in run.accruing.items() if i != event.effect_id}
-    return replace(_amend(run, event), cost=run.cost + event.cost, accruing=accruing)
+    run = replace(_amend(run, event), cost=run.cost + event.cost, accruing=accruing)
+    return replace(run, is_cost_partial=True) if event.is_partial else run
 
 
 def _follow_thread(run: RunState, effect: Effect, thread: ev.Thread, has_task: bool) -> RunState:
@@ -267,6 +283,8 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
 
 
 def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState:
+    if any(attempt.is_unpriced for attempt in attempts.after(effect.tries, event)):
+        run = replace(run, is_cost_partial=True)
     if effect.told and not isinstance(event, ev.EffectResolved):
         run = replace(run, told=run.told | {_task_key(effect): effect.told})
     if isinstance(event, ev.EffectResolved):

@@ -1,14 +1,16 @@
 """A run's whole story, effect by effect, for `creche show` and the dashboard."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import msgspec
 
+from creche.protocol import attempts, suspension
 from creche.protocol import events as ev
-from creche.protocol import suspension
+from creche.protocol.attempts import Attempts
 from creche.protocol.changes import Changes, named
 from creche.protocol.cost import Budget, Cost
+from creche.protocol.effects import WorktreeRequest
 from creche.protocol.record import Record
 from creche.protocol.tasks import CheckResult
 from creche.protocol.values import as_text, shorten
@@ -40,6 +42,11 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     end_seq: int | None = None  # and of the one that holds the whole outcome.
     fallback_reason: str = ""  # Why the task's first choice of agent did not do it.
     action: str = ""  # The latest thing that a running agent has said or done.
+    attempts: Attempts = ()  # Of an agent's task.
+    is_cost_partial: bool = False
+    resumes_at: float | None = None  # While it is suspended,
+    waits_for: str = ""  # and why.
+    landed: str = ""  # The title of the commit that it has added to a branch.
 
 
 class Spending(Record, frozen=True):
@@ -64,6 +71,8 @@ class RunTree(Record, frozen=True):
     budget: Budget = Budget()
     spending: dict[str, Spending] = {}  # By agent.
     log: list[ev.Logged] = []  # The latest lines.
+    culprit: str | None = None  # The effect whose failure ended the run, if it is known.
+    forked_from: dict[str, RunSummary | None] = {}  # Their costs are not in this run's.
 
 
 def tree_of(
@@ -72,11 +81,14 @@ def tree_of(
     start, nodes = events[0], nodes_of(events)
     assert isinstance(start, ev.RunStarted)
     spending: dict[str, Spending] = {}
-    inherited = (part for child in children.values() for part in child.spending.items())
-    for agent, part in (*_spending(nodes, events), *inherited):
+    # A fork also has the children that it has kept, which it did not pay for.
+    own = (c for c in children.values() if c.summary and c.summary.parent_id == start.run_id)
+    for agent, part in (*_spending(nodes), *(part for c in own for part in c.spending.items())):
         spending[agent] = spending.get(agent, Spending()) + part
     log = _latest([event for event in events if isinstance(event, ev.Logged)], start.run_id)
-    return RunTree(run, nodes, children, summary, _inputs(start), start.budget, spending, log)
+    culprit = next((e.caused_by for e in events if isinstance(e, ev.RunEnding)), None)
+    facts = (_inputs(start), start.budget, spending, log, culprit)
+    return RunTree(run, nodes, children, summary, *facts)
 
 
 def _inputs(start: ev.RunStarted) -> str:
@@ -91,19 +103,18 @@ def _latest(log: list[ev.Logged], run_id: str) -> list[ev.Logged]:
     return [ev.Logged(text, seq=earlier[-1].seq, at=earlier[-1].at), *log[-_LOG_LINES:]]
 
 
-def _spending(nodes: list[Node], events: Sequence[ev.Event]) -> Iterable[tuple[str, Spending]]:
+def _spending(nodes: list[Node]) -> Iterator[tuple[str, Spending]]:
     """A task that fell back on another agent may have been charged by both."""
-    tasks = {n.effect_id: n for n in nodes if n.kind == "agent" and not n.kept}
-    costs = {(key, n.by): Cost() for key, n in tasks.items() if n.by not in ("creche", "queue")}
-    for event in events:
-        if isinstance(event, ev.CostRecorded) and (task := tasks.get(event.effect_id)):
-            key = (event.effect_id, event.adapter or task.by)
-            costs[key] = costs.get(key, Cost()) + event.cost
-    return ((by, Spending(cost, 1, int(cost.usd is None))) for (_, by), cost in costs.items())
+    for node in nodes:
+        for by in dict.fromkeys(attempt.by for attempt in node.attempts):
+            own = [attempt for attempt in node.attempts if attempt.by == by]
+            cost = sum((attempt.cost for attempt in own), Cost())
+            yield by, Spending(cost, 1, int(any(attempt.is_unpriced for attempt in own)))
 
 
 def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
     nodes: dict[str, Node] = {}
+    messages: dict[str, str] = {}
     for event in events:
         match event:
             case ev.EffectRequested(effect_id=key):
@@ -114,6 +125,8 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
                 by = "creche" if external else event.route
                 nodes[key] = Node(key, event.kind, event.title, status, by, event.at)
                 nodes[key].child_run_id, nodes[key].seq = event.child_run_id, event.seq
+                if isinstance(event.request, WorktreeRequest):
+                    messages[key] = event.request.message or ""
             case ev.DispatchStarted(effect_id=key):
                 if event.reason or event.adapter != nodes[key].by:
                     nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)
@@ -144,10 +157,13 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
             case ev.CostRecorded(effect_id=key):
                 nodes[key].cost += event.cost
                 nodes[key].model = event.model or nodes[key].model
+                nodes[key].is_cost_partial |= event.is_partial
             case ev.EffectResolved(effect_id=key):
                 node = nodes[key]
                 node.by, node.kept = event.adapter or node.by, bool(event.kept_from)
                 node.model = event.model or node.model
+                if event.files:
+                    node.landed = shorten(messages[key].strip().partition("\n")[0], 200)
                 _close(node, event, *_verdict(node.kind, event))
             case ev.EffectFailed(effect_id=key):
                 _close(nodes[key], event, "failed", event.error.message)
@@ -163,7 +179,18 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
             case ev.CleanupFinished():
                 cleanup = nodes[str(event.seq)] = nodes.pop("cleanup")
                 _close(cleanup, event, "failed" if event.error else "done", event.error or "")
+        if (task := nodes.get(getattr(event, "effect_id", ""))) and task.kind == "agent":
+            _follow_task(task, event)
     return [node for node in nodes.values() if node.kind != "slot"]
+
+
+def _follow_task(node: Node, event: ev.Event) -> None:
+    node.attempts = attempts.after(node.attempts, event)
+    node.is_cost_partial = any(attempt.is_unpriced for attempt in node.attempts)
+    if isinstance(event, ev.DispatchSuspended):
+        node.resumes_at, node.waits_for = event.resumes_at, suspension.awaited(event)
+    elif node.status != "waiting":
+        node.resumes_at, node.waits_for = None, ""
 
 
 def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:

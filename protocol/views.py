@@ -1,6 +1,7 @@
 """Runs as callers see them."""
 
-from typing import Any
+import re
+from typing import Any, Literal
 
 from creche.protocol import suspension
 from creche.protocol.changes import Changes, totals
@@ -37,6 +38,7 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
     changes: Changes | None = None  # That a question carries. The request `diff` gives the patch.
     asked_by: str | None = None  # The agent whose question it is,
     task: str | None = None  # and the title of the task that waits for the answer.
+    required: bool | Literal["feedback"] = False  # A rejection raises: always, or with no feedback.
 
     @property
     def is_question(self) -> bool:
@@ -72,6 +74,11 @@ class RunSummary(Record, frozen=True):
     warnings: int = 0  # How many there are.
     resumes_at: float | None = None  # When the first of its suspended dispatches goes on,
     waits_for: str | None = None  # and why that waits.
+    goal: str = ""
+    is_cost_partial: bool = False
+    ending: Status | None = None  # What it will be, while it cleans up.
+    is_declined: bool = False  # It has failed because a question was rejected.
+    lacks_environment: bool = False
 
 
 def pending_effect(effect: Effect) -> PendingEffect:
@@ -89,7 +96,7 @@ def pending_effect(effect: Effect) -> PendingEffect:
             details["env"] = request.env
         case BreakpointRequest():
             details = {"prompt": request.question, "options": request.options, "by": request.by}
-            details["changes"] = request.changes
+            details |= {"changes": request.changes, "required": request.required}
         case QuestionRequest():
             details = {"prompt": request.question, "schema": request.schema, "by": request.by}
             details |= {"asked_by": request.asked_by, "task": request.task}
@@ -147,9 +154,15 @@ def summary_of(family: Family) -> RunSummary:
         family.warning_count,
         resumes_at,
         awaited,
+        head.goal,
+        family.is_cost_partial,
+        head.ending.status if head.ending and not head.finished else None,
+        bool(head.ending and _REJECTED.match(head.ending.error or "")),
+        family.lacks_environment,
     )
 
 
+_REJECTED = re.compile(r"Rejected\b")
 _LISTED = 20
 _NAMES_CHARS = 2000
 
@@ -159,6 +172,12 @@ def waiting_for(family: Family) -> list[str]:
     if (run := family.paused) and run.paused:
         return [f"Paused: {run.paused.reason} To go on: `creche resume {root_id}`."]
     lines = []
+    ending = family.head.ending
+    if family.lacks_environment and ending and ending.status == "cancelled":
+        return [
+            "Its environment, which a restart has lost while it was being cancelled. "
+            f"`creche cancel {root_id}` runs its cleanups, and ends it."
+        ]
     if family.lacks_environment:
         lines.append(
             "Its environment, which is never stored. The session's next call brings it, or "

@@ -44,6 +44,7 @@ class Change(Record, frozen=True):
     run: RunSummary
     questions: tuple[PendingEffect, ...]
     waiting_for: tuple[str, ...]
+    has_environment: bool = True  # A restart loses it.
 
 
 class TaskList(Record, frozen=True):
@@ -86,6 +87,15 @@ class DiffChunk(Record, frozen=True, omit_defaults=True):
 
     files: tuple[FileChange, ...] = ()
     patch: bytes = b""
+
+
+class ColouredChunk(Record, frozen=True, omit_defaults=True):
+    """The files come first, and then the lines of each, with its index among them."""
+
+    files: tuple[FileChange, ...] = ()
+    protected: tuple[str, ...] = ()  # The paths that a check of the run guards.
+    index: int | None = None
+    lines: tuple[tuple[str, str], ...] = ()  # "added", "removed", "hunk" or "", and the text.
 
 
 class Reported(Record, frozen=True):
@@ -313,6 +323,13 @@ class ReportOn(Request[Reported], frozen=True, tag="reportOn"):
     run_id: str
 
 
+class Render(Request[list[Any]], frozen=True, tag="render"):
+    """Gives elements: each is text, or a list of a tag, its attributes and its children."""
+
+    traits = Trait.REPEAT | Trait.DASHBOARD
+    markdown: Annotated[str, Meta(max_length=200_000)]
+
+
 class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
     """The newest first."""
 
@@ -396,6 +413,7 @@ class Transcript(Request[TranscriptChunk], frozen=True, tag="transcript"):
     offset: int = 0
     after: Annotated[int, Meta(ge=0)] = 0
     follow: bool = False
+    before: int | None = None  # With `after`, it picks out one attempt.
 
 
 class Diff(Request[DiffChunk], frozen=True, tag="diff"):
@@ -405,6 +423,14 @@ class Diff(Request[DiffChunk], frozen=True, tag="diff"):
     run_id: str | None = None
     effect_id: str | None = None
     stat: bool = False  # Only the files.
+
+
+class ColouredDiff(Request[ColouredChunk], frozen=True, tag="colouredDiff"):
+    """As `diff`, for reading."""
+
+    traits = Trait.DASHBOARD
+    run_id: str | None = None
+    effect_id: str | None = None
 
 
 Question = (
@@ -432,6 +458,7 @@ Question = (
     | Report
     | Tree
     | ReportOn
+    | Render
     | Runs
     | Prune
     | Agents
@@ -440,7 +467,7 @@ Question = (
     | Inspect
     | Shutdown
 )
-Subscription = Events | Changes | Logs | Transcript | Diff
+Subscription = Events | Changes | Logs | Transcript | Diff | ColouredDiff
 
 
 class Call(Record, frozen=True):

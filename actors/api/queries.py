@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.home import Home
@@ -19,9 +20,7 @@ from creche.actors.system.output import read_chunk
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.changes import Changes, FileChange
-from creche.protocol.cost import Cost
-from creche.protocol.effects import BreakpointRequest, ChangesRequest
+from creche.protocol.changes import FileChange
 from creche.protocol.errors import CrecheError, no_effect, no_run
 from creche.protocol.family import Family
 from creche.protocol.parties import Discovery
@@ -113,13 +112,15 @@ class Queries:
                 if error.code != "not_found":  # It has not started, or never did.
                     raise
         family = await self.runs.family(run_id)
-        return tree_of(view_of(family, person=person), summary_of(family), events, children)
+        tree = tree_of(view_of(family, person=person), summary_of(family), events, children)
+        return replace(tree, forked_from=await self._forked_from(family.head))
 
     async def report(self, run_id: str, stranded: str = "") -> wire.Reported:
         """It asks no actor, so the run's own cleanup may call it."""
         files = await self._files(await self.runs.state(run_id))
         family, journals = await self.runs.family(run_id), await self._journals(run_id)
-        earlier = await self._forked_costs(family.head)
+        forked = await self._forked_from(family.head)
+        earlier = {run_id: run.cost if run else None for run_id, run in forked.items()}
         known = Circumstances(self.clock(), files, earlier, family.lacks_environment, stranded)
 
         def write() -> wire.Reported:
@@ -149,13 +150,14 @@ class Queries:
             return str(error)
         return f"Reading the workspace took more than {_SCAN_S} s."
 
-    async def _forked_costs(self, fork: RunState) -> dict[str, Cost | None]:
-        costs: dict[str, Cost | None] = {}
+    async def _forked_from(self, fork: RunState) -> dict[str, RunSummary | None]:
+        """The runs that it goes on from. None stands for one that has been pruned."""
+        earlier: dict[str, RunSummary | None] = {}
         run: RunState | None = fork
         while run and (run_id := run.start.forked_from):
             run = await self.runs.find(run_id)
-            costs[run_id] = run.cost if run else None
-        return costs
+            earlier[run_id] = summary_of(Family((run,))) if run else None
+        return earlier
 
     async def summaries(self, request: wire.Runs) -> list[RunSummary]:
         published, journal = self.published, self.journal
@@ -194,37 +196,6 @@ class Queries:
         if problems:
             raise CrecheError("\n".join(problems), "unavailable")
         return pruned
-
-    async def diff(self, request: wire.Diff, emit: Emit) -> None:
-        if (request.run_id is None) == (request.effect_id is None):
-            raise CrecheError("Give either a `runId` or an `effectId`.")
-        if request.run_id:
-            root_id = (await self.runs.state(request.run_id)).root_id
-            changes = await self.workspaces.whole_change(await self.runs.state(root_id))
-        else:
-            changes = await self._changes_of(str(request.effect_id))
-        if request.stat:
-            return await emit(wire.DiffChunk(changes.files))
-        path = Path(changes.patch_path).resolve()
-        if not (path.is_relative_to(self.home.run_folder("").resolve()) and path.is_file()):
-            where = "Ask the supervisor that made it."
-            raise CrecheError(f"This supervisor has no patch {path}. {where}", "not_found")
-        async with await trio.open_file(path, "rb") as patch:
-            await emit(wire.DiffChunk(changes.files))
-            while data := await patch.read(_PAGE_BYTES):
-                await emit(wire.DiffChunk(patch=data))
-        return None
-
-    async def _changes_of(self, effect_id: str) -> Changes:
-        match await self.journal.call(self.journal.store.events_about, effect_id):
-            case [ev.EffectRequested(request=BreakpointRequest(changes=Changes() as changes)), *_]:
-                return changes
-            case [ev.EffectRequested(request=ChangesRequest()), *_, ev.EffectResolved(value=value)]:
-                return msgspec.convert(value, Changes)
-            case []:
-                raise no_effect(effect_id)
-        remedy = f"`creche diff {ev.run_of(effect_id)}` shows that of its run."
-        raise CrecheError(f"{effect_id} carries no change. {remedy}", "not_found")
 
     async def events(self, request: wire.Events, emit: Emit) -> None:
         """Read from the store page by page, so a slow reader costs no memory."""
@@ -297,7 +268,7 @@ class Queries:
             return None
         view = view_of(family, person=person)
         questions = tuple(e for e in view.pending_effects if e.is_question)
-        return wire.Change(summary_of(family), questions, view.waiting_for)
+        return wire.Change(summary_of(family), questions, view.waiting_for, family.has_environment)
 
 
 def _batches(items: list[Any]) -> list[list[Any]]:

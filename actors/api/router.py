@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, assert_never
 
+import trio
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.actors.api.commands import Commands
+from creche.actors.api.patches import Patches
 from creche.actors.api.queries import Emit, Queries
 from creche.actors.api.steering import Steering
 from creche.actors.api.transcripts import Transcripts
@@ -40,6 +42,7 @@ class Router:
     commands: Commands
     steering: Steering
     queries: Queries
+    patches: Patches
     transcripts: Transcripts
     views: Views
     hooks: Hooks
@@ -59,7 +62,9 @@ class Router:
             case wire.Transcript():
                 await self.transcripts.stream(request, emit)
             case wire.Diff():
-                await self.queries.diff(request, emit)
+                await self.patches.diff(request, emit)
+            case wire.ColouredDiff():
+                await self.patches.coloured(request, emit)
             case wire.Changes():
                 await self.queries.changes(request.caller.is_person, emit)
 
@@ -146,6 +151,10 @@ class Router:
                 return await self.transcripts.with_actions(tree)
             case wire.ReportOn():
                 return await queries.report(request.run_id)
+            case wire.Render():
+                from creche.protocol.rendering import from_markdown  # Only a page needs it.
+
+                return await trio.to_thread.run_sync(from_markdown, request.markdown)
             case wire.Runs():
                 return await queries.summaries(request)
             case wire.Prune():

@@ -61,17 +61,29 @@ class Transcripts:
             seen, placed = seq, _placed(events, size := size_of(path))
             if self._seq(effect_id) != seq:
                 continue  # Some of that output may follow an event that we have not read.
+            if later := [position for position, e in placed if e.seq == request.before]:
+                grows, size = False, later[0]
+                placed = [(position, e) for position, e in placed if e.seq < (request.before or 0)]
             if offset < 0:
                 offset = await trio.to_thread.run_sync(_line_start, path, size + offset)
-                after = max((e.seq for position, e in placed if position < offset), default=after)
+                begins = (position for position, e in placed if after and e.seq > after)
+                offset = max(offset, next(begins, 0))
+                after = max([after, *(e.seq for position, e in placed if position < offset)])
             adapter, has_begun = None, False
             for position, event in placed:
-                if event.seq > after and (account := account_of(event, has_begun)):
+                if event.seq > after and (
+                    account := account_of(
+                        event, has_begun and getattr(event, "adapter", None) == adapter
+                    )
+                ):
                     is_at_work = isinstance(event, ev.MessageSent | ev.TaskAttached)
                     await read_to(position, adapter, is_over=not is_at_work)
                     await emit(wire.TranscriptChunk(tuple(account), offset, after := event.seq))
                 if isinstance(event, ev.DispatchStarted):
                     adapter, has_begun = event.adapter, True
+                has_begun &= (
+                    not isinstance(event, ev.AttemptFailed) or event.error.kind == "interrupted"
+                )
             await read_to(size, adapter, is_over=not grows)
             if not (request.follow and grows):
                 return

@@ -1,9 +1,17 @@
-// The address bar: it brings the token once, and then names the run in view.
+// The address bar: it brings the token once, and then names the run in view and the filter.
 
 const fields = () => new URLSearchParams(location.hash.slice(1));
 
 export const chosenRun = () => fields().get("run");
-export const addressOf = (runId) => `#run=${runId}`;
+export const field = (name) => fields().get(name) ?? "";
+
+/** The present address with these fields. An empty one is left out. */
+export function addressWith(changes) {
+  const all = Object.entries({ ...Object.fromEntries(fields()), ...changes });
+  return `#${new URLSearchParams(all.filter(([, value]) => value))}`;
+}
+
+export const addressOf = (runId) => addressWith({ run: runId, view: "" });
 
 /** Kept for this tab alone, so that whatever serves this port later cannot read it. */
 export function token() {

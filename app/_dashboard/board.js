@@ -7,12 +7,22 @@ const MOST_RUNS = 5000;
 
 export const isOver = (status) => ["completed", "failed", "cancelled"].includes(status);
 
+/** A run's status in a word or two, and the name of its icon and colour. */
+export function standing({ status, ending, isDeclined, warnings }) {
+  if (ending === "cancelled") return { word: "being cancelled", tone: "cancelled" };
+  if (status === "failed" && isDeclined) return { word: "declined", tone: "cancelled" };
+  if (status === "completed") return { word: status, tone: warnings ? "warned" : "done" };
+  return { word: status, tone: status };
+}
+
 /** Each has a `key` that lasts as long as the need does. */
-export function needsOf({ run, questions = [], waitingFor = [] }) {
-  const [reason = ""] = waitingFor;
+export function needsOf({ run, questions = [], waitingFor = [], hasEnvironment = true }) {
   const needs = questions.map((question) => ({ key: question.effectId, run, question }));
-  if (run.status === "paused" || reason.startsWith("Its environment")) {
-    needs.push({ key: `${run.runId} ${run.status}`, run, reason });
+  const hasRestarted = !hasEnvironment && (run.lacksEnvironment || run.status === "paused");
+  if (run.status === "paused" || hasRestarted) {
+    const reason = run.status === "paused" ? (waitingFor[0] ?? "") : "";
+    const key = `${run.runId} ${standing(run).word} ${hasRestarted}`;
+    needs.push({ key, run, reason, hasRestarted });
   }
   return needs;
 }

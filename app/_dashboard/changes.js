@@ -1,64 +1,78 @@
-// The changes that a question carries: every file, and the whole diff.
+// A change: every file, the protected ones first, and the whole diff of each.
 
-import { h } from "./dom.js";
-import { count, plural } from "./format.js";
 import { connection } from "./connection.js";
+import { h, icon } from "./dom.js";
+import { count, plural } from "./format.js";
 
 const BLOCK_LINES = 200; // A block is laid out only when it is near the screen.
-const TONES = { "+": "done", "-": "failed", "@": "running" };
-const UNSEEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const UNSEEN = /[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-/** `onSettled` is called once the diff is there, or the reason why it is not. */
-export function changesOf({ effectId, changes: { files = [] } }, onSettled) {
-  const diff = h("div", { class: "diff" }, "Loading the diff…");
+/** `whose` has a runId or an effectId. `onSettled` is called once it is there, or why it is not. */
+export function changesOf(whose, onSettled = () => {}, knownFiles = []) {
+  const section = h("section", { class: "changes" }, ...listing(knownFiles), h("p", {}, "Loading the diff…"));
   const load = async () => {
     try {
-      diff.replaceChildren(...blocks(lines(await patchOf(effectId))));
+      section.replaceChildren(...drawn(await filesOf(whose)));
     } catch (error) {
-      const words = `The diff is not shown. ${error.message} `;
-      const again = h("button", { onclick: load }, "Load the diff");
-      diff.replaceChildren(h("p", { class: "problem", role: "alert" }, words), again);
+      const problem = h("p", { class: "problem", role: "alert" }, `The diff is not shown. ${error.message}`);
+      section.replaceChildren(...listing(knownFiles), problem, h("button", { onclick: load }, "Load the diff"));
     }
     onSettled();
   };
   load();
-  const heading = h("h4", {}, `${plural(files.length, "file")} changed`);
-  return h("section", { class: "changes" }, heading, h("ul", {}, ...files.map(fileLine)), diff);
+  return section;
 }
 
-function fileLine({ path, status, added = 0, removed = 0 }) {
-  const facts = h("span", {}, ` ${status} +${count(added)} -${count(removed)}`);
-  return h("li", {}, h("code", {}, visible(path).replaceAll("\n", "\\n")), facts);
-}
-
-async function patchOf(effectId) {
-  const decoder = new TextDecoder(); // A character may straddle two items.
-  let text = "";
-  const onItem = ({ patch = "" }) => {
-    text += decoder.decode(Uint8Array.from(atob(patch), (c) => c.charCodeAt(0)), { stream: true });
+async function filesOf(whose) {
+  let all;
+  const onItem = ({ files = [], protected: guarded = [], index, lines = [] }) => {
+    const paths = new Set(guarded);
+    all ??= files.map((file) => ({ ...file, isProtected: paths.has(file.path), lines: [] }));
+    if (index !== undefined) all[index].lines.push(...lines);
   };
-  await connection.call("diff", { effectId }, { onItem });
-  return text + decoder.decode();
+  await connection.call("colouredDiff", whose, { onItem });
+  return all.toSorted((a, b) => b.isProtected - a.isProtected);
 }
 
-/** A file's own lines have a prefix, so none can pose as a header. */
-function lines(patch) {
-  let part = "header";
-  return (patch ? visible(patch).replace(/\n$/, "").split("\n") : []).flatMap((line) => {
-    if (line.startsWith("diff --git ")) part = "header";
-    else if (part === "binary") return [];
-    else if (line === "GIT binary patch") [part, line] = ["binary", "Binary content is not shown."];
-    else if (line.startsWith("@@")) part = "hunk";
-    const tone = part === "hunk" && TONES[line[0]];
-    if (tone) return h("span", { "data-tone": tone }, `${line}\n`);
-    return part === "header" ? h("b", {}, `${line}\n`) : `${line}\n`;
+function drawn(files) {
+  if (!files.length) return [h("p", {}, "No file has changed.")];
+  const diffs = files.map((file) => {
+    const head = h("summary", {}, icon("chevron"), h("code", {}, visible(file.path)), ...facts(file));
+    return h("details", { open: "" }, head, ...blocks(file.lines));
+  });
+  return [...listing(files, (i) => diffs[i].scrollIntoView()), h("div", { class: "diff" }, ...diffs)];
+}
+
+function listing(files, goTo) {
+  const item = (file, i) => {
+    const name = h("code", {}, visible(file.path));
+    return h("li", {}, goTo ? h("button", { onclick: () => goTo(i) }, name) : name, ...facts(file));
+  };
+  const list = h("ul");
+  files.forEach((file, i) => list.append(item(file, i)));
+  return files.length ? [h("h4", {}, `${plural(files.length, "file")} changed`), list] : [];
+}
+
+const facts = ({ status, added = 0, removed = 0, isProtected }) => [
+  isProtected && h("span", { class: "pill", "data-tone": "warned" }, " protected"),
+  h("small", {}, ` ${status} `, h("ins", {}, `+${count(added)}`), " ", h("del", {}, `-${count(removed)}`)),
+];
+
+function blocks(lines) {
+  const numbers = { old: 0, new: 0 };
+  const row = ([kind, text]) => {
+    if (kind === "hunk") [numbers.old, numbers.new] = text.match(/-(\d+).*? \+(\d+)/).slice(1).map(Number);
+    if (kind === "hunk" || text.startsWith("\\")) return h("div", { class: "hunk" }, text);
+    const number = kind === "removed" ? numbers.old : numbers.new;
+    numbers.old += kind !== "added";
+    numbers.new += kind !== "removed";
+    return h("div", { class: kind, "data-number": number }, text);
+  };
+  return Array.from({ length: Math.ceil(lines.length / BLOCK_LINES) }, (_, i) => {
+    const block = h("pre", {}, ...lines.slice(i * BLOCK_LINES, (i + 1) * BLOCK_LINES).map(row));
+    block.style.setProperty("--lines", block.children.length);
+    return block;
   });
 }
 
-const blocks = (all) =>
-  Array.from({ length: Math.ceil(all.length / BLOCK_LINES) }, (_, i) =>
-    h("pre", {}, ...all.slice(i * BLOCK_LINES, (i + 1) * BLOCK_LINES)),
-  );
-
-const visible = (text) =>
-  text.replace(UNSEEN, (c) => (c === "\r" ? "\\r" : `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`));
+const visible = (path) => path.replace(UNSEEN, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);

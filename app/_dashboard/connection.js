@@ -13,7 +13,8 @@ export class Refusal extends Error {
 const offline = () => new Refusal({ code: "offline", message: "Creche is not answering. Try again." });
 
 class Connection extends EventTarget {
-  /** "connecting", "live", "offline", or "locked" when the token is missing or refused. */
+  /** "connecting", "live", "offline", "locked" when the token is missing or refused, or "moved"
+   * when that is so at an address where it used to work. */
   state = "connecting";
   #socket = null;
   #calls = new Map();
@@ -21,14 +22,15 @@ class Connection extends EventTarget {
 
   /** Never returns. `token` is asked at each try, since a new address may bring a new one. */
   async keepOpen(token) {
-    let [delay, refusals] = [FIRST_RETRY_MS, 0];
+    let [delay, refusals, hasWorked] = [FIRST_RETRY_MS, 0, false];
     for (;;) {
       const wasOpen = token() && (await this.#converse(token()));
-      if (wasOpen) delay = FIRST_RETRY_MS;
-      // A browser hides why a handshake failed. If the page is still served, it was the token,
+      if (wasOpen) [delay, hasWorked] = [FIRST_RETRY_MS, true];
+      // A browser hides why a handshake failed. If something still answers, it was the token,
       // or a daemon that came up in between, which the next try settles.
       refusals = !wasOpen && (await isServed()) ? refusals + 1 : 0;
-      this.#become(!token() || refusals > 1 ? "locked" : "offline");
+      const refused = hasWorked ? "moved" : "locked";
+      this.#become(!token() || refusals > 1 ? refused : "offline");
       await new Promise((resolve) => setTimeout(resolve, delay));
       delay = Math.min(delay * 2, LAST_RETRY_MS);
     }
@@ -90,7 +92,7 @@ class Connection extends EventTarget {
   }
 }
 
-const isServed = () => fetch("icon.svg").then((response) => response.ok, () => false);
+const isServed = () => fetch("icon.svg").then(() => true, () => false);
 
 /** Whether a call ended only because it was abandoned, or will be made again on reconnection. */
 export const isPassing = (error) => error.name === "AbortError" || error.code === "offline";

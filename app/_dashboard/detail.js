@@ -2,40 +2,69 @@
 
 import { addressOf } from "./address.js";
 import { complain, confirmed } from "./dialogs.js";
-import { $, setBlock, setText, setTexts } from "./dom.js";
+import { $, h, setBlock, setText, setTexts, whenChanged } from "./dom.js";
 import { asText, dollars, plural, tokens } from "./format.js";
 import { isPassing, connection } from "./connection.js";
+import { markdown } from "./markdown.js";
 import { showOutput } from "./output.js";
+import { showSteering } from "./steering.js";
+import { laidOut } from "./values.js";
 
 let shown = null;
+let span = {}; // The attempt whose output is chosen. With none, it is that of all.
 let reading = new AbortController();
 let read = new Set(); // The events that have been asked for, by their numbers.
 
 export function showEffect(item) {
   if (item?.key !== shown?.key) {
     reading.abort();
-    [reading, read] = [new AbortController(), new Set()];
+    [reading, read, span] = [new AbortController(), new Set(), {}];
     $("#request").hidden = true;
   }
   shown = item;
   $("#detail").hidden = !item;
-  showOutput(item?.node);
+  showOutput(item?.node, span);
+  showSteering(item?.node);
   if (!item) return;
 
   const { node } = item;
   const by = node.by === "creche" ? "" : node.by;
-  const facts = [node.kind, node.status, by, node.model, dollars(node.cost), tokens(node.cost)];
+  const facts = [node.kind, node.status, by, node.model, dollars(node.cost, node.isCostPartial), tokens(node.cost)];
   setText($("#detail-title"), node.title);
   setTexts($("#detail-facts"), "span", [...facts, node.effectId].filter(Boolean));
   $("#cancel-effect").hidden = Boolean(node.endedAt) || !["agent", "shell"].includes(node.kind);
   $("#open-child").hidden = !item.hasChildren;
   $("#open-child").href = addressOf(node.childRunId);
-  if (!read.has(node.endSeq)) {
-    setBlock($("#result"), node.result, node.endedAt ? "Result" : "Last attempt");
-  }
+  drawAttempts(node);
+  if (!read.has(node.endSeq)) showResult(!node.resumesAt && node.result, node.endedAt ? "Result" : "Now");
   // The tree has only shortened texts.
   withEvent(node.seq, ({ request }) => setBlock($("#request"), ...described(request)));
-  withEvent(node.endSeq, (event) => setBlock($("#result"), ...outcome(node, event)));
+  withEvent(node.endSeq, (event) => showResult(...outcome(node, event)));
+}
+
+/** `content` is text, or an element. */
+function showResult(content, heading) {
+  $("#result").hidden = !content;
+  setText($("#result h3"), heading);
+  if (typeof content === "string" && content === $("#result div").textContent) return;
+  $("#result div").replaceChildren(typeof content === "string" ? laidOut(content) : content || "");
+  $("#result div").classList.toggle("printed", typeof content === "string");
+}
+
+function drawAttempts({ attempts = [], status }) {
+  const section = $("#attempts");
+  section.hidden = attempts.length < 2;
+  const item = ({ by, seq, cost, problem, endedAt, hasGap, wasTurnedAway }, i) => {
+    const isChosen = span.after === seq - 1;
+    const onclick = () => {
+      span = isChosen ? {} : { after: seq - 1, before: attempts[i + 1]?.seq };
+      showEffect(shown);
+    };
+    const price = dollars(cost, hasGap) || (wasTurnedAway && !hasGap ? "" : "cost unknown");
+    const facts = [price, tokens(cost), problem || (endedAt ? "done" : status)].filter(Boolean).join(" · ");
+    return h("li", {}, h("button", { onclick, "aria-pressed": isChosen, title: "Show only its output" }, by), h("small", {}, facts));
+  };
+  whenChanged(section, [attempts, span, status], () => $("ol", section).replaceChildren(...attempts.map(item)));
 }
 
 function withEvent(seq, show) {
@@ -79,19 +108,24 @@ function described(request) {
 function outcome(node, { type, value, error, reason, denied = [], leftRunning }) {
   if (type === "effect_cancelled") return [reason, "Cancelled"];
   if (error) return [error.message ?? error, "Error"];
-  let parts = [asText(value ?? "")];
+  let [laid, parts] = [null, []];
   if (node.kind === "breakpoint") {
-    parts = [value.approved ? "Approved" : "Rejected", value.option, value.feedback];
+    parts = [value.approved ? (value.option ? `Chose “${value.option}”` : "Approved") : "Rejected", value.feedback];
   } else if (node.kind === "checkpoint" || node.kind === "changes") {
     parts = [node.result, value?.diff];
   } else if (node.kind === "shell") {
     // What a dispatch printed is in its output already.
     parts = [`exit ${value.exitCode}`, ...(node.by === "creche" ? [] : [value.stdout, value.stderr])];
     if (value.weakened) parts.unshift(`Weakened. Protected files changed: ${value.protected.join(", ")}`);
+  } else if (node.kind === "worktree") {
+    parts = [node.result];
+  } else if (value !== null) {
+    laid = node.kind === "agent" && typeof value === "string" ? markdown(value) : laidOut(value);
   }
   parts.push(...denied.map((action) => `Denied: ${action}`));
   if (leftRunning) parts.push(`Ended ${plural(leftRunning, "program")} that it left running.`);
-  return [parts.filter(Boolean).join("\n"), "Result"];
+  const text = parts.filter(Boolean).join("\n");
+  return [laid ? h("div", { class: "parts" }, laid, text && laidOut(text)) : text, "Result"];
 }
 
 $("#cancel-effect").onclick = async () => {

@@ -1,11 +1,16 @@
 // Asking before what cannot be undone, and saying what went wrong.
 
-import { $ } from "./dom.js";
+import { connection } from "./connection.js";
+import { $, setTexts } from "./dom.js";
 
 const [dialog, toast] = [$("#confirm"), $("#toast")];
-$("button", toast).onclick = () => (toast.hidden = true);
+const dismiss = () => (toast.hidden = true);
+$("button", toast).onclick = dismiss;
+connection.onLive(dismiss);
+addEventListener("hashchange", dismiss);
 
-export function confirmed(question, consequence) {
+export function confirmed(question, consequence, no = "Keep it", yes = "Yes, cancel it") {
+  setTexts($("div", dialog), "button", [no, yes]);
   $("h2", dialog).textContent = question;
   $("p", dialog).textContent = consequence;
   dialog.returnValue = "";

@@ -34,6 +34,44 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** For a name that is cut where it does not fit. A path is cut in its middle, and keeps its end. */
+export function setName(element, text) {
+  const cut = text.includes("/") ? Math.max(text.lastIndexOf("/"), text.length - 20) : text.length;
+  element.classList.add("clipped");
+  element.title = text;
+  setTexts(element, "span", [text.slice(0, cut), text.slice(cut)]);
+}
+
+/** A command, with a button that copies it. */
+export function command(text) {
+  const onclick = async () => {
+    getSelection().selectAllChildren(code); // Where there is no clipboard, it is at least selected.
+    await navigator.clipboard?.writeText(text).then(() => (button.textContent = "Copied"), () => {});
+  };
+  const code = h("code", {}, text);
+  const button = h("button", { class: "quiet", onclick, "aria-label": `Copy ${text}` }, "Copy");
+  return h("span", { class: "command" }, code, button);
+}
+
+/** A box whose text outlives it and a reload, until its `forget` is called. */
+export function draftBox(key, label) {
+  const box = h("textarea", { rows: 1, placeholder: label, "aria-label": label });
+  box.value = sessionStorage.getItem(`draft ${key}`) ?? "";
+  box.oninput = () => sessionStorage.setItem(`draft ${key}`, box.value);
+  box.forget = () => {
+    box.value = "";
+    sessionStorage.removeItem(`draft ${key}`);
+  };
+  return box;
+}
+
+/** Calls `draw` only if `state` is not as it was, so that a selection or an open part survives. */
+export function whenChanged(element, state, draw) {
+  const text = JSON.stringify(state);
+  if (element.drawnFor !== text) draw();
+  element.drawnFor = text;
+}
+
 /** Creche's own sentences put commands in backticks. */
 export const withCode = (text) =>
   text.split(/`(creche [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
@@ -61,9 +99,11 @@ export function arrange(parent, wanted) {
   });
 }
 
+export const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < 8;
+
 /** Runs `change`, and keeps `scroller` at its end if the reader had left it there. */
 export function following(scroller, change) {
-  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 8;
+  const atEnd = isAtEnd(scroller);
   change();
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }

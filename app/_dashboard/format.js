@@ -3,6 +3,15 @@
 import { HUES } from "./agents.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const [cents, fine] = [2, 4].map(
+  (digits) =>
+    new Intl.NumberFormat("en", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      roundingMode: "halfEven",
+      useGrouping: false,
+    }),
+);
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const now = () => Date.now() / 1000;
@@ -28,21 +37,25 @@ export function ago(at) {
   return unit ? `${Math.floor(seconds / unit[0])}${unit[1]} ago` : "just now";
 }
 
-/** Empty if nobody reported it. A tilde marks an estimate. */
-export function dollars(cost) {
+/** Empty if nobody reported it. A tilde marks an estimate. It rounds as `creche show` does. */
+export function dollars(cost, isPartial = false) {
   if (cost?.usd == null) return "";
-  const tiny = cost.usd > 0 && cost.usd < 0.01;
-  const figure = tiny ? Number(cost.usd.toPrecision(2)) : cost.usd.toFixed(2);
-  return `${cost.estimated ? "~" : ""}$${figure}`;
+  // As a string it is rounded from its exact value, as in Python.
+  const figure = (cost.usd < 0.1 ? fine : cents).format(cost.usd.toFixed(60));
+  return `${cost.estimated ? "~" : ""}$${figure}${isPartial ? " or more" : ""}`;
 }
+
+/** As it is typed, where a file has "_". */
+export const processName = ({ process }) => process.replace(/^[^:]*/, (s) => s.replaceAll("_", "-"));
+export const runName = (run) => run.goal || processName(run);
 
 export function tokens(cost) {
   if ((cost?.inputTokens ?? cost?.outputTokens) == null) return "";
   return `${compact.format(cost.inputTokens + cost.outputTokens)} tokens`;
 }
 
-/** The name of the icon and colour for the status of a run or an effect. */
-export const tone = (status) => ({ completed: "done", dropped: "cancelled" })[status] ?? status;
+/** The name of the icon and colour for the status of an effect. */
+export const tone = (status) => (status === "dropped" ? "cancelled" : status);
 
 /** The same agent has the same colour in every run. */
 export function hue(agent) {

@@ -1,38 +1,40 @@
-// What needs a person. A card is built once, so live updates never touch what is being typed.
+// What needs a person: which cards are shown and in what order, and what was last answered.
 
-import { addressOf } from "./address.js";
 import { board, needsOf } from "./board.js";
-import { changesOf } from "./changes.js";
-import { $, arrange, h, icon, setText, withCode } from "./dom.js";
-import { count, folder } from "./format.js";
-import { connection } from "./connection.js";
+import { cardFor, isLong } from "./cards.js";
+import { $, arrange, setText } from "./dom.js";
+import { ago, count } from "./format.js";
 
 const FIRST_CARDS = 3;
 const MORE_CARDS = 20;
+const SETTLE_MS = 1000; // A tap that soon after the cards have moved was aimed at something else.
 
-const arrivals = new Map(); // Every need by its key, in the order in which they came.
+let order = new Map(); // A number for each need: by its run's age at first, and then as they come.
 let cards = new Map();
-let extra = 0;
+let [extra, numbered, settling] = [0, 0, null];
 
 /** With `ownOnly`, other runs' needs wait behind a button, so that they do not bury the run. */
 export function drawInbox(selected, ownOnly) {
-  const needs = new Map([...board.entries.values()].flatMap(needsOf).map((n) => [n.key, n]));
-  for (const key of arrivals.keys()) if (!needs.has(key)) arrivals.delete(key);
-  for (const [key, need] of needs) arrivals.set(key, need);
-  if (!needs.size) extra = 0;
+  const needs = [...board.entries.values()].flatMap(needsOf).sort((a, b) => a.run.startedAt - b.run.startedAt);
+  order = new Map(needs.map(({ key }) => [key, order.get(key) ?? numbered++]));
+  const isOwn = ({ run }) => run.runId === selected;
+  needs.sort((a, b) => isOwn(b) - isOwn(a) || order.get(a.key) - order.get(b.key));
+  if (!needs.length) extra = 0;
 
-  const room = (ownOnly ? 0 : FIRST_CARDS) + extra;
-  let own = 0;
-  const shown = [...arrivals.values()].filter(
-    ({ key, run }, i) =>
-      (run.runId === selected && own++ < FIRST_CARDS) || i < room || isInUse(cards.get(key)),
+  // Another run's plan or change is read and answered with that run open.
+  const keyOf = (need) => `${need.key} ${!isOwn(need) && isLong(need)}`;
+  const shown = needs.filter(
+    (need, i) => i < (ownOnly && !isOwn(need) ? 0 : FIRST_CARDS) + extra || isInUse(cards.get(keyOf(need))),
   );
-  cards = new Map(shown.map((need) => [need.key, cards.get(need.key) ?? cardFor(need)]));
+  const build = (need) => cardFor(need, !isOwn(need) && isLong(need), { onAnswer, onMove: settle });
+  if (shown.map(keyOf).join() !== [...cards.keys()].join()) settle();
+  cards = new Map(shown.map((need) => [keyOf(need), cards.get(keyOf(need)) ?? build(need)]));
   arrange($("#cards"), [...cards.values()]);
-  $("#inbox").hidden = !needs.size;
-  $("#more").hidden = shown.length === needs.size;
-  setText($("#inbox-count"), count(needs.size));
-  setText($("#more"), `Show more (${count(needs.size - shown.length)} hidden)`);
+  for (const need of shown) setText($("time", cards.get(keyOf(need))), ago(need.run.startedAt));
+  $("#inbox").hidden = !needs.length;
+  $("#more").hidden = shown.length === needs.length;
+  setText($("#inbox-count"), count(needs.length));
+  setText($("#more"), `Show more (${count(needs.length - shown.length)} hidden)`);
   $("#more").onclick = () => {
     extra += MORE_CARDS;
     drawInbox(selected, ownOnly);
@@ -41,67 +43,28 @@ export function drawInbox(selected, ownOnly) {
 
 const isInUse = (card) => card && (card.matches(":focus-within") || $("textarea", card)?.value);
 
-function cardFor({ run, question, reason }) {
-  const problem = h("p", { class: "problem", role: "alert" });
-  const controls = h("fieldset");
-  const button = (label, style, type, fields) => {
-    const onclick = async (event) => {
-      // The second half of a double click may land on the next card, which nobody has read.
-      if (event.detail > 1) return;
-      controls.disabled = true;
-      problem.textContent = "";
-      try {
-        await connection.call(type, fields());
-      } catch (error) {
-        problem.textContent = error.message;
-      }
-      controls.disabled = false;
-    };
-    return h("button", { class: style, onclick }, label);
+/** Not `disabled`, which would take the focus from what is being typed. */
+function settle() {
+  const mark = (isSettling) => {
+    $("#cards").toggleAttribute("data-settling", isSettling);
+    for (const button of document.querySelectorAll("#cards fieldset button")) button.ariaDisabled = isSettling;
   };
-
-  let [title, body] = ["This run waits for its environment", reason];
-  if (question) {
-    [, title, body] = question.prompt.trim().match(/^([^\n]*)\n*(.*)$/s);
-    controls.append(...(question.kind === "question" ? replying : answering)(question, button));
-  } else if (run.status === "paused") {
-    title = "This run is paused";
-    controls.append(button("Resume", "primary", "resume", () => ({ runId: run.runId })));
-  }
-  controls.disabled = Boolean(question?.changes); // Nobody answers what is still loading.
-  const changes = question?.changes && changesOf(question, () => (controls.disabled = false));
-  const origin = `${run.process} · ${folder(run.workspace)}`;
-  const asker = question?.askedBy && `${question.askedBy} asks, for “${question.task}”`;
-  const shape = question?.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
-  const words = question ? [body] : withCode(body);
-  const isPatch = /^diff --git /m.test(body);
-  return h(
-    "div",
-    { class: "card", role: "group", "aria-label": title },
-    icon(question ? "asking" : "paused"),
-    h("header", {}, h("h3", {}, title), h("a", { href: addressOf(run.runId) }, origin)),
-    body && h("pre", { class: isPatch ? "" : "prose", tabindex: 0 }, ...words),
-    (asker || shape) && h("p", { class: "about" }, asker || shape),
-    changes,
-    controls.children.length && controls,
-    problem,
-  );
+  clearTimeout(settling);
+  queueMicrotask(() => mark(true));
+  settling = setTimeout(() => mark(false), SETTLE_MS);
 }
 
-function replying({ effectId }, button) {
-  const text = h("textarea", { rows: 1, placeholder: "Your answer", "aria-label": "Your answer" });
-  return [text, button("Answer", "primary", "answer", () => ({ effectId, value: text.value.trim() }))];
+/** The focus goes here, and never to the next card's buttons. */
+function onAnswer(words) {
+  settle();
+  setText($("#answered span"), words);
+  $("#answered").hidden = false;
+  $("#answered").focus();
 }
 
-function answering({ effectId, options = [] }, button) {
-  const hint = "Feedback (optional)";
-  const feedback = h("textarea", { rows: 1, placeholder: hint, "aria-label": hint });
-  const answer = (approved, option) => () => ({
-    effectId,
-    value: { approved, option, feedback: feedback.value.trim() || null },
-  });
-  const approvals = options.length
-    ? options.map((option, i) => button(option, i ? "" : "primary", "post", answer(true, option)))
-    : [button("Approve", "primary", "post", answer(true, null))];
-  return [feedback, ...approvals, button("Reject", "danger", "post", answer(false, null))];
-}
+const dismiss = () => ($("#answered").hidden = true);
+$("#answered button").onclick = () => {
+  dismiss();
+  settle();
+};
+addEventListener("hashchange", dismiss);

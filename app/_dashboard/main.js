@@ -1,6 +1,6 @@
 // Wires the page together.
 
-import { addressOf, chosenRun, token } from "./address.js";
+import { addressOf, addressWith, chosenRun, token } from "./address.js";
 import { board, needsOf } from "./board.js";
 import { $, oncePerFrame } from "./dom.js";
 import { drawInbox } from "./inbox.js";
@@ -10,14 +10,15 @@ import { showRun } from "./run.js";
 import { drawRuns, rankedRuns } from "./runs.js";
 import "./theme.js";
 
-const STATES = { live: "Live", offline: "Reconnecting", locked: "Locked" };
+const STATES = { live: "Live", offline: "Reconnecting", locked: "Locked", moved: "Moved" };
 const narrow = matchMedia("(max-width: 820px)"); // As in page.css: the list or a run, not both.
 
 const draw = oncePerFrame(() => {
   if (!board.isLoaded) return;
-  if (!chosenRun() && !narrow.matches && board.entries.size) {
+  if (!chosenRun() && !narrow.matches && rankedRuns().length) {
     history.replaceState(null, "", addressOf(rankedRuns()[0].key));
   }
+  $("#back").href = addressWith({ run: "", view: "" });
   const runId = chosenRun();
   document.body.dataset.view = runId ? "run" : "list";
   $("#empty").hidden = Boolean(runId || board.entries.size);
@@ -31,7 +32,8 @@ connection.addEventListener("change", () => {
   $("#connection").textContent = STATES[connection.state];
   $("#offline").hidden = connection.state !== "offline";
   $("#locked").hidden = connection.state !== "locked";
-  $("main").hidden = connection.state === "locked";
+  $("#moved").hidden = connection.state !== "moved";
+  $("main").hidden = ["locked", "moved"].includes(connection.state);
 });
 connection.onLive(() => board.follow());
 
@@ -46,9 +48,9 @@ board.addEventListener("news", ({ detail }) => {
   for (const change of detail) notify(change, watched);
 });
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", ({ oldURL }) => {
   token();
-  scrollTo(0, 0);
+  if (!chosenRun() || !oldURL.includes(`run=${chosenRun()}`)) scrollTo(0, 0);
   draw();
 });
 narrow.onchange = draw;

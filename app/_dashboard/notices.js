@@ -1,9 +1,9 @@
 // The browser's notifications, for when a run comes to need a person, or ends.
 
 import { addressOf } from "./address.js";
-import { isOver, needsOf } from "./board.js";
+import { isOver, needsOf, standing } from "./board.js";
 import { $ } from "./dom.js";
-import { folder } from "./format.js";
+import { folder, runName } from "./format.js";
 
 const button = $("#notify");
 const permission = () => globalThis.Notification?.permission ?? "denied";
@@ -16,14 +16,14 @@ export function notify({ before, after }, watched) {
   const known = new Set((before ? needsOf(before) : []).map((need) => need.key));
   const need = needsOf(after).find(({ key }) => !known.has(key));
   if (need) show(run, "needs you", need.question?.title ?? need.reason);
-  else if (isOver(run.status) && !isOver(before?.run.status)) show(run, run.status, "");
+  else if (isOver(run.status) && !isOver(before?.run.status)) show(run, standing(run).word, "");
 }
 
 function show(run, what, detail) {
   const body = `${folder(run.workspace)}${detail && ": "}${detail}`;
   // The tag makes a run's latest notice replace its last, in whichever tab.
   const options = { body, tag: run.runId, renotify: true, icon: "icon.svg" };
-  new Notification(`${run.process} ${what}`, options).onclick = () => {
+  new Notification(`${runName(run)} ${what}`, options).onclick = () => {
     location.hash = addressOf(run.runId);
     focus();
   };

@@ -1,7 +1,7 @@
 // The end of a dispatch's output, as it is written: an agent's as a transcript, unless it is raw.
 
 import { complain } from "./dialogs.js";
-import { $, following, oncePerFrame, setTexts } from "./dom.js";
+import { $, isAtEnd, oncePerFrame, setTexts } from "./dom.js";
 import { isPassing, connection } from "./connection.js";
 
 const TAIL = 2 ** 18;
@@ -11,12 +11,16 @@ const ESCAPES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)/g;
 const [lines, raw] = [$("#lines"), $("#raw")];
 let log = null;
 
-export function showOutput(node) {
+/** Whether the person has scrolled up in it. Nothing in it moves until they are back at its end. */
+export const isBeingRead = () => !isAtEnd(lines);
+
+/** `span` has the `after` and `before` of one attempt. */
+export function showOutput(node, span = {}) {
   const effectId = node?.launchedAt || node?.kind === "service" ? node.effectId : undefined;
   const type = node?.kind === "agent" && !raw.checked ? "transcript" : "logs";
-  if (effectId === log?.node.effectId && (!log || type === log.type)) return;
+  if (effectId === log?.node.effectId && (!log || (type === log.type && span.after === log.span.after))) return;
   log?.reading.abort();
-  log = effectId && { node, type, entries: [], place: { offset: -TAIL }, reading: new AbortController() };
+  log = effectId && { node, type, span, entries: [], place: { offset: -TAIL }, reading: new AbortController() };
   lines.replaceChildren();
   if (log) follow(log);
   draw();
@@ -24,7 +28,7 @@ export function showOutput(node) {
 
 function follow(own) {
   const onItem = ({ text, entries = linesOf(text), ...place }) => {
-    own.isCut ||= own.place.offset < 0 && place.offset > TAIL;
+    own.isCut ||= own.place.offset < 0 && place.offset > TAIL && !isBeginning(entries[0]);
     own.place = place;
     for (const entry of entries) {
       const last = own.entries.at(-1);
@@ -35,11 +39,13 @@ function follow(own) {
     own.entries = own.entries.slice(-MOST_LINES);
     drawSoon();
   };
-  const request = { effectId: own.node.effectId, ...own.place, follow: true };
+  const request = { effectId: own.node.effectId, ...(own.type === "logs" ? {} : own.span), ...own.place, follow: true };
   connection
     .call(own.type, request, { onItem, signal: own.reading.signal })
     .catch((error) => isPassing(error) || complain(error));
 }
+
+const isBeginning = (entry) => entry?.kind === "note" && /^\S+ begins/.test(entry.text);
 
 function linesOf(text) {
   const entries = text.split("\n").map((line) => ({ kind: "plain", text: line }));
@@ -55,18 +61,20 @@ function settled({ kind, text }) {
 
 function draw() {
   $("#output").hidden = !log?.entries.length;
-  if (!log) return;
+  $("#newer").hidden = !isBeingRead();
+  if (!log || isBeingRead()) return;
   raw.parentElement.hidden = log.node.kind !== "agent";
   const earlier = { kind: "note", text: `For earlier output: creche logs ${log.node.effectId}` };
   const entries = log.isCut ? [earlier, ...log.entries] : log.entries;
-  following(lines, () => {
-    setTexts(lines, "div", entries.map(settled));
-    entries.forEach(({ kind, isSubagent, isFailure }, i) => {
-      lines.children[i].className = [kind, isSubagent && "subagent", isFailure && "failure"].filter(Boolean).join(" ");
-    });
+  setTexts(lines, "div", entries.map(settled));
+  entries.forEach(({ kind, isSubagent, isFailure }, i) => {
+    lines.children[i].className = [kind, isSubagent && "subagent", isFailure && "failure"].filter(Boolean).join(" ");
   });
+  lines.scrollTop = lines.scrollHeight;
 }
 
 const drawSoon = oncePerFrame(draw);
-raw.onchange = () => showOutput(log?.node);
+raw.onchange = () => showOutput(log?.node, log?.span);
+lines.onscroll = () => !$("#newer").hidden && isAtEnd(lines) && drawSoon();
+$("#newer").onclick = () => (lines.scrollTop = lines.scrollHeight);
 connection.onLive(() => log && follow(log));

@@ -1,16 +1,20 @@
 // The run in view: keeps its tree fresh, and shows its head and what can be done to it.
 
 import { addressOf } from "./address.js";
-import { board, isOver } from "./board.js";
+import { board, isOver, standing } from "./board.js";
 import { drawCosts } from "./costs.js";
 import { showEffect } from "./detail.js";
 import { complain, confirmed } from "./dialogs.js";
-import { $, following, h, setBlock, setText, setTexts, withCode } from "./dom.js";
-import { asText, date, duration, folder, now, tone } from "./format.js";
+import { $, following, h, setBlock, setText, setTexts, whenChanged, withCode } from "./dom.js";
+import { date, duration, folder, now, processName, runName } from "./format.js";
 import { isPassing, connection } from "./connection.js";
+import { drawOutcome } from "./outcome.js";
 import { drawTimeline, resetTimeline } from "./timeline.js";
+import { laidOut } from "./values.js";
+import { drawViews } from "./views.js";
 
 const REST = 4; // Between two readings, as a multiple of the time that the last one took.
+const MOST_REST_MS = 2000;
 
 let runId = null;
 let tree = null;
@@ -18,7 +22,7 @@ let refresh = () => {};
 let reading = new AbortController();
 
 export function showRun(wanted) {
-  if (wanted === runId) return;
+  if (wanted === runId) return tree && drawViews(tree);
   [runId, tree] = [wanted, null];
   reading.abort();
   reading = new AbortController();
@@ -39,7 +43,8 @@ async function keepFresh(signal) {
     } catch (error) {
       if (!isPassing(error)) showProblem(error);
     }
-    await new Promise((resolve) => setTimeout(resolve, REST * (performance.now() - began)));
+    const rest = Math.min(REST * (performance.now() - began), MOST_REST_MS);
+    await new Promise((resolve) => setTimeout(resolve, rest));
     await stale;
   }
 }
@@ -54,20 +59,38 @@ function showProblem(error) {
 function draw() {
   const { run, summary } = tree;
   [$("#run").hidden, $("#missing").hidden] = [false, true];
-  setText($("#run-name"), run.process);
-  setText($("#run-status"), run.status);
-  $("#run-status").dataset.tone = $("#outcome").dataset.tone = tone(run.status);
-  $("#pause").hidden = isOver(run.status) || run.status === "paused";
-  $("#resume").hidden = run.status !== "paused";
-  $("#cancel").hidden = isOver(run.status);
-  const heading = { completed: "Output", cancelled: "Reason" }[run.status] ?? "Error";
-  setBlock($("#outcome"), run.error ?? asText(run.output ?? ""), heading);
-  setBlock($("#inputs"), tree.inputs);
+  drawHead();
+  $("#inputs").hidden = !tree.inputs;
+  whenChanged($("#inputs"), tree.inputs, () => $("#inputs div").replaceChildren(laidOut(parsed(tree.inputs))));
   const log = tree.log.map(({ at, text }) => `${duration(at - summary.startedAt)}  ${text}`);
   following($("#log pre"), () => setBlock($("#log"), log.join("\n")));
   drawAwaited(run.waitingFor);
   drawCosts(tree);
-  drawClocked();
+  drawViews(tree);
+  drawOutcome(tree, drawClocked());
+}
+
+/** From the list's own entry, so that a slow reading of the tree cannot leave it behind. */
+function drawHead() {
+  const entry = board.entries.get(tree.run.runId);
+  const summary = { ...(entry?.run ?? tree.summary), isDeclined: tree.summary.isDeclined || entry?.run.isDeclined };
+  const { word, tone } = standing(summary);
+  setText($("#run-name"), runName(tree.summary));
+  setText($("#run-status"), word);
+  $("#run-status").dataset.tone = tone;
+  const isEnding = isOver(summary.status) || Boolean(summary.ending);
+  $("#pause").hidden = isEnding || summary.status === "paused";
+  $("#resume").hidden = summary.status !== "paused" || entry?.hasEnvironment === false;
+  $("#cancel").hidden = isEnding;
+}
+
+/** Inputs that were too long are cut, and so are no longer JSON. */
+function parsed(inputs) {
+  try {
+    return JSON.parse(inputs);
+  } catch {
+    return inputs;
+  }
 }
 
 function drawAwaited(lines) {
@@ -76,13 +99,14 @@ function drawAwaited(lines) {
   if (!list.isEqualNode($("#awaited ul"))) $("#awaited ul").replaceWith(list);
 }
 
-/** What changes as time passes. */
+/** What changes as time passes. Gives what drawTimeline does. */
 function drawClocked() {
   const { run, summary } = tree;
   const end = isOver(run.status) ? summary.updatedAt : Math.max(now(), summary.updatedAt);
   const facts = $("#run-facts");
   setTexts(facts, "span", [
     folder(summary.workspace),
+    ...(summary.goal ? [processName(summary)] : []),
     run.runId,
     date(summary.startedAt),
     duration(end - summary.startedAt),
@@ -90,13 +114,14 @@ function drawClocked() {
   facts.firstChild.title = summary.workspace;
   $("#parent").hidden = !summary.parentId;
   $("#parent").href = addressOf(summary.parentId);
-  drawTimeline(tree, end);
+  return drawTimeline(tree, end);
 }
 
 board.addEventListener("news", ({ detail }) => {
   // Only root runs are reported, so any of them may be news of a child run.
   const concerns = ({ after }) => after.run.runId === tree?.run.runId;
   const isUnsure = !tree || (tree.summary.parentId && !isOver(tree.run.status));
+  if (tree) drawHead();
   if (isUnsure || detail.some(concerns)) refresh();
 });
 connection.onLive(() => refresh());
@@ -108,5 +133,5 @@ $("#resume").onclick = () => steer("resume", { runId });
 $("#cancel").onclick = async () => {
   const request = { runId, reason: "it was cancelled from the dashboard" };
   const consequence = "Its agents and child runs are stopped, and its cleanups run.";
-  if (await confirmed(`Cancel ${tree.run.process}?`, consequence)) steer("cancel", request);
+  if (await confirmed(`Cancel “${runName(tree.summary)}”?`, consequence)) steer("cancel", request);
 };

@@ -1,14 +1,21 @@
 // A run's effects and those of its child runs, a row each, as bars on one axis of time.
 
+import { addressWith } from "./address.js";
 import { showEffect } from "./detail.js";
-import { $, following, h, icon, setIcon, setText, setTexts } from "./dom.js";
-import { dollars, duration, hue, tone } from "./format.js";
+import { $, following, h, icon, setIcon, setName, setText, setTexts } from "./dom.js";
+import { count, dollars, duration, hue, plural, tone } from "./format.js";
+import { isBeingRead } from "./output.js";
 import { Rows } from "./rows.js";
 import { scaleOf } from "./scale.js";
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
 
+const ROUTINE = ["checkpoint", "changes", "query", "step", "worktree"];
+const isFailure = ({ node }) => node.status === "failed";
+const KINDS = { "": () => true, tasks: (item) => isFailure(item) || !ROUTINE.includes(item.node.kind), failures: isFailure };
+
+const [search, kind] = [$("#find"), $("#kind")];
 const collapsed = new Set();
 let all = [];
 let scale, end, selected, isChosen;
@@ -41,10 +48,11 @@ rows.scroller.addEventListener("keydown", ({ key }) => {
 });
 
 export function resetTimeline() {
-  [all, selected, isChosen] = [[], null, false];
+  [all, selected, isChosen, search.value, kind.value] = [[], null, false, "", ""];
   rows.show([]);
 }
 
+/** Gives the item whose failure ended the run, if one did. The run opens on that. */
 export function drawTimeline(tree, until) {
   const start = tree.summary.startedAt;
   [all, end] = [[...itemsOf(tree, [])], until];
@@ -52,19 +60,51 @@ export function drawTimeline(tree, until) {
   scale = scaleOf(work.map((node) => [node.startedAt, node.endedAt ?? end]), start, end);
   setTexts($("#ticks"), "span", TICKS.map((x) => (x ? duration(scale.timeAt(x) - start) : "0")));
 
+  const culprit = tree.run.status === "failed" ? culpritOf(tree) : undefined;
+  if (culprit && !isChosen) {
+    showRows();
+    pick(culprit);
+  }
   const item = inFocus();
   rows.point((selected = item?.key));
   if (isChosen) showRows();
   else following(rows.scroller, showRows);
   showEffect(item);
+  return culprit;
 }
 
-function* itemsOf(tree, ancestors) {
+/** Chooses an item, even if it was filtered out or folded away, and scrolls to what it did. */
+export function reveal(key) {
+  [search.value, kind.value] = ["", ""];
+  location.hash = addressWith({ view: "" });
+  pick(all.find((item) => item.key === key));
+  requestAnimationFrame(() => $("#detail").scrollIntoView({ block: "nearest" }));
+}
+
+function pick(item) {
+  for (const key of item.ancestors) collapsed.delete(key);
+  showRows();
+  rows.reveal(item);
+  choose(item);
+}
+
+/** A process that gathers failures and retells them names none, and then it is the last. */
+function culpritOf(tree) {
+  const own = all.filter((item) => item.runId === tree.run.runId);
+  const last = own.filter((item) => isFailure(item) && item.node.kind !== "cleanup").sort((a, b) => a.node.endSeq - b.node.endSeq).at(-1);
+  const item = own.find(({ node }) => tree.culprit && node.effectId === tree.culprit) ?? last;
+  const child = tree.children[item?.node.childRunId];
+  return (child && culpritOf(child)) ?? item;
+}
+
+/** A fork also has the child runs that it has kept, and all in those is kept too. */
+function* itemsOf(tree, ancestors, isKept = false) {
   const { runId } = tree.run;
   for (const node of tree.nodes) {
     const [key, child] = [`${runId}-at-${node.seq}`, tree.children[node.childRunId]];
-    yield { key, node, runId, ancestors, hasChildren: Boolean(child?.nodes.length) };
-    if (child) yield* itemsOf(child, [...ancestors, key]);
+    const shown = isKept ? { ...node, kept: true, cost: undefined } : node;
+    yield { key, node: shown, runId, ancestors, hasChildren: Boolean(child?.nodes.length) };
+    if (child) yield* itemsOf(child, [...ancestors, key], isKept || child.summary.parentId !== runId);
   }
 }
 
@@ -73,13 +113,35 @@ function inFocus() {
   const current = all.find((item) => item.key === selected);
   const tasks = all.filter(({ node }) => ["agent", "shell"].includes(node.kind));
   const running = tasks.filter(({ node }) => node.status === "running");
-  if (current && (isChosen || running.includes(current))) return current;
+  if (current && (isChosen || isBeingRead() || running.includes(current))) return current;
   return running[0] ?? tasks.at(-1) ?? all.at(-1);
 }
 
 function showRows() {
-  rows.show(all.filter((item) => !item.ancestors.some((key) => collapsed.has(key))));
+  const shown = all.filter((item) => matches(item) && !item.ancestors.some((key) => collapsed.has(key)));
+  rows.show(shown);
+  const failures = all.filter(isFailure).length;
+  setText($("#effect-count"), shown.length === all.length ? count(all.length) : `${count(shown.length)} of ${count(all.length)}`);
+  $("#next-failure").hidden = !failures;
+  setText($("#next-failure"), failures === 1 ? "Go to the failure" : `Next of ${plural(failures, "failure")}`);
 }
+
+function matches(item) {
+  const text = `${item.node.title} ${item.node.by} ${item.node.kind} ${item.node.effectId}`.toLowerCase();
+  return KINDS[kind.value](item) && search.value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
+search.oninput = kind.oninput = () => {
+  rows.scroller.scrollTop = 0;
+  showRows();
+};
+
+$("#next-failure").onclick = () => {
+  const from = isChosen ? all.findIndex((item) => item.key === selected) + 1 : 0;
+  const next = [...all.slice(from), ...all].find(isFailure);
+  if (!matches(next)) search.value = "";
+  pick(next);
+};
 
 function choose(item) {
   [selected, isChosen] = [item.key, true];
@@ -114,9 +176,10 @@ function drawRow(element, { key, node, ancestors, hasChildren }) {
   track.style.setProperty("--from", scale.place(launched));
   track.style.setProperty("--to", scale.place(until));
   setIcon(mark, state);
-  setText(title, (title.title = node.title));
-  setText(by, who);
+  setName(title, node.title);
+  setText(by, node.attempts?.length > 1 ? `${who} ×${node.attempts.length}` : who);
+  by.title = node.attempts?.map((attempt) => attempt.by).join(", then ") ?? "";
   setText(time, node.kept ? "kept" : duration(until - node.startedAt));
   const isUnknown = isAgent && node.endedAt && !node.kept;
-  setText(cost, dollars(node.cost) || (isUnknown ? "unknown" : ""));
+  setText(cost, dollars(node.cost, node.isCostPartial) || (isUnknown ? "unknown" : ""));
 }

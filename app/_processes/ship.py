@@ -56,18 +56,19 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
         tests = await ctx.check(inputs.check, since=since, protect=inputs.protect)
         changes = await start.changes() if start else None
         changed, last_problem = f"{changes.summary}\n" if changes else "", problem
+        is_last = done >= inputs.rounds + sent_back  # Then a person's feedback leads nowhere.
         problem = "" if tests.ok else f"`{inputs.check}` fails. {tests.feedback}"
         if (
             tests.weakened
             and sent_back
-            and not (problem := await put_to_person(tests, changes, ctx))
+            and not (problem := await put_to_person(tests, changes, is_last, ctx))
         ):
             since = await ctx.checkpoint()  # They are not asked about these changes again.
         sent_back |= tests.weakened
         if not problem and changes and authored.isdisjoint(f.path for f in changes.files):
             problem = UNCHANGED
         if not problem:
-            review, reviewer = await get_review(work, changes, inputs, ctx)
+            review, reviewer = await get_review(work, changes, is_last, inputs, ctx)
             if review.approved:
                 summary = f"{changed}`{inputs.check}` passed, and {reviewer} approved the change."
                 return Shipped(True, review.findings, summary)
@@ -102,29 +103,34 @@ async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
         plan: str = await ctx.task(replace(author(prompt, "Plan", inputs), access=access))
         otherwise = "Reject it with feedback to get another." if left else "To reject ends the run."
         question = f"Go ahead with this plan?\n\n{plan}\n\n{otherwise}"
-        answer = await ctx.breakpoint(question, by="person", required=False)
+        try:
+            answer = await ctx.breakpoint(
+                question, by="person", required="feedback" if left else True
+            )
+        except Rejected:
+            break
         if answer.approved:
             return plan + (f"\n\nThe person adds: {answer.feedback}" if answer.feedback else "")
-        if not answer.feedback:
-            break
         prompt += f"\n\nThis plan was rejected:\n{plan}\n\nThe person said: {answer.feedback}"
     raise Rejected("no plan was approved")
 
 
-async def put_to_person(tests: CheckResult, changes: Changes | None, ctx: Context) -> str:
+async def put_to_person(
+    tests: CheckResult, changes: Changes | None, is_last: bool, ctx: Context
+) -> str:
     """What is left to fix, which is nothing if they accept the changed tests."""
     question = f"Accept the changed tests?\n\n{tests.feedback}"
-    answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
+    answer = await ctx.breakpoint(
+        question, by="person", required=is_last or "feedback", changes=changes
+    )
     if answer.approved:
         ctx.warn(f"A person accepted changes to {', '.join(tests.protected)}.")
         return ""
-    if not answer.feedback:
-        raise Rejected("the changed tests were not accepted")
     return f"The person rejected the changed tests: {answer.feedback}\n\n{tests.feedback}"
 
 
 async def get_review(
-    work: TaskResult[Any], changes: Changes | None, inputs: Inputs, ctx: Context
+    work: TaskResult[Any], changes: Changes | None, is_last: bool, inputs: Inputs, ctx: Context
 ) -> tuple[Review, str]:
     """The review, and whose it is."""
     reviewer, writer = inputs.reviewer, work.adapter
@@ -149,9 +155,9 @@ async def get_review(
         review = await ctx.task(task, detailed=True)
     except TaskFailed as error:
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
-        answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
-        if not (answer.approved or answer.feedback):
-            raise Rejected("the change was not approved") from None
+        answer = await ctx.breakpoint(
+            question, by="person", required=is_last or "feedback", changes=changes
+        )
         return Review(answer.approved, [answer.feedback] if answer.feedback else []), "a person"
     if review.value.approved and writer and review.adapter == writer != reviewer:
         ctx.warn(f"{writer} reviewed its own change, since the reviewer was unavailable.")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from creche import Agent, Context, Rejected
+from creche import Agent, Context
 
 USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
 
@@ -41,12 +41,13 @@ async def process(inputs: Inputs, ctx: Context) -> str:
             return f"{changed}`{inputs.check}` passed after attempt {attempt}."
         if result.weakened and sent_back:
             question = f"Accept the changed tests of `{inputs.check}`?\n\n{problem}"
-            answer = await ctx.breakpoint(question, by="person", required=False, changes=changes)
+            is_last = attempt >= inputs.rounds + sent_back
+            answer = await ctx.breakpoint(
+                question, by="person", required=is_last or "feedback", changes=changes
+            )
             if answer.approved:
                 ctx.warn(f"A person accepted changes to {', '.join(result.protected)}.")
                 return f"{changed}With those, `{inputs.check}` passed after attempt {attempt}."
-            if not answer.feedback:
-                raise Rejected("the changed tests were not accepted")
             problem += f"\n\nThe person rejected that, and said: {answer.feedback}"
         elif is_stuck and not result.weakened:
             how = "in the agent's settings" if inputs.access == "full" else "with `-i access=full`"

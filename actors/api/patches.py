@@ -1,0 +1,134 @@
+"""Serves a change: as the bytes of its patch, or coloured and file by file."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import trio
+
+from creche.actors.api.queries import Emit
+from creche.actors.home import Home
+from creche.actors.run.registry import Runs
+from creche.actors.store.actor import Journal
+from creche.actors.workspace.workspaces import Workspaces
+from creche.protocol import events as ev
+from creche.protocol import wire
+from creche.protocol.changes import Changes
+from creche.protocol.effects import BreakpointRequest, ChangesRequest, ShellRequest
+from creche.protocol.errors import CrecheError, no_effect
+from creche.protocol.values import shorten
+
+_PAGE_BYTES = 2**20
+_PAGE_LINES = 2000
+_LINE_CHARS = 10_000
+_MOST_LINES = 100_000  # A page slows down beyond this. The files that follow are only named.
+_REST = "`creche diff`"
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The handlers of `diff` and `colouredDiff`."""
+
+    runs: Runs
+    journal: Journal
+    workspaces: Workspaces
+    home: Home
+
+    async def diff(self, request: wire.Diff, emit: Emit) -> None:
+        changes = await self._changes(request)
+        if request.stat:
+            return await emit(wire.DiffChunk(changes.files))
+        async with await trio.open_file(self._path_of(changes), "rb") as patch:
+            await emit(wire.DiffChunk(changes.files))
+            while data := await patch.read(_PAGE_BYTES):
+                await emit(wire.DiffChunk(patch=data))
+        return None
+
+    async def coloured(self, request: wire.ColouredDiff, emit: Emit) -> None:
+        changes = await self._changes(request)
+        chunks = _coloured(self._path_of(changes))
+        events = await self.journal.events(request.run_id or ev.run_of(request.effect_id or ""))
+        protected = await trio.to_thread.run_sync(_protected, changes, events)
+        await emit(wire.ColouredChunk(changes.files, protected))
+        while chunk := await trio.to_thread.run_sync(next, chunks, None):
+            await emit(chunk)
+
+    async def _changes(self, request: wire.Diff | wire.ColouredDiff) -> Changes:
+        if (request.run_id is None) == (request.effect_id is None):
+            raise CrecheError("Give either a `runId` or an `effectId`.")
+        if request.run_id:
+            root_id = (await self.runs.state(request.run_id)).root_id
+            return await self.workspaces.whole_change(await self.runs.state(root_id))
+        effect_id = str(request.effect_id)
+        match await self.journal.call(self.journal.store.events_about, effect_id):
+            case [ev.EffectRequested(request=BreakpointRequest(changes=Changes() as changes)), *_]:
+                return changes
+            case [ev.EffectRequested(request=ChangesRequest()), *_, ev.EffectResolved(value=value)]:
+                return msgspec.convert(value, Changes)
+            case [*_, ev.EffectResolved() as landed] if landed.files:
+                origin = landed.kept_from or effect_id
+                patch = self.home.run_folder(ev.run_of(origin)) / f"{origin}.patch"
+                return Changes(landed.files, patch_path=str(patch))
+            case []:
+                raise no_effect(effect_id)
+        remedy = f"`creche diff {ev.run_of(effect_id)}` shows that of its run."
+        raise CrecheError(f"{effect_id} carries no change. {remedy}", "not_found")
+
+    def _path_of(self, changes: Changes) -> Path:
+        path = Path(changes.patch_path).resolve()
+        if not (path.is_relative_to(self.home.run_folder("").resolve()) and path.is_file()):
+            where = "Ask the supervisor that made it."
+            raise CrecheError(f"This supervisor has no patch {path}. {where}", "not_found")
+        return path
+
+
+def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
+    """By any check of the run. With no check, by the usual patterns."""
+    from creche.protocol.protection import Protection  # An idle daemon does without it.
+
+    requests = (e.request for e in events if isinstance(e, ev.EffectRequested))
+    guards = {
+        (r.guard.protect and tuple(r.guard.protect), r.line, r.guard.since.folder)
+        for r in requests
+        if isinstance(r, ShellRequest) and r.guard and r.guard.since and r.guard.protect != []
+    }
+    protections = [Protection(*guard) for guard in guards or [(None, "", "")]]
+    return tuple(f.path for f in changes.files if any(p.covers(f.path) for p in protections))
+
+
+def _coloured(patch: Path) -> Iterator[wire.ColouredChunk]:
+    from creche.protocol.rendering import coloured
+
+    for index, numbered in itertools.groupby(_lines(patch), lambda pair: pair[0]):
+        page, size = list[str](), 0
+        for _, line in numbered:
+            page.append(line)
+            if len(page) == _PAGE_LINES or (size := size + len(line)) > _PAGE_BYTES:
+                yield wire.ColouredChunk(index=index, lines=tuple(coloured("".join(page))))
+                page, size = [], 0
+        yield wire.ColouredChunk(index=index, lines=tuple(coloured("".join(page))))
+
+
+def _lines(patch: Path) -> Iterator[tuple[int, str]]:
+    """Each with its file's place in the list. A file's own lines have a prefix: none can pose."""
+    index, header, part, count = -1, "", "header", 0
+    with patch.open(encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        for line in file:
+            if line.startswith("diff --git "):
+                index += line != header  # A file that becomes a link has two sections.
+                header, part = line, "header"
+            elif part == "left out":
+                pass
+            elif count >= _MOST_LINES:
+                part = "left out"
+                yield index, f"\\ The change is too long to show whole: see {_REST}.\n"
+            elif line == "GIT binary patch\n":
+                part = "left out"
+                yield index, "\\ Binary content is not shown.\n"
+            elif part == "hunk" or line.startswith("@@"):
+                part, count = "hunk", count + 1
+                yield index, shorten(line.removesuffix("\n"), _LINE_CHARS, _REST) + "\n"
+            elif " mode " in line[:20] and not line.endswith("file mode 100644\n"):
+                yield index, f"\\ {line}"

@@ -1,0 +1,47 @@
+// The tabs of a run: its timeline, its report, and its whole change.
+
+import { addressWith, field } from "./address.js";
+import { isOver } from "./board.js";
+import { changesOf } from "./changes.js";
+import { connection } from "./connection.js";
+import { $, h, icon, whenChanged } from "./dom.js";
+import { markdown } from "./markdown.js";
+
+const LOADERS = { report: loadReport, changes: loadChanges };
+
+export function drawViews(tree) {
+  const view = field("view") in LOADERS ? field("view") : "";
+  for (const tab of $("#tabs").children) {
+    tab.href = addressWith({ view: tab.dataset.view });
+    tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
+  }
+  const panel = $("#reading");
+  [$("#working").hidden, panel.hidden] = [Boolean(view), !view];
+  // What is being read does not change under the reader, except when the run ends.
+  const load = () => {
+    const again = h("button", { class: "quiet", onclick: load }, "Refresh");
+    const body = h("div");
+    panel.replaceChildren(isOver(tree.run.status) ? "" : again, body);
+    LOADERS[view]?.(tree, body);
+  };
+  whenChanged(panel, [tree.run.runId, view, isOver(tree.run.status)], load);
+}
+
+async function loadReport({ run: { runId } }, body) {
+  try {
+    body.replaceChildren(markdown((await connection.call("reportOn", { runId })).markdown));
+  } catch (error) {
+    body.replaceChildren(h("p", { class: "problem" }, error.message));
+  }
+}
+
+function loadChanges({ run: { runId }, nodes }, body) {
+  const commits = nodes.filter((node) => node.landed).map((node) => {
+    const head = h("summary", {}, icon("chevron"), h("code", {}, node.result.slice(0, 12)), node.landed);
+    const details = h("details", { class: "commit" }, head);
+    details.addEventListener("toggle", () => details.append(changesOf({ effectId: node.effectId })), { once: true });
+    return details;
+  });
+  if (commits.length) body.append(h("h2", {}, "Commits that have landed"), ...commits, h("h2", {}, "In your checkout"));
+  body.append(changesOf({ runId }));
+}

@@ -1,0 +1,74 @@
+"""The tries at an agent's task, each by one agent, and whether what they cost is known."""
+
+from msgspec.structs import replace
+
+from creche.protocol import events as ev
+from creche.protocol.cost import Cost
+from creche.protocol.record import Record
+from creche.protocol.values import shorten
+
+_PROBLEM_CHARS = 400
+
+
+class Attempt(Record, frozen=True, omit_defaults=True):
+    """It lasts through suspensions, and ends with a failure, a fallback or the task."""
+
+    by: str  # An adapter's name, a queue member's, or "host".
+    seq: int  # Of the event that began it.
+    started_at: float
+    ended_at: float | None = None
+    cost: Cost = Cost()
+    problem: str = ""  # Why it did not do the task.
+    has_gap: bool = False  # Some of its tokens have no price.
+    was_turned_away: bool = False  # Its agent was unavailable, and so may have charged nothing.
+
+    @property
+    def is_unpriced(self) -> bool:
+        return self.has_gap or (self.cost.usd is None and not self.was_turned_away)
+
+
+Attempts = tuple[Attempt, ...]
+
+
+def after(attempts: Attempts, event: ev.Event) -> Attempts:
+    last = attempts[-1] if attempts and attempts[-1].ended_at is None else None
+
+    def changed(**fields: object) -> Attempts:
+        return (*attempts[:-1], replace(last, **fields)) if last else attempts
+
+    def ended(problem: str, was_turned_away: bool = False) -> Attempts:
+        problem = shorten(problem, _PROBLEM_CHARS)
+        return changed(ended_at=event.at, problem=problem, was_turned_away=was_turned_away)
+
+    def begun(by: str) -> Attempts:
+        return (Attempt(by, event.seq, event.at),)
+
+    match event:
+        case ev.EffectRequested(route="host"):
+            return begun("host")
+        case ev.DispatchStarted(adapter=str(by)) if last and last.by == by and not event.afresh:
+            return changed(was_turned_away=False)
+        case ev.DispatchStarted(adapter=str(by)):
+            return ended(event.reason, was_turned_away=bool(event.reason)) + begun(by)
+        case ev.DispatchSuspended():
+            return changed(was_turned_away=True)
+        case ev.EffectRerouted():
+            return ended(event.reason, was_turned_away=True) + begun("host")
+        case ev.EffectClaimed():
+            return attempts + begun(event.session_id)
+        case ev.ClaimReleased():
+            return ended(event.reason)
+        case ev.CostRecorded(cost=cost) if last:
+            has_gap = last.has_gap or bool(cost.usd is None and cost.tokens)
+            by = event.adapter or last.by  # A queue's worker says which agent it has used.
+            return changed(by=by, cost=last.cost + cost, has_gap=has_gap)
+        case ev.AttemptFailed(error=error):
+            again = begun("host") if last and last.by == "host" else ()
+            return ended(error.message, error.kind == "unavailable") + again
+        case ev.EffectFailed(error=error):
+            return ended(error.message, error.kind in ("unavailable", "budget"))
+        case ev.EffectCancelled():
+            return ended(event.reason, bool(last and last.was_turned_away))
+        case ev.EffectResolved():
+            return () if event.kept_from else ended("")
+    return attempts
