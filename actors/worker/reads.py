@@ -61,7 +61,7 @@ class Reads:
         for call in (node for node in self._parent if isinstance(node, ast.Call)):
             with contextlib.suppress(RecursionError):
                 paths = self._read_by(call)
-                in_step = bool(paths) and self._is_in_step(call, frozenset())
+                in_step = any(p.startswith(_ANCHORS) for p in paths) and self._is_in_step(call)
                 starts = _PACKAGE if in_step else _ANCHORS
                 anchored = (p[1:] for p in paths if p.startswith(starts))
                 if found := {os.path.normpath(p) for p in anchored if _FILE not in p}:
@@ -234,18 +234,20 @@ class Reads:
         found = self._find(self._file[alias], dots + ".".join(filter(None, [*parts, *inside])))
         return [found] if found else []
 
-    def _is_in_step(self, node: ast.AST, seen: frozenset[ast.AST]) -> bool:
-        """Whether only steps and cleanups get to it."""
-        if not isinstance(node, ast.Call) and self._is_deferred(node):
-            return True
-        if isinstance(scope := self._scope(node), ast.Module):
-            return False
-        if isinstance(scope, ast.Lambda):
-            return self._is_in_step(scope, seen)
-        mentions = self._mentions[getattr(scope, "name", "")]
-        return scope in seen or (
-            bool(mentions) and all(self._is_in_step(each, seen | {scope}) for each in mentions)
-        )
+    def _is_in_step(self, call: ast.Call) -> bool:
+        """Whether only steps and cleanups get to it, going by the names of functions."""
+        seen, is_step = {self._scope(call)}, False
+        for scope in (unread := list(seen)):
+            is_lambda = isinstance(scope, ast.Lambda)
+            if not (uses := [scope] if is_lambda else self._mentions[getattr(scope, "name", "")]):
+                return False  # It is a module, or a process.
+            if isinstance(scope, ast.AsyncFunctionDef) and scope.name == "process":
+                return False  # Whatever else has that name.
+            callers = {self._scope(use) for use in uses if not self._is_deferred(use)} - seen
+            is_step |= any(map(self._is_deferred, uses))
+            unread += callers
+            seen |= callers
+        return is_step
 
     def _is_deferred(self, function: ast.AST) -> bool:
         match call := self._parent[function]:

@@ -128,6 +128,12 @@ def test_a_check_reports_any_other_read(taken, tmp_path, body, fault):
     assert not data and fault in found
 
 
+def test_code_with_very_many_ways_to_a_read_is_gone_through_once(taken):
+    calls = "".join(f"def f{n + 1}(): f{n}(), f{n}()\n" for n in range(60))
+    body = f"def f0(): (HERE / 'prompt.md').open()\n{calls}await ctx.step(f60)"
+    assert taken(body) == ("", [])
+
+
 def test_too_much_is_refused_unless_only_a_step_reads_it(taken):
     files = {"pack/big": bytes(MAX_VALUE_BYTES)}
     assert taken("await ctx.step(lambda: pkgutil.get_data('pack', 'big'))", files) == ("", [])
