@@ -11,7 +11,6 @@ from creche.protocol.changes import FileChange, totals
 from creche.protocol.cost import Cost
 from creche.protocol.effects import Question
 from creche.protocol.family import Family, Status
-from creche.protocol.history import history_of
 from creche.protocol.pending import Effect
 from creche.protocol.record import Record
 from creche.protocol.report_course import (
@@ -107,7 +106,9 @@ def report_of(journals: Sequence[Sequence[ev.Event]], known: Circumstances) -> R
         _add(report, run, events, unwanted)
     report.incidents.sort(key=lambda incident: incident.at)
     report.needs += _to_go_on(family, known.stranded)
-    report.needs += _to_look_at(report, head, bool(history_of(journals[0]).retries))
+    logged = (event for event in journals[0] if isinstance(event, ev.Logged))
+    has_retries = any(event.is_warning and event.retry is not None for event in logged)
+    report.needs += _to_look_at(report, head, has_retries)
     return report
 
 

@@ -70,6 +70,9 @@ def work_of(nodes: Sequence[Node], entries: dict[str, Entry], workspace: str) ->
         for node in nodes
         if node.effect_id and node.kind != "breakpoint"
     ]
+    accepted = _accepted(entries)
+    for work in (work for work, _ in done if work.effect_id in accepted):
+        work.status, work.result = "done", "passed with changed tests, which were accepted"
     _note_repeats(done)
     _note_folders(done, workspace, _set_aside(entries))
     return [work for work, _ in done if work.kind in _ALWAYS_TOLD or work.status == "failed"]
@@ -111,6 +114,25 @@ def _work(node: Node, entry: Entry) -> Work:
             work.detail = "\n".join(map(as_text, found if isinstance(found, list) else [found]))
     work.detail = shorten(work.detail, _DETAIL_CHARS, journal_of(ev.run_of(effect_id)))
     return work
+
+
+def _accepted(entries: dict[str, Entry]) -> set[str]:
+    """The weakened checks that the next question of their branch approved, and their repeats."""
+    found, disputed, paths = set[str](), dict[str, Entry](), dict[str, set[str]]()
+    for effect_id, entry in entries.items():
+        branch, request = entry.asked.place.rpartition(".")[0], entry.asked.request
+        value = getattr(entry.outcome, "value", None)
+        if isinstance(request, fx.ShellRequest) and value and value.get("weakened"):
+            disputed[branch] = entry
+            if branch in paths and paths[branch].issuperset(value["protected"]):
+                found.add(effect_id)
+        elif isinstance(request, fx.Task | fx.BreakpointRequest):
+            check = disputed.pop(branch, None)
+            is_yes = isinstance(request, fx.BreakpointRequest) and value and value["approved"]
+            if is_yes and check and isinstance(check.outcome, ev.EffectResolved):
+                found.add(check.asked.effect_id)
+                paths.setdefault(branch, set()).update(check.outcome.value["protected"])
+    return found
 
 
 def _note_repeats(done: Sequence[tuple[Work, ev.EffectRequested]]) -> None:

@@ -101,7 +101,7 @@ def begin(event: ev.RunStarted) -> RunState:
             "Upgrade Creche. The run was not changed.",
             "unavailable",
         )
-    start = replace(event, source=replace(event.source, files={}), inputs=None)
+    start = replace(event, source=event.source.bare, inputs=None)
     run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
     return replace(run, half_done=event.half_done, told=event.told, threads=event.threads)
 

@@ -3,9 +3,8 @@
 import contextlib
 import os
 import re
+import subprocess
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
 
 from creche.actors.system.secrets import Secrets
 
@@ -14,7 +13,10 @@ _SECRET_NAME = re.compile(
     r"|(^|[-_.])(secrets?|credentials?|passwords?|token|(api_?)?key)(\.\w+)?$",
     re.IGNORECASE,
 )
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY")
+_KNOWN_BY_ITS_LOOK = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY"
+    r"|\b(?:gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AKIA|AIza|Bearer )(?=[\w-]*\d)[\w-]{16,}"
+)
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]{0,60}(?:key|token|secret|pass|pwd|credential|auth)[\w.-]{0,60})"""
     r"""["']?[ \t]*[:=][ \t]*["']?([^\s"',;<>{}$\[\]`]{4,500})""",
@@ -30,7 +32,9 @@ def by_path(file: Path, reader: Path) -> str:
         return "is hidden"
     if not _is_prose(file) and _SECRET_NAME.search(file.name):
         return "is named like a secret"
-    return "is ignored by git" if _is_ignored(file) and not _is_ignored(reader) else ""
+    if _is_ignored(file) and not (file.is_relative_to(reader.parent) and _is_ignored(reader)):
+        return "is ignored by git"
+    return ""
 
 
 def holds_a_secret(file: Path, content: bytes) -> bool:
@@ -41,7 +45,7 @@ def holds_a_secret(file: Path, content: bytes) -> bool:
         sample = value if _is_prose(file) else f"{name}={value}"
         if Secrets({name: value}).hide(sample) != sample:
             return True
-    return bool(_PRIVATE_KEY.search(text))
+    return bool(_KNOWN_BY_ITS_LOOK.search(text))
 
 
 def _is_prose(file: Path) -> bool:
@@ -49,13 +53,7 @@ def _is_prose(file: Path) -> bool:
 
 
 def _is_ignored(file: Path) -> bool:
-    """The nearest `.gitignore` that speaks of it decides."""
-    for folder in file.parents:
-        with contextlib.suppress(OSError, ValueError):
-            rules = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-            found = GitIgnoreSpec.from_lines(rules).check_file(file.relative_to(folder))
-            if found.include is not None:
-                return found.include
-        if os.path.exists(folder / ".git"):
-            break
+    ask = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--", file.name]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        return subprocess.run(ask, cwd=file.parent, capture_output=True, timeout=10).returncode == 0
     return False

@@ -17,7 +17,7 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     `work` is a tree that was made from the commit `base`.
     """
     await git("read-tree", "--reset", "-u", work)
-    await git("clean", "--quiet", "--force", "-d", "-x")
+    await git("clean", "--quiet", "--force", "--force", "-d", "-x")  # Twice, for repositories.
     if tip == base:
         return work, []
     labelled = git.at(git.site.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})

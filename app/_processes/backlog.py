@@ -64,6 +64,12 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
         if t.id in earlier.commits
     }
     left = [ticket for ticket in tickets if ticket.id not in results]
+    if not (left or earlier.branch):
+        return Outcome(
+            "No ticket is left to do, so no branch was made.", branch, [*results.values()]
+        )
+    if left and earlier.behind:
+        ctx.warn(f"{branch} lacks {earlier.behind} of your commits, so the tickets do too.")
     ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
     usable = await check_before_paying(inputs, earlier.tip, ctx) if left else []
     if not earlier.branch:
@@ -139,6 +145,7 @@ class Job:
     worktree: Worktree = field(init=False)
     since: Checkpoint = field(init=False)  # What the work rests on.
     rounds_left: int = 0
+    is_reviewed: bool = False  # Since the last round.
     was_sent_back: bool = False  # For changing tests.
     accepted: Checkpoint | None = None  # The files, when the person accepted changed tests.
     told: str = ""  # What the person has added to the ticket.
@@ -146,14 +153,16 @@ class Job:
     report: str = ""  # and what it said.
 
     async def run(self, spent: list[str]) -> Result:
-        ctx, name, worktree = self.ctx, re.sub(r"\W+", "-", self.ticket.id), None
+        ctx, ticket, worktree = self.ctx, self.ticket, None
         try:
+            name = ticket.id if re.fullmatch(r"[\w-]{1,100}", ticket.id) else ticket.digest
             backup = f"creche/{ctx.run_id}-{name}"
             worktree = await ctx.worktree(self.branch, setup=self.inputs.setup, backup=backup)
-            self.worktree, self.rounds_left = worktree, self.inputs.rounds
+            self.worktree = worktree
             self.since = await self.checkpoint()
-            await self.work_until_approved("Implement", "")
-            result = Result(self.ticket.id, self.ticket.title, "merged", await self.land())
+            await self.implement()
+            async with ctx.slot("landing"):
+                result = Result(ticket.id, ticket.title, "merged", await self.land())
         except Rejected as rejection:
             result = self.result("declined", str(rejection))
         except TaskFailed as error:
@@ -166,37 +175,49 @@ class Job:
             result.reason = f"Its worktree stays: {error} {result.reason}"
         return result
 
-    async def land(self) -> str:
-        async with self.ctx.slot("landing"):
-            self.rounds_left, news = self.inputs.rounds, f"{self.start}..refs/heads/{self.branch}"
-            while True:
-                self.since, conflicts = await self.worktree.update(self.branch)
-                if landed := await self.ctx.step(find_landed, [self.ticket], news):
-                    return str(landed[self.ticket.id])  # By another run, meanwhile.
-                if conflicts:
-                    problem = (
-                        "Other tickets have landed, and their changes are merged into your files. "
-                        f"These conflict: {', '.join(conflicts)}. Edit them so that both sides' "
-                        "work stays, and no conflict marker does. Do not use git for it."
-                    )
-                    await self.work_until_approved("Resolve conflicts", problem)
-                elif problem := await self.check("Check what lands"):
-                    where = "With the latest commits merged in, and without what git ignores:"
-                    await self.work_until_approved("Fix", f"{where} {problem}")
-                elif commit := await self.worktree.land(self.branch, self.ticket.commit_message):
-                    return commit
+    async def implement(self) -> None:
+        self.rounds_left = self.inputs.rounds
+        await self.work("Implement", "")
+        while problem := await self.check("Check") or await self.review():
+            await self.work("Fix", problem)
 
-    async def work_until_approved(self, title: str, problem: str) -> None:
-        while self.rounds_left:
-            self.rounds_left -= 1
-            await self.work(title, problem)
-            if not (problem := await self.check("Check") or await self.review()):
-                return
-            title = "Fix"
-        raise TaskFailed(f"It has used up its rounds. {problem}")
+    async def land(self) -> str:
+        self.rounds_left, news = self.inputs.rounds, f"{self.start}..refs/heads/{self.branch}"
+        while True:
+            title, problem = await self.update()
+            if landed := await self.ctx.step(find_landed, [self.ticket], news):
+                return str(landed[self.ticket.id])  # By another run, meanwhile.
+            if not problem and (failure := await self.check("Check what lands")):
+                problem = f"With the latest commits, and without what git ignores: {failure}"
+            if not (problem or self.is_reviewed):
+                problem = await self.review()
+            try:
+                message = self.ticket.commit_message
+                if not problem and (commit := await self.worktree.land(self.branch, message)):
+                    return commit
+            except TaskFailed as error:  # As when they have checked the branch out to read it.
+                problem = await self.ask(f"It cannot land. Try again?\n\n{error}")
+            if problem:
+                await self.work(title, problem)
+
+    async def update(self) -> tuple[str, str]:
+        """What is left to fix, with a title for that."""
+        try:
+            self.since, conflicts = await self.worktree.update(self.branch)
+        except TaskFailed as error:
+            return "Fix", str(error)
+        if not conflicts:
+            return "Fix", ""
+        return "Resolve conflicts", (
+            "Other tickets have landed, and their changes are merged into your files. These "
+            f"conflict: {', '.join(conflicts)}. Edit them so that both sides' work stays, and no "
+            "conflict marker does. Do not use git for it."
+        )
 
     async def work(self, title: str, problem: str) -> None:
-        inputs = self.inputs
+        if not self.rounds_left:
+            raise TaskFailed(f"It has used up its rounds. {problem}")
+        inputs, self.rounds_left, self.is_reviewed = self.inputs, self.rounds_left - 1, False
         prompt = f"{self.ticket.text}{self.told}\n\nDo not commit. `{inputs.check}` must pass."
         if inputs.protect != []:
             kept = ", ".join(inputs.protect or [USUAL])
@@ -235,7 +256,7 @@ class Job:
 
     async def review(self) -> str:
         """What is left to fix."""
-        name, changes = self.ticket.id, await self.since.changes()
+        name, changes, self.is_reviewed = self.ticket.id, await self.since.changes(), True
         if not changes.files:
             return f"No file has changed. The agent said: {self.report}"
         other = next((agent for agent in self.usable if agent != self.writer), self.writer)

@@ -15,6 +15,8 @@ _ITEM = re.compile(
     r"\s*(?:[-+*]|(?P<number>\d+)[.)])\s*(?:(?P<box>\[[^\w\]]?\]|\[[xX]\])(?!\()\s*)?"
     r"(?:(?P<inner>\d+)[.)]\s+)?(?P<title>.*)"
 )
+_OPEN_BOX = re.compile(r"^\s*(?:[-+*]|\d+[.)]) \[ ?\] +(.+)", re.MULTILINE)
+_ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
 _CHECKED = ("[x]", "[X]", "[✓]", "[✔]", "[-]")
 # Markdown takes these for plain text, and so they would vanish into the item above.
 _BROKEN_ITEM = re.compile(r"[-+*]\[|-[^\W\d]|[•◦☐]|\[[ xX]?\] |\d+[.)][ \[]|\d+[.)][^\W\d]")
@@ -29,11 +31,11 @@ class _Item:
 
 
 def items_of(text: str) -> tuple[list[Draft], list[str]]:
-    """The tickets, and the items that are notes: those of a plain list beside a checklist."""
+    """The tickets, and what is left out although it may have been meant as one, or as a body."""
     text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
-    items = [(item, _ITEM.match(item.lines[0])) for item in _items(textwrap.dedent(text))]
-    checklists = {item.group for item, head in items if head and head["box"]}
     drafts, notes = list[Draft](), list[str]()
+    items = [(item, _ITEM.match(item.lines[0])) for item in _items(textwrap.dedent(text), notes)]
+    checklists = {item.group for item, head in items if head and head["box"]}
     for item, head in items:
         assert head
         title, body = head["title"].strip(), textwrap.dedent("\n".join(item.lines[1:])).strip()
@@ -42,11 +44,16 @@ def items_of(text: str) -> tuple[list[Draft], list[str]]:
         if title and checklists and item.group not in checklists:
             notes.append(title)
         elif title:
-            is_done = head["box"] in _CHECKED or bool(re.fullmatch("~~[^~]+~~", title))
+            struck = re.match("~~(.+?)~~", title)
+            is_done = head["box"] in _CHECKED or bool(struck)
+            notes += _OPEN_BOX.findall(body) if is_done else ()
             number = head["number"] or head["inner"] or ""
-            drafts.append(Draft(title.strip("~ "), body, number=number, is_done=is_done))
-    if len({draft.number for draft in drafts} - {""}) < len(drafts):
+            drafts.append(
+                Draft(struck[1] if struck else title, body, number=number, is_done=is_done)
+            )
+    if len(written := {draft.number for draft in drafts} - {""}) < len(drafts):
         for position, draft in enumerate(drafts, 1):
+            draft.alias = draft.number if len(written) > 1 else ""  # Each section begins at 1.
             draft.number = str(position)
     return drafts, notes
 
@@ -70,7 +77,7 @@ def lines_of_code(text: str) -> set[int]:
     return {number for span in fences if span for number in range(*span)}
 
 
-def _items(text: str) -> Iterator[_Item]:
+def _items(text: str, notes: list[str]) -> Iterator[_Item]:
     lines, code = text.split("\n"), lines_of_code(text)
     item, group = None, 0
     for token in _PARSER.parse(text):
@@ -92,7 +99,11 @@ def _items(text: str) -> Iterator[_Item]:
         elif is_item:
             yield from filter(None, [item])
             item = _Item(group, block)
-        elif token.type != "html_block":
+        elif token.type in ("html_block", "code_block"):
+            notes += _ANY_ITEM.findall(re.sub(r"(?s)<!--.*?-->", "", "\n".join(block)))
+        else:
+            if item and token.type == "paragraph_open" and not block[-1].rstrip("* ").endswith(":"):
+                notes.append(block[0].strip())
             yield from filter(None, [item])
             item, group = None, group + 1
     yield from filter(None, [item])

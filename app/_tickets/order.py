@@ -1,5 +1,6 @@
 """Gives each ticket its id, and works out which tickets it comes after."""
 
+import difflib
 import graphlib
 import re
 from collections import defaultdict
@@ -14,7 +15,8 @@ _ID_IN_TITLE = re.compile(rf"(?:\*\*)?(?:\[({_ID})\]:?|(#\d+):?|({_ID}):)(?:\*\*
 _WORDS = "after|depends on|blocked by"
 _ID_LINE = re.compile(r"[-+*\s]*id[*\s]*:[*\s]*[\"']?([\w#.-]+)[\"']?\s*", re.IGNORECASE)
 _AFTER_LINE = re.compile(rf"[-+*\s]*(?:{_WORDS})\**(\s*:|\s)[*\s]*(.+)", re.IGNORECASE)
-_AFTER_TITLE = re.compile(rf"(.+?)\s*[(\[](?:{_WORDS})(\s*:|\s)\s*(.+)[)\]]", re.IGNORECASE)
+_AFTER_TITLE = re.compile(rf"(.+?)\s*[(\[](?:{_WORDS})(\s*:|\s)\s*(.+)[)\]]\.?", re.IGNORECASE)
+_LEADING_IDS = re.compile(rf"(?:(?:{_ID})\b(?:,| and)?\s*)+")
 _BEFORE_LINE = re.compile(r"^[-+*\s]*before\**\s*:", re.IGNORECASE | re.MULTILINE)
 
 
@@ -44,6 +46,8 @@ class _Names:
         self._by_id = {_plain(draft.id): [draft] for draft in drafts}
         self._others = defaultdict[str, list[Draft]](list)
         for draft in drafts:
+            if draft.alias and draft not in self._by_id.setdefault(draft.alias, []):
+                self._by_id[draft.alias].append(draft)
             ordered = _AFTER_TITLE.fullmatch(draft.title)
             called = {draft.title, draft.number, ordered[1] if ordered else ""}
             for name in {*map(_plain, [*called, *re.findall(r"^\d+(?=\D)", draft.id)])} - {""}:
@@ -66,7 +70,10 @@ class _Names:
         """For words that may be prose, as in "Clear the cache (after logout)"."""
         names = self.split(text)
         return bool(names) and all(
-            self.find(name) or re.fullmatch(rf"\d+|{_ID}", name.strip(". ")) for name in names
+            self.find(name)
+            or re.fullmatch(rf"\d+|{_ID}", name.strip(". "))
+            or difflib.get_close_matches(_plain(name), self._others, cutoff=0.85)  # A slip.
+            for name in names
         )
 
     def hint(self, name: str) -> str:
@@ -91,6 +98,8 @@ def _ticket(draft: Draft, names: _Names) -> Ticket:
         if (":" in found[1] and not is_comparison) or names.are_meant(found[2]):
             wanted += names.split(found[2])
             used.add(number)
+        elif ids := _LEADING_IDS.match(found[2]):  # As in "Depends on #1 for the name."
+            wanted += filter(names.find, re.findall(_ID, ids[0]))
     if "\0" in title + draft.body:
         raise ValueError(f"the ticket {draft.id} has a NUL, which git does not take. Remove it")
     after = []

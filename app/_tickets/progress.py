@@ -10,12 +10,14 @@ from creche._tickets.ticket import TRAILER, Ticket
 
 _DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
 _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
+_REVERTS = re.compile(r"^This reverts commit ([0-9a-f]+)", re.MULTILINE)
 
 
 class Progress(msgspec.Struct, frozen=True):
     branch: str | None  # The one to go on with, if it exists.
     tip: str  # Its last commit, or else that of HEAD.
     commits: dict[str, str]  # By id, those of the tickets that `tip` has.
+    behind: int = 0  # How many of HEAD's commits it lacks.
 
 
 def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progress:
@@ -35,16 +37,28 @@ def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progr
                     f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
                     "changed. Switch to another there, or name another `branch`."
                 )
-            return Progress(name, tip, find_landed(tickets, tip))
+            behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
+            return Progress(name, tip, find_landed(tickets, tip), behind)
     return Progress(None, head, in_head)
 
 
 def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
     """The tickets' commits among those of `git log revisions`, by id."""
     # Not git's trailers, since a squashed commit has many such lines, and indented.
-    options = ("-z", "--no-show-signature", f"--grep={TRAILER}: ", "--format=%H%n%B")
+    options = (
+        "-z",
+        "--no-show-signature",
+        "--topo-order",
+        f"--grep={TRAILER}: ",
+        "--grep=^This reverts commit ",
+        "--format=%H%n%B",
+    )
     entries = _git("log", *options, "--end-of-options", revisions, "--").split("\0")
-    landed = {digest: text.split()[0] for text in entries for digest in _LANDED.findall(text)}
+    landed, reverted = dict[str, str](), set[str]()
+    for commit, _, message in (entry.partition("\n") for entry in entries):  # The newest first.
+        if commit not in reverted:
+            reverted.update(_REVERTS.findall(message))
+            landed |= dict.fromkeys(_LANDED.findall(message), commit)
     return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
 
 

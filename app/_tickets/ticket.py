@@ -44,3 +44,4 @@ class Draft:
     after: list[str] = field(default_factory=list)
     number: str = ""  # In its list, or its file's name. It is the id if there is no other.
     is_done: bool = False
+    alias: str = ""  # The number that it is written with, where that is not unique.

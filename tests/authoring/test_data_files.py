@@ -93,10 +93,13 @@ def test_a_snapshot_takes_what_is_read_and_a_check_finds_no_fault(taken, body, f
         ("app.yaml", "db:\n  password: hunter2", "seems to hold a secret"),
         ("app.json", '{"apiKey": "zq81Xk0vPw7rT2"}', "seems to hold a secret"),
         ("db.md", "Use postgres://me:zq81Xk0vPw7@db/x", "seems to hold a secret"),
+        ("call.md", "Send `Authorization: Bearer sk-ant-api03-zq81Xk0vPw7rT2`.", "seems to hold"),
+        ("login", "ghp_zq81Xk0vPw7rT2zq81Xk0vPw7rT2", "seems to hold a secret"),
         ("deploy", "-----BEGIN RSA PRIVATE KEY-----", "seems to hold a secret"),
     ],
 )
-def test_a_private_file_stays_out_and_a_check_says_why(taken, name, content, why):
+def test_a_private_file_stays_out_and_a_check_says_why(machine, taken, name, content, why):
+    machine.run("git", "init")
     files = {name: content, ".gitignore": "\ufefflocal/\r\n"}
     data, [fault] = taken(f"(HERE / {name!r}).read_text()", files)
     assert not data and fault.startswith(f"{name} {why}")

@@ -42,6 +42,8 @@ SAME = {
     "numbered with brackets": NUMBERED.replace(". [", ") ["),
     "numbers after the boxes": CLEAN.replace("] Add", "] 1. Add").replace("] Doc", "] 3. Doc"),
     "struck out": CLEAN.replace("[x] Remove the old flag", "~~Remove the old flag~~"),
+    "struck out, with a remark": CLEAN.replace("[x] Remove the old flag", "[ ] ~~Remove~~ (no)"),
+    "a full stop": NUMBERED.replace("2)", "2)."),
     "commented out": CLEAN + "\n<!--\n- [ ] Not yet\n-->\n",
     "after, by title": CLEAN.replace("after: 1, 2", "- **After:** add csv export"),
     "depends on": CLEAN.replace("after: 1, 2", "Depends on #1 #2"),
@@ -84,6 +86,26 @@ def test_a_plain_list_beside_a_checklist_is_named_and_not_worked_on(read):
     assert (found.tickets, found.ignored) == (WANTED, ["Be careful"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- [ ] A\n- [x] Done\n  - [ ] B",
+        "- [ ] A\n\n# Later\n\n    - [ ] B",
+        "- [ ] A\n\n<details>\n- [ ] B\n</details>",
+        "1. A\n\nB\n",
+    ],
+)
+def test_what_is_left_out_is_named(read, text):
+    found = read(text)
+    assert (found.tickets, found.ignored) == ([Ticket("1", "A")], ["B"])
+
+
+def test_a_dependency_may_be_part_of_a_sentence(read):
+    first, second = read("- ~/.config is ignored\n- B\n  Depends on #1 for the name.").tickets
+    assert (first.title, second.after) == ("~/.config is ignored", ("1",))
+    assert second.body == "Depends on #1 for the name."
+
+
 def test_a_ticket_is_known_by_its_words_and_not_its_place(read):
     moved = read("- [ ] New\n" + CLEAN.replace("1, 2", "2")).tickets[1:]
     assert [ticket.digest for ticket in moved] == [ticket.digest for ticket in WANTED]
@@ -123,6 +145,8 @@ def test_a_folder(tmp_path):
     ("text", "name", "said"),
     [
         ("- Export\n- Docs\n  after: Exprot", "a.md", r'"Docs" \(2\) comes after `Exprot`.*export'),
+        ("- Add a flag\n- Docs (after Add a flg)", "a.md", "after `Add a flg`"),
+        ("1. A\n2. B\n\n# More\n\n1. C\n2. D (after 1)", "a.md", "several tickets"),
         ("- Docs (after 7)", "a.md", "after `7`, and no ticket"),
         ("- A (after 2)\n- B (after 1)\n- C", "a.md", r'circle: "A" \(1\) comes after "B"'),
         ("- A (after 1)", "a.md", "circle"),

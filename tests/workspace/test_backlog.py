@@ -137,7 +137,9 @@ async def test_a_conflict_goes_back_to_the_agent_until_no_marker_is_left(night):
         - Right
           Implement: cat ~/meeting; echo b >> list.txt
           Resolve: {resolve}
-        """
+        """,
+        setup="! grep '<<<' list.txt && mkdir cache",
+        check="test -d cache",
     )
 
     assert set(statuses(view).values()) == {"merged"}
@@ -150,7 +152,7 @@ async def test_what_lands_is_checked_with_the_others_and_without_ignored_files(n
     view = await night.run(
         """
         - Cached
-          Implement: mkdir cache; touch cache/x; echo 'test -e cache/x -o -e x' > needs
+          Implement: git init -q cache/x; echo 'test -e cache/x -o -e x' > needs
           Fix: touch x
         """
     )
@@ -232,6 +234,8 @@ async def test_those_that_wait_hold_up_nobody_and_their_work_is_on_a_branch(nigh
     assert list(statuses(view).values()) == ["merged", "declined", "merged", "merged"]
     assert night.subjects(view) == ["Plain", "Asker", "Changer"]
     assert any("Review" in p and "The answer: Blue." in p for p in night.prompts)
+    report = (await lab.ask(wire.ReportOn(view.run_id))).report
+    assert {work.title for work in report.work if work.is_open_failure} == {"2: Check"}
     assert any("accepted changes to check.sh" in warning for warning in view.warnings)
 
 
@@ -282,13 +286,33 @@ async def test_a_spent_budget_starts_nothing_more(night):
     assert list(statuses(view).values()) == ["merged", "failed", "blocked"]
 
 
-async def test_a_branch_that_is_checked_out_meanwhile_is_left_alone(night):
+async def test_a_branch_that_is_checked_out_meanwhile_is_left_alone(night, lab):
     script = 'touch a; git -C "$HOME/project" checkout -q night'
-    view = await night.run(f"- Late\n  Implement: {script}", branch="night")
-    [ticket] = view.output["tickets"]
-    assert ticket["status"] == "failed" and "is checked out" in ticket["reason"]
-    assert night.sh("git status --porcelain") == "?? uncommitted.txt"
-    assert night.sh(f"git diff --name-only main creche/{view.run_id}-1") == "a"
+    view = await night.start(f"- Late\n  Implement: {script}", branch="night")
+    question = await night.question(view, "is checked out")
+    assert night.sh("git status --porcelain; git checkout -q main") == "?? uncommitted.txt"
+    await lab.ask(wire.Post(question.effect_id, {"approved": True}, caller=lab.caller()))
+    assert night.subjects(await lab.wait(view)) == ["Late"]
+
+
+async def test_a_setup_that_a_ticket_breaks_goes_back_to_it(night):
+    ticket = "- Needy\n  Implement: echo no > list.txt\n  Fix: echo one more > list.txt"
+    view = await night.run(ticket, setup="grep one list.txt")
+    assert statuses(view) == {"Needy": "merged"} and "setup" in night.prompts[2]
+
+
+async def test_a_reverted_ticket_is_done_again_and_an_old_base_is_named(night):
+    tickets = "- Undone\n  Implement: touch a\n"
+    first = await night.run(tickets)
+    night.sh("git commit -q --allow-empty -m Later")
+    tickets += "- Second\n  Implement: touch b\n"
+    assert "lacks 1 of your commits" in (await night.run(tickets)).warnings[0]
+    commit = first.output["tickets"][0]["commit"]
+    night.sh(f"git merge -q --no-edit {first.output['branch']}")
+    idle = await night.run(tickets, finish="touch ~/finished")
+    assert "no branch was made" in idle.output["summary"]
+    night.sh(f"test ! -e ~/finished; git revert --no-edit {commit}")
+    assert night.subjects(await night.run(tickets)) == ["Undone"]
 
 
 async def test_a_machine_that_knows_nobodys_name_commits_as_creche(night):
