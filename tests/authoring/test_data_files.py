@@ -1,7 +1,9 @@
 """The files that a process reads beside itself are part of its snapshot."""
 
+import os
 import re
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -98,8 +100,8 @@ def test_a_snapshot_takes_what_is_read_and_a_check_finds_no_fault(taken, body, f
         ("deploy", "-----BEGIN RSA PRIVATE KEY-----", "seems to hold a secret"),
     ],
 )
-def test_a_private_file_stays_out_and_a_check_says_why(machine, taken, name, content, why):
-    machine.run("git", "init")
+def test_a_private_file_stays_out_and_a_check_says_why(tmp_path, taken, name, content, why):
+    subprocess.run(["git", "init", "-q", tmp_path], env={"PATH": os.defpath}, check=True)
     files = {name: content, ".gitignore": "\ufefflocal/\r\n"}
     data, [fault] = taken(f"(HERE / {name!r}).read_text()", files)
     assert not data and fault.startswith(f"{name} {why}")
