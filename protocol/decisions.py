@@ -123,6 +123,10 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             _note_service(decision, message)
         case msg.Cleaned():
             decision.stage(ev.CleanupFinished(run.cleanups[-1].title, message.error))
+            if message.backup:
+                decision.stage(
+                    ev.Logged(f"Unfinished work is on the branch {message.backup}.", True)
+                )
         case msg.Recovered():
             launched = [e for e in run.pending.values() if e.launched and not run.ending]
             decision.stage(*rules.cut_off(launched, "Creche stopped"))

@@ -144,6 +144,7 @@ class ServiceChanged(Message[None], frozen=True):
 
 class Cleaned(Message[None], frozen=True):
     error: str | None
+    backup: str | None = None  # The branch that has a worktree's work.
 
 
 class Recovered(Message[None], frozen=True):

@@ -49,6 +49,8 @@ def page_of(report: RunReport) -> str:
     ]
     warnings = f", with {counted(len(report.warnings), 'warning')}" * bool(report.warnings)
     parts = [f"# {md.inline(report.process)} `{report.run_id}`: {report.status}{warnings}"]
+    if needs and isinstance(report.output, dict) and isinstance(report.output.get("summary"), str):
+        parts.append(md.inline(report.output["summary"].strip().partition("\n")[0], 200))
     if not needs:
         parts.append(f"Nothing needs you{' so far' * (report.status != 'completed')}.")
     parts.append(body := md.fitted(sections, _BYTES, rest))

@@ -153,8 +153,10 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(site.cwd)
-                    await Worktree(self.workspaces.git(run), cleanup.worktree).remove()
-                    error = None
+                    await (
+                        worktree := Worktree(self.workspaces.git(run), cleanup.worktree)
+                    ).remove()
+                    return msg.Cleaned(None, await worktree.backup())
                 elif execution and cleanup.slot is not None:
                     error = (await execution.call(cleanup.slot)).error
                 else:

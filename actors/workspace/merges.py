@@ -22,7 +22,7 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
         return work, []
     labelled = git.at(git.site.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
     # It takes trees, as `merge-tree` does only from git 2.45.
-    command = ("-c", "merge.conflictStyle=diff3", "merge-recursive", base, "--", work, tip)
+    command = ("-c", "merge.conflictStyle=merge", "merge-recursive", base, "--", work, tip)
     reply = await labelled(*command, check=False)
     entries = (await git("ls-files", "-z", "--unmerged")).items
     conflicts = sorted({entry.partition("\t")[2] for entry in entries})

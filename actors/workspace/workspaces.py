@@ -19,6 +19,7 @@ from creche.actors.workspace import (
     checkout,
     checks,
     diffs,
+    installs,
     landing,
     refs,
     snapshots,
@@ -98,8 +99,11 @@ class Workspaces:
             if not (now and now.top == str(worktree.path)):
                 now = await worktree.scan(ledger)
             await worktree.back_up(ledger, now)
+            head = await git.at(worktree.path)("symbolic-ref", "-q", "--short", "HEAD", check=False)
         except (TaskFailed, OSError) as error:
             return (f"the worktree is not backed up: {str(error).rstrip('.')}.",)
+        if head.ok and head.line != ledger.request.branch:
+            return (f"a task has checked out the branch `{head.line}`, and may have moved it.",)
         return ()
 
     async def prepare(
@@ -219,6 +223,13 @@ class Workspaces:
             case "create":
                 with Log(self._home.log_of(effect.id), Secrets(git.site.env)) as output:
                     value = await worktree.create(request, self._timeouts.shell, output.write)
+                frozen = installs.frozen_copies(git.site.env, (await worktree.ledger()).workspace)
+                warnings = tuple(
+                    f"{name} is installed from your checkout without `-e`, so a check may test "
+                    "that install, and not a worktree's files. Use `pip install -e`."
+                    for name in frozen
+                )
+                return ev.EffectResolved(effect.id, value, warnings=warnings)
             case "patch":
                 patch, warnings = await worktree.patch()
                 done = rules.resolved(effect, patch, Secrets(git.site.env).hide(patch))
@@ -243,8 +254,7 @@ class Workspaces:
                     return ev.EffectResolved(effect.id, commit, files=files)
             case "remove":
                 await worktree.remove()
-                backup = (await worktree.ledger()).request.backup
-                value = backup if backup and await git.resolve(f"refs/heads/{backup}") else None
+                value = await worktree.backup()
         return ev.EffectResolved(effect.id, value)
 
     async def _files_of(self, git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:

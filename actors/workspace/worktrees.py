@@ -240,6 +240,12 @@ class Worktree:
         commit = (await git("commit-tree", "-p", ledger.origin, "-m", message, tree)).line
         await branches.move(git, branch, commit)
 
+    async def backup(self) -> str | None:
+        """The name of its `backup` branch, if that exists."""
+        ledger = await self._find_ledger()
+        name = ledger and ledger.request.backup
+        return name if name and await self.git.resolve(f"refs/heads/{name}") else None
+
     async def drop_backup(self, ledger: Ledger) -> None:
         if name := ledger.request.backup:
             branch = await branches.read(self.git, name)

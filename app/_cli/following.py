@@ -191,7 +191,8 @@ class Follower:
         self._asking.pop(key, trio.CancelScope()).cancel()
 
     def _say_node(self, node: Node, indent: str) -> None:
-        is_routine = node.kind in _QUIET or node.title == "worktree: restore"
+        is_routine = node.kind in _QUIET or (node.kind == "worktree" and not node.result)
+        is_routine |= node.kind == "step" and node.result in ("{}", "[]")
         if not self._is_quiet and (node.status == "failed" or not is_routine):
             self._console.say(line := indent + reports.node(node))
             self._has_cut |= reports.is_cut(line)

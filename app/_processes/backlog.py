@@ -56,7 +56,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     found = await ctx.step(read_tickets, inputs.tickets)
     if found.ignored:
         ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
-    tickets, earlier = found.tickets, await ctx.step(find_progress, found.tickets, inputs.branch)
+    tickets, earlier = found.tickets, await ctx.step(find_progress, found, inputs.branch)
     branch = earlier.branch or inputs.branch or f"creche/{ctx.run_id}"
     results = {
         t.id: Result(t.id, t.title, "merged", earlier.commits[t.id], "An earlier run landed it.")
@@ -117,8 +117,8 @@ async def check_before_paying(inputs: Inputs, commit: str, ctx: Context) -> list
     if not result.ok:
         raise RuntimeError(
             f"`{inputs.check}` fails before any work, so no agent was started. It runs in a copy "
-            f"of {commit:.12}, which lacks what is uncommitted or ignored: `setup` can install "
-            f"that. {result.feedback}"
+            f"of {commit:.12}, which lacks what is uncommitted or ignored: activate your "
+            f"virtualenv, or give a `setup`. {result.feedback}"
         )
     await worktree.remove()
     found = (await ctx.agents()).agents
@@ -170,9 +170,9 @@ class Job:
             result = self.result("failed", str(error))
         try:
             if worktree and (kept := await worktree.remove()) and not result.commit:
-                result.reason = f"Its work is on the branch {kept}. {result.reason}"
+                result.reason += f"\nIts work is on the branch {kept}."
         except TaskFailed as error:
-            result.reason = f"Its worktree stays: {error} {result.reason}"
+            result.reason += f"\nIts worktree stays: {error}"
         return result
 
     async def implement(self) -> None:
@@ -211,7 +211,8 @@ class Job:
         return "Resolve conflicts", (
             "Other tickets have landed, and their changes are merged into your files. These "
             f"conflict: {', '.join(conflicts)}. Edit them so that both sides' work stays, and no "
-            "conflict marker does. Do not use git for it."
+            "conflict marker does. A file with no markers is binary, or one side has deleted it: "
+            "decide what should stand. Do not use git for it."
         )
 
     async def work(self, title: str, problem: str) -> None:

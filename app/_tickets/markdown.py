@@ -17,6 +17,7 @@ _ITEM = re.compile(
 )
 _OPEN_BOX = re.compile(r"^\s*(?:[-+*]|\d+[.)]) \[ ?\] +(.+)", re.MULTILINE)
 _ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
+_CLOSED = re.compile(r"\W*(done|completed|finished|cancell?ed|won.?t (do|fix))\W*", re.IGNORECASE)
 _CHECKED = ("[x]", "[X]", "[✓]", "[✔]", "[-]")
 # Markdown takes these for plain text, and so they would vanish into the item above.
 _BROKEN_ITEM = re.compile(r"[-+*]\[|-[^\W\d]|[•◦☐]|\[[ xX]?\] |\d+[.)][ \[]|\d+[.)][^\W\d]")
@@ -28,6 +29,7 @@ class _Item:
 
     group: int  # The items of one list, with no text between them, have the same.
     lines: list[str]
+    heading: str
 
 
 def items_of(text: str) -> tuple[list[Draft], list[str]]:
@@ -41,11 +43,13 @@ def items_of(text: str) -> tuple[list[Draft], list[str]]:
         title, body = head["title"].strip(), textwrap.dedent("\n".join(item.lines[1:])).strip()
         if not title:
             title, _, body = body.partition("\n")
-        if title and checklists and item.group not in checklists:
+        is_note = checklists and item.group not in checklists
+        if title and is_note and not _CLOSED.fullmatch(item.heading):
             notes.append(title)
         elif title:
             struck = re.match("~~(.+?)~~", title)
             is_done = head["box"] in _CHECKED or bool(struck)
+            is_done |= not head["box"] and bool(_CLOSED.fullmatch(item.heading))
             notes += _OPEN_BOX.findall(body) if is_done else ()
             number = head["number"] or head["inner"] or ""
             drafts.append(
@@ -79,7 +83,7 @@ def lines_of_code(text: str) -> set[int]:
 
 def _items(text: str, notes: list[str]) -> Iterator[_Item]:
     lines, code = text.split("\n"), lines_of_code(text)
-    item, group = None, 0
+    item, group, heading = None, 0, ""
     for token in _PARSER.parse(text):
         is_item = token.type == "list_item_open" and token.level == 1
         if not (token.map and (is_item or (token.level == 0 and "list" not in token.type))):
@@ -98,7 +102,7 @@ def _items(text: str, notes: list[str]) -> Iterator[_Item]:
             item.lines += block
         elif is_item:
             yield from filter(None, [item])
-            item = _Item(group, block)
+            item = _Item(group, block, heading)
         elif token.type in ("html_block", "code_block"):
             notes += _ANY_ITEM.findall(re.sub(r"(?s)<!--.*?-->", "", "\n".join(block)))
         else:
@@ -106,6 +110,7 @@ def _items(text: str, notes: list[str]) -> Iterator[_Item]:
                 notes.append(block[0].strip())
             yield from filter(None, [item])
             item, group = None, group + 1
+            heading = block[0] if token.type == "heading_open" else heading
     yield from filter(None, [item])
 
 

@@ -1,5 +1,6 @@
 """Gives each ticket its id, and works out which tickets it comes after."""
 
+import contextlib
 import difflib
 import graphlib
 import re
@@ -7,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from creche._tickets.markdown import lines_of_code
-from creche._tickets.ticket import Draft, Ticket
+from creche._tickets.ticket import Draft, Ticket, TicketList
 from creche.protocol.values import did_you_mean
 
 _ID = r"#\d+|[A-Z][A-Z0-9]*-?\d+"
@@ -20,12 +21,12 @@ _LEADING_IDS = re.compile(rf"(?:(?:{_ID})\b(?:,| and)?\s*)+")
 _BEFORE_LINE = re.compile(r"^[-+*\s]*before\**\s*:", re.IGNORECASE | re.MULTILINE)
 
 
-def in_order(drafts: Sequence[Draft]) -> list[Ticket]:
-    """The open tickets. Raises ValueError, which names those that are the cause."""
+def in_order(drafts: Sequence[Draft], ignored: list[str]) -> TicketList:
+    """Raises ValueError, which names those that are the cause."""
     for draft in drafts:
         _take_id(draft)
     names = _Names(drafts)
-    tickets = [_ticket(draft, names) for draft in drafts if not draft.is_done]
+    tickets = [_ticket(draft, names, ignored) for draft in drafts if not draft.is_done]
     for twins in (_twins(tickets, "id"), _twins(tickets, "digest")):
         if twins:
             first, second = (f'"{ticket.title}" ({ticket.id})' for ticket in twins)
@@ -36,7 +37,11 @@ def in_order(drafts: Sequence[Draft]) -> list[Ticket]:
         titles = {ticket.id: f'"{ticket.title}" ({ticket.id})' for ticket in tickets}
         circle = " comes after ".join(titles[name] for name in reversed(error.args[1]))
         raise ValueError(f"the tickets wait in a circle: {circle}. Remove an `after`") from None
-    return tickets
+    done = []
+    for draft in (draft for draft in drafts if draft.is_done):
+        with contextlib.suppress(ValueError):  # What it came after may be gone by now.
+            done.append(_ticket(draft, names, []))
+    return TicketList(tickets, ignored, done)
 
 
 class _Names:
@@ -82,21 +87,29 @@ class _Names:
 
 def _take_id(draft: Draft) -> None:
     if not draft.id and (found := _ID_IN_TITLE.fullmatch(draft.title)):
-        draft.id, draft.title = found[1] or found[2] or found[3], found[4]
+        draft.id = found[1] or found[2] or found[3]
+        if "-" not in (found[3] or ""):  # "SHA-256: use it" must keep its subject.
+            draft.title = found[4]
     for number, found in _matching(draft.body, _ID_LINE) if not draft.id else ():
         draft.id, draft.body = found[1], _without(draft.body, {number})
         break
     draft.id = (draft.id or draft.number).removeprefix("#")
 
 
-def _ticket(draft: Draft, names: _Names) -> Ticket:
+def _ticket(draft: Draft, names: _Names, ignored: list[str]) -> Ticket:
     title, wanted, used = draft.title, list(draft.after), set[int]()
     if (found := _AFTER_TITLE.fullmatch(title)) and (":" in found[2] or names.are_meant(found[3])):
         title, wanted = found[1], wanted + names.split(found[3])
     is_comparison = _BEFORE_LINE.search(draft.body)  # As in a bug report.
     for number, found in _matching(draft.body, _AFTER_LINE):
         if (":" in found[1] and not is_comparison) or names.are_meant(found[2]):
-            wanted += names.split(found[2])
+            for name in names.split(found[2]):
+                # An export of the open issues lacks those that have been closed.
+                is_issue = re.fullmatch(r"#\d+", name) and "after" not in found[0].lower()
+                if is_issue and not names.find(name):
+                    ignored.append(f"{name}, which {draft.id} depends on, and the list lacks")
+                else:
+                    wanted.append(name)
             used.add(number)
         elif ids := _LEADING_IDS.match(found[2]):  # As in "Depends on #1 for the name."
             wanted += filter(names.find, re.findall(_ID, ids[0]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from creche._tickets.ticket import TRAILER, Ticket
+from creche._tickets.ticket import TRAILER, Ticket, TicketList
 
 _DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
 _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
@@ -20,18 +20,18 @@ class Progress(msgspec.Struct, frozen=True):
     behind: int = 0  # How many of HEAD's commits it lacks.
 
 
-def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progress:
+def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
     """With no `branch`: the newest of an earlier run that has some of these, which HEAD lacks."""
+    tickets, known = listed.tickets, [*listed.tickets, *listed.done]
     if not (head := _git("rev-parse", "--quiet", "--verify", "HEAD").strip()):
         raise ValueError("Tickets land on a branch, so this needs a git repository with a commit.")
-    in_head = find_landed(tickets, head)
+    in_head = _landed(head)
     fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
     for line in _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads").splitlines():
         name, tip, checkout = line.split("\0")
         is_earlier = not branch and _DEFAULT_BRANCH.fullmatch(name)
-        if name == branch or (
-            is_earlier and find_landed(tickets, f"{head}..{tip}").keys() - in_head
-        ):
+        beyond = _landed(f"{head}..{tip}").keys() - in_head if is_earlier else ()
+        if name == branch or any(ticket.digest in beyond for ticket in known):
             if checkout:
                 raise ValueError(
                     f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
@@ -39,11 +39,20 @@ def find_progress(tickets: Sequence[Ticket], branch: str | None = None) -> Progr
                 )
             behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
             return Progress(name, tip, find_landed(tickets, tip), behind)
-    return Progress(None, head, in_head)
+    return Progress(None, head, _by_id(tickets, in_head))
 
 
 def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
     """The tickets' commits among those of `git log revisions`, by id."""
+    return _by_id(tickets, _landed(revisions))
+
+
+def _by_id(tickets: Sequence[Ticket], landed: dict[str, str]) -> dict[str, str]:
+    return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
+
+
+def _landed(revisions: str) -> dict[str, str]:
+    """Commits by their tickets' digests."""
     # Not git's trailers, since a squashed commit has many such lines, and indented.
     options = (
         "-z",
@@ -59,7 +68,7 @@ def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
         if commit not in reverted:
             reverted.update(_REVERTS.findall(message))
             landed |= dict.fromkeys(_LANDED.findall(message), commit)
-    return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
+    return landed
 
 
 def _git(*arguments: str) -> str:

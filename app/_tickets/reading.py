@@ -20,6 +20,7 @@ class _Object(msgspec.Struct):
     number: Name | None = None
     body: str | None = None
     after: list[Name] | Name | None = None
+    state: str | None = None
 
 
 def read_tickets(path: str) -> TicketList:
@@ -36,7 +37,7 @@ def read_tickets(path: str) -> TicketList:
             raise ValueError(
                 "it has no tickets. Give a Markdown list, a folder of `.md` files, or a JSON list"
             )
-        return TicketList(in_order(drafts), ignored)
+        return in_order(drafts, ignored)
     except OSError as error:
         raise ValueError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except ValueError as error:
@@ -83,5 +84,6 @@ def _from_json(text: str) -> list[Draft]:
         name = next((str(n).strip() for n in (found.number, found.id) if n not in (None, "")), "")
         names = [str(earlier) for earlier in after if earlier not in (None, "")]
         body = (found.body or "").replace("\r\n", "\n")
-        drafts.append(Draft(title, body, name, names, "" if name else str(position)))
+        is_done = (found.state or "").lower() == "closed"
+        drafts.append(Draft(title, body, name, names, "" if name else str(position), is_done))
     return drafts

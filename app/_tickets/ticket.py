@@ -32,6 +32,7 @@ class Ticket(msgspec.Struct, frozen=True):
 class TicketList(msgspec.Struct, frozen=True):
     tickets: list[Ticket]  # The open ones, in the order of writing.
     ignored: list[str] = []  # What might have been meant as a ticket, and is not taken for one.
+    done: list[Ticket] = []  # Those that are checked. An earlier run's branch may have them.
 
 
 @dataclass

@@ -43,6 +43,9 @@ SAME = {
     "numbers after the boxes": CLEAN.replace("] Add", "] 1. Add").replace("] Doc", "] 3. Doc"),
     "struck out": CLEAN.replace("[x] Remove the old flag", "~~Remove the old flag~~"),
     "struck out, with a remark": CLEAN.replace("[x] Remove the old flag", "[ ] ~~Remove~~ (no)"),
+    "under Done": CLEAN.replace("- [x]", "\n## Done\n-").replace(
+        "- [ ] Doc", "\n## Next\n- [ ] Doc"
+    ),
     "a full stop": NUMBERED.replace("2)", "2)."),
     "commented out": CLEAN + "\n<!--\n- [ ] Not yet\n-->\n",
     "after, by title": CLEAN.replace("after: 1, 2", "- **After:** add csv export"),
@@ -122,6 +125,15 @@ def test_json_as_github_gives_it(read):
         Ticket("15", "Docs", "Say how.", ("12",)),
         Ticket("last", "Ship", "", ("12", "15")),
     ]
+
+
+def test_an_export_may_have_closed_issues_or_lack_them(read):
+    issues = [
+        {"number": 1, "title": "Old", "state": "CLOSED"},
+        {"number": 2, "title": "SHA-256: use it", "body": "Depends on #1, #7"},
+    ]
+    found = read(json.dumps(issues), "issues.json")
+    assert found.tickets == [Ticket("2", "SHA-256: use it")] and "#7" in found.ignored[0]
 
 
 def test_a_folder(tmp_path):

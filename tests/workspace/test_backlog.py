@@ -1,5 +1,6 @@
 """`backlog` on a real repository. Each ticket says, as a shell script, what its agent does."""
 
+import json
 import re
 import subprocess
 from collections import Counter
@@ -248,7 +249,8 @@ async def test_a_limit_holds_up_nobody_and_a_cancel_keeps_the_work(night, lab):
     )
     await night.logged(view, "2 is merged")
     await lab.ask(wire.Cancel(view.run_id, caller=lab.caller()))
-    assert (await lab.wait(view)).status == "cancelled"
+    view = await lab.wait(view)
+    assert view.status == "cancelled" and f"creche/{view.run_id}-1" in view.warnings[0]
     assert night.sh(f"git diff --name-only main creche/{view.run_id}-1") == "half"
 
 
@@ -278,6 +280,25 @@ async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
     await lab.ask(wire.Answer(question.effect_id, "Yes.", caller=lab.caller()))
     assert (await lab.wait(first)).output["tickets"] == second.output["tickets"]
     assert night.subjects(second) == ["Twice"]
+
+
+async def test_a_ticket_that_is_checked_off_is_still_there_for_its_followers(night):
+    first = await night.run("- [ ] Base\n  Implement: touch base")
+    view = await night.run(
+        "- [x] Base\n  Implement: touch base\n- [ ] Next (after 1)\n  Implement: cp base next"
+    )
+    assert view.output["branch"] == first.output["branch"]
+    assert night.subjects(view) == ["Base", "Next"]
+
+
+async def test_a_stale_install_and_an_agent_on_the_persons_branch_bring_warnings(night, lab):
+    record = lab.project / ".venv/lib/python3/site-packages/shop-1.dist-info/direct_url.json"
+    record.parent.mkdir(parents=True)
+    record.write_text(json.dumps({"url": lab.project.as_uri(), "dir_info": {}}))
+    night.sh("git branch develop")
+    view = await night.run("- Stray\n  Implement: git checkout -q develop; touch a")
+    install, branch = view.warnings
+    assert "shop is installed from your checkout" in install and "`develop`" in branch
 
 
 async def test_a_spent_budget_starts_nothing_more(night):
