@@ -17,12 +17,12 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     `work` is a tree that was made from the commit `base`.
     """
     await git("read-tree", "--reset", "-u", work)
-    await git("clean", "--quiet", "--force", "-d", "-x")
+    await git("clean", "--quiet", "--force", "--force", "-d", "-x")  # Twice, for repositories.
     if tip == base:
         return work, []
     labelled = git.at(git.site.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
     # It takes trees, as `merge-tree` does only from git 2.45.
-    command = ("-c", "merge.conflictStyle=diff3", "merge-recursive", base, "--", work, tip)
+    command = ("-c", "merge.conflictStyle=merge", "merge-recursive", base, "--", work, tip)
     reply = await labelled(*command, check=False)
     entries = (await git("ls-files", "-z", "--unmerged")).items
     conflicts = sorted({entry.partition("\t")[2] for entry in entries})

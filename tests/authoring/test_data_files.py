@@ -1,7 +1,9 @@
 """The files that a process reads beside itself are part of its snapshot."""
 
+import os
 import re
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -93,10 +95,13 @@ def test_a_snapshot_takes_what_is_read_and_a_check_finds_no_fault(taken, body, f
         ("app.yaml", "db:\n  password: hunter2", "seems to hold a secret"),
         ("app.json", '{"apiKey": "zq81Xk0vPw7rT2"}', "seems to hold a secret"),
         ("db.md", "Use postgres://me:zq81Xk0vPw7@db/x", "seems to hold a secret"),
+        ("call.md", "Send `Authorization: Bearer sk-ant-api03-zq81Xk0vPw7rT2`.", "seems to hold"),
+        ("login", "ghp_zq81Xk0vPw7rT2zq81Xk0vPw7rT2", "seems to hold a secret"),
         ("deploy", "-----BEGIN RSA PRIVATE KEY-----", "seems to hold a secret"),
     ],
 )
-def test_a_private_file_stays_out_and_a_check_says_why(taken, name, content, why):
+def test_a_private_file_stays_out_and_a_check_says_why(tmp_path, taken, name, content, why):
+    subprocess.run(["git", "init", "-q", tmp_path], env={"PATH": os.defpath}, check=True)
     files = {name: content, ".gitignore": "\ufefflocal/\r\n"}
     data, [fault] = taken(f"(HERE / {name!r}).read_text()", files)
     assert not data and fault.startswith(f"{name} {why}")
@@ -126,6 +131,12 @@ def test_a_check_reports_any_other_read(taken, tmp_path, body, fault):
     (tmp_path / "a [project]/in.md").symlink_to(".env")
     data, [found] = taken(body)
     assert not data and fault in found
+
+
+def test_code_with_very_many_ways_to_a_read_is_gone_through_once(taken):
+    calls = "".join(f"def f{n + 1}(): f{n}(), f{n}()\n" for n in range(60))
+    body = f"def f0(): (HERE / 'prompt.md').open()\n{calls}await ctx.step(f60)"
+    assert taken(body) == ("", [])
 
 
 def test_too_much_is_refused_unless_only_a_step_reads_it(taken):

@@ -1,5 +1,6 @@
 """`backlog` on a real repository. Each ticket says, as a shell script, what its agent does."""
 
+import json
 import re
 import subprocess
 from collections import Counter
@@ -137,7 +138,9 @@ async def test_a_conflict_goes_back_to_the_agent_until_no_marker_is_left(night):
         - Right
           Implement: cat ~/meeting; echo b >> list.txt
           Resolve: {resolve}
-        """
+        """,
+        setup="! grep '<<<' list.txt && mkdir cache",
+        check="test -d cache",
     )
 
     assert set(statuses(view).values()) == {"merged"}
@@ -150,7 +153,7 @@ async def test_what_lands_is_checked_with_the_others_and_without_ignored_files(n
     view = await night.run(
         """
         - Cached
-          Implement: mkdir cache; touch cache/x; echo 'test -e cache/x -o -e x' > needs
+          Implement: git init -q cache/x; echo 'test -e cache/x -o -e x' > needs
           Fix: touch x
         """
     )
@@ -232,6 +235,8 @@ async def test_those_that_wait_hold_up_nobody_and_their_work_is_on_a_branch(nigh
     assert list(statuses(view).values()) == ["merged", "declined", "merged", "merged"]
     assert night.subjects(view) == ["Plain", "Asker", "Changer"]
     assert any("Review" in p and "The answer: Blue." in p for p in night.prompts)
+    report = (await lab.ask(wire.ReportOn(view.run_id))).report
+    assert {work.title for work in report.work if work.is_open_failure} == {"2: Check"}
     assert any("accepted changes to check.sh" in warning for warning in view.warnings)
 
 
@@ -244,7 +249,8 @@ async def test_a_limit_holds_up_nobody_and_a_cancel_keeps_the_work(night, lab):
     )
     await night.logged(view, "2 is merged")
     await lab.ask(wire.Cancel(view.run_id, caller=lab.caller()))
-    assert (await lab.wait(view)).status == "cancelled"
+    view = await lab.wait(view)
+    assert view.status == "cancelled" and f"creche/{view.run_id}-1" in view.warnings[0]
     assert night.sh(f"git diff --name-only main creche/{view.run_id}-1") == "half"
 
 
@@ -276,19 +282,58 @@ async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
     assert night.subjects(second) == ["Twice"]
 
 
+async def test_a_ticket_that_is_checked_off_is_still_there_for_its_followers(night):
+    first = await night.run("- [ ] Base\n  Implement: touch base")
+    view = await night.run(
+        "- [x] Base\n  Implement: touch base\n- [ ] Next (after 1)\n  Implement: cp base next"
+    )
+    assert view.output["branch"] == first.output["branch"]
+    assert night.subjects(view) == ["Base", "Next"]
+
+
+async def test_a_stale_install_and_an_agent_on_the_persons_branch_bring_warnings(night, lab):
+    record = lab.project / ".venv/lib/python3/site-packages/shop-1.dist-info/direct_url.json"
+    record.parent.mkdir(parents=True)
+    record.write_text(json.dumps({"url": lab.project.as_uri(), "dir_info": {}}))
+    night.sh("git branch develop")
+    view = await night.run("- Stray\n  Implement: git checkout -q develop; touch a")
+    install, branch = view.warnings
+    assert "shop is installed from your checkout" in install and "`develop`" in branch
+
+
 async def test_a_spent_budget_starts_nothing_more(night):
     tickets = "".join(f"- T{n}\n  Implement: touch {n}\n" for n in range(3))
     view = await night.run(tickets, limit=1, budget=Budget(tokens=300))
     assert list(statuses(view).values()) == ["merged", "failed", "blocked"]
 
 
-async def test_a_branch_that_is_checked_out_meanwhile_is_left_alone(night):
+async def test_a_branch_that_is_checked_out_meanwhile_is_left_alone(night, lab):
     script = 'touch a; git -C "$HOME/project" checkout -q night'
-    view = await night.run(f"- Late\n  Implement: {script}", branch="night")
-    [ticket] = view.output["tickets"]
-    assert ticket["status"] == "failed" and "is checked out" in ticket["reason"]
-    assert night.sh("git status --porcelain") == "?? uncommitted.txt"
-    assert night.sh(f"git diff --name-only main creche/{view.run_id}-1") == "a"
+    view = await night.start(f"- Late\n  Implement: {script}", branch="night")
+    question = await night.question(view, "is checked out")
+    assert night.sh("git status --porcelain; git checkout -q main") == "?? uncommitted.txt"
+    await lab.ask(wire.Post(question.effect_id, {"approved": True}, caller=lab.caller()))
+    assert night.subjects(await lab.wait(view)) == ["Late"]
+
+
+async def test_a_setup_that_a_ticket_breaks_goes_back_to_it(night):
+    ticket = "- Needy\n  Implement: echo no > list.txt\n  Fix: echo one more > list.txt"
+    view = await night.run(ticket, setup="grep one list.txt")
+    assert statuses(view) == {"Needy": "merged"} and "setup" in night.prompts[2]
+
+
+async def test_a_reverted_ticket_is_done_again_and_an_old_base_is_named(night):
+    tickets = "- Undone\n  Implement: touch a\n"
+    first = await night.run(tickets)
+    night.sh("git commit -q --allow-empty -m Later")
+    tickets += "- Second\n  Implement: touch b\n"
+    assert "lacks 1 of your commits" in (await night.run(tickets)).warnings[0]
+    commit = first.output["tickets"][0]["commit"]
+    night.sh(f"git merge -q --no-edit {first.output['branch']}")
+    idle = await night.run(tickets, finish="touch ~/finished")
+    assert "no branch was made" in idle.output["summary"]
+    night.sh(f"test ! -e ~/finished; git revert --no-edit {commit}")
+    assert night.subjects(await night.run(tickets)) == ["Undone"]
 
 
 async def test_a_machine_that_knows_nobodys_name_commits_as_creche(night):
