@@ -60,12 +60,26 @@ async def process(inputs, ctx):
     {}
 """
 OTHERS = [
-    ("docs-site", "each", DOCS, "codex", ""),
-    ("storefront", "best-of", LIMITER, "claude-code", ""),
-    ("billing", "until", FIX, "claude-code", "raise TaskFailed('The tests still fail.')"),
-    ("storefront", "review", BUGS, "codex", ""),
-    ("billing", "ship", PLAN, "claude-code", ""),
-    ("mobile-app", "until", FIX, "claude-code", "await ctx.step(__import__('time').sleep, 600)"),
+    ("docs-site", "each", "Check every link", DOCS, "codex", "ctx.warn('Two pages failed.')"),
+    ("storefront", "best-of", "Speed up the search", LIMITER, "claude-code", ""),
+    (
+        "billing",
+        "until",
+        "Fix the VAT rounding",
+        FIX,
+        "claude-code",
+        "raise TaskFailed('The tests still fail.')",
+    ),
+    ("storefront", "review", "Review the checkout", BUGS, "codex", ""),
+    ("billing", "ship", "Export invoices as CSV", PLAN, "claude-code", ""),
+    (
+        "mobile-app",
+        "until",
+        "Fix the flaky login test",
+        FIX,
+        "claude-code",
+        "await ctx.step(__import__('time').sleep, 600)",
+    ),
 ]
 
 
@@ -134,14 +148,15 @@ def scene():
             codex = { input = 1.25, output = 10 }
             gemini-cli = { input = 1.25, output = 10 }
         """)
-        runs = [(folder, name, OTHER.format(*rest)) for folder, name, *rest in OTHERS]
-        for folder, name, text in [*runs, ("public-api", "ship", SHIP)]:
+        runs = [(*names, OTHER.format(task, agent, end)) for *names, task, agent, end in OTHERS]
+        for folder, name, goal, text in [*runs, ("public-api", "ship", "Add rate limiting", SHIP)]:
             machine.project = machine.root / folder
             file = machine.process(text, f"{name}.py")
             subprocess.run(["git", "init", "-q", machine.project], env=machine.env, check=True)
-            run = machine.json("start", file, "--session", folder + name, "--budget-usd", "5")
+            options = ("--session", folder + name, "--budget-usd", "5", "-i", f"goal={goal}")
+            run = machine.json("start", file, *options)
         with chromium(root) as browser:
-            size = {"width": 1360, "height": 952}
+            size = {"width": 1360, "height": 1130}
             page = browser.new_page(viewport=size, device_scale_factor=2, locale="en-GB")
             page.context.grant_permissions(["notifications"])
             page.goto(f"{machine.json('ui')['url']}&run={run['runId']}")

@@ -36,13 +36,13 @@ def test_every_file_and_the_whole_diff_come_before_the_buttons(page, visit, ques
         ["<b>page é.html added +1 -0", "picture.bin added +0 -0", "z.txt added +30,000 -0"]
     )
     diff = card.locator(".diff")
-    expect(diff).to_contain_text("+<img src=x onerror=alert(1)>\\u001b")
+    expect(diff).to_contain_text("+<img src=x onerror=alert(1)>\\x1b")
     assert diff.text_content().count("+line ") == 30000 and not card.locator("img").count()
     assert "Binary content is not shown." in diff.text_content()
 
     approve = card.get_by_role("button", name="Approve")
     approve.scroll_into_view_if_needed()
-    expect(diff.locator("span").last).to_be_in_viewport()
+    expect(diff.locator(".added").last).to_be_in_viewport()
     assert diff.locator("pre").last.evaluate("pre => pre.scrollHeight <= pre.clientHeight")
     approve.click()
     expect(page.locator("#run-status")).to_have_text("completed")

@@ -51,12 +51,12 @@ def test_markup_is_shown_as_text_everywhere(page, visit, start, machine):
             raise ValueError(answer.feedback)
     """)
     visit()
-    places = [".card h3", ".card pre", ".card .primary", "#effects", "#awaited", "#log"]
+    places = [".card h3", ".card .markdown", ".card fieldset", "#effects", "#awaited", "#log"]
     for place in (*places, "#detail-title", "#request", "#lines", "#result"):
         expect(page.locator(place)).to_contain_text(MARKUP)
     expect(page.locator("#leak")).to_have_count(0)
     page.get_by_label("Feedback").fill(MARKUP)
-    page.get_by_role("button", name=MARKUP).click()
+    page.get_by_role("button", name=f"Choose “{MARKUP}”").click()
     expect(page.locator("#outcome")).to_contain_text(MARKUP)
     expect(page.locator("#leak")).to_have_count(0)
 
@@ -78,7 +78,8 @@ def test_the_keyboard_reaches_runs_and_effects(page, visit, start):
     expect(page.locator("#run-count")).to_have_text("1 of 2")
     page.keyboard.press("Enter")
     expect(page.get_by_role("log")).to_have_text("outer")
-    for key in ("Tab", "Home", "ArrowDown"):
+    page.get_by_role("tree").focus()
+    for key in ("Home", "ArrowDown"):
         page.keyboard.press(key)
     expect(page.get_by_role("log")).to_have_text("inner")
     for key in ("ArrowUp", "ArrowLeft"):
@@ -108,12 +109,12 @@ def test_a_phone_shows_the_question_first_and_never_scrolls_sideways(page, visit
     start("async def process(inputs, ctx): await ctx.breakpoint('Other?')", "other")
     page.set_viewport_size({"width": 340, "height": 700})
     visit()
-    expect(page.get_by_role("button", name="Reject").first).to_be_in_viewport()
+    expect(page.get_by_role("button", name="None of these")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     page.get_by_role("option", name="flow").click()
     expect(page.get_by_role("log")).to_contain_text("xxx")
     expect(page.get_by_role("listbox")).to_be_hidden()
-    expect(page.locator(".card a")).to_have_text(["flow · project"])
+    expect(page.locator(".card a")).to_have_text(["flow"])
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     page.get_by_role("link", name="All runs").click()
     expect(page.get_by_role("listbox")).to_be_visible()

@@ -60,7 +60,7 @@ def test_options_and_a_rejection_reach_the_process(page, visit, start, machine):
             return [await ctx.breakpoint("Which?", ["red", "blue"]), await ctx.subprocess(child)]
     """)
     visit()
-    button(page, "blue").click()
+    button(page, "Choose “blue”").click()
     page.get_by_role("group", name="Sure?").get_by_label("Feedback").fill("Not today")
     button(page, "Reject").click()
     expect(page.locator("#run-status")).to_have_text("completed")
@@ -81,6 +81,7 @@ def test_feedback_keeps_its_text_and_focus_while_others_come_and_go(page, visit,
     machine.json("approve", f"{earlier}-1")
     expect(page.locator(".card")).to_have_count(2)
     page.keyboard.type("thought")
+    expect(button(page, "Approve").first).to_be_enabled()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator(".card")).to_have_count(1)
@@ -91,6 +92,7 @@ def test_feedback_keeps_its_text_and_focus_while_others_come_and_go(page, visit,
 def test_the_second_click_of_a_double_click_answers_nothing(page, visit, start, machine):
     run_id = start(ASKS)
     visit()
+    expect(button(page, "Approve")).to_be_enabled()
     button(page, "Approve").dispatch_event("click", {"detail": 2})
     button(page, "Reject").click()
     expect(page.locator("#run-status")).to_have_text("completed")
@@ -143,8 +145,10 @@ def test_the_page_outlives_the_daemon(page, visit, start, machine, ending):
     start("async def process(inputs, ctx): pass", "meanwhile")
     expect(page.get_by_role("status")).to_have_text("Live")
     expect(page.get_by_role("option", name="meanwhile")).to_contain_text("completed")
+    expect(page.locator(".card")).not_to_contain_text("not answering")
     button(page, "Approve").click()
-    expect(page.get_by_role("group", name="waits for its environment")).to_be_visible()
+    card = page.get_by_role("group", name="Creche restarted")
+    expect(card).to_contain_text(f"creche resume {run_id}")
     machine.json("resume", run_id)
     expect(page.locator("#outcome")).to_contain_text("Typed before")
 
@@ -168,12 +172,12 @@ def test_the_person_is_notified_once_of_each_question_and_each_end(page, visit, 
     expect(page.locator(".card", has_text="flow")).to_be_visible()
     machine.json("post", f"{run_id}-2", "--value", '"Worked"')
     machine.json("reject", f"{run_id}-1")
-    expect(page.get_by_role("option", name="flow")).to_contain_text("failed")
+    expect(page.get_by_role("option", name="flow")).to_contain_text("declined")
 
     button(page, "Notifications on").click()
     start(ASKS, "muted")
     expect(page.locator(".card", has_text="muted")).to_be_visible()
-    assert heard == ["flow needs you|project: Go ahead?", "flow failed|project"]
+    assert heard == ["flow needs you|project: Go ahead?", "flow declined|project"]
 
 
 def test_a_cut_log_and_cut_inputs_say_where_the_rest_is(page, visit, machine):
