@@ -30,7 +30,7 @@ class Log(contextlib.AbstractContextManager["Log"]):
 
     def note(self, text: str) -> None:
         """A line of Creche's own, among the program's."""
-        self.write(b"\n" + NOTE + text.encode(errors="replace") + b"\n")
+        self.write(b"\n" + NOTE + " ".join(text.split()).encode(errors="replace") + b"\n")
 
     def __exit__(self, *_: object) -> None:
         self._append(self._secrets.hide(self._held + self._decoder.decode(b"", final=True)))

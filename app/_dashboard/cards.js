@@ -9,7 +9,9 @@ import { folder, plural, processName, runName } from "./format.js";
 import { markdown } from "./markdown.js";
 
 export const isLong = ({ question }) =>
-  Boolean(question && (question.changes || question.prompt.length > 600 || question.prompt.split("\n").length > 8));
+  Boolean(
+    question && (question.changes || question.prompt.length > 600 || question.prompt.split("\n").length > 8),
+  );
 
 export function cardFor(need, isFolded, { onAnswer, onMove }) {
   const { run, question } = need;
@@ -66,41 +68,70 @@ export function cardFor(need, isFolded, { onAnswer, onMove }) {
     h("span", {}, h("time")),
   );
   const head = h("header", {}, h("h3", {}, title), origin);
-  return h("div", { class: "card", role: "group", "aria-label": title }, icon(question ? "asking" : "paused"), head, ...parts, problem);
+  return h(
+    "div",
+    { class: "card", role: "group", "aria-label": title },
+    icon(question ? "asking" : "paused"),
+    head,
+    ...parts,
+    problem,
+  );
 }
 
 function titleOf({ run, hasRestarted }) {
   if (!hasRestarted) return "This run is paused";
-  return run.ending === "cancelled" ? "Creche restarted while this run was being cancelled" : "Creche restarted";
+  return run.ending === "cancelled"
+    ? "Creche restarted while this run was being cancelled"
+    : "Creche restarted";
 }
 
-const reasonOf = ({ reason }) => reason && h("p", { class: "reason" }, reason.replace(/ To go on: `[^`]*`\.$/, ""));
+const reasonOf = ({ reason }) =>
+  reason && h("p", { class: "reason" }, reason.replace(/ To go on: `[^`]*`\.$/, ""));
 
 function restarted({ runId, ending }) {
-  const [aim, verb] = ending === "cancelled" ? ["run its cleanups and end it", "cancel"] : ["go on", "resume"];
+  const [aim, verb] =
+    ending === "cancelled" ? ["run its cleanups and end it", "cancel"] : ["go on", "resume"];
   const why = `It never stores your keys and settings, so it needs them from a terminal again. To ${aim}, run `;
   return h("p", {}, why, command(`creche ${verb} ${runId}`));
 }
 
 function replying({ effectId }, button) {
   const text = draftBox(effectId, "Your answer");
-  return [text, button("Answer", "primary", "You answered", () => ["answer", { effectId, value: text.value.trim() }])];
+  return [
+    text,
+    button("Answer", "primary", "You answered", () => ["answer", { effectId, value: text.value.trim() }]),
+  ];
 }
 
 function deciding({ effectId, options = [], required }, button) {
   const box = draftBox(effectId, "Feedback (optional)");
-  const post = (approved, option) => ["post", { effectId, value: { approved, option, feedback: box.value.trim() || null } }];
+  const post = (approved, option) => [
+    "post",
+    { effectId, value: { approved, option, feedback: box.value.trim() || null } },
+  ];
   const reject = async () => {
     const isFinal = required === true || (required === "feedback" && !box.value.trim());
-    const otherwise = required === true ? "Unless its process expects a no, it stops here." : "With feedback, it would try again.";
-    const isSure = !isFinal || (await confirmed("Rejecting ends this run", otherwise, "Go back", "Reject and end it"));
+    const otherwise =
+      required === true
+        ? "Unless its process expects a no, it stops here."
+        : "With feedback, it would try again.";
+    const isSure =
+      !isFinal || (await confirmed("Rejecting ends this run", otherwise, "Go back", "Reject and end it"));
     return isSure && post(false, null);
   };
   // An option may itself be called "Reject", and choosing one always approves.
   const approvals = options.length
-    ? options.map((option) => button(`Choose “${option}”`, "", `You chose “${option}” at`, () => post(true, option)))
+    ? options.map((option) =>
+        button(`Choose “${option}”`, "", `You chose “${option}” at`, () => post(true, option)),
+      )
     : [button("Approve", "primary", "You approved", () => post(true, null))];
-  return [box, ...approvals, button(options.length ? "None of these" : "Reject", "danger", "You rejected", reject)];
+  return [
+    box,
+    ...approvals,
+    button(options.length ? "None of these" : "Reject", "danger", "You rejected", reject),
+  ];
 }
 
-connection.onLive(() => document.querySelectorAll(".card > .problem").forEach((stale) => stale.replaceChildren()));
+connection.onLive(() =>
+  document.querySelectorAll(".card > .problem").forEach((stale) => stale.replaceChildren()),
+);

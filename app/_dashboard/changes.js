@@ -15,7 +15,11 @@ export function changesOf(whose, onSettled = () => {}, knownFiles = []) {
       section.replaceChildren(...drawn(await filesOf(whose)));
     } catch (error) {
       const problem = h("p", { class: "problem", role: "alert" }, `The diff is not shown. ${error.message}`);
-      section.replaceChildren(...listing(knownFiles), problem, h("button", { onclick: load }, "Load the diff"));
+      section.replaceChildren(
+        ...listing(knownFiles),
+        problem,
+        h("button", { onclick: load }, "Load the diff"),
+      );
     }
     onSettled();
   };
@@ -61,7 +65,11 @@ const facts = ({ status, added = 0, removed = 0, isProtected }) => [
 function blocks(lines) {
   const numbers = { old: 0, new: 0 };
   const row = ([kind, text]) => {
-    if (kind === "hunk") [numbers.old, numbers.new] = text.match(/-(\d+).*? \+(\d+)/).slice(1).map(Number);
+    if (kind === "hunk")
+      [numbers.old, numbers.new] = text
+        .match(/-(\d+).*? \+(\d+)/)
+        .slice(1)
+        .map(Number);
     if (kind === "hunk" || text.startsWith("\\")) return h("div", { class: "hunk" }, text);
     const number = kind === "removed" ? numbers.old : numbers.new;
     numbers.old += kind !== "added";

@@ -92,7 +92,11 @@ class Connection extends EventTarget {
   }
 }
 
-const isServed = () => fetch("icon.svg").then(() => true, () => false);
+const isServed = () =>
+  fetch("icon.svg").then(
+    () => true,
+    () => false,
+  );
 
 /** Whether a call ended only because it was abandoned, or will be made again on reconnection. */
 export const isPassing = (error) => error.name === "AbortError" || error.code === "offline";

@@ -33,7 +33,9 @@ function withEarlier(run, unpriced, earlier) {
   const rows = earlier.map(([runId, summary]) =>
     row(h("a", { href: addressOf(runId) }, runId), ["forked from"], summary?.cost, summary?.isCostPartial),
   );
-  const costs = [run.cost, ...earlier.map(([, summary]) => summary?.cost)].filter((cost) => cost?.usd != null);
+  const costs = [run.cost, ...earlier.map(([, summary]) => summary?.cost)].filter(
+    (cost) => cost?.usd != null,
+  );
   const usd = costs.length ? costs.reduce((sum, cost) => sum + cost.usd, 0) : null;
   const isPartial = unpriced || earlier.some(([, summary]) => summary?.isCostPartial ?? true);
   const estimated = costs.some((cost) => cost.estimated);
@@ -48,6 +50,6 @@ function row(name, details, cost, isPartial) {
     h("th", { scope: "row" }, name, h("small", {}, details.filter(Boolean).join(" · "))),
     figure
       ? h("td", {}, figure, isPartial && h("small", {}, "or more"))
-      : h("td", { class: "unknown" }, "unknown"),
+      : h("td", { class: "unknown" }, isPartial || !cost ? "unknown" : "nothing"),
   );
 }

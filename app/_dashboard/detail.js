@@ -29,7 +29,14 @@ export function showEffect(item) {
 
   const { node } = item;
   const by = node.by === "creche" ? "" : node.by;
-  const facts = [node.kind, node.status, by, node.model, dollars(node.cost, node.isCostPartial), tokens(node.cost)];
+  const facts = [
+    node.kind,
+    node.status,
+    by,
+    node.model,
+    dollars(node.cost, node.isCostPartial),
+    tokens(node.cost),
+  ];
   setText($("#detail-title"), node.title);
   setTexts($("#detail-facts"), "span", [...facts, node.effectId].filter(Boolean));
   $("#cancel-effect").hidden = Boolean(node.endedAt) || !["agent", "shell"].includes(node.kind);
@@ -62,9 +69,16 @@ function drawAttempts({ attempts = [], status }) {
     };
     const price = dollars(cost, hasGap) || (wasTurnedAway && !hasGap ? "" : "cost unknown");
     const facts = [price, tokens(cost), problem || (endedAt ? "done" : status)].filter(Boolean).join(" · ");
-    return h("li", {}, h("button", { onclick, "aria-pressed": isChosen, title: "Show only its output" }, by), h("small", {}, facts));
+    return h(
+      "li",
+      {},
+      h("button", { onclick, "aria-pressed": isChosen, title: "Show only its output" }, by),
+      h("small", {}, facts),
+    );
   };
-  whenChanged(section, [attempts, span, status], () => $("ol", section).replaceChildren(...attempts.map(item)));
+  whenChanged(section, [attempts, span, status], () =>
+    $("ol", section).replaceChildren(...attempts.map(item)),
+  );
 }
 
 function withEvent(seq, show) {
@@ -110,7 +124,10 @@ function outcome(node, { type, value, error, reason, denied = [], leftRunning })
   if (error) return [error.message ?? error, "Error"];
   let [laid, parts] = [null, []];
   if (node.kind === "breakpoint") {
-    parts = [value.approved ? (value.option ? `Chose “${value.option}”` : "Approved") : "Rejected", value.feedback];
+    parts = [
+      value.approved ? (value.option ? `Chose “${value.option}”` : "Approved") : "Rejected",
+      value.feedback,
+    ];
   } else if (node.kind === "checkpoint" || node.kind === "changes") {
     parts = [node.result, value?.diff];
   } else if (node.kind === "shell") {

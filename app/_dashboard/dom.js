@@ -46,7 +46,10 @@ export function setName(element, text) {
 export function command(text) {
   const onclick = async () => {
     getSelection().selectAllChildren(code); // Where there is no clipboard, it is at least selected.
-    await navigator.clipboard?.writeText(text).then(() => (button.textContent = "Copied"), () => {});
+    await navigator.clipboard?.writeText(text).then(
+      () => (button.textContent = "Copied"),
+      () => {},
+    );
   };
   const code = h("code", {}, text);
   const button = h("button", { class: "quiet", onclick, "aria-label": `Copy ${text}` }, "Copy");

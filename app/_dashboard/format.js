@@ -33,7 +33,11 @@ export function duration(seconds) {
 
 export function ago(at) {
   const seconds = now() - at;
-  const unit = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= size);
+  const unit = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "m"],
+  ].find(([size]) => seconds >= size);
   return unit ? `${Math.floor(seconds / unit[0])}${unit[1]} ago` : "just now";
 }
 

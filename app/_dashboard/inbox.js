@@ -15,7 +15,9 @@ let [extra, numbered, settling] = [0, 0, null];
 
 /** With `ownOnly`, other runs' needs wait behind a button, so that they do not bury the run. */
 export function drawInbox(selected, ownOnly) {
-  const needs = [...board.entries.values()].flatMap(needsOf).sort((a, b) => a.run.startedAt - b.run.startedAt);
+  const needs = [...board.entries.values()]
+    .flatMap(needsOf)
+    .sort((a, b) => a.run.startedAt - b.run.startedAt);
   order = new Map(needs.map(({ key }) => [key, order.get(key) ?? numbered++]));
   const isOwn = ({ run }) => run.runId === selected;
   needs.sort((a, b) => isOwn(b) - isOwn(a) || order.get(a.key) - order.get(b.key));
@@ -47,7 +49,8 @@ const isInUse = (card) => card && (card.matches(":focus-within") || $("textarea"
 function settle() {
   const mark = (isSettling) => {
     $("#cards").toggleAttribute("data-settling", isSettling);
-    for (const button of document.querySelectorAll("#cards fieldset button")) button.ariaDisabled = isSettling;
+    for (const button of document.querySelectorAll("#cards fieldset button"))
+      button.ariaDisabled = isSettling;
   };
   clearTimeout(settling);
   queueMicrotask(() => mark(true));

@@ -9,7 +9,12 @@ const MOST_CHARS = 200_000;
 export function markdown(text, onSettled = () => {}) {
   const box = h("div", { class: "markdown" }, h("p", {}, text));
   const parsed = text.length > MOST_CHARS ? Promise.reject() : connection.call("render", { markdown: text });
-  parsed.then((elements) => box.replaceChildren(...elements.map(build)), () => {}).then(onSettled);
+  parsed
+    .then(
+      (elements) => box.replaceChildren(...elements.map(build)),
+      () => {},
+    )
+    .then(onSettled);
   return box;
 }
 

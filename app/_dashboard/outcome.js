@@ -6,7 +6,12 @@ import { plural } from "./format.js";
 import { reveal } from "./timeline.js";
 import { laidOut } from "./values.js";
 
-const HEADINGS = { completed: "Result", failed: "It failed", declined: "It was declined", cancelled: "It was cancelled" };
+const HEADINGS = {
+  completed: "Result",
+  failed: "It failed",
+  declined: "It was declined",
+  cancelled: "It was cancelled",
+};
 
 /** `culprit` is the timeline's item that ended the run, if any did. */
 export function drawOutcome({ run, summary }, culprit) {
@@ -14,7 +19,8 @@ export function drawOutcome({ run, summary }, culprit) {
   panel.hidden = !(word in HEADINGS) || (word === "completed" && run.output === null);
   panel.dataset.tone = tone === "warned" ? "done" : tone;
   whenChanged(panel, [run.runId, word], () => {
-    const body = word === "completed" ? [h("div", { class: "value" }, laidOut(run.output))] : why(run, summary, culprit);
+    const body =
+      word === "completed" ? [h("div", { class: "value" }, laidOut(run.output))] : why(run, summary, culprit);
     panel.replaceChildren(h("h2", {}, HEADINGS[word]), ...body.filter(Boolean));
   });
 
@@ -22,20 +28,32 @@ export function drawOutcome({ run, summary }, culprit) {
   warnings.hidden = !run.warnings.length;
   whenChanged(warnings, run.warnings, () => {
     const items = run.warnings.map((warning) => h("li", {}, ...withCode(warning)));
-    warnings.replaceChildren(h("h2", {}, plural(summary.warnings, "warning")), h("ul", { tabindex: 0 }, ...items));
+    warnings.replaceChildren(
+      h("h2", {}, plural(summary.warnings, "warning")),
+      h("ul", { tabindex: 0 }, ...items),
+    );
   });
 }
 
 function why(run, summary, culprit) {
   // The class and the line of Python are for whoever wrote the process.
-  const [, kind, cause, line] = (run.error ?? "").match(/^(?:([A-Z]\w+): )?(.*?)(?: \(([^\s()]+\.py:\d+)\))?$/s);
+  const [, kind, cause, line] = (run.error ?? "").match(
+    /^(?:([A-Z]\w+): )?(.*?)(?: \(([^\s()]+\.py:\d+)\))?$/s,
+  );
   const origin = [kind, line].filter(Boolean).join(" at ");
   const { node } = culprit ?? {};
   const task = node && h("button", { class: "link", onclick: () => reveal(culprit.key) }, node.title);
   const again = summary.isDeclined ? "To be asked again: " : "To keep its results and do the rest: ";
   return [
     h("p", { class: "cause" }, ...withCode(cause)),
-    (task || origin) && h("p", { class: "facts" }, task && h("span", {}, "Last setback: ", task), origin && h("span", {}, origin)),
+    !summary.isDeclined &&
+      (task || origin) &&
+      h(
+        "p",
+        { class: "facts" },
+        task && h("span", {}, "Last setback: ", task),
+        origin && h("span", {}, origin),
+      ),
     !summary.parentId && h("p", {}, again, command(`creche fork ${run.runId}`)),
   ];
 }

@@ -18,9 +18,17 @@ export const isBeingRead = () => !isAtEnd(lines);
 export function showOutput(node, span = {}) {
   const effectId = node?.launchedAt || node?.kind === "service" ? node.effectId : undefined;
   const type = node?.kind === "agent" && !raw.checked ? "transcript" : "logs";
-  if (effectId === log?.node.effectId && (!log || (type === log.type && span.after === log.span.after))) return;
+  if (effectId === log?.node.effectId && (!log || (type === log.type && span.after === log.span.after)))
+    return;
   log?.reading.abort();
-  log = effectId && { node, type, span, entries: [], place: { offset: -TAIL }, reading: new AbortController() };
+  log = effectId && {
+    node,
+    type,
+    span,
+    entries: [],
+    place: { offset: -TAIL },
+    reading: new AbortController(),
+  };
   lines.replaceChildren();
   if (log) follow(log);
   draw();
@@ -39,7 +47,12 @@ function follow(own) {
     own.entries = own.entries.slice(-MOST_LINES);
     drawSoon();
   };
-  const request = { effectId: own.node.effectId, ...(own.type === "logs" ? {} : own.span), ...own.place, follow: true };
+  const request = {
+    effectId: own.node.effectId,
+    ...(own.type === "logs" ? {} : own.span),
+    ...own.place,
+    follow: true,
+  };
   connection
     .call(own.type, request, { onItem, signal: own.reading.signal })
     .catch((error) => isPassing(error) || complain(error));
@@ -68,7 +81,9 @@ function draw() {
   const entries = log.isCut ? [earlier, ...log.entries] : log.entries;
   setTexts(lines, "div", entries.map(settled));
   entries.forEach(({ kind, isSubagent, isFailure }, i) => {
-    lines.children[i].className = [kind, isSubagent && "subagent", isFailure && "failure"].filter(Boolean).join(" ");
+    lines.children[i].className = [kind, isSubagent && "subagent", isFailure && "failure"]
+      .filter(Boolean)
+      .join(" ");
   });
   lines.scrollTop = lines.scrollHeight;
 }

@@ -61,7 +61,9 @@ function draw() {
   [$("#run").hidden, $("#missing").hidden] = [false, true];
   drawHead();
   $("#inputs").hidden = !tree.inputs;
-  whenChanged($("#inputs"), tree.inputs, () => $("#inputs div").replaceChildren(laidOut(parsed(tree.inputs))));
+  whenChanged($("#inputs"), tree.inputs, () =>
+    $("#inputs div").replaceChildren(laidOut(parsed(tree.inputs))),
+  );
   const log = tree.log.map(({ at, text }) => `${duration(at - summary.startedAt)}  ${text}`);
   following($("#log pre"), () => setBlock($("#log"), log.join("\n")));
   drawAwaited(run.waitingFor);
@@ -73,7 +75,10 @@ function draw() {
 /** From the list's own entry, so that a slow reading of the tree cannot leave it behind. */
 function drawHead() {
   const entry = board.entries.get(tree.run.runId);
-  const summary = { ...(entry?.run ?? tree.summary), isDeclined: tree.summary.isDeclined || entry?.run.isDeclined };
+  const summary = {
+    ...(entry?.run ?? tree.summary),
+    isDeclined: tree.summary.isDeclined || entry?.run.isDeclined,
+  };
   const { word, tone } = standing(summary);
   setText($("#run-name"), runName(tree.summary));
   setText($("#run-status"), word);

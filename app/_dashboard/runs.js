@@ -11,20 +11,29 @@ const KINDS = {
   active: (run) => !isOver(run.status),
   warnings: (run) => run.warnings > 0,
   ...Object.fromEntries(
-    ["completed", "failed", "declined", "cancelled"].map((word) => [word, (run) => standing(run).word === word]),
+    ["completed", "failed", "declined", "cancelled"].map((word) => [
+      word,
+      (run) => standing(run).word === word,
+    ]),
   ),
 };
 let selected = null;
 
 const rows = new Rows($("#runs"), {
-  create: () =>
-    h("div", { role: "option" }, icon("waiting"), h("b"), h("time"), h("small"), h("data")),
+  create: () => h("div", { role: "option" }, icon("waiting"), h("b"), h("time"), h("small"), h("data")),
   update(element, { run, needs }) {
     const [mark, name, when, where, cost] = element.children;
     const { word, tone } = standing(run);
-    const state = needs.some((need) => need.question) ? { word: "needs you", tone: "asking" } : { word, tone };
+    const state = needs.some((need) => need.question)
+      ? { word: "needs you", tone: "asking" }
+      : { word, tone };
     const warned = run.warnings && plural(run.warnings, "warning");
-    const said = [tone !== "warned" && state.word, warned, run.goal && processName(run), folder(run.workspace)];
+    const said = [
+      tone !== "warned" && state.word,
+      warned,
+      run.goal && processName(run),
+      folder(run.workspace),
+    ];
     element.ariaSelected = run.runId === selected;
     element.title = `${run.runId} in ${run.workspace}`;
     setIcon(mark, state.tone);

@@ -34,7 +34,12 @@ function controls({ effectId }) {
     send.disabled = false;
   };
   const send = h("button", { onclick }, "Send");
-  const attach = h("p", { class: "attach" }, "To take it over in a terminal: ", command(`creche attach ${effectId}`));
+  const attach = h(
+    "p",
+    { class: "attach" },
+    "To take it over in a terminal: ",
+    command(`creche attach ${effectId}`),
+  );
   return [h("fieldset", {}, box, send), said, attach];
 }
 

@@ -12,8 +12,13 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
 
 const ROUTINE = ["checkpoint", "changes", "query", "step", "worktree"];
-const isFailure = ({ node }) => node.status === "failed";
-const KINDS = { "": () => true, tasks: (item) => isFailure(item) || !ROUTINE.includes(item.node.kind), failures: isFailure };
+const isRejection = (node) => node.kind === "breakpoint" && node.result?.startsWith("rejected");
+const isFailure = ({ node }) => node.status === "failed" && !isRejection(node);
+const KINDS = {
+  "": () => true,
+  tasks: (item) => isFailure(item) || !ROUTINE.includes(item.node.kind),
+  failures: isFailure,
+};
 
 const [search, kind] = [$("#find"), $("#kind")];
 const collapsed = new Set();
@@ -57,8 +62,16 @@ export function drawTimeline(tree, until) {
   const start = tree.summary.startedAt;
   [all, end] = [[...itemsOf(tree, [])], until];
   const work = all.map((item) => item.node).filter((node) => !IDLE.includes(node.kind));
-  scale = scaleOf(work.map((node) => [node.startedAt, node.endedAt ?? end]), start, end);
-  setTexts($("#ticks"), "span", TICKS.map((x) => (x ? duration(scale.timeAt(x) - start) : "0")));
+  scale = scaleOf(
+    work.map((node) => [node.startedAt, node.endedAt ?? end]),
+    start,
+    end,
+  );
+  setTexts(
+    $("#ticks"),
+    "span",
+    TICKS.map((x) => (x ? duration(scale.timeAt(x) - start) : "0")),
+  );
 
   const culprit = tree.run.status === "failed" ? culpritOf(tree) : undefined;
   if (culprit && !isChosen) {
@@ -91,7 +104,10 @@ function pick(item) {
 /** A process that gathers failures and retells them names none, and then it is the last. */
 function culpritOf(tree) {
   const own = all.filter((item) => item.runId === tree.run.runId);
-  const last = own.filter((item) => isFailure(item) && item.node.kind !== "cleanup").sort((a, b) => a.node.endSeq - b.node.endSeq).at(-1);
+  const last = own
+    .filter(({ node }) => node.status === "failed" && node.kind !== "cleanup")
+    .sort((a, b) => a.node.endSeq - b.node.endSeq)
+    .at(-1);
   const item = own.find(({ node }) => tree.culprit && node.effectId === tree.culprit) ?? last;
   const child = tree.children[item?.node.childRunId];
   return (child && culpritOf(child)) ?? item;
@@ -121,14 +137,26 @@ function showRows() {
   const shown = all.filter((item) => matches(item) && !item.ancestors.some((key) => collapsed.has(key)));
   rows.show(shown);
   const failures = all.filter(isFailure).length;
-  setText($("#effect-count"), shown.length === all.length ? count(all.length) : `${count(shown.length)} of ${count(all.length)}`);
+  setText(
+    $("#effect-count"),
+    shown.length === all.length ? count(all.length) : `${count(shown.length)} of ${count(all.length)}`,
+  );
   $("#next-failure").hidden = !failures;
-  setText($("#next-failure"), failures === 1 ? "Go to the failure" : `Next of ${plural(failures, "failure")}`);
+  setText(
+    $("#next-failure"),
+    failures === 1 ? "Go to the failure" : `Next of ${plural(failures, "failure")}`,
+  );
 }
 
 function matches(item) {
   const text = `${item.node.title} ${item.node.by} ${item.node.kind} ${item.node.effectId}`.toLowerCase();
-  return KINDS[kind.value](item) && search.value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return (
+    KINDS[kind.value](item) &&
+    search.value
+      .toLowerCase()
+      .split(/\s+/)
+      .every((word) => text.includes(word))
+  );
 }
 
 search.oninput = kind.oninput = () => {
@@ -158,7 +186,8 @@ function drawRow(element, { key, node, ancestors, hasChildren }) {
   const [name, by, track, time, cost] = element.children;
   const [mark, title] = name.children;
   const isAgent = node.kind === "agent" && !["creche", "queue"].includes(node.by);
-  const state = ["breakpoint", "question"].includes(node.kind) && !node.endedAt ? "asking" : tone(node.status);
+  const isAsking = ["breakpoint", "question"].includes(node.kind) && !node.endedAt;
+  const state = isAsking ? "asking" : isRejection(node) ? "cancelled" : tone(node.status);
   const until = node.endedAt ?? end;
   const isQueued = node.status === "waiting" && ["creche", "queue"].includes(node.by);
   const launched = node.launchedAt ?? (isQueued ? until : node.startedAt);
@@ -177,7 +206,7 @@ function drawRow(element, { key, node, ancestors, hasChildren }) {
   track.style.setProperty("--to", scale.place(until));
   setIcon(mark, state);
   setName(title, node.title);
-  setText(by, node.attempts?.length > 1 ? `${who} ×${node.attempts.length}` : who);
+  setText(by, node.attempts?.length > 1 ? `${node.attempts.length} tries, ${who}` : who);
   by.title = node.attempts?.map((attempt) => attempt.by).join(", then ") ?? "";
   setText(time, node.kept ? "kept" : duration(until - node.startedAt));
   const isUnknown = isAgent && node.endedAt && !node.kept;

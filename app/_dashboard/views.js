@@ -36,12 +36,17 @@ async function loadReport({ run: { runId } }, body) {
 }
 
 function loadChanges({ run: { runId }, nodes }, body) {
-  const commits = nodes.filter((node) => node.landed).map((node) => {
-    const head = h("summary", {}, icon("chevron"), h("code", {}, node.result.slice(0, 12)), node.landed);
-    const details = h("details", { class: "commit" }, head);
-    details.addEventListener("toggle", () => details.append(changesOf({ effectId: node.effectId })), { once: true });
-    return details;
-  });
-  if (commits.length) body.append(h("h2", {}, "Commits that have landed"), ...commits, h("h2", {}, "In your checkout"));
+  const commits = nodes
+    .filter((node) => node.landed)
+    .map((node) => {
+      const head = h("summary", {}, icon("chevron"), h("code", {}, node.result.slice(0, 12)), node.landed);
+      const details = h("details", { class: "commit" }, head);
+      details.addEventListener("toggle", () => details.append(changesOf({ effectId: node.effectId })), {
+        once: true,
+      });
+      return details;
+    });
+  if (commits.length)
+    body.append(h("h2", {}, "Commits that have landed"), ...commits, h("h2", {}, "In your checkout"));
   body.append(changesOf({ runId }));
 }
