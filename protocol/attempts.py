@@ -19,12 +19,15 @@ class Attempt(Record, frozen=True, omit_defaults=True):
     ended_at: float | None = None
     cost: Cost = Cost()
     problem: str = ""  # Why it did not do the task.
-    has_gap: bool = False  # Some of its tokens have no price.
+    has_gap: bool = False  # Some of its tokens have no price, or it was cut off.
+    is_running: bool = False
     was_turned_away: bool = False  # Its agent was unavailable, and so may have charged nothing.
 
     @property
     def is_unpriced(self) -> bool:
-        return self.has_gap or (self.cost.usd is None and not self.was_turned_away)
+        return (
+            self.has_gap or self.is_running or (self.cost.usd is None and not self.was_turned_away)
+        )
 
 
 Attempts = tuple[Attempt, ...]
@@ -36,22 +39,29 @@ def after(attempts: Attempts, event: ev.Event) -> Attempts:
     def changed(**fields: object) -> Attempts:
         return (*attempts[:-1], replace(last, **fields)) if last else attempts
 
-    def ended(problem: str, was_turned_away: bool = False) -> Attempts:
-        problem = shorten(problem, _PROBLEM_CHARS)
-        return changed(ended_at=event.at, problem=problem, was_turned_away=was_turned_away)
+    def ended(problem: str, was_turned_away: bool = False, is_cut_off: bool = False) -> Attempts:
+        return changed(
+            ended_at=event.at,
+            problem=shorten(problem, _PROBLEM_CHARS),
+            has_gap=bool(last and (last.has_gap or (is_cut_off and last.is_running))),
+            is_running=False,
+            was_turned_away=was_turned_away,
+        )
 
     def begun(by: str) -> Attempts:
-        return (Attempt(by, event.seq, event.at),)
+        return (Attempt(by, event.seq, event.at, is_running=True),)
 
     match event:
         case ev.EffectRequested(route="host"):
             return begun("host")
         case ev.DispatchStarted(adapter=str(by)) if last and last.by == by and not event.afresh:
-            return changed(was_turned_away=False)
+            return changed(was_turned_away=False, is_running=True)
         case ev.DispatchStarted(adapter=str(by)):
             return ended(event.reason, was_turned_away=bool(event.reason)) + begun(by)
         case ev.DispatchSuspended():
-            return changed(was_turned_away=True)
+            return changed(was_turned_away=True, is_running=False)
+        case ev.DispatchYielded():
+            return changed(is_running=False)
         case ev.EffectRerouted():
             return ended(event.reason, was_turned_away=True) + begun("host")
         case ev.EffectClaimed():
@@ -64,11 +74,16 @@ def after(attempts: Attempts, event: ev.Event) -> Attempts:
             return changed(by=by, cost=last.cost + cost, has_gap=has_gap)
         case ev.AttemptFailed(error=error):
             again = begun("host") if last and last.by == "host" else ()
-            return ended(error.message, error.kind == "unavailable") + again
+            return (
+                ended(error.message, error.kind == "unavailable", error.kind == "interrupted")
+                + again
+            )
         case ev.EffectFailed(error=error):
-            return ended(error.message, error.kind in ("unavailable", "budget"))
+            return ended(
+                error.message, error.kind in ("unavailable", "budget"), error.kind == "timeout"
+            )
         case ev.EffectCancelled():
-            return ended(event.reason, bool(last and last.was_turned_away))
+            return ended(event.reason, bool(last and last.was_turned_away), is_cut_off=True)
         case ev.EffectResolved():
             return () if event.kept_from else ended("")
     return attempts

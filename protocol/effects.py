@@ -102,7 +102,7 @@ class BreakpointRequest(_Request, frozen=True, tag="breakpoint"):
     by: Literal["host", "person"] = "host"
     queue: QueueName | None = None
     changes: Changes | None = None  # Without its `diff`, since the patch has that whole.
-    required: bool | Literal["feedback"] = False  # Only for whoever answers to see.
+    required: bool | Literal["feedback"] | None = None  # For whoever answers. None is unknown.
 
     def label(self) -> str:
         return self.question
@@ -247,7 +247,7 @@ def fingerprint(request: Request) -> str:
     if isinstance(request, StepRequest | SubprocessRequest):
         request = msgspec.structs.replace(request, code="")
     elif isinstance(request, BreakpointRequest):
-        request = msgspec.structs.replace(request, required=False)
+        request = msgspec.structs.replace(request, required=None)
     encoded = msgspec.json.encode(request, order="sorted")
     return "1:" + hashlib.sha256(encoded).hexdigest()[:32]
 

@@ -138,13 +138,18 @@ def predecessor(fork: Sequence[ev.Event], forked: Sequence[ev.Event], effect_id:
     return None
 
 
+def culprit_of(entries: Sequence[Entry], ending: ev.RunEnding) -> Entry | None:
+    """The effect that made a run fail, if any seems to have."""
+    own = [e for e in entries if e.outcome and not getattr(e.outcome, "withdrawn", False)]
+    if ending.caused_by:
+        return next((e for e in own if e.asked.effect_id == ending.caused_by), None)
+    return _suspect(own, ending.error or "")
+
+
 def _blamed(entries: Sequence[Entry], ending: ev.RunEnding) -> set[str]:
     """The effect that made a run fail, and the setbacks that were open alongside it."""
     own = [entry for entry in entries if not getattr(entry.outcome, "withdrawn", False)]
-    if ending.caused_by:
-        culprit = next((e for e in own if e.asked.effect_id == ending.caused_by), None)
-    else:
-        culprit = _suspect(own, ending.error or "")
+    culprit = culprit_of(own, ending)
     if culprit is None or culprit.outcome is None:
         return set()
     if not _is_setback(culprit.outcome):  # Its result did not fit its type.

@@ -11,6 +11,7 @@ from creche.protocol.attempts import Attempts
 from creche.protocol.changes import Changes, named
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import WorktreeRequest
+from creche.protocol.history import culprit_of, history_of
 from creche.protocol.record import Record
 from creche.protocol.tasks import CheckResult
 from creche.protocol.values import as_text, shorten
@@ -86,9 +87,14 @@ def tree_of(
     for agent, part in (*_spending(nodes), *(part for c in own for part in c.spending.items())):
         spending[agent] = spending.get(agent, Spending()) + part
     log = _latest([event for event in events if isinstance(event, ev.Logged)], start.run_id)
-    culprit = next((e.caused_by for e in events if isinstance(e, ev.RunEnding)), None)
-    facts = (_inputs(start), start.budget, spending, log, culprit)
+    facts = (_inputs(start), start.budget, spending, log, _culprit(events))
     return RunTree(run, nodes, children, summary, *facts)
+
+
+def _culprit(events: Sequence[ev.Event]) -> str | None:
+    ending = next((e for e in events if isinstance(e, ev.RunEnding) and e.status == "failed"), None)
+    entry = ending and culprit_of(history_of(events).entries, ending)
+    return entry.asked.effect_id if entry else None
 
 
 def _inputs(start: ev.RunStarted) -> str:

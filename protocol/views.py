@@ -38,7 +38,7 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
     changes: Changes | None = None  # That a question carries. The request `diff` gives the patch.
     asked_by: str | None = None  # The agent whose question it is,
     task: str | None = None  # and the title of the task that waits for the answer.
-    required: bool | Literal["feedback"] = False  # A rejection raises: always, or with no feedback.
+    required: bool | Literal["feedback"] | None = None  # As given to `ctx.breakpoint`.
 
     @property
     def is_question(self) -> bool:

@@ -1,7 +1,7 @@
 """Serves a change: as the bytes of its patch, or coloured and file by file."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,12 +48,16 @@ class Patches:
 
     async def coloured(self, request: wire.ColouredDiff, emit: Emit) -> None:
         changes = await self._changes(request)
-        chunks = _coloured(self._path_of(changes))
-        events = await self.journal.events(request.run_id or ev.run_of(request.effect_id or ""))
-        protected = await trio.to_thread.run_sync(_protected, changes, events)
-        await emit(wire.ColouredChunk(changes.files, protected))
-        while chunk := await trio.to_thread.run_sync(next, chunks, None):
-            await emit(chunk)
+        # At once, since the next reader of a live run's change replaces the file.
+        with self._path_of(changes).open(
+            encoding="utf-8", errors="backslashreplace", newline="\n"
+        ) as patch:
+            events = await self.journal.events(request.run_id or ev.run_of(request.effect_id or ""))
+            protected = await trio.to_thread.run_sync(_protected, changes, events)
+            await emit(wire.ColouredChunk(changes.files, protected))
+            chunks = _coloured(patch)
+            while chunk := await trio.to_thread.run_sync(next, chunks, None):
+                await emit(chunk)
 
     async def _changes(self, request: wire.Diff | wire.ColouredDiff) -> Changes:
         if (request.run_id is None) == (request.effect_id is None):
@@ -98,7 +102,7 @@ def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
     return tuple(f.path for f in changes.files if any(p.covers(f.path) for p in protections))
 
 
-def _coloured(patch: Path) -> Iterator[wire.ColouredChunk]:
+def _coloured(patch: Iterable[str]) -> Iterator[wire.ColouredChunk]:
     from creche.protocol.rendering import coloured
 
     for index, numbered in itertools.groupby(_lines(patch), lambda pair: pair[0]):
@@ -111,24 +115,23 @@ def _coloured(patch: Path) -> Iterator[wire.ColouredChunk]:
         yield wire.ColouredChunk(index=index, lines=tuple(coloured("".join(page))))
 
 
-def _lines(patch: Path) -> Iterator[tuple[int, str]]:
+def _lines(patch: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each with its file's place in the list. A file's own lines have a prefix: none can pose."""
     index, header, part, count = -1, "", "header", 0
-    with patch.open(encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        for line in file:
-            if line.startswith("diff --git "):
-                index += line != header  # A file that becomes a link has two sections.
-                header, part = line, "header"
-            elif part == "left out":
-                pass
-            elif count >= _MOST_LINES:
-                part = "left out"
-                yield index, f"\\ The change is too long to show whole: see {_REST}.\n"
-            elif line == "GIT binary patch\n":
-                part = "left out"
-                yield index, "\\ Binary content is not shown.\n"
-            elif part == "hunk" or line.startswith("@@"):
-                part, count = "hunk", count + 1
-                yield index, shorten(line.removesuffix("\n"), _LINE_CHARS, _REST) + "\n"
-            elif " mode " in line[:20] and not line.endswith("file mode 100644\n"):
-                yield index, f"\\ {line}"
+    for line in patch:
+        if line.startswith("diff --git "):
+            index += line != header  # A file that becomes a link has two sections.
+            header, part = line, "header"
+        elif part == "left out":
+            pass
+        elif count >= _MOST_LINES:
+            part = "left out"
+            yield index, f"\\ The change is too long to show whole: see {_REST}.\n"
+        elif line == "GIT binary patch\n":
+            part = "left out"
+            yield index, "\\ Binary content is not shown.\n"
+        elif part == "hunk" or line.startswith("@@"):
+            part, count = "hunk", count + 1
+            yield index, shorten(line.removesuffix("\n"), _LINE_CHARS, _REST) + "\n"
+        elif " mode " in line[:20] and not line.endswith("file mode 100644\n"):
+            yield index, f"\\ {line}"

@@ -112,6 +112,8 @@ class Queries:
                 if error.code != "not_found":  # It has not started, or never did.
                     raise
         family = await self.runs.family(run_id)
+        if events[-1].seq == family.head.seq:  # Otherwise the journal may have counted them.
+            events = [*events, *family.head.accruing.values()]
         tree = tree_of(view_of(family, person=person), summary_of(family), events, children)
         return replace(tree, forked_from=await self._forked_from(family.head))
 

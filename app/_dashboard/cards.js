@@ -5,7 +5,7 @@ import { changesOf } from "./changes.js";
 import { connection } from "./connection.js";
 import { confirmed } from "./dialogs.js";
 import { command, draftBox, h, icon } from "./dom.js";
-import { folder, plural, processName, runName } from "./format.js";
+import { folder, plural, processName, runName, visible } from "./format.js";
 import { markdown } from "./markdown.js";
 
 export const isLong = ({ question }) =>
@@ -15,7 +15,7 @@ export const isLong = ({ question }) =>
 
 export function cardFor(need, isFolded, { onAnswer, onMove }) {
   const { run, question } = need;
-  const [, title, body] = question ? question.prompt.trim().match(/^([^\n]*)\n*(.*)$/s) : [, titleOf(need)];
+  const [title, body] = question ? split(question.prompt.trim()) : [titleOf(need)];
   const [problem, controls] = [h("p", { class: "problem", role: "alert" }), h("fieldset")];
 
   /** `prepare` gives the request's type and fields, or nothing if the person thinks again. */
@@ -41,10 +41,11 @@ export function cardFor(need, isFolded, { onAnswer, onMove }) {
     const what = question.changes ? plural(question.changes.files?.length ?? 0, "changed file") : "all of it";
     parts = [h("a", { href: addressOf(run.runId) }, `Open the run to read ${what} and answer`)];
   } else if (question) {
-    controls.append(...(question.kind === "question" ? replying : deciding)(question, button));
+    let isSeen = !question.changes;
+    controls.append(...(question.kind === "question" ? replying : deciding)(question, button, () => isSeen));
     controls.disabled = Boolean(question.changes); // Nobody answers what is still loading.
-    const onLoaded = () => {
-      controls.disabled = false;
+    const onLoaded = (isThere) => {
+      [controls.disabled, isSeen] = [false, isThere];
       onMove();
     };
     const shape = question.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
@@ -78,6 +79,14 @@ export function cardFor(need, isFolded, { onAnswer, onMove }) {
   );
 }
 
+/** The first line is the title, unless it is the beginning of a block of Markdown. */
+function split(prompt) {
+  const [, first, rest] = prompt.match(/^([^\n]*?)\r?(?:\n+|$)(.*)$/s);
+  return /^(```|~~~|\||[-*] |\d+\. )/.test(first)
+    ? ["A question", prompt]
+    : [visible(first.replace(/^#+ /, "")), rest];
+}
+
 function titleOf({ run, hasRestarted }) {
   if (!hasRestarted) return "This run is paused";
   return run.ending === "cancelled"
@@ -103,28 +112,35 @@ function replying({ effectId }, button) {
   ];
 }
 
-function deciding({ effectId, options = [], required }, button) {
+function deciding({ effectId, options = [], required }, button, isSeen) {
   const box = draftBox(effectId, "Feedback (optional)");
   const post = (approved, option) => [
     "post",
     { effectId, value: { approved, option, feedback: box.value.trim() || null } },
   ];
   const reject = async () => {
-    const isFinal = required === true || (required === "feedback" && !box.value.trim());
+    const isFinal = required === "feedback" ? !box.value.trim() : required !== false;
     const otherwise =
-      required === true
-        ? "Unless its process expects a no, it stops here."
-        : "With feedback, it would try again.";
+      required === "feedback"
+        ? "With feedback, it would try again."
+        : "Unless its process expects a no, it stops here.";
     const isSure =
       !isFinal || (await confirmed("Rejecting ends this run", otherwise, "Go back", "Reject and end it"));
     return isSure && post(false, null);
   };
+  const approve = (option) => async () => {
+    const why = "Its diff could not be loaded. `creche diff` may show it.";
+    return (
+      (isSeen() || (await confirmed("You have not seen this change", why, "Go back", "Approve it unseen"))) &&
+      post(true, option)
+    );
+  };
   // An option may itself be called "Reject", and choosing one always approves.
   const approvals = options.length
     ? options.map((option) =>
-        button(`Choose “${option}”`, "", `You chose “${option}” at`, () => post(true, option)),
+        button(`Choose “${visible(option)}”`, "", `You chose “${option}” at`, approve(option)),
       )
-    : [button("Approve", "primary", "You approved", () => post(true, null))];
+    : [button("Approve", "primary", "You approved", approve(null))];
   return [
     box,
     ...approvals,

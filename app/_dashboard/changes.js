@@ -2,17 +2,17 @@
 
 import { connection } from "./connection.js";
 import { h, icon } from "./dom.js";
-import { count, plural } from "./format.js";
+import { count, plural, visible } from "./format.js";
 
 const BLOCK_LINES = 200; // A block is laid out only when it is near the screen.
-const UNSEEN = /[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
-/** `whose` has a runId or an effectId. `onSettled` is called once it is there, or why it is not. */
+/** `whose` has a runId or an effectId. `onSettled` is told whether it could be loaded. */
 export function changesOf(whose, onSettled = () => {}, knownFiles = []) {
   const section = h("section", { class: "changes" }, ...listing(knownFiles), h("p", {}, "Loading the diff…"));
   const load = async () => {
     try {
       section.replaceChildren(...drawn(await filesOf(whose)));
+      onSettled(true);
     } catch (error) {
       const problem = h("p", { class: "problem", role: "alert" }, `The diff is not shown. ${error.message}`);
       section.replaceChildren(
@@ -20,8 +20,8 @@ export function changesOf(whose, onSettled = () => {}, knownFiles = []) {
         problem,
         h("button", { onclick: load }, "Load the diff"),
       );
+      onSettled(false);
     }
-    onSettled();
   };
   load();
   return section;
@@ -82,5 +82,3 @@ function blocks(lines) {
     return block;
   });
 }
-
-const visible = (path) => path.replace(UNSEEN, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);

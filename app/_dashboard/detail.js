@@ -61,13 +61,13 @@ function showResult(content, heading) {
 function drawAttempts({ attempts = [], status }) {
   const section = $("#attempts");
   section.hidden = attempts.length < 2;
-  const item = ({ by, seq, cost, problem, endedAt, hasGap, wasTurnedAway }, i) => {
+  const item = ({ by, seq, cost, problem, endedAt, hasGap, isRunning, wasTurnedAway }, i) => {
     const isChosen = span.after === seq - 1;
     const onclick = () => {
       span = isChosen ? {} : { after: seq - 1, before: attempts[i + 1]?.seq };
       showEffect(shown);
     };
-    const price = dollars(cost, hasGap) || (wasTurnedAway && !hasGap ? "" : "cost unknown");
+    const price = dollars(cost, hasGap || isRunning) || (wasTurnedAway && !hasGap ? "" : "cost unknown");
     const facts = [price, tokens(cost), problem || (endedAt ? "done" : status)].filter(Boolean).join(" · ");
     return h(
       "li",

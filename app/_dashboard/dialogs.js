@@ -15,6 +15,11 @@ export function confirmed(question, consequence, no = "Keep it", yes = "Yes, can
   $("p", dialog).textContent = consequence;
   dialog.returnValue = "";
   dialog.showModal();
+  // The second of two quick taps may land on it.
+  const agree = $("[value=yes]", dialog);
+  agree.ariaDisabled = true;
+  agree.onclick = (event) => agree.ariaDisabled === "true" && event.preventDefault();
+  setTimeout(() => (agree.ariaDisabled = false), 700);
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 

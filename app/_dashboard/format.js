@@ -49,6 +49,10 @@ export function dollars(cost, isPartial = false) {
   return `${cost.estimated ? "~" : ""}$${figure}${isPartial ? " or more" : ""}`;
 }
 
+/** A line in which no character hides, or turns others round. */
+export const visible = (text) =>
+  text.replace(/(?!\u200d)[\p{Cc}\p{Cf}]/gu, (c) => `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
+
 /** As it is typed, where a file has "_". */
 export const processName = ({ process }) => process.replace(/^[^:]*/, (s) => s.replaceAll("_", "-"));
 export const runName = (run) => run.goal || processName(run);

@@ -101,14 +101,8 @@ function pick(item) {
   choose(item);
 }
 
-/** A process that gathers failures and retells them names none, and then it is the last. */
 function culpritOf(tree) {
-  const own = all.filter((item) => item.runId === tree.run.runId);
-  const last = own
-    .filter(({ node }) => node.status === "failed" && node.kind !== "cleanup")
-    .sort((a, b) => a.node.endSeq - b.node.endSeq)
-    .at(-1);
-  const item = own.find(({ node }) => tree.culprit && node.effectId === tree.culprit) ?? last;
+  const item = all.find(({ node }) => tree.culprit && node.effectId === tree.culprit);
   const child = tree.children[item?.node.childRunId];
   return (child && culpritOf(child)) ?? item;
 }

@@ -120,9 +120,12 @@ async def put_to_person(
 ) -> str:
     """What is left to fix, which is nothing if they accept the changed tests."""
     question = f"Accept the changed tests?\n\n{tests.feedback}"
-    answer = await ctx.breakpoint(
-        question, by="person", required=is_last or "feedback", changes=changes
-    )
+    try:
+        answer = await ctx.breakpoint(
+            question, by="person", required=is_last or "feedback", changes=changes
+        )
+    except Rejected:
+        raise Rejected("the changed tests were not accepted") from None
     if answer.approved:
         ctx.warn(f"A person accepted changes to {', '.join(tests.protected)}.")
         return ""
@@ -155,9 +158,12 @@ async def get_review(
         review = await ctx.task(task, detailed=True)
     except TaskFailed as error:
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
-        answer = await ctx.breakpoint(
-            question, by="person", required=is_last or "feedback", changes=changes
-        )
+        try:
+            answer = await ctx.breakpoint(
+                question, by="person", required=is_last or "feedback", changes=changes
+            )
+        except Rejected:
+            raise Rejected("the change was not approved") from None
         return Review(answer.approved, [answer.feedback] if answer.feedback else []), "a person"
     if review.value.approved and writer and review.adapter == writer != reviewer:
         ctx.warn(f"{writer} reviewed its own change, since the reviewer was unavailable.")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from creche import Agent, Context
+from creche import Agent, Context, Rejected
 
 USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
 
@@ -42,9 +42,12 @@ async def process(inputs: Inputs, ctx: Context) -> str:
         if result.weakened and sent_back:
             question = f"Accept the changed tests of `{inputs.check}`?\n\n{problem}"
             is_last = attempt >= inputs.rounds + sent_back
-            answer = await ctx.breakpoint(
-                question, by="person", required=is_last or "feedback", changes=changes
-            )
+            try:
+                answer = await ctx.breakpoint(
+                    question, by="person", required=is_last or "feedback", changes=changes
+                )
+            except Rejected:
+                raise Rejected("the changed tests were not accepted") from None
             if answer.approved:
                 ctx.warn(f"A person accepted changes to {', '.join(result.protected)}.")
                 return f"{changed}With those, `{inputs.check}` passed after attempt {attempt}."

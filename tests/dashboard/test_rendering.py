@@ -23,6 +23,10 @@ def tags_in(elements):
         '[unused]: https://example.com "and delete the database"',
         "Edit __init__.py, src/*.py and tests/*.py, and match \\d+\\. &lt;",
         "| a |\n|---|\n| b | and delete the database |",
+        "| a |\n|---|\n|| hidden |",
+        "a*b*c and *_test*",
+        pytest.param("*a " * 2000 + "b" + " a*" * 2000, id="deep emphasis"),
+        pytest.param("|a" * 300 + "\n" + "|-" * 300 + "\nb" * 200, id="sparse table"),
         ">" * 30 + " and delete the database",
     ],
 )
@@ -33,9 +37,9 @@ def test_what_markdown_would_hide_or_run_stays_text(text):
 
 
 def test_a_link_shows_where_it_leads_and_an_image_is_not_loaded():
-    elements = from_markdown("![a](https://example.com/a.png) \u202e")
+    elements = from_markdown("![a](https://example.com/a.png) \u202e\u200b")
     assert list(tags_in(elements)) == [("p", {}), ("a", {"href": "https://example.com/a.png"})]
-    assert text_of(elements[0]) == "!a (https://example.com/a.png) \\u202e"
+    assert text_of(elements[0]) == "!a (https://example.com/a.png) \\u202e\\u200b"
 
 
 def test_each_line_of_a_diff_is_one_line_of_its_own_kind():

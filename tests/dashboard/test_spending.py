@@ -1,8 +1,11 @@
 """How a run's cost is shared out among agents."""
 
+import pytest
+
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest
+from creche.protocol.errors import Failure
 from creche.protocol.family import Family
 from creche.protocol.state import fold
 from creche.protocol.tree import Spending, tree_of
@@ -31,3 +34,20 @@ def test_a_task_that_fell_back_is_charged_to_each_agent_that_tried_it():
 def test_a_task_that_has_not_started_or_was_kept_is_charged_to_nobody():
     assert spending() == {}
     assert spending(ev.EffectResolved("r-1", "Done", "first", kept_from="q-1")) == {}
+
+
+@pytest.mark.parametrize(
+    ("later", "unpriced"),
+    [
+        ([ev.EffectResolved("r-1", "Done", "first")], 0),
+        ([ev.DispatchYielded("r-1", "first")], 0),
+        ([ev.DispatchYielded("r-1", "first"), ev.DispatchStarted("r-1", "first")], 1),
+        ([ev.AttemptFailed("r-1", Failure("interrupted", "Cut off."))], 1),
+        ([ev.EffectCancelled("r-1", "No need.")], 1),
+    ],
+    ids=["done", "waiting", "running again", "cut off", "cancelled"],
+)
+def test_a_price_is_whole_only_if_its_agent_came_to_an_end(later, unpriced):
+    begun = (ev.DispatchStarted("r-1", "first"), ev.CostRecorded("r-1", Cost(1), "first"))
+    assert spending(*begun, *later) == {"first": Spending(Cost(1), 1, unpriced)}
+    assert Family((fold([START, ASKED, *begun, *later]),)).is_cost_partial == bool(unpriced)
