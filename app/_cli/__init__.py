@@ -1,5 +1,7 @@
 """The `creche` command. Each subcommand's module is loaded only when it is used."""
 
+import atexit
+import gc
 import importlib
 import os
 from typing import Any
@@ -89,6 +91,9 @@ def _creche() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and looking for some is a fifth of a command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if os.environ.get("NO_COLOR"):
         _creche.context_settings["color"] = False
     _creche(prog_name="creche")

@@ -49,7 +49,9 @@ def opened(url, token=TOKEN):
 
 async def exchange(connection, request):
     await connection.send_message(json.dumps({"id": 1, "request": request}))
-    return json.loads(await connection.get_message())
+    while (reply := json.loads(await connection.get_message()))["type"] == "item":
+        pass
+    return reply
 
 
 def status_of(url, path="/v1", **changes):

@@ -96,7 +96,7 @@ def test_a_script_answers_and_a_models_shell_cannot(machine):
 def test_logs_are_a_transcript_in_a_terminal_and_the_agents_own_output_elsewhere(machine, terminal):
     fifo = Fifo(machine)
     script = f"""
-        grep -q tabs || {{ printf 'Spaces{ESCAPES}\\n'; {fifo.command}; }}
+        grep -q tabs || {{ printf 'Spaces{ESCAPES}\\n'; {fifo.command}; exit; }}
         test -e tried || {{ touch tried; echo Oops; exit 7; }}
         echo Tabs
     """

@@ -35,12 +35,13 @@ def test_at_most_so_many_work_at_once_in_the_order_of_asking():
 
 def test_a_question_and_a_limit_hold_up_nobody():
     async def process(inputs, ctx):
-        async def within(step):
+        async def within(text):
             async with ctx.slot("work"):
-                await step
+                await (
+                    ctx.breakpoint(text) if "?" in text else ctx.task(Agent(text, external=True))
+                )
 
-        steps = (ctx.breakpoint("Go?"), *(ctx.task(Agent(t, external=True)) for t in "ABC"))
-        await ctx.parallel(*map(within, steps))
+        await ctx.parallel(*map(within, ["Go?", "A", "B", "C"]))
 
     answers = {"Go?": After(HOUR, True), "A": InTurn(UsageLimit(HOUR), "."), "": After(10, ".")}
     assert starts(simulate(process, answers=answers)) == [0, 0, 10]
