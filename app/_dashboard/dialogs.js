@@ -18,7 +18,9 @@ export function confirmed(question, consequence, no = "Keep it", yes = "Yes, can
   // The second of two quick taps may land on it.
   const agree = $("[value=yes]", dialog);
   agree.ariaDisabled = true;
-  agree.onclick = (event) => agree.ariaDisabled === "true" && event.preventDefault();
+  agree.onclick = (event) => {
+    if (agree.ariaDisabled === "true") event.preventDefault();
+  };
   setTimeout(() => (agree.ariaDisabled = false), 700);
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }

@@ -133,7 +133,7 @@ def test_each_attempt_has_its_own_agent_cost_and_output(page, visit, machine):
     for number, shown, hidden in (
         (0, "Oops", "Credit"),
         (1, "Credit", "hi"),
-        (2, "printed hi", "Oops"),
+        (2, "printed hi", "ann begins"),
     ):
         attempts.nth(number).get_by_role("button").click()
         expect(page.get_by_role("log")).to_contain_text(shown)
