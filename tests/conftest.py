@@ -1,7 +1,6 @@
 import contextlib
 import gc
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -19,6 +18,7 @@ hypothesis.settings.load_profile("seeded")
 # Only the pinned copies are used, never an agent that this machine's owner has installed.
 AGENTS = Path(os.environ.get("CRECHE_TEST_AGENTS", Path(__file__).parents[1] / ".agents"))
 AGENTS_BIN = AGENTS / "node_modules" / ".bin"
+NODE = AGENTS / "node" / "bin" / "node"
 
 
 def pytest_collection_finish():
@@ -36,10 +36,9 @@ def machine(request, tmp_path_factory):
     machine = Machine(tmp_path_factory.mktemp("m"))
     for marker in request.node.iter_markers("agents"):
         for program in marker.args:
-            node = shutil.which("node")
-            if not node or not (AGENTS_BIN / program).exists():
-                missing(f"the {program} CLI", "run scripts/install-agents, with Node.js 20")
-            for name, target in ((program, AGENTS_BIN / program), ("node", node)):
+            if not (NODE.exists() and (AGENTS_BIN / program).exists()):
+                missing(f"the {program} CLI", "run scripts/install-agents")
+            for name, target in ((program, AGENTS_BIN / program), ("node", NODE)):
                 if not (machine.bin / name).exists():
                     (machine.bin / name).symlink_to(target)
     # Copilot unpacks 235 MB on its first run, so all machines share a cache.

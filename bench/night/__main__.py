@@ -12,7 +12,6 @@ import hashlib
 import importlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -23,7 +22,7 @@ from pathlib import Path
 from bench.lab import ROOT
 from bench.night.tickets import ANSWER, MAIN, QUESTION, TICKETS, Model, Ticket, as_markdown
 from bench.results import Stopwatch, require
-from tests.conftest import AGENTS_BIN
+from tests.conftest import AGENTS_BIN, NODE
 from tests.daemon.support import commit_all, kill_daemon
 from tests.machine import Machine
 from tests.rig.server import scripted_model
@@ -134,7 +133,7 @@ def offline(folder: Path, is_short: bool) -> None:
     model, machine = Model(), Machine(folder / "machine")
     machine.project = folder / "inflection"
     machine.env["PATH"] = f"{machine.project}/.venv/bin{os.pathsep}{machine.env['PATH']}"
-    (machine.bin / "node").symlink_to(shutil.which("node") or "node")
+    (machine.bin / "node").symlink_to(NODE)
     tickets = [ticket for ticket in TICKETS if ticket.is_in_short_form or not is_short]
     with contextlib.ExitStack() as stack:
         for program in ("claude", "codex"):
