@@ -6,6 +6,7 @@ setup.py      a Setup: what `creche install` adds to its settings.
 """
 
 import importlib
+from importlib.util import find_spec
 from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect
@@ -17,14 +18,17 @@ _FOLDERS = (
     "codex",
     "gemini_cli",
     "copilot",
+    "qwen_code",
+    "pi",
 )
 
 
 def load_classes(module: str, base: type) -> list[Any]:
-    """The subclass of `base` that each agent defines in its `module`, which is imported now."""
+    """The subclass of `base` that each agent defines in its `module`, if it has that module."""
     return [
         member
         for name in (f"{__package__}.{folder}.{module}" for folder in _FOLDERS)
+        if find_spec(name)
         for member in vars(importlib.import_module(name)).values()
         if isinstance(member, type) and issubclass(member, base) and member.__module__ == name
     ]

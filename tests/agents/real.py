@@ -11,12 +11,15 @@ PROGRAMS = {
     "codex": "codex",
     "gemini-cli": "gemini",
     "copilot": "copilot",
+    "qwen-code": "qwen",
+    "pi": "pi",
 }
+FIRST_FOUR = ("claude-code", "codex", "gemini-cli", "copilot")
 
 
 def each(*agents):
-    """Run a test for each of these agents, or for all four."""
-    cases = [pytest.param(a, marks=pytest.mark.agents(PROGRAMS[a])) for a in agents or PROGRAMS]
+    """Run a test for each of these agents, or for the first four."""
+    cases = [pytest.param(a, marks=pytest.mark.agents(PROGRAMS[a])) for a in agents or FIRST_FOUR]
     return pytest.mark.parametrize("agent", cases)
 
 
@@ -32,4 +35,6 @@ def write(agent, path):
         "codex": shell("codex", f"apply_patch <<'END'\n{patch}\nEND"),
         "gemini-cli": Call("write_file", {"file_path": str(path), "content": "x"}),
         "copilot": Call("create", {"path": str(path), "file_text": "x"}),
+        "qwen-code": Call("write_file", {"file_path": str(path), "content": "x"}),
+        "pi": Call("write", {"path": str(path), "content": "x"}),
     }[agent]

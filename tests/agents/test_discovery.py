@@ -10,7 +10,7 @@ import trio
 
 from creche.hosts.agents.discovery import cache as cache
 from creche.hosts.agents.discovery.adapters_cli import read_report
-from tests.agents.real import PROGRAMS
+from tests.agents.real import FIRST_FOUR, PROGRAMS
 from tests.agents.streams import CAPTURES
 
 DOCTOR = CAPTURES / "adapters-cli" / "doctor.json"
@@ -32,11 +32,11 @@ def by_name(discovery):
     return {agent.name: agent for agent in discovery.agents}
 
 
-@pytest.mark.agents(*PROGRAMS.values())
+@pytest.mark.agents(*map(PROGRAMS.get, FIRST_FOUR))
 def test_the_real_agents_are_found_without_calling_a_model(machine, model):
     found = machine.creche("agents", "--json", f"--timeout={PATIENT}").stdout
     agents = json.loads(found)["agents"]
-    assert [agent["name"] for agent in agents] == list(PROGRAMS)
+    assert [agent["name"] for agent in agents] == list(FIRST_FOUR)
     for agent in agents:
         assert (agent["installed"], agent["authenticated"]) == (True, True), agent
         assert agent["version"].count(".") == 2
@@ -162,7 +162,7 @@ async def test_adapters_doctor_is_asked_only_when_nothing_is_installed(bench, pr
     assert "not-a-r" not in repr(found)
 
     programs("codex", CODEX)
-    assert list(by_name(await bench.discover(timeout_s=PATIENT))) == list(PROGRAMS)
+    assert list(by_name(await bench.discover(timeout_s=PATIENT))) == list(FIRST_FOUR)
 
 
 @pytest.mark.parametrize("source", ["print('Usage: adapters')", "import signal; signal.pause()"])

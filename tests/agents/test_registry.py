@@ -115,6 +115,8 @@ def test_a_new_agent_is_discovered_dispatched_to_and_shown(machine, zebra):
 def test_only_the_registry_and_the_agents_folders_name_an_agent():
     words = {folder.partition("_")[0] for folder in FOLDERS}
     assert len(words) == len(BUILT_IN)
+    # A name as short as "pi" is part of many words, and of `Math.PI`.
+    pattern = "|".join(w if len(w) > 2 else rf"(?<![\w.]){w}\b" for w in words)
     agents = ROOT / "hosts" / "agents"
     naming = {
         file
@@ -122,7 +124,7 @@ def test_only_the_registry_and_the_agents_folders_name_an_agent():
         for file in (ROOT / package).rglob("*.*")
         if file.suffix != ".pyc"
         and file.parent not in [agents / folder for folder in FOLDERS]
-        and re.search("|".join(words), file.read_text(), re.IGNORECASE)
+        and re.search(pattern, file.read_text(), re.IGNORECASE)
     }
     assert naming == {agents / "registry.py"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.real import PROGRAMS
+from tests.agents.real import FIRST_FOUR, PROGRAMS
 from tests.hosts.real import LONG, ONE, OPINION
 
 
@@ -10,7 +10,9 @@ from tests.hosts.real import LONG, ONE, OPINION
     ("host", "other"),
     [
         pytest.param(host, other, marks=pytest.mark.agents(PROGRAMS[host], PROGRAMS[other]))
-        for host, other in {h: "claude-code" if h == "codex" else "codex" for h in PROGRAMS}.items()
+        for host, other in {
+            h: "claude-code" if h == "codex" else "codex" for h in FIRST_FOUR
+        }.items()
     ],
 )
 def test_a_host_gets_a_second_opinion_also_during_its_own_run(machine, hosts, host, other):

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from tests.agents.real import PROGRAMS
+from tests.agents.real import FIRST_FOUR, PROGRAMS
 
 THEIRS = {
     ".claude/settings.json": """{
@@ -69,7 +69,7 @@ def test_a_persons_settings_survive_and_come_back_byte_for_byte(machine, saved_a
         write(machine.home, name, SAVED_AS[saved_as](text))
     before = files(machine.home)
 
-    machine.json("install", *PROGRAMS)
+    machine.json("install", *FIRST_FOUR)
     after = files(machine.home)
     for words in ("# My model.", "# the best", "# My profile."):
         assert words.encode() in after[".codex/config.toml"]
@@ -84,7 +84,7 @@ def test_a_persons_settings_survive_and_come_back_byte_for_byte(machine, saved_a
         for name in (".claude/settings.json", ".codex/config.toml", ".gemini/settings.json"):
             assert after[name].count(b"\n") == after[name].count(b"\r\n")
 
-    assert machine.json("install", *PROGRAMS)["changes"] == []
+    assert machine.json("install", *FIRST_FOUR)["changes"] == []
     machine.json("uninstall")
     assert files(machine.home) == before
 
@@ -92,12 +92,12 @@ def test_a_persons_settings_survive_and_come_back_byte_for_byte(machine, saved_a
 @pytest.mark.parametrize("scope", ["user", "project"])
 def test_a_dry_run_changes_nothing_and_uninstall_leaves_nothing(machine, scope):
     folder = machine.home if scope == "user" else machine.project
-    planned = machine.json("install", *PROGRAMS, "--scope", scope, "--dry-run")
+    planned = machine.json("install", *FIRST_FOUR, "--scope", scope, "--dry-run")
     assert (files(folder), machine.state.exists()) == ({}, False)
 
-    done = machine.json("install", *PROGRAMS, "--scope", scope)
+    done = machine.json("install", *FIRST_FOUR, "--scope", scope)
     assert done["changes"] == planned["changes"]
-    assert all("run_start" in " ".join(done["approvals"][host]) for host in PROGRAMS)
+    assert all("run_start" in " ".join(done["approvals"][host]) for host in FIRST_FOUR)
     settings = files(folder)
     codex = tomllib.loads(settings.pop(".codex/config.toml").decode())
     assert list(codex) == ["mcp_servers"]
@@ -140,7 +140,7 @@ def test_a_file_that_cannot_be_edited_safely_is_refused(machine, name, text, fau
     (machine.home / name).parent.mkdir(parents=True)
     write(machine.home, name, text)
     before = files(machine.home)
-    ended = machine.creche("install", *PROGRAMS)
+    ended = machine.creche("install", *FIRST_FOUR)
     assert ended.returncode == 1
     assert f"{name} " in ended.stderr
     assert fault in ended.stderr
@@ -189,9 +189,9 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(machine):
     assert (link.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o640)
 
 
-@pytest.mark.agents(*PROGRAMS.values())
+@pytest.mark.agents(*map(PROGRAMS.get, FIRST_FOUR))
 def test_the_doctor_passes_what_was_installed_and_approved(machine, hosts):
-    hosts.install(*PROGRAMS)
+    hosts.install(*FIRST_FOUR)
     assert faults(machine) == []
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.agents.real import PROGRAMS, each
+from tests.agents.real import FIRST_FOUR, PROGRAMS, each
 from tests.hosts.real import ONE, WHO, effect_in, until
 from tests.rig.conversation import Call
 
@@ -45,9 +45,9 @@ def test_a_host_that_stops_early_is_blocked_and_another_agent_reviews(
     assert (spent["cost"]["inputTokens"], spent["cost"]["outputTokens"]) == (700, 30)
 
 
-@pytest.mark.agents(*PROGRAMS.values())
+@pytest.mark.agents(*map(PROGRAMS.get, FIRST_FOUR))
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("host", PROGRAMS)
+@pytest.mark.parametrize("host", FIRST_FOUR)
 def test_each_host_dispatches_to_each_agent(machine, hosts, host):
     if host == "copilot":
         keys = "".join(f"{name}={machine.env[name]}\n" for name in STRIPPED_BY_COPILOT)
@@ -62,17 +62,17 @@ def test_each_host_dispatches_to_each_agent(machine, hosts, host):
         async def process(inputs, ctx):
             return [await ctx.task(Agent("{WHO}", title="Ask", adapter=a)) for a in inputs["all"]]
     """)
-    hosts.install(*PROGRAMS)
+    hosts.install(*FIRST_FOUR)
     session = hosts.headless(host)
 
-    run_id = session.call("run_start", process=flow, inputs={"all": list(PROGRAMS)})["runId"]
+    run_id = session.call("run_start", process=flow, inputs={"all": list(FIRST_FOUR)})["runId"]
     assert "completed" in session.stop()
     session.finish()
 
-    assert machine.json("show", run_id)["output"] == list(PROGRAMS)
+    assert machine.json("show", run_id)["output"] == list(FIRST_FOUR)
     spent = machine.events(run_id, "cost_recorded")
     assert [(e["adapter"], e["cost"]["inputTokens"], e["cost"]["outputTokens"]) for e in spent] == [
-        (agent, 700, 30) for agent in PROGRAMS
+        (agent, 700, 30) for agent in FIRST_FOUR
     ]
 
 

@@ -1,0 +1,1 @@
+"""pi, as a host and as a dispatch target."""

@@ -1,0 +1,1 @@
+"""Qwen Code, as a host and as a dispatch target."""
