@@ -106,7 +106,7 @@ def read_signal(
         workspace,
         *describe(dialect, env),
         env=without_marks(env),
-        ticket=dialect.ticket(payload) if moment == "tool" else None,
+        ticket=dialect.ticket(payload, env) if moment == "tool" else None,
         text=dialect.text(moment, payload),
         first_stop=payload.fields.get("stop_hook_active") is False,
         background=dialect.is_busy(payload),

@@ -79,7 +79,7 @@ class Dialect:
     def workspace(self, payload: Payload, env: Env) -> str:
         return payload.text("cwd")
 
-    def ticket(self, payload: Payload) -> str | None:
+    def ticket(self, payload: Payload, env: Env) -> str | None:
         return None
 
     def text(self, moment: Moment, payload: Payload) -> str:

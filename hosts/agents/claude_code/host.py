@@ -84,7 +84,7 @@ class ClaudeCode(Dialect):
             return True
         return super().ignores(moment, payload, env)
 
-    def ticket(self, payload: Payload) -> str | None:
+    def ticket(self, payload: Payload, env: Env) -> str | None:
         return payload.text("tool_use_id") or None
 
     def text(self, moment: Moment, payload: Payload) -> str:
