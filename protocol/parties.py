@@ -32,6 +32,7 @@ class Manners(Record, frozen=True):
     block_cap: int | None = None  # The blocks in a row that it honours.
     cap_resets_on_work: bool = True  # Whether a tool call starts that count again.
     shows_messages: bool = True  # Whether the person surely sees a message on an allowed stop.
+    allows_repeats: bool = True  # Whether a turn survives the same call many times in a row.
 
 
 ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured"]

@@ -161,11 +161,18 @@ def instructions(family: Family, news: Sequence[News], manners: Manners, now: fl
         return _join(f"{MARK} {do}", new * bool(told), _news(news))
     if family.questions or not family.busy(now):
         return ask_or_tell(family, news, manners)
-    wait = f"Call {tool}run_next until it has work for you or ends."
+    wait = f"Call {tool}run_next until it has work for you or ends.{vary(manners, now)}"
     if manners.supports_block and manners.cap_resets_on_work:  # Otherwise blocks are scarce.
         wait = f"End your turn, and you will be called back; or call {tool}run_next to wait."
     head = f"{MARK} The run is working in the background. {wait}"
     return _join(head, _suspension(family), _news(news))
+
+
+def vary(manners: Manners, now: float) -> str:
+    """Makes the next call that waits differ from the last, where the host would see a loop."""
+    if manners.allows_repeats:
+        return ""
+    return f' Give the next call "round": {int(now * 10) % 100_000}, or it counts as a loop.'
 
 
 def reminder(family: Family, manners: Manners) -> str:

@@ -100,6 +100,7 @@ def read_signal(
     workspace = os.path.normpath(os.path.join(cwd, dialect.workspace(payload, env)))
     if not is_utf8(workspace):
         raise not_utf8(workspace)
+    hold_s = min(_stop_wait_s(env), dialect.max_hold_s)
     return Signal(
         moment,
         session_id,
@@ -110,7 +111,7 @@ def read_signal(
         text=dialect.text(moment, payload),
         first_stop=payload.fields.get("stop_hook_active") is False,
         background=dialect.is_busy(payload),
-        wait_s=_MAX_WAKE_WAIT_S if moment == "wake" else _stop_wait_s(env),
+        wait_s=_MAX_WAKE_WAIT_S if moment == "wake" else hold_s,
     )
 
 

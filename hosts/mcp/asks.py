@@ -11,7 +11,7 @@ from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Manners
-from creche.protocol.prompts import MARK
+from creche.protocol.prompts import MARK, vary
 from creche.protocol.views import RunView
 
 WAIT_S = 50  # Some hosts give a tool a minute.
@@ -63,7 +63,7 @@ class Asks:
         if view.status in ("running", "waiting"):
             return (
                 f"{MARK} The answer is not ready yet. Do not ask again, and do not end your turn: "
-                f"call {status}, which waits for it."
+                f"call {status}, which waits for it.{vary(manners, trio.current_time())}"
             )
         self._unanswered = {k: v for k, v in self._unanswered.items() if v.run_id != run_id}
         if view.status != "completed":

@@ -26,6 +26,8 @@ class RunStart(Record, frozen=True):
 class RunNext(Record, frozen=True):
     """This session's present work, after waiting briefly for some."""
 
+    round: int | None = None  # It only tells one call from the last: see `prompts.vary`.
+
 
 class TaskPost(Record, frozen=True):
     """Report a task: its `value`, or an `error` if it failed. Replies with what is next."""
@@ -64,6 +66,7 @@ class RunStatus(Record, frozen=True):
 
     run_id: RunId = None
     part: Annotated[int, Meta(ge=1, description="Of a long reply.")] | None = None
+    round: int | None = None
 
 
 class RunPause(Record, frozen=True):

@@ -1,6 +1,7 @@
 """How one host speaks: what its hooks and MCP calls mean, and which answers it accepts."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -47,6 +48,7 @@ class Dialect:
     host: ClassVar[Host]
     default_manners: ClassVar[Manners]
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
+    max_hold_s: ClassVar[float] = math.inf  # For a host that ignores a stop hook's timeout.
     alias: ClassVar[str | None] = None
     hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
     mcp_client: ClassVar[str | None] = None
