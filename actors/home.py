@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from creche.actors.locks import is_at, open_private, try_lock
+from creche.actors.places import socket_of, state_folder
 from creche.protocol.errors import CrecheError
 from creche.protocol.events import Thread, run_of
-
-_MAX_SOCKET_PATH_BYTES = 100
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,7 @@ class Home:
 
     @classmethod
     def find(cls, given: str | os.PathLike[str] | None, env: Mapping[str, str]) -> "Home":
-        if not (chosen := given or env.get("CRECHE_HOME")):
-            import platformdirs
-
-            chosen = platformdirs.user_state_path("creche")
-        return cls(Path(chosen).expanduser().absolute())
+        return cls(Path(state_folder(given, env)))
 
     def create(self) -> None:
         try:
@@ -63,19 +58,11 @@ class Home:
 
     @property
     def socket(self) -> Path:
-        beside = self.path / "daemon.sock"
-        if len(bytes(beside)) <= _MAX_SOCKET_PATH_BYTES:
-            return beside
-        # Not TMPDIR, on which a host's hook and the person's shell may disagree.
-        name = hashlib.sha256(bytes(self.path.resolve())).hexdigest()[:16]
-        return Path(f"/tmp/creche-{os.getuid()}/{name}.sock")
+        return Path(socket_of(str(self.path)))
 
     @property
     def bound(self) -> Path:
-        """Holds an empty file for each session that has a run, named by its id in hex.
-
-        So a hook learns that it has nothing to do without starting or asking the daemon.
-        """
+        """Holds a marker for each session that has a run."""
         return self.path / "bound"
 
     @property

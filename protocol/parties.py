@@ -33,6 +33,9 @@ class Manners(Record, frozen=True):
     cap_resets_on_work: bool = True  # Whether a tool call starts that count again.
     shows_messages: bool = True  # Whether the person surely sees a message on an allowed stop.
     allows_repeats: bool = True  # Whether a turn survives the same call many times in a row.
+    wait_s: float = 50  # How long a call of a tool may last. Some hosts give it a minute.
+    # The waits in a row after which its model should end its turn, since a held stop is free.
+    max_waits: int = 5
 
 
 ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured"]

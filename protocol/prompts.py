@@ -17,6 +17,7 @@ from creche.protocol.family import Family
 from creche.protocol.parties import Manners
 from creche.protocol.pending import Effect
 from creche.protocol.state import News
+from creche.protocol.status_line import at_work
 from creche.protocol.values import Schema, as_text, fitting, listed, shorten
 from creche.protocol.views import (
     PendingEffect,
@@ -65,7 +66,7 @@ def shared_work(effect: Effect, manners: Manners) -> str:
 
 def keep_waiting(family: Family, manners: Manners) -> str:
     return _join(
-        f"{MARK} {_name(family)} is still working in the background: "
+        f"{MARK} {_name(family)} is still working in the background{_on(family)}: "
         f"call {manners.tool_prefix}run_next to keep waiting.",
         _suspension(family),
     )
@@ -145,8 +146,13 @@ def report(family: Family, manners: Manners) -> str:
     return f"{MARK} {result}\n{warnings}\n{tell} Nothing more is needed."
 
 
-def instructions(family: Family, news: Sequence[News], manners: Manners, now: float) -> str:
-    """What to do next, beside a view whose `pendingEffects` hold the tasks themselves."""
+def instructions(
+    family: Family, news: Sequence[News], manners: Manners, now: float, waits: int = 0
+) -> str:
+    """What to do next, beside a view whose `pendingEffects` hold the tasks themselves.
+
+    `waits` counts the calls of `run_next` in a row that have brought no work.
+    """
     tool = manners.tool_prefix
     if family.head.finished:
         warned = f", and of its {_count_of_warnings(family)}" if family.warnings else ""
@@ -161,10 +167,11 @@ def instructions(family: Family, news: Sequence[News], manners: Manners, now: fl
         return _join(f"{MARK} {do}", new * bool(told), _news(news))
     if family.questions or not family.busy(now):
         return ask_or_tell(family, news, manners)
-    wait = f"Call {tool}run_next until it has work for you or ends.{vary(manners, now)}"
-    if manners.supports_block and manners.cap_resets_on_work:  # Otherwise blocks are scarce.
-        wait = f"End your turn, and you will be called back; or call {tool}run_next to wait."
-    head = f"{MARK} The run is working in the background. {wait}"
+    wait = f"Do not end your turn: call {tool}run_next to wait for it.{vary(manners, now)}"
+    has_blocks_to_spare = manners.supports_block and manners.cap_resets_on_work
+    if has_blocks_to_spare and waits >= manners.max_waits:
+        wait = "This is taking long. Tell the person so and end your turn: you will be called back."
+    head = f"{MARK} The run is working in the background{_on(family)}. {wait}"
     return _join(head, _suspension(family), _news(news))
 
 
@@ -234,6 +241,10 @@ def repair(problem: str, schema: Schema, answer: str | None) -> str:
 
 def _name(family: Family) -> str:
     return f"Run {family.head.id} ({family.head.process})"
+
+
+def _on(family: Family) -> str:
+    return f", on {task}" if (task := at_work(family)) else ""
 
 
 def _join(*parts: str) -> str:

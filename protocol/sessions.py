@@ -10,9 +10,17 @@ from creche.protocol.views import PendingEffect
 
 # "tool" comes before a call to one of our tools, "prompt" when text is submitted, "interrupt"
 # on Esc, and "failure" when a turn dies with no stop. "wake" is a background hook that waits
-# to start a turn.
+# to start a turn. "status" asks for the status line, and changes nothing.
 Moment = Literal[
-    "stop", "tool", "prompt", "interrupt", "session-start", "session-end", "failure", "wake"
+    "stop",
+    "tool",
+    "prompt",
+    "interrupt",
+    "session-start",
+    "session-end",
+    "failure",
+    "wake",
+    "status",
 ]
 
 

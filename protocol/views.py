@@ -242,5 +242,7 @@ def _awaited(effect: Effect) -> str:
         case _, AgentRequest() | ShellRequest() if not effect.launched:
             verb = "go on" if effect.has_worked else "start"
             return f"{what}, which has yet to {verb} ({effect.id})."
+        case _, AgentRequest() if effect.adapter:
+            return f"{what}, which {effect.adapter} does in the background ({effect.id})."
         case _:
             return f"{what}, which runs in the background ({effect.id})."

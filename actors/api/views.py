@@ -65,6 +65,8 @@ class Views:
             if family and not family.head.finished:
                 await published.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
         if family:
+            if caller.session_id and wait_s:
+                self.sessions.presence(caller.session_id).waits += 1
             if not (family := published.family(family.head)).head.finished:
                 return await self.after_change(family.head.id, caller)
             return await self.of_run(family, caller)
@@ -84,7 +86,10 @@ class Views:
             return replace(view, pending_effects=()) if caller.channel == "mcp" else view
         session, now = self.sessions.get(caller.session_id), self.clock()
         news = stop.unheard(session, family)
-        text = prompts.instructions(family, news, session.manners, now)
+        presence = self.sessions.presence(session.id)
+        if _has_work(family) or family.head.finished:
+            presence.waits = 0
+        text = prompts.instructions(family, news, session.manners, now, presence.waits)
         if view.pending_effects and not caller.is_person:
             await self.hooks.note_shown(family.host_work)
         if caller.channel == "mcp" and session.run_id == family.head.id:

@@ -28,6 +28,7 @@ from creche.protocol.sessions import (
     Verdict,
     changes,
 )
+from creche.protocol.status_line import status_line
 from creche.protocol.values import listed, shorten
 from creche.protocol.wire import Caller
 
@@ -79,6 +80,8 @@ class Hooks:
     async def answer(self, signal: Signal) -> Verdict:
         presence = self.sessions.note(signal)
         family = await self.run_of(signal.session_id)
+        if signal.moment == "status":
+            return Verdict(message=status_line(family, self.clock()) if family else None)
         if family and presence.env is not None and not family.has_environment:
             self.runs.supply(family.head, presence.env)
             family = self.published.family(family.head)

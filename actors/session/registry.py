@@ -1,8 +1,6 @@
 """The hosts' conversations: who they are, and what each is engaged in."""
 
-import contextlib
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,6 +9,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.kernel.mailbox import Mailbox, Promise
+from creche.actors.session.markers import Markers
 from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.sql import Remember
 from creche.protocol.errors import CrecheError
@@ -40,6 +39,7 @@ class Presence:
     streak: Streak = field(default_factory=Streak)
     waker: Promise[str | None] | None = None  # A hook that waits to start a turn.
     missed_wake: str | None = None
+    waits: int = 0  # The calls of `run_next` in a row that have brought no work.
     changes: int = 0
     starting: trio.Lock = field(default_factory=trio.Lock)
 
@@ -52,7 +52,7 @@ class Sessions:
     """The only writer of sessions. Its actor stores each change, and retries until it has."""
 
     def __init__(self, home: Home, journal: Journal) -> None:
-        self._home = home
+        self._markers = Markers(home, journal.store.shared)
         self._journal = journal
         self._mailbox = Mailbox[_Flush]()
         self._engaged: dict[str, Session] = {}
@@ -113,13 +113,8 @@ class Sessions:
 
     async def load(self) -> None:
         stored = await self._journal.call(self._journal.store.sessions)
-        for name in set(os.listdir(self._home.bound)) - {s.id.encode().hex() for s in stored}:
-            with contextlib.suppress(OSError):
-                (self._home.bound / name).unlink()
-        for session in stored:
-            self._keep(session.id, session)
-        if self._journal.store.shared:
-            self._home.any_bound.touch(0o600)
+        self._engaged |= {session.id: session for session in stored}
+        self._markers.load(self._engaged)
 
     async def refresh(self, session_id: str) -> None:
         """Take in what other supervisors have stored, unless this one knows better."""
@@ -131,7 +126,10 @@ class Sessions:
 
     def note(self, signal: Signal) -> Presence:
         """Remember what a hook says of its session."""
+        self._markers.mend()
         presence = self.presence(signal.session_id)
+        if signal.moment == "status":
+            return presence
         presence.host, presence.manners = signal.host, signal.manners
         if signal.moment == "tool" or not presence.hooked:  # That hook knows most.
             presence.workspace, presence.env = signal.workspace, signal.env or presence.env
@@ -164,17 +162,12 @@ class Sessions:
                 del self._unstored[session_id]
 
     def _keep(self, session_id: str, session: Session | None) -> None:
-        marker = self._home.bound / session_id.encode().hex()
         if session and session_id not in self._engaged:
-            try:
-                marker.touch(0o600)
-            except OSError as error:
-                problem = f"Cannot write in {self._home.bound}: {error.strerror}. Free some space."
-                raise CrecheError(problem, "unavailable") from None
+            self._markers.add(session_id)
         if session:
             self._engaged[session_id] = session
         elif self._engaged.pop(session_id, None):
-            marker.unlink(missing_ok=True)
+            self._markers.remove(session_id)
             if waker := self.presence(session_id).waker:
                 waker.keep(None)  # Nothing is left to wake it for.
 

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -21,7 +23,7 @@ _GROUPS = {
     "Write processes": {"authoring": "processes new check context agents"},
     "Share work": {"sharing": "queue join claim worker"},
     "Set up": {
-        "setup": "install uninstall doctor hook",
+        "setup": "install uninstall doctor statusline hook",
         "demo": "demo",
         "daemon": "serve status shutdown mcp copy-store schema",
         "completion": "completion",
@@ -94,6 +96,8 @@ def main() -> None:
     # Imports make many objects and no garbage, and looking for some is a fifth of a command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Python does this for stderr itself.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if os.environ.get("NO_COLOR"):
         _creche.context_settings["color"] = False
     _creche(prog_name="creche")

@@ -13,7 +13,7 @@ import trio
 from creche._cli import reports
 from creche._cli.terminal import echo_either
 from creche.actors.home import Home
-from creche.hosts.agents.identity import caller_from_shell
+from creche.hosts.agents.identity import caller_from_shell, require_one_session
 from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.config import read_text
@@ -45,6 +45,13 @@ def workspace() -> str:
 
 def caller(session: str | None = None, host: str | None = None) -> wire.Caller:
     return caller_from_shell(os.environ, workspace(), session, host)
+
+
+def binding_caller(session: str | None, host: str | None) -> wire.Caller:
+    """For a command that gives the session work, and so must be sure which session it is."""
+    if session is None and host is None:
+        require_one_session(os.environ)
+    return caller(session, host)
 
 
 def read_only_caller() -> wire.Caller:

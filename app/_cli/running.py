@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from creche._cli import reports
 from creche._cli.asking import (
     ask,
+    binding_caller,
     caller,
     connected,
     host_option,
@@ -133,13 +134,19 @@ def start(
     \b
     creche start flow.py --session abc --inputs '{"goal": "Add a flag"}'
     """
-    request = replace(_start(**options), overlap=overlap, caller=caller(session, host))
+    request = replace(_start(**options), overlap=overlap, caller=binding_caller(session, host))
     report(view := ask(request), as_json)
     if request.adapter and not request.caller.session_id:
         click.echo(
             "This run has no session, so a task that is not external waits for a host. To give "
             f"every task to {request.adapter}, `creche cancel {view.run_id}` and use "
             "`creche run --detach` in place of `creche start`.",
+            err=True,
+        )
+    elif request.caller.channel == "agent-shell" and not request.caller.session_id:
+        click.echo(
+            "This shell names no single session, so no stop hook holds you to the run. Call the "
+            f'MCP tool run_resume with the runId "{view.run_id}" to be held to it.',
             err=True,
         )
 
@@ -185,7 +192,10 @@ def resume(
     \b
     creche resume 3fa9 --reload
     """
-    _send(wire.Resume(run_id, reload, keep_unchanged, now, caller=caller(session, host)), **how)
+    _send(
+        wire.Resume(run_id, reload, keep_unchanged, now, caller=binding_caller(session, host)),
+        **how,
+    )
 
 
 @click.command()
@@ -210,7 +220,7 @@ def fork(
     The new run reads the file afresh, and tries the failed step again.
     """
     budget = None if budget_usd is budget_tokens is None else Budget(budget_usd, budget_tokens)
-    _send(wire.Fork(run_id, keep_unchanged, budget, caller=caller(session, host)), **how)
+    _send(wire.Fork(run_id, keep_unchanged, budget, caller=binding_caller(session, host)), **how)
 
 
 @click.command()

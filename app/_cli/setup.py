@@ -1,6 +1,7 @@
 """The commands that plug Creche into a host."""
 
 import functools
+import json
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from creche._cli.terminal import echo_either
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
 from creche.hosts.hook import translate as hooks
+from creche.hosts.hook.status import print_status_line
 
 if TYPE_CHECKING:  # `creche hook` should not load the installer.
     from creche.hosts.agents.base.setup import Scope, Target
@@ -35,13 +37,16 @@ _scope = click.option(
 @_hosts
 @_scope
 @_dry_run
+@click.option("--statusline", is_flag=True, help="Also show the run in the host's status line.")
 @json_option
-def install(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bool) -> None:
+def install(
+    hosts: tuple[str, ...], scope: "Scope", dry_run: bool, statusline: bool, as_json: bool
+) -> None:
     """Add Creche to the hosts named, or to all that are on PATH."""
     from creche.hosts.install import installer
 
-    report = installer.install(hosts, _target(scope), home(), dry_run)
-    lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}."]
+    report = installer.install(hosts, _target(scope), home(), dry_run, statusline)
+    lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}.", *report.notes]
     lines.append("\nCreche grants itself nothing. These approvals are yours to give:")
     for host, approvals in report.approvals.items():
         lines += [f"  {host}", *(f"    - {approval}" for approval in approvals)]
@@ -60,7 +65,7 @@ def uninstall(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bo
 
     report = installer.uninstall(hosts, _target(scope), home(), dry_run)
     text = _changes(report) or f"There is nothing to remove in the {scope} scope."
-    echo_either(report, text, as_json)
+    echo_either(report, "\n".join([text, *report.notes]), as_json)
 
 
 @click.command()
@@ -75,6 +80,15 @@ def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     text = "\n".join(map(_finding_line, findings))
     echo_either({"ok": healthy, "findings": findings}, text, as_json)
     sys.exit(0 if healthy else 1)
+
+
+@click.command()
+@click.option("--session", metavar="ID", help="In place of a host's JSON on stdin.")
+def statusline(session: str | None) -> None:
+    """Print a session's run in one line, or nothing if it has none."""
+    if not session:
+        raise click.UsageError("Give --session, or pipe in JSON that has a `session_id`.")
+    print_status_line(json.dumps({"session_id": session}).encode())
 
 
 # A usage error would exit 2, which a host takes for a block. So any words are accepted here.

@@ -13,6 +13,7 @@ import trio
 from creche._cli import reports
 from creche._cli.asking import (
     ask,
+    binding_caller,
     caller,
     connected,
     home,
@@ -56,7 +57,7 @@ def queue(queues: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def join(name: str, session: str | None, host: str | None, leave: bool, as_json: bool) -> None:
     """Have a session take work from a queue when it has none of its own."""
-    report(ask(wire.Join(name, leave, caller=caller(session, host))), as_json)
+    report(ask(wire.Join(name, leave, caller=binding_caller(session, host))), as_json)
 
 
 @click.command()
@@ -66,7 +67,7 @@ def join(name: str, session: str | None, host: str | None, leave: bool, as_json:
 @json_option
 def claim(effect_id: str, session: str | None, host: str | None, as_json: bool) -> None:
     """Take one item of shared work for a session."""
-    report(ask(wire.Claim(effect_id, caller=caller(session, host))), as_json)
+    report(ask(wire.Claim(effect_id, caller=binding_caller(session, host))), as_json)
 
 
 @click.command()

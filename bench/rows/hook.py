@@ -8,6 +8,7 @@ a run must block with that task's id, and every other must be silent.
 """
 
 import json
+import sys
 from functools import partial
 
 from bench.host import Host, installed_hook
@@ -22,7 +23,7 @@ async def measure(lab: Lab) -> None:
     peer, many = Babysitter(lab, 100), lab.size(10_000, 1000)
 
     async def bare() -> float:
-        return up.run(hooks[up][0], "-I", "-S", "-c", "pass")[1]
+        return up.run(sys.executable, "-I", "-S", "-c", "pass")[1]
 
     async def babysitter() -> float:
         return peer.stop()

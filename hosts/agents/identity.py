@@ -76,6 +76,25 @@ def caller_from_shell(
     return replace(caller, session_id=session_id or None, host=described, manners=manners)
 
 
+def require_one_session(env: Env) -> None:
+    """A run bound to an id that an older shell left behind would never hold anything."""
+    declaration = Declaration.read(env)
+    wrapped = declaration.host_agent_name or declaration.name
+    if is_dispatched(env) or not (given := env.get("AGENT_SESSION_ID")):
+        return
+    own = {
+        d: id_ for d in DIALECTS if d is not GENERIC and (id_ := env.get(d.session_variable or ""))
+    }
+    if not own or given in own.values() or (wrapped and find_dialect(wrapped) not in own):
+        return
+    host = next(iter(own)).host
+    raise CrecheError(
+        f"AGENT_SESSION_ID is {given!r}, but this shell is also in another session, of "
+        f"{host.label}. To use that one, unset the variable or add `--host {host.name}`. "
+        "Or name a session with `--session`."
+    )
+
+
 def _enclosing(shells: list[Dialect], env: Env) -> Dialect | None:
     """None inside two hosts at once: their marks do not say which is the inner one."""
     if env.get("AGENT_SESSION_ID"):

@@ -10,7 +10,9 @@ import sys
 
 VERSION = "relay 1"
 PRINT, WAKE = b"0", b"2"  # How an answer begins.
+SEAL = 1_000_000_000
 
+_NOT_RUNNING = b"creche: not running. The run goes on at this session's next stop.\n"
 _SILENCE = PRINT + b"{}\n"
 _HANDSHAKE = (
     b"GET /v1/hook HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
@@ -20,7 +22,7 @@ _PARENT = posix.getppid()
 
 
 def main(
-    bound: str,
+    home: str,
     socket: str,
     command: list[str],
     broken: dict[str, str],
@@ -35,13 +37,13 @@ def main(
     env = posix.environ
     payload = sys.stdin.buffer.read()
     answer = b""
-    if any(mark.encode() in env for mark in marks):
+    if moment == "status":
+        answer = PRINT + status_line(home, socket, command, payload)
+    elif any(mark.encode() in env for mark in marks):
         answer = _SILENCE
     elif not env.get(b"CRECHE_URL"):
-        if matters(bound, moment, _session_id(payload)):
-            head = [part.encode() for part in (VERSION, host, moment)] + [posix.getcwdb()]
-            head += [name + b"=" + value for name, value in env.items()]
-            answer = _ask_daemon(socket, b"\0".join(head) + b"\0\0" + payload, moment)
+        if matters(home, moment, _session_id(payload)):
+            answer = _ask_daemon(socket, _frame(host, moment, env, payload), moment)
         else:
             answer = _SILENCE
     answer = answer or _ask_command([*command, host, moment], payload)
@@ -52,13 +54,46 @@ def main(
     posix._exit(woken if wakes else 0)
 
 
-def matters(bound: str, moment: str, session_id: bytes) -> bool:
+def status_line(home: str, socket: str, command: list[str], payload: bytes) -> bytes:
+    """Empty for a session that has no run. It never starts a daemon."""
+    if posix.environ.get(b"CRECHE_URL"):
+        return _ask_command([*command, "generic", "status"], payload)[1:]
+    session_id = _session_id(payload)
+    if not matters(home, "status", session_id):
+        return b""
+    if answer := _ask_daemon(socket, _frame("generic", "status", {}, payload), "status"):
+        return answer[1:]
+    return _NOT_RUNNING if session_id and _is_marked(home, session_id.hex()) else b""
+
+
+def matters(home: str, moment: str, session_id: bytes) -> bool:
     """Whether the supervisor could have anything to say."""
     if moment == "tool" or not session_id:
         return True
+    if not _is_sealed(home):
+        return posix.access(f"{home}/supervisor.lock", 0)  # Or no run was ever started.
     if moment == "session-start":  # After /clear, the run belongs to a session with another id.
-        return posix.access(bound, 0) and bool(posix.listdir(bound))
-    return posix.access(f"{bound}/{session_id.hex()}", 0) or posix.access(f"{bound}/any", 0)
+        return bool(posix.listdir(f"{home}/bound"))
+    return _is_marked(home, session_id.hex()) or _is_marked(home, "any")
+
+
+def _is_sealed(home: str) -> bool:
+    """Whether the sessions' markers are as the supervisor left them."""
+    try:
+        return posix.stat(f"{home}/bound").st_mtime == SEAL
+    except OSError:
+        return False
+
+
+def _is_marked(home: str, name: str) -> bool:
+    return posix.access(f"{home}/bound/{name}", 0)
+
+
+def _frame(host: str, moment: str, env: dict[bytes, bytes], payload: bytes) -> bytes:
+    head = [part.encode() for part in (VERSION, host, moment)]
+    head.append(b"/" if moment == "status" else posix.getcwdb())
+    head += [name + b"=" + value for name, value in env.items()]
+    return b"\0".join(head) + b"\0\0" + payload
 
 
 def _session_id(payload: bytes) -> bytes:

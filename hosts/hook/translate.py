@@ -24,6 +24,7 @@ from creche.protocol import wire
 from creche.protocol.errors import CrecheError, first_cause
 from creche.protocol.limits import MAX_SESSION_ID_BYTES
 from creche.protocol.sessions import Moment, Signal, Verdict
+from creche.protocol.wording import one_line
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def read_signal(
         session_id,
         workspace,
         *describe(dialect, env),
-        env=without_marks(env),
+        env=None if moment == "status" else without_marks(env),
         ticket=dialect.ticket(payload, env) if moment == "tool" else None,
         text=dialect.text(moment, payload),
         first_stop=payload.fields.get("stop_hook_active") is False,
@@ -118,6 +119,8 @@ def read_signal(
 def render(dialect: Dialect, moment: Moment, payload: Payload, verdict: Verdict) -> HookReply:
     if moment == "wake" and verdict.reason:
         return HookReply(verdict.reason, wakes=True)
+    if moment == "status":
+        return HookReply(f"{one_line(verdict.message)}\n" if verdict.message else "")
     lines = dialect.reply(moment, payload, verdict)
     return HookReply("".join(json.dumps(line) + "\n" for line in lines))
 
@@ -129,11 +132,11 @@ async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
     connect_s = _CONNECT_S
     if env.get("CRECHE_URL"):
         signal, connect_s = replace(signal, env=None), _CONNECT_REMOTE_S
-    elif not relay.matters(str(home.bound), signal.moment, signal.session_id.encode()):
+    elif not relay.matters(str(home.path), signal.moment, signal.session_id.encode()):
         return Verdict()
     held_s = signal.wait_s if signal.moment in ("stop", "wake") else 0
     with trio.move_on_after(connect_s) as waiting:
-        async with open_connection(home, env) as connection:
+        async with open_connection(home, env, start=signal.moment != "status") as connection:
             await connection.connect()
             waiting.deadline = trio.current_time() + held_s + _ANSWER_S
             verdict: Verdict = await connection.ask(wire.Hook(signal))

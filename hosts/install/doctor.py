@@ -19,6 +19,7 @@ from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
 from creche.hosts.install import installer
 from creche.hosts.install.launcher import runs_this_creche
+from creche.hosts.install.receipts import is_installed
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
@@ -79,7 +80,7 @@ async def _host(
 ) -> list[Finding]:
     targets = [user] if user.project == user.root else [user, replace(user, scope="project")]
     try:
-        installed = [target for target in targets if installer.is_installed(setup, target)]
+        installed = [target for target in targets if is_installed(setup, target)]
         faults = _extra_hooks(setup, targets, installed)
         for target in installed:
             faults += await _installation(setup, target, launcher, site)

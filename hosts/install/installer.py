@@ -1,21 +1,25 @@
 """`creche install` and `creche uninstall`."""
 
 import contextlib
-import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.additions import Addition
+from creche.hosts.agents.base.additions import StatusLine, name_of
+from creche.hosts.agents.base.documents import refusal
 from creche.hosts.agents.base.draft import Change, Draft
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher, hosts_in
+from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.base.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
+from creche.hosts.install.receipts import Receipts, is_installed
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
+from creche.protocol.wording import counted
 
 SETUPS: list[Setup] = [kind() for kind in load_classes("setup", Setup)]
 
@@ -30,26 +34,16 @@ class Report(Record, frozen=True):
     dry_run: bool
     changes: list[Change]
     approvals: dict[str, list[str]] = {}  # By host: what remains for the person to allow.
+    notes: list[str] = []  # What was left as it is, and why.
 
 
-class _Receipts:
-    """For each installation, what was there before that uninstalling would take for ours."""
-
-    def __init__(self, launcher: Launcher, target: Target) -> None:
-        self._draft = Draft()
-        self._file = launcher.relay.with_name("installed.json")
-        self._root = target.root
-        self.all: dict[str, list[str]] = self._draft.document(self._file).get(())
-
-    def key(self, setup: Setup) -> str:
-        return f"{setup.name} in {self._root}"
-
-    def save(self) -> None:
-        self._draft.write(self._file, json.dumps(self.all, indent=2) if self.all else None)
-        self._draft.save()
-
-
-def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
+def install(
+    names: Sequence[str],
+    target: Target,
+    home: Home,
+    dry_run: bool = False,
+    status_line: bool = False,
+) -> Report:
     """With no names, every host that is on PATH."""
     setups = named(names) or present(target)
     if not setups:
@@ -59,54 +53,68 @@ def install(names: Sequence[str], target: Target, home: Home, dry_run: bool = Fa
             f"`creche install {SETUPS[0].name}`.",
             "not_found",
         )
-    launcher, before, draft = Launcher(home), Draft(), Draft()
-    receipts = _Receipts(launcher, target)
+    launcher, draft, notes = Launcher(home), Draft(), []
+    receipts = Receipts(launcher, draft)
     for setup in setups:
+        _require_own_hook_file(setup, target, draft)
         additions = setup.additions(target, launcher)
-        theirs = [] if is_installed(setup, target) else _preexisting(additions, before)
-        receipts.all.setdefault(receipts.key(setup), sorted(set(theirs)))
+        line = setup.status_line(target, launcher)
+        if line and line.is_there(draft):
+            additions.append(line)
+        elif status_line and (obstacle := _status_line_obstacle(setup, target, line, draft)):
+            notes.append(obstacle)
+        elif status_line and line:
+            additions.append(line)
+        receipts.add(setup, target, additions)
         for addition in additions:
             addition.add(draft)
     if not dry_run:
         write_hook(launcher)
         draft.save()
-        receipts.save()
     approvals = {setup.name: setup.approvals(target) for setup in setups}
-    return Report(list(approvals), target.scope, dry_run, draft.changes(), approvals)
+    changes = _changes(draft, receipts)
+    return Report(list(approvals), target.scope, dry_run, changes, approvals, notes)
 
 
 def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
-    """With no names, every host. Runs and their journals stay."""
+    """With no names, every host. Runs stay, and so does the relay, which any host may still use."""
     setups = named(names) or SETUPS
     launcher, draft = Launcher(home), Draft()
-    receipts = _Receipts(launcher, target)
-    staying = [setup for setup in SETUPS if setup not in setups and is_installed(setup, target)]
-    shared = {addition.file for setup in staying for addition in setup.additions(target, launcher)}
-    spared = {name for names in receipts.all.values() for name in names}
+    receipts = Receipts(launcher, draft)
+    spared = receipts.spared()
     hosts = [setup.name for setup in setups if is_installed(setup, target)]
     for setup in setups:
-        receipts.all.pop(receipts.key(setup), None)
-        for addition in setup.additions(target, launcher):
-            if addition.file not in shared:
-                addition.remove(draft, spared)
-    changes = draft.changes()
+        receipts.remove(setup, target)
+    users = receipts.users() | {
+        name_of(addition.file, addition.keys): setup.name
+        for setup in SETUPS
+        if setup not in setups and is_installed(setup, target)
+        for addition in setup.additions(target, launcher)
+    }
+    kept: dict[str, Path] = {}
+    for setup in setups:
+        line = setup.status_line(target, launcher)
+        for addition in (*setup.additions(target, launcher), *filter(None, [line])):
+            if user := users.get(name_of(addition.file, addition.keys)):
+                kept |= {user: kept.get(user, addition.file)} if setup.name in hosts else {}
+            elif setup.name in hosts or b"creche" in contents(addition.file):
+                addition.remove(draft, spared)  # Any other file need not even be valid.
+    changes = _changes(draft, receipts)
     if not dry_run:
         draft.save()
-        receipts.save()
         deleted = [Path(change.file) for change in changes if change.action == "delete"]
-        _remove_empty_folders(deleted, spared | {str(target.root)})
-        if not (receipts.all or staying):
-            launcher.relay.unlink(missing_ok=True)
-            launcher.python.unlink(missing_ok=True)
-    return Report(hosts, target.scope, dry_run, changes)
+        _remove_empty_folders(deleted, spared | _linked_folders(target, launcher))
+    notes = [f"Kept what {user} still uses, such as {file}." for user, file in kept.items()]
+    if hosts and (count := len(list(home.bound.glob("[0-9]*")))):
+        notes.append(
+            f"{counted(count, 'session')} had unfinished work, which a host without Creche is not "
+            "held to. See `creche runs`."
+        )
+    return Report(hosts, target.scope, dry_run, changes, notes=notes)
 
 
 def present(target: Target) -> list[Setup]:
     return [s for s in SETUPS if shutil.which(s.program, path=target.env.get("PATH", ""))]
-
-
-def is_installed(setup: Setup, target: Target) -> bool:
-    return RELAY_NAME in (Draft().read(setup.hook_files(target)[0]) or "")
 
 
 def hook_commands(file: Path) -> list[str]:
@@ -133,18 +141,42 @@ def named(names: Sequence[str]) -> list[Setup]:
     return [setup for setup in SETUPS if setup.name in wanted]
 
 
-def _preexisting(additions: Iterable[Addition], draft: Draft) -> Iterator[str]:
-    for addition in additions:
-        yield from addition.preexisting(draft)
-        nearest = next(folder for folder in addition.file.parents if folder.is_dir())
-        if not any(nearest.iterdir()):
-            yield str(nearest)
+def _require_own_hook_file(setup: Setup, target: Target, draft: Draft) -> None:
+    file = setup.hook_files(target)[0]
+    if others := hosts_in(draft.read(file) or "") - {setup.name}:
+        problem = f"has Creche's hooks for {min(others)}, and {setup.name} needs a file of its own"
+        raise refusal(file, problem)
+
+
+def _status_line_obstacle(
+    setup: Setup, target: Target, line: StatusLine | None, draft: Draft
+) -> str | None:
+    if not line:
+        return f"{setup.name} has no status line that Creche can add in the {target.scope} scope."
+    if not (theirs := line.theirs(draft)):
+        return None
+    return (
+        f"{theirs} has a status line of your own, which stays. To add Creche's to it, have your "
+        "command pass its stdin to `creche statusline`."
+    )
+
+
+def _changes(draft: Draft, receipts: Receipts) -> list[Change]:
+    return [change for change in draft.changes() if change.file != str(receipts.file)]
+
+
+def _linked_folders(target: Target, launcher: Launcher) -> set[str]:
+    """A host cannot write through a link whose folder has gone."""
+    files = (a.file for setup in SETUPS for a in setup.additions(target, launcher))
+    links = {folder for file in files for folder in file.parents if os.path.islink(folder)}
+    return set(map(os.path.realpath, {target.root, *links}))
 
 
 def _remove_empty_folders(deleted: Iterable[Path], spared: set[str]) -> None:
     for file in deleted:
         with contextlib.suppress(OSError):  # The first that holds anything ends the climb.
             for folder in file.parents:
-                if str(folder) in spared:
+                if os.path.realpath(folder) in spared:
                     break
-                folder.rmdir()
+                if folder.exists():  # An earlier climb may have taken it.
+                    folder.rmdir()

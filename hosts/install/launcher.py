@@ -1,40 +1,55 @@
-"""The two files in the home that a hook's command names: the relay, and a link to Python."""
+"""The two files in the home that a hook's command names: the relay, and what starts Python."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
-from creche.hosts.agents.base.dialect import Payload
+from creche.hosts.agents.base.dialect import Dialect, Payload
 from creche.hosts.agents.base.draft import replace_file
 from creche.hosts.agents.base.launcher import CRECHE, WAKE_STATUS, Launcher
+from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED
 from creche.hosts.hook import relay
 from creche.hosts.hook.translate import render
 from creche.protocol.errors import CrecheError
-from creche.protocol.sessions import Verdict
+from creche.protocol.sessions import Moment, Verdict
 
 _BROKEN = Verdict(
     message="[creche] Creche cannot start, so this session is not being held to any run. "
     "Run `creche install` again."
 )
+# A script and not a link, so that it can speak once its Python has been upgraded away. The hooks'
+# commands cannot take that on: a host that trusts a command by its text would drop them.
+_STARTER = """\
+#!/bin/sh
+[ -x {python} ] && exec {python} "$@"
+cat > /dev/null
+host=$4 moment=$5
+set -- {bound}/*
+[ -e "$1" ] || [ -n "$CRECHE_URL" ] || [ "$moment" = session-start ] || exit 0
+case "$host $moment" in
+{answers}esac
+"""
 
 
 def runs_this_creche(launcher: Launcher) -> bool:
     """A relay that an earlier release of this installation wrote counts too, since it works."""
-    is_our_python = launcher.python.resolve() == Path(sys.executable).resolve()
-    return is_our_python and repr(_fallback(launcher)) in _installed(launcher)
+    return repr(_fallback(launcher)).encode() in contents(launcher.relay)
 
 
 def write_hook(launcher: Launcher) -> None:
-    source = _source(launcher)
-    if runs_this_creche(launcher) and _installed(launcher) == source:
-        return
     launcher.home.create()
     try:
-        replace_file(launcher.relay, source)
-        link = launcher.python.with_name(f".python.{os.getpid()}")
-        link.symlink_to(sys.executable)
-        link.replace(launcher.python)
+        for file, text in (
+            (launcher.relay, _relay(launcher)),
+            (launcher.python, _starter(launcher)),
+        ):
+            if file.is_symlink() or contents(file) != text.encode():
+                replace_file(file, text, mode=0o700)
+        if not os.access(launcher.python, os.X_OK):  # The disk is mounted `noexec`.
+            launcher.python.unlink()
+            launcher.python.symlink_to(sys.executable)
     except OSError as error:
         raise CrecheError(
             f"Cannot write the hook to {launcher.relay.parent}: {error.strerror}. "
@@ -42,17 +57,28 @@ def write_hook(launcher: Launcher) -> None:
         ) from None
 
 
-def _installed(launcher: Launcher) -> str:
-    return launcher.relay.read_text("utf-8", "replace") if launcher.relay.is_file() else ""
-
-
 def _fallback(launcher: Launcher) -> list[str]:
     return ["/usr/bin/env", f"CRECHE_HOME={launcher.home.path}", *CRECHE, "hook"]
 
 
-def _source(launcher: Launcher) -> str:
+def _relay(launcher: Launcher) -> str:
     """The relay imports nothing of ours, so all that it must know is in a call at its end."""
-    paths = str(launcher.home.bound), str(launcher.home.socket)
-    broken = {d.host.name: render(d, "stop", Payload(b""), _BROKEN).text for d in DIALECTS}
+    paths = str(launcher.home.path), str(launcher.home.socket)
+    broken = {dialect.host.name: _cannot_start(dialect, "stop") for dialect in DIALECTS}
     arguments = (*paths, _fallback(launcher), broken, list(DISPATCHED), WAKE_STATUS)
     return f"{Path(relay.__file__).read_text('utf-8')}\n\nmain{arguments!r}\n"
+
+
+def _starter(launcher: Launcher) -> str:
+    moments: tuple[Moment, ...] = ("stop", "session-start", "status")
+    answers = (
+        f"'{d.host.name} {moment}') printf %s {shlex.quote(_cannot_start(d, moment))} ;;\n"
+        for d in DIALECTS
+        for moment in moments
+    )
+    python, bound = shlex.quote(sys.executable), shlex.quote(str(launcher.home.bound))
+    return _STARTER.format(python=python, bound=bound, answers="".join(answers))
+
+
+def _cannot_start(dialect: Dialect, moment: Moment) -> str:
+    return render(dialect, moment, Payload(b""), _BROKEN).text

@@ -1,17 +1,20 @@
 """The MCP server that a host starts. It turns tool calls into requests."""
 
 import contextlib
+import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import mcp_types as mcp
 import msgspec
+import trio
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from msgspec.structs import replace
 
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
 from creche.hosts.client.connection import Connection
 from creche.hosts.mcp import asks, elicitation, tools
@@ -20,10 +23,12 @@ from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Manners
 from creche.protocol.record import Record
+from creche.protocol.sessions import Signal
 from creche.protocol.values import encode
 from creche.protocol.views import RunView
 
 Call = ServerRequestContext[Any, Any]
+_PROGRESS_S = 2
 _INSTRUCTIONS = (
     "Creche holds this session to a workflow. To begin one, call process_context and then "
     "run_start. Each reply says what to do next."
@@ -81,7 +86,7 @@ class McpServer:
                 said = (params.input_responses or {}).get(effect_id)
                 answer = await self._relay(said, effect_id, run_id, caller)
             else:
-                answer = await self._serve(self._arguments(params), caller)
+                answer = await self._serve(call, self._arguments(params), caller)
             if isinstance(answer, RunView) and params.name not in ("run_status", "run_pause"):
                 answer = await self._ask_person(call, answer, caller)
         except CrecheError as error:
@@ -105,7 +110,7 @@ class McpServer:
                 f"{params.name} has a bad argument: {error}. Call it again."
             ) from None
 
-    async def _serve(self, tool: Record, caller: wire.Caller) -> Any:
+    async def _serve(self, call: Call, tool: Record, caller: wire.Caller) -> Any:
         if isinstance(tool, tools.ProcessContext | tools.ProcessCheck):
             known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
             env = dict(self.env) if known.env is None else known.env
@@ -115,6 +120,8 @@ class McpServer:
             return await self.brief(known)
         if isinstance(tool, tools.AgentAsk):
             return await self._asks.ask(tool, caller, await self._manners(caller))
+        if isinstance(tool, tools.RunNext):
+            return await self._wait(call, caller)
         answer = await self.connection.ask(replace(_request(tool), caller=caller))
         if isinstance(tool, tools.RunStatus) and asks.is_ask(answer):
             return await self._asks.collect(answer, await self._manners(caller), tool.part or 1)
@@ -122,6 +129,25 @@ class McpServer:
             text = encode(answer).decode()
             return asks.page(text, tool.part, answer.run_id, await self._manners(caller))
         return answer
+
+    async def _wait(self, call: Call, caller: wire.Caller) -> RunView:
+        known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(self._show_progress, call, known)
+            wait_s = (known.manners or Manners()).wait_s
+            view: RunView = await self.connection.ask(wire.Next(wait_s=wait_s, caller=caller))
+        return view
+
+    async def _show_progress(self, call: Call, caller: wire.Caller) -> None:
+        """The host shows it beside the call, so the person sees who does what."""
+        if not (caller.session_id and caller.host and caller.manners):
+            return
+        status = wire.Hook(Signal("status", caller.session_id, "", caller.host, caller.manners))
+        with contextlib.suppress(CrecheError):  # The wait itself reports that.
+            for tick in itertools.count(1):
+                await trio.sleep(_PROGRESS_S)
+                line = (await self.connection.ask(status)).message
+                await call.session.report_progress(tick, message=line)
 
     async def _manners(self, caller: wire.Caller) -> Manners:
         known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
@@ -173,8 +199,6 @@ def _request(tool: Record) -> wire.Question:
             return wire.Start(
                 tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget
             )
-        case tools.RunNext():
-            return wire.Next(wait_s=asks.WAIT_S)
         case tools.TaskPost(value=None, error=str()):  # Some models fill in every argument.
             return wire.Post(tool.effect_id, error=tool.error)
         case tools.TaskPost():

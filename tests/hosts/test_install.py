@@ -1,6 +1,7 @@
 """`creche install`, `uninstall` and `doctor`, on a scratch home."""
 
 import json
+import re
 import shutil
 import tomllib
 
@@ -36,6 +37,7 @@ model = "fast"
 """,
     ".copilot/mcp-config.json": "{}\n",
 }
+PROMPTS = re.compile("/(skills|commands|prompts)/")
 SAVED_AS = {
     "plain": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
@@ -100,9 +102,9 @@ def test_a_dry_run_changes_nothing_and_uninstall_leaves_nothing(machine, scope):
     assert all("run_start" in " ".join(done["approvals"][host]) for host in FIRST_FOUR)
     settings = files(folder)
     codex = tomllib.loads(settings.pop(".codex/config.toml").decode())
-    assert list(codex) == ["mcp_servers"]
+    assert list(codex) == ["mcp_optional_startup_grace_ms", "mcp_servers"]
     assert list(codex["mcp_servers"]["creche"]["tools"]["run_start"]) == ["output_token_limit"]
-    settings = [text for name, text in settings.items() if text and "SKILL" not in name]
+    settings = [text for name, text in settings.items() if text and not PROMPTS.search(name)]
     for granted in (b"run_start", b"run_resume", b"process_check", b"trust"):
         assert not any(granted in text for text in settings)
 
@@ -161,6 +163,7 @@ def test_any_way_of_writing_a_toml_table_is_added_to(machine, text):
     machine.json("install", "codex")
     settings = tomllib.loads(file.read_text())
     assert settings["mcp_servers"].pop("creche")["args"][-1] == "mcp"
+    assert settings.pop("mcp_optional_startup_grace_ms")
     assert settings == tomllib.loads(text)
     assert machine.json("install", "codex")["changes"] == []
     machine.json("uninstall")

@@ -1,5 +1,6 @@
 """The kinds of thing that Creche adds to a host's files. Each knows how to take itself back."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.documents import Document, Keys, refusal
-from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.launcher import RELAY_NAME
+from creche.hosts.agents.base.draft import Draft, is_hard_linked
+from creche.hosts.agents.base.launcher import RELAY_NAME, is_status_command
+
+MARK = "Written by `creche install`"  # In each file that is all ours.
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class OwnFile:
     file: Path
     text: str
     mark: str
+    keys = ()
 
     def add(self, draft: Draft) -> None:
         if self.mark not in (draft.read(self.file) or self.mark):
@@ -54,6 +58,63 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Default:
+    """A value for a setting, unless the person has chosen one."""
+
+    file: Path
+    keys: Keys
+    value: object
+
+    def add(self, draft: Draft) -> None:
+        with draft.edit(self.file) as document:
+            if document.get(self.keys) is None:
+                _put(document, self.keys, self.value)
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        is_as_written = draft.document(self.file).get(self.keys) == self.value
+        if is_as_written and name_of(self.file, self.keys) not in spared:
+            _delete(draft, self.file, self.keys, spared)
+
+    def preexisting(self, draft: Draft) -> Iterator[str]:
+        yield from _empty_along(draft, self.file, self.keys[:-1])
+        if draft.document(self.file).get(self.keys) is not None:
+            yield name_of(self.file, self.keys)
+
+
+@dataclass(frozen=True)
+class StatusLine:
+    """The host's one status line. `others` are the files whose line this one would hide."""
+
+    file: Path
+    keys: Keys
+    command: str
+    others: Sequence[Path] = ()
+
+    def theirs(self, draft: Draft) -> Path | None:
+        """The file that has a line of the person's own."""
+        lines = {file: draft.document(file).get(self.keys) for file in (self.file, *self.others)}
+        return next((f for f, line in lines.items() if line and not _is_our_line(line)), None)
+
+    def is_there(self, draft: Draft) -> bool:
+        return _is_our_line(draft.document(self.file).get(self.keys))
+
+    def add(self, draft: Draft) -> None:
+        with draft.edit(self.file) as document:
+            if self.is_there(draft):
+                _merge(document, self.keys, {"command": self.command})
+            else:  # A host refreshes it only at its own events otherwise, and a hold has none.
+                line = {"type": "command", "command": self.command, "refreshInterval": 2}
+                _put(document, self.keys, line)
+
+    def remove(self, draft: Draft, spared: Set[str]) -> None:
+        if self.is_there(draft):
+            _delete(draft, self.file, self.keys, spared)
+
+    def preexisting(self, draft: Draft) -> Iterator[str]:
+        return _empty_along(draft, self.file, self.keys[:-1])
+
+
+@dataclass(frozen=True)
 class Rules:
     """Strings in a list that the person has too."""
 
@@ -70,13 +131,13 @@ class Rules:
     def remove(self, draft: Draft, spared: Set[str]) -> None:
         for rule in self.rules:
             present = _list_at(draft.document(self.file), self.keys)
-            if rule in present and _name(self.file, (*self.keys, rule)) not in spared:
+            if rule in present and name_of(self.file, (*self.keys, rule)) not in spared:
                 _delete(draft, self.file, (*self.keys, present.index(rule)), spared)
 
     def preexisting(self, draft: Draft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys)
         present = _list_at(draft.document(self.file), self.keys)
-        yield from (_name(self.file, (*self.keys, r)) for r in self.rules if r in present)
+        yield from (name_of(self.file, (*self.keys, r)) for r in self.rules if r in present)
 
 
 @dataclass(frozen=True)
@@ -85,6 +146,7 @@ class Hooks:
 
     file: Path
     groups: Mapping[str, Json]
+    keys = ("hooks",)
 
     def add(self, draft: Draft) -> None:
         # In place, or at the end: a host may know a trusted hook by its position.
@@ -125,7 +187,12 @@ class Hooks:
                 _delete(draft, self.file, keys, spared)
 
 
-Addition = OwnFile | Entry | Rules | Hooks
+Addition = OwnFile | Entry | Default | StatusLine | Rules | Hooks
+
+
+def name_of(file: Path, keys: Keys) -> str:
+    """The same for one place in a file, whichever links lead to it."""
+    return "#".join(map(str, (os.path.realpath(file), *keys)))
 
 
 def _handlers(group: object) -> list[object]:
@@ -141,8 +208,8 @@ def _is_our_group(group: object) -> bool:
     return bool(_handlers(group)) and all(map(_is_ours, _handlers(group)))
 
 
-def _name(file: Path, keys: Keys) -> str:
-    return "#".join(map(str, (file, *keys)))
+def _is_our_line(line: object) -> bool:
+    return isinstance(line, dict) and is_status_command(str(line.get("command")))
 
 
 def _list_at(document: Document, keys: Keys) -> list[Any]:
@@ -186,11 +253,12 @@ def _delete(draft: Draft, file: Path, keys: Keys, spared: Set[str]) -> None:
     """Also deletes each container that this leaves empty, up to the file itself."""
     with draft.edit(file) as document:
         while keys[:-1] and len(document.get(keys[:-1])) == 1:
-            if _name(file, keys[:-1]) in spared:
+            if name_of(file, keys[:-1]) in spared:
                 break
             keys = keys[:-1]
         document.delete(keys)
-    if document.text.strip() in ("", "{}") and _name(file, ()) not in spared:
+    is_empty = document.text.strip() in ("", "{}")
+    if is_empty and name_of(file, ()) not in spared and not is_hard_linked(file):
         draft.write(file, None)
 
 
@@ -198,4 +266,4 @@ def _empty_along(draft: Draft, file: Path, keys: Keys) -> Iterator[str]:
     if draft.read(file) is not None:
         document = draft.document(file)
         prefixes = (keys[:length] for length in range(len(keys) + 1))
-        yield from (_name(file, k) for k in prefixes if document.get(k) in ({}, []))
+        yield from (name_of(file, k) for k in prefixes if document.get(k) in ({}, []))

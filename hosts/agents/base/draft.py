@@ -1,11 +1,12 @@
-"""Changes to files, gathered in memory so that a refusal leaves every file as it was."""
+"""Changes to files, gathered in memory and then made all together, or not at all."""
 
 import contextlib
 import difflib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -22,22 +23,27 @@ class Change(Record, frozen=True):
     diff: str
 
 
+@dataclass
+class _File:
+    """One file, however many links lead to it. A text is None where the file does not exist."""
+
+    name: Path  # As it was first asked for.
+    before: str | None
+    after: str | None
+
+
 class Draft:
     """Files as they are, and as they will be once it is saved."""
 
     def __init__(self) -> None:
-        self._before: dict[Path, str | None] = {}
-        self._after: dict[Path, str | None] = {}
+        self._files: dict[Hashable, _File] = {}
 
     def read(self, file: Path) -> str | None:
         """None for a file that does not exist."""
-        if file not in self._after:
-            self._before[file] = self._after[file] = _read(file)
-        return self._after[file]
+        return self._open(file).after
 
     def write(self, file: Path, text: str | None) -> None:
-        self.read(file)
-        self._after[file] = text
+        self._open(file).after = text
 
     def document(self, file: Path) -> Document:
         return Document.parse(file, self.read(file) or "")
@@ -51,59 +57,94 @@ class Draft:
 
     def changes(self) -> list[Change]:
         changes = []
-        for file, before, after in self._changed():
+        for file in self._changed():
             # No context lines, since a settings file can hold keys.
-            old, new = (before or "").splitlines(), (after or "").splitlines()
+            old, new = (file.before or "").splitlines(), (file.after or "").splitlines()
             diff = "\n".join(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:])
-            if after is None:
-                changes.append(Change(str(file), "delete", diff))
+            if file.after is None:
+                changes.append(Change(str(file.name), "delete", diff))
             else:
-                changes.append(Change(str(file), "create" if before is None else "edit", diff))
+                is_new = file.before is None
+                changes.append(Change(str(file.name), "create" if is_new else "edit", diff))
         return changes
 
     def save(self) -> None:
-        for file, _, _ in self._changed():
-            target = file.resolve()
-            folder = next(folder for folder in target.parents if folder.exists())
-            for path in (folder, target):
-                if path.exists() and not os.access(path, os.W_OK):
-                    raise refusal(path, "is not writable")
-        for file, _, after in self._changed():
-            try:
-                if after is None:
-                    file.unlink()
-                else:
-                    replace_file(file, after)
-            except OSError as error:
-                remedy = "Correct that and run the command again."
-                raise CrecheError(f"Cannot write {file}: {error.strerror}. {remedy}") from None
+        for file in self._changed():
+            _require_writable(file.name)
+        with contextlib.ExitStack() as undo:
+            for file in self._changed():
+                try:
+                    _store(file.name, file.after)
+                except OSError as error:
+                    raise refusal(file.name, f"cannot be written ({error.strerror})") from None
+                undo.callback(_restore, file)
+            undo.pop_all()
 
-    def _changed(self) -> list[tuple[Path, str | None, str | None]]:
-        states = ((file, self._before[file], after) for file, after in self._after.items())
-        return [(file, before, after) for file, before, after in states if before != after]
+    def _open(self, file: Path) -> _File:
+        identity: Hashable = os.path.realpath(file)
+        if is_hard_linked(file):
+            identity = file.stat().st_dev, file.stat().st_ino
+        if identity not in self._files:
+            self._files[identity] = _File(file, text := _read(file), text)
+        return self._files[identity]
+
+    def _changed(self) -> list[_File]:
+        return [file for file in self._files.values() if file.before != file.after]
 
 
-def replace_file(file: Path, text: str) -> None:
-    """All or nothing, keeping the file's mode and any link that leads to it."""
-    target = file.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+def is_hard_linked(file: Path) -> bool:
+    return os.path.isfile(file) and file.stat().st_nlink > 1
+
+
+def replace_file(file: Path, text: str, mode: int | None = None) -> None:
+    """All or nothing. Without a `mode`, the file keeps the one that it has."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with open(descriptor, "wb") as stream:
             stream.write(text.encode())
             stream.flush()
             os.fsync(descriptor)
-        if target.exists():
-            os.chmod(temporary, stat.S_IMODE(target.stat().st_mode))
-        os.replace(temporary, target)
+        if mode or file.exists():
+            os.chmod(temporary, mode or stat.S_IMODE(file.stat().st_mode))
+        os.replace(temporary, file)
     finally:
         Path(temporary).unlink(missing_ok=True)
+
+
+def _store(file: Path, text: str | None) -> None:
+    """Every link that leads to the file stays."""
+    target = Path(os.path.realpath(file))
+    if text is None:
+        target.unlink()
+    elif is_hard_linked(target):
+        target.write_bytes(text.encode())
+    else:
+        replace_file(target, text)
+
+
+def _restore(file: _File) -> None:
+    try:
+        _store(file.name, file.before)
+    except OSError as error:
+        problem = f"A write failed, and {file.name} could not be put back: {error.strerror}."
+        raise CrecheError(f"{problem} Correct that, and run the command again.") from None
+
+
+def _require_writable(file: Path) -> None:
+    target = Path(os.path.realpath(file))
+    folder = next(folder for folder in target.parents if os.path.exists(folder))
+    if not folder.is_dir():
+        raise refusal(folder, "is not a folder")
+    for path in (folder, target):
+        if path.exists() and not os.access(path, os.W_OK):
+            raise refusal(path, "is not writable")
 
 
 def _read(file: Path) -> str | None:
     try:
         return file.read_bytes().decode()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise refusal(file, f"cannot be read ({error.strerror})") from None

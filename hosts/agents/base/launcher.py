@@ -1,5 +1,6 @@
 """The commands with which a host starts Creche."""
 
+import re
 import shlex
 import sys
 from dataclasses import dataclass
@@ -45,3 +46,15 @@ class Launcher:
         """The MCP server, in the shape that every host's settings share."""
         env = {"CRECHE_HOME": str(self.home.path), **env}
         return {"command": CRECHE[0], "args": [*CRECHE[1:], "mcp"], "env": env}
+
+
+def hosts_in(settings: str) -> set[str]:
+    """The hosts for which this text has one of our hooks."""
+    return set(re.findall(rf"{re.escape(RELAY_NAME)}'? ([\w-]+) (?!status)", settings))
+
+
+def is_status_command(command: str) -> bool:
+    """Not for a command of the person's that has ours as a part."""
+    path = r"(/[^\s;&|]*/hook/{0}|'/[^;&|]*/hook/{0}')"
+    ours = rf"{path.format('python')} -I -S {path.format(RELAY_NAME)} [\w-]+ status \|\| true"
+    return bool(re.fullmatch(ours, command))

@@ -1,19 +1,17 @@
 """What the installer and the doctor need to know of one host."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, OwnFile
+from creche.hosts.agents.base.additions import MARK, Addition, OwnFile, StatusLine
 from creche.hosts.agents.base.dialect import Dialect, Env, Json
 from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S, Launcher
 from creche.protocol.record import Record
 from creche.protocol.sessions import Moment
 
 Scope = Literal["user", "project"]
-
-MARK = "Written by `creche install`"  # In each file that is all ours.
 
 # The others load a process, which runs outside the host's sandbox, or let strangers queue work.
 HARMLESS_TOOLS = (
@@ -51,6 +49,14 @@ class Target:
             return self.project
         return Path(self.env.get("HOME") or Path.home())
 
+    @property
+    def user(self) -> "Target":
+        return replace(self, scope="user")
+
+    @property
+    def in_project(self) -> "Target":
+        return replace(self, scope="project")
+
     def folder(self, name: str, moved_by: str) -> Path:
         """A host's folder, which a variable can move in the user's scope."""
         moved = self.env.get(moved_by) if self.scope == "user" else None
@@ -69,6 +75,7 @@ class Setup:
 
     dialect: ClassVar[Dialect]
     program: ClassVar[str]
+    tested_version: ClassVar[str | None] = None
     merges_equal_hooks: ClassVar[bool] = False
 
     @property
@@ -82,12 +89,16 @@ class Setup:
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         raise NotImplementedError
 
+    def status_line(self, target: Target, launcher: Launcher) -> StatusLine | None:
+        """For a host that shows a command's output in its status line."""
+        return None
+
     def approvals(self, target: Target) -> list[str]:
         """What remains for the person to allow."""
         raise NotImplementedError
 
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        """Why the host would not run the hooks that are installed at `target`."""
+        """Why the host would not run the hooks or the tools that are installed at `target`."""
         raise NotImplementedError
 
     async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:

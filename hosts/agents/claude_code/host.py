@@ -37,7 +37,8 @@ class ClaudeCode(Dialect):
         _TOOLS,
         "observed",
     )
-    default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8)
+    # In a terminal it moves a call to the background after 120 s.
+    default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8, wait_s=110)
     events = {
         "stop": "Stop",
         "wake": "Stop",

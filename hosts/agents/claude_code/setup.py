@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules, StatusLine
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
@@ -14,10 +15,11 @@ from creche.protocol.sessions import Moment
 
 
 class ClaudeCodeSetup(Setup):
-    """Adds hooks, permissions, the MCP server and the skill."""
+    """Adds hooks, permissions, the MCP server, the skill and commands."""
 
     dialect = ClaudeCode()
     program = "claude"
+    tested_version = "2.1.358"
     merges_equal_hooks = True
 
     def hook_files(self, target: Target) -> list[Path]:
@@ -34,7 +36,12 @@ class ClaudeCodeSetup(Setup):
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
             server(servers if target.scope == "user" else target.root / ".mcp.json", launcher),
             skill(_folder(target) / "skills"),
+            *commands.as_markdown(_folder(target) / "commands" / "creche"),
         ]
+
+    def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
+        ours, *others = self.hook_files(target) + self.hook_files(target.user)
+        return StatusLine(ours, ("statusLine",), launcher.hook(self.name, "status"), others)
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         extras: dict[Moment, Json] = {

@@ -24,7 +24,9 @@ class Codex(Dialect):
 
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
-    default_manners = Manners("mcp__creche__", max_reason_chars=9000, shows_messages=False)
+    default_manners = Manners(
+        "mcp__creche__", max_reason_chars=9000, shows_messages=False, wait_s=240
+    )
     events = {
         "stop": "Stop",
         "tool": "PreToolUse",

@@ -6,7 +6,8 @@ from typing import Any
 import tomlkit
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, Hooks
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import Addition, Default, Entry, Hooks
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.probes import last_reply
@@ -23,14 +24,17 @@ from creche.protocol.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
 _TRUST_FOLDER = "Start `codex` in this folder, and trust the folder."
+_STARTUP_S = 120
+_FIRST_REQUEST_WAIT_MS = 30_000  # Shorter, since the person's own servers get it too.
 _REPLY_TOKENS = 50_000  # By default it cuts the middle out of a reply, and so of a long task.
 
 
 class CodexSetup(Setup):
-    """Adds hooks, the MCP server with its approvals, and the skill."""
+    """Adds hooks, the MCP server with its approvals, the skill, and commands."""
 
     dialect = Codex()
     program = "codex"
+    tested_version = "0.177.3"
 
     def hook_files(self, target: Target) -> list[Path]:
         folder = target.folder(".codex", "CODEX_HOME")
@@ -41,12 +45,16 @@ class CodexSetup(Setup):
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
         for tool in (*HARMLESS_TOOLS, "run_start", "run_resume", "agent_ask"):
             tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
-        # Not `required`, with which Codex would refuse to start once Creche is deleted.
-        server = launcher.server() | {"env_vars": list(SERVER_VARIABLES), "tools": tools}
+        server = launcher.server() | {"env_vars": list(SERVER_VARIABLES)}
+        server |= {"startup_timeout_sec": _STARTUP_S, "tools": tools}
         return [
             Hooks(hooks, self.groups(launcher)),
             Entry(config, ("mcp_servers", "creche"), server),
+            # Has its first request wait for servers that are still starting. So would the server's
+            # `required`, but with that Codex would refuse to start once Creche is deleted.
+            Default(config, ("mcp_optional_startup_grace_ms",), _FIRST_REQUEST_WAIT_MS),
             skill(target.root / ".agents" / "skills"),
+            *commands.as_skills(config.with_name("skills")),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import Addition, Entry, OwnFile, StatusLine
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
@@ -24,14 +25,14 @@ _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you t
 
 
 class CopilotSetup(Setup):
-    """Adds a file of hooks, the MCP server and the skill."""
+    """Adds a file of hooks, the MCP server, the skill and commands."""
 
     dialect = Copilot()
     program = "copilot"
+    tested_version = "1.0.102"
 
     def hook_files(self, target: Target) -> list[Path]:
-        folder = _user_folder(target) if target.scope == "user" else target.root / ".github"
-        ours = folder / "hooks" / "creche.json"
+        ours = _folder(target) / "hooks" / "creche.json"
         return [ours, *sorted(set(ours.parent.glob("*.json")) - {ours})]
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
@@ -42,14 +43,21 @@ class CopilotSetup(Setup):
         harmless = f"^creche-({'|'.join(HARMLESS_TOOLS)})$"
         hooks[events["tool"]].append({"type": "command", "bash": allow, "matcher": harmless})
         text = json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
-        servers = _user_folder(target) / "mcp-config.json"
+        servers = _folder(target.user) / "mcp-config.json"
         return [
             OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
             Entry(servers, ("mcpServers", "creche"), launcher.server())
             if target.scope == "user"
             else claude_code.server(target.root / ".mcp.json", launcher),  # Both read this file.
             skill(target.root / ".agents" / "skills"),
+            *commands.as_skills(_folder(target) / "skills"),
         ]
+
+    def status_line(self, target: Target, launcher: Launcher) -> StatusLine | None:
+        if target.scope == "project":
+            return None  # It takes that setting only from the user.
+        settings, command = _folder(target) / "settings.json", launcher.hook(self.name, "status")
+        return StatusLine(settings, ("statusLine",), command, [settings.with_stem("config")])
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         command = launcher.hook(self.name, moment)
@@ -63,11 +71,11 @@ class CopilotSetup(Setup):
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
         if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":
             return []
-        trusted = Draft().document(_user_folder(target) / "config.json").get(("trustedFolders",))
+        trusted = Draft().document(_folder(target.user) / "config.json").get(("trustedFolders",))
         if any(target.project.is_relative_to(folder) for folder in trusted or ()):
             return []
         return [SetupFault("this folder is not trusted, so its hooks are skipped", _TRUST_FOLDER)]
 
 
-def _user_folder(target: Target) -> Path:
-    return Target("user", target.env, target.project).folder(".copilot", "COPILOT_HOME")
+def _folder(target: Target) -> Path:
+    return target.folder(".copilot" if target.scope == "user" else ".github", "COPILOT_HOME")

@@ -39,7 +39,8 @@ class GeminiCli(Dialect):
         _TOOLS,
         "observed",
     )
-    default_manners = Manners("mcp_creche_", max_reason_chars=30_000)
+    # It takes a fifth call in a row for a loop, and ends the turn with no hook.
+    default_manners = Manners("mcp_creche_", max_reason_chars=30_000, wait_s=240, max_waits=3)
     events = {
         "stop": "AfterAgent",
         "tool": "BeforeTool",

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, Hooks, OwnFile, Rules
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import MARK, Addition, Entry, Hooks, OwnFile, Rules
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
-    MARK,
     Setup,
     SetupFault,
     Target,
@@ -32,10 +32,11 @@ priority = 100
 
 
 class GeminiCliSetup(Setup):
-    """Adds hooks, a policy, the MCP server and the skill."""
+    """Adds hooks, a policy, the MCP server, the skill and commands."""
 
     dialect = GeminiCli()
     program = "gemini"
+    tested_version = "0.72.0"
 
     def hook_files(self, target: Target) -> list[Path]:
         return [_root(target) / ".gemini" / "settings.json"]
@@ -53,6 +54,7 @@ class GeminiCliSetup(Setup):
             if target.scope == "user"  # It reads no project's policies, and deprecates this list.
             else Rules(settings, ("tools", "allowed"), [prefix + t for t in HARMLESS_TOOLS]),
             skill(_root(target) / ".agents" / "skills"),
+            *commands.as_toml(settings.parent / "commands" / "creche"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:

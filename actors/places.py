@@ -1,0 +1,26 @@
+"""Where the state folder and its socket are. The status line asks often, so it loads little."""
+
+import os
+from collections.abc import Mapping
+
+_MAX_SOCKET_PATH_BYTES = 100
+
+
+def state_folder(given: str | os.PathLike[str] | None, env: Mapping[str, str]) -> str:
+    if not (chosen := given or env.get("CRECHE_HOME")):
+        import platformdirs
+
+        chosen = platformdirs.user_state_dir("creche")
+    folder = os.path.expanduser(chosen)
+    return folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
+
+
+def socket_of(folder: str) -> str:
+    beside = os.path.join(folder, "daemon.sock")
+    if len(os.fsencode(beside)) <= _MAX_SOCKET_PATH_BYTES:
+        return beside
+    import hashlib
+
+    # Not TMPDIR, on which a host's hook and the person's shell may disagree.
+    name = hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:16]
+    return f"/tmp/creche-{os.getuid()}/{name}.sock"

@@ -1,0 +1,116 @@
+"""The commands that a person types in a host, such as `/creche:ship`, in each form that hosts take.
+
+Only the person can call one, so a session pays no tokens for those that it does not use.
+"""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from creche.hosts.agents.base.additions import MARK, OwnFile
+
+_NOTICE = f"{MARK}, which replaces any edit."
+
+
+class Command(NamedTuple):
+    """One thing to ask of Creche, as a prompt for the host's model."""
+
+    name: str
+    hint: str  # What to type after it.
+    description: str
+    steps: str
+
+    def prompt(self, arguments: str | None) -> str:
+        """`arguments` is the host's placeholder. Without one, they come in the person's message."""
+        words = f"\n\nThe person's words: {arguments}" if arguments else ""
+        return f"Use the tools of the MCP server `creche`. {self.steps}{words}\n"
+
+
+def _start(process: str, inputs: str) -> str:
+    return (
+        f'Call `run_start` with the process "{process}" and these `inputs`, taken from the '
+        f"person's words: {inputs} If they ask for more, `process_context` lists the other inputs. "
+        "Then do as each reply says."
+    )
+
+
+_CHECK = (
+    "`check`, the command that runs the tests. If they name no command, find the project's own. "
+    "Ask only for what you cannot find out."
+)
+COMMANDS = (
+    Command(
+        "ask",
+        "AGENT... QUESTION",
+        "Ask other coding agents for their opinion",
+        "Call `agent_ask` with the `agents` that the person names, and their question as `prompt`. "
+        "If they name none, `process_context` lists the agents. Those can read the project but not "
+        "this conversation, so add what they need to know. Pass on what each one said.",
+    ),
+    Command(
+        "until",
+        "GOAL [CHECK]",
+        "Work on a goal until a command really passes",
+        _start("until", f"`goal`, what to achieve, and {_CHECK}"),
+    ),
+    Command(
+        "ship",
+        "CHANGE [CHECK]",
+        "Plan a change, build it, test it and have another agent review it",
+        _start("ship", f"`goal`, the change to make, and {_CHECK}"),
+    ),
+    Command(
+        "review",
+        "[BASE] [FOCUS]",
+        "Have other agents review the changes",
+        _start(
+            "review", "`base`, a branch or commit, `focus`, and `agents`, a list. All optional."
+        ),
+    ),
+    Command(
+        "backlog",
+        "TICKETS [CHECK]",
+        "Work through tickets, and land them on one branch",
+        _start("backlog", f"`tickets`, the path of a list or a folder of them, and {_CHECK}"),
+    ),
+    Command(
+        "status",
+        "[RUN]",
+        "Show where the Creche run stands",
+        "Call `run_status`, with a `runId` if the person gives one. Tell them briefly what the run "
+        "is doing, what it has cost, its warnings, and whether it needs them. Start nothing.",
+    ),
+)
+
+
+def as_markdown(folder: Path, prefix: str = "", arguments: str = "$ARGUMENTS") -> list[OwnFile]:
+    return [
+        OwnFile(folder / f"{prefix}{c.name}.md", _front_matter(c) + c.prompt(arguments), MARK)
+        for c in COMMANDS
+    ]
+
+
+def as_toml(folder: Path) -> list[OwnFile]:
+    def text(command: Command) -> str:
+        fields = {"description": command.description, "prompt": command.prompt("{{args}}")}
+        return f"# {_NOTICE}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in fields.items())
+
+    return [OwnFile(folder / f"{c.name}.toml", text(c), MARK) for c in COMMANDS]
+
+
+def as_skills(folder: Path) -> list[OwnFile]:
+    """The same files for every host, since people link their folders of skills together."""
+    files = []
+    for command in COMMANDS:
+        name = f"creche-{command.name}"
+        text = _front_matter(command, name=name) + command.prompt(None)
+        policy = f"# {_NOTICE}\npolicy:\n  allow_implicit_invocation: false\n"
+        files.append(OwnFile(folder / name / "SKILL.md", text, MARK))
+        files.append(OwnFile(folder / name / "agents" / "openai.yaml", policy, MARK))
+    return files
+
+
+def _front_matter(command: Command, **more: str) -> str:
+    fields = more | {"description": command.description, "argument-hint": command.hint}
+    lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
+    return f"---\n{lines}disable-model-invocation: true\n# {_NOTICE}\n---\n\n"
