@@ -1,16 +1,22 @@
-"""Where the `creche` command begins. What a host calls every few seconds loads next to nothing."""
+"""Where the `creche` command begins. What every session of a host runs loads next to nothing."""
 
 import sys
 
 
 def main() -> None:
+    replay = None
     if sys.argv[1:] == ["statusline"] and sys.stdin and not sys.stdin.isatty():
         from creche.hosts.hook.status import print_status_line
 
         return print_status_line(sys.stdin.buffer.read())
+    if sys.argv[1:] == ["mcp"]:
+        from creche.hosts.mcp.greeter import greet
+
+        if not (replay := greet()):
+            return None
     from creche import _cli
 
-    return _cli.main()
+    return _cli.main(replay)
 
 
 if __name__ == "__main__":

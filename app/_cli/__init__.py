@@ -92,7 +92,8 @@ def _creche() -> None:
     """
 
 
-def main() -> None:
+def main(replay: list[bytes] | None = None) -> None:
+    """`replay` is for `mcp`: what the greeter has read."""
     # Imports make many objects and no garbage, and looking for some is a fifth of a command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -100,4 +101,4 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if os.environ.get("NO_COLOR"):
         _creche.context_settings["color"] = False
-    _creche(prog_name="creche")
+    _creche(prog_name="creche", obj=replay)

@@ -122,7 +122,8 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
 
 
 @click.command()
-def mcp() -> None:
+@click.pass_obj
+def mcp(replay: list[bytes] | None) -> None:
     """Serve Creche's tools over stdio. Hosts start this."""
     from creche._authoring import brief_for, check_for
     from creche.hosts.mcp.server import McpServer
@@ -132,7 +133,9 @@ def mcp() -> None:
 
     brief = partial(brief_for, home())
     connected(
-        lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve()
+        lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve(
+            replay or ()
+        )
     )
 
 

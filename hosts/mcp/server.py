@@ -2,10 +2,11 @@
 
 import contextlib
 import itertools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
 import mcp_types as mcp
 import msgspec
 import trio
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
 from creche.hosts.client.connection import Connection
-from creche.hosts.mcp import asks, elicitation, tools
+from creche.hosts.mcp import asks, elicitation, streams, tools
 from creche.protocol import prompts, wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
@@ -50,7 +51,8 @@ class McpServer:
     def __post_init__(self) -> None:
         self._asks = asks.Asks(self.connection)
 
-    async def serve(self) -> None:
+    async def serve(self, replay: Sequence[bytes] = ()) -> None:
+        """`replay` is what the greeter has read."""
         server: Server[Any] = Server(
             "creche",
             version=wire.RELEASE,
@@ -58,7 +60,8 @@ class McpServer:
             on_list_tools=self._list,
             on_call_tool=self._call,
         )
-        async with stdio_server() as (reader, writer):
+        files: list[Any] = [streams.Input(replay), streams.Output()]
+        async with stdio_server(*map(anyio.wrap_file, files)) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
     async def _list(self, call: Call, params: object) -> mcp.ListToolsResult:

@@ -1,0 +1,33 @@
+"""The standard streams as the SDK gets them, once the greeter has begun the conversation."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from itertools import chain
+
+from creche.hosts.mcp.greeter import REPLAYED
+
+
+class Input(io.TextIOBase):
+    """First the lines that the greeter has read, and then the rest."""
+
+    def __init__(self, replay: Sequence[bytes]) -> None:
+        self._lines = chain(replay, sys.stdin.buffer)
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        return next(self._lines, b"").decode(errors="replace")
+
+
+class Output(io.TextIOBase):
+    """Drops the answer to the replayed request. Whatever else is printed goes to stderr."""
+
+    def __init__(self) -> None:
+        self._host = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+
+    def write(self, line: str, /) -> int:
+        if f'"id":"{REPLAYED}"' not in line[:100]:
+            self._host.write(line.encode())
+            self._host.flush()
+        return len(line)
