@@ -220,6 +220,7 @@ class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
     has_task: bool = True  # Otherwise the agent may have ended before its model got the task.
     denied: tuple[str, ...] = ()
     is_partial: bool = False  # The child run had an attempt of unknown cost.
+    warnings: tuple[str, ...] = ()
 
 
 class DispatchProgressed(_Event, frozen=True, tag="dispatch_progressed"):

@@ -246,6 +246,8 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
     if event.thread:
         run = _follow_thread(run, effect, event.thread, event.has_task)
         run = _warn_of_new_start(run, effect) if event.has_task else run
+    for warning in event.warnings:
+        run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     accruing = {i: so_far for i, so_far in run.accruing.items() if i != event.effect_id}
     run = replace(_amend(run, event), cost=run.cost + event.cost, accruing=accruing)
     return replace(run, is_cost_partial=True) if event.is_partial else run

@@ -31,7 +31,7 @@ class Entry(Record, frozen=True, omit_defaults=True):
 def tool_call(name: str, arguments: object = None) -> Entry:
     """With the argument that says most, or else with all of them."""
     given = arguments if isinstance(arguments, dict) else {}
-    names = ("command", "pattern", "file_path", "path", "url", "query", "description")
+    names = ("command", "pattern", "file_path", "filePath", "path", "url", "query", "description")
     target = next((given[n] for n in names if given.get(n)), arguments or "")
     return Entry("tool", shorten(f"{name} {as_text(target)}".strip(), _TOOL_CHARS, RAW))
 

@@ -46,6 +46,7 @@ class AgentReport:
     early_answer: str = ""  # It has said this, and now only waits for its background commands.
     send: Callable[[str], None] | None = None  # Set while it can take a message as it works.
     heard: int | None = None  # How many of those its model has got. None until it has the prompt.
+    warnings: tuple[str, ...] = ()  # For the run to show, however the task ends.
 
 
 class AgentError(Exception):

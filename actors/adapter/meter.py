@@ -63,7 +63,7 @@ class Meter:
             self.has_task, self.thread = event.has_task, event.thread
 
     def _standing(self, report: AgentReport) -> ev.CostRecorded | None:
-        if report.cost == Cost() and not (report.thread or report.denied):
+        if report.cost == Cost() and not (report.thread or report.denied or report.warnings):
             return None
         event = ev.CostRecorded(
             self.effect_id,
@@ -73,6 +73,7 @@ class Meter:
             report.thread,
             self.has_task or not report.is_untouched,
             tuple(map(self.secrets.hide, report.denied)),
+            warnings=tuple(map(self.secrets.hide, report.warnings)),
         )
         # Another package's adapter may have put anything in it.
         return msgspec.json.decode(encode(event), type=ev.CostRecorded)

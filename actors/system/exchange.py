@@ -17,6 +17,7 @@ _STDERR_TAIL_BYTES = 4096
 _CUT = b"[Its beginning is left out.] "
 # Only a process that escaped its keeper can hold a pipe open for this long after the end.
 _DRAIN_S = 5
+_POLL_S = 0.5
 LINGER_S = 5  # For a program that has said all, to save its state and exit.
 
 
@@ -31,6 +32,8 @@ class Launch:
 
 class Exchange:
     """Our side of a talk with a program. It does no I/O: `talk` carries the bytes."""
+
+    is_polled = False  # It has other sources than the program's output: see `look_around`.
 
     def __init__(self) -> None:
         self.unsent: deque[bytes] = deque()
@@ -48,6 +51,9 @@ class Exchange:
 
     def hear(self, stdout: bytes) -> None:
         """Take the next bytes of stdout. Empty bytes are its end."""
+
+    def look_around(self) -> None:
+        """Called now and then, if it `is_polled`."""
 
     def overhear(self, stderr: bytes) -> None:
         """Take the next bytes of stderr."""
@@ -109,6 +115,7 @@ class _Pipes:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._write)
             nursery.start_soon(self._end_if_it_lingers)
+            nursery.start_soon(self._poll)
             nursery.start_soon(self._read, process.stdout, exchange.hear, out)
             nursery.start_soon(self._read, process.stderr, exchange.overhear, err)
             try:
@@ -128,6 +135,13 @@ class _Pipes:
         await trio.lowlevel.checkpoint_if_cancelled()  # It may have exited just in time.
         self._exchange.has_lingered = True
         self._process.stop()
+
+    async def _poll(self) -> None:
+        while self._exchange.is_polled:
+            await trio.sleep(_POLL_S)
+            self._exchange.look_around()
+            if self._exchange.has_heard_enough:
+                self._process.stop()
 
     async def _write(self) -> None:
         exchange = self._exchange

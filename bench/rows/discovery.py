@@ -1,4 +1,4 @@
-"""Discovery of the four real agent CLIs, which `scripts/install-agents` installs.
+"""Discovery of the seven real agent CLIs, which `scripts/install-agents` installs.
 
 They have a scratch home, fake keys and a network with only loopback, and have been run once.
 Cold is `discover_external_agents(force=True)`, with a timeout long enough to cut no probe short.
@@ -27,7 +27,10 @@ from creche.hosts.agents.discovery.probe import probe_site
 from creche.hosts.agents.loader import load_agents
 from tests.rig.server import scripted_model
 
-_AGENTS = {"claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot"}
+_AGENTS = {
+    "claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot",
+    "qwen-code": "qwen", "pi": "pi", "opencode": "opencode",
+}
 _SPAWNS = ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system")
 
 
@@ -79,7 +82,9 @@ def _set_up(machine: Machine, url: str) -> None:
         require((programs / program).exists(), f"{program} is missing: run scripts/install-agents")
         rig = importlib.import_module(f"tests.rig.agents.{program}")
         machine.env |= rig.environment(machine.root, url)
-    machine.env["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    machine.env["PATH"] = os.pathsep.join(
+        [str(programs), str(agents / "node/bin"), os.environ["PATH"]]
+    )
     os.environ.update(machine.env)  # Discovery reads this process's own.
 
 
@@ -99,6 +104,7 @@ class _Metered:
         return self.spawner.spawn(["/bin/sh", "-c", script, str(self.file), *argv], *rest)
 
     def take_cpu_ms(self) -> float:
+        self.file.touch()  # Some probes start no program.
         spans = re.findall(r"(\d+)m([\d.]+)s", self.file.read_text())
         self.file.unlink()
         return sum(60 * int(minutes) + float(seconds) for minutes, seconds in spans) * 1000

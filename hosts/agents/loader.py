@@ -68,7 +68,7 @@ def load_agents(home: Home, settings: Settings) -> LocalAgents:
         elif section.type:
             adapters[name] = _Broken(name, f"Give [agents.{name}] in config.toml a `command`.")
     for point in entry_points(group=ENTRY_POINT_GROUP):
-        if point.name not in adapters:
+        if point.name not in adapters or getattr(adapters[point.name], "gives_way", False):
             adapters[point.name] = _plugin(point, settings.agents.get(point.name, AgentSettings()))
     for name in sorted(settings.agents.keys() - adapters.keys()):
         problem = f"[agents.{name}] in config.toml names no known agent: give it a `type`."

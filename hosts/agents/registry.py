@@ -2,7 +2,7 @@
 
 host.py       a Dialect: its hooks and its environment. Every command loads it, so keep it light.
 adapter.py    a ProgramAdapter: how to probe it, give it a task, and read its output.
-setup.py      a Setup: what `creche install` adds to its settings.
+setup.py      a Setup: what `creche install` adds to its settings. Only for one that `is_host`.
 """
 
 import importlib
@@ -20,6 +20,7 @@ _FOLDERS = (
     "copilot",
     "qwen_code",
     "pi",
+    "opencode",
 )
 
 
@@ -34,9 +35,9 @@ def load_classes(module: str, base: type) -> list[Any]:
     ]
 
 
-GENERIC = Generic()
 BUILT_IN: tuple[Dialect, ...] = tuple(kind() for kind in load_classes("host", Dialect))
-DIALECTS = (*BUILT_IN, GENERIC)
+GENERIC = Generic(dialect for dialect in BUILT_IN if not dialect.is_host)
+DIALECTS = (*(dialect for dialect in BUILT_IN if dialect.is_host), GENERIC)
 HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
 
 # Variables that tell our hooks to stay out of a session, because Creche itself started it.

@@ -13,6 +13,7 @@ PROGRAMS = {
     "copilot": "copilot",
     "qwen-code": "qwen",
     "pi": "pi",
+    "opencode": "opencode",
 }
 FIRST_FOUR = ("claude-code", "codex", "gemini-cli", "copilot")
 
@@ -37,4 +38,5 @@ def write(agent, path):
         "copilot": Call("create", {"path": str(path), "file_text": "x"}),
         "qwen-code": Call("write_file", {"file_path": str(path), "content": "x"}),
         "pi": Call("write", {"path": str(path), "content": "x"}),
+        "opencode": Call("write", {"filePath": str(path), "content": "x"}),
     }[agent]

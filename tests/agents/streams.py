@@ -10,6 +10,9 @@ from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
 from creche.hosts.agents.codex.stream import CodexReader
 from creche.hosts.agents.copilot.stream import CopilotReader
 from creche.hosts.agents.gemini_cli.stream import GeminiReader
+from creche.hosts.agents.opencode.stream import OpenCodeReader
+from creche.hosts.agents.pi.stream import PiReader
+from creche.hosts.agents.qwen_code.stream import QwenCodeReader
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 READERS = {
@@ -17,6 +20,9 @@ READERS = {
     "codex": CodexReader,
     "gemini-cli": GeminiReader,
     "copilot": CopilotReader,
+    "opencode": OpenCodeReader,
+    "qwen-code": lambda *arguments: QwenCodeReader(*arguments, "/home/user/project"),
+    "pi": PiReader,
     "acp": lambda *arguments: AcpSession(*arguments, "/home/user/project"),
 }
 

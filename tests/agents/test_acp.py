@@ -59,7 +59,7 @@ async def test_gemini_is_held_to_its_access(agent, access, made, acp, model):
     )
     report = await acp.run("mine", access=access, model="gemini-2.5-flash")
     assert (report.text, files(acp)) == ("done", made)
-    assert "touch ran" in report.denied
+    assert "touch ran" in report.denied and not report.warnings
     assert report.model == model.requests[0].model == "gemini-2.5-flash"
 
 
@@ -116,6 +116,25 @@ async def test_a_job_that_is_cut_off_is_continued_in_its_session(agent, acp, mod
     assert (error.cause, acp.report.is_untouched) == ("crashed", True)
 
 
+@each("opencode")
+def test_a_run_is_warned_of_an_agent_that_writes_at_read_without_asking(agent, machine, model):
+    machine.configure('[agents.opencode]\ntype = "acp"\ncommand = ["opencode", "acp"]')
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            try:
+                await ctx.task(Agent("Look.", access="read"))
+            except TaskFailed:
+                return "failed"
+    """)
+    attempts = write(agent, machine.project / "edited"), shell(agent, "touch ran; false")
+    model.will(*attempts, Fail(401, "API key not valid"))
+    run = machine.json("run", flow, "--adapter", agent)
+    assert {file.name for file in machine.project.iterdir()} == {flow, "ran"}  # In `plan` mode.
+    unenforced, unasked = run["warnings"]
+    assert "nothing enforces `read`" in unenforced and "`touch ran; false`" in unasked
+    assert run["output"] == "failed"
+
+
 async def test_a_program_that_does_not_speak_acp_has_crashed(bench):
     bench.configure(mine={"type": "acp", "command": ["sh", "-c", "echo no such flag >&2; exit 2"]})
     error = await bench.fail("mine")
@@ -160,6 +179,27 @@ def test_what_cannot_be_honoured_is_an_error(options, messages, words):
     _, fault = finish(reader_for("acp", **options), lines(*messages))
     assert fault.cause == "unsupported"
     assert words in fault.detail
+
+
+@pytest.mark.parametrize(
+    ("access", "mode", "call", "words"),
+    [
+        ("read", "read-only", {"kind": "search"}, []),
+        ("read", "read-only", {"kind": "execute", "status": "failed"}, ["without permission"]),
+        ("read", "plan", {"kind": "read"}, ["nothing enforces `read`"]),
+        ("edit", "default", {"kind": "edit", "content": [{"type": "diff", "path": "a"}]}, []),
+        ("edit", "default", {"kind": "edit", "locations": [{"path": "../a"}]}, ["beyond `edit`"]),
+        ("edit", "yolo", {"kind": "other"}, ["nothing enforces `edit`", "without permission"]),
+        ("full", "yolo", {"kind": "execute"}, []),
+    ],
+)
+def test_a_level_that_may_not_hold_brings_a_warning(access, mode, call, words):
+    modes = {"currentModeId": mode, "availableModes": [{"id": mode}]}
+    opened = {"id": 2, "result": {"sessionId": "s", "modes": modes}}
+    ran = update("tool_call", **{"status": "completed"} | call)
+    report, fault = finish(reader_for("acp", access=access), lines(HELLO, opened, ran, ran, ENDED))
+    assert fault is None
+    assert all(word in warning for word, warning in zip(words, report.warnings, strict=True))
 
 
 def test_a_loaded_session_brings_neither_its_old_words_nor_its_old_cost():

@@ -24,6 +24,9 @@ def bare(machine):
         ("codex", [], ("bash",), BOTH),
         ("gemini-cli", [], (), EDITS),
         ("copilot", [], (), EDITS),
+        ("opencode", [], (), EDITS),
+        ("qwen-code", [], (), EDITS),
+        ("pi", [], (), EDITS),
         ("mine", [], (), EDITS),
     ],
 )

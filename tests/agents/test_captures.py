@@ -47,6 +47,16 @@ ANSWERS = {
     "copilot/stream-subagent": ("done", UNKNOWN),
     "copilot/stream-success": ("done", UNKNOWN),
     "copilot/stream-tool-use": ("It printed hi.", UNKNOWN),
+    "opencode/stream-compacted": ("After.", (107, 23)),
+    "opencode/stream-denied": ("Refused.", (300, 60)),
+    "opencode/stream-retried": ("Hello.", (100, 20)),
+    "opencode/stream-tool-use": ("It printed hi.", (200, 40)),
+    "pi/stream-denied": ("Refused.", (300, 60)),
+    "pi/stream-retried": ("Hello.", (100, 20)),
+    "pi/stream-tool-use": ("It printed hi.", (200, 40)),
+    "qwen-code/stream-continued": ("b c", (300, 60)),
+    "qwen-code/stream-denied": ("Refused.", (300, 60)),
+    "qwen-code/stream-tool-use": ("It printed hi.", (200, 40)),
 }
 # The cause, words that the message must keep, and the tokens that were spent all the same.
 FAILURES = {
@@ -108,6 +118,21 @@ FAILURES = {
     "copilot/stream-404-unknown-model": ("unsupported", "nope", None),
     "copilot/stream-429": ("rate_limited", "Rate limit", None),
     "copilot/stream-500": ("overloaded", "Internal error", None),
+    "opencode/stream-401": ("not_authenticated", "API key not valid", None),
+    "opencode/stream-402": ("no_credit", "billing", None),
+    "opencode/stream-429": ("rate_limited", "Slow down", None),
+    "opencode/stream-500": ("overloaded", "Something broke", None),
+    "opencode/stream-output-limit": ("bad_answer", "cut off", 120),
+    "opencode/stream-unknown-model": ("unsupported", "no/such", None),
+    "pi/stream-401": ("not_authenticated", "API key not valid", None),
+    "pi/stream-402": ("no_credit", "billing", None),
+    "pi/stream-429": ("rate_limited", "Slow down", None),
+    "pi/stream-500": ("overloaded", "Something broke", None),
+    "pi/stream-output-limit": ("bad_answer", "cut off", 120),
+    "qwen-code/stream-401": ("not_authenticated", "API key not valid", None),
+    "qwen-code/stream-402": ("no_credit", "Payment required", None),
+    "qwen-code/stream-500": ("overloaded", "Something broke", None),
+    "qwen-code/stream-output-limit": ("bad_answer", "cut off", 600),
 }
 
 

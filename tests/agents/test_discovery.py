@@ -10,7 +10,7 @@ import trio
 
 from creche.hosts.agents.discovery import cache as cache
 from creche.hosts.agents.discovery.adapters_cli import read_report
-from tests.agents.real import FIRST_FOUR, PROGRAMS
+from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES
 
 DOCTOR = CAPTURES / "adapters-cli" / "doctor.json"
@@ -32,15 +32,15 @@ def by_name(discovery):
     return {agent.name: agent for agent in discovery.agents}
 
 
-@pytest.mark.agents(*map(PROGRAMS.get, FIRST_FOUR))
+@pytest.mark.agents(*PROGRAMS.values())
 def test_the_real_agents_are_found_without_calling_a_model(machine, model):
     found = machine.creche("agents", "--json", f"--timeout={PATIENT}").stdout
     agents = json.loads(found)["agents"]
-    assert [agent["name"] for agent in agents] == list(FIRST_FOUR)
+    assert [agent["name"] for agent in agents] == list(PROGRAMS)
     for agent in agents:
         assert (agent["installed"], agent["authenticated"]) == (True, True), agent
         assert agent["version"].count(".") == 2
-        assert agent["models"], agent
+        assert agent["models"] or agent["name"] == "qwen-code", agent  # Its settings list none.
     assert model.requests == []
     assert not [key for name, key in machine.env.items() if "KEY" in name and key in found]
 
@@ -162,7 +162,7 @@ async def test_adapters_doctor_is_asked_only_when_nothing_is_installed(bench, pr
     assert "not-a-r" not in repr(found)
 
     programs("codex", CODEX)
-    assert list(by_name(await bench.discover(timeout_s=PATIENT))) == list(FIRST_FOUR)
+    assert list(by_name(await bench.discover(timeout_s=PATIENT))) == list(PROGRAMS)
 
 
 @pytest.mark.parametrize("source", ["print('Usage: adapters')", "import signal; signal.pause()"])

@@ -105,6 +105,11 @@ async def test_a_missing_program_is_named_with_its_remedy(agent, bench):
         ("gemini-cli", {"provider": "other"}),
         ("copilot", {"provider": "other"}),
         ("copilot", {"provider": "azure"}),
+        ("qwen-code", {"provider": "other"}),
+        ("opencode", {"provider": "openai"}),
+        ("opencode", {"model": "of-no-provider"}),
+        ("pi", {"provider": "openai"}),
+        ("pi", {"effort": "odd"}),
         ("codex", {"prompt": "x" * (2**20 + 1)}),
         ("gemini-cli", {"prompt": "é" * (2**22 + 1)}),
     ],
@@ -137,6 +142,14 @@ def test_the_manuals_command_and_adapter_do_tasks(machine, programs):
     run = machine.json("run", flow)
     assert run["output"] == [["local", "acme"], "HELLO --ACCESS=READ"]
     assert (run["cost"]["inputTokens"], run["cost"]["outputTokens"]) == (5, 2)
+
+
+def test_an_agent_that_was_set_up_before_it_was_built_in_stays_as_it_was(machine):
+    folder = package(machine, pi="acme_creche:Acme")
+    (folder / "acme_creche.py").write_text(example("class Acme").replace('"acme"  #', '"pi"  #'))
+    machine.configure('[agents.opencode]\ntype = "command"\ncommand = ["cat"]')
+    agents = {agent["name"]: agent for agent in machine.json("agents")["agents"]}
+    assert (agents["pi"]["displayName"], agents["opencode"]["capabilities"]) == ("Acme", [])
 
 
 def test_a_broken_package_harms_no_other_agent(machine):

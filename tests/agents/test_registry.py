@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from creche.hosts.agents.registry import BUILT_IN
+from creche.hosts.agents.identity import caller_from_shell
+from creche.hosts.agents.registry import BUILT_IN, HOST_NAMES, find_dialect
+from creche.protocol.wire import Caller
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = {"app": "creche", **{n: f"creche/{n}" for n in ("protocol", "actors", "hosts")}}
@@ -110,6 +112,12 @@ def test_a_new_agent_is_discovered_dispatched_to_and_shown(machine, zebra):
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with browser.open(f"{address}agents.js") as index:
         assert b'["zebra", 7]' in index.read()
+
+
+def test_an_agent_that_only_takes_tasks_is_no_host_and_its_shell_is_no_persons():
+    assert "opencode" not in HOST_NAMES and not find_dialect("opencode")
+    caller = caller_from_shell({"OPENCODE": "1", "OPENCODE_PID": "7"}, "/")
+    assert caller == Caller("agent-shell", workspace="/", env={})
 
 
 def test_only_the_registry_and_the_agents_folders_name_an_agent():

@@ -9,7 +9,11 @@ from creche.hosts.agents.claude_code import stream as claude_code
 from creche.hosts.agents.codex import stream as codex
 from creche.hosts.agents.copilot import stream as copilot
 from creche.hosts.agents.gemini_cli import stream as gemini_cli
+from creche.hosts.agents.opencode import stream as opencode
+from creche.hosts.agents.pi import stream as pi
+from creche.hosts.agents.qwen_code import stream as qwen_code
 from creche.protocol.transcript import joined, latest_action, tool_result
+from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES, acp_capture, streams
 
 TRANSCRIBERS = {
@@ -17,6 +21,9 @@ TRANSCRIBERS = {
     "codex": codex.transcribe,
     "gemini-cli": gemini_cli.transcribe,
     "copilot": copilot.transcribe,
+    "opencode": opencode.transcribe,
+    "qwen-code": qwen_code.transcribe,
+    "pi": pi.transcribe,
     "acp": acp.transcribe,
 }
 
@@ -31,15 +38,19 @@ def captured(agent, name):
     return entries_of(agent, file.read_bytes())
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli", "copilot"])
+@pytest.mark.parametrize("agent", PROGRAMS)
 def test_a_tool_call_its_result_and_the_answer(agent):
     tool, result, said = entries = [e for e in captured(agent, "tool-use") if e.kind != "problem"]
     assert [entry.kind for entry in entries] == ["tool", "result", "said"]
-    assert "echo hi" in tool.text and result.text.startswith("hi") and not result.is_failure
+    assert (
+        "echo hi" in tool.text
+        and re.search("^(Output: )?hi", result.text, re.M)
+        and not result.is_failure
+    )
     assert said.text == latest_action(entries) == "It printed hi."
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli", "copilot"])
+@pytest.mark.parametrize("agent", PROGRAMS)
 def test_a_refusal_by_the_service_is_a_problem(agent):
     problems = [entry.text for entry in captured(agent, "401") if entry.kind == "problem"]
     assert re.search("401|key", problems[-1])

@@ -50,6 +50,13 @@ def choose(job: AgentJob, session: acp.Result, here: dict[str, str]) -> Script:
         yield from _set(option, job.effort, session, here)
 
 
+def has_guarding_mode(access: Access, session: acp.Result) -> bool:
+    """`plan` is none: it tells the model to change nothing, and may leave it a shell."""
+    option, modes = session.option("mode"), session.modes or acp.Modes()
+    offered = option.values if option else [mode.id for mode in modes.available_modes]
+    return any(mode in offered for mode in _MODES[access] if mode != "plan")
+
+
 def _better_mode(job: AgentJob, current: object, offered: Sequence[str]) -> str | None:
     fitting = [mode for mode in _MODES[job.access] if mode in offered]
     if job.thread and job.access != "read" and current in _READ_ONLY:

@@ -27,6 +27,14 @@ class Update(Record, frozen=True):
     status: str | None = None
     locations: tuple[Location, ...] | None = None
 
+    @property
+    def paths(self) -> list[str]:
+        """The files that a tool call touches. Some agents name them only in its diffs."""
+        blocks = self.content if isinstance(self.content, list) else ()
+        diffs = [b for b in blocks if isinstance(b, dict) and b.get("type") == "diff"]
+        named = [place.path for place in self.locations or ()]
+        return named + [diff["path"] for diff in diffs if isinstance(diff.get("path"), str)]
+
 
 class Choice(Record, frozen=True):  # One way to answer a permission request.
     option_id: str

@@ -1,6 +1,5 @@
 """The client's side of one Agent Client Protocol session. It touches no stream."""
 
-import os
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,11 +7,12 @@ import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
-from creche.hosts.agents.acp.choices import NotOffered, Script, choose
+from creche.hosts.agents.acp.choices import NotOffered, Script, choose, has_guarding_mode
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.lines import MAX_LINE_BYTES, decoded
 from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, MAX_OPEN_TOOLS, Reader
-from creche.hosts.agents.registry import BUILT_IN, CONFIGURATION_NAMES
+from creche.hosts.agents.confinement import may_edit
+from creche.hosts.agents.registry import BUILT_IN
 from creche.protocol.cost import Cost
 from creche.protocol.values import shorten
 
@@ -20,9 +20,9 @@ _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601
 _READING = {"read", "search", "think"}
 _EDITING = {"edit", "delete", "move"}
+_HARMLESS = {"fetch", "switch_mode"}  # They are refused, but change no file.
 _ENDINGS = {"completed", "failed"}
 _MAX_UNSENT = 1000
-_MAX_PATH_CHARS = 4096
 
 
 class _Call(NamedTuple):  # What is known so far of one tool call.
@@ -45,6 +45,7 @@ class AcpSession(Reader[acp.Message]):
         self._messages_sent = 0
         self._awaited = ""
         self._usd: float | None = None
+        self._has_warned = False  # Of a call that it did not ask about.
         self._calls: dict[int, _Call] = {}
         self._notices: tuple[str, ...] = ()  # How the agent's own messages begin.
         self._notice = ""  # If that is the last thing said.
@@ -98,6 +99,11 @@ class AcpSession(Reader[acp.Message]):
         self.report.model = self.job.model or session.model
         yield from choose(self.job, session, here)
         if self.job.prompt and not self.fault:
+            if self.job.access != "full" and not has_guarding_mode(self.job.access, session):
+                self.warn(
+                    f"nothing enforces `{self.job.access}` access on {self._agent}: none of its "
+                    "modes is known to, and Creche can refuse only what it asks about."
+                )
             # Agents run a prompt that starts with a slash as one of their commands.
             text = "Task:\n" * self.job.prompt.lstrip().startswith("/") + self.job.prompt
             match agent.meta:
@@ -162,9 +168,21 @@ class AcpSession(Reader[acp.Message]):
                 call = self._track(update)
                 if update.status in _ENDINGS:
                     self._end(update.tool_call_id, call)
-                is_done = update.status == "completed"
-                if is_done and call.kind in _EDITING and self.job.access == "read":
-                    self.give_up("unsupported", f"it edited without asking ({call.title})")
+                    self._review(call, is_done=update.status == "completed")
+
+    def _review(self, call: _Call, is_done: bool) -> None:
+        """Of a call that has ended. A command that failed may still have written."""
+        has_run = is_done or (call.kind == "execute" and not call.is_over)
+        if not has_run or self._allows(call) or call.kind in _HARMLESS:
+            return
+        if call.kind in _EDITING and self.job.access == "read":
+            self.give_up("unsupported", f"it edited without asking ({call.title})")
+        elif not self._has_warned:
+            self._has_warned = True
+            self.warn(
+                f"{self._agent} ran `{call.title}` without permission, so it may have gone "
+                f"beyond `{self.job.access}` access. `creche logs` has all that it ran."
+            )
 
     def _read_chunk(self, text: str, message_id: str | None) -> None:
         self._notice = text if text.startswith(self._notices) else ""
@@ -182,11 +200,11 @@ class AcpSession(Reader[acp.Message]):
         if known is None or (known.is_over and not is_late):  # An id may be used again.
             known = _Call()
             self.say("")  # The answer is what follows the start of the last tool.
-        paths = [location.path for location in update.locations or ()]
+        paths = update.paths
         call = self._calls[key] = known._replace(
             title=shorten(update.title or known.title, MAX_LABEL_CHARS),
             kind=shorten(update.kind or known.kind, MAX_LABEL_CHARS),
-            is_inside=all(map(self._may_edit, paths)) if paths else known.is_inside,
+            is_inside=all(may_edit(self._cwd, p) for p in paths) if paths else known.is_inside,
         )
         if not call.is_over:
             self.start_tool(update.tool_call_id, call.title)
@@ -220,13 +238,6 @@ class AcpSession(Reader[acp.Message]):
         if self.job.access == "full" or call.kind in _READING:
             return True
         return self.job.access == "edit" and call.kind in _EDITING and call.is_inside
-
-    def _may_edit(self, path: str) -> bool:
-        if "\0" in path or len(path) > _MAX_PATH_CHARS:
-            return False
-        real = os.path.realpath(os.path.join(self._cwd, path))
-        within = f"/{os.path.relpath(real, os.path.realpath(self._cwd)).lower()}/"
-        return not any(f"/{name}/" in within for name in ("..", *CONFIGURATION_NAMES))
 
     def _request(self, method: str, params: dict[str, Any]) -> None:
         self._request_id += 1

@@ -49,12 +49,13 @@ class Dialect:
     default_manners: ClassVar[Manners]
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     max_hold_s: ClassVar[float] = math.inf  # For a host that ignores a stop hook's timeout.
+    is_host: ClassVar[bool] = True  # Otherwise it only takes tasks, and has no manners or events.
     alias: ClassVar[str | None] = None
     hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
     mcp_client: ClassVar[str | None] = None
     session_variable: ClassVar[str | None] = None  # Set in its shell.
-    shell_marks: ClassVar[tuple[str, ...]] = ()  # Variables that show a shell to be its own.
-    marks: ClassVar[tuple[str, ...]] = ()  # Its other variables that a dispatch must not inherit.
+    shell_marks: tuple[str, ...] = ()  # Variables that show a shell to be its own.
+    marks: tuple[str, ...] = ()  # Its other variables that a dispatch must not inherit.
     dispatched_mark: ClassVar[str] = "CRECHE_DISPATCHED"  # A variable that reaches its hooks.
     allow_all_variable: ClassVar[str | None] = None  # With it set, it asks for no permission.
     configuration: ClassVar[tuple[str, ...]] = ()  # Paths in a project that say what it runs.

@@ -1,6 +1,7 @@
 """Any other host, whose wrapper describes it through the environment."""
 
 import logging
+from collections.abc import Iterable
 
 import msgspec
 
@@ -79,8 +80,14 @@ class Generic(Dialect):
         "session-end": "SessionEnd",
     }
     session_variable = "AGENT_SESSION_ID"
-    shell_marks = ("AGENT_SESSION_ID", "AI_AGENT")
-    marks = ("AGENT_CAPABILITIES_JSON", "AGENT_WORKSPACE_ROOT")
+    shell_marks: tuple[str, ...] = ("AGENT_SESSION_ID", "AI_AGENT")
+    marks: tuple[str, ...] = ("AGENT_CAPABILITIES_JSON", "AGENT_WORKSPACE_ROOT")
+
+    def __init__(self, others: Iterable[Dialect] = ()) -> None:
+        """`others` are built in but are no hosts. Their shells are still no person's."""
+        for other in others:
+            self.shell_marks += other.shell_marks
+            self.marks += other.marks
 
     def session_id(self, payload: Payload, env: Env) -> str:
         if "session_id" in payload:

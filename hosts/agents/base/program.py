@@ -19,6 +19,7 @@ from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.failures import Fault, describe, is_account_wide, login_remedy
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader
 from creche.hosts.agents.base.resets import reset_in
 from creche.hosts.agents.base.session_file import SessionFile
@@ -36,6 +37,11 @@ _LOGIN = re.compile(
 _PER_SESSION = re.compile(r"^CRECHE_|^ADAPTER_|MESSAGING|SESSION_(ID|KEY)|_SOCK|XAUTHORITY")
 
 
+class _Package(msgspec.Struct, frozen=True):  # A package.json.
+    name: str
+    version: str
+
+
 class ProgramAdapter(ABC):
     """The base of an adapter whose agent is a program on this machine."""
 
@@ -43,6 +49,8 @@ class ProgramAdapter(ABC):
     display_name: str
     command: Sequence[str]
     capabilities: tuple[str, ...] = ("file-edit", "bash")
+    npm_package: str | None = None  # Its version is read from that, which is quicker than asking.
+    gives_way = False  # To a package's adapter of its name, which may be older than this one.
     how_to_install = "Install it"
     how_to_log_in = "Log in to it"
 
@@ -59,6 +67,10 @@ class ProgramAdapter(ABC):
     async def is_authenticated(self, site: Site) -> bool: ...
 
     async def version(self, site: Site) -> str | None:
+        for folder in Path(self.locate(site) or "").resolve().parents[:3]:
+            package = decoded(contents(folder / "package.json"), _Package)
+            if package and package.name == self.npm_package:
+                return package.version
         output = await ask(site, [*self.command, "--version"])
         if output.exit.code:
             raise self.error(Fault("crashed", f"`--version` exited with code {output.exit.code}"))
@@ -67,6 +79,15 @@ class ProgramAdapter(ABC):
 
     async def models(self, site: Site) -> Sequence[str]:
         return ()
+
+    async def _login(self, site: Site) -> tuple[bool, Sequence[str]]:
+        """Whether it has one, and the models that it then offers."""
+        if not await self.is_authenticated(site):
+            return False, ()
+        # The list is slow to get and only informs, so it must not make the whole probe late.
+        with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
+            return True, await self.models(site)
+        return True, ()
 
     def credential_files(self, site: Site) -> Sequence[Path]:
         """The files whose change makes a cached probe stale."""
@@ -117,11 +138,7 @@ class ProgramAdapter(ABC):
             remedy = self._install_remedy()
             return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)
         version = await self.version(site)
-        authenticated = await self.is_authenticated(site)
-        models: Sequence[str] = ()
-        # The list is slow to get and only informs, so it must not make the whole probe late.
-        with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
-            models = await self.models(site) if authenticated else ()
+        authenticated, models = await self._login(site)
         return msgspec.structs.replace(
             info,
             installed=True,
@@ -183,6 +200,13 @@ def login_variables(env: Mapping[str, str]) -> list[tuple[str, str]]:
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     """A private folder for the files that one launch needs."""
     return tempfile.TemporaryDirectory(prefix="creche-", ignore_cleanup_errors=True)
+
+
+def preloading(script: str, scratch: str, site: Site) -> dict[str, str]:
+    """The environment in which Node.js runs `script` before the agent."""
+    file = Path(scratch, "preload.cjs")
+    file.write_text(script)
+    return {"NODE_OPTIONS": f'{site.env.get("NODE_OPTIONS", "")} --require="{file}"'}
 
 
 def user_home(site: Site) -> Path:

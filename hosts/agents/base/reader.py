@@ -19,6 +19,7 @@ from creche.protocol.limits import MAX_VALUE_BYTES
 from creche.protocol.values import shorten
 
 _MAX_DENIALS = 100
+_MAX_WARNINGS = 10
 MAX_OPEN_TOOLS = 1000
 MAX_LABEL_CHARS = 200
 # An id goes into the journal, and onto the command line of the thread's next job.
@@ -81,9 +82,13 @@ class Reader(Exchange, ABC, Generic[E]):
     def has_said_all(self) -> bool:
         return self.finished and not self.background_tasks
 
-    def hear(self, stdout: bytes) -> None:
+    def look_around(self) -> None:
         for record in self._new_records():
             self.read_record(record)
+        self.update_report()
+
+    def hear(self, stdout: bytes) -> None:
+        self.look_around()
         for line in self._lines.feed(stdout or b"\n"):
             if line is None:
                 self.say("")  # That may have been the answer, so what came before is not.
@@ -103,9 +108,7 @@ class Reader(Exchange, ABC, Generic[E]):
 
     def close(self) -> None:
         """Complete the report, however the agent ended."""
-        for record in self._new_records():
-            self.read_record(record)
-        self.update_report()
+        self.look_around()
         self.report.text, self.report.send = self.answer, None
         self.report.left_running = self.exit.left_running
 
@@ -166,6 +169,11 @@ class Reader(Exchange, ABC, Generic[E]):
         else:
             self.report.denied += (action,)
 
+    def warn(self, text: str) -> None:
+        """The run shows it, however the task ends."""
+        if text not in self.report.warnings and len(self.report.warnings) < _MAX_WARNINGS:
+            self.report.warnings += (text,)
+
     def note_retry(self, message: str, status: int | None = None) -> None:
         """Agents retry for minutes. Let them, unless it is hopeless or nothing would be lost."""
         self._refusals += 1
@@ -191,8 +199,14 @@ class Reader(Exchange, ABC, Generic[E]):
         return self.session_file.new_lines(self.conversation_id) if self.session_file else ()
 
 
+def status_in(message: str) -> int | None:
+    """The HTTP status, with which the vendors' libraries begin an error's message."""
+    found = re.match(r"(?:[\w ]{1,40} \()?([45]\d\d)\b", message)
+    return int(found[1]) if found else None
+
+
 def call_label(tool: str, arguments: object) -> str:
     """A tool's name with the command or path that it was given."""
     given = arguments if isinstance(arguments, dict) else {}
-    target = given.get("command") or given.get("file_path") or given.get("path")
+    target = next(filter(None, map(given.get, ("command", "file_path", "filePath", "path"))), None)
     return f"{tool}: {target}" if target and isinstance(target, str) else tool

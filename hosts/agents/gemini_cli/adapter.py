@@ -11,7 +11,13 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
+from creche.hosts.agents.base.program import (
+    ProgramAdapter,
+    contents,
+    preloading,
+    scratch_folder,
+    user_home,
+)
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader, transcribe
@@ -47,11 +53,6 @@ process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$
 """
 
 
-class _Package(msgspec.Struct, frozen=True):  # Its package.json.
-    name: str
-    version: str
-
-
 class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
     id: str
 
@@ -62,6 +63,7 @@ class GeminiCli(ProgramAdapter):
     name = "gemini-cli"
     display_name = "Gemini CLI"
     command = ("gemini",)
+    npm_package = "@google/gemini-cli"
     how_to_install = "Run `npm install -g @google/gemini-cli`"
     how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
 
@@ -80,9 +82,7 @@ class GeminiCli(ProgramAdapter):
         )
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
-            preload = Path(scratch, "blocking.cjs")
-            preload.write_text(_BLOCKING_OUTPUT)
-            env["NODE_OPTIONS"] = f'{site.env.get("NODE_OPTIONS", "")} --require="{preload}"'
+            env |= preloading(_BLOCKING_OUTPUT, scratch, site)
             policy = Path(scratch, "policy.toml")
             policy.write_text(_policy(job.access))
             argv = [*self.command, "--output-format=stream-json", "--skip-trust", *_options(job)]
@@ -95,14 +95,6 @@ class GeminiCli(ProgramAdapter):
         return Launch([*self.command, *_choices(job)], DISPATCHED)
 
     transcribe = staticmethod(transcribe)
-
-    async def version(self, site: Site) -> str | None:
-        # Starting it takes seconds, so look in its npm package first.
-        program = Path(self.locate(site) or "").resolve()
-        package = decoded(contents(program.parent.parent / "package.json"), _Package)
-        if package and package.name == "@google/gemini-cli":
-            return package.version
-        return await super().version(site)
 
     def has_shell(self, access: Access, site: Site) -> bool:
         return access == "full"

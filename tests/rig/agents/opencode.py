@@ -25,6 +25,10 @@ def environment(home: Path, base_url: str) -> dict[str, str]:
     }
     settings = {"model": "rig/scripted", "provider": {"rig": provider}}
     (folder / "opencode.json").write_text(json.dumps(settings, indent=2))
+    # As after its first run. Otherwise it tries to download this, which takes seconds.
+    (folder / "node_modules").mkdir(exist_ok=True)
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    (folder / "package-lock.json").write_text(json.dumps(lock))
     offline = {f"OPENCODE_DISABLE_{name}": "1" for name in _DOWNLOADS}
     return {"HOME": str(home), "npm_config_offline": "true", **offline}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..conversation import Call
 
 SETTINGS = {"defaultProvider": "rig", "defaultModel": "scripted", "quietStartup": True}
+PRICES = {"input": 1000, "output": 5000, "cacheRead": 0, "cacheWrite": 0}  # For a million tokens.
 
 
 def environment(home: Path, base_url: str) -> dict[str, str]:
@@ -16,7 +17,7 @@ def environment(home: Path, base_url: str) -> dict[str, str]:
         "baseUrl": f"{base_url}/v1",
         "api": "openai-completions",
         "apiKey": "fake-key",
-        "models": [{"id": "scripted"}],
+        "models": [{"id": "scripted"}, {"id": "chosen", "reasoning": True, "cost": PRICES}],
     }
     (folder / "models.json").write_text(json.dumps({"providers": {"rig": provider}}))
     (folder / "settings.json").write_text(json.dumps(SETTINGS, indent=2))

@@ -1,0 +1,49 @@
+"""Reads an agent's own settings, for an adapter that must pass some of them on."""
+
+import json
+import re
+from pathlib import Path
+
+from creche.actors.adapter.interface import AgentError
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.program import contents
+
+_STRING = r'("(?:[^"\\\n]|\\.)*")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
+
+
+def text_of(file: Path) -> str:
+    return contents(file).decode("utf-8-sig", errors="replace")
+
+
+def read(file: Path) -> Json:
+    return parse(text_of(file), str(file))
+
+
+def parse(text: str, source: str) -> Json:
+    """JSON with comments. To pass over what cannot be parsed would drop its restrictions."""
+    try:
+        settings = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise AgentError("unsupported", f"{source} cannot be parsed: {error}. Mend it.") from None
+    if not isinstance(settings, dict):
+        raise AgentError("unsupported", f"{source} does not hold an object. Mend it.")
+    return settings
+
+
+def merged(*layers: Json) -> Json:
+    """A later layer outranks an earlier one, key by key."""
+    whole: Json = {}
+    for layer in layers:
+        for key, value in layer.items():
+            are_objects = isinstance(value, dict) and isinstance(whole.get(key), dict)
+            whole[key] = merged(whole[key], value) if are_objects else value
+    return whole
+
+
+def project_folders(cwd: str) -> list[Path]:
+    """From the top of the repository, or else of the file system, down to `cwd`."""
+    folders = [*reversed(Path(cwd).parents), Path(cwd)]
+    tops = [depth for depth, folder in enumerate(folders) if (folder / ".git").exists()]
+    return folders[max(tops, default=0) :]

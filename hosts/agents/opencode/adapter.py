@@ -1,0 +1,93 @@
+"""OpenCode as a dispatch target."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base import own_settings
+from creche.hosts.agents.base.failures import Fault
+from creche.hosts.agents.base.lines import decoded
+from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder
+from creche.hosts.agents.confinement import script_env
+from creche.hosts.agents.opencode import settings
+from creche.hosts.agents.opencode.stream import OpenCodeReader, transcribe
+from creche.protocol.tasks import Access
+
+# With a title it spends no call on making one up. Our plugin answers for the level, so `--auto`.
+_HEADLESS = ("run", "--format=json", "--title=Creche task", "--auto")
+_VENDORS = (
+    *("OPENCODE", "ANTHROPIC", "OPENAI", "OPENROUTER", "GEMINI", "GOOGLE_GENERATIVE_AI"),
+    *("DEEPSEEK", "GROQ", "MISTRAL", "XAI"),
+)
+
+
+class OpenCode(ProgramAdapter):
+    """Runs a job with `opencode run`, which takes the prompt on stdin."""
+
+    name = "opencode"
+    display_name = "OpenCode"
+    command = ("opencode",)
+    npm_package = "opencode-ai"
+    gives_way = True
+    how_to_install = "Run `npm install -g opencode-ai`"
+    how_to_log_in = "Run `opencode auth login`, or set a provider's key, such as ANTHROPIC_API_KEY"
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        argv = [*self.command, *_HEADLESS, *self._choices(job)]
+        if job.effort:
+            argv.append(f"--variant={job.effort}")
+        if job.access != "full" and (plugin := settings.project_plugin(site)):
+            problem = f"it would run the project's plugin, in {plugin}, with no limits"
+            raise self.unsupported(f"{problem}. That needs `full` access")
+        if not (job.model or await self.is_authenticated(site)):
+            problem = "it would send the task to one of its free models, and no `model` names one"
+            raise self.error(Fault("not_authenticated", problem))
+        reader = OpenCodeReader(self.name, job, report)
+        reader.unsent.append(job.prompt.encode())
+        # It believes PWD rather than the folder that it is started in.
+        env = script_env(job.access, site.cwd) | {"PWD": site.cwd, "CRECHE_EFFORT": job.effort}
+        with scratch_folder() as scratch:
+            if job.access == "full":
+                env |= settings.unconfined(site)
+            else:
+                env |= await trio.to_thread.run_sync(settings.confined, site, scratch)
+            await self.follow(site, Launch(argv, env), reader)
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        return Launch([*self.command, *self._choices(job)], {"PWD": site.cwd})
+
+    transcribe = staticmethod(transcribe)
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
+
+    async def is_authenticated(self, site: Site) -> bool:
+        # Asking it takes seconds. Its free models need no login, but nobody has chosen them.
+        return bool(
+            decoded(contents(_logins(site)), dict)
+            or any(site.env.get(f"{vendor}_API_KEY") for vendor in _VENDORS)
+            or any(layer.get("provider") or layer.get("model") for layer in settings.layers(site))
+        )
+
+    async def models(self, site: Site) -> Sequence[str]:
+        providers = own_settings.merged(*settings.layers(site)).get("provider", {})
+        return [f"{name}/{m}" for name, entry in providers.items() for m in entry.get("models", ())]
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        return [_logins(site), *settings.user_files(site)]
+
+    def _choices(self, job: AgentJob) -> list[str]:
+        flags = [f"--session={job.thread.conversation_id}"] if job.thread else []
+        if not (job.model or job.provider):
+            return flags
+        if not job.model or not (job.provider or "/" in job.model):
+            raise self.unsupported("it needs both a `provider` and a `model`, or `provider/model`")
+        return [*flags, f"--model={'/'.join(filter(None, (job.provider, job.model)))}"]
+
+
+def _logins(site: Site) -> Path:
+    return settings.own_folder(site, "DATA", ".local/share") / "auth.json"

@@ -1,0 +1,15 @@
+"""OpenCode's traces. No hook of its can hold a stop, so it only takes tasks."""
+
+from creche.hosts.agents.base.dialect import Dialect
+from creche.protocol.parties import Host
+
+
+class OpenCode(Dialect):
+    """Its environment and its configuration."""
+
+    host = Host("opencode", "OpenCode")
+    is_host = False
+    configuration = (".opencode", "opencode.json", "opencode.jsonc")
+    hue = 20
+    shell_marks = ("OPENCODE",)
+    marks = ("OPENCODE_PID",)

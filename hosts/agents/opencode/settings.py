@@ -1,0 +1,117 @@
+"""The settings with which OpenCode runs a task.
+
+Below `full` it must not see its own: they name plugins, tools and servers that run as it starts,
+and it writes into each folder of them that it finds. So it gets a copy of the harmless part.
+"""
+
+import glob
+import json
+import os
+import re
+from pathlib import Path
+
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base import own_settings
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.program import user_home
+
+_PLUGIN = Path(__file__).with_name("plugin.js").as_uri()
+_INLINE = "OPENCODE_CONFIG_CONTENT"
+_NAMES = ("opencode.json", "opencode.jsonc")
+_KEPT = (
+    *("model", "small_model", "provider", "enabled_providers", "disabled_providers"),
+    *("agent", "permission", "tools", "compaction"),
+)
+_RELATIVE_FILE = re.compile(r"\{file:(?!/|~/)")
+
+
+def own_folder(site: Site, kind: str = "CONFIG", usual: str = ".config") -> Path:
+    return Path(site.env.get(f"XDG_{kind}_HOME") or user_home(site) / usual, "opencode")
+
+
+def user_files(site: Site) -> list[Path]:
+    files = [own_folder(site) / name for name in ("config.json", *_NAMES)]
+    return files + [Path(site.cwd, file) for file in [site.env.get("OPENCODE_CONFIG")] if file]
+
+
+def layers(site: Site) -> list[Json]:
+    """The person's and the project's, from the weakest."""
+    project = own_settings.project_folders(site.cwd)
+    folders = [*project, *(folder / ".opencode" for folder in [*project[::-1], user_home(site)])]
+    folders += [Path(site.cwd, there) for there in [site.env.get("OPENCODE_CONFIG_DIR")] if there]
+    files = [*user_files(site), *(folder / name for folder in folders for name in _NAMES)]
+    return [*map(_read, files), _inline(site)]
+
+
+def project_plugin(site: Site) -> Path | None:
+    """Where a project names or keeps one. No switch stops OpenCode from running those."""
+    for folder in own_settings.project_folders(site.cwd):
+        own = folder / ".opencode"
+        for file in (place / name for place in (folder, own) for name in _NAMES):
+            if any(map(_read(file).get, ("plugin", "plugins"))):
+                return file
+        for name in ("plugin", "plugins"):
+            if script := next((own / name).glob("*.[jt]s"), None):
+                return script
+    return None
+
+
+def unconfined(site: Site) -> dict[str, str | None]:
+    """The environment that adds our plugin to the person's settings."""
+    inline = _inline(site)
+    return {_INLINE: json.dumps(inline | {"plugin": [*(inline.get("plugin") or ()), _PLUGIN]})}
+
+
+def confined(site: Site, scratch: str) -> dict[str, str | None]:
+    """The environment in which it has no other settings than those written to `scratch`."""
+    found = layers(site)
+    whole = own_settings.merged(*found)
+    settings = {key: whole[key] for key in _KEPT if key in whole} | {
+        "instructions": _instructions(found, site),
+        "plugin": [_PLUGIN],
+        "default_agent": "creche-plugin-did-not-load",  # Only the plugin takes this away.
+    }
+    folder = Path(scratch, "opencode")
+    # Unless this seems to be installed, it downloads it on each launch.
+    (folder / "node_modules").mkdir(parents=True)
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    (folder / "package-lock.json").write_text(json.dumps(lock))
+    (folder / "opencode.json").write_text(json.dumps(settings))
+    return {
+        **dict.fromkeys((_INLINE, "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "OPENCODE_PURE")),
+        "XDG_CONFIG_HOME": scratch,
+        "OPENCODE_TEST_HOME": scratch,  # Where it looks for ~/.opencode.
+        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    }
+
+
+def _read(file: Path) -> Json:
+    here = json.dumps(f"{file.parent}/")[1:-1]
+    text = _RELATIVE_FILE.sub(lambda found: found[0] + here, own_settings.text_of(file))
+    return own_settings.parse(text, str(file))
+
+
+def _inline(site: Site) -> Json:
+    return own_settings.parse(site.env.get(_INLINE, ""), _INLINE)
+
+
+def _instructions(found: list[Json], site: Site) -> list[str]:
+    """Without its settings it would not look for these files either."""
+    project, home = own_settings.project_folders(site.cwd), user_home(site)
+    personal = [own_folder(site) / "AGENTS.md", home / ".claude/CLAUDE.md"]
+    usual = (_matches(name, project) for name in ("AGENTS.md", "CLAUDE.md"))
+    files = [str(file) for file in personal if file.is_file()][:1] + next(filter(None, usual), [])
+    for entry in (str(entry) for layer in found for entry in layer.get("instructions") or ()):
+        pattern = os.path.join(home, entry[2:]) if entry.startswith("~/") else entry
+        files += [entry] if "://" in entry else _matches(pattern, project)
+    return list(dict.fromkeys(files))
+
+
+def _matches(pattern: str, folders: list[Path]) -> list[str]:
+    if "**" in pattern and not (folders[0] / ".git").exists():
+        folders = folders[-1:]  # Not through the whole file system.
+    return [
+        str(folder / name)
+        for folder in folders
+        for name in glob.glob(pattern, root_dir=folder, recursive=True)
+    ]

@@ -1,0 +1,135 @@
+"""pi as a dispatch target."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch, ask
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base import own_settings
+from creche.hosts.agents.base.failures import Fault
+from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder, user_home
+from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.confinement import script_env
+from creche.hosts.agents.pi.stream import PiReader, is_kept_prompt, transcribe
+from creche.protocol.tasks import Access
+
+_GUARD = Path(__file__).with_name("guard.js")
+_READ_TOOLS = ("read", "grep", "find", "ls")
+_EDIT_TOOLS = (*_READ_TOOLS, "edit", "write")
+# Extensions run as it starts, and it installs the packages that a project's settings name.
+_BARE = ("--no-extensions", "--no-mcp", "--no-approve")
+_EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
+_MODEL_ROW = re.compile(r"^(\S+) +(\S+) +[\d.]+[KM]? ", re.MULTILINE)
+
+
+class Pi(ProgramAdapter):
+    """Runs a job with `pi --mode json`, which takes the prompt on stdin."""
+
+    name = "pi"
+    display_name = "pi"
+    command = ("pi",)
+    npm_package = "@earendil-works/pi-coding-agent"
+    gives_way = True
+    how_to_install = "Run `npm install -g @earendil-works/pi-coding-agent`"
+    how_to_log_in = "Run `pi` and type /login, or set a provider's key, such as ANTHROPIC_API_KEY"
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        argv = [*self.command, "--mode", "json", *self._confinement(job.access, site)]
+        argv += self._choices(job, site)
+        if job.access != "full" and not job.model:
+            argv += _usual_model(site)
+        reader = PiReader(self.name, job, report)
+        # Otherwise a prompt that starts with a slash may run a command or expand a template.
+        reader.unsent.append(
+            ("Task:\n" * job.prompt.lstrip().startswith("/") + job.prompt).encode()
+        )
+        reader.session_file = self.session_file(site)
+        if job.thread and not any(
+            _sessions(site).glob(_named(glob.escape(reader.conversation_id)))
+        ):
+            # It would begin a new one under that id.
+            problem = f"it has no conversation {reader.conversation_id} in {site.cwd}"
+            raise self.error(Fault("crashed", problem))
+        await self.follow(site, Launch(argv, script_env(job.access, site.cwd)), reader)
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        return Launch([*self.command, *self._choices(job, site)])
+
+    def session_file(self, site: Site) -> SessionFile:
+        return SessionFile(_sessions(site), _named)
+
+    is_kept_prompt = staticmethod(is_kept_prompt)
+    transcribe = staticmethod(transcribe)
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
+
+    async def is_authenticated(self, site: Site) -> bool:
+        return bool(await self.models(site))
+
+    async def models(self, site: Site) -> Sequence[str]:
+        """Those that it has a login for."""
+        with scratch_folder() as empty:
+            argv = [*self.command, *_BARE, "--offline", "--list-models"]
+            output = await ask(replace(site, cwd=empty), argv)
+        return [f"{provider}/{model}" for provider, model in _MODEL_ROW.findall(output.text)]
+
+    async def _login(self, site: Site) -> tuple[bool, Sequence[str]]:
+        models = await self.models(site)
+        return bool(models), models
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        return [_own_folder(site) / name for name in ("auth.json", "models.json")]
+
+    def _confinement(self, access: Access, site: Site) -> list[str]:
+        if access == "full":
+            return ["--exclude-tools", "mcp__creche__*"]
+        old, new = (Path(site.cwd, ".pi", name) for name in ("commands", "prompts"))
+        if old.exists() and not new.exists():
+            raise self.unsupported(f"it would rename {old} to {new} as it starts. Do that first")
+        if access == "read":
+            return [*_BARE, "--tools", ",".join(_READ_TOOLS)]
+        return [*_BARE, "--tools", ",".join(_EDIT_TOOLS), "--extension", str(_GUARD)]
+
+    def _choices(self, job: AgentJob, site: Site) -> list[str]:
+        if job.effort not in (None, *_EFFORTS):  # It would only warn.
+            raise self.unsupported(f"it has no effort `{job.effort}`, only {', '.join(_EFFORTS)}")
+        if job.provider and not job.model:
+            raise self.unsupported("it takes a `provider` only with a `model`")
+        options = {
+            "--session-dir": str(_sessions(site)),
+            "--session-id": job.thread and job.thread.conversation_id,
+            "--provider": job.provider,
+            "--model": job.model,
+            "--thinking": job.effort,
+        }
+        return [word for flag, value in options.items() if value for word in (flag, value)]
+
+
+def _usual_model(site: Site) -> list[str]:
+    """Named, since it takes any other if this one needs the project's trust or an extension."""
+    folders = (_own_folder(site), Path(site.cwd, ".pi"))
+    match own_settings.merged(*(own_settings.read(folder / "settings.json") for folder in folders)):
+        case {"defaultProvider": str(provider), "defaultModel": str(model)}:
+            return ["--provider", provider, "--model", model]
+    return []
+
+
+def _own_folder(site: Site) -> Path:
+    chosen = site.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
+    return user_home(site) / chosen[2:] if chosen.startswith("~/") else Path(site.cwd, chosen)
+
+
+def _sessions(site: Site) -> Path:
+    """Its usual place for them. Its settings could move that into the project."""
+    name = re.sub(r"[/\\:]", "-", os.path.realpath(site.cwd).removeprefix("/"))
+    return _own_folder(site) / "sessions" / f"--{name}--"
+
+
+def _named(conversation_id: str) -> str:
+    return f"*_{conversation_id}.jsonl"

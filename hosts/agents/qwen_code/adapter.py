@@ -1,0 +1,208 @@
+"""Qwen Code as a dispatch target."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.exchange import Launch
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base import own_settings
+from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.program import ProgramAdapter, preloading, scratch_folder, user_home
+from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.qwen_code.stream import QwenCodeReader, is_kept_prompt, transcribe
+from creche.protocol.tasks import Access
+
+_HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
+_ONE_PROCESS = {"QWEN_CODE_NO_RELAUNCH": "true"}  # Starts sooner.
+# These wait for a person, or for a later hour.
+_INTERACTIVE_TOOLS = (
+    *("ask_user_question", "enter_plan_mode", "exit_plan_mode"),
+    *("cron_create", "cron_list", "cron_delete", "loop_wakeup"),
+)
+# It takes no list of the tools to keep. Some of these act without asking.
+_UNCONFINED_TOOLS = (
+    *("run_shell_command", "monitor", "exec", "agent", "list_agents", "send_message", "task_stop"),
+    *("skill", "workflow", "tool_search", "tool_call", "enter_worktree", "exit_worktree"),
+    *("save_memory", "artifact", "record_artifact", "report_findings", "image_gen", "web_fetch"),
+    *("get_goal", "update_goal", "read_mcp_resource"),
+)
+# As it starts, it rewrites a project's settings to add a version. It goes on if it cannot.
+# Its launcher starts a second process, which needs this too.
+_KEEP_SETTINGS = """\
+const fs = require("node:fs"), write = fs.writeFileSync;
+const settings = require("node:path").resolve(".qwen/settings.json");
+fs.writeFileSync = (file, ...rest) => {
+  if (String(file).startsWith(settings)) throw new Error("Creche keeps this file as it is");
+  return write(file, ...rest);
+};
+require("node:module").syncBuiltinESMExports();
+"""
+_KEYS = {
+    "openai": "OPENAI_API_KEY",
+    "openai-responses": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+    "vertex-ai": "GOOGLE_API_KEY",
+}
+_PROVIDERS = (*_KEYS, "qwen-oauth")
+_DOTENV_NAME = re.compile(r"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
+_OUTPUT_LIMIT = re.compile(r'"(?:max_tokens|QWEN_CODE_MAX_OUTPUT_TOKENS)": "?(\d+)')
+_MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
+
+
+class QwenCode(ProgramAdapter):
+    """Runs a job with `qwen`, which asks on its standard streams before each edit."""
+
+    name = "qwen-code"
+    display_name = "Qwen Code"
+    command = ("qwen",)
+    npm_package = "@qwen-code/qwen-code"
+    gives_way = True
+    how_to_install = "Run `npm install -g @qwen-code/qwen-code`"
+    how_to_log_in = (
+        "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"
+    )
+
+    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+        argv = [
+            *self.command,
+            *_HEADLESS,
+            *self._choices(job),
+            *self._confinement(job.access, site),
+        ]
+        reader = QwenCodeReader(self.name, job, report, site.cwd)
+        reader.session_file = self.session_file(site)
+        reader.output_limits = _output_limits(site)
+        with scratch_folder() as scratch:
+            env = _ONE_PROCESS.copy()
+            if job.access != "full":
+                env |= preloading(_KEEP_SETTINGS, scratch, site)
+            await self.follow(site, Launch(argv, env), reader)
+
+    def interactive(self, job: AgentJob, site: Site) -> Launch:
+        return Launch([*self.command, *self._choices(job)])
+
+    def session_file(self, site: Site) -> SessionFile:
+        return SessionFile(_runtime_folder(site), "projects/*/chats/{}.jsonl".format)
+
+    is_kept_prompt = staticmethod(is_kept_prompt)
+    transcribe = staticmethod(transcribe)
+
+    def has_shell(self, access: Access, site: Site) -> bool:
+        return access == "full"
+
+    async def is_authenticated(self, site: Site) -> bool:
+        # It has no status command, and takes seconds to start.
+        settings = own_settings.merged(*_layers(site))
+        names = {name for name, value in {**settings.get("env", {}), **site.env}.items() if value}
+        for file in _dotenv_files(site):
+            names.update(_DOTENV_NAME.findall(own_settings.text_of(file)))
+        match settings.get("security", {}).get("auth"):
+            case {"selectedType": "qwen-oauth"}:
+                return (_own_folder(site) / "oauth_creds.json").exists()
+            case {"selectedType": str(kind)} as auth:
+                keys = {_KEYS.get(kind), *(model.get("envKey") for model in _models(settings))}
+                return bool(auth.get("apiKey") or keys & names)
+        # A key alone may be another agent's. It takes one only with the name of a model.
+        return any({key, key.replace("API_KEY", "MODEL")} <= names for key in _KEYS.values())
+
+    async def models(self, site: Site) -> Sequence[str]:
+        return [model["id"] for model in _models(own_settings.merged(*_layers(site)))]
+
+    def credential_files(self, site: Site) -> Sequence[Path]:
+        return [_own_folder(site) / name for name in ("settings.json", "oauth_creds.json", ".env")]
+
+    def _choices(self, job: AgentJob) -> list[str]:
+        if job.provider not in (None, *_PROVIDERS):
+            known = ", ".join(_PROVIDERS)
+            raise self.unsupported(f"it has no provider `{job.provider}`, only {known}")
+        resume = job.thread and job.thread.conversation_id
+        options = {"model": job.model, "auth-type": job.provider, "resume": resume}
+        return [f"--{name}={value}" for name, value in options.items() if value]
+
+    def _confinement(self, access: Access, site: Site) -> list[str]:
+        if access == "full":
+            return ["--approval-mode=yolo", *_excluding(*_INTERACTIVE_TOOLS, "mcp__creche")]
+        denials = _denials(site)
+        if broken := next((rule for rule in denials if "," in rule), None):
+            raise self.unsupported(f"it would ignore the rule `{broken}`. Write it with no comma")
+        if access == "read":
+            denials += ["edit", "write_file", "notebook_edit"]
+        else:  # It writes to the folders of its memory without asking.
+            own = {_own_folder(site), _runtime_folder(site), Path(site.cwd, ".qwen")}
+            denials += [f"Edit(/{_as_pattern(folder)}/**)" for folder in sorted(own)]
+        # Safe mode drops hooks, servers, extensions and what the settings allow. It also drops
+        # what they deny, and the project's instructions, so those are passed on.
+        flags = ["--safe-mode", "--approval-mode=default", *_instructions(site)]
+        return flags + _excluding(*_INTERACTIVE_TOOLS, *_UNCONFINED_TOOLS, *denials)
+
+
+def _excluding(*rules: str) -> list[str]:
+    return [f"--exclude-tools={rule}" for rule in rules]
+
+
+def _as_pattern(folder: Path) -> str:
+    return re.sub(r"[^\w/.-]+", "*", os.path.realpath(folder))
+
+
+def _denials(site: Site) -> list[str]:
+    """The rules of its settings, but for commands, of which it runs none."""
+    rules = [
+        str(rule)
+        for layer in _layers(site)
+        for section, key in (("permissions", "deny"), ("tools", "exclude"))
+        for rule in layer.get(section, {}).get(key, ())
+    ]
+    return [rule for rule in rules if not rule.startswith(("Bash", "Shell", "run_shell_command"))]
+
+
+def _instructions(site: Site) -> list[str]:
+    folders = [_own_folder(site), *own_settings.project_folders(site.cwd)]
+    files = [folder / name for folder in folders for name in ("QWEN.md", "AGENTS.md")]
+    texts = {file: text for file in files if (text := own_settings.text_of(file))}
+    whole = "\n\n".join(f"Instructions from {file}:\n{text}" for file, text in texts.items())
+    if len(whole.encode()) > _MAX_ARGUMENT_BYTES or "\0" in whole:
+        whole = f"First read your instructions, in {', '.join(map(str, texts))}."
+    return [f"--append-system-prompt={whole}"] if whole else []
+
+
+def _output_limits(site: Site) -> set[int]:
+    """Of any of its models."""
+    found = _OUTPUT_LIMIT.findall(json.dumps([*_layers(site), dict(site.env)]))
+    return set(map(int, found)) - {0}
+
+
+def _layers(site: Site) -> list[Json]:
+    """From the weakest."""
+    usual = (
+        "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
+    )
+    system = Path(site.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
+    files = [folder / "settings.json" for folder in (_own_folder(site), Path(site.cwd, ".qwen"))]
+    return [*map(own_settings.read, [system.with_name("system-defaults.json"), *files, system])]
+
+
+def _models(settings: Json) -> list[Json]:
+    listed = (entry for entry in settings.get("modelProviders", {}).values())
+    return [model for models in listed if isinstance(models, list) for model in models]
+
+
+def _own_folder(site: Site) -> Path:
+    return Path(site.env.get("QWEN_HOME") or user_home(site) / ".qwen")
+
+
+def _runtime_folder(site: Site) -> Path:
+    return Path(site.env.get("QWEN_RUNTIME_DIR") or _own_folder(site))
+
+
+def _dotenv_files(site: Site) -> list[Path]:
+    folders = [Path(site.cwd), *Path(site.cwd).parents, user_home(site)]
+    return [
+        _own_folder(site) / ".env",
+        *(f / name for f in folders for name in (".qwen/.env", ".env")),
+    ]
