@@ -28,8 +28,13 @@ from creche.hosts.agents.loader import load_agents
 from tests.rig.server import scripted_model
 
 _AGENTS = {
-    "claude-code": "claude", "codex": "codex", "gemini-cli": "gemini", "copilot": "copilot",
-    "qwen-code": "qwen", "pi": "pi", "opencode": "opencode",
+    "claude-code": "claude",
+    "codex": "codex",
+    "gemini-cli": "gemini",
+    "copilot": "copilot",
+    "qwen-code": "qwen",
+    "pi": "pi",
+    "opencode": "opencode",
 }
 _SPAWNS = ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system")
 
