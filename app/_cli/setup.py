@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -126,10 +127,19 @@ def _changes(report: "Report") -> str:
     if report.dry_run:
         return "\n".join(f"Would {c.action} {c.file}\n{c.diff}\n" for c in report.changes)
     done = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
-    return "\n".join(f"{done[change.action]} {change.file}" for change in report.changes)
+    groups: dict[tuple[str, str], list[str]] = {}
+    for change in report.changes:  # Six commands would bury the settings among their files.
+        ours = re.fullmatch(r"(.*)/creche[\w/-]*\.\w+", change.file)
+        key = done[change.action], ours[1] if ours else change.file
+        groups.setdefault(key, []).append(change.file)
+    return "\n".join(
+        f"{verb} {len(files)} files in {folder}" if files[1:] else f"{verb} {files[0]}"
+        for (verb, folder), files in groups.items()
+    )
 
 
 def _finding_line(finding: "Finding") -> str:
     mark = click.style("ok   ", fg="green") if finding.ok else click.style("FAULT", fg="red")
+    mark = click.style("note ", fg="yellow") if finding.ok and finding.fix else mark
     fix = f"\n      {finding.fix}" if finding.fix else ""
     return f"{mark} {finding.subject}: {finding.text}{fix}"

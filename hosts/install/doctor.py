@@ -10,6 +10,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site, open_spawner
+from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.program import scratch_folder
@@ -22,6 +23,7 @@ from creche.hosts.install.launcher import runs_this_creche
 from creche.hosts.install.receipts import is_installed
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
+from creche.protocol.parties import AgentInfo
 from creche.protocol.record import Record
 from creche.protocol.values import shorten
 
@@ -69,8 +71,13 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
     server = launcher.server()
     client = {"name": "creche-doctor", "version": "0"}
     params = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-    request = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}
-    if await last_reply(site, [server["command"], *server["args"]], [request]):
+    messages: list[Json] = [
+        {"id": 0, "method": "initialize", "params": params},
+        {"method": "notifications/initialized"},
+        {"id": 1, "method": "tools/call", "params": {"name": "task_list"}},  # It loads the SDK.
+    ]
+    requests = [{"jsonrpc": "2.0", **message} for message in messages]
+    if await last_reply(site, [server["command"], *server["args"]], requests):
         return Finding("MCP server", True, "it answers")
     return Finding("MCP server", False, "it does not answer", "Run `creche mcp` to see why.")
 
@@ -134,7 +141,9 @@ async def _installation(
     if setup not in installer.present(target):
         fix = f"Install it, or run `creche uninstall {setup.name} --scope {target.scope}`."
         return [SetupFault(f"`{setup.program}` is not on PATH", fix)]
-    return await setup.faults(target, site)
+    with trio.move_on_after(2 * TIMEOUT_S):
+        return setup.switched_off(target) or await setup.faults(target, site)
+    return [SetupFault(f"`{setup.program}` does not answer", "See that it starts by hand.")]
 
 
 async def _logins(only: Sequence[Setup], home: Home, site: Site) -> list[Finding]:
@@ -150,4 +159,15 @@ async def _logins(only: Sequence[Setup], home: Home, site: Site) -> list[Finding
             problem = "it is not logged in" if agent.probe_status == "ok" else "it cannot be used"
             text = "it can take tasks" if agent.usable else problem
             findings.append(Finding(agent.name, agent.usable, text, agent.remedy))
+            findings += _version(agent)
     return findings
+
+
+def _version(agent: AgentInfo) -> list[Finding]:
+    """No fault, since most versions work. But it is the first thing to suspect."""
+    tested = next((s.tested_version for s in installer.SETUPS if s.name == agent.name), None)
+    if not (tested and agent.version) or agent.version == tested:
+        return []
+    text = f"it is version {agent.version}, and Creche was tested with {tested}"
+    fix = f"If it misbehaves as a host, try {tested}, or a newer Creche."
+    return [Finding(agent.name, True, text, fix)]

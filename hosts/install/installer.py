@@ -68,6 +68,7 @@ def install(
         receipts.add(setup, target, additions)
         for addition in additions:
             addition.add(draft)
+    notes += (note for setup in setups for note in _switched_off(setup, target))
     if not dry_run:
         write_hook(launcher)
         draft.save()
@@ -159,6 +160,13 @@ def _status_line_obstacle(
         f"{theirs} has a status line of your own, which stays. To add Creche's to it, have your "
         "command pass its stdin to `creche statusline`."
     )
+
+
+def _switched_off(setup: Setup, target: Target) -> list[str]:
+    try:
+        return [f"{setup.name}: {f.problem}. {f.fix}" for f in setup.switched_off(target)]
+    except CrecheError:
+        return []  # A file that we need not write is no reason to refuse. The doctor names it.
 
 
 def _changes(draft: Draft, receipts: Receipts) -> list[Change]:

@@ -7,8 +7,10 @@ from typing import ClassVar, Literal
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.additions import MARK, Addition, OwnFile, StatusLine
 from creche.hosts.agents.base.dialect import Dialect, Env, Json
+from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S, Launcher
-from creche.protocol.record import Record
+from creche.hosts.agents.base.switches import SetupFault as SetupFault
+from creche.hosts.agents.base.switches import Switch, switched_off
 from creche.protocol.sessions import Moment
 
 Scope = Literal["user", "project"]
@@ -25,6 +27,7 @@ HARMLESS_TOOLS = (
     "task_list",
     "task_post",
 )
+NEEDED_TOOLS = ("run_start", "run_next", "task_post")  # No run can do without them.
 # For the hosts that give an MCP server only the variables that its settings name.
 SERVER_VARIABLES = (
     "CRECHE_URL",
@@ -57,17 +60,16 @@ class Target:
     def in_project(self) -> "Target":
         return replace(self, scope="project")
 
+    @property
+    def repository(self) -> Path:
+        """The top of the git checkout that the project is in, or else the project."""
+        tops = (top for top in (self.project, *self.project.parents) if (top / ".git").exists())
+        return next(tops, self.project)
+
     def folder(self, name: str, moved_by: str) -> Path:
         """A host's folder, which a variable can move in the user's scope."""
         moved = self.env.get(moved_by) if self.scope == "user" else None
         return Path(moved).absolute() if moved else self.root / name
-
-
-class SetupFault(Record, frozen=True):
-    """Something that keeps a host from running Creche, and how to fix it."""
-
-    problem: str
-    fix: str
 
 
 class Setup:
@@ -77,6 +79,7 @@ class Setup:
     program: ClassVar[str]
     tested_version: ClassVar[str | None] = None
     merges_equal_hooks: ClassVar[bool] = False
+    switches: ClassVar[tuple[Switch, ...]] = ()
 
     @property
     def name(self) -> str:
@@ -97,9 +100,19 @@ class Setup:
         """What remains for the person to allow."""
         raise NotImplementedError
 
+    def settings_files(self, target: Target) -> list[Path]:
+        """Those that may hold `switches` for a session in the project, from the highest rank."""
+        return []
+
+    def settings(self, target: Target) -> dict[str, Json]:
+        return {str(file): Draft().document(file).get(()) for file in self.settings_files(target)}
+
+    def switched_off(self, target: Target) -> list[SetupFault]:
+        return list(switched_off(self.switches, self.settings(target)))
+
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        """Why the host would not run the hooks or the tools that are installed at `target`."""
-        raise NotImplementedError
+        """Any other reason why the host would not run what is installed at `target`."""
+        return []
 
     async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
         """Optional: a command that runs `prompt` in the host, with Creche added by flags alone."""

@@ -22,7 +22,6 @@ from creche.hosts.agents.claude_code.stream import ClaudeCodeReader, is_kept_pro
 from creche.protocol.parties import AgentInfo
 from creche.protocol.tasks import Access
 
-_HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
 _LISTENING = ("--input-format=stream-json", "--replay-user-messages")
 _READ_TOOLS = ("Read", "Grep", "Glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "Edit", "Write", "NotebookEdit")
@@ -67,7 +66,7 @@ class ClaudeCode(ProgramAdapter):
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
             # Its `env` outranks the environment.
             file.write_bytes(msgspec.json.encode(merged(theirs, ours | {"env": env})))
-            argv = [*self.command, *_HEADLESS, f"--settings={file}", *flags]
+            argv = [*self.command, *policy.HEADLESS, f"--settings={file}", *flags]
             # Only on SIGINT does it say what the job has cost.
             launch = Launch([*argv, *_LISTENING, *_options(job)], env, signal.SIGINT)
             await self.follow(site, launch, reader)
@@ -96,7 +95,7 @@ class ClaudeCode(ProgramAdapter):
         return (await ask(site, [*self.command, "auth", "status"])).exit.code == 0
 
     async def models(self, site: Site) -> Sequence[str]:
-        argv = [*self.command, *_HEADLESS, "--setting-sources=user"]
+        argv = [*self.command, *policy.HEADLESS, "--setting-sources=user"]
         match await policy.control(site, argv, "initialize"):
             case {"models": [*models]}:
                 return [str(m["value"]) for m in models if isinstance(m, dict) and "value" in m]
@@ -111,7 +110,7 @@ class ClaudeCode(ProgramAdapter):
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")
             file.write_bytes(msgspec.json.encode(settings))
-            argv = [*self.command, *_HEADLESS, "--restricted", f"--settings={file}"]
+            argv = [*self.command, *policy.HEADLESS, "--restricted", f"--settings={file}"]
             fault = (await policy.loaded(site, argv)).fault_in_ours()
         if fault:
             files = dict.fromkeys(str(layer.file) for layer in layers(site) if layer.file.exists())

@@ -18,6 +18,7 @@ SANDBOX = {
     "autoAllowBashIfSandboxed": True,
     "allowUnsandboxedCommands": False,
 }
+HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
 _MANAGED = "/etc/claude-code"
 _MANAGED_ON_MACOS = "/Library/Application Support/ClaudeCode"
 _INERT = ("--safe-mode", "--no-session-persistence", "--input-format=stream-json")
@@ -40,6 +41,10 @@ class Loaded(msgspec.Struct, frozen=True):
     sources: tuple[_Source, ...]
     errors: tuple[_Error, ...] = ()
 
+    @property
+    def managed(self) -> dict[str, Any]:
+        return next((s.settings for s in self.sources if s.source == "policySettings"), {})
+
     def fault_in_ours(self) -> str | None:
         """For one bad value it ignores a whole file, and carries on."""
         if any(source.source == "flagSettings" for source in self.sources):
@@ -48,7 +53,7 @@ class Loaded(msgspec.Struct, frozen=True):
 
     def obstacle(self, access: Access, is_command: bool) -> str | None:
         """The setting that took away what `access` promises, if that explains a refusal."""
-        managed = next((s.settings for s in self.sources if s.source == "policySettings"), {})
+        managed = self.managed
         rules = managed.get("permissions", {})
         if access == "full" and managed.get("allowManagedPermissionRulesOnly"):
             return "allowManagedPermissionRulesOnly"

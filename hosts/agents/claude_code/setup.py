@@ -9,9 +9,28 @@ from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules, St
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
-from creche.hosts.agents.base.setup import HARMLESS_TOOLS, Setup, SetupFault, Target, skill
+from creche.hosts.agents.base.setup import HARMLESS_TOOLS, NEEDED_TOOLS, Setup, Target, skill
+from creche.hosts.agents.base.switches import (
+    NO_HOOKS,
+    NO_SERVER,
+    NO_TOOLS,
+    SetupFault,
+    Switch,
+    switched_off,
+)
+from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.host import ClaudeCode
 from creche.protocol.sessions import Moment
+
+_TOOL_RULES = ("mcp__creche", *(f"mcp__creche__{tool}" for tool in NEEDED_TOOLS))
+_MANAGED = "your organisation's managed settings, or ask its administrator to"
+_MANAGED_SWITCHES = (
+    Switch("allowManagedHooksOnly", "true", NO_HOOKS),
+    Switch("strictPluginOnlyCustomization", "true", NO_HOOKS),
+    Switch("strictPluginOnlyCustomization", "lists", NO_HOOKS, ["hooks"]),
+    Switch("strictPluginOnlyCustomization", "lists", NO_SERVER, ["mcp"]),
+)
+_FOLDER_SWITCHES = (Switch("disabledMcpServers", "lists", NO_SERVER),)
 
 
 class ClaudeCodeSetup(Setup):
@@ -21,6 +40,12 @@ class ClaudeCodeSetup(Setup):
     program = "claude"
     tested_version = "2.1.358"
     merges_equal_hooks = True
+    switches = (
+        Switch("disableAllHooks", "true", NO_HOOKS),
+        Switch("allowedMcpServers", "omits", NO_SERVER),
+        Switch("deniedMcpServers", "lists", NO_SERVER),
+        Switch("permissions.deny", "lists", NO_TOOLS, _TOOL_RULES),
+    )
 
     def hook_files(self, target: Target) -> list[Path]:
         shared = _folder(target) / "settings.json"
@@ -30,11 +55,11 @@ class ClaudeCodeSetup(Setup):
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         settings = self.hook_files(target)[0]
         prefix = self.dialect.default_manners.tool_prefix
-        servers = target.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"
+        servers = _state_file(target) if target.scope == "user" else target.root / ".mcp.json"
         return [
             Hooks(settings, self.groups(launcher)),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
-            server(servers if target.scope == "user" else target.root / ".mcp.json", launcher),
+            server(servers, launcher),
             skill(_folder(target) / "skills"),
             *commands.as_markdown(_folder(target) / "commands" / "creche"),
         ]
@@ -56,17 +81,25 @@ class ClaudeCodeSetup(Setup):
             approvals.append("Choose to use the MCP server `creche`, when it asks.")
         return [*approvals, "Allow `run_start` when it asks, or pass `--allowedTools=mcp__creche`."]
 
+    def settings_files(self, target: Target) -> list[Path]:
+        return self.hook_files(target.in_project) + self.hook_files(target.user)
+
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        targets = (Target(scope, target.env, target.project) for scope in ("project", "user"))
-        for file in (file for target in targets for file in self.hook_files(target)):
-            match Draft().document(file).get(("disableAllHooks",)):
-                case True:
-                    return [
-                        SetupFault("all hooks are off", f"Remove `disableAllHooks` from {file}.")
-                    ]
-                case False:
-                    break
-        return []
+        managed = (await policy.loaded(site, [self.program, *policy.HEADLESS])).managed
+        state = _state_file(target.user)
+        projects = Draft().document(state).get(("projects",)) or {}
+        here = projects.get(str(target.project)) or projects.get(str(target.repository))
+        faults = [
+            *switched_off(self.switches + _MANAGED_SWITCHES, {_MANAGED: managed}),
+            *switched_off(_FOLDER_SWITCHES, {f"{state}, as `/mcp` does": here}),
+        ]
+        if target.scope == "project":
+            declined = Switch("disabledMcpjsonServers", "lists", NO_SERVER)
+            faults += switched_off([declined], self.settings(target))
+        if policy.has_managed_servers():
+            fix = "Ask your administrator to add Creche's server to it."
+            faults.append(SetupFault(f"{NO_SERVER}, because of managed-mcp.json", fix))
+        return faults
 
     async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
         hooks = {event: [group] for event, group in self.groups(launcher).items()}
@@ -87,3 +120,7 @@ def server(file: Path, launcher: Launcher) -> Entry:
 
 def _folder(target: Target) -> Path:
     return target.folder(".claude", "CLAUDE_CONFIG_DIR")
+
+
+def _state_file(target: Target) -> Path:
+    return target.folder("", "CLAUDE_CONFIG_DIR") / ".claude.json"

@@ -5,20 +5,24 @@ from typing import Any
 
 import tomlkit
 
+from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base import commands
 from creche.hosts.agents.base.additions import Addition, Default, Entry, Hooks
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.probes import last_reply
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
+    NEEDED_TOOLS,
     SERVER_VARIABLES,
     Setup,
-    SetupFault,
     Target,
     skill,
 )
+from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
+from creche.hosts.agents.codex.adapter import MANAGED_FOLDER
 from creche.hosts.agents.codex.host import Codex
 from creche.protocol.sessions import Moment
 
@@ -35,6 +39,13 @@ class CodexSetup(Setup):
     dialect = Codex()
     program = "codex"
     tested_version = "0.177.3"
+    switches = (
+        Switch("features.hooks", "false", NO_HOOKS),
+        Switch("allow_managed_hooks_only", "true", NO_HOOKS),
+        Switch("mcp_servers.creche.enabled", "false", NO_SERVER),
+        Switch("mcp_servers.creche.enabled_tools", "omits", NO_TOOLS, NEEDED_TOOLS),
+        Switch("mcp_servers.creche.disabled_tools", "lists", NO_TOOLS, NEEDED_TOOLS),
+    )
 
     def hook_files(self, target: Target) -> list[Path]:
         folder = target.folder(".codex", "CODEX_HOME")
@@ -69,7 +80,23 @@ class CodexSetup(Setup):
             'Allow `run_start` when it asks; "Always" serves `exec` too.',
         ]
 
+    def settings_files(self, target: Target) -> list[Path]:
+        own = (self.hook_files(scope)[1] for scope in (target.in_project, target.user))
+        managed = (MANAGED_FOLDER / name for name in ("requirements.toml", "managed_config.toml"))
+        return [*managed, *own, MANAGED_FOLDER / "config.toml"]
+
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        return await self._hook_faults(target, site) + await self._server_faults(site)
+
+    async def _server_faults(self, site: Site) -> list[SetupFault]:
+        """An organisation's requirements may allow only other servers."""
+        output = await ask(site, [self.program, "mcp", "get", "creche", "--json"])
+        if reason := (decoded(output.stdout, Json) or {}).get("disabled_reason"):
+            fix = "Ask your administrator to allow the MCP server `creche`."
+            return [SetupFault(f"{NO_SERVER}, because of {reason}", fix)]
+        return []
+
+    async def _hook_faults(self, target: Target, site: Site) -> list[SetupFault]:
         listing = await list_hooks(site)
         if listing is None:
             return [

@@ -1,26 +1,28 @@
 """Creche in the settings of GitHub Copilot CLI."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base import commands
-from creche.hosts.agents.base.additions import Addition, Entry, OwnFile, StatusLine
+from creche.hosts.agents.base.additions import Addition, Entry, Leftover, OwnFile, StatusLine
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
     Setup,
-    SetupFault,
     Target,
     skill,
     timeout_s,
 )
+from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, SetupFault, Switch
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
 from creche.protocol.sessions import Moment
 
+_HOOKS = "hooks/creche.json"
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."
 
 
@@ -30,9 +32,14 @@ class CopilotSetup(Setup):
     dialect = Copilot()
     program = "copilot"
     tested_version = "1.0.102"
+    switches = (
+        Switch("disableAllHooks", "true", NO_HOOKS),
+        Switch("disabledMcpServers", "lists", NO_SERVER),
+    )
 
     def hook_files(self, target: Target) -> list[Path]:
-        ours = _folder(target) / "hooks" / "creche.json"
+        # It reads a project's hooks only from the top of its repository.
+        ours = _folder(replace(target, project=target.repository)) / _HOOKS
         return [ours, *sorted(set(ours.parent.glob("*.json")) - {ours})]
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
@@ -45,6 +52,7 @@ class CopilotSetup(Setup):
         text = json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
         servers = _folder(target.user) / "mcp-config.json"
         return [
+            Leftover(_folder(target) / _HOOKS, RELAY_NAME),  # Up to 0.2.0, also in a subfolder.
             OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
             Entry(servers, ("mcpServers", "creche"), launcher.server())
             if target.scope == "user"
@@ -67,6 +75,11 @@ class CopilotSetup(Setup):
     def approvals(self, target: Target) -> list[str]:
         folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [*folder, "Allow `run_start` when it asks, or pass `--allow-tool=creche`."]
+
+    def settings_files(self, target: Target) -> list[Path]:
+        project, user = target.repository / ".github" / "copilot", _folder(target.user)
+        names = ("settings.local.json", "settings.json")
+        return [*(project / name for name in names), user / "settings.json", user / "config.json"]
 
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
         if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":

@@ -1,6 +1,7 @@
 """Creche in Gemini CLI's settings."""
 
 import json
+import sys
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
@@ -11,16 +12,22 @@ from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import (
     HARMLESS_TOOLS,
+    NEEDED_TOOLS,
     Setup,
-    SetupFault,
     Target,
     skill,
     timeout_s,
 )
+from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
 from creche.hosts.agents.gemini_cli.host import GeminiCli
 from creche.protocol.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
+_SYSTEM_SETTINGS = (
+    "/Library/Application Support/GeminiCli/settings.json"
+    if sys.platform == "darwin"
+    else "/etc/gemini-cli/settings.json"
+)
 _POLICY = f"""\
 # {MARK}, which replaces any edit.
 [[rule]]
@@ -37,6 +44,16 @@ class GeminiCliSetup(Setup):
     dialect = GeminiCli()
     program = "gemini"
     tested_version = "0.72.0"
+    switches = (
+        Switch("hooksConfig.enabled", "false", NO_HOOKS),
+        Switch("hooksConfig.disabled", "lists", NO_HOOKS, [f"creche-{m}" for m in dialect.events]),
+        Switch("mcp.allowed", "omits", NO_SERVER),
+        Switch("mcp.excluded", "lists", NO_SERVER),
+        Switch("creche.enabled", "false", NO_SERVER),  # As `gemini mcp disable` leaves it.
+        Switch("mcpServers.creche.includeTools", "omits", NO_TOOLS, NEEDED_TOOLS),
+        Switch("mcpServers.creche.excludeTools", "lists", NO_TOOLS, NEEDED_TOOLS),
+        Switch("tools.exclude", "lists", NO_TOOLS, [f"mcp_creche_{t}" for t in NEEDED_TOOLS]),
+    )
 
     def hook_files(self, target: Target) -> list[Path]:
         return [_root(target) / ".gemini" / "settings.json"]
@@ -67,18 +84,17 @@ class GeminiCliSetup(Setup):
             "Allow `run_start` when it asks, or pass `--allowed-mcp-server-names=creche`.",
         ]
 
+    def settings_files(self, target: Target) -> list[Path]:
+        system = Path(target.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or _SYSTEM_SETTINGS)
+        defaults = target.env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
+        [project], [user] = self.hook_files(target.in_project), self.hook_files(target.user)
+        return [
+            *(system, project, user, Path(defaults or system.with_name("system-defaults.json"))),
+            user.with_name("mcp-server-enablement.json"),
+        ]
+
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        [user] = self.hook_files(Target("user", target.env, target.project))
-        for file in (user, *self.hook_files(target)):
-            config = Draft().document(file)
-            if config.get(("hooksConfig", "enabled")) is False:
-                return [
-                    SetupFault("all hooks are off", f"Remove `hooksConfig.enabled` from {file}.")
-                ]
-            if "creche-" in str(config.get(("hooksConfig", "disabled"))):
-                return [
-                    SetupFault("a hook is switched off", f"See `hooksConfig.disabled` in {file}.")
-                ]
+        [user] = self.hook_files(target.user)
         if not _is_trusted(target, user):
             return [
                 SetupFault("this folder is not trusted, so it starts no MCP server", _TRUST_FOLDER)
