@@ -38,7 +38,10 @@ _PREFIXES = {
     "codex": "mcp__creche.",
     "gemini-cli": "mcp_creche_",
     "copilot": "creche-",
+    "qwen-code": "mcp__creche__",
+    "pi": "mcp__creche__",
 }
+_IMPATIENT = ("codex", "qwen-code")  # They do not always wait for a server to start.
 # The tools that the installer leaves to the person.
 _ASKED_FOR = ("run_start", "run_resume", "queue_join", "process_check", "agent_ask")
 _HEADLESS = {
@@ -46,11 +49,19 @@ _HEADLESS = {
     "codex": ["codex", "exec", "--json", "--skip-git-repo-check"],
     "gemini-cli": ["gemini", "--output-format=stream-json"],
     "copilot": ["copilot", "--output-format=json"],
+    "qwen-code": ["qwen", "--approval-mode=default"],
+    "pi": ["pi", "--print"],
 }
-_INTERACTIVE = {"claude-code": ["claude", "--permission-mode=default"], "codex": ["codex"]}
+_INTERACTIVE = {
+    "claude-code": ["claude", "--permission-mode=default"],
+    "codex": ["codex"],
+    "qwen-code": ["qwen", "--yolo"],
+    "pi": ["pi"],
+}
 _APPROVING_FLAGS = {
     "claude-code": [f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR],
     "copilot": [f"--allow-tool=creche({tool})" for tool in _ASKED_FOR],
+    "qwen-code": ["--allowed-tools=mcp__creche"],
 }
 
 
@@ -117,8 +128,8 @@ class Session:
 
     def start_call(self, tool, **arguments):
         name = _PREFIXES[self.model.agent] + tool
-        while self.model.agent == "codex" and name not in self.conversation.tools:
-            self.reply(shell("codex", "sleep 1"))  # It does not wait for a server to start.
+        while self.model.agent in _IMPATIENT and name not in self.conversation.tools:
+            self.reply(shell(self.model.agent, "sleep 1"))
             self.listen()
         self.reply(Call(name, arguments))
 
@@ -207,7 +218,8 @@ class Terminal(Session):
         self._tmux("send-keys", *keys)
 
     def type(self, text):
-        self.hides("to interrupt")  # A host refuses some commands during a turn.
+        for at_work in ("to interrupt", "esc to cancel"):
+            self.hides(at_work)  # A host refuses some commands during a turn.
         # Pasted, since Codex takes an Enter that follows quick keys for a line of a paste.
         self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
         self.shows(text)
@@ -268,7 +280,9 @@ class Hosts:
         session = Terminal(self.machine, self.models[agent], argv)
         self._stack.callback(session.close)
         hint = "for shortcuts" if "--permission-mode=default" in argv else "shift+tab"
-        session.shows({"claude-code": hint, "codex": "scripted"}[agent])
+        session.shows(
+            {"claude-code": hint, "qwen-code": "Type your message"}.get(agent, "scripted")
+        )
         return session
 
 

@@ -8,6 +8,7 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from creche.hosts.agents.identity import caller_from_mcp
 from creche.hosts.agents.registry import DIALECTS
 from creche.hosts.hook import relay
 from creche.hosts.hook import translate as hook
@@ -71,6 +72,15 @@ MEANINGS = {
         "SessionStart": ("session-start", "startup"),
         "SessionStart-clear": ("session-start", "clear"),
         "SessionStart-resume": ("session-start", "resume"),
+    },
+    "qwen-code": {
+        "pre-tool-use": ("tool", ""),
+        "session-end-clear": ("session-end", "clear"),
+        "session-start-clear": ("session-start", "clear"),
+        "stop": ("stop", ""),
+        "stop-again": ("stop", ""),
+        "stop-failure": ("failure", "400 refused"),
+        "user-prompt-submit": ("prompt", "Use Creche."),
     },
 }
 
@@ -148,6 +158,31 @@ def test_gemini_is_given_its_arguments_back_with_the_session():
 )
 def test_a_stop_that_is_not_the_sessions_own_is_ignored(host, name, moment, env):
     assert respond(host, capture(name), moment=moment, env=env) == (None, [{}])
+
+
+@pytest.mark.parametrize(
+    ("given", "honoured"), [("", 7), ("3", 2), ("1", 0), ("500", 99), ("0", 7), ("many", 7)]
+)
+def test_qwen_code_honours_one_block_fewer_than_its_cap(given, honoured):
+    env = {"QWEN_CODE_STOP_HOOK_BLOCK_CAP": given}
+    signal, _ = respond("qwen-code", capture("qwen-code/stop"), env=env)
+    assert signal.manners.block_cap == honoured
+
+
+def test_qwen_code_is_held_for_well_under_the_minute_that_kills_its_turn():
+    assert respond("qwen-code", capture("qwen-code/stop"))[0].wait_s == 20
+
+
+@pytest.mark.parametrize(("status", "is_busy"), [("running", True), ("completed", False)])
+def test_qwen_code_is_busy_only_with_a_task_that_still_runs(status, is_busy):
+    fields = json.loads(capture("qwen-code/stop")) | {"background_tasks": [{"status": status}]}
+    assert respond("qwen-code", json.dumps(fields).encode())[0].background == is_busy
+
+
+def test_under_an_editor_qwen_codes_call_names_its_session():
+    meta = {"qwen-code/invocation": {"version": 1, "sessionId": "s", "promptId": "p"}}
+    caller = caller_from_mcp("qwen-cli-mcp-client-creche", meta, {}, {}, "/")
+    assert (caller.session_id, caller.ticket) == ("s", None)
 
 
 def test_a_wrapper_declares_its_host_and_a_known_host_is_marked_as_observed():

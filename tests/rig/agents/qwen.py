@@ -8,6 +8,7 @@ from ..conversation import Call
 SETTINGS = {
     "security": {"auth": {"selectedType": "openai"}},
     "general": {"enableAutoUpdate": False},
+    "ui": {"enableFollowupSuggestions": False},  # Each would be one more request.
     "privacy": {"usageStatisticsEnabled": False},
 }
 

@@ -1,0 +1,98 @@
+"""Creche among pi's extensions."""
+
+import json
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from creche.actors.system.spawner import Site
+from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
+from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.setup import MARK, Setup, SetupFault, Target, skill
+from creche.hosts.agents.pi.host import Pi
+
+_EXTENSION = "extensions/creche/index.js"
+_SERVER = ("mcpServers", "creche")
+_TRUST_FOLDER = "Start `pi` in this folder, and have it remember that you trust the folder."
+
+
+class PiSetup(Setup):
+    """Adds the extension, the hooks that it calls, the MCP server and the skill."""
+
+    dialect = Pi()
+    program = "pi"
+
+    def hook_files(self, target: Target) -> list[Path]:
+        return [(_folder(target) / _EXTENSION).with_name("hooks.json")]
+
+    def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        folder = _folder(target)
+        hooks = {"hooks": {m: self.handler(m, launcher) for m in self.dialect.events}}
+        extension = Path(__file__).with_name("extension.js").read_text("utf-8")
+        return [
+            OwnFile(self.hook_files(target)[0], json.dumps(hooks, indent=2) + "\n", RELAY_NAME),
+            OwnFile(folder / _EXTENSION, extension, MARK),
+            # Otherwise only a script can call the tools, and the first request does not wait.
+            Entry(folder / "mcp.json", _SERVER, launcher.server() | {"exposure": "direct"}),
+            skill(target.root / ".agents" / "skills"),
+        ]
+
+    def approvals(self, target: Target) -> list[str]:
+        folder = [_TRUST_FOLDER] if target.scope == "project" else []
+        return [*folder, "pi asks before no tool, so its model can call `run_start` unasked."]
+
+    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+        user, project = (Target(scope, target.env, target.project) for scope in ("user", "project"))
+        is_trusted = _is_trusted(user)
+        if target.scope == "project" and not is_trusted:
+            problem = "this folder is not trusted, so its extensions are skipped"
+            return [SetupFault(problem, _TRUST_FOLDER)]
+        folders = [_folder(project), _folder(user)] if is_trusted else [_folder(user)]
+        extension = _folder(target) / _EXTENSION
+        parts = {
+            "Creche's extension": (_EXTENSION, str(extension), extension.name),
+            "its MCP support": ("builtin:mcp",),
+        }
+        faults = [
+            SetupFault(f"{part} is switched off", f"See `extensions` in {file}.")
+            for part, names in parts.items()
+            if (file := _excluding(folders, names))
+        ]
+        for file in (folder / "mcp.json" for folder in folders):
+            if (is_enabled := _read(file, *_SERVER, "enabled")) is False:
+                fix = f"Remove `enabled` from `creche` in {file}."
+                faults.append(SetupFault("the MCP server is switched off", fix))
+            if is_enabled is not None:
+                break
+        return faults
+
+
+def _folder(target: Target) -> Path:
+    return target.folder(".pi/agent" if target.scope == "user" else ".pi", "PI_CODING_AGENT_DIR")
+
+
+def _read(file: Path, *keys: str) -> Any:
+    return Draft().document(file).get(keys)
+
+
+def _excluding(folders: list[Path], names: tuple[str, ...]) -> Path | None:
+    """The settings that switch off the extension with these names. The first to name it decide."""
+    for file in (folder / "settings.json" for folder in folders):
+        rules = _read(file, "extensions")
+        signs = {
+            rule[:1]
+            for rule in map(str, rules if isinstance(rules, list) else ())
+            if any(fnmatchcase(name, rule[1:]) for name in names)
+        }
+        if signs & {"-", "+", "!"}:
+            return file if "-" in signs or "+" not in signs else None
+    return None
+
+
+def _is_trusted(user: Target) -> bool:
+    decisions, project = _read(_folder(user) / "trust.json"), user.project.resolve()
+    for folder in (project, *project.parents):
+        if isinstance(decision := decisions.get(str(folder)), bool):
+            return decision
+    return bool(_read(_folder(user) / "settings.json", "defaultProjectTrust") == "always")
