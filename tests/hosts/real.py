@@ -12,6 +12,7 @@ import json
 import queue
 import re
 import shlex
+import shutil
 import subprocess
 import time
 
@@ -19,6 +20,7 @@ import psutil
 import tomlkit
 
 from tests.agents.real import PROGRAMS, shell
+from tests.conftest import missing
 from tests.rig.conversation import Call, Say
 from tests.rig.server import scripted_model
 
@@ -272,6 +274,8 @@ class Hosts:
 
     def terminal(self, agent, argv=None, folder=None):
         """A session that waits for a prompt: the agent's own, or one that `argv` opens."""
+        if not shutil.which("tmux"):
+            missing("tmux", "install it")
         if agent == "claude-code":
             file = self.machine.home / ".claude.json"
             trusted = {str(folder or self.machine.project): {"hasTrustDialogAccepted": True}}

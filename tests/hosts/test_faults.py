@@ -32,7 +32,7 @@ def test_uninstalling_leaves_what_was_there(machine, scope):
     lay_out(machine, dict.fromkeys(names, theirs))
     before = contents(machine)
     arguments = ["qwen", "pi"], Target(scope, machine.env, machine.project), Home(machine.state)
-    assert installer.install(*arguments).hosts == ["qwen-code", "pi"]
+    assert installer.install(*arguments, status_line=True).hosts == ["qwen-code", "pi"]
     assert installer.install(*arguments).changes == []
     assert installer.uninstall(*arguments).hosts == ["qwen-code", "pi"]
     assert contents(machine) == before

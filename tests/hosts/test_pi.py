@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from tests.agents.real import each, shell
+from tests.agents.real import shell
 from tests.daemon.support import Fifo
-from tests.hosts.real import ONE, effect_in
+from tests.hosts.real import effect_in
 from tests.rig.conversation import Fail, Say
 
 pytestmark = pytest.mark.agents("pi")
@@ -54,21 +54,22 @@ def test_a_run_from_its_shell_is_held_throughout_and_after_resume(machine, hosts
     session.finish()
 
 
-def test_a_project_installation_holds_it_and_says_when_the_hook_is_gone(machine, hosts):
+def test_a_projects_command_starts_a_run_and_a_lost_hook_is_told_of(machine, hosts):
     hosts.install("pi", scope="project")
     assert "this folder is not trusted" in machine.creche("doctor", "pi").stdout
     (machine.home / ".pi/agent/trust.json").write_text(json.dumps({str(machine.root): True}))
     assert "pi: its hooks run" in machine.creche("doctor", "pi").stdout
 
-    session = hosts.headless("pi")
-    session.call("run_start", process=machine.process(ONE))
-    assert "The only task." in session.stop()
+    session = hosts.headless("pi", "/creche:until make it green")
+    assert 'Call `run_start` with the process "until"' in session.context()
+    assert "The person's words: make it green" in session.context()
+    session.call("run_start", process="until", inputs={"goal": "make it green", "check": "false"})
+    assert "make it green" in session.stop()
     shutil.rmtree(machine.state / "hook")
     assert "this session is not being held to any run" in session.finish()
 
 
-@each("pi")
-def test_a_person_interrupts_is_waited_for_and_starts_anew(machine, notices, terminal):
+def test_a_person_interrupts_is_waited_for_and_starts_anew(machine, hosts, notices):
     def hold():
         terminal.reply(Say("I wait."))
         terminal.shows("Creche is working")
@@ -80,8 +81,13 @@ def test_a_person_interrupts_is_waited_for_and_starts_anew(machine, notices, ter
             await ctx.breakpoint("May I go on?", by="person")
             return await ctx.task(Agent("The only task."))
     """)
+    machine.json("install", "pi", "--statusline")
+    terminal = hosts.terminal("pi")
+    terminal.type("Use Creche.")
+    terminal.listen()
     run_id = terminal.call("run_start", process=flow)["runId"]
     hold()
+    terminal.shows("creche flow: echo")
     terminal.type("What is going on?")  # It does not wait for the hold.
     assert "What is going on?" in terminal.listen()
     terminal.reply(Say("Not much."))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.agents.real import each, shell
+from tests.agents.real import shell
 from tests.daemon.support import Fifo
 from tests.hosts.real import until
 from tests.rig.conversation import Call, Fail, Say
@@ -58,7 +58,7 @@ def test_at_its_cap_the_person_is_told_and_the_run_goes_on_after_resume(machine,
     session.finish()
 
 
-def test_a_project_installation_works_once_its_server_is_approved(machine, hosts):
+def test_a_command_starts_a_run_once_a_projects_server_is_approved(machine, hosts):
     def doctor():
         findings = json.loads(machine.creche("doctor", "qwen", "--json").stdout)["findings"]
         return [finding["fix"] for finding in findings if not finding["ok"]]
@@ -75,7 +75,15 @@ def test_a_project_installation_works_once_its_server_is_approved(machine, hosts
             await ctx.task(Shell({fifo.command!r}, external=True))
             return ctx.host.name
     """)
-    session = hosts.headless("qwen-code")
+    session = hosts.headless("qwen-code", "/creche:until make it green")
+    assert 'Call `run_start` with the process "until"' in session.context()
+    assert "The person's words: make it green" in session.context()
+    assert "creche:ship" not in json.dumps(session.conversation.raw)  # It costs no tokens.
+    session.call("run_start", process="until", inputs={"goal": "make it green", "check": "false"})
+    session.call("run_next")
+    assert "make it green" in session.stop()
+    session.call("run_cancel")
+
     views = [session.call("run_start", process=flow), session.call("run_status")]
     assert len({re.search(r'"round": (\d+)', view["instructions"])[1] for view in views}) == 2
     assert "run_next to keep waiting" in session.stop()
@@ -85,8 +93,7 @@ def test_a_project_installation_works_once_its_server_is_approved(machine, hosts
     session.finish()
 
 
-@each("qwen-code")
-def test_a_person_interrupts_clears_and_hears_of_a_failure(machine, notices, terminal):
+def test_a_person_interrupts_clears_and_hears_of_a_failure(machine, hosts, notices):
     def hooks():
         return [p for p in machine.processes() if p.cmdline()[-2:] == ["qwen-code", "stop"]]
 
@@ -96,9 +103,14 @@ def test_a_person_interrupts_clears_and_hears_of_a_failure(machine, notices, ter
             await ctx.task(Shell({fifo.command!r}, external=True))
             return await ctx.task(Agent("The only task."))
     """)
+    machine.json("install", "qwen", "--statusline")
+    terminal = hosts.terminal("qwen-code")
+    terminal.type("Use Creche.")
+    terminal.listen()
     run_id = terminal.call("run_start", process=flow)["runId"]
     terminal.reply(Say("I wait."))
     until(hooks, "the hold")
+    terminal.shows("creche flow: echo")
     terminal.press("Escape")
     terminal.type("What is going on?")
     terminal.listen()

@@ -3,15 +3,22 @@
 // Gives pi's events to Creche's hook, and carries out the answers. The supervisor decides them.
 
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 
-const { hooks } = JSON.parse(readFileSync(new URL("hooks.json", import.meta.url), "utf8"));
+const { hooks } = settings("hooks.json");
+const { statusLine } = settings("status.json"); // From `creche install --statusline`.
 const TOOL_PREFIX = "mcp__creche__";
 const WHOLE_CHARS = 200_000; // A longer reply is left to pi, which says where it saved the rest.
 const WAKES = 2; // The exit status of a hook that starts a turn, with its stderr as the prompt.
 
+function settings(name) {
+  const file = new URL(name, import.meta.url);
+  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")) : {};
+}
+
 /** Runs a shell command to its end, or until it is out of time or `signal` aborts. */
-function run({ command, timeout }, ctx, fields, signal) {
+function run({ command, timeout = 60 }, ctx, fields, signal) {
   const payload = { session_id: ctx.sessionManager.getSessionId(), cwd: ctx.cwd, ...fields };
   // In a group of its own, so that ending it ends what the shell started.
   const child = spawn("/bin/sh", ["-c", command], { detached: true });
@@ -42,7 +49,16 @@ function show(ctx, message, level = "info") {
   else console.error(message);
 }
 
+async function showStatus(ctx, signal) {
+  while (!signal.aborted) {
+    const { stdout } = await run(statusLine, ctx, {}, signal);
+    if (!signal.aborted) ctx.ui.setStatus("creche", stdout.trim() || undefined);
+    await sleep(1000 * statusLine.refreshInterval, null, { ref: false });
+  }
+}
+
 export default function (pi) {
+  const session = new AbortController(); // pi loads an extension anew for each session.
   let waiting; // Ends the hook that waits: at a stop, or to wake the session.
   let failure; // Why the last model call failed, if it did.
   let hasWarned = false;
@@ -82,6 +98,7 @@ export default function (pi) {
   const named = (reason) => (reason === "new" ? "clear" : reason);
 
   pi.on("session_start", async ({ reason }, ctx) => {
+    if (statusLine && ctx.hasUI) showStatus(ctx, session.signal);
     if (reason !== "reload") await hook("session-start", ctx, { source: named(reason) });
   });
 
@@ -90,6 +107,7 @@ export default function (pi) {
   });
 
   pi.on("session_shutdown", async ({ reason }, ctx) => {
+    session.abort();
     waiting?.abort();
     if (reason !== "reload") await hook("session-end", ctx, { reason: named(reason) });
   });

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, OwnFile
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import MARK, Addition, Entry, OwnFile, StatusLine
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.setup import MARK, Setup, SetupFault, Target, skill
+from creche.hosts.agents.base.setup import Setup, SetupFault, Target, skill
 from creche.hosts.agents.pi.host import Pi
 
 _EXTENSION = "extensions/creche/index.js"
@@ -18,10 +19,11 @@ _TRUST_FOLDER = "Start `pi` in this folder, and have it remember that you trust 
 
 
 class PiSetup(Setup):
-    """Adds the extension, the hooks that it calls, the MCP server and the skill."""
+    """Adds the extension, the hooks that it calls, the MCP server, the skill and commands."""
 
     dialect = Pi()
     program = "pi"
+    tested_version = "1.10.0"
 
     def hook_files(self, target: Target) -> list[Path]:
         return [(_folder(target) / _EXTENSION).with_name("hooks.json")]
@@ -36,14 +38,20 @@ class PiSetup(Setup):
             # Otherwise only a script can call the tools, and the first request does not wait.
             Entry(folder / "mcp.json", _SERVER, launcher.server() | {"exposure": "direct"}),
             skill(target.root / ".agents" / "skills"),
+            *commands.as_markdown(folder / "prompts", prefix="creche:"),
         ]
+
+    def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
+        """The extension shows it in the footer."""
+        file = self.hook_files(target)[0].with_name("status.json")
+        return StatusLine(file, ("statusLine",), launcher.hook(self.name, "status"))
 
     def approvals(self, target: Target) -> list[str]:
         folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [*folder, "pi asks before no tool, so its model can call `run_start` unasked."]
 
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        user, project = (Target(scope, target.env, target.project) for scope in ("user", "project"))
+        user, project = target.user, target.in_project
         is_trusted = _is_trusted(user)
         if target.scope == "project" and not is_trusted:
             problem = "this folder is not trusted, so its extensions are skipped"

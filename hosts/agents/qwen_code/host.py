@@ -50,6 +50,7 @@ class QwenCode(Dialect):
         cap_resets_on_work=False,
         shows_messages=False,  # Not with JSON output, which a hook cannot tell from a terminal.
         allows_repeats=False,
+        wait_s=240,
     )
     # Its turn dies once a hook has taken a minute. A stop is held twice if the daemon restarts.
     max_hold_s = 20

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules
+from creche.hosts.agents.base import commands
+from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules, StatusLine
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
@@ -25,10 +26,11 @@ _TRUST_FOLDER = "Start `qwen` in this folder, and trust the folder."
 
 
 class QwenCodeSetup(Setup):
-    """Adds hooks, permissions, the MCP server and the skill."""
+    """Adds hooks, permissions, the MCP server, the skill and commands."""
 
     dialect = QwenCode()
     program = "qwen"
+    tested_version = "0.24.4"
 
     def hook_files(self, target: Target) -> list[Path]:
         return [_settings(target)]
@@ -42,7 +44,12 @@ class QwenCodeSetup(Setup):
             # Otherwise the model must search for a tool, and call it through another.
             Entry(settings, _SERVER, launcher.server() | {"alwaysLoadTools": True}),
             skill(target.root / ".agents" / "skills"),
+            *commands.as_markdown(settings.parent / "commands" / "creche", arguments="{{args}}"),
         ]
+
+    def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
+        keys, command = ("ui", "statusLine"), launcher.hook(self.name, "status")
+        return StatusLine(_settings(target), keys, command, [_settings(target.user)])
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         handler = super().handler(moment, launcher)
@@ -58,7 +65,7 @@ class QwenCodeSetup(Setup):
         return [*server, "Allow `run_start` if it asks, or pass `--allowed-tools=mcp__creche`."]
 
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        user, project = (Target(scope, target.env, target.project) for scope in ("user", "project"))
+        user, project = target.user, target.in_project
         if not _is_trusted(user):
             problem = "this folder is not trusted, so it starts no MCP server"
             return [SetupFault(problem, _TRUST_FOLDER)]
