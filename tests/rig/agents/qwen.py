@@ -8,7 +8,9 @@ from ..conversation import Call
 SETTINGS = {
     "security": {"auth": {"selectedType": "openai"}},
     "general": {"enableAutoUpdate": False},
-    "ui": {"enableFollowupSuggestions": False},  # Each would be one more request.
+    # Each of these would make requests of its own.
+    "ui": {"enableFollowupSuggestions": False},
+    "memory": {"enableManagedAutoMemory": False, "enableAutoSkill": False},
     "privacy": {"usageStatisticsEnabled": False},
 }
 
