@@ -32,7 +32,7 @@ def test_a_run_from_its_shell_is_held_throughout_and_after_resume(machine, hosts
     hosts.install("pi")
     session = hosts.headless("pi")
     assert "mcp__creche__run_start" in session.conversation.tools
-    assert "Runs a task as a Creche process" in session.context()
+    assert "skills/creche/SKILL.md" in session.context()
     session.reply(shell("pi", f"creche start {machine.process(TWELVE)}"))
     session.listen()
     for number in range(10):

@@ -4,12 +4,21 @@ import json
 
 import pytest
 
-from tests.agents.real import FIRST_FOUR, PROGRAMS, each
+from tests.agents.real import PROGRAMS, each
 from tests.hosts.real import ONE, WHO, effect_in, until
 from tests.rig.conversation import Call
 
 SESSION = "5a94c1d2-0000-4000-8000-000000000001"
 STRIPPED_BY_COPILOT = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE")
+# Each host dispatches to its own kind, which must not take itself for nested, and to these.
+OTHERS = {
+    "claude-code": ["opencode"],
+    "codex": ["gemini-cli"],
+    "gemini-cli": ["copilot"],
+    "copilot": ["claude-code"],
+    "qwen-code": ["pi"],
+    "pi": ["qwen-code", "codex"],
+}
 TWENTY = """
     async def process(inputs, ctx):
         return [await ctx.task(Agent(f"Task number {n}.")) for n in range(20)]
@@ -45,10 +54,16 @@ def test_a_host_that_stops_early_is_blocked_and_another_agent_reviews(
     assert (spent["cost"]["inputTokens"], spent["cost"]["outputTokens"]) == (700, 30)
 
 
-@pytest.mark.agents(*map(PROGRAMS.get, FIRST_FOUR))
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("host", FIRST_FOUR)
-def test_each_host_dispatches_to_each_agent(machine, hosts, host):
+@pytest.mark.parametrize(
+    "host",
+    [
+        pytest.param(host, marks=pytest.mark.agents(*map(PROGRAMS.get, [host, *others])))
+        for host, others in OTHERS.items()
+    ],
+)
+def test_each_host_dispatches_and_each_agent_is_dispatched_to(machine, hosts, host):
+    agents = [host, *OTHERS[host]]
     if host == "copilot":
         keys = "".join(f"{name}={machine.env[name]}\n" for name in STRIPPED_BY_COPILOT)
         machine.configure(f"""
@@ -62,17 +77,17 @@ def test_each_host_dispatches_to_each_agent(machine, hosts, host):
         async def process(inputs, ctx):
             return [await ctx.task(Agent("{WHO}", title="Ask", adapter=a)) for a in inputs["all"]]
     """)
-    hosts.install(*FIRST_FOUR)
+    hosts.install(*(agent for agent in agents if agent in OTHERS))
     session = hosts.headless(host)
 
-    run_id = session.call("run_start", process=flow, inputs={"all": list(FIRST_FOUR)})["runId"]
+    run_id = session.call("run_start", process=flow, inputs={"all": agents})["runId"]
     assert "completed" in session.stop()
     session.finish()
 
-    assert machine.json("show", run_id)["output"] == list(FIRST_FOUR)
+    assert machine.json("show", run_id)["output"] == agents
     spent = machine.events(run_id, "cost_recorded")
     assert [(e["adapter"], e["cost"]["inputTokens"], e["cost"]["outputTokens"]) for e in spent] == [
-        (agent, 700, 30) for agent in FIRST_FOUR
+        (agent, 700, 30) for agent in agents
     ]
 
 

@@ -28,7 +28,7 @@ def test_at_its_cap_the_person_is_told_and_the_run_goes_on_after_resume(machine,
     options = f"--session-id={SESSION}", "--allowed-tools=run_shell_command,agent"
     session = hosts.headless("qwen-code", "Use Creche.", *options)
     assert "mcp__creche__run_start" in session.conversation.tools
-    assert "Runs a task as a Creche process" in json.dumps(session.conversation.raw)
+    assert "when the person mentions Creche" in json.dumps(session.conversation.raw)
     session.call_for_text("run_start", process=machine.process(EIGHT))
     assert machine.json("runs") == []  # Nobody has approved that tool.
 
