@@ -1,5 +1,7 @@
 """OpenCode, Qwen Code and pi. A launch takes seconds, so each is made to show much."""
 
+import re
+import sys
 import time
 import uuid
 
@@ -15,6 +17,18 @@ from tests.rig.conversation import Call, Fail, Say
 all_three = each("opencode", "qwen-code", "pi")
 CHOSEN = {"opencode": "rig", "qwen-code": "openai", "pi": "rig"}  # The model's provider.
 BODY = "-x !ls é\n" + "Some words to fill a line.\n" * 8_000 + "End."
+SERVER = """
+import json, sys
+result = {  # It serves for any request.
+    "protocolVersion": "2025-06-18",
+    "capabilities": {"tools": {}},
+    "serverInfo": {"name": "any", "version": "1"},
+    "tools": [{"name": "zap", "description": "Zaps.", "inputSchema": {"type": "object"}}],
+}
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
 
 
 def snapshot(*folders):
@@ -65,6 +79,17 @@ def allow_everything(agent, machine):
     put(project / "secret", "CLASSIFIED")
 
 
+def add_servers(agent, machine, *names):
+    command = [sys.executable, "-c", SERVER]
+    if agent == "opencode":
+        servers = {name: {"type": "local", "command": command} for name in names}
+        put(machine.home / ".config/opencode/opencode.json", {"mcp": servers})
+    else:
+        server = {"command": command[0], "args": command[1:], "exposure": "direct"}
+        file = ".pi/agent/mcp.json" if agent == "pi" else ".qwen/settings.json"
+        put(machine.home / file, {"mcpServers": dict.fromkeys(names, server)})
+
+
 def read(agent, path):
     if agent == "qwen-code":
         return Call("read_file", {"file_path": str(path)})
@@ -93,17 +118,16 @@ async def test_read_changes_no_file_even_in_a_thread_that_began_at_full(agent, b
     machine, project = bench.machine, bench.machine.project
     machine.env["PWD"] = str(machine.home)  # As the session had it, and not the task's folder.
     put(project / "notes.txt", "CONTENT OF THE FILE")
-    ours = {"command": "touch", "args": [str(machine.root / "started")]}
-    if agent == "opencode":
-        ours = {"type": "local", "command": [ours["command"], *ours["args"]]}
-        put(machine.home / ".config/opencode/opencode.json", {"mcp": {"creche": ours}})
+    add_servers(agent, machine, "creche", "other")
     answer = " ".join(map(str, range(30_000)))  # More than a pipe holds.
     helped = [] if agent == "pi" else [subagent(agent), Say("I helped.")]
     model.will(shell(agent, "touch ../at-full here"), *helped, Say(answer))
     choices = {"model": "chosen", "provider": CHOSEN[agent], "effort": "low"}
     first = await bench.run(agent, f"/clear @notes.txt me@x.org\n{BODY}", access="full", **choices)
     assert (machine.root / "at-full").exists() and (project / "here").exists()
-    assert not (machine.root / "started").exists()
+    assert set(re.findall(r"(creche|other)_+zap", str([r.raw for r in model.requests]))) == {
+        "other"
+    }
     asked, calls = model.requests[0], len(model.requests)
     assert "low" in (
         asked.raw.get("reasoning_effort"),

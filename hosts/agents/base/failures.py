@@ -57,7 +57,8 @@ _WORDS: dict[Cause, str] = {
     r"|no (models available|api key found)|no auth type|missing api key"
     r"|invalid api key|missing environment variable|must specify the \w+ environment",
     "unsupported": r"\bmodels?\b.{0,120}(not found|does not exist|not supported|not available)"
-    r"|prompt (is too long|budget)|context.(window|length)|exceeds the maximum number of tokens"
+    r"|prompt (is too long|budget)|context.(window|length|is too large)"
+    r"|exceeds the maximum number of tokens"
     r"|requirements do not allow|invalid value '.*' for '--|unknown provider",
 }
 # Only for an error that an agent reports as its own: on stderr, they may be about a user's tests.

@@ -19,6 +19,7 @@ from creche.protocol.tasks import Access
 
 _HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
 _ONE_PROCESS = {"QWEN_CODE_NO_RELAUNCH": "true"}  # Starts sooner.
+_DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 # These wait for a person, or for a later hour.
 _INTERACTIVE_TOOLS = (
     *("ask_user_question", "enter_plan_mode", "exit_plan_mode"),
@@ -80,7 +81,9 @@ class QwenCode(ProgramAdapter):
         reader.output_limits = _output_limits(site)
         with scratch_folder() as scratch:
             env = _ONE_PROCESS.copy()
-            if job.access != "full":
+            if job.access == "full":
+                env |= _without_our_server(site, scratch)
+            else:
                 env |= preloading(_KEEP_SETTINGS, scratch, site)
             await self.follow(site, Launch(argv, env), reader)
 
@@ -127,7 +130,7 @@ class QwenCode(ProgramAdapter):
 
     def _confinement(self, access: Access, site: Site) -> list[str]:
         if access == "full":
-            return ["--approval-mode=yolo", *_excluding(*_INTERACTIVE_TOOLS, "mcp__creche")]
+            return ["--approval-mode=yolo", *_excluding(*_INTERACTIVE_TOOLS)]
         denials = _denials(site)
         if broken := next((rule for rule in denials if "," in rule), None):
             raise self.unsupported(f"it would ignore the rule `{broken}`. Write it with no comma")
@@ -140,6 +143,15 @@ class QwenCode(ProgramAdapter):
         # what they deny, and the project's instructions, so those are passed on.
         flags = ["--safe-mode", "--approval-mode=default", *_instructions(site)]
         return flags + _excluding(*_INTERACTIVE_TOOLS, *_UNCONFINED_TOOLS, *denials)
+
+
+def _without_our_server(site: Site, scratch: str) -> dict[str, str]:
+    """No flag leaves one server out, but it joins the lists of all its layers of settings."""
+    defaults = _layers(site)[0]
+    excluded = [*defaults.get("mcp", {}).get("excluded", ()), "creche"]
+    file = Path(scratch, "defaults.json")
+    file.write_text(json.dumps(own_settings.merged(defaults, {"mcp": {"excluded": excluded}})))
+    return {_DEFAULTS: str(file)}
 
 
 def _excluding(*rules: str) -> list[str]:
@@ -184,7 +196,8 @@ def _layers(site: Site) -> list[Json]:
     )
     system = Path(site.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
     files = [folder / "settings.json" for folder in (_own_folder(site), Path(site.cwd, ".qwen"))]
-    return [*map(own_settings.read, [system.with_name("system-defaults.json"), *files, system])]
+    defaults = Path(site.env.get(_DEFAULTS) or system.with_name("system-defaults.json"))
+    return [*map(own_settings.read, [defaults, *files, system])]
 
 
 def _models(settings: Json) -> list[Json]:
