@@ -4,6 +4,7 @@ import re
 import sys
 import time
 import uuid
+from functools import partial
 
 import pytest
 
@@ -151,6 +152,8 @@ async def test_read_changes_no_file_even_in_a_thread_that_began_at_full(agent, b
     assert (report.text, snapshot(project)) == ("refused", before)
     assert {call.tool for call in attempts} <= {label.partition(":")[0] for label in report.denied}
     assert report.cost.tokens == 120 * len(model.requests) == 120 * (len(attempts) + 3)
+    remembers = partial(bench.agents.adapters[agent].remembers, report.thread, site=bench.site)
+    assert await remembers("--help me") and not await remembers("CONTENT OF THE FILE")
     assert "End." in model.heard("user") and "--help me" in model.heard("user")
     assert "HOUSE RULES" in model.heard("system")
     assert ("MORE RULES" in model.heard("system")) == (agent == "opencode")

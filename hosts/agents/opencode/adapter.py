@@ -1,5 +1,7 @@
 """OpenCode as a dispatch target."""
 
+import contextlib
+import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
 from creche.hosts.agents.opencode.stream import OpenCodeReader, transcribe
+from creche.protocol.events import Thread
 from creche.protocol.tasks import Access
 
 # With a title it spends no call on making one up. Our plugin answers for the level, so `--auto`.
@@ -60,6 +63,10 @@ class OpenCode(ProgramAdapter):
     def interactive(self, job: AgentJob, site: Site) -> Launch:
         return Launch([*self.command, *self._choices(job)], {"PWD": site.cwd})
 
+    async def remembers(self, thread: Thread, text: str, site: Site) -> bool:
+        database = _data_folder(site) / (site.env.get("OPENCODE_DB") or "opencode.db")
+        return await trio.to_thread.run_sync(_has_text, database, thread.conversation_id, text)
+
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, site: Site) -> bool:
@@ -89,5 +96,18 @@ class OpenCode(ProgramAdapter):
         return [*flags, f"--model={'/'.join(filter(None, (job.provider, job.model)))}"]
 
 
+def _data_folder(site: Site) -> Path:
+    return settings.own_folder(site, "DATA", ".local/share")
+
+
 def _logins(site: Site) -> Path:
-    return settings.own_folder(site, "DATA", ".local/share") / "auth.json"
+    return _data_folder(site) / "auth.json"
+
+
+def _has_text(database: Path, session_id: str, text: str) -> bool:
+    query = "SELECT 1 FROM part WHERE session_id = ? AND instr(json_extract(data, '$.text'), ?)"
+    try:
+        with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as store:
+            return bool(store.execute(query, (session_id, text)).fetchone())
+    except (sqlite3.Error, ValueError):
+        return False  # Better that its model hears a message twice than not at all.
