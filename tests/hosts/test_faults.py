@@ -55,6 +55,7 @@ def test_uninstalling_leaves_what_was_there(machine, scope):
         ("qwen", {QWEN: {"mcp": {"excluded": ["cre*"]}}}, "out of `mcp.excluded`"),
         ("qwen", {QWEN: {"mcp": {"allowed": ["other"]}}}, "to `mcp.allowed`"),
         ("qwen", {QWEN: {"mcp": {"allowed": ["*"]}}}, None),
+        ("qwen", {QWEN: {"permissions": {"deny": ["mcp__creche"]}}}, "`permissions.deny`"),
         ("qwen", {"project/.mcp.json": {"mcpServers": {"creche": {"command": "x"}}}}, "approve"),
         ("qwen", ASKS_FOR_TRUST, "trust the folder"),
         (
@@ -74,7 +75,8 @@ def test_uninstalling_leaves_what_was_there(machine, scope):
 async def test_a_setting_that_keeps_creche_out_is_found(machine, host, files, fix):
     lay_out(machine, files)
     [setup] = installer.named([host])
-    faults = await setup.faults(Target("user", machine.env, machine.project), None)
+    target = Target("user", machine.env, machine.project)
+    faults = setup.switched_off(target) or await setup.faults(target, None)
     assert [fix and fix in fault.fix for fault in faults] == ([True] if fix else [])
 
 

@@ -1,6 +1,6 @@
 """Creche in Qwen Code's settings."""
 
-from fnmatch import fnmatchcase
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,20 @@ from creche.hosts.agents.base.additions import Addition, Entry, Hooks, Rules, St
 from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
-from creche.hosts.agents.base.setup import (
-    HARMLESS_TOOLS,
-    Setup,
-    SetupFault,
-    Target,
-    skill,
-)
+from creche.hosts.agents.base.setup import HARMLESS_TOOLS, NEEDED_TOOLS, Setup, Target, skill
+from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
 from creche.hosts.agents.qwen_code.host import CAP_VARIABLE, DEFAULT_CAP, PARENT_VARIABLE, QwenCode
 from creche.protocol.sessions import Moment
 
 _SERVER = ("mcpServers", "creche")
 _APPROVE_SERVER = "Run `qwen mcp approve creche` in this folder."
 _TRUST_FOLDER = "Start `qwen` in this folder, and trust the folder."
+_NEEDED = [f"mcp__creche__{tool}" for tool in NEEDED_TOOLS]
+_SYSTEM_SETTINGS = (
+    "/Library/Application Support/QwenCode/settings.json"
+    if sys.platform == "darwin"
+    else "/etc/qwen-code/settings.json"
+)
 
 
 class QwenCodeSetup(Setup):
@@ -31,6 +32,15 @@ class QwenCodeSetup(Setup):
     dialect = QwenCode()
     program = "qwen"
     tested_version = "0.24.4"
+    switches = (
+        Switch("disableAllHooks", "true", NO_HOOKS),
+        Switch("mcp.allowed", "omits", NO_SERVER),
+        Switch("mcp.excluded", "lists", NO_SERVER),
+        Switch("mcpServers.creche.includeTools", "omits", NO_TOOLS, NEEDED_TOOLS),
+        Switch("mcpServers.creche.excludeTools", "lists", NO_TOOLS, NEEDED_TOOLS),
+        Switch("permissions.deny", "lists", NO_TOOLS, ["mcp__creche", *_NEEDED]),
+        Switch("tools.disabled", "lists", NO_TOOLS, _NEEDED),
+    )
 
     def hook_files(self, target: Target) -> list[Path]:
         return [_settings(target)]
@@ -54,8 +64,8 @@ class QwenCodeSetup(Setup):
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         handler = super().handler(moment, launcher)
         extras: dict[Moment, Json] = {
-            # Under the minute after which its turn would die, whatever the timeout.
-            "stop": {"timeout": 58, "statusMessage": "Creche is working"},
+            # It reads 1000 or more as milliseconds, and reports an error after a minute anyway.
+            "stop": {"timeout": 120, "statusMessage": "Creche is working"},
             "tool": {"command": f"{PARENT_VARIABLE}=$(uname -n):$PPID {handler['command']}"},
         }
         return handler | extras.get(moment, {})
@@ -64,19 +74,28 @@ class QwenCodeSetup(Setup):
         server = [_APPROVE_SERVER] if target.scope == "project" else []
         return [*server, "Allow `run_start` if it asks, or pass `--allowed-tools=mcp__creche`."]
 
+    def settings_files(self, target: Target) -> list[Path]:
+        system = Path(target.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or _SYSTEM_SETTINGS)
+        moved = target.env.get("QWEN_CODE_SYSTEM_DEFAULTS_PATH")
+        defaults = Path(moved or system.with_name("system-defaults.json"))
+        return [system, _settings(target.in_project), _settings(target.user), defaults]
+
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        user, project = target.user, target.in_project
-        if not _is_trusted(user):
-            problem = "this folder is not trusted, so it starts no MCP server"
-            return [SetupFault(problem, _TRUST_FOLDER)]
-        files = [_settings(project), _settings(user)]
-        faults = [*_hook_faults(files, target), *_server_faults(files)]
-        # It reads `.mcp.json` too, where another host's entry outranks the user's own.
-        for file in (_settings(project), target.project / ".mcp.json"):
-            if file != _settings(user) and _read(file, *_SERVER) and not _is_approved(user):
-                problem = f"the MCP server in {file} is not approved"
-                return [*faults, SetupFault(problem, _APPROVE_SERVER)]
-        return faults
+        for name in ("QWEN_CODE_SAFE_MODE", "QWEN_CODE_SIMPLE"):
+            if target.env.get(name, "").lower() in ("1", "true", "yes", "on"):
+                return [SetupFault(f"{NO_HOOKS}, because of {name}", f"Unset {name}.")]
+        if not _is_trusted(target.user):
+            return [SetupFault(f"this folder is not trusted, so {NO_SERVER}", _TRUST_FOLDER)]
+        return _unapproved_server(target) + self._lower_cap(target)
+
+    def _lower_cap(self, target: Target) -> list[SetupFault]:
+        """A hook sees only the variable, which outranks the setting."""
+        caps = ((f, _read(f, "stopHookBlockingCap")) for f in self.settings_files(target))
+        file, cap = next((pair for pair in caps if isinstance(pair[1], int)), (None, DEFAULT_CAP))
+        if target.env.get(CAP_VARIABLE) or not 0 < cap < DEFAULT_CAP:
+            return []
+        fix = f"Remove `stopHookBlockingCap` from {file}, or set {CAP_VARIABLE}={cap} too."
+        return [SetupFault("it honours fewer blocks than Creche counts on", fix)]
 
 
 def _settings(target: Target) -> Path:
@@ -85,40 +104,6 @@ def _settings(target: Target) -> Path:
 
 def _read(file: Path, *keys: str) -> Any:
     return Draft().document(file).get(keys)
-
-
-def _first(files: list[Path], *keys: str) -> tuple[Any, Path | None]:
-    """A setting's value, and the file that decides it."""
-    found = ((_read(file, *keys), file) for file in files)
-    return next(((value, file) for value, file in found if value is not None), (None, None))
-
-
-def _hook_faults(files: list[Path], target: Target) -> list[SetupFault]:
-    for name in ("QWEN_CODE_SAFE_MODE", "QWEN_CODE_SIMPLE"):
-        if target.env.get(name, "").lower() in ("1", "true", "yes", "on"):
-            return [SetupFault("all hooks are off", f"Unset {name}.")]
-    is_off, file = _first(files, "disableAllHooks")
-    if is_off:
-        return [SetupFault("all hooks are off", f"Remove `disableAllHooks` from {file}.")]
-    cap, file = _first(files, "stopHookBlockingCap")
-    if isinstance(cap, int) and 0 < cap < DEFAULT_CAP and not target.env.get(CAP_VARIABLE):
-        fix = f"Remove `stopHookBlockingCap` from {file}, or set {CAP_VARIABLE}={cap} too."
-        return [SetupFault("it honours fewer blocks than Creche counts on", fix)]
-    return []
-
-
-def _server_faults(files: list[Path]) -> list[SetupFault]:
-    def names_us(patterns: Any) -> bool:
-        return isinstance(patterns, list) and any(fnmatchcase("creche", str(p)) for p in patterns)
-
-    off = "the MCP server is switched off"
-    for file in files:
-        if names_us(_read(file, "mcp", "excluded")):
-            return [SetupFault(off, f"Take `creche` out of `mcp.excluded` in {file}.")]
-    _, where = _first(files, "mcp", "allowed")
-    if where and not any(names_us(_read(file, "mcp", "allowed")) for file in files):
-        return [SetupFault(off, f"Add `creche` to `mcp.allowed` in {where}.")]
-    return []
 
 
 def _is_trusted(user: Target) -> bool:
@@ -132,9 +117,14 @@ def _is_trusted(user: Target) -> bool:
     return False
 
 
-def _is_approved(user: Target) -> bool:
-    file = _own_file(user, "mcpApprovals.json", "QWEN_CODE_MCP_APPROVALS_PATH")
-    return bool(_read(file, str(user.project), "creche", "status") == "approved")
+def _unapproved_server(target: Target) -> list[SetupFault]:
+    """It reads `.mcp.json` too, where another host's entry outranks the user's own."""
+    approvals = _own_file(target.user, "mcpApprovals.json", "QWEN_CODE_MCP_APPROVALS_PATH")
+    if _read(approvals, str(target.project), "creche", "status") != "approved":
+        for file in (_settings(target.in_project), target.project / ".mcp.json"):
+            if file != _settings(target.user) and _read(file, *_SERVER):
+                return [SetupFault(f"the MCP server in {file} is not approved", _APPROVE_SERVER)]
+    return []
 
 
 def _own_file(user: Target, name: str, moved_by: str) -> Path:
