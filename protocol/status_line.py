@@ -52,7 +52,8 @@ def _first(effects: list[Effect]) -> str:
     if not effects:
         return ""
     effect, more = effects[0], len(effects) - 1
-    who = effect.adapter if effect.route == "external" else effect.route
+    agent = effect.adapter or getattr(effect.request, "adapter", None)
+    who = agent if effect.route == "external" else effect.route
     who = who if isinstance(effect.request, Task) else None
     return _short(effect.title) + (f" ({one_line(who)})" if who else "") + f" +{more}" * bool(more)
 

@@ -125,6 +125,8 @@ class Hooks:
                 await self.runs.ask_family(family, msg.Pause(decision.pause))
             else:
                 streak, presence.streak = presence.streak, decision.streak
+                if family.host_work or not family.busy(now):
+                    presence.waits = 0
                 await self.sessions.change(session.id, *changes(session, decision.session))
                 await self.note_shown(family.host_work, decision.verdict.reason or "")
                 if decision.verdict.reason or session.interrupted or family.paused:

@@ -94,8 +94,9 @@ def test_a_persons_settings_survive_and_come_back_byte_for_byte(machine, saved_a
 @pytest.mark.parametrize("scope", ["user", "project"])
 def test_a_dry_run_changes_nothing_and_uninstall_leaves_nothing(machine, scope):
     folder = machine.home if scope == "user" else machine.project
+    (folder / ".git").touch()  # So that no repository above the test's folder counts.
     planned = machine.json("install", *FIRST_FOUR, "--scope", scope, "--dry-run")
-    assert (files(folder), machine.state.exists()) == ({}, False)
+    assert (files(folder), machine.state.exists()) == ({".git": b""}, False)
 
     done = machine.json("install", *FIRST_FOUR, "--scope", scope)
     assert done["changes"] == planned["changes"]
@@ -109,7 +110,7 @@ def test_a_dry_run_changes_nothing_and_uninstall_leaves_nothing(machine, scope):
         assert not any(granted in text for text in settings)
 
     machine.json("uninstall", "--scope", scope)
-    assert files(machine.home) == files(machine.project) == {}
+    assert files(machine.home) | files(machine.project) == {".git": b""}
 
 
 def test_uninstalling_one_host_keeps_what_another_shares(machine):

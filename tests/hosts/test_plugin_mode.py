@@ -137,7 +137,7 @@ def test_at_the_cap_on_blocks_the_person_is_told_how_to_go_on(machine, hosts, no
 
 
 @each()
-def test_a_project_installation_holds_the_host_too(machine, hosts, agent):
+def test_a_project_installation_holds_the_host_too(machine, hosts, git, agent):
     machine.env["COPILOT_ALLOW_ALL"] = "true"  # Trusts the folder.
     hosts.install(agent, *{"claude-code"} - {agent}, scope="project")  # Copilot reads both.
     session = hosts.headless(agent)

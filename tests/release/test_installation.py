@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tests.hosts.real import _trust_codex, open_hosts
 from tests.release import installation, runs
 
 CAPTURES = Path(__file__).parents[1] / "captures"
@@ -136,3 +137,29 @@ def test_uninstall_takes_back_what_the_release_added(machine, installed):
     machine.json("uninstall", *installation.HOSTS)
     left = [file for file in machine.home.rglob("*") if file.is_file()]
     assert [file for file in left if "creche" in file.read_text().lower()] == []
+
+
+def test_install_upgrades_what_the_release_added_and_uninstall_takes_it_all(machine, installed):
+    hooks = machine.home / ".codex/hooks.json"
+    machine.json("install", *installation.HOSTS)
+    assert hooks.read_text() == installed.files[hooks]  # Codex trusts a hook by its text.
+    assert "startup_timeout_sec" in hooks.with_name("config.toml").read_text()
+    assert (machine.home / ".claude/commands/creche/ship.md").exists()
+    assert not (machine.state / "hook/python").is_symlink()
+    machine.json("uninstall")
+    assert [*machine.home.iterdir(), *machine.state.glob("hook/*.json")] == []
+
+
+@pytest.mark.agents("codex")
+def test_codex_still_trusts_its_hooks_after_an_upgrade(machine):
+    machine.configure("notify = []")
+    with open_hosts(machine, "codex") as hosts:
+        config = machine.home / ".codex/config.toml"
+        model = config.read_text()
+        Installed(machine, Path(__file__).with_name("0.2.0"))
+        config.write_text(f"{model}\n{config.read_text()}")
+        _trust_codex(machine)
+        hosts.install("codex", trust=False)
+        session = hosts.headless("codex")
+        session.call("run_start", process=machine.process(ASKING))
+        assert "Water the plants." in session.stop()

@@ -8,6 +8,7 @@ from creche import Agent, CrecheError, Shell
 from creche.protocol import wire
 from creche.protocol.parties import Manners
 from creche.protocol.sessions import Verdict
+from tests.lab import FakeAgent
 
 
 async def one_task(inputs, ctx):
@@ -228,3 +229,28 @@ async def test_a_start_over_mcp_is_refused_until_the_hook_has_fired(lab):
         await lab.hook("tool", ticket="call-1")
         await lab.ask(start, one_task)
         assert (await lab.hook()).reason
+
+
+async def test_a_model_waits_with_run_next_until_that_would_cost_more_than_a_held_stop(lab):
+    async def reviewed(inputs, ctx):
+        await ctx.task(Agent("Review", title="Review it", adapter="ann"))
+        await ctx.task(Agent("Fix it."))
+        await ctx.task(Agent("Review", title="Review again", adapter="ann"))
+
+    async def review(job, site, report):
+        await began.send(None)
+        return await answers.receive()
+
+    (began, beginnings), (answer, answers) = (trio.open_memory_channel(1) for _ in range(2))
+    waiting = wire.Next(wait_s=0.001, caller=lab.caller("s"))
+    async with lab.open(FakeAgent("ann", review)):
+        await lab.start(reviewed)
+        await beginnings.receive()
+        views = [await lab.ask(waiting) for _ in range(Manners().max_waits)]
+        for view in views[:-1]:
+            assert "on Review it (ann). Do not end your turn: call run_next" in view.instructions
+        assert "you will be called back" in views[-1].instructions
+        assert '"Review it", which ann does' in views[-1].waiting_for[0]
+        await answer.send("A fault.")
+        view = await lab.post(await lab.hook())
+        assert "Do not end your turn" in view.instructions
