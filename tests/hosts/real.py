@@ -283,7 +283,7 @@ class Hosts:
         argv = argv or [*_INTERACTIVE[agent], *self._flags[agent]]
         session = Terminal(self.machine, self.models[agent], argv)
         self._stack.callback(session.close)
-        hint = "for shortcuts" if "--permission-mode=default" in argv else "shift+tab"
+        hint = "manual mode on" if "--permission-mode=default" in argv else "shift+tab"
         session.shows(
             {"claude-code": hint, "qwen-code": "Type your message"}.get(agent, "scripted")
         )

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.agents.real import PROGRAMS, each
-from tests.hosts.real import ONE, WHO, effect_in, until
+from tests.hosts.real import ONE, WHO, effect_in
 from tests.rig.conversation import Call
 
 SESSION = "5a94c1d2-0000-4000-8000-000000000001"
@@ -173,7 +173,6 @@ def test_codex_is_held_when_it_calls_tools_from_javascript(machine, hosts):
     hosts.install("codex")
     session = hosts.headless("codex", "Use Creche.", "--model=gpt-6.2-sol")
     flow = machine.process(ONE)
-    until(lambda: "not a function" not in call("task_list"), "the server's start")
     assert "The only task." in call("run_start", process=flow)
     assert "completed" in call("task_post", effectId=effect_in(session.stop()), value="done")
     session.finish()
