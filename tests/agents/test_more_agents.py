@@ -274,6 +274,8 @@ async def test_a_missing_login_is_found_and_named_as_the_cause(agent, bench):
     info = await bench.agents.adapters[agent].probe(bench.site)
     assert (info.installed, info.authenticated) == (True, False)
     assert (await bench.fail(agent)).cause == "not_authenticated"
+    bench.machine.env |= {"ANTHROPIC_API_KEY": "fake-key", "ANTHROPIC_MODEL": "any"}
+    assert await bench.agents.adapters[agent].is_authenticated(bench.site)
 
 
 def captured(agent, name):

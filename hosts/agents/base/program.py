@@ -80,15 +80,6 @@ class ProgramAdapter(ABC):
     async def models(self, site: Site) -> Sequence[str]:
         return ()
 
-    async def _login(self, site: Site) -> tuple[bool, Sequence[str]]:
-        """Whether it has one, and the models that it then offers."""
-        if not await self.is_authenticated(site):
-            return False, ()
-        # The list is slow to get and only informs, so it must not make the whole probe late.
-        with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
-            return True, await self.models(site)
-        return True, ()
-
     def credential_files(self, site: Site) -> Sequence[Path]:
         """The files whose change makes a cached probe stale."""
         return ()
@@ -138,7 +129,11 @@ class ProgramAdapter(ABC):
             remedy = self._install_remedy()
             return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)
         version = await self.version(site)
-        authenticated, models = await self._login(site)
+        authenticated = await self.is_authenticated(site)
+        models: Sequence[str] = ()
+        # The list is slow to get and only informs, so it must not make the whole probe late.
+        with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
+            models = await self.models(site) if authenticated else ()
         return msgspec.structs.replace(
             info,
             installed=True,

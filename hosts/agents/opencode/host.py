@@ -10,6 +10,6 @@ class OpenCode(Dialect):
     host = Host("opencode", "OpenCode")
     is_host = False
     configuration = (".opencode", "opencode.json", "opencode.jsonc")
-    hue = 20
+    hue = 215
     shell_marks = ("OPENCODE",)
     marks = ("OPENCODE_PID",)

@@ -11,6 +11,7 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base import own_settings
+from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder, user_home
 from creche.hosts.agents.base.session_file import SessionFile
@@ -24,7 +25,7 @@ _EDIT_TOOLS = (*_READ_TOOLS, "edit", "write")
 # Extensions run as it starts, and it installs the packages that a project's settings name.
 _BARE = ("--no-extensions", "--no-mcp", "--no-approve")
 _EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
-_MODEL_ROW = re.compile(r"^(\S+) +(\S+) +[\d.]+[KM]? ", re.MULTILINE)
+_MODEL_ROW = re.compile(r"^\S+ +\S+ +[\d.]+[KM]? ", re.MULTILINE)
 
 
 class Pi(ProgramAdapter):
@@ -70,18 +71,17 @@ class Pi(ProgramAdapter):
         return access == "full"
 
     async def is_authenticated(self, site: Site) -> bool:
-        return bool(await self.models(site))
-
-    async def models(self, site: Site) -> Sequence[str]:
-        """Those that it has a login for."""
+        has_key = any(provider.get("apiKey") for provider in _providers(site).values())
+        if has_key or own_settings.read(_own_folder(site) / "auth.json"):
+            return True
+        # Only it knows which variables hold a key. It lists the models that it has one for.
         with scratch_folder() as empty:
             argv = [*self.command, *_BARE, "--offline", "--list-models"]
-            output = await ask(replace(site, cwd=empty), argv)
-        return [f"{provider}/{model}" for provider, model in _MODEL_ROW.findall(output.text)]
+            return bool(_MODEL_ROW.search((await ask(replace(site, cwd=empty), argv)).text))
 
-    async def _login(self, site: Site) -> tuple[bool, Sequence[str]]:
-        models = await self.models(site)
-        return bool(models), models
+    async def models(self, site: Site) -> Sequence[str]:
+        own = _providers(site).items()
+        return [f"{name}/{m['id']}" for name, provider in own for m in provider.get("models", ())]
 
     def credential_files(self, site: Site) -> Sequence[Path]:
         return [_own_folder(site) / name for name in ("auth.json", "models.json")]
@@ -118,6 +118,11 @@ def _usual_model(site: Site) -> list[str]:
         case {"defaultProvider": str(provider), "defaultModel": str(model)}:
             return ["--provider", provider, "--model", model]
     return []
+
+
+def _providers(site: Site) -> Json:
+    """Those that the person has added or changed."""
+    return dict(own_settings.read(_own_folder(site) / "models.json").get("providers", {}))
 
 
 def _own_folder(site: Site) -> Path:
