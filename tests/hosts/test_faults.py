@@ -85,3 +85,11 @@ async def test_qwen_codes_safe_mode_is_found(machine):
     env = machine.env | {"QWEN_CODE_SAFE_MODE": "true"}
     [fault] = await setup.faults(Target("user", env, machine.project), None)
     assert fault.fix == "Unset QWEN_CODE_SAFE_MODE."
+
+
+@pytest.mark.parametrize(("host", "fix"), [("qwen", "mcp approve"), ("pi", "trust the folder")])
+async def test_a_project_installation_waits_for_the_persons_consent(machine, host, fix):
+    target = Target("project", machine.env, machine.project)
+    installer.install([host], target, Home(machine.state))
+    [fault] = await installer.named([host])[0].faults(target, None)
+    assert fix in fault.fix

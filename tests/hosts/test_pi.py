@@ -56,7 +56,6 @@ def test_a_run_from_its_shell_is_held_throughout_and_after_resume(machine, hosts
 
 def test_a_projects_command_starts_a_run_and_a_lost_hook_is_told_of(machine, hosts):
     hosts.install("pi", scope="project")
-    assert "this folder is not trusted" in machine.creche("doctor", "pi").stdout
     (machine.home / ".pi/agent/trust.json").write_text(json.dumps({str(machine.root): True}))
     assert "pi: its hooks run" in machine.creche("doctor", "pi").stdout
 

@@ -59,15 +59,10 @@ def test_at_its_cap_the_person_is_told_and_the_run_goes_on_after_resume(machine,
 
 
 def test_a_command_starts_a_run_once_a_projects_server_is_approved(machine, hosts):
-    def doctor():
-        findings = json.loads(machine.creche("doctor", "qwen", "--json").stdout)["findings"]
-        return [finding["fix"] for finding in findings if not finding["ok"]]
-
     machine.env["CRECHE_STOP_WAIT"] = "0"
     hosts.install("qwen-code", scope="project")
-    assert doctor() == ["Run `qwen mcp approve creche` in this folder."]
     machine.run("qwen", "mcp", "approve", "creche")
-    assert doctor() == []
+    assert "qwen-code: its hooks run" in machine.creche("doctor", "qwen").stdout
 
     fifo = Fifo(machine)
     flow = machine.process(f"""
