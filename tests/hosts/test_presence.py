@@ -9,7 +9,7 @@ import pytest
 
 from creche.hosts.agents.base.commands import COMMANDS
 from tests.agents.real import each
-from tests.hosts.real import ONE, Terminal, until
+from tests.hosts.real import ONE, Terminal
 from tests.rig.conversation import Say
 
 UNTIL = {
@@ -110,14 +110,8 @@ def test_copilot_takes_a_command_and_shows_the_status_line(machine, hosts, reque
     machine.json("install", "copilot", "--statusline")
     terminal = Terminal(machine, hosts.models["copilot"], ["copilot"])
     request.addfinalizer(terminal.close)
-
-    def offers_the_command():  # It loads its skills after it has begun to take input.
-        is_offered = COMMANDS[1].description in terminal.output()
-        terminal.press("C-u", *[UNTIL["copilot"][:-1]] * (not is_offered))
-        return is_offered
-
-    terminal.shows("scripted")
-    until(offers_the_command, terminal.output)
+    terminal.shows("? help")
+    terminal.hides("Loading")  # It takes input before it knows its skills.
     terminal.type(f"{UNTIL['copilot']} make it green")
     terminal.listen()
     assert COMMANDS[0].description not in json.dumps(terminal.conversation.raw)
