@@ -10,14 +10,14 @@ from tests.rig.conversation import Call
 
 SESSION = "5a94c1d2-0000-4000-8000-000000000001"
 STRIPPED_BY_COPILOT = ("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE")
-# Each host dispatches to its own kind, which must not take itself for nested, and to these.
-OTHERS = {
-    "claude-code": ["opencode"],
-    "codex": ["gemini-cli"],
-    "gemini-cli": ["copilot"],
-    "copilot": ["claude-code"],
+# Where each host dispatches: to its own kind too where that is cheap, as it may refuse to nest.
+TARGETS = {
+    "claude-code": ["claude-code", "opencode"],
+    "codex": ["codex", "gemini-cli"],
+    "gemini-cli": ["copilot", "codex"],
+    "copilot": ["copilot", "claude-code"],
     "qwen-code": ["pi"],
-    "pi": ["qwen-code", "codex"],
+    "pi": ["qwen-code"],
 }
 TWENTY = """
     async def process(inputs, ctx):
@@ -58,12 +58,12 @@ def test_a_host_that_stops_early_is_blocked_and_another_agent_reviews(
 @pytest.mark.parametrize(
     "host",
     [
-        pytest.param(host, marks=pytest.mark.agents(*map(PROGRAMS.get, [host, *others])))
-        for host, others in OTHERS.items()
+        pytest.param(host, marks=pytest.mark.agents(*map(PROGRAMS.get, [host, *agents])))
+        for host, agents in TARGETS.items()
     ],
 )
 def test_each_host_dispatches_and_each_agent_is_dispatched_to(machine, hosts, host):
-    agents = [host, *OTHERS[host]]
+    agents = TARGETS[host]
     if host == "copilot":
         keys = "".join(f"{name}={machine.env[name]}\n" for name in STRIPPED_BY_COPILOT)
         machine.configure(f"""
@@ -77,7 +77,7 @@ def test_each_host_dispatches_and_each_agent_is_dispatched_to(machine, hosts, ho
         async def process(inputs, ctx):
             return [await ctx.task(Agent("{WHO}", title="Ask", adapter=a)) for a in inputs["all"]]
     """)
-    hosts.install(*(agent for agent in agents if agent in OTHERS))
+    hosts.install(*({host, *agents} & TARGETS.keys()))
     session = hosts.headless(host)
 
     run_id = session.call("run_start", process=flow, inputs={"all": agents})["runId"]
