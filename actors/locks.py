@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-import trio
-
 _POLL_S = 0.02
 
 
@@ -26,6 +24,8 @@ def try_lock(file: BinaryIO, shared: bool = False) -> bool:
 
 
 async def wait_for_lock(file: BinaryIO) -> None:
+    import trio  # Most commands need a home, and no event loop.
+
     while not try_lock(file):  # A blocking call could not be cancelled.
         await trio.sleep(_POLL_S)
 

@@ -10,31 +10,71 @@ from typing import Any
 
 import click
 
-from creche._cli.terminal import printable
-from creche.protocol.errors import CrecheError, first_cause
-from creche.protocol.values import did_you_mean
-from creche.protocol.wire import RELEASE
-
-_GROUPS = {
-    "Run": {"running": "run watch start pause resume fork cancel"},
-    "Talk to agents": {"talking": "ask tell", "attaching": "attach"},
-    "Answer": {"answering": "next post approve reject answer"},
-    "Look": {"reading": "runs show report diff events logs prune", "daemon": "ui"},
-    "Write processes": {"authoring": "processes new check context agents"},
-    "Share work": {"sharing": "queue join claim worker"},
+_GROUPS = {  # Each command's module, and its summary, so that `--help` imports none of them.
+    "Run": {
+        "run": ("running", "Run a process to its end, with no host."),
+        "watch": ("running", "Follow a run to its end, as `run` does."),
+        "start": ("running", "Start a run for a host, and return at once."),
+        "pause": ("running", "Hold a run."),
+        "resume": ("running", "Go on with a run, here or in another session."),
+        "fork": ("running", "Run a finished run again from its results."),
+        "cancel": ("running", "End a run and run its cleanups, or give up one effect."),
+    },
+    "Talk to agents": {
+        "ask": ("talking", "Ask one or more agents a question."),
+        "tell": ("talking", "Send a message to the agent that has a task."),
+        "attach": ("attaching", "Take over a task, in its agent's own interface."),
+    },
+    "Answer": {
+        "next": ("answering", "Say what is to be done now."),
+        "post": ("answering", "Answer a task."),
+        "approve": ("answering", "Say yes to a question."),
+        "reject": ("answering", "Say no to a question."),
+        "answer": ("answering", "Answer a question from an agent, or from a process."),
+    },
+    "Look": {
+        "runs": ("reading", "List runs, the newest first."),
+        "show": ("reading", "Show a run's tree and cost, and what it waits for."),
+        "report": ("reading", "Say what a run did and what needs you, in Markdown."),
+        "diff": ("reading", "Show all that a run changed, or the change that a question carries."),
+        "events": ("reading", "Print a run's journal, an event a line."),
+        "logs": ("reading", "Print what a dispatch did, or what each dispatch of a run did."),
+        "prune": ("reading", "Delete old finished runs, with their logs and patches."),
+        "ui": ("daemon", "Open the dashboard in a browser."),
+    },
+    "Write processes": {
+        "processes": (
+            "authoring",
+            "List the built-in processes and this project's, with their inputs.",
+        ),
+        "new": ("authoring", "Start a process of your own, in .creche/processes/."),
+        "check": ("authoring", "Find a process's faults without running it."),
+        "context": ("authoring", "Print the brief that an agent needs to write a process."),
+        "agents": ("authoring", "List the agents that tasks can be sent to."),
+    },
+    "Share work": {
+        "queue": ("sharing", "List the shared work, the oldest first."),
+        "join": ("sharing", "Have a session take work from a queue when it has none of its own."),
+        "claim": ("sharing", "Take one item of shared work for a session."),
+        "worker": ("sharing", "Do queued tasks in this folder, with this environment."),
+    },
     "Set up": {
-        "setup": "install uninstall doctor statusline hook",
-        "demo": "demo",
-        "daemon": "serve status shutdown mcp copy-store schema",
-        "completion": "completion",
+        "install": ("setup", "Add Creche to the hosts named, or to all that are on PATH."),
+        "uninstall": ("setup", "Take back what `install` added."),
+        "doctor": ("setup", "Try the hooks, the MCP server and the logins."),
+        "statusline": ("setup", "Print a session's run in one line, or nothing if it has none."),
+        "hook": ("setup", "Answer a host's hook, whose payload is on stdin."),
+        "demo": ("demo", "See a whole run in a scratch project."),
+        "serve": ("daemon", "Run the daemon in the foreground."),
+        "status": ("daemon", "Say whether the daemon is running."),
+        "shutdown": ("daemon", "Stop the daemon and its agents."),
+        "mcp": ("daemon", "Serve Creche's tools over stdio."),
+        "copy-store": ("daemon", "Copy this home's SQLite store into PostgreSQL."),
+        "schema": ("daemon", "Print the JSON Schema of the wire protocol."),
+        "completion": ("completion", "Print the script that completes commands in a shell."),
     },
 }
-_MODULES = {
-    name: module
-    for group in _GROUPS.values()
-    for module, names in group.items()
-    for name in names.split()
-}
+_MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()}
 
 
 class _Commands(click.Group):
@@ -51,18 +91,20 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _MODULES and not (ctx.resilient_parsing or args[0].startswith("-")):
+            from creche.protocol.values import did_you_mean
+
             ctx.fail(f"There is no command `{args[0]}`.{did_you_mean(args[0], _MODULES)}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, group in _GROUPS.items():
-            commands = [self.get_command(ctx, n) for names in group.values() for n in names.split()]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{c.name:10}", c.get_short_help_str(70)) for c in commands if c]
-                )
+                formatter.write_dl([(f"{name:10}", text) for name, (_, text) in group.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        from creche.protocol.errors import CrecheError, first_cause
+        from creche.protocol.wording import printable
+
         try:
             return super().invoke(ctx)
         except Exception as error:
@@ -73,11 +115,26 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
+def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not ctx.resilient_parsing:
+        from creche.protocol.wire import RELEASE
+
+        click.echo(f"creche, version {RELEASE}")
+        ctx.exit()
+
+
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(RELEASE, prog_name="creche")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and exit.",
+)
 def _creche() -> None:
     """Hold coding agents to a workflow written in Python.
 

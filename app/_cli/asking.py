@@ -1,25 +1,33 @@
-"""What the commands share: their common options, and how they reach the supervisor."""
+"""What the commands share: their common options, and how they reach the supervisor.
 
+Most commands `ask` one thing, which needs no event loop. So trio, and whatever imports it, is
+imported only by the functions that use it.
+"""
+
+import contextlib
 import os
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 import msgspec
-import trio
 
 from creche._cli import reports
 from creche._cli.terminal import echo_either
 from creche.actors.home import Home
 from creche.hosts.agents.identity import caller_from_shell, require_one_session
 from creche.hosts.agents.registry import HOST_NAMES
-from creche.hosts.client.connection import Connection, open_connection
+from creche.hosts.client.calls import keyed
+from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.hosts.config import read_text
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 T = TypeVar("T")
 
@@ -59,7 +67,11 @@ def read_only_caller() -> wire.Caller:
     return wire.Caller(caller().channel, workspace=workspace())
 
 
-def connected(action: Callable[[Connection], Awaitable[T]], start: bool = True) -> T:
+def connected(action: Callable[["Connection"], Awaitable[T]], start: bool = True) -> T:
+    import trio
+
+    from creche.hosts.client.connection import open_connection
+
     async def run() -> T:
         async with open_connection(home(), os.environ, start) as connection:
             return await action(connection)
@@ -68,6 +80,9 @@ def connected(action: Callable[[Connection], Awaitable[T]], start: bool = True) 
 
 
 def ask(request: wire.Question | wire.Dashboard) -> Any:
+    request = keyed(request)
+    with contextlib.suppress(NeedsConnection):
+        return ask_directly(home(), os.environ, request)
     return connected(lambda connection: connection.ask(request))
 
 

@@ -1,18 +1,21 @@
 """Changes in words and colours, for a person at a terminal."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from creche._cli.terminal import dim, escaped
-from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.changes import FileChange, totals
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-async def fetch(connection: Connection, request: wire.Diff) -> wire.DiffChunk:
+async def fetch(connection: "Connection", request: wire.Diff) -> wire.DiffChunk:
     """All the files and the whole patch."""
     chunks: list[wire.DiffChunk] = []
 

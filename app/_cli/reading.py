@@ -4,22 +4,23 @@ import contextlib
 import os
 import re
 import sys
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import msgspec
-import trio
 
-from creche._cli import diffs, pager, reports
+from creche._cli import diffs, reports
 from creche._cli.asking import ask, connected, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_either, echo_json, printable
 from creche._cli.transcripts import Printer
-from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import events as ev
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.family import Status
 from creche.protocol.tree import RunTree
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 _follow = click.option("-f", "--follow", is_flag=True, help="Keep printing until it ends.")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
@@ -91,6 +92,10 @@ def diff(target: str, stat: bool, as_json: bool) -> None:
     creche diff 3fa9-2
     creche diff 3fa9 | git apply -R
     """
+    import trio
+
+    from creche._cli import pager
+
     run_id, effect_id = (None, target) if "-" in target else (target, None)
     request = wire.Diff(run_id, effect_id, stat, caller=read_only_caller())
     change = connected(lambda connection: diffs.fetch(connection, request))
@@ -151,8 +156,9 @@ def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
     \b
     creche logs -f 3fa9-4
     """
+    from creche.hosts.client.connection import first_page
 
-    async def one(connection: Connection, effect_id: str) -> None:
+    async def one(connection: "Connection", effect_id: str) -> None:
         async def take(chunk: wire.LogChunk) -> None:
             if as_json:
                 echo_json({"effectId": effect_id, "text": chunk.text})
@@ -165,7 +171,7 @@ def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
             with contextlib.closing(Printer()) as printer:
                 await connection.stream(wire.Transcript(effect_id, follow=follow), printer.take)
 
-    async def each(connection: Connection, run_id: str) -> None:
+    async def each(connection: "Connection", run_id: str) -> None:
         after = 0
         while page := await first_page(connection.stream, wire.Events(run_id, after, follow)):
             after = page[-1].seq

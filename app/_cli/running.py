@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import replace
@@ -22,13 +22,14 @@ from creche._cli.asking import (
     report,
     session_option,
 )
-from creche._cli.following import Follower, interruptions
 from creche._cli.terminal import echo_json
-from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.cost import Budget
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 _Beginning = wire.Start | wire.Resume | wire.Fork | wire.Show
 _WARNED, _INTERRUPTED = 5, 130
@@ -266,9 +267,11 @@ def _send(
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
+    from creche._cli.following import Follower, interruptions
+
     only_watches = isinstance(request, wire.Show)
 
-    async def follow(connection: Connection) -> tuple[RunView, Follower]:
+    async def follow(connection: "Connection") -> tuple[RunView, Follower]:
         with interruptions() as signals:
             begun = await _begin(connection, request, no_input)
             assert begun.run_id
@@ -300,7 +303,7 @@ def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool
     sys.exit(_INTERRUPTED if follower.interrupted and code == reports.HELD else code)
 
 
-async def _begin(connection: Connection, request: _Beginning, no_input: bool) -> RunView:
+async def _begin(connection: "Connection", request: _Beginning, no_input: bool) -> RunView:
     """A run may end between a script's answer and its `resume`. It still wants the result."""
     try:
         view: RunView = await connection.ask(request)

@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-import trio
 
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_either
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
-from creche.hosts.hook import translate as hooks
 from creche.hosts.hook.status import print_status_line
 
 if TYPE_CHECKING:  # `creche hook` should not load the installer.
@@ -74,6 +72,8 @@ def uninstall(hosts: tuple[str, ...], scope: "Scope", dry_run: bool, as_json: bo
 @json_option
 def doctor(hosts: tuple[str, ...], as_json: bool) -> None:
     """Try the hooks, the MCP server and the logins. Exits 1 on a fault."""
+    import trio
+
     from creche.hosts.install.doctor import examine
 
     findings = trio.run(examine, hosts, _target("user"), home())
@@ -102,6 +102,10 @@ def statusline(session: str | None) -> None:
 @click.option("--print-command", is_flag=True, help="Print the faster command that does the same.")
 def hook(host: str, moment: str | None, print_command: bool) -> None:
     """Answer a host's hook, whose payload is on stdin."""
+    import trio
+
+    from creche.hosts.hook import translate as hooks
+
     env = dict(os.environ)
     if print_command:
         from creche.hosts.install.launcher import write_hook

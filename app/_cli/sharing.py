@@ -3,12 +3,11 @@
 import secrets
 import signal
 import socket
-import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
-import trio
 
 from creche._cli import reports
 from creche._cli.asking import (
@@ -24,10 +23,12 @@ from creche._cli.asking import (
     workspace,
 )
 from creche._cli.terminal import echo_json, printable
-from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.effects import QueueName
 from creche.protocol.errors import CrecheError
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 
 def _queue_name(given: str) -> str:
@@ -91,8 +92,12 @@ def worker(queues: tuple[str, ...], adapter: str | None, concurrency: int) -> No
 
 
 async def _work(
-    connection: Connection, queues: tuple[str, ...], adapter: str | None, concurrency: int
+    connection: "Connection", queues: tuple[str, ...], adapter: str | None, concurrency: int
 ) -> None:
+    import tempfile
+
+    import trio
+
     from creche.actors.adapter.choice import adapter_named
     from creche.actors.adapter.dispatch import Dispatcher
     from creche.actors.adapter.interface import AgentError

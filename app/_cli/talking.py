@@ -2,18 +2,20 @@
 
 import select
 import sys
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
 from creche._cli import reports
 from creche._cli.asking import ask, caller, connected, json_option, piped_text, text_from
-from creche._cli.following import Follower, interruptions
 from creche._cli.terminal import dim, echo_either, echo_json, price, printable
-from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
+
+if TYPE_CHECKING:
+    from creche.hosts.client.connection import Connection
 
 _QUIET_STDIN_S = 2
 
@@ -31,11 +33,13 @@ def ask_(words: tuple[str, ...], thread: str | None, as_json: bool) -> None:
     creche ask AGENT "Why is parse() slow?"
     git diff | creche ask AGENT AGENT "Is this change safe?"
     """
+    from creche._cli.following import Follower, interruptions
+
     if not (agents := words[:-1]):
         raise click.UsageError("Give an agent and then a question, or - to read that from stdin.")
     request = wire.Ask(agents, _with_context(words[-1]), thread, caller=caller(""))
 
-    async def follow(connection: Connection) -> tuple[RunView, bool]:
+    async def follow(connection: "Connection") -> tuple[RunView, bool]:
         with interruptions() as signals:
             begun: RunView = await connection.ask(request)
             assert begun.run_id

@@ -1,7 +1,6 @@
 """A client's connection. It reconnects by itself, and neither drops nor repeats anything."""
 
 import contextlib
-import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.agents.identity import is_utf8
+from creche.hosts.client.calls import keyed, may_repeat, outgoing
 from creche.hosts.client.dial import dial_local, dial_remote
 from creche.hosts.client.socket import Emit, Socket, VersionMismatch
 from creche.hosts.handshake import store_mark
@@ -37,8 +36,7 @@ class Connection:
         self._remedy: str | None = None  # For a daemon of another release that had to stay.
 
     async def ask(self, request: wire.Question | wire.Dashboard) -> Any:
-        if isinstance(request, wire.Post | wire.Tell | wire.Answer) and not request.key:
-            request = replace(request, key=secrets.token_hex(8))
+        request = keyed(request)
         return await self._call(lambda: request, None)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
@@ -104,7 +102,7 @@ class Connection:
             try:
                 socket = await self.connect(start=not was_shut_down)
                 self._require_a_match(socket, request)
-                return await socket.call(self._outgoing(request), emit)
+                return await socket.call(outgoing(request, bool(self.url)), emit)
             except CrecheError as error:
                 was_shut_down |= bool(socket and socket.shut_down and not self.url)
                 had_worked = socket and trio.current_time() - began > 1
@@ -112,8 +110,7 @@ class Connection:
                     give_up_at = trio.current_time() + _RECONNECT_S
                 never_reached = self._socket is None and bool(self.url or not self.may_start)
                 if (
-                    error.code not in ("disconnected", "moved")
-                    or (socket and wire.Trait.REPEAT not in request.traits)
+                    not (may_repeat(request, error) if socket else error.code == "disconnected")
                     or (was_shut_down and not emit)
                     or never_reached
                     or trio.current_time() > give_up_at
@@ -136,17 +133,6 @@ class Connection:
             remedy = self._remedy or "Run `creche shutdown`, and start this program again."
             problem = f"The daemon is Creche {socket.release}, and this is {wire.RELEASE}."
             raise VersionMismatch(f"{problem} {remedy}", "conflict")
-
-    def _outgoing(self, request: Any) -> Any:
-        """An environment never leaves its machine, and loses the variables that are not UTF-8."""
-        if not self.url:
-            if not (env := request.caller.env):
-                return request
-            env = {name: value for name, value in env.items() if is_utf8(name + value)}
-            return replace(request, caller=replace(request.caller, env=env))
-        if isinstance(request, wire.Hook):
-            request = replace(request, signal=replace(request.signal, env=None))
-        return replace(request, caller=replace(request.caller, env=None))
 
 
 @contextlib.asynccontextmanager

@@ -1,26 +1,24 @@
 """One WebSocket to a supervisor, carrying many calls at once."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any, cast
 
-import msgspec
 import trio
 import trio_websocket as ws
 
 from creche.actors.kernel.mailbox import PendingCalls
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.agents.identity import not_utf8
+from creche.hosts.client.calls import Reply, cut_off, decoder, encoded
 from creche.hosts.client.dial import Transport
 from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.limits import MAX_MESSAGE_BYTES
-from creche.protocol.values import flatten, plain, shorten
+from creche.protocol.values import shorten
 
 Emit = Callable[[Any], Awaitable[None]]
 _HANDSHAKE_S = 30
@@ -31,13 +29,6 @@ class VersionMismatch(CrecheError):
     """The supervisor is another version of Creche."""
 
 
-class _Reply(msgspec.Struct):  # A wire.Reply whose value is decoded later.
-    id: int | None
-    type: str
-    value: msgspec.Raw = msgspec.Raw(b"null")
-    error: wire.Problem | None = None
-
-
 class Socket:
     """One WebSocket, from its handshake to its close. `Connection` opens the next."""
 
@@ -45,7 +36,7 @@ class Socket:
         self.release = self.store = ""
         self.closed = False
         self.shut_down = False
-        self._calls = PendingCalls[trio.MemorySendChannel[_Reply]]()
+        self._calls = PendingCalls[trio.MemorySendChannel[Reply]]()
         self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)  # Two frames a call.
 
     async def serve(self, transport: Transport, task_status: trio.TaskStatus[None]) -> None:
@@ -68,10 +59,10 @@ class Socket:
             await trio.aclose_forcefully(transport.stream)
 
     async def call(self, request: Any, emit: Emit | None) -> Any:
-        decode = _decoder(request.reply_type)
-        inbox, replies = trio.open_memory_channel[_Reply](_STREAM_BUFFER)
+        decode = decoder(request.reply_type)
+        inbox, replies = trio.open_memory_channel[Reply](_STREAM_BUFFER)
         with replies, self._calls.open(inbox) as call_id:
-            self._outbox.send_nowait(_encoded(wire.Call(call_id, request)))
+            self._outbox.send_nowait(encoded(wire.Call(call_id, request)))
             if self.closed:
                 inbox.close()
             try:
@@ -84,12 +75,9 @@ class Socket:
                         await emit(decode(reply.value))
             except BaseException as error:
                 if not isinstance(error, CrecheError):  # The supervisor is still at it.
-                    self._outbox.send_nowait(_encoded(wire.Call(call_id)))
+                    self._outbox.send_nowait(encoded(wire.Call(call_id)))
                 raise
-        how = "was shut down" if self.shut_down else "went away"
-        raise CrecheError(
-            f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
-        )
+        raise cut_off(self.shut_down)
 
     async def _send(self, websocket: ws.WebSocketConnection) -> None:
         with contextlib.suppress(ws.ConnectionClosed):
@@ -99,7 +87,7 @@ class Socket:
     async def _receive(self, websocket: ws.WebSocketConnection) -> None:
         try:
             while True:
-                reply = _decoder(_Reply)(await websocket.get_message())
+                reply = decoder(Reply)(await websocket.get_message())
                 if inbox := self._calls.get(reply.id):
                     with contextlib.suppress(trio.BrokenResourceError):
                         await inbox.send(reply)
@@ -135,26 +123,3 @@ def _refusal(rejection: ws.ConnectionRejected) -> CrecheError:
     return CrecheError(
         f"The supervisor refused the connection ({rejection.status_code}). {said}", "forbidden"
     )
-
-
-def _encoded(call: wire.Call) -> str:
-    try:
-        frame = msgspec.json.encode(call, enc_hook=flatten)
-        match call.request:  # JSON would turn a NaN into null, which `plain` refuses.
-            case wire.Start(inputs=value) | wire.Post(value=value) if value is not msgspec.UNSET:
-                plain(value)
-    except UnicodeEncodeError as error:  # With an escape, a path would name another file.
-        raise not_utf8(error.object) from None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise CrecheError(f"That cannot be sent as JSON: {error}.") from None
-    if len(frame) > MAX_MESSAGE_BYTES:
-        raise CrecheError(
-            f"The message takes {len(frame):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
-            "Put it in a file and pass the path."
-        )
-    return frame.decode()
-
-
-@functools.cache
-def _decoder(kind: Any) -> Callable[[Any], Any]:
-    return msgspec.json.Decoder(kind).decode

@@ -8,9 +8,10 @@ import re
 import pytest
 
 from creche import CrecheError
+from creche._cli import _GROUPS, _creche
 from creche.actors.home import Home
 from creche.hosts.config import load_settings
-from tests.daemon.support import Fifo
+from tests.daemon.support import ASKING, Fifo
 
 ECHOING = "async def process(inputs, ctx): return inputs"
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e"
@@ -271,6 +272,23 @@ def test_help_and_completion_know_every_command(machine):
     completed = [line.partition(",")[2] for line in machine.creche(env=words).stdout.split()]
     assert sorted(listed) == sorted(completed) and "resume" in listed
     assert "_CRECHE_COMPLETE" in machine.creche("completion", "zsh").stdout
+
+
+def test_the_summaries_in_help_are_the_commands_own():
+    listed = {name: text for group in _GROUPS.values() for name, (_, text) in group.items()}
+    assert listed == {n: _creche.get_command(None, n).get_short_help_str(70) for n in listed}
+
+
+def test_help_loads_no_protocol_and_a_single_call_no_event_loop(machine):
+    def imports(*arguments):
+        ended = machine.creche(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert ended.returncode == 0, ended.stderr
+        return {line.rpartition(" ")[2] for line in ended.stderr.splitlines()}
+
+    assert {"click", "msgspec", "trio"} & imports("--help") == {"click"}
+    run_id = machine.json("start", machine.process(ASKING))["runId"]
+    for arguments in (["runs"], ["next", run_id], ["queue"], ["cancel", run_id]):
+        assert {"msgspec", "trio"} & imports(*arguments) == {"msgspec"}
 
 
 def test_a_run_shows_each_of_its_children_to_the_end(machine):

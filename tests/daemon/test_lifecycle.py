@@ -3,7 +3,9 @@
 import json
 import shutil
 import signal
+import socket
 import sqlite3
+from unittest import mock
 
 import psutil
 import pytest
@@ -11,7 +13,9 @@ import trio
 
 from creche.actors.home import Home
 from creche.hosts.client.connection import open_connection
+from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
+from creche.protocol.errors import CrecheError
 from tests.daemon.support import ASKING, Fifo, gone, kill_daemon
 
 DISPATCHING = """
@@ -203,3 +207,21 @@ def test_a_home_with_a_long_odd_path_works(machine):
     machine.state = machine.root / ("état d'été " * 12).strip()
     machine.env["CRECHE_HOME"] = str(machine.state)
     assert machine.json("start", machine.process(ASKING, "my flow é.py"))["status"] == "waiting"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_single_call_is_sent_again_after_a_crash_but_not_after_a_shutdown(machine, number):
+    run_id = machine.json("start", machine.process(ASKING))["runId"]
+    daemon = psutil.Process(machine.json("status")["pid"])
+    send = socket.socket.sendall
+
+    def send_and_end(stream, data):
+        if not data.startswith(b"GET"):
+            daemon.send_signal(number)
+            assert gone(daemon)
+        send(stream, data)
+
+    raised = NeedsConnection if number == signal.SIGKILL else CrecheError
+    with mock.patch.object(socket.socket, "sendall", send_and_end), pytest.raises(raised) as caught:
+        ask_directly(Home(machine.state), machine.env, wire.Show(run_id))
+    assert ("was shut down" in str(caught.value)) == (number == signal.SIGTERM)
