@@ -49,6 +49,11 @@ class Home:
         return self.path / "supervisor.lock"
 
     @property
+    def start_lock(self) -> Path:
+        """Held while a daemon is launched, so that clients that race launch only one."""
+        return self.path / "start.lock"
+
+    @property
     def token(self) -> Path:
         return self.path / "token"
 

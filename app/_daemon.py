@@ -11,6 +11,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+
 import trio
 from msgspec.structs import replace
 
@@ -18,7 +21,8 @@ from creche._assembly import assemble, settings_of
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root
-from creche.hosts.client.dial import READY, answers
+from creche.hosts.client.dial import answers
+from creche.hosts.client.launch import READY
 from creche.hosts.handshake import AccessPolicy
 from creche.hosts.server.gateway import Gateway
 from creche.hosts.server.listeners import (

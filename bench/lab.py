@@ -18,12 +18,13 @@ import trio
 from bench.results import Figure, Result, Stopwatch, require
 from creche.actors.home import Home
 from creche.hosts.client.connection import Connection, open_connection
-from creche.hosts.client.dial import READY
+from creche.hosts.client.launch import READY
 from creche.protocol import wire
 
 T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]
 CAPTURES = ROOT / "tests" / "captures" / "claude-code"
+BARE_PYTHON = (sys.executable, "-I", "-S", "-c", "pass")
 CRECHE = (sys.executable, "-P", "-m", "creche")
 
 # Hooks send their environment and runs keep it, so an empty one would flatter them.

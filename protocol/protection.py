@@ -7,8 +7,6 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from pathspec import GitIgnoreSpec
-
 # In the syntax of `.gitignore`.
 _TESTS = """
     test/ tests/ spec/ specs/ __tests__/ testdata/ test_data/ test-data/ testsuite/ e2e/ cypress/
@@ -52,6 +50,8 @@ class Protection:
 
     def __init__(self, patterns: Sequence[str] | None, command: str, folder: str) -> None:
         """`folder` is where the command runs. With no `patterns`, the usual ones apply."""
+        from pathspec import GitIgnoreSpec  # An idle daemon does without it.
+
         self._is_default = patterns is None
         self._spec = GitIgnoreSpec.from_lines(_DEFAULT if patterns is None else patterns)
         self._folder = folder

@@ -18,6 +18,7 @@ from creche.protocol import wire
 from creche.protocol.changes import Changes
 from creche.protocol.effects import BreakpointRequest, ChangesRequest, ShellRequest
 from creche.protocol.errors import CrecheError, no_effect
+from creche.protocol.protection import Protection
 from creche.protocol.values import shorten
 
 _PAGE_BYTES = 2**20
@@ -90,8 +91,6 @@ class Patches:
 
 def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
     """By any check of the run. With no check, by the usual patterns."""
-    from creche.protocol.protection import Protection  # An idle daemon does without it.
-
     requests = (e.request for e in events if isinstance(e, ev.EffectRequested))
     guards = {
         (r.guard.protect and tuple(r.guard.protect), r.line, r.guard.since.folder)

@@ -14,6 +14,9 @@ import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+
 from creche.actors.worker import messages as frames
 from creche.actors.worker.loader import Loader
 from creche.actors.worker.overlay import Overlay

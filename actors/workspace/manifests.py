@@ -6,8 +6,6 @@ import tomllib
 from collections.abc import Callable
 from typing import Any
 
-import tomlkit
-
 # Whole keys, since a linter's table may have one such as "dependencies.py". A lock file has the
 # project's own version too, and must agree with it.
 _DEPENDENCY_KEY = re.compile(
@@ -38,6 +36,8 @@ def with_dependencies(name: str, old: bytes, new: bytes) -> bytes:
 
 
 def _toml(old: str, new: str) -> str:
+    import tomlkit  # An idle daemon does without it.
+
     grafted = _graft(tomllib.loads(old), tomllib.loads(new))
     return old if grafted == tomllib.loads(old) else tomlkit.dumps(grafted)
 

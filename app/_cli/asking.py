@@ -79,10 +79,18 @@ def connected(action: Callable[["Connection"], Awaitable[T]], start: bool = True
     return trio.run(run)
 
 
+def prepare_daemon() -> None:
+    """Call it before importing trio, so that a daemon that is needed loads meanwhile."""
+    from creche.hosts.client.launch import launch_ahead
+
+    launch_ahead(home(), os.environ)
+
+
 def ask(request: wire.Question | wire.Dashboard) -> Any:
     request = keyed(request)
     with contextlib.suppress(NeedsConnection):
         return ask_directly(home(), os.environ, request)
+    prepare_daemon()
     return connected(lambda connection: connection.ask(request))
 
 

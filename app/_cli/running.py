@@ -18,6 +18,7 @@ from creche._cli.asking import (
     host_option,
     json_from,
     json_option,
+    prepare_daemon,
     read_only_caller,
     report,
     session_option,
@@ -267,6 +268,7 @@ def _send(
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
+    prepare_daemon()
     from creche._cli.following import Follower, interruptions
 
     only_watches = isinstance(request, wire.Show)

@@ -8,7 +8,15 @@ import click
 from msgspec.structs import replace
 
 from creche._cli import reports
-from creche._cli.asking import ask, caller, connected, json_option, piped_text, text_from
+from creche._cli.asking import (
+    ask,
+    caller,
+    connected,
+    json_option,
+    piped_text,
+    prepare_daemon,
+    text_from,
+)
 from creche._cli.terminal import dim, echo_either, echo_json, price, printable
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
@@ -33,11 +41,11 @@ def ask_(words: tuple[str, ...], thread: str | None, as_json: bool) -> None:
     creche ask AGENT "Why is parse() slow?"
     git diff | creche ask AGENT AGENT "Is this change safe?"
     """
-    from creche._cli.following import Follower, interruptions
-
     if not (agents := words[:-1]):
         raise click.UsageError("Give an agent and then a question, or - to read that from stdin.")
     request = wire.Ask(agents, _with_context(words[-1]), thread, caller=caller(""))
+    prepare_daemon()
+    from creche._cli.following import Follower, interruptions
 
     async def follow(connection: "Connection") -> tuple[RunView, bool]:
         with interruptions() as signals:

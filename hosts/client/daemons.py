@@ -13,7 +13,8 @@ import psutil
 import trio
 
 from creche.actors.home import Home
-from creche.hosts.client.dial import DAEMON_MODULE, NoDaemon
+from creche.hosts.client.dial import NoDaemon
+from creche.hosts.client.launch import DAEMON_MODULE
 from creche.hosts.client.socket import Socket
 from creche.hosts.config import load_settings
 from creche.hosts.handshake import store_mark

@@ -1,26 +1,18 @@
 """Reaches a supervisor: the local daemon, started if need be, or the one at CRECHE_URL."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import urlsplit
 
 import trio
 
 from creche.actors.home import Home
-from creche.actors.locks import open_private, wait_for_lock
-from creche.actors.system.guardian import OWNER_VARIABLE
-from creche.hosts.agents.identity import without_marks
-from creche.hosts.agents.registry import DISPATCHED
+from creche.actors.locks import wait_for_lock
+from creche.hosts.client.launch import READY, launch, open_for_writing
 from creche.hosts.handshake import is_loopback
 from creche.protocol.errors import CrecheError
 
-READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
-DAEMON_MODULE = "creche._daemon"
 _LISTEN_S = 3
 _START_S = 120
 
@@ -50,7 +42,7 @@ async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transpo
     if not start:
         raise NoDaemon("No daemon is running.", "disconnected")
     home.create()
-    with trio.move_on_after(_START_S), _open(home.path / "start.lock") as lock:
+    with trio.move_on_after(_START_S), open_for_writing(home.start_lock) as lock:
         await wait_for_lock(lock)  # Another client may be starting it.
         while not (transport := await _try_socket(home)):
             await _start_daemon(home, env)
@@ -132,23 +124,11 @@ async def _try_socket(home: Home) -> Transport | None:
 
 
 async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
-    own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, *DISPATCHED)}
-    # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
-    with _open(home.daemon_log) as log:
-        shell = await trio.lowlevel.open_process(
-            ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", DAEMON_MODULE],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd="/",
-            env=own | {"CRECHE_HOME": str(home.path)},
-            start_new_session=True,
-        )
-    assert shell.stdout
-    async with shell.stdout:
-        with trio.CancelScope(shield=True):
-            await shell.wait()
-        said = b"".join([data async for data in shell.stdout]).decode(errors="replace").strip()
+    ours, theirs = os.pipe()
+    async with trio.lowlevel.FdStream(ours) as output:
+        with open(theirs, "wb"):
+            await trio.to_thread.run_sync(launch, home, env, theirs)
+        said = b"".join([data async for data in output]).decode(errors="replace").strip()
     if said != READY and not await answers(home):
         raise CrecheError(
             said or f"The daemon did not start. See {home.daemon_log}.", "unavailable"
@@ -159,10 +139,3 @@ async def answers(home: Home) -> bool:
     if transport := await _try_socket(home):
         await transport.stream.aclose()
     return transport is not None
-
-
-def _open(path: Path) -> BinaryIO:
-    try:
-        return open_private(path)
-    except OSError as error:
-        raise CrecheError(f"Cannot write {path}: {error.strerror}.", "unavailable") from None

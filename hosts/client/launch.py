@@ -1,0 +1,58 @@
+"""Launches the local daemon. It needs no event loop, so a command can do it before it loads one."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from creche.actors.home import Home
+from creche.actors.locks import open_private, try_lock
+from creche.actors.system.guardian import OWNER_VARIABLE
+from creche.hosts.agents.identity import without_marks
+from creche.hosts.agents.registry import DISPATCHED
+from creche.protocol.errors import CrecheError
+
+READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
+DAEMON_MODULE = "creche._daemon"
+
+
+def launch(home: Home, env: Mapping[str, str], stdout: int) -> None:
+    """Hold the home's `start_lock`. The daemon closes `stdout` once it listens, or has failed."""
+    own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, *DISPATCHED)}
+    # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
+    with open_for_writing(home.daemon_log) as log:
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-P", "-m", DAEMON_MODULE],
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=log,
+            cwd="/",
+            env=own | {"CRECHE_HOME": str(home.path)},
+            start_new_session=True,
+        )
+
+
+def launch_ahead(home: Home, env: Mapping[str, str]) -> None:
+    """If there is no daemon, let one load while this program does. It does not wait.
+
+    The daemon's stdout is the start lock itself, so whoever dials waits until it listens. If it
+    fails, they launch another, and hear why.
+    """
+    with contextlib.suppress(OSError):
+        if env.get("CRECHE_URL") or home.socket.exists():
+            return
+        home.create()
+        read_only = os.open(home.start_lock, os.O_CREAT | os.O_RDONLY, 0o600)
+        with open(read_only, "rb") as lock:
+            if try_lock(lock) and home.holder() is None:
+                launch(home, env, lock.fileno())
+
+
+def open_for_writing(path: Path) -> BinaryIO:
+    try:
+        return open_private(path)
+    except OSError as error:
+        raise CrecheError(f"Cannot write {path}: {error.strerror}.", "unavailable") from None
