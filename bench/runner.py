@@ -29,6 +29,8 @@ class Row:
 
 ROWS = {
     "hook": Row(install.babysitter),
+    "startup": Row(),
+    "ask": Row(offline=True),
     "step": Row(install.babysitter),
     "w1": Row(install.engines),
     "w2": Row(install.engines),

@@ -19,7 +19,8 @@ def babysitter_of(scratch: Path) -> Path:
 
 def engines(scratch: Path) -> dict[str, str]:
     """Install DBOS and LangGraph, and give their versions."""
-    pip = [str(python_of(scratch)), "-m", "pip", "--disable-pip-version-check"]
+    # Without -I, pip would find a checkout's metadata on PYTHONPATH, and miss its dependencies.
+    pip = [str(python_of(scratch)), "-I", "-m", "pip", "--disable-pip-version-check"]
     _once(
         scratch / "peers",
         _REQUIREMENTS.read_text(),

@@ -7,7 +7,6 @@ floor is the slowest probe, or all their CPU time over the cores, whichever is m
 same call without `force`, while Python's audit events count the processes that it starts.
 """
 
-import importlib
 import os
 import re
 import sys
@@ -17,7 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from bench.lab import ROOT, Lab, Machine
+from bench.agents import set_up_agents
+from bench.lab import Lab
 from bench.results import Figure, Stopwatch, WrongResult, interleave, median, require
 from bench.system import cores
 from creche import discover_external_agents
@@ -62,7 +62,8 @@ async def measure(lab: Lab) -> None:
         return watch.ms
 
     with scripted_model(_no_model) as url:
-        _set_up(machine, url)
+        set_up_agents(machine, url, _AGENTS.values())
+        os.environ.update(machine.env)  # Discovery reads this process's own.
         await discover(force=True)
         trials = {name: partial(probe, name) for name in _AGENTS}
         times = await interleave({**trials, "cold": partial(discover, True)}, lab.size(3, 1))
@@ -78,19 +79,6 @@ async def measure(lab: Lab) -> None:
     lab.report("The lower of the two floors", lower)
     lab.report("Warm discovery", warm)
     lab.report("Warm discovery starts", Figure("", len(spawns), "processes"), at_most=0)
-
-
-def _set_up(machine: Machine, url: str) -> None:
-    agents = Path(os.environ.get("CRECHE_TEST_AGENTS", ROOT / ".agents"))
-    programs = agents / "node_modules" / ".bin"
-    for program in _AGENTS.values():
-        require((programs / program).exists(), f"{program} is missing: run scripts/install-agents")
-        rig = importlib.import_module(f"tests.rig.agents.{program}")
-        machine.env |= rig.environment(machine.root, url)
-    machine.env["PATH"] = os.pathsep.join(
-        [str(programs), str(agents / "node/bin"), os.environ["PATH"]]
-    )
-    os.environ.update(machine.env)  # Discovery reads this process's own.
 
 
 def _no_model(conversation: object) -> NoReturn:

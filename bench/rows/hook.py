@@ -8,11 +8,10 @@ a run must block with that task's id, and every other must be silent.
 """
 
 import json
-import sys
 from functools import partial
 
 from bench.host import Host, installed_hook
-from bench.lab import Lab
+from bench.lab import BARE_PYTHON, Lab
 from bench.peers.babysitter import Babysitter
 from bench.results import Trial, interleave, require
 
@@ -23,7 +22,7 @@ async def measure(lab: Lab) -> None:
     peer, many = Babysitter(lab, 100), lab.size(10_000, 1000)
 
     async def bare() -> float:
-        return up.run(sys.executable, "-I", "-S", "-c", "pass")[1]
+        return up.run(*BARE_PYTHON)[1]
 
     async def babysitter() -> float:
         return peer.stop()
