@@ -1,6 +1,8 @@
 """The commands that put a question to agents, and that send one a message as it works."""
 
+import os
 import select
+import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -12,12 +14,14 @@ from creche._cli.asking import (
     ask,
     caller,
     connected,
+    home,
     json_option,
     piped_text,
     prepare_daemon,
     text_from,
 )
 from creche._cli.terminal import dim, echo_either, echo_json, price, printable
+from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
 from creche.protocol.views import RunView
@@ -44,23 +48,7 @@ def ask_(words: tuple[str, ...], thread: str | None, as_json: bool) -> None:
     if not (agents := words[:-1]):
         raise click.UsageError("Give an agent and then a question, or - to read that from stdin.")
     request = wire.Ask(agents, _with_context(words[-1]), thread, caller=caller(""))
-    prepare_daemon()
-    from creche._cli.following import Follower, interruptions
-
-    async def follow(connection: "Connection") -> tuple[RunView, bool]:
-        with interruptions() as signals:
-            begun: RunView = await connection.ask(request)
-            assert begun.run_id
-            if begun.notice:
-                click.echo(dim(printable(begun.notice)), err=True)
-            follower = Follower(connection, request.caller, True, only_watches=True, is_quiet=True)
-            view = await follower.follow(begun.run_id, signals)
-            if follower.interrupted and view.status in ("running", "waiting", "paused"):
-                cancel = wire.Cancel(view.run_id, "it was interrupted", caller=request.caller)
-                view = await connection.ask(cancel)
-            return replace(view, notice=begun.notice), follower.interrupted
-
-    view, interrupted = connected(follow)
+    view, interrupted = _follow(request)
     if as_json:
         echo_json(view)
     elif view.status == "completed":
@@ -85,6 +73,34 @@ def tell(effect_id: str, text: str, as_json: bool) -> None:
     view: RunView = ask(wire.Tell(effect_id, text_from(text), caller=caller("")))
     held = (printable(line) for line in view.waiting_for if view.status == "paused")
     echo_either(view, "\n".join([printable(view.notice or ""), *held]), as_json)
+
+
+def _follow(request: wire.Ask) -> tuple[RunView, bool]:
+    """Its last view, and whether a signal came. The agents start while the event loop loads."""
+    prepare_daemon()
+    # Once the question is put, a signal must cancel it. So signals wait until they can.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    try:
+        early: RunView | None = ask_directly(home(), os.environ, request)
+    except NeedsConnection:
+        early = None
+    from creche._cli.following import Follower, interruptions
+
+    async def follow(connection: "Connection") -> tuple[RunView, bool]:
+        with interruptions() as signals:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            begun = early or await connection.ask(request)
+            assert begun.run_id
+            if begun.notice:
+                click.echo(dim(printable(begun.notice)), err=True)
+            follower = Follower(connection, request.caller, True, only_watches=True, is_quiet=True)
+            view = await follower.follow(begun.run_id, signals)
+            if follower.interrupted and view.status in ("running", "waiting", "paused"):
+                cancel = wire.Cancel(view.run_id, "it was interrupted", caller=request.caller)
+                view = await connection.ask(cancel)
+            return replace(view, notice=begun.notice), follower.interrupted
+
+    return connected(follow)
 
 
 def _with_context(prompt: str) -> str:
