@@ -16,6 +16,8 @@ or zero. It then sends the keeper a request, and gets reports:
 It runs as `python -I -S`, on the standard library alone, to stay small and quick to fork.
 """
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import marshal
@@ -27,7 +29,10 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Container
-from typing import Any
+
+TYPE_CHECKING = False  # The first program waits for these imports, and `typing` is the slowest.
+if TYPE_CHECKING:
+    from typing import Any
 
 OWNER_VARIABLE = "CRECHE_OWNER"  # Holds a process's mark.
 LENGTH_BYTES = 4

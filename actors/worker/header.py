@@ -8,15 +8,15 @@ import re
 import tokenize
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from creche.actors.worker.unfit import Unfit
 from creche.protocol.wire import RELEASE
+
+if TYPE_CHECKING:  # Every first run would wait for `packaging`, and few files have a header.
+    from packaging.requirements import Requirement
 
 _OPENING, _CLOSING = "# /// script", "# ///"
 # What Creche imports in a worker. Its other dependencies stay in the supervisor, and cannot clash.
@@ -44,8 +44,10 @@ def dependencies(files: Mapping[str, str]) -> tuple[str, ...]:
 
 
 @functools.cache
-def constraints() -> list[Requirement]:
+def constraints() -> list["Requirement"]:
     """What a dependency must fit, so that Creche's own code in the worker can use it too."""
+    from packaging.utils import canonicalize_name
+
     found = [need for need in _needs_of("creche") if canonicalize_name(need.name) in _IN_A_WORKER]
     for need in found:
         found += [inner for inner in _needs_of(need.name) if inner not in found]
@@ -73,6 +75,10 @@ def _parsed(comments: Mapping[int, str], opening: int) -> _Header:
 
 
 def _needs(header: _Header) -> Iterator[str]:
+    from packaging.requirements import Requirement
+    from packaging.specifiers import SpecifierSet
+    from packaging.utils import canonicalize_name
+
     if not SpecifierSet(header.requires_python).contains(python := platform.python_version(), True):
         raise ValueError(
             f"it requires Python {header.requires_python}, and processes run in Creche's own, "
@@ -93,7 +99,9 @@ def _needs(header: _Header) -> Iterator[str]:
             raise ValueError(f"it needs {need}, and this is {RELEASE}. Change one of the two")
 
 
-def _needs_of(package: str) -> Iterator[Requirement]:
+def _needs_of(package: str) -> Iterator["Requirement"]:
+    from packaging.requirements import Requirement
+
     for need in map(Requirement, importlib.metadata.requires(package) or ()):
         if not need.marker or need.marker.evaluate({"extra": ""}):
             yield Requirement(f"{need.name}{need.specifier}")

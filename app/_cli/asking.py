@@ -20,7 +20,6 @@ from creche.actors.home import Home
 from creche.hosts.agents.identity import caller_from_shell, require_one_session
 from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.calls import keyed
-from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.hosts.config import read_text
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError
@@ -87,6 +86,8 @@ def prepare_daemon() -> None:
 
 
 def ask(request: wire.Question | wire.Dashboard) -> Any:
+    from creche.hosts.client.direct import NeedsConnection, ask_directly
+
     request = keyed(request)
     with contextlib.suppress(NeedsConnection):
         return ask_directly(home(), os.environ, request)

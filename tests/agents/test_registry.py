@@ -143,3 +143,4 @@ def test_starting_loads_no_adapter_and_no_setup(module):
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     ours = [name.split(".")[3:] for name in loaded if name.startswith("creche.hosts.agents.")]
     assert {parts[1] for parts in ours if parts[0] in FOLDERS and parts[1:]} == {"host"}
+    assert not {"jsonschema", "packaging", "pathspec", "tomlkit"}.intersection(loaded)

@@ -45,6 +45,12 @@ async def test_fifty_racing_clients_get_one_daemon(machine):
     assert pids == [process.pid for process in machine.processes()] * 50
 
 
+def test_racing_commands_launch_one_daemon(machine, background):
+    for command in [background("runs", "--json") for _ in range(4)]:
+        assert (command.stdout.read(), command.wait()) == ("[]\n", 0)
+    assert len(machine.processes()) == 1 and not (machine.state / "daemon.log").read_text()
+
+
 def test_the_next_stop_after_a_shutdown_brings_the_run_back_with_nothing_repeated(machine):
     flow = machine.process("""
         async def process(inputs, ctx):
