@@ -9,13 +9,19 @@ import selectors
 import socket
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from bench.host import Host
 from bench.results import require
+from creche.hosts.agents.base.dialect import Payload
+from creche.hosts.agents.registry import dialect_named
 from creche.hosts.handshake import PATH
+from creche.hosts.hook.translate import read_signal
 from creche.protocol import wire
 
 _HANDSHAKE = (
@@ -72,10 +78,24 @@ class Caller:
         return answers
 
 
-def stream(callers: list[Caller], seconds: float, rate: float | None = None) -> Tally:
+def caller_for(host: Host) -> Caller:
+    """Its stops say that it has background work, or its run would be paused at the sixth."""
+    machine, payload = host.machine, Payload(host.payload("hook-stop.json").encode())
+    dialect = dialect_named("claude-code")
+    signal = read_signal(dialect, "stop", payload, machine.env, str(machine.project))
+    assert signal
+    return Caller(machine.home.socket, wire.Hook(replace(signal, background=True)), host.effect_id)
+
+
+def stream(
+    callers: list[Caller],
+    seconds: float,
+    rate: float | None = None,
+    is_over: Callable[[], bool] = bool,
+) -> Tally:
     """Call in turn at `rate` a second in all, however late the answers are.
 
-    With no rate, each caller calls again as soon as it is answered.
+    With no rate, each caller calls again as soon as it is answered. `is_over` ends it early.
     """
     tally, turns, sent = Tally(), itertools.cycle(callers), 0
     with selectors.DefaultSelector() as selector:
@@ -83,6 +103,7 @@ def stream(callers: list[Caller], seconds: float, rate: float | None = None) -> 
             selector.register(caller.socket, selectors.EVENT_READ, caller)
         began = time.perf_counter()
         while (now := time.perf_counter() - began) < seconds or len(tally.latencies_ms) < sent:
+            seconds = min(seconds, now) if is_over() else seconds
             if now > seconds + _PATIENCE_S:
                 tally.errors += sent - len(tally.latencies_ms)
                 break

@@ -81,3 +81,20 @@ async def worktree(edited: str, ctx: Context) -> dict[str, Any]:
     made = await ctx.worktree()
     ms = (time.perf_counter() - began) * 1000
     return {"ms": ms, "found": await ctx.step(survey, str(made.path), edited)}
+
+
+async def wide(count: int, ctx: Context) -> int:
+    return sum(await ctx.parallel(*(ctx.step(add_one, 0) for _ in range(count))))
+
+
+async def children(count: int, ctx: Context) -> int:
+    return sum(await ctx.parallel(*(ctx.subprocess(chain, 1) for _ in range(count))))
+
+
+async def long_outputs(rounds: int, ctx: Context) -> int:
+    """It keeps nothing of an output but its length."""
+    total = 0
+    for _ in range(rounds):
+        total += len((await ctx.task(Shell(["/bin/cat", "output.txt"], external=True))).stdout)
+    await ctx.task(Agent("Say that the rounds are over."))
+    return total

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +109,21 @@ class Daemon:
 
     async def run(self, flow: str, inputs: object) -> Any:
         return await self.output(await self.start(flow, inputs))
+
+    def cpu_ms(self) -> float:
+        """So far, with its workers. This is Linux's id for a process's clock, which is exact."""
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self._pids()) * 1000
+
+    def peak_mib(self) -> float:
+        """The most that it has had resident, plus the same for each of its workers."""
+        statuses = (Path(f"/proc/{pid}/status").read_text() for pid in self._pids())
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
+
+    def _pids(self) -> list[int]:
+        below = psutil.Process(self.child.pid).children(recursive=True)
+        workers = [p.pid for p in below if "creche.actors.worker" in p.cmdline()]
+        require(workers, "the daemon has no worker")
+        return [self.child.pid, *workers]
 
     def resident_mib(self, with_children: bool = True) -> float:
         daemon = psutil.Process(self.child.pid)

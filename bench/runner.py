@@ -37,6 +37,8 @@ ROWS = {
     "w3": Row(install.engines),
     "load": Row(),
     "recovery": Row(install.babysitter),
+    "scale": Row(),
+    "replay": Row(),
     "memory": Row(),
     "discovery": Row(offline=True),
     "queue": Row(),

@@ -142,12 +142,17 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
     return decision
 
 
-def wanted(run: RunState, can_work: bool) -> Iterator[Effect]:
-    """The effects that should have a job. Without `can_work`, only those that need a timer."""
+def wanted(
+    run: RunState, can_work: bool, among: Iterable[Effect] | None = None
+) -> Iterator[Effect]:
+    """The effects that should have a job. Without `can_work`, only those that need a timer.
+
+    `among` may leave routine effects out, but no others.
+    """
     if run.paused or run.ending:
         return
     threads = set[str]()
-    for effect in run.pending.values():
+    for effect in run.pending.values() if among is None else among:
         if isinstance(request := effect.request, fx.AgentRequest) and request.thread:
             if request.thread in threads and effect.route == "external":
                 continue  # The tasks of one thread go one at a time.
@@ -165,7 +170,7 @@ def wanted_services(run: RunState) -> dict[str, fx.ServiceRequest]:
     if run.ending and not (run.pending or run.cleanups):
         return {}
     services = dict(run.services)
-    for effect in run.pending.values():
+    for effect in run.pending.notable():
         if isinstance(effect.request, fx.ServiceRequest):
             services[effect.id] = effect.request
         elif isinstance(effect.request, fx.StopRequest):

@@ -1,12 +1,13 @@
 """A run together with its live descendants, which is what a host and a person see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
 from creche.protocol.cost import Cost
 from creche.protocol.effects import Question, SleepRequest, SlotRequest, Task
 from creche.protocol.pending import Effect
+from creche.protocol.pending_table import PendingTable
 from creche.protocol.record import Record
 from creche.protocol.state import RunState
 
@@ -24,9 +25,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def gather(cls, head: RunState, find: Callable[[str], RunState | None]) -> "Family":
         runs = [head]
         for run in runs:
-            runs += filter(
-                None, [find(e.child_run_id) for e in run.pending.values() if e.child_run_id]
-            )
+            runs += filter(None, map(find, run.pending.child_run_ids()))
         return cls(tuple(runs))
 
     @property
@@ -39,8 +38,16 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
         A wait for a slot is left out, since it is only a wait for some of these.
         """
-        pending = (e for run in self.runs if not run.ending for e in run.pending.values())
-        return [e.open_question or e for e in pending if not isinstance(e.request, SlotRequest)]
+        return list(self._each(PendingTable.values))
+
+    @cached_property
+    def notable(self) -> list[Effect]:
+        """The `effects` that are not routine. It is quick however wide the runs are."""
+        return list(self._each(PendingTable.notable))
+
+    def _each(self, select: Callable[[PendingTable], Iterable[Effect]]) -> Iterator[Effect]:
+        pending = (e for run in self.runs if not run.ending for e in select(run.pending))
+        return (e.open_question or e for e in pending if not isinstance(e.request, SlotRequest))
 
     @cached_property
     def held(self) -> set[str]:
@@ -48,7 +55,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         found = set[str]()
         for run in self.runs:
             threads = set[str]()
-            for effect in run.pending.values():
+            for effect in run.pending.notable():
                 if (effect.is_held and not effect.launched) or (
                     threads and getattr(effect.request, "thread", None) in threads
                 ):
@@ -65,13 +72,13 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     @property
     def is_cost_partial(self) -> bool:
         """Whether some attempt's cost is unknown, or not known yet."""
-        tries = (a for run in self.runs for e in run.pending.values() for a in e.tries)
+        tries = (a for run in self.runs for e in run.pending.notable() for a in e.tries)
         return any(run.is_cost_partial for run in self.runs) or any(a.is_unpriced for a in tries)
 
     @property
     def suspended(self) -> list[Effect]:
         """The next to go on comes first."""
-        return sorted([e for e in self.effects if e.is_suspended and not e.is_held], key=_wakes_at)
+        return sorted([e for e in self.notable if e.is_suspended and not e.is_held], key=_wakes_at)
 
     @property
     def resumes_at(self) -> float | None:
@@ -98,18 +105,18 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def host_work(self) -> list[Effect]:
-        return [e for e in self.effects if e.route == "host" and isinstance(e.request, Task)]
+        return [e for e in self.notable if e.route == "host" and isinstance(e.request, Task)]
 
     @property
     def questions(self) -> list[Effect]:
-        asked = [e for e in self.effects if e.route in ("host", "person")]
+        asked = [e for e in self.notable if e.route in ("host", "person")]
         return [e for e in asked if isinstance(e.request, Question)]
 
     @property
-    def external(self) -> list[Effect]:
+    def external(self) -> Iterator[Effect]:
         """What the supervisor itself is doing, child runs aside."""
-        ours = (e for e in self.effects if e.route == "external" and not e.child_run_id)
-        return [effect for effect in ours if effect.id not in self.held]
+        ours = (e for e in self._each(PendingTable.values) if e.route == "external")
+        return (e for e in ours if not (e.child_run_id or e.id in self.held))
 
     @property
     def needs_a_person(self) -> bool:
@@ -128,7 +135,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         if self.in_turn or any(run.ending or not run.pending for run in unfinished):
             return True
         live = {run.id for run in unfinished}
-        return any(e.child_run_id not in live for e in self.effects if e.child_run_id)
+        return not all(live.issuperset(run.pending.child_run_ids()) for run in unfinished)
 
     @property
     def lacks_environment(self) -> bool:
@@ -150,7 +157,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
             return self.head.ending.status
         if self.paused:
             return "paused"
-        routes = {e.route for e in self.effects}
+        routes = {e.route for e in self.notable}
         if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"
         is_at_work = any(not effect.is_suspended for effect in self.external)

@@ -8,6 +8,7 @@ from creche.protocol import events as ev
 from creche.protocol.effects import (
     ChangesRequest,
     CheckpointRequest,
+    SleepRequest,
     SlotRequest,
     StepRequest,
     WorktreeRequest,
@@ -16,6 +17,7 @@ from creche.protocol.effects import (
 from creche.protocol.record import Record
 
 Spares = dict[str, list[ev.EffectResolved]]
+_ANY_REQUEST = SleepRequest(0)
 
 
 class Entry(Record, frozen=True, array_like=True):
@@ -31,6 +33,19 @@ class History(Record, frozen=True):
     start: ev.RunStarted  # With the source that the run now follows.
     entries: list[Entry] = []  # The settled ones in the order of delivery, then the pending.
     retries: list[str] = []  # The branches that a fork does again, each by how its places begin.
+    left_out: frozenset[int] = frozenset()  # The `seq` of each outcome that is only `in_outline`.
+
+
+def in_outline(event: ev.Event) -> ev.Event:
+    """Without the parts that may be large. A replay knows a request by its fingerprint."""
+    match event:
+        case ev.EffectRequested():
+            return replace(event, request=_ANY_REQUEST)
+        case ev.EffectResolved() | ev.EffectFailed():
+            return ev.EffectResolved(event.effect_id, None, seq=event.seq)
+        case ev.RunStarted() | ev.RunReloaded() | ev.RunEnding() | ev.EffectCancelled():
+            return event
+    return ev.Logged("", seq=event.seq)
 
 
 def history_of(events: Sequence[ev.Event]) -> History:

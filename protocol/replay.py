@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,6 +23,7 @@ class Turn(Record, frozen=True):
 
     commands: list[Command]
     kept: frozenset[str] = frozenset()  # After an edit: the effects that still count.
+    needs: int = 0  # A replay that has not ended: the `seq` of the outcome that it must be given.
 
 
 class LiveProcess:
@@ -34,19 +35,46 @@ class LiveProcess:
         self._inputs = convert_inputs(function, start.inputs)
         self._driver = Driver()
         self._ctx = Context(self._driver, start, name_child)
+        self._replaying: Iterator[Turn] = iter(())
+        self._supplied: dict[int, ev.Outcome] = {}
+
+    @property
+    def journaled(self) -> int:
+        """How many effects the history had that it began with."""
+        return len(self._driver.journaled)
 
     def replay(self, history: History) -> Turn:
-        """Gives the commands that the journal lacks, or Stuck if the code has strayed from it."""
+        """Gives the commands that the journal lacks, or Stuck if the code has strayed from it.
+
+        At an outcome that the history leaves out, it gives a turn that `needs` it instead.
+        """
+        self._replaying = self._replay(history)
+        return next(self._replaying)
+
+    def supply(self, outcomes: Iterable[ev.Outcome]) -> Turn:
+        """Go on with the replay."""
+        self._supplied = {outcome.seq: outcome for outcome in outcomes}
+        return next(self._replaying)
+
+    def _replay(self, history: History) -> Iterator[Turn]:
         self._begin(history)
-        for entry in history.entries:
+        known, news = self._driver.journaled, list[Command]()
+        for asked, outcome in ((entry.asked, entry.outcome) for entry in history.entries):
             if self._driver.stuck:
                 break
-            opened = self._driver.open.get(entry.asked.place)
-            if opened is None or fingerprint(opened.ask.request) != entry.asked.fingerprint:
-                return Turn([Stuck(_divergence(opened.ask if opened else None, entry.asked))])
-            if entry.outcome:
-                self._driver.deliver(entry.asked.place, entry.outcome)
-        return Turn(self._news(history.entries))
+            opened = self._driver.open.get(asked.place)
+            if opened is None or fingerprint(opened.ask.request) != asked.fingerprint:
+                yield Turn([Stuck(_divergence(opened.ask if opened else None, asked))])
+                return
+            if outcome and outcome.seq in history.left_out:
+                if outcome.seq not in self._supplied:
+                    yield Turn([], needs=outcome.seq)
+                outcome = self._supplied.pop(outcome.seq)
+            if outcome:
+                self._driver.deliver(asked.place, outcome)
+                news += self._news(known)  # Now, since the requests may be large too.
+        self._replaying, self._supplied = iter(()), {}  # So that the history is let go.
+        yield Turn(news + self._news(known))
 
     def adopt(self, history: History) -> Turn:
         """Replay under edited code, keeping the effects asked for before the first change."""
@@ -60,7 +88,8 @@ class LiveProcess:
                     self._driver.deliver(entry.asked.place, entry.outcome)
             elif before_change is None:
                 before_change = set(self._driver.open)
-        return Turn(self._news(kept), frozenset(entry.asked.effect_id for entry in kept))
+        news = self._news({entry.asked.place for entry in kept})
+        return Turn(news, frozenset(entry.asked.effect_id for entry in kept))
 
     def deliver(self, outcomes: Iterable[tuple[str, ev.Outcome]]) -> Turn:
         for place, outcome in outcomes:
@@ -98,8 +127,8 @@ class LiveProcess:
             return False
         return opened.withdrawn or not getattr(entry.outcome, "withdrawn", False)
 
-    def _news(self, journaled: list[Entry]) -> list[Command]:
-        known = {entry.asked.place for entry in journaled}
+    def _news(self, known: Container[str]) -> list[Command]:
+        """The commands so far, less the requests at places that the journal has."""
         commands = self._driver.take_commands()
         return [c for c in commands if not (isinstance(c, Ask) and c.place in known)]
 

@@ -17,7 +17,7 @@ MOST_LENT_FOR_LIMITS = 16
 
 def granted(run: RunState) -> Iterator[ev.EffectResolved]:
     """The requests that can be answered now, in the order of asking. Giving back comes first."""
-    asked = [(e.id, e.request) for e in run.pending.values() if isinstance(e.request, SlotRequest)]
+    asked = [(e.id, e.request) for e in run.pending.notable() if isinstance(e.request, SlotRequest)]
     if returned := [effect_id for effect_id, request in asked if not request.limit]:
         yield from (ev.EffectResolved(effect_id, None) for effect_id in returned)
         return

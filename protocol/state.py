@@ -19,6 +19,7 @@ from creche.protocol.effects import (
 )
 from creche.protocol.errors import CrecheError
 from creche.protocol.pending import Effect, Note, Step
+from creche.protocol.pending_table import PendingTable
 from creche.protocol.record import Record
 from creche.protocol.values import as_text, listed, shorten
 
@@ -54,7 +55,7 @@ class RunState(Record, frozen=True):
     updated_at: float
     is_embedded: bool  # Its process is a function of the embedding program, and has no snapshot.
     session_id: str | None = None
-    pending: dict[str, Effect] = {}
+    pending: PendingTable = PendingTable()
     requested: int = 0
     goal: str = ""
     cost: Cost = Cost()
@@ -209,7 +210,7 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
         run = replace(run, uses_slots=True)
     if run.told and (told := run.told.get(_task_key(effect))):
         effect = replace(effect, messages=tuple(Note("message", text) for text in told))
-    pending = run.pending | {effect.id: effect}
+    pending = run.pending.plus(effect)
     return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
 
 
@@ -220,7 +221,7 @@ def _task_key(effect: Effect) -> str:
 
 def _amend(run: RunState, event: Step) -> RunState:
     effect = run.pending[event.effect_id].after(event)
-    return replace(run, pending=run.pending | {effect.id: effect})
+    return replace(run, pending=run.pending.plus(effect))
 
 
 def _warn_of_new_start(run: RunState, effect: Effect) -> RunState:
@@ -232,12 +233,12 @@ def _warn_of_new_start(run: RunState, effect: Effect) -> RunState:
 
 
 def _resume(run: RunState, event: ev.RunResumed) -> RunState:
-    pending = dict(run.pending)
-    for effect in run.pending.values():
+    pending = run.pending
+    for effect in run.pending.notable():
         if effect.route == "host" and run.paused:  # It was not shown, so its time begins again.
-            pending[effect.id] = replace(effect, since=event.at)
+            pending = pending.plus(replace(effect, since=event.at))
         elif effect.is_suspended and event.ends_waits:
-            pending[effect.id] = effect.woken(event.at)
+            pending = pending.plus(effect.woken(event.at))
     return replace(run, paused=None, pending=pending)
 
 
@@ -266,9 +267,8 @@ def _follow_thread(run: RunState, effect: Effect, thread: ev.Thread, has_task: b
 
 
 def _settle(run: RunState, event: ev.Outcome) -> RunState:
-    pending = dict(run.pending)
-    effect = pending.pop(event.effect_id)
-    run = replace(run, pending=pending)
+    effect = run.pending[event.effect_id]
+    run = replace(run, pending=run.pending.minus(effect.id))
     for warning in _warnings(effect, event):
         run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     if isinstance(event, ev.EffectResolved):

@@ -25,7 +25,8 @@ def status_line(family: Family, now: float) -> str:
 
 def at_work(family: Family) -> str:
     """The first task that is under way, and who does it."""
-    return _first([e for e in family.external if e.launched] or family.external)
+    external = list(family.external)
+    return _first([effect for effect in external if effect.launched] or external)
 
 
 def _state(family: Family, now: float) -> str:
@@ -41,7 +42,7 @@ def _state(family: Family, now: float) -> str:
     if run.ending:
         return "cleaning up"
     if family.host_work:
-        return _first(family.host_work + family.external)
+        return _first([*family.host_work, *family.external])
     if family.status == "waiting" and family.suspended and (why := family.suspended[0].suspended):
         left = duration(max(why.resumes_at - now, 0))
         return f"{_first(family.suspended)} waits {left} for {suspension.awaited(why)}"

@@ -135,8 +135,9 @@ def needs_attention(family: Family) -> frozenset[str]:
         return frozenset(() if is_awaited else {"ended"})  # A quick `ask` needs no notification.
     waits = (
         f"{_WAIT}{effect.suspension.adapter}"
-        for effect in family.external
-        if effect.suspension and _has_waited_long(effect)
+        for effect in family.notable
+        if effect.suspension and effect.route == "external" and effect.id not in family.held
+        if _has_waited_long(effect)
     )
     if (run := family.paused) and run.paused:
         return frozenset((f"paused {run.id} {run.paused.seq}", *waits))

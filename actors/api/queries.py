@@ -32,7 +32,7 @@ from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
 
 Emit = Callable[[Any], Awaitable[None]]
-_PAGE = 500
+_MANY_EVENTS = 1000  # Work on more would hold up every stop.
 _PAGE_BYTES = 2**20
 LOG_POLL_S = 0.1
 _CHANGES_EVERY_S = 0.1
@@ -114,7 +114,11 @@ class Queries:
         family = await self.runs.family(run_id)
         if events[-1].seq == family.head.seq:  # Otherwise the journal may have counted them.
             events = [*events, *family.head.accruing.values()]
-        tree = tree_of(view_of(family, person=person), summary_of(family), events, children)
+
+        def build() -> RunTree:
+            return tree_of(view_of(family, person=person), summary_of(family), events, children)
+
+        tree = await trio.to_thread.run_sync(build) if len(events) > _MANY_EVENTS else build()
         return replace(tree, forked_from=await self._forked_from(family.head))
 
     async def report(self, run_id: str, stranded: str = "") -> wire.Reported:
@@ -137,8 +141,11 @@ class Queries:
         for events in journals:
             for asked in events:
                 if isinstance(asked, ev.EffectRequested) and (child_id := asked.child_run_id):
-                    child = await self.journal.call(self.journal.store.events, child_id)
-                    journals += filter(None, [child])
+                    try:
+                        journals.append(await self.journal.events(child_id))
+                    except CrecheError as error:
+                        if error.code != "not_found":
+                            raise
         return journals
 
     async def _files(self, run: RunState) -> tuple[FileChange, ...] | str:
@@ -205,11 +212,11 @@ class Queries:
         run = await self.runs.state(request.run_id)
         while True:
             change = self.published.next_change(run.root_id)
-            page = await journal.call(journal.store.events, run.id, after, _PAGE)
+            page, _, has_more = await journal.call(journal.store.page, run.id, after)
             for batch in _batches(page):
                 await emit(batch)
             after += len(page)
-            if len(page) == _PAGE:
+            if has_more:
                 continue
             if run.finished or not request.follow or (page and isinstance(page[-1], ev.Final)):
                 return

@@ -33,7 +33,7 @@ from creche.actors.kernel.mailbox import Promise
 from creche.actors.kernel.supervision import Pool
 from creche.actors.run.effects import Effects
 from creche.actors.run.jobs import Jobs
-from creche.actors.run.messages import Job, JobEnded, Load, RunMailbox, RunMessage, Wake
+from creche.actors.run.messages import AT_ONCE, Job, JobEnded, Load, RunMailbox, RunMessage, Wake
 from creche.actors.run.published import Published
 from creche.actors.run.reconcile import Reconciler
 from creche.actors.run.registry import LiveRun
@@ -96,12 +96,24 @@ class RunActor:
             self._mailbox.tell(Wake())
         while not (self._staging.run.finished and self._commit_at == math.inf):
             for message, reply in await self._mailbox.take(min(self._commit_at, self._abandon_at)):
+                if isinstance(message, JobEnded) and isinstance(message.job.result, msg.Turned):
+                    await self._obey_all_but_the_last(message.job, message.job.result)
                 self._take(message, reply)
             if self._is_paid:
                 await self._commit(publish=False)  # Before users' code has a chance to hang.
             self._advance()
             if not self._puts_off_commit():
                 await self._commit()
+
+    async def _obey_all_but_the_last(self, job: Job, turned: msg.Turned) -> None:
+        """A very wide `parallel` is staged in parts, between which other runs go on."""
+        commands = turned.commands
+        if len(commands) > AT_ONCE and self._jobs.running.get(TURN) is job:
+            *firsts, last = (commands[n : n + AT_ONCE] for n in range(0, len(commands), AT_ONCE))
+            for part in firsts:
+                self._decide(msg.Turned(part))
+                await trio.lowlevel.checkpoint()
+            job.result = msg.Turned(last)
 
     def _take(self, message: RunMessage, reply: Promise[Any]) -> None:
         match message:

@@ -127,8 +127,7 @@ class ChildRuns:
 
     async def _ended(self, effect: Effect, root_id: str) -> RunState | None:
         assert effect.child_run_id
-        while effect.child_run_id in self.published.live:
-            await self.published.next_change(root_id).wait()
+        await self.published.until_gone(effect.child_run_id)
         find = partial(self.runs.find, effect.child_run_id)
         if (child := await self.published.through_outages(root_id, find)) and not child.finished:
             await trio.sleep_forever()  # The family has gone to another supervisor.

@@ -18,6 +18,7 @@ class Jobs:
 
     def __init__(self, pool: Pool, mailbox: RunMailbox) -> None:
         self.running: dict[str, Job] = {}
+        self.ended: list[str] = []  # The keys of those that have gone since somebody cleared this.
         self._pool = pool
         self._mailbox = mailbox
 
@@ -39,11 +40,14 @@ class Jobs:
     def drop(self, key: str) -> None:
         """Cancel a job, and ignore whatever it finds."""
         if job := self.running.pop(key, None):
+            self.ended.append(key)
             job.cancel()
 
     def finish(self, job: Job) -> bool:
         """False if the job had been dropped."""
-        return self.running.get(job.key) is job and bool(self.running.pop(job.key))
+        if is_running := self.running.get(job.key) is job:
+            self.ended.append(self.running.pop(job.key).key)
+        return is_running
 
     def _end(self, job: Job) -> None:
         self._mailbox.tell(JobEnded(job))

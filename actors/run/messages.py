@@ -13,6 +13,8 @@ from creche.protocol.pending import Effect
 from creche.protocol.record import Message
 
 Result = msg.FromJob | msg.Adopted | CrecheError | None
+# The most jobs that a run starts, or commands that it obeys, before other runs get their turn.
+AT_ONCE = 100
 
 
 @dataclass(eq=False, slots=True)

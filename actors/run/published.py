@@ -63,15 +63,24 @@ class Published:
 
     async def until_halted(self, head: RunState) -> Family:
         """Ended, paused or short of its environment. It sleeps through every other change."""
-        return await self.until(head, lambda f: f.paused or f.lacks_environment, _halt_of)
+        topic = _halt_of if head.id == head.root_id else str
+        return await self.until(head, lambda f: f.paused or f.lacks_environment, topic)
+
+    async def until_gone(self, run_id: str) -> None:
+        """Ended, or gone to another supervisor. It sleeps through the changes of its siblings."""
+        while run_id in self.live:
+            await self.next_change(_end_of(run_id)).wait()
 
     def announce(self, root_id: str, goes_on: bool = False) -> None:
         """Wake whoever waits for this family to change."""
         for key in (root_id, None) if goes_on else (root_id, None, _halt_of(root_id)):
-            if (change := self._changes.pop(key, None)) is not None:
-                change.set()
+            self._wake(key)
         for listener in self.listeners:
             listener(root_id)
+
+    def _wake(self, topic: str | None) -> None:
+        if (change := self._changes.pop(topic, None)) is not None:
+            change.set()
 
     def wake_all(self) -> None:
         for change in list(self._changes.values()):
@@ -85,9 +94,11 @@ class Published:
         if run.finished:
             self.live.pop(run.id, None)
             self.remember(run)
+            self._wake(_end_of(run.id))
         else:
             self.live[run.id] = run
-        goes_on = not (run.finished or run.paused) and run.root_id in self.environments
+        has_halted = run.paused or (run.finished and run.id == run.root_id)
+        goes_on = not has_halted and run.root_id in self.environments
         self.announce(run.root_id, goes_on)
         if run.finished:
             self.environments.pop(run.id, None)
@@ -101,6 +112,7 @@ class Published:
         for table in (self.live, self._finished, self.environments, self.troubles):
             table.pop(run_id, None)
         self._in_turn.discard(run_id)
+        self._wake(_end_of(run_id))
         self.announce(run_id)
 
     def report(self, root_id: str, reporter: Hashable, trouble: str | None) -> None:
@@ -127,3 +139,7 @@ class Published:
 
 def _halt_of(root_id: str) -> str:
     return f"halt of {root_id}"
+
+
+def _end_of(run_id: str) -> str:
+    return f"end of {run_id}"

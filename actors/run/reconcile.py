@@ -1,13 +1,15 @@
 """Keeps a run's jobs in step with its committed state."""
 
+from collections import OrderedDict
 from functools import partial
+from itertools import islice
 
 from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.supervision import Restart
 from creche.actors.run import services
 from creche.actors.run.effects import Effects
 from creche.actors.run.jobs import REPEATABLE, Jobs
-from creche.actors.run.messages import Job, Result, RunMailbox
+from creche.actors.run.messages import AT_ONCE, Job, Result, RunMailbox, Wake
 from creche.actors.run.staging import Staging
 from creche.actors.run.workflow import Workflow
 from creche.actors.worker.execution import Execution, ProcessLost
@@ -16,6 +18,7 @@ from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol.decisions import CLEANUP, is_current, wanted, wanted_services
 from creche.protocol.pending import Effect
+from creche.protocol.pending_table import PendingTable, is_routine
 from creche.protocol.state import RunState
 
 _SERVICE = "service "  # Begins the key of a service's job, which outlives the effect that asked.
@@ -38,6 +41,10 @@ class Reconciler:
         self._jobs = jobs
         self._effects = effects
         self._is_concluding = False
+        self._services = set[str]()  # The keys of the jobs that it has started for them.
+        self._unstarted = OrderedDict[str, None]()  # The routine effects that have no job.
+        self._seen = PendingTable()
+        self._circumstances: object = None
 
     @property
     def can_finish(self) -> bool:
@@ -48,16 +55,13 @@ class Reconciler:
         """Call it with nothing staged. `is_ready`: the run has its environment, and no turn."""
         run, running, execution = self._staging.run, self._jobs.running, self._workflow.execution
         needed = {_SERVICE + key: request for key, request in wanted_services(run).items()}
-        for job in list(running.values()):
-            if job.effect is None:
-                if job.key.startswith(_SERVICE) and job.key not in needed:
-                    job.cancel()
-            elif not is_current(job.effect, run):
-                self._jobs.drop(job.key)
-            elif job.execution and job.execution is not execution:
-                job.cancel()  # A step whose process has gone. It runs again in the next.
-            elif job.updates:
-                job.updates.take(run.pending[job.key])
+        for key in self._services - needed.keys():
+            if job := running.get(key):
+                job.cancel()
+            else:
+                self._services.remove(key)
+        for key in self._changed(run, execution):
+            self._review(key, run, execution)
         if is_ready and run.cleaning and CLEANUP not in running:
             self._jobs.start(Job(CLEANUP), "cleanup", partial(self._effects.clean, run, execution))
         if run.ending and not (run.pending or run.cleanups or run.finished or self.can_finish):
@@ -71,9 +75,40 @@ class Reconciler:
         relied_on = [
             running.get(_SERVICE + key) for key in run.services if _SERVICE + key in needed
         ]
-        for effect in wanted(run, can_work and all(job and job.is_ready for job in relied_on)):
+        can_work = can_work and all(job and job.is_ready for job in relied_on)
+        due = run.pending.notable()
+        if can_work and self._unstarted:
+            routine = [run.pending[key] for key in islice(self._unstarted, AT_ONCE)]
+            for effect in routine:
+                del self._unstarted[effect.id]
+            due = sorted(due + routine, key=_number) if due else routine
+        for effect in wanted(run, can_work, due):
             if effect.id not in running:
                 self._start(effect, run, execution)
+        if can_work and self._unstarted:
+            self._mailbox.tell(Wake())
+
+    def _changed(self, run: RunState, execution: Execution | None) -> list[str]:
+        """The keys that need a look. Looking at all of them at each commit would be quadratic."""
+        keys, self._jobs.ended = [*run.pending.changed_since(self._seen), *self._jobs.ended], []
+        if (circumstances := (bool(run.paused), execution)) != self._circumstances:
+            keys += self._jobs.running
+        self._seen, self._circumstances = run.pending, circumstances
+        return keys
+
+    def _review(self, key: str, run: RunState, execution: Execution | None) -> None:
+        if (job := self._jobs.running.get(key)) and job.effect:
+            if not is_current(job.effect, run):
+                self._jobs.drop(key)
+            elif job.execution and job.execution is not execution:
+                job.cancel()  # A step whose process has gone. It runs again in the next.
+            elif job.updates:
+                job.updates.take(run.pending[key])
+        effect = run.pending.get(key)
+        if effect and is_routine(effect) and key not in self._jobs.running:
+            self._unstarted[key] = None
+        else:
+            self._unstarted.pop(key, None)
 
     def stop(self, verdict: msg.Verdict) -> None:
         """The verdict is decided on once the job has ended."""
@@ -114,6 +149,7 @@ class Reconciler:
 
     def _start_service(self, job: Job, request: fx.ServiceRequest, run: RunState) -> None:
         effect_id = job.key.removeprefix(_SERVICE)
+        self._services.add(job.key)
 
         def note(is_ready: bool) -> None:
             job.is_ready = is_ready
@@ -122,3 +158,7 @@ class Reconciler:
 
         work = partial(self._effects.serve, effect_id, request, run, note)
         self._jobs.start(job, "service", work, services.RESTART)
+
+
+def _number(effect: Effect) -> int:
+    return int(effect.id.rpartition("-")[2])

@@ -18,7 +18,7 @@ from creche.actors.run.staging import Staging
 from creche.actors.store.actor import Fenced, Journal
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
-from creche.protocol import rules, state
+from creche.protocol import rules
 from creche.protocol.context import Process
 from creche.protocol.errors import CrecheError
 from creche.protocol.family import Family
@@ -89,7 +89,7 @@ class Runs:
 
     async def recover(self, run_ids: Sequence[str]) -> None:
         """Bring back one family, given parents first. Raises CrecheError if it is unreadable."""
-        stored = [state.fold(await self._journal.events(run_id)) for run_id in run_ids]
+        stored = [await self._journal.state(run_id) for run_id in run_ids]
         stagings = [self._staging(run) for run in stored]
         for position, staging in enumerate(stagings):
             staging.decide(msg.Recovered())
@@ -153,7 +153,7 @@ class Runs:
     async def state(self, run_id: str) -> RunState:
         if run := self._published.find(run_id):
             return run
-        run = state.fold(await self._journal.events(run_id))
+        run = await self._journal.state(run_id)
         if run.finished:
             self._published.remember(run)
         return self._published.find(run_id) or run
@@ -172,7 +172,7 @@ class Runs:
             return self._published.family(head)
         runs = [head]  # Another supervisor has it, so it is read from the store.
         for run in runs:
-            for child_id in (e.child_run_id for e in run.pending.values() if e.child_run_id):
+            for child_id in run.pending.child_run_ids():
                 runs += filter(None, [await self.find(child_id)])
         return Family(tuple(runs))
 
@@ -197,10 +197,8 @@ class Runs:
                 self._published.report(run.root_id, run.id, str(error))
 
     async def _rebuilt(self, run: LiveRun) -> Staging:
-        read = partial(self._journal.events, run.id)
-        staging = self._staging(
-            state.fold(await self._published.through_outages(run.root_id, read))
-        )
+        read = partial(self._journal.state, run.id)
+        staging = self._staging(await self._published.through_outages(run.root_id, read))
         staging.decide(msg.Recovered())
         if run.pause:
             staging.decide(run.pause)

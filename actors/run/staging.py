@@ -1,17 +1,22 @@
 """One run's end of the journal: its events are staged, and then committed together."""
 
 from collections.abc import Callable, Collection
+from functools import partial
+from itertools import islice
 
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
-from creche.actors.store.sql import Append
+from creche.actors.store.sql import Append, Page
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol.decisions import Decision, Situation, begin, decide
 from creche.protocol.family import Family
+from creche.protocol.history import in_outline
 from creche.protocol.queue import offers_of
 from creche.protocol.state import RunState
 from creche.protocol.views import summary_of
+
+_SMALL_CHARS = 1000
 
 
 class Staging:
@@ -72,3 +77,27 @@ class Staging:
             run.root_id, lambda: self._journal.events(run.id)
         )
         return stored[: run.seq - len(staged)] + staged
+
+    async def outline(self) -> tuple[list[ev.Event], frozenset[int]]:
+        """As `events`, but with the large ones only in outline. Also gives which outcomes are."""
+        run, staged = self.run, [item.event for item in self._staged]
+        stored, left_out = dict[int, ev.Event](), set[int]()
+
+        def take(page: Page) -> None:
+            for event, size in zip(page.events, page.sizes, strict=True):
+                if size > _SMALL_CHARS:
+                    left_out.update([event.seq] if isinstance(event, ev.Outcome) else ())
+                    event = in_outline(event)
+                stored[event.seq] = event
+
+        if not self.is_new:
+            read = partial(self._journal.read, run.id, take)
+            await self._published.through_outages(run.root_id, read)
+        events = [*islice(stored.values(), run.seq - len(staged)), *staged]
+        return events, frozenset(left_out)
+
+    async def outcomes_from(self, seq: int) -> list[ev.Outcome]:
+        """A stored one, and the next few."""
+        read = partial(self._journal.call, self._journal.store.page, self.run.id, seq - 1)
+        page = await self._published.through_outages(self.run.root_id, read)
+        return [event for event in page.events if isinstance(event, ev.Outcome)]

@@ -95,16 +95,19 @@ class Workflow:
         """Load the process, and bring it up to date. A new run that cannot load is refused."""
         self._close()
         self.undelivered = []  # The journal has them.
-        run, events = self._staging.run, await self._staging.events()
+        run, (events, left_out) = self._staging.run, await self._staging.outline()
         await trio.lowlevel.checkpoint_if_cancelled()
         if run.ending and self._last_good and self._last_good[1] == run.registered:
             events = events[
                 : self._last_good[0]
             ]  # Its cleanups need not wait for it to hang again.
-        history, self._lacked_env = history_of(events), self.env is None
+        history = replace(history_of(events), left_out=left_out)
+        self._lacked_env = self.env is None
         try:
             self.execution = execution = self._open(history, alone=self._deaths > 0)
             turn = await execution.begin(history, adopt=False)
+            while turn.needs:
+                turn = await execution.supply(await self._staging.outcomes_from(turn.needs))
             if self._staging.is_new:
                 await self._prepare(run, ())
             return self._turned(run, turn.commands)

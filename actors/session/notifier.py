@@ -59,7 +59,7 @@ class Notifier:
             await change.wait()
 
     def _note(self, root_id: str) -> None:
-        if not self._needs_nobody(root_id):
+        if root_id in self._changed or not self._needs_nobody(root_id):
             # A run that has ended drops its environment, which its last alert needs.
             env = self._published.environments.get(root_id)
             self._changed[root_id] = env or self._changed.get(root_id)
@@ -69,9 +69,9 @@ class Notifier:
         run = self._published.live.get(root_id)
         if not run or run.paused or root_id in self._published.troubles or self._known.get(root_id):
             return False
-        return all(
-            e.route == "external" and not (e.child_run_id or e.suspension or e.question)
-            for e in run.pending.values()
+        return not run.pending.child_run_ids() and all(
+            e.route == "external" and not (e.suspension or e.question)
+            for e in run.pending.notable()
         )
 
     def _needs(self, root_id: str) -> frozenset[str]:

@@ -1,14 +1,17 @@
 """The journal: the store's only writer. Whatever arrives during one commit shares the next."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TypeVar, TypeVarTuple
 
 import trio
 
 from creche.actors.kernel.mailbox import Mailbox, Promise
-from creche.actors.store.sql import Append, Store, Write
+from creche.actors.store.sql import Append, Page, Store, Write
 from creche.protocol import events as ev
+from creche.protocol import state
 from creche.protocol.errors import StoreOutage, no_run
+from creche.protocol.state import RunState
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -37,10 +40,31 @@ class Journal:
         """Run a method of the store off the event loop."""
         return await trio.to_thread.run_sync(method, *arguments, limiter=self._one_at_a_time)
 
+    async def read(self, run_id: str, take: Callable[[Page], object]) -> None:
+        """Page by page, so that a long journal holds up no commit, and need not fit in memory."""
+        after, has_more = 0, True
+        while has_more:
+            page = await self.call(self.store.page, run_id, after)
+            if not (after or page.events):
+                raise no_run(run_id)
+            take(page)
+            after, has_more = after + len(page.events), page.has_more
+
     async def events(self, run_id: str) -> list[ev.Event]:
-        if not (events := await self.call(self.store.events, run_id)):
-            raise no_run(run_id)
+        events: list[ev.Event] = []
+        await self.read(run_id, lambda page: events.extend(page.events))
         return events
+
+    async def state(self, run_id: str) -> RunState:
+        run: RunState | None = None
+
+        def fold(page: Page) -> None:
+            nonlocal run
+            run = reduce(state.apply, page.events, run) if run else state.fold(page.events)
+
+        await self.read(run_id, fold)
+        assert run
+        return run
 
     async def serve(self) -> None:
         with self._mailbox.serving():

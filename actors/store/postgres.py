@@ -230,7 +230,9 @@ class PostgresStore(Store):
         return lost | (roots - ours)
 
     def _unwritten(self, append: Append) -> Append | None:
-        there = self.events(append.summary.run_id, append.events[0].event.seq - 1)
+        sql = "SELECT body FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
+        rows = self.query(sql, append.summary.run_id, append.events[0].event.seq)
+        there = self._read(ev.decode_event, rows)
         ours = [ev.decode_event(body) for _, body in append.events[: len(there)]]
         return replace(append, events=append.events[len(there) :]) if there == ours else None
 

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -64,6 +64,14 @@ class Remember(Message[None], frozen=True):
 Write = Append | Remember
 
 
+class Page(NamedTuple):
+    """A stretch of one run's journal."""
+
+    events: list[ev.Event]
+    sizes: list[int]  # Of each one's JSON.
+    has_more: bool
+
+
 class Store(ABC):
     """A database of runs, their events, sessions and shared work."""
 
@@ -93,12 +101,14 @@ class Store(ABC):
             self._write(writes)
         return set()
 
-    def events(self, run_id: str, after: int = 0, limit: int = 2**62) -> list[ev.Event]:
+    def page(self, run_id: str, after: int) -> Page:
+        """The next events, as many as take little memory."""
         sql = "SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
-        events = self._read(ev.decode_event, self.query(sql, run_id, after, limit))
+        rows, has_more = self._first_rows(sql, run_id, after)
+        events = self._read(ev.decode_event, rows)
         if events and events[-1].seq != after + len(events):
             raise self.damaged(f"events of run {run_id} are missing")
-        return events
+        return Page(events, [len(body) for (body,) in rows], has_more)
 
     def events_about(self, effect_id: str) -> list[ev.Event]:
         sql = "SELECT body FROM events WHERE run = ? AND effect = ? ORDER BY seq"
@@ -186,6 +196,11 @@ class Store(ABC):
             "aside to start afresh.",
             "unavailable",
         )
+
+    def _first_rows(self, sql: str, *values: Any) -> tuple[list[Row], bool]:
+        """For a query that ends in `LIMIT ?`. Also gives whether there may be more."""
+        rows = self.query(sql, *values, limit := 64)
+        return rows, len(rows) == limit
 
     def _migrate(self, found: int) -> int:
         """Returns the new format. Record it in the same transaction."""

@@ -12,6 +12,7 @@ from creche.actors.store.sql import RESERVATION_S, Append, Row, Store, Write, de
 from creche.protocol.errors import CrecheError, StoreOutage
 from creche.protocol.queue import Offer
 
+_PAGE_CHARS = 2**18
 _BAD_WRITES = (sqlite3.DataError, sqlite3.IntegrityError)  # No retry helps these.
 
 
@@ -71,6 +72,15 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         self._db.close()
+
+    def _first_rows(self, sql: str, *values: Any) -> tuple[list[Row], bool]:
+        rows, room = list[Row](), _PAGE_CHARS
+        with self._translated(), contextlib.closing(self._db.execute(sql, (*values, -1))) as cursor:
+            for row in cursor:
+                rows.append(row)
+                if (room := room - len(row[0] or "")) <= 0:
+                    break
+        return rows, room <= 0
 
     def _prepare(self) -> None:
         [(found,)] = self.query("PRAGMA user_version")

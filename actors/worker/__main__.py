@@ -98,6 +98,11 @@ class Executor:
                 except BaseException as error:  # As when the inputs' type hangs or exits.
                     refusal = f"The process could not begin: {describe(error)}. Fix the file."
                     self._reply(frames.FromWorker(number, refusal=refusal))
+            case frames.Supply(outcomes):
+                process = self._processes[execution]
+                with self._replay_limit(process.journaled):
+                    turn = self._explained(process.supply(outcomes))
+                self._reply(frames.FromWorker(number, turn))
             case frames.Deliver(outcomes):
                 with self._watchdog.limit(self._load.turn_s):
                     turn = self._processes[execution].deliver(outcomes)
@@ -133,11 +138,13 @@ class Executor:
         self._enter_workspace()
         with self._watchdog.limit(self._load.load_s):
             function = self._loader.process(start.source.path, start.source.function)
-        turns = 1 + len(history.entries) // _ENTRIES_PER_TURN
-        with self._watchdog.limit(self._load.turn_s * turns):
+        with self._replay_limit(len(history.entries)):
             process = LiveProcess(function, start, self._loader.name_child)
             self._processes[execution] = process
             return process.adopt(history) if adopt else self._explained(process.replay(history))
+
+    def _replay_limit(self, entries: int) -> contextlib.AbstractContextManager[None]:
+        return self._watchdog.limit(self._load.turn_s * (1 + entries // _ENTRIES_PER_TURN))
 
     def _explained(self, turn: Turn) -> Turn:
         """A file that is read from the disk is the likeliest reason for a replay to stray."""

@@ -207,6 +207,9 @@ class RemoteExecution:
         begin = frames.Begin(replace(history, start=start), adopt)
         return _turn_in(await self._worker.ask(self._number, begin))
 
+    async def supply(self, outcomes: Sequence[Outcome]) -> Turn:
+        return _turn_in(await self._worker.ask(self._number, frames.Supply(outcomes)))
+
     def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
         def on_reply(reply: frames.FromWorker | ProcessLost) -> None:
             on_end(reply if isinstance(reply, ProcessLost) else _turn_in(reply))

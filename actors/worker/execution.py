@@ -42,6 +42,9 @@ class Execution(Protocol):
     async def begin(self, history: History, adopt: bool) -> Turn:
         """Replay, or adopt edited code. Raises CrecheError if the process cannot be loaded."""
 
+    async def supply(self, outcomes: Sequence[Outcome]) -> Turn:
+        """Go on with a replay whose last turn `needs` one of these."""
+
     def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
         """Begin a turn. There is one for every effect, so it does without a task to await it."""
 
@@ -85,6 +88,10 @@ class LocalExecution:
     async def begin(self, history: History, adopt: bool) -> Turn:
         self._live = LiveProcess(self._function, history.start, name_child)
         return self._live.adopt(history) if adopt else self._live.replay(history)
+
+    async def supply(self, outcomes: Sequence[Outcome]) -> Turn:
+        assert self._live
+        return self._live.supply(outcomes)
 
     def deliver(
         self, outcomes: Sequence[tuple[str, Outcome]], on_end: Callable[[Turn], None]

@@ -33,6 +33,12 @@ class Begin(_Instruction, frozen=True):
     adopt: bool
 
 
+class Supply(_Instruction, frozen=True):
+    """Go on with a replay, given outcomes that its history left out."""
+
+    outcomes: Sequence[Outcome]
+
+
 class Deliver(_Instruction, frozen=True):
     """Hand a process the outcomes that it waits for, by place."""
 
@@ -62,7 +68,7 @@ class Forget(_Instruction, frozen=True):
     """Close an execution. It gets no reply."""
 
 
-Instruction = Load | Begin | Deliver | Invoke | Validate | Abandon | Forget
+Instruction = Load | Begin | Supply | Deliver | Invoke | Validate | Abandon | Forget
 
 
 class ToWorker(Record, frozen=True, array_like=True):

@@ -184,6 +184,8 @@ class Follower:
             return []
         before = self._runs[run_id]
         after = self._runs[run_id] = state.apply(before, event)
+        if after.warned is before.warned:
+            return []
         return [warning for warning in after.warned if warning not in before.warned]
 
     def _drop_question(self, key: str) -> None:

@@ -11,16 +11,11 @@ rate at saturation is what it answers when every host stops again as soon as it 
 
 import psutil
 import trio
-from msgspec.structs import replace
 
-from bench.crowd import Caller, stream
+from bench.crowd import caller_for, stream
 from bench.host import Host
 from bench.lab import Daemon, Lab, each
 from bench.results import Figure, percentile, require
-from creche.hosts.agents.base.dialect import Payload
-from creche.hosts.agents.registry import dialect_named
-from creche.hosts.hook.translate import read_signal
-from creche.protocol import wire
 
 
 async def measure(lab: Lab) -> None:
@@ -29,10 +24,10 @@ async def measure(lab: Lab) -> None:
     first, *others = (Host(machine) for _ in range(count))
     async with machine.daemon() as daemon:
         await first.begin(daemon)
-        callers = [_caller(first)]
+        callers = [caller_for(first)]
         idle = stream(callers, seconds / 3, rate=100)
         await each(lambda host: host.begin(daemon), others, at_once=20)
-        callers += map(_caller, others)
+        callers += map(caller_for, others)
         await daemon.start("sleepers", {"count": dispatches, "seconds": 600})
         with trio.fail_after(60):
             while _sleepers(daemon) < dispatches:
@@ -51,14 +46,6 @@ async def measure(lab: Lab) -> None:
     lab.report("Their errors", Figure("", errors, "errors"), at_most=0)
     lab.report("Their rate as answered", Figure("", loaded.rate, "stops/s"))
     lab.report("The rate at saturation", Figure("", flooded.rate, "stops/s"))
-
-
-def _caller(host: Host) -> Caller:
-    machine, payload = host.machine, Payload(host.payload("hook-stop.json").encode())
-    dialect = dialect_named("claude-code")
-    signal = read_signal(dialect, "stop", payload, machine.env, str(machine.project))
-    assert signal
-    return Caller(machine.home.socket, wire.Hook(replace(signal, background=True)), host.effect_id)
 
 
 def _sleepers(daemon: Daemon) -> int:

@@ -176,7 +176,7 @@ def test_a_position_in_a_journal_is_the_last_fence(postgres_server):
         assert store.commit([again]) == set() and stored(store, "a") == again.events
         rival = replace(first, events=[ev.encoded(ev.Logged("another", seq=3))])
         assert store.commit([rival, begun("b")]) == {"a"}
-        assert stored(store, "a") == again.events and store.events("b")
+        assert stored(store, "a") == again.events and store.page("b", 0).events
 
 
 def test_a_sqlite_store_is_copied_and_its_runs_go_on(machine, postgres_server):

@@ -26,7 +26,7 @@ def reopen(tmp_path, store_url):
 
 
 def stored(store, run_id):
-    return list(map(ev.encoded, store.events(run_id)))
+    return list(map(ev.encoded, store.page(run_id, 0).events))
 
 
 def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
@@ -53,11 +53,11 @@ def test_what_is_committed_is_there_after_reopening(reopen):
     first.commit([begun("a"), Remember({session.id: session, "gone": None})])
     first.close()
     store = reopen()
-    assert stored(store, "a") == begun("a").events and store.events("a", 1, 1) == [
+    assert stored(store, "a") == begun("a").events and store.page("a", 1).events[:1] == [
         ev.Logged(ODD, seq=2)
     ]
     assert store.sessions() == store.sessions("it's") == [session]
-    assert store.unfinished() == {"a": ["a"]} and store.events("b") == []
+    assert store.unfinished() == {"a": ["a"]} and store.page("b", 0).events == []
 
 
 def test_a_commit_is_all_or_nothing(reopen):
@@ -65,7 +65,7 @@ def test_a_commit_is_all_or_nothing(reopen):
     store.query("DROP TABLE sessions")
     with pytest.raises(CrecheError):
         store.commit([begun("a"), Remember({"s": Session("s", "codex")})])
-    assert store.events("a") == [] and store.root_of("a") is None
+    assert store.page("a", 0).events == [] and store.root_of("a") is None
 
 
 def test_listings(reopen):
@@ -80,8 +80,8 @@ def test_listings(reopen):
     assert listed(None, [], 9) == ["c", "ab2", "ab1"] and listed(None, [], 1) == ["c"]
     assert listed("/w", [], 9) == ["ab2", "ab1"] and listed("/w", ["failed"], 9) == []
     assert store.ids_from("ab") == ["ab1", "ab2"]
-    assert store.prune(1.5, False) == ["ab1"] and store.events("ab1") == []
-    assert store.prune(9, True) == ["ab2"] and store.events("ab2")
+    assert store.prune(1.5, False) == ["ab1"] and store.page("ab1", 0).events == []
+    assert store.prune(9, True) == ["ab2"] and store.page("ab2", 0).events
 
 
 def test_each_offer_is_reserved_once_the_oldest_first(reopen):

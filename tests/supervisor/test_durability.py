@@ -53,14 +53,14 @@ async def test_a_join_beside_a_resume_is_kept(lab, delay):
         assert (session.id, session.run_id, session.queues) == ("new", view.run_id, ("q",))
 
 
-@pytest.mark.parametrize("method", ["commit", "events"])
+@pytest.mark.parametrize("method", ["commit", "page"])
 async def test_an_outage_as_a_child_starts_holds_its_parent_up_and_says_so(lab, clock, method):
     async def parent(inputs, ctx):
         await ctx.task(Agent("First"))
         return await ctx.subprocess(one_task)
 
     def is_of_the_child(subject, *_):
-        run_ids = [subject] if method == "events" else [w.summary.run_id for w in subject]
+        run_ids = [subject] if method == "page" else [w.summary.run_id for w in subject]
         return any(run_id != view.run_id for run_id in run_ids)
 
     async with lab.open():
@@ -85,7 +85,7 @@ async def test_reading_a_run_that_is_not_served_here_fails_with_the_store(lab):
         view = await lab.start(parent)
         lab.root.runs.abandon(view.run_id)
         with (
-            outage(lab.store, "events", lambda run_id, *_: run_id != view.run_id),
+            outage(lab.store, "page", lambda run_id, *_: run_id != view.run_id),
             outage(lab.store, "root_of"),
             pytest.raises(CrecheError, match="disk is full"),
         ):

@@ -1,0 +1,102 @@
+"""A run's pending effects, kept so that an event costs about the same however many there are.
+
+Every state of a run is a new value, and one dict would be copied whole at each event. So effects
+lie in blocks of a hundred, and a new table shares all blocks but one with the old. Shared blocks
+also tell quickly what has changed between two states.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from creche.protocol.effects import ServiceRequest, SleepRequest, SlotRequest, StopRequest
+from creche.protocol.pending import Effect
+
+_NEVER_ROUTINE = (ServiceRequest, SleepRequest, SlotRequest, StopRequest)
+
+
+def is_routine(effect: Effect) -> bool:
+    """Whether all that it needs is a job, which can start at once and waits for nobody."""
+    request = effect.request
+    return effect.route == "external" and not (
+        effect.suspension
+        or effect.is_held
+        or effect.tries
+        or isinstance(request, _NEVER_ROUTINE)
+        or getattr(request, "thread", None)
+    )
+
+
+class _Block(dict[str, Effect]):
+    """Effects whose ids differ only in the last two digits. It never changes once in a table."""
+
+    @cached_property
+    def notable(self) -> list[Effect]:
+        return [effect for effect in self.values() if not is_routine(effect)]
+
+    @cached_property
+    def child_run_ids(self) -> list[str]:
+        return [effect.child_run_id for effect in self.values() if effect.child_run_id]
+
+
+class PendingTable(Mapping[str, Effect]):
+    """By id, in the order of asking."""
+
+    __slots__ = ("_blocks",)
+
+    def __init__(self, blocks: dict[str, _Block] | None = None) -> None:
+        self._blocks = blocks or {}  # No block is empty.
+
+    def plus(self, effect: Effect) -> "PendingTable":
+        """With a new effect, or a new state of one."""
+        block = _Block(self._blocks.get(name := effect.id[:-2], _EMPTY))
+        block[effect.id] = effect
+        return PendingTable({**self._blocks, name: block})
+
+    def minus(self, effect_id: str) -> "PendingTable":
+        blocks, name = self._blocks.copy(), effect_id[:-2]
+        blocks[name] = block = _Block(blocks[name])
+        del block[effect_id]
+        if not block:
+            del blocks[name]
+        return PendingTable(blocks)
+
+    def notable(self) -> list[Effect]:
+        """Those that are not routine, which are few even in a very wide run."""
+        return [effect for block in self._blocks.values() for effect in block.notable]
+
+    def child_run_ids(self) -> list[str]:
+        return [run_id for block in self._blocks.values() for run_id in block.child_run_ids]
+
+    def changed_since(self, earlier: "PendingTable") -> list[str]:
+        """The ids of the effects that have come, gone or changed."""
+        found = []
+        for name in {**earlier._blocks, **self._blocks}:
+            old, new = earlier._blocks.get(name, _EMPTY), self._blocks.get(name, _EMPTY)
+            if old is not new:
+                found += [key for key in {**old, **new} if old.get(key) is not new.get(key)]
+        return found
+
+    # Mapping has the rest too, but slower.
+
+    def __getitem__(self, effect_id: str) -> Effect:
+        return self._blocks.get(effect_id[:-2], _EMPTY)[effect_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(self._blocks.values())
+
+    def __len__(self) -> int:
+        return sum(map(len, self._blocks.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self._blocks)
+
+    def get(self, effect_id: str, default: Any = None) -> Effect | None:  # type: ignore[override]
+        return self._blocks.get(effect_id[:-2], _EMPTY).get(effect_id, default)
+
+    def values(self) -> Iterator[Effect]:  # type: ignore[override]
+        return chain.from_iterable(map(dict.values, self._blocks.values()))
+
+
+_EMPTY = _Block()
