@@ -17,7 +17,7 @@ import msgspec
 from creche._cli import reports
 from creche._cli.terminal import echo_either
 from creche.actors.home import Home
-from creche.hosts.agents.identity import caller_from_shell, require_one_session
+from creche.hosts.agents.identity import caller_from_shell, doubt_about_session, require_one_session
 from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.calls import keyed
 from creche.hosts.config import read_text
@@ -58,6 +58,8 @@ def binding_caller(session: str | None, host: str | None) -> wire.Caller:
     """For a command that gives the session work, and so must be sure which session it is."""
     if session is None and host is None:
         require_one_session(os.environ)
+        if doubt := doubt_about_session(os.environ):
+            click.echo(doubt, err=True)
     return caller(session, host)
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.base.dialect import Dialect, Env
 from creche.hosts.agents.base.generic import Declaration
+from creche.hosts.agents.base.launcher import INSTALLED
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.errors import CrecheError
 from creche.protocol.parties import Host, Manners
@@ -95,6 +96,18 @@ def require_one_session(env: Env) -> None:
     )
 
 
+def doubt_about_session(env: Env) -> str | None:
+    """For a host whose shell names no session, against which to check AGENT_SESSION_ID."""
+    given, is_wrapped = env.get("AGENT_SESSION_ID"), env.get("AGENT_CAPABILITIES_JSON")
+    for dialect in DIALECTS if given and not (is_wrapped or is_dispatched(env)) else ():
+        if not dialect.session_variable and any(map(env.get, dialect.shell_marks)):
+            return (
+                f"The session is {given!r}, from AGENT_SESSION_ID. If an older shell left that "
+                f"behind, {dialect.host.label} is not held to the run: call the MCP tool run_resume."
+            )
+    return None
+
+
 def _enclosing(shells: list[Dialect], env: Env) -> Dialect | None:
     """None inside two hosts at once: their marks do not say which is the inner one."""
     if env.get("AGENT_SESSION_ID"):
@@ -113,7 +126,8 @@ def caller_from_mcp(
     if is_dispatched(env):
         return Caller("mcp")
     for dialect in DIALECTS:
-        if client_name and client_name == dialect.mcp_client:
+        is_by_hand = dialect.was_generic and INSTALLED not in env
+        if client_name and client_name == dialect.mcp_client and not is_by_hand:
             return dialect.mcp_caller(meta or {}, arguments or {}, env)
     host, manners = describe(GENERIC, env)
     if not (session_id := env.get("AGENT_SESSION_ID")):

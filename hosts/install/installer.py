@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.additions import StatusLine, name_of
+from creche.hosts.agents.base.additions import StatusLine
 from creche.hosts.agents.base.documents import refusal
 from creche.hosts.agents.base.draft import Change, Draft
 from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher, hosts_in
@@ -16,7 +16,7 @@ from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.base.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
-from creche.hosts.install.receipts import Receipts, is_installed
+from creche.hosts.install.receipts import Receipts, is_installed, place_of
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 from creche.protocol.wording import counted
@@ -87,16 +87,18 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
     for setup in setups:
         receipts.remove(setup, target)
     users = receipts.users() | {
-        name_of(addition.file, addition.keys): setup.name
+        place_of(addition): setup.name
         for setup in SETUPS
         if setup not in setups and is_installed(setup, target)
         for addition in setup.additions(target, launcher)
     }
     kept: dict[str, Path] = {}
     for setup in setups:
+        if hosts_in(contents(setup.hook_files(target)[0]).decode(errors="replace")) == {"generic"}:
+            continue  # The person has set it up by hand.
         line = setup.status_line(target, launcher)
         for addition in (*setup.additions(target, launcher), *filter(None, [line])):
-            if user := users.get(name_of(addition.file, addition.keys)):
+            if user := users.get(place_of(addition)):
                 kept |= {user: kept.get(user, addition.file)} if setup.name in hosts else {}
             elif setup.name in hosts or b"creche" in contents(addition.file):
                 addition.remove(draft, spared)  # Any other file need not even be valid.
@@ -144,7 +146,7 @@ def named(names: Sequence[str]) -> list[Setup]:
 
 def _require_own_hook_file(setup: Setup, target: Target, draft: Draft) -> None:
     file = setup.hook_files(target)[0]
-    if others := hosts_in(draft.read(file) or "") - {setup.name}:
+    if others := hosts_in(draft.read(file) or "") - {setup.name, "generic"}:
         problem = f"has Creche's hooks for {min(others)}, and {setup.name} needs a file of its own"
         raise refusal(file, problem)
 

@@ -23,7 +23,7 @@ _BROKEN = Verdict(
 # commands cannot take that on: a host that trusts a command by its text would drop them.
 _STARTER = """\
 #!/bin/sh
-[ -x {python} ] && exec {python} "$@"
+[ -x {python} ] && [ -d {library} ] && exec {python} "$@"
 cat > /dev/null
 host=$4 moment=$5
 set -- {bound}/*
@@ -76,8 +76,11 @@ def _starter(launcher: Launcher) -> str:
         for d in DIALECTS
         for moment in moments
     )
-    python, bound = shlex.quote(sys.executable), shlex.quote(str(launcher.home.bound))
-    return _STARTER.format(python=python, bound=bound, answers="".join(answers))
+    # A virtualenv may have a copy of the program, which cannot start without its library.
+    library = os.path.dirname(os.__file__)
+    paths = {"python": sys.executable, "library": library, "bound": str(launcher.home.bound)}
+    quoted = {name: shlex.quote(path) for name, path in paths.items()}
+    return _STARTER.format(**quoted, answers="".join(answers))
 
 
 def _cannot_start(dialect: Dialect, moment: Moment) -> str:

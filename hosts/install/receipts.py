@@ -1,14 +1,14 @@
 """What Creche remembers of each installation, so that it takes back just what that one added."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
-from creche.hosts.agents.base.additions import Addition, name_of
+from creche.hosts.agents.base.additions import Addition, Rules, name_of
 from creche.hosts.agents.base.documents import refusal
-from creche.hosts.agents.base.draft import Draft
+from creche.hosts.agents.base.draft import Draft, identity_of
 from creche.hosts.agents.base.launcher import Launcher, hosts_in
 from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.base.setup import Setup, Target
@@ -21,7 +21,21 @@ class Receipt(Record, frozen=True):
     theirs: list[str]  # What was there before, and would pass for ours.
     uses: list[str] = []  # Another installation may use the same.
     host: str = ""
+    root: str = ""  # The home folder, or the project.
     hook_file: str = ""
+
+    def is_of(self, setup: Setup, target: Target) -> bool:
+        """A link may lead to the root. But profiles with linked settings are still two."""
+        return (
+            self.host == setup.name
+            and os.path.realpath(self.root) == os.path.realpath(target.root)
+            and os.path.relpath(self.hook_file, self.root)
+            == os.path.relpath(setup.hook_files(target)[0], target.root)
+        )
+
+    @property
+    def is_in_use(self) -> bool:
+        return os.path.isdir(self.root) and _has_hooks(self.host, Path(self.hook_file))
 
 
 class Receipts:
@@ -41,11 +55,18 @@ class Receipts:
 
     def add(self, setup: Setup, target: Target, additions: list[Addition]) -> None:
         """Call it before the files change."""
-        before, hook_file = Draft(), setup.hook_files(target)[0]
-        theirs = [] if is_installed(setup, target) else _preexisting(additions, before)
-        theirs = sorted({*theirs, *self._take(setup, target)})
-        uses = [name_of(addition.file, addition.keys) for addition in additions]
-        self._all[_key(setup, target)] = Receipt(theirs, uses, setup.name, str(hook_file))
+        used = {_real(name) for receipt in self._all.values() for name in receipt.uses}
+        names = [name_of(addition.file, addition.keys) for addition in additions]
+        was_installed = is_installed(setup, target)
+        fresh = (
+            addition
+            for addition, name in zip(additions, names, strict=True)
+            if not (was_installed and (name in used or isinstance(addition, Rules)))
+        )
+        theirs = sorted({*_preexisting(fresh, Draft()), *self._take(setup, target)})
+        root, hook_file = str(target.root), str(setup.hook_files(target)[0])
+        receipt = Receipt(theirs, names, setup.name, root, hook_file)
+        self._all[f"{setup.name} in {root}, with {hook_file}"] = receipt
         self._save()
 
     def remove(self, setup: Setup, target: Target) -> None:
@@ -59,20 +80,20 @@ class Receipts:
     def spared(self) -> set[str]:
         return {_real(name) for receipt in self._all.values() for name in receipt.theirs}
 
-    def users(self) -> dict[str, str]:
-        """For each place that an installation still uses, which one that is."""
+    def users(self) -> dict[Hashable, str]:
+        """For each `place_of` that an installation still uses, which one that is."""
         return {
-            _real(name): f"{receipt.host} in {Path(receipt.hook_file).parent}"
+            _place(name): f"{receipt.host} in {Path(receipt.hook_file).parent}"
             for receipt in self._all.values()
-            if receipt.uses and _has_hooks(receipt.host, Path(receipt.hook_file))
+            if receipt.is_in_use
             for name in receipt.uses
         }
 
     def _take(self, setup: Setup, target: Target) -> list[str]:
-        receipt = self._all.pop(_key(setup, target), None)
-        if not receipt and is_installed(setup, target):
-            receipt = self._all.pop(f"{setup.name} in {target.root}", None)
-        return receipt.theirs if receipt else []
+        keys = [key for key, receipt in self._all.items() if receipt.is_of(setup, target)]
+        if not keys and is_installed(setup, target):
+            keys = list(self._all.keys() & {f"{setup.name} in {target.root}"})
+        return [name for key in keys for name in self._all.pop(key).theirs]
 
     def _save(self) -> None:
         text = msgspec.json.format(msgspec.json.encode(self._all)).decode()
@@ -87,8 +108,13 @@ def _has_hooks(host: str, file: Path) -> bool:
     return host in hosts_in(contents(file).decode(errors="replace"))
 
 
-def _key(setup: Setup, target: Target) -> str:
-    return f"{setup.name} in {target.root}, with {setup.hook_files(target)[0]}"
+def place_of(addition: Addition) -> Hashable:
+    return _place(name_of(addition.file, addition.keys))
+
+
+def _place(name: str) -> Hashable:
+    file, _, keys = name.partition("#")
+    return identity_of(Path(file)), keys
 
 
 def _real(name: str) -> str:

@@ -9,6 +9,8 @@ import pytest
 from creche.actors.home import Home
 from creche.hosts.agents.base import draft
 from creche.hosts.agents.base.setup import Target
+from creche.hosts.agents.identity import caller_from_mcp
+from creche.hosts.agents.registry import dialect_named
 from creche.hosts.install import installer
 from creche.protocol.errors import CrecheError
 
@@ -147,3 +149,45 @@ def test_a_status_line_or_a_setting_of_the_persons_own_stays(person):
     assert "statusLine" not in json.dumps(person.machine.json("install", *project))
     person.uninstall()
     assert tree(person.home) == before
+
+
+def test_a_hard_linked_file_survives_a_full_disk(person):
+    person.does(LAYOUTS["a hard link"])
+    person.install("codex")  # So that the hook's own files are there.
+    before = tree(person.home)
+    ended = person.machine.run("sh", "-c", "ulimit -f 1; exec creche install claude-code")
+    assert "nothing was changed" in ended.stderr
+    assert tree(person.home) == before
+
+
+def test_what_a_later_install_finds_is_the_persons_too(person):
+    person.install("copilot")
+    person.does("mkdir d; echo '{}' > d/c.json; ln -s ../d/c.json .copilot/settings.json")
+    person.install("copilot", status_line=True)
+    person.uninstall()
+    assert (person.home / ".copilot/settings.json").read_text() == "{}\n"
+
+
+@pytest.mark.parametrize("move", ["mv a b", "mv a b; ln -s b a"])
+def test_a_project_that_has_moved_is_cleaned(machine, git, move):
+    top, home = machine.project, Home(machine.state)
+    (top / "a").mkdir()
+    installer.install(["copilot"], Target("project", machine.env, top / "a"), home)
+    machine.run("sh", "-ec", move)
+    installer.uninstall([], Target("project", machine.env, top / "b"), home)
+    assert git("status", "--short", "--", ".github", "b") == ""
+
+
+def test_a_host_that_was_set_up_by_hand_as_generic_stays_so_until_it_is_installed(person):
+    command = person.machine.creche("hook", "generic", "--print-command").stdout.strip()
+    by_hand = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
+    file = person.machine.write(person.home / ".qwen/settings.json", json.dumps(by_hand))
+    person.uninstall()
+    assert json.loads(file.read_text()) == by_hand
+    client, env = dialect_named("qwen").mcp_client, {"AGENT_SESSION_ID": "mine"}
+    assert caller_from_mcp(client, {}, {}, env, "/").session_id == "mine"
+
+    person.install("qwen")
+    assert "generic" not in file.read_text()
+    env |= json.loads(file.read_text())["mcpServers"]["creche"]["env"]
+    assert caller_from_mcp(client, {}, {}, env, "/").ticket

@@ -1,6 +1,7 @@
 """When something that the hook rests on has gone, a stop is still held, or the person is told."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -37,11 +38,14 @@ def start(machine, session="s", process=ONE):
     return machine.json("start", flow, "--session", session, "--host", "claude-code")
 
 
-@pytest.mark.parametrize("linked", [None, "settings.json", "skills"])
+@pytest.mark.parametrize("linked", [None, "settings.json", "skills", "hard"])
 def test_uninstalling_from_one_profile_leaves_the_other_whole(machine, linked):
     (machine.home / ".claude").mkdir()
     (machine.home / ".claude-work").mkdir()
-    if linked:
+    if linked == "hard":
+        file = machine.write(machine.home / ".claude/settings.json", "{}")
+        (machine.home / ".claude-work/settings.json").hardlink_to(file)
+    elif linked:
         (machine.home / ".claude-work" / linked).symlink_to(f"../.claude/{linked}")
     own, work = Profile(machine), Profile(machine, ".claude-work")
     start(machine)
@@ -50,7 +54,9 @@ def test_uninstalling_from_one_profile_leaves_the_other_whole(machine, linked):
     assert machine.json("install", "claude-code", env=work.env)["changes"] == []
     assert ("claude-work still uses" in notes, "1 session" in notes) == (bool(linked), True)
     work.uninstall()
-    assert [file for file in machine.home.rglob("*") if file.is_file()] == []
+    assert [
+        file for file in machine.home.rglob("*") if file.is_file() and file.read_text() != "{}"
+    ] == []
 
 
 def test_a_marker_that_goes_missing_comes_back(machine):
@@ -73,10 +79,13 @@ def test_a_marker_that_goes_missing_comes_back(machine):
     assert machine.json("status")["pid"] is None
 
 
-def test_the_person_is_told_when_the_python_has_gone(machine):
+@pytest.mark.parametrize(
+    "gone", [sys.executable, os.path.dirname(os.__file__)], ids=["program", "library"]
+)
+def test_the_person_is_told_when_the_python_has_gone(machine, gone):
     profile = Profile(machine, ".claude", "--statusline")
     starter = machine.state / "hook/python"
-    starter.write_text(starter.read_text().replace(sys.executable, "/upgraded/away/python"))
+    starter.write_text(starter.read_text().replace(gone, "/upgraded/away"))
     assert profile.hook() == ""  # No session has a run.
     start(machine)
     for moment in ("stop", "session-start"):
@@ -98,6 +107,8 @@ def test_a_stale_session_id_is_not_bound_over_the_hosts_own(machine):
     unbound = machine.creche("start", flow, env={"GEMINI_CLI": "1"})
     assert "no stop hook holds you" in unbound.stderr
     assert [run["sessionId"] for run in machine.json("runs")] == [None, "inner", "live"]
+    doubtful = machine.creche("start", flow, env={"GEMINI_CLI": "1", "AGENT_SESSION_ID": "dead"})
+    assert "Gemini CLI is not held to the run" in doubtful.stderr
 
 
 def test_the_status_line_follows_the_run_and_starts_nothing(machine):

@@ -81,10 +81,7 @@ class Draft:
             undo.pop_all()
 
     def _open(self, file: Path) -> _File:
-        identity: Hashable = os.path.realpath(file)
-        if is_hard_linked(file):
-            identity = file.stat().st_dev, file.stat().st_ino
-        if identity not in self._files:
+        if (identity := identity_of(file)) not in self._files:
             self._files[identity] = _File(file, text := _read(file), text)
         return self._files[identity]
 
@@ -94,6 +91,13 @@ class Draft:
 
 def is_hard_linked(file: Path) -> bool:
     return os.path.isfile(file) and file.stat().st_nlink > 1
+
+
+def identity_of(file: Path) -> Hashable:
+    """The same for every name of a file."""
+    if is_hard_linked(file):
+        return file.stat().st_dev, file.stat().st_ino
+    return os.path.realpath(file)
 
 
 def replace_file(file: Path, text: str, mode: int | None = None) -> None:
@@ -118,9 +122,21 @@ def _store(file: Path, text: str | None) -> None:
     if text is None:
         target.unlink()
     elif is_hard_linked(target):
-        target.write_bytes(text.encode())
+        before = target.read_bytes()
+        try:
+            _overwrite(target, text.encode())
+        except OSError:
+            _overwrite(target, before)
+            raise
     else:
         replace_file(target, text)
+
+
+def _overwrite(file: Path, data: bytes) -> None:
+    """It frees no space first, so on a full disk the old bytes still fit."""
+    with file.open("r+b") as stream:
+        stream.write(data)
+        stream.truncate()
 
 
 def _restore(file: _File) -> None:

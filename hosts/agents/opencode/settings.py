@@ -22,6 +22,8 @@ _KEPT = (
     *("model", "small_model", "provider", "enabled_providers", "disabled_providers"),
     *("agent", "permission", "tools", "compaction"),
 )
+# Any package but those of the SDK that it is built on.
+_OWN_CODE = re.compile(r'"npm": "(?!(@ai-sdk/[\w-]+|@openrouter/ai-sdk-provider)")')
 _RELATIVE_FILE = re.compile(r"\{file:(?!/|~/)")
 
 
@@ -44,11 +46,14 @@ def layers(site: Site) -> list[Json]:
 
 
 def project_plugin(site: Site) -> Path | None:
-    """Where a project names or keeps one. No switch stops OpenCode from running those."""
+    """Where a project names or keeps one, or a provider's own code. No switch stops those."""
     for folder in own_settings.project_folders(site.cwd):
         own = folder / ".opencode"
         for file in (place / name for place in (folder, own) for name in _NAMES):
-            if any(map(_read(file).get, ("plugin", "plugins"))):
+            settings = _read(file)
+            if any(map(settings.get, ("plugin", "plugins"))) or _OWN_CODE.search(
+                json.dumps(settings)
+            ):
                 return file
         for name in ("plugin", "plugins"):
             if script := next((own / name).glob("*.[jt]s"), None):

@@ -80,15 +80,17 @@ class QwenCode(ProgramAdapter):
         reader.session_file = self.session_file(site)
         reader.output_limits = _output_limits(site)
         with scratch_folder() as scratch:
-            env = _ONE_PROCESS.copy()
+            env = _ONE_PROCESS | _place_of_sessions(site)
             if job.access == "full":
                 env |= _without_our_server(site, scratch)
             else:
                 env |= preloading(_KEEP_SETTINGS, scratch, site)
+                argv.append("--no-openai-logging")  # It would log into the project,
+                env["QWEN_TELEMETRY_OUTFILE"] = ""  # and append to any file that a setting names.
             await self.follow(site, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, site: Site) -> Launch:
-        return Launch([*self.command, *self._choices(job)])
+        return Launch([*self.command, *self._choices(job)], _place_of_sessions(site))
 
     def session_file(self, site: Site) -> SessionFile:
         return SessionFile(_runtime_folder(site), "projects/*/chats/{}.jsonl".format)
@@ -152,6 +154,11 @@ def _without_our_server(site: Site, scratch: str) -> dict[str, str]:
     file = Path(scratch, "defaults.json")
     file.write_text(json.dumps(own_settings.merged(defaults, {"mcp": {"excluded": excluded}})))
     return {_DEFAULTS: str(file)}
+
+
+def _place_of_sessions(site: Site) -> dict[str, str]:
+    """This outranks a setting, which could put them in the project, where we would not look."""
+    return {"QWEN_RUNTIME_DIR": str(_runtime_folder(site))}
 
 
 def _excluding(*rules: str) -> list[str]:
