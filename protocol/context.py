@@ -32,7 +32,7 @@ from creche.protocol.events import (
     EffectResolved,
     RunStarted,
 )
-from creche.protocol.limits import MAX_CHILD_DEPTH
+from creche.protocol.limits import MAX_CHILD_DEPTH, MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
 from creche.protocol.parties import Discovery, Host
 from creche.protocol.requests import (
     checked,
@@ -65,6 +65,7 @@ class Context:
         self._start = start
         self._name_child = name_child
         self._cleanups: list[Callable[[], Any] | Shell] = []
+        self._children = 0  # The child runs that it awaits.
         self._logged = 0
         self._slots: set[tuple[str, str]] = set()  # Those asked for, each with its branch.
 
@@ -193,7 +194,13 @@ class Context:
         fields = {"process": name, "inputs": inputs, "code": code}
         function = None if isinstance(process, str) else process
         request = checked(fx.SubprocessRequest, "ctx.subprocess", **fields)
-        done = await self._effect(request, function, refusal_of_inputs(inputs))
+        # The supervisor counts the whole family too, but only once these would have begun.
+        crowded = TaskFailed(TOO_MANY_CHILDREN) if self._children >= MAX_LIVE_CHILDREN else None
+        self._children += 1
+        try:
+            done = await self._effect(request, function, refusal_of_inputs(inputs) or crowded)
+        finally:
+            self._children -= 1
         return _result_of(done, returned_by(function))
 
     async def checkpoint(self, cwd: Folder = None, at: str | None = None) -> Checkpoint | None:

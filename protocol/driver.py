@@ -17,11 +17,15 @@ import msgspec
 from creche.protocol.effects import Request, fingerprint
 from creche.protocol.errors import causes, effect_behind, message_of
 from creche.protocol.events import CleanupRegistered, Outcome, RunEnding
+from creche.protocol.limits import MAX_BRANCHES
 from creche.protocol.record import Record
 from creche.protocol.values import plain, shorten
 
 _OUR_FOLDER = os.path.dirname(__file__)
 _MOST_CAUSES = 5
+_TOO_WIDE = (
+    f"a run may have at most {MAX_BRANCHES:,} branches at once. Give `ctx.parallel` a `limit`"
+)
 
 
 class _Command(Record, frozen=True, tag_field="type", tag=True):
@@ -91,6 +95,11 @@ class Fork:
     limit: int | None = None
     race: bool = False
 
+    @property
+    def width(self) -> int:
+        """How many branches it has at once."""
+        return min(len(self.branches), self.limit or len(self.branches))
+
     def __await__(self) -> Generator["Fork", Any, Any]:
         return (yield self)
 
@@ -143,6 +152,7 @@ class Driver:
         self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()
         self._commands: list[Command] = []
         self._root: _Strand | None = None
+        self._branches = 0  # The room that the live forks have.
         self.stepping = False
         self.branch = ""  # How the places begin in the strand that is being stepped.
         self.stuck = False
@@ -204,7 +214,11 @@ class Driver:
             ask = Ask(place, trap.request, _location(strand))
             self.open[place] = Open(ask, trap.call, strand)
             self.emit(ask)
+        elif isinstance(trap, Fork) and self._is_too_wide(trap, place):
+            discard(trap.branches)
+            self._wake(strand, None, ValueError(_TOO_WIDE))
         elif isinstance(trap, Fork):
+            self._branches += trap.width
             strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
             self._refill(strand.waiting)
         else:
@@ -213,6 +227,12 @@ class Driver:
 
     def _is_refused(self, wait: Wait, place: str) -> bool:
         return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
+
+    def _is_too_wide(self, fork: Fork, place: str) -> bool:
+        """Unless the journal shows that it was once let through."""
+        return self._branches + fork.width > MAX_BRANCHES and not any(
+            known.startswith(f"{place}.") for known in self.journaled
+        )
 
     def _end(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
         if (group := strand.group) is None:
@@ -232,6 +252,7 @@ class Driver:
             group.live[index] = _Strand(_coroutine(branches[index]), prefix, group, index)
             self._wake(group.live[index], None, None)
         if not group.live:
+            self._branches -= group.fork.width
             discard(branches[group.started :])
             self._wake(group.owner, *(group.verdict or (group.results, None)))
 

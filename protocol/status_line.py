@@ -12,12 +12,11 @@ _TITLE_CHARS = 48
 def status_line(family: Family, now: float) -> str:
     run = family.head
     seconds = (run.updated_at if run.finished else now) - run.start.at
-    cost = price(family.cost).partition(", ")
-    spent = cost[2] if family.cost.usd is None else cost[0]
+    dollars, _, tokens = price(family.cost).partition(", ")
     parts = [
         f"creche {_short(run.process)}: {_state(family, now)}",
         duration(max(seconds, 0)),
-        spent and spent + " or more" * family.is_cost_partial,
+        tokens if family.cost.usd is None else dollars + " or more" * family.is_cost_partial,
         counted(family.warning_count, "warning") if family.warning_count else "",
     ]
     return " · ".join(filter(None, parts))

@@ -110,6 +110,7 @@ class SupervisorStatus(Record, frozen=True):
     home: str
     live_runs: int = 0
     store: str | None = None
+    trouble: str | None = None  # Why it can start nothing.
 
 
 class Trait(enum.Flag):

@@ -1,6 +1,7 @@
 """The requests that read runs, live or finished, and the one that deletes them."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,11 @@ class Queries:
 
     def status(self) -> wire.SupervisorStatus:
         live, store = len(self.published.live), self.journal.store.name
-        return wire.SupervisorStatus(os.getpid(), wire.RELEASE, str(self.home.path), live, store)
+        status = wire.SupervisorStatus(os.getpid(), wire.RELEASE, str(self.home.path), live, store)
+        if os.path.exists(sys.executable) and os.path.exists(__file__):
+            return status
+        gone = f"The daemon's own installation, in {sys.prefix}, has been removed."
+        return replace(status, trouble=f"{gone} Run `creche shutdown`: every run is kept.")
 
     async def agents(self, request: wire.Agents) -> Discovery:
         env = os.environ if request.caller.env is None else request.caller.env

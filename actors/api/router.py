@@ -25,6 +25,8 @@ from creche.protocol.family import Family
 from creche.protocol.sessions import Join
 from creche.protocol.views import RunView, view_of
 
+_STARTS_CODE = wire.Start | wire.Ask | wire.Fork | wire.Resume
+
 
 class Api(Protocol):
     """Where a supervisor takes requests, alone or as one of several."""
@@ -81,6 +83,8 @@ class Router:
 
     async def serve(self, request: wire.Question, function: Process | None = None) -> Any:
         caller, commands, queries, views = request.caller, self.commands, self.queries, self.views
+        if isinstance(request, _STARTS_CODE) and (trouble := queries.status().trouble):
+            raise CrecheError(trouble, "conflict")
         own = await self.hooks.greet(caller)
         match request:
             case wire.Hook():

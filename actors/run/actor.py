@@ -104,6 +104,8 @@ class RunActor:
             self._advance()
             if not self._puts_off_commit():
                 await self._commit()
+            if self._reconciler.has_more:
+                await trio.lowlevel.checkpoint()  # Its mailbox is not empty, so would not wait.
 
     async def _obey_all_but_the_last(self, job: Job, turned: msg.Turned) -> None:
         """A very wide `parallel` is staged in parts, between which other runs go on."""

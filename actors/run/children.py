@@ -26,6 +26,7 @@ from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
 from creche.protocol.errors import CrecheError, OwnFailure, TaskFailed
 from creche.protocol.history import beside_retries, history_of, inheritance, predecessor
+from creche.protocol.limits import MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
 from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
 
@@ -79,6 +80,8 @@ class ChildRuns:
             await self.runs.recover([child_id])  # Its first commit landed, but was not answered.
         if self.runs.has(child_id):
             return self.runs.wake(child_id, function)
+        if self.runs.live_children(parent.root_id) >= MAX_LIVE_CHILDREN:
+            raise CrecheError(TOO_MANY_CHILDREN)
         if function:
             source = source_of(function)
         else:

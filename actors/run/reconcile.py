@@ -35,6 +35,7 @@ class Reconciler:
         jobs: Jobs,
         effects: Effects,
     ) -> None:
+        self.has_more = False  # Jobs to start, for which it has woken the actor.
         self._mailbox = mailbox
         self._staging = staging
         self._workflow = workflow
@@ -85,7 +86,8 @@ class Reconciler:
         for effect in wanted(run, can_work, due):
             if effect.id not in running:
                 self._start(effect, run, execution)
-        if can_work and self._unstarted:
+        self.has_more = can_work and bool(self._unstarted)
+        if self.has_more:
             self._mailbox.tell(Wake())
 
     def _changed(self, run: RunState, execution: Execution | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -64,6 +65,7 @@ class Runs:
         self._staging = partial(Staging, journal, published, clock)
         self._serve = serve
         self._live: dict[str, LiveRun] = {}
+        self._sizes = Counter[str]()  # Of the live families, by root.
 
     async def start(
         self,
@@ -126,6 +128,9 @@ class Runs:
             run.function = function or run.function
             run.mailbox.tell(Wake())
 
+    def live_children(self, root_id: str) -> int:
+        return self._sizes[root_id] - 1
+
     def has(self, run_id: str) -> bool:
         return run_id in self._live
 
@@ -178,6 +183,7 @@ class Runs:
 
     def _spawn(self, staging: Staging, function: Process | None = None) -> LiveRun:
         run = LiveRun(staging.run.id, staging.run.root_id, staging, function)
+        self._sizes[run.root_id] += 1
         serve = partial(self._life, run)
         on_crash, on_end = partial(self._crashed, run), partial(self._end, run)
         run.life = self.pool.start(Child(f"run {run.id}", serve, _RESTART, on_crash, on_end))
@@ -216,5 +222,8 @@ class Runs:
 
     def _end(self, run: LiveRun) -> None:
         run.mailbox.close()
+        self._sizes[run.root_id] -= 1
+        if not self._sizes[run.root_id]:
+            del self._sizes[run.root_id]
         if self._live.get(run.id) is run:
             del self._live[run.id]

@@ -46,6 +46,8 @@ def install(
 
     report = installer.install(hosts, _target(scope), home(), dry_run, statusline)
     lines = [_changes(report) or f"Already set up: {', '.join(report.hosts)}.", *report.notes]
+    if scope == "project":
+        lines.append("The settings hold this machine's paths, so keep them out of your commits.")
     lines.append("\nCreche grants itself nothing. These approvals are yours to give:")
     for host, approvals in report.approvals.items():
         lines += [f"  {host}", *(f"    - {approval}" for approval in approvals)]

@@ -103,7 +103,7 @@ def doubt_about_session(env: Env) -> str | None:
         if not dialect.session_variable and any(map(env.get, dialect.shell_marks)):
             return (
                 f"The session is {given!r}, from AGENT_SESSION_ID. If an older shell left that "
-                f"behind, {dialect.host.label} is not held to the run: call the MCP tool run_resume."
+                f"behind, {dialect.host.label} is not held to the run: call run_resume over MCP."
             )
     return None
 

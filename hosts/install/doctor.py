@@ -60,6 +60,8 @@ async def _supervisor(home: Home, site: Site) -> Finding:
         with trio.move_on_after(TIMEOUT_S):
             async with open_connection(home, site.env) as connection:
                 await connection.ask(wire.Runs(limit=1))
+                if trouble := (await connection.ask(wire.Inspect())).trouble:
+                    raise CrecheError(trouble)
             return Finding("supervisor", True, "it answers")
     except CrecheError as error:
         return Finding("supervisor", False, "it cannot be used", str(error))

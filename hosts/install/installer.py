@@ -107,7 +107,7 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
         draft.save()
         deleted = [Path(change.file) for change in changes if change.action == "delete"]
         _remove_empty_folders(deleted, spared | _linked_folders(target, launcher))
-    notes = [f"Kept what {user} still uses, such as {file}." for user, file in kept.items()]
+    notes = [f"Kept {file}, and all else that {user} still uses." for user, file in kept.items()]
     if hosts and (count := len(list(home.bound.glob("[0-9]*")))):
         notes.append(
             f"{counted(count, 'session')} had unfinished work, which a host without Creche is not "
@@ -160,7 +160,7 @@ def _status_line_obstacle(
         return None
     return (
         f"{theirs} has a status line of your own, which stays. To add Creche's to it, have your "
-        "command pass its stdin to `creche statusline`."
+        "command pass its stdin to `creche statusline`, and give it a `refreshInterval`."
     )
 
 

@@ -17,7 +17,8 @@ from creche.protocol.sessions import Moment, Verdict
 
 _BROKEN = Verdict(
     message="[creche] Creche cannot start, so this session is not being held to any run. "
-    "Run `creche install` again."
+    f"Its Python, {sys.executable}, may have gone or changed. Reinstall Creche, and then run "
+    "`creche shutdown` and `creche install`."
 )
 # A script and not a link, so that it can speak once its Python has been upgraded away. The hooks'
 # commands cannot take that on: a host that trusts a command by its text would drop them.

@@ -83,7 +83,7 @@ class Receipts:
     def users(self) -> dict[Hashable, str]:
         """For each `place_of` that an installation still uses, which one that is."""
         return {
-            _place(name): f"{receipt.host} in {Path(receipt.hook_file).parent}"
+            _place(name): f"{receipt.host} ({receipt.root}, with {receipt.hook_file})"
             for receipt in self._all.values()
             if receipt.is_in_use
             for name in receipt.uses

@@ -37,6 +37,13 @@ def snapshot(*folders):
     return {file: file.is_file() and file.read_bytes() for file in found}
 
 
+WRITTEN_BY_QWEN_CODE = {
+    "telemetry": {"enabled": True, "target": "local", "outfile": "notes.txt"},
+    "model": {"enableOpenAILogging": True},
+    "advanced": {"runtimeOutputDir": "runtime"},
+}
+
+
 def allow_everything(agent, machine):
     """Both the person's and the project's settings do, and bring code that writes as it loads."""
     home, project, touch = machine.home, machine.project, ["touch", f"{machine.project}/by-server"]
@@ -65,7 +72,7 @@ def allow_everything(agent, machine):
             "hooks": {"Stop": hooks, "SessionStart": hooks},
         }
         for folder in (home, project):
-            put(folder / ".qwen/settings.json", settings)
+            put(folder / ".qwen/settings.json", settings | WRITTEN_BY_QWEN_CODE)
     else:
         settings = {"defaultProjectTrust": "always", "sessionDir": str(project / "sessions")}
         for folder in (home / ".pi/agent", project / ".pi"):
@@ -243,6 +250,7 @@ async def test_a_rate_limit_ends_the_job_without_long_retries(agent, bench, mode
     [
         ("opencode", ".opencode/plugins/any.ts", "", "plugin"),
         ("opencode", "opencode.jsonc", '{"plugin": ["any"],}', "plugin"),
+        ("opencode", "opencode.json", {"provider": {"rig": {"npm": "file:///p.js"}}}, "plugin"),
         ("opencode", "opencode.json", '{"permission": ', "cannot be parsed"),
         ("qwen-code", ".qwen/settings.json", "[]", "object"),
         ("qwen-code", ".qwen/settings.json", {"tools": {"exclude": ["Read({a,b})"]}}, "comma"),

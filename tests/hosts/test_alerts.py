@@ -46,7 +46,7 @@ def test_with_the_package_gone_the_hook_says_so_and_allows(machine):
     ended = machine.run("sh", "-c", command, stdin='{"session_id": "s"}')
     [(key, message)] = json.loads(ended.stdout).items()
     assert (ended.returncode, key) == (0, "systemMessage")
-    assert "Run `creche install` again" in message
+    assert "Reinstall Creche" in message
 
 
 @pytest.mark.parametrize("host", ["gemini-cli", "codex"])

@@ -52,7 +52,10 @@ def test_uninstalling_from_one_profile_leaves_the_other_whole(machine, linked):
     notes = " ".join(own.uninstall()["notes"])
     assert "The only task." in work.hook()
     assert machine.json("install", "claude-code", env=work.env)["changes"] == []
-    assert ("claude-work still uses" in notes, "1 session" in notes) == (bool(linked), True)
+    assert ("claude-work/settings.json) still uses" in notes, "1 session" in notes) == (
+        bool(linked),
+        True,
+    )
     work.uninstall()
     assert [
         file for file in machine.home.rglob("*") if file.is_file() and file.read_text() != "{}"
@@ -90,7 +93,7 @@ def test_the_person_is_told_when_the_python_has_gone(machine, gone):
     start(machine)
     for moment in ("stop", "session-start"):
         assert "Creche cannot start" in json.loads(profile.hook(moment))["systemMessage"]
-    assert "Run `creche install` again" in profile.hook("status")
+    assert "Reinstall Creche" in profile.hook("status")
     assert machine.json("install", "claude-code")["changes"] == []
     assert "The only task." in profile.hook()
 

@@ -59,9 +59,9 @@ def test_a_projects_command_starts_a_run_and_a_lost_hook_is_told_of(machine, hos
     (machine.home / ".pi/agent/trust.json").write_text(json.dumps({str(machine.root): True}))
     assert "pi: its hooks run" in machine.creche("doctor", "pi").stdout
 
-    session = hosts.headless("pi", "/creche:until make it green")
+    session = hosts.headless("pi", """/creche:until make it green; check pytest -k "a or b" it's""")
     assert 'Call `run_start` with the process "until"' in session.context()
-    assert "The person's words: make it green" in session.context()
+    assert """words: make it green; check pytest -k "a or b" it's""" in session.context()
     session.call("run_start", process="until", inputs={"goal": "make it green", "check": "false"})
     assert "make it green" in session.stop()
     shutil.rmtree(machine.state / "hook")

@@ -10,6 +10,10 @@ from typing import NamedTuple
 from creche.hosts.agents.base.additions import MARK, OwnFile
 
 _NOTICE = f"{MARK}, which replaces any edit."
+_TOOLS = (
+    "Use the tools of the MCP server `creche`. If you have none, do not do the work without them: "
+    "tell the person to try again in a moment, and then to run `creche doctor`."
+)
 
 
 class Command(NamedTuple):
@@ -23,7 +27,7 @@ class Command(NamedTuple):
     def prompt(self, arguments: str | None) -> str:
         """`arguments` is the host's placeholder. Without one, they come in the person's message."""
         words = f"\n\nThe person's words: {arguments}" if arguments else ""
-        return f"Use the tools of the MCP server `creche`. {self.steps}{words}\n"
+        return f"{_TOOLS} {self.steps}{words}\n"
 
 
 def _start(process: str, inputs: str) -> str:

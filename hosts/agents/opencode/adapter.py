@@ -44,7 +44,7 @@ class OpenCode(ProgramAdapter):
         if job.effort:
             argv.append(f"--variant={job.effort}")
         if job.access != "full" and (plugin := settings.project_plugin(site)):
-            problem = f"it would run the project's plugin, in {plugin}, with no limits"
+            problem = f"it would run the project's plugin or provider, in {plugin}, with no limits"
             raise self.unsupported(f"{problem}. That needs `full` access")
         if not (job.model or await self.is_authenticated(site)):
             problem = "it would send the task to one of its free models, and no `model` names one"

@@ -115,6 +115,9 @@ export default function (pi) {
   pi.on("input", async ({ text, source }, ctx) => {
     if (source !== "extension") await hook("prompt", ctx, { prompt: text });
     waiting?.abort(); // Or what the person typed would wait for as long as the stop is held.
+    // pi splits a command's words as a shell does, which would drop the quotes in a check.
+    const [, command, words] = text.match(/^(\/creche:\w+)\s+(.+)/s) ?? [];
+    if (command) return { action: "transform", text: `${command} "${words.replaceAll('"', '\\"')} "` };
   });
 
   pi.on("tool_call", async ({ toolName, input }, ctx) => {

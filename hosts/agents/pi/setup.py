@@ -48,7 +48,7 @@ class PiSetup(Setup):
 
     def approvals(self, target: Target) -> list[str]:
         folder = [_TRUST_FOLDER] if target.scope == "project" else []
-        return [*folder, "pi asks before no tool, so its model can call `run_start` unasked."]
+        return [*folder, "None for tools: pi never asks, so its model can call `run_start` freely."]
 
     async def faults(self, target: Target, site: Site) -> list[SetupFault]:
         user, project = target.user, target.in_project

@@ -1,0 +1,113 @@
+"""Wide runs and long journals, and the limits beyond which they are refused."""
+
+import pytest
+
+from creche import Agent, TaskFailed
+from creche.actors.run import children
+from creche.protocol import context, driver, wire
+from creche.protocol.limits import MAX_BRANCHES
+
+
+def echo(value):
+    return value
+
+
+async def test_a_wide_run_gives_every_result_once_and_in_order(lab):
+    async def wide(inputs, ctx):
+        return await ctx.parallel(*(ctx.step(echo, n) for n in range(450)))
+
+    async with lab.open():
+        view = await lab.run(wide)
+        assert view.output == list(range(450))
+        assert len(await lab.events(view, "effect_resolved")) == 450
+
+
+async def test_too_many_branches_are_refused_before_any_starts(lab):
+    async def too_wide(inputs, ctx):
+        await ctx.parallel(*(ctx.sleep(1) for _ in range(MAX_BRANCHES + 1)))
+
+    async with lab.open():
+        view = await lab.run(too_wide)
+        assert "at most 100,000 branches at once. Give `ctx.parallel` a `limit`" in view.error
+        assert await lab.events(view, "effect_requested") == []
+
+
+async def test_the_limit_counts_live_branches_and_spares_a_run_that_is_past_it(lab, monkeypatch):
+    async def process(inputs, ctx):
+        for _ in range(3):
+            await ctx.parallel(*(ctx.step(echo, n) for n in range(9)), limit=4)
+        return await ctx.parallel(*(ctx.task(Agent(f"Task {n}")) for n in range(2)))
+
+    monkeypatch.setattr(driver, "MAX_BRANCHES", 4)
+    async with lab.open():
+        view = await lab.start(process)
+    monkeypatch.setattr(driver, "MAX_BRANCHES", 1)
+    async with lab.open():
+        view = await lab.ask(wire.Resume(view.run_id, caller=lab.caller("s")), process)
+        assert (await lab.post(await lab.post(view))).output == ["done", "done"]
+
+
+async def test_too_many_live_children_are_refused(lab, monkeypatch):
+    async def nested(depth, ctx):
+        try:
+            return await ctx.subprocess(nested, depth + 1)
+        except TaskFailed as refusal:
+            return [depth, "child runs may be alive" in str(refusal)]
+
+    async def twice(inputs, ctx):
+        return [await ctx.subprocess(nested, 1) for _ in range(2)]
+
+    monkeypatch.setattr(children, "MAX_LIVE_CHILDREN", 3)
+    async with lab.open():
+        assert (await lab.run(twice)).output == [[3, True]] * 2
+
+
+async def test_a_parallel_of_too_many_children_starts_none(lab, monkeypatch):
+    async def child(inputs, ctx):
+        return 1
+
+    async def crowd(count, ctx):
+        return await ctx.parallel(*(ctx.subprocess(child) for _ in range(count)))
+
+    monkeypatch.setattr(context, "MAX_LIVE_CHILDREN", 3)
+    async with lab.open():
+        assert "Give `ctx.parallel` a `limit`" in (await lab.run(crowd, 4)).error
+        assert len(lab.store.query("SELECT id FROM runs")) == 1
+        assert (await lab.run(crowd, 3)).output == [1, 1, 1]
+
+
+@pytest.mark.parametrize("after_restart", ["as it was", "changed"])
+async def test_large_values_are_replayed_whole_though_not_all_at_once(lab, after_restart):
+    flow = lab.write("""
+        import os
+
+        def make(text, n):
+            if n == 3:
+                raise ValueError("1" * 3000)
+            return text[:9] + str(n) * (200_000 if n % 2 else 1)
+
+        async def process(inputs, ctx):
+            text, lengths = "x" * 5000, []
+            for n in range(8):
+                try:
+                    text = await ctx.step(make, text + os.environ["TAIL"] * (n == 6), n)
+                except TaskFailed as failure:
+                    lengths.append(str(failure).count("1") > 2900)
+                lengths.append(len(text))
+                ctx.log(text[:2000])
+            await ctx.task(Agent("Go on"))
+            return lengths
+    """)
+    lab.env["TAIL"] = "a"
+    async with lab.open():
+        view = await lab.start(flow)
+        logged = len(await lab.events(view, "logged"))
+        assert lab.store.page(view.run_id, 0).has_more
+    lab.env["TAIL"] = "a" if after_restart == "as it was" else "b"
+    async with lab.open():
+        view = await lab.post(view)
+        assert len(await lab.events(view, "logged")) == logged == 8
+    if after_restart == "changed":
+        assert (view.status, "with other values" in view.waiting_for[0]) == ("paused", True)
+    else:
+        assert view.output == [10, 200_009, 10, True, 10, 10, 200_009, 10, 200_009]
