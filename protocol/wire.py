@@ -21,7 +21,6 @@ from creche.protocol.tree import RunTree
 from creche.protocol.views import PendingEffect, RunSummary, RunView
 
 VERSION = 1
-_LARGEST = 2**62  # The store's numbers have 64 bits.
 RELEASE = "0.3.0"
 
 
@@ -338,7 +337,7 @@ class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
     traits = Trait.REPEAT | Trait.DASHBOARD
     workspace: str | None = None
     statuses: tuple[Status, ...] = ()
-    limit: Annotated[int, Meta(gt=0, le=_LARGEST)] = 1000
+    limit: Annotated[int, Meta(gt=0)] = 1000
 
 
 class Prune(Request[list[str]], frozen=True, tag="prune"):
@@ -388,7 +387,7 @@ class Events(Request[list[Event]], frozen=True, tag="events"):
 
     traits = Trait.REPEAT | Trait.DASHBOARD
     run_id: str
-    after: Annotated[int, Meta(ge=0, le=_LARGEST)] = 0
+    after: Annotated[int, Meta(ge=0)] = 0
     follow: bool = False
 
 
@@ -413,7 +412,7 @@ class Transcript(Request[TranscriptChunk], frozen=True, tag="transcript"):
     traits = Trait.REPEAT | Trait.DASHBOARD
     effect_id: str
     offset: int = 0
-    after: Annotated[int, Meta(ge=0, le=_LARGEST)] = 0
+    after: Annotated[int, Meta(ge=0)] = 0
     follow: bool = False
     before: int | None = None  # With `after`, it picks out one attempt.
 

@@ -19,6 +19,7 @@ from creche.protocol.views import RunSummary
 
 T = TypeVar("T")
 Row = Sequence[Any]
+_LARGEST = 2**62  # A database's numbers have 64 bits.
 RESERVATION_S = 5  # How long an offer is kept from others while its run is asked for it.
 
 # Each entry takes a store from the format of its index to the next. Never edit one: add another.
@@ -104,7 +105,7 @@ class Store(ABC):
     def page(self, run_id: str, after: int) -> Page:
         """The next events, as many as take little memory."""
         sql = "SELECT body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?"
-        rows, has_more = self._first_rows(sql, run_id, after)
+        rows, has_more = self._first_rows(sql, run_id, min(after, _LARGEST))
         events = self._read(ev.decode_event, rows)
         if events and events[-1].seq != after + len(events):
             raise self.damaged(f"events of run {run_id} are missing")
@@ -141,7 +142,7 @@ class Store(ABC):
         if statuses:
             sql += f" AND (finished = 0 OR status IN ({marks(statuses)}))"
             values += statuses
-        rows = self.query(f"{sql} ORDER BY started DESC LIMIT ?", *values, limit)
+        rows = self.query(f"{sql} ORDER BY started DESC LIMIT ?", *values, min(limit, _LARGEST))
         return self._read(_decode_summary, rows)
 
     def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
