@@ -32,6 +32,11 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def head(self) -> RunState:
         return self.runs[0]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one run with only routine work, which spares most commits the rest."""
+        return self.runs[0].pending.is_plain
+
     @cached_property
     def effects(self) -> list[Effect]:
         """The pending ones. A task whose agent has asked something shows as that question.
@@ -82,7 +87,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def resumes_at(self) -> float | None:
-        suspended = self.suspended
+        suspended = [] if self.is_plain else self.suspended
         return _wakes_at(suspended[0]) if suspended and not self.paused else None
 
     @property
@@ -157,6 +162,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
             return self.head.ending.status
         if self.paused:
             return "paused"
+        if self.is_plain and self.has_environment:
+            return "running"
         routes = {e.route for e in self.notable}
         if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"

@@ -43,16 +43,19 @@ class _Block(dict[str, Effect]):
 class PendingTable(Mapping[str, Effect]):
     """By id, in the order of asking."""
 
-    __slots__ = ("_blocks",)
+    __slots__ = ("_blocks", "is_plain")
 
-    def __init__(self, blocks: dict[str, _Block] | None = None) -> None:
+    def __init__(self, blocks: dict[str, _Block] | None = None, is_plain: bool = True) -> None:
         self._blocks = blocks or {}  # No block is empty.
+        # Since it was last empty, all have been routine and none a child run. That is usual.
+        self.is_plain = is_plain or not blocks
 
     def plus(self, effect: Effect) -> "PendingTable":
         """With a new effect, or a new state of one."""
         block = _Block(self._blocks.get(name := effect.id[:-2], _EMPTY))
         block[effect.id] = effect
-        return PendingTable({**self._blocks, name: block})
+        is_plain = self.is_plain and is_routine(effect) and not effect.child_run_id
+        return PendingTable({**self._blocks, name: block}, is_plain)
 
     def minus(self, effect_id: str) -> "PendingTable":
         blocks, name = self._blocks.copy(), effect_id[:-2]
@@ -60,13 +63,17 @@ class PendingTable(Mapping[str, Effect]):
         del block[effect_id]
         if not block:
             del blocks[name]
-        return PendingTable(blocks)
+        return PendingTable(blocks, self.is_plain)
 
     def notable(self) -> list[Effect]:
         """Those that are not routine, which are few even in a very wide run."""
+        if self.is_plain:
+            return []
         return [effect for block in self._blocks.values() for effect in block.notable]
 
     def child_run_ids(self) -> list[str]:
+        if self.is_plain:
+            return []
         return [run_id for block in self._blocks.values() for run_id in block.child_run_ids]
 
     def changed_since(self, earlier: "PendingTable") -> list[str]:

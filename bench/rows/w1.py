@@ -15,5 +15,5 @@ async def measure(lab: Lab) -> None:
         times = await race(field, lab.size(5, 2), "chains", 1, steps)
     embedded, dbos = times["Creche embedded"], times["DBOS"]
     lab.report(f"W1: time for {steps} steps in turn", embedded, dbos, at_most=1)
-    lab.report("W1 through the daemon", times["Creche daemon"], dbos)
+    lab.report("W1 through the daemon", times["Creche daemon"], dbos, at_most=0.8)
     lab.report("W1 against LangGraph", embedded, times["LangGraph"])

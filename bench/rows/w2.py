@@ -1,7 +1,7 @@
 """W2: 200 runs at once, each of 10 durable steps as in W1.
 
 The time includes starting and finishing every run. The peers get a thread for each run. The
-target is for Creche embedded, as the peers are, against whichever of them was faster.
+ratios are against whichever of them was faster. They are embedded, and have no daemon.
 """
 
 from bench.contest import PEERS, contenders, race
@@ -21,6 +21,6 @@ async def measure(lab: Lab) -> None:
     }
     slower, faster = sorted((rates[name] for name in PEERS), key=lambda rate: rate.value)
     embedded = rates["Creche embedded"]
-    lab.report(f"W2: rate of {runs} runs of {_STEPS} steps", embedded, faster, at_least=10)
-    lab.report("W2 through the daemon", rates["Creche daemon"], faster)
+    lab.report(f"W2: rate of {runs} runs of {_STEPS} steps", embedded, faster, at_least=12)
+    lab.report("W2 through the daemon", rates["Creche daemon"], faster, at_least=8)
     lab.report("W2 against the slower peer", embedded, slower)

@@ -32,7 +32,7 @@ async def measure(lab: Lab) -> None:
         peer = better_peer(times)
         label = f"W3: time for {count} dispatches at once"
         lab.report(label, times["Creche daemon"], peer, at_most=1.1)
-        lab.report("W3 with a stand-in agent", times["adapter path"], peer)
+        lab.report("W3 with a stand-in agent", times["adapter path"], peer, at_most=1.3)
         times = await race(field, 1, "sleepers", 4 * count)
         lab.report(f"W3 with {4 * count:,}, once", times["Creche daemon"], better_peer(times))
 
