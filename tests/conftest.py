@@ -43,6 +43,8 @@ def machine(request, tmp_path_factory):
                     (machine.bin / name).symlink_to(target)
     # Copilot unpacks 235 MB on its first run, so all machines share a cache.
     machine.env["XDG_CACHE_HOME"] = str(AGENTS / "cache")
+    if any(request.node.iter_markers("agents")):
+        machine.env["NODE_COMPILE_CACHE"] = str(AGENTS / "cache" / "node")  # They start sooner.
     yield machine
     machine.close()
 

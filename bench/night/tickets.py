@@ -42,6 +42,8 @@ def _test(module: str, name: str, gives: str) -> str:
 
 
 _BREAK = f"""sed -i 's/2: "nd"/2: "d"/' {MAIN}"""
+# Either agent may get the conflict, and Claude Code refuses a `sed` that deletes lines.
+_KEEP_BOTH_SIDES = f"sed -i 's/^[<=>|][<=>|][<=>|][<=>|].*//' {MAIN}"
 TICKETS = [
     Ticket(
         "T1", "Add shout", _function("shout", "text.upper()", "A B", MAIN), is_in_short_form=True
@@ -117,7 +119,7 @@ class Model:
             return self._review(ticket, heard)
         task, script = "Implement", ticket.script
         if "These conflict" in heard:
-            task, script = "Resolve conflicts", f"sed -i '/^[<|=>]\\{{7\\}}/d' {MAIN}"
+            task, script = "Resolve conflicts", _KEEP_BOTH_SIDES
         elif "Fix this." in heard:
             task, script = "Fix", ticket.fix
         if ticket.mishap == "question" and ANSWER not in heard:

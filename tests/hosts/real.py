@@ -34,6 +34,7 @@ ONE = """
         return await ctx.task(Agent("The only task."))
 """
 PATIENCE_S = 120
+ONE_GEMINI_PROCESS = "GEMINI_CLI_NO_RELAUNCH"  # It starts a third sooner so.
 
 _PREFIXES = {
     "claude-code": "mcp__creche__",
@@ -295,6 +296,7 @@ def open_hosts(machine, *agents):
     """Point each agent at a model of its own. Nothing is installed yet."""
     with contextlib.ExitStack() as stack:
         models = {agent: Model(agent) for agent in agents}
+        machine.env[ONE_GEMINI_PROCESS] = "true"
         for agent, model in models.items():
             machine.point_at(stack.enter_context(scripted_model(model)), PROGRAMS[agent])
             stack.callback(model.replies.put, Say("The test is over."))

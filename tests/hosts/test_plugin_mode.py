@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.agents.real import PROGRAMS, each
-from tests.hosts.real import ONE, WHO, effect_in
+from tests.hosts.real import ONE, ONE_GEMINI_PROCESS, WHO, effect_in
 from tests.rig.conversation import Call
 
 SESSION = "5a94c1d2-0000-4000-8000-000000000001"
@@ -109,6 +109,7 @@ def test_a_key_that_the_host_stripped_is_named_as_the_cause(machine, hosts):
 
 @each()
 def test_a_host_finishes_twenty_tasks(machine, hosts, agent):
+    del machine.env[ONE_GEMINI_PROCESS]  # Here it starts as it does for a person.
     hosts.install(agent)
     session = hosts.headless(agent)
     view = session.call("run_start", process=machine.process(TWENTY))

@@ -5,7 +5,6 @@ import json
 import re
 import signal
 import sys
-from importlib.metadata import entry_points
 from pathlib import Path
 
 import click
@@ -26,8 +25,7 @@ def api(machine):
 
 def commands(machine):
     """Each command as a JSON Schema. Its arguments go by their positions."""
-    [script] = entry_points(group="console_scripts", name="creche")
-    members = vars(importlib.import_module(script.module)).values()
+    members = vars(importlib.import_module("creche._cli")).values()
     [group] = [member for member in members if isinstance(member, click.Group)]
     context = click.Context(group, **group.context_settings)
     found = {name: group.get_command(context, name) for name in group.list_commands(context)}
