@@ -36,6 +36,8 @@ model = "fast"
 }
 """,
     ".copilot/mcp-config.json": "{}\n",
+    ".qwen/settings.json": '{\n  // Mine.\n  "ui": {"theme": "Ayu"}\n}\n',
+    ".pi/agent/mcp.json": '{"mcpServers": {"other": {"command": "other"}}}\n',
 }
 PROMPTS = re.compile("/(skills|commands|prompts)/")
 SAVED_AS = {
@@ -54,7 +56,7 @@ def files(folder):
 
 
 def write(folder, name, text):
-    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
     (folder / name).write_bytes(text.encode())
 
 
