@@ -73,8 +73,11 @@ def test_a_persons_settings_survive_and_come_back_byte_for_byte(machine, saved_a
         write(machine.home, name, SAVED_AS[saved_as](text))
     before = files(machine.home)
 
-    machine.json("install", *FIRST_FOUR)
+    machine.json("install", *FIRST_FOUR, "qwen-code", "pi")
     after = files(machine.home)
+    assert b"// Mine." in after[".qwen/settings.json"]
+    assert b"creche-hook.py" in after[".qwen/settings.json"]
+    assert list(json.loads(after[".pi/agent/mcp.json"])["mcpServers"]) == ["other", "creche"]
     for words in ("# My model.", "# the best", "# My profile."):
         assert words.encode() in after[".codex/config.toml"]
     for words in ("// My settings.", "/* dark */", "// safe", "// the end", "https://x/*y*/"):
