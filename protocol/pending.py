@@ -87,6 +87,11 @@ class Effect(Record, frozen=True):
     turned_back: str | None = None  # The key of the post that the latest were a reply to.
 
     @property
+    def number(self) -> int:
+        """Its position among the effects that its run has asked for."""
+        return int(self.id.rpartition("-")[2])
+
+    @property
     def may_retry(self) -> bool:
         return isinstance(self.request, Task) and self.failures < self.request.retries
 

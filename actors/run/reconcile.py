@@ -82,7 +82,7 @@ class Reconciler:
             routine = [run.pending[key] for key in islice(self._unstarted, AT_ONCE)]
             for effect in routine:
                 del self._unstarted[effect.id]
-            due = sorted(due + routine, key=_number) if due else routine
+            due = sorted(due + routine, key=lambda e: e.number) if due else routine
         for effect in wanted(run, can_work, due):
             if effect.id not in running:
                 self._start(effect, run, execution)
@@ -160,7 +160,3 @@ class Reconciler:
 
         work = partial(self._effects.serve, effect_id, request, run, note)
         self._jobs.start(job, "service", work, services.RESTART)
-
-
-def _number(effect: Effect) -> int:
-    return int(effect.id.rpartition("-")[2])

@@ -266,7 +266,7 @@ def _run_row(append: Append) -> Row:
 
 def _offer_row(offer: Offer) -> Row:
     effect = offer.effect
-    order = (effect.since, int(effect.id.rpartition("-")[2]))
+    order = (effect.since, effect.number)
     standing = (int(offer.open), effect.claim.session_id if effect.claim else None)
     return (effect.id, offer.request.queue, _json(offer.needs), *order, *standing, _json(offer))
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -87,7 +86,7 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
 async def _host(
     setup: Setup, user: Target, launcher: Launcher, site: Site, expected: bool
 ) -> list[Finding]:
-    targets = [user] if user.project == user.root else [user, replace(user, scope="project")]
+    targets = [user] if user.project == user.root else [user, user.in_project]
     try:
         installed = [target for target in targets if is_installed(setup, target)]
         faults = _extra_hooks(setup, targets, installed)

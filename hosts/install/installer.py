@@ -16,7 +16,7 @@ from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.base.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
-from creche.hosts.install.receipts import Receipts, is_installed, place_of
+from creche.hosts.install.receipts import Receipts, hooked_hosts, is_installed, place_of
 from creche.protocol.errors import CrecheError
 from creche.protocol.record import Record
 from creche.protocol.wording import counted
@@ -94,12 +94,13 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
     }
     kept: dict[str, Path] = {}
     for setup in setups:
-        if hosts_in(contents(setup.hook_files(target)[0]).decode(errors="replace")) == {"generic"}:
+        if hooked_hosts(setup.hook_files(target)[0]) == {"generic"}:
             continue  # The person has set it up by hand.
         line = setup.status_line(target, launcher)
         for addition in (*setup.additions(target, launcher), *filter(None, [line])):
             if user := users.get(place_of(addition)):
-                kept |= {user: kept.get(user, addition.file)} if setup.name in hosts else {}
+                if setup.name in hosts:
+                    kept.setdefault(user, addition.file)
             elif setup.name in hosts or b"creche" in contents(addition.file):
                 addition.remove(draft, spared)  # Any other file need not even be valid.
     changes = _changes(draft, receipts)

@@ -35,7 +35,7 @@ class Receipt(Record, frozen=True):
 
     @property
     def is_in_use(self) -> bool:
-        return os.path.isdir(self.root) and _has_hooks(self.host, Path(self.hook_file))
+        return os.path.isdir(self.root) and self.host in hooked_hosts(Path(self.hook_file))
 
 
 class Receipts:
@@ -101,11 +101,11 @@ class Receipts:
 
 
 def is_installed(setup: Setup, target: Target) -> bool:
-    return _has_hooks(setup.name, setup.hook_files(target)[0])
+    return setup.name in hooked_hosts(setup.hook_files(target)[0])
 
 
-def _has_hooks(host: str, file: Path) -> bool:
-    return host in hosts_in(contents(file).decode(errors="replace"))
+def hooked_hosts(file: Path) -> set[str]:
+    return hosts_in(contents(file).decode(errors="replace"))
 
 
 def place_of(addition: Addition) -> Hashable:

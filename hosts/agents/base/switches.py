@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from creche.protocol.record import Record
@@ -51,6 +52,15 @@ def switched_off(switches: Sequence[Switch], layers: Mapping[str, Any]) -> Itera
                 )
             if isinstance(value, bool):
                 break
+
+
+def trusts(rules: Mapping[str, str], project: Path) -> bool:
+    """By a host's `trustedFolders.json`, in which the longest folder that covers it decides."""
+    for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
+        covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
+        if project.is_relative_to(covered):
+            return rule != "DO_NOT_TRUST"
+    return False
 
 
 def _matches(name: str, entry: object) -> bool:

@@ -18,7 +18,14 @@ from creche.hosts.agents.base.setup import (
     skill,
     timeout_s,
 )
-from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
+from creche.hosts.agents.base.switches import (
+    NO_HOOKS,
+    NO_SERVER,
+    NO_TOOLS,
+    SetupFault,
+    Switch,
+    trusts,
+)
 from creche.hosts.agents.gemini_cli.host import GeminiCli
 from creche.protocol.sessions import Moment
 
@@ -111,8 +118,4 @@ def _is_trusted(target: Target, settings: Path) -> bool:
     if not asks or target.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
     rules = Draft().document(settings.with_name("trustedFolders.json")).get(())
-    for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
-        covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
-        if target.project.is_relative_to(covered):
-            return bool(rule != "DO_NOT_TRUST")
-    return False
+    return trusts(rules, target.project)

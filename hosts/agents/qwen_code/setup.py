@@ -11,7 +11,14 @@ from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import Launcher
 from creche.hosts.agents.base.setup import HARMLESS_TOOLS, NEEDED_TOOLS, Setup, Target, skill
-from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
+from creche.hosts.agents.base.switches import (
+    NO_HOOKS,
+    NO_SERVER,
+    NO_TOOLS,
+    SetupFault,
+    Switch,
+    trusts,
+)
 from creche.hosts.agents.qwen_code.host import CAP_VARIABLE, DEFAULT_CAP, PARENT_VARIABLE, QwenCode
 from creche.protocol.sessions import Moment
 
@@ -110,11 +117,7 @@ def _is_trusted(user: Target) -> bool:
     if not _read(_settings(user), "security", "folderTrust", "enabled"):
         return True
     rules = _read(_own_file(user, "trustedFolders.json", "QWEN_CODE_TRUSTED_FOLDERS_PATH"))
-    for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
-        covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
-        if user.project.is_relative_to(covered):
-            return bool(rule != "DO_NOT_TRUST")
-    return False
+    return trusts(rules, user.project)
 
 
 def _unapproved_server(target: Target) -> list[SetupFault]:
