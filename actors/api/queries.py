@@ -33,6 +33,8 @@ from creche.protocol.tree import RunTree, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
 
 Emit = Callable[[Any], Awaitable[None]]
+# A program that embeds Creche may have had neither on the disk to begin with.
+_INSTALLATION = [path for path in (sys.executable, __file__) if path and os.path.exists(path)]
 _MANY_EVENTS = 1000  # Work on more would hold up every stop.
 _PAGE_BYTES = 2**20
 LOG_POLL_S = 0.1
@@ -55,7 +57,7 @@ class Queries:
     def status(self) -> wire.SupervisorStatus:
         live, store = len(self.published.live), self.journal.store.name
         status = wire.SupervisorStatus(os.getpid(), wire.RELEASE, str(self.home.path), live, store)
-        if os.path.exists(sys.executable) and os.path.exists(__file__):
+        if all(map(os.path.exists, _INSTALLATION)):
             return status
         gone = f"The daemon's own installation, in {sys.prefix}, has been removed."
         return replace(status, trouble=f"{gone} Run `creche shutdown`: every run is kept.")

@@ -259,7 +259,7 @@ async def test_a_model_waits_with_run_next_until_that_would_cost_more_than_a_hel
 async def test_a_daemon_whose_installation_has_gone_says_so(lab, monkeypatch):
     async with lab.open():
         await lab.start(one_task)
-        monkeypatch.setattr("sys.executable", "/upgraded/away/python")
+        monkeypatch.setattr("creche.actors.api.queries._INSTALLATION", ["/upgraded/away/python"])
         with pytest.raises(CrecheError, match=r"has been removed. Run `creche shutdown`"):
             await lab.start(one_task, session="another")
         assert "Write it." in (await lab.hook()).reason
