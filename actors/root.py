@@ -15,6 +15,7 @@ from creche.actors.api.commands import Commands
 from creche.actors.api.patches import Patches
 from creche.actors.api.queries import Queries
 from creche.actors.api.router import Api, Router
+from creche.actors.api.sources import Sources
 from creche.actors.api.steering import Steering
 from creche.actors.api.transcripts import Transcripts
 from creche.actors.api.views import Views
@@ -86,8 +87,9 @@ class Root:
         ask_run = self.ownership.ask if self.ownership else runs.ask
         queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
         hooks = Hooks(runs, published, sessions, queue, self.notifier.alert, clock)
+        sources = Sources(library)
         commands = Commands(
-            runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, library
+            runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, sources
         )
         queries = Queries(runs, published, journal, dispatcher, workspaces, home, clock)
         router = Router(

@@ -336,20 +336,20 @@ def _ending(value: Any, error: BaseException | None) -> RunEnding:
 
 def _location(strand: _Strand | None) -> str:
     while strand:
-        frames = []
+        innermost = None  # Of the user's coroutines. Only its frame is made, which is slow.
         coroutine: Any = strand.coroutine
-        while frame := getattr(coroutine, "cr_frame", None):
-            frames.append((frame.f_code.co_filename, frame.f_lineno))
+        while code := getattr(coroutine, "cr_code", None):
+            if not code.co_filename.startswith(_OUR_FOLDER):
+                innermost = coroutine
             coroutine = coroutine.cr_await
-        for file, line in reversed(frames):
-            if not file.startswith(_OUR_FOLDER):
-                return _spot(file, line)
+        if innermost:
+            return _spot(innermost.cr_code.co_filename, innermost.cr_frame.f_lineno)
         strand = strand.group.owner if strand.group else None
     return ""
 
 
 def _spot(file: str, line: int) -> str:
-    return f"{os.path.basename(file)}:{line}"
+    return f"{file.rpartition('/')[2]}:{line}"
 
 
 def _coroutine(awaitable: Awaitable[Any]) -> Coroutine[Any, Any, Any]:

@@ -133,10 +133,12 @@ def apply(run: RunState, event: ev.Event) -> RunState:
     assert not run.finished, "a finished run never changes"
     run = replace(run, seq=event.seq, updated_at=event.at)
     match event:
-        case ev.SessionBound():
-            return replace(run, session_id=event.session_id)
         case ev.EffectRequested():
             return _request(run, event)
+        case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
+            return _settle(run, event)
+        case ev.SessionBound():
+            return replace(run, session_id=event.session_id)
         case (
             ev.DispatchStarted()
             | ev.DispatchSuspended()
@@ -155,8 +157,6 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return replace(run, accruing=run.accruing | {event.effect_id: event.so_far})
         case ev.CostRecorded():
             return _charge(run, event)
-        case ev.EffectResolved() | ev.EffectFailed() | ev.EffectCancelled():
-            return _settle(run, event)
         case ev.Logged():
             run = _warn(run, event.text) if event.is_warning else run
             return replace(run, logged=run.logged + 1)

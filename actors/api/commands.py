@@ -5,7 +5,6 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import trio
 from msgspec.structs import replace
@@ -14,13 +13,13 @@ from creche.actors.adapter.choice import adapter_named
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
 from creche.actors.api import asks
+from creche.actors.api.sources import Sources
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs, new_run_id
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.registry import Sessions, require_hooks
 from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
-from creche.actors.worker import snapshot
 from creche.actors.worker.execution import source_of
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import events as ev
@@ -48,7 +47,7 @@ class Commands:
     dispatcher: Dispatcher
     workspaces: Workspaces
     settings: Settings
-    library: Path  # The folder of the built-in processes.
+    sources: Sources
 
     async def start(self, request: wire.Start, function: Process | None = None) -> str:
         caller = replace(request.caller, session_id=None) if request.hostless else request.caller
@@ -65,7 +64,9 @@ class Commands:
         support: SubprocessSupport = "plugin-local" if caller.session_id else "disabled"
         start = ev.RunStarted(
             new_run_id(),
-            source_of(function) if function else await self._source(request.process, workspace),
+            source_of(function)
+            if function
+            else await self.sources.take(request.process, workspace),
             inputs,
             workspace,
             "agent-platform" if request.hostless else support,
@@ -262,13 +263,12 @@ class Commands:
                 "conflict",
             )
 
-    async def _source(self, reference: str, workspace: str) -> ev.Source:
-        return await trio.to_thread.run_sync(snapshot.take, reference, workspace, self.library)
-
     async def _edited(self, start: ev.RunStarted) -> ev.Source:
         if not start.source.files:
             raise CrecheError("Only a process that was started from a file can be read again.")
-        return await self._source(f"{start.source.path}:{start.source.function}", start.workspace)
+        return await self.sources.take(
+            f"{start.source.path}:{start.source.function}", start.workspace
+        )
 
 
 def _workspace(caller: Caller) -> str:

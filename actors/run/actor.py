@@ -58,7 +58,8 @@ async def serve_run(
         async with Pool().open() as pool:
             jobs = Jobs(pool, run.mailbox)
             reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
-            await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
+            with contextlib.closing(jobs):
+                await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
 
 
 class RunActor:

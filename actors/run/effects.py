@@ -1,4 +1,4 @@
-"""How the supervisor does each kind of effect and cleanup. Each public method is a job's work."""
+"""How the supervisor does each kind of effect and cleanup."""
 
 import math
 import os
@@ -25,7 +25,7 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import require_workspace
 from creche.actors.system.spawner import Site
-from creche.actors.worker.execution import Execution, ProcessLost, step_outcome
+from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktrees import Worktree
 from creche.protocol import effects as fx
@@ -63,10 +63,6 @@ class Effects:
         event: ev.Event = ev.EffectResolved(effect.id, None)
         try:
             match request:
-                case fx.StepRequest():
-                    event = step_outcome(effect, await execution.call(effect.place))
-                    if isinstance(event, ev.EffectFailed):
-                        raise TaskFailed(event.error.message)  # So that its secrets are hidden.
                 case fx.AgentRequest() | fx.ShellRequest():
                     event = await self._dispatch(effect, run, mailbox, updates or Updates())
                 case fx.SubprocessRequest():
@@ -81,12 +77,17 @@ class Effects:
                     pass  # Time or a person does.
                 case fx.SlotRequest():
                     pass  # The run's own decisions do.
+                case fx.StepRequest():
+                    raise AssertionError("a step is done by its process's execution")
                 case _:
                     assert_never(request)
         except TaskFailed as error:
-            message = Secrets(self._site(run).env).hide(str(error))
-            return msg.Performed(effect, [ev.EffectFailed(effect.id, Failure("failed", message))])
+            return self.failed(effect, run, str(error))
         return msg.Performed(effect, [event])
+
+    def failed(self, effect: Effect, run: RunState, message: str) -> msg.Performed:
+        failure = Failure("failed", Secrets(self._site(run).env).hide(message))
+        return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
     async def prepare(self, run: RunState, worktrees: Iterable[str]) -> None:
         """For a run whose process has loaded, before anything of it is stored or done."""
@@ -158,7 +159,7 @@ class Effects:
                     ).remove()
                     return msg.Cleaned(None, await worktree.backup())
                 elif execution and cleanup.slot is not None:
-                    error = (await execution.call(cleanup.slot)).error
+                    error = (await call(execution, cleanup.slot)).error
                 else:
                     error = "its process could not be loaded, or its worker died"
         except ProcessLost as lost:

@@ -37,11 +37,23 @@ class Jobs:
         self.running[job.key] = job
         return end
 
+    def cancel(self, job: Job) -> None:
+        """It still ends with a message, which has a result only if that came first."""
+        if job.life:
+            job.life.cancel()
+        elif job.abandon and job.abandon():
+            self._end(job)
+
     def drop(self, key: str) -> None:
         """Cancel a job, and ignore whatever it finds."""
         if job := self.running.pop(key, None):
             self.ended.append(key)
-            job.cancel()
+            self.cancel(job)
+
+    def close(self) -> None:
+        """The pool stops only those that have a task."""
+        for job in self.running.values():
+            self.cancel(job)
 
     def finish(self, job: Job) -> bool:
         """False if the job had been dropped."""

@@ -6,7 +6,7 @@ import trio
 
 from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.mailbox import Mailbox
-from creche.actors.worker.execution import Execution
+from creche.actors.worker.execution import Abandon, Execution
 from creche.protocol import messages as msg
 from creche.protocol.errors import CrecheError
 from creche.protocol.pending import Effect
@@ -28,11 +28,8 @@ class Job:
     result: Result = None
     is_ready: bool = False  # For a service.
     updates: Updates | None = None  # For an agent's task.
-    life: trio.CancelScope | None = None
-
-    def cancel(self) -> None:
-        if self.life:
-            self.life.cancel()
+    life: trio.CancelScope | None = None  # Of its task, if it has one.
+    abandon: Abandon | None = None  # For a step that has none.
 
 
 class JobEnded(Message[None], frozen=True):

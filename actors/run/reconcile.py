@@ -1,6 +1,7 @@
 """Keeps a run's jobs in step with its committed state."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 
@@ -12,7 +13,14 @@ from creche.actors.run.jobs import REPEATABLE, Jobs
 from creche.actors.run.messages import AT_ONCE, Job, Result, RunMailbox, Wake
 from creche.actors.run.staging import Staging
 from creche.actors.run.workflow import Workflow
-from creche.actors.worker.execution import Execution, ProcessLost
+from creche.actors.worker.execution import (
+    Execution,
+    Invoked,
+    ProcessLost,
+    returned_from,
+    step_outcome,
+)
+from creche.actors.worker.threads import Returned
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import messages as msg
@@ -55,12 +63,6 @@ class Reconciler:
     def reconcile(self, is_ready: bool) -> None:
         """Call it with nothing staged. `is_ready`: the run has its environment, and no turn."""
         run, running, execution = self._staging.run, self._jobs.running, self._workflow.execution
-        needed = {_SERVICE + key: request for key, request in wanted_services(run).items()}
-        for key in self._services - needed.keys():
-            if job := running.get(key):
-                job.cancel()
-            else:
-                self._services.remove(key)
         for key in self._changed(run, execution):
             self._review(key, run, execution)
         if is_ready and run.cleaning and CLEANUP not in running:
@@ -70,14 +72,9 @@ class Reconciler:
             work = partial(self._effects.workspaces.conclude, run)
             self._jobs.start(Job("conclusion"), "conclusion", work)
         can_work = is_ready and execution is not None and not (run.paused or run.ending)
-        for key in needed.keys() - running.keys() if can_work else ():
-            self._start_service(Job(key), needed[key], run)
-        # Nothing starts while a service that it may rely on is coming up again.
-        relied_on = [
-            running.get(_SERVICE + key) for key in run.services if _SERVICE + key in needed
-        ]
-        can_work = can_work and all(job and job.is_ready for job in relied_on)
         due = run.pending.notable()
+        if due or run.services or self._services:
+            can_work = self._keep_services(run, can_work)
         if can_work and self._unstarted:
             routine = [run.pending[key] for key in islice(self._unstarted, AT_ONCE)]
             for effect in routine:
@@ -90,20 +87,34 @@ class Reconciler:
         if self.has_more:
             self._mailbox.tell(Wake())
 
-    def _changed(self, run: RunState, execution: Execution | None) -> list[str]:
+    def _keep_services(self, run: RunState, can_work: bool) -> bool:
+        """Gives whether other work can start: not while a service is coming up again."""
+        running = self._jobs.running
+        needed = {_SERVICE + key: request for key, request in wanted_services(run).items()}
+        for key in self._services - needed.keys():
+            if job := running.get(key):
+                self._jobs.cancel(job)
+            else:
+                self._services.remove(key)
+        for key in needed.keys() - running.keys() if can_work else ():
+            self._start_service(Job(key), needed[key], run)
+        relied_on = (_SERVICE + key for key in run.services if _SERVICE + key in needed)
+        return can_work and all(running[key].is_ready for key in relied_on)
+
+    def _changed(self, run: RunState, execution: Execution | None) -> Iterable[str]:
         """The keys that need a look. Looking at all of them at each commit would be quadratic."""
         keys, self._jobs.ended = [*run.pending.changed_since(self._seen), *self._jobs.ended], []
         if (circumstances := (bool(run.paused), execution)) != self._circumstances:
             keys += self._jobs.running
         self._seen, self._circumstances = run.pending, circumstances
-        return keys
+        return dict.fromkeys(keys)
 
     def _review(self, key: str, run: RunState, execution: Execution | None) -> None:
         if (job := self._jobs.running.get(key)) and job.effect:
             if not is_current(job.effect, run):
                 self._jobs.drop(key)
             elif job.execution and job.execution is not execution:
-                job.cancel()  # A step whose process has gone. It runs again in the next.
+                self._jobs.cancel(job)  # A step whose process has gone. It runs again in the next.
             elif job.updates:
                 job.updates.take(run.pending[key])
         effect = run.pending.get(key)
@@ -124,7 +135,7 @@ class Reconciler:
             self._jobs.start(Job(effect.id, effect, verdict=verdict), "child run", work)
         elif job:
             job.verdict = verdict
-            job.cancel()
+            self._jobs.cancel(job)
 
     def _start(self, effect: Effect, run: RunState, execution: Execution | None) -> None:
         job, request = Job(effect.id, effect), effect.request
@@ -134,20 +145,36 @@ class Reconciler:
             return None  # It is done once the service has gone.
         assert execution
         if isinstance(request, fx.StepRequest):
-            job.execution = execution
-        elif isinstance(request, fx.AgentRequest):
+            return self._start_step(effect, run, execution)
+        if isinstance(request, fx.AgentRequest):
             job.updates = Updates(effect.messages)
         restart = Restart() if isinstance(request, fx.Task) else REPEATABLE
-        work = partial(self._perform, effect, run, execution, job.updates)
+        work = partial(self._effects.perform, effect, run, execution, self._mailbox, job.updates)
         return self._jobs.start(job, request.kind, work, restart)
 
-    async def _perform(
-        self, effect: Effect, run: RunState, execution: Execution, updates: Updates | None
+    def _start_step(self, effect: Effect, run: RunState, execution: Execution) -> None:
+        """A task would add a third to a step's cost, so one that just returns does without."""
+        end = self._jobs.expect(job := Job(effect.id, effect, execution))
+
+        def on_end(invoked: Invoked) -> None:
+            if isinstance(invoked, Returned) and not invoked.error:
+                end(msg.Performed(effect, [step_outcome(effect, invoked)]))
+            else:
+                work = partial(self._finish_step, effect, run, execution, invoked)
+                self._jobs.start(job, "step", work)
+
+        job.abandon = execution.invoke(effect.place, on_end)
+
+    async def _finish_step(
+        self, effect: Effect, run: RunState, execution: Execution, invoked: Invoked
     ) -> Result:
         try:
-            return await self._effects.perform(effect, run, execution, self._mailbox, updates)
+            event = step_outcome(effect, await returned_from(invoked))
         except ProcessLost as lost:
             return self._workflow.lose(execution, lost)
+        if isinstance(event, ev.EffectFailed):
+            return self._effects.failed(effect, run, event.error.message)
+        return msg.Performed(effect, [event])
 
     def _start_service(self, job: Job, request: fx.ServiceRequest, run: RunState) -> None:
         effect_id = job.key.removeprefix(_SERVICE)

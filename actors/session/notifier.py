@@ -31,6 +31,7 @@ class Notifier:
         self._at_once = trio.CapacityLimiter(4)
         self._known = dict[str, frozenset[str]]()
         self._changed: dict[str, Mapping[str, str] | None] = {}
+        self._has_news = trio.Event()
         published.listeners.append(self._note)
 
     def alert(self, alert: Alert, env: Mapping[str, str] | None = None) -> None:
@@ -53,16 +54,17 @@ class Notifier:
 
     async def serve(self) -> None:
         while True:
-            change = self._published.next_change()
+            self._has_news = trio.Event()
             for root_id in list(self._changed):
                 self._look(root_id, self._changed.pop(root_id))
-            await change.wait()
+            await self._has_news.wait()
 
     def _note(self, root_id: str) -> None:
         if root_id in self._changed or not self._needs_nobody(root_id):
             # A run that has ended drops its environment, which its last alert needs.
             env = self._published.environments.get(root_id)
             self._changed[root_id] = env or self._changed.get(root_id)
+            self._has_news.set()
 
     def _needs_nobody(self, root_id: str) -> bool:
         """The common case, told without gathering the family."""

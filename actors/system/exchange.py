@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import trio
 
+from creche.actors.system import pipes
 from creche.actors.system.spawner import Exit, Program, Site
 from creche.protocol.errors import OwnFailure, first_cause
 from creche.protocol.limits import MAX_VALUE_BYTES
@@ -113,13 +114,16 @@ class _Pipes:
         process, exchange = self._process, self._exchange
         out, err = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._write)
-            nursery.start_soon(self._end_if_it_lingers)
-            nursery.start_soon(self._poll)
+            if any(exchange.unsent) or exchange.has_more_to_say:
+                nursery.start_soon(self._write)
+            else:
+                process.stdin.close()
+            if exchange.is_polled:
+                nursery.start_soon(self._poll)
             nursery.start_soon(self._read, process.stdout, exchange.hear, out)
             nursery.start_soon(self._read, process.stderr, exchange.overhear, err)
             try:
-                exchange.exit = await process.wait()
+                exchange.exit = await self._exit()
             except BaseException:
                 process.stop()
                 with trio.CancelScope(shield=True), contextlib.suppress(OwnFailure):
@@ -129,15 +133,15 @@ class _Pipes:
                 out.deadline = err.deadline = trio.current_time() + _DRAIN_S
                 nursery.cancel_scope.cancel()
 
-    async def _end_if_it_lingers(self) -> None:
+    async def _exit(self) -> Exit:
         with self._grace:
-            await trio.sleep_forever()
-        await trio.lowlevel.checkpoint_if_cancelled()  # It may have exited just in time.
+            return await self._process.wait()
         self._exchange.has_lingered = True
         self._process.stop()
+        return await self._process.wait()
 
     async def _poll(self) -> None:
-        while self._exchange.is_polled:
+        while True:
             await trio.sleep(_POLL_S)
             self._exchange.look_around()
             if self._exchange.has_heard_enough:
@@ -145,21 +149,19 @@ class _Pipes:
 
     async def _write(self) -> None:
         exchange = self._exchange
-        # A program may fail before it reads its input. Its exit then says why.
-        with contextlib.suppress(trio.BrokenResourceError):
-            while exchange.unsent or exchange.has_more_to_say:
-                if exchange.unsent:
-                    await self._process.stdin.send_all(exchange.unsent.popleft())
-                else:
-                    self._heard = trio.Event()
-                    await self._heard.wait()
+        while exchange.unsent or exchange.has_more_to_say:
+            if exchange.unsent:
+                await pipes.send(self._process.stdin.fileno(), exchange.unsent.popleft())
+            else:
+                self._heard = trio.Event()
+                await self._heard.wait()
         self._process.stdin.close()
 
     async def _read(
         self, stream: trio.lowlevel.FdStream, take: Callable[[bytes], None], life: trio.CancelScope
     ) -> None:
         with life:
-            while data := await stream.receive_some():
+            while data := await pipes.receive(stream.fileno()):
                 self._log(data)
                 take(data)
                 self._heard.set()

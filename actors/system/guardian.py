@@ -13,7 +13,9 @@ or zero. It then sends the keeper a request, and gets reports:
     ("refused", errno, text, file name), if the program could not be started
     ("failed", why), at any time, if the keeper cannot go on
 
-It runs as `python -I -S`, on the standard library alone, to stay small and quick to fork.
+It runs as `python -I -S`, on the standard library alone, to stay small and quick to fork. Most of
+a keeper's cost is the copying of each page of memory that its code touches. So it calls the
+built-in halves of `signal` and `socket`, and reads its request without a file object.
 """
 
 from __future__ import annotations
@@ -24,18 +26,22 @@ import marshal
 import os
 import resource
 import select
-import signal
-import socket
 import sys
 import time
-from collections.abc import Callable, Container
 
 TYPE_CHECKING = False  # The first program waits for these imports, and `typing` is the slowest.
 if TYPE_CHECKING:
+    import signal
+    import socket
+    from collections.abc import Callable, Container
     from typing import Any
+else:
+    import _signal as signal
+    import _socket as socket
 
 OWNER_VARIABLE = "CRECHE_OWNER"  # Holds a process's mark.
 LENGTH_BYTES = 4
+_INT_BYTES = 4
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10  # Linux does not enforce it, so it can hold a mark that outlasts `env -i`.
 _DESCRIPTORS = 4  # A keeper's socket, and its program's three standard streams.
@@ -47,9 +53,10 @@ def main(channel_fd: int, use_subreaper: bool) -> None:
     channel = socket.socket(fileno=channel_fd)
     channel.setblocking(True)
     while True:
-        message, descriptors, _, _ = socket.recv_fds(channel, 1, _DESCRIPTORS)
+        message, attached, _, _ = channel.recvmsg(1, socket.CMSG_LEN(_DESCRIPTORS * _INT_BYTES))
         if not message:
             return
+        descriptors = memoryview(attached[0][2]).cast("i").tolist() if attached else []
         code = 0
         try:
             if len(descriptors) < _DESCRIPTORS:  # The kernel drops those that do not fit.
@@ -94,8 +101,7 @@ def _keep(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
         os.set_blocking(control, True)
-        with open(control, "rb", closefd=False) as reader:
-            request = marshal.loads(reader.read(int.from_bytes(reader.read(LENGTH_BYTES))))
+        request = marshal.loads(_read(control, int.from_bytes(_read(control, LENGTH_BYTES))))
         try:
             keeper = _Keeper(request["mark"], adopt_orphans())
             keeper.launch(request, stdio)
@@ -115,6 +121,14 @@ def _keep(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
         report("exited", keeper.exit_code or 0, left_running)
     except Exception as error:
         report("failed", f"crashed with {type(error).__name__}: {error}")
+
+
+def _read(descriptor: int, count: int) -> bytes:
+    """Fewer only at the stream's end."""
+    data = b""
+    while len(data) < count and (more := os.read(descriptor, count - len(data))):
+        data += more
+    return data
 
 
 class _Keeper:
@@ -141,7 +155,7 @@ class _Keeper:
                 _, hard = resource.getrlimit(_RLIMIT_LOCKS)
                 resource.setrlimit(_RLIMIT_LOCKS, (self._mark, hard))
         os.chdir(request["cwd"])
-        os.environ["PATH"] = request["env"].get("PATH", os.defpath)  # posix_spawnp searches ours.
+        os.putenv("PATH", request["env"].get("PATH", os.defpath))  # posix_spawnp searches ours.
         self.pid = os.posix_spawnp(
             request["argv"][0],
             request["argv"],
@@ -166,7 +180,8 @@ class _Keeper:
 
     def end_all(self, polite: int, grace_s: float) -> int:
         """End every process of the task. Returns how many had outlived its first one."""
-        found = self._survivors()
+        if not (found := self._survivors()) and self._childless:
+            return 0
         left_running = 0 if self.exit_code is None else len(found)
         # A shell's background jobs ignore SIGINT, so only the first process gets that.
         send(found - {self.pid}, signal.SIGTERM)

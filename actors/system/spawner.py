@@ -20,7 +20,7 @@ import trio
 from creche.actors.kernel.mailbox import Promise
 from creche.actors.kernel.supervision import Child, Crash, Exited, Restart, supervise
 from creche.actors.settings import GRACE_S
-from creche.actors.system import guardian
+from creche.actors.system import guardian, pipes
 from creche.actors.system.marks import SHORTAGES, LockHeld, Marks
 from creche.protocol.errors import OwnFailure
 from creche.protocol.record import Record
@@ -56,7 +56,8 @@ class Program:
     ) -> None:
         self.pid = 0
         self.stdin, self.stdout, self.stderr = map(trio.lowlevel.FdStream, stdio)
-        self._control = trio.SocketStream(trio.socket.from_stdlib_socket(control))
+        self._control = control
+        control.setblocking(False)
         self._marks = marks
         self._mark = mark
         self._unread = b""
@@ -66,7 +67,7 @@ class Program:
     def stop(self) -> None:
         """Begin to end the whole tree: a polite signal, a grace period, then a kill."""
         with contextlib.suppress(OSError):
-            self._control.socket.shutdown(socket.SHUT_WR)
+            self._control.shutdown(socket.SHUT_WR)
 
     async def wait(self) -> Exit:
         """Returns once the program and all its descendants are gone.
@@ -81,8 +82,8 @@ class Program:
         return self._ending
 
     async def _start(self, request: bytes, name: str) -> None:
-        with contextlib.suppress(trio.BrokenResourceError):
-            await self._control.send_all(request)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        await pipes.send(self._control.fileno(), request)
         await self._take_report()
         if isinstance(error := self._ending, OSError):
             if error.errno in SHORTAGES or error.errno == errno.EIO:
@@ -96,7 +97,7 @@ class Program:
             self.stop()
             with trio.CancelScope(shield=True), contextlib.suppress(OSError, OwnFailure):
                 await self.wait()
-        self._control.socket.close()
+        self._control.close()
         for stream in (self.stdin, self.stdout, self.stderr):
             stream.close()
 
@@ -109,7 +110,7 @@ class Program:
             case ("refused", code, text, filename):
                 self._ending = OSError(code, text, filename)
             case ("failed", why):
-                self._control.socket.close()  # The search for its processes needs a descriptor.
+                self._control.close()  # The search for its processes needs a descriptor.
                 try:
                     with trio.CancelScope(shield=True):
                         await self._marks.kill(self._mark)
@@ -120,10 +121,7 @@ class Program:
     async def _receive(self) -> Any:
         start = guardian.LENGTH_BYTES
         while len(self._unread) < (end := start + int.from_bytes(self._unread[:start])):
-            data = b""
-            with contextlib.suppress(trio.BrokenResourceError):
-                data = bytes(await self._control.receive_some(1024))
-            if not data:
+            if not (data := await pipes.receive(self._control.fileno(), 1024)):
                 return "failed", "was killed; look for what killed it, such as a lack of memory"
             self._unread += data
         report, self._unread = self._unread[start:end], self._unread[end:]
@@ -167,13 +165,9 @@ class _Guardian:
         """Pass on its answers until it dies, and return its exit code. A cancellation kills it."""
         try:
             await self._started.wait()
-            with contextlib.suppress(ConnectionError):
-                while True:
-                    await trio.lowlevel.wait_readable(self._channel)
-                    if not (codes := self._channel.recv(64)):
-                        break
-                    for code in codes:
-                        self._answer(code)
+            while codes := await pipes.receive(self._channel.fileno(), 64):
+                for code in codes:
+                    self._answer(code)
             # A Python that has crashed closes its socket a moment before it exits.
             with trio.move_on_after(1):
                 while self._process.poll() is None:

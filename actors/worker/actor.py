@@ -3,12 +3,11 @@
 import contextlib
 import copy
 import itertools
-import math
 import os
 import re
 import signal
 import sys
-from collections.abc import AsyncGenerator, Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,17 +15,17 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import PendingCalls, Promise
+from creche.actors.kernel.mailbox import Mailbox, PendingCalls, Promise
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Crash, Pool
 from creche.actors.settings import Settings
+from creche.actors.system import pipes
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Program, Site
 from creche.actors.worker import messages as frames
 from creche.actors.worker.environments import NotInstalled, provide
-from creche.actors.worker.execution import OnTurnEnd, ProcessLost
-from creche.actors.worker.threads import Returned
+from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost
 from creche.protocol.errors import CrecheError, OwnFailure, first_cause, workspace_gone
 from creche.protocol.events import Outcome, Source
 from creche.protocol.history import History
@@ -60,8 +59,7 @@ class Worker:
         self._refusal: str | None = None  # Why it could not be started, if that is no accident.
         self._numbers = itertools.count()
         self._calls = PendingCalls[OnReply]()
-        # At most a few frames for each execution and step, so it is bounded by them.
-        self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
+        self._outbox = Mailbox[bytes]()
         self._stderr = b""
         self._turns: dict[int, int] = {}  # The calls in line for its main thread: whose each is.
         self._pid: int | None = None  # Known once it has answered, so can take a signal.
@@ -83,7 +81,7 @@ class Worker:
 
     def tell(self, execution: int, instruction: frames.Instruction, call: int = 0) -> None:
         if not self.lost:
-            self._outbox.send_nowait(frames.frame(frames.ToWorker(call, execution, instruction)))
+            self._outbox.tell(frames.frame(frames.ToWorker(call, execution, instruction)))
 
     def call(self, execution: int, instruction: frames.Instruction, on_reply: OnReply) -> int:
         if self.lost or execution not in self.executions:
@@ -94,6 +92,11 @@ class Worker:
             self._turns[call] = execution
         return call
 
+    def abandon(self, execution: int, call: int) -> bool:
+        if was_open := self._calls.pop(call, None) is not None:
+            self.tell(execution, frames.Abandon(call))
+        return was_open
+
     async def ask(self, execution: int, instruction: frames.Instruction) -> frames.FromWorker:
         reply: Promise[frames.FromWorker | ProcessLost] = Promise()
         call = self.call(execution, instruction, reply.keep)
@@ -101,7 +104,6 @@ class Worker:
             answer = await reply.wait()
         except trio.Cancelled:
             self._calls.pop(call, None)
-            self.tell(execution, frames.Abandon(call))
             raise
         if isinstance(answer, ProcessLost):
             raise CrecheError(self._refusal) if self._refusal else copy.copy(answer)
@@ -140,22 +142,22 @@ class Worker:
             self._calls.popitem()[1](self.lost)
 
     async def _send(self, program: Program) -> None:
-        with contextlib.suppress(trio.BrokenResourceError):
-            async for data in self._unsent:
-                more = range(self._unsent.statistics().current_buffer_used)
-                await program.stdin.send_all(
-                    data + b"".join(self._unsent.receive_nowait() for _ in more)
-                )
+        while True:
+            unsent = await self._outbox.take()
+            await pipes.send(program.stdin.fileno(), b"".join(frame for frame, _ in unsent))
 
     async def _receive(self, program: Program) -> None:
-        async with contextlib.aclosing(_lines(program.stdout)) as lines:
-            with contextlib.suppress(msgspec.DecodeError):
-                async for line in lines:
-                    answer = frames.decode_from_worker(line)
+        unread = bytearray()
+        with contextlib.suppress(msgspec.DecodeError):
+            while data := await pipes.receive(program.stdout.fileno()):
+                unread += data
+                if b"\n" in data:
+                    *lines, unread = unread.split(b"\n")
                     self._pid = program.pid
-                    self._turns.pop(answer.number, None)
-                    if on_reply := self._calls.pop(answer.number, None):
-                        on_reply(answer)
+                    for answer in map(frames.decode_from_worker, lines):
+                        self._turns.pop(answer.number, None)
+                        if on_reply := self._calls.pop(answer.number, None):
+                            on_reply(answer)
         self._pid = None
         program.stop()
 
@@ -216,25 +218,26 @@ class RemoteExecution:
 
         self._worker.call(self._number, frames.Deliver(outcomes), on_reply)
 
-    async def call(self, key: str | int) -> Returned:
-        try:
-            return await self._returned(frames.Invoke(key))
-        except CrecheError:  # The one refusal that it can get.
-            raise workspace_gone(self._worker.site.cwd) from None
+    def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
+        def on_reply(reply: frames.FromWorker | ProcessLost) -> None:
+            if isinstance(reply, ProcessLost):
+                on_end(reply)
+            else:  # There is only one refusal that it can get.
+                on_end(reply.returned or workspace_gone(self._worker.site.cwd))
+
+        call = self._worker.call(self._number, frames.Invoke(key), on_reply)
+        return partial(self._worker.abandon, self._number, call)
 
     async def validate(self, place: str, value: object) -> str | None:
-        return (await self._returned(frames.Validate(place, value))).error
+        answer = await self._worker.ask(self._number, frames.Validate(place, value))
+        assert answer.returned
+        return answer.returned.error
 
     def child(self, place: str) -> None:
         return None
 
     def close(self) -> None:
         self._worker.close_execution(self._number)
-
-    async def _returned(self, instruction: frames.Instruction) -> Returned:
-        answer = await self._worker.ask(self._number, instruction)
-        assert answer.returned
-        return answer.returned
 
 
 class Workers:
@@ -274,13 +277,3 @@ def _turn_in(reply: frames.FromWorker) -> Turn:
 
 def _crashed(worker: Worker, crash: Crash) -> None:
     worker.end(f"Creche lost its worker ({crash.error!r})")
-
-
-async def _lines(stream: trio.abc.ReceiveStream) -> AsyncGenerator[bytes, None]:
-    unended: list[bytes] = []
-    while data := await stream.receive_some(2**18):
-        *ends, rest = bytes(data).split(b"\n")
-        for end in ends:
-            yield b"".join([*unended, end])
-            unended.clear()
-        unended.append(rest)

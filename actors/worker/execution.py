@@ -1,6 +1,8 @@
 """A process being executed: what a run asks of it, and how it is done in this interpreter."""
 
 import contextlib
+import copy
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +13,7 @@ import trio
 from creche.actors.kernel.mailbox import Promise
 from creche.actors.worker.threads import THREADS, UNREACHED, Pending, Returned, StepCall
 from creche.protocol.context import Process
-from creche.protocol.errors import Failure
+from creche.protocol.errors import Failure, OwnFailure
 from creche.protocol.events import EffectFailed, EffectResolved, Outcome, Source
 from creche.protocol.history import History
 from creche.protocol.pending import Effect
@@ -28,6 +30,9 @@ class ProcessLost(Exception):
 
 
 OnTurnEnd = Callable[[Turn | ProcessLost], None]
+Invoked = Returned | Pending | ProcessLost | OwnFailure  # `returned_from` makes sense of each.
+OnCallEnd = Callable[[Invoked], None]
+Abandon = Callable[[], bool]  # Gives up a call, which then never ends. False if it had ended.
 
 
 class Execution(Protocol):
@@ -48,8 +53,8 @@ class Execution(Protocol):
     def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
         """Begin a turn. There is one for every effect, so it does without a task to await it."""
 
-    async def call(self, key: str | int) -> Returned:
-        """Call the step at a place, or the cleanup in a slot."""
+    def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
+        """Begin the step at a place, or the cleanup in a slot. Likewise, it needs no task."""
 
     async def validate(self, place: str, value: object) -> str | None: ...
 
@@ -57,6 +62,22 @@ class Execution(Protocol):
         """The function of a child run, if it lives in this interpreter."""
 
     def close(self) -> None: ...
+
+
+async def call(execution: Execution, key: str | int) -> Returned:
+    """`invoke`, for a caller that can wait. Raises ProcessLost or OwnFailure."""
+    end: Promise[Invoked] = Promise()
+    abandon = execution.invoke(key, end.keep)
+    try:
+        return await returned_from(await end.wait())
+    finally:
+        abandon()
+
+
+async def returned_from(invoked: Invoked) -> Returned:
+    if isinstance(invoked, Exception):
+        raise copy.copy(invoked)  # Many calls may end with the same one.
+    return invoked if isinstance(invoked, Returned) else await invoked
 
 
 def step_outcome(effect: Effect, returned: Returned) -> EffectResolved | EffectFailed:
@@ -99,11 +120,13 @@ class LocalExecution:
         assert self._live
         on_end(self._live.deliver(outcomes))
 
-    async def call(self, key: str | int) -> Returned:
+    def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
         if not (self._live and (function := self._live.function(key))):
-            return UNREACHED
-        outcome = await _in_thread(function)
-        return outcome if isinstance(outcome, Returned) else await outcome
+            on_end(UNREACHED)
+            return lambda: False
+        if (calls := _local_calls.get()) is None:
+            _local_calls.set(calls := _LocalCalls())
+        return calls.start(function, on_end)
 
     async def validate(self, place: str, value: object) -> str | None:
         return self._live.validate(place, value) if self._live else None
@@ -116,37 +139,42 @@ class LocalExecution:
             self._live.close()
 
 
-class _Arrivals:
-    """Wakes the tasks whose steps have ended, with one wake-up of the event loop for them all."""
+class _LocalCalls:
+    """The steps that are in threads. Those that end together wake the event loop once."""
 
     def __init__(self) -> None:
         self._token = trio.lowlevel.current_trio_token()
-        self._ended: deque[tuple[Promise[Any], object]] = deque()
+        self._numbers = itertools.count()
+        self._open: dict[int, tuple[StepCall, OnCallEnd]] = {}
+        self._ended: deque[tuple[int, Invoked]] = deque()
         self._is_scheduled = False
 
-    def post(self, promise: Promise[Any], outcome: object) -> None:
-        self._ended.append((promise, outcome))
+    def start(self, function: Callable[[], Any], on_end: OnCallEnd) -> Abandon:
+        number = next(self._numbers)
+        call = StepCall(function, partial(self._post, number), has_trio=True)
+        self._open[number] = call, on_end
+        THREADS.start(call)
+        return partial(self._abandon, number)
+
+    def _abandon(self, number: int) -> bool:
+        if opened := self._open.pop(number, None):
+            opened[0].abandon()
+        return opened is not None
+
+    def _post(self, number: int, invoked: Invoked) -> None:
+        self._ended.append((number, invoked))
         if not self._is_scheduled:
             self._is_scheduled = True
             with contextlib.suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(self._wake)
+                self._token.run_sync_soon(self._hand_over)
 
-    def _wake(self) -> None:
+    def _hand_over(self) -> None:
         self._is_scheduled = False
         while self._ended:
-            promise, outcome = self._ended.popleft()
-            promise.keep(outcome)
+            number, invoked = self._ended.popleft()
+            if opened := self._open.pop(number, None):
+                call, on_end = opened
+                call.context.run(on_end, invoked)  # A step for trio goes on in that context.
 
 
-_arrivals = trio.lowlevel.RunVar[_Arrivals | None]("arrivals", None)
-
-
-async def _in_thread(function: Callable[[], Any]) -> Returned | Pending:
-    if (arrivals := _arrivals.get()) is None:
-        _arrivals.set(arrivals := _Arrivals())
-    promise: Promise[Returned | Pending] = Promise()
-    THREADS.start(call := StepCall(function, partial(arrivals.post, promise), has_trio=True))
-    try:
-        return await promise.wait()
-    finally:
-        call.abandon()
+_local_calls = trio.lowlevel.RunVar[_LocalCalls | None]("local calls", None)

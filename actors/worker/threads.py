@@ -46,14 +46,14 @@ class StepCall:
         self._function = function
         self._on_done = on_done
         self._has_trio = has_trio
-        self._context = contextvars.copy_context()
+        self.context = contextvars.copy_context()
         self._loop: loops.Loop | None = None
         self._abandoned = False
         self._cancel: Callable[[], object] = lambda: None
 
     def run(self) -> None:
         if not self._abandoned:
-            self._on_done(self._context.run(self._outcome))
+            self._on_done(self.context.run(self._outcome))
 
     def fail(self, error: str) -> None:
         self._on_done(Returned(error=error))

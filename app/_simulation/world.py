@@ -31,7 +31,7 @@ from creche._simulation.script import (
 )
 from creche.actors.settings import Timeouts
 from creche.actors.worker import snapshot
-from creche.actors.worker.execution import LocalExecution, source_of, step_outcome
+from creche.actors.worker.execution import LocalExecution, call, source_of, step_outcome
 from creche.protocol import decisions, pending, rules
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
@@ -237,7 +237,7 @@ class _Run:
         if answer is UNSET and isinstance(effect.request, fx.SubprocessRequest):
             await self._start_child(effect, effect.request)
         elif answer is UNSET and isinstance(effect.request, fx.StepRequest):
-            outcome = step_outcome(effect, await self._process.call(effect.place))
+            outcome = step_outcome(effect, await call(self._process, effect.place))
             await self.send(msg.Performed(effect, [outcome]))
         elif isinstance(answer, UsageLimit | Stall):
             await self.send(msg.Performed(effect, [after_setback(effect, answer, self._world.now)]))
@@ -288,7 +288,7 @@ class _Run:
             record.cwd = self._records[cleanup.worktree].cwd
             shutil.rmtree(str(record.cwd))
         elif not cleanup.shell:
-            error = (await self._process.call(cleanup.slot or 0)).error
+            error = (await call(self._process, cleanup.slot or 0)).error
         record.status = "failed" if error else "done"
         return msg.Cleaned(error)
 

@@ -32,7 +32,10 @@ EVERYTHING = """
     async def process(inputs, ctx):
         ctx.on_cleanup(Shell("true"))
         service = await ctx.service(Shell("sleep 1000"))
-        await ctx.step(int)
+        try:
+            await ctx.step(int, "Only a step that fails has a task.")
+        except TaskFailed:
+            pass
         await ctx.agents()
         await ctx.worktree()
         await ctx.race(ctx.subprocess(child, 0), ctx.subprocess(child, 1))
