@@ -1,16 +1,18 @@
 """The folder where Creche keeps its state."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from creche.actors.locks import is_at, open_private, try_lock
 from creche.actors.places import socket_of, state_folder
 from creche.protocol.errors import CrecheError
-from creche.protocol.events import Thread, run_of
+
+if TYPE_CHECKING:  # The launch of a daemon waits for this module, so it does without the events.
+    from creche.protocol.events import Thread
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,14 @@ class Home:
         return None
 
     def log_of(self, effect_id: str) -> Path:
+        from creche.protocol.events import run_of
+
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
 
-    def lock_of(self, thread: Thread) -> Path:
+    def lock_of(self, thread: "Thread") -> Path:
         """Held by whoever goes on with a conversation: a dispatch, or a person at its terminal."""
+        import hashlib
+
         name = hashlib.sha256(f"{thread.adapter} {thread.conversation_id}".encode()).hexdigest()
         return self.path / "conversations" / f"{name[:32]}.lock"
 

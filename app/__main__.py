@@ -14,6 +14,10 @@ def main() -> None:
 
         if not (replay := greet()):
             return None
+    if sys.argv[1:2] == ["run"] and sys.argv[2:] and not {"-h", "--help"} & set(sys.argv):
+        from creche.hosts.client.launch import launch_ahead
+
+        launch_ahead()  # A daemon takes longer to load than the rest of this command.
     from creche import _cli
 
     return _cli.main(replay)

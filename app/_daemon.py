@@ -21,6 +21,8 @@ from creche._assembly import assemble, settings_of
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root
+from creche.hosts.agents.identity import without_marks
+from creche.hosts.agents.registry import DISPATCHED
 from creche.hosts.client.dial import answers
 from creche.hosts.client.launch import READY
 from creche.hosts.handshake import AccessPolicy
@@ -136,6 +138,13 @@ def _allow_many_files() -> None:
     return None
 
 
+def _forget_launcher() -> None:
+    """The daemon serves every session, so it must not pass for the one that started it."""
+    own = without_marks(os.environ).keys() - DISPATCHED.keys()
+    for name in os.environ.keys() - own:
+        del os.environ[name]
+
+
 def _tell_client(words: str) -> None:
     with contextlib.suppress(OSError):
         os.write(1, words.encode(errors="replace"))
@@ -143,6 +152,7 @@ def _tell_client(words: str) -> None:
 
 
 if __name__ == "__main__":
+    _forget_launcher()
     try:
         trio.run(serve, Home.find(None, os.environ), lambda _: _tell_client(READY), None, True)
     except CrecheError as error:

@@ -228,8 +228,12 @@ def _bare_values(text: str) -> Iterator[Any]:
         if not (opening := _OPENING.search(text, end)):
             return
         end = opening.start() + 1
-        with contextlib.suppress(ValueError, RecursionError):
+        try:
             for decoder in _DECODERS:
                 value, end = decoder.raw_decode(text, opening.start())
                 yield value
+        except ValueError:
+            continue
+        except RecursionError:  # Each of its brackets would take as long to fail.
+            break
     raise ValueError("it holds too much beside the answer; give only the answer")

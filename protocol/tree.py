@@ -1,7 +1,7 @@
 """A run's whole story, effect by effect, for `creche show` and the dashboard."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -21,6 +21,7 @@ NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropp
 _LOG_LINES = 100
 _INPUTS_CHARS = 2000
 _REASON_CHARS = 400
+_RESULT_CHARS = 200
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -74,6 +75,23 @@ class RunTree(Record, frozen=True):
     log: list[ev.Logged] = []  # The latest lines.
     culprit: str | None = None  # The effect whose failure ended the run, if it is known.
     forked_from: dict[str, RunSummary | None] = {}  # Their costs are not in this run's.
+
+
+def abridged(event: ev.Event) -> ev.Event:
+    """Without the middle of each long text in a result. Its tree is the same, in less memory."""
+    if isinstance(event, ev.EffectResolved):
+        return msgspec.structs.replace(event, value=_ends_of(event.value))
+    return event
+
+
+def _ends_of(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _ends_of(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_ends_of(item) for item in value]
+    if isinstance(value, str) and len(value) > 2 * _RESULT_CHARS:
+        return value[:_RESULT_CHARS] + value[-_RESULT_CHARS:]
+    return value
 
 
 def tree_of(
@@ -228,5 +246,5 @@ def _launch(node: Node, event: ev.Event, by: str) -> None:
 
 
 def _close(node: Node, event: ev.Event, status: NodeStatus, result: str) -> None:
-    node.status, node.ended_at, node.result = status, event.at, shorten(result, 200)
+    node.status, node.ended_at, node.result = status, event.at, shorten(result, _RESULT_CHARS)
     node.end_seq = event.seq

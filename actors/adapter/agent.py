@@ -98,8 +98,7 @@ class AgentDispatch:
     _question: str | None = None
 
     async def run(self) -> Result:
-        with self._life:
-            self.dispatch.updates.listener = self._heed_person
+        with self._life, self.dispatch.updates.heard_by(self._heed_person):
             self._heed_person()
             return await self._work()
         return self._yielded(self._question)

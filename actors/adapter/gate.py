@@ -1,6 +1,7 @@
 """What a dispatch is given by whoever asked for it: a run, or a queue worker."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -42,12 +43,22 @@ class Updates:
 
     messages: tuple[Note, ...] = ()
     is_attached: bool = False
-    listener: Callable[[], None] = lambda: None
+    _listener: Callable[[], None] | None = None
+
+    @contextlib.contextmanager
+    def heard_by(self, listener: Callable[[], None]) -> Iterator[None]:
+        """Only for the block, since a cycle would keep the job's output until a collection."""
+        self._listener = listener
+        try:
+            yield
+        finally:
+            self._listener = None
 
     def take(self, effect: Effect) -> None:
         if effect.is_attached or len(effect.messages) > len(self.messages):
             self.messages, self.is_attached = effect.messages, effect.is_attached
-            self.listener()
+            if self._listener:
+                self._listener()
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from creche.protocol.report import Circumstances, report_of
 from creche.protocol.report_page import page_of
 from creche.protocol.rules import RUN_ID_LENGTH
 from creche.protocol.state import RunState
-from creche.protocol.tree import RunTree, tree_of
+from creche.protocol.tree import RunTree, abridged, tree_of
 from creche.protocol.views import RunSummary, summary_of, view_of
 
 Emit = Callable[[Any], Awaitable[None]]
@@ -109,7 +109,8 @@ class Queries:
         raise no_effect(given[:100])
 
     async def tree(self, run_id: str, person: bool) -> RunTree:
-        events = await self.journal.events(run_id)
+        events: list[ev.Event] = []
+        await self.journal.read(run_id, lambda page: events.extend(map(abridged, page.events)))
         children = {}
         requests = (event for event in events if isinstance(event, ev.EffectRequested))
         for child_id in (asked.child_run_id for asked in requests if asked.child_run_id):

@@ -31,6 +31,10 @@ class Launch:
     polite: int = signal.SIGTERM
 
 
+def _nobody() -> None:
+    """Stands for waking a talk that is not under way."""
+
+
 class Exchange:
     """Our side of a talk with a program. It does no I/O: `talk` carries the bytes."""
 
@@ -43,7 +47,7 @@ class Exchange:
         self.has_lingered = False  # It had said all and was ended, so its exit code says nothing.
         self.stderr_tail = b""
         self.exit = Exit(0)
-        self.wake: Callable[[], None] = lambda: None  # For bytes that answer no output.
+        self.wake: Callable[[], None] = _nobody  # For bytes that answer no output.
 
     @property
     def has_said_all(self) -> bool:
@@ -108,11 +112,11 @@ class _Pipes:
         self._log = log
         self._heard = trio.Event()
         self._grace = trio.CancelScope()
-        exchange.wake = lambda: self._heard.set()
 
     async def carry(self) -> None:
         process, exchange = self._process, self._exchange
         out, err = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
+        exchange.wake = lambda: self._heard.set()
         async with trio.open_nursery() as nursery:
             if any(exchange.unsent) or exchange.has_more_to_say:
                 nursery.start_soon(self._write)
@@ -130,6 +134,7 @@ class _Pipes:
                     exchange.exit = await process.wait()
                 raise
             finally:
+                exchange.wake = _nobody  # A cycle would keep its output until the next collection.
                 out.deadline = err.deadline = trio.current_time() + _DRAIN_S
                 nursery.cancel_scope.cancel()
 

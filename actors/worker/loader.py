@@ -1,7 +1,6 @@
 """Imports a process from its snapshot, whatever has since become of the files."""
 
 import hashlib
-import importlib.abc
 import importlib.util
 import linecache
 import os
@@ -20,8 +19,11 @@ from creche.protocol.requests import code_digest
 from creche.protocol.values import did_you_mean
 
 
-class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Serves imports from a snapshot. It changes them for good, so only a worker makes one."""
+class Loader:
+    """Serves imports from a snapshot. It changes them for good, so only a worker makes one.
+
+    It is a finder and a loader. It does without `importlib.abc`, which is slow to import.
+    """
 
     def __init__(self, source: Source, workspace: str, overlay: Overlay) -> None:
         self._source = source
@@ -82,6 +84,9 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 return self._spec(name, file)
         return None
 
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes the usual kind."""
+
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__file__)
         self._modules[path] = module
@@ -107,6 +112,6 @@ class Loader(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return module
 
     def _spec(self, name: str, file: str, inside: list[str] | None = None) -> ModuleSpec:
-        spec = ModuleSpec(name, self, origin=file)
+        spec = ModuleSpec(name, self, origin=file)  # type: ignore[arg-type]
         spec.has_location, spec.submodule_search_locations = True, inside
         return spec

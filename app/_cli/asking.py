@@ -84,7 +84,7 @@ def prepare_daemon() -> None:
     """Call it before importing trio, so that a daemon that is needed loads meanwhile."""
     from creche.hosts.client.launch import launch_ahead
 
-    launch_ahead(home(), os.environ)
+    launch_ahead()
 
 
 def ask(request: wire.Question | wire.Dashboard) -> Any:

@@ -1,4 +1,4 @@
-"""Launches the local daemon. It needs no event loop, so a command can do it before it loads one."""
+"""Launches the local daemon. It imports little, so that a command can do this before all else."""
 
 import contextlib
 import os
@@ -11,8 +11,6 @@ from typing import BinaryIO
 from creche.actors.home import Home
 from creche.actors.locks import open_private, try_lock
 from creche.actors.system.guardian import OWNER_VARIABLE
-from creche.hosts.agents.identity import without_marks
-from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.errors import CrecheError
 
 READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
@@ -21,7 +19,7 @@ DAEMON_MODULE = "creche._daemon"
 
 def launch(home: Home, env: Mapping[str, str], stdout: int) -> None:
     """Hold the home's `start_lock`. The daemon closes `stdout` once it listens, or has failed."""
-    own = {k: v for k, v in without_marks(env).items() if k not in (OWNER_VARIABLE, *DISPATCHED)}
+    own = {name: value for name, value in env.items() if name != OWNER_VARIABLE}
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
     with open_for_writing(home.daemon_log) as log:
         subprocess.run(
@@ -35,13 +33,14 @@ def launch(home: Home, env: Mapping[str, str], stdout: int) -> None:
         )
 
 
-def launch_ahead(home: Home, env: Mapping[str, str]) -> None:
+def launch_ahead() -> None:
     """If there is no daemon, let one load while this program does. It does not wait.
 
     The daemon's stdout is the start lock itself, so whoever dials waits until it listens. If it
     fails, they launch another, and hear why.
     """
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, CrecheError):
+        home = Home.find(None, env := os.environ)
         if env.get("CRECHE_URL") or home.socket.exists():
             return
         home.create()

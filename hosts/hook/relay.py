@@ -1,8 +1,8 @@
 """The installed hook. It runs at every turn of every session, so it only passes bytes on.
 
-`creche install` copies this file into Creche's home and adds a call of `main`. Python runs it
-with `-I -S`, and on the common paths it imports only modules written in C: `os` or `json` alone
-would cost more than all the rest.
+`creche install` copies this file into Creche's home, beside a program that calls `main`. Python
+runs that with `-I -S`, and on the common paths this imports only modules written in C: `os` or
+`json` alone would cost more than all the rest.
 """
 
 import posix

@@ -1,4 +1,4 @@
-"""The two files in the home that a hook's command names: the relay, and what starts Python."""
+"""The hook's files in the home: the relay, its module, and what starts Python."""
 
 import os
 import shlex
@@ -32,6 +32,15 @@ set -- {bound}/*
 case "$host $moment" in
 {answers}esac
 """
+_RELAY = """\
+import sys
+
+sys.path.insert(0, {folder!r})
+from {module} import main
+
+del sys.path[0]
+main{arguments!r}
+"""
 
 
 def runs_this_creche(launcher: Launcher) -> bool:
@@ -43,6 +52,7 @@ def write_hook(launcher: Launcher) -> None:
     launcher.home.create()
     try:
         for file, text in (
+            (launcher.relay_module, Path(relay.__file__).read_text("utf-8")),
             (launcher.relay, _relay(launcher)),
             (launcher.python, _starter(launcher)),
         ):
@@ -63,11 +73,12 @@ def _fallback(launcher: Launcher) -> list[str]:
 
 
 def _relay(launcher: Launcher) -> str:
-    """The relay imports nothing of ours, so all that it must know is in a call at its end."""
+    """The relay imports nothing of ours, so all that it must know is in this call."""
     paths = str(launcher.home.path), str(launcher.home.socket)
     broken = {dialect.host.name: _cannot_start(dialect, "stop") for dialect in DIALECTS}
     arguments = (*paths, _fallback(launcher), broken, list(DISPATCHED), WAKE_STATUS)
-    return f"{Path(relay.__file__).read_text('utf-8')}\n\nmain{arguments!r}\n"
+    module = launcher.relay_module
+    return _RELAY.format(folder=str(module.parent), module=module.stem, arguments=arguments)
 
 
 def _starter(launcher: Launcher) -> str:

@@ -61,7 +61,7 @@ class McpServer:
             on_call_tool=self._call,
         )
         files: list[Any] = [streams.Input(replay), streams.Output()]
-        async with stdio_server(*map(anyio.wrap_file, files)) as (reader, writer):
+        async with stdio_server(anyio.wrap_file(files[0]), files[1]) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
     async def _list(self, call: Call, params: object) -> mcp.ListToolsResult:

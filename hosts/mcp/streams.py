@@ -19,15 +19,17 @@ class Input(io.TextIOBase):
         return next(self._lines, b"").decode(errors="replace")
 
 
-class Output(io.TextIOBase):
+class Output:
     """Drops the answer to the replayed request. Whatever else is printed goes to stderr."""
 
     def __init__(self) -> None:
         self._host = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
 
-    def write(self, line: str, /) -> int:
+    async def write(self, line: str, /) -> None:
+        """With no thread: while the host is not reading, there is nothing else to do for it."""
         if f'"id":"{REPLAYED}"' not in line[:100]:
             self._host.write(line.encode())
-            self._host.flush()
-        return len(line)
+
+    async def flush(self) -> None:
+        self._host.flush()

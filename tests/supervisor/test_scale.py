@@ -1,11 +1,21 @@
 """Wide runs and long journals, and the limits beyond which they are refused."""
 
-import pytest
+import contextvars
+import gc
 
-from creche import Agent, TaskFailed
+import pytest
+import trio
+
+from creche import Agent, Shell, TaskFailed
+from creche.actors.adapter.interface import AgentReport
+from creche.actors.api.sources import Sources
 from creche.actors.run import children
+from creche.actors.system.command import Capture
+from creche.actors.worker import snapshot
 from creche.protocol import context, driver, wire
 from creche.protocol.limits import MAX_BRANCHES
+from creche.protocol.tree import abridged, nodes_of
+from tests.lab import FakeAgent
 
 
 def echo(value):
@@ -111,3 +121,76 @@ async def test_large_values_are_replayed_whole_though_not_all_at_once(lab, after
         assert (view.status, "with other values" in view.waiting_for[0]) == ("paused", True)
     else:
         assert view.output == [10, 200_009, 10, True, 10, 10, 200_009, 10, 200_009]
+
+
+async def test_a_finished_dispatch_frees_its_output_without_the_collector(lab):
+    async def process(inputs, ctx):
+        for _ in range(3):
+            await ctx.task(Shell("echo out"))
+            await ctx.task(Agent("Go.", adapter="quick"))
+
+    gc.collect()
+    gc.disable()
+    try:
+        async with lab.open(agent := FakeAgent("quick", "An answer.")):
+            assert (await lab.run(process)).status == "completed"
+            agent.sites.clear()  # The fake's own hold on them.
+            kept = [o for o in gc.get_objects() if type(o) in (Capture, AgentReport)]
+    finally:
+        gc.enable()
+    assert kept == []
+
+
+async def test_a_tree_is_the_same_without_the_middle_of_long_results(lab):
+    text = "".join(f'"{n}"\n' for n in range(9000))
+
+    async def process(inputs, ctx):
+        for value in (text, [text], {"a": 1, "b": {"c": text}, "d": text[:300]}):
+            await ctx.step(echo, value)
+        await ctx.task(Shell("seq 9000; false"))
+
+    async with lab.open():
+        events = await lab.events(await lab.run(process))
+    assert nodes_of(short := list(map(abridged, events))) == nodes_of(events)
+    assert max(len(str(getattr(event, "value", ""))) for event in short) < 2000
+
+
+async def test_starts_share_a_snapshot_only_if_it_was_begun_after_they_asked(lab, monkeypatch):
+    flow, sources, take = lab.write("FIRST = 1"), Sources(lab.project / "none"), snapshot.take
+    taken, texts, first_is_read, all_have_asked = [], [], trio.Event(), trio.Event()
+
+    def slowly(*where):
+        taken.append(source := take(*where))
+        trio.from_thread.run_sync(first_is_read.set)
+        trio.from_thread.run(all_have_asked.wait)
+        return source
+
+    async def start():
+        texts.extend((await sources.take(flow, str(lab.project))).files.values())
+
+    monkeypatch.setattr(snapshot, "take", slowly)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(start)
+        await first_is_read.wait()
+        lab.write("LATER = 1")
+        for _ in range(5):
+            nursery.start_soon(start)
+        await trio.testing.wait_all_tasks_blocked()
+        all_have_asked.set()
+    assert ["LATER" in text for text in texts] == [False, *[True] * 5]
+    assert len(taken) == 2
+
+
+async def test_an_embedded_step_sees_its_callers_context(lab):
+    user = contextvars.ContextVar("user", default="nobody")
+
+    async def under_trio():
+        await trio.lowlevel.checkpoint()
+        return user.get()
+
+    async def process(inputs, ctx):
+        return [await ctx.step(lambda: user.get()), await ctx.step(under_trio)]
+
+    async with lab.open():
+        user.set("ann")
+        assert (await lab.run(process)).output == ["ann", "ann"]

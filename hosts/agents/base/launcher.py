@@ -36,6 +36,11 @@ class Launcher:
     def relay(self) -> Path:
         return self.python.with_name(RELAY_NAME)
 
+    @property
+    def relay_module(self) -> Path:
+        """The relay's code. Python keeps a module compiled, as it does not a program."""
+        return self.python.with_name("creche_relay.py")
+
     def hook(self, host: str, moment: Moment) -> str:
         command = shlex.join([str(self.python), "-I", "-S", str(self.relay), host, moment])
         if moment == "wake":

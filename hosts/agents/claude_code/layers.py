@@ -33,7 +33,7 @@ def layers(site: Site) -> list[Layer]:
     """From the lowest rank to the highest."""
     cwd = Path(os.path.realpath(site.cwd))
     workspace = Path(os.path.realpath(site.workspace or cwd))
-    original = _original_of(cwd, workspace)
+    original = cwd if cwd == workspace else _original_of(cwd, workspace)
     if not original.is_relative_to(workspace):
         workspace = original  # Another project, with settings of its own.
     tops = (_up(cwd, len(original.relative_to(workspace).parts)), workspace)
@@ -68,7 +68,7 @@ def _main_checkout(folder: Path) -> Path:
 
 def _checkouts(folder: Path) -> list[tuple[Path, Path]]:
     """The top of each checkout around `folder`, from the nearest, and git's folder for it."""
-    tops = (top for top in (folder, *folder.parents) if os.path.exists(top / ".git"))
+    tops = (top for top in (folder, *folder.parents) if os.path.exists(f"{top}/.git"))
     return [(top, _repository_of(top)) for top in tops]
 
 
