@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-_POLL_S = 0.01
+_POLL_S = 0.005
 
 
 def open_private(path: Path) -> BinaryIO:

@@ -54,12 +54,17 @@ async def serve_run(
 ) -> None:
     """One life of a run's actor. When it ends, so have its jobs."""
     workflow = Workflow(staging, published, workers, lambda: run.function, effects.prepare)
-    with contextlib.closing(workflow):
-        async with Pool().open() as pool:
-            jobs = Jobs(pool, run.mailbox)
-            reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
-            with contextlib.closing(jobs):
-                await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
+    try:
+        with contextlib.closing(workflow):
+            async with Pool().open() as pool:
+                with contextlib.closing(jobs := Jobs(pool, run.mailbox)):
+                    reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
+                    actor = RunActor(run.mailbox, staging, published, workflow, jobs, reconciler)
+                    await actor.serve()
+    finally:
+        if staging.is_new:
+            with trio.CancelScope(shield=True):
+                await effects.workspaces.unprepare(staging.run)
 
 
 class RunActor:

@@ -90,7 +90,7 @@ class Effects:
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
     async def prepare(self, run: RunState, worktrees: Iterable[str]) -> None:
-        """For a run whose process has loaded, before anything of it is stored or done."""
+        """For a new run, before anything of it is stored or done."""
         runs = self.children.runs
 
         async def exists(run_id: str) -> bool:

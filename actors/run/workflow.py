@@ -105,11 +105,11 @@ class Workflow:
         self._lacked_env = self.env is None
         try:
             self.execution = execution = self._open(history, alone=self._deaths > 0)
+            if self._staging.is_new:
+                await self._prepare(run, ())  # While its worker starts.
             turn = await execution.begin(history, adopt=False)
             while turn.needs:
                 turn = await execution.supply(await self._staging.outcomes_from(turn.needs))
-            if self._staging.is_new:
-                await self._prepare(run, ())
             return self._turned(run, turn.commands)
         except ProcessLost as lost:
             return self.lose(execution, lost)

@@ -121,6 +121,13 @@ class Workspaces:
         if not (run.start.ancestors or run.is_embedded):
             await whole_change.note_start(git, forked_from)
 
+    async def unprepare(self, run: RunState) -> None:
+        """For a new run that is never stored. A fork is refused before `prepare`, or within it."""
+        if not run.start.forked_from and self.has_records(run.id):
+            with contextlib.suppress(TaskFailed, OSError):  # The refusal matters more.
+                await refs.unpin(git := self.git(run))
+                await remove(git.records)
+
     def revivable(self, run_id: str) -> set[str]:
         """The worktrees of a finished run that a fork of it can take up."""
         paths = self._home.records_folder(run_id).glob("*.worktree")

@@ -8,7 +8,6 @@ import sys
 import click
 import trio
 
-from creche._cli.pager import page
 from creche._cli.terminal import dim
 
 
@@ -36,6 +35,8 @@ class Console:
             )
 
     async def page(self, text: str) -> None:
+        from creche._cli.pager import page  # It needs psutil, which is slow to load.
+
         self._write("")
         held = self._held = []
         try:

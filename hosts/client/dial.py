@@ -36,7 +36,7 @@ async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transpo
     while not (transport := await _try_socket(home)):
         if home.holder() is None or trio.current_time() > deadline:
             break
-        await trio.sleep(0.02)
+        await trio.sleep(0.005)
     if transport:
         return transport
     if not start:

@@ -1,6 +1,5 @@
 """Any other host, whose wrapper describes it through the environment."""
 
-import logging
 from collections.abc import Iterable
 
 import msgspec
@@ -9,8 +8,6 @@ from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload
 from creche.protocol.parties import Host, HostTool, Manners
 from creche.protocol.record import Record
 from creche.protocol.sessions import Moment, Verdict
-
-log = logging.getLogger(__name__)
 
 _CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", "mcp")
 _AVAILABILITIES = ("built-in", "conditional")
@@ -40,6 +37,9 @@ class Declaration(Record, frozen=True):
         try:
             return msgspec.json.decode(env.get("AGENT_CAPABILITIES_JSON") or "{}", type=cls)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            import logging  # Every command loads this module, and would wait for that one.
+
+            log = logging.getLogger(__name__)
             log.warning("AGENT_CAPABILITIES_JSON is ignored until it is corrected: %s", error)
             return cls()
 
