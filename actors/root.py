@@ -138,7 +138,7 @@ class Root:
     def is_idle(self) -> bool:
         """Whether stopping would lose nothing."""
         published = self.published
-        timed = (e.is_timed for run in published.live.values() for e in run.pending.notable())
+        timed = (e.is_timed for run in published.live.values() for e in run.pending.values())
         return not (published.environments or published.troubles or any(timed))
 
     async def recover(self, run_ids: list[str]) -> None:

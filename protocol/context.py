@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from creche.protocol import effects as fx
 from creche.protocol.changes import Changes, Snapshot
-from creche.protocol.driver import Cancelled, Driver, Fork, Log, Wait, discard
+from creche.protocol.driver import Cancelled, Driver, Fork, Log, Wait, branches_around, discard
 from creche.protocol.errors import (
     Rejected,
     SubprocessDisabled,
@@ -352,7 +352,7 @@ class Slot:
 
     async def __aenter__(self) -> None:
         name, branch = self._request.name, self._ctx._driver.branch
-        if any(name == held and branch.startswith(around) for held, around in self._ctx._slots):
+        if any((name, around) in self._ctx._slots for around in branches_around(branch)):
             raise RuntimeError(f"the slot `{name}` is asked for inside its own block")
         self._ctx._slots.add((name, branch))
         try:

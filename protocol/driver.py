@@ -8,7 +8,7 @@ process's third. Places depend on the code alone, never on which branch finished
 import os
 import traceback
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -275,6 +275,14 @@ FOREIGN_AWAITABLE = (
     "a process may await only what `ctx` gives it, and its own coroutines. "
     "Use `ctx.sleep` to wait, `ctx.parallel` to do things at once, and `ctx.step` for other I/O"
 )
+
+
+def branches_around(place: str) -> Iterator[str]:
+    """Each way in which a place begins: for "3.1.2", they are "", "3." and "3.1."."""
+    branch = ""
+    for part in place.split("."):
+        yield branch
+        branch += f"{part}."
 
 
 def discard(awaitables: Sequence[object]) -> None:

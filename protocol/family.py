@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 from creche.protocol.cost import Cost
@@ -43,7 +44,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
         A wait for a slot is left out, since it is only a wait for some of these.
         """
-        return list(self._each(PendingTable.values))
+        return list(self._each(_work))
 
     @cached_property
     def notable(self) -> list[Effect]:
@@ -52,7 +53,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     def _each(self, select: Callable[[PendingTable], Iterable[Effect]]) -> Iterator[Effect]:
         pending = (e for run in self.runs if not run.ending for e in select(run.pending))
-        return (e.open_question or e for e in pending if not isinstance(e.request, SlotRequest))
+        return (effect.open_question or effect for effect in pending)
 
     @cached_property
     def held(self) -> set[str]:
@@ -120,8 +121,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     @property
     def external(self) -> Iterator[Effect]:
         """What the supervisor itself is doing, child runs aside."""
-        ours = (e for e in self._each(PendingTable.values) if e.route == "external")
-        return (e for e in ours if not (e.child_run_id or e.id in self.held))
+        ours = (e for e in self._each(_own_work) if e.route == "external")
+        return (effect for effect in ours if effect.id not in self.held)
 
     @property
     def needs_a_person(self) -> bool:
@@ -169,6 +170,19 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
             return "waiting"
         is_at_work = any(not effect.is_suspended for effect in self.external)
         return "running" if is_at_work or self.in_transit else "waiting"
+
+
+def _work(pending: PendingTable) -> Iterator[Effect]:
+    return (e for e in pending.values() if not isinstance(e.request, SlotRequest))
+
+
+def _own_work(pending: PendingTable) -> Iterator[Effect]:
+    """Without child runs. It comes quickly to the first, however many others stand before that."""
+    return chain.from_iterable(pending.digests(_own_work_among))
+
+
+def _own_work_among(effects: Iterable[Effect]) -> list[Effect]:
+    return [e for e in effects if not (e.child_run_id or isinstance(e.request, SlotRequest))]
 
 
 def is_long_wait(effect: Effect, now: float) -> bool:

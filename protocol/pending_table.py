@@ -2,28 +2,29 @@
 
 Every state of a run is a new value, and one dict would be copied whole at each event. So effects
 lie in blocks of a hundred, and a new table shares all blocks but one with the old. Shared blocks
-also tell quickly what has changed between two states.
+also tell quickly what has changed between two states, and keep what has been worked out of them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
-from creche.protocol.effects import ServiceRequest, SleepRequest, SlotRequest, StopRequest
+from creche.protocol.effects import ServiceRequest, SlotRequest, StopRequest
 from creche.protocol.pending import Effect
 
-_NEVER_ROUTINE = (ServiceRequest, SleepRequest, SlotRequest, StopRequest)
+T = TypeVar("T")
+Digest = Callable[[Iterable[Effect]], T]
 
 
 def is_routine(effect: Effect) -> bool:
-    """Whether all that it needs is a job, which can start at once and waits for nobody."""
+    """Whether it waits for nobody, so that only its own run need look at it."""
     request = effect.request
     return effect.route == "external" and not (
         effect.suspension
         or effect.is_held
         or effect.tries
-        or isinstance(request, _NEVER_ROUTINE)
+        or isinstance(request, (ServiceRequest, StopRequest))
         or getattr(request, "thread", None)
     )
 
@@ -32,12 +33,8 @@ class _Block(dict[str, Effect]):
     """Effects whose ids differ only in the last two digits. It never changes once in a table."""
 
     @cached_property
-    def notable(self) -> list[Effect]:
-        return [effect for effect in self.values() if not is_routine(effect)]
-
-    @cached_property
-    def child_run_ids(self) -> list[str]:
-        return [effect.child_run_id for effect in self.values() if effect.child_run_id]
+    def digests(self) -> dict[Digest[Any], Any]:
+        return {}
 
 
 class PendingTable(Mapping[str, Effect]):
@@ -47,14 +44,15 @@ class PendingTable(Mapping[str, Effect]):
 
     def __init__(self, blocks: dict[str, _Block] | None = None, is_plain: bool = True) -> None:
         self._blocks = blocks or {}  # No block is empty.
-        # Since it was last empty, all have been routine and none a child run. That is usual.
+        # Since it was last empty, all have been routine, and none a child run or a slot's request.
         self.is_plain = is_plain or not blocks
 
     def plus(self, effect: Effect) -> "PendingTable":
         """With a new effect, or a new state of one."""
         block = _Block(self._blocks.get(name := effect.id[:-2], _EMPTY))
         block[effect.id] = effect
-        is_plain = self.is_plain and is_routine(effect) and not effect.child_run_id
+        is_simple = not (effect.child_run_id or isinstance(effect.request, SlotRequest))
+        is_plain = self.is_plain and is_simple and is_routine(effect)
         return PendingTable({**self._blocks, name: block}, is_plain)
 
     def minus(self, effect_id: str) -> "PendingTable":
@@ -65,16 +63,19 @@ class PendingTable(Mapping[str, Effect]):
             del blocks[name]
         return PendingTable(blocks, self.is_plain)
 
+    def digests(self, digest: Digest[T]) -> Iterator[T]:
+        """What a function makes of each block, in order. It is called once for a block."""
+        for block in self._blocks.values():
+            if digest not in (known := block.digests):
+                known[digest] = digest(block.values())
+            yield known[digest]
+
     def notable(self) -> list[Effect]:
-        """Those that are not routine, which are few even in a very wide run."""
-        if self.is_plain:
-            return []
-        return [effect for block in self._blocks.values() for effect in block.notable]
+        """Those that are not routine. It is quick however many others there are."""
+        return [] if self.is_plain else [*chain.from_iterable(self.digests(_notable))]
 
     def child_run_ids(self) -> list[str]:
-        if self.is_plain:
-            return []
-        return [run_id for block in self._blocks.values() for run_id in block.child_run_ids]
+        return [] if self.is_plain else [*chain.from_iterable(self.digests(_child_run_ids))]
 
     def changed_since(self, earlier: "PendingTable") -> list[str]:
         """The ids of the effects that have come, gone or changed."""
@@ -107,3 +108,11 @@ class PendingTable(Mapping[str, Effect]):
 
 
 _EMPTY = _Block()
+
+
+def _notable(effects: Iterable[Effect]) -> list[Effect]:
+    return [effect for effect in effects if not is_routine(effect)]
+
+
+def _child_run_ids(effects: Iterable[Effect]) -> list[str]:
+    return [effect.child_run_id for effect in effects if effect.child_run_id]

@@ -29,19 +29,24 @@ class Turn(Record, frozen=True):
 class LiveProcess:
     """One process's coroutines, alive between effects."""
 
-    def __init__(self, function: Process, start: ev.RunStarted, name_child: Namer) -> None:
-        """Raises CrecheError if the function or the inputs will not do."""
+    def __init__(
+        self,
+        function: Process,
+        start: ev.RunStarted,
+        name_child: Namer,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Raises CrecheError if the function or the inputs will not do.
+
+        `on_progress` is called as a replay comes to each effect.
+        """
         self._function = function
+        self._on_progress = on_progress
         self._inputs = convert_inputs(function, start.inputs)
         self._driver = Driver()
         self._ctx = Context(self._driver, start, name_child)
         self._replaying: Iterator[Turn] = iter(())
         self._supplied: dict[int, ev.Outcome] = {}
-
-    @property
-    def journaled(self) -> int:
-        """How many effects the history had that it began with."""
-        return len(self._driver.journaled)
 
     def replay(self, history: History) -> Turn:
         """Gives the commands that the journal lacks, or Stuck if the code has strayed from it.
@@ -62,6 +67,7 @@ class LiveProcess:
         for asked, outcome in ((entry.asked, entry.outcome) for entry in history.entries):
             if self._driver.stuck:
                 break
+            self._on_progress()
             opened = self._driver.open.get(asked.place)
             if opened is None or fingerprint(opened.ask.request) != asked.fingerprint:
                 yield Turn([Stuck(_divergence(opened.ask if opened else None, asked))])
@@ -82,6 +88,7 @@ class LiveProcess:
         kept: list[Entry] = []
         before_change: set[str] | None = None
         for entry in history.entries:
+            self._on_progress()
             if self._fits(entry) and (before_change is None or entry.asked.place in before_change):
                 kept.append(entry)
                 if entry.outcome:

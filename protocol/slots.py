@@ -4,9 +4,11 @@ A holder is a branch of the process, so all that it awaits has a place with one 
 all of that waits for a person or a usage limit, the holder lends its slot to another.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from creche.protocol import events as ev
+from creche.protocol.driver import branches_around
 from creche.protocol.effects import Question, SlotRequest
 from creche.protocol.pending import Effect
 from creche.protocol.state import Holder, RunState
@@ -15,17 +17,27 @@ from creche.protocol.state import Holder, RunState
 MOST_LENT_FOR_LIMITS = 16
 
 
+class _Requests(NamedTuple):
+    """Those in one block of the pending effects, so that a long line need not be gone through."""
+
+    asked: list[tuple[str, SlotRequest]]
+    returned: list[str]
+    limits: dict[str, int]  # The highest that is asked for, by name.
+
+
 def granted(run: RunState) -> Iterator[ev.EffectResolved]:
     """The requests that can be answered now, in the order of asking. Giving back comes first."""
-    asked = [(e.id, e.request) for e in run.pending.notable() if isinstance(e.request, SlotRequest)]
-    if returned := [effect_id for effect_id, request in asked if not request.limit]:
+    blocks = list(run.pending.digests(_requests))
+    if returned := [effect_id for block in blocks for effect_id in block.returned]:
         yield from (ev.EffectResolved(effect_id, None) for effect_id in returned)
         return
-    taken = {name: _taken(run, name) for name in {request.name for _, request in asked}}
-    for effect_id, request in asked:
-        if taken[request.name] < request.limit:
-            taken[request.name] += 1
-            yield ev.EffectResolved(effect_id, None)
+    taken = {name: _taken(run, name) for name in {n for block in blocks for n in block.limits}}
+    for block in blocks:
+        if any(taken[name] < limit for name, limit in block.limits.items()):
+            for effect_id, request in block.asked:
+                if taken[request.name] < request.limit:
+                    taken[request.name] += 1
+                    yield ev.EffectResolved(effect_id, None)
 
 
 def has_room(run: RunState, effect: Effect) -> bool:
@@ -51,8 +63,24 @@ def _taken(run: RunState, name: str) -> int:
     return working + max(limited - MOST_LENT_FOR_LIMITS, 0)
 
 
+def _requests(effects: Iterable[Effect]) -> _Requests:
+    asked = [(e.id, e.request) for e in effects if isinstance(e.request, SlotRequest)]
+    limits: dict[str, int] = {}
+    for _, request in asked:
+        limits[request.name] = max(request.limit, limits.get(request.name, 0))
+    return _Requests(asked, [effect_id for effect_id, r in asked if not r.limit], limits)
+
+
 def _awaited(run: RunState, holder: Holder) -> list[Effect]:
-    return [effect for effect in run.pending.values() if effect.place.startswith(holder.branch)]
+    return [e for block in run.pending.digests(_by_branch) for e in block.get(holder.branch, ())]
+
+
+def _by_branch(effects: Iterable[Effect]) -> dict[str, list[Effect]]:
+    found: dict[str, list[Effect]] = {}
+    for effect in effects:
+        for branch in branches_around(effect.place):
+            found.setdefault(branch, []).append(effect)
+    return found
 
 
 def _needs_a_person(effect: Effect) -> bool:

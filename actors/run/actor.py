@@ -62,7 +62,7 @@ async def serve_run(
                     actor = RunActor(run.mailbox, staging, published, workflow, jobs, reconciler)
                     await actor.serve()
     finally:
-        if staging.is_new:
+        if not staging.may_be_stored:
             with trio.CancelScope(shield=True):
                 await effects.workspaces.unprepare(staging.run)
 

@@ -48,4 +48,5 @@ class RunGate:
         if root is None or root.id in self.published.troubles:
             return False
         run = self.published.live.get(ev.run_of(self.effect.id))
-        return not self.published.family(root).paused and (not run or has_room(run, self.effect))
+        is_paused = any(member.paused for member in self.published.notable_in(root.id))
+        return not is_paused and (not run or has_room(run, self.effect))

@@ -3,7 +3,7 @@
 Only this package writes here: a run's actor its own state, and the registry all else.
 """
 
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -28,6 +28,7 @@ class Published:
         self.troubles: dict[str, dict[Hashable, str]] = {}
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
         self._in_turn: set[str] = set()
+        self._notable: dict[str, dict[str, RunState]] = {}  # By root: see `notable_in`.
         self._finished: dict[str, RunState] = {}
         self._changes = WeakValueDictionary[str | None, trio.Event]()
 
@@ -45,6 +46,10 @@ class Published:
         in_turn = any(run.id in self._in_turn for run in runs)
         return Family(runs, head.root_id in self.environments, in_turn)
 
+    def notable_in(self, root_id: str) -> Collection[RunState]:
+        """A family's runs that are paused, or have notable effects. It gathers none of the rest."""
+        return self._notable.get(root_id, {}).values()
+
     def next_change(self, root_id: str | None = None) -> trio.Event:
         """Of one family, or of any. Take it before looking, and no change is missed."""
         if (change := self._changes.get(root_id)) is None:
@@ -52,18 +57,18 @@ class Published:
         return change
 
     async def until(
-        self, head: RunState, reached: Callable[[Family], object], topic: Callable[[str], str] = str
+        self, head: RunState, reached: Callable[[Family], object], topic: str | None = None
     ) -> Family:
-        """Also returns when the run has ended."""
+        """Also returns when the run has ended. With no `topic`, it looks at every change."""
         while not (reached(family := self.family(head)) or family.head.finished):
             if head.id not in self.live:
                 raise run_moved(head.id)
-            await self.next_change(topic(head.root_id)).wait()
+            await self.next_change(topic or head.root_id).wait()
         return family
 
     async def until_halted(self, head: RunState) -> Family:
         """Ended, paused or short of its environment. It sleeps through every other change."""
-        topic = _halt_of if head.id == head.root_id else str
+        topic = _halt_of(head.id) if head.id == head.root_id else None
         return await self.until(head, lambda f: f.paused or f.lacks_environment, topic)
 
     async def until_gone(self, run_id: str) -> None:
@@ -97,11 +102,18 @@ class Published:
             self._wake(_end_of(run.id))
         else:
             self.live[run.id] = run
+        self._note(run, is_notable=not run.finished and bool(run.paused or run.pending.notable()))
         has_halted = run.paused or (run.finished and run.id == run.root_id)
         goes_on = not has_halted and run.root_id in self.environments
         self.announce(run.root_id, goes_on)
         if run.finished:
             self.environments.pop(run.id, None)
+
+    def _note(self, run: RunState, is_notable: bool) -> None:
+        if is_notable:
+            self._notable.setdefault(run.root_id, {})[run.id] = run
+        elif (others := self._notable.get(run.root_id)) and others.pop(run.id, None) and not others:
+            del self._notable[run.root_id]
 
     def remember(self, finished: RunState) -> None:
         self._finished[finished.id] = finished
@@ -109,6 +121,8 @@ class Published:
             del self._finished[next(iter(self._finished))]
 
     def forget(self, run_id: str) -> None:
+        if run := self.live.get(run_id):
+            self._note(run, is_notable=False)
         for table in (self.live, self._finished, self.environments, self.troubles):
             table.pop(run_id, None)
         self._in_turn.discard(run_id)

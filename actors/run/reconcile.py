@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
 
 from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.supervision import Restart
@@ -51,7 +50,8 @@ class Reconciler:
         self._effects = effects
         self._is_concluding = False
         self._services = set[str]()  # The keys of the jobs that it has started for them.
-        self._unstarted = OrderedDict[str, None]()  # The routine effects that have no job.
+        # The routine effects that have no job. A sleep can begin when other work cannot.
+        self._sleeps, self._work = OrderedDict[str, None](), OrderedDict[str, None]()
         self._seen = PendingTable()
         self._circumstances: object = None
 
@@ -75,15 +75,14 @@ class Reconciler:
         due = run.pending.notable()
         if due or run.services or self._services:
             can_work = self._keep_services(run, can_work)
-        if can_work and self._unstarted:
-            routine = [run.pending[key] for key in islice(self._unstarted, AT_ONCE)]
-            for effect in routine:
-                del self._unstarted[effect.id]
+        lines = [] if run.paused or run.ending else [self._sleeps] + [self._work] * can_work
+        for line in filter(None, lines):
+            routine = [run.pending[line.popitem(False)[0]] for _ in range(min(len(line), AT_ONCE))]
             due = sorted(due + routine, key=lambda e: e.number) if due else routine
         for effect in wanted(run, can_work, due):
             if effect.id not in running:
                 self._start(effect, run, execution)
-        self.has_more = can_work and bool(self._unstarted)
+        self.has_more = any(lines)
         if self.has_more:
             self._mailbox.tell(Wake())
 
@@ -119,9 +118,10 @@ class Reconciler:
                 job.updates.take(run.pending[key])
         effect = run.pending.get(key)
         if effect and is_routine(effect) and key not in self._jobs.running:
-            self._unstarted[key] = None
+            (self._sleeps if effect.is_timed else self._work)[key] = None
         else:
-            self._unstarted.pop(key, None)
+            self._sleeps.pop(key, None)
+            self._work.pop(key, None)
 
     def stop(self, verdict: msg.Verdict) -> None:
         """The verdict is decided on once the job has ended."""

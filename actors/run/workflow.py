@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 import trio
 from msgspec.structs import replace
 
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.run.messages import Load, Result, RunMailbox
 from creche.actors.run.published import Published
 from creche.actors.run.staging import Staging
@@ -105,9 +106,7 @@ class Workflow:
         self._lacked_env = self.env is None
         try:
             self.execution = execution = self._open(history, alone=self._deaths > 0)
-            if self._staging.is_new:
-                await self._prepare(run, ())  # While its worker starts.
-            turn = await execution.begin(history, adopt=False)
+            turn = await self._begin(execution, history)
             while turn.needs:
                 turn = await execution.supply(await self._staging.outcomes_from(turn.needs))
             return self._turned(run, turn.commands)
@@ -116,6 +115,23 @@ class Workflow:
         except CrecheError as error:
             self._close()
             return error if self._staging.is_new else self._stuck([Stuck(str(error))])
+
+    async def _begin(self, execution: Execution, history: History) -> Turn:
+        """A new run's files are read while its worker starts, and a refusal cuts that short."""
+        run = self._staging.run
+        if not self._staging.is_new or run.is_embedded or run.start.ancestors:
+            return await execution.begin(history, adopt=False)
+        is_prepared = trio.Event()
+
+        async def prepare() -> None:
+            await self._prepare(run, ())
+            is_prepared.set()
+
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(prepare)
+            turn = await execution.begin(history, adopt=False)
+            await is_prepared.wait()
+        return turn
 
     async def try_edit(self, reload: msg.Reload) -> Result:
         """Replay edited code beside the present process, which goes on if the edit is refused."""

@@ -12,6 +12,7 @@ from creche.actors.system.sites import Sites
 from creche.actors.system.spawner import Site
 from creche.protocol import stop
 from creche.protocol.errors import CrecheError
+from creche.protocol.family import Family
 from creche.protocol.sessions import Alert
 
 Deliver = Callable[[Alert, Site], Awaitable[None]]
@@ -67,21 +68,18 @@ class Notifier:
             self._has_news.set()
 
     def _needs_nobody(self, root_id: str) -> bool:
-        """The common case, told without gathering the family."""
-        run = self._published.live.get(root_id)
-        if not run or run.paused or root_id in self._published.troubles or self._known.get(root_id):
-            return False
-        return not run.pending.child_run_ids() and all(
-            e.route == "external" and not (e.suspension or e.question)
-            for e in run.pending.notable()
-        )
+        """The common case."""
+        published = self._published
+        is_sound = root_id in published.live and root_id not in published.troubles
+        return is_sound and not (self._known.get(root_id) or published.notable_in(root_id))
 
     def _needs(self, root_id: str) -> frozenset[str]:
-        try:
-            run = self._published.find(root_id)
-            return stop.needs_attention(self._published.family(run)) if run else frozenset()
-        except CrecheError:
+        if not (root := self._published.find(root_id)):
+            return frozenset()
+        if root_id in self._published.troubles:
             return frozenset({"trouble"})
+        others = (run for run in self._published.notable_in(root_id) if run.id != root_id)
+        return stop.needs_attention(Family((root, *others)))
 
     def _look(self, root_id: str, env: Mapping[str, str] | None) -> None:
         needs, known = self._needs(root_id), self._known.pop(root_id, frozenset())

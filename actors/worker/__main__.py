@@ -11,7 +11,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import BinaryIO
 
 if __name__ == "__main__":
@@ -25,12 +26,12 @@ from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
 from creche.protocol.changes import named
 from creche.protocol.driver import Hung, Stuck, describe
 from creche.protocol.errors import CrecheError
+from creche.protocol.events import Outcome
 from creche.protocol.history import History
 from creche.protocol.replay import LiveProcess, Turn
 
 _PULSE_S = 2
 _YOUNG_TURN_S = 0.1
-_ENTRIES_PER_TURN = 2000  # A replay gets one more turn's time for each so many effects.
 
 
 class Watchdog:
@@ -46,13 +47,18 @@ class Watchdog:
 
     @contextlib.contextmanager
     def limit(self, seconds: float) -> Iterator[None]:
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
-        signal.setitimer(signal.ITIMER_REAL, seconds)
+        self._seconds = seconds
         try:
+            self.renew()
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self._deadline = None
+
+    def renew(self) -> None:
+        """A replay has a turn's time for each effect, as the live process had."""
+        self._deadline = time.monotonic() + self._seconds
+        signal.setitimer(signal.ITIMER_REAL, self._seconds)
 
     def _interrupt(self, *_: object) -> None:
         """The supervisor sends the signal too. If that turn has ended, the next is spared."""
@@ -91,18 +97,9 @@ class Executor:
         number, execution = frame.number, frame.execution
         match frame.instruction:
             case frames.Begin(history, adopt):
-                try:
-                    self._reply(frames.FromWorker(number, self._begin(execution, history, adopt)))
-                except CrecheError as error:
-                    self._reply(frames.FromWorker(number, refusal=str(error)))
-                except BaseException as error:  # As when the inputs' type hangs or exits.
-                    refusal = f"The process could not begin: {describe(error)}. Fix the file."
-                    self._reply(frames.FromWorker(number, refusal=refusal))
+                self._replay(number, partial(self._begin, execution, history, adopt))
             case frames.Supply(outcomes):
-                process = self._processes[execution]
-                with self._replay_limit(process.journaled):
-                    turn = self._explained(process.supply(outcomes))
-                self._reply(frames.FromWorker(number, turn))
+                self._replay(number, partial(self._supply, execution, outcomes))
             case frames.Deliver(outcomes):
                 with self._watchdog.limit(self._load.turn_s):
                     turn = self._processes[execution].deliver(outcomes)
@@ -138,13 +135,23 @@ class Executor:
         self._enter_workspace()
         with self._watchdog.limit(self._load.load_s):
             function = self._loader.process(start.source.path, start.source.function)
-        with self._replay_limit(len(history.entries)):
-            process = LiveProcess(function, start, self._loader.name_child)
+        with self._watchdog.limit(self._load.turn_s):
+            process = LiveProcess(function, start, self._loader.name_child, self._watchdog.renew)
             self._processes[execution] = process
             return process.adopt(history) if adopt else self._explained(process.replay(history))
 
-    def _replay_limit(self, entries: int) -> contextlib.AbstractContextManager[None]:
-        return self._watchdog.limit(self._load.turn_s * (1 + entries // _ENTRIES_PER_TURN))
+    def _supply(self, execution: int, outcomes: Sequence[Outcome]) -> Turn:
+        with self._watchdog.limit(self._load.turn_s):
+            return self._explained(self._processes[execution].supply(outcomes))
+
+    def _replay(self, number: int, part: Callable[[], Turn]) -> None:
+        try:
+            self._reply(frames.FromWorker(number, part()))
+        except CrecheError as error:
+            self._reply(frames.FromWorker(number, refusal=str(error)))
+        except BaseException as error:  # As when the inputs' type hangs or exits.
+            refusal = f"The process could not begin: {describe(error)}. Fix the file."
+            self._reply(frames.FromWorker(number, refusal=refusal))
 
     def _explained(self, turn: Turn) -> Turn:
         """A file that is read from the disk is the likeliest reason for a replay to stray."""

@@ -78,9 +78,11 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
         {"id": 1, "method": "tools/call", "params": {"name": "task_list"}},  # It loads the SDK.
     ]
     requests = [{"jsonrpc": "2.0", **message} for message in messages]
-    if await last_reply(site, [server["command"], *server["args"]], requests):
+    reply = await last_reply(site, [server["command"], *server["args"]], requests)
+    if reply.result:
         return Finding("MCP server", True, "it answers")
-    return Finding("MCP server", False, "it does not answer", "Run `creche mcp` to see why.")
+    said = f"It said: {shorten(reply.complaint, 500)}. " if reply.complaint else ""
+    return Finding("MCP server", False, "it does not answer", f"{said}Reinstall Creche.")
 
 
 async def _host(

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from itertools import chain
 
+import trio
+
 from creche.hosts.mcp.greeter import REPLAYED
 
 
@@ -27,9 +29,12 @@ class Output:
         os.dup2(2, 1)
 
     async def write(self, line: str, /) -> None:
-        """With no thread: while the host is not reading, there is nothing else to do for it."""
         if f'"id":"{REPLAYED}"' not in line[:100]:
-            self._host.write(line.encode())
+            await trio.to_thread.run_sync(self._send, line.encode())
 
     async def flush(self) -> None:
+        """`write` has done it, and so spared each answer a second thread."""
+
+    def _send(self, data: bytes) -> None:
+        self._host.write(data)
         self._host.flush()

@@ -219,13 +219,3 @@ async def test_a_diff_that_is_cut_off_is_neither_doubled_nor_short(machine, ques
     whole = subprocess.check_output(["creche", "diff", question], env=machine.env)
     assert cuts and b"".join(chunk.patch for chunk in chunks) == whole
     assert sum(len(chunk.files) for chunk in chunks) == len(FILES)
-
-
-@pytest.mark.parametrize(
-    "text", ["import nowhere", "async def process(inputs: int, ctx): ..."], ids=["code", "inputs"]
-)
-def test_a_run_that_is_refused_leaves_no_record_of_its_start(machine, flow, text):
-    machine.write("bad.py", text)
-    assert machine.creche("run", "bad.py").returncode == 1
-    refs = subprocess.check_output(["git", "for-each-ref", "refs/creche"], cwd=machine.project)
-    assert (refs, [*machine.state.glob("records/*")]) == (b"", [])

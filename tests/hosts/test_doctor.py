@@ -86,3 +86,9 @@ def test_the_tested_versions_are_those_that_the_tests_and_the_manual_have():
     for setup in installer.SETUPS:
         assert setup.tested_version in pinned
         assert f" {setup.tested_version}**" in (ROOT / "docs/hosts.md").read_text()
+
+
+def test_the_doctor_says_why_the_mcp_server_does_not_answer(machine):
+    broken = machine.write(machine.root / "broken/mcp_types.py", "raise ImportError('half gone')")
+    ended = machine.creche("doctor", env={"PYTHONPATH": str(broken.parent)})
+    assert "It said: ImportError: half gone. Reinstall Creche." in ended.stdout

@@ -5,6 +5,7 @@ import sys
 import pytest
 from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
+from creche.hosts.agents.registry import DISPATCHED
 from tests.hosts.greetings import GREETER, SDK_ALONE, opening, replies
 
 WITHOUT_THE_SDK = [
@@ -21,9 +22,11 @@ def test_the_handshake_is_the_sdks_own(machine, version):
     stale = "Run `python -m tests.hosts.greetings`."
     assert greeted == replies(SDK_ALONE, opening(version), machine.env), stale
     assert len(greeted["tools/list"]["result"]["tools"]) > 10
-    dispatched = replies(
-        WITHOUT_THE_SDK, opening(version), machine.env | {"CRECHE_DISPATCHED": "1"}
-    )
+
+
+@pytest.mark.parametrize("mark", DISPATCHED)
+def test_a_dispatched_agent_gets_no_tools(machine, mark):
+    dispatched = replies(WITHOUT_THE_SDK, opening("2025-06-18"), machine.env | {mark: "1"})
     assert dispatched["tools/list"]["result"]["tools"] == []
 
 

@@ -1,7 +1,9 @@
 """Wide runs and long journals, and the limits beyond which they are refused."""
 
 import contextvars
+import cProfile
 import gc
+import pstats
 
 import pytest
 import trio
@@ -129,16 +131,19 @@ async def test_a_finished_dispatch_frees_its_output_without_the_collector(lab):
             await ctx.task(Shell("echo out"))
             await ctx.task(Agent("Go.", adapter="quick"))
 
+    def outputs():
+        return sum(type(thing) in (Capture, AgentReport) for thing in gc.get_objects())
+
     gc.collect()
     gc.disable()
+    of_other_tests = outputs()
     try:
         async with lab.open(agent := FakeAgent("quick", "An answer.")):
             assert (await lab.run(process)).status == "completed"
             agent.sites.clear()  # The fake's own hold on them.
-            kept = [o for o in gc.get_objects() if type(o) in (Capture, AgentReport)]
+            assert outputs() <= of_other_tests
     finally:
         gc.enable()
-    assert kept == []
 
 
 async def test_a_tree_is_the_same_without_the_middle_of_long_results(lab):
@@ -194,3 +199,62 @@ async def test_an_embedded_step_sees_its_callers_context(lab):
     async with lab.open():
         user.set("ann")
         assert (await lab.run(process)).output == ["ann", "ann"]
+
+
+async def in_turn(count, ctx):
+    for n in range(count):
+        await ctx.step(echo, n)
+
+
+async def asleep(inputs, ctx):
+    await ctx.sleep(1000)
+
+
+async def sharing_a_slot(count, ctx):
+    async def branch():
+        async with ctx.slot("few", 4):
+            await ctx.step(echo, 1)
+
+    await ctx.parallel(*(branch() for _ in range(count)))
+
+
+async def beside_sleeps(count, ctx):
+    await ctx.race(in_turn(count, ctx), *(ctx.sleep(1000) for _ in range(count)))
+
+
+async def beside_children(count, ctx):
+    await ctx.race(in_turn(count, ctx), *(ctx.subprocess(asleep) for _ in range(count)))
+
+
+@pytest.mark.parametrize("process", [sharing_a_slot, beside_sleeps, beside_children])
+async def test_what_only_waits_adds_no_calls_to_each_event(lab, process):
+    calls = []
+    async with lab.open():
+        for count in (100, 400):
+            with cProfile.Profile() as profile:
+                assert (await lab.run(process, count)).status == "completed"
+            calls.append(pstats.Stats(profile).total_calls)
+    assert calls[1] < 5.5 * calls[0]
+
+
+async def test_a_replay_has_a_turns_time_for_each_effect(lab):
+    flow = lab.write("""
+        import os, time
+
+        async def process(inputs, ctx):
+            for _ in range(8):
+                await ctx.step(str, "long" * 1000)
+                await ctx.step(int)
+            for _ in range(8):
+                await ctx.step(int)
+                time.sleep(float(os.environ["PAUSE"]))
+            return await ctx.task(Agent("Go on"))
+    """)
+    lab.env["PAUSE"] = "0"
+    async with lab.open():
+        view = await lab.start(flow)
+    lab.env["PAUSE"] = "0.2"
+    async with lab.open(timeouts={"turn": 1}):
+        await lab.resume(view, session="s")
+        await lab.post(view)
+        assert (await lab.wait(view)).output == "done"

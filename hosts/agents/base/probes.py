@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -31,9 +31,15 @@ class _JsonRpc(Output):
                 self.result, self.has_heard_enough = message.get("result"), True
 
 
-async def last_reply(site: Site, argv: Sequence[str], requests: Sequence[Json]) -> Any:
-    """The result of the last of some JSON-RPC requests, or None if the server gives none."""
+class Reply(NamedTuple):
+    result: Any  # None if the server gave none.
+    complaint: str  # The last line of its stderr.
+
+
+async def last_reply(site: Site, argv: Sequence[str], requests: Sequence[Json]) -> Reply:
+    """To some JSON-RPC requests."""
     exchange = _JsonRpc(requests)
     with contextlib.suppress(OSError), trio.move_on_after(TIMEOUT_S):
         await talk(site, Launch(argv), exchange)
-    return exchange.result
+    said = exchange.stderr_tail.decode(errors="replace").strip()
+    return Reply(exchange.result, said.rpartition("\n")[2])

@@ -146,5 +146,5 @@ async def list_hooks(site: Site, *flags: str) -> Any:
         {"method": "initialized"},
         {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
     ]
-    listings = await last_reply(site, ["codex", "app-server", *flags], requests)
+    listings, _ = await last_reply(site, ["codex", "app-server", *flags], requests)
     return listings["data"][0] if listings else None

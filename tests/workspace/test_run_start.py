@@ -1,0 +1,58 @@
+"""A new run's files are recorded while its process loads."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from creche.protocol import wire
+from creche.protocol.errors import CrecheError, StoreOutage
+
+FLOW = "async def process(inputs: int, ctx):\n    await ctx.task(Agent('Go.'))"
+
+
+def left_by_starts(lab):
+    refs = subprocess.check_output(["git", "for-each-ref", "refs/creche"], cwd=lab.project)
+    return [*refs.splitlines(), *lab.home.path.glob("records/*")]
+
+
+@pytest.fixture(autouse=True)
+def repository(lab):
+    subprocess.check_call(["git", "init", "-q"], cwd=lab.project, env=lab.env)
+
+
+@pytest.mark.parametrize("text", ["import nowhere", FLOW], ids=["code", "inputs"])
+async def test_a_run_that_is_refused_leaves_no_record(lab, text):
+    async with lab.open():
+        with pytest.raises(CrecheError, match=r"Cannot load|do not fit"):
+            await lab.start(lab.write(text), "no number")
+    assert left_by_starts(lab) == []
+
+
+async def test_a_refusal_does_not_wait_for_git(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("creche.actors.workspace.whole_change._PATIENCE_S", 10_000)
+    (slow := tmp_path / "slow").mkdir()
+    (slow / "git").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 10000")
+    (slow / "git").chmod(0o700)
+    lab.env["PATH"] = f"{slow}:{lab.env['PATH']}"
+    async with lab.open():
+        with pytest.raises(CrecheError, match="Cannot load"):
+            await lab.start(lab.write("import nowhere"))
+
+
+async def test_a_run_whose_first_commit_lands_unanswered_keeps_its_record(lab):
+    async with lab.open():
+        commit = lab.store.commit
+
+        def unanswered(writes):
+            commit(writes)
+            raise StoreOutage("The connection was lost.")
+
+        lab.store.commit = unanswered
+        with pytest.raises(CrecheError, match="connection was lost"):
+            await lab.start(lab.write(FLOW), 1, None, hostless=True)
+    (lab.project / "new.txt").write_text("new")
+    async with lab.open():
+        [run] = await lab.ask(wire.Runs())
+        changes = await lab.root.workspaces.whole_change(await lab.root.runs.state(run.run_id))
+    assert [file.path for file in changes.files] == ["new.txt"]
