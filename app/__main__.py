@@ -4,6 +4,13 @@ import sys
 
 
 def main() -> None:
+    try:
+        _choose()
+    except KeyboardInterrupt:  # While modules load. After that, the commands see to it.
+        sys.exit(130)
+
+
+def _choose() -> None:
     replay = None
     if sys.argv[1:] == ["statusline"] and sys.stdin and not sys.stdin.isatty():
         from creche.hosts.hook.status import print_status_line

@@ -141,16 +141,22 @@ def _action(entry: Entry) -> str | None:
     return entry.asked.request.action if isinstance(entry.asked.request, WorktreeRequest) else None
 
 
-def predecessor(fork: Sequence[ev.Event], forked: Sequence[ev.Event], effect_id: str) -> str | None:
-    """The child run that a fork's child takes up: the same request, with nothing new before it."""
+def predecessors(
+    fork: Sequence[ev.Event], forked: Sequence[ev.Event]
+) -> tuple[dict[str, str | None], bool]:
+    """The child runs that a fork's effects take up: the same request, with nothing new before it.
+
+    They are by effect. It also gives whether a later effect may yet take one up.
+    """
+    olds = {(e.asked.place, e.asked.fingerprint): e.asked for e in history_of(forked).entries}
+    found: dict[str, str | None] = {}
     for event in fork:
         if isinstance(event, ev.EffectResolved) and not event.kept_from:
-            break
-        if isinstance(event, ev.EffectRequested) and event.effect_id == effect_id:
-            same = (event.place, event.fingerprint)
-            olds = (entry.asked for entry in history_of(forked).entries)
-            return next((o.child_run_id for o in olds if (o.place, o.fingerprint) == same), None)
-    return None
+            return found, False
+        if isinstance(event, ev.EffectRequested) and event.child_run_id:
+            old = olds.get((event.place, event.fingerprint))
+            found[event.effect_id] = old.child_run_id if old else None
+    return found, True
 
 
 def culprit_of(entries: Sequence[Entry], ending: ev.RunEnding) -> Entry | None:

@@ -236,7 +236,7 @@ class Commands:
                 await self._require_free(session_id)
                 events = [ev.SessionBound(session_id, self.sessions.get(session_id).host), *events]
             # A caller that goes away must not leave a run that its session does not know of.
-            with trio.CancelScope(shield=True):
+            with trio.CancelScope(shield=bool(session_id)):
                 notice = await self.runs.start([start, *events], reload, function, env)
                 if session_id:
                     await self.sessions.change(session_id, Bind(start.run_id))

@@ -59,6 +59,7 @@ class Views:
         return TaskList(mine, tuple(pending_effect(o.effect) for o in offers if o.open))
 
     async def next(self, family: Family | None, caller: Caller, wait_s: float) -> RunView:
+        await trio.lowlevel.checkpoint()  # Or an embedding program that polls would stop every run.
         published, clock = self.published, self.clock
         deadline = trio.current_time() + wait_s
         with trio.move_on_at(deadline):

@@ -54,17 +54,11 @@ async def serve_run(
 ) -> None:
     """One life of a run's actor. When it ends, so have its jobs."""
     workflow = Workflow(staging, published, workers, lambda: run.function, effects.prepare)
-    try:
-        with contextlib.closing(workflow):
-            async with Pool().open() as pool:
-                with contextlib.closing(jobs := Jobs(pool, run.mailbox)):
-                    reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
-                    actor = RunActor(run.mailbox, staging, published, workflow, jobs, reconciler)
-                    await actor.serve()
-    finally:
-        if not staging.may_be_stored:
-            with trio.CancelScope(shield=True):
-                await effects.workspaces.unprepare(staging.run)
+    with contextlib.closing(workflow):
+        async with Pool().open() as pool:
+            with contextlib.closing(jobs := Jobs(pool, run.mailbox)):
+                reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
+                await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
 
 
 class RunActor:

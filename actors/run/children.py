@@ -4,9 +4,10 @@ A child's actor is a sibling of its parent's, so rebuilding the parent spares th
 """
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import trio
 from msgspec.structs import replace
@@ -25,10 +26,19 @@ from creche.protocol import rules
 from creche.protocol.cost import Budget
 from creche.protocol.effects import SubprocessRequest
 from creche.protocol.errors import CrecheError, OwnFailure, TaskFailed
-from creche.protocol.history import beside_retries, history_of, inheritance, predecessor
+from creche.protocol.history import beside_retries, history_of, inheritance, predecessors
 from creche.protocol.limits import MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
 from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
+
+
+@dataclass
+class _Predecessors:
+    """Those of one fork's children. Reading two journals for each child would be quadratic."""
+
+    reading: trio.Lock = field(default_factory=trio.Lock)
+    found: dict[str, str | None] = field(default_factory=dict)
+    may_grow: bool = True
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class ChildRuns:
     journal: Journal
     workspaces: Workspaces
     library: Path
+    # By the parent's process, so each lasts as long as that.
+    _forks: WeakKeyDictionary[Execution, _Predecessors] = field(default_factory=WeakKeyDictionary)
 
     async def run(self, effect: Effect, parent: RunState, execution: Execution) -> msg.Performed:
         """Start the child unless it exists, and wait for its end."""
@@ -58,13 +70,12 @@ class ChildRuns:
             effect, [*rules.child_cost(effect, child), rules.child_outcome(effect, child)]
         )
 
-    async def end(self, effect: Effect, verdict: msg.Verdict) -> msg.Performed:
+    async def end(self, effect: Effect, root_id: str, verdict: msg.Verdict) -> msg.Performed:
         """Cancel the child, if it exists and has not ended, and wait for its end."""
         assert effect.child_run_id
-        parent = await self.runs.state(ev.run_of(effect.id))
         with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
             await self.runs.ask(effect.child_run_id, msg.Cancel("its parent no longer needs it"))
-        child = await self._ended(effect, parent.root_id)
+        child = await self._ended(effect, root_id)
         if not (child and isinstance(verdict, ev.EffectCancelled)):
             return msg.Performed(effect, rules.child_cost(effect, child) if child else [])
         cancelled = replace(verdict, warnings=child.warnings)
@@ -102,7 +113,7 @@ class ChildRuns:
             topic=None,
             threads={},
         )
-        if (old := await self._predecessor(effect, parent)) and old.ending:
+        if (old := await self._predecessor(effect, parent, execution)) and old.ending:
             history = history_of(await self.journal.events(old.id))
             start = replace(
                 start,
@@ -120,13 +131,19 @@ class ChildRuns:
             await self.runs.start([start], None, function)
         return None
 
-    async def _predecessor(self, effect: Effect, parent: RunState) -> RunState | None:
+    async def _predecessor(
+        self, effect: Effect, parent: RunState, execution: Execution
+    ) -> RunState | None:
         """In a fork, the child whose results this one goes on from."""
-        if not ((forked := parent.start.forked_from) and await self.runs.find(forked)):
+        if not (forked := parent.start.forked_from):
             return None
-        read = self.journal.events
-        old_id = predecessor(await read(parent.id), await read(forked), effect.id)
-        return await self.runs.find(old_id) if old_id else None
+        known, read = self._forks.setdefault(execution, _Predecessors()), self.journal.events
+        async with known.reading:
+            if known.may_grow and effect.id not in known.found and await self.runs.find(forked):
+                known.found, known.may_grow = predecessors(
+                    await read(parent.id), await read(forked)
+                )
+        return await self.runs.find(old_id) if (old_id := known.found.get(effect.id)) else None
 
     async def _ended(self, effect: Effect, root_id: str) -> RunState | None:
         assert effect.child_run_id

@@ -89,14 +89,14 @@ class Effects:
         failure = Failure("failed", Secrets(self._site(run).env).hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
-    async def prepare(self, run: RunState, worktrees: Iterable[str]) -> None:
+    async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
         """For a new run, before anything of it is stored or done."""
         runs = self.children.runs
 
         async def exists(run_id: str) -> bool:
             return runs.has(run_id) or await runs.find(run_id) is not None
 
-        await self.workspaces.prepare(run, worktrees, exists)
+        await self.workspaces.prepare(run, worktrees, exists, is_loaded)
 
     async def time(self, effect: Effect) -> msg.Performed:
         """A sleep, or the timeout or the lease of a task that another is doing."""

@@ -131,7 +131,7 @@ class Reconciler:
             return
         if effect and effect.child_run_id:
             self._jobs.drop(effect.id)
-            work = partial(self._effects.children.end, effect, verdict)
+            work = partial(self._effects.children.end, effect, self._staging.run.root_id, verdict)
             self._jobs.start(Job(effect.id, effect, verdict=verdict), "child run", work)
         elif job:
             job.verdict = verdict

@@ -227,3 +227,5 @@ class Runs:
             del self._sizes[run.root_id]
         if self._live.get(run.id) is run:
             del self._live[run.id]
+            if not self._published.find(run.id):  # It was refused, and its caller may have gone.
+                self._published.forget(run.id)

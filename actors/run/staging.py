@@ -33,7 +33,6 @@ class Staging:
         self._journal = journal
         self._published = published
         self._clock = clock
-        self.may_be_stored = isinstance(origin, RunState)  # A commit may land, and yet fail.
         if isinstance(origin, RunState):
             self.run, self._staged, self._offers = origin, [], offers_of(origin)
         else:
@@ -56,7 +55,7 @@ class Staging:
         """If it raises CrecheError, the events stay staged for the next try."""
         if not self._staged:
             return
-        run, offers, self.may_be_stored = self.run, offers_of(self.run), True
+        run, offers = self.run, offers_of(self.run)
         await self._journal.write(
             Append(
                 run.root_id,

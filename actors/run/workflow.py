@@ -38,7 +38,7 @@ class Workflow:
         published: Published,
         workers: Workers,
         function: Callable[[], Process | None],
-        prepare: Callable[[RunState, Iterable[str]], Awaitable[None]],
+        prepare: Callable[[RunState, Iterable[str], trio.Event], Awaitable[None]],
     ) -> None:
         self.execution: Execution | None = None
         self.undelivered: list[tuple[str, ev.Outcome]] = []
@@ -121,15 +121,16 @@ class Workflow:
         run = self._staging.run
         if not self._staging.is_new or run.is_embedded or run.start.ancestors:
             return await execution.begin(history, adopt=False)
-        is_prepared = trio.Event()
+        is_loaded, is_prepared = trio.Event(), trio.Event()
 
         async def prepare() -> None:
-            await self._prepare(run, ())
+            await self._prepare(run, (), is_loaded)
             is_prepared.set()
 
         async with nursery_until_exit() as nursery:
             nursery.start_soon(prepare)
             turn = await execution.begin(history, adopt=False)
+            is_loaded.set()
             await is_prepared.wait()
         return turn
 
@@ -148,9 +149,9 @@ class Workflow:
                     break
                 if self._staging.is_new:
                     kept = (e for e in history.entries if e.asked.effect_id in turn.kept)
-                    await self._prepare(
-                        self._staging.run, set(filter(None, map(worktree_of, kept)))
-                    )
+                    worktrees = set(filter(None, map(worktree_of, kept)))
+                    (is_loaded := trio.Event()).set()
+                    await self._prepare(self._staging.run, worktrees, is_loaded)
                 return msg.Adopted(reload, history, turn)
             except ProcessLost as lost:
                 problem = f"{lost}."

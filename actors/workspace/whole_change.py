@@ -27,18 +27,27 @@ class _Record(msgspec.Struct):
     problem: str | None = None
 
 
-async def note_start(git: Git, forked_from: str | None) -> None:
-    """A fork's change includes that of the run which it goes on from."""
+async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -> None:
+    """A fork's change includes that of the run which it goes on from.
+
+    The files are read at once. No ref or record is written before the process `is_loaded`.
+    """
     earlier = load(_path(git, forked_from), _Record) if forked_from else None
     if not may_be_in_git(git.site.cwd):
         return
-    with _recording(git, record := _Record()):
-        repository = await snapshots.find(git)
-        start = earlier.start if earlier else None
-        if not (start and await git.resolve(f"{start.trees[''].id}^{{tree}}")):
-            start = await Scan(git, most_new_bytes=_MOST_NEW_BYTES).take(repository)
-        await refs.pin(git, start.trees.values(), "working")
-        record.start = start
+    record, start = _Record(), None
+    with _trying(record):
+        try:
+            start = await _start_of(git, earlier.start if earlier else None)
+        finally:
+            for folder in (git.records / "scratch", git.records):
+                with contextlib.suppress(OSError):  # A fork's has more in it.
+                    folder.rmdir()
+    await is_loaded.wait()
+    with _recording(git, record):
+        if start:
+            await refs.pin(git, start.trees.values(), "working")
+            record.start = start
 
 
 async def note_end(git: Git) -> None:
@@ -61,6 +70,13 @@ async def read(git: Git, is_finished: bool) -> Changes:
     raise CrecheError(f"No change was recorded here for run {git.run_id}. {why}", "not_found")
 
 
+async def _start_of(git: Git, inherited: Snapshot | None) -> Snapshot:
+    repository = await snapshots.find(git)
+    if inherited and await git.resolve(f"{inherited.trees[''].id}^{{tree}}"):
+        return inherited
+    return await Scan(git, most_new_bytes=_MOST_NEW_BYTES).take(repository)
+
+
 async def _until_now(git: Git, start: Snapshot) -> Changes:
     scan = Scan(git, start, most_new_bytes=_MOST_NEW_BYTES)
     now = await scan.take(await git.at(start.top).repository())
@@ -70,6 +86,14 @@ async def _until_now(git: Git, start: Snapshot) -> Changes:
 
 @contextlib.contextmanager
 def _recording(git: Git, record: _Record) -> Iterator[None]:
+    with _trying(record):
+        yield
+    with contextlib.suppress(OSError):
+        save(_path(git), record)
+
+
+@contextlib.contextmanager
+def _trying(record: _Record) -> Iterator[None]:
     try:
         with trio.fail_after(_PATIENCE_S):
             yield
@@ -77,8 +101,6 @@ def _recording(git: Git, record: _Record) -> Iterator[None]:
         record.problem = f"Reading the workspace took more than {_PATIENCE_S} s."
     except (TaskFailed, CrecheError, OSError) as error:
         record.problem = str(error)
-    with contextlib.suppress(OSError):
-        save(_path(git), record)
 
 
 def _path(git: Git, run_id: str | None = None) -> Path:

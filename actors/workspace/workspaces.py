@@ -107,9 +107,16 @@ class Workspaces:
         return ()
 
     async def prepare(
-        self, run: RunState, worktrees: Iterable[str], exists: Callable[[str], Awaitable[bool]]
+        self,
+        run: RunState,
+        worktrees: Iterable[str],
+        exists: Callable[[str], Awaitable[bool]],
+        is_loaded: trio.Event,
     ) -> None:
-        """For a run that is about to be stored. A fork takes up `worktrees`, or is refused."""
+        """For a run that is about to be stored. A fork takes up `worktrees`, or is refused.
+
+        Any other run may call it early, and leaves nothing until its process `is_loaded`.
+        """
         git, forked_from = self.git(run), run.start.forked_from
         if forked_from and (records := self._home.records_folder(forked_from)).exists():
             (records / f"{run.root_id}.fork").touch()
@@ -119,14 +126,7 @@ class Workspaces:
                     await self._revive(git, worktree, forked_from, exists, undo)
                 undo.pop_all()
         if not (run.start.ancestors or run.is_embedded):
-            await whole_change.note_start(git, forked_from)
-
-    async def unprepare(self, run: RunState) -> None:
-        """For a new run that is never stored. A fork is refused before `prepare`, or within it."""
-        if not run.start.forked_from and self.has_records(run.id):
-            with contextlib.suppress(TaskFailed, OSError):  # The refusal matters more.
-                await refs.unpin(git := self.git(run))
-                await remove(git.records)
+            await whole_change.note_start(git, forked_from, is_loaded)
 
     def revivable(self, run_id: str) -> set[str]:
         """The worktrees of a finished run that a fork of it can take up."""

@@ -4,8 +4,9 @@ import contextlib
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
+import click
 import trio
 
 from creche._cli import reports
@@ -27,6 +28,7 @@ from creche.protocol.views import PendingEffect, RunView, pending_effect
 _QUIET = ("query", "checkpoint", "changes")  # Unless they fail.
 _CATCH_UP_S = 2
 _NAMED_IN_STATUS = 5
+_STILL_STARTING = "It stops as soon as it has started. Ctrl-C again leaves, and lets it run."
 _RECENT_BYTES = 2**16  # Of an agent's output, in which to look for its latest action.
 
 
@@ -103,11 +105,12 @@ class Follower:
         while behind := [e for k, e in self._shown.items() if not (e.is_set() or k in waiting)]:
             await behind[0].wait()
 
-    def _watch(self, run_id: str, indent: str) -> None:
+    def _watch(self, run_id: str, indent: str, asked_by: str = "") -> None:
+        """`asked_by` is the effect that a child run is for."""
         self._shown[run_id] = trio.Event()
-        self._nursery.start_soon(self._show, run_id, indent, self._shown[run_id].set)
+        self._nursery.start_soon(self._show, run_id, indent, asked_by)
 
-    async def _show(self, run_id: str, indent: str, on_end: Callable[[], None]) -> None:
+    async def _show(self, run_id: str, indent: str, asked_by: str) -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
                 self._take(event, run_id, indent)
@@ -115,13 +118,17 @@ class Follower:
             self._standstill.look_again()
 
         while True:
+            may_yet_start = asked_by in self._open
             try:
                 await self._connection.stream(wire.Events(run_id, follow=True), take)
-                return on_end()
+                break
             except CrecheError as error:
                 if error.code != "not_found":
-                    return None  # Waiting for the run's end meets the same trouble, and reports it.
-            await trio.sleep(0.1)  # A child run that is still starting.
+                    return  # Waiting for the run's end meets the same trouble, and reports it.
+            if not may_yet_start:
+                break
+            await trio.sleep(0.1)
+        self._shown[run_id].set()
 
     def _take(self, event: ev.Event, run_id: str, indent: str) -> None:
         warnings = self._fold(event, run_id)
@@ -132,7 +139,7 @@ class Follower:
         self._open.get(key, []).append(event)
         match event:
             case ev.EffectRequested(child_run_id=str(child)):
-                self._watch(child, indent + "  ")
+                self._watch(child, indent + "  ", key)
             case ev.EffectRequested(request=request) if isinstance(request, fx.Question):
                 self._unasked[key] = pending_effect(self._runs[run_id].pending[key])
             case ev.DispatchYielded() if question := self._runs[run_id].pending[key].open_question:
@@ -277,3 +284,23 @@ class Follower:
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
     return trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup)
+
+
+async def through_signals(
+    begin: Callable[[], Awaitable[RunView]], signals: AsyncIterator[int]
+) -> RunView:
+    """Only a run that has begun can be stopped. So a signal is acknowledged, and raised again."""
+    early: list[int] = []
+
+    async def acknowledge() -> None:
+        early.append(await anext(signals))
+        click.echo(_STILL_STARTING, err=True)
+        await anext(signals)
+        raise KeyboardInterrupt
+
+    async with nursery_until_exit() as nursery:
+        nursery.start_soon(acknowledge)
+        begun = await begin()
+    for number in early:
+        signal.raise_signal(number)
+    return begun

@@ -269,13 +269,14 @@ def _send(
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
     prepare_daemon()
-    from creche._cli.following import Follower, interruptions
+    from creche._cli.following import Follower, interruptions, through_signals
 
     only_watches = isinstance(request, wire.Show)
 
     async def follow(connection: "Connection") -> tuple[RunView, Follower]:
         with interruptions() as signals:
-            begun = await _begin(connection, request, no_input)
+            begin = functools.partial(_begin, connection, request, no_input)
+            begun = await (begin() if only_watches else through_signals(begin, signals))
             assert begun.run_id
             click.echo(reports.beginning(begun), err=True)
             person = replace(request.caller, session_id=None)

@@ -103,3 +103,22 @@ def test_a_limit_is_known_until_a_person_says_otherwise(machine):
         (machine.project / "paid").write_text("Done.")
     machine.json("agents", "--force")
     assert machine.json("run", flow)["output"] == "Done."
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_ctrl_c_while_a_process_loads_is_acknowledged(machine, times):
+    fifo = Fifo(machine)
+    flow = machine.process(f"""
+        import os
+        os.system({fifo.command!r})
+
+        async def process(inputs, ctx):
+            await ctx.sleep(1000)
+    """)
+    with contextlib.closing(Terminal(machine, "run", flow)) as terminal:
+        fifo.reached()
+        terminal.command.send_signal(signal.SIGINT)
+        terminal.expect("It stops as soon as it has started.")
+        terminal.command.send_signal(signal.SIGINT) if times == 2 else fifo.open()
+        assert terminal.wait() == 130
+    assert [run["status"] for run in machine.json("runs")] == ["paused"] * (times == 1)

@@ -226,8 +226,17 @@ async def beside_children(count, ctx):
     await ctx.race(in_turn(count, ctx), *(ctx.subprocess(asleep) for _ in range(count)))
 
 
-@pytest.mark.parametrize("process", [sharing_a_slot, beside_sleeps, beside_children])
-async def test_what_only_waits_adds_no_calls_to_each_event(lab, process):
+async def children_withdrawn_at_once(count, ctx):
+    async def at_once():
+        pass
+
+    await ctx.race(*(ctx.subprocess(asleep) for _ in range(count)), at_once())
+
+
+@pytest.mark.parametrize(
+    "process", [sharing_a_slot, beside_sleeps, beside_children, children_withdrawn_at_once]
+)
+async def test_what_only_waits_adds_no_calls_to_each_event(lab, process, caplog):
     calls = []
     async with lab.open():
         for count in (100, 400):
@@ -235,6 +244,34 @@ async def test_what_only_waits_adds_no_calls_to_each_event(lab, process):
                 assert (await lab.run(process, count)).status == "completed"
             calls.append(pstats.Stats(profile).total_calls)
     assert calls[1] < 5.5 * calls[0]
+    assert "crashed" not in caplog.text
+
+
+async def test_a_fork_reads_its_journals_once_for_all_its_children(lab, monkeypatch):
+    flow = lab.write("""
+        import os
+
+        async def child(number, ctx):
+            pid = await ctx.step(os.getpid)
+            await ctx.task(Agent("Go."))
+            return pid
+
+        async def process(inputs, ctx):
+            return await ctx.parallel(*(ctx.subprocess(child, n) for n in range(20)))
+    """)
+    async with lab.open():
+        view = await lab.start(flow)
+        while len(view.pending_effects) < 20:
+            view = await lab.ask(wire.Next(wait_s=60, caller=lab.caller("s")))
+        await lab.ask(wire.Cancel(view.run_id, caller=lab.caller("s")))
+        read, events = [], lab.root.journal.events
+        monkeypatch.setattr(lab.root.journal, "events", lambda i: read.append(i) or events(i))
+        fork = await lab.ask(wire.Fork(view.run_id, caller=lab.caller("other")))
+        while len(fork.pending_effects) < 20:
+            fork = await lab.ask(wire.Next(wait_s=60, caller=lab.caller("other")))
+        children = [run for run in lab.published.live.values() if run.start.ancestors]
+    assert [bool(child.start.forked_from) for child in children] == [True] * 20
+    assert (read.count(view.run_id), read.count(fork.run_id)) == (2, 1)
 
 
 async def test_a_replay_has_a_turns_time_for_each_effect(lab):

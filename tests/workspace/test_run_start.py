@@ -4,7 +4,10 @@ import shutil
 import subprocess
 
 import pytest
+import trio
 
+from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.workspace import whole_change
 from creche.protocol import wire
 from creche.protocol.errors import CrecheError, StoreOutage
 
@@ -29,8 +32,29 @@ async def test_a_run_that_is_refused_leaves_no_record(lab, text):
     assert left_by_starts(lab) == []
 
 
+async def test_nothing_is_recorded_until_the_process_has_loaded(lab, monkeypatch):
+    gate, is_read, read = lab.gate(), trio.Event(), whole_change._start_of
+
+    async def start_of(*arguments):
+        try:
+            return await read(*arguments)
+        finally:
+            is_read.set()
+
+    monkeypatch.setattr(whole_change, "_start_of", start_of)
+    flow = lab.write(f"import os\nos.system({gate.command!r})\n{FLOW}")
+    async with lab.open():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(lab.start, flow, 1)
+            await gate.reached()
+            await is_read.wait()
+            assert left_by_starts(lab) == []
+            await gate.open()
+        assert len(left_by_starts(lab)) == 2
+
+
 async def test_a_refusal_does_not_wait_for_git(lab, tmp_path, monkeypatch):
-    monkeypatch.setattr("creche.actors.workspace.whole_change._PATIENCE_S", 10_000)
+    monkeypatch.setattr(whole_change, "_PATIENCE_S", 10_000)
     (slow := tmp_path / "slow").mkdir()
     (slow / "git").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 10000")
     (slow / "git").chmod(0o700)
@@ -56,3 +80,16 @@ async def test_a_run_whose_first_commit_lands_unanswered_keeps_its_record(lab):
         [run] = await lab.ask(wire.Runs())
         changes = await lab.root.workspaces.whole_change(await lab.root.runs.state(run.run_id))
     assert [file.path for file in changes.files] == ["new.txt"]
+
+
+async def test_a_refusal_whose_caller_has_gone_leaves_the_supervisor_idle(lab):
+    gate = lab.gate()
+    flow = lab.write(f"import os\nos.system({gate.command!r})\nimport nowhere")
+    async with lab.open():
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(lab.run, flow)
+            await gate.reached()
+        change = lab.published.next_change()
+        await gate.open()
+        await change.wait()
+        assert lab.root.is_idle
