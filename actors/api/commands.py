@@ -62,11 +62,13 @@ class Commands:
         except ValueError as error:
             raise CrecheError(f"The inputs cannot be stored: {error}.") from None
         support: SubprocessSupport = "plugin-local" if caller.session_id else "disabled"
+        if function:
+            source = source_of(function)
+        else:
+            source = await self.sources.take(request.process, workspace)
         start = ev.RunStarted(
             new_run_id(),
-            source_of(function)
-            if function
-            else await self.sources.take(request.process, workspace),
+            source,
             inputs,
             workspace,
             "agent-platform" if request.hostless else support,
@@ -266,9 +268,8 @@ class Commands:
     async def _edited(self, start: ev.RunStarted) -> ev.Source:
         if not start.source.files:
             raise CrecheError("Only a process that was started from a file can be read again.")
-        return await self.sources.take(
-            f"{start.source.path}:{start.source.function}", start.workspace
-        )
+        reference = f"{start.source.path}:{start.source.function}"
+        return await self.sources.take(reference, start.workspace)
 
 
 def _workspace(caller: Caller) -> str:

@@ -15,7 +15,7 @@ class _Line:
     """Those who wait for a snapshot of one process."""
 
     turn: trio.Lock = field(default_factory=trio.Lock)
-    begun: int = 0  # How many snapshots have been.
+    begun: int = 0  # How many snapshots have been begun.
     latest: tuple[int, Source] | None = None  # With its number.
 
 

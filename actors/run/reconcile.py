@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 
 from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.supervision import Restart
@@ -75,9 +76,12 @@ class Reconciler:
         due = run.pending.notable()
         if due or run.services or self._services:
             can_work = self._keep_services(run, can_work)
-        lines = [] if run.paused or run.ending else [self._sleeps] + [self._work] * can_work
+        can_sleep = not (run.paused or run.ending)
+        lines = [self._sleeps, self._work] if can_work else [self._sleeps] if can_sleep else []
         for line in filter(None, lines):
-            routine = [run.pending[line.popitem(False)[0]] for _ in range(min(len(line), AT_ONCE))]
+            routine = [run.pending[key] for key in islice(line, AT_ONCE)]
+            for effect in routine:
+                del line[effect.id]
             due = sorted(due + routine, key=lambda e: e.number) if due else routine
         for effect in wanted(run, can_work, due):
             if effect.id not in running:
@@ -153,7 +157,7 @@ class Reconciler:
         return self._jobs.start(job, request.kind, work, restart)
 
     def _start_step(self, effect: Effect, run: RunState, execution: Execution) -> None:
-        """A task would add a third to a step's cost, so one that just returns does without."""
+        """A task costs much beside a quick step, so one that just returns does without."""
         end = self._jobs.expect(job := Job(effect.id, effect, execution))
 
         def on_end(invoked: Invoked) -> None:

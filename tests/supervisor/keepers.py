@@ -1,12 +1,17 @@
 """Finds the keeper and the guardian above a test's own process, in order to kill them."""
 
+import contextlib
+
 import psutil
 
 from creche.actors.system import guardian
 
 
 def keeper_of(pid):
-    return next(p for p in psutil.Process(pid).parents() if guardian.__file__ in p.cmdline())
+    while True:
+        process = psutil.Process(pid)
+        with contextlib.suppress(psutil.NoSuchProcess, StopIteration):  # A parent has just exited.
+            return next(p for p in process.parents() if guardian.__file__ in p.cmdline())
 
 
 def guardian_of(pid):
