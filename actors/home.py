@@ -3,9 +3,8 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from creche.actors.locks import is_at, open_private, try_lock
 from creche.actors.places import socket_of, state_folder
@@ -15,8 +14,7 @@ if TYPE_CHECKING:  # The launch of a daemon waits for this module, so it does wi
     from creche.protocol.events import Thread
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(NamedTuple):
     """The state folder, and the paths in it."""
 
     path: Path

@@ -20,7 +20,8 @@ from creche.hosts.client.connection import Connection
 from creche.protocol import events as ev
 from creche.protocol import suspension, wire
 from creche.protocol.effects import title_of
-from creche.protocol.errors import CrecheError, Failure, OwnFailure
+from creche.protocol.errors import CrecheError, OwnFailure
+from creche.protocol.failure import Failure
 from creche.protocol.pending import Effect
 from creche.protocol.state import AFRESH
 

@@ -21,7 +21,6 @@ from creche.protocol.errors import (
     SubprocessDisabled,
     TaskCancelled,
     TaskFailed,
-    exception_for,
     message_of,
     raised_by,
 )
@@ -32,6 +31,7 @@ from creche.protocol.events import (
     EffectResolved,
     RunStarted,
 )
+from creche.protocol.failure import exception_for
 from creche.protocol.limits import MAX_CHILD_DEPTH, MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
 from creche.protocol.parties import Discovery, Host
 from creche.protocol.requests import (

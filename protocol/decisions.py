@@ -14,7 +14,8 @@ from creche.protocol import messages as msg
 from creche.protocol import posts, queue, rules, slots, state, steering, wire
 from creche.protocol.cost import Budget
 from creche.protocol.driver import Ask, Command, Log, Stuck, Withdraw
-from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.errors import CrecheError
+from creche.protocol.failure import Failure
 from creche.protocol.family import Family
 from creche.protocol.history import spares
 from creche.protocol.pending import Effect

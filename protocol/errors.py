@@ -1,12 +1,9 @@
-"""Failures: as journal data, and as the exceptions that a process or a caller catches."""
+"""The exceptions that a process or a caller catches. A daemon's launch waits for these imports."""
 
 import reprlib
 from typing import Literal, TypeVar
 
-from creche.protocol.record import Record
-
 _E = TypeVar("_E", bound=Exception)
-FailureKind = Literal["failed", "cancelled", "timeout", "unavailable", "budget", "interrupted"]
 Cause = Literal[
     "not_installed",
     "not_authenticated",
@@ -30,16 +27,6 @@ ErrorCode = Literal[
     "disconnected",
     "internal",
 ]
-
-
-class Failure(Record, frozen=True, omit_defaults=True):
-    """Why an effect, or one attempt at it, gave no result."""
-
-    kind: FailureKind
-    message: str
-    cause: Cause | None = None
-    partial: str = ""
-    resets_at: float | None = None  # Of a usage limit, if the agent named it.
 
 
 class CrecheError(Exception):
@@ -117,22 +104,8 @@ class SubprocessDisabled(Exception):
     """The run was started outside any session, where child runs are not supported."""
 
 
-_EXCEPTIONS: dict[FailureKind, type[TaskFailed]] = {
-    "cancelled": TaskCancelled,
-    "timeout": TaskTimeout,
-    "budget": BudgetExceeded,
-}
-
-
 _BRIEFLY = reprlib.Repr()  # It also survives a `__repr__` that fails.
 _BRIEFLY.maxstring = _BRIEFLY.maxother = 500
-
-
-def exception_for(failure: Failure) -> TaskFailed:
-    if failure.kind == "unavailable":
-        return AgentUnavailable(failure.message, failure.cause, failure.partial, failure.resets_at)
-    kind = _EXCEPTIONS.get(failure.kind, TaskFailed)
-    return kind(failure.message, failure.cause, failure.partial)
 
 
 def causes(error: BaseException) -> list[BaseException]:

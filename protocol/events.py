@@ -8,7 +8,7 @@ import msgspec
 from creche.protocol.changes import FileChange
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import Request, Route, ShellRequest, SubprocessSupport
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.parties import Host
 from creche.protocol.record import Record
 from creche.protocol.values import encode

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
-from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.errors import CrecheError
+from creche.protocol.failure import Failure
 from creche.protocol.pending import Effect
 from creche.protocol.rules import cut_off, judged
 from creche.protocol.state import RunState

@@ -12,7 +12,7 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.driver import Ask, Stuck
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.history import History
 from creche.protocol.pending import Effect
 from creche.protocol.replay import Turn

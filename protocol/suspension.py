@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from creche.protocol import events as ev
 from creche.protocol import notes
 from creche.protocol.effects import AgentRequest
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.pending import Effect
 
 _BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.

@@ -9,8 +9,9 @@ from msgspec import UNSET, Meta, UnsetType
 from creche.protocol.changes import FileChange
 from creche.protocol.cost import Budget, Cost
 from creche.protocol.effects import QueueName, Task
-from creche.protocol.errors import ErrorCode, Failure
+from creche.protocol.errors import ErrorCode
 from creche.protocol.events import Channel, Event
+from creche.protocol.failure import Failure
 from creche.protocol.family import Status
 from creche.protocol.parties import Discovery, Host, Manners
 from creche.protocol.record import Message, R, Record

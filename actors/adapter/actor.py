@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.mailbox import Mailbox, Promise
-from creche.protocol.errors import CrecheError, Failure
+from creche.protocol.errors import CrecheError
+from creche.protocol.failure import Failure
 from creche.protocol.record import Message
 
 T = TypeVar("T")

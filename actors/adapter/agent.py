@@ -29,7 +29,8 @@ from creche.actors.system.spawner import Site
 from creche.protocol import events as ev
 from creche.protocol import notes, prompts, rules, suspension
 from creche.protocol.effects import AgentRequest
-from creche.protocol.errors import Cause, Failure, FailureKind
+from creche.protocol.errors import Cause
+from creche.protocol.failure import Failure, FailureKind
 from creche.protocol.pending import Effect
 from creche.protocol.suspension import Setback
 

@@ -33,7 +33,8 @@ from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import queue, rules
 from creche.protocol.decisions import CLEANUP
-from creche.protocol.errors import Failure, TaskFailed
+from creche.protocol.errors import TaskFailed
+from creche.protocol.failure import Failure
 from creche.protocol.pending import Effect
 from creche.protocol.state import RunState
 from creche.protocol.values import plain

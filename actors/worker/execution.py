@@ -13,8 +13,9 @@ import trio
 from creche.actors.kernel.mailbox import Promise
 from creche.actors.worker.threads import THREADS, UNREACHED, Pending, Returned, StepCall
 from creche.protocol.context import Process
-from creche.protocol.errors import Failure, OwnFailure
+from creche.protocol.errors import OwnFailure
 from creche.protocol.events import EffectFailed, EffectResolved, Outcome, Source
+from creche.protocol.failure import Failure
 from creche.protocol.history import History
 from creche.protocol.pending import Effect
 from creche.protocol.replay import LiveProcess, Turn

@@ -12,12 +12,13 @@ from creche.protocol import effects as fx
 from creche.protocol import errors, pending, posts, suspension
 from creche.protocol import events as ev
 from creche.protocol.changes import Changes, FileChange, GitTree, Snapshot
+from creche.protocol.failure import Failure, FailureKind
 from creche.protocol.suspension import Setback
 from creche.protocol.tasks import Answer, CheckResult, ShellResult, TaskResult
 from creche.protocol.values import plain, typed
 
 _DIFF = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -0,0 +1 @@\n+A change.\n"
-_FAILURES: dict[type[Exception], errors.FailureKind] = {
+_FAILURES: dict[type[Exception], FailureKind] = {
     errors.TaskTimeout: "timeout",
     errors.AgentUnavailable: "unavailable",
     errors.BudgetExceeded: "budget",
@@ -120,7 +121,7 @@ def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
     if isinstance(answer, errors.TaskFailed):
         kind = _FAILURES.get(type(answer), "failed")
         resets_at = getattr(answer, "resets_at", None)
-        failure = errors.Failure(kind, str(answer), answer.cause, answer.partial, resets_at)
+        failure = Failure(kind, str(answer), answer.cause, answer.partial, resets_at)
         return ev.EffectFailed(effect.id, failure)
     told = answer
     if not isinstance(told, TaskResult):
@@ -142,10 +143,10 @@ def after_setback(
             "Make it `external`, or simulate with `host=None`."
         )
     name, until = request.adapter or "the agent", None
-    failure = errors.Failure("timeout", f"{name} stalled.", "stalled")
+    failure = Failure("timeout", f"{name} stalled.", "stalled")
     if isinstance(answer, UsageLimit):
         until = now + answer.seconds
-        failure = errors.Failure("unavailable", f"{name} is limited.", "rate_limited", "", until)
+        failure = Failure("unavailable", f"{name} is limited.", "rate_limited", "", until)
     return suspension.verdict(effect, [Setback(name, failure, until)], now, Timeouts().limit)
 
 

@@ -137,10 +137,19 @@ def test_only_the_registry_and_the_agents_folders_name_an_agent():
     assert naming == {agents / "registry.py"}
 
 
+def loaded_by(module):
+    code = f"import sys, {module}; print(*sys.modules)"
+    return subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_a_daemon_is_launched_before_any_slow_import():
+    slow = {"click", "dataclasses", "msgspec", "trio"}
+    assert not slow.intersection(loaded_by("creche.hosts.client.launch"))
+
+
 @pytest.mark.parametrize("module", ["creche._daemon", "creche._cli.running"])
 def test_starting_loads_no_adapter_and_no_setup(module):
-    code = f"import sys, {module}; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    loaded = loaded_by(module)
     ours = [name.split(".")[3:] for name in loaded if name.startswith("creche.hosts.agents.")]
     assert {parts[1] for parts in ours if parts[0] in FOLDERS and parts[1:]} == {"host"}
     assert not {"jsonschema", "packaging", "pathspec", "tomlkit"}.intersection(loaded)

@@ -13,7 +13,7 @@ from creche.protocol import events as ev
 from creche.protocol import messages as msg
 from creche.protocol import state
 from creche.protocol.decisions import Situation, decide
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.history import history_of
 from creche.protocol.replay import LiveProcess
 

@@ -5,7 +5,7 @@ import pytest
 from creche.protocol import events as ev
 from creche.protocol.cost import Cost
 from creche.protocol.effects import AgentRequest
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.family import Family
 from creche.protocol.state import fold
 from creche.protocol.tree import Spending, tree_of

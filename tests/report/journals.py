@@ -7,7 +7,7 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol.changes import FileChange
 from creche.protocol.cost import Cost
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.report import Circumstances, report_of
 
 RUN = "3fa91c07b2e4"

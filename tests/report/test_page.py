@@ -11,7 +11,7 @@ from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import markdown as md
 from creche.protocol.changes import FileChange
-from creche.protocol.errors import Failure
+from creche.protocol.failure import Failure
 from creche.protocol.report_page import page_of
 from creche.protocol.wording import CONTROLS, one_line
 from tests.report.journals import RUN, Journal, tickets
