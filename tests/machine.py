@@ -97,6 +97,15 @@ class Machine:
         lines = self.creche("events", run_id, "--json").stdout.splitlines()
         return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
 
+    def until_at_work(self, run_id):
+        """Wait until the journal knows that an agent has its task. Its tool may start sooner."""
+        argv = ("creche", "events", run_id, "--follow", "--json")
+        with subprocess.Popen(argv, cwd=self.project, env=self.env, stdout=subprocess.PIPE) as feed:
+            try:
+                assert any(json.loads(e).get("soFar", {}).get("hasTask") for e in feed.stdout)
+            finally:
+                feed.terminate()
+
     def processes(self):
         """What was started on this machine and still lives, known by its scratch HOME."""
         found = []

@@ -93,7 +93,7 @@ class Attempt:
         try:
             try:
                 async with nursery_until_exit() as nursery:
-                    nursery.start_soon(self.meter.watch, report)
+                    nursery.start_soon(self.meter.watch, report, nursery)
                     await self.adapter.run(self.job, varied(self.site, log=self._log), report)
             finally:
                 self.reports[-1] = AgentReport()

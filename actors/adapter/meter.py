@@ -35,7 +35,7 @@ class Meter:
         """The agent has printed something, so its report may have changed."""
         self._heard.set()
 
-    async def watch(self, report: AgentReport) -> None:
+    async def watch(self, report: AgentReport, nursery: trio.Nursery) -> None:
         """Until it is cancelled. Raises AgentError if the agent stalls."""
         silence_s, told = self.settings.timeouts.silence, None
         while True:
@@ -52,8 +52,9 @@ class Meter:
                 self.charge(
                     ev.DispatchProgressed(self.effect_id, await self._priced(standing, report))
                 )
+                if not told:  # Load it before a cost needs it, and go on watching meanwhile.
+                    nursery.start_soon(prices.load)
                 told = standing
-                await prices.load()  # Now, so that it does not hold up the first cost.
 
     async def close(self, report: AgentReport) -> None:
         """However the agent has ended."""

@@ -224,6 +224,7 @@ def test_a_task_is_told_and_goes_on_after_the_daemon_is_killed(agent, machine, m
     model.will(shell(agent, "true"), shell(agent, f"echo row >> rows; {fifo.command}"), Say("[1]"))
     run_id = machine.json("run", flow, "--adapter", agent, "-d")["runId"]
     fifo.reached()
+    machine.until_at_work(run_id)
     assert "echo row >> rows" in machine.creche("show", run_id).stdout
     everything = machine.processes()
     kill_daemon(machine)

@@ -74,6 +74,7 @@ def test_a_task_goes_on_after_the_daemon_is_killed(agent, rig, machine, model, b
     background("run", machine.process(APPENDING), "--adapter", agent)
     fifo.reached()
     (running,) = machine.json("runs")
+    machine.until_at_work(running["runId"])
     everything = machine.processes()
     kill_daemon(machine)
     assert gone(*everything)

@@ -42,6 +42,7 @@ def at_work(agent, machine, model, *later):
     fifo = Fifo(machine)
     model.will(shell(agent, f"echo row >> rows; {fifo.command}"), *later)
     run_id = machine.json("run", machine.process(APPENDING), "--adapter", agent, "-d")["runId"]
+    machine.until_at_work(run_id)
     return run_id, f"{run_id}-1", fifo, fifo.reached()
 
 

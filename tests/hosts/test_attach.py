@@ -28,6 +28,7 @@ def attached(machine, hosts, agent):
     model.requests.get(timeout=120)
     model.replies.put(shell(agent, fifo.command))
     tool = fifo.reached()
+    machine.until_at_work(run_id)
     terminal = hosts.terminal(agent, ["creche", "attach", f"{run_id}-1"], folder)
     assert gone(tool)
     return run_id, terminal

@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from creche import Agent, Shell, TaskFailed
+from creche.actors.adapter import prices
 from creche.adapters import AgentError, AgentSettings, Cost, Thread
 from creche.hosts.agents.gemini_cli.adapter import GeminiCli
 from creche.protocol import wire
@@ -363,6 +364,26 @@ async def test_a_task_that_may_not_have_reached_the_model_is_sent_again(lab):
         await lab.until(view, "attempt_failed")
         await lab.wait(await lab.resume(view))
     assert agent.jobs[1].thread.conversation_id == "c1" and TASK in agent.jobs[1].prompt
+
+
+async def test_progress_is_journaled_while_the_price_list_loads(lab, monkeypatch):
+    is_loading = trio.Event()
+
+    async def load():
+        is_loading.set()
+        await trio.sleep_forever()
+
+    async def starting(job, site, report):
+        report.thread, report.is_untouched = Thread("fake", "c1"), True
+        site.log(b"starting\n")
+        await is_loading.wait()
+        report.is_untouched = False
+        await working("Never.", HOUR)(job, site, report)
+
+    monkeypatch.setattr(prices, "load", load)
+    async with lab.open(FakeAgent("fake", starting)):
+        progress = await lab.until(await start(lab, doing()), "dispatch_progressed", 2)
+    assert [event.so_far.has_task for event in progress] == [False, True]
 
 
 @pytest.mark.parametrize("has_conversation", [True, False], ids=["it is lost", "it has none"])
