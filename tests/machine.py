@@ -97,14 +97,18 @@ class Machine:
         lines = self.creche("events", run_id, "--json").stdout.splitlines()
         return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
 
-    def until_at_work(self, run_id):
-        """Wait until the journal knows that an agent has its task. Its tool may start sooner."""
+    def until(self, run_id, is_awaited):
+        """Wait for such an event in a run's journal."""
         argv = ("creche", "events", run_id, "--follow", "--json")
         with subprocess.Popen(argv, cwd=self.project, env=self.env, stdout=subprocess.PIPE) as feed:
             try:
-                assert any(json.loads(e).get("soFar", {}).get("hasTask") for e in feed.stdout)
+                assert any(map(is_awaited, map(json.loads, feed.stdout)))
             finally:
-                feed.terminate()
+                feed.kill()
+
+    def until_at_work(self, run_id):
+        """Wait until the journal knows that an agent has its task. Its tool may start sooner."""
+        self.until(run_id, lambda event: event.get("soFar", {}).get("hasTask"))
 
     def processes(self):
         """What was started on this machine and still lives, known by its scratch HOME."""

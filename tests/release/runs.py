@@ -179,20 +179,13 @@ def leave_runs(machine):
     inputs = given(agents=["ann", "bob"])
     with started(machine, "run", "review", *inputs, env={"HANG_AT": "bob: "}) as (_, ids["review"]):
         hanging.read_text()
-        _until(machine, ids["review"], lambda e: e["type"] == "effect_resolved" and e["adapter"])
+        machine.until(ids["review"], lambda e: e["type"] == "effect_resolved" and e["adapter"])
 
     # And one waits for a usage limit, in its second task.
     view = machine.json("run", flow, "--adapter=bob", "--detach", env={"LIMIT_AT": "Conclude"})
     ids["limited"] = view["runId"]
-    _until(machine, ids["limited"], lambda event: event["type"] == "dispatch_suspended")
+    machine.until(ids["limited"], lambda event: event["type"] == "dispatch_suspended")
     machine.json("shutdown")
     hanging.unlink()
     (machine.home / "calls").write_text("")
     return ids
-
-
-def _until(machine, run_id, is_awaited):
-    argv = ["creche", "events", run_id, "--follow", "--json"]
-    with subprocess.Popen(argv, env=machine.env, stdout=subprocess.PIPE) as reader:
-        next(filter(is_awaited, map(json.loads, reader.stdout)))
-        reader.kill()
