@@ -8,7 +8,7 @@ from creche.protocol.changes import FileChange, totals
 from creche.protocol.cost import Cost
 from creche.protocol.events import task_behind
 from creche.protocol.markdown import Section
-from creche.protocol.report import RunReport
+from creche.protocol.report import Need, RunReport
 from creche.protocol.report_course import Exchange
 from creche.protocol.report_output import laid_out
 from creche.protocol.report_work import Commit, Work
@@ -17,6 +17,8 @@ from creche.protocol.wording import counted, duration, price
 
 _BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
 _ROWS = 40
+_NEEDS = 20
+_SCREEN_LINES = 18  # What the headings leave of a terminal's 24.
 _TEXT_CHARS = 1500
 _ENTRY_CHARS = 500
 _CELL_CHARS = 70
@@ -27,12 +29,13 @@ def page_of(report: RunReport) -> str:
     output, notes = laid_out(report.output, rest)
     tasks = [work for work in report.work if not work.is_verdict]
     verdicts = [work for work in report.work if work.is_verdict]
-    needs = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in report.needs]
+    needs, needs_in_full = _needs(report.needs, rest)
     asking = {task_behind(need.effect_id) for need in report.needs if need.effect_id}
     said = [e for e in report.exchanges if e.answer is not None or e.effect_id not in asking]
     sections = [
-        Section("Needs you", needs, 20, weight=4),
+        Section("Needs you", needs, _NEEDS, weight=4),
         Section("In short" * bool(needs), [f"\n- {f}" for f in _facts(report, tasks)], weight=9),
+        Section("Needs you, in full", needs_in_full, _NEEDS, weight=4),
         Section("Waiting for", [_entry(line, rest) for line in report.waiting_for]),
         Section("Result", output, weight=8),
         Section("", notes, weight=2),
@@ -60,6 +63,16 @@ def page_of(report: RunReport) -> str:
             f"Texts with … are cut, and whole in `creche events {report.run_id} --json`.{others}"
         )
     return "\n\n".join(parts)
+
+
+def _needs(needs: Sequence[Need], rest: str) -> tuple[list[str], list[str]]:
+    """The list for the first screen, and the items that had to be cut to keep the others on it."""
+    whole = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in needs]
+    if len(needs) < 2 or "".join(whole).count("\n") <= _SCREEN_LINES:
+        return whole, []
+    brief = [f"\n- {need.text}\n  {md.inline(need.detail)}".rstrip() for need in needs]
+    cut = [item for item, need in zip(whole, needs, strict=True) if not md.is_line(need.detail)]
+    return brief, cut
 
 
 def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:

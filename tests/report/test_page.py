@@ -48,6 +48,7 @@ def saying(text):
     files = (FileChange(text, "added"),)
     journal.do(fx.WorktreeRequest("land", branch=text, message=text), "c" * 40, files=files)
     journal.ask(fx.BreakpointRequest("a" + text, [text]))
+    journal.ask(fx.BreakpointRequest(text + "a\n" * 30))
     waiting = page_of(journal.report(files="a" + text))
     rows = [{"id": text, f"a{text}": text, "last": "END"}]
     output = {
@@ -86,6 +87,33 @@ def test_a_cell_shows_exactly_its_text(text):
 
 def test_plain_words_are_left_as_they_are():
     assert md.inline(text := "T3: Fix parse_args (it's in a/b.py), by 10:30.") == text
+
+
+@pytest.mark.parametrize("detail", ["assert 1 == 2\n" * 300, "a\n" * 30], ids=["long", "tall"])
+@pytest.mark.parametrize("long_ones", [{0}, {2}, {4}, {0, 1, 2, 3, 4}])
+def test_no_long_question_pushes_another_need_off_the_first_screen(detail, long_ones):
+    journal = Journal()
+    questions = [f"Accept change {n}?\n{detail * (n in long_ones)}" for n in range(5)]
+    keys = [journal.ask(fx.BreakpointRequest(question)) for question in questions]
+    journal.add(ev.Logged("The disk is full.", True))
+    page = page_of(journal.report())
+
+    top = "\n".join(page.splitlines()[:24])
+    for n, key in enumerate(keys):
+        assert f"`creche approve {key}`" in top and f"Accept change {n}?" in top
+    assert "The disk is full." in top
+    in_full = page.partition("## Needs you, in full")[2].partition("##")[0]
+    assert set(re.findall(r"change (\d)", in_full)) == {str(n) for n in long_ones}
+    assert in_full.count(f"  {detail.splitlines()[0]}\n") >= 30 * len(long_ones)
+
+
+@pytest.mark.parametrize("questions", [["Go?\n" + "a\n" * 30], ["Go?\na", "Stop?\nb"]])
+def test_needs_that_hide_no_other_are_given_once(questions):
+    journal = Journal()
+    for question in questions:
+        journal.ask(fx.BreakpointRequest(question))
+    page = page_of(journal.report())
+    assert page.count("Go?") == 1 and "```\n  Go?\n  a\n" in page
 
 
 def test_two_hundred_tickets_fit_with_every_ticket_and_every_reason():
