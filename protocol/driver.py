@@ -153,6 +153,8 @@ class Driver:
         self._commands: list[Command] = []
         self._root: _Strand | None = None
         self._branches = 0  # The room that the live forks have.
+        self._fresh: set[str] = set()  # The places first asked for since the last outcome.
+        self._has_refused = False  # Since the last outcome, too.
         self.stepping = False
         self.branch = ""  # How the places begin in the strand that is being stepped.
         self.stuck = False
@@ -172,7 +174,7 @@ class Driver:
 
     def take_commands(self) -> list[Command]:
         commands, self._commands = self._commands, []
-        return commands
+        return [c for c in commands if not isinstance(c, Ask) or c.place in self.open]
 
     def close(self) -> None:
         if self._root:
@@ -183,7 +185,7 @@ class Driver:
         self._ready.append((strand, value, error))
 
     def _run(self) -> None:
-        self.stepping = True
+        self.stepping, self._fresh, self._has_refused = True, set(), False
         try:
             while self._ready:
                 self._step(*self._ready.popleft())
@@ -208,15 +210,17 @@ class Driver:
         strand.awaits += 1
         place = f"{strand.prefix}{strand.awaits}"
         if isinstance(trap, Wait) and self._is_refused(trap, place):
-            self._wake(strand, None, trap.refusal)
+            self._refuse(strand, trap.refusal)
         elif isinstance(trap, Wait):
             strand.waiting = place
             ask = Ask(place, trap.request, _location(strand))
             self.open[place] = Open(ask, trap.call, strand)
             self.emit(ask)
+            if place not in self.journaled:
+                self._fresh.add(place)
         elif isinstance(trap, Fork) and self._is_too_wide(trap, place):
             discard(trap.branches)
-            self._wake(strand, None, ValueError(_TOO_WIDE))
+            self._refuse(strand, ValueError(_TOO_WIDE))
         elif isinstance(trap, Fork):
             self._branches += trap.width
             strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
@@ -224,6 +228,10 @@ class Driver:
         else:
             self._wake(strand, None, TypeError(FOREIGN_AWAITABLE))
         return None
+
+    def _refuse(self, strand: _Strand, refusal: Exception | None) -> None:
+        self._has_refused = True
+        self._wake(strand, None, refusal)
 
     def _is_refused(self, wait: Wait, place: str) -> bool:
         return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
@@ -265,7 +273,11 @@ class Driver:
     def _cancel(self, strand: _Strand) -> None:
         """The strand unwinds only once what it awaits has ended, so nothing runs on behind it."""
         strand.cancelled = True
-        if isinstance(strand.waiting, str):
+        if self._has_refused and isinstance(strand.waiting, str) and strand.waiting in self._fresh:
+            # Nobody has heard of it yet. To journal and cancel thousands would delay the refusal.
+            del self.open[strand.waiting]
+            self._wake(strand, None, None)
+        elif isinstance(strand.waiting, str):
             self.emit(Withdraw(strand.waiting))
         elif strand.waiting:
             self._decide(strand.waiting, None, Cancelled())

@@ -83,9 +83,54 @@ async def test_a_parallel_of_too_many_children_starts_none(lab, monkeypatch):
 
     monkeypatch.setattr(context, "MAX_LIVE_CHILDREN", 3)
     async with lab.open():
-        assert "Give `ctx.parallel` a `limit`" in (await lab.run(crowd, 4)).error
-        assert len(lab.store.query("SELECT id FROM runs")) == 1
+        assert "Give `ctx.parallel` a `limit`" in (view := await lab.run(crowd, 4)).error
+        assert await lab.events(view, "effect_requested") == []
         assert (await lab.run(crowd, 3)).output == [1, 1, 1]
+
+
+async def refused_in_one_branch(inputs, ctx):
+    async def guarded():
+        async with ctx.slot("one"):
+            return await ctx.step(echo, "free")
+
+    async def tidy():
+        try:
+            await ctx.task(Agent("Fresh"))
+        finally:
+            await ctx.step(echo, "tidied")
+
+    async def too_wide():
+        await ctx.parallel(*(ctx.sleep(1) for _ in range(9)))
+
+    async def later():
+        await ctx.step(echo, "first")
+        await ctx.parallel(guarded(), tidy(), too_wide())
+
+    try:
+        await ctx.parallel(ctx.task(Agent("Begun")), later())
+    except ValueError:
+        ctx.log("Refused.")
+        await ctx.task(Agent("Go on"))
+    return await guarded()
+
+
+@pytest.mark.parametrize("was_journaled", [False, True], ids=["now", "in an older journal"])
+async def test_a_refusal_drops_only_what_had_not_begun_and_replays(lab, monkeypatch, was_journaled):
+    monkeypatch.setattr(driver, "MAX_BRANCHES", 9)
+    with monkeypatch.context() as patch:
+        if was_journaled:
+            patch.setattr(driver.Driver, "_refuse", lambda d, s, error: d._wake(s, None, error))
+        async with lab.open():
+            await lab.until(view := await lab.start(refused_in_one_branch), "logged")
+    async with lab.open():
+        resume = wire.Resume(view.run_id, caller=lab.caller("s"))
+        view = await lab.ask(resume, refused_in_one_branch)
+        assert (await lab.post(view)).output == "free"
+        titles = {e.effect_id: e.title for e in await lab.events(view, "effect_requested")}
+        cancelled = [titles[e.effect_id] for e in await lab.events(view, "effect_cancelled")]
+        values = [event.value for event in await lab.events(view, "effect_resolved")]
+    assert ("Fresh" in titles.values()) == ("Fresh" in cancelled) == was_journaled
+    assert "Begun" in cancelled and values.count("tidied") == 1
 
 
 @pytest.mark.parametrize("after_restart", ["as it was", "changed"])
