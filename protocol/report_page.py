@@ -13,12 +13,14 @@ from creche.protocol.report_course import Exchange
 from creche.protocol.report_output import laid_out
 from creche.protocol.report_work import Commit, Work
 from creche.protocol.suspension import moment
-from creche.protocol.wording import counted, duration, price
+from creche.protocol.wording import counted, duration, one_line, price
 
 _BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
 _ROWS = 40
 _NEEDS = 20
-_SCREEN_LINES = 18  # What the headings leave of a terminal's 24.
+_SCREEN_ROWS = 18  # What the headings leave of a terminal's 24.
+_SCREEN_COLUMNS = 80
+_BRIEF_CHARS = 150  # Two rows.
 _TEXT_CHARS = 1500
 _ENTRY_CHARS = 500
 _CELL_CHARS = 70
@@ -30,12 +32,13 @@ def page_of(report: RunReport) -> str:
     tasks = [work for work in report.work if not work.is_verdict]
     verdicts = [work for work in report.work if work.is_verdict]
     needs, needs_in_full = _needs(report.needs, rest)
+    facts = [f"\n- {fact}" for fact in _facts(report, tasks)]
     asking = {task_behind(need.effect_id) for need in report.needs if need.effect_id}
     said = [e for e in report.exchanges if e.answer is not None or e.effect_id not in asking]
     sections = [
-        Section("Needs you", needs, _NEEDS, weight=4),
-        Section("In short" * bool(needs), [f"\n- {f}" for f in _facts(report, tasks)], weight=9),
-        Section("Needs you, in full", needs_in_full, _NEEDS, weight=4),
+        needs,
+        Section("In short" * bool(report.needs), facts, weight=9),
+        needs_in_full,
         Section("Waiting for", [_entry(line, rest) for line in report.waiting_for]),
         Section("Result", output, weight=8),
         Section("", notes, weight=2),
@@ -52,10 +55,10 @@ def page_of(report: RunReport) -> str:
     ]
     warnings = f", with {counted(len(report.warnings), 'warning')}" * bool(report.warnings)
     parts = [f"# {md.inline(report.process)} `{report.run_id}`: {report.status}{warnings}"]
-    if needs and isinstance(report.output, dict) and isinstance(report.output.get("summary"), str):
-        parts.append(md.inline(report.output["summary"].strip().partition("\n")[0], 200))
-    if not needs:
+    if not report.needs:
         parts.append(f"Nothing needs you{' so far' * (report.status != 'completed')}.")
+    elif isinstance(report.output, dict) and isinstance(report.output.get("summary"), str):
+        parts.append(md.inline(report.output["summary"].strip().partition("\n")[0], 200))
     parts.append(body := md.fitted(sections, _BYTES, rest))
     if " … " in body:
         others = " Give a child run's own id for its texts." * bool(report.children)
@@ -65,14 +68,22 @@ def page_of(report: RunReport) -> str:
     return "\n\n".join(parts)
 
 
-def _needs(needs: Sequence[Need], rest: str) -> tuple[list[str], list[str]]:
+def _needs(needs: Sequence[Need], rest: str) -> tuple[Section, Section]:
     """The list for the first screen, and the items that had to be cut to keep the others on it."""
-    whole = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in needs]
-    if len(needs) < 2 or "".join(whole).count("\n") <= _SCREEN_LINES:
-        return whole, []
-    brief = [f"\n- {need.text}\n  {md.inline(need.detail)}".rstrip() for need in needs]
-    cut = [item for item, need in zip(whole, needs, strict=True) if not md.is_line(need.detail)]
-    return brief, cut
+    title, cut = "Needs you", []
+    items = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in needs]
+    rows = sum(1 + len(line) // _SCREEN_COLUMNS for line in "".join(items).splitlines())
+    if len(needs) > 1 and rows > _SCREEN_ROWS:
+        title += f": {len(needs):,} items"
+        fits = (md.is_line(need.detail, _BRIEF_CHARS) for need in needs)
+        cut = [item for item, is_whole in zip(items, fits, strict=True) if not is_whole]
+        items = [f"\n- {need.text}\n  {_beginning(need.detail)}".rstrip() for need in needs]
+    return Section(title, items, _NEEDS, 4), Section("Needs you, in full", cut, _NEEDS, 4)
+
+
+def _beginning(text: str) -> str:
+    line = one_line(text)
+    return md.inline(line[:_BRIEF_CHARS] + "…" * (len(line) > _BRIEF_CHARS))
 
 
 def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:

@@ -89,22 +89,25 @@ def test_plain_words_are_left_as_they_are():
     assert md.inline(text := "T3: Fix parse_args (it's in a/b.py), by 10:30.") == text
 
 
-@pytest.mark.parametrize("detail", ["assert 1 == 2\n" * 300, "a\n" * 30], ids=["long", "tall"])
-@pytest.mark.parametrize("long_ones", [{0}, {2}, {4}, {0, 1, 2, 3, 4}])
+@pytest.mark.parametrize(
+    "detail",
+    ["assert 1 == 2\n" * 300, "a\n" * 30, "some words " * 90, "x" * 1400],
+    ids=["long", "tall", "prose", "one word"],
+)
+@pytest.mark.parametrize("long_ones", [{0}, {2}, {0, 1, 2}])
 def test_no_long_question_pushes_another_need_off_the_first_screen(detail, long_ones):
     journal = Journal()
-    questions = [f"Accept change {n}?\n{detail * (n in long_ones)}" for n in range(5)]
+    questions = [f"Accept change {n}?" + f"\n{detail}The end." * (n in long_ones) for n in range(3)]
     keys = [journal.ask(fx.BreakpointRequest(question)) for question in questions]
     journal.add(ev.Logged("The disk is full.", True))
     page = page_of(journal.report())
 
-    top = "\n".join(page.splitlines()[:24])
+    top = "".join(re.findall("(?m)^$|.{1,80}", page)[:24])
+    assert "Needs you: 4 items" in top and "The disk is full." in top
     for n, key in enumerate(keys):
         assert f"`creche approve {key}`" in top and f"Accept change {n}?" in top
-    assert "The disk is full." in top
     in_full = page.partition("## Needs you, in full")[2].partition("##")[0]
-    assert set(re.findall(r"change (\d)", in_full)) == {str(n) for n in long_ones}
-    assert in_full.count(f"  {detail.splitlines()[0]}\n") >= 30 * len(long_ones)
+    assert re.findall(r"(?s)change (\d).*?The\s+end", in_full) == [str(n) for n in long_ones]
 
 
 @pytest.mark.parametrize("questions", [["Go?\n" + "a\n" * 30], ["Go?\na", "Stop?\nb"]])
