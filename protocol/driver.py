@@ -216,7 +216,8 @@ class Driver:
             ask = Ask(place, trap.request, _location(strand))
             self.open[place] = Open(ask, trap.call, strand)
             self.emit(ask)
-            if place not in self.journaled:
+            # A fork that was let through though too wide must leave a trace, for the next replay.
+            if place not in self.journaled and self._branches <= MAX_BRANCHES:
                 self._fresh.add(place)
         elif isinstance(trap, Fork) and self._is_too_wide(trap, place):
             discard(trap.branches)

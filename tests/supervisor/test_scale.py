@@ -133,6 +133,32 @@ async def test_a_refusal_drops_only_what_had_not_begun_and_replays(lab, monkeypa
     assert "Begun" in cancelled and values.count("tidied") == 1
 
 
+async def test_a_refusal_in_a_parallel_that_a_reload_let_through_replays(lab):
+    flow = """
+        from creche.protocol import context, driver
+
+        driver.MAX_BRANCHES, context.MAX_LIVE_CHILDREN = 3, 2  # In the worker.
+
+        async def child(inputs, ctx):
+            return 1
+
+        async def process(inputs, ctx):
+            try:
+                await ctx.parallel(*%s)
+            except TaskFailed:
+                ctx.log("Refused.")
+                return await ctx.task(Agent("Go on"))
+    """
+    async with lab.open():
+        view = await lab.start(lab.write(flow % "[ctx.parallel(ctx.task(Agent('Old')))]"))
+        lab.write(flow % "(ctx.subprocess(child) for _ in range(4))")
+        await lab.resume(view, reload=True)
+        await lab.until(view, "logged")
+        view = await lab.resume(view)
+    async with lab.open():
+        assert (await lab.post(view)).output == "done"
+
+
 @pytest.mark.parametrize("after_restart", ["as it was", "changed"])
 async def test_large_values_are_replayed_whole_though_not_all_at_once(lab, after_restart):
     flow = lab.write("""
