@@ -182,7 +182,7 @@ def _to_go_on(family: Family, stranded: str) -> Iterator[Need]:
 
 def _to_answer(effect: Effect) -> Need:
     question = pending_effect(effect)
-    text, lines = f"Answer this: {how_to_answer(effect)}.", [asker(question), question.prompt]
+    text, lines = f"Answer: {how_to_answer(effect)}.", [asker(question), question.prompt]
     if question.options:
         text += " Choose with `--option`."
         lines.append(f"Options: {', '.join(question.options)}")

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from rich.cells import chop_cells
+
 from creche.protocol import markdown as md
 from creche.protocol.changes import FileChange, totals
 from creche.protocol.cost import Cost
@@ -18,9 +20,9 @@ from creche.protocol.wording import counted, duration, one_line, price
 _BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
 _ROWS = 40
 _NEEDS = 20
-_SCREEN_ROWS = 18  # What the headings leave of a terminal's 24.
+_SCREEN_ROWS = 24
 _SCREEN_COLUMNS = 80
-_BRIEF_CHARS = 150  # Two rows.
+_MARKUP_COLUMNS = 10  # Room around a text for its indent, its backticks and an ellipsis.
 _TEXT_CHARS = 1500
 _ENTRY_CHARS = 500
 _CELL_CHARS = 70
@@ -31,7 +33,9 @@ def page_of(report: RunReport) -> str:
     output, notes = laid_out(report.output, rest)
     tasks = [work for work in report.work if not work.is_verdict]
     verdicts = [work for work in report.work if work.is_verdict]
-    needs, needs_in_full = _needs(report.needs, rest)
+    parts = [*_opening(report)]
+    room = _SCREEN_ROWS - _rows("\n\n".join([*parts, "## Needs you"])) - 1
+    needs, needs_in_full = _needs(report.needs, room, rest)
     facts = [f"\n- {fact}" for fact in _facts(report, tasks)]
     asking = {task_behind(need.effect_id) for need in report.needs if need.effect_id}
     said = [e for e in report.exchanges if e.answer is not None or e.effect_id not in asking]
@@ -53,12 +57,6 @@ def page_of(report: RunReport) -> str:
         Section("Cost by agent", _spending(report), _ROWS),
         Section("Log", [_entry(line, rest) for line in report.log], 5 * _ROWS),
     ]
-    warnings = f", with {counted(len(report.warnings), 'warning')}" * bool(report.warnings)
-    parts = [f"# {md.inline(report.process)} `{report.run_id}`: {report.status}{warnings}"]
-    if not report.needs:
-        parts.append(f"Nothing needs you{' so far' * (report.status != 'completed')}.")
-    elif isinstance(report.output, dict) and isinstance(report.output.get("summary"), str):
-        parts.append(md.inline(report.output["summary"].strip().partition("\n")[0], 200))
     parts.append(body := md.fitted(sections, _BYTES, rest))
     if " … " in body:
         others = " Give a child run's own id for its texts." * bool(report.children)
@@ -68,22 +66,41 @@ def page_of(report: RunReport) -> str:
     return "\n\n".join(parts)
 
 
-def _needs(needs: Sequence[Need], rest: str) -> tuple[Section, Section]:
-    """The list for the first screen, and the items that had to be cut to keep the others on it."""
+def _opening(report: RunReport) -> Iterator[str]:
+    warnings = f", with {counted(len(report.warnings), 'warning')}" * bool(report.warnings)
+    yield f"# {md.inline(report.process)} `{report.run_id}`: {report.status}{warnings}"
+    if not report.needs:
+        yield f"Nothing needs you{' so far' * (report.status != 'completed')}."
+    elif isinstance(report.output, dict) and isinstance(report.output.get("summary"), str):
+        yield md.inline(report.output["summary"].strip().partition("\n")[0], 200)
+
+
+def _needs(needs: Sequence[Need], room: int, rest: str) -> tuple[Section, Section]:
+    """The list for `room` rows, and the items that had to be cut to keep the others in them."""
     title, cut = "Needs you", []
     items = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in needs]
-    rows = sum(1 + len(line) // _SCREEN_COLUMNS for line in "".join(items).splitlines())
-    if len(needs) > 1 and rows > _SCREEN_ROWS:
+    if len(needs) > 1 and sum(map(_rows, items)) > room:
         title += f": {len(needs):,} items"
-        fits = (md.is_line(need.detail, _BRIEF_CHARS) for need in needs)
-        cut = [item for item, is_whole in zip(items, fits, strict=True) if not is_whole]
-        items = [f"\n- {need.text}\n  {_beginning(need.detail)}".rstrip() for need in needs]
+        spare = room - sum(_rows(f"- {need.text}") for need in needs)
+        rows_each = 2 if spare >= 2 * len(needs) else 1
+        for n, need in enumerate(needs):
+            shown = _beginning(need.detail, rows_each)
+            if shown != need.detail.strip():
+                cut.append(items[n])
+            items[n] = f"\n- {need.text}\n  {md.inline(shown)}".rstrip()
     return Section(title, items, _NEEDS, 4), Section("Needs you, in full", cut, _NEEDS, 4)
 
 
-def _beginning(text: str) -> str:
-    line = one_line(text)
-    return md.inline(line[:_BRIEF_CHARS] + "…" * (len(line) > _BRIEF_CHARS))
+def _rows(text: str) -> int:
+    """On a terminal, where lines wrap and some characters take two columns."""
+    lines = text.strip("\n").split("\n")
+    return sum(len(chop_cells(line, _SCREEN_COLUMNS)) or 1 for line in lines)
+
+
+def _beginning(text: str, rows: int) -> str:
+    line, columns = one_line(text), rows * _SCREEN_COLUMNS - _MARKUP_COLUMNS
+    first = "".join(chop_cells(line[:columns], columns)[:1])
+    return first + "…" * (first != line)
 
 
 def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The page: others' text stays text, a long run fits, and nothing passes that did not."""
 
 import re
+from unicodedata import east_asian_width
 
 import pytest
 from hypothesis import example, given, settings
@@ -89,25 +90,63 @@ def test_plain_words_are_left_as_they_are():
     assert md.inline(text := "T3: Fix parse_args (it's in a/b.py), by 10:30.") == text
 
 
+def first_screen(page):
+    """What a terminal of 80 by 24 shows, with its rows run together."""
+    rows = []
+    for line in page.split("\n"):
+        rows.append("")
+        for character in line:
+            if sum(1 + (east_asian_width(c) == "W") for c in rows[-1] + character) > 80:
+                rows.append("")
+            rows[-1] += character
+        if len(rows) > 24:
+            break
+    return "".join(rows[:24])
+
+
+LONG_TEXTS = {
+    "many lines": "\n" + "assert 1 == 2\n" * 300,
+    "short lines": "\n" + "a\n" * 30,
+    "one word": " " + "x" * 1400,
+    "one line": " " + "some words " * 130,
+    "wide characters": "\n" + ("承認" * 35 + "\n") * 9,
+    "backticks": " " + "`a` b " * 240,
+}
+
+
+@pytest.mark.parametrize("text", LONG_TEXTS.values(), ids=LONG_TEXTS)
 @pytest.mark.parametrize(
-    "detail",
-    ["assert 1 == 2\n" * 300, "a\n" * 30, "some words " * 90, "x" * 1400],
-    ids=["long", "tall", "prose", "one word"],
+    ("count", "long_ones"), [(2, [0]), (3, [2]), (5, range(5)), (6, range(6)), (10, range(10))]
 )
-@pytest.mark.parametrize("long_ones", [{0}, {2}, {0, 1, 2}])
-def test_no_long_question_pushes_another_need_off_the_first_screen(detail, long_ones):
+def test_no_long_question_pushes_another_off_the_first_screen(text, count, long_ones):
     journal = Journal()
-    questions = [f"Accept change {n}?" + f"\n{detail}The end." * (n in long_ones) for n in range(3)]
+    questions = [
+        f"Accept change {n}?" + f"{text} The end." * (n in long_ones) for n in range(count)
+    ]
     keys = [journal.ask(fx.BreakpointRequest(question)) for question in questions]
-    journal.add(ev.Logged("The disk is full.", True))
     page = page_of(journal.report())
 
-    top = "".join(re.findall("(?m)^$|.{1,80}", page)[:24])
-    assert "Needs you: 4 items" in top and "The disk is full." in top
+    top = first_screen(page)
+    assert f"Needs you: {count} items" in top
     for n, key in enumerate(keys):
-        assert f"`creche approve {key}`" in top and f"Accept change {n}?" in top
+        assert f"`creche reject {key}`" in top and f"Accept change {n}?" in top
+    if text != LONG_TEXTS["short lines"]:  # Those fit in a line, run together.
+        assert top.count("…") == len(long_ones)
     in_full = page.partition("## Needs you, in full")[2].partition("##")[0]
     assert re.findall(r"(?s)change (\d).*?The\s+end", in_full) == [str(n) for n in long_ones]
+
+
+@pytest.mark.parametrize("failures", range(1, 6))
+def test_a_long_summary_pushes_no_need_off_the_first_screen(failures):
+    journal = Journal()
+    for n in range(5):
+        journal.add(ev.Logged(f"Ticket {n} failed. " + "some words " * 20, True))
+    for n in range(failures):
+        journal.check(1, f"Check {n}")
+    page = page_of(journal.report({"summary": "some words " * 90}))
+    opening = page.partition("## In short")[0].replace("\n", "")
+    assert "Ticket 0 failed." in opening and "Check 0" in opening
+    assert opening in first_screen(page)
 
 
 @pytest.mark.parametrize("questions", [["Go?\n" + "a\n" * 30], ["Go?\na", "Stop?\nb"]])
