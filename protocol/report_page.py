@@ -22,6 +22,7 @@ _ROWS = 40
 _NEEDS = 20
 _SCREEN_ROWS = 24
 _SCREEN_COLUMNS = 80
+_HEADING_ROWS = 3  # With the blank ones around it.
 _MARKUP_COLUMNS = 10  # Room around a text for its indent, its backticks and an ellipsis.
 _TEXT_CHARS = 1500
 _ENTRY_CHARS = 500
@@ -34,7 +35,7 @@ def page_of(report: RunReport) -> str:
     tasks = [work for work in report.work if not work.is_verdict]
     verdicts = [work for work in report.work if work.is_verdict]
     parts = [*_opening(report)]
-    room = _SCREEN_ROWS - _rows("\n\n".join([*parts, "## Needs you"])) - 1
+    room = _SCREEN_ROWS - _rows("\n\n".join(parts)) - _HEADING_ROWS
     needs, needs_in_full = _needs(report.needs, room, rest)
     facts = [f"\n- {fact}" for fact in _facts(report, tasks)]
     asking = {task_behind(need.effect_id) for need in report.needs if need.effect_id}

@@ -129,11 +129,23 @@ def test_no_long_question_pushes_another_off_the_first_screen(text, count, long_
     top = first_screen(page)
     assert f"Needs you: {count} items" in top
     for n, key in enumerate(keys):
-        assert f"`creche reject {key}`" in top and f"Accept change {n}?" in top
+        assert f"`creche approve {key}` or `creche reject {key}`" in top
+        assert f"Accept change {n}?" in top
     if text != LONG_TEXTS["short lines"]:  # Those fit in a line, run together.
         assert top.count("…") == len(long_ones)
     in_full = page.partition("## Needs you, in full")[2].partition("##")[0]
     assert re.findall(r"(?s)change (\d).*?The\s+end", in_full) == [str(n) for n in long_ones]
+
+
+@pytest.mark.parametrize("text", LONG_TEXTS.values(), ids=LONG_TEXTS)
+@pytest.mark.parametrize("count", [1, 3, 5, 9])
+def test_no_long_question_pushes_a_warning_off_the_first_screen(text, count):
+    journal = Journal()
+    for n in range(count):
+        journal.ask(fx.BreakpointRequest(f"Accept change {n}?{text}"))
+    journal.add(ev.Logged("The disk is full.", True))
+    top = first_screen(page_of(journal.report()))
+    assert f"Needs you: {count + 1} items" in top and "The disk is full." in top
 
 
 @pytest.mark.parametrize("failures", range(1, 6))

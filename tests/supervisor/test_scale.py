@@ -88,6 +88,24 @@ async def test_a_parallel_of_too_many_children_starts_none(lab, monkeypatch):
         assert (await lab.run(crowd, 3)).output == [1, 1, 1]
 
 
+async def test_branches_that_catch_the_refusal_let_the_other_children_run(lab, monkeypatch):
+    async def child(inputs, ctx):
+        return 1
+
+    async def crowd(count, ctx):
+        async def attempt():
+            try:
+                return await ctx.subprocess(child)
+            except TaskFailed:
+                return "refused"
+
+        return await ctx.parallel(*(attempt() for _ in range(count)))
+
+    monkeypatch.setattr(context, "MAX_LIVE_CHILDREN", 3)
+    async with lab.open():
+        assert (await lab.run(crowd, 4)).output == [1, 1, 1, "refused"]
+
+
 async def refused_in_one_branch(inputs, ctx):
     async def guarded():
         async with ctx.slot("one"):
