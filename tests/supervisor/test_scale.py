@@ -301,7 +301,8 @@ async def asleep(inputs, ctx):
 
 async def sharing_a_slot(count, ctx):
     async def branch():
-        async with ctx.slot("few", 4):
+        # One holder: steps that happen to end together share a commit, which varies the count.
+        async with ctx.slot("one"):
             await ctx.step(echo, 1)
 
     await ctx.parallel(*(branch() for _ in range(count)))
@@ -328,11 +329,12 @@ async def children_withdrawn_at_once(count, ctx):
 async def test_what_only_waits_adds_no_calls_to_each_event(lab, process, caplog):
     calls = []
     async with lab.open():
+        await lab.run(process, 2)  # First imports would swell the smaller count.
         for count in (100, 400):
             with cProfile.Profile() as profile:
                 assert (await lab.run(process, count)).status == "completed"
             calls.append(pstats.Stats(profile).total_calls)
-    assert calls[1] < 5.5 * calls[0]
+    assert calls[1] < 4.6 * calls[0]  # One scan of all that is pending for each step makes it 5.
     assert "crashed" not in caplog.text
 
 
