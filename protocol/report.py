@@ -23,14 +23,7 @@ from creche.protocol.report_course import (
 from creche.protocol.report_work import Commit, Work, commits_of, entries_of, work_of
 from creche.protocol.tree import Spending, tree_of
 from creche.protocol.values import as_text, listed, shorten
-from creche.protocol.views import (
-    asker,
-    how_to_answer,
-    pending_effect,
-    summary_of,
-    view_of,
-    waiting_for,
-)
+from creche.protocol.views import how_to_answer, pending_effect, summary_of, view_of, waiting_for
 from creche.protocol.wording import counted, one_line
 
 _NAMED = 4
@@ -53,6 +46,7 @@ class Need(Record, frozen=True, omit_defaults=True):
     text: str  # With the command to type.
     detail: str = ""
     effect_id: str | None = None
+    brief: str = ""  # In place of `text`, on a crowded screen.
 
 
 class RunReport(msgspec.Struct, rename="camel"):
@@ -181,8 +175,10 @@ def _to_go_on(family: Family, stranded: str) -> Iterator[Need]:
 
 
 def _to_answer(effect: Effect) -> Need:
-    question = pending_effect(effect)
-    text, lines = f"Answer: {how_to_answer(effect)}.", [asker(question), question.prompt]
+    question, command = pending_effect(effect), how_to_answer(effect)
+    text, lines = f"Answer: {command}.", [question.prompt]
+    if question.asked_by:  # The task comes last, since a crowded screen shows only the beginning.
+        lines = [f"{question.asked_by} asks:", question.prompt, f"Its task: {question.task}"]
     if question.options:
         text += " Choose with `--option`."
         lines.append(f"Options: {', '.join(question.options)}")
@@ -190,7 +186,7 @@ def _to_answer(effect: Effect) -> Need:
         lines.append(f"The value must fit: {as_text(question.schema)}")
     if question.changes:
         text += f" `creche diff {effect.id}` shows its {totals(question.changes.files)}."
-    return Need(text, "\n".join(filter(None, lines)), effect.id)
+    return Need(text, "\n".join(filter(None, lines)), effect.id, command)
 
 
 def _to_look_at(report: RunReport, run: state.RunState, has_retries: bool) -> Iterator[Need]:

@@ -23,7 +23,6 @@ _NEEDS = 20
 _SCREEN_ROWS = 24
 _SCREEN_COLUMNS = 80
 _HEADING_ROWS = 3  # With the blank ones around it.
-_MARKUP_COLUMNS = 10  # Room around a text for its indent, its backticks and an ellipsis.
 _TEXT_CHARS = 1500
 _ENTRY_CHARS = 500
 _CELL_CHARS = 70
@@ -82,13 +81,13 @@ def _needs(needs: Sequence[Need], room: int, rest: str) -> tuple[Section, Sectio
     items = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in needs]
     if len(needs) > 1 and sum(map(_rows, items)) > room:
         title += f": {len(needs):,} items"
-        spare = room - sum(_rows(f"- {need.text}") for need in needs)
+        spare = room - sum(_rows(f"- {_briefly(need)}") for need in needs)
         rows_each = 2 if spare >= 2 * len(needs) else 1
-        for n, need in enumerate(needs):
-            shown = _beginning(need.detail, rows_each)
-            if shown != need.detail.strip():
+        for n, need in enumerate(needs[:_NEEDS]):
+            text, shown = _briefly(need), _beginning(need.detail, rows_each)
+            if (text, shown) != (need.text, need.detail.strip()):
                 cut.append(items[n])
-            items[n] = f"\n- {need.text}\n  {md.inline(shown)}".rstrip()
+            items[n] = f"\n- {text}\n  {md.inline(shown)}".rstrip()
     return Section(title, items, _NEEDS, 4), Section("Needs you, in full", cut, _NEEDS, 4)
 
 
@@ -98,10 +97,16 @@ def _rows(text: str) -> int:
     return sum(len(chop_cells(line, _SCREEN_COLUMNS)) or 1 for line in lines)
 
 
+def _briefly(need: Need) -> str:
+    return need.brief if need.brief and _rows(f"- {need.text}") > 1 else need.text
+
+
 def _beginning(text: str, rows: int) -> str:
-    line, columns = one_line(text), rows * _SCREEN_COLUMNS - _MARKUP_COLUMNS
-    first = "".join(chop_cells(line[:columns], columns)[:1])
-    return first + "…" * (first != line)
+    """The most that fits once it is indented and set as Markdown, which may add backticks."""
+    line = one_line(text)
+    lengths = range(min(len(line), rows * _SCREEN_COLUMNS), -1, -1)
+    beginnings = (line[:n] + "…" * (n < len(line)) for n in lengths)
+    return next(shown for shown in beginnings if _rows(f"  {md.inline(shown)}") <= rows)
 
 
 def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from creche.protocol import effects as fx
 from creche.protocol import events as ev
 from creche.protocol import markdown as md
-from creche.protocol.changes import FileChange
+from creche.protocol.changes import Changes, FileChange
 from creche.protocol.failure import Failure
 from creche.protocol.report_page import page_of
 from creche.protocol.wording import CONTROLS, one_line
@@ -111,6 +111,8 @@ LONG_TEXTS = {
     "one line": " " + "some words " * 130,
     "wide characters": "\n" + ("承認" * 35 + "\n") * 9,
     "backticks": " " + "`a` b " * 240,
+    "a fence": "\n```sh\nmake\n```" + " some words" * 120,
+    "a long fence": " " + "`" * 20 + " some words" * 120,
 }
 
 
@@ -146,6 +148,35 @@ def test_no_long_question_pushes_a_warning_off_the_first_screen(text, count):
     journal.add(ev.Logged("The disk is full.", True))
     top = first_screen(page_of(journal.report()))
     assert f"Needs you: {count + 1} items" in top and "The disk is full." in top
+
+
+CHANGES = Changes((FileChange("t.py", "modified", 3, 1),))
+
+
+@pytest.mark.parametrize("asked_before", [0, 99_999])
+@pytest.mark.parametrize(
+    ("kind", "more", "said_in_full"),
+    [
+        (fx.BreakpointRequest, {}, None),
+        (fx.BreakpointRequest, {"changes": CHANGES}, "`creche diff "),
+        (fx.BreakpointRequest, {"options": ["a", "b"]}, "Choose with `--option`."),
+        (fx.QuestionRequest, {"asked_by": "claude-code", "task": "Migrate it. " * 8}, "Its task: "),
+    ],
+    ids=["plain", "with a diff", "with options", "an agent's"],
+)
+def test_ten_questions_of_any_kind_fit_the_first_screen(kind, more, said_in_full, asked_before):
+    journal = Journal()
+    journal.asked = asked_before
+    keys = [journal.ask(kind(f"Which database for part {n}?", **more)) for n in range(10)]
+    page = page_of(journal.report())
+
+    top = first_screen(page)
+    for n, key in enumerate(keys):
+        assert re.search(f"`creche (approve|answer) {key}[ `]", top)
+        assert f"Which database for part {n}?" in top
+    assert top.count("claude-code asks") == 10 * ("asked_by" in more)
+    if said_in_full:
+        assert page.partition("## Needs you, in full")[2].count(said_in_full) == 10
 
 
 @pytest.mark.parametrize("failures", range(1, 6))
