@@ -28,6 +28,7 @@ from creche.protocol.wording import counted, one_line
 
 _NAMED = 4
 _LINE_CHARS = 96
+_ANSWER = "Answer: "
 
 
 class Circumstances(NamedTuple):
@@ -46,7 +47,13 @@ class Need(Record, frozen=True, omit_defaults=True):
     text: str  # With the command to type.
     detail: str = ""
     effect_id: str | None = None
-    brief: str = ""  # In place of `text`, on a crowded screen.
+
+    @property
+    def brief(self) -> str:
+        """For a crowded screen: the `text` of a question is cut down to its command."""
+        if self.text.startswith(_ANSWER):
+            return self.text.removeprefix(_ANSWER).partition(".")[0]
+        return self.text
 
 
 class RunReport(msgspec.Struct, rename="camel"):
@@ -175,8 +182,8 @@ def _to_go_on(family: Family, stranded: str) -> Iterator[Need]:
 
 
 def _to_answer(effect: Effect) -> Need:
-    question, command = pending_effect(effect), how_to_answer(effect)
-    text, lines = f"Answer: {command}.", [question.prompt]
+    question = pending_effect(effect)
+    text, lines = f"{_ANSWER}{how_to_answer(effect)}.", [question.prompt]
     if question.asked_by:  # The task comes last, since a crowded screen shows only the beginning.
         lines = [f"{question.asked_by} asks:", question.prompt, f"Its task: {question.task}"]
     if question.options:
@@ -186,7 +193,7 @@ def _to_answer(effect: Effect) -> Need:
         lines.append(f"The value must fit: {as_text(question.schema)}")
     if question.changes:
         text += f" `creche diff {effect.id}` shows its {totals(question.changes.files)}."
-    return Need(text, "\n".join(filter(None, lines)), effect.id, command)
+    return Need(text, "\n".join(filter(None, lines)), effect.id)
 
 
 def _to_look_at(report: RunReport, run: state.RunState, has_retries: bool) -> Iterator[Need]:

@@ -98,7 +98,7 @@ def _rows(text: str) -> int:
 
 
 def _briefly(need: Need) -> str:
-    return need.brief if need.brief and _rows(f"- {need.text}") > 1 else need.text
+    return need.brief if _rows(f"- {need.text}") > 1 else need.text
 
 
 def _beginning(text: str, rows: int) -> str:
