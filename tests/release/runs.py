@@ -25,6 +25,7 @@ SITE_PACKAGES = ROOT / "site-packages"
 AGENT = """\
     prompt=$(cat)
     echo "$1: $(echo "$prompt" | head -n 1)" >> "$HOME/calls"
+    case "$prompt" in "Add bread"*) echo half >> bread.txt ;; esac
     case "$1: $prompt" in
         *"${HANG_AT:-no such text}"*) echo > "$HOME/hanging"; exec sleep 1000 ;;
         *"${CRASH_AT:-no such text}"*) exit 1 ;;
@@ -32,6 +33,9 @@ AGENT = """\
         *"which should do this"*) echo '{"approved": true, "findings": []}' ;;
         *"Review this"*) echo '{"findings": [{"file": "a.txt", "line": 1, "problem": "Odd."}]}' ;;
         *"Which does this best"*) echo '{"winner": 2, "reason": "It is shorter."}' ;;
+        *"Add apples"*) echo apples > apples.txt; echo Done. ;;
+        *"Add bread"*) echo whole >> bread.txt; echo Done. ;;
+        *"Raise the price"*) echo 2 > price; echo 'grep -qx 2 price' > tests/price.sh; echo Done. ;;
         *"Sign it"*) echo "$1" > signed.txt; echo Done. ;;
         *"Fix this"* | *"still fails"*) : > fixed; echo Done. ;;
         *) echo Done. ;;
@@ -133,6 +137,9 @@ def leave_runs(machine):
     machine.write(machine.home / ".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n")
     flow = machine.process(OWN_PROCESS)
     machine.write("a.txt", "old\n")
+    machine.write("price", "1\n")
+    machine.write("tests/price.sh", "grep -qx 1 price\n")
+    machine.write("TODO.md", "- [ ] Add apples\n- [ ] Raise the price\n- [ ] Add bread (after 1)\n")
     git(machine, "init", "--template=", "--initial-branch=main")
     git(machine, "add", ".")
     git(machine, "commit", "-m", "Begin")
@@ -180,6 +187,22 @@ def leave_runs(machine):
     with started(machine, "run", "review", *inputs, env={"HANG_AT": "bob: "}) as (_, ids["review"]):
         hanging.read_text()
         machine.until(ids["review"], lambda e: e["type"] == "effect_resolved" and e["adapter"])
+
+    # One agent has answered a question, and the shutdown cuts off the other.
+    inputs = given(agents=["ann", "bob"], prompt="Why?")
+    with started(machine, "run", "ask", *inputs, env={"HANG_AT": "bob: "}) as (_, ids["ask"]):
+        hanging.read_text()
+        machine.until(ids["ask"], lambda e: e["type"] == "effect_resolved" and e["adapter"])
+
+    # One ticket has landed, its follower is half done, and one has changed a test and so waits
+    # for a person.
+    inputs = given(
+        tickets="TODO.md", check=check("sh tests/price.sh"), agents=["ann"], reviewer="bob"
+    )
+    view = machine.json("run", "backlog", *inputs, "--detach", env={"HANG_AT": "ann: Add bread"})
+    ids["backlog"] = view["runId"]
+    hanging.read_text()
+    awaited(machine, ids["backlog"])
 
     # And one waits for a usage limit, in its second task.
     view = machine.json("run", flow, "--adapter=bob", "--detach", env={"LIMIT_AT": "Conclude"})

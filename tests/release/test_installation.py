@@ -134,7 +134,7 @@ async def test_the_settings_start_a_server_with_the_tools_they_allow(machine, in
 
 
 def test_uninstall_takes_back_what_the_release_added(machine, installed):
-    machine.json("uninstall", *installation.HOSTS)
+    machine.json("uninstall")
     left = [file for file in machine.home.rglob("*") if file.is_file()]
     assert [file for file in left if "creche" in file.read_text().lower()] == []
 

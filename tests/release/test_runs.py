@@ -56,6 +56,9 @@ def test_every_run_goes_on_and_nothing_is_done_twice(stored, release):
     is_first = release.name == "0.1.0"
     _all_are_listed_and_were_started_from_a_folder_that_is_gone(stored)
     _reports_say_what_is_needed(stored)
+    if "backlog" in stored.ids:  # It and `ask` came with 0.3.0.
+        _backlog_lands_the_rest_from_its_live_worktrees(stored)
+        _ask_asks_only_the_agent_that_was_cut_off(stored)
     _best_of_applies_the_winner_from_its_live_worktree(stored)
     _review_asks_only_the_agent_that_was_cut_off(stored)
     _each_does_the_remaining_items(stored)
@@ -114,6 +117,28 @@ def _review_asks_only_the_agent_that_was_cut_off(stored):
     [finding] = stored.finish("resume", "review")["findings"]
     assert finding["foundBy"] == {"ann": ["Odd."], "bob": ["Odd."]}
     assert [call.partition(":")[0] for call in stored.calls()] == ["bob"]
+
+
+def _ask_asks_only_the_agent_that_was_cut_off(stored):
+    assert stored.finish("resume", "ask")["answers"] == {"ann": "Done.", "bob": "Done."}
+    assert stored.calls() == ["bob: Why?"]
+
+
+def _backlog_lands_the_rest_from_its_live_worktrees(stored):
+    machine, run_id = stored.machine, stored.ids["backlog"]
+    branch = f"creche/{run_id}"
+    landed = runs.git(machine, "rev-parse", branch).strip()
+    machine.json("resume", run_id)
+    machine.json("approve", runs.awaited(machine, run_id))
+    tickets = stored.output("backlog")["tickets"]
+    assert [ticket["status"] for ticket in tickets] == ["merged"] * 3
+    assert tickets[0]["commit"] == landed
+    assert runs.git(machine, "rev-list", "--count", f"main..{branch}") == "3\n"
+    files = {"apples.txt": "apples\n", "price": "2\n", "bread.txt": "half\nhalf\nwhole\n"}
+    assert {name: runs.git(machine, "show", f"{branch}:{name}") for name in files} == files
+    assert (machine.project / "price").read_text() == "1\n"
+    calls = [call.partition(",")[0] for call in stored.calls() if call != "check"]
+    assert sorted(calls) == ["ann: Add bread", *["bob: Review this change"] * 2]
 
 
 def _best_of_applies_the_winner_from_its_live_worktree(stored):

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.release.compare import breaks
-from tests.release.conftest import RELEASES
 from tests.release.surface import PARTS
+
+RELEASES = [file.parent for file in sorted(Path(__file__).parent.glob("*/wire.json"))]
 
 
 def stored(release, part):
@@ -106,6 +107,7 @@ def test_an_addition_is_no_break(part, path, value):
     assert breaks_after(part, path, value) == []
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 def test_a_message_may_change_its_class_name(release):
     old = stored(release, "wire")
     renamed = json.loads(json.dumps(old).replace('RunView"', 'Overview"'))

@@ -1,7 +1,6 @@
-"""Writes a release's folder. Run it once, from the repository's root, with that release's Python:
+"""Writes a release's folder. Run it once, in a checkout of that release:
 
-    python -m venv /tmp/new && /tmp/new/bin/pip install 'creche[postgres]==VERSION'
-    /tmp/new/bin/python -m tests.release.write
+    scripts/venv test && .venv/bin/python -m tests.release.write
 
 It needs git and PostgreSQL's server, and never replaces a folder.
 """
@@ -13,29 +12,17 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
-import creche
 from tests import postgres
 from tests.machine import Machine
-from tests.release import installation, runs, surface
+from tests.release import installation, runs
 
-WIDTH = 120
-
-
-def laid_out(value, indent=""):
-    """JSON with as much on each line as fits."""
-    line, inner = json.dumps(value), indent + " "
-    if len(line) <= WIDTH or not isinstance(value, dict | list):
-        return line
-    if isinstance(value, dict):
-        items = [f"{json.dumps(key)}: {laid_out(item, inner)}" for key, item in value.items()]
-    elif any(isinstance(item, dict) for item in value):
-        items = [laid_out(item, inner) for item in value]
-    else:
-        return line
-    return f"{line[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{line[-1]}"
+REPOSITORY = Path(__file__).parents[2]
+PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())
+PACKAGES = PROJECT["tool"]["setuptools"]["package-dir"]
 
 
 def on_a_machine(describe):
@@ -46,15 +33,25 @@ def on_a_machine(describe):
         return describe(machine)
 
 
-def write_runs(file, store_url=None):
-    def anonymous(member):
-        is_wanted = not member.name.endswith((".lock", "daemon.log", "token"))
-        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return member if is_wanted else None
+def anonymous(member):
+    is_wanted = not member.name.endswith((".lock", "daemon.log", "token", ".png"))
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member if is_wanted else None
 
+
+def write_manual(file):
+    with tarfile.open(file, "x:gz") as archive:
+        for name in ("README.md", "docs"):
+            archive.add(REPOSITORY / name, name, filter=anonymous)
+        [brief] = (REPOSITORY / "app").rglob("*reference.md")
+        archive.add(brief, "brief.md", filter=anonymous)
+
+
+def write_runs(file, store_url=None):
     with runs.machine_at_root(store_url) as machine:
         # Journals hold a built-in's path, which must not be one of this machine's.
-        shutil.copytree(Path(creche.__file__).parent, runs.SITE_PACKAGES / "creche")
+        for name, folder in PACKAGES.items():
+            shutil.copytree(REPOSITORY / folder, runs.SITE_PACKAGES / name.replace(".", "/"))
         machine.env["PYTHONPATH"] = str(runs.SITE_PACKAGES)
         (runs.ROOT / "runs.json").write_text(json.dumps(runs.leave_runs(machine)))
         with tarfile.open(file, "x:gz") as archive:
@@ -63,8 +60,7 @@ def write_runs(file, store_url=None):
 
 
 def write(folder):
-    for name, describe in surface.PARTS.items():
-        (folder / f"{name}.json").write_text(laid_out(on_a_machine(describe)) + "\n")
+    write_manual(folder / "manual.tar.gz")
     (folder / "installed.txt").write_text(on_a_machine(installation.record))
     write_runs(folder / "sqlite.tar.gz")
     with postgres.private_postgres() as server:
