@@ -22,7 +22,7 @@ from creche.protocol.tree import RunTree
 from creche.protocol.views import PendingEffect, RunSummary, RunView
 
 VERSION = 1
-RELEASE = "0.3.0"
+RELEASE = "0.4.0"
 
 
 class Caller(Record, frozen=True, omit_defaults=True):
