@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from creche.actors.locks import is_at, open_private, try_lock
 from creche.actors.places import socket_of, state_folder
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 if TYPE_CHECKING:  # The launch of a daemon waits for this module, so it does without the events.
-    from creche.protocol.events import Thread
+    from creche.protocol.journal.events import Thread
 
 
 class Home(NamedTuple):
@@ -88,7 +88,7 @@ class Home(NamedTuple):
         return None
 
     def log_of(self, effect_id: str) -> Path:
-        from creche.protocol.events import run_of
+        from creche.protocol.journal.events import run_of
 
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
 

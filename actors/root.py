@@ -38,8 +38,8 @@ from creche.actors.system.sites import Sites
 from creche.actors.system.spawner import Spawner
 from creche.actors.worker.actor import Workers
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol.errors import CrecheError
-from creche.protocol.sessions import Bind
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Bind
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from creche.protocol.effects import Seconds
+from creche.protocol.journal.effects import Seconds
 
 GRACE_S = 3.0
 

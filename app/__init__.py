@@ -11,10 +11,7 @@ if TYPE_CHECKING:
     from creche._embed import connect, open_supervisor
     from creche._handles import RunHandle, Supervisor
     from creche.hosts.agents.loader import discover_external_agents
-    from creche.protocol.changes import Changes, FileChange
-    from creche.protocol.context import Context, Service
-    from creche.protocol.cost import Cost
-    from creche.protocol.errors import (
+    from creche.protocol.base.errors import (
         AgentUnavailable,
         BudgetExceeded,
         CrecheError,
@@ -25,10 +22,20 @@ if TYPE_CHECKING:
         TaskFailed,
         TaskTimeout,
     )
-    from creche.protocol.parties import AgentInfo, Discovery, Host, HostTool
-    from creche.protocol.tasks import Agent, Answer, CheckResult, Shell, ShellResult, TaskResult
-    from creche.protocol.views import PendingEffect, RunView
-    from creche.protocol.workspace import Checkpoint, Worktree
+    from creche.protocol.journal.changes import Changes, FileChange
+    from creche.protocol.journal.cost import Cost
+    from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
+    from creche.protocol.journal.tasks import (
+        Agent,
+        Answer,
+        CheckResult,
+        Shell,
+        ShellResult,
+        TaskResult,
+    )
+    from creche.protocol.present.views import PendingEffect, RunView
+    from creche.protocol.process.context import Context, Service
+    from creche.protocol.process.handles import Checkpoint, Worktree
 
 __all__ = [
     "Agent",
@@ -67,8 +74,15 @@ __all__ = [
 ]
 
 _MODULES = (  # The lightest first.
-    *(f"protocol.{name}" for name in ("tasks", "errors", "parties", "changes", "context", "views")),
-    *("_handles", "_embed", "hosts.agents.loader"),
+    "protocol.journal.tasks",
+    "protocol.base.errors",
+    "protocol.journal.parties",
+    "protocol.journal.changes",
+    "protocol.process.context",
+    "protocol.present.views",
+    "_handles",
+    "_embed",
+    "hosts.agents.loader",
 )
 
 

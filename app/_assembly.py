@@ -19,9 +19,9 @@ from creche.actors.store.sqlite import SqliteStore
 from creche.actors.system.spawner import Site
 from creche.hosts.agents import notify
 from creche.hosts.config import load_settings
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import Discovery
-from creche.protocol.sessions import Alert
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Alert
+from creche.protocol.journal.parties import Discovery
 
 
 @dataclass

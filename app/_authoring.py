@@ -8,7 +8,7 @@ from creche._check_imports import Surroundings
 from creche.actors.home import Home
 from creche.hosts.agents.loader import discover
 from creche.hosts.config import load_settings
-from creche.protocol.parties import Discovery
+from creche.protocol.journal.parties import Discovery
 from creche.protocol.wire import Caller
 
 

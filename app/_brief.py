@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from creche._library import Listing, listings
-from creche.protocol.parties import AgentInfo, Discovery, Host
+from creche.protocol.journal.parties import AgentInfo, Discovery, Host
 
 _REFERENCE = Path(__file__).with_name("_reference.md")
 _EXTERNAL = "<!-- external -->\n"  # Begins the part of the reference that needs another agent.

@@ -16,14 +16,14 @@ from creche._check_steps import Finding, Steps
 from creche._library import LIBRARY
 from creche.actors.worker import data, header, snapshot
 from creche.actors.worker.unfit import Unfit
-from creche.protocol.context import Context
-from creche.protocol.effects import AgentRequest, beyond_a_host
-from creche.protocol.events import Source
-from creche.protocol.parties import Discovery
-from creche.protocol.record import Record
-from creche.protocol.requests import task_request
-from creche.protocol.tasks import Agent, Shell
-from creche.protocol.values import did_you_mean
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import did_you_mean
+from creche.protocol.journal.effects import AgentRequest, beyond_a_host
+from creche.protocol.journal.events import Source
+from creche.protocol.journal.parties import Discovery
+from creche.protocol.journal.tasks import Agent, Shell
+from creche.protocol.process.context import Context
+from creche.protocol.process.requests import task_request
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}

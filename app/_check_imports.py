@@ -15,7 +15,7 @@ from creche._check_steps import Finding
 from creche.actors.home import Home
 from creche.actors.worker import snapshot
 from creche.actors.worker.environments import folder_of
-from creche.protocol.events import Source
+from creche.protocol.journal.events import Source
 
 _NAME_IT = "name its package under `dependencies` in a `# /// script` header"
 

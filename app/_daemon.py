@@ -35,7 +35,7 @@ from creche.hosts.server.listeners import (
     listen_on_tcp,
     serving,
 )
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")
 _PREDECESSOR_S = 30

@@ -17,9 +17,9 @@ from creche._handles import Channel, RunHandle, Supervisor
 from creche.actors.home import Home
 from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import wire
-from creche.protocol.context import Process
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import Event
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.events import Event
+from creche.protocol.process.context import Process
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal

@@ -6,14 +6,14 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.context import Process, read_as, returned_by
-from creche.protocol.cost import Budget
-from creche.protocol.errors import CrecheError, RunFailed
-from creche.protocol.requests import checked
-from creche.protocol.tasks import Answer
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError, RunFailed
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Budget
+from creche.protocol.journal.tasks import Answer
+from creche.protocol.present.views import RunView
+from creche.protocol.process.context import Process, read_as, returned_by
+from creche.protocol.process.requests import checked
 
 T = TypeVar("T")
 

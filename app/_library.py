@@ -4,9 +4,9 @@ import ast
 from pathlib import Path
 
 from creche.actors.worker import snapshot
-from creche.protocol.errors import CrecheError
-from creche.protocol.record import Record
-from creche.protocol.values import did_you_mean
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import did_you_mean
 
 LIBRARY = Path(__file__).with_name("_processes")
 _TEMPLATE = LIBRARY / "_template.py"

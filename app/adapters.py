@@ -5,9 +5,9 @@ from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch, Output
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.program import ProgramAdapter
-from creche.protocol.cost import Cost
-from creche.protocol.events import Thread
-from creche.protocol.parties import AgentInfo
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
+from creche.protocol.journal.parties import AgentInfo
 
 __all__ = [
     "Adapter",

@@ -10,9 +10,9 @@ import trio
 
 from creche._simulation.script import After, Effect, InTurn, Script, Stall, UsageLimit
 from creche._simulation.world import World
-from creche.protocol.context import Process, read_as, returned_by
-from creche.protocol.events import Ending
-from creche.protocol.parties import Host
+from creche.protocol.journal.events import Ending
+from creche.protocol.journal.parties import Host
+from creche.protocol.process.context import Process, read_as, returned_by
 
 __all__ = ["After", "Effect", "InTurn", "Simulation", "Stall", "UsageLimit", "simulate"]
 

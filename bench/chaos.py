@@ -28,8 +28,8 @@ from creche import CrecheError
 from creche.actors.home import Home
 from creche.actors.system import guardian
 from creche.hosts.client.connection import first_page, open_connection
-from creche.protocol import events as ev
 from creche.protocol import wire
+from creche.protocol.journal import events as ev
 
 SESSIONS, SURVIVAL_S, LIMIT_S = 6, 5, 120
 KINDS = ("daemon", "worker", "agent", "keeper", "guardian", "daemon and keepers")

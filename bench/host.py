@@ -8,7 +8,7 @@ from bench.lab import CAPTURES, CRECHE, Daemon, Machine
 from bench.results import require
 from creche.hosts.agents.identity import caller_from_shell
 from creche.protocol import wire
-from creche.protocol.views import RunView
+from creche.protocol.present.views import RunView
 
 
 class Host:

@@ -17,13 +17,14 @@ from creche.actors.adapter.gate import Dispatch
 from creche.actors.home import Home
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
-from creche.protocol import events as ev
-from creche.protocol import suspension, wire
-from creche.protocol.effects import title_of
-from creche.protocol.errors import CrecheError, OwnFailure
-from creche.protocol.failure import Failure
-from creche.protocol.pending import Effect
-from creche.protocol.state import AFRESH
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError, OwnFailure
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import title_of
+from creche.protocol.journal.failure import Failure
+from creche.protocol.run import suspension
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import AFRESH
 
 _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
 _PASSING = ("disconnected", "moved", "unavailable")

@@ -18,9 +18,9 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.root import Root
 from creche.actors.settings import Settings
 from creche.protocol import wire
-from creche.protocol.cost import Cost
-from creche.protocol.parties import AgentInfo, Discovery, Host, Manners
-from creche.protocol.sessions import Signal
+from creche.protocol.host.sessions import Signal
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.parties import AgentInfo, Discovery, Host, Manners
 
 HOST = Host("generic", "A host", ("bash", "file-edit"))
 

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.mailbox import Mailbox, Promise
-from creche.protocol.errors import CrecheError
-from creche.protocol.failure import Failure
-from creche.protocol.record import Message
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Message
+from creche.protocol.journal.failure import Failure
 
 T = TypeVar("T")
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 5, 600

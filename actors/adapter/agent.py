@@ -26,13 +26,14 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
-from creche.protocol import events as ev
-from creche.protocol import notes, prompts, rules, suspension
-from creche.protocol.effects import AgentRequest
-from creche.protocol.errors import Cause
-from creche.protocol.failure import Failure, FailureKind
-from creche.protocol.pending import Effect
-from creche.protocol.suspension import Setback
+from creche.protocol.base.errors import Cause
+from creche.protocol.host import prompts
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest
+from creche.protocol.journal.failure import Failure, FailureKind
+from creche.protocol.run import agent_prompts, rules, suspension
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.suspension import Setback
 
 Ending = ev.Outcome | ev.DispatchYielded
 Result = Ending | ev.EffectRerouted | ev.DispatchSuspended
@@ -275,7 +276,7 @@ class AgentDispatch:
             prompt = suspension.task_of(effect, heard)
         prompt = prompts.with_shape(prompt, request.schema)
         job = AgentJob(
-            repair or (f"{prompt}\n\n{notes.INVITATION}" if request.may_ask else prompt),
+            repair or (f"{prompt}\n\n{agent_prompts.INVITATION}" if request.may_ask else prompt),
             request.access,
             None if request.may_ask and not repair else request.schema,
             agent.model,
@@ -289,7 +290,7 @@ class AgentDispatch:
         def observe(report: AgentReport) -> None:
             messenger.observe(report)
             # It has ended its turn, and might wait all night for a command in the background.
-            if request.may_ask and (question := notes.question_in(report.early_answer)):
+            if request.may_ask and (question := agent_prompts.question_in(report.early_answer)):
                 self._question = agent.secrets.hide(question)
                 self._life.cancel()
 

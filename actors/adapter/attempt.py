@@ -14,9 +14,10 @@ from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
-from creche.protocol import notes, posts, prompts
-from creche.protocol.errors import OwnFailure, first_cause
-from creche.protocol.values import Schema, encode, plain, shorten
+from creche.protocol.base.errors import OwnFailure, first_cause
+from creche.protocol.base.values import Schema, encode, plain, shorten
+from creche.protocol.host import prompts
+from creche.protocol.run import agent_prompts, posts
 
 log = logging.getLogger(__name__)
 _PARTIAL_CHARS = 100_000
@@ -64,7 +65,7 @@ class Attempt:
         """Raises Asked, if the agent may ask and does."""
         name, schema = self.adapter.name, self.schema
         report = await self._ask()
-        if self.may_ask and (question := notes.question_in(report.text)):
+        if self.may_ask and (question := agent_prompts.question_in(report.text)):
             raise Asked(question)
         try:
             return await self.value_of(report.text)

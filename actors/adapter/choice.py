@@ -6,8 +6,8 @@ from typing import NamedTuple
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
 from creche.actors.system.spawner import Site
-from creche.protocol.effects import AgentRequest
-from creche.protocol.values import did_you_mean
+from creche.protocol.base.values import did_you_mean
+from creche.protocol.journal.effects import AgentRequest
 
 
 class Candidate(NamedTuple):

@@ -18,12 +18,12 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites
 from creche.actors.system.spawner import Site
-from creche.protocol import events as ev
-from creche.protocol import rules
-from creche.protocol.effects import AgentRequest, ShellRequest
-from creche.protocol.errors import TaskTimeout
-from creche.protocol.tasks import ShellResult
-from creche.protocol.values import encode
+from creche.protocol.base.errors import TaskTimeout
+from creche.protocol.base.values import encode
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest, ShellRequest
+from creche.protocol.journal.tasks import ShellResult
+from creche.protocol.run import rules
 
 
 class Dispatcher:

@@ -8,10 +8,10 @@ from typing import Protocol
 
 from creche.actors.home import Home
 from creche.actors.system.spawner import Site
-from creche.protocol import events as ev
-from creche.protocol.effects import ShellRequest
-from creche.protocol.pending import Effect, Note
-from creche.protocol.tasks import ShellResult
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.tasks import ShellResult
+from creche.protocol.run.pending import Effect, Note
 
 Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]
 # Runs a command as often as it must, and gives its result and its warnings.

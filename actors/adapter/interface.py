@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Protocol, get_args
 
 from creche.actors.system.spawner import Site
-from creche.protocol.cost import Cost
-from creche.protocol.errors import Cause
-from creche.protocol.events import Thread
-from creche.protocol.parties import AgentInfo, Discovery
-from creche.protocol.record import Record
-from creche.protocol.tasks import Access
-from creche.protocol.values import Schema
+from creche.protocol.base.errors import Cause
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import Schema
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
+from creche.protocol.journal.parties import AgentInfo, Discovery
+from creche.protocol.journal.tasks import Access
 
 _LATEST_RESET = 10**10  # In seconds since the Unix epoch. A later one is in another unit.
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from creche.actors.adapter.interface import Adapter, AgentReport
 from creche.actors.system.spawner import Site
-from creche.protocol import notes
-from creche.protocol.events import Thread
-from creche.protocol.pending import Effect
+from creche.protocol.journal.events import Thread
+from creche.protocol.run import agent_prompts
+from creche.protocol.run.pending import Effect
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Messenger:
         heard = self._heard = effect.heard.get(self.agent, 0) if thread else 0
         remembers = getattr(adapter, "remembers", None)
         while thread and remembers and heard < len(effect.messages):
-            if not await remembers(thread, notes.mark(effect, heard + 1), site):
+            if not await remembers(thread, agent_prompts.mark(effect, heard + 1), site):
                 break
             heard += 1
         self._note(heard)
@@ -41,7 +41,9 @@ class Messenger:
     def news(self, effect: Effect) -> list[str]:
         """The messages that have come since, for an agent that is at work."""
         sent, self._sent = self._sent, len(effect.messages)
-        return [f"{text}\n\n{notes.FINISH}" for text in notes.in_words(effect, sent)]
+        return [
+            f"{text}\n\n{agent_prompts.FINISH}" for text in agent_prompts.in_words(effect, sent)
+        ]
 
     def observe(self, report: AgentReport) -> None:
         if self._sent > self._heard and (report.text or report.heard is not None):

@@ -11,9 +11,9 @@ from creche.actors.adapter import prices
 from creche.actors.adapter.interface import AgentError, AgentReport
 from creche.actors.settings import Settings
 from creche.actors.system.secrets import Secrets
-from creche.protocol import events as ev
-from creche.protocol.cost import Cost
-from creche.protocol.values import encode
+from creche.protocol.base.values import encode
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Cost
 
 
 @dataclass

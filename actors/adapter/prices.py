@@ -8,7 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.settings import Settings
-from creche.protocol.cost import Cost
+from creche.protocol.journal.cost import Cost
 
 _Tokens = tuple[int, int, int]  # Read, cached and written.
 _SMALL_CALL_TOKENS = 1000  # Below any tier for long contexts.

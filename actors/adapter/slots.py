@@ -11,7 +11,7 @@ from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
 from creche.actors.system.output import size_of
 from creche.actors.system.sites import Sites, require_workspace
-from creche.protocol import events as ev
+from creche.protocol.journal import events as ev
 
 
 class Slots:

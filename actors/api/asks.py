@@ -8,10 +8,10 @@ from creche.actors.adapter.choice import adapter_named
 from creche.actors.adapter.interface import AgentError, Agents
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
-from creche.protocol import events as ev
-from creche.protocol.errors import CrecheError
-from creche.protocol.rules import RUN_ID_LENGTH
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
+from creche.protocol.run.rules import RUN_ID_LENGTH
+from creche.protocol.run.state import RunState
 
 ASK = "<built-in>/ask.py"  # Not by its bare name, which a project's own process may hide.
 _RUN_ID = re.compile(f"[0-9a-f]{{{RUN_ID_LENGTH}}}")

@@ -22,16 +22,17 @@ from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.worker.execution import source_of
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import posts, wire
-from creche.protocol.context import Process
-from creche.protocol.effects import SubprocessSupport
-from creche.protocol.errors import CrecheError, no_effect
-from creche.protocol.family import Family
-from creche.protocol.history import beside_retries, history_of, inheritance
-from creche.protocol.sessions import Bind
-from creche.protocol.values import plain, shorten
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError, no_effect
+from creche.protocol.base.values import plain, shorten
+from creche.protocol.host.sessions import Bind
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import SubprocessSupport
+from creche.protocol.process.context import Process
+from creche.protocol.process.history import beside_retries, history_of, inheritance
+from creche.protocol.run import messages as msg
+from creche.protocol.run import posts
+from creche.protocol.run.family import Family
 from creche.protocol.wire import Caller
 
 

@@ -13,13 +13,13 @@ from creche.actors.home import Home
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.changes import Changes
-from creche.protocol.effects import BreakpointRequest, ChangesRequest, ShellRequest
-from creche.protocol.errors import CrecheError, no_effect
-from creche.protocol.protection import Protection
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import CrecheError, no_effect
+from creche.protocol.base.values import shorten
+from creche.protocol.guard.protection import Protection
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import Changes
+from creche.protocol.journal.effects import BreakpointRequest, ChangesRequest, ShellRequest
 
 _PAGE_BYTES = 2**20
 _PAGE_LINES = 2000
@@ -102,7 +102,7 @@ def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
 
 
 def _coloured(patch: Iterable[str]) -> Iterator[wire.ColouredChunk]:
-    from creche.protocol.rendering import coloured
+    from creche.protocol.present.page_elements import coloured
 
     for index, numbered in itertools.groupby(_lines(patch), lambda pair: pair[0]):
         page, size = list[str](), 0

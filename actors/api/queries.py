@@ -19,18 +19,18 @@ from creche.actors.session.registry import require_hooks
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import read_chunk
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.changes import FileChange
-from creche.protocol.errors import CrecheError, no_effect, no_run
-from creche.protocol.family import Family
-from creche.protocol.parties import Discovery
-from creche.protocol.report import Circumstances, report_of
-from creche.protocol.report_page import page_of
-from creche.protocol.rules import RUN_ID_LENGTH
-from creche.protocol.state import RunState
-from creche.protocol.tree import RunTree, abridged, tree_of
-from creche.protocol.views import RunSummary, summary_of, view_of
+from creche.protocol.base.errors import CrecheError, no_effect, no_run
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import FileChange
+from creche.protocol.journal.parties import Discovery
+from creche.protocol.present.report.page import page_of
+from creche.protocol.present.report.summary import Circumstances, report_of
+from creche.protocol.present.tree import RunTree, abridged, tree_of
+from creche.protocol.present.views import RunSummary, summary_of, view_of
+from creche.protocol.run.family import Family
+from creche.protocol.run.rules import RUN_ID_LENGTH
+from creche.protocol.run.state import RunState
 
 Emit = Callable[[Any], Awaitable[None]]
 # A program that embeds Creche may have had neither on the disk to begin with.

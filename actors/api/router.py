@@ -18,12 +18,12 @@ from creche.actors.session.hooks import Hooks
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions, require_hooks
 from creche.protocol import wire
-from creche.protocol.context import Process
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import run_of, task_behind
-from creche.protocol.family import Family
-from creche.protocol.sessions import Join
-from creche.protocol.views import RunView, view_of
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Join
+from creche.protocol.journal.events import run_of, task_behind
+from creche.protocol.present.views import RunView, view_of
+from creche.protocol.process.context import Process
+from creche.protocol.run.family import Family
 
 _STARTS_CODE = wire.Start | wire.Ask | wire.Fork | wire.Resume
 
@@ -156,7 +156,9 @@ class Router:
             case wire.ReportOn():
                 return await queries.report(request.run_id)
             case wire.Render():
-                from creche.protocol.rendering import from_markdown  # Only a page needs it.
+                from creche.protocol.present.page_elements import (
+                    from_markdown,  # Only a page needs it.
+                )
 
                 return await trio.to_thread.run_sync(from_markdown, request.markdown)
             case wire.Runs():

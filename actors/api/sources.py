@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import trio
 
 from creche.actors.worker import snapshot
-from creche.protocol.events import Source
+from creche.protocol.journal.events import Source
 
 
 @dataclass

@@ -16,14 +16,15 @@ from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import size_of
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import steering, wire
-from creche.protocol.effects import AgentRequest, BreakpointRequest, QuestionRequest
-from creche.protocol.errors import CrecheError, no_effect
-from creche.protocol.family import Family
-from creche.protocol.state import RunState
-from creche.protocol.values import plain
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError, no_effect
+from creche.protocol.base.values import plain
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest, BreakpointRequest, QuestionRequest
+from creche.protocol.run import messages as msg
+from creche.protocol.run import steering
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import RunState
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from creche.actors.home import Home
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import NOTE, size_of
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.transcript import RAW, Entry, account_of, joined, latest_action
-from creche.protocol.tree import RunTree
-from creche.protocol.values import shorten
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import shorten
+from creche.protocol.journal import events as ev
+from creche.protocol.present.transcript import RAW, Entry, account_of, joined, latest_action
+from creche.protocol.present.tree import RunTree
 
 # Gives None for a line that is not one of the agent's events.
 Transcriber = Callable[[bytes], Sequence[Entry] | None]

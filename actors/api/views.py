@@ -12,13 +12,13 @@ from creche.actors.session.hooks import Hooks
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
 from creche.actors.store.actor import Journal
-from creche.protocol import prompts, stop
-from creche.protocol.effects import SleepRequest, Task
-from creche.protocol.events import run_of
-from creche.protocol.family import Family
-from creche.protocol.pending import Effect
-from creche.protocol.sessions import Mark, Unbind
-from creche.protocol.views import RunView, pending_effect, view_of
+from creche.protocol.host import prompts, stop
+from creche.protocol.host.sessions import Mark, Unbind
+from creche.protocol.journal.effects import SleepRequest, Task
+from creche.protocol.journal.events import run_of
+from creche.protocol.present.views import RunView, pending_effect, view_of
+from creche.protocol.run.family import Family
+from creche.protocol.run.pending import Effect
 from creche.protocol.wire import Caller, TaskList, Tasks
 
 _SETTLE_S = 5

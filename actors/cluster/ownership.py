@@ -13,9 +13,9 @@ from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Orphan, PostgresStore
-from creche.protocol import messages as msg
-from creche.protocol.errors import CrecheError
-from creche.protocol.pending import Effect
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.run import messages as msg
+from creche.protocol.run.pending import Effect
 
 CENSUS_S = 1
 HANDOVER_S = 20

@@ -15,11 +15,11 @@ from creche.actors.kernel.supervision import Child, Exited, Pool
 from creche.actors.run.published import Published
 from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.postgres import OFFERS_CHANNEL, RUNS_CHANNEL, PostgresStore
-from creche.protocol import messages as msg
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.record import Record
-from creche.protocol.values import encode
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import encode
+from creche.protocol.run import messages as msg
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Orphan
 from creche.protocol import wire
-from creche.protocol.context import Process
-from creche.protocol.errors import CrecheError, run_moved
-from creche.protocol.events import run_of
+from creche.protocol.base.errors import CrecheError, run_moved
+from creche.protocol.journal.events import run_of
+from creche.protocol.process.context import Process
 
 _BRINGS_ENVIRONMENT = wire.Resume | wire.Cancel | wire.Wait | wire.Answer | wire.Tell | wire.Detach
 

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 import outcome
 import trio
 
-from creche.protocol.errors import CrecheError
-from creche.protocol.record import Message
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Message
 
 M = TypeVar("M")
 T = TypeVar("T")

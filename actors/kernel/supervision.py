@@ -14,7 +14,7 @@ from typing import NamedTuple
 import trio
 
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.protocol.errors import first_cause
+from creche.protocol.base.errors import first_cause
 
 log = logging.getLogger(__name__)
 

@@ -41,9 +41,9 @@ from creche.actors.run.staging import Staging
 from creche.actors.run.workflow import Workflow
 from creche.actors.store.actor import RETRY_S
 from creche.actors.worker.actor import Workers
-from creche.protocol import messages as msg
-from creche.protocol.decisions import TURN
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.run import messages as msg
+from creche.protocol.run.decisions import TURN
 
 _LINGER_S = 0.1  # How long a commit waits for a turn.
 _LAST_TURN_S = 0.5  # How long a cancelled run does, since the turn may register a cleanup.

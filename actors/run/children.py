@@ -20,16 +20,16 @@ from creche.actors.system.sites import require_workspace
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import Execution, source_of
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import rules
-from creche.protocol.cost import Budget
-from creche.protocol.effects import SubprocessRequest
-from creche.protocol.errors import CrecheError, OwnFailure, TaskFailed
-from creche.protocol.history import beside_retries, history_of, inheritance, predecessors
-from creche.protocol.limits import MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
-from creche.protocol.pending import Effect
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import CrecheError, OwnFailure, TaskFailed
+from creche.protocol.base.limits import MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Budget
+from creche.protocol.journal.effects import SubprocessRequest
+from creche.protocol.process.history import beside_retries, history_of, inheritance, predecessors
+from creche.protocol.run import messages as msg
+from creche.protocol.run import rules
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import RunState
 
 
 @dataclass

@@ -28,16 +28,16 @@ from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktrees import Worktree
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import queue, rules
-from creche.protocol.decisions import CLEANUP
-from creche.protocol.errors import TaskFailed
-from creche.protocol.failure import Failure
-from creche.protocol.pending import Effect
-from creche.protocol.state import RunState
-from creche.protocol.values import plain
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.values import plain
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.failure import Failure
+from creche.protocol.run import messages as msg
+from creche.protocol.run import queue, rules
+from creche.protocol.run.decisions import CLEANUP
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import RunState
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import trio
 from creche.actors.run.messages import RunMailbox
 from creche.actors.run.published import Published
 from creche.actors.run.workflow import type_error
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol.errors import CrecheError
-from creche.protocol.pending import Effect
-from creche.protocol.slots import has_room
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
+from creche.protocol.run import messages as msg
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.slots import has_room
 
 
 @dataclass(frozen=True)

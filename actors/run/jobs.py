@@ -5,8 +5,8 @@ from functools import partial
 
 from creche.actors.kernel.supervision import Child, Crash, Exited, Pool, Restart
 from creche.actors.run.messages import Job, JobEnded, Result, RunMailbox
-from creche.protocol import messages as msg
-from creche.protocol.errors import OwnFailure, first_cause
+from creche.protocol.base.errors import OwnFailure, first_cause
+from creche.protocol.run import messages as msg
 
 Work = Callable[[], Awaitable[Result]]
 

@@ -7,10 +7,10 @@ import trio
 from creche.actors.adapter.gate import Updates
 from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.worker.execution import Abandon, Execution
-from creche.protocol import messages as msg
-from creche.protocol.errors import CrecheError
-from creche.protocol.pending import Effect
-from creche.protocol.record import Message
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Message
+from creche.protocol.run import messages as msg
+from creche.protocol.run.pending import Effect
 
 Result = msg.FromJob | msg.Adopted | CrecheError | None
 # The most jobs that a run starts, or commands that it obeys, before other runs get their turn.

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 import trio
 
 from creche.actors.store.actor import RETRY_S
-from creche.protocol.errors import CrecheError, StoreOutage, run_moved
-from creche.protocol.family import Family
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import CrecheError, StoreOutage, run_moved
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import RunState
 
 T = TypeVar("T")
 _FINISHED_KEPT = 256

@@ -21,13 +21,13 @@ from creche.actors.worker.execution import (
     step_outcome,
 )
 from creche.actors.worker.threads import Returned
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol.decisions import CLEANUP, is_current, wanted, wanted_services
-from creche.protocol.pending import Effect
-from creche.protocol.pending_table import PendingTable, is_routine
-from creche.protocol.state import RunState
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.run import messages as msg
+from creche.protocol.run.decisions import CLEANUP, is_current, wanted, wanted_services
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending_table import PendingTable, is_routine
+from creche.protocol.run.state import RunState
 
 _SERVICE = "service "  # Begins the key of a service's job, which outlives the effect that asked.
 

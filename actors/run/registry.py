@@ -17,14 +17,14 @@ from creche.actors.run.messages import RunMailbox, Wake
 from creche.actors.run.published import Published
 from creche.actors.run.staging import Staging
 from creche.actors.store.actor import Fenced, Journal
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import rules
-from creche.protocol.context import Process
-from creche.protocol.errors import CrecheError
-from creche.protocol.family import Family
-from creche.protocol.record import Message
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Message
+from creche.protocol.journal import events as ev
+from creche.protocol.process.context import Process
+from creche.protocol.run import messages as msg
+from creche.protocol.run import rules
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import RunState
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Restart
 from creche.actors.system.command import Command, run_within
 from creche.actors.system.spawner import Site
-from creche.protocol.effects import ServiceRequest
+from creche.protocol.journal.effects import ServiceRequest
 
 RESTART = Restart(times=3)  # For one that exits after it has been ready.
 _POLL_S = 0.2

@@ -7,14 +7,14 @@ from itertools import islice
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Append, Page
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol.decisions import Decision, Situation, begin, decide
-from creche.protocol.family import Family
-from creche.protocol.history import in_outline
-from creche.protocol.queue import offers_of
-from creche.protocol.state import RunState
-from creche.protocol.views import summary_of
+from creche.protocol.journal import events as ev
+from creche.protocol.present.views import summary_of
+from creche.protocol.process.history import in_outline
+from creche.protocol.run import messages as msg
+from creche.protocol.run.decisions import Decision, Situation, begin, decide
+from creche.protocol.run.family import Family
+from creche.protocol.run.queue import offers_of
+from creche.protocol.run.state import RunState
 
 _SMALL_CHARS = 1000
 

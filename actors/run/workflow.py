@@ -12,17 +12,17 @@ from creche.actors.run.published import Published
 from creche.actors.run.staging import Staging
 from creche.actors.worker.actor import Workers
 from creche.actors.worker.execution import Execution, LocalExecution, ProcessLost
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import posts, rules
-from creche.protocol.context import Process
-from creche.protocol.driver import Command, Stuck
-from creche.protocol.effects import AgentRequest, QuestionRequest
-from creche.protocol.errors import CrecheError
-from creche.protocol.history import History, history_of, worktree_of
-from creche.protocol.pending import Effect
-from creche.protocol.replay import Turn
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest, QuestionRequest
+from creche.protocol.process.context import Process
+from creche.protocol.process.driver import Command, Stuck
+from creche.protocol.process.history import History, history_of, worktree_of
+from creche.protocol.process.replay import Turn
+from creche.protocol.run import messages as msg
+from creche.protocol.run import posts, rules
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import RunState
 
 # How many workers may die under a process that makes no progress, before its run pauses.
 _DEATHS = 2  # Once perhaps for a neighbour's fault, and once more in a worker of its own.

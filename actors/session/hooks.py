@@ -11,14 +11,10 @@ from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Presence, Sessions
-from creche.protocol import messages as msg
-from creche.protocol import notes, prompts, stop
-from creche.protocol.effects import BreakpointRequest
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import run_of
-from creche.protocol.family import Family
-from creche.protocol.pending import Effect
-from creche.protocol.sessions import (
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.values import listed, shorten
+from creche.protocol.host import prompts, stop
+from creche.protocol.host.sessions import (
     Alert,
     Join,
     Mark,
@@ -28,8 +24,13 @@ from creche.protocol.sessions import (
     Verdict,
     changes,
 )
-from creche.protocol.status_line import status_line
-from creche.protocol.values import listed, shorten
+from creche.protocol.journal.effects import BreakpointRequest
+from creche.protocol.journal.events import run_of
+from creche.protocol.present.status_line import status_line
+from creche.protocol.run import agent_prompts
+from creche.protocol.run import messages as msg
+from creche.protocol.run.family import Family
+from creche.protocol.run.pending import Effect
 from creche.protocol.wire import Caller
 
 
@@ -72,7 +73,7 @@ class Hooks:
     async def note_shown(self, tasks: Iterable[Effect], text: str | None = None) -> None:
         """The host has got the messages for its tasks: all, or those that `text` holds."""
         for effect in (effect for effect in tasks if effect.unheard()):
-            is_shown = text is None or notes.in_words(effect)[-1] in text
+            is_shown = text is None or agent_prompts.in_words(effect)[-1] in text
             # Another supervisor's run turns the post back instead.
             if is_shown and self.runs.has(run_id := run_of(effect.id)):
                 await self.runs.ask(run_id, msg.Delivered(effect.id, len(effect.messages)))

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable
 
 from creche.actors.home import Home
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 SEAL = 1_000_000_000  # The relay has this too.
 

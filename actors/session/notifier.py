@@ -10,10 +10,10 @@ from creche.actors.run.published import Published
 from creche.actors.session.registry import Sessions
 from creche.actors.system.sites import Sites
 from creche.actors.system.spawner import Site
-from creche.protocol import stop
-from creche.protocol.errors import CrecheError
-from creche.protocol.family import Family
-from creche.protocol.sessions import Alert
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host import stop
+from creche.protocol.host.sessions import Alert
+from creche.protocol.run.family import Family
 
 Deliver = Callable[[Alert, Site], Awaitable[None]]
 

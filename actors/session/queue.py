@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from creche.actors.session.registry import Sessions
 from creche.actors.store.actor import Journal
-from creche.protocol import messages as msg
-from creche.protocol import suspension, wire
-from creche.protocol.effects import AgentRequest, Task
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import run_of
-from creche.protocol.pending import Effect
-from creche.protocol.queue import abilities
-from creche.protocol.sessions import Mark
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Mark
+from creche.protocol.journal.effects import AgentRequest, Task
+from creche.protocol.journal.events import run_of
+from creche.protocol.run import messages as msg
+from creche.protocol.run import suspension
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.queue import abilities
 
 _RECHECK_S = 5  # For an offer whose reservation lapses, which nothing announces.
 

@@ -12,11 +12,11 @@ from creche.actors.kernel.mailbox import Mailbox, Promise
 from creche.actors.session.markers import Markers
 from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.sql import Remember
-from creche.protocol.errors import CrecheError
-from creche.protocol.limits import MAX_SESSION_ID_BYTES
-from creche.protocol.parties import Host, Manners
-from creche.protocol.record import Message
-from creche.protocol.sessions import Change, Session, Signal, Streak, changed
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.limits import MAX_SESSION_ID_BYTES
+from creche.protocol.base.record import Message
+from creche.protocol.host.sessions import Change, Session, Signal, Streak, changed
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 _REMEMBERED = 10_000  # Of tickets, and of sessions that are not engaged.

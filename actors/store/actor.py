@@ -8,10 +8,10 @@ import trio
 
 from creche.actors.kernel.mailbox import Mailbox, Promise
 from creche.actors.store.sql import Append, Page, Store, Write
-from creche.protocol import events as ev
-from creche.protocol import state
-from creche.protocol.errors import StoreOutage, no_run
-from creche.protocol.state import RunState
+from creche.protocol.base.errors import StoreOutage, no_run
+from creche.protocol.journal import events as ev
+from creche.protocol.run import state
+from creche.protocol.run.state import RunState
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

@@ -18,9 +18,9 @@ from msgspec.structs import replace
 from psycopg.conninfo import conninfo_to_dict
 
 from creche.actors.store.sql import RESERVATION_S, Append, Row, Store, Write, decode_offer
-from creche.protocol import events as ev
-from creche.protocol.errors import CrecheError, StoreOutage
-from creche.protocol.queue import Offer
+from creche.protocol.base.errors import CrecheError, StoreOutage
+from creche.protocol.journal import events as ev
+from creche.protocol.run.queue import Offer
 
 SILENCE_S = 8  # After which the server takes a supervisor for dead.
 RUNS_CHANNEL, OFFERS_CHANNEL = "creche_runs", "creche_offers"

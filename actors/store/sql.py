@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from creche.protocol import events as ev
-from creche.protocol.errors import CrecheError
-from creche.protocol.queue import Offer
-from creche.protocol.record import Message
-from creche.protocol.sessions import Session
-from creche.protocol.values import encode
-from creche.protocol.views import RunSummary
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Message
+from creche.protocol.base.values import encode
+from creche.protocol.host.sessions import Session
+from creche.protocol.journal import events as ev
+from creche.protocol.present.views import RunSummary
+from creche.protocol.run.queue import Offer
 
 T = TypeVar("T")
 Row = Sequence[Any]

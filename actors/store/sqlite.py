@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.store.sql import RESERVATION_S, Append, Row, Store, Write, decode_offer
-from creche.protocol.errors import CrecheError, StoreOutage
-from creche.protocol.queue import Offer
+from creche.protocol.base.errors import CrecheError, StoreOutage
+from creche.protocol.run.queue import Offer
 
 _PAGE_CHARS = 2**18
 _BAD_WRITES = (sqlite3.DataError, sqlite3.IntegrityError)  # No retry helps these.

@@ -10,10 +10,10 @@ import trio
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Site
-from creche.protocol.effects import ShellRequest
-from creche.protocol.limits import KEPT_OUTPUT_BYTES
-from creche.protocol.tasks import ShellResult
-from creche.protocol.values import end_of_output
+from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
+from creche.protocol.base.values import end_of_output
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.tasks import ShellResult
 
 _SAID_CHARS = 2000
 

@@ -11,8 +11,8 @@ import trio
 
 from creche.actors.system import pipes
 from creche.actors.system.spawner import Exit, Program, Site
-from creche.protocol.errors import OwnFailure, first_cause
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.errors import OwnFailure, first_cause
+from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
 _CUT = b"[Its beginning is left out.] "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site, Spawner, bare_environment
-from creche.protocol.errors import workspace_gone
+from creche.protocol.base.errors import workspace_gone
 
 _NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
 

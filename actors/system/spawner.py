@@ -22,8 +22,8 @@ from creche.actors.kernel.supervision import Child, Crash, Exited, Restart, supe
 from creche.actors.settings import GRACE_S
 from creche.actors.system import guardian, pipes
 from creche.actors.system.marks import SHORTAGES, LockHeld, Marks
-from creche.protocol.errors import OwnFailure
-from creche.protocol.record import Record
+from creche.protocol.base.errors import OwnFailure
+from creche.protocol.base.record import Record
 
 _RETRY_PAUSES_S = (0.05, 0.15, 0.3, 0.5, *[1] * 29)
 _RESTART = Restart(times=10, within_s=10, after_s=0.05)

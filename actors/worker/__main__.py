@@ -23,12 +23,12 @@ from creche.actors.worker.loader import Loader
 from creche.actors.worker.overlay import Overlay
 from creche.actors.worker.snapshot import roots_of
 from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
-from creche.protocol.changes import named
-from creche.protocol.driver import Hung, Stuck, describe
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import Outcome
-from creche.protocol.history import History
-from creche.protocol.replay import LiveProcess, Turn
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.changes import named
+from creche.protocol.journal.events import Outcome
+from creche.protocol.process.driver import Hung, Stuck, describe
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import LiveProcess, Turn
 
 _PULSE_S = 2
 _YOUNG_TURN_S = 0.1

@@ -26,11 +26,11 @@ from creche.actors.system.spawner import Program, Site
 from creche.actors.worker import messages as frames
 from creche.actors.worker.environments import NotInstalled, provide
 from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost
-from creche.protocol.errors import CrecheError, OwnFailure, first_cause, workspace_gone
-from creche.protocol.events import Outcome, Source
-from creche.protocol.history import History
-from creche.protocol.replay import Turn
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import CrecheError, OwnFailure, first_cause, workspace_gone
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.events import Outcome, Source
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import Turn
 
 # -P keeps the workspace's files from standing in for our own imports.
 _PROGRAM = (sys.executable, "-P", "-m", "creche.actors.worker")

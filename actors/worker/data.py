@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from creche.actors.worker import private
 from creche.actors.worker.reads import Finder, Read, Reads
 from creche.actors.worker.unfit import Unfit
-from creche.protocol.events import Source
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.journal.events import Source
 
 _MOST_FILES = 2000
 _MAY_READ = re.compile(r"__file__|\bresources\b|\bpkgutil\b")

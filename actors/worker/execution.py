@@ -12,14 +12,14 @@ import trio
 
 from creche.actors.kernel.mailbox import Promise
 from creche.actors.worker.threads import THREADS, UNREACHED, Pending, Returned, StepCall
-from creche.protocol.context import Process
-from creche.protocol.errors import OwnFailure
-from creche.protocol.events import EffectFailed, EffectResolved, Outcome, Source
-from creche.protocol.failure import Failure
-from creche.protocol.history import History
-from creche.protocol.pending import Effect
-from creche.protocol.replay import LiveProcess, Turn
-from creche.protocol.requests import code_digest, name_of
+from creche.protocol.base.errors import OwnFailure
+from creche.protocol.journal.events import EffectFailed, EffectResolved, Outcome, Source
+from creche.protocol.journal.failure import Failure
+from creche.protocol.process.context import Process
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import LiveProcess, Turn
+from creche.protocol.process.requests import code_digest, name_of
+from creche.protocol.run.pending import Effect
 
 
 class ProcessLost(Exception):

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from creche.actors.worker.threads import Returned
-from creche.protocol.events import Outcome, Source
-from creche.protocol.history import History
-from creche.protocol.record import Record
-from creche.protocol.replay import Turn
-from creche.protocol.values import encode
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import encode
+from creche.protocol.journal.events import Outcome, Source
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import Turn
 
 
 class _Instruction(Record, frozen=True, tag_field="instruction", tag=True):

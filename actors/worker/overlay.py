@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PosixPath
 from typing import Any
 
-from creche.protocol.events import Source
+from creche.protocol.journal.events import Source
 
 
 class Resource(PosixPath):

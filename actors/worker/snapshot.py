@@ -12,10 +12,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from creche.actors.worker.reads import RESOURCE_CALLS
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import Source
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.values import did_you_mean
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import did_you_mean
+from creche.protocol.journal.events import Source
 
 PROJECT_FOLDER = ".creche/processes"
 _BUILT_IN = "<built-in>"

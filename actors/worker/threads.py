@@ -9,11 +9,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from creche.actors.worker import loops
-from creche.protocol.driver import describe
-from creche.protocol.errors import causes
-from creche.protocol.record import Record
-from creche.protocol.steps import Step
-from creche.protocol.values import plain
+from creche.protocol.base.errors import causes
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import plain
+from creche.protocol.process.driver import describe
+from creche.protocol.process.steps import Step
 
 _MOST_THREADS = 512
 _IDLE_S = 10

@@ -1,6 +1,6 @@
 """The refusal of a process for one of its lines, which a start raises and a check reports."""
 
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 
 class Unfit(CrecheError):

@@ -14,8 +14,8 @@ from creche.actors.workspace.files import is_file_in, remove, scratch
 from creche.actors.workspace.git import Git, Repository
 from creche.actors.workspace.snapshots import Scan
 from creche.actors.workspace.swap import Swap, Version
-from creche.protocol.changes import Snapshot, named
-from creche.protocol.errors import OwnFailure, TaskFailed
+from creche.protocol.base.errors import OwnFailure, TaskFailed
+from creche.protocol.journal.changes import Snapshot, named
 
 
 class Refused(TaskFailed):

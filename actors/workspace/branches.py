@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from creche.actors.workspace.git import Git
-from creche.protocol.errors import TaskFailed
+from creche.protocol.base.errors import TaskFailed
 
 _EMAIL = "creche@localhost"
 AS_CRECHE = {

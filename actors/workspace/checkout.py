@@ -10,8 +10,8 @@ import trio
 from creche.actors.workspace.files import remove, scratch, transplant
 from creche.actors.workspace.git import Git, nul_terminated
 from creche.actors.workspace.snapshots import COPIED
-from creche.protocol.changes import GitTree
-from creche.protocol.errors import TaskFailed
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.changes import GitTree
 
 _INCLUDE = ".worktreeinclude"
 _ON_ALL_CORES = ("-c", "checkout.workers=0")

@@ -20,11 +20,11 @@ from creche.actors.workspace.files import is_file_in, remove_now, scratch, trans
 from creche.actors.workspace.git import Git, GitFailed, Repository, nul_terminated
 from creche.actors.workspace.manifests import is_manifest, with_dependencies
 from creche.actors.workspace.redirection import Retargeting, redirection
-from creche.protocol.changes import Snapshot
-from creche.protocol.effects import Guard, ShellRequest
-from creche.protocol.errors import TaskFailed, TaskTimeout
-from creche.protocol.protection import DERIVED, Protection
-from creche.protocol.tasks import CheckResult, ShellResult
+from creche.protocol.base.errors import TaskFailed, TaskTimeout
+from creche.protocol.guard.protection import DERIVED, Protection
+from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.effects import Guard, ShellRequest
+from creche.protocol.journal.tasks import CheckResult, ShellResult
 
 Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]  # It may raise TaskTimeout.
 _TIMED_OUT = 124  # As `timeout` exits.

@@ -12,8 +12,8 @@ import trio
 from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git import Git, nul_terminated
 from creche.actors.workspace.snapshots import SUBMODULE
-from creche.protocol.changes import Changes, FileChange, FileStatus, Snapshot
-from creche.protocol.reading import Section, for_reading
+from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot
+from creche.protocol.present.prompt_diff import Section, for_reading
 
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted"}
 _DIFF = ("-c", "core.attributesFile=/dev/null", "diff-tree", "-r", "--ignore-submodules=none")

@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 import trio
 
-from creche.protocol.values import encode
+from creche.protocol.base.values import encode
 
 T = TypeVar("T")
 LARGEST_COPY_BYTES = 100 * 2**20

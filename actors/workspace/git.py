@@ -12,7 +12,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.spawner import Site
-from creche.protocol.errors import TaskFailed
+from creche.protocol.base.errors import TaskFailed
 
 # Filters, line endings and ignore rules are left on, since they define what a repository holds.
 _SETTINGS = (

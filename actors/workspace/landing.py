@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from creche.actors.workspace import branches, checkout, diffs, merges, refs, snapshots
 from creche.actors.workspace.worktrees import Ledger, Log, Update, Worktree
-from creche.protocol.changes import GitTree, Snapshot, named
-from creche.protocol.errors import TaskFailed
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 
 async def update(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from creche.actors.workspace.git import Git, nul_terminated
-from creche.protocol.changes import GitTree
+from creche.protocol.journal.changes import GitTree
 
 # "kept" lasts until the run is pruned. "working" goes once it has completed.
 Life = Literal["kept", "working"]

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from creche.actors.workspace.files import is_file_in, scratch
 from creche.actors.workspace.git import Git, GitFailed, Reply, Repository, nul_terminated
-from creche.protocol.changes import GitTree, Snapshot, named
-from creche.protocol.errors import TaskFailed
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 COPIED = "creche-copied"  # In a worktree's own git folder: the files that never enter a patch.
 SUBMODULE = "160000"

@@ -14,8 +14,8 @@ from creche.actors.workspace import diffs, refs, snapshots
 from creche.actors.workspace.files import load, save
 from creche.actors.workspace.git import Git, may_be_in_git
 from creche.actors.workspace.snapshots import Scan
-from creche.protocol.changes import Changes, Snapshot
-from creche.protocol.errors import CrecheError, TaskFailed
+from creche.protocol.base.errors import CrecheError, TaskFailed
+from creche.protocol.journal.changes import Changes, Snapshot
 
 _PATIENCE_S = 20  # A run waits so long to start, and to end.
 _MOST_NEW_BYTES = 256 * 2**20  # Nobody asked for these to be stored in their repository.

@@ -31,16 +31,16 @@ from creche.actors.workspace.redirection import redirection
 from creche.actors.workspace.snapshots import Scan
 from creche.actors.workspace.swap import Swap
 from creche.actors.workspace.worktrees import Ledger, Worktree, ledger_path, path_of
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import rules
-from creche.protocol.changes import Changes, FileChange, GitTree, Snapshot
-from creche.protocol.errors import CrecheError, TaskFailed
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.pending import Effect
-from creche.protocol.state import RunState
-from creche.protocol.tasks import CheckResult
-from creche.protocol.values import encode
+from creche.protocol.base.errors import CrecheError, TaskFailed
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import encode
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import Changes, FileChange, GitTree, Snapshot
+from creche.protocol.journal.tasks import CheckResult
+from creche.protocol.run import rules
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import RunState
 
 
 class Workspaces:

@@ -24,11 +24,11 @@ from creche.actors.workspace.git import Git, GitFailed, Repository
 from creche.actors.workspace.redirection import redirection
 from creche.actors.workspace.snapshots import Scan
 from creche.actors.workspace.swap import Swap
-from creche.protocol.changes import Changes, GitTree, Snapshot, named
-from creche.protocol.effects import WorktreeRequest
-from creche.protocol.errors import TaskFailed
-from creche.protocol.events import run_of
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.journal.changes import Changes, GitTree, Snapshot, named
+from creche.protocol.journal.effects import WorktreeRequest
+from creche.protocol.journal.events import run_of
 
 Log = Callable[[bytes], None]
 

@@ -91,7 +91,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _MODULES and not (ctx.resilient_parsing or args[0].startswith("-")):
-            from creche.protocol.values import did_you_mean
+            from creche.protocol.base.values import did_you_mean
 
             ctx.fail(f"There is no command `{args[0]}`.{did_you_mean(args[0], _MODULES)}")
         return super().resolve_command(ctx, args)
@@ -102,8 +102,8 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{name:10}", text) for name, (_, text) in group.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        from creche.protocol.errors import CrecheError, first_cause
-        from creche.protocol.wording import printable
+        from creche.protocol.base.errors import CrecheError, first_cause
+        from creche.protocol.present.phrases import printable
 
         try:
             return super().invoke(ctx)

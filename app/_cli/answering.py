@@ -13,7 +13,7 @@ from creche._cli.asking import (
     text_from,
 )
 from creche.protocol import wire
-from creche.protocol.tasks import Answer
+from creche.protocol.journal.tasks import Answer
 
 _effect = click.argument("effect_id", metavar="EFFECT")
 _feedback = click.option("-m", "--feedback", metavar="TEXT", help="Passed on to the process.")

@@ -22,8 +22,8 @@ from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.calls import keyed
 from creche.hosts.config import read_text
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

@@ -11,8 +11,9 @@ import click
 from creche._cli.asking import ask, caller, report
 from creche._cli.terminal import printable
 from creche.actors.locks import if_free
-from creche.protocol import steering, wire
-from creche.protocol.errors import CrecheError
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.run import steering
 
 
 @click.command()

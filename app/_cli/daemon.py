@@ -14,7 +14,7 @@ from creche._cli.terminal import echo_either, printable
 from creche.hosts.client.connection import Connection
 from creche.hosts.client.socket import VersionMismatch
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 
 @click.command()

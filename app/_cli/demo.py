@@ -13,12 +13,12 @@ from creche._cli.terminal import dim, echo_json, one_line, price, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.base.setup import Setup
 from creche.hosts.install.installer import SETUPS
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.tasks import Answer
-from creche.protocol.tree import RunTree
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.tasks import Answer
+from creche.protocol.present.tree import RunTree
+from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
     from creche._demo.project import DemoProject

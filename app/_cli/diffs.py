@@ -7,7 +7,7 @@ import click
 
 from creche._cli.terminal import dim, escaped
 from creche.protocol import wire
-from creche.protocol.changes import FileChange, totals
+from creche.protocol.journal.changes import FileChange, totals
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

@@ -16,14 +16,15 @@ from creche._cli.standstill import Standstill
 from creche._cli.terminal import dim, duration, one_line, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import state, suspension, wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.transcript import Entry, joined, latest_action
-from creche.protocol.tree import Node, nodes_of
-from creche.protocol.values import shorten
-from creche.protocol.views import PendingEffect, RunView, pending_effect
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.values import shorten
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.present.transcript import Entry, joined, latest_action
+from creche.protocol.present.tree import Node, nodes_of
+from creche.protocol.present.views import PendingEffect, RunView, pending_effect
+from creche.protocol.run import state, suspension
 
 _QUIET = ("query", "checkpoint", "changes")  # Unless they fail.
 _CATCH_UP_S = 2

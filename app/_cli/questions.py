@@ -10,11 +10,11 @@ from creche._cli.console import Console
 from creche._cli.terminal import one_line, printable, tinted
 from creche.hosts.client.connection import Connection
 from creche.protocol import wire
-from creche.protocol.changes import totals
-from creche.protocol.errors import CrecheError
-from creche.protocol.tasks import Answer
-from creche.protocol.values import as_text
-from creche.protocol.views import PendingEffect, asker
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.values import as_text
+from creche.protocol.journal.changes import totals
+from creche.protocol.journal.tasks import Answer
+from creche.protocol.present.views import PendingEffect, asker
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from creche._cli import diffs, reports
 from creche._cli.asking import ask, connected, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_either, echo_json, printable
 from creche._cli.transcripts import Printer
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.family import Status
-from creche.protocol.tree import RunTree
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
+from creche.protocol.present.tree import RunTree
+from creche.protocol.run.family import Status
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

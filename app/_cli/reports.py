@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from creche._cli import diffs
 from creche._cli.terminal import dim, duration, one_line, price, printable, tinted
-from creche.protocol import events as ev
-from creche.protocol.changes import Changes
-from creche.protocol.suspension import moment
-from creche.protocol.tree import Node, RunTree
-from creche.protocol.values import as_text, shorten
-from creche.protocol.views import PendingEffect, RunSummary, RunView, asker
+from creche.protocol.base.values import as_text, shorten
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import Changes
+from creche.protocol.present.tree import Node, RunTree
+from creche.protocol.present.views import PendingEffect, RunSummary, RunView, asker
+from creche.protocol.run.suspension import moment
 
 _MARKS = {
     "done": "✓",

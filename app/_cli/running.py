@@ -25,9 +25,9 @@ from creche._cli.asking import (
 )
 from creche._cli.terminal import echo_json
 from creche.protocol import wire
-from creche.protocol.cost import Budget
-from creche.protocol.errors import CrecheError
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.cost import Budget
+from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

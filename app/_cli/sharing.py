@@ -24,8 +24,8 @@ from creche._cli.asking import (
 )
 from creche._cli.terminal import echo_json, printable
 from creche.protocol import wire
-from creche.protocol.effects import QueueName
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.effects import QueueName
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

@@ -7,9 +7,9 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import wire
-from creche.protocol.family import Family
-from creche.protocol.state import RunState
-from creche.protocol.views import RunView, waiting_for
+from creche.protocol.present.views import RunView, waiting_for
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import RunState
 
 
 class Standstill:

@@ -23,8 +23,8 @@ from creche._cli.asking import (
 from creche._cli.terminal import dim, echo_either, echo_json, price, printable
 from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection

@@ -2,13 +2,13 @@
 
 import click
 
-from creche.protocol.values import encode
-from creche.protocol.wording import CONTROLS
-from creche.protocol.wording import duration as duration
-from creche.protocol.wording import escaped as escaped
-from creche.protocol.wording import one_line as one_line
-from creche.protocol.wording import price as price
-from creche.protocol.wording import printable as printable
+from creche.protocol.base.values import encode
+from creche.protocol.present.phrases import CONTROLS
+from creche.protocol.present.phrases import duration as duration
+from creche.protocol.present.phrases import escaped as escaped
+from creche.protocol.present.phrases import one_line as one_line
+from creche.protocol.present.phrases import price as price
+from creche.protocol.present.phrases import printable as printable
 
 _COLOURS = {
     **dict.fromkeys(["completed", "done"], "green"),

@@ -3,7 +3,7 @@
 import click
 
 from creche._cli.terminal import printable
-from creche.protocol.transcript import Entry
+from creche.protocol.present.transcript import Entry
 from creche.protocol.wire import TranscriptChunk
 
 # What begins an entry's first line, and its others. No agent's text can pose as another kind.

@@ -23,10 +23,10 @@ from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.install import installer
 from creche.hosts.install.launcher import write_hook
 from creche.protocol import wire
-from creche.protocol.effects import ShellRequest
-from creche.protocol.errors import CrecheError
-from creche.protocol.sessions import Moment
-from creche.protocol.tasks import ShellResult
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Moment
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.tasks import ShellResult
 
 SCRIPTED = "scripted"
 # With this in a host's environment, the hooks of a Creche that the person has installed keep out.

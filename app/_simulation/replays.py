@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from creche.actors.worker.execution import LocalExecution
-from creche.protocol.context import Process
-from creche.protocol.driver import Ask, Command, Stuck
-from creche.protocol.effects import title_of
-from creche.protocol.events import RunEnding
-from creche.protocol.history import History
+from creche.protocol.journal.effects import title_of
+from creche.protocol.journal.events import RunEnding
+from creche.protocol.process.context import Process
+from creche.protocol.process.driver import Ask, Command, Stuck
+from creche.protocol.process.history import History
 
 
 class Replays:

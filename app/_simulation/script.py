@@ -8,14 +8,15 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from creche.actors.settings import Timeouts
-from creche.protocol import effects as fx
-from creche.protocol import errors, pending, posts, suspension
-from creche.protocol import events as ev
-from creche.protocol.changes import Changes, FileChange, GitTree, Snapshot
-from creche.protocol.failure import Failure, FailureKind
-from creche.protocol.suspension import Setback
-from creche.protocol.tasks import Answer, CheckResult, ShellResult, TaskResult
-from creche.protocol.values import plain, typed
+from creche.protocol.base import errors
+from creche.protocol.base.values import plain, typed
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import Changes, FileChange, GitTree, Snapshot
+from creche.protocol.journal.failure import Failure, FailureKind
+from creche.protocol.journal.tasks import Answer, CheckResult, ShellResult, TaskResult
+from creche.protocol.run import pending, posts, suspension
+from creche.protocol.run.suspension import Setback
 
 _DIFF = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -0,0 +1 @@\n+A change.\n"
 _FAILURES: dict[type[Exception], FailureKind] = {

@@ -32,18 +32,18 @@ from creche._simulation.script import (
 from creche.actors.settings import Timeouts
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import LocalExecution, call, source_of, step_outcome
-from creche.protocol import decisions, pending, rules
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol.changes import GitTree, Snapshot
-from creche.protocol.context import Process
-from creche.protocol.decisions import Decision, Situation
-from creche.protocol.errors import CrecheError, TaskFailed
-from creche.protocol.history import history_of
-from creche.protocol.parties import AgentInfo, Discovery, Host
-from creche.protocol.state import RunState
-from creche.protocol.values import plain
+from creche.protocol.base.errors import CrecheError, TaskFailed
+from creche.protocol.base.values import plain
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import GitTree, Snapshot
+from creche.protocol.journal.parties import AgentInfo, Discovery, Host
+from creche.protocol.process.context import Process
+from creche.protocol.process.history import history_of
+from creche.protocol.run import decisions, pending, rules
+from creche.protocol.run import messages as msg
+from creche.protocol.run.decisions import Decision, Situation
+from creche.protocol.run.state import RunState
 
 Action = Callable[[], Awaitable[None]]
 _EPOCH = 946_684_800  # The first second of 2000.

@@ -20,8 +20,8 @@ from bench.lab import Daemon, Lab, each
 from bench.results import Figure, Stopwatch, interleave, median, require
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import open_connection
-from creche.protocol import events as ev
 from creche.protocol import wire
+from creche.protocol.journal import events as ev
 from tests.postgres import private_postgres
 
 _TASKS_A_RUN = 10

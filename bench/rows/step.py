@@ -16,7 +16,7 @@ from bench.host import Host, installed_hook
 from bench.lab import CRECHE, Lab
 from bench.peers.babysitter import Babysitter
 from bench.results import Stopwatch, interleave, median, require
-from creche.protocol.views import RunView
+from creche.protocol.present.views import RunView
 
 _HELLO = {
     "protocolVersion": "2025-06-18",

@@ -4,7 +4,7 @@ import json
 import os
 
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 REFUSAL = "Creche refuses this"  # How the reason begins that a model is given.
 _MAX_PATH_CHARS = 4096

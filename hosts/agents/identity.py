@@ -12,9 +12,9 @@ from creche.hosts.agents.base.dialect import Dialect, Env
 from creche.hosts.agents.base.generic import Declaration
 from creche.hosts.agents.base.launcher import INSTALLED
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import Host, Manners
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 # Every host's, since one that was started from another passes the outer one's marks on.

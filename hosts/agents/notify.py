@@ -9,9 +9,9 @@ from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.command import run_within
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.registry import find_dialect
-from creche.protocol.effects import ShellRequest
-from creche.protocol.errors import OwnFailure
-from creche.protocol.sessions import Alert
+from creche.protocol.base.errors import OwnFailure
+from creche.protocol.host.sessions import Alert
+from creche.protocol.journal.effects import ShellRequest
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect
 from creche.hosts.agents.base.generic import Generic
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 _FOLDERS = (
     "claude_code",

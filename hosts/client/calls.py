@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.identity import is_utf8, not_utf8
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.limits import MAX_MESSAGE_BYTES
-from creche.protocol.values import flatten, plain
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.limits import MAX_MESSAGE_BYTES
+from creche.protocol.base.values import flatten, plain
 
 
 class Reply(msgspec.Struct):

@@ -14,8 +14,8 @@ from creche.hosts.client.dial import dial_local, dial_remote
 from creche.hosts.client.socket import Emit, Socket, VersionMismatch
 from creche.hosts.handshake import store_mark
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.events import Event
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.events import Event
 
 _RECONNECT_S = 30
 

@@ -19,9 +19,9 @@ from creche.hosts.client.socket import Socket
 from creche.hosts.config import load_settings
 from creche.hosts.handshake import store_mark
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.family import Status
-from creche.protocol.tree import RunTree
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.present.tree import RunTree
+from creche.protocol.run.family import Status
 
 _UNFINISHED: tuple[Status, ...] = ("running", "waiting", "paused")
 _REACH_S = 15

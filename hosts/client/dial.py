@@ -11,7 +11,7 @@ from creche.actors.home import Home
 from creche.actors.locks import wait_for_lock
 from creche.hosts.client.launch import READY, launch, open_for_writing
 from creche.hosts.handshake import is_loopback
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 _LISTEN_S = 3
 _START_S = 120

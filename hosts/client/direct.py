@@ -17,7 +17,7 @@ from creche.actors.home import Home
 from creche.hosts.client import calls
 from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER, store_mark
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 _HANDSHAKE_S = 2
 

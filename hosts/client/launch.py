@@ -11,7 +11,7 @@ from typing import BinaryIO
 from creche.actors.home import Home
 from creche.actors.locks import open_private, try_lock
 from creche.actors.system.guardian import OWNER_VARIABLE
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
 DAEMON_MODULE = "creche._daemon"

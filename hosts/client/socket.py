@@ -16,9 +16,9 @@ from creche.hosts.client.calls import Reply, cut_off, decoder, encoded
 from creche.hosts.client.dial import Transport
 from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.limits import MAX_MESSAGE_BYTES
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.limits import MAX_MESSAGE_BYTES
+from creche.protocol.base.values import shorten
 
 Emit = Callable[[Any], Awaitable[None]]
 _HANDSHAKE_S = 30

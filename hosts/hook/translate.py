@@ -21,10 +21,10 @@ from creche.hosts.agents.identity import describe, is_dispatched, is_utf8, not_u
 from creche.hosts.agents.registry import GENERIC, dialect_named
 from creche.hosts.hook import relay
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError, first_cause
-from creche.protocol.limits import MAX_SESSION_ID_BYTES
-from creche.protocol.sessions import Moment, Signal, Verdict
-from creche.protocol.wording import one_line
+from creche.protocol.base.errors import CrecheError, first_cause
+from creche.protocol.base.limits import MAX_SESSION_ID_BYTES
+from creche.protocol.host.sessions import Moment, Signal, Verdict
+from creche.protocol.present.phrases import one_line
 
 log = logging.getLogger(__name__)
 

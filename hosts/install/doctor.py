@@ -21,10 +21,10 @@ from creche.hosts.install import installer
 from creche.hosts.install.launcher import runs_this_creche
 from creche.hosts.install.receipts import is_installed
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import AgentInfo
-from creche.protocol.record import Record
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.parties import AgentInfo
 
 
 class Finding(Record, frozen=True):

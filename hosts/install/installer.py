@@ -17,9 +17,9 @@ from creche.hosts.agents.base.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
 from creche.hosts.install.receipts import Receipts, hooked_hosts, is_installed, place_of
-from creche.protocol.errors import CrecheError
-from creche.protocol.record import Record
-from creche.protocol.wording import counted
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
+from creche.protocol.present.phrases import counted
 
 SETUPS: list[Setup] = [kind() for kind in load_classes("setup", Setup)]
 

@@ -12,8 +12,8 @@ from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED
 from creche.hosts.hook import relay
 from creche.hosts.hook.translate import render
-from creche.protocol.errors import CrecheError
-from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Moment, Verdict
 
 _BROKEN = Verdict(
     message="[creche] Creche cannot start, so this session is not being held to any run. "

@@ -12,7 +12,7 @@ from creche.hosts.agents.base.draft import Draft, identity_of
 from creche.hosts.agents.base.launcher import Launcher, hosts_in
 from creche.hosts.agents.base.program import contents
 from creche.hosts.agents.base.setup import Setup, Target
-from creche.protocol.record import Record
+from creche.protocol.base.record import Record
 
 
 class Receipt(Record, frozen=True):

@@ -9,10 +9,10 @@ import trio
 from creche.hosts.client.connection import Connection
 from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import Manners
-from creche.protocol.prompts import MARK, vary
-from creche.protocol.views import RunView
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.prompts import MARK, vary
+from creche.protocol.journal.parties import Manners
+from creche.protocol.present.views import RunView
 
 WAIT_S = 50  # Some hosts give a tool a minute.
 _FRESH_S = 3 * WAIT_S

@@ -6,10 +6,10 @@ import mcp_types as mcp
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from creche.protocol.prompts import question_text
-from creche.protocol.tasks import Answer
-from creche.protocol.values import as_text
-from creche.protocol.views import PendingEffect
+from creche.protocol.base.values import as_text
+from creche.protocol.host.prompts import question_text
+from creche.protocol.journal.tasks import Answer
+from creche.protocol.present.views import PendingEffect
 
 _STATELESS_SINCE = "2026-07-28"  # From this version a server asks by replying, and is called again.
 _DIALOG_LINES, _DIALOG_COLUMNS = 3, 70  # What the smallest dialog shows, in 80 columns.

@@ -19,14 +19,15 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.identity import caller_from_mcp, is_dispatched
 from creche.hosts.client.connection import Connection
 from creche.hosts.mcp import asks, elicitation, streams, tools
-from creche.protocol import prompts, wire
-from creche.protocol.cost import Budget
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import Manners
-from creche.protocol.record import Record
-from creche.protocol.sessions import Signal
-from creche.protocol.values import encode
-from creche.protocol.views import RunView
+from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import encode
+from creche.protocol.host import prompts
+from creche.protocol.host.sessions import Signal
+from creche.protocol.journal.cost import Budget
+from creche.protocol.journal.parties import Manners
+from creche.protocol.present.views import RunView
 
 Call = ServerRequestContext[Any, Any]
 _PROGRESS_S = 2

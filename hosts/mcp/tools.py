@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from creche.protocol.effects import QueueName
-from creche.protocol.record import Record
+from creche.protocol.base.record import Record
+from creche.protocol.journal.effects import QueueName
 
 RunId = Annotated[str | None, Meta(description="This session's run, if left out.")]
 

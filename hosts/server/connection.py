@@ -14,9 +14,9 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 from creche.actors.api.router import Api
 from creche.hosts.handshake import AccessPolicy
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError, first_cause
-from creche.protocol.limits import MAX_CALLS
-from creche.protocol.values import encode
+from creche.protocol.base.errors import CrecheError, first_cause
+from creche.protocol.base.limits import MAX_CALLS
+from creche.protocol.base.values import encode
 
 log = logging.getLogger(__name__)
 

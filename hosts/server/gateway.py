@@ -20,8 +20,8 @@ from creche.hosts.hook import translate
 from creche.hosts.server.connection import Connection
 from creche.hosts.server.hook_endpoint import serve_hook
 from creche.protocol import wire
-from creche.protocol.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
-from creche.protocol.sessions import Signal, Verdict
+from creche.protocol.base.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
+from creche.protocol.host.sessions import Signal, Verdict
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from wsproto.utilities import generate_accept_token
 
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.handshake import RequestHead
-from creche.protocol.limits import MAX_MESSAGE_BYTES
+from creche.protocol.base.limits import MAX_MESSAGE_BYTES
 
 _ACCEPTED = (
     b"HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"

@@ -20,7 +20,7 @@ from creche.hosts.client.dial import answers
 from creche.hosts.handshake import AccessPolicy, is_loopback
 from creche.hosts.server.gateway import Gateway
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 Listeners = Sequence[trio.abc.Listener[Any]]
 CHECK_S = 0.5  # How often a daemon looks whether its socket and its lock are still there.

@@ -7,8 +7,8 @@ import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp.session import AcpSession
-from creche.protocol.cost import Cost
-from creche.protocol.events import Thread
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
 from tests.agents.real import PROGRAMS, each, shell, write
 from tests.agents.streams import finish, lines, reader_for
 from tests.rig.conversation import Call, Fail, Say

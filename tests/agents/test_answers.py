@@ -3,8 +3,8 @@
 import pytest
 
 from creche.actors.system import exchange
-from creche.protocol.cost import Cost
-from creche.protocol.events import Thread
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
 from tests.agents.streams import CAPTURES, finish, lines, reader_for
 
 

@@ -12,8 +12,8 @@ from creche.actors.adapter.interface import AgentReport
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.lines import MAX_LINE_BYTES
 from creche.hosts.agents.discovery.adapters_cli import read_report
-from creche.protocol.cost import Cost
-from creche.protocol.events import Thread
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
 from tests.agents.streams import CAPTURES, READERS, finish, lines, reader_for, streams
 
 each_reader = pytest.mark.parametrize("agent", READERS)

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from creche.protocol.cost import Cost
-from creche.protocol.events import Thread
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
 from tests.agents.streams import CAPTURES, acp_capture, finish, lines, reader_for
 
 UNKNOWN = (None, None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
 

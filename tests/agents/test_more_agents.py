@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from creche.protocol.events import Thread
+from creche.protocol.journal.events import Thread
 from tests.agents.real import each, shell, write
 from tests.agents.streams import CAPTURES, finish, reader_for
 from tests.agents.test_access import put

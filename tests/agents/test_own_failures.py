@@ -11,9 +11,9 @@ from creche.actors.settings import Settings
 from creche.actors.system.command import Command
 from creche.actors.system.spawner import Spawner
 from creche.hosts.agents.notify import deliver
-from creche.protocol.effects import ShellRequest
-from creche.protocol.errors import OwnFailure
-from creche.protocol.sessions import Alert
+from creche.protocol.base.errors import OwnFailure
+from creche.protocol.host.sessions import Alert
+from creche.protocol.journal.effects import ShellRequest
 
 CAUSE = "There are no descriptors left."
 

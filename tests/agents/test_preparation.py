@@ -5,7 +5,7 @@ import pytest
 
 from creche.hosts.agents.base.schemas import enforceable
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
-from creche.protocol.values import schema_of
+from creche.protocol.base.values import schema_of
 
 
 @pytest.mark.parametrize("mention", ["@notes.txt", "@NOTES", "@src/", '@"a b"', "@/etc", "@../x"])

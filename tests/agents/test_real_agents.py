@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 import trio
 
-from creche.protocol.events import Thread
-from creche.protocol.values import schema_of
+from creche.protocol.base.values import schema_of
+from creche.protocol.journal.events import Thread
 from tests.agents.real import each, shell
 from tests.rig.agents import gemini
 from tests.rig.conversation import Call, Fail, Say

@@ -23,7 +23,7 @@ ZEBRA = {
     "__init__.py": "",
     "host.py": """
         from creche.hosts.agents.base.dialect import Dialect
-        from creche.protocol.parties import Host, Manners
+        from creche.protocol.journal.parties import Host, Manners
 
         class Zebra(Dialect):
             host = Host("zebra", "Zebra CLI")

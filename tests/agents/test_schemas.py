@@ -10,7 +10,7 @@ import pydantic
 import pytest
 
 from creche.hosts.agents.base.schemas import enforceable
-from creche.protocol.values import mismatch, schema_of
+from creche.protocol.base.values import mismatch, schema_of
 from tests.agents.real import each
 from tests.rig.conversation import Call, Say
 

@@ -12,7 +12,7 @@ from creche.hosts.agents.gemini_cli import stream as gemini_cli
 from creche.hosts.agents.opencode import stream as opencode
 from creche.hosts.agents.pi import stream as pi
 from creche.hosts.agents.qwen_code import stream as qwen_code
-from creche.protocol.transcript import joined, latest_action, tool_result
+from creche.protocol.present.transcript import joined, latest_action, tool_result
 from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES, acp_capture, streams
 

@@ -15,7 +15,7 @@ from creche._check_imports import Surroundings
 from creche._library import LIBRARY
 from creche.actors.worker import snapshot
 from creche.protocol import wire
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 HEAD = """\
 import functools, importlib.resources, os, pkgutil

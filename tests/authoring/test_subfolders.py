@@ -9,7 +9,7 @@ import pytest
 
 from creche._brief import brief
 from creche._library import create, listings
-from creche.protocol.parties import Discovery
+from creche.protocol.journal.parties import Discovery
 
 RELEASE = """
     from pathlib import Path

@@ -12,8 +12,8 @@ from typing import Any, Literal, assert_type
 
 import msgspec
 
-from creche.protocol.context import Context
-from creche.protocol.tasks import Agent, Shell, ShellResult, TaskResult
+from creche.protocol.process.context import Context
+from creche.protocol.journal.tasks import Agent, Shell, ShellResult, TaskResult
 
 
 class Review(msgspec.Struct):

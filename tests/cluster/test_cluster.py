@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from creche.actors.store.postgres import PostgresStore
-from creche.protocol import events as ev
+from creche.protocol.journal import events as ev
 from tests.cluster.test_store_contract import begun, stored
 from tests.daemon.support import ASKING, Fifo, gone
 from tests.postgres import PASSWORD

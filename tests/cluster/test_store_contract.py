@@ -9,12 +9,12 @@ from creche._assembly import open_store
 from creche.actors.home import Home
 from creche.actors.store import sql as base
 from creche.actors.store.sql import Append, Remember
-from creche.protocol import events as ev
-from creche.protocol.effects import AgentRequest
-from creche.protocol.pending import Effect
-from creche.protocol.queue import Offer, abilities
-from creche.protocol.sessions import Session
-from creche.protocol.views import RunSummary
+from creche.protocol.host.sessions import Session
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest
+from creche.protocol.present.views import RunSummary
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.queue import Offer, abilities
 
 ODD = "'; DROP TABLE runs; -- \0 é %s ?"
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from creche.protocol import effects as fx
-from creche.protocol.posts import answer_to, fitted
+from creche.protocol.journal import effects as fx
+from creche.protocol.run.posts import answer_to, fitted
 
 VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 FINDINGS = {"type": "array", "items": VERDICT}

@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from creche.protocol.effects import ShellRequest
-from creche.protocol.pending import Effect
-from creche.protocol.pending_table import PendingTable
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending_table import PendingTable
 
 STEPS = st.lists(st.tuples(st.sampled_from(["ask", "ask", "change", "end"]), st.integers(1, 70)))
 

@@ -10,13 +10,13 @@ import pytest
 
 from creche import Agent, Shell
 from creche.actors.worker.execution import name_child
-from creche.protocol import events as ev
-from creche.protocol.driver import Ask
-from creche.protocol.effects import StepRequest, SubprocessRequest, fingerprint
-from creche.protocol.history import Entry, History
-from creche.protocol.replay import LiveProcess
-from creche.protocol.requests import task_request
-from creche.protocol.values import plain
+from creche.protocol.base.values import plain
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import StepRequest, SubprocessRequest, fingerprint
+from creche.protocol.process.driver import Ask
+from creche.protocol.process.history import Entry, History
+from creche.protocol.process.replay import LiveProcess
+from creche.protocol.process.requests import task_request
 from creche.testing import simulate
 
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from creche import Agent, Shell, TaskFailed
 from creche.actors.worker.execution import name_child
-from creche.protocol import events as ev
-from creche.protocol import messages as msg
-from creche.protocol import state
-from creche.protocol.decisions import Situation, decide
-from creche.protocol.failure import Failure
-from creche.protocol.history import history_of
-from creche.protocol.replay import LiveProcess
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.failure import Failure
+from creche.protocol.process.history import history_of
+from creche.protocol.process.replay import LiveProcess
+from creche.protocol.run import messages as msg
+from creche.protocol.run import state
+from creche.protocol.run.decisions import Situation, decide
 
 leaves = st.sampled_from(
     [["task"], ["task"], ["sleep"], ["log"], ["cleanup"], ["random"], ["raise"]]

@@ -13,7 +13,7 @@ import pytest
 
 from creche import Shell
 from creche.actors.worker.threads import StepCall, Threads
-from creche.protocol.steps import Step
+from creche.protocol.process.steps import Step
 from creche.testing import simulate
 
 

@@ -12,7 +12,7 @@ from creche.actors.home import Home
 from creche.hosts.client.connection import open_connection
 from creche.hosts.client.socket import Socket
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 from tests.conftest import missing
 from tests.daemon.support import Fifo, commit_all, gone
 from tests.daemon.terminal import Terminal

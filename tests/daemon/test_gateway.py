@@ -22,7 +22,7 @@ from creche.hosts.handshake import AccessPolicy
 from creche.hosts.server import gateway
 from creche.hosts.server.listeners import HomeSocket, serving
 from creche.protocol import wire
-from creche.protocol.limits import MAX_MESSAGE_BYTES
+from creche.protocol.base.limits import MAX_MESSAGE_BYTES
 from tests.daemon.support import ASKING, kill_daemon
 from tests.hosts.test_mcp import connect
 

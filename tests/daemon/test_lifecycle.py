@@ -15,7 +15,7 @@ from creche.actors.home import Home
 from creche.hosts.client.connection import open_connection
 from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 from tests.daemon.support import ASKING, Fifo, gone, kill_daemon
 
 DISPATCHING = """

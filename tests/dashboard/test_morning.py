@@ -5,8 +5,8 @@ import re
 
 from playwright.sync_api import expect
 
-from creche.protocol.cost import Cost
-from creche.protocol.wording import price
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.phrases import price
 from tests.daemon.support import commit_all
 from tests.dashboard.test_deciding import HOSTILE, agents, detached
 from tests.dashboard.test_runs import button

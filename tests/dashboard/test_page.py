@@ -8,11 +8,11 @@ from playwright.sync_api import expect
 from creche.actors.home import Home
 from creche.actors.store.sql import Append
 from creche.actors.store.sqlite import SqliteStore
-from creche.protocol import events as ev
-from creche.protocol.effects import AgentRequest
-from creche.protocol.family import Family
-from creche.protocol.state import fold
-from creche.protocol.views import summary_of
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest
+from creche.protocol.present.views import summary_of
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import fold
 
 MARKUP = "<img src=x id=leak><b id=leak>bold</b> &amp;"
 MOST_ELEMENTS = 1000

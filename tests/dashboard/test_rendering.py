@@ -2,7 +2,7 @@
 
 import pytest
 
-from creche.protocol.rendering import coloured, from_markdown
+from creche.protocol.present.page_elements import coloured, from_markdown
 
 
 def text_of(element):

@@ -2,14 +2,14 @@
 
 import pytest
 
-from creche.protocol import events as ev
-from creche.protocol.cost import Cost
-from creche.protocol.effects import AgentRequest
-from creche.protocol.failure import Failure
-from creche.protocol.family import Family
-from creche.protocol.state import fold
-from creche.protocol.tree import Spending, tree_of
-from creche.protocol.views import summary_of, view_of
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.effects import AgentRequest
+from creche.protocol.journal.failure import Failure
+from creche.protocol.present.tree import Spending, tree_of
+from creche.protocol.present.views import summary_of, view_of
+from creche.protocol.run.family import Family
+from creche.protocol.run.state import fold
 
 START = ev.RunStarted("r", ev.Source("flow.py", "process"), None, "/project", "plugin-local", 0)
 ASKED = ev.EffectRequested("r-1", "agent", "Go", True, "external", "", "", AgentRequest("Go"))

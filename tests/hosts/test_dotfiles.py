@@ -12,7 +12,7 @@ from creche.hosts.agents.base.setup import Target
 from creche.hosts.agents.identity import caller_from_mcp
 from creche.hosts.agents.registry import dialect_named
 from creche.hosts.install import installer
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 HOSTS = [setup.name for setup in installer.SETUPS]
 THEIRS = '{"model": "mine"}\n'

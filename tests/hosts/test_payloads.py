@@ -12,8 +12,8 @@ from creche.hosts.agents.identity import caller_from_mcp
 from creche.hosts.agents.registry import DIALECTS
 from creche.hosts.hook import relay
 from creche.hosts.hook import translate as hook
-from creche.protocol.sessions import Verdict
-from creche.protocol.views import PendingEffect
+from creche.protocol.host.sessions import Verdict
+from creche.protocol.present.views import PendingEffect
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 FILES = sorted(CAPTURES.glob("*/hook-*.json"))

@@ -3,12 +3,12 @@
 import msgspec
 from msgspec.structs import replace
 
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol.changes import FileChange
-from creche.protocol.cost import Cost
-from creche.protocol.failure import Failure
-from creche.protocol.report import Circumstances, report_of
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import FileChange
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.failure import Failure
+from creche.protocol.present.report.summary import Circumstances, report_of
 
 RUN = "3fa91c07b2e4"
 

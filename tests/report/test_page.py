@@ -8,13 +8,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from creche.protocol import effects as fx
-from creche.protocol import events as ev
-from creche.protocol import markdown as md
-from creche.protocol.changes import Changes, FileChange
-from creche.protocol.failure import Failure
-from creche.protocol.report_page import page_of
-from creche.protocol.wording import CONTROLS, one_line
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.changes import Changes, FileChange
+from creche.protocol.journal.failure import Failure
+from creche.protocol.present import markdown as md
+from creche.protocol.present.phrases import CONTROLS, one_line
+from creche.protocol.present.report.page import page_of
 from tests.report.journals import RUN, Journal, tickets
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -7,8 +7,8 @@ from pathlib import Path
 import trio
 
 from creche.actors.store.sql import MIGRATIONS
-from creche.protocol import events as ev
 from creche.protocol import wire
+from creche.protocol.journal import events as ev
 from tests.lab import HOST, FakeAgent, Lab
 
 PROCESS = """

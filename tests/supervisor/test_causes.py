@@ -5,9 +5,9 @@ import trio
 from msgspec.structs import replace
 
 from creche import CrecheError
-from creche.protocol import events as ev
 from creche.protocol import wire
-from creche.protocol.history import history_of, inheritance
+from creche.protocol.journal import events as ev
+from creche.protocol.process.history import history_of, inheritance
 
 ODD_TYPES = """
     import dataclasses, os, sys

@@ -10,7 +10,7 @@ from creche.actors.adapter.actor import AdapterActor
 from creche.actors.adapter.interface import AgentError
 from creche.actors.kernel.supervision import Child, supervise
 from creche.protocol import wire
-from creche.protocol.cost import Budget, Cost
+from creche.protocol.journal.cost import Budget, Cost
 from tests.lab import FakeAgent, is_alive
 
 

@@ -7,7 +7,7 @@ import trio
 
 from creche import Agent, CrecheError
 from creche.protocol import wire
-from creche.protocol.errors import StoreOutage
+from creche.protocol.base.errors import StoreOutage
 
 
 async def one_task(inputs, ctx):

@@ -7,8 +7,8 @@ import trio
 
 from creche import Agent, CrecheError, Shell
 from creche.protocol import wire
-from creche.protocol.cost import Budget, Cost
-from creche.protocol.sessions import Verdict
+from creche.protocol.host.sessions import Verdict
+from creche.protocol.journal.cost import Budget, Cost
 from tests.lab import Lab
 
 

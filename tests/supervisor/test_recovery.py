@@ -7,7 +7,7 @@ import trio.testing
 from creche import Agent, CrecheError, Shell
 from creche.actors.run import staging
 from creche.protocol import wire
-from creche.protocol.messages import Turned
+from creche.protocol.run.messages import Turned
 from tests.lab import is_alive
 
 GATED = """

@@ -14,9 +14,10 @@ from creche.actors.api.sources import Sources
 from creche.actors.run import children
 from creche.actors.system.command import Capture
 from creche.actors.worker import snapshot
-from creche.protocol import context, driver, wire
-from creche.protocol.limits import MAX_BRANCHES
-from creche.protocol.tree import abridged, nodes_of
+from creche.protocol import wire
+from creche.protocol.base.limits import MAX_BRANCHES
+from creche.protocol.present.tree import abridged, nodes_of
+from creche.protocol.process import context, driver
 from tests.lab import FakeAgent
 
 

@@ -6,7 +6,7 @@ import trio
 from creche import Agent, TaskFailed
 from creche.adapters import AgentError
 from creche.protocol import wire
-from creche.protocol.slots import MOST_LENT_FOR_LIMITS
+from creche.protocol.run.slots import MOST_LENT_FOR_LIMITS
 from creche.testing import After, InTurn, UsageLimit, simulate
 from tests.lab import FakeAgent
 

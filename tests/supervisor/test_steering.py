@@ -11,10 +11,10 @@ from creche.adapters import AgentError, Launch, Thread
 from creche.hosts.mcp.asks import WAIT_S, Asks
 from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
-from creche.protocol.cost import Budget
-from creche.protocol.limits import MAX_TOLD_CHARS
-from creche.protocol.notes import INVITATION, question_in
-from creche.protocol.parties import Manners
+from creche.protocol.base.limits import MAX_TOLD_CHARS
+from creche.protocol.journal.cost import Budget
+from creche.protocol.journal.parties import Manners
+from creche.protocol.run.agent_prompts import INVITATION, question_in
 from tests.lab import FakeAgent
 from tests.supervisor.test_suspension import HOUR, OVERLOADED, TASK, doing, sit_out, start, working
 

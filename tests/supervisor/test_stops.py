@@ -6,8 +6,8 @@ import trio.testing
 
 from creche import Agent, CrecheError, Shell
 from creche.protocol import wire
-from creche.protocol.parties import Manners
-from creche.protocol.sessions import Verdict
+from creche.protocol.host.sessions import Verdict
+from creche.protocol.journal.parties import Manners
 from tests.lab import FakeAgent
 
 

@@ -8,8 +8,8 @@ from creche.actors.adapter import prices
 from creche.adapters import AgentError, AgentSettings, Cost, Thread
 from creche.hosts.agents.gemini_cli.adapter import GeminiCli
 from creche.protocol import wire
-from creche.protocol.cost import Budget
-from creche.protocol.state import AFRESH
+from creche.protocol.journal.cost import Budget
+from creche.protocol.run.state import AFRESH
 from tests.lab import FakeAgent
 from tests.supervisor.test_dispatch import Review
 

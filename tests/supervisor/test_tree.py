@@ -16,7 +16,8 @@ from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Restart, supervise
 from creche.adapters import AgentError
-from creche.protocol import messages, wire
+from creche.protocol import wire
+from creche.protocol.run import messages
 from tests.lab import FakeAgent, is_alive
 
 BYSTANDER = """

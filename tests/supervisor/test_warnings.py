@@ -6,8 +6,8 @@ import pytest
 
 from creche import Agent, Changes, FileChange, Shell, TaskFailed
 from creche.protocol import wire
-from creche.protocol.parties import Manners
-from creche.protocol.values import shorten
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.parties import Manners
 from creche.testing import simulate
 from tests.lab import FakeAgent
 

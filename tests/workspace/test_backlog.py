@@ -10,7 +10,7 @@ import trio
 
 from creche.adapters import AgentError
 from creche.protocol import wire
-from creche.protocol.cost import Budget
+from creche.protocol.journal.cost import Budget
 from tests.lab import FakeAgent
 
 PROJECT = """

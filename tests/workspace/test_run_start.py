@@ -9,7 +9,7 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.workspace import whole_change
 from creche.protocol import wire
-from creche.protocol.errors import CrecheError, StoreOutage
+from creche.protocol.base.errors import CrecheError, StoreOutage
 
 FLOW = "async def process(inputs: int, ctx):\n    await ctx.task(Agent('Go.'))"
 

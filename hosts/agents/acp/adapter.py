@@ -10,7 +10,7 @@ from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.acp.transcript import transcribe
 from creche.hosts.agents.base.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 
 class AcpAgent(ProgramAdapter):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from creche.actors.adapter.interface import AgentJob
 from creche.hosts.agents.acp import messages as acp
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 # Yields each request's method and parameters, and is sent its result.
 Script = Generator[tuple[str, dict[str, Any]], acp.Result, None]

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from creche.protocol.cost import Cost
-from creche.protocol.record import Record
+from creche.protocol.base.record import Record
+from creche.protocol.journal.cost import Cost
 
 PROTOCOL_VERSION = 1
 

@@ -13,8 +13,8 @@ from creche.hosts.agents.base.lines import MAX_LINE_BYTES, decoded
 from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, MAX_OPEN_TOOLS, Reader
 from creche.hosts.agents.confinement import may_edit
 from creche.hosts.agents.registry import BUILT_IN
-from creche.protocol.cost import Cost
-from creche.protocol.values import shorten
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.cost import Cost
 
 _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601

@@ -2,7 +2,7 @@
 
 from creche.hosts.agents.acp import messages as acp
 from creche.hosts.agents.base.lines import decoded
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 
 def transcribe(line: bytes) -> list[Entry] | None:

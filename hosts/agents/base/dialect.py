@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from creche.protocol.errors import CrecheError
-from creche.protocol.parties import Host, HostTool, Manners
-from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.host.sessions import Moment, Verdict
+from creche.protocol.journal.parties import Host, HostTool, Manners
 from creche.protocol.wire import Caller
 
 Env = Mapping[str, str]

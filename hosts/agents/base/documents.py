@@ -11,7 +11,7 @@ from typing import Any
 
 import tomlkit
 
-from creche.protocol.errors import CrecheError
+from creche.protocol.base.errors import CrecheError
 
 Keys = tuple[str | int, ...]
 

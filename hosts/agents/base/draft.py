@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Literal
 
 from creche.hosts.agents.base.documents import Document, refusal
-from creche.protocol.errors import CrecheError
-from creche.protocol.record import Record
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.record import Record
 
 
 class Change(Record, frozen=True):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from creche.protocol.errors import Cause
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.values import end_of_output, shorten
+from creche.protocol.base.errors import Cause
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import end_of_output, shorten
 
 
 class Fault(NamedTuple):

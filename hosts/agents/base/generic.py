@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import msgspec
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload
-from creche.protocol.parties import Host, HostTool, Manners
-from creche.protocol.record import Record
-from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.base.record import Record
+from creche.protocol.host.sessions import Moment, Verdict
+from creche.protocol.journal.parties import Host, HostTool, Manners
 
 _CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", "mcp")
 _AVAILABILITIES = ("built-in", "conditional")

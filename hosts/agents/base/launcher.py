@@ -8,7 +8,7 @@ from pathlib import Path
 
 from creche.actors.home import Home
 from creche.hosts.agents.base.dialect import Json
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 RELAY_NAME = "creche-hook.py"
 INSTALLED = "CRECHE_INSTALLED"  # Tells the MCP server that its entry was not written by hand.

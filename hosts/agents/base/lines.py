@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from creche.protocol.limits import MAX_VALUE_BYTES
+from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 MAX_LINE_BYTES = 2 * MAX_VALUE_BYTES
 _MAX_OBJECTS_IN_A_LINE = 100

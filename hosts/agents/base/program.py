@@ -23,9 +23,9 @@ from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader
 from creche.hosts.agents.base.resets import reset_in
 from creche.hosts.agents.base.session_file import SessionFile
-from creche.protocol.events import Thread
-from creche.protocol.parties import AgentInfo
-from creche.protocol.tasks import Access
+from creche.protocol.journal.events import Thread
+from creche.protocol.journal.parties import AgentInfo
+from creche.protocol.journal.tasks import Access
 
 _MODELS_MARGIN_S = 0.5
 _CANNOT_RUN = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.ELOOP)

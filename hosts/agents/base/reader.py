@@ -12,11 +12,11 @@ from creche.hosts.agents.base.failures import TOO_LONG, Fault, cause_of, crash
 from creche.hosts.agents.base.lines import Lines, events_in
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.base.tally import Tally
-from creche.protocol.cost import Cost
-from creche.protocol.errors import Cause
-from creche.protocol.events import Thread
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.values import shorten
+from creche.protocol.base.errors import Cause
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.events import Thread
 
 _MAX_DENIALS = 100
 _MAX_WARNINGS = 10

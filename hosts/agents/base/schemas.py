@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from creche.protocol.values import Schema
+from creche.protocol.base.values import Schema
 
 _NOTES = {"title", "description"}
 _KEYWORDS = {

@@ -11,7 +11,7 @@ from creche.hosts.agents.base.draft import Draft
 from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S, Launcher
 from creche.hosts.agents.base.switches import SetupFault as SetupFault
 from creche.hosts.agents.base.switches import Switch, switched_off
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 Scope = Literal["user", "project"]
 

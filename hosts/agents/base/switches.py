@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from creche.protocol.record import Record
+from creche.protocol.base.record import Record
 
 NO_HOOKS = "its hooks do not run"
 NO_SERVER = "it does not start Creche's MCP server"

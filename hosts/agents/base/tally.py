@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from creche.protocol.cost import Cost
+from creche.protocol.journal.cost import Cost
 
 _MAX_CALLS = 10_000
 _MAX_FIGURE = 10**15

@@ -19,8 +19,8 @@ from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.settings import Json, carried, merged
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader, is_kept_prompt, transcribe
-from creche.protocol.parties import AgentInfo
-from creche.protocol.tasks import Access
+from creche.protocol.journal.parties import AgentInfo
+from creche.protocol.journal.tasks import Access
 
 _LISTENING = ("--input-format=stream-json", "--replay-user-messages")
 _READ_TOOLS = ("Read", "Grep", "Glob")

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Payload, inventory, text_or_none
-from creche.protocol.parties import Host, Manners
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(

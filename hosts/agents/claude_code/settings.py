@@ -17,8 +17,8 @@ from creche.actors.adapter.interface import AgentError
 from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.claude_code.layers import Layer, layers
-from creche.protocol.record import Record
-from creche.protocol.tasks import Access
+from creche.protocol.base.record import Record
+from creche.protocol.journal.tasks import Access
 
 Json = dict[str, Any]
 

@@ -20,7 +20,7 @@ from creche.hosts.agents.base.switches import (
 )
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.host import ClaudeCode
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 _TOOL_RULES = ("mcp__creche", *(f"mcp__creche__{tool}" for tool in NEEDED_TOOLS))
 _MANAGED = "your organisation's managed settings, or ask its administrator to"

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from creche.hosts.agents.base.failures import CUT_OFF, Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
-from creche.protocol.cost import Cost
-from creche.protocol.record import Record
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.base.record import Record
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 # A call of a tool that we withheld is not among its own denials.
 _WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect, Env, inventory, text_or_none
-from creche.protocol.parties import Host, Manners
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(

@@ -24,7 +24,7 @@ from creche.hosts.agents.base.setup import (
 from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
 from creche.hosts.agents.codex.adapter import MANAGED_FOLDER
 from creche.hosts.agents.codex.host import Codex
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
 _TRUST_FOLDER = "Start `codex` in this folder, and trust the folder."

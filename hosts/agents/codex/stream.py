@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from creche.hosts.agents.base.failures import CUT_OFF, Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, Reader
-from creche.protocol.cost import Cost
-from creche.protocol.transcript import Entry, tool_call, tool_result
-from creche.protocol.values import shorten
+from creche.protocol.base.values import shorten
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call"}
 _REFUSAL = re.compile(rb"patch rejected: [^\n;]*|`[^\n`]{1,500}` rejected: policy forbids")

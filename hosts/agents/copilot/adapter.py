@@ -14,7 +14,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.copilot.stream import CopilotReader, is_kept_prompt, transcribe
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")
 # Which of these a model is given depends on its family.

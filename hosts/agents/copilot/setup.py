@@ -20,7 +20,7 @@ from creche.hosts.agents.base.setup import (
 from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, SetupFault, Switch
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 _HOOKS = "hooks/creche.json"
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."

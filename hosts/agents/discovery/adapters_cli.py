@@ -8,7 +8,7 @@ from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.registry import find_dialect
-from creche.protocol.parties import AgentInfo
+from creche.protocol.journal.parties import AgentInfo
 
 
 class _Install(msgspec.Struct, frozen=True):  # Whether an agent is there.

@@ -17,7 +17,7 @@ from creche.actors.system.spawner import Site
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.program import ProgramAdapter, login_variables
 from creche.hosts.agents.discovery.probe import probe_site
-from creche.protocol.parties import AgentInfo
+from creche.protocol.journal.parties import AgentInfo
 
 FRESH_S = 60
 _KEPT_S = 3600

@@ -10,8 +10,8 @@ from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
 from creche.hosts.agents.registry import DISPATCHED
-from creche.protocol.errors import OwnFailure, first_cause
-from creche.protocol.parties import AgentInfo, ProbeStatus
+from creche.protocol.base.errors import OwnFailure, first_cause
+from creche.protocol.journal.parties import AgentInfo, ProbeStatus
 
 
 def probe_site(site: Site, settings: Settings, agent: str) -> Site:

@@ -22,7 +22,7 @@ from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader, transcribe
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
 _MODES = {"read": "default", "edit": "auto_edit", "full": "yolo"}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
-from creche.protocol.parties import Host, Manners
-from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.host.sessions import Moment, Verdict
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 # Gemini CLI tells an MCP server nothing of the session, so the hook adds this argument.

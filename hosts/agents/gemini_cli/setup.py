@@ -27,7 +27,7 @@ from creche.hosts.agents.base.switches import (
     trusts,
 )
 from creche.hosts.agents.gemini_cli.host import GeminiCli
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
 _SYSTEM_SETTINGS = (

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from creche.hosts.agents.base.failures import Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label
-from creche.protocol.cost import Cost
-from creche.protocol.limits import MAX_VALUE_BYTES
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _RETRY = re.compile(rb"Attempt \d+ failed[^\n]*")
 _DENIALS = {"policy_violation", "tool_not_registered", "path_not_in_workspace"}

@@ -17,8 +17,8 @@ from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_f
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
 from creche.hosts.agents.opencode.stream import OpenCodeReader, transcribe
-from creche.protocol.events import Thread
-from creche.protocol.tasks import Access
+from creche.protocol.journal.events import Thread
+from creche.protocol.journal.tasks import Access
 
 # With a title it spends no call on making one up. Our plugin answers for the level, so `--auto`.
 _HEADLESS = ("run", "--format=json", "--title=Creche task", "--auto")

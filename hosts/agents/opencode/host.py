@@ -1,7 +1,7 @@
 """OpenCode's traces. No hook of its can hold a stop, so it only takes tasks."""
 
 from creche.hosts.agents.base.dialect import Dialect
-from creche.protocol.parties import Host
+from creche.protocol.journal.parties import Host
 
 
 class OpenCode(Dialect):

@@ -9,10 +9,10 @@ from creche.hosts.agents.base.failures import CUT_OFF, Fault, cause_of
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import MAX_OPEN_TOOLS, Reader, call_label
 from creche.hosts.agents.confinement import REFUSAL
-from creche.protocol.cost import Cost
-from creche.protocol.errors import Cause
-from creche.protocol.record import Record
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.base.errors import Cause
+from creche.protocol.base.record import Record
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _CAUSES: dict[str, Cause] = {
     "ProviderAuthError": "not_authenticated",

@@ -17,7 +17,7 @@ from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder, use
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.pi.stream import PiReader, is_kept_prompt, transcribe
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 _GUARD = Path(__file__).with_name("guard.js")
 _READ_TOOLS = ("read", "grep", "find", "ls")

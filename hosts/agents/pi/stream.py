@@ -7,9 +7,9 @@ from creche.hosts.agents.base.failures import CUT_OFF, Fault
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label, status_in
 from creche.hosts.agents.confinement import REFUSAL
-from creche.protocol.cost import Cost
-from creche.protocol.record import Record
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.base.record import Record
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _DENIAL = re.compile(rf"{REFUSAL}|Tool \S+ not found")
 

@@ -15,7 +15,7 @@ from creche.hosts.agents.base.dialect import Json
 from creche.hosts.agents.base.program import ProgramAdapter, preloading, scratch_folder, user_home
 from creche.hosts.agents.base.session_file import SessionFile
 from creche.hosts.agents.qwen_code.stream import QwenCodeReader, is_kept_prompt, transcribe
-from creche.protocol.tasks import Access
+from creche.protocol.journal.tasks import Access
 
 _HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
 _ONE_PROCESS = {"QWEN_CODE_NO_RELAUNCH": "true"}  # Starts sooner.

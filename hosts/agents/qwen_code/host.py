@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
-from creche.protocol.parties import Host, Manners
-from creche.protocol.sessions import Moment, Verdict
+from creche.protocol.host.sessions import Moment, Verdict
+from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 
 # A call names no session, a hook cannot add to it, and the id in the server's environment is stale

@@ -20,7 +20,7 @@ from creche.hosts.agents.base.switches import (
     trusts,
 )
 from creche.hosts.agents.qwen_code.host import CAP_VARIABLE, DEFAULT_CAP, PARENT_VARIABLE, QwenCode
-from creche.protocol.sessions import Moment
+from creche.protocol.host.sessions import Moment
 
 _SERVER = ("mcpServers", "creche")
 _APPROVE_SERVER = "Run `qwen mcp approve creche` in this folder."

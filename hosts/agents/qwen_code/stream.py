@@ -14,8 +14,8 @@ from creche.hosts.agents.base.failures import CUT_OFF
 from creche.hosts.agents.base.lines import decoded
 from creche.hosts.agents.base.reader import Reader, call_label, status_in
 from creche.hosts.agents.confinement import may_edit, refusal
-from creche.protocol.cost import Cost
-from creche.protocol.transcript import Entry, tool_call, tool_result
+from creche.protocol.journal.cost import Cost
+from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _READING = ("read_file", "grep_search", "glob", "list_directory", "zoom_image")
 _EDITING = {"write_file": "file_path", "edit": "file_path", "notebook_edit": "notebook_path"}

@@ -1,0 +1,1 @@
+"""What every other room builds on: records, errors, limits and values."""

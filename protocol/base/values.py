@@ -1,0 +1,248 @@
+"""Values on their way into and out of the journal: encoding, schemas and checks."""
+
+import functools
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from creche.protocol.base.errors import message_of
+from creche.protocol.base.limits import MAX_NESTING, MAX_VALUE_BYTES
+
+Schema = dict[str, Any]
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LABEL_CHARS = 200
+_SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
+
+
+def plain(value: object, *, allow_nan: bool = False) -> Any:
+    """`value` as the journal would give it back. Raises ValueError if it cannot be stored.
+
+    JSON has no NaN or infinity. With `allow_nan` they become None, and are not refused.
+    """
+    try:
+        encoded = _encoder.encode(value)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except UnicodeEncodeError as error:
+        text = error.object[max(0, error.start - 200) : error.end + 100]
+        raise ValueError(
+            f"it holds text that is not UTF-8, {text!r}. If that is a file's name, rename the "
+            'file; otherwise decode the text with its own encoding, or with errors="replace"'
+        ) from None
+    except Exception as error:  # Users' code runs in `flatten`, and may raise anything.
+        raise ValueError(f"it is not JSON ({message_of(error)})") from None
+    if len(encoded) > MAX_VALUE_BYTES:
+        raise ValueError(
+            f"it takes {len(encoded):,} bytes and the limit is {MAX_VALUE_BYTES:,}; "
+            "put it in a file and pass the path"
+        )
+    decoded = msgspec.json.decode(encoded)
+    if len(encoded) > 2 * MAX_NESTING:
+        _check_nesting(decoded)
+    if not allow_nan and value is not None and b"null" in encoded:  # As each of them is written.
+        _check_numbers(value)
+    return decoded
+
+
+def encode(value: object) -> bytes:
+    """Our own records as JSON. What is not UTF-8, as a file name may be, shows as an escape."""
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=flatten), ensure_ascii=False)
+        return _SURROGATE.sub(lambda found: f"\\\\u{ord(found[0]):x}", text).encode()
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """A private copy of a journal value, as `kind`. Raises ValueError if it does not fit."""
+    encoded = msgspec.json.encode(value)
+    return msgspec.json.decode(encoded, type=kind, strict=False, dec_hook=_revive)
+
+
+def schema_of(output: Any) -> Schema:
+    """The JSON Schema of a type, or the one given. Raises ValueError if there is none."""
+    if isinstance(output, Mapping):
+        schema: Schema = plain(output, allow_nan=True)
+        if problem := _schema_problem(schema):
+            raise ValueError(f"it is not a valid JSON Schema ({problem})")
+        return schema
+    try:
+        return _schema_of_type(output, repr(output))
+    except TypeError:  # It cannot be hashed, so it is hardly a type.
+        return _schema_of_type.__wrapped__(output, "")
+
+
+@functools.lru_cache(maxsize=256)
+def _schema_of_type(output: Any, spelling: str) -> Schema:
+    """`int | str` equals `str | int`, but their schemas differ: `spelling` keeps them apart."""
+    if hasattr(output, "model_json_schema"):
+        return dict(output.model_json_schema())
+    try:
+        return _inline_root(msgspec.json.schema(output, schema_hook=_schema_of_path))
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"it is not a type that JSON can hold ({error})") from None
+
+
+def mismatch(value: Any, schema: Schema) -> str | None:
+    """Where and how `value` breaks `schema`, if it does."""
+    if schema == _SCALARS.get(type(value)):
+        return None
+    # Imported here because it is slow to load and most runs never need it.
+    import jsonschema
+    import referencing
+    import referencing.exceptions
+
+    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # An empty registry keeps a `$ref` from fetching anything.
+    validator = kind(schema, registry=referencing.Registry())
+    try:
+        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+    except (referencing.exceptions.Unresolvable, RecursionError):
+        return "the task's schema has a `$ref` that leads nowhere"
+    return None if error is None else f"{shorten(error.message, 300)} (at `{error.json_path}`)"
+
+
+def shorten(text: str, limit: int, rest: str = "") -> str:
+    """`text` within `limit` characters. It loses its middle, and says how much, and where to look.
+
+    With no `rest`, it says that the middle is not kept. A label is too short for any of that, and
+    gets an ellipsis.
+    """
+    if len(text) <= limit:
+        return text
+
+    def gap(lost: int) -> str:
+        where = f": see {rest}" if rest else ", and not kept"
+        return " … " if limit <= _LABEL_CHARS else f" [{lost:,} characters are left out{where}] "
+
+    half = (limit - len(gap(len(text)))) // 2
+    return text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def listed(items: Sequence[str], most: int, rest: str) -> list[str]:
+    """The first `most` items, and then one that counts the others and says where to look."""
+    more = len(items) - most
+    return [*items[:most], f"and {more:,} more: see {rest}"] if more > 0 else list(items)
+
+
+def fitting(items: Iterable[str], room: int) -> int:
+    """How many of the first items fit in `room` characters, with two between each pair."""
+    return sum(used <= room + 2 for used in accumulate(len(item) + 2 for item in items))
+
+
+def end_of_output(stdout: str, stderr: str, limit: int, rest: str = "`creche logs`") -> str:
+    """How a command's two streams end. A long one does not crowd out the other."""
+    streams = [text for text in (stdout.strip(), stderr.strip()) if text]
+    room = max(limit // 2, limit - min(map(len, streams))) if len(streams) == 2 else limit
+    return "\n".join(
+        f"[{len(text) - room:,} earlier characters are in {rest}]\n{text[-room:]}"
+        if len(text) > room
+        else text
+        for text in streams
+    )
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""
+
+
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
+
+
+def _check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [
+            v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)
+        ]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise ValueError(_TOO_DEEP)
+
+
+def _check_numbers(value: object) -> None:
+    builtins = msgspec.to_builtins(
+        value, enc_hook=lambda item: None if isinstance(item, msgspec.Raw) else flatten(item)
+    )
+    if found := _first_not_finite(builtins):
+        number, path = found
+        raise ValueError(
+            f"it holds {number} (at `${path}`), which JSON has no number for; "
+            "use None or a string in its place"
+        )
+
+
+def _first_not_finite(value: Any) -> tuple[float, str] | None:
+    """A NaN or an infinity, and the path to it."""
+    if isinstance(value, float):
+        return None if math.isfinite(value) else (value, "")
+    if isinstance(value, (dict, list, tuple)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(item) is not str and (found := _first_not_finite(item)):
+                return found[0], (f".{key}" if isinstance(value, dict) else f"[{key}]") + found[1]
+    return None
+
+
+def flatten(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _revive(kind: Any, value: Any) -> Any:
+    if kind is object:
+        return value
+    if hasattr(kind, "model_validate"):
+        return kind.model_validate(value)
+    if isinstance(kind, type) and issubclass(kind, PurePath):
+        return kind(value)
+    raise TypeError(f"{kind!r} cannot be read from JSON")
+
+
+def _schema_of_path(kind: type) -> Schema:
+    if issubclass(kind, PurePath):
+        return {"type": "string"}
+    raise NotImplementedError(kind.__name__)
+
+
+def _schema_problem(schema: Schema) -> str | None:
+    import jsonschema
+
+    try:
+        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        return error.message
+    return None
+
+
+def _inline_root(schema: Schema) -> Schema:
+    """Models read a schema better, and agents' APIs only accept one, with its root spelt out."""
+    if "$ref" not in schema:
+        return schema
+    definitions = dict(schema["$defs"])
+    name = schema["$ref"].rpartition("/")[2]
+    root = definitions[name]
+    if msgspec.json.encode(schema["$ref"]) not in msgspec.json.encode(definitions):
+        del definitions[name]
+    return {**root, "$defs": definitions} if definitions else dict(root)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=flatten)

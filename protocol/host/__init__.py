@@ -1,0 +1,1 @@
+"""Holding a host: its session, the decision at a stop, and what its model is told."""

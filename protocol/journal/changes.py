@@ -1,0 +1,63 @@
+"""Checkpoints, and the changes between them, as the journal and a process see them."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import force_setattr
+
+from creche.protocol.base.record import Record
+
+FileStatus = Literal["added", "modified", "deleted"]
+_NAMED = 30
+
+
+class GitTree(Record, frozen=True):
+    """The files of one repository, as git has stored them."""
+
+    id: str  # Of a tree, or of a commit.
+    git_dir: str
+
+
+class Snapshot(Record, frozen=True, omit_defaults=True):
+    """A repository's files at one moment. A folder is a path from `top` that ends in a slash."""
+
+    top: str
+    folder: str  # The one that was asked for.
+    trees: dict[str, GitTree]  # By folder: "" and each repository inside it, such as a submodule.
+    taken_at: float | None = None  # None if it is of a commit.
+    includes_sparse: bool = False  # Files outside a sparse checkout count as present.
+
+
+class FileChange(Record, frozen=True):
+    """One changed file. `added` and `removed` count lines, so they are 0 if it is binary."""
+
+    path: str
+    status: FileStatus
+    added: int = 0
+    removed: int = 0
+
+
+class Changes(Record, frozen=True):
+    """What changed since a checkpoint."""
+
+    files: tuple[FileChange, ...] = ()  # Always all of them.
+    diff: str = ""  # For reading. If it had to be short, it begins with what it leaves out.
+    patch_path: str = ""  # A file with everything, for `git apply`.
+    omitted: tuple[str, ...] = ()  # The files that `diff` leaves out.
+    # One sentence. It is journaled, so that a prompt which quotes it replays in any release.
+    summary: str = ""
+
+    def __post_init__(self) -> None:
+        names = named([file.path for file in self.files])
+        summary = f"{totals(self.files)}: {names}." if self.files else "No file changed."
+        force_setattr(self, "summary", self.summary or summary)
+
+
+def named(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+    return ", ".join(paths[:_NAMED]) + more
+
+
+def totals(files: Sequence[FileChange]) -> str:
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    return f"{len(files):,} file{'s' * (len(files) != 1)} changed (+{added:,} -{removed:,})"

@@ -1,0 +1,125 @@
+"""What a process asks for, and what it gets back."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import end_of_output
+from creche.protocol.journal.changes import named
+from creche.protocol.journal.cost import Cost
+
+Access = Literal["read", "edit", "full"]
+T = TypeVar("T")
+if TYPE_CHECKING:
+    from types import UnionType
+    from typing import _SpecialForm
+
+    import typing_extensions  # Before Python 3.13, only its TypeVar takes a default.
+
+    Output = typing_extensions.TypeVar("Output", default=Any)
+    _Shape = type[Output] | Mapping[str, Any] | UnionType | _SpecialForm | None
+else:
+    Output = TypeVar("Output")
+    _Shape = type[Output] | Any
+_FEEDBACK_CHARS = 6000
+
+
+class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
+    title: str | None = None
+    output: _Shape[Output] = None
+    external: bool = False
+    adapter: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    timeout: float | UnsetType | None = UNSET
+    access: Access = "edit"
+    cwd: str | PathLike[str] | None = None
+    max_turns: int | None = None
+    retries: int = 0
+    fallback: Sequence[str] = ()
+    needs: Sequence[str] = ()
+    thread: str | None = None
+    queue: str | None = None
+    wait: float | UnsetType | None = UNSET
+    effort: str | None = None
+    may_ask: bool = False
+
+
+class Agent(_AgentOptions[Output], frozen=True):
+    """A task for an agent: the host, unless it is `external` or names an `adapter`."""
+
+    prompt: str
+
+
+class _ShellOptions(msgspec.Struct, frozen=True, kw_only=True):
+    title: str | None = None
+    external: bool = False
+    timeout: float | UnsetType | None = UNSET
+    cwd: str | PathLike[str] | None = None
+    env: Mapping[str, str] = {}
+    check: bool = False
+    retries: int = 0
+    queue: str | None = None
+
+
+class Shell(_ShellOptions, frozen=True):
+    """A command: a list is argv, and a string goes to `sh`."""
+
+    command: str | Sequence[str | PathLike[str]]
+
+
+class ShellResult(Record, frozen=True):
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+
+class CheckResult(ShellResult, frozen=True):
+    """A check's result. If it is `weakened`, the exit code and output are of the second run."""
+
+    weakened: bool = False  # It passes only with the protected paths changed.
+    guarded: bool = False
+    protected: tuple[str, ...] = ()  # The protected paths that changed.
+    # Why it is not `ok`. It is journaled, so that a prompt which quotes it replays in any release.
+    feedback: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.ok or self.feedback):
+            said = end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS)
+            how = "It exits"
+            if self.weakened:
+                why = f"It passes only with protected files changed: {named(self.protected)}."
+                how = f"{why} With them as they were, it exits"
+            text = f"{how} with {self.exit_code}" + (f":\n{said}" if said else ".")
+            msgspec.structs.force_setattr(self, "feedback", text)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and not self.weakened
+
+
+class Answer(Record, frozen=True):
+    approved: bool
+    option: str | None = None
+    feedback: str | None = None
+
+
+class TaskResult(Record, Generic[T], frozen=True):
+    """A task's value with its story. `adapter` is None unless an external agent did it."""
+
+    value: T
+    adapter: str | None = None
+    model: str | None = None
+    cost: Cost = Cost()
+    seconds: float = 0
+    denied: tuple[str, ...] = ()
+    left_running: int = 0  # Processes that outlived the task, and were ended with it.
+    told: tuple[str, ...] = ()  # The person's messages and answers to its agent.

@@ -1,0 +1,1 @@
+"""Runs in words and views, for every surface that shows one."""

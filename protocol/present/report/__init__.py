@@ -1,0 +1,1 @@
+"""A run's report: what it says, and how it is worded."""

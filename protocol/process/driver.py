@@ -1,0 +1,400 @@
+"""Steps a process's coroutines, so that the same outcomes in the same order give the same run.
+
+A *strand* is one coroutine: the process, or a branch of `parallel` or `race`. Each thing that a
+strand awaits has a *place*, such as "3.1.2": the second await of the first branch of the
+process's third. Places depend on the code alone, never on which branch finished first.
+"""
+
+import os
+import traceback
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from creche.protocol.base.errors import causes, effect_behind, message_of
+from creche.protocol.base.limits import MAX_BRANCHES
+from creche.protocol.base.record import Record
+from creche.protocol.base.values import plain, shorten
+from creche.protocol.journal.effects import Request, fingerprint
+from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
+
+_PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_MOST_CAUSES = 5
+_TOO_WIDE = (
+    f"a run may have at most {MAX_BRANCHES:,} branches at once. Give `ctx.parallel` a `limit`"
+)
+
+
+class _Command(Record, frozen=True, tag_field="type", tag=True):
+    """Something that a process needs its run to do."""
+
+
+class Ask(_Command, frozen=True):
+    """The process awaits a new effect."""
+
+    place: str
+    request: Request
+    location: str
+
+
+class Withdraw(_Command, frozen=True):
+    """The process no longer wants the effect at a place."""
+
+    place: str
+
+
+class Log(_Command, frozen=True):
+    """A line for the journal. Its number keeps a replay from adding it again."""
+
+    number: int
+    text: str
+    is_warning: bool = False
+    retry: str | None = None
+
+
+class Stuck(_Command, frozen=True):
+    """The process cannot go on, though it has not failed."""
+
+    reason: str
+
+
+Command = Ask | Withdraw | Log | Stuck | CleanupRegistered | RunEnding
+
+
+class Cancelled(BaseException):
+    """Unwinds a branch that lost a race, or whose sibling failed."""
+
+
+class Hung(BaseException):
+    """Raised from outside into a process that takes too long between effects."""
+
+
+@dataclass
+class Wait:
+    """Awaited to get an effect's outcome. `call` is a step, a child run, or a task's reader.
+
+    A `refusal` is raised in place of asking, unless the journal shows that it was once let through.
+    """
+
+    request: Request
+    call: Callable[..., Any] | None = None
+    refusal: Exception | None = None
+
+    def __await__(self) -> Generator["Wait", Outcome, Outcome]:
+        return (yield self)
+
+
+@dataclass
+class Fork:
+    """Awaited to run branches side by side."""
+
+    branches: Sequence[Awaitable[Any]]
+    limit: int | None = None
+    race: bool = False
+
+    @property
+    def width(self) -> int:
+        """How many branches it has at once."""
+        return min(len(self.branches), self.limit or len(self.branches))
+
+    def __await__(self) -> Generator["Fork", Any, Any]:
+        return (yield self)
+
+
+@dataclass(eq=False)
+class _Strand:
+    """One coroutine, and what it waits for."""
+
+    coroutine: Coroutine[Any, Any, Any]
+    prefix: str = ""
+    group: "_Group | None" = None
+    index: int = 0
+    awaits: int = 0
+    waiting: "str | _Group | None" = None
+    cancelled: bool = False
+
+
+@dataclass(eq=False)
+class _Group:
+    """The branches of one `parallel` or `race`."""
+
+    owner: _Strand
+    place: str
+    fork: Fork
+    results: list[Any]
+    started: int = 0
+    live: dict[int, _Strand] = field(default_factory=dict)
+    verdict: tuple[Any, BaseException | None] | None = None  # Set once the rest must go.
+
+
+@dataclass
+class Open:
+    """An effect that was asked for, and whose outcome has not been delivered."""
+
+    ask: Ask
+    call: Callable[..., Any] | None
+    strand: _Strand
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.strand.cancelled
+
+
+class Driver:
+    """Runs a process's strands in a fixed order, and collects their commands."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, Open] = {}
+        self.journaled: dict[str, str] = {}  # Fingerprints by place, of the history replayed.
+        self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()
+        self._commands: list[Command] = []
+        self._root: _Strand | None = None
+        self._branches = 0  # The room that the live forks have.
+        self._fresh: set[str] = set()  # The places first asked for since the last outcome.
+        self._has_refused = False  # Since the last outcome, too.
+        self.stepping = False
+        self.branch = ""  # How the places begin in the strand that is being stepped.
+        self.stuck = False
+
+    def start(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._root = _Strand(coroutine)
+        self._ready.append((self._root, None, None))
+        self._run()
+
+    def deliver(self, place: str, outcome: Outcome) -> None:
+        if not self.stuck:
+            self._wake(self.open.pop(place).strand, outcome, None)
+            self._run()
+
+    def emit(self, command: Command) -> None:
+        self._commands.append(command)
+
+    def take_commands(self) -> list[Command]:
+        commands, self._commands = self._commands, []
+        return [c for c in commands if not isinstance(c, Ask) or c.place in self.open]
+
+    def close(self) -> None:
+        if self._root:
+            _close(self._root)
+
+    def _wake(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        strand.waiting = None
+        self._ready.append((strand, value, error))
+
+    def _run(self) -> None:
+        self.stepping, self._fresh, self._has_refused = True, set(), False
+        try:
+            while self._ready:
+                self._step(*self._ready.popleft())
+        except (Hung, SystemExit, KeyboardInterrupt, MemoryError) as error:
+            self.stuck = True
+            self.emit(Stuck(_why_stuck(error)))
+        finally:
+            self.stepping = False
+
+    def _step(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        self.branch = strand.prefix
+        if strand.cancelled:
+            strand.cancelled, error = False, Cancelled()
+        try:
+            trap = strand.coroutine.send(value) if error is None else strand.coroutine.throw(error)
+        except StopIteration as stop:
+            return self._end(strand, stop.value, None)
+        except (Hung, SystemExit, KeyboardInterrupt, MemoryError):
+            raise
+        except BaseException as failure:
+            return self._end(strand, None, failure)
+        strand.awaits += 1
+        place = f"{strand.prefix}{strand.awaits}"
+        if isinstance(trap, Wait) and self._is_refused(trap, place):
+            self._refuse(strand, trap.refusal)
+        elif isinstance(trap, Wait):
+            strand.waiting = place
+            ask = Ask(place, trap.request, _location(strand))
+            self.open[place] = Open(ask, trap.call, strand)
+            self.emit(ask)
+            # A fork that was let through though too wide must leave a trace, for the next replay.
+            if place not in self.journaled and self._branches <= MAX_BRANCHES:
+                self._fresh.add(place)
+        elif isinstance(trap, Fork) and self._is_too_wide(trap, place):
+            discard(trap.branches)
+            self._refuse(strand, ValueError(_TOO_WIDE))
+        elif isinstance(trap, Fork):
+            self._branches += trap.width
+            strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
+            self._refill(strand.waiting)
+        else:
+            self._wake(strand, None, TypeError(FOREIGN_AWAITABLE))
+        return None
+
+    def _refuse(self, strand: _Strand, refusal: Exception | None) -> None:
+        self._has_refused = True
+        self._wake(strand, None, refusal)
+
+    def _is_refused(self, wait: Wait, place: str) -> bool:
+        return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
+
+    def _is_too_wide(self, fork: Fork, place: str) -> bool:
+        """Unless the journal shows that it was once let through."""
+        return self._branches + fork.width > MAX_BRANCHES and not any(
+            known.startswith(f"{place}.") for known in self.journaled
+        )
+
+    def _end(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        if (group := strand.group) is None:
+            return self.emit(_ending(value, error))
+        del group.live[strand.index]
+        group.results[strand.index] = value
+        if error is not None or group.fork.race:
+            self._decide(group, value, error)
+        return self._refill(group)
+
+    def _refill(self, group: _Group) -> None:
+        branches = group.fork.branches
+        room = group.fork.limit or len(branches)
+        while not group.verdict and group.started < len(branches) and len(group.live) < room:
+            index, group.started = group.started, group.started + 1
+            prefix = f"{group.place}.{index + 1}."
+            group.live[index] = _Strand(_coroutine(branches[index]), prefix, group, index)
+            self._wake(group.live[index], None, None)
+        if not group.live:
+            self._branches -= group.fork.width
+            discard(branches[group.started :])
+            self._wake(group.owner, *(group.verdict or (group.results, None)))
+
+    def _decide(self, group: _Group, value: Any, error: BaseException | None) -> None:
+        if group.verdict is None:
+            group.verdict = (value, error)
+            for strand in group.live.values():
+                self._cancel(strand)
+
+    def _cancel(self, strand: _Strand) -> None:
+        """The strand unwinds only once what it awaits has ended, so nothing runs on behind it."""
+        strand.cancelled = True
+        if self._has_refused and isinstance(strand.waiting, str) and strand.waiting in self._fresh:
+            # Nobody has heard of it yet. To journal and cancel thousands would delay the refusal.
+            del self.open[strand.waiting]
+            self._wake(strand, None, None)
+        elif isinstance(strand.waiting, str):
+            self.emit(Withdraw(strand.waiting))
+        elif strand.waiting:
+            self._decide(strand.waiting, None, Cancelled())
+
+
+FOREIGN_AWAITABLE = (
+    "a process may await only what `ctx` gives it, and its own coroutines. "
+    "Use `ctx.sleep` to wait, `ctx.parallel` to do things at once, and `ctx.step` for other I/O"
+)
+
+
+def branches_around(place: str) -> Iterator[str]:
+    """Each way in which a place begins: for "3.1.2", they are "", "3." and "3.1."."""
+    branch = ""
+    for part in place.split("."):
+        yield branch
+        branch += f"{part}."
+
+
+def discard(awaitables: Sequence[object]) -> None:
+    """Spare the user Python's warning about coroutines that were never awaited."""
+    for awaitable in awaitables:
+        if isinstance(awaitable, Coroutine):
+            awaitable.close()
+
+
+def describe(error: BaseException) -> str:
+    """An exception in a line, with the user's file and line but none of ours.
+
+    A group says nothing by itself, so it is described by what it holds.
+    """
+    lines = [
+        _describe_one(cause, _raised_at(cause) or _raised_at(error)) for cause in causes(error)
+    ]
+    lines = list(dict.fromkeys(lines))
+    if (more := len(lines) - _MOST_CAUSES) > 0:
+        lines[_MOST_CAUSES:] = [f"and {more} more"]
+    return "; ".join(lines)
+
+
+def _describe_one(error: BaseException, where: str) -> str:
+    text = shorten(message_of(error), 4000)
+    return type(error).__name__ + (f": {text}" if text else "") + (f" ({where})" if where else "")
+
+
+def is_users(file: str) -> bool:
+    """Whether a file is neither Creche's, nor Python's, nor an installed library's."""
+    return not file.startswith(_NOT_THE_USERS)
+
+
+def _raised_at(error: BaseException) -> str:
+    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
+    theirs = [(file, line) for file, line in frames if is_users(file)]
+    return _spot(*theirs[-1]) if theirs else ""
+
+
+def _why_stuck(error: BaseException) -> str:
+    where = _raised_at(error) or "the process"
+    if isinstance(error, Hung):
+        return f"{where} ran for {error} without reaching an effect. Move slow work to `ctx.step`."
+    if isinstance(error, MemoryError):
+        return f"{where} ran out of memory."
+    return f"{where} called exit. Return a value, or raise an exception to fail the run."
+
+
+def _ending(value: Any, error: BaseException | None) -> RunEnding:
+    if isinstance(error, RuntimeError) and "no running event loop" in message_of(error):
+        error = RuntimeError(FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
+    if error is not None:
+        return RunEnding("failed", error=describe(error), caused_by=effect_behind(error))
+    try:
+        return RunEnding("completed", plain(value))
+    except ValueError as problem:
+        return RunEnding("failed", error=f"The process's result cannot be stored: {problem}.")
+
+
+def _location(strand: _Strand | None) -> str:
+    while strand:
+        innermost = None  # Of the user's coroutines. Only its frame is made, which is slow.
+        coroutine: Any = strand.coroutine
+        while code := getattr(coroutine, "cr_code", None):
+            if not code.co_filename.startswith(_PROTOCOL_FOLDER):
+                innermost = coroutine
+            coroutine = coroutine.cr_await
+        if innermost:
+            return _spot(innermost.cr_code.co_filename, innermost.cr_frame.f_lineno)
+        strand = strand.group.owner if strand.group else None
+    return ""
+
+
+def _spot(file: str, line: int) -> str:
+    return f"{file.rpartition('/')[2]}:{line}"
+
+
+def _coroutine(awaitable: Awaitable[Any]) -> Coroutine[Any, Any, Any]:
+    async def wrapped() -> Any:
+        return await awaitable
+
+    return awaitable if isinstance(awaitable, Coroutine) else wrapped()
+
+
+def _close(strand: _Strand) -> None:
+    if isinstance(group := strand.waiting, _Group):
+        for branch in group.live.values():
+            _close(branch)
+        discard(group.fork.branches[group.started :])
+    try:
+        strand.coroutine.close()
+    except BaseException:
+        return  # The run is over here, so a `finally` that awaits or fails changes nothing.
+
+
+_NOT_THE_USERS = (
+    _PROTOCOL_FOLDER,
+    os.path.join(os.path.dirname(_PROTOCOL_FOLDER), "actors"),
+    os.path.dirname(os.__file__),
+    os.path.dirname(os.path.dirname(msgspec.__file__)),
+    "<frozen",
+)

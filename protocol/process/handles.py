@@ -1,0 +1,99 @@
+"""A process's handles on its files: checkpoints and worktrees."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from creche.protocol.base.limits import DIFF_CHARS
+from creche.protocol.base.values import typed
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal.changes import Changes, Snapshot
+from creche.protocol.journal.events import EffectResolved
+from creche.protocol.process.requests import checked
+
+Perform = Callable[[fx.Request], Awaitable[EffectResolved]]
+
+
+class Checkpoint:
+    """A record of a repository's files, to compare with later."""
+
+    def __init__(self, perform: Perform, snapshot: Snapshot) -> None:
+        self._perform = perform
+        self._snapshot = snapshot
+
+    async def changes(
+        self, *, to: "Checkpoint | None" = None, relative: bool = False, limit: int = DIFF_CHARS
+    ) -> Changes:
+        """What has changed since, committed or not: until now, or until the checkpoint `to`.
+
+        Paths are from the top of the repository. With `relative`, only the checkpoint's own
+        folder counts, and paths are from there. `limit` is the most characters of diff.
+        """
+        fields = {"to": snapshot_of(to, "to"), "relative": relative, "limit": limit}
+        request = checked(fx.ChangesRequest, "changes", since=self._snapshot, **fields)
+        changes: Changes = typed((await self._perform(request)).value, Changes)
+        return changes
+
+
+class Worktree:
+    """A private copy of the project. Give `path` to a task as its `cwd`."""
+
+    def __init__(self, perform: Perform, created: EffectResolved) -> None:
+        self.path = Path(created.value)
+        self._perform = perform
+        self._id = created.worktree or created.effect_id
+
+    async def patch(self) -> str:
+        """What has changed here since it was made, as a git patch."""
+        return str((await self._perform(fx.WorktreeRequest("patch", self._id))).value)
+
+    async def apply(self, at: Checkpoint | None = None) -> None:
+        """Make those changes in the workspace: all of them, or none and raise TaskFailed.
+
+        With `at`, a checkpoint of this worktree, what has changed here since then is left out.
+        """
+        await self._perform(fx.WorktreeRequest("apply", self._id, at=snapshot_of(at, "at")))
+
+    async def revert(self) -> None:
+        """Take the last `apply` back: all of it, or none and raise TaskFailed."""
+        await self._perform(fx.WorktreeRequest("revert", self._id))
+
+    async def commit(self, message: str) -> str | None:
+        """Commit all that is here, as the person. Gives the commit, or None if nothing changed."""
+        fields = {"action": "commit", "worktree": self._id, "message": message}
+        done = await self._perform(checked(fx.WorktreeRequest, "commit", **fields))
+        return None if done.value is None else str(done.value)
+
+    async def restore(self, at: Checkpoint) -> None:
+        """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay."""
+        if (snapshot := snapshot_of(at, "at")) is None:
+            raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
+        await self._perform(fx.WorktreeRequest("restore", self._id, at=snapshot))
+
+    async def update(self, branch: str) -> tuple[Checkpoint, list[str]]:
+        """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
+
+        Gives a checkpoint of what the work now rests on, and the files that conflict. Those hold
+        markers, and it does nothing more until they are gone.
+        """
+        fields = {"action": "update", "worktree": self._id, "branch": branch}
+        done = await self._perform(checked(fx.WorktreeRequest, "update", **fields))
+        base, conflicts = typed(done.value, tuple[Snapshot, list[str]])
+        return Checkpoint(self._perform, base), conflicts
+
+    async def land(self, branch: str, message: str) -> str | None:
+        """Add all the work to a branch, as one commit. None if the branch has moved: `update`."""
+        fields = {"action": "land", "worktree": self._id, "branch": branch, "message": message}
+        done = await self._perform(checked(fx.WorktreeRequest, "land", **fields))
+        return None if done.value is None else str(done.value)
+
+    async def remove(self) -> str | None:
+        """Now, and not when the run ends. Gives the `backup` branch, if that holds any work."""
+        done = await self._perform(fx.WorktreeRequest("remove", self._id))
+        return None if done.value is None else str(done.value)
+
+
+def snapshot_of(checkpoint: Checkpoint | None, argument: str) -> Snapshot | None:
+    if not isinstance(checkpoint, Checkpoint | None):
+        kind = type(checkpoint).__name__
+        raise TypeError(f"`{argument}` takes the result of `await ctx.checkpoint()`, not {kind}")
+    return checkpoint._snapshot if checkpoint else None

@@ -1,0 +1,195 @@
+"""A run together with its live descendants, which is what a host and a person see."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Literal
+
+from creche.protocol.base.record import Record
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending_table import PendingTable
+from creche.protocol.run.state import RunState
+
+Status = Literal["running", "waiting", "paused", "completed", "failed", "cancelled"]
+
+LONG_WAIT_S = 300  # A session is let go, not held, through a longer sleep or suspension.
+
+
+class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
+    runs: tuple[RunState, ...]  # The head first, and every parent before its children.
+    has_environment: bool = True
+    in_turn: bool = False  # A process is running, and may be about to ask for more.
+
+    @classmethod
+    def gather(cls, head: RunState, find: Callable[[str], RunState | None]) -> "Family":
+        runs = [head]
+        for run in runs:
+            runs += filter(None, map(find, run.pending.child_run_ids()))
+        return cls(tuple(runs))
+
+    @property
+    def head(self) -> RunState:
+        return self.runs[0]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one run with only routine work, which spares most commits the rest."""
+        return self.runs[0].pending.is_plain
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """The pending ones. A task whose agent has asked something shows as that question.
+
+        A wait for a slot is left out, since it is only a wait for some of these.
+        """
+        return list(self._each(_work))
+
+    @cached_property
+    def notable(self) -> list[Effect]:
+        """The `effects` that are not routine. It is quick however wide the runs are."""
+        return list(self._each(PendingTable.notable))
+
+    def _each(self, select: Callable[[PendingTable], Iterable[Effect]]) -> Iterator[Effect]:
+        pending = (e for run in self.runs if not run.ending for e in select(run.pending))
+        return (effect.open_question or effect for effect in pending)
+
+    @cached_property
+    def held(self) -> set[str]:
+        """The ids of the tasks that wait for a person, and of those behind them in a thread."""
+        found = set[str]()
+        for run in self.runs:
+            threads = set[str]()
+            for effect in run.pending.notable():
+                if (effect.is_held and not effect.launched) or (
+                    threads and getattr(effect.request, "thread", None) in threads
+                ):
+                    found.add(effect.id)
+                    threads.update(filter(None, [getattr(effect.request, "thread", None)]))
+        return found
+
+    @property
+    def cost(self) -> Cost:
+        # A child's cost joins its parent's at the moment that it leaves the family.
+        accruing = (so_far.cost for run in self.runs for so_far in run.accruing.values())
+        return sum(accruing, sum((run.cost for run in self.runs), Cost()))
+
+    @property
+    def is_cost_partial(self) -> bool:
+        """Whether some attempt's cost is unknown, or not known yet."""
+        tries = (a for run in self.runs for e in run.pending.notable() for a in e.tries)
+        return any(run.is_cost_partial for run in self.runs) or any(a.is_unpriced for a in tries)
+
+    @property
+    def suspended(self) -> list[Effect]:
+        """The next to go on comes first."""
+        return sorted([e for e in self.notable if e.is_suspended and not e.is_held], key=_wakes_at)
+
+    @property
+    def resumes_at(self) -> float | None:
+        suspended = [] if self.is_plain else self.suspended
+        return _wakes_at(suspended[0]) if suspended and not self.paused else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(warning for run in self.runs for warning in run.warnings)
+
+    @property
+    def warning_count(self) -> int:
+        """With those that `warnings` only counts."""
+        return sum(len(run.warned) for run in self.runs)
+
+    @property
+    def progress(self) -> str:
+        """Changes whenever any journal grows."""
+        return " ".join(f"{run.id}:{run.seq}" for run in self.runs)
+
+    @property
+    def paused(self) -> RunState | None:
+        return next((run for run in self.runs if run.paused), None)
+
+    @property
+    def host_work(self) -> list[Effect]:
+        return [e for e in self.notable if e.route == "host" and isinstance(e.request, Task)]
+
+    @property
+    def questions(self) -> list[Effect]:
+        asked = [e for e in self.notable if e.route in ("host", "person")]
+        return [e for e in asked if isinstance(e.request, Question)]
+
+    @property
+    def external(self) -> Iterator[Effect]:
+        """What the supervisor itself is doing, child runs aside."""
+        ours = (e for e in self._each(_own_work) if e.route == "external")
+        return (effect for effect in ours if effect.id not in self.held)
+
+    @property
+    def needs_a_person(self) -> bool:
+        """Whether nothing else can move it."""
+        awaited = [
+            isinstance(e.request, Question) or e.id in self.held
+            for e in self.effects
+            if not e.child_run_id
+        ]
+        return bool(awaited) and all(awaited) and not (self.in_transit or self.paused)
+
+    @property
+    def in_transit(self) -> bool:
+        """Between two states: a child run is starting or reporting, or a run is cleaning up."""
+        unfinished = [run for run in self.runs if not run.finished]
+        if self.in_turn or any(run.ending or not run.pending for run in unfinished):
+            return True
+        live = {run.id for run in unfinished}
+        return not all(live.issuperset(run.pending.child_run_ids()) for run in unfinished)
+
+    @property
+    def lacks_environment(self) -> bool:
+        if self.has_environment or self.head.finished or self.in_turn:
+            return False
+        if self.head.ending and not (self.head.pending or self.head.cleanups):
+            return False  # Only the record of its files is left, which needs none.
+        return self.in_transit or any(e.due is None for e in self.external)
+
+    def busy(self, now: float) -> bool:
+        """Whether the supervisor will move the run on before long, with nobody's help."""
+        if self.lacks_environment:
+            return False
+        return self.in_transit or any(not is_long_wait(e, now) for e in self.external)
+
+    @property
+    def status(self) -> Status:
+        if self.head.finished and self.head.ending:
+            return self.head.ending.status
+        if self.paused:
+            return "paused"
+        if self.is_plain and self.has_environment:
+            return "running"
+        routes = {e.route for e in self.notable}
+        if "host" in routes or "person" in routes or self.lacks_environment:
+            return "waiting"
+        is_at_work = any(not effect.is_suspended for effect in self.external)
+        return "running" if is_at_work or self.in_transit else "waiting"
+
+
+def _work(pending: PendingTable) -> Iterator[Effect]:
+    return (e for e in pending.values() if not isinstance(e.request, SlotRequest))
+
+
+def _own_work(pending: PendingTable) -> Iterator[Effect]:
+    """Without child runs. It comes quickly to the first, however many others stand before that."""
+    return chain.from_iterable(pending.digests(_own_work_among))
+
+
+def _own_work_among(effects: Iterable[Effect]) -> list[Effect]:
+    return [e for e in effects if not (e.child_run_id or isinstance(e.request, SlotRequest))]
+
+
+def is_long_wait(effect: Effect, now: float) -> bool:
+    return _wakes_at(effect) - now > LONG_WAIT_S
+
+
+def _wakes_at(effect: Effect) -> float:
+    if effect.suspended:
+        return effect.suspended.resumes_at
+    return (effect.due or 0) if isinstance(effect.request, SleepRequest) else 0

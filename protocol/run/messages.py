@@ -1,0 +1,165 @@
+"""What can happen to a run. `decisions.decide` takes each of these, and says what follows."""
+
+from collections.abc import Sequence
+
+from creche.protocol import wire
+from creche.protocol.base.record import Message
+from creche.protocol.journal import events as ev
+from creche.protocol.process.driver import Command
+from creche.protocol.process.history import History, Spares
+from creche.protocol.process.replay import Turn
+from creche.protocol.run.pending import Effect
+
+Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stopped job has ended.
+
+
+class Settle(Message[bool], frozen=True):
+    """An answer to an effect, or its cancellation. The reply says whether it was still pending."""
+
+    request: wire.Post | wire.Report | wire.CancelEffect
+    type_error: str | None = None  # What the task's `output` type finds wrong with the value.
+
+
+class Tell(Message[bool], frozen=True):
+    """Words for a task's agent. The reply says whether the task was still pending."""
+
+    effect_id: str
+    request: wire.Tell | wire.Answer
+    log_offset: int = 0
+
+
+class Attach(Message[None], frozen=True):
+    effect_id: str
+
+
+class Detach(Message[None], frozen=True):
+    effect_id: str
+    was_opened: bool = True
+
+
+class Delivered(Message[None], frozen=True):
+    """An agent's model has got so many of a task's messages."""
+
+    effect_id: str
+    count: int
+    adapter: str | None = None
+
+
+class Pause(Message[None], frozen=True):
+    reason: str
+    interrupt: bool = False  # End the running dispatches, too.
+
+
+class Resume(Message[None], frozen=True):
+    ends_waits: bool = False
+
+
+class Cancel(Message[None], frozen=True):
+    reason: str
+
+
+class Bind(Message[None], frozen=True):
+    session_id: str
+    host: str
+
+
+class _AboutClaim(Message[Effect | None], frozen=True, tag_field="type", tag=True):
+    """The reply is the effect, unless it has ended. Supervisors exchange these: keep the tags."""
+
+    effect_id: str
+
+
+class Grant(_AboutClaim, frozen=True):
+    member: str
+    able: frozenset[str]
+
+
+class Renew(_AboutClaim, frozen=True, tag="renew"):
+    caller: wire.Caller
+
+
+class Release(_AboutClaim, frozen=True):
+    caller: wire.Caller
+    reason: str
+
+
+class Turned(Message[None], frozen=True):
+    """The process has run until it had to wait again."""
+
+    commands: Sequence[Command]
+
+
+class Reload(Message[str], frozen=True):
+    """Go on with edited code. The reply says in words what was kept."""
+
+    source: ev.Source
+    keep_unchanged: bool
+    spares: Spares = {}  # What the run that was forked had not used.
+    keep_within: tuple[str, ...] = ()  # `keep_unchanged`, but only for places that begin so.
+
+
+class Adopted(Message[str | None], frozen=True):
+    """Edited code has been replayed. Send it until the reply is not None: jobs must end first."""
+
+    reload: Reload
+    history: History
+    turn: Turn
+
+
+class Launch(Message[bool], frozen=True):
+    """A dispatch is about to start. The reply says whether that is journaled, so that it may."""
+
+    start: ev.DispatchStarted
+
+
+class Charged(Message[None], frozen=True):
+    cost: ev.CostRecorded | ev.DispatchProgressed
+
+
+class Performed(Message[None], frozen=True):
+    """What a job found. `effect` is as it was when the job began."""
+
+    effect: Effect
+    events: Sequence[ev.Event]
+
+
+class Interrupted(Message[None], frozen=True):
+    """A job could not do its work, through no fault of the task's."""
+
+    key: str
+    problem: str
+    is_crash: bool = False
+
+
+class Stopped(Message[None], frozen=True):
+    verdict: Verdict
+
+
+class ServiceChanged(Message[None], frozen=True):
+    """A service is ready, or has failed for good."""
+
+    effect_id: str
+    failure: str | None = None
+
+
+class Cleaned(Message[None], frozen=True):
+    error: str | None
+    backup: str | None = None  # The branch that has a worktree's work.
+
+
+class Recovered(Message[None], frozen=True):
+    """The run was read from its journal, so none of its dispatches is running."""
+
+
+class WindDown(Message[None], frozen=True):
+    """Take an ending run as far as it can go."""
+
+    can_clean: bool  # It has its environment, and its process is not in a turn.
+    can_finish: bool = True  # Nothing is left to record of its files.
+
+
+AboutClaim = Grant | Renew | Release
+Steering = Tell | Attach | Detach | Delivered
+FromCaller = Settle | Steering | Pause | Resume | Cancel | Bind | AboutClaim
+FromJob = Turned | Launch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
+Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

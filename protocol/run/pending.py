@@ -1,0 +1,275 @@
+"""An effect that has no outcome yet, and how each event about it changes it."""
+
+from collections.abc import Hashable
+from typing import Literal, assert_never
+
+from msgspec.structs import replace
+
+from creche.protocol.base.record import Record
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.effects import (
+    AgentRequest,
+    QuestionRequest,
+    Request,
+    Route,
+    SleepRequest,
+    Task,
+    title_of,
+)
+from creche.protocol.run import attempts
+
+Step = (
+    ev.DispatchStarted
+    | ev.DispatchSuspended
+    | ev.DispatchYielded
+    | ev.MessageSent
+    | ev.MessagesDelivered
+    | ev.TaskAttached
+    | ev.TaskDetached
+    | ev.AttemptFailed
+    | ev.EffectRerouted
+    | ev.EffectClaimed
+    | ev.ClaimReleased
+    | ev.CostRecorded
+)
+
+
+class Conversation(Record, frozen=True):
+    """One in which an agent has been given a task."""
+
+    thread: ev.Thread
+    has_task: bool  # Otherwise the task may not have reached the model.
+    is_behind: bool = False  # Another agent has had the task since.
+
+
+class Note(Record, frozen=True):
+    """A message for a task's agent. A "handback" says that the person has left its terminal."""
+
+    kind: Literal["message", "answer", "handback"]
+    text: str = ""
+    question: str = ""  # The one that was open.
+    key: str | None = None
+
+
+class Effect(Record, frozen=True):
+    """An effect that has no outcome yet."""
+
+    id: str
+    request: Request
+    title: str
+    place: str
+    route: Route
+    since: float  # When it was requested, its last attempt failed, or its wait was cut short.
+    child_run_id: str | None = None
+    launched: bool = False
+    adapter: str | None = None
+    failures: int = 0
+    last_attempt: ev.AttemptFailed | None = None
+    cost: Cost = Cost()
+    claim: ev.EffectClaimed | None = None
+    has_worked: bool = False  # An agent has, so the files may hold part of the work.
+    tries: attempts.Attempts = ()  # An agent's.
+    messages: tuple[Note, ...] = ()
+    question: str | None = None  # Its agent's, while that has no answer.
+    questions: int = 0  # How many there have been.
+    is_attached: bool = False
+    # These are of the present attempt.
+    conversations: dict[str, Conversation] = {}  # By adapter.
+    denied: tuple[str, ...] = ()
+    is_afresh: bool = False  # The latest launch knows nothing of the work before it.
+    is_suspended: bool = False
+    suspension: ev.DispatchSuspended | None = None  # The latest, even once it is over.
+    suspensions: dict[str, int] = {}  # How many there have been, by cause.
+    waited_s: float = 0
+    yielded: ev.DispatchYielded | None = None  # The latest, unless a suspension has followed.
+    heard: dict[str, int] = {}  # How many of the messages each adapter has got. A host is "".
+    turned_back: str | None = None  # The key of the post that the latest were a reply to.
+
+    @property
+    def number(self) -> int:
+        """Its position among the effects that its run has asked for."""
+        return int(self.id.rpartition("-")[2])
+
+    @property
+    def may_retry(self) -> bool:
+        return isinstance(self.request, Task) and self.failures < self.request.retries
+
+    @property
+    def attempt(self) -> Hashable:
+        """Changes when the effect is tried anew, or by somebody else."""
+        return self.failures, self.route, self.claim, self.since
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether all that the supervisor does for it is to watch the clock."""
+        return self.claim is not None or self.due is not None
+
+    @property
+    def due(self) -> float | None:
+        """When a sleep ends, or a task that we do not run ourselves times out."""
+        if isinstance(self.request, SleepRequest):
+            return self.since + self.request.seconds
+        if isinstance(self.request, Task) and self.route != "external" and self.request.timeout:
+            if self.route == "queue":  # Its time runs from the claim, as a dispatch's does.
+                return self.claim.at + self.request.timeout if self.claim else None
+            return self.since + self.request.timeout
+        return None
+
+    @property
+    def suspended(self) -> ev.DispatchSuspended | None:
+        return self.suspension if self.is_suspended else None
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a dispatch cannot go on without a person."""
+        return self.is_attached or self.question is not None
+
+    @property
+    def open_question(self) -> "Effect | None":
+        """Its agent's question, in the form of one that the process has asked."""
+        if self.question is None or self.is_attached:
+            return None
+        request = QuestionRequest(self.question, asked_by=self.adapter, task=self.title)
+        question_id = f"{self.id}q{self.questions}"
+        return Effect(question_id, request, title_of(request), self.place, "person", self.since)
+
+    @property
+    def told(self) -> tuple[str, ...]:
+        """The person's words, in a form that makes sense outside their conversation."""
+        return tuple(
+            f"The question: {note.question}\nThe answer: {note.text}"
+            if note.question
+            else note.text
+            for note in self.messages
+            if note.text
+        )
+
+    def unheard(self, adapter: str | None = None) -> tuple[Note, ...]:
+        return self.messages[self.heard.get(adapter or "", 0) :]
+
+    def after(self, event: Step) -> "Effect":
+        effect = self._after(event)
+        if isinstance(self.request, AgentRequest):
+            return replace(effect, tries=attempts.after(self.tries, event))
+        return effect
+
+    def _after(self, event: Step) -> "Effect":
+        match event:
+            case ev.DispatchStarted(adapter=adapter):
+                effect = self.without_conversation(adapter) if event.afresh else self
+                effect = replace(effect, is_afresh=event.afresh, is_suspended=False)
+                return replace(effect, launched=True, adapter=adapter)
+            case ev.DispatchSuspended():
+                return self._suspend(event)
+            case ev.DispatchYielded():
+                return self._yield(event)
+            case ev.MessageSent(text=text, key=key) if event.is_answer:
+                answer = Note("answer", text, self.question or "", key)
+                return replace(self, messages=(*self.messages, answer), question=None)
+            case ev.MessageSent(text=text, key=key):
+                return replace(self, messages=(*self.messages, Note("message", text, key=key)))
+            case ev.MessagesDelivered():
+                heard = self.heard | {event.adapter or "": event.count}
+                return replace(self, heard=heard, turned_back=event.key)
+            case ev.TaskAttached():
+                return replace(self, is_attached=True)
+            case ev.TaskDetached(was_opened=False):
+                return replace(self, is_attached=False)
+            case ev.TaskDetached():
+                messages = (*self.messages, Note("handback", question=self.question or ""))
+                effect = replace(self, is_attached=False, question=None, has_worked=True)
+                return replace(effect, messages=messages)
+            case ev.AttemptFailed():
+                return self._fail(event)
+            case ev.EffectRerouted():
+                effect = replace(self.set_back(event.has_worked), is_suspended=False)
+                effect = replace(effect, is_afresh=event.has_worked)
+                return replace(effect, route="host", launched=False, since=event.at)
+            case ev.EffectClaimed():
+                return replace(self, claim=event)
+            case ev.ClaimReleased():
+                return replace(self, claim=None, heard={})
+            case ev.CostRecorded():
+                return self._charge(event)
+            case _:
+                assert_never(event)
+
+    def set_back(self, has_worked: bool) -> "Effect":
+        """After a launch that was seen to its end. A conversation that never began is dropped."""
+        begun = {name: c for name, c in self.conversations.items() if c.has_task}
+        return replace(self, conversations=begun, has_worked=self.has_worked or has_worked)
+
+    def without_conversation(self, adapter: str | None) -> "Effect":
+        """A repair that it was to answer makes no sense in another."""
+        others = {name: c for name, c in self.conversations.items() if name != adapter}
+        last = self.suspension and replace(self.suspension, repair=None)
+        heard = {name: count for name, count in self.heard.items() if name != adapter}
+        return replace(self, conversations=others, suspension=last, heard=heard)
+
+    def woken(self, now: float) -> "Effect":
+        """With its suspension cut short."""
+        assert self.suspension
+        spared_s = max(self.suspension.resumes_at - now, 0)
+        suspension = replace(self.suspension, resumes_at=now)
+        return replace(self, suspension=suspension, waited_s=self.waited_s - spared_s, since=now)
+
+    def left_off(self, adapter: str) -> tuple[float, str | None]:
+        """The seconds that an agent had used when it was suspended, and the repair that it owed."""
+        if not (last := self.yielded or self.suspension) or last.adapter != adapter:
+            return 0, None
+        if isinstance(last, ev.DispatchYielded) or self.unheard(adapter):
+            return last.seconds, None  # A message may change the answer, so it is asked for whole.
+        return last.seconds, last.repair
+
+    def _yield(self, event: ev.DispatchYielded) -> "Effect":
+        return replace(
+            self if self.is_attached else self.set_back(event.has_worked),
+            launched=False,
+            yielded=event,
+            question=event.question,
+            questions=self.questions + (event.question is not None),
+        )
+
+    def _suspend(self, event: ev.DispatchSuspended) -> "Effect":
+        cause = event.cause.cause or ""
+        return replace(
+            self.set_back(event.has_worked),
+            launched=False,
+            adapter=event.adapter,
+            is_suspended=True,
+            suspension=event,
+            yielded=None,
+            suspensions=self.suspensions | {cause: self.suspensions.get(cause, 0) + 1},
+            waited_s=self.waited_s + max(event.resumes_at - event.at, 0),
+        )
+
+    def _fail(self, event: ev.AttemptFailed) -> "Effect":
+        """Only an attempt that was cut off is continued. One that failed is begun again."""
+        is_cut_off = event.error.kind == "interrupted" and self.route == "external"
+        return Effect(
+            *(self.id, self.request, self.title, self.place, self.route, event.at),
+            adapter=self.adapter if is_cut_off else None,
+            failures=self.failures + 1,
+            last_attempt=event,
+            cost=self.cost,
+            conversations=self.conversations if is_cut_off else {},
+            denied=self.denied if is_cut_off else (),
+            has_worked=self.has_worked or is_cut_off,
+            messages=self.messages,
+            questions=self.questions,
+            is_attached=self.is_attached,
+            heard=self.heard if is_cut_off else {},
+        )
+
+    def _charge(self, event: ev.CostRecorded) -> "Effect":
+        effect = replace(self, cost=self.cost + event.cost, denied=self.denied + event.denied)
+        if not (event.thread and event.adapter):
+            return effect
+        latest = {event.adapter: Conversation(event.thread, event.has_task)}
+        known = {
+            name: replace(conversation, is_behind=conversation.is_behind or event.has_task)
+            for name, conversation in self.conversations.items()
+        }
+        has_worked = self.has_worked or event.has_task
+        return replace(effect, conversations=known | latest, has_worked=has_worked)

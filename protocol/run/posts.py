@@ -1,0 +1,240 @@
+"""Where a post is checked: who may answer an effect, and which values will do."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from creche.protocol.base.errors import CrecheError
+from creche.protocol.base.values import Schema, mismatch, plain, shorten
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.failure import Failure
+from creche.protocol.journal.tasks import Answer, ShellResult
+from creche.protocol.present.views import how_to_answer
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.rules import cut_off, judged
+from creche.protocol.run.state import RunState
+from creche.protocol.wire import Caller, CancelEffect, Post, Report
+
+_OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
+_MOST_OPENINGS = 1000
+# An object that gives a key twice can be read in two ways.
+_DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
+
+
+def require_right(request: Post | Report | CancelEffect, effect: Effect, root: RunState) -> None:
+    """Raises CrecheError unless the caller may answer or cancel `effect`."""
+    caller, cancels = request.caller, isinstance(request, CancelEffect)
+    is_owner = root.session_id is not None and root.session_id == caller.session_id
+    if effect.route == "queue" and not cancels:
+        require_claim(effect, caller)
+    elif effect.route == "queue" and caller.session_id and not is_owner:
+        raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
+    elif caller.channel == "mcp" and not is_owner:
+        raise CrecheError(
+            f"{effect.id} belongs to another session. If the person wants it done here, "
+            f"call run_resume with the runId {root.id}.",
+            "forbidden",
+        )
+    if cancels:
+        # A process may catch a cancellation, so a model could use one to slip past a person.
+        if (_is_for_person(effect.request) or effect.is_held) and not caller.is_person:
+            remedy = "Pause or cancel the run instead."
+            raise CrecheError(
+                f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden"
+            )
+    elif effect.route == "external":
+        raise CrecheError(
+            f"Creche is doing {effect.id} itself, so it takes no answer. Wait, or cancel it.",
+            "forbidden",
+        )
+    elif (_is_for_person(effect.request) or effect.route == "person") and not caller.is_person:
+        raise CrecheError(
+            f"Only a person can answer {effect.id}. Ask them to run {how_to_answer(effect)} "
+            "in a terminal of their own, or to use `creche ui`.",
+            "forbidden",
+        )
+
+
+def require_claim(effect: Effect, caller: Caller) -> None:
+    """A member answers only what it holds. A person at a terminal of their own needs no claim."""
+    holder = effect.claim.session_id if effect.claim else None
+    if (caller.is_person and not caller.session_id) or (holder and holder == caller.session_id):
+        return
+    state = f"{holder} holds it" if holder else "claim it first"
+    raise CrecheError(
+        f"You hold no claim on {effect.id}, or yours has lapsed: {state}.", "forbidden"
+    )
+
+
+def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outcome:
+    """The outcome that a post gives. Raises CrecheError if its value will not do."""
+    caller = post.caller
+    if (post.value is UNSET) == (post.error is None):
+        raise CrecheError("Give either a `value` or an `error`.")
+    if post.error is not None:
+        failure = Failure("failed", shorten(post.error, 10_000))
+        return ev.EffectFailed(effect.id, failure, caller.channel, caller.session_id)
+    try:
+        value = answer_to(effect.request, post.value)
+        if type_error:
+            raise ValueError(type_error)
+    except ValueError as error:
+        remedy = "The task is still open: post again."
+        if isinstance(effect.request, fx.QuestionRequest) and caller.is_person:
+            remedy = f"The question is still open: answer again, as with {how_to_answer(effect)}."
+        raise CrecheError(f"That value does not fit {effect.id}: {error}. {remedy}") from None
+    return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
+
+
+def reported(effect: Effect, report: Report, type_error: str | None) -> list[ev.Event]:
+    """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
+    failure = report.error
+    spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
+    events: list[ev.Event] = [] if report.cost == Cost() else [spent]
+    if failure and failure.kind == "interrupted":
+        return events + cut_off([effect], failure.message)
+    if type_error and not failure:
+        failure = Failure(
+            "failed", f"The answer does not fit `output`: {type_error}.", "bad_answer"
+        )
+    outcome: ev.Outcome
+    if failure:
+        outcome = ev.EffectFailed(effect.id, failure, "worker", report.caller.session_id)
+    else:
+        outcome = replace(
+            posted(effect, Post(effect.id, report.value, caller=report.caller)),
+            adapter=report.adapter,
+            model=report.model,
+            seconds=report.seconds,
+            warnings=report.warnings,
+            denied=report.denied,
+        )
+    return [*events, outcome]
+
+
+def repeats(
+    post: Post | Report | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
+) -> bool:
+    """Whether `post` says again what settled the effect, as after a lost reply."""
+    if isinstance(post, CancelEffect):
+        return isinstance(outcome, ev.EffectCancelled)
+    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.caller.session_id:
+        return False
+    if isinstance(post, Report):
+        return getattr(outcome, "channel", None) == "worker"
+    if asked.route == "external" and not getattr(outcome, "channel", None):
+        return False
+    if _is_for_person(asked.request) and not post.caller.is_person:
+        return False
+    effect = Effect(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
+    with contextlib.suppress(CrecheError):
+        again = judged(effect, posted(effect, post))
+        if isinstance(again, ev.EffectResolved) and isinstance(outcome, ev.EffectResolved):
+            return bool(outcome.channel and again.value == outcome.value)
+        if isinstance(again, ev.EffectFailed | ev.AttemptFailed):
+            return isinstance(outcome, ev.EffectFailed) and again.error == outcome.error
+    return False
+
+
+def _is_for_person(request: fx.Request) -> bool:
+    return isinstance(request, fx.Question) and request.by == "person"
+
+
+def answer_to(request: fx.Request, value: Any) -> Any:
+    """`value` as the journal keeps it. Raises ValueError, naming the field, if it does not fit."""
+    value = plain(value)
+    match request:
+        case fx.AgentRequest(schema=None) | fx.QuestionRequest(schema=None):
+            if not isinstance(value, str):
+                raise ValueError("expected text, as a JSON string (at `$`)")
+            return value
+        case fx.AgentRequest(schema=dict() as schema) | fx.QuestionRequest(schema=dict() as schema):
+            return fitted(value, schema)
+        case fx.ShellRequest():
+            return plain(_sole_answer(value, partial(msgspec.convert, type=ShellResult)))
+        case fx.BreakpointRequest(options=options):
+            answer = _sole_answer(value, partial(msgspec.convert, type=Answer))
+            if options and answer.option not in options and (answer.approved or answer.option):
+                raise ValueError(f"`option` must be one of: {', '.join(options)}")
+            return plain(answer)
+    raise AssertionError(f"nobody answers a {request.kind}")
+
+
+def fitted(value: Any, schema: Schema) -> Any:
+    def read(candidate: Any) -> Any:
+        if problem := mismatch(candidate, schema):
+            raise ValueError(problem)
+        return candidate
+
+    if isinstance(value, str) and mismatch(value, schema) is None:
+        return value
+    return _sole_answer(value, read)
+
+
+def _sole_answer(value: Any, read: Callable[[Any], Any]) -> Any:
+    """Models often send JSON as a string, in a code fence or after a sentence.
+
+    `read` raises ValueError for what does not fit. So does this, if two answers fit and differ.
+    """
+    if not isinstance(value, str):
+        return read(value)
+    whole = _parsed(value)
+    blocks = [] if whole else value.split("```")[1::2]
+    fenced = _parsed(*(block.removeprefix("json") for block in reversed(blocks)))
+    bare = list(_bare_values(value))
+    meant = (whole or fenced or _spanning(value, bare) or [value])[0]
+    answer = read(meant)
+    for other in (other for other in fenced + bare if other != meant):
+        try:
+            rival = read(other)
+        except (ValueError, RecursionError):
+            continue
+        if rival != answer:
+            raise ValueError("it holds two answers that disagree; give only the one that you mean")
+    return answer
+
+
+def _parsed(*texts: str) -> list[Any]:
+    values = []
+    for text in texts:
+        with contextlib.suppress(ValueError, RecursionError):
+            values.append(plain(msgspec.json.decode(text)))
+    return values
+
+
+def _spanning(text: str, bare: list[Any]) -> list[Any]:
+    """What runs from the first bracket to the last, so that no scrap is taken for the answer."""
+    spans = [text[text.find(a) : text.rfind(z) + 1] for a, z in ("{}", "[]")]
+    if bare and bare.count(bare[0]) == len(bare):  # One answer, which may be given again.
+        with contextlib.suppress(ValueError, RecursionError):
+            span = max(spans, key=len)
+            if _DECODERS[0].raw_decode(span)[0] == bare[0]:
+                return [plain(bare[0])]
+    return _parsed(*spans)
+
+
+def _bare_values(text: str) -> Iterator[Any]:
+    """Each reading of each object or array in `text` that is not inside another."""
+    end = 0
+    for _ in range(_MOST_OPENINGS):
+        if not (opening := _OPENING.search(text, end)):
+            return
+        end = opening.start() + 1
+        try:
+            for decoder in _DECODERS:
+                value, end = decoder.raw_decode(text, opening.start())
+                yield value
+        except ValueError:
+            continue
+        except RecursionError:  # Each of its brackets would take as long to fail.
+            break
+    raise ValueError("it holds too much beside the answer; give only the answer")

@@ -1,0 +1,156 @@
+"""The rules for one effect: how it is requested, retried, timed out and cut off."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from creche.protocol.base.values import end_of_output, listed
+from creche.protocol.journal import effects as fx
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Budget, Cost
+from creche.protocol.journal.failure import Failure
+from creche.protocol.journal.tasks import ShellResult
+from creche.protocol.process.driver import Ask, Stuck
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import Turn
+from creche.protocol.run.pending import Effect
+from creche.protocol.run.state import RunState, journal_of
+
+RUN_ID_LENGTH = 12
+
+
+def requested(run: RunState, ask: Ask) -> list[ev.Event]:
+    request = ask.request
+    effect_id = f"{run.id}-{run.requested + 1}"
+    route = fx.route_of(request, run.start.subprocess_support)
+    child_id = None
+    if isinstance(request, fx.SubprocessRequest):
+        child_id = hashlib.sha256(effect_id.encode()).hexdigest()[:RUN_ID_LENGTH]
+    events: list[ev.Event] = [
+        ev.EffectRequested(
+            effect_id,
+            request.kind,
+            fx.title_of(request),
+            route == "external" and isinstance(request, fx.Task),
+            route,
+            ask.place,
+            fx.fingerprint(request),
+            request,
+            ask.location,
+            child_id,
+        )
+    ]
+    if isinstance(request, fx.WorktreeRequest) and request.action == "create":
+        events.append(ev.removal_of(effect_id))
+    if run.spares and (spares := run.spares.get(fx.identity(request))):
+        events.append(replace(spares[0], effect_id=effect_id, kept_from=spares[0].effect_id))
+    return events
+
+
+def judged(effect: Effect, outcome: ev.Outcome, key: str | None = None) -> ev.Event:
+    """What one attempt's outcome means for the effect, given its `check` and `retries`."""
+    request = effect.request
+    if isinstance(outcome, ev.EffectResolved):
+        if not (isinstance(request, fx.ShellRequest) and request.check):
+            return replace(outcome, cost=effect.cost) if effect.cost != Cost() else outcome
+        if (result := msgspec.convert(outcome.value, ShellResult)).ok:
+            return outcome
+        rest = f"`creche logs {effect.id}`"
+        if outcome.channel:  # Somebody else ran it, so there is no log here.
+            rest = "the output of whoever ran it"
+        said = end_of_output(result.stdout, result.stderr, 2000, rest)
+        message = f"`{effect.title}` exited with {result.exit_code}" + (said and f": {said}")
+        failure = Failure("failed", message, partial=result.stdout)
+        outcome = ev.EffectFailed(effect.id, failure, outcome.channel, outcome.session_id)
+    if isinstance(outcome, ev.EffectFailed) and effect.may_retry and _may_pass(outcome.error):
+        return ev.AttemptFailed(effect.id, outcome.error, key)
+    return outcome
+
+
+def _may_pass(failure: Failure) -> bool:
+    return failure.kind != "budget" and failure.cause not in (
+        "not_installed",
+        "not_authenticated",
+        "no_credit",
+        "unsupported",
+    )
+
+
+def cut_off(effects: Sequence[Effect], cause: str) -> list[ev.Event]:
+    """For tasks that were running and have no outcome. `cause` is a clause."""
+    failure = Failure("interrupted", f"it was cut off: {cause}")
+    events: list[ev.Event] = [ev.AttemptFailed(effect.id, failure) for effect in effects]
+    if spent := [f'"{effect.title}"' for effect in effects if not effect.may_retry]:
+        named = ", ".join(listed(spent, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
+        events.append(
+            ev.RunPaused(
+                f"{named} was cut off: {cause}. It may have changed "
+                "files or cost money, so it goes on only if you resume."
+            )
+        )
+    return events
+
+
+def resolved(effect: Effect, found: object, kept: object) -> ev.EffectResolved:
+    """`kept` is what was found, less any secrets. A result that was altered says so."""
+    hidden = "a secret from the environment was replaced by [hidden] in its result."
+    return ev.EffectResolved(effect.id, kept, warnings=() if kept == found else (hidden,))
+
+
+def child_cost(effect: Effect, child: RunState) -> list[ev.Event]:
+    recorded = ev.CostRecorded(effect.id, child.cost, is_partial=child.is_cost_partial)
+    return [recorded] if child.cost != Cost() or child.is_cost_partial else []
+
+
+def child_outcome(effect: Effect, child: RunState) -> ev.Outcome:
+    """The outcome that a finished child run gives its parent."""
+    assert child.ending
+    if child.ending.status == "completed":
+        return ev.EffectResolved(effect.id, child.ending.output, warnings=child.warnings)
+    if child.ending.status == "cancelled":
+        return ev.EffectCancelled(effect.id, child.ending.error or "", warnings=child.warnings)
+    message = f"The child run {child.id} ({child.process}) failed: {child.ending.error}"
+    return ev.EffectFailed(effect.id, Failure("failed", message), warnings=child.warnings)
+
+
+def time_limit(request: fx.Task, usual_s: float) -> float:
+    return usual_s if request.timeout is UNSET else request.timeout or math.inf
+
+
+def timed_out(effect: Effect, seconds: float, partial: str = "") -> ev.EffectFailed:
+    message = f'"{effect.title}" took more than {seconds:g} s. Raise its `timeout`, or split it.'
+    return ev.EffectFailed(effect.id, Failure("timeout", message, "timed_out", partial))
+
+
+def over_budget(budget: Budget, cost: Cost) -> Failure | None:
+    if not (spent := budget.spent_by(cost)):
+        return None
+    remedy = "`creche fork` can go on with a new one."
+    return Failure("budget", f"The run's budget is spent ({spent}). {remedy}")
+
+
+def against_reload(history: History, turn: Turn) -> str | None:
+    """A slip in an edit must not cost the results that come after it."""
+    loses = any(e.outcome and e.asked.effect_id not in turn.kept for e in history.entries)
+    match turn.commands:
+        case [*_, Stuck(reason=reason)]:
+            return reason
+        case [*_, ev.RunEnding(status="failed", error=error)] if loses:
+            return error
+    return None
+
+
+def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:
+    settled = [entry.asked for entry in history.entries if entry.outcome]
+    dropped = [f'"{asked.title}"' for asked in settled if asked.effect_id not in kept]
+    text = f"Kept {len(settled) - len(dropped)} of {len(settled)} results."
+    if dropped:
+        named = ", ".join(listed(dropped, 10, journal_of(history.start.run_id)))
+        text += f" After the first change: {named}."
+    return text + (
+        f" {spares} of those are reused if they are asked for unchanged." if spares else ""
+    )

@@ -1,0 +1,174 @@
+"""The rules for a dispatch that cannot go on just now: whether it waits, and until when.
+
+A suspended dispatch has no process and no slot. It goes on in its own conversation.
+"""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from creche.protocol.journal import events as ev
+from creche.protocol.journal.effects import AgentRequest
+from creche.protocol.journal.failure import Failure
+from creche.protocol.run import agent_prompts
+from creche.protocol.run.pending import Effect
+
+_BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.
+_INTERRUPTIONS = {
+    "rate_limited": "a usage limit was reached, and has now passed",
+    "overloaded": "the model's service could not be reached",
+    "stalled": "nothing was heard from you for a long time",
+    "person": "the person has a message for you",
+    None: "your program was stopped",
+}
+
+
+class Setback(NamedTuple):
+    """Why one agent cannot do the task now. Waiting, or another agent, may help."""
+
+    adapter: str
+    failure: Failure
+    until: float | None = None  # For a usage limit: when to try again.
+    account: str | None = None  # The one that is limited.
+    seconds: float = 0  # Of the task's `timeout`, which this agent has used.
+    repair: str | None = None  # The request for a repair that it has yet to answer.
+
+
+def is_worth_staying(effect: Effect, setback: Setback, usual_wait_s: float) -> bool:
+    """Whether to keep to this agent, rather than go to a fallback that must begin again."""
+    if setback.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, setback)):
+        conversation = effect.conversations.get(setback.adapter)
+        may_wait = effect.waited_s + wait_s <= _patience(effect, usual_wait_s)[0]
+        return bool(may_wait and conversation and conversation.has_task)
+    return setback.failure.cause == "stalled"
+
+
+def verdict(
+    effect: Effect, setbacks: Sequence[Setback], now: float, usual_wait_s: float
+) -> ev.DispatchSuspended | ev.EffectFailed:
+    """For a task that no agent can do now. It waits for the one that is back first."""
+    if is_worth_staying(effect, setbacks[-1], usual_wait_s):
+        setbacks = setbacks[-1:]
+    waits = {
+        until: setback
+        for setback in reversed(setbacks)
+        if (until := _until(effect, setback, now)) is not None
+    }
+    if not waits:
+        return _failed(effect, setbacks, setbacks[0].failure, _last_words(effect, setbacks[0]))
+    setback = waits[until := min(waits)]
+    patience_s, setting = _patience(effect, usual_wait_s)
+    if effect.waited_s + until - now > patience_s:
+        remedy = (
+            f"It could go on at {moment(until)}, which is beyond {setting} ({patience_s:g} s). "
+            "`creche fork` tries it again."
+        )
+        return _failed(effect, setbacks, setback.failure, remedy)
+    return ev.DispatchSuspended(
+        effect.id,
+        setback.adapter,
+        replace(setback.failure, partial=""),
+        until,
+        setback.account,
+        setback.seconds,
+        setback.repair,
+        effect.has_worked,
+        joined([other for other in setbacks if other.failure != setback.failure]),
+    )
+
+
+def awaited(suspended: ev.DispatchSuspended) -> str:
+    what = {"rate_limited": "usage limit", "overloaded": "service", "stalled": "next try"}
+    return f"{suspended.adapter}'s {what.get(suspended.cause.cause or '', 'return')}"
+
+
+def in_words(effect: Effect, suspended: ev.DispatchSuspended) -> str:
+    """It follows "waits for"."""
+    return (
+        f"{awaited(suspended)}, until {moment(suspended.resumes_at)}. Then "
+        f'"{effect.title}" goes on ({effect.id}). {suspended.cause.message} {suspended.others}'
+    ).rstrip()
+
+
+def task_of(effect: Effect, heard: int = 0) -> str:
+    """An agent's task, for one that has not seen what was done on it before."""
+    request = effect.request
+    assert isinstance(request, AgentRequest)
+    parts = [request.prompt]
+    if effect.has_worked and request.access != "read":
+        parts.append(
+            "An earlier try at this task did not finish, so the files may hold "
+            "part of its work. Look at them first, and do only what is left."
+        )
+    return "\n\n".join([*parts, *agent_prompts.in_words(effect, heard)])
+
+
+def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
+    """What to tell an agent that has the task, and the first `heard` of its messages."""
+    news, yielded = agent_prompts.in_words(effect, heard), effect.yielded
+    was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
+    if was_taken_over or (news and yielded and not yielded.was_stopped):
+        return "\n\n".join([*news, agent_prompts.FINISH])
+    setback = effect.suspension.cause.cause if effect.suspension else None
+    cause = "person" if yielded else setback
+    meanwhile = " Another agent may have changed the files meanwhile." * is_behind
+    interruption = (
+        f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}.{meanwhile} "
+        "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
+        "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
+        "you make it again. End with your whole final answer."
+    )
+    return "\n\n".join([interruption, *news])
+
+
+def joined(setbacks: Sequence[Setback]) -> str:
+    return " ".join(dict.fromkeys(setback.failure.message for setback in setbacks))
+
+
+def moment(at: float) -> str:
+    """For a person, in this machine's time zone."""
+    return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
+
+
+def _until(effect: Effect, setback: Setback, now: float) -> float | None:
+    wait_s = _backoff_s(effect, setback)
+    return setback.until if wait_s is None else now + wait_s
+
+
+def _backoff_s(effect: Effect, setback: Setback) -> float | None:
+    waits_s = {"overloaded": _BACKOFFS_S, "stalled": (0,)}.get(cause := setback.failure.cause or "")
+    times = effect.suspensions.get(cause, 0)
+    return waits_s[times] if waits_s and times < len(waits_s) else None
+
+
+def _patience(effect: Effect, usual_wait_s: float) -> tuple[float, str]:
+    """How long a task may wait in all, and the setting that says so."""
+    request = effect.request
+    assert isinstance(request, AgentRequest)
+    if request.wait is not UNSET:
+        return math.inf if request.wait is None else request.wait, "the task's `wait`"
+    if request.timeout:
+        return request.timeout, "the task's `timeout`"
+    return usual_wait_s, "`timeouts.limit` in config.toml"
+
+
+def _last_words(effect: Effect, setback: Setback) -> str:
+    if setback.failure.cause == "stalled":
+        return "It had stalled once before. If it needs longer, raise `timeouts.silence`."
+    if setback.failure.cause == "overloaded":
+        return (
+            f"It was tried {effect.suspensions['overloaded'] + 1} times. Go on with `creche fork`."
+        )
+    return ""
+
+
+def _failed(
+    effect: Effect, setbacks: Sequence[Setback], failure: Failure, remedy: str
+) -> ev.EffectFailed:
+    cause = "timed_out" if failure.cause == "stalled" else failure.cause
+    message = f"{joined(setbacks)} {remedy}".rstrip()
+    return ev.EffectFailed(effect.id, replace(failure, message=message, cause=cause))
