@@ -8,8 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from creche._embed import connect, open_supervisor
-    from creche._handles import RunHandle, Supervisor
+    from creche._runtime.embedding import connect, open_supervisor
+    from creche._runtime.handles import RunHandle, Supervisor
     from creche.hosts.agents.loader import discover_external_agents
     from creche.protocol.base.errors import (
         AgentUnavailable,
@@ -80,8 +80,8 @@ _MODULES = (  # The lightest first.
     "protocol.journal.changes",
     "protocol.process.context",
     "protocol.present.views",
-    "_handles",
-    "_embed",
+    "_runtime.handles",
+    "_runtime.embedding",
     "hosts.agents.loader",
 )
 

@@ -17,7 +17,7 @@ if __name__ == "__main__":
 import trio
 from msgspec.structs import replace
 
-from creche._assembly import assemble, settings_of
+from creche._runtime.assembly import assemble, settings_of
 from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root

@@ -11,8 +11,8 @@ import psutil
 import trio
 import trio.testing
 
-from creche._assembly import open_store
-from creche._library import LIBRARY
+from creche._runtime.assembly import open_store
+from creche._runtime.library import LIBRARY
 from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.root import Root

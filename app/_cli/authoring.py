@@ -6,11 +6,11 @@ import sys
 import click
 import trio
 
-from creche import _library
 from creche._authoring import agents_for, check_for
-from creche._brief import agent_line, brief
+from creche._authoring.brief import agent_line, brief
 from creche._cli.asking import caller, connected, home, host_option, json_option, workspace
 from creche._cli.terminal import dim, echo_either, echo_json, one_line, printable
+from creche._runtime import library
 from creche.hosts.agents.loader import discover_external_agents
 from creche.hosts.agents.registry import BUILT_IN
 from creche.hosts.client.connection import Connection
@@ -21,7 +21,7 @@ from creche.protocol import wire
 @json_option
 def processes(as_json: bool) -> None:
     """List the built-in processes and this project's, with their inputs."""
-    found = _library.listings(workspace())
+    found = library.listings(workspace())
     if as_json:
         return echo_json(found)
     for listing in found:
@@ -44,7 +44,7 @@ def new(name: str, model: str | None, as_json: bool) -> None:
     \b
     creche new release --from ship
     """
-    path = _library.create(name, workspace(), model)
+    path = library.create(name, workspace(), model)
     text = f"Wrote {os.path.relpath(path)}. Edit it, and then `creche check {path.stem}`."
     echo_either({"path": str(path)}, text, as_json)
 

@@ -148,7 +148,7 @@ def copy_store(url: str | None, as_json: bool) -> None:
     URL is postgresql://…, or by default the configured store. Run `creche shutdown` first. Runs
     that are already there are left as they are, and so is the SQLite file.
     """
-    from creche._assembly import open_store
+    from creche._runtime.assembly import open_store
     from creche.actors.home import locked
     from creche.hosts.config import load_settings
 

@@ -18,7 +18,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from creche._library import LIBRARY
+from creche._runtime.library import LIBRARY
 from creche._simulation.replays import Replays
 from creche._simulation.script import (
     After,

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from creche import AgentInfo, Discovery
-from creche._check import check, source_of
-from creche._library import LIBRARY
+from creche._authoring.check import check, source_of
+from creche._runtime.library import LIBRARY
 
 AGENTS = Discovery(
     True,

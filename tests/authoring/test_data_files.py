@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from creche import CrecheError, Discovery
-from creche._check import check, source_of
-from creche._check_imports import Surroundings
-from creche._library import LIBRARY
+from creche._authoring.check import check, source_of
+from creche._authoring.check_imports import Surroundings
+from creche._runtime.library import LIBRARY
 from creche.actors.worker import snapshot
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_VALUE_BYTES

@@ -9,9 +9,9 @@ import pytest
 import trio
 
 from creche import CrecheError, Discovery
-from creche._check import check, source_of
-from creche._check_imports import Surroundings
-from creche._library import LIBRARY
+from creche._authoring.check import check, source_of
+from creche._authoring.check_imports import Surroundings
+from creche._runtime.library import LIBRARY
 from creche.actors.worker import snapshot
 from creche.testing import simulate
 from tests.lab import is_alive

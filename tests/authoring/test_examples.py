@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from creche import AgentInfo, Discovery
-from creche._check import check, source_of
-from creche._library import listings
+from creche._authoring.check import check, source_of
+from creche._runtime.library import listings
 from creche.testing import InTurn, simulate
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +24,7 @@ def blocks(page, language):
 def test_the_references_examples_pass_the_check_and_run(tmp_path):
     own, external = files = [tmp_path / "own.py", tmp_path / "external.py"]
     agents = Discovery(True, (AgentInfo("a", "A", True, True),))
-    for file, text in zip(files, blocks("app/_reference.md", "python"), strict=True):
+    for file, text in zip(files, blocks("app/_authoring/reference.md", "python"), strict=True):
         file.write_text(text)
         assert check(source_of(str(file), str(tmp_path)), agents).faults == []
 

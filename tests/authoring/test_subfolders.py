@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from creche._brief import brief
-from creche._library import create, listings
+from creche._authoring.brief import brief
+from creche._runtime.library import create, listings
 from creche.protocol.journal.parties import Discovery
 
 RELEASE = """

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from creche import CrecheError
-from creche._assembly import open_store
+from creche._runtime.assembly import open_store
 from creche.actors.home import Home
 from creche.actors.store import sql as base
 from creche.actors.store.sql import Append, Remember

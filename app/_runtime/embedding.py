@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 from msgspec.structs import replace
 
-from creche._handles import Channel, RunHandle, Supervisor
+from creche._runtime.handles import Channel, RunHandle, Supervisor
 from creche.actors.home import Home
 from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import wire
@@ -71,7 +71,7 @@ class _Direct:
 
 @contextlib.asynccontextmanager
 async def _embedded(home: Home) -> AsyncIterator[Any]:
-    from creche._assembly import assemble, settings_of
+    from creche._runtime.assembly import assemble, settings_of
     from creche.actors.home import locked
 
     settings = settings_of(home)

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from creche._check_steps import Finding
+from creche._authoring.check_steps import Finding
 from creche.actors.home import Home
 from creche.actors.worker import snapshot
 from creche.actors.worker.environments import folder_of

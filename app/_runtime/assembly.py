@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from creche._library import LIBRARY
+from creche._runtime.library import LIBRARY
 from creche.actors.adapter.interface import Adapter, Agents
 from creche.actors.home import Home
 from creche.actors.root import Root

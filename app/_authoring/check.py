@@ -11,9 +11,9 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 import creche
-from creche._check_imports import Imports, Surroundings
-from creche._check_steps import Finding, Steps
-from creche._library import LIBRARY
+from creche._authoring.check_imports import Imports, Surroundings
+from creche._authoring.check_steps import Finding, Steps
+from creche._runtime.library import LIBRARY
 from creche.actors.worker import data, header, snapshot
 from creche.actors.worker.unfit import Unfit
 from creche.protocol.base.record import Record

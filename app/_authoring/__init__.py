@@ -2,9 +2,9 @@
 
 import os
 
-from creche import _check
-from creche._brief import brief
-from creche._check_imports import Surroundings
+from creche._authoring import check
+from creche._authoring.brief import brief
+from creche._authoring.check_imports import Surroundings
 from creche.actors.home import Home
 from creche.hosts.agents.loader import discover
 from creche.hosts.config import load_settings
@@ -20,10 +20,10 @@ async def brief_for(home: Home, caller: Caller) -> str:
     return brief(caller.host, await agents_for(home, caller), caller.workspace or ".")
 
 
-async def check_for(home: Home, caller: Caller, process: str) -> _check.Report:
+async def check_for(home: Home, caller: Caller, process: str) -> check.Report:
     workspace = os.path.realpath(caller.workspace or ".")
-    source = _check.source_of(process, workspace)
-    agents = await agents_for(home, caller) if _check.names_agents(source) else Discovery()
+    source = check.source_of(process, workspace)
+    agents = await agents_for(home, caller) if check.names_agents(source) else Discovery()
     env = {**(caller.env or {}), **load_settings(home).added_env(workspace)}
     python_path = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
-    return _check.check(source, agents, Surroundings(workspace, home, tuple(python_path)))
+    return check.check(source, agents, Surroundings(workspace, home, tuple(python_path)))

@@ -8,7 +8,7 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import did_you_mean
 
-LIBRARY = Path(__file__).with_name("_processes")
+LIBRARY = Path(__file__).parents[1] / "_processes"
 _TEMPLATE = LIBRARY / "_template.py"
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from creche._library import Listing, listings
+from creche._runtime.library import Listing, listings
 from creche.protocol.journal.parties import AgentInfo, Discovery, Host
 
-_REFERENCE = Path(__file__).with_name("_reference.md")
+_REFERENCE = Path(__file__).with_name("reference.md")
 _EXTERNAL = "<!-- external -->\n"  # Begins the part of the reference that needs another agent.
 _CAPABILITIES = ("file-edit", "bash", "web", "subagents", "ask-user", "mcp")
 _SOURCES = {

@@ -1,0 +1,1 @@
+"""A supervisor put together for the daemon or for a program, and the processes that it knows."""
