@@ -26,7 +26,7 @@ from bench.chaos import LIMIT_S, end, main, send
 from bench.lab import cleared_environment
 from creche import CrecheError
 from creche.actors.home import Home
-from creche.actors.workspace.swap import Swap
+from creche.actors.workspace.worktree.swap import Swap
 from creche.hosts.client.connection import open_connection
 from creche.protocol import wire
 

@@ -27,7 +27,7 @@ from creche.actors.system.sites import require_workspace
 from creche.actors.system.spawner import Site
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
-from creche.actors.workspace.worktrees import Worktree
+from creche.actors.workspace.worktree.worktrees import Worktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import trio
 
-from creche.actors.workspace import diffs, refs, snapshots
 from creche.actors.workspace.files import load, save
-from creche.actors.workspace.git import Git, may_be_in_git
-from creche.actors.workspace.snapshots import Scan
+from creche.actors.workspace.git import diffs, refs, snapshots
+from creche.actors.workspace.git.command import Git, may_be_in_git
+from creche.actors.workspace.git.snapshots import Scan
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.journal.changes import Changes, Snapshot
 

@@ -14,23 +14,16 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.system.sites import Sites, require_workspace
 from creche.actors.system.spawner import Site
-from creche.actors.workspace import (
-    apply,
-    checkout,
-    checks,
-    diffs,
-    installs,
-    landing,
-    refs,
-    snapshots,
-    whole_change,
-)
+from creche.actors.workspace import whole_change
 from creche.actors.workspace.files import load, remove
-from creche.actors.workspace.git import Git, GitFailed
-from creche.actors.workspace.redirection import redirection
-from creche.actors.workspace.snapshots import Scan
-from creche.actors.workspace.swap import Swap
-from creche.actors.workspace.worktrees import Ledger, Worktree, ledger_path, path_of
+from creche.actors.workspace.git import diffs, refs, snapshots
+from creche.actors.workspace.git.command import Git, GitFailed
+from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.guard import checks, installs
+from creche.actors.workspace.guard.redirection import redirection
+from creche.actors.workspace.worktree import apply, checkout, landing
+from creche.actors.workspace.worktree.swap import Swap
+from creche.actors.workspace.worktree.worktrees import Ledger, Worktree, ledger_path, path_of
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.values import encode

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from creche import CheckResult, RunFailed, Shell
-from creche.actors.workspace.manifests import with_dependencies
-from creche.actors.workspace.redirection import Retargeting
+from creche.actors.workspace.guard.manifests import with_dependencies
+from creche.actors.workspace.guard.redirection import Retargeting
 from creche.protocol.guard.protection import Protection
 from tests.workspace.projects import CARGO, NODE, checked
 from tests.workspace.repositories import SUBMODULE, files

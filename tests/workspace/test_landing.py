@@ -3,8 +3,9 @@
 import pytest
 
 from creche import Shell, TaskFailed
-from creche.actors.workspace import branches, checkout
-from creche.actors.workspace.worktrees import Worktree
+from creche.actors.workspace.git import branches
+from creche.actors.workspace.worktree import checkout
+from creche.actors.workspace.worktree.worktrees import Worktree
 
 PROJECT = """
     git init -q; seq 20 > long; echo a > gone; printf '\\0a' > binary; echo cache > .gitignore

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from creche.actors.workspace import swap
 from creche.actors.workspace.files import remove_now
-from creche.actors.workspace.swap import Swap, Version
+from creche.actors.workspace.worktree import swap
+from creche.actors.workspace.worktree.swap import Swap, Version
 
 FILE = 0o644
 OLD = {"edit": b"old", "gone": b"g", "deep/er/gone": b"g", "file": b"f", "folder/in": b"i"}

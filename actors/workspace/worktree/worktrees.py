@@ -17,13 +17,15 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.system.command import run_within
-from creche.actors.workspace import apply, branches, checkout, diffs, installs, refs, snapshots
-from creche.actors.workspace.apply import Refused
 from creche.actors.workspace.files import load, save
-from creche.actors.workspace.git import Git, GitFailed, Repository
-from creche.actors.workspace.redirection import redirection
-from creche.actors.workspace.snapshots import Scan
-from creche.actors.workspace.swap import Swap
+from creche.actors.workspace.git import branches, diffs, refs, snapshots
+from creche.actors.workspace.git.command import Git, GitFailed, Repository
+from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.redirection import redirection
+from creche.actors.workspace.worktree import apply, checkout
+from creche.actors.workspace.worktree.apply import Refused
+from creche.actors.workspace.worktree.swap import Swap
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.journal.changes import Changes, GitTree, Snapshot, named

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from creche.actors.workspace.git import Git, nul_terminated
+from creche.actors.workspace.git.command import Git, nul_terminated
 from creche.protocol.journal.changes import GitTree
 
 # "kept" lasts until the run is pruned. "working" goes once it has completed.

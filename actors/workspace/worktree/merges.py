@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from creche.actors.workspace.files import is_file_in
-from creche.actors.workspace.git import Git, GitFailed
+from creche.actors.workspace.git.command import Git, GitFailed
 
 _OURS, _THEIRS = "this work", "the branch"
 _MARKER = re.compile(f"^(?:<{{7,}} {_OURS}|>{{7,}} {_THEIRS})".encode(), re.MULTILINE)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from creche.actors.workspace.git import Git
+from creche.actors.workspace.git.command import Git
 from creche.protocol.base.errors import TaskFailed
 
 _EMAIL = "creche@localhost"

@@ -14,12 +14,13 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.system.spawner import Site
-from creche.actors.workspace import diffs, installs, snapshots
-from creche.actors.workspace.diffs import Delta
 from creche.actors.workspace.files import is_file_in, remove_now, scratch, transplant
-from creche.actors.workspace.git import Git, GitFailed, Repository, nul_terminated
-from creche.actors.workspace.manifests import is_manifest, with_dependencies
-from creche.actors.workspace.redirection import Retargeting, redirection
+from creche.actors.workspace.git import diffs, snapshots
+from creche.actors.workspace.git.command import Git, GitFailed, Repository, nul_terminated
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.manifests import is_manifest, with_dependencies
+from creche.actors.workspace.guard.redirection import Retargeting, redirection
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.protection import DERIVED, Protection
 from creche.protocol.journal.changes import Snapshot

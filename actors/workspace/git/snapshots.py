@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from creche.actors.workspace.files import is_file_in, scratch
-from creche.actors.workspace.git import Git, GitFailed, Reply, Repository, nul_terminated
+from creche.actors.workspace.git.command import Git, GitFailed, Reply, Repository, nul_terminated
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot, named
 

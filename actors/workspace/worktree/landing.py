@@ -4,8 +4,9 @@ import time
 
 from msgspec.structs import replace
 
-from creche.actors.workspace import branches, checkout, diffs, merges, refs, snapshots
-from creche.actors.workspace.worktrees import Ledger, Log, Update, Worktree
+from creche.actors.workspace.git import branches, diffs, refs, snapshots
+from creche.actors.workspace.worktree import checkout, merges
+from creche.actors.workspace.worktree.worktrees import Ledger, Log, Update, Worktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot, named
 

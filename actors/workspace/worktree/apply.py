@@ -8,12 +8,13 @@ from pathlib import Path
 import trio
 
 from creche.actors.system.exchange import Exchange, Launch, talk
-from creche.actors.workspace import diffs, swap
-from creche.actors.workspace.diffs import Delta
 from creche.actors.workspace.files import is_file_in, remove, scratch
-from creche.actors.workspace.git import Git, Repository
-from creche.actors.workspace.snapshots import Scan
-from creche.actors.workspace.swap import Swap, Version
+from creche.actors.workspace.git import diffs
+from creche.actors.workspace.git.command import Git, Repository
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.worktree import swap
+from creche.actors.workspace.worktree.swap import Swap, Version
 from creche.protocol.base.errors import OwnFailure, TaskFailed
 from creche.protocol.journal.changes import Snapshot, named
 

@@ -1,0 +1,1 @@
+"""Private copies of a project: how one is made, applied, landed and removed."""
