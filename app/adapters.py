@@ -4,7 +4,7 @@ from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agent
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch, Output
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
 from creche.protocol.journal.parties import AgentInfo

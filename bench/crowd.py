@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from bench.host import Host
 from bench.results import require
-from creche.hosts.agents.base.dialect import Payload
+from creche.hosts.agents.base.host.dialect import Payload
 from creche.hosts.agents.registry import dialect_named
 from creche.hosts.handshake import PATH
 from creche.hosts.hook.translate import read_signal

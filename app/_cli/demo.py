@@ -11,7 +11,7 @@ from creche._cli import reports
 from creche._cli.asking import json_option
 from creche._cli.terminal import dim, echo_json, one_line, price, printable
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.agents.base.setup import Setup
+from creche.hosts.agents.base.install.setup import Setup
 from creche.hosts.install.installer import SETUPS
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError

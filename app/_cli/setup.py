@@ -12,12 +12,12 @@ import click
 
 from creche._cli.asking import home, json_option
 from creche._cli.terminal import echo_either
-from creche.hosts.agents.base.launcher import Launcher
+from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
 from creche.hosts.hook.status import print_status_line
 
 if TYPE_CHECKING:  # `creche hook` should not load the installer.
-    from creche.hosts.agents.base.setup import Scope, Target
+    from creche.hosts.agents.base.install.setup import Scope, Target
     from creche.hosts.install.doctor import Finding
     from creche.hosts.install.installer import Report
 
@@ -124,7 +124,7 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
 
 
 def _target(scope: "Scope") -> "Target":
-    from creche.hosts.agents.base.setup import Target
+    from creche.hosts.agents.base.install.setup import Target
 
     return Target(scope, dict(os.environ), Path.cwd())
 

@@ -15,8 +15,8 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.command import Command
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.launcher import Launcher
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.identity import without_marks
 from creche.hosts.agents.loader import discover
 from creche.hosts.client.connection import Connection, open_connection

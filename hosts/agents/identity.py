@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.dialect import Dialect, Env
-from creche.hosts.agents.base.generic import Declaration
-from creche.hosts.agents.base.launcher import INSTALLED
+from creche.hosts.agents.base.host.dialect import Dialect, Env
+from creche.hosts.agents.base.host.generic import Declaration
+from creche.hosts.agents.base.install.launcher import INSTALLED
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import shorten

@@ -14,8 +14,8 @@ from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.spawner import Site, open_spawner
 from creche.hosts.agents.acp.adapter import AcpAgent
-from creche.hosts.agents.base.command import CommandAgent
-from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
+from creche.hosts.agents.base.dispatch.command import CommandAgent
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.discovery.cache import cache_key, cached
 from creche.hosts.agents.discovery.probe import probe_all
 from creche.hosts.agents.registry import load_classes

@@ -9,8 +9,8 @@ import importlib
 from importlib.util import find_spec
 from typing import Any
 
-from creche.hosts.agents.base.dialect import Dialect
-from creche.hosts.agents.base.generic import Generic
+from creche.hosts.agents.base.host.dialect import Dialect
+from creche.hosts.agents.base.host.generic import Generic
 from creche.protocol.base.errors import CrecheError
 
 _FOLDERS = (

@@ -15,8 +15,8 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.dialect import Dialect, Env, Payload
-from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload
+from creche.hosts.agents.base.install.launcher import HOLD_TIMEOUT_S
 from creche.hosts.agents.identity import describe, is_dispatched, is_utf8, not_utf8, without_marks
 from creche.hosts.agents.registry import GENERIC, dialect_named
 from creche.hosts.hook import relay

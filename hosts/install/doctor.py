@@ -9,11 +9,11 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site, open_spawner
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.probes import TIMEOUT_S, last_reply
-from creche.hosts.agents.base.program import scratch_folder
-from creche.hosts.agents.base.setup import Setup, SetupFault, Target
+from creche.hosts.agents.base.dispatch.probes import TIMEOUT_S, last_reply
+from creche.hosts.agents.base.dispatch.program import scratch_folder
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.install.setup import Setup, SetupFault, Target
 from creche.hosts.agents.loader import load_agents
 from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.additions import StatusLine
-from creche.hosts.agents.base.documents import refusal
-from creche.hosts.agents.base.draft import Change, Draft
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher, hosts_in
-from creche.hosts.agents.base.program import contents
-from creche.hosts.agents.base.setup import Setup, Target
+from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.install.additions import StatusLine
+from creche.hosts.agents.base.install.documents import refusal
+from creche.hosts.agents.base.install.draft import Change, Draft
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, hosts_in
+from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
 from creche.hosts.install.receipts import Receipts, hooked_hosts, is_installed, place_of

@@ -5,10 +5,10 @@ import shlex
 import sys
 from pathlib import Path
 
-from creche.hosts.agents.base.dialect import Dialect, Payload
-from creche.hosts.agents.base.draft import replace_file
-from creche.hosts.agents.base.launcher import CRECHE, WAKE_STATUS, Launcher
-from creche.hosts.agents.base.program import contents
+from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.host.dialect import Dialect, Payload
+from creche.hosts.agents.base.install.draft import replace_file
+from creche.hosts.agents.base.install.launcher import CRECHE, WAKE_STATUS, Launcher
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED
 from creche.hosts.hook import relay
 from creche.hosts.hook.translate import render

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from creche.hosts.agents.base.additions import Addition, Rules, name_of
-from creche.hosts.agents.base.documents import refusal
-from creche.hosts.agents.base.draft import Draft, identity_of
-from creche.hosts.agents.base.launcher import Launcher, hosts_in
-from creche.hosts.agents.base.program import contents
-from creche.hosts.agents.base.setup import Setup, Target
+from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.install.additions import Addition, Rules, name_of
+from creche.hosts.agents.base.install.documents import refusal
+from creche.hosts.agents.base.install.draft import Draft, identity_of
+from creche.hosts.agents.base.install.launcher import Launcher, hosts_in
+from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.protocol.base.record import Record
 
 

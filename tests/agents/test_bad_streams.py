@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from creche.actors.adapter.interface import AgentReport
-from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.lines import MAX_LINE_BYTES
+from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.lines import MAX_LINE_BYTES
 from creche.hosts.agents.discovery.adapters_cli import read_report
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from creche.hosts.agents.base.failures import cause_of, crash
-from creche.hosts.agents.base.resets import reset_in
+from creche.hosts.agents.base.dispatch.failures import cause_of, crash
+from creche.hosts.agents.base.dispatch.resets import reset_in
 from tests.agents.streams import finish, lines, reader_for
 
 SENTENCES = {

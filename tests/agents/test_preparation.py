@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from creche.hosts.agents.base.schemas import enforceable
+from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.protocol.base.values import schema_of
 

@@ -22,7 +22,7 @@ FOLDERS = {Path(inspect.getfile(type(dialect))).parent.name for dialect in BUILT
 ZEBRA = {
     "__init__.py": "",
     "host.py": """
-        from creche.hosts.agents.base.dialect import Dialect
+        from creche.hosts.agents.base.host.dialect import Dialect
         from creche.protocol.journal.parties import Host, Manners
 
         class Zebra(Dialect):
@@ -49,8 +49,8 @@ ZEBRA = {
                 report.text = output.text.strip()
     """,
     "setup.py": """
-        from creche.hosts.agents.base.additions import Hooks
-        from creche.hosts.agents.base.setup import Setup
+        from creche.hosts.agents.base.install.additions import Hooks
+        from creche.hosts.agents.base.install.setup import Setup
         from creche.hosts.agents.zebra.host import Zebra
 
         class ZebraSetup(Setup):

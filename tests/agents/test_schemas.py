@@ -9,7 +9,7 @@ import msgspec
 import pydantic
 import pytest
 
-from creche.hosts.agents.base.schemas import enforceable
+from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.protocol.base.values import mismatch, schema_of
 from tests.agents.real import each
 from tests.rig.conversation import Call, Say

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.setup import Target
+from creche.hosts.agents.base.install.setup import Target
 from creche.hosts.install import installer
 from tests.conftest import missing
 from tests.hosts.test_install import faults

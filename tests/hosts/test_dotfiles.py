@@ -7,8 +7,8 @@ import os
 import pytest
 
 from creche.actors.home import Home
-from creche.hosts.agents.base import draft
-from creche.hosts.agents.base.setup import Target
+from creche.hosts.agents.base.install import draft
+from creche.hosts.agents.base.install.setup import Target
 from creche.hosts.agents.identity import caller_from_mcp
 from creche.hosts.agents.registry import dialect_named
 from creche.hosts.install import installer

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.setup import Target
+from creche.hosts.agents.base.install.setup import Target
 from creche.hosts.install import installer
 
 QWEN, PI = "home/.qwen/settings.json", "home/.pi/agent/settings.json"

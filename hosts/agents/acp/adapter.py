@@ -8,7 +8,7 @@ from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.acp.transcript import transcribe
-from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 from creche.protocol.journal.tasks import Access
 

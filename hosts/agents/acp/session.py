@@ -8,9 +8,9 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
 from creche.hosts.agents.acp.choices import NotOffered, Script, choose, has_guarding_mode
-from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.lines import MAX_LINE_BYTES, decoded
-from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, MAX_OPEN_TOOLS, Reader
+from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.lines import MAX_LINE_BYTES, decoded
+from creche.hosts.agents.base.dispatch.reader import MAX_LABEL_CHARS, MAX_OPEN_TOOLS, Reader
 from creche.hosts.agents.confinement import may_edit
 from creche.hosts.agents.registry import BUILT_IN
 from creche.protocol.base.values import shorten

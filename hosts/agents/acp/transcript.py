@@ -1,7 +1,7 @@
 """An ACP agent's messages, as a transcript."""
 
 from creche.hosts.agents.acp import messages as acp
-from creche.hosts.agents.base.lines import decoded
+from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 

@@ -12,9 +12,9 @@ import msgspec
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.program import ProgramAdapter, scratch_folder
-from creche.hosts.agents.base.schemas import enforceable
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
+from creche.hosts.agents.base.dispatch.schemas import enforceable
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.settings import Json, carried, merged

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.program import contents, user_home
+from creche.hosts.agents.base.dispatch.program import contents, user_home
 
 _SHARED = ".claude/settings.json"
 _LOCAL = ".claude/settings.local.json"

@@ -9,7 +9,7 @@ import msgspec
 
 from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.lines import decoded
+from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.protocol.journal.tasks import Access
 
 SANDBOX = {

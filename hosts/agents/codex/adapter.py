@@ -10,10 +10,15 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.base.schemas import enforceable
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.program import (
+    ProgramAdapter,
+    contents,
+    scratch_folder,
+    user_home,
+)
+from creche.hosts.agents.base.dispatch.schemas import enforceable
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.codex.stream import CodexReader, is_kept_prompt, transcribe
 from creche.hosts.agents.registry import ACCOUNT_FILES
 

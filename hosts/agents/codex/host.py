@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from creche.hosts.agents.base.dialect import Dialect, Env, inventory, text_or_none
+from creche.hosts.agents.base.host.dialect import Dialect, Env, inventory, text_or_none
 from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller
 

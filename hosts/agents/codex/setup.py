@@ -7,13 +7,13 @@ import tomlkit
 
 from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import commands
-from creche.hosts.agents.base.additions import Addition, Default, Entry, Hooks
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.probes import last_reply
-from creche.hosts.agents.base.setup import (
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.probes import last_reply
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install import commands
+from creche.hosts.agents.base.install.additions import Addition, Default, Entry, Hooks
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
     NEEDED_TOOLS,
     SERVER_VARIABLES,
@@ -21,7 +21,13 @@ from creche.hosts.agents.base.setup import (
     Target,
     skill,
 )
-from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, NO_TOOLS, SetupFault, Switch
+from creche.hosts.agents.base.install.switches import (
+    NO_HOOKS,
+    NO_SERVER,
+    NO_TOOLS,
+    SetupFault,
+    Switch,
+)
 from creche.hosts.agents.codex.adapter import MANAGED_FOLDER
 from creche.hosts.agents.codex.host import Codex
 from creche.protocol.host.sessions import Moment

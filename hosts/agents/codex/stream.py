@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.failures import CUT_OFF, Fault
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import MAX_LABEL_CHARS, Reader
+from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import MAX_LABEL_CHARS, Reader
 from creche.protocol.base.values import shorten
 from creche.protocol.journal.cost import Cost
 from creche.protocol.present.transcript import Entry, tool_call, tool_result

@@ -10,8 +10,13 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
 from creche.hosts.agents.acp.adapter import opens_session
-from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder, user_home
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.program import (
+    ProgramAdapter,
+    contents,
+    scratch_folder,
+    user_home,
+)
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.copilot.stream import CopilotReader, is_kept_prompt, transcribe
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 from creche.protocol.journal.tasks import Access

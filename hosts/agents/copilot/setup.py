@@ -5,19 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import commands
-from creche.hosts.agents.base.additions import Addition, Entry, Leftover, OwnFile, StatusLine
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.setup import (
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install import commands
+from creche.hosts.agents.base.install.additions import (
+    Addition,
+    Entry,
+    Leftover,
+    OwnFile,
+    StatusLine,
+)
+from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
     Setup,
     Target,
     skill,
     timeout_s,
 )
-from creche.hosts.agents.base.switches import NO_HOOKS, NO_SERVER, SetupFault, Switch
+from creche.hosts.agents.base.install.switches import NO_HOOKS, NO_SERVER, SetupFault, Switch
 from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
 from creche.protocol.host.sessions import Moment

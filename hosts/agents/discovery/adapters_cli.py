@@ -6,7 +6,7 @@ import msgspec
 
 from creche.actors.system.exchange import ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.lines import decoded
+from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.registry import find_dialect
 from creche.protocol.journal.parties import AgentInfo
 

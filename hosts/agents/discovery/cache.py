@@ -14,8 +14,8 @@ from creche.actors.adapter.interface import Adapter
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.settings import Settings
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.program import ProgramAdapter, login_variables
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, login_variables
 from creche.hosts.agents.discovery.probe import probe_site
 from creche.protocol.journal.parties import AgentInfo
 

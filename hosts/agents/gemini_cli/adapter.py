@@ -10,15 +10,15 @@ import trio
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.program import (
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,
     contents,
     preloading,
     scratch_folder,
     user_home,
 )
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.stream import GeminiReader, transcribe
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED

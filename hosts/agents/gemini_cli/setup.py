@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import commands
-from creche.hosts.agents.base.additions import MARK, Addition, Entry, Hooks, OwnFile, Rules
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.launcher import Launcher
-from creche.hosts.agents.base.setup import (
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install import commands
+from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, Hooks, OwnFile, Rules
+from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install.launcher import Launcher
+from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
     NEEDED_TOOLS,
     Setup,
@@ -18,7 +18,7 @@ from creche.hosts.agents.base.setup import (
     skill,
     timeout_s,
 )
-from creche.hosts.agents.base.switches import (
+from creche.hosts.agents.base.install.switches import (
     NO_HOOKS,
     NO_SERVER,
     NO_TOOLS,

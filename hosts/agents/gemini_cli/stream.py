@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import Reader, call_label
+from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import Reader, call_label
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.journal.cost import Cost
 from creche.protocol.present.transcript import Entry, tool_call, tool_result

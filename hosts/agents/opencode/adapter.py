@@ -10,10 +10,10 @@ import trio
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import own_settings
-from creche.hosts.agents.base.failures import Fault
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.program import ProgramAdapter, contents, scratch_folder
+from creche.hosts.agents.base.dispatch import own_settings
+from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, contents, scratch_folder
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
 from creche.hosts.agents.opencode.stream import OpenCodeReader, transcribe

@@ -1,6 +1,6 @@
 """OpenCode's traces. No hook of its can hold a stop, so it only takes tasks."""
 
-from creche.hosts.agents.base.dialect import Dialect
+from creche.hosts.agents.base.host.dialect import Dialect
 from creche.protocol.journal.parties import Host
 
 

@@ -11,9 +11,9 @@ import re
 from pathlib import Path
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import own_settings
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.program import user_home
+from creche.hosts.agents.base.dispatch import own_settings
+from creche.hosts.agents.base.dispatch.program import user_home
+from creche.hosts.agents.base.host.dialect import Json
 
 _PLUGIN = Path(__file__).with_name("plugin.js").as_uri()
 _INLINE = "OPENCODE_CONFIG_CONTENT"

@@ -5,9 +5,9 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.failures import CUT_OFF, Fault, cause_of
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import MAX_OPEN_TOOLS, Reader, call_label
+from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault, cause_of
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import MAX_OPEN_TOOLS, Reader, call_label
 from creche.hosts.agents.confinement import REFUSAL
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record

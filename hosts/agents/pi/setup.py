@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import commands
-from creche.hosts.agents.base.additions import MARK, Addition, Entry, OwnFile, StatusLine
-from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.setup import Setup, SetupFault, Target, skill
+from creche.hosts.agents.base.install import commands
+from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, OwnFile, StatusLine
+from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
+from creche.hosts.agents.base.install.setup import Setup, SetupFault, Target, skill
 from creche.hosts.agents.pi.host import Pi
 
 _EXTENSION = "extensions/creche/index.js"

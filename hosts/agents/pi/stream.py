@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from creche.hosts.agents.base.failures import CUT_OFF, Fault
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import Reader, call_label, status_in
+from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import Reader, call_label, status_in
 from creche.hosts.agents.confinement import REFUSAL
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost

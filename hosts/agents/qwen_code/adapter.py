@@ -10,10 +10,15 @@ from pathlib import Path
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base import own_settings
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.program import ProgramAdapter, preloading, scratch_folder, user_home
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch import own_settings
+from creche.hosts.agents.base.dispatch.program import (
+    ProgramAdapter,
+    preloading,
+    scratch_folder,
+    user_home,
+)
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
+from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.qwen_code.stream import QwenCodeReader, is_kept_prompt, transcribe
 from creche.protocol.journal.tasks import Access
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload, inventory, text_or_none
+from creche.hosts.agents.base.host.dialect import (
+    Dialect,
+    Env,
+    Json,
+    Payload,
+    inventory,
+    text_or_none,
+)
 from creche.protocol.host.sessions import Moment, Verdict
 from creche.protocol.journal.parties import Host, Manners
 from creche.protocol.wire import Caller

@@ -9,10 +9,10 @@ from msgspec import Struct, field, json
 from msgspec.structs import replace
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.failures import CUT_OFF
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import Reader, call_label, status_in
+from creche.hosts.agents.base.dispatch.failures import CUT_OFF
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import Reader, call_label, status_in
+from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.confinement import may_edit, refusal
 from creche.protocol.journal.cost import Cost
 from creche.protocol.present.transcript import Entry, tool_call, tool_result

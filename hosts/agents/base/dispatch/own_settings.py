@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentError
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.program import contents
+from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.host.dialect import Json
 
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)

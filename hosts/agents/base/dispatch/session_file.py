@@ -5,7 +5,7 @@ import glob
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from creche.hosts.agents.base.lines import Lines
+from creche.hosts.agents.base.dispatch.lines import Lines
 
 _CHUNK_BYTES = 2**20
 _MAX_SEARCHES = 100  # Then this release of the agent must keep it elsewhere.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from creche.hosts.agents.base.documents import Document, refusal
+from creche.hosts.agents.base.install.documents import Document, refusal
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 

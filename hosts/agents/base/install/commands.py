@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from creche.hosts.agents.base.additions import MARK, OwnFile
+from creche.hosts.agents.base.install.additions import MARK, OwnFile
 
 _NOTICE = f"{MARK}, which replaces any edit."
 _TOOLS = (

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from creche.hosts.agents.base.dialect import Dialect, Env, Json, Payload
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Json, Payload
 from creche.protocol.base.record import Record
 from creche.protocol.host.sessions import Moment, Verdict
 from creche.protocol.journal.parties import Host, HostTool, Manners

@@ -6,8 +6,8 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch, Output
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.failures import TOO_LONG, crash
-from creche.hosts.agents.base.program import ProgramAdapter
+from creche.hosts.agents.base.dispatch.failures import TOO_LONG, crash
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 
 _PLACEHOLDER = re.compile(r"\{(model|provider|effort|max_turns|access)\}")
 

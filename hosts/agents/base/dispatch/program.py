@@ -18,11 +18,16 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.failures import Fault, describe, is_account_wide, login_remedy
-from creche.hosts.agents.base.lines import decoded
-from creche.hosts.agents.base.reader import Reader
-from creche.hosts.agents.base.resets import reset_in
-from creche.hosts.agents.base.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.failures import (
+    Fault,
+    describe,
+    is_account_wide,
+    login_remedy,
+)
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.reader import Reader
+from creche.hosts.agents.base.dispatch.resets import reset_in
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.protocol.journal.events import Thread
 from creche.protocol.journal.parties import AgentInfo
 from creche.protocol.journal.tasks import Access

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.documents import Document, Keys, refusal
-from creche.hosts.agents.base.draft import Draft, is_hard_linked
-from creche.hosts.agents.base.launcher import RELAY_NAME, is_status_command
+from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.base.install.documents import Document, Keys, refusal
+from creche.hosts.agents.base.install.draft import Draft, is_hard_linked
+from creche.hosts.agents.base.install.launcher import RELAY_NAME, is_status_command
 
 MARK = "Written by `creche install`"  # In each file that is all ours.
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.dialect import Json
+from creche.hosts.agents.base.host.dialect import Json
 from creche.protocol.host.sessions import Moment
 
 RELAY_NAME = "creche-hook.py"

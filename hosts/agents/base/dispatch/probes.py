@@ -9,8 +9,8 @@ import trio
 
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.dialect import Json
-from creche.hosts.agents.base.lines import decoded
+from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.host.dialect import Json
 
 TIMEOUT_S = 30
 

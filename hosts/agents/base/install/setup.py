@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from creche.actors.system.spawner import Site
-from creche.hosts.agents.base.additions import MARK, Addition, OwnFile, StatusLine
-from creche.hosts.agents.base.dialect import Dialect, Env, Json
-from creche.hosts.agents.base.draft import Draft
-from creche.hosts.agents.base.launcher import HOLD_TIMEOUT_S, Launcher
-from creche.hosts.agents.base.switches import SetupFault as SetupFault
-from creche.hosts.agents.base.switches import Switch, switched_off
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Json
+from creche.hosts.agents.base.install.additions import MARK, Addition, OwnFile, StatusLine
+from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install.launcher import HOLD_TIMEOUT_S, Launcher
+from creche.hosts.agents.base.install.switches import SetupFault as SetupFault
+from creche.hosts.agents.base.install.switches import Switch, switched_off
 from creche.protocol.host.sessions import Moment
 
 Scope = Literal["user", "project"]

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Exchange
-from creche.hosts.agents.base.failures import TOO_LONG, Fault, cause_of, crash
-from creche.hosts.agents.base.lines import Lines, events_in
-from creche.hosts.agents.base.session_file import SessionFile
-from creche.hosts.agents.base.tally import Tally
+from creche.hosts.agents.base.dispatch.failures import TOO_LONG, Fault, cause_of, crash
+from creche.hosts.agents.base.dispatch.lines import Lines, events_in
+from creche.hosts.agents.base.dispatch.session_file import SessionFile
+from creche.hosts.agents.base.dispatch.tally import Tally
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.values import shorten

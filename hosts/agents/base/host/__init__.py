@@ -1,0 +1,1 @@
+"""An agent as a host: what its hooks and its calls of Creche's tools mean."""

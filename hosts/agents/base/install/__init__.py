@@ -1,0 +1,1 @@
+"""Installing Creche in an agent's settings, and taking it out again."""
