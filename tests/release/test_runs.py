@@ -10,7 +10,6 @@ import sqlite3
 import pytest
 
 from tests.release import runs
-from tests.release.compare import losses
 
 
 class Stored:
@@ -169,13 +168,23 @@ def _failed_runs_are_forked_from_their_results(stored, is_first):
     assert stored.calls() == ["ann: Fix it.", "check"] * (2 if is_first else 1)
 
 
+def cut_to(stored, read):
+    """What was read, without the fields that have been added since it was stored."""
+    if isinstance(stored, dict) and isinstance(read, dict):
+        return {key: cut_to(stored[key], read[key]) for key in stored if key in read}
+    if isinstance(stored, list) and isinstance(read, list):
+        return [cut_to(*pair) for pair in zip(stored, read, strict=True)]
+    return read
+
+
 def test_every_stored_event_is_read_whole(release):
     with runs.restored(release) as (machine, ids):
         rows = query(machine, "SELECT run, seq, body FROM events")
         journals = {run_id: machine.events(run_id) for run_id in ids.values()}
     assert {run_id for run_id, _, _ in rows} == journals.keys()
     for run_id, seq, body in rows:
-        assert list(losses(json.loads(body), journals[run_id][seq - 1], f"{run_id}/{seq}")) == []
+        event = json.loads(body)
+        assert cut_to(event, journals[run_id][seq - 1]) == event
 
 
 def test_a_journal_from_a_newer_driver_is_refused_and_left_as_it_is(release):
