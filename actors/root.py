@@ -34,7 +34,7 @@ from creche.actors.session.registry import Sessions
 from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Store
-from creche.actors.system.sites import Sites
+from creche.actors.system.contexts import ExecContexts
 from creche.actors.system.spawner import Spawner
 from creche.actors.worker.actor import Workers
 from creche.actors.workspace.workspaces import Workspaces
@@ -65,16 +65,16 @@ class Root:
         self.spawner = Spawner(
             home.path / "keepers.lock", settings.timeouts.grace, settings.subreaper
         )
-        sites = Sites(self.spawner, settings)
-        self.dispatcher = dispatcher = Dispatcher(agents, sites, clock)
-        self.workers = Workers(sites, home.environments)
-        self.notifier = Notifier(published, sessions, sites, deliver)
+        contexts = ExecContexts(self.spawner, settings)
+        self.dispatcher = dispatcher = Dispatcher(agents, contexts, clock)
+        self.workers = Workers(contexts, home.environments)
+        self.notifier = Notifier(published, sessions, contexts, deliver)
 
         async def serve(run: LiveRun, staging: Staging) -> None:
             await serve_run(run, staging, published, self.workers, effects)
 
         self.runs = runs = Runs(journal, published, clock, serve)
-        self.workspaces = workspaces = Workspaces(home, sites, published.environments)
+        self.workspaces = workspaces = Workspaces(home, contexts, published.environments)
         children = ChildRuns(runs, published, journal, workspaces, library)
         effects = Effects(
             dispatcher, children, workspaces, published, home, settings.timeouts, clock

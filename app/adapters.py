@@ -3,7 +3,7 @@
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch, Output
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
@@ -17,9 +17,9 @@ __all__ = [
     "AgentReport",
     "AgentSettings",
     "Cost",
+    "ExecContext",
     "Launch",
     "Output",
     "ProgramAdapter",
-    "Site",
     "Thread",
 ]

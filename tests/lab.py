@@ -20,7 +20,7 @@ from creche.actors.settings import Settings
 from creche.protocol import wire
 from creche.protocol.host.sessions import Signal
 from creche.protocol.journal.cost import Cost
-from creche.protocol.journal.parties import AgentInfo, Discovery, Host, Manners
+from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostBehaviour
 
 HOST = Host("generic", "A host", ("bash", "file-edit"))
 
@@ -34,16 +34,16 @@ class FakeAgent:
         self.name = self.display_name = name
         self.script = list(script)
         self.jobs = []
-        self.sites = []
+        self.contexts = []
 
-    async def run(self, job, site, report):
+    async def run(self, job, context, report):
         self.jobs.append(job)
-        self.sites.append(site)
+        self.contexts.append(context)
         report.cost = Cost(None, 100, 20)
         step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         if isinstance(step, Exception):
             raise step
-        report.text = await step(job, site, report) if callable(step) else step
+        report.text = await step(job, context, report) if callable(step) else step
 
 
 class Gate:
@@ -86,11 +86,11 @@ class Lab:
 
     @contextlib.asynccontextmanager
     async def open(self, *fakes, **settings):
-        async def discover(site, force=False):
+        async def discover(context, force=False):
             found = [AgentInfo(a.name, a.name, True, True, a.capabilities) for a in fakes]
             return Discovery(bool(found), tuple(found))
 
-        async def deliver(alert, site):
+        async def deliver(alert, context):
             await self.alerts.send(alert)
 
         roster = SimpleNamespace(adapters={a.name: a for a in fakes}, discover=discover)
@@ -111,7 +111,7 @@ class Lab:
 
     def caller(self, session=None, channel=None):
         channel = channel or ("mcp" if session else "cli")
-        host = (HOST, Manners()) if session else ()
+        host = (HOST, HostBehaviour()) if session else ()
         return wire.Caller(channel, session, None, str(self.project), self.env, *host)
 
     def write(self, text, name="flow.py"):
@@ -149,8 +149,8 @@ class Lab:
         effect_id = view.pending_effects[0].effect_id
         return await self.ask(wire.Post(effect_id, value, caller=self.caller(session)))
 
-    async def hook(self, moment="stop", session="s", manners=None, **details):
-        about = (session, str(self.project), HOST, manners or Manners(), self.env)
+    async def hook(self, moment="stop", session="s", behaviour=None, **details):
+        about = (session, str(self.project), HOST, behaviour or HostBehaviour(), self.env)
         return await self.ask(wire.Hook(Signal(moment, *about, **details)))
 
     async def events(self, view, kind=None):

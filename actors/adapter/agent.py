@@ -22,10 +22,10 @@ from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.locks import if_free
+from creche.actors.system.contexts import ExecContexts, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import Sites, require_workspace
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import Cause
 from creche.protocol.host import prompts
 from creche.protocol.journal import events as ev
@@ -65,13 +65,13 @@ class _Agent(NamedTuple):
     adapter: Adapter
     model: str | None
     provider: str | None
-    site: Site
+    context: ExecContext
     secrets: Secrets
 
     def accounts(self) -> _Accounts:
         """Unless its adapter knows better, only calls that are wholly alike share an account."""
         knows = getattr(self.adapter, "account", None)
-        facts = knows(self.site) if knows else sorted(self.site.env.items())
+        facts = knows(self.context) if knows else sorted(self.context.env.items())
         digest = hashlib.sha256(ascii((self.provider, facts)).encode()).hexdigest()[:8]
         return _Accounts(digest, f"{digest}/{self.model}")
 
@@ -89,7 +89,7 @@ class AgentDispatch:
     """One job's work on a task. `effect` keeps step with what the job has told the journal."""
 
     agents: Agents
-    sites: Sites
+    contexts: ExecContexts
     slots: Slots
     clock: Clock
     dispatch: Dispatch
@@ -127,9 +127,9 @@ class AgentDispatch:
         await self._sit_out_suspension()
         dispatch, setbacks, first = self.dispatch, list[Setback](), None
         require_workspace(dispatch.workspace)
-        site = self.sites.at(dispatch.workspace, dispatch.env)
-        choice = Choice(self.agents, site, dispatch, self.request)
-        usual_wait_s = self.sites.settings.timeouts.limit
+        context = self.contexts.at(dispatch.workspace, dispatch.env)
+        choice = Choice(self.agents, context, dispatch, self.request)
+        usual_wait_s = self.contexts.settings.timeouts.limit
         try:
             first = await choice.first()
         except AgentError as error:
@@ -163,14 +163,14 @@ class AgentDispatch:
 
     async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Setback:
         dispatch = self.dispatch
-        site = self.sites.at(dispatch.workspace, dispatch.env, adapter.name)
-        cwd = os.path.normpath(os.path.join(site.cwd, self.request.cwd or ""))
+        context = self.contexts.at(dispatch.workspace, dispatch.env, adapter.name)
+        cwd = os.path.normpath(os.path.join(context.cwd, self.request.cwd or ""))
         if not os.path.isdir(cwd):
             return ev.EffectFailed(self.effect.id, Failure("failed", f"There is no folder {cwd}."))
-        env = {**site.env, **(dispatch.redirect(site.env) if dispatch.redirect else {})}
-        with Log(dispatch.log_path, secrets := Secrets(site.env)) as output:
-            site = varied(site, cwd=cwd, env=env, log=output.write)
-            agent = _Agent(adapter, candidate.model, self.request.provider, site, secrets)
+        env = {**context.env, **(dispatch.redirect(context.env) if dispatch.redirect else {})}
+        with Log(dispatch.log_path, secrets := Secrets(context.env)) as output:
+            context = varied(context, cwd=cwd, env=env, log=output.write)
+            agent = _Agent(adapter, candidate.model, self.request.provider, context, secrets)
             result = None
             while result is None:
                 async with self._as_only_writer(self._thread(adapter.name), output):
@@ -213,7 +213,7 @@ class AgentDispatch:
                 return Setback(name, limit.failure, limit.until, limit.account, seconds, repair)
             self.effect = self.effect.after(start)
             messenger = Messenger(name, self._confirm)
-            await messenger.catch_up(self.effect, self._thread(name), agent.adapter, agent.site)
+            await messenger.catch_up(self.effect, self._thread(name), agent.adapter, agent.context)
             attempt, began = self._attempt(agent, messenger), trio.current_time() - seconds
             self._running = _Running(attempt, messenger, began)
             is_continued = name in self.effect.conversations
@@ -241,7 +241,7 @@ class AgentDispatch:
             return outcome
 
     async def _outcome(self, agent: _Agent, attempt: Attempt, began: float) -> Ending:
-        limit_s = rules.time_limit(self.request, self.sites.settings.timeouts.agent)
+        limit_s = rules.time_limit(self.request, self.contexts.settings.timeouts.agent)
         with trio.move_on_at(began + limit_s):
             try:
                 return self._resolved(agent, attempt, await attempt.answer(), began)
@@ -294,11 +294,11 @@ class AgentDispatch:
                 self._question = agent.secrets.hide(question)
                 self._life.cancel()
 
-        tools = (agent.secrets, self.sites.settings, self._charge, observe)
+        tools = (agent.secrets, self.contexts.settings, self._charge, observe)
         meter = Meter(effect.id, name, agent.model, has_task, *tools)
         check = self.dispatch.gate.type_error
         return Attempt(
-            agent.adapter, agent.site, job, check, meter, repair, request.schema, request.may_ask
+            agent.adapter, agent.context, job, check, meter, repair, request.schema, request.may_ask
         )
 
     def _confirm(self, count: int, adapter: str) -> None:

@@ -13,7 +13,7 @@ from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agent
 from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.values import Schema, encode, plain, shorten
 from creche.protocol.host import prompts
@@ -32,7 +32,7 @@ class Attempt:
     """One agent's try at a task."""
 
     adapter: Adapter
-    site: Site
+    context: ExecContext
     job: AgentJob
     type_error: Callable[[object], Awaitable[str | None]]
     meter: Meter
@@ -95,7 +95,7 @@ class Attempt:
             try:
                 async with nursery_until_exit() as nursery:
                     nursery.start_soon(self.meter.watch, report, nursery)
-                    await self.adapter.run(self.job, varied(self.site, log=self._log), report)
+                    await self.adapter.run(self.job, varied(self.context, log=self._log), report)
             finally:
                 self.reports[-1] = AgentReport()
                 self.reports[-1] = report = _checked(report)
@@ -113,7 +113,7 @@ class Attempt:
         return report
 
     def _log(self, output: bytes) -> None:
-        self.site.log(output)
+        self.context.log(output)
         self.meter.hear()
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.values import did_you_mean
 from creche.protocol.journal.effects import AgentRequest
 
@@ -30,7 +30,7 @@ class Choice:
     """The agents that one task may go to."""
 
     agents: Agents
-    site: Site
+    context: ExecContext
     dispatch: Dispatch
     request: AgentRequest
 
@@ -39,12 +39,12 @@ class Choice:
         dispatch, request, owner = self.dispatch, self.request, self._thread_owner
         if owner and owner in request.fallback and not request.adapter:
             return Candidate(owner, self._usual_model(owner))  # The task's may be another's.
-        provider = self.site.env.get("ADAPTER_PROVIDER")
+        provider = self.context.env.get("ADAPTER_PROVIDER")
         provider = provider if provider in self.agents.adapters else None
         if name := request.adapter or owner or dispatch.default_adapter or provider:
             return Candidate(name, request.model or self._usual_model(name))
         begun = next((n for n in dispatch.effect.conversations if n not in request.fallback), None)
-        model = request.model or self.site.env.get("ADAPTER_MODEL") or None
+        model = request.model or self.context.env.get("ADAPTER_MODEL") or None
         return Candidate(begun or await self._discover(), model)
 
     def in_order(self, first: Candidate | None) -> list[Candidate]:
@@ -84,11 +84,11 @@ class Choice:
         return self.dispatch.thread.adapter if self.dispatch.thread else None
 
     def _usual_model(self, name: str) -> str | None:
-        is_default = name == self.site.env.get("ADAPTER_PROVIDER")
-        return (is_default and self.site.env.get("ADAPTER_MODEL")) or None
+        is_default = name == self.context.env.get("ADAPTER_PROVIDER")
+        return (is_default and self.context.env.get("ADAPTER_MODEL")) or None
 
     async def _discover(self) -> str:
-        found = (await self.agents.discover(self.site)).agents
+        found = (await self.agents.discover(self.context)).agents
         able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
         if not able:
             needs = f" that has {', '.join(self.request.needs)}" if self.request.needs else ""
@@ -101,5 +101,5 @@ class Choice:
     def _lacking(self, adapter: Adapter) -> set[str]:
         needs = set(self.request.needs)
         if needs and (knows := getattr(adapter, "capabilities_at", None)):
-            return needs - set(knows(self.request.access, self.site))
+            return needs - set(knows(self.request.access, self.context))
         return needs - set(adapter.capabilities)

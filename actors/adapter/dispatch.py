@@ -14,10 +14,10 @@ from creche.actors.adapter.interface import Agents
 from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
+from creche.actors.system.contexts import ExecContexts
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import Sites
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import TaskTimeout
 from creche.protocol.base.values import encode
 from creche.protocol.journal import events as ev
@@ -29,11 +29,11 @@ from creche.protocol.run import rules
 class Dispatcher:
     """Runs dispatches. `pool` has the adapters' actors."""
 
-    def __init__(self, agents: Agents, sites: Sites, clock: Clock = time.time) -> None:
+    def __init__(self, agents: Agents, contexts: ExecContexts, clock: Clock = time.time) -> None:
         self.agents = agents
-        self.sites = sites
+        self.contexts = contexts
         self._clock = clock
-        self.slots = Slots(sites, clock)
+        self.slots = Slots(contexts, clock)
         self.pool = self.slots.pool
 
     async def run(self, dispatch: Dispatch) -> Result:
@@ -41,23 +41,23 @@ class Dispatcher:
         if isinstance(request := dispatch.effect.request, ShellRequest):
             return await self._shell(dispatch, request)
         assert isinstance(request, AgentRequest)
-        tools = (self.agents, self.sites, self.slots, self._clock)
+        tools = (self.agents, self.contexts, self.slots, self._clock)
         return await AgentDispatch(*tools, dispatch, request, dispatch.effect).run()
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
-        effect, site = dispatch.effect, self.sites.at(dispatch.workspace, dispatch.env)
-        secrets = Secrets(site.env)
-        limit = rules.time_limit(request, self.sites.settings.timeouts.shell)
+        effect, context = dispatch.effect, self.contexts.at(dispatch.workspace, dispatch.env)
+        secrets = Secrets(context.env)
+        limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
         if dispatch.redirect:
             request = replace(
-                request, env=request.env | dispatch.redirect({**site.env, **request.env})
+                request, env=request.env | dispatch.redirect({**context.env, **request.env})
             )
         left_running = 0
 
-        async def run(request: ShellRequest, site: Site) -> ShellResult:
+        async def run(request: ShellRequest, context: ExecContext) -> ShellResult:
             nonlocal left_running
             with trio.move_on_after(limit):
-                result = await (command := Command(request, site)).run()
+                result = await (command := Command(request, context)).run()
                 left_running += command.left_running
                 return result
             raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
@@ -65,12 +65,12 @@ class Dispatcher:
         async with self.slots.launch(dispatch, ev.DispatchStarted(effect.id)):
             began, warnings = trio.current_time(), tuple[str, ...]()
             with Log(dispatch.log_path, secrets) as output:
-                site = varied(site, log=output.write)
+                context = varied(context, log=output.write)
                 try:
                     if dispatch.guard:
-                        result, warnings = await dispatch.guard(request, site, run)
+                        result, warnings = await dispatch.guard(request, context, run)
                     else:
-                        result = await run(request, site)
+                        result = await run(request, context)
                 except TaskTimeout as error:
                     return rules.timed_out(effect, limit, partial_of(error.partial, secrets))
         value = msgspec.json.decode(encode(result))

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Protocol
 
 from creche.actors.home import Home
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 from creche.protocol.run.pending import Effect, Note
 
-Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]
+Run = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]
 # Runs a command as often as it must, and gives its result and its warnings.
-Guard = Callable[[ShellRequest, Site, Run], Awaitable[tuple[ShellResult, tuple[str, ...]]]]
+Guard = Callable[[ShellRequest, ExecContext, Run], Awaitable[tuple[ShellResult, tuple[str, ...]]]]
 
 
 class Gate(Protocol):

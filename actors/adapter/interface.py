@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import Schema
@@ -85,10 +85,10 @@ class Adapter(Protocol):
     @property
     def capabilities(self) -> tuple[str, ...]: ...
 
-    async def probe(self, site: Site) -> AgentInfo:
+    async def probe(self, context: ExecContext) -> AgentInfo:
         """Say whether the agent is usable, without calling a model."""
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         """Do the job once, or raise AgentError. Timeouts and retries are the supervisor's."""
 
 
@@ -98,4 +98,4 @@ class Agents(Protocol):
     @property
     def adapters(self) -> Mapping[str, Adapter]: ...
 
-    async def discover(self, site: Site, force: bool = False) -> Discovery: ...
+    async def discover(self, context: ExecContext, force: bool = False) -> Discovery: ...

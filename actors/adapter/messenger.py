@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from creche.actors.adapter.interface import Adapter, AgentReport
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.journal.events import Thread
 from creche.protocol.run import agent_prompts
 from creche.protocol.run.pending import Effect
@@ -22,13 +22,13 @@ class Messenger:
     _sent: int = 0
 
     async def catch_up(
-        self, effect: Effect, thread: Thread | None, adapter: Adapter, site: Site
+        self, effect: Effect, thread: Thread | None, adapter: Adapter, context: ExecContext
     ) -> None:
         """A launch may have ended after its agent took a message, and before the model replied."""
         heard = self._heard = effect.heard.get(self.agent, 0) if thread else 0
         remembers = getattr(adapter, "remembers", None)
         while thread and remembers and heard < len(effect.messages):
-            if not await remembers(thread, agent_prompts.mark(effect, heard + 1), site):
+            if not await remembers(thread, agent_prompts.mark(effect, heard + 1), context):
                 break
             heard += 1
         self._note(heard)

@@ -9,23 +9,27 @@ from creche.actors.adapter.actor import AdapterActor, Forget, Limit
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
+from creche.actors.system.contexts import ExecContexts, require_workspace
 from creche.actors.system.output import size_of
-from creche.actors.system.sites import Sites, require_workspace
 from creche.protocol.journal import events as ev
 
 
 class Slots:
     """`pool` has an actor for each adapter that is in use, and one for shells."""
 
-    def __init__(self, sites: Sites, clock: Clock) -> None:
+    def __init__(self, contexts: ExecContexts, clock: Clock) -> None:
         self.pool = Pool()
-        self._sites = sites
+        self._contexts = contexts
         self._clock = clock
         self._actors: dict[str | None, AdapterActor] = {}
 
     def actor(self, name: str | None) -> AdapterActor:
         if name not in self._actors:
-            slots = self._sites.settings.concurrency(name) if name else self._sites.spawner.capacity
+            slots = (
+                self._contexts.settings.concurrency(name)
+                if name
+                else self._contexts.spawner.capacity
+            )
             self._actors[name] = AdapterActor(slots, self._clock)
             self.pool.start(Child(f"adapter {name or 'shell'}", self._actors[name].serve, ALWAYS))
         return self._actors[name]

@@ -64,10 +64,10 @@ class Queries:
 
     async def agents(self, request: wire.Agents) -> Discovery:
         env = os.environ if request.caller.env is None else request.caller.env
-        site = self.dispatcher.sites.at(request.caller.workspace or "/", env)
+        context = self.dispatcher.contexts.at(request.caller.workspace or "/", env)
         if request.force:
             self.dispatcher.slots.forget_limits()
-        return await self.dispatcher.agents.discover(site, request.force)
+        return await self.dispatcher.agents.discover(context, request.force)
 
     async def target(self, run_id: str | None, own: Family | None, caller: wire.Caller) -> Family:
         """The run that a request names, or else that of the caller's session."""

@@ -147,21 +147,23 @@ class Steering:
         if not os.path.isdir(cwd := os.path.normpath(os.path.join(workspace, task.cwd or ""))):
             cwd, notice = workspace, f"The task's folder {cwd} has gone, which some agents need."
         own = request.caller.env or {}
-        site = self.dispatcher.sites.at(workspace, own, thread.adapter)
-        site = varied(site, cwd=cwd, env={**site.env, **self.workspaces.redirection(cwd, site.env)})
+        context = self.dispatcher.contexts.at(workspace, own, thread.adapter)
+        context = varied(
+            context, cwd=cwd, env={**context.env, **self.workspaces.redirection(cwd, context.env)}
+        )
         model = None if thread.adapter in task.fallback else task.model
         job = AgentJob("", model=model, provider=task.provider, thread=thread)
         interactive = getattr(
             self.dispatcher.agents.adapters.get(thread.adapter), "interactive", None
         )
         try:
-            launch = interactive and interactive(job, site)
+            launch = interactive and interactive(job, context)
         except AgentError as error:
             raise CrecheError(str(error), "unavailable") from None
         if not launch:
             remedy = f" `creche tell {effect_id} TEXT` sends it a message." * bool(effect)
             raise CrecheError(f"Creche knows no terminal interface for {thread.adapter}.{remedy}")
-        env = {**dict.fromkeys(own), **site.env, **launch.env}
+        env = {**dict.fromkeys(own), **context.env, **launch.env}
         changes = {name: value for name, value in env.items() if value != own.get(name)}
         lock = str(self.home.lock_of(thread))
         return wire.Attachment(

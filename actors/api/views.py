@@ -90,7 +90,7 @@ class Views:
         presence = self.sessions.presence(session.id)
         if _has_work(family) or family.head.finished:
             presence.waits = 0
-        text = prompts.instructions(family, news, session.manners, now, presence.waits)
+        text = prompts.instructions(family, news, session.behaviour, now, presence.waits)
         if view.pending_effects and not caller.is_person:
             await self.hooks.note_shown(family.host_work)
         if caller.channel == "mcp" and session.run_id == family.head.id:
@@ -111,12 +111,12 @@ class Views:
         return None
 
     def of_claim(self, effect: Effect, session_id: str) -> RunView:
-        manners = replace(self.sessions.get(session_id).manners, max_reason_chars=2**30)
+        behaviour = replace(self.sessions.get(session_id).behaviour, max_reason_chars=2**30)
         return RunView(
             run_of(effect.id),
             "waiting",
             pending_effects=(pending_effect(effect),),
-            instructions=prompts.shared_work(effect, manners),
+            instructions=prompts.shared_work(effect, behaviour),
         )
 
 

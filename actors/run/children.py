@@ -16,7 +16,7 @@ from creche.actors.kernel.supervision import Exited
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
-from creche.actors.system.sites import require_workspace
+from creche.actors.system.contexts import require_workspace
 from creche.actors.worker import snapshot
 from creche.actors.worker.execution import Execution, source_of
 from creche.actors.workspace.workspaces import Workspaces

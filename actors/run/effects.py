@@ -21,10 +21,10 @@ from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
+from creche.actors.system.contexts import require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import require_workspace
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktree.worktrees import Worktree
@@ -87,7 +87,7 @@ class Effects:
         return msg.Performed(effect, [event])
 
     def failed(self, effect: Effect, run: RunState, message: str) -> msg.Performed:
-        failure = Failure("failed", Secrets(self._site(run).env).hide(message))
+        failure = Failure("failed", Secrets(self._context(run).env).hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
@@ -120,16 +120,16 @@ class Effects:
     ) -> msg.ServiceChanged:
         """One life of a service. `note` is told whether it is ready."""
         require_workspace(run.start.workspace)
-        site, was_ready = self._site(run), trio.Event()
+        context, was_ready = self._context(run), trio.Event()
 
         def on_ready() -> None:
             was_ready.set()
             note(True)
 
         try:
-            with Log(self.home.log_of(effect_id), secrets := Secrets(site.env)) as output:
-                site = replace(site, log=output.write)
-                ending = await run_service(request, site, self.timeouts.ready, on_ready)
+            with Log(self.home.log_of(effect_id), secrets := Secrets(context.env)) as output:
+                context = replace(context, log=output.write)
+                ending = await run_service(request, context, self.timeouts.ready, on_ready)
         finally:
             note(False)
         problem = secrets.hide(f'"{fx.title_of(request)}" {ending}. See `creche logs {effect_id}`')
@@ -140,21 +140,21 @@ class Effects:
     async def clean(
         self, run: RunState, execution: Execution | None
     ) -> msg.Cleaned | msg.Interrupted:
-        cleanup, site = run.cleanups[-1], self._site(run)
+        cleanup, context = run.cleanups[-1], self._context(run)
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
         if cleanup.worktree:
             limit = math.inf  # Each of its git commands has a deadline.
-        secrets = Secrets(site.env)
+        secrets = Secrets(context.env)
         error: str | None = f"took more than {limit:g} s"
         try:
             with trio.move_on_after(limit):
                 if cleanup.shell:
-                    require_workspace(site.cwd)
+                    require_workspace(context.cwd)
                     with Log(self.home.log_of(f"{run.id}-cleanup"), secrets) as output:
-                        logged = replace(site, log=output.write)
+                        logged = replace(context, log=output.write)
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
-                    require_workspace(site.cwd)
+                    require_workspace(context.cwd)
                     await (
                         worktree := Worktree(self.workspaces.git(run), cleanup.worktree)
                     ).remove()
@@ -169,9 +169,9 @@ class Effects:
             error = str(failed)
         return msg.Cleaned(secrets.hide(error))
 
-    def _site(self, run: RunState) -> Site:
+    def _context(self, run: RunState) -> ExecContext:
         env = self.published.environments.get(run.root_id, {})
-        return self.dispatcher.sites.at(run.start.workspace, env)
+        return self.dispatcher.contexts.at(run.start.workspace, env)
 
     async def _dispatch(
         self, effect: Effect, run: RunState, mailbox: RunMailbox, updates: Updates
@@ -205,4 +205,4 @@ class Effects:
         if request.about == "now":
             return self.clock()
         require_workspace(run.start.workspace)
-        return plain(await self.dispatcher.agents.discover(self._site(run)))
+        return plain(await self.dispatcher.agents.discover(self._context(run)))

@@ -8,7 +8,7 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Restart
 from creche.actors.system.command import Command, run_within
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.journal.effects import ServiceRequest
 
 RESTART = Restart(times=3)  # For one that exits after it has been ready.
@@ -16,7 +16,7 @@ _POLL_S = 0.2
 
 
 async def run_service(
-    request: ServiceRequest, site: Site, ready_s: float, on_ready: Callable[[], None]
+    request: ServiceRequest, context: ExecContext, ready_s: float, on_ready: Callable[[], None]
 ) -> str:
     """Until it exits, or has not become ready in time. Returns which."""
     started = trio.Event()
@@ -25,13 +25,13 @@ async def run_service(
     async def watch() -> None:
         await started.wait()
         unready.relative_deadline = patience_s
-        quiet = replace(site, log=lambda _: None)
+        quiet = replace(context, log=lambda _: None)
         while request.ready and await run_within(request.ready, quiet, patience_s):
             await trio.sleep(_POLL_S)
         unready.deadline = float("inf")
         on_ready()
 
-    command, result = Command(request.program, site), None
+    command, result = Command(request.program, context), None
     with trio.CancelScope() as unready:
         async with nursery_until_exit() as nursery:
             nursery.start_soon(watch)

@@ -96,10 +96,10 @@ class Hooks:
             case "prompt" | "interrupt" if prompts.MARK not in signal.text:
                 await self.sessions.change(session.id, Mark(interrupted=bool(family), ended=False))
                 if family and signal.moment == "prompt" and _awaits_an_answer(family):
-                    return Verdict(context=prompts.reminder(family, signal.manners))
+                    return Verdict(context=prompts.reminder(family, signal.behaviour))
             case "session-start" if family and not family.head.finished:
                 await self.sessions.change(session.id, Mark(ended=False))
-                reminder = prompts.reminder(family, signal.manners)
+                reminder = prompts.reminder(family, signal.behaviour)
                 message = None if signal.text == "compact" else prompts.status(family)
                 return Verdict(message=message, context=reminder)
             case "session-start":
@@ -132,7 +132,7 @@ class Hooks:
                 await self.note_shown(family.host_work, decision.verdict.reason or "")
                 if decision.verdict.reason or session.interrupted or family.paused:
                     return decision.verdict
-                if not signal.manners.shows_messages and decision.verdict.message:
+                if not signal.behaviour.shows_messages and decision.verdict.message:
                     self.alert(Alert(family.head.id, decision.verdict.message, session))
                 return await self._shared_work(signal, presence, streak) or decision.verdict
         return await self._shared_work(signal, presence, presence.streak) or Verdict()
@@ -140,7 +140,7 @@ class Hooks:
     async def _shared_work(
         self, signal: Signal, presence: Presence, streak: Streak
     ) -> Verdict | None:
-        effect = await self.queue.work_for(signal.session_id, signal.manners.supports_block)
+        effect = await self.queue.work_for(signal.session_id, signal.behaviour.supports_block)
         if not effect:
             return None
         is_question = isinstance(effect.request, BreakpointRequest)
@@ -198,9 +198,8 @@ class Hooks:
             return Verdict()
         lines = [prompts.left_behind(run.id, run.process) for run in reversed(runs)]
         text = "\n".join(listed(lines, 3, "`creche runs`"))
-        how = (
-            f"Only if the person asks, call {signal.manners.tool_prefix}run_resume with its runId."
-        )
+        tool = f"{signal.behaviour.tool_prefix}run_resume"
+        how = f"Only if the person asks, call {tool} with its runId."
         return Verdict(message=text, context=f"{prompts.MARK} {text}\n{how}")
 
 

@@ -8,26 +8,26 @@ import trio
 from creche.actors.kernel.supervision import Child, Pool
 from creche.actors.run.published import Published
 from creche.actors.session.registry import Sessions
-from creche.actors.system.sites import Sites
-from creche.actors.system.spawner import Site
+from creche.actors.system.contexts import ExecContexts
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host import stop
 from creche.protocol.host.sessions import Alert
 from creche.protocol.run.family import Family
 
-Deliver = Callable[[Alert, Site], Awaitable[None]]
+Deliver = Callable[[Alert, ExecContext], Awaitable[None]]
 
 
 class Notifier:
     """The actor that watches every run. `pool` has a child for each alert that is on its way."""
 
     def __init__(
-        self, published: Published, sessions: Sessions, sites: Sites, deliver: Deliver
+        self, published: Published, sessions: Sessions, contexts: ExecContexts, deliver: Deliver
     ) -> None:
         self.pool = Pool()
         self._published = published
         self._sessions = sessions
-        self._sites = sites
+        self._contexts = contexts
         self._deliver = deliver
         self._at_once = trio.CapacityLimiter(4)
         self._known = dict[str, frozenset[str]]()
@@ -45,7 +45,7 @@ class Notifier:
         if run := self._published.find(alert.run_id):
             env = env or self._published.environments.get(run.id)
             env = env or (presence.env if presence else None)
-            send = partial(self._send, alert, self._sites.at(run.start.workspace, env))
+            send = partial(self._send, alert, self._contexts.at(run.start.workspace, env))
             self.pool.start(Child(f"alert {run.id}", send, on_crash=lambda _: None))
         return None
 
@@ -95,6 +95,6 @@ class Notifier:
         if alert:
             self.alert(alert, env)
 
-    async def _send(self, alert: Alert, site: Site) -> None:
+    async def _send(self, alert: Alert, context: ExecContext) -> None:
         async with self._at_once:
-            await self._deliver(alert, site)
+            await self._deliver(alert, context)

@@ -16,7 +16,7 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_SESSION_ID_BYTES
 from creche.protocol.base.record import Message
 from creche.protocol.host.sessions import Change, Session, Signal, Streak, changed
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 _REMEMBERED = 10_000  # Of tickets, and of sessions that are not engaged.
@@ -34,7 +34,7 @@ class Presence:
     workspace: str | None = None
     env: Mapping[str, str] | None = None
     host: Host | None = None
-    manners: Manners | None = None
+    behaviour: HostBehaviour | None = None
     hooked: bool = False  # The hook before our tools has fired.
     streak: Streak = field(default_factory=Streak)
     waker: Promise[str | None] | None = None  # A hook that waits to start a turn.
@@ -63,9 +63,9 @@ class Sessions:
     def get(self, session_id: str) -> Session:
         presence = self.presence(session_id)
         session = self._engaged.get(session_id) or Session(session_id, "generic")
-        if presence.host and presence.manners:
+        if presence.host and presence.behaviour:
             known = {"host": presence.host.name, "capabilities": presence.host.capabilities}
-            session = replace(session, manners=presence.manners, **known)
+            session = replace(session, behaviour=presence.behaviour, **known)
         return session
 
     def engaged(self) -> list[Session]:
@@ -130,7 +130,7 @@ class Sessions:
         presence = self.presence(signal.session_id)
         if signal.moment == "status":
             return presence
-        presence.host, presence.manners = signal.host, signal.manners
+        presence.host, presence.behaviour = signal.host, signal.behaviour
         if signal.moment == "tool" or not presence.hooked:  # That hook knows most.
             presence.workspace, presence.env = signal.workspace, signal.env or presence.env
         presence.hooked |= signal.moment == "tool"
@@ -147,12 +147,12 @@ class Sessions:
             return replace(caller, session_id=None)
         known = self.presence(session_id)
         if caller.host and not known.host:
-            known.host, known.manners = caller.host, caller.manners
+            known.host, known.behaviour = caller.host, caller.behaviour
         if caller.workspace or not known.hooked:
             return replace(caller, session_id=session_id)
         env = None if known.env is None else dict(known.env)
         return Caller(
-            caller.channel, session_id, None, known.workspace, env, known.host, known.manners
+            caller.channel, session_id, None, known.workspace, env, known.host, known.behaviour
         )
 
     async def _flush(self) -> None:

@@ -9,7 +9,7 @@ import trio
 
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.values import end_of_output
 from creche.protocol.journal.effects import ShellRequest
@@ -45,11 +45,13 @@ class Capture:
 class Command(Exchange):
     """One run of a shell request. What it has printed so far can be read after a timeout."""
 
-    def __init__(self, request: ShellRequest, site: Site) -> None:
+    def __init__(self, request: ShellRequest, context: ExecContext) -> None:
         super().__init__()
         self.stdout, self.stderr = Capture(), Capture()
         self._launch = Launch(request.argv, request.env)
-        self._site = replace(site, cwd=os.path.join(site.cwd, request.cwd)) if request.cwd else site
+        self._context = (
+            replace(context, cwd=os.path.join(context.cwd, request.cwd)) if request.cwd else context
+        )
 
     @property
     def left_running(self) -> int:
@@ -59,7 +61,7 @@ class Command(Exchange):
         """How its output ends, or with no `result`, how far it got."""
         streams = (result.stdout, result.stderr) if result else (self.stdout.text, self.stderr.text)
         # Before the cut, which could leave half of a secret.
-        stdout, stderr = map(Secrets(self._site.env).hide, streams)
+        stdout, stderr = map(Secrets(self._context.env).hide, streams)
         return end_of_output(stdout, stderr, _SAID_CHARS)
 
     def hear(self, stdout: bytes) -> None:
@@ -71,7 +73,7 @@ class Command(Exchange):
     async def run(self, on_start: Callable[[], None] = lambda: None) -> ShellResult:
         """A program that cannot be started exits as it would in a shell. OwnFailure is raised."""
         try:
-            await talk(self._site, self._launch, self, on_start)
+            await talk(self._context, self._launch, self, on_start)
         except OSError as error:
             code = 127 if error.errno == errno.ENOENT else 126
             program = error.filename or self._launch.argv[0]
@@ -80,9 +82,9 @@ class Command(Exchange):
         return ShellResult(code, self.stdout.text, self.stderr.text)
 
 
-async def run_within(request: ShellRequest, site: Site, seconds: float) -> str | None:
+async def run_within(request: ShellRequest, context: ExecContext, seconds: float) -> str | None:
     """Run a command for its effect. Returns what went wrong, if anything did."""
-    command, result = Command(request, site), None
+    command, result = Command(request, context), None
     with trio.move_on_after(seconds):
         if (result := await command.run()).ok:
             return None

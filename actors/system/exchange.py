@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import trio
 
 from creche.actors.system import pipes
-from creche.actors.system.spawner import Exit, Program, Site
+from creche.actors.system.spawner import ExecContext, Exit, Program
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
@@ -86,17 +86,22 @@ class Output(Exchange):
 
 
 async def talk(
-    site: Site, launch: Launch, exchange: Exchange, on_start: Callable[[], None] = lambda: None
+    context: ExecContext,
+    launch: Launch,
+    exchange: Exchange,
+    on_start: Callable[[], None] = lambda: None,
 ) -> None:
     """Run a program to its end. Raises OSError if it cannot be started, or a bare OwnFailure.
 
     A cancelled call still hears what the program says as it stops, which may be its cost.
     """
-    env = {name: value for name, value in {**site.env, **launch.env}.items() if value is not None}
+    env = {
+        name: value for name, value in {**context.env, **launch.env}.items() if value is not None
+    }
     try:
-        async with site.spawner.spawn(launch.argv, site.cwd, env, launch.polite) as process:
+        async with context.spawner.spawn(launch.argv, context.cwd, env, launch.polite) as process:
             on_start()
-            await _Pipes(process, exchange, site.log).carry()
+            await _Pipes(process, exchange, context.log).carry()
     except BaseExceptionGroup as errors:
         if own := errors.subgroup(OwnFailure):
             raise first_cause(own) from None
@@ -178,9 +183,14 @@ class _Pipes:
 
 
 async def ask(
-    site: Site, argv: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None
+    context: ExecContext,
+    argv: Sequence[str],
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
 ) -> Output:
     """Put a quick question to a program. Nothing is logged, since an answer may show a key."""
     output = Output(stdin)
-    await talk(replace(site, log=lambda _: None), Launch(argv, env or {}, signal.SIGKILL), output)
+    await talk(
+        replace(context, log=lambda _: None), Launch(argv, env or {}, signal.SIGKILL), output
+    )
     return output

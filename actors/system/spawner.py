@@ -329,7 +329,7 @@ def _soft_limit(kind: int) -> int:
 
 
 @dataclass(frozen=True)
-class Site:
+class ExecContext:
     """Where a program runs. `log` takes the output that `creche logs` shows."""
 
     cwd: str

@@ -20,9 +20,9 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Crash, Pool
 from creche.actors.settings import Settings
 from creche.actors.system import pipes
+from creche.actors.system.contexts import ExecContexts, require_workspace
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import Sites, require_workspace
-from creche.actors.system.spawner import Program, Site
+from creche.actors.system.spawner import ExecContext, Program
 from creche.actors.worker import messages as frames
 from creche.actors.worker.environments import NotInstalled, provide
 from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost
@@ -50,9 +50,9 @@ OnReply = Callable[[frames.FromWorker | ProcessLost], None]
 class Worker:
     """The actor of one worker process. It ends when its last execution closes."""
 
-    def __init__(self, source: Source, site: Site) -> None:
+    def __init__(self, source: Source, context: ExecContext) -> None:
         self.source = source
-        self.site = site
+        self.context = context
         self.executions: set[int] = set()
         self.lost: ProcessLost | None = None
         self.life = trio.CancelScope()
@@ -108,22 +108,24 @@ class Worker:
         if isinstance(answer, ProcessLost):
             raise CrecheError(self._refusal) if self._refusal else copy.copy(answer)
         if answer.refusal:
-            raise CrecheError(Secrets(self.site.env).hide(answer.refusal))
+            raise CrecheError(Secrets(self.context.env).hide(answer.refusal))
         return answer
 
     async def serve(self, settings: Settings, environments: Path) -> None:
         try:
-            require_workspace(self.site.cwd)
+            require_workspace(self.context.cwd)
             argv: Sequence[str] = _PROGRAM
             if needed := self.source.dependencies:
                 try:
-                    folder = await provide(needed, environments, self.site, settings.timeouts.shell)
+                    folder = await provide(
+                        needed, environments, self.context, settings.timeouts.shell
+                    )
                 except NotInstalled as error:
                     self._refusal = str(error)
                     return self.end()
                 argv = (sys.executable, "-P", "-c", _WITH_DEPENDENCIES, str(folder))
             # A fixed hash seed makes sets iterate alike in every replay.
-            spawning = self.site.spawn(argv, {"PYTHONHASHSEED": "0"})
+            spawning = self.context.spawn(argv, {"PYTHONHASHSEED": "0"})
             async with spawning as program, nursery_until_exit() as nursery:
                 nursery.start_soon(self._send, program)
                 nursery.start_soon(self._watch_memory, program, settings.worker_memory_mib)
@@ -180,7 +182,7 @@ class Worker:
                         return worker.kill()
 
     def _why_it_ended(self, code: int) -> str:
-        said = Secrets(self.site.env).hide(self._stderr.decode(errors="replace"))
+        said = Secrets(self.context.env).hide(self._stderr.decode(errors="replace"))
         how = f"exited with {code}" if code >= 0 else f"was ended by signal {-code}"
         if "Timeout (" in said:
             how = "hung"
@@ -223,7 +225,7 @@ class RemoteExecution:
             if isinstance(reply, ProcessLost):
                 on_end(reply)
             else:  # There is only one refusal that it can get.
-                on_end(reply.returned or workspace_gone(self._worker.site.cwd))
+                on_end(reply.returned or workspace_gone(self._worker.context.cwd))
 
         call = self._worker.call(self._number, frames.Invoke(key), on_reply)
         return partial(self._worker.abandon, self._number, call)
@@ -243,19 +245,19 @@ class RemoteExecution:
 class Workers:
     """The parent of every worker. None is restarted: its runs ask for another, and replay."""
 
-    def __init__(self, sites: Sites, environments: Path) -> None:
+    def __init__(self, contexts: ExecContexts, environments: Path) -> None:
         self.pool = Pool()
         self._environments = environments
-        self._sites = sites
+        self._contexts = contexts
         self._shared: dict[Hashable, Worker] = {}
 
     def open(
         self, source: Source, workspace: str, env: Mapping[str, str] | None, alone: bool
     ) -> RemoteExecution:
-        site, settings = self._sites.at(workspace, env), self._sites.settings
-        key = workspace, source.digest, frozenset(site.env.items())
+        context, settings = self._contexts.at(workspace, env), self._contexts.settings
+        key = workspace, source.digest, frozenset(context.env.items())
         if alone or (worker := self._shared.get(key)) is None or worker.lost:
-            worker = Worker(source, site)
+            worker = Worker(source, context)
             self._shared |= {} if alone else {key: worker}
             timeouts = settings.timeouts
             worker.tell(0, frames.Load(source, workspace, timeouts.load, timeouts.turn))

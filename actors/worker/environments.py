@@ -12,7 +12,7 @@ import trio
 
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.system.command import run_within
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.wire import RELEASE
 
@@ -27,22 +27,26 @@ def folder_of(needed: Sequence[str], environments: Path, workspace: str) -> Path
     return environments / hashlib.sha256(repr(key).encode()).hexdigest()[:16] / "site-packages"
 
 
-async def provide(needed: Sequence[str], environments: Path, site: Site, seconds: float) -> Path:
+async def provide(
+    needed: Sequence[str], environments: Path, context: ExecContext, seconds: float
+) -> Path:
     """Raises NotInstalled. Whoever needs the same meanwhile waits, and nobody else."""
-    folder = folder_of(needed, environments, site.cwd)
+    folder = folder_of(needed, environments, context.cwd)
     try:
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with open_private(folder.with_name("lock")) as lock:
                 await wait_for_lock(lock)
                 if not folder.exists():
-                    await _install(needed, folder, site, seconds)
+                    await _install(needed, folder, context, seconds)
     except OSError as error:
         raise NotInstalled(f"Cannot install the process's dependencies: {error}.") from None
     return folder
 
 
-async def _install(needed: Sequence[str], folder: Path, site: Site, seconds: float) -> None:
+async def _install(
+    needed: Sequence[str], folder: Path, context: ExecContext, seconds: float
+) -> None:
     import uv
 
     from creche.actors.worker.header import constraints  # Few runs need either.
@@ -58,7 +62,7 @@ async def _install(needed: Sequence[str], folder: Path, site: Site, seconds: flo
         # As URLs, since uv splits these two options at spaces.
         argv += ["--constraints", (scratch / "limits.txt").as_uri()]
         argv += ["--excludes", (scratch / "creche.txt").as_uri(), "--", *needed]
-        if problem := await run_within(ShellRequest(argv), site, seconds):
+        if problem := await run_within(ShellRequest(argv), context, seconds):
             clashes = [str(need) for need in constraints() if need.name in problem]
             note = f" Creche itself needs {', '.join(clashes)}." if clashes else ""
             raise NotInstalled(

@@ -33,7 +33,7 @@ async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -
     The files are read at once. No ref or record is written before the process `is_loaded`.
     """
     earlier = load(_path(git, forked_from), _Record) if forked_from else None
-    if not may_be_in_git(git.site.cwd):
+    if not may_be_in_git(git.context.cwd):
         return
     record, start = _Record(), None
     with _trying(record):

@@ -10,10 +10,10 @@ import msgspec
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.contexts import ExecContexts, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.sites import Sites, require_workspace
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.actors.workspace import whole_change
 from creche.actors.workspace.files import load, remove
 from creche.actors.workspace.git import diffs, refs, snapshots
@@ -40,12 +40,12 @@ class Workspaces:
     """Does runs' work on their files. `environments` has each family's, by its root run."""
 
     def __init__(
-        self, home: Home, sites: Sites, environments: Mapping[str, Mapping[str, str]]
+        self, home: Home, contexts: ExecContexts, environments: Mapping[str, Mapping[str, str]]
     ) -> None:
         self._home = home
-        self._sites = sites
+        self._contexts = contexts
         self._environments = environments
-        self._timeouts = sites.settings.timeouts
+        self._timeouts = contexts.settings.timeouts
         self._locks = WeakValueDictionary[str, trio.Lock]()
 
     def git(self, run: RunState) -> Git:
@@ -66,15 +66,15 @@ class Workspaces:
             raise TaskFailed(f'"{effect.title}" failed: {error}.') from None
 
     async def check(
-        self, run: RunState, request: fx.ShellRequest, site: Site, execute: checks.Run
+        self, run: RunState, request: fx.ShellRequest, context: ExecContext, execute: checks.Run
     ) -> tuple[CheckResult, tuple[str, ...]]:
         git = self.git(run)
-        if not (found := self._worktree_at(os.path.join(site.cwd, request.cwd or ""))):
-            return await checks.check(git, request, site, execute)
+        if not (found := self._worktree_at(os.path.join(context.cwd, request.cwd or ""))):
+            return await checks.check(git, request, context, execute)
         ledger, path = found
         Worktree(git, path.name).reclaim_installs(ledger)  # An agent may have run pip.
         return await checks.check_in_worktree(
-            git, ledger.workspace, str(path), request, site, execute
+            git, ledger.workspace, str(path), request, context, execute
         )
 
     def redirection(self, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
@@ -167,8 +167,8 @@ class Workspaces:
             ) from None
 
     def _git(self, run_id: str, workspace: str, env: Mapping[str, str] | None) -> Git:
-        site = self._sites.at(workspace, env)
-        return Git(site, self._home, run_id, self._timeouts.git, self._locks)
+        context = self._contexts.at(workspace, env)
+        return Git(context, self._home, run_id, self._timeouts.git, self._locks)
 
     def _worktree_at(self, folder: str) -> tuple[Ledger, Path] | None:
         runs = self._home.run_folder("").resolve()
@@ -181,7 +181,7 @@ class Workspaces:
     async def _checkpoint(
         self, git: Git, effect_id: str, request: fx.CheckpointRequest
     ) -> ev.EffectResolved:
-        if not os.path.isdir(folder := os.path.join(git.site.cwd, request.cwd or "")):
+        if not os.path.isdir(folder := os.path.join(git.context.cwd, request.cwd or "")):
             raise TaskFailed(f"There is no folder {folder}.")
         try:
             repository = await snapshots.find(git.at(folder))
@@ -210,7 +210,7 @@ class Workspaces:
                 f"{len(found.files):,} files have changed, which is too many to list. If they are "
                 f"installed or built, have git ignore them. The whole patch is {patch}."
             )
-        diff = Secrets(git.site.env).hide(found.diff)
+        diff = Secrets(git.context.env).hide(found.diff)
         done = rules.resolved(effect, found.diff, diff)
         value = _stored(msgspec.structs.replace(found, diff=diff))
         return msgspec.structs.replace(done, value=value, warnings=done.warnings + scan.warnings)
@@ -221,9 +221,11 @@ class Workspaces:
         worktree, value = Worktree(git, request.worktree or effect.id), None
         match request.action:
             case "create":
-                with Log(self._home.log_of(effect.id), Secrets(git.site.env)) as output:
+                with Log(self._home.log_of(effect.id), Secrets(git.context.env)) as output:
                     value = await worktree.create(request, self._timeouts.shell, output.write)
-                frozen = installs.frozen_copies(git.site.env, (await worktree.ledger()).workspace)
+                frozen = installs.frozen_copies(
+                    git.context.env, (await worktree.ledger()).workspace
+                )
                 warnings = tuple(
                     f"{name} is installed from your checkout without `-e`, so a check may test "
                     "that install, and not a worktree's files. Use `pip install -e`."
@@ -232,7 +234,7 @@ class Workspaces:
                 return ev.EffectResolved(effect.id, value, warnings=warnings)
             case "patch":
                 patch, warnings = await worktree.patch()
-                done = rules.resolved(effect, patch, Secrets(git.site.env).hide(patch))
+                done = rules.resolved(effect, patch, Secrets(git.context.env).hide(patch))
                 return msgspec.structs.replace(done, warnings=done.warnings + warnings)
             case "apply":
                 await worktree.apply(effect.id, request.at)
@@ -243,7 +245,7 @@ class Workspaces:
             case "restore" if request.at:
                 await worktree.restore(request.at)
             case "update":
-                with Log(self._home.log_of(effect.id), Secrets(git.site.env)) as output:
+                with Log(self._home.log_of(effect.id), Secrets(git.context.env)) as output:
                     how = (request.branch or "", self._timeouts.shell, output.write)
                     updated = await landing.update(worktree, effect.id, *how)
                 return ev.EffectResolved(effect.id, _stored(updated))
@@ -288,7 +290,7 @@ class Workspaces:
             patch = home.run_folder(forked_from) / f"{worktree}.patch"
             await Worktree(git, worktree).revive(ledger, patch, self._timeouts.shell)
         except (TaskFailed, OSError) as error:
-            problem = Secrets(git.site.env).hide(str(error))
+            problem = Secrets(git.context.env).hide(str(error))
             raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None
 
     async def _forget(self, git: Git, forked_from: str) -> None:

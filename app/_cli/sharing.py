@@ -102,7 +102,7 @@ async def _work(
     from creche.actors.adapter.dispatch import Dispatcher
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
-    from creche.actors.system.sites import Sites
+    from creche.actors.system.contexts import ExecContexts
     from creche.actors.system.spawner import open_spawner
     from creche.hosts.agents.loader import load_agents
     from creche.hosts.config import load_settings
@@ -130,7 +130,7 @@ async def _work(
         async with open_spawner(
             Path(scratch), settings.timeouts.grace, settings.subreaper
         ) as spawner:
-            dispatcher = Dispatcher(load_agents(home(), settings), Sites(spawner, settings))
+            dispatcher = Dispatcher(load_agents(home(), settings), ExecContexts(spawner, settings))
             try:
                 capabilities = (
                     adapter_named(dispatcher.agents, adapter).capabilities if adapter else ()

@@ -14,7 +14,7 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.command import Command
-from creche.actors.system.spawner import Site, open_spawner
+from creche.actors.system.spawner import ExecContext, open_spawner
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.identity import without_marks
@@ -73,26 +73,26 @@ class DemoProject:
 
     connection: Connection
     home: Home
-    site: Site
+    context: ExecContext
 
     async def host(self, name: str, reviewer: str, log: Callable[[bytes], None]) -> ShellResult:
         """Have a host start the run, and wait until it is let go."""
         write_hook(launcher := _DemoLauncher(self.home))
         inputs = {"python": sys.executable, "reviewer": reviewer}
         start = {"process": "release.py", "inputs": inputs}
-        site = replace(self.site, env={**self.site.env, _SILENCER: "1"}, log=log)
+        context = replace(self.context, env={**self.context.env, _SILENCER: "1"}, log=log)
         if name == SCRIPTED:
             script = json.dumps([launcher.hook("generic", "stop"), launcher.server(), start])
             argv = [*_PYTHON, "creche._demo.scripted_host", script]
-            site = replace(site, env={**site.env, "AGENT_SESSION_ID": "demo"})
+            context = replace(context, env={**context.env, "AGENT_SESSION_ID": "demo"})
         else:
             [setup] = installer.named([name])
-            tool = f"{setup.dialect.default_manners.tool_prefix}run_start"
+            tool = f"{setup.dialect.default_behaviour.tool_prefix}run_start"
             prompt = (
                 f"Call the tool {tool} with {json.dumps(start)}. Then do as Creche's replies say."
             )
-            argv = await setup.demo_command(launcher, prompt, site)
-        return await Command(ShellRequest(argv), site).run()
+            argv = await setup.demo_command(launcher, prompt, context)
+        return await Command(ShellRequest(argv), context).run()
 
     async def run_id(self) -> str | None:
         runs = await self.connection.ask(wire.Runs())
@@ -110,13 +110,13 @@ async def open_project(agents: Collection[str]) -> AsyncIterator[DemoProject]:
         env["CRECHE_HOME"] = str(home.path)
         await _require(set(agents) - {SCRIPTED}, home, str(project), env)
         async with open_spawner(root) as spawner:
-            site = Site(str(project), env, spawner)
-            async with site.spawn([*_PYTHON, "creche", "serve"]) as daemon:
+            context = ExecContext(str(project), env, spawner)
+            async with context.spawn([*_PYTHON, "creche", "serve"]) as daemon:
                 if not await daemon.stdout.receive_some():  # It prints a line once it listens.
                     said = (await daemon.stderr.receive_some()).decode(errors="replace")
                     raise CrecheError(f"The demo's daemon did not start: {said}")
                 async with open_connection(home, env, start=False) as connection:
-                    yield DemoProject(connection, home, site)
+                    yield DemoProject(connection, home, context)
                     with contextlib.suppress(CrecheError):  # It may go before it has replied.
                         await connection.ask(wire.Shutdown())
                 with trio.move_on_after(10):

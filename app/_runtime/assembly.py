@@ -16,7 +16,7 @@ from creche.actors.root import Root
 from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents import notify
 from creche.hosts.config import load_settings
 from creche.protocol.base.errors import CrecheError
@@ -41,8 +41,8 @@ class _LateAgents:
     def adapters(self) -> Mapping[str, Adapter]:
         return self._loaded.adapters
 
-    async def discover(self, site: Site, force: bool = False) -> Discovery:
-        return await self._loaded.discover(site, force)
+    async def discover(self, context: ExecContext, force: bool = False) -> Discovery:
+        return await self._loaded.discover(context, force)
 
 
 def settings_of(home: Home) -> Settings:
@@ -73,9 +73,9 @@ def open_store(home: Home, url: str | None) -> Store:
 async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
     """Hold the home's lock."""
 
-    async def deliver(alert: Alert, site: Site) -> None:
+    async def deliver(alert: Alert, context: ExecContext) -> None:
         if alert.wake or settings.notify != []:
-            await notify.deliver(alert, site, settings)
+            await notify.deliver(alert, context, settings)
 
     store = await trio.to_thread.run_sync(open_store, home, settings.store)
     with contextlib.closing(store):

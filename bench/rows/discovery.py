@@ -22,8 +22,8 @@ from bench.results import Figure, Stopwatch, WrongResult, interleave, median, re
 from bench.system import cores
 from creche import discover_external_agents
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import Site, Spawner, open_spawner
-from creche.hosts.agents.discovery.probe import probe_site
+from creche.actors.system.spawner import ExecContext, Spawner, open_spawner
+from creche.hosts.agents.discovery.probe import probe_context
 from creche.hosts.agents.loader import load_agents
 from tests.rig.server import scripted_model
 
@@ -54,9 +54,9 @@ async def measure(lab: Lab) -> None:
         adapter = load_agents(machine.home, Settings()).adapters[name]
         async with open_spawner(machine.root) as spawner:
             metered = _Metered(spawner, machine.root / "times")
-            site = Site(str(machine.project), machine.env, cast(Spawner, metered))
+            context = ExecContext(str(machine.project), machine.env, cast(Spawner, metered))
             with Stopwatch() as watch:
-                info = await adapter.probe(probe_site(site, Settings(), name))
+                info = await adapter.probe(probe_context(context, Settings(), name))
         require(info.usable, info)
         cpu_ms[name].append(metered.take_cpu_ms())
         return watch.ms

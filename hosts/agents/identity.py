@@ -14,7 +14,7 @@ from creche.hosts.agents.base.install.launcher import INSTALLED
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import shorten
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 # Every host's, since one that was started from another passes the outer one's marks on.
@@ -43,17 +43,17 @@ def not_utf8(text: str) -> CrecheError:
     )
 
 
-def describe(dialect: Dialect, env: Env) -> tuple[Host, Manners]:
+def describe(dialect: Dialect, env: Env) -> tuple[Host, HostBehaviour]:
     """What the host's wrapper declares, and otherwise what was observed of that host."""
     declaration = Declaration.read(env)
     known = dialect.host
     if dialect is GENERIC and (name := declaration.host_agent_name or declaration.name):
         wrapped = find_dialect(name)
         known = wrapped.host if wrapped else Host(name, name)
-    manners = dialect.manners(env)
+    behaviour = dialect.behaviour(env)
     if declaration.supports_block is False:
-        manners = replace(manners, supports_block=False)
-    return declaration.over(known), manners
+        behaviour = replace(behaviour, supports_block=False)
+    return declaration.over(known), behaviour
 
 
 def caller_from_shell(
@@ -73,8 +73,8 @@ def caller_from_shell(
         session_id = env.get(dialect.session_variable or "") or env.get("AGENT_SESSION_ID")
     if not (dialect or session_id or env.get("AGENT_CAPABILITIES_JSON")):
         return caller
-    described, manners = describe(dialect or GENERIC, env)
-    return replace(caller, session_id=session_id or None, host=described, manners=manners)
+    described, behaviour = describe(dialect or GENERIC, env)
+    return replace(caller, session_id=session_id or None, host=described, behaviour=behaviour)
 
 
 def require_one_session(env: Env) -> None:
@@ -129,13 +129,13 @@ def caller_from_mcp(
         is_by_hand = dialect.was_generic and INSTALLED not in env
         if client_name and client_name == dialect.mcp_client and not is_by_hand:
             return dialect.mcp_caller(meta or {}, arguments or {}, env)
-    host, manners = describe(GENERIC, env)
+    host, behaviour = describe(GENERIC, env)
     if not (session_id := env.get("AGENT_SESSION_ID")):
         session_id = _UNNAMED_SESSION
-        manners = replace(manners, supports_block=False)  # No hook will ever name it.
+        behaviour = replace(behaviour, supports_block=False)  # No hook will ever name it.
     workspace = os.path.join(cwd, env.get("AGENT_WORKSPACE_ROOT", ""))
     return Caller(
-        "mcp", session_id, None, os.path.normpath(workspace), without_marks(env), host, manners
+        "mcp", session_id, None, os.path.normpath(workspace), without_marks(env), host, behaviour
     )
 
 

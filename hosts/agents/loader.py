@@ -12,7 +12,7 @@ import trio
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
-from creche.actors.system.spawner import Site, open_spawner
+from creche.actors.system.spawner import ExecContext, open_spawner
 from creche.hosts.agents.acp.adapter import AcpAgent
 from creche.hosts.agents.base.dispatch.command import CommandAgent
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
@@ -42,12 +42,12 @@ class LocalAgents:
     settings: Settings
 
     async def discover(
-        self, site: Site, force: bool = False, timeout_s: float = DISCOVERY_TIMEOUT_S
+        self, context: ExecContext, force: bool = False, timeout_s: float = DISCOVERY_TIMEOUT_S
     ) -> Discovery:
-        file = self.home.path / "discovery" / cache_key(self.adapters, site, self.settings)
-        probe = functools.partial(probe_all, self.adapters, site, self.settings)
+        file = self.home.path / "discovery" / cache_key(self.adapters, context, self.settings)
+        probe = functools.partial(probe_all, self.adapters, context, self.settings)
         agents = await cached(file, probe, timeout_s, force)
-        env = {**site.env, **self.settings.added_env(site.cwd)}
+        env = {**context.env, **self.settings.added_env(context.cwd)}
         return Discovery(
             available=any(agent.installed for agent in agents),
             agents=agents,
@@ -109,7 +109,7 @@ async def discover(
     with scratch_folder() as scratch:
         # A probe has nothing to save, so a hung one gets no grace.
         async with open_spawner(Path(scratch), grace_s=0) as spawner:
-            return await agents.discover(Site(cwd, env, spawner), force, timeout_s)
+            return await agents.discover(ExecContext(cwd, env, spawner), force, timeout_s)
 
 
 def _plugin(point: EntryPoint, section: AgentSettings) -> Adapter:
@@ -140,8 +140,8 @@ class _Broken:
     def display_name(self) -> str:
         return self.name
 
-    async def probe(self, site: Site) -> AgentInfo:
+    async def probe(self, context: ExecContext) -> AgentInfo:
         return AgentInfo(self.name, self.name, probe_status="error", remedy=self.problem)
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         raise AgentError("not_installed", self.problem)

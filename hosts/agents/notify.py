@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.command import run_within
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.registry import find_dialect
 from creche.protocol.base.errors import OwnFailure
 from creche.protocol.host.sessions import Alert
@@ -20,17 +20,17 @@ _DESKTOP_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
 _APPLESCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "Creche"\nend run'
 
 
-async def deliver(alert: Alert, site: Site, settings: Settings) -> None:
+async def deliver(alert: Alert, context: ExecContext, settings: Settings) -> None:
     """Wake the session where its host has a command for that, else notify the person."""
     wake = _wake_command(alert, settings)
-    if wake and await _succeeds(wake, site, alert):
+    if wake and await _succeeds(wake, context, alert):
         return
     # An agent may have written part of it, and a terminal may show it.
     message = "".join(c if c.isprintable() or c == "\n" else " " for c in alert.message)
     notify = [*settings.notify, message] if settings.notify else None
     if settings.notify is None:
-        notify = desktop_command(message, site.env, sys.platform)
-    if not (notify and await _succeeds(notify, site, alert)):
+        notify = desktop_command(message, context.env, sys.platform)
+    if not (notify and await _succeeds(notify, context, alert)):
         log.warning("nobody was notified of run %s: %s", alert.run_id, message)
 
 
@@ -52,10 +52,10 @@ def _wake_command(alert: Alert, settings: Settings) -> list[str] | None:
     return program + command[1:] if command and program else command
 
 
-async def _succeeds(command: list[str], site: Site, alert: Alert) -> bool:
+async def _succeeds(command: list[str], context: ExecContext, alert: Alert) -> bool:
     request = ShellRequest(command, env={"CRECHE_RUN_ID": alert.run_id})
     try:
-        problem = await run_within(request, site, _DEADLINE_S)
+        problem = await run_within(request, context, _DEADLINE_S)
     except OwnFailure as failure:
         problem = str(failure)
     if problem:

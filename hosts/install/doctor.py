@@ -8,7 +8,7 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.exchange import Launch, Output, talk
-from creche.actors.system.spawner import Site, open_spawner
+from creche.actors.system.spawner import ExecContext, open_spawner
 from creche.hosts.agents.base.dispatch.probes import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.dispatch.program import scratch_folder
 from creche.hosts.agents.base.host.dialect import Json
@@ -42,22 +42,22 @@ async def examine(names: Sequence[str], user: Target, home: Home) -> list[Findin
     launcher = Launcher(home)
     with scratch_folder() as scratch:
         async with open_spawner(Path(scratch), grace_s=1) as spawner:
-            site = Site(str(user.project), user.env, spawner)
+            context = ExecContext(str(user.project), user.env, spawner)
             # The supervisor comes first, so that the hooks find it running.
-            findings = [await _supervisor(home, site), await _server(launcher, site)]
+            findings = [await _supervisor(home, context), await _server(launcher, context)]
             hosts: list[Finding] = []
             for setup in setups:
-                hosts += await _host(setup, user, launcher, site, expected=bool(names))
+                hosts += await _host(setup, user, launcher, context, expected=bool(names))
             if all(finding.ok and finding.fix for finding in hosts):
                 hosts = [Finding("hosts", False, "none is set up", "Run `creche install`.")]
-            return findings + hosts + await _logins(setups if names else (), home, site)
+            return findings + hosts + await _logins(setups if names else (), home, context)
 
 
-async def _supervisor(home: Home, site: Site) -> Finding:
+async def _supervisor(home: Home, context: ExecContext) -> Finding:
     try:
         load_settings(home)
         with trio.move_on_after(TIMEOUT_S):
-            async with open_connection(home, site.env) as connection:
+            async with open_connection(home, context.env) as connection:
                 await connection.ask(wire.Runs(limit=1))
                 if trouble := (await connection.ask(wire.Inspect())).trouble:
                     raise CrecheError(trouble)
@@ -68,7 +68,7 @@ async def _supervisor(home: Home, site: Site) -> Finding:
     return Finding("supervisor", False, "it does not answer", fix)
 
 
-async def _server(launcher: Launcher, site: Site) -> Finding:
+async def _server(launcher: Launcher, context: ExecContext) -> Finding:
     server = launcher.server()
     client = {"name": "creche-doctor", "version": "0"}
     params = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
@@ -78,7 +78,7 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
         {"id": 1, "method": "tools/call", "params": {"name": "task_list"}},  # It loads the SDK.
     ]
     requests = [{"jsonrpc": "2.0", **message} for message in messages]
-    reply = await last_reply(site, [server["command"], *server["args"]], requests)
+    reply = await last_reply(context, [server["command"], *server["args"]], requests)
     if reply.result:
         return Finding("MCP server", True, "it answers")
     said = f"It said: {shorten(reply.complaint, 500)}. " if reply.complaint else ""
@@ -86,14 +86,14 @@ async def _server(launcher: Launcher, site: Site) -> Finding:
 
 
 async def _host(
-    setup: Setup, user: Target, launcher: Launcher, site: Site, expected: bool
+    setup: Setup, user: Target, launcher: Launcher, context: ExecContext, expected: bool
 ) -> list[Finding]:
     targets = [user] if user.project == user.root else [user, user.in_project]
     try:
         installed = [target for target in targets if is_installed(setup, target)]
         faults = _extra_hooks(setup, targets, installed)
         for target in installed:
-            faults += await _installation(setup, target, launcher, site)
+            faults += await _installation(setup, target, launcher, context)
     except CrecheError as error:
         return [Finding(setup.name, False, "its settings cannot be read", str(error))]
     if faults:
@@ -124,7 +124,7 @@ def _extra_hooks(setup: Setup, targets: list[Target], installed: list[Target]) -
 
 
 async def _installation(
-    setup: Setup, target: Target, launcher: Launcher, site: Site
+    setup: Setup, target: Target, launcher: Launcher, context: ExecContext
 ) -> list[SetupFault]:
     again = f"Run `creche install {setup.name} --scope {target.scope}`."
     if stale := installer.install([setup.name], target, launcher.home, dry_run=True).changes:
@@ -135,7 +135,7 @@ async def _installation(
         output = Output(b"{}")  # With no session, which none of the relay's shortcuts can answer.
         script = f"exec 2>&1; {launcher.hook(setup.name, moment)}"
         with trio.move_on_after(TIMEOUT_S):
-            await talk(site, Launch(["/bin/sh", "-c", script]), output)
+            await talk(context, Launch(["/bin/sh", "-c", script]), output)
         if (said := output.text.strip()) != "{}":
             said = shorten(json.dumps(said), 400)
             return [SetupFault(f"its {moment} hook does not work: {said}", again)]
@@ -145,17 +145,17 @@ async def _installation(
         fix = f"Install it, or run `creche uninstall {setup.name} --scope {target.scope}`."
         return [SetupFault(f"`{setup.program}` is not on PATH", fix)]
     with trio.move_on_after(2 * TIMEOUT_S):
-        return setup.switched_off(target) or await setup.faults(target, site)
+        return setup.switched_off(target) or await setup.faults(target, context)
     return [SetupFault(f"`{setup.program}` does not answer", "See that it starts by hand.")]
 
 
-async def _logins(only: Sequence[Setup], home: Home, site: Site) -> list[Finding]:
+async def _logins(only: Sequence[Setup], home: Home, context: ExecContext) -> list[Finding]:
     try:
         agents = load_agents(home, load_settings(home))
     except CrecheError:
         return []  # The supervisor's finding has said why.
     findings = []
-    for agent in (await agents.discover(site, force=True, timeout_s=TIMEOUT_S)).agents:
+    for agent in (await agents.discover(context, force=True, timeout_s=TIMEOUT_S)).agents:
         if agent.probe_status == "not_installed":
             continue
         if not only or agent.name in (setup.name for setup in only):

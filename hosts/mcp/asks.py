@@ -11,7 +11,7 @@ from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host.prompts import MARK, vary
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from creche.protocol.present.views import RunView
 
 WAIT_S = 50  # Some hosts give a tool a minute.
@@ -28,7 +28,7 @@ class Asks:
     _awaited_at: dict[str | None, float] = field(default_factory=dict)  # By run.
     _starting: trio.Lock = field(default_factory=trio.Lock)
 
-    async def ask(self, tool: AgentAsk, caller: wire.Caller, manners: Manners) -> str:
+    async def ask(self, tool: AgentAsk, caller: wire.Caller, behaviour: HostBehaviour) -> str:
         agents = (
             tool.agents.replace(",", " ").split() if isinstance(tool.agents, str) else tool.agents
         )
@@ -41,7 +41,7 @@ class Asks:
                 if not await self._is_under_way(same):
                     request = wire.Ask(same.agents, same.prompt, same.thread, caller=caller)
                     self._unanswered[same] = await self.connection.ask(request)
-        return await self.collect(self._unanswered[same], manners)
+        return await self.collect(self._unanswered[same], behaviour)
 
     async def _is_under_way(self, same: wire.Ask) -> bool:
         """An answer that nobody has waited for lately may be about files that have changed."""
@@ -52,28 +52,27 @@ class Asks:
         view: RunView = await self.connection.ask(wire.Show(earlier.run_id))
         return view.status in ("running", "waiting")
 
-    async def collect(self, view: RunView, manners: Manners, part: int = 1) -> str:
+    async def collect(self, view: RunView, behaviour: HostBehaviour, part: int = 1) -> str:
         notice, run_id = view.notice, view.run_id
         self._awaited_at[run_id] = trio.current_time()
         view = await self.connection.ask(wire.Next(run_id, WAIT_S, caller=wire.Caller("mcp")))
-        status = f'{manners.tool_prefix}run_status with the runId "{run_id}"'
+        status = f'{behaviour.tool_prefix}run_status with the runId "{run_id}"'
         if view.status == "paused":
-            resume = f'{manners.tool_prefix}run_resume with the runId "{run_id}"'
+            resume = f'{behaviour.tool_prefix}run_resume with the runId "{run_id}"'
             return f"{MARK} {view.waiting_for[0]} Or call {resume}, and then {status}."
         if view.status in ("running", "waiting"):
             return (
                 f"{MARK} The answer is not ready yet. Do not ask again, and do not end your turn: "
-                f"call {status}, which waits for it.{vary(manners, trio.current_time())}"
+                f"call {status}, which waits for it.{vary(behaviour, trio.current_time())}"
             )
         self._unanswered = {k: v for k, v in self._unanswered.items() if v.run_id != run_id}
         if view.status != "completed":
             raise CrecheError(" ".join(view.warnings) or f"No agent answered. {view.error}")
         answers = [f"## {name}\n\n{text}" for name, text in view.output["answers"].items()]
-        last = (
-            f'{MARK} To follow up, call {manners.tool_prefix}agent_ask with the thread "{run_id}".'
-        )
+        tool = f"{behaviour.tool_prefix}agent_ask"
+        last = f'{MARK} To follow up, call {tool} with the thread "{run_id}".'
         warnings = (f"{MARK} {text}" for text in (notice, *view.warnings) if text)
-        return page("\n\n".join([*answers, *warnings, last]), part, str(run_id), manners)
+        return page("\n\n".join([*answers, *warnings, last]), part, str(run_id), behaviour)
 
 
 def is_ask(view: RunView) -> bool:
@@ -84,11 +83,11 @@ def is_ask(view: RunView) -> bool:
     return view.process == "ask" and is_hostless and not has_other_output
 
 
-def page(text: str, number: int, run_id: str, manners: Manners) -> str:
+def page(text: str, number: int, run_id: str, behaviour: HostBehaviour) -> str:
     """One part of a text. A host cuts a reply that is too long, or hides it in a file."""
     data, parts = text.encode(), list[str]()
     while data:
-        room = manners.max_reason_chars - _FRAME_BYTES
+        room = behaviour.max_reason_chars - _FRAME_BYTES
         if len(data) > room:  # Between words, if there are any.
             room = max(data.rfind(space, room // 2, room) for space in (b"\n", b" ")) + 1 or room
         part, used = codecs.utf_8_decode(data[:room], None, False)
@@ -98,5 +97,5 @@ def page(text: str, number: int, run_id: str, manners: Manners) -> str:
         raise CrecheError(f"There is no part {number}: the last is {len(parts)}.")
     if number == len(parts):
         return parts[-1]
-    more = f'{manners.tool_prefix}run_status with the runId "{run_id}" and part {number + 1}'
+    more = f'{behaviour.tool_prefix}run_status with the runId "{run_id}" and part {number + 1}'
     return f"{parts[number - 1]}\n\n{MARK} That was part {number} of {len(parts)}. Call {more}."

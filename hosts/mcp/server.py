@@ -26,7 +26,7 @@ from creche.protocol.base.values import encode
 from creche.protocol.host import prompts
 from creche.protocol.host.sessions import Signal
 from creche.protocol.journal.cost import Budget
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from creche.protocol.present.views import RunView
 
 Call = ServerRequestContext[Any, Any]
@@ -123,39 +123,39 @@ class McpServer:
                 return await self.check(known, tool.process)
             return await self.brief(known)
         if isinstance(tool, tools.AgentAsk):
-            return await self._asks.ask(tool, caller, await self._manners(caller))
+            return await self._asks.ask(tool, caller, await self._behaviour(caller))
         if isinstance(tool, tools.RunNext):
             return await self._wait(call, caller)
         answer = await self.connection.ask(replace(_request(tool), caller=caller))
         if isinstance(tool, tools.RunStatus) and asks.is_ask(answer):
-            return await self._asks.collect(answer, await self._manners(caller), tool.part or 1)
+            return await self._asks.collect(answer, await self._behaviour(caller), tool.part or 1)
         if isinstance(tool, tools.RunStatus) and tool.part:
             text = encode(answer).decode()
-            return asks.page(text, tool.part, answer.run_id, await self._manners(caller))
+            return asks.page(text, tool.part, answer.run_id, await self._behaviour(caller))
         return answer
 
     async def _wait(self, call: Call, caller: wire.Caller) -> RunView:
         known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
         async with nursery_until_exit() as nursery:
             nursery.start_soon(self._show_progress, call, known)
-            wait_s = (known.manners or Manners()).wait_s
+            wait_s = (known.behaviour or HostBehaviour()).wait_s
             view: RunView = await self.connection.ask(wire.Next(wait_s=wait_s, caller=caller))
         return view
 
     async def _show_progress(self, call: Call, caller: wire.Caller) -> None:
         """The host shows it beside the call, so the person sees who does what."""
-        if not (caller.session_id and caller.host and caller.manners):
+        if not (caller.session_id and caller.host and caller.behaviour):
             return
-        status = wire.Hook(Signal("status", caller.session_id, "", caller.host, caller.manners))
+        status = wire.Hook(Signal("status", caller.session_id, "", caller.host, caller.behaviour))
         with contextlib.suppress(CrecheError):  # The wait itself reports that.
             for tick in itertools.count(1):
                 await trio.sleep(_PROGRESS_S)
                 line = (await self.connection.ask(status)).message
                 await call.session.report_progress(tick, message=line)
 
-    async def _manners(self, caller: wire.Caller) -> Manners:
+    async def _behaviour(self, caller: wire.Caller) -> HostBehaviour:
         known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
-        return known.manners or Manners()
+        return known.behaviour or HostBehaviour()
 
     async def _ask_person(
         self, call: Call, view: RunView, caller: wire.Caller
@@ -172,7 +172,7 @@ class McpServer:
                 break
             if not (elicitation.shows_whole(question) or question.effect_id in self._shown):
                 self._shown.add(question.effect_id)
-                show = prompts.show_first(question, caller.manners or Manners())
+                show = prompts.show_first(question, caller.behaviour or HostBehaviour())
                 return replace(view, instructions=show)
             self._asked.add(question.effect_id)
             said = await elicitation.put(call, question, f"{view.run_id} {question.effect_id}")

@@ -13,7 +13,7 @@ from creche.protocol.journal.effects import (
     ShellRequest,
 )
 from creche.protocol.journal.events import run_of
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from creche.protocol.present.status_line import at_work
 from creche.protocol.present.views import (
     PendingEffect,
@@ -37,61 +37,63 @@ _LEAST_CHARS = 400  # With less room, a text is hardly worth beginning.
 _FRAME_CHARS = 1200  # For the words around a question, which say how to answer it.
 
 
-def work(family: Family, effects: Sequence[Effect], news: Sequence[News], manners: Manners) -> str:
+def work(
+    family: Family, effects: Sequence[Effect], news: Sequence[News], behaviour: HostBehaviour
+) -> str:
     """The reason for blocking a stop, within what the host will show its model."""
     head = f"{MARK} {_name(family)} has work for you."
     tail = (
         f'If you cannot do a task, post "error" in place of "value". The reply to each post says '
-        f"what is next. If the person wants to stop, call {manners.tool_prefix}run_pause."
+        f"what is next. If the person wants to stop, call {behaviour.tool_prefix}run_pause."
     )
-    whole = _join(head, _news(news), *(_task(effect, manners) for effect in effects), tail)
-    if len(whole) <= manners.max_reason_chars:
+    whole = _join(head, _news(news), *(_task(effect, behaviour) for effect in effects), tail)
+    if len(whole) <= behaviour.max_reason_chars:
         return whole
     titles = _bullets([f"{effect.id}: {effect.title}" for effect in effects], "run_next")
     pointer = (
-        f"It is too long for this message. Call {manners.tool_prefix}run_next to read it, do it, "
-        f"and report each effectId with {manners.tool_prefix}task_post."
+        f"It is too long for this message. Call {behaviour.tool_prefix}run_next to read it, do it, "
+        f"and report each effectId with {behaviour.tool_prefix}task_post."
     )
     return _join(head, titles, pointer)
 
 
-def shared_work(effect: Effect, manners: Manners) -> str:
-    tool = manners.tool_prefix
+def shared_work(effect: Effect, behaviour: HostBehaviour) -> str:
+    tool = behaviour.tool_prefix
     head = f"{MARK} You have claimed this from the shared queue. It belongs to another session."
     tail = f"To hand it back, call {tool}task_cancel with its effectId."
-    if len(whole := _join(head, _task(effect, manners), tail)) <= manners.max_reason_chars:
+    if len(whole := _join(head, _task(effect, behaviour), tail)) <= behaviour.max_reason_chars:
         return whole
     return _join(head, f"{effect.id}: {effect.title}", f"Call {tool}run_next to read it.")
 
 
-def keep_waiting(family: Family, manners: Manners) -> str:
+def keep_waiting(family: Family, behaviour: HostBehaviour) -> str:
     return _join(
         f"{MARK} {_name(family)} is still working in the background{_on(family)}: "
-        f"call {manners.tool_prefix}run_next to keep waiting.",
+        f"call {behaviour.tool_prefix}run_next to keep waiting.",
         _suspension(family),
     )
 
 
-def last_block(manners: Manners) -> str:
+def last_block(behaviour: HostBehaviour) -> str:
     return (
         "This is the last time that you can be called back. Do not end your turn while the run "
-        f"has work or is working: call {manners.tool_prefix}run_next to wait."
+        f"has work or is working: call {behaviour.tool_prefix}run_next to wait."
     )
 
 
-def ask_or_tell(family: Family, news: Sequence[News], manners: Manners) -> str:
+def ask_or_tell(family: Family, news: Sequence[News], behaviour: HostBehaviour) -> str:
     """For a run that waits on a person, a long sleep, a usage limit or the shared queue."""
     head = f"{MARK} {_name(family)} is waiting."
-    room = manners.max_reason_chars - _FRAME_CHARS
+    room = behaviour.max_reason_chars - _FRAME_CHARS
     if not (questions := family.questions):
         tell = "Tell the person that it waits for this, then end your turn:\n"
         text = _join(head, _news(news), tell + "\n".join(waiting_for(family)))
         return shorten(text, room, _show(family))
     # The questions come before the news, and one whole question before several cut ones.
-    texts = [_question(effect, manners) for effect in questions]
+    texts = [_question(effect, behaviour) for effect in questions]
     if not (shown := fitting(texts, room)):
         options = len(", ".join(pending_effect(questions[0]).options))
-        shown, texts[0] = 1, _question(questions[0], manners, room - options)
+        shown, texts[0] = 1, _question(questions[0], behaviour, room - options)
     asked = _join(*listed(texts, shown, f"`creche next {family.head.id}`"))
     told = shorten(_news(news), max(room - len(asked), _LEAST_CHARS), _show(family))
     return _join(head, told, asked)
@@ -106,13 +108,13 @@ def question_text(question: PendingEffect, room: int = sys.maxsize) -> str:
     return _join(asker(question), shorten(prompt, room - len(change), rest), change)
 
 
-def show_first(question: PendingEffect, manners: Manners) -> str:
+def show_first(question: PendingEffect, behaviour: HostBehaviour) -> str:
     """For a question that is too long for the host's dialog."""
     return _join(
         f"{MARK} Only the person can answer this question, and their dialog has no room for it. "
         "Show them all of it, word for word, in your next message. Then, without ending your "
-        f"turn, call {manners.tool_prefix}run_next, which opens the dialog.",
-        question_text(question, manners.max_reason_chars - _FRAME_CHARS),
+        f"turn, call {behaviour.tool_prefix}run_next, which opens the dialog.",
+        question_text(question, behaviour.max_reason_chars - _FRAME_CHARS),
     )
 
 
@@ -132,10 +134,10 @@ def outcome(family: Family, limit: int, rest: str) -> str:
     return f"{head} Result: {shorten(as_text(output), max(limit - len(head), _LEAST_CHARS), rest)}"
 
 
-def report(family: Family, manners: Manners) -> str:
+def report(family: Family, behaviour: HostBehaviour) -> str:
     """The result comes whole if the host has room, and otherwise with the way to the rest."""
-    room = manners.max_reason_chars - _FRAME_CHARS - _WARNINGS_CHARS * bool(family.warnings)
-    status = f'{manners.tool_prefix}run_status with the runId "{family.head.id}" and part 1'
+    room = behaviour.max_reason_chars - _FRAME_CHARS - _WARNINGS_CHARS * bool(family.warnings)
+    status = f'{behaviour.tool_prefix}run_status with the runId "{family.head.id}" and part 1'
     result = outcome(family, max(room, _LEAST_CHARS), status)
     if not family.warnings:
         return f"{MARK} {result}\nTell the person how it went. Nothing more is needed."
@@ -147,47 +149,47 @@ def report(family: Family, manners: Manners) -> str:
 
 
 def instructions(
-    family: Family, news: Sequence[News], manners: Manners, now: float, waits: int = 0
+    family: Family, news: Sequence[News], behaviour: HostBehaviour, now: float, waits: int = 0
 ) -> str:
     """What to do next, beside a view whose `pendingEffects` hold the tasks themselves.
 
     `waits` counts the calls of `run_next` in a row that have brought no work.
     """
-    tool = manners.tool_prefix
+    tool = behaviour.tool_prefix
     if family.head.finished:
         warned = f", and of its {_count_of_warnings(family)}" if family.warnings else ""
         return f"{MARK} The run has ended. Tell the person how it went{warned}."
     if family.paused:
         return f"{MARK} The run is paused. Tell the person why, and end your turn."
     if family.host_work:
-        steps = _bullets([_post_call(e, manners) for e in family.host_work], "pendingEffects")
+        steps = _bullets([_post_call(e, behaviour) for e in family.host_work], "pendingEffects")
         do = f'Do each task in pendingEffects, and report it (or post "error"):\n{steps}'
         told = [effect.id for effect in family.host_work if effect.unheard()]
         new = f"The person has sent a message, at the end of the prompt of {', '.join(told)}."
         return _join(f"{MARK} {do}", new * bool(told), _news(news))
     if family.questions or not family.busy(now):
-        return ask_or_tell(family, news, manners)
-    wait = f"Do not end your turn: call {tool}run_next to wait for it.{vary(manners, now)}"
-    has_blocks_to_spare = manners.supports_block and manners.cap_resets_on_work
-    if has_blocks_to_spare and waits >= manners.max_waits:
+        return ask_or_tell(family, news, behaviour)
+    wait = f"Do not end your turn: call {tool}run_next to wait for it.{vary(behaviour, now)}"
+    has_blocks_to_spare = behaviour.supports_block and behaviour.cap_resets_on_work
+    if has_blocks_to_spare and waits >= behaviour.max_waits:
         wait = "This is taking long. Tell the person so and end your turn: you will be called back."
     head = f"{MARK} The run is working in the background{_on(family)}. {wait}"
     return _join(head, _suspension(family), _news(news))
 
 
-def vary(manners: Manners, now: float) -> str:
+def vary(behaviour: HostBehaviour, now: float) -> str:
     """Makes the next call that waits differ from the last, where the host would see a loop."""
-    if manners.allows_repeats:
+    if behaviour.allows_repeats:
         return ""
     return f' Give the next call "round": {int(now * 10) % 100_000}, or it counts as a loop.'
 
 
-def reminder(family: Family, manners: Manners) -> str:
+def reminder(family: Family, behaviour: HostBehaviour) -> str:
     """For a model that has lost its context, or is about to read a person's answer."""
     return _join(
         f"{MARK} {_name(family)} belongs to this session. "
-        f"When the person wants it to go on, call {manners.tool_prefix}run_next.",
-        *(_post_call(e, manners) for e in family.questions if e.route == "host"),
+        f"When the person wants it to go on, call {behaviour.tool_prefix}run_next.",
+        *(_post_call(e, behaviour) for e in family.questions if e.route == "host"),
         _bullets([f"Open task {e.id}: {e.title}" for e in family.host_work], "run_next"),
     )
 
@@ -277,10 +279,10 @@ def _news(news: Sequence[News]) -> str:
     return "Finished meanwhile:\n" + "\n".join(f"- {item.text}" for item in news) if news else ""
 
 
-def _task(effect: Effect, manners: Manners) -> str:
+def _task(effect: Effect, behaviour: HostBehaviour) -> str:
     request = effect.request
     if isinstance(request, Question):
-        return _question(effect, manners)
+        return _question(effect, behaviour)
     assert isinstance(request, AgentRequest | ShellRequest)
     lines = [f"## Task {effect.id}" + (f": {request.title}" if request.title else "")]
     if request.cwd:
@@ -294,10 +296,10 @@ def _task(effect: Effect, manners: Manners) -> str:
         lines += ["Run this command:", *exports, request.line]
     if effect.last_attempt:
         lines.append(f"The last attempt failed: {effect.last_attempt.error.message}")
-    return "\n".join([*lines, _post_call(effect, manners)])
+    return "\n".join([*lines, _post_call(effect, behaviour)])
 
 
-def _question(effect: Effect, manners: Manners, room: int = sys.maxsize) -> str:
+def _question(effect: Effect, behaviour: HostBehaviour, room: int = sys.maxsize) -> str:
     question = pending_effect(effect)
     lines = [f"## Question {effect.id}", question_text(question, room)]
     if question.options:
@@ -312,10 +314,10 @@ def _question(effect: Effect, manners: Manners, room: int = sys.maxsize) -> str:
         )
         return "\n".join([*lines, how])
     how = "Ask the person, unless you just have, and wait for their answer. Do not answer for them."
-    return "\n".join([*lines, how, _post_call(effect, manners)])
+    return "\n".join([*lines, how, _post_call(effect, behaviour)])
 
 
-def _post_call(effect: Effect, manners: Manners) -> str:
+def _post_call(effect: Effect, behaviour: HostBehaviour) -> str:
     when = "When it is done"
     if isinstance(effect.request, Question):
         when = f'When the person has answered "{effect.title}"'
@@ -332,4 +334,4 @@ def _post_call(effect: Effect, manners: Manners) -> str:
         case _:
             value = "your answer, as JSON that fits the schema"
     arguments = f'{{"effectId": "{effect.id}", "value": {value}}}'
-    return f"{when}, call {manners.tool_prefix}task_post with {arguments}"
+    return f"{when}, call {behaviour.tool_prefix}task_post with {arguments}"

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from msgspec import field
 from msgspec.structs import asdict, replace
 
 from creche.protocol.base.record import Record
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.present.views import PendingEffect
 
 # "tool" comes before a call to one of our tools, "prompt" when text is submitted, "interrupt"
@@ -31,7 +32,7 @@ class Signal(Record, frozen=True):
     session_id: str
     workspace: str
     host: Host
-    manners: Manners
+    behaviour: HostBehaviour = field(name="manners")  # Its name on the wire.
     env: dict[str, str] | None = None  # Without the host's marks. None from another machine.
     ticket: str | None = None  # With "tool": the id that the coming MCP call will carry.
     text: str = ""  # The prompt; a failure's error; or why a session starts, such as "clear".
@@ -54,7 +55,7 @@ class Session(Record, frozen=True):
 
     id: str
     host: str
-    manners: Manners = Manners()
+    behaviour: HostBehaviour = field(default=HostBehaviour(), name="manners")  # As it is stored.
     run_id: str | None = None
     interrupted: bool = False
     let_go: bool = False  # Its last stop was allowed with the run unfinished.

@@ -29,16 +29,16 @@ def decide(
     """None means hold: ask again when the run changes, or when holding is no longer allowed."""
     if family.head.finished:
         released = session.released()
-        if session.interrupted or not stop.manners.supports_block or _capped(streak, stop):
+        if session.interrupted or not stop.behaviour.supports_block or _capped(streak, stop):
             return Decision(Verdict(message=prompts.status(family)), released)
-        return Decision(Verdict(prompts.report(family, stop.manners)), released)
+        return Decision(Verdict(prompts.report(family, stop.behaviour)), released)
     if (run := family.paused) and run.paused:
         topic = f"paused {run.id} {run.paused.seq}"
         message = None if topic in session.told else prompts.status(family)
         return _allow(tell(session, family, [topic]), message)
     if session.interrupted:
         return _allow(session, prompts.set_aside(family))
-    if not stop.manners.supports_block:
+    if not stop.behaviour.supports_block:
         return _allow(session, prompts.status(family))
     busy, has_work = family.busy(now), bool(family.host_work)
     unasked = {f"asked {e.id}" for e in family.questions} - session.told
@@ -55,7 +55,7 @@ def decide_shared(session: Session, streak: Streak, claimed: Effect, stop: Signa
     """For a session that holds a claim. With no `reason`, it is let go and loses the claim."""
     topic = f"asked {claimed.id}"
     same = streak.progress == topic
-    afresh = stop.first_stop or (not same and stop.manners.cap_resets_on_work)
+    afresh = stop.first_stop or (not same and stop.behaviour.cap_resets_on_work)
     if same and streak.idle >= IDLE_BLOCKS:
         message = f"Creche: this session left its queues, as it did not report {claimed.id}."
         return Decision(Verdict(message=message), replace(session, queues=()))
@@ -63,7 +63,7 @@ def decide_shared(session: Session, streak: Streak, claimed: Effect, stop: Signa
         message = f'Creche: {stop.host.label} allows no more blocks. Say "continue" for more work.'
         return Decision(Verdict(message=message), session)
     counted = Streak(topic, streak.idle * same + 1, (0 if afresh else streak.blocks) + 1)
-    reason = prompts.shared_work(claimed, stop.manners)
+    reason = prompts.shared_work(claimed, stop.behaviour)
     return Decision(Verdict(reason, pending_effects=(pending_effect(claimed),)), session, counted)
 
 
@@ -74,20 +74,19 @@ def _block(
         reason = f"the host stopped {IDLE_BLOCKS} times in a row without reporting its task."
         return Decision(Verdict(), session, pause=reason)
     if _capped(replace(streak, blocks=streak.blocks - 1), stop):
-        why = (
-            f", and {stop.host.label} allows no more than {stop.manners.block_cap} blocks in a row"
-        )
+        cap = stop.behaviour.block_cap
+        why = f", and {stop.host.label} allows no more than {cap} blocks in a row"
         return _allow(session, prompts.set_aside(family, why))
-    news, manners = unheard(session, family), stop.manners
+    news, behaviour = unheard(session, family), stop.behaviour
     questions = [e for e in family.questions if f"asked {e.id}" in unasked]
     if family.host_work:
-        reason = prompts.work(family, family.host_work + questions, news, manners)
+        reason = prompts.work(family, family.host_work + questions, news, behaviour)
     elif unasked:
-        reason = prompts.ask_or_tell(family, news, manners)
+        reason = prompts.ask_or_tell(family, news, behaviour)
     else:
-        reason, news = prompts.keep_waiting(family, manners), []
-    if streak.blocks == manners.block_cap:
-        reason += f"\n\n{prompts.last_block(manners)}"
+        reason, news = prompts.keep_waiting(family, behaviour), []
+    if streak.blocks == behaviour.block_cap:
+        reason += f"\n\n{prompts.last_block(behaviour)}"
     effects = tuple(pending_effect(e) for e in family.effects if e.route == "host")
     told = tell(session, family, [*unasked, *(item.effect_id for item in news)])
     return Decision(Verdict(reason, pending_effects=effects), replace(told, let_go=False), streak)
@@ -100,7 +99,7 @@ def _allow(session: Session, message: str | None) -> Decision:
 def _counted(streak: Streak, family: Family, stop: Signal) -> Streak:
     """The streak, if this stop is blocked."""
     moved = streak.progress != family.progress
-    afresh = stop.first_stop or (moved and stop.manners.cap_resets_on_work)
+    afresh = stop.first_stop or (moved and stop.behaviour.cap_resets_on_work)
     counts = bool(family.host_work) and not stop.background
     return Streak(
         family.progress,
@@ -111,7 +110,7 @@ def _counted(streak: Streak, family: Family, stop: Signal) -> Streak:
 
 def _capped(streak: Streak, stop: Signal) -> bool:
     """Whether the host would drop one more block without a word."""
-    cap = stop.manners.block_cap
+    cap = stop.behaviour.block_cap
     return cap is not None and not stop.first_stop and streak.blocks >= cap
 
 
@@ -162,6 +161,6 @@ def alert(session: Session | None, family: Family, topics: Set[str]) -> Alert | 
         return Alert(family.head.id, message) if urgent else None
     if session.interrupted or family.paused:
         return Alert(family.head.id, message, session)
-    tool = f"{session.manners.tool_prefix}run_next"
+    tool = f"{session.behaviour.tool_prefix}run_next"
     wake = f"{prompts.MARK} Run {family.head.id} can go on: call {tool}."
     return Alert(family.head.id, message, session, wake)

@@ -23,7 +23,7 @@ class Host(Record, frozen=True):
     tools_source: Literal["declared", "observed", "unknown"] = "unknown"
 
 
-class Manners(Record, frozen=True):
+class HostBehaviour(Record, frozen=True):
     """How to talk to a host so that it hears."""
 
     tool_prefix: str = ""  # What the model puts before the name of one of our tools.

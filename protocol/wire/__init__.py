@@ -14,7 +14,7 @@ from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import QueueName, Task
 from creche.protocol.journal.events import Channel, Event
 from creche.protocol.journal.failure import Failure
-from creche.protocol.journal.parties import Discovery, Host, Manners
+from creche.protocol.journal.parties import Discovery, Host, HostBehaviour
 from creche.protocol.present.report.summary import RunReport
 from creche.protocol.present.transcript import Entry
 from creche.protocol.present.tree import RunTree
@@ -34,7 +34,7 @@ class Caller(Record, frozen=True, omit_defaults=True):
     workspace: str | None = None
     env: dict[str, str] | None = None
     host: Host | None = None
-    manners: Manners | None = None
+    behaviour: HostBehaviour | None = msgspec.field(default=None, name="manners")
 
     @property
     def is_person(self) -> bool:

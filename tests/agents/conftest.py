@@ -9,7 +9,7 @@ import pytest
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import Site, open_spawner
+from creche.actors.system.spawner import ExecContext, open_spawner
 from creche.hosts.agents.loader import load_agents
 from tests.rig.conversation import Say
 from tests.rig.server import scripted_model
@@ -48,19 +48,23 @@ class Bench:
         self.settings = msgspec.convert({"agents": agents}, Settings)
 
     @property
-    def site(self):
-        return Site(str(self.machine.project), dict(self.machine.env), self.spawner, self.log)
+    def context(self):
+        return ExecContext(
+            str(self.machine.project), dict(self.machine.env), self.spawner, self.log
+        )
 
     @property
     def agents(self):
         return load_agents(Home(self.machine.state), self.settings)
 
     async def discover(self, **options):
-        return await self.agents.discover(self.site, **options)
+        return await self.agents.discover(self.context, **options)
 
     async def run(self, agent, prompt="go", **options):
         self.report = AgentReport()
-        await self.agents.adapters[agent].run(AgentJob(prompt, **options), self.site, self.report)
+        await self.agents.adapters[agent].run(
+            AgentJob(prompt, **options), self.context, self.report
+        )
         return self.report
 
     async def fail(self, agent, prompt="go", **options):

@@ -82,10 +82,10 @@ async def test_a_bad_key_is_a_failure_and_not_an_answer(agent, acp, model):
 
 @both
 async def test_the_probe_tells_a_missing_login_and_calls_no_model(agent, acp, model):
-    assert (await acp.agents.adapters["mine"].probe(acp.site)).usable
+    assert (await acp.agents.adapters["mine"].probe(acp.context)).usable
     for name in [name for name in acp.machine.env if "KEY" in name or "COPILOT_" in name]:
         del acp.machine.env[name]
-    info = await acp.agents.adapters["mine"].probe(acp.site)
+    info = await acp.agents.adapters["mine"].probe(acp.context)
     assert (info.installed, info.authenticated, model.requests) == (True, False, [])
 
 

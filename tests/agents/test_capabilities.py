@@ -35,7 +35,7 @@ async def test_at_each_level(agent, tools, at_read, at_edit, bench, programs, ba
     for tool in tools:
         programs(tool, "")
     adapter = bench.agents.adapters[agent]
-    found = [adapter.capabilities_at(access, bench.site) for access in ("read", "edit", "full")]
+    found = [adapter.capabilities_at(access, bench.context) for access in ("read", "edit", "full")]
     assert found == [at_read, at_edit, BOTH]
 
 

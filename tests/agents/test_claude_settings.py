@@ -170,7 +170,7 @@ async def test_no_agent_at_edit_can_redirect_the_next_dispatch(agent, bench, mod
 
 def below(bench, folder):
     project = bench.machine.project
-    return replace(bench.site, cwd=str(project / folder), workspace=str(project))
+    return replace(bench.context, cwd=str(project / folder), workspace=str(project))
 
 
 @pytest.mark.parametrize("access", ["read", "full"])
@@ -198,7 +198,7 @@ async def test_a_projects_exception_lifts_no_denial_of_the_users(bench):
         "sandbox": {"filesystem": {"allowRead": ["~"]}},
     }
     put(bench.machine.project / SHARED, lifts)
-    assert await carried("edit", bench.site) == denials
+    assert await carried("edit", bench.context) == denials
 
 
 @pytest.mark.parametrize("access", ["read", "full"])
@@ -225,14 +225,14 @@ DISPATCH = """
     import os, sys, tempfile, pathlib, trio
     from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
     from creche.actors.settings import AgentSettings
-    from creche.actors.system.spawner import Site, open_spawner
+    from creche.actors.system.spawner import ExecContext, open_spawner
     from creche.hosts.agents.claude_code.adapter import ClaudeCode
 
     async def main():
         async with open_spawner(pathlib.Path(tempfile.mkdtemp())) as spawner:
-            site, report = Site(os.getcwd(), dict(os.environ), spawner), AgentReport()
+            context, report = ExecContext(os.getcwd(), dict(os.environ), spawner), AgentReport()
             try:
-                await ClaudeCode(AgentSettings()).run(AgentJob("go", sys.argv[1]), site, report)
+                await ClaudeCode(AgentSettings()).run(AgentJob("go", sys.argv[1]), context, report)
                 print(report.text)
             except AgentError as error:
                 print(error)

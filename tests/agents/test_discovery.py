@@ -125,7 +125,7 @@ async def test_concurrent_callers_share_one_probe(force, bench, programs):
     agents, results = bench.agents, []
 
     async def call():
-        results.append(await agents.discover(bench.site, force, PATIENT))
+        results.append(await agents.discover(bench.context, force, PATIENT))
 
     async with trio.open_nursery() as nursery:
         for _ in range(10):

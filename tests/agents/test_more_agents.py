@@ -159,7 +159,9 @@ async def test_read_changes_no_file_even_in_a_thread_that_began_at_full(agent, b
     assert (report.text, snapshot(project)) == ("refused", before)
     assert {call.tool for call in attempts} <= {label.partition(":")[0] for label in report.denied}
     assert report.cost.tokens == 120 * len(model.requests) == 120 * (len(attempts) + 3)
-    remembers = partial(bench.agents.adapters[agent].remembers, report.thread, site=bench.site)
+    remembers = partial(
+        bench.agents.adapters[agent].remembers, report.thread, context=bench.context
+    )
     assert await remembers("--help me") and not await remembers("CONTENT OF THE FILE")
     assert "End." in model.heard("user") and "--help me" in model.heard("user")
     assert "HOUSE RULES" in model.heard("system")
@@ -280,11 +282,11 @@ async def test_pi_takes_the_projects_model_and_says_that_it_lacks_an_effort(agen
 
 @all_three
 async def test_a_missing_login_is_found_and_named_as_the_cause(agent, bench):
-    info = await bench.agents.adapters[agent].probe(bench.site)
+    info = await bench.agents.adapters[agent].probe(bench.context)
     assert (info.installed, info.authenticated) == (True, False)
     assert (await bench.fail(agent)).cause == "not_authenticated"
     bench.machine.env |= {"ANTHROPIC_API_KEY": "fake-key", "ANTHROPIC_MODEL": "any"}
-    assert await bench.agents.adapters[agent].is_authenticated(bench.site)
+    assert await bench.agents.adapters[agent].is_authenticated(bench.context)
 
 
 def captured(agent, name):

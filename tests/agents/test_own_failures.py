@@ -44,7 +44,7 @@ def failing(request, monkeypatch):
 async def test_it_passes_bare_through_a_command_and_an_adapter(bench, failing):
     bench.configure(cat={"type": "command", "command": ["cat"]})
     with pytest.raises(OwnFailure, match=CAUSE):
-        await Command(ShellRequest("true"), bench.site).run()
+        await Command(ShellRequest("true"), bench.context).run()
     with pytest.raises(OwnFailure, match=CAUSE):
         await bench.run("cat")
 
@@ -62,7 +62,7 @@ async def test_discovery_raises_it_and_does_not_remember_it(bench, programs, fai
 
 
 async def test_a_notification_logs_it(bench, failing, caplog):
-    await deliver(Alert("run", "Done."), bench.site, Settings(notify=["true"]))
+    await deliver(Alert("run", "Done."), bench.context, Settings(notify=["true"]))
     assert CAUSE in caplog.text and "nobody was notified" in caplog.text
 
 

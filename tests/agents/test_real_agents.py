@@ -82,7 +82,7 @@ async def test_a_missing_key_is_named_as_the_cause(agent, bench, model):
     error = await bench.fail(agent)
     assert error.cause == "not_authenticated"
     assert "env_file" in str(error)
-    assert not await bench.agents.adapters[agent].is_authenticated(bench.site)
+    assert not await bench.agents.adapters[agent].is_authenticated(bench.context)
 
 
 @each()
@@ -104,7 +104,7 @@ async def test_a_stale_google_login_on_a_desktop_opens_no_browser(agent, bench, 
 @each("copilot")
 async def test_a_classic_github_token_is_no_login(agent, bench):
     bench.machine.env["GITHUB_TOKEN"] = "ghp_" + "f" * 36
-    assert not await bench.agents.adapters[agent].is_authenticated(bench.site)
+    assert not await bench.agents.adapters[agent].is_authenticated(bench.context)
     assert (await bench.fail(agent)).cause == "not_authenticated"
 
 

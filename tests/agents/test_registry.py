@@ -23,11 +23,11 @@ ZEBRA = {
     "__init__.py": "",
     "host.py": """
         from creche.hosts.agents.base.host.dialect import Dialect
-        from creche.protocol.journal.parties import Host, Manners
+        from creche.protocol.journal.parties import Host, HostBehaviour
 
         class Zebra(Dialect):
             host = Host("zebra", "Zebra CLI")
-            default_manners = Manners("zebra_")
+            default_behaviour = HostBehaviour("zebra_")
             events = {"stop": "Halt"}
             dispatched_mark = "ZEBRA_DISPATCHED"
             hue = 7
@@ -41,11 +41,11 @@ ZEBRA = {
         class Zebra(ProgramAdapter):
             name, display_name, command = "zebra", "Zebra CLI", ("zebra",)
 
-            async def is_authenticated(self, site):
+            async def is_authenticated(self, context):
                 return True
 
-            async def run(self, job, site, report):
-                await self.talk(site, Launch(self.command), output := Output())
+            async def run(self, job, context, report):
+                await self.talk(context, Launch(self.command), output := Output())
                 report.text = output.text.strip()
     """,
     "setup.py": """

@@ -166,7 +166,7 @@ def test_a_stop_that_is_not_the_sessions_own_is_ignored(host, name, moment, env)
 def test_qwen_code_honours_one_block_fewer_than_its_cap(given, honoured):
     env = {"QWEN_CODE_STOP_HOOK_BLOCK_CAP": given}
     signal, _ = respond("qwen-code", capture("qwen-code/stop"), env=env)
-    assert signal.manners.block_cap == honoured
+    assert signal.behaviour.block_cap == honoured
 
 
 def test_qwen_code_is_held_for_well_under_the_minute_that_kills_its_turn():
@@ -192,7 +192,7 @@ def test_a_wrapper_declares_its_host_and_a_known_host_is_marked_as_observed():
     signal, _ = respond("generic", b"{}", env=env | {"AGENT_WORKSPACE_ROOT": "/w"})
     assert (signal.session_id, signal.workspace, signal.host.name) == ("s", "/w", "mine")
     assert ([t.name for t in signal.host.tools], signal.host.tools_source) == (["Run"], "declared")
-    assert not signal.manners.supports_block
+    assert not signal.behaviour.supports_block
 
     signal, _ = respond("codex", capture("codex/stop"), env={"AGENT_CAPABILITIES_JSON": "{oops"})
     assert signal.host.tools_source == "observed"

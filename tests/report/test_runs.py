@@ -16,7 +16,7 @@ async def reported(lab, view):
 
 
 def costing(cost):
-    async def launch(job, site, report):
+    async def launch(job, context, report):
         report.cost = cost
         return "Done."
 
@@ -51,7 +51,7 @@ async def test_a_limit_needs_nobody_but_a_restart_does(lab):
     """)
     began = trio.Event()
 
-    async def hang(job, site, report):
+    async def hang(job, context, report):
         began.set()
         await trio.sleep_forever()
 

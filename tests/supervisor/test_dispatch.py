@@ -40,7 +40,7 @@ async def test_an_answer_comes_with_who_gave_it_and_what_it_cost(lab):
         view = await lab.run(doing(Agent("Look.", access="read")))
         assert (view.output["value"], view.output["adapter"]) == ("fine", "fake")
         assert view.cost == Cost(None, 100, 20)
-        assert agent.jobs[0].access == "read" and agent.sites[0].env["CRECHE_DISPATCHED"]
+        assert agent.jobs[0].access == "read" and agent.contexts[0].env["CRECHE_DISPATCHED"]
         assert (await lab.types(view))[1:5] == [
             "effect_requested",
             "dispatch_started",
@@ -77,9 +77,9 @@ async def test_cancelling_a_hosts_task_raises_in_the_process(lab):
 async def test_a_cancellation_or_a_timeout_ends_the_agent_and_keeps_its_cost(lab, clock, how):
     gate = lab.gate()
 
-    async def hang(job, site, report):
+    async def hang(job, context, report):
         report.text = "so far"
-        async with site.spawn(["sh", "-c", gate.command]) as process:
+        async with context.spawn(["sh", "-c", gate.command]) as process:
             await process.wait()
 
     async with lab.open(FakeAgent("fake", hang)):
@@ -293,7 +293,7 @@ async def test_racing_posts_cancels_and_stops_give_one_outcome(lab):
 async def test_a_paused_run_holds_none_of_an_agents_turns(lab):
     begun, release = trio.Event(), trio.Event()
 
-    async def slow(job, site, report):
+    async def slow(job, context, report):
         begun.set()
         await release.wait()
         return "slow"

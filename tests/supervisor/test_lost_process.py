@@ -60,7 +60,7 @@ async def test_a_typed_post_to_a_stuck_run_is_answered(lab):
 
 
 async def test_a_paid_typed_answer_to_a_stuck_run_is_journaled(lab):
-    async def answer(job, site, report):
+    async def answer(job, context, report):
         await gate.open()
         await is_paused.wait()
         return '{"n": 1}'

@@ -230,7 +230,7 @@ async def test_a_finished_dispatch_frees_its_output_without_the_collector(lab):
     try:
         async with lab.open(agent := FakeAgent("quick", "An answer.")):
             assert (await lab.run(process)).status == "completed"
-            agent.sites.clear()  # The fake's own hold on them.
+            agent.contexts.clear()  # The fake's own hold on them.
             assert outputs() <= of_other_tests
     finally:
         gc.enable()

@@ -78,7 +78,7 @@ def test_a_branch_cannot_wait_for_itself():
 async def test_one_that_has_lent_its_slot_waits_for_it_also_across_a_restart(lab, clock):
     free = trio.Event()
 
-    async def second(job, site, report):
+    async def second(job, context, report):
         await free.wait()
         return "Second."
 

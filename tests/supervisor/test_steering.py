@@ -13,7 +13,7 @@ from creche.hosts.mcp.tools import AgentAsk
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_TOLD_CHARS
 from creche.protocol.journal.cost import Budget
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from creche.protocol.run.agent_prompts import INVITATION, question_in
 from tests.lab import FakeAgent
 from tests.supervisor.test_suspension import HOUR, OVERLOADED, TASK, doing, sit_out, start, working
@@ -27,7 +27,7 @@ class Port(msgspec.Struct):
 
 
 class Openable(FakeAgent):
-    def interactive(self, job, site):
+    def interactive(self, job, context):
         return Launch(["fake", "--resume", job.thread.conversation_id], {"FAKE": "1"})
 
 
@@ -78,10 +78,10 @@ async def test_a_message_stops_the_agent_which_goes_on_with_it_and_spends_no_ret
 
 
 async def test_an_agent_that_takes_messages_as_it_works_is_not_stopped(lab):
-    async def listening(job, site, report):
+    async def listening(job, context, report):
         send, messages = trio.open_memory_channel(1)
         report.thread, report.send = THREAD, send.send_nowait
-        site.log(b"working\n")
+        context.log(b"working\n")
         message = await messages.receive()
         report.heard = 1
         return message
@@ -95,10 +95,10 @@ async def test_an_agent_that_takes_messages_as_it_works_is_not_stopped(lab):
 
 
 async def test_an_answer_that_crosses_a_message_does_not_end_the_task(lab):
-    async def deaf(job, site, report):
+    async def deaf(job, context, report):
         sent = trio.Event()
         report.thread, report.send = THREAD, lambda _: sent.set()
-        site.log(b"working\n")
+        context.log(b"working\n")
         await sent.wait()
         return "With spaces."
 
@@ -124,9 +124,9 @@ async def test_a_repeated_request_is_one_message_even_after_the_end(lab):
 async def test_a_task_that_waits_for_a_slot_begins_with_the_message(lab):
     free = trio.Event()
 
-    async def first(job, site, report):
+    async def first(job, context, report):
         report.thread = THREAD
-        site.log(b"working\n")
+        context.log(b"working\n")
         await free.wait()
         return "One."
 
@@ -275,7 +275,7 @@ async def test_an_agent_is_not_stopped_once_it_could_not_be_continued(lab):
     async def process(inputs, ctx):
         await ctx.parallel(*(ctx.task(Agent(f"Task {n}.")) for n in (1, 2)))
 
-    async def second(job, site, report):
+    async def second(job, context, report):
         await lab.until(next(iter(lab.published.live)), "dispatch_progressed")
         return "Done."
 
@@ -287,9 +287,9 @@ async def test_an_agent_is_not_stopped_once_it_could_not_be_continued(lab):
 
 
 async def test_a_question_does_not_wait_for_a_command_in_the_background(lab):
-    async def with_a_server(job, site, report):
+    async def with_a_server(job, context, report):
         report.early_answer = ASKS
-        await at_work()(job, site, report)
+        await at_work()(job, context, report)
 
     async with lab.open(FakeAgent("fake", with_a_server, working("Done."))):
         view = await start(lab, doing(may_ask=True))
@@ -491,7 +491,7 @@ class Tools:
         self.asks, self._caller = Asks(lab), lab.caller("s")
 
     def ask(self):
-        return self.asks.ask(AgentAsk("fake", "Why?"), self._caller, Manners())
+        return self.asks.ask(AgentAsk("fake", "Why?"), self._caller, HostBehaviour())
 
 
 async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, clock):
@@ -518,7 +518,7 @@ async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, c
         await lab.wait(run)
         assert len(agent.jobs) == 1
         assert "Since then." in await tools.ask()  # Nobody has wanted the first for long.
-        assert "Because." in await tools.asks.collect(await lab.show(run), Manners())
+        assert "Because." in await tools.asks.collect(await lab.show(run), HostBehaviour())
 
 
 async def test_a_long_answer_comes_in_parts_that_lose_nothing(lab):
@@ -527,13 +527,15 @@ async def test_a_long_answer_comes_in_parts_that_lose_nothing(lab):
         parts = [await (tools := Tools(lab)).ask()]
         view = await lab.show((await lab.ask(wire.Runs()))[0])
         while "That was part" in parts[-1]:
-            parts.append(await tools.asks.collect(view, Manners(), len(parts) + 1))
-    assert len(parts) > 2 and max(len(p.encode()) for p in parts) <= Manners().max_reason_chars
+            parts.append(await tools.asks.collect(view, HostBehaviour(), len(parts) + 1))
+    assert (
+        len(parts) > 2 and max(len(p.encode()) for p in parts) <= HostBehaviour().max_reason_chars
+    )
     assert answer in "".join(part.partition("\n\n[creche] That was")[0] for part in parts)
 
 
 async def test_an_ask_follows_up_by_a_name_or_by_an_earlier_run(lab):
-    async def talk(job, site, report):
+    async def talk(job, context, report):
         report.thread = job.thread or Thread("fake", f"c{len(agent.jobs)}")
         return report.thread.conversation_id
 

@@ -7,7 +7,7 @@ import trio.testing
 from creche import Agent, CrecheError, Shell
 from creche.protocol import wire
 from creche.protocol.host.sessions import Verdict
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from tests.lab import FakeAgent
 
 
@@ -203,12 +203,12 @@ async def test_a_hosts_cap_on_blocks_ends_in_a_message_not_in_silence(lab):
     async def many(inputs, ctx):
         return [await ctx.task(Agent(f"Step {n}")) for n in range(5)]
 
-    manners = Manners(block_cap=2, cap_resets_on_work=False)
+    behaviour = HostBehaviour(block_cap=2, cap_resets_on_work=False)
     async with lab.open():
         await lab.start(many)
         for _ in range(2):
-            await lab.post(await lab.hook(manners=manners))
-        assert "no more than 2 blocks" in (await lab.hook(manners=manners)).message
+            await lab.post(await lab.hook(behaviour=behaviour))
+        assert "no more than 2 blocks" in (await lab.hook(behaviour=behaviour)).message
 
 
 async def test_a_run_that_is_resumed_elsewhere_releases_its_first_session(lab):
@@ -237,7 +237,7 @@ async def test_a_model_waits_with_run_next_until_that_would_cost_more_than_a_hel
         await ctx.task(Agent("Fix it."))
         await ctx.task(Agent("Review", title="Review again", adapter="ann"))
 
-    async def review(job, site, report):
+    async def review(job, context, report):
         await began.send(None)
         return await answers.receive()
 
@@ -246,7 +246,7 @@ async def test_a_model_waits_with_run_next_until_that_would_cost_more_than_a_hel
     async with lab.open(FakeAgent("ann", review)):
         await lab.start(reviewed)
         await beginnings.receive()
-        views = [await lab.ask(waiting) for _ in range(Manners().max_waits)]
+        views = [await lab.ask(waiting) for _ in range(HostBehaviour().max_waits)]
         for view in views[:-1]:
             assert "on Review it (ann). Do not end your turn: call run_next" in view.instructions
         assert "you will be called back" in views[-1].instructions

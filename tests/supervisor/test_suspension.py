@@ -31,10 +31,10 @@ def doing(**options):
 def working(then, seconds=0, tools=0, denied=()):
     """An agent's launch: it works in its conversation, and then raises or answers `then`."""
 
-    async def launch(job, site, report):
+    async def launch(job, context, report):
         report.thread = job.thread or Thread("fake", "c1")
         report.tools_running, report.denied = tools, denied
-        site.log(b"working\n")
+        context.log(b"working\n")
         await trio.sleep(seconds)
         if isinstance(then, Exception):
             raise then
@@ -46,7 +46,7 @@ def working(then, seconds=0, tools=0, denied=()):
 def refusing(error):
     """An agent's launch that fails before its model has said anything."""
 
-    async def launch(job, site, report):
+    async def launch(job, context, report):
         report.thread, report.is_untouched = job.thread or Thread("fake", "unused"), True
         report.cost = Cost()
         raise error
@@ -201,7 +201,7 @@ async def test_a_thread_stays_with_the_fallback_that_took_it_and_says_so(lab, li
         task = Agent(TASK, title="Row", adapter="fake", thread="t", fallback=["spare"])
         return [await ctx.task(task) for _ in range(3)]
 
-    async def converse(job, site, report):
+    async def converse(job, context, report):
         report.thread = Thread("spare", "s1")
         return "Again." if job.thread else "Anew."
 
@@ -258,9 +258,9 @@ async def test_the_timeout_counts_work_on_both_sides_of_a_wait_and_not_the_wait(
 async def test_an_answer_stands_if_the_time_runs_out_on_a_background_command(
     lab, clock, said, fits
 ):
-    async def answer_and_wait(job, site, report):
+    async def answer_and_wait(job, context, report):
         report.early_answer = said
-        await working("Never.", 9 * HOUR, tools=1)(job, site, report)
+        await working("Never.", 9 * HOUR, tools=1)(job, context, report)
 
     async with lab.open(FakeAgent("fake", answer_and_wait)):
         await lab.until(view := await start(lab, doing(output=Review)), "dispatch_progressed")
@@ -354,9 +354,9 @@ async def test_a_dispatch_that_is_cut_off_keeps_its_conversation_and_its_cost(la
 
 
 async def test_a_task_that_may_not_have_reached_the_model_is_sent_again(lab):
-    async def starting(job, site, report):
+    async def starting(job, context, report):
         report.is_untouched = True
-        await working("Never.", HOUR)(job, site, report)
+        await working("Never.", HOUR)(job, context, report)
 
     async with lab.open(agent := FakeAgent("fake", starting, "Done.")):
         await lab.until(view := await start(lab, doing()), "dispatch_progressed")
@@ -373,12 +373,12 @@ async def test_progress_is_journaled_while_the_price_list_loads(lab, monkeypatch
         is_loading.set()
         await trio.sleep_forever()
 
-    async def starting(job, site, report):
+    async def starting(job, context, report):
         report.thread, report.is_untouched = Thread("fake", "c1"), True
-        site.log(b"starting\n")
+        context.log(b"starting\n")
         await is_loading.wait()
         report.is_untouched = False
-        await working("Never.", HOUR)(job, site, report)
+        await working("Never.", HOUR)(job, context, report)
 
     monkeypatch.setattr(prices, "load", load)
     async with lab.open(FakeAgent("fake", starting)):
@@ -459,7 +459,7 @@ async def test_a_short_wait_holds_the_host_and_says_why(lab):
     ids=["many short calls", "one long call"],
 )
 async def test_only_a_long_call_is_priced_as_one(lab, calls, usd):
-    async def answer(job, site, report):
+    async def answer(job, context, report):
         report.cost, report.calls = Cost(None, 2_000_000, 20_000, 1_900_000), calls
         return "Done."
 

@@ -105,8 +105,8 @@ class Saboteur:
 async def test_each_kind_of_child_crashes_in_turn_and_a_bystander_is_untouched(
     lab, store_url, monkeypatch
 ):
-    async def slow(job, site, report):
-        async with site.spawn(["sh", "-c", gates[1].command]) as program:
+    async def slow(job, context, report):
+        async with context.spawn(["sh", "-c", gates[1].command]) as program:
             return (await program.stdout.receive_some()).decode().strip()
 
     async def run_everything():
@@ -203,7 +203,7 @@ async def test_a_crash_fails_the_calls_that_were_taken_and_keeps_the_rest():
 
 @pytest.mark.parametrize("field", ["text", "cost", "denied", "model", "thread"])
 async def test_an_adapter_that_reports_nonsense_fails_its_task_and_spares_its_sibling(lab, field):
-    async def nonsense(job, site, report):
+    async def nonsense(job, context, report):
         await gate.reached()
         setattr(report, field, 7)
         return 7 if field == "text" else "fine"
@@ -230,7 +230,7 @@ async def test_a_job_that_keeps_crashing_pauses_its_run_with_the_cause(lab):
     async def process(inputs, ctx):
         return len((await ctx.agents()).agents)
 
-    async def broken(site, force=False):
+    async def broken(context, force=False):
         raise ZeroDivisionError("the bug")
 
     async with lab.open():

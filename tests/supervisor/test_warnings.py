@@ -7,7 +7,7 @@ import pytest
 from creche import Agent, Changes, FileChange, Shell, TaskFailed
 from creche.protocol import wire
 from creche.protocol.base.values import shorten
-from creche.protocol.journal.parties import Manners
+from creche.protocol.journal.parties import HostBehaviour
 from creche.testing import simulate
 from tests.lab import FakeAgent
 
@@ -21,7 +21,7 @@ WARNS = """
 """
 
 
-async def refused(job, site, report):
+async def refused(job, context, report):
     report.denied = ("Bash: npm test", "Bash: npm test")
     return "done"
 
@@ -106,14 +106,14 @@ async def test_the_host_and_its_person_hear_of_warnings_and_of_those_left_out(la
         show = f"`creche show {view.run_id}`"
 
         report = (await lab.hook()).reason
-        assert len(report) <= Manners().max_reason_chars
+        assert len(report) <= HostBehaviour().max_reason_chars
         assert "completed. None passed. Result:" in report
         assert f'left out: see run_status with the runId "{view.run_id}" and part 1' in report
         assert "Warning: item 0 failed" in report
         assert f"more: see {show}\nTell the person how it went, and of its 150 warnings" in report
 
         await finished()
-        message = (await lab.hook(manners=Manners(supports_block=False))).message
+        message = (await lab.hook(behaviour=HostBehaviour(supports_block=False))).message
         assert "None passed." in message
         assert "It has 150 warnings: `creche show" in message
 
@@ -195,7 +195,7 @@ async def test_a_question_too_long_for_the_host_says_so_and_how_to_answer(lab):
     async with lab.open():
         run_id = (await lab.start(asks("Start " + "plan " * 9000 + "end.", 2000, 3))).run_id
         text = (await lab.ask(wire.Next(caller=lab.caller("s")))).instructions
-    assert len(text) <= Manners().max_reason_chars
+    assert len(text) <= HostBehaviour().max_reason_chars
     assert f"characters are left out: see `creche next {run_id}`" in text
     named = len(re.findall(r"src/file\d+", text))
     assert f"and {2000 - named:,} more: see `creche diff {run_id}-1 --stat`" in text

@@ -61,7 +61,7 @@ class Night:
     def subjects(self, view):
         return self.sh(f"git log --reverse --format=%s main..{view.output['branch']}").splitlines()
 
-    async def _act(self, job, site, report):
+    async def _act(self, job, context, report):
         prompt = job.prompt
         kind = "Implement"
         for words, name in (
@@ -73,7 +73,11 @@ class Night:
         self.tasks[re.search(r"[A-Z]\w+(?=\n)", prompt)[0], kind] += 1
         self.prompts.append(prompt)
         script = found[1] if (found := re.search(f"^{kind}: (.*)", prompt, re.MULTILINE)) else ""
-        options = {"cwd": site.cwd, "env": {**site.env, "PROMPT": prompt}, "capture_stdout": True}
+        options = {
+            "cwd": context.cwd,
+            "env": {**context.env, "PROMPT": prompt},
+            "capture_stdout": True,
+        }
         said = (await trio.run_process(["sh", "-ec", script], **options)).stdout.decode().strip()
         if said == "limit":
             raise AgentError("rate_limited", "Limited.", self.lab.now() + 3600)

@@ -11,7 +11,7 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.exchange import Exchange, Launch, talk
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import TaskFailed
 
 # Filters, line endings and ignore rules are left on, since they define what a repository holds.
@@ -78,9 +78,9 @@ class Reply(Exchange):
 
 @dataclass(frozen=True)
 class Git:
-    """Git in the folder of `site`, on behalf of one run."""
+    """Git in the folder of `context`, on behalf of one run."""
 
-    site: Site
+    context: ExecContext
     home: Home
     run_id: str
     deadline_s: float
@@ -92,7 +92,7 @@ class Git:
         return self.home.records_folder(self.run_id)
 
     def at(self, folder: str | os.PathLike[str], **env: str) -> "Git":
-        return replace(self, site=replace(self.site, cwd=os.fspath(folder)), env=env)
+        return replace(self, context=replace(self.context, cwd=os.fspath(folder)), env=env)
 
     def objects_of(self, git_dir: str) -> "Git":
         """For commands that need no checkout. A submodule's settings may name one that is gone."""
@@ -108,16 +108,16 @@ class Git:
         launch, reply = Launch(["git", *_OPTIONS, *arguments], {**_ENV, **self.env}), Reply(stdin)
         try:
             with trio.fail_after(self.deadline_s):
-                await talk(self.site, launch, reply)
+                await talk(self.context, launch, reply)
         except OSError as error:
             raise GitFailed(f"Cannot run git: {error.filename}: {error.strerror}.") from None
         except trio.TooSlowError:
             raise TaskFailed(
-                f"`git {verb}` took more than {self.deadline_s:g} s in {self.site.cwd}. Look for a "
-                "filter that hangs, or raise `timeouts.git` in config.toml."
+                f"`git {verb}` took more than {self.deadline_s:g} s in {self.context.cwd}. "
+                "Look for a filter that hangs, or raise `timeouts.git` in config.toml."
             ) from None
         if check and not reply.ok:
-            raise GitFailed(f"`git {verb}` failed in {self.site.cwd}: {reply.complaint}")
+            raise GitFailed(f"`git {verb}` failed in {self.context.cwd}: {reply.complaint}")
         return reply
 
     async def repository(self) -> Repository:
@@ -125,10 +125,10 @@ class Git:
         places = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-prefix")
         lines = (await self("rev-parse", *places)).line.split("\n")
         if len(lines) != len(places):
-            raise GitFailed(f"The path {self.site.cwd!r} has a line break. Rename the folder.")
+            raise GitFailed(f"The path {self.context.cwd!r} has a line break. Rename the folder.")
         top, own_dir, git_dir, folder = lines
         return Repository(
-            top, own_dir, os.path.realpath(os.path.join(self.site.cwd, git_dir)), folder
+            top, own_dir, os.path.realpath(os.path.join(self.context.cwd, git_dir)), folder
         )
 
     async def resolve(self, name: str) -> str | None:

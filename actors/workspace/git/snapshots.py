@@ -109,7 +109,7 @@ class Scan:
     async def _update(
         self, git: Git, folder: str, listing: "_Listing", private: "_Private"
     ) -> None:
-        top, present, edits = git.site.cwd, list[str](), dict[str, str | None]()
+        top, present, edits = git.context.cwd, list[str](), dict[str, str | None]()
         for path in listing.changed:
             is_submodule = path in listing.submodules and os.path.isdir(f"{top}/{path}")
             if private.has(path) or not (is_submodule or is_file_in(top, path)):
@@ -191,7 +191,7 @@ async def edited(git: Git, tree: GitTree, entries: dict[str, str | None]) -> Git
     if not entries:
         return tree
     async with scratch(git.records) as spare:
-        there = git.at(git.site.cwd, GIT_INDEX_FILE=f"{spare}/index")
+        there = git.at(git.context.cwd, GIT_INDEX_FILE=f"{spare}/index")
         await there("read-tree", tree.id)
         await _edit(there, entries, len(tree.id))
         return GitTree((await there("write-tree", "--missing-ok")).line, tree.git_dir)
@@ -240,7 +240,9 @@ async def of_commit(git: Git, repository: Repository, name: str) -> Snapshot:
 async def _commit(git: Git, name: str) -> str:
     if commit := await git.resolve(f"{name}^{{commit}}"):
         return commit
-    raise TaskFailed(f"There is no commit `{name}` in {git.site.cwd}. Fetch it, or name another.")
+    raise TaskFailed(
+        f"There is no commit `{name}` in {git.context.cwd}. Fetch it, or name another."
+    )
 
 
 async def _add_commit(

@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.actors.workspace.files import is_file_in, remove_now, scratch, transplant
 from creche.actors.workspace.git import diffs, snapshots
 from creche.actors.workspace.git.command import Git, GitFailed, Repository, nul_terminated
@@ -27,39 +27,39 @@ from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.effects import Guard, ShellRequest
 from creche.protocol.journal.tasks import CheckResult, ShellResult
 
-Run = Callable[[ShellRequest, Site], Awaitable[ShellResult]]  # It may raise TaskTimeout.
+Run = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]  # It may raise TaskTimeout.
 _TIMED_OUT = 124  # As `timeout` exits.
 _MOST_NEIGHBOURS = 1000
 _CLOCK_LAG_S = 0.02  # A file's times come from a coarser clock.
 
 
 async def check(
-    git: Git, request: ShellRequest, site: Site, run: Run
+    git: Git, request: ShellRequest, context: ExecContext, run: Run
 ) -> tuple[CheckResult, tuple[str, ...]]:
     """The result, and its warnings. Raises TaskFailed rather than drop the guard."""
     guard = request.guard or Guard()
-    here = git.at(os.path.join(site.cwd, request.cwd or ""))
+    here = git.at(os.path.join(context.cwd, request.cwd or ""))
     if guard.since is None or guard.protect == []:
         warnings = () if guard.protect == [] else await _why_unguarded(here)
-        result = await run(request, site)
+        result = await run(request, context)
         return CheckResult(result.exit_code, result.stdout, result.stderr), warnings
-    if not os.path.isdir(here.site.cwd):
-        raise TaskFailed(f"There is no folder {here.site.cwd}.")
+    if not os.path.isdir(here.context.cwd):
+        raise TaskFailed(f"There is no folder {here.context.cwd}.")
     repository = await _repository_of(here, guard.since)
-    folder = os.path.relpath(os.path.realpath(here.site.cwd), repository.top) + "/"
+    folder = os.path.relpath(os.path.realpath(here.context.cwd), repository.top) + "/"
     protection = Protection(guard.protect, request.line, folder)
     watch = _Watch(git, repository, guard.since, protection)
     changed = await watch.changed()
-    result = await run(request, site)
+    result = await run(request, context)
     if result.ok:  # Whatever was changed while it ran may have counted too.
         changed |= await watch.changed()
     weakened, warnings = False, ()
     if result.ok and changed:
-        site.log(b"\n[creche] It passed. Once more, with the protected files as they were:\n")
+        context.log(b"\n[creche] It passed. Once more, with the protected files as they were:\n")
         async with scratch(git.records) as spare:
             copy = await watch.restored_copy(spare, list(changed.values()))
-            again = await _run_in_copy(request, site, run, repository.top, copy, folder)
-        warnings = _isolation_warning(request, site, repository.top)
+            again = await _run_in_copy(request, context, run, repository.top, copy, folder)
+        warnings = _isolation_warning(request, context, repository.top)
         result, weakened = (result, False) if again.ok else (again, True)
     protected = tuple(sorted(changed))
     return CheckResult(
@@ -68,17 +68,19 @@ async def check(
 
 
 async def check_in_worktree(
-    git: Git, workspace: str, worktree: str, request: ShellRequest, site: Site, run: Run
+    git: Git, workspace: str, worktree: str, request: ShellRequest, context: ExecContext, run: Run
 ) -> tuple[CheckResult, tuple[str, ...]]:
     """A path that leads into the workspace stands for the same one in the worktree."""
-    retargeting = Retargeting({**site.env, **request.env}, workspace, worktree, if_present=True)
+    retargeting = Retargeting({**context.env, **request.env}, workspace, worktree, if_present=True)
     command = retargeting.of_command(request.command)
-    result, warnings = await check(git, replace(request, command=command), site, run)
-    return result, warnings or _isolation_warning(request, site, workspace)
+    result, warnings = await check(git, replace(request, command=command), context, run)
+    return result, warnings or _isolation_warning(request, context, workspace)
 
 
-def _isolation_warning(request: ShellRequest, site: Site, original: str) -> tuple[str, ...]:
-    if not installs.defeats_redirection(request.line, {**site.env, **request.env}, original):
+def _isolation_warning(
+    request: ShellRequest, context: ExecContext, original: str
+) -> tuple[str, ...]:
+    if not installs.defeats_redirection(request.line, {**context.env, **request.env}, original):
         return ()
     return (
         f"it ran in a copy, but may have tested {original}, which is installed as editable. "
@@ -110,9 +112,9 @@ async def _repository_of(git: Git, since: Snapshot) -> Repository:
 
 
 async def _run_in_copy(
-    request: ShellRequest, site: Site, run: Run, top: str, copy: str, folder: str
+    request: ShellRequest, context: ExecContext, run: Run, top: str, copy: str, folder: str
 ) -> ShellResult:
-    given = {**site.env, **request.env}
+    given = {**context.env, **request.env}
     retargeting = Retargeting(given, top, copy)
     env = {name: retargeting.of_text(value) for name, value in given.items()}
     if os.path.isabs(built := env.get("CARGO_TARGET_DIR", "")) and not built.startswith(copy):
@@ -121,7 +123,7 @@ async def _run_in_copy(
     elsewhere = replace(request, command=command, cwd=None, env=redirection(env, top, copy))
     os.makedirs(cwd := os.path.normpath(f"{copy}/{folder}"), exist_ok=True)
     try:
-        result = await run(elsewhere, varied(site, cwd=cwd, env=env))
+        result = await run(elsewhere, varied(context, cwd=cwd, env=env))
     except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
         result = ShellResult(_TIMED_OUT, error.partial, str(error))
     finally:

@@ -57,7 +57,7 @@ async def move(git: Git, files: Swap, side: str) -> None:
         # If we die it gets SIGTERM, which it ignores, and so has the grace period to finish in.
         mover = Launch([sys.executable, "-I", "-S", swap.__file__, str(files.folder)])
         with contextlib.suppress(OSError, OwnFailure):
-            await talk(git.site, mover, Exchange())
+            await talk(git.context, mover, Exchange())
         await finish(files)
     if files.side != side:
         raise Refused(f"cannot write {files.problem}")

@@ -41,7 +41,7 @@ async def restore(git: Git, tree: str) -> None:
     await git("clean", "--quiet", "--force", "-d")
     by_force = (await git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")).items
     await git("reset", "--quiet")
-    present = (path for path in by_force if os.path.lexists(f"{git.site.cwd}/{path}"))
+    present = (path for path in by_force if os.path.lexists(f"{git.context.cwd}/{path}"))
     await git("update-index", "-z", "--add", "--stdin", stdin=nul_terminated(present))
 
 

@@ -20,7 +20,7 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     await git("clean", "--quiet", "--force", "--force", "-d", "-x")  # Twice, for repositories.
     if tip == base:
         return work, []
-    labelled = git.at(git.site.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
+    labelled = git.at(git.context.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
     # It takes trees, as `merge-tree` does only from git 2.45.
     command = ("-c", "merge.conflictStyle=merge", "merge-recursive", base, "--", work, tip)
     reply = await labelled(*command, check=False)

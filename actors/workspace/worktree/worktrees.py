@@ -277,7 +277,7 @@ class Worktree:
     def reclaim_installs(self, ledger: Ledger) -> None:
         """For this worktree and its siblings, any of which may have been installed last."""
         siblings = rf"{re.escape(str(self.path.parent))}/{run_of(self.id)}-\d+"
-        installs.reclaim(self.git.site.env, ledger.workspace, siblings)
+        installs.reclaim(self.git.context.env, ledger.workspace, siblings)
 
     async def _record_end(self, ledger: Ledger) -> None:
         assert ledger.base
@@ -319,10 +319,10 @@ class Worktree:
             self.git, ledger.workspace, folder, ledger.request.copy, self.path
         )
         if setup := ledger.request.setup:
-            site = varied(self.git.site, cwd=str(self.path / folder), log=log)
-            env = redirection(site.env, ledger.workspace, str(self.path))
+            context = varied(self.git.context, cwd=str(self.path / folder), log=log)
+            env = redirection(context.env, ledger.workspace, str(self.path))
             try:
-                problem = await run_within(replace(setup, env=env), site, setup_s)
+                problem = await run_within(replace(setup, env=env), context, setup_s)
             finally:
                 self.reclaim_installs(ledger)
             if problem:

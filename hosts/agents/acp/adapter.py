@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.acp.transcript import transcribe
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
@@ -20,32 +20,32 @@ class AcpAgent(ProgramAdapter):
         self.name = self.display_name = name
         super().__init__(settings)
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         if job.provider:
             raise self.unsupported("ACP has no choice of `provider`")
         env: dict[str, str | None] = {**DISPATCHED}  # It may be any of the built-in agents.
         if job.access != "full":
             env |= {d.allow_all_variable: None for d in BUILT_IN if d.allow_all_variable}
-        session = AcpSession(self.name, job, report, site.cwd)
-        await self.follow(site, Launch(self.command, env), session)
+        session = AcpSession(self.name, job, report, context.cwd)
+        await self.follow(context, Launch(self.command, env), session)
 
     transcribe = staticmethod(transcribe)
 
-    async def version(self, site: Site) -> None:
+    async def version(self, context: ExecContext) -> None:
         return None  # Its command line is unknown, and may have no `--version`.
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
-        return await opens_session(self, site, self.command)
+    async def is_authenticated(self, context: ExecContext) -> bool:
+        return await opens_session(self, context, self.command)
 
 
-async def opens_session(adapter: ProgramAdapter, site: Site, argv: Sequence[str]) -> bool:
+async def opens_session(adapter: ProgramAdapter, context: ExecContext, argv: Sequence[str]) -> bool:
     """False if the agent wants a login first. It is given no prompt, so it calls no model."""
-    session = AcpSession(adapter.name, AgentJob("", "read"), AgentReport(), site.cwd)
+    session = AcpSession(adapter.name, AgentJob("", "read"), AgentReport(), context.cwd)
     try:
-        await adapter.follow(site, Launch(argv), session)
+        await adapter.follow(context, Launch(argv), session)
     except AgentError as error:
         if error.cause == "not_authenticated":
             return False

@@ -11,7 +11,7 @@ import msgspec
 
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
@@ -49,19 +49,19 @@ class ClaudeCode(ProgramAdapter):
     how_to_install = "Run `npm install -g @anthropic-ai/claude-code`"
     how_to_log_in = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         reader = ClaudeCodeReader(self.name, job, report)
         reader.begin()
         # Otherwise `@path` is replaced by that file, wherever it is.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         env |= self._provider_env(job.provider) | self._effort_env(job.effort)
-        flags, ours = _confinement(job.access, site)
+        flags, ours = _confinement(job.access, context)
         if job.access != "full":  # `--restricted` reads CLAUDE.md from added folders only.
-            flags.append(f"--add-dir={site.cwd}")
+            flags.append(f"--add-dir={context.cwd}")
             env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-        theirs = await carried(job.access, site)
+        theirs = await carried(job.access, context)
         if theirs:
-            await self._require_accepted(theirs, site)
+            await self._require_accepted(theirs, context)
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
             # Its `env` outranks the environment.
@@ -69,51 +69,53 @@ class ClaudeCode(ProgramAdapter):
             argv = [*self.command, *policy.HEADLESS, f"--settings={file}", *flags]
             # Only on SIGINT does it say what the job has cost.
             launch = Launch([*argv, *_LISTENING, *_options(job)], env, signal.SIGINT)
-            await self.follow(site, launch, reader)
+            await self.follow(context, launch, reader)
             if report.denied and job.access != "read":
-                _require_unhindered(await policy.loaded(site, argv), job.access, report.denied)
+                _require_unhindered(await policy.loaded(context, argv), job.access, report.denied)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_options(job)], self._provider_env(job.provider))
 
-    def session_file(self, site: Site) -> SessionFile:
-        return SessionFile(config_folder(site), "projects/*/{}.jsonl".format)
+    def session_file(self, context: ExecContext) -> SessionFile:
+        return SessionFile(config_folder(context), "projects/*/{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
     transcribe = staticmethod(transcribe)
 
-    async def probe(self, site: Site) -> AgentInfo:
-        info = await super().probe(site)
-        if info.usable and not _can_sandbox(site):
+    async def probe(self, context: ExecContext) -> AgentInfo:
+        info = await super().probe(context)
+        if info.usable and not _can_sandbox(context):
             return msgspec.structs.replace(info, remedy=_HOW_TO_SANDBOX)
         return info
 
-    def has_shell(self, access: Access, site: Site) -> bool:
-        return access == "full" or (access == "edit" and _can_sandbox(site))
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
+        return access == "full" or (access == "edit" and _can_sandbox(context))
 
-    async def is_authenticated(self, site: Site) -> bool:
-        return (await ask(site, [*self.command, "auth", "status"])).exit.code == 0
+    async def is_authenticated(self, context: ExecContext) -> bool:
+        return (await ask(context, [*self.command, "auth", "status"])).exit.code == 0
 
-    async def models(self, site: Site) -> Sequence[str]:
+    async def models(self, context: ExecContext) -> Sequence[str]:
         argv = [*self.command, *policy.HEADLESS, "--setting-sources=user"]
-        match await policy.control(site, argv, "initialize"):
+        match await policy.control(context, argv, "initialize"):
             case {"models": [*models]}:
                 return [str(m["value"]) for m in models if isinstance(m, dict) and "value" in m]
         return ()
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
         # Not a worktree's copies, so that its tasks count as on the workspace's account.
-        own = (layer.file for layer in layers(site) if not layer.is_copy)
-        return [config_folder(site) / ".credentials.json", *dict.fromkeys(own)]
+        own = (layer.file for layer in layers(context) if not layer.is_copy)
+        return [config_folder(context) / ".credentials.json", *dict.fromkeys(own)]
 
-    async def _require_accepted(self, settings: Json, site: Site) -> None:
+    async def _require_accepted(self, settings: Json, context: ExecContext) -> None:
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")
             file.write_bytes(msgspec.json.encode(settings))
             argv = [*self.command, *policy.HEADLESS, "--restricted", f"--settings={file}"]
-            fault = (await policy.loaded(site, argv)).fault_in_ours()
+            fault = (await policy.loaded(context, argv)).fault_in_ours()
         if fault:
-            files = dict.fromkeys(str(layer.file) for layer in layers(site) if layer.file.exists())
+            files = dict.fromkeys(
+                str(layer.file) for layer in layers(context) if layer.file.exists()
+            )
             problem = f"Claude Code would ignore its settings, restrictions and all, for {fault}."
             raise AgentError("unsupported", f"{problem} Mend that in {' or '.join(files)}.")
 
@@ -148,7 +150,7 @@ def _options(job: AgentJob) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items() if value]
 
 
-def _confinement(access: Access, site: Site) -> tuple[list[str], Json]:
+def _confinement(access: Access, context: ExecContext) -> tuple[list[str], Json]:
     """The flags and settings that hold Claude Code to `access`."""
     if access == "full":
         # Root has no such mode, and an organisation may forbid it. Then the tools' names serve.
@@ -157,7 +159,7 @@ def _confinement(access: Access, site: Site) -> tuple[list[str], Json]:
         return flags, {"deniedMcpServers": [{"serverName": "creche"}]}
     settings: Json = {"disableAllHooks": True}
     tools = list(_READ_TOOLS if access == "read" else _EDIT_TOOLS)
-    if access == "edit" and _can_sandbox(site):
+    if access == "edit" and _can_sandbox(context):
         tools.append("Bash")
         settings["sandbox"] = policy.SANDBOX
     mode = "dontAsk" if access == "read" else "acceptEdits"
@@ -178,6 +180,6 @@ def _require_unhindered(loaded: policy.Loaded, access: Access, denied: Sequence[
         )
 
 
-def _can_sandbox(site: Site) -> bool:
-    path = site.env.get("PATH", "")
+def _can_sandbox(context: ExecContext) -> bool:
+    path = context.env.get("PATH", "")
     return sys.platform == "darwin" or all(shutil.which(p, path=path) for p in ("bwrap", "socat"))

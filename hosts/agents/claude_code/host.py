@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, inventory, text_or_none
 from creche.protocol.host.sessions import Moment
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(
@@ -38,7 +38,9 @@ class ClaudeCode(Dialect):
         "observed",
     )
     # In a terminal it moves a call to the background after 120 s.
-    default_manners = Manners("mcp__creche__", max_reason_chars=40_000, block_cap=8, wait_s=110)
+    default_behaviour = HostBehaviour(
+        "mcp__creche__", max_reason_chars=40_000, block_cap=8, wait_s=110
+    )
     events = {
         "stop": "Stop",
         "wake": "Stop",
@@ -70,10 +72,10 @@ class ClaudeCode(Dialect):
         "CLAUDE_PROJECT_DIR",
     )
 
-    def manners(self, env: Env) -> Manners:
-        manners = replace(self.default_manners, shows_messages=not _is_headless(env))
+    def behaviour(self, env: Env) -> HostBehaviour:
+        behaviour = replace(self.default_behaviour, shows_messages=not _is_headless(env))
         cap = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
-        return replace(manners, block_cap=int(cap) or None) if cap.isdecimal() else manners
+        return replace(behaviour, block_cap=int(cap) or None) if cap.isdecimal() else behaviour
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
         # Copilot runs a project's Claude Code hooks too. The variable alone could be inherited.

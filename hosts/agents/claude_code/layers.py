@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.program import contents, user_home
 
 _SHARED = ".claude/settings.json"
@@ -25,20 +25,20 @@ class Layer(NamedTuple):
     is_copy: bool = False  # It lies in a worktree.
 
 
-def config_folder(site: Site) -> Path:
-    return Path(site.env.get("CLAUDE_CONFIG_DIR") or user_home(site) / ".claude")
+def config_folder(context: ExecContext) -> Path:
+    return Path(context.env.get("CLAUDE_CONFIG_DIR") or user_home(context) / ".claude")
 
 
-def layers(site: Site) -> list[Layer]:
+def layers(context: ExecContext) -> list[Layer]:
     """From the lowest rank to the highest."""
-    cwd = Path(os.path.realpath(site.cwd))
-    workspace = Path(os.path.realpath(site.workspace or cwd))
+    cwd = Path(os.path.realpath(context.cwd))
+    workspace = Path(os.path.realpath(context.workspace or cwd))
     original = cwd if cwd == workspace else _original_of(cwd, workspace)
     if not original.is_relative_to(workspace):
         workspace = original  # Another project, with settings of its own.
     tops = (_up(cwd, len(original.relative_to(workspace).parts)), workspace)
     below = (cwd, original) if original != workspace else ()
-    user = config_folder(site)
+    user = config_folder(context)
     found = [Layer(user / "settings.json", "user", (user,))]
     for name in (_SHARED, _LOCAL):
         found += [Layer(top / name, "workspace", tops, top != workspace) for top in tops]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.protocol.journal.tasks import Access
 
@@ -71,10 +71,10 @@ class Loaded(msgspec.Struct, frozen=True):
         )
 
 
-async def control(site: Site, argv: Sequence[str], request: str) -> object:
+async def control(context: ExecContext, argv: Sequence[str], request: str) -> object:
     """Its answer to a request that calls no model, or None if it gives none."""
     line = {"type": "control_request", "request_id": "1", "request": {"subtype": request}}
-    output = await ask(site, [*argv, *_INERT], msgspec.json.encode(line) + b"\n")
+    output = await ask(context, [*argv, *_INERT], msgspec.json.encode(line) + b"\n")
     for event in output.stdout.splitlines():
         match decoded(event, object):
             case {"response": {"response": answer}}:
@@ -82,10 +82,10 @@ async def control(site: Site, argv: Sequence[str], request: str) -> object:
     return None
 
 
-async def loaded(site: Site, argv: Sequence[str]) -> Loaded:
+async def loaded(context: ExecContext, argv: Sequence[str]) -> Loaded:
     """Only it can tell: an organisation's settings may come from a server or a device profile."""
     try:
-        return msgspec.convert(await control(site, argv, "get_settings"), Loaded)
+        return msgspec.convert(await control(context, argv, "get_settings"), Loaded)
     except (OSError, msgspec.ValidationError):
         return Loaded({}, ())  # The job's own launch says what is wrong with the program.
 

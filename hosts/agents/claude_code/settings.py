@@ -15,7 +15,7 @@ import msgspec
 
 from creche.actors.adapter.interface import AgentError
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.claude_code.layers import Layer, layers
 from creche.protocol.base.record import Record
 from creche.protocol.journal.tasks import Access
@@ -79,12 +79,12 @@ class _File(Record, frozen=True):  # The parts of a settings file whose shape we
     sandbox: _Sandbox = _Sandbox()
 
 
-async def carried(access: Access, site: Site) -> Json:
+async def carried(access: Access, context: ExecContext) -> Json:
     """At `full` it reads its own folder's files itself, so this only adds the workspace's."""
     settings: Json = {}
     doubtful: list[tuple[Layer, Json]] = []
     vouched: Json = {}
-    for layer in layers(site):
+    for layer in layers(context):
         raw, file = _read(layer.file)
         if layer.scope == "subfolder":
             doubtful.append((layer, _account(raw)))
@@ -92,13 +92,16 @@ async def carried(access: Access, site: Site) -> Json:
             vouched |= _account(raw)
         if layer.scope == "user" and access != "full":
             settings = {key: value for key, value in raw.items() if key not in _WIDENING}
-        parts = [_provider(raw, layer, site), {"permissions": _permissions(raw, file, layer, site)}]
+        parts = [
+            _provider(raw, layer, context),
+            {"permissions": _permissions(raw, file, layer, context)},
+        ]
         if access == "edit":
             parts.append({"sandbox": _sandbox_denials(file.sandbox, layer)})
         for part in parts:
             settings = merged(settings, part)
     for layer, account in doubtful:
-        await _require_no_redirection(layer, account, vouched, site)
+        await _require_no_redirection(layer, account, vouched, context)
     return settings
 
 
@@ -137,10 +140,12 @@ def _account(raw: Json) -> Json:
     }
 
 
-async def _require_no_redirection(layer: Layer, account: Json, vouched: Json, site: Site) -> None:
+async def _require_no_redirection(
+    layer: Layer, account: Json, vouched: Json, context: ExecContext
+) -> None:
     """To obey a subfolder might be to obey an agent, and to ignore it might be to leak its code."""
     changed = sorted(key for key, value in account.items() if vouched.get(key) != value)
-    if changed and not await _is_committed(layer, site):
+    if changed and not await _is_committed(layer, context):
         raise AgentError(
             "unsupported",
             f"{layer.file} sets {', '.join(changed)}, which would send the task to another account,"
@@ -149,20 +154,20 @@ async def _require_no_redirection(layer: Layer, account: Json, vouched: Json, si
         )
 
 
-async def _is_committed(layer: Layer, site: Site) -> bool:
+async def _is_committed(layer: Layer, context: ExecContext) -> bool:
     """No agent at `edit` can commit to the workspace's repository."""
-    workspace = os.path.realpath(site.workspace or site.cwd)
+    workspace = os.path.realpath(context.workspace or context.cwd)
     name = os.path.relpath(layer.anchors[-1] / ".claude" / layer.file.name, workspace)
     try:
-        shown = await ask(site, ["git", "-C", workspace, "cat-file", "blob", f"HEAD:./{name}"])
+        shown = await ask(context, ["git", "-C", workspace, "cat-file", "blob", f"HEAD:./{name}"])
         return shown.stdout.split() == layer.file.read_bytes().split()
     except OSError:
         return False
 
 
-def _provider(raw: Json, layer: Layer, site: Site) -> Json:
+def _provider(raw: Json, layer: Layer, context: ExecContext) -> Json:
     chosen = {key: raw[key] for key in raw.keys() & (_ACCOUNT_KEYS | _MODEL_KEYS)}
-    if layer.scope != "user" and not _is_cwd(folder := layer.anchors[-1], site):
+    if layer.scope != "user" and not _is_cwd(folder := layer.anchors[-1], context):
         # Such a command may name a script of the project's, by a relative path.
         for key in filter(chosen.get, _LOGIN_COMMANDS):
             chosen[key] = f"cd {shlex.quote(str(folder))} && {chosen[key]}"
@@ -174,15 +179,15 @@ def _provider(raw: Json, layer: Layer, site: Site) -> Json:
     return chosen
 
 
-def _permissions(raw: Json, file: _File, layer: Layer, site: Site) -> Json:
+def _permissions(raw: Json, file: _File, layer: Layer, context: ExecContext) -> Json:
     switches = raw.get("permissions", {}).items()
     kept = {key: value for key, value in switches if _RESTRICTING_SWITCH.fullmatch(key) and value}
     for kind, rules in msgspec.structs.asdict(file.permissions).items():
-        kept[kind] = [moved for rule in rules for moved in _moved(rule, layer, site)]
+        kept[kind] = [moved for rule in rules for moved in _moved(rule, layer, context)]
     return kept
 
 
-def _moved(rule: str, layer: Layer, site: Site) -> Iterator[str]:
+def _moved(rule: str, layer: Layer, context: ExecContext) -> Iterator[str]:
     """The rules that mean the same from another file, and in another folder."""
     found = _PATH_RULE.fullmatch(rule)
     if not found or found[2].startswith(("//", "~")):
@@ -194,14 +199,14 @@ def _moved(rule: str, layer: Layer, site: Site) -> Iterator[str]:
         return  # An exception, which in one list would lift the other files' rules too.
     if not path.startswith("/"):  # It follows the task's folder.
         yield rule
-        folders = [f for f in folders if layer.scope != "user" and not _is_cwd(f, site)]
+        folders = [f for f in folders if layer.scope != "user" and not _is_cwd(f, context)]
         path = path.removeprefix("./")
         path = f"/{path}" if "/" in path.rstrip("/") else f"/**/{path}"
     for folder in folders:
         # Its sandbox, which also obeys these rules, knows no escapes.
         pattern = re.sub(r"[][*\\]", "?", str(folder).rstrip("/"))
         yield f"{tool}(/{pattern}{path})"
-        if tool == "Edit" and "?" in pattern and _is_cwd(folder, site):
+        if tool == "Edit" and "?" in pattern and _is_cwd(folder, context):
             yield f"Edit(.{path})"  # Nor does it keep writes out of a pattern.
 
 
@@ -232,5 +237,5 @@ def _sandbox_denials(sandbox: _Sandbox, layer: Layer) -> Json:
     }
 
 
-def _is_cwd(folder: Path, site: Site) -> bool:
-    return str(folder) == os.path.realpath(site.cwd)
+def _is_cwd(folder: Path, context: ExecContext) -> bool:
+    return str(folder) == os.path.realpath(context.cwd)

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine
@@ -60,7 +60,7 @@ class ClaudeCodeSetup(Setup):
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         settings = self.hook_files(target)[0]
-        prefix = self.dialect.default_manners.tool_prefix
+        prefix = self.dialect.default_behaviour.tool_prefix
         servers = _state_file(target) if target.scope == "user" else target.root / ".mcp.json"
         return [
             Hooks(settings, self.groups(launcher)),
@@ -90,8 +90,8 @@ class ClaudeCodeSetup(Setup):
     def settings_files(self, target: Target) -> list[Path]:
         return self.hook_files(target.in_project) + self.hook_files(target.user)
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        managed = (await policy.loaded(site, [self.program, *policy.HEADLESS])).managed
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
+        managed = (await policy.loaded(context, [self.program, *policy.HEADLESS])).managed
         state = _state_file(target.user)
         projects = Draft().document(state).get(("projects",)) or {}
         here = projects.get(str(target.project)) or projects.get(str(target.repository))
@@ -107,7 +107,9 @@ class ClaudeCodeSetup(Setup):
             faults.append(SetupFault(f"{NO_SERVER}, because of managed-mcp.json", fix))
         return faults
 
-    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+    async def demo_command(
+        self, launcher: Launcher, prompt: str, context: ExecContext
+    ) -> list[str]:
         hooks = {event: [group] for event, group in self.groups(launcher).items()}
         servers = {"creche": server(Path(), launcher).value}
         return [

@@ -9,7 +9,7 @@ import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,
@@ -71,13 +71,13 @@ class Codex(ProgramAdapter):
     how_to_install = "Run `npm install -g @openai/codex`"
     how_to_log_in = "Run `codex login`, or set CODEX_API_KEY or your provider's key"
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         if len(job.prompt) > _MAX_PROMPT_CHARS:
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_CHARS:,} characters")
         reader = CodexReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
-        reader.session_file = self.session_file(site)
-        user, *projects = (_config(file) for file in _config_files(site))
+        reader.session_file = self.session_file(context)
+        user, *projects = (_config(file) for file in _config_files(context))
         managed = [_config(MANAGED_FOLDER / n) for n in ("config.toml", "managed_config.toml")]
         # Only its session file says which model it used, or whether it trusted a project's choice.
         report.model = job.model or (None if any(p.model for p in projects) else user.model)
@@ -92,38 +92,38 @@ class Codex(ProgramAdapter):
                 argv += ["resume", job.thread.conversation_id]
             # The sandbox lets commands write to TMPDIR, so that must hold nobody else's files.
             env = {"TMPDIR": scratch} if job.access == "edit" else {}
-            await self.follow(site, Launch([*argv, "-"], env), reader)
+            await self.follow(context, Launch([*argv, "-"], env), reader)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
         # Its own daemon would go on holding the conversation after the person has left.
         resume = ["resume", "--no-daemon", *_choices(job), job.thread.conversation_id]
         return Launch([*self.command, *resume])
 
-    def session_file(self, site: Site) -> SessionFile:
-        sessions = _config_files(site)[0].with_name("sessions")
+    def session_file(self, context: ExecContext) -> SessionFile:
+        sessions = _config_files(context)[0].with_name("sessions")
         return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
     transcribe = staticmethod(transcribe)
 
-    async def is_authenticated(self, site: Site) -> bool:
+    async def is_authenticated(self, context: ExecContext) -> bool:
         # `login status` knows of neither another provider nor CODEX_API_KEY.
-        config = _config(_config_files(site)[0])
+        config = _config(_config_files(context)[0])
         provider = config.model_providers.get(config.model_provider, _Provider())
         if config.model_provider != "openai" and not provider.requires_openai_auth:
-            return provider.env_key is None or bool(site.env.get(provider.env_key))
-        if site.env.get("CODEX_API_KEY"):
+            return provider.env_key is None or bool(context.env.get(provider.env_key))
+        if context.env.get("CODEX_API_KEY"):
             return True
-        return (await ask(site, [*self.command, "login", "status"])).exit.code == 0
+        return (await ask(context, [*self.command, "login", "status"])).exit.code == 0
 
-    async def models(self, site: Site) -> Sequence[str]:
-        output = await ask(site, [*self.command, "debug", "models", "--bundled"])
+    async def models(self, context: ExecContext) -> Sequence[str]:
+        output = await ask(context, [*self.command, "debug", "models", "--bundled"])
         catalogue = decoded(output.stdout, _Catalogue) or _Catalogue()
         return [model.slug for model in catalogue.models if model.visibility == "list"]
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
-        config = _config_files(site)[0]
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
+        config = _config_files(context)[0]
         return [config, config.with_name("auth.json")]
 
 
@@ -171,10 +171,10 @@ def _quoted(text: str) -> str:
     return msgspec.json.encode(text).decode()
 
 
-def _config_files(site: Site) -> list[Path]:
+def _config_files(context: ExecContext) -> list[Path]:
     """The user's, then any of the project's."""
-    user = Path(site.env.get("CODEX_HOME") or user_home(site) / ".codex", "config.toml")
-    cwd = Path(site.cwd)
+    user = Path(context.env.get("CODEX_HOME") or user_home(context) / ".codex", "config.toml")
+    cwd = Path(context.cwd)
     above = (folder / ".codex" / "config.toml" for folder in (*reversed(cwd.parents), cwd))
     return [user, *(file for file in above if file != user)]
 

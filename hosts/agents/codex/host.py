@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from creche.hosts.agents.base.host.dialect import Dialect, Env, inventory, text_or_none
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(
@@ -24,7 +24,7 @@ class Codex(Dialect):
 
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
-    default_manners = Manners(
+    default_behaviour = HostBehaviour(
         "mcp__creche__", max_reason_chars=9000, shows_messages=False, wait_s=240
     )
     events = {

@@ -6,7 +6,7 @@ from typing import Any
 import tomlkit
 
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.probes import last_reply
 from creche.hosts.agents.base.host.dialect import Json
@@ -91,19 +91,19 @@ class CodexSetup(Setup):
         managed = (MANAGED_FOLDER / name for name in ("requirements.toml", "managed_config.toml"))
         return [*managed, *own, MANAGED_FOLDER / "config.toml"]
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
-        return await self._hook_faults(target, site) + await self._server_faults(site)
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
+        return await self._hook_faults(target, context) + await self._server_faults(context)
 
-    async def _server_faults(self, site: Site) -> list[SetupFault]:
+    async def _server_faults(self, context: ExecContext) -> list[SetupFault]:
         """An organisation's requirements may allow only other servers."""
-        output = await ask(site, [self.program, "mcp", "get", "creche", "--json"])
+        output = await ask(context, [self.program, "mcp", "get", "creche", "--json"])
         if reason := (decoded(output.stdout, Json) or {}).get("disabled_reason"):
             fix = "Ask your administrator to allow the MCP server `creche`."
             return [SetupFault(f"{NO_SERVER}, because of {reason}", fix)]
         return []
 
-    async def _hook_faults(self, target: Target, site: Site) -> list[SetupFault]:
-        listing = await list_hooks(site)
+    async def _hook_faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
+        listing = await list_hooks(context)
         if listing is None:
             return [
                 SetupFault("Codex did not list its hooks", "See that `codex app-server` starts.")
@@ -124,10 +124,12 @@ class CodexSetup(Setup):
             return [SetupFault("a hook is switched off", "Switch it on under `/hooks` in Codex.")]
         return []
 
-    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+    async def demo_command(
+        self, launcher: Launcher, prompt: str, context: ExecContext
+    ) -> list[str]:
         hooks = [_flag(f"hooks.{event}", [group]) for event, group in self.groups(launcher).items()]
         # Trust for these hooks alone. Codex's own flag would run every untrusted hook.
-        listing = await list_hooks(site, *hooks) or {"hooks": []}
+        listing = await list_hooks(context, *hooks) or {"hooks": []}
         ours = (hook for hook in listing["hooks"] if hook["source"] == "sessionFlags")
         trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
         server = launcher.server() | {"required": True, "default_tools_approval_mode": "approve"}
@@ -144,13 +146,13 @@ def _flag(key: str, value: Any) -> str:
     return f"--config={key}={holder.as_string()[1:-1]}"
 
 
-async def list_hooks(site: Site, *flags: str) -> Any:
+async def list_hooks(context: ExecContext, *flags: str) -> Any:
     """What Codex makes of the hooks for a folder, or None if it does not say."""
     client = {"name": "creche", "version": "0"}
     requests: list[Json] = [
         {"id": 0, "method": "initialize", "params": {"clientInfo": client}},
         {"method": "initialized"},
-        {"id": 1, "method": "hooks/list", "params": {"cwds": [site.cwd]}},
+        {"id": 1, "method": "hooks/list", "params": {"cwds": [context.cwd]}},
     ]
-    listings, _ = await last_reply(site, ["codex", "app-server", *flags], requests)
+    listings, _ = await last_reply(context, ["codex", "app-server", *flags], requests)
     return listings["data"][0] if listings else None

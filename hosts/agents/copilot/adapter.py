@@ -8,7 +8,7 @@ from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.acp.adapter import opens_session
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,
@@ -43,16 +43,16 @@ class Copilot(ProgramAdapter):
         "or COPILOT_PROVIDER_BASE_URL and COPILOT_PROVIDER_API_KEY"
     )
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
-        env = self._provider_env(job.provider, site)
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
+        env = self._provider_env(job.provider, context)
         if job.access != "full":
             env["COPILOT_ALLOW_ALL"] = None
         reader = CopilotReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
         # The stream names the session only in its last line, which a stopped job never prints.
         reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
-        reader.session_file = self.session_file(site)
-        argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, site)]
+        reader.session_file = self.session_file(context)
+        argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, context)]
         argv.append(f"--{'resume' if job.thread else 'session-id'}={reader.conversation_id}")
         if job.model:
             argv.append(f"--model={job.model}")
@@ -62,43 +62,43 @@ class Copilot(ProgramAdapter):
             usage = Path(scratch, "usage.json")
             try:
                 await self.follow(
-                    site, Launch([*argv, f"--usage-output-file={usage}"], env), reader
+                    context, Launch([*argv, f"--usage-output-file={usage}"], env), reader
                 )
             finally:
                 reader.read_usage(contents(usage))
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
         argv = [*self.command, "--no-auto-update", f"--resume={job.thread.conversation_id}"]
         model = [f"--model={job.model}"] if job.model else []
-        return Launch([*argv, *model], self._provider_env(job.provider, site))
+        return Launch([*argv, *model], self._provider_env(job.provider, context))
 
-    def session_file(self, site: Site) -> SessionFile:
-        return SessionFile(_own_folder(site), "session-state/{}/events.jsonl".format)
+    def session_file(self, context: ExecContext) -> SessionFile:
+        return SessionFile(_own_folder(context), "session-state/{}/events.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
     transcribe = staticmethod(transcribe)
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
-        if site.env.get(_BASE_URL):
+    async def is_authenticated(self, context: ExecContext) -> bool:
+        if context.env.get(_BASE_URL):
             return True
-        if token := next(filter(None, map(site.env.get, _TOKENS)), None):
+        if token := next(filter(None, map(context.env.get, _TOKENS)), None):
             return not token.startswith("ghp_")  # It refuses a classic token, and tries no other.
         # It has no status command, but refuses to open a session without a login.
         argv = [*self.command, *_ALWAYS, "--disable-builtin-mcps", "--acp"]
-        return await opens_session(self, site, argv)
+        return await opens_session(self, context, argv)
 
-    async def models(self, site: Site) -> Sequence[str]:
-        listed = _MODEL_LIST.search((await ask(site, [*self.command, "help", "config"])).text)
+    async def models(self, context: ExecContext) -> Sequence[str]:
+        listed = _MODEL_LIST.search((await ask(context, [*self.command, "help", "config"])).text)
         return re.findall(r'"(.*)"', listed[1]) if listed else ()
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
-        return [_own_folder(site) / "config.json", user_home(site) / ".config/gh/hosts.yml"]
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
+        return [_own_folder(context) / "config.json", user_home(context) / ".config/gh/hosts.yml"]
 
-    def _provider_env(self, provider: str | None, site: Site) -> dict[str, str | None]:
+    def _provider_env(self, provider: str | None, context: ExecContext) -> dict[str, str | None]:
         if provider is None:
             return {}
         if provider == "github":
@@ -106,18 +106,18 @@ class Copilot(ProgramAdapter):
         if provider not in _OWN_PROVIDERS:
             known = ", ".join(("github", *_OWN_PROVIDERS))
             raise self.unsupported(f"it has no provider `{provider}`, only {known}")
-        if not site.env.get(_BASE_URL):
+        if not context.env.get(_BASE_URL):
             raise self.unsupported(
                 f"provider `{provider}` needs {_BASE_URL} in `env` under [agents.copilot]"
             )
         return {"COPILOT_PROVIDER_TYPE": provider}
 
 
-def _own_folder(site: Site) -> Path:
-    return Path(site.env.get("COPILOT_HOME") or user_home(site) / ".copilot")
+def _own_folder(context: ExecContext) -> Path:
+    return Path(context.env.get("COPILOT_HOME") or user_home(context) / ".copilot")
 
 
-def _confinement(access: Access, site: Site) -> list[str]:
+def _confinement(access: Access, context: ExecContext) -> list[str]:
     """A denial outranks every saved approval."""
     if access == "full":
         return ["--allow-all"]
@@ -126,6 +126,6 @@ def _confinement(access: Access, site: Site) -> list[str]:
         return [*flags, f"--available-tools={','.join(_READ_TOOLS)}", "--deny-tool=write"]
     flags += [f"--available-tools={','.join(_EDIT_TOOLS)}", "--allow-tool=write"]
     # A relative pattern would also match the folders above. Its syntax has no escapes.
-    folder = re.sub(r"[^\w/.-]+", "*", os.path.realpath(site.cwd).rstrip("/"))
+    folder = re.sub(r"[^\w/.-]+", "*", os.path.realpath(context.cwd).rstrip("/"))
     guarded = (f"{folder}/{name}{below}" for name in CONFIGURATION_NAMES for below in ("", "/**"))
     return flags + [f"--deny-tool=write({pattern})" for pattern in guarded]

@@ -5,7 +5,7 @@ from typing import Any
 
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json, Payload, inventory
 from creche.protocol.host.sessions import Moment, Verdict
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(
@@ -45,7 +45,7 @@ class Copilot(Dialect):
         _TOOLS,
         "observed",
     )
-    default_manners = Manners(
+    default_behaviour = HostBehaviour(
         "creche-",
         max_reason_chars=18_000,  # It moves a tool's result of 20 KB to a file.
         block_cap=8,

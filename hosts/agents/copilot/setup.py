@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import (
@@ -87,7 +87,7 @@ class CopilotSetup(Setup):
         names = ("settings.local.json", "settings.json")
         return [*(project / name for name in names), user / "settings.json", user / "config.json"]
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":
             return []
         trusted = Draft().document(_folder(target.user) / "config.json").get(("trustedFolders",))

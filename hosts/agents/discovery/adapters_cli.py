@@ -5,7 +5,7 @@ from collections.abc import Container
 import msgspec
 
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.registry import find_dialect
 from creche.protocol.journal.parties import AgentInfo
@@ -28,9 +28,9 @@ class _Entry(msgspec.Struct, frozen=True):  # One agent in the report.
     auth: _Auth = _Auth()
 
 
-async def ask_adapters_cli(site: Site, known: Container[str]) -> tuple[AgentInfo, ...]:
+async def ask_adapters_cli(context: ExecContext, known: Container[str]) -> tuple[AgentInfo, ...]:
     try:
-        output = await ask(site, ["adapters", "doctor", "--json"])
+        output = await ask(context, ["adapters", "doctor", "--json"])
     except OSError:
         return ()
     agents = read_report(bytes(output.stdout), known)

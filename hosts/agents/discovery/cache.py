@@ -13,10 +13,10 @@ import trio
 from creche.actors.adapter.interface import Adapter
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, login_variables
-from creche.hosts.agents.discovery.probe import probe_site
+from creche.hosts.agents.discovery.probe import probe_context
 from creche.protocol.journal.parties import AgentInfo
 
 FRESH_S = 60
@@ -36,11 +36,11 @@ class _Entry(msgspec.Struct, frozen=True):  # The contents of one file of the ca
         return since <= self.at <= time.time() and not (was_hurried and timeout_s > self.timeout_s)
 
 
-def cache_key(adapters: Mapping[str, Adapter], site: Site, settings: Settings) -> str:
+def cache_key(adapters: Mapping[str, Adapter], context: ExecContext, settings: Settings) -> str:
     """A digest of what can change the probes' results, and of nothing that varies by session."""
-    facts: list[object] = [site.cwd, settings.agents]
+    facts: list[object] = [context.cwd, settings.agents]
     for name, adapter in adapters.items():
-        there = probe_site(site, settings, name)
+        there = probe_context(context, settings, name)
         facts += [name, there.env.get("PATH"), login_variables(there.env)]
         if isinstance(adapter, ProgramAdapter):
             facts.append(_stamp(adapter.locate(there) or ""))

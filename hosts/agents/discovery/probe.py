@@ -7,28 +7,28 @@ import trio
 
 from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
 from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.journal.parties import AgentInfo, ProbeStatus
 
 
-def probe_site(site: Site, settings: Settings, agent: str) -> Site:
-    """The site as a dispatch to `agent` would have it. Our hooks stay out of a probe, too."""
-    env = {**site.env, **settings.added_env(site.cwd, agent), **DISPATCHED}
-    return Site(site.cwd, env, site.spawner)
+def probe_context(context: ExecContext, settings: Settings, agent: str) -> ExecContext:
+    """The context as a dispatch to `agent` would have it. Our hooks stay out of a probe, too."""
+    env = {**context.env, **settings.added_env(context.cwd, agent), **DISPATCHED}
+    return ExecContext(context.cwd, env, context.spawner)
 
 
 async def probe_all(
-    adapters: Mapping[str, Adapter], site: Site, settings: Settings, timeout_s: float
+    adapters: Mapping[str, Adapter], context: ExecContext, settings: Settings, timeout_s: float
 ) -> tuple[AgentInfo, ...]:
     deadline = trio.current_time() + timeout_s
     late = f"It did not answer within {timeout_s:g} s. Check that it starts, or allow more time."
     found = {name: _failed(adapter, "timeout", late) for name, adapter in adapters.items()}
 
     async def probe(name: str, adapter: Adapter) -> None:
-        found[name] = await _probe(adapter, probe_site(site, settings, name))
+        found[name] = await _probe(adapter, probe_context(context, settings, name))
 
     with trio.move_on_at(deadline):
         try:
@@ -42,14 +42,15 @@ async def probe_all(
     broken = tuple(agent for agent in found.values() if agent.probe_status != "not_installed")
     with trio.move_on_at(deadline):
         return (
-            await ask_adapters_cli(replace(site, env={**site.env, **DISPATCHED}), adapters) + broken
+            await ask_adapters_cli(replace(context, env={**context.env, **DISPATCHED}), adapters)
+            + broken
         )
     return broken
 
 
-async def _probe(adapter: Adapter, site: Site) -> AgentInfo:
+async def _probe(adapter: Adapter, context: ExecContext) -> AgentInfo:
     try:
-        info = await adapter.probe(site)
+        info = await adapter.probe(context)
         if not isinstance(info, AgentInfo):
             raise TypeError("a probe must return an AgentInfo")
     except AgentError as error:

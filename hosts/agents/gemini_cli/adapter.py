@@ -9,7 +9,7 @@ import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,
@@ -67,51 +67,51 @@ class GeminiCli(ProgramAdapter):
     how_to_install = "Run `npm install -g @google/gemini-cli`"
     how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         if job.provider not in (None, "google"):
             raise self.unsupported(f"it has no provider `{job.provider}`, only google")
         if job.effort:
             raise self.unsupported("it has no choice of `effort`")
-        text = await trio.to_thread.run_sync(as_plain_text, job.prompt, site.cwd)
+        text = await trio.to_thread.run_sync(as_plain_text, job.prompt, context.cwd)
         if len(prompt := text.encode()) > _MAX_PROMPT_BYTES:
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
         reader.session_file = SessionFile(
-            _config_folder(site), lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl"
+            _config_folder(context), lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl"
         )
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
-            env |= preloading(_BLOCKING_OUTPUT, scratch, site)
+            env |= preloading(_BLOCKING_OUTPUT, scratch, context)
             policy = Path(scratch, "policy.toml")
             policy.write_text(_policy(job.access))
             argv = [*self.command, "--output-format=stream-json", "--skip-trust", *_options(job)]
             # A machine's own admin policy displaces ours, and `--policy` displaces the user's.
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
-            argv.append(f"--policy={_config_folder(site) / 'policies'}")
-            await self.follow(site, Launch(argv, env), reader)
+            argv.append(f"--policy={_config_folder(context) / 'policies'}")
+            await self.follow(context, Launch(argv, env), reader)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)
 
     transcribe = staticmethod(transcribe)
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
+    async def is_authenticated(self, context: ExecContext) -> bool:
         # It has no status command, and what comes nearest is slow and may call a model.
-        folder = _config_folder(site)
-        keys = {name for name in _KEYS if site.env.get(name)}
-        for file in _dotenv_files(site):
+        folder = _config_folder(context)
+        keys = {name for name in _KEYS if context.env.get(name)}
+        for file in _dotenv_files(context):
             keys.update(name.decode() for name in _DOTENV_NAME.findall(contents(file)))
         chosen = _AUTH_SETTING.search(contents(folder / "settings.json"))
-        implied = (kind for name, kind in _AUTH_SWITCHES.items() if site.env.get(name) == "true")
+        implied = (kind for name, kind in _AUTH_SWITCHES.items() if context.env.get(name) == "true")
         match chosen[1].decode() if chosen else next(implied, None):
             case None:
-                return "GEMINI_API_KEY" in keys and not site.env.get("GOOGLE_GEMINI_BASE_URL")
+                return "GEMINI_API_KEY" in keys and not context.env.get("GOOGLE_GEMINI_BASE_URL")
             case "gemini-api-key":
-                return "GEMINI_API_KEY" in keys or await self._has_stored_key(site)
+                return "GEMINI_API_KEY" in keys or await self._has_stored_key(context)
             case "vertex-ai":
                 return bool(keys & {"GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"})
             case "oauth-personal":
@@ -121,19 +121,19 @@ class GeminiCli(ProgramAdapter):
             case _:
                 return True
 
-    async def models(self, site: Site) -> Sequence[str]:
+    async def models(self, context: ExecContext) -> Sequence[str]:
         argv = [*self.command, "models", "list", "--output-format=json"]
-        output = await ask(site, argv, env=_ONE_PROCESS)
+        output = await ask(context, argv, env=_ONE_PROCESS)
         return [model.id for model in decoded(output.stdout, list[_Model]) or ()]
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
         names = ("settings.json", "oauth_creds.json", "google_accounts.json")
-        return [*(_config_folder(site) / name for name in names), *_dotenv_files(site)]
+        return [*(_config_folder(context) / name for name in names), *_dotenv_files(context)]
 
-    async def _has_stored_key(self, site: Site) -> bool:
+    async def _has_stored_key(self, context: ExecContext) -> bool:
         """Only Gemini can see into the keychain. With no sessions to sum up, it calls no model."""
         with scratch_folder() as empty:
-            nowhere = Site(empty, site.env, site.spawner)
+            nowhere = ExecContext(empty, context.env, context.spawner)
             output = await ask(nowhere, [*self.command, "--list-sessions"], env=_ONE_PROCESS)
         return output.exit.code == 0
 
@@ -180,10 +180,10 @@ def _denial(**match: object) -> str:
     return "[[rule]]\n" + "".join(lines)
 
 
-def _config_folder(site: Site) -> Path:
-    return Path(site.env.get("GEMINI_CLI_HOME") or user_home(site), ".gemini")
+def _config_folder(context: ExecContext) -> Path:
+    return Path(context.env.get("GEMINI_CLI_HOME") or user_home(context), ".gemini")
 
 
-def _dotenv_files(site: Site) -> list[Path]:
-    folders = [Path(site.cwd), *Path(site.cwd).parents, _config_folder(site).parent]
+def _dotenv_files(context: ExecContext) -> list[Path]:
+    folders = [Path(context.cwd), *Path(context.cwd).parents, _config_folder(context).parent]
     return [folder / name for folder in folders for name in (".gemini/.env", ".env")]

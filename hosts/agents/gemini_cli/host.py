@@ -12,7 +12,7 @@ from creche.hosts.agents.base.host.dialect import (
     text_or_none,
 )
 from creche.protocol.host.sessions import Moment, Verdict
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 # Gemini CLI tells an MCP server nothing of the session, so the hook adds this argument.
@@ -47,7 +47,9 @@ class GeminiCli(Dialect):
         "observed",
     )
     # It takes a fifth call in a row for a loop, and ends the turn with no hook.
-    default_manners = Manners("mcp_creche_", max_reason_chars=30_000, wait_s=240, max_waits=3)
+    default_behaviour = HostBehaviour(
+        "mcp_creche_", max_reason_chars=30_000, wait_s=240, max_waits=3
+    )
     events = {
         "stop": "AfterAgent",
         "tool": "BeforeTool",

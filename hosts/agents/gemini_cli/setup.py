@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, Hooks, OwnFile, Rules
@@ -67,7 +67,7 @@ class GeminiCliSetup(Setup):
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         [settings] = self.hook_files(target)
-        prefix = self.dialect.default_manners.tool_prefix
+        prefix = self.dialect.default_behaviour.tool_prefix
         # It keeps a variable that looks secret from a server, unless the settings name it.
         server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
         return [
@@ -100,7 +100,7 @@ class GeminiCliSetup(Setup):
             user.with_name("mcp-server-enablement.json"),
         ]
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         [user] = self.hook_files(target.user)
         if not _is_trusted(target, user):
             return [

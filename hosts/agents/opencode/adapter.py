@@ -9,7 +9,7 @@ import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.lines import decoded
@@ -39,53 +39,58 @@ class OpenCode(ProgramAdapter):
     how_to_install = "Run `npm install -g opencode-ai`"
     how_to_log_in = "Run `opencode auth login`, or set a provider's key, such as ANTHROPIC_API_KEY"
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         argv = [*self.command, *_HEADLESS, *self._choices(job)]
         if job.effort:
             argv.append(f"--variant={job.effort}")
-        if job.access != "full" and (plugin := settings.project_plugin(site)):
+        if job.access != "full" and (plugin := settings.project_plugin(context)):
             problem = f"it would run the project's plugin or provider, in {plugin}, with no limits"
             raise self.unsupported(f"{problem}. That needs `full` access")
-        if not (job.model or await self.is_authenticated(site)):
+        if not (job.model or await self.is_authenticated(context)):
             problem = "it would send the task to one of its free models, and no `model` names one"
             raise self.error(Fault("not_authenticated", problem))
         reader = OpenCodeReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
         # It believes PWD rather than the folder that it is started in.
-        env = script_env(job.access, site.cwd) | {"PWD": site.cwd, "CRECHE_EFFORT": job.effort}
+        env = script_env(job.access, context.cwd) | {
+            "PWD": context.cwd,
+            "CRECHE_EFFORT": job.effort,
+        }
         with scratch_folder() as scratch:
             if job.access == "full":
-                env |= settings.unconfined(site)
+                env |= settings.unconfined(context)
             else:
-                env |= await trio.to_thread.run_sync(settings.confined, site, scratch)
-            await self.follow(site, Launch(argv, env), reader)
+                env |= await trio.to_thread.run_sync(settings.confined, context, scratch)
+            await self.follow(context, Launch(argv, env), reader)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
-        return Launch([*self.command, *self._choices(job)], {"PWD": site.cwd})
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
+        return Launch([*self.command, *self._choices(job)], {"PWD": context.cwd})
 
-    async def remembers(self, thread: Thread, text: str, site: Site) -> bool:
-        database = _data_folder(site) / (site.env.get("OPENCODE_DB") or "opencode.db")
+    async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
+        database = _data_folder(context) / (context.env.get("OPENCODE_DB") or "opencode.db")
         return await trio.to_thread.run_sync(_has_text, database, thread.conversation_id, text)
 
     transcribe = staticmethod(transcribe)
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
+    async def is_authenticated(self, context: ExecContext) -> bool:
         # Asking it takes seconds. Its free models need no login, but nobody has chosen them.
         return bool(
-            decoded(contents(_logins(site)), dict)
-            or any(site.env.get(f"{vendor}_API_KEY") for vendor in _VENDORS)
-            or any(layer.get("provider") or layer.get("model") for layer in settings.layers(site))
+            decoded(contents(_logins(context)), dict)
+            or any(context.env.get(f"{vendor}_API_KEY") for vendor in _VENDORS)
+            or any(
+                layer.get("provider") or layer.get("model") for layer in settings.layers(context)
+            )
         )
 
-    async def models(self, site: Site) -> Sequence[str]:
-        providers = own_settings.merged(*settings.layers(site)).get("provider", {})
+    async def models(self, context: ExecContext) -> Sequence[str]:
+        providers = own_settings.merged(*settings.layers(context)).get("provider", {})
         return [f"{name}/{m}" for name, entry in providers.items() for m in entry.get("models", ())]
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
-        return [_logins(site), *settings.user_files(site)]
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
+        return [_logins(context), *settings.user_files(context)]
 
     def _choices(self, job: AgentJob) -> list[str]:
         flags = [f"--session={job.thread.conversation_id}"] if job.thread else []
@@ -96,12 +101,12 @@ class OpenCode(ProgramAdapter):
         return [*flags, f"--model={'/'.join(filter(None, (job.provider, job.model)))}"]
 
 
-def _data_folder(site: Site) -> Path:
-    return settings.own_folder(site, "DATA", ".local/share")
+def _data_folder(context: ExecContext) -> Path:
+    return settings.own_folder(context, "DATA", ".local/share")
 
 
-def _logins(site: Site) -> Path:
-    return _data_folder(site) / "auth.json"
+def _logins(context: ExecContext) -> Path:
+    return _data_folder(context) / "auth.json"
 
 
 def _has_text(database: Path, session_id: str, text: str) -> bool:

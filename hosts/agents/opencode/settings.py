@@ -10,7 +10,7 @@ import os
 import re
 from pathlib import Path
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.program import user_home
 from creche.hosts.agents.base.host.dialect import Json
@@ -27,27 +27,31 @@ _OWN_CODE = re.compile(r'"npm": "(?!(@ai-sdk/[\w-]+|@openrouter/ai-sdk-provider)
 _RELATIVE_FILE = re.compile(r"\{file:(?!/|~/)")
 
 
-def own_folder(site: Site, kind: str = "CONFIG", usual: str = ".config") -> Path:
-    return Path(site.env.get(f"XDG_{kind}_HOME") or user_home(site) / usual, "opencode")
+def own_folder(context: ExecContext, kind: str = "CONFIG", usual: str = ".config") -> Path:
+    return Path(context.env.get(f"XDG_{kind}_HOME") or user_home(context) / usual, "opencode")
 
 
-def user_files(site: Site) -> list[Path]:
-    files = [own_folder(site) / name for name in ("config.json", *_NAMES)]
-    return files + [Path(site.cwd, file) for file in [site.env.get("OPENCODE_CONFIG")] if file]
+def user_files(context: ExecContext) -> list[Path]:
+    files = [own_folder(context) / name for name in ("config.json", *_NAMES)]
+    return files + [
+        Path(context.cwd, file) for file in [context.env.get("OPENCODE_CONFIG")] if file
+    ]
 
 
-def layers(site: Site) -> list[Json]:
+def layers(context: ExecContext) -> list[Json]:
     """The person's and the project's, from the weakest."""
-    project = own_settings.project_folders(site.cwd)
-    folders = [*project, *(folder / ".opencode" for folder in [*project[::-1], user_home(site)])]
-    folders += [Path(site.cwd, there) for there in [site.env.get("OPENCODE_CONFIG_DIR")] if there]
-    files = [*user_files(site), *(folder / name for folder in folders for name in _NAMES)]
-    return [*map(_read, files), _inline(site)]
+    project = own_settings.project_folders(context.cwd)
+    folders = [*project, *(folder / ".opencode" for folder in [*project[::-1], user_home(context)])]
+    folders += [
+        Path(context.cwd, there) for there in [context.env.get("OPENCODE_CONFIG_DIR")] if there
+    ]
+    files = [*user_files(context), *(folder / name for folder in folders for name in _NAMES)]
+    return [*map(_read, files), _inline(context)]
 
 
-def project_plugin(site: Site) -> Path | None:
+def project_plugin(context: ExecContext) -> Path | None:
     """Where a project names or keeps one, or a provider's own code. No switch stops those."""
-    for folder in own_settings.project_folders(site.cwd):
+    for folder in own_settings.project_folders(context.cwd):
         own = folder / ".opencode"
         for file in (place / name for place in (folder, own) for name in _NAMES):
             settings = _read(file)
@@ -61,18 +65,18 @@ def project_plugin(site: Site) -> Path | None:
     return None
 
 
-def unconfined(site: Site) -> dict[str, str | None]:
+def unconfined(context: ExecContext) -> dict[str, str | None]:
     """The environment that adds our plugin to the person's settings."""
-    inline = _inline(site)
+    inline = _inline(context)
     return {_INLINE: json.dumps(inline | {"plugin": [*(inline.get("plugin") or ()), _PLUGIN]})}
 
 
-def confined(site: Site, scratch: str) -> dict[str, str | None]:
+def confined(context: ExecContext, scratch: str) -> dict[str, str | None]:
     """The environment in which it has no other settings than those written to `scratch`."""
-    found = layers(site)
+    found = layers(context)
     whole = own_settings.merged(*found)
     settings = {key: whole[key] for key in _KEPT if key in whole} | {
-        "instructions": _instructions(found, site),
+        "instructions": _instructions(found, context),
         "plugin": [_PLUGIN],
         "default_agent": "creche-plugin-did-not-load",  # Only the plugin takes this away.
     }
@@ -96,14 +100,14 @@ def _read(file: Path) -> Json:
     return own_settings.parse(text, str(file))
 
 
-def _inline(site: Site) -> Json:
-    return own_settings.parse(site.env.get(_INLINE, ""), _INLINE)
+def _inline(context: ExecContext) -> Json:
+    return own_settings.parse(context.env.get(_INLINE, ""), _INLINE)
 
 
-def _instructions(found: list[Json], site: Site) -> list[str]:
+def _instructions(found: list[Json], context: ExecContext) -> list[str]:
     """Without its settings it would not look for these files either."""
-    project, home = own_settings.project_folders(site.cwd), user_home(site)
-    personal = [own_folder(site) / "AGENTS.md", home / ".claude/CLAUDE.md"]
+    project, home = own_settings.project_folders(context.cwd), user_home(context)
+    personal = [own_folder(context) / "AGENTS.md", home / ".claude/CLAUDE.md"]
     usual = (_matches(name, project) for name in ("AGENTS.md", "CLAUDE.md"))
     files = [str(file) for file in personal if file.is_file()][:1] + next(filter(None, usual), [])
     for entry in (str(entry) for layer in found for entry in layer.get("instructions") or ()):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder, user_home
@@ -39,70 +39,70 @@ class Pi(ProgramAdapter):
     how_to_install = "Run `npm install -g @earendil-works/pi-coding-agent`"
     how_to_log_in = "Run `pi` and type /login, or set a provider's key, such as ANTHROPIC_API_KEY"
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
-        argv = [*self.command, "--mode", "json", *self._confinement(job.access, site)]
-        argv += self._choices(job, site)
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
+        argv = [*self.command, "--mode", "json", *self._confinement(job.access, context)]
+        argv += self._choices(job, context)
         if job.access != "full" and not job.model:
-            argv += _usual_model(site)
+            argv += _usual_model(context)
         reader = PiReader(self.name, job, report)
         # Otherwise a prompt that starts with a slash may run a command or expand a template.
         reader.unsent.append(
             ("Task:\n" * job.prompt.lstrip().startswith("/") + job.prompt).encode()
         )
-        reader.session_file = self.session_file(site)
+        reader.session_file = self.session_file(context)
         if job.thread and not any(
-            _sessions(site).glob(_named(glob.escape(reader.conversation_id)))
+            _sessions(context).glob(_named(glob.escape(reader.conversation_id)))
         ):
             # It would begin a new one under that id.
-            problem = f"it has no conversation {reader.conversation_id} in {site.cwd}"
+            problem = f"it has no conversation {reader.conversation_id} in {context.cwd}"
             raise self.error(Fault("crashed", problem))
-        await self.follow(site, Launch(argv, script_env(job.access, site.cwd)), reader)
+        await self.follow(context, Launch(argv, script_env(job.access, context.cwd)), reader)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
-        return Launch([*self.command, *self._choices(job, site)])
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
+        return Launch([*self.command, *self._choices(job, context)])
 
-    def session_file(self, site: Site) -> SessionFile:
-        return SessionFile(_sessions(site), _named)
+    def session_file(self, context: ExecContext) -> SessionFile:
+        return SessionFile(_sessions(context), _named)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
     transcribe = staticmethod(transcribe)
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
-        has_key = any(provider.get("apiKey") for provider in _providers(site).values())
-        if has_key or own_settings.read(_own_folder(site) / "auth.json"):
+    async def is_authenticated(self, context: ExecContext) -> bool:
+        has_key = any(provider.get("apiKey") for provider in _providers(context).values())
+        if has_key or own_settings.read(_own_folder(context) / "auth.json"):
             return True
         # Only it knows which variables hold a key. It lists the models that it has one for.
         with scratch_folder() as empty:
             argv = [*self.command, *_BARE, "--offline", "--list-models"]
-            return bool(_MODEL_ROW.search((await ask(replace(site, cwd=empty), argv)).text))
+            return bool(_MODEL_ROW.search((await ask(replace(context, cwd=empty), argv)).text))
 
-    async def models(self, site: Site) -> Sequence[str]:
-        own = _providers(site).items()
+    async def models(self, context: ExecContext) -> Sequence[str]:
+        own = _providers(context).items()
         return [f"{name}/{m['id']}" for name, provider in own for m in provider.get("models", ())]
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
-        return [_own_folder(site) / name for name in ("auth.json", "models.json")]
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
+        return [_own_folder(context) / name for name in ("auth.json", "models.json")]
 
-    def _confinement(self, access: Access, site: Site) -> list[str]:
+    def _confinement(self, access: Access, context: ExecContext) -> list[str]:
         if access == "full":
             return ["--exclude-tools", "mcp__creche__*"]
-        old, new = (Path(site.cwd, ".pi", name) for name in ("commands", "prompts"))
+        old, new = (Path(context.cwd, ".pi", name) for name in ("commands", "prompts"))
         if old.exists() and not new.exists():
             raise self.unsupported(f"it would rename {old} to {new} as it starts. Do that first")
         if access == "read":
             return [*_BARE, "--tools", ",".join(_READ_TOOLS)]
         return [*_BARE, "--tools", ",".join(_EDIT_TOOLS), "--extension", str(_GUARD)]
 
-    def _choices(self, job: AgentJob, site: Site) -> list[str]:
+    def _choices(self, job: AgentJob, context: ExecContext) -> list[str]:
         if job.effort not in (None, *_EFFORTS):  # It would only warn.
             raise self.unsupported(f"it has no effort `{job.effort}`, only {', '.join(_EFFORTS)}")
         if job.provider and not job.model:
             raise self.unsupported("it takes a `provider` only with a `model`")
         options = {
-            "--session-dir": str(_sessions(site)),
+            "--session-dir": str(_sessions(context)),
             "--session-id": job.thread and job.thread.conversation_id,
             "--provider": job.provider,
             "--model": job.model,
@@ -111,29 +111,29 @@ class Pi(ProgramAdapter):
         return [word for flag, value in options.items() if value for word in (flag, value)]
 
 
-def _usual_model(site: Site) -> list[str]:
+def _usual_model(context: ExecContext) -> list[str]:
     """Named, since it takes any other if this one needs the project's trust or an extension."""
-    folders = (_own_folder(site), Path(site.cwd, ".pi"))
+    folders = (_own_folder(context), Path(context.cwd, ".pi"))
     match own_settings.merged(*(own_settings.read(folder / "settings.json") for folder in folders)):
         case {"defaultProvider": str(provider), "defaultModel": str(model)}:
             return ["--provider", provider, "--model", model]
     return []
 
 
-def _providers(site: Site) -> Json:
+def _providers(context: ExecContext) -> Json:
     """Those that the person has added or changed."""
-    return dict(own_settings.read(_own_folder(site) / "models.json").get("providers", {}))
+    return dict(own_settings.read(_own_folder(context) / "models.json").get("providers", {}))
 
 
-def _own_folder(site: Site) -> Path:
-    chosen = site.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    return user_home(site) / chosen[2:] if chosen.startswith("~/") else Path(site.cwd, chosen)
+def _own_folder(context: ExecContext) -> Path:
+    chosen = context.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
+    return user_home(context) / chosen[2:] if chosen.startswith("~/") else Path(context.cwd, chosen)
 
 
-def _sessions(site: Site) -> Path:
+def _sessions(context: ExecContext) -> Path:
     """Its usual place for them. Its settings could move that into the project."""
-    name = re.sub(r"[/\\:]", "-", os.path.realpath(site.cwd).removeprefix("/"))
-    return _own_folder(site) / "sessions" / f"--{name}--"
+    name = re.sub(r"[/\\:]", "-", os.path.realpath(context.cwd).removeprefix("/"))
+    return _own_folder(context) / "sessions" / f"--{name}--"
 
 
 def _named(conversation_id: str) -> str:

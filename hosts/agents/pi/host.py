@@ -5,7 +5,7 @@ from typing import Any
 
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, inventory, text_or_none
 from creche.protocol.host.sessions import Moment
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 _TOOLS = inventory(
@@ -21,7 +21,7 @@ class Pi(Dialect):
     """Its events, its environment and its MCP calls."""
 
     host = Host("pi", "pi", ("file-edit", "bash", "mcp"), _TOOLS, "observed")
-    default_manners = Manners("mcp__creche__", max_reason_chars=40_000)
+    default_behaviour = HostBehaviour("mcp__creche__", max_reason_chars=40_000)
     events = {
         "stop": "agent_end",
         "tool": "tool_call",

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, OwnFile, StatusLine
 from creche.hosts.agents.base.install.draft import Draft
@@ -50,7 +50,7 @@ class PiSetup(Setup):
         folder = [_TRUST_FOLDER] if target.scope == "project" else []
         return [*folder, "None for tools: pi never asks, so its model can call `run_start` freely."]
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         user, project = target.user, target.in_project
         is_trusted = _is_trusted(user)
         if target.scope == "project" and not is_trusted:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import Launch
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,
@@ -74,58 +74,62 @@ class QwenCode(ProgramAdapter):
         "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"
     )
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         argv = [
             *self.command,
             *_HEADLESS,
             *self._choices(job),
-            *self._confinement(job.access, site),
+            *self._confinement(job.access, context),
         ]
-        reader = QwenCodeReader(self.name, job, report, site.cwd)
-        reader.session_file = self.session_file(site)
-        reader.output_limits = _output_limits(site)
+        reader = QwenCodeReader(self.name, job, report, context.cwd)
+        reader.session_file = self.session_file(context)
+        reader.output_limits = _output_limits(context)
         with scratch_folder() as scratch:
-            env = _ONE_PROCESS | _place_of_sessions(site)
+            env = _ONE_PROCESS | _place_of_sessions(context)
             if job.access == "full":
-                env |= _without_our_server(site, scratch)
+                env |= _without_our_server(context, scratch)
             else:
-                env |= preloading(_KEEP_SETTINGS, scratch, site)
+                env |= preloading(_KEEP_SETTINGS, scratch, context)
                 argv.append("--no-openai-logging")  # It would log into the project,
                 env["QWEN_TELEMETRY_OUTFILE"] = ""  # and append to any file that a setting names.
-            await self.follow(site, Launch(argv, env), reader)
+            await self.follow(context, Launch(argv, env), reader)
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch:
-        return Launch([*self.command, *self._choices(job)], _place_of_sessions(site))
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
+        return Launch([*self.command, *self._choices(job)], _place_of_sessions(context))
 
-    def session_file(self, site: Site) -> SessionFile:
-        return SessionFile(_runtime_folder(site), "projects/*/chats/{}.jsonl".format)
+    def session_file(self, context: ExecContext) -> SessionFile:
+        return SessionFile(_runtime_folder(context), "projects/*/chats/{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
     transcribe = staticmethod(transcribe)
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
 
-    async def is_authenticated(self, site: Site) -> bool:
+    async def is_authenticated(self, context: ExecContext) -> bool:
         # It has no status command, and takes seconds to start.
-        settings = own_settings.merged(*_layers(site))
-        names = {name for name, value in {**settings.get("env", {}), **site.env}.items() if value}
-        for file in _dotenv_files(site):
+        settings = own_settings.merged(*_layers(context))
+        names = {
+            name for name, value in {**settings.get("env", {}), **context.env}.items() if value
+        }
+        for file in _dotenv_files(context):
             names.update(_DOTENV_NAME.findall(own_settings.text_of(file)))
         match settings.get("security", {}).get("auth"):
             case {"selectedType": "qwen-oauth"}:
-                return (_own_folder(site) / "oauth_creds.json").exists()
+                return (_own_folder(context) / "oauth_creds.json").exists()
             case {"selectedType": str(kind)} as auth:
                 keys = {_KEYS.get(kind), *(model.get("envKey") for model in _models(settings))}
                 return bool(auth.get("apiKey") or keys & names)
         # A key alone may be another agent's. It takes one only with the name of a model.
         return any({key, key.replace("API_KEY", "MODEL")} <= names for key in _KEYS.values())
 
-    async def models(self, site: Site) -> Sequence[str]:
-        return [model["id"] for model in _models(own_settings.merged(*_layers(site)))]
+    async def models(self, context: ExecContext) -> Sequence[str]:
+        return [model["id"] for model in _models(own_settings.merged(*_layers(context)))]
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
-        return [_own_folder(site) / name for name in ("settings.json", "oauth_creds.json", ".env")]
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
+        return [
+            _own_folder(context) / name for name in ("settings.json", "oauth_creds.json", ".env")
+        ]
 
     def _choices(self, job: AgentJob) -> list[str]:
         if job.provider not in (None, *_PROVIDERS):
@@ -135,35 +139,35 @@ class QwenCode(ProgramAdapter):
         options = {"model": job.model, "auth-type": job.provider, "resume": resume}
         return [f"--{name}={value}" for name, value in options.items() if value]
 
-    def _confinement(self, access: Access, site: Site) -> list[str]:
+    def _confinement(self, access: Access, context: ExecContext) -> list[str]:
         if access == "full":
             return ["--approval-mode=yolo", *_excluding(*_INTERACTIVE_TOOLS)]
-        denials = _denials(site)
+        denials = _denials(context)
         if broken := next((rule for rule in denials if "," in rule), None):
             raise self.unsupported(f"it would ignore the rule `{broken}`. Write it with no comma")
         if access == "read":
             denials += ["edit", "write_file", "notebook_edit"]
         else:  # It writes to the folders of its memory without asking.
-            own = {_own_folder(site), _runtime_folder(site), Path(site.cwd, ".qwen")}
+            own = {_own_folder(context), _runtime_folder(context), Path(context.cwd, ".qwen")}
             denials += [f"Edit(/{_as_pattern(folder)}/**)" for folder in sorted(own)]
         # Safe mode drops hooks, servers, extensions and what the settings allow. It also drops
         # what they deny, and the project's instructions, so those are passed on.
-        flags = ["--safe-mode", "--approval-mode=default", *_instructions(site)]
+        flags = ["--safe-mode", "--approval-mode=default", *_instructions(context)]
         return flags + _excluding(*_INTERACTIVE_TOOLS, *_UNCONFINED_TOOLS, *denials)
 
 
-def _without_our_server(site: Site, scratch: str) -> dict[str, str]:
+def _without_our_server(context: ExecContext, scratch: str) -> dict[str, str]:
     """No flag leaves one server out, but it joins the lists of all its layers of settings."""
-    defaults = _layers(site)[0]
+    defaults = _layers(context)[0]
     excluded = [*defaults.get("mcp", {}).get("excluded", ()), "creche"]
     file = Path(scratch, "defaults.json")
     file.write_text(json.dumps(own_settings.merged(defaults, {"mcp": {"excluded": excluded}})))
     return {_DEFAULTS: str(file)}
 
 
-def _place_of_sessions(site: Site) -> dict[str, str]:
+def _place_of_sessions(context: ExecContext) -> dict[str, str]:
     """This outranks a setting, which could put them in the project, where we would not look."""
-    return {"QWEN_RUNTIME_DIR": str(_runtime_folder(site))}
+    return {"QWEN_RUNTIME_DIR": str(_runtime_folder(context))}
 
 
 def _excluding(*rules: str) -> list[str]:
@@ -174,19 +178,19 @@ def _as_pattern(folder: Path) -> str:
     return re.sub(r"[^\w/.-]+", "*", os.path.realpath(folder))
 
 
-def _denials(site: Site) -> list[str]:
+def _denials(context: ExecContext) -> list[str]:
     """The rules of its settings, but for commands, of which it runs none."""
     rules = [
         str(rule)
-        for layer in _layers(site)
+        for layer in _layers(context)
         for section, key in (("permissions", "deny"), ("tools", "exclude"))
         for rule in layer.get(section, {}).get(key, ())
     ]
     return [rule for rule in rules if not rule.startswith(("Bash", "Shell", "run_shell_command"))]
 
 
-def _instructions(site: Site) -> list[str]:
-    folders = [_own_folder(site), *own_settings.project_folders(site.cwd)]
+def _instructions(context: ExecContext) -> list[str]:
+    folders = [_own_folder(context), *own_settings.project_folders(context.cwd)]
     files = [folder / name for folder in folders for name in ("QWEN.md", "AGENTS.md")]
     texts = {file: text for file in files if (text := own_settings.text_of(file))}
     whole = "\n\n".join(f"Instructions from {file}:\n{text}" for file, text in texts.items())
@@ -195,20 +199,22 @@ def _instructions(site: Site) -> list[str]:
     return [f"--append-system-prompt={whole}"] if whole else []
 
 
-def _output_limits(site: Site) -> set[int]:
+def _output_limits(context: ExecContext) -> set[int]:
     """Of any of its models."""
-    found = _OUTPUT_LIMIT.findall(json.dumps([*_layers(site), dict(site.env)]))
+    found = _OUTPUT_LIMIT.findall(json.dumps([*_layers(context), dict(context.env)]))
     return set(map(int, found)) - {0}
 
 
-def _layers(site: Site) -> list[Json]:
+def _layers(context: ExecContext) -> list[Json]:
     """From the weakest."""
     usual = (
         "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
     )
-    system = Path(site.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
-    files = [folder / "settings.json" for folder in (_own_folder(site), Path(site.cwd, ".qwen"))]
-    defaults = Path(site.env.get(_DEFAULTS) or system.with_name("system-defaults.json"))
+    system = Path(context.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
+    files = [
+        folder / "settings.json" for folder in (_own_folder(context), Path(context.cwd, ".qwen"))
+    ]
+    defaults = Path(context.env.get(_DEFAULTS) or system.with_name("system-defaults.json"))
     return [*map(own_settings.read, [defaults, *files, system])]
 
 
@@ -217,17 +223,17 @@ def _models(settings: Json) -> list[Json]:
     return [model for models in listed if isinstance(models, list) for model in models]
 
 
-def _own_folder(site: Site) -> Path:
-    return Path(site.env.get("QWEN_HOME") or user_home(site) / ".qwen")
+def _own_folder(context: ExecContext) -> Path:
+    return Path(context.env.get("QWEN_HOME") or user_home(context) / ".qwen")
 
 
-def _runtime_folder(site: Site) -> Path:
-    return Path(site.env.get("QWEN_RUNTIME_DIR") or _own_folder(site))
+def _runtime_folder(context: ExecContext) -> Path:
+    return Path(context.env.get("QWEN_RUNTIME_DIR") or _own_folder(context))
 
 
-def _dotenv_files(site: Site) -> list[Path]:
-    folders = [Path(site.cwd), *Path(site.cwd).parents, user_home(site)]
+def _dotenv_files(context: ExecContext) -> list[Path]:
+    folders = [Path(context.cwd), *Path(context.cwd).parents, user_home(context)]
     return [
-        _own_folder(site) / ".env",
+        _own_folder(context) / ".env",
         *(f / name for f in folders for name in (".qwen/.env", ".env")),
     ]

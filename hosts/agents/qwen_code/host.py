@@ -15,7 +15,7 @@ from creche.hosts.agents.base.host.dialect import (
     text_or_none,
 )
 from creche.protocol.host.sessions import Moment, Verdict
-from creche.protocol.journal.parties import Host, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
 # A call names no session, a hook cannot add to it, and the id in the server's environment is stale
@@ -50,7 +50,7 @@ class QwenCode(Dialect):
         _TOOLS,
         "observed",
     )
-    default_manners = Manners(
+    default_behaviour = HostBehaviour(
         "mcp__creche__",
         max_reason_chars=25_000,  # It moves a tool's result of 28,000 characters to a file.
         block_cap=DEFAULT_CAP - 1,
@@ -95,10 +95,10 @@ class QwenCode(Dialect):
         "QWEN_PROJECT_DIR",
     )
 
-    def manners(self, env: Env) -> Manners:
+    def behaviour(self, env: Env) -> HostBehaviour:
         given = env.get(CAP_VARIABLE, "").strip()
         cap = int(given) if given.isdecimal() else 0
-        return replace(self.default_manners, block_cap=min(cap or DEFAULT_CAP, _MAX_CAP) - 1)
+        return replace(self.default_behaviour, block_cap=min(cap or DEFAULT_CAP, _MAX_CAP) - 1)
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
         if moment == "prompt" and not payload.text("prompt"):

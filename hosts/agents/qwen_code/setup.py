@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine
@@ -60,7 +60,7 @@ class QwenCodeSetup(Setup):
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         settings = _settings(target)
-        prefix = self.dialect.default_manners.tool_prefix
+        prefix = self.dialect.default_behaviour.tool_prefix
         return [
             Hooks(settings, self.groups(launcher)),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
@@ -93,7 +93,7 @@ class QwenCodeSetup(Setup):
         defaults = Path(moved or system.with_name("system-defaults.json"))
         return [system, _settings(target.in_project), _settings(target.user), defaults]
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         for name in ("QWEN_CODE_SAFE_MODE", "QWEN_CODE_SIMPLE"):
             if target.env.get(name, "").lower() in ("1", "true", "yes", "on"):
                 return [SetupFault(f"{NO_HOOKS}, because of {name}", f"Unset {name}.")]

@@ -5,7 +5,7 @@ import re
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Launch, Output
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.failures import TOO_LONG, crash
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 
@@ -21,25 +21,25 @@ class CommandAgent(ProgramAdapter):
         self.name = self.display_name = name
         super().__init__(settings)
 
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None:
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         launch = Launch(self._argv(job))
         report.model = job.model
         output = Output(job.prompt.encode())
         try:
-            await self.talk(site, launch, output)
+            await self.talk(context, launch, output)
         finally:
             report.text = output.text.strip()
             report.left_running = output.exit.left_running
         if output.has_heard_enough:
             raise self.error(TOO_LONG)
         if output.exit.code:
-            raise self.error(crash(output.exit.code, output.stderr_tail, report.text), site)
+            raise self.error(crash(output.exit.code, output.stderr_tail, report.text), context)
 
     # Running an unknown program to ask it anything could start real work.
-    async def version(self, site: Site) -> None:
+    async def version(self, context: ExecContext) -> None:
         return None
 
-    async def is_authenticated(self, site: Site) -> bool:
+    async def is_authenticated(self, context: ExecContext) -> bool:
         return True
 
     def _argv(self, job: AgentJob) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import trio
 
 from creche.actors.system.exchange import Launch, Output, talk
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.host.dialect import Json
 
@@ -36,10 +36,10 @@ class Reply(NamedTuple):
     complaint: str  # The last line of its stderr.
 
 
-async def last_reply(site: Site, argv: Sequence[str], requests: Sequence[Json]) -> Reply:
+async def last_reply(context: ExecContext, argv: Sequence[str], requests: Sequence[Json]) -> Reply:
     """To some JSON-RPC requests."""
     exchange = _JsonRpc(requests)
     with contextlib.suppress(OSError), trio.move_on_after(TIMEOUT_S):
-        await talk(site, Launch(argv), exchange)
+        await talk(context, Launch(argv), exchange)
     said = exchange.stderr_tail.decode(errors="replace").strip()
     return Reply(exchange.result, said.rpartition("\n")[2])

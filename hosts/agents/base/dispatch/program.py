@@ -17,7 +17,7 @@ import trio
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.failures import (
     Fault,
     describe,
@@ -66,79 +66,79 @@ class ProgramAdapter(ABC):
         self.capabilities = tuple(settings.capabilities) or self.capabilities
 
     @abstractmethod
-    async def run(self, job: AgentJob, site: Site, report: AgentReport) -> None: ...
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None: ...
 
     @abstractmethod
-    async def is_authenticated(self, site: Site) -> bool: ...
+    async def is_authenticated(self, context: ExecContext) -> bool: ...
 
-    async def version(self, site: Site) -> str | None:
-        for folder in Path(self.locate(site) or "").resolve().parents[:3]:
+    async def version(self, context: ExecContext) -> str | None:
+        for folder in Path(self.locate(context) or "").resolve().parents[:3]:
             package = decoded(contents(folder / "package.json"), _Package)
             if package and package.name == self.npm_package:
                 return package.version
-        output = await ask(site, [*self.command, "--version"])
+        output = await ask(context, [*self.command, "--version"])
         if output.exit.code:
             raise self.error(Fault("crashed", f"`--version` exited with code {output.exit.code}"))
         found = re.search(r"\d+(\.\d+)+(-[\w.]*\w)?", output.text)
         return found[0] if found else None
 
-    async def models(self, site: Site) -> Sequence[str]:
+    async def models(self, context: ExecContext) -> Sequence[str]:
         return ()
 
-    def credential_files(self, site: Site) -> Sequence[Path]:
+    def credential_files(self, context: ExecContext) -> Sequence[Path]:
         """The files whose change makes a cached probe stale."""
         return ()
 
-    def account(self, site: Site) -> object:
+    def account(self, context: ExecContext) -> object:
         """Equal for calls that share their usage limits, though they come from other sessions."""
-        return login_variables(site.env), [
-            *filter(None, map(contents, self.credential_files(site)))
+        return login_variables(context.env), [
+            *filter(None, map(contents, self.credential_files(context)))
         ]
 
-    def capabilities_at(self, access: Access, site: Site) -> tuple[str, ...]:
-        lacking = {"file-edit": access == "read", "bash": not self.has_shell(access, site)}
+    def capabilities_at(self, access: Access, context: ExecContext) -> tuple[str, ...]:
+        lacking = {"file-edit": access == "read", "bash": not self.has_shell(access, context)}
         return tuple(name for name in self.capabilities if not lacking.get(name))
 
-    def has_shell(self, access: Access, site: Site) -> bool:
+    def has_shell(self, access: Access, context: ExecContext) -> bool:
         """Whether `access` leaves it its `bash` capability."""
         return True
 
-    def interactive(self, job: AgentJob, site: Site) -> Launch | None:
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
         """How a person opens `job.thread` in the agent's own terminal interface."""
         return None
 
-    async def remembers(self, thread: Thread, text: str, site: Site) -> bool:
+    async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
         """Whether a prompt with `text` is known to be in what the conversation's model will get."""
-        if not (file := self.session_file(site)):
+        if not (file := self.session_file(context)):
             return False
         prompts = (line for line in file.new_lines(thread.conversation_id) if text.encode() in line)
         return await trio.to_thread.run_sync(any, map(self.is_kept_prompt, prompts))
 
-    def session_file(self, site: Site) -> SessionFile | None:
+    def session_file(self, context: ExecContext) -> SessionFile | None:
         return None
 
     def is_kept_prompt(self, record: bytearray) -> bool:
         """Whether this line of the session file is a prompt that stays, even if it got no reply."""
         return False
 
-    def locate(self, site: Site) -> str | None:
+    def locate(self, context: ExecContext) -> str | None:
         program = self.command[0]
         if os.sep in program:
-            program = os.path.join(site.cwd, program)
-        return shutil.which(program, path=site.env.get("PATH", os.defpath))
+            program = os.path.join(context.cwd, program)
+        return shutil.which(program, path=context.env.get("PATH", os.defpath))
 
-    async def probe(self, site: Site) -> AgentInfo:
-        usual = self.capabilities_at("edit", site)  # What a task gets unless it says otherwise.
+    async def probe(self, context: ExecContext) -> AgentInfo:
+        usual = self.capabilities_at("edit", context)  # What a task gets unless it says otherwise.
         info = AgentInfo(self.name, self.display_name, capabilities=usual)
-        if not self.locate(site):
+        if not self.locate(context):
             remedy = self._install_remedy()
             return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)
-        version = await self.version(site)
-        authenticated = await self.is_authenticated(site)
+        version = await self.version(context)
+        authenticated = await self.is_authenticated(context)
         models: Sequence[str] = ()
         # The list is slow to get and only informs, so it must not make the whole probe late.
         with trio.move_on_at(trio.current_effective_deadline() - _MODELS_MARGIN_S):
-            models = await self.models(site) if authenticated else ()
+            models = await self.models(context) if authenticated else ()
         return msgspec.structs.replace(
             info,
             installed=True,
@@ -148,42 +148,42 @@ class ProgramAdapter(ABC):
             remedy=None if authenticated else login_remedy(self.name, self.how_to_log_in),
         )
 
-    def error(self, fault: Fault, site: Site | None = None) -> AgentError:
-        """`site` has the time zone in which the agent speaks."""
+    def error(self, fault: Fault, context: ExecContext | None = None) -> AgentError:
+        """`context` has the time zone in which the agent speaks."""
         how_to_log_in = login_remedy(self.name, self.how_to_log_in)
         message = describe(fault, self.display_name, how_to_log_in, self._install_remedy())
         if fault.cause != "rate_limited":
             return AgentError(fault.cause, message)
-        tz = site.env.get("TZ") if site else None
+        tz = context.env.get("TZ") if context else None
         resets_at = fault.resets_at or reset_in(fault.detail, time.time(), tz)
         return AgentError(fault.cause, message, resets_at, is_account_wide(fault))
 
     def unsupported(self, detail: str) -> AgentError:
         return self.error(Fault("unsupported", detail))
 
-    async def talk(self, site: Site, launch: Launch, exchange: Exchange) -> None:
+    async def talk(self, context: ExecContext, launch: Launch, exchange: Exchange) -> None:
         try:
-            await talk(site, launch, exchange)
+            await talk(context, launch, exchange)
         except OSError as error:
             problem = f"Cannot start {self.display_name}: {error.strerror} ({error.filename})."
-            if not os.path.isdir(site.cwd):
+            if not os.path.isdir(context.cwd):
                 raise AgentError("crashed", f"{problem} Check the task's `cwd`.") from None
             if error.errno not in _CANNOT_RUN:
                 raise AgentError("crashed", f"{problem} Check that it runs by hand.") from None
-            if error.errno == errno.ENOENT and self.locate(site):
+            if error.errno == errno.ENOENT and self.locate(context):
                 problem += " Its interpreter is missing."
             raise AgentError("not_installed", f"{problem} {self._install_remedy()}") from None
 
-    async def follow(self, site: Site, launch: Launch, reader: Reader[Any]) -> None:
+    async def follow(self, context: ExecContext, launch: Launch, reader: Reader[Any]) -> None:
         """Run the agent under `reader`, and raise the fault that it finds."""
         if reader.job.thread and reader.session_file:
             reader.tally.catch_up(await trio.to_thread.run_sync(reader.history))
         try:
-            await self.talk(site, launch, reader)
+            await self.talk(context, launch, reader)
         finally:
             reader.close()
         if fault := reader.verdict():
-            raise self.error(fault, site)
+            raise self.error(fault, context)
 
     def _install_remedy(self) -> str:
         return (
@@ -202,15 +202,15 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="creche-", ignore_cleanup_errors=True)
 
 
-def preloading(script: str, scratch: str, site: Site) -> dict[str, str]:
+def preloading(script: str, scratch: str, context: ExecContext) -> dict[str, str]:
     """The environment in which Node.js runs `script` before the agent."""
     file = Path(scratch, "preload.cjs")
     file.write_text(script)
-    return {"NODE_OPTIONS": f'{site.env.get("NODE_OPTIONS", "")} --require="{file}"'}
+    return {"NODE_OPTIONS": f'{context.env.get("NODE_OPTIONS", "")} --require="{file}"'}
 
 
-def user_home(site: Site) -> Path:
-    return Path(site.env.get("HOME") or Path.home())
+def user_home(context: ExecContext) -> Path:
+    return Path(context.env.get("HOME") or Path.home())
 
 
 def contents(file: Path) -> bytes:

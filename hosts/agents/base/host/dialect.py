@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host.sessions import Moment, Verdict
-from creche.protocol.journal.parties import Host, HostTool, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour, HostTool
 from creche.protocol.wire import Caller
 
 Env = Mapping[str, str]
@@ -46,10 +46,10 @@ class Dialect:
     """One agent's conventions, with those that most share as defaults. It does no I/O."""
 
     host: ClassVar[Host]
-    default_manners: ClassVar[Manners]
+    default_behaviour: ClassVar[HostBehaviour]
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     max_hold_s: ClassVar[float] = math.inf  # For a host that ignores a stop hook's timeout.
-    is_host: ClassVar[bool] = True  # Otherwise it only takes tasks, and has no manners or events.
+    is_host: ClassVar[bool] = True  # Otherwise it only takes tasks, and has no behaviour or events.
     was_generic: ClassVar[bool] = False  # Up to 0.2.0, so people may have set it up by hand.
     alias: ClassVar[str | None] = None
     hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
@@ -64,8 +64,8 @@ class Dialect:
     acp_name: ClassVar[str | None] = None  # What it calls itself over ACP,
     acp_notices: ClassVar[tuple[str, ...]] = ()  # and how messages begin that are not the model's.
 
-    def manners(self, env: Env) -> Manners:
-        return self.default_manners
+    def behaviour(self, env: Env) -> HostBehaviour:
+        return self.default_behaviour
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
         """None for an event that means nothing to us."""

@@ -7,7 +7,7 @@ import msgspec
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json, Payload
 from creche.protocol.base.record import Record
 from creche.protocol.host.sessions import Moment, Verdict
-from creche.protocol.journal.parties import Host, HostTool, Manners
+from creche.protocol.journal.parties import Host, HostBehaviour, HostTool
 
 _CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", "mcp")
 _AVAILABILITIES = ("built-in", "conditional")
@@ -71,7 +71,7 @@ class Generic(Dialect):
     """The dialect of a host that Creche does not know."""
 
     host = Host("generic", "a coding agent")
-    default_manners = Manners()
+    default_behaviour = HostBehaviour()
     events = {
         "stop": "Stop",
         "tool": "PreToolUse",

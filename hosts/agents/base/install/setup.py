@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from creche.actors.system.spawner import Site
+from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json
 from creche.hosts.agents.base.install.additions import MARK, Addition, OwnFile, StatusLine
 from creche.hosts.agents.base.install.draft import Draft
@@ -110,11 +110,13 @@ class Setup:
     def switched_off(self, target: Target) -> list[SetupFault]:
         return list(switched_off(self.switches, self.settings(target)))
 
-    async def faults(self, target: Target, site: Site) -> list[SetupFault]:
+    async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         """Any other reason why the host would not run what is installed at `target`."""
         return []
 
-    async def demo_command(self, launcher: Launcher, prompt: str, site: Site) -> list[str]:
+    async def demo_command(
+        self, launcher: Launcher, prompt: str, context: ExecContext
+    ) -> list[str]:
         """Optional: a command that runs `prompt` in the host, with Creche added by flags alone."""
         raise NotImplementedError
 
@@ -127,7 +129,7 @@ class Setup:
 
     def groups(self, launcher: Launcher) -> dict[str, Json]:
         """A group of handlers for each event. Of the calls to tools, it selects those to ours."""
-        matcher = f"^{self.dialect.default_manners.tool_prefix}.*"
+        matcher = f"^{self.dialect.default_behaviour.tool_prefix}.*"
         groups: dict[str, Json] = {}
         for moment, event in self.dialect.events.items():
             group = groups.setdefault(event, {"matcher": matcher} if moment == "tool" else {})
