@@ -33,13 +33,13 @@ from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.journal.failure import Failure, FailureKind
 from creche.protocol.run import agent_prompts, rules, suspension
 from creche.protocol.run.pending import Effect
-from creche.protocol.run.suspension import Setback
+from creche.protocol.run.suspension import Obstacle
 
 Ending = ev.Outcome | ev.DispatchYielded
 Result = Ending | ev.EffectRerouted | ev.DispatchSuspended
 _LOCK_POLL_S = 0.2
 # The causes that waiting or another agent may get round. Any other fails the task.
-_SETBACKS: dict[Cause, FailureKind] = {
+_OBSTACLES: dict[Cause, FailureKind] = {
     "not_installed": "unavailable",
     "not_authenticated": "unavailable",
     "no_credit": "unavailable",
@@ -125,7 +125,7 @@ class AgentDispatch:
 
     async def _work(self) -> Result:
         await self._sit_out_suspension()
-        dispatch, setbacks, first = self.dispatch, list[Setback](), None
+        dispatch, obstacles, first = self.dispatch, list[Obstacle](), None
         require_workspace(dispatch.workspace)
         context = self.contexts.at(dispatch.workspace, dispatch.env)
         choice = Choice(self.agents, context, dispatch, self.request)
@@ -133,25 +133,25 @@ class AgentDispatch:
         try:
             first = await choice.first()
         except AgentError as error:
-            setbacks.append(_unavailable("", error))
+            obstacles.append(_unavailable("", error))
         for candidate in choice.in_order(first):
-            reason = suspension.joined(setbacks)
+            reason = suspension.joined(obstacles)
             if candidate.name == "host" and dispatch.has_host:
                 return ev.EffectRerouted(self.effect.id, reason, self.effect.has_worked)
             try:
                 adapter = choice.adapter(candidate.name)
             except AgentError as error:
-                setbacks.append(_unavailable(candidate.name, error))
+                obstacles.append(_unavailable(candidate.name, error))
                 continue
             result = await self._try(adapter, candidate, reason)
             if isinstance(result, ev.DispatchYielded):
                 return result
-            if not isinstance(result, Setback):
+            if not isinstance(result, Obstacle):
                 return replace(result, warnings=result.warnings + choice.warnings())
-            setbacks.append(result)
+            obstacles.append(result)
             if suspension.is_worth_staying(self.effect, result, usual_wait_s):
                 break
-        return suspension.verdict(self.effect, setbacks, self.clock(), usual_wait_s)
+        return suspension.verdict(self.effect, obstacles, self.clock(), usual_wait_s)
 
     async def _sit_out_suspension(self) -> None:
         if suspended := self.effect.suspended:
@@ -161,7 +161,7 @@ class AgentDispatch:
             await sleep_until(suspended.resumes_at, self.clock)
             await self.dispatch.gate.wait()
 
-    async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Setback:
+    async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Obstacle:
         dispatch = self.dispatch
         context = self.contexts.at(dispatch.workspace, dispatch.env, adapter.name)
         cwd = os.path.normpath(os.path.join(context.cwd, self.request.cwd or ""))
@@ -176,7 +176,7 @@ class AgentDispatch:
                 async with self._as_only_writer(self._thread(adapter.name), output):
                     result = await self._launch(agent, candidate.is_fallback, reason)
                     self._running = None
-            if isinstance(result, Setback):
+            if isinstance(result, Obstacle):
                 output.note(result.failure.message)
             return result
 
@@ -202,7 +202,7 @@ class AgentDispatch:
 
     async def _launch(
         self, agent: _Agent, is_fallback: bool, reason: str
-    ) -> Ending | Setback | None:
+    ) -> Ending | Obstacle | None:
         """None means that it is to be launched again, in a new conversation."""
         name, accounts = agent.adapter.name, agent.accounts()
         seconds, repair = self.effect.left_off(name)
@@ -210,7 +210,7 @@ class AgentDispatch:
         start = ev.DispatchStarted(self.effect.id, name, afresh, reason)
         async with self.slots.launch(self.dispatch, start, accounts) as limit:
             if limit:
-                return Setback(name, limit.failure, limit.until, limit.account, seconds, repair)
+                return Obstacle(name, limit.failure, limit.until, limit.account, seconds, repair)
             self.effect = self.effect.after(start)
             messenger = Messenger(name, self._confirm)
             await messenger.catch_up(self.effect, self._thread(name), agent.adapter, agent.context)
@@ -226,9 +226,9 @@ class AgentDispatch:
                     return None
                 failure = _failure(error, attempt.text, agent.secrets)
                 is_unfit = is_fallback and error.cause == "unsupported" and not has_worked
-                if error.cause not in _SETBACKS and not is_unfit:
+                if error.cause not in _OBSTACLES and not is_unfit:
                     return ev.EffectFailed(self.effect.id, failure)
-                self.effect, until, account = self.effect.set_back(has_worked), None, None
+                self.effect, until, account = self.effect.after_launch(has_worked), None, None
                 if error.cause == "rate_limited":
                     # The adapter hears of it before the slot goes to another. The launch may have
                     # rewritten the login's files, so the account is looked up once more.
@@ -236,7 +236,7 @@ class AgentDispatch:
                         account = keys.whole if error.is_for_all_models else keys.for_model
                         until = (await self.slots.actor(name).note_refusal(account, failure)).until
                 repair = agent.secrets.hide(attempt.repair)
-                return Setback(name, failure, until, account, trio.current_time() - began, repair)
+                return Obstacle(name, failure, until, account, trio.current_time() - began, repair)
             self.slots.actor(name).note_success(accounts)
             return outcome
 
@@ -311,11 +311,11 @@ class AgentDispatch:
         self.dispatch.gate.charge(event)
 
 
-def _unavailable(name: str, error: AgentError) -> Setback:
-    return Setback(name, Failure("unavailable", str(error), error.cause))
+def _unavailable(name: str, error: AgentError) -> Obstacle:
+    return Obstacle(name, Failure("unavailable", str(error), error.cause))
 
 
 def _failure(error: AgentError, said: str, secrets: Secrets) -> Failure:
-    kind = "timeout" if error.cause == "timed_out" else _SETBACKS.get(error.cause, "failed")
+    kind = "timeout" if error.cause == "timed_out" else _OBSTACLES.get(error.cause, "failed")
     message, partial = secrets.hide(str(error)), partial_of(said, secrets)
     return Failure(kind, message, error.cause, partial, error.resets_at)

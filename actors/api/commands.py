@@ -128,7 +128,7 @@ class Commands:
         caller = request.caller
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)
-        reload = msg.Reload(source, request.keep_unchanged, old.spares, beside_retries(history))
+        reload = msg.Reload(source, request.keep_unchanged, old.reusable, beside_retries(history))
         return start.run_id, await self._begin(start, caller, inherited, reload)
 
     async def wait(self, request: wire.Wait) -> Family:

@@ -48,5 +48,5 @@ class RunGate:
         if root is None or root.id in self.published.troubles:
             return False
         run = self.published.live.get(ev.run_of(self.effect.id))
-        is_paused = any(member.paused for member in self.published.notable_in(root.id))
+        is_paused = any(member.paused for member in self.published.non_routine_in(root.id))
         return not is_paused and (not run or has_room(run, self.effect))

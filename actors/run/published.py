@@ -28,7 +28,7 @@ class Published:
         self.troubles: dict[str, dict[Hashable, str]] = {}
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
         self._in_turn: set[str] = set()
-        self._notable: dict[str, dict[str, RunState]] = {}  # By root: see `notable_in`.
+        self._non_routine: dict[str, dict[str, RunState]] = {}  # By root: see `non_routine_in`.
         self._finished: dict[str, RunState] = {}
         self._changes = WeakValueDictionary[str | None, trio.Event]()
 
@@ -46,9 +46,9 @@ class Published:
         in_turn = any(run.id in self._in_turn for run in runs)
         return Family(runs, head.root_id in self.environments, in_turn)
 
-    def notable_in(self, root_id: str) -> Collection[RunState]:
-        """A family's runs that are paused, or have notable effects. It gathers none of the rest."""
-        return self._notable.get(root_id, {}).values()
+    def non_routine_in(self, root_id: str) -> Collection[RunState]:
+        """A family's runs that are paused or have non-routine effects, without gathering all."""
+        return self._non_routine.get(root_id, {}).values()
 
     def next_change(self, root_id: str | None = None) -> trio.Event:
         """Of one family, or of any. Take it before looking, and no change is missed."""
@@ -102,18 +102,24 @@ class Published:
             self._wake(_end_of(run.id))
         else:
             self.live[run.id] = run
-        self._note(run, is_notable=not run.finished and bool(run.paused or run.pending.notable()))
+        self._note(
+            run, is_non_routine=not run.finished and bool(run.paused or run.pending.non_routine())
+        )
         has_halted = run.paused or (run.finished and run.id == run.root_id)
         goes_on = not has_halted and run.root_id in self.environments
         self.announce(run.root_id, goes_on)
         if run.finished:
             self.environments.pop(run.id, None)
 
-    def _note(self, run: RunState, is_notable: bool) -> None:
-        if is_notable:
-            self._notable.setdefault(run.root_id, {})[run.id] = run
-        elif (others := self._notable.get(run.root_id)) and others.pop(run.id, None) and not others:
-            del self._notable[run.root_id]
+    def _note(self, run: RunState, is_non_routine: bool) -> None:
+        if is_non_routine:
+            self._non_routine.setdefault(run.root_id, {})[run.id] = run
+        elif (
+            (others := self._non_routine.get(run.root_id))
+            and others.pop(run.id, None)
+            and not others
+        ):
+            del self._non_routine[run.root_id]
 
     def remember(self, finished: RunState) -> None:
         self._finished[finished.id] = finished
@@ -122,7 +128,7 @@ class Published:
 
     def forget(self, run_id: str) -> None:
         if run := self.live.get(run_id):
-            self._note(run, is_notable=False)
+            self._note(run, is_non_routine=False)
         for table in (self.live, self._finished, self.environments, self.troubles):
             table.pop(run_id, None)
         self._in_turn.discard(run_id)

@@ -73,7 +73,7 @@ class Reconciler:
             work = partial(self._effects.workspaces.conclude, run)
             self._jobs.start(Job("conclusion"), "conclusion", work)
         can_work = is_ready and execution is not None and not (run.paused or run.ending)
-        due = run.pending.notable()
+        due = run.pending.non_routine()
         if due or run.services or self._services:
             can_work = self._keep_services(run, can_work)
         can_sleep = not (run.paused or run.ending)

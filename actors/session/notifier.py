@@ -71,14 +71,14 @@ class Notifier:
         """The common case."""
         published = self._published
         is_sound = root_id in published.live and root_id not in published.troubles
-        return is_sound and not (self._known.get(root_id) or published.notable_in(root_id))
+        return is_sound and not (self._known.get(root_id) or published.non_routine_in(root_id))
 
     def _needs(self, root_id: str) -> frozenset[str]:
         if not (root := self._published.find(root_id)):
             return frozenset()
         if root_id in self._published.troubles:
             return frozenset({"trouble"})
-        others = (run for run in self._published.notable_in(root_id) if run.id != root_id)
+        others = (run for run in self._published.non_routine_in(root_id) if run.id != root_id)
         return stop.needs_attention(Family((root, *others)))
 
     def _look(self, root_id: str, env: Mapping[str, str] | None) -> None:

@@ -16,7 +16,7 @@ from creche.protocol.journal.changes import Changes, FileChange, GitTree, Snapsh
 from creche.protocol.journal.failure import Failure, FailureKind
 from creche.protocol.journal.tasks import Answer, CheckResult, ShellResult, TaskResult
 from creche.protocol.run import pending, posts, suspension
-from creche.protocol.run.suspension import Setback
+from creche.protocol.run.suspension import Obstacle
 
 _DIFF = "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}\n@@ -0,0 +1 @@\n+A change.\n"
 _FAILURES: dict[type[Exception], FailureKind] = {
@@ -135,7 +135,7 @@ def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
     return ev.EffectResolved(effect.id, value, *story, told=told.told)
 
 
-def after_setback(
+def after_obstacle(
     effect: pending.Effect, answer: UsageLimit | Stall, now: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
     if not (isinstance(request := effect.request, fx.AgentRequest) and effect.route == "external"):
@@ -148,7 +148,7 @@ def after_setback(
     if isinstance(answer, UsageLimit):
         until = now + answer.seconds
         failure = Failure("unavailable", f"{name} is limited.", "rate_limited", "", until)
-    return suspension.verdict(effect, [Setback(name, failure, until)], now, Timeouts().limit)
+    return suspension.verdict(effect, [Obstacle(name, failure, until)], now, Timeouts().limit)
 
 
 def _value(request: fx.Request, value: Any) -> Any:

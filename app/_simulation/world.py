@@ -26,7 +26,7 @@ from creche._simulation.script import (
     Script,
     Stall,
     UsageLimit,
-    after_setback,
+    after_obstacle,
     outcome_of,
 )
 from creche.actors.settings import Timeouts
@@ -240,7 +240,9 @@ class _Run:
             outcome = step_outcome(effect, await call(self._process, effect.place))
             await self.send(msg.Performed(effect, [outcome]))
         elif isinstance(answer, UsageLimit | Stall):
-            await self.send(msg.Performed(effect, [after_setback(effect, answer, self._world.now)]))
+            await self.send(
+                msg.Performed(effect, [after_obstacle(effect, answer, self._world.now)])
+            )
         else:
             answer = self._unscripted(effect) if answer is UNSET else answer
             await self.send(msg.Performed(effect, [outcome_of(effect, answer)]))

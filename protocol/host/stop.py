@@ -134,7 +134,7 @@ def needs_attention(family: Family) -> frozenset[str]:
         return frozenset(() if is_awaited else {"ended"})  # A quick `ask` needs no notification.
     waits = (
         f"{_WAIT}{effect.suspension.adapter}"
-        for effect in family.notable
+        for effect in family.non_routine
         if effect.suspension and effect.route == "external" and effect.id not in family.held
         if _has_waited_long(effect)
     )

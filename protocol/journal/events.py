@@ -317,7 +317,7 @@ class RunReloaded(_Event, frozen=True, tag="run_reloaded"):
     source: Source
     kept: frozenset[str]
     # Results that a later request may take if it is the same, by `identity`, the oldest first.
-    spares: dict[str, list[EffectResolved]] = {}
+    reusable: dict[str, list[EffectResolved]] = msgspec.field(default={}, name="spares")
 
 
 class RunEnding(_Event, frozen=True, tag="run_ending"):

@@ -16,7 +16,7 @@ from creche.protocol.journal.effects import (
     identity,
 )
 
-Spares = dict[str, list[ev.EffectResolved]]
+ReusableResults = dict[str, list[ev.EffectResolved]]
 _ANY_REQUEST = SleepRequest(0)
 
 
@@ -70,9 +70,9 @@ def history_of(events: Sequence[ev.Event]) -> History:
     return History(start, [*settled.values(), *pending.values()], retries)
 
 
-def spares(entries: Iterable[Entry], unused: Spares) -> Spares:
+def reusable_results(entries: Iterable[Entry], unused: ReusableResults) -> ReusableResults:
     """The results that may serve a request elsewhere in edited code, in the order of asking."""
-    found: Spares = {}
+    found: ReusableResults = {}
     for entry in sorted(entries, key=lambda entry: entry.asked.seq):
         request = entry.asked.request
         is_opaque = isinstance(request, StepRequest) and request.opaque
@@ -168,20 +168,20 @@ def culprit_of(entries: Sequence[Entry], ending: ev.RunEnding) -> Entry | None:
 
 
 def _blamed(entries: Sequence[Entry], ending: ev.RunEnding) -> set[str]:
-    """The effect that made a run fail, and the setbacks that were open alongside it."""
+    """The effect that made a run fail, and the failures that were open alongside it."""
     own = [entry for entry in entries if not getattr(entry.outcome, "withdrawn", False)]
     culprit = culprit_of(own, ending)
     if culprit is None or culprit.outcome is None:
         return set()
-    if not _is_setback(culprit.outcome):  # Its result did not fit its type.
+    if not _went_wrong(culprit.outcome):  # Its result did not fit its type.
         return {culprit.asked.effect_id}
     began, ended = culprit.asked.seq, culprit.outcome.seq
     alongside = (e for e in own if e.outcome and e.asked.seq < ended and began < e.outcome.seq)
-    return {entry.asked.effect_id for entry in alongside if _is_setback(entry.outcome)}
+    return {entry.asked.effect_id for entry in alongside if _went_wrong(entry.outcome)}
 
 
 def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
-    """A guess, for an ending that names no effect: the setback that it quotes, or a final one.
+    """A guess, for an ending that names no effect: the failure that it quotes, or a final one.
 
     Older journals never name one. Nor does a process that gathers failures and retells them.
     """
@@ -192,12 +192,12 @@ def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
     if entries and "does not fit its type" in error:
         return entries[-1]
     for entry in reversed(entries):
-        if _is_setback(entry.outcome) and _is_quoted(entry.outcome, error):
+        if _went_wrong(entry.outcome) and _is_quoted(entry.outcome, error):
             return entry
-    return entries[-1] if entries and _is_setback(entries[-1].outcome) else None
+    return entries[-1] if entries and _went_wrong(entries[-1].outcome) else None
 
 
-def _is_setback(outcome: ev.Outcome | None) -> bool:
+def _went_wrong(outcome: ev.Outcome | None) -> bool:
     """A failure, a command that did not pass, or a rejection."""
     if not isinstance(outcome, ev.EffectResolved):
         return True
@@ -205,12 +205,12 @@ def _is_setback(outcome: ev.Outcome | None) -> bool:
     return bool(value.get("exitCode")) or value.get("approved") is False
 
 
-def _is_quoted(setback: ev.Outcome | None, error: str) -> bool:
-    match setback:
+def _is_quoted(outcome: ev.Outcome | None, error: str) -> bool:
+    match outcome:
         case ev.EffectFailed():
-            return setback.error.message[:200] in error
+            return outcome.error.message[:200] in error
         case ev.EffectCancelled():
-            return f"TaskCancelled: {setback.reason}"[:200] in error
+            return f"TaskCancelled: {outcome.reason}"[:200] in error
         case ev.EffectResolved(value={"approved": _}):
             return "Rejected: " in error
     return False

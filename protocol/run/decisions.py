@@ -16,7 +16,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
 from creche.protocol.process.driver import Ask, Command, Log, Stuck, Withdraw
-from creche.protocol.process.history import spares
+from creche.protocol.process.history import reusable_results
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts, queue, rules, slots, state, steering
 from creche.protocol.run.family import Family
@@ -172,7 +172,7 @@ def wanted_services(run: RunState) -> dict[str, fx.ServiceRequest]:
     if run.ending and not (run.pending or run.cleanups):
         return {}
     services = dict(run.services)
-    for effect in run.pending.notable():
+    for effect in run.pending.non_routine():
         if isinstance(effect.request, fx.ServiceRequest):
             services[effect.id] = effect.request
         elif isinstance(effect.request, fx.StopRequest):
@@ -320,9 +320,11 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
         return None
     dropped = [entry for entry in history.entries if entry.asked.effect_id not in kept]
     if reload.keep_unchanged:
-        reusable = spares(dropped, decision.run.spares | reload.spares)
+        reusable = reusable_results(dropped, decision.run.reusable | reload.reusable)
     else:
-        reusable = spares((e for e in dropped if e.asked.place.startswith(reload.keep_within)), {})
+        reusable = reusable_results(
+            (e for e in dropped if e.asked.place.startswith(reload.keep_within)), {}
+        )
     decision.stage(ev.RunReloaded(reload.source, kept, reusable))
     decision.outcomes.clear()  # The edited code never asked for what was cancelled.
     _obey(decision, message.turn.commands)

@@ -35,7 +35,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is one run with only routine work, which spares most commits the rest."""
+        """Whether it is one run with only routine work, which saves most commits the rest."""
         return self.runs[0].pending.is_plain
 
     @cached_property
@@ -47,9 +47,9 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return list(self._each(_work))
 
     @cached_property
-    def notable(self) -> list[Effect]:
+    def non_routine(self) -> list[Effect]:
         """The `effects` that are not routine. It is quick however wide the runs are."""
-        return list(self._each(PendingTable.notable))
+        return list(self._each(PendingTable.non_routine))
 
     def _each(self, select: Callable[[PendingTable], Iterable[Effect]]) -> Iterator[Effect]:
         pending = (e for run in self.runs if not run.ending for e in select(run.pending))
@@ -61,7 +61,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         found = set[str]()
         for run in self.runs:
             threads = set[str]()
-            for effect in run.pending.notable():
+            for effect in run.pending.non_routine():
                 if (effect.is_held and not effect.launched) or (
                     threads and getattr(effect.request, "thread", None) in threads
                 ):
@@ -78,13 +78,15 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     @property
     def is_cost_partial(self) -> bool:
         """Whether some attempt's cost is unknown, or not known yet."""
-        tries = (a for run in self.runs for e in run.pending.notable() for a in e.tries)
+        tries = (a for run in self.runs for e in run.pending.non_routine() for a in e.tries)
         return any(run.is_cost_partial for run in self.runs) or any(a.is_unpriced for a in tries)
 
     @property
     def suspended(self) -> list[Effect]:
         """The next to go on comes first."""
-        return sorted([e for e in self.notable if e.is_suspended and not e.is_held], key=_wakes_at)
+        return sorted(
+            [e for e in self.non_routine if e.is_suspended and not e.is_held], key=_wakes_at
+        )
 
     @property
     def resumes_at(self) -> float | None:
@@ -111,11 +113,11 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def host_work(self) -> list[Effect]:
-        return [e for e in self.notable if e.route == "host" and isinstance(e.request, Task)]
+        return [e for e in self.non_routine if e.route == "host" and isinstance(e.request, Task)]
 
     @property
     def questions(self) -> list[Effect]:
-        asked = [e for e in self.notable if e.route in ("host", "person")]
+        asked = [e for e in self.non_routine if e.route in ("host", "person")]
         return [e for e in asked if isinstance(e.request, Question)]
 
     @property
@@ -165,7 +167,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
             return "paused"
         if self.is_plain and self.has_environment:
             return "running"
-        routes = {e.route for e in self.notable}
+        routes = {e.route for e in self.non_routine}
         if "host" in routes or "person" in routes or self.lacks_environment:
             return "waiting"
         is_at_work = any(not effect.is_suspended for effect in self.external)

@@ -6,7 +6,7 @@ from creche.protocol import wire
 from creche.protocol.base.record import Message
 from creche.protocol.journal import events as ev
 from creche.protocol.process.driver import Command
-from creche.protocol.process.history import History, Spares
+from creche.protocol.process.history import History, ReusableResults
 from creche.protocol.process.replay import Turn
 from creche.protocol.run.pending import Effect
 
@@ -94,7 +94,7 @@ class Reload(Message[str], frozen=True):
 
     source: ev.Source
     keep_unchanged: bool
-    spares: Spares = {}  # What the run that was forked had not used.
+    reusable: ReusableResults = {}  # What the run that was forked had not used.
     keep_within: tuple[str, ...] = ()  # `keep_unchanged`, but only for places that begin so.
 
 

@@ -183,7 +183,7 @@ class Effect(Record, frozen=True):
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():
-                effect = replace(self.set_back(event.has_worked), is_suspended=False)
+                effect = replace(self.after_launch(event.has_worked), is_suspended=False)
                 effect = replace(effect, is_afresh=event.has_worked)
                 return replace(effect, route="host", launched=False, since=event.at)
             case ev.EffectClaimed():
@@ -195,7 +195,7 @@ class Effect(Record, frozen=True):
             case _:
                 assert_never(event)
 
-    def set_back(self, has_worked: bool) -> "Effect":
+    def after_launch(self, has_worked: bool) -> "Effect":
         """After a launch that was seen to its end. A conversation that never began is dropped."""
         begun = {name: c for name, c in self.conversations.items() if c.has_task}
         return replace(self, conversations=begun, has_worked=self.has_worked or has_worked)
@@ -224,7 +224,7 @@ class Effect(Record, frozen=True):
 
     def _yield(self, event: ev.DispatchYielded) -> "Effect":
         return replace(
-            self if self.is_attached else self.set_back(event.has_worked),
+            self if self.is_attached else self.after_launch(event.has_worked),
             launched=False,
             yielded=event,
             question=event.question,
@@ -234,7 +234,7 @@ class Effect(Record, frozen=True):
     def _suspend(self, event: ev.DispatchSuspended) -> "Effect":
         cause = event.cause.cause or ""
         return replace(
-            self.set_back(event.has_worked),
+            self.after_launch(event.has_worked),
             launched=False,
             adapter=event.adapter,
             is_suspended=True,

@@ -70,9 +70,9 @@ class PendingTable(Mapping[str, Effect]):
                 known[digest] = digest(block.values())
             yield known[digest]
 
-    def notable(self) -> list[Effect]:
+    def non_routine(self) -> list[Effect]:
         """Those that are not routine. It is quick however many others there are."""
-        return [] if self.is_plain else [*chain.from_iterable(self.digests(_notable))]
+        return [] if self.is_plain else [*chain.from_iterable(self.digests(_non_routine))]
 
     def child_run_ids(self) -> list[str]:
         return [] if self.is_plain else [*chain.from_iterable(self.digests(_child_run_ids))]
@@ -110,7 +110,7 @@ class PendingTable(Mapping[str, Effect]):
 _EMPTY = _Block()
 
 
-def _notable(effects: Iterable[Effect]) -> list[Effect]:
+def _non_routine(effects: Iterable[Effect]) -> list[Effect]:
     return [effect for effect in effects if not is_routine(effect)]
 
 

@@ -48,7 +48,7 @@ def abilities(capabilities: Collection[str], worker_adapter: str | None = None) 
 
 def offers_of(run: RunState) -> dict[str, Offer]:
     is_open = not (run.paused or run.ending)
-    return {e.id: Offer(e, is_open) for e in run.pending.notable() if e.route == "queue"}
+    return {e.id: Offer(e, is_open) for e in run.pending.non_routine() if e.route == "queue"}
 
 
 def claimed(run: RunState, effect: Effect, member: str, able: frozenset[str]) -> list[ev.Event]:

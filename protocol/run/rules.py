@@ -46,8 +46,8 @@ def requested(run: RunState, ask: Ask) -> list[ev.Event]:
     ]
     if isinstance(request, fx.WorktreeRequest) and request.action == "create":
         events.append(ev.removal_of(effect_id))
-    if run.spares and (spares := run.spares.get(fx.identity(request))):
-        events.append(replace(spares[0], effect_id=effect_id, kept_from=spares[0].effect_id))
+    if run.reusable and (reusable := run.reusable.get(fx.identity(request))):
+        events.append(replace(reusable[0], effect_id=effect_id, kept_from=reusable[0].effect_id))
     return events
 
 
@@ -144,7 +144,7 @@ def against_reload(history: History, turn: Turn) -> str | None:
     return None
 
 
-def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:
+def kept_in_words(history: History, kept: frozenset[str], reusable: int) -> str:
     settled = [entry.asked for entry in history.entries if entry.outcome]
     dropped = [f'"{asked.title}"' for asked in settled if asked.effect_id not in kept]
     text = f"Kept {len(settled) - len(dropped)} of {len(settled)} results."
@@ -152,5 +152,5 @@ def kept_in_words(history: History, kept: frozenset[str], spares: int) -> str:
         named = ", ".join(listed(dropped, 10, journal_of(history.start.run_id)))
         text += f" After the first change: {named}."
     return text + (
-        f" {spares} of those are reused if they are asked for unchanged." if spares else ""
+        f" {reusable} of those are reused if they are asked for unchanged." if reusable else ""
     )

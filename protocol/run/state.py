@@ -67,7 +67,7 @@ class RunState(Record, frozen=True):
     services: dict[str, ServiceRequest] = {}  # Those that should be up.
     uses_slots: bool = False
     holders: tuple[Holder, ...] = ()
-    spares: dict[str, list[ev.EffectResolved]] = {}
+    reusable: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
     logged: int = 0
@@ -234,7 +234,7 @@ def _warn_of_new_start(run: RunState, effect: Effect) -> RunState:
 
 def _resume(run: RunState, event: ev.RunResumed) -> RunState:
     pending = run.pending
-    for effect in run.pending.notable():
+    for effect in run.pending.non_routine():
         if effect.route == "host" and run.paused:  # It was not shown, so its time begins again.
             pending = pending.plus(replace(effect, since=event.at))
         elif effect.is_suspended and event.ends_waits:
@@ -338,8 +338,8 @@ def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunStat
         # A fork lays the worktree out again, and so still needs the cleanup.
         case WorktreeRequest(action="remove", worktree=removed) if not event.kept_from:
             return replace(run, cleanups=tuple(c for c in run.cleanups if c.worktree != removed))
-    if event.kept_from and (key := identity(effect.request)) in run.spares:
-        return replace(run, spares=run.spares | {key: run.spares[key][1:]})
+    if event.kept_from and (key := identity(effect.request)) in run.reusable:
+        return replace(run, reusable=run.reusable | {key: run.reusable[key][1:]})
     return run
 
 
@@ -371,7 +371,7 @@ def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
         services={i: service for i, service in run.services.items() if i in event.kept},
         cleanups=tuple(replace(c, slot=None, seq=0, at=0) for c in lasting),
         holders=tuple(holder for holder in run.holders if holder.effect_id in event.kept),
-        spares=event.spares,
+        reusable=event.reusable,
         # The new code says its own again.
         warned={text: effect for text, effect in run.warned.items() if effect in event.kept},
         registered=0,

@@ -27,7 +27,7 @@ _INTERRUPTIONS = {
 }
 
 
-class Setback(NamedTuple):
+class Obstacle(NamedTuple):
     """Why one agent cannot do the task now. Waiting, or another agent, may help."""
 
     adapter: str
@@ -38,46 +38,46 @@ class Setback(NamedTuple):
     repair: str | None = None  # The request for a repair that it has yet to answer.
 
 
-def is_worth_staying(effect: Effect, setback: Setback, usual_wait_s: float) -> bool:
+def is_worth_staying(effect: Effect, obstacle: Obstacle, usual_wait_s: float) -> bool:
     """Whether to keep to this agent, rather than go to a fallback that must begin again."""
-    if setback.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, setback)):
-        conversation = effect.conversations.get(setback.adapter)
+    if obstacle.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, obstacle)):
+        conversation = effect.conversations.get(obstacle.adapter)
         may_wait = effect.waited_s + wait_s <= _patience(effect, usual_wait_s)[0]
         return bool(may_wait and conversation and conversation.has_task)
-    return setback.failure.cause == "stalled"
+    return obstacle.failure.cause == "stalled"
 
 
 def verdict(
-    effect: Effect, setbacks: Sequence[Setback], now: float, usual_wait_s: float
+    effect: Effect, obstacles: Sequence[Obstacle], now: float, usual_wait_s: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
     """For a task that no agent can do now. It waits for the one that is back first."""
-    if is_worth_staying(effect, setbacks[-1], usual_wait_s):
-        setbacks = setbacks[-1:]
+    if is_worth_staying(effect, obstacles[-1], usual_wait_s):
+        obstacles = obstacles[-1:]
     waits = {
-        until: setback
-        for setback in reversed(setbacks)
-        if (until := _until(effect, setback, now)) is not None
+        until: obstacle
+        for obstacle in reversed(obstacles)
+        if (until := _until(effect, obstacle, now)) is not None
     }
     if not waits:
-        return _failed(effect, setbacks, setbacks[0].failure, _last_words(effect, setbacks[0]))
-    setback = waits[until := min(waits)]
+        return _failed(effect, obstacles, obstacles[0].failure, _last_words(effect, obstacles[0]))
+    obstacle = waits[until := min(waits)]
     patience_s, setting = _patience(effect, usual_wait_s)
     if effect.waited_s + until - now > patience_s:
         remedy = (
             f"It could go on at {moment(until)}, which is beyond {setting} ({patience_s:g} s). "
             "`creche fork` tries it again."
         )
-        return _failed(effect, setbacks, setback.failure, remedy)
+        return _failed(effect, obstacles, obstacle.failure, remedy)
     return ev.DispatchSuspended(
         effect.id,
-        setback.adapter,
-        replace(setback.failure, partial=""),
+        obstacle.adapter,
+        replace(obstacle.failure, partial=""),
         until,
-        setback.account,
-        setback.seconds,
-        setback.repair,
+        obstacle.account,
+        obstacle.seconds,
+        obstacle.repair,
         effect.has_worked,
-        joined([other for other in setbacks if other.failure != setback.failure]),
+        joined([other for other in obstacles if other.failure != obstacle.failure]),
     )
 
 
@@ -113,8 +113,8 @@ def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
     was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
     if was_taken_over or (news and yielded and not yielded.was_stopped):
         return "\n\n".join([*news, agent_prompts.FINISH])
-    setback = effect.suspension.cause.cause if effect.suspension else None
-    cause = "person" if yielded else setback
+    obstacle = effect.suspension.cause.cause if effect.suspension else None
+    cause = "person" if yielded else obstacle
     meanwhile = " Another agent may have changed the files meanwhile." * is_behind
     interruption = (
         f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}.{meanwhile} "
@@ -125,8 +125,8 @@ def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
     return "\n\n".join([interruption, *news])
 
 
-def joined(setbacks: Sequence[Setback]) -> str:
-    return " ".join(dict.fromkeys(setback.failure.message for setback in setbacks))
+def joined(obstacles: Sequence[Obstacle]) -> str:
+    return " ".join(dict.fromkeys(obstacle.failure.message for obstacle in obstacles))
 
 
 def moment(at: float) -> str:
@@ -134,13 +134,15 @@ def moment(at: float) -> str:
     return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
 
 
-def _until(effect: Effect, setback: Setback, now: float) -> float | None:
-    wait_s = _backoff_s(effect, setback)
-    return setback.until if wait_s is None else now + wait_s
+def _until(effect: Effect, obstacle: Obstacle, now: float) -> float | None:
+    wait_s = _backoff_s(effect, obstacle)
+    return obstacle.until if wait_s is None else now + wait_s
 
 
-def _backoff_s(effect: Effect, setback: Setback) -> float | None:
-    waits_s = {"overloaded": _BACKOFFS_S, "stalled": (0,)}.get(cause := setback.failure.cause or "")
+def _backoff_s(effect: Effect, obstacle: Obstacle) -> float | None:
+    waits_s = {"overloaded": _BACKOFFS_S, "stalled": (0,)}.get(
+        cause := obstacle.failure.cause or ""
+    )
     times = effect.suspensions.get(cause, 0)
     return waits_s[times] if waits_s and times < len(waits_s) else None
 
@@ -156,10 +158,10 @@ def _patience(effect: Effect, usual_wait_s: float) -> tuple[float, str]:
     return usual_wait_s, "`timeouts.limit` in config.toml"
 
 
-def _last_words(effect: Effect, setback: Setback) -> str:
-    if setback.failure.cause == "stalled":
+def _last_words(effect: Effect, obstacle: Obstacle) -> str:
+    if obstacle.failure.cause == "stalled":
         return "It had stalled once before. If it needs longer, raise `timeouts.silence`."
-    if setback.failure.cause == "overloaded":
+    if obstacle.failure.cause == "overloaded":
         return (
             f"It was tried {effect.suspensions['overloaded'] + 1} times. Go on with `creche fork`."
         )
@@ -167,8 +169,8 @@ def _last_words(effect: Effect, setback: Setback) -> str:
 
 
 def _failed(
-    effect: Effect, setbacks: Sequence[Setback], failure: Failure, remedy: str
+    effect: Effect, obstacles: Sequence[Obstacle], failure: Failure, remedy: str
 ) -> ev.EffectFailed:
     cause = "timed_out" if failure.cause == "stalled" else failure.cause
-    message = f"{joined(setbacks)} {remedy}".rstrip()
+    message = f"{joined(obstacles)} {remedy}".rstrip()
     return ev.EffectFailed(effect.id, replace(failure, message=message, cause=cause))

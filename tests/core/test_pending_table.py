@@ -29,6 +29,8 @@ def test_it_agrees_with_a_dict_at_every_state(steps):
     for table, model in states:
         assert (list(table.items()), list(table.values())) == ([*model.items()], [*model.values()])
         assert (len(table), bool(table), table.get("run-0")) == (len(model), bool(model), None)
-        assert table.notable() == [effect for effect in model.values() if effect.route == "host"]
+        assert table.non_routine() == [
+            effect for effect in model.values() if effect.route == "host"
+        ]
         changed = {key for key in model | final if model.get(key) is not final.get(key)}
         assert sorted(last.changed_since(table)) == sorted(changed)
