@@ -9,7 +9,7 @@ from creche.actors.worker.execution import LocalExecution
 from creche.protocol.journal.effects import title_of
 from creche.protocol.journal.events import RunEnding
 from creche.protocol.process.context import Process
-from creche.protocol.process.driver import Ask, Command, Stuck
+from creche.protocol.process.driver import Command, RequestEffect, Stuck
 from creche.protocol.process.history import History
 
 
@@ -32,7 +32,7 @@ class Replays:
         for command in commands:
             if isinstance(command, Stuck):
                 raise AssertionError(f"A replay differs: {command.reason}")
-            if isinstance(command, Ask):
+            if isinstance(command, RequestEffect):
                 more = f'{command.location} also asks for "{title_of(command.request)}"'
                 raise AssertionError(f"A replay differs: {more}.")
         if (ends := _endings(commands)) != (ended := _endings(last_turn)):

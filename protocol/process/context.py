@@ -36,11 +36,11 @@ from creche.protocol.journal.failure import exception_for
 from creche.protocol.journal.parties import Discovery, Host
 from creche.protocol.journal.tasks import Agent, Answer, CheckResult, Shell, ShellResult, TaskResult
 from creche.protocol.process.driver import (
+    AwaitBranches,
+    AwaitEffect,
     Cancelled,
     Driver,
-    Fork,
-    Log,
-    Wait,
+    WriteLog,
     branches_around,
     discard,
 )
@@ -170,14 +170,14 @@ class Context:
         if limit is not None and not (isinstance(limit, int) and limit > 0):
             discard(awaitables)
             raise ValueError(f"ctx.parallel's limit must be a positive integer, not {limit!r}")
-        results: list[T] = await self._fork(Fork(awaitables, limit))
+        results: list[T] = await self._fork(AwaitBranches(awaitables, limit))
         return results
 
     async def race(self, *awaitables: Awaitable[T]) -> T:
         """The first result or failure, once the rest have been cancelled."""
         if not awaitables:
             raise ValueError("ctx.race needs something to wait for")
-        result: T = await self._fork(Fork(awaitables, race=True))
+        result: T = await self._fork(AwaitBranches(awaitables, race=True))
         return result
 
     def slot(self, name: str, limit: int = 1) -> "Slot":
@@ -303,7 +303,7 @@ class Context:
     def _log(self, text: object, is_warning: bool, retry: bool) -> None:
         self._require_driver()
         branch = self._driver.branch if retry else None
-        self._driver.emit(Log(self._logged, shorten(str(text), 10_000), is_warning, branch))
+        self._driver.emit(WriteLog(self._logged, shorten(str(text), 10_000), is_warning, branch))
         self._logged += 1
 
     async def _effect(
@@ -313,14 +313,14 @@ class Context:
         refusal: Exception | None = None,
     ) -> EffectResolved:
         self._require_driver()
-        outcome = await Wait(request, call, refusal)
+        outcome = await AwaitEffect(request, call, refusal)
         if isinstance(outcome, EffectFailed):
             raise raised_by(outcome.effect_id, exception_for(outcome.error))
         if isinstance(outcome, EffectCancelled):
             raise raised_by(outcome.effect_id, TaskCancelled(outcome.reason))
         return outcome
 
-    async def _fork(self, fork: Fork) -> Any:
+    async def _fork(self, fork: AwaitBranches) -> Any:
         self._require_driver()
         for branch in fork.branches:
             if not inspect.isawaitable(branch):

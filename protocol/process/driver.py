@@ -32,7 +32,7 @@ class _Command(Record, frozen=True, tag_field="type", tag=True):
     """Something that a process needs its run to do."""
 
 
-class Ask(_Command, frozen=True):
+class RequestEffect(_Command, frozen=True):
     """The process awaits a new effect."""
 
     place: str
@@ -40,13 +40,13 @@ class Ask(_Command, frozen=True):
     location: str
 
 
-class Withdraw(_Command, frozen=True):
+class WithdrawEffect(_Command, frozen=True):
     """The process no longer wants the effect at a place."""
 
     place: str
 
 
-class Log(_Command, frozen=True):
+class WriteLog(_Command, frozen=True):
     """A line for the journal. Its number keeps a replay from adding it again."""
 
     number: int
@@ -61,7 +61,7 @@ class Stuck(_Command, frozen=True):
     reason: str
 
 
-Command = Ask | Withdraw | Log | Stuck | CleanupRegistered | RunEnding
+Command = RequestEffect | WithdrawEffect | WriteLog | Stuck | CleanupRegistered | RunEnding
 
 
 class Cancelled(BaseException):
@@ -73,7 +73,7 @@ class Hung(BaseException):
 
 
 @dataclass
-class Wait:
+class AwaitEffect:
     """Awaited to get an effect's outcome. `call` is a step, a child run, or a task's reader.
 
     A `refusal` is raised in place of asking, unless the journal shows that it was once let through.
@@ -83,12 +83,12 @@ class Wait:
     call: Callable[..., Any] | None = None
     refusal: Exception | None = None
 
-    def __await__(self) -> Generator["Wait", Outcome, Outcome]:
+    def __await__(self) -> Generator["AwaitEffect", Outcome, Outcome]:
         return (yield self)
 
 
 @dataclass
-class Fork:
+class AwaitBranches:
     """Awaited to run branches side by side."""
 
     branches: Sequence[Awaitable[Any]]
@@ -100,7 +100,7 @@ class Fork:
         """How many branches it has at once."""
         return min(len(self.branches), self.limit or len(self.branches))
 
-    def __await__(self) -> Generator["Fork", Any, Any]:
+    def __await__(self) -> Generator["AwaitBranches", Any, Any]:
         return (yield self)
 
 
@@ -123,7 +123,7 @@ class _Group:
 
     owner: _Strand
     place: str
-    fork: Fork
+    fork: AwaitBranches
     results: list[Any]
     started: int = 0
     live: dict[int, _Strand] = field(default_factory=dict)
@@ -134,7 +134,7 @@ class _Group:
 class Open:
     """An effect that was asked for, and whose outcome has not been delivered."""
 
-    ask: Ask
+    ask: RequestEffect
     call: Callable[..., Any] | None
     strand: _Strand
 
@@ -174,7 +174,7 @@ class Driver:
 
     def take_commands(self) -> list[Command]:
         commands, self._commands = self._commands, []
-        return [c for c in commands if not isinstance(c, Ask) or c.place in self.open]
+        return [c for c in commands if not isinstance(c, RequestEffect) or c.place in self.open]
 
     def close(self) -> None:
         if self._root:
@@ -209,20 +209,20 @@ class Driver:
             return self._end(strand, None, failure)
         strand.awaits += 1
         place = f"{strand.prefix}{strand.awaits}"
-        if isinstance(trap, Wait) and self._is_refused(trap, place):
+        if isinstance(trap, AwaitEffect) and self._is_refused(trap, place):
             self._refuse(strand, trap.refusal)
-        elif isinstance(trap, Wait):
+        elif isinstance(trap, AwaitEffect):
             strand.waiting = place
-            ask = Ask(place, trap.request, _location(strand))
+            ask = RequestEffect(place, trap.request, _location(strand))
             self.open[place] = Open(ask, trap.call, strand)
             self.emit(ask)
             # A fork that was let through though too wide must leave a trace, for the next replay.
             if place not in self.journaled and self._branches <= MAX_BRANCHES:
                 self._fresh.add(place)
-        elif isinstance(trap, Fork) and self._is_too_wide(trap, place):
+        elif isinstance(trap, AwaitBranches) and self._is_too_wide(trap, place):
             discard(trap.branches)
             self._refuse(strand, ValueError(_TOO_WIDE))
-        elif isinstance(trap, Fork):
+        elif isinstance(trap, AwaitBranches):
             self._branches += trap.width
             strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
             self._refill(strand.waiting)
@@ -234,10 +234,10 @@ class Driver:
         self._has_refused = True
         self._wake(strand, None, refusal)
 
-    def _is_refused(self, wait: Wait, place: str) -> bool:
+    def _is_refused(self, wait: AwaitEffect, place: str) -> bool:
         return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
 
-    def _is_too_wide(self, fork: Fork, place: str) -> bool:
+    def _is_too_wide(self, fork: AwaitBranches, place: str) -> bool:
         """Unless the journal shows that it was once let through."""
         return self._branches + fork.width > MAX_BRANCHES and not any(
             known.startswith(f"{place}.") for known in self.journaled
@@ -279,7 +279,7 @@ class Driver:
             del self.open[strand.waiting]
             self._wake(strand, None, None)
         elif isinstance(strand.waiting, str):
-            self.emit(Withdraw(strand.waiting))
+            self.emit(WithdrawEffect(strand.waiting))
         elif strand.waiting:
             self._decide(strand.waiting, None, Cancelled())
 

@@ -14,7 +14,7 @@ from creche.protocol.base.values import did_you_mean, shorten, typed
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import fingerprint, identity, title_of
 from creche.protocol.process.context import Context, Namer, Process, signature_of
-from creche.protocol.process.driver import Ask, Command, Driver, Stuck, describe
+from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck, describe
 from creche.protocol.process.history import Entry, History
 
 
@@ -137,7 +137,7 @@ class LiveProcess:
     def _news(self, known: Container[str]) -> list[Command]:
         """The commands so far, less the requests at places that the journal has."""
         commands = self._driver.take_commands()
-        return [c for c in commands if not (isinstance(c, Ask) and c.place in known)]
+        return [c for c in commands if not (isinstance(c, RequestEffect) and c.place in known)]
 
 
 def _objection(convert: Callable[[object], Any], value: object) -> str | None:
@@ -205,7 +205,7 @@ def _refuse_unknown(inputs: dict[str, Any], known: list[str]) -> None:
             raise ValueError(f"it has no input `{name}`.{hint or ' It takes ' + ', '.join(known)}")
 
 
-def _divergence(now: Ask | None, then: ev.EffectRequested) -> str:
+def _divergence(now: RequestEffect | None, then: ev.EffectRequested) -> str:
     recorded = f'{then.kind} "{then.title}"'
     if now is None:
         change = f"{then.location} no longer asks for {recorded}, as it did in the journal"

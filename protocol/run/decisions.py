@@ -15,7 +15,7 @@ from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
-from creche.protocol.process.driver import Ask, Command, Log, Stuck, Withdraw
+from creche.protocol.process.driver import Command, RequestEffect, Stuck, WithdrawEffect, WriteLog
 from creche.protocol.process.history import reusable_results
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts, queue, rules, slots, state, steering
@@ -199,14 +199,14 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                     decision.stage(command)
             case _ if run.ending:
                 pass  # It was cancelled during this turn, so only its cleanups still count.
-            case Ask():
+            case RequestEffect():
                 decision.attempted(rules.requested(run, command))
-            case Withdraw(place=place):
+            case WithdrawEffect(place=place):
                 if place not in places:
                     places = {effect.place: effect for effect in run.pending.values()}
                 if place in places:
                     decision.cancel(places[place], "the process no longer needs it")
-            case Log() if command.number >= run.logged:
+            case WriteLog() if command.number >= run.logged:
                 decision.stage(ev.Logged(command.text, command.is_warning, command.retry))
             case ev.RunEnding():
                 decision.stage(command)

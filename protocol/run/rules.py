@@ -14,7 +14,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.tasks import ShellResult
-from creche.protocol.process.driver import Ask, Stuck
+from creche.protocol.process.driver import RequestEffect, Stuck
 from creche.protocol.process.history import History
 from creche.protocol.process.replay import Turn
 from creche.protocol.run.pending import Effect
@@ -23,7 +23,7 @@ from creche.protocol.run.state import RunState, journal_of
 RUN_ID_LENGTH = 12
 
 
-def requested(run: RunState, ask: Ask) -> list[ev.Event]:
+def requested(run: RunState, ask: RequestEffect) -> list[ev.Event]:
     request = ask.request
     effect_id = f"{run.id}-{run.requested + 1}"
     route = fx.route_of(request, run.start.subprocess_support)

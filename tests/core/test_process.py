@@ -13,7 +13,7 @@ from creche.actors.worker.execution import name_child
 from creche.protocol.base.values import plain
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import StepRequest, SubprocessRequest, fingerprint
-from creche.protocol.process.driver import Ask
+from creche.protocol.process.driver import RequestEffect
 from creche.protocol.process.history import Entry, History
 from creche.protocol.process.replay import LiveProcess
 from creche.protocol.process.requests import task_request
@@ -80,7 +80,9 @@ def test_a_limit_holds_branches_back():
         await ctx.parallel(*(ctx.task(Agent(str(n))) for n in range(9)), limit=3)
 
     assert [
-        command.request.prompt for command in first_commands(process) if isinstance(command, Ask)
+        command.request.prompt
+        for command in first_commands(process)
+        if isinstance(command, RequestEffect)
     ] == ["0", "1", "2"]
 
 
