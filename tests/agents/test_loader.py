@@ -8,7 +8,7 @@ import pytest
 
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "agents.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text()
 
 
 def example(words):

@@ -14,7 +14,7 @@ from creche._runtime.library import listings
 from creche.testing import InTurn, simulate
 
 ROOT = Path(__file__).parents[2]
-BUILT_INS = (ROOT / "docs/built-ins.md").read_text()
+BUILT_INS = (ROOT / "docs/reference/built-ins.md").read_text()
 
 
 def blocks(page, language):
@@ -34,9 +34,9 @@ def test_the_references_examples_pass_the_check_and_run(tmp_path):
     assert simulate(external, {}, answers, agents=["a", "b"]).output == ["a", "b"]
 
 
-@pytest.mark.parametrize("number", range(len(blocks("docs/testing.md", "python"))))
+@pytest.mark.parametrize("number", range(len(blocks("docs/reference/testing.md", "python"))))
 def test_the_tests_on_the_testing_page_pass(machine, number):
-    machine.write("test_it.py", blocks("docs/testing.md", "python")[number])
+    machine.write("test_it.py", blocks("docs/reference/testing.md", "python")[number])
     ended = machine.run(sys.executable, "-m", "pytest", "test_it.py")
     assert ended.returncode == 0, ended.stdout
 
@@ -52,7 +52,7 @@ def test_the_commands_on_that_page_are_accepted(machine, git):
     """With no agent here, a run gets as far as its first task."""
     machine.write("src/a.py", "")
     git("branch", "--move", "main")
-    for line in "".join(blocks("docs/built-ins.md", "sh")).splitlines():
+    for line in "".join(blocks("docs/reference/built-ins.md", "sh")).splitlines():
         ended = machine.run(*shlex.split(line), "--json")
         assert ended.stdout, ended.stderr
         if line.startswith("creche run"):

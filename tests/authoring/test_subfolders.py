@@ -58,7 +58,7 @@ def test_the_listing_the_brief_and_new_find_the_nearest_within_the_repository(ma
 
 
 def test_the_manuals_test_passes_in_a_projects_own_pytest(machine, below):
-    page = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/testing.md").read_text()
     test = machine.write("tests/test_release.py", *re.findall(r"```py\n(.*?)```", page, re.DOTALL))
     for folder in (machine.project, below):
         machine.project = folder

@@ -21,7 +21,13 @@ def blocks(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-PAGES = ("README.md", "docs/processes.md", "docs/checks.md", "docs/worktrees.md", "docs/talking.md")
+PAGES = (
+    "README.md",
+    "docs/processes.md",
+    "docs/reference/checks.md",
+    "docs/reference/worktrees.md",
+    "docs/reference/talking.md",
+)
 REPOSITORY = (
     "git init -q; git config user.name Ada; git config user.email ada@localhost;"
     "git add .; git commit -qm First"
@@ -44,7 +50,7 @@ async def test_a_process_completes(lab, code):
         assert view.status == "completed", view
 
 
-@pytest.mark.parametrize("code", blocks("docs/embedding.md"), ids=len)
+@pytest.mark.parametrize("code", blocks("docs/reference/embedding.md"), ids=len)
 def test_an_embedding_program_runs(machine, code):
     ended = machine.run("python", machine.write("program.py", code))
     assert (ended.stdout.strip(), ended.stderr) == ("Hello Ada", "")
@@ -76,21 +82,21 @@ def test_the_schema_is_current_and_every_request_is_listed():
     assert not [
         kind
         for kind in schema["answers"]
-        if f"`{kind}`" not in (ROOT / "docs/protocol.md").read_text()
+        if f"`{kind}`" not in (ROOT / "docs/reference/protocol.md").read_text()
     ]
 
 
 def test_every_command_and_setting_is_documented():
-    page = (ROOT / "docs/cli.md").read_text()
+    page = (ROOT / "docs/reference/cli.md").read_text()
     assert not [name for name in _MODULES if not re.search(f"`{name}[` ]", page)]
-    example = tomllib.loads(blocks("docs/cli.md", "toml")[0])
+    example = tomllib.loads(blocks("docs/reference/cli.md", "toml")[0])
     assert example.keys() == set(Settings.__struct_fields__)
     assert example["timeouts"] == msgspec.structs.asdict(Timeouts())
     assert msgspec.convert(example, Settings).worker_memory_mib == Settings().worker_memory_mib
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+    "page", [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], ids=lambda p: str(p.relative_to(ROOT))
 )
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -1,4 +1,4 @@
-"""The scripts of docs/unattended.md, as they are printed there."""
+"""The scripts of docs/guides/unattended.md, as they are printed there."""
 
 import json
 import queue
@@ -12,7 +12,7 @@ from tests.conftest import missing
 from tests.daemon.support import commit_all
 from tests.docs.test_manual import blocks
 
-LAPTOP, CRON, CI, PULL_REQUEST, DEPLOY_HOOK = blocks("docs/unattended.md", "sh")
+LAPTOP, CRON, CI, PULL_REQUEST, DEPLOY_HOOK = blocks("docs/guides/unattended.md", "sh")
 AGENT = """
     prompt=$(cat)
     case $prompt in
@@ -84,7 +84,9 @@ def test_a_phone_hears_of_a_question_that_an_outside_event_answers(machine):
 
     with HTTPServer(("127.0.0.1", 0), Phone) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        [notify], [flow] = (blocks("docs/unattended.md", kind) for kind in ("toml", "python"))
+        [notify], [flow] = (
+            blocks("docs/guides/unattended.md", kind) for kind in ("toml", "python")
+        )
         address = f"http://127.0.0.1:{server.server_port}"
         machine.configure(notify.replace("https://ntfy.example", address) + AGENTS)
         run_id = machine.json("run", machine.write("flow.py", flow), "--detach")["runId"]

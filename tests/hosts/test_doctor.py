@@ -85,7 +85,7 @@ def test_the_tested_versions_are_those_that_the_tests_and_the_manual_have():
     pinned = re.findall(r"@(\d[\d.]+)", (ROOT / "scripts/install-agents").read_text())
     for setup in installer.SETUPS:
         assert setup.tested_version in pinned
-        assert f" {setup.tested_version}**" in (ROOT / "docs/hosts.md").read_text()
+        assert f" {setup.tested_version}**" in (ROOT / "docs/reference/hosts.md").read_text()
 
 
 def test_the_doctor_says_why_the_mcp_server_does_not_answer(machine):
