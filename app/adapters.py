@@ -2,8 +2,8 @@
 
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread

@@ -22,10 +22,9 @@ from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.locks import if_free
-from creche.actors.system.contexts import ExecContexts, require_workspace
+from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import Cause
 from creche.protocol.host import prompts
 from creche.protocol.journal import events as ev

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.values import Schema, encode, plain, shorten
 from creche.protocol.host import prompts

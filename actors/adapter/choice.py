@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.base.values import did_you_mean
 from creche.protocol.journal.effects import AgentRequest
 

@@ -14,10 +14,9 @@ from creche.actors.adapter.interface import Agents
 from creche.actors.adapter.slots import Slots
 from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
-from creche.actors.system.contexts import ExecContexts
+from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import TaskTimeout
 from creche.protocol.base.values import encode
 from creche.protocol.journal import events as ev

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from creche.actors.home import Home
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult

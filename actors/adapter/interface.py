@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import Schema

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from creche.actors.adapter.interface import Adapter, AgentReport
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal.events import Thread
 from creche.protocol.run import agent_prompts
 from creche.protocol.run.pending import Effect

@@ -21,10 +21,9 @@ from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
-from creche.actors.system.contexts import require_workspace
+from creche.actors.system.contexts import ExecContext, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktree.worktrees import Worktree

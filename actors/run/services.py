@@ -8,7 +8,7 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Restart
 from creche.actors.system.command import Command, run_within
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal.effects import ServiceRequest
 
 RESTART = Restart(times=3)  # For one that exits after it has been ready.

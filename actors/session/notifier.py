@@ -8,8 +8,7 @@ import trio
 from creche.actors.kernel.supervision import Child, Pool
 from creche.actors.run.published import Published
 from creche.actors.session.registry import Sessions
-from creche.actors.system.contexts import ExecContexts
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host import stop
 from creche.protocol.host.sessions import Alert

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import trio
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.values import end_of_output
 from creche.protocol.journal.effects import ShellRequest
@@ -67,7 +67,7 @@ class Command(Exchange):
     def hear(self, stdout: bytes) -> None:
         self.stdout.add(stdout)
 
-    def overhear(self, stderr: bytes) -> None:
+    def hear_stderr(self, stderr: bytes) -> None:
         self.stderr.add(stderr)
 
     async def run(self, on_start: Callable[[], None] = lambda: None) -> ShellResult:

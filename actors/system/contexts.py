@@ -1,19 +1,42 @@
-"""The folder and the environment that a run's programs get."""
+"""`ExecContext`: the folder, the environment and the log with which a program is run."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+import signal
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import ExecContext, Spawner, bare_environment
+from creche.actors.system.program import Program
+from creche.actors.system.spawner import Spawner
 from creche.protocol.base.errors import workspace_gone
 
 _NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
 
 
 @dataclass(frozen=True)
+class ExecContext:
+    """Where a program runs. `log` takes the output that `creche logs` shows."""
+
+    cwd: str
+    env: Mapping[str, str]
+    spawner: Spawner
+    log: Callable[[bytes], None] = lambda _: None
+    workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
+
+    def spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        polite: int = signal.SIGTERM,
+    ) -> contextlib.AbstractAsyncContextManager[Program]:
+        """Start `argv` with `env` added. Its whole process tree ends with the block."""
+        return self.spawner.spawn(argv, self.cwd, {**self.env, **(env or {})}, polite)
+
+
+@dataclass(frozen=True)
 class ExecContexts:
-    """Adds the configuration to a run's environment."""
+    """Makes a run's contexts, by adding the configuration to its environment."""
 
     spawner: Spawner
     settings: Settings
@@ -27,6 +50,12 @@ class ExecContexts:
         added = self.settings.added_env(workspace, agent)
         whole = {**own, **added, "CRECHE_DISPATCHED": "1"}
         return ExecContext(workspace, whole, self.spawner, workspace=workspace)
+
+
+def bare_environment() -> dict[str, str]:
+    """The part of our own environment that holds no credential and suits any project."""
+    names = ("PATH", "HOME", "LANG", "TMPDIR", "PYTHONPATH", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def require_workspace(workspace: str) -> None:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 import trio
 
 from creche.actors.system import pipes
-from creche.actors.system.spawner import ExecContext, Exit, Program
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.program import Exit, Program
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
@@ -60,7 +61,7 @@ class Exchange:
     def look_around(self) -> None:
         """Called now and then, if it `is_polled`."""
 
-    def overhear(self, stderr: bytes) -> None:
+    def hear_stderr(self, stderr: bytes) -> None:
         """Take the next bytes of stderr."""
         self.stderr_tail += stderr
         if len(self.stderr_tail) > _STDERR_TAIL_BYTES:
@@ -130,7 +131,7 @@ class _Pipes:
             if exchange.is_polled:
                 nursery.start_soon(self._poll)
             nursery.start_soon(self._read, process.stdout, exchange.hear, out)
-            nursery.start_soon(self._read, process.stderr, exchange.overhear, err)
+            nursery.start_soon(self._read, process.stderr, exchange.hear_stderr, err)
             try:
                 exchange.exit = await self._exit()
             except BaseException:

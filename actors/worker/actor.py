@@ -20,9 +20,9 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Crash, Pool
 from creche.actors.settings import Settings
 from creche.actors.system import pipes
-from creche.actors.system.contexts import ExecContexts, require_workspace
+from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
+from creche.actors.system.program import Program
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext, Program
 from creche.actors.worker import messages as frames
 from creche.actors.worker.environments import NotInstalled, provide
 from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost

@@ -12,7 +12,7 @@ import trio
 
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.system.command import run_within
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.wire import RELEASE
 

@@ -10,10 +10,9 @@ import msgspec
 import trio
 
 from creche.actors.home import Home
-from creche.actors.system.contexts import ExecContexts, require_workspace
+from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
-from creche.actors.system.spawner import ExecContext
 from creche.actors.workspace import whole_change
 from creche.actors.workspace.files import load, remove
 from creche.actors.workspace.git import diffs, refs, snapshots

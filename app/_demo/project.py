@@ -14,7 +14,8 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.command import Command
-from creche.actors.system.spawner import ExecContext, open_spawner
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.identity import without_marks

@@ -16,7 +16,7 @@ from creche.actors.root import Root
 from creche.actors.settings import Settings
 from creche.actors.store.sql import Store
 from creche.actors.store.sqlite import SqliteStore
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents import notify
 from creche.hosts.config import load_settings
 from creche.protocol.base.errors import CrecheError

@@ -22,7 +22,8 @@ from bench.results import Figure, Stopwatch, WrongResult, interleave, median, re
 from bench.system import cores
 from creche import discover_external_agents
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import ExecContext, Spawner, open_spawner
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.spawner import Spawner, open_spawner
 from creche.hosts.agents.discovery.probe import probe_context
 from creche.hosts.agents.loader import load_agents
 from tests.rig.server import scripted_model

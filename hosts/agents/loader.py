@@ -12,7 +12,8 @@ import trio
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
-from creche.actors.system.spawner import ExecContext, open_spawner
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.acp.adapter import AcpAgent
 from creche.hosts.agents.base.dispatch.command import CommandAgent
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder

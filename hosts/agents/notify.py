@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.command import run_within
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.registry import find_dialect
 from creche.protocol.base.errors import OwnFailure
 from creche.protocol.host.sessions import Alert

@@ -7,8 +7,9 @@ from pathlib import Path
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output, talk
-from creche.actors.system.spawner import ExecContext, open_spawner
+from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.base.dispatch.probes import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.dispatch.program import scratch_folder
 from creche.hosts.agents.base.host.dialect import Json

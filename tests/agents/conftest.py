@@ -9,7 +9,8 @@ import pytest
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import ExecContext, open_spawner
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.loader import load_agents
 from tests.rig.conversation import Say
 from tests.rig.server import scripted_model

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.actors.system.spawner import Exit
+from creche.actors.system.program import Exit
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
 from creche.hosts.agents.codex.stream import CodexReader

@@ -56,7 +56,7 @@ def assert_fit_for_the_journal(report, fault):
 def test_arbitrary_bytes_are_never_an_answer(agent, chunks):
     reader = reader_for(agent)
     for chunk in chunks:
-        reader.overhear(chunk)
+        reader.hear_stderr(chunk)
     report, fault = finish(reader, *chunks)
     assert fault
     assert_fit_for_the_journal(report, fault)

@@ -144,7 +144,7 @@ def read(name, **options):
     reader.hear(first + newline)  # What is on stderr comes after its opening.
     for suffix in ("stderr", "txt"):
         if (stderr := CAPTURES / f"{name}.{suffix}").exists():
-            reader.overhear(stderr.read_bytes())
+            reader.hear_stderr(stderr.read_bytes())
     return finish(reader, rest, exit_code=0 if stdout.exists() else 1)
 
 

@@ -225,7 +225,8 @@ DISPATCH = """
     import os, sys, tempfile, pathlib, trio
     from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
     from creche.actors.settings import AgentSettings
-    from creche.actors.system.spawner import ExecContext, open_spawner
+    from creche.actors.system.contexts import ExecContext
+    from creche.actors.system.spawner import open_spawner
     from creche.hosts.agents.claude_code.adapter import ClaudeCode
 
     async def main():

@@ -66,7 +66,7 @@ def test_copilots_kinds_of_error(kind, code, cause, is_for_all_models):
 
 def test_geminis_retries_say_what_its_last_error_does_not():
     reader = reader_for("gemini-cli")
-    reader.overhear(b"Attempt 9 failed with status 500. Retrying with backoff...\n")
+    reader.hear_stderr(b"Attempt 9 failed with status 500. Retrying with backoff...\n")
     ending = {"type": "result", "status": "error", "error": {"message": "Internal error"}}
     assert finish(reader, lines(ending))[1].cause == "overloaded"
 

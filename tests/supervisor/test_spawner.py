@@ -18,7 +18,8 @@ import trio.testing
 from creche.actors.kernel.supervision import Exited
 from creche.actors.system import guardian
 from creche.actors.system import spawner as spawning
-from creche.actors.system.spawner import Exit, Spawner, open_spawner
+from creche.actors.system.program import Exit
+from creche.actors.system.spawner import Spawner, open_spawner
 from creche.protocol.base.errors import OwnFailure
 from tests.lab import is_alive
 from tests.supervisor.keepers import guardian_of, keeper_of, kill_at_once

@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, talk
-from creche.actors.system.spawner import ExecContext
 from creche.protocol.base.errors import TaskFailed
 
 # Filters, line endings and ignore rules are left on, since they define what a repository holds.

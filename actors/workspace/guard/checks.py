@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.actors.workspace.files import is_file_in, remove_now, scratch, transplant
 from creche.actors.workspace.git import diffs, snapshots
 from creche.actors.workspace.git.command import Git, GitFailed, Repository, nul_terminated

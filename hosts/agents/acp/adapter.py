@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.acp.session import AcpSession
 from creche.hosts.agents.acp.transcript import transcribe
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter

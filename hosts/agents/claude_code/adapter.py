@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.dispatch.program import contents, user_home
 
 _SHARED = ".claude/settings.json"

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.protocol.journal.tasks import Access
 

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 
 from creche.actors.adapter.interface import AgentError
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.claude_code.layers import Layer, layers
 from creche.protocol.base.record import Record
 from creche.protocol.journal.tasks import Access

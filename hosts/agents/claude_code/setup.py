@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine

@@ -5,8 +5,8 @@ from typing import Any
 
 import tomlkit
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.probes import last_reply
 from creche.hosts.agents.base.host.dialect import Json

@@ -114,8 +114,8 @@ class CodexReader(Reader[_Event]):
                 if not self.tally.calls:
                     self.tally.count_conversation(event.usage.cost)
 
-    def overhear(self, stderr: bytes) -> None:
-        super().overhear(stderr)
+    def hear_stderr(self, stderr: bytes) -> None:
+        super().hear_stderr(stderr)
         for refusal in _REFUSAL.findall(stderr):  # It leaves no event.
             self.deny(refusal.decode(errors="replace"))
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.acp.adapter import opens_session
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,

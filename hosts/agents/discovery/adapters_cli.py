@@ -4,8 +4,8 @@ from collections.abc import Container
 
 import msgspec
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.registry import find_dialect
 from creche.protocol.journal.parties import AgentInfo

@@ -13,7 +13,7 @@ import trio
 from creche.actors.adapter.interface import Adapter
 from creche.actors.locks import open_private, wait_for_lock
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, login_variables
 from creche.hosts.agents.discovery.probe import probe_context

@@ -7,7 +7,7 @@ import trio
 
 from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import Settings
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.discovery.adapters_cli import ask_adapters_cli
 from creche.hosts.agents.registry import DISPATCHED
 from creche.protocol.base.errors import OwnFailure, first_cause

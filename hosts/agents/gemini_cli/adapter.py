@@ -8,8 +8,8 @@ import msgspec
 import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import (
     ProgramAdapter,

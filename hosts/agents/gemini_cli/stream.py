@@ -94,8 +94,8 @@ class GeminiReader(Reader[_Event]):
             case "result":
                 self._read_result(event)
 
-    def overhear(self, stderr: bytes) -> None:
-        super().overhear(stderr)
+    def hear_stderr(self, stderr: bytes) -> None:
+        super().hear_stderr(stderr)
         if self._is_routed and b"ContentStream" not in stderr:
             return  # The router does not stream, and the job goes on without it if it is busy.
         for retry in _RETRY.findall(stderr):  # The stream is silent meanwhile.

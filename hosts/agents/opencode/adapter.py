@@ -8,8 +8,8 @@ from pathlib import Path
 import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.lines import decoded

@@ -10,7 +10,7 @@ import os
 import re
 from pathlib import Path
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.program import user_home
 from creche.hosts.agents.base.host.dialect import Json

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder, user_home

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, OwnFile, StatusLine
 from creche.hosts.agents.base.install.draft import Draft

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
 from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine

@@ -4,8 +4,8 @@ import re
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.failures import TOO_LONG, crash
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import trio
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output, talk
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.host.dialect import Json
 

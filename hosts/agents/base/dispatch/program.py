@@ -16,8 +16,8 @@ import trio
 
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
-from creche.actors.system.spawner import ExecContext
 from creche.hosts.agents.base.dispatch.failures import (
     Fault,
     describe,

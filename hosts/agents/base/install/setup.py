@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from creche.actors.system.spawner import ExecContext
+from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json
 from creche.hosts.agents.base.install.additions import MARK, Addition, OwnFile, StatusLine
 from creche.hosts.agents.base.install.draft import Draft
