@@ -5,12 +5,12 @@ import sys
 
 def main() -> None:
     try:
-        _choose()
+        _run_command()
     except KeyboardInterrupt:  # While modules load. After that, the commands see to it.
         sys.exit(130)
 
 
-def _choose() -> None:
+def _run_command() -> None:
     replay = None
     if sys.argv[1:] == ["statusline"] and sys.stdin and not sys.stdin.isatty():
         from creche.hosts.hook.status import print_status_line
@@ -19,7 +19,8 @@ def _choose() -> None:
     if sys.argv[1:] == ["mcp"]:
         from creche.hosts.mcp.greeter import greet
 
-        if not (replay := greet()):
+        replay = greet()
+        if not replay:
             return None
     if sys.argv[1:2] == ["run"] and sys.argv[2:] and not {"-h", "--help"} & set(sys.argv):
         from creche.hosts.client.launch import launch_ahead

@@ -52,7 +52,8 @@ async def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _allow_many_files()
     settings = settings_of(home)
-    settings = replace(settings, use_own_environment=True) if use_own_environment else settings
+    if use_own_environment:
+        settings = replace(settings, use_own_environment=True)
     with contextlib.ExitStack() as held:
         holds_lock = await _lock(home, held)
         signals = held.enter_context(
@@ -65,39 +66,44 @@ async def serve(
             gateway: Gateway = Gateway(
                 root.api, _PAGES, lambda asked: dashboard.answer(asked, gateway), settings.store
             )
-            port, url = await listen_on_tcp(listen, home, gateway) if listen else (None, None)
+            children = [serving("socket", [socket], gateway, AccessPolicy())]
+            address = str(home.socket)
+            if listen:
+                port, address = await listen_on_tcp(listen, home, gateway)
+                children.append(port)
 
             def stop_after(name: str, cause: Callable[[], Awaitable[object]]) -> Child:
                 return Child(name, partial(_then, cause, root.stopping.set), ALWAYS)
 
-            idle = partial(_idleness, root, gateway, settings.timeouts.idle)
+            children.append(stop_after("lock watch", partial(_loss_of_lock, home, holds_lock)))
+            children.append(stop_after("signals", lambda: anext(signals)))
+            if exit_when_idle:
+                idleness = partial(_idleness, root, gateway, settings.timeouts.idle)
+                children.append(stop_after("idle watch", idleness))
             if not await socket.listen():
                 problem = f"Another daemon answers at {home.socket}."
                 raise HomeInUse(f"{problem} Run `creche shutdown`.", "conflict")
-            async with supervise(
-                dashboard.pool,
-                serving("socket", [socket], gateway, AccessPolicy()),
-                *([port] if port else []),
-                stop_after("lock watch", partial(_loss_of_lock, home, holds_lock)),
-                stop_after("signals", lambda: anext(signals)),
-                *([stop_after("idle watch", idle)] if exit_when_idle else []),
-            ):
+            async with supervise(dashboard.pool, *children):
                 await dashboard.reopen(gateway)
                 _tune_garbage_collector()
-                on_ready(url or str(home.socket))
+                on_ready(address)
                 await root.stopping.wait()
                 await trio.sleep(0.01)  # For the reply to a shutdown.
 
 
 async def _lock(home: Home, held: contextlib.ExitStack) -> Callable[[], bool]:
-    """A daemon that is stopping keeps its socket's file until its last process has gone."""
+    """Take the home's lock, waiting for a daemon that is stopping. Gives a test that it is held.
+
+    A daemon that is stopping keeps its socket's file until its last process has gone.
+    """
     deadline = trio.current_time() + _PREDECESSOR_S
     while True:
         is_stopping = home.socket.exists()
         try:
             return held.enter_context(locked(home))
         except HomeInUse:
-            deadline = deadline if is_stopping else min(deadline, trio.current_time() + 1)
+            if not is_stopping:
+                deadline = min(deadline, trio.current_time() + 1)
             if trio.current_time() > deadline or await answers(home):
                 raise
         await trio.sleep(0.05)
@@ -109,7 +115,10 @@ async def _then(cause: Callable[[], Awaitable[object]], effect: Callable[[], Non
 
 
 async def _loss_of_lock(home: Home, holds_lock: Callable[[], bool]) -> None:
-    """Without it a second supervisor could start, and nobody could reach this one to stop it."""
+    """Return once the home's lock is lost.
+
+    A second supervisor could then start, and nobody could reach this one to stop it.
+    """
     while holds_lock():
         await trio.sleep(CHECK_S)
     logging.warning("%s was removed or replaced, so the daemon stops", home.lock)
@@ -124,13 +133,13 @@ async def _idleness(root: Root, gateway: Gateway, limit: float) -> None:
 
 
 def _tune_garbage_collector() -> None:
-    """A full collection stops every run, and takes longer the more of them there are."""
+    """Make full collections rare. One stops every run, for longer the more there are."""
     gc.freeze()
     gc.set_threshold(10_000, 10, 50)
 
 
 def _allow_many_files() -> None:
-    """Each dispatch takes four descriptors."""
+    """Raise the limit on open files, since each dispatch takes four."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in (_MOST_FILES, hard, 10240):  # The last is what macOS allows.
         with contextlib.suppress(ValueError, OSError):
@@ -139,7 +148,7 @@ def _allow_many_files() -> None:
 
 
 def _forget_launcher() -> None:
-    """The daemon serves every session, so it must not pass for the one that started it."""
+    """Drop the variables that name the session which started the daemon, as it serves them all."""
     own = without_marks(os.environ).keys() - DISPATCHED.keys()
     for name in os.environ.keys() - own:
         del os.environ[name]
@@ -154,7 +163,8 @@ def _tell_client(words: str) -> None:
 if __name__ == "__main__":
     _forget_launcher()
     try:
-        trio.run(serve, Home.find(None, os.environ), lambda _: _tell_client(READY), None, True)
+        home = Home.find(None, os.environ)
+        trio.run(partial(serve, home, lambda _: _tell_client(READY), exit_when_idle=True))
     except CrecheError as error:
         _tell_client(str(error))
         sys.exit(1)

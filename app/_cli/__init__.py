@@ -10,84 +10,91 @@ from typing import Any
 
 import click
 
-_GROUPS = {  # Each command's module, and its summary, so that `--help` imports none of them.
+# What a person types: each command's module, and its summary, so that `--help` imports none.
+_GROUPS = {
+    "Set up": {
+        "demo": ("demo", "See a whole run in a scratch project."),
+        "agents": ("authoring", "List the agents that tasks can be sent to."),
+        "install": ("setup", "Add Creche to the hosts named, or to all that are on PATH."),
+        "doctor": ("setup", "Try the hooks, the MCP server and the logins."),
+        "uninstall": ("setup", "Take back what `install` added."),
+        "completion": ("completion", "Print the script that completes commands in a shell."),
+    },
     "Run": {
         "run": ("running", "Run a process to its end, with no host."),
         "watch": ("running", "Follow a run to its end, as `run` does."),
-        "start": ("running", "Start a run for a host, and return at once."),
         "pause": ("running", "Hold a run."),
         "resume": ("running", "Go on with a run, here or in another session."),
         "fork": ("running", "Run a finished run again from its results."),
         "cancel": ("running", "End a run and run its cleanups, or give up one effect."),
+    },
+    "Look": {
+        "runs": ("inspecting", "List runs, the newest first."),
+        "report": ("inspecting", "Say what a run did and what needs you, in Markdown."),
+        "show": ("inspecting", "Show a run's tree and cost, and what it waits for."),
+        "diff": ("inspecting", "Show a run's whole change, or the one that a question carries."),
+        "logs": ("inspecting", "Print what the agent or command of a task did."),
+        "events": ("inspecting", "Print a run's journal, an event a line."),
+        "ui": ("daemon", "Open the dashboard in a browser."),
+    },
+    "Answer": {
+        "approve": ("answering", "Say yes to a question."),
+        "reject": ("answering", "Say no to a question."),
+        "answer": ("answering", "Answer a question from an agent, or from a process."),
     },
     "Talk to agents": {
         "ask": ("talking", "Ask one or more agents a question."),
         "tell": ("talking", "Send a message to the agent that has a task."),
         "attach": ("attaching", "Take over a task, in its agent's own interface."),
     },
-    "Answer": {
-        "next": ("answering", "Say what is to be done now."),
-        "post": ("answering", "Answer a task."),
-        "approve": ("answering", "Say yes to a question."),
-        "reject": ("answering", "Say no to a question."),
-        "answer": ("answering", "Answer a question from an agent, or from a process."),
-    },
-    "Look": {
-        "runs": ("reading", "List runs, the newest first."),
-        "show": ("reading", "Show a run's tree and cost, and what it waits for."),
-        "report": ("reading", "Say what a run did and what needs you, in Markdown."),
-        "diff": ("reading", "Show all that a run changed, or the change that a question carries."),
-        "events": ("reading", "Print a run's journal, an event a line."),
-        "logs": ("reading", "Print what a dispatch did, or what each dispatch of a run did."),
-        "prune": ("reading", "Delete old finished runs, with their logs and patches."),
-        "ui": ("daemon", "Open the dashboard in a browser."),
-    },
     "Write processes": {
-        "processes": (
-            "authoring",
-            "List the built-in processes and this project's, with their inputs.",
-        ),
+        "processes": ("authoring", "List the built-in processes and this project's."),
         "new": ("authoring", "Start a process of your own, in .creche/processes/."),
         "check": ("authoring", "Find a process's faults without running it."),
-        "context": ("authoring", "Print the brief that an agent needs to write a process."),
-        "agents": ("authoring", "List the agents that tasks can be sent to."),
     },
-    "Share work": {
-        "queue": ("sharing", "List the shared work, the oldest first."),
-        "join": ("sharing", "Have a session take work from a queue when it has none of its own."),
-        "claim": ("sharing", "Take one item of shared work for a session."),
-        "worker": ("sharing", "Do queued tasks in this folder, with this environment."),
-    },
-    "Set up": {
-        "install": ("setup", "Add Creche to the hosts named, or to all that are on PATH."),
-        "uninstall": ("setup", "Take back what `install` added."),
-        "doctor": ("setup", "Try the hooks, the MCP server and the logins."),
-        "statusline": ("setup", "Print a session's run in one line, or nothing if it has none."),
-        "hook": ("setup", "Answer a host's hook, whose payload is on stdin."),
-        "demo": ("demo", "See a whole run in a scratch project."),
-        "serve": ("daemon", "Run the daemon in the foreground."),
+    "Look after the daemon": {
         "status": ("daemon", "Say whether the daemon is running."),
         "shutdown": ("daemon", "Stop the daemon and its agents."),
-        "mcp": ("daemon", "Serve Creche's tools over stdio."),
+        "prune": ("inspecting", "Delete old finished runs, with their logs and patches."),
+    },
+    "Share work in a team": {
+        "serve": ("daemon", "Run the daemon in the foreground."),
+        "worker": ("sharing", "Do queued tasks in this folder, with this environment."),
+        "queue": ("sharing", "List the shared work, the oldest first."),
         "copy-store": ("daemon", "Copy this home's SQLite store into PostgreSQL."),
-        "schema": ("daemon", "Print the JSON Schema of the wire protocol."),
-        "completion": ("completion", "Print the script that completes commands in a shell."),
     },
 }
-_MODULES = {name: module for group in _GROUPS.values() for name, (module, _) in group.items()}
+# What hosts and scripts run, with each command's module. Help and completion leave these out.
+_PLUMBING = {
+    "start": "running",
+    "next": "answering",
+    "post": "answering",
+    "join": "sharing",
+    "claim": "sharing",
+    "context": "authoring",
+    "hook": "setup",
+    "statusline": "setup",
+    "mcp": "daemon",
+    "schema": "daemon",
+}
+_MODULES = {
+    **{name: module for group in _GROUPS.values() for name, (module, _) in group.items()},
+    **_PLUMBING,
+}
 
 
 class _Commands(click.Group):
     """The subcommands, each imported when it is first asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return [name for group in _GROUPS.values() for name in group]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        members = vars(importlib.import_module(f"creche._cli.{_MODULES[cmd_name]}")).values()
-        return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+        module = importlib.import_module(f"creche._cli.{_MODULES[cmd_name]}")
+        commands = (member for member in vars(module).values() if isinstance(member, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _MODULES and not (ctx.resilient_parsing or args[0].startswith("-")):
@@ -125,6 +132,7 @@ def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> Non
 
 @click.group(
     cls=_Commands,
+    epilog="Commands that only hosts and scripts need are in the manual's reference.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(
@@ -150,7 +158,7 @@ def _creche() -> None:
 
 
 def main(replay: list[bytes] | None = None) -> None:
-    """`replay` is for `mcp`: what the greeter has read."""
+    """Run the command line. `replay` is what the MCP greeter has read, for `creche mcp`."""
     # Imports make many objects and no garbage, and looking for some is a fifth of a command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

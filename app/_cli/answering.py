@@ -3,12 +3,12 @@
 import click
 from msgspec import UNSET
 
-from creche._cli.asking import (
+from creche._cli.common import (
     ask,
     caller,
+    echo_view,
     json_from,
     json_option,
-    report,
     session_option,
     text_from,
 )
@@ -32,7 +32,7 @@ _feedback = click.option("-m", "--feedback", metavar="TEXT", help="Passed on to 
 @json_option
 def next_(run_id: str | None, session: str | None, wait: float, as_json: bool) -> None:
     """Say what is to be done now."""
-    report(ask(wire.Next(run_id, wait, caller=caller(session))), as_json)
+    echo_view(ask(wire.Next(run_id, wait, caller=caller(session))), as_json)
 
 
 @click.command()
@@ -51,7 +51,7 @@ def post(
     creche post 3fa9-2 --value '{"exitCode": 0, "stdout": "ok"}'
     """
     given = UNSET if value is None else json_from(value, "--value")
-    report(ask(wire.Post(effect_id, given, error, caller=caller(session))), as_json)
+    echo_view(ask(wire.Post(effect_id, given, error, caller=caller(session))), as_json)
 
 
 @click.command()
@@ -64,8 +64,10 @@ def approve(
     effect_id: str, option: str | None, feedback: str | None, session: str | None, as_json: bool
 ) -> None:
     """Say yes to a question."""
-    post = wire.Post(effect_id, Answer(True, option, feedback), caller=caller(session))
-    report(ask(post), as_json)
+    post = wire.Post(
+        effect_id, Answer(approved=True, option=option, feedback=feedback), caller=caller(session)
+    )
+    echo_view(ask(post), as_json)
 
 
 @click.command()
@@ -79,8 +81,9 @@ def reject(effect_id: str, feedback: str | None, session: str | None, as_json: b
     \b
     creche reject 3fa9-2 -m "Leave the schema alone"
     """
-    post = wire.Post(effect_id, Answer(False, None, feedback), caller=caller(session))
-    report(ask(post), as_json)
+    no = Answer(approved=False, feedback=feedback)
+    post = wire.Post(effect_id, no, caller=caller(session))
+    echo_view(ask(post), as_json)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # TEXT may begin with a dash.
@@ -97,4 +100,4 @@ def answer(effect_id: str, text: str, session: str | None, as_json: bool) -> Non
     creche answer 3fa9-4 "Use PostgreSQL"
     creche answer 3fa9-7 '{"deployed": true}'
     """
-    report(ask(wire.Answer(effect_id, text_from(text), caller=caller(session))), as_json)
+    echo_view(ask(wire.Answer(effect_id, text_from(text), caller=caller(session))), as_json)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from creche._cli.asking import ask, caller, report
+from creche._cli.common import ask, echo_view, require_task_id, sessionless_caller
 from creche._cli.terminal import printable
 from creche.actors.locks import if_free
 from creche.protocol import wire
@@ -24,9 +24,9 @@ def attach(effect_id: str) -> None:
     The agent is stopped first. When you leave, it is asked for its final answer, and the run goes
     on. For a task that has ended, this only opens the conversation.
     """
-    steering.require_person(person := caller(""), f"attach {effect_id}")
-    if "-" not in effect_id:
-        raise CrecheError(f"Name a task, not a run. `creche show {effect_id}` lists them.")
+    person = sessionless_caller()
+    steering.require_person(person, f"attach {effect_id}")
+    require_task_id(effect_id)
     if os.environ.get("CRECHE_URL"):
         raise CrecheError("The conversation is on the supervisor's machine. Attach there.")
     if not _has_terminal():
@@ -44,7 +44,8 @@ def attach(effect_id: str) -> None:
         sys.exit(1)  # The person did not mean to leave, so the task goes on waiting for them.
     if attachment.is_held:
         detach = wire.Detach(attachment.effect_id, was_opened=not problem, caller=person)
-        report(view := ask(detach), as_json=False)
+        view = ask(detach)
+        echo_view(view, as_json=False)
         if view.status in ("running", "waiting"):
             follow = f"To follow it: `creche watch {view.run_id}`."
             click.echo(f"The task is handed back. {follow}", err=True)
@@ -53,14 +54,15 @@ def attach(effect_id: str) -> None:
 
 
 def _open(attachment: wire.Attachment, lock: int) -> tuple[str | None, bool]:
-    """Gives what went wrong, if anything did, and whether the person is still there."""
-    env = {name: v for name, v in {**os.environ, **attachment.env}.items() if v is not None}
-    hint = " Leave it to hand the task back." * attachment.is_held
+    """Run the agent's interface. Gives what went wrong, and whether the person chose to leave."""
+    changed = {**os.environ, **attachment.env}
+    env = {name: value for name, value in changed.items() if value is not None}
+    hint = " Leave it to hand the task back." if attachment.is_held else ""
     opening = f"Opening {attachment.agent}.{hint} {attachment.notice or ''}"
     click.echo(printable(opening.rstrip()), err=True)
     # It shares the lock, which so lasts as long as it does, even if this process is killed.
     agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=[lock])
-    received = list[int]()
+    received: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
         received.append(number)

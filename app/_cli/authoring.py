@@ -8,7 +8,15 @@ import trio
 
 from creche._authoring import agents_for, check_for
 from creche._authoring.brief import agent_line, brief
-from creche._cli.asking import caller, connected, home, host_option, json_option, workspace
+from creche._cli.common import (
+    caller,
+    connected,
+    home,
+    host_option,
+    json_option,
+    sessionless_caller,
+    workspace,
+)
 from creche._cli.terminal import dim, echo_either, echo_json, one_line, printable
 from creche._runtime import library
 from creche.hosts.agents.loader import discover_external_agents
@@ -20,7 +28,7 @@ from creche.protocol import wire
 @click.command()
 @json_option
 def processes(as_json: bool) -> None:
-    """List the built-in processes and this project's, with their inputs."""
+    """List the built-in processes and this project's. Each comes with its inputs."""
     found = library.listings(workspace())
     if as_json:
         return echo_json(found)
@@ -56,7 +64,7 @@ def check(process: str, as_json: bool) -> None:
     """Find a process's faults without running it. Exits 1 on an error."""
     report = trio.run(check_for, home(), caller(), process)
     echo_either(report, printable(str(report)), as_json)
-    sys.exit(not report.ok)
+    sys.exit(0 if report.ok else 1)
 
 
 @click.command()
@@ -83,7 +91,7 @@ def agents(force: bool, timeout: float, as_json: bool) -> None:
 
     async def refresh(connection: Connection) -> None:
         if await daemons.reach(connection.connect, home()):
-            await connection.ask(wire.Agents(force, caller=caller("")))
+            await connection.ask(wire.Agents(force, caller=sessionless_caller()))
 
     if force:
         connected(refresh, start=False)

@@ -12,7 +12,7 @@ from creche._cli.terminal import dim
 
 
 class Console:
-    """It writes to stderr, which leaves stdout to the run's result."""
+    """The terminal, as one follower uses it. It writes to stderr: stdout is for the result."""
 
     def __init__(self) -> None:
         self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
@@ -22,23 +22,27 @@ class Console:
 
     def say(self, line: str) -> None:
         if self._held is None:
-            self._write(f"{line}\n{self._prompt * self.is_live}")
+            prompt = self._prompt if self.is_live else ""  # Writing erases it, so it is put back.
+            self._write(f"{line}\n{prompt}")
         else:
             self._held.append(line)
 
     def show_status(self, text: str) -> None:
-        """A line that whatever comes next replaces."""
-        if not self.turn.locked():
-            width = shutil.get_terminal_size().columns // (1 if text.isascii() else 2) - 3
-            self._write(
-                text and dim(f"▸ {text if len(text) <= width else text[: width - 1] + '…'}")
-            )
+        """Show a line that whatever comes next replaces."""
+        if self.turn.locked():
+            return
+        columns_each = 1 if text.isascii() else 2
+        width = shutil.get_terminal_size().columns // columns_each - 3
+        if len(text) > width:
+            text = text[: width - 1] + "…"
+        self._write(dim(f"▸ {text}") if text else "")
 
     async def page(self, text: str) -> None:
         from creche._cli.pager import page  # It needs psutil, which is slow to load.
 
         self._write("")
-        held = self._held = []
+        held: list[str] = []
+        self._held = held
         try:
             with contextlib.suppress(OSError):
                 await page(text, sys.stderr)

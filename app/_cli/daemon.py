@@ -9,7 +9,7 @@ from typing import Any
 import click
 import trio
 
-from creche._cli.asking import ask, caller, connected, home, json_option, workspace
+from creche._cli.common import ask, caller, connected, home, json_option, workspace
 from creche._cli.terminal import echo_either, printable
 from creche.hosts.client.connection import Connection
 from creche.hosts.client.socket import VersionMismatch
@@ -60,11 +60,11 @@ def status(as_json: bool) -> None:
     from creche.hosts.client import daemons
 
     async def inspect(connection: Connection) -> Any:
-        socket = await daemons.reach(connection.connect, home())
-        return socket and await connection.ask(wire.Inspect())
+        if await daemons.reach(connection.connect, home()):
+            return await connection.ask(wire.Inspect())
+        return wire.SupervisorStatus(pid=None, version=wire.RELEASE, home=str(home().path))
 
-    none = wire.SupervisorStatus(None, wire.RELEASE, str(home().path))
-    found = connected(inspect, start=False) or none
+    found = connected(inspect, start=False)
     text = f"No daemon runs in {found.home}. It starts when it is needed."
     if found.pid:
         text = f"Creche {found.version} runs as pid {found.pid} in {found.home}. "
@@ -131,12 +131,12 @@ def mcp(replay: list[bytes] | None) -> None:
     async def check(who: wire.Caller, process: str) -> str:
         return str(await check_for(home(), who, process))
 
-    brief = partial(brief_for, home())
-    connected(
-        lambda connection: McpServer(connection, os.environ, workspace(), brief, check).serve(
-            replay or ()
-        )
-    )
+    async def serve_tools(connection: Connection) -> None:
+        brief = partial(brief_for, home())
+        server = McpServer(connection, os.environ, workspace(), brief, check)
+        await server.serve(replay or ())
+
+    connected(serve_tools)
 
 
 @click.command("copy-store")
@@ -152,7 +152,8 @@ def copy_store(url: str | None, as_json: bool) -> None:
     from creche.actors.home import locked
     from creche.hosts.config import load_settings
 
-    if not (url := url or os.environ.get("CRECHE_STORE") or load_settings(home()).store):
+    url = url or os.environ.get("CRECHE_STORE") or load_settings(home()).store
+    if not url:
         raise CrecheError("Give the PostgreSQL URL, or set CRECHE_STORE.")
     if not home().store.exists():
         raise CrecheError(f"There is no store at {home().store}. Check CRECHE_HOME.", "not_found")

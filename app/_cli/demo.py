@@ -8,7 +8,7 @@ import click
 import trio
 
 from creche._cli import reports
-from creche._cli.asking import json_option
+from creche._cli.common import json_option
 from creche._cli.terminal import dim, echo_json, one_line, price, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.base.install.setup import Setup
@@ -40,7 +40,8 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
     With no flags, scripted programs play both agents: it asks nothing and spends nothing. A real
     agent uses your login, and your settings are not changed.
     """
-    if not (whole := trio.run(_until_interrupted, _Demo(host, reviewer, as_json))):
+    whole = trio.run(_until_interrupted, _Demo(host, reviewer, to_stderr=as_json))
+    if not whole:
         raise KeyboardInterrupt
     if as_json:
         echo_json(whole.run)
@@ -48,7 +49,7 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
         cost = price(whole.run.cost) or "nothing, as no model was sent a task"
         own = "" if host == "scripted" else f" Creche does not see what {host} spent as the host."
         click.echo(f"\n{reports.tree(whole)}\nCost: {cost}.{own}")
-    sys.exit(whole.run.status != "completed")
+    sys.exit(0 if whole.run.status == "completed" else 1)
 
 
 async def _until_interrupted(demo: "_Demo") -> RunTree | None:
@@ -88,7 +89,7 @@ class _Demo:
 
     def _introduce(self) -> None:
         text = "A scratch project has a bug, and a process holds an agent to fixing it.\n"
-        if self._host == self._reviewer == "scripted":
+        if self._host == "scripted" and self._reviewer == "scripted":
             text += "Scripted programs play the host and the reviewer, so nothing is spent.\n"
         else:
             text += f"The host is {self._host}, and the reviewer is {self._reviewer}. "
@@ -107,12 +108,12 @@ class _Demo:
         await project.connection.stream(wire.Events(run_id, follow=True), take)
 
     async def _approve(self, project: "DemoProject", run_id: str) -> None:
-        """If the host gave up on its task instead, the tree will show what the run waits for."""
+        """Say yes to the run's question. If the host gave up first, there is none."""
         ask = project.connection.ask
         view: RunView = await ask(wire.Next(run_id, 600, caller=_PERSON))
         for question in (effect for effect in view.pending_effects if effect.by == "person"):
             self._say("person", f'is asked "{question.prompt}" The demo approves for you')
-            await ask(wire.Post(question.effect_id, Answer(True), caller=_PERSON))
+            await ask(wire.Post(question.effect_id, Answer(approved=True), caller=_PERSON))
             await ask(wire.Wait(run_id, caller=_PERSON))
 
     def _show_output(self, output: bytes) -> None:

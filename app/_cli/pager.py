@@ -16,7 +16,7 @@ _GRACE_S = 2
 
 
 async def page(text: str, screen: TextIO) -> None:
-    """With no pager that works, it prints the text. If it is cancelled, it ends the pager.
+    """Show the text in a pager, or print it if none works. Cancelling this ends the pager.
 
     Click's pager would block, and could neither be ended nor write to stderr.
     """
@@ -48,7 +48,10 @@ async def _paged(text: str, screen: TextIO) -> bool:
 
 @contextlib.contextmanager
 def _lent(screen: TextIO) -> Iterator[None]:
-    """Ctrl-C is the pager's meanwhile. Keys that it has not read must not answer a question."""
+    """Lend the terminal and Ctrl-C to a pager.
+
+    Keys that it leaves unread are dropped, or they would answer the next question.
+    """
     modes = termios.tcgetattr(screen)
     handler = signal.signal(signal.SIGINT, lambda *_: None)  # A pager would inherit SIG_IGN.
     try:
@@ -60,10 +63,11 @@ def _lent(screen: TextIO) -> Iterator[None]:
 
 
 async def _end(pager: trio.Process) -> None:
-    """A pager may be a wrapper around another, so its descendants go too."""
+    """End a pager and its descendants, since it may be a wrapper around another."""
     family = []
     with contextlib.suppress(psutil.Error):
-        family = [top := psutil.Process(pager.pid), *top.children(recursive=True)]
+        top = psutil.Process(pager.pid)
+        family = [top, *top.children(recursive=True)]
     try:
         _signal(family, signal.SIGTERM)
         with trio.move_on_after(_GRACE_S, shield=True):

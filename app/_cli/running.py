@@ -10,18 +10,20 @@ import click
 from msgspec.structs import replace
 
 from creche._cli import reports
-from creche._cli.asking import (
+from creche._cli.common import (
     ask,
     binding_caller,
     caller,
     connected,
+    echo_view,
     host_option,
+    is_effect_id,
     json_from,
     json_option,
     prepare_daemon,
     read_only_caller,
-    report,
     session_option,
+    sessionless_caller,
 )
 from creche._cli.terminal import echo_json
 from creche.protocol import wire
@@ -33,7 +35,8 @@ if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection
 
 _Beginning = wire.Start | wire.Resume | wire.Fork | wire.Show
-_WARNED, _INTERRUPTED = 5, 130
+_WARNED = 5
+_INTERRUPTED = 130
 
 _keep_unchanged = click.option(
     "--keep-unchanged",
@@ -51,7 +54,13 @@ def _dollars(given: str) -> float:
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Several options as one decorator, in the order that `--help` shows."""
-    return lambda command: functools.reduce(lambda inner, add: add(inner), options[::-1], command)
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 _BUDGET = "Start no dispatch once the run and its children have cost this much."
@@ -95,16 +104,18 @@ def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: An
     creche run review
     creche run until --adapter AGENT -i goal="Fix the tests" -i check="pytest -q"
     """
-    request = replace(_start(**options), hostless=True, caller=caller(""))
+    request = replace(_start(**options), hostless=True, caller=sessionless_caller())
     if not detach:
-        return _to_the_end(request, as_json, strict, no_input)
+        _to_the_end(request, as_json, strict, no_input)
+        return
     if strict or no_input:
         flag = "--strict" if strict else "--no-input"
         raise click.UsageError(
             f"--detach does not wait for the run. Give {flag} to `creche watch`."
         )
-    report(view := ask(request), as_json)
-    return click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
+    view = ask(request)
+    echo_view(view, as_json)
+    click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
 
 
 @click.command()
@@ -120,7 +131,7 @@ def watch(run_id: str, as_json: bool, strict: bool, no_input: bool) -> None:
     creche run until --detach -i goal="Fix the tests" -i check="pytest -q"
     creche watch 3fa9
     """
-    _to_the_end(wire.Show(run_id, caller=caller("")), as_json, strict, no_input)
+    _to_the_end(wire.Show(run_id, caller=sessionless_caller()), as_json, strict, no_input)
 
 
 @click.command()
@@ -137,7 +148,8 @@ def start(
     creche start flow.py --session abc --inputs '{"goal": "Add a flag"}'
     """
     request = replace(_start(**options), overlap=overlap, caller=binding_caller(session, host))
-    report(view := ask(request), as_json)
+    view = ask(request)
+    echo_view(view, as_json)
     if request.adapter and not request.caller.session_id:
         click.echo(
             "This run has no session, so a task that is not external waits for a host. To give "
@@ -162,7 +174,7 @@ def start(
 @json_option
 def pause(run_id: str, reason: str, now: bool, as_json: bool) -> None:
     """Hold a run. Running dispatches finish, and none starts."""
-    report(ask(wire.Pause(run_id, reason, now, caller=caller(""))), as_json)
+    echo_view(ask(wire.Pause(run_id, reason, now, caller=sessionless_caller())), as_json)
 
 
 @click.command()
@@ -221,7 +233,8 @@ def fork(
 
     The new run reads the file afresh, and tries the failed step again.
     """
-    budget = None if budget_usd is budget_tokens is None else Budget(budget_usd, budget_tokens)
+    has_budget = budget_usd is not None or budget_tokens is not None
+    budget = Budget(budget_usd, budget_tokens) if has_budget else None
     _send(wire.Fork(run_id, keep_unchanged, budget, caller=binding_caller(session, host)), **how)
 
 
@@ -232,8 +245,8 @@ def fork(
 @json_option
 def cancel(target: str, reason: str, session: str | None, as_json: bool) -> None:
     """End a run and run its cleanups, or give up one effect."""
-    kind = wire.CancelEffect if "-" in target else wire.Cancel
-    report(ask(kind(target, reason, caller=caller(session))), as_json)
+    kind = wire.CancelEffect if is_effect_id(target) else wire.Cancel
+    echo_view(ask(kind(target, reason, caller=caller(session))), as_json)
 
 
 def _start(
@@ -264,7 +277,7 @@ def _send(
     elif strict or no_input:
         raise click.UsageError(f"{'--strict' if strict else '--no-input'} needs --follow.")
     else:
-        report(ask(request), as_json)
+        echo_view(ask(request), as_json)
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
@@ -307,7 +320,10 @@ def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool
 
 
 async def _begin(connection: "Connection", request: _Beginning, no_input: bool) -> RunView:
-    """A run may end between a script's answer and its `resume`. It still wants the result."""
+    """Send the request that begins a followed run, and give the run's view.
+
+    A run may end between a script's answer and its `resume`. The script still wants the result.
+    """
     try:
         view: RunView = await connection.ask(request)
     except CrecheError as error:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from creche._cli.asking import home, json_option
+from creche._cli.common import home, json_option
 from creche._cli.terminal import echo_either
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.registry import HOST_NAMES, dialect_named
@@ -139,13 +139,17 @@ def _changes(report: "Report") -> str:
         key = done[change.action], ours[1] if ours else change.file
         groups.setdefault(key, []).append(change.file)
     return "\n".join(
-        f"{verb} {len(files)} files in {folder}" if files[1:] else f"{verb} {files[0]}"
+        f"{verb} {len(files)} files in {folder}" if len(files) > 1 else f"{verb} {files[0]}"
         for (verb, folder), files in groups.items()
     )
 
 
 def _finding_line(finding: "Finding") -> str:
-    mark = click.style("ok   ", fg="green") if finding.ok else click.style("FAULT", fg="red")
-    mark = click.style("note ", fg="yellow") if finding.ok and finding.fix else mark
+    if not finding.ok:
+        mark = click.style("FAULT", fg="red")
+    elif finding.fix:
+        mark = click.style("note ", fg="yellow")
+    else:
+        mark = click.style("ok   ", fg="green")
     fix = f"\n      {finding.fix}" if finding.fix else ""
     return f"{mark} {finding.subject}: {finding.text}{fix}"

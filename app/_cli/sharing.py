@@ -10,15 +10,15 @@ import click
 import msgspec
 
 from creche._cli import reports
-from creche._cli.asking import (
+from creche._cli.common import (
     ask,
     binding_caller,
     caller,
     connected,
+    echo_view,
     home,
     host_option,
     json_option,
-    report,
     session_option,
     workspace,
 )
@@ -58,7 +58,7 @@ def queue(queues: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def join(name: str, session: str | None, host: str | None, leave: bool, as_json: bool) -> None:
     """Have a session take work from a queue when it has none of its own."""
-    report(ask(wire.Join(name, leave, caller=binding_caller(session, host))), as_json)
+    echo_view(ask(wire.Join(name, leave, caller=binding_caller(session, host))), as_json)
 
 
 @click.command()
@@ -68,7 +68,7 @@ def join(name: str, session: str | None, host: str | None, leave: bool, as_json:
 @json_option
 def claim(effect_id: str, session: str | None, host: str | None, as_json: bool) -> None:
     """Take one item of shared work for a session."""
-    report(ask(wire.Claim(effect_id, caller=binding_caller(session, host))), as_json)
+    echo_view(ask(wire.Claim(effect_id, caller=binding_caller(session, host))), as_json)
 
 
 @click.command()
@@ -118,10 +118,8 @@ async def _work(
         await anext(signals)
         raise KeyboardInterrupt
 
-    settings, name = (
-        load_settings(home()),
-        f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}",
-    )
+    settings = load_settings(home())
+    name = f"worker-{socket.gethostname()[:60]}-{secrets.token_hex(3)}"
     env = caller().env or {}
     with (
         tempfile.TemporaryDirectory() as scratch,

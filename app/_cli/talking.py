@@ -10,20 +10,20 @@ import click
 from msgspec.structs import replace
 
 from creche._cli import reports
-from creche._cli.asking import (
+from creche._cli.common import (
     ask,
-    caller,
     connected,
     home,
     json_option,
     piped_text,
     prepare_daemon,
+    require_task_id,
+    sessionless_caller,
     text_from,
 )
 from creche._cli.terminal import dim, echo_either, echo_json, price, printable
 from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
-from creche.protocol.base.errors import CrecheError
 from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
@@ -45,9 +45,10 @@ def ask_(words: tuple[str, ...], thread: str | None, as_json: bool) -> None:
     creche ask AGENT "Why is parse() slow?"
     git diff | creche ask AGENT AGENT "Is this change safe?"
     """
-    if not (agents := words[:-1]):
+    agents = words[:-1]
+    if not agents:
         raise click.UsageError("Give an agent and then a question, or - to read that from stdin.")
-    request = wire.Ask(agents, _with_context(words[-1]), thread, caller=caller(""))
+    request = wire.Ask(agents, _with_context(words[-1]), thread, caller=sessionless_caller())
     view, interrupted = _follow(request)
     if as_json:
         echo_json(view)
@@ -68,15 +69,17 @@ def tell(effect_id: str, text: str, as_json: bool) -> None:
     \b
     creche tell 3fa9-4 "Leave the schema alone"
     """
-    if "-" not in effect_id:
-        raise CrecheError(f"Name a task, not a run. `creche show {effect_id}` lists them.")
-    view: RunView = ask(wire.Tell(effect_id, text_from(text), caller=caller("")))
+    require_task_id(effect_id)
+    view: RunView = ask(wire.Tell(effect_id, text_from(text), caller=sessionless_caller()))
     held = (printable(line) for line in view.waiting_for if view.status == "paused")
     echo_either(view, "\n".join([printable(view.notice or ""), *held]), as_json)
 
 
 def _follow(request: wire.Ask) -> tuple[RunView, bool]:
-    """Its last view, and whether a signal came. The agents start while the event loop loads."""
+    """Put the question, and wait. Gives the run's last view, and whether a signal came.
+
+    The agents start while the event loop loads.
+    """
     prepare_daemon()
     # Once the question is put, a signal must cancel it. So signals wait until they can.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -109,19 +112,19 @@ def _with_context(prompt: str) -> str:
     if not select.select([sys.stdin], [], [], _QUIET_STDIN_S)[0]:
         click.echo("Waiting for stdin to end. If it has nothing, add </dev/null.", err=True)
     context = piped_text().rstrip()
-    if prompt == "-" or not context:
-        return context if prompt == "-" else prompt
+    if prompt == "-":
+        return context
+    if not context:
+        return prompt
     return f"{prompt}\n\nThis came with the question:\n\n{context}"
 
 
 def _print_answers(view: RunView, thread: str | None, is_one: bool) -> None:
-    answers = view.output["answers"].items()
-    texts = [
-        printable(text)
-        if is_one
-        else f"{click.style(f'## {name}', bold=True)}\n\n{printable(text)}"
-        for name, text in answers
-    ]
+    texts = []
+    for name, text in view.output["answers"].items():
+        if not is_one:
+            texts.append(click.style(f"## {name}", bold=True))
+        texts.append(printable(text))
     click.echo("\n\n".join(texts))
     how = f"To follow up, add `--thread {thread or view.run_id}`."
     click.echo(dim(printable(" · ".join(filter(None, [price(view.cost), how])))), err=True)

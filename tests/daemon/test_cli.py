@@ -8,7 +8,7 @@ import re
 import pytest
 
 from creche import CrecheError
-from creche._cli import _GROUPS, _creche
+from creche._cli import _GROUPS, _PLUMBING, _creche
 from creche.actors.home import Home
 from creche.hosts.config import load_settings
 from tests.daemon.support import ASKING, Fifo
@@ -266,12 +266,18 @@ def test_an_agents_shell_cannot_answer_for_a_person(machine):
     assert machine.json("approve", effect_id)["status"] == "completed"
 
 
-def test_help_and_completion_know_every_command(machine):
+def test_help_and_completion_list_what_a_person_types(machine):
     listed = re.findall(r"^  ([a-z][a-z-]+)  +[A-Z]", machine.creche("--help").stdout, re.MULTILINE)
     words = {"_CRECHE_COMPLETE": "bash_complete", "COMP_WORDS": "creche ", "COMP_CWORD": "1"}
     completed = [line.partition(",")[2] for line in machine.creche(env=words).stdout.split()]
     assert sorted(listed) == sorted(completed) and "resume" in listed
+    assert not {"hook", "mcp", "next", "post", "start"} & set(listed)
     assert "_CRECHE_COMPLETE" in machine.creche("completion", "zsh").stdout
+
+
+@pytest.mark.parametrize("name", _PLUMBING)
+def test_a_hidden_command_still_has_its_help(machine, name):
+    assert machine.creche(name, "--help").stdout.startswith(f"Usage: creche {name} ")
 
 
 def test_the_summaries_in_help_are_the_commands_own():

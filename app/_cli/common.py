@@ -54,8 +54,13 @@ def caller(session: str | None = None, host: str | None = None) -> wire.Caller:
     return caller_from_shell(os.environ, workspace(), session, host)
 
 
+def sessionless_caller() -> wire.Caller:
+    """A caller that is no host's session, even where the environment names one."""
+    return caller(session="")
+
+
 def binding_caller(session: str | None, host: str | None) -> wire.Caller:
-    """For a command that gives the session work, and so must be sure which session it is."""
+    """The caller of a command that gives its session work, which must be the right session."""
     if session is None and host is None:
         require_one_session(os.environ)
         if doubt := doubt_about_session(os.environ):
@@ -69,6 +74,7 @@ def read_only_caller() -> wire.Caller:
 
 
 def connected(action: Callable[["Connection"], Awaitable[T]], start: bool = True) -> T:
+    """Run `action` on a connection to the supervisor. `start` allows starting the daemon."""
     import trio
 
     from creche.hosts.client.connection import open_connection
@@ -81,13 +87,14 @@ def connected(action: Callable[["Connection"], Awaitable[T]], start: bool = True
 
 
 def prepare_daemon() -> None:
-    """Call it before importing trio, so that a daemon that is needed loads meanwhile."""
+    """Start a daemon if one is needed. Call it before importing trio, so both load at once."""
     from creche.hosts.client.launch import launch_ahead
 
     launch_ahead()
 
 
 def ask(request: wire.Question | wire.Dashboard) -> Any:
+    """Send one request, and give its reply. Where a daemon is up, it needs no event loop."""
     from creche.hosts.client.direct import NeedsConnection, ask_directly
 
     request = keyed(request)
@@ -97,8 +104,18 @@ def ask(request: wire.Question | wire.Dashboard) -> Any:
     return connected(lambda connection: connection.ask(request))
 
 
-def report(view: RunView, as_json: bool) -> None:
+def echo_view(view: RunView, as_json: bool) -> None:
     echo_either(view, reports.view(view), as_json)
+
+
+def is_effect_id(target: str) -> bool:
+    """Whether an argument names an effect, as `3fa9-2` does, and not a run."""
+    return "-" in target
+
+
+def require_task_id(target: str) -> None:
+    if not is_effect_id(target):
+        raise CrecheError(f"Name a task, not a run. `creche show {target}` lists them.")
 
 
 def text_from(given: str) -> str:
@@ -107,8 +124,10 @@ def text_from(given: str) -> str:
 
 
 def piped_text() -> str:
-    """A byte that is not UTF-8, as in the diff of an old file, shows as an escape."""
-    text = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace") if sys.stdin else ""
+    """All of stdin. A byte that is not UTF-8, as in an old file's diff, shows as an escape."""
+    if not sys.stdin:
+        return ""
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "backslashreplace")
     if "\0" in text:
         raise CrecheError("What is piped in is not UTF-8 text: it may be UTF-16. Convert it.")
     return text
@@ -116,10 +135,14 @@ def piped_text() -> str:
 
 def json_from(given: str, option: str) -> Any:
     """JSON itself, `@file`, or `-` for stdin."""
-    text = given
-    given = f"@{given}" if given.endswith(".json") and os.path.isfile(given) else given
-    if given == "-" or given.startswith("@"):
-        text = read_text(Path("/dev/stdin" if given == "-" else given[1:]))
+    if given == "-":
+        text = read_text(Path("/dev/stdin"))
+    elif given.endswith(".json") and os.path.isfile(given):
+        text = read_text(Path(given))
+    elif given.startswith("@"):
+        text = read_text(Path(given[1:]))
+    else:
+        text = given
     try:
         return msgspec.json.decode(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from creche._cli import diffs, reports
-from creche._cli.asking import ask, connected, json_option, read_only_caller
+from creche._cli.common import ask, connected, is_effect_id, json_option, read_only_caller
 from creche._cli.terminal import dim, echo_either, echo_json, printable
 from creche._cli.transcripts import Printer
 from creche.protocol import wire
@@ -84,7 +84,7 @@ def report(run_id: str, as_json: bool) -> None:
 @click.option("--stat", is_flag=True, help="Only list the files.")
 @json_option
 def diff(target: str, stat: bool, as_json: bool) -> None:
-    """Show all that a run changed, or the change that a question carries.
+    """Show a run's whole change, or the one that a question carries.
 
     In a terminal it is paged and coloured. In a pipe it is the exact patch.
 
@@ -96,14 +96,16 @@ def diff(target: str, stat: bool, as_json: bool) -> None:
 
     from creche._cli import pager
 
-    run_id, effect_id = (None, target) if "-" in target else (target, None)
-    request = wire.Diff(run_id, effect_id, stat, caller=read_only_caller())
+    if is_effect_id(target):
+        request = wire.Diff(effect_id=target, stat=stat, caller=read_only_caller())
+    else:
+        request = wire.Diff(run_id=target, stat=stat, caller=read_only_caller())
     change = connected(lambda connection: diffs.fetch(connection, request))
     try:
-        if as_json:
-            echo_json(
-                {"files": change.files} | ({} if stat else {"diff": diffs.text(change.patch)})
-            )
+        if as_json and stat:
+            echo_json({"files": change.files})
+        elif as_json:
+            echo_json({"files": change.files, "diff": diffs.text(change.patch)})
         elif stat or os.isatty(1):
             trio.run(pager.page, diffs.whole(change), sys.stdout)
         else:
@@ -135,7 +137,8 @@ def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
             if as_json:
                 echo_json(event)
             else:
-                click.echo(line := reports.event(event))
+                line = reports.event(event)
+                click.echo(line)
                 has_cut |= reports.is_cut(line)
 
     connected(lambda connection: connection.stream(wire.Events(run_id, after, follow), take))
@@ -149,16 +152,17 @@ def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
 @click.option("--raw", is_flag=True, help="Print the output as it is, in a terminal too.")
 @json_option
 def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
-    """Print what a dispatch did, or what each dispatch of a run did.
+    """Print what the agent or command of a task did.
 
-    In a terminal it is a transcript. In a pipe it is the agent's own output.
+    For a run, it prints each of its tasks in turn. In a terminal it is a transcript. In a pipe it
+    is the agent's own output.
 
     \b
     creche logs -f 3fa9-4
     """
     from creche.hosts.client.connection import first_page
 
-    async def one(connection: "Connection", effect_id: str) -> None:
+    async def print_task(connection: "Connection", effect_id: str) -> None:
         async def take(chunk: wire.LogChunk) -> None:
             if as_json:
                 echo_json({"effectId": effect_id, "text": chunk.text})
@@ -171,7 +175,7 @@ def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
             with contextlib.closing(Printer()) as printer:
                 await connection.stream(wire.Transcript(effect_id, follow=follow), printer.take)
 
-    async def each(connection: "Connection", run_id: str) -> None:
+    async def print_run(connection: "Connection", run_id: str) -> None:
         after = 0
         while page := await first_page(connection.stream, wire.Events(run_id, after, follow)):
             after = page[-1].seq
@@ -179,15 +183,16 @@ def logs(target: str, follow: bool, raw: bool, as_json: bool) -> None:
                 if isinstance(asked, ev.EffectRequested) and asked.external_dispatch:
                     click.echo(dim(f"── {asked.effect_id}: {printable(asked.title)}"), err=True)
                     try:
-                        await one(connection, asked.effect_id)
+                        await print_task(connection, asked.effect_id)
                     except CrecheError as error:
                         click.echo(printable(str(error)), err=True)
                 elif isinstance(asked, ev.EffectRequested) and asked.child_run_id:
                     await connection.ask(wire.Next(run_id))  # Returns once the child has begun.
                     with contextlib.suppress(CrecheError):  # It never began.
-                        await each(connection, asked.child_run_id)
+                        await print_run(connection, asked.child_run_id)
 
-    connected(lambda connection: (one if "-" in target else each)(connection, target))
+    print_target = print_task if is_effect_id(target) else print_run
+    connected(lambda connection: print_target(connection, target))
 
 
 @click.command()
