@@ -62,7 +62,7 @@ class _ClaimGate:
 
     async def type_error(self, value: object) -> str | None:
         with contextlib.suppress(CrecheError):  # The report is checked in any case.
-            asked = wire.Validate(self.report.effect_id, value, caller=self.report.caller)
+            asked = wire.ValidateAnswer(self.report.effect_id, value, caller=self.report.caller)
             problem: str | None = await self.connection.ask(asked)
             return problem
         return None

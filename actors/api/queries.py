@@ -62,7 +62,7 @@ class Queries:
         gone = f"The daemon's own installation, in {sys.prefix}, has been removed."
         return replace(status, trouble=f"{gone} Run `creche shutdown`: every run is kept.")
 
-    async def agents(self, request: wire.Agents) -> Discovery:
+    async def agents(self, request: wire.ListAgents) -> Discovery:
         env = os.environ if request.caller.env is None else request.caller.env
         context = self.dispatcher.contexts.at(request.caller.workspace or "/", env)
         if request.force:
@@ -278,14 +278,16 @@ class Queries:
         finally:
             published.listeners.remove(changed.add)
 
-    async def _change_of(self, root_id: str, person: bool) -> wire.Change | None:
+    async def _change_of(self, root_id: str, person: bool) -> wire.RunChange | None:
         try:
             family = await self.runs.family(root_id)
         except CrecheError:
             return None
         view = view_of(family, person=person)
         questions = tuple(e for e in view.pending_effects if e.is_question)
-        return wire.Change(summary_of(family), questions, view.waiting_for, family.has_environment)
+        return wire.RunChange(
+            summary_of(family), questions, view.waiting_for, family.has_environment
+        )
 
 
 def _batches(items: list[Any]) -> list[list[Any]]:

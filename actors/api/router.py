@@ -67,7 +67,7 @@ class Router:
                 await self.patches.diff(request, emit)
             case wire.ColouredDiff():
                 await self.patches.coloured(request, emit)
-            case wire.Changes():
+            case wire.WatchRuns():
                 await self.queries.changes(request.caller.is_person, emit)
 
     async def completed(self, request: Any) -> Any:
@@ -140,9 +140,9 @@ class Router:
                 return await self._settle(request, own)
             case wire.Report():
                 return await commands.settle(request)
-            case wire.Validate():
+            case wire.ValidateAnswer():
                 return await commands.runs.type_error(request.effect_id, request.value)
-            case wire.Join() | wire.Claim():
+            case wire.JoinQueue() | wire.Claim():
                 return await self._take_shared_work(request, own)
             case wire.Tasks():
                 return await views.tasks(request, own)
@@ -165,7 +165,7 @@ class Router:
                 return await queries.summaries(request)
             case wire.Prune():
                 return await queries.prune(request)
-            case wire.Agents():
+            case wire.ListAgents():
                 return await queries.agents(request)
             case wire.Identify():
                 return caller
@@ -190,7 +190,7 @@ class Router:
         return more or replace(view, pending_effects=())
 
     async def _take_shared_work(
-        self, request: wire.Join | wire.Claim, own: Family | None
+        self, request: wire.JoinQueue | wire.Claim, own: Family | None
     ) -> RunView:
         require_hooks(request.caller)
         if not (session_id := request.caller.session_id):

@@ -82,7 +82,7 @@ class Steering:
         with if_free(Path(attachment.lock)) as is_free:
             if not (is_free or effect.launched):
                 raise steering.open_elsewhere(effect_id)
-        await self.runs.ask(run.id, msg.Attach(effect_id))
+        await self.runs.ask(run.id, msg.AttachTask(effect_id))
 
         def has_stopped(family: Family) -> bool:
             return not ((effect := family.head.pending.get(effect_id)) and effect.launched)
@@ -92,13 +92,13 @@ class Steering:
                 (await self.published.until(run, has_stopped)).head, request
             )
         except CrecheError:
-            await self.runs.ask(run.id, msg.Detach(effect_id, was_opened=False))
+            await self.runs.ask(run.id, msg.DetachTask(effect_id, was_opened=False))
             raise
 
     async def detach(self, request: wire.Detach) -> None:
         steering.require_person(request.caller, f"resume {ev.run_of(request.effect_id)}")
         await self._events(request.effect_id)
-        detach = msg.Detach(request.effect_id, request.was_opened)
+        detach = msg.DetachTask(request.effect_id, request.was_opened)
         await self.runs.ask(ev.run_of(request.effect_id), detach)
         await self.commands.bring_environment(ev.run_of(request.effect_id), request.caller)
 
@@ -110,7 +110,7 @@ class Steering:
                     with if_free(self.home.lock_of(thread)) as is_free:
                         if not is_free:
                             continue
-                await self.runs.ask(run.id, msg.Detach(effect.id))
+                await self.runs.ask(run.id, msg.DetachTask(effect.id))
 
     async def _send(self, request: wire.Tell | wire.Answer) -> None:
         effect_id = ev.task_behind(request.effect_id)
@@ -118,7 +118,7 @@ class Steering:
             plain(request.text if isinstance(request, wire.Tell) else request.value)
         except ValueError as error:
             raise CrecheError(f"That cannot be sent: {error}.") from None
-        told = msg.Tell(effect_id, request, size_of(self.home.log_of(effect_id)))
+        told = msg.TellAgent(effect_id, request, size_of(self.home.log_of(effect_id)))
         if await self.runs.ask(ev.run_of(effect_id), told):
             return await self.commands.bring_environment(ev.run_of(effect_id), request.caller)
         asked, later = await self._events(effect_id)

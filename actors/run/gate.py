@@ -30,7 +30,7 @@ class RunGate:
 
     async def launch(self, start: ev.DispatchStarted) -> bool:
         try:
-            return self._is_open() and await self.mailbox.ask(msg.Launch(start))
+            return self._is_open() and await self.mailbox.ask(msg.LaunchDispatch(start))
         except CrecheError:
             return False  # The store is out, and the gate is shut until it is back.
 

@@ -91,7 +91,7 @@ def agents(force: bool, timeout: float, as_json: bool) -> None:
 
     async def refresh(connection: Connection) -> None:
         if await daemons.reach(connection.connect, home()):
-            await connection.ask(wire.Agents(force, caller=sessionless_caller()))
+            await connection.ask(wire.ListAgents(force, caller=sessionless_caller()))
 
     if force:
         connected(refresh, start=False)

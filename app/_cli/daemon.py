@@ -110,7 +110,7 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
         raise CrecheError(
             "The dashboard answers for a person. Run `creche ui` in a terminal of your own."
         )
-    url = ask(wire.Dashboard(port, stop))
+    url = ask(wire.ServeDashboard(port, stop))
     echo_either({"url": url}, url or "The dashboard is closed.", as_json)
     has_desktop = sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
     if url and has_desktop and not (no_open or as_json):

@@ -58,7 +58,7 @@ def queue(queues: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def join(name: str, session: str | None, host: str | None, leave: bool, as_json: bool) -> None:
     """Have a session take work from a queue when it has none of its own."""
-    echo_view(ask(wire.Join(name, leave, caller=binding_caller(session, host))), as_json)
+    echo_view(ask(wire.JoinQueue(name, leave, caller=binding_caller(session, host))), as_json)
 
 
 @click.command()

@@ -27,13 +27,13 @@ class Standstill:
         self._changed.set()
 
     async def wait(self, run_id: str) -> RunView:
-        async def take(changes: list[wire.Change]) -> None:
+        async def take(changes: list[wire.RunChange]) -> None:
             if any(change.run.run_id == run_id for change in changes):
                 self.look_again()
 
         async with nursery_until_exit() as nursery:
             # A turn can end without an event, and only this stream tells of that.
-            nursery.start_soon(self._connection.stream, wire.Changes(), take)
+            nursery.start_soon(self._connection.stream, wire.WatchRuns(), take)
             while not (view := await self._confirmed(run_id)):
                 await self._changed.wait()
                 self._changed = trio.Event()

@@ -59,7 +59,7 @@ async def _claims_a_second(daemon: Daemon, runs: int, sessions: int) -> float:
 
     async def work(caller: wire.Caller) -> None:
         async with open_connection(machine.home, machine.env, start=False) as connection:
-            await connection.ask(wire.Join("together", caller=caller))
+            await connection.ask(wire.JoinQueue("together", caller=caller))
             view = await connection.ask(wire.Next(caller=caller))
             while view.pending_effects:
                 claimed.append(effect_id := view.pending_effects[0].effect_id)

@@ -24,7 +24,7 @@ class Reply(msgspec.Struct):
     error: wire.Problem | None = None
 
 
-def keyed(request: wire.Question | wire.Dashboard) -> wire.Question | wire.Dashboard:
+def keyed(request: wire.Question | wire.ServeDashboard) -> wire.Question | wire.ServeDashboard:
     """With a key, an answer that is sent twice is taken once."""
     if isinstance(request, wire.Post | wire.Tell | wire.Answer) and not request.key:
         return replace(request, key=secrets.token_hex(8))
@@ -55,7 +55,7 @@ def cut_off(by_shutdown: bool) -> CrecheError:
     )
 
 
-def encoded(call: wire.Call) -> str:
+def encoded(call: wire.CallFrame) -> str:
     try:
         frame = msgspec.json.encode(call, enc_hook=flatten)
         match call.request:  # JSON would turn a NaN into null, which `plain` refuses.

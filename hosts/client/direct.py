@@ -27,7 +27,7 @@ class NeedsConnection(Exception):
 
 
 def ask_directly(
-    home: Home, env: Mapping[str, str], request: wire.Question | wire.Dashboard
+    home: Home, env: Mapping[str, str], request: wire.Question | wire.ServeDashboard
 ) -> Any:
     """`request` must be `calls.keyed`, so that a second try has the same key."""
     with socket.socket(socket.AF_UNIX) as stream:
@@ -35,7 +35,7 @@ def ask_directly(
         if env.get("CRECHE_URL") or not _matches(peer.greet(home), env):
             raise NeedsConnection
         try:
-            reply = peer.call(wire.Call(0, calls.outgoing(request, is_remote=False)))
+            reply = peer.call(wire.CallFrame(0, calls.outgoing(request, is_remote=False)))
             if reply.error:
                 raise CrecheError(reply.error.message, reply.error.code)
         except CrecheError as error:
@@ -70,7 +70,7 @@ class _Peer:
                     return dict(answer.extra_headers)
         return {}
 
-    def call(self, call: wire.Call) -> calls.Reply:
+    def call(self, call: wire.CallFrame) -> calls.Reply:
         self._stream.settimeout(None)
         parts = []
         with contextlib.suppress(OSError):

@@ -62,7 +62,7 @@ class Socket:
         decode = decoder(request.reply_type)
         inbox, replies = trio.open_memory_channel[Reply](_STREAM_BUFFER)
         with replies, self._calls.open(inbox) as call_id:
-            self._outbox.send_nowait(encoded(wire.Call(call_id, request)))
+            self._outbox.send_nowait(encoded(wire.CallFrame(call_id, request)))
             if self.closed:
                 inbox.close()
             try:
@@ -75,7 +75,7 @@ class Socket:
                         await emit(decode(reply.value))
             except BaseException as error:
                 if not isinstance(error, CrecheError):  # The supervisor is still at it.
-                    self._outbox.send_nowait(encoded(wire.Call(call_id)))
+                    self._outbox.send_nowait(encoded(wire.CallFrame(call_id)))
                 raise
         raise cut_off(self.shut_down)
 

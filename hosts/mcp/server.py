@@ -214,7 +214,7 @@ def _request(tool: Record) -> wire.Question:
         case tools.TaskClaim():
             return wire.Claim(tool.effect_id)
         case tools.QueueJoin():
-            return wire.Join(tool.queue, tool.leave)
+            return wire.JoinQueue(tool.queue, tool.leave)
         case tools.RunStatus():
             return wire.Show(tool.run_id or None)
         case tools.RunPause():

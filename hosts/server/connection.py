@@ -20,7 +20,7 @@ from creche.protocol.base.values import encode
 
 log = logging.getLogger(__name__)
 
-_decode_call = msgspec.json.Decoder(wire.Call).decode
+_decode_call = msgspec.json.Decoder(wire.CallFrame).decode
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Connection:
         socket: WebSocketConnection,
         api: Api,
         policy: AccessPolicy,
-        dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
+        dashboard: Callable[[wire.ServeDashboard], Awaitable[str | None]],
     ) -> None:
         self._socket = socket
         self._api = api
@@ -112,7 +112,7 @@ class Connection:
             )
         if not self._policy.runs_code:  # An environment or a session would steer code, too.
             request = msgspec.structs.replace(request, caller=wire.Caller("dashboard"))
-        if isinstance(request, wire.Dashboard):
+        if isinstance(request, wire.ServeDashboard):
             if self._policy.token:
                 raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
             return await self._dashboard(request)

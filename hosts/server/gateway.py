@@ -45,7 +45,7 @@ class Gateway:
         self,
         api: Api,
         pages: Path,
-        dashboard: Callable[[wire.Dashboard], Awaitable[str | None]],
+        dashboard: Callable[[wire.ServeDashboard], Awaitable[str | None]],
         store_url: str | None = None,
     ) -> None:
         self.connections = 0

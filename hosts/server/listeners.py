@@ -129,9 +129,9 @@ class Dashboard:
 
     async def reopen(self, gateway: Gateway) -> None:
         with contextlib.suppress(OSError, ValueError, CrecheError):
-            await self.answer(wire.Dashboard(int(self._port_file.read_text())), gateway)
+            await self.answer(wire.ServeDashboard(int(self._port_file.read_text())), gateway)
 
-    async def answer(self, request: wire.Dashboard, gateway: Gateway) -> str | None:
+    async def answer(self, request: wire.ServeDashboard, gateway: Gateway) -> str | None:
         async with self._one_at_a_time:
             if request.close or request.port not in (0, self._port):
                 self._life.cancel()

@@ -105,9 +105,9 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             decision.attempted(message.events if is_current(message.effect, run) else ())
         case msg.Settle():
             decision.reply = _settle(decision, message)
-        case msg.Tell() | msg.Attach() | msg.Detach() | msg.Delivered():
+        case msg.TellAgent() | msg.AttachTask() | msg.DetachTask() | msg.Delivered():
             decision.reply = _steer(decision, message)
-        case msg.Launch():
+        case msg.LaunchDispatch():
             decision.reply = _launch(decision, message)
         case msg.Charged(cost=event) | msg.Stopped(verdict=event):
             if event.effect_id in run.pending:
@@ -240,21 +240,23 @@ def _steer(decision: Decision, message: msg.Steering) -> bool:
     if not effect or (decision.run.ending and not isinstance(message, msg.Delivered)):
         return False
     match message:
-        case msg.Tell() | msg.Attach() if effect.launched and (failure := _over_budget(decision)):
+        case msg.TellAgent() | msg.AttachTask() if effect.launched and (
+            failure := _over_budget(decision)
+        ):
             problem = "Its agent is left at work, since it could not be continued."
             raise CrecheError(f"{problem} {failure.message}", "conflict")
-        case msg.Tell():
+        case msg.TellAgent():
             decision.stage(*steering.told(effect, message.request, message.log_offset))
-        case msg.Attach() if not effect.is_attached:
+        case msg.AttachTask() if not effect.is_attached:
             decision.stage(ev.TaskAttached(effect.id))
-        case msg.Detach() if effect.is_attached:
+        case msg.DetachTask() if effect.is_attached:
             decision.stage(ev.TaskDetached(effect.id, message.was_opened))
         case msg.Delivered(_, count, adapter) if count > effect.heard.get(adapter or "", 0):
             decision.stage(ev.MessagesDelivered(effect.id, count, adapter))
     return True
 
 
-def _launch(decision: Decision, message: msg.Launch) -> bool:
+def _launch(decision: Decision, message: msg.LaunchDispatch) -> bool:
     run, start = decision.run, message.start
     if run.paused or run.ending or not (effect := run.pending.get(start.effect_id)):
         return False

@@ -20,7 +20,7 @@ class Settle(Message[bool], frozen=True):
     type_error: str | None = None  # What the task's `output` type finds wrong with the value.
 
 
-class Tell(Message[bool], frozen=True):
+class TellAgent(Message[bool], frozen=True):
     """Words for a task's agent. The reply says whether the task was still pending."""
 
     effect_id: str
@@ -28,11 +28,11 @@ class Tell(Message[bool], frozen=True):
     log_offset: int = 0
 
 
-class Attach(Message[None], frozen=True):
+class AttachTask(Message[None], frozen=True):
     effect_id: str
 
 
-class Detach(Message[None], frozen=True):
+class DetachTask(Message[None], frozen=True):
     effect_id: str
     was_opened: bool = True
 
@@ -106,7 +106,7 @@ class Adopted(Message[str | None], frozen=True):
     turn: Turn
 
 
-class Launch(Message[bool], frozen=True):
+class LaunchDispatch(Message[bool], frozen=True):
     """A dispatch is about to start. The reply says whether that is journaled, so that it may."""
 
     start: ev.DispatchStarted
@@ -159,7 +159,7 @@ class WindDown(Message[None], frozen=True):
 
 
 AboutClaim = Grant | Renew | Release
-Steering = Tell | Attach | Detach | Delivered
+Steering = TellAgent | AttachTask | DetachTask | Delivered
 FromCaller = Settle | Steering | Pause | Resume | Cancel | Bind | AboutClaim
-FromJob = Turned | Launch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
+FromJob = Turned | LaunchDispatch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
 Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

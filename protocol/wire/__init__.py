@@ -41,7 +41,7 @@ class Caller(Record, frozen=True, omit_defaults=True):
         return self.channel in ("cli", "dashboard", "elicitation", "api")
 
 
-class Change(Record, frozen=True):
+class RunChange(Record, frozen=True):
     run: RunSummary
     questions: tuple[PendingEffect, ...]
     waiting_for: tuple[str, ...]
@@ -257,7 +257,7 @@ class Cancel(Request[RunView], frozen=True, tag="cancel"):
     reason: str = ""
 
 
-class Join(Request[RunView], frozen=True, tag="join"):
+class JoinQueue(Request[RunView], frozen=True, tag="join"):
     traits = Trait.REPEAT
     queue: QueueName
     leave: bool = False
@@ -268,7 +268,7 @@ class Claim(Request[RunView], frozen=True, tag="claim"):
     effect_id: str
 
 
-class Validate(Request[str | None], frozen=True, tag="validate"):
+class ValidateAnswer(Request[str | None], frozen=True, tag="validate"):
     """What the task's `output` type finds wrong with an answer, or null. It changes nothing."""
 
     traits = Trait.REPEAT | Trait.OWNER
@@ -349,7 +349,7 @@ class Prune(Request[list[str]], frozen=True, tag="prune"):
     dry_run: bool = False
 
 
-class Agents(Request[Discovery], frozen=True, tag="agents"):
+class ListAgents(Request[Discovery], frozen=True, tag="agents"):
     traits = Trait.REPEAT
     force: bool = False
 
@@ -375,7 +375,7 @@ class Shutdown(Request[None], frozen=True, tag="shutdown"):
     traits = Trait.NONE
 
 
-class Dashboard(Request[str | None], frozen=True, tag="dashboard"):
+class ServeDashboard(Request[str | None], frozen=True, tag="dashboard"):
     """The dashboard's address, or null once it is closed. Only a daemon's own socket takes it."""
 
     traits = Trait.REPEAT
@@ -392,7 +392,7 @@ class Events(Request[list[Event]], frozen=True, tag="events"):
     follow: bool = False
 
 
-class Changes(Request[list[Change]], frozen=True, tag="changes"):
+class WatchRuns(Request[list[RunChange]], frozen=True, tag="changes"):
     """Every unfinished run at first, and then those that have changed."""
 
     traits = Trait.REPEAT | Trait.DASHBOARD
@@ -451,9 +451,9 @@ Question = (
     | Resume
     | Fork
     | Cancel
-    | Join
+    | JoinQueue
     | Claim
-    | Validate
+    | ValidateAnswer
     | Tasks
     | Take
     | Renew
@@ -463,20 +463,20 @@ Question = (
     | Render
     | Runs
     | Prune
-    | Agents
+    | ListAgents
     | Identify
     | Hook
     | Inspect
     | Shutdown
 )
-Subscription = Events | Changes | Logs | Transcript | Diff | ColouredDiff
+Subscription = Events | WatchRuns | Logs | Transcript | Diff | ColouredDiff
 
 
-class Call(Record, frozen=True):
+class CallFrame(Record, frozen=True):
     """A client's frame. With no `request`, it abandons the call of that id."""
 
     id: int
-    request: Question | Subscription | Dashboard | None = None
+    request: Question | Subscription | ServeDashboard | None = None
 
 
 class Problem(Record, frozen=True):
@@ -495,9 +495,9 @@ class Reply(Record, frozen=True, omit_defaults=True):
 
 def schema() -> dict[str, Any]:
     """A frame in either direction, and under `answers` the `value` that each request gets."""
-    requests = get_args(Question | Subscription | Dashboard)
+    requests = get_args(Question | Subscription | ServeDashboard)
     (call, reply, *values), definitions = msgspec.json.schema_components(
-        [Call, Reply, *(kind.reply_type for kind in requests)]
+        [CallFrame, Reply, *(kind.reply_type for kind in requests)]
     )
     tags = [kind.__struct_config__.tag for kind in requests]
     whole = {

@@ -59,7 +59,7 @@ async def write(lab):
         await lab.post(await lab.ask(wire.Next("000000000000")), session=None)
         await lab.until("000000000000", "run_completed")
         assert (await lab.ask(wire.Next("000000000001", 60))).pending_effects
-        await lab.ask(wire.Join("q", caller=lab.caller("member")))
+        await lab.ask(wire.JoinQueue("q", caller=lab.caller("member")))
         assert (await lab.hook(session="member")).reason
 
 

@@ -30,7 +30,7 @@ def outage(store, method, when=lambda *_: True):
 
 
 async def test_a_session_write_that_is_sent_again_after_a_failure_is_stored(lab):
-    join = wire.Join("q", caller=lab.caller("s"))
+    join = wire.JoinQueue("q", caller=lab.caller("s"))
     async with lab.open():
         with outage(lab.store, "commit"):
             for _ in range(2):
@@ -48,7 +48,7 @@ async def test_a_join_beside_a_resume_is_kept(lab, delay):
             nursery.start_soon(lab.ask, wire.Resume(view.run_id, caller=caller))
             for _ in range(delay):
                 await trio.lowlevel.checkpoint()
-            nursery.start_soon(lab.ask, wire.Join("q", caller=caller))
+            nursery.start_soon(lab.ask, wire.JoinQueue("q", caller=caller))
         [session] = lab.store.sessions()
         assert (session.id, session.run_id, session.queues) == ("new", view.run_id, ("q",))
 

@@ -26,7 +26,7 @@ def offering(*tasks):
 
 async def join(lab, *sessions, queue="q"):
     for session in sessions:
-        await lab.ask(wire.Join(queue, caller=lab.caller(session)))
+        await lab.ask(wire.JoinQueue(queue, caller=lab.caller(session)))
 
 
 async def test_only_a_member_is_given_work_the_oldest_that_it_can_do(lab):

@@ -316,7 +316,7 @@ async def test_whoever_claims_a_queued_task_gets_its_messages(lab):
     async with lab.open():
         view = await lab.start(process)
         await tell(lab, f"{view.run_id}-1")
-        await lab.ask(wire.Join("q", caller=lab.caller("b")))
+        await lab.ask(wire.JoinQueue("q", caller=lab.caller("b")))
         verdict = await lab.hook(session="b")
         assert "Use tabs." in verdict.reason
         await tell(lab, f"{view.run_id}-1", "Wide ones.")

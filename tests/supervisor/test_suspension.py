@@ -225,7 +225,7 @@ async def test_a_fork_tells_its_agent_of_work_that_was_left_half_done(
         if ending == "cancelled":
             await lab.until(view, "dispatch_suspended")
             await lab.ask(wire.Cancel(view.run_id))
-            await lab.ask(wire.Agents(force=True))  # It forgets the limit.
+            await lab.ask(wire.ListAgents(force=True))  # It forgets the limit.
         assert (await lab.wait(view)).status == ending
         view = await lab.wait(await lab.ask(wire.Fork(view.run_id, caller=lab.caller())))
     assert (view.output, view.warnings) == ("Done.", (f'"{TASK}": {AFRESH}',) * has_worked)

@@ -126,7 +126,7 @@ async def test_each_kind_of_child_crashes_in_turn_and_a_bystander_is_untouched(
             saboteur.crash_running(kind)
             await saboteur.until_crashed(kind)
             assert await run_everything() == "done", kind
-            await lab.ask(wire.Join(kind, caller=lab.caller("member")))
+            await lab.ask(wire.JoinQueue(kind, caller=lab.caller("member")))
         for kind in PASSING:
             saboteur.crash_next(kind)
             assert await run_everything() == "done", kind
