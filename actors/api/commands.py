@@ -246,9 +246,9 @@ class Commands:
         return notice
 
     def _one_run_at_a_time(self, caller: Caller) -> trio.Lock:
-        return (
-            self.sessions.presence(caller.session_id).starting if caller.session_id else trio.Lock()
-        )
+        if not caller.session_id:
+            return trio.Lock()
+        return self.sessions.presence(caller.session_id).start_lock
 
     def _environment(self, caller: Caller) -> Mapping[str, str] | None:
         own = os.environ if self.settings.use_own_environment else None

@@ -67,7 +67,7 @@ class Views:
                 await published.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
         if family:
             if caller.session_id and wait_s:
-                self.sessions.presence(caller.session_id).waits += 1
+                self.sessions.presence(caller.session_id).count_wait()
             if not (family := published.family(family.head)).head.finished:
                 return await self.after_change(family.head.id, caller)
             return await self.of_run(family, caller)
@@ -89,8 +89,8 @@ class Views:
         news = stop.unheard(session, family)
         presence = self.sessions.presence(session.id)
         if _has_work(family) or family.head.finished:
-            presence.waits = 0
-        text = prompts.instructions(family, news, session.behaviour, now, presence.waits)
+            presence.reset_waits()
+        text = prompts.instructions(family, news, session.behaviour, now, presence.idle_waits)
         if view.pending_effects and not caller.is_person:
             await self.hooks.note_shown(family.host_work)
         if caller.channel == "mcp" and session.run_id == family.head.id:

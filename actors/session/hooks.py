@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import trio
 
-from creche.actors.kernel.mailbox import Promise
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
+from creche.actors.session.presence import Presence
 from creche.actors.session.queue import SharedQueue
-from creche.actors.session.registry import Presence, Sessions
+from creche.actors.session.registry import Sessions
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import listed, shorten
 from creche.protocol.host import prompts, stop
@@ -89,10 +89,10 @@ class Hooks:
         session = self.sessions.get(signal.session_id)
         match signal.moment:
             case "stop":
-                presence.missed_wake = None
+                presence.forget_missed_wake()
                 return await self._stop(signal, presence)
             case "wake" if session.engaged:
-                return await self._wait_to_wake(signal, presence)
+                return Verdict(await presence.wait_for_wake(signal.wait_s))
             case "prompt" | "interrupt" if prompts.MARK not in signal.text:
                 await self.sessions.change(session.id, Mark(interrupted=bool(family), ended=False))
                 if family and signal.moment == "prompt" and _awaits_an_answer(family):
@@ -125,9 +125,10 @@ class Hooks:
             elif decision.pause:
                 await self.runs.ask_family(family, msg.Pause(decision.pause))
             else:
-                streak, presence.streak = presence.streak, decision.streak
+                streak = presence.streak
+                presence.record_stop(decision.streak)
                 if family.host_work or not family.busy(now):
-                    presence.waits = 0
+                    presence.reset_waits()
                 await self.sessions.change(session.id, *changes(session, decision.session))
                 await self.note_shown(family.host_work, decision.verdict.reason or "")
                 if decision.verdict.reason or session.interrupted or family.paused:
@@ -145,33 +146,20 @@ class Hooks:
             return None
         is_question = isinstance(effect.request, BreakpointRequest)
         if is_question and streak.progress == f"asked {effect.id}":
-            presence.streak = streak  # It has asked its person, and must stop to hear the answer.
+            # It has asked its person, and must stop to hear the answer.
+            presence.record_stop(streak)
             return Verdict(message=f'Creche: this session holds the question "{effect.title}".')
         session = self.sessions.get(signal.session_id)
         decision = stop.decide_shared(session, streak, effect, signal)
-        presence.streak = decision.streak
+        presence.record_stop(decision.streak)
         await self.sessions.change(session.id, *changes(session, decision.session))
         await self.note_shown([effect], decision.verdict.reason or "")
         if not decision.verdict.reason:
             await self.queue.release(signal.session_id, "its session stopped without it")
         return decision.verdict
 
-    async def _wait_to_wake(self, signal: Signal, presence: Presence) -> Verdict:
-        if presence.waker:
-            presence.waker.keep(None)
-        reason, presence.missed_wake = presence.missed_wake, None
-        waker = presence.waker = Promise[str | None]()
-        try:
-            with trio.move_on_after(signal.wait_s):
-                reason = reason or await waker.wait()
-        finally:
-            if presence.waker is waker:
-                presence.waker = None
-        return Verdict(reason)
-
     async def _end(self, signal: Signal, presence: Presence, family: Family | None) -> None:
-        if presence.waker:
-            presence.waker.keep(None)
+        presence.dismiss_wake_hook()
         await self.queue.release(signal.session_id, "its session ended")
         session = self.sessions.get(signal.session_id)
         leave = Join(None, leave=True), Mark(claims=False)

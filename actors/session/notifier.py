@@ -36,17 +36,13 @@ class Notifier:
 
     def alert(self, alert: Alert, env: Mapping[str, str] | None = None) -> None:
         presence = self._sessions.presence(alert.session.id) if alert.session else None
-        if presence and alert.wake and (waker := presence.waker):
-            presence.waker = None
-            return waker.keep(alert.wake)
-        if presence:
-            presence.missed_wake = alert.wake
+        if presence and presence.wake(alert.wake):
+            return
         if run := self._published.find(alert.run_id):
             env = env or self._published.environments.get(run.id)
             env = env or (presence.env if presence else None)
             send = partial(self._send, alert, self._contexts.at(run.start.workspace, env))
             self.pool.start(Child(f"alert {run.id}", send, on_crash=lambda _: None))
-        return None
 
     def take_as_known(self, root_id: str) -> None:
         """What a recovered run needed before has been said."""

@@ -1,47 +1,28 @@
 """The hosts' conversations: who they are, and what each is engaged in."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import trio
 from msgspec.structs import replace
 
 from creche.actors.home import Home
-from creche.actors.kernel.mailbox import Mailbox, Promise
+from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.session.markers import Markers
+from creche.actors.session.presence import Presence
 from creche.actors.store.actor import RETRY_S, Journal
 from creche.actors.store.sql import Remember
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_SESSION_ID_BYTES
 from creche.protocol.base.record import Message
-from creche.protocol.host.sessions import Change, Session, Signal, Streak, changed
-from creche.protocol.journal.parties import Host, HostBehaviour
+from creche.protocol.host.sessions import Change, Session, Signal, changed
 from creche.protocol.wire import Caller
 
 _REMEMBERED = 10_000  # Of tickets, and of sessions that are not engaged.
-_UNHOOKED = (
+_NO_HOOK = (
     "Creche's hook did not run before this call, so nothing would hold this session to a run. "
     "Try once more. If this comes back, ask the person to run `creche doctor`: the hooks must be "
     "installed, and trusted in the host."
 )
-
-
-@dataclass
-class Presence:
-    """What is known of a session only while this supervisor lives."""
-
-    workspace: str | None = None
-    env: Mapping[str, str] | None = None
-    host: Host | None = None
-    behaviour: HostBehaviour | None = None
-    hooked: bool = False  # The hook before our tools has fired.
-    streak: Streak = field(default_factory=Streak)
-    waker: Promise[str | None] | None = None  # A hook that waits to start a turn.
-    missed_wake: str | None = None
-    waits: int = 0  # The calls of `run_next` in a row that have brought no work.
-    changes: int = 0
-    starting: trio.Lock = field(default_factory=trio.Lock)
 
 
 class _Flush(Message[None], frozen=True):
@@ -56,36 +37,30 @@ class Sessions:
         self._journal = journal
         self._mailbox = Mailbox[_Flush]()
         self._engaged: dict[str, Session] = {}
-        self._unstored: dict[str, Session | None] = {}
-        self._present: dict[str, Presence] = {}
-        self._tickets: dict[str, str] = {}
+        self._unstored: dict[str, Session | None] = {}  # None is to be deleted.
+        self._presences: dict[str, Presence] = {}
+        self._tickets: dict[str, str] = {}  # The session that each MCP call's ticket stands for.
 
     def get(self, session_id: str) -> Session:
-        presence = self.presence(session_id)
-        session = self._engaged.get(session_id) or Session(session_id, "generic")
-        if presence.host and presence.behaviour:
-            known = {"host": presence.host.name, "capabilities": presence.host.capabilities}
-            session = replace(session, behaviour=presence.behaviour, **known)
-        return session
+        """The session as it is now. One that is engaged in nothing has only its id and host."""
+        stored = self._engaged.get(session_id) or Session(session_id, "generic")
+        return self.presence(session_id).complete_session(stored)
 
     def engaged(self) -> list[Session]:
         return list(self._engaged.values())
 
     def presence(self, session_id: str) -> Presence:
-        if session_id not in self._present:
-            if not (
-                session_id.isprintable() and 0 < len(session_id.encode()) <= MAX_SESSION_ID_BYTES
-            ):
-                raise CrecheError(
-                    f"A session id is printable text of at most {MAX_SESSION_ID_BYTES} bytes."
-                )
-            if len(self._present) >= _REMEMBERED + len(self._engaged):
-                del self._present[next(i for i in self._present if i not in self._engaged)]
-            self._present[session_id] = Presence()
-        return self._present[session_id]
+        """The session's presence, made at first use. The oldest that is not engaged makes room."""
+        if session_id not in self._presences:
+            _require_valid_id(session_id)
+            if len(self._presences) >= _REMEMBERED + len(self._engaged):
+                oldest = next(known for known in self._presences if known not in self._engaged)
+                del self._presences[oldest]
+            self._presences[session_id] = Presence()
+        return self._presences[session_id]
 
     async def change(self, session_id: str, *changes: Change) -> Session:
-        """They count at once, and are durable on return."""
+        """Apply `changes`, and give the result. They count at once, and are durable on return."""
         session = self.get(session_id)
         for change in changes:
             session = changed(session, change)
@@ -93,7 +68,7 @@ class Sessions:
         if kept != self._engaged.get(session_id):
             self._keep(session_id, kept)
             self._unstored[session_id] = kept
-            self.presence(session_id).changes += 1
+            self.presence(session_id).count_revision()
         if session_id in self._unstored:
             await self._mailbox.ask(_Flush())
         return session
@@ -119,9 +94,10 @@ class Sessions:
     async def refresh(self, session_id: str) -> None:
         """Take in what other supervisors have stored, unless this one knows better."""
         presence = self.presence(session_id)
-        before = None if session_id in self._unstored else presence.changes
+        was_stored = session_id not in self._unstored
+        revision = presence.revision
         found = await self._journal.call(self._journal.store.sessions, session_id)
-        if presence.changes == before:
+        if was_stored and presence.revision == revision:
             self._keep(session_id, found[0] if found else None)
 
     def note(self, signal: Signal) -> Presence:
@@ -130,10 +106,7 @@ class Sessions:
         presence = self.presence(signal.session_id)
         if signal.moment == "status":
             return presence
-        presence.host, presence.behaviour = signal.host, signal.behaviour
-        if signal.moment == "tool" or not presence.hooked:  # That hook knows most.
-            presence.workspace, presence.env = signal.workspace, signal.env or presence.env
-        presence.hooked |= signal.moment == "tool"
+        presence.learn_from_hook(signal)
         if signal.ticket:
             self._tickets[signal.ticket] = signal.session_id
             if len(self._tickets) > _REMEMBERED:
@@ -145,21 +118,16 @@ class Sessions:
         session_id = self._tickets.get(caller.ticket or "") or caller.session_id
         if not session_id:
             return replace(caller, session_id=None)
-        known = self.presence(session_id)
-        if caller.host and not known.host:
-            known.host, known.behaviour = caller.host, caller.behaviour
-        if caller.workspace or not known.hooked:
-            return replace(caller, session_id=session_id)
-        env = None if known.env is None else dict(known.env)
-        return Caller(
-            caller.channel, session_id, None, known.workspace, env, known.host, known.behaviour
-        )
+        presence = self.presence(session_id)
+        presence.learn_from_caller(caller)
+        return presence.complete_caller(replace(caller, session_id=session_id))
 
     async def _flush(self) -> None:
         if written := dict(self._unstored):
             await self._journal.write(Remember(written))
-            for session_id in [i for i in written if self._unstored[i] is written[i]]:
-                del self._unstored[session_id]
+            for session_id, session in written.items():
+                if self._unstored[session_id] is session:  # It has not changed again meanwhile.
+                    del self._unstored[session_id]
 
     def _keep(self, session_id: str, session: Session | None) -> None:
         if session and session_id not in self._engaged:
@@ -168,10 +136,17 @@ class Sessions:
             self._engaged[session_id] = session
         elif self._engaged.pop(session_id, None):
             self._markers.remove(session_id)
-            if waker := self.presence(session_id).waker:
-                waker.keep(None)  # Nothing is left to wake it for.
+            self.presence(session_id).dismiss_wake_hook()  # Nothing is left to wake it for.
 
 
 def require_hooks(caller: Caller) -> None:
+    """Refuse an MCP call that no hook has tied to a session."""
     if caller.channel == "mcp" and not (caller.session_id and caller.workspace):
-        raise CrecheError(_UNHOOKED, "forbidden")
+        raise CrecheError(_NO_HOOK, "forbidden")
+
+
+def _require_valid_id(session_id: str) -> None:
+    if not (session_id.isprintable() and 0 < len(session_id.encode()) <= MAX_SESSION_ID_BYTES):
+        raise CrecheError(
+            f"A session id is printable text of at most {MAX_SESSION_ID_BYTES} bytes."
+        )
