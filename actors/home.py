@@ -50,7 +50,7 @@ class Home(NamedTuple):
 
     @property
     def start_lock(self) -> Path:
-        """Held while a daemon is launched, so that clients that race launch only one."""
+        """The lock on launching a daemon, so that clients that race launch only one."""
         return self.path / "start.lock"
 
     @property
@@ -67,12 +67,12 @@ class Home(NamedTuple):
 
     @property
     def bound(self) -> Path:
-        """Holds a marker for each session that has a run."""
+        """The folder with a marker for each session that has a run."""
         return self.path / "bound"
 
     @property
     def any_bound(self) -> Path:
-        """Exists while the store is shared, since another supervisor may engage any session."""
+        """A marker for all sessions. With a shared store, another supervisor may engage any."""
         return self.bound / "any"
 
     @property
@@ -93,14 +93,14 @@ class Home(NamedTuple):
         return self.run_folder(run_of(effect_id)) / f"{effect_id}.log"
 
     def lock_of(self, thread: "Thread") -> Path:
-        """Held by whoever goes on with a conversation: a dispatch, or a person at its terminal."""
+        """The lock of whoever goes on with a conversation: a dispatch, or a person."""
         import hashlib
 
         name = hashlib.sha256(f"{thread.adapter} {thread.conversation_id}".encode()).hexdigest()
         return self.path / "conversations" / f"{name[:32]}.lock"
 
     def run_folder(self, run_id: str) -> Path:
-        """Its logs, its patches and its worktrees."""
+        """The folder of a run's logs, patches and worktrees."""
         return self.path / "runs" / run_id
 
     def records_folder(self, run_id: str) -> Path:

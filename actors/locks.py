@@ -11,11 +11,12 @@ _POLL_S = 0.005
 
 
 def open_private(path: Path) -> BinaryIO:
-    """For reading from the start, and appending. A missing file is made, for this user alone."""
+    """Open a file for reading and appending. A missing one is made, for this user alone."""
     return open(os.open(path, os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o600), "r+b", buffering=0)
 
 
 def try_lock(file: BinaryIO, shared: bool = False) -> bool:
+    """Take the lock if it is free, and say whether it was."""
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:

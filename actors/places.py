@@ -7,7 +7,9 @@ _MAX_SOCKET_PATH_BYTES = 100
 
 
 def state_folder(given: str | os.PathLike[str] | None, env: Mapping[str, str]) -> str:
-    if not (chosen := given or env.get("CRECHE_HOME")):
+    """The absolute path of the folder that is given, or of CRECHE_HOME, or of the default."""
+    chosen = given or env.get("CRECHE_HOME")
+    if not chosen:
         import platformdirs
 
         chosen = platformdirs.user_state_dir("creche")
@@ -16,6 +18,7 @@ def state_folder(given: str | os.PathLike[str] | None, env: Mapping[str, str]) -
 
 
 def socket_of(folder: str) -> str:
+    """The path of the daemon's socket: in the state folder, unless that would be too long."""
     beside = os.path.join(folder, "daemon.sock")
     if len(os.fsencode(beside)) <= _MAX_SOCKET_PATH_BYTES:
         return beside

@@ -36,8 +36,9 @@ class Meter:
         self._heard.set()
 
     async def watch(self, report: AgentReport, nursery: trio.Nursery) -> None:
-        """Until it is cancelled. Raises AgentError if the agent stalls."""
-        silence_s, told = self.settings.timeouts.silence, None
+        """Journal each change to `report`, until cancelled. Raises AgentError at a stall."""
+        silence_s = self.settings.timeouts.silence
+        journaled = None
         while True:
             with trio.move_on_after(silence_s) as silence:
                 await self._heard.wait()
@@ -48,32 +49,35 @@ class Meter:
                 )
                 raise AgentError("stalled", problem)
             self.observe(report)
-            if (standing := self._standing(report)) and standing != told:
-                self.charge(
-                    ev.DispatchProgressed(self.effect_id, await self._priced(standing, report))
-                )
-                if not told:  # Load it before a cost needs it, and go on watching meanwhile.
+            so_far = self._cost_of(report)
+            if so_far and so_far != journaled:
+                priced = await self._priced(so_far, report)
+                self.charge(ev.DispatchProgressed(self.effect_id, priced))
+                if not journaled:  # Load the prices before a cost needs them, and go on watching.
                     nursery.start_soon(prices.load)
-                told = standing
+                journaled = so_far
 
     async def close(self, report: AgentReport) -> None:
-        """However the agent has ended."""
+        """Journal the final cost, however the agent has ended."""
         self.observe(report)
-        if standing := self._standing(report):
-            self.charge(event := await self._priced(standing, report))
-            self.has_task, self.thread = event.has_task, event.thread
+        if unpriced := self._cost_of(report):
+            event = await self._priced(unpriced, report)
+            self.charge(event)
+            self.has_task = event.has_task
+            self.thread = event.thread
 
-    def _standing(self, report: AgentReport) -> ev.CostRecorded | None:
+    def _cost_of(self, report: AgentReport) -> ev.CostRecorded | None:
+        """The event that records a report as it stands. None if there is nothing to record."""
         if report.cost == Cost() and not (report.thread or report.denied or report.warnings):
             return None
         event = ev.CostRecorded(
-            self.effect_id,
-            report.cost,
-            self.agent,
-            report.model or self.model,
-            report.thread,
-            self.has_task or not report.is_untouched,
-            tuple(map(self.secrets.hide, report.denied)),
+            effect_id=self.effect_id,
+            cost=report.cost,
+            adapter=self.agent,
+            model=report.model or self.model,
+            thread=report.thread,
+            has_task=self.has_task or not report.is_untouched,
+            denied=tuple(map(self.secrets.hide, report.denied)),
             warnings=tuple(map(self.secrets.hide, report.warnings)),
         )
         # Another package's adapter may have put anything in it.

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import trio
 from msgspec.structs import replace
@@ -10,12 +11,17 @@ from msgspec.structs import replace
 from creche.actors.settings import Settings
 from creche.protocol.journal.cost import Cost
 
-_Tokens = tuple[int, int, int]  # Read, cached and written.
 _SMALL_CALL_TOKENS = 1000  # Below any tier for long contexts.
 
 
+class _Tokens(NamedTuple):
+    read: int = 0  # This includes the cached ones.
+    cached: int = 0
+    written: int = 0
+
+
 async def load() -> None:
-    """The price list is slow to load. Its data is offline."""
+    """Load the price list, which is slow to import. Its data is offline."""
     if "genai_prices" not in sys.modules:
         await trio.to_thread.run_sync(importlib.import_module, "genai_prices")
 
@@ -40,23 +46,30 @@ async def priced(
 
 
 def _list_price(model: str, cost: Cost, calls: Sequence[Cost]) -> float | None:
+    """The cost in dollars, or None if the price list lacks the model."""
     from genai_prices import Usage, calc_price
 
     def price(read: int = 0, cached: int = 0, written: int = 0) -> float:
         usage = Usage(input_tokens=read, cache_read_tokens=cached, output_tokens=written)
         return float(calc_price(usage, model).total_price)
 
-    rest = [a - b for a, b in zip(_tokens(cost), _tokens(sum(calls, Cost())), strict=True)]
+    total = _tokens(cost)
+    in_calls = _tokens(sum(calls, Cost()))
+    rest = _Tokens(*(whole - part for whole, part in zip(total, in_calls, strict=True)))
     if min(rest) < 0:  # They are not the calls of this cost.
-        rest, calls = list(_tokens(cost)), ()
-    (read, cached, written), small = rest, _SMALL_CALL_TOKENS
+        rest = total
+        calls = ()
+    small = _SMALL_CALL_TOKENS
     try:
-        as_short = (read - cached) * price(small) + cached * price(small, small)
-        as_short += written * price(written=small)
-        return as_short / small + sum(price(*_tokens(call)) for call in calls)
+        as_short_calls = (
+            (rest.read - rest.cached) * price(read=small)
+            + rest.cached * price(read=small, cached=small)
+            + rest.written * price(written=small)
+        )
+        return as_short_calls / small + sum(price(*_tokens(call)) for call in calls)
     except (LookupError, ValueError):
         return None
 
 
 def _tokens(cost: Cost) -> _Tokens:
-    return cost.input_tokens or 0, cost.cached_tokens or 0, cost.output_tokens or 0
+    return _Tokens(cost.input_tokens or 0, cost.cached_tokens or 0, cost.output_tokens or 0)

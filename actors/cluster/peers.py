@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 
 
 class PeerMessage(Record, frozen=True, omit_defaults=True):
-    """A request, a message for a run, the reply to either, or with none of them an abandonment."""
+    """A request, an `order` for a run's actor, or the reply to either.
+
+    One that has none of them says that the sender has given up that call.
+    """
 
     sender: int
     call: int
@@ -50,7 +53,9 @@ class Peers:
         self._serving: dict[tuple[int, int], trio.CancelScope] = {}
 
     async def call(self, peer: int, **content: Any) -> Any:
-        with self._calls.open((peer, reply := Promise[Any]())) as call:
+        """Send a `PeerMessage` with these fields, and wait for the value of its reply."""
+        reply = Promise[Any]()
+        with self._calls.open((peer, reply)) as call:
             try:
                 await self._send(peer, PeerMessage(self._store.me, call, **content))
                 return await reply.wait()
@@ -69,10 +74,10 @@ class Peers:
                 scope.cancel()
 
     async def serve(self, handler: Handler) -> None:
+        """Take the others' calls and replies, for as long as one connection lasts."""
         try:
-            with contextlib.closing(
-                await trio.to_thread.run_sync(self._store.listen)
-            ) as connection:
+            connection = await trio.to_thread.run_sync(self._store.listen)
+            with contextlib.closing(connection):
                 await self._listen(connection, handler)
         except (CrecheError, psycopg.Error) as error:
             raise Exited(error) from None
@@ -83,41 +88,44 @@ class Peers:
         self._published.wake_all()
         has_mail = True
         while True:
-            for body in await self._journal.call(self._store.receive) if has_mail else ():
-                self._take(body, handler)
+            if has_mail:
+                for body in await self._journal.call(self._store.receive):
+                    self._take(body, handler)
             connection.pgconn.consume_input()
             notices = list(iter(connection.pgconn.notifies, None))
             if not notices:
                 await trio.lowlevel.wait_readable(connection.fileno())
             has_mail = False
             for notice in notices:
-                channel, about = notice.relname.decode(), notice.extra.decode()
+                channel = notice.relname.decode()
+                root_id = notice.extra.decode()
                 if channel == OFFERS_CHANNEL:
                     self._journal.announce_offer()
                 elif channel != RUNS_CHANNEL:
                     has_mail = True
-                elif not self._published.find(about):
-                    self._published.announce(about)
+                elif not self._published.find(root_id):
+                    self._published.announce(root_id)
 
     def _take(self, body: str, handler: Handler) -> None:
         try:
             message = msgspec.json.decode(body, type=PeerMessage)
         except msgspec.DecodeError as error:
-            return log.error(
-                "a supervisor of another version sent what this cannot read: %s", error
-            )
+            log.error("a supervisor of another version sent what this cannot read: %s", error)
+            return
         key = (message.sender, message.call)
         if message.request or message.order:
             self._serving[key] = trio.CancelScope()
             answer = partial(self._answer, message, handler)
             self.pool.start(Child("peer's call", answer, on_crash=lambda _: None))
         elif not message.reply:
-            self._serving.get(key, trio.CancelScope()).cancel()
-        elif waiting := self._calls.get(message.call):
+            if given_up := self._serving.get(key):
+                given_up.cancel()
+        elif call := self._calls.get(message.call):
+            _, reply = call
             if problem := message.reply.error:
-                waiting[1].fail(CrecheError(problem.message, problem.code))
-            waiting[1].keep(message.reply.value)
-        return None
+                reply.fail(CrecheError(problem.message, problem.code))
+            else:
+                reply.keep(message.reply.value)
 
     async def _answer(self, message: PeerMessage, handler: Handler) -> None:
         key = (message.sender, message.call)

@@ -45,25 +45,22 @@ class ClusterRouter:
             Child("watchdog", ownership.watch_the_server, ALWAYS),
             Child("census", ownership.serve, ALWAYS),
             ownership.peers.pool,
-            Child(
-                "peers",
-                partial(ownership.peers.serve, self._serve_peer),
-                ALWAYS,
-            ),
+            Child("peers", partial(ownership.peers.serve, self._serve_peer), ALWAYS),
         ]
 
     async def ask(self, request: wire.Question, function: Process | None = None) -> Any:
         if isinstance(request, wire.Hook):
             self._here.sessions.note(request.signal)
-        request, deadline = await self._here.completed(request), 0.0
+        request = await self._here.completed(request)
         if function and isinstance(request, wire.Resume) and request.run_id:
             await self._ownership.adopt(request.run_id)
+        deadline: float | None = None  # For a handover. One that follows a long wait gets its own.
         while True:
             began = trio.current_time()
             try:
                 return await self._route(request, function)
             except CrecheError as error:
-                if not deadline or trio.current_time() - began > HANDOVER_S:
+                if deadline is None or trio.current_time() - began > HANDOVER_S:
                     deadline = trio.current_time() + HANDOVER_S
                 if trio.current_time() > deadline or not self._may_retry(request, error):
                     raise
@@ -73,7 +70,7 @@ class ClusterRouter:
         await self._here.stream(request, emit)
 
     def _may_retry(self, request: wire.Question, error: CrecheError) -> bool:
-        """Those who wait on a run also sit out a restart of PostgreSQL."""
+        """Whether to send it again. A wait for a run also outlasts a restart of PostgreSQL."""
         if error.code == "moved":
             return isinstance(error, _HandedOver) or wire.Trait.REPEAT in request.traits
         waits = isinstance(request, wire.Wait)
@@ -92,22 +89,30 @@ class ClusterRouter:
         return await self._here.serve(request, function)
 
     async def _forward(self, request: wire.Question, root_id: str, owner: int) -> Any:
-        """An environment is never stored, even on its way. A run that needs it comes here."""
+        """Have the run's owner serve a request.
+
+        An environment is never stored, even on its way. So a caller's is taken out, and this
+        supervisor bids for the run instead. If the run lacks an environment, it comes here.
+        """
         caller = request.caller
-        brings = caller.env and (caller.session_id or isinstance(request, _BRINGS_ENVIRONMENT))
         if isinstance(request, wire.Hook):
-            brings = bool(request.signal.env)
+            brings_environment = bool(request.signal.env)
             request = replace(request, signal=replace(request.signal, env=None))
-        workspace = await self._journal.call(self._store.workspace_of, root_id) if brings else ""
-        bid = root_id if os.path.isdir(workspace) else None
+        else:
+            may_bring = bool(caller.session_id) or isinstance(request, _BRINGS_ENVIRONMENT)
+            brings_environment = may_bring and bool(caller.env)
+        bid = root_id if brings_environment and await self._can_reach_workspace(root_id) else None
         sent = replace(request, caller=replace(caller, env=None))
         answer = await self._ownership.peers.call(owner, request=sent, bid=bid)
         if bid and answer == bid:
             raise _HandedOver(f"Run {root_id} is coming to this supervisor. Ask again.", "moved")
         return msgspec.convert(answer, request.reply_type)
 
+    async def _can_reach_workspace(self, root_id: str) -> bool:
+        return os.path.isdir(await self._journal.call(self._store.workspace_of, root_id))
+
     async def _root_of(self, request: wire.Question) -> str | None:
-        """Of the run whose owner must serve the request. It reads the session afresh first."""
+        """The root run whose owner must serve the request. It reads the session afresh first."""
         signal = request.signal if isinstance(request, wire.Hook) else None
         session_id = signal.session_id if signal else request.caller.session_id
         if session_id and request.caller.channel != "worker":
@@ -122,8 +127,11 @@ class ClusterRouter:
         return await self._journal.call(self._store.root_of, run_id)
 
     async def _about_stranded(self, request: wire.Question, orphan: Orphan) -> Any:
-        who = f"A supervisor that can reach {orphan.workspace}, since its own has gone."
-        who = who if orphan.portable else "The program that embedded it, to resume it."
+        """Answer for a run that no supervisor has: it can be looked at, and no more."""
+        if orphan.portable:
+            who = f"A supervisor that can reach {orphan.workspace}, since its own has gone."
+        else:
+            who = "The program that embedded it, to resume it."
         if isinstance(request, wire.ReportOn):
             return await self._here.queries.report(request.run_id, stranded=who)
         if not isinstance(request, wire.Next | wire.Show | wire.Tree):

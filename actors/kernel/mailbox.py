@@ -37,13 +37,13 @@ class Promise(Generic[T]):
 
     def fail(self, error: Exception) -> None:
         if self._outcome is None:
-            # One refusal may go to many callers, and each should have a traceback of its own.
-            self._settle(
-                outcome.Error(copy.copy(error) if isinstance(error, CrecheError) else error)
-            )
+            if isinstance(error, CrecheError):
+                # One refusal may go to many callers, and each should have a traceback of its own.
+                error = copy.copy(error)
+            self._settle(outcome.Error(error))
 
     async def wait(self) -> T:
-        """Every step waits on several of these, so it does without a `trio.Event`."""
+        """Gives the reply, or raises it. It uses no `trio.Event`, as each step waits on several."""
         if self._outcome is not None:
             await trio.lowlevel.checkpoint()
             return self._outcome.unwrap()
@@ -82,6 +82,7 @@ class Mailbox(Generic[M]):
         self._put(message, _UNHEARD)
 
     async def ask(self, message: Message[T]) -> T:
+        """Send a message, and wait for its reply. A cancel does not take the message back."""
         reply: Promise[T] = Promise()
         self._put(message, reply)
         self._awaited.add(reply)
@@ -96,7 +97,8 @@ class Mailbox(Generic[M]):
             self._arrival = Promise()
             with _NO_DEADLINE if deadline == math.inf else trio.move_on_at(deadline):
                 await self._arrival.wait()
-        batch, self._unread = self._unread, []
+        batch = self._unread
+        self._unread = []
         return batch
 
     @contextlib.contextmanager
@@ -113,16 +115,17 @@ class Mailbox(Generic[M]):
                 reply.fail(error)
 
     def close(self) -> None:
+        """Refuse the unread messages, and all later ones, with `Closed`."""
         self._is_closed = True
         for _, reply in self._unread:
             reply.fail(_CLOSED)
 
     def _put(self, message: Any, reply: Promise[Any]) -> None:
         if self._is_closed:
-            return reply.fail(_CLOSED)
-        self._unread.append((message, reply))
-        self._arrival.keep(None)
-        return None
+            reply.fail(_CLOSED)
+        else:
+            self._unread.append((message, reply))
+            self._arrival.keep(None)
 
 
 class PendingCalls(dict[int, T]):
@@ -132,12 +135,15 @@ class PendingCalls(dict[int, T]):
         self._numbers = itertools.count(1)
 
     def add(self, waiter: T) -> int:
-        self[number := next(self._numbers)] = waiter
+        number = next(self._numbers)
+        self[number] = waiter
         return number
 
     @contextlib.contextmanager
     def open(self, waiter: T) -> Iterator[int]:
+        """Keep `waiter` for the block, under the number that this gives."""
+        number = self.add(waiter)
         try:
-            yield (number := self.add(waiter))
+            yield number
         finally:
             del self[number]

@@ -8,7 +8,7 @@ import trio
 
 @contextlib.asynccontextmanager
 async def nursery_until_exit() -> AsyncIterator[trio.Nursery]:
-    """Its tasks are cancelled when the block ends, and a lone error is not put in a group."""
+    """A nursery whose tasks are cancelled when its block ends. A lone error is raised ungrouped."""
     lone: BaseException | None = None
     try:
         async with trio.open_nursery() as nursery:

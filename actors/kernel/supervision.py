@@ -71,7 +71,7 @@ class Pool:
                     life.cancel()
 
     def start(self, child: Child) -> trio.CancelScope:
-        """Cancel the scope to stop the child. A pool that has closed starts nothing."""
+        """Start a child, and give the scope that stops it. A closed pool starts nothing."""
         life = trio.CancelScope(shield=True)  # Only its pool says when it stops.
         if self._nursery:
             self._children[life] = child
@@ -81,13 +81,14 @@ class Pool:
         return life
 
     async def _keep_alive(self, child: Child, life: trio.CancelScope) -> None:
-        restart, crashes = child.restart, list[float]()
+        restart = child.restart
+        crashes: list[float] = []  # When the recent ones were.
         try:
             with life:
                 while error := await _crash_of(child):
                     now = trio.current_time()
                     crashes = [at for at in crashes if now - at < restart.within_s] + [now]
-                    crash = Crash(error, len(crashes), len(crashes) > restart.times)
+                    crash = Crash(error, len(crashes), is_final=len(crashes) > restart.times)
                     if child.on_crash:
                         child.on_crash(crash)
                     elif crash.is_final:
@@ -106,7 +107,8 @@ async def _crash_of(child: Child) -> BaseException | None:
     try:
         await child.serve()
     except* Exception as errors:
-        if not isinstance(error := first_cause(errors), Exited):
+        error = first_cause(errors)
+        if not isinstance(error, Exited):
             log.exception("%s crashed", child.name)
     return error
 
@@ -119,5 +121,6 @@ async def supervise(*children: Child | Pool) -> AsyncIterator[None]:
             if isinstance(child, Pool):
                 await stack.enter_async_context(child.open())
             else:
-                (await stack.enter_async_context(Pool().open())).start(child)
+                pool = await stack.enter_async_context(Pool().open())
+                pool.start(child)
         yield
