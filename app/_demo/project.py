@@ -59,7 +59,7 @@ class Leap(unittest.TestCase):
 
 
 class _DemoLauncher(Launcher):
-    """Its hooks and its server are the only ones that are not silenced."""
+    """The demo's own hooks and server, which are the only ones that are not silenced."""
 
     def hook(self, host: str, moment: Moment) -> str:
         return f"unset {_SILENCER}; {super().hook(host, moment)}"
@@ -78,7 +78,8 @@ class DemoProject:
 
     async def host(self, name: str, reviewer: str, log: Callable[[bytes], None]) -> ShellResult:
         """Have a host start the run, and wait until it is let go."""
-        write_hook(launcher := _DemoLauncher(self.home))
+        launcher = _DemoLauncher(self.home)
+        write_hook(launcher)
         inputs = {"python": sys.executable, "reviewer": reviewer}
         start = {"process": "release.py", "inputs": inputs}
         context = replace(self.context, env={**self.context.env, _SILENCER: "1"}, log=log)
@@ -102,10 +103,11 @@ class DemoProject:
 
 @contextlib.asynccontextmanager
 async def open_project(agents: Collection[str]) -> AsyncIterator[DemoProject]:
-    """Every process is started through a spawner, so none outlives the demo, however it ends."""
+    """The scratch project. All its programs start through a spawner, so none outlives it."""
     with tempfile.TemporaryDirectory(prefix="creche-demo-") as scratch:
         root = Path(scratch).resolve()
-        home, project = Home(root / "state"), root / "project"
+        home = Home(root / "state")
+        project = root / "project"
         _write_files(home, project)
         env = {k: v for k, v in without_marks(os.environ).items() if "CRECHE_" not in k}
         env["CRECHE_HOME"] = str(home.path)
@@ -134,7 +136,11 @@ def _write_files(home: Home, project: Path) -> None:
 
 
 async def _require(names: set[str], home: Home, project: str, env: dict[str, str]) -> None:
-    for agent in (await discover(home, project, env, timeout_s=30)).agents if names else ():
+    """Refuse unless each of these agents is usable."""
+    if not names:
+        return
+    found = await discover(home, project, env, timeout_s=30)
+    for agent in found.agents:
         if agent.name in names and not agent.usable:
             raise CrecheError(
                 f"{agent.display_name} is not usable here. {agent.remedy} "

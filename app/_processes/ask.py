@@ -21,7 +21,8 @@ class Answers(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Answers:
-    answers, failed = dict[str, str](), dict[str, str]()
+    answers: dict[str, str] = {}
+    failed: dict[str, str] = {}
 
     async def ask(name: str) -> None:
         thread = name if inputs.thread else None

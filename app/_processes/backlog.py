@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -56,7 +57,8 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     found = await ctx.step(read_tickets, inputs.tickets)
     if found.ignored:
         ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
-    tickets, earlier = found.tickets, await ctx.step(find_progress, found, inputs.branch)
+    tickets = found.tickets
+    earlier = await ctx.step(find_progress, found, inputs.branch)
     branch = earlier.branch or inputs.branch or f"creche/{ctx.run_id}"
     results = {
         t.id: Result(t.id, t.title, "merged", earlier.commits[t.id], "An earlier run landed it.")
@@ -74,12 +76,28 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     usable = await check_before_paying(inputs, earlier.tip, ctx) if left else []
     if not earlier.branch:
         await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
-    authors, spent = itertools.cycle(inputs.agents or [None]), list[str]()
-    waiting = {t.id: Job(t, next(authors), usable, branch, earlier.tip, inputs, ctx) for t in left}
+    authors = itertools.cycle(inputs.agents or [None])
+    waiting = {
+        ticket.id: Job(
+            ticket=ticket,
+            author=next(authors),
+            usable=usable,
+            branch=branch,
+            start=earlier.tip,
+            inputs=inputs,
+            ctx=ctx,
+        )
+        for ticket in left
+    }
+    is_budget_spent = False
 
     async def start_those_ready() -> None:
         ready = [job for job in waiting.values() if results.keys() >= set(job.ticket.after)]
         await ctx.parallel(*[do(waiting.pop(job.ticket.id)) for job in ready])
+
+    def on_budget_spent() -> None:
+        nonlocal is_budget_spent
+        is_budget_spent = True
 
     async def do(job: Job) -> None:
         ticket = job.ticket
@@ -87,7 +105,10 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
             result = job.result("blocked", f"It comes after {', '.join(missing)}, which is not in.")
         else:
             async with ctx.slot("tickets", inputs.limit):
-                result = job.result("blocked", spent[0]) if spent else await job.run(spent)
+                if is_budget_spent:
+                    result = job.result("blocked", "The budget was spent.")
+                else:
+                    result = await job.run(on_budget_spent)
         results[ticket.id] = result
         if result.commit:
             ctx.log(f'{ticket.id} is merged, as {result.commit:.12}: "{ticket.title}"')
@@ -111,7 +132,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
 
 
 async def check_before_paying(inputs: Inputs, commit: str, ctx: Context) -> list[str]:
-    """Gives the usable agents."""
+    """Make sure that the check passes and the agents can work. Gives the usable agents."""
     worktree = await ctx.worktree(base=commit, setup=inputs.setup)
     result = await ctx.check(inputs.check, protect=[], cwd=worktree.path, title="Check the start")
     if not result.ok:
@@ -152,8 +173,10 @@ class Job:
     writer: str | None = None  # The agent that did the last round,
     report: str = ""  # and what it said.
 
-    async def run(self, spent: list[str]) -> Result:
-        ctx, ticket, worktree = self.ctx, self.ticket, None
+    async def run(self, on_budget_spent: Callable[[], None]) -> Result:
+        ctx = self.ctx
+        ticket = self.ticket
+        worktree = None
         try:
             name = ticket.id if re.fullmatch(r"[\w-]{1,100}", ticket.id) else ticket.digest
             backup = f"creche/{ctx.run_id}-{name}"
@@ -166,10 +189,12 @@ class Job:
         except Rejected as rejection:
             result = self.result("declined", str(rejection))
         except TaskFailed as error:
-            spent += ["The budget was spent."] * isinstance(error, BudgetExceeded)
+            if isinstance(error, BudgetExceeded):
+                on_budget_spent()
             result = self.result("failed", str(error))
         try:
-            if worktree and (kept := await worktree.remove()) and not result.commit:
+            kept = await worktree.remove() if worktree else None
+            if kept and not result.commit:
                 result.reason += f"\nIts work is on the branch {kept}."
         except TaskFailed as error:
             result.reason += f"\nIts worktree stays: {error}"
@@ -177,15 +202,16 @@ class Job:
 
     async def implement(self) -> None:
         self.rounds_left = self.inputs.rounds
-        await self.work("Implement", "")
+        await self.work("Implement")
         while problem := await self.check("Check") or await self.review():
             await self.work("Fix", problem)
 
     async def land(self) -> str:
-        self.rounds_left, news = self.inputs.rounds, f"{self.start}..refs/heads/{self.branch}"
+        self.rounds_left = self.inputs.rounds
+        new_commits = f"{self.start}..refs/heads/{self.branch}"
         while True:
             title, problem = await self.update()
-            if landed := await self.ctx.step(find_landed, [self.ticket], news):
+            if landed := await self.ctx.step(find_landed, [self.ticket], new_commits):
                 return str(landed[self.ticket.id])  # By another run, meanwhile.
             if not problem and (failure := await self.check("Check what lands")):
                 problem = f"With the latest commits, and without what git ignores: {failure}"
@@ -200,14 +226,14 @@ class Job:
             if problem:
                 await self.work(title, problem)
 
-    async def update(self) -> tuple[str, str]:
-        """What is left to fix, with a title for that."""
+    async def update(self) -> tuple[str, str | None]:
+        """Merge the branch in. Gives a title for a round of fixes, and what is left to fix."""
         try:
             self.since, conflicts = await self.worktree.update(self.branch)
         except TaskFailed as error:
             return "Fix", str(error)
         if not conflicts:
-            return "Fix", ""
+            return "Fix", None
         return "Resolve conflicts", (
             "Other tickets have landed, and their changes are merged into your files. These "
             f"conflict: {', '.join(conflicts)}. Edit them so that both sides' work stays, and no "
@@ -215,10 +241,12 @@ class Job:
             "decide what should stand. Do not use git for it."
         )
 
-    async def work(self, title: str, problem: str) -> None:
+    async def work(self, title: str, problem: str | None = None) -> None:
         if not self.rounds_left:
             raise TaskFailed(f"It has used up its rounds. {problem}")
-        inputs, self.rounds_left, self.is_reviewed = self.inputs, self.rounds_left - 1, False
+        self.rounds_left -= 1
+        self.is_reviewed = False
+        inputs = self.inputs
         prompt = f"{self.ticket.text}{self.told}\n\nDo not commit. `{inputs.check}` must pass."
         if inputs.protect != []:
             kept = ", ".join(inputs.protect or [USUAL])
@@ -226,38 +254,49 @@ class Job:
         if problem:
             prompt += f"\n\nThe last round reported:\n{self.report}\n\nFix this. {problem}"
         model = inputs.model
-        model = model.get(self.author or "") if isinstance(model, dict) else model
+        if isinstance(model, dict):
+            model = model.get(self.author or "")
         task = self.agent(prompt, title, self.author)
         task = replace(task, access=inputs.access, model=model, may_ask=True)
         done = await self.ctx.task(task, detailed=True)
-        self.report, self.writer = done.value, done.adapter
+        self.report = done.value
+        self.writer = done.adapter
         self.told += "".join(f"\n\nThe person has added this. {words}" for words in done.told)
 
-    async def check(self, title: str) -> str:
-        """What is left to fix. Whatever the check itself writes is taken back."""
-        inputs, files = self.inputs, await self.checkpoint()
-        where, title = self.worktree.path, f"{self.ticket.id}: {title}"
-        result = await self.ctx.check(inputs.check, self.since, inputs.protect, where, title=title)
+    async def check(self, title: str) -> str | None:
+        """Run the check, and give what is left to fix. What the check writes is taken back."""
+        inputs = self.inputs
+        files = await self.checkpoint()
+        result = await self.ctx.check(
+            inputs.check,
+            since=self.since,
+            protect=inputs.protect,
+            cwd=self.worktree.path,
+            title=f"{self.ticket.id}: {title}",
+        )
         await self.worktree.restore(files)
         if not result.weakened:
-            return "" if result.ok else f"`{inputs.check}` fails. {result.feedback}"
+            return None if result.ok else f"`{inputs.check}` fails. {result.feedback}"
         if self.accepted:
             changed = {file.path for file in (await self.accepted.changes(to=files)).files}
             if changed.isdisjoint(result.protected):
-                return ""
+                return None
         if not self.was_sent_back:  # Once, in a round that is not counted.
-            self.was_sent_back, self.rounds_left = True, self.rounds_left + 1
+            self.was_sent_back = True
+            self.rounds_left += 1
             return result.feedback
         if objection := await self.ask(f"Accept the changed tests?\n\n{result.feedback}"):
             return f"The person rejected the changed tests: {objection}\n\n{result.feedback}"
         tests = ", ".join(result.protected)
         self.ctx.warn(f"For {self.ticket.id}, a person accepted changes to {tests}.")
         self.accepted = files
-        return ""
+        return None
 
-    async def review(self) -> str:
-        """What is left to fix."""
-        name, changes, self.is_reviewed = self.ticket.id, await self.since.changes(), True
+    async def review(self) -> str | None:
+        """Have the change reviewed, and give what is left to fix."""
+        name = self.ticket.id
+        changes = await self.since.changes()
+        self.is_reviewed = True
         if not changes.files:
             return f"No file has changed. The agent said: {self.report}"
         other = next((agent for agent in self.usable if agent != self.writer), self.writer)
@@ -272,17 +311,19 @@ class Job:
             raise
         except TaskFailed as error:
             objection = await self.ask(f"No agent could review it. Do you approve it?\n\n{error}")
-            return objection and f"The person reviewed it, and says: {objection}"
+            return f"The person reviewed it, and says: {objection}" if objection else None
         if not review.value.approved:
             return "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.value.findings)
-        if review.adapter == self.writer != self.inputs.reviewer:
+        is_self_review = review.adapter == self.writer
+        was_asked_for = self.writer == self.inputs.reviewer
+        if is_self_review and not was_asked_for:
             self.ctx.warn(f"{self.writer} reviewed its own work, since no other agent could.")
         if changes.omitted:
             self.ctx.warn(f"For {name}, the reviewer's diff left out {', '.join(changes.omitted)}.")
-        return ""
+        return None
 
-    async def ask(self, question: str) -> str:
-        """The person's objection, which is empty if they approve."""
+    async def ask(self, question: str) -> str | None:
+        """Ask the person. Gives their objection, or None if they approve."""
         text = (
             f'{self.ticket.id}, "{self.ticket.title}": {question}\n\n'
             "Reject with feedback to have it fixed, or without to decline the ticket."
@@ -290,7 +331,7 @@ class Job:
         changes = await self.since.changes()
         answer = await self.ctx.breakpoint(text, by="person", required=False, changes=changes)
         if answer.approved:
-            return ""
+            return None
         if not answer.feedback:
             raise Rejected(f'A person said no to "{question.splitlines()[0]}"')
         self.rounds_left += 1  # The round that they ask for is not counted.

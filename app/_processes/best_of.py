@@ -38,8 +38,8 @@ class Outcome(msgspec.Struct):
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    if isinstance(inputs.model, dict) and (strays := inputs.model.keys() - names):
-        ctx.warn(f"`model` names {', '.join(sorted(strays))}, but the agents are {names}.")
+    if isinstance(inputs.model, dict) and (unknown := inputs.model.keys() - names):
+        ctx.warn(f"`model` names {', '.join(sorted(unknown))}, but the agents are {names}.")
     # All are ready before any agent is paid.
     worktrees = await ctx.parallel(*(ctx.worktree(setup=inputs.setup) for _ in names))
     pairs = zip(names, worktrees, strict=True)
@@ -48,7 +48,8 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     if not attempts:
         raise RuntimeError(" ".join(map(str, tried)) or "no agent is usable: see `creche agents`")
     passed = [a for a in attempts if a.result.ok] or attempts
-    best, reason = passed[0], "No other attempt passed."
+    best = passed[0]
+    reason = "No other attempt passed."
     if len(passed) > 1:
         best, reason = await choose(passed, inputs, ctx)
     question = f"Apply the attempt by {best.agent}?\n\n{reason}\n\n{best.result.feedback}"
@@ -77,8 +78,9 @@ async def attempt(name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -
         for _ in range(2):  # A weakened pass goes back once.
             task = Agent(prompt, title="Attempt", adapter=name, cwd=folder, access=inputs.access)
             task = replace(task, model=model, fallback=inputs.fallback)
-            work, done = await ctx.task(task, detailed=True), await ctx.checkpoint(folder)
-            result = await ctx.check(inputs.check, start, inputs.protect, folder)
+            work = await ctx.task(task, detailed=True)
+            done = await ctx.checkpoint(folder)
+            result = await ctx.check(inputs.check, since=start, protect=inputs.protect, cwd=folder)
             if not result.weakened:
                 break
             prompt += f"\n\nThe last attempt reported:\n{work.value}\n\nFix this. {result.feedback}"
@@ -93,7 +95,7 @@ async def attempt(name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -
 
 
 async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[Attempt, str]:
-    """The judge is not told whose attempt is whose."""
+    """The best attempt and why, by a judge who is not told whose attempt is whose."""
     diffs = "\n\n".join(f"## Attempt {n}\n{a.changes.diff}" for n, a in enumerate(passed, 1))
     winner = {"type": "integer", "enum": list(range(1, len(passed) + 1))}
     shape = {
@@ -118,7 +120,10 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
 
 
 async def apply(best: Attempt, inputs: Inputs, ctx: Context) -> None:
-    """The workspace may have moved on, or differ from a worktree in what git ignores."""
+    """Apply the attempt, and take it back unless the check passes in the workspace too.
+
+    The workspace may have moved on, or differ from a worktree in what git ignores.
+    """
     await best.worktree.apply(best.done)
     try:
         problem = (await ctx.check(inputs.check, protect=[])).feedback

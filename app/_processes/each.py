@@ -48,23 +48,31 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
         protected = ", ".join(inputs.protect or [USUAL])
         rules += f" You may add tests, but it must also pass with these as they were: {protected}."
     answers: dict[str, str] = {}
-    failed, accepted = dict[str, str](), set[str]()
+    failed: dict[str, str] = {}
+    accepted: set[str] = set()  # The protected paths whose changes a person has accepted.
 
     async def work_on(item: str) -> str:
         """Gives the agent's answer, or raises TaskFailed."""
-        task = prompt = template.replace("{item}", item) + rules
-        attempt, sent_back, refused = 0, False, set[str]()
+        task = template.replace("{item}", item) + rules
+        prompt = task
+        attempt = 0
+        most_attempts = inputs.rounds
+        was_sent_back = False  # For changing tests.
+        refused: set[str] = set()
         while True:
-            work, attempt = await ctx.task(worker(prompt, item, inputs), detailed=True), attempt + 1
+            work = await ctx.task(author(prompt, item, inputs), detailed=True)
+            attempt += 1
             if not inputs.check:
                 return str(work.value)
-            title, env = f"{inputs.check.strip().splitlines()[0]} for {item}", {"ITEM": item}
-            result = await ctx.check(inputs.check, start, inputs.protect, env=env, title=title)
+            title = f"{inputs.check.strip().splitlines()[0]} for {item}"
+            result = await ctx.check(
+                inputs.check, since=start, protect=inputs.protect, env={"ITEM": item}, title=title
+            )
             problem = f"`{inputs.check}` fails. {result.feedback}"
             if result.ok:
                 return str(work.value)
             # An answer is for one item alone, since another's change may be among those shown.
-            is_disputed = sent_back or not accepted.isdisjoint(result.protected)
+            is_disputed = was_sent_back or not accepted.isdisjoint(result.protected)
             if result.weakened and is_disputed and start:
                 changes = await start.changes()
                 question = f"Accept the changed tests, for {item}?\n\n{result.feedback}"
@@ -74,13 +82,15 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
                 ctx.warn(f"For {item}, a person accepted changes to {', '.join(result.protected)}.")
                 accepted.update(result.protected)  # No agent is sent back to undo them.
                 return str(work.value)
-            sent_back |= result.weakened  # That round is not counted.
+            if result.weakened and not was_sent_back:
+                was_sent_back = True
+                most_attempts += 1  # That round is not counted.
             # Other items change files too, so only the same refusal shows that one is stuck.
             if again := refused.intersection(work.denied):
                 how = "in its settings" if inputs.access == "full" else "with `-i access=full`"
                 remedy = f"Do that yourself, or allow it {how}"
                 raise TaskFailed(f"refused `{'`, `'.join(sorted(again))}`. {remedy}. {problem}")
-            if attempt >= inputs.rounds + sent_back:
+            if attempt >= most_attempts:
                 raise TaskFailed(problem)
             refused = set(work.denied)
             prompt = f"{task}\n\nThe last attempt reported:\n{work.value}\n\nFix this. {problem}"
@@ -97,14 +107,17 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
     if not answers:
         raise RuntimeError(f"every item failed. The first, {items[0]}: {failed[items[0]]}")
     lines = [f"{len(answers)} of {len(items)} items are done."]
-    lines += [f"`{inputs.check}` passed for each of those."] if inputs.check else []
-    lines += [(await start.changes()).summary] if start else []
-    lines += ["`creche fork` tries the others again."] if failed else []
+    if inputs.check:
+        lines.append(f"`{inputs.check}` passed for each of those.")
+    if start:
+        lines.append((await start.changes()).summary)
+    if failed:
+        lines.append("`creche fork` tries the others again.")
     in_order = {item: answers[item] for item in items if item in answers}
     return Summary(len(answers), failed, in_order, "\n".join(lines))
 
 
-def worker(prompt: str, title: str, inputs: Inputs) -> Agent:
+def author(prompt: str, title: str, inputs: Inputs) -> Agent:
     return Agent(
         prompt,
         title=title,

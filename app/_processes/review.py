@@ -43,18 +43,20 @@ class Report(msgspec.Struct):
 async def process(inputs: Inputs, ctx: Context) -> Report:
     changes = await changes_in(inputs.base, ctx)
     if not changes.files:
-        ctx.warn(summary := f"Nothing was reviewed, since nothing has changed: {inputs.base}.")
+        summary = f"Nothing was reviewed, since nothing has changed: {inputs.base}."
+        ctx.warn(summary)
         return Report([], {}, summary)
     if changes.omitted:
         ctx.warn(f"The diff was too long, and left out {', '.join(changes.omitted)}.")
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    if isinstance(inputs.model, dict) and (strays := inputs.model.keys() - names):
-        ctx.warn(f"`model` names {', '.join(sorted(strays))}, but the agents are {names}.")
+    if isinstance(inputs.model, dict) and (unknown := inputs.model.keys() - names):
+        ctx.warn(f"`model` names {', '.join(sorted(unknown))}, but the agents are {names}.")
     prompt = (
         f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
         f"give each file's path from this folder.\n\n{changes.diff}"
     )
-    failed, reviewers = dict[str, str](), set[str]()
+    failed: dict[str, str] = {}
+    reviewers: set[str] = set()
 
     async def review(name: str) -> list[tuple[Finding, str]]:
         try:
@@ -67,8 +69,9 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
             failed[name] = str(error)
             ctx.warn(f"{name} gave no review: {error}", retry=True)
             return []
-        reviewers.add(by := done.adapter or name)
-        return [(finding, by) for finding in done.value.findings]
+        reviewer = done.adapter or name
+        reviewers.add(reviewer)
+        return [(finding, reviewer) for finding in done.value.findings]
 
     reviews = await ctx.parallel(*map(review, names))
     if not reviewers:
@@ -89,7 +92,8 @@ async def changes_in(base: str, ctx: Context) -> Changes:
     if not (start := await ctx.checkpoint(at=f"{first or 'HEAD'}...{end}")):
         raise RuntimeError("there is no diff to review, since git cannot read this folder")
     to = await ctx.checkpoint(at=end) if last else None
-    here, whole = await start.changes(to=to, relative=True), await start.changes(to=to, limit=1000)
+    here = await start.changes(to=to, relative=True)
+    whole = await start.changes(to=to, limit=1000)
     if len(whole.files) > len(here.files):
         ctx.warn(f"Only this folder was reviewed. In the whole repository, {whole.summary}")
     return here

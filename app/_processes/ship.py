@@ -32,46 +32,57 @@ class Shipped(Review):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Shipped:
-    start = since = await ctx.checkpoint()
+    start = await ctx.checkpoint()
+    since = start  # What the guard compares the tests with.
     plan = await agree_on_plan(inputs, ctx)
     task = f"The goal is: {inputs.goal}\n\nDo not commit. `{inputs.check}` must pass."
     if start and inputs.protect != []:
         protected = ", ".join(inputs.protect or [USUAL])
         task += f" You may add tests, but it must also pass with these as they were: {protected}."
     task += f"\n\nCarry out this plan.\n\n{plan}"
-    prompt, problem, done, sent_back, refused = task, "", 0, False, set[str]()
-    authored = set[str]()  # A check may write files too, and those alone are no change.
-    while done < inputs.rounds + sent_back:  # The round after a weakened pass is not counted.
+    prompt = task
+    problem: str | None = None
+    done = 0
+    most_rounds = inputs.rounds
+    was_sent_back = False  # For changing tests.
+    refused: set[str] = set()
+    authored: set[str] = set()  # A check may write files too, and those alone are no change.
+    while done < most_rounds:
         before = await ctx.checkpoint() if start and done else start
         agent = replace(author(prompt, "Fix" if done else "Implement", inputs), may_ask=True)
-        work, done = await ctx.task(agent, detailed=True), done + 1
+        work = await ctx.task(agent, detailed=True)
+        done += 1
         if work.told:  # It holds for later rounds, and for the reviewer.
             added = "".join(f"\n\nThe person has added this. {words}" for words in work.told)
-            task, inputs = task + added, replace(inputs, goal=inputs.goal + added)
+            task += added
+            inputs = replace(inputs, goal=inputs.goal + added)
         written = {file.path for file in (await before.changes()).files} if before else set()
         authored |= written
-        # Outside git, the only sign of a round that got nowhere is the same refusal again.
-        is_stuck = bool(work.denied and not written) if before else bool(refused & set(work.denied))
+        if before:
+            is_stuck = bool(work.denied) and not written
+        else:  # Outside git, the only sign of a round that got nowhere is the same refusal again.
+            is_stuck = not refused.isdisjoint(work.denied)
         refused = set(work.denied)
         tests = await ctx.check(inputs.check, since=since, protect=inputs.protect)
         changes = await start.changes() if start else None
-        changed, last_problem = f"{changes.summary}\n" if changes else "", problem
-        is_last = done >= inputs.rounds + sent_back  # Then a person's feedback leads nowhere.
-        problem = "" if tests.ok else f"`{inputs.check}` fails. {tests.feedback}"
-        if (
-            tests.weakened
-            and sent_back
-            and not (problem := await put_to_person(tests, changes, is_last, ctx))
-        ):
-            since = await ctx.checkpoint()  # They are not asked about these changes again.
-        sent_back |= tests.weakened
+        changed = f"{changes.summary}\n" if changes else ""
+        is_last = done >= most_rounds  # Then a person's feedback leads nowhere.
+        last_problem = problem
+        problem = None if tests.ok else f"`{inputs.check}` fails. {tests.feedback}"
+        if tests.weakened and was_sent_back:
+            problem = await put_to_person(tests, changes, is_last, ctx)
+            if not problem:
+                since = await ctx.checkpoint()  # They are not asked about these changes again.
+        elif tests.weakened:
+            was_sent_back = True
+            most_rounds += 1  # That round is not counted.
         if not problem and changes and authored.isdisjoint(f.path for f in changes.files):
             problem = UNCHANGED
         if not problem:
             review, reviewer = await get_review(work, changes, is_last, inputs, ctx)
             if review.approved:
                 summary = f"{changed}`{inputs.check}` passed, and {reviewer} approved the change."
-                return Shipped(True, review.findings, summary)
+                return Shipped(approved=True, findings=review.findings, summary=summary)
             problem = "A reviewer found:\n" + "\n".join(f"- {item}" for item in review.findings)
         if is_stuck and not tests.weakened:
             how = "in the agent's settings" if inputs.access == "full" else "with `-i access=full`"
@@ -79,7 +90,7 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
                 f"Not shipped: the agent was refused `{'`, `'.join(work.denied)}` and got nowhere. "
                 f"Do that yourself, or allow it {how}. {problem}"
             )
-        if problem == last_problem == UNCHANGED:
+        if problem == UNCHANGED and last_problem == UNCHANGED:
             break
         prompt = f"{task}\n\nThe last round reported:\n{work.value}\n\n{changed}Fix this. {problem}"
     raise RuntimeError(f"not shipped after {done} rounds. {problem}")
@@ -117,18 +128,18 @@ async def agree_on_plan(inputs: Inputs, ctx: Context) -> str:
 
 async def put_to_person(
     tests: CheckResult, changes: Changes | None, is_last: bool, ctx: Context
-) -> str:
-    """What is left to fix, which is nothing if they accept the changed tests."""
+) -> str | None:
+    """Ask a person about the changed tests. Gives their objection, or None if they accept."""
     question = f"Accept the changed tests?\n\n{tests.feedback}"
     try:
         answer = await ctx.breakpoint(
-            question, by="person", required=is_last or "feedback", changes=changes
+            question, by="person", required=True if is_last else "feedback", changes=changes
         )
     except Rejected:
         raise Rejected("the changed tests were not accepted") from None
     if answer.approved:
         ctx.warn(f"A person accepted changes to {', '.join(tests.protected)}.")
-        return ""
+        return None
     return f"The person rejected the changed tests: {answer.feedback}\n\n{tests.feedback}"
 
 
@@ -136,7 +147,8 @@ async def get_review(
     work: TaskResult[Any], changes: Changes | None, is_last: bool, inputs: Inputs, ctx: Context
 ) -> tuple[Review, str]:
     """The review, and whose it is."""
-    reviewer, writer = inputs.reviewer, work.adapter
+    reviewer = inputs.reviewer
+    writer = work.adapter
     if writer and not reviewer:  # When the host is the author, Creche prefers another by itself.
         usable = (agent.name for agent in (await ctx.agents()).agents if agent.usable)
         reviewer = next((name for name in usable if name != writer), writer)
@@ -160,12 +172,14 @@ async def get_review(
         question = f"No agent could review the change. Do you approve it yourself?\n\n{error}"
         try:
             answer = await ctx.breakpoint(
-                question, by="person", required=is_last or "feedback", changes=changes
+                question, by="person", required=True if is_last else "feedback", changes=changes
             )
         except Rejected:
             raise Rejected("the change was not approved") from None
         return Review(answer.approved, [answer.feedback] if answer.feedback else []), "a person"
-    if review.value.approved and writer and review.adapter == writer != reviewer:
+    is_self_review = writer is not None and review.adapter == writer
+    was_asked_for = reviewer == writer
+    if review.value.approved and is_self_review and not was_asked_for:
         ctx.warn(f"{writer} reviewed its own change, since the reviewer was unavailable.")
     if review.value.approved and not changes:
         ctx.warn("The reviewer was given no diff, since this is not a git repository.")

@@ -25,26 +25,32 @@ async def process(inputs: Inputs, ctx: Context) -> str:
     if start and inputs.protect != []:
         protected = ", ".join(inputs.protect or [USUAL])
         task += f" You may add tests, but it must also pass with these as they were: {protected}."
-    prompt, attempt, sent_back, refused = task, 0, False, set[str]()
+    prompt = task
+    attempt = 0
+    most_attempts = inputs.rounds
+    was_sent_back = False  # For changing tests.
+    refused: set[str] = set()
     while True:
         attempt += 1
         before = await ctx.checkpoint() if start and attempt > 1 else start
-        work = await ctx.task(worker(prompt, f"Attempt {attempt}", inputs), detailed=True)
+        work = await ctx.task(author(prompt, f"Attempt {attempt}", inputs), detailed=True)
         # Outside git, the only sign of a round that got nowhere is the same refusal again.
         is_stuck = not refused.isdisjoint(work.denied)
-        if (refused := set(work.denied)) and before:
+        refused = set(work.denied)
+        if refused and before:
             is_stuck = not (await before.changes()).files
         result = await ctx.check(inputs.check, since=start, protect=inputs.protect)
         changes = await start.changes() if start else None
-        changed, problem = f"{changes.summary}\n" if changes else "", result.feedback
+        changed = f"{changes.summary}\n" if changes else ""
+        problem = result.feedback
         if result.ok:
             return f"{changed}`{inputs.check}` passed after attempt {attempt}."
-        if result.weakened and sent_back:
+        if result.weakened and was_sent_back:
             question = f"Accept the changed tests of `{inputs.check}`?\n\n{problem}"
-            is_last = attempt >= inputs.rounds + sent_back
+            is_last = attempt >= most_attempts
             try:
                 answer = await ctx.breakpoint(
-                    question, by="person", required=is_last or "feedback", changes=changes
+                    question, by="person", required=True if is_last else "feedback", changes=changes
                 )
             except Rejected:
                 raise Rejected("the changed tests were not accepted") from None
@@ -58,8 +64,10 @@ async def process(inputs: Inputs, ctx: Context) -> str:
                 f"The agent was refused `{'`, `'.join(work.denied)}` and got nowhere. Do that "
                 f"yourself, or allow it {how}. The check: {problem}"
             )
-        sent_back |= result.weakened  # That round is not counted.
-        if attempt >= inputs.rounds + sent_back:
+        if result.weakened and not was_sent_back:
+            was_sent_back = True
+            most_attempts += 1  # That round is not counted.
+        if attempt >= most_attempts:
             raise RuntimeError(f"`{inputs.check}` still fails after {attempt} attempts. {problem}")
         prompt = (
             f"{task}\n\nThe last attempt reported:\n{work.value}\n\n{changed}"
@@ -67,7 +75,7 @@ async def process(inputs: Inputs, ctx: Context) -> str:
         )
 
 
-def worker(prompt: str, title: str, inputs: Inputs) -> Agent:
+def author(prompt: str, title: str, inputs: Inputs) -> Agent:
     return Agent(
         prompt,
         title=title,
