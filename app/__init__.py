@@ -1,7 +1,7 @@
 """Creche holds coding agents to a workflow written in Python.
 
-The names here are the whole public API. They are imported on first use, so that a process file
-loads none of the supervisor.
+The public API is the names here, and the modules beside this file that have no leading underscore.
+Each name is imported on first use, so that a process file loads none of the supervisor.
 """
 
 import importlib
@@ -73,25 +73,49 @@ __all__ = [
     "open_supervisor",
 ]
 
-_MODULES = (  # The lightest first.
-    "protocol.journal.tasks",
-    "protocol.base.errors",
-    "protocol.journal.parties",
-    "protocol.journal.changes",
-    "protocol.process.context",
-    "protocol.present.views",
-    "_runtime.handles",
-    "_runtime.embedding",
-    "hosts.agents.loader",
-)
+_MODULE_OF = {
+    "Agent": "creche.protocol.journal.tasks",
+    "AgentInfo": "creche.protocol.journal.parties",
+    "AgentUnavailable": "creche.protocol.base.errors",
+    "Answer": "creche.protocol.journal.tasks",
+    "BudgetExceeded": "creche.protocol.base.errors",
+    "Changes": "creche.protocol.journal.changes",
+    "CheckResult": "creche.protocol.journal.tasks",
+    "Checkpoint": "creche.protocol.process.handles",
+    "Context": "creche.protocol.process.context",
+    "Cost": "creche.protocol.journal.cost",
+    "CrecheError": "creche.protocol.base.errors",
+    "Discovery": "creche.protocol.journal.parties",
+    "FileChange": "creche.protocol.journal.changes",
+    "Host": "creche.protocol.journal.parties",
+    "HostTool": "creche.protocol.journal.parties",
+    "PendingEffect": "creche.protocol.present.views",
+    "Rejected": "creche.protocol.base.errors",
+    "RunFailed": "creche.protocol.base.errors",
+    "RunHandle": "creche._runtime.handles",
+    "RunView": "creche.protocol.present.views",
+    "Service": "creche.protocol.process.context",
+    "Shell": "creche.protocol.journal.tasks",
+    "ShellResult": "creche.protocol.journal.tasks",
+    "SubprocessDisabled": "creche.protocol.base.errors",
+    "Supervisor": "creche._runtime.handles",
+    "TaskCancelled": "creche.protocol.base.errors",
+    "TaskFailed": "creche.protocol.base.errors",
+    "TaskResult": "creche.protocol.journal.tasks",
+    "TaskTimeout": "creche.protocol.base.errors",
+    "Worktree": "creche.protocol.process.handles",
+    "connect": "creche._runtime.embedding",
+    "discover_external_agents": "creche.hosts.agents.loader",
+    "open_supervisor": "creche._runtime.embedding",
+}
 
 
 def __getattr__(name: str) -> Any:
-    for module in _MODULES if name in __all__ else ():
-        if found := vars(importlib.import_module(f"creche.{module}")).get(name):
-            globals()[name] = found
-            return found
-    raise AttributeError(f"module 'creche' has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'creche' has no attribute {name!r}")
+    value = getattr(importlib.import_module(_MODULE_OF[name]), name)
+    globals()[name] = value  # So that the next use does not come here.
+    return value
 
 
 def __dir__() -> list[str]:
