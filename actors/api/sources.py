@@ -1,4 +1,4 @@
-"""Takes the snapshots that new runs begin with, off the event loop."""
+"""Makes the bundles that new runs begin with, off the event loop."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,21 +6,21 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.protocol.journal.events import Source
 
 
 @dataclass
 class _Line:
-    """Those who wait for a snapshot of one process."""
+    """Those who wait for a bundle of one process."""
 
     turn: trio.Lock = field(default_factory=trio.Lock)
-    begun: int = 0  # How many snapshots have been begun.
+    begun: int = 0  # How many bundles have been begun.
     latest: tuple[int, Source] | None = None  # With its number.
 
 
 class Sources:
-    """Whoever asks while a snapshot is being taken shares the next, as writes share a commit.
+    """Whoever asks while a bundle is being made shares the next, as writes share a commit.
 
     So each gets the files as they were after it asked, and a burst of starts reads them twice.
     """
@@ -36,5 +36,5 @@ class Sources:
             if not line.latest or line.latest[0] <= too_early:
                 line.begun += 1
                 where = (reference, workspace, self._library)
-                line.latest = line.begun, await trio.to_thread.run_sync(snapshot.take, *where)
+                line.latest = line.begun, await trio.to_thread.run_sync(bundle.make, *where)
             return line.latest[1]

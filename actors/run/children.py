@@ -17,7 +17,7 @@ from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
 from creche.actors.system.contexts import require_workspace
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.actors.worker.execution import Execution, source_of
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol.base.errors import CrecheError, OwnFailure, TaskFailed
@@ -96,9 +96,9 @@ class ChildRuns:
         if function:
             source = source_of(function)
         else:
-            within = snapshot.within(execution.source, request.process, workspace)
+            within = bundle.child_within(execution.source, request.process, workspace)
             require_workspace(workspace)
-            source = within or snapshot.take(request.process, workspace, self.library)
+            source = within or bundle.make(request.process, workspace, self.library)
         start = replace(
             parent.start,
             run_id=child_id,

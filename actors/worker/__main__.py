@@ -19,9 +19,9 @@ if __name__ == "__main__":
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
 
 from creche.actors.worker import messages as frames
+from creche.actors.worker.bundle import roots_of
 from creche.actors.worker.loader import Loader
 from creche.actors.worker.overlay import Overlay
-from creche.actors.worker.snapshot import roots_of
 from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal.changes import named
@@ -157,7 +157,7 @@ class Executor:
         """A file that is read from the disk is the likeliest reason for a replay to stray."""
         match turn.commands:
             case [Stuck(reason)] if files := sorted(self._overlay.from_disk):
-                note = f"It read what its snapshot does not hold: {named(files)}."
+                note = f"It read what its bundle does not hold: {named(files)}."
                 return Turn([Stuck(f"{reason} {note}")])
         return turn
 

@@ -197,7 +197,7 @@ class RemoteExecution:
     """A process that is executed in a worker."""
 
     def __init__(self, worker: Worker, source: Source) -> None:
-        # One copy of the snapshot serves every run.
+        # One copy of the bundle serves every run.
         self.source = replace(worker.source, path=source.path, function=source.function)
         self._worker = worker
         self._number = worker.open_execution()

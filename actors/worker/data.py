@@ -1,4 +1,4 @@
-"""Copies the files that a process reads beside itself into its snapshot."""
+"""Copies the files that a process reads beside itself into its bundle."""
 
 import ast
 import glob
@@ -34,7 +34,7 @@ def position(call: ast.Call) -> Position:
 
 
 def gather(source: Source, roots: Sequence[str], find: Finder) -> Gathered:
-    """Raises Unfit if the process itself reads more than a snapshot holds."""
+    """Raises Unfit if the process itself reads more than a bundle holds."""
     may_read = any(map(_MAY_READ.search, source.files.values()))
     copier = _Copier(roots, MAX_VALUE_BYTES - sum(map(len, source.files.values())))
     left_out: dict[str, LeftOut] = defaultdict(dict)
@@ -90,7 +90,7 @@ class _Copier:
         except OSError as error:
             return f"{path} cannot be read ({error.strerror})"
         if len(content) > self._room_bytes:
-            raise _too_much(read, f"with {path}, the snapshot exceeds {MAX_VALUE_BYTES:,} bytes")
+            raise _too_much(read, f"with {path}, the bundle exceeds {MAX_VALUE_BYTES:,} bytes")
         if private.holds_a_secret(real, content):
             return f"{path} seems to hold a secret"
         self.data[path] = content

@@ -1,4 +1,4 @@
-"""Imports a process from its snapshot, whatever has since become of the files."""
+"""Imports a process from its bundle, whatever has since become of the files."""
 
 import hashlib
 import importlib.util
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.actors.worker.overlay import Overlay, Resource
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import did_you_mean
@@ -20,7 +20,7 @@ from creche.protocol.process.requests import code_digest
 
 
 class Loader:
-    """Serves imports from a snapshot. It changes them for good, so only a worker makes one.
+    """Serves imports from a bundle. It changes them for good, so only a worker makes one.
 
     It is a finder and a loader. It does without `importlib.abc`, which is slow to import.
     """
@@ -28,7 +28,7 @@ class Loader:
     def __init__(self, source: Source, workspace: str, overlay: Overlay) -> None:
         self._source = source
         self._workspace = workspace
-        self._roots = list(snapshot.roots_of(source, workspace))
+        self._roots = list(bundle.roots_of(source, workspace))
         self._overlay = overlay
         self._modules: dict[str, ModuleType] = {}
         for path, text in source.files.items():
@@ -58,7 +58,7 @@ class Loader:
 
     def name_child(self, child: Process | str) -> tuple[str, str]:
         if isinstance(child, str):
-            found = snapshot.within(self._source, child, self._workspace)
+            found = bundle.child_within(self._source, child, self._workspace)
             text = found.files[found.path] if found else ""
             return child, hashlib.sha256(text.encode()).hexdigest()[:16]
         name = getattr(child, "__name__", "")

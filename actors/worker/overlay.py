@@ -1,8 +1,8 @@
-"""Serves the files that a process reads from its snapshot, at the paths that they had.
+"""Serves the files that a process reads from its bundle, at the paths that they had.
 
 The paths stay real, so a process can still hand them to an agent or a command. A step sees the disk
 as it is, since reading the world is what a step is for. A package's resources go with its code, so
-they come from the snapshot in a step too.
+they come from the bundle in a step too.
 """
 
 import builtins
@@ -17,6 +17,9 @@ from pathlib import Path, PosixPath
 from typing import Any
 
 from creche.protocol.journal.events import Source
+
+# Of `importlib.resources` and `pkgutil`. Each imports the package that it is given.
+RESOURCE_CALLS = {"files", "get_data", "read_text", "read_binary", "open_text", "open_binary"}
 
 
 class Resource(PosixPath):
@@ -64,7 +67,7 @@ class Overlay:
         return self._open_on_disk(file, mode, *options, **named)
 
     def _covered(self, file: object) -> str:
-        """Its whole path, if the snapshot comes before the disk for this caller."""
+        """Its whole path, if the bundle comes before the disk for this caller."""
         if isinstance(file, Resource) or getattr(self._thread, "is_replayed", False):
             with contextlib.suppress(TypeError, OSError):  # A descriptor, or a lost workspace.
                 return os.path.abspath(os.fsdecode(file))  # type: ignore[arg-type]
@@ -79,12 +82,12 @@ class Overlay:
         found = self._source.listings.get(os.path.normpath(f"{glob.escape(top)}/{pattern}"))
         return (folder / os.path.relpath(path, top) for path in found) if found else None
 
-    def _answer(self, method: str, from_snapshot: Callable[..., object]) -> None:
+    def _answer(self, method: str, from_bundle: Callable[..., object]) -> None:
         on_disk = getattr(Path, method)
 
         @functools.wraps(on_disk)
         def answer(*arguments: Any, **options: Any) -> object:
-            return (not options and from_snapshot(*arguments)) or on_disk(*arguments, **options)
+            return (not options and from_bundle(*arguments)) or on_disk(*arguments, **options)
 
         setattr(Path, method, answer)
 

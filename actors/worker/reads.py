@@ -14,10 +14,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from creche.actors.worker.overlay import is_reading
+from creche.actors.worker.overlay import RESOURCE_CALLS, is_reading
 
-# Of `importlib.resources` and `pkgutil`. Each imports the package that it is given.
-RESOURCE_CALLS = {"files", "get_data", "read_text", "read_binary", "open_text", "open_binary"}
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Finder = Callable[[str, str], str | None]  # The file of a dotted name, as another file imports it.
 Patterns = set[str]

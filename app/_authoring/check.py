@@ -14,7 +14,7 @@ import creche
 from creche._authoring.check_imports import Imports, Surroundings
 from creche._authoring.check_steps import Finding, Steps
 from creche._runtime.library import LIBRARY
-from creche.actors.worker import data, header, snapshot
+from creche.actors.worker import bundle, data, header, references
 from creche.actors.worker.unfit import Unfit
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import did_you_mean
@@ -66,11 +66,11 @@ class Report(Record, frozen=True):
 
 
 def source_of(reference: str, workspace: str) -> Source:
-    path, name = snapshot.locate(reference, workspace, LIBRARY)
-    text = snapshot.read(path)
+    path, name = references.locate(reference, workspace, LIBRARY)
+    text = bundle.read_code(path)
     if isinstance(_parsed(path, text), Fault):
         return Source(path, name, {path: text})
-    return snapshot.code(path, name, workspace)
+    return bundle.code_of(path, name, workspace)
 
 
 def names_agents(source: Source) -> bool:
@@ -82,10 +82,10 @@ def names_agents(source: Source) -> bool:
 def check(source: Source, agents: Discovery, around: Surroundings | None = None) -> Report:
     around = around or Surroundings(os.path.dirname(source.path))
     faults: list[Fault] = []
-    find = functools.partial(snapshot.module_file, source, around.workspace)
+    find = functools.partial(bundle.module_file, source, around.workspace)
     try:
         source = replace(source, dependencies=header.dependencies(source.files))
-        left_out = data.gather(source, snapshot.roots_of(source, around.workspace), find).left_out
+        left_out = data.gather(source, bundle.roots_of(source, around.workspace), find).left_out
     except Unfit as error:
         return Report(False, [Fault(error.file, error.line, "error", error.problem)])
     imports = Imports(source, around)
@@ -120,7 +120,7 @@ def _parsed(path: str, text: str) -> ast.Module | Fault:
 class _File:
     """One file's checks. `process` is the function that the run begins with, if it is here.
 
-    `left_out` has its reads beside itself, each with what the snapshot lacks for it, if anything.
+    `left_out` has its reads beside itself, each with what the bundle lacks for it, if anything.
     """
 
     def __init__(self, module: ast.Module, process: str | None, left_out: data.LeftOut) -> None:
@@ -248,7 +248,7 @@ class _File:
         elif isinstance(node, ast.Call):
             if (lack := self._left_out.get(data.position(node))) is not None:
                 if lack:
-                    yield node.lineno, f"{lack}, so the snapshot lacks it: read it in a `ctx.step`"
+                    yield node.lineno, f"{lack}, so the bundle lacks it: read it in a `ctx.step`"
                 return
             used, name = node.func, self._dotted(node.func)
             if name in self._functions or (name == "random.Random" and node.args):

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from creche._authoring.check_steps import Finding
 from creche.actors.home import Home
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.actors.worker.environments import folder_of
 from creche.protocol.journal.events import Source
 
@@ -30,12 +30,12 @@ class Surroundings:
 
 
 class Imports:
-    """The imports of one snapshot."""
+    """The imports of one bundle."""
 
     def __init__(self, source: Source, around: Surroundings) -> None:
         self._source = source
         self._workspace = around.workspace
-        self._folders = [*snapshot.roots_of(source, around.workspace), *around.python_path]
+        self._folders = [*bundle.roots_of(source, around.workspace), *around.python_path]
         self._folders += map(os.path.dirname, self._children())
         self._awaited = {canonicalize_name(Requirement(d).name) for d in source.dependencies}
         if around.home:
@@ -95,7 +95,7 @@ class Imports:
                     yield wanted
 
     def _local(self, file: str, name: str) -> str | None:
-        return snapshot.module_file(self._source, self._workspace, file, name)
+        return bundle.module_file(self._source, self._workspace, file, name)
 
     def _is_installed(self, top: str) -> bool:
         found = PathFinder.find_spec(top, self._folders)

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle, references
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import did_you_mean
@@ -21,7 +21,7 @@ class Listing(Record, frozen=True):
 
 
 def listings(workspace: str) -> list[Listing]:
-    found = (_listing(name, path) for name, path in snapshot.named(workspace, LIBRARY).items())
+    found = (_listing(name, path) for name, path in references.by_name(workspace, LIBRARY).items())
     return [listing for listing in found if listing]
 
 
@@ -34,9 +34,9 @@ def create(name: str, workspace: str, model: str | None) -> Path:
     if model and (model := model.replace("_", "-")) not in known:
         hint = did_you_mean(model, known) or f" They are: {', '.join(sorted(known))}."
         raise CrecheError(f"There is no built-in process `{model}`.{hint}", "not_found")
-    project = next(iter(snapshot.projects(workspace)), workspace)
-    path = Path(project, snapshot.PROJECT_FOLDER, f"{name}.py")
-    taken = snapshot.named(workspace, LIBRARY).get(name.replace("_", "-"))
+    project = next(iter(references.projects(workspace)), workspace)
+    path = Path(project, references.PROJECT_FOLDER, f"{name}.py")
+    taken = references.by_name(workspace, LIBRARY).get(name.replace("_", "-"))
     if taken and taken.parent != LIBRARY:
         raise CrecheError(f"{taken} exists. Edit that, or choose another name.", "conflict")
     try:
@@ -52,7 +52,7 @@ def _listing(name: str, path: Path) -> Listing | None:
     """None for a file that only helps others."""
     built_in = path.parent == LIBRARY
     try:
-        module = ast.parse(text := snapshot.read(str(path)))
+        module = ast.parse(text := bundle.read_code(str(path)))
     except (CrecheError, SyntaxError, ValueError, RecursionError, MemoryError):
         return Listing(name, built_in, str(path), f"It cannot be read: see `creche check {name}`.")
     named = {

@@ -30,7 +30,7 @@ from creche._simulation.script import (
     outcome_of,
 )
 from creche.actors.settings import Timeouts
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle, references
 from creche.actors.worker.execution import LocalExecution, call, source_of, step_outcome
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.base.values import plain
@@ -92,9 +92,9 @@ class World:
     def load(self, reference: str, beside: str = ".") -> Process:
         """Import a process by its name. The import lasts as long as the simulation."""
         near = os.path.join(beside, reference)
-        found = near if os.path.isfile(snapshot.split(near)[0]) else reference
-        path, name = snapshot.locate(found, os.getcwd(), LIBRARY)
-        roots = os.path.dirname(path), os.getcwd(), *snapshot.projects(os.getcwd())
+        found = near if os.path.isfile(references.split(near)[0]) else reference
+        path, name = references.locate(found, os.getcwd(), LIBRARY)
+        roots = os.path.dirname(path), os.getcwd(), *references.projects(os.getcwd())
         for folder in (root for root in roots if root not in sys.path):
             sys.path.append(folder)
             self.stack.callback(sys.path.remove, folder)
@@ -103,7 +103,7 @@ class World:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         self.stack.callback(sys.modules.pop, spec.name)
         try:
-            exec(compile(snapshot.read(path), path, "exec", dont_inherit=True), vars(module))
+            exec(compile(bundle.read_code(path), path, "exec", dont_inherit=True), vars(module))
         except ModuleNotFoundError as error:
             error.add_note("`simulate` installs nothing: add it to the tests' own environment.")
             raise

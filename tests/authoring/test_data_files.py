@@ -1,4 +1,4 @@
-"""The files that a process reads beside itself are part of its snapshot."""
+"""The files that a process reads beside itself are part of its bundle."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from creche import CrecheError, Discovery
 from creche._authoring.check import check, source_of
 from creche._authoring.check_imports import Surroundings
 from creche._runtime.library import LIBRARY
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
@@ -45,11 +45,11 @@ def flow(body):
 
 @pytest.fixture
 def taken(tmp_path):
-    """The data files in the snapshot of a process with this body, and what a check says."""
+    """The data files in the bundle of a process with this body, and what a check says."""
 
     def taken(body, files=(), name="flow.py"):
         write(top, {**PROJECT, **dict(files), name: flow(body)})
-        data = snapshot.take(name, str(top), LIBRARY).data
+        data = bundle.make(name, str(top), LIBRARY).data
         report = check(source_of(name, str(top)), Discovery(), Surroundings(str(top)))
         faults = [fault.message.replace(f"{top}/", "") for fault in report.faults]
         return " ".join(sorted(str(Path(path).relative_to(top)) for path in data)), faults
@@ -80,7 +80,7 @@ def taken(tmp_path):
         ("ctx.log(HERE / 'prompt.md', HERE / 'prompts')", ""),
     ],
 )
-def test_a_snapshot_takes_what_is_read_and_a_check_finds_no_fault(taken, body, files):
+def test_a_bundle_takes_what_is_read_and_a_check_finds_no_fault(taken, body, files):
     assert taken(body) == (files.replace("pack/*", "pack/__init__.py pack/review.md"), [])
 
 
@@ -197,7 +197,7 @@ async def test_a_reload_and_a_fork_adopt_an_edit_which_the_manuals_example_reads
     assert [*titles, view.pending_effects[0].title] == ["One", "Two", "Three"]
 
 
-async def test_a_replay_that_strays_names_the_file_that_its_snapshot_lacks(lab):
+async def test_a_replay_that_strays_names_the_file_that_its_bundle_lacks(lab):
     write(lab.project, {".env": "one"})
     async with lab.open():
         view = await lab.start(lab.write(flow("await ctx.task(Agent(open(HERE / '.env').read()))")))
@@ -207,4 +207,4 @@ async def test_a_replay_that_strays_names_the_file_that_its_snapshot_lacks(lab):
         await lab.resume(view, session="s")
         [paused] = await lab.until(view, "run_paused")
 
-    assert f"snapshot does not hold: {lab.project}/.env" in paused.reason
+    assert f"bundle does not hold: {lab.project}/.env" in paused.reason

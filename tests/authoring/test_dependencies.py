@@ -12,7 +12,7 @@ from creche import CrecheError, Discovery
 from creche._authoring.check import check, source_of
 from creche._authoring.check_imports import Surroundings
 from creche._runtime.library import LIBRARY
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.testing import simulate
 from tests.lab import is_alive
 from tests.machine import survivors
@@ -189,7 +189,7 @@ def test_a_bad_header_is_refused_and_reported(lab, faults, lines, complaint):
     [found] = faults(f"\n# /// script\n{lines}")
     assert found.startswith("2: error: the header") and complaint in found
     with pytest.raises(CrecheError, match=r"flow\.py:2: the header"):
-        snapshot.take("flow.py", str(lab.project), LIBRARY)
+        bundle.make("flow.py", str(lab.project), LIBRARY)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ async def test_cleanup_waits_for_the_child_and_runs_once_last_in_first_out(lab, 
     assert (lab.project / "cleaned").read_text().split() == ["child", "function", "parent"]
 
 
-async def test_a_child_from_another_file_comes_from_the_parents_snapshot(lab):
+async def test_a_child_from_another_file_comes_from_the_parents_bundle(lab):
     lab.write("async def other(inputs, ctx): return 'as it was'", "other.py")
     flow = lab.write("""
         async def process(inputs, ctx):

@@ -13,7 +13,7 @@ from creche.actors.adapter.interface import AgentReport
 from creche.actors.api.sources import Sources
 from creche.actors.run import children
 from creche.actors.system.command import Capture
-from creche.actors.worker import snapshot
+from creche.actors.worker import bundle
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_BRANCHES
 from creche.protocol.present.tree import abridged, nodes_of
@@ -250,8 +250,8 @@ async def test_a_tree_is_the_same_without_the_middle_of_long_results(lab):
     assert max(len(str(getattr(event, "value", ""))) for event in short) < 2000
 
 
-async def test_starts_share_a_snapshot_only_if_it_was_begun_after_they_asked(lab, monkeypatch):
-    flow, sources, take = lab.write("FIRST = 1"), Sources(lab.project / "none"), snapshot.take
+async def test_starts_share_a_bundle_only_if_it_was_begun_after_they_asked(lab, monkeypatch):
+    flow, sources, take = lab.write("FIRST = 1"), Sources(lab.project / "none"), bundle.make
     taken, texts, first_is_read, all_have_asked = [], [], trio.Event(), trio.Event()
 
     def slowly(*where):
@@ -263,7 +263,7 @@ async def test_starts_share_a_snapshot_only_if_it_was_begun_after_they_asked(lab
     async def start():
         texts.extend((await sources.take(flow, str(lab.project))).files.values())
 
-    monkeypatch.setattr(snapshot, "take", slowly)
+    monkeypatch.setattr(bundle, "make", slowly)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(start)
         await first_is_read.wait()

@@ -91,7 +91,7 @@ async def test_a_process_that_strays_on_replay_pauses_until_it_is_reloaded(lab):
         assert (await lab.resume(view, reload=True)).pending_effects[0].prompt == "new"
 
 
-async def test_local_imports_are_part_of_the_snapshot(lab):
+async def test_local_imports_are_part_of_the_bundle(lab):
     (lab.project / "gates").mkdir()
     (lab.project / "gates/__init__.py").write_text("from .words import WORD")
     (lab.project / "gates/words.py").write_text("WORD = 'strict'")
