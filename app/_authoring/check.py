@@ -5,6 +5,7 @@ import contextlib
 import functools
 import inspect
 import os
+import pkgutil
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -27,6 +28,7 @@ from creche.protocol.process.requests import task_request
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CTX = {name for name in vars(Context) if not name.startswith("_")} | {"random"}
+_INNER_PACKAGES = ("actors", "hosts", "protocol")  # Private, though they have no underscore.
 _ANSWERERS = ("host", "person")
 _UNREPEATABLE = {  # By the start of a dotted name.
     "`await ctx.now()`": "time.time time.localtime time.gmtime time.ctime "
@@ -107,6 +109,12 @@ def check(source: Source, agents: Discovery, around: Surroundings | None = None)
     return Report(all(fault.severity == "warning" for fault in faults), faults)
 
 
+def public_modules() -> list[str]:
+    """The modules that `from creche import …` may name."""
+    names = (module.name for module in pkgutil.iter_modules(creche.__path__))
+    return [name for name in names if not (name.startswith("_") or name in _INNER_PACKAGES)]
+
+
 def _parsed(path: str, text: str) -> ast.Module | Fault:
     try:
         module = ast.parse(text, path)
@@ -160,7 +168,7 @@ class _File:
             yield found[-1].lineno, f"`{name}` has the wrong signature: {remedy}"
 
     def imports(self) -> Iterator[Finding]:
-        known = [*creche.__all__, "*", "adapters", "testing"]
+        known = [*creche.__all__, *public_modules(), "*"]
         for node in self._nodes:
             if isinstance(node, ast.ImportFrom) and node.module == "creche":
                 for alias in (alias for alias in node.names if alias.name not in known):

@@ -55,6 +55,9 @@ def faults(tmp_path):
         ("await c.parallel(limt=2)", "error: c.parallel has no option `limt`"),
         ("await c.breakpoint('Go?', by='user')", 'error: `by` is "host" or "person"'),
         ("from creche import Shel", "error: creche has no `Shel`. Did you mean `Shell`?"),
+        ("from creche import ticket", "error: creche has no `ticket`. Did you mean `tickets`?"),
+        ("from creche import _tickets", "error: creche has no `_tickets`"),
+        ("from creche import protocol", "error: creche has no `protocol`"),
         ("time.time()", "error: `time.time` is not deterministic on replay: use `await ctx.now()`"),
         ("datetime.now().isoformat()", "error: `datetime.now` is not"),
         ("random.choice(inputs)", "error: `random.choice` is not"),
@@ -84,6 +87,7 @@ def test_a_fault_is_found_once_with_its_line(faults, line, fault):
 @pytest.mark.parametrize(
     "line",
     [
+        "from creche import adapters, testing, tickets",
         "await c.step(time.time)",
         "await c.step(lambda: open('x').read())",
         "c.on_cleanup(lambda: os.remove('x'))",
@@ -177,6 +181,20 @@ def test_the_command_runs_nothing_and_exits_1_only_on_an_error(machine):
     assert (broken.returncode, missing.returncode) == (1, 1)
     assert "flow.py:1: error: there is no `other`" in broken.stdout
     assert "Did you mean `flow.py`?" in missing.stderr
+
+
+def test_a_process_that_imports_a_public_module_has_no_fault_and_runs(machine):
+    (machine.project / "TODO.md").write_text("- [ ] Feed the cat\n")
+    flow = machine.process("""
+        from creche import tickets
+
+        async def process(inputs, ctx):
+            found = await ctx.step(tickets.read_tickets, "TODO.md")
+            return [ticket.title for ticket in found.tickets]
+    """)
+
+    assert machine.json("check", flow) == {"ok": True, "faults": []}
+    assert machine.json("run", flow)["output"] == ["Feed the cat"]
 
 
 STATEFUL = """\
