@@ -37,7 +37,7 @@ class _ClaimGate:
     connection: Connection
     ask: Callable[[wire.Question], Awaitable[Any]]  # It outlasts an outage.
     say: Callable[[str], None]
-    report: wire.Report
+    report: wire.ReportResult
     effect: Effect  # As a journal would have it.
 
     async def wait(self) -> None:
@@ -109,10 +109,10 @@ class QueueWorker:
                 except CrecheError as error:
                     self.say(f"Dropped {assignment.effect_id}: {error}")
 
-    async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.Report:
+    async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.ReportResult:
         effect_id, request = assignment.effect_id, assignment.request
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
-        report = wire.Report(effect_id, caller=caller)
+        report = wire.ReportResult(effect_id, caller=caller)
         gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
         where = (self.workspace, self.env, self.home)
         dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)

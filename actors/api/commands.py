@@ -168,17 +168,19 @@ class Commands:
             notice = await self.runs.ask(head.id, reload)
         if binds and caller.session_id:
             session = self.sessions.get(caller.session_id)
-            await self.runs.ask(root.id, msg.Bind(session.id, session.host))
+            await self.runs.ask(root.id, msg.BindSession(session.id, session.host))
             await self.sessions.change(session.id, Bind(root.id))
             if root.session_id:
                 await self.hooks.run_of(root.session_id)  # Releases it.
-        await self.runs.ask_family(await self.runs.family(root.id), msg.Resume(request.ends_waits))
+        await self.runs.ask_family(
+            await self.runs.family(root.id), msg.ResumeRun(request.ends_waits)
+        )
         return notice
 
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
         reason = shorten(request.reason.strip(), 2000).rstrip(".") or "it was asked to"
-        await self.runs.ask_family(family, msg.Pause(f"{reason}.", request.interrupt))
+        await self.runs.ask_family(family, msg.PauseRun(f"{reason}.", request.interrupt))
         if request.interrupt:  # So that the caller can trust the files to stay as they are.
             await self.published.until(
                 family.head, lambda f: not (f.paused and any(e.launched for e in f.effects))
@@ -190,13 +192,13 @@ class Commands:
         head = family.head
         if not family.has_environment and (env := self._environment(request.caller)) is not None:
             # Paused first, so that the environment, which is for its cleanups, starts nothing.
-            await self.runs.ask_family(family, msg.Pause("it is being cancelled."))
+            await self.runs.ask_family(family, msg.PauseRun("it is being cancelled."))
             self.runs.supply(await self.runs.state(head.root_id), env)
         reason = shorten(request.reason, 2000) or "no reason was given"
         await self.runs.ask(head.id, msg.Cancel(reason))
         await self.published.until(head, lambda family: family.lacks_environment)
 
-    async def settle(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
+    async def settle(self, request: wire.Post | wire.ReportResult | wire.CancelEffect) -> None:
         run = await self.runs.state(ev.run_of(request.effect_id))
         type_error = None
         if not isinstance(request, wire.CancelEffect) and not request.error:
@@ -212,7 +214,9 @@ class Commands:
             return None  # A child's cleanups wait for the environment, and the view says so.
         return await self._require_repeat(request)  # It may have finished before it was stopped.
 
-    async def _require_repeat(self, request: wire.Post | wire.Report | wire.CancelEffect) -> None:
+    async def _require_repeat(
+        self, request: wire.Post | wire.ReportResult | wire.CancelEffect
+    ) -> None:
         journal, effect_id = self.journal, request.effect_id
         match await journal.call(journal.store.events_about, effect_id):
             case [ev.EffectRequested() as asked, *_, last] if isinstance(last, ev.Outcome):

@@ -138,7 +138,7 @@ class Router:
                 return await views.after_change(run_of(request.effect_id), caller)
             case wire.Post() | wire.CancelEffect():
                 return await self._settle(request, own)
-            case wire.Report():
+            case wire.ReportResult():
                 return await commands.settle(request)
             case wire.ValidateAnswer():
                 return await commands.runs.type_error(request.effect_id, request.value)

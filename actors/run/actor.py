@@ -142,7 +142,7 @@ class RunActor:
             self._abandon_at = trio.current_time() + _LAST_TURN_S
         if isinstance(message, msg.Adopted) and decision.reply:
             self._workflow.adopt_edit(message)
-        if isinstance(message, msg.Renew) and decision.reply and decision.reply.claim:
+        if isinstance(message, msg.RenewClaim) and decision.reply and decision.reply.claim:
             self._jobs.drop(message.effect_id)  # Its lease, which is started afresh.
         self._workflow.undelivered += decision.outcomes
         for verdict in decision.stops:

@@ -45,7 +45,7 @@ class LiveRun:
     first_life: Staging | None  # Later ones are read from the journal.
     function: Process | None = None  # Its process, if that is an embedding program's own.
     mailbox: RunMailbox = field(default_factory=Mailbox)
-    pause: msg.Pause | None = None  # For the next life to begin with.
+    pause: msg.PauseRun | None = None  # For the next life to begin with.
     life: trio.CancelScope = field(init=False)
 
 
@@ -218,7 +218,7 @@ class Runs:
             remedy = "See daemon.log. `creche shutdown` gives it a fresh start."
             self._published.report(run.root_id, run.id, f"{problem} {remedy}")
         elif crash.number >= _CRASHES_TO_PAUSE:
-            run.pause = msg.Pause(f"{problem} See daemon.log.")
+            run.pause = msg.PauseRun(f"{problem} See daemon.log.")
 
     def _end(self, run: LiveRun) -> None:
         run.mailbox.close()

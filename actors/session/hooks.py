@@ -123,7 +123,7 @@ class Hooks:
                 with trio.move_on_at(deadline):
                     await change.wait()
             elif decision.pause:
-                await self.runs.ask_family(family, msg.Pause(decision.pause))
+                await self.runs.ask_family(family, msg.PauseRun(decision.pause))
             else:
                 streak = presence.streak
                 presence.record_stop(decision.streak)

@@ -43,7 +43,7 @@ class SharedQueue:
         """What the session holds, with its lease renewed, or else the oldest that it can do."""
         for effect in await self.held_by(session_id):
             with contextlib.suppress(CrecheError):
-                renewal = msg.Renew(effect.id, wire.Caller("mcp", session_id))
+                renewal = msg.RenewClaim(effect.id, wire.Caller("mcp", session_id))
                 if await self.ask_run(run_of(effect.id), renewal):
                     return effect
         if not (may_take and (session := self.sessions.get(session_id)).queues):
@@ -53,7 +53,7 @@ class SharedQueue:
 
     async def claim(self, session_id: str, effect_id: str) -> Effect:
         session = await self.sessions.change(session_id, Mark(claims=True))
-        grant = msg.Grant(effect_id, session_id, abilities(session.capabilities))
+        grant = msg.GrantClaim(effect_id, session_id, abilities(session.capabilities))
         if not (effect := await self.ask_run(run_of(effect_id), grant)):
             message = f"{effect_id} is not in any queue. `creche queue` lists what is."
             raise CrecheError(message, "not_found")
@@ -62,12 +62,12 @@ class SharedQueue:
     async def release(self, session_id: str, reason: str, only: str | None = None) -> bool:
         held = [e for e in await self.held_by(session_id) if only in (None, e.id)]
         for effect in held:
-            release = msg.Release(effect.id, wire.Caller("mcp", session_id), reason)
+            release = msg.ReleaseClaim(effect.id, wire.Caller("mcp", session_id), reason)
             await self.ask_run(run_of(effect.id), release)
         return bool(held)
 
     async def renew(self, request: wire.Renew) -> None:
-        renewal = msg.Renew(request.effect_id, request.caller)
+        renewal = msg.RenewClaim(request.effect_id, request.caller)
         if not await self.ask_run(run_of(request.effect_id), renewal):
             raise CrecheError(f"{request.effect_id} is no longer wanted.", "conflict")
 
@@ -94,7 +94,7 @@ class SharedQueue:
     ) -> Effect | None:
         while offer := await self.journal.call(self.journal.store.reserve, queues, able):
             with contextlib.suppress(CrecheError):  # Its run has the last word.
-                grant = msg.Grant(offer.effect.id, member, able)
+                grant = msg.GrantClaim(offer.effect.id, member, able)
                 if effect := await self.ask_run(run_of(grant.effect_id), grant):
                     return effect
         return None

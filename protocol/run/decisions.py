@@ -112,9 +112,9 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
         case msg.Charged(cost=event) | msg.Stopped(verdict=event):
             if event.effect_id in run.pending:
                 decision.stage(event)
-        case msg.Grant() | msg.Renew() | msg.Release():
+        case msg.GrantClaim() | msg.RenewClaim() | msg.ReleaseClaim():
             decision.reply = _claim(decision, message)
-        case msg.Pause() | msg.Resume() | msg.Cancel() | msg.Bind():
+        case msg.PauseRun() | msg.ResumeRun() | msg.Cancel() | msg.BindSession():
             if not run.ending:
                 _control(decision, message)
         case msg.Adopted():
@@ -228,7 +228,7 @@ def _settle(decision: Decision, message: msg.Settle) -> bool | CrecheError:
             return steering.turned_back(effect)
         case wire.Post():
             decision.attempted([posts.posted(effect, request, message.type_error)], key)
-        case wire.Report():
+        case wire.ReportResult():
             decision.attempted(posts.reported(effect, request, message.type_error))
         case wire.CancelEffect():
             decision.cancel(effect, shorten(request.reason, 2000) or "no reason was given", False)
@@ -271,7 +271,7 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
     run = decision.run
     if run.ending or not (effect := run.pending.get(message.effect_id)):
         return None
-    if isinstance(message, msg.Grant):
+    if isinstance(message, msg.GrantClaim):
         is_free = effect.route == "queue" and not effect.claim
         is_task = isinstance(effect.request, fx.Task)
         if is_free and is_task and (failure := _fail_if_over_budget(decision, effect)):
@@ -280,7 +280,7 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
         decision.stage(*steering.delivered_to_host(effect) if is_free else ())  # With the task.
     elif effect.route == "queue":
         posts.require_claim(effect, message.caller)
-        if isinstance(message, msg.Release) and effect.claim:
+        if isinstance(message, msg.ReleaseClaim) and effect.claim:
             decision.stage(ev.ClaimReleased(effect.id, effect.claim.session_id, message.reason))
     return decision.run.pending[effect.id]
 
@@ -298,19 +298,21 @@ def _over_budget(decision: Decision) -> Failure | None:
     return rules.over_budget(root.start.budget, Family.gather(root, decision.relative).cost)
 
 
-def _control(decision: Decision, message: msg.Pause | msg.Resume | msg.Cancel | msg.Bind) -> None:
+def _control(
+    decision: Decision, message: msg.PauseRun | msg.ResumeRun | msg.Cancel | msg.BindSession
+) -> None:
     match message:
-        case msg.Pause():
+        case msg.PauseRun():
             decision.stage(ev.RunPaused(message.reason))
             if message.interrupt:
                 stopped = Failure("interrupted", "it was stopped")
                 launched = (e for e in decision.run.pending.values() if e.launched)
                 decision.stops += [ev.AttemptFailed(effect.id, stopped) for effect in launched]
-        case msg.Resume() if decision.run.paused or message.ends_waits:
+        case msg.ResumeRun() if decision.run.paused or message.ends_waits:
             decision.stage(ev.RunResumed(message.ends_waits))
         case msg.Cancel():
             decision.stage(ev.RunEnding("cancelled", error=message.reason))
-        case msg.Bind():
+        case msg.BindSession():
             decision.stage(ev.SessionBound(message.session_id, message.host))
 
 

@@ -16,7 +16,7 @@ Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stop
 class Settle(Message[bool], frozen=True):
     """An answer to an effect, or its cancellation. The reply says whether it was still pending."""
 
-    request: wire.Post | wire.Report | wire.CancelEffect
+    request: wire.Post | wire.ReportResult | wire.CancelEffect
     type_error: str | None = None  # What the task's `output` type finds wrong with the value.
 
 
@@ -45,12 +45,12 @@ class Delivered(Message[None], frozen=True):
     adapter: str | None = None
 
 
-class Pause(Message[None], frozen=True):
+class PauseRun(Message[None], frozen=True):
     reason: str
     interrupt: bool = False  # End the running dispatches, too.
 
 
-class Resume(Message[None], frozen=True):
+class ResumeRun(Message[None], frozen=True):
     ends_waits: bool = False
 
 
@@ -58,7 +58,7 @@ class Cancel(Message[None], frozen=True):
     reason: str
 
 
-class Bind(Message[None], frozen=True):
+class BindSession(Message[None], frozen=True):
     session_id: str
     host: str
 
@@ -69,16 +69,16 @@ class _AboutClaim(Message[Effect | None], frozen=True, tag_field="type", tag=Tru
     effect_id: str
 
 
-class Grant(_AboutClaim, frozen=True):
+class GrantClaim(_AboutClaim, frozen=True):
     member: str
     able: frozenset[str]
 
 
-class Renew(_AboutClaim, frozen=True, tag="renew"):
+class RenewClaim(_AboutClaim, frozen=True, tag="renew"):
     caller: wire.Caller
 
 
-class Release(_AboutClaim, frozen=True):
+class ReleaseClaim(_AboutClaim, frozen=True):
     caller: wire.Caller
     reason: str
 
@@ -158,8 +158,8 @@ class WindDown(Message[None], frozen=True):
     can_finish: bool = True  # Nothing is left to record of its files.
 
 
-AboutClaim = Grant | Renew | Release
+AboutClaim = GrantClaim | RenewClaim | ReleaseClaim
 Steering = TellAgent | AttachTask | DetachTask | Delivered
-FromCaller = Settle | Steering | Pause | Resume | Cancel | Bind | AboutClaim
+FromCaller = Settle | Steering | PauseRun | ResumeRun | Cancel | BindSession | AboutClaim
 FromJob = Turned | LaunchDispatch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
 Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

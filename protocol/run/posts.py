@@ -22,7 +22,7 @@ from creche.protocol.present.views import how_to_answer
 from creche.protocol.run.pending import Effect
 from creche.protocol.run.rules import cut_off, judged
 from creche.protocol.run.state import RunState
-from creche.protocol.wire import Caller, CancelEffect, Post, Report
+from creche.protocol.wire import Caller, CancelEffect, Post, ReportResult
 
 _OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
 _MOST_OPENINGS = 1000
@@ -30,7 +30,9 @@ _MOST_OPENINGS = 1000
 _DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
 
 
-def require_right(request: Post | Report | CancelEffect, effect: Effect, root: RunState) -> None:
+def require_right(
+    request: Post | ReportResult | CancelEffect, effect: Effect, root: RunState
+) -> None:
     """Raises CrecheError unless the caller may answer or cancel `effect`."""
     caller, cancels = request.caller, isinstance(request, CancelEffect)
     is_owner = root.session_id is not None and root.session_id == caller.session_id
@@ -95,7 +97,7 @@ def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outc
     return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
 
 
-def reported(effect: Effect, report: Report, type_error: str | None) -> list[ev.Event]:
+def reported(effect: Effect, report: ReportResult, type_error: str | None) -> list[ev.Event]:
     """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
     failure = report.error
     spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
@@ -122,14 +124,14 @@ def reported(effect: Effect, report: Report, type_error: str | None) -> list[ev.
 
 
 def repeats(
-    post: Post | Report | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
+    post: Post | ReportResult | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
 ) -> bool:
     """Whether `post` says again what settled the effect, as after a lost reply."""
     if isinstance(post, CancelEffect):
         return isinstance(outcome, ev.EffectCancelled)
     if asked.route == "queue" and getattr(outcome, "session_id", None) != post.caller.session_id:
         return False
-    if isinstance(post, Report):
+    if isinstance(post, ReportResult):
         return getattr(outcome, "channel", None) == "worker"
     if asked.route == "external" and not getattr(outcome, "channel", None):
         return False

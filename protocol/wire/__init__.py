@@ -298,7 +298,7 @@ class Renew(Request[None], frozen=True, tag="renew"):
     effect_id: str
 
 
-class Report(Request[None], frozen=True, tag="report"):
+class ReportResult(Request[None], frozen=True, tag="report"):
     """A worker's post, which says more than a session's can."""
 
     traits = Trait.REPEAT | Trait.OWNER
@@ -457,7 +457,7 @@ Question = (
     | Tasks
     | Take
     | Renew
-    | Report
+    | ReportResult
     | Tree
     | ReportOn
     | Render

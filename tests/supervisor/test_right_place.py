@@ -124,7 +124,7 @@ async def test_a_queue_workers_report_must_fit_the_type_or_it_costs_an_attempt(l
         view = await lab.start(lab.write(EVEN))
         for n in (1, 2):
             effect_id = (await lab.ask(wire.Take(("q",), wait_s=60, caller=worker))).effect_id
-            await lab.ask(wire.Report(effect_id, {"n": n}, caller=worker))
+            await lab.ask(wire.ReportResult(effect_id, {"n": n}, caller=worker))
         assert (await lab.wait(view)).output == {"n": 2}
         assert "n must be even" in (await lab.events(view, "attempt_failed"))[0].error.message
 

@@ -183,7 +183,7 @@ async def test_children_stop_in_reverse_and_too_many_crashes_escalate(autojump_c
 async def test_a_crash_fails_the_calls_that_were_taken_and_keeps_the_rest():
     async def call():
         try:
-            answers.append(await mailbox.ask(messages.Resume()))
+            answers.append(await mailbox.ask(messages.ResumeRun()))
         except CrecheError as error:
             answers.append(error.code)
 

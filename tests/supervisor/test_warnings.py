@@ -62,7 +62,9 @@ async def test_a_queue_workers_refusal_is_a_warning(lab):
         view = await lab.start(process)
         effect_id, member = f"{view.run_id}-1", lab.caller("member")
         await lab.ask(wire.Claim(effect_id, caller=member))
-        await lab.ask(wire.Report(effect_id, "done", denied=("Bash: npm test",), caller=member))
+        await lab.ask(
+            wire.ReportResult(effect_id, "done", denied=("Bash: npm test",), caller=member)
+        )
         assert (await lab.wait(view)).warnings == (refusal("Fix"),)
 
 
