@@ -171,4 +171,6 @@ def schema() -> None:
     """Print the JSON Schema of the wire protocol."""
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(wire.schema()), indent=1))
+    from creche.protocol.wire.schema import json_schema
+
+    click.echo(msgspec.json.format(msgspec.json.encode(json_schema()), indent=1))

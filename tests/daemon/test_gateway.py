@@ -23,6 +23,7 @@ from creche.hosts.server import gateway
 from creche.hosts.server.listeners import HomeSocket, serving
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_MESSAGE_BYTES
+from creche.protocol.wire.schema import json_schema
 from tests.daemon.support import ASKING, kill_daemon
 from tests.hosts.test_mcp import connect
 
@@ -116,7 +117,7 @@ def test_a_remote_client_works_over_tls_and_keeps_its_environment(machine, serve
 
 
 async def test_frames_fit_the_schema_and_bad_ones_cost_only_an_error(machine, serve):
-    url, chance, schema = serve(), random.Random(0), wire.schema()
+    url, chance, schema = serve(), random.Random(0), json_schema()
     start = {
         "type": "start",
         "process": machine.process(ASKING),

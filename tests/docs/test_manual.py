@@ -12,6 +12,7 @@ import trio
 from creche._cli import _MODULES
 from creche.actors.settings import Settings, Timeouts
 from creche.protocol import wire
+from creche.protocol.wire.schema import json_schema
 from tests.lab import FakeAgent
 
 ROOT = Path(__file__).parents[2]
@@ -75,7 +76,7 @@ def test_the_connector_hosts_a_run(machine, background):
 
 
 def test_the_schema_is_current_and_every_request_is_listed():
-    schema = json.loads(msgspec.json.encode(wire.schema()))
+    schema = json.loads(msgspec.json.encode(json_schema()))
     assert json.loads((ROOT / "docs/protocol.schema.json").read_text()) == schema, (
         "run `creche schema`"
     )
