@@ -200,11 +200,9 @@ class Commands:
 
     async def settle(self, request: wire.Post | wire.ReportResult | wire.CancelEffect) -> None:
         run = await self.runs.state(ev.run_of(request.effect_id))
-        type_error = None
-        if not isinstance(request, wire.CancelEffect) and not request.error:
-            type_error = await self.runs.type_error(request.effect_id, request.value)
-        if not await self.runs.ask(run.id, msg.Settle(request, type_error)):
-            return await self._require_repeat(request)
+        message = await self._settlement(request)
+        if not await self.runs.ask(run.id, message):
+            return await self._require_repeat(message)
         if not isinstance(request, wire.CancelEffect):
             return None
         family = await self.published.until(
@@ -212,15 +210,46 @@ class Commands:
         )
         if request.effect_id in family.head.pending:
             return None  # A child's cleanups wait for the environment, and the view says so.
-        return await self._require_repeat(request)  # It may have finished before it was stopped.
+        return await self._require_repeat(message)  # It may have finished before it was stopped.
 
-    async def _require_repeat(
+    async def _settlement(
         self, request: wire.Post | wire.ReportResult | wire.CancelEffect
-    ) -> None:
-        journal, effect_id = self.journal, request.effect_id
+    ) -> msg.Settle:
+        """The request as a message for its run, with what the task's type makes of its value."""
+        effect_id = request.effect_id
+        sender = request.caller.sender
+        if isinstance(request, wire.CancelEffect):
+            return msg.SettleByCancel(effect_id, sender, request.reason)
+        type_error = None if request.error else await self.runs.type_error(effect_id, request.value)
+        if isinstance(request, wire.Post):
+            return msg.SettleByPost(
+                effect_id,
+                sender,
+                value=request.value,
+                error=request.error,
+                key=request.key,
+                type_error=type_error,
+            )
+        return msg.SettleByReport(
+            effect_id,
+            sender,
+            value=request.value,
+            error=request.error,
+            type_error=type_error,
+            adapter=request.adapter,
+            model=request.model,
+            cost=request.cost,
+            seconds=request.seconds,
+            warnings=request.warnings,
+            denied=request.denied,
+        )
+
+    async def _require_repeat(self, message: msg.Settle) -> None:
+        journal = self.journal
+        effect_id = message.effect_id
         match await journal.call(journal.store.events_about, effect_id):
             case [ev.EffectRequested() as asked, *_, last] if isinstance(last, ev.Outcome):
-                if posts.repeats(request, asked, last):
+                if posts.repeats(message, asked, last):
                     return
                 how = {ev.EffectResolved: "been answered", ev.EffectFailed: "failed"}
                 problem = f"{effect_id} has already {how.get(type(last), 'been cancelled')}"

@@ -41,7 +41,7 @@ class Steering:
 
     async def tell(self, request: wire.Tell) -> str:
         """Gives, in words, when the agent will have the message."""
-        steering.require_person(request.caller, f"tell {request.effect_id} TEXT")
+        request.caller.sender.require_person(f"tell {request.effect_id} TEXT")
         await self._send(request)
         run = await self.runs.state(ev.run_of(request.effect_id))
         effect = run.pending.get(request.effect_id)
@@ -62,7 +62,7 @@ class Steering:
                 await self.commands.settle(post)
                 await self.commands.bring_environment(ev.run_of(task_id), request.caller)
             case AgentRequest():
-                steering.require_person(request.caller, f"answer {request.effect_id} TEXT")
+                request.caller.sender.require_person(f"answer {request.effect_id} TEXT")
                 await self._send(request)
             case BreakpointRequest():
                 commands = f"`creche approve {task_id}` or `creche reject {task_id}`"
@@ -71,7 +71,7 @@ class Steering:
                 raise CrecheError(f"{task_id} is a {other.kind}, and not a question.")
 
     async def attach(self, request: wire.Attach) -> wire.Attachment:
-        steering.require_person(request.caller, f"attach {request.effect_id}")
+        request.caller.sender.require_person(f"attach {request.effect_id}")
         effect_id, run = request.effect_id, await self.runs.state(ev.run_of(request.effect_id))
         attachment = await self._attachment(run, request)  # So that a refusal changes nothing.
         is_here = run.finished or self.runs.has(run.id)
@@ -96,7 +96,7 @@ class Steering:
             raise
 
     async def detach(self, request: wire.Detach) -> None:
-        steering.require_person(request.caller, f"resume {ev.run_of(request.effect_id)}")
+        request.caller.sender.require_person(f"resume {ev.run_of(request.effect_id)}")
         await self._events(request.effect_id)
         detach = msg.DetachTask(request.effect_id, request.was_opened)
         await self.runs.ask(ev.run_of(request.effect_id), detach)
@@ -118,7 +118,17 @@ class Steering:
             plain(request.text if isinstance(request, wire.Tell) else request.value)
         except ValueError as error:
             raise CrecheError(f"That cannot be sent: {error}.") from None
-        told = msg.TellAgent(effect_id, request, size_of(self.home.log_of(effect_id)))
+        envelope = (
+            effect_id,
+            request.caller.sender,
+            request.key,
+            size_of(self.home.log_of(effect_id)),
+        )
+        told: msg.TellAgent | msg.AnswerAgent
+        if isinstance(request, wire.Tell):
+            told = msg.TellAgent(*envelope, text=request.text)
+        else:
+            told = msg.AnswerAgent(*envelope, question_id=request.effect_id, value=request.value)
         if await self.runs.ask(ev.run_of(effect_id), told):
             return await self.commands.bring_environment(ev.run_of(effect_id), request.caller)
         asked, later = await self._events(effect_id)

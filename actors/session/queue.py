@@ -18,6 +18,7 @@ from creche.protocol.run import messages as msg
 from creche.protocol.run import suspension
 from creche.protocol.run.pending import Effect
 from creche.protocol.run.queue import abilities
+from creche.protocol.run.sender import Sender
 
 _RECHECK_S = 5  # For an offer whose reservation lapses, which nothing announces.
 
@@ -43,7 +44,7 @@ class SharedQueue:
         """What the session holds, with its lease renewed, or else the oldest that it can do."""
         for effect in await self.held_by(session_id):
             with contextlib.suppress(CrecheError):
-                renewal = msg.RenewClaim(effect.id, wire.Caller("mcp", session_id))
+                renewal = msg.RenewClaim(effect.id, Sender("mcp", session_id))
                 if await self.ask_run(run_of(effect.id), renewal):
                     return effect
         if not (may_take and (session := self.sessions.get(session_id)).queues):
@@ -62,12 +63,12 @@ class SharedQueue:
     async def release(self, session_id: str, reason: str, only: str | None = None) -> bool:
         held = [e for e in await self.held_by(session_id) if only in (None, e.id)]
         for effect in held:
-            release = msg.ReleaseClaim(effect.id, wire.Caller("mcp", session_id), reason)
+            release = msg.ReleaseClaim(effect.id, Sender("mcp", session_id), reason)
             await self.ask_run(run_of(effect.id), release)
         return bool(held)
 
     async def renew(self, request: wire.Renew) -> None:
-        renewal = msg.RenewClaim(request.effect_id, request.caller)
+        renewal = msg.RenewClaim(request.effect_id, request.caller.sender)
         if not await self.ask_run(run_of(request.effect_id), renewal):
             raise CrecheError(f"{request.effect_id} is no longer wanted.", "conflict")
 

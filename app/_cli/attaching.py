@@ -25,7 +25,7 @@ def attach(effect_id: str) -> None:
     on. For a task that has ended, this only opens the conversation.
     """
     person = sessionless_caller()
-    steering.require_person(person, f"attach {effect_id}")
+    person.sender.require_person(f"attach {effect_id}")
     require_task_id(effect_id)
     if os.environ.get("CRECHE_URL"):
         raise CrecheError("The conversation is on the supervisor's machine. Attach there.")

@@ -19,13 +19,12 @@ from creche.protocol.present.views import (
     PendingEffect,
     asker,
     carried,
-    how_to_answer,
     pending_effect,
     waiting_for,
 )
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import Effect, how_to_answer
 from creche.protocol.run.state import News
 
 # Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.

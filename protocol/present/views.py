@@ -18,7 +18,7 @@ from creche.protocol.journal.effects import (
 from creche.protocol.journal.events import run_of
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family, Status
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import Effect, how_to_answer
 
 
 class PendingEffect(Record, frozen=True, omit_defaults=True):
@@ -201,12 +201,6 @@ def carried(effect_id: str, changes: Changes | None, room: int = _NAMES_CHARS) -
     names = [f.path if f.status == "modified" else f"{f.path} ({f.status})" for f in changes.files]
     named = ", ".join(listed(names, fitting(names, room), f"`creche diff {effect_id} --stat`"))
     return f"{totals(changes.files)}: {named}. `creche diff {effect_id}` shows the whole change."
-
-
-def how_to_answer(effect: Effect) -> str:
-    if isinstance(effect.request, QuestionRequest):
-        return f"`creche answer {effect.id} TEXT`"
-    return f"`creche approve {effect.id}` or `creche reject {effect.id}`"
 
 
 def asker(question: PendingEffect) -> str:

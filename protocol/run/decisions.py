@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, assert_never
 
 from msgspec.structs import replace
 
-from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import shorten
 from creche.protocol.journal import effects as fx
@@ -82,6 +81,10 @@ class Decision:
         else:
             self.stage(verdict)
 
+    @property
+    def root(self) -> RunState:
+        return self.relative(self.run.root_id) or self.run
+
     def relative(self, run_id: str) -> RunState | None:
         return self.run if run_id == self.run.id else self.situation.find(run_id)
 
@@ -103,9 +106,15 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
             _obey(decision, message.commands)
         case msg.Performed():
             decision.attempted(message.events if is_current(message.effect, run) else ())
-        case msg.Settle():
+        case msg.SettleByPost() | msg.SettleByReport() | msg.SettleByCancel():
             decision.reply = _settle(decision, message)
-        case msg.TellAgent() | msg.AttachTask() | msg.DetachTask() | msg.Delivered():
+        case (
+            msg.TellAgent()
+            | msg.AnswerAgent()
+            | msg.AttachTask()
+            | msg.DetachTask()
+            | msg.Delivered()
+        ):
             decision.reply = _steer(decision, message)
         case msg.LaunchDispatch():
             decision.reply = _launch(decision, message)
@@ -215,23 +224,25 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
 
 
 def _settle(decision: Decision, message: msg.Settle) -> bool | CrecheError:
-    request, run = message.request, decision.run
-    if run.ending or not (effect := run.pending.get(request.effect_id)):
+    run = decision.run
+    effect = run.pending.get(message.effect_id)
+    if run.ending or not effect:
         return False
-    key = request.key if isinstance(request, wire.Post) else None
+    key = message.key if isinstance(message, msg.SettleByPost) else None
     if key and effect.last_attempt and effect.last_attempt.key == key:
         return True
-    posts.require_right(request, effect, decision.relative(run.root_id) or run)
-    match request:
-        case wire.Post() if steering.is_too_early(request, effect):
+    posts.require_right(message, effect, decision.root)
+    match message:
+        case msg.SettleByPost() if steering.is_too_early(message, effect):
             decision.stage(*steering.delivered_to_host(effect, key))
             return steering.turned_back(effect)
-        case wire.Post():
-            decision.attempted([posts.posted(effect, request, message.type_error)], key)
-        case wire.ReportResult():
-            decision.attempted(posts.reported(effect, request, message.type_error))
-        case wire.CancelEffect():
-            decision.cancel(effect, shorten(request.reason, 2000) or "no reason was given", False)
+        case msg.SettleByPost():
+            decision.attempted([posts.posted(effect, message)], key)
+        case msg.SettleByReport():
+            decision.attempted(posts.reported(effect, message))
+        case msg.SettleByCancel():
+            reason = shorten(message.reason, 2000) or "no reason was given"
+            decision.cancel(effect, reason, withdrawn=False)
     return True
 
 
@@ -239,14 +250,13 @@ def _steer(decision: Decision, message: msg.Steering) -> bool:
     effect = decision.run.pending.get(message.effect_id)
     if not effect or (decision.run.ending and not isinstance(message, msg.Delivered)):
         return False
+    stops_agent = isinstance(message, msg.TellAgent | msg.AnswerAgent | msg.AttachTask)
+    if stops_agent and effect.launched and (failure := _over_budget(decision)):
+        problem = "Its agent is left at work, since it could not be continued."
+        raise CrecheError(f"{problem} {failure.message}", "conflict")
     match message:
-        case msg.TellAgent() | msg.AttachTask() if effect.launched and (
-            failure := _over_budget(decision)
-        ):
-            problem = "Its agent is left at work, since it could not be continued."
-            raise CrecheError(f"{problem} {failure.message}", "conflict")
-        case msg.TellAgent():
-            decision.stage(*steering.told(effect, message.request, message.log_offset))
+        case msg.TellAgent() | msg.AnswerAgent():
+            decision.stage(*steering.told(effect, message))
         case msg.AttachTask() if not effect.is_attached:
             decision.stage(ev.TaskAttached(effect.id))
         case msg.DetachTask() if effect.is_attached:
@@ -279,7 +289,7 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
         decision.stage(*queue.claimed(run, effect, message.member, message.able))
         decision.stage(*steering.delivered_to_host(effect) if is_free else ())  # With the task.
     elif effect.route == "queue":
-        posts.require_claim(effect, message.caller)
+        posts.require_claim(effect, message.sender)
         if isinstance(message, msg.ReleaseClaim) and effect.claim:
             decision.stage(ev.ClaimReleased(effect.id, effect.claim.session_id, message.reason))
     return decision.run.pending[effect.id]
@@ -292,7 +302,7 @@ def _fail_if_over_budget(decision: Decision, effect: Effect) -> Failure | None:
 
 
 def _over_budget(decision: Decision) -> Failure | None:
-    root = decision.relative(decision.run.root_id) or decision.run
+    root = decision.root
     if root.start.budget == Budget():
         return None
     return rules.over_budget(root.start.budget, Family.gather(root, decision.relative).cost)

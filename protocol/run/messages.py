@@ -1,31 +1,73 @@
 """What can happen to a run. `decisions.decide` takes each of these, and says what follows."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from creche.protocol import wire
+from msgspec import UNSET, UnsetType
+
 from creche.protocol.base.record import Message
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.failure import Failure
 from creche.protocol.process.driver import Command
 from creche.protocol.process.history import History, ReusableResults
 from creche.protocol.process.replay import Turn
 from creche.protocol.run.pending import Effect
+from creche.protocol.run.sender import Sender
 
 Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stopped job has ended.
 
 
-class Settle(Message[bool], frozen=True):
-    """An answer to an effect, or its cancellation. The reply says whether it was still pending."""
+class _Settle(Message[bool], frozen=True):
+    """Ends an effect from outside. The reply says whether it was still pending."""
 
-    request: wire.Post | wire.ReportResult | wire.CancelEffect
+    effect_id: str
+    sender: Sender
+
+
+class SettleByPost(_Settle, frozen=True, kw_only=True):
+    """A value or an error from a host, a person or a script."""
+
+    value: Any | UnsetType = UNSET
+    error: str | None = None
+    key: str | None = None  # Unique to this post, so that an error sent twice costs one retry.
     type_error: str | None = None  # What the task's `output` type finds wrong with the value.
 
 
-class TellAgent(Message[bool], frozen=True):
-    """Words for a task's agent. The reply says whether the task was still pending."""
+class SettleByReport(_Settle, frozen=True, kw_only=True):
+    """A queue worker's value or failure, with what it knows of the work."""
+
+    value: Any
+    error: Failure | None
+    type_error: str | None
+    adapter: str | None
+    model: str | None
+    cost: Cost
+    seconds: float
+    warnings: tuple[str, ...]
+    denied: tuple[str, ...]
+
+
+class SettleByCancel(_Settle, frozen=True):
+    reason: str
+
+
+class _ForAgent(Message[bool], frozen=True):
+    """A person's words for a task's agent. The reply says whether the task was still pending."""
 
     effect_id: str
-    request: wire.Tell | wire.Answer
-    log_offset: int = 0
+    sender: Sender
+    key: str | None  # Unique to these words, so that a repeat is not delivered again.
+    log_offset: int  # How long the task's log is now, which places them in its transcript.
+
+
+class TellAgent(_ForAgent, frozen=True, kw_only=True):
+    text: str
+
+
+class AnswerAgent(_ForAgent, frozen=True, kw_only=True):
+    question_id: str  # The task's own id stands for whichever question is open.
+    value: Any
 
 
 class AttachTask(Message[None], frozen=True):
@@ -64,7 +106,7 @@ class BindSession(Message[None], frozen=True):
 
 
 class _AboutClaim(Message[Effect | None], frozen=True, tag_field="type", tag=True):
-    """The reply is the effect, unless it has ended. Supervisors exchange these: keep the tags."""
+    """The reply is the effect, unless it has ended. Supervisors exchange these, by tag."""
 
     effect_id: str
 
@@ -74,12 +116,12 @@ class GrantClaim(_AboutClaim, frozen=True):
     able: frozenset[str]
 
 
-class RenewClaim(_AboutClaim, frozen=True, tag="renew"):
-    caller: wire.Caller
+class RenewClaim(_AboutClaim, frozen=True):
+    sender: Sender
 
 
 class ReleaseClaim(_AboutClaim, frozen=True):
-    caller: wire.Caller
+    sender: Sender
     reason: str
 
 
@@ -158,8 +200,9 @@ class WindDown(Message[None], frozen=True):
     can_finish: bool = True  # Nothing is left to record of its files.
 
 
+Settle = SettleByPost | SettleByReport | SettleByCancel
 AboutClaim = GrantClaim | RenewClaim | ReleaseClaim
-Steering = TellAgent | AttachTask | DetachTask | Delivered
+Steering = TellAgent | AnswerAgent | AttachTask | DetachTask | Delivered
 FromCaller = Settle | Steering | PauseRun | ResumeRun | Cancel | BindSession | AboutClaim
 FromJob = Turned | LaunchDispatch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
 Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

@@ -273,3 +273,10 @@ class Effect(Record, frozen=True):
         }
         has_worked = self.has_worked or event.has_task
         return replace(effect, conversations=known | latest, has_worked=has_worked)
+
+
+def how_to_answer(question: Effect) -> str:
+    """The commands with which a person answers a question or a breakpoint."""
+    if isinstance(question.request, QuestionRequest):
+        return f"`creche answer {question.id} TEXT`"
+    return f"`creche approve {question.id}` or `creche reject {question.id}`"

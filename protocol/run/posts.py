@@ -18,11 +18,11 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.tasks import Answer, ShellResult
-from creche.protocol.present.views import how_to_answer
-from creche.protocol.run.pending import Effect
+from creche.protocol.run import messages as msg
+from creche.protocol.run.pending import Effect, how_to_answer
 from creche.protocol.run.rules import cut_off, judged
+from creche.protocol.run.sender import Sender
 from creche.protocol.run.state import RunState
-from creche.protocol.wire import Caller, CancelEffect, Post, ReportResult
 
 _OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
 _MOST_OPENINGS = 1000
@@ -30,17 +30,16 @@ _MOST_OPENINGS = 1000
 _DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
 
 
-def require_right(
-    request: Post | ReportResult | CancelEffect, effect: Effect, root: RunState
-) -> None:
-    """Raises CrecheError unless the caller may answer or cancel `effect`."""
-    caller, cancels = request.caller, isinstance(request, CancelEffect)
-    is_owner = root.session_id is not None and root.session_id == caller.session_id
+def require_right(message: msg.Settle, effect: Effect, root: RunState) -> None:
+    """Raises CrecheError unless the sender may answer or cancel `effect`."""
+    sender = message.sender
+    cancels = isinstance(message, msg.SettleByCancel)
+    is_owner = root.session_id is not None and root.session_id == sender.session_id
     if effect.route == "queue" and not cancels:
-        require_claim(effect, caller)
-    elif effect.route == "queue" and caller.session_id and not is_owner:
+        require_claim(effect, sender)
+    elif effect.route == "queue" and sender.session_id and not is_owner:
         raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
-    elif caller.channel == "mcp" and not is_owner:
+    elif sender.channel == "mcp" and not is_owner:
         raise CrecheError(
             f"{effect.id} belongs to another session. If the person wants it done here, "
             f"call run_resume with the runId {root.id}.",
@@ -48,7 +47,7 @@ def require_right(
         )
     if cancels:
         # A process may catch a cancellation, so a model could use one to slip past a person.
-        if (_is_for_person(effect.request) or effect.is_held) and not caller.is_person:
+        if (_is_for_person(effect.request) or effect.is_held) and not sender.is_person:
             remedy = "Pause or cancel the run instead."
             raise CrecheError(
                 f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden"
@@ -58,7 +57,7 @@ def require_right(
             f"Creche is doing {effect.id} itself, so it takes no answer. Wait, or cancel it.",
             "forbidden",
         )
-    elif (_is_for_person(effect.request) or effect.route == "person") and not caller.is_person:
+    elif (_is_for_person(effect.request) or effect.route == "person") and not sender.is_person:
         raise CrecheError(
             f"Only a person can answer {effect.id}. Ask them to run {how_to_answer(effect)} "
             "in a terminal of their own, or to use `creche ui`.",
@@ -66,10 +65,10 @@ def require_right(
         )
 
 
-def require_claim(effect: Effect, caller: Caller) -> None:
+def require_claim(effect: Effect, sender: Sender) -> None:
     """A member answers only what it holds. A person at a terminal of their own needs no claim."""
     holder = effect.claim.session_id if effect.claim else None
-    if (caller.is_person and not caller.session_id) or (holder and holder == caller.session_id):
+    if (sender.is_person and not sender.session_id) or (holder and holder == sender.session_id):
         return
     state = f"{holder} holds it" if holder else "claim it first"
     raise CrecheError(
@@ -77,43 +76,43 @@ def require_claim(effect: Effect, caller: Caller) -> None:
     )
 
 
-def posted(effect: Effect, post: Post, type_error: str | None = None) -> ev.Outcome:
+def posted(effect: Effect, post: msg.SettleByPost) -> ev.Outcome:
     """The outcome that a post gives. Raises CrecheError if its value will not do."""
-    caller = post.caller
+    sender = post.sender
     if (post.value is UNSET) == (post.error is None):
         raise CrecheError("Give either a `value` or an `error`.")
     if post.error is not None:
         failure = Failure("failed", shorten(post.error, 10_000))
-        return ev.EffectFailed(effect.id, failure, caller.channel, caller.session_id)
+        return ev.EffectFailed(effect.id, failure, sender.channel, sender.session_id)
     try:
         value = answer_to(effect.request, post.value)
-        if type_error:
-            raise ValueError(type_error)
+        if post.type_error:
+            raise ValueError(post.type_error)
     except ValueError as error:
         remedy = "The task is still open: post again."
-        if isinstance(effect.request, fx.QuestionRequest) and caller.is_person:
+        if isinstance(effect.request, fx.QuestionRequest) and sender.is_person:
             remedy = f"The question is still open: answer again, as with {how_to_answer(effect)}."
         raise CrecheError(f"That value does not fit {effect.id}: {error}. {remedy}") from None
-    return ev.EffectResolved(effect.id, value, channel=caller.channel, session_id=caller.session_id)
+    return ev.EffectResolved(effect.id, value, channel=sender.channel, session_id=sender.session_id)
 
 
-def reported(effect: Effect, report: ReportResult, type_error: str | None) -> list[ev.Event]:
+def reported(effect: Effect, report: msg.SettleByReport) -> list[ev.Event]:
     """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
     failure = report.error
     spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
     events: list[ev.Event] = [] if report.cost == Cost() else [spent]
     if failure and failure.kind == "interrupted":
         return events + cut_off([effect], failure.message)
-    if type_error and not failure:
+    if report.type_error and not failure:
         failure = Failure(
-            "failed", f"The answer does not fit `output`: {type_error}.", "bad_answer"
+            "failed", f"The answer does not fit `output`: {report.type_error}.", "bad_answer"
         )
     outcome: ev.Outcome
     if failure:
-        outcome = ev.EffectFailed(effect.id, failure, "worker", report.caller.session_id)
+        outcome = ev.EffectFailed(effect.id, failure, "worker", report.sender.session_id)
     else:
         outcome = replace(
-            posted(effect, Post(effect.id, report.value, caller=report.caller)),
+            posted(effect, msg.SettleByPost(effect.id, report.sender, value=report.value)),
             adapter=report.adapter,
             model=report.model,
             seconds=report.seconds,
@@ -123,19 +122,17 @@ def reported(effect: Effect, report: ReportResult, type_error: str | None) -> li
     return [*events, outcome]
 
 
-def repeats(
-    post: Post | ReportResult | CancelEffect, asked: ev.EffectRequested, outcome: ev.Outcome
-) -> bool:
+def repeats(post: msg.Settle, asked: ev.EffectRequested, outcome: ev.Outcome) -> bool:
     """Whether `post` says again what settled the effect, as after a lost reply."""
-    if isinstance(post, CancelEffect):
+    if isinstance(post, msg.SettleByCancel):
         return isinstance(outcome, ev.EffectCancelled)
-    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.caller.session_id:
+    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.sender.session_id:
         return False
-    if isinstance(post, ReportResult):
+    if isinstance(post, msg.SettleByReport):
         return getattr(outcome, "channel", None) == "worker"
     if asked.route == "external" and not getattr(outcome, "channel", None):
         return False
-    if _is_for_person(asked.request) and not post.caller.is_person:
+    if _is_for_person(asked.request) and not post.sender.is_person:
         return False
     effect = Effect(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
     with contextlib.suppress(CrecheError):

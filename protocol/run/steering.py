@@ -6,47 +6,42 @@ its conversation is given only the new ones, and one that begins afresh is given
 
 from msgspec.structs import replace
 
-from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_TOLD_CHARS
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.run import agent_prompts
+from creche.protocol.run import messages as msg
 from creche.protocol.run.pending import Effect
 from creche.protocol.run.state import RunState
 
 
-def require_person(caller: wire.Caller, command: str) -> None:
-    if not caller.is_person:
-        remedy = f"Ask them to run `creche {command}` in a terminal of their own."
-        raise CrecheError(f"Only a person can do that. {remedy}", "forbidden")
-
-
-def told(effect: Effect, request: wire.Tell | wire.Answer, log_offset: int) -> list[ev.Event]:
-    """Raises CrecheError if the task cannot take these words."""
-    if request.key and any(note.key == request.key for note in effect.messages):
+def told(effect: Effect, words: msg.TellAgent | msg.AnswerAgent) -> list[ev.Event]:
+    """The events that keep a person's words. Raises CrecheError if the task cannot take them."""
+    if words.key and any(note.key == words.key for note in effect.messages):
         return []
-    if isinstance(request, wire.Answer):
-        _require_question(effect, request.effect_id)
-    elif not isinstance(effect.request, AgentRequest):
-        kind = effect.request.kind
-        raise CrecheError(f"{effect.id} is a {kind}, and only an agent's task takes a message.")
-    elif effect.claim and effect.claim.by_worker:
-        raise CrecheError(
-            f"The worker {effect.claim.session_id} has {effect.id}, and takes no message. "
-            f"`creche cancel {effect.id}` stops it.",
-            "conflict",
-        )
-    text = request.text if isinstance(request, wire.Tell) else request.value
-    if not isinstance(text, str):
-        raise CrecheError(f"An agent takes text: `creche answer {request.effect_id} TEXT`.")
+    if isinstance(words, msg.AnswerAgent):
+        _require_question(effect, words.question_id)
+        if not isinstance(words.value, str):
+            raise CrecheError(f"An agent takes text: `creche answer {words.question_id} TEXT`.")
+        text = words.value
+    else:
+        _require_listener(effect)
+        text = words.text
     if not text.strip():
         raise CrecheError("An agent takes text, and not an empty one. Nothing was sent.")
     if len(text) > MAX_TOLD_CHARS:
         problem = f"That is {len(text):,} characters, and the limit is {MAX_TOLD_CHARS:,}."
         raise CrecheError(f"{problem} Put it in a file, and name the file.")
-    is_answer, channel = isinstance(request, wire.Answer), request.caller.channel
-    return [ev.MessageSent(effect.id, text, is_answer, channel, request.key, log_offset)]
+    sent = ev.MessageSent(
+        effect.id,
+        text,
+        is_answer=isinstance(words, msg.AnswerAgent),
+        channel=words.sender.channel,
+        key=words.key,
+        log_offset=words.log_offset,
+    )
+    return [sent]
 
 
 def conversation_of(run: RunState, effect: Effect) -> ev.Thread | None:
@@ -73,14 +68,15 @@ def unless_wanted(effect: Effect, done: ev.EffectResolved) -> ev.Event:
 
 
 def delivered_to_host(effect: Effect, key: str | None = None) -> list[ev.Event]:
-    return [ev.MessagesDelivered(effect.id, len(effect.messages), None, key)] * bool(
-        effect.unheard()
-    )
+    """The event that counts a task's messages as seen by its host, if any are new to it."""
+    if not effect.unheard():
+        return []
+    return [ev.MessagesDelivered(effect.id, len(effect.messages), adapter=None, key=key)]
 
 
-def is_too_early(post: wire.Post, effect: Effect) -> bool:
+def is_too_early(post: msg.SettleByPost, effect: Effect) -> bool:
     """Whether a host reports a task, and has not seen a message for it. A reply may be lost."""
-    is_hosts = bool(post.caller.session_id or not post.caller.is_person)
+    is_hosts = bool(post.sender.session_id or not post.sender.is_person)
     return is_hosts and bool(effect.unheard() or (post.key and post.key == effect.turned_back))
 
 
@@ -89,6 +85,18 @@ def turned_back(effect: Effect) -> CrecheError:
     head = f"That was not taken, because the person has sent a message for {effect.id}."
     news = agent_prompts.in_words(effect, effect.heard.get("", 0) if effect.unheard() else 0)
     return CrecheError("\n\n".join([head, *news, "Act on it, and post again."]), "conflict")
+
+
+def _require_listener(effect: Effect) -> None:
+    if not isinstance(effect.request, AgentRequest):
+        kind = effect.request.kind
+        raise CrecheError(f"{effect.id} is a {kind}, and only an agent's task takes a message.")
+    if effect.claim and effect.claim.by_worker:
+        raise CrecheError(
+            f"The worker {effect.claim.session_id} has {effect.id}, and takes no message. "
+            f"`creche cancel {effect.id}` stops it.",
+            "conflict",
+        )
 
 
 def _require_question(effect: Effect, named: str) -> None:

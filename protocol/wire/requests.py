@@ -16,6 +16,7 @@ from creche.protocol.journal.parties import Discovery, Host, HostBehaviour
 from creche.protocol.present.tree import RunTree
 from creche.protocol.present.views import RunSummary, RunView
 from creche.protocol.run.family import Status
+from creche.protocol.run.sender import PERSONS_CHANNELS, Sender
 from creche.protocol.wire.replies import (
     Assignment,
     Attachment,
@@ -43,7 +44,12 @@ class Caller(Record, frozen=True, omit_defaults=True):
 
     @property
     def is_person(self) -> bool:
-        return self.channel in ("cli", "dashboard", "elicitation", "api")
+        return self.channel in PERSONS_CHANNELS
+
+    @property
+    def sender(self) -> Sender:
+        """The part of it that a run is told."""
+        return Sender(self.channel, self.session_id)
 
 
 class Trait(enum.Flag):

@@ -22,7 +22,6 @@ from creche.protocol.present.report.course import (
 from creche.protocol.present.report.work import Commit, Work, commits_of, entries_of, work_of
 from creche.protocol.present.tree import Spending, tree_of
 from creche.protocol.present.views import (
-    how_to_answer,
     pending_effect,
     summary_of,
     view_of,
@@ -30,7 +29,7 @@ from creche.protocol.present.views import (
 )
 from creche.protocol.run import state
 from creche.protocol.run.family import Family, Status
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import Effect, how_to_answer
 
 _NAMED = 4
 _LINE_CHARS = 96
