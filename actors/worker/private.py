@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
-import subprocess
 from pathlib import Path
 
+from creche.actors.system.git import blocking
+from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
 from creche.actors.system.secrets import Secrets
 
 _SECRET_NAME = re.compile(
@@ -53,7 +54,8 @@ def _is_prose(file: Path) -> bool:
 
 
 def _is_ignored(file: Path) -> bool:
-    ask = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--", file.name]
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run(ask, cwd=file.parent, capture_output=True, timeout=10).returncode == 0
+    arguments = ("check-ignore", "--quiet", "--", f"./{file.name}")
+    command = GitCommand(arguments, cwd=str(file.parent), deadline_s=10, check=False)
+    with contextlib.suppress(GitFailed, GitTimeout):
+        return blocking.run(command).ok
     return False

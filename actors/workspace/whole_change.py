@@ -12,7 +12,7 @@ import trio
 
 from creche.actors.workspace.files import load, save
 from creche.actors.workspace.git import diffs, refs, snapshots
-from creche.actors.workspace.git.command import Git, may_be_in_git
+from creche.actors.workspace.git.client import Git, may_be_in_git
 from creche.actors.workspace.git.snapshots import Scan
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.journal.changes import Changes, Snapshot

@@ -11,12 +11,13 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
+from creche.actors.system.git.command import GitFailed
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace import whole_change
 from creche.actors.workspace.files import load, remove
 from creche.actors.workspace.git import diffs, refs, snapshots
-from creche.actors.workspace.git.command import Git, GitFailed
+from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.guard import checks, installs
 from creche.actors.workspace.guard.redirection import redirection

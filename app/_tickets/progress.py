@@ -1,12 +1,14 @@
 """Finds in git which tickets have landed. A branch is all the memory that a backlog has."""
 
+import os
 import re
-import subprocess
 from collections.abc import Sequence
 
 import msgspec
 
 from creche._tickets.ticket import TRAILER, Ticket, TicketList
+from creche.actors.system.git import blocking
+from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
 
 _DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
 _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
@@ -14,6 +16,8 @@ _REVERTS = re.compile(r"^This reverts commit ([0-9a-f]+)", re.MULTILINE)
 
 
 class Progress(msgspec.Struct, frozen=True):
+    """How far earlier runs have got with a list of tickets."""
+
     branch: str | None  # The one to go on with, if it exists.
     tip: str  # Its last commit, or else that of HEAD.
     commits: dict[str, str]  # By id, those of the tickets that `tip` has.
@@ -21,25 +25,36 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
-    """With no `branch`: the newest of an earlier run that has some of these, which HEAD lacks."""
-    tickets, known = listed.tickets, [*listed.tickets, *listed.done]
-    if not (head := _git("rev-parse", "--quiet", "--verify", "HEAD").strip()):
+    """The branch to go on with, and the tickets that it has.
+
+    With no `branch`, that is the newest of an earlier run that has a ticket which HEAD lacks.
+    """
+    head = _git("rev-parse", "--quiet", "--verify", "HEAD", check=False).strip()
+    if not head:
         raise ValueError("Tickets land on a branch, so this needs a git repository with a commit.")
     in_head = _landed(head)
+    not_in_head = {ticket.digest for ticket in (*listed.tickets, *listed.done)} - in_head.keys()
+
+    def is_wanted(name: str, tip: str) -> bool:
+        if branch:
+            return name == branch
+        if not _DEFAULT_BRANCH.fullmatch(name):
+            return False
+        return not not_in_head.isdisjoint(_landed(f"{head}..{tip}"))
+
     fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
     for line in _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads").splitlines():
         name, tip, checkout = line.split("\0")
-        is_earlier = not branch and _DEFAULT_BRANCH.fullmatch(name)
-        beyond = _landed(f"{head}..{tip}").keys() - in_head if is_earlier else ()
-        if name == branch or any(ticket.digest in beyond for ticket in known):
-            if checkout:
-                raise ValueError(
-                    f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
-                    "changed. Switch to another there, or name another `branch`."
-                )
-            behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
-            return Progress(name, tip, find_landed(tickets, tip), behind)
-    return Progress(None, head, _by_id(tickets, in_head))
+        if not is_wanted(name, tip):
+            continue
+        if checkout:
+            raise ValueError(
+                f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
+                "changed. Switch to another there, or name another `branch`."
+            )
+        behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
+        return Progress(name, tip, find_landed(listed.tickets, tip), behind)
+    return Progress(None, head, _by_id(listed.tickets, in_head))
 
 
 def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
@@ -56,23 +71,24 @@ def _landed(revisions: str) -> dict[str, str]:
     # Not git's trailers, since a squashed commit has many such lines, and indented.
     options = (
         "-z",
-        "--no-show-signature",
         "--topo-order",
         f"--grep={TRAILER}: ",
         "--grep=^This reverts commit ",
         "--format=%H%n%B",
     )
     entries = _git("log", *options, "--end-of-options", revisions, "--").split("\0")
-    landed, reverted = dict[str, str](), set[str]()
-    for commit, _, message in (entry.partition("\n") for entry in entries):  # The newest first.
+    landed: dict[str, str] = {}
+    reverted: set[str] = set()
+    for entry in entries:  # The newest first.
+        commit, _, message = entry.partition("\n")
         if commit not in reverted:
             reverted.update(_REVERTS.findall(message))
             landed |= dict.fromkeys(_LANDED.findall(message), commit)
     return landed
 
 
-def _git(*arguments: str) -> str:
-    ended = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
-    if ended.returncode and arguments[0] != "rev-parse":
-        raise ValueError(f"`git {arguments[0]}` failed: {ended.stderr.strip()}")
-    return ended.stdout
+def _git(*arguments: str, check: bool = True) -> str:
+    try:
+        return blocking.run(GitCommand(arguments, cwd=os.getcwd(), check=check)).text
+    except (GitFailed, GitTimeout) as error:
+        raise ValueError(str(error)) from None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from creche.actors.workspace.git.command import Git
+from creche.actors.workspace.git.client import Git
 from creche.protocol.base.errors import TaskFailed
 
 _EMAIL = "creche@localhost"
@@ -56,7 +56,7 @@ async def move(git: Git, branch: Branch, commit: str | None) -> bool:
         return True
     if (await read(git, branch.name)).tip != branch.tip:
         return False
-    raise TaskFailed(f"The branch `{branch.name}` cannot be moved: {reply.complaint}")
+    raise TaskFailed(f"The branch `{branch.name}` cannot be moved: {reply.error}")
 
 
 async def new_commit(git: Git, tree: str, parent: str, message: str) -> str:

@@ -9,8 +9,9 @@ from typing import BinaryIO, NamedTuple
 
 import trio
 
+from creche.actors.system.git.command import nul_terminated
 from creche.actors.workspace.files import scratch
-from creche.actors.workspace.git.command import Git, nul_terminated
+from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import SUBMODULE
 from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot
 from creche.protocol.present.prompt_diff import Section, for_reading

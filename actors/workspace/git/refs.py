@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from creche.actors.workspace.git.command import Git, nul_terminated
+from creche.actors.system.git.command import nul_terminated
+from creche.actors.workspace.git.client import Git
 from creche.protocol.journal.changes import GitTree
 
 # "kept" lasts until the run is pruned. "working" goes once it has completed.
@@ -30,7 +31,7 @@ async def unpin(git: Git, life: Life | None = None) -> None:
     for git_dir in filter(os.path.isdir, repositories(git)):
         there, prefix = git.objects_of(git_dir), f"refs/creche/{git.run_id}/{life or ''}"
         if orders := (await there("for-each-ref", "--format=delete %(refname)", prefix)).stdout:
-            await there("update-ref", "--stdin", stdin=bytes(orders))
+            await there("update-ref", "--stdin", stdin=orders)
 
 
 def repositories(git: Git) -> list[str]:

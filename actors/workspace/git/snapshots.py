@@ -12,8 +12,9 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from creche.actors.system.git.command import GitFailed, GitOutput, nul_terminated
 from creche.actors.workspace.files import is_file_in, scratch
-from creche.actors.workspace.git.command import Git, GitFailed, Reply, Repository, nul_terminated
+from creche.actors.workspace.git.client import Git, Repository
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot, named
 
@@ -137,8 +138,8 @@ class Scan:
                     f"largest being {max(sizes, key=sizes.__getitem__)}."
                 )
 
-    def _note_unread(self, reply: Reply, folder: str) -> None:
-        self.unread += [folder + path for path in _UNREAD.findall(reply.complaint)]
+    def _note_unread(self, reply: GitOutput, folder: str) -> None:
+        self.unread += [folder + path for path in _UNREAD.findall(reply.error)]
 
 
 @dataclass

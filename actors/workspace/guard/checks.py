@@ -14,9 +14,10 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.git.command import GitFailed, nul_terminated
 from creche.actors.workspace.files import is_file_in, remove_now, scratch, transplant
 from creche.actors.workspace.git import diffs, snapshots
-from creche.actors.workspace.git.command import Git, GitFailed, Repository, nul_terminated
+from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.manifests import is_manifest, with_dependencies

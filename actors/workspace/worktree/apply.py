@@ -10,7 +10,7 @@ import trio
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.workspace.files import is_file_in, remove, scratch
 from creche.actors.workspace.git import diffs
-from creche.actors.workspace.git.command import Git, Repository
+from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.worktree import swap
@@ -131,7 +131,7 @@ class _Planner:
             (self._spare / name).write_bytes(version.content)
         merge = ("merge-file", "--stdout", "mine", "base", "theirs")
         reply = await self._git.at(self._spare)(*merge, check=False)
-        return Version(theirs.mode, bytes(reply.stdout)) if reply.ok else None
+        return Version(theirs.mode, reply.stdout) if reply.ok else None
 
     def _is_blocked(self, path: str) -> bool:
         """Whether a file stands where a folder must go, or the reverse."""

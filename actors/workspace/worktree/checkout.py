@@ -7,8 +7,9 @@ from pathlib import Path
 
 import trio
 
+from creche.actors.system.git.command import nul_terminated
 from creche.actors.workspace.files import remove, scratch, transplant
-from creche.actors.workspace.git.command import Git, nul_terminated
+from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import COPIED
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree

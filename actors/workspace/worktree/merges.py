@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.files import is_file_in
-from creche.actors.workspace.git.command import Git, GitFailed
+from creche.actors.workspace.git.client import Git
 
 _OURS, _THEIRS = "this work", "the branch"
 _MARKER = re.compile(f"^(?:<{{7,}} {_OURS}|>{{7,}} {_THEIRS})".encode(), re.MULTILINE)
@@ -28,7 +29,7 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     conflicts = sorted({entry.partition("\t")[2] for entry in entries})
     if not (reply.ok or conflicts):
         await git("read-tree", "--reset", "-u", work)
-        raise GitFailed(f"Git cannot merge the branch: {reply.complaint or reply.line}")
+        raise GitFailed(f"Git cannot merge the branch: {reply.error or reply.line}")
     if conflicts:  # Where a file meets a folder, git has given the file another name.
         await git("add", "--all", "--force")
     return (await git("write-tree")).line, conflicts

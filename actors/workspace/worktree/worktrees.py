@@ -17,9 +17,10 @@ from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.system.command import run_within
+from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.files import load, save
 from creche.actors.workspace.git import branches, diffs, refs, snapshots
-from creche.actors.workspace.git.command import Git, GitFailed, Repository
+from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.redirection import redirection

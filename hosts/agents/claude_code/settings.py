@@ -15,7 +15,8 @@ import msgspec
 
 from creche.actors.adapter.interface import AgentError
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.exchange import ask
+from creche.actors.system.git import supervised
+from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
 from creche.hosts.agents.claude_code.layers import Layer, layers
 from creche.protocol.base.record import Record
 from creche.protocol.journal.tasks import Access
@@ -158,10 +159,11 @@ async def _is_committed(layer: Layer, context: ExecContext) -> bool:
     """No agent at `edit` can commit to the workspace's repository."""
     workspace = os.path.realpath(context.workspace or context.cwd)
     name = os.path.relpath(layer.anchors[-1] / ".claude" / layer.file.name, workspace)
+    command = GitCommand(("cat-file", "blob", f"HEAD:./{name}"), cwd=workspace)
     try:
-        shown = await ask(context, ["git", "-C", workspace, "cat-file", "blob", f"HEAD:./{name}"])
-        return shown.stdout.split() == layer.file.read_bytes().split()
-    except OSError:
+        committed = await supervised.run(command, context)
+        return committed.stdout.split() == layer.file.read_bytes().split()
+    except (GitFailed, GitTimeout, OSError):
         return False
 
 
