@@ -195,7 +195,7 @@ class Commands:
             await self.runs.ask_family(family, msg.PauseRun("it is being cancelled."))
             self.runs.supply(await self.runs.state(head.root_id), env)
         reason = shorten(request.reason, 2000) or "no reason was given"
-        await self.runs.ask(head.id, msg.Cancel(reason))
+        await self.runs.ask(head.id, msg.CancelRun(reason))
         await self.published.until(head, lambda family: family.lacks_environment)
 
     async def settle(self, request: wire.Post | wire.ReportResult | wire.CancelEffect) -> None:

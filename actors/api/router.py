@@ -77,7 +77,7 @@ class Router:
             known["run_id"] = await self.queries.run_id(run_id)
         if (effect_id := getattr(request, "effect_id", None)) is not None:
             effect_id = await self.queries.effect_id(effect_id)
-            is_answer = isinstance(request, wire.Answer | wire.Post)
+            is_answer = isinstance(request, wire.AnswerQuestion | wire.Post)
             known["effect_id"] = effect_id if is_answer else task_behind(effect_id)
         return replace(request, **known)
 
@@ -123,8 +123,10 @@ class Router:
                 return await views.now(family.head.id, caller)
             case wire.Post(effect_id=effect_id) if effect_id != task_behind(effect_id):
                 value = None if request.value is UNSET else request.value
-                return await self.serve(wire.Answer(effect_id, value, request.key, caller=caller))
-            case wire.Answer():
+                return await self.serve(
+                    wire.AnswerQuestion(effect_id, value, request.key, caller=caller)
+                )
+            case wire.AnswerQuestion():
                 await self.steering.answer(request)
                 return await views.after_change(run_of(request.effect_id), caller)
             case wire.Tell():

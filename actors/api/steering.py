@@ -54,7 +54,7 @@ class Steering:
             return "The message is on its way to the agent."
         return "The agent gets the message when the task goes on."
 
-    async def answer(self, request: wire.Answer) -> None:
+    async def answer(self, request: wire.AnswerQuestion) -> None:
         task_id = ev.task_behind(request.effect_id)
         match (await self._events(task_id))[0].request:
             case QuestionRequest():
@@ -112,7 +112,7 @@ class Steering:
                             continue
                 await self.runs.ask(run.id, msg.DetachTask(effect.id))
 
-    async def _send(self, request: wire.Tell | wire.Answer) -> None:
+    async def _send(self, request: wire.Tell | wire.AnswerQuestion) -> None:
         effect_id = ev.task_behind(request.effect_id)
         try:
             plain(request.text if isinstance(request, wire.Tell) else request.value)

@@ -34,7 +34,7 @@ class PeerMessage(Record, frozen=True, omit_defaults=True):
     call: int
     request: wire.Question | None = None
     order: msg.AboutClaim | None = None
-    reply: wire.Reply | None = None
+    reply: wire.ReplyFrame | None = None
     bid: str | None = None  # A run that the sender could give an environment. Echoed if it may.
 
 
@@ -129,15 +129,15 @@ class Peers:
 
     async def _answer(self, message: PeerMessage, handler: Handler) -> None:
         key = (message.sender, message.call)
-        reply = wire.Reply(None, "error", error=wire.Problem("moved", "Ask again."))
+        reply = wire.ReplyFrame(None, "error", error=wire.Problem("moved", "Ask again."))
         with self._serving[key]:
             try:
-                reply = wire.Reply(None, "result", await handler(message))
+                reply = wire.ReplyFrame(None, "result", await handler(message))
             except CrecheError as error:
-                reply = wire.Reply(None, "error", error=wire.Problem(error.code, str(error)))
+                reply = wire.ReplyFrame(None, "error", error=wire.Problem(error.code, str(error)))
             except Exception as error:
                 log.exception("a request from another supervisor failed")
-                reply = wire.Reply(None, "error", error=wire.Problem("internal", repr(error)))
+                reply = wire.ReplyFrame(None, "error", error=wire.Problem("internal", repr(error)))
             finally:
                 del self._serving[key]
         answer = PeerMessage(self._store.me, message.call, reply=reply)

@@ -22,7 +22,9 @@ from creche.protocol.base.errors import CrecheError, run_moved
 from creche.protocol.journal.events import run_of
 from creche.protocol.process.context import Process
 
-_BRINGS_ENVIRONMENT = wire.Resume | wire.Cancel | wire.Wait | wire.Answer | wire.Tell | wire.Detach
+_BRINGS_ENVIRONMENT = (
+    wire.Resume | wire.Cancel | wire.Wait | wire.AnswerQuestion | wire.Tell | wire.Detach
+)
 
 
 class _HandedOver(CrecheError):

@@ -74,7 +74,7 @@ class ChildRuns:
         """Cancel the child, if it exists and has not ended, and wait for its end."""
         assert effect.child_run_id
         with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
-            await self.runs.ask(effect.child_run_id, msg.Cancel("its parent no longer needs it"))
+            await self.runs.ask(effect.child_run_id, msg.CancelRun("its parent no longer needs it"))
         child = await self._ended(effect, root_id)
         if not (child and isinstance(verdict, ev.EffectCancelled)):
             return msg.Performed(effect, rules.child_cost(effect, child) if child else [])

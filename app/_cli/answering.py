@@ -100,4 +100,4 @@ def answer(effect_id: str, text: str, session: str | None, as_json: bool) -> Non
     creche answer 3fa9-4 "Use PostgreSQL"
     creche answer 3fa9-7 '{"deployed": true}'
     """
-    echo_view(ask(wire.Answer(effect_id, text_from(text), caller=caller(session))), as_json)
+    echo_view(ask(wire.AnswerQuestion(effect_id, text_from(text), caller=caller(session))), as_json)

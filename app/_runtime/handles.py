@@ -109,7 +109,7 @@ class RunHandle:
 
     async def answer(self, effect_id: str, value: Any) -> RunView:
         """Answer a question from `ctx.ask`, or from an agent."""
-        return await self._view(wire.Answer(effect_id, value, caller=_caller(self._env)))
+        return await self._view(wire.AnswerQuestion(effect_id, value, caller=_caller(self._env)))
 
     async def tell(self, effect_id: str, text: str) -> RunView:
         """Send a message to the agent that has a task."""

@@ -76,7 +76,7 @@ class World:
         run = _Run(self, function, inputs, ())
         await run.begin()
         if cancel_s is not None:
-            self.later(cancel_s, partial(run.send, msg.Cancel("the test cancelled it")))
+            self.later(cancel_s, partial(run.send, msg.CancelRun("the test cancelled it")))
         while not run.state.ending:
             self.seconds, _, action = heapq.heappop(self._agenda)
             if self.seconds == math.inf:
@@ -163,7 +163,7 @@ class _Run:
                 await self._replays.compare(history_of(seen), message.commands)
             for verdict in decision.stops:
                 if child := self._children.get(verdict.effect_id):
-                    await child.send(msg.Cancel("its parent no longer needs it"))
+                    await child.send(msg.CancelRun("its parent no longer needs it"))
                 mailbox.append(msg.Stopped(verdict))
             if self.state.cleaning:
                 mailbox.append(await self._clean(self.state.cleanups[-1]))

@@ -26,7 +26,7 @@ class Reply(msgspec.Struct):
 
 def keyed(request: wire.Question | wire.ServeDashboard) -> wire.Question | wire.ServeDashboard:
     """With a key, an answer that is sent twice is taken once."""
-    if isinstance(request, wire.Post | wire.Tell | wire.Answer) and not request.key:
+    if isinstance(request, wire.Post | wire.Tell | wire.AnswerQuestion) and not request.key:
         return replace(request, key=secrets.token_hex(8))
     return request
 

@@ -88,7 +88,7 @@ class Connection:
         reply = None
         with self._open[call_id].scope:
             try:
-                reply = wire.Reply(call_id, "result", await self._serve(call_id, request))
+                reply = wire.ReplyFrame(call_id, "result", await self._serve(call_id, request))
             except CrecheError as error:
                 reply = _refusal(call_id, error)
             except ConnectionClosed:
@@ -124,17 +124,17 @@ class Connection:
         """It waits for a slow reader. An abandonment waits for it, so no frame is cut short."""
         call = self._open[call_id]
         call.is_sending = True
-        await self._reply(wire.Reply(call_id, "item", value))
+        await self._reply(wire.ReplyFrame(call_id, "item", value))
         call.is_sending = False
         if call.is_abandoned:
             call.scope.cancel()
 
-    async def _reply(self, reply: wire.Reply) -> None:
+    async def _reply(self, reply: wire.ReplyFrame) -> None:
         await self._socket.send_message(encode(reply).decode())
 
 
-def _refusal(call_id: int | None, error: CrecheError) -> wire.Reply:
-    return wire.Reply(call_id, "error", error=wire.Problem(error.code, str(error)))
+def _refusal(call_id: int | None, error: CrecheError) -> wire.ReplyFrame:
+    return wire.ReplyFrame(call_id, "error", error=wire.Problem(error.code, str(error)))
 
 
 class _Numbered(msgspec.Struct):  # The id of a frame that is otherwise unreadable.

@@ -123,7 +123,7 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
                 decision.stage(event)
         case msg.GrantClaim() | msg.RenewClaim() | msg.ReleaseClaim():
             decision.reply = _claim(decision, message)
-        case msg.PauseRun() | msg.ResumeRun() | msg.Cancel() | msg.BindSession():
+        case msg.PauseRun() | msg.ResumeRun() | msg.CancelRun() | msg.BindSession():
             if not run.ending:
                 _control(decision, message)
         case msg.Adopted():
@@ -309,7 +309,7 @@ def _over_budget(decision: Decision) -> Failure | None:
 
 
 def _control(
-    decision: Decision, message: msg.PauseRun | msg.ResumeRun | msg.Cancel | msg.BindSession
+    decision: Decision, message: msg.PauseRun | msg.ResumeRun | msg.CancelRun | msg.BindSession
 ) -> None:
     match message:
         case msg.PauseRun():
@@ -320,7 +320,7 @@ def _control(
                 decision.stops += [ev.AttemptFailed(effect.id, stopped) for effect in launched]
         case msg.ResumeRun() if decision.run.paused or message.ends_waits:
             decision.stage(ev.RunResumed(message.ends_waits))
-        case msg.Cancel():
+        case msg.CancelRun():
             decision.stage(ev.RunEnding("cancelled", error=message.reason))
         case msg.BindSession():
             decision.stage(ev.SessionBound(message.session_id, message.host))

@@ -96,7 +96,7 @@ class ResumeRun(Message[None], frozen=True):
     ends_waits: bool = False
 
 
-class Cancel(Message[None], frozen=True):
+class CancelRun(Message[None], frozen=True):
     reason: str
 
 
@@ -203,6 +203,6 @@ class WindDown(Message[None], frozen=True):
 Settle = SettleByPost | SettleByReport | SettleByCancel
 AboutClaim = GrantClaim | RenewClaim | ReleaseClaim
 Steering = TellAgent | AnswerAgent | AttachTask | DetachTask | Delivered
-FromCaller = Settle | Steering | PauseRun | ResumeRun | Cancel | BindSession | AboutClaim
+FromCaller = Settle | Steering | PauseRun | ResumeRun | CancelRun | BindSession | AboutClaim
 FromJob = Turned | LaunchDispatch | Charged | Performed | Interrupted | ServiceChanged | Cleaned
 Decidable = FromCaller | FromJob | Adopted | Stopped | Recovered | WindDown

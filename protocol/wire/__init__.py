@@ -7,7 +7,7 @@ from creche.protocol.wire.replies import (
     DiffChunk,
     LogChunk,
     Problem,
-    Reply,
+    ReplyFrame,
     Reported,
     RunChange,
     SupervisorStatus,
@@ -15,7 +15,7 @@ from creche.protocol.wire.replies import (
     TranscriptChunk,
 )
 from creche.protocol.wire.requests import (
-    Answer,
+    AnswerQuestion,
     Ask,
     Attach,
     Caller,
@@ -68,7 +68,7 @@ RELEASE = "0.4.0"
 __all__ = [
     "RELEASE",
     "VERSION",
-    "Answer",
+    "AnswerQuestion",
     "Ask",
     "Assignment",
     "Attach",
@@ -100,7 +100,7 @@ __all__ = [
     "Question",
     "Render",
     "Renew",
-    "Reply",
+    "ReplyFrame",
     "ReportOn",
     "ReportResult",
     "Reported",

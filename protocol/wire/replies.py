@@ -88,7 +88,7 @@ class Problem(Record, frozen=True):
     message: str
 
 
-class Reply(Record, frozen=True, omit_defaults=True):
+class ReplyFrame(Record, frozen=True, omit_defaults=True):
     """A supervisor's frame. Any number of "item" come before a call's "result" or "error"."""
 
     id: int | None

@@ -127,7 +127,7 @@ class CancelEffect(Request[RunView], frozen=True, tag="cancelEffect"):
     reason: str = ""
 
 
-class Answer(Request[RunView], frozen=True, tag="answer"):
+class AnswerQuestion(Request[RunView], frozen=True, tag="answer"):
     """To a question from `ctx.ask`, or from an agent."""
 
     traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
@@ -381,7 +381,7 @@ Question = (
     | Wait
     | Post
     | CancelEffect
-    | Answer
+    | AnswerQuestion
     | Tell
     | Attach
     | Detach

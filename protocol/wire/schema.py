@@ -12,7 +12,7 @@ def json_schema() -> dict[str, Any]:
     requests = get_args(wire.Question | wire.Subscription | wire.ServeDashboard)
     reply_types = [request.reply_type for request in requests]
     (call, reply, *values), definitions = msgspec.json.schema_components(
-        [wire.CallFrame, wire.Reply, *reply_types]
+        [wire.CallFrame, wire.ReplyFrame, *reply_types]
     )
     tags = [request.__struct_config__.tag for request in requests]
     return {

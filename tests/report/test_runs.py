@@ -36,7 +36,7 @@ async def test_a_question_needs_a_person_until_it_is_answered(lab):
         assert waiting.markdown.count("Which colour?") == 2  # Also as where its task stands.
 
         await lab.ask(wire.Tell(need.effect_id, "Be neat.", caller=lab.caller()))
-        await lab.ask(wire.Answer(need.effect_id, "Red.", caller=lab.caller()))
+        await lab.ask(wire.AnswerQuestion(need.effect_id, "Red.", caller=lab.caller()))
         await lab.wait(view)
         page = (await reported(lab, view)).markdown
     assert page.splitlines()[2] == "Nothing needs you."

@@ -54,7 +54,7 @@ def tell(lab, task, text="Use tabs.", **options):
 
 
 def answer(lab, effect_id, value="Users.", **options):
-    return lab.ask(wire.Answer(effect_id, value, **{"caller": lab.caller(), **options}))
+    return lab.ask(wire.AnswerQuestion(effect_id, value, **{"caller": lab.caller(), **options}))
 
 
 async def refused(lab, view, request, words):

@@ -229,7 +229,7 @@ async def test_those_that_wait_hold_up_nobody_and_their_work_is_on_a_branch(nigh
 
     person = lab.caller()
     question = await night.question(view, "Hue?")
-    await lab.ask(wire.Answer(question.effect_id, "Blue.", caller=person))
+    await lab.ask(wire.AnswerQuestion(question.effect_id, "Blue.", caller=person))
     await night.logged(view, "1 is merged")
     for title, approved in (("Cheat", False), ("Changer", True)):
         question = await night.question(view, title)
@@ -281,7 +281,7 @@ async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
     first = await night.start(ticket, branch="night")
     question = await night.question(first, "Now?")
     second = await night.run(ticket, branch="night")
-    await lab.ask(wire.Answer(question.effect_id, "Yes.", caller=lab.caller()))
+    await lab.ask(wire.AnswerQuestion(question.effect_id, "Yes.", caller=lab.caller()))
     assert (await lab.wait(first)).output["tickets"] == second.output["tickets"]
     assert night.subjects(second) == ["Twice"]
 
