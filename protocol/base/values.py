@@ -14,10 +14,14 @@ import msgspec
 
 from creche.protocol.base.errors import message_of
 from creche.protocol.base.limits import MAX_NESTING, MAX_VALUE_BYTES
+from creche.protocol.base.text import did_you_mean as did_you_mean
+from creche.protocol.base.text import end_of_output as end_of_output
+from creche.protocol.base.text import fitting as fitting
+from creche.protocol.base.text import listed as listed
+from creche.protocol.base.text import shorten as shorten
 
 Schema = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_LABEL_CHARS = 200
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
@@ -109,55 +113,8 @@ def mismatch(value: Any, schema: Schema) -> str | None:
     return None if error is None else f"{shorten(error.message, 300)} (at `{error.json_path}`)"
 
 
-def shorten(text: str, limit: int, rest: str = "") -> str:
-    """`text` within `limit` characters. It loses its middle, and says how much, and where to look.
-
-    With no `rest`, it says that the middle is not kept. A label is too short for any of that, and
-    gets an ellipsis.
-    """
-    if len(text) <= limit:
-        return text
-
-    def gap(lost: int) -> str:
-        where = f": see {rest}" if rest else ", and not kept"
-        return " … " if limit <= _LABEL_CHARS else f" [{lost:,} characters are left out{where}] "
-
-    half = (limit - len(gap(len(text)))) // 2
-    return text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
-
-
-def listed(items: Sequence[str], most: int, rest: str) -> list[str]:
-    """The first `most` items, and then one that counts the others and says where to look."""
-    more = len(items) - most
-    return [*items[:most], f"and {more:,} more: see {rest}"] if more > 0 else list(items)
-
-
-def fitting(items: Iterable[str], room: int) -> int:
-    """How many of the first items fit in `room` characters, with two between each pair."""
-    return sum(used <= room + 2 for used in accumulate(len(item) + 2 for item in items))
-
-
-def end_of_output(stdout: str, stderr: str, limit: int, rest: str = "`creche logs`") -> str:
-    """How a command's two streams end. A long one does not crowd out the other."""
-    streams = [text for text in (stdout.strip(), stderr.strip()) if text]
-    room = max(limit // 2, limit - min(map(len, streams))) if len(streams) == 2 else limit
-    return "\n".join(
-        f"[{len(text) - room:,} earlier characters are in {rest}]\n{text[-room:]}"
-        if len(text) > room
-        else text
-        for text in streams
-    )
-
-
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean `{close[0]}`?" if close else ""
 
 
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"

@@ -335,7 +335,7 @@ class RunCompleted(_Event, frozen=True, tag="run_completed"):
     output: Any
 
 
-class RunFailed(_Event, frozen=True, tag="run_failed"):
+class RunFailedEvent(_Event, frozen=True, tag="run_failed"):
     """The last event of a run that failed."""
 
     error: str
@@ -347,7 +347,7 @@ class RunCancelled(_Event, frozen=True, tag="run_cancelled"):
     reason: str
 
 
-Final = RunCompleted | RunFailed | RunCancelled
+Final = RunCompleted | RunFailedEvent | RunCancelled
 Outcome = EffectResolved | EffectFailed | EffectCancelled
 Event = (
     RunStarted

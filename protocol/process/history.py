@@ -20,7 +20,7 @@ ReusableResults = dict[str, list[ev.EffectResolved]]
 _ANY_REQUEST = SleepRequest(0)
 
 
-class Entry(Record, frozen=True, array_like=True):
+class PastEffect(Record, frozen=True, array_like=True):
     """An effect, with its outcome if it has one."""
 
     asked: ev.EffectRequested
@@ -31,7 +31,7 @@ class History(Record, frozen=True):
     """How a run began, and the effects that it has asked for."""
 
     start: ev.RunStarted  # With the source that the run now follows.
-    entries: list[Entry] = []  # The settled ones in the order of delivery, then the pending.
+    entries: list[PastEffect] = []  # The settled ones in the order of delivery, then the pending.
     retries: list[str] = []  # The branches that a fork does again, each by how its places begin.
     left_out: frozenset[int] = frozenset()  # The `seq` of each outcome that is only `in_outline`.
 
@@ -51,14 +51,14 @@ def in_outline(event: ev.Event) -> ev.Event:
 def history_of(events: Sequence[ev.Event]) -> History:
     start = events[0]
     assert isinstance(start, ev.RunStarted)
-    pending: dict[str, Entry] = {}
-    settled: dict[str, Entry] = {}
+    pending: dict[str, PastEffect] = {}
+    settled: dict[str, PastEffect] = {}
     retries: list[str] = []
     for event in events:
         if isinstance(event, ev.EffectRequested):
-            pending[event.effect_id] = Entry(event)
+            pending[event.effect_id] = PastEffect(event)
         elif isinstance(event, ev.EffectResolved | ev.EffectFailed | ev.EffectCancelled):
-            settled[event.effect_id] = Entry(pending.pop(event.effect_id).asked, event)
+            settled[event.effect_id] = PastEffect(pending.pop(event.effect_id).asked, event)
         elif isinstance(event, ev.Logged) and event.retry is not None:
             retries.append(event.retry)
         elif isinstance(event, ev.RunReloaded):
@@ -70,7 +70,7 @@ def history_of(events: Sequence[ev.Event]) -> History:
     return History(start, [*settled.values(), *pending.values()], retries)
 
 
-def reusable_results(entries: Iterable[Entry], unused: ReusableResults) -> ReusableResults:
+def reusable_results(entries: Iterable[PastEffect], unused: ReusableResults) -> ReusableResults:
     """The results that may serve a request elsewhere in edited code, in the order of asking."""
     found: ReusableResults = {}
     for entry in sorted(entries, key=lambda entry: entry.asked.seq):
@@ -130,14 +130,14 @@ def beside_retries(history: History) -> tuple[str, ...]:
     return tuple({f"{branch.rsplit('.', 2)[0]}." for branch in history.retries if branch})
 
 
-def worktree_of(entry: Entry) -> str | None:
+def worktree_of(entry: PastEffect) -> str | None:
     """The worktree that an effect made or used, by the effect that first made it."""
     if not isinstance(request := entry.asked.request, WorktreeRequest):
         return None
     return request.worktree or getattr(entry.outcome, "worktree", None) or entry.asked.effect_id
 
 
-def _action(entry: Entry) -> str | None:
+def _action(entry: PastEffect) -> str | None:
     return entry.asked.request.action if isinstance(entry.asked.request, WorktreeRequest) else None
 
 
@@ -159,7 +159,7 @@ def predecessors(
     return found, True
 
 
-def culprit_of(entries: Sequence[Entry], ending: ev.RunEnding) -> Entry | None:
+def culprit_of(entries: Sequence[PastEffect], ending: ev.RunEnding) -> PastEffect | None:
     """The effect that made a run fail, if any seems to have."""
     own = [e for e in entries if e.outcome and not getattr(e.outcome, "withdrawn", False)]
     if ending.caused_by:
@@ -167,7 +167,7 @@ def culprit_of(entries: Sequence[Entry], ending: ev.RunEnding) -> Entry | None:
     return _suspect(own, ending.error or "")
 
 
-def _blamed(entries: Sequence[Entry], ending: ev.RunEnding) -> set[str]:
+def _blamed(entries: Sequence[PastEffect], ending: ev.RunEnding) -> set[str]:
     """The effect that made a run fail, and the failures that were open alongside it."""
     own = [entry for entry in entries if not getattr(entry.outcome, "withdrawn", False)]
     culprit = culprit_of(own, ending)
@@ -180,7 +180,7 @@ def _blamed(entries: Sequence[Entry], ending: ev.RunEnding) -> set[str]:
     return {entry.asked.effect_id for entry in alongside if _went_wrong(entry.outcome)}
 
 
-def _suspect(entries: Sequence[Entry], error: str) -> Entry | None:
+def _suspect(entries: Sequence[PastEffect], error: str) -> PastEffect | None:
     """A guess, for an ending that names no effect: the failure that it quotes, or a final one.
 
     Older journals never name one. Nor does a process that gathers failures and retells them.
@@ -216,5 +216,8 @@ def _is_quoted(outcome: ev.Outcome | None, error: str) -> bool:
     return False
 
 
-def _is_over_budget(entry: Entry) -> bool:
+def _is_over_budget(entry: PastEffect) -> bool:
     return isinstance(entry.outcome, ev.EffectFailed) and entry.outcome.error.kind == "budget"
+
+
+Entry = PastEffect

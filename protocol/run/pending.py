@@ -52,7 +52,7 @@ class Note(Record, frozen=True):
     key: str | None = None
 
 
-class Effect(Record, frozen=True):
+class EffectState(Record, frozen=True):
     """An effect that has no outcome yet."""
 
     id: str
@@ -126,13 +126,13 @@ class Effect(Record, frozen=True):
         return self.is_attached or self.question is not None
 
     @property
-    def open_question(self) -> "Effect | None":
+    def open_question(self) -> "EffectState | None":
         """Its agent's question, in the form of one that the process has asked."""
         if self.question is None or self.is_attached:
             return None
         request = QuestionRequest(self.question, asked_by=self.adapter, task=self.title)
         question_id = f"{self.id}q{self.questions}"
-        return Effect(question_id, request, title_of(request), self.place, "person", self.since)
+        return EffectState(question_id, request, title_of(request), self.place, "person", self.since)
 
     @property
     def told(self) -> tuple[str, ...]:
@@ -148,13 +148,13 @@ class Effect(Record, frozen=True):
     def unheard(self, adapter: str | None = None) -> tuple[Note, ...]:
         return self.messages[self.heard.get(adapter or "", 0) :]
 
-    def after(self, event: Step) -> "Effect":
+    def after(self, event: Step) -> "EffectState":
         effect = self._after(event)
         if isinstance(self.request, AgentRequest):
             return replace(effect, tries=attempts.after(self.tries, event))
         return effect
 
-    def _after(self, event: Step) -> "Effect":
+    def _after(self, event: Step) -> "EffectState":
         match event:
             case ev.DispatchStarted(adapter=adapter):
                 effect = self.without_conversation(adapter) if event.afresh else self
@@ -195,19 +195,19 @@ class Effect(Record, frozen=True):
             case _:
                 assert_never(event)
 
-    def after_launch(self, has_worked: bool) -> "Effect":
+    def after_launch(self, has_worked: bool) -> "EffectState":
         """After a launch that was seen to its end. A conversation that never began is dropped."""
         begun = {name: c for name, c in self.conversations.items() if c.has_task}
         return replace(self, conversations=begun, has_worked=self.has_worked or has_worked)
 
-    def without_conversation(self, adapter: str | None) -> "Effect":
+    def without_conversation(self, adapter: str | None) -> "EffectState":
         """A repair that it was to answer makes no sense in another."""
         others = {name: c for name, c in self.conversations.items() if name != adapter}
         last = self.suspension and replace(self.suspension, repair=None)
         heard = {name: count for name, count in self.heard.items() if name != adapter}
         return replace(self, conversations=others, suspension=last, heard=heard)
 
-    def woken(self, now: float) -> "Effect":
+    def woken(self, now: float) -> "EffectState":
         """With its suspension cut short."""
         assert self.suspension
         spared_s = max(self.suspension.resumes_at - now, 0)
@@ -222,7 +222,7 @@ class Effect(Record, frozen=True):
             return last.seconds, None  # A message may change the answer, so it is asked for whole.
         return last.seconds, last.repair
 
-    def _yield(self, event: ev.DispatchYielded) -> "Effect":
+    def _yield(self, event: ev.DispatchYielded) -> "EffectState":
         return replace(
             self if self.is_attached else self.after_launch(event.has_worked),
             launched=False,
@@ -231,7 +231,7 @@ class Effect(Record, frozen=True):
             questions=self.questions + (event.question is not None),
         )
 
-    def _suspend(self, event: ev.DispatchSuspended) -> "Effect":
+    def _suspend(self, event: ev.DispatchSuspended) -> "EffectState":
         cause = event.cause.cause or ""
         return replace(
             self.after_launch(event.has_worked),
@@ -244,10 +244,10 @@ class Effect(Record, frozen=True):
             waited_s=self.waited_s + max(event.resumes_at - event.at, 0),
         )
 
-    def _fail(self, event: ev.AttemptFailed) -> "Effect":
+    def _fail(self, event: ev.AttemptFailed) -> "EffectState":
         """Only an attempt that was cut off is continued. One that failed is begun again."""
         is_cut_off = event.error.kind == "interrupted" and self.route == "external"
-        return Effect(
+        return EffectState(
             *(self.id, self.request, self.title, self.place, self.route, event.at),
             adapter=self.adapter if is_cut_off else None,
             failures=self.failures + 1,
@@ -262,7 +262,7 @@ class Effect(Record, frozen=True):
             heard=self.heard if is_cut_off else {},
         )
 
-    def _charge(self, event: ev.CostRecorded) -> "Effect":
+    def _charge(self, event: ev.CostRecorded) -> "EffectState":
         effect = replace(self, cost=self.cost + event.cost, denied=self.denied + event.denied)
         if not (event.thread and event.adapter):
             return effect
@@ -275,8 +275,11 @@ class Effect(Record, frozen=True):
         return replace(effect, conversations=known | latest, has_worked=has_worked)
 
 
-def how_to_answer(question: Effect) -> str:
+def how_to_answer(question: EffectState) -> str:
     """The commands with which a person answers a question or a breakpoint."""
     if isinstance(question.request, QuestionRequest):
         return f"`creche answer {question.id} TEXT`"
     return f"`creche approve {question.id}` or `creche reject {question.id}`"
+
+
+Effect = EffectState

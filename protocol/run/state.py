@@ -174,7 +174,7 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return _reload(run, event)
         case ev.RunEnding():
             return replace(run, ending=event, paused=None)
-        case ev.RunCompleted() | ev.RunFailed() | ev.RunCancelled():
+        case ev.RunCompleted() | ev.RunFailedEvent() | ev.RunCancelled():
             return replace(run, finished=True)
         case ev.RunStarted():
             raise AssertionError("a run starts once")
@@ -187,7 +187,7 @@ def final_event(ending: ev.RunEnding) -> ev.Event:
         case "completed":
             return ev.RunCompleted(ending.output)
         case "failed":
-            return ev.RunFailed(ending.error or "")
+            return ev.RunFailedEvent(ending.error or "")
         case "cancelled":
             return ev.RunCancelled(ending.error or "")
 

@@ -1,0 +1,63 @@
+"""Fits text and lists into the room that a message has for them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+_LABEL_CHARS = 200  # A limit up to this is a label's, which has no room to explain a gap.
+_SEPARATOR_CHARS = 2
+
+
+def shorten(text: str, limit: int, rest: str = "") -> str:
+    """`text` within `limit` characters. It loses its middle, and says how much, and where to look.
+
+    With no `rest`, it says that the middle is not kept. A label is too short for any of that, and
+    gets an ellipsis.
+    """
+    if len(text) <= limit:
+        return text
+
+    def gap(lost: int) -> str:
+        if limit <= _LABEL_CHARS:
+            return " … "
+        where = f": see {rest}" if rest else ", and not kept"
+        return f" [{lost:,} characters are left out{where}] "
+
+    half = (limit - len(gap(len(text)))) // 2
+    return text[:half] + gap(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def listed(items: Sequence[str], most: int, rest: str) -> list[str]:
+    """The first `most` items, and then one that counts the others and says where to look."""
+    more = len(items) - most
+    if more <= 0:
+        return list(items)
+    return [*items[:most], f"and {more:,} more: see {rest}"]
+
+
+def fitting(items: Iterable[str], room: int) -> int:
+    """How many of the first items fit in `room` characters, with two between each pair."""
+    totals = accumulate(len(item) + _SEPARATOR_CHARS for item in items)
+    return sum(total - _SEPARATOR_CHARS <= room for total in totals)
+
+
+def end_of_output(stdout: str, stderr: str, limit: int, rest: str = "`creche logs`") -> str:
+    """How a command's two streams end. A long one does not crowd out the other."""
+    streams = [text for text in (stdout.strip(), stderr.strip()) if text]
+    room = limit
+    if len(streams) == 2:
+        room = max(limit // 2, limit - min(map(len, streams)))
+    return "\n".join(_end_of(text, room, rest) for text in streams)
+
+
+def _end_of(text: str, room: int, rest: str) -> str:
+    if len(text) <= room:
+        return text
+    return f"[{len(text) - room:,} earlier characters are in {rest}]\n{text[-room:]}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append that names the closest known word, or nothing if none is close."""
+    import difflib  # Only a mistake needs it.
+
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean `{close[0]}`?" if close else ""
