@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, ProjectSettings, Settings
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 
 S = TypeVar("S", AgentSettings, ProjectSettings)
 

@@ -15,7 +15,8 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.errors import OwnFailure, first_cause
-from creche.protocol.base.values import Schema, encode, plain, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import Schema, encode, plain
 from creche.protocol.host import prompts
 from creche.protocol.run import agent_prompts, posts
 

@@ -18,7 +18,7 @@ from creche.protocol.journal.effects import SleepRequest, Task
 from creche.protocol.journal.events import run_of
 from creche.protocol.present.views import RunView, pending_effect, view_of
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.wire import Caller, TaskList, Tasks
 
 _SETTLE_S = 5
@@ -110,7 +110,7 @@ class Views:
             return self.of_claim(effect, member)
         return None
 
-    def of_claim(self, effect: Effect, session_id: str) -> RunView:
+    def of_claim(self, effect: EffectState, session_id: str) -> RunView:
         behaviour = replace(self.sessions.get(session_id).behaviour, max_reason_chars=2**30)
         return RunView(
             run_of(effect.id),

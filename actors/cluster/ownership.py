@@ -15,7 +15,7 @@ from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Census, Orphan, PostgresStore
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.run import messages as msg
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 CENSUS_S = 1
 HANDOVER_S = 20
@@ -62,13 +62,13 @@ class Ownership:
             await trio.sleep(CENSUS_S)
             self.store.hang_up_after(_UNANSWERED_S)
 
-    async def ask(self, run_id: str, message: msg.AboutClaim) -> Effect | None:
+    async def ask(self, run_id: str, message: msg.AboutClaim) -> EffectState | None:
         """Send a message to a run, whichever supervisor has it."""
         if not self._runs.has(run_id):
             root_id = await self._journal.call(self.store.root_of, run_id)
             if root_id and (owner := await self.other_owner(root_id)):
                 answer = await self.peers.call(owner, order=message)
-                effect: Effect | None = msgspec.convert(answer, Effect | None)
+                effect: EffectState | None = msgspec.convert(answer, EffectState | None)
                 return effect
         return await self._runs.ask(run_id, message)
 

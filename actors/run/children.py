@@ -28,7 +28,7 @@ from creche.protocol.journal.effects import SubprocessRequest
 from creche.protocol.process.history import beside_retries, history_of, inheritance, predecessors
 from creche.protocol.run import messages as msg
 from creche.protocol.run import rules
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 
@@ -53,7 +53,9 @@ class ChildRuns:
     # By the parent's process, so each lasts as long as that.
     _forks: WeakKeyDictionary[Execution, _Predecessors] = field(default_factory=WeakKeyDictionary)
 
-    async def run(self, effect: Effect, parent: RunState, execution: Execution) -> msg.Performed:
+    async def run(
+        self, effect: EffectState, parent: RunState, execution: Execution
+    ) -> msg.Performed:
         """Start the child unless it exists, and wait for its end."""
         start = partial(self._start, effect, parent, execution)
         try:
@@ -70,7 +72,7 @@ class ChildRuns:
             effect, [*rules.child_cost(effect, child), rules.child_outcome(effect, child)]
         )
 
-    async def end(self, effect: Effect, root_id: str, verdict: msg.Verdict) -> msg.Performed:
+    async def end(self, effect: EffectState, root_id: str, verdict: msg.Verdict) -> msg.Performed:
         """Cancel the child, if it exists and has not ended, and wait for its end."""
         assert effect.child_run_id
         with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
@@ -81,7 +83,7 @@ class ChildRuns:
         cancelled = replace(verdict, warnings=child.warnings)
         return msg.Performed(effect, [*rules.child_cost(effect, child), cancelled])
 
-    async def _start(self, effect: Effect, parent: RunState, execution: Execution) -> None:
+    async def _start(self, effect: EffectState, parent: RunState, execution: Execution) -> None:
         child_id, request = effect.child_run_id, effect.request
         assert child_id and isinstance(request, SubprocessRequest)
         function, workspace = execution.child(effect.place), parent.start.workspace
@@ -132,7 +134,7 @@ class ChildRuns:
         return None
 
     async def _predecessor(
-        self, effect: Effect, parent: RunState, execution: Execution
+        self, effect: EffectState, parent: RunState, execution: Execution
     ) -> RunState | None:
         """In a fork, the child whose results this one goes on from."""
         if not (forked := parent.start.forked_from):
@@ -145,7 +147,7 @@ class ChildRuns:
                 )
         return await self.runs.find(old_id) if (old_id := known.found.get(effect.id)) else None
 
-    async def _ended(self, effect: Effect, root_id: str) -> RunState | None:
+    async def _ended(self, effect: EffectState, root_id: str) -> RunState | None:
         assert effect.child_run_id
         await self.published.until_gone(effect.child_run_id)
         find = partial(self.runs.find, effect.child_run_id)

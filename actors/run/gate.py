@@ -10,7 +10,7 @@ from creche.actors.run.workflow import type_error
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
 from creche.protocol.run import messages as msg
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.slots import has_room
 
 
@@ -21,7 +21,7 @@ class RunGate:
     published: Published
     mailbox: RunMailbox
     root_id: str
-    effect: Effect
+    effect: EffectState
 
     async def wait(self) -> None:
         await trio.lowlevel.checkpoint()

@@ -10,7 +10,7 @@ from creche.actors.worker.execution import Abandon, Execution
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Message
 from creche.protocol.run import messages as msg
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 Result = msg.FromJob | msg.Adopted | CrecheError | None
 # The most jobs that a run starts, or commands that it obeys, before other runs get their turn.
@@ -22,7 +22,7 @@ class Job:
     """One piece of slow work that a run's actor has begun."""
 
     key: str
-    effect: Effect | None = None  # As it was when the job began.
+    effect: EffectState | None = None  # As it was when the job began.
     execution: Execution | None = None  # For a step: the process that it runs in.
     verdict: msg.Verdict | None = None  # Stands if it is stopped before it has an outcome.
     result: Result = None

@@ -25,7 +25,7 @@ from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.run import messages as msg
 from creche.protocol.run.decisions import CLEANUP, is_current, wanted, wanted_services
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.pending_table import PendingTable, is_routine
 from creche.protocol.run.state import RunState
 
@@ -141,7 +141,7 @@ class Reconciler:
             job.verdict = verdict
             self._jobs.cancel(job)
 
-    def _start(self, effect: Effect, run: RunState, execution: Execution | None) -> None:
+    def _start(self, effect: EffectState, run: RunState, execution: Execution | None) -> None:
         job, request = Job(effect.id, effect), effect.request
         if effect.is_timed:
             return self._jobs.start(job, "timer", partial(self._effects.time, effect))
@@ -156,7 +156,7 @@ class Reconciler:
         work = partial(self._effects.perform, effect, run, execution, self._mailbox, job.updates)
         return self._jobs.start(job, request.kind, work, restart)
 
-    def _start_step(self, effect: Effect, run: RunState, execution: Execution) -> None:
+    def _start_step(self, effect: EffectState, run: RunState, execution: Execution) -> None:
         """A task costs much beside a quick step, so one that just returns does without."""
         end = self._jobs.expect(job := Job(effect.id, effect, execution))
 
@@ -170,7 +170,7 @@ class Reconciler:
         job.abandon = execution.invoke(effect.place, on_end)
 
     async def _finish_step(
-        self, effect: Effect, run: RunState, execution: Execution, invoked: Invoked
+        self, effect: EffectState, run: RunState, execution: Execution, invoked: Invoked
     ) -> Result:
         try:
             event = step_outcome(effect, await returned_from(invoked))

@@ -16,7 +16,7 @@ from creche.protocol.journal.effects import AgentRequest, Task
 from creche.protocol.journal.events import run_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import suspension
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.queue import abilities
 from creche.protocol.run.sender import Sender
 
@@ -29,10 +29,10 @@ class SharedQueue:
 
     journal: Journal
     sessions: Sessions
-    ask_run: Callable[[str, msg.AboutClaim], Awaitable[Effect | None]]
+    ask_run: Callable[[str, msg.AboutClaim], Awaitable[EffectState | None]]
     lease_s: float
 
-    async def held_by(self, session_id: str) -> list[Effect]:
+    async def held_by(self, session_id: str) -> list[EffectState]:
         if not self.sessions.get(session_id).claims:
             return []
         offers = await self.journal.call(self.journal.store.claims, session_id)
@@ -40,7 +40,7 @@ class SharedQueue:
             await self.sessions.change(session_id, Mark(claims=False))
         return [offer.effect for offer in offers]
 
-    async def work_for(self, session_id: str, may_take: bool) -> Effect | None:
+    async def work_for(self, session_id: str, may_take: bool) -> EffectState | None:
         """What the session holds, with its lease renewed, or else the oldest that it can do."""
         for effect in await self.held_by(session_id):
             with contextlib.suppress(CrecheError):
@@ -52,7 +52,7 @@ class SharedQueue:
         await self.sessions.change(session_id, Mark(claims=True))
         return await self._take(session_id, session.queues, abilities(session.capabilities))
 
-    async def claim(self, session_id: str, effect_id: str) -> Effect:
+    async def claim(self, session_id: str, effect_id: str) -> EffectState:
         session = await self.sessions.change(session_id, Mark(claims=True))
         grant = msg.GrantClaim(effect_id, session_id, abilities(session.capabilities))
         if not (effect := await self.ask_run(run_of(effect_id), grant)):
@@ -92,7 +92,7 @@ class SharedQueue:
 
     async def _take(
         self, member: str, queues: Sequence[str], able: frozenset[str]
-    ) -> Effect | None:
+    ) -> EffectState | None:
         while offer := await self.journal.call(self.journal.store.reserve, queues, able):
             with contextlib.suppress(CrecheError):  # Its run has the last word.
                 grant = msg.GrantClaim(offer.effect.id, member, able)

@@ -11,7 +11,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, talk
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
-from creche.protocol.base.values import end_of_output
+from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 

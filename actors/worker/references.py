@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 
 PROJECT_FOLDER = ".creche/processes"
 BUILT_IN = "<built-in>"  # Stands for the library's folder in a stored path, as upgrades move it.

@@ -18,7 +18,7 @@ from creche._runtime.library import LIBRARY
 from creche.actors.worker import bundle, data, header, references
 from creche.actors.worker.unfit import Unfit
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.effects import AgentRequest, beyond_a_host
 from creche.protocol.journal.events import Source
 from creche.protocol.journal.parties import Discovery

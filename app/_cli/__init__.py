@@ -98,7 +98,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _MODULES and not (ctx.resilient_parsing or args[0].startswith("-")):
-            from creche.protocol.base.values import did_you_mean
+            from creche.protocol.base.text import did_you_mean
 
             ctx.fail(f"There is no command `{args[0]}`.{did_you_mean(args[0], _MODULES)}")
         return super().resolve_command(ctx, args)

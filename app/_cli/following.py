@@ -18,7 +18,7 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.present.transcript import Entry, joined, latest_action

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from creche._cli import diffs
 from creche._cli.terminal import dim, duration, one_line, price, printable, tinted
-from creche.protocol.base.values import as_text, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes
 from creche.protocol.present.tree import Node, RunTree

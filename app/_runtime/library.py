@@ -6,7 +6,7 @@ from pathlib import Path
 from creche.actors.worker import bundle, references
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 
 LIBRARY = Path(__file__).parents[1] / "_processes"
 _TEMPLATE = LIBRARY / "_template.py"

@@ -115,7 +115,7 @@ class Script:
         return self._unwrap(answer(effect), effect) if callable(answer) else After(0, answer)
 
 
-def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
+def outcome_of(effect: pending.EffectState, answer: Any) -> ev.Outcome:
     """An answer is checked as a host's or an agent's would be."""
     if isinstance(answer, errors.TaskCancelled):
         return ev.EffectCancelled(effect.id, str(answer))
@@ -136,7 +136,7 @@ def outcome_of(effect: pending.Effect, answer: Any) -> ev.Outcome:
 
 
 def after_obstacle(
-    effect: pending.Effect, answer: UsageLimit | Stall, now: float
+    effect: pending.EffectState, answer: UsageLimit | Stall, now: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
     if not (isinstance(request := effect.request, fx.AgentRequest) and effect.route == "external"):
         raise AssertionError(

@@ -231,7 +231,7 @@ class _Run:
     def _folder(self) -> str:
         return self._world.stack.enter_context(tempfile.TemporaryDirectory(prefix="creche-"))
 
-    async def _answer(self, effect: pending.Effect, answer: Any) -> None:
+    async def _answer(self, effect: pending.EffectState, answer: Any) -> None:
         if effect.id not in self.state.pending:
             return
         if answer is UNSET and isinstance(effect.request, fx.SubprocessRequest):
@@ -247,7 +247,7 @@ class _Run:
             answer = self._unscripted(effect) if answer is UNSET else answer
             await self.send(msg.Performed(effect, [outcome_of(effect, answer)]))
 
-    def _unscripted(self, effect: pending.Effect) -> Any:
+    def _unscripted(self, effect: pending.EffectState) -> Any:
         match effect.request:
             case fx.QueryRequest(about="now"):
                 return self._world.now
@@ -268,7 +268,9 @@ class _Run:
                 return ["file.txt"]
         return None
 
-    async def _start_child(self, effect: pending.Effect, request: fx.SubprocessRequest) -> None:
+    async def _start_child(
+        self, effect: pending.EffectState, request: fx.SubprocessRequest
+    ) -> None:
         def report(child: RunState) -> None:
             outcome = rules.child_outcome(effect, child)
             world.later(0, partial(self.send, msg.Performed(effect, [outcome])))
@@ -295,7 +297,7 @@ class _Run:
         return msg.Cleaned(error)
 
 
-def _timeout(effect: pending.Effect) -> float:
+def _timeout(effect: pending.EffectState) -> float:
     if not isinstance(request := effect.request, fx.Task):
         return math.inf
     if request.timeout is UNSET and effect.route == "external":

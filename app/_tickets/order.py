@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from creche._tickets.markdown import lines_of_code
 from creche._tickets.ticket import Draft, Ticket, TicketList
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 
 _ID = r"#\d+|[A-Z][A-Z0-9]*-?\d+"
 _ID_IN_TITLE = re.compile(rf"(?:\*\*)?(?:\[({_ID})\]:?|(#\d+):?|({_ID}):)(?:\*\*)?:?\s+(.+)")

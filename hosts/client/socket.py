@@ -18,7 +18,7 @@ from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADE
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_MESSAGE_BYTES
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 
 Emit = Callable[[Any], Awaitable[None]]
 _HANDSHAKE_S = 30

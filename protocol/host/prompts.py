@@ -4,7 +4,8 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from creche.protocol.base.values import Schema, as_text, fitting, listed, shorten
+from creche.protocol.base.text import fitting, listed, shorten
+from creche.protocol.base.values import Schema, as_text
 from creche.protocol.journal.effects import (
     AgentRequest,
     BreakpointRequest,
@@ -24,7 +25,7 @@ from creche.protocol.present.views import (
 )
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect, how_to_answer
+from creche.protocol.run.pending import EffectState, how_to_answer
 from creche.protocol.run.state import News
 
 # Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.
@@ -37,7 +38,7 @@ _FRAME_CHARS = 1200  # For the words around a question, which say how to answer 
 
 
 def work(
-    family: Family, effects: Sequence[Effect], news: Sequence[News], behaviour: HostBehaviour
+    family: Family, effects: Sequence[EffectState], news: Sequence[News], behaviour: HostBehaviour
 ) -> str:
     """The reason for blocking a stop, within what the host will show its model."""
     head = f"{MARK} {_name(family)} has work for you."
@@ -56,7 +57,7 @@ def work(
     return _join(head, titles, pointer)
 
 
-def shared_work(effect: Effect, behaviour: HostBehaviour) -> str:
+def shared_work(effect: EffectState, behaviour: HostBehaviour) -> str:
     tool = behaviour.tool_prefix
     head = f"{MARK} You have claimed this from the shared queue. It belongs to another session."
     tail = f"To hand it back, call {tool}task_cancel with its effectId."
@@ -278,7 +279,7 @@ def _news(news: Sequence[News]) -> str:
     return "Finished meanwhile:\n" + "\n".join(f"- {item.text}" for item in news) if news else ""
 
 
-def _task(effect: Effect, behaviour: HostBehaviour) -> str:
+def _task(effect: EffectState, behaviour: HostBehaviour) -> str:
     request = effect.request
     if isinstance(request, Question):
         return _question(effect, behaviour)
@@ -298,7 +299,7 @@ def _task(effect: Effect, behaviour: HostBehaviour) -> str:
     return "\n".join([*lines, _post_call(effect, behaviour)])
 
 
-def _question(effect: Effect, behaviour: HostBehaviour, room: int = sys.maxsize) -> str:
+def _question(effect: EffectState, behaviour: HostBehaviour, room: int = sys.maxsize) -> str:
     question = pending_effect(effect)
     lines = [f"## Question {effect.id}", question_text(question, room)]
     if question.options:
@@ -316,7 +317,7 @@ def _question(effect: Effect, behaviour: HostBehaviour, room: int = sys.maxsize)
     return "\n".join([*lines, how, _post_call(effect, behaviour)])
 
 
-def _post_call(effect: Effect, behaviour: HostBehaviour) -> str:
+def _post_call(effect: EffectState, behaviour: HostBehaviour) -> str:
     when = "When it is done"
     if isinstance(effect.request, Question):
         when = f'When the person has answered "{effect.title}"'

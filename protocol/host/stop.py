@@ -9,7 +9,7 @@ from creche.protocol.host import prompts
 from creche.protocol.host.sessions import Alert, Session, Signal, Streak, Verdict
 from creche.protocol.present.views import pending_effect
 from creche.protocol.run.family import LONG_WAIT_S, Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import News
 
 IDLE_BLOCKS = 5
@@ -51,7 +51,7 @@ def decide(
     return _block(session, _counted(streak, family, stop), family, stop, unasked)
 
 
-def decide_shared(session: Session, streak: Streak, claimed: Effect, stop: Signal) -> Decision:
+def decide_shared(session: Session, streak: Streak, claimed: EffectState, stop: Signal) -> Decision:
     """For a session that holds a claim. With no `reason`, it is let go and loses the claim."""
     topic = f"asked {claimed.id}"
     same = streak.progress == topic
@@ -144,7 +144,7 @@ def needs_attention(family: Family) -> frozenset[str]:
     return frozenset((*work, *waits))
 
 
-def _has_waited_long(effect: Effect) -> bool:
+def _has_waited_long(effect: EffectState) -> bool:
     """It stays so while the task is tried again, so that the person is told once."""
     last = effect.suspension
     return bool(last and (last.cause.resets_at or effect.waited_s > LONG_WAIT_S))

@@ -10,7 +10,8 @@ from msgspec import UNSET, Meta, UnsetType
 
 from creche.protocol.base.limits import DIFF_CHARS
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import Schema, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import Schema
 from creche.protocol.journal.changes import Changes, Snapshot
 from creche.protocol.journal.tasks import Access
 

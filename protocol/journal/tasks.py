@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import end_of_output
+from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.changes import named
 from creche.protocol.journal.cost import Cost
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.present.phrases import one_line, printable
 
 LINE_CHARS = 200

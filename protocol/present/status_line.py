@@ -4,7 +4,7 @@ from creche.protocol.journal.effects import Task
 from creche.protocol.present.phrases import counted, duration, one_line, price
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 _TITLE_CHARS = 48
 
@@ -48,7 +48,7 @@ def _state(family: Family, now: float) -> str:
     return at_work(family) or _first([e for e in family.effects if e.route == "queue"]) or "running"
 
 
-def _first(effects: list[Effect]) -> str:
+def _first(effects: list[EffectState]) -> str:
     if not effects:
         return ""
     effect, more = effects[0], len(effects) - 1

@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.run import agent_prompts, suspension
 

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes, named
 from creche.protocol.journal.cost import Budget, Cost

@@ -4,7 +4,8 @@ import re
 from typing import Any, Literal
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import Schema, fitting, listed
+from creche.protocol.base.text import fitting, listed
+from creche.protocol.base.values import Schema
 from creche.protocol.journal.changes import Changes, totals
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
@@ -18,7 +19,7 @@ from creche.protocol.journal.effects import (
 from creche.protocol.journal.events import run_of
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family, Status
-from creche.protocol.run.pending import Effect, how_to_answer
+from creche.protocol.run.pending import EffectState, how_to_answer
 
 
 class PendingEffect(Record, frozen=True, omit_defaults=True):
@@ -81,7 +82,7 @@ class RunSummary(Record, frozen=True):
     lacks_environment: bool = False
 
 
-def pending_effect(effect: Effect) -> PendingEffect:
+def pending_effect(effect: EffectState) -> PendingEffect:
     request = effect.request
     details: dict[str, Any]
     match request:
@@ -208,7 +209,7 @@ def asker(question: PendingEffect) -> str:
     return f'{question.asked_by} asks, for "{question.task}":' if question.asked_by else ""
 
 
-def _awaited(effect: Effect) -> str:
+def _awaited(effect: EffectState) -> str:
     what = f'"{effect.title}"'
     match effect.route, effect.request:
         case "queue", _ if effect.claim:

@@ -22,7 +22,8 @@ from creche.protocol.base.errors import (
     raised_by,
 )
 from creche.protocol.base.limits import MAX_CHILD_DEPTH, MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
-from creche.protocol.base.values import shorten, typed
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import typed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal.changes import Changes, Snapshot
 from creche.protocol.journal.events import (

@@ -17,7 +17,8 @@ import msgspec
 from creche.protocol.base.errors import causes, effect_behind, message_of
 from creche.protocol.base.limits import MAX_BRANCHES
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import plain, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import plain
 from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
 

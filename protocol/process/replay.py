@@ -10,12 +10,13 @@ import msgspec
 
 from creche.protocol.base.errors import CrecheError, message_of
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import did_you_mean, shorten, typed
+from creche.protocol.base.text import did_you_mean, shorten
+from creche.protocol.base.values import typed
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import fingerprint, identity, title_of
 from creche.protocol.process.context import Context, Namer, Process, signature_of
 from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck, describe
-from creche.protocol.process.history import Entry, History
+from creche.protocol.process.history import History, PastEffect
 
 
 class Turn(Record, frozen=True):
@@ -85,7 +86,7 @@ class LiveProcess:
     def adopt(self, history: History) -> Turn:
         """Replay under edited code, keeping the effects asked for before the first change."""
         self._begin(history)
-        kept: list[Entry] = []
+        kept: list[PastEffect] = []
         before_change: set[str] | None = None
         for entry in history.entries:
             self._on_progress()
@@ -128,7 +129,7 @@ class LiveProcess:
         self._driver.journaled = {e.asked.place: e.asked.fingerprint for e in history.entries}
         self._driver.start(_call(self._function, self._inputs, self._ctx))
 
-    def _fits(self, entry: Entry) -> bool:
+    def _fits(self, entry: PastEffect) -> bool:
         opened = self._driver.open.get(entry.asked.place)
         if opened is None or identity(opened.ask.request) != identity(entry.asked.request):
             return False

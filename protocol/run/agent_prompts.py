@@ -2,7 +2,7 @@
 
 import re
 
-from creche.protocol.run.pending import Effect, Note
+from creche.protocol.run.pending import EffectState, Note
 
 _ASKS = "QUESTION FOR THE PERSON"
 _ASKING = re.compile(rf"^[ \t#>*_`]*{_ASKS}[*_`]*:(?:[*_`]+(?=\s))?\s*", re.MULTILINE)
@@ -25,12 +25,12 @@ def question_in(text: str) -> str | None:
     return question or before or None
 
 
-def mark(effect: Effect, number: int) -> str:
+def mark(effect: EffectState, number: int) -> str:
     """Begins a message, so that it can be found in an agent's record of its conversation."""
     return f"[creche] Message {number} for task {effect.id}."
 
 
-def in_words(effect: Effect, heard: int = 0) -> list[str]:
+def in_words(effect: EffectState, heard: int = 0) -> list[str]:
     """The task's messages after the first `heard`, for its agent."""
     numbered = enumerate(effect.messages[heard:], heard + 1)
     return [f"{mark(effect, number)} {_words(note)}" for number, note in numbered]

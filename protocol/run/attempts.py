@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, assert_never
 from msgspec.structs import replace
 
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
@@ -19,7 +19,7 @@ from creche.protocol.process.history import reusable_results
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts, queue, rules, slots, state, steering
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 # Keys of jobs: the one that runs a cleanup, and the process's own. An effect's has the effect's id.
@@ -73,7 +73,7 @@ class Decision:
                 event = ev.EffectFailed(event.effect_id, failure)  # Now, and not after the wait.
             self.stage(event)
 
-    def cancel(self, effect: Effect, reason: str, withdrawn: bool = True) -> None:
+    def cancel(self, effect: EffectState, reason: str, withdrawn: bool = True) -> None:
         """Whatever works on an effect must have ended before its cancellation is journaled."""
         verdict = ev.EffectCancelled(effect.id, reason, withdrawn)
         if effect.child_run_id or (effect.id in self.situation.jobs and not effect.is_timed):
@@ -154,8 +154,8 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
 
 
 def wanted(
-    run: RunState, can_work: bool, among: Iterable[Effect] | None = None
-) -> Iterator[Effect]:
+    run: RunState, can_work: bool, among: Iterable[EffectState] | None = None
+) -> Iterator[EffectState]:
     """The effects that should have a job. Without `can_work`, only those that need a timer.
 
     `among` may leave routine effects out, but no others.
@@ -189,7 +189,7 @@ def wanted_services(run: RunState) -> dict[str, fx.ServiceRequest]:
     return services
 
 
-def is_current(began: Effect, run: RunState) -> bool:
+def is_current(began: EffectState, run: RunState) -> bool:
     """Whether a job that began on this effect is still working on the present attempt."""
     if began.route == "host" and run.paused:
         return False  # The host is not shown its task, so the task's time does not run.
@@ -199,7 +199,7 @@ def is_current(began: Effect, run: RunState) -> bool:
 
 def _obey(decision: Decision, commands: Iterable[Command]) -> None:
     """A replay repeats commands that the journal has, so each is checked against it."""
-    places: dict[str, Effect] = {}
+    places: dict[str, EffectState] = {}
     for command in commands:
         run = decision.run
         match command:
@@ -277,7 +277,7 @@ def _launch(decision: Decision, message: msg.LaunchDispatch) -> bool:
     return True
 
 
-def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError | None:
+def _claim(decision: Decision, message: msg.AboutClaim) -> EffectState | CrecheError | None:
     run = decision.run
     if run.ending or not (effect := run.pending.get(message.effect_id)):
         return None
@@ -295,7 +295,7 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> Effect | CrecheError 
     return decision.run.pending[effect.id]
 
 
-def _fail_if_over_budget(decision: Decision, effect: Effect) -> Failure | None:
+def _fail_if_over_budget(decision: Decision, effect: EffectState) -> Failure | None:
     if failure := _over_budget(decision):
         decision.stage(ev.EffectFailed(effect.id, failure))
     return failure

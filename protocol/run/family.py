@@ -8,7 +8,7 @@ from typing import Literal
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.pending_table import PendingTable
 from creche.protocol.run.state import RunState
 
@@ -39,7 +39,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return self.runs[0].pending.is_plain
 
     @cached_property
-    def effects(self) -> list[Effect]:
+    def effects(self) -> list[EffectState]:
         """The pending ones. A task whose agent has asked something shows as that question.
 
         A wait for a slot is left out, since it is only a wait for some of these.
@@ -47,11 +47,13 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return list(self._each(_work))
 
     @cached_property
-    def non_routine(self) -> list[Effect]:
+    def non_routine(self) -> list[EffectState]:
         """The `effects` that are not routine. It is quick however wide the runs are."""
         return list(self._each(PendingTable.non_routine))
 
-    def _each(self, select: Callable[[PendingTable], Iterable[Effect]]) -> Iterator[Effect]:
+    def _each(
+        self, select: Callable[[PendingTable], Iterable[EffectState]]
+    ) -> Iterator[EffectState]:
         pending = (e for run in self.runs if not run.ending for e in select(run.pending))
         return (effect.open_question or effect for effect in pending)
 
@@ -82,7 +84,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return any(run.is_cost_partial for run in self.runs) or any(a.is_unpriced for a in tries)
 
     @property
-    def suspended(self) -> list[Effect]:
+    def suspended(self) -> list[EffectState]:
         """The next to go on comes first."""
         return sorted(
             [e for e in self.non_routine if e.is_suspended and not e.is_held], key=_wakes_at
@@ -112,16 +114,16 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return next((run for run in self.runs if run.paused), None)
 
     @property
-    def host_work(self) -> list[Effect]:
+    def host_work(self) -> list[EffectState]:
         return [e for e in self.non_routine if e.route == "host" and isinstance(e.request, Task)]
 
     @property
-    def questions(self) -> list[Effect]:
+    def questions(self) -> list[EffectState]:
         asked = [e for e in self.non_routine if e.route in ("host", "person")]
         return [e for e in asked if isinstance(e.request, Question)]
 
     @property
-    def external(self) -> Iterator[Effect]:
+    def external(self) -> Iterator[EffectState]:
         """What the supervisor itself is doing, child runs aside."""
         ours = (e for e in self._each(_own_work) if e.route == "external")
         return (effect for effect in ours if effect.id not in self.held)
@@ -174,24 +176,24 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return "running" if is_at_work or self.in_transit else "waiting"
 
 
-def _work(pending: PendingTable) -> Iterator[Effect]:
+def _work(pending: PendingTable) -> Iterator[EffectState]:
     return (e for e in pending.values() if not isinstance(e.request, SlotRequest))
 
 
-def _own_work(pending: PendingTable) -> Iterator[Effect]:
+def _own_work(pending: PendingTable) -> Iterator[EffectState]:
     """Without child runs. It comes quickly to the first, however many others stand before that."""
     return chain.from_iterable(pending.digests(_own_work_among))
 
 
-def _own_work_among(effects: Iterable[Effect]) -> list[Effect]:
+def _own_work_among(effects: Iterable[EffectState]) -> list[EffectState]:
     return [e for e in effects if not (e.child_run_id or isinstance(e.request, SlotRequest))]
 
 
-def is_long_wait(effect: Effect, now: float) -> bool:
+def is_long_wait(effect: EffectState, now: float) -> bool:
     return _wakes_at(effect) - now > LONG_WAIT_S
 
 
-def _wakes_at(effect: Effect) -> float:
+def _wakes_at(effect: EffectState) -> float:
     if effect.suspended:
         return effect.suspended.resumes_at
     return (effect.due or 0) if isinstance(effect.request, SleepRequest) else 0

@@ -12,7 +12,7 @@ from creche.protocol.journal.failure import Failure
 from creche.protocol.process.driver import Command
 from creche.protocol.process.history import History, ReusableResults
 from creche.protocol.process.replay import Turn
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.sender import Sender
 
 Verdict = ev.EffectCancelled | ev.AttemptFailed  # What is journaled once a stopped job has ended.
@@ -105,7 +105,7 @@ class BindSession(Message[None], frozen=True):
     host: str
 
 
-class _AboutClaim(Message[Effect | None], frozen=True, tag_field="type", tag=True):
+class _AboutClaim(Message[EffectState | None], frozen=True, tag_field="type", tag=True):
     """The reply is the effect, unless it has ended. Supervisors exchange these, by tag."""
 
     effect_id: str
@@ -161,7 +161,7 @@ class Charged(Message[None], frozen=True):
 class Performed(Message[None], frozen=True):
     """What a job found. `effect` is as it was when the job began."""
 
-    effect: Effect
+    effect: EffectState
     events: Sequence[ev.Event]
 
 

@@ -132,7 +132,9 @@ class EffectState(Record, frozen=True):
             return None
         request = QuestionRequest(self.question, asked_by=self.adapter, task=self.title)
         question_id = f"{self.id}q{self.questions}"
-        return EffectState(question_id, request, title_of(request), self.place, "person", self.since)
+        return EffectState(
+            question_id, request, title_of(request), self.place, "person", self.since
+        )
 
     @property
     def told(self) -> tuple[str, ...]:

@@ -11,13 +11,13 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from creche.protocol.journal.effects import ServiceRequest, SlotRequest, StopRequest
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 T = TypeVar("T")
-Digest = Callable[[Iterable[Effect]], T]
+Digest = Callable[[Iterable[EffectState]], T]
 
 
-def is_routine(effect: Effect) -> bool:
+def is_routine(effect: EffectState) -> bool:
     """Whether it waits for nobody, so that only its own run need look at it."""
     request = effect.request
     return effect.route == "external" and not (
@@ -29,7 +29,7 @@ def is_routine(effect: Effect) -> bool:
     )
 
 
-class _Block(dict[str, Effect]):
+class _Block(dict[str, EffectState]):
     """Effects whose ids differ only in the last two digits. It never changes once in a table."""
 
     @cached_property
@@ -37,7 +37,7 @@ class _Block(dict[str, Effect]):
         return {}
 
 
-class PendingTable(Mapping[str, Effect]):
+class PendingTable(Mapping[str, EffectState]):
     """By id, in the order of asking."""
 
     __slots__ = ("_blocks", "is_plain")
@@ -47,7 +47,7 @@ class PendingTable(Mapping[str, Effect]):
         # Since it was last empty, all have been routine, and none a child run or a slot's request.
         self.is_plain = is_plain or not blocks
 
-    def plus(self, effect: Effect) -> "PendingTable":
+    def plus(self, effect: EffectState) -> "PendingTable":
         """With a new effect, or a new state of one."""
         block = _Block(self._blocks.get(name := effect.id[:-2], _EMPTY))
         block[effect.id] = effect
@@ -70,7 +70,7 @@ class PendingTable(Mapping[str, Effect]):
                 known[digest] = digest(block.values())
             yield known[digest]
 
-    def non_routine(self) -> list[Effect]:
+    def non_routine(self) -> list[EffectState]:
         """Those that are not routine. It is quick however many others there are."""
         return [] if self.is_plain else [*chain.from_iterable(self.digests(_non_routine))]
 
@@ -88,7 +88,7 @@ class PendingTable(Mapping[str, Effect]):
 
     # Mapping has the rest too, but slower.
 
-    def __getitem__(self, effect_id: str) -> Effect:
+    def __getitem__(self, effect_id: str) -> EffectState:
         return self._blocks.get(effect_id[:-2], _EMPTY)[effect_id]
 
     def __iter__(self) -> Iterator[str]:
@@ -100,19 +100,19 @@ class PendingTable(Mapping[str, Effect]):
     def __bool__(self) -> bool:
         return bool(self._blocks)
 
-    def get(self, effect_id: str, default: Any = None) -> Effect | None:  # type: ignore[override]
+    def get(self, effect_id: str, default: Any = None) -> EffectState | None:  # type: ignore[override]
         return self._blocks.get(effect_id[:-2], _EMPTY).get(effect_id, default)
 
-    def values(self) -> Iterator[Effect]:  # type: ignore[override]
+    def values(self) -> Iterator[EffectState]:  # type: ignore[override]
         return chain.from_iterable(map(dict.values, self._blocks.values()))
 
 
 _EMPTY = _Block()
 
 
-def _non_routine(effects: Iterable[Effect]) -> list[Effect]:
+def _non_routine(effects: Iterable[EffectState]) -> list[EffectState]:
     return [effect for effect in effects if not is_routine(effect)]
 
 
-def _child_run_ids(effects: Iterable[Effect]) -> list[str]:
+def _child_run_ids(effects: Iterable[EffectState]) -> list[str]:
     return [effect.child_run_id for effect in effects if effect.child_run_id]

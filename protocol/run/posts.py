@@ -12,14 +12,15 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import Schema, mismatch, plain, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import Schema, mismatch, plain
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.tasks import Answer, ShellResult
 from creche.protocol.run import messages as msg
-from creche.protocol.run.pending import Effect, how_to_answer
+from creche.protocol.run.pending import EffectState, how_to_answer
 from creche.protocol.run.rules import cut_off, judged
 from creche.protocol.run.sender import Sender
 from creche.protocol.run.state import RunState
@@ -30,7 +31,7 @@ _MOST_OPENINGS = 1000
 _DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
 
 
-def require_right(message: msg.Settle, effect: Effect, root: RunState) -> None:
+def require_right(message: msg.Settle, effect: EffectState, root: RunState) -> None:
     """Raises CrecheError unless the sender may answer or cancel `effect`."""
     sender = message.sender
     cancels = isinstance(message, msg.SettleByCancel)
@@ -65,7 +66,7 @@ def require_right(message: msg.Settle, effect: Effect, root: RunState) -> None:
         )
 
 
-def require_claim(effect: Effect, sender: Sender) -> None:
+def require_claim(effect: EffectState, sender: Sender) -> None:
     """A member answers only what it holds. A person at a terminal of their own needs no claim."""
     holder = effect.claim.session_id if effect.claim else None
     if (sender.is_person and not sender.session_id) or (holder and holder == sender.session_id):
@@ -76,7 +77,7 @@ def require_claim(effect: Effect, sender: Sender) -> None:
     )
 
 
-def posted(effect: Effect, post: msg.SettleByPost) -> ev.Outcome:
+def posted(effect: EffectState, post: msg.SettleByPost) -> ev.Outcome:
     """The outcome that a post gives. Raises CrecheError if its value will not do."""
     sender = post.sender
     if (post.value is UNSET) == (post.error is None):
@@ -96,7 +97,7 @@ def posted(effect: Effect, post: msg.SettleByPost) -> ev.Outcome:
     return ev.EffectResolved(effect.id, value, channel=sender.channel, session_id=sender.session_id)
 
 
-def reported(effect: Effect, report: msg.SettleByReport) -> list[ev.Event]:
+def reported(effect: EffectState, report: msg.SettleByReport) -> list[ev.Event]:
     """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
     failure = report.error
     spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
@@ -134,7 +135,7 @@ def repeats(post: msg.Settle, asked: ev.EffectRequested, outcome: ev.Outcome) ->
         return False
     if _is_for_person(asked.request) and not post.sender.is_person:
         return False
-    effect = Effect(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
+    effect = EffectState(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
     with contextlib.suppress(CrecheError):
         again = judged(effect, posted(effect, post))
         if isinstance(again, ev.EffectResolved) and isinstance(outcome, ev.EffectResolved):

@@ -12,7 +12,7 @@ from creche.protocol.journal.effects import (
     Task,
     beyond_a_host,
 )
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.rules import cut_off
 from creche.protocol.run.state import RunState
 
@@ -20,7 +20,7 @@ from creche.protocol.run.state import RunState
 class Offer(Record, frozen=True):
     """A queued effect, as the store lists it. The run's journal decides who holds it."""
 
-    effect: Effect
+    effect: EffectState
     open: bool  # False while its run is paused or ending.
 
     @property
@@ -51,7 +51,9 @@ def offers_of(run: RunState) -> dict[str, Offer]:
     return {e.id: Offer(e, is_open) for e in run.pending.non_routine() if e.route == "queue"}
 
 
-def claimed(run: RunState, effect: Effect, member: str, able: frozenset[str]) -> list[ev.Event]:
+def claimed(
+    run: RunState, effect: EffectState, member: str, able: frozenset[str]
+) -> list[ev.Event]:
     """Raises CrecheError if `member` may not have it."""
     if effect.route != "queue":
         raise CrecheError(f"{effect.id} is not shared work. `creche queue` lists what is.")
@@ -67,7 +69,7 @@ def claimed(run: RunState, effect: Effect, member: str, able: frozenset[str]) ->
     return [ev.EffectClaimed(effect.id, member, "@worker" in able)]
 
 
-def lapsed(effect: Effect, why: str) -> list[ev.Event]:
+def lapsed(effect: EffectState, why: str) -> list[ev.Event]:
     """A lost claim. A worker may have spent money, so its task counts as interrupted."""
     assert effect.claim
     member = effect.claim.session_id

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from creche.protocol.base.values import end_of_output, listed
+from creche.protocol.base.text import end_of_output, listed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget, Cost
@@ -17,7 +17,7 @@ from creche.protocol.journal.tasks import ShellResult
 from creche.protocol.process.driver import RequestEffect, Stuck
 from creche.protocol.process.history import History
 from creche.protocol.process.replay import Turn
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState, journal_of
 
 RUN_ID_LENGTH = 12
@@ -51,7 +51,7 @@ def requested(run: RunState, ask: RequestEffect) -> list[ev.Event]:
     return events
 
 
-def judged(effect: Effect, outcome: ev.Outcome, key: str | None = None) -> ev.Event:
+def judged(effect: EffectState, outcome: ev.Outcome, key: str | None = None) -> ev.Event:
     """What one attempt's outcome means for the effect, given its `check` and `retries`."""
     request = effect.request
     if isinstance(outcome, ev.EffectResolved):
@@ -80,7 +80,7 @@ def _may_pass(failure: Failure) -> bool:
     )
 
 
-def cut_off(effects: Sequence[Effect], cause: str) -> list[ev.Event]:
+def cut_off(effects: Sequence[EffectState], cause: str) -> list[ev.Event]:
     """For tasks that were running and have no outcome. `cause` is a clause."""
     failure = Failure("interrupted", f"it was cut off: {cause}")
     events: list[ev.Event] = [ev.AttemptFailed(effect.id, failure) for effect in effects]
@@ -95,18 +95,18 @@ def cut_off(effects: Sequence[Effect], cause: str) -> list[ev.Event]:
     return events
 
 
-def resolved(effect: Effect, found: object, kept: object) -> ev.EffectResolved:
+def resolved(effect: EffectState, found: object, kept: object) -> ev.EffectResolved:
     """`kept` is what was found, less any secrets. A result that was altered says so."""
     hidden = "a secret from the environment was replaced by [hidden] in its result."
     return ev.EffectResolved(effect.id, kept, warnings=() if kept == found else (hidden,))
 
 
-def child_cost(effect: Effect, child: RunState) -> list[ev.Event]:
+def child_cost(effect: EffectState, child: RunState) -> list[ev.Event]:
     recorded = ev.CostRecorded(effect.id, child.cost, is_partial=child.is_cost_partial)
     return [recorded] if child.cost != Cost() or child.is_cost_partial else []
 
 
-def child_outcome(effect: Effect, child: RunState) -> ev.Outcome:
+def child_outcome(effect: EffectState, child: RunState) -> ev.Outcome:
     """The outcome that a finished child run gives its parent."""
     assert child.ending
     if child.ending.status == "completed":
@@ -121,7 +121,7 @@ def time_limit(request: fx.Task, usual_s: float) -> float:
     return usual_s if request.timeout is UNSET else request.timeout or math.inf
 
 
-def timed_out(effect: Effect, seconds: float, partial: str = "") -> ev.EffectFailed:
+def timed_out(effect: EffectState, seconds: float, partial: str = "") -> ev.EffectFailed:
     message = f'"{effect.title}" took more than {seconds:g} s. Raise its `timeout`, or split it.'
     return ev.EffectFailed(effect.id, Failure("timeout", message, "timed_out", partial))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import Question, SlotRequest
 from creche.protocol.process.driver import branches_around
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import Holder, RunState
 
 # Those that borrow tend to meet the same limit, and would all begin without a bound.
@@ -40,7 +40,7 @@ def granted(run: RunState) -> Iterator[ev.EffectResolved]:
                     yield ev.EffectResolved(effect_id, None)
 
 
-def has_room(run: RunState, effect: Effect) -> bool:
+def has_room(run: RunState, effect: EffectState) -> bool:
     """A holder that has lent its slot starts no dispatch while too many others have one running."""
     for own in (holder for holder in run.holders if effect.place.startswith(holder.branch)):
         others = [holder for holder in run.holders if holder.name == own.name and holder != own]
@@ -63,7 +63,7 @@ def _taken(run: RunState, name: str) -> int:
     return working + max(limited - MOST_LENT_FOR_LIMITS, 0)
 
 
-def _requests(effects: Iterable[Effect]) -> _Requests:
+def _requests(effects: Iterable[EffectState]) -> _Requests:
     asked = [(e.id, e.request) for e in effects if isinstance(e.request, SlotRequest)]
     limits: dict[str, int] = {}
     for _, request in asked:
@@ -71,21 +71,21 @@ def _requests(effects: Iterable[Effect]) -> _Requests:
     return _Requests(asked, [effect_id for effect_id, r in asked if not r.limit], limits)
 
 
-def _awaited(run: RunState, holder: Holder) -> list[Effect]:
+def _awaited(run: RunState, holder: Holder) -> list[EffectState]:
     return [e for block in run.pending.digests(_by_branch) for e in block.get(holder.branch, ())]
 
 
-def _by_branch(effects: Iterable[Effect]) -> dict[str, list[Effect]]:
-    found: dict[str, list[Effect]] = {}
+def _by_branch(effects: Iterable[EffectState]) -> dict[str, list[EffectState]]:
+    found: dict[str, list[EffectState]] = {}
     for effect in effects:
         for branch in branches_around(effect.place):
             found.setdefault(branch, []).append(effect)
     return found
 
 
-def _needs_a_person(effect: Effect) -> bool:
+def _needs_a_person(effect: EffectState) -> bool:
     return isinstance(effect.request, Question) or (effect.is_held and not effect.launched)
 
 
-def _is_limited(effect: Effect) -> bool:
+def _is_limited(effect: EffectState) -> bool:
     return bool(effect.suspended and effect.suspended.cause.cause == "rate_limited")

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, listed, shorten
+from creche.protocol.base.text import listed, shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
@@ -20,7 +21,7 @@ from creche.protocol.journal.effects import (
     identity,
 )
 from creche.protocol.run import attempts
-from creche.protocol.run.pending import Effect, Note, Step
+from creche.protocol.run.pending import EffectState, Note, Step
 from creche.protocol.run.pending_table import PendingTable
 
 AFRESH = "it began again in a new conversation, on files that may have held part of its work."
@@ -193,7 +194,7 @@ def final_event(ending: ev.RunEnding) -> ev.Event:
 
 
 def _request(run: RunState, event: ev.EffectRequested) -> RunState:
-    effect = Effect(
+    effect = EffectState(
         event.effect_id,
         event.request,
         event.title,
@@ -214,7 +215,7 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     return replace(run, pending=pending, requested=run.requested + 1, location=event.location)
 
 
-def _task_key(effect: Effect) -> str:
+def _task_key(effect: EffectState) -> str:
     """The same for a task that a fork, or edited code, asks for again."""
     return f"{effect.place} {fingerprint(effect.request)}"
 
@@ -224,7 +225,7 @@ def _amend(run: RunState, event: Step) -> RunState:
     return replace(run, pending=run.pending.plus(effect))
 
 
-def _warn_of_new_start(run: RunState, effect: Effect) -> RunState:
+def _warn_of_new_start(run: RunState, effect: EffectState) -> RunState:
     """Call it once the launch has done something, since one that is turned away begins nothing."""
     may_edit = isinstance(effect.request, AgentRequest) and effect.request.access != "read"
     if effect.is_afresh and may_edit:
@@ -254,7 +255,9 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
     return replace(run, is_cost_partial=True) if event.is_partial else run
 
 
-def _follow_thread(run: RunState, effect: Effect, thread: ev.Thread, has_task: bool) -> RunState:
+def _follow_thread(
+    run: RunState, effect: EffectState, thread: ev.Thread, has_task: bool
+) -> RunState:
     if not (isinstance(effect.request, AgentRequest) and (name := effect.request.thread)):
         return run
     known = run.threads.get(name)
@@ -284,7 +287,7 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
     return run
 
 
-def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState:
+def _note_progress(run: RunState, effect: EffectState, event: ev.Outcome) -> RunState:
     if any(attempt.is_unpriced for attempt in attempts.after(effect.tries, event)):
         run = replace(run, is_cost_partial=True)
     if effect.told and not isinstance(event, ev.EffectResolved):
@@ -297,7 +300,7 @@ def _note_progress(run: RunState, effect: Effect, event: ev.Outcome) -> RunState
     return run
 
 
-def _warnings(effect: Effect, event: ev.Outcome) -> Iterator[str]:
+def _warnings(effect: EffectState, event: ev.Outcome) -> Iterator[str]:
     yield from event.warnings
     for note in effect.messages[max(effect.heard.values(), default=0) :] if effect.messages else ():
         if note.text:
@@ -324,7 +327,7 @@ def _cleaned(run: RunState, event: ev.CleanupFinished) -> RunState:
     return replace(run, cleanups=run.cleanups[:-1], cleaning=False, cleanup_tries=0)
 
 
-def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunState:
+def _resolve(run: RunState, effect: EffectState, event: ev.EffectResolved) -> RunState:
     match effect.request:
         case ServiceRequest():
             return replace(run, services=run.services | {effect.id: effect.request})
@@ -343,7 +346,7 @@ def _resolve(run: RunState, effect: Effect, event: ev.EffectResolved) -> RunStat
     return run
 
 
-def _news(effect: Effect, event: ev.Outcome) -> News:
+def _news(effect: EffectState, event: ev.Outcome) -> News:
     match event:
         case ev.EffectResolved():
             text = f"done: {as_text(event.value)}"

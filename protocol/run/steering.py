@@ -12,11 +12,11 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.run import agent_prompts
 from creche.protocol.run import messages as msg
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 
-def told(effect: Effect, words: msg.TellAgent | msg.AnswerAgent) -> list[ev.Event]:
+def told(effect: EffectState, words: msg.TellAgent | msg.AnswerAgent) -> list[ev.Event]:
     """The events that keep a person's words. Raises CrecheError if the task cannot take them."""
     if words.key and any(note.key == words.key for note in effect.messages):
         return []
@@ -44,7 +44,7 @@ def told(effect: Effect, words: msg.TellAgent | msg.AnswerAgent) -> list[ev.Even
     return [sent]
 
 
-def conversation_of(run: RunState, effect: Effect) -> ev.Thread | None:
+def conversation_of(run: RunState, effect: EffectState) -> ev.Thread | None:
     """The one in which a pending task is being done. Not every agent keeps one with no reply."""
     if (so_far := run.accruing.get(effect.id)) and so_far.thread and so_far.has_task:
         return so_far.thread
@@ -60,34 +60,34 @@ def open_elsewhere(effect_id: str) -> CrecheError:
     )
 
 
-def unless_wanted(effect: Effect, done: ev.EffectResolved) -> ev.Event:
+def unless_wanted(effect: EffectState, done: ev.EffectResolved) -> ev.Event:
     """An agent's answer does not end its task, if a person has had a word for it meanwhile."""
     if effect.launched and done.adapter and (effect.is_attached or effect.unheard(done.adapter)):
         return ev.DispatchYielded(effect.id, done.adapter, done.seconds, has_worked=True)
     return replace(done, told=effect.told) if effect.messages else done
 
 
-def delivered_to_host(effect: Effect, key: str | None = None) -> list[ev.Event]:
+def delivered_to_host(effect: EffectState, key: str | None = None) -> list[ev.Event]:
     """The event that counts a task's messages as seen by its host, if any are new to it."""
     if not effect.unheard():
         return []
     return [ev.MessagesDelivered(effect.id, len(effect.messages), adapter=None, key=key)]
 
 
-def is_too_early(post: msg.SettleByPost, effect: Effect) -> bool:
+def is_too_early(post: msg.SettleByPost, effect: EffectState) -> bool:
     """Whether a host reports a task, and has not seen a message for it. A reply may be lost."""
     is_hosts = bool(post.sender.session_id or not post.sender.is_person)
     return is_hosts and bool(effect.unheard() or (post.key and post.key == effect.turned_back))
 
 
-def turned_back(effect: Effect) -> CrecheError:
+def turned_back(effect: EffectState) -> CrecheError:
     """The reply to a post that is too early."""
     head = f"That was not taken, because the person has sent a message for {effect.id}."
     news = agent_prompts.in_words(effect, effect.heard.get("", 0) if effect.unheard() else 0)
     return CrecheError("\n\n".join([head, *news, "Act on it, and post again."]), "conflict")
 
 
-def _require_listener(effect: Effect) -> None:
+def _require_listener(effect: EffectState) -> None:
     if not isinstance(effect.request, AgentRequest):
         kind = effect.request.kind
         raise CrecheError(f"{effect.id} is a {kind}, and only an agent's task takes a message.")
@@ -99,7 +99,7 @@ def _require_listener(effect: Effect) -> None:
         )
 
 
-def _require_question(effect: Effect, named: str) -> None:
+def _require_question(effect: EffectState, named: str) -> None:
     question = effect.open_question
     if question and named in (effect.id, question.id):
         return

@@ -15,7 +15,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.journal.failure import Failure
 from creche.protocol.run import agent_prompts
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 _BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.
 _INTERRUPTIONS = {
@@ -38,7 +38,7 @@ class Obstacle(NamedTuple):
     repair: str | None = None  # The request for a repair that it has yet to answer.
 
 
-def is_worth_staying(effect: Effect, obstacle: Obstacle, usual_wait_s: float) -> bool:
+def is_worth_staying(effect: EffectState, obstacle: Obstacle, usual_wait_s: float) -> bool:
     """Whether to keep to this agent, rather than go to a fallback that must begin again."""
     if obstacle.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, obstacle)):
         conversation = effect.conversations.get(obstacle.adapter)
@@ -48,7 +48,7 @@ def is_worth_staying(effect: Effect, obstacle: Obstacle, usual_wait_s: float) ->
 
 
 def verdict(
-    effect: Effect, obstacles: Sequence[Obstacle], now: float, usual_wait_s: float
+    effect: EffectState, obstacles: Sequence[Obstacle], now: float, usual_wait_s: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
     """For a task that no agent can do now. It waits for the one that is back first."""
     if is_worth_staying(effect, obstacles[-1], usual_wait_s):
@@ -86,7 +86,7 @@ def awaited(suspended: ev.DispatchSuspended) -> str:
     return f"{suspended.adapter}'s {what.get(suspended.cause.cause or '', 'return')}"
 
 
-def in_words(effect: Effect, suspended: ev.DispatchSuspended) -> str:
+def in_words(effect: EffectState, suspended: ev.DispatchSuspended) -> str:
     """It follows "waits for"."""
     return (
         f"{awaited(suspended)}, until {moment(suspended.resumes_at)}. Then "
@@ -94,7 +94,7 @@ def in_words(effect: Effect, suspended: ev.DispatchSuspended) -> str:
     ).rstrip()
 
 
-def task_of(effect: Effect, heard: int = 0) -> str:
+def task_of(effect: EffectState, heard: int = 0) -> str:
     """An agent's task, for one that has not seen what was done on it before."""
     request = effect.request
     assert isinstance(request, AgentRequest)
@@ -107,7 +107,7 @@ def task_of(effect: Effect, heard: int = 0) -> str:
     return "\n\n".join([*parts, *agent_prompts.in_words(effect, heard)])
 
 
-def continuation(effect: Effect, is_behind: bool, heard: int) -> str:
+def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
     """What to tell an agent that has the task, and the first `heard` of its messages."""
     news, yielded = agent_prompts.in_words(effect, heard), effect.yielded
     was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
@@ -134,12 +134,12 @@ def moment(at: float) -> str:
     return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
 
 
-def _until(effect: Effect, obstacle: Obstacle, now: float) -> float | None:
+def _until(effect: EffectState, obstacle: Obstacle, now: float) -> float | None:
     wait_s = _backoff_s(effect, obstacle)
     return obstacle.until if wait_s is None else now + wait_s
 
 
-def _backoff_s(effect: Effect, obstacle: Obstacle) -> float | None:
+def _backoff_s(effect: EffectState, obstacle: Obstacle) -> float | None:
     waits_s = {"overloaded": _BACKOFFS_S, "stalled": (0,)}.get(
         cause := obstacle.failure.cause or ""
     )
@@ -147,7 +147,7 @@ def _backoff_s(effect: Effect, obstacle: Obstacle) -> float | None:
     return waits_s[times] if waits_s and times < len(waits_s) else None
 
 
-def _patience(effect: Effect, usual_wait_s: float) -> tuple[float, str]:
+def _patience(effect: EffectState, usual_wait_s: float) -> tuple[float, str]:
     """How long a task may wait in all, and the setting that says so."""
     request = effect.request
     assert isinstance(request, AgentRequest)
@@ -158,7 +158,7 @@ def _patience(effect: Effect, usual_wait_s: float) -> tuple[float, str]:
     return usual_wait_s, "`timeouts.limit` in config.toml"
 
 
-def _last_words(effect: Effect, obstacle: Obstacle) -> str:
+def _last_words(effect: EffectState, obstacle: Obstacle) -> str:
     if obstacle.failure.cause == "stalled":
         return "It had stalled once before. If it needs longer, raise `timeouts.silence`."
     if obstacle.failure.cause == "overloaded":
@@ -169,7 +169,7 @@ def _last_words(effect: Effect, obstacle: Obstacle) -> str:
 
 
 def _failed(
-    effect: Effect, obstacles: Sequence[Obstacle], failure: Failure, remedy: str
+    effect: EffectState, obstacles: Sequence[Obstacle], failure: Failure, remedy: str
 ) -> ev.EffectFailed:
     cause = "timed_out" if failure.cause == "stalled" else failure.cause
     message = f"{joined(obstacles)} {remedy}".rstrip()

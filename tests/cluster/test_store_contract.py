@@ -13,7 +13,7 @@ from creche.protocol.host.sessions import Session
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.present.views import RunSummary
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.queue import Offer, abilities
 
 ODD = "'; DROP TABLE runs; -- \0 é %s ?"
@@ -45,7 +45,7 @@ def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
 
 def offer(number, **options):
     request = AgentRequest("Go.", queue="q", **options)
-    return Offer(Effect(f"a-{number}", request, "Go.", str(number), "queue", 1.0), True)
+    return Offer(EffectState(f"a-{number}", request, "Go.", str(number), "queue", 1.0), True)
 
 
 def test_what_is_committed_is_there_after_reopening(reopen):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from creche.protocol.journal.effects import ShellRequest
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.pending_table import PendingTable
 
 STEPS = st.lists(st.tuples(st.sampled_from(["ask", "ask", "change", "end"]), st.integers(1, 70)))
@@ -23,7 +23,7 @@ def test_it_agrees_with_a_dict_at_every_state(steps):
             states.append((table.minus(key), {k: e for k, e in model.items() if k != key}))
         else:
             route = "host" if n % 3 else "external"
-            effect = Effect(key, ShellRequest("true"), "", "", route, n)
+            effect = EffectState(key, ShellRequest("true"), "", "", route, n)
             states.append((table.plus(effect), model | {key: effect}))
     last, final = states[-1]
     for table, model in states:

@@ -14,7 +14,7 @@ from creche.protocol.base.values import plain
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import StepRequest, SubprocessRequest, fingerprint
 from creche.protocol.process.driver import RequestEffect
-from creche.protocol.process.history import Entry, History
+from creche.protocol.process.history import History, PastEffect
 from creche.protocol.process.replay import LiveProcess
 from creche.protocol.process.requests import task_request
 from creche.testing import simulate
@@ -146,7 +146,7 @@ def test_a_journal_that_holds_none_for_such_a_number_replays(act, journaled):
     asked = ev.EffectRequested(
         "r-1", "", "", False, "external", "1", fingerprint(journaled), journaled
     )
-    [ending] = first_commands(process, entries=[Entry(asked, ev.EffectResolved("r-1", 7))])
+    [ending] = first_commands(process, entries=[PastEffect(asked, ev.EffectResolved("r-1", 7))])
     assert ending.output == 7
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from creche import Agent, Changes, FileChange, Shell, TaskFailed
 from creche.protocol import wire
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal.parties import HostBehaviour
 from creche.testing import simulate
 from tests.lab import FakeAgent

@@ -6,11 +6,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.present.phrases import duration
-from creche.protocol.process.history import Entry
+from creche.protocol.process.history import PastEffect
 from creche.protocol.run import suspension
 from creche.protocol.run.state import journal_of
 
@@ -38,7 +39,7 @@ class Exchange(Record, frozen=True, omit_defaults=True):
     answered_by: str = ""  # Known only by the way in which the answer came.
 
 
-def incidents_of(events: Sequence[ev.Event], entries: dict[str, Entry]) -> Iterator[Incident]:
+def incidents_of(events: Sequence[ev.Event], entries: dict[str, PastEffect]) -> Iterator[Incident]:
     latest: dict[str, float] = {}
     ends: dict[int, float | None] = {}  # When each wait was over, by its event.
     for event in reversed(events):
@@ -59,7 +60,7 @@ def inherited_until(events: Sequence[ev.Event]) -> int:
     return next((event.seq for event in events if isinstance(event, ev.RunReloaded)), 0)
 
 
-def exchanges_of(events: Sequence[ev.Event], entries: dict[str, Entry]) -> list[Exchange]:
+def exchanges_of(events: Sequence[ev.Event], entries: dict[str, PastEffect]) -> list[Exchange]:
     said: list[Exchange] = []
     asking: dict[str, int] = {}  # Where each effect's latest question is in `said`.
 

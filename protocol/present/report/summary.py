@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, listed, shorten
+from creche.protocol.base.text import listed, shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange, totals
 from creche.protocol.journal.cost import Cost
@@ -29,7 +30,7 @@ from creche.protocol.present.views import (
 )
 from creche.protocol.run import state
 from creche.protocol.run.family import Family, Status
-from creche.protocol.run.pending import Effect, how_to_answer
+from creche.protocol.run.pending import EffectState, how_to_answer
 
 _NAMED = 4
 _LINE_CHARS = 96
@@ -186,7 +187,7 @@ def _to_go_on(family: Family, stranded: str) -> Iterator[Need]:
         yield Need(f"Nobody has taken {len(offered):,} of its shared effects: `creche queue`.")
 
 
-def _to_answer(effect: Effect) -> Need:
+def _to_answer(effect: EffectState) -> Need:
     question = pending_effect(effect)
     text, lines = f"{_ANSWER}{how_to_answer(effect)}.", [question.prompt]
     if question.asked_by:  # The task comes last, since a crowded screen shows only the beginning.

@@ -7,13 +7,14 @@ from typing import Literal
 import msgspec
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import as_text, end_of_output, shorten
+from creche.protocol.base.text import end_of_output, shorten
+from creche.protocol.base.values import as_text
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
 from creche.protocol.journal.cost import Cost
 from creche.protocol.present.tree import Node, NodeStatus
-from creche.protocol.process.history import Entry, worktree_of
+from creche.protocol.process.history import PastEffect, worktree_of
 from creche.protocol.run.state import journal_of
 
 _DETAIL_CHARS = 1000
@@ -57,14 +58,14 @@ class Commit(Record, frozen=True):
     files: tuple[FileChange, ...]  # Empty if they were not recorded.
 
 
-def entries_of(events: Sequence[ev.Event]) -> dict[str, Entry]:
+def entries_of(events: Sequence[ev.Event]) -> dict[str, PastEffect]:
     """Unlike a history, it has what a reload dropped, and what was cancelled at the end."""
     outcomes = {e.effect_id: e for e in events if isinstance(e, ev.Outcome)}
     requests = (event for event in events if isinstance(event, ev.EffectRequested))
-    return {asked.effect_id: Entry(asked, outcomes.get(asked.effect_id)) for asked in requests}
+    return {asked.effect_id: PastEffect(asked, outcomes.get(asked.effect_id)) for asked in requests}
 
 
-def work_of(nodes: Sequence[Node], entries: dict[str, Entry], workspace: str) -> list[Work]:
+def work_of(nodes: Sequence[Node], entries: dict[str, PastEffect], workspace: str) -> list[Work]:
     done = [
         (_work(node, entries[node.effect_id]), entries[node.effect_id].asked)
         for node in nodes
@@ -78,7 +79,7 @@ def work_of(nodes: Sequence[Node], entries: dict[str, Entry], workspace: str) ->
     return [work for work, _ in done if work.kind in _ALWAYS_TOLD or work.status == "failed"]
 
 
-def commits_of(entries: dict[str, Entry]) -> Iterator[Commit]:
+def commits_of(entries: dict[str, PastEffect]) -> Iterator[Commit]:
     """In the order of making. One that a reload has dropped is on its branch all the same."""
     actions = list(_worktree_actions(entries))
     branches = {name: request.branch for name, request, _ in actions if request.action == "create"}
@@ -89,7 +90,7 @@ def commits_of(entries: dict[str, Entry]) -> Iterator[Commit]:
             yield Commit(done.value, request.action, branch, title, done.files)
 
 
-def _work(node: Node, entry: Entry) -> Work:
+def _work(node: Node, entry: PastEffect) -> Work:
     request, outcome, effect_id = entry.asked.request, entry.outcome, entry.asked.effect_id
     work = Work(effect_id, node.kind, node.title, node.status, node.by, shorten(node.result, 200))
     work.model, work.cost, work.kept = node.model, node.cost, node.kept
@@ -116,9 +117,9 @@ def _work(node: Node, entry: Entry) -> Work:
     return work
 
 
-def _accepted(entries: dict[str, Entry]) -> set[str]:
+def _accepted(entries: dict[str, PastEffect]) -> set[str]:
     """The weakened checks that the next question of their branch approved, and their repeats."""
-    found, disputed, paths = set[str](), dict[str, Entry](), dict[str, set[str]]()
+    found, disputed, paths = set[str](), dict[str, PastEffect](), dict[str, set[str]]()
     for effect_id, entry in entries.items():
         branch, request = entry.asked.place.rpartition(".")[0], entry.asked.request
         value = getattr(entry.outcome, "value", None)
@@ -186,7 +187,7 @@ def _note_folders(
                 verdict.stale = True
 
 
-def _set_aside(entries: dict[str, Entry]) -> set[str]:
+def _set_aside(entries: dict[str, PastEffect]) -> set[str]:
     """The folders of the worktrees that nothing was taken from, if another's work was applied."""
     actions = list(_worktree_actions(entries))
     if not any(request.action == "apply" for _, request, _ in actions):
@@ -196,7 +197,7 @@ def _set_aside(entries: dict[str, Entry]) -> set[str]:
 
 
 def _worktree_actions(
-    entries: dict[str, Entry],
+    entries: dict[str, PastEffect],
 ) -> Iterator[tuple[str | None, fx.WorktreeRequest, ev.EffectResolved]]:
     for entry in entries.values():
         request, outcome = entry.asked.request, entry.outcome

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
-from creche.protocol.base.values import end_of_output, shorten
+from creche.protocol.base.text import end_of_output, shorten
 
 
 class Fault(NamedTuple):
