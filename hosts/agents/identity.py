@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from creche.hosts.agents.base.host.dialect import Dialect, Env
 from creche.hosts.agents.base.host.generic import Declaration
-from creche.hosts.agents.base.install.launcher import INSTALLED
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.values import shorten
@@ -126,8 +125,7 @@ def caller_from_mcp(
     if is_dispatched(env):
         return Caller("mcp")
     for dialect in DIALECTS:
-        is_by_hand = dialect.was_generic and INSTALLED not in env
-        if client_name and client_name == dialect.mcp_client and not is_by_hand:
+        if client_name and client_name == dialect.mcp_client:
             return dialect.mcp_caller(meta or {}, arguments or {}, env)
     host, behaviour = describe(GENERIC, env)
     if not (session_id := env.get("AGENT_SESSION_ID")):

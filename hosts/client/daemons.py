@@ -20,7 +20,6 @@ from creche.hosts.config import load_settings
 from creche.hosts.handshake import store_mark
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.present.tree import RunTree
 from creche.protocol.run.family import Status
 
 _UNFINISHED: tuple[Status, ...] = ("running", "waiting", "paused")
@@ -78,7 +77,7 @@ async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -
                 f"It was started with `creche serve` or with another store (pid {status.pid}), "
                 "so restart it in the same way. `creche shutdown` stops it. Every run is kept."
             )
-        if status.live_runs and (run_id := await _run_at_work(socket)):
+        if status.live_runs and (run_id := await _unfinished_run(socket)):
             return (
                 f"It was left running for the sake of run {run_id}. Let that finish, or run "
                 "`creche shutdown` and then `creche resume`. Every run is kept, but a task that "
@@ -90,23 +89,10 @@ async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -
     return None
 
 
-async def _run_at_work(socket: Socket) -> str | None:
-    """A waiting run counts: only the daemon has its environment, and its host is connected."""
-    for run in await socket.call(wire.Runs(statuses=_UNFINISHED, limit=2**30), None):
-        if run.parent_id:
-            continue
-        if run.status != "paused" or _has_work(await socket.call(wire.Tree(run.run_id), None)):
-            return str(run.run_id)
-    return None
-
-
-def _has_work(tree: RunTree) -> bool:
-    """A pause lets dispatches and steps finish, and leaves services running."""
-    for node in tree.nodes:
-        is_running = node.status == "running" and node.kind != "sleep" and not node.child_run_id
-        if is_running or node.kind == "service":
-            return True
-    return any(_has_work(c) for c in tree.children.values() if c.run.status in _UNFINISHED)
+async def _unfinished_run(socket: Socket) -> str | None:
+    """The id of a run that has not ended. Only the daemon has its environment."""
+    runs = await socket.call(wire.Runs(statuses=_UNFINISHED, limit=2**30), None)
+    return next((str(run.run_id) for run in runs if not run.parent_id), None)
 
 
 def _was_started_by_a_client(pid: int, home: Home | None = None) -> bool:

@@ -16,7 +16,7 @@ from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, host
 from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
 from creche.hosts.install.launcher import write_hook
-from creche.hosts.install.receipts import Receipts, hooked_hosts, is_installed, place_of
+from creche.hosts.install.receipts import Receipts, is_installed, place_of
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 from creche.protocol.present.phrases import counted
@@ -94,8 +94,6 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
     }
     kept: dict[str, Path] = {}
     for setup in setups:
-        if hooked_hosts(setup.hook_files(target)[0]) == {"generic"}:
-            continue  # The person has set it up by hand.
         line = setup.status_line(target, launcher)
         for addition in (*setup.additions(target, launcher), *filter(None, [line])):
             if user := users.get(place_of(addition)):
@@ -147,7 +145,7 @@ def named(names: Sequence[str]) -> list[Setup]:
 
 def _require_own_hook_file(setup: Setup, target: Target, draft: Draft) -> None:
     file = setup.hook_files(target)[0]
-    if others := hosts_in(draft.read(file) or "") - {setup.name, "generic"}:
+    if others := hosts_in(draft.read(file) or "") - {setup.name}:
         problem = f"has Creche's hooks for {min(others)}, and {setup.name} needs a file of its own"
         raise refusal(file, problem)
 

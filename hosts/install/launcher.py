@@ -44,8 +44,8 @@ main{arguments!r}
 
 
 def runs_this_creche(launcher: Launcher) -> bool:
-    """A relay that an earlier release of this installation wrote counts too, since it works."""
-    return repr(_fallback(launcher)).encode() in contents(launcher.relay)
+    """Whether the relay in the home is the one that this Creche would write."""
+    return contents(launcher.relay) == _relay(launcher).encode()
 
 
 def write_hook(launcher: Launcher) -> None:
@@ -68,15 +68,12 @@ def write_hook(launcher: Launcher) -> None:
         ) from None
 
 
-def _fallback(launcher: Launcher) -> list[str]:
-    return ["/usr/bin/env", f"CRECHE_HOME={launcher.home.path}", *CRECHE, "hook"]
-
-
 def _relay(launcher: Launcher) -> str:
     """The relay imports nothing of ours, so all that it must know is in this call."""
     paths = str(launcher.home.path), str(launcher.home.socket)
+    fallback = ["/usr/bin/env", f"CRECHE_HOME={launcher.home.path}", *CRECHE, "hook"]
     broken = {dialect.host.name: _cannot_start(dialect, "stop") for dialect in DIALECTS}
-    arguments = (*paths, _fallback(launcher), broken, list(DISPATCHED), WAKE_STATUS)
+    arguments = (*paths, fallback, broken, list(DISPATCHED), WAKE_STATUS)
     module = launcher.relay_module
     return _RELAY.format(folder=str(module.parent), module=module.stem, arguments=arguments)
 

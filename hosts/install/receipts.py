@@ -35,7 +35,7 @@ class Receipt(Record, frozen=True):
 
     @property
     def is_in_use(self) -> bool:
-        return os.path.isdir(self.root) and self.host in hooked_hosts(Path(self.hook_file))
+        return os.path.isdir(self.root) and self.host in _hooked_hosts(Path(self.hook_file))
 
 
 class Receipts:
@@ -101,10 +101,10 @@ class Receipts:
 
 
 def is_installed(setup: Setup, target: Target) -> bool:
-    return setup.name in hooked_hosts(setup.hook_files(target)[0])
+    return setup.name in _hooked_hosts(setup.hook_files(target)[0])
 
 
-def hooked_hosts(file: Path) -> set[str]:
+def _hooked_hosts(file: Path) -> set[str]:
     return hosts_in(contents(file).decode(errors="replace"))
 
 

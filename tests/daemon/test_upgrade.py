@@ -36,13 +36,12 @@ def refusal(machine):
 
 def test_racing_clients_replace_an_idle_daemon_once(machine, old, background):
     run_id = machine.json("start", machine.process(ASKING), env=old)["runId"]
-    machine.json("pause", run_id, env=old)
+    machine.json("post", f"{run_id}-1", "--value", '"ok"', env=old)
     assert version(machine) == version(machine) == "0.0.9"  # Looking replaces nothing.
     for client in [background("runs", "--json") for _ in range(4)]:
         assert [run["runId"] for run in json.loads(client.stdout.read())] == [run_id]
     assert version(machine) == RELEASE and len(machine.processes()) == 1
-    machine.json("resume", run_id)
-    assert machine.json("post", f"{run_id}-1", "--value", '"ok"')["output"] == "ok"
+    assert machine.json("show", run_id)["output"] == "ok"
 
 
 def test_a_dispatch_is_not_cut_off_even_in_a_paused_run(machine, old):
@@ -59,14 +58,8 @@ def test_a_dispatch_is_not_cut_off_even_in_a_paused_run(machine, old):
     assert machine.json("show", run_id)["output"] == "go" and version(machine) == RELEASE
 
 
-def test_a_paused_runs_service_keeps_its_daemon(machine, old):
-    flow = machine.process("""
-        async def process(inputs, ctx):
-            await ctx.service(Shell("sleep 1000"))
-            await ctx.task(Agent("Use it."))
-    """)
-    run_id = machine.json("start", flow, env=old)["runId"]
-    assert machine.json("next", run_id, "--wait", "60", env=old)["pendingEffects"]
+def test_a_paused_run_keeps_its_daemon(machine, old):
+    run_id = machine.json("start", machine.process(ASKING), env=old)["runId"]
     machine.json("pause", run_id, env=old)
     assert run_id in refusal(machine)
 

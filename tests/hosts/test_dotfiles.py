@@ -9,8 +9,6 @@ import pytest
 from creche.actors.home import Home
 from creche.hosts.agents.base.install import draft
 from creche.hosts.agents.base.install.setup import Target
-from creche.hosts.agents.identity import caller_from_mcp
-from creche.hosts.agents.registry import dialect_named
 from creche.hosts.install import installer
 from creche.protocol.base.errors import CrecheError
 
@@ -176,18 +174,3 @@ def test_a_project_that_has_moved_is_cleaned(machine, git, move):
     machine.run("sh", "-ec", move)
     installer.uninstall([], Target("project", machine.env, top / "b"), home)
     assert git("status", "--short", "--", ".github", "b") == ""
-
-
-def test_a_host_that_was_set_up_by_hand_as_generic_stays_so_until_it_is_installed(person):
-    command = person.machine.creche("hook", "generic", "--print-command").stdout.strip()
-    by_hand = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
-    file = person.machine.write(person.home / ".qwen/settings.json", json.dumps(by_hand))
-    person.uninstall()
-    assert json.loads(file.read_text()) == by_hand
-    client, env = dialect_named("qwen").mcp_client, {"AGENT_SESSION_ID": "mine"}
-    assert caller_from_mcp(client, {}, {}, env, "/").session_id == "mine"
-
-    person.install("qwen")
-    assert "generic" not in file.read_text()
-    env |= json.loads(file.read_text())["mcpServers"]["creche"]["env"]
-    assert caller_from_mcp(client, {}, {}, env, "/").ticket

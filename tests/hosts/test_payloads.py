@@ -181,7 +181,7 @@ def test_qwen_code_is_busy_only_with_a_task_that_still_runs(status, is_busy):
 
 def test_under_an_editor_qwen_codes_call_names_its_session():
     meta = {"qwen-code/invocation": {"version": 1, "sessionId": "s", "promptId": "p"}}
-    caller = caller_from_mcp("qwen-cli-mcp-client-creche", meta, {}, {"CRECHE_INSTALLED": "1"}, "/")
+    caller = caller_from_mcp("qwen-cli-mcp-client-creche", meta, {}, {}, "/")
     assert (caller.session_id, caller.ticket) == ("s", None)
 
 

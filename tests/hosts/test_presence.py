@@ -123,10 +123,9 @@ def test_copilot_takes_a_command_and_shows_the_status_line(machine, hosts, reque
 def test_a_project_installation_in_a_subfolder_holds_copilot(machine, hosts, git):
     machine.env["COPILOT_ALLOW_ALL"] = "true"
     top, machine.project = machine.project, machine.project / "packages/shop"
-    useless = machine.write(".github/hooks/creche.json", "creche-hook.py, as 0.2.0 wrote it")
+    machine.project.mkdir(parents=True)
     flow = machine.process(ONE)
     hosts.install("copilot", scope="project")
-    assert not useless.exists()
     session = hosts.headless("copilot")
     session.call("run_start", process=flow)
     assert "The only task." in session.stop()

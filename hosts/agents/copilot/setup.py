@@ -7,13 +7,7 @@ from pathlib import Path
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import (
-    Addition,
-    Entry,
-    Leftover,
-    OwnFile,
-    StatusLine,
-)
+from creche.hosts.agents.base.install.additions import Addition, Entry, OwnFile, StatusLine
 from creche.hosts.agents.base.install.draft import Draft
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import (
@@ -28,7 +22,6 @@ from creche.hosts.agents.claude_code import setup as claude_code
 from creche.hosts.agents.copilot.host import Copilot
 from creche.protocol.host.sessions import Moment
 
-_HOOKS = "hooks/creche.json"
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."
 
 
@@ -45,7 +38,7 @@ class CopilotSetup(Setup):
 
     def hook_files(self, target: Target) -> list[Path]:
         # It reads a project's hooks only from the top of its repository.
-        ours = _folder(replace(target, project=target.repository)) / _HOOKS
+        ours = _folder(replace(target, project=target.repository)) / "hooks" / "creche.json"
         return [ours, *sorted(set(ours.parent.glob("*.json")) - {ours})]
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
@@ -58,7 +51,6 @@ class CopilotSetup(Setup):
         text = json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
         servers = _folder(target.user) / "mcp-config.json"
         return [
-            Leftover(_folder(target) / _HOOKS, RELAY_NAME),  # Up to 0.2.0, also in a subfolder.
             OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
             Entry(servers, ("mcpServers", "creche"), launcher.server())
             if target.scope == "user"

@@ -34,7 +34,6 @@ class Pi(Dialect):
     }
     configuration = (".pi",)
     account_files = (".pi/settings.json",)
-    was_generic = True
     hue = 110
     mcp_client = "pi"
     session_variable = "PI_SESSION_ID"

@@ -69,7 +69,6 @@ class QwenCode(Dialect):
         "session-end": "SessionEnd",
         "failure": "StopFailure",
     }
-    was_generic = True
     alias = "qwen"
     configuration = (".qwen",)
     account_files = (".qwen/settings.json", ".qwen/.env")

@@ -50,7 +50,6 @@ class Dialect:
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     max_hold_s: ClassVar[float] = math.inf  # For a host that ignores a stop hook's timeout.
     is_host: ClassVar[bool] = True  # Otherwise it only takes tasks, and has no behaviour or events.
-    was_generic: ClassVar[bool] = False  # Up to 0.2.0, so people may have set it up by hand.
     alias: ClassVar[str | None] = None
     hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
     mcp_client: ClassVar[str | None] = None

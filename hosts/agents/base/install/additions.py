@@ -38,24 +38,6 @@ class OwnFile:
 
 
 @dataclass(frozen=True)
-class Leftover:
-    """A file that an earlier release may have written, and that has no use."""
-
-    file: Path
-    mark: str
-    keys = ()
-
-    def add(self, draft: Draft) -> None:
-        self.remove(draft, frozenset())
-
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
-        OwnFile(self.file, "", self.mark).remove(draft, spared)
-
-    def preexisting(self, draft: Draft) -> Iterator[str]:
-        yield from ()
-
-
-@dataclass(frozen=True)
 class Entry:
     """An object under a key of ours. What a person adds to it stays until it is removed."""
 
@@ -205,7 +187,7 @@ class Hooks:
                 _delete(draft, self.file, keys, spared)
 
 
-Addition = OwnFile | Leftover | Entry | Default | StatusLine | Rules | Hooks
+Addition = OwnFile | Entry | Default | StatusLine | Rules | Hooks
 
 
 def name_of(file: Path, keys: Keys) -> str:

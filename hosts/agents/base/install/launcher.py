@@ -11,7 +11,6 @@ from creche.hosts.agents.base.host.dialect import Json
 from creche.protocol.host.sessions import Moment
 
 RELAY_NAME = "creche-hook.py"
-INSTALLED = "CRECHE_INSTALLED"  # Tells the MCP server that its entry was not written by hand.
 WAKE_STATUS = 75  # The shell turns it into 2, which Python gives too when the relay is missing.
 HOLD_TIMEOUT_S = 86_400  # What the installer gives the hooks that wait.
 # -P keeps a project's own files from shadowing the modules that Creche imports.
@@ -50,7 +49,7 @@ class Launcher:
 
     def server(self, **env: str) -> Json:
         """The MCP server, in the shape that every host's settings share."""
-        env = {"CRECHE_HOME": str(self.home.path), INSTALLED: "1", **env}
+        env = {"CRECHE_HOME": str(self.home.path), **env}
         return {"command": CRECHE[0], "args": [*CRECHE[1:], "mcp"], "env": env}
 
 
