@@ -19,7 +19,7 @@ from creche.hosts.hook.status import print_status_line
 if TYPE_CHECKING:  # `creche hook` should not load the installer.
     from creche.hosts.agents.base.install.setup import Scope, Target
     from creche.hosts.install.doctor import Finding
-    from creche.hosts.install.installer import Report
+    from creche.hosts.install.installer import InstallReport
 
 _hosts = click.argument("hosts", nargs=-1, metavar="[HOST]...")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
@@ -110,7 +110,7 @@ def hook(host: str, moment: str | None, print_command: bool) -> None:
 
     env = dict(os.environ)
     if print_command:
-        from creche.hosts.install.launcher import write_hook
+        from creche.hosts.install.relay_files import write_hook
 
         launcher = Launcher(home())
         command = launcher.hook(dialect_named(host).host.name, hooks.moment_named(moment) or "stop")
@@ -129,7 +129,7 @@ def _target(scope: "Scope") -> "Target":
     return Target(scope, dict(os.environ), Path.cwd())
 
 
-def _changes(report: "Report") -> str:
+def _changes(report: "InstallReport") -> str:
     if report.dry_run:
         return "\n".join(f"Would {c.action} {c.file}\n{c.diff}\n" for c in report.changes)
     done = {"create": "Created", "edit": "Edited", "delete": "Deleted"}

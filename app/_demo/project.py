@@ -22,7 +22,7 @@ from creche.hosts.agents.identity import without_marks
 from creche.hosts.agents.loader import discover
 from creche.hosts.client.connection import Connection, open_connection
 from creche.hosts.install import installer
-from creche.hosts.install.launcher import write_hook
+from creche.hosts.install.relay_files import write_hook
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host.sessions import Moment

@@ -2,7 +2,7 @@
 
 host.py       a Dialect: its hooks and its environment. Every command loads it, so keep it light.
 adapter.py    a ProgramAdapter: how to probe it, give it a task, and read its output.
-setup.py      a Setup: what `creche install` adds to its settings. Only for one that `is_host`.
+install.py    a Setup: what `creche install` adds to its settings. Only for one that `is_host`.
 """
 
 import importlib
@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from creche.hosts.agents.base.host.dialect import Dialect
-from creche.hosts.agents.base.host.generic import Generic
+from creche.hosts.agents.base.host.generic import GenericDialect
 from creche.protocol.base.errors import CrecheError
 
 _FOLDERS = (
@@ -36,7 +36,7 @@ def load_classes(module: str, base: type) -> list[Any]:
 
 
 BUILT_IN: tuple[Dialect, ...] = tuple(kind() for kind in load_classes("host", Dialect))
-GENERIC = Generic(dialect for dialect in BUILT_IN if not dialect.is_host)
+GENERIC = GenericDialect(dialect for dialect in BUILT_IN if not dialect.is_host)
 DIALECTS = (*(dialect for dialect in BUILT_IN if dialect.is_host), GENERIC)
 HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
 

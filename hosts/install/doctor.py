@@ -19,8 +19,8 @@ from creche.hosts.agents.loader import load_agents
 from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
 from creche.hosts.install import installer
-from creche.hosts.install.launcher import runs_this_creche
 from creche.hosts.install.receipts import is_installed
+from creche.hosts.install.relay_files import runs_this_creche
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record

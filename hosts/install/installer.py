@@ -10,29 +10,29 @@ from pathlib import Path
 from creche.actors.home import Home
 from creche.hosts.agents.base.dispatch.program import contents
 from creche.hosts.agents.base.install.additions import StatusLine
-from creche.hosts.agents.base.install.documents import refusal
-from creche.hosts.agents.base.install.draft import Change, Draft
+from creche.hosts.agents.base.install.draft import FileChange, SettingsDraft
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, hosts_in
+from creche.hosts.agents.base.install.settings_file import refusal
 from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
-from creche.hosts.install.launcher import write_hook
 from creche.hosts.install.receipts import Receipts, is_installed, place_of
+from creche.hosts.install.relay_files import write_hook
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 from creche.protocol.present.phrases import counted
 
-SETUPS: list[Setup] = [kind() for kind in load_classes("setup", Setup)]
+SETUPS: list[Setup] = [kind() for kind in load_classes("install", Setup)]
 
 _OUR_COMMAND = re.compile(rf"{re.escape(RELAY_NAME)}|\bcreche['\"]? hook\b")
 
 
-class Report(Record, frozen=True):
+class InstallReport(Record, frozen=True):
     """What an install or an uninstall changed."""
 
     hosts: list[str]
     scope: str
     dry_run: bool
-    changes: list[Change]
+    changes: list[FileChange]
     approvals: dict[str, list[str]] = {}  # By host: what remains for the person to allow.
     notes: list[str] = []  # What was left as it is, and why.
 
@@ -43,7 +43,7 @@ def install(
     home: Home,
     dry_run: bool = False,
     status_line: bool = False,
-) -> Report:
+) -> InstallReport:
     """With no names, every host that is on PATH."""
     setups = named(names) or present(target)
     if not setups:
@@ -53,7 +53,7 @@ def install(
             f"`creche install {SETUPS[0].name}`.",
             "not_found",
         )
-    launcher, draft, notes = Launcher(home), Draft(), []
+    launcher, draft, notes = Launcher(home), SettingsDraft(), []
     receipts = Receipts(launcher, draft)
     for setup in setups:
         _require_own_hook_file(setup, target, draft)
@@ -74,13 +74,15 @@ def install(
         draft.save()
     approvals = {setup.name: setup.approvals(target) for setup in setups}
     changes = _changes(draft, receipts)
-    return Report(list(approvals), target.scope, dry_run, changes, approvals, notes)
+    return InstallReport(list(approvals), target.scope, dry_run, changes, approvals, notes)
 
 
-def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = False) -> Report:
+def uninstall(
+    names: Sequence[str], target: Target, home: Home, dry_run: bool = False
+) -> InstallReport:
     """With no names, every host. Runs stay, and so does the relay, which any host may still use."""
     setups = named(names) or SETUPS
-    launcher, draft = Launcher(home), Draft()
+    launcher, draft = Launcher(home), SettingsDraft()
     receipts = Receipts(launcher, draft)
     spared = receipts.spared()
     hosts = [setup.name for setup in setups if is_installed(setup, target)]
@@ -112,7 +114,7 @@ def uninstall(names: Sequence[str], target: Target, home: Home, dry_run: bool = 
             f"{counted(count, 'session')} had unfinished work, which a host without Creche is not "
             "held to. See `creche runs`."
         )
-    return Report(hosts, target.scope, dry_run, changes, notes=notes)
+    return InstallReport(hosts, target.scope, dry_run, changes, notes=notes)
 
 
 def present(target: Target) -> list[Setup]:
@@ -121,7 +123,7 @@ def present(target: Target) -> list[Setup]:
 
 def hook_commands(file: Path) -> list[str]:
     """The commands in a host's file that run Creche's hook, whoever wrote them."""
-    hooks = Draft().document(file).get(("hooks",))
+    hooks = SettingsDraft().document(file).get(("hooks",))
     return [text for text in _strings(hooks) if _OUR_COMMAND.search(text)]
 
 
@@ -143,7 +145,7 @@ def named(names: Sequence[str]) -> list[Setup]:
     return [setup for setup in SETUPS if setup.name in wanted]
 
 
-def _require_own_hook_file(setup: Setup, target: Target, draft: Draft) -> None:
+def _require_own_hook_file(setup: Setup, target: Target, draft: SettingsDraft) -> None:
     file = setup.hook_files(target)[0]
     if others := hosts_in(draft.read(file) or "") - {setup.name}:
         problem = f"has Creche's hooks for {min(others)}, and {setup.name} needs a file of its own"
@@ -151,7 +153,7 @@ def _require_own_hook_file(setup: Setup, target: Target, draft: Draft) -> None:
 
 
 def _status_line_obstacle(
-    setup: Setup, target: Target, line: StatusLine | None, draft: Draft
+    setup: Setup, target: Target, line: StatusLine | None, draft: SettingsDraft
 ) -> str | None:
     if not line:
         return f"{setup.name} has no status line that Creche can add in the {target.scope} scope."
@@ -170,7 +172,7 @@ def _switched_off(setup: Setup, target: Target) -> list[str]:
         return []  # A file that we need not write is no reason to refuse. The doctor names it.
 
 
-def _changes(draft: Draft, receipts: Receipts) -> list[Change]:
+def _changes(draft: SettingsDraft, receipts: Receipts) -> list[FileChange]:
     return [change for change in draft.changes() if change.file != str(receipts.file)]
 
 

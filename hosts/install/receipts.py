@@ -8,9 +8,9 @@ import msgspec
 
 from creche.hosts.agents.base.dispatch.program import contents
 from creche.hosts.agents.base.install.additions import Addition, Rules, name_of
-from creche.hosts.agents.base.install.documents import refusal
-from creche.hosts.agents.base.install.draft import Draft, identity_of
+from creche.hosts.agents.base.install.draft import SettingsDraft, identity_of
 from creche.hosts.agents.base.install.launcher import Launcher, hosts_in
+from creche.hosts.agents.base.install.settings_file import refusal
 from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.protocol.base.record import Record
 
@@ -41,7 +41,7 @@ class Receipt(Record, frozen=True):
 class Receipts:
     """They are saved with the draft that holds the installation's changes."""
 
-    def __init__(self, launcher: Launcher, draft: Draft) -> None:
+    def __init__(self, launcher: Launcher, draft: SettingsDraft) -> None:
         self.file = launcher.relay.with_name("installed.json")
         self._draft = draft
         try:
@@ -63,7 +63,7 @@ class Receipts:
             for addition, name in zip(additions, names, strict=True)
             if not (was_installed and (name in used or isinstance(addition, Rules)))
         )
-        theirs = sorted({*_preexisting(fresh, Draft()), *self._take(setup, target)})
+        theirs = sorted({*_preexisting(fresh, SettingsDraft()), *self._take(setup, target)})
         root, hook_file = str(target.root), str(setup.hook_files(target)[0])
         receipt = Receipt(theirs, names, setup.name, root, hook_file)
         self._all[f"{setup.name} in {root}, with {hook_file}"] = receipt
@@ -127,7 +127,7 @@ def _concerns(name: str, file: str) -> bool:
     return Path(file).is_relative_to(_real(name).partition("#")[0])
 
 
-def _preexisting(additions: Iterable[Addition], draft: Draft) -> Iterator[str]:
+def _preexisting(additions: Iterable[Addition], draft: SettingsDraft) -> Iterator[str]:
     for addition in additions:
         yield from addition.preexisting(draft)
         nearest = next(folder for folder in addition.file.parents if os.path.isdir(folder))

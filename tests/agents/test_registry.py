@@ -25,7 +25,7 @@ ZEBRA = {
         from creche.hosts.agents.base.host.dialect import Dialect
         from creche.protocol.journal.parties import Host, HostBehaviour
 
-        class Zebra(Dialect):
+        class ZebraDialect(Dialect):
             host = Host("zebra", "Zebra CLI")
             default_behaviour = HostBehaviour("zebra_")
             events = {"stop": "Halt"}
@@ -48,19 +48,19 @@ ZEBRA = {
                 await self.talk(context, Launch(self.command), output := Output())
                 report.text = output.text.strip()
     """,
-    "setup.py": """
-        from creche.hosts.agents.base.install.additions import Hooks
+    "install.py": """
+        from creche.hosts.agents.base.install.additions import HookGroups
         from creche.hosts.agents.base.install.setup import Setup
-        from creche.hosts.agents.zebra.host import Zebra
+        from creche.hosts.agents.zebra.host import ZebraDialect
 
         class ZebraSetup(Setup):
-            dialect, program = Zebra(), "zebra"
+            dialect, program = ZebraDialect(), "zebra"
 
             def hook_files(self, target):
                 return [target.root / "zebra.json"]
 
             def additions(self, target, launcher):
-                return [Hooks(self.hook_files(target)[0], self.groups(launcher))]
+                return [HookGroups(self.hook_files(target)[0], self.groups(launcher))]
 
             def approvals(self, target):
                 return []

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from creche.hosts.agents.base.install.commands import COMMANDS
+from creche.hosts.agents.base.install.slash_commands import COMMANDS
 from tests.agents.real import each
 from tests.hosts.real import ONE, Terminal
 from tests.rig.conversation import Say

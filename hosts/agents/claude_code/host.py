@@ -27,7 +27,7 @@ _TOOLS = inventory(
 )
 
 
-class ClaudeCode(Dialect):
+class ClaudeCodeDialect(Dialect):
     """Its hooks' payloads, its environment and its MCP calls."""
 
     host = Host(

@@ -19,7 +19,7 @@ _TOOLS = inventory(
 )
 
 
-class Codex(Dialect):
+class CodexDialect(Dialect):
     """Its hooks' events, its environment and its MCP calls."""
 
     host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")

@@ -35,7 +35,7 @@ _EVENT_FIELDS: Mapping[str, Moment | None] = {
 }
 
 
-class Copilot(Dialect):
+class CopilotDialect(Dialect):
     """Its hooks' payloads and replies, its environment and its MCP calls."""
 
     host = Host(

@@ -36,7 +36,7 @@ _TOOLS = inventory(
 )
 
 
-class GeminiCli(Dialect):
+class GeminiCliDialect(Dialect):
     """Its hooks' events and replies, its environment and its MCP calls."""
 
     host = Host(

@@ -4,7 +4,7 @@ from creche.hosts.agents.base.host.dialect import Dialect
 from creche.protocol.journal.parties import Host
 
 
-class OpenCode(Dialect):
+class OpenCodeDialect(Dialect):
     """Its environment and its configuration."""
 
     host = Host("opencode", "OpenCode")

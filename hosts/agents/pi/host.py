@@ -17,7 +17,7 @@ _TOOLS = inventory(
 )
 
 
-class Pi(Dialect):
+class PiDialect(Dialect):
     """Its events, its environment and its MCP calls."""
 
     host = Host("pi", "pi", ("file-edit", "bash", "mcp"), _TOOLS, "observed")

@@ -40,7 +40,7 @@ _TOOLS = inventory(
 )
 
 
-class QwenCode(Dialect):
+class QwenCodeDialect(Dialect):
     """Its hooks' payloads and replies, its environment and its MCP calls."""
 
     host = Host(

@@ -1,16 +1,11 @@
 """Reads an agent's own settings, for an adapter that must pass some of them on."""
 
-import json
-import re
 from pathlib import Path
 
 from creche.actors.adapter.interface import AgentError
+from creche.hosts.agents.base import jsonc
 from creche.hosts.agents.base.dispatch.program import contents
 from creche.hosts.agents.base.host.dialect import Json
-
-_STRING = r'("(?:[^"\\\n]|\\.)*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 
 def text_of(file: Path) -> str:
@@ -24,7 +19,7 @@ def read(file: Path) -> Json:
 def parse(text: str, source: str) -> Json:
     """JSON with comments. To pass over what cannot be parsed would drop its restrictions."""
     try:
-        settings = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}")
+        settings = jsonc.loads(text, allow_trailing_commas=True)
     except (ValueError, RecursionError) as error:
         raise AgentError("unsupported", f"{source} cannot be parsed: {error}. Mend it.") from None
     if not isinstance(settings, dict):

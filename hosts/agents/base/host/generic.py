@@ -67,7 +67,7 @@ class Declaration(Record, frozen=True):
         return Host(known.name, label, capabilities, tools, "declared")
 
 
-class Generic(Dialect):
+class GenericDialect(Dialect):
     """The dialect of a host that Creche does not know."""
 
     host = Host("generic", "a coding agent")

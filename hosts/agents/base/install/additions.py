@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install.documents import Document, Keys, refusal
-from creche.hosts.agents.base.install.draft import Draft, is_hard_linked
+from creche.hosts.agents.base.install.draft import SettingsDraft, is_hard_linked
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, is_status_command
+from creche.hosts.agents.base.install.settings_file import Keys, SettingsFile, refusal
 
 MARK = "Written by `creche install`"  # In each file that is all ours.
 
@@ -23,37 +23,37 @@ class OwnFile:
     mark: str
     keys = ()
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         if self.mark not in (draft.read(self.file) or self.mark):
             raise refusal(self.file, "is in the way, and was not written by `creche install`")
         draft.write(self.file, self.text)
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         if self.mark in (draft.read(self.file) or ""):
             draft.write(self.file, None)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         """Names for what is there already, and would later pass for ours."""
         yield from ()
 
 
 @dataclass(frozen=True)
-class Entry:
+class OwnEntry:
     """An object under a key of ours. What a person adds to it stays until it is removed."""
 
     file: Path
     keys: Keys
     value: Json
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         with draft.edit(self.file) as document:
             _merge(document, self.keys, self.value)
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         if draft.document(self.file).get(self.keys) is not None:
             _delete(draft, self.file, self.keys, spared)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         return _empty_along(draft, self.file, self.keys[:-1])
 
 
@@ -65,17 +65,17 @@ class Default:
     keys: Keys
     value: object
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         with draft.edit(self.file) as document:
             if document.get(self.keys) is None:
                 _put(document, self.keys, self.value)
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         is_as_written = draft.document(self.file).get(self.keys) == self.value
         if is_as_written and name_of(self.file, self.keys) not in spared:
             _delete(draft, self.file, self.keys, spared)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys[:-1])
         if draft.document(self.file).get(self.keys) is not None:
             yield name_of(self.file, self.keys)
@@ -90,15 +90,15 @@ class StatusLine:
     command: str
     others: Sequence[Path] = ()
 
-    def theirs(self, draft: Draft) -> Path | None:
+    def theirs(self, draft: SettingsDraft) -> Path | None:
         """The file that has a line of the person's own."""
         lines = {file: draft.document(file).get(self.keys) for file in (self.file, *self.others)}
         return next((f for f, line in lines.items() if line and not _is_our_line(line)), None)
 
-    def is_there(self, draft: Draft) -> bool:
+    def is_there(self, draft: SettingsDraft) -> bool:
         return _is_our_line(draft.document(self.file).get(self.keys))
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         with draft.edit(self.file) as document:
             if self.is_there(draft):
                 _merge(document, self.keys, {"command": self.command})
@@ -106,11 +106,11 @@ class StatusLine:
                 line = {"type": "command", "command": self.command, "refreshInterval": 2}
                 _put(document, self.keys, line)
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         if self.is_there(draft):
             _delete(draft, self.file, self.keys, spared)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         return _empty_along(draft, self.file, self.keys[:-1])
 
 
@@ -122,33 +122,33 @@ class Rules:
     keys: Keys
     rules: Sequence[str]
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         with draft.edit(self.file) as document:
             for rule in self.rules:
                 if rule not in _list_at(document, self.keys):
                     _append(document, self.keys, rule)
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         for rule in self.rules:
             present = _list_at(draft.document(self.file), self.keys)
             if rule in present and name_of(self.file, (*self.keys, rule)) not in spared:
                 _delete(draft, self.file, (*self.keys, present.index(rule)), spared)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys)
         present = _list_at(draft.document(self.file), self.keys)
         yield from (name_of(self.file, (*self.keys, r)) for r in self.rules if r in present)
 
 
 @dataclass(frozen=True)
-class Hooks:
+class HookGroups:
     """One group of handlers for each event, under `hooks`. Ours are those that run the relay."""
 
     file: Path
     groups: Mapping[str, Json]
     keys = ("hooks",)
 
-    def add(self, draft: Draft) -> None:
+    def add(self, draft: SettingsDraft) -> None:
         # In place, or at the end: a host may know a trusted hook by its position.
         places: set[Keys] = set()
         with draft.edit(self.file) as document:
@@ -163,14 +163,14 @@ class Hooks:
                 places.add((*keys, index))
         self._remove_all_but(places, draft, frozenset())
 
-    def remove(self, draft: Draft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
         self._remove_all_but(set(), draft, spared)
 
-    def preexisting(self, draft: Draft) -> Iterator[str]:
+    def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         for event in self.groups:
             yield from _empty_along(draft, self.file, ("hooks", event))
 
-    def _remove_all_but(self, places: Set[Keys], draft: Draft, spared: Set[str]) -> None:
+    def _remove_all_but(self, places: Set[Keys], draft: SettingsDraft, spared: Set[str]) -> None:
         events = draft.document(self.file).get(("hooks",))
         ours: list[Keys] = []
         for event, groups in events.items() if isinstance(events, dict) else ():
@@ -187,7 +187,7 @@ class Hooks:
                 _delete(draft, self.file, keys, spared)
 
 
-Addition = OwnFile | Entry | Default | StatusLine | Rules | Hooks
+Addition = OwnFile | OwnEntry | Default | StatusLine | Rules | HookGroups
 
 
 def name_of(file: Path, keys: Keys) -> str:
@@ -212,25 +212,25 @@ def _is_our_line(line: object) -> bool:
     return isinstance(line, dict) and is_status_command(str(line.get("command")))
 
 
-def _list_at(document: Document, keys: Keys) -> list[Any]:
+def _list_at(document: SettingsFile, keys: Keys) -> list[Any]:
     present = document.get(keys)
     if present is not None and not isinstance(present, list):
         raise _wrong_kind(document, keys, "a list")
     return present or []
 
 
-def _wrong_kind(document: Document, keys: Keys, kind: str) -> Exception:
+def _wrong_kind(document: SettingsFile, keys: Keys, kind: str) -> Exception:
     return refusal(document.file, f"has a `{'.'.join(map(str, keys))}` that is not {kind}")
 
 
-def _append(document: Document, keys: Keys, value: object) -> None:
+def _append(document: SettingsFile, keys: Keys, value: object) -> None:
     if (present := document.get(keys)) is None:
         _put(document, keys, [value])
     else:
         document.put((*keys, len(present)), value)
 
 
-def _put(document: Document, keys: Keys, value: object) -> None:
+def _put(document: SettingsFile, keys: Keys, value: object) -> None:
     parent = document.get(keys[:-1])
     if parent is None:
         _put(document, keys[:-1], {keys[-1]: value})
@@ -240,7 +240,7 @@ def _put(document: Document, keys: Keys, value: object) -> None:
         raise _wrong_kind(document, keys[:-1], "an object")
 
 
-def _merge(document: Document, keys: Keys, value: object) -> None:
+def _merge(document: SettingsFile, keys: Keys, value: object) -> None:
     present = document.get(keys)
     if isinstance(present, dict) and isinstance(value, dict):
         for key, inner in value.items():
@@ -249,7 +249,7 @@ def _merge(document: Document, keys: Keys, value: object) -> None:
         _put(document, keys, value)
 
 
-def _delete(draft: Draft, file: Path, keys: Keys, spared: Set[str]) -> None:
+def _delete(draft: SettingsDraft, file: Path, keys: Keys, spared: Set[str]) -> None:
     """Also deletes each container that this leaves empty, up to the file itself."""
     with draft.edit(file) as document:
         while keys[:-1] and len(document.get(keys[:-1])) == 1:
@@ -262,7 +262,7 @@ def _delete(draft: Draft, file: Path, keys: Keys, spared: Set[str]) -> None:
         draft.write(file, None)
 
 
-def _empty_along(draft: Draft, file: Path, keys: Keys) -> Iterator[str]:
+def _empty_along(draft: SettingsDraft, file: Path, keys: Keys) -> Iterator[str]:
     if draft.read(file) is not None:
         document = draft.document(file)
         prefixes = (keys[:length] for length in range(len(keys) + 1))

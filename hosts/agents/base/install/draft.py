@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from creche.hosts.agents.base.install.documents import Document, refusal
+from creche.hosts.agents.base.install.settings_file import SettingsFile, refusal
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 
 
-class Change(Record, frozen=True):
+class FileChange(Record, frozen=True):
     """What a draft does to one file."""
 
     file: str
@@ -32,7 +32,7 @@ class _File:
     after: str | None
 
 
-class Draft:
+class SettingsDraft:
     """Files as they are, and as they will be once it is saved."""
 
     def __init__(self) -> None:
@@ -45,27 +45,27 @@ class Draft:
     def write(self, file: Path, text: str | None) -> None:
         self._open(file).after = text
 
-    def document(self, file: Path) -> Document:
-        return Document.parse(file, self.read(file) or "")
+    def document(self, file: Path) -> SettingsFile:
+        return SettingsFile.parse(file, self.read(file) or "")
 
     @contextlib.contextmanager
-    def edit(self, file: Path) -> Iterator[Document]:
+    def edit(self, file: Path) -> Iterator[SettingsFile]:
         document = self.document(file)
         yield document
         if document.text != (self.read(file) or ""):
             self.write(file, document.text)
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[FileChange]:
         changes = []
         for file in self._changed():
             # No context lines, since a settings file can hold keys.
             old, new = (file.before or "").splitlines(), (file.after or "").splitlines()
             diff = "\n".join(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:])
             if file.after is None:
-                changes.append(Change(str(file.name), "delete", diff))
+                changes.append(FileChange(str(file.name), "delete", diff))
             else:
                 is_new = file.before is None
-                changes.append(Change(str(file.name), "create" if is_new else "edit", diff))
+                changes.append(FileChange(str(file.name), "create" if is_new else "edit", diff))
         return changes
 
     def save(self) -> None:

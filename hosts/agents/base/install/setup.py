@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json
 from creche.hosts.agents.base.install.additions import MARK, Addition, OwnFile, StatusLine
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import HOLD_TIMEOUT_S, Launcher
 from creche.hosts.agents.base.install.switches import SetupFault as SetupFault
 from creche.hosts.agents.base.install.switches import Switch, switched_off
@@ -105,7 +105,10 @@ class Setup:
         return []
 
     def settings(self, target: Target) -> dict[str, Json]:
-        return {str(file): Draft().document(file).get(()) for file in self.settings_files(target)}
+        return {
+            str(file): SettingsDraft().document(file).get(())
+            for file in self.settings_files(target)
+        }
 
     def switched_off(self, target: Target) -> list[SetupFault]:
         return list(switched_off(self.switches, self.settings(target)))

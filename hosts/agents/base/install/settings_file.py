@@ -11,17 +11,17 @@ from typing import Any
 
 import tomlkit
 
+from creche.hosts.agents.base import jsonc
 from creche.protocol.base.errors import CrecheError
 
 Keys = tuple[str | int, ...]
 
 _BOM = "\ufeff"
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 _SEPARATORS = re.compile(r"[\s,:]*")
 _decode_at = json.JSONDecoder().raw_decode
 
 
-class Document:
+class SettingsFile:
     """A settings file's text, edited by key so that the rest stays as it was."""
 
     def __init__(self, file: Path, text: str) -> None:
@@ -31,7 +31,7 @@ class Document:
         self._text = text.removeprefix(_BOM)
 
     @staticmethod
-    def parse(file: Path, text: str) -> "Document":
+    def parse(file: Path, text: str) -> "SettingsFile":
         document = (_Toml if file.suffix == ".toml" else _Json)(file, text)
         try:
             whole = document.get(())
@@ -78,11 +78,11 @@ class _Span:  # Where one member of an object or a list lies in the text.
     end: int
 
 
-class _Json(Document):
+class _Json(SettingsFile):
     """JSON with comments, which some hosts allow."""
 
     def put(self, keys: Keys, value: object) -> None:
-        if not self._bare().strip():
+        if not jsonc.blank_comments(self._text).strip():
             self._text += "{}" + self._newline
         opening, members, closing = self._container(keys[:-1])
         outer = self._indent_at(opening)
@@ -105,12 +105,15 @@ class _Json(Document):
         opening, members, closing = self._container(keys[:-1])
         member = [member for member in members if member.key == keys[-1]][-1]
         start = len(self._text[: member.start].rstrip())
-        if not self._bare()[start - 1].strip() and "\n" not in self._text[member.end : closing]:
+        if (
+            not jsonc.blank_comments(self._text)[start - 1].strip()
+            and "\n" not in self._text[member.end : closing]
+        ):
             start = member.start  # What follows must not move onto a comment's line.
         cuts = [(start, member.end)]
         if len(members) > 1:
             before_comma = members[-2] if member is members[-1] else member
-            comma = self._bare().index(",", before_comma.end)
+            comma = jsonc.blank_comments(self._text).index(",", before_comma.end)
             cuts.append((comma, comma + 1))
         elif start == opening + 1 and not self._text[member.end : closing].strip():
             cuts = [(start, closing)]
@@ -118,14 +121,10 @@ class _Json(Document):
             self._splice(*cut, "")
 
     def _value(self) -> Any:
-        return json.loads(bare) if (bare := self._bare()).strip() else {}
-
-    def _bare(self) -> str:
-        """The text with its comments blanked, and everything else where it was."""
-        return _STRING_OR_COMMENT.sub(lambda m: m[1] or re.sub(r"[^\n]", " ", m[0]), self._text)
+        return jsonc.loads(self._text)
 
     def _container(self, keys: Keys) -> tuple[int, list[_Span], int]:
-        bare = self._bare()
+        bare = jsonc.blank_comments(self._text)
         opening = bare.index("{")
         for key in keys:
             opening = [m for m in _members(bare, opening) if m.key == key][-1].value_start
@@ -159,7 +158,7 @@ def _members(bare: str, opening: int) -> list[_Span]:
     return members
 
 
-class _Toml(Document):
+class _Toml(SettingsFile):
     """Whole tables come and go as text: tomlkit would move a neighbour's keys and comments."""
 
     def put(self, keys: Keys, value: object) -> None:

@@ -16,7 +16,7 @@ _TOOLS = (
 )
 
 
-class Command(NamedTuple):
+class SlashCommand(NamedTuple):
     """One thing to ask of Creche, as a prompt for the host's model."""
 
     name: str
@@ -43,7 +43,7 @@ _CHECK = (
     "Ask only for what you cannot find out."
 )
 COMMANDS = (
-    Command(
+    SlashCommand(
         "ask",
         "AGENT... QUESTION",
         "Ask other coding agents for their opinion",
@@ -51,19 +51,19 @@ COMMANDS = (
         "If they name none, `process_context` lists the agents. Those can read the project but not "
         "this conversation, so add what they need to know. Pass on what each one said.",
     ),
-    Command(
+    SlashCommand(
         "until",
         "GOAL [CHECK]",
         "Work on a goal until a command really passes",
         _start("until", f"`goal`, what to achieve, and {_CHECK}"),
     ),
-    Command(
+    SlashCommand(
         "ship",
         "CHANGE [CHECK]",
         "Plan a change, build it, test it and have another agent review it",
         _start("ship", f"`goal`, the change to make, and {_CHECK}"),
     ),
-    Command(
+    SlashCommand(
         "review",
         "[BASE] [FOCUS]",
         "Have other agents review the changes",
@@ -71,13 +71,13 @@ COMMANDS = (
             "review", "`base`, a branch or commit, `focus`, and `agents`, a list. All optional."
         ),
     ),
-    Command(
+    SlashCommand(
         "backlog",
         "TICKETS [CHECK]",
         "Work through tickets, and land them on one branch",
         _start("backlog", f"`tickets`, the path of a list or a folder of them, and {_CHECK}"),
     ),
-    Command(
+    SlashCommand(
         "status",
         "[RUN]",
         "Show where the Creche run stands",
@@ -95,7 +95,7 @@ def as_markdown(folder: Path, prefix: str = "", arguments: str = "$ARGUMENTS") -
 
 
 def as_toml(folder: Path) -> list[OwnFile]:
-    def text(command: Command) -> str:
+    def text(command: SlashCommand) -> str:
         fields = {"description": command.description, "prompt": command.prompt("{{args}}")}
         return f"# {_NOTICE}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in fields.items())
 
@@ -114,7 +114,7 @@ def as_skills(folder: Path) -> list[OwnFile]:
     return files
 
 
-def _front_matter(command: Command, **more: str) -> str:
+def _front_matter(command: SlashCommand, **more: str) -> str:
     fields = more | {"description": command.description, "argument-hint": command.hint}
     lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
     return f"---\n{lines}disable-model-invocation: true\n# {_NOTICE}\n---\n\n"

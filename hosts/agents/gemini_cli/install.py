@@ -1,4 +1,4 @@
-"""Creche in Gemini CLI's settings."""
+"""What `creche install` adds to Gemini CLI, and what `creche doctor` looks for there."""
 
 import json
 import sys
@@ -6,9 +6,16 @@ from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, Hooks, OwnFile, Rules
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import (
+    MARK,
+    Addition,
+    HookGroups,
+    OwnEntry,
+    OwnFile,
+    Rules,
+)
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -26,7 +33,7 @@ from creche.hosts.agents.base.install.switches import (
     Switch,
     trusts,
 )
-from creche.hosts.agents.gemini_cli.host import GeminiCli
+from creche.hosts.agents.gemini_cli.host import GeminiCliDialect
 from creche.protocol.host.sessions import Moment
 
 _TRUST_FOLDER = "Start `gemini` in this folder, and trust the folder."
@@ -48,7 +55,7 @@ priority = 100
 class GeminiCliSetup(Setup):
     """Adds hooks, a policy, the MCP server, the skill and commands."""
 
-    dialect = GeminiCli()
+    dialect = GeminiCliDialect()
     program = "gemini"
     tested_version = "0.72.0"
     switches = (
@@ -71,14 +78,14 @@ class GeminiCliSetup(Setup):
         # It keeps a variable that looks secret from a server, unless the settings name it.
         server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
         return [
-            Hooks(settings, self.groups(launcher)),
-            Entry(settings, ("mcpServers", "creche"), server),
+            HookGroups(settings, self.groups(launcher)),
+            OwnEntry(settings, ("mcpServers", "creche"), server),
             # Not the server's `trust`, which would approve `run_start` too.
             OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)
             if target.scope == "user"  # It reads no project's policies, and deprecates this list.
             else Rules(settings, ("tools", "allowed"), [prefix + t for t in HARMLESS_TOOLS]),
             skill(_root(target) / ".agents" / "skills"),
-            *commands.as_toml(settings.parent / "commands" / "creche"),
+            *slash_commands.as_toml(settings.parent / "commands" / "creche"),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
@@ -114,8 +121,10 @@ def _root(target: Target) -> Path:
 
 
 def _is_trusted(target: Target, settings: Path) -> bool:
-    asks = Draft().document(settings).get(("security", "folderTrust", "enabled")) is not False
+    asks = (
+        SettingsDraft().document(settings).get(("security", "folderTrust", "enabled")) is not False
+    )
     if not asks or target.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
-    rules = Draft().document(settings.with_name("trustedFolders.json")).get(())
+    rules = SettingsDraft().document(settings.with_name("trustedFolders.json")).get(())
     return trusts(rules, target.project)

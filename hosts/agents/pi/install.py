@@ -1,4 +1,4 @@
-"""Creche among pi's extensions."""
+"""What `creche install` adds to pi, and what `creche doctor` looks for there."""
 
 import json
 from fnmatch import fnmatchcase
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from creche.actors.system.contexts import ExecContext
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import MARK, Addition, Entry, OwnFile, StatusLine
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import MARK, Addition, OwnEntry, OwnFile, StatusLine
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import Setup, SetupFault, Target, skill
-from creche.hosts.agents.pi.host import Pi
+from creche.hosts.agents.pi.host import PiDialect
 
 _EXTENSION = "extensions/creche/index.js"
 _SERVER = ("mcpServers", "creche")
@@ -21,7 +21,7 @@ _TRUST_FOLDER = "Start `pi` in this folder, and have it remember that you trust 
 class PiSetup(Setup):
     """Adds the extension, the hooks that it calls, the MCP server, the skill and commands."""
 
-    dialect = Pi()
+    dialect = PiDialect()
     program = "pi"
     tested_version = "1.10.0"
 
@@ -36,9 +36,9 @@ class PiSetup(Setup):
             OwnFile(self.hook_files(target)[0], json.dumps(hooks, indent=2) + "\n", RELAY_NAME),
             OwnFile(folder / _EXTENSION, extension, MARK),
             # Otherwise only a script can call the tools, and the first request does not wait.
-            Entry(folder / "mcp.json", _SERVER, launcher.server() | {"exposure": "direct"}),
+            OwnEntry(folder / "mcp.json", _SERVER, launcher.server() | {"exposure": "direct"}),
             skill(target.root / ".agents" / "skills"),
-            *commands.as_markdown(folder / "prompts", prefix="creche:"),
+            *slash_commands.as_markdown(folder / "prompts", prefix="creche:"),
         ]
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
@@ -81,7 +81,7 @@ def _folder(target: Target) -> Path:
 
 
 def _read(file: Path, *keys: str) -> Any:
-    return Draft().document(file).get(keys)
+    return SettingsDraft().document(file).get(keys)
 
 
 def _excluding(folders: list[Path], names: tuple[str, ...]) -> Path | None:

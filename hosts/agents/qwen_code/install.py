@@ -1,4 +1,4 @@
-"""Creche in Qwen Code's settings."""
+"""What `creche install` adds to Qwen Code, and what `creche doctor` looks for there."""
 
 import sys
 from pathlib import Path
@@ -6,9 +6,15 @@ from typing import Any
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import (
+    Addition,
+    HookGroups,
+    OwnEntry,
+    Rules,
+    StatusLine,
+)
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -25,7 +31,12 @@ from creche.hosts.agents.base.install.switches import (
     Switch,
     trusts,
 )
-from creche.hosts.agents.qwen_code.host import CAP_VARIABLE, DEFAULT_CAP, PARENT_VARIABLE, QwenCode
+from creche.hosts.agents.qwen_code.host import (
+    CAP_VARIABLE,
+    DEFAULT_CAP,
+    PARENT_VARIABLE,
+    QwenCodeDialect,
+)
 from creche.protocol.host.sessions import Moment
 
 _SERVER = ("mcpServers", "creche")
@@ -42,7 +53,7 @@ _SYSTEM_SETTINGS = (
 class QwenCodeSetup(Setup):
     """Adds hooks, permissions, the MCP server, the skill and commands."""
 
-    dialect = QwenCode()
+    dialect = QwenCodeDialect()
     program = "qwen"
     tested_version = "0.24.4"
     switches = (
@@ -62,12 +73,14 @@ class QwenCodeSetup(Setup):
         settings = _settings(target)
         prefix = self.dialect.default_behaviour.tool_prefix
         return [
-            Hooks(settings, self.groups(launcher)),
+            HookGroups(settings, self.groups(launcher)),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
             # Otherwise the model must search for a tool, and call it through another.
-            Entry(settings, _SERVER, launcher.server() | {"alwaysLoadTools": True}),
+            OwnEntry(settings, _SERVER, launcher.server() | {"alwaysLoadTools": True}),
             skill(target.root / ".agents" / "skills"),
-            *commands.as_markdown(settings.parent / "commands" / "creche", arguments="{{args}}"),
+            *slash_commands.as_markdown(
+                settings.parent / "commands" / "creche", arguments="{{args}}"
+            ),
         ]
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
@@ -116,7 +129,7 @@ def _settings(target: Target) -> Path:
 
 
 def _read(file: Path, *keys: str) -> Any:
-    return Draft().document(file).get(keys)
+    return SettingsDraft().document(file).get(keys)
 
 
 def _is_trusted(user: Target) -> bool:

@@ -1,4 +1,4 @@
-"""Creche in the settings of GitHub Copilot CLI."""
+"""What `creche install` adds to GitHub Copilot CLI, and what `creche doctor` looks for there."""
 
 import json
 from dataclasses import replace
@@ -6,9 +6,9 @@ from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import Addition, Entry, OwnFile, StatusLine
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import Addition, OwnEntry, OwnFile, StatusLine
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -18,8 +18,8 @@ from creche.hosts.agents.base.install.setup import (
     timeout_s,
 )
 from creche.hosts.agents.base.install.switches import NO_HOOKS, NO_SERVER, SetupFault, Switch
-from creche.hosts.agents.claude_code import setup as claude_code
-from creche.hosts.agents.copilot.host import Copilot
+from creche.hosts.agents.claude_code import install as claude_code
+from creche.hosts.agents.copilot.host import CopilotDialect
 from creche.protocol.host.sessions import Moment
 
 _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you trust the folder."
@@ -28,7 +28,7 @@ _TRUST_FOLDER = "Start `copilot` in this folder, and have it remember that you t
 class CopilotSetup(Setup):
     """Adds a file of hooks, the MCP server, the skill and commands."""
 
-    dialect = Copilot()
+    dialect = CopilotDialect()
     program = "copilot"
     tested_version = "1.0.102"
     switches = (
@@ -52,11 +52,11 @@ class CopilotSetup(Setup):
         servers = _folder(target.user) / "mcp-config.json"
         return [
             OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
-            Entry(servers, ("mcpServers", "creche"), launcher.server())
+            OwnEntry(servers, ("mcpServers", "creche"), launcher.server())
             if target.scope == "user"
             else claude_code.server(target.root / ".mcp.json", launcher),  # Both read this file.
             skill(target.root / ".agents" / "skills"),
-            *commands.as_skills(_folder(target) / "skills"),
+            *slash_commands.as_skills(_folder(target) / "skills"),
         ]
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine | None:
@@ -82,7 +82,9 @@ class CopilotSetup(Setup):
     async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":
             return []
-        trusted = Draft().document(_folder(target.user) / "config.json").get(("trustedFolders",))
+        trusted = (
+            SettingsDraft().document(_folder(target.user) / "config.json").get(("trustedFolders",))
+        )
         if any(target.project.is_relative_to(folder) for folder in trusted or ()):
             return []
         return [SetupFault("this folder is not trusted, so its hooks are skipped", _TRUST_FOLDER)]

@@ -1,13 +1,19 @@
-"""Creche in Claude Code's settings."""
+"""What `creche install` adds to Claude Code, and what `creche doctor` looks for there."""
 
 import json
 from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import Addition, Entry, Hooks, Rules, StatusLine
-from creche.hosts.agents.base.install.draft import Draft
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import (
+    Addition,
+    HookGroups,
+    OwnEntry,
+    Rules,
+    StatusLine,
+)
+from creche.hosts.agents.base.install.draft import SettingsDraft
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -25,7 +31,7 @@ from creche.hosts.agents.base.install.switches import (
     switched_off,
 )
 from creche.hosts.agents.claude_code import policy
-from creche.hosts.agents.claude_code.host import ClaudeCode
+from creche.hosts.agents.claude_code.host import ClaudeCodeDialect
 from creche.protocol.host.sessions import Moment
 
 _TOOL_RULES = ("mcp__creche", *(f"mcp__creche__{tool}" for tool in NEEDED_TOOLS))
@@ -42,7 +48,7 @@ _FOLDER_SWITCHES = (Switch("disabledMcpServers", "lists", NO_SERVER),)
 class ClaudeCodeSetup(Setup):
     """Adds hooks, permissions, the MCP server, the skill and commands."""
 
-    dialect = ClaudeCode()
+    dialect = ClaudeCodeDialect()
     program = "claude"
     tested_version = "2.1.358"
     merges_equal_hooks = True
@@ -63,11 +69,11 @@ class ClaudeCodeSetup(Setup):
         prefix = self.dialect.default_behaviour.tool_prefix
         servers = _state_file(target) if target.scope == "user" else target.root / ".mcp.json"
         return [
-            Hooks(settings, self.groups(launcher)),
+            HookGroups(settings, self.groups(launcher)),
             Rules(settings, ("permissions", "allow"), [prefix + tool for tool in HARMLESS_TOOLS]),
             server(servers, launcher),
             skill(_folder(target) / "skills"),
-            *commands.as_markdown(_folder(target) / "commands" / "creche"),
+            *slash_commands.as_markdown(_folder(target) / "commands" / "creche"),
         ]
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
@@ -93,7 +99,7 @@ class ClaudeCodeSetup(Setup):
     async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         managed = (await policy.loaded(context, [self.program, *policy.HEADLESS])).managed
         state = _state_file(target.user)
-        projects = Draft().document(state).get(("projects",)) or {}
+        projects = SettingsDraft().document(state).get(("projects",)) or {}
         here = projects.get(str(target.project)) or projects.get(str(target.repository))
         faults = [
             *switched_off(self.switches + _MANAGED_SWITCHES, {_MANAGED: managed}),
@@ -121,9 +127,9 @@ class ClaudeCodeSetup(Setup):
         ]
 
 
-def server(file: Path, launcher: Launcher) -> Entry:
+def server(file: Path, launcher: Launcher) -> OwnEntry:
     # Without `alwaysLoad`, the first request goes out before the server has started.
-    return Entry(file, ("mcpServers", "creche"), launcher.server() | {"alwaysLoad": True})
+    return OwnEntry(file, ("mcpServers", "creche"), launcher.server() | {"alwaysLoad": True})
 
 
 def _folder(target: Target) -> Path:

@@ -1,4 +1,4 @@
-"""Creche in Codex's settings."""
+"""What `creche install` adds to Codex, and what `creche doctor` looks for there."""
 
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ from creche.actors.system.exchange import ask
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.probes import last_reply
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.base.install import commands
-from creche.hosts.agents.base.install.additions import Addition, Default, Entry, Hooks
+from creche.hosts.agents.base.install import slash_commands
+from creche.hosts.agents.base.install.additions import Addition, Default, HookGroups, OwnEntry
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -29,7 +29,7 @@ from creche.hosts.agents.base.install.switches import (
     Switch,
 )
 from creche.hosts.agents.codex.adapter import MANAGED_FOLDER
-from creche.hosts.agents.codex.host import Codex
+from creche.hosts.agents.codex.host import CodexDialect
 from creche.protocol.host.sessions import Moment
 
 _TRUST_HOOKS = 'Start `codex`, and at "Hooks need review" trust Creche\'s hooks.'
@@ -42,7 +42,7 @@ _REPLY_TOKENS = 50_000  # By default it cuts the middle out of a reply, and so o
 class CodexSetup(Setup):
     """Adds hooks, the MCP server with its approvals, the skill, and commands."""
 
-    dialect = Codex()
+    dialect = CodexDialect()
     program = "codex"
     tested_version = "0.177.3"
     switches = (
@@ -65,13 +65,13 @@ class CodexSetup(Setup):
         server = launcher.server() | {"env_vars": list(SERVER_VARIABLES)}
         server |= {"startup_timeout_sec": _STARTUP_S, "tools": tools}
         return [
-            Hooks(hooks, self.groups(launcher)),
-            Entry(config, ("mcp_servers", "creche"), server),
+            HookGroups(hooks, self.groups(launcher)),
+            OwnEntry(config, ("mcp_servers", "creche"), server),
             # Has its first request wait for servers that are still starting. So would the server's
             # `required`, but with that Codex would refuse to start once Creche is deleted.
             Default(config, ("mcp_optional_startup_grace_ms",), _FIRST_REQUEST_WAIT_MS),
             skill(target.root / ".agents" / "skills"),
-            *commands.as_skills(config.with_name("skills")),
+            *slash_commands.as_skills(config.with_name("skills")),
         ]
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
