@@ -13,6 +13,7 @@ import trio.testing
 
 from creche._runtime.assembly import open_store
 from creche._runtime.library import LIBRARY
+from creche.actors.adapter.interface import Adapter
 from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.root import Root
@@ -25,7 +26,7 @@ from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostBeha
 HOST = Host("generic", "A host", ("bash", "file-edit"))
 
 
-class FakeAgent:
+class FakeAgent(Adapter):
     """Answers with each of `script` in turn: text, an exception, or an async function."""
 
     capabilities = ("bash",)
@@ -35,6 +36,9 @@ class FakeAgent:
         self.script = list(script)
         self.jobs = []
         self.contexts = []
+
+    async def probe(self, context):
+        return AgentInfo(self.name, self.name, True, True, self.capabilities)
 
     async def run(self, job, context, report):
         self.jobs.append(job)
@@ -87,7 +91,7 @@ class Lab:
     @contextlib.asynccontextmanager
     async def open(self, *fakes, **settings):
         async def discover(context, force=False):
-            found = [AgentInfo(a.name, a.name, True, True, a.capabilities) for a in fakes]
+            found = [await fake.probe(context) for fake in fakes]
             return Discovery(bool(found), tuple(found))
 
         async def deliver(alert, context):

@@ -68,9 +68,7 @@ class _Agent(NamedTuple):
     secrets: Secrets
 
     def accounts(self) -> _Accounts:
-        """Unless its adapter knows better, only calls that are wholly alike share an account."""
-        knows = getattr(self.adapter, "account", None)
-        facts = knows(self.context) if knows else sorted(self.context.env.items())
+        facts = self.adapter.account(self.context)
         digest = hashlib.sha256(ascii((self.provider, facts)).encode()).hexdigest()[:8]
         return _Accounts(digest, f"{digest}/{self.model}")
 

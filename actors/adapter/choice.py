@@ -99,7 +99,7 @@ class Choice:
         return min(able, key=lambda agent: agent.name == self.dispatch.host).name
 
     def _lacking(self, adapter: Adapter) -> set[str]:
-        needs = set(self.request.needs)
-        if needs and (knows := getattr(adapter, "capabilities_at", None)):
-            return needs - set(knows(self.request.access, self.context))
-        return needs - set(adapter.capabilities)
+        if not self.request.needs:
+            return set()
+        capabilities = adapter.capabilities_at(self.request.access, self.context)
+        return set(self.request.needs) - set(capabilities)

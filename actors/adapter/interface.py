@@ -1,10 +1,12 @@
 """What the supervisor needs from an agent CLI. It knows no agent by name."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, get_args
 
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.exchange import Launch
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import Schema
@@ -12,6 +14,7 @@ from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
 from creche.protocol.journal.parties import AgentInfo, Discovery
 from creche.protocol.journal.tasks import Access
+from creche.protocol.present.transcript import Entry
 
 _LATEST_RESET = 10**10  # In seconds since the Unix epoch. A later one is in another unit.
 
@@ -69,27 +72,48 @@ class AgentError(Exception):
         self.is_for_all_models = is_for_all_models
 
 
-class Adapter(Protocol):
-    """How to find, launch and read one agent CLI.
+class Adapter(ABC):
+    """How to find, launch and read one agent CLI. Only `probe` and `run` have no default."""
 
-    It may also have these, as `ProgramAdapter` has them: `account`, `capabilities_at`,
-    `interactive`, `remembers` and `transcribe`.
-    """
+    name: str
+    display_name: str
+    capabilities: tuple[str, ...]
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def display_name(self) -> str: ...
-
-    @property
-    def capabilities(self) -> tuple[str, ...]: ...
-
+    @abstractmethod
     async def probe(self, context: ExecContext) -> AgentInfo:
         """Say whether the agent is usable, without calling a model."""
 
+    @abstractmethod
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         """Do the job once, or raise AgentError. Timeouts and retries are the supervisor's."""
+
+    def account(self, context: ExecContext) -> object:
+        """A value that is equal for jobs that share their usage limits.
+
+        By default they share them only if their whole environments are equal.
+        """
+        return sorted(context.env.items())
+
+    def capabilities_at(self, access: Access, context: ExecContext) -> tuple[str, ...]:
+        """The capabilities that `access` leaves the agent."""
+        return self.capabilities
+
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
+        """How a person opens `job.thread` in the agent's own terminal interface, if it has one."""
+        return None
+
+    async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
+        """Whether a prompt with `text` is known to be in what the conversation's model will get."""
+        return False
+
+    @property
+    def prints_events(self) -> bool:
+        """Whether the agent's output is lines for `transcribe`, and not plain text."""
+        return False
+
+    def transcribe(self, line: bytes) -> Sequence[Entry] | None:
+        """What a line of output adds to the transcript. None if it is not one of its events."""
+        return None
 
 
 class Agents(Protocol):

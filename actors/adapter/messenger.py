@@ -26,9 +26,8 @@ class Messenger:
     ) -> None:
         """A launch may have ended after its agent took a message, and before the model replied."""
         heard = self._heard = effect.heard.get(self.agent, 0) if thread else 0
-        remembers = getattr(adapter, "remembers", None)
-        while thread and remembers and heard < len(effect.messages):
-            if not await remembers(thread, agent_prompts.mark(effect, heard + 1), context):
+        while thread and heard < len(effect.messages):
+            if not await adapter.remembers(thread, agent_prompts.mark(effect, heard + 1), context):
                 break
             heard += 1
         self._note(heard)

@@ -163,11 +163,9 @@ class Steering:
         )
         model = None if thread.adapter in task.fallback else task.model
         job = AgentJob("", model=model, provider=task.provider, thread=thread)
-        interactive = getattr(
-            self.dispatcher.agents.adapters.get(thread.adapter), "interactive", None
-        )
+        adapter = self.dispatcher.agents.adapters.get(thread.adapter)
         try:
-            launch = interactive and interactive(job, context)
+            launch = adapter.interactive(job, context) if adapter else None
         except AgentError as error:
             raise CrecheError(str(error), "unavailable") from None
         if not launch:

@@ -104,8 +104,9 @@ class Transcripts:
         run = self.published.live.get(ev.run_of(effect_id))
         return run.seq if run else None
 
-    def _transcriber(self, adapter: str | None) -> Transcriber | None:
-        return getattr(self.agents.adapters.get(adapter or ""), "transcribe", None)
+    def _transcriber(self, name: str | None) -> Transcriber | None:
+        adapter = self.agents.adapters.get(name or "")
+        return adapter.transcribe if adapter and adapter.prints_events else None
 
 
 def _placed(events: Sequence[ev.Event], size: int) -> list[tuple[int, ev.Event]]:

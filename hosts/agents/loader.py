@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -13,9 +14,10 @@ from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agent
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import open_spawner
-from creche.hosts.agents.acp.adapter import AcpAgent
-from creche.hosts.agents.base.dispatch.command import CommandAgent
+from creche.hosts.agents.acp.adapter import AcpAdapter
+from creche.hosts.agents.base.dispatch.command import CommandAdapter
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
 from creche.hosts.agents.discovery.cache import cache_key, cached
 from creche.hosts.agents.discovery.probe import probe_all
@@ -28,9 +30,10 @@ from creche.protocol.journal.parties import AgentInfo, Discovery
 ENTRY_POINT_GROUP = "creche.adapters"
 DISCOVERY_TIMEOUT_S = 5
 
+_REQUIRED_MEMBERS = ("name", "display_name", "capabilities", "probe", "run")
 _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {
-    "acp": AcpAgent,
-    "command": CommandAgent,
+    "acp": AcpAdapter,
+    "command": CommandAdapter,
 }
 
 
@@ -58,7 +61,7 @@ class LocalAgents:
 
 
 def load_agents(home: Home, settings: Settings) -> LocalAgents:
-    """A name is decided by the config's `type`, else by a built-in agent, else by a package."""
+    """Every adapter. A name goes to the config's `type`, else a built-in, else a package."""
     adapters: dict[str, Adapter] = {
         kind.name: kind(settings.agents.get(kind.name, AgentSettings()))
         for kind in load_classes("adapter", ProgramAdapter)
@@ -69,8 +72,9 @@ def load_agents(home: Home, settings: Settings) -> LocalAgents:
         elif section.type:
             adapters[name] = _Broken(name, f"Give [agents.{name}] in config.toml a `command`.")
     for point in entry_points(group=ENTRY_POINT_GROUP):
-        if point.name not in adapters or getattr(adapters[point.name], "gives_way", False):
-            adapters[point.name] = _plugin(point, settings.agents.get(point.name, AgentSettings()))
+        if point.name not in adapters:
+            section = settings.agents.get(point.name, AgentSettings())
+            adapters[point.name] = _from_package(point, section)
     for name in sorted(settings.agents.keys() - adapters.keys()):
         problem = f"[agents.{name}] in config.toml names no known agent: give it a `type`."
         adapters[name] = _Broken(name, problem + did_you_mean(name, adapters))
@@ -113,36 +117,56 @@ async def discover(
             return await agents.discover(ExecContext(cwd, env, spawner), force, timeout_s)
 
 
-def _plugin(point: EntryPoint, section: AgentSettings) -> Adapter:
+def _from_package(point: EntryPoint, section: AgentSettings) -> Adapter:
+    """The adapter that an entry point makes. One that fails harms no other agent."""
     try:
-        adapter: Adapter = point.load()(section)
-        for member in ("name", "display_name", "capabilities", "probe", "run"):
-            getattr(adapter, member)
-        if adapter.name != point.name:
-            raise ValueError(f"it calls itself {adapter.name!r}")
+        made = point.load()(section)
+        missing = [member for member in _REQUIRED_MEMBERS if not hasattr(made, member)]
+        if missing:
+            raise AttributeError(f"it has no `{missing[0]}`")
+        if made.name != point.name:
+            raise ValueError(f"it calls itself {made.name!r}")
     except (Exception, SystemExit) as error:
         return _Broken(
             point.name,
             f"The adapter `{point.value}` failed to load ({type(error).__name__}: {error}). "
             "Upgrade or uninstall its package.",
         )
-    return adapter
+    return made if isinstance(made, Adapter) else _DuckTyped(made)
 
 
-@dataclass(frozen=True)
-class _Broken:
-    """Holds the place of an adapter that could not be made, and says why."""
+class _DuckTyped(Adapter):
+    """Gives the defaults of an `Adapter` to a package's object that fits it without subclassing."""
 
-    name: str
-    problem: str
-    capabilities: tuple[str, ...] = ()
-
-    @property
-    def display_name(self) -> str:
-        return self.name
+    def __init__(self, wrapped: Any) -> None:
+        self.name = wrapped.name
+        self.display_name = wrapped.display_name
+        self.capabilities = wrapped.capabilities
+        self._wrapped: Adapter = wrapped
 
     async def probe(self, context: ExecContext) -> AgentInfo:
-        return AgentInfo(self.name, self.name, probe_status="error", remedy=self.problem)
+        return await self._wrapped.probe(context)
 
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
-        raise AgentError("not_installed", self.problem)
+        await self._wrapped.run(job, context, report)
+
+    def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
+        if not hasattr(self._wrapped, "interactive"):
+            return None
+        return self._wrapped.interactive(job, context)
+
+
+class _Broken(Adapter):
+    """Holds the place of an adapter that could not be made, and says why."""
+
+    capabilities = ()
+
+    def __init__(self, name: str, problem: str) -> None:
+        self.name = self.display_name = name
+        self._problem = problem
+
+    async def probe(self, context: ExecContext) -> AgentInfo:
+        return AgentInfo(self.name, self.name, probe_status="error", remedy=self._problem)
+
+    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
+        raise AgentError("not_installed", self._problem)

@@ -227,13 +227,14 @@ DISPATCH = """
     from creche.actors.settings import AgentSettings
     from creche.actors.system.contexts import ExecContext
     from creche.actors.system.spawner import open_spawner
-    from creche.hosts.agents.claude_code.adapter import ClaudeCode
+    from creche.hosts.agents.claude_code.adapter import ClaudeCodeAdapter
 
     async def main():
         async with open_spawner(pathlib.Path(tempfile.mkdtemp())) as spawner:
             context, report = ExecContext(os.getcwd(), dict(os.environ), spawner), AgentReport()
             try:
-                await ClaudeCode(AgentSettings()).run(AgentJob("go", sys.argv[1]), context, report)
+                adapter = ClaudeCodeAdapter(AgentSettings())
+                await adapter.run(AgentJob("go", sys.argv[1]), context, report)
                 print(report.text)
             except AgentError as error:
                 print(error)

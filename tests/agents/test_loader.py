@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from creche.adapters import AgentJob, Thread
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text()
@@ -144,12 +145,57 @@ def test_the_manuals_command_and_adapter_do_tasks(machine, programs):
     assert (run["cost"]["inputTokens"], run["cost"]["outputTokens"]) == (5, 2)
 
 
-def test_an_agent_that_was_set_up_before_it_was_built_in_stays_as_it_was(machine):
-    folder = package(machine, pi="acme_creche:Acme")
-    (folder / "acme_creche.py").write_text(example("class Acme").replace('"acme"  #', '"pi"  #'))
+def test_a_type_in_the_config_outranks_a_built_in_agent(machine):
     machine.configure('[agents.opencode]\ntype = "command"\ncommand = ["cat"]')
     agents = {agent["name"]: agent for agent in machine.json("agents")["agents"]}
-    assert (agents["pi"]["displayName"], agents["opencode"]["capabilities"]) == ("Acme", [])
+    assert agents["opencode"]["capabilities"] == []
+
+
+DUCK = """
+from creche.adapters import AgentInfo, Launch
+
+class Duck:
+    name, display_name, capabilities = "duck", "Duck", ("swim",)
+
+    def __init__(self, section):
+        pass
+
+    async def probe(self, site):
+        return AgentInfo(self.name, self.display_name, True, True, self.capabilities)
+
+    async def run(self, job, site, report):
+        report.text = "quack"
+
+class Drake(Duck):
+    name = "drake"
+
+    def interactive(self, job, site):
+        return Launch(["pond", job.thread.conversation_id])
+"""
+
+
+@pytest.fixture
+def ducks(machine):
+    """A package whose adapters subclass nothing."""
+    folder = package(machine, duck="ducks:Duck", drake="ducks:Drake")
+    (folder / "ducks.py").write_text(DUCK)
+    return folder
+
+
+def test_an_adapter_that_subclasses_nothing_does_tasks(machine, ducks):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent("hello", external=True, needs=["swim"]))
+    """)
+    assert machine.json("run", flow)["output"] == "quack"
+
+
+async def test_an_adapter_that_subclasses_nothing_may_be_interactive(bench, ducks, monkeypatch):
+    monkeypatch.syspath_prepend(ducks)
+    adapters = bench.agents.adapters
+    job = AgentJob("", thread=Thread("drake", "42"))
+    assert adapters["duck"].interactive(job, bench.context) is None
+    assert adapters["drake"].interactive(job, bench.context).argv == ["pond", "42"]
 
 
 def test_a_broken_package_harms_no_other_agent(machine):

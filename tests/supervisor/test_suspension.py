@@ -6,7 +6,7 @@ import trio
 from creche import Agent, Shell, TaskFailed
 from creche.actors.adapter import prices
 from creche.adapters import AgentError, AgentSettings, Cost, Thread
-from creche.hosts.agents.gemini_cli.adapter import GeminiCli
+from creche.hosts.agents.gemini_cli.adapter import GeminiCliAdapter
 from creche.protocol import wire
 from creche.protocol.journal.cost import Budget
 from creche.protocol.run.state import AFRESH
@@ -173,7 +173,7 @@ async def test_an_agent_that_goes_on_is_told_that_another_has_worked(lab, clock,
 
 
 async def test_a_fallback_that_cannot_do_the_task_is_passed_over(lab, limit):
-    agents = FakeAgent("fake", refusing(limit(1))), GeminiCli(AgentSettings())
+    agents = FakeAgent("fake", refusing(limit(1))), GeminiCliAdapter(AgentSettings())
     async with lab.open(*agents, FakeAgent("spare", "Spare.")):
         view = await lab.run(doing(adapter="fake", effort="high", fallback=["gemini-cli", "spare"]))
         [node] = (await lab.ask(wire.Tree(view.run_id))).nodes

@@ -13,7 +13,7 @@ from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 from creche.protocol.journal.tasks import Access
 
 
-class AcpAgent(ProgramAdapter):
+class AcpAdapter(ProgramAdapter):
     """An agent with `type = "acp"` in config.toml."""
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
@@ -29,6 +29,7 @@ class AcpAgent(ProgramAdapter):
         session = AcpSession(self.name, job, report, context.cwd)
         await self.follow(context, Launch(self.command, env), session)
 
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     async def version(self, context: ExecContext) -> None:

@@ -40,7 +40,7 @@ _HOW_TO_SANDBOX = (
 )
 
 
-class ClaudeCode(ProgramAdapter):
+class ClaudeCodeAdapter(ProgramAdapter):
     """Runs a job with `claude --print`."""
 
     name = "claude-code"
@@ -80,6 +80,7 @@ class ClaudeCode(ProgramAdapter):
         return SessionFile(config_folder(context), "projects/*/{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     async def probe(self, context: ExecContext) -> AgentInfo:

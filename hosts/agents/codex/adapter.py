@@ -62,7 +62,7 @@ class _Catalogue(msgspec.Struct, frozen=True):  # The output of `codex debug mod
     models: tuple[_Model, ...] = ()
 
 
-class Codex(ProgramAdapter):
+class CodexAdapter(ProgramAdapter):
     """Runs a job with `codex exec`."""
 
     name = "codex"
@@ -105,6 +105,7 @@ class Codex(ProgramAdapter):
         return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     async def is_authenticated(self, context: ExecContext) -> bool:

@@ -31,7 +31,7 @@ _TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")  # The first that
 _MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
 
 
-class Copilot(ProgramAdapter):
+class CopilotAdapter(ProgramAdapter):
     """Runs a job with `copilot`, which takes the prompt on stdin."""
 
     name = "copilot"
@@ -77,6 +77,7 @@ class Copilot(ProgramAdapter):
         return SessionFile(_own_folder(context), "session-state/{}/events.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:

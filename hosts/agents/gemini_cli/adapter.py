@@ -57,7 +57,7 @@ class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
     id: str
 
 
-class GeminiCli(ProgramAdapter):
+class GeminiCliAdapter(ProgramAdapter):
     """Runs a job with `gemini`, which takes the prompt on stdin."""
 
     name = "gemini-cli"
@@ -94,6 +94,7 @@ class GeminiCli(ProgramAdapter):
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)
 
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:

@@ -28,14 +28,13 @@ _VENDORS = (
 )
 
 
-class OpenCode(ProgramAdapter):
+class OpenCodeAdapter(ProgramAdapter):
     """Runs a job with `opencode run`, which takes the prompt on stdin."""
 
     name = "opencode"
     display_name = "OpenCode"
     command = ("opencode",)
     npm_package = "opencode-ai"
-    gives_way = True
     how_to_install = "Run `npm install -g opencode-ai`"
     how_to_log_in = "Run `opencode auth login`, or set a provider's key, such as ANTHROPIC_API_KEY"
 
@@ -70,6 +69,7 @@ class OpenCode(ProgramAdapter):
         database = _data_folder(context) / (context.env.get("OPENCODE_DB") or "opencode.db")
         return await trio.to_thread.run_sync(_has_text, database, thread.conversation_id, text)
 
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:

@@ -28,14 +28,13 @@ _EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _MODEL_ROW = re.compile(r"^\S+ +\S+ +[\d.]+[KM]? ", re.MULTILINE)
 
 
-class Pi(ProgramAdapter):
+class PiAdapter(ProgramAdapter):
     """Runs a job with `pi --mode json`, which takes the prompt on stdin."""
 
     name = "pi"
     display_name = "pi"
     command = ("pi",)
     npm_package = "@earendil-works/pi-coding-agent"
-    gives_way = True
     how_to_install = "Run `npm install -g @earendil-works/pi-coding-agent`"
     how_to_log_in = "Run `pi` and type /login, or set a provider's key, such as ANTHROPIC_API_KEY"
 
@@ -65,6 +64,7 @@ class Pi(ProgramAdapter):
         return SessionFile(_sessions(context), _named)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:

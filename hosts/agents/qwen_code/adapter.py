@@ -61,14 +61,13 @@ _OUTPUT_LIMIT = re.compile(r'"(?:max_tokens|QWEN_CODE_MAX_OUTPUT_TOKENS)": "?(\d
 _MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
 
 
-class QwenCode(ProgramAdapter):
+class QwenCodeAdapter(ProgramAdapter):
     """Runs a job with `qwen`, which asks on its standard streams before each edit."""
 
     name = "qwen-code"
     display_name = "Qwen Code"
     command = ("qwen",)
     npm_package = "@qwen-code/qwen-code"
-    gives_way = True
     how_to_install = "Run `npm install -g @qwen-code/qwen-code`"
     how_to_log_in = (
         "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"
@@ -101,6 +100,7 @@ class QwenCode(ProgramAdapter):
         return SessionFile(_runtime_folder(context), "projects/*/chats/{}.jsonl".format)
 
     is_kept_prompt = staticmethod(is_kept_prompt)
+    prints_events = True
     transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:

@@ -12,7 +12,7 @@ from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 _PLACEHOLDER = re.compile(r"\{(model|provider|effort|max_turns|access)\}")
 
 
-class CommandAgent(ProgramAdapter):
+class CommandAdapter(ProgramAdapter):
     """An agent with `type = "command"` in config.toml."""
 
     capabilities = ()

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import trio
 
-from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
+from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
@@ -47,15 +47,12 @@ class _Package(msgspec.Struct, frozen=True):  # A package.json.
     version: str
 
 
-class ProgramAdapter(ABC):
+class ProgramAdapter(Adapter):
     """The base of an adapter whose agent is a program on this machine."""
 
-    name: str
-    display_name: str
     command: Sequence[str]
     capabilities: tuple[str, ...] = ("file-edit", "bash")
     npm_package: str | None = None  # Its version is read from that, which is quicker than asking.
-    gives_way = False  # To a package's adapter of its name, which may be older than this one.
     how_to_install = "Install it"
     how_to_log_in = "Log in to it"
 
@@ -64,9 +61,6 @@ class ProgramAdapter(ABC):
             self.command = [os.path.expanduser(settings.command[0]), *settings.command[1:]]
         self.display_name = settings.display_name or self.display_name
         self.capabilities = tuple(settings.capabilities) or self.capabilities
-
-    @abstractmethod
-    async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None: ...
 
     @abstractmethod
     async def is_authenticated(self, context: ExecContext) -> bool: ...
@@ -103,12 +97,7 @@ class ProgramAdapter(ABC):
         """Whether `access` leaves it its `bash` capability."""
         return True
 
-    def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
-        """How a person opens `job.thread` in the agent's own terminal interface."""
-        return None
-
     async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
-        """Whether a prompt with `text` is known to be in what the conversation's model will get."""
         if not (file := self.session_file(context)):
             return False
         prompts = (line for line in file.new_lines(thread.conversation_id) if text.encode() in line)
