@@ -24,12 +24,15 @@ _UNNAMED_SESSION = f"mcp-{secrets.token_hex(8)}"
 
 
 def is_dispatched(env: Env) -> bool:
+    """Whether Creche itself started this agent, to do a task."""
     return any(map(env.get, DISPATCHED))
 
 
 def without_marks(env: Env) -> dict[str, str]:
-    """The environment for a dispatch. What is not UTF-8 cannot cross the wire."""
-    return {k: v for k, v in env.items() if k not in _MARKS and is_utf8(k + v)}
+    """The environment for a dispatch: without the hosts' own variables, and only UTF-8."""
+    return {
+        name: value for name, value in env.items() if name not in _MARKS and is_utf8(name + value)
+    }
 
 
 def not_utf8(text: str) -> CrecheError:
@@ -46,30 +49,31 @@ def describe(dialect: Dialect, env: Env) -> tuple[Host, HostBehaviour]:
     """What the host's wrapper declares, and otherwise what was observed of that host."""
     declaration = Declaration.read(env)
     known = dialect.host
-    if dialect is GENERIC and (name := declaration.host_agent_name or declaration.name):
+    if dialect is GENERIC and (name := declaration.host_name):
         wrapped = find_dialect(name)
         known = wrapped.host if wrapped else Host(name, name)
     behaviour = dialect.behaviour(env)
     if declaration.supports_block is False:
         behaviour = replace(behaviour, supports_block=False)
-    return declaration.over(known), behaviour
+    return declaration.applied_to(known), behaviour
 
 
 def caller_from_shell(
     env: Env, cwd: str, session_id: str | None = None, host: str | None = None
 ) -> Caller:
-    """`session_id` and `host` are what the command line says, and outrank the environment."""
-    shells = [d for d in DIALECTS if any(env.get(mark) for mark in d.shell_marks)]
+    """Who runs a command. `session_id` and `host` are its flags, and outrank the environment."""
+    shells = [dialect for dialect in DIALECTS if _is_in_shell_of(dialect, env)]
     caller = Caller(
         "agent-shell" if shells or is_dispatched(env) else "cli",
         workspace=cwd,
         env=without_marks(env),
     )
-    if is_dispatched(env):
-        env, shells = {}, []  # Its work is part of a run, so it has no session to bind.
+    if is_dispatched(env):  # Its work is part of a run, so it has no session to bind.
+        env = {}
+        shells = []
     dialect = dialect_named(host) if host else _enclosing(shells, env)
     if session_id is None and dialect:
-        session_id = env.get(dialect.session_variable or "") or env.get("AGENT_SESSION_ID")
+        session_id = _session_in_shell_of(dialect, env) or env.get("AGENT_SESSION_ID")
     if not (dialect or session_id or env.get("AGENT_CAPABILITIES_JSON")):
         return caller
     described, behaviour = describe(dialect or GENERIC, env)
@@ -77,17 +81,21 @@ def caller_from_shell(
 
 
 def require_one_session(env: Env) -> None:
-    """A run bound to an id that an older shell left behind would never hold anything."""
-    declaration = Declaration.read(env)
-    wrapped = declaration.host_agent_name or declaration.name
-    if is_dispatched(env) or not (given := env.get("AGENT_SESSION_ID")):
+    """Refuse an AGENT_SESSION_ID that an outer shell left behind: it would hold no session."""
+    declared_name = Declaration.read(env).host_name
+    given = env.get("AGENT_SESSION_ID")
+    if is_dispatched(env) or not given:
         return
-    own = {
-        d: id_ for d in DIALECTS if d is not GENERIC and (id_ := env.get(d.session_variable or ""))
+    sessions = {
+        dialect: session_id
+        for dialect in DIALECTS
+        if dialect is not GENERIC and (session_id := _session_in_shell_of(dialect, env))
     }
-    if not own or given in own.values() or (wrapped and find_dialect(wrapped) not in own):
+    if not sessions or given in sessions.values():
         return
-    host = next(iter(own)).host
+    if declared_name and find_dialect(declared_name) not in sessions:
+        return  # A wrapper has started another host from that session.
+    host = next(iter(sessions)).host
     raise CrecheError(
         f"AGENT_SESSION_ID is {given!r}, but this shell is also in another session, of "
         f"{host.label}. To use that one, unset the variable or add `--host {host.name}`. "
@@ -96,10 +104,12 @@ def require_one_session(env: Env) -> None:
 
 
 def doubt_about_session(env: Env) -> str | None:
-    """For a host whose shell names no session, against which to check AGENT_SESSION_ID."""
-    given, is_wrapped = env.get("AGENT_SESSION_ID"), env.get("AGENT_CAPABILITIES_JSON")
-    for dialect in DIALECTS if given and not (is_wrapped or is_dispatched(env)) else ():
-        if not dialect.session_variable and any(map(env.get, dialect.shell_marks)):
+    """A warning about AGENT_SESSION_ID, where the host names no session to compare it with."""
+    given = env.get("AGENT_SESSION_ID")
+    if not given or env.get("AGENT_CAPABILITIES_JSON") or is_dispatched(env):
+        return None
+    for dialect in DIALECTS:
+        if not dialect.session_variable and _is_in_shell_of(dialect, env):
             return (
                 f"The session is {given!r}, from AGENT_SESSION_ID. If an older shell left that "
                 f"behind, {dialect.host.label} is not held to the run: call run_resume over MCP."
@@ -107,8 +117,16 @@ def doubt_about_session(env: Env) -> str | None:
     return None
 
 
+def _is_in_shell_of(dialect: Dialect, env: Env) -> bool:
+    return any(env.get(mark) for mark in dialect.shell_marks)
+
+
+def _session_in_shell_of(dialect: Dialect, env: Env) -> str | None:
+    return env.get(dialect.session_variable) if dialect.session_variable else None
+
+
 def _enclosing(shells: list[Dialect], env: Env) -> Dialect | None:
-    """None inside two hosts at once: their marks do not say which is the inner one."""
+    """The host whose shell this is. None inside two, since either could be the inner one."""
     if env.get("AGENT_SESSION_ID"):
         return GENERIC
     known = [dialect for dialect in shells if dialect is not GENERIC]
@@ -122,6 +140,7 @@ def caller_from_mcp(
     env: Env,
     cwd: str,
 ) -> Caller:
+    """Who calls a tool. For a known host, the supervisor completes this from its hooks."""
     if is_dispatched(env):
         return Caller("mcp")
     for dialect in DIALECTS:
@@ -133,7 +152,12 @@ def caller_from_mcp(
         behaviour = replace(behaviour, supports_block=False)  # No hook will ever name it.
     workspace = os.path.join(cwd, env.get("AGENT_WORKSPACE_ROOT", ""))
     return Caller(
-        "mcp", session_id, None, os.path.normpath(workspace), without_marks(env), host, behaviour
+        channel="mcp",
+        session_id=session_id,
+        workspace=os.path.normpath(workspace),
+        env=without_marks(env),
+        host=host,
+        behaviour=behaviour,
     )
 
 

@@ -27,14 +27,13 @@ async def deliver(alert: Alert, context: ExecContext, settings: Settings) -> Non
         return
     # An agent may have written part of it, and a terminal may show it.
     message = "".join(c if c.isprintable() or c == "\n" else " " for c in alert.message)
-    notify = [*settings.notify, message] if settings.notify else None
-    if settings.notify is None:
-        notify = desktop_command(message, context.env, sys.platform)
+    notify = _notify_command(message, context.env, settings)
     if not (notify and await _succeeds(notify, context, alert)):
         log.warning("nobody was notified of run %s: %s", alert.run_id, message)
 
 
 def desktop_command(message: str, env: Mapping[str, str], platform: str) -> list[str] | None:
+    """The command that shows a notification, or None where there is no desktop."""
     if platform == "darwin":
         return ["osascript", "-e", _APPLESCRIPT, "--", message]
     if not any(env.get(name) for name in _DESKTOP_VARIABLES):
@@ -44,8 +43,17 @@ def desktop_command(message: str, env: Mapping[str, str], platform: str) -> list
     return ["notify-send", "--app-name=Creche", "--", "Creche", body]
 
 
+def _notify_command(message: str, env: Mapping[str, str], settings: Settings) -> list[str] | None:
+    """The person's own command, or else the desktop's. An empty one turns notifications off."""
+    if settings.notify is None:
+        return desktop_command(message, env, sys.platform)
+    return [*settings.notify, message] if settings.notify else None
+
+
 def _wake_command(alert: Alert, settings: Settings) -> list[str] | None:
-    if not (alert.wake and alert.session and (dialect := find_dialect(alert.session.host))):
+    if not (alert.wake and alert.session):
+        return None
+    if not (dialect := find_dialect(alert.session.host)):
         return None
     command = dialect.wake_command(alert.session.id, alert.wake.replace("\0", " "))
     program = settings.agents.get(dialect.host.name, AgentSettings()).command

@@ -26,13 +26,15 @@ _FOLDERS = (
 
 def load_classes(module: str, base: type) -> list[Any]:
     """The subclass of `base` that each agent defines in its `module`, if it has that module."""
-    return [
-        member
-        for name in (f"{__package__}.{folder}.{module}" for folder in _FOLDERS)
-        if find_spec(name)
-        for member in vars(importlib.import_module(name)).values()
-        if isinstance(member, type) and issubclass(member, base) and member.__module__ == name
-    ]
+    classes = []
+    for folder in _FOLDERS:
+        name = f"{__package__}.{folder}.{module}"
+        if not find_spec(name):
+            continue
+        for member in vars(importlib.import_module(name)).values():
+            if isinstance(member, type) and issubclass(member, base) and member.__module__ == name:
+                classes.append(member)
+    return classes
 
 
 BUILT_IN: tuple[Dialect, ...] = tuple(kind() for kind in load_classes("host", Dialect))
@@ -43,12 +45,17 @@ HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
 # Variables that tell our hooks to stay out of a session, because Creche itself started it.
 DISPATCHED = {dialect.dispatched_mark: "1" for dialect in DIALECTS}
 # Whoever writes under these names chooses the commands that the next launch of an agent runs.
-CONFIGURATION_NAMES = (".git", ".env", ".mcp.json", *(n for d in BUILT_IN for n in d.configuration))
+CONFIGURATION_NAMES = (
+    ".git",
+    ".env",
+    ".mcp.json",
+    *(name for dialect in BUILT_IN for name in dialect.configuration),
+)
 ACCOUNT_FILES = tuple(name for dialect in BUILT_IN for name in dialect.account_files)
 
 
 def find_dialect(name: str) -> Dialect | None:
-    return next((d for d in DIALECTS if name in (d.host.name, d.alias)), None)
+    return next((each for each in DIALECTS if name in (each.host.name, each.alias)), None)
 
 
 def dialect_named(name: str) -> Dialect:

@@ -14,7 +14,8 @@ from creche.hosts.agents.base.dispatch.probes import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.dispatch.program import scratch_folder
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
-from creche.hosts.agents.base.install.setup import Setup, SetupFault, Target
+from creche.hosts.agents.base.install.setup import Setup, Target
+from creche.hosts.agents.base.install.switches import SetupFault
 from creche.hosts.agents.loader import load_agents
 from creche.hosts.client.connection import open_connection
 from creche.hosts.config import load_settings
@@ -34,27 +35,31 @@ class Finding(Record, frozen=True):
     subject: str
     ok: bool
     text: str
-    fix: str | None = None
+    fix: str | None = None  # With `ok`, it is only advice.
 
 
 async def examine(names: Sequence[str], user: Target, home: Home) -> list[Finding]:
-    """With no names, every host that is on PATH or has Creche in its settings."""
+    """Findings on the hosts named, or else on all that are on PATH or have Creche installed."""
     setups = installer.named(names) or installer.SETUPS
     launcher = Launcher(home)
     with scratch_folder() as scratch:
         async with open_spawner(Path(scratch), grace_s=1) as spawner:
             context = ExecContext(str(user.project), user.env, spawner)
             # The supervisor comes first, so that the hooks find it running.
-            findings = [await _supervisor(home, context), await _server(launcher, context)]
+            findings = [
+                await _examine_supervisor(home, context),
+                await _examine_server(launcher, context),
+            ]
             hosts: list[Finding] = []
             for setup in setups:
-                hosts += await _host(setup, user, launcher, context, expected=bool(names))
-            if all(finding.ok and finding.fix for finding in hosts):
+                hosts += await _examine_host(setup, user, launcher, context, expected=bool(names))
+            is_none_set_up = all(finding.ok and finding.fix for finding in hosts)
+            if is_none_set_up:
                 hosts = [Finding("hosts", False, "none is set up", "Run `creche install`.")]
-            return findings + hosts + await _logins(setups if names else (), home, context)
+            return findings + hosts + await _examine_logins(setups if names else (), home, context)
 
 
-async def _supervisor(home: Home, context: ExecContext) -> Finding:
+async def _examine_supervisor(home: Home, context: ExecContext) -> Finding:
     try:
         load_settings(home)
         with trio.move_on_after(TIMEOUT_S):
@@ -69,7 +74,7 @@ async def _supervisor(home: Home, context: ExecContext) -> Finding:
     return Finding("supervisor", False, "it does not answer", fix)
 
 
-async def _server(launcher: Launcher, context: ExecContext) -> Finding:
+async def _examine_server(launcher: Launcher, context: ExecContext) -> Finding:
     server = launcher.server()
     client = {"name": "creche-doctor", "version": "0"}
     params = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
@@ -86,19 +91,21 @@ async def _server(launcher: Launcher, context: ExecContext) -> Finding:
     return Finding("MCP server", False, "it does not answer", f"{said}Reinstall Creche.")
 
 
-async def _host(
+async def _examine_host(
     setup: Setup, user: Target, launcher: Launcher, context: ExecContext, expected: bool
 ) -> list[Finding]:
+    """Findings on one host. If it is `expected`, it is a fault that it is not set up."""
     targets = [user] if user.project == user.root else [user, user.in_project]
     try:
         installed = [target for target in targets if is_installed(setup, target)]
-        faults = _extra_hooks(setup, targets, installed)
+        faults = _extra_hook_faults(setup, targets, installed)
         for target in installed:
-            faults += await _installation(setup, target, launcher, context)
+            faults += await _installation_faults(setup, target, launcher, context)
     except CrecheError as error:
         return [Finding(setup.name, False, "its settings cannot be read", str(error))]
     if faults:
-        return [Finding(setup.name, False, f.problem, f.fix) for f in dict.fromkeys(faults)]
+        distinct = dict.fromkeys(faults)
+        return [Finding(setup.name, False, fault.problem, fault.fix) for fault in distinct]
     if installed:
         return [Finding(setup.name, True, "its hooks run")]
     if expected or setup in installer.present(user):
@@ -107,8 +114,10 @@ async def _host(
     return []
 
 
-def _extra_hooks(setup: Setup, targets: list[Target], installed: list[Target]) -> list[SetupFault]:
-    """A hook that runs twice counts each stop twice, and its two answers compete."""
+def _extra_hook_faults(
+    setup: Setup, targets: list[Target], installed: list[Target]
+) -> list[SetupFault]:
+    """Hooks that would run twice. Each stop would count twice, and two answers compete."""
     faults = []
     if len(installed) > 1 and not setup.merges_equal_hooks:
         fix = f"Run `creche uninstall {setup.name} --scope project`."
@@ -116,7 +125,7 @@ def _extra_hooks(setup: Setup, targets: list[Target], installed: list[Target]) -
     ours = {setup.hook_files(target)[0] for target in installed}
     for file in (file for target in targets for file in setup.hook_files(target)):
         commands = installer.hook_commands(file)
-        if any(file not in ours or RELAY_NAME not in c for c in commands):
+        if any(file not in ours or RELAY_NAME not in command for command in commands):
             fix = f"Remove it from {file}, and run `creche install {setup.name}`."
             faults.append(
                 SetupFault("it has a Creche hook that `creche install` did not write", fix)
@@ -124,21 +133,22 @@ def _extra_hooks(setup: Setup, targets: list[Target], installed: list[Target]) -
     return faults
 
 
-async def _installation(
+async def _installation_faults(
     setup: Setup, target: Target, launcher: Launcher, context: ExecContext
 ) -> list[SetupFault]:
+    """The first reasons found why what is installed at `target` would not work."""
     again = f"Run `creche install {setup.name} --scope {target.scope}`."
     if stale := installer.install([setup.name], target, launcher.home, dry_run=True).changes:
         return [SetupFault(f"{stale[0].file} is not as this Creche would write it", again)]
     # The settings hold just these commands, as was seen above. Any other text in a project's
-    # files could be a stranger's, and is never run.
+    # files could be anyone's, and is never run.
     for moment in setup.dialect.events:
         output = Output(b"{}")  # With no session, which none of the relay's shortcuts can answer.
         script = f"exec 2>&1; {launcher.hook(setup.name, moment)}"
         with trio.move_on_after(TIMEOUT_S):
             await talk(context, Launch(["/bin/sh", "-c", script]), output)
-        if (said := output.text.strip()) != "{}":
-            said = shorten(json.dumps(said), 400)
+        if output.text.strip() != "{}":
+            said = shorten(json.dumps(output.text.strip()), 400)
             return [SetupFault(f"its {moment} hook does not work: {said}", again)]
     if not runs_this_creche(launcher):
         return [SetupFault("its hooks run another copy of Creche", again)]
@@ -150,25 +160,34 @@ async def _installation(
     return [SetupFault(f"`{setup.program}` does not answer", "See that it starts by hand.")]
 
 
-async def _logins(only: Sequence[Setup], home: Home, context: ExecContext) -> list[Finding]:
+async def _examine_logins(only: Sequence[Setup], home: Home, context: ExecContext) -> list[Finding]:
     try:
         agents = load_agents(home, load_settings(home))
     except CrecheError:
         return []  # The supervisor's finding has said why.
     findings = []
-    for agent in (await agents.discover(context, force=True, timeout_s=TIMEOUT_S)).agents:
+    discovery = await agents.discover(context, force=True, timeout_s=TIMEOUT_S)
+    for agent in discovery.agents:
         if agent.probe_status == "not_installed":
             continue
         if not only or agent.name in (setup.name for setup in only):
-            problem = "it is not logged in" if agent.probe_status == "ok" else "it cannot be used"
-            text = "it can take tasks" if agent.usable else problem
-            findings.append(Finding(agent.name, agent.usable, text, agent.remedy))
-            findings += _version(agent)
+            findings.append(_login_finding(agent))
+            findings += _version_findings(agent)
     return findings
 
 
-def _version(agent: AgentInfo) -> list[Finding]:
-    """No fault, since most versions work. But it is the first thing to suspect."""
+def _login_finding(agent: AgentInfo) -> Finding:
+    if agent.usable:
+        text = "it can take tasks"
+    elif agent.probe_status == "ok":
+        text = "it is not logged in"
+    else:
+        text = "it cannot be used"
+    return Finding(agent.name, agent.usable, text, agent.remedy)
+
+
+def _version_findings(agent: AgentInfo) -> list[Finding]:
+    """Advice on a version that was not tested. Most work, but it is the first suspect."""
     tested = next((s.tested_version for s in installer.SETUPS if s.name == agent.name), None)
     if not (tested and agent.version) or agent.version == tested:
         return []

@@ -4,18 +4,18 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
 from creche.hosts.agents.base.dispatch.program import contents
-from creche.hosts.agents.base.install.additions import StatusLine
-from creche.hosts.agents.base.install.draft import FileChange, SettingsDraft
+from creche.hosts.agents.base.install.additions import Addition, StatusLine
+from creche.hosts.agents.base.install.draft import FileChange, SettingsDraft, read_setting
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, hosts_in
 from creche.hosts.agents.base.install.settings_file import refusal
 from creche.hosts.agents.base.install.setup import Setup, Target
 from creche.hosts.agents.registry import dialect_named, load_classes
-from creche.hosts.install.receipts import Receipts, is_installed, place_of
+from creche.hosts.install.receipts import Receipts, is_installed, place_identity
 from creche.hosts.install.relay_files import write_hook
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
@@ -44,7 +44,7 @@ def install(
     dry_run: bool = False,
     status_line: bool = False,
 ) -> InstallReport:
-    """With no names, every host that is on PATH."""
+    """Add Creche to the hosts named, or else to every host that is on PATH."""
     setups = named(names) or present(target)
     if not setups:
         programs = ", ".join(f"`{setup.program}`" for setup in SETUPS)
@@ -53,89 +53,102 @@ def install(
             f"`creche install {SETUPS[0].name}`.",
             "not_found",
         )
-    launcher, draft, notes = Launcher(home), SettingsDraft(), []
+    launcher = Launcher(home)
+    draft = SettingsDraft()
     receipts = Receipts(launcher, draft)
+    notes = []
     for setup in setups:
         _require_own_hook_file(setup, target, draft)
         additions = setup.additions(target, launcher)
         line = setup.status_line(target, launcher)
         if line and line.is_there(draft):
-            additions.append(line)
-        elif status_line and (obstacle := _status_line_obstacle(setup, target, line, draft)):
-            notes.append(obstacle)
-        elif status_line and line:
-            additions.append(line)
+            additions.append(line)  # It is kept up to date, asked for or not.
+        elif status_line:
+            if obstacle := _status_line_obstacle(setup, target, line, draft):
+                notes.append(obstacle)
+            elif line:
+                additions.append(line)
         receipts.add(setup, target, additions)
         for addition in additions:
             addition.add(draft)
-    notes += (note for setup in setups for note in _switched_off(setup, target))
+    for setup in setups:
+        notes += _switched_off_notes(setup, target)
     if not dry_run:
         write_hook(launcher)
         draft.save()
-    approvals = {setup.name: setup.approvals(target) for setup in setups}
-    changes = _changes(draft, receipts)
-    return InstallReport(list(approvals), target.scope, dry_run, changes, approvals, notes)
+    return InstallReport(
+        hosts=[setup.name for setup in setups],
+        scope=target.scope,
+        dry_run=dry_run,
+        changes=_changes(draft, receipts),
+        approvals={setup.name: setup.approvals(target) for setup in setups},
+        notes=notes,
+    )
 
 
 def uninstall(
     names: Sequence[str], target: Target, home: Home, dry_run: bool = False
 ) -> InstallReport:
-    """With no names, every host. Runs stay, and so does the relay, which any host may still use."""
+    """Take Creche out of the hosts named, or else out of every host.
+
+    Runs stay, and so does the relay, which a host in another profile may still use.
+    """
     setups = named(names) or SETUPS
-    launcher, draft = Launcher(home), SettingsDraft()
+    launcher = Launcher(home)
+    draft = SettingsDraft()
     receipts = Receipts(launcher, draft)
-    spared = receipts.spared()
-    hosts = [setup.name for setup in setups if is_installed(setup, target)]
+    preserved = receipts.preserved()
+    installed = [setup.name for setup in setups if is_installed(setup, target)]
     for setup in setups:
         receipts.remove(setup, target)
-    users = receipts.users() | {
-        place_of(addition): setup.name
-        for setup in SETUPS
-        if setup not in setups and is_installed(setup, target)
-        for addition in setup.additions(target, launcher)
-    }
-    kept: dict[str, Path] = {}
+    users = receipts.users() | _users_besides(setups, target, launcher)
+    kept: dict[str, Path] = {}  # For each installation that stays, a file that it shares.
     for setup in setups:
-        line = setup.status_line(target, launcher)
-        for addition in (*setup.additions(target, launcher), *filter(None, [line])):
-            if user := users.get(place_of(addition)):
-                if setup.name in hosts:
+        for addition in _all_additions(setup, target, launcher):
+            if user := users.get(place_identity(addition)):
+                if setup.name in installed:
                     kept.setdefault(user, addition.file)
-            elif setup.name in hosts or b"creche" in contents(addition.file):
-                addition.remove(draft, spared)  # Any other file need not even be valid.
+            elif setup.name in installed or b"creche" in contents(addition.file):
+                addition.remove(draft, preserved)  # Any other file need not even be valid.
     changes = _changes(draft, receipts)
     if not dry_run:
         draft.save()
         deleted = [Path(change.file) for change in changes if change.action == "delete"]
-        _remove_empty_folders(deleted, spared | _linked_folders(target, launcher))
+        _remove_empty_folders(deleted, preserved | _linked_folders(target, launcher))
     notes = [f"Kept {file}, and all else that {user} still uses." for user, file in kept.items()]
-    if hosts and (count := len(list(home.bound.glob("[0-9]*")))):
+    engaged = list(home.bound.glob("[0-9]*"))
+    if installed and engaged:
         notes.append(
-            f"{counted(count, 'session')} had unfinished work, which a host without Creche is not "
-            "held to. See `creche runs`."
+            f"{counted(len(engaged), 'session')} had unfinished work, which a host without Creche "
+            "is not held to. See `creche runs`."
         )
-    return InstallReport(hosts, target.scope, dry_run, changes, notes=notes)
+    return InstallReport(installed, target.scope, dry_run, changes, notes=notes)
 
 
 def present(target: Target) -> list[Setup]:
-    return [s for s in SETUPS if shutil.which(s.program, path=target.env.get("PATH", ""))]
+    """The hosts that are on PATH."""
+    path = target.env.get("PATH", "")
+    return [setup for setup in SETUPS if shutil.which(setup.program, path=path)]
 
 
 def hook_commands(file: Path) -> list[str]:
     """The commands in a host's file that run Creche's hook, whoever wrote them."""
-    hooks = SettingsDraft().document(file).get(("hooks",))
+    hooks = read_setting(file, "hooks")
     return [text for text in _strings(hooks) if _OUR_COMMAND.search(text)]
 
 
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for inner in value:
             yield from _strings(inner)
 
 
 def named(names: Sequence[str]) -> list[Setup]:
+    """The hosts with these names or aliases."""
     wanted = {dialect_named(name).host.name for name in names}
     if "generic" in wanted:
         raise CrecheError(
@@ -143,6 +156,23 @@ def named(names: Sequence[str]) -> list[Setup]:
             "server, and the output of `creche hook generic --print-command` as its stop hook."
         )
     return [setup for setup in SETUPS if setup.name in wanted]
+
+
+def _all_additions(setup: Setup, target: Target, launcher: Launcher) -> list[Addition]:
+    """All that an install may have added, with the status line."""
+    additions = setup.additions(target, launcher)
+    line = setup.status_line(target, launcher)
+    return [*additions, line] if line else additions
+
+
+def _users_besides(setups: list[Setup], target: Target, launcher: Launcher) -> dict[Hashable, str]:
+    """Which other host uses each place at `target`. An installation may have lost its receipt."""
+    return {
+        place_identity(addition): other.name
+        for other in SETUPS
+        if other not in setups and is_installed(other, target)
+        for addition in other.additions(target, launcher)
+    }
 
 
 def _require_own_hook_file(setup: Setup, target: Target, draft: SettingsDraft) -> None:
@@ -155,6 +185,7 @@ def _require_own_hook_file(setup: Setup, target: Target, draft: SettingsDraft) -
 def _status_line_obstacle(
     setup: Setup, target: Target, line: StatusLine | None, draft: SettingsDraft
 ) -> str | None:
+    """Why Creche's status line cannot be added, or None if it can."""
     if not line:
         return f"{setup.name} has no status line that Creche can add in the {target.scope} scope."
     if not (theirs := line.theirs(draft)):
@@ -165,11 +196,12 @@ def _status_line_obstacle(
     )
 
 
-def _switched_off(setup: Setup, target: Target) -> list[str]:
+def _switched_off_notes(setup: Setup, target: Target) -> list[str]:
     try:
-        return [f"{setup.name}: {f.problem}. {f.fix}" for f in setup.switched_off(target)]
+        faults = setup.switched_off(target)
     except CrecheError:
         return []  # A file that we need not write is no reason to refuse. The doctor names it.
+    return [f"{setup.name}: {fault.problem}. {fault.fix}" for fault in faults]
 
 
 def _changes(draft: SettingsDraft, receipts: Receipts) -> list[FileChange]:
@@ -177,17 +209,17 @@ def _changes(draft: SettingsDraft, receipts: Receipts) -> list[FileChange]:
 
 
 def _linked_folders(target: Target, launcher: Launcher) -> set[str]:
-    """A host cannot write through a link whose folder has gone."""
-    files = (a.file for setup in SETUPS for a in setup.additions(target, launcher))
+    """The folders that must stay even if empty: a host cannot write through a broken link."""
+    files = (addition.file for setup in SETUPS for addition in setup.additions(target, launcher))
     links = {folder for file in files for folder in file.parents if os.path.islink(folder)}
     return set(map(os.path.realpath, {target.root, *links}))
 
 
-def _remove_empty_folders(deleted: Iterable[Path], spared: set[str]) -> None:
+def _remove_empty_folders(deleted: Iterable[Path], preserved: set[str]) -> None:
     for file in deleted:
         with contextlib.suppress(OSError):  # The first that holds anything ends the climb.
             for folder in file.parents:
-                if os.path.realpath(folder) in spared:
+                if os.path.realpath(folder) in preserved:
                     break
                 if folder.exists():  # An earlier climb may have taken it.
                     folder.rmdir()

@@ -49,13 +49,15 @@ def runs_this_creche(launcher: Launcher) -> bool:
 
 
 def write_hook(launcher: Launcher) -> None:
+    """Write those of the hook's files that are missing or different."""
     launcher.home.create()
     try:
-        for file, text in (
-            (launcher.relay_module, Path(relay.__file__).read_text("utf-8")),
-            (launcher.relay, _relay(launcher)),
-            (launcher.python, _starter(launcher)),
-        ):
+        texts = {
+            launcher.relay_module: Path(relay.__file__).read_text("utf-8"),
+            launcher.relay: _relay(launcher),
+            launcher.python: _starter(launcher),
+        }
+        for file, text in texts.items():
             if file.is_symlink() or contents(file) != text.encode():
                 replace_file(file, text, mode=0o700)
         if not os.access(launcher.python, os.X_OK):  # The disk is mounted `noexec`.
@@ -69,27 +71,32 @@ def write_hook(launcher: Launcher) -> None:
 
 
 def _relay(launcher: Launcher) -> str:
-    """The relay imports nothing of ours, so all that it must know is in this call."""
-    paths = str(launcher.home.path), str(launcher.home.socket)
-    fallback = ["/usr/bin/env", f"CRECHE_HOME={launcher.home.path}", *CRECHE, "hook"]
+    """The program that calls the relay. That imports nothing of ours, so is told all here."""
+    home = launcher.home
+    fallback = ["/usr/bin/env", f"CRECHE_HOME={home.path}", *CRECHE, "hook"]
     broken = {dialect.host.name: _cannot_start(dialect, "stop") for dialect in DIALECTS}
-    arguments = (*paths, fallback, broken, list(DISPATCHED), WAKE_STATUS)
+    arguments = (str(home.path), str(home.socket), fallback, broken, list(DISPATCHED), WAKE_STATUS)
     module = launcher.relay_module
     return _RELAY.format(folder=str(module.parent), module=module.stem, arguments=arguments)
 
 
 def _starter(launcher: Launcher) -> str:
+    """The script that starts Python, or tells each host that it cannot."""
     moments: tuple[Moment, ...] = ("stop", "session-start", "status")
     answers = (
-        f"'{d.host.name} {moment}') printf %s {shlex.quote(_cannot_start(d, moment))} ;;\n"
-        for d in DIALECTS
+        f"'{dialect.host.name} {moment}') "
+        f"printf %s {shlex.quote(_cannot_start(dialect, moment))} ;;\n"
+        for dialect in DIALECTS
         for moment in moments
     )
     # A virtualenv may have a copy of the program, which cannot start without its library.
     library = os.path.dirname(os.__file__)
-    paths = {"python": sys.executable, "library": library, "bound": str(launcher.home.bound)}
-    quoted = {name: shlex.quote(path) for name, path in paths.items()}
-    return _STARTER.format(**quoted, answers="".join(answers))
+    return _STARTER.format(
+        python=shlex.quote(sys.executable),
+        library=shlex.quote(library),
+        bound=shlex.quote(str(launcher.home.bound)),
+        answers="".join(answers),
+    )
 
 
 def _cannot_start(dialect: Dialect, moment: Moment) -> str:

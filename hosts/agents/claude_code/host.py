@@ -5,24 +5,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, inventory, text_or_none
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, host_tools, text_or_none
 from creche.protocol.host.sessions import Moment
 from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
-_TOOLS = inventory(
-    ("Bash", "shell", "Runs commands, also in the background"),
-    ("Read", "file", "Reads text, images, PDFs and notebooks"),
-    ("Edit", "file", "Replaces text in a file"),
-    ("Write", "file", "Writes a whole file"),
-    ("NotebookEdit", "file", "Edits a notebook's cells"),
-    ("Grep", "search", "Searches in files"),
-    ("Glob", "search", "Finds files by name"),
-    ("WebFetch", "browser", "Fetches a page"),
-    ("WebSearch", "search", "Searches the web"),
-    ("Agent", "workflow", "Starts a subagent"),
-    ("Skill", "workflow", "Loads a skill"),
-    ("AskUserQuestion", "interaction", "Asks the person to choose"),
+_TOOLS = host_tools(
+    [
+        ("Bash", "shell", "Runs commands, also in the background"),
+        ("Read", "file", "Reads text, images, PDFs and notebooks"),
+        ("Edit", "file", "Replaces text in a file"),
+        ("Write", "file", "Writes a whole file"),
+        ("NotebookEdit", "file", "Edits a notebook's cells"),
+        ("Grep", "search", "Searches in files"),
+        ("Glob", "search", "Finds files by name"),
+        ("WebFetch", "browser", "Fetches a page"),
+        ("WebSearch", "search", "Searches the web"),
+        ("Agent", "workflow", "Starts a subagent"),
+        ("Skill", "workflow", "Loads a skill"),
+        ("AskUserQuestion", "interaction", "Asks the person to choose"),
+    ],
     conditional=("Grep", "Glob", "WebSearch", "AskUserQuestion"),
 )
 
@@ -75,7 +77,9 @@ class ClaudeCodeDialect(Dialect):
     def behaviour(self, env: Env) -> HostBehaviour:
         behaviour = replace(self.default_behaviour, shows_messages=not _is_headless(env))
         cap = env.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
-        return replace(behaviour, block_cap=int(cap) or None) if cap.isdecimal() else behaviour
+        if not cap.isdecimal():
+            return behaviour
+        return replace(behaviour, block_cap=int(cap) or None)  # Zero lifts the cap.
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
         # Copilot runs a project's Claude Code hooks too. The variable alone could be inherited.

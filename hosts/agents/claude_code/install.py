@@ -13,7 +13,7 @@ from creche.hosts.agents.base.install.additions import (
     Rules,
     StatusLine,
 )
-from creche.hosts.agents.base.install.draft import SettingsDraft
+from creche.hosts.agents.base.install.draft import read_setting
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -61,8 +61,10 @@ class ClaudeCodeSetup(Setup):
 
     def hook_files(self, target: Target) -> list[Path]:
         shared = _folder(target) / "settings.json"
+        if target.scope == "user":
+            return [shared]
         # The commands hold this machine's paths, so they stay out of a project's shared file.
-        return [shared] if target.scope == "user" else [shared.with_stem("settings.local"), shared]
+        return [shared.with_stem("settings.local"), shared]
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
         settings = self.hook_files(target)[0]
@@ -99,7 +101,7 @@ class ClaudeCodeSetup(Setup):
     async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         managed = (await policy.loaded(context, [self.program, *policy.HEADLESS])).managed
         state = _state_file(target.user)
-        projects = SettingsDraft().document(state).get(("projects",)) or {}
+        projects = read_setting(state, "projects") or {}
         here = projects.get(str(target.project)) or projects.get(str(target.repository))
         faults = [
             *switched_off(self.switches + _MANAGED_SWITCHES, {_MANAGED: managed}),
@@ -119,15 +121,21 @@ class ClaudeCodeSetup(Setup):
         hooks = {event: [group] for event, group in self.groups(launcher).items()}
         servers = {"creche": server(Path(), launcher).value}
         return [
-            *("claude", "--print", "--no-session-persistence", "--strict-mcp-config"),
-            *("--permission-mode=acceptEdits", "--allowedTools=mcp__creche"),
+            "claude",
+            "--print",
+            "--no-session-persistence",
+            "--strict-mcp-config",
+            "--permission-mode=acceptEdits",
+            "--allowedTools=mcp__creche",
             f"--settings={json.dumps({'hooks': hooks})}",
             f"--mcp-config={json.dumps({'mcpServers': servers})}",
-            *("--", prompt),
+            "--",
+            prompt,
         ]
 
 
 def server(file: Path, launcher: Launcher) -> OwnEntry:
+    """The MCP server's entry in `file`."""
     # Without `alwaysLoad`, the first request goes out before the server has started.
     return OwnEntry(file, ("mcpServers", "creche"), launcher.server() | {"alwaysLoad": True})
 

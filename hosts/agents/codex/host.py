@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from creche.hosts.agents.base.host.dialect import Dialect, Env, inventory, text_or_none
+from creche.hosts.agents.base.host.dialect import Dialect, Env, host_tools, text_or_none
 from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
-_TOOLS = inventory(
-    ("exec_command", "shell", "Runs commands, by default in a sandbox with no network"),
-    ("write_stdin", "shell", "Writes to a running command"),
-    ("apply_patch", "file", "Edits files"),
-    ("view_image", "file", "Shows an image to the model"),
-    ("web_search", "search", "Searches the web"),
-    ("spawn_agent", "workflow", "Starts a subagent"),
-    ("request_user_input", "interaction", "Asks the person to choose"),
+_TOOLS = host_tools(
+    [
+        ("exec_command", "shell", "Runs commands, by default in a sandbox with no network"),
+        ("write_stdin", "shell", "Writes to a running command"),
+        ("apply_patch", "file", "Edits files"),
+        ("view_image", "file", "Shows an image to the model"),
+        ("web_search", "search", "Searches the web"),
+        ("spawn_agent", "workflow", "Starts a subagent"),
+        ("request_user_input", "interaction", "Asks the person to choose"),
+    ],
     conditional=("apply_patch", "web_search", "spawn_agent", "request_user_input"),
 )
 

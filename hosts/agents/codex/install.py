@@ -62,8 +62,11 @@ class CodexSetup(Setup):
         tools: dict[str, Json] = {tool: {"approval_mode": "approve"} for tool in HARMLESS_TOOLS}
         for tool in (*HARMLESS_TOOLS, "run_start", "run_resume", "agent_ask"):
             tools.setdefault(tool, {})["output_token_limit"] = _REPLY_TOKENS
-        server = launcher.server() | {"env_vars": list(SERVER_VARIABLES)}
-        server |= {"startup_timeout_sec": _STARTUP_S, "tools": tools}
+        server = launcher.server() | {
+            "env_vars": list(SERVER_VARIABLES),
+            "startup_timeout_sec": _STARTUP_S,
+            "tools": tools,
+        }
         return [
             HookGroups(hooks, self.groups(launcher)),
             OwnEntry(config, ("mcp_servers", "creche"), server),
@@ -95,7 +98,7 @@ class CodexSetup(Setup):
         return await self._hook_faults(target, context) + await self._server_faults(context)
 
     async def _server_faults(self, context: ExecContext) -> list[SetupFault]:
-        """An organisation's requirements may allow only other servers."""
+        """Why Codex would not start the server: an organisation may allow only other ones."""
         output = await ask(context, [self.program, "mcp", "get", "creche", "--json"])
         if reason := (decoded(output.stdout, Json) or {}).get("disabled_reason"):
             fix = "Ask your administrator to allow the MCP server `creche`."
@@ -134,13 +137,21 @@ class CodexSetup(Setup):
         trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in ours}
         server = launcher.server() | {"required": True, "default_tools_approval_mode": "approve"}
         return [
-            *("codex", "exec", "--skip-git-repo-check", "--ephemeral", "--sandbox=workspace-write"),
-            *(*hooks, _flag("hooks.state", trust), _flag("mcp_servers.creche", server)),
-            *("--", prompt),
+            "codex",
+            "exec",
+            "--skip-git-repo-check",
+            "--ephemeral",
+            "--sandbox=workspace-write",
+            *hooks,
+            _flag("hooks.state", trust),
+            _flag("mcp_servers.creche", server),
+            "--",
+            prompt,
         ]
 
 
 def _flag(key: str, value: Any) -> str:
+    """The flag that sets `key` to `value` for one start of Codex."""
     holder = tomlkit.array()
     holder.append(value)  # Inside an array, everything is written inline.
     return f"--config={key}={holder.as_string()[1:-1]}"

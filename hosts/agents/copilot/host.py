@@ -3,22 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
-from creche.hosts.agents.base.host.dialect import Dialect, Env, Json, Payload, inventory
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Json, Payload, host_tools
 from creche.protocol.host.sessions import Moment, Verdict
 from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
-_TOOLS = inventory(
-    ("bash", "shell", "Runs commands, also in the background"),
-    ("view", "file", "Reads a file or lists a folder"),
-    ("edit", "file", "Replaces text in a file"),
-    ("create", "file", "Writes a new file"),
-    ("grep", "search", "Searches in files"),
-    ("glob", "search", "Finds files by name"),
-    ("web_fetch", "browser", "Fetches a page"),
-    ("task", "workflow", "Starts a subagent"),
-    ("skill", "workflow", "Loads a skill"),
-    ("ask_user", "interaction", "Asks the person to choose"),
+_TOOLS = host_tools(
+    [
+        ("bash", "shell", "Runs commands, also in the background"),
+        ("view", "file", "Reads a file or lists a folder"),
+        ("edit", "file", "Replaces text in a file"),
+        ("create", "file", "Writes a new file"),
+        ("grep", "search", "Searches in files"),
+        ("glob", "search", "Finds files by name"),
+        ("web_fetch", "browser", "Fetches a page"),
+        ("task", "workflow", "Starts a subagent"),
+        ("skill", "workflow", "Loads a skill"),
+        ("ask_user", "interaction", "Asks the person to choose"),
+    ],
     conditional=("web_fetch", "ask_user"),
 )
 
@@ -66,20 +68,23 @@ class CopilotDialect(Dialect):
     marks = ("COPILOT_PROJECT_DIR",)
     allow_all_variable = "COPILOT_ALLOW_ALL"
     configuration = (
-        *(".copilot", ".github/hooks", ".github/copilot", ".github/extensions"),
-        *(".github/mcp.json", ".github/lsp.json"),
+        ".copilot",
+        ".github/hooks",
+        ".github/copilot",
+        ".github/extensions",
+        ".github/mcp.json",
+        ".github/lsp.json",
     )
     acp_name = "Copilot"
     acp_notices = ("Info: ", "Warning: ", "Error: ")  # It ends a failed turn as any other.
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
-        moment = given or next(
-            (m for field, m in _EVENT_FIELDS.items() if field in payload), "stop"
-        )
+        implied = (moment for field, moment in _EVENT_FIELDS.items() if field in payload)
+        moment = given or next(implied, "stop")
         # `errorOccurred` fires for each attempt. Only this says that the last one has failed.
-        return (
-            "failure" if moment == "session-end" and payload.text("reason") == "error" else moment
-        )
+        if moment == "session-end" and payload.text("reason") == "error":
+            return "failure"
+        return moment
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
         return "agentId" in payload or payload.text("prompt").startswith("<system_notification>")

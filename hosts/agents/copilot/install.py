@@ -8,7 +8,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import slash_commands
 from creche.hosts.agents.base.install.additions import Addition, OwnEntry, OwnFile, StatusLine
-from creche.hosts.agents.base.install.draft import SettingsDraft
+from creche.hosts.agents.base.install.draft import read_setting
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -49,12 +49,14 @@ class CopilotSetup(Setup):
         harmless = f"^creche-({'|'.join(HARMLESS_TOOLS)})$"
         hooks[events["tool"]].append({"type": "command", "bash": allow, "matcher": harmless})
         text = json.dumps({"version": 1, "hooks": hooks}, indent=2) + "\n"
-        servers = _folder(target.user) / "mcp-config.json"
+        if target.scope == "user":
+            servers = _folder(target) / "mcp-config.json"
+            server = OwnEntry(servers, ("mcpServers", "creche"), launcher.server())
+        else:
+            server = claude_code.server(target.root / ".mcp.json", launcher)  # Both read this file.
         return [
             OwnFile(self.hook_files(target)[0], text, RELAY_NAME),
-            OwnEntry(servers, ("mcpServers", "creche"), launcher.server())
-            if target.scope == "user"
-            else claude_code.server(target.root / ".mcp.json", launcher),  # Both read this file.
+            server,
             skill(target.root / ".agents" / "skills"),
             *slash_commands.as_skills(_folder(target) / "skills"),
         ]
@@ -62,7 +64,8 @@ class CopilotSetup(Setup):
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine | None:
         if target.scope == "project":
             return None  # It takes that setting only from the user.
-        settings, command = _folder(target) / "settings.json", launcher.hook(self.name, "status")
+        settings = _folder(target) / "settings.json"
+        command = launcher.hook(self.name, "status")
         return StatusLine(settings, ("statusLine",), command, [settings.with_stem("config")])
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
@@ -75,16 +78,19 @@ class CopilotSetup(Setup):
         return [*folder, "Allow `run_start` when it asks, or pass `--allow-tool=creche`."]
 
     def settings_files(self, target: Target) -> list[Path]:
-        project, user = target.repository / ".github" / "copilot", _folder(target.user)
-        names = ("settings.local.json", "settings.json")
-        return [*(project / name for name in names), user / "settings.json", user / "config.json"]
+        project = target.repository / ".github" / "copilot"
+        user = _folder(target.user)
+        return [
+            project / "settings.local.json",
+            project / "settings.json",
+            user / "settings.json",
+            user / "config.json",
+        ]
 
     async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
         if target.scope == "user" or target.env.get("COPILOT_ALLOW_ALL") == "true":
             return []
-        trusted = (
-            SettingsDraft().document(_folder(target.user) / "config.json").get(("trustedFolders",))
-        )
+        trusted = read_setting(_folder(target.user) / "config.json", "trustedFolders")
         if any(target.project.is_relative_to(folder) for folder in trusted or ()):
             return []
         return [SetupFault("this folder is not trusted, so its hooks are skipped", _TRUST_FOLDER)]

@@ -8,7 +8,7 @@ from creche.hosts.agents.base.host.dialect import (
     Env,
     Json,
     Payload,
-    inventory,
+    host_tools,
     text_or_none,
 )
 from creche.protocol.host.sessions import Moment, Verdict
@@ -18,20 +18,22 @@ from creche.protocol.wire import Caller
 # Gemini CLI tells an MCP server nothing of the session, so the hook adds this argument.
 _SESSION_ARGUMENT = "crecheSessionId"
 
-_TOOLS = inventory(
-    ("run_shell_command", "shell", "Runs commands, also in the background"),
-    ("read_file", "file", "Reads a file"),
-    ("replace", "file", "Replaces text in a file"),
-    ("write_file", "file", "Writes a whole file"),
-    ("list_directory", "file", "Lists a folder"),
-    ("grep_search", "search", "Searches in files"),
-    ("glob", "search", "Finds files by name"),
-    ("web_fetch", "browser", "Fetches a page"),
-    ("google_web_search", "search", "Searches the web"),
-    ("invoke_agent", "workflow", "Starts a subagent"),
-    ("activate_skill", "workflow", "Loads a skill"),
-    ("write_todos", "workflow", "Keeps a list of steps"),
-    ("ask_user", "interaction", "Asks the person to choose"),
+_TOOLS = host_tools(
+    [
+        ("run_shell_command", "shell", "Runs commands, also in the background"),
+        ("read_file", "file", "Reads a file"),
+        ("replace", "file", "Replaces text in a file"),
+        ("write_file", "file", "Writes a whole file"),
+        ("list_directory", "file", "Lists a folder"),
+        ("grep_search", "search", "Searches in files"),
+        ("glob", "search", "Finds files by name"),
+        ("web_fetch", "browser", "Fetches a page"),
+        ("google_web_search", "search", "Searches the web"),
+        ("invoke_agent", "workflow", "Starts a subagent"),
+        ("activate_skill", "workflow", "Loads a skill"),
+        ("write_todos", "workflow", "Keeps a list of steps"),
+        ("ask_user", "interaction", "Asks the person to choose"),
+    ],
     conditional=("ask_user",),
 )
 

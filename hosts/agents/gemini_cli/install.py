@@ -15,7 +15,7 @@ from creche.hosts.agents.base.install.additions import (
     OwnFile,
     Rules,
 )
-from creche.hosts.agents.base.install.draft import SettingsDraft
+from creche.hosts.agents.base.install.draft import read_setting
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -77,13 +77,17 @@ class GeminiCliSetup(Setup):
         prefix = self.dialect.default_behaviour.tool_prefix
         # It keeps a variable that looks secret from a server, unless the settings name it.
         server = launcher.server(CRECHE_TOKEN="${CRECHE_TOKEN}")
+        # The permission is not the server's `trust`, which would approve `run_start` too.
+        permission: Addition
+        if target.scope == "user":
+            permission = OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)
+        else:  # It reads no project's policies, though it deprecates this list.
+            allowed = [prefix + tool for tool in HARMLESS_TOOLS]
+            permission = Rules(settings, ("tools", "allowed"), allowed)
         return [
             HookGroups(settings, self.groups(launcher)),
             OwnEntry(settings, ("mcpServers", "creche"), server),
-            # Not the server's `trust`, which would approve `run_start` too.
-            OwnFile(settings.parent / "policies" / "creche.toml", _POLICY, MARK)
-            if target.scope == "user"  # It reads no project's policies, and deprecates this list.
-            else Rules(settings, ("tools", "allowed"), [prefix + t for t in HARMLESS_TOOLS]),
+            permission,
             skill(_root(target) / ".agents" / "skills"),
             *slash_commands.as_toml(settings.parent / "commands" / "creche"),
         ]
@@ -101,9 +105,13 @@ class GeminiCliSetup(Setup):
     def settings_files(self, target: Target) -> list[Path]:
         system = Path(target.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or _SYSTEM_SETTINGS)
         defaults = target.env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
-        [project], [user] = self.hook_files(target.in_project), self.hook_files(target.user)
+        [project] = self.hook_files(target.in_project)
+        [user] = self.hook_files(target.user)
         return [
-            *(system, project, user, Path(defaults or system.with_name("system-defaults.json"))),
+            system,
+            project,
+            user,
+            Path(defaults or system.with_name("system-defaults.json")),
             user.with_name("mcp-server-enablement.json"),
         ]
 
@@ -121,10 +129,8 @@ def _root(target: Target) -> Path:
 
 
 def _is_trusted(target: Target, settings: Path) -> bool:
-    asks = (
-        SettingsDraft().document(settings).get(("security", "folderTrust", "enabled")) is not False
-    )
+    asks = read_setting(settings, "security", "folderTrust", "enabled") is not False
     if not asks or target.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
-    rules = SettingsDraft().document(settings.with_name("trustedFolders.json")).get(())
+    rules = read_setting(settings.with_name("trustedFolders.json"))
     return trusts(rules, target.project)

@@ -1,4 +1,4 @@
-"""OpenCode's traces. No hook of its can hold a stop, so it only takes tasks."""
+"""How to tell OpenCode's shell and settings. No hook of its can hold a stop, so it is no host."""
 
 from creche.hosts.agents.base.host.dialect import Dialect
 from creche.protocol.journal.parties import Host

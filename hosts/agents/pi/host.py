@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, inventory, text_or_none
+from creche.hosts.agents.base.host.dialect import Dialect, Env, Payload, host_tools, text_or_none
 from creche.protocol.host.sessions import Moment
 from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 
-_TOOLS = inventory(
-    ("bash", "shell", "Runs commands"),
-    ("read", "file", "Reads text and images"),
-    ("edit", "file", "Replaces text in a file"),
-    ("write", "file", "Writes a whole file"),
+_TOOLS = host_tools(
+    [
+        ("bash", "shell", "Runs commands"),
+        ("read", "file", "Reads text and images"),
+        ("edit", "file", "Replaces text in a file"),
+        ("write", "file", "Writes a whole file"),
+    ],
     conditional=(),
 )
 

@@ -11,7 +11,7 @@ from creche.hosts.agents.base.host.dialect import (
     Env,
     Json,
     Payload,
-    inventory,
+    host_tools,
     text_or_none,
 )
 from creche.protocol.host.sessions import Moment, Verdict
@@ -25,17 +25,19 @@ CAP_VARIABLE = "QWEN_CODE_STOP_HOOK_BLOCK_CAP"
 DEFAULT_CAP = 8  # The block that reaches its cap is dropped, so it honours one fewer.
 _MAX_CAP = 100
 
-_TOOLS = inventory(
-    ("run_shell_command", "shell", "Runs commands, also in the background"),
-    ("read_file", "file", "Reads a file"),
-    ("edit", "file", "Replaces text in a file"),
-    ("write_file", "file", "Writes a whole file"),
-    ("grep_search", "search", "Searches in files"),
-    ("glob", "search", "Finds files by name"),
-    ("web_fetch", "browser", "Fetches a page"),
-    ("agent", "workflow", "Starts a subagent"),
-    ("skill", "workflow", "Loads a skill"),
-    ("ask_user_question", "interaction", "Asks the person to choose"),
+_TOOLS = host_tools(
+    [
+        ("run_shell_command", "shell", "Runs commands, also in the background"),
+        ("read_file", "file", "Reads a file"),
+        ("edit", "file", "Replaces text in a file"),
+        ("write_file", "file", "Writes a whole file"),
+        ("grep_search", "search", "Searches in files"),
+        ("glob", "search", "Finds files by name"),
+        ("web_fetch", "browser", "Fetches a page"),
+        ("agent", "workflow", "Starts a subagent"),
+        ("skill", "workflow", "Loads a skill"),
+        ("ask_user_question", "interaction", "Asks the person to choose"),
+    ],
     conditional=("web_fetch", "ask_user_question"),
 )
 
@@ -96,8 +98,8 @@ class QwenCodeDialect(Dialect):
 
     def behaviour(self, env: Env) -> HostBehaviour:
         given = env.get(CAP_VARIABLE, "").strip()
-        cap = int(given) if given.isdecimal() else 0
-        return replace(self.default_behaviour, block_cap=min(cap or DEFAULT_CAP, _MAX_CAP) - 1)
+        cap = int(given) if given.isdecimal() and int(given) > 0 else DEFAULT_CAP
+        return replace(self.default_behaviour, block_cap=min(cap, _MAX_CAP) - 1)
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
         if moment == "prompt" and not payload.text("prompt"):

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Json
@@ -14,7 +13,7 @@ from creche.hosts.agents.base.install.additions import (
     Rules,
     StatusLine,
 )
-from creche.hosts.agents.base.install.draft import SettingsDraft
+from creche.hosts.agents.base.install.draft import read_setting
 from creche.hosts.agents.base.install.launcher import Launcher
 from creche.hosts.agents.base.install.setup import (
     HARMLESS_TOOLS,
@@ -84,8 +83,10 @@ class QwenCodeSetup(Setup):
         ]
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine:
-        keys, command = ("ui", "statusLine"), launcher.hook(self.name, "status")
-        return StatusLine(_settings(target), keys, command, [_settings(target.user)])
+        command = launcher.hook(self.name, "status")
+        return StatusLine(
+            _settings(target), ("ui", "statusLine"), command, [_settings(target.user)]
+        )
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
         handler = super().handler(moment, launcher)
@@ -112,15 +113,19 @@ class QwenCodeSetup(Setup):
                 return [SetupFault(f"{NO_HOOKS}, because of {name}", f"Unset {name}.")]
         if not _is_trusted(target.user):
             return [SetupFault(f"this folder is not trusted, so {NO_SERVER}", _TRUST_FOLDER)]
-        return _unapproved_server(target) + self._lower_cap(target)
+        return _approval_faults(target) + self._cap_faults(target)
 
-    def _lower_cap(self, target: Target) -> list[SetupFault]:
-        """A hook sees only the variable, which outranks the setting."""
-        caps = ((f, _read(f, "stopHookBlockingCap")) for f in self.settings_files(target))
-        file, cap = next((pair for pair in caps if isinstance(pair[1], int)), (None, DEFAULT_CAP))
-        if target.env.get(CAP_VARIABLE) or not 0 < cap < DEFAULT_CAP:
+    def _cap_faults(self, target: Target) -> list[SetupFault]:
+        """A fault if a setting lowers the cap on blocks. A hook sees only the variable."""
+        caps = {
+            file: read_setting(file, "stopHookBlockingCap") for file in self.settings_files(target)
+        }
+        file = next((file for file, cap in caps.items() if isinstance(cap, int)), None)
+        if file is None or target.env.get(CAP_VARIABLE):  # The variable outranks the setting.
             return []
-        fix = f"Remove `stopHookBlockingCap` from {file}, or set {CAP_VARIABLE}={cap} too."
+        if not 0 < caps[file] < DEFAULT_CAP:
+            return []
+        fix = f"Remove `stopHookBlockingCap` from {file}, or set {CAP_VARIABLE}={caps[file]} too."
         return [SetupFault("it honours fewer blocks than Creche counts on", fix)]
 
 
@@ -128,23 +133,22 @@ def _settings(target: Target) -> Path:
     return target.folder(".qwen", "QWEN_HOME") / "settings.json"
 
 
-def _read(file: Path, *keys: str) -> Any:
-    return SettingsDraft().document(file).get(keys)
-
-
 def _is_trusted(user: Target) -> bool:
-    if not _read(_settings(user), "security", "folderTrust", "enabled"):
+    if not read_setting(_settings(user), "security", "folderTrust", "enabled"):
         return True
-    rules = _read(_own_file(user, "trustedFolders.json", "QWEN_CODE_TRUSTED_FOLDERS_PATH"))
+    rules = read_setting(_own_file(user, "trustedFolders.json", "QWEN_CODE_TRUSTED_FOLDERS_PATH"))
     return trusts(rules, user.project)
 
 
-def _unapproved_server(target: Target) -> list[SetupFault]:
-    """It reads `.mcp.json` too, where another host's entry outranks the user's own."""
+def _approval_faults(target: Target) -> list[SetupFault]:
+    """A fault if the project has an entry for our server that the person has not approved.
+
+    It reads `.mcp.json` too, where another host's entry outranks the user's own.
+    """
     approvals = _own_file(target.user, "mcpApprovals.json", "QWEN_CODE_MCP_APPROVALS_PATH")
-    if _read(approvals, str(target.project), "creche", "status") != "approved":
+    if read_setting(approvals, str(target.project), "creche", "status") != "approved":
         for file in (_settings(target.in_project), target.project / ".mcp.json"):
-            if file != _settings(target.user) and _read(file, *_SERVER):
+            if file != _settings(target.user) and read_setting(file, *_SERVER):
                 return [SetupFault(f"the MCP server in {file} is not approved", _APPROVE_SERVER)]
     return []
 

@@ -13,6 +13,8 @@ from creche.protocol.wire import Caller
 Env = Mapping[str, str]
 Json = dict[str, Any]
 
+_TEXT_FIELDS = {"prompt": "prompt", "session-start": "source", "session-end": "reason"}
+
 
 class Payload:
     """What a host wrote to a hook's stdin. Raises CrecheError where it is malformed."""
@@ -31,7 +33,7 @@ class Payload:
         return self.fields.get(name) is not None
 
     def text(self, name: str) -> str:
-        """Empty where the field is absent."""
+        """The text in a field, which is empty where the field is absent."""
         value = self.fields[name] if name in self else ""
         if not isinstance(value, str):
             raise _malformed(f"has a `{name}` that is not text")
@@ -50,10 +52,10 @@ class Dialect:
     events: ClassVar[Mapping[Moment, str]]  # The host's name for each moment that it reports.
     max_hold_s: ClassVar[float] = math.inf  # For a host that ignores a stop hook's timeout.
     is_host: ClassVar[bool] = True  # Otherwise it only takes tasks, and has no behaviour or events.
-    alias: ClassVar[str | None] = None
+    alias: ClassVar[str | None] = None  # A shorter name for the command line.
     hue: ClassVar[int | None] = None  # Its colour in the dashboard, in degrees.
-    mcp_client: ClassVar[str | None] = None
-    session_variable: ClassVar[str | None] = None  # Set in its shell.
+    mcp_client: ClassVar[str | None] = None  # What its MCP client calls itself.
+    session_variable: ClassVar[str | None] = None  # Holds the session's id, in its shell.
     shell_marks: tuple[str, ...] = ()  # Variables that show a shell to be its own.
     marks: tuple[str, ...] = ()  # Its other variables that a dispatch must not inherit.
     dispatched_mark: ClassVar[str] = "CRECHE_DISPATCHED"  # A variable that reaches its hooks.
@@ -64,15 +66,20 @@ class Dialect:
     acp_notices: ClassVar[tuple[str, ...]] = ()  # and how messages begin that are not the model's.
 
     def behaviour(self, env: Env) -> HostBehaviour:
+        """The host's behaviour, as its environment may have changed it."""
         return self.default_behaviour
 
     def moment(self, payload: Payload, given: Moment | None) -> Moment | None:
-        """None for an event that means nothing to us."""
-        if given or not (event := payload.text("hook_event_name")):
-            return given or "stop"
+        """The moment that is `given`, or else the payload's. None if it means nothing to us."""
+        if given:
+            return given
+        event = payload.text("hook_event_name")
+        if not event:
+            return "stop"
         return next((moment for moment, name in self.events.items() if name == event), None)
 
     def ignores(self, moment: Moment, payload: Payload, env: Env) -> bool:
+        """Whether this call of a hook is none of the session's own doing."""
         # A subagent reports its parent's session, for which it may still call our tools.
         return "agent_id" in payload and moment != "tool"
 
@@ -83,10 +90,12 @@ class Dialect:
         return payload.text("cwd")
 
     def ticket(self, payload: Payload, env: Env) -> str | None:
+        """What will tie the coming MCP call to this hook, if the call names no session."""
         return None
 
     def text(self, moment: Moment, payload: Payload) -> str:
-        field = {"prompt": "prompt", "session-start": "source", "session-end": "reason"}.get(moment)
+        """The prompt, the error of a failure, or why a session starts or ends."""
+        field = _TEXT_FIELDS.get(moment)
         return payload.text(field) if field else ""
 
     def is_busy(self, payload: Payload) -> bool:
@@ -108,7 +117,7 @@ class Dialect:
         return [answer]
 
     def mcp_caller(self, meta: Mapping[str, Any], arguments: Mapping[str, Any], env: Env) -> Caller:
-        """Whatever ties a call to the "tool" hook that came before it."""
+        """The caller of a tool, with whatever ties it to the "tool" hook that came before."""
         return Caller("mcp")
 
     def wake_command(self, session_id: str, text: str) -> list[str] | None:
@@ -116,10 +125,13 @@ class Dialect:
         return None
 
 
-def inventory(*rows: tuple[str, str, str], conditional: tuple[str, ...]) -> tuple[HostTool, ...]:
-    """Tools from rows of name, category and description."""
+def host_tools(
+    rows: list[tuple[str, str, str]], conditional: tuple[str, ...]
+) -> tuple[HostTool, ...]:
+    """Tools from rows of name, category and description. A session may lack `conditional` ones."""
     return tuple(
-        HostTool(*row, "conditional" if row[0] in conditional else "built-in") for row in rows
+        HostTool(name, category, description, "conditional" if name in conditional else "built-in")
+        for name, category, description in rows
     )
 
 

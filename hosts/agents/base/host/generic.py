@@ -13,11 +13,21 @@ _CATEGORIES = ("file", "shell", "search", "browser", "workflow", "interaction", 
 _AVAILABILITIES = ("built-in", "conditional")
 
 
-class _Tool(Record, frozen=True):  # A tool as a wrapper declares it.
+class _Tool(Record, frozen=True):
+    """A tool as a wrapper declares it."""
+
     name: str | None = None
     category: str | None = None
     description: str | None = None
     availability: str | None = None
+
+    def as_host_tool(self) -> HostTool:
+        return HostTool(
+            name=self.name or "",
+            category=self.category if self.category in _CATEGORIES else "other",
+            description=self.description or "",
+            availability=self.availability if self.availability in _AVAILABILITIES else "unknown",
+        )
 
 
 class Declaration(Record, frozen=True):
@@ -43,7 +53,12 @@ class Declaration(Record, frozen=True):
             log.warning("AGENT_CAPABILITIES_JSON is ignored until it is corrected: %s", error)
             return cls()
 
-    def over(self, known: Host) -> Host:
+    @property
+    def host_name(self) -> str | None:
+        """The name of the host that the wrapper stands for."""
+        return self.host_agent_name or self.name
+
+    def applied_to(self, known: Host) -> Host:
         """What is declared, with `known` for the rest."""
         capabilities = self.host_capabilities
         if capabilities is None:
@@ -54,16 +69,7 @@ class Declaration(Record, frozen=True):
         declared = self.tools if self.host_tools is None else self.host_tools
         if declared is None:
             return Host(known.name, label, capabilities, known.tools, known.tools_source)
-        tools = tuple(
-            HostTool(
-                tool.name,
-                tool.category if tool.category in _CATEGORIES else "other",
-                tool.description or "",
-                tool.availability if tool.availability in _AVAILABILITIES else "unknown",
-            )
-            for tool in declared
-            if tool.name
-        )
+        tools = tuple(tool.as_host_tool() for tool in declared if tool.name)
         return Host(known.name, label, capabilities, tools, "declared")
 
 
@@ -84,7 +90,7 @@ class GenericDialect(Dialect):
     marks: tuple[str, ...] = ("AGENT_CAPABILITIES_JSON", "AGENT_WORKSPACE_ROOT")
 
     def __init__(self, others: Iterable[Dialect] = ()) -> None:
-        """`others` are built in but are no hosts. Their shells are still no person's."""
+        """Take on the variables of `others`, which are no hosts: their shells are no person's."""
         for other in others:
             self.shell_marks += other.shell_marks
             self.marks += other.marks

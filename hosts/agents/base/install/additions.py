@@ -1,4 +1,8 @@
-"""The kinds of thing that Creche adds to a host's files. Each knows how to take itself back."""
+"""The kinds of thing that Creche adds to a host's files. Each has three methods.
+
+`add` puts it in a draft. `preexisting` names what is there before that, and would later pass for
+ours, such as an empty list. `remove` takes it back, except for those names, given as `preserved`.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -24,16 +28,16 @@ class OwnFile:
     keys = ()
 
     def add(self, draft: SettingsDraft) -> None:
-        if self.mark not in (draft.read(self.file) or self.mark):
+        present = draft.read(self.file)
+        if present and self.mark not in present:
             raise refusal(self.file, "is in the way, and was not written by `creche install`")
         draft.write(self.file, self.text)
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
         if self.mark in (draft.read(self.file) or ""):
             draft.write(self.file, None)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
-        """Names for what is there already, and would later pass for ours."""
         yield from ()
 
 
@@ -49,9 +53,9 @@ class OwnEntry:
         with draft.edit(self.file) as document:
             _merge(document, self.keys, self.value)
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
         if draft.document(self.file).get(self.keys) is not None:
-            _delete(draft, self.file, self.keys, spared)
+            _delete(draft, self.file, self.keys, preserved)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         return _empty_along(draft, self.file, self.keys[:-1])
@@ -70,15 +74,15 @@ class Default:
             if document.get(self.keys) is None:
                 _put(document, self.keys, self.value)
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
         is_as_written = draft.document(self.file).get(self.keys) == self.value
-        if is_as_written and name_of(self.file, self.keys) not in spared:
-            _delete(draft, self.file, self.keys, spared)
+        if is_as_written and place_name(self.file, self.keys) not in preserved:
+            _delete(draft, self.file, self.keys, preserved)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys[:-1])
         if draft.document(self.file).get(self.keys) is not None:
-            yield name_of(self.file, self.keys)
+            yield place_name(self.file, self.keys)
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,9 @@ class StatusLine:
     others: Sequence[Path] = ()
 
     def theirs(self, draft: SettingsDraft) -> Path | None:
-        """The file that has a line of the person's own."""
+        """The file that has a line of the person's own, if any has."""
         lines = {file: draft.document(file).get(self.keys) for file in (self.file, *self.others)}
-        return next((f for f, line in lines.items() if line and not _is_our_line(line)), None)
+        return next((file for file, line in lines.items() if line and not _is_our_line(line)), None)
 
     def is_there(self, draft: SettingsDraft) -> bool:
         return _is_our_line(draft.document(self.file).get(self.keys))
@@ -106,9 +110,9 @@ class StatusLine:
                 line = {"type": "command", "command": self.command, "refreshInterval": 2}
                 _put(document, self.keys, line)
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
         if self.is_there(draft):
-            _delete(draft, self.file, self.keys, spared)
+            _delete(draft, self.file, self.keys, preserved)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         return _empty_along(draft, self.file, self.keys[:-1])
@@ -128,16 +132,18 @@ class Rules:
                 if rule not in _list_at(document, self.keys):
                     _append(document, self.keys, rule)
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
         for rule in self.rules:
             present = _list_at(draft.document(self.file), self.keys)
-            if rule in present and name_of(self.file, (*self.keys, rule)) not in spared:
-                _delete(draft, self.file, (*self.keys, present.index(rule)), spared)
+            if rule in present and place_name(self.file, (*self.keys, rule)) not in preserved:
+                _delete(draft, self.file, (*self.keys, present.index(rule)), preserved)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         yield from _empty_along(draft, self.file, self.keys)
         present = _list_at(draft.document(self.file), self.keys)
-        yield from (name_of(self.file, (*self.keys, r)) for r in self.rules if r in present)
+        for rule in self.rules:
+            if rule in present:
+                yield place_name(self.file, (*self.keys, rule))
 
 
 @dataclass(frozen=True)
@@ -163,36 +169,42 @@ class HookGroups:
                 places.add((*keys, index))
         self._remove_all_but(places, draft, frozenset())
 
-    def remove(self, draft: SettingsDraft, spared: Set[str]) -> None:
-        self._remove_all_but(set(), draft, spared)
+    def remove(self, draft: SettingsDraft, preserved: Set[str]) -> None:
+        self._remove_all_but(set(), draft, preserved)
 
     def preexisting(self, draft: SettingsDraft) -> Iterator[str]:
         for event in self.groups:
             yield from _empty_along(draft, self.file, ("hooks", event))
 
-    def _remove_all_but(self, places: Set[Keys], draft: SettingsDraft, spared: Set[str]) -> None:
-        events = draft.document(self.file).get(("hooks",))
-        ours: list[Keys] = []
-        for event, groups in events.items() if isinstance(events, dict) else ():
-            for index, group in enumerate(groups if isinstance(groups, list) else ()):
-                if _is_our_group(group):
-                    ours.append(("hooks", event, index))
-                else:
-                    handlers = enumerate(_handlers(group))
-                    ours += [
-                        ("hooks", event, index, "hooks", i) for i, h in handlers if _is_ours(h)
-                    ]
-        for keys in reversed(ours):
+    def _remove_all_but(self, places: Set[Keys], draft: SettingsDraft, preserved: Set[str]) -> None:
+        ours = list(_our_hooks(draft.document(self.file).get(("hooks",))))
+        for keys in reversed(ours):  # So that no deletion moves a place that is still to come.
             if keys not in places:
-                _delete(draft, self.file, keys, spared)
+                _delete(draft, self.file, keys, preserved)
 
 
 Addition = OwnFile | OwnEntry | Default | StatusLine | Rules | HookGroups
 
 
-def name_of(file: Path, keys: Keys) -> str:
-    """The same for one place in a file, whichever links lead to it."""
+def place_name(file: Path, keys: Keys) -> str:
+    """A name for one place in a file, which is the same whichever links lead to it."""
     return "#".join(map(str, (os.path.realpath(file), *keys)))
+
+
+def _our_hooks(events: object) -> Iterator[Keys]:
+    """The place of each group that is all ours, and of our handlers in the other groups."""
+    if not isinstance(events, dict):
+        return
+    for event, groups in events.items():
+        if not isinstance(groups, list):
+            continue
+        for index, group in enumerate(groups):
+            if _is_our_group(group):
+                yield ("hooks", event, index)
+                continue
+            for position, handler in enumerate(_handlers(group)):
+                if _is_our_handler(handler):
+                    yield ("hooks", event, index, "hooks", position)
 
 
 def _handlers(group: object) -> list[object]:
@@ -200,12 +212,13 @@ def _handlers(group: object) -> list[object]:
     return handlers if isinstance(handlers, list) else []
 
 
-def _is_ours(handler: object) -> bool:
+def _is_our_handler(handler: object) -> bool:
     return isinstance(handler, dict) and RELAY_NAME in str(handler.get("command"))
 
 
 def _is_our_group(group: object) -> bool:
-    return bool(_handlers(group)) and all(map(_is_ours, _handlers(group)))
+    handlers = _handlers(group)
+    return bool(handlers) and all(map(_is_our_handler, handlers))
 
 
 def _is_our_line(line: object) -> bool:
@@ -231,6 +244,7 @@ def _append(document: SettingsFile, keys: Keys, value: object) -> None:
 
 
 def _put(document: SettingsFile, keys: Keys, value: object) -> None:
+    """Set a value, and make any objects that are missing on the way to it."""
     parent = document.get(keys[:-1])
     if parent is None:
         _put(document, keys[:-1], {keys[-1]: value})
@@ -241,6 +255,7 @@ def _put(document: SettingsFile, keys: Keys, value: object) -> None:
 
 
 def _merge(document: SettingsFile, keys: Keys, value: object) -> None:
+    """Set a value, and keep any other keys in the objects that are there."""
     present = document.get(keys)
     if isinstance(present, dict) and isinstance(value, dict):
         for key, inner in value.items():
@@ -249,21 +264,23 @@ def _merge(document: SettingsFile, keys: Keys, value: object) -> None:
         _put(document, keys, value)
 
 
-def _delete(draft: SettingsDraft, file: Path, keys: Keys, spared: Set[str]) -> None:
-    """Also deletes each container that this leaves empty, up to the file itself."""
+def _delete(draft: SettingsDraft, file: Path, keys: Keys, preserved: Set[str]) -> None:
+    """Delete a value, and each container that this leaves empty, up to the file itself."""
     with draft.edit(file) as document:
         while keys[:-1] and len(document.get(keys[:-1])) == 1:
-            if name_of(file, keys[:-1]) in spared:
+            if place_name(file, keys[:-1]) in preserved:
                 break
             keys = keys[:-1]
         document.delete(keys)
     is_empty = document.text.strip() in ("", "{}")
-    if is_empty and name_of(file, ()) not in spared and not is_hard_linked(file):
+    if is_empty and place_name(file, ()) not in preserved and not is_hard_linked(file):
         draft.write(file, None)
 
 
 def _empty_along(draft: SettingsDraft, file: Path, keys: Keys) -> Iterator[str]:
+    """The names of the containers on the way to `keys` that exist and are empty."""
     if draft.read(file) is not None:
         document = draft.document(file)
-        prefixes = (keys[:length] for length in range(len(keys) + 1))
-        yield from (name_of(file, k) for k in prefixes if document.get(k) in ({}, []))
+        for length in range(len(keys) + 1):
+            if document.get(keys[:length]) in ({}, []):
+                yield place_name(file, keys[:length])

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from creche.hosts.agents.base.install.settings_file import SettingsFile, refusal
 from creche.protocol.base.errors import CrecheError
@@ -39,10 +39,11 @@ class SettingsDraft:
         self._files: dict[Hashable, _File] = {}
 
     def read(self, file: Path) -> str | None:
-        """None for a file that does not exist."""
+        """The file's text as it will be, or None if it will not exist."""
         return self._open(file).after
 
     def write(self, file: Path, text: str | None) -> None:
+        """Set the text that the file will have. None deletes it."""
         self._open(file).after = text
 
     def document(self, file: Path) -> SettingsFile:
@@ -50,25 +51,17 @@ class SettingsDraft:
 
     @contextlib.contextmanager
     def edit(self, file: Path) -> Iterator[SettingsFile]:
+        """The file as a document, whose edits become part of the draft."""
         document = self.document(file)
         yield document
         if document.text != (self.read(file) or ""):
             self.write(file, document.text)
 
     def changes(self) -> list[FileChange]:
-        changes = []
-        for file in self._changed():
-            # No context lines, since a settings file can hold keys.
-            old, new = (file.before or "").splitlines(), (file.after or "").splitlines()
-            diff = "\n".join(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:])
-            if file.after is None:
-                changes.append(FileChange(str(file.name), "delete", diff))
-            else:
-                is_new = file.before is None
-                changes.append(FileChange(str(file.name), "create" if is_new else "edit", diff))
-        return changes
+        return [_describe(file) for file in self._changed()]
 
     def save(self) -> None:
+        """Make all the changes. If one fails, those before it are undone."""
         for file in self._changed():
             _require_writable(file.name)
         with contextlib.ExitStack() as undo:
@@ -81,12 +74,19 @@ class SettingsDraft:
             undo.pop_all()
 
     def _open(self, file: Path) -> _File:
-        if (identity := identity_of(file)) not in self._files:
-            self._files[identity] = _File(file, text := _read(file), text)
+        identity = identity_of(file)
+        if identity not in self._files:
+            text = _read(file)
+            self._files[identity] = _File(file, before=text, after=text)
         return self._files[identity]
 
     def _changed(self) -> list[_File]:
         return [file for file in self._files.values() if file.before != file.after]
+
+
+def read_setting(file: Path, *keys: str) -> Any:
+    """What a settings file has under `keys`, or None. With no keys, all that it has."""
+    return SettingsDraft().document(file).get(keys)
 
 
 def is_hard_linked(file: Path) -> bool:
@@ -94,14 +94,14 @@ def is_hard_linked(file: Path) -> bool:
 
 
 def identity_of(file: Path) -> Hashable:
-    """The same for every name of a file."""
+    """A key that is the same for every name of a file."""
     if is_hard_linked(file):
         return file.stat().st_dev, file.stat().st_ino
     return os.path.realpath(file)
 
 
 def replace_file(file: Path, text: str, mode: int | None = None) -> None:
-    """All or nothing. Without a `mode`, the file keeps the one that it has."""
+    """Write a file atomically. Without a `mode`, it keeps the one that it has."""
     file.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
@@ -116,8 +116,19 @@ def replace_file(file: Path, text: str, mode: int | None = None) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
+def _describe(file: _File) -> FileChange:
+    old_lines = (file.before or "").splitlines()
+    new_lines = (file.after or "").splitlines()
+    # No context lines, since a settings file can hold keys.
+    lines = list(difflib.unified_diff(old_lines, new_lines, n=0, lineterm=""))
+    diff = "\n".join(lines[2:])  # The first two are a header.
+    if file.after is None:
+        return FileChange(str(file.name), "delete", diff)
+    return FileChange(str(file.name), "create" if file.before is None else "edit", diff)
+
+
 def _store(file: Path, text: str | None) -> None:
-    """Every link that leads to the file stays."""
+    """Write the file, or delete it for None. Every link that leads to it stays."""
     target = Path(os.path.realpath(file))
     if text is None:
         target.unlink()
@@ -133,7 +144,7 @@ def _store(file: Path, text: str | None) -> None:
 
 
 def _overwrite(file: Path, data: bytes) -> None:
-    """It frees no space first, so on a full disk the old bytes still fit."""
+    """Write in place. It frees no space first, so on a full disk the old bytes still fit."""
     with file.open("r+b") as stream:
         stream.write(data)
         stream.truncate()

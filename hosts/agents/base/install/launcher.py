@@ -29,10 +29,12 @@ class Launcher:
 
     @property
     def python(self) -> Path:
+        """What starts Python for the hook: a script that `creche install` writes."""
         return self.home.path / "hook" / "python"
 
     @property
     def relay(self) -> Path:
+        """The program that a hook runs."""
         return self.python.with_name(RELAY_NAME)
 
     @property
@@ -41,6 +43,7 @@ class Launcher:
         return self.python.with_name("creche_relay.py")
 
     def hook(self, host: str, moment: Moment) -> str:
+        """The shell command for one hook of a host."""
         command = shlex.join([str(self.python), "-I", "-S", str(self.relay), host, moment])
         if moment == "wake":
             return f"{command}; [ $? != {WAKE_STATUS} ] || exit 2"
@@ -59,7 +62,7 @@ def hosts_in(settings: str) -> set[str]:
 
 
 def is_status_command(command: str) -> bool:
-    """Not for a command of the person's that has ours as a part."""
+    """Whether this is our status line's command, and not one of the person's that holds it."""
     path = r"(/[^\s;&|]*/hook/{0}|'/[^;&|]*/hook/{0}')"
     ours = rf"{path.format('python')} -I -S {path.format(RELAY_NAME)} [\w-]+ status \|\| true"
     return bool(re.fullmatch(ours, command))

@@ -32,7 +32,7 @@ class SettingsFile:
 
     @staticmethod
     def parse(file: Path, text: str) -> "SettingsFile":
-        document = (_Toml if file.suffix == ".toml" else _Json)(file, text)
+        document = _Toml(file, text) if file.suffix == ".toml" else _Json(file, text)
         try:
             whole = document.get(())
         except (ValueError, RecursionError) as error:
@@ -46,7 +46,7 @@ class SettingsFile:
         return self._bom + self._text
 
     def get(self, keys: Keys) -> Any:
-        """None where there is nothing."""
+        """The value under `keys`, or None where there is nothing."""
         value = self._value()
         for key in keys:
             try:
@@ -67,11 +67,14 @@ class SettingsFile:
 
 
 def refusal(file: Path, fault: str) -> CrecheError:
+    """The error for a file that Creche cannot use. `fault` goes on from the file's name."""
     return CrecheError(f"{file} {fault}. Correct it and try again; nothing was changed.")
 
 
 @dataclass(frozen=True)
-class _Span:  # Where one member of an object or a list lies in the text.
+class _Span:
+    """Where one member of an object or a list lies in the text."""
+
     key: str | int
     start: int
     value_start: int
@@ -86,11 +89,12 @@ class _Json(SettingsFile):
             self._text += "{}" + self._newline
         opening, members, closing = self._container(keys[:-1])
         outer = self._indent_at(opening)
-        indent = self._indent_at(members[-1].start) if members else outer + self._unit()
-        written = json.dumps(value, indent=self._unit(), ensure_ascii=False)
+        indent = self._indent_at(members[-1].start) if members else outer + self._indent_unit()
+        written = json.dumps(value, indent=self._indent_unit(), ensure_ascii=False)
         written = written.replace("\n", self._newline + indent)
-        if present := [member for member in members if member.key == keys[-1]]:
-            self._splice(present[-1].value_start, present[-1].end, written)
+        if any(member.key == keys[-1] for member in members):
+            present = _member(members, keys[-1])
+            self._splice(present.value_start, present.end, written)
             return
         if isinstance(keys[-1], str):
             written = f"{json.dumps(keys[-1])}: {written}"
@@ -103,17 +107,16 @@ class _Json(SettingsFile):
 
     def delete(self, keys: Keys) -> None:
         opening, members, closing = self._container(keys[:-1])
-        member = [member for member in members if member.key == keys[-1]][-1]
+        member = _member(members, keys[-1])
+        bare = jsonc.blank_comments(self._text)
         start = len(self._text[: member.start].rstrip())
-        if (
-            not jsonc.blank_comments(self._text)[start - 1].strip()
-            and "\n" not in self._text[member.end : closing]
-        ):
-            start = member.start  # What follows must not move onto a comment's line.
+        follows_comment = bare[start - 1].isspace()
+        if follows_comment and "\n" not in self._text[member.end : closing]:
+            start = member.start  # What follows must not move onto the comment's line.
         cuts = [(start, member.end)]
         if len(members) > 1:
             before_comma = members[-2] if member is members[-1] else member
-            comma = jsonc.blank_comments(self._text).index(",", before_comma.end)
+            comma = bare.index(",", before_comma.end)
             cuts.append((comma, comma + 1))
         elif start == opening + 1 and not self._text[member.end : closing].strip():
             cuts = [(start, closing)]
@@ -124,24 +127,29 @@ class _Json(SettingsFile):
         return jsonc.loads(self._text)
 
     def _container(self, keys: Keys) -> tuple[int, list[_Span], int]:
+        """The offset of a container's opening bracket, its members, and that of its closing one."""
         bare = jsonc.blank_comments(self._text)
         opening = bare.index("{")
         for key in keys:
-            opening = [m for m in _members(bare, opening) if m.key == key][-1].value_start
-        return opening, _members(bare, opening), _decode_at(bare, opening)[1] - 1
+            opening = _member(_members(bare, opening), key).value_start
+        _, end = _decode_at(bare, opening)
+        return opening, _members(bare, opening), end - 1
 
     def _indent_at(self, position: int) -> str:
         line = self._text[self._text.rfind("\n", 0, position) + 1 : position]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
-    def _unit(self) -> str:
-        return found[1] if (found := re.search(r'\n([ \t]+)"', self._text)) else "  "
+    def _indent_unit(self) -> str:
+        indented_key = re.search(r'\n([ \t]+)"', self._text)
+        return indented_key[1] if indented_key else "  "
 
     def _splice(self, start: int, end: int, text: str) -> None:
         self._text = self._text[:start] + text + self._text[end:]
 
 
 def _members(bare: str, opening: int) -> list[_Span]:
+    """The members of the container that opens at `opening`, in text without comments."""
+
     def skip(position: int) -> int:
         found = _SEPARATORS.match(bare, position)
         return found.end() if found else position
@@ -149,26 +157,37 @@ def _members(bare: str, opening: int) -> list[_Span]:
     members: list[_Span] = []
     start = skip(opening + 1)
     while bare[start] not in "]}":
-        key, value_start = len(members), start
+        key = len(members)
+        value_start = start
         if bare[opening] == "{":
             key, after_key = _decode_at(bare, start)
             value_start = skip(after_key)
-        members.append(_Span(key, start, value_start, _decode_at(bare, value_start)[1]))
-        start = skip(members[-1].end)
+        _, end = _decode_at(bare, value_start)
+        members.append(_Span(key, start, value_start, end))
+        start = skip(end)
     return members
 
 
+def _member(members: list[_Span], key: str | int) -> _Span:
+    """The member with this key. Of two, it is the last, which is the one that counts."""
+    return next(member for member in reversed(members) if member.key == key)
+
+
 class _Toml(SettingsFile):
-    """Whole tables come and go as text: tomlkit would move a neighbour's keys and comments."""
+    """TOML. Tables come and go as text, since tomlkit would move a neighbour's comments."""
 
     def put(self, keys: Keys, value: object) -> None:
         table = value
         for key in reversed(keys):
             table = {key: table}
         assert isinstance(table, dict)
-        appended = (f"{self._text}\n" if self._text else "") + tomlkit.dumps(table)
-        if self._text and not self._text.endswith("\n"):
-            appended = f"{self._text}\n\n{tomlkit.dumps(table).rstrip()}"
+        written = tomlkit.dumps(table)
+        if not self._text:
+            appended = written
+        elif self._text.endswith("\n"):
+            appended = f"{self._text}\n{written}"
+        else:
+            appended = f"{self._text}\n\n{written.rstrip()}"
         self._change(keys, appended, lambda parent: parent.update({keys[-1]: value}))
 
     def delete(self, keys: Keys) -> None:
@@ -183,7 +202,8 @@ class _Toml(SettingsFile):
 
     def _change(self, keys: Keys, attempt: str, change: Callable[[Any], object]) -> None:
         """Keep `attempt`, or else tomlkit's edit, if it makes just this change."""
-        wanted, edited = self._value(), tomlkit.parse(self._text)
+        wanted = self._value()
+        edited = tomlkit.parse(self._text)
         parents: list[Any] = [wanted, edited]
         for parent in parents:
             for key in keys[:-1]:

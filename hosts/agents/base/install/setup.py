@@ -7,15 +7,15 @@ from typing import ClassVar, Literal
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.host.dialect import Dialect, Env, Json
 from creche.hosts.agents.base.install.additions import MARK, Addition, OwnFile, StatusLine
-from creche.hosts.agents.base.install.draft import SettingsDraft
+from creche.hosts.agents.base.install.draft import read_setting
 from creche.hosts.agents.base.install.launcher import HOLD_TIMEOUT_S, Launcher
-from creche.hosts.agents.base.install.switches import SetupFault as SetupFault
-from creche.hosts.agents.base.install.switches import Switch, switched_off
+from creche.hosts.agents.base.install.switches import SetupFault, Switch, switched_off
 from creche.protocol.host.sessions import Moment
 
 Scope = Literal["user", "project"]
 
-# The others load a process, which runs outside the host's sandbox, or let strangers queue work.
+# Allowed without asking. The others load a process, which runs outside the host's sandbox, or have
+# the session take work that anyone has queued.
 HARMLESS_TOOLS = (
     "process_context",
     "run_cancel",
@@ -48,6 +48,7 @@ class Target:
 
     @property
     def root(self) -> Path:
+        """The folder that holds the hosts' own folders: the person's home, or the project."""
         if self.scope == "project":
             return self.project
         return Path(self.env.get("HOME") or Path.home())
@@ -78,7 +79,7 @@ class Setup:
     dialect: ClassVar[Dialect]
     program: ClassVar[str]
     tested_version: ClassVar[str | None] = None
-    merges_equal_hooks: ClassVar[bool] = False
+    merges_equal_hooks: ClassVar[bool] = False  # It runs a hook once that two files have.
     switches: ClassVar[tuple[Switch, ...]] = ()
 
     @property
@@ -90,10 +91,11 @@ class Setup:
         raise NotImplementedError
 
     def additions(self, target: Target, launcher: Launcher) -> list[Addition]:
+        """All that `creche install` adds to the host's files, but for the status line."""
         raise NotImplementedError
 
     def status_line(self, target: Target, launcher: Launcher) -> StatusLine | None:
-        """For a host that shows a command's output in its status line."""
+        """Creche's status line, for a host that can show a command's output there."""
         return None
 
     def approvals(self, target: Target) -> list[str]:
@@ -101,16 +103,15 @@ class Setup:
         raise NotImplementedError
 
     def settings_files(self, target: Target) -> list[Path]:
-        """Those that may hold `switches` for a session in the project, from the highest rank."""
+        """The files that may hold `switches` for a session in the project, highest rank first."""
         return []
 
     def settings(self, target: Target) -> dict[str, Json]:
-        return {
-            str(file): SettingsDraft().document(file).get(())
-            for file in self.settings_files(target)
-        }
+        """What each of `settings_files` holds, by its path."""
+        return {str(file): read_setting(file) for file in self.settings_files(target)}
 
     def switched_off(self, target: Target) -> list[SetupFault]:
+        """A fault for each of `switches` that a settings file has set against Creche."""
         return list(switched_off(self.switches, self.settings(target)))
 
     async def faults(self, target: Target, context: ExecContext) -> list[SetupFault]:
@@ -124,6 +125,7 @@ class Setup:
         raise NotImplementedError
 
     def handler(self, moment: Moment, launcher: Launcher) -> Json:
+        """The entry in the host's settings that runs our hook at `moment`."""
         return {
             "type": "command",
             "command": launcher.hook(self.name, moment),
@@ -135,7 +137,9 @@ class Setup:
         matcher = f"^{self.dialect.default_behaviour.tool_prefix}.*"
         groups: dict[str, Json] = {}
         for moment, event in self.dialect.events.items():
-            group = groups.setdefault(event, {"matcher": matcher} if moment == "tool" else {})
+            group = groups.setdefault(event, {})
+            if moment == "tool":
+                group["matcher"] = matcher
             group.setdefault("hooks", []).append(self.handler(moment, launcher))
         return groups
 
@@ -143,9 +147,12 @@ class Setup:
 def timeout_s(moment: Moment) -> int:
     if moment in ("stop", "wake"):
         return HOLD_TIMEOUT_S
-    return 3 if moment in ("session-end", "interrupt") else 60  # One host allows no more.
+    if moment in ("session-end", "interrupt"):
+        return 3  # One host allows no more.
+    return 60
 
 
 def skill(skills: Path) -> OwnFile:
+    """The skill that teaches a host's model to use Creche, in the folder `skills`."""
     text = Path(__file__).with_name("skill.md").read_text("utf-8")
     return OwnFile(skills / "creche" / "SKILL.md", text, MARK)

@@ -25,7 +25,7 @@ class SlashCommand(NamedTuple):
     steps: str
 
     def prompt(self, arguments: str | None) -> str:
-        """`arguments` is the host's placeholder. Without one, they come in the person's message."""
+        """The prompt, with the host's placeholder for `arguments` if it has one."""
         words = f"\n\nThe person's words: {arguments}" if arguments else ""
         return f"{_TOOLS} {self.steps}{words}\n"
 
@@ -88,22 +88,29 @@ COMMANDS = (
 
 
 def as_markdown(folder: Path, prefix: str = "", arguments: str = "$ARGUMENTS") -> list[OwnFile]:
-    return [
-        OwnFile(folder / f"{prefix}{c.name}.md", _front_matter(c) + c.prompt(arguments), MARK)
-        for c in COMMANDS
-    ]
+    """A Markdown file for each command. `arguments` is the host's placeholder for them."""
+    files = []
+    for command in COMMANDS:
+        text = _front_matter(command) + command.prompt(arguments)
+        files.append(OwnFile(folder / f"{prefix}{command.name}.md", text, MARK))
+    return files
 
 
 def as_toml(folder: Path) -> list[OwnFile]:
-    def text(command: SlashCommand) -> str:
-        fields = {"description": command.description, "prompt": command.prompt("{{args}}")}
-        return f"# {_NOTICE}\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in fields.items())
-
-    return [OwnFile(folder / f"{c.name}.toml", text(c), MARK) for c in COMMANDS]
+    """A TOML file for each command."""
+    files = []
+    for command in COMMANDS:
+        text = (
+            f"# {_NOTICE}\n"
+            f"description = {json.dumps(command.description)}\n"
+            f"prompt = {json.dumps(command.prompt('{{args}}'))}\n"
+        )
+        files.append(OwnFile(folder / f"{command.name}.toml", text, MARK))
+    return files
 
 
 def as_skills(folder: Path) -> list[OwnFile]:
-    """The same files for every host, since people link their folders of skills together."""
+    """A skill for each command. They are the same for every host, since people link the folders."""
     files = []
     for command in COMMANDS:
         name = f"creche-{command.name}"

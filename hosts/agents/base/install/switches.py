@@ -27,10 +27,18 @@ class Switch(NamedTuple):
     problem: str
     names: Sequence[str] = ("creche",)  # What a list may call us, or one of our parts.
 
+    def value_in(self, settings: Any) -> Any:
+        """The setting's value, or None if it is not set."""
+        value = settings
+        for key in self.key.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
     def remedy(self, value: Any) -> str | None:
-        """None if `value` does no harm."""
+        """What to do about `value`, up to the name of its file. None if it does no harm."""
         if self.when in ("true", "false"):
-            return f"Remove `{self.key}` from" if value is (self.when == "true") else None
+            harmful_value = self.when == "true"
+            return f"Remove `{self.key}` from" if value is harmful_value else None
         if not isinstance(value, list):
             return None
         found = [name for name in self.names if any(_matches(name, entry) for entry in value)]
@@ -41,21 +49,22 @@ class Switch(NamedTuple):
 
 
 def switched_off(switches: Sequence[Switch], layers: Mapping[str, Any]) -> Iterator[SetupFault]:
-    """`layers` are settings by where they are, from the highest rank. Lists count in every one."""
+    """A fault for each harmful setting. `layers` are settings by their place, highest rank first.
+
+    The first layer that has a flag decides it, but a list counts in every layer.
+    """
     for switch in switches:
-        for place, value in layers.items():
-            for key in switch.key.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
+        for place, settings in layers.items():
+            value = switch.value_in(settings)
             if remedy := switch.remedy(value):
-                yield SetupFault(
-                    f"{switch.problem}, because of `{switch.key}`", f"{remedy} {place}."
-                )
+                problem = f"{switch.problem}, because of `{switch.key}`"
+                yield SetupFault(problem, f"{remedy} {place}.")
             if isinstance(value, bool):
                 break
 
 
 def trusts(rules: Mapping[str, str], project: Path) -> bool:
-    """By a host's `trustedFolders.json`, in which the longest folder that covers it decides."""
+    """Whether a host's `trustedFolders.json` trusts `project`. The deepest rule decides."""
     for folder, rule in sorted(rules.items(), key=lambda item: -len(item[0])):
         covered = Path(folder).parent if rule == "TRUST_PARENT" else Path(folder)
         if project.is_relative_to(covered):
@@ -64,7 +73,7 @@ def trusts(rules: Mapping[str, str], project: Path) -> bool:
 
 
 def _matches(name: str, entry: object) -> bool:
-    """An entry is a name or a pattern, or an object that has one, or a command with one."""
+    """Whether a list's entry covers `name`. It may be a pattern, or hold one at any depth."""
     if isinstance(entry, dict | list):
         parts = entry.values() if isinstance(entry, dict) else entry
         return any(_matches(name, part) for part in parts)
