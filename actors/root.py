@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -24,6 +23,7 @@ from creche.actors.kernel.supervision import ALWAYS, Child, Pool, supervise
 from creche.actors.run.actor import serve_run
 from creche.actors.run.children import ChildRuns
 from creche.actors.run.effects import Effects
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import LiveRun, Runs
 from creche.actors.run.staging import Staging
@@ -59,25 +59,33 @@ class Root:
     ) -> None:
         self.settings = settings
         self.stopping = trio.Event()
-        self.published = published = Published()
         self.journal = journal = Journal(store)
         self.sessions = sessions = Sessions(home, journal)
         self.spawner = Spawner(
             home.path / "keepers.lock", settings.timeouts.grace, settings.subreaper
         )
         contexts = ExecContexts(self.spawner, settings)
+        self._environments = environments = Environments(contexts)
+        self.published = published = Published(environments)
         self.dispatcher = dispatcher = Dispatcher(agents, contexts, clock)
         self.workers = Workers(contexts, home.environments)
-        self.notifier = Notifier(published, sessions, contexts, deliver)
+        self.notifier = Notifier(published, environments, sessions, contexts, deliver)
 
         async def serve(run: LiveRun, staging: Staging) -> None:
             await serve_run(run, staging, published, self.workers, effects)
 
-        self.runs = runs = Runs(journal, published, clock, serve)
-        self.workspaces = workspaces = Workspaces(home, contexts, published.environments)
+        self.runs = runs = Runs(journal, published, environments, clock, serve)
+        self.workspaces = workspaces = Workspaces(home, contexts, environments.variables)
         children = ChildRuns(runs, published, journal, workspaces, library)
         effects = Effects(
-            dispatcher, children, workspaces, published, home, settings.timeouts, clock
+            dispatcher,
+            children,
+            workspaces,
+            published,
+            environments,
+            home,
+            settings.timeouts,
+            clock,
         )
         self.ownership = None
         if store.shared:
@@ -86,15 +94,17 @@ class Root:
             self.ownership = Ownership(runs, published, journal, self.recover)
         ask_run = self.ownership.ask if self.ownership else runs.ask
         queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
-        hooks = Hooks(runs, published, sessions, queue, self.notifier.alert, clock)
+        hooks = Hooks(runs, published, environments, sessions, queue, self.notifier.alert, clock)
         sources = Sources(library)
         commands = Commands(
-            runs, published, journal, sessions, hooks, dispatcher, workspaces, settings, sources
+            runs, published, environments, journal, sessions, hooks, dispatcher, workspaces, sources
         )
         queries = Queries(runs, published, journal, dispatcher, workspaces, home, clock)
         router = Router(
             commands,
-            Steering(commands, runs, published, journal, dispatcher, workspaces, home),
+            Steering(
+                commands, runs, published, environments, journal, dispatcher, workspaces, home
+            ),
             queries,
             Patches(runs, journal, workspaces, home),
             Transcripts(queries, published, journal, agents, home),
@@ -109,7 +119,9 @@ class Root:
         if self.ownership:
             from creche.actors.cluster.router import ClusterRouter
 
-            self.api = cluster = ClusterRouter(router, self.ownership, runs, published, journal)
+            self.api = cluster = ClusterRouter(
+                router, self.ownership, runs, published, environments, journal
+            )
             self._cluster = cluster.children
 
     @contextlib.asynccontextmanager
@@ -139,7 +151,7 @@ class Root:
         """Whether stopping would lose nothing."""
         published = self.published
         timed = (e.is_timed for run in published.live.values() for e in run.pending.values())
-        return not (published.environments or published.troubles or any(timed))
+        return self._environments.is_empty and not (published.troubles or any(timed))
 
     async def recover(self, run_ids: list[str]) -> None:
         """Take up one family. One that cannot be read harms no other."""
@@ -148,8 +160,6 @@ class Root:
             await self.runs.recover(run_ids)
             root = await self.runs.state(run_ids[0])
             self.notifier.take_as_known(root.id)
-            if self.settings.use_own_environment:
-                self.runs.supply(root, dict(os.environ))
             if root.session_id and not self.sessions.get(root.session_id).run_id:
                 await self.sessions.change(root.session_id, Bind(root.id))
         except CrecheError as error:

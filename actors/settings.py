@@ -75,5 +75,6 @@ class Settings(_Section, frozen=True):
             added |= self.agents[agent].env
         return added
 
-    def concurrency(self, agent: str) -> int:
-        return self.agents.get(agent, AgentSettings()).concurrency
+    def agent(self, name: str) -> AgentSettings:
+        """An agent's section, or the defaults if it has none."""
+        return self.agents.get(name, AgentSettings())

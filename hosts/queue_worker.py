@@ -114,8 +114,14 @@ class QueueWorker:
         effect = Effect(effect_id, request, title_of(request), "", "external", 0)
         report = wire.ReportResult(effect_id, caller=caller)
         gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
-        where = (self.workspace, self.env, self.home)
-        dispatch = Dispatch(effect, ev.run_of(effect_id), *where, gate, self.take.adapter or None)
+        dispatch = Dispatch(
+            effect=effect,
+            root_id=ev.run_of(effect_id),
+            context=self.dispatcher.contexts.at(self.workspace, self.env),
+            home=self.home,
+            gate=gate,
+            default_adapter=self.take.adapter or None,
+        )
         try:
             async with nursery_until_exit() as nursery:
                 nursery.start_soon(self._renew, assignment, caller)

@@ -124,8 +124,7 @@ class AgentDispatch:
         await self._sit_out_suspension()
         dispatch, obstacles, first = self.dispatch, list[Obstacle](), None
         require_workspace(dispatch.workspace)
-        context = self.contexts.at(dispatch.workspace, dispatch.env)
-        choice = Choice(self.agents, context, dispatch, self.request)
+        choice = Choice(self.agents, dispatch.context, dispatch, self.request)
         usual_wait_s = self.contexts.settings.timeouts.limit
         try:
             first = await choice.first()
@@ -160,7 +159,7 @@ class AgentDispatch:
 
     async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Obstacle:
         dispatch = self.dispatch
-        context = self.contexts.at(dispatch.workspace, dispatch.env, adapter.name)
+        context = self.contexts.for_agent(dispatch.context, adapter.name)
         cwd = os.path.normpath(os.path.join(context.cwd, self.request.cwd or ""))
         if not os.path.isdir(cwd):
             return ev.EffectFailed(self.effect.id, Failure("failed", f"There is no folder {cwd}."))

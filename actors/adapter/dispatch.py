@@ -44,7 +44,8 @@ class Dispatcher:
         return await AgentDispatch(*tools, dispatch, request, dispatch.effect).run()
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
-        effect, context = dispatch.effect, self.contexts.at(dispatch.workspace, dispatch.env)
+        effect = dispatch.effect
+        context = dispatch.context
         secrets = Secrets(context.env)
         limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
         if dispatch.redirect:

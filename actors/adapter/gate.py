@@ -67,8 +67,7 @@ class Dispatch:
 
     effect: Effect
     root_id: str
-    workspace: str
-    env: Mapping[str, str]
+    context: ExecContext  # At the top of the workspace.
     home: Home
     gate: Gate
     default_adapter: str | None = None
@@ -79,6 +78,10 @@ class Dispatch:
     redirect: Callable[[Mapping[str, str]], dict[str, str]] | None = None
     guard: Guard | None = None  # For a check.
     updates: Updates = field(default_factory=Updates)
+
+    @property
+    def workspace(self) -> str:
+        return self.context.cwd
 
     @property
     def log_path(self) -> Path:

@@ -26,7 +26,7 @@ class Slots:
     def actor(self, name: str | None) -> AdapterActor:
         if name not in self._actors:
             slots = (
-                self._contexts.settings.concurrency(name)
+                self._contexts.settings.agent(name).concurrency
                 if name
                 else self._contexts.spawner.capacity
             )

@@ -2,8 +2,7 @@
 
 import os
 import secrets
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import trio
@@ -14,11 +13,11 @@ from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
 from creche.actors.api import asks
 from creche.actors.api.sources import Sources
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs, new_run_id
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.registry import Sessions, require_hooks
-from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.worker.execution import source_of
 from creche.actors.workspace.workspaces import Workspaces
@@ -42,12 +41,12 @@ class Commands:
 
     runs: Runs
     published: Published
+    environments: Environments
     journal: Journal
     sessions: Sessions
     hooks: Hooks
     dispatcher: Dispatcher
     workspaces: Workspaces
-    settings: Settings
     sources: Sources
 
     async def start(self, request: wire.Start, function: Process | None = None) -> str:
@@ -99,12 +98,6 @@ class Commands:
             return run_id, f"The thread `{request.thread}` is new to {', '.join(new)}."
         return run_id, None
 
-    async def bring_environment(self, run_id: str, caller: Caller) -> None:
-        """After a restart, a person's word is enough for the task to go on."""
-        root = await self.runs.state((await self.runs.state(run_id)).root_id)
-        if root.id not in self.published.environments and caller.env is not None:
-            self.runs.supply(root, caller.env)
-
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
         old = await self.runs.state(request.run_id)
         if old.start.ancestors:
@@ -132,9 +125,9 @@ class Commands:
         return start.run_id, await self._begin(start, caller, inherited, reload)
 
     async def wait(self, request: wire.Wait) -> Family:
-        head, env = await self.runs.state(request.run_id), request.caller.env
-        if env is not None and not (head.session_id or head.id in self.published.environments):
-            self.runs.supply(head, env)
+        head = await self.runs.state(request.run_id)
+        if not head.session_id:  # A session's run waits for that session's environment.
+            self.environments.restore(head, request.caller)
         return await self.published.until_halted(head)
 
     async def resume(
@@ -155,10 +148,7 @@ class Commands:
         binds &= root.start.subprocess_support != "agent-platform"
         if binds and caller.session_id:
             await self._require_free(caller.session_id)
-        # A person who resumes from a terminal does not replace what the session brought.
-        keeps_env = family.has_environment and root.session_id and not caller.session_id
-        if (env := self._environment(caller)) is not None and not keeps_env:
-            self.runs.supply(root, env)
+        self.environments.note_resume(root, caller)
         if request.ends_waits:
             self.dispatcher.slots.forget_limits()
         notice: str | None = None
@@ -190,10 +180,10 @@ class Commands:
         if family.status != "cancelled":
             _require_unfinished(family)
         head = family.head
-        if not family.has_environment and (env := self._environment(request.caller)) is not None:
+        if self.environments.can_restore(head.root_id, request.caller):
             # Paused first, so that the environment, which is for its cleanups, starts nothing.
             await self.runs.ask_family(family, msg.PauseRun("it is being cancelled."))
-            self.runs.supply(await self.runs.state(head.root_id), env)
+            self.environments.restore(await self.runs.state(head.root_id), request.caller)
         reason = shorten(request.reason, 2000) or "no reason was given"
         await self.runs.ask(head.id, msg.CancelRun(reason))
         await self.published.until(head, lambda family: family.lacks_environment)
@@ -266,14 +256,14 @@ class Commands:
         reload: msg.Reload | None = None,
         function: Process | None = None,
     ) -> str | None:
-        session_id, env = caller.session_id, self._environment(caller)
+        session_id = caller.session_id
         async with self._one_run_at_a_time(caller):
             if session_id:
                 await self._require_free(session_id)
                 events = [ev.SessionBound(session_id, self.sessions.get(session_id).host), *events]
             # A caller that goes away must not leave a run that its session does not know of.
             with trio.CancelScope(shield=bool(session_id)):
-                notice = await self.runs.start([start, *events], reload, function, env)
+                notice = await self.runs.start([start, *events], reload, function, caller)
                 if session_id:
                     await self.sessions.change(session_id, Bind(start.run_id))
         return notice
@@ -282,14 +272,6 @@ class Commands:
         if not caller.session_id:
             return trio.Lock()
         return self.sessions.presence(caller.session_id).start_lock
-
-    def _environment(self, caller: Caller) -> Mapping[str, str] | None:
-        own = os.environ if self.settings.use_own_environment else None
-        env = own if caller.env is None else caller.env
-        if env is None:
-            return None
-        # Many runs hold much the same one, for as long as they wait.
-        return {sys.intern(name): sys.intern(value) for name, value in env.items()}
 
     async def _require_free(self, session_id: str) -> None:
         if (family := await self.hooks.run_of(session_id)) and not family.head.finished:

@@ -11,6 +11,7 @@ from creche.actors.adapter.interface import AgentError, AgentJob
 from creche.actors.api.commands import Commands
 from creche.actors.home import Home
 from creche.actors.locks import if_free
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
@@ -34,6 +35,7 @@ class Steering:
     commands: Commands
     runs: Runs
     published: Published
+    environments: Environments
     journal: Journal
     dispatcher: Dispatcher
     workspaces: Workspaces
@@ -60,7 +62,7 @@ class Steering:
             case QuestionRequest():
                 post = wire.Post(request.effect_id, request.value, caller=request.caller)
                 await self.commands.settle(post)
-                await self.commands.bring_environment(ev.run_of(task_id), request.caller)
+                await self._restore_environment(task_id, request.caller)
             case AgentRequest():
                 request.caller.sender.require_person(f"answer {request.effect_id} TEXT")
                 await self._send(request)
@@ -100,7 +102,7 @@ class Steering:
         await self._events(request.effect_id)
         detach = msg.DetachTask(request.effect_id, request.was_opened)
         await self.runs.ask(ev.run_of(request.effect_id), detach)
-        await self.commands.bring_environment(ev.run_of(request.effect_id), request.caller)
+        await self._restore_environment(request.effect_id, request.caller)
 
     async def detach_deserted(self, family: Family) -> None:
         """Hand back each task whose terminal has gone."""
@@ -130,13 +132,18 @@ class Steering:
         else:
             told = msg.AnswerAgent(*envelope, question_id=request.effect_id, value=request.value)
         if await self.runs.ask(ev.run_of(effect_id), told):
-            return await self.commands.bring_environment(ev.run_of(effect_id), request.caller)
+            return await self._restore_environment(effect_id, request.caller)
         asked, later = await self._events(effect_id)
         if request.key and any(getattr(event, "key", None) == request.key for event in later):
             return None  # It was sent, and only the reply was lost.
         remedy = f" `creche attach {effect_id}` opens its conversation." * bool(_threads(later))
         problem = f'"{asked.title}" ({effect_id}) has ended, so nothing was sent.'
         raise CrecheError(problem + remedy, "conflict")
+
+    async def _restore_environment(self, effect_id: str, caller: wire.Caller) -> None:
+        """Give the task's run the caller's environment, so that a word from them is enough."""
+        run = await self.runs.state(ev.run_of(effect_id))
+        self.environments.restore(await self.runs.state(run.root_id), caller)
 
     async def _events(self, effect_id: str) -> tuple[ev.EffectRequested, list[ev.Event]]:
         match await self.journal.call(self.journal.store.events_about, effect_id):
@@ -157,7 +164,8 @@ class Steering:
         if not os.path.isdir(cwd := os.path.normpath(os.path.join(workspace, task.cwd or ""))):
             cwd, notice = workspace, f"The task's folder {cwd} has gone, which some agents need."
         own = request.caller.env or {}
-        context = self.dispatcher.contexts.at(workspace, own, thread.adapter)
+        contexts = self.dispatcher.contexts
+        context = contexts.for_agent(contexts.at(workspace, own), thread.adapter)
         context = varied(
             context, cwd=cwd, env={**context.env, **self.workspaces.redirection(cwd, context.env)}
         )

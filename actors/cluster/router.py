@@ -13,6 +13,7 @@ from creche.actors.api.router import Router
 from creche.actors.cluster.ownership import CENSUS_S, HANDOVER_S, Ownership
 from creche.actors.cluster.peers import PeerMessage
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.store.actor import Journal
@@ -35,13 +36,20 @@ class ClusterRouter:
     """The Api of one supervisor among several."""
 
     def __init__(
-        self, here: Router, ownership: Ownership, runs: Runs, published: Published, journal: Journal
+        self,
+        here: Router,
+        ownership: Ownership,
+        runs: Runs,
+        published: Published,
+        environments: Environments,
+        journal: Journal,
     ) -> None:
         self._here = here
         self._ownership = ownership
         self._store = ownership.store
         self._runs = runs
         self._published = published
+        self._environments = environments
         self._journal = journal
         self.children: list[Child | Pool] = [
             Child("watchdog", ownership.watch_the_server, ALWAYS),
@@ -151,7 +159,7 @@ class ClusterRouter:
         if root_id and await self._ownership.other_owner(root_id):
             raise run_moved(root_id)
         run = self._published.live.get(message.bid or "")
-        if run and run.id not in self._published.environments:
+        if run and not self._environments.has(run.id):
             self._runs.abandon(run.id)  # With no environment, nothing of it is running.
             await self._journal.call(self._store.hand_over, run.id, message.sender)
             return run.id

@@ -53,7 +53,9 @@ async def serve_run(
     run: LiveRun, staging: Staging, published: Published, workers: Workers, effects: Effects
 ) -> None:
     """One life of a run's actor. When it ends, so have its jobs."""
-    workflow = Workflow(staging, published, workers, lambda: run.function, effects.prepare)
+    workflow = Workflow(
+        staging, effects.environments, workers, lambda: run.function, effects.prepare
+    )
     with contextlib.closing(workflow):
         async with Pool().open() as pool:
             with contextlib.closing(jobs := Jobs(pool, run.mailbox)):
@@ -199,7 +201,7 @@ class RunActor:
                 self._jobs.start(Job(TURN), "replay", workflow.replay)
         if not self._in_turn:
             self._answer_loads()
-        self._is_ready = not self._in_turn and workflow.env is not None
+        self._is_ready = not self._in_turn and workflow.has_environment
         if self._staging.run.ending:
             self._decide(msg.WindDown(self._is_ready, self._reconciler.can_finish))
 

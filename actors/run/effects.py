@@ -15,13 +15,14 @@ from creche.actors.home import Home
 from creche.actors.kernel.clock import sleep_until
 from creche.actors.kernel.supervision import Exited
 from creche.actors.run.children import ChildRuns
+from creche.actors.run.environments import Environments
 from creche.actors.run.gate import RunGate
 from creche.actors.run.messages import RunMailbox
 from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
-from creche.actors.system.contexts import ExecContext, require_workspace
+from creche.actors.system.contexts import require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.worker.execution import Execution, ProcessLost, call
@@ -47,6 +48,7 @@ class Effects:
     children: ChildRuns
     workspaces: Workspaces
     published: Published
+    environments: Environments
     home: Home
     timeouts: Timeouts
     clock: Callable[[], float]
@@ -86,7 +88,7 @@ class Effects:
         return msg.Performed(effect, [event])
 
     def failed(self, effect: Effect, run: RunState, message: str) -> msg.Performed:
-        failure = Failure("failed", Secrets(self._context(run).env).hide(message))
+        failure = Failure("failed", Secrets(self.environments.context(run).env).hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
@@ -119,7 +121,7 @@ class Effects:
     ) -> msg.ServiceChanged:
         """One life of a service. `note` is told whether it is ready."""
         require_workspace(run.start.workspace)
-        context, was_ready = self._context(run), trio.Event()
+        context, was_ready = self.environments.context(run), trio.Event()
 
         def on_ready() -> None:
             was_ready.set()
@@ -139,7 +141,7 @@ class Effects:
     async def clean(
         self, run: RunState, execution: Execution | None
     ) -> msg.Cleaned | msg.Interrupted:
-        cleanup, context = run.cleanups[-1], self._context(run)
+        cleanup, context = run.cleanups[-1], self.environments.context(run)
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
         if cleanup.worktree:
             limit = math.inf  # Each of its git commands has a deadline.
@@ -168,10 +170,6 @@ class Effects:
             error = str(failed)
         return msg.Cleaned(secrets.hide(error))
 
-    def _context(self, run: RunState) -> ExecContext:
-        env = self.published.environments.get(run.root_id, {})
-        return self.dispatcher.contexts.at(run.start.workspace, env)
-
     async def _dispatch(
         self, effect: Effect, run: RunState, mailbox: RunMailbox, updates: Updates
     ) -> ev.Event:
@@ -180,8 +178,7 @@ class Effects:
         dispatch = Dispatch(
             effect,
             run.root_id,
-            start.workspace,
-            self.published.environments[run.root_id],
+            self.environments.context(run),
             self.home,
             RunGate(self.published, mailbox, run.root_id, effect),
             default_adapter=start.adapter,
@@ -204,4 +201,4 @@ class Effects:
         if request.about == "now":
             return self.clock()
         require_workspace(run.start.workspace)
-        return plain(await self.dispatcher.agents.discover(self._context(run)))
+        return plain(await self.dispatcher.agents.discover(self.environments.context(run)))

@@ -3,12 +3,13 @@
 Only this package writes here: a run's actor its own state, and the registry all else.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import trio
 
+from creche.actors.run.environments import Environments
 from creche.actors.store.actor import RETRY_S
 from creche.protocol.base.errors import CrecheError, StoreOutage, run_moved
 from creche.protocol.run.family import Family
@@ -21,12 +22,12 @@ _FINISHED_KEPT = 256
 class Published:
     """Snapshots of runs, and a way to wait for the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, environments: Environments) -> None:
         self.live: dict[str, RunState] = {}
-        self.environments: dict[str, Mapping[str, str]] = {}  # By root run. Never stored.
         # By root run, and then by who reports it: why the family cannot be journaled.
         self.troubles: dict[str, dict[Hashable, str]] = {}
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
+        self._environments = environments
         self._in_turn: set[str] = set()
         self._non_routine: dict[str, dict[str, RunState]] = {}  # By root: see `non_routine_in`.
         self._finished: dict[str, RunState] = {}
@@ -44,7 +45,7 @@ class Published:
             raise CrecheError(trouble, "unavailable")
         runs = Family.gather(self.find(head.id) or head, self.find).runs
         in_turn = any(run.id in self._in_turn for run in runs)
-        return Family(runs, head.root_id in self.environments, in_turn)
+        return Family(runs, self._environments.has(head.root_id), in_turn)
 
     def non_routine_in(self, root_id: str) -> Collection[RunState]:
         """A family's runs that are paused or have non-routine effects, without gathering all."""
@@ -106,10 +107,10 @@ class Published:
             run, is_non_routine=not run.finished and bool(run.paused or run.pending.non_routine())
         )
         has_halted = run.paused or (run.finished and run.id == run.root_id)
-        goes_on = not has_halted and run.root_id in self.environments
+        goes_on = not has_halted and self._environments.has(run.root_id)
         self.announce(run.root_id, goes_on)
         if run.finished:
-            self.environments.pop(run.id, None)
+            self._environments.drop(run.id)  # Only now, since the listeners may need it.
 
     def _note(self, run: RunState, is_non_routine: bool) -> None:
         if is_non_routine:
@@ -129,8 +130,9 @@ class Published:
     def forget(self, run_id: str) -> None:
         if run := self.live.get(run_id):
             self._note(run, is_non_routine=False)
-        for table in (self.live, self._finished, self.environments, self.troubles):
+        for table in (self.live, self._finished, self.troubles):
             table.pop(run_id, None)
+        self._environments.drop(run_id)
         self._in_turn.discard(run_id)
         self._wake(_end_of(run_id))
         self.announce(run_id)

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -13,6 +13,7 @@ import trio
 from creche.actors.kernel.mailbox import Closed, Mailbox
 from creche.actors.kernel.supervision import Child, Crash, Pool, Restart
 from creche.actors.run import workflow
+from creche.actors.run.environments import Environments
 from creche.actors.run.messages import RunMailbox, Wake
 from creche.actors.run.published import Published
 from creche.actors.run.staging import Staging
@@ -25,6 +26,7 @@ from creche.protocol.run import messages as msg
 from creche.protocol.run import rules
 from creche.protocol.run.family import Family
 from creche.protocol.run.state import RunState
+from creche.protocol.wire import Caller
 
 T = TypeVar("T")
 
@@ -56,29 +58,36 @@ class Runs:
         self,
         journal: Journal,
         published: Published,
+        environments: Environments,
         clock: Callable[[], float],
         serve: Callable[[LiveRun, Staging], Awaitable[None]],
     ) -> None:
         self.pool = Pool()
         self._journal = journal
         self._published = published
+        self._environments = environments
         self._staging = partial(Staging, journal, published, clock)
         self._serve = serve
         self._live: dict[str, LiveRun] = {}
         self._sizes = Counter[str]()  # Of the live families, by root.
+        environments.listeners.append(self._wake_family)
 
     async def start(
         self,
         events: list[ev.Event],
         reload: msg.Reload | None = None,
         function: Process | None = None,
-        env: Mapping[str, str] | None = None,
+        caller: Caller | None = None,
     ) -> str | None:
-        """Returns once the run is committed, with what a fork kept. If refused, none is stored."""
+        """Start a run, and return once it is committed. For a fork, this gives what it has kept.
+
+        A root run has a `caller`, and a child has none. A run that is refused is never stored.
+        """
         await trio.lowlevel.checkpoint_if_cancelled()
-        run = self._spawn(self._staging(events), function)
-        if env is not None:
-            self._published.environments[run.id] = env
+        staging = self._staging(events)
+        run = self._spawn(staging, function)
+        if caller:
+            self._environments.begin(staging.run, caller)
         try:
             return await (run.mailbox.ask(reload) if reload else run.mailbox.ask(Wake()))
         except CrecheError:
@@ -101,6 +110,9 @@ class Runs:
         for run, staging in zip(stored, stagings, strict=True):
             self._published.publish(run)
             self._spawn(staging)
+        head = stored[0]
+        if not (head.start.ancestors or head.finished):
+            self._environments.recover(head)
 
     def abandon(self, root_id: str) -> None:
         """Stop serving a family, and leave its journals as they are."""
@@ -111,17 +123,6 @@ class Runs:
     def forget(self, run_id: str) -> None:
         """It has been deleted from the store."""
         self._published.forget(run_id)
-
-    def supply(self, root: RunState, env: Mapping[str, str]) -> None:
-        """Give a family its environment."""
-        if root.id not in self._published.live:
-            return
-        had = self._published.environments.get(root.id)
-        self._published.environments[root.id] = env
-        if had is None:
-            self._published.announce(root.id)
-            for run in Family.gather(root, self._published.find).runs:
-                self.wake(run.id)
 
     def wake(self, run_id: str, function: Process | None = None) -> None:
         if run := self._live.get(run_id):
@@ -180,6 +181,11 @@ class Runs:
             for child_id in run.pending.child_run_ids():
                 runs += filter(None, [await self.find(child_id)])
         return Family(tuple(runs))
+
+    def _wake_family(self, root: RunState) -> None:
+        self._published.announce(root.id)
+        for run in Family.gather(root, self._published.find).runs:
+            self.wake(run.id)
 
     def _spawn(self, staging: Staging, function: Process | None = None) -> LiveRun:
         run = LiveRun(staging.run.id, staging.run.root_id, staging, function)

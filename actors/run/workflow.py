@@ -1,14 +1,14 @@
 """Keeps a run's process alive and in step with its journal."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import trio
 from msgspec.structs import replace
 
 from creche.actors.kernel.nursery import nursery_until_exit
+from creche.actors.run.environments import Environments
 from creche.actors.run.messages import Load, Result, RunMailbox
-from creche.actors.run.published import Published
 from creche.actors.run.staging import Staging
 from creche.actors.worker.actor import Workers
 from creche.actors.worker.execution import Execution, LocalExecution, ProcessLost
@@ -35,7 +35,7 @@ class Workflow:
     def __init__(
         self,
         staging: Staging,
-        published: Published,
+        environments: Environments,
         workers: Workers,
         function: Callable[[], Process | None],
         prepare: Callable[[RunState, Iterable[str], trio.Event], Awaitable[None]],
@@ -43,24 +43,24 @@ class Workflow:
         self.execution: Execution | None = None
         self.undelivered: list[tuple[str, ev.Outcome]] = []
         self._staging = staging
-        self._published = published
+        self._environments = environments
         self._workers = workers
         self._function = function  # Gives the process, if it is an embedding program's own.
         self._prepare = prepare  # Readies a new run's files, given the worktrees that it inherits.
         self._edited: Execution | None = None
-        self._lacked_env = False  # It was loaded without one, so it may ask but not act.
+        self._lacked_environment = False  # It was loaded without one, so it may ask but not act.
         self._gave_up = False  # Until it has an environment, or for good if the run is ending.
         self._deaths = 0
         self._last_good: tuple[int, int] | None = None  # Events seen, and cleanups registered.
 
     @property
-    def env(self) -> Mapping[str, str] | None:
-        return self._published.environments.get(self._staging.run.root_id)
+    def has_environment(self) -> bool:
+        return self._environments.has(self._staging.run.root_id)
 
     def has_turn(self, is_asked_for: bool) -> bool:
         """Whether there is anything for the process to do, or a reason to load it."""
         run = self._staging.run
-        if self._lacked_env and self.env is not None:
+        if self._lacked_environment and self.has_environment:
             self.drop()
         if self.execution and self.execution.is_lost and (run.ending or is_asked_for):
             self._close()  # Its worker died while idle, and no turn has noticed.
@@ -70,7 +70,7 @@ class Workflow:
             return False
         if run.ending:
             callbacks = any(not (c.shell or c.worktree) for c in run.cleanups)
-            return callbacks and self.env is not None
+            return callbacks and self.has_environment
         if run.start.ancestors and run.is_embedded and not self._function():
             return False  # Its parent has the function, and hands it over once replayed.
         return is_asked_for or not run.paused
@@ -103,7 +103,7 @@ class Workflow:
                 : self._last_good[0]
             ]  # Its cleanups need not wait for it to hang again.
         history = replace(history_of(events), left_out=left_out)
-        self._lacked_env = self.env is None
+        self._lacked_environment = not self.has_environment
         try:
             self.execution = execution = self._open(history, alone=self._deaths > 0)
             turn = await self._begin(execution, history)
@@ -168,7 +168,7 @@ class Workflow:
         edited, self._edited = self._edited, None
         self.drop()
         self.execution, self.undelivered, self._last_good = edited, late, None
-        self._lacked_env = self.env is None
+        self._lacked_environment = not self.has_environment
 
     def lose(self, execution: Execution | None, lost: ProcessLost) -> msg.Turned:
         """The worker has died. The process is replayed in another, unless that keeps happening."""
@@ -191,7 +191,7 @@ class Workflow:
 
     def drop(self) -> None:
         self._close()
-        self._lacked_env = self._gave_up = False
+        self._lacked_environment = self._gave_up = False
 
     def close(self) -> None:
         self._close()
@@ -209,13 +209,14 @@ class Workflow:
             self._gave_up = True  # What it has registered so far can still be called.
             return msg.Turned([])
         self._close()
-        self._gave_up = self._lacked_env  # The missing environment may be the cause.
-        return msg.Turned([] if self._lacked_env else commands)
+        self._gave_up = self._lacked_environment  # The missing environment may be the cause.
+        return msg.Turned([] if self._lacked_environment else commands)
 
     def _open(self, history: History, alone: bool) -> Execution:
         start = history.start
         if start.source.files:
-            return self._workers.open(start.source, start.workspace, self.env, alone)
+            context = self._environments.context(self._staging.run)
+            return self._workers.open(start.source, context.cwd, context.env, alone)
         if function := self._function():
             return LocalExecution(start.source, function)
         raise CrecheError(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import Runs
 from creche.actors.session.presence import Presence
@@ -40,6 +41,7 @@ class Hooks:
 
     runs: Runs
     published: Published
+    environments: Environments
     sessions: Sessions
     queue: SharedQueue
     alert: Callable[[Alert], None]
@@ -64,8 +66,7 @@ class Hooks:
             return None
         if not (family := await self.run_of(caller.session_id)):
             return None
-        if caller.env is not None and (caller.channel == "mcp" or not family.has_environment):
-            self.runs.supply(family.head, caller.env)
+        self.environments.note_session_call(family.head, caller)
         at_work = Mark(interrupted=False, let_go=False, ended=False)
         await self.sessions.change(caller.session_id, at_work)
         return self.published.family(family.head)
@@ -84,7 +85,7 @@ class Hooks:
         if signal.moment == "status":
             return Verdict(message=status_line(family, self.clock()) if family else None)
         if family and presence.env is not None and not family.has_environment:
-            self.runs.supply(family.head, presence.env)
+            self.environments.restore(family.head, Caller(env=dict(presence.env)))
             family = self.published.family(family.head)
         session = self.sessions.get(signal.session_id)
         match signal.moment:

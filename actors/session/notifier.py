@@ -1,11 +1,12 @@
 """Notices when a run needs somebody, and wakes its session or tells the person."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
 
 from creche.actors.kernel.supervision import Child, Pool
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.session.registry import Sessions
 from creche.actors.system.contexts import ExecContext, ExecContexts
@@ -21,27 +22,34 @@ class Notifier:
     """The actor that watches every run. `pool` has a child for each alert that is on its way."""
 
     def __init__(
-        self, published: Published, sessions: Sessions, contexts: ExecContexts, deliver: Deliver
+        self,
+        published: Published,
+        environments: Environments,
+        sessions: Sessions,
+        contexts: ExecContexts,
+        deliver: Deliver,
     ) -> None:
         self.pool = Pool()
         self._published = published
+        self._environments = environments
         self._sessions = sessions
         self._contexts = contexts
         self._deliver = deliver
         self._at_once = trio.CapacityLimiter(4)
         self._known = dict[str, frozenset[str]]()
-        self._changed: dict[str, Mapping[str, str] | None] = {}
+        self._changed: dict[str, ExecContext | None] = {}
         self._has_news = trio.Event()
         published.listeners.append(self._note)
 
-    def alert(self, alert: Alert, env: Mapping[str, str] | None = None) -> None:
+    def alert(self, alert: Alert, context: ExecContext | None = None) -> None:
         presence = self._sessions.presence(alert.session.id) if alert.session else None
         if presence and presence.wake(alert.wake):
             return
         if run := self._published.find(alert.run_id):
-            env = env or self._published.environments.get(run.id)
-            env = env or (presence.env if presence else None)
-            send = partial(self._send, alert, self._contexts.at(run.start.workspace, env))
+            context = context or self._environments.find(run.id)
+            if not context:
+                context = self._contexts.at(run.start.workspace, presence.env if presence else None)
+            send = partial(self._send, alert, context)
             self.pool.start(Child(f"alert {run.id}", send, on_crash=lambda _: None))
 
     def take_as_known(self, root_id: str) -> None:
@@ -58,8 +66,8 @@ class Notifier:
     def _note(self, root_id: str) -> None:
         if root_id in self._changed or not self._needs_nobody(root_id):
             # A run that has ended drops its environment, which its last alert needs.
-            env = self._published.environments.get(root_id)
-            self._changed[root_id] = env or self._changed.get(root_id)
+            context = self._environments.find(root_id)
+            self._changed[root_id] = context or self._changed.get(root_id)
             self._has_news.set()
 
     def _needs_nobody(self, root_id: str) -> bool:
@@ -76,7 +84,7 @@ class Notifier:
         others = (run for run in self._published.non_routine_in(root_id) if run.id != root_id)
         return stop.needs_attention(Family((root, *others)))
 
-    def _look(self, root_id: str, env: Mapping[str, str] | None) -> None:
+    def _look(self, root_id: str, context: ExecContext | None) -> None:
         needs, known = self._needs(root_id), self._known.pop(root_id, frozenset())
         if root_id in self._published.live:
             self._known[root_id] = needs
@@ -88,7 +96,7 @@ class Notifier:
         except CrecheError as trouble:
             alert = Alert(root_id, f"Creche: run {root_id} is held up. {trouble}")
         if alert:
-            self.alert(alert, env)
+            self.alert(alert, context)
 
     async def _send(self, alert: Alert, context: ExecContext) -> None:
         async with self._at_once:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from creche.actors.settings import Settings
 from creche.actors.system.program import Program
@@ -12,6 +12,7 @@ from creche.actors.system.spawner import Spawner
 from creche.protocol.base.errors import workspace_gone
 
 _NOT_FOR_TASKS = ("CRECHE_TOKEN", "CRECHE_STORE")  # Either would let a task run code elsewhere.
+_DISPATCHED = {"CRECHE_DISPATCHED": "1"}
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,18 @@ class ExecContexts:
     spawner: Spawner
     settings: Settings
 
-    def at(
-        self, workspace: str, env: Mapping[str, str] | None, agent: str | None = None
-    ) -> ExecContext:
+    def at(self, workspace: str, env: Mapping[str, str] | None) -> ExecContext:
         """With no `env`, the context has no credential but those of the configuration."""
         given = bare_environment() if env is None else env
         own = {name: value for name, value in given.items() if name not in _NOT_FOR_TASKS}
-        added = self.settings.added_env(workspace, agent)
-        whole = {**own, **added, "CRECHE_DISPATCHED": "1"}
+        added = self.settings.added_env(workspace)
+        whole = {**own, **added, **_DISPATCHED}
         return ExecContext(workspace, whole, self.spawner, workspace=workspace)
+
+    def for_agent(self, context: ExecContext, agent: str) -> ExecContext:
+        """`context`, with what the configuration adds for one agent."""
+        added = self.settings.agent(agent).env
+        return replace(context, env={**context.env, **added, **_DISPATCHED})
 
 
 def bare_environment() -> dict[str, str]:
