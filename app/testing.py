@@ -12,7 +12,8 @@ from creche._simulation.script import After, Effect, InTurn, Script, Stall, Usag
 from creche._simulation.world import World
 from creche.protocol.journal.events import Ending
 from creche.protocol.journal.parties import Host
-from creche.protocol.process.context import Process, read_as, returned_by
+from creche.protocol.process.context import Process
+from creche.protocol.process.signatures import read_as, returned_by
 
 __all__ = ["After", "Effect", "InTurn", "Simulation", "Stall", "UsageLimit", "simulate"]
 

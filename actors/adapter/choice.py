@@ -6,7 +6,7 @@ from typing import NamedTuple
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
 from creche.actors.system.contexts import ExecContext
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.effects import AgentRequest
 
 

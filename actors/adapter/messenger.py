@@ -7,7 +7,7 @@ from creche.actors.adapter.interface import Adapter, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal.events import Thread
 from creche.protocol.run import agent_prompts
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Messenger:
     _sent: int = 0
 
     async def catch_up(
-        self, effect: Effect, thread: Thread | None, adapter: Adapter, context: ExecContext
+        self, effect: EffectState, thread: Thread | None, adapter: Adapter, context: ExecContext
     ) -> None:
         """A launch may have ended after its agent took a message, and before the model replied."""
         heard = self._heard = effect.heard.get(self.agent, 0) if thread else 0
@@ -32,12 +32,12 @@ class Messenger:
             heard += 1
         self._note(heard)
 
-    def hand_over(self, effect: Effect) -> int:
+    def hand_over(self, effect: EffectState) -> int:
         """How many messages the agent has. The prompt is to hold the others."""
         self._in_prompt = self._sent = len(effect.messages)
         return self._heard
 
-    def news(self, effect: Effect) -> list[str]:
+    def news(self, effect: EffectState) -> list[str]:
         """The messages that have come since, for an agent that is at work."""
         sent, self._sent = self._sent, len(effect.messages)
         return [

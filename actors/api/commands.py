@@ -23,12 +23,14 @@ from creche.actors.worker.execution import source_of
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError, no_effect
-from creche.protocol.base.values import plain, shorten
+from creche.protocol.base.text import shorten
+from creche.protocol.base.values import plain
 from creche.protocol.host.sessions import Bind
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import SubprocessSupport
 from creche.protocol.process.context import Process
-from creche.protocol.process.history import beside_retries, history_of, inheritance
+from creche.protocol.process.forks import beside_retries, inheritance
+from creche.protocol.process.history import history_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts
 from creche.protocol.run.family import Family

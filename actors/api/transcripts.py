@@ -16,7 +16,7 @@ from creche.actors.store.actor import Journal
 from creche.actors.system.output import NOTE, size_of
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_VALUE_BYTES
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal import events as ev
 from creche.protocol.present.transcript import RAW, Entry, account_of, joined, latest_action
 from creche.protocol.present.tree import RunTree

@@ -25,7 +25,8 @@ from creche.protocol.base.limits import MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.effects import SubprocessRequest
-from creche.protocol.process.history import beside_retries, history_of, inheritance, predecessors
+from creche.protocol.process.forks import beside_retries, inheritance, predecessors
+from creche.protocol.process.history import history_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import rules
 from creche.protocol.run.pending import EffectState

@@ -21,7 +21,7 @@ from creche.protocol.process.history import History, history_of, worktree_of
 from creche.protocol.process.replay import Turn
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts, rules
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 # How many workers may die under a process that makes no progress, before its run pauses.
@@ -235,7 +235,7 @@ class Workflow:
         self._edited = None
 
 
-async def type_error(mailbox: RunMailbox, effect: Effect, value: object) -> str | None:
+async def type_error(mailbox: RunMailbox, effect: EffectState, value: object) -> str | None:
     """What a task's `output` type finds wrong with a value that its schema lets through.
 
     Only the process knows that type. It is asked from the caller's task, and not the actor's.

@@ -13,7 +13,7 @@ from creche.actors.session.presence import Presence
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import listed, shorten
+from creche.protocol.base.text import listed, shorten
 from creche.protocol.host import prompts, stop
 from creche.protocol.host.sessions import (
     Alert,
@@ -31,7 +31,7 @@ from creche.protocol.present.status_line import status_line
 from creche.protocol.run import agent_prompts
 from creche.protocol.run import messages as msg
 from creche.protocol.run.family import Family
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.wire import Caller
 
 
@@ -71,7 +71,7 @@ class Hooks:
         await self.sessions.change(caller.session_id, at_work)
         return self.published.family(family.head)
 
-    async def note_shown(self, tasks: Iterable[Effect], text: str | None = None) -> None:
+    async def note_shown(self, tasks: Iterable[EffectState], text: str | None = None) -> None:
         """The host has got the messages for its tasks: all, or those that `text` holds."""
         for effect in (effect for effect in tasks if effect.unheard()):
             is_shown = text is None or agent_prompts.in_words(effect)[-1] in text

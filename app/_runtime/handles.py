@@ -12,8 +12,9 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.tasks import Answer
 from creche.protocol.present.views import RunView
-from creche.protocol.process.context import Process, read_as, returned_by
-from creche.protocol.process.requests import checked
+from creche.protocol.process.context import Process
+from creche.protocol.process.requests import validated
+from creche.protocol.process.signatures import read_as, returned_by
 
 T = TypeVar("T")
 
@@ -139,7 +140,7 @@ class RunHandle:
 
 def _checked(kind: type[T], **fields: Any) -> T:
     try:
-        return checked(kind, "The call", **fields)
+        return validated(kind, "The call", **fields)
     except ValueError as error:
         raise CrecheError(f"{error}.") from None
 

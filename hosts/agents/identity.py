@@ -12,7 +12,7 @@ from creche.hosts.agents.base.host.dialect import Dialect, Env
 from creche.hosts.agents.base.host.generic import Declaration
 from creche.hosts.agents.registry import DIALECTS, DISPATCHED, GENERIC, dialect_named, find_dialect
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal.parties import Host, HostBehaviour
 from creche.protocol.wire import Caller
 

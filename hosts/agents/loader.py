@@ -24,7 +24,7 @@ from creche.hosts.agents.discovery.probe import probe_all
 from creche.hosts.agents.registry import load_classes
 from creche.hosts.config import load_settings
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.parties import AgentInfo, Discovery
 
 ENTRY_POINT_GROUP = "creche.adapters"

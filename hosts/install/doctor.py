@@ -25,7 +25,7 @@ from creche.hosts.install.relay_files import runs_this_creche
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal.parties import AgentInfo
 
 

@@ -14,7 +14,8 @@ from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.journal.tasks import CheckResult
 from creche.protocol.present.views import RunSummary, RunView
-from creche.protocol.process.history import culprit_of, history_of
+from creche.protocol.process.blame import culprit_of
+from creche.protocol.process.history import history_of
 from creche.protocol.run import attempts, suspension
 from creche.protocol.run.attempts import Attempts
 

@@ -2,8 +2,6 @@
 
 import inspect
 import random
-import sys
-import typing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -18,7 +16,6 @@ from creche.protocol.base.errors import (
     SubprocessDisabled,
     TaskCancelled,
     TaskFailed,
-    message_of,
     raised_by,
 )
 from creche.protocol.base.limits import MAX_CHILD_DEPTH, MAX_LIVE_CHILDREN, TOO_MANY_CHILDREN
@@ -47,26 +44,28 @@ from creche.protocol.process.driver import (
 )
 from creche.protocol.process.handles import Checkpoint, Worktree, snapshot_of
 from creche.protocol.process.requests import (
-    checked,
     name_of,
     output_schema,
     refusal_of_inputs,
     shell_request,
     step_request,
     task_request,
+    validated,
 )
+from creche.protocol.process.signatures import read_as as read_as
+from creche.protocol.process.signatures import returned_by as returned_by
 from creche.protocol.process.steps import Step
 
 T = TypeVar("T")
 Process = Callable[..., Awaitable[Any]]
-Command = str | Sequence[str | PathLike[str]]
+CommandLine = str | Sequence[str | PathLike[str]]
 Folder = str | PathLike[str] | None
 # Gives a child process's name, and a digest of its code.
 Namer = Callable[[Process | str], tuple[str, str]]
 
 
 class Context:
-    """Each `await` on it is journaled, and gives the same result on every replay."""
+    """A process's `ctx`. Each `await` on it is journaled, and gives the same on every replay."""
 
     def __init__(self, driver: Driver, start: RunStarted, name_child: Namer) -> None:
         self.random = random.Random(start.seed)
@@ -85,7 +84,7 @@ class Context:
 
     @property
     def run_id(self) -> str:
-        """A fork has another, so it does again whatever was asked for with this."""
+        """The run's id. A fork has another, so it does again whatever was asked for with this."""
         return self._start.run_id
 
     @overload
@@ -106,8 +105,16 @@ class Context:
         value = _result_of(done, kind)
         if not detailed:
             return value
-        story = (done.adapter, done.model, done.cost, done.seconds, done.denied, done.left_running)
-        return TaskResult(value, *story, done.told)
+        return TaskResult(
+            value,
+            adapter=done.adapter,
+            model=done.model,
+            cost=done.cost,
+            seconds=done.seconds,
+            denied=done.denied,
+            left_running=done.left_running,
+            told=done.told,
+        )
 
     async def breakpoint(
         self,
@@ -122,18 +129,22 @@ class Context:
 
         A rejection raises Rejected if it is `required`: with "feedback", only one that has none.
         """
-        fields: dict[str, object] = {
-            "question": question,
-            "options": options or [],
-            "by": by,
-            "queue": queue,
-        }
-        fields["required"] = required if required == "feedback" else bool(required)
-        carried = replace(changes, diff="", omitted=()) if isinstance(changes, Changes) else changes
-        request = checked(fx.BreakpointRequest, "ctx.breakpoint", **fields, changes=carried)
+        if isinstance(changes, Changes):
+            changes = replace(changes, diff="", omitted=())  # Its patch has the diff whole.
+        request = validated(
+            fx.BreakpointRequest,
+            "ctx.breakpoint",
+            question=question,
+            options=options or [],
+            by=by,
+            queue=queue,
+            changes=changes,
+            required=required if required == "feedback" else bool(required),
+        )
         done = await self._effect(request)
         answer: Answer = typed(done.value, Answer)
-        if required and not (answer.approved or (required == "feedback" and answer.feedback)):
+        may_go_on = answer.approved or (required == "feedback" and answer.feedback)
+        if required and not may_go_on:
             raise raised_by(done.effect_id, Rejected(answer.feedback or ""))
         return answer
 
@@ -153,9 +164,10 @@ class Context:
         self, question: str, output: Any = None, by: Literal["host", "person"] = "person"
     ) -> Any:
         """Ask for text, or for a value of `output`. A script can answer with `creche answer`."""
-        fields = {"question": question, "schema": output_schema(output, "ctx.ask"), "by": by}
-        request = checked(fx.QuestionRequest, "ctx.ask", **fields)
-        return _result_of(await self._effect(request, partial(read_as, kind=output)), output)
+        schema = output_schema(output, "ctx.ask")
+        request = validated(fx.QuestionRequest, "ctx.ask", question=question, schema=schema, by=by)
+        done = await self._effect(request, partial(read_as, kind=output))
+        return _result_of(done, output)
 
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         """Call a function that may do I/O, at least once, and journal its result.
@@ -171,14 +183,14 @@ class Context:
         if limit is not None and not (isinstance(limit, int) and limit > 0):
             discard(awaitables)
             raise ValueError(f"ctx.parallel's limit must be a positive integer, not {limit!r}")
-        results: list[T] = await self._fork(AwaitBranches(awaitables, limit))
+        results: list[T] = await self._branches(AwaitBranches(awaitables, limit))
         return results
 
     async def race(self, *awaitables: Awaitable[T]) -> T:
         """The first result or failure, once the rest have been cancelled."""
         if not awaitables:
             raise ValueError("ctx.race needs something to wait for")
-        result: T = await self._fork(AwaitBranches(awaitables, race=True))
+        result: T = await self._branches(AwaitBranches(awaitables, race=True))
         return result
 
     def slot(self, name: str, limit: int = 1) -> "Slot":
@@ -188,7 +200,7 @@ class Context:
         """
         if not (isinstance(limit, int) and limit > 0):
             raise ValueError(f"ctx.slot's limit must be a positive integer, not {limit!r}")
-        return Slot(self, checked(fx.SlotRequest, "ctx.slot", name=name, limit=limit))
+        return Slot(self, validated(fx.SlotRequest, "ctx.slot", name=name, limit=limit))
 
     async def subprocess(self, process: Process | str, inputs: Any = None) -> Any:
         """Run a function, or `"file.py:name"`, as a child run, and return its output."""
@@ -200,9 +212,10 @@ class Context:
         if len(self._start.ancestors) >= MAX_CHILD_DEPTH:
             raise TaskFailed(f"child runs nest at most {MAX_CHILD_DEPTH} deep; use a loop")
         name, code = self._name_child(process)
-        fields = {"process": name, "inputs": inputs, "code": code}
         function = None if isinstance(process, str) else process
-        request = checked(fx.SubprocessRequest, "ctx.subprocess", **fields)
+        request = validated(
+            fx.SubprocessRequest, "ctx.subprocess", process=name, inputs=inputs, code=code
+        )
         # The supervisor counts the whole family too, but only once these would have begun.
         crowded = TaskFailed(TOO_MANY_CHILDREN) if self._children >= MAX_LIVE_CHILDREN else None
         self._children += 1
@@ -217,12 +230,15 @@ class Context:
 
         As in git, "A...B" names the merge base of two commits.
         """
-        done = await self._effect(checked(fx.CheckpointRequest, "ctx.checkpoint", cwd=cwd, at=at))
-        return None if done.value is None else Checkpoint(self._effect, typed(done.value, Snapshot))
+        request = validated(fx.CheckpointRequest, "ctx.checkpoint", cwd=cwd, at=at)
+        done = await self._effect(request)
+        if done.value is None:
+            return None
+        return Checkpoint(self._effect, typed(done.value, Snapshot))
 
     async def check(
         self,
-        command: Command,
+        command: CommandLine,
         since: Checkpoint | None = None,
         protect: Sequence[str] | None = None,
         cwd: Folder = None,
@@ -233,7 +249,7 @@ class Context:
     ) -> CheckResult:
         """Run a command, which must also pass with the protected paths as they were at `since`."""
         shell = Shell(command, title=title, external=True, timeout=timeout, cwd=cwd, env=env or {})
-        guard = checked(fx.Guard, "ctx.check", since=snapshot_of(since, "since"), protect=protect)
+        guard = validated(fx.Guard, "ctx.check", since=snapshot_of(since, "since"), protect=protect)
         done = await self._effect(replace(shell_request(shell), guard=guard))
         result: CheckResult = typed(done.value, CheckResult)
         return result
@@ -241,37 +257,45 @@ class Context:
     async def worktree(
         self,
         base: str | None = None,
+        *,
         branch: str | None = None,
-        setup: Command | None = None,
-        copy: Sequence[str] = (),
         backup: str | None = None,
+        copy: Sequence[str] = (),
+        setup: CommandLine | None = None,
     ) -> Worktree:
         """A git worktree, which goes at cleanup. It starts from `base`, or the workspace as it is.
 
-        `branch` is a new branch for it, `copy` has patterns of ignored files that it needs, and
-        `setup` is a command that must pass in it first. `backup` is a new branch that keeps
-        whatever work has not landed.
+        `branch` is a new branch for it, and `backup` one that keeps whatever work has not landed.
+        `copy` has patterns of ignored files that it needs, and `setup` is a command that must pass
+        in it first.
         """
-        command = None if setup is None else shell_request(Shell(setup))
-        fields = {"base": base, "branch": branch, "setup": command, "copy": copy, "backup": backup}
-        request = checked(fx.WorktreeRequest, "ctx.worktree", action="create", **fields)
+        request = validated(
+            fx.WorktreeRequest,
+            "ctx.worktree",
+            action="create",
+            base=base,
+            branch=branch,
+            backup=backup,
+            copy=copy,
+            setup=None if setup is None else shell_request(Shell(setup)),
+        )
         return Worktree(self._effect, await self._effect(request))
 
     async def service(self, program: Shell, ready: Shell | None = None) -> "Service":
         """Start a program that lives as long as the run, and return once `ready` passes."""
-        check = None if ready is None else shell_request(ready)
-        request = fx.ServiceRequest(shell_request(program), check)
-        return Service(self, (await self._effect(request)).effect_id)
+        probe = None if ready is None else shell_request(ready)
+        done = await self._effect(fx.ServiceRequest(shell_request(program), probe))
+        return Service(self, done.effect_id)
 
     def on_cleanup(self, cleanup: Callable[[], Any] | Shell) -> None:
         """Run this when the run completes, fails or is cancelled: last in, first out."""
         self._require_driver()
-        slot = len(self._cleanups)
+        position = len(self._cleanups)
         if isinstance(cleanup, Shell):
             shell = shell_request(cleanup)
-            self._driver.emit(CleanupRegistered(fx.title_of(shell), slot, shell))
+            self._driver.emit(CleanupRegistered(fx.title_of(shell), position, shell))
         elif callable(cleanup):
-            self._driver.emit(CleanupRegistered(name_of(cleanup), slot))
+            self._driver.emit(CleanupRegistered(name_of(cleanup), position))
         else:
             discard([cleanup])
             raise TypeError("ctx.on_cleanup takes Shell(...), or a function with no arguments")
@@ -279,14 +303,17 @@ class Context:
 
     async def sleep(self, seconds: float) -> None:
         """Wait. The timer outlives a restart."""
-        await self._effect(checked(fx.SleepRequest, "ctx.sleep", seconds=seconds))
+        await self._effect(validated(fx.SleepRequest, "ctx.sleep", seconds=seconds))
 
     async def now(self) -> datetime:
-        return datetime.fromtimestamp((await self._effect(fx.QueryRequest("now"))).value, UTC)
+        """The time, in UTC."""
+        done = await self._effect(fx.QueryRequest("now"))
+        return datetime.fromtimestamp(done.value, UTC)
 
     async def agents(self) -> Discovery:
         """The agents that tasks can be sent to."""
-        found: Discovery = typed((await self._effect(fx.QueryRequest("agents"))).value, Discovery)
+        done = await self._effect(fx.QueryRequest("agents"))
+        found: Discovery = typed(done.value, Discovery)
         return found
 
     def log(self, text: object, *, retry: bool = False) -> None:
@@ -321,16 +348,16 @@ class Context:
             raise raised_by(outcome.effect_id, TaskCancelled(outcome.reason))
         return outcome
 
-    async def _fork(self, fork: AwaitBranches) -> Any:
+    async def _branches(self, awaited: AwaitBranches) -> Any:
         self._require_driver()
-        for branch in fork.branches:
+        for branch in awaited.branches:
             if not inspect.isawaitable(branch):
-                discard(fork.branches)
+                discard(awaited.branches)
                 raise TypeError(
                     f"ctx.parallel and ctx.race take awaitables such as ctx.task(...), "
                     f"not {type(branch).__name__}; unpack a list with *"
                 )
-        return await fork
+        return await awaited
 
     def _require_driver(self) -> None:
         if not self._driver.stepping:
@@ -344,23 +371,26 @@ class Context:
             raise ValueError("any member may take a queued task, so drop `thread` and `fallback`")
         if request.queue and request.may_ask:
             raise ValueError("a queued task cannot ask the person, so drop `may_ask`")
-        hosted = fx.route_of(request, self._start.subprocess_support) == "host"
-        if (hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
-            other = "send the task out with external=True" if hosted else 'the fallback to "host"'
+        is_hosted = fx.route_of(request, self._start.subprocess_support) == "host"
+        if (is_hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
+            other = (
+                "send the task out with external=True" if is_hosted else 'the fallback to "host"'
+            )
             raise ValueError(
                 f"a host cannot be made to honour `{'`, `'.join(options)}`. Drop that, or {other}"
             )
 
 
 class Slot:
-    """A turn among the branches of a run."""
+    """Leave to work in an `async with` block, which only so many branches have at once."""
 
     def __init__(self, ctx: Context, request: fx.SlotRequest) -> None:
         self._ctx = ctx
         self._request = request
 
     async def __aenter__(self) -> None:
-        name, branch = self._request.name, self._ctx._driver.branch
+        name = self._request.name
+        branch = self._ctx._driver.branch
         if any((name, around) in self._ctx._slots for around in branches_around(branch)):
             raise RuntimeError(f"the slot `{name}` is asked for inside its own block")
         self._ctx._slots.add((name, branch))
@@ -393,35 +423,3 @@ def _result_of(done: EffectResolved, kind: Any) -> Any:
     except TaskFailed as error:
         raised_by(done.effect_id, error)
         raise
-
-
-def read_as(value: Any, kind: Any) -> Any:
-    try:
-        return typed(value, Any if kind is None or isinstance(kind, Mapping) else kind)
-    except (ValueError, TypeError) as error:
-        message = f"the result does not fit its type: {message_of(error)}"
-        raise TaskFailed(message, "bad_answer") from None
-
-
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """From Python 3.14, reading an annotation raises NameError if its type was never imported."""
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
-
-
-def returned_by(function: Callable[..., Any] | None) -> Any:
-    try:
-        annotations = getattr(function, "__annotations__", {})
-    except NameError:
-        annotations = {"return": function and signature_of(function).return_annotation}
-    if annotations.get("return", inspect.Signature.empty) is inspect.Signature.empty:
-        return None
-    if isinstance(annotations["return"], type):  # Nothing to evaluate, which would be slow.
-        return annotations["return"]
-    try:
-        return typing.get_type_hints(function).get("return")
-    except Exception:  # An annotation that cannot be evaluated says nothing.
-        return None

@@ -5,25 +5,25 @@ strand awaits has a *place*, such as "3.1.2": the second await of the first bran
 process's third. Places depend on the code alone, never on which branch finished first.
 """
 
-import os
-import traceback
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
-from creche.protocol.base.errors import causes, effect_behind, message_of
+from creche.protocol.base.errors import effect_behind, message_of
 from creche.protocol.base.limits import MAX_BRANCHES
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import shorten
 from creche.protocol.base.values import plain
 from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
+from creche.protocol.process.tracebacks import PROTOCOL_FOLDER, file_and_line, raised_at
+from creche.protocol.process.tracebacks import describe as describe
+from creche.protocol.process.tracebacks import is_users as is_users
 
-_PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
-_MOST_CAUSES = 5
+_FOREIGN_AWAITABLE = (
+    "a process may await only what `ctx` gives it, and its own coroutines. "
+    "Use `ctx.sleep` to wait, `ctx.parallel` to do things at once, and `ctx.step` for other I/O"
+)
 _TOO_WIDE = (
     f"a run may have at most {MAX_BRANCHES:,} branches at once. Give `ctx.parallel` a `limit`"
 )
@@ -110,11 +110,11 @@ class _Strand:
     """One coroutine, and what it waits for."""
 
     coroutine: Coroutine[Any, Any, Any]
-    prefix: str = ""
-    group: "_Group | None" = None
-    index: int = 0
-    awaits: int = 0
-    waiting: "str | _Group | None" = None
+    prefix: str = ""  # How its places begin.
+    group: "_Group | None" = None  # The one that it is a branch of,
+    index: int = 0  # and its position there.
+    awaits: int = 0  # How many it has made.
+    waiting: "str | _Group | None" = None  # The place of its effect, or its own branches.
     cancelled: bool = False
 
 
@@ -124,7 +124,7 @@ class _Group:
 
     owner: _Strand
     place: str
-    fork: AwaitBranches
+    awaited: AwaitBranches
     results: list[Any]
     started: int = 0
     live: dict[int, _Strand] = field(default_factory=dict)
@@ -132,7 +132,7 @@ class _Group:
 
 
 @dataclass
-class Open:
+class OpenEffect:
     """An effect that was asked for, and whose outcome has not been delivered."""
 
     ask: RequestEffect
@@ -148,12 +148,12 @@ class Driver:
     """Runs a process's strands in a fixed order, and collects their commands."""
 
     def __init__(self) -> None:
-        self.open: dict[str, Open] = {}
+        self.open: dict[str, OpenEffect] = {}
         self.journaled: dict[str, str] = {}  # Fingerprints by place, of the history replayed.
         self._ready: deque[tuple[_Strand, Any, BaseException | None]] = deque()
         self._commands: list[Command] = []
         self._root: _Strand | None = None
-        self._branches = 0  # The room that the live forks have.
+        self._branches = 0  # The sum of the live groups' widths.
         self._fresh: set[str] = set()  # The places first asked for since the last outcome.
         self._has_refused = False  # Since the last outcome, too.
         self.stepping = False
@@ -174,7 +174,9 @@ class Driver:
         self._commands.append(command)
 
     def take_commands(self) -> list[Command]:
-        commands, self._commands = self._commands, []
+        """Those since the last call, less the requests that have been dropped meanwhile."""
+        commands = self._commands
+        self._commands = []
         return [c for c in commands if not isinstance(c, RequestEffect) or c.place in self.open]
 
     def close(self) -> None:
@@ -186,7 +188,9 @@ class Driver:
         self._ready.append((strand, value, error))
 
     def _run(self) -> None:
-        self.stepping, self._fresh, self._has_refused = True, set(), False
+        self.stepping = True
+        self._fresh = set()
+        self._has_refused = False
         try:
             while self._ready:
                 self._step(*self._ready.popleft())
@@ -197,9 +201,11 @@ class Driver:
             self.stepping = False
 
     def _step(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
+        """Run a strand up to its next await, and act on what it awaits."""
         self.branch = strand.prefix
         if strand.cancelled:
-            strand.cancelled, error = False, Cancelled()
+            strand.cancelled = False
+            error = Cancelled()
         try:
             trap = strand.coroutine.send(value) if error is None else strand.coroutine.throw(error)
         except StopIteration as stop:
@@ -215,9 +221,9 @@ class Driver:
         elif isinstance(trap, AwaitEffect):
             strand.waiting = place
             ask = RequestEffect(place, trap.request, _location(strand))
-            self.open[place] = Open(ask, trap.call, strand)
+            self.open[place] = OpenEffect(ask, trap.call, strand)
             self.emit(ask)
-            # A fork that was let through though too wide must leave a trace, for the next replay.
+            # A group that was allowed though too wide must leave a trace, for the next replay.
             if place not in self.journaled and self._branches <= MAX_BRANCHES:
                 self._fresh.add(place)
         elif isinstance(trap, AwaitBranches) and self._is_too_wide(trap, place):
@@ -228,7 +234,7 @@ class Driver:
             strand.waiting = _Group(strand, place, trap, [None] * len(trap.branches))
             self._refill(strand.waiting)
         else:
-            self._wake(strand, None, TypeError(FOREIGN_AWAITABLE))
+            self._wake(strand, None, TypeError(_FOREIGN_AWAITABLE))
         return None
 
     def _refuse(self, strand: _Strand, refusal: Exception | None) -> None:
@@ -236,44 +242,49 @@ class Driver:
         self._wake(strand, None, refusal)
 
     def _is_refused(self, wait: AwaitEffect, place: str) -> bool:
+        """Whether to raise its refusal. One that the journal has is allowed, so old runs replay."""
         return wait.refusal is not None and self.journaled.get(place) != fingerprint(wait.request)
 
-    def _is_too_wide(self, fork: AwaitBranches, place: str) -> bool:
-        """Unless the journal shows that it was once let through."""
-        return self._branches + fork.width > MAX_BRANCHES and not any(
-            known.startswith(f"{place}.") for known in self.journaled
-        )
+    def _is_too_wide(self, awaited: AwaitBranches, place: str) -> bool:
+        """Whether these would be too many branches. Those that the journal has are allowed too."""
+        if self._branches + awaited.width <= MAX_BRANCHES:
+            return False
+        return not any(known.startswith(f"{place}.") for known in self.journaled)
 
     def _end(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
         if (group := strand.group) is None:
             return self.emit(_ending(value, error))
         del group.live[strand.index]
         group.results[strand.index] = value
-        if error is not None or group.fork.race:
+        if error is not None or group.awaited.race:
             self._decide(group, value, error)
         return self._refill(group)
 
     def _refill(self, group: _Group) -> None:
-        branches = group.fork.branches
-        room = group.fork.limit or len(branches)
+        """Start as many branches as there is room for. Once none is left, wake their owner."""
+        branches = group.awaited.branches
+        room = group.awaited.limit or len(branches)
         while not group.verdict and group.started < len(branches) and len(group.live) < room:
-            index, group.started = group.started, group.started + 1
+            index = group.started
+            group.started += 1
             prefix = f"{group.place}.{index + 1}."
             group.live[index] = _Strand(_coroutine(branches[index]), prefix, group, index)
             self._wake(group.live[index], None, None)
         if not group.live:
-            self._branches -= group.fork.width
+            self._branches -= group.awaited.width
             discard(branches[group.started :])
-            self._wake(group.owner, *(group.verdict or (group.results, None)))
+            value, error = group.verdict or (group.results, None)
+            self._wake(group.owner, value, error)
 
     def _decide(self, group: _Group, value: Any, error: BaseException | None) -> None:
+        """The first failure, or a race's first result, ends the group and cancels the rest."""
         if group.verdict is None:
             group.verdict = (value, error)
             for strand in group.live.values():
                 self._cancel(strand)
 
     def _cancel(self, strand: _Strand) -> None:
-        """The strand unwinds only once what it awaits has ended, so nothing runs on behind it."""
+        """Have a strand unwind, but only once what it awaits has ended, so nothing runs on."""
         strand.cancelled = True
         if self._has_refused and isinstance(strand.waiting, str) and strand.waiting in self._fresh:
             # Nobody has heard of it yet. To journal and cancel thousands would delay the refusal.
@@ -285,12 +296,6 @@ class Driver:
             self._decide(strand.waiting, None, Cancelled())
 
 
-FOREIGN_AWAITABLE = (
-    "a process may await only what `ctx` gives it, and its own coroutines. "
-    "Use `ctx.sleep` to wait, `ctx.parallel` to do things at once, and `ctx.step` for other I/O"
-)
-
-
 def branches_around(place: str) -> Iterator[str]:
     """Each way in which a place begins: for "3.1.2", they are "", "3." and "3.1."."""
     branch = ""
@@ -300,44 +305,14 @@ def branches_around(place: str) -> Iterator[str]:
 
 
 def discard(awaitables: Sequence[object]) -> None:
-    """Spare the user Python's warning about coroutines that were never awaited."""
+    """Close coroutines that will never be awaited, or Python would warn of them."""
     for awaitable in awaitables:
         if isinstance(awaitable, Coroutine):
             awaitable.close()
 
 
-def describe(error: BaseException) -> str:
-    """An exception in a line, with the user's file and line but none of ours.
-
-    A group says nothing by itself, so it is described by what it holds.
-    """
-    lines = [
-        _describe_one(cause, _raised_at(cause) or _raised_at(error)) for cause in causes(error)
-    ]
-    lines = list(dict.fromkeys(lines))
-    if (more := len(lines) - _MOST_CAUSES) > 0:
-        lines[_MOST_CAUSES:] = [f"and {more} more"]
-    return "; ".join(lines)
-
-
-def _describe_one(error: BaseException, where: str) -> str:
-    text = shorten(message_of(error), 4000)
-    return type(error).__name__ + (f": {text}" if text else "") + (f" ({where})" if where else "")
-
-
-def is_users(file: str) -> bool:
-    """Whether a file is neither Creche's, nor Python's, nor an installed library's."""
-    return not file.startswith(_NOT_THE_USERS)
-
-
-def _raised_at(error: BaseException) -> str:
-    frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
-    theirs = [(file, line) for file, line in frames if is_users(file)]
-    return _spot(*theirs[-1]) if theirs else ""
-
-
 def _why_stuck(error: BaseException) -> str:
-    where = _raised_at(error) or "the process"
+    where = raised_at(error) or "the process"
     if isinstance(error, Hung):
         return f"{where} ran for {error} without reaching an effect. Move slow work to `ctx.step`."
     if isinstance(error, MemoryError):
@@ -347,7 +322,7 @@ def _why_stuck(error: BaseException) -> str:
 
 def _ending(value: Any, error: BaseException | None) -> RunEnding:
     if isinstance(error, RuntimeError) and "no running event loop" in message_of(error):
-        error = RuntimeError(FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
+        error = RuntimeError(_FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
     if error is not None:
         return RunEnding("failed", error=describe(error), caused_by=effect_behind(error))
     try:
@@ -357,21 +332,18 @@ def _ending(value: Any, error: BaseException | None) -> RunEnding:
 
 
 def _location(strand: _Strand | None) -> str:
+    """The file and line at which the user's code awaits, in a strand or else in its owner."""
     while strand:
         innermost = None  # Of the user's coroutines. Only its frame is made, which is slow.
         coroutine: Any = strand.coroutine
         while code := getattr(coroutine, "cr_code", None):
-            if not code.co_filename.startswith(_PROTOCOL_FOLDER):
+            if not code.co_filename.startswith(PROTOCOL_FOLDER):
                 innermost = coroutine
             coroutine = coroutine.cr_await
         if innermost:
-            return _spot(innermost.cr_code.co_filename, innermost.cr_frame.f_lineno)
+            return file_and_line(innermost.cr_code.co_filename, innermost.cr_frame.f_lineno)
         strand = strand.group.owner if strand.group else None
     return ""
-
-
-def _spot(file: str, line: int) -> str:
-    return f"{file.rpartition('/')[2]}:{line}"
 
 
 def _coroutine(awaitable: Awaitable[Any]) -> Coroutine[Any, Any, Any]:
@@ -385,17 +357,8 @@ def _close(strand: _Strand) -> None:
     if isinstance(group := strand.waiting, _Group):
         for branch in group.live.values():
             _close(branch)
-        discard(group.fork.branches[group.started :])
+        discard(group.awaited.branches[group.started :])
     try:
         strand.coroutine.close()
     except BaseException:
         return  # The run is over here, so a `finally` that awaits or fails changes nothing.
-
-
-_NOT_THE_USERS = (
-    _PROTOCOL_FOLDER,
-    os.path.join(os.path.dirname(_PROTOCOL_FOLDER), "actors"),
-    os.path.dirname(os.__file__),
-    os.path.dirname(os.path.dirname(msgspec.__file__)),
-    "<frozen",
-)

@@ -2,13 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 from creche.protocol.base.limits import DIFF_CHARS
 from creche.protocol.base.values import typed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal.changes import Changes, Snapshot
 from creche.protocol.journal.events import EffectResolved
-from creche.protocol.process.requests import checked
+from creche.protocol.process.requests import validated
 
 Perform = Callable[[fx.Request], Awaitable[EffectResolved]]
 
@@ -28,9 +29,16 @@ class Checkpoint:
         Paths are from the top of the repository. With `relative`, only the checkpoint's own
         folder counts, and paths are from there. `limit` is the most characters of diff.
         """
-        fields = {"to": snapshot_of(to, "to"), "relative": relative, "limit": limit}
-        request = checked(fx.ChangesRequest, "changes", since=self._snapshot, **fields)
-        changes: Changes = typed((await self._perform(request)).value, Changes)
+        request = validated(
+            fx.ChangesRequest,
+            "changes",
+            since=self._snapshot,
+            to=snapshot_of(to, "to"),
+            relative=relative,
+            limit=limit,
+        )
+        done = await self._perform(request)
+        changes: Changes = typed(done.value, Changes)
         return changes
 
 
@@ -44,30 +52,29 @@ class Worktree:
 
     async def patch(self) -> str:
         """What has changed here since it was made, as a git patch."""
-        return str((await self._perform(fx.WorktreeRequest("patch", self._id))).value)
+        return str(await self._do("patch"))
 
     async def apply(self, at: Checkpoint | None = None) -> None:
         """Make those changes in the workspace: all of them, or none and raise TaskFailed.
 
         With `at`, a checkpoint of this worktree, what has changed here since then is left out.
         """
-        await self._perform(fx.WorktreeRequest("apply", self._id, at=snapshot_of(at, "at")))
+        await self._do("apply", at=snapshot_of(at, "at"))
 
     async def revert(self) -> None:
         """Take the last `apply` back: all of it, or none and raise TaskFailed."""
-        await self._perform(fx.WorktreeRequest("revert", self._id))
+        await self._do("revert")
 
     async def commit(self, message: str) -> str | None:
         """Commit all that is here, as the person. Gives the commit, or None if nothing changed."""
-        fields = {"action": "commit", "worktree": self._id, "message": message}
-        done = await self._perform(checked(fx.WorktreeRequest, "commit", **fields))
-        return None if done.value is None else str(done.value)
+        commit = await self._do("commit", message=message)
+        return None if commit is None else str(commit)
 
     async def restore(self, at: Checkpoint) -> None:
         """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay."""
         if (snapshot := snapshot_of(at, "at")) is None:
             raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
-        await self._perform(fx.WorktreeRequest("restore", self._id, at=snapshot))
+        await self._do("restore", at=snapshot)
 
     async def update(self, branch: str) -> tuple[Checkpoint, list[str]]:
         """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
@@ -75,21 +82,24 @@ class Worktree:
         Gives a checkpoint of what the work now rests on, and the files that conflict. Those hold
         markers, and it does nothing more until they are gone.
         """
-        fields = {"action": "update", "worktree": self._id, "branch": branch}
-        done = await self._perform(checked(fx.WorktreeRequest, "update", **fields))
-        base, conflicts = typed(done.value, tuple[Snapshot, list[str]])
+        value = await self._do("update", branch=branch)
+        base, conflicts = typed(value, tuple[Snapshot, list[str]])
         return Checkpoint(self._perform, base), conflicts
 
     async def land(self, branch: str, message: str) -> str | None:
         """Add all the work to a branch, as one commit. None if the branch has moved: `update`."""
-        fields = {"action": "land", "worktree": self._id, "branch": branch, "message": message}
-        done = await self._perform(checked(fx.WorktreeRequest, "land", **fields))
-        return None if done.value is None else str(done.value)
+        commit = await self._do("land", branch=branch, message=message)
+        return None if commit is None else str(commit)
 
     async def remove(self) -> str | None:
-        """Now, and not when the run ends. Gives the `backup` branch, if that holds any work."""
-        done = await self._perform(fx.WorktreeRequest("remove", self._id))
-        return None if done.value is None else str(done.value)
+        """Remove it now, not when the run ends. Gives the `backup` branch, if that holds work."""
+        backup = await self._do("remove")
+        return None if backup is None else str(backup)
+
+    async def _do(self, action: str, **fields: object) -> Any:
+        request = validated(fx.WorktreeRequest, action, action=action, worktree=self._id, **fields)
+        done = await self._perform(request)
+        return done.value
 
 
 def snapshot_of(checkpoint: Checkpoint | None, argument: str) -> Snapshot | None:

@@ -1,6 +1,6 @@
 """The part of a journal that a process can see, which is all that a replay needs."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -8,7 +8,6 @@ from creche.protocol.base.record import Record
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import (
     ChangesRequest,
-    CheckpointRequest,
     SleepRequest,
     SlotRequest,
     StepRequest,
@@ -16,7 +15,7 @@ from creche.protocol.journal.effects import (
     identity,
 )
 
-ReusableResults = dict[str, list[ev.EffectResolved]]
+ReusableResults = dict[str, list[ev.EffectResolved]]  # By `identity`, the oldest first.
 _ANY_REQUEST = SleepRequest(0)
 
 
@@ -25,6 +24,16 @@ class PastEffect(Record, frozen=True, array_like=True):
 
     asked: ev.EffectRequested
     outcome: ev.Outcome | None = None
+
+    @property
+    def was_withdrawn(self) -> bool:
+        """Whether the run itself called it off, as with the loser of a race."""
+        return isinstance(self.outcome, ev.EffectCancelled) and self.outcome.withdrawn
+
+    @property
+    def worktree_action(self) -> str | None:
+        request = self.asked.request
+        return request.action if isinstance(request, WorktreeRequest) else None
 
 
 class History(Record, frozen=True):
@@ -37,7 +46,7 @@ class History(Record, frozen=True):
 
 
 def in_outline(event: ev.Event) -> ev.Event:
-    """Without the parts that may be large. A replay knows a request by its fingerprint."""
+    """An event without the parts that may be large. A replay knows a request by fingerprint."""
     match event:
         case ev.EffectRequested():
             return replace(event, request=_ANY_REQUEST)
@@ -79,8 +88,8 @@ def reusable_results(entries: Iterable[PastEffect], unused: ReusableResults) -> 
         is_stale = isinstance(request, SlotRequest) or (
             isinstance(request, ChangesRequest) and not request.to
         )
-        movable = not (request.is_lasting or is_opaque or is_stale)
-        if movable and isinstance(entry.outcome, ev.EffectResolved):
+        is_movable = not (request.is_lasting or is_opaque or is_stale)
+        if is_movable and isinstance(entry.outcome, ev.EffectResolved):
             found.setdefault(identity(request), []).append(entry.outcome)
     for key, rest in unused.items():
         if rest:
@@ -88,136 +97,13 @@ def reusable_results(entries: Iterable[PastEffect], unused: ReusableResults) -> 
     return found
 
 
-def inheritance(
-    history: History, ending: ev.RunEnding, run_id: str, worktrees: Collection[str] = ()
-) -> list[ev.Event]:
-    """A finished run's results, as the first events of its fork, less what made it fail.
-
-    `worktrees` are those that can be laid out again as the run left them.
-    """
-    reverted = {worktree_of(e) for e in history.entries if _action(e) == "revert"}
-    entries = [
-        entry
-        for entry in history.entries
-        if entry.outcome and (worktree_of(entry) in worktrees or not entry.asked.request.is_lasting)
-    ]
-    blamed = _blamed(entries, ending) if ending.status == "failed" else set()
-    entries = [
-        entry
-        for entry in entries
-        if not (entry.asked.effect_id in blamed or _is_over_budget(entry))
-        and not entry.asked.place.startswith(tuple(history.retries))
-        and not (worktree_of(entry) in reverted and _action(entry) in ("apply", "revert"))
-    ]
-    by_age = sorted(entries, key=lambda entry: entry.asked.seq)
-    ids = {entry.asked.effect_id: f"{run_id}-{n}" for n, entry in enumerate(by_age, 1)}
-    events: list[ev.Event] = [replace(e.asked, effect_id=ids[e.asked.effect_id]) for e in by_age]
-    for entry, outcome in ((entry, entry.outcome) for entry in entries if entry.outcome):
-        if isinstance(outcome, ev.EffectResolved):
-            outcome = replace(outcome, kept_from=outcome.effect_id)
-            if _action(entry) == "create":
-                outcome = replace(outcome, worktree=worktree_of(entry))
-                events.append(ev.removal_of(str(outcome.worktree)))
-        events.append(replace(outcome, effect_id=ids[outcome.effect_id]))
-    return events
-
-
-def beside_retries(history: History) -> tuple[str, ...]:
-    """How the places begin in each `parallel` that has a branch to do again.
-
-    A fork starts its branches in another order, which must not cost the results of the others.
-    """
-    return tuple({f"{branch.rsplit('.', 2)[0]}." for branch in history.retries if branch})
-
-
 def worktree_of(entry: PastEffect) -> str | None:
     """The worktree that an effect made or used, by the effect that first made it."""
-    if not isinstance(request := entry.asked.request, WorktreeRequest):
+    request = entry.asked.request
+    if not isinstance(request, WorktreeRequest):
         return None
-    return request.worktree or getattr(entry.outcome, "worktree", None) or entry.asked.effect_id
-
-
-def _action(entry: PastEffect) -> str | None:
-    return entry.asked.request.action if isinstance(entry.asked.request, WorktreeRequest) else None
-
-
-def predecessors(
-    fork: Sequence[ev.Event], forked: Sequence[ev.Event]
-) -> tuple[dict[str, str | None], bool]:
-    """The child runs that a fork's effects take up: the same request, with nothing new before it.
-
-    They are by effect. It also gives whether a later effect may yet take one up.
-    """
-    olds = {(e.asked.place, e.asked.fingerprint): e.asked for e in history_of(forked).entries}
-    found: dict[str, str | None] = {}
-    for event in fork:
-        if isinstance(event, ev.EffectResolved) and not event.kept_from:
-            return found, False
-        if isinstance(event, ev.EffectRequested) and event.child_run_id:
-            old = olds.get((event.place, event.fingerprint))
-            found[event.effect_id] = old.child_run_id if old else None
-    return found, True
-
-
-def culprit_of(entries: Sequence[PastEffect], ending: ev.RunEnding) -> PastEffect | None:
-    """The effect that made a run fail, if any seems to have."""
-    own = [e for e in entries if e.outcome and not getattr(e.outcome, "withdrawn", False)]
-    if ending.caused_by:
-        return next((e for e in own if e.asked.effect_id == ending.caused_by), None)
-    return _suspect(own, ending.error or "")
-
-
-def _blamed(entries: Sequence[PastEffect], ending: ev.RunEnding) -> set[str]:
-    """The effect that made a run fail, and the failures that were open alongside it."""
-    own = [entry for entry in entries if not getattr(entry.outcome, "withdrawn", False)]
-    culprit = culprit_of(own, ending)
-    if culprit is None or culprit.outcome is None:
-        return set()
-    if not _went_wrong(culprit.outcome):  # Its result did not fit its type.
-        return {culprit.asked.effect_id}
-    began, ended = culprit.asked.seq, culprit.outcome.seq
-    alongside = (e for e in own if e.outcome and e.asked.seq < ended and began < e.outcome.seq)
-    return {entry.asked.effect_id for entry in alongside if _went_wrong(entry.outcome)}
-
-
-def _suspect(entries: Sequence[PastEffect], error: str) -> PastEffect | None:
-    """A guess, for an ending that names no effect: the failure that it quotes, or a final one.
-
-    Older journals never name one. Nor does a process that gathers failures and retells them.
-    """
-    looks = (CheckpointRequest, ChangesRequest, SlotRequest)
-    entries = [
-        e for e in entries if not isinstance(e.asked.request, looks) and _action(e) != "patch"
-    ]
-    if entries and "does not fit its type" in error:
-        return entries[-1]
-    for entry in reversed(entries):
-        if _went_wrong(entry.outcome) and _is_quoted(entry.outcome, error):
-            return entry
-    return entries[-1] if entries and _went_wrong(entries[-1].outcome) else None
-
-
-def _went_wrong(outcome: ev.Outcome | None) -> bool:
-    """A failure, a command that did not pass, or a rejection."""
-    if not isinstance(outcome, ev.EffectResolved):
-        return True
-    value = outcome.value if isinstance(outcome.value, dict) else {}
-    return bool(value.get("exitCode")) or value.get("approved") is False
-
-
-def _is_quoted(outcome: ev.Outcome | None, error: str) -> bool:
-    match outcome:
-        case ev.EffectFailed():
-            return outcome.error.message[:200] in error
-        case ev.EffectCancelled():
-            return f"TaskCancelled: {outcome.reason}"[:200] in error
-        case ev.EffectResolved(value={"approved": _}):
-            return "Rejected: " in error
-    return False
-
-
-def _is_over_budget(entry: PastEffect) -> bool:
-    return isinstance(entry.outcome, ev.EffectFailed) and entry.outcome.error.kind == "budget"
+    inherited = entry.outcome.worktree if isinstance(entry.outcome, ev.EffectResolved) else None
+    return request.worktree or inherited or entry.asked.effect_id
 
 
 Entry = PastEffect

@@ -1,22 +1,18 @@
 """Brings a process to where its journal left it, or as far as edited code allows."""
 
-import inspect
-import typing
 from collections.abc import Callable, Container, Iterable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
-import msgspec
-
-from creche.protocol.base.errors import CrecheError, message_of
+from creche.protocol.base.errors import message_of
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import did_you_mean, shorten
-from creche.protocol.base.values import typed
+from creche.protocol.base.text import shorten
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import fingerprint, identity, title_of
-from creche.protocol.process.context import Context, Namer, Process, signature_of
-from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck, describe
+from creche.protocol.process.context import Context, Namer, Process
+from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck
 from creche.protocol.process.history import History, PastEffect
+from creche.protocol.process.signatures import convert_inputs as convert_inputs
+from creche.protocol.process.signatures import input_type as input_type
 
 
 class Turn(Record, frozen=True):
@@ -64,8 +60,11 @@ class LiveProcess:
 
     def _replay(self, history: History) -> Iterator[Turn]:
         self._begin(history)
-        known, news = self._driver.journaled, list[Command]()
-        for asked, outcome in ((entry.asked, entry.outcome) for entry in history.entries):
+        known = self._driver.journaled
+        commands: list[Command] = []
+        for entry in history.entries:
+            asked = entry.asked
+            outcome = entry.outcome
             if self._driver.stuck:
                 break
             self._on_progress()
@@ -79,15 +78,16 @@ class LiveProcess:
                 outcome = self._supplied.pop(outcome.seq)
             if outcome:
                 self._driver.deliver(asked.place, outcome)
-                news += self._news(known)  # Now, since the requests may be large too.
-        self._replaying, self._supplied = iter(()), {}  # So that the history is let go.
-        yield Turn(news + self._news(known))
+                commands += self._new_commands(known)  # Now, since the requests may be large too.
+        self._replaying = iter(())  # So that the history is let go.
+        self._supplied = {}
+        yield Turn(commands + self._new_commands(known))
 
     def adopt(self, history: History) -> Turn:
         """Replay under edited code, keeping the effects asked for before the first change."""
         self._begin(history)
         kept: list[PastEffect] = []
-        before_change: set[str] | None = None
+        before_change: set[str] | None = None  # The places that were open at the first change.
         for entry in history.entries:
             self._on_progress()
             if self._fits(entry) and (before_change is None or entry.asked.place in before_change):
@@ -96,8 +96,8 @@ class LiveProcess:
                     self._driver.deliver(entry.asked.place, entry.outcome)
             elif before_change is None:
                 before_change = set(self._driver.open)
-        news = self._news({entry.asked.place for entry in kept})
-        return Turn(news, frozenset(entry.asked.effect_id for entry in kept))
+        commands = self._new_commands({entry.asked.place for entry in kept})
+        return Turn(commands, frozenset(entry.asked.effect_id for entry in kept))
 
     def deliver(self, outcomes: Iterable[tuple[str, ev.Outcome]]) -> Turn:
         for place, outcome in outcomes:
@@ -105,7 +105,7 @@ class LiveProcess:
         return Turn(self._driver.take_commands())
 
     def function(self, key: str | int) -> Callable[..., Any] | None:
-        """The function of the step or child run at a place, or of the cleanup in a slot."""
+        """The function of the step or child run at a place, or of the cleanup at a position."""
         if isinstance(key, str):
             return self._driver.open[key].call if key in self._driver.open else None
         cleanups = self._ctx._cleanups
@@ -130,12 +130,13 @@ class LiveProcess:
         self._driver.start(_call(self._function, self._inputs, self._ctx))
 
     def _fits(self, entry: PastEffect) -> bool:
+        """Whether the edited code asks for the same, and wants it no more than the old did."""
         opened = self._driver.open.get(entry.asked.place)
         if opened is None or identity(opened.ask.request) != identity(entry.asked.request):
             return False
-        return opened.withdrawn or not getattr(entry.outcome, "withdrawn", False)
+        return opened.withdrawn or not entry.was_withdrawn
 
-    def _news(self, known: Container[str]) -> list[Command]:
+    def _new_commands(self, known: Container[str]) -> list[Command]:
         """The commands so far, less the requests at places that the journal has."""
         commands = self._driver.take_commands()
         return [c for c in commands if not (isinstance(c, RequestEffect) and c.place in known)]
@@ -151,59 +152,6 @@ def _objection(convert: Callable[[object], Any], value: object) -> str | None:
 
 async def _call(function: Process, inputs: Any, ctx: Context) -> Any:
     return await function(inputs, ctx)
-
-
-def input_type(function: Process) -> Any:
-    """What a process's first parameter is annotated with. Raises CrecheError for a non-process."""
-    name = getattr(function, "__name__", repr(function))
-    try:
-        signature = signature_of(function)
-        signature.bind(None, None)
-    except (TypeError, ValueError):
-        signature = None
-    if signature is None or not inspect.iscoroutinefunction(function):
-        raise CrecheError(
-            f"`{name}` is not a process. Define it as `async def {name}(inputs, ctx)`."
-        )
-    annotation = next(iter(signature.parameters.values())).annotation
-    if annotation is inspect.Parameter.empty:
-        return Any
-    # Only this annotation is evaluated: the others may name types that were never imported.
-    holder = SimpleNamespace(__annotations__={"inputs": annotation})
-    try:
-        namespace = getattr(inspect.unwrap(function), "__globals__", {})
-        return typing.get_type_hints(holder, namespace, {}, include_extras=True)["inputs"]
-    except Exception as error:
-        problem = message_of(error)
-        raise CrecheError(f"Cannot read the type of `{name}`'s inputs: {problem}.") from None
-
-
-def convert_inputs(function: Process, inputs: Any) -> Any:
-    kind = input_type(function)
-    if inputs is None and kind is type(None):
-        return None
-    inputs = {} if inputs is None else inputs
-    try:
-        info = msgspec.inspect.type_info(kind) if isinstance(inputs, dict) else None
-        if (fields := getattr(info, "fields", None)) is not None:
-            _refuse_unknown(inputs, [field.encode_name for field in fields])
-        return typed(inputs, kind)
-    except Exception as error:  # The type's own checks may raise anything.
-        problem = (
-            message_of(error) if isinstance(error, ValueError | TypeError) else describe(error)
-        )
-        raise CrecheError(
-            f"The inputs do not fit the process: {problem.rstrip('.')}. "
-            'Pass them as JSON, or with `-i name=text`, or `-i \'name:=["a", "b"]\'` for a list. '
-            "`creche processes` lists them."
-        ) from None
-
-
-def _refuse_unknown(inputs: dict[str, Any], known: list[str]) -> None:
-    for name in inputs:
-        if name not in known:
-            hint = did_you_mean(name, known).rstrip("?")
-            raise ValueError(f"it has no input `{name}`.{hint or ' It takes ' + ', '.join(known)}")
 
 
 def _divergence(now: RequestEffect | None, then: ev.EffectRequested) -> str:

@@ -17,8 +17,8 @@ from creche.protocol.journal.tasks import Agent, Shell
 _R = TypeVar("_R")
 
 
-def checked(kind: type[_R], call: str, /, **fields: Any) -> _R:
-    """The request as the journal will hold it.
+def validated(kind: type[_R], call: str, /, **fields: Any) -> _R:
+    """The request as the journal will hold it. Raises ValueError, naming `call`, if it is unfit.
 
     NaN and infinity become None in it: `timeout=math.inf` is no timeout, and a step is given its
     arguments themselves, not the journal's account of them.
@@ -37,11 +37,11 @@ def task_request(task: Agent | Shell) -> Task:
         raise TypeError(f"ctx.task takes Agent(...) or Shell(...), not {type(task).__name__}")
     fields = msgspec.structs.asdict(task)
     schema = output_schema(fields.pop("output"), "Agent")
-    return checked(AgentRequest, "Agent", schema=schema, **fields)
+    return validated(AgentRequest, "Agent", schema=schema, **fields)
 
 
 def output_schema(output: Any, call: str) -> Schema | None:
-    """None for text."""
+    """The JSON Schema of an `output`, or None for text."""
     try:
         return None if output in (None, str) else schema_of(output)
     except ValueError as error:
@@ -51,7 +51,7 @@ def output_schema(output: Any, call: str) -> Schema | None:
 def shell_request(task: Shell) -> ShellRequest:
     if not isinstance(task, Shell):
         raise TypeError(f"expected Shell(...), not {type(task).__name__}")
-    return checked(ShellRequest, "Shell", **msgspec.structs.asdict(task))
+    return validated(ShellRequest, "Shell", **msgspec.structs.asdict(task))
 
 
 def step_request(
@@ -62,20 +62,20 @@ def step_request(
     if isinstance(function, functools.partial):
         all_arguments = [*function.args, *arguments]
         return step_request(function.func, all_arguments, function.keywords | keywords)
-    shows_all = inspect.isfunction(function) and not function.__closure__
-    return checked(
+    is_plain_function = inspect.isfunction(function) and not function.__closure__
+    return validated(
         StepRequest,
         "ctx.step",
         function=name_of(function),
         arguments=[_ordered(argument) for argument in arguments],
         keywords={name: _ordered(value) for name, value in keywords.items()},
         code=code_digest(function),
-        opaque=not shows_all or _has_bound_defaults(function),
+        opaque=not is_plain_function or _has_bound_defaults(function),
     )
 
 
 def refusal_of_inputs(inputs: Any) -> ValueError | None:
-    """A child's inputs do come from the journal, so a NaN in them would reach it as None."""
+    """The error for inputs that a child run would not get as they are: a NaN would become None."""
     try:
         plain(inputs)
     except ValueError as error:
@@ -84,10 +84,12 @@ def refusal_of_inputs(inputs: Any) -> ValueError | None:
 
 
 def name_of(function: Callable[..., Any]) -> str:
+    """Its qualified name, without the functions that it is defined in."""
     return str(getattr(function, "__qualname__", type(function).__name__)).rpartition(">.")[2]
 
 
 def code_digest(function: Callable[..., Any]) -> str:
+    """A digest of its text, as the journal holds it: empty if the text cannot be had."""
     code = getattr(function, "__code__", None)
     return _digest(code) if isinstance(code, CodeType) else ""
 
@@ -102,10 +104,10 @@ def _digest(code: CodeType) -> str:
 
 
 def _has_bound_defaults(function: Callable[..., Any]) -> bool:
-    """As in `lambda item=item: ...`, which is a closure by other means."""
+    """Whether it is like `lambda item=item: ...`, which is a closure by other means."""
     return "<locals>" in function.__qualname__ and bool(function.__defaults__)
 
 
 def _ordered(value: Any) -> Any:
-    """A set iterates differently in every Python process, which would break a replay."""
+    """A set as a sorted list. It iterates differently in each Python, which would break replay."""
     return sorted(value, key=repr) if isinstance(value, set | frozenset) else value

@@ -23,19 +23,21 @@ class Step:
         self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> None:
         while type(function) is partial:
-            arguments, keywords = (*function.args, *arguments), {**function.keywords, **keywords}
+            arguments = (*function.args, *arguments)
+            keywords = {**function.keywords, **keywords}
             function = function.func
         self._function = function
         self._arguments: list[Any] = _copy(list(arguments))
         self._keywords: dict[str, Any] = _copy(dict(keywords))
         # What the latest call was given that it could change: position or keyword, value, JSON.
-        self._lent: list[tuple[int | str, object, bytes | None]] = []
+        self._mutable: list[tuple[int | str, object, bytes | None]] = []
 
     def __call__(self) -> Any:
         # Copied once more, since a step that was cut off is called again.
-        arguments, keywords = _copy(self._arguments), _copy(self._keywords)
+        arguments = _copy(self._arguments)
+        keywords = _copy(self._keywords)
         given = (*enumerate(arguments), *keywords.items())
-        self._lent = [
+        self._mutable = [
             (k, value, _json(value)) for k, value in given if type(value) not in _IMMUTABLE
         ]
         return self._function(*arguments, **keywords)
@@ -45,7 +47,7 @@ class Step:
         return tuple(
             f"The step `{name_of(self._function)}` changed its argument {self._name(key)}. "
             "A step gets copies of its arguments, so return what the process should see."
-            for key, value, before in self._lent
+            for key, value, before in self._mutable
             if _json(value) != before
         )
 
@@ -61,7 +63,7 @@ class Step:
 
 
 def _copy(value: Any) -> Any:
-    """Every replay does this for every step, and `deepcopy` is slow on plain lists and dicts."""
+    """A deep copy. Every replay makes one for every step, and `deepcopy` is slow on plain data."""
     if (kind := type(value)) in _IMMUTABLE:
         return value
     if kind is list:

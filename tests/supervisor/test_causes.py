@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from creche import CrecheError
 from creche.protocol import wire
 from creche.protocol.journal import events as ev
-from creche.protocol.process.history import history_of, inheritance
+from creche.protocol.process.forks import inheritance
+from creche.protocol.process.history import history_of
 
 ODD_TYPES = """
     import dataclasses, os, sys

@@ -1,0 +1,56 @@
+"""Describes an exception by the user's own file and line, and by none of ours."""
+
+import os
+import traceback
+
+import msgspec
+
+from creche.protocol.base.errors import causes, message_of
+from creche.protocol.base.text import shorten
+
+PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_NOT_THE_USERS = (
+    PROTOCOL_FOLDER,
+    os.path.join(os.path.dirname(PROTOCOL_FOLDER), "actors"),
+    os.path.dirname(os.__file__),
+    os.path.dirname(os.path.dirname(msgspec.__file__)),
+    "<frozen",
+)
+_MOST_CAUSES = 5
+
+
+def describe(error: BaseException) -> str:
+    """An exception in a line. A group says nothing by itself, so what it holds is described."""
+    described = (
+        _describe_one(cause, raised_at(cause) or raised_at(error)) for cause in causes(error)
+    )
+    lines = list(dict.fromkeys(described))
+    if (more := len(lines) - _MOST_CAUSES) > 0:
+        lines[_MOST_CAUSES:] = [f"and {more} more"]
+    return "; ".join(lines)
+
+
+def _describe_one(error: BaseException, where: str | None) -> str:
+    line = type(error).__name__
+    if message := shorten(message_of(error), 4000):
+        line += f": {message}"
+    if where:
+        line += f" ({where})"
+    return line
+
+
+def is_users(file: str) -> bool:
+    """Whether a file is neither Creche's, nor Python's, nor an installed library's."""
+    return not file.startswith(_NOT_THE_USERS)
+
+
+def raised_at(error: BaseException) -> str | None:
+    """The last of the user's lines in a traceback."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_users(frame.f_code.co_filename):
+            return file_and_line(frame.f_code.co_filename, line)
+    return None
+
+
+def file_and_line(path: str, line: int) -> str:
+    return f"{path.rpartition('/')[2]}:{line}"
