@@ -1,1 +1,1 @@
-"""What every other room builds on: records, errors, limits and values."""
+"""What every other room builds on: records, errors, limits, values and text."""

@@ -105,7 +105,8 @@ class SubprocessDisabled(Exception):
 
 
 _BRIEFLY = reprlib.Repr()  # It also survives a `__repr__` that fails.
-_BRIEFLY.maxstring = _BRIEFLY.maxother = 500
+_BRIEFLY.maxstring = 500
+_BRIEFLY.maxother = 500
 
 
 def causes(error: BaseException) -> list[BaseException]:
@@ -123,9 +124,9 @@ def message_of(error: BaseException) -> str:
     """`str(error)`, for a user's exception, whose `__str__` may itself fail."""
     try:
         return str(error)
-    except (Exception, SystemExit) as slip:
+    except (Exception, SystemExit) as failure:
         arguments = "".join(f"{_BRIEFLY.repr(argument)}, " for argument in error.args)
-        return f"{arguments}its `__str__` raised {type(slip).__name__}"
+        return f"{arguments}its `__str__` raised {type(failure).__name__}"
 
 
 def raised_by(effect_id: str, error: _E) -> _E:
@@ -136,7 +137,8 @@ def raised_by(effect_id: str, error: _E) -> _E:
 
 def effect_behind(error: BaseException) -> str | None:
     """The effect that `error` was raised for, or else the nearest one in its traceback's chain."""
-    chain, seen = [error], set()
+    chain = [error]
+    seen = set()
     for link in chain:
         if effect_id := vars(link).get("_effect_id"):
             return str(effect_id)

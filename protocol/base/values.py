@@ -1,11 +1,11 @@
-"""Values on their way into and out of the journal: encoding, schemas and checks."""
+"""Values on their way into and out of the journal: encoding, schemas and validation."""
 
 import functools
 import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -21,6 +21,7 @@ from creche.protocol.base.text import shorten as shorten
 
 Schema = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
@@ -48,9 +49,9 @@ def plain(value: object, *, allow_nan: bool = False) -> Any:
         )
     decoded = msgspec.json.decode(encoded)
     if len(encoded) > 2 * MAX_NESTING:
-        _check_nesting(decoded)
-    if not allow_nan and value is not None and b"null" in encoded:  # As each of them is written.
-        _check_numbers(value)
+        _require_shallow(decoded)
+    if not allow_nan and value is not None and b"null" in encoded:  # NaN is written as null.
+        _require_finite(value)
     return decoded
 
 
@@ -84,7 +85,7 @@ def schema_of(output: Any) -> Schema:
 
 @functools.lru_cache(maxsize=256)
 def _schema_of_type(output: Any, spelling: str) -> Schema:
-    """`int | str` equals `str | int`, but their schemas differ: `spelling` keeps them apart."""
+    """A type's schema. `spelling` keeps `int | str` apart from `str | int` in the cache."""
     if hasattr(output, "model_json_schema"):
         return dict(output.model_json_schema())
     try:
@@ -116,10 +117,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
-
-
-def _check_nesting(value: Any) -> None:
+def _require_shallow(value: Any) -> None:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         containers = [
@@ -131,7 +129,7 @@ def _check_nesting(value: Any) -> None:
     raise ValueError(_TOO_DEEP)
 
 
-def _check_numbers(value: object) -> None:
+def _require_finite(value: object) -> None:
     builtins = msgspec.to_builtins(
         value, enc_hook=lambda item: None if isinstance(item, msgspec.Raw) else flatten(item)
     )
@@ -147,14 +145,23 @@ def _first_not_finite(value: Any) -> tuple[float, str] | None:
     """A NaN or an infinity, and the path to it."""
     if isinstance(value, float):
         return None if math.isfinite(value) else (value, "")
-    if isinstance(value, (dict, list, tuple)):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if type(item) is not str and (found := _first_not_finite(item)):
-                return found[0], (f".{key}" if isinstance(value, dict) else f"[{key}]") + found[1]
+    members: Iterable[tuple[Any, Any]]
+    if isinstance(value, dict):
+        members = value.items()
+    elif isinstance(value, (list, tuple)):
+        members = enumerate(value)
+    else:
+        return None
+    for key, member in members:
+        if type(member) is not str and (found := _first_not_finite(member)):
+            number, path = found
+            step = f".{key}" if isinstance(value, dict) else f"[{key}]"
+            return number, step + path
     return None
 
 
 def flatten(value: Any) -> Any:
+    """A path or a pydantic model as plain data. It is the encoder's hook for what it lacks."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "model_dump"):
@@ -163,6 +170,7 @@ def flatten(value: Any) -> Any:
 
 
 def _revive(kind: Any, value: Any) -> Any:
+    """The decoder's hook, which undoes `flatten`."""
     if kind is object:
         return value
     if hasattr(kind, "model_validate"):
@@ -190,7 +198,7 @@ def _schema_problem(schema: Schema) -> str | None:
 
 
 def _inline_root(schema: Schema) -> Schema:
-    """Models read a schema better, and agents' APIs only accept one, with its root spelt out."""
+    """The schema with its root spelt out, which models read better and agents' APIs require."""
     if "$ref" not in schema:
         return schema
     definitions = dict(schema["$defs"])

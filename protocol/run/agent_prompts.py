@@ -19,14 +19,15 @@ def question_in(text: str) -> str | None:
     """An agent's last words, if they ask the person something. What led up to it comes after."""
     if not (found := _ASKING.search(text)):
         return None
-    question, before = text[found.end() :].strip(), text[: found.start()].strip()
+    question = text[found.end() :].strip()
+    before = text[: found.start()].strip()
     if question and before:
         return f"{question}\n\nJust before, it said:\n{before}"
     return question or before or None
 
 
 def mark(effect: EffectState, number: int) -> str:
-    """Begins a message, so that it can be found in an agent's record of its conversation."""
+    """The words that begin a message, by which it is found in an agent's own record."""
     return f"[creche] Message {number} for task {effect.id}."
 
 
@@ -43,7 +44,10 @@ def _words(note: Note) -> str:
         case "answer":
             return f"The person was asked:\n{note.question}\nThey answer:\n{note.text}"
         case "handback":
-            return (
+            words = (
                 "The person took this task over for a while, and has now left. What they did, and "
                 "anything that they told you, stands. Repeat nothing that is done."
-            ) + " If they did not answer your question, ask it again." * bool(note.question)
+            )
+            if note.question:
+                words += " If they did not answer your question, ask it again."
+            return words

@@ -11,7 +11,7 @@ _PROBLEM_CHARS = 400
 
 
 class Attempt(Record, frozen=True, omit_defaults=True):
-    """It lasts through suspensions, and ends with a failure, a fallback or the task."""
+    """One agent's try. It outlasts suspensions, and ends with a failure, fallback or the task."""
 
     by: str  # An adapter's name, a queue member's, or "host".
     seq: int  # Of the event that began it.
@@ -34,12 +34,13 @@ Attempts = tuple[Attempt, ...]
 
 
 def after(attempts: Attempts, event: ev.Event) -> Attempts:
+    """A task's attempts, once an event about it has happened."""
     last = attempts[-1] if attempts and attempts[-1].ended_at is None else None
 
     def changed(**fields: object) -> Attempts:
         return (*attempts[:-1], replace(last, **fields)) if last else attempts
 
-    def ended(problem: str, was_turned_away: bool = False, is_cut_off: bool = False) -> Attempts:
+    def ended(problem: str, *, was_turned_away: bool = False, is_cut_off: bool = False) -> Attempts:
         return changed(
             ended_at=event.at,
             problem=shorten(problem, _PROBLEM_CHARS),
@@ -73,17 +74,21 @@ def after(attempts: Attempts, event: ev.Event) -> Attempts:
             by = event.adapter or last.by  # A queue's worker says which agent it has used.
             return changed(by=by, cost=last.cost + cost, has_gap=has_gap)
         case ev.AttemptFailed(error=error):
-            again = begun("host") if last and last.by == "host" else ()
-            return (
-                ended(error.message, error.kind == "unavailable", error.kind == "interrupted")
-                + again
+            so_far = ended(
+                error.message,
+                was_turned_away=error.kind == "unavailable",
+                is_cut_off=error.kind == "interrupted",
             )
+            return so_far + begun("host") if last and last.by == "host" else so_far
         case ev.EffectFailed(error=error):
             return ended(
-                error.message, error.kind in ("unavailable", "budget"), error.kind == "timeout"
+                error.message,
+                was_turned_away=error.kind in ("unavailable", "budget"),
+                is_cut_off=error.kind == "timeout",
             )
         case ev.EffectCancelled():
-            return ended(event.reason, bool(last and last.was_turned_away), is_cut_off=True)
+            was_turned_away = bool(last and last.was_turned_away)
+            return ended(event.reason, was_turned_away=was_turned_away, is_cut_off=True)
         case ev.EffectResolved():
             return () if event.kept_from else ended("")
     return attempts

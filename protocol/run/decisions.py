@@ -23,8 +23,9 @@ from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 # Keys of jobs: the one that runs a cleanup, and the process's own. An effect's has the effect's id.
+CLEANUP = "cleanup"
+TURN = "turn"
 _CLEANUP_TRIES = 3  # For one whose worker or keeper dies, which may be its own doing.
-CLEANUP, TURN = "cleanup", "turn"
 _ENDS_A_LAUNCH = ev.Outcome | ev.AttemptFailed
 
 
@@ -48,13 +49,15 @@ class Decision:
         self.reply: Any = None
 
     def stage(self, *events: ev.Event) -> None:
+        """Number and date the events, and apply them to the run."""
         for event in events:
             if isinstance(event, ev.RunPaused) and (self.run.paused or self.run.ending):
                 continue
             if isinstance(event, _ENDS_A_LAUNCH) and event.effect_id in self.run.accruing:
                 self.stage(self.run.accruing[event.effect_id])  # It was cut off, and never told.
             staged = ev.encoded(replace(event, seq=self.run.seq + 1, at=self.situation.now))
-            if isinstance(outcome := staged.event, ev.Outcome):
+            outcome = staged.event
+            if isinstance(outcome, ev.Outcome):
                 self.outcomes.append((self.run.pending[outcome.effect_id].place, outcome))
             self.run = state.apply(self.run, staged.event)
             self.events.append(staged)
@@ -74,7 +77,7 @@ class Decision:
             self.stage(event)
 
     def cancel(self, effect: EffectState, reason: str, withdrawn: bool = True) -> None:
-        """Whatever works on an effect must have ended before its cancellation is journaled."""
+        """Cancel an effect. If a job works on it, that must end before this is journaled."""
         verdict = ev.EffectCancelled(effect.id, reason, withdrawn)
         if effect.child_run_id or (effect.id in self.situation.jobs and not effect.is_timed):
             self.stops.append(verdict)
@@ -86,6 +89,7 @@ class Decision:
         return self.relative(self.run.root_id) or self.run
 
     def relative(self, run_id: str) -> RunState | None:
+        """A run of the family. This one is as the decision has left it so far."""
         return self.run if run_id == self.run.id else self.situation.find(run_id)
 
 
@@ -99,13 +103,14 @@ def begin(events: Sequence[ev.Event], now: float) -> Decision:
 
 
 def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decision:
-    """Raises CrecheError to refuse the message, and then nothing follows from it."""
+    """What follows from a message. Raises CrecheError to refuse it, and then nothing does."""
     decision = Decision(run, situation)
     match message:
         case msg.Turned():
             _obey(decision, message.commands)
         case msg.Performed():
-            decision.attempted(message.events if is_current(message.effect, run) else ())
+            if is_current(message.effect, run):
+                decision.attempted(message.events)
         case msg.SettleByPost() | msg.SettleByReport() | msg.SettleByCancel():
             decision.reply = _settle(decision, message)
         case (
@@ -133,23 +138,15 @@ def decide(run: RunState, message: msg.Decidable, situation: Situation) -> Decis
         case msg.ServiceChanged():
             _note_service(decision, message)
         case msg.Cleaned():
-            decision.stage(ev.CleanupFinished(run.cleanups[-1].title, message.error))
-            if message.backup:
-                decision.stage(
-                    ev.Logged(f"Unfinished work is on the branch {message.backup}.", True)
-                )
+            _note_cleanup(decision, message)
         case msg.Recovered():
-            launched = [e for e in run.pending.values() if e.launched and not run.ending]
-            decision.stage(*rules.cut_off(launched, "Creche stopped"))
-            decision.run = replace(decision.run, cleaning=False)  # It is journaled as begun anew.
+            _recover(decision)
         case msg.WindDown():
             _wind_down(decision, message)
         case _:
             assert_never(message)
-    while decision.run.uses_slots and not decision.run.ending:
-        if not (answers := list(slots.granted(decision.run))):
-            break
-        decision.stage(*answers)
+    if decision.run.uses_slots:
+        _grant_slots(decision)
     return decision
 
 
@@ -163,8 +160,11 @@ def wanted(
     if run.paused or run.ending:
         return
     threads = set[str]()
-    for effect in run.pending.values() if among is None else among:
-        if isinstance(request := effect.request, fx.AgentRequest) and request.thread:
+    if among is None:
+        among = run.pending.values()
+    for effect in among:
+        request = effect.request
+        if isinstance(request, fx.AgentRequest) and request.thread:
             if request.thread in threads and effect.route == "external":
                 continue  # The tasks of one thread go one at a time.
             threads.add(request.thread)
@@ -198,12 +198,12 @@ def is_current(began: EffectState, run: RunState) -> bool:
 
 
 def _obey(decision: Decision, commands: Iterable[Command]) -> None:
-    """A replay repeats commands that the journal has, so each is checked against it."""
+    """Stage what the process commands, less what the journal has: a replay repeats that."""
     places: dict[str, EffectState] = {}
     for command in commands:
         run = decision.run
         match command:
-            case ev.CleanupRegistered(slot=int(slot)) if slot >= run.registered:
+            case ev.CleanupRegistered(slot=int(position)) if position >= run.registered:
                 if not run.cleaning:
                     decision.stage(command)
             case _ if run.ending:
@@ -267,12 +267,17 @@ def _steer(decision: Decision, message: msg.Steering) -> bool:
 
 
 def _launch(decision: Decision, message: msg.LaunchDispatch) -> bool:
-    run, start = decision.run, message.start
-    if run.paused or run.ending or not (effect := run.pending.get(start.effect_id)):
+    run = decision.run
+    start = message.start
+    effect = run.pending.get(start.effect_id)
+    if run.paused or run.ending or not effect:
         return False
-    if effect.is_held or not slots.has_room(run, effect) or _fail_if_over_budget(decision, effect):
+    if effect.is_held or not slots.has_room(run, effect):
         return False
-    if start.afresh or not (effect.launched and effect.adapter == start.adapter):
+    if _fail_if_over_budget(decision, effect):
+        return False
+    is_under_way = effect.launched and effect.adapter == start.adapter
+    if start.afresh or not is_under_way:
         decision.stage(start)
     return True
 
@@ -287,7 +292,8 @@ def _claim(decision: Decision, message: msg.AboutClaim) -> EffectState | CrecheE
         if is_free and is_task and (failure := _fail_if_over_budget(decision, effect)):
             return CrecheError(f"{effect.id} is withdrawn. {failure.message}", "conflict")
         decision.stage(*queue.claimed(run, effect, message.member, message.able))
-        decision.stage(*steering.delivered_to_host(effect) if is_free else ())  # With the task.
+        if is_free:  # The member gets the task's messages with the task.
+            decision.stage(*steering.delivered_to_host(effect))
     elif effect.route == "queue":
         posts.require_claim(effect, message.sender)
         if isinstance(message, msg.ReleaseClaim) and effect.claim:
@@ -327,7 +333,9 @@ def _control(
 
 
 def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
-    reload, history, kept = message.reload, message.history, message.turn.kept
+    reload = message.reload
+    history = message.history
+    kept = message.turn.kept
     for effect in [e for e in decision.run.pending.values() if e.id not in kept]:
         decision.cancel(effect, "the process was edited")
     if decision.stops:
@@ -336,9 +344,8 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
     if reload.keep_unchanged:
         reusable = reusable_results(dropped, decision.run.reusable | reload.reusable)
     else:
-        reusable = reusable_results(
-            (e for e in dropped if e.asked.place.startswith(reload.keep_within)), {}
-        )
+        within = [entry for entry in dropped if entry.asked.place.startswith(reload.keep_within)]
+        reusable = reusable_results(within, {})
     decision.stage(ev.RunReloaded(reload.source, kept, reusable))
     decision.outcomes.clear()  # The edited code never asked for what was cancelled.
     _obey(decision, message.turn.commands)
@@ -346,7 +353,8 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
 
 
 def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
-    run, problem = decision.run, message.problem
+    run = decision.run
+    problem = message.problem
     effect = run.pending.get(message.key)
     if message.key == CLEANUP and not message.is_crash and run.cleanup_tries < _CLEANUP_TRIES:
         decision.run = replace(run, cleaning=False)  # It is journaled as begun anew.
@@ -366,12 +374,34 @@ def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
 
 
 def _note_service(decision: Decision, message: msg.ServiceChanged) -> None:
-    effect_id, failure = message.effect_id, message.failure
-    if effect_id in decision.run.pending:
-        failed = failure and ev.EffectFailed(effect_id, Failure("failed", failure))
-        decision.stage(failed or ev.EffectResolved(effect_id, None))
-    elif failure and effect_id in decision.run.services:
-        decision.stage(ev.RunPaused(failure))
+    effect_id = message.effect_id
+    is_starting = effect_id in decision.run.pending
+    if is_starting and message.failure:
+        decision.stage(ev.EffectFailed(effect_id, Failure("failed", message.failure)))
+    elif is_starting:
+        decision.stage(ev.EffectResolved(effect_id, None))
+    elif message.failure and effect_id in decision.run.services:
+        decision.stage(ev.RunPaused(message.failure))
+
+
+def _note_cleanup(decision: Decision, message: msg.Cleaned) -> None:
+    decision.stage(ev.CleanupFinished(decision.run.cleanups[-1].title, message.error))
+    if message.backup:
+        where = f"Unfinished work is on the branch {message.backup}."
+        decision.stage(ev.Logged(where, is_warning=True))
+
+
+def _recover(decision: Decision) -> None:
+    if not decision.run.ending:
+        launched = [effect for effect in decision.run.pending.values() if effect.launched]
+        decision.stage(*rules.cut_off(launched, "Creche stopped"))
+    decision.run = replace(decision.run, cleaning=False)  # It is journaled as begun anew.
+
+
+def _grant_slots(decision: Decision) -> None:
+    """Answer requests for slots until none can be, since one that is given back frees another."""
+    while not decision.run.ending and (answers := list(slots.granted(decision.run))):
+        decision.stage(*answers)
 
 
 def _wind_down(decision: Decision, message: msg.WindDown) -> None:

@@ -18,6 +18,8 @@ LONG_WAIT_S = 300  # A session is let go, not held, through a longer sleep or su
 
 
 class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
+    """A run and its live descendants, at one moment."""
+
     runs: tuple[RunState, ...]  # The head first, and every parent before its children.
     has_environment: bool = True
     in_turn: bool = False  # A process is running, and may be about to ask for more.
@@ -26,7 +28,9 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def gather(cls, head: RunState, find: Callable[[str], RunState | None]) -> "Family":
         runs = [head]
         for run in runs:
-            runs += filter(None, map(find, run.pending.child_run_ids()))
+            for child_id in run.pending.child_run_ids():
+                if child := find(child_id):
+                    runs.append(child)
         return cls(tuple(runs))
 
     @property
@@ -35,7 +39,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is one run with only routine work, which saves most commits the rest."""
+        """Whether it is one run with only routine work, as at most commits."""
         return self.runs[0].pending.is_plain
 
     @cached_property
@@ -62,13 +66,12 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         """The ids of the tasks that wait for a person, and of those behind them in a thread."""
         found = set[str]()
         for run in self.runs:
-            threads = set[str]()
+            held_threads = set[str]()
             for effect in run.pending.non_routine():
-                if (effect.is_held and not effect.launched) or (
-                    threads and getattr(effect.request, "thread", None) in threads
-                ):
+                if (effect.is_held and not effect.launched) or effect.thread in held_threads:
                     found.add(effect.id)
-                    threads.update(filter(None, [getattr(effect.request, "thread", None)]))
+                    if effect.thread:
+                        held_threads.add(effect.thread)
         return found
 
     @property
@@ -85,10 +88,9 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def suspended(self) -> list[EffectState]:
-        """The next to go on comes first."""
-        return sorted(
-            [e for e in self.non_routine if e.is_suspended and not e.is_held], key=_wakes_at
-        )
+        """The dispatches that wait for a time. The next to go on comes first."""
+        waiting = [e for e in self.non_routine if e.is_suspended and not e.is_held]
+        return sorted(waiting, key=_wakes_at)
 
     @property
     def resumes_at(self) -> float | None:
@@ -101,12 +103,12 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def warning_count(self) -> int:
-        """With those that `warnings` only counts."""
+        """How many there are, with those that `warnings` leaves out."""
         return sum(len(run.warned) for run in self.runs)
 
     @property
     def progress(self) -> str:
-        """Changes whenever any journal grows."""
+        """A mark that changes whenever any of the journals grows."""
         return " ".join(f"{run.id}:{run.seq}" for run in self.runs)
 
     @property
@@ -140,7 +142,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def in_transit(self) -> bool:
-        """Between two states: a child run is starting or reporting, or a run is cleaning up."""
+        """Whether it is between two states: a child run starts or reports, or a run cleans up."""
         unfinished = [run for run in self.runs if not run.finished]
         if self.in_turn or any(run.ending or not run.pending for run in unfinished):
             return True
@@ -149,6 +151,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
     @property
     def lacks_environment(self) -> bool:
+        """Whether it has work that must wait until somebody brings its environment."""
         if self.has_environment or self.head.finished or self.in_turn:
             return False
         if self.head.ending and not (self.head.pending or self.head.cleanups):
@@ -181,7 +184,7 @@ def _work(pending: PendingTable) -> Iterator[EffectState]:
 
 
 def _own_work(pending: PendingTable) -> Iterator[EffectState]:
-    """Without child runs. It comes quickly to the first, however many others stand before that."""
+    """The effects less child runs and slots. It finds the first quickly, however far on."""
     return chain.from_iterable(pending.digests(_own_work_among))
 
 
@@ -194,6 +197,9 @@ def is_long_wait(effect: EffectState, now: float) -> bool:
 
 
 def _wakes_at(effect: EffectState) -> float:
+    """When its suspension or its sleep ends. For any other effect, that is long past."""
     if effect.suspended:
         return effect.suspended.resumes_at
-    return (effect.due or 0) if isinstance(effect.request, SleepRequest) else 0
+    if isinstance(effect.request, SleepRequest):
+        return effect.due or 0
+    return 0

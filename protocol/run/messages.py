@@ -71,6 +71,8 @@ class AnswerAgent(_ForAgent, frozen=True, kw_only=True):
 
 
 class AttachTask(Message[None], frozen=True):
+    """A person takes over a task's conversation."""
+
     effect_id: str
 
 
@@ -106,7 +108,7 @@ class BindSession(Message[None], frozen=True):
 
 
 class _AboutClaim(Message[EffectState | None], frozen=True, tag_field="type", tag=True):
-    """The reply is the effect, unless it has ended. Supervisors exchange these, by tag."""
+    """About a queued effect, which is the reply unless it has ended. Peers exchange these."""
 
     effect_id: str
 
@@ -155,6 +157,8 @@ class LaunchDispatch(Message[bool], frozen=True):
 
 
 class Charged(Message[None], frozen=True):
+    """What a dispatch has spent."""
+
     cost: ev.CostRecorded | ev.DispatchProgressed
 
 
@@ -174,6 +178,8 @@ class Interrupted(Message[None], frozen=True):
 
 
 class Stopped(Message[None], frozen=True):
+    """A job that a decision asked to stop has ended."""
+
     verdict: Verdict
 
 
@@ -185,6 +191,8 @@ class ServiceChanged(Message[None], frozen=True):
 
 
 class Cleaned(Message[None], frozen=True):
+    """A cleanup has ended, well or not."""
+
     error: str | None
     backup: str | None = None  # The branch that has a worktree's work.
 

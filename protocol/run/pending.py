@@ -19,7 +19,8 @@ from creche.protocol.journal.effects import (
 )
 from creche.protocol.run import attempts
 
-Step = (
+# The events that change an effect, and leave it pending.
+Amendment = (
     ev.DispatchStarted
     | ev.DispatchSuspended
     | ev.DispatchYielded
@@ -51,9 +52,15 @@ class Note(Record, frozen=True):
     question: str = ""  # The one that was open.
     key: str | None = None
 
+    @property
+    def with_question(self) -> str:
+        if self.question:
+            return f"The question: {self.question}\nThe answer: {self.text}"
+        return self.text
+
 
 class EffectState(Record, frozen=True):
-    """An effect that has no outcome yet."""
+    """An effect that has no outcome yet. A store keeps a queued one, so its fields' names stay."""
 
     id: str
     request: Request
@@ -92,12 +99,17 @@ class EffectState(Record, frozen=True):
         return int(self.id.rpartition("-")[2])
 
     @property
+    def thread(self) -> str | None:
+        """The name of the thread that an agent's task belongs to."""
+        return self.request.thread if isinstance(self.request, AgentRequest) else None
+
+    @property
     def may_retry(self) -> bool:
         return isinstance(self.request, Task) and self.failures < self.request.retries
 
     @property
     def attempt(self) -> Hashable:
-        """Changes when the effect is tried anew, or by somebody else."""
+        """A key that changes when the effect is tried anew, or by somebody else."""
         return self.failures, self.route, self.claim, self.since
 
     @property
@@ -133,35 +145,35 @@ class EffectState(Record, frozen=True):
         request = QuestionRequest(self.question, asked_by=self.adapter, task=self.title)
         question_id = f"{self.id}q{self.questions}"
         return EffectState(
-            question_id, request, title_of(request), self.place, "person", self.since
+            question_id, request, title_of(request), self.place, route="person", since=self.since
         )
 
     @property
     def told(self) -> tuple[str, ...]:
         """The person's words, in a form that makes sense outside their conversation."""
-        return tuple(
-            f"The question: {note.question}\nThe answer: {note.text}"
-            if note.question
-            else note.text
-            for note in self.messages
-            if note.text
-        )
+        return tuple(note.with_question for note in self.messages if note.text)
 
     def unheard(self, adapter: str | None = None) -> tuple[Note, ...]:
+        """The messages that an adapter's agent, or else the host, has yet to get."""
         return self.messages[self.heard.get(adapter or "", 0) :]
 
-    def after(self, event: Step) -> "EffectState":
+    def after(self, event: Amendment) -> "EffectState":
         effect = self._after(event)
         if isinstance(self.request, AgentRequest):
             return replace(effect, tries=attempts.after(self.tries, event))
         return effect
 
-    def _after(self, event: Step) -> "EffectState":
+    def _after(self, event: Amendment) -> "EffectState":
         match event:
             case ev.DispatchStarted(adapter=adapter):
                 effect = self.without_conversation(adapter) if event.afresh else self
-                effect = replace(effect, is_afresh=event.afresh, is_suspended=False)
-                return replace(effect, launched=True, adapter=adapter)
+                return replace(
+                    effect,
+                    launched=True,
+                    adapter=adapter,
+                    is_afresh=event.afresh,
+                    is_suspended=False,
+                )
             case ev.DispatchSuspended():
                 return self._suspend(event)
             case ev.DispatchYielded():
@@ -180,14 +192,20 @@ class EffectState(Record, frozen=True):
                 return replace(self, is_attached=False)
             case ev.TaskDetached():
                 messages = (*self.messages, Note("handback", question=self.question or ""))
-                effect = replace(self, is_attached=False, question=None, has_worked=True)
-                return replace(effect, messages=messages)
+                return replace(
+                    self, is_attached=False, question=None, has_worked=True, messages=messages
+                )
             case ev.AttemptFailed():
                 return self._fail(event)
             case ev.EffectRerouted():
-                effect = replace(self.after_launch(event.has_worked), is_suspended=False)
-                effect = replace(effect, is_afresh=event.has_worked)
-                return replace(effect, route="host", launched=False, since=event.at)
+                return replace(
+                    self.after_launch(event.has_worked),
+                    route="host",
+                    since=event.at,
+                    launched=False,
+                    is_suspended=False,
+                    is_afresh=event.has_worked,
+                )
             case ev.EffectClaimed():
                 return replace(self, claim=event)
             case ev.ClaimReleased():
@@ -203,7 +221,7 @@ class EffectState(Record, frozen=True):
         return replace(self, conversations=begun, has_worked=self.has_worked or has_worked)
 
     def without_conversation(self, adapter: str | None) -> "EffectState":
-        """A repair that it was to answer makes no sense in another."""
+        """Without an agent's conversation, nor the repair and the messages that it had there."""
         others = {name: c for name, c in self.conversations.items() if name != adapter}
         last = self.suspension and replace(self.suspension, repair=None)
         heard = {name: count for name, count in self.heard.items() if name != adapter}
@@ -212,13 +230,14 @@ class EffectState(Record, frozen=True):
     def woken(self, now: float) -> "EffectState":
         """With its suspension cut short."""
         assert self.suspension
-        spared_s = max(self.suspension.resumes_at - now, 0)
+        skipped_s = max(self.suspension.resumes_at - now, 0)
         suspension = replace(self.suspension, resumes_at=now)
-        return replace(self, suspension=suspension, waited_s=self.waited_s - spared_s, since=now)
+        return replace(self, suspension=suspension, waited_s=self.waited_s - skipped_s, since=now)
 
     def left_off(self, adapter: str) -> tuple[float, str | None]:
         """The seconds that an agent had used when it was suspended, and the repair that it owed."""
-        if not (last := self.yielded or self.suspension) or last.adapter != adapter:
+        last = self.yielded or self.suspension
+        if not last or last.adapter != adapter:
             return 0, None
         if isinstance(last, ev.DispatchYielded) or self.unheard(adapter):
             return last.seconds, None  # A message may change the answer, so it is asked for whole.
@@ -230,7 +249,7 @@ class EffectState(Record, frozen=True):
             launched=False,
             yielded=event,
             question=event.question,
-            questions=self.questions + (event.question is not None),
+            questions=self.questions if event.question is None else self.questions + 1,
         )
 
     def _suspend(self, event: ev.DispatchSuspended) -> "EffectState":
@@ -247,10 +266,15 @@ class EffectState(Record, frozen=True):
         )
 
     def _fail(self, event: ev.AttemptFailed) -> "EffectState":
-        """Only an attempt that was cut off is continued. One that failed is begun again."""
+        """Ready for its next attempt, which goes on from the last only if that was cut off."""
         is_cut_off = event.error.kind == "interrupted" and self.route == "external"
         return EffectState(
-            *(self.id, self.request, self.title, self.place, self.route, event.at),
+            id=self.id,
+            request=self.request,
+            title=self.title,
+            place=self.place,
+            route=self.route,
+            since=event.at,
             adapter=self.adapter if is_cut_off else None,
             failures=self.failures + 1,
             last_attempt=event,

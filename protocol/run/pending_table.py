@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
-from creche.protocol.journal.effects import ServiceRequest, SlotRequest, StopRequest
+from creche.protocol.journal.effects import AgentRequest, ServiceRequest, SlotRequest, StopRequest
 from creche.protocol.run.pending import EffectState
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def is_routine(effect: EffectState) -> bool:
         or effect.is_held
         or effect.tries
         or isinstance(request, (ServiceRequest, StopRequest))
-        or getattr(request, "thread", None)
+        or (isinstance(request, AgentRequest) and request.thread)
     )
 
 
@@ -38,7 +38,7 @@ class _Block(dict[str, EffectState]):
 
 
 class PendingTable(Mapping[str, EffectState]):
-    """By id, in the order of asking."""
+    """The pending effects by id, in the order of asking."""
 
     __slots__ = ("_blocks", "is_plain")
 
@@ -49,24 +49,29 @@ class PendingTable(Mapping[str, EffectState]):
 
     def plus(self, effect: EffectState) -> "PendingTable":
         """With a new effect, or a new state of one."""
-        block = _Block(self._blocks.get(name := effect.id[:-2], _EMPTY))
+        name = effect.id[:-2]
+        block = _Block(self._blocks.get(name, _EMPTY))
         block[effect.id] = effect
         is_simple = not (effect.child_run_id or isinstance(effect.request, SlotRequest))
         is_plain = self.is_plain and is_simple and is_routine(effect)
         return PendingTable({**self._blocks, name: block}, is_plain)
 
     def minus(self, effect_id: str) -> "PendingTable":
-        blocks, name = self._blocks.copy(), effect_id[:-2]
-        blocks[name] = block = _Block(blocks[name])
+        name = effect_id[:-2]
+        blocks = self._blocks.copy()
+        block = _Block(blocks[name])
         del block[effect_id]
-        if not block:
+        if block:
+            blocks[name] = block
+        else:
             del blocks[name]
         return PendingTable(blocks, self.is_plain)
 
     def digests(self, digest: Digest[T]) -> Iterator[T]:
         """What a function makes of each block, in order. It is called once for a block."""
         for block in self._blocks.values():
-            if digest not in (known := block.digests):
+            known = block.digests
+            if digest not in known:
                 known[digest] = digest(block.values())
             yield known[digest]
 
@@ -81,7 +86,8 @@ class PendingTable(Mapping[str, EffectState]):
         """The ids of the effects that have come, gone or changed."""
         found = []
         for name in {**earlier._blocks, **self._blocks}:
-            old, new = earlier._blocks.get(name, _EMPTY), self._blocks.get(name, _EMPTY)
+            old = earlier._blocks.get(name, _EMPTY)
+            new = self._blocks.get(name, _EMPTY)
             if old is not new:
                 found += [key for key in {**old, **new} if old.get(key) is not new.get(key)]
         return found

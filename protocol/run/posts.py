@@ -1,9 +1,6 @@
-"""Where a post is checked: who may answer an effect, and which values will do."""
+"""Where a post is validated: who may answer an effect, and which values will do."""
 
 import contextlib
-import json
-import re
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,45 +17,32 @@ from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.tasks import Answer, ShellResult
 from creche.protocol.run import messages as msg
+from creche.protocol.run.json_in_text import sole_answer
 from creche.protocol.run.pending import EffectState, how_to_answer
 from creche.protocol.run.rules import cut_off, judged
 from creche.protocol.run.sender import Sender
 from creche.protocol.run.state import RunState
 
-_OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
-_MOST_OPENINGS = 1000
-# An object that gives a key twice can be read in two ways.
-_DECODERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda p: dict(reversed(p))))
-
 
 def require_right(message: msg.Settle, effect: EffectState, root: RunState) -> None:
     """Raises CrecheError unless the sender may answer or cancel `effect`."""
-    sender = message.sender
-    cancels = isinstance(message, msg.SettleByCancel)
-    is_owner = root.session_id is not None and root.session_id == sender.session_id
-    if effect.route == "queue" and not cancels:
+    if isinstance(message, msg.SettleByCancel):
+        _require_right_to_cancel(message.sender, effect, root)
+    else:
+        _require_right_to_answer(message.sender, effect, root)
+
+
+def _require_right_to_answer(sender: Sender, effect: EffectState, root: RunState) -> None:
+    if effect.route == "queue":
         require_claim(effect, sender)
-    elif effect.route == "queue" and sender.session_id and not is_owner:
-        raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
-    elif sender.channel == "mcp" and not is_owner:
-        raise CrecheError(
-            f"{effect.id} belongs to another session. If the person wants it done here, "
-            f"call run_resume with the runId {root.id}.",
-            "forbidden",
-        )
-    if cancels:
-        # A process may catch a cancellation, so a model could use one to slip past a person.
-        if (_is_for_person(effect.request) or effect.is_held) and not sender.is_person:
-            remedy = "Pause or cancel the run instead."
-            raise CrecheError(
-                f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden"
-            )
-    elif effect.route == "external":
+    else:
+        _require_own_run(sender, effect, root)
+    if effect.route == "external":
         raise CrecheError(
             f"Creche is doing {effect.id} itself, so it takes no answer. Wait, or cancel it.",
             "forbidden",
         )
-    elif (_is_for_person(effect.request) or effect.route == "person") and not sender.is_person:
+    if (_is_for_person(effect.request) or effect.route == "person") and not sender.is_person:
         raise CrecheError(
             f"Only a person can answer {effect.id}. Ask them to run {how_to_answer(effect)} "
             "in a terminal of their own, or to use `creche ui`.",
@@ -66,8 +50,31 @@ def require_right(message: msg.Settle, effect: EffectState, root: RunState) -> N
         )
 
 
+def _require_right_to_cancel(sender: Sender, effect: EffectState, root: RunState) -> None:
+    if effect.route == "queue" and sender.session_id and not _drives(sender, root):
+        raise CrecheError(f"You hold no claim on {effect.id}.", "forbidden")
+    _require_own_run(sender, effect, root)
+    # A process may catch a cancellation, so a model could use one to slip past a person.
+    if (_is_for_person(effect.request) or effect.is_held) and not sender.is_person:
+        remedy = "Pause or cancel the run instead."
+        raise CrecheError(f"Only a person can answer or cancel {effect.id}. {remedy}", "forbidden")
+
+
+def _require_own_run(sender: Sender, effect: EffectState, root: RunState) -> None:
+    if sender.channel == "mcp" and not _drives(sender, root):
+        raise CrecheError(
+            f"{effect.id} belongs to another session. If the person wants it done here, "
+            f"call run_resume with the runId {root.id}.",
+            "forbidden",
+        )
+
+
+def _drives(sender: Sender, root: RunState) -> bool:
+    return root.session_id is not None and root.session_id == sender.session_id
+
+
 def require_claim(effect: EffectState, sender: Sender) -> None:
-    """A member answers only what it holds. A person at a terminal of their own needs no claim."""
+    """Raises CrecheError unless the sender holds the claim, or is a person outside any session."""
     holder = effect.claim.session_id if effect.claim else None
     if (sender.is_person and not sender.session_id) or (holder and holder == sender.session_id):
         return
@@ -98,7 +105,7 @@ def posted(effect: EffectState, post: msg.SettleByPost) -> ev.Outcome:
 
 
 def reported(effect: EffectState, report: msg.SettleByReport) -> list[ev.Event]:
-    """A queue worker's report. It cannot post again, so an ill-typed answer fails the attempt."""
+    """The events of a worker's report. It cannot post again, so an ill-typed answer fails."""
     failure = report.error
     spent = ev.CostRecorded(effect.id, report.cost, report.adapter, report.model)
     events: list[ev.Event] = [] if report.cost == Cost() else [spent]
@@ -127,15 +134,19 @@ def repeats(post: msg.Settle, asked: ev.EffectRequested, outcome: ev.Outcome) ->
     """Whether `post` says again what settled the effect, as after a lost reply."""
     if isinstance(post, msg.SettleByCancel):
         return isinstance(outcome, ev.EffectCancelled)
-    if asked.route == "queue" and getattr(outcome, "session_id", None) != post.sender.session_id:
+    if isinstance(outcome, ev.EffectCancelled):
+        return False
+    if asked.route == "queue" and outcome.session_id != post.sender.session_id:
         return False
     if isinstance(post, msg.SettleByReport):
-        return getattr(outcome, "channel", None) == "worker"
-    if asked.route == "external" and not getattr(outcome, "channel", None):
+        return outcome.channel == "worker"
+    if asked.route == "external" and not outcome.channel:
         return False
     if _is_for_person(asked.request) and not post.sender.is_person:
         return False
-    effect = EffectState(asked.effect_id, asked.request, asked.title, asked.place, "host", 0)
+    effect = EffectState(
+        asked.effect_id, asked.request, asked.title, asked.place, route="host", since=0
+    )
     with contextlib.suppress(CrecheError):
         again = judged(effect, posted(effect, post))
         if isinstance(again, ev.EffectResolved) and isinstance(outcome, ev.EffectResolved):
@@ -160,9 +171,9 @@ def answer_to(request: fx.Request, value: Any) -> Any:
         case fx.AgentRequest(schema=dict() as schema) | fx.QuestionRequest(schema=dict() as schema):
             return fitted(value, schema)
         case fx.ShellRequest():
-            return plain(_sole_answer(value, partial(msgspec.convert, type=ShellResult)))
+            return plain(sole_answer(value, partial(msgspec.convert, type=ShellResult)))
         case fx.BreakpointRequest(options=options):
-            answer = _sole_answer(value, partial(msgspec.convert, type=Answer))
+            answer = sole_answer(value, partial(msgspec.convert, type=Answer))
             if options and answer.option not in options and (answer.approved or answer.option):
                 raise ValueError(f"`option` must be one of: {', '.join(options)}")
             return plain(answer)
@@ -170,6 +181,8 @@ def answer_to(request: fx.Request, value: Any) -> Any:
 
 
 def fitted(value: Any, schema: Schema) -> Any:
+    """`value`, or the JSON in its text, if that fits the schema. Raises ValueError if not."""
+
     def read(candidate: Any) -> Any:
         if problem := mismatch(candidate, schema):
             raise ValueError(problem)
@@ -177,64 +190,4 @@ def fitted(value: Any, schema: Schema) -> Any:
 
     if isinstance(value, str) and mismatch(value, schema) is None:
         return value
-    return _sole_answer(value, read)
-
-
-def _sole_answer(value: Any, read: Callable[[Any], Any]) -> Any:
-    """Models often send JSON as a string, in a code fence or after a sentence.
-
-    `read` raises ValueError for what does not fit. So does this, if two answers fit and differ.
-    """
-    if not isinstance(value, str):
-        return read(value)
-    whole = _parsed(value)
-    blocks = [] if whole else value.split("```")[1::2]
-    fenced = _parsed(*(block.removeprefix("json") for block in reversed(blocks)))
-    bare = list(_bare_values(value))
-    meant = (whole or fenced or _spanning(value, bare) or [value])[0]
-    answer = read(meant)
-    for other in (other for other in fenced + bare if other != meant):
-        try:
-            rival = read(other)
-        except (ValueError, RecursionError):
-            continue
-        if rival != answer:
-            raise ValueError("it holds two answers that disagree; give only the one that you mean")
-    return answer
-
-
-def _parsed(*texts: str) -> list[Any]:
-    values = []
-    for text in texts:
-        with contextlib.suppress(ValueError, RecursionError):
-            values.append(plain(msgspec.json.decode(text)))
-    return values
-
-
-def _spanning(text: str, bare: list[Any]) -> list[Any]:
-    """What runs from the first bracket to the last, so that no scrap is taken for the answer."""
-    spans = [text[text.find(a) : text.rfind(z) + 1] for a, z in ("{}", "[]")]
-    if bare and bare.count(bare[0]) == len(bare):  # One answer, which may be given again.
-        with contextlib.suppress(ValueError, RecursionError):
-            span = max(spans, key=len)
-            if _DECODERS[0].raw_decode(span)[0] == bare[0]:
-                return [plain(bare[0])]
-    return _parsed(*spans)
-
-
-def _bare_values(text: str) -> Iterator[Any]:
-    """Each reading of each object or array in `text` that is not inside another."""
-    end = 0
-    for _ in range(_MOST_OPENINGS):
-        if not (opening := _OPENING.search(text, end)):
-            return
-        end = opening.start() + 1
-        try:
-            for decoder in _DECODERS:
-                value, end = decoder.raw_decode(text, opening.start())
-                yield value
-        except ValueError:
-            continue
-        except RecursionError:  # Each of its brackets would take as long to fail.
-            break
-    raise ValueError("it holds too much beside the answer; give only the answer")
+    return sole_answer(value, read)

@@ -30,14 +30,18 @@ class Offer(Record, frozen=True):
 
     @property
     def needs(self) -> list[str]:
+        """What a member must be able to do. A name that begins with "@" says what it must be."""
         request = self.request
         if isinstance(request, BreakpointRequest):
             return ["@person" if request.by == "person" else "@session"]
         if not isinstance(request, AgentRequest):
             return ["@worker"] if request.external else []
-        for_worker = request.external or request.adapter or beyond_a_host(request)
-        adapter = [f"@adapter:{request.adapter}"] if request.adapter else []
-        return sorted([*request.needs, *adapter, *(["@worker"] if for_worker else [])])
+        needs = list(request.needs)
+        if request.adapter:
+            needs.append(f"@adapter:{request.adapter}")
+        if request.external or request.adapter or beyond_a_host(request):
+            needs.append("@worker")
+        return sorted(needs)
 
 
 def abilities(capabilities: Collection[str], worker_adapter: str | None = None) -> frozenset[str]:
@@ -54,7 +58,7 @@ def offers_of(run: RunState) -> dict[str, Offer]:
 def claimed(
     run: RunState, effect: EffectState, member: str, able: frozenset[str]
 ) -> list[ev.Event]:
-    """Raises CrecheError if `member` may not have it."""
+    """The events that give `member` a queued effect. Raises CrecheError if it may not have it."""
     if effect.route != "queue":
         raise CrecheError(f"{effect.id} is not shared work. `creche queue` lists what is.")
     if effect.claim and effect.claim.session_id == member:
@@ -63,14 +67,14 @@ def claimed(
         raise CrecheError(f"{effect.id} is claimed by {effect.claim.session_id}.", "conflict")
     if run.paused or run.ending:
         raise CrecheError(f"The run of {effect.id} is paused or ending.", "conflict")
-    if lacking := sorted(set(Offer(effect, True).needs) - able):
+    if lacking := sorted(set(Offer(effect, open=True).needs) - able):
         names = ", ".join(name.replace("@", "a ").replace("a adapter:", "") for name in lacking)
         raise CrecheError(f"{effect.id} needs {names}. Leave it to another member.", "forbidden")
-    return [ev.EffectClaimed(effect.id, member, "@worker" in able)]
+    return [ev.EffectClaimed(effect.id, member, by_worker="@worker" in able)]
 
 
 def lapsed(effect: EffectState, why: str) -> list[ev.Event]:
-    """A lost claim. A worker may have spent money, so its task counts as interrupted."""
+    """The events of a lost claim. A worker may have spent money, so its task counts as cut off."""
     assert effect.claim
     member = effect.claim.session_id
     released = ev.ClaimReleased(effect.id, member, why)

@@ -21,9 +21,11 @@ from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState, journal_of
 
 RUN_ID_LENGTH = 12
+_LASTING_CAUSES = ("not_installed", "not_authenticated", "no_credit", "unsupported")
 
 
 def requested(run: RunState, ask: RequestEffect) -> list[ev.Event]:
+    """The events that open an effect. A reusable result settles it at once."""
     request = ask.request
     effect_id = f"{run.id}-{run.requested + 1}"
     route = fx.route_of(request, run.start.subprocess_support)
@@ -32,16 +34,16 @@ def requested(run: RunState, ask: RequestEffect) -> list[ev.Event]:
         child_id = hashlib.sha256(effect_id.encode()).hexdigest()[:RUN_ID_LENGTH]
     events: list[ev.Event] = [
         ev.EffectRequested(
-            effect_id,
-            request.kind,
-            fx.title_of(request),
-            route == "external" and isinstance(request, fx.Task),
-            route,
-            ask.place,
-            fx.fingerprint(request),
-            request,
-            ask.location,
-            child_id,
+            effect_id=effect_id,
+            kind=request.kind,
+            title=fx.title_of(request),
+            external_dispatch=route == "external" and isinstance(request, fx.Task),
+            route=route,
+            place=ask.place,
+            fingerprint=fx.fingerprint(request),
+            request=request,
+            location=ask.location,
+            child_run_id=child_id,
         )
     ]
     if isinstance(request, fx.WorktreeRequest) and request.action == "create":
@@ -57,35 +59,38 @@ def judged(effect: EffectState, outcome: ev.Outcome, key: str | None = None) -> 
     if isinstance(outcome, ev.EffectResolved):
         if not (isinstance(request, fx.ShellRequest) and request.check):
             return replace(outcome, cost=effect.cost) if effect.cost != Cost() else outcome
-        if (result := msgspec.convert(outcome.value, ShellResult)).ok:
-            return outcome
-        rest = f"`creche logs {effect.id}`"
-        if outcome.channel:  # Somebody else ran it, so there is no log here.
-            rest = "the output of whoever ran it"
-        said = end_of_output(result.stdout, result.stderr, 2000, rest)
-        message = f"`{effect.title}` exited with {result.exit_code}" + (said and f": {said}")
-        failure = Failure("failed", message, partial=result.stdout)
-        outcome = ev.EffectFailed(effect.id, failure, outcome.channel, outcome.session_id)
+        outcome = _by_exit_code(effect, outcome)
     if isinstance(outcome, ev.EffectFailed) and effect.may_retry and _may_pass(outcome.error):
         return ev.AttemptFailed(effect.id, outcome.error, key)
     return outcome
 
 
+def _by_exit_code(effect: EffectState, done: ev.EffectResolved) -> ev.Outcome:
+    """A command's outcome, which is a failure unless it exited with 0."""
+    result = msgspec.convert(done.value, ShellResult)
+    if result.ok:
+        return done
+    rest = f"`creche logs {effect.id}`"
+    if done.channel:  # Somebody else ran it, so there is no log here.
+        rest = "the output of whoever ran it"
+    message = f"`{effect.title}` exited with {result.exit_code}"
+    if said := end_of_output(result.stdout, result.stderr, 2000, rest):
+        message += f": {said}"
+    failure = Failure("failed", message, partial=result.stdout)
+    return ev.EffectFailed(effect.id, failure, done.channel, done.session_id)
+
+
 def _may_pass(failure: Failure) -> bool:
-    return failure.kind != "budget" and failure.cause not in (
-        "not_installed",
-        "not_authenticated",
-        "no_credit",
-        "unsupported",
-    )
+    """Whether another attempt could go better."""
+    return failure.kind != "budget" and failure.cause not in _LASTING_CAUSES
 
 
 def cut_off(effects: Sequence[EffectState], cause: str) -> list[ev.Event]:
-    """For tasks that were running and have no outcome. `cause` is a clause."""
+    """The events for tasks that were running and have no outcome. `cause` is a clause."""
     failure = Failure("interrupted", f"it was cut off: {cause}")
     events: list[ev.Event] = [ev.AttemptFailed(effect.id, failure) for effect in effects]
-    if spent := [f'"{effect.title}"' for effect in effects if not effect.may_retry]:
-        named = ", ".join(listed(spent, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
+    if out_of_retries := [f'"{effect.title}"' for effect in effects if not effect.may_retry]:
+        named = ", ".join(listed(out_of_retries, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
         events.append(
             ev.RunPaused(
                 f"{named} was cut off: {cause}. It may have changed "
@@ -96,7 +101,7 @@ def cut_off(effects: Sequence[EffectState], cause: str) -> list[ev.Event]:
 
 
 def resolved(effect: EffectState, found: object, kept: object) -> ev.EffectResolved:
-    """`kept` is what was found, less any secrets. A result that was altered says so."""
+    """A result of `kept`, which is what was `found` less any secrets. It warns if they differ."""
     hidden = "a secret from the environment was replaced by [hidden] in its result."
     return ev.EffectResolved(effect.id, kept, warnings=() if kept == found else (hidden,))
 
@@ -118,7 +123,9 @@ def child_outcome(effect: EffectState, child: RunState) -> ev.Outcome:
 
 
 def time_limit(request: fx.Task, usual_s: float) -> float:
-    return usual_s if request.timeout is UNSET else request.timeout or math.inf
+    if request.timeout is UNSET:
+        return usual_s
+    return request.timeout or math.inf
 
 
 def timed_out(effect: EffectState, seconds: float, partial: str = "") -> ev.EffectFailed:
@@ -134,12 +141,12 @@ def over_budget(budget: Budget, cost: Cost) -> Failure | None:
 
 
 def against_reload(history: History, turn: Turn) -> str | None:
-    """A slip in an edit must not cost the results that come after it."""
-    loses = any(e.outcome and e.asked.effect_id not in turn.kept for e in history.entries)
+    """Why to refuse edited code, if at all. A slip must not cost the results that follow it."""
+    loses_results = any(e.outcome and e.asked.effect_id not in turn.kept for e in history.entries)
     match turn.commands:
         case [*_, Stuck(reason=reason)]:
             return reason
-        case [*_, ev.RunEnding(status="failed", error=error)] if loses:
+        case [*_, ev.RunEnding(status="failed", error=error)] if loses_results:
             return error
     return None
 
@@ -151,6 +158,6 @@ def kept_in_words(history: History, kept: frozenset[str], reusable: int) -> str:
     if dropped:
         named = ", ".join(listed(dropped, 10, journal_of(history.start.run_id)))
         text += f" After the first change: {named}."
-    return text + (
-        f" {reusable} of those are reused if they are asked for unchanged." if reusable else ""
-    )
+    if reusable:
+        text += f" {reusable} of those are reused if they are asked for unchanged."
+    return text

@@ -18,7 +18,7 @@ MOST_LENT_FOR_LIMITS = 16
 
 
 class _Requests(NamedTuple):
-    """Those in one block of the pending effects, so that a long line need not be gone through."""
+    """The requests in one block of pending effects, so that a long line need not be read again."""
 
     asked: list[tuple[str, SlotRequest]]
     returned: list[str]
@@ -31,7 +31,8 @@ def granted(run: RunState) -> Iterator[ev.EffectResolved]:
     if returned := [effect_id for block in blocks for effect_id in block.returned]:
         yield from (ev.EffectResolved(effect_id, None) for effect_id in returned)
         return
-    taken = {name: _taken(run, name) for name in {n for block in blocks for n in block.limits}}
+    names = {name for block in blocks for name in block.limits}
+    taken = {name: _taken(run, name) for name in names}
     for block in blocks:
         if any(taken[name] < limit for name, limit in block.limits.items()):
             for effect_id, request in block.asked:
@@ -41,8 +42,10 @@ def granted(run: RunState) -> Iterator[ev.EffectResolved]:
 
 
 def has_room(run: RunState, effect: EffectState) -> bool:
-    """A holder that has lent its slot starts no dispatch while too many others have one running."""
-    for own in (holder for holder in run.holders if effect.place.startswith(holder.branch)):
+    """Whether a dispatch may start. One whose slot was lent waits until few enough others run."""
+    for own in run.holders:
+        if not effect.place.startswith(own.branch):
+            continue
         others = [holder for holder in run.holders if holder.name == own.name and holder != own]
         if len(others) >= own.limit:
             running = (any(e.launched for e in _awaited(run, holder)) for holder in others)
@@ -52,8 +55,12 @@ def has_room(run: RunState, effect: EffectState) -> bool:
 
 
 def _taken(run: RunState, name: str) -> int:
-    working = limited = 0
-    for holder in (holder for holder in run.holders if holder.name == name):
+    """How many slots of a name are held and not lent."""
+    working = 0
+    limited = 0
+    for holder in run.holders:
+        if holder.name != name:
+            continue
         awaited = _awaited(run, holder)
         rest = [effect for effect in awaited if not _needs_a_person(effect)]
         if not (awaited and all(map(_is_limited, rest))):
@@ -68,7 +75,8 @@ def _requests(effects: Iterable[EffectState]) -> _Requests:
     limits: dict[str, int] = {}
     for _, request in asked:
         limits[request.name] = max(request.limit, limits.get(request.name, 0))
-    return _Requests(asked, [effect_id for effect_id, r in asked if not r.limit], limits)
+    returned = [effect_id for effect_id, request in asked if not request.limit]
+    return _Requests(asked, returned, limits)
 
 
 def _awaited(run: RunState, holder: Holder) -> list[EffectState]:

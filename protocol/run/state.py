@@ -21,7 +21,7 @@ from creche.protocol.journal.effects import (
     identity,
 )
 from creche.protocol.run import attempts
-from creche.protocol.run.pending import EffectState, Note, Step
+from creche.protocol.run.pending import Amendment, EffectState, Note
 from creche.protocol.run.pending_table import PendingTable
 
 AFRESH = "it began again in a new conversation, on files that may have held part of its work."
@@ -54,10 +54,10 @@ class RunState(Record, frozen=True):
     process: str
     seq: int
     updated_at: float
-    is_embedded: bool  # Its process is a function of the embedding program, and has no snapshot.
+    is_embedded: bool  # Its process is a function of the embedding program, and has no bundle.
     session_id: str | None = None
     pending: PendingTable = PendingTable()
-    requested: int = 0
+    requested: int = 0  # How many effects it has asked for.
     goal: str = ""
     cost: Cost = Cost()
     is_cost_partial: bool = False  # A task that has ended had an attempt of unknown cost.
@@ -71,8 +71,8 @@ class RunState(Record, frozen=True):
     reusable: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
-    logged: int = 0
-    registered: int = 0
+    logged: int = 0  # How many lines its present code has logged,
+    registered: int = 0  # and how many cleanups it has registered.
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
     cleaning: bool = False  # The next cleanup's start is journaled.
     cleanup_tries: int = 0  # How often it has been started.
@@ -100,17 +100,24 @@ def journal_of(run_id: str) -> str:
 
 
 def begin(event: ev.RunStarted) -> RunState:
-    """Raises CrecheError for a journal that this Creche might replay wrongly."""
+    """A run's first state. Raises CrecheError for a journal that this Creche might misread."""
     if event.driver > ev.DRIVER:
         raise CrecheError(
             f"Run {event.run_id} was written by a later Creche, with driver {event.driver}. "
             "Upgrade Creche. The run was not changed.",
             "unavailable",
         )
-    start = replace(event, source=event.source.bare, inputs=None)
-    run = RunState(start, event.source.name, event.seq, event.at, not event.source.files)
-    run = replace(run, goal=_goal_in(event.inputs))
-    return replace(run, half_done=event.half_done, told=event.told, threads=event.threads)
+    return RunState(
+        start=replace(event, source=event.source.bare, inputs=None),
+        process=event.source.name,
+        seq=event.seq,
+        updated_at=event.at,
+        is_embedded=not event.source.files,
+        goal=_goal_in(event.inputs),
+        threads=event.threads,
+        half_done=event.half_done,
+        told=event.told,
+    )
 
 
 def _goal_in(inputs: object) -> str:
@@ -159,7 +166,8 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.CostRecorded():
             return _charge(run, event)
         case ev.Logged():
-            run = _warn(run, event.text) if event.is_warning else run
+            if event.is_warning:
+                run = _warn(run, event.text)
             return replace(run, logged=run.logged + 1)
         case ev.CleanupRegistered():
             return _register(run, event)
@@ -195,13 +203,13 @@ def final_event(ending: ev.RunEnding) -> ev.Event:
 
 def _request(run: RunState, event: ev.EffectRequested) -> RunState:
     effect = EffectState(
-        event.effect_id,
-        event.request,
-        event.title,
-        event.place,
-        event.route,
-        event.at,
-        event.child_run_id,
+        id=event.effect_id,
+        request=event.request,
+        title=event.title,
+        place=event.place,
+        route=event.route,
+        since=event.at,
+        child_run_id=event.child_run_id,
     )
     if run.half_done and _task_key(effect) in run.half_done:
         effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
@@ -216,17 +224,17 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
 
 
 def _task_key(effect: EffectState) -> str:
-    """The same for a task that a fork, or edited code, asks for again."""
+    """A key that is the same for a task that a fork, or edited code, asks for again."""
     return f"{effect.place} {fingerprint(effect.request)}"
 
 
-def _amend(run: RunState, event: Step) -> RunState:
+def _amend(run: RunState, event: Amendment) -> RunState:
     effect = run.pending[event.effect_id].after(event)
     return replace(run, pending=run.pending.plus(effect))
 
 
 def _warn_of_new_start(run: RunState, effect: EffectState) -> RunState:
-    """Call it once the launch has done something, since one that is turned away begins nothing."""
+    """Warn if an agent began again. Call it only once the launch has done something."""
     may_edit = isinstance(effect.request, AgentRequest) and effect.request.access != "read"
     if effect.is_afresh and may_edit:
         return _warn(run, f'"{effect.title}": {AFRESH}', effect.id)
@@ -247,7 +255,8 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
     effect = run.pending[event.effect_id]
     if event.thread:
         run = _follow_thread(run, effect, event.thread, event.has_task)
-        run = _warn_of_new_start(run, effect) if event.has_task else run
+        if event.has_task:
+            run = _warn_of_new_start(run, effect)
     for warning in event.warnings:
         run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     accruing = {i: so_far for i, so_far in run.accruing.items() if i != event.effect_id}
@@ -258,7 +267,7 @@ def _charge(run: RunState, event: ev.CostRecorded) -> RunState:
 def _follow_thread(
     run: RunState, effect: EffectState, thread: ev.Thread, has_task: bool
 ) -> RunState:
-    if not (isinstance(effect.request, AgentRequest) and (name := effect.request.thread)):
+    if not (name := effect.thread):
         return run
     known = run.threads.get(name)
     if not (has_task or (known and known.conversation_id == thread.conversation_id)):
@@ -275,16 +284,21 @@ def _settle(run: RunState, event: ev.Outcome) -> RunState:
     for warning in _warnings(effect, event):
         run = _warn(run, f'"{effect.title}": {warning}', effect.id)
     if isinstance(event, ev.EffectResolved):
-        run = _resolve(_warn_of_new_start(run, effect), effect, event)
+        run = _warn_of_new_start(run, effect)
+        run = _resolve(run, effect, event)
     if isinstance(effect.request, AgentRequest):
         run = _note_progress(run, effect, event)
     if effect.route != "host" and effect.request.is_news:
-        news = (*run.news, _news(effect, event))
-        if len(news) > _NEWS_KEPT:  # The pointer counts as heard if the item in its place was.
-            earlier = News(news[-_NEWS_KEPT].effect_id, f"Earlier ones: `creche show {run.id}`")
-            news = (earlier, *news[1 - _NEWS_KEPT :])
-        run = replace(run, news=news)
+        run = _add_news(run, _news(effect, event))
     return run
+
+
+def _add_news(run: RunState, latest: News) -> RunState:
+    news = (*run.news, latest)
+    if len(news) > _NEWS_KEPT:  # The pointer counts as heard if the item in its place was.
+        replaced, *newer = news[-_NEWS_KEPT:]
+        news = (News(replaced.effect_id, f"Earlier ones: `creche show {run.id}`"), *newer)
+    return replace(run, news=news)
 
 
 def _note_progress(run: RunState, effect: EffectState, event: ev.Outcome) -> RunState:
@@ -293,8 +307,9 @@ def _note_progress(run: RunState, effect: EffectState, event: ev.Outcome) -> Run
     if effect.told and not isinstance(event, ev.EffectResolved):
         run = replace(run, told=run.told | {_task_key(effect): effect.told})
     if isinstance(event, ev.EffectResolved):
-        done = {_task_key(effect)} if run.half_done else ()
-        return replace(run, half_done=run.half_done.difference(done))
+        if not run.half_done:
+            return run
+        return replace(run, half_done=run.half_done - {_task_key(effect)})
     if effect.has_worked or (effect.launched and isinstance(event, ev.EffectCancelled)):
         return replace(run, half_done=run.half_done | {_task_key(effect)})
     return run
@@ -302,10 +317,12 @@ def _note_progress(run: RunState, effect: EffectState, event: ev.Outcome) -> Run
 
 def _warnings(effect: EffectState, event: ev.Outcome) -> Iterator[str]:
     yield from event.warnings
-    for note in effect.messages[max(effect.heard.values(), default=0) :] if effect.messages else ():
-        if note.text:
-            words = shorten(note.text, 100)
-            yield f'it ended, and its agent may not have got the message "{words}".'
+    if effect.messages:
+        heard = max(effect.heard.values(), default=0)
+        for note in effect.messages[heard:]:
+            if note.text:
+                words = shorten(note.text, 100)
+                yield f'it ended, and its agent may not have got the message "{words}".'
     if not isinstance(event, ev.EffectResolved):
         return
     if actions := [f"`{action}`" for action in dict.fromkeys(event.denied)]:
@@ -361,9 +378,14 @@ def _news(effect: EffectState, event: ev.Outcome) -> News:
 def _register(run: RunState, event: ev.CleanupRegistered) -> RunState:
     if event.slot is None:
         return replace(run, cleanups=(*run.cleanups, event))
-    from_before_reload = replace(event, slot=None, seq=0, at=0)
-    others = [c for c in run.cleanups if c != from_before_reload]
+    carried_over = _carried_over(event)
+    others = [cleanup for cleanup in run.cleanups if cleanup != carried_over]
     return replace(run, cleanups=(*others, event), registered=event.slot + 1)
+
+
+def _carried_over(cleanup: ev.CleanupRegistered) -> ev.CleanupRegistered:
+    """A cleanup as it is kept through a reload: it has no position in the new code."""
+    return replace(cleanup, slot=None, seq=0, at=0)
 
 
 def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
@@ -372,7 +394,7 @@ def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
     return replace(
         run,
         services={i: service for i, service in run.services.items() if i in event.kept},
-        cleanups=tuple(replace(c, slot=None, seq=0, at=0) for c in lasting),
+        cleanups=tuple(map(_carried_over, lasting)),
         holders=tuple(holder for holder in run.holders if holder.effect_id in event.kept),
         reusable=event.reusable,
         # The new code says its own again.

@@ -45,7 +45,7 @@ def told(effect: EffectState, words: msg.TellAgent | msg.AnswerAgent) -> list[ev
 
 
 def conversation_of(run: RunState, effect: EffectState) -> ev.Thread | None:
-    """The one in which a pending task is being done. Not every agent keeps one with no reply."""
+    """The conversation in which a pending task is being done, once its agent has stored one."""
     if (so_far := run.accruing.get(effect.id)) and so_far.thread and so_far.has_task:
         return so_far.thread
     conversation = effect.conversations.get(effect.adapter or "")
@@ -61,7 +61,7 @@ def open_elsewhere(effect_id: str) -> CrecheError:
 
 
 def unless_wanted(effect: EffectState, done: ev.EffectResolved) -> ev.Event:
-    """An agent's answer does not end its task, if a person has had a word for it meanwhile."""
+    """An agent's result, or else a yield if a person has had a word for it meanwhile."""
     if effect.launched and done.adapter and (effect.is_attached or effect.unheard(done.adapter)):
         return ev.DispatchYielded(effect.id, done.adapter, done.seconds, has_worked=True)
     return replace(done, told=effect.told) if effect.messages else done
@@ -75,15 +75,17 @@ def delivered_to_host(effect: EffectState, key: str | None = None) -> list[ev.Ev
 
 
 def is_too_early(post: msg.SettleByPost, effect: EffectState) -> bool:
-    """Whether a host reports a task, and has not seen a message for it. A reply may be lost."""
+    """Whether a host reports a task, and has not seen a message for it."""
     is_hosts = bool(post.sender.session_id or not post.sender.is_person)
-    return is_hosts and bool(effect.unheard() or (post.key and post.key == effect.turned_back))
+    was_turned_back = bool(post.key) and post.key == effect.turned_back  # Its reply was lost.
+    return is_hosts and (bool(effect.unheard()) or was_turned_back)
 
 
 def turned_back(effect: EffectState) -> CrecheError:
     """The reply to a post that is too early."""
     head = f"That was not taken, because the person has sent a message for {effect.id}."
-    news = agent_prompts.in_words(effect, effect.heard.get("", 0) if effect.unheard() else 0)
+    heard = effect.heard.get("", 0) if effect.unheard() else 0  # A repeat gets them all again.
+    news = agent_prompts.in_words(effect, heard)
     return CrecheError("\n\n".join([head, *news, "Act on it, and post again."]), "conflict")
 
 

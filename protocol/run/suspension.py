@@ -1,6 +1,6 @@
 """The rules for a dispatch that cannot go on just now: whether it waits, and until when.
 
-A suspended dispatch has no process and no slot. It goes on in its own conversation.
+A suspended dispatch has no process and no permit. It goes on in its own conversation.
 """
 
 import math
@@ -11,19 +11,19 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from creche.protocol.base.errors import Cause
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.journal.failure import Failure
 from creche.protocol.run import agent_prompts
 from creche.protocol.run.pending import EffectState
 
-_BACKOFFS_S = (5, 15, 45, 135, 300, 600, 600, 600)  # While an agent's service is out of order.
-_INTERRUPTIONS = {
+# The waits before each further try, by cause.
+_BACKOFFS_S = {"overloaded": (5, 15, 45, 135, 300, 600, 600, 600), "stalled": (0,)}
+_INTERRUPTIONS: dict[Cause | None, str] = {
     "rate_limited": "a usage limit was reached, and has now passed",
     "overloaded": "the model's service could not be reached",
     "stalled": "nothing was heard from you for a long time",
-    "person": "the person has a message for you",
-    None: "your program was stopped",
 }
 
 
@@ -42,7 +42,8 @@ def is_worth_staying(effect: EffectState, obstacle: Obstacle, usual_wait_s: floa
     """Whether to keep to this agent, rather than go to a fallback that must begin again."""
     if obstacle.failure.cause == "overloaded" and (wait_s := _backoff_s(effect, obstacle)):
         conversation = effect.conversations.get(obstacle.adapter)
-        may_wait = effect.waited_s + wait_s <= _patience(effect, usual_wait_s)[0]
+        patience_s, _ = _patience(effect, usual_wait_s)
+        may_wait = effect.waited_s + wait_s <= patience_s
         return bool(may_wait and conversation and conversation.has_task)
     return obstacle.failure.cause == "stalled"
 
@@ -50,7 +51,7 @@ def is_worth_staying(effect: EffectState, obstacle: Obstacle, usual_wait_s: floa
 def verdict(
     effect: EffectState, obstacles: Sequence[Obstacle], now: float, usual_wait_s: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
-    """For a task that no agent can do now. It waits for the one that is back first."""
+    """Suspends a task that no agent can do now until the first is back, or else fails it."""
     if is_worth_staying(effect, obstacles[-1], usual_wait_s):
         obstacles = obstacles[-1:]
     waits = {
@@ -59,8 +60,9 @@ def verdict(
         if (until := _until(effect, obstacle, now)) is not None
     }
     if not waits:
-        return _failed(effect, obstacles, obstacles[0].failure, _last_words(effect, obstacles[0]))
-    obstacle = waits[until := min(waits)]
+        return _failed(effect, obstacles, obstacles[0].failure, _remedy(effect, obstacles[0]))
+    until = min(waits)
+    obstacle = waits[until]
     patience_s, setting = _patience(effect, usual_wait_s)
     if effect.waited_s + until - now > patience_s:
         remedy = (
@@ -70,14 +72,14 @@ def verdict(
         return _failed(effect, obstacles, obstacle.failure, remedy)
     return ev.DispatchSuspended(
         effect.id,
-        obstacle.adapter,
-        replace(obstacle.failure, partial=""),
-        until,
-        obstacle.account,
-        obstacle.seconds,
-        obstacle.repair,
-        effect.has_worked,
-        joined([other for other in obstacles if other.failure != obstacle.failure]),
+        adapter=obstacle.adapter,
+        cause=replace(obstacle.failure, partial=""),
+        resumes_at=until,
+        account=obstacle.account,
+        seconds=obstacle.seconds,
+        repair=obstacle.repair,
+        has_worked=effect.has_worked,
+        others=joined([other for other in obstacles if other.failure != obstacle.failure]),
     )
 
 
@@ -87,7 +89,7 @@ def awaited(suspended: ev.DispatchSuspended) -> str:
 
 
 def in_words(effect: EffectState, suspended: ev.DispatchSuspended) -> str:
-    """It follows "waits for"."""
+    """What a suspended task waits for, in words that follow "waits for"."""
     return (
         f"{awaited(suspended)}, until {moment(suspended.resumes_at)}. Then "
         f'"{effect.title}" goes on ({effect.id}). {suspended.cause.message} {suspended.others}'
@@ -109,15 +111,14 @@ def task_of(effect: EffectState, heard: int = 0) -> str:
 
 def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
     """What to tell an agent that has the task, and the first `heard` of its messages."""
-    news, yielded = agent_prompts.in_words(effect, heard), effect.yielded
+    news = agent_prompts.in_words(effect, heard)
+    yielded = effect.yielded
     was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
     if was_taken_over or (news and yielded and not yielded.was_stopped):
         return "\n\n".join([*news, agent_prompts.FINISH])
-    obstacle = effect.suspension.cause.cause if effect.suspension else None
-    cause = "person" if yielded else obstacle
-    meanwhile = " Another agent may have changed the files meanwhile." * is_behind
+    meanwhile = " Another agent may have changed the files meanwhile." if is_behind else ""
     interruption = (
-        f"Your work was interrupted: {_INTERRUPTIONS.get(cause, _INTERRUPTIONS[None])}.{meanwhile} "
+        f"Your work was interrupted: {_why_interrupted(effect)}.{meanwhile} "
         "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
         "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
         "you make it again. End with your whole final answer."
@@ -125,12 +126,19 @@ def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
     return "\n\n".join([interruption, *news])
 
 
+def _why_interrupted(effect: EffectState) -> str:
+    if effect.yielded:
+        return "the person has a message for you"
+    cause = effect.suspension.cause.cause if effect.suspension else None
+    return _INTERRUPTIONS.get(cause, "your program was stopped")
+
+
 def joined(obstacles: Sequence[Obstacle]) -> str:
     return " ".join(dict.fromkeys(obstacle.failure.message for obstacle in obstacles))
 
 
 def moment(at: float) -> str:
-    """For a person, in this machine's time zone."""
+    """A time for a person to read, in this machine's time zone."""
     return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
 
 
@@ -140,11 +148,11 @@ def _until(effect: EffectState, obstacle: Obstacle, now: float) -> float | None:
 
 
 def _backoff_s(effect: EffectState, obstacle: Obstacle) -> float | None:
-    waits_s = {"overloaded": _BACKOFFS_S, "stalled": (0,)}.get(
-        cause := obstacle.failure.cause or ""
-    )
+    """How long to wait before the next try, unless there is to be none of this kind."""
+    cause = obstacle.failure.cause or ""
+    waits_s = _BACKOFFS_S.get(cause, ())
     times = effect.suspensions.get(cause, 0)
-    return waits_s[times] if waits_s and times < len(waits_s) else None
+    return waits_s[times] if times < len(waits_s) else None
 
 
 def _patience(effect: EffectState, usual_wait_s: float) -> tuple[float, str]:
@@ -152,13 +160,14 @@ def _patience(effect: EffectState, usual_wait_s: float) -> tuple[float, str]:
     request = effect.request
     assert isinstance(request, AgentRequest)
     if request.wait is not UNSET:
-        return math.inf if request.wait is None else request.wait, "the task's `wait`"
+        wait_s = math.inf if request.wait is None else request.wait
+        return wait_s, "the task's `wait`"
     if request.timeout:
         return request.timeout, "the task's `timeout`"
     return usual_wait_s, "`timeouts.limit` in config.toml"
 
 
-def _last_words(effect: EffectState, obstacle: Obstacle) -> str:
+def _remedy(effect: EffectState, obstacle: Obstacle) -> str:
     if obstacle.failure.cause == "stalled":
         return "It had stalled once before. If it needs longer, raise `timeouts.silence`."
     if obstacle.failure.cause == "overloaded":

@@ -1,0 +1,80 @@
+"""Finds the JSON in a model's answer, where it often comes in a code fence or after a sentence."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from creche.protocol.base.values import plain
+
+_OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
+_MOST_OPENINGS = 1000
+# An object that gives a key twice can be read in two ways.
+_LAST_KEY_WINS = json.JSONDecoder()
+_FIRST_KEY_WINS = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+
+
+def sole_answer(value: Any, read: Callable[[Any], Any]) -> Any:
+    """What `read` makes of a value or, if that is text, of the JSON in it.
+
+    `read` raises ValueError for what does not fit. So does this, if two answers fit and differ.
+    """
+    if not isinstance(value, str):
+        return read(value)
+    whole = _parsed(value)
+    blocks = [] if whole else value.split("```")[1::2]
+    fenced = _parsed(*(block.removeprefix("json") for block in reversed(blocks)))
+    bare = list(_bare_values(value))
+    meant = (whole or fenced or _spanning(value, bare) or [value])[0]
+    answer = read(meant)
+    for other in fenced + bare:
+        if other == meant:
+            continue
+        try:
+            rival = read(other)
+        except (ValueError, RecursionError):
+            continue
+        if rival != answer:
+            raise ValueError("it holds two answers that disagree; give only the one that you mean")
+    return answer
+
+
+def _parsed(*texts: str) -> list[Any]:
+    """The values of those texts that are JSON."""
+    values = []
+    for text in texts:
+        with contextlib.suppress(ValueError, RecursionError):
+            values.append(plain(msgspec.json.decode(text)))
+    return values
+
+
+def _spanning(text: str, bare: list[Any]) -> list[Any]:
+    """What runs from the first bracket to the last, so that no scrap is taken for the answer."""
+    spans = [text[text.find(left) : text.rfind(right) + 1] for left, right in ("{}", "[]")]
+    if bare and bare.count(bare[0]) == len(bare):  # One answer, which may be given again.
+        with contextlib.suppress(ValueError, RecursionError):
+            span = max(spans, key=len)
+            if _LAST_KEY_WINS.raw_decode(span)[0] == bare[0]:
+                return [plain(bare[0])]
+    return _parsed(*spans)
+
+
+def _bare_values(text: str) -> Iterator[Any]:
+    """Each reading of each object or array in `text` that is not inside another."""
+    end = 0
+    for _ in range(_MOST_OPENINGS):
+        if not (opening := _OPENING.search(text, end)):
+            return
+        end = opening.start() + 1
+        try:
+            for decoder in (_LAST_KEY_WINS, _FIRST_KEY_WINS):
+                value, end = decoder.raw_decode(text, opening.start())
+                yield value
+        except ValueError:
+            continue
+        except RecursionError:  # Each of its brackets would take as long to fail.
+            break
+    raise ValueError("it holds too much beside the answer; give only the answer")
