@@ -19,6 +19,7 @@ S = TypeVar("S", AgentSettings, ProjectSettings)
 
 
 def load_settings(home: Home) -> Settings:
+    """The home's settings, or the defaults if it has no `config.toml`."""
     if not home.config.exists():
         return Settings()
     try:
@@ -30,9 +31,9 @@ def load_settings(home: Home) -> Settings:
     settings = msgspec.convert(table, Settings)
     return replace(
         settings,
-        agents={name: _with_file(section, home) for name, section in settings.agents.items()},
+        agents={name: _with_env_file(section, home) for name, section in settings.agents.items()},
         projects={
-            os.path.realpath(home.path / os.path.expanduser(folder)): _with_file(section, home)
+            os.path.realpath(home.path / os.path.expanduser(folder)): _with_env_file(section, home)
             for folder, section in settings.projects.items()
         },
     )
@@ -56,31 +57,44 @@ def _problem(value: Any, kind: Any, path: str = "") -> str | None:
         said = str(error).replace("`$", f"`{path}").replace(" | null", "")
     else:
         return None
-    is_section = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
-    if isinstance(value, dict) and (is_section or get_origin(kind) is dict):
-        if is_section:
-            kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
-        else:
-            kinds = dict.fromkeys(value, get_args(kind)[1])
-        for key, inner in value.items():
-            if key not in kinds:
-                hint = did_you_mean(key, kinds) or f" The keys are: {', '.join(kinds)}."
-                return f"there is no key `{key}`{path and f' under [{path}]'}.{hint}"
-            name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'
-            if problem := _problem(inner, kinds[key], f"{path}.{name}".removeprefix(".")):
-                return problem
+    is_table = isinstance(value, dict) and (_is_section(kind) or get_origin(kind) is dict)
+    if is_table and (problem := _problem_in_table(value, kind, path)):
+        return problem
     literals = [each for each in (kind, *get_args(kind)) if get_origin(each) is Literal]
     if choices := ", ".join(f'"{choice}"' for each in literals for choice in get_args(each)):
         return f"`{path}` is {value!r}. Choose one of: {choices}."
     return f"`{path}`: {said}. Fix the value."
 
 
-def _with_file(section: S, home: Home) -> S:
+def _problem_in_table(table: dict[str, Any], kind: Any, path: str) -> str | None:
+    """What is wrong with the first key at fault. `kind` is a section, or a dict."""
+    if _is_section(kind):
+        kinds = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    else:
+        kinds = dict.fromkeys(table, get_args(kind)[1])
+    for key, value in table.items():
+        if key not in kinds:
+            hint = did_you_mean(key, kinds) or f" The keys are: {', '.join(kinds)}."
+            where = f" under [{path}]" if path else ""
+            return f"there is no key `{key}`{where}.{hint}"
+        name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'
+        if problem := _problem(value, kinds[key], f"{path}.{name}" if path else name):
+            return problem
+    return None
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+
+
+def _with_env_file(section: S, home: Home) -> S:
+    """The section with the variables of its `env_file`, which its own `env` outranks."""
     if not section.env_file:
         return section
     from dotenv.parser import parse_stream  # Not `dotenv_values`, which skips a bad line.
 
-    path, env = home.path / os.path.expanduser(section.env_file), {}
+    path = home.path / os.path.expanduser(section.env_file)
+    env = {}
     for name, value, (text, number), is_bad in parse_stream(io.StringIO(read_text(path))):
         if name and value is not None and re.fullmatch(r"\w+", name):
             env[name] = value

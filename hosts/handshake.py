@@ -16,7 +16,8 @@ from creche.protocol import wire
 PATH = f"/v{wire.VERSION}"
 HOOK_PATH = f"{PATH}/hook"
 SUBPROTOCOL = "creche"
-RELEASE_HEADER, STORE_HEADER = b"creche-release", b"creche-store"
+RELEASE_HEADER = b"creche-release"
+STORE_HEADER = b"creche-store"
 GOING_AWAY = 1001  # The WebSocket close code by which a client tells a shutdown from a crash.
 MAX_HEAD_BYTES = 16384
 _NOT_FOR_US = "Creche speaks WebSocket, over HTTP/1.1."
@@ -39,7 +40,7 @@ class RequestHead:
 
     @classmethod
     def parse(cls, received: bytes) -> "RequestHead | None":
-        """None while more is to come."""
+        """The head in `received`, or None while more is to come."""
         parser = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
         parser.receive_data(received)
         try:
@@ -63,9 +64,11 @@ class RequestHead:
 
     @property
     def token(self) -> str:
-        """A browser cannot set a header, so it offers its token as a subprotocol."""
-        offered = [p.removeprefix("token.") for p in self.subprotocols if p.startswith("token.")]
-        return offered[0] if offered else self.headers.get("authorization", "")[len("Bearer ") :]
+        """The bearer token. A browser cannot set a header, so it offers one as a subprotocol."""
+        for subprotocol in self.subprotocols:
+            if subprotocol.startswith("token."):
+                return subprotocol.removeprefix("token.")
+        return self.headers.get("authorization", "")[len("Bearer ") :]
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,12 @@ class AccessPolicy:
 
     token: str | None = None
     names: frozenset[str] = frozenset()  # What it may be called, besides loopback names.
-    runs_code: bool = True
+    runs_code: bool = True  # False for the dashboard, whose token must not start any.
 
     def admit(self, head: RequestHead) -> None:
+        """Raise HttpError unless the request may be served."""
         if self.token is not None:
-            self._check_names(head)
+            self._require_own_origin(head)
             if not head.upgrades:
                 return  # The dashboard's files hold nothing private.
             if not secrets.compare_digest(head.token.encode(), self.token.encode()):
@@ -87,15 +91,18 @@ class AccessPolicy:
                     "The token is wrong or missing. Set CRECHE_TOKEN to the supervisor's, which "
                     "is in the file `token` in its CRECHE_HOME.",
                 )
-        if head.path not in ((PATH, HOOK_PATH) if self.token is None else (PATH,)):
+        is_local_hook = head.path == HOOK_PATH and self.token is None
+        if head.path != PATH and not is_local_hook:
             raise HttpError(
                 HTTPStatus.UPGRADE_REQUIRED,
                 f"This supervisor is Creche {wire.RELEASE}, and speaks protocol {wire.VERSION} at "
                 f"{PATH}. If Creche was upgraded, run `creche shutdown` and try again.",
             )
 
-    def _check_names(self, head: RequestHead) -> None:
-        host, origin = head.headers.get("host", "").lower(), head.headers.get("origin")
+    def _require_own_origin(self, head: RequestHead) -> None:
+        """Refuse another site's page, also if its name has been made to resolve to us."""
+        host = head.headers.get("host", "").lower()
+        origin = head.headers.get("origin")
         try:
             name = urlsplit(f"//{host}").hostname or ""
         except ValueError:
@@ -112,7 +119,7 @@ def daemon_headers(store_url: str | None) -> list[tuple[bytes, bytes]]:
 
 
 def store_mark(url: str | None) -> str:
-    """Tells whether two URLs are the same, without showing a password."""
+    """A digest of a store's URL, to compare it with another without showing a password."""
     return hashlib.sha256(os.fsencode(url or "")).hexdigest()[:8]
 
 

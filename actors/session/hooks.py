@@ -17,6 +17,7 @@ from creche.protocol.base.text import listed, shorten
 from creche.protocol.host import prompts, stop
 from creche.protocol.host.sessions import (
     Alert,
+    Change,
     Join,
     Mark,
     Signal,
@@ -49,10 +50,12 @@ class Hooks:
 
     async def run_of(self, session_id: str) -> Family | None:
         """The session's run, unless it has since gone to another session or been deleted."""
-        if not (run_id := self.sessions.get(session_id).run_id):
+        run_id = self.sessions.get(session_id).run_id
+        if not run_id:
             return None
         try:
-            if (family := await self.runs.family(run_id)).head.session_id == session_id:
+            family = await self.runs.family(run_id)
+            if family.head.session_id == session_id:
                 return family
         except CrecheError as error:
             if error.code != "not_found":
@@ -61,7 +64,7 @@ class Hooks:
         return None
 
     async def greet(self, caller: Caller) -> Family | None:
-        """A session that calls us is at work again, and brings its run's environment."""
+        """Note that the caller's session is at work and has an environment. Gives its run."""
         if not caller.session_id or caller.channel == "worker":
             return None
         if not (family := await self.run_of(caller.session_id)):
@@ -72,14 +75,17 @@ class Hooks:
         return self.published.family(family.head)
 
     async def note_shown(self, tasks: Iterable[EffectState], text: str | None = None) -> None:
-        """The host has got the messages for its tasks: all, or those that `text` holds."""
-        for effect in (effect for effect in tasks if effect.unheard()):
+        """Journal that the host has got its tasks' messages: all, or those that `text` holds."""
+        for effect in tasks:
+            if not effect.unheard():
+                continue
             is_shown = text is None or agent_prompts.in_words(effect)[-1] in text
             # Another supervisor's run turns the post back instead.
             if is_shown and self.runs.has(run_id := run_of(effect.id)):
                 await self.runs.ask(run_id, msg.Delivered(effect.id, len(effect.messages)))
 
     async def answer(self, signal: Signal) -> Verdict:
+        """Do what one call of a hook asks for, and give the hook its answer."""
         presence = self.sessions.note(signal)
         family = await self.run_of(signal.session_id)
         if signal.moment == "status":
@@ -104,7 +110,7 @@ class Hooks:
                 message = None if signal.text == "compact" else prompts.status(family)
                 return Verdict(message=message, context=reminder)
             case "session-start":
-                return self._left_behind(signal)
+                return self._tell_of_abandoned_runs(signal)
             case "session-end":
                 await self._end(signal, presence, family)
             case "failure" if family and not family.head.finished:
@@ -114,12 +120,16 @@ class Hooks:
         return Verdict()
 
     async def _stop(self, signal: Signal, presence: Presence) -> Verdict:
+        """Hold a stop until there is work or a reason to allow it. The run comes before queues."""
         deadline = trio.current_time() + signal.wait_s
         while family := await self.run_of(signal.session_id):
             change = self.published.next_change(family.head.id)
             session = self.sessions.get(signal.session_id)
-            may_hold, now = trio.current_time() < deadline, self.clock()
-            decision = stop.decide(session, presence.streak, family, signal, now, may_hold)
+            may_hold = trio.current_time() < deadline
+            now = self.clock()
+            decision = stop.decide(
+                session, presence.streak, family, signal, now=now, may_hold=may_hold
+            )
             if decision is None:
                 with trio.move_on_at(deadline):
                     await change.wait()
@@ -142,11 +152,12 @@ class Hooks:
     async def _shared_work(
         self, signal: Signal, presence: Presence, streak: Streak
     ) -> Verdict | None:
+        """Block with work from a queue, if there is any. `streak` is as it was before this stop."""
         effect = await self.queue.work_for(signal.session_id, signal.behaviour.supports_block)
         if not effect:
             return None
         is_question = isinstance(effect.request, BreakpointRequest)
-        if is_question and streak.progress == f"asked {effect.id}":
+        if is_question and streak.progress == stop.asked_topic(effect):
             # It has asked its person, and must stop to hear the answer.
             presence.record_stop(streak)
             return Verdict(message=f'Creche: this session holds the question "{effect.title}".')
@@ -160,10 +171,11 @@ class Hooks:
         return decision.verdict
 
     async def _end(self, signal: Signal, presence: Presence, family: Family | None) -> None:
+        """Free what an ended session held, and tell the person of a run that it leaves behind."""
         presence.dismiss_wake_hook()
         await self.queue.release(signal.session_id, "its session ended")
         session = self.sessions.get(signal.session_id)
-        leave = Join(None, leave=True), Mark(claims=False)
+        leave: list[Change] = [Join(None, leave=True), Mark(claims=False)]
         if not family or family.head.finished:
             await self.sessions.change(session.id, *leave, Unbind(session.run_id))
             return
@@ -173,16 +185,17 @@ class Hooks:
             run = family.head
             self.alert(Alert(run.id, prompts.left_behind(run.id, run.process)))
 
-    def _left_behind(self, signal: Signal) -> Verdict:
-        """Only of runs whose session has ended: a neighbour's is none of this one's business."""
-        published, workspace = self.published, os.path.realpath(signal.workspace)
-        runs = [
-            run
-            for session in self.sessions.engaged()
-            if session.ended or (signal.text == "clear" and session.host == signal.host.name)
-            if (run := published.live.get(session.run_id or ""))
-            if run.start.workspace == workspace and run.session_id == session.id
-        ]
+    def _tell_of_abandoned_runs(self, signal: Signal) -> Verdict:
+        """Tell a new session of this folder's runs whose own sessions have ended."""
+        workspace = os.path.realpath(signal.workspace)
+        runs = []
+        for session in self.sessions.engaged():
+            may_be_cleared = signal.text == "clear" and session.host == signal.host.name
+            if not (session.run_id and (session.ended or may_be_cleared)):
+                continue
+            run = self.published.live.get(session.run_id)
+            if run and run.start.workspace == workspace and run.session_id == session.id:
+                runs.append(run)
         if not runs:
             return Verdict()
         lines = [prompts.left_behind(run.id, run.process) for run in reversed(runs)]

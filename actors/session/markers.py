@@ -24,13 +24,14 @@ class Markers:
         self._is_whole = False  # No marker is missing.
 
     def load(self, session_ids: Iterable[str]) -> None:
-        self._names |= {session_id.encode().hex() for session_id in session_ids}
+        self._names |= {_marker_name(session_id) for session_id in session_ids}
         self._rewrite()
 
     def add(self, session_id: str) -> None:
         self.mend()
+        name = _marker_name(session_id)
         try:
-            (self._folder / (name := session_id.encode().hex())).touch(0o600)
+            (self._folder / name).touch(0o600)
         except OSError as error:
             problem = f"Cannot write in {self._folder}: {error.strerror}. Free some space."
             raise CrecheError(problem, "unavailable") from None
@@ -39,11 +40,13 @@ class Markers:
 
     def remove(self, session_id: str) -> None:
         self.mend()
-        self._names.discard(name := session_id.encode().hex())
+        name = _marker_name(session_id)
+        self._names.discard(name)
         (self._folder / name).unlink(missing_ok=True)
         self._seal()
 
     def mend(self) -> None:
+        """Write the folder afresh, if anything else has changed it."""
         with contextlib.suppress(OSError):
             if self._folder.stat().st_mtime == SEAL:
                 return
@@ -65,3 +68,7 @@ class Markers:
         if self._is_whole:
             with contextlib.suppress(OSError):
                 os.utime(self._folder, (SEAL, SEAL))
+
+
+def _marker_name(session_id: str) -> str:
+    return session_id.encode().hex()

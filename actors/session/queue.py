@@ -20,7 +20,7 @@ from creche.protocol.run.pending import EffectState
 from creche.protocol.run.queue import abilities
 from creche.protocol.run.sender import Sender
 
-_RECHECK_S = 5  # For an offer whose reservation lapses, which nothing announces.
+_POLL_S = 5  # For an offer whose reservation lapses, which nothing announces.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class SharedQueue:
     lease_s: float
 
     async def held_by(self, session_id: str) -> list[EffectState]:
+        """The work that the session has claimed."""
         if not self.sessions.get(session_id).claims:
             return []
         offers = await self.journal.call(self.journal.store.claims, session_id)
@@ -47,7 +48,8 @@ class SharedQueue:
                 renewal = msg.RenewClaim(effect.id, Sender("mcp", session_id))
                 if await self.ask_run(run_of(effect.id), renewal):
                     return effect
-        if not (may_take and (session := self.sessions.get(session_id)).queues):
+        session = self.sessions.get(session_id)
+        if not (may_take and session.queues):
             return None
         await self.sessions.change(session_id, Mark(claims=True))
         return await self._take(session_id, session.queues, abilities(session.capabilities))
@@ -61,7 +63,8 @@ class SharedQueue:
         return effect
 
     async def release(self, session_id: str, reason: str, only: str | None = None) -> bool:
-        held = [e for e in await self.held_by(session_id) if only in (None, e.id)]
+        """Hand back all the session's claims, or `only` one. Gives whether there were any."""
+        held = [effect for effect in await self.held_by(session_id) if only in (None, effect.id)]
         for effect in held:
             release = msg.ReleaseClaim(effect.id, Sender("mcp", session_id), reason)
             await self.ask_run(run_of(effect.id), release)
@@ -73,13 +76,14 @@ class SharedQueue:
             raise CrecheError(f"{request.effect_id} is no longer wanted.", "conflict")
 
     async def assign(self, take: wire.Take) -> wire.Assignment | None:
+        """Work for a queue worker, or None if there is none within its wait."""
         if not (worker := take.caller.session_id):
             raise CrecheError("A worker must give its name as `caller.sessionId`.")
-        able = abilities(take.capabilities, take.adapter)
+        can_do = abilities(take.capabilities, take.adapter)
         deadline = trio.current_time() + take.wait_s
         while True:
             offered = self.journal.next_offer()
-            if effect := await self._take(worker, take.queues, able):
+            if effect := await self._take(worker, take.queues, can_do):
                 assert isinstance(effect.request, Task)
                 request = effect.request
                 if effect.messages and isinstance(request, AgentRequest):
@@ -87,15 +91,16 @@ class SharedQueue:
                 return wire.Assignment(effect.id, request, self.lease_s)
             if trio.current_time() >= deadline:
                 return None
-            with trio.move_on_at(min(deadline, trio.current_time() + _RECHECK_S)):
+            with trio.move_on_at(min(deadline, trio.current_time() + _POLL_S)):
                 await offered.wait()
 
     async def _take(
-        self, member: str, queues: Sequence[str], able: frozenset[str]
+        self, member: str, queues: Sequence[str], can_do: frozenset[str]
     ) -> EffectState | None:
-        while offer := await self.journal.call(self.journal.store.reserve, queues, able):
+        """Claim the oldest offer that `member` can do, if there is one."""
+        while offer := await self.journal.call(self.journal.store.reserve, queues, can_do):
             with contextlib.suppress(CrecheError):  # Its run has the last word.
-                grant = msg.GrantClaim(offer.effect.id, member, able)
+                grant = msg.GrantClaim(offer.effect.id, member, can_do)
                 if effect := await self.ask_run(run_of(grant.effect_id), grant):
                     return effect
         return None

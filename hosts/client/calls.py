@@ -15,8 +15,8 @@ from creche.protocol.base.limits import MAX_MESSAGE_BYTES
 from creche.protocol.base.values import flatten, plain
 
 
-class Reply(msgspec.Struct):
-    """A `wire.Reply` whose value is decoded later."""
+class RawReply(msgspec.Struct):
+    """A `wire.ReplyFrame` whose value is decoded later."""
 
     id: int | None
     type: str
@@ -25,14 +25,14 @@ class Reply(msgspec.Struct):
 
 
 def keyed(request: wire.Question | wire.ServeDashboard) -> wire.Question | wire.ServeDashboard:
-    """With a key, an answer that is sent twice is taken once."""
+    """The request with an idempotency key, so that an answer sent twice is taken once."""
     if isinstance(request, wire.Post | wire.Tell | wire.AnswerQuestion) and not request.key:
         return replace(request, key=secrets.token_hex(8))
     return request
 
 
 def outgoing(request: Any, is_remote: bool) -> Any:
-    """An environment never leaves its machine, and loses the variables that are not UTF-8."""
+    """The request as it is sent. An environment stays on its machine, and must be UTF-8."""
     if not is_remote:
         if not (env := request.caller.env):
             return request
@@ -49,6 +49,7 @@ def may_repeat(request: Any, error: CrecheError) -> bool:
 
 
 def cut_off(by_shutdown: bool) -> CrecheError:
+    """The error of a call whose supervisor has gone."""
     how = "was shut down" if by_shutdown else "went away"
     return CrecheError(
         f"The supervisor {how}. Every run is kept: see `creche runs`.", "disconnected"
@@ -56,6 +57,7 @@ def cut_off(by_shutdown: bool) -> CrecheError:
 
 
 def encoded(call: wire.CallFrame) -> str:
+    """The call as JSON. Raises CrecheError for one that cannot be sent."""
     try:
         frame = msgspec.json.encode(call, enc_hook=flatten)
         match call.request:  # JSON would turn a NaN into null, which `plain` refuses.

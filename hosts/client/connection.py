@@ -40,6 +40,7 @@ class Connection:
         return await self._call(lambda: request, None)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
+        """Give each item to `emit`. After a reconnection, it goes on from the last one."""
         if isinstance(request, wire.Diff):
             for chunk in await self._all_of(request):
                 await emit(chunk)
@@ -58,7 +59,7 @@ class Connection:
         await self._call(lambda: request, passed_on)
 
     async def _all_of(self, request: wire.Diff) -> list[wire.DiffChunk]:
-        """A diff cannot be resumed, since its files may have changed. So each try begins anew."""
+        """A whole diff. Each try begins anew, since the files may have changed."""
         chunks: list[wire.DiffChunk] = []
 
         def anew() -> wire.Diff:
@@ -72,7 +73,7 @@ class Connection:
         return chunks
 
     async def connect(self, start: bool = True) -> Socket:
-        """Where it may start a daemon, it also replaces an idle one of an earlier release."""
+        """An open socket. Where it may start a daemon, it replaces an idle and outdated one."""
         start = start and self.may_start
         async with self._dialing:
             socket = await self._open(start)
@@ -80,7 +81,8 @@ class Connection:
                 from creche.hosts.client.daemons import stop_if_outdated
 
                 self._remedy = await stop_if_outdated(socket, self._home, self._env)
-                socket.closed |= not self._remedy  # Its reader may not have heard yet.
+                if self._remedy is None:
+                    socket.closed = True  # Its reader may not have heard yet.
                 socket = await self._open(start)
             return socket
 
@@ -90,35 +92,48 @@ class Connection:
                 transport = await dial_remote(self.url, self._home, self._env)
             else:
                 transport = await dial_local(self._home, self._env, start)
-            await self._nursery.start((socket := Socket()).serve, transport)
+            socket = Socket()
+            await self._nursery.start(socket.serve, transport)
             self._socket = socket
         return self._socket
 
     async def _call(self, current: Callable[[], Any], emit: Emit | None) -> Any:
-        """A call that a shutdown cut off never brings the daemon back."""
-        give_up_at, was_shut_down = 0.0, False
+        """Send the request that `current` gives, and again after each failure that allows it.
+
+        A call that a shutdown cut off never brings the daemon back.
+        """
+        give_up_at: float | None = None
+        was_shut_down = False
         while True:
-            socket, request, began = None, current(), trio.current_time()
+            socket = None
+            request = current()
+            began = trio.current_time()
             try:
                 socket = await self.connect(start=not was_shut_down)
                 self._require_a_match(socket, request)
                 return await socket.call(outgoing(request, bool(self.url)), emit)
             except CrecheError as error:
-                was_shut_down |= bool(socket and socket.shut_down and not self.url)
+                if socket and socket.shut_down and not self.url:
+                    was_shut_down = True
                 had_worked = socket and trio.current_time() - began > 1
-                if had_worked or not give_up_at:
+                if had_worked or give_up_at is None:
                     give_up_at = trio.current_time() + _RECONNECT_S
-                never_reached = self._socket is None and bool(self.url or not self.may_start)
-                if (
-                    not (may_repeat(request, error) if socket else error.code == "disconnected")
-                    or (was_shut_down and not emit)
-                    or never_reached
-                    or trio.current_time() > give_up_at
-                ):
+                if was_shut_down and not emit:
+                    raise  # Only a stream waits for the next daemon.
+                if trio.current_time() > give_up_at or not self._may_retry(socket, request, error):
                     raise
             await trio.sleep(0.1)
 
+    def _may_retry(self, socket: Socket | None, request: Any, error: CrecheError) -> bool:
+        """Whether another try is safe and could help. With no `socket`, nothing was sent."""
+        if socket:
+            return may_repeat(request, error)
+        has_ever_connected = self._socket is not None
+        starts_daemon = self.may_start and not self.url
+        return error.code == "disconnected" and (has_ever_connected or starts_daemon)
+
     def _require_a_match(self, socket: Socket, request: Any) -> None:
+        """Refuse a local daemon that has another store, or is of another release."""
         if self.url or isinstance(request, wire.Shutdown | wire.Inspect):
             return
         if (store := self._env.get("CRECHE_STORE")) and store_mark(store) != socket.store:
@@ -139,7 +154,7 @@ class Connection:
 async def open_connection(
     home: Home, env: Mapping[str, str], start: bool = True
 ) -> AsyncIterator[Connection]:
-    """It connects at its first call, which starts the local daemon unless `start` is false."""
+    """A connection that opens at its first call, and starts the local daemon if it may `start`."""
     async with nursery_until_exit() as nursery:
         yield Connection(nursery, home, env, start)
 
@@ -151,7 +166,8 @@ async def first_page(
     found: list[Event] = []
 
     async def take(page: list[Event]) -> None:
-        found[:] = found or page
+        if not found:
+            found.extend(page)
         enough.cancel()
 
     with trio.CancelScope() as enough:

@@ -28,12 +28,13 @@ _STOP_S = 60
 
 
 async def reach(connect: Callable[[], Awaitable[Socket]], home: Home) -> Socket | None:
-    """None if no daemon runs. One that runs and does not listen is starting, or is stopping."""
+    """A socket to the daemon, or None if none runs. It waits for one that starts or stops."""
     deadline = trio.current_time() + _REACH_S
     while True:
         with contextlib.suppress(NoDaemon):
             return await connect()
-        if not (pids := [pid for pid in psutil.pids() if _was_started_by_a_client(pid, home)]):
+        pids = [pid for pid in psutil.pids() if _was_started_by_a_client(pid, home)]
+        if not pids:
             return None
         if trio.current_time() > deadline:
             raise CrecheError(
@@ -45,8 +46,11 @@ async def reach(connect: Callable[[], Awaitable[Socket]], home: Home) -> Socket 
 
 
 async def stop(socket: Socket | None, home: Home | None) -> None:
-    """With no socket it is sent a signal. With no home it is remote, and is not waited for."""
-    pid = home and home.holder()
+    """Stop a supervisor, and wait until it has gone.
+
+    With no `socket`, it is sent a signal. With no `home` it is remote, and is not waited for.
+    """
+    pid = home.holder() if home else None
     if socket:
         with contextlib.suppress(CrecheError):  # It may be gone before it has replied.
             pid = (await socket.call(wire.Inspect(), None)).pid
@@ -63,8 +67,8 @@ async def stop(socket: Socket | None, home: Home | None) -> None:
 
 
 async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -> str | None:
-    """Stop a daemon of another release, if that costs nothing. Otherwise say what to do."""
-    if _numbers(socket.release) > _numbers(wire.RELEASE):
+    """Stop a daemon of an earlier release, if it is idle. Otherwise give the person's remedy."""
+    if _version_numbers(socket.release) > _version_numbers(wire.RELEASE):
         return (
             "Upgrade this installation. If you have, restart this program, or the agent that "
             "started it. To go back to this release, run `creche shutdown`."
@@ -104,5 +108,5 @@ def _was_started_by_a_client(pid: int, home: Home | None = None) -> bool:
     return False
 
 
-def _numbers(release: str) -> list[int]:
+def _version_numbers(release: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", release)]

@@ -31,7 +31,7 @@ class Transport:
 
 
 async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transport:
-    # A daemon that holds the lock and does not listen soon will, or will soon have gone.
+    # A daemon that holds the lock but does not listen is about to listen, or about to exit.
     deadline = trio.current_time() + _LISTEN_S
     while not (transport := await _try_socket(home)):
         if home.holder() is None or trio.current_time() > deadline:
@@ -53,28 +53,25 @@ async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transpo
 async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Transport:
     try:
         parts = urlsplit(url)
-        host, secure = parts.hostname, parts.scheme in ("wss", "https")
-        port = parts.port or (443 if secure else 80)
+        host = parts.hostname
+        is_secure = parts.scheme in ("wss", "https")
+        port = parts.port or (443 if is_secure else 80)
         if not host or parts.scheme not in ("ws", "wss", "http", "https") or parts.username:
             raise ValueError
     except ValueError:
         raise CrecheError(
             "CRECHE_URL must look like wss://host:port, with the token in CRECHE_TOKEN."
         ) from None
-    if not (secure or is_loopback(host)):
+    if not (is_secure or is_loopback(host)):
         raise CrecheError(f"The token would go to {host} in the clear. Use wss:// in CRECHE_URL.")
-    token = env.get("CRECHE_TOKEN", "").strip()
-    if not token and is_loopback(host) and home.token.exists():
-        token = home.token.read_text().strip()
-    if not (token.isascii() and token.isprintable()):
-        raise CrecheError("CRECHE_TOKEN holds characters that no token has. Copy it again.")
+    token = _token_for(host, home, env)
     try:
         with trio.fail_after(10):
-            if not secure:
-                return Transport(await trio.open_tcp_stream(host, port), parts.netloc, token)
-            return Transport(
-                await _secured(host, port, env.get("CRECHE_CA_FILE")), parts.netloc, token
-            )
+            if is_secure:
+                stream = await _open_tls_stream(host, port, env.get("CRECHE_CA_FILE"))
+            else:
+                stream = await trio.open_tcp_stream(host, port)
+            return Transport(stream, parts.netloc, token)
     except (OSError, trio.TooSlowError):
         raise CrecheError(
             f"Cannot reach the supervisor at {parts.netloc}. Check CRECHE_URL, and that "
@@ -83,7 +80,17 @@ async def dial_remote(url: str, home: Home, env: Mapping[str, str]) -> Transport
         ) from None
 
 
-async def _secured(host: str, port: int, authority: str | None) -> trio.abc.Stream:
+def _token_for(host: str, home: Home, env: Mapping[str, str]) -> str:
+    """CRECHE_TOKEN, or else the home's own token for a supervisor on this machine."""
+    token = env.get("CRECHE_TOKEN", "").strip()
+    if not token and is_loopback(host) and home.token.exists():
+        token = home.token.read_text().strip()
+    if not (token.isascii() and token.isprintable()):
+        raise CrecheError("CRECHE_TOKEN holds characters that no token has. Copy it again.")
+    return token
+
+
+async def _open_tls_stream(host: str, port: int, authority: str | None) -> trio.abc.Stream:
     import ssl
 
     try:
@@ -106,6 +113,7 @@ async def _secured(host: str, port: int, authority: str | None) -> trio.abc.Stre
 
 
 async def _try_socket(home: Home) -> Transport | None:
+    """A stream to the home's socket, or None if nothing listens there."""
     while True:
         try:
             if home.socket.stat().st_uid != os.getuid():
@@ -136,6 +144,7 @@ async def _start_daemon(home: Home, env: Mapping[str, str]) -> None:
 
 
 async def answers(home: Home) -> bool:
+    """Whether anything listens on the home's socket."""
     if transport := await _try_socket(home):
         await transport.stream.aclose()
     return transport is not None

@@ -29,10 +29,10 @@ class NeedsConnection(Exception):
 def ask_directly(
     home: Home, env: Mapping[str, str], request: wire.Question | wire.ServeDashboard
 ) -> Any:
-    """`request` must be `calls.keyed`, so that a second try has the same key."""
+    """The daemon's reply. `request` must be `calls.keyed`, so that a retry has the same key."""
     with socket.socket(socket.AF_UNIX) as stream:
         peer = _Peer(stream)
-        if env.get("CRECHE_URL") or not _matches(peer.greet(home), env):
+        if env.get("CRECHE_URL") or not _matches(peer.handshake(home), env):
             raise NeedsConnection
         try:
             reply = peer.call(wire.CallFrame(0, calls.outgoing(request, is_remote=False)))
@@ -59,7 +59,7 @@ class _Peer:
         self._stream = stream
         self._protocol = WSConnection(ConnectionType.CLIENT)
 
-    def greet(self, home: Home) -> dict[bytes, bytes]:
+    def handshake(self, home: Home) -> dict[bytes, bytes]:
         """The headers of its handshake, or none if it does not take us at once."""
         self._stream.settimeout(_HANDSHAKE_S)
         with contextlib.suppress(OSError, RemoteProtocolError):
@@ -70,7 +70,7 @@ class _Peer:
                     return dict(answer.extra_headers)
         return {}
 
-    def call(self, call: wire.CallFrame) -> calls.Reply:
+    def call(self, call: wire.CallFrame) -> calls.RawReply:
         self._stream.settimeout(None)
         parts = []
         with contextlib.suppress(OSError):
@@ -81,7 +81,7 @@ class _Peer:
                 if isinstance(event, events.TextMessage):
                     parts.append(event.data)
                     if event.message_finished:
-                        reply: calls.Reply = calls.decoder(calls.Reply)("".join(parts))
+                        reply: calls.RawReply = calls.decoder(calls.RawReply)("".join(parts))
                         return reply
         raise calls.cut_off(self.shut_down)
 

@@ -18,7 +18,10 @@ DAEMON_MODULE = "creche._daemon"
 
 
 def launch(home: Home, env: Mapping[str, str], stdout: int) -> None:
-    """Hold the home's `start_lock`. The daemon closes `stdout` once it listens, or has failed."""
+    """Start the daemon. The caller must hold the home's `start_lock`.
+
+    The daemon closes `stdout` once it listens, or has failed.
+    """
     own = {name: value for name, value in env.items() if name != OWNER_VARIABLE}
     # The shell leaves it an orphan, out of reach of a host that ends its own descendants.
     with open_for_writing(home.daemon_log) as log:
@@ -40,7 +43,8 @@ def launch_ahead() -> None:
     fails, they launch another, and hear why.
     """
     with contextlib.suppress(OSError, CrecheError):
-        home = Home.find(None, env := os.environ)
+        env = os.environ
+        home = Home.find(None, env)
         if env.get("CRECHE_URL") or home.socket.exists():
             return
         home.create()

@@ -12,7 +12,7 @@ import trio_websocket as ws
 
 from creche.actors.kernel.mailbox import PendingCalls
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.hosts.client.calls import Reply, cut_off, decoder, encoded
+from creche.hosts.client.calls import RawReply, cut_off, decoder, encoded
 from creche.hosts.client.dial import Transport
 from creche.hosts.handshake import GOING_AWAY, PATH, RELEASE_HEADER, STORE_HEADER
 from creche.protocol import wire
@@ -33,14 +33,15 @@ class Socket:
     """One WebSocket, from its handshake to its close. `Connection` opens the next."""
 
     def __init__(self) -> None:
-        self.release = self.store = ""
+        self.release = ""  # These two are what the supervisor says in its handshake.
+        self.store = ""
         self.closed = False
-        self.shut_down = False
-        self._calls = PendingCalls[trio.MemorySendChannel[Reply]]()
+        self.shut_down = False  # It closed on purpose, and did not crash.
+        self._calls = PendingCalls[trio.MemorySendChannel[RawReply]]()
         self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)  # Two frames a call.
 
     async def serve(self, transport: Transport, task_status: trio.TaskStatus[None]) -> None:
-        """Raises CrecheError, to whoever starts it, if the supervisor will not have us."""
+        """Carry calls until the socket closes. Raises CrecheError if the supervisor refuses us."""
         try:
             async with nursery_until_exit() as nursery:
                 websocket = await _handshake(nursery, transport)
@@ -59,8 +60,9 @@ class Socket:
             await trio.aclose_forcefully(transport.stream)
 
     async def call(self, request: Any, emit: Emit | None) -> Any:
+        """The reply to `request`. A subscription's items go to `emit`, and it gives None."""
         decode = decoder(request.reply_type)
-        inbox, replies = trio.open_memory_channel[Reply](_STREAM_BUFFER)
+        inbox, replies = trio.open_memory_channel[RawReply](_STREAM_BUFFER)
         with replies, self._calls.open(inbox) as call_id:
             self._outbox.send_nowait(encoded(wire.CallFrame(call_id, request)))
             if self.closed:
@@ -87,7 +89,7 @@ class Socket:
     async def _receive(self, websocket: ws.WebSocketConnection) -> None:
         try:
             while True:
-                reply = decoder(Reply)(await websocket.get_message())
+                reply = decoder(RawReply)(await websocket.get_message())
                 if inbox := self._calls.get(reply.id):
                     with contextlib.suppress(trio.BrokenResourceError):
                         await inbox.send(reply)
@@ -101,6 +103,9 @@ async def _handshake(nursery: trio.Nursery, transport: Transport) -> ws.WebSocke
         await reader()
         waiting.cancel()
 
+    headers = []
+    if transport.token:
+        headers.append((b"Authorization", f"Bearer {transport.token}".encode()))
     watcher = SimpleNamespace(start_soon=lambda reader: nursery.start_soon(watched, reader))
     with trio.move_on_after(_HANDSHAKE_S) as waiting:
         return await ws.wrap_client_stream(
@@ -108,8 +113,7 @@ async def _handshake(nursery: trio.Nursery, transport: Transport) -> ws.WebSocke
             cast(trio.SocketStream, transport.stream),
             transport.host,
             PATH,
-            extra_headers=[(b"Authorization", f"Bearer {transport.token}".encode())]
-            * bool(transport.token),
+            extra_headers=headers,
             max_message_size=8 * MAX_MESSAGE_BYTES,
             receive_buffer_size=2**16,
         )

@@ -9,8 +9,10 @@ import posix
 import sys
 
 VERSION = "relay 1"
-PRINT, WAKE = b"0", b"2"  # How an answer begins.
-SEAL = 1_000_000_000
+# An answer begins with one of these.
+PRINT = b"0"
+WAKE = b"2"
+SEAL = 1_000_000_000  # The time of change that the supervisor gives to its folder of markers.
 
 _NOT_RUNNING = b"creche: not running. The run goes on at this session's next stop.\n"
 _SILENCE = PRINT + b"{}\n"
@@ -29,9 +31,10 @@ def main(
     marks: list[str],
     woken: int,
 ) -> None:
-    """`command` starts `creche hook`, and `broken` is what to tell each host if that fails.
+    """Answer one call of a hook, and exit.
 
-    The variables `marks` show a session that Creche started. The exit status `woken` wakes a host.
+    `command` starts `creche hook`, and `broken` is what to tell each host if that fails. The
+    variables `marks` show a session that Creche started. The exit status `woken` wakes a host.
     """
     _, host, moment = sys.argv
     env = posix.environ
@@ -46,8 +49,10 @@ def main(
             answer = _ask_daemon(socket, _frame(host, moment, env, payload), moment)
         else:
             answer = _SILENCE
-    answer = answer or _ask_command([*command, host, moment], payload)
-    answer = answer or (PRINT + broken[host].encode() if moment == "stop" else _SILENCE)
+    if not answer:
+        answer = _ask_command([*command, host, moment], payload)
+    if not answer:
+        answer = PRINT + broken[host].encode() if moment == "stop" else _SILENCE
     wakes = answer[:1] == WAKE
     with open(2 if wakes else 1, "wb") as stream:
         stream.write(answer[1:])
@@ -55,7 +60,7 @@ def main(
 
 
 def status_line(home: str, socket: str, command: list[str], payload: bytes) -> bytes:
-    """Empty for a session that has no run. It never starts a daemon."""
+    """The session's status line, which is empty if it has no run. It never starts a daemon."""
     if posix.environ.get(b"CRECHE_URL"):
         return _ask_command([*command, "generic", "status"], payload)[1:]
     session_id = _session_id(payload)
@@ -97,7 +102,10 @@ def _frame(host: str, moment: str, env: dict[bytes, bytes], payload: bytes) -> b
 
 
 def _session_id(payload: bytes) -> bytes:
-    """Empty unless it is plain to see. A quote inside a JSON string is escaped, so cannot match."""
+    """The session's id, found without a parser. Empty unless it is plain to see.
+
+    A quote inside a JSON string is escaped, so the text of a prompt cannot match.
+    """
     if payload.count(b'"session_id"') + payload.count(b'"sessionId"') != 1:
         return b""
     rest = payload.partition(b'"session_id"')[2] or payload.partition(b'"sessionId"')[2]
@@ -107,6 +115,7 @@ def _session_id(payload: bytes) -> bytes:
 
 
 def _ask_daemon(path: str, frame: bytes, moment: str) -> bytes:
+    """The daemon's answer, or nothing if `creche hook` must be asked instead."""
     import _socket
 
     peer = _socket.socket(_socket.AF_UNIX)
@@ -132,10 +141,7 @@ def _ask_daemon(path: str, frame: bytes, moment: str) -> bytes:
         peer.sendall(_HANDSHAKE)
         if not peer.recv(4096).startswith(b"HTTP/1.1 101"):  # The daemon writes its head whole.
             return b""
-        size = len(frame)
-        length = b"\xfe" + size.to_bytes(2) if size < 2**16 else b"\xff" + size.to_bytes(8)
-        length = bytes([0x80 | size]) if size < 126 else length
-        peer.sendall(b"\x82" + length + bytes(4) + frame)  # A mask of zeros changes nothing.
+        peer.sendall(_websocket_message(frame))
         if moment == "wake":
             lost = _SILENCE  # A waiter must not bring back a daemon that was shut down.
         kind, size = take(2)
@@ -148,7 +154,20 @@ def _ask_daemon(path: str, frame: bytes, moment: str) -> bytes:
         peer.close()
 
 
+def _websocket_message(data: bytes) -> bytes:
+    """One binary frame from a client. It must have a mask, and one of zeros changes nothing."""
+    size = len(data)
+    if size < 126:
+        length = bytes([0x80 | size])
+    elif size < 2**16:
+        length = b"\xfe" + size.to_bytes(2)
+    else:
+        length = b"\xff" + size.to_bytes(8)
+    return b"\x82" + length + bytes(4) + data
+
+
 def _ask_command(command: list[str], payload: bytes) -> bytes:
+    """The answer of `creche hook`, or nothing if that fails."""
     import subprocess
 
     pipe = subprocess.PIPE

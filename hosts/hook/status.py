@@ -8,7 +8,7 @@ from creche.hosts.hook import relay
 
 
 def print_status_line(payload: bytes) -> None:
-    """`payload` is JSON with a `session_id`."""
+    """Print the line of the session that `payload` names. That is JSON with a `session_id`."""
     home = state_folder(None, os.environ)
     hook = [sys.executable, "-P", "-m", "creche", "hook"]
     sys.stdout.buffer.write(relay.status_line(home, socket_of(home), hook, payload))

@@ -63,23 +63,24 @@ async def answer(frame: bytes, ask: Ask) -> bytes:
     head, _, payload = frame.partition(b"\0\0")
     match os.fsdecode(head).split("\0"):
         case [relay.VERSION, host, moment, cwd, *variables]:
-            env = {name: value for name, _, value in (v.partition("=") for v in variables)}
+            assignments = (variable.partition("=") for variable in variables)
+            env = {name: value for name, _, value in assignments}
             output = await respond(HookCall(host, moment, payload, env, cwd), ask)
             return (relay.WAKE if output.wakes else relay.PRINT) + output.text.encode()
     return b""
 
 
 async def respond(call: HookCall, ask: Ask) -> HookReply:
-    """Whatever goes wrong, the host may stop, and the person is told why."""
+    """The reply to one call. Whatever goes wrong, the host may stop, and the person is told why."""
     dialect: Dialect = GENERIC
     moment: Moment | None = "stop"
     payload = Payload(b"")
     try:
         dialect = dialect_named(call.host)
-        moment = given = moment_named(call.moment)
+        moment = moment_named(call.moment)  # It shapes the reply, if the payload is malformed.
         payload = Payload(call.payload)
-        moment = dialect.moment(payload, given)
-        signal = moment and read_signal(dialect, moment, payload, call.env, call.cwd)
+        moment = dialect.moment(payload, moment)
+        signal = read_signal(dialect, moment, payload, call.env, call.cwd) if moment else None
         verdict = await ask(signal) if signal else Verdict()
     except* CrecheError as errors:
         verdict = _trouble(str(first_cause(errors)))
@@ -92,6 +93,7 @@ async def respond(call: HookCall, ask: Ask) -> HookReply:
 def read_signal(
     dialect: Dialect, moment: Moment, payload: Payload, env: Env, cwd: str
 ) -> Signal | None:
+    """What a hook's payload means, or None if the supervisor need not hear of it."""
     if is_dispatched(env) or dialect.ignores(moment, payload, env):
         return None
     if not (session_id := dialect.session_id(payload, env)):
@@ -102,11 +104,13 @@ def read_signal(
     if not is_utf8(workspace):
         raise not_utf8(workspace)
     hold_s = min(_stop_wait_s(env), dialect.max_hold_s)
+    host, behaviour = describe(dialect, env)
     return Signal(
-        moment,
-        session_id,
-        workspace,
-        *describe(dialect, env),
+        moment=moment,
+        session_id=session_id,
+        workspace=workspace,
+        host=host,
+        behaviour=behaviour,
         env=None if moment == "status" else without_marks(env),
         ticket=dialect.ticket(payload, env) if moment == "tool" else None,
         text=dialect.text(moment, payload),
@@ -117,6 +121,7 @@ def read_signal(
 
 
 def render(dialect: Dialect, moment: Moment, payload: Payload, verdict: Verdict) -> HookReply:
+    """The verdict, in the form that this host accepts."""
     if moment == "wake" and verdict.reason:
         return HookReply(verdict.reason, wakes=True)
     if moment == "status":
@@ -131,7 +136,8 @@ async def ask_supervisor(home: Home, env: Env, signal: Signal) -> Verdict:
 
     connect_s = _CONNECT_S
     if env.get("CRECHE_URL"):
-        signal, connect_s = replace(signal, env=None), _CONNECT_REMOTE_S
+        signal = replace(signal, env=None)
+        connect_s = _CONNECT_REMOTE_S
     elif not relay.matters(str(home.path), signal.moment, signal.session_id.encode()):
         return Verdict()
     held_s = signal.wait_s if signal.moment in ("stop", "wake") else 0

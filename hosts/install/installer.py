@@ -10,7 +10,7 @@ from pathlib import Path
 from creche.actors.home import Home
 from creche.hosts.agents.base.dispatch.program import contents
 from creche.hosts.agents.base.install.additions import Addition, StatusLine
-from creche.hosts.agents.base.install.draft import FileChange, SettingsDraft, read_setting
+from creche.hosts.agents.base.install.draft import DraftChange, SettingsDraft, read_setting
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, hosts_in
 from creche.hosts.agents.base.install.settings_file import refusal
 from creche.hosts.agents.base.install.setup import Setup, Target
@@ -32,7 +32,7 @@ class InstallReport(Record, frozen=True):
     hosts: list[str]
     scope: str
     dry_run: bool
-    changes: list[FileChange]
+    changes: list[DraftChange]
     approvals: dict[str, list[str]] = {}  # By host: what remains for the person to allow.
     notes: list[str] = []  # What was left as it is, and why.
 
@@ -204,7 +204,7 @@ def _switched_off_notes(setup: Setup, target: Target) -> list[str]:
     return [f"{setup.name}: {fault.problem}. {fault.fix}" for fault in faults]
 
 
-def _changes(draft: SettingsDraft, receipts: Receipts) -> list[FileChange]:
+def _changes(draft: SettingsDraft, receipts: Receipts) -> list[DraftChange]:
     return [change for change in draft.changes() if change.file != str(receipts.file)]
 
 

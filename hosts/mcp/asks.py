@@ -29,23 +29,28 @@ class Asks:
     _starting: trio.Lock = field(default_factory=trio.Lock)
 
     async def ask(self, tool: AgentAsk, caller: wire.Caller, behaviour: HostBehaviour) -> str:
-        agents = (
-            tool.agents.replace(",", " ").split() if isinstance(tool.agents, str) else tool.agents
-        )
+        agents = tool.agents
+        if isinstance(agents, str):
+            agents = agents.replace(",", " ").split()
         if not agents:
             raise CrecheError("Name an agent in `agents`. process_context lists them.")
-        same = wire.Ask(tuple(agents), tool.prompt, tool.thread or None)
+        question = wire.Ask(tuple(agents), tool.prompt, tool.thread or None)
         # The host may give up on the call at any moment, and then its model makes it again.
         with trio.CancelScope(shield=True):
             async with self._starting:
-                if not await self._is_under_way(same):
-                    request = wire.Ask(same.agents, same.prompt, same.thread, caller=caller)
-                    self._unanswered[same] = await self.connection.ask(request)
-        return await self.collect(self._unanswered[same], behaviour)
+                if not await self._is_under_way(question):
+                    request = wire.Ask(
+                        question.agents, question.prompt, question.thread, caller=caller
+                    )
+                    self._unanswered[question] = await self.connection.ask(request)
+        return await self.collect(self._unanswered[question], behaviour)
 
-    async def _is_under_way(self, same: wire.Ask) -> bool:
-        """An answer that nobody has waited for lately may be about files that have changed."""
-        if not (earlier := self._unanswered.get(same)):
+    async def _is_under_way(self, question: wire.Ask) -> bool:
+        """Whether an earlier run will answer this question.
+
+        One that has ended, and that nobody has waited for lately, may be about files that changed.
+        """
+        if not (earlier := self._unanswered.get(question)):
             return False
         if trio.current_time() - self._awaited_at.get(earlier.run_id, math.inf) < _FRESH_S:
             return True
@@ -53,7 +58,9 @@ class Asks:
         return view.status in ("running", "waiting")
 
     async def collect(self, view: RunView, behaviour: HostBehaviour, part: int = 1) -> str:
-        notice, run_id = view.notice, view.run_id
+        """Wait a while for the answers, and give one `part` of them, or say how to go on."""
+        notice = view.notice
+        run_id = view.run_id
         self._awaited_at[run_id] = trio.current_time()
         view = await self.connection.ask(wire.Next(run_id, WAIT_S, caller=wire.Caller("mcp")))
         status = f'{behaviour.tool_prefix}run_status with the runId "{run_id}"'
@@ -65,7 +72,9 @@ class Asks:
                 f"{MARK} The answer is not ready yet. Do not ask again, and do not end your turn: "
                 f"call {status}, which waits for it.{vary(behaviour, trio.current_time())}"
             )
-        self._unanswered = {k: v for k, v in self._unanswered.items() if v.run_id != run_id}
+        self._unanswered = {
+            ask: run for ask, run in self._unanswered.items() if run.run_id != run_id
+        }
         if view.status != "completed":
             raise CrecheError(" ".join(view.warnings) or f"No agent answered. {view.error}")
         answers = [f"## {name}\n\n{text}" for name, text in view.output["answers"].items()]
@@ -76,6 +85,7 @@ class Asks:
 
 
 def is_ask(view: RunView) -> bool:
+    """Whether this is a run of the built-in `ask`, and not of a process of that name."""
     has_other_output = view.status == "completed" and not (
         isinstance(view.output, dict) and view.output.keys() == {"answers", "failed"}
     )
@@ -85,17 +95,26 @@ def is_ask(view: RunView) -> bool:
 
 def page(text: str, number: int, run_id: str, behaviour: HostBehaviour) -> str:
     """One part of a text. A host cuts a reply that is too long, or hides it in a file."""
-    data, parts = text.encode(), list[str]()
-    while data:
-        room = behaviour.max_reason_chars - _FRAME_BYTES
-        if len(data) > room:  # Between words, if there are any.
-            room = max(data.rfind(space, room // 2, room) for space in (b"\n", b" ")) + 1 or room
-        part, used = codecs.utf_8_decode(data[:room], None, False)
-        parts.append(part)
-        data = data[used:]
+    parts = _split(text, behaviour.max_reason_chars - _FRAME_BYTES)
     if number > len(parts):
         raise CrecheError(f"There is no part {number}: the last is {len(parts)}.")
     if number == len(parts):
         return parts[-1]
     more = f'{behaviour.tool_prefix}run_status with the runId "{run_id}" and part {number + 1}'
     return f"{parts[number - 1]}\n\n{MARK} That was part {number} of {len(parts)}. Call {more}."
+
+
+def _split(text: str, max_bytes: int) -> list[str]:
+    """Parts of at most `max_bytes`. Each ends between words, if its second half has any."""
+    data = text.encode()
+    parts = []
+    while data:
+        end = max_bytes
+        if len(data) > max_bytes:
+            last_space = max(data.rfind(space, end // 2, end) for space in (b"\n", b" "))
+            if last_space >= 0:
+                end = last_space + 1
+        part, used = codecs.utf_8_decode(data[:end], None, False)  # It leaves a cut character.
+        parts.append(part)
+        data = data[used:]
+    return parts

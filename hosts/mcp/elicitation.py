@@ -12,7 +12,9 @@ from creche.protocol.journal.tasks import Answer
 from creche.protocol.present.views import PendingEffect
 
 _STATELESS_SINCE = "2026-07-28"  # From this version a server asks by replying, and is called again.
-_DIALOG_LINES, _DIALOG_COLUMNS = 3, 70  # What the smallest dialog shows, in 80 columns.
+# What the smallest dialog shows, in a terminal of 80 columns.
+_DIALOG_LINES = 3
+_DIALOG_COLUMNS = 70
 _HOW = "Declining this form leaves the question open."
 
 
@@ -29,17 +31,8 @@ def shows_whole(question: PendingEffect) -> bool:
 async def put(
     call: ServerRequestContext[Any, Any], question: PendingEffect, state: str
 ) -> mcp.ElicitResult | mcp.InputRequiredResult | None:
-    # Nothing has a default, since a host with nobody at it may accept a form as it stands.
-    # The options are part of the one choice, so that no approval can lack its option.
-    approvals = [f"approve: {option}" for option in question.options] or ["approve"]
-    fields = {
-        "decision": {"type": "string", "enum": [*approvals, "reject"], "description": _HOW},
-        "feedback": {"type": "string"},
-    }
-    if question.kind == "question":
-        shape = f" It must fit: {as_text(question.schema)}" if question.schema else ""
-        fields = {"answer": {"type": "string", "description": _HOW + shape}}
-    schema = {"type": "object", "properties": fields, "required": [*fields][:1]}
+    """Ask, and give the reply, or the request that the host must answer by calling again."""
+    schema = _form_schema(question)
     message = question_text(question)
     if call.protocol_version >= _STATELESS_SINCE:
         form = mcp.ElicitRequestFormParams(message=message, requested_schema=schema)
@@ -52,12 +45,28 @@ async def put(
 
 
 def answer_in(said: object) -> Answer | str | None:
-    """A dialog that was declined or dismissed is no answer: the question stays open."""
-    accepted = isinstance(said, mcp.ElicitResult) and said.action == "accept"
-    form: dict[str, Any] = (getattr(said, "content", None) or {}) if accepted else {}
+    """The person's answer. None if they declined or dismissed the dialog."""
+    if not isinstance(said, mcp.ElicitResult) or said.action != "accept":
+        return None
+    form: dict[str, Any] = said.content or {}
     if form.get("answer"):
         return str(form["answer"])
     decision, _, option = str(form.get("decision")).partition(": ")
     if decision not in ("approve", "reject"):
         return None
     return Answer(decision == "approve", option or None, form.get("feedback") or None)
+
+
+def _form_schema(question: PendingEffect) -> dict[str, Any]:
+    """The form. Nothing has a default, since a host with nobody at it may accept it as it is."""
+    if question.kind == "question":
+        shape = f" It must fit: {as_text(question.schema)}" if question.schema else ""
+        answer = {"type": "string", "description": _HOW + shape}
+        return {"type": "object", "properties": {"answer": answer}, "required": ["answer"]}
+    # The options are part of the one choice, so that no approval can lack its option.
+    approvals = [f"approve: {option}" for option in question.options] or ["approve"]
+    fields = {
+        "decision": {"type": "string", "enum": [*approvals, "reject"], "description": _HOW},
+        "feedback": {"type": "string"},
+    }
+    return {"type": "object", "properties": fields, "required": ["decision"]}

@@ -19,7 +19,9 @@ def greet() -> list[bytes]:
     """
     with open(os.path.join(os.path.dirname(__file__), "greetings.json"), "rb") as file:
         recorded = json.load(file)
-    is_dispatched = any(v for k, v in os.environ.items() if k.endswith("CRECHE_DISPATCHED"))
+    is_dispatched = any(
+        value for name, value in os.environ.items() if name.endswith("CRECHE_DISPATCHED")
+    )
     tools = [] if is_dispatched else recorded["tools"]
     replay: list[bytes] = []
     answers: dict[str, Any] = {}  # By method, in the version that the host has opened with.
@@ -30,14 +32,16 @@ def greet() -> list[bytes]:
             replay.append(line)
             continue
         is_opening = not answers
-        answers = answers or recorded["answers"].get(_version_opened_by(message), {})
+        if is_opening:
+            answers = recorded["answers"].get(_version_opened_by(message), {})
         is_in_turn = is_opening or method in ("tools/list", "ping")
         if not (is_in_turn and method in answers and type(message.get("id")) in (int, str)):
             return [*replay, line]
         if is_opening:
             replay.append(json.dumps(message | {"id": REPLAYED}).encode() + b"\n")
         result = answers[method]
-        result = result | {"tools": tools} if "tools" in result else result
+        if "tools" in result:
+            result = result | {"tools": tools}
         reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
         sys.stdout.buffer.write(json.dumps(reply).encode() + b"\n")
         sys.stdout.buffer.flush()
@@ -56,7 +60,7 @@ def _version_opened_by(message: dict[str, Any]) -> str | None:
 
 
 def _parsed(line: bytes) -> dict[str, Any]:
-    """Empty for anything but a message with a method."""
+    """The message in `line`. Empty for anything but a message with a method."""
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):

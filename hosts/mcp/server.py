@@ -27,7 +27,7 @@ from creche.protocol.host import prompts
 from creche.protocol.host.sessions import Signal
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.parties import HostBehaviour
-from creche.protocol.present.views import RunView
+from creche.protocol.present.views import PendingEffect, RunView
 
 Call = ServerRequestContext[Any, Any]
 _PROGRESS_S = 2
@@ -44,8 +44,8 @@ class McpServer:
     connection: Connection
     env: Mapping[str, str]
     cwd: str
-    brief: Callable[[wire.Caller], Awaitable[str]]
-    check: Callable[[wire.Caller, str], Awaitable[str]]
+    brief: Callable[[wire.Caller], Awaitable[str]]  # What `process_context` says.
+    lint: Callable[[wire.Caller, str], Awaitable[str]]  # What `process_check` says of a process.
     _asked: set[str] = field(default_factory=set)  # Questions that were put to the person.
     _shown: set[str] = field(default_factory=set)  # Long ones that the model was told to show.
 
@@ -53,7 +53,7 @@ class McpServer:
         self._asks = asks.Asks(self.connection)
 
     async def serve(self, replay: Sequence[bytes] = ()) -> None:
-        """`replay` is what the greeter has read."""
+        """Serve until the host leaves, beginning with the lines that the greeter has read."""
         server: Server[Any] = Server(
             "creche",
             version=wire.RELEASE,
@@ -61,8 +61,9 @@ class McpServer:
             on_list_tools=self._list,
             on_call_tool=self._call,
         )
-        files: list[Any] = [streams.Input(replay), streams.Output()]
-        async with stdio_server(anyio.wrap_file(files[0]), files[1]) as (reader, writer):
+        stdin: Any = streams.ReplayingStdin(replay)
+        stdout: Any = streams.FilteringStdout()
+        async with stdio_server(anyio.wrap_file(stdin), stdout) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
     async def _list(self, call: Call, params: object) -> mcp.ListToolsResult:
@@ -88,7 +89,7 @@ class McpServer:
             if params.request_state:  # The call has been served, and comes back with an answer.
                 run_id, _, effect_id = params.request_state.partition(" ")
                 said = (params.input_responses or {}).get(effect_id)
-                answer = await self._relay(said, effect_id, run_id, caller)
+                answer = await self._post_answer(said, effect_id, run_id, caller)
             else:
                 answer = await self._serve(call, self._arguments(params), caller)
             if isinstance(answer, RunView) and params.name not in ("run_status", "run_pause"):
@@ -116,11 +117,11 @@ class McpServer:
 
     async def _serve(self, call: Call, tool: Record, caller: wire.Caller) -> Any:
         if isinstance(tool, tools.ProcessContext | tools.ProcessCheck):
-            known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+            known = await self._identify(caller)
             env = dict(self.env) if known.env is None else known.env
             known = replace(known, workspace=known.workspace or self.cwd, env=env)
             if isinstance(tool, tools.ProcessCheck):
-                return await self.check(known, tool.process)
+                return await self.lint(known, tool.process)
             return await self.brief(known)
         if isinstance(tool, tools.AgentAsk):
             return await self._asks.ask(tool, caller, await self._behaviour(caller))
@@ -135,7 +136,7 @@ class McpServer:
         return answer
 
     async def _wait(self, call: Call, caller: wire.Caller) -> RunView:
-        known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+        known = await self._identify(caller)
         async with nursery_until_exit() as nursery:
             nursery.start_soon(self._show_progress, call, known)
             wait_s = (known.behaviour or HostBehaviour()).wait_s
@@ -143,7 +144,7 @@ class McpServer:
         return view
 
     async def _show_progress(self, call: Call, caller: wire.Caller) -> None:
-        """The host shows it beside the call, so the person sees who does what."""
+        """Report the status line while a call waits, so that the person sees who does what."""
         if not (caller.session_id and caller.host and caller.behaviour):
             return
         status = wire.Hook(Signal("status", caller.session_id, "", caller.host, caller.behaviour))
@@ -153,22 +154,26 @@ class McpServer:
                 line = (await self.connection.ask(status)).message
                 await call.session.report_progress(tick, message=line)
 
-    async def _behaviour(self, caller: wire.Caller) -> HostBehaviour:
+    async def _identify(self, caller: wire.Caller) -> wire.Caller:
+        """`caller`, with what its hooks have told the supervisor."""
         known: wire.Caller = await self.connection.ask(wire.Identify(caller=caller))
+        return known
+
+    async def _behaviour(self, caller: wire.Caller) -> HostBehaviour:
+        known = await self._identify(caller)
         return known.behaviour or HostBehaviour()
 
     async def _ask_person(
         self, call: Call, view: RunView, caller: wire.Caller
     ) -> RunView | mcp.InputRequiredResult:
-        """Through the host's own dialog, which its model can neither see nor answer."""
+        """Put the run's questions in the host's dialog, which its model cannot see or answer."""
         while view.run_id and view.status == "waiting" and elicitation.is_possible(call):
             if not all(effect.is_question for effect in view.pending_effects):
                 break
             whole = await self.connection.ask(
                 wire.Show(view.run_id, caller=wire.Caller("elicitation"))
             )
-            open_ = (e for e in whole.pending_effects if e.by == "person" and not e.queue)
-            if not (question := next((e for e in open_ if e.effect_id not in self._asked), None)):
+            if not (question := self._first_unasked(whole)):
                 break
             if not (elicitation.shows_whole(question) or question.effect_id in self._shown):
                 self._shown.add(question.effect_id)
@@ -178,14 +183,22 @@ class McpServer:
             said = await elicitation.put(call, question, f"{view.run_id} {question.effect_id}")
             if isinstance(said, mcp.InputRequiredResult):
                 return said
-            view = await self._relay(said, question.effect_id, view.run_id, caller)
+            view = await self._post_answer(said, question.effect_id, view.run_id, caller)
         return view
 
-    async def _relay(
+    def _first_unasked(self, view: RunView) -> PendingEffect | None:
+        for effect in view.pending_effects:
+            if effect.by == "person" and not effect.queue and effect.effect_id not in self._asked:
+                return effect
+        return None
+
+    async def _post_answer(
         self, said: object, effect_id: str, run_id: str, caller: wire.Caller
     ) -> RunView:
+        """Post what the person said in the dialog, if it is an answer, and show the run."""
         notice = None
-        if effect_id in self._asked and (answer := elicitation.answer_in(said)) is not None:
+        answer = elicitation.answer_in(said) if effect_id in self._asked else None
+        if answer is not None:
             try:
                 await self.connection.ask(
                     wire.Post(effect_id, answer, caller=wire.Caller("elicitation"))
@@ -201,7 +214,7 @@ def _request(tool: Record) -> wire.Question:
         case tools.RunStart():
             budget = Budget(tool.budget_usd, tool.budget_tokens)
             return wire.Start(
-                tool.process, _object(tool.inputs), overlap=tool.overlap, budget=budget
+                tool.process, _as_object(tool.inputs), overlap=tool.overlap, budget=budget
             )
         case tools.TaskPost(value=None, error=str()):  # Some models fill in every argument.
             return wire.Post(tool.effect_id, error=tool.error)
@@ -209,7 +222,7 @@ def _request(tool: Record) -> wire.Question:
             return wire.Post(tool.effect_id, tool.value, tool.error or None)
         case tools.TaskCancel():
             return wire.CancelEffect(tool.effect_id, tool.reason)
-        case tools.TaskList():
+        case tools.ListTasks():
             return wire.Tasks()
         case tools.TaskClaim():
             return wire.Claim(tool.effect_id)
@@ -226,8 +239,8 @@ def _request(tool: Record) -> wire.Question:
     raise AssertionError(f"{tool} has no request")
 
 
-def _object(inputs: Any) -> Any:
-    """Models often send an object as a string of JSON."""
+def _as_object(inputs: Any) -> Any:
+    """The inputs, decoded if they are a string of JSON, as models often send them."""
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(inputs, str):
             return msgspec.json.decode(inputs, type=dict)

@@ -11,7 +11,7 @@ import trio
 from creche.hosts.mcp.greeter import REPLAYED
 
 
-class Input(io.TextIOBase):
+class ReplayingStdin(io.TextIOBase):
     """First the lines that the greeter has read, and then the rest."""
 
     def __init__(self, replay: Sequence[bytes]) -> None:
@@ -21,7 +21,7 @@ class Input(io.TextIOBase):
         return next(self._lines, b"").decode(errors="replace")
 
 
-class Output:
+class FilteringStdout:
     """Drops the answer to the replayed request. Whatever else is printed goes to stderr."""
 
     def __init__(self) -> None:

@@ -44,7 +44,7 @@ class TaskCancel(Record, frozen=True):
     reason: str = ""
 
 
-class TaskList(Record, frozen=True):
+class ListTasks(Record, frozen=True):
     """List this session's open tasks, and the shared work in the queues."""
 
 
@@ -112,7 +112,7 @@ TOOLS: dict[str, type[Record]] = {
     "run_next": RunNext,
     "task_post": TaskPost,
     "task_cancel": TaskCancel,
-    "task_list": TaskList,
+    "task_list": ListTasks,
     "task_claim": TaskClaim,
     "queue_join": QueueJoin,
     "run_status": RunStatus,
@@ -123,8 +123,9 @@ TOOLS: dict[str, type[Record]] = {
     "process_context": ProcessContext,
     "process_check": ProcessCheck,
 }
-READ_ONLY = (TaskList, RunStatus, ProcessContext, ProcessCheck)
-_OPEN = {
+READ_ONLY = (ListTasks, RunStatus, ProcessContext, ProcessCheck)
+# For the arguments whose types are wider than what a model should send.
+_GIVEN_SCHEMAS = {
     "inputs": {
         "type": "object",
         "description": "The process's inputs.",
@@ -136,11 +137,12 @@ _OPEN = {
 
 
 def input_schema(tool: type[Record]) -> dict[str, Any]:
-    """Flat, with no unions or references, which some models' APIs refuse."""
+    """A tool's schema, with no unions or references, which some models' APIs refuse."""
     whole = msgspec.json.schema(tool)["$defs"][tool.__name__]
     properties = {}
     for name, field in whole["properties"].items():
         kinds = [kind for kind in field.get("anyOf", [field]) if kind.get("type") != "null"]
-        flat = {k: v for k, v in (field | kinds[0]).items() if k in ("type", "description")}
-        properties[name] = _OPEN.get(name, flat)
+        merged = field | kinds[0]
+        flat = {key: value for key, value in merged.items() if key in ("type", "description")}
+        properties[name] = _GIVEN_SCHEMAS.get(name, flat)
     return {"type": "object", "properties": properties, "required": whole["required"]}

@@ -37,7 +37,7 @@ class _OpenCall:
             self.scope.cancel()
 
 
-class Connection:
+class ServerConnection:
     """The daemon's end of one client's WebSocket."""
 
     def __init__(
@@ -64,6 +64,7 @@ class Connection:
                     await self._reply(_refusal(_id_in(frame), error))
 
     def _take(self, frame: str | bytes, nursery: trio.Nursery) -> None:
+        """Begin the call in `frame`, or abandon the one that it names."""
         try:
             call = _decode_call(frame)
         except (ValueError, RecursionError) as error:
@@ -73,7 +74,8 @@ class Connection:
                 "`creche schema` describes the messages."
             ) from None
         if call.request is None:
-            self._open.get(call.id, _OpenCall()).abandon()
+            if call.id in self._open:
+                self._open[call.id].abandon()
         elif call.id in self._open:
             raise CrecheError(f"Call {call.id} is still open. Give each call an id of its own.")
         elif len(self._open) + self._unsent >= MAX_CALLS:
@@ -105,12 +107,9 @@ class Connection:
         self._unsent -= 1
 
     async def _serve(self, call_id: int, request: Any) -> Any:
-        reloads = isinstance(request, wire.Resume) and (request.reload or request.keep_unchanged)
-        if not self._policy.runs_code and (reloads or wire.Trait.DASHBOARD not in request.traits):
-            raise CrecheError(
-                "The dashboard's token does not allow that. Use the CLI.", "forbidden"
-            )
-        if not self._policy.runs_code:  # An environment or a session would steer code, too.
+        if not self._policy.runs_code:
+            _require_allowed_in_dashboard(request)
+            # An environment or a session would steer code, too.
             request = msgspec.structs.replace(request, caller=wire.Caller("dashboard"))
         if isinstance(request, wire.ServeDashboard):
             if self._policy.token:
@@ -121,7 +120,7 @@ class Connection:
         return await self._api.ask(request)
 
     async def _emit(self, call_id: int, value: object) -> None:
-        """It waits for a slow reader. An abandonment waits for it, so no frame is cut short."""
+        """Send one item of a stream. An abandonment waits for this, so no frame is cut short."""
         call = self._open[call_id]
         call.is_sending = True
         await self._reply(wire.ReplyFrame(call_id, "item", value))
@@ -133,11 +132,19 @@ class Connection:
         await self._socket.send_message(encode(reply).decode())
 
 
+def _require_allowed_in_dashboard(request: Any) -> None:
+    reloads = isinstance(request, wire.Resume) and (request.reload or request.keep_unchanged)
+    if reloads or wire.Trait.DASHBOARD not in request.traits:
+        raise CrecheError("The dashboard's token does not allow that. Use the CLI.", "forbidden")
+
+
 def _refusal(call_id: int | None, error: CrecheError) -> wire.ReplyFrame:
     return wire.ReplyFrame(call_id, "error", error=wire.Problem(error.code, str(error)))
 
 
-class _Numbered(msgspec.Struct):  # The id of a frame that is otherwise unreadable.
+class _Numbered(msgspec.Struct):
+    """The id of a frame that is otherwise unreadable."""
+
     id: int
 
 

@@ -17,7 +17,7 @@ from creche.hosts import handshake
 from creche.hosts.agents.registry import BUILT_IN
 from creche.hosts.handshake import AccessPolicy, HttpError, RequestHead
 from creche.hosts.hook import translate
-from creche.hosts.server.connection import Connection
+from creche.hosts.server.connection import ServerConnection
 from creche.hosts.server.hook_endpoint import serve_hook
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
@@ -26,7 +26,7 @@ from creche.protocol.host.sessions import Signal, Verdict
 log = logging.getLogger(__name__)
 
 _HEAD_S = 10
-_TYPES = {
+_CONTENT_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
@@ -56,7 +56,7 @@ class Gateway:
         self._dashboard = dashboard
 
     async def serve(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
-        """One connection. Nothing that goes wrong in it reaches another."""
+        """Serve one connection. Nothing that goes wrong in it reaches another."""
         self.connections += 1
         try:
             await self._route(stream, policy)
@@ -75,13 +75,15 @@ class Gateway:
             await trio.aclose_forcefully(stream)
 
     async def _route(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
-        received, head = b"", None
+        received = b""
+        head = None
         with trio.fail_after(_HEAD_S):
             try:
                 while head is None:
                     if not (data := await stream.receive_some(handshake.MAX_HEAD_BYTES)):
                         return
-                    head = RequestHead.parse(received := received + data)
+                    received += data
+                    head = RequestHead.parse(received)
                 if self.connections > MAX_CONNECTIONS:
                     problem = f"The supervisor has its limit of {MAX_CONNECTIONS} connections."
                     raise HttpError(HTTPStatus.SERVICE_UNAVAILABLE, f"{problem} Try again later.")
@@ -111,7 +113,7 @@ class Gateway:
                     extra_headers=self._headers,
                 )
             try:
-                await Connection(socket, self._api, policy, self._dashboard).serve()
+                await ServerConnection(socket, self._api, policy, self._dashboard).serve()
             except* trio.Cancelled:
                 with trio.move_on_after(0.2, shield=True), contextlib.suppress(Exception):
                     await socket.aclose(handshake.GOING_AWAY, "Creche is shutting down")
@@ -122,25 +124,28 @@ class Gateway:
         return verdict
 
     def _page(self, path: str) -> bytes:
-        files = {f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _TYPES}
+        files = {
+            f"/{file.name}": file for file in self._pages.iterdir() if file.suffix in _CONTENT_TYPES
+        }
         if path == "/agents.js":
-            hues = json.dumps([[d.host.name, d.hue] for d in BUILT_IN if d.hue is not None])
-            script = f"export const HUES = new Map({hues});"
-            return _response(HTTPStatus.OK, script.encode(), _TYPES[".js"])
+            hues = [[agent.host.name, agent.hue] for agent in BUILT_IN if agent.hue is not None]
+            script = f"export const HUES = new Map({json.dumps(hues)});"
+            return _response(HTTPStatus.OK, script.encode(), _CONTENT_TYPES[".js"])
         if not (file := files.get("/index.html" if path == "/" else path)):
             raise HttpError(HTTPStatus.NOT_FOUND, "There is no such page.")
-        return _response(HTTPStatus.OK, file.read_bytes(), _TYPES[file.suffix])
+        return _response(HTTPStatus.OK, file.read_bytes(), _CONTENT_TYPES[file.suffix])
 
 
 class _Replayed(trio.abc.Stream):
-    """A stream whose first bytes have been looked at."""
+    """A stream that gives again the first bytes, which were read to route it."""
 
     def __init__(self, stream: trio.abc.Stream, received: bytes) -> None:
         self._stream = stream
         self._received = received
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        received, self._received = self._received, b""
+        received = self._received
+        self._received = b""
         return received or await self._stream.receive_some(max_bytes)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:

@@ -23,7 +23,7 @@ _ACCEPTED = (
 async def serve_hook(
     stream: trio.abc.Stream, head: RequestHead, answer: Callable[[bytes], Awaitable[bytes]]
 ) -> None:
-    """Raises BrokenResourceError if the hook hangs up, or sends what no hook does."""
+    """Answer one hook. Raises BrokenResourceError if it hangs up, or sends what no hook does."""
     key = head.headers.get("sec-websocket-key", "").encode()
     await stream.send_all(_ACCEPTED % generate_accept_token(key))
     framing = Connection(SERVER)

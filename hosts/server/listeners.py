@@ -45,17 +45,17 @@ class HomeSocket(trio.abc.Listener[trio.SocketStream]):
         self._home = home
         self._holds_lock = holds_lock
         self._listener: trio.SocketListener | None = None
-        self._stamp: tuple[int, int] | None = None
+        self._identity: tuple[int, int] | None = None
 
     async def listen(self) -> bool:
-        """False if it is not ours to make: the lock is lost, or another daemon answers there."""
+        """Make the socket. False if that is not for us: the lock is lost, or another listens."""
         await self.aclose()
         if await answers(self._home) or not self._holds_lock():
             return False
         self._home.create()
         self._home.socket.unlink(missing_ok=True)  # What a crashed daemon left.
         self._listener = trio.SocketListener(_bind_privately(self._home.socket))
-        self._stamp = self._stamp_now()
+        self._identity = self._file_identity()
         return True
 
     async def accept(self) -> trio.SocketStream:
@@ -68,7 +68,8 @@ class HomeSocket(trio.abc.Listener[trio.SocketStream]):
                 await trio.sleep_forever()
 
     async def aclose(self) -> None:
-        listener, self._listener = self._listener, None
+        listener = self._listener
+        self._listener = None
         if listener:
             await listener.aclose()
 
@@ -77,9 +78,9 @@ class HomeSocket(trio.abc.Listener[trio.SocketStream]):
             self._home.socket.unlink(missing_ok=True)
 
     def _is_own(self) -> bool:
-        return self._stamp is not None and self._stamp == self._stamp_now()
+        return self._identity is not None and self._identity == self._file_identity()
 
-    def _stamp_now(self) -> tuple[int, int] | None:
+    def _file_identity(self) -> tuple[int, int] | None:
         with contextlib.suppress(OSError):
             status = self._home.socket.stat()
             return status.st_ino, status.st_mtime_ns  # An inode's number may be used again.
@@ -95,7 +96,7 @@ def _bind_privately(path: Path) -> trio.socket.SocketType:
 
 
 async def listen_on_tcp(listen: TcpOptions, home: Home, gateway: Gateway) -> tuple[Child, str]:
-    """Returns the child that serves the port, and the URL."""
+    """Bind the port. Gives the child that serves it, and its URL."""
     host, port = _address(listen.address)
     if not (listen.certificate or is_loopback(host)):
         raise CrecheError(
@@ -105,14 +106,15 @@ async def listen_on_tcp(listen: TcpOptions, home: Home, gateway: Gateway) -> tup
     token = listen.token or _token(home.token)
     if len(token) < _SHORTEST_TOKEN:
         raise CrecheError(f"CRECHE_TOKEN needs {_SHORTEST_TOKEN} characters or more. Or unset it.")
-    context = _tls(listen.certificate, listen.key) if listen.certificate else None
+    context = _tls_context(listen.certificate, listen.key) if listen.certificate else None
     plain = await _bind(host, port)
     listeners: Listeners = plain
     if context:
         listeners = [trio.SSLListener(each, context, https_compatible=True) for each in plain]
     names = frozenset(name.lower() for name in (host, socket.gethostname(), *listen.names))
     shown = f"[{host}]" if ":" in host else host
-    url = f"{'wss' if context else 'ws'}://{shown}:{plain[0].socket.getsockname()[1]}"
+    scheme = "wss" if context else "ws"
+    url = f"{scheme}://{shown}:{_port_of(plain)}"
     return serving("port", listeners, gateway, AccessPolicy(token, names)), url
 
 
@@ -123,7 +125,7 @@ class Dashboard:
         self.pool = Pool()
         self._port_file = home.path / "dashboard.port"
         self._token_file = home.path / "dashboard.token"
-        self._life = trio.CancelScope()
+        self._serving = trio.CancelScope()
         self._port = 0
         self._one_at_a_time = trio.Lock()
 
@@ -132,9 +134,10 @@ class Dashboard:
             await self.answer(wire.ServeDashboard(int(self._port_file.read_text())), gateway)
 
     async def answer(self, request: wire.ServeDashboard, gateway: Gateway) -> str | None:
+        """Open or close the port, as asked. Gives the page's URL while it is open."""
         async with self._one_at_a_time:
             if request.close or request.port not in (0, self._port):
-                self._life.cancel()
+                self._serving.cancel()
                 self._port = 0
             if request.close:
                 self._port_file.unlink(missing_ok=True)
@@ -144,14 +147,14 @@ class Dashboard:
             if not self._port:
                 listeners = await _bind("127.0.0.1", request.port)
                 policy = AccessPolicy(token, runs_code=False)
-                self._life = self.pool.start(serving("dashboard", listeners, gateway, policy))
-                self._port = listeners[0].socket.getsockname()[1]
+                self._serving = self.pool.start(serving("dashboard", listeners, gateway, policy))
+                self._port = _port_of(listeners)
                 self._port_file.write_text(str(self._port))
             return f"http://127.0.0.1:{self._port}/#token={token}"
 
 
 def serving(name: str, listeners: Listeners, gateway: Gateway, policy: AccessPolicy) -> Child:
-    """When an accept fails, accepting starts again. The sockets and the connections stay open."""
+    """The child that accepts connections. If an accept fails, only the accepting restarts."""
 
     async def accept(listener: trio.abc.Listener[Any], connections: trio.Nursery) -> None:
         while True:
@@ -170,10 +173,15 @@ def serving(name: str, listeners: Listeners, gateway: Gateway, policy: AccessPol
 
 
 def _address(given: str) -> tuple[str, int]:
+    """The host and the port in a URL, in `HOST:PORT` or in `PORT`."""
+    if "//" in given:
+        url = given
+    elif given.isdigit():
+        url = f"//:{given}"
+    else:
+        url = f"//{given}"
     with contextlib.suppress(ValueError):
-        parts = urlsplit(
-            given if "//" in given else f"//:{given}" if given.isdigit() else f"//{given}"
-        )
+        parts = urlsplit(url)
         if parts.port is not None:
             return parts.hostname or "127.0.0.1", parts.port
     raise CrecheError(f"Cannot listen on `{given}`. Give HOST:PORT, such as 127.0.0.1:7420.")
@@ -189,7 +197,12 @@ async def _bind(host: str, port: int) -> list[trio.SocketListener]:
         raise CrecheError(f"Cannot listen on {host}:{port}: {error.strerror}. {remedy}") from None
 
 
-def _tls(certificate: str, key: str | None) -> Any:
+def _port_of(listeners: list[trio.SocketListener]) -> int:
+    port: int = listeners[0].socket.getsockname()[1]
+    return port
+
+
+def _tls_context(certificate: str, key: str | None) -> Any:
     import ssl
 
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -202,7 +215,9 @@ def _tls(certificate: str, key: str | None) -> Any:
 
 
 def _token(file: Path) -> str:
+    """The token in `file`, which is made at first use."""
     with open_private(file) as opened:
         if not (token := opened.read().strip()):
-            opened.write(token := secrets.token_urlsafe(32).encode())
+            token = secrets.token_urlsafe(32).encode()
+            opened.write(token)
     return token.decode()

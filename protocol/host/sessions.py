@@ -57,7 +57,7 @@ class Session(Record, frozen=True):
     host: str
     behaviour: HostBehaviour = field(default=HostBehaviour(), name="manners")  # As it is stored.
     run_id: str | None = None
-    interrupted: bool = False
+    interrupted: bool = False  # The person has taken over, so its stops are allowed.
     let_go: bool = False  # Its last stop was allowed with the run unfinished.
     told: frozenset[str] = frozenset()  # The things that are said only once.
     queues: tuple[str, ...] = ()
@@ -67,16 +67,18 @@ class Session(Record, frozen=True):
 
     @property
     def engaged(self) -> bool:
+        """Whether it has a run or shared work. Only such a session is stored."""
         return bool(self.run_id or self.queues or self.claims)
 
     def released(self) -> "Session":
+        """The session without its run, and without all that was about that run."""
         return replace(self, run_id=None, told=frozenset(), interrupted=False, let_go=False)
 
 
 class Streak(Record, frozen=True):
     """The blocks that a session has had in a row."""
 
-    progress: str = ""
+    progress: str = ""  # Where the work stood at the last one.
     idle: int = 0  # Those that handed out work and saw no progress.
     blocks: int = 0  # Those that count towards the host's cap.
 
@@ -103,6 +105,8 @@ class Unbind(Record, frozen=True):
 
 
 class Join(Record, frozen=True):
+    """The session joins a queue, or leaves it."""
+
     queue: str | None  # None stands for all that it has joined.
     leave: bool = False
 
@@ -121,7 +125,7 @@ Change = Bind | Unbind | Join | Mark
 
 
 def changed(session: Session, change: Change) -> Session:
-    """A change names only what it is about, so that two of them never undo each other."""
+    """The session after `change`. A change names only its own fields, so two never clash."""
     match change:
         case Bind():
             return replace(session.released(), run_id=change.run_id)
@@ -133,12 +137,15 @@ def changed(session: Session, change: Change) -> Session:
             others = tuple(name for name in session.queues if name != change.queue)
             return replace(session, queues=others if change.leave else (*others, change.queue))
         case Mark():
-            return replace(session, **{k: v for k, v in asdict(change).items() if v is not None})
+            given = {name: value for name, value in asdict(change).items() if value is not None}
+            return replace(session, **given)
 
 
 def changes(before: Session, after: Session) -> list[Change]:
     """What the decision at a stop has done to a session."""
-    found: list[Change] = [Join(None, leave=True)] if before.queues != after.queues else []
+    found: list[Change] = []
+    if before.queues != after.queues:
+        found.append(Join(None, leave=True))
     if before.run_id != after.run_id:
         return [*found, Unbind(before.run_id)]
     return [*found, Mark(let_go=after.let_go, told=after.told)]

@@ -15,7 +15,7 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Record
 
 
-class FileChange(Record, frozen=True):
+class DraftChange(Record, frozen=True):
     """What a draft does to one file."""
 
     file: str
@@ -57,7 +57,7 @@ class SettingsDraft:
         if document.text != (self.read(file) or ""):
             self.write(file, document.text)
 
-    def changes(self) -> list[FileChange]:
+    def changes(self) -> list[DraftChange]:
         return [_describe(file) for file in self._changed()]
 
     def save(self) -> None:
@@ -116,15 +116,15 @@ def replace_file(file: Path, text: str, mode: int | None = None) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
-def _describe(file: _File) -> FileChange:
+def _describe(file: _File) -> DraftChange:
     old_lines = (file.before or "").splitlines()
     new_lines = (file.after or "").splitlines()
     # No context lines, since a settings file can hold keys.
     lines = list(difflib.unified_diff(old_lines, new_lines, n=0, lineterm=""))
     diff = "\n".join(lines[2:])  # The first two are a header.
     if file.after is None:
-        return FileChange(str(file.name), "delete", diff)
-    return FileChange(str(file.name), "create" if file.before is None else "edit", diff)
+        return DraftChange(str(file.name), "delete", diff)
+    return DraftChange(str(file.name), "create" if file.before is None else "edit", diff)
 
 
 def _store(file: Path, text: str | None) -> None:
