@@ -17,7 +17,7 @@ from creche.protocol.process.signatures import read_as, returned_by
 
 __all__ = ["After", "Effect", "InTurn", "Simulation", "Stall", "UsageLimit", "simulate"]
 
-_HOST = Host("generic", "a coding agent")
+_HOST = Host(name="generic", label="a coding agent")
 
 
 @dataclass(frozen=True)

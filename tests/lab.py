@@ -23,7 +23,7 @@ from creche.protocol.host.sessions import Signal
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostBehaviour
 
-HOST = Host("generic", "A host", ("bash", "file-edit"))
+HOST = Host(name="generic", label="A host", capabilities=("bash", "file-edit"))
 
 
 class FakeAgent(Adapter):
@@ -38,12 +38,18 @@ class FakeAgent(Adapter):
         self.contexts = []
 
     async def probe(self, context):
-        return AgentInfo(self.name, self.name, True, True, self.capabilities)
+        return AgentInfo(
+            name=self.name,
+            display_name=self.name,
+            installed=True,
+            authenticated=True,
+            capabilities=self.capabilities,
+        )
 
     async def run(self, job, context, report):
         self.jobs.append(job)
         self.contexts.append(context)
-        report.cost = Cost(None, 100, 20)
+        report.cost = Cost(usd=None, input_tokens=100, output_tokens=20)
         step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         if isinstance(step, Exception):
             raise step
@@ -92,7 +98,7 @@ class Lab:
     async def open(self, *fakes, **settings):
         async def discover(context, force=False):
             found = [await fake.probe(context) for fake in fakes]
-            return Discovery(bool(found), tuple(found))
+            return Discovery(available=bool(found), agents=tuple(found))
 
         async def deliver(alert, context):
             await self.alerts.send(alert)

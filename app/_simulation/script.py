@@ -163,7 +163,9 @@ def _value(request: fx.Request, value: Any) -> Any:
     if isinstance(request, fx.ChangesRequest):
         if not isinstance(value, Changes):
             files = [FileChange(path, "modified", 1) for path in typed(value, list[str])]
-            value = Changes(tuple(files), "".join(_DIFF.format(file.path) for file in files))
+            value = Changes(
+                files=tuple(files), diff="".join(_DIFF.format(file.path) for file in files)
+            )
         return plain(value)
     if isinstance(request, fx.WorktreeRequest) and request.action == "update":
         base = Snapshot("", "", {"": GitTree(request.branch or "", "")})

@@ -252,8 +252,11 @@ class _Run:
             case fx.QueryRequest(about="now"):
                 return self._world.now
             case fx.QueryRequest():
-                agents = tuple(AgentInfo(name, name, True, True) for name in self._world.agents)
-                return Discovery(bool(agents), agents)
+                agents = tuple(
+                    AgentInfo(name=name, display_name=name, installed=True, authenticated=True)
+                    for name in self._world.agents
+                )
+                return Discovery(available=bool(agents), agents=agents)
             case fx.WorktreeRequest(action="create"):
                 return self._records[effect.id].cwd
             case fx.WorktreeRequest(action="patch"):

@@ -51,7 +51,7 @@ def describe(dialect: Dialect, env: Env) -> tuple[Host, HostBehaviour]:
     known = dialect.host
     if dialect is GENERIC and (name := declaration.host_name):
         wrapped = find_dialect(name)
-        known = wrapped.host if wrapped else Host(name, name)
+        known = wrapped.host if wrapped else Host(name=name, label=name)
     behaviour = dialect.behaviour(env)
     if declaration.supports_block is False:
         behaviour = replace(behaviour, supports_block=False)

@@ -166,7 +166,9 @@ class _Broken(Adapter):
         self._problem = problem
 
     async def probe(self, context: ExecContext) -> AgentInfo:
-        return AgentInfo(self.name, self.name, probe_status="error", remedy=self._problem)
+        return AgentInfo(
+            name=self.name, display_name=self.name, probe_status="error", remedy=self._problem
+        )
 
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         raise AgentError("not_installed", self._problem)

@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 from creche.protocol.base.record import Record
 
 FileStatus = Literal["added", "modified", "deleted"]
-_NAMED = 30
+_MOST_NAMED = 30
 
 
 class GitTree(Record, frozen=True):
@@ -48,16 +48,21 @@ class Changes(Record, frozen=True):
     summary: str = ""
 
     def __post_init__(self) -> None:
+        if self.summary:
+            return
         names = named([file.path for file in self.files])
         summary = f"{totals(self.files)}: {names}." if self.files else "No file changed."
-        force_setattr(self, "summary", self.summary or summary)
+        force_setattr(self, "summary", summary)
 
 
 def named(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
-    return ", ".join(paths[:_NAMED]) + more
+    """The first few paths, and how many more there are."""
+    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
 
 
 def totals(files: Sequence[FileChange]) -> str:
-    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
-    return f"{len(files):,} file{'s' * (len(files) != 1)} changed (+{added:,} -{removed:,})"
+    added = sum(file.added for file in files)
+    removed = sum(file.removed for file in files)
+    noun = "file" if len(files) == 1 else "files"
+    return f"{len(files):,} {noun} changed (+{added:,} -{removed:,})"

@@ -18,11 +18,11 @@ class Cost(Record, frozen=True):
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
-            _sum(self.usd, other.usd),
-            _sum(self.input_tokens, other.input_tokens),
-            _sum(self.output_tokens, other.output_tokens),
-            _sum(self.cached_tokens, other.cached_tokens),
-            self.estimated or other.estimated,
+            usd=_sum(self.usd, other.usd),
+            input_tokens=_sum(self.input_tokens, other.input_tokens),
+            output_tokens=_sum(self.output_tokens, other.output_tokens),
+            cached_tokens=_sum(self.cached_tokens, other.cached_tokens),
+            estimated=self.estimated or other.estimated,
         )
 
     @property
@@ -31,10 +31,16 @@ class Cost(Record, frozen=True):
 
 
 def _sum(a: _N | None, b: _N | None) -> _N | None:
-    return b if a is None else a if b is None else a + b
+    if a is None:
+        return b
+    if b is None:
+        return a
+    return a + b
 
 
 class Budget(Record, frozen=True, omit_defaults=True):
+    """What a run and its child runs may spend. None is no limit."""
+
     usd: float | None = None
     tokens: int | None = None
 

@@ -244,7 +244,10 @@ Shared = Task | BreakpointRequest  # What a queue can hold.
 
 
 def fingerprint(request: Request) -> str:
-    """Options at their defaults are left out, so that adding one changes no fingerprint."""
+    """A digest by which a replay knows a request.
+
+    Options at their defaults are left out, so that adding one changes no fingerprint.
+    """
     if isinstance(request, StepRequest | SubprocessRequest):
         request = msgspec.structs.replace(request, code="")
     elif isinstance(request, BreakpointRequest):
@@ -264,6 +267,7 @@ def title_of(request: Request) -> str:
 
 
 def route_of(request: Request, support: SubprocessSupport) -> Route:
+    """Who must answer a request. "external" is the supervisor itself."""
     hostless = support == "agent-platform"
     match request:
         case AgentRequest(queue=str()) | ShellRequest(queue=str()) | BreakpointRequest(queue=str()):

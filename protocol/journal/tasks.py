@@ -1,4 +1,8 @@
-"""What a process asks for, and what it gets back."""
+"""What a process asks for, and what it gets back.
+
+A process may name a public struct as a task's `output`. Its docstring is then part of the task's
+schema, and so of its fingerprint: to reword one would make such a run diverge.
+"""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -31,22 +35,26 @@ _FEEDBACK_CHARS = 6000
 class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
     title: str | None = None
     output: _Shape[Output] = None
+    # Who does it.
     external: bool = False
     adapter: str | None = None
+    fallback: Sequence[str] = ()
+    queue: str | None = None
+    needs: Sequence[str] = ()
+    # With which model, and in which conversation.
     model: str | None = None
     provider: str | None = None
-    timeout: float | UnsetType | None = UNSET
-    access: Access = "edit"
+    effort: str | None = None
+    thread: str | None = None
+    # What it may do.
     cwd: str | PathLike[str] | None = None
+    access: Access = "edit"
+    may_ask: bool = False
+    # For how long, and how often.
+    timeout: float | UnsetType | None = UNSET
+    wait: float | UnsetType | None = UNSET
     max_turns: int | None = None
     retries: int = 0
-    fallback: Sequence[str] = ()
-    needs: Sequence[str] = ()
-    thread: str | None = None
-    queue: str | None = None
-    wait: float | UnsetType | None = UNSET
-    effort: str | None = None
-    may_ask: bool = False
 
 
 class Agent(_AgentOptions[Output], frozen=True):
@@ -93,13 +101,16 @@ class CheckResult(ShellResult, frozen=True):
 
     def __post_init__(self) -> None:
         if not (self.ok or self.feedback):
-            said = end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS)
-            how = "It exits"
-            if self.weakened:
-                why = f"It passes only with protected files changed: {named(self.protected)}."
-                how = f"{why} With them as they were, it exits"
-            text = f"{how} with {self.exit_code}" + (f":\n{said}" if said else ".")
-            msgspec.structs.force_setattr(self, "feedback", text)
+            msgspec.structs.force_setattr(self, "feedback", self._explain())
+
+    def _explain(self) -> str:
+        how = "It exits"
+        if self.weakened:
+            why = f"It passes only with protected files changed: {named(self.protected)}."
+            how = f"{why} With them as they were, it exits"
+        if said := end_of_output(self.stdout, self.stderr, _FEEDBACK_CHARS):
+            return f"{how} with {self.exit_code}:\n{said}"
+        return f"{how} with {self.exit_code}."
 
     @property
     def ok(self) -> bool:

@@ -114,6 +114,8 @@ class Wait(Request[RunView], frozen=True, tag="wait"):
 
 
 class Post(Request[RunView], frozen=True, tag="post"):
+    """A value or an error for any pending effect of a view, be it a task or a question."""
+
     traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
     effect_id: str
     value: Any | UnsetType = UNSET
@@ -128,7 +130,7 @@ class CancelEffect(Request[RunView], frozen=True, tag="cancelEffect"):
 
 
 class AnswerQuestion(Request[RunView], frozen=True, tag="answer"):
-    """To a question from `ctx.ask`, or from an agent."""
+    """Answers a question from `ctx.ask`, or from an agent."""
 
     traits = Trait.REPEAT | Trait.OWNER | Trait.DASHBOARD
     effect_id: str
@@ -231,7 +233,7 @@ class Take(Request[Assignment | None], frozen=True, tag="take"):
 
 
 class Renew(Request[None], frozen=True, tag="renew"):
-    """Refused unless the caller still holds the claim."""
+    """Renews a claim's lease. It is refused unless the caller still holds the claim."""
 
     traits = Trait.REPEAT | Trait.OWNER
     effect_id: str
@@ -265,14 +267,14 @@ class ReportOn(Request[Reported], frozen=True, tag="reportOn"):
 
 
 class Render(Request[list[Any]], frozen=True, tag="render"):
-    """Gives elements: each is text, or a list of a tag, its attributes and its children."""
+    """Markdown as elements: each is text, or a list of a tag, its attributes and its children."""
 
     traits = Trait.REPEAT | Trait.DASHBOARD
     markdown: Annotated[str, Meta(max_length=200_000)]
 
 
 class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
-    """The newest first."""
+    """Lists runs, the newest first."""
 
     traits = Trait.REPEAT | Trait.DASHBOARD
     workspace: str | None = None
@@ -281,7 +283,7 @@ class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
 
 
 class Prune(Request[list[str]], frozen=True, tag="prune"):
-    """The ids of the finished runs that were deleted."""
+    """Deletes old finished runs, and gives their ids."""
 
     traits = Trait.REPEAT
     older_than_s: Annotated[float, Meta(ge=0)]
@@ -309,7 +311,7 @@ class Inspect(Request[SupervisorStatus], frozen=True, tag="inspect"):
 
 
 class Shutdown(Request[None], frozen=True, tag="shutdown"):
-    """Every run stays resumable."""
+    """Stops the supervisor. Every run stays resumable."""
 
     traits = Trait.NONE
 

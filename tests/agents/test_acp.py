@@ -310,7 +310,7 @@ def test_cached_and_thought_tokens_count_once(total, read, written):
     usage |= {"cachedReadTokens": 60, "cachedWriteTokens": 10}
     ended = {"id": 3, "result": {"stopReason": "end_turn", "usage": usage}}
     report, _ = finish(reader_for("acp"), lines(HELLO, OPENED, ended))
-    assert report.cost == Cost(None, read, written, 60)
+    assert report.cost == Cost(usd=None, input_tokens=read, output_tokens=written, cached_tokens=60)
 
 
 def test_an_agent_that_can_only_resume_keeps_a_thread():

@@ -93,7 +93,17 @@ async def test_each_call_in_a_session_file_is_charged_once(bench, prints, sessio
     session.write_bytes(lines(charged, charged, hidden))
     appends = f"open({str(session)!r}, 'ab').write({lines(new, new)!r})"
     prints("gemini", appends, "os.kill(os.getpid(), signal.SIGKILL)")
-    await bench.fail("gemini-cli", thread=Thread("gemini-cli", "s", Cost(None, 100, 10, 0)))
+    await bench.fail(
+        "gemini-cli",
+        thread=Thread(
+            "gemini-cli", "s", Cost(usd=None, input_tokens=100, output_tokens=10, cached_tokens=0)
+        ),
+    )
     report = bench.report
-    assert (report.cost, report.calls) == (Cost(None, 32000, 20, 0), (Cost(None, 30000, 10, 0),))
-    assert report.thread.total == Cost(None, 32100, 30, 0)
+    assert (report.cost, report.calls) == (
+        Cost(usd=None, input_tokens=32000, output_tokens=20, cached_tokens=0),
+        (Cost(usd=None, input_tokens=30000, output_tokens=10, cached_tokens=0),),
+    )
+    assert report.thread.total == Cost(
+        usd=None, input_tokens=32100, output_tokens=30, cached_tokens=0
+    )

@@ -67,7 +67,11 @@ def test_arbitrary_bytes_are_never_an_answer(agent, chunks):
 def test_events_with_wrong_fields_break_nothing(agent, data):
     stream = data.draw(st.sampled_from(STREAMS[agent]))
     events = damage(data, [json.loads(line) for line in stream.splitlines()])
-    thread = data.draw(st.sampled_from([None, Thread(agent, "id", Cost(0.5, 10, 10))]))
+    thread = data.draw(
+        st.sampled_from(
+            [None, Thread(agent, "id", Cost(usd=0.5, input_tokens=10, output_tokens=10))]
+        )
+    )
     assert_fit_for_the_journal(*finish(reader_for(agent, thread=thread), lines(*events)))
 
 

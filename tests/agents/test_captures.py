@@ -222,8 +222,12 @@ def test_what_was_denied_is_named():
 
 
 def test_cached_tokens_are_part_of_the_input():
-    assert read("claude-code/headless-cached-tokens")[0].cost == Cost(0.00125, 1150, 20, 1000)
-    assert read("codex/headless-cached-tokens")[0].cost == Cost(None, 100, 20, 60)
+    assert read("claude-code/headless-cached-tokens")[0].cost == Cost(
+        usd=0.00125, input_tokens=1150, output_tokens=20, cached_tokens=1000
+    )
+    assert read("codex/headless-cached-tokens")[0].cost == Cost(
+        usd=None, input_tokens=100, output_tokens=20, cached_tokens=60
+    )
 
 
 def resumed(agent, total):
@@ -239,21 +243,32 @@ def test_a_resumed_job_is_not_charged_for_the_earlier_one(agent):
 
 
 def test_an_agent_that_lost_its_count_is_charged_what_it_reports():
-    thread = resumed("codex", Cost(None, 5000, 1000))
+    thread = resumed("codex", Cost(usd=None, input_tokens=5000, output_tokens=1000))
     assert read("codex/headless-resume", thread=thread)[0].cost.tokens == 240
 
 
 def test_what_was_estimated_for_a_launch_that_was_cut_off_is_not_charged_again():
-    thread = resumed("claude-code", Cost(0.0005, 100, 1, 0, estimated=True))
+    thread = resumed(
+        "claude-code",
+        Cost(usd=0.0005, input_tokens=100, output_tokens=1, cached_tokens=0, estimated=True),
+    )
     cost = read("claude-code/headless-resume", thread=thread)[0].cost
-    assert cost == Cost(pytest.approx(0.0011), 100, 39, 0)
+    assert cost == Cost(
+        usd=pytest.approx(0.0011), input_tokens=100, output_tokens=39, cached_tokens=0
+    )
 
 
 def test_a_launch_that_claude_code_has_forgotten_is_not_taken_off_the_next():
-    thread = resumed("claude-code", Cost(0.0012, 190, 21, 0))
+    thread = resumed(
+        "claude-code", Cost(usd=0.0012, input_tokens=190, output_tokens=21, cached_tokens=0)
+    )
     report, _ = read("claude-code/headless-resume", thread=thread)
-    assert report.cost == Cost(0.0008, 100, 20, 0, estimated=True)
-    assert report.thread.total == Cost(0.0016, 200, 40, 0)
+    assert report.cost == Cost(
+        usd=0.0008, input_tokens=100, output_tokens=20, cached_tokens=0, estimated=True
+    )
+    assert report.thread.total == Cost(
+        usd=0.0016, input_tokens=200, output_tokens=40, cached_tokens=0
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in ANSWERS if name.endswith("-success")])
@@ -268,7 +283,7 @@ def test_the_model_is_the_one_that_did_the_work():
 def test_copilots_tokens_come_from_its_usage_file():
     reader = reader_for("copilot")
     reader.read_usage((CAPTURES / "copilot/usage-output-file.json").read_bytes())
-    assert reader.report.cost == Cost(None, 100, 20, 0)
+    assert reader.report.cost == Cost(usd=None, input_tokens=100, output_tokens=20, cached_tokens=0)
 
 
 @pytest.mark.parametrize(("agent", "tokens"), [("gemini-cli", 120), ("copilot", 240)])

@@ -151,7 +151,9 @@ def test_ship_has_no_empty_diff_reviewed():
 
 
 def test_ship_warns_of_what_its_reviewer_was_not_shown():
-    cut = Changes((FileChange("big.py", "added", 9),), "It leaves out big.py", omitted=("big.py",))
+    cut = Changes(
+        files=(FileChange("big.py", "added", 9),), diff="It leaves out big.py", omitted=("big.py",)
+    )
     run = simulate("ship", GOAL, SHIP | {"changes": cut})
 
     assert run.warnings == ["The reviewer's diff was too long, and left out big.py."]
@@ -238,7 +240,11 @@ def test_review_fails_rather_than_report_nothing_when_nobody_reviewed():
 
 
 def change(lines):
-    return Changes((FileChange("a.py", "modified", lines),), f"+{lines} lines", "/the.patch")
+    return Changes(
+        files=(FileChange("a.py", "modified", lines),),
+        diff=f"+{lines} lines",
+        patch_path="/the.patch",
+    )
 
 
 def best_of(agents="abc", **answers):

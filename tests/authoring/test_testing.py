@@ -128,7 +128,7 @@ def test_only_a_dispatch_has_a_timeout_by_default():
 
 
 def test_a_detailed_result_can_be_scripted():
-    told = TaskResult("x", "codex", "big", Cost(0.5), 3, ("rm",))
+    told = TaskResult("x", "codex", "big", Cost(usd=0.5), 3, ("rm",))
     [result] = simulate(doing(Agent("Try"), detailed=True), answers={"Try": told}).output
     assert (result["adapter"], result["cost"]["usd"], result["denied"]) == ("codex", 0.5, ["rm"])
 

@@ -163,4 +163,4 @@ def test_a_forks_rows_add_up_and_sums_round_as_in_the_terminal(page, visit, mach
 
     sums = [0.00005, 0.03125, 0.099996, 0.125, 0.285, 0.375, 1.015, 1234.5]
     script = "sums => import('./format.js').then(f => sums.map(usd => f.dollars({ usd })))"
-    assert page.evaluate(script, sums) == [price(Cost(usd)) for usd in sums]
+    assert page.evaluate(script, sums) == [price(Cost(usd=usd)) for usd in sums]

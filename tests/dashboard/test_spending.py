@@ -24,11 +24,11 @@ def spending(*later):
 def test_a_task_that_fell_back_is_charged_to_each_agent_that_tried_it():
     assert spending(
         ev.DispatchStarted("r-1", "first"),
-        ev.CostRecorded("r-1", Cost(1), "first"),
-        ev.CostRecorded("r-1", Cost(2), "first"),
+        ev.CostRecorded("r-1", Cost(usd=1), "first"),
+        ev.CostRecorded("r-1", Cost(usd=2), "first"),
         ev.DispatchStarted("r-1", "second"),
         ev.EffectResolved("r-1", "Done", "second"),
-    ) == {"first": Spending(Cost(3), 1, 0), "second": Spending(Cost(), 1, 1)}
+    ) == {"first": Spending(Cost(usd=3), 1, 0), "second": Spending(Cost(), 1, 1)}
 
 
 def test_a_task_that_has_not_started_or_was_kept_is_charged_to_nobody():
@@ -48,6 +48,6 @@ def test_a_task_that_has_not_started_or_was_kept_is_charged_to_nobody():
     ids=["done", "waiting", "running again", "cut off", "cancelled"],
 )
 def test_a_price_is_whole_only_if_its_agent_came_to_an_end(later, unpriced):
-    begun = (ev.DispatchStarted("r-1", "first"), ev.CostRecorded("r-1", Cost(1), "first"))
-    assert spending(*begun, *later) == {"first": Spending(Cost(1), 1, unpriced)}
+    begun = (ev.DispatchStarted("r-1", "first"), ev.CostRecorded("r-1", Cost(usd=1), "first"))
+    assert spending(*begun, *later) == {"first": Spending(Cost(usd=1), 1, unpriced)}
     assert Family((fold([START, ASKED, *begun, *later]),)).is_cost_partial == bool(unpriced)

@@ -12,7 +12,9 @@ from creche.protocol.wire import Caller
 
 
 def hook(moment, workspace):
-    return Signal(moment, "s", workspace, Host("h", "H"), HostBehaviour(), env={"IN": workspace})
+    return Signal(
+        moment, "s", workspace, Host(name="h", label="H"), HostBehaviour(), env={"IN": workspace}
+    )
 
 
 def test_a_call_gets_the_folder_and_environment_of_the_hook_before_a_tool():

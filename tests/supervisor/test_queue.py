@@ -126,7 +126,7 @@ async def test_a_lost_workers_task_follows_the_rule_for_interrupted_dispatches(l
             await lab.resume(view)
         assert (await take("second")).effect_id == effect_id
         report = wire.ReportResult(
-            effect_id, {"exitCode": 0}, cost=Cost(1.5), caller=wire.Caller("worker", "second")
+            effect_id, {"exitCode": 0}, cost=Cost(usd=1.5), caller=wire.Caller("worker", "second")
         )
         for _ in range(2):
             await lab.ask(report)

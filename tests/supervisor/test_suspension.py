@@ -455,12 +455,25 @@ async def test_a_short_wait_holds_the_host_and_says_why(lab):
 
 @pytest.mark.parametrize(
     ("calls", "usd"),
-    [((), 2.05), ((Cost(None, 2_000_000, 20_000, 1_900_000),), 3.80)],
+    [
+        ((), 2.05),
+        (
+            (
+                Cost(
+                    usd=None, input_tokens=2_000_000, output_tokens=20_000, cached_tokens=1_900_000
+                ),
+            ),
+            3.80,
+        ),
+    ],
     ids=["many short calls", "one long call"],
 )
 async def test_only_a_long_call_is_priced_as_one(lab, calls, usd):
     async def answer(job, context, report):
-        report.cost, report.calls = Cost(None, 2_000_000, 20_000, 1_900_000), calls
+        report.cost, report.calls = (
+            Cost(usd=None, input_tokens=2_000_000, output_tokens=20_000, cached_tokens=1_900_000),
+            calls,
+        )
         return "Done."
 
     async with lab.open(FakeAgent("fake", answer)):

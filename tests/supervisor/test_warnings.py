@@ -175,7 +175,9 @@ async def test_two_verdicts_that_disagree_get_a_repair(lab):
 
 
 def asks(question, files, times=1):
-    changes = Changes(tuple(FileChange(f"src/file{n}.py", "modified", 1) for n in range(files)))
+    changes = Changes(
+        files=tuple(FileChange(f"src/file{n}.py", "modified", 1) for n in range(files))
+    )
 
     async def process(inputs, ctx):
         asked = [ctx.breakpoint(question, by="person", changes=changes) for _ in range(times)]

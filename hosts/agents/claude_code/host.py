@@ -33,11 +33,11 @@ class ClaudeCodeDialect(Dialect):
     """Its hooks' payloads, its environment and its MCP calls."""
 
     host = Host(
-        "claude-code",
-        "Claude Code",
-        ("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
-        _TOOLS,
-        "observed",
+        name="claude-code",
+        label="Claude Code",
+        capabilities=("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
     )
     # In a terminal it moves a call to the background after 120 s.
     default_behaviour = HostBehaviour(

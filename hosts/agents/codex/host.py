@@ -24,7 +24,13 @@ _TOOLS = host_tools(
 class CodexDialect(Dialect):
     """Its hooks' events, its environment and its MCP calls."""
 
-    host = Host("codex", "Codex", ("file-edit", "bash", "subagents", "mcp"), _TOOLS, "observed")
+    host = Host(
+        name="codex",
+        label="Codex",
+        capabilities=("file-edit", "bash", "subagents", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
+    )
     # It cuts a reason at about 10,000 characters, and `codex exec` prints no hook's message.
     default_behaviour = HostBehaviour(
         "mcp__creche__", max_reason_chars=9000, shows_messages=False, wait_s=240

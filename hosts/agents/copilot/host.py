@@ -41,11 +41,11 @@ class CopilotDialect(Dialect):
     """Its hooks' payloads and replies, its environment and its MCP calls."""
 
     host = Host(
-        "copilot",
-        "GitHub Copilot CLI",
-        ("file-edit", "bash", "subagents", "ask-user", "mcp"),
-        _TOOLS,
-        "observed",
+        name="copilot",
+        label="GitHub Copilot CLI",
+        capabilities=("file-edit", "bash", "subagents", "ask-user", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
     )
     default_behaviour = HostBehaviour(
         "creche-",

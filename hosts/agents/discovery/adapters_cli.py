@@ -54,8 +54,8 @@ def _info(entry: _Entry, known: Container[str]) -> AgentInfo:
     name = dialect.host.name if (dialect := find_dialect(entry.agent)) else entry.agent
     keys = "`command`" if name in known else '`type` ("acp" or "command") and `command`'
     return AgentInfo(
-        name,
-        name,
+        name=name,
+        display_name=name,
         installed=entry.install.installed,
         authenticated=entry.auth.status == "authenticated",
         version=entry.install.version,

@@ -66,8 +66,8 @@ async def _probe(adapter: Adapter, context: ExecContext) -> AgentInfo:
 
 def _failed(adapter: Adapter, status: ProbeStatus, remedy: str) -> AgentInfo:
     return AgentInfo(
-        adapter.name,
-        adapter.display_name,
+        name=adapter.name,
+        display_name=adapter.display_name,
         installed=True,  # A probe of a missing program ends at once, and well.
         capabilities=adapter.capabilities,
         probe_status=status,

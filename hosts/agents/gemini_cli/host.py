@@ -42,11 +42,11 @@ class GeminiCliDialect(Dialect):
     """Its hooks' events and replies, its environment and its MCP calls."""
 
     host = Host(
-        "gemini-cli",
-        "Gemini CLI",
-        ("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
-        _TOOLS,
-        "observed",
+        name="gemini-cli",
+        label="Gemini CLI",
+        capabilities=("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
     )
     # It takes a fifth call in a row for a loop, and ends the turn with no hook.
     default_behaviour = HostBehaviour(

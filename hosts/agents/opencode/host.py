@@ -7,7 +7,7 @@ from creche.protocol.journal.parties import Host
 class OpenCodeDialect(Dialect):
     """Its environment and its configuration."""
 
-    host = Host("opencode", "OpenCode")
+    host = Host(name="opencode", label="OpenCode")
     is_host = False
     configuration = (".opencode", "opencode.json", "opencode.jsonc")
     hue = 215

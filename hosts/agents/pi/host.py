@@ -22,7 +22,13 @@ _TOOLS = host_tools(
 class PiDialect(Dialect):
     """Its events, its environment and its MCP calls."""
 
-    host = Host("pi", "pi", ("file-edit", "bash", "mcp"), _TOOLS, "observed")
+    host = Host(
+        name="pi",
+        label="pi",
+        capabilities=("file-edit", "bash", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
+    )
     default_behaviour = HostBehaviour("mcp__creche__", max_reason_chars=40_000)
     events = {
         "stop": "agent_end",

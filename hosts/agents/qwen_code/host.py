@@ -46,11 +46,11 @@ class QwenCodeDialect(Dialect):
     """Its hooks' payloads and replies, its environment and its MCP calls."""
 
     host = Host(
-        "qwen-code",
-        "Qwen Code",
-        ("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
-        _TOOLS,
-        "observed",
+        name="qwen-code",
+        label="Qwen Code",
+        capabilities=("file-edit", "bash", "web", "subagents", "ask-user", "mcp"),
+        tools=_TOOLS,
+        tools_source="observed",
     )
     default_behaviour = HostBehaviour(
         "mcp__creche__",

@@ -73,10 +73,10 @@ def _is_plausible(cost: Cost) -> bool:
 
 def _less(total: Cost, part: Cost) -> Cost:
     return Cost(
-        _minus(total.usd, part.usd),
-        _minus(total.input_tokens, part.input_tokens),
-        _minus(total.output_tokens, part.output_tokens),
-        _minus(total.cached_tokens, part.cached_tokens),
+        usd=_minus(total.usd, part.usd),
+        input_tokens=_minus(total.input_tokens, part.input_tokens),
+        output_tokens=_minus(total.output_tokens, part.output_tokens),
+        cached_tokens=_minus(total.cached_tokens, part.cached_tokens),
     )
 
 

@@ -130,7 +130,12 @@ def host_tools(
 ) -> tuple[HostTool, ...]:
     """Tools from rows of name, category and description. A session may lack `conditional` ones."""
     return tuple(
-        HostTool(name, category, description, "conditional" if name in conditional else "built-in")
+        HostTool(
+            name=name,
+            category=category,
+            description=description,
+            availability="conditional" if name in conditional else "built-in",
+        )
         for name, category, description in rows
     )
 

@@ -68,15 +68,27 @@ class Declaration(Record, frozen=True):
         label = self.host_agent_label or known.label
         declared = self.tools if self.host_tools is None else self.host_tools
         if declared is None:
-            return Host(known.name, label, capabilities, known.tools, known.tools_source)
+            return Host(
+                name=known.name,
+                label=label,
+                capabilities=capabilities,
+                tools=known.tools,
+                tools_source=known.tools_source,
+            )
         tools = tuple(tool.as_host_tool() for tool in declared if tool.name)
-        return Host(known.name, label, capabilities, tools, "declared")
+        return Host(
+            name=known.name,
+            label=label,
+            capabilities=capabilities,
+            tools=tools,
+            tools_source="declared",
+        )
 
 
 class GenericDialect(Dialect):
     """The dialect of a host that Creche does not know."""
 
-    host = Host("generic", "a coding agent")
+    host = Host(name="generic", label="a coding agent")
     default_behaviour = HostBehaviour()
     events = {
         "stop": "Stop",
