@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from dataclasses import replace as varied
 from typing import Any
 
 import trio
@@ -23,7 +22,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import title_of
 from creche.protocol.journal.failure import Failure
 from creche.protocol.run import suspension
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import AFRESH
 
 _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
@@ -38,7 +37,7 @@ class _ClaimGate:
     ask: Callable[[wire.Question], Awaitable[Any]]  # It outlasts an outage.
     say: Callable[[str], None]
     report: wire.ReportResult
-    effect: Effect  # As a journal would have it.
+    effect: EffectState  # As a journal would have it.
 
     async def wait(self) -> None:
         if await self._is_paused():
@@ -59,6 +58,9 @@ class _ClaimGate:
 
     def confirm(self, count: int, adapter: str) -> None:
         """Never called: a queued task's messages came with its prompt."""
+
+    async def flush(self) -> None:
+        """Return at once, since `effect` takes each cost as it comes."""
 
     async def type_error(self, value: object) -> str | None:
         with contextlib.suppress(CrecheError):  # The report is checked in any case.
@@ -89,8 +91,10 @@ class QueueWorker:
         """Do one task after another, until `draining` is set."""
         try:
             async with trio.open_nursery() as nursery:
-                for slot in range(1, concurrency + 1):  # Each has a name, so claims are exclusive.
-                    nursery.start_soon(self._work, wire.Caller("worker", f"{name}-{slot}"))
+                for number in range(
+                    1, concurrency + 1
+                ):  # Each has a name, so claims are exclusive.
+                    nursery.start_soon(self._work, wire.Caller("worker", f"{name}-{number}"))
         except* CrecheError as refusals:
             refused = refusals.exceptions[0]
         else:
@@ -111,11 +115,10 @@ class QueueWorker:
 
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.ReportResult:
         effect_id, request = assignment.effect_id, assignment.request
-        effect = Effect(effect_id, request, title_of(request), "", "external", 0)
+        effect = EffectState(effect_id, request, title_of(request), "", "external", 0)
         report = wire.ReportResult(effect_id, caller=caller)
         gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
         dispatch = Dispatch(
-            effect=effect,
             root_id=ev.run_of(effect_id),
             context=self.dispatcher.contexts.at(self.workspace, self.env),
             home=self.home,
@@ -145,7 +148,6 @@ class QueueWorker:
         while isinstance(result := await self.dispatcher.run(dispatch), ev.DispatchSuspended):
             gate.effect = gate.effect.after(replace(result, at=time.time()))
             self.say(f"Waiting for {suspension.in_words(gate.effect, result)}")
-            dispatch = varied(dispatch, effect=gate.effect)
         return result
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:

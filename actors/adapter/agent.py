@@ -12,14 +12,14 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
-from creche.actors.adapter.actor import Limit, Noted
-from creche.actors.adapter.attempt import Asked, Attempt, partial_of
-from creche.actors.adapter.choice import Candidate, Choice
+from creche.actors.adapter.actor import Limit, RestoreLimit
+from creche.actors.adapter.attempt import AgentAttempt, Asked, partial_of
+from creche.actors.adapter.choice import AgentChoice, Candidate
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Agents
 from creche.actors.adapter.messenger import Messenger
 from creche.actors.adapter.meter import Meter
-from creche.actors.adapter.slots import Slots
+from creche.actors.adapter.permits import Permits
 from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.locks import if_free
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
@@ -31,7 +31,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.journal.failure import Failure, FailureKind
 from creche.protocol.run import agent_prompts, rules, suspension
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import Conversation, EffectState
 from creche.protocol.run.suspension import Obstacle
 
 Ending = ev.Outcome | ev.DispatchYielded
@@ -52,7 +52,7 @@ _ANSWERED_EARLY = (
 
 
 class _Accounts(NamedTuple):
-    """What a usage limit may hold for. They are digests, since they are journaled."""
+    """The two things that a usage limit may hold for. They are digests, as they are journaled."""
 
     whole: str
     for_model: str
@@ -76,25 +76,35 @@ class _Agent(NamedTuple):
 class _Running(NamedTuple):
     """The launch that is under way."""
 
-    attempt: Attempt
+    agent: _Agent
+    attempt: AgentAttempt
     messenger: Messenger
     began: float  # As if all its time on the task had been in one piece.
+    denied_before: tuple[str, ...]  # What earlier launches were refused.
+
+    @property
+    def seconds(self) -> float:
+        """How much of the task's `timeout` this agent has used."""
+        return trio.current_time() - self.began
 
 
 @dataclass
 class AgentDispatch:
-    """One job's work on a task. `effect` keeps step with what the job has told the journal."""
+    """One job's work on an agent's task. It reads the task's state from the run, by its gate."""
 
     agents: Agents
     contexts: ExecContexts
-    slots: Slots
+    permits: Permits
     clock: Clock
     dispatch: Dispatch
     request: AgentRequest
-    effect: Effect
     _life: trio.CancelScope = field(default_factory=trio.CancelScope)
     _running: _Running | None = None
     _question: str | None = None
+    # What failed launches have shown. No event says these until the job ends.
+    _has_met_obstacle: bool = False
+    _has_worked: bool = False
+    _unloadable: set[str] = field(default_factory=set)  # Conversations, by agent.
 
     async def run(self) -> Result:
         with self._life, self.dispatch.updates.heard_by(self._heed_person):
@@ -102,38 +112,61 @@ class AgentDispatch:
             return await self._work()
         return self._yielded(self._question)
 
+    @property
+    def _effect(self) -> EffectState:
+        """The task as its run has it, less the conversations that are no use to go on with."""
+        effect = self.dispatch.effect
+        for name in self._unloadable:
+            effect = effect.without_conversation(name)
+        return effect.after_launch(self._has_worked) if self._has_met_obstacle else effect
+
     def _heed_person(self) -> None:
-        """An agent that cannot take a message as it works is stopped, and then given it."""
-        updates, running = self.dispatch.updates, self._running
-        if len(updates.messages) > len(self.effect.messages):
-            self.effect = replace(self.effect, messages=updates.messages)
-            if running and not running.attempt.pass_on(running.messenger.news(self.effect)):
+        """Pass on a person's new messages, or stop if they have taken the task over.
+
+        An agent that cannot take a message as it works is stopped, and then given it.
+        """
+        effect = self.dispatch.effect
+        if running := self._running:
+            news = running.messenger.news(effect)
+            if news and not running.attempt.pass_on(news):
                 self._life.cancel()
-        if updates.is_attached:
+        if effect.is_attached:
             self._life.cancel()
 
-    def _yielded(self, question: str | None = None) -> ev.DispatchYielded:
-        effect, name = self.effect, self.effect.adapter or ""
-        seconds, has_worked = effect.left_off(name)[0], effect.has_worked
+    def _yielded(self, question: str | None) -> ev.DispatchYielded:
+        effect = self._effect
+        name = effect.adapter or ""
+        seconds, _ = effect.left_off(name)
+        has_worked = effect.has_worked
         if running := self._running:
-            seconds = trio.current_time() - running.began
+            seconds = running.seconds
             has_worked |= not all(report.is_untouched for report in running.attempt.reports)
-        return ev.DispatchYielded(effect.id, name, seconds, has_worked, not question, question)
+        return ev.DispatchYielded(
+            effect_id=effect.id,
+            adapter=name,
+            seconds=seconds,
+            has_worked=has_worked,
+            was_stopped=not question,
+            question=question,
+        )
 
     async def _work(self) -> Result:
-        await self._sit_out_suspension()
-        dispatch, obstacles, first = self.dispatch, list[Obstacle](), None
-        require_workspace(dispatch.workspace)
-        choice = Choice(self.agents, dispatch.context, dispatch, self.request)
+        """Try each agent in turn. If none can do the task now, it waits or fails."""
+        await self._wait_out_suspension()
+        require_workspace(self.dispatch.workspace)
+        choice = AgentChoice(self.agents, self.dispatch, self.request)
         usual_wait_s = self.contexts.settings.timeouts.limit
+        obstacles: list[Obstacle] = []
         try:
             first = await choice.first()
         except AgentError as error:
+            first = None
             obstacles.append(_unavailable("", error))
         for candidate in choice.in_order(first):
             reason = suspension.joined(obstacles)
-            if candidate.name == "host" and dispatch.has_host:
-                return ev.EffectRerouted(self.effect.id, reason, self.effect.has_worked)
+            if candidate.name == "host" and self.dispatch.has_host:
+                effect = self._effect
+                return ev.EffectRerouted(effect.id, reason, effect.has_worked)
             try:
                 adapter = choice.adapter(candidate.name)
             except AgentError as error:
@@ -145,50 +178,60 @@ class AgentDispatch:
             if not isinstance(result, Obstacle):
                 return replace(result, warnings=result.warnings + choice.warnings())
             obstacles.append(result)
-            if suspension.is_worth_staying(self.effect, result, usual_wait_s):
+            if suspension.is_worth_staying(self._effect, result, usual_wait_s):
                 break
-        return suspension.verdict(self.effect, obstacles, self.clock(), usual_wait_s)
+        return suspension.verdict(self._effect, obstacles, self.clock(), usual_wait_s)
 
-    async def _sit_out_suspension(self) -> None:
-        if suspended := self.effect.suspended:
+    async def _wait_out_suspension(self) -> None:
+        if suspended := self._effect.suspended:
             if suspended.account:  # After a restart, only the journal knows of the limit.
                 limit = Limit(suspended.account, suspended.cause, suspended.resumes_at)
-                self.slots.actor(suspended.adapter).mailbox.tell(Noted(limit))
+                self.permits.actor(suspended.adapter).mailbox.tell(RestoreLimit(limit))
             await sleep_until(suspended.resumes_at, self.clock)
             await self.dispatch.gate.wait()
 
     async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Obstacle:
+        """Give the task to one agent. `reason` says why it is not the first choice."""
         dispatch = self.dispatch
         context = self.contexts.for_agent(dispatch.context, adapter.name)
         cwd = os.path.normpath(os.path.join(context.cwd, self.request.cwd or ""))
         if not os.path.isdir(cwd):
-            return ev.EffectFailed(self.effect.id, Failure("failed", f"There is no folder {cwd}."))
-        env = {**context.env, **(dispatch.redirect(context.env) if dispatch.redirect else {})}
-        with Log(dispatch.log_path, secrets := Secrets(context.env)) as output:
-            context = varied(context, cwd=cwd, env=env, log=output.write)
+            failure = Failure("failed", f"There is no folder {cwd}.")
+            return ev.EffectFailed(dispatch.effect.id, failure)
+        redirection = dispatch.redirect(context.env) if dispatch.redirect else {}
+        secrets = Secrets(context.env)
+        with Log(dispatch.log_path, secrets) as output:
+            context = varied(context, cwd=cwd, env={**context.env, **redirection}, log=output.write)
             agent = _Agent(adapter, candidate.model, self.request.provider, context, secrets)
-            result = None
-            while result is None:
+            while True:
                 async with self._as_only_writer(self._thread(adapter.name), output):
                     result = await self._launch(agent, candidate.is_fallback, reason)
                     self._running = None
-            if isinstance(result, Obstacle):
-                output.note(result.failure.message)
-            return result
+                if isinstance(result, Ending):
+                    return result
+                await dispatch.gate.flush()  # What comes next depends on how far the launch got.
+                if isinstance(result, Obstacle):
+                    output.note(result.failure.message)
+                    return result
 
     def _thread(self, name: str) -> ev.Thread | None:
         """The conversation that this agent is to go on with: the task's own, or its `thread`'s."""
-        if conversation := self.effect.conversations.get(name):
+        if conversation := self._effect.conversations.get(name):
             return conversation.thread
         thread = self.dispatch.thread
         return thread if thread and thread.adapter == name else None
 
     @contextlib.asynccontextmanager
     async def _as_only_writer(self, thread: ev.Thread | None, output: Log) -> AsyncIterator[None]:
-        """A person may have it open through an earlier task, or another `ask` may be in it."""
+        """Hold a conversation's lock for the block.
+
+        A person may have it open through an earlier task, or another run may be going on with it.
+        """
+        if not thread:
+            yield
+            return
         for tries in itertools.count():
-            lock = if_free(self.dispatch.home.lock_of(thread)) if thread else None
-            with lock or contextlib.nullcontext(True) as is_ours:
+            with if_free(self.dispatch.home.lock_of(thread)) as is_ours:
                 if is_ours:
                     yield
                     return
@@ -199,86 +242,111 @@ class AgentDispatch:
     async def _launch(
         self, agent: _Agent, is_fallback: bool, reason: str
     ) -> Ending | Obstacle | None:
-        """None means that it is to be launched again, in a new conversation."""
-        name, accounts = agent.adapter.name, agent.accounts()
-        seconds, repair = self.effect.left_off(name)
-        afresh = self.effect.has_worked and not (repair or name in self.effect.conversations)
-        start = ev.DispatchStarted(self.effect.id, name, afresh, reason)
-        async with self.slots.launch(self.dispatch, start, accounts) as limit:
+        """Start the agent once. None means that it must start again, in a new conversation."""
+        name = agent.adapter.name
+        accounts = agent.accounts()
+        effect = self._effect
+        seconds, repair = effect.left_off(name)
+        afresh = effect.has_worked and not (repair or name in effect.conversations)
+        start = ev.DispatchStarted(effect.id, name, afresh, reason)
+        async with self.permits.launch(self.dispatch, start, accounts) as limit:
             if limit:
-                return Obstacle(name, limit.failure, limit.until, limit.account, seconds, repair)
-            self.effect = self.effect.after(start)
-            messenger = Messenger(name, self._confirm)
-            await messenger.catch_up(self.effect, self._thread(name), agent.adapter, agent.context)
-            attempt, began = self._attempt(agent, messenger), trio.current_time() - seconds
-            self._running = _Running(attempt, messenger, began)
-            is_continued = name in self.effect.conversations
+                return _limited(
+                    Obstacle(name, limit.failure, seconds=seconds, repair=repair), limit
+                )
+            messenger = Messenger(name, self.dispatch.gate.confirm)
+            thread = self._thread(name)
+            if await messenger.catch_up(self._effect, thread, agent.adapter, agent.context):
+                await self.dispatch.gate.flush()
+            effect = self._effect
+            running = self._running = _Running(
+                agent=agent,
+                attempt=self._attempt(agent, effect, messenger),
+                messenger=messenger,
+                began=trio.current_time() - seconds,
+                denied_before=effect.denied,
+            )
             try:
-                outcome = await self._outcome(agent, attempt, began)
+                outcome = await self._outcome(running)
             except AgentError as error:
-                has_worked = attempt.has_worked(error)
-                if is_continued and not has_worked and error.cause in ("crashed", "unsupported"):
-                    self.effect = self.effect.without_conversation(name)  # It cannot be loaded.
+                has_worked = running.attempt.has_worked(error)
+                could_not_load = error.cause in ("crashed", "unsupported") and not has_worked
+                if name in effect.conversations and could_not_load:
+                    self._unloadable.add(name)
                     return None
-                failure = _failure(error, attempt.text, agent.secrets)
                 is_unfit = is_fallback and error.cause == "unsupported" and not has_worked
-                if error.cause not in _OBSTACLES and not is_unfit:
-                    return ev.EffectFailed(self.effect.id, failure)
-                self.effect, until, account = self.effect.after_launch(has_worked), None, None
-                if error.cause == "rate_limited":
-                    # The adapter hears of it before the slot goes to another. The launch may have
-                    # rewritten the login's files, so the account is looked up once more.
-                    for keys in dict.fromkeys((accounts, agent.accounts())):
-                        account = keys.whole if error.is_for_all_models else keys.for_model
-                        until = (await self.slots.actor(name).note_refusal(account, failure)).until
-                repair = agent.secrets.hide(attempt.repair)
-                return Obstacle(name, failure, until, account, trio.current_time() - began, repair)
-            self.slots.actor(name).note_success(accounts)
+                if error.cause in _OBSTACLES or is_unfit:
+                    return await self._obstacle(running, error, accounts)
+                return ev.EffectFailed(effect.id, _failure(error, running))
+            self.permits.actor(name).note_success(accounts)
             return outcome
 
-    async def _outcome(self, agent: _Agent, attempt: Attempt, began: float) -> Ending:
+    async def _obstacle(
+        self, running: _Running, error: AgentError, accounts: _Accounts
+    ) -> Obstacle:
+        """Take note of a launch that has failed, for a cause that may pass.
+
+        Call it with the permit held, so that the adapter hears of a limit before another call.
+        """
+        agent = running.agent
+        name = agent.adapter.name
+        self._has_met_obstacle = True
+        self._has_worked |= running.attempt.has_worked(error)
+        if running.attempt.meter.thread:
+            self._unloadable.discard(name)  # A new conversation has taken its place.
+        failure = _failure(error, running)
+        repair = agent.secrets.hide(running.attempt.repair)
+        obstacle = Obstacle(name, failure, seconds=running.seconds, repair=repair)
+        if error.cause == "rate_limited":
+            # The launch may have rewritten the login's files, so the account is looked up again.
+            for keys in dict.fromkeys((accounts, agent.accounts())):
+                account = keys.whole if error.is_for_all_models else keys.for_model
+                limit = await self.permits.actor(name).note_refusal(account, failure)
+                obstacle = _limited(obstacle, limit)
+        return obstacle
+
+    async def _outcome(self, running: _Running) -> Ending:
+        """See a launch to its answer, its question or its timeout. Raises AgentError."""
+        attempt = running.attempt
+        secrets = running.agent.secrets
         limit_s = rules.time_limit(self.request, self.contexts.settings.timeouts.agent)
-        with trio.move_on_at(began + limit_s):
+        with trio.move_on_at(running.began + limit_s):
             try:
-                return self._resolved(agent, attempt, await attempt.answer(), began)
+                return self._resolved(running, await attempt.answer())
             except Asked as asked:
-                return self._yielded(agent.secrets.hide(str(asked)))
+                return self._yielded(secrets.hide(str(asked)))
         if early := attempt.reports[-1].early_answer:
             with contextlib.suppress(ValueError):
-                done = self._resolved(agent, attempt, await attempt.value_of(early), began)
+                done = self._resolved(running, await attempt.value_of(early))
                 return replace(done, warnings=(*done.warnings, _ANSWERED_EARLY))
-        return rules.timed_out(self.effect, limit_s, partial_of(attempt.text, agent.secrets))
+        return rules.timed_out(self._effect, limit_s, partial_of(attempt.text, secrets))
 
-    def _resolved(
-        self, agent: _Agent, attempt: Attempt, answer: object, began: float
-    ) -> ev.EffectResolved:
+    def _resolved(self, running: _Running, answer: object) -> ev.EffectResolved:
+        attempt = running.attempt
         return replace(
-            rules.resolved(self.effect, answer, agent.secrets.hide(answer)),
-            adapter=agent.adapter.name,
+            rules.resolved(self._effect, answer, running.agent.secrets.hide(answer)),
+            adapter=running.agent.adapter.name,
             model=attempt.reports[-1].model,
-            seconds=trio.current_time() - began,
-            denied=self.effect.denied,
+            seconds=running.seconds,
+            denied=running.denied_before + attempt.meter.denied,
             left_running=sum(report.left_running for report in attempt.reports),
         )
 
-    def _attempt(self, agent: _Agent, messenger: Messenger) -> Attempt:
-        request, effect, name = self.request, self.effect, agent.adapter.name
-        conversation, repair = effect.conversations.get(name), effect.left_off(name)[1]
-        has_task = bool(conversation and conversation.has_task)
+    def _attempt(self, agent: _Agent, effect: EffectState, messenger: Messenger) -> AgentAttempt:
+        request = self.request
+        name = agent.adapter.name
+        conversation = effect.conversations.get(name)
+        _, repair = effect.left_off(name)
         heard = messenger.hand_over(effect)
-        if conversation and has_task:
-            prompt = suspension.continuation(effect, conversation.is_behind, heard)
-        else:
-            prompt = suspension.task_of(effect, heard)
-        prompt = prompts.with_shape(prompt, request.schema)
         job = AgentJob(
-            repair or (f"{prompt}\n\n{agent_prompts.INVITATION}" if request.may_ask else prompt),
-            request.access,
-            None if request.may_ask and not repair else request.schema,
-            agent.model,
-            request.provider,
-            request.max_turns,
-            self._thread(name),
+            prompt=repair or self._prompt(effect, conversation, heard),
+            access=request.access,
+            # An agent that is held to a schema could not ask a question.
+            schema=None if request.may_ask and not repair else request.schema,
+            model=agent.model,
+            provider=request.provider,
+            max_turns=request.max_turns,
+            thread=self._thread(name),
             keeps_thread=request.thread is not None,
             effort=request.effort,
         )
@@ -290,28 +358,47 @@ class AgentDispatch:
                 self._question = agent.secrets.hide(question)
                 self._life.cancel()
 
-        tools = (agent.secrets, self.contexts.settings, self._charge, observe)
-        meter = Meter(effect.id, name, agent.model, has_task, *tools)
-        check = self.dispatch.gate.type_error
-        return Attempt(
-            agent.adapter, agent.context, job, check, meter, repair, request.schema, request.may_ask
+        meter = Meter(
+            effect_id=effect.id,
+            agent=name,
+            model=agent.model,
+            has_task=bool(conversation and conversation.has_task),
+            secrets=agent.secrets,
+            settings=self.contexts.settings,
+            charge=self.dispatch.gate.charge,
+            observe=observe,
+        )
+        return AgentAttempt(
+            adapter=agent.adapter,
+            context=agent.context,
+            job=job,
+            type_error=self.dispatch.gate.type_error,
+            meter=meter,
+            repair=repair,
+            schema=request.schema,
+            may_ask=request.may_ask,
         )
 
-    def _confirm(self, count: int, adapter: str) -> None:
-        self.effect = self.effect.after(ev.MessagesDelivered(self.effect.id, count, adapter))
-        self.dispatch.gate.confirm(count, adapter)
-
-    def _charge(self, event: ev.CostRecorded | ev.DispatchProgressed) -> None:
-        if isinstance(event, ev.CostRecorded):
-            self.effect = self.effect.after(event)
-        self.dispatch.gate.charge(event)
+    def _prompt(self, effect: EffectState, conversation: Conversation | None, heard: int) -> str:
+        """The task, or a word to go on with it, and the messages after the first `heard`."""
+        if conversation and conversation.has_task:
+            prompt = suspension.continuation(effect, conversation.is_behind, heard)
+        else:
+            prompt = suspension.task_of(effect, heard)
+        prompt = prompts.with_shape(prompt, self.request.schema)
+        return f"{prompt}\n\n{agent_prompts.INVITATION}" if self.request.may_ask else prompt
 
 
 def _unavailable(name: str, error: AgentError) -> Obstacle:
     return Obstacle(name, Failure("unavailable", str(error), error.cause))
 
 
-def _failure(error: AgentError, said: str, secrets: Secrets) -> Failure:
+def _limited(obstacle: Obstacle, limit: Limit) -> Obstacle:
+    return obstacle._replace(until=limit.until, account=limit.account)
+
+
+def _failure(error: AgentError, running: _Running) -> Failure:
+    secrets = running.agent.secrets
     kind = "timeout" if error.cause == "timed_out" else _OBSTACLES.get(error.cause, "failed")
-    message, partial = secrets.hide(str(error)), partial_of(said, secrets)
-    return Failure(kind, message, error.cause, partial, error.resets_at)
+    partial = partial_of(running.attempt.text, secrets)
+    return Failure(kind, secrets.hide(str(error)), error.cause, partial, error.resets_at)

@@ -29,7 +29,7 @@ class Asked(Exception):
 
 
 @dataclass
-class Attempt:
+class AgentAttempt:
     """One agent's try at a task."""
 
     adapter: Adapter
@@ -44,6 +44,7 @@ class Attempt:
 
     @property
     def text(self) -> str:
+        """What the agent has said last."""
         return self.reports[-1].text if self.reports else ""
 
     def has_worked(self, error: AgentError) -> bool:
@@ -55,16 +56,18 @@ class Attempt:
         return not all(report.is_untouched for report in self.reports)
 
     def pass_on(self, messages: Sequence[str]) -> bool:
-        """False if the agent cannot take them as it works."""
-        if self.repair or not (send := self.reports and self.reports[-1].send):
+        """Send messages to the agent as it works. False if it cannot take them."""
+        send = self.reports[-1].send if self.reports else None
+        if self.repair or not send:
             return False
         for message in messages:
             send(message)
         return True
 
     async def answer(self) -> object:
-        """Raises Asked, if the agent may ask and does."""
-        name, schema = self.adapter.name, self.schema
+        """Run the agent, and give its answer. Raises Asked, if the agent may ask and does."""
+        name = self.adapter.name
+        schema = self.schema
         report = await self._ask()
         if self.may_ask and (question := agent_prompts.question_in(report.text)):
             raise Asked(question)
@@ -82,28 +85,32 @@ class Attempt:
         return await self.answer()
 
     async def value_of(self, text: str) -> object:
-        """Raises ValueError if it does not fit."""
+        """The value that an answer stands for. Raises ValueError if it does not fit."""
         if self.schema is None:
             return plain(text)
-        if problem := await self.type_error(value := posts.fitted(text, self.schema)):
+        value = posts.fitted(text, self.schema)
+        if problem := await self.type_error(value):
             raise ValueError(problem)
         return value
 
     async def _ask(self) -> AgentReport:
         name = self.adapter.name
-        self.reports.append(report := AgentReport())
+        report = AgentReport()
+        self.reports.append(report)
         try:
             try:
                 async with nursery_until_exit() as nursery:
                     nursery.start_soon(self.meter.watch, report, nursery)
                     await self.adapter.run(self.job, varied(self.context, log=self._log), report)
             finally:
-                self.reports[-1] = AgentReport()
-                self.reports[-1] = report = _checked(report)
+                self.reports[-1] = AgentReport()  # This stands if the report is not valid.
+                report = _validated(report)
+                self.reports[-1] = report
                 with trio.CancelScope(shield=True):
                     await self.meter.close(report)
         except Exception as error:
-            if isinstance(cause := first_cause(error), AgentError | OwnFailure):
+            cause = first_cause(error)
+            if isinstance(cause, AgentError | OwnFailure):
                 raise cause from None
             log.exception("the adapter %s crashed", name)
             message = f"The adapter for {name} crashed: {cause!r}. See daemon.log."
@@ -123,7 +130,7 @@ def partial_of(text: str, secrets: Secrets) -> str:
     return shorten(secrets.hide(text), _PARTIAL_CHARS, "`creche logs`")
 
 
-def _checked(report: AgentReport) -> AgentReport:
-    """Another package's adapter may have put anything in it, and the journal must stay readable."""
+def _validated(report: AgentReport) -> AgentReport:
+    """A copy of a report that is fit to journal. Another package's adapter may have filled it."""
     final = varied(report, text=report.text or "", send=None)
     return msgspec.json.decode(encode(final), type=AgentReport)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
-from creche.actors.system.contexts import ExecContext
 from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.effects import AgentRequest
 
@@ -19,48 +18,54 @@ class Candidate(NamedTuple):
 
 
 def adapter_named(agents: Agents, name: str) -> Adapter:
-    if name not in (adapters := agents.adapters):
+    """The adapter of that name. Raises AgentError if there is none."""
+    adapters = agents.adapters
+    if name not in adapters:
         known = f"{did_you_mean(name, adapters)} Creche knows: {', '.join(adapters)}."
         raise AgentError("not_installed", f"There is no agent `{name}`.{known}")
     return adapters[name]
 
 
 @dataclass(frozen=True)
-class Choice:
+class AgentChoice:
     """The agents that one task may go to."""
 
     agents: Agents
-    context: ExecContext
     dispatch: Dispatch
     request: AgentRequest
 
     async def first(self) -> Candidate:
-        """Raises AgentError if nothing names an agent, and none is usable."""
-        dispatch, request, owner = self.dispatch, self.request, self._thread_owner
+        """The first choice. Raises AgentError if nothing names an agent, and none is usable."""
+        dispatch = self.dispatch
+        request = self.request
+        owner = self._thread_owner
         if owner and owner in request.fallback and not request.adapter:
             return Candidate(owner, self._usual_model(owner))  # The task's may be another's.
-        provider = self.context.env.get("ADAPTER_PROVIDER")
+        provider = self.dispatch.context.env.get("ADAPTER_PROVIDER")
         provider = provider if provider in self.agents.adapters else None
         if name := request.adapter or owner or dispatch.default_adapter or provider:
             return Candidate(name, request.model or self._usual_model(name))
-        begun = next((n for n in dispatch.effect.conversations if n not in request.fallback), None)
-        model = request.model or self.context.env.get("ADAPTER_MODEL") or None
-        return Candidate(begun or await self._discover(), model)
+        begun = [name for name in dispatch.effect.conversations if name not in request.fallback]
+        model = request.model or self.dispatch.context.env.get("ADAPTER_MODEL") or None
+        return Candidate(begun[0] if begun else await self._discover(), model)
 
     def in_order(self, first: Candidate | None) -> list[Candidate]:
         """The first choice and its fallbacks. One that has the task or its thread comes first."""
         found = [first] if first else []
         for name in self.request.fallback:
-            if (name, model := self._usual_model(name)) not in [known[:2] for known in found]:
+            model = self._usual_model(name)
+            if not any(known.name == name and known.model == model for known in found):
                 found.append(Candidate(name, model, is_fallback=True))
         holder = self.dispatch.effect.adapter or self._thread_owner
         return sorted(found, key=lambda candidate: candidate.name != holder)
 
     def adapter(self, name: str) -> Adapter:
-        """Raises AgentError if that agent cannot take the task."""
+        """An agent's adapter. Raises AgentError if that agent cannot take the task."""
         if name == "host":
             raise AgentError("not_installed", "This run has no host to fall back on.")
-        adapter, request, owner = adapter_named(self.agents, name), self.request, self._thread_owner
+        adapter = adapter_named(self.agents, name)
+        request = self.request
+        owner = self._thread_owner
         if request.adapter and owner not in (None, request.adapter, *request.fallback):
             problem = f"The thread `{request.thread}` is {owner}'s."
             raise AgentError("unsupported", f"{problem} Name that agent, or another thread.")
@@ -71,7 +76,7 @@ class Choice:
         return adapter
 
     def warnings(self) -> tuple[str, ...]:
-        """Of fallbacks that could never serve, ahead of the night on which they are needed."""
+        """Warnings of fallbacks that could never serve, ahead of the night that needs them."""
         known = ["host", *self.agents.adapters]
         return tuple(
             f"its fallback `{name}` is no agent.{did_you_mean(name, known)}"
@@ -84,11 +89,14 @@ class Choice:
         return self.dispatch.thread.adapter if self.dispatch.thread else None
 
     def _usual_model(self, name: str) -> str | None:
-        is_default = name == self.context.env.get("ADAPTER_PROVIDER")
-        return (is_default and self.context.env.get("ADAPTER_MODEL")) or None
+        """The environment's model, if this is the environment's agent."""
+        if name != self.dispatch.context.env.get("ADAPTER_PROVIDER"):
+            return None
+        return self.dispatch.context.env.get("ADAPTER_MODEL") or None
 
     async def _discover(self) -> str:
-        found = (await self.agents.discover(self.context)).agents
+        """The name of an agent that can do the task. It prefers one that is not the host."""
+        found = (await self.agents.discover(self.dispatch.context)).agents
         able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
         if not able:
             needs = f" that has {', '.join(self.request.needs)}" if self.request.needs else ""
@@ -101,5 +109,5 @@ class Choice:
     def _lacking(self, adapter: Adapter) -> set[str]:
         if not self.request.needs:
             return set()
-        capabilities = adapter.capabilities_at(self.request.access, self.context)
+        capabilities = adapter.capabilities_at(self.request.access, self.dispatch.context)
         return set(self.request.needs) - set(capabilities)

@@ -11,7 +11,7 @@ from creche.actors.adapter.agent import AgentDispatch, Result
 from creche.actors.adapter.attempt import partial_of
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Agents
-from creche.actors.adapter.slots import Slots
+from creche.actors.adapter.permits import Permits
 from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext, ExecContexts
@@ -32,16 +32,26 @@ class Dispatcher:
         self.agents = agents
         self.contexts = contexts
         self._clock = clock
-        self.slots = Slots(contexts, clock)
-        self.pool = self.slots.pool
+        self.permits = self.slots = Permits(contexts, clock)
+        self.pool = self.permits.pool
 
     async def run(self, dispatch: Dispatch) -> Result:
-        """Raises OwnFailure if Creche fails, so that the task is not blamed."""
-        if isinstance(request := dispatch.effect.request, ShellRequest):
+        """Do a task, until it ends or must wait.
+
+        Raises OwnFailure if Creche fails, so that the task is not blamed.
+        """
+        request = dispatch.effect.request
+        if isinstance(request, ShellRequest):
             return await self._shell(dispatch, request)
         assert isinstance(request, AgentRequest)
-        tools = (self.agents, self.contexts, self.slots, self._clock)
-        return await AgentDispatch(*tools, dispatch, request, dispatch.effect).run()
+        return await AgentDispatch(
+            agents=self.agents,
+            contexts=self.contexts,
+            permits=self.permits,
+            clock=self._clock,
+            dispatch=dispatch,
+            request=request,
+        ).run()
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
         effect = dispatch.effect
@@ -49,21 +59,22 @@ class Dispatcher:
         secrets = Secrets(context.env)
         limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
         if dispatch.redirect:
-            request = replace(
-                request, env=request.env | dispatch.redirect({**context.env, **request.env})
-            )
+            redirection = dispatch.redirect({**context.env, **request.env})
+            request = replace(request, env=request.env | redirection)
         left_running = 0
 
         async def run(request: ShellRequest, context: ExecContext) -> ShellResult:
             nonlocal left_running
+            command = Command(request, context)
             with trio.move_on_after(limit):
-                result = await (command := Command(request, context)).run()
+                result = await command.run()
                 left_running += command.left_running
                 return result
             raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
 
-        async with self.slots.launch(dispatch, ev.DispatchStarted(effect.id)):
-            began, warnings = trio.current_time(), tuple[str, ...]()
+        async with self.permits.launch(dispatch, ev.DispatchStarted(effect.id)):
+            began = trio.current_time()
+            warnings: tuple[str, ...] = ()
             with Log(dispatch.log_path, secrets) as output:
                 context = varied(context, log=output.write)
                 try:

@@ -11,7 +11,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
-from creche.protocol.run.pending import Effect, Note
+from creche.protocol.run.pending import EffectState
 
 Run = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]
 # Runs a command as often as it must, and gives its result and its warnings.
@@ -21,17 +21,24 @@ Guard = Callable[[ShellRequest, ExecContext, Run], Awaitable[tuple[ShellResult, 
 class Gate(Protocol):
     """A dispatch's line to the journal."""
 
+    @property
+    def effect(self) -> EffectState:
+        """The task, as the journal has it now."""
+
     async def wait(self) -> None:
-        """Until its run is not paused."""
+        """Wait until its run may launch it."""
 
     async def launch(self, start: ev.DispatchStarted) -> bool:
-        """Whether the start is journaled, so may go ahead."""
+        """Journal a start. False if it was refused, and must not go ahead."""
 
     def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
-        """Called even if the dispatch is cancelled."""
+        """Send a cost to the journal. It does not wait, so a cancelled dispatch can call it."""
 
     def confirm(self, count: int, adapter: str) -> None:
-        """An agent's model has got so many of the task's messages."""
+        """Send word to the journal that an agent's model has got so many of the messages."""
+
+    async def flush(self) -> None:
+        """Wait until `effect` shows all that `charge` and `confirm` have sent."""
 
     async def type_error(self, value: object) -> str | None:
         """Why the process could not take `value`, though it fits the schema."""
@@ -39,45 +46,44 @@ class Gate(Protocol):
 
 @dataclass
 class Updates:
-    """Brings a job what a person does to its task, once that is in the journal."""
+    """Tells a job that its task has changed in the journal, perhaps by a person's doing."""
 
-    messages: tuple[Note, ...] = ()
-    is_attached: bool = False
     _listener: Callable[[], None] | None = None
 
     @contextlib.contextmanager
     def heard_by(self, listener: Callable[[], None]) -> Iterator[None]:
-        """Only for the block, since a cycle would keep the job's output until a collection."""
+        """Listen only for the block, as a cycle would keep the job's output until a collection."""
         self._listener = listener
         try:
             yield
         finally:
             self._listener = None
 
-    def take(self, effect: Effect) -> None:
-        if effect.is_attached or len(effect.messages) > len(self.messages):
-            self.messages, self.is_attached = effect.messages, effect.is_attached
-            if self._listener:
-                self._listener()
+    def notify(self) -> None:
+        if self._listener:
+            self._listener()
 
 
 @dataclass(frozen=True)
 class Dispatch:
     """A task, with what its run adds to it."""
 
-    effect: Effect
     root_id: str
     context: ExecContext  # At the top of the workspace.
     home: Home
     gate: Gate
     default_adapter: str | None = None
-    host: str | None = None
-    has_host: bool = False
+    host: str | None = None  # The name of the agent that began the run.
+    has_host: bool = False  # Whether the task can fall back on a host.
     thread: ev.Thread | None = None  # Of the task's named `thread`, if that has begun.
     # Gives what to add to the environment, for a task that may be in a worktree.
     redirect: Callable[[Mapping[str, str]], dict[str, str]] | None = None
     guard: Guard | None = None  # For a check.
     updates: Updates = field(default_factory=Updates)
+
+    @property
+    def effect(self) -> EffectState:
+        return self.gate.effect
 
     @property
     def workspace(self) -> str:

@@ -29,6 +29,7 @@ class Meter:
     charge: Callable[[ev.CostRecorded | ev.DispatchProgressed], None]
     observe: Callable[[AgentReport], None]  # Is shown each new state of a report.
     thread: ev.Thread | None = None  # As the journal last heard of it.
+    denied: tuple[str, ...] = ()  # What the agent was refused, in the reports that are closed.
     _heard: trio.Event = field(default_factory=trio.Event)
 
     def hear(self) -> None:
@@ -65,6 +66,7 @@ class Meter:
             self.charge(event)
             self.has_task = event.has_task
             self.thread = event.thread
+            self.denied += event.denied
 
     def _cost_of(self, report: AgentReport) -> ev.CostRecorded | None:
         """The event that records a report as it stands. None if there is nothing to record."""

@@ -152,7 +152,7 @@ class Commands:
             await self._require_free(caller.session_id)
         self.environments.note_resume(root, caller)
         if request.ends_waits:
-            self.dispatcher.slots.forget_limits()
+            self.dispatcher.permits.forget_limits()
         notice: str | None = None
         if request.reload or request.keep_unchanged:
             start = history_of(await self.journal.events(head.id)).start

@@ -36,7 +36,7 @@ from creche.protocol.journal.failure import Failure
 from creche.protocol.run import messages as msg
 from creche.protocol.run import queue, rules
 from creche.protocol.run.decisions import CLEANUP
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 
@@ -55,7 +55,7 @@ class Effects:
 
     async def perform(
         self,
-        effect: Effect,
+        effect: EffectState,
         run: RunState,
         execution: Execution,
         mailbox: RunMailbox,
@@ -87,7 +87,7 @@ class Effects:
             return self.failed(effect, run, str(error))
         return msg.Performed(effect, [event])
 
-    def failed(self, effect: Effect, run: RunState, message: str) -> msg.Performed:
+    def failed(self, effect: EffectState, run: RunState, message: str) -> msg.Performed:
         failure = Failure("failed", Secrets(self.environments.context(run).env).hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
@@ -100,7 +100,7 @@ class Effects:
 
         await self.workspaces.prepare(run, worktrees, exists, is_loaded)
 
-    async def time(self, effect: Effect) -> msg.Performed:
+    async def time(self, effect: EffectState) -> msg.Performed:
         """A sleep, or the timeout or the lease of a task that another is doing."""
         lease_s = math.inf
         if effect.claim:
@@ -171,16 +171,15 @@ class Effects:
         return msg.Cleaned(secrets.hide(error))
 
     async def _dispatch(
-        self, effect: Effect, run: RunState, mailbox: RunMailbox, updates: Updates
+        self, effect: EffectState, run: RunState, mailbox: RunMailbox, updates: Updates
     ) -> ev.Event:
         start, request = run.start, effect.request
         assert isinstance(request, fx.Task)
         dispatch = Dispatch(
-            effect,
-            run.root_id,
-            self.environments.context(run),
-            self.home,
-            RunGate(self.published, mailbox, run.root_id, effect),
+            root_id=run.root_id,
+            context=self.environments.context(run),
+            home=self.home,
+            gate=RunGate(self.published, mailbox, run.root_id, effect),
             default_adapter=start.adapter,
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",

@@ -1,27 +1,36 @@
 """A dispatch's line to the run that asked for it."""
 
+import contextlib
 from dataclasses import dataclass
 
 import trio
 
-from creche.actors.run.messages import RunMailbox
+from creche.actors.run.messages import RunMailbox, Wake
 from creche.actors.run.published import Published
 from creche.actors.run.workflow import type_error
+from creche.actors.store.actor import RETRY_S
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
 from creche.protocol.run import messages as msg
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.slots import has_room
+from creche.protocol.run.state import RunState
 
 
 @dataclass(frozen=True)
 class RunGate:
-    """Lets a dispatch start only when it is unpaused, has room, and can be journaled."""
+    """Shows a dispatch its task, and lets it start when the run is unpaused and has room."""
 
     published: Published
     mailbox: RunMailbox
     root_id: str
-    effect: EffectState
+    began: EffectState  # As it was when the job began.
+
+    @property
+    def effect(self) -> EffectState:
+        run = self._run
+        # A job whose task has ended is being stopped, and what it says then is ignored.
+        return (run and run.pending.get(self.began.id)) or self.began
 
     async def wait(self) -> None:
         await trio.lowlevel.checkpoint()
@@ -38,15 +47,26 @@ class RunGate:
         self.mailbox.tell(msg.Charged(cost))
 
     def confirm(self, count: int, adapter: str) -> None:
-        self.mailbox.tell(msg.Delivered(self.effect.id, count, adapter))
+        self.mailbox.tell(msg.Delivered(self.began.id, count, adapter))
+
+    async def flush(self) -> None:
+        while True:
+            with contextlib.suppress(CrecheError):  # The store is out.
+                # It is answered once all that came before it is committed and published.
+                return await self.mailbox.ask(Wake())
+            await trio.sleep(RETRY_S)
 
     async def type_error(self, value: object) -> str | None:
-        return await type_error(self.mailbox, self.effect, value)
+        return await type_error(self.mailbox, self.began, value)
+
+    @property
+    def _run(self) -> RunState | None:
+        return self.published.live.get(ev.run_of(self.began.id))
 
     def _is_open(self) -> bool:
-        root = self.published.live.get(self.root_id)
-        if root is None or root.id in self.published.troubles:
+        if self.root_id not in self.published.live or self.root_id in self.published.troubles:
             return False
-        run = self.published.live.get(ev.run_of(self.effect.id))
-        is_paused = any(member.paused for member in self.published.non_routine_in(root.id))
-        return not is_paused and (not run or has_room(run, self.effect))
+        if any(member.paused for member in self.published.non_routine_in(self.root_id)):
+            return False
+        run = self._run
+        return not run or has_room(run, self.began)

@@ -119,7 +119,7 @@ class Reconciler:
             elif job.execution and job.execution is not execution:
                 self._jobs.cancel(job)  # A step whose process has gone. It runs again in the next.
             elif job.updates:
-                job.updates.take(run.pending[key])
+                job.updates.notify()
         effect = run.pending.get(key)
         if effect and is_routine(effect) and key not in self._jobs.running:
             (self._sleeps if effect.is_timed else self._work)[key] = None
@@ -151,7 +151,7 @@ class Reconciler:
         if isinstance(request, fx.StepRequest):
             return self._start_step(effect, run, execution)
         if isinstance(request, fx.AgentRequest):
-            job.updates = Updates(effect.messages)
+            job.updates = Updates()
         restart = Restart() if isinstance(request, fx.Task) else REPEATABLE
         work = partial(self._effects.perform, effect, run, execution, self._mailbox, job.updates)
         return self._jobs.start(job, request.kind, work, restart)

@@ -172,16 +172,16 @@ async def test_an_option_that_a_host_cannot_honour_is_an_error(lab):
 
 
 async def test_waiting_runs_take_turns_at_an_agent():
-    adapter, order = AdapterActor(slots=1), []
+    adapter, order = AdapterActor(permits=1), []
 
     async def use(run_id):
-        async with adapter.slot(run_id):
+        async with adapter.permit(run_id):
             order.append(run_id)
 
     async with (
         supervise(Child("adapter", adapter.serve)),
         trio.open_nursery() as nursery,
-        adapter.slot("first"),
+        adapter.permit("first"),
     ):
         for run_id in "aaabbc":
             nursery.start_soon(use, run_id)

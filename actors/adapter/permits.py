@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
-from creche.actors.adapter.actor import AdapterActor, Forget, Limit
+from creche.actors.adapter.actor import AdapterActor, ForgetLimits, Limit
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
@@ -14,8 +14,8 @@ from creche.actors.system.output import size_of
 from creche.protocol.journal import events as ev
 
 
-class Slots:
-    """`pool` has an actor for each adapter that is in use, and one for shells."""
+class Permits:
+    """The permits to launch. `pool` has an actor for each adapter in use, and one for shells."""
 
     def __init__(self, contexts: ExecContexts, clock: Clock) -> None:
         self.pool = Pool()
@@ -24,31 +24,32 @@ class Slots:
         self._actors: dict[str | None, AdapterActor] = {}
 
     def actor(self, name: str | None) -> AdapterActor:
+        """An adapter's actor, or with no name that of the shells. It is started at first need."""
         if name not in self._actors:
-            slots = (
-                self._contexts.settings.agent(name).concurrency
-                if name
-                else self._contexts.spawner.capacity
-            )
-            self._actors[name] = AdapterActor(slots, self._clock)
-            self.pool.start(Child(f"adapter {name or 'shell'}", self._actors[name].serve, ALWAYS))
+            if name:
+                permits = self._contexts.settings.agent(name).concurrency
+            else:
+                permits = self._contexts.spawner.capacity
+            actor = self._actors[name] = AdapterActor(permits, self._clock)
+            self.pool.start(Child(f"adapter {name or 'shell'}", actor.serve, ALWAYS))
         return self._actors[name]
 
     def forget_limits(self) -> None:
-        """For when a person knows better, as after buying more usage."""
+        """Forget all usage limits, when a person knows better, as after buying more usage."""
         for actor in self._actors.values():
-            actor.mailbox.tell(Forget())
+            actor.mailbox.tell(ForgetLimits())
 
     @contextlib.asynccontextmanager
     async def launch(
         self, dispatch: Dispatch, start: ev.DispatchStarted, accounts: tuple[str, ...] = ()
     ) -> AsyncIterator[Limit | None]:
-        """The block holds a slot, and its start is journaled, unless it is given a limit."""
+        """Journal `start`, and hold a permit for the block. Or give the limit that forbids it."""
         while True:
-            async with self.actor(start.adapter).slot(dispatch.root_id, accounts) as limit:
+            async with self.actor(start.adapter).permit(dispatch.root_id, accounts) as limit:
                 require_workspace(dispatch.workspace)
                 start = replace(start, log_offset=size_of(dispatch.log_path))
                 if limit or await dispatch.gate.launch(start):
                     yield limit
                     return
-            await dispatch.gate.wait()  # Without the slot, or a paused run would starve the rest.
+            # It waits without the permit, or a paused run would starve the rest.
+            await dispatch.gate.wait()
