@@ -174,3 +174,14 @@ def test_a_project_that_has_moved_is_cleaned(machine, git, move):
     machine.run("sh", "-ec", move)
     installer.uninstall([], Target("project", machine.env, top / "b"), home)
     assert git("status", "--short", "--", ".github", "b") == ""
+
+
+def test_a_generic_hook_in_a_known_hosts_file_must_be_uninstalled_first(person):
+    command = person.machine.creche("hook", "generic", "--print-command").stdout.strip()
+    by_hand = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
+    file = person.machine.write(person.home / ".qwen/settings.json", json.dumps(by_hand))
+    with pytest.raises(CrecheError, match="has Creche's hooks for generic"):
+        person.install("qwen")
+    person.uninstall("qwen")
+    person.install("qwen")
+    assert "generic" not in file.read_text()
