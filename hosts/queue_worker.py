@@ -21,7 +21,7 @@ from creche.protocol.base.errors import CrecheError, OwnFailure
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import title_of
 from creche.protocol.journal.failure import Failure
-from creche.protocol.run import suspension
+from creche.protocol.present.waits import wait_of_suspension
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import AFRESH
 
@@ -147,7 +147,7 @@ class QueueWorker:
         """A suspended task keeps its claim, since its conversation is on this machine."""
         while isinstance(result := await self.dispatcher.run(dispatch), ev.DispatchSuspended):
             gate.effect = gate.effect.after(replace(result, at=time.time()))
-            self.say(f"Waiting for {suspension.in_words(gate.effect, result)}")
+            self.say(f"Waiting for {wait_of_suspension(result, gate.effect.title).explanation}")
         return result
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:

@@ -28,6 +28,7 @@ from creche.protocol.present.report.page import page_of
 from creche.protocol.present.report.summary import Circumstances, report_of
 from creche.protocol.present.tree import RunTree, abridged, tree_of
 from creche.protocol.present.views import RunSummary, summary_of, view_of
+from creche.protocol.present.waits import needs_of
 from creche.protocol.run.family import Family
 from creche.protocol.run.rules import RUN_ID_LENGTH
 from creche.protocol.run.state import RunState
@@ -129,13 +130,26 @@ class Queries:
         tree = await trio.to_thread.run_sync(build) if len(events) > _MANY_EVENTS else build()
         return replace(tree, forked_from=await self._forked_from(family.head))
 
-    async def report(self, run_id: str, stranded: str = "") -> wire.Reported:
-        """It asks no actor, so the run's own cleanup may call it."""
-        files = await self._files(await self.runs.state(run_id))
-        family, journals = await self.runs.family(run_id), await self._journals(run_id)
-        forked = await self._forked_from(family.head)
-        earlier = {run_id: run.cost if run else None for run_id, run in forked.items()}
-        known = Circumstances(self.clock(), files, earlier, family.lacks_environment, stranded)
+    async def report(self, run_id: str, stranded: str | None = None) -> wire.Reported:
+        """The run's report. It asks no actor, so the run's own cleanup may call it."""
+        run = await self.runs.state(run_id)
+        files = None
+        files_unknown = None
+        try:
+            files = await self._changed_files(run)
+        except (CrecheError, OSError) as error:
+            files_unknown = str(error)
+        family = await self.runs.family(run_id)
+        journals = await self._journals(run_id)
+        earlier = await self._forked_from(family.head)
+        known = Circumstances(
+            now=self.clock(),
+            files=files,
+            files_unknown=files_unknown,
+            forked_from={key: other.cost if other else None for key, other in earlier.items()},
+            lacks_environment=family.lacks_environment,
+            stranded=stranded,
+        )
 
         def write() -> wire.Reported:
             report = report_of(journals, known)
@@ -156,16 +170,14 @@ class Queries:
                             raise
         return journals
 
-    async def _files(self, run: RunState) -> tuple[FileChange, ...] | str:
-        """Those that changed in the workspace, or why that is not known."""
+    async def _changed_files(self, run: RunState) -> tuple[FileChange, ...]:
+        """Those of the workspace. If they are not known, a CrecheError or an OSError says why."""
         if run.start.ancestors:
-            return f"They are recorded for the whole of run {run.root_id}."
-        try:
-            with trio.move_on_after(_SCAN_S):
-                return (await self.workspaces.whole_change(run)).files
-        except (CrecheError, OSError) as error:
-            return str(error)
-        return f"Reading the workspace took more than {_SCAN_S} s."
+            raise CrecheError(f"They are recorded for the whole of run {run.root_id}.")
+        with trio.move_on_after(_SCAN_S):
+            change = await self.workspaces.whole_change(run)
+            return change.files
+        raise CrecheError(f"Reading the workspace took more than {_SCAN_S} s.")
 
     async def _forked_from(self, fork: RunState) -> dict[str, RunSummary | None]:
         """The runs that it goes on from. None stands for one that has been pruned."""
@@ -284,9 +296,12 @@ class Queries:
         except CrecheError:
             return None
         view = view_of(family, person=person)
-        questions = tuple(e for e in view.pending_effects if e.is_question)
         return wire.RunChange(
-            summary_of(family), questions, view.waiting_for, family.has_environment
+            run=summary_of(family),
+            questions=tuple(effect for effect in view.pending_effects if effect.is_question),
+            waiting_for=view.waiting_for,
+            has_environment=family.has_environment,
+            needs=tuple(needs_of(family)),
         )
 
 

@@ -11,11 +11,12 @@ from creche.actors.run.published import Published
 from creche.actors.session.registry import Sessions
 from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.host import stop
+from creche.protocol.host.alerts import Topic, alert_for, topics_of
 from creche.protocol.host.sessions import Alert
 from creche.protocol.run.family import Family
 
 Deliver = Callable[[Alert, ExecContext], Awaitable[None]]
+_ALERTS_AT_ONCE = 4
 
 
 class Notifier:
@@ -35,13 +36,15 @@ class Notifier:
         self._sessions = sessions
         self._contexts = contexts
         self._deliver = deliver
-        self._at_once = trio.CapacityLimiter(4)
-        self._known = dict[str, frozenset[str]]()
-        self._changed: dict[str, ExecContext | None] = {}
+        self._at_once = trio.CapacityLimiter(_ALERTS_AT_ONCE)
+        # These are by root run.
+        self._known: dict[str, frozenset[Topic]] = {}
+        self._changed: dict[str, ExecContext | None] = {}  # With the context for its alert.
         self._has_news = trio.Event()
         published.listeners.append(self._note)
 
     def alert(self, alert: Alert, context: ExecContext | None = None) -> None:
+        """Wakes the alert's session if that can be done, and otherwise tells the person."""
         presence = self._sessions.presence(alert.session.id) if alert.session else None
         if presence and presence.wake(alert.wake):
             return
@@ -53,8 +56,8 @@ class Notifier:
             self.pool.start(Child(f"alert {run.id}", send, on_crash=lambda _: None))
 
     def take_as_known(self, root_id: str) -> None:
-        """What a recovered run needed before has been said."""
-        self._known[root_id] = self._needs(root_id)
+        """Sends no alert for what a recovered run needs already, since that has been said."""
+        self._known[root_id] = self._topics(root_id)
 
     async def serve(self) -> None:
         while True:
@@ -71,28 +74,29 @@ class Notifier:
             self._has_news.set()
 
     def _needs_nobody(self, root_id: str) -> bool:
-        """The common case."""
+        """Whether a run surely has no topic, and had none. It is quick, since that is common."""
         published = self._published
         is_sound = root_id in published.live and root_id not in published.troubles
         return is_sound and not (self._known.get(root_id) or published.non_routine_in(root_id))
 
-    def _needs(self, root_id: str) -> frozenset[str]:
+    def _topics(self, root_id: str) -> frozenset[Topic]:
         if not (root := self._published.find(root_id)):
             return frozenset()
         if root_id in self._published.troubles:
-            return frozenset({"trouble"})
+            return frozenset([Topic("trouble")])
         others = (run for run in self._published.non_routine_in(root_id) if run.id != root_id)
-        return stop.needs_attention(Family((root, *others)))
+        return topics_of(Family((root, *others)))
 
     def _look(self, root_id: str, context: ExecContext | None) -> None:
-        needs, known = self._needs(root_id), self._known.pop(root_id, frozenset())
+        topics = self._topics(root_id)
+        new = topics - self._known.pop(root_id, frozenset())
         if root_id in self._published.live:
-            self._known[root_id] = needs
-        if not (needs - known and (run := self._published.find(root_id))):
+            self._known[root_id] = topics
+        if not (new and (run := self._published.find(root_id))):
             return
         session = self._sessions.get(run.session_id) if run.session_id else None
         try:
-            alert = stop.alert(session, self._published.family(run), needs - known)
+            alert = alert_for(session, self._published.family(run), new)
         except CrecheError as trouble:
             alert = Alert(root_id, f"Creche: run {root_id} is held up. {trouble}")
         if alert:

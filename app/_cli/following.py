@@ -11,9 +11,9 @@ import trio
 
 from creche._cli import reports
 from creche._cli.console import Console
-from creche._cli.questions import Question
+from creche._cli.questions import TerminalQuestion
 from creche._cli.standstill import Standstill
-from creche._cli.terminal import dim, duration, one_line, printable
+from creche._cli.terminal import dim
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection
 from creche.protocol import wire
@@ -21,20 +21,31 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.text import shorten
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
+from creche.protocol.present.descriptions import DescribedEvent, describe
+from creche.protocol.present.phrases import duration, is_cut, one_line, printable
 from creche.protocol.present.transcript import Entry, joined, latest_action
 from creche.protocol.present.tree import Node, nodes_of
-from creche.protocol.present.views import PendingEffect, RunView, pending_effect
-from creche.protocol.run import state, suspension
+from creche.protocol.present.views import RunView
+from creche.protocol.run import state
+from creche.protocol.run.pending import EffectState
 
-_QUIET = ("query", "checkpoint", "changes")  # Unless they fail.
+# The kinds of event that get a line of their own.
+_SHOWN = ("fallback", "message", "answer", "delivery", "take-over", "retry", "cut-off")
 _CATCH_UP_S = 2
+_BRIEF_CATCH_UP_S = 0.1  # For a run whose journal has no end to reach.
+_CHILD_POLL_S = 0.1
+_TICK_S = 0.25
 _NAMED_IN_STATUS = 5
-_STILL_STARTING = "It stops as soon as it has started. Ctrl-C again leaves, and lets it run."
+_NAME_CHARS = 40  # Of a task in the status line, when its agent's action follows.
 _RECENT_BYTES = 2**16  # Of an agent's output, in which to look for its latest action.
+_STILL_STARTING = "It stops as soon as it has started. Ctrl-C again leaves, and lets it run."
 
 
 class Follower:
-    """Prints the events of a run and its children, and puts their questions to the person."""
+    """Prints the events of a run and its children, and puts their questions to the person.
+
+    A signal pauses the run, unless it `only_watches`. `is_quiet` leaves out results.
+    """
 
     def __init__(
         self,
@@ -44,7 +55,6 @@ class Follower:
         only_watches: bool = False,
         is_quiet: bool = False,
     ) -> None:
-        """Unless it `only_watches`, a signal pauses the run. `is_quiet` leaves out results."""
         self.interrupted = False
         self.needs_a_person = False  # Why it stopped, with `no_input`.
         self.warned: set[str] = set()
@@ -57,9 +67,10 @@ class Follower:
         self._console = Console()
         self._runs: dict[str, state.RunState] = {}
         self._standstill = Standstill(connection, caller, self._runs)
-        self._open: dict[str, list[ev.Event]] = {}  # The events so far of each pending effect.
-        # By effect. That of an agent's question is its task.
-        self._unasked: dict[str, PendingEffect] = {}
+        # The events so far of each pending effect, and of each run's present cleanup.
+        self._open: dict[str, list[ev.Event]] = {}
+        # These are by effect. That of an agent's question is its task.
+        self._unasked: dict[str, EffectState] = {}
         self._asking: dict[str, trio.CancelScope] = {}
         self._actions: dict[str, str] = {}
         self._shown: dict[str, trio.Event] = {}  # By run: its last event has been printed.
@@ -67,20 +78,21 @@ class Follower:
 
     async def follow(self, run_id: str, signals: AsyncIterator[int]) -> RunView:
         async with nursery_until_exit() as self._nursery:
-            self._watch(run_id, "")
+            self._watch(run_id, indent="")
             self._nursery.start_soon(self._obey_signals, run_id, signals)
             if self._console.is_live:
                 self._nursery.start_soon(self._tick)
             view = await self._last_view(run_id)
             is_brief = view.status == "paused" or self._left.is_set()
-            with trio.move_on_after(0.1 if is_brief else _CATCH_UP_S):
+            with trio.move_on_after(_BRIEF_CATCH_UP_S if is_brief else _CATCH_UP_S):
                 await self._catch_up()
         self._console.show_status("")
         if self._has_cut:
-            self._console.say(reports.where_the_rest_is(run_id, len(self._runs) > 1))
+            self._console.say(reports.where_the_rest_is(run_id, has_children=len(self._runs) > 1))
         return view
 
     async def _last_view(self, run_id: str) -> RunView:
+        """The view when the run ends, pauses or stands still, or when the person leaves."""
         views: list[RunView] = []
 
         async def stand_still() -> None:
@@ -101,17 +113,17 @@ class Follower:
         return views[0]
 
     async def _catch_up(self) -> None:
-        """Until all that has ended is printed. Printing one run may bring its children in."""
+        """Waits until all that has ended is printed. Printing one run may bring its children in."""
         waiting = {key for key, run in self._runs.items() if self.needs_a_person and not run.ending}
         while behind := [e for k, e in self._shown.items() if not (e.is_set() or k in waiting)]:
             await behind[0].wait()
 
-    def _watch(self, run_id: str, indent: str, asked_by: str = "") -> None:
-        """`asked_by` is the effect that a child run is for."""
+    def _watch(self, run_id: str, indent: str, asked_by: str | None = None) -> None:
+        """Begins to print a run. `asked_by` is the effect that a child run is for."""
         self._shown[run_id] = trio.Event()
         self._nursery.start_soon(self._show, run_id, indent, asked_by)
 
-    async def _show(self, run_id: str, indent: str, asked_by: str) -> None:
+    async def _show(self, run_id: str, indent: str, asked_by: str | None) -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
                 self._take(event, run_id, indent)
@@ -128,84 +140,83 @@ class Follower:
                     return  # Waiting for the run's end meets the same trouble, and reports it.
             if not may_yet_start:
                 break
-            await trio.sleep(0.1)
+            await trio.sleep(_CHILD_POLL_S)
         self._shown[run_id].set()
 
     def _take(self, event: ev.Event, run_id: str, indent: str) -> None:
         warnings = self._fold(event, run_id)
-        key = getattr(event, "effect_id", f"cleanup of {run_id}")
-        is_slot = isinstance(event, ev.EffectRequested) and event.kind == "slot"
-        if isinstance(event, ev.EffectRequested | ev.CleanupStarted) and not is_slot:
-            self._open[key] = []
-        self._open.get(key, []).append(event)
+        cleanup = f"cleanup of {run_id}"
         match event:
-            case ev.EffectRequested(child_run_id=str(child)):
-                self._watch(child, indent + "  ", key)
-            case ev.EffectRequested(request=request) if isinstance(request, fx.Question):
-                self._unasked[key] = pending_effect(self._runs[run_id].pending[key])
-            case ev.DispatchYielded() if question := self._runs[run_id].pending[key].open_question:
-                self._unasked[key] = pending_effect(question)
-            case ev.MessageSent():
-                what = "The answer" if event.is_answer else "A message"
-                self._console.say(
-                    indent + dim(f"{key}: {what}: {one_line(shorten(event.text, 200))}")
-                )
-                if event.is_answer:
-                    self._drop_question(key)
-            case ev.MessagesDelivered():
-                self._console.say(indent + dim(f"{key}: {event.adapter or 'The host'} has got it."))
-            case ev.TaskAttached():
-                self._console.say(indent + dim(f"{key}: A person has attached."))
-                self._drop_question(key)
-            case ev.DispatchStarted():
-                node = nodes_of(self._open[key])[0]
-                if not self._console.is_live:
-                    self._say_node(node, indent)
-                if event.reason:
-                    words = reports.fallback(node.by, event.reason)
-                    self._console.say(indent + dim(f"{key}: {words}"))
-            case ev.DispatchSuspended():
-                words = suspension.in_words(self._runs[run_id].pending[key], event)
-                self._console.say(f"{indent}Waits for {one_line(words)}")
-            case ev.AttemptFailed():
-                self._console.say(indent + dim(f"{key}: {one_line(event.error.message)}"))
+            case ev.EffectRequested() if event.kind != "slot":
+                self._begin(event, run_id, indent)
+            case ev.CostRecorded():
+                self._open[event.effect_id].append(event)
             case ev.Logged(is_warning=False):
                 self._console.say(indent + printable(event.text))
+            case ev.CleanupStarted():
+                self._open[cleanup] = [event]
             case ev.CleanupFinished() if warnings:
-                del self._open[key]  # The warning says all that its line would.
-            case (
-                ev.EffectResolved()
-                | ev.EffectFailed()
-                | ev.EffectCancelled()
-                | ev.CleanupFinished()
-            ) if key in self._open:
-                self._drop_question(key)
-                self._say_node(node := nodes_of(self._open.pop(key))[0], indent)
+                del self._open[cleanup]  # The warning says all that its line would.
+            case ev.CleanupFinished() if cleanup in self._open:
+                self._end(cleanup, event, indent)
+            case _ if isinstance(event, ev.Outcome) and event.effect_id in self._open:
+                node = self._end(event.effect_id, event, indent)
                 if node.child_run_id and not node.kept:  # It only passes on the child's own.
                     self.warned.update(warnings)
+            case _ if isinstance(event, DescribedEvent) and event.effect_id in self._open:
+                self._advance(event, run_id, indent)
         self._warn(warnings, indent)
 
     def _fold(self, event: ev.Event, run_id: str) -> list[str]:
-        """Gives the warnings that the event adds, in the view's own words."""
+        """Applies the event to its run, and gives the warnings that it adds."""
         if isinstance(event, ev.RunStarted):
             self._runs[run_id] = state.begin(event)
             return []
         before = self._runs[run_id]
-        after = self._runs[run_id] = state.apply(before, event)
+        after = state.apply(before, event)
+        self._runs[run_id] = after
         if after.warned is before.warned:
             return []
         return [warning for warning in after.warned if warning not in before.warned]
 
-    def _drop_question(self, key: str) -> None:
-        self._unasked.pop(key, None)
-        self._asking.pop(key, trio.CancelScope()).cancel()
+    def _begin(self, event: ev.EffectRequested, run_id: str, indent: str) -> None:
+        self._open[event.effect_id] = [event]
+        if event.child_run_id:
+            self._watch(event.child_run_id, indent + "  ", asked_by=event.effect_id)
+        elif isinstance(event.request, fx.Question):
+            self._unasked[event.effect_id] = self._runs[run_id].pending[event.effect_id]
+
+    def _advance(self, event: DescribedEvent, run_id: str, indent: str) -> None:
+        effect_id = event.effect_id
+        events = self._open[effect_id]
+        events.append(event)
+        assert isinstance(events[0], ev.EffectRequested)
+        description = describe(event, events[0])
+        if isinstance(event, ev.DispatchStarted) and not self._console.is_live:
+            self._say_node(nodes_of(events)[0], indent)
+        if description.wait:
+            self._console.say(f"{indent}Waits for {one_line(description.wait.explanation)}")
+        elif description.kind in _SHOWN:
+            self._console.say(indent + dim(f"{effect_id}: {one_line(description.text)}"))
+        if description.kind in ("answer", "take-over"):
+            self._drop_question(effect_id)
+        elif description.kind == "question" and (
+            question := self._runs[run_id].pending[effect_id].open_question
+        ):
+            self._unasked[effect_id] = question
+
+    def _end(self, key: str, event: ev.Event, indent: str) -> Node:
+        self._drop_question(key)
+        [node] = nodes_of([*self._open.pop(key), event])
+        self._say_node(node, indent)
+        return node
 
     def _say_node(self, node: Node, indent: str) -> None:
-        is_routine = node.kind in _QUIET or (node.kind == "worktree" and not node.result)
-        is_routine |= node.kind == "step" and node.result in ("{}", "[]")
-        if not self._is_quiet and (node.status == "failed" or not is_routine):
-            self._console.say(line := indent + reports.node(node))
-            self._has_cut |= reports.is_cut(line)
+        if self._is_quiet or _is_bookkeeping(node):
+            return
+        line = indent + reports.node(node)
+        self._console.say(line)
+        self._has_cut |= is_cut(line)
 
     def _warn(self, warnings: Iterable[str], indent: str) -> None:
         for warning in warnings:
@@ -214,9 +225,9 @@ class Follower:
                 self._console.say(indent + reports.warning(warning))
 
     def _put_questions(self) -> None:
-        """After a whole page of events, which may also hold their answers."""
-        for effect_id, asked in self._unasked.items():
-            question = Question(asked, self._console, self._connection)
+        """Asks what is still open after a whole page of events, which may also hold answers."""
+        for effect_id, effect in self._unasked.items():
+            question = TerminalQuestion(effect, self._console, self._connection)
             if not self._no_input and self._caller.is_person and sys.stdin.isatty():
                 self._asking[effect_id] = trio.CancelScope()
                 self._nursery.start_soon(self._ask, question, self._asking[effect_id])
@@ -224,7 +235,12 @@ class Follower:
                 question.tell()
         self._unasked.clear()
 
-    async def _ask(self, question: Question, while_open: trio.CancelScope) -> None:
+    def _drop_question(self, effect_id: str) -> None:
+        self._unasked.pop(effect_id, None)
+        if while_open := self._asking.pop(effect_id, None):
+            while_open.cancel()
+
+    async def _ask(self, question: TerminalQuestion, while_open: trio.CancelScope) -> None:
         with while_open:
             while answer := await question.ask():
                 post = wire.Post(question.asked.effect_id, answer, caller=self._caller)
@@ -249,26 +265,32 @@ class Follower:
         raise KeyboardInterrupt
 
     async def _tick(self) -> None:
+        """Keeps the status line fresh."""
         while True:
-            await trio.sleep(0.25)
-            if self._open:
-                named = list(self._open)[:_NAMED_IN_STATUS]
-                doing = ", ".join(map(self._doing, named))
-                count = f"{len(self._open)} at once: " * (len(self._open) > 1)
-                self._console.show_status(count + one_line(doing))
+            await trio.sleep(_TICK_S)
+            if not self._open:
+                continue
+            status = one_line(", ".join(map(self._doing, list(self._open)[:_NAMED_IN_STATUS])))
+            if len(self._open) > 1:
+                status = f"{len(self._open)} at once: {status}"
+            self._console.show_status(status)
 
     def _doing(self, key: str) -> str:
-        node = nodes_of(events := self._open[key])[0]
-        if isinstance(last := events[-1], ev.DispatchSuspended):
-            return f"{node.title} ({reports.wait(suspension.awaited(last), last.resumes_at)})"
-        name, action = node.by if self._is_quiet else node.title, ""
-        if node.kind == "agent" and node.status == "running":
-            if key not in self._actions:
-                self._actions[key] = ""
-                self._nursery.start_soon(self._follow_actions, key)
-            if action := self._actions[key]:
-                name, action = shorten(name, 40), f": {action}"
-        return f"{name} ({duration(time.time() - node.started_at)}){action}"
+        [node] = nodes_of(self._open[key])
+        if node.waits_for:
+            return f"{node.title} ({reports.wait(node.waits_for, node.resumes_at)})"
+        name = node.by if self._is_quiet else node.title
+        elapsed = duration(time.time() - node.started_at)
+        if node.kind == "agent" and node.status == "running" and (action := self._action(key)):
+            return f"{shorten(name, _NAME_CHARS)} ({elapsed}): {action}"
+        return f"{name} ({elapsed})"
+
+    def _action(self, effect_id: str) -> str:
+        """The latest thing that an agent has said or done. The first call begins to follow it."""
+        if effect_id not in self._actions:
+            self._actions[effect_id] = ""
+            self._nursery.start_soon(self._follow_actions, effect_id)
+        return self._actions[effect_id]
 
     async def _follow_actions(self, effect_id: str) -> None:
         recent: list[Entry] = []
@@ -282,15 +304,29 @@ class Follower:
             await self._connection.stream(request, take)
 
 
+def _is_bookkeeping(node: Node) -> bool:
+    """Whether an effect has gone well, and has nothing to tell."""
+    if node.status == "failed":
+        return False
+    if node.kind == "worktree":
+        return not node.result
+    if node.kind == "step":
+        return node.result in ("{}", "[]")
+    return node.kind in ("query", "checkpoint", "changes")
+
+
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:
-    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
-    return trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup)
+    """The signals that stop a follower. Under `nohup`, a hangup stays ignored."""
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    return trio.open_signal_receiver(*signals)
 
 
 async def through_signals(
     begin: Callable[[], Awaitable[RunView]], signals: AsyncIterator[int]
 ) -> RunView:
-    """Only a run that has begun can be stopped. So a signal is acknowledged, and raised again."""
+    """Begins a run. Only then can it be stopped, so a signal is acknowledged, and raised again."""
     early: list[int] = []
 
     async def acknowledge() -> None:

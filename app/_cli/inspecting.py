@@ -16,6 +16,7 @@ from creche._cli.transcripts import Printer
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
+from creche.protocol.present.phrases import is_cut
 from creche.protocol.present.tree import RunTree
 from creche.protocol.run.family import Status
 
@@ -139,7 +140,7 @@ def events(run_id: str, follow: bool, after: int, as_json: bool) -> None:
             else:
                 line = reports.event(event)
                 click.echo(line)
-                has_cut |= reports.is_cut(line)
+                has_cut |= is_cut(line)
 
     connected(lambda connection: connection.stream(wire.Events(run_id, after, follow), take))
     if has_cut:

@@ -7,7 +7,8 @@ import trio
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.client.connection import Connection, first_page
 from creche.protocol import wire
-from creche.protocol.present.views import RunView, waiting_for
+from creche.protocol.present.views import RunView
+from creche.protocol.present.waits import is_at_a_standstill, waiting_for
 from creche.protocol.run.family import Family
 from creche.protocol.run.state import RunState
 
@@ -27,6 +28,8 @@ class Standstill:
         self._changed.set()
 
     async def wait(self, run_id: str) -> RunView:
+        """The run's view, once only a person can move it on."""
+
         async def take(changes: list[wire.RunChange]) -> None:
             if any(change.run.run_id == run_id for change in changes):
                 self.look_again()
@@ -40,14 +43,16 @@ class Standstill:
         return view
 
     async def _confirmed(self, run_id: str) -> RunView | None:
-        """A journal does not show that a process is in mid-turn, and about to ask for more.
+        """The run's view, if it is sure to stand still.
 
-        `Next` answers once no process is. If it saw what we see, and no journal has grown since,
-        then that is how the family stays.
+        A journal does not show that a process is in mid-turn, and about to ask for more. `Next`
+        answers once no process is. If it saw what we see, and no journal has grown since, then
+        that is how the family stays.
         """
         if run_id not in self._runs:
             return None
-        if not (family := Family.gather(self._runs[run_id], self._runs.get)).needs_a_person:
+        family = Family.gather(self._runs[run_id], self._runs.get)
+        if not is_at_a_standstill(family):
             return None
         view: RunView = await self._connection.ask(wire.Next(run_id, caller=self._caller))
         for run in family.runs:

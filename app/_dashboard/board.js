@@ -15,16 +15,20 @@ export function standing({ status, ending, isDeclined, warnings }) {
   return { word: status, tone: status };
 }
 
-/** Each has a `key` that lasts as long as the need does. */
-export function needsOf({ run, questions = [], waitingFor = [], hasEnvironment = true }) {
-  const needs = questions.map((question) => ({ key: question.effectId, run, question }));
-  const hasRestarted = !hasEnvironment && (run.lacksEnvironment || run.status === "paused");
-  if (run.status === "paused" || hasRestarted) {
-    const reason = run.status === "paused" ? (waitingFor[0] ?? "") : "";
-    const key = `${run.runId} ${standing(run).word} ${hasRestarted}`;
-    needs.push({ key, run, reason, hasRestarted });
-  }
-  return needs;
+/**
+ * The needs of a run that have a card, in the daemon's order. Each has a `key` that lasts as long
+ * as the need does.
+ */
+export function needsOf({ run, needs = [], questions = [], hasEnvironment = true }) {
+  const asked = new Map(questions.map((question) => [question.effectId, question]));
+  return needs.flatMap(({ kind, effectId, detail = "" }) => {
+    if (kind === "pause" || kind === "environment") {
+      const hasRestarted = !hasEnvironment;
+      return { key: `${run.runId} ${standing(run).word} ${hasRestarted}`, run, reason: detail, hasRestarted };
+    }
+    // No question is open while its run is paused, and a task is handed back from a terminal.
+    return asked.has(effectId) ? { key: effectId, run, question: asked.get(effectId) } : [];
+  });
 }
 
 class Board extends EventTarget {

@@ -94,8 +94,7 @@ function titleOf({ run, hasRestarted }) {
     : "Creche restarted";
 }
 
-const reasonOf = ({ reason }) =>
-  reason && h("p", { class: "reason" }, reason.replace(/ To go on: `[^`]*`\.$/, ""));
+const reasonOf = ({ reason }) => reason && h("p", { class: "reason" }, `Paused: ${reason}`);
 
 function restarted({ runId, ending }) {
   const [aim, verb] =

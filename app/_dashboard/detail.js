@@ -124,16 +124,12 @@ function outcome(node, { type, value, error, reason, denied = [], leftRunning })
   if (error) return [error.message ?? error, "Error"];
   let [laid, parts] = [null, []];
   if (node.kind === "breakpoint") {
-    parts = [
-      value.approved ? (value.option ? `Chose “${value.option}”` : "Approved") : "Rejected",
-      value.feedback,
-    ];
+    parts = [node.outcome, value.feedback];
   } else if (node.kind === "checkpoint" || node.kind === "changes") {
     parts = [node.result, value?.diff];
   } else if (node.kind === "shell") {
     // What a dispatch printed is in its output already.
-    parts = [`exit ${value.exitCode}`, ...(node.by === "creche" ? [] : [value.stdout, value.stderr])];
-    if (value.weakened) parts.unshift(`Weakened. Protected files changed: ${value.protected.join(", ")}`);
+    parts = node.by === "creche" ? [node.outcome] : [node.outcome, value.stdout, value.stderr];
   } else if (node.kind === "worktree") {
     parts = [node.result];
   } else if (value !== null) {

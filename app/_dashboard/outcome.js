@@ -14,13 +14,14 @@ const HEADINGS = {
 };
 
 /** `culprit` is the timeline's item that ended the run, if any did. */
-export function drawOutcome({ run, summary }, culprit) {
+export function drawOutcome(tree, culprit) {
+  const { run, summary } = tree;
   const [panel, { word, tone }] = [$("#outcome"), standing(summary)];
   panel.hidden = !(word in HEADINGS) || (word === "completed" && run.output === null);
   panel.dataset.tone = tone === "warned" ? "done" : tone;
   whenChanged(panel, [run.runId, word], () => {
     const body =
-      word === "completed" ? [h("div", { class: "value" }, laidOut(run.output))] : why(run, summary, culprit);
+      word === "completed" ? [h("div", { class: "value" }, laidOut(run.output))] : why(tree, culprit);
     panel.replaceChildren(h("h2", {}, HEADINGS[word]), ...body.filter(Boolean));
   });
 
@@ -35,12 +36,11 @@ export function drawOutcome({ run, summary }, culprit) {
   });
 }
 
-function why(run, summary, culprit) {
-  // The class and the line of Python are for whoever wrote the process.
-  const [, kind, cause, line] = (run.error ?? "").match(
-    /^(?:([A-Z]\w+): )?(.*?)(?: \(([^\s()]+\.py:\d+)\))?$/s,
-  );
-  const origin = [kind, line].filter(Boolean).join(" at ");
+function why({ run, summary, raised }, culprit) {
+  // One exception's class and line of Python are for whoever wrote the process, and stand apart.
+  const exception = raised.length === 1 && raised[0].message ? raised[0] : undefined;
+  const cause = exception?.message ?? run.error ?? "";
+  const origin = [exception?.name, exception?.location].filter(Boolean).join(" at ");
   const { node } = culprit ?? {};
   const task = node && h("button", { class: "link", onclick: () => reveal(culprit.key) }, node.title);
   const again = summary.isDeclined ? "To be asked again: " : "To keep its results and do the rest: ";

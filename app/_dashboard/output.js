@@ -36,7 +36,7 @@ export function showOutput(node, span = {}) {
 
 function follow(own) {
   const onItem = ({ text, entries = linesOf(text), ...place }) => {
-    own.isCut ||= own.place.offset < 0 && place.offset > TAIL && !isBeginning(entries[0]);
+    own.isCut ||= own.place.offset < 0 && place.offset > TAIL && !entries[0]?.isBeginning;
     own.place = place;
     for (const entry of entries) {
       const last = own.entries.at(-1);
@@ -57,8 +57,6 @@ function follow(own) {
     .call(own.type, request, { onItem, signal: own.reading.signal })
     .catch((error) => isPassing(error) || complain(error));
 }
-
-const isBeginning = (entry) => entry?.kind === "note" && /^\S+ begins/.test(entry.text);
 
 function linesOf(text) {
   const entries = text.split("\n").map((line) => ({ kind: "plain", text: line }));

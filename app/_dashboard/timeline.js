@@ -12,8 +12,7 @@ const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
 
 const ROUTINE = ["checkpoint", "changes", "query", "step", "worktree"];
-const isRejection = (node) => node.kind === "breakpoint" && node.result?.startsWith("rejected");
-const isFailure = ({ node }) => node.status === "failed" && !isRejection(node);
+const isFailure = ({ node }) => node.status === "failed" && !node.isRejected;
 const KINDS = {
   "": () => true,
   tasks: (item) => isFailure(item) || !ROUTINE.includes(item.node.kind),
@@ -181,7 +180,7 @@ function drawRow(element, { key, node, ancestors, hasChildren }) {
   const [mark, title] = name.children;
   const isAgent = node.kind === "agent" && !["creche", "queue"].includes(node.by);
   const isAsking = ["breakpoint", "question"].includes(node.kind) && !node.endedAt;
-  const state = isAsking ? "asking" : isRejection(node) ? "cancelled" : tone(node.status);
+  const state = isAsking ? "asking" : node.isRejected ? "cancelled" : tone(node.status);
   const until = node.endedAt ?? end;
   const isQueued = node.status === "waiting" && ["creche", "queue"].includes(node.by);
   const launched = node.launchedAt ?? (isQueued ? until : node.startedAt);

@@ -15,14 +15,10 @@ from creche.protocol.journal.effects import (
 )
 from creche.protocol.journal.events import run_of
 from creche.protocol.journal.parties import HostBehaviour
+from creche.protocol.present.phrases import counted
 from creche.protocol.present.status_line import at_work
-from creche.protocol.present.views import (
-    PendingEffect,
-    asker,
-    carried,
-    pending_effect,
-    waiting_for,
-)
+from creche.protocol.present.views import PendingEffect, asker, pending_effect, split_summary
+from creche.protocol.present.waits import change_in_words, next_suspension, waiting_for
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState, how_to_answer
@@ -30,11 +26,16 @@ from creche.protocol.run.state import News
 
 # Begins all that we tell a model, so that it is not taken for a person's prompt if it comes back.
 MARK = "[creche]"
-_LISTED = 20
+_MOST_BULLETS = 20
 _SUMMARY_CHARS = 4000  # It has this much even in a brief account.
 _WARNINGS_CHARS = 4000
 _LEAST_CHARS = 400  # With less room, a text is hardly worth beginning.
 _FRAME_CHARS = 1200  # For the words around a question, which say how to answer it.
+_CHANGE_FRAME_CHARS = 200  # For the words around the names of a change's files.
+_WARNING_CHARS = 1000
+_STATUS_CHARS = 600  # Of a result or a wait, in a message to the person.
+_WAITS_IN_STATUS = 3
+_QUOTED_ANSWER_CHARS = 100_000
 
 
 def work(
@@ -58,6 +59,7 @@ def work(
 
 
 def shared_work(effect: EffectState, behaviour: HostBehaviour) -> str:
+    """The reason for blocking the stop of a session that has claimed `effect`."""
     tool = behaviour.tool_prefix
     head = f"{MARK} You have claimed this from the shared queue. It belongs to another session."
     tail = f"To hand it back, call {tool}task_cancel with its effectId."
@@ -67,6 +69,7 @@ def shared_work(effect: EffectState, behaviour: HostBehaviour) -> str:
 
 
 def keep_waiting(family: Family, behaviour: HostBehaviour) -> str:
+    """The reason for blocking a stop that can be held no longer."""
     return _join(
         f"{MARK} {_name(family)} is still working in the background{_on(family)}: "
         f"call {behaviour.tool_prefix}run_next to keep waiting.",
@@ -82,7 +85,7 @@ def last_block(behaviour: HostBehaviour) -> str:
 
 
 def ask_or_tell(family: Family, news: Sequence[News], behaviour: HostBehaviour) -> str:
-    """For a run that waits on a person, a long sleep, a usage limit or the shared queue."""
+    """Has the model put a run's questions to the person, or else say what the run waits for."""
     head = f"{MARK} {_name(family)} is waiting."
     room = behaviour.max_reason_chars - _FRAME_CHARS
     if not (questions := family.questions):
@@ -91,9 +94,11 @@ def ask_or_tell(family: Family, news: Sequence[News], behaviour: HostBehaviour) 
         return shorten(text, room, _show(family))
     # The questions come before the news, and one whole question before several cut ones.
     texts = [_question(effect, behaviour) for effect in questions]
-    if not (shown := fitting(texts, room)):
-        options = len(", ".join(pending_effect(questions[0]).options))
-        shown, texts[0] = 1, _question(questions[0], behaviour, room - options)
+    shown = fitting(texts, room)
+    if not shown:
+        options_chars = len(", ".join(pending_effect(questions[0]).options))
+        texts[0] = _question(questions[0], behaviour, room - options_chars)
+        shown = 1
     asked = _join(*listed(texts, shown, f"`creche next {family.head.id}`"))
     told = shorten(_news(news), max(room - len(asked), _LEAST_CHARS), _show(family))
     return _join(head, told, asked)
@@ -102,14 +107,14 @@ def ask_or_tell(family: Family, news: Sequence[News], behaviour: HostBehaviour) 
 def question_text(question: PendingEffect, room: int = sys.maxsize) -> str:
     """A question and the change that it carries, for the person, in about `room` characters."""
     room = max(room, 2 * _LEAST_CHARS)
-    effect_id, prompt = question.effect_id, question.prompt
-    change = carried(effect_id, question.changes, max(room - len(prompt), room // 2) - 200)
-    rest = f"`creche next {run_of(effect_id)}`"
-    return _join(asker(question), shorten(prompt, room - len(change), rest), change)
+    names_chars = max(room - len(question.prompt), room // 2) - _CHANGE_FRAME_CHARS
+    change = change_in_words(question.effect_id, question.changes, names_chars)
+    rest = f"`creche next {run_of(question.effect_id)}`"
+    return _join(asker(question), shorten(question.prompt, room - len(change), rest), change)
 
 
 def show_first(question: PendingEffect, behaviour: HostBehaviour) -> str:
-    """For a question that is too long for the host's dialog."""
+    """Has the model show a question that is too long for the host's dialog."""
     return _join(
         f"{MARK} Only the person can answer this question, and their dialog has no room for it. "
         "Show them all of it, word for word, in your next message. Then, without ending your "
@@ -119,32 +124,34 @@ def show_first(question: PendingEffect, behaviour: HostBehaviour) -> str:
 
 
 def outcome(family: Family, limit: int, rest: str) -> str:
-    """A result's `summary` comes first. `rest` says where to find what does not fit."""
+    """How a run has ended, with its `summary` first. `rest` says where to find what is cut."""
     ending = family.head.ending
     assert ending
     if ending.status != "completed":
         verb = "failed" if ending.status == "failed" else "was cancelled"
         return shorten(f"{_name(family)} {verb}: {ending.error}", limit, rest)
-    head, output = f"{_name(family)} completed.", ending.output
-    if isinstance(output, dict) and isinstance(summary := output.get("summary"), str):
+    head = f"{_name(family)} completed."
+    summary, output = split_summary(ending.output)
+    if summary is not None:
         head += f" {shorten(summary, max(limit, _SUMMARY_CHARS), rest)}"
-        output = {key: value for key, value in output.items() if key != "summary"} or None
     if output is None:
         return head
     return f"{head} Result: {shorten(as_text(output), max(limit - len(head), _LEAST_CHARS), rest)}"
 
 
 def report(family: Family, behaviour: HostBehaviour) -> str:
-    """The result comes whole if the host has room, and otherwise with the way to the rest."""
-    room = behaviour.max_reason_chars - _FRAME_CHARS - _WARNINGS_CHARS * bool(family.warnings)
+    """Has the model tell of a run's end. What does not fit comes with the way to the rest."""
+    room = behaviour.max_reason_chars - _FRAME_CHARS
+    if family.warnings:
+        room -= _WARNINGS_CHARS
     status = f'{behaviour.tool_prefix}run_status with the runId "{family.head.id}" and part 1'
     result = outcome(family, max(room, _LEAST_CHARS), status)
     if not family.warnings:
         return f"{MARK} {result}\nTell the person how it went. Nothing more is needed."
     rest = _show(family)
-    lines = [f"Warning: {shorten(text, 1000, rest)}" for text in family.warnings]
+    lines = [f"Warning: {shorten(text, _WARNING_CHARS, rest)}" for text in family.warnings]
     warnings = "\n".join(listed(lines, fitting(lines, _WARNINGS_CHARS), rest))
-    tell = f"Tell the person how it went, and of its {_count_of_warnings(family)}."
+    tell = f"Tell the person how it went, and of its {_counted_warnings(family)}."
     return f"{MARK} {result}\n{warnings}\n{tell} Nothing more is needed."
 
 
@@ -157,16 +164,14 @@ def instructions(
     """
     tool = behaviour.tool_prefix
     if family.head.finished:
-        warned = f", and of its {_count_of_warnings(family)}" if family.warnings else ""
+        warned = f", and of its {_counted_warnings(family)}" if family.warnings else ""
         return f"{MARK} The run has ended. Tell the person how it went{warned}."
     if family.paused:
         return f"{MARK} The run is paused. Tell the person why, and end your turn."
     if family.host_work:
         steps = _bullets([_post_call(e, behaviour) for e in family.host_work], "pendingEffects")
         do = f'Do each task in pendingEffects, and report it (or post "error"):\n{steps}'
-        told = [effect.id for effect in family.host_work if effect.unheard()]
-        new = f"The person has sent a message, at the end of the prompt of {', '.join(told)}."
-        return _join(f"{MARK} {do}", new * bool(told), _news(news))
+        return _join(f"{MARK} {do}", _new_messages(family.host_work), _news(news))
     if family.questions or not family.busy(now):
         return ask_or_tell(family, news, behaviour)
     wait = f"Do not end your turn: call {tool}run_next to wait for it.{vary(behaviour, now)}"
@@ -185,7 +190,7 @@ def vary(behaviour: HostBehaviour, now: float) -> str:
 
 
 def reminder(family: Family, behaviour: HostBehaviour) -> str:
-    """For a model that has lost its context, or is about to read a person's answer."""
+    """Recalls the run to a model that has lost its context, or will read a person's answer."""
     return _join(
         f"{MARK} {_name(family)} belongs to this session. "
         f"When the person wants it to go on, call {behaviour.tool_prefix}run_next.",
@@ -198,26 +203,30 @@ def status(family: Family) -> str:
     """For the person: where the run stands, and how to go on."""
     rest = _show(family)
     if family.head.finished:
-        text = outcome(family, 600, rest)
+        text = outcome(family, _STATUS_CHARS, rest)
     elif family.paused:
         text = f"{_name(family)}. {waiting_for(family)[0]}"
     else:
-        awaited = waiting_for(family)
-        more = [f"There is more: see {rest}."] if awaited[3:] else []
-        text = f"{_name(family)} is waiting for: {' '.join(awaited[:3] + more)}"
-    warned = f" It has {_count_of_warnings(family)}: {rest}." if family.warnings else ""
+        waits = waiting_for(family)
+        text = f"{_name(family)} is waiting for: {' '.join(waits[:_WAITS_IN_STATUS])}"
+        if len(waits) > _WAITS_IN_STATUS:
+            text += f" There is more: see {rest}."
+    warned = f" It has {_counted_warnings(family)}: {rest}." if family.warnings else ""
     return f"Creche: {text}{warned}"
 
 
 def limited(family: Family) -> str:
+    """For the person: the run waits for an agent that cannot work just now."""
     return f"Creche: {_name(family)} is held up. {_suspension(family)}"
 
 
 def set_aside(family: Family, why: str = "") -> str:
+    """For the person: the session is let go, though its run is unfinished."""
     return f'Creche: {_name(family)} is unfinished{why}. Say "continue the Creche run" to go on.'
 
 
 def left_behind(run_id: str, process: str) -> str:
+    """For the person, as a session begins: an earlier one has left a run in its folder."""
     return (
         f"Creche: run {run_id} ({process}) is unfinished in this folder. "
         f'Say "resume Creche run {run_id}" to go on with it here.'
@@ -225,7 +234,7 @@ def left_behind(run_id: str, process: str) -> str:
 
 
 def with_shape(prompt: str, schema: Schema | None) -> str:
-    """An external agent's prompt."""
+    """An external agent's prompt, with the schema that its answer must fit, if any."""
     if schema is None:
         return prompt
     shape = "Your final answer must be one JSON value and nothing else, valid against this schema:"
@@ -236,7 +245,7 @@ def repair(problem: str, schema: Schema, answer: str | None) -> str:
     """Asks again for an answer, quoting it if the agent cannot remember the conversation."""
     quoted = ""
     if answer is not None:
-        quoted = f"\n\nThe answer was:\n{shorten(answer, 100_000, '`creche logs`')}"
+        quoted = f"\n\nThe answer was:\n{shorten(answer, _QUOTED_ANSWER_CHARS, '`creche logs`')}"
     ask = f"The final answer did not fit its schema: {problem}. Do no more work, only restate it."
     return with_shape(ask + quoted, schema)
 
@@ -257,22 +266,25 @@ def _show(family: Family) -> str:
     return f"`creche show {family.head.id}`"
 
 
-def _count_of_warnings(family: Family) -> str:
-    return f"{family.warning_count:,} warning{'s' * (family.warning_count != 1)}"
+def _counted_warnings(family: Family) -> str:
+    return counted(family.warning_count, "warning")
 
 
 def _bullets(lines: Sequence[str], rest: str) -> str:
-    return "\n".join(f"- {line}" for line in listed(lines, _LISTED, rest))
+    return "\n".join(f"- {line}" for line in listed(lines, _MOST_BULLETS, rest))
 
 
 def _suspension(family: Family) -> str:
-    """The next to end."""
-    for effect in family.suspended:
-        assert effect.suspended
-        return shorten(
-            f"It waits for {suspension.in_words(effect, effect.suspended)}", 600, _show(family)
-        )
-    return ""
+    """What the suspended task that goes on first waits for, if there is one."""
+    if not (wait := next_suspension(family)):
+        return ""
+    return shorten(f"It waits for {wait.explanation}", _STATUS_CHARS, _show(family))
+
+
+def _new_messages(tasks: Sequence[EffectState]) -> str:
+    if not (told := [effect.id for effect in tasks if effect.unheard()]):
+        return ""
+    return f"The person has sent a message, at the end of the prompt of {', '.join(told)}."
 
 
 def _news(news: Sequence[News]) -> str:
@@ -288,7 +300,9 @@ def _task(effect: EffectState, behaviour: HostBehaviour) -> str:
     if request.cwd:
         lines.append(f"Work in the folder {request.cwd}")
     if isinstance(request, AgentRequest):
-        lines.append(suspension.task_of(effect) + "\n" * bool(effect.messages))
+        lines.append(suspension.task_of(effect))
+        if effect.messages:
+            lines.append("")  # Or what follows would read as a part of the last message.
         if request.schema is not None:
             lines.append(f"The value must fit this JSON Schema: {as_text(request.schema)}")
     else:

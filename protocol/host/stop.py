@@ -1,19 +1,18 @@
 """The decision at a stop: hold the host, block it with work, or let it go."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from creche.protocol.base.record import Record
 from creche.protocol.host import prompts
-from creche.protocol.host.sessions import Alert, Session, Signal, Streak, Verdict
+from creche.protocol.host.sessions import Session, Signal, Streak, Verdict
 from creche.protocol.present.views import pending_effect
-from creche.protocol.run.family import LONG_WAIT_S, Family
+from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import News
 
 IDLE_BLOCKS = 5  # How often in a row a host is given the same work without reporting on it.
-_WAIT = "waits for "  # Begins a topic that needs nobody to act.
 
 
 class StopDecision(Record, frozen=True):
@@ -152,42 +151,3 @@ def tell(session: Session, family: Family, topics: Iterable[str]) -> Session:
     current = {asked_topic(effect) for effect in family.effects}
     current |= {item.effect_id for run in family.runs for item in run.news}
     return replace(session, told=frozenset((session.told & current) | fresh))
-
-
-def needs_attention(family: Family) -> frozenset[str]:
-    """The things about a run that somebody should hear of."""
-    if family.head.finished:
-        is_awaited = family.head.start.topic and family.head.updated_at - family.head.start.at < 60
-        return frozenset(() if is_awaited else {"ended"})  # A quick `ask` needs no notification.
-    waits = (
-        f"{_WAIT}{effect.suspension.adapter}"
-        for effect in family.non_routine
-        if effect.suspension and effect.route == "external" and effect.id not in family.held
-        if _has_waited_long(effect)
-    )
-    if (run := family.paused) and run.paused:
-        return frozenset((f"paused {run.id} {run.paused.seq}", *waits))
-    work = (f"{e.id} {e.failures}" for e in family.host_work + family.questions)
-    return frozenset((*work, *waits))
-
-
-def _has_waited_long(effect: EffectState) -> bool:
-    """Whether a suspension is worth an alert. That lasts through retries, so one is sent."""
-    last = effect.suspension
-    return bool(last and (last.cause.resets_at or effect.waited_s > LONG_WAIT_S))
-
-
-def alert(session: Session | None, family: Family, topics: Set[str]) -> Alert | None:
-    """Who must hear of new `topics` in `needs_attention`, when no hook is there to tell them."""
-    if all(topic.startswith(_WAIT) for topic in topics):
-        return Alert(family.head.id, prompts.limited(family)) if family.suspended else None
-    message = prompts.status(family)
-    if session is None or not session.let_go:
-        for_person = any(effect.route == "person" for effect in family.questions)
-        is_urgent = for_person or family.paused or family.head.finished
-        return Alert(family.head.id, message) if is_urgent else None
-    if session.interrupted or family.paused:
-        return Alert(family.head.id, message, session)
-    tool = f"{session.behaviour.tool_prefix}run_next"
-    wake = f"{prompts.MARK} Run {family.head.id} can go on: call {tool}."
-    return Alert(family.head.id, message, session, wake)

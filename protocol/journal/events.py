@@ -320,6 +320,14 @@ class RunReloaded(_Event, frozen=True, tag="run_reloaded"):
     reusable: dict[str, list[EffectResolved]] = msgspec.field(default={}, name="spares")
 
 
+class Raised(Record, frozen=True):
+    """An exception that a process did not catch."""
+
+    name: str  # Of its class.
+    message: str = ""
+    location: str | None = None  # The last of the user's lines in its traceback.
+
+
 class RunEnding(_Event, frozen=True, tag="run_ending"):
     """The outcome is fixed. What is pending is cancelled, cleanups run, and the run ends."""
 
@@ -327,6 +335,7 @@ class RunEnding(_Event, frozen=True, tag="run_ending"):
     output: Any = None
     error: str | None = None
     caused_by: str | None = None  # The effect whose exception led to the failure, if one did.
+    raised: tuple[Raised, ...] = ()  # The exceptions that `error` tells of.
 
 
 class RunCompleted(_Event, frozen=True, tag="run_completed"):

@@ -14,9 +14,9 @@ from creche.protocol.base.text import shorten
 from creche.protocol.present.phrases import one_line, printable
 
 LINE_CHARS = 200
-_WIDTH = 100  # GitHub does not wrap a block of code.
-_PADDED = 44  # A wider cell juts out, and does not widen its column.
-_POINTER_BYTES = 200
+_BLOCK_WIDTH = 100  # GitHub does not wrap a block of code.
+_WIDEST_COLUMN = 44  # A wider cell juts out, and does not widen its column.
+_POINTER_BYTES = 200  # Kept free in each section, for the line that says what is left out.
 _HARMLESS = re.compile(r"""(?![\d]+[.)]( |$))["(]?[^\W_][\w ,.;:'"()/?!%+=…-]*""")
 # Emphasis, an emoji or a scheme, an address, GH-1 and its like, and a commit.
 _ACTIVE = re.compile(r"(?<![^\W_])_|:(?!\d\d\b)\S|www\.|[a-z]-\d|ghsa-|[0-9a-f]{7}", re.IGNORECASE)
@@ -25,30 +25,33 @@ _TICKS = re.compile("`{40,}")
 
 
 class Section(NamedTuple):
-    """Each item begins with the line breaks that it needs, so that any may be the last."""
+    """A part of a page. Each item begins with its own line breaks, so that any may be the last."""
 
-    title: str  # With none, it goes on from the section before.
+    title: str | None  # With none, it goes on from the section before.
     items: Sequence[str]
-    most: int = 2**31
+    most: int | None = None  # Of the items that are shown.
     weight: int = 1  # Its claim to room, when there is too little.
 
 
 def inline(text: str, limit: int = LINE_CHARS) -> str:
+    """`text` on one line: as it is if that is harmless, and otherwise as code."""
     line = shorten(one_line(text), limit)
     return line if _HARMLESS.fullmatch(line) and not _ACTIVE.search(line) else code(line, limit)
 
 
 def code(text: str, limit: int = LINE_CHARS) -> str:
-    line = _tamed(shorten(one_line(text), limit))
-    ticks, gap = _fence(line, 1), " " * ("`" in line)
-    return line and f"{ticks}{gap}{line}{gap}{ticks}"
+    line = _without_long_fences(shorten(one_line(text), limit))
+    if not line:
+        return ""
+    ticks = _fence(line, least=1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
 
 
 def block(text: str, limit: int, rest: str) -> str:
-    """It is indented, so that it can follow a list's item, and no line can pose as ours."""
-    text = _tamed(shorten(printable(text).expandtabs(4).strip("\n"), limit, rest))
+    """A block of code. It is indented, so that it fits a list, and no line can pose as ours."""
+    text = _without_long_fences(shorten(printable(text).expandtabs(4).strip("\n"), limit, rest))
     lines = [part for line in text.splitlines() for part in _wrapped(line)]
-    fence = _fence(text, 3)
+    fence = _fence(text, least=3)
     return "".join(f"\n  {line}".rstrip(" ") for line in (fence, *lines, fence))
 
 
@@ -60,43 +63,64 @@ def is_line(text: str, limit: int = LINE_CHARS) -> bool:
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """An item for each row, of cells that are Markdown already. Empty columns are left out."""
     columns = [
-        [c.replace("|", "\\|") for c in column] for column in zip(header, *rows, strict=True)
+        [cell.replace("|", "\\|") for cell in (title, "---", *cells)]
+        for title, *cells in zip(header, *rows, strict=True)
+        if any(cells)
     ]
-    columns = [[title, "---", *cells] for title, *cells in columns if any(cells)]
-    for column in columns[:-1]:
-        width = max(len(cell) for cell in column if len(cell) <= _PADDED)
-        column[:] = [cell.ljust(width, "-" if n == 1 else " ") for n, cell in enumerate(column)]
-    lines = [f"\n| {' | '.join(cells)} |" for cells in zip(*columns, strict=True)]
-    return ["\n" + "".join(lines[:3]), *lines[3:]] if lines else []
+    if not columns:
+        return []
+    columns[:-1] = map(_padded, columns[:-1])
+    titles, rule, first, *others = (
+        f"\n| {' | '.join(row)} |" for row in zip(*columns, strict=True)
+    )
+    return [f"\n{titles}{rule}{first}", *others]
 
 
 def fitted(sections: Sequence[Section], room: int, rest: str) -> str:
-    """Within `room` bytes. A section that does not need its share leaves it to the others."""
+    """The sections within `room` bytes. One that does not need its share leaves it to others."""
     sections = [section for section in sections if section.items]
+    # For each section, its bytes up to the end of each item.
     sizes = [list(accumulate(len(i.encode()) for i in s.items[: s.most])) for s in sections]
     room -= _POINTER_BYTES * len(sections)
-    weights, texts = sum(section.weight for section in sections), {}
+    weights = sum(section.weight for section in sections)
+    texts = {}
     for n in sorted(range(len(sections)), key=lambda n: sizes[n][-1] / sections[n].weight):
-        title, items, _, weight = sections[n]
-        shown = sum(size <= room * weight // weights for size in sizes[n])
-        room, weights = room - (sizes[n][shown - 1] if shown else 0), weights - weight
-        more = f"Left out here: {len(items) - shown:,} more. See {rest}." * (shown < len(items))
-        parts = (title and f"## {title}", "".join(items[:shown]).strip("\n"), more)
-        texts[n] = "\n\n".join(filter(None, parts))
+        share = room * sections[n].weight // weights
+        fitting = [size for size in sizes[n] if size <= share]
+        texts[n] = _first_items(sections[n], len(fitting), rest)
+        room -= max(fitting, default=0)
+        weights -= sections[n].weight
     return "\n\n".join(texts[n] for n in sorted(texts))
 
 
-def _tamed(text: str) -> str:
+def _first_items(section: Section, count: int, rest: str) -> str:
+    parts = [f"## {section.title}"] if section.title else []
+    if body := "".join(section.items[:count]).strip("\n"):
+        parts.append(body)
+    if more := len(section.items) - count:
+        parts.append(f"Left out here: {more:,} more. See {rest}.")
+    return "\n\n".join(parts)
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    width = max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN)
+    title, rule, *cells = column
+    return [title.ljust(width), rule.ljust(width, "-"), *(cell.ljust(width) for cell in cells)]
+
+
+def _without_long_fences(text: str) -> str:
     return _TICKS.sub(lambda run: f"[{len(run[0])} backticks]", text)
 
 
 def _fence(text: str, least: int) -> str:
+    """A run of backticks that is longer than any in `text`."""
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _wrapped(line: str) -> list[str]:
-    if len(line) <= _WIDTH:
+    if len(line) <= _BLOCK_WIDTH:
         return [line]
-    glued = re.sub("`[^`]{1,60}`", lambda span: span[0].replace(" ", "\0"), line)  # A command.
-    parts = textwrap.wrap(glued, _WIDTH, break_long_words=False, break_on_hyphens=False)
+    # A command in backticks is not broken, so that it can be copied.
+    glued = re.sub("`[^`]{1,60}`", lambda span: span[0].replace(" ", "\0"), line)
+    parts = textwrap.wrap(glued, _BLOCK_WIDTH, break_long_words=False, break_on_hyphens=False)
     return [part.replace("\0", " ") for part in parts]

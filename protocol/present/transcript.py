@@ -9,14 +9,21 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.text import shorten
 from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
-from creche.protocol.run import agent_prompts, suspension
+from creche.protocol.present.descriptions import DescribedEvent, describe
+from creche.protocol.present.phrases import sentences
+from creche.protocol.run import agent_prompts
+from creche.protocol.run.suspension import moment
 
 # "said", "tool", "result" and "problem" are the agent's, and "plain" is any other output of its
 # program. "told" is a person's message. "note" is Creche's own account.
 Kind = Literal["said", "tool", "result", "problem", "plain", "told", "note"]
-_RESULT_LINES, _RESULT_CHARS = 8, 800
-_TOOL_CHARS = 2000
 RAW = "`creche logs --raw`"
+# The arguments that say most about a tool call, the best first.
+_TARGETS = ("command", "pattern", "file_path", "filePath", "path", "url", "query", "description")
+_RESULT_LINES = 8
+_RESULT_CHARS = 800
+_TOOL_CHARS = 2000
+_ACTION_CHARS = 120
 
 
 class Entry(Record, frozen=True, omit_defaults=True):
@@ -27,18 +34,18 @@ class Entry(Record, frozen=True, omit_defaults=True):
     is_failure: bool = False  # Of a tool call, or an attempt.
     is_subagent: bool = False
     is_partial: bool = False  # If the next entry is of the same kind, it goes on from this one.
+    is_beginning: bool = False  # Of a conversation, or of a command.
 
 
 def tool_call(name: str, arguments: object = None) -> Entry:
-    """With the argument that says most, or else with all of them."""
+    """A call of a tool, with the argument that says most, or else with all of them."""
     given = arguments if isinstance(arguments, dict) else {}
-    names = ("command", "pattern", "file_path", "filePath", "path", "url", "query", "description")
-    target = next((given[n] for n in names if given.get(n)), arguments or "")
+    target = next((given[key] for key in _TARGETS if given.get(key)), arguments or "")
     return Entry("tool", shorten(f"{name} {as_text(target)}".strip(), _TOOL_CHARS, RAW))
 
 
 def tool_result(content: object, is_failure: bool = False) -> Entry:
-    """`content` is text, or blocks of it. A failure keeps its end, which tends to say why."""
+    """What a tool gave, as text or blocks of it. A failure keeps its end, which says why."""
     blocks = content if isinstance(content, list) else [{"text": content or ""}]
     texts = (block.get("text", "") for block in blocks if isinstance(block, dict))
     lines = "\n".join(map(as_text, texts)).strip().splitlines()
@@ -46,50 +53,41 @@ def tool_result(content: object, is_failure: bool = False) -> Entry:
         gap = f"[{more:,} more lines: see {RAW}]"
         lines = [gap, *lines[more:]] if is_failure else [*lines[:_RESULT_LINES], gap]
     text = shorten("\n".join(lines), _RESULT_CHARS, RAW)
-    return Entry("result", text or "It failed." * is_failure, is_failure)
+    if is_failure and not text:
+        text = "It failed."
+    return Entry("result", text, is_failure)
 
 
-def account_of(event: ev.Event, is_continued: bool = False) -> list[Entry]:
-    """What an event about a task adds to its transcript."""
-    match event:
-        case ev.DispatchStarted(adapter=adapter):
-            verb = "begins afresh" if event.afresh else "goes on" if is_continued else "begins"
-            text = f"{adapter or 'The command'} {verb}, {suspension.moment(event.at)}."
-            return [Entry("note", f"{text} {event.reason}".rstrip())]
-        case ev.DispatchSuspended():
-            until = f"{suspension.awaited(event)}, until {suspension.moment(event.resumes_at)}"
-            return [Entry("note", f"It waits for {until}.")]
-        case ev.DispatchYielded(question=str()):
-            return [Entry("note", "It waits for the person's answer.")]
-        case ev.DispatchYielded(was_stopped=True):
-            return [Entry("note", "It was stopped, for the person to have a word.")]
-        case ev.MessageSent():
-            return [Entry("told", event.text)]
-        case ev.TaskAttached():
-            return [Entry("note", "A person attached. What is said there is not shown here.")]
-        case ev.TaskDetached():
-            return [Entry("note", "They handed it back.")]
-        case ev.AttemptFailed():
-            return [Entry("note", f"The attempt ended: {event.error.message}", is_failure=True)]
-        case ev.EffectRerouted():
-            return [Entry("note", f"It went to the host. {event.reason}")]
-        case ev.EffectClaimed():
-            return [Entry("note", f"{event.session_id} took it, and has its output.")]
-        case ev.EffectResolved(kept_from=str(origin)):
-            return [Entry("note", f"Its result was kept. See `creche logs {origin}`.")]
-        case ev.EffectResolved(value={"exitCode": int(code)}, adapter=None):
-            return [Entry("note", f"It exited with {code}.", is_failure=code != 0)]
-        case ev.EffectResolved():
-            return [Entry("note", "It is done.")]
-        case ev.EffectFailed():
-            return [Entry("note", f"It failed: {event.error.message}", is_failure=True)]
-        case ev.EffectCancelled():
-            return [Entry("note", f"It was cancelled: {event.reason}")]
-    return []
+def launch_entry(event: ev.DispatchStarted, is_continued: bool) -> Entry:
+    """The heading of a launch's output. `is_continued` says that its agent has had the task."""
+    goes_on = is_continued and not event.afresh
+    verb = "goes on" if goes_on else "begins"
+    if event.afresh:
+        verb += " afresh"
+    heading = f"{event.adapter or 'The command'} {verb}, {moment(event.at)}."
+    return Entry("note", sentences(heading, event.reason), is_beginning=not goes_on)
+
+
+def event_entry(event: ev.Event, asked: ev.EffectRequested) -> Entry | None:
+    """What any other event about a task adds to its transcript, if anything."""
+    if isinstance(event, ev.EffectResolved) and event.kept_from:
+        return Entry("note", f"Its result was kept. See `creche logs {event.kept_from}`.")
+    if not isinstance(event, DescribedEvent):
+        return None
+    description = describe(event, asked)
+    match description.kind:
+        case "delivery" | "release" | "end-of-turn":
+            return None
+        case "message" | "answer":
+            return Entry("told", description.quote)
+        case "take-over":
+            return Entry("note", f"{description.text} What is said there is not shown here.")
+        case _:
+            return Entry("note", description.text, description.is_failure)
 
 
 def joined(entries: Iterable[Entry]) -> list[Entry]:
-    """With the parts of each message put together."""
+    """The entries, with the parts of each message put together."""
     whole: list[Entry] = []
     for entry in entries:
         if whole and whole[-1].is_partial and whole[-1].kind == entry.kind:
@@ -102,8 +100,11 @@ def latest_action(entries: Iterable[Entry]) -> str:
     """The last thing that an agent did or said, or that keeps it from either, on one line."""
     spoken = [entry for entry in joined(entries) if entry.text.strip()]
     actions = [entry for entry in spoken if entry.kind in ("tool", "said", "problem")]
-    for entry in (actions or [entry for entry in spoken if entry.kind == "plain"])[-1:]:
-        if entry.kind == "said" and agent_prompts.question_in(entry.text):
-            break  # It is at work again, so that has been answered.
-        return shorten("subagent: " * entry.is_subagent + " ".join(entry.text.split()), 120)
-    return ""
+    actions = actions or [entry for entry in spoken if entry.kind == "plain"]
+    if not actions:
+        return ""
+    last = actions[-1]
+    if last.kind == "said" and agent_prompts.question_in(last.text):
+        return ""  # It is at work again, so that has been answered.
+    line = " ".join(last.text.split())
+    return shorten(f"subagent: {line}" if last.is_subagent else line, _ACTION_CHARS)

@@ -1,7 +1,7 @@
 """A run's whole story, effect by effect, for `creche show` and the dashboard."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -9,21 +9,19 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.text import shorten
 from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
-from creche.protocol.journal.changes import Changes, named
 from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import WorktreeRequest
-from creche.protocol.journal.tasks import CheckResult
+from creche.protocol.present.descriptions import NOTE_CHARS, DescribedEvent, EffectStatus, describe
 from creche.protocol.present.views import RunSummary, RunView
 from creche.protocol.process.blame import culprit_of
 from creche.protocol.process.history import history_of
-from creche.protocol.run import attempts, suspension
+from creche.protocol.run import attempts
 from creche.protocol.run.attempts import Attempts
 
-NodeStatus = Literal["waiting", "running", "done", "failed", "cancelled", "dropped"]
 _LOG_LINES = 100
 _INPUTS_CHARS = 2000
 _REASON_CHARS = 400
-_RESULT_CHARS = 200
+_TITLE_CHARS = 200
 
 
 class Node(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -32,7 +30,7 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     effect_id: str | None
     kind: str
     title: str
-    status: NodeStatus
+    status: EffectStatus
     by: str  # An adapter's name, a member's, "host", "person", "queue" or "creche".
     started_at: float
     ended_at: float | None = None
@@ -51,6 +49,8 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     resumes_at: float | None = None  # While it is suspended,
     waits_for: str = ""  # and why.
     landed: str = ""  # The title of the commit that it has added to a branch.
+    outcome: str = ""  # How a command exited, or a breakpoint was answered, in a sentence.
+    is_rejected: bool = False  # A breakpoint has "failed" because the answer was no.
 
 
 class Spending(Record, frozen=True):
@@ -67,6 +67,8 @@ class Spending(Record, frozen=True):
 
 
 class RunTree(Record, frozen=True):
+    """A run with all its effects, and the trees of its child runs."""
+
     run: RunView
     nodes: list[Node]
     children: dict[str, "RunTree"] = {}
@@ -77,10 +79,77 @@ class RunTree(Record, frozen=True):
     log: list[ev.Logged] = []  # The latest lines.
     culprit: str | None = None  # The effect whose failure ended the run, if it is known.
     forked_from: dict[str, RunSummary | None] = {}  # Their costs are not in this run's.
+    raised: tuple[ev.Raised, ...] = ()  # The exceptions that ended the run, if they are known.
+
+
+def tree_of(
+    run: RunView, summary: RunSummary, events: Sequence[ev.Event], children: dict[str, RunTree]
+) -> RunTree:
+    start = events[0]
+    assert isinstance(start, ev.RunStarted)
+    nodes = nodes_of(events)
+    parts = list(spending_of(nodes))
+    for child in children.values():
+        # A fork also has the children that it has kept, which it did not pay for.
+        if child.summary and child.summary.parent_id == start.run_id:
+            parts += child.spending.items()
+    spending: dict[str, Spending] = {}
+    for agent, part in parts:
+        spending[agent] = spending.get(agent, Spending()) + part
+    ending = next((event for event in events if isinstance(event, ev.RunEnding)), None)
+    return RunTree(
+        run=run,
+        nodes=nodes,
+        children=children,
+        summary=summary,
+        inputs=_inputs(start),
+        budget=start.budget,
+        spending=spending,
+        log=_latest_log(events, start.run_id),
+        culprit=_culprit(events, ending) if ending else None,
+        raised=ending.raised if ending else (),
+    )
+
+
+def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
+    """The effects and cleanups that `events` tell of, in the order of their beginning."""
+    nodes: dict[str, Node] = {}
+    requests: dict[str, ev.EffectRequested] = {}
+    for event in events:
+        if isinstance(event, ev.EffectRequested):
+            requests[event.effect_id] = event
+            nodes[event.effect_id] = _requested(event)
+        elif isinstance(event, DescribedEvent):
+            _advance(nodes[event.effect_id], event, requests[event.effect_id])
+        elif isinstance(event, ev.CostRecorded):
+            _charge(nodes[event.effect_id], event)
+        elif isinstance(event, ev.RunReloaded):
+            for key in nodes.keys() - event.kept:
+                nodes[key].status = "dropped"
+        elif isinstance(event, ev.CleanupStarted):
+            # One that a crash cut off gives way to its repeat.
+            nodes["cleanup"] = _cleanup_started(event)
+        elif isinstance(event, ev.CleanupFinished):
+            nodes[str(event.seq)] = _cleanup_finished(nodes.pop("cleanup"), event)
+    return [node for node in nodes.values() if node.kind != "slot"]
+
+
+def spending_of(nodes: Sequence[Node]) -> Iterator[tuple[str, Spending]]:
+    """Each agent's part in each task. One that fell back may have been charged by two."""
+    for node in nodes:
+        for by in dict.fromkeys(attempt.by for attempt in node.attempts):
+            own = [attempt for attempt in node.attempts if attempt.by == by]
+            cost = sum((attempt.cost for attempt in own), Cost())
+            is_unpriced = any(attempt.is_unpriced for attempt in own)
+            yield by, Spending(cost, tasks=1, unpriced=int(is_unpriced))
+
+
+def commit_title(request: WorktreeRequest) -> str:
+    return shorten((request.message or "").strip().partition("\n")[0], _TITLE_CHARS)
 
 
 def abridged(event: ev.Event) -> ev.Event:
-    """Without the middle of each long text in a result. Its tree is the same, in less memory."""
+    """The event without the middle of each long text in a result: the same tree, in less memory."""
     if isinstance(event, ev.EffectResolved):
         return msgspec.structs.replace(event, value=_ends_of(event.value))
     return event
@@ -91,29 +160,15 @@ def _ends_of(value: Any) -> Any:
         return {key: _ends_of(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_ends_of(item) for item in value]
-    if isinstance(value, str) and len(value) > 2 * _RESULT_CHARS:
-        return value[:_RESULT_CHARS] + value[-_RESULT_CHARS:]
+    if isinstance(value, str) and len(value) > 2 * NOTE_CHARS:
+        return value[:NOTE_CHARS] + value[-NOTE_CHARS:]
     return value
 
 
-def tree_of(
-    run: RunView, summary: RunSummary, events: Sequence[ev.Event], children: dict[str, RunTree]
-) -> RunTree:
-    start, nodes = events[0], nodes_of(events)
-    assert isinstance(start, ev.RunStarted)
-    spending: dict[str, Spending] = {}
-    # A fork also has the children that it has kept, which it did not pay for.
-    own = (c for c in children.values() if c.summary and c.summary.parent_id == start.run_id)
-    for agent, part in (*_spending(nodes), *(part for c in own for part in c.spending.items())):
-        spending[agent] = spending.get(agent, Spending()) + part
-    log = _latest([event for event in events if isinstance(event, ev.Logged)], start.run_id)
-    facts = (_inputs(start), start.budget, spending, log, _culprit(events))
-    return RunTree(run, nodes, children, summary, *facts)
-
-
-def _culprit(events: Sequence[ev.Event]) -> str | None:
-    ending = next((e for e in events if isinstance(e, ev.RunEnding) and e.status == "failed"), None)
-    entry = ending and culprit_of(history_of(events).entries, ending)
+def _culprit(events: Sequence[ev.Event], ending: ev.RunEnding) -> str | None:
+    if ending.status != "failed":
+        return None
+    entry = culprit_of(history_of(events).entries, ending)
     return entry.asked.effect_id if entry else None
 
 
@@ -122,131 +177,92 @@ def _inputs(start: ev.RunStarted) -> str:
     return shorten(text, _INPUTS_CHARS, f"`creche events {start.run_id} --json`")
 
 
-def _latest(log: list[ev.Logged], run_id: str) -> list[ev.Logged]:
+def _latest_log(events: Sequence[ev.Event], run_id: str) -> list[ev.Logged]:
+    log = [event for event in events if isinstance(event, ev.Logged)]
     if not (earlier := log[:-_LOG_LINES]):
         return log
     text = f"[Earlier lines, {len(earlier):,} in all, are in `creche events {run_id}`.]"
     return [ev.Logged(text, seq=earlier[-1].seq, at=earlier[-1].at), *log[-_LOG_LINES:]]
 
 
-def _spending(nodes: list[Node]) -> Iterator[tuple[str, Spending]]:
-    """A task that fell back on another agent may have been charged by both."""
-    for node in nodes:
-        for by in dict.fromkeys(attempt.by for attempt in node.attempts):
-            own = [attempt for attempt in node.attempts if attempt.by == by]
-            cost = sum((attempt.cost for attempt in own), Cost())
-            yield by, Spending(cost, 1, int(any(attempt.is_unpriced for attempt in own)))
+def _requested(event: ev.EffectRequested) -> Node:
+    is_ours = event.route == "external"
+    node = Node(
+        effect_id=event.effect_id,
+        kind=event.kind,
+        title=event.title,
+        status="running" if is_ours and not event.external_dispatch else "waiting",
+        by="creche" if is_ours else event.route,
+        started_at=event.at,
+        child_run_id=event.child_run_id,
+        seq=event.seq,
+    )
+    _follow_attempts(node, event)
+    return node
 
 
-def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
-    nodes: dict[str, Node] = {}
-    messages: dict[str, str] = {}
-    for event in events:
-        match event:
-            case ev.EffectRequested(effect_id=key):
-                external = event.route == "external"
-                status: NodeStatus = "waiting"
-                if external and not event.external_dispatch:
-                    status = "running"
-                by = "creche" if external else event.route
-                nodes[key] = Node(key, event.kind, event.title, status, by, event.at)
-                nodes[key].child_run_id, nodes[key].seq = event.child_run_id, event.seq
-                if isinstance(event.request, WorktreeRequest):
-                    messages[key] = event.request.message or ""
-            case ev.DispatchStarted(effect_id=key):
-                if event.reason or event.adapter != nodes[key].by:
-                    nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)
-                _launch(nodes[key], event, event.adapter or "creche")
-            case ev.AttemptFailed(effect_id=key):
-                nodes[key].status, nodes[key].result = "waiting", event.error.message
-            case ev.DispatchSuspended(effect_id=key):
-                wait = f"{suspension.awaited(event)}, until {suspension.moment(event.resumes_at)}"
-                nodes[key].status, nodes[key].result = "waiting", f"It waits for {wait}."
-            case ev.DispatchYielded(effect_id=key, question=str(question)):
-                nodes[key].status, nodes[key].result = (
-                    "waiting",
-                    shorten(f"It asks: {question}", 200),
-                )
-            case ev.DispatchYielded(effect_id=key):
-                nodes[key].status = "waiting"
-            case ev.TaskAttached(effect_id=key):
-                nodes[key].result = "A person has attached to it."
-            case ev.TaskDetached(effect_id=key) | ev.MessageSent(effect_id=key, is_answer=True):
-                nodes[key].result = ""
-            case ev.EffectRerouted(effect_id=key):
-                nodes[key].status, nodes[key].by = "waiting", "host"
-                nodes[key].fallback_reason = shorten(event.reason, _REASON_CHARS)
-            case ev.EffectClaimed(effect_id=key):
-                _launch(nodes[key], event, event.session_id)
-            case ev.ClaimReleased(effect_id=key):
-                nodes[key].status, nodes[key].by = "waiting", "queue"
-            case ev.CostRecorded(effect_id=key):
-                nodes[key].cost += event.cost
-                nodes[key].model = event.model or nodes[key].model
-                nodes[key].is_cost_partial |= event.is_partial
-            case ev.EffectResolved(effect_id=key):
-                node = nodes[key]
-                node.by, node.kept = event.adapter or node.by, bool(event.kept_from)
-                node.model = event.model or node.model
-                if event.files:
-                    node.landed = shorten(messages[key].strip().partition("\n")[0], 200)
-                _close(node, event, *_verdict(node.kind, event))
-            case ev.EffectFailed(effect_id=key):
-                _close(nodes[key], event, "failed", event.error.message)
-            case ev.EffectCancelled(effect_id=key):
-                _close(nodes[key], event, "cancelled", event.reason)
-            case ev.RunReloaded():
-                for key in nodes.keys() - event.kept:
-                    nodes[key].status = "dropped"
-            case ev.CleanupStarted():
-                cleanup = Node(None, "cleanup", event.title, "running", "creche", event.at)
-                cleanup.seq = event.seq
-                nodes["cleanup"] = cleanup  # One that a crash cut off gives way to its repeat.
-            case ev.CleanupFinished():
-                cleanup = nodes[str(event.seq)] = nodes.pop("cleanup")
-                _close(cleanup, event, "failed" if event.error else "done", event.error or "")
-        if (task := nodes.get(getattr(event, "effect_id", ""))) and task.kind == "agent":
-            _follow_task(task, event)
-    return [node for node in nodes.values() if node.kind != "slot"]
-
-
-def _follow_task(node: Node, event: ev.Event) -> None:
-    node.attempts = attempts.after(node.attempts, event)
-    node.is_cost_partial = any(attempt.is_unpriced for attempt in node.attempts)
-    if isinstance(event, ev.DispatchSuspended):
-        node.resumes_at, node.waits_for = event.resumes_at, suspension.awaited(event)
+def _advance(node: Node, event: DescribedEvent, asked: ev.EffectRequested) -> None:
+    description = describe(event, asked)
+    if description.kind == "fallback":
+        node.fallback_reason = shorten(description.quote, _REASON_CHARS)
+    elif description.kind == "start" and description.by != node.by:
+        node.fallback_reason = ""  # The first choice has it again.
+    node.status = description.status or node.status
+    node.by = description.by or node.by
+    if description.note is not None:
+        node.result = description.note
+    if description.status == "running" and not node.launched_at:
+        node.launched_at = event.at
+    if description.wait:
+        node.resumes_at = description.wait.until
+        node.waits_for = description.wait.awaited
     elif node.status != "waiting":
-        node.resumes_at, node.waits_for = None, ""
+        node.resumes_at = None
+        node.waits_for = ""
+    if isinstance(event, ev.Outcome):
+        node.ended_at = event.at
+        node.end_seq = event.seq
+    if isinstance(event, ev.EffectResolved):
+        node.kept = bool(event.kept_from)
+        node.model = event.model or node.model
+        node.is_rejected = description.kind == "rejection"
+        if node.kind in ("shell", "breakpoint"):
+            node.outcome = description.text
+        if event.files and isinstance(asked.request, WorktreeRequest):
+            node.landed = commit_title(asked.request)
+    _follow_attempts(node, event)
 
 
-def _verdict(kind: str, event: ev.EffectResolved) -> tuple[NodeStatus, str]:
-    value = event.value
-    if kind == "checkpoint":
-        return "done", "files recorded" if value else "none, outside git"
-    if kind == "worktree" and isinstance(value, list):  # From `update`.
-        return "done", f"conflicts in {named(value[1])}" if value[1] else ""
-    if kind == "changes":
-        return "done", msgspec.convert(value, Changes).summary
-    if kind == "shell" and value.get("weakened"):
-        paths = ", ".join(msgspec.convert(value, CheckResult).protected)
-        return "failed", f"weakened: it passes only with protected files changed: {paths}"
-    if kind == "shell":
-        return "failed" if value["exitCode"] else "done", f"exit {value['exitCode']}"
-    if kind == "breakpoint":
-        words = [
-            "approved" if value["approved"] else "rejected",
-            value["option"],
-            value["feedback"],
-        ]
-        return "done" if value["approved"] else "failed", ": ".join(filter(None, words))
-    return "done", "" if value is None else as_text(value)
+def _charge(node: Node, event: ev.CostRecorded) -> None:
+    node.cost += event.cost
+    node.model = event.model or node.model
+    node.is_cost_partial |= event.is_partial
+    _follow_attempts(node, event)
 
 
-def _launch(node: Node, event: ev.Event, by: str) -> None:
-    node.result = ""
-    node.status, node.by, node.launched_at = "running", by, node.launched_at or event.at
+def _follow_attempts(node: Node, event: ev.Event) -> None:
+    if node.kind == "agent":
+        node.attempts = attempts.after(node.attempts, event)
+        node.is_cost_partial = any(attempt.is_unpriced for attempt in node.attempts)
 
 
-def _close(node: Node, event: ev.Event, status: NodeStatus, result: str) -> None:
-    node.status, node.ended_at, node.result = status, event.at, shorten(result, _RESULT_CHARS)
-    node.end_seq = event.seq
+def _cleanup_started(event: ev.CleanupStarted) -> Node:
+    return Node(
+        effect_id=None,
+        kind="cleanup",
+        title=event.title,
+        status="running",
+        by="creche",
+        started_at=event.at,
+        seq=event.seq,
+    )
+
+
+def _cleanup_finished(node: Node, event: ev.CleanupFinished) -> Node:
+    return msgspec.structs.replace(
+        node,
+        status="failed" if event.error else "done",
+        result=shorten(event.error or "", NOTE_CHARS),
+        ended_at=event.at,
+        end_seq=event.seq,
+    )

@@ -1,12 +1,11 @@
 """Runs as callers see them."""
 
-import re
 from typing import Any, Literal
 
+from creche.protocol.base.errors import Rejected
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import fitting, listed
 from creche.protocol.base.values import Schema
-from creche.protocol.journal.changes import Changes, totals
+from creche.protocol.journal.changes import Changes
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
     AgentRequest,
@@ -14,15 +13,17 @@ from creche.protocol.journal.effects import (
     Question,
     QuestionRequest,
     ShellRequest,
-    SleepRequest,
 )
-from creche.protocol.journal.events import run_of
+from creche.protocol.journal.events import RunEnding
+from creche.protocol.present.waits import next_suspension, waiting_for
 from creche.protocol.run import suspension
 from creche.protocol.run.family import Family, Status
-from creche.protocol.run.pending import EffectState, how_to_answer
+from creche.protocol.run.pending import EffectState
 
 
 class PendingEffect(Record, frozen=True, omit_defaults=True):
+    """A task or a question, as whoever is to answer it sees it."""
+
     effect_id: str
     kind: str
     title: str
@@ -47,6 +48,8 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
 
 
 class RunView(Record, frozen=True):
+    """Where a run stands, and what the caller can do for it."""
+
     run_id: str | None  # None only for a session that has no run.
     status: Status
     output: Any = None
@@ -63,6 +66,8 @@ class RunView(Record, frozen=True):
 
 
 class RunSummary(Record, frozen=True):
+    """A run's entry in a list."""
+
     run_id: str
     process: str
     status: Status
@@ -91,23 +96,39 @@ def pending_effect(effect: EffectState) -> PendingEffect:
                 "prompt": suspension.task_of(effect),
                 "schema": request.schema,
                 "cwd": request.cwd,
+                "queue": request.queue,
             }
         case ShellRequest():
-            details = {"prompt": request.line, "command": request.command, "cwd": request.cwd}
-            details["env"] = request.env
+            details = {
+                "prompt": request.line,
+                "command": request.command,
+                "cwd": request.cwd,
+                "env": request.env,
+                "queue": request.queue,
+            }
         case BreakpointRequest():
-            details = {"prompt": request.question, "options": request.options, "by": request.by}
-            details |= {"changes": request.changes, "required": request.required}
+            details = {
+                "prompt": request.question,
+                "options": request.options,
+                "by": request.by,
+                "changes": request.changes,
+                "required": request.required,
+                "queue": request.queue,
+            }
         case QuestionRequest():
-            details = {"prompt": request.question, "schema": request.schema, "by": request.by}
-            details |= {"asked_by": request.asked_by, "task": request.task}
+            details = {
+                "prompt": request.question,
+                "schema": request.schema,
+                "by": request.by,
+                "asked_by": request.asked_by,
+                "task": request.task,
+            }
         case _:
             raise AssertionError(f"nobody answers a {request.kind}")
     return PendingEffect(
-        effect.id,
-        request.kind,
-        effect.title,
-        queue=None if isinstance(request, QuestionRequest) else request.queue,
+        effect_id=effect.id,
+        kind=request.kind,
+        title=effect.title,
         claimed_by=effect.claim.session_id if effect.claim else None,
         last_error=effect.last_attempt.error.message if effect.last_attempt else None,
         **details,
@@ -115,93 +136,46 @@ def pending_effect(effect: EffectState) -> PendingEffect:
 
 
 def view_of(family: Family, *, person: bool) -> RunView:
-    """`person` says whether the caller may answer what a model may not."""
+    """The run's view. `person` says whether the caller may answer what a model may not."""
     head = family.head
-    questions = (e for e in family.effects if isinstance(e.request, Question))
-    effects = [e for e in family.effects if e.route == "host"]
-    effects += [e for e in questions if e.route != "host"] if person else []
     ending = head.ending if head.finished else None
     return RunView(
-        head.id,
-        family.status,
-        ending.output if ending else None,
-        ending.error if ending else None,
-        family.cost,
-        () if family.paused else tuple(map(pending_effect, effects)),
-        head.process,
-        head.start.subprocess_support,
-        tuple(waiting_for(family)),
+        run_id=head.id,
+        status=family.status,
+        output=ending.output if ending else None,
+        error=ending.error if ending else None,
+        cost=family.cost,
+        pending_effects=tuple(map(pending_effect, _open_to_caller(family, person))),
+        process=head.process,
+        subprocess_support=head.start.subprocess_support,
+        waiting_for=tuple(waiting_for(family)),
         warnings=family.warnings,
         resumes_at=family.resumes_at,
     )
 
 
 def summary_of(family: Family) -> RunSummary:
-    head, resumes_at = family.head, family.resumes_at
-    suspended = family.suspended[0].suspended if resumes_at else None
-    awaited = suspension.awaited(suspended) if suspended else None
-    if awaited and family.lacks_environment:
-        awaited = f"`creche resume {head.root_id}`, and for {awaited}"
+    head = family.head
+    resumes_at = family.resumes_at
     return RunSummary(
-        head.id,
-        head.process,
-        family.status,
-        head.start.workspace,
-        head.start.at,
-        head.updated_at,
-        family.cost,
-        head.session_id,
-        head.start.ancestors[-1] if head.start.ancestors else None,
-        family.warning_count,
-        resumes_at,
-        awaited,
-        head.goal,
-        family.is_cost_partial,
-        head.ending.status if head.ending and not head.finished else None,
-        bool(head.ending and _REJECTED.match(head.ending.error or "")),
-        family.lacks_environment,
+        run_id=head.id,
+        process=head.process,
+        status=family.status,
+        workspace=head.start.workspace,
+        started_at=head.start.at,
+        updated_at=head.updated_at,
+        cost=family.cost,
+        session_id=head.session_id,
+        parent_id=head.start.ancestors[-1] if head.start.ancestors else None,
+        warnings=family.warning_count,
+        resumes_at=resumes_at,
+        waits_for=_why_suspended(family) if resumes_at else None,
+        goal=head.goal,
+        is_cost_partial=family.is_cost_partial,
+        ending=head.ending.status if head.ending and not head.finished else None,
+        is_declined=head.ending is not None and _is_declined(head.ending),
+        lacks_environment=family.lacks_environment,
     )
-
-
-_REJECTED = re.compile(r"Rejected\b")
-_LISTED = 20
-_NAMES_CHARS = 2000
-
-
-def waiting_for(family: Family) -> list[str]:
-    root_id = family.head.root_id
-    if (run := family.paused) and run.paused:
-        return [f"Paused: {run.paused.reason} To go on: `creche resume {root_id}`."]
-    lines = []
-    ending = family.head.ending
-    if family.lacks_environment and ending and ending.status == "cancelled":
-        return [
-            "Its environment, which a restart has lost while it was being cancelled. "
-            f"`creche cancel {root_id}` runs its cleanups, and ends it."
-        ]
-    if family.lacks_environment:
-        lines.append(
-            "Its environment, which is never stored. The session's next call brings it, or "
-            f"`creche resume {root_id}`. A remote supervisor needs `--use-own-environment`."
-        )
-    effects = [e for e in family.effects if not e.child_run_id]
-    for effect in effects[:_LISTED]:
-        changes = effect.request.changes if isinstance(effect.request, BreakpointRequest) else None
-        lines.append(f"{_awaited(effect)} {carried(effect.id, changes)}".rstrip())
-    if len(effects) > _LISTED:
-        lines.append(f"{len(effects) - _LISTED} more effects: see `creche show {root_id}`.")
-    return lines
-
-
-def carried(effect_id: str, changes: Changes | None, room: int = _NAMES_CHARS) -> str:
-    """The change that a question carries. It names as many files as fit in `room` characters."""
-    if not changes:
-        return ""
-    if not changes.files:
-        return "No file changed."
-    names = [f.path if f.status == "modified" else f"{f.path} ({f.status})" for f in changes.files]
-    named = ", ".join(listed(names, fitting(names, room), f"`creche diff {effect_id} --stat`"))
-    return f"{totals(changes.files)}: {named}. `creche diff {effect_id}` shows the whole change."
 
 
 def asker(question: PendingEffect) -> str:
@@ -209,35 +183,33 @@ def asker(question: PendingEffect) -> str:
     return f'{question.asked_by} asks, for "{question.task}":' if question.asked_by else ""
 
 
-def _awaited(effect: EffectState) -> str:
-    what = f'"{effect.title}"'
-    match effect.route, effect.request:
-        case "queue", _ if effect.claim:
-            return f"{effect.claim.session_id}, which has claimed {what} ({effect.id})."
-        case "queue", _:
-            return f"A member of the shared queue, to take {what} ({effect.id})."
-        case _, QuestionRequest(asked_by=str(agent), task=task):
-            return f'An answer to {what}, which {agent} asks for "{task}": {how_to_answer(effect)}.'
-        case _, BreakpointRequest() | QuestionRequest():
-            return f"An answer to {what}: {how_to_answer(effect)}."
-        case _ if effect.is_attached:
-            return (
-                f"The person who has attached to {what}, to leave its terminal. If that has gone, "
-                f"`creche attach {effect.id}` opens it again, and "
-                f"`creche resume {run_of(effect.id)}` hands the task back."
-            )
-        case "host", _:
-            return f"The host, to do {what} ({effect.id})."
-        case _ if effect.suspended:
-            sooner = f"`creche resume {run_of(effect.id)} --now` tries it at once"
-            never = f"`creche cancel {effect.id}` gives it up"
-            return f"{suspension.in_words(effect, effect.suspended)} {sooner}, and {never}."
-        case _, SleepRequest():
-            return f"The end of {effect.title}."
-        case _, AgentRequest() | ShellRequest() if not effect.launched:
-            verb = "go on" if effect.has_worked else "start"
-            return f"{what}, which has yet to {verb} ({effect.id})."
-        case _, AgentRequest() if effect.adapter:
-            return f"{what}, which {effect.adapter} does in the background ({effect.id})."
-        case _:
-            return f"{what}, which runs in the background ({effect.id})."
+def split_summary(output: Any) -> tuple[str | None, Any]:
+    """The `summary` that a process's output has for a reader, if any, and the rest of it."""
+    if isinstance(output, dict) and isinstance(summary := output.get("summary"), str):
+        return summary, {name: value for name, value in output.items() if name != "summary"} or None
+    return None, output
+
+
+def _open_to_caller(family: Family, person: bool) -> list[EffectState]:
+    if family.paused:
+        return []
+    effects = [e for e in family.non_routine if e.route == "host"]
+    if person:
+        others = (e for e in family.non_routine if e.route != "host")
+        effects += [e for e in others if isinstance(e.request, Question)]
+    return effects
+
+
+def _why_suspended(family: Family) -> str | None:
+    if not (wait := next_suspension(family)):
+        return None
+    if family.lacks_environment:
+        return f"`creche resume {family.head.root_id}`, and for {wait.awaited}"
+    return wait.awaited
+
+
+def _is_declined(ending: RunEnding) -> bool:
+    if ending.raised:
+        return ending.raised[0].name == Rejected.__name__
+    # Journals from before `raised` name the exception only at the start of the error.
+    return ending.status == "failed" and (ending.error or "").startswith("Rejected: ")

@@ -16,7 +16,7 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.values import plain
 from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
-from creche.protocol.process.tracebacks import PROTOCOL_FOLDER, file_and_line, raised_at
+from creche.protocol.process.tracebacks import PROTOCOL_FOLDER, file_and_line, raised_at, raised_in
 from creche.protocol.process.tracebacks import describe as describe
 from creche.protocol.process.tracebacks import is_users as is_users
 
@@ -324,7 +324,9 @@ def _ending(value: Any, error: BaseException | None) -> RunEnding:
     if isinstance(error, RuntimeError) and "no running event loop" in message_of(error):
         error = RuntimeError(_FOREIGN_AWAITABLE).with_traceback(error.__traceback__)
     if error is not None:
-        return RunEnding("failed", error=describe(error), caused_by=effect_behind(error))
+        return RunEnding(
+            "failed", error=describe(error), caused_by=effect_behind(error), raised=raised_in(error)
+        )
     try:
         return RunEnding("completed", plain(value))
     except ValueError as problem:

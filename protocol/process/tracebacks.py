@@ -7,6 +7,7 @@ import msgspec
 
 from creche.protocol.base.errors import causes, message_of
 from creche.protocol.base.text import shorten
+from creche.protocol.journal.events import Raised
 
 PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _NOT_THE_USERS = (
@@ -17,25 +18,40 @@ _NOT_THE_USERS = (
     "<frozen",
 )
 _MOST_CAUSES = 5
+_MESSAGE_CHARS = 4000
 
 
 def describe(error: BaseException) -> str:
     """An exception in a line. A group says nothing by itself, so what it holds is described."""
-    described = (
-        _describe_one(cause, raised_at(cause) or raised_at(error)) for cause in causes(error)
-    )
-    lines = list(dict.fromkeys(described))
+    lines = [_in_a_line(raised) for raised in _distinct_causes(error)]
     if (more := len(lines) - _MOST_CAUSES) > 0:
         lines[_MOST_CAUSES:] = [f"and {more} more"]
     return "; ".join(lines)
 
 
-def _describe_one(error: BaseException, where: str | None) -> str:
-    line = type(error).__name__
-    if message := shorten(message_of(error), 4000):
-        line += f": {message}"
-    if where:
-        line += f" ({where})"
+def raised_in(error: BaseException) -> tuple[Raised, ...]:
+    """What `describe` says, as data."""
+    return tuple(_distinct_causes(error)[:_MOST_CAUSES])
+
+
+def _distinct_causes(error: BaseException) -> list[Raised]:
+    raised = (
+        Raised(
+            name=type(cause).__name__,
+            message=shorten(message_of(cause), _MESSAGE_CHARS),
+            location=raised_at(cause) or raised_at(error),
+        )
+        for cause in causes(error)
+    )
+    return list(dict.fromkeys(raised))
+
+
+def _in_a_line(raised: Raised) -> str:
+    line = raised.name
+    if raised.message:
+        line += f": {raised.message}"
+    if raised.location:
+        line += f" ({raised.location})"
     return line
 
 

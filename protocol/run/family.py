@@ -131,16 +131,6 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return (effect for effect in ours if effect.id not in self.held)
 
     @property
-    def needs_a_person(self) -> bool:
-        """Whether nothing else can move it."""
-        awaited = [
-            isinstance(e.request, Question) or e.id in self.held
-            for e in self.effects
-            if not e.child_run_id
-        ]
-        return bool(awaited) and all(awaited) and not (self.in_transit or self.paused)
-
-    @property
     def in_transit(self) -> bool:
         """Whether it is between two states: a child run starts or reports, or a run cleans up."""
         unfinished = [run for run in self.runs if not run.finished]

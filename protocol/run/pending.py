@@ -10,6 +10,7 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
     AgentRequest,
+    BreakpointRequest,
     QuestionRequest,
     Request,
     Route,
@@ -305,7 +306,9 @@ def how_to_answer(question: EffectState) -> str:
     """The commands with which a person answers a question or a breakpoint."""
     if isinstance(question.request, QuestionRequest):
         return f"`creche answer {question.id} TEXT`"
-    return f"`creche approve {question.id}` or `creche reject {question.id}`"
+    has_options = isinstance(question.request, BreakpointRequest) and question.request.options
+    option = " --option OPTION" if has_options else ""
+    return f"`creche approve {question.id}{option}` or `creche reject {question.id}`"
 
 
 Effect = EffectState

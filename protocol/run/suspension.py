@@ -83,19 +83,6 @@ def verdict(
     )
 
 
-def awaited(suspended: ev.DispatchSuspended) -> str:
-    what = {"rate_limited": "usage limit", "overloaded": "service", "stalled": "next try"}
-    return f"{suspended.adapter}'s {what.get(suspended.cause.cause or '', 'return')}"
-
-
-def in_words(effect: EffectState, suspended: ev.DispatchSuspended) -> str:
-    """What a suspended task waits for, in words that follow "waits for"."""
-    return (
-        f"{awaited(suspended)}, until {moment(suspended.resumes_at)}. Then "
-        f'"{effect.title}" goes on ({effect.id}). {suspended.cause.message} {suspended.others}'
-    ).rstrip()
-
-
 def task_of(effect: EffectState, heard: int = 0) -> str:
     """An agent's task, for one that has not seen what was done on it before."""
     request = effect.request

@@ -9,6 +9,7 @@ from creche.protocol.journal.effects import Task
 from creche.protocol.present.report.summary import RunReport
 from creche.protocol.present.transcript import Entry
 from creche.protocol.present.views import PendingEffect, RunSummary
+from creche.protocol.present.waits import WaitReason
 
 
 class RunChange(Record, frozen=True):
@@ -16,6 +17,7 @@ class RunChange(Record, frozen=True):
     questions: tuple[PendingEffect, ...]
     waiting_for: tuple[str, ...]
     has_environment: bool = True  # A restart loses it.
+    needs: tuple[WaitReason, ...] = ()  # What only a person can end, the most pressing first.
 
 
 class TaskList(Record, frozen=True):

@@ -47,11 +47,12 @@ class Journal:
         request = fx.ShellRequest("make test", title, cwd=cwd, guard=fx.Guard())
         return self.do(request, {"exitCode": code, "guarded": True, **more}, branch)
 
-    def report(self, output=msgspec.UNSET, files=()):
+    def report(self, output=msgspec.UNSET, files=(), files_unknown=None):
         """With an `output`, of the run as completed."""
         if output is not msgspec.UNSET:
             self.add(ev.RunEnding("completed", output), ev.RunCompleted(output))
-        return report_of([self.events], Circumstances(1.8e9 + len(self.events), files))
+        known = Circumstances(1.8e9 + len(self.events), files, files_unknown)
+        return report_of([self.events], known)
 
 
 def tickets(count):

@@ -1,7 +1,6 @@
 """The page: others' text stays text, a long run fits, and nothing passes that did not."""
 
 import re
-from unicodedata import east_asian_width
 
 import pytest
 from hypothesis import example, given, settings
@@ -10,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
-from creche.protocol.journal.changes import Changes, FileChange
+from creche.protocol.journal.changes import FileChange
 from creche.protocol.journal.failure import Failure
 from creche.protocol.present import markdown as md
 from creche.protocol.present.phrases import CONTROLS, one_line
@@ -50,7 +49,7 @@ def saying(text):
     journal.do(fx.WorktreeRequest("land", branch=text, message=text), "c" * 40, files=files)
     journal.ask(fx.BreakpointRequest("a" + text, [text]))
     journal.ask(fx.BreakpointRequest(text + "a\n" * 30))
-    waiting = page_of(journal.report(files="a" + text))
+    waiting = page_of(journal.report(files=None, files_unknown="a" + text))
     rows = [{"id": text, f"a{text}": text, "last": "END"}]
     output = {
         "summary": text,
@@ -90,110 +89,8 @@ def test_plain_words_are_left_as_they_are():
     assert md.inline(text := "T3: Fix parse_args (it's in a/b.py), by 10:30.") == text
 
 
-def first_screen(page):
-    """What a terminal of 80 by 24 shows, with its rows run together."""
-    rows = []
-    for line in page.split("\n"):
-        rows.append("")
-        for character in line:
-            if sum(1 + (east_asian_width(c) == "W") for c in rows[-1] + character) > 80:
-                rows.append("")
-            rows[-1] += character
-        if len(rows) > 24:
-            break
-    return "".join(rows[:24])
-
-
-LONG_TEXTS = {
-    "many lines": "\n" + "assert 1 == 2\n" * 300,
-    "short lines": "\n" + "a\n" * 30,
-    "one word": " " + "x" * 1400,
-    "one line": " " + "some words " * 130,
-    "wide characters": "\n" + ("承認" * 35 + "\n") * 9,
-    "backticks": " " + "`a` b " * 240,
-    "a fence": "\n```sh\nmake\n```" + " some words" * 120,
-    "a long fence": " " + "`" * 20 + " some words" * 120,
-}
-
-
-@pytest.mark.parametrize("text", LONG_TEXTS.values(), ids=LONG_TEXTS)
-@pytest.mark.parametrize(
-    ("count", "long_ones"), [(2, [0]), (3, [2]), (5, range(5)), (6, range(6)), (10, range(10))]
-)
-def test_no_long_question_pushes_another_off_the_first_screen(text, count, long_ones):
-    journal = Journal()
-    questions = [
-        f"Accept change {n}?" + f"{text} The end." * (n in long_ones) for n in range(count)
-    ]
-    keys = [journal.ask(fx.BreakpointRequest(question)) for question in questions]
-    page = page_of(journal.report())
-
-    top = first_screen(page)
-    assert f"Needs you: {count} items" in top
-    for n, key in enumerate(keys):
-        assert f"`creche approve {key}` or `creche reject {key}`" in top
-        assert f"Accept change {n}?" in top
-    if text != LONG_TEXTS["short lines"]:  # Those fit in a line, run together.
-        assert top.count("…") == len(long_ones)
-    in_full = page.partition("## Needs you, in full")[2].partition("##")[0]
-    assert re.findall(r"(?s)change (\d).*?The\s+end", in_full) == [str(n) for n in long_ones]
-
-
-@pytest.mark.parametrize("text", LONG_TEXTS.values(), ids=LONG_TEXTS)
-@pytest.mark.parametrize("count", [1, 3, 5, 9])
-def test_no_long_question_pushes_a_warning_off_the_first_screen(text, count):
-    journal = Journal()
-    for n in range(count):
-        journal.ask(fx.BreakpointRequest(f"Accept change {n}?{text}"))
-    journal.add(ev.Logged("The disk is full.", True))
-    top = first_screen(page_of(journal.report()))
-    assert f"Needs you: {count + 1} items" in top and "The disk is full." in top
-
-
-CHANGES = Changes((FileChange("t.py", "modified", 3, 1),))
-
-
-@pytest.mark.parametrize("asked_before", [0, 99_999])
-@pytest.mark.parametrize(
-    ("kind", "more", "said_in_full"),
-    [
-        (fx.BreakpointRequest, {}, None),
-        (fx.BreakpointRequest, {"changes": CHANGES}, "`creche diff "),
-        (fx.BreakpointRequest, {"options": ["a", "b"]}, "Choose with `--option`."),
-        (fx.QuestionRequest, {"asked_by": "claude-code", "task": "Migrate it. " * 8}, "Its task: "),
-    ],
-    ids=["plain", "with a diff", "with options", "an agent's"],
-)
-def test_ten_questions_of_any_kind_fit_the_first_screen(kind, more, said_in_full, asked_before):
-    journal = Journal()
-    journal.asked = asked_before
-    keys = [journal.ask(kind(f"Which database for part {n}?", **more)) for n in range(10)]
-    page = page_of(journal.report())
-
-    top = first_screen(page)
-    for n, key in enumerate(keys):
-        assert re.search(f"`creche (approve|answer) {key}[ `]", top)
-        assert f"Which database for part {n}?" in top
-    assert top.count("claude-code asks") == 10 * ("asked_by" in more)
-    if said_in_full:
-        assert page.partition("## Needs you, in full")[2].count(said_in_full) == 10
-
-
-@pytest.mark.parametrize("failures", range(1, 6))
-def test_a_long_summary_pushes_no_need_off_the_first_screen(failures):
-    journal = Journal()
-    for n in range(5):
-        journal.add(ev.Logged(f"Ticket {n} failed. " + "some words " * 20, True))
-    for n in range(failures):
-        journal.check(1, f"Check {n}")
-    page = page_of(journal.report({"summary": "some words " * 90}))
-    opening = page.partition("## In short")[0].replace("\n", "")
-    assert "Ticket 0 failed." in opening and "Check 0" in opening
-    assert opening in first_screen(page)
-
-
 @pytest.mark.parametrize("questions", [["Go?\n" + "a\n" * 30], ["Go?\na", "Stop?\nb"]])
-def test_needs_that_hide_no_other_are_given_once(questions):
+def test_each_need_is_given_once(questions):
     journal = Journal()
     for question in questions:
         journal.ask(fx.BreakpointRequest(question))

@@ -7,73 +7,87 @@ import msgspec
 
 from creche.protocol.base.values import as_text
 from creche.protocol.present import markdown as md
+from creche.protocol.present.views import split_summary
 
 _TEXT_CHARS = 12_000
-_CELL_TEXT_CHARS = 1000
+_NOTE_CHARS = 1000
 _CELL_CHARS = 80
+_BEGINNING_CHARS = 60  # Of a cell whose whole text is in a note.
 _MOST_COLUMNS = 8
-Path = tuple[str, ...]
+Keys = tuple[str, ...]  # Those that lead to a value, through nested objects.
 
 
 def laid_out(output: Any, rest: str) -> tuple[list[str], list[str]]:
     """The items of two sections: the output, and the texts that are too long for its tables."""
     items: list[str] = []
     notes: list[str] = []
-    if isinstance(output, dict) and isinstance(summary := output.get("summary"), str):
+    summary, output = split_summary(output)
+    if summary is not None:
         items.append(md.block(summary, _TEXT_CHARS, rest) + "\n")
-        output = {name: value for name, value in output.items() if name != "summary"}
-    for path, value in _leaves(output) if output not in (None, {}, "") else ():
-        name = _name(path)
-        label = name and f"\n- {name}:"
+    if output in (None, {}, ""):
+        return items, notes
+    for keys, value in _leaves(output):
+        name = _name(keys)
         if rows := _rows(value):
-            first, *others = _table(rows, notes, rest)
-            items += [(name and f"\n\n{name}:") + first, *others]
-            items[-1] += "\n"
-        elif value and isinstance(value, list) and all(map(_is_short, value)):
-            bullets = [f"\n{'  ' * bool(name)}- {_shown(item)}" for item in value]
-            items += [label + bullets[0], *bullets[1:]]
-        elif name and (_is_short(value) or not value):
-            items.append(f"{label} {_shown(value)}")
+            table = _table(rows, notes, rest)
+            if name:
+                table[0] = f"\n\n{name}:{table[0]}"
+            table[-1] += "\n"
+            items += table
         else:
-            text = value if isinstance(value, str) else msgspec.json.format(as_text(value))
-            items.append(label + md.block(text, _TEXT_CHARS, rest))
+            items += _list_items(name, value, rest)
     return items, notes
 
 
-def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def _list_items(name: str, value: Any, rest: str) -> list[str]:
+    label = f"\n- {name}:" if name else ""
+    if value and isinstance(value, list) and all(map(_is_short, value)):
+        indent = "  " if name else ""
+        first, *others = (f"\n{indent}- {_shown(item)}" for item in value)
+        return [label + first, *others]
+    if name and (_is_short(value) or not value):
+        return [f"{label} {_shown(value)}"]
+    text = value if isinstance(value, str) else msgspec.json.format(as_text(value))
+    return [label + md.block(text, _TEXT_CHARS, rest)]
+
+
+def _leaves(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     if value and isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _leaves(inner, (*path, name))
+        for key, inner in value.items():
+            yield from _leaves(inner, (*keys, key))
     else:
-        yield path, value
+        yield keys, value
 
 
-def _rows(value: Any) -> list[dict[Path, str]]:
-    """Empty, unless it is a list of objects that are alike enough for a table."""
+def _rows(value: Any) -> list[dict[Keys, str]] | None:
+    """The cells of a list of objects, if those are alike enough for a table."""
     if not (isinstance(value, list) and all(item and isinstance(item, dict) for item in value)):
-        return []
-    rows = [{path: _text(leaf) for path, leaf in _leaves(item)} for item in value]
-    columns = {path for row in rows for path in row}
+        return None
+    rows = [{keys: _text(leaf) for keys, leaf in _leaves(item)} for item in value]
+    columns = {keys for row in rows for keys in row}
     has_text = any(text.strip() for row in rows for text in row.values())
-    return rows if has_text and len(columns) <= _MOST_COLUMNS else []
+    return rows if has_text and len(columns) <= _MOST_COLUMNS else None
 
 
-def _table(rows: list[dict[Path, str]], notes: list[str], rest: str) -> list[str]:
-    paths = list(dict.fromkeys(path for row in rows for path in row))
+def _table(rows: list[dict[Keys, str]], notes: list[str], rest: str) -> list[str]:
+    """A table's items. A text that is too long for its cell is added to `notes`."""
+    columns = list(dict.fromkeys(keys for row in rows for keys in row))
 
-    def cell(row: dict[Path, str], path: Path) -> str:
-        if md.is_line(text := row.get(path, ""), _CELL_CHARS):
+    def cell(row: dict[Keys, str], column: Keys) -> str:
+        text = row.get(column, "")
+        if md.is_line(text, _CELL_CHARS):
             return md.inline(text)
-        whose = md.inline(row.get(paths[0], ""), _CELL_CHARS)
-        notes.append(f"\n- {_name(path)} of {whose}:{md.block(text, _CELL_TEXT_CHARS, rest)}")
+        whose = md.inline(row.get(columns[0], ""), _CELL_CHARS)
+        notes.append(f"\n- {_name(column)} of {whose}:{md.block(text, _NOTE_CHARS, rest)}")
         first_line = text.strip().partition("\n")[0]
-        return f"{md.inline(first_line, _CELL_CHARS - 20)} (more below)"
+        return f"{md.inline(first_line, _BEGINNING_CHARS)} (more below)"
 
-    return md.table([*map(_name, paths)], [[cell(row, path) for path in paths] for row in rows])
+    cells = [[cell(row, column) for column in columns] for row in rows]
+    return md.table([_name(column) for column in columns], cells)
 
 
-def _name(path: Path) -> str:
-    return md.inline(" / ".join(path))
+def _name(keys: Keys) -> str:
+    return md.inline(" / ".join(keys))
 
 
 def _shown(value: Any) -> str:

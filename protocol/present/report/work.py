@@ -1,8 +1,8 @@
 """The work in a run's journal, as a report tells it: tasks, checks, reviews and commits."""
 
 import os
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,11 +13,13 @@ from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
 from creche.protocol.journal.cost import Cost
-from creche.protocol.present.tree import Node, NodeStatus
+from creche.protocol.present.descriptions import NOTE_CHARS, EffectStatus
+from creche.protocol.present.tree import Node, commit_title
 from creche.protocol.process.history import PastEffect, worktree_of
 from creche.protocol.run.state import journal_of
 
 _DETAIL_CHARS = 1000
+_OUTPUT_CHARS = 600
 _ALWAYS_TOLD = ("agent", "shell", "subprocess", "check", "review")  # The rest is bookkeeping.
 
 
@@ -27,7 +29,7 @@ class Work(msgspec.Struct, rename="camel", omit_defaults=True):
     effect_id: str
     kind: str
     title: str
-    status: NodeStatus  # A check that did not pass has "failed", as has a review that objects.
+    status: EffectStatus  # A check that did not pass has "failed", as has a review that objects.
     by: str
     result: str = ""  # Shortened.
     detail: str = ""  # Why it failed, or what a review found.
@@ -51,6 +53,8 @@ class Work(msgspec.Struct, rename="camel", omit_defaults=True):
 
 
 class Commit(Record, frozen=True):
+    """One that a run has made in a worktree, or landed on a branch."""
+
     id: str
     action: Literal["commit", "land"]
     branch: str | None
@@ -58,99 +62,136 @@ class Commit(Record, frozen=True):
     files: tuple[FileChange, ...]  # Empty if they were not recorded.
 
 
+class _WorktreeAction(NamedTuple):
+    worktree: str | None  # The effect that made it.
+    request: fx.WorktreeRequest
+    outcome: ev.EffectResolved
+
+
 def entries_of(events: Sequence[ev.Event]) -> dict[str, PastEffect]:
-    """Unlike a history, it has what a reload dropped, and what was cancelled at the end."""
+    """Every effect, by id. A history lacks what a reload dropped, or the run's end cancelled."""
     outcomes = {e.effect_id: e for e in events if isinstance(e, ev.Outcome)}
     requests = (event for event in events if isinstance(event, ev.EffectRequested))
     return {asked.effect_id: PastEffect(asked, outcomes.get(asked.effect_id)) for asked in requests}
 
 
-def work_of(nodes: Sequence[Node], entries: dict[str, PastEffect], workspace: str) -> list[Work]:
-    done = [
-        (_work(node, entries[node.effect_id]), entries[node.effect_id].asked)
+def work_of(nodes: Sequence[Node], entries: Mapping[str, PastEffect], workspace: str) -> list[Work]:
+    all_work = [
+        _work(node, entries[node.effect_id])
         for node in nodes
         if node.effect_id and node.kind != "breakpoint"
     ]
     accepted = _accepted(entries)
-    for work in (work for work, _ in done if work.effect_id in accepted):
-        work.status, work.result = "done", "passed with changed tests, which were accepted"
-    _note_repeats(done)
-    _note_folders(done, workspace, _set_aside(entries))
-    return [work for work, _ in done if work.kind in _ALWAYS_TOLD or work.status == "failed"]
+    for work in all_work:
+        if work.effect_id in accepted:
+            work.status = "done"
+            work.result = "passed with changed tests, which were accepted"
+    _mark_superseded(all_work, entries)
+    _mark_by_folder(all_work, entries, workspace)
+    return [work for work in all_work if work.kind in _ALWAYS_TOLD or work.status == "failed"]
 
 
-def commits_of(entries: dict[str, PastEffect]) -> Iterator[Commit]:
-    """In the order of making. One that a reload has dropped is on its branch all the same."""
+def commits_of(entries: Mapping[str, PastEffect]) -> Iterator[Commit]:
+    """The commits, in the order of making. One that a reload has dropped is still on its branch."""
     actions = list(_worktree_actions(entries))
-    branches = {name: request.branch for name, request, _ in actions if request.action == "create"}
-    for name, request, done in sorted(actions, key=lambda action: action[2].seq):
-        if (request.action == "commit" or request.action == "land") and done.value:
-            title = shorten((request.message or "").strip().partition("\n")[0], 200)
-            branch = request.branch or branches.get(name)
-            yield Commit(done.value, request.action, branch, title, done.files)
+    branches = {a.worktree: a.request.branch for a in actions if a.request.action == "create"}
+    for worktree, request, outcome in sorted(actions, key=lambda action: action.outcome.seq):
+        if request.action in ("commit", "land") and outcome.value:
+            yield Commit(
+                id=outcome.value,
+                action="land" if request.action == "land" else "commit",
+                branch=request.branch or branches.get(worktree),
+                title=commit_title(request),
+                files=outcome.files,
+            )
 
 
 def _work(node: Node, entry: PastEffect) -> Work:
-    request, outcome, effect_id = entry.asked.request, entry.outcome, entry.asked.effect_id
-    work = Work(effect_id, node.kind, node.title, node.status, node.by, shorten(node.result, 200))
-    work.model, work.cost, work.kept = node.model, node.cost, node.kept
+    request = entry.asked.request
+    is_check = isinstance(request, fx.ShellRequest) and request.guard is not None
+    work = Work(
+        effect_id=entry.asked.effect_id,
+        kind="check" if is_check else node.kind,
+        title=node.title,
+        status=node.status,
+        by=node.by,
+        result=shorten(node.result, NOTE_CHARS),
+        model=node.model,
+        cost=node.cost,
+        kept=node.kept,
+    )
     if node.ended_at and not node.kept:
         work.seconds = node.ended_at - (node.launched_at or node.started_at)
-    if isinstance(request, fx.ShellRequest) and request.guard:
-        work.kind = "check"
-    match node.kind, outcome:
+    match node.kind, entry.outcome:
         case _, ev.EffectFailed(error=error):
             work.detail = error.message
-        case "shell", ev.EffectResolved(value=value) if node.status == "failed":
-            log = f"`creche logs {outcome.kept_from or effect_id}`"
-            log = journal_of(ev.run_of(effect_id)) if outcome.channel else log
-            streams = value.get("stdout", ""), value.get("stderr", "")
-            work.detail = f"{node.result}\n{end_of_output(*streams, 600, log)}".strip()
-        case "shell", ev.EffectResolved(value=value) if work.kind == "check":
+        case "shell", ev.EffectResolved() as outcome if node.status == "failed":
+            work.detail = f"{node.result}\n{_end_of_command(outcome)}".strip()
+        case "shell", ev.EffectResolved(value=value) if is_check:
             work.result = "passed" if value.get("guarded") else "passed, unguarded"
         case "agent", ev.EffectResolved(value={"approved": bool(approved), **rest}):
-            work.kind, work.status = "review", "done" if approved else "failed"
+            work.kind = "review"
+            work.status = "done" if approved else "failed"
             work.result = "approved" if approved else "not approved"
             found = rest.get("findings", rest) or []
             work.detail = "\n".join(map(as_text, found if isinstance(found, list) else [found]))
-    work.detail = shorten(work.detail, _DETAIL_CHARS, journal_of(ev.run_of(effect_id)))
+    work.detail = shorten(work.detail, _DETAIL_CHARS, journal_of(ev.run_of(work.effect_id)))
     return work
 
 
-def _accepted(entries: dict[str, PastEffect]) -> set[str]:
+def _end_of_command(outcome: ev.EffectResolved) -> str:
+    if outcome.channel:  # Its result was posted, so it has no log.
+        rest = journal_of(ev.run_of(outcome.effect_id))
+    else:
+        rest = f"`creche logs {outcome.kept_from or outcome.effect_id}`"
+    value = outcome.value
+    return end_of_output(value.get("stdout", ""), value.get("stderr", ""), _OUTPUT_CHARS, rest)
+
+
+def _accepted(entries: Mapping[str, PastEffect]) -> set[str]:
     """The weakened checks that the next question of their branch approved, and their repeats."""
-    found, disputed, paths = set[str](), dict[str, PastEffect](), dict[str, set[str]]()
+    accepted: set[str] = set()
+    # These are by branch of `ctx.parallel`.
+    disputed: dict[str, PastEffect] = {}
+    approved_paths: dict[str, set[str]] = {}
     for effect_id, entry in entries.items():
-        branch, request = entry.asked.place.rpartition(".")[0], entry.asked.request
-        value = getattr(entry.outcome, "value", None)
+        branch = entry.asked.place.rpartition(".")[0]
+        request = entry.asked.request
+        value = _value_of(entry)
         if isinstance(request, fx.ShellRequest) and value and value.get("weakened"):
             disputed[branch] = entry
-            if branch in paths and paths[branch].issuperset(value["protected"]):
-                found.add(effect_id)
+            if branch in approved_paths and approved_paths[branch].issuperset(value["protected"]):
+                accepted.add(effect_id)
         elif isinstance(request, fx.Task | fx.BreakpointRequest):
             check = disputed.pop(branch, None)
-            is_yes = isinstance(request, fx.BreakpointRequest) and value and value["approved"]
-            if is_yes and check and isinstance(check.outcome, ev.EffectResolved):
-                found.add(check.asked.effect_id)
-                paths.setdefault(branch, set()).update(check.outcome.value["protected"])
-    return found
+            if check and isinstance(request, fx.BreakpointRequest) and value and value["approved"]:
+                accepted.add(check.asked.effect_id)
+                approved_paths.setdefault(branch, set()).update(_value_of(check)["protected"])
+    return accepted
 
 
-def _note_repeats(done: Sequence[tuple[Work, ev.EffectRequested]]) -> None:
-    """Only a later outcome of the same thing outweighs an earlier one."""
-    standing: dict[Hashable, list[tuple[Work, list[str]]]] = {}
-    for work, asked in done:
+def _value_of(entry: PastEffect) -> Any:
+    return entry.outcome.value if isinstance(entry.outcome, ev.EffectResolved) else None
+
+
+def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]) -> None:
+    """Marks each verdict or failure that a later outcome of the same thing outweighs."""
+    standing: dict[Hashable, list[Work]] = {}
+    for work in all_work:
         if work.status not in ("done", "failed"):
             continue
-        place, earlier = asked.place.split("."), standing.setdefault(_subject(work, asked), [])
-        for other, other_place in earlier:
-            other.superseded = not _side_by_side(place, other_place)
-        earlier[:] = [pair for pair in earlier if not pair[0].superseded]
+        asked = entries[work.effect_id].asked
+        subject = _subject(work, asked)
+        earlier = standing.get(subject, [])
+        for other in earlier:
+            other.superseded = not _side_by_side(asked.place, entries[other.effect_id].asked.place)
+        standing[subject] = [other for other in earlier if not other.superseded]
         if work.is_verdict or work.status == "failed":
-            earlier.append((work, place))
+            standing[subject].append(work)
 
 
 def _subject(work: Work, asked: ev.EffectRequested) -> Hashable:
+    """What is equal for two tries at the same thing."""
     match asked.request:
         case fx.ShellRequest() as shell:
             return work.kind, work.title, shell.line, shell.cwd, frozenset(shell.env.items())
@@ -159,47 +200,50 @@ def _subject(work: Work, asked: ev.EffectRequested) -> Hashable:
     return asked.fingerprint
 
 
-def _side_by_side(one: list[str], other: list[str]) -> bool:
+def _side_by_side(place: str, other: str) -> bool:
     """Whether two places are in different branches of one `parallel` or `race`.
 
     The parts of a place are a step and a branch of it, in turn.
     """
-    differences = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, 0) % 2 == 1
+    pairs = zip(place.split("."), other.split("."), strict=False)
+    first_difference = next((n for n, (a, b) in enumerate(pairs) if a != b), 0)
+    return first_difference % 2 == 1
 
 
-def _note_folders(
-    done: Sequence[tuple[Work, ev.EffectRequested]], workspace: str, set_aside: set[str]
+def _mark_by_folder(
+    all_work: Sequence[Work], entries: Mapping[str, PastEffect], workspace: str
 ) -> None:
+    """Fills in `set_aside`, `author` and `stale`, which follow from each task's folder."""
+    set_aside = _set_aside(entries)
     authors: dict[str, str] = {}
     verdicts: dict[str, list[Work]] = {}
-    for work, asked in done:
-        if not isinstance(request := asked.request, fx.Task):
+    for work in all_work:
+        request = entries[work.effect_id].asked.request
+        if not isinstance(request, fx.Task):
             continue
         folder = os.path.normpath(os.path.join(workspace, request.cwd or ""))
+        may_edit = isinstance(request, fx.AgentRequest) and request.access != "read"
         work.set_aside = folder in set_aside
         if work.is_verdict:
             work.author = authors.get(folder)
             verdicts.setdefault(folder, []).append(work)
-        elif getattr(request, "access", "read") != "read" and work.by not in ("creche", "queue"):
+        elif may_edit and work.by not in ("creche", "queue"):
             authors[folder] = work.by
             for verdict in verdicts.pop(folder, []):
                 verdict.stale = True
 
 
-def _set_aside(entries: dict[str, PastEffect]) -> set[str]:
+def _set_aside(entries: Mapping[str, PastEffect]) -> set[str]:
     """The folders of the worktrees that nothing was taken from, if another's work was applied."""
     actions = list(_worktree_actions(entries))
-    if not any(request.action == "apply" for _, request, _ in actions):
+    if not any(action.request.action == "apply" for action in actions):
         return set()
-    used = {name for name, request, _ in actions if request.action != "create" or request.branch}
-    return {os.path.normpath(done.value) for name, _, done in actions if name not in used}
+    used = {a.worktree for a in actions if a.request.action != "create" or a.request.branch}
+    return {os.path.normpath(a.outcome.value) for a in actions if a.worktree not in used}
 
 
-def _worktree_actions(
-    entries: dict[str, PastEffect],
-) -> Iterator[tuple[str | None, fx.WorktreeRequest, ev.EffectResolved]]:
+def _worktree_actions(entries: Mapping[str, PastEffect]) -> Iterator[_WorktreeAction]:
     for entry in entries.values():
-        request, outcome = entry.asked.request, entry.outcome
-        if isinstance(request, fx.WorktreeRequest) and isinstance(outcome, ev.EffectResolved):
-            yield worktree_of(entry), request, outcome
+        request = entry.asked.request
+        if isinstance(request, fx.WorktreeRequest) and isinstance(entry.outcome, ev.EffectResolved):
+            yield _WorktreeAction(worktree_of(entry), request, entry.outcome)

@@ -1,0 +1,114 @@
+"""What a report asks of its reader: first what keeps the run from going on, then what to read."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from creche.protocol.base.record import Record
+from creche.protocol.base.text import listed, shorten
+from creche.protocol.base.values import as_text
+from creche.protocol.journal.changes import totals
+from creche.protocol.present.phrases import counted, one_line
+from creche.protocol.present.report.work import Work
+from creche.protocol.present.views import pending_effect
+from creche.protocol.present.waits import WaitKind, WaitReason, kind_of, needs_of
+from creche.protocol.run.family import Family
+from creche.protocol.run.pending import EffectState
+from creche.protocol.run.state import RunState
+
+NeedKind = Literal[WaitKind, "supervisor", "failed", "cancelled", "warnings", "failures"]
+_MOST_NAMED = 4
+_LINE_CHARS = 96
+
+
+class Need(Record, frozen=True, omit_defaults=True):
+    """Something for a person to do. Only `detail` holds others' words."""
+
+    kind: NeedKind
+    text: str  # With the command to type.
+    detail: str = ""
+    effect_id: str | None = None
+
+
+def to_go_on(family: Family, stranded: str | None) -> Iterator[Need]:
+    """What an unfinished run needs. `stranded` says whom it waits for, if no supervisor has it."""
+    resume = f"`creche resume {family.head.root_id}`"
+    waits = needs_of(family)
+    if stranded:
+        text = f"No supervisor has it. It waits for this one, and then for {resume}:"
+        yield Need("supervisor", text, stranded)
+        waits = [wait for wait in waits if wait.effect_id]  # That stands for any of the whole run.
+    effects = {effect.id: effect for effect in family.non_routine}
+    for wait in waits:
+        yield _to_end(wait, effects)
+    # A journal does not say whether anybody is still there to do these.
+    counts = Counter(map(kind_of, family.non_routine))
+    if tasks := counts["host"]:
+        yield Need(
+            "host",
+            f"Its host's session has {counted(tasks, 'task')} to do. "
+            f"If that session has closed, have a new one run {resume}.",
+        )
+    if offers := counts["queue"]:
+        yield Need("queue", f"Nobody has taken {offers:,} of its shared effects: `creche queue`.")
+
+
+def to_look_at(
+    run: RunState, warnings: Sequence[str], work: Sequence[Work], has_retries: bool
+) -> Iterator[Need]:
+    """What went wrong. `has_retries` says that a fork would do some of the work again."""
+    if run.start.ancestors:
+        remedy = f"`creche report {run.root_id}` says what its parent made of that."
+    else:
+        remedy = f"To keep its results and do the rest: `creche fork {run.id}`."
+    status = run.ending.status if run.ending else None
+    error = (run.ending.error if run.ending else None) or ""
+    if status == "failed":
+        yield Need("failed", f"It failed. {remedy}", error)
+    if status == "cancelled":
+        yield Need("cancelled", f"It was cancelled before its work was done. {remedy}", error)
+    if warnings:
+        text = f"Read {counted(len(warnings), 'warning')}."
+        if has_retries and status == "completed":
+            text += f" {remedy}"
+        yield Need("warnings", text, _first_few(warnings))
+    # A process may return whatever its checks said. One that is still at work may yet mend them.
+    failures = [f"{item.title}: {item.result}" for item in work if item.is_open_failure]
+    if failures and status == "completed":
+        count = counted(len(failures), "failure")
+        text = f"It completed, but with {count} that nothing made good."
+        yield Need("failures", text, _first_few(failures))
+
+
+def _to_end(wait: WaitReason, effects: dict[str, EffectState]) -> Need:
+    """A wait as a need. What is awaited may name a task, so it cannot be in the need's `text`."""
+    match wait.kind:
+        case "answer" if wait.effect_id:
+            return _to_answer(wait, effects[wait.effect_id])
+        case "hand-back":
+            text = f"A person has attached to a task. {wait.remedy}"
+            return Need(wait.kind, text, wait.title, wait.effect_id)
+        case "pause":
+            return Need(wait.kind, f"It is paused. {wait.remedy}", wait.detail)
+        case _:
+            return Need(wait.kind, f"It has lost its environment, as in a restart. {wait.remedy}")
+
+
+def _to_answer(wait: WaitReason, effect: EffectState) -> Need:
+    question = pending_effect(effect)
+    text = wait.remedy
+    if question.changes:
+        text += f" `creche diff {effect.id}` shows its {totals(question.changes.files)}."
+    lines = [question.prompt]
+    if question.asked_by:
+        lines = [f"{question.asked_by} asks:", question.prompt, f"Its task: {question.task}"]
+    if question.options:
+        lines.append(f"Options: {', '.join(question.options)}")
+    if question.schema:
+        lines.append(f"The value must fit: {as_text(question.schema)}")
+    return Need(wait.kind, text, "\n".join(filter(None, lines)), effect.id)
+
+
+def _first_few(texts: Sequence[str]) -> str:
+    lines = [shorten(one_line(text), _LINE_CHARS) for text in texts]
+    return "\n".join(listed(lines, _MOST_NAMED, "below"))
