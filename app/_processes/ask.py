@@ -10,8 +10,8 @@ WAIT_S = 60  # For a usage limit or an outage. Somebody is waiting for the answe
 
 
 class Inputs(msgspec.Struct):
-    agents: Annotated[list[str], msgspec.Meta(min_length=1)]
-    prompt: str
+    agents: Annotated[list[str], msgspec.Meta(min_length=1)]  # Whom to ask.
+    prompt: str  # The question.
     thread: str | None = None  # A name, or an earlier run's id, under which to go on talking.
 
 

@@ -12,7 +12,7 @@ NEARBY = 3  # Findings that are no more lines apart are taken for one.
 
 class Inputs(msgspec.Struct):
     base: str = "HEAD"  # Review what has changed since HEAD parted from this, or a range A..B.
-    focus: str = "bugs, security and missing tests"
+    focus: str = "bugs, security and missing tests"  # What to look for.
     agents: list[str] = []  # By default, all that are usable.
     model: str | dict[str, str] | None = None  # For all of them, or by agent.
     fallback: list[str] = []  # The agents to go to if one is unavailable.

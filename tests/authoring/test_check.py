@@ -275,6 +275,6 @@ def test_a_step_that_changes_nothing_that_the_process_reads_has_no_fault(faults,
 
 def test_the_manuals_steps_have_no_fault(faults):
     root = Path(__file__).parents[2]
-    pages = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/*.md")])
+    pages = "".join(page.read_text() for page in [root / "README.md", *root.glob("docs/**/*.md")])
     examples = [c for c in re.findall(r"```python\n(.*?)```", pages, re.DOTALL) if ".step(" in c]
     assert examples and not [f for code in examples for f in faults(code) if "a step" in f]

@@ -181,7 +181,7 @@ async def test_a_replay_sees_the_files_as_they_were_and_a_step_sees_the_disk(lab
 
 
 async def test_a_reload_and_a_fork_adopt_an_edit_which_the_manuals_example_reads(lab):
-    page = (Path(__file__).parents[2] / "docs/processes.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/processes.md").read_text()
     files = {"myproject/__init__.py": "", "myproject/rules.md": "Rules", "prompts/a.md": "One"}
     write(lab.project, files | {"flow.py": re.findall(r"```py\n(.*?)```", page, re.DOTALL)[0]})
     async with lab.open():

@@ -4,21 +4,13 @@ import json
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
 from creche import AgentInfo, Discovery
 from creche._authoring.check import check, source_of
-from creche._runtime.library import listings
 from creche.testing import InTurn, simulate
-
-ROOT = Path(__file__).parents[2]
-BUILT_INS = (ROOT / "docs/reference/built-ins.md").read_text()
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+from tests.docs.pages import blocks
 
 
 def test_the_references_examples_pass_the_check_and_run(tmp_path):
@@ -41,14 +33,7 @@ def test_the_tests_on_the_testing_page_pass(machine, number):
     assert ended.returncode == 0, ended.stdout
 
 
-def test_the_page_on_built_ins_lists_every_input(tmp_path):
-    for listing in listings(str(tmp_path)):
-        section = BUILT_INS.partition(f"## {listing.name}\n")[2].partition("\n## ")[0]
-        documented = re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)
-        assert documented == [line.partition(":")[0] for line in listing.inputs]
-
-
-def test_the_commands_on_that_page_are_accepted(machine, git):
+def test_the_commands_on_the_page_of_built_ins_are_accepted(machine, git):
     """With no agent here, a run gets as far as its first task."""
     machine.write("src/a.py", "")
     git("branch", "--move", "main")

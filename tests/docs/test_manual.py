@@ -3,28 +3,22 @@
 import json
 import re
 import tomllib
-from pathlib import Path
 
 import msgspec
 import pytest
 import trio
 
-from creche._cli import _MODULES
+from creche._runtime.library import listings
 from creche.actors.settings import Settings, Timeouts
 from creche.protocol import wire
 from creche.protocol.wire.schema import json_schema
+from tests.docs.generated import with_current_parts
+from tests.docs.pages import PAGES, ROOT, blocks, require_current
 from tests.lab import FakeAgent
 
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page, language="python"):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-PAGES = (
+PROCESS_PAGES = (
     "README.md",
-    "docs/processes.md",
+    "docs/reference/processes.md",
     "docs/reference/checks.md",
     "docs/reference/worktrees.md",
     "docs/reference/talking.md",
@@ -35,7 +29,7 @@ REPOSITORY = (
 )
 
 
-@pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page)], ids=len)
+@pytest.mark.parametrize("code", [code for page in PROCESS_PAGES for code in blocks(page)], ids=len)
 async def test_a_process_completes(lab, code):
     (lab.project / "flow.py").write_text(code)
     (lab.project / "make").write_text("#!/bin/sh\n")
@@ -87,22 +81,48 @@ def test_the_schema_is_current_and_every_request_is_listed():
     ]
 
 
-def test_every_command_and_setting_is_documented():
-    page = (ROOT / "docs/reference/cli.md").read_text()
-    assert not [name for name in _MODULES if not re.search(f"`{name}[` ]", page)]
-    example = tomllib.loads(blocks("docs/reference/cli.md", "toml")[0])
+@pytest.mark.parametrize("page", ["docs/reference/commands.md", "docs/reference/built-ins.md"])
+def test_what_is_generated_is_current(page, tmp_path):
+    require_current(page, with_current_parts((ROOT / page).read_text(), str(tmp_path)))
+
+
+def test_every_built_in_has_its_inputs_in_the_reference(tmp_path):
+    page = (ROOT / "docs/reference/built-ins.md").read_text()
+    documented = re.findall("<!-- generated: inputs of (.*) -->", page)
+    assert sorted(documented) == sorted(listing.name for listing in listings(str(tmp_path)))
+
+
+def test_every_setting_is_documented():
+    example = tomllib.loads(blocks("docs/reference/configuration.md", "toml")[0])
     assert example.keys() == set(Settings.__struct_fields__)
     assert example["timeouts"] == msgspec.structs.asdict(Timeouts())
     assert msgspec.convert(example, Settings).worker_memory_mib == Settings().worker_memory_mib
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], ids=lambda p: str(p.relative_to(ROOT))
-)
+def prose(page):
+    """Without its blocks of code, in which nothing is a link or a heading."""
+    return re.sub(r"(?ms)^(```+).*?^\1$", "", page.read_text())
+
+
+def links(page):
+    """Each as a file and an anchor."""
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        yield (page.parent / target).resolve() if target else page, anchor
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        file = page.parent / target if target else page
-        assert file.exists(), target
-        assert not anchor or re.search(f"(?im)^#+ {anchor.replace('-', '.')}$", file.read_text()), (
-            anchor
-        )
+    for file, anchor in links(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors(file), file
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert not set(others) - {file for file, _ in links(readme)}

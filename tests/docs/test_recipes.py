@@ -10,7 +10,7 @@ import pytest
 
 from tests.conftest import missing
 from tests.daemon.support import commit_all
-from tests.docs.test_manual import blocks
+from tests.docs.pages import blocks
 
 LAPTOP, CRON, CI, PULL_REQUEST, DEPLOY_HOOK = blocks("docs/guides/unattended.md", "sh")
 AGENT = """

@@ -228,6 +228,9 @@ class Terminal(Session):
         self.shows(text)
         self.press("Enter")
 
+    def resize(self, columns):
+        self._tmux("resize-window", "-x", str(columns))
+
     def hang_up(self):
         self._tmux("kill-server")
 

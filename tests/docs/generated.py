@@ -1,0 +1,69 @@
+"""The parts of the reference that are made from the code."""
+
+import ast
+import re
+
+import click
+
+from creche import _cli
+from creche._runtime.library import listings
+
+_PART = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
+_TYPES = {
+    "str": "text",
+    "int": "a number",
+    "list[str]": "a list",
+    "str | dict[str, str]": "text, or an object",
+}
+
+
+def with_current_parts(text, workspace):
+    """The text of a page, with each generated part made afresh."""
+    parts = {f"inputs of {listing.name}": _inputs(listing) for listing in listings(workspace)}
+    parts["commands"] = _commands()
+    return _PART.sub(lambda part: f"{part[1]}\n{parts[part[2]]}\n\n{part[3]}", text)
+
+
+def _inputs(listing):
+    rows = ["| Input | Takes | Default | Meaning |", "|---|---|---|---|"]
+    for line in listing.inputs:
+        declaration, _, meaning = line.partition("  # ")
+        assert meaning, f"`{line}` in {listing.path} needs a comment, which the manual prints"
+        [field] = ast.parse(declaration).body
+        rows.append(f"| `{field.target.id}` | {_type(field)} | {_default(field)} | {meaning} |")
+    return "\n".join(rows)
+
+
+def _type(field):
+    annotation = ast.unparse(field.annotation).removesuffix(" | None")
+    if annotation.startswith("Literal"):
+        choices = ast.literal_eval(annotation.removeprefix("Literal"))
+        return " or ".join(f"`{choice}`" for choice in choices)
+    return _TYPES[annotation]
+
+
+def _default(field):
+    if field.value is None:
+        return "required"
+    default = ast.literal_eval(field.value)
+    return "" if default in (None, []) else f"`{default}`"
+
+
+def _commands():
+    groups = _cli._GROUPS | {"Plumbing": _cli._PLUMBING}
+    index, sections = ["| Group | Commands |", "|---|---|"], []
+    for title, names in groups.items():
+        links = ", ".join(f"[`{name}`](#creche-{name})" for name in names)
+        index.append(f"| {title} | {links} |")
+        sections.append(f"## {title}")
+        if names is _cli._PLUMBING:
+            sections.append("Hosts and scripts run these, so `creche --help` leaves them out.")
+        sections += [f"### creche {name}\n\n```text\n{_help(name)}\n```" for name in names]
+    return "\n\n".join(["\n".join(index), *sections])
+
+
+def _help(name):
+    settings = _cli._creche.context_settings
+    root = click.Context(_cli._creche, info_name="creche", terminal_width=100, **settings)
+    command = _cli._creche.get_command(root, name)
+    return command.get_help(click.Context(command, root, name))
