@@ -89,5 +89,5 @@ class Meter:
         cost = await prices.priced(event.cost, self.agent, event.model, self.settings, report.calls)
         if (thread := event.thread) and cost is not event.cost:
             # An agent that names its dollars later names them for the whole conversation.
-            thread = replace(thread, total=thread.total + Cost(cost.usd))
+            thread = replace(thread, total=thread.total + Cost(usd=cost.usd))
         return replace(event, cost=cost, thread=thread)

@@ -9,10 +9,10 @@ from creche._authoring.check import check, source_of
 from creche._runtime.library import LIBRARY
 
 AGENTS = Discovery(
-    True,
-    (
-        AgentInfo("codex", "Codex", True, True),
-        AgentInfo("copilot", "Copilot", remedy="Install it."),
+    available=True,
+    agents=(
+        AgentInfo(name="codex", display_name="Codex", installed=True, authenticated=True),
+        AgentInfo(name="copilot", display_name="Copilot", remedy="Install it."),
     ),
 )
 HEAD = """\

@@ -15,7 +15,10 @@ from tests.docs.pages import blocks
 
 def test_the_references_examples_pass_the_check_and_run(tmp_path):
     own, external = files = [tmp_path / "own.py", tmp_path / "external.py"]
-    agents = Discovery(True, (AgentInfo("a", "A", True, True),))
+    agents = Discovery(
+        available=True,
+        agents=(AgentInfo(name="a", display_name="A", installed=True, authenticated=True),),
+    )
     for file, text in zip(files, blocks("app/_authoring/reference.md", "python"), strict=True):
         file.write_text(text)
         assert check(source_of(str(file), str(tmp_path)), agents).faults == []

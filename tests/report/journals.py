@@ -36,7 +36,10 @@ class Journal:
         key = self.ask(request, branch)
         if isinstance(request, fx.AgentRequest):
             by = request.adapter or "ann"
-            self.add(ev.DispatchStarted(key, by), ev.CostRecorded(key, Cost(0.25, 900, 100), by))
+            self.add(
+                ev.DispatchStarted(key, by),
+                ev.CostRecorded(key, Cost(usd=0.25, input_tokens=900, output_tokens=100), by),
+            )
         if isinstance(value, Failure):
             self.add(ev.EffectFailed(key, value))
         else:

@@ -83,8 +83,10 @@ async def test_cost_takes_in_children_and_keeps_a_fork_apart(lab):
             await ctx.task(Agent("Unpriced."))
             return await ctx.task(Agent("Last."))
     """)
-    estimate, crash = Cost(2.0, estimated=True), AgentError("crashed", "It broke.")
-    async with lab.open(FakeAgent("ann", costing(estimate), "Done.", crash, costing(Cost(0.5)))):
+    estimate, crash = Cost(usd=2.0, estimated=True), AgentError("crashed", "It broke.")
+    async with lab.open(
+        FakeAgent("ann", costing(estimate), "Done.", crash, costing(Cost(usd=0.5)))
+    ):
         view = await lab.run(flow)
         failed = (await reported(lab, view)).markdown
         fork = await lab.wait(await lab.ask(wire.Fork(view.run_id, caller=lab.caller())))
@@ -97,7 +99,7 @@ async def test_cost_takes_in_children_and_keeps_a_fork_apart(lab):
     assert "- Cost: $0.50.\n" in forked.markdown
     assert f"leave out `{view.run_id}` ($2.00 (estimate), 240 tokens)" in forked.markdown
     assert [work.title for work in forked.report.work if not work.kept] == ["Last."]
-    assert forked.report.spending["ann"].cost == Cost(0.5) and not forked.report.needs
+    assert forked.report.spending["ann"].cost == Cost(usd=0.5) and not forked.report.needs
 
 
 async def test_what_others_have_yet_to_do_and_a_cancellation_are_not_passed_over(lab):

@@ -39,7 +39,7 @@ async def test_an_answer_comes_with_who_gave_it_and_what_it_cost(lab):
     async with lab.open(agent := FakeAgent("fake", "fine")):
         view = await lab.run(doing(Agent("Look.", access="read")))
         assert (view.output["value"], view.output["adapter"]) == ("fine", "fake")
-        assert view.cost == Cost(None, 100, 20)
+        assert view.cost == Cost(usd=None, input_tokens=100, output_tokens=20)
         assert agent.jobs[0].access == "read" and agent.contexts[0].env["CRECHE_DISPATCHED"]
         assert (await lab.types(view))[1:5] == [
             "effect_requested",
