@@ -1,7 +1,9 @@
 """The built-in agents. To add one, write its folder beside this file, and name it in `_FOLDERS`.
 
 host.py       a Dialect: its hooks and its environment. Every command loads it, so keep it light.
-adapter.py    a ProgramAdapter: how to probe it, give it a task, and read its output.
+adapter.py    a ProgramAdapter: how to probe it, and how to start it on a task.
+stream.py     an AgentEvent: the facts in each line that it prints, for reports and transcripts.
+reader.py     a Reader: what those facts mean for a launch's report.
 install.py    a Setup: what `creche install` adds to its settings. Only for one that `is_host`.
 """
 

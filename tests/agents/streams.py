@@ -5,14 +5,14 @@ from pathlib import Path
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.program import Exit
-from creche.hosts.agents.acp.session import AcpSession
-from creche.hosts.agents.claude_code.stream import ClaudeCodeReader
-from creche.hosts.agents.codex.stream import CodexReader
-from creche.hosts.agents.copilot.stream import CopilotReader
-from creche.hosts.agents.gemini_cli.stream import GeminiReader
-from creche.hosts.agents.opencode.stream import OpenCodeReader
-from creche.hosts.agents.pi.stream import PiReader
-from creche.hosts.agents.qwen_code.stream import QwenCodeReader
+from creche.hosts.agents.acp.reader import AcpReader
+from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
+from creche.hosts.agents.codex.reader import CodexReader
+from creche.hosts.agents.copilot.reader import CopilotReader
+from creche.hosts.agents.gemini_cli.reader import GeminiReader
+from creche.hosts.agents.opencode.reader import OpenCodeReader
+from creche.hosts.agents.pi.reader import PiReader
+from creche.hosts.agents.qwen_code.reader import QwenCodeReader
 
 CAPTURES = Path(__file__).parents[1] / "captures"
 READERS = {
@@ -23,7 +23,7 @@ READERS = {
     "opencode": OpenCodeReader,
     "qwen-code": lambda *arguments: QwenCodeReader(*arguments, "/home/user/project"),
     "pi": PiReader,
-    "acp": lambda *arguments: AcpSession(*arguments, "/home/user/project"),
+    "acp": lambda *arguments: AcpReader(*arguments, "/home/user/project"),
 }
 
 

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.hosts.agents.acp.session import AcpSession
+from creche.hosts.agents.acp.reader import AcpReader
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
 from tests.agents.real import PROGRAMS, each, shell, write
@@ -233,7 +233,7 @@ def test_a_permissive_mode_is_left_and_the_model_is_chosen_before_the_prompt():
 )
 def test_edit_allows_changes_within_the_folder_only(paths, choice, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path.parent)
-    session = AcpSession("acp", AgentJob("go"), AgentReport(), str(tmp_path))
+    session = AcpReader("acp", AgentJob("go"), AgentReport(), str(tmp_path))
     call = update("tool_call", toolCallId="1", kind="edit", locations=[{"path": p} for p in paths])
     options = [{"optionId": k, "kind": k} for k in ("allow_always", "allow_once", "reject_once")]
     params = {"toolCall": {"toolCallId": "1"}, "options": options}

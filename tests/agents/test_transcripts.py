@@ -4,32 +4,15 @@ import re
 
 import pytest
 
-from creche.hosts.agents.acp import transcript as acp
-from creche.hosts.agents.claude_code import stream as claude_code
-from creche.hosts.agents.codex import stream as codex
-from creche.hosts.agents.copilot import stream as copilot
-from creche.hosts.agents.gemini_cli import stream as gemini_cli
-from creche.hosts.agents.opencode import stream as opencode
-from creche.hosts.agents.pi import stream as pi
-from creche.hosts.agents.qwen_code import stream as qwen_code
+from creche.hosts.agents.base.dispatch.facts import transcribe
 from creche.protocol.present.transcript import joined, latest_action, tool_result
 from tests.agents.real import PROGRAMS
-from tests.agents.streams import CAPTURES, acp_capture, streams
-
-TRANSCRIBERS = {
-    "claude-code": claude_code.transcribe,
-    "codex": codex.transcribe,
-    "gemini-cli": gemini_cli.transcribe,
-    "copilot": copilot.transcribe,
-    "opencode": opencode.transcribe,
-    "qwen-code": qwen_code.transcribe,
-    "pi": pi.transcribe,
-    "acp": acp.transcribe,
-}
+from tests.agents.streams import CAPTURES, READERS, acp_capture, reader_for, streams
 
 
 def entries_of(agent, stream):
-    found = (TRANSCRIBERS[agent](line) or () for line in stream.splitlines())
+    event_type = reader_for(agent).event_type
+    found = (transcribe(line, event_type) or () for line in stream.splitlines())
     return joined(entry for entries in found for entry in entries if entry.text)
 
 
@@ -68,7 +51,7 @@ def test_an_acp_agents_chunks_are_joined():
     assert entries[:2] == [("said", "firstsecond"), ("tool", "touch started; sleep 50")]
 
 
-@pytest.mark.parametrize("agent", TRANSCRIBERS)
+@pytest.mark.parametrize("agent", READERS)
 def test_no_stream_or_stray_line_breaks_it(agent):
     stray = b'not JSON\n[]\n{"type": 1}\n{}\n\xff'
     for stream in (*streams(agent), stray):

@@ -6,8 +6,8 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
-from creche.hosts.agents.acp.session import AcpSession
-from creche.hosts.agents.acp.transcript import transcribe
+from creche.hosts.agents.acp.reader import AcpReader
+from creche.hosts.agents.acp.stream import AcpEvent
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
 from creche.protocol.journal.tasks import Access
@@ -15,6 +15,8 @@ from creche.protocol.journal.tasks import Access
 
 class AcpAdapter(ProgramAdapter):
     """An agent with `type = "acp"` in config.toml."""
+
+    event_type = AcpEvent
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = self.display_name = name
@@ -26,11 +28,8 @@ class AcpAdapter(ProgramAdapter):
         env: dict[str, str | None] = {**DISPATCHED}  # It may be any of the built-in agents.
         if job.access != "full":
             env |= {d.allow_all_variable: None for d in BUILT_IN if d.allow_all_variable}
-        session = AcpSession(self.name, job, report, context.cwd)
-        await self.follow(context, Launch(self.command, env), session)
-
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        reader = AcpReader(self.name, job, report, context.cwd)
+        await self.follow(context, Launch(self.command, env), reader)
 
     async def version(self, context: ExecContext) -> None:
         return None  # Its command line is unknown, and may have no `--version`.
@@ -44,9 +43,9 @@ class AcpAdapter(ProgramAdapter):
 
 async def opens_session(adapter: ProgramAdapter, context: ExecContext, argv: Sequence[str]) -> bool:
     """False if the agent wants a login first. It is given no prompt, so it calls no model."""
-    session = AcpSession(adapter.name, AgentJob("", "read"), AgentReport(), context.cwd)
+    reader = AcpReader(adapter.name, AgentJob("", "read"), AgentReport(), context.cwd)
     try:
-        await adapter.follow(context, Launch(argv), session)
+        await adapter.follow(context, Launch(argv), reader)
     except AgentError as error:
         if error.cause == "not_authenticated":
             return False

@@ -27,19 +27,18 @@ class NotOffered(Exception):
     """The job asks for a choice that the agent does not have."""
 
 
-def choose(job: AgentJob, session: acp.Result, here: dict[str, str]) -> Script:
-    """`here` names the session. Raises NotOffered."""
-    modes = session.modes or acp.Modes()
-    if option := session.option("mode"):
-        if mode := _better_mode(job, option.current_value, option.values):
-            session = yield from _set(option, mode, session, here)
-    elif mode := _better_mode(job, modes.current_mode_id, [m.id for m in modes.available_modes]):
-        yield "session/set_mode", here | {"modeId": mode}
+def choose(job: AgentJob, session: acp.Result, session_id: str) -> Script:
+    """The requests that fit a session to the job. Raises NotOffered."""
+    if mode := _better_mode(job, session.mode, session.offered_modes):
+        if option := session.option("mode"):
+            session = yield from _set(option, mode, session, session_id)
+        else:
+            yield "session/set_mode", {"sessionId": session_id, "modeId": mode}
     if job.model:
         if option := session.option("model"):
-            session = yield from _set(option, job.model, session, here)
+            session = yield from _set(option, job.model, session, session_id)
         elif session.models:
-            yield "session/set_model", here | {"modelId": job.model}
+            yield "session/set_model", {"sessionId": session_id, "modelId": job.model}
         else:
             raise NotOffered("it offers no choice of `model` over ACP")
     if job.effort:  # After the model, which decides what is on offer.
@@ -47,27 +46,31 @@ def choose(job: AgentJob, session: acp.Result, here: dict[str, str]) -> Script:
             raise NotOffered("it offers no choice of `effort` over ACP")
         if job.effort not in option.values:
             raise NotOffered(f"it has no effort `{job.effort}`, only {', '.join(option.values)}")
-        yield from _set(option, job.effort, session, here)
+        yield from _set(option, job.effort, session, session_id)
 
 
 def has_guarding_mode(access: Access, session: acp.Result) -> bool:
-    """`plan` is none: it tells the model to change nothing, and may leave it a shell."""
-    option, modes = session.option("mode"), session.modes or acp.Modes()
-    offered = option.values if option else [mode.id for mode in modes.available_modes]
-    return any(mode in offered for mode in _MODES[access] if mode != "plan")
+    """Whether the session offers a mode that holds it to `access`.
+
+    `plan` is none: it tells the model to change nothing, and may leave it a shell.
+    """
+    return any(mode in session.offered_modes for mode in _MODES[access] if mode != "plan")
 
 
 def _better_mode(job: AgentJob, current: object, offered: Sequence[str]) -> str | None:
-    fitting = [mode for mode in _MODES[job.access] if mode in offered]
+    """The mode that best fits the job, unless the session is in it already."""
+    wanted = list(_MODES[job.access])
     if job.thread and job.access != "read" and current in _READ_ONLY:
         # An earlier task at `read` may have left it so.
-        fitting += [m for m in (*_MODES["edit"], *offered) if m in offered and m not in _READ_ONLY]
-    return fitting[0] if fitting and fitting[0] != current else None
+        wanted += [mode for mode in (*_MODES["edit"], *offered) if mode not in _READ_ONLY]
+    best = next((mode for mode in wanted if mode in offered), None)
+    return None if best == current else best
 
 
 def _set(
-    option: acp.Option, value: str, session: acp.Result, here: dict[str, str]
+    option: acp.Option, value: str, session: acp.Result, session_id: str
 ) -> Generator[tuple[str, dict[str, Any]], acp.Result, acp.Result]:
-    """Gives the session's options as they then are."""
-    result = yield "session/set_config_option", here | {"configId": option.id, "value": value}
+    """Set an option, and give the session with its options as they then are."""
+    params = {"sessionId": session_id, "configId": option.id, "value": value}
+    result = yield "session/set_config_option", params
     return replace(session, config_options=result.config_options or session.config_options)

@@ -14,7 +14,7 @@ class Location(Record, frozen=True):  # A file that a tool call touches.
     path: str = ""
 
 
-class Update(Record, frozen=True):
+class SessionUpdate(Record, frozen=True):
     """A session update. A permission request describes its tool call in the same way."""
 
     session_update: str = ""
@@ -28,24 +28,29 @@ class Update(Record, frozen=True):
     locations: tuple[Location, ...] | None = None
 
     @property
+    def blocks(self) -> list[dict[str, Any]]:
+        """A tool call's content: its output, and its diffs."""
+        content = self.content if isinstance(self.content, list) else []
+        return [block for block in content if isinstance(block, dict)]
+
+    @property
     def paths(self) -> list[str]:
         """The files that a tool call touches. Some agents name them only in its diffs."""
-        blocks = self.content if isinstance(self.content, list) else ()
-        diffs = [b for b in blocks if isinstance(b, dict) and b.get("type") == "diff"]
-        named = [place.path for place in self.locations or ()]
+        named = [location.path for location in self.locations or ()]
+        diffs = (block for block in self.blocks if block.get("type") == "diff")
         return named + [diff["path"] for diff in diffs if isinstance(diff.get("path"), str)]
 
 
-class Choice(Record, frozen=True):  # One way to answer a permission request.
+class PermissionOption(Record, frozen=True):  # One way to answer a permission request.
     option_id: str
     kind: str
 
 
 class Params(Record, frozen=True):  # Of the agent's requests and notifications.
     session_id: str = ""
-    update: Update = Update()
-    tool_call: Update = Update()
-    options: tuple[Choice, ...] = ()
+    update: SessionUpdate = SessionUpdate()
+    tool_call: SessionUpdate = SessionUpdate()
+    options: tuple[PermissionOption, ...] = ()
 
 
 class SessionCapabilities(Record, frozen=True):  # An empty object says that it has one.
@@ -107,19 +112,22 @@ class Usage(Record, frozen=True):  # The tokens of one prompt.
     total_tokens: int | None = None
 
     def cost(self, usd: float | None) -> Cost:
-        """Some agents count cached and thought tokens apart, and some do not. The total tells."""
+        """The prompt's cost.
+
+        Some agents count cached and thought tokens apart, and some do not. The total tells which.
+        """
         if self.input_tokens is None or self.output_tokens is None:
             return Cost(usd, self.input_tokens, self.output_tokens, self.cached_read_tokens)
         cached = (self.cached_read_tokens or 0) + (self.cached_write_tokens or 0)
         readings = [
             Cost(
-                usd,
-                self.input_tokens + more_in,
-                self.output_tokens + more_out,
-                self.cached_read_tokens,
+                usd=usd,
+                input_tokens=self.input_tokens + more_input,
+                output_tokens=self.output_tokens + more_output,
+                cached_tokens=self.cached_read_tokens,
             )
-            for more_in in (cached, 0)
-            for more_out in (self.thought_tokens or 0, 0)
+            for more_input in (cached, 0)
+            for more_output in (self.thought_tokens or 0, 0)
         ]
         return next((cost for cost in readings if cost.tokens == self.total_tokens), readings[0])
 
@@ -148,16 +156,27 @@ class Result(Record, frozen=True):
         current = option.current_value if option else (self.models or Models()).current_model_id
         return current if isinstance(current, str) else None
 
+    @property
+    def mode(self) -> object:
+        option = self.option("mode")
+        return option.current_value if option else (self.modes or Modes()).current_mode_id
+
+    @property
+    def offered_modes(self) -> list[str]:
+        if option := self.option("mode"):
+            return option.values
+        return [mode.id for mode in self.modes.available_modes] if self.modes else []
+
+    @property
+    def can_be_steered(self) -> bool:
+        """Whether the agent takes a message in the middle of a prompt."""
+        match self.meta:
+            case {"steering": {"supported": True}}:
+                return True
+        return False
+
 
 class Error(Record, frozen=True):  # A JSON-RPC error.
     code: int = 0
     message: str = ""
     data: Any = None
-
-
-class Message(Record, frozen=True):  # A JSON-RPC request, notification or response.
-    id: int | str | None = None
-    method: str | None = None
-    params: msgspec.Raw = msgspec.Raw(b"{}")
-    result: msgspec.Raw = msgspec.Raw(b"{}")
-    error: Error | None = None

@@ -17,8 +17,9 @@ from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
+from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
 from creche.hosts.agents.claude_code.settings import Json, carried, merged
-from creche.hosts.agents.claude_code.stream import ClaudeCodeReader, is_kept_prompt, transcribe
+from creche.hosts.agents.claude_code.stream import ClaudeCodeEvent, ClaudeCodeRecord
 from creche.protocol.journal.parties import AgentInfo
 from creche.protocol.journal.tasks import Access
 
@@ -46,6 +47,7 @@ class ClaudeCodeAdapter(ProgramAdapter):
     name = "claude-code"
     display_name = "Claude Code"
     command = ("claude",)
+    event_type = ClaudeCodeEvent
     how_to_install = "Run `npm install -g @anthropic-ai/claude-code`"
     how_to_log_in = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
 
@@ -77,11 +79,7 @@ class ClaudeCodeAdapter(ProgramAdapter):
         return Launch([*self.command, *_options(job)], self._provider_env(job.provider))
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        return SessionFile(config_folder(context), "projects/*/{}.jsonl".format)
-
-    is_kept_prompt = staticmethod(is_kept_prompt)
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        return SessionFile(config_folder(context), "projects/*/{}.jsonl".format, ClaudeCodeRecord)
 
     async def probe(self, context: ExecContext) -> AgentInfo:
         info = await super().probe(context)

@@ -19,7 +19,8 @@ from creche.hosts.agents.base.dispatch.program import (
 )
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
-from creche.hosts.agents.codex.stream import CodexReader, is_kept_prompt, transcribe
+from creche.hosts.agents.codex.reader import CodexReader
+from creche.hosts.agents.codex.stream import CodexEvent, CodexRecord
 from creche.hosts.agents.registry import ACCOUNT_FILES
 
 MANAGED_FOLDER = Path("/etc/codex")
@@ -68,6 +69,7 @@ class CodexAdapter(ProgramAdapter):
     name = "codex"
     display_name = "Codex"
     command = ("codex",)
+    event_type = CodexEvent
     how_to_install = "Run `npm install -g @openai/codex`"
     how_to_log_in = "Run `codex login`, or set CODEX_API_KEY or your provider's key"
 
@@ -102,11 +104,7 @@ class CodexAdapter(ProgramAdapter):
 
     def session_file(self, context: ExecContext) -> SessionFile:
         sessions = _config_files(context)[0].with_name("sessions")
-        return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format)
-
-    is_kept_prompt = staticmethod(is_kept_prompt)
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format, CodexRecord)
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # `login status` knows of neither another provider nor CODEX_API_KEY.

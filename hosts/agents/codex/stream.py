@@ -1,25 +1,39 @@
-"""Reads `codex exec --json`."""
+"""Decodes `codex exec --json`, and its session file, which knows more."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
-from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.reader import MAX_LABEL_CHARS, Reader
-from creche.protocol.base.values import shorten
+from creche.hosts.agents.base.dispatch import facts
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
 from creche.protocol.journal.cost import Cost
-from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call"}
-_REFUSAL = re.compile(rb"patch rejected: [^\n;]*|`[^\n`]{1,500}` rejected: policy forbids")
-# An organisation's requirements.toml replaces what we ask for, and Codex goes on regardless.
 _OVERRULED = re.compile(
     r"Configured value for `(approval_policy|permission_profile|sandbox_mode|default_permissions)`"
     r" is disallowed by requirements(?:.*Details:|;) (.*)"
 )
+
+
+class Overruled(Fact, frozen=True):
+    """An organisation's requirements.toml replaces a setting of ours. Codex goes on regardless."""
+
+    setting: str
+    requirement: str
+
+
+class NeverRan(Fact, frozen=True):
+    """A tool call has ended without running, as it does when it lacks an approval."""
+
+    action: str
+
+
+class LimitResets(Fact, frozen=True):
+    """When the last of a subscription's spent limits resets. None if none is spent."""
+
+    at: float | None
 
 
 class _Item(Struct, frozen=True):  # A message, a warning or a tool call.
@@ -39,6 +53,17 @@ class _Item(Struct, frozen=True):  # A message, a warning or a tool call.
     result: Any = None
     error: Any = None
 
+    @property
+    def label(self) -> str:
+        return self.command or self.type
+
+    @property
+    def output(self) -> object:
+        match self.result, self.error:
+            case ({"content": output}, _) | (_, {"message": output}):
+                return output
+        return self.aggregated_output
+
 
 class _Usage(Struct, frozen=True):  # The tokens that it reports.
     input_tokens: int | None = None
@@ -54,13 +79,79 @@ class _Error(Struct, frozen=True):  # Why a turn failed.
     message: str = ""
 
 
-class _Event(Struct, frozen=True):  # One line of the stream.
+class CodexEvent(AgentEvent, frozen=True):
+    """One line of the stream."""
+
     type: str
     thread_id: str = ""
     message: str = ""
     item: _Item = _Item()
     usage: _Usage = _Usage()
     error: _Error = _Error()
+
+    def facts(self) -> Iterator[Fact]:
+        match self.type:
+            case "thread.started":
+                yield facts.Opened(self.thread_id)
+            case "item.started" if self.item.type in _TOOLS:
+                yield from _tool_started(self.item)
+            case "item.completed":
+                yield from _item_completed(self.item)
+            case "error":  # Not fatal: if Codex gives up, `turn.failed` follows.
+                yield facts.Problem(self.message)
+                if "url: ws" not in self.message:  # After WebSockets it tries HTTPS.
+                    yield facts.Retry(self.message)
+            case "turn.failed":
+                yield facts.Finished()
+                if "max_output_tokens" in self.error.message:
+                    yield facts.CutOff()
+                else:
+                    yield facts.Failed(self.error.message)
+            case "turn.completed":
+                yield facts.Finished()
+                yield facts.ConversationCost(self.usage.cost)
+
+
+def _tool_started(item: _Item) -> Iterator[Fact]:
+    yield facts.ToolRunning(item.id, item.label)
+    match item.type:
+        case "command_execution":
+            yield facts.ToolCall(None, "shell", item.command)
+        case "mcp_tool_call":
+            yield facts.ToolCall(None, item.tool, item.arguments)
+        case "collab_tool_call":
+            yield facts.ToolCall(None, item.tool, item.prompt, is_delegation=True)
+
+
+def _item_completed(item: _Item) -> Iterator[Fact]:
+    match item.type:
+        case "agent_message":
+            yield facts.Said(item.text)
+        case "error":
+            yield facts.Problem(item.message)
+            if overruled := _OVERRULED.match(item.message):
+                yield Overruled(setting=overruled[1], requirement=overruled[2])
+        case "web_search":
+            yield facts.ToolCall(None, "web_search", item.query)
+        case kind if kind in _TOOLS:
+            yield from _tool_completed(item)
+        case _:
+            yield _result_of(item)
+
+
+def _tool_completed(item: _Item) -> Iterator[Fact]:
+    yield facts.Replied()
+    for change in item.changes:
+        yield facts.ToolCall(None, str(change.get("kind")), change)
+    yield _result_of(item)
+    if item.status == "declined" or (item.type == "command_execution" and item.exit_code is None):
+        yield NeverRan(item.label)
+
+
+def _result_of(item: _Item) -> facts.ToolResult:
+    is_denied = item.status == "declined"
+    is_failure = is_denied or item.status == "failed" or bool(item.exit_code)
+    return facts.ToolResult(item.id, item.output, is_failure=is_failure, is_denied=is_denied)
 
 
 class _Window(Struct, frozen=True):  # One of a subscription's limits.
@@ -72,127 +163,34 @@ class _Limits(Struct, frozen=True):  # Usually of five hours, and of a week.
     primary: _Window | None = None
     secondary: _Window | None = None
 
+    @property
+    def resets_at(self) -> float | None:
+        windows = filter(None, (self.primary, self.secondary))
+        spent = (window for window in windows if window.used_percent >= 100)
+        return max((window.resets_at for window in spent if window.resets_at), default=None)
+
 
 class _Payload(Struct, frozen=True):  # The body of any record.
+    role: str | None = None
     model: str | None = None
     response_id: str = ""
     usage: _Usage = _Usage()
     rate_limits: _Limits | None = None
 
 
-class _Record(Struct, frozen=True):  # One line of the session file.
+class CodexRecord(AgentEvent, frozen=True):
+    """One line of the session file."""
+
     type: str
     payload: _Payload = _Payload()
 
-
-class CodexReader(Reader[_Event]):
-    """Reads `codex exec --json`, and the session file, which knows more."""
-
-    event_type = _Event
-    _resets_at: float | None = None
-    _requirement = ""  # One that makes it ask for approvals, which nobody is there to give.
-
-    def read(self, event: _Event) -> None:
-        item = event.item
-        match event.type:
-            case "thread.started":
-                self.name_conversation(event.thread_id)
-            case "item.started" if item.type in _TOOLS:
-                self.start_tool(item.id, item.command or item.type)
-            case "item.completed":
-                self._read_item(item)
-            # Not fatal: if Codex gives up, `turn.failed` follows. After WebSockets it tries HTTPS.
-            case "error" if "url: ws" not in event.message:
-                self.note_retry(event.message)
-            case "turn.failed":
-                self.finished = True
-                if "max_output_tokens" in event.error.message:
-                    self.fault = self.fault or CUT_OFF
-                self.fail(event.error.message)
-            case "turn.completed":
-                self.finished = True
-                if not self.tally.calls:
-                    self.tally.count_conversation(event.usage.cost)
-
-    def hear_stderr(self, stderr: bytes) -> None:
-        super().hear_stderr(stderr)
-        for refusal in _REFUSAL.findall(stderr):  # It leaves no event.
-            self.deny(refusal.decode(errors="replace"))
-
-    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
-        match decoded(record, _Record):
-            case _Record("token_usage_record", payload):
-                return payload.response_id, payload.usage.cost
-        return None
-
-    def read_record(self, record: bytearray) -> None:
-        super().read_record(record)
-        match decoded(record, _Record):
-            case _Record("turn_context" | "token_usage_record", _Payload(model=str(model))):
-                self.report.model = model
-            case _Record(payload=_Payload(rate_limits=_Limits(primary, secondary))):
-                spent = (w for w in (primary, secondary) if w and w.used_percent >= 100)
-                self._resets_at = max((w.resets_at for w in spent if w.resets_at), default=None)
-
-    def verdict(self) -> Fault | None:
-        fault = super().verdict()
-        if fault and fault.cause == "rate_limited" and "usage limit" in fault.detail:
-            return fault._replace(resets_at=self._resets_at)  # Its sentence gives only the minute.
-        return fault
-
-    def _read_item(self, item: _Item) -> None:
-        if item.type == "agent_message":
-            self.say(item.text)
-        elif item.type in _TOOLS:
-            self.note_progress()
-            self.end_tool(item.id, denied=item.status == "declined")
-            never_ran = item.type == "command_execution" and item.exit_code is None
-            if self._requirement and (item.status == "declined" or never_ran):
-                action = shorten(item.command or item.type, MAX_LABEL_CHARS)
-                self.give_up("unsupported", f"`{action}` needs an approval: {self._requirement}")
-        elif overruled := _OVERRULED.match(item.message):
-            if overruled[1] == "approval_policy":
-                self._requirement = overruled[2]
-            else:
-                problem = f"your organisation forbids `{self.job.access}` access: {overruled[2]}"
-                self.give_up("unsupported", problem)
-
-
-def is_kept_prompt(record: bytearray) -> bool:
-    match decoded(record, dict):
-        case {"type": "response_item", "payload": {"role": "user"}}:
-            return True
-    return False
-
-
-def transcribe(line: bytes) -> list[Entry] | None:
-    """Its stream has the calls that start and await a subagent, and nothing of what that does."""
-    match event := decoded(line, _Event):
-        case _Event("error"):
-            return [Entry("problem", event.message)]
-        case _Event("item.started", item=_Item(type="command_execution") as item):
-            return [tool_call("shell", item.command)]
-        case _Event("item.started", item=_Item(type="mcp_tool_call") as item):
-            return [tool_call(item.tool, item.arguments)]
-        case _Event("item.started", item=_Item(type="collab_tool_call") as item):
-            return [replace(tool_call(item.tool, item.prompt), is_subagent=True)]
-        case _Event("item.completed"):
-            return _completed(event.item)
-    return [] if event else None
-
-
-def _completed(item: _Item) -> list[Entry]:
-    has_failed = item.status in ("failed", "declined") or bool(item.exit_code)
-    match item.type, item.result, item.error:
-        case "agent_message", _, _:
-            return [Entry("said", item.text)]
-        case "error", _, _:
-            return [Entry("problem", item.message)]
-        case "web_search", _, _:
-            return [tool_call("web_search", item.query)]
-        case "file_change", _, _:
-            edits = [tool_call(str(change.get("kind")), change) for change in item.changes]
-            return [*edits, tool_result("", has_failed)]
-        case (_, {"content": output}, _) | (_, _, {"message": output}):
-            return [tool_result(output, has_failed)]
-    return [tool_result(item.aggregated_output, has_failed)]
+    def facts(self) -> Iterator[Fact]:
+        payload = self.payload
+        if self.type == "response_item" and payload.role == "user":
+            yield facts.PromptKept()
+        if self.type == "token_usage_record":
+            yield facts.CallCost(payload.response_id, payload.usage.cost)
+        if self.type in ("turn_context", "token_usage_record") and payload.model is not None:
+            yield facts.ModelUsed(payload.model)
+        elif payload.rate_limits:
+            yield LimitResets(payload.rate_limits.resets_at)

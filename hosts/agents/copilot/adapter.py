@@ -17,7 +17,8 @@ from creche.hosts.agents.base.dispatch.program import (
     user_home,
 )
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
-from creche.hosts.agents.copilot.stream import CopilotReader, is_kept_prompt, transcribe
+from creche.hosts.agents.copilot.reader import CopilotReader
+from creche.hosts.agents.copilot.stream import CopilotEvent, CopilotRecord
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 from creche.protocol.journal.tasks import Access
 
@@ -37,6 +38,7 @@ class CopilotAdapter(ProgramAdapter):
     name = "copilot"
     display_name = "GitHub Copilot CLI"
     command = ("copilot",)
+    event_type = CopilotEvent
     how_to_install = "Run `npm install -g @github/copilot`"
     how_to_log_in = (
         "Run `copilot login`, or set COPILOT_GITHUB_TOKEN, "
@@ -74,11 +76,9 @@ class CopilotAdapter(ProgramAdapter):
         return Launch([*argv, *model], self._provider_env(job.provider, context))
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        return SessionFile(_own_folder(context), "session-state/{}/events.jsonl".format)
-
-    is_kept_prompt = staticmethod(is_kept_prompt)
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        return SessionFile(
+            _own_folder(context), "session-state/{}/events.jsonl".format, CopilotRecord
+        )
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

@@ -1,25 +1,52 @@
-"""Reads `copilot --output-format json`, its session file, and its usage file."""
+"""Decodes `copilot --output-format json`, its session file, and its usage file."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import replace
-
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault, cause_of
+from creche.hosts.agents.base.dispatch import facts
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.reader import Reader, call_label
-from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
-from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
-_CAUSES: dict[str, Cause] = {
-    "authentication": "not_authenticated",
-    "authorization": "not_authenticated",
-    "policy": "not_authenticated",  # The account may not use it, and another agent may do.
-    "quota": "no_credit",
-    "context_limit": "unsupported",
-}
-_LIMITS_ON_ALL_MODELS = ("user_weekly_rate_limited", "user_global_rate_limited")
+
+class CallStarted(Fact, frozen=True):
+    """It calls its model."""
+
+
+class CallFailed(Fact, frozen=True):
+    """A call of its model has failed. An error that ends the session may leave out the code."""
+
+    code: str
+
+
+class CallEnded(Fact, frozen=True):
+    """A call of its model has ended. Only the session file tells how."""
+
+    is_cut_off: bool
+
+
+class TextDelta(Fact, frozen=True):
+    """The next piece of a message. The whole follows, unless it meets the output limit."""
+
+    text: str
+
+
+class TurnEnded(Fact, frozen=True):
+    """It is done with a reply of its model, and with that reply's tools."""
+
+
+class AwaitsCommands(Fact, frozen=True):
+    """It has answered, and waits for its background commands, for ten minutes at most."""
+
+
+class SessionError(Fact, frozen=True, kw_only=True):
+    """An error that ends the job, unless it finds a way round."""
+
+    kind: str
+    code: str
+    message: str
+    status: int | None
 
 
 class _Error(Record, frozen=True):  # Why a tool call failed.
@@ -59,130 +86,95 @@ class _Data(Record, frozen=True):  # The body of any event.
     shell_execution: Any = None
 
 
-class _Event(Record, frozen=True):  # One line of the stream, or of the session file.
+class CopilotEvent(AgentEvent, frozen=True, rename="camel"):
+    """One line of the stream."""
+
+    type: str
+    data: _Data = _Data()
+    agent_id: str | None = None  # Set in a subagent's events.
+    session_id: str = ""
+
+    def facts(self) -> Iterator[Fact]:
+        return map(facts.BySubagent, self._facts()) if self.agent_id else self._facts()
+
+    def _facts(self) -> Iterator[Fact]:
+        data = self.data
+        match self.type:
+            case "model.call_start":
+                yield CallStarted()
+            case "assistant.message_delta":
+                yield TextDelta(data.delta_content)
+            case "assistant.message":
+                if data.model:
+                    yield facts.ModelUsed(data.model)
+                message_id = f"{data.api_call_id} {data.phase}" if data.api_call_id else None
+                yield facts.Said(data.content, message_id)
+            case "assistant.turn_end":
+                yield TurnEnded()
+            case "assistant.idle":
+                yield AwaitsCommands()
+            case "tool.execution_start":
+                yield facts.ToolCall(data.tool_call_id, data.tool_name, data.arguments)
+            case "tool.execution_complete":
+                yield _tool_result(data)
+            case "model.call_failure":
+                yield facts.Problem(data.message or data.error_message)
+                yield CallFailed(data.error_code)
+                yield facts.Retry(f"{data.error_message} {data.error_code}", data.status_code)
+            case "session.error":
+                yield facts.Problem(data.message or data.error_message)
+                yield SessionError(
+                    kind=data.error_type,
+                    code=data.error_code,
+                    message=data.message,
+                    status=429 if data.error_type == "rate_limit" else data.status_code,
+                )
+            case "result":
+                yield facts.Finished()
+                yield facts.Opened(self.session_id)
+
+
+def _tool_result(data: _Data) -> facts.ToolResult:
+    is_failure = not data.success
+    match data.result, data.shell_execution:
+        case {"content": output}, {"exitCode": code}:
+            is_failure = bool(code)
+        case {"content": output}, _:
+            pass
+        case _:
+            output = data.error.message
+    is_withheld = data.error.message.startswith("Tool '")
+    is_denied = is_withheld or data.error.code == "denied"
+    return facts.ToolResult(data.tool_call_id, output, is_failure=is_failure, is_denied=is_denied)
+
+
+class CopilotRecord(AgentEvent, frozen=True, rename="camel"):
+    """One line of the session file."""
+
     type: str
     id: str = ""
     data: _Data = _Data()
     agent_id: str | None = None
-    session_id: str = ""
+
+    def facts(self) -> Iterator[Fact]:
+        match self.type:
+            case "user.message":
+                yield facts.PromptKept()
+            case "session.usage_record":
+                yield facts.CallCost(self.id, self.data.usage.cost)
+                if self.agent_id is None:
+                    yield CallEnded(is_cut_off=self.data.usage.finish_reason == "length")
 
 
 class _Metrics(Record, frozen=True):  # One model's entry in the usage file.
     usage: _Tokens = _Tokens()
 
 
-class _Usage(Record, frozen=True):  # The usage file.
+class _UsageFile(Record, frozen=True):  # It writes this as it exits.
     model_metrics: dict[str, _Metrics] = {}
 
 
-class CopilotReader(Reader[_Event]):
-    """Reads `--output-format=json`."""
-
-    event_type = _Event
-    _response = (
-        "",
-        "",
-    )  # The call and the phase of the latest message, which may be one of several.
-    _beginning = ""  # Of an answer that met the output limit. It comes only as deltas.
-    _is_streaming = False  # No message has yet repeated the latest deltas.
-    _is_cut_off = False  # After two continuations, it passes such an answer off as whole.
-    _error_code = ""
-
-    def read(self, event: _Event) -> None:
-        if event.agent_id:  # A subagent's.
-            return
-        data = event.data
-        match event.type:
-            case "model.call_start":
-                self.background_tasks, self._is_streaming = 0, False
-                self.report.early_answer = ""
-            case "assistant.message_delta":
-                if not self._is_streaming:
-                    self.say(self._beginning)
-                self.say_more(data.delta_content)
-                self._is_streaming = True
-            case "assistant.message":
-                self._read_message(data)
-            case "assistant.turn_end":
-                self._beginning = self.answer if self._is_streaming else ""
-            case "assistant.idle":  # It waits for its background commands, for ten minutes at most.
-                self.background_tasks = 1
-                self.report.early_answer = "" if self.fault or self._is_cut_off else self.answer
-            case "tool.execution_start":
-                self.start_tool(data.tool_call_id, call_label(data.tool_name, data.arguments))
-            case "tool.execution_complete":
-                is_withheld = data.error.message.startswith("Tool '")
-                self.end_tool(data.tool_call_id, denied=data.error.code == "denied" or is_withheld)
-            case "model.call_failure":
-                self._error_code, self._is_streaming = data.error_code, False
-                self.note_retry(f"{data.error_message} {data.error_code}", data.status_code)
-            case "session.error":
-                self._read_error(data)
-            case "result":
-                self.finished, self.background_tasks = True, 0
-                self.name_conversation(event.session_id)
-
-    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
-        match decoded(record, _Event):
-            case _Event("session.usage_record", call_id, data):
-                return call_id, data.usage.cost
-        return None
-
-    def read_record(self, record: bytearray) -> None:
-        super().read_record(record)
-        match decoded(record, _Event):
-            case _Event("session.usage_record", data=data, agent_id=None):
-                self._is_cut_off = data.usage.finish_reason == "length"
-
-    def verdict(self) -> Fault | None:
-        return super().verdict() or (CUT_OFF if self._is_cut_off else None)
-
-    def read_usage(self, file: bytes) -> None:
-        """It writes this file as it exits."""
-        models = (decoded(file, _Usage) or _Usage()).model_metrics.values()
-        self.tally.count_conversation(sum((model.usage.cost for model in models), Cost()))
-        self.update_report()
-
-    def _read_message(self, data: _Data) -> None:
-        self.report.model = data.model or self.report.model
-        response = data.api_call_id, data.phase
-        is_next_part = data.api_call_id and response == self._response
-        self.say((self.answer if is_next_part else self._beginning) + data.content)
-        self._response, self._is_streaming = response, False
-        if not self.has_heard_enough:
-            self.fault = None  # It has got past the error, as by switching to another model.
-
-    def _read_error(self, data: _Data) -> None:
-        status = 429 if data.error_type == "rate_limit" else data.status_code
-        code = data.error_code or self._error_code
-        cause = _CAUSES.get(data.error_type) or cause_of(f"{data.message} {code}", status)
-        self.fault = self.fault or Fault(cause, data.message, None, code in _LIMITS_ON_ALL_MODELS)
-
-
-def is_kept_prompt(record: bytearray) -> bool:
-    event = decoded(record, _Event)
-    return bool(event and event.type == "user.message")
-
-
-def transcribe(line: bytes) -> list[Entry] | None:
-    if not (event := decoded(line, _Event)):
-        return None
-    entry = _entry(event.type, event.data)
-    return [replace(entry, is_subagent=bool(event.agent_id))] if entry else []
-
-
-def _entry(kind: str, data: _Data) -> Entry | None:
-    match kind, data.result, data.shell_execution:
-        case "assistant.message", _, _:
-            return Entry("said", data.content)
-        case "tool.execution_start", _, _:
-            return tool_call(data.tool_name, data.arguments)
-        case "tool.execution_complete", {"content": output}, {"exitCode": code}:
-            return tool_result(output, is_failure=bool(code))
-        case "tool.execution_complete", {"content": output}, _:
-            return tool_result(output, is_failure=not data.success)
-        case "tool.execution_complete", _, _:
-            return tool_result(data.error.message, is_failure=not data.success)
-        case "session.error" | "model.call_failure", _, _:
-            return Entry("problem", data.message or data.error_message)
-    return None
+def total_in(usage_file: bytes) -> Cost:
+    """What the whole conversation has cost, by the contents of a usage file."""
+    usage = decoded(usage_file, _UsageFile) or _UsageFile()
+    return sum((model.usage.cost for model in usage.model_metrics.values()), Cost())

@@ -20,7 +20,8 @@ from creche.hosts.agents.base.dispatch.program import (
 )
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
-from creche.hosts.agents.gemini_cli.stream import GeminiReader, transcribe
+from creche.hosts.agents.gemini_cli.reader import GeminiReader
+from creche.hosts.agents.gemini_cli.stream import GeminiEvent, GeminiRecord
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
 from creche.protocol.journal.tasks import Access
 
@@ -64,6 +65,7 @@ class GeminiCliAdapter(ProgramAdapter):
     display_name = "Gemini CLI"
     command = ("gemini",)
     npm_package = "@google/gemini-cli"
+    event_type = GeminiEvent
     how_to_install = "Run `npm install -g @google/gemini-cli`"
     how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
 
@@ -78,7 +80,9 @@ class GeminiCliAdapter(ProgramAdapter):
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
         reader.session_file = SessionFile(
-            _config_folder(context), lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl"
+            _config_folder(context),
+            lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl",
+            GeminiRecord,
         )
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
@@ -93,9 +97,6 @@ class GeminiCliAdapter(ProgramAdapter):
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)
-
-    prints_events = True
-    transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

@@ -16,7 +16,8 @@ from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, contents, scratch_folder
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
-from creche.hosts.agents.opencode.stream import OpenCodeReader, transcribe
+from creche.hosts.agents.opencode.reader import OpenCodeReader
+from creche.hosts.agents.opencode.stream import OpenCodeEvent
 from creche.protocol.journal.events import Thread
 from creche.protocol.journal.tasks import Access
 
@@ -35,6 +36,7 @@ class OpenCodeAdapter(ProgramAdapter):
     display_name = "OpenCode"
     command = ("opencode",)
     npm_package = "opencode-ai"
+    event_type = OpenCodeEvent
     how_to_install = "Run `npm install -g opencode-ai`"
     how_to_log_in = "Run `opencode auth login`, or set a provider's key, such as ANTHROPIC_API_KEY"
 
@@ -68,9 +70,6 @@ class OpenCodeAdapter(ProgramAdapter):
     async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
         database = _data_folder(context) / (context.env.get("OPENCODE_DB") or "opencode.db")
         return await trio.to_thread.run_sync(_has_text, database, thread.conversation_id, text)
-
-    prints_events = True
-    transcribe = staticmethod(transcribe)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

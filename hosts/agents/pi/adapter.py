@@ -13,10 +13,12 @@ from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.prompts import without_command
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.confinement import script_env
-from creche.hosts.agents.pi.stream import PiReader, is_kept_prompt, transcribe
+from creche.hosts.agents.pi.reader import PiReader
+from creche.hosts.agents.pi.stream import PiEvent, PiRecord
 from creche.protocol.journal.tasks import Access
 
 _GUARD = Path(__file__).with_name("guard.js")
@@ -35,6 +37,7 @@ class PiAdapter(ProgramAdapter):
     display_name = "pi"
     command = ("pi",)
     npm_package = "@earendil-works/pi-coding-agent"
+    event_type = PiEvent
     how_to_install = "Run `npm install -g @earendil-works/pi-coding-agent`"
     how_to_log_in = "Run `pi` and type /login, or set a provider's key, such as ANTHROPIC_API_KEY"
 
@@ -44,10 +47,7 @@ class PiAdapter(ProgramAdapter):
         if job.access != "full" and not job.model:
             argv += _usual_model(context)
         reader = PiReader(self.name, job, report)
-        # Otherwise a prompt that starts with a slash may run a command or expand a template.
-        reader.unsent.append(
-            ("Task:\n" * job.prompt.lstrip().startswith("/") + job.prompt).encode()
-        )
+        reader.unsent.append(without_command(job.prompt).encode())
         reader.session_file = self.session_file(context)
         if job.thread and not any(
             _sessions(context).glob(_named(glob.escape(reader.conversation_id)))
@@ -61,11 +61,7 @@ class PiAdapter(ProgramAdapter):
         return Launch([*self.command, *self._choices(job, context)])
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        return SessionFile(_sessions(context), _named)
-
-    is_kept_prompt = staticmethod(is_kept_prompt)
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        return SessionFile(_sessions(context), _named, PiRecord)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

@@ -1,20 +1,45 @@
-"""Reads `pi --mode json`."""
+"""Decodes `pi --mode json`, and its session file."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
-from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.reader import Reader, call_label, status_in
+from creche.hosts.agents.base.dispatch import facts
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
+from creche.hosts.agents.base.dispatch.failures import status_in
 from creche.hosts.agents.confinement import REFUSAL
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
-from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
 _DENIAL = re.compile(rf"{REFUSAL}|Tool \S+ not found")
 
 
-class _Price(Record, frozen=True):  # In dollars.
+class WorkBegan(Fact, frozen=True):
+    """It sets to work, at first and again for each retry."""
+
+
+class WorkAborted(Fact, frozen=True):
+    """Something has stopped it before its end."""
+
+
+class NextCallCost(Fact, frozen=True):
+    """What one more call of a model cost. The stream gives a call no id."""
+
+    cost: Cost
+
+
+class BrokenReply(facts.Said, frozen=True):
+    """What the model had said when its call failed. It is shown, but is no answer."""
+
+
+class EffortUsed(Fact, frozen=True):
+    """The effort at which a model ran, which is the nearest that it has to the one asked for."""
+
+    model: str | None
+    effort: str
+
+
+class _Price(Record, frozen=True):  # In dollars. It is 0 for a model whose price it does not know.
     total: float = 0
 
 
@@ -27,7 +52,6 @@ class _Usage(Record, frozen=True):  # Of one call.
 
     @property
     def spent(self) -> Cost:
-        """It gives a cost of 0 for a model whose price it does not know."""
         read = self.input + self.cache_read + self.cache_write
         return Cost(self.cost.total or None, read, self.output, self.cache_read)
 
@@ -37,9 +61,7 @@ class _Block(Record, frozen=True):  # Part of a message.
     text: str = ""
 
 
-class _Message(
-    Record, frozen=True
-):  # From the model, or to it. Also a tool's or a summary's result.
+class _Message(Record, frozen=True):  # From the model or to it, or a tool's or a summary's result.
     role: str = ""
     content: tuple[_Block, ...] | str = ()
     model: str | None = None
@@ -55,90 +77,78 @@ class _Message(
         return "".join(block.text for block in self.content if block.type == "text")
 
 
-class _Event(Record, frozen=True):  # One line of the stream, or of the session file.
+class PiEvent(AgentEvent, frozen=True, rename="camel"):
+    """One line of the stream."""
+
     type: str
     id: str = ""
     message: _Message = _Message()
-    usage: _Usage | None = None
     tool_call_id: str = ""
     tool_name: str = ""
     args: Any = None
     result: _Message | None = None
     is_error: bool = False
-    error_message: str = ""
     aborted: bool = False
 
-
-class PiReader(Reader[_Event]):
-    """Reads `--mode json`. It exits with 0 however its model has fared."""
-
-    event_type = _Event
-    _calls = 0
-
-    def read(self, event: _Event) -> None:
-        match event:
-            case _Event("session"):
-                self.name_conversation(event.id)
-            case _Event("agent_start"):
-                self.finished = False
-            case _Event("message_end", message=message):
-                self._count(message.usage)  # A tool that calls a model has some too.
-                if message.role == "assistant":
-                    self._read_reply(message)
-            case _Event("compaction_end", result=_Message() as summary):
-                self._count(summary.usage)
-            case _Event("tool_execution_start"):
-                self.start_tool(event.tool_call_id, call_label(event.tool_name, event.args))
-            case _Event("tool_execution_end", result=result):
-                is_denied = event.is_error and result and _DENIAL.match(result.text)
-                self.end_tool(event.tool_call_id, denied=bool(is_denied))
-            case _Event("agent_settled"):
-                self.finished = True
-                if event.aborted:
-                    self.fault = self.fault or Fault("crashed", "its turn was aborted")
-
-    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
-        entry = decoded(record, _Event)
-        usage = entry and (entry.usage or entry.message.usage)
-        return (entry.id, usage.spent) if entry and usage else None
-
-    def read_record(self, record: bytearray) -> None:
-        """The stream has told of these calls already, under no id."""
-
-    def _count(self, usage: _Usage | None) -> None:
-        if usage:
-            self._calls += 1
-            self.tally.count_call(str(self._calls), usage.spent)
-
-    def _read_reply(self, message: _Message) -> None:
-        self.report.model = message.model or self.report.model
-        if not self.has_heard_enough:
-            self.fault = None  # It retries, and only its last reply counts.
-        if message.stop_reason in ("error", "aborted"):
-            problem = message.error_message or f"its model's reply ended with {message.stop_reason}"
-            self.note_retry(problem, status_in(problem))
-            self.fail(problem, status_in(problem))
-            return
-        self.note_progress()
-        self.say(message.text)
-        if message.stop_reason == "length":
-            self.fault = self.fault or CUT_OFF
-        if self.job.effort and message.thinking_level not in (None, self.job.effort):
-            used = f"{message.model} ran at the effort `{message.thinking_level}`"
-            self.warn(f"{used}, since it lacks `{self.job.effort}`.")
+    def facts(self) -> Iterator[Fact]:
+        match self.type:
+            case "session":
+                yield facts.Opened(self.id)
+            case "agent_start":
+                yield WorkBegan()
+            case "message_end":
+                if self.message.usage:  # A tool that calls a model has some too.
+                    yield NextCallCost(self.message.usage.spent)
+                if self.message.role == "assistant":
+                    yield from _reply_facts(self.message)
+            case "compaction_end" if self.result and self.result.usage:
+                yield NextCallCost(self.result.usage.spent)
+            case "tool_execution_start":
+                yield facts.ToolCall(self.tool_call_id, self.tool_name, self.args)
+            case "tool_execution_end":
+                output = self.result.text if self.result else ""
+                yield facts.ToolResult(
+                    self.tool_call_id,
+                    output,
+                    is_failure=self.is_error,
+                    is_denied=self.is_error and bool(_DENIAL.match(output)),
+                )
+            case "agent_settled":
+                yield facts.Finished()
+                if self.aborted:
+                    yield WorkAborted()
 
 
-def is_kept_prompt(record: bytearray) -> bool:
-    entry = decoded(record, _Event)
-    return bool(entry and entry.message.role == "user")
+def _reply_facts(reply: _Message) -> Iterator[Fact]:
+    if reply.model:
+        yield facts.ModelUsed(reply.model)
+    if reply.stop_reason in ("error", "aborted"):
+        yield BrokenReply(reply.text)
+        # It does not say whether it will try again, so this stands until another reply comes.
+        reason = reply.error_message or f"its model's reply ended with {reply.stop_reason}"
+        yield facts.Retry(reason, status_in(reason))
+        yield facts.Failed(reason, status_in(reason))
+    else:
+        yield facts.Replied()
+        yield facts.Said(reply.text)
+        if reply.stop_reason == "length":
+            yield facts.CutOff()
+        if reply.thinking_level is not None:
+            yield EffortUsed(reply.model, reply.thinking_level)
+    if reply.error_message:
+        yield facts.Problem(reply.error_message)
 
 
-def transcribe(line: bytes) -> list[Entry] | None:
-    match event := decoded(line, _Event):
-        case _Event("message_end", message=_Message("assistant") as message):
-            return [Entry("said", message.text), Entry("problem", message.error_message)]
-        case _Event("tool_execution_start"):
-            return [tool_call(event.tool_name, event.args)]
-        case _Event("tool_execution_end", result=_Message() as result):
-            return [tool_result(result.text, event.is_error)]
-    return [] if event else None
+class PiRecord(AgentEvent, frozen=True, rename="camel"):
+    """One line of the session file."""
+
+    type: str
+    id: str = ""
+    message: _Message = _Message()
+    usage: _Usage | None = None
+
+    def facts(self) -> Iterator[Fact]:
+        if self.message.role == "user":
+            yield facts.PromptKept()
+        if usage := self.usage or self.message.usage:
+            yield facts.CallCost(self.id, usage.spent)

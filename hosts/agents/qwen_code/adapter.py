@@ -19,7 +19,8 @@ from creche.hosts.agents.base.dispatch.program import (
 )
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.qwen_code.stream import QwenCodeReader, is_kept_prompt, transcribe
+from creche.hosts.agents.qwen_code.reader import QwenCodeReader
+from creche.hosts.agents.qwen_code.stream import QwenCodeEvent, QwenCodeRecord
 from creche.protocol.journal.tasks import Access
 
 _HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
@@ -68,6 +69,7 @@ class QwenCodeAdapter(ProgramAdapter):
     display_name = "Qwen Code"
     command = ("qwen",)
     npm_package = "@qwen-code/qwen-code"
+    event_type = QwenCodeEvent
     how_to_install = "Run `npm install -g @qwen-code/qwen-code`"
     how_to_log_in = (
         "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"
@@ -97,11 +99,9 @@ class QwenCodeAdapter(ProgramAdapter):
         return Launch([*self.command, *self._choices(job)], _place_of_sessions(context))
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        return SessionFile(_runtime_folder(context), "projects/*/chats/{}.jsonl".format)
-
-    is_kept_prompt = staticmethod(is_kept_prompt)
-    prints_events = True
-    transcribe = staticmethod(transcribe)
+        return SessionFile(
+            _runtime_folder(context), "projects/*/chats/{}.jsonl".format, QwenCodeRecord
+        )
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

@@ -1,29 +1,63 @@
-"""Talks to `qwen --input-format stream-json`, and reads its session file."""
+"""Decodes `qwen --output-format stream-json`, and its session file."""
 
-import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct, field, json
-from msgspec.structs import replace
+from msgspec import Struct, field
 
-from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF
-from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.reader import Reader, call_label, status_in
-from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.confinement import may_edit, refusal
+from creche.hosts.agents.base.dispatch import facts
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
+from creche.hosts.agents.base.dispatch.failures import status_in
 from creche.protocol.journal.cost import Cost
-from creche.protocol.present.transcript import Entry, tool_call, tool_result
 
-_READING = ("read_file", "grep_search", "glob", "list_directory", "zoom_image")
-_EDITING = {"write_file": "file_path", "edit": "file_path", "notebook_edit": "notebook_path"}
 _DENIAL = re.compile(r"permission was declined|denied by permission rules|not found in registry")
 _API_ERROR = re.compile(r"\[API Error: (.*)\]", re.DOTALL)
-_MAX_CONTINUATIONS = 3  # After these it passes an answer off as whole, cut off or not.
-_MAX_UNSENT = 1000
-_NOTE = "\n\n(A backslash was put before each at sign above. It is not part of the text.)"
+
+
+class ControlAccepted(Fact, frozen=True):
+    """It has accepted a request of ours."""
+
+    request_id: str
+    is_applied: bool  # Its settings may rule out what it accepts.
+
+
+class ControlRefused(Fact, frozen=True):
+    """It has refused a request of ours."""
+
+    reason: str
+
+
+class AsksToUseTool(Fact, frozen=True):
+    """It waits for our permission for a tool call."""
+
+    request_id: str
+    tool: str
+    arguments: object
+
+
+class BackgroundTaskStarted(Fact, frozen=True):
+    """It has started a subagent or a monitor, which it will wait for."""
+
+
+class BackgroundTaskEnded(Fact, frozen=True):
+    """One of those has ended."""
+
+
+class ReplyLength(Fact, frozen=True):
+    """How long the model's latest reply was."""
+
+    output_tokens: int
+
+
+class RoundBegan(Fact, frozen=True):
+    """Its model is given something new to answer, such as the results of its tools."""
+
+
+class FinalAnswer(Fact, frozen=True):
+    """What it gives as the result of a job that did not fail."""
+
+    text: str
 
 
 class _Block(Struct, frozen=True):  # Part of a message.
@@ -42,22 +76,21 @@ class _Tokens(Struct, frozen=True):  # Of one call, or of all.
     output_tokens: int = 0
     cache_read_input_tokens: int = 0
 
+    @property
+    def cost(self) -> Cost:
+        return Cost(None, self.input_tokens, self.output_tokens, self.cache_read_input_tokens)
 
-class _Message(Struct, frozen=True):  # From the model, or to it.
+
+class _Message(Struct, frozen=True):  # From the model, or to it. Its blocks are of one type.
     model: str | None = None
     content: tuple[_Block, ...] = ()
     usage: _Tokens = _Tokens()
-
-    @property
-    def text(self) -> str:
-        return "".join(block.text for block in self.content)
 
 
 class _Control(Struct, frozen=True):  # A request of its own, or its response to one of ours.
     subtype: str = ""
     request_id: str = ""
     tool_name: str = ""
-    tool_use_id: str = ""
     input: Any = None
     response: Any = None
     error: Any = None
@@ -67,11 +100,13 @@ class _Error(Struct, frozen=True):  # Why the job failed.
     message: str = ""
 
 
-class _Event(Struct, frozen=True):  # One line of the stream.
+class QwenCodeEvent(AgentEvent, frozen=True):
+    """One line of the stream."""
+
     type: str
     subtype: str = ""
     session_id: str = ""
-    parent_tool_use_id: str | None = None
+    parent_tool_use_id: str | None = None  # Set in a subagent's events.
     message: _Message = _Message()
     data: Any = None
     request_id: str = ""
@@ -82,11 +117,79 @@ class _Event(Struct, frozen=True):  # One line of the stream.
     result: str = ""
     usage: _Tokens = _Tokens()
 
+    def facts(self) -> Iterator[Fact]:
+        if self.type == "control_response":
+            yield _response_fact(self.response)
+        elif self.type == "control_request" and self.request.subtype == "can_use_tool":
+            yield AsksToUseTool(self.request_id, self.request.tool_name, self.request.input)
+        elif self.parent_tool_use_id:
+            yield from map(facts.BySubagent, self._work())
+        else:
+            yield from self._work()
+
+    def _work(self) -> Iterator[Fact]:
+        match self.type, self.subtype, self.data:
+            case "system", "init", _:
+                yield facts.Opened(self.session_id)
+            case "system", "retry", {"preserveText": True}:
+                yield facts.Continued()
+            case "system", "task_started", _:
+                yield BackgroundTaskStarted()
+            case "system", "task_notification", _:
+                yield BackgroundTaskEnded()
+            case "assistant", _, _:
+                yield from _assistant_facts(self.message)
+            case "user", _, _:
+                yield from _user_facts(self.message)
+            case "result", _, _:
+                yield facts.Finished()
+                yield facts.ConversationCost(self.usage.cost)
+                if self.is_error:
+                    reason = _API_ERROR.sub(r"\1", self.error.message) or self.subtype
+                    yield facts.Failed(reason, status_in(reason))
+                else:
+                    yield FinalAnswer(self.result)
+
+
+def _response_fact(control: _Control) -> Fact:
+    match control:
+        case _Control("error"):
+            return ControlRefused(str(control.error))
+        case _Control(response={"applied": False}):
+            return ControlAccepted(control.request_id, is_applied=False)
+    return ControlAccepted(control.request_id, is_applied=True)
+
+
+def _assistant_facts(message: _Message) -> Iterator[Fact]:
+    text = "".join(block.text for block in message.content)
+    if _API_ERROR.fullmatch(text):
+        yield facts.Problem(text)
+        return
+    yield facts.Replied()
+    yield ReplyLength(message.usage.output_tokens)
+    if message.model:
+        yield facts.ModelUsed(message.model)
+    if text:
+        yield facts.Said(text)
+    for block in message.content:
+        if block.type == "tool_use":
+            yield facts.ToolCall(block.id, block.name, block.input)
+
+
+def _user_facts(message: _Message) -> Iterator[Fact]:
+    for block in message.content:
+        if block.type == "tool_result":
+            yield facts.ToolResult(
+                block.tool_use_id,
+                block.content,
+                is_failure=block.is_error,
+                is_denied=block.is_error and bool(_DENIAL.search(str(block.content))),
+            )
+    yield RoundBegan()
+
 
 class _Call(Struct, frozen=True):  # What the session file tells of a model call.
     name: str = field(name="event.name", default="")
-    at: str = field(name="event.timestamp", default="")
-    response_id: str = ""
     input_token_count: int = 0
     output_token_count: int = 0
     cached_content_token_count: int = 0
@@ -94,161 +197,31 @@ class _Call(Struct, frozen=True):  # What the session file tells of a model call
     error_message: str = ""
     status_code: int | None = None
 
+    @property
+    def cost(self) -> Cost:
+        read = self.input_token_count
+        # Some vendors count thinking only in the total.
+        written = max(self.output_token_count, self.total_token_count - read)
+        return Cost(None, read, written, self.cached_content_token_count)
+
 
 class _Payload(Struct, frozen=True, rename="camel"):  # Of a record.
     ui_event: _Call = _Call()
 
 
-class _Record(Struct, frozen=True, rename="camel"):  # One line of the session file.
+class QwenCodeRecord(AgentEvent, frozen=True, rename="camel"):
+    """One line of the session file."""
+
     type: str
     uuid: str = ""
     system_payload: _Payload = _Payload()
 
-
-class QwenCodeReader(Reader[_Event]):
-    """Gives it the prompt, and answers its requests for permission."""
-
-    event_type = _Event
-    is_polled = True  # While it retries, only its session file says so.
-    output_limits: Container[int] = ()  # If the person has set one, it marks no answer as cut off.
-    _continuations = 0
-    _is_at_limit = False
-
-    def __init__(self, agent: str, job: AgentJob, report: AgentReport, cwd: str) -> None:
-        super().__init__(agent, job, report)
-        self._cwd = cwd
-        self.has_more_to_say = True
-        self._ask("initialize")
-
-    def read(self, event: _Event) -> None:
-        match event:
-            case _Event("control_response"):
-                self._go_on(event.response)
-            case _Event("control_request", request=_Control("can_use_tool") as request):
-                answer: Json = {"subtype": "success", "request_id": event.request_id}
-                answer["response"] = self._decide(request)
-                self._send({"type": "control_response", "response": answer})
-            case _Event(parent_tool_use_id=str()):
-                pass  # A subagent's.
-            case _Event("system", "init"):
-                self.name_conversation(event.session_id)
-            case _Event("system", "retry", data={"preserveText": True}):
-                self._continuations += 1
-            case _Event("system", "task_started"):  # A subagent or a monitor, which it waits for.
-                self.background_tasks += 1
-            case _Event("system", "task_notification"):
-                self.background_tasks = max(self.background_tasks - 1, 0)
-            case _Event("assistant") if not _API_ERROR.fullmatch(event.message.text):
-                self._read_reply(event.message)
-            case _Event("user"):
-                for block in event.message.content:
-                    is_denied = block.is_error and _DENIAL.search(str(block.content))
-                    self.end_tool(block.tool_use_id, denied=bool(is_denied))
-                self._continuations = 0
-            case _Event("result"):
-                self._read_result(event)
-
-    def call_in(self, record: bytearray) -> tuple[str, Cost] | None:
-        entry = decoded(record, _Record)
-        if not entry or (call := entry.system_payload.ui_event).name != "qwen-code.api_response":
-            return None
-        read = call.input_token_count  # Some vendors count thinking only in the total.
-        written = max(call.output_token_count, call.total_token_count - read)
-        return entry.uuid, Cost(None, read, written, call.cached_content_token_count)
-
-    def read_record(self, record: bytearray) -> None:
-        super().read_record(record)
-        match decoded(record, _Record):
-            case _Record(system_payload=_Payload(_Call("qwen-code.api_error") as call)):
-                if not self.finished:
-                    self.note_retry(call.error_message, call.status_code)
-
-    def _go_on(self, response: _Control) -> None:
-        match response:
-            case _Control("error"):
-                self.give_up("unsupported", str(response.error))
-            case _Control(request_id="initialize") if self.job.effort:
-                self._ask("set_effort", effort=self.job.effort)
-            case _Control(request_id="set_effort", response={"applied": False}):
-                self.give_up("unsupported", "its settings for the model rule out an `effort`")
-            case _Control(request_id="initialize" | "set_effort"):
-                prompt = {"role": "user", "content": _as_plain_text(self.job.prompt)}
-                self._send({"type": "user", "message": prompt})
-
-    def _decide(self, request: _Control) -> Json:
-        if self._allows(request.tool_name, request.input):
-            return {"behavior": "allow"}
-        self.deny(call_label(request.tool_name, request.input))
-        return {"behavior": "deny", "message": refusal(self.job.access)}
-
-    def _allows(self, tool: str, arguments: object) -> bool:
-        if self.job.access == "full" or tool in _READING:
-            return True
-        path = arguments.get(_EDITING.get(tool)) if isinstance(arguments, dict) else None
-        # It strips spaces and backslashes from a path, which makes it another.
-        is_exact = isinstance(path, str) and path == path.strip() and "\\" not in path
-        if self.job.access != "edit" or not is_exact:
-            return False
-        return os.path.isabs(str(path)) and may_edit(self._cwd, str(path))
-
-    def _read_reply(self, message: _Message) -> None:
-        self.note_progress()
-        self._is_at_limit = message.usage.output_tokens in self.output_limits
-        self.report.model = message.model or self.report.model
-        if message.text:
-            self.say(message.text)
-        for block in message.content:
-            if block.type == "tool_use":
-                self.start_tool(block.id, call_label(block.name, block.input))
-
-    def _read_result(self, event: _Event) -> None:
-        self.finished, self.has_more_to_say, self.background_tasks = True, False, 0
-        usage = event.usage
-        total = Cost(None, usage.input_tokens, usage.output_tokens, usage.cache_read_input_tokens)
-        if not self.tally.calls:  # The session file is not where it should be.
-            self.tally.count_conversation(total)
-        if event.is_error:
-            problem = _API_ERROR.sub(r"\1", event.error.message) or event.subtype
-            self.fail(problem, status_in(problem))
-        elif self._is_at_limit or self._continuations >= _MAX_CONTINUATIONS:
-            self.fault = self.fault or CUT_OFF
-        else:
-            self.say(event.result)
-
-    def _ask(self, subtype: str, **fields: str) -> None:
-        request = {"subtype": subtype, **fields}
-        self._send({"type": "control_request", "request_id": subtype, "request": request})
-
-    def _send(self, message: Json) -> None:
-        if len(self.unsent) < _MAX_UNSENT:
-            self.unsent.append(json.encode(message) + b"\n")
-        else:
-            self.give_up("crashed", "it keeps asking, and reads none of the answers")
-
-
-def _as_plain_text(prompt: str) -> str:
-    """It runs `/word`, inlines the file behind `@name`, and puts a space before any other `@`."""
-    if prompt.lstrip().startswith("/"):
-        prompt = f"Task:\n{prompt}"
-    return prompt.replace("@", "\\@") + _NOTE if "@" in prompt else prompt
-
-
-def is_kept_prompt(record: bytearray) -> bool:
-    entry = decoded(record, _Record)
-    return bool(entry and entry.type == "user")
-
-
-def transcribe(line: bytes) -> list[Entry] | None:
-    if not (event := decoded(line, _Event)):
-        return None
-    return [replace(e, is_subagent=bool(event.parent_tool_use_id)) for e in _entries(event)]
-
-
-def _entries(event: _Event) -> Iterator[Entry]:
-    for block in event.message.content:
-        if block.type == "text" and event.type == "assistant":
-            yield Entry("problem" if _API_ERROR.fullmatch(block.text) else "said", block.text)
-        elif block.type == "tool_use":
-            yield tool_call(block.name, block.input)
-        elif block.type == "tool_result":
-            yield tool_result(block.content, block.is_error)
+    def facts(self) -> Iterator[Fact]:
+        if self.type == "user":
+            yield facts.PromptKept()
+        call = self.system_payload.ui_event
+        match call.name:
+            case "qwen-code.api_response":
+                yield facts.CallCost(self.uuid, call.cost)
+            case "qwen-code.api_error":
+                yield facts.Retry(call.error_message, call.status_code)

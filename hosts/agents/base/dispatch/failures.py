@@ -88,6 +88,12 @@ def cause_of(message: str, status: int | None = None) -> Cause:
     return cause or ("overloaded" if _OUTAGE.search(said) else "crashed")
 
 
+def status_in(message: str) -> int | None:
+    """The HTTP status, with which the vendors' libraries begin an error's message."""
+    found = re.match(r"(?:[\w ]{1,40} \()?([45]\d\d)\b", message)
+    return int(found[1]) if found else None
+
+
 def crash(exit_code: int, stderr: bytes, stdout: str = "", has_begun: bool = False) -> Fault:
     """The fault of a program that ended without reporting one."""
     if exit_code < 0:

@@ -9,7 +9,6 @@ import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import trio
@@ -18,6 +17,7 @@ from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Exchange, Launch, ask, talk
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, transcribe
 from creche.hosts.agents.base.dispatch.failures import (
     Fault,
     describe,
@@ -31,6 +31,7 @@ from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.protocol.journal.events import Thread
 from creche.protocol.journal.parties import AgentInfo
 from creche.protocol.journal.tasks import Access
+from creche.protocol.present.transcript import Entry
 
 _MODELS_MARGIN_S = 0.5
 _CANNOT_RUN = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.ELOOP)
@@ -53,6 +54,7 @@ class ProgramAdapter(Adapter):
     command: Sequence[str]
     capabilities: tuple[str, ...] = ("file-edit", "bash")
     npm_package: str | None = None  # Its version is read from that, which is quicker than asking.
+    event_type: type[AgentEvent] | None = None  # Of each line that it prints, if those are JSON.
     how_to_install = "Install it"
     how_to_log_in = "Log in to it"
 
@@ -98,17 +100,21 @@ class ProgramAdapter(Adapter):
         return True
 
     async def remembers(self, thread: Thread, text: str, context: ExecContext) -> bool:
-        if not (file := self.session_file(context)):
+        file = self.session_file(context)
+        if file is None:
             return False
-        prompts = (line for line in file.new_lines(thread.conversation_id) if text.encode() in line)
-        return await trio.to_thread.run_sync(any, map(self.is_kept_prompt, prompts))
+        return await trio.to_thread.run_sync(file.has_prompt, thread.conversation_id, text)
 
     def session_file(self, context: ExecContext) -> SessionFile | None:
+        """Where the agent records a conversation, if that tells which prompts it has kept."""
         return None
 
-    def is_kept_prompt(self, record: bytearray) -> bool:
-        """Whether this line of the session file is a prompt that stays, even if it got no reply."""
-        return False
+    @property
+    def prints_events(self) -> bool:
+        return self.event_type is not None
+
+    def transcribe(self, line: bytes) -> Sequence[Entry] | None:
+        return transcribe(line, self.event_type) if self.event_type else None
 
     def locate(self, context: ExecContext) -> str | None:
         program = self.command[0]
@@ -163,7 +169,7 @@ class ProgramAdapter(Adapter):
                 problem += " Its interpreter is missing."
             raise AgentError("not_installed", f"{problem} {self._install_remedy()}") from None
 
-    async def follow(self, context: ExecContext, launch: Launch, reader: Reader[Any]) -> None:
+    async def follow(self, context: ExecContext, launch: Launch, reader: Reader) -> None:
         """Run the agent under `reader`, and raise the fault that it finds."""
         if reader.job.thread and reader.session_file:
             reader.tally.catch_up(await trio.to_thread.run_sync(reader.history))
