@@ -32,13 +32,13 @@ class Source(Record, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Of all but where it begins, so a child in its parent's snapshot has the same."""
+        """A digest of the bundle. A child run that shares its parent's has the same."""
         shared = self.files, self.data, self.listings, self.dependencies, self.projects
         return hashlib.sha256(msgspec.json.encode(shared, order="sorted")).hexdigest()
 
     @property
     def bare(self) -> "Source":
-        """Without the snapshot, which is large."""
+        """Only where it begins, without the bundle, which is large."""
         return Source(self.path, self.function)
 
     @property
@@ -171,7 +171,7 @@ class TaskAttached(_Event, frozen=True, tag="task_attached"):
 
 
 class TaskDetached(_Event, frozen=True, tag="task_detached"):
-    """They hand it back."""
+    """A person hands a task's conversation back."""
 
     effect_id: str
     was_opened: bool = True
@@ -293,7 +293,7 @@ class CleanupStarted(_Event, frozen=True, tag="cleanup_started"):
 
 
 class CleanupFinished(_Event, frozen=True, tag="cleanup_finished"):
-    """That cleanup ended, well or not."""
+    """The cleanup that had begun has ended, well or not."""
 
     title: str
     error: str | None = None
@@ -398,11 +398,12 @@ class Encoded(NamedTuple):
 
 
 def encoded(event: Event) -> Encoded:
-    """Text that is not UTF-8 is escaped in both, so that a fold of the journal agrees."""
+    """An event with its JSON. Text that is not UTF-8 is escaped in both, so that they agree."""
     try:
         return Encoded(event, msgspec.json.encode(event))
     except UnicodeEncodeError:
-        return Encoded(decode_event(body := encode(event)), body)
+        body = encode(event)
+        return Encoded(decode_event(body), body)
 
 
 def removal_of(worktree: str) -> CleanupRegistered:
@@ -410,11 +411,11 @@ def removal_of(worktree: str) -> CleanupRegistered:
 
 
 def run_of(effect_id: str) -> str:
-    """An effect's id is its run's id, a dash and a number."""
+    """The id of an effect's run. An effect's own id is that, a dash and a number."""
     return effect_id.rpartition("-")[0]
 
 
 def task_behind(effect_id: str) -> str:
-    """The id of an agent's question is its task's id, a "q" and a number."""
+    """An effect's id, less the "q" and the number that an agent's question adds to its task's."""
     run_id, dash, number = effect_id.rpartition("-")
     return run_id + dash + number.partition("q")[0]

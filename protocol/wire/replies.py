@@ -13,6 +13,8 @@ from creche.protocol.present.waits import WaitReason
 
 
 class RunChange(Record, frozen=True):
+    """Where a run stands, now that it has changed."""
+
     run: RunSummary
     questions: tuple[PendingEffect, ...]
     waiting_for: tuple[str, ...]
@@ -21,11 +23,15 @@ class RunChange(Record, frozen=True):
 
 
 class TaskList(Record, frozen=True):
+    """The work that a caller could do."""
+
     pending_effects: tuple[PendingEffect, ...] = ()  # Of the caller's own run.
     shared: tuple[PendingEffect, ...] = ()
 
 
 class Assignment(Record, frozen=True):
+    """A queued task that a worker has claimed."""
+
     effect_id: str
     request: Task
     lease_s: float  # The claim lapses unless it is renewed so often.
