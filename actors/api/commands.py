@@ -36,6 +36,8 @@ from creche.protocol.run import posts
 from creche.protocol.run.family import Family
 from creche.protocol.wire import Caller
 
+_REASON_CHARS = 2000
+
 
 @dataclass(frozen=True)
 class Commands:
@@ -52,6 +54,7 @@ class Commands:
     sources: Sources
 
     async def start(self, request: wire.Start, function: Process | None = None) -> str:
+        """Start a run, and give its id. `function` is an embedding program's own process."""
         caller = replace(request.caller, session_id=None) if request.hostless else request.caller
         require_hooks(request.caller)
         workspace = _workspace(caller)
@@ -63,22 +66,21 @@ class Commands:
             raise CrecheError(str(error), "not_found") from None
         except ValueError as error:
             raise CrecheError(f"The inputs cannot be stored: {error}.") from None
-        support: SubprocessSupport = "plugin-local" if caller.session_id else "disabled"
         if function:
             source = source_of(function)
         else:
             source = await self.sources.take(request.process, workspace)
         start = ev.RunStarted(
-            new_run_id(),
-            source,
-            inputs,
-            workspace,
-            "agent-platform" if request.hostless else support,
-            secrets.randbits(52),
-            None if request.hostless else caller.host,
-            request.adapter,
-            request.overlap,
-            request.budget,
+            run_id=new_run_id(),
+            source=source,
+            inputs=inputs,
+            workspace=workspace,
+            subprocess_support=_subprocess_support(request),
+            seed=secrets.randbits(52),
+            host=None if request.hostless else caller.host,
+            adapter=request.adapter,
+            overlap=request.overlap,
+            budget=request.budget,
         )
         if start.source.path == asks.ASK:
             start = await asks.with_history(start, self.runs, self.journal)
@@ -101,6 +103,7 @@ class Commands:
         return run_id, None
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
+        """Start a run from a finished one. Gives its id, and a notice of what it has kept."""
         old = await self.runs.state(request.run_id)
         if old.start.ancestors:
             raise CrecheError(
@@ -114,9 +117,15 @@ class Commands:
             )
         history = history_of(await self.journal.events(old.id))
         source = await self._edited(history.start)
-        budget = request.budget or history.start.budget
-        start = replace(history.start, run_id=new_run_id(), source=source, budget=budget)
-        start = replace(start, forked_from=old.id, half_done=old.half_done, told=old.told)
+        start = replace(
+            history.start,
+            run_id=new_run_id(),
+            source=source,
+            budget=request.budget or history.start.budget,
+            forked_from=old.id,
+            half_done=old.half_done,
+            told=old.told,
+        )
         inherited = inheritance(
             history, old.ending, start.run_id, self.workspaces.revivable(old.id)
         )
@@ -135,21 +144,24 @@ class Commands:
     async def resume(
         self, request: wire.Resume, family: Family, function: Process | None
     ) -> str | None:
+        """Let a run go on. With a reload, this gives a notice of what it has kept."""
         if function:
             self.runs.wake(family.head.id, function)
         async with self._one_run_at_a_time(request.caller):
             return await self._resume(request, family)
 
     async def _resume(self, request: wire.Resume, family: Family) -> str | None:
-        caller, head = request.caller, family.head
+        caller = request.caller
+        head = family.head
         require_hooks(caller)
         _require_unfinished(family, f" `creche fork {head.root_id}` goes on from its results.")
-        family = await self.runs.family(head.root_id)
-        root = family.head
-        binds = caller.session_id not in (None, root.session_id)
-        binds &= root.start.subprocess_support != "agent-platform"
-        if binds and caller.session_id:
-            await self._require_free(caller.session_id)
+        root = (await self.runs.family(head.root_id)).head
+        takes_host = root.start.subprocess_support != "agent-platform"
+        new_session = (
+            caller.session_id if takes_host and caller.session_id != root.session_id else None
+        )
+        if new_session:
+            await self._require_free(new_session)
         self.environments.note_resume(root, caller)
         if request.ends_waits:
             self.dispatcher.permits.forget_limits()
@@ -158,25 +170,22 @@ class Commands:
             start = history_of(await self.journal.events(head.id)).start
             reload = msg.Reload(await self._edited(start), request.keep_unchanged)
             notice = await self.runs.ask(head.id, reload)
-        if binds and caller.session_id:
-            session = self.sessions.get(caller.session_id)
+        if new_session:
+            session = self.sessions.get(new_session)
             await self.runs.ask(root.id, msg.BindSession(session.id, session.host))
             await self.sessions.change(session.id, Bind(root.id))
             if root.session_id:
                 await self.hooks.run_of(root.session_id)  # Releases it.
-        await self.runs.ask_family(
-            await self.runs.family(root.id), msg.ResumeRun(request.ends_waits)
-        )
+        family = await self.runs.family(root.id)
+        await self.runs.ask_family(family, msg.ResumeRun(request.ends_waits))
         return notice
 
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
-        reason = shorten(request.reason.strip(), 2000).rstrip(".") or "it was asked to"
+        reason = shorten(request.reason.strip(), _REASON_CHARS).rstrip(".") or "it was asked to"
         await self.runs.ask_family(family, msg.PauseRun(f"{reason}.", request.interrupt))
         if request.interrupt:  # So that the caller can trust the files to stay as they are.
-            await self.published.until(
-                family.head, lambda f: not (f.paused and any(e.launched for e in f.effects))
-            )
+            await self.published.until(family.head, _has_stopped_or_resumed)
 
     async def cancel(self, request: wire.Cancel, family: Family) -> None:
         if family.status != "cancelled":
@@ -186,11 +195,12 @@ class Commands:
             # Paused first, so that the environment, which is for its cleanups, starts nothing.
             await self.runs.ask_family(family, msg.PauseRun("it is being cancelled."))
             self.environments.restore(await self.runs.state(head.root_id), request.caller)
-        reason = shorten(request.reason, 2000) or "no reason was given"
+        reason = shorten(request.reason, _REASON_CHARS) or "no reason was given"
         await self.runs.ask(head.id, msg.CancelRun(reason))
         await self.published.until(head, lambda family: family.lacks_environment)
 
     async def settle(self, request: wire.Post | wire.ReportResult | wire.CancelEffect) -> None:
+        """Give an effect its outcome. A repeat of the request that gave it one is no error."""
         run = await self.runs.state(ev.run_of(request.effect_id))
         message = await self._settlement(request)
         if not await self.runs.ask(run.id, message):
@@ -237,6 +247,7 @@ class Commands:
         )
 
     async def _require_repeat(self, message: msg.Settle) -> None:
+        """Raise CrecheError, unless `message` only repeats what has settled its effect."""
         journal = self.journal
         effect_id = message.effect_id
         match await journal.call(journal.store.events_about, effect_id):
@@ -284,13 +295,21 @@ class Commands:
             )
 
     async def _edited(self, start: ev.RunStarted) -> ev.Source:
+        """A run's process, as its files are now."""
         if not start.source.files:
             raise CrecheError("Only a process that was started from a file can be read again.")
         reference = f"{start.source.path}:{start.source.function}"
         return await self.sources.take(reference, start.workspace)
 
 
+def _subprocess_support(request: wire.Start) -> SubprocessSupport:
+    if request.hostless:
+        return "agent-platform"
+    return "plugin-local" if request.caller.session_id else "disabled"
+
+
 def _workspace(caller: Caller) -> str:
+    """The real path of the caller's folder. Raises CrecheError if no run can work there."""
     if not (caller.workspace and os.path.isabs(caller.workspace)):
         raise CrecheError("Give the project's folder, as an absolute path, in `caller.workspace`.")
     if not os.path.isdir(caller.workspace):
@@ -302,6 +321,10 @@ def _workspace(caller: Caller) -> str:
     if os.fsencode(workspace).decode(errors="replace") != workspace:
         raise CrecheError(f"The path {workspace!a} is not UTF-8. Rename the folder.")
     return workspace
+
+
+def _has_stopped_or_resumed(family: Family) -> bool:
+    return not (family.paused and any(effect.launched for effect in family.effects))
 
 
 def _require_unfinished(family: Family, remedy: str = "") -> None:

@@ -56,7 +56,8 @@ class Router:
         return await self.serve(await self.completed(request), function)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
-        match request := await self.completed(request):
+        request = await self.completed(request)
+        match request:
             case wire.Events():
                 await self.queries.events(request, emit)
             case wire.Logs():
@@ -82,17 +83,22 @@ class Router:
         return replace(request, **known)
 
     async def serve(self, request: wire.Question, function: Process | None = None) -> Any:
-        caller, commands, queries, views = request.caller, self.commands, self.queries, self.views
+        """Serve a request that has been `completed`."""
+        caller = request.caller
+        commands = self.commands
+        queries = self.queries
+        views = self.views
         if isinstance(request, _STARTS_CODE) and (trouble := queries.status().trouble):
             raise CrecheError(trouble, "conflict")
-        own = await self.hooks.greet(caller)
+        own = await self.hooks.greet(caller)  # The run of the caller's session.
         match request:
             case wire.Hook():
                 return await self.hooks.answer(request.signal)
             case wire.Start():
                 run_id = await commands.start(request, function)
-                # With no host, nobody is waiting for a first task.
-                return await (views.now if request.hostless else views.after_change)(run_id, caller)
+                if request.hostless:  # Nobody is waiting for a first task.
+                    return await views.now(run_id, caller)
+                return await views.after_change(run_id, caller)
             case wire.Ask():
                 run_id, notice = await commands.ask(request)
                 return replace(await views.now(run_id, caller), notice=notice)
@@ -158,11 +164,9 @@ class Router:
             case wire.ReportOn():
                 return await queries.report(request.run_id)
             case wire.Render():
-                from creche.protocol.present.page_elements import (
-                    from_markdown,  # Only a page needs it.
-                )
+                from creche.protocol.present import page_elements  # Only a page needs it.
 
-                return await trio.to_thread.run_sync(from_markdown, request.markdown)
+                return await trio.to_thread.run_sync(page_elements.from_markdown, request.markdown)
             case wire.Runs():
                 return await queries.summaries(request)
             case wire.Prune():
@@ -179,7 +183,8 @@ class Router:
                 assert_never(request)
 
     async def _settle(self, request: wire.Post | wire.CancelEffect, own: Family | None) -> RunView:
-        caller, handed_back = request.caller, False
+        caller = request.caller
+        handed_back = False
         if isinstance(request, wire.CancelEffect) and caller.session_id:
             reason = request.reason or "it was handed back"
             handed_back = await self.queue.release(caller.session_id, reason, request.effect_id)
@@ -198,9 +203,8 @@ class Router:
         if not (session_id := request.caller.session_id):
             raise CrecheError("Only a session takes shared work. Name it with `--session`.")
         if isinstance(request, wire.Claim):
-            return self.views.of_claim(
-                await self.queue.claim(session_id, request.effect_id), session_id
-            )
+            claimed = await self.queue.claim(session_id, request.effect_id)
+            return self.views.of_claim(claimed, session_id)
         session = await self.sessions.change(session_id, Join(request.queue, request.leave))
         words = f"This session now takes work from: {', '.join(session.queues) or 'no queue'}."
         return RunView(own.head.id if own else None, "waiting", instructions=words)

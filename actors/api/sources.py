@@ -16,11 +16,12 @@ class _Line:
 
     turn: trio.Lock = field(default_factory=trio.Lock)
     begun: int = 0  # How many bundles have been begun.
-    latest: tuple[int, Source] | None = None  # With its number.
+    latest: Source | None = None
+    latest_number: int = 0
 
 
 class Sources:
-    """Whoever asks while a bundle is being made shares the next, as writes share a commit.
+    """Makes bundles. Whoever asks while one is being made shares the next.
 
     So each gets the files as they were after it asked, and a burst of starts reads them twice.
     """
@@ -33,8 +34,10 @@ class Sources:
         line = self._lines.setdefault((reference, workspace), _Line())
         too_early = line.begun
         async with line.turn:
-            if not line.latest or line.latest[0] <= too_early:
+            if not line.latest or line.latest_number <= too_early:
                 line.begun += 1
-                where = (reference, workspace, self._library)
-                line.latest = line.begun, await trio.to_thread.run_sync(bundle.make, *where)
-            return line.latest[1]
+                line.latest = await trio.to_thread.run_sync(
+                    bundle.make, reference, workspace, self._library
+                )
+                line.latest_number = line.begun
+            return line.latest

@@ -25,7 +25,7 @@ The actor holds nothing that the journal lacks. After a crash, the registry buil
 import contextlib
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -33,7 +33,15 @@ from creche.actors.kernel.mailbox import Promise
 from creche.actors.kernel.supervision import Pool
 from creche.actors.run.effects import Effects
 from creche.actors.run.jobs import Jobs
-from creche.actors.run.messages import AT_ONCE, Job, JobEnded, Load, RunMailbox, RunMessage, Wake
+from creche.actors.run.messages import (
+    AT_ONCE,
+    Job,
+    JobEnded,
+    LoadProcess,
+    RunMailbox,
+    RunMessage,
+    Wake,
+)
 from creche.actors.run.published import Published
 from creche.actors.run.reconcile import Reconciler
 from creche.actors.run.registry import LiveRun
@@ -49,18 +57,36 @@ _LINGER_S = 0.1  # How long a commit waits for a turn.
 _LAST_TURN_S = 0.5  # How long a cancelled run does, since the turn may register a cleanup.
 
 
+class _Edit(NamedTuple):
+    """A reload that is under way."""
+
+    stage: msg.Reload | msg.Adopted  # The second, once the edited code has been replayed.
+    reply: Promise[str]
+
+
 async def serve_run(
     run: LiveRun, staging: Staging, published: Published, workers: Workers, effects: Effects
 ) -> None:
     """One life of a run's actor. When it ends, so have its jobs."""
     workflow = Workflow(
-        staging, effects.environments, workers, lambda: run.function, effects.prepare
+        staging=staging,
+        environments=effects.environments,
+        workers=workers,
+        function=lambda: run.function,
+        prepare=effects.prepare,
     )
     with contextlib.closing(workflow):
         async with Pool().open() as pool:
-            with contextlib.closing(jobs := Jobs(pool, run.mailbox)):
-                reconciler = Reconciler(run.mailbox, staging, workflow, jobs, effects)
-                await RunActor(run.mailbox, staging, published, workflow, jobs, reconciler).serve()
+            with contextlib.closing(Jobs(pool, run.mailbox)) as jobs:
+                actor = RunActor(
+                    mailbox=run.mailbox,
+                    staging=staging,
+                    published=published,
+                    workflow=workflow,
+                    jobs=jobs,
+                    reconciler=Reconciler(run.mailbox, staging, workflow, jobs, effects),
+                )
+                await actor.serve()
 
 
 class RunActor:
@@ -83,19 +109,20 @@ class RunActor:
         self._reconciler = reconciler
         self._replies: list[tuple[Promise[Any], object]] = []  # Due after the next commit.
         self._loads: list[Promise[Any]] = []  # Due after the next turn.
-        self._reload: tuple[msg.Reload | msg.Adopted, Promise[str]] | None = None
+        self._reload: _Edit | None = None
         self._is_paid = False  # Something that cost money is staged.
         self._is_ready = False  # It has its environment, and its process is not in a turn.
         self._commit_at = math.inf
         self._abandon_at = math.inf  # For the turn that was under way when the run began to end.
 
     async def serve(self) -> None:
-        """Returns when the run has ended. Raises CrecheError if a new run cannot start."""
+        """Serve until the run has ended. Raises CrecheError if a new run cannot start."""
         run = self._staging.run
-        if not self._staging.is_new and run.pending and not run.ending:
-            await self._commit()  # A recovered run is replayed only once it has something to do.
-        elif not self._staging.is_new:
-            self._mailbox.tell(Wake())
+        if not self._staging.is_new:
+            if run.pending and not run.ending:
+                await self._commit()  # It is replayed only once it has something to do.
+            else:
+                self._mailbox.tell(Wake())
         while not (self._staging.run.finished and self._commit_at == math.inf):
             for message, reply in await self._mailbox.take(min(self._commit_at, self._abandon_at)):
                 if isinstance(message, JobEnded) and isinstance(message.job.result, msg.Turned):
@@ -110,7 +137,10 @@ class RunActor:
                 await trio.lowlevel.checkpoint()  # Its mailbox is not empty, so would not wait.
 
     async def _obey_all_but_the_last(self, job: Job, turned: msg.Turned) -> None:
-        """A very wide `parallel` is staged in parts, between which other runs go on."""
+        """Stage a very wide `parallel` in parts, between which other runs go on.
+
+        The last part is left as the job's result.
+        """
         commands = turned.commands
         if len(commands) > AT_ONCE and self._jobs.running.get(TURN) is job:
             *firsts, last = (commands[n : n + AT_ONCE] for n in range(0, len(commands), AT_ONCE))
@@ -125,12 +155,12 @@ class RunActor:
                 self._finish(message.job)
             case Wake():
                 self._replies.append((reply, None))
-            case Load():
+            case LoadProcess():
                 self._loads.append(reply)
             case msg.Reload() if self._reload:
                 reply.fail(CrecheError("The run is being reloaded already.", "conflict"))
             case msg.Reload():
-                self._reload = message, reply
+                self._reload = _Edit(message, reply)
             case _:
                 try:
                     self._replies.append((reply, self._decide(message)))
@@ -154,8 +184,10 @@ class RunActor:
     def _finish(self, job: Job) -> None:
         if not self._jobs.finish(job):
             return
-        result, effect = job.result, self._staging.run.pending.get(job.key)
-        self._is_paid |= bool(effect and effect.launched)
+        result = job.result
+        effect = self._staging.run.pending.get(job.key)
+        if effect and effect.launched:
+            self._is_paid = True
         if job.key == TURN:
             self._abandon_at = math.inf
             self._answer_loads()  # Now, or a process that is stuck would be loaded for ever.
@@ -165,7 +197,7 @@ class RunActor:
                     CrecheError(f"The process cannot be run: {result.problem}.", "internal")
                 )
         if isinstance(result, msg.Adopted) and self._reload:
-            self._reload = result, self._reload[1]
+            self._reload = _Edit(result, self._reload.reply)
         elif isinstance(result, CrecheError):
             self._refuse(result)
         elif result:
@@ -174,17 +206,18 @@ class RunActor:
             self._decide(msg.Stopped(job.verdict))
 
     def _refuse(self, refusal: CrecheError) -> None:
-        """The code could not be loaded. An edit is dropped, and a new run is never stored."""
+        """Refuse code that cannot be loaded. An edit is dropped, and a new run is never stored."""
         if self._staging.is_new:
             raise refusal
         if self._reload:
-            self._reload[1].fail(refusal)
+            self._reload.reply.fail(refusal)
         self._reload = None
         self._workflow.drop_edit()
 
     def _advance(self) -> None:
         """Take the next step that needs no message: an edit, a turn, or the run's end."""
-        run, workflow = self._staging.run, self._workflow
+        run = self._staging.run
+        workflow = self._workflow
         if run.ending and trio.current_time() >= self._abandon_at:
             self._abandon_at = math.inf
             self._jobs.drop(TURN)
@@ -194,7 +227,9 @@ class RunActor:
             self._refuse(CrecheError("The run is ending, so the edit was dropped.", "conflict"))
         if self._reload and not self._in_turn:
             self._advance_reload(*self._reload)
-        if not (self._reload or self._in_turn) and workflow.has_turn(bool(self._loads)):
+        if not (self._reload or self._in_turn) and workflow.has_turn(
+            is_asked_for=bool(self._loads)
+        ):
             if workflow.execution:
                 workflow.deliver(self._jobs.expect(Job(TURN)))
             else:
@@ -217,6 +252,7 @@ class RunActor:
             self._reload = None
 
     def _puts_off_commit(self) -> bool:
+        """Whether to leave the commit for later. If so, it sets when that is due."""
         in_turn = self._in_turn
         if self._is_adopting or (in_turn and self._staging.is_new):
             self._commit_at = math.inf  # Half an edit, or a run that cannot load, is never stored.
@@ -231,10 +267,12 @@ class RunActor:
 
     @property
     def _is_adopting(self) -> bool:
-        return bool(self._reload and isinstance(self._reload[0], msg.Adopted))
+        return bool(self._reload and isinstance(self._reload.stage, msg.Adopted))
 
     async def _commit(self, publish: bool = True) -> None:
-        run, self._is_paid = self._staging.run, False
+        """Commit what is staged. With `publish`, then also reconcile and reply."""
+        run = self._staging.run
+        self._is_paid = False
         if self._is_adopting:
             return
         try:
@@ -253,5 +291,8 @@ class RunActor:
             self._published.publish(run, self._in_turn)
             self._reconciler.reconcile(self._is_ready)
         for reply, value in self._replies:
-            reply.fail(value) if isinstance(value, CrecheError) else reply.keep(value)
+            if isinstance(value, CrecheError):
+                reply.fail(value)
+            else:
+                reply.keep(value)
         self._replies = []

@@ -1,6 +1,6 @@
 """Child runs, as their parent's jobs start, await and end them.
 
-A child's actor is a sibling of its parent's, so rebuilding the parent spares the child's work.
+A child's actor is a sibling of its parent's, so its work goes on while the parent is rebuilt.
 """
 
 import contextlib
@@ -35,7 +35,10 @@ from creche.protocol.run.state import RunState
 
 @dataclass
 class _Predecessors:
-    """Those of one fork's children. Reading two journals for each child would be quadratic."""
+    """Which old child each child of a fork goes on from.
+
+    They are found together, since reading two journals for each child would be quadratic.
+    """
 
     reading: trio.Lock = field(default_factory=trio.Lock)
     found: dict[str, str | None] = field(default_factory=dict)
@@ -51,7 +54,7 @@ class ChildRuns:
     journal: Journal
     workspaces: Workspaces
     library: Path
-    # By the parent's process, so each lasts as long as that.
+    # By the parent's execution, so each lasts as long as that.
     _forks: WeakKeyDictionary[Execution, _Predecessors] = field(default_factory=WeakKeyDictionary)
 
     async def run(
@@ -79,29 +82,28 @@ class ChildRuns:
         with contextlib.suppress(CrecheError):  # It stays staged while the store is out.
             await self.runs.ask(effect.child_run_id, msg.CancelRun("its parent no longer needs it"))
         child = await self._ended(effect, root_id)
-        if not (child and isinstance(verdict, ev.EffectCancelled)):
-            return msg.Performed(effect, rules.child_cost(effect, child) if child else [])
+        if not child:
+            return msg.Performed(effect, [])
+        if not isinstance(verdict, ev.EffectCancelled):
+            return msg.Performed(effect, rules.child_cost(effect, child))
         cancelled = replace(verdict, warnings=child.warnings)
         return msg.Performed(effect, [*rules.child_cost(effect, child), cancelled])
 
     async def _start(self, effect: EffectState, parent: RunState, execution: Execution) -> None:
-        child_id, request = effect.child_run_id, effect.request
+        child_id = effect.child_run_id
+        request = effect.request
         assert child_id and isinstance(request, SubprocessRequest)
-        function, workspace = execution.child(effect.place), parent.start.workspace
+        function = execution.child(effect.place)
         if not self.runs.has(child_id) and (stored := await self.runs.find(child_id)):
             if stored.finished:
-                return None
+                return
             await self.runs.recover([child_id])  # Its first commit landed, but was not answered.
         if self.runs.has(child_id):
-            return self.runs.wake(child_id, function)
+            self.runs.wake(child_id, function)
+            return
         if self.runs.live_children(parent.root_id) >= MAX_LIVE_CHILDREN:
             raise CrecheError(TOO_MANY_CHILDREN)
-        if function:
-            source = source_of(function)
-        else:
-            within = bundle.child_within(execution.source, request.process, workspace)
-            require_workspace(workspace)
-            source = within or bundle.make(request.process, workspace, self.library)
+        source = source_of(function) if function else self._bundle(request, parent, execution)
         start = replace(
             parent.start,
             run_id=child_id,
@@ -116,23 +118,30 @@ class ChildRuns:
             topic=None,
             threads={},
         )
-        if (old := await self._predecessor(effect, parent, execution)) and old.ending:
-            history = history_of(await self.journal.events(old.id))
-            start = replace(
-                start,
-                seed=history.start.seed,
-                forked_from=old.id,
-                half_done=old.half_done,
-                told=old.told,
-            )
-            inherited = inheritance(
-                history, old.ending, child_id, self.workspaces.revivable(old.id)
-            )
-            reload = msg.Reload(source, False, keep_within=beside_retries(history))
-            await self.runs.start([start, *inherited], reload, function)
-        else:
-            await self.runs.start([start], None, function)
-        return None
+        old = await self._predecessor(effect, parent, execution)
+        if not (old and old.ending):
+            await self.runs.start([start], function=function)
+            return
+        history = history_of(await self.journal.events(old.id))
+        start = replace(
+            start,
+            seed=history.start.seed,
+            forked_from=old.id,
+            half_done=old.half_done,
+            told=old.told,
+        )
+        inherited = inheritance(history, old.ending, child_id, self.workspaces.revivable(old.id))
+        reload = msg.Reload(source, keep_unchanged=False, keep_within=beside_retries(history))
+        await self.runs.start([start, *inherited], reload, function)
+
+    def _bundle(
+        self, request: SubprocessRequest, parent: RunState, execution: Execution
+    ) -> ev.Source:
+        """The child's code: from its parent's bundle if that has it, or else from the disk."""
+        workspace = parent.start.workspace
+        within = bundle.child_within(execution.source, request.process, workspace)
+        require_workspace(workspace)
+        return within or bundle.make(request.process, workspace, self.library)
 
     async def _predecessor(
         self, effect: EffectState, parent: RunState, execution: Execution
@@ -140,18 +149,21 @@ class ChildRuns:
         """In a fork, the child whose results this one goes on from."""
         if not (forked := parent.start.forked_from):
             return None
-        known, read = self._forks.setdefault(execution, _Predecessors()), self.journal.events
+        known = self._forks.setdefault(execution, _Predecessors())
         async with known.reading:
             if known.may_grow and effect.id not in known.found and await self.runs.find(forked):
-                known.found, known.may_grow = predecessors(
-                    await read(parent.id), await read(forked)
-                )
-        return await self.runs.find(old_id) if (old_id := known.found.get(effect.id)) else None
+                events = await self.journal.events(parent.id)
+                old_events = await self.journal.events(forked)
+                known.found, known.may_grow = predecessors(events, old_events)
+        old_id = known.found.get(effect.id)
+        return await self.runs.find(old_id) if old_id else None
 
     async def _ended(self, effect: EffectState, root_id: str) -> RunState | None:
+        """Wait for the child's end, and give its last state. None if it never started."""
         assert effect.child_run_id
         await self.published.until_gone(effect.child_run_id)
         find = partial(self.runs.find, effect.child_run_id)
-        if (child := await self.published.through_outages(root_id, find)) and not child.finished:
+        child = await self.published.through_outages(root_id, find)
+        if child and not child.finished:
             await trio.sleep_forever()  # The family has gone to another supervisor.
         return child

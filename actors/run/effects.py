@@ -61,6 +61,7 @@ class Effects:
         mailbox: RunMailbox,
         updates: Updates | None,
     ) -> msg.Performed:
+        """Do an effect, and give the events that follow."""
         request = effect.request
         event: ev.Event = ev.EffectResolved(effect.id, None)
         try:
@@ -88,11 +89,13 @@ class Effects:
         return msg.Performed(effect, [event])
 
     def failed(self, effect: EffectState, run: RunState, message: str) -> msg.Performed:
-        failure = Failure("failed", Secrets(self.environments.context(run).env).hide(message))
+        """An effect's failure, with the run's secrets hidden in its message."""
+        secrets = Secrets(self.environments.context(run).env)
+        failure = Failure("failed", secrets.hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
-        """For a new run, before anything of it is stored or done."""
+        """Make a new run's files ready, before anything of it is stored or done."""
         runs = self.children.runs
 
         async def exists(run_id: str) -> bool:
@@ -101,7 +104,7 @@ class Effects:
         await self.workspaces.prepare(run, worktrees, exists, is_loaded)
 
     async def time(self, effect: EffectState) -> msg.Performed:
-        """A sleep, or the timeout or the lease of a task that another is doing."""
+        """Wait out a sleep, or the timeout or the lease of a task that another is doing."""
         lease_s = math.inf
         if effect.claim:
             lease_s = self.timeouts.worker_claim if effect.claim.by_worker else self.timeouts.claim
@@ -121,14 +124,16 @@ class Effects:
     ) -> msg.ServiceChanged:
         """One life of a service. `note` is told whether it is ready."""
         require_workspace(run.start.workspace)
-        context, was_ready = self.environments.context(run), trio.Event()
+        context = self.environments.context(run)
+        secrets = Secrets(context.env)
+        was_ready = trio.Event()
 
         def on_ready() -> None:
             was_ready.set()
             note(True)
 
         try:
-            with Log(self.home.log_of(effect_id), secrets := Secrets(context.env)) as output:
+            with Log(self.home.log_of(effect_id), secrets) as output:
                 context = replace(context, log=output.write)
                 ending = await run_service(request, context, self.timeouts.ready, on_ready)
         finally:
@@ -141,7 +146,9 @@ class Effects:
     async def clean(
         self, run: RunState, execution: Execution | None
     ) -> msg.Cleaned | msg.Interrupted:
-        cleanup, context = run.cleanups[-1], self.environments.context(run)
+        """Do the cleanup that was registered last."""
+        cleanup = run.cleanups[-1]
+        context = self.environments.context(run)
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
         if cleanup.worktree:
             limit = math.inf  # Each of its git commands has a deadline.
@@ -156,9 +163,8 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(context.cwd)
-                    await (
-                        worktree := Worktree(self.workspaces.git(run), cleanup.worktree)
-                    ).remove()
+                    worktree = Worktree(self.workspaces.git(run), cleanup.worktree)
+                    await worktree.remove()
                     return msg.Cleaned(None, await worktree.backup())
                 elif execution and cleanup.slot is not None:
                     error = (await call(execution, cleanup.slot)).error
@@ -173,8 +179,10 @@ class Effects:
     async def _dispatch(
         self, effect: EffectState, run: RunState, mailbox: RunMailbox, updates: Updates
     ) -> ev.Event:
-        start, request = run.start, effect.request
+        start = run.start
+        request = effect.request
         assert isinstance(request, fx.Task)
+        thread_name = request.thread if isinstance(request, fx.AgentRequest) else None
         dispatch = Dispatch(
             root_id=run.root_id,
             context=self.environments.context(run),
@@ -183,7 +191,7 @@ class Effects:
             default_adapter=start.adapter,
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",
-            thread=run.threads.get(getattr(effect.request, "thread", None) or ""),
+            thread=run.threads.get(thread_name) if thread_name else None,
             updates=updates,
         )
         if request.cwd:

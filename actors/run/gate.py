@@ -52,7 +52,6 @@ class RunGate:
     async def flush(self) -> None:
         while True:
             with contextlib.suppress(CrecheError):  # The store is out.
-                # It is answered once all that came before it is committed and published.
                 return await self.mailbox.ask(Wake())
             await trio.sleep(RETRY_S)
 

@@ -23,12 +23,19 @@ class Jobs:
         self._mailbox = mailbox
 
     def start(self, job: Job, name: str, work: Work, restart: Restart = REPEATABLE) -> None:
+        """Begin a job that has a task of its own."""
         self.running[job.key] = job
-        serve, on_end = partial(_work, job, work), partial(self._end, job)
-        job.life = self._pool.start(Child(name, serve, restart, partial(_crashed, job), on_end))
+        child = Child(
+            name,
+            serve=partial(_work, job, work),
+            restart=restart,
+            on_crash=partial(_crashed, job),
+            on_end=partial(self._end, job),
+        )
+        job.life = self._pool.start(child)
 
     def expect(self, job: Job) -> Callable[[Result], None]:
-        """For work that needs no task of its own. Call what it returns with the result."""
+        """Begin a job that needs no task. Call what this returns with the result."""
 
         def end(result: Result) -> None:
             job.result = result
@@ -38,7 +45,7 @@ class Jobs:
         return end
 
     def cancel(self, job: Job) -> None:
-        """It still ends with a message, which has a result only if that came first."""
+        """Stop a job. It still ends with a message, which has a result only if that came first."""
         if job.life:
             job.life.cancel()
         elif job.abandon and job.abandon():
@@ -51,15 +58,17 @@ class Jobs:
             self.cancel(job)
 
     def close(self) -> None:
-        """The pool stops only those that have a task."""
+        """Cancel every job. The pool would stop only those that have a task."""
         for job in self.running.values():
             self.cancel(job)
 
     def finish(self, job: Job) -> bool:
-        """False if the job had been dropped."""
-        if is_running := self.running.get(job.key) is job:
-            self.ended.append(self.running.pop(job.key).key)
-        return is_running
+        """Take a job that has ended off the list. False if it had been dropped."""
+        if self.running.get(job.key) is not job:
+            return False
+        del self.running[job.key]
+        self.ended.append(job.key)
+        return True
 
     def _end(self, job: Job) -> None:
         self._mailbox.tell(JobEnded(job))
@@ -73,8 +82,10 @@ async def _work(job: Job, work: Work) -> None:
 
 
 def _crashed(job: Job, crash: Crash) -> None:
-    if crash.is_final and isinstance(crash.error, Exited):
+    if not crash.is_final:
+        return
+    if isinstance(crash.error, Exited):
         job.result = msg.Interrupted(job.key, str(crash.error))
-    elif crash.is_final:
+    else:
         problem = f"Creche crashed ({crash.error!r}). See daemon.log"
         job.result = msg.Interrupted(job.key, problem, is_crash=True)

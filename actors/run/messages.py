@@ -1,4 +1,4 @@
-"""What a run's actor takes besides `protocol.messages`: these concern its jobs and its process."""
+"""The messages about a run's jobs and its process. `protocol.run.messages` has all others."""
 
 from dataclasses import dataclass
 
@@ -26,23 +26,28 @@ class Job:
     execution: Execution | None = None  # For a step: the process that it runs in.
     verdict: msg.Verdict | None = None  # Stands if it is stopped before it has an outcome.
     result: Result = None
-    is_ready: bool = False  # For a service.
+    is_ready: bool = False  # For a service: it has passed its `ready`.
     updates: Updates | None = None  # For an agent's task.
     life: trio.CancelScope | None = None  # Of its task, if it has one.
     abandon: Abandon | None = None  # For a step that has none.
 
 
 class JobEnded(Message[None], frozen=True):
+    """A job has ended, with a result or without."""
+
     job: Job
 
 
 class Wake(Message[None], frozen=True):
-    """The run may have something to do: it is new, or has been given what it lacked."""
+    """The run may have something to do: it is new, or has been given what it lacked.
+
+    It is answered once all that came before it is committed and published.
+    """
 
 
-class Load(Message[Execution | None], frozen=True):
-    """The reply is the run's process, which is replayed if need be, or None if it cannot be."""
+class LoadProcess(Message[Execution | None], frozen=True):
+    """Asks for the run's process, which is replayed if need be. None if it cannot be."""
 
 
-RunMessage = msg.FromCaller | msg.FromJob | msg.Reload | JobEnded | Wake | Load
+RunMessage = msg.FromCaller | msg.FromJob | msg.Reload | JobEnded | Wake | LoadProcess
 RunMailbox = Mailbox[RunMessage]

@@ -20,7 +20,7 @@ _FINISHED_KEPT = 256
 
 
 class Published:
-    """Snapshots of runs, and a way to wait for the next."""
+    """The latest state of each run, and ways to wait for the next."""
 
     def __init__(self, environments: Environments) -> None:
         self.live: dict[str, RunState] = {}
@@ -34,15 +34,16 @@ class Published:
         self._changes = WeakValueDictionary[str | None, trio.Event]()
 
     def find(self, run_id: str) -> RunState | None:
+        """A run that is live here, or has lately finished."""
         return self.live.get(run_id) or self._finished.get(run_id)
 
     def roots(self) -> Iterator[RunState]:
         return (run for run in self.live.values() if not run.start.ancestors)
 
     def family(self, head: RunState) -> Family:
-        """As it stands now. Raises CrecheError while its state cannot be trusted."""
-        for trouble in self.troubles.get(head.root_id, {}).values():
-            raise CrecheError(trouble, "unavailable")
+        """A run and those below it, as of now. Raises CrecheError if they cannot be journaled."""
+        if troubles := self.troubles.get(head.root_id):
+            raise CrecheError(next(iter(troubles.values())), "unavailable")
         runs = Family.gather(self.find(head.id) or head, self.find).runs
         in_turn = any(run.id in self._in_turn for run in runs)
         return Family(runs, self._environments.has(head.root_id), in_turn)
@@ -52,7 +53,7 @@ class Published:
         return self._non_routine.get(root_id, {}).values()
 
     def next_change(self, root_id: str | None = None) -> trio.Event:
-        """Of one family, or of any. Take it before looking, and no change is missed."""
+        """The next change of one family, or of any. Take it before looking, so as to miss none."""
         if (change := self._changes.get(root_id)) is None:
             change = self._changes[root_id] = trio.Event()
         return change
@@ -60,27 +61,34 @@ class Published:
     async def until(
         self, head: RunState, reached: Callable[[Family], object], topic: str | None = None
     ) -> Family:
-        """Also returns when the run has ended. With no `topic`, it looks at every change."""
-        while not (reached(family := self.family(head)) or family.head.finished):
+        """Wait until a family has `reached` some state, or has ended.
+
+        With a `topic` it looks only when that is announced, and otherwise at every change.
+        """
+        while True:
+            family = self.family(head)
+            if reached(family) or family.head.finished:
+                return family
             if head.id not in self.live:
                 raise run_moved(head.id)
             await self.next_change(topic or head.root_id).wait()
-        return family
 
     async def until_halted(self, head: RunState) -> Family:
-        """Ended, paused or short of its environment. It sleeps through every other change."""
+        """Wait until a run ends, pauses or lacks its environment. No other change wakes it."""
         topic = _halt_of(head.id) if head.id == head.root_id else None
         return await self.until(head, lambda f: f.paused or f.lacks_environment, topic)
 
     async def until_gone(self, run_id: str) -> None:
-        """Ended, or gone to another supervisor. It sleeps through the changes of its siblings."""
+        """Wait until a run ends or goes to another supervisor. Its siblings do not wake it."""
         while run_id in self.live:
             await self.next_change(_end_of(run_id)).wait()
 
     def announce(self, root_id: str, goes_on: bool = False) -> None:
-        """Wake whoever waits for this family to change."""
-        for key in (root_id, None) if goes_on else (root_id, None, _halt_of(root_id)):
-            self._wake(key)
+        """Wake whoever waits for this family to change. If it `goes_on`, it has not halted."""
+        self._wake(root_id)
+        self._wake(None)
+        if not goes_on:
+            self._wake(_halt_of(root_id))
         for listener in self.listeners:
             listener(root_id)
 
@@ -94,42 +102,45 @@ class Published:
         self._changes.clear()
 
     def publish(self, run: RunState, in_turn: bool = False) -> None:
+        """Make a committed state the one that readers see."""
         if self.live.get(run.id) is run and in_turn == (run.id in self._in_turn):
             return
-        (self._in_turn.add if in_turn else self._in_turn.discard)(run.id)
+        if in_turn:
+            self._in_turn.add(run.id)
+        else:
+            self._in_turn.discard(run.id)
         if run.finished:
             self.live.pop(run.id, None)
             self.remember(run)
             self._wake(_end_of(run.id))
         else:
             self.live[run.id] = run
-        self._note(
-            run, is_non_routine=not run.finished and bool(run.paused or run.pending.non_routine())
-        )
+        if not run.finished and (run.paused or run.pending.non_routine()):
+            self._non_routine.setdefault(run.root_id, {})[run.id] = run
+        else:
+            self._mark_routine(run)
         has_halted = run.paused or (run.finished and run.id == run.root_id)
         goes_on = not has_halted and self._environments.has(run.root_id)
         self.announce(run.root_id, goes_on)
         if run.finished:
             self._environments.drop(run.id)  # Only now, since the listeners may need it.
 
-    def _note(self, run: RunState, is_non_routine: bool) -> None:
-        if is_non_routine:
-            self._non_routine.setdefault(run.root_id, {})[run.id] = run
-        elif (
-            (others := self._non_routine.get(run.root_id))
-            and others.pop(run.id, None)
-            and not others
-        ):
-            del self._non_routine[run.root_id]
+    def _mark_routine(self, run: RunState) -> None:
+        if members := self._non_routine.get(run.root_id):
+            members.pop(run.id, None)
+            if not members:
+                del self._non_routine[run.root_id]
 
     def remember(self, finished: RunState) -> None:
+        """Keep a finished run at hand, in place of the oldest."""
         self._finished[finished.id] = finished
         if len(self._finished) > _FINISHED_KEPT:
             del self._finished[next(iter(self._finished))]
 
     def forget(self, run_id: str) -> None:
+        """Drop all that is known of a run, and wake whoever waits for it."""
         if run := self.live.get(run_id):
-            self._note(run, is_non_routine=False)
+            self._mark_routine(run)
         for table in (self.live, self._finished, self.troubles):
             table.pop(run_id, None)
         self._environments.drop(run_id)
@@ -138,7 +149,7 @@ class Published:
         self.announce(run_id)
 
     def report(self, root_id: str, reporter: Hashable, trouble: str | None) -> None:
-        """None takes back what `reporter` has said."""
+        """Say why a family cannot be journaled. None takes back what `reporter` has said."""
         if trouble == self.troubles.get(root_id, {}).get(reporter):
             return
         reports = self.troubles.pop(root_id, {}) | {reporter: trouble}

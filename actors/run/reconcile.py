@@ -43,16 +43,18 @@ class Reconciler:
         jobs: Jobs,
         effects: Effects,
     ) -> None:
-        self.has_more = False  # Jobs to start, for which it has woken the actor.
+        self.has_more = False  # It has more jobs to start, and has woken the actor for them.
         self._mailbox = mailbox
         self._staging = staging
         self._workflow = workflow
         self._jobs = jobs
         self._effects = effects
         self._is_concluding = False
-        self._services = set[str]()  # The keys of the jobs that it has started for them.
+        self._services = set[str]()  # The keys of the services' jobs.
         # The routine effects that have no job. A sleep can begin when other work cannot.
-        self._sleeps, self._work = OrderedDict[str, None](), OrderedDict[str, None]()
+        self._sleeps = OrderedDict[str, None]()
+        self._work = OrderedDict[str, None]()
+        # What it saw when it last looked: the effects, and whether paused and in which execution.
         self._seen = PendingTable()
         self._circumstances: object = None
 
@@ -62,8 +64,13 @@ class Reconciler:
         return self._is_concluding or not self._effects.workspaces.has_records(self._staging.run.id)
 
     def reconcile(self, is_ready: bool) -> None:
-        """Call it with nothing staged. `is_ready`: the run has its environment, and no turn."""
-        run, running, execution = self._staging.run, self._jobs.running, self._workflow.execution
+        """Start and stop jobs. Call it with nothing staged.
+
+        `is_ready` says that the run has its environment, and is not in a turn.
+        """
+        run = self._staging.run
+        running = self._jobs.running
+        execution = self._workflow.execution
         for key in self._changed(run, execution):
             self._review(key, run, execution)
         if is_ready and run.cleaning and CLEANUP not in running:
@@ -72,17 +79,19 @@ class Reconciler:
             self._is_concluding = True
             work = partial(self._effects.workspaces.conclude, run)
             self._jobs.start(Job("conclusion"), "conclusion", work)
-        can_work = is_ready and execution is not None and not (run.paused or run.ending)
+        can_sleep = not (run.paused or run.ending)
+        can_work = can_sleep and is_ready and execution is not None
         due = run.pending.non_routine()
         if due or run.services or self._services:
             can_work = self._keep_services(run, can_work)
-        can_sleep = not (run.paused or run.ending)
-        lines = [self._sleeps, self._work] if can_work else [self._sleeps] if can_sleep else []
+        lines = [self._sleeps] if can_sleep else []
+        if can_work:
+            lines.append(self._work)
         for line in filter(None, lines):
             routine = [run.pending[key] for key in islice(line, AT_ONCE)]
             for effect in routine:
                 del line[effect.id]
-            due = sorted(due + routine, key=lambda e: e.number) if due else routine
+            due = sorted(due + routine, key=lambda effect: effect.number) if due else routine
         for effect in wanted(run, can_work, due):
             if effect.id not in running:
                 self._start(effect, run, execution)
@@ -91,7 +100,10 @@ class Reconciler:
             self._mailbox.tell(Wake())
 
     def _keep_services(self, run: RunState, can_work: bool) -> bool:
-        """Gives whether other work can start: not while a service is coming up again."""
+        """Start and stop services. Other work may start, unless this gives False.
+
+        It may not while a service is coming up again.
+        """
         running = self._jobs.running
         needed = {_SERVICE + key: request for key, request in wanted_services(run).items()}
         for key in self._services - needed.keys():
@@ -99,20 +111,26 @@ class Reconciler:
                 self._jobs.cancel(job)
             else:
                 self._services.remove(key)
-        for key in needed.keys() - running.keys() if can_work else ():
+        if not can_work:
+            return False
+        for key in needed.keys() - running.keys():
             self._start_service(Job(key), needed[key], run)
         relied_on = (_SERVICE + key for key in run.services if _SERVICE + key in needed)
-        return can_work and all(running[key].is_ready for key in relied_on)
+        return all(running[key].is_ready for key in relied_on)
 
     def _changed(self, run: RunState, execution: Execution | None) -> Iterable[str]:
         """The keys that need a look. Looking at all of them at each commit would be quadratic."""
-        keys, self._jobs.ended = [*run.pending.changed_since(self._seen), *self._jobs.ended], []
-        if (circumstances := (bool(run.paused), execution)) != self._circumstances:
+        keys = [*run.pending.changed_since(self._seen), *self._jobs.ended]
+        self._jobs.ended = []
+        circumstances = (bool(run.paused), execution)
+        if circumstances != self._circumstances:
             keys += self._jobs.running
-        self._seen, self._circumstances = run.pending, circumstances
+        self._seen = run.pending
+        self._circumstances = circumstances
         return dict.fromkeys(keys)
 
     def _review(self, key: str, run: RunState, execution: Execution | None) -> None:
+        """Stop a job that is out of date, and put a routine effect that has none in line."""
         if (job := self._jobs.running.get(key)) and job.effect:
             if not is_current(job.effect, run):
                 self._jobs.drop(key)
@@ -122,13 +140,14 @@ class Reconciler:
                 job.updates.notify()
         effect = run.pending.get(key)
         if effect and is_routine(effect) and key not in self._jobs.running:
-            (self._sleeps if effect.is_timed else self._work)[key] = None
+            line = self._sleeps if effect.is_timed else self._work
+            line[key] = None
         else:
             self._sleeps.pop(key, None)
             self._work.pop(key, None)
 
     def stop(self, verdict: msg.Verdict) -> None:
-        """The verdict is decided on once the job has ended."""
+        """Stop an effect's job. The verdict is decided on once the job has ended."""
         job = self._jobs.running.get(verdict.effect_id)
         effect = self._staging.run.pending.get(verdict.effect_id)
         if job and isinstance(job.verdict, ev.EffectCancelled):
@@ -142,23 +161,34 @@ class Reconciler:
             self._jobs.cancel(job)
 
     def _start(self, effect: EffectState, run: RunState, execution: Execution | None) -> None:
-        job, request = Job(effect.id, effect), effect.request
+        job = Job(effect.id, effect)
+        request = effect.request
         if effect.is_timed:
-            return self._jobs.start(job, "timer", partial(self._effects.time, effect))
+            self._jobs.start(job, "timer", partial(self._effects.time, effect))
+            return
         if isinstance(request, fx.StopRequest) and _SERVICE + request.service in self._jobs.running:
-            return None  # It is done once the service has gone.
+            return  # It is done once the service has gone.
         assert execution
         if isinstance(request, fx.StepRequest):
-            return self._start_step(effect, run, execution)
+            self._start_step(effect, run, execution)
+            return
         if isinstance(request, fx.AgentRequest):
             job.updates = Updates()
         restart = Restart() if isinstance(request, fx.Task) else REPEATABLE
-        work = partial(self._effects.perform, effect, run, execution, self._mailbox, job.updates)
-        return self._jobs.start(job, request.kind, work, restart)
+        work = partial(
+            self._effects.perform,
+            effect=effect,
+            run=run,
+            execution=execution,
+            mailbox=self._mailbox,
+            updates=job.updates,
+        )
+        self._jobs.start(job, request.kind, work, restart)
 
     def _start_step(self, effect: EffectState, run: RunState, execution: Execution) -> None:
-        """A task costs much beside a quick step, so one that just returns does without."""
-        end = self._jobs.expect(job := Job(effect.id, effect, execution))
+        """Run a step. A task costs much beside a quick one, so one that just returns gets none."""
+        job = Job(effect.id, effect, execution)
+        end = self._jobs.expect(job)
 
         def on_end(invoked: Invoked) -> None:
             if isinstance(invoked, Returned) and not invoked.error:

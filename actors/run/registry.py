@@ -121,10 +121,11 @@ class Runs:
             self._published.forget(run.id)
 
     def forget(self, run_id: str) -> None:
-        """It has been deleted from the store."""
+        """Forget a run that has been deleted from the store."""
         self._published.forget(run_id)
 
     def wake(self, run_id: str, function: Process | None = None) -> None:
+        """Have a run look for work. `function` is its process, from an embedding program."""
         if run := self._live.get(run_id):
             run.function = function or run.function
             run.mailbox.tell(Wake())
@@ -136,7 +137,7 @@ class Runs:
         return run_id in self._live
 
     async def ask(self, run_id: str, message: Message[T]) -> T | None:
-        """None if the run has ended."""
+        """Send a message to a run's actor, and give its reply. None if the run has ended."""
         with contextlib.suppress(Closed):
             if run := self._live.get(run_id):
                 return await run.mailbox.ask(message)
@@ -150,13 +151,16 @@ class Runs:
 
     async def type_error(self, effect_id: str, value: object) -> str | None:
         """What the `output` type of a pending task finds wrong with an answer."""
-        live, run = self._live.get(ev.run_of(effect_id)), self._published.find(ev.run_of(effect_id))
+        run_id = ev.run_of(effect_id)
+        live = self._live.get(run_id)
+        run = self._published.find(run_id)
         with contextlib.suppress(Closed):
             if live and run and (effect := run.pending.get(effect_id)):
                 return await workflow.type_error(live.mailbox, effect, value)
         return None
 
     async def state(self, run_id: str) -> RunState:
+        """A run's latest state, from the store if need be. Raises CrecheError if it has none."""
         if run := self._published.find(run_id):
             return run
         run = await self._journal.state(run_id)
@@ -165,6 +169,7 @@ class Runs:
         return self._published.find(run_id) or run
 
     async def find(self, run_id: str) -> RunState | None:
+        """As `state`, but None if there is no such run."""
         try:
             return await self.state(run_id)
         except CrecheError as error:
@@ -173,13 +178,15 @@ class Runs:
         return None
 
     async def family(self, run_id: str) -> Family:
+        """A run and the unfinished runs below it."""
         head = await self.state(run_id)
         if self._published.find(run_id) or head.root_id in self._published.troubles:
             return self._published.family(head)
         runs = [head]  # Another supervisor has it, so it is read from the store.
         for run in runs:
             for child_id in run.pending.child_run_ids():
-                runs += filter(None, [await self.find(child_id)])
+                if child := await self.find(child_id):
+                    runs.append(child)
         return Family(tuple(runs))
 
     def _wake_family(self, root: RunState) -> None:
@@ -190,14 +197,20 @@ class Runs:
     def _spawn(self, staging: Staging, function: Process | None = None) -> LiveRun:
         run = LiveRun(staging.run.id, staging.run.root_id, staging, function)
         self._sizes[run.root_id] += 1
-        serve = partial(self._life, run)
-        on_crash, on_end = partial(self._crashed, run), partial(self._end, run)
-        run.life = self.pool.start(Child(f"run {run.id}", serve, _RESTART, on_crash, on_end))
+        child = Child(
+            f"run {run.id}",
+            serve=partial(self._life, run),
+            restart=_RESTART,
+            on_crash=partial(self._crashed, run),
+            on_end=partial(self._end, run),
+        )
+        run.life = self.pool.start(child)
         self._live[run.id] = run
         return run
 
     async def _life(self, run: LiveRun) -> None:
-        staging, run.first_life = run.first_life, None
+        staging = run.first_life
+        run.first_life = None
         try:
             with run.mailbox.serving():
                 staging = staging or await self._rebuilt(run)

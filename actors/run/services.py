@@ -1,5 +1,6 @@
 """A run's long-lived programs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ _POLL_S = 0.2
 async def run_service(
     request: ServiceRequest, context: ExecContext, ready_s: float, on_ready: Callable[[], None]
 ) -> str:
-    """Until it exits, or has not become ready in time. Returns which."""
+    """Run a service until it exits, or has not become ready in time. Gives which, in words."""
     started = trio.Event()
     patience_s = (request.ready and request.ready.timeout) or ready_s
 
@@ -28,13 +29,15 @@ async def run_service(
         quiet = replace(context, log=lambda _: None)
         while request.ready and await run_within(request.ready, quiet, patience_s):
             await trio.sleep(_POLL_S)
-        unready.deadline = float("inf")
+        unready.deadline = math.inf
         on_ready()
 
-    command, result = Command(request.program, context), None
+    command = Command(request.program, context)
+    result = None
     with trio.CancelScope() as unready:
         async with nursery_until_exit() as nursery:
             nursery.start_soon(watch)
             result = await command.run(started.set)
     how = f"exited with {result.exit_code}" if result else f"was not ready within {patience_s:g} s"
-    return f"{how} ({said})" if (said := command.last_words(result)) else how
+    said = command.last_words(result)
+    return f"{how} ({said})" if said else how

@@ -34,10 +34,14 @@ class Staging:
         self._published = published
         self._clock = clock
         if isinstance(origin, RunState):
-            self.run, self._staged, self._offers = origin, [], offers_of(origin)
+            self.run = origin
+            self._staged: list[ev.Encoded] = []
+            self._offers = offers_of(origin)  # What the store has of it in the shared queue.
         else:
             first = begin(origin, clock())
-            self.run, self._staged, self._offers = first.run, first.events, {}
+            self.run = first.run
+            self._staged = first.events
+            self._offers = {}
 
     @property
     def is_new(self) -> bool:
@@ -52,25 +56,28 @@ class Staging:
         return decision
 
     async def commit(self) -> None:
-        """If it raises CrecheError, the events stay staged for the next try."""
+        """Write what is staged. If that raises CrecheError, it stays staged for the next try."""
         if not self._staged:
             return
-        run, offers = self.run, offers_of(self.run)
+        run = self.run
+        offers = offers_of(run)
         await self._journal.write(
             Append(
-                run.root_id,
-                summary_of(Family((run,))),
-                run.finished,
-                self._staged,
-                [offer for i, offer in offers.items() if offer != self._offers.get(i)],
-                list(self._offers.keys() - offers.keys()),
+                root_id=run.root_id,
+                summary=summary_of(Family((run,))),
+                finished=run.finished,
+                events=self._staged,
+                offered=[offer for key, offer in offers.items() if offer != self._offers.get(key)],
+                unoffered=list(self._offers.keys() - offers.keys()),
             )
         )
-        self._staged, self._offers = [], offers
+        self._staged = []
+        self._offers = offers
 
     async def events(self) -> list[ev.Event]:
         """The journal as it stands at the call, staged events included."""
-        run, staged = self.run, [item.event for item in self._staged]
+        run = self.run
+        staged = [item.event for item in self._staged]
         if self.is_new:
             return staged
         stored = await self._published.through_outages(
@@ -79,14 +86,17 @@ class Staging:
         return stored[: run.seq - len(staged)] + staged
 
     async def outline(self) -> tuple[list[ev.Event], frozenset[int]]:
-        """As `events`, but with the large ones only in outline. Also gives which outcomes are."""
-        run, staged = self.run, [item.event for item in self._staged]
-        stored, left_out = dict[int, ev.Event](), set[int]()
+        """The journal with its large events in outline, and the numbers of the outcomes so cut."""
+        run = self.run
+        staged = [item.event for item in self._staged]
+        stored: dict[int, ev.Event] = {}
+        left_out: set[int] = set()
 
         def take(page: Page) -> None:
             for event, size in zip(page.events, page.sizes, strict=True):
                 if size > _SMALL_CHARS:
-                    left_out.update([event.seq] if isinstance(event, ev.Outcome) else ())
+                    if isinstance(event, ev.Outcome):
+                        left_out.add(event.seq)
                     event = in_outline(event)
                 stored[event.seq] = event
 
@@ -97,7 +107,7 @@ class Staging:
         return events, frozenset(left_out)
 
     async def outcomes_from(self, seq: int) -> list[ev.Outcome]:
-        """A stored one, and the next few."""
+        """The stored outcome of that number, and the next few."""
         read = partial(self._journal.call, self._journal.store.page, self.run.id, seq - 1)
         page = await self._published.through_outages(self.run.root_id, read)
         return [event for event in page.events if isinstance(event, ev.Outcome)]

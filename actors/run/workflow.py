@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import trio
 from msgspec.structs import replace
 
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.run.environments import Environments
-from creche.actors.run.messages import Load, Result, RunMailbox
+from creche.actors.run.messages import LoadProcess, Result, RunMailbox
 from creche.actors.run.staging import Staging
 from creche.actors.worker.actor import Workers
 from creche.actors.worker.execution import Execution, LocalExecution, ProcessLost
@@ -27,6 +28,13 @@ from creche.protocol.run.state import RunState
 # How many workers may die under a process that makes no progress, before its run pauses.
 _DEATHS = 2  # Once perhaps for a neighbour's fault, and once more in a worker of its own.
 _KILLS = 5  # From outside, where no code is to blame.
+
+
+class _Progress(NamedTuple):
+    """How far a process has got."""
+
+    seq: int  # How many events it has seen.
+    registered: int  # How many cleanups it has registered.
 
 
 class Workflow:
@@ -51,7 +59,7 @@ class Workflow:
         self._lacked_environment = False  # It was loaded without one, so it may ask but not act.
         self._gave_up = False  # Until it has an environment, or for good if the run is ending.
         self._deaths = 0
-        self._last_good: tuple[int, int] | None = None  # Events seen, and cleanups registered.
+        self._last_good: _Progress | None = None  # At the end of its last turn.
 
     @property
     def has_environment(self) -> bool:
@@ -69,15 +77,16 @@ class Workflow:
         if self._gave_up:
             return False
         if run.ending:
-            callbacks = any(not (c.shell or c.worktree) for c in run.cleanups)
-            return callbacks and self.has_environment
+            has_callbacks = any(not (each.shell or each.worktree) for each in run.cleanups)
+            return has_callbacks and self.has_environment
         if run.start.ancestors and run.is_embedded and not self._function():
             return False  # Its parent has the function, and hands it over once replayed.
         return is_asked_for or not run.paused
 
     def deliver(self, on_end: Callable[[Result], None]) -> None:
         """Hand the process its outcomes, and let it run until it must wait."""
-        run, execution = self._staging.run, self.execution
+        run = self._staging.run
+        execution = self.execution
         assert execution
 
         def on_turn_end(turn: Turn | ProcessLost) -> None:
@@ -89,19 +98,20 @@ class Workflow:
             else:
                 on_end(msg.Turned([]))
 
-        outcomes, self.undelivered = self.undelivered, []
+        outcomes = self.undelivered
+        self.undelivered = []
         execution.deliver(outcomes, on_turn_end)
 
     async def replay(self) -> Result:
         """Load the process, and bring it up to date. A new run that cannot load is refused."""
         self._close()
         self.undelivered = []  # The journal has them.
-        run, (events, left_out) = self._staging.run, await self._staging.outline()
+        run = self._staging.run
+        events, left_out = await self._staging.outline()
         await trio.lowlevel.checkpoint_if_cancelled()
-        if run.ending and self._last_good and self._last_good[1] == run.registered:
-            events = events[
-                : self._last_good[0]
-            ]  # Its cleanups need not wait for it to hang again.
+        if run.ending and self._last_good and self._last_good.registered == run.registered:
+            # Its cleanups need not wait for it to hang again.
+            events = events[: self._last_good.seq]
         history = replace(history_of(events), left_out=left_out)
         self._lacked_environment = not self.has_environment
         try:
@@ -117,11 +127,12 @@ class Workflow:
             return error if self._staging.is_new else self._stuck([Stuck(str(error))])
 
     async def _begin(self, execution: Execution, history: History) -> Turn:
-        """A new run's files are read while its worker starts, and a refusal cuts that short."""
+        """Take the first turn. A new run's files are read meanwhile, unless it is refused."""
         run = self._staging.run
         if not self._staging.is_new or run.is_embedded or run.start.ancestors:
             return await execution.begin(history, adopt=False)
-        is_loaded, is_prepared = trio.Event(), trio.Event()
+        is_loaded = trio.Event()
+        is_prepared = trio.Event()
 
         async def prepare() -> None:
             await self._prepare(run, (), is_loaded)
@@ -148,10 +159,7 @@ class Workflow:
                 if problem := rules.against_reload(history, turn):
                     break
                 if self._staging.is_new:
-                    kept = (e for e in history.entries if e.asked.effect_id in turn.kept)
-                    worktrees = set(filter(None, map(worktree_of, kept)))
-                    (is_loaded := trio.Event()).set()
-                    await self._prepare(self._staging.run, worktrees, is_loaded)
+                    await self._prepare_fork(history, turn)
                 return msg.Adopted(reload, history, turn)
             except ProcessLost as lost:
                 problem = f"{lost}."
@@ -161,17 +169,32 @@ class Workflow:
         self.drop_edit()
         return CrecheError(f"The edited process cannot be used, so nothing changed: {problem}")
 
+    async def _prepare_fork(self, history: History, turn: Turn) -> None:
+        """Take up the worktrees of the results that a fork keeps."""
+        kept = (entry for entry in history.entries if entry.asked.effect_id in turn.kept)
+        worktrees = set(filter(None, map(worktree_of, kept)))
+        is_loaded = trio.Event()
+        is_loaded.set()
+        await self._prepare(self._staging.run, worktrees, is_loaded)
+
     def adopt_edit(self, adopted: msg.Adopted) -> None:
-        """Of what has settled since the edit was tried, what it keeps is still to be delivered."""
+        """Go on with the edited process.
+
+        It is still to be given the outcomes that it keeps and that came while it was tried.
+        """
         seen = {entry.asked.effect_id for entry in adopted.history.entries if entry.outcome}
-        late = [item for item in self.undelivered if item[1].effect_id in adopted.turn.kept - seen]
-        edited, self._edited = self._edited, None
+        unseen = adopted.turn.kept - seen
         self.drop()
-        self.execution, self.undelivered, self._last_good = edited, late, None
+        self.execution = self._edited
+        self._edited = None
+        self.undelivered = [
+            (place, outcome) for place, outcome in self.undelivered if outcome.effect_id in unseen
+        ]
+        self._last_good = None
         self._lacked_environment = not self.has_environment
 
     def lose(self, execution: Execution | None, lost: ProcessLost) -> msg.Turned:
-        """The worker has died. The process is replayed in another, unless that keeps happening."""
+        """Note a worker's death. The process is replayed in another, unless that keeps on."""
         if execution is None or execution is not self.execution:
             return msg.Turned([])
         self._close()
@@ -184,14 +207,16 @@ class Workflow:
         return self._stuck([Stuck(f"The process {progress}, but {lost}.")])
 
     def abandon_turn(self, may_retry: bool) -> None:
-        """It never ended, so its worker may be hung, and the next one is not shared."""
+        """Give up a turn that never ended. Its worker may be hung, so the next is not shared."""
         self.close()
         self._deaths = max(self._deaths, 1)
         self._gave_up = not may_retry
 
     def drop(self) -> None:
+        """Close the process, so that its next turn is a replay."""
         self._close()
-        self._lacked_environment = self._gave_up = False
+        self._lacked_environment = False
+        self._gave_up = False
 
     def close(self) -> None:
         self._close()
@@ -200,8 +225,11 @@ class Workflow:
     def _turned(self, before: RunState, commands: Sequence[Command]) -> msg.Turned:
         if commands and isinstance(commands[-1], Stuck):
             return self._stuck(commands)
-        slots = [c.slot or 0 for c in commands if isinstance(c, ev.CleanupRegistered)]
-        self._last_good = before.seq, slots[-1] + 1 if slots else before.registered
+        registered = before.registered
+        for command in commands:
+            if isinstance(command, ev.CleanupRegistered):
+                registered = (command.slot or 0) + 1
+        self._last_good = _Progress(before.seq, registered)
         return msg.Turned(commands)
 
     def _stuck(self, commands: Sequence[Command]) -> msg.Turned:
@@ -244,6 +272,6 @@ async def type_error(mailbox: RunMailbox, effect: EffectState, value: object) ->
         return None
     with contextlib.suppress(ValueError, ProcessLost):
         value = posts.answer_to(effect.request, value)
-        if execution := await mailbox.ask(Load()):
+        if execution := await mailbox.ask(LoadProcess()):
             return await execution.validate(effect.place, value)
     return None
