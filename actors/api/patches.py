@@ -16,7 +16,7 @@ from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError, no_effect
 from creche.protocol.base.text import shorten
-from creche.protocol.guard.protection import Protection
+from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes
 from creche.protocol.journal.effects import BreakpointRequest, ChangesRequest, ShellRequest

@@ -27,7 +27,6 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
-from creche.actors.workspace.worktree.worktrees import Worktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx
@@ -163,9 +162,8 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(context.cwd)
-                    worktree = Worktree(self.workspaces.git(run), cleanup.worktree)
-                    await worktree.remove()
-                    return msg.Cleaned(None, await worktree.backup())
+                    backup = await self.workspaces.remove_worktree(run, cleanup.worktree)
+                    return msg.Cleaned(None, backup)
                 elif execution and cleanup.slot is not None:
                     error = (await call(execution, cleanup.slot)).error
                 else:
@@ -201,7 +199,7 @@ class Effects:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
         result = await self.dispatcher.run(dispatch)
         if request.cwd and isinstance(result, ev.DispatchSuspended | ev.DispatchYielded):
-            await self.workspaces.back_up(self.workspaces.git(run), cwd)  # It may wait all night.
+            await self.workspaces.back_up(run, cwd)  # It may wait all night.
         return result
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:

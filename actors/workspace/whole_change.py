@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import trio
 
-from creche.actors.workspace.files import load, save
-from creche.actors.workspace.git import diffs, refs, snapshots
-from creche.actors.workspace.git.client import Git, may_be_in_git
+from creche.actors.workspace.git import patches, refs, repositories
+from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.records import load, save
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.journal.changes import Changes, Snapshot
 
@@ -22,21 +22,24 @@ _MOST_NEW_BYTES = 256 * 2**20  # Nobody asked for these to be stored in their re
 
 
 class _Record(msgspec.Struct):
+    """What is stored: the start, then the change, or why there is none."""
+
     start: Snapshot | None = None
     change: Changes | None = None
     problem: str | None = None
 
 
 async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -> None:
-    """A fork's change includes that of the run which it goes on from.
+    """Record the files that a run starts from. A fork takes those of the run that it forks.
 
     The files are read at once. No ref or record is written before the process `is_loaded`.
     """
     earlier = load(_path(git, forked_from), _Record) if forked_from else None
-    if not may_be_in_git(git.context.cwd):
+    if not repositories.may_be_in_git(git.context.cwd):
         return
-    record, start = _Record(), None
-    with _trying(record):
+    record = _Record()
+    start = None
+    with _noting_failure(record):
         try:
             start = await _start_of(git, earlier.start if earlier else None)
         finally:
@@ -51,13 +54,14 @@ async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -
 
 
 async def note_end(git: Git) -> None:
-    if (record := load(_path(git), _Record)) and record.start and not record.change:
+    record = load(_path(git), _Record)
+    if record and record.start and not record.change:
         with _recording(git, record):
             record.change = await _until_now(git, record.start)
 
 
 async def read(git: Git, is_finished: bool) -> Changes:
-    """Raises CrecheError if there is none to read."""
+    """The change so far. Raises CrecheError if there is none to read."""
     record = load(_path(git), _Record) or _Record()
     if record.change:
         return record.change
@@ -71,7 +75,7 @@ async def read(git: Git, is_finished: bool) -> Changes:
 
 
 async def _start_of(git: Git, inherited: Snapshot | None) -> Snapshot:
-    repository = await snapshots.find(git)
+    repository = await repositories.find(git)
     if inherited and await git.resolve(f"{inherited.trees[''].id}^{{tree}}"):
         return inherited
     return await Scan(git, most_new_bytes=_MOST_NEW_BYTES).take(repository)
@@ -80,20 +84,22 @@ async def _start_of(git: Git, inherited: Snapshot | None) -> Snapshot:
 async def _until_now(git: Git, start: Snapshot) -> Changes:
     scan = Scan(git, start, most_new_bytes=_MOST_NEW_BYTES)
     now = await scan.take(await git.at(start.top).repository())
-    patch = git.home.run_folder(git.run_id) / f"{git.run_id}.patch"
-    return Changes((await diffs.changes(git, start, now, patch, limit=0)).files, "", str(patch))
+    changes = await patches.write(git, start, now, git.patch_path(git.run_id), limit=0)
+    return Changes(changes.files, patch_path=changes.patch_path)
 
 
 @contextlib.contextmanager
 def _recording(git: Git, record: _Record) -> Iterator[None]:
-    with _trying(record):
+    """Save the record after the block, however that went."""
+    with _noting_failure(record):
         yield
     with contextlib.suppress(OSError):
         save(_path(git), record)
 
 
 @contextlib.contextmanager
-def _trying(record: _Record) -> Iterator[None]:
+def _noting_failure(record: _Record) -> Iterator[None]:
+    """Bound the block's time, and note in the record why it failed."""
     try:
         with trio.fail_after(_PATIENCE_S):
             yield

@@ -11,7 +11,7 @@ import pytest
 from creche import CheckResult, RunFailed, Shell
 from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.actors.workspace.guard.redirection import Retargeting
-from creche.protocol.guard.protection import Protection
+from creche.protocol.guard.protected_paths import Protection
 from tests.workspace.projects import CARGO, NODE, checked
 from tests.workspace.repositories import SUBMODULE, files
 

@@ -4,8 +4,8 @@ import pytest
 
 from creche import Shell, TaskFailed
 from creche.actors.workspace.git import branches
-from creche.actors.workspace.worktree import checkout
-from creche.actors.workspace.worktree.worktrees import Worktree
+from creche.actors.workspace.worktree import backup, checkout
+from creche.actors.workspace.worktree.setup import WorktreeSetup
 
 PROJECT = """
     git init -q; seq 20 > long; echo a > gone; printf '\\0a' > binary; echo cache > .gitignore
@@ -66,9 +66,9 @@ async def test_markers_never_land_and_setup_leaves_nothing_in_a_commit(sh, start
     ("owner", "name", "call"),
     [
         (checkout, "restore", 1),
-        (Worktree, "set_up", 2),
+        (WorktreeSetup, "run", 2),
         (branches, "move", 1),
-        (Worktree, "drop_backup", 1),
+        (backup, "drop", 1),
     ],
     ids=["merged", "set up again", "branch moved", "landed"],
 )

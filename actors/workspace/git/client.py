@@ -39,19 +39,24 @@ class Git:
     def records(self) -> Path:
         return self.home.records_folder(self.run_id)
 
+    def patch_path(self, name: str, run_id: str | None = None) -> Path:
+        """Where this run, or another, keeps the patch of an effect."""
+        return self.home.run_folder(run_id or self.run_id) / f"{name}.patch"
+
     def at(self, folder: str | os.PathLike[str], **env: str) -> "Git":
+        """Git in another folder, with these variables in place of any that this one sets."""
         return replace(self, context=replace(self.context, cwd=os.fspath(folder)), env=env)
 
     def objects_of(self, git_dir: str) -> "Git":
-        """For commands that need no checkout. A submodule's settings may name one that is gone."""
+        """Git with no checkout, since a submodule's settings may name one that is gone."""
         return self.at("/", GIT_DIR=git_dir, GIT_WORK_TREE=git_dir)
 
     def lock(self, git_dir: str) -> trio.Lock:
-        """Held while worktrees are added or removed, and while files are read or replaced."""
+        """The lock to hold while worktrees are added or removed, or files read or replaced."""
         return self.locks.setdefault(git_dir, trio.Lock())
 
     async def __call__(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> GitOutput:
-        """Raises TaskFailed if git cannot run or takes too long, and with `check` if it fails."""
+        """Run git. Raises TaskFailed if it cannot run or hangs, and with `check` if it fails."""
         command = GitCommand(
             arguments,
             cwd=self.context.cwd,
@@ -72,21 +77,18 @@ class Git:
         lines = (await self("rev-parse", *places)).line.split("\n")
         if len(lines) != len(places):
             raise GitFailed(f"The path {self.context.cwd!r} has a line break. Rename the folder.")
-        top, own_dir, git_dir, folder = lines
-        return Repository(
-            top, own_dir, os.path.realpath(os.path.join(self.context.cwd, git_dir)), folder
-        )
+        top, own_dir, common_dir, folder = lines
+        git_dir = os.path.realpath(os.path.join(self.context.cwd, common_dir))
+        return Repository(top, own_dir, git_dir, folder)
 
     async def resolve(self, name: str) -> str | None:
         """The id of an object, if there is one of that name."""
-        reply = await self("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
-        return reply.line if reply.ok else None
+        found = await self("rev-parse", "-q", "--verify", "--end-of-options", name, check=False)
+        return found.line if found.ok else None
+
+    async def is_set(self, setting: str) -> bool:
+        """Whether git's config has this setting turned on."""
+        return (await self("config", "--bool", setting, check=False)).line == "true"
 
     async def empty_tree(self) -> str:
         return (await self("mktree")).line
-
-
-def may_be_in_git(folder: str) -> bool:
-    """Spares a run outside git the cost of asking."""
-    parent = os.path.dirname(folder)
-    return os.path.lexists(f"{folder}/.git") or (parent != folder and may_be_in_git(parent))

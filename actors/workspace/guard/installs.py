@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-_RECORDS = re.compile(r".*\.(pth|egg-link)$|__editable__.*\.py$")
+_EDITABLE_RECORD = re.compile(r".*\.(pth|egg-link)$|__editable__.*\.py$")
 _ISOLATED = re.compile(r"\bpython[\d.]*\s+(-\w+\s+)*-[a-zA-Z]*[IE]")
 
 
@@ -18,19 +18,19 @@ def reclaim(env: Mapping[str, str], original: str, copies: str) -> None:
     a regular expression for their paths.
     """
     copy = re.compile(rf"{copies}(?![\w.-])")
-    for file, text in _records(env, original):
+    for file, text in _editable_records(env, original):
         if copy.search(text) and not copy.match(str(file)):
             file.write_bytes(os.fsencode(copy.sub(lambda _: original, text)))
 
 
 def defeats_redirection(command: str, env: Mapping[str, str], original: str) -> bool:
     """Whether it would import from `original` wherever it runs, as `python -I` does."""
-    return bool(_ISOLATED.search(command)) and any(
-        original in t for _, t in _records(env, original)
-    )
+    if not _ISOLATED.search(command):
+        return False
+    return any(original in text for _, text in _editable_records(env, original))
 
 
-def frozen_copies(env: Mapping[str, str], original: str) -> list[str]:
+def non_editable(env: Mapping[str, str], original: str) -> list[str]:
     """The packages that were installed from `original` without `-e`, and follow no edit."""
     found = []
     for folder in _site_packages(env, original):
@@ -43,15 +43,17 @@ def frozen_copies(env: Mapping[str, str], original: str) -> list[str]:
     return sorted(set(found))
 
 
-def _records(env: Mapping[str, str], project: str) -> Iterator[tuple[Path, str]]:
+def _editable_records(env: Mapping[str, str], project: str) -> Iterator[tuple[Path, str]]:
+    """The files in which an editable install names its project, each with its text."""
     for folder in _site_packages(env, project):
-        for file in (file for file in folder.glob("*") if _RECORDS.match(file.name)):
-            with contextlib.suppress(OSError):
-                yield file, os.fsdecode(file.read_bytes())
+        for file in folder.glob("*"):
+            if _EDITABLE_RECORD.match(file.name):
+                with contextlib.suppress(OSError):
+                    yield file, os.fsdecode(file.read_bytes())
 
 
 def _site_packages(env: Mapping[str, str], project: str) -> Iterator[Path]:
-    """Those of each Python on PATH, and of the project's own virtualenv."""
+    """The `site-packages` of each Python on PATH, and of the project's own virtualenv."""
     prefixes = [os.path.dirname(folder.rstrip("/")) for folder in env.get("PATH", "").split(":")]
     prefixes += [env.get("VIRTUAL_ENV", ""), f"{project}/.venv", f"{project}/venv"]
     for prefix in {os.path.realpath(prefix) for prefix in prefixes if os.path.isabs(prefix)}:

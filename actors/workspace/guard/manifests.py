@@ -38,13 +38,13 @@ def with_dependencies(name: str, old: bytes, new: bytes) -> bytes:
 def _toml(old: str, new: str) -> str:
     import tomlkit  # An idle daemon does without it.
 
-    grafted = _graft(tomllib.loads(old), tomllib.loads(new))
-    return old if grafted == tomllib.loads(old) else tomlkit.dumps(grafted)
+    merged = _with_nested_dependencies(tomllib.loads(old), tomllib.loads(new))
+    return old if merged == tomllib.loads(old) else tomlkit.dumps(merged)
 
 
 def _json(old: str, new: str) -> str:
-    grafted = _with_own_dependencies(json.loads(old), json.loads(new))
-    return old if grafted == json.loads(old) else json.dumps(grafted, indent=2) + "\n"
+    merged = _with_own_dependencies(json.loads(old), json.loads(new))
+    return old if merged == json.loads(old) else json.dumps(merged, indent=2) + "\n"
 
 
 def _with_own_dependencies(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
@@ -52,16 +52,17 @@ def _with_own_dependencies(old: dict[str, Any], new: dict[str, Any]) -> dict[str
     return kept | {key: value for key, value in new.items() if _DEPENDENCY_KEY.fullmatch(key)}
 
 
-def _graft(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """The same, in tables at any depth."""
-    grafted = _with_own_dependencies(old, new)
+def _with_nested_dependencies(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """`old`, with the dependencies of `new` in its tables at any depth."""
+    merged = _with_own_dependencies(old, new)
     for key, value in new.items():
         if key == "members" and key in old:  # Taking one away could hide its tests.
-            grafted[key] = list(dict.fromkeys([*old[key], *value]))
+            merged[key] = list(dict.fromkeys([*old[key], *value]))
         elif isinstance(value, dict) and not _DEPENDENCY_KEY.fullmatch(key):
-            inner = _graft(old.get(key, {}), value)
-            grafted |= {key: inner} if inner or key in old else {}
-    return grafted
+            inner = _with_nested_dependencies(old.get(key, {}), value)
+            if inner or key in old:
+                merged[key] = inner
+    return merged
 
 
 def _maven(old: str, new: str) -> str:
@@ -69,8 +70,9 @@ def _maven(old: str, new: str) -> str:
     had = _MAVEN.search(_MAVEN_ELSEWHERE.sub("", old))
     if not listed:
         return old
-    end = "</project>"
-    return old.replace(had[0], listed[0]) if had else old.replace(end, listed[0] + end)
+    if had:
+        return old.replace(had[0], listed[0])
+    return old.replace("</project>", f"{listed[0]}</project>")
 
 
 def _gradle(old: str, new: str) -> str:

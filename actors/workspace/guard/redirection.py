@@ -16,11 +16,12 @@ _OWN_PYTHONPATH = re.compile(rf"\bPYTHONPATH=(?!{re.escape(_FOLDER)})")
 
 
 def redirection(env: Mapping[str, str], original: str, copy: str) -> dict[str, str]:
-    """What to add to `env`. The original may itself be a copy."""
-    others = [path for path in env.get("PYTHONPATH", "").split(os.pathsep) if path != _FOLDER]
+    """What to add to `env`, for Python to import from `copy`. The original may itself be one."""
+    given = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
+    others = [path for path in given if path != _FOLDER]
     earlier = env.get(_VARIABLE, "").split("\n")[1:]
     return {
-        "PYTHONPATH": os.pathsep.join([_FOLDER, *(others if env.get("PYTHONPATH") else [])]),
+        "PYTHONPATH": os.pathsep.join([_FOLDER, *others]),
         _VARIABLE: "\n".join([copy, original, *earlier]),
     }
 
@@ -66,7 +67,7 @@ class Retargeting(NamedTuple):
 
 
 def _keeping_redirection(command: str) -> str:
-    """A command may set a PYTHONPATH of its own."""
+    """The command, with our folder first in any PYTHONPATH that it sets itself."""
     if shlex.quote(_FOLDER) != _FOLDER:
         return command
     return _OWN_PYTHONPATH.sub(lambda found: f"{found[0]}{_FOLDER}{os.pathsep}", command)

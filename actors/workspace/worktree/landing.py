@@ -1,102 +1,135 @@
-"""Takes a worktree's work to a branch that others land on too. Each action may be repeated."""
+"""Takes a worktree's work to a branch that others land on too."""
 
 import time
 
 from msgspec.structs import replace
 
-from creche.actors.workspace.git import branches, diffs, refs, snapshots
-from creche.actors.workspace.worktree import checkout, merges
-from creche.actors.workspace.worktree.worktrees import Ledger, Log, Update, Worktree
+from creche.actors.workspace.git import branches, commits, diffs, refs
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git.index import edited_tree
+from creche.actors.workspace.worktree import backup, checkout, merges
+from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
+from creche.actors.workspace.worktree.setup import WorktreeSetup
+from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 
 async def update(
-    worktree: Worktree, effect_id: str, branch: str, setup_s: float, log: Log
+    worktree: RunWorktree, effect_id: str, branch: str, setup: WorktreeSetup
 ) -> tuple[Snapshot, list[str]]:
-    """Gives what the work now rests on, and the files that conflict with that."""
-    ledger, here = await _ledger_of(worktree), worktree.git.at(worktree.path)
+    """Merge the branch in. Gives what the work now rests on, and the files that conflict."""
+    ledger = await _ledger_of(worktree)
     assert ledger.base
-    if not (ledger.update and ledger.update.effect_id == effect_id):
+    plan = ledger.update
+    if not (plan and plan.effect_id == effect_id):
         if marked := merges.still_marked(worktree.path, ledger.conflicts):
             return ledger.base, marked
-        if not (tip := (await branches.read(here, branch)).tip):
-            raise TaskFailed(f"There is no branch `{branch}`.")
-        async with worktree.refusals(ledger, "The worktree is not brought up to date"):
-            work = await worktree.work(ledger, await worktree.scan(ledger, must_be_whole=True))
-            await refs.pin(here, [work], "working")
-            ledger.update = Update(effect_id, ledger.origin or ledger.tip, work.id, tip)
-    plan, git_dir = ledger.update, ledger.base.trees[""].git_dir
-    merged, ledger.conflicts = await merges.merge(here, plan.base, plan.work, plan.tip)
-    await here("update-ref", "--no-deref", "HEAD", plan.tip)
-    await checkout.restore(here, merged)
-    tip_tree = GitTree(str(await here.resolve(f"{plan.tip}^{{tree}}")), git_dir)
-    ledger.origin = ledger.tip = plan.tip
-    ledger.base, ledger.by_setup = _with_tree(ledger.base, tip_tree), {}
+        plan = await _plan_update(worktree, ledger, effect_id, branch)
+
+    git = worktree.inside
+    merged, ledger.conflicts = await merges.merge(git, plan.base, plan.work, plan.tip)
+    await git("update-ref", "--no-deref", "HEAD", plan.tip)
+    await checkout.restore(git, merged)
+    ledger.origin = plan.tip
+    ledger.tip = plan.tip
+    ledger.base = _with_tree(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
+    ledger.by_setup = {}
+
     try:
-        await worktree.set_up(ledger, ledger.base.folder, setup_s, log)
+        await setup.run(worktree, ledger, ledger.base.folder)
     except TaskFailed:
         if not ledger.conflicts:  # Otherwise their markers may be the cause.
             worktree.save(ledger)
             raise
     if ledger.request.setup:
-        await _note_litter(worktree, ledger, _with_tree(ledger.base, GitTree(merged, git_dir)))
-    await refs.pin(here, ledger.base.trees.values(), "kept")
+        await _add_setup_to_base(worktree, ledger, _with_tree(ledger.base, merged))
+    await refs.pin(git, ledger.base.trees.values(), "kept")
     worktree.save(ledger)
     return ledger.base, ledger.conflicts
 
 
-async def land(worktree: Worktree, effect_id: str, name: str, message: str) -> str | None:
-    """Gives the commit, or None if the branch has moved on from what the work rests on."""
-    ledger, here = await _ledger_of(worktree), worktree.git.at(worktree.path)
-    await branches.require_valid(here, name)
+async def land(worktree: RunWorktree, effect_id: str, branch: str, message: str) -> str | None:
+    """Add the work to the branch as one commit. Gives None if the branch has moved on."""
+    ledger = await _ledger_of(worktree)
+    assert ledger.base
+    git = worktree.inside
+    await branches.require_valid(git, branch)
     if marked := merges.still_marked(worktree.path, ledger.conflicts):
         raise TaskFailed(f"Nothing has landed, since conflicts are left in {named(marked)}.")
-    origin = ledger.origin or ledger.tip
-    async with worktree.refusals(ledger, "Nothing has landed"):
+
+    with worktree.kept_on_failure(ledger, "Nothing has landed"):
         now = await worktree.scan(ledger, must_be_whole=True)
         if effect_id not in ledger.answers:
             work = await worktree.work(ledger, now)
-            # A machine for CI often has nobody's name, and a night's work must not fail on that.
-            is_known = (await here("var", "GIT_COMMITTER_IDENT", check=False)).ok
-            author = here if is_known else here.at(worktree.path, **branches.AS_CRECHE)
-            commit = await branches.new_commit(author, work.id, origin, message)
-            await refs.pin(here, [GitTree(commit, work.git_dir), *now.trees.values()], "kept")
+            commit = await commits.make(await _with_author(git), work.id, ledger.origin, message)
+            await refs.pin(git, [GitTree(commit, work.git_dir), *now.trees.values()], "kept")
             ledger.answers[effect_id] = commit
-    commit, branch = ledger.answers[effect_id], await branches.read(here, name)
-    if branch.tip in ("", origin) and branch.tip != commit:
-        if not await branches.move(here, branch, commit):
-            return None
-    elif not (await here("merge-base", "--is-ancestor", commit, branch.tip, check=False)).ok:
+    commit = ledger.answers[effect_id]
+    if not await _advance(git, branch, ledger.origin, commit):
         return None
-    await here("update-ref", "--no-deref", "HEAD", commit)
-    await here("reset", "--quiet")
-    assert ledger.base
-    ledger.origin = ledger.tip = commit
+
+    await git("update-ref", "--no-deref", "HEAD", commit)
+    await git("reset", "--quiet")
+    ledger.origin = commit
+    ledger.tip = commit
     ledger.base = replace(now, folder=ledger.base.folder)
     worktree.save(ledger)
-    await worktree.drop_backup(ledger)
+    await backup.drop(worktree, ledger)
     return commit
 
 
-async def _ledger_of(worktree: Worktree) -> Ledger:
-    if branch := (ledger := await worktree.ledger()).request.branch:
+async def _ledger_of(worktree: RunWorktree) -> Ledger:
+    ledger = await worktree.ledger()
+    if branch := ledger.request.branch:
         raise TaskFailed(f"This worktree is on its own branch, `{branch}`. Use `commit`.")
     return ledger
 
 
-async def _note_litter(worktree: Worktree, ledger: Ledger, merged: Snapshot) -> None:
-    """What `setup` has written counts as what the work rests on, unless the work changes it too."""
-    git, base = worktree.git, ledger.base
-    assert base
-    worked_on = {delta.path for delta in await diffs.deltas(git, base, merged)}
+async def _plan_update(
+    worktree: RunWorktree, ledger: Ledger, effect_id: str, branch: str
+) -> UpdatePlan:
+    """Store the work and the branch's tip, before any file changes."""
+    tip = (await branches.read(worktree.inside, branch)).tip
+    if not tip:
+        raise TaskFailed(f"There is no branch `{branch}`.")
+    with worktree.kept_on_failure(ledger, "The worktree is not brought up to date"):
+        now = await worktree.scan(ledger, must_be_whole=True)
+        work = await worktree.work(ledger, now)
+        await refs.pin(worktree.git, [work], "working")
+        ledger.update = UpdatePlan(effect_id, base=ledger.origin, work=work.id, tip=tip)
+    return ledger.update
+
+
+async def _add_setup_to_base(worktree: RunWorktree, ledger: Ledger, merged: Snapshot) -> None:
+    """Count what `setup` has written as what the work rests on, unless the work changes it too."""
+    assert ledger.base
+    git = worktree.git
+    worked_on = {delta.path for delta in await diffs.deltas(git, ledger.base, merged)}
     written = await diffs.deltas(git, merged, await worktree.scan(ledger))
-    litter = [delta for delta in written if not (delta.folder or delta.path in worked_on)]
-    ledger.by_setup = {delta.path: delta.old and " ".join(delta.old) for delta in litter}
-    entries = {delta.path: delta.new and " ".join(delta.new) for delta in litter}
-    tree = await snapshots.edited(git.at(worktree.path), base.trees[""], entries)
-    ledger.base = _with_tree(base, tree)
+    setup_only = [delta for delta in written if not (delta.folder or delta.path in worked_on)]
+    ledger.by_setup = {delta.path: delta.entry("old") for delta in setup_only}
+    entries = {delta.path: delta.entry("new") for delta in setup_only}
+    tree = await edited_tree(worktree.inside, ledger.base.trees[""], entries)
+    ledger.base = _with_tree(ledger.base, tree.id)
 
 
-def _with_tree(snapshot: Snapshot, tree: GitTree) -> Snapshot:
-    return replace(snapshot, trees=snapshot.trees | {"": tree}, taken_at=time.time())
+async def _with_author(git: Git) -> Git:
+    """Git as the person, or else as Creche. A night's work in CI must not fail for a name."""
+    is_known = (await git("var", "GIT_COMMITTER_IDENT", check=False)).ok
+    return git if is_known else commits.as_creche(git)
+
+
+async def _advance(git: Git, name: str, parent: str, commit: str) -> bool:
+    """Move the branch from `parent` to `commit`. Gives whether it has that commit in the end."""
+    branch = await branches.read(git, name)
+    if branch.tip is None or (branch.tip == parent and branch.tip != commit):
+        return await branches.move(git, branch, commit)
+    # It may have landed just before a crash.
+    return (await git("merge-base", "--is-ancestor", commit, branch.tip, check=False)).ok
+
+
+def _with_tree(snapshot: Snapshot, tree_id: str) -> Snapshot:
+    """The snapshot with another tree for its top repository, as of now."""
+    top = GitTree(tree_id, snapshot.trees[""].git_dir)
+    return replace(snapshot, trees=snapshot.trees | {"": top}, taken_at=time.time())

@@ -8,7 +8,8 @@ from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.files import is_file_in
 from creche.actors.workspace.git.client import Git
 
-_OURS, _THEIRS = "this work", "the branch"
+_OURS = "this work"
+_THEIRS = "the branch"
 _MARKER = re.compile(f"^(?:<{{7,}} {_OURS}|>{{7,}} {_THEIRS})".encode(), re.MULTILINE)
 
 
@@ -18,23 +19,24 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
     `work` is a tree that was made from the commit `base`.
     """
     await git("read-tree", "--reset", "-u", work)
-    await git("clean", "--quiet", "--force", "--force", "-d", "-x")  # Twice, for repositories.
+    await git("clean", "--quiet", "-ffdx")  # Forced twice, it removes repositories too.
     if tip == base:
         return work, []
     labelled = git.at(git.context.cwd, **{f"GITHEAD_{work}": _OURS, f"GITHEAD_{tip}": _THEIRS})
     # It takes trees, as `merge-tree` does only from git 2.45.
     command = ("-c", "merge.conflictStyle=merge", "merge-recursive", base, "--", work, tip)
-    reply = await labelled(*command, check=False)
+    merged = await labelled(*command, check=False)
     entries = (await git("ls-files", "-z", "--unmerged")).items
     conflicts = sorted({entry.partition("\t")[2] for entry in entries})
-    if not (reply.ok or conflicts):
+    if not (merged.ok or conflicts):
         await git("read-tree", "--reset", "-u", work)
-        raise GitFailed(f"Git cannot merge the branch: {reply.error or reply.line}")
+        raise GitFailed(f"Git cannot merge the branch: {merged.error or merged.line}")
     if conflicts:  # Where a file meets a folder, git has given the file another name.
         await git("add", "--all", "--force")
     return (await git("write-tree")).line, conflicts
 
 
 def still_marked(top: Path, conflicts: Iterable[str]) -> list[str]:
+    """Those of `conflicts` that still have the markers of a merge."""
     files = (path for path in conflicts if is_file_in(str(top), path) and (top / path).is_file())
     return [path for path in files if _MARKER.search((top / path).read_bytes())]

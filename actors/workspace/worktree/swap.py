@@ -30,7 +30,7 @@ class Version(NamedTuple):
 
 
 def read(path: str | Path) -> Version | None:
-    """None for anything but a file or a link."""
+    """The file or link at a path, or None for anything else."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         mode = os.lstat(path).st_mode
         if stat.S_ISLNK(mode):
@@ -43,18 +43,21 @@ def read(path: str | Path) -> Version | None:
 
 def write(path: str | Path, version: Version) -> None:
     if version.mode is None:
-        return os.symlink(version.content, path)
+        os.symlink(version.content, path)
+        return
     with open(path, "xb") as file:
         file.write(version.content)
-        return os.fchmod(file.fileno(), version.mode)
+        os.fchmod(file.fileno(), version.mode)
 
 
 class Swap:
+    """One swap's folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def plan(self, top: str, paths: list[str]) -> None:
-        """Call it once the versions are written."""
+        """List the paths, once their versions are written."""
         (self.folder / "plan").write_text(json.dumps([top, paths]))
 
     @property
@@ -70,7 +73,7 @@ class Swap:
         """Why the last move was undone."""
         return _text(self.folder / "problem")
 
-    def strangers(self) -> list[str]:
+    def changed_by_others(self) -> list[str]:
         """The files that are neither version, since somebody has changed them."""
         top, _ = self._plan()
         return [
@@ -90,8 +93,8 @@ class Swap:
             if not (side := _text(self.folder / "moving")):
                 return
             try:
-                if strangers := self.strangers():
-                    raise FileExistsError(0, "somebody else has changed it", ", ".join(strangers))
+                if changed := self.changed_by_others():
+                    raise FileExistsError(0, "somebody else has changed it", ", ".join(changed))
                 self._move(side)
             except OSError as error:
                 self._move(self.side)
@@ -102,12 +105,14 @@ class Swap:
                 (self.folder / "moving").replace(self.folder / "side")
 
     def _move(self, side: str) -> None:
-        """It replaces only the other version, and so nobody's work."""
-        top, other = self._plan()[0], "old" if side == "new" else "new"
+        """Put one side in place. It replaces only the other version, and so nobody's work."""
+        top, _ = self._plan()
+        other = "old" if side == "new" else "new"
         files = list(self._files())
         for number, path in files:  # Removals first, since a folder may give way to a file.
+            draft = f"{os.path.dirname(path)}/{_DRAFT}"
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                if os.path.lexists(draft := f"{os.path.dirname(path)}/{_DRAFT}"):
+                if os.path.lexists(draft):
                     os.unlink(draft)
             if not os.path.lexists(self.folder / side / str(number)):
                 if _in_place(path) == self._version(other, number):
@@ -117,7 +122,8 @@ class Swap:
             if (wanted := self._version(side, number)) is None:
                 continue
             if _in_place(path) == self._version(other, number):
-                os.makedirs(parent := os.path.dirname(path), exist_ok=True)
+                parent = os.path.dirname(path)
+                os.makedirs(parent, exist_ok=True)
                 if os.path.isdir(path) and not os.path.islink(path):
                     for empty, _, _ in os.walk(path, topdown=False):
                         os.rmdir(empty)
@@ -137,7 +143,7 @@ class Swap:
 
 
 def _in_place(path: str) -> Version | None:
-    """What lies behind a link to a folder is not the file at this path."""
+    """The file at this path. What lies behind a link to a folder does not count."""
     parent = os.path.dirname(path)
     return read(path) if os.path.realpath(parent) == parent else None
 

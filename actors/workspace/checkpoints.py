@@ -1,0 +1,63 @@
+"""The effects of `ctx.checkpoint`, and of asking a checkpoint for its changes."""
+
+import os
+
+from msgspec.structs import replace
+
+from creche.actors.system.git.command import GitFailed
+from creche.actors.system.secrets import Secrets
+from creche.actors.workspace.git import commits, patches, refs, repositories
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.records import as_stored
+from creche.actors.workspace.worktree import backup
+from creche.actors.workspace.worktree.ledger import worktree_around
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.base.values import encode
+from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest
+from creche.protocol.journal.events import EffectResolved
+from creche.protocol.run import rules
+from creche.protocol.run.pending import Effect
+
+
+async def take(git: Git, effect: Effect, request: CheckpointRequest) -> EffectResolved:
+    """Resolves to a snapshot, or to None outside git."""
+    folder = os.path.join(git.context.cwd, request.cwd or "")
+    if not os.path.isdir(folder):
+        raise TaskFailed(f"There is no folder {folder}.")
+    try:
+        repository = await repositories.find(git.at(folder))
+    except GitFailed:
+        return EffectResolved(effect.id, None)
+    if request.at:
+        snapshot = await commits.snapshot_of(git, repository, request.at)
+        await refs.pin(git, snapshot.trees.values(), "kept")
+        return EffectResolved(effect.id, as_stored(snapshot))
+    # A worktree's checkpoint may be applied, and must not delete what was never checked out.
+    is_in_worktree = worktree_around(git.home, folder) is not None
+    scan = Scan(git, includes_sparse=is_in_worktree and await repositories.is_sparse(git))
+    snapshot = await scan.take(repository)
+    await refs.pin(git, snapshot.trees.values(), "kept")
+    warnings = scan.warnings + await backup.save_around(git, folder, snapshot)
+    return EffectResolved(effect.id, as_stored(snapshot), warnings=warnings)
+
+
+async def changes(git: Git, effect: Effect, request: ChangesRequest) -> EffectResolved:
+    """Resolves to the changes since a checkpoint, with secrets hidden in their diff."""
+    since = request.since
+    scan = Scan(git, since, since.includes_sparse)
+    now = request.to or await scan.take(await git.at(since.top).repository())
+    patch = git.patch_path(effect.id)
+    found = await patches.write(
+        git, since, now, patch, limit=request.limit, relative=request.relative
+    )
+    if len(encode(found)) > MAX_VALUE_BYTES // 2:
+        raise TaskFailed(
+            f"{len(found.files):,} files have changed, which is too many to list. If they are "
+            f"installed or built, have git ignore them. The whole patch is {patch}."
+        )
+    diff = Secrets(git.context.env).hide(found.diff)
+    resolved = rules.resolved(effect, found.diff, diff)
+    value = as_stored(replace(found, diff=diff))
+    return replace(resolved, value=value, warnings=resolved.warnings + scan.warnings)

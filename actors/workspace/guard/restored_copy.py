@@ -1,0 +1,153 @@
+"""A copy of a checkout with some files as they were, and a command that is run in it."""
+
+import contextlib
+import dataclasses
+import os
+import re
+import shutil
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import trio
+
+from creche.actors.system.contexts import ExecContext
+from creche.actors.workspace.copying import copy_path
+from creche.actors.workspace.files import is_file_in, remove_now, scratch
+from creche.actors.workspace.git import diffs
+from creche.actors.workspace.git.client import Git, Repository
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.manifests import with_dependencies
+from creche.actors.workspace.guard.redirection import Retargeting, redirection
+from creche.protocol.base.errors import TaskFailed, TaskTimeout
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.tasks import ShellResult
+
+Execute = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]  # It may raise TaskTimeout.
+_TIMED_OUT = 124  # As `timeout` exits.
+_MOST_NEIGHBOURS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class RestoredCopy:
+    """The tops of a checkout and of its copy."""
+
+    original: str
+    path: str
+
+    async def run(
+        self, request: ShellRequest, context: ExecContext, execute: Execute, folder: str
+    ) -> ShellResult:
+        """Run a command in the copy's `folder`. Its output names the original's paths."""
+        given = {**context.env, **request.env}
+        retargeting = Retargeting(given, self.original, self.path)
+        env = {name: retargeting.of_text(value) for name, value in given.items()}
+        builds = env.get("CARGO_TARGET_DIR", "")
+        if os.path.isabs(builds) and not builds.startswith(self.path):
+            # Otherwise the person's next run would have the old tests.
+            env["CARGO_TARGET_DIR"] = f"{self.path}/target"
+        in_copy = msgspec.structs.replace(
+            request,
+            command=retargeting.of_command(request.command),
+            cwd=None,
+            env=redirection(env, self.original, self.path),
+        )
+        cwd = os.path.normpath(f"{self.path}/{folder}")
+        os.makedirs(cwd, exist_ok=True)
+        try:
+            result = await execute(in_copy, dataclasses.replace(context, cwd=cwd, env=env))
+        except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
+            result = ShellResult(_TIMED_OUT, error.partial, str(error))
+        finally:
+            installs.reclaim(given, self.original, re.escape(self.path))
+        stdout = result.stdout.replace(self.path, self.original)
+        stderr = result.stderr.replace(self.path, self.original)
+        return ShellResult(result.exit_code, stdout, stderr)
+
+
+@contextlib.asynccontextmanager
+async def restored_copy(
+    git: Git, repository: Repository, changed: Sequence[Delta]
+) -> AsyncIterator[RestoredCopy]:
+    """For the block, a copy of all that is in the checkout, with `changed` as it was."""
+    top = repository.top
+    async with scratch(git.records) as temp:
+        copy = os.path.realpath(temp / "copy" / os.path.basename(top))
+        try:
+            await _clone(git, repository, copy)
+            await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))
+            _link_neighbours(top, copy)
+            await diffs.export(git, top, changed, "old", temp / "old")
+            await trio.to_thread.run_sync(_restore, changed, temp / "old", copy)
+            await _outdate_builds(git.at(top), copy)
+        except OSError as error:
+            raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
+        yield RestoredCopy(top, copy)
+
+
+async def _clone(git: Git, repository: Repository, copy: str) -> None:
+    """Give the copy its own repository. A check may use git, and must not find the person's."""
+    options = ("--quiet", "--shared", "--no-checkout", "--template=")
+    await git("clone", *options, repository.top, copy)
+    with contextlib.suppress(FileNotFoundError):
+        os.makedirs(f"{copy}/.git/info", exist_ok=True)
+        shutil.copyfile(f"{repository.git_dir}/info/exclude", f"{copy}/.git/info/exclude")
+    branches = [f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "remotes")]
+    fetch = ("fetch", "--quiet", "--update-head-ok", "--no-tags", "--refmap=", "origin")
+    await git.at(copy)(*fetch, *branches, check=False)
+    await git.at(copy)("read-tree", "HEAD", check=False)
+
+
+def _link_neighbours(top: str, copy: str) -> None:
+    """Link what is beside the checkout, since a project may rest on `../venv` or `../library`."""
+    parent, own_name = os.path.split(top)
+    with contextlib.suppress(PermissionError):
+        names = os.listdir(parent)
+        if len(names) > _MOST_NEIGHBOURS:
+            return
+        for name in names:
+            if name not in (own_name, ".git"):
+                os.symlink(f"{parent}/{name}", f"{os.path.dirname(copy)}/{name}")
+
+
+def _restore(changed: Sequence[Delta], old: Path, copy: str) -> None:
+    """Replace the changed files of the copy by their versions in the folder `old`."""
+    for delta in changed:
+        if not is_file_in(copy, delta.path):
+            continue
+        was = old / delta.path
+        file = Path(copy, delta.path)
+        if delta.old and not was.is_symlink() and file.is_file():
+            was.write_bytes(with_dependencies(file.name, was.read_bytes(), file.read_bytes()))
+        file.unlink()
+        with contextlib.suppress(OSError):  # Even an empty folder can hide a Python package.
+            os.removedirs(file.parent)
+    for delta in changed:
+        if delta.old:
+            _put_back(old, copy, delta.path)
+
+
+def _put_back(old: Path, copy: str, path: str) -> None:
+    for parent in reversed(Path(path).parents[:-1]):
+        if is_file_in(copy, str(parent)):  # A link here could lead out of the copy.
+            os.unlink(f"{copy}/{parent}")
+    target = f"{copy}/{path}"
+    remove_now(target)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.move(old / path, target)
+
+
+async def _outdate_builds(git: Git, copy: str) -> None:
+    """Touch each source, so that what the first run built does not pass for the second's work."""
+    paths = (await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")).items
+    await trio.to_thread.run_sync(_touch, copy, paths)
+
+
+def _touch(top: str, paths: list[str]) -> None:
+    now = time.time()
+    for path in paths:
+        if is_file_in(top, path):
+            os.utime(f"{top}/{path}", (now, now), follow_symlinks=False)

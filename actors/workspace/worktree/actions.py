@@ -1,0 +1,104 @@
+"""Does a worktree's effect: one action for each method that a process can call."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from creche.actors.system.output import Log
+from creche.actors.system.secrets import Secrets
+from creche.actors.workspace.git import patches, repositories
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.records import as_stored
+from creche.actors.workspace.worktree import apply, checkout, committing, creation, landing, removal
+from creche.actors.workspace.worktree.setup import WorktreeSetup
+from creche.actors.workspace.worktree.worktree import MOST_PATCH_BYTES, RunWorktree
+from creche.protocol.journal.changes import FileChange, GitTree, Snapshot
+from creche.protocol.journal.effects import WorktreeRequest
+from creche.protocol.journal.events import EffectResolved
+from creche.protocol.run import rules
+from creche.protocol.run.pending import Effect
+
+
+async def perform(
+    git: Git, effect: Effect, request: WorktreeRequest, setup_timeout_s: float
+) -> EffectResolved:
+    """Raises TaskFailed or OSError."""
+    worktree = RunWorktree(git, request.worktree or effect.id)
+    branch = request.branch or ""
+    message = request.message or ""
+    match request.action:
+        case "create":
+            with _logged_setup(git, effect.id, setup_timeout_s) as setup:
+                folder = await creation.create(worktree, request, setup)
+            return EffectResolved(effect.id, folder, warnings=await _install_warnings(worktree))
+        case "patch":
+            return await _patch(worktree, effect)
+        case "apply":
+            await apply.apply(worktree, effect.id, request.at)
+        case "revert":
+            await apply.revert(worktree, effect.id)
+        case "commit":
+            return EffectResolved(effect.id, await committing.commit(worktree, effect.id, message))
+        case "restore" if request.at:
+            await _restore(worktree, request.at)
+        case "update":
+            with _logged_setup(git, effect.id, setup_timeout_s) as setup:
+                updated = await landing.update(worktree, effect.id, branch, setup)
+            return EffectResolved(effect.id, as_stored(updated))
+        case "land":
+            if commit := await landing.land(worktree, effect.id, branch, message):
+                files = await _files_of(git, effect.id, commit)
+                return EffectResolved(effect.id, commit, files=files)
+        case "remove":
+            return EffectResolved(effect.id, await removal.remove(worktree))
+    return EffectResolved(effect.id, None)
+
+
+@contextlib.contextmanager
+def _logged_setup(git: Git, effect_id: str, timeout_s: float) -> Iterator[WorktreeSetup]:
+    with Log(git.home.log_of(effect_id), Secrets(git.context.env)) as log:
+        yield WorktreeSetup(timeout_s, log.write)
+
+
+async def _install_warnings(worktree: RunWorktree) -> tuple[str, ...]:
+    workspace = (await worktree.ledger()).workspace
+    return tuple(
+        f"{name} is installed from your checkout without `-e`, so a check may test "
+        "that install, and not a worktree's files. Use `pip install -e`."
+        for name in installs.non_editable(worktree.git.context.env, workspace)
+    )
+
+
+async def _patch(worktree: RunWorktree, effect: Effect) -> EffectResolved:
+    """Resolves to its patch, or with a warning to as much of it as a value can hold."""
+    ledger = await worktree.ledger()
+    changes = await worktree.write_patch(ledger, await worktree.scan(ledger))
+    file = Path(changes.patch_path)
+    is_whole = file.stat().st_size <= MOST_PATCH_BYTES
+    patch = file.read_bytes().decode(errors="replace") if is_whole else changes.diff
+    resolved = rules.resolved(effect, patch, Secrets(worktree.git.context.env).hide(patch))
+    if is_whole:
+        return resolved
+    warning = f"it is too long to give whole. All of it is in {file}."
+    return msgspec.structs.replace(resolved, warnings=(*resolved.warnings, warning))
+
+
+async def _restore(worktree: RunWorktree, at: Snapshot) -> None:
+    worktree.require_own(at)
+    await worktree.repository()  # It mends a lost link to git, or fails.
+    for folder, tree in at.trees.items():
+        top = str(worktree.path / folder)
+        if await repositories.at(worktree.git, top):
+            await checkout.restore(worktree.git.at(top), tree.id)
+
+
+async def _files_of(git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:
+    """The files that a commit changes. Its patch is kept under the effect's name."""
+    repository = await git.repository()
+    old = Snapshot(repository.top, "", {"": GitTree(f"{commit}^", repository.git_dir)})
+    new = Snapshot(repository.top, "", {"": GitTree(commit, repository.git_dir)})
+    changes = await patches.write(git, old, new, git.patch_path(effect_id), limit=0)
+    return msgspec.convert(as_stored(changes.files), tuple[FileChange, ...])

@@ -1,0 +1,59 @@
+"""A worktree's `backup` branch, which holds its unfinished work as one commit."""
+
+from creche.actors.workspace.git import branches, commits
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.worktree.ledger import Ledger, worktree_around
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.changes import Snapshot
+
+
+async def save(worktree: RunWorktree, ledger: Ledger, now: Snapshot) -> None:
+    """Put the work that has not landed on the branch, if the worktree was given one."""
+    name = ledger.request.backup
+    if not name:
+        return
+    git = commits.as_creche(worktree.inside)
+    tree = (await worktree.work(ledger, now)).id
+    branch = await branches.read(git, name)
+    if await git.resolve(f"{branch.tip or ledger.origin}^{{tree}}") == tree:
+        return
+    if branch.tip and not branch.is_by_creche:
+        raise TaskFailed(f"somebody has committed to the branch `{name}`")
+    message = f"Keep the unfinished work of run {git.run_id}"
+    await branches.move(git, branch, await commits.make_own(git, tree, ledger.origin, message))
+
+
+async def save_around(git: Git, folder: str, now: Snapshot | None = None) -> tuple[str, ...]:
+    """Back up the worktree that a folder may be in. Gives a warning if that fails.
+
+    `now` saves a scan, if it is a fresh snapshot of that worktree.
+    """
+    found = worktree_around(git.home, folder)
+    if not (found and found.ledger.request.backup):
+        return ()
+    worktree = RunWorktree(git, found.id)
+    try:
+        ledger = await worktree.ledger()
+        if not (now and now.top == str(worktree.path)):
+            now = await worktree.scan(ledger)
+        await save(worktree, ledger, now)
+        head = await worktree.inside("symbolic-ref", "-q", "--short", "HEAD", check=False)
+    except (TaskFailed, OSError) as error:
+        return (f"the worktree is not backed up: {str(error).rstrip('.')}.",)
+    if head.ok and head.line != ledger.request.branch:
+        return (f"a task has checked out the branch `{head.line}`, and may have moved it.",)
+    return ()
+
+
+async def existing_branch(worktree: RunWorktree, ledger: Ledger) -> str | None:
+    name = ledger.request.backup
+    return name if name and await worktree.git.resolve(f"refs/heads/{name}") else None
+
+
+async def drop(worktree: RunWorktree, ledger: Ledger) -> None:
+    """Delete the branch, unless somebody has committed to it or has it checked out."""
+    if name := ledger.request.backup:
+        branch = await branches.read(worktree.git, name)
+        if branch.is_by_creche and not branch.checkout:
+            await branches.move(worktree.git, branch, None)

@@ -1,0 +1,116 @@
+"""Makes a worktree: a new one, or again as a finished run left it."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from creche.actors.system.git.command import GitFailed
+from creche.actors.workspace.git import branches, commits, diffs, refs, repositories
+from creche.actors.workspace.git.client import Git, Repository
+from creche.actors.workspace.git.snapshots import Scan
+from creche.actors.workspace.worktree import checkout, removal
+from creche.actors.workspace.worktree.ledger import Ledger
+from creche.actors.workspace.worktree.setup import WorktreeSetup
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.effects import WorktreeRequest
+
+Heads = dict[str, str]  # By folder: the commit that each repository of a worktree is at.
+
+
+async def create(worktree: RunWorktree, request: WorktreeRequest, setup: WorktreeSetup) -> str:
+    """Make it, and give the folder in it that stands for the workspace."""
+    await removal.abandon(worktree)  # What a crash has left.
+    try:
+        return await _create(worktree, request, setup)
+    except TaskFailed:
+        await removal.abandon(worktree)
+        raise
+
+
+async def revive(worktree: RunWorktree, ledger: Ledger, patch: Path, setup: WorktreeSetup) -> None:
+    """Take it up from the run that this one is a fork of. `ledger` and `patch` are that run's."""
+    git = worktree.git
+    final = ledger.final
+    assert ledger.base and final
+    if not removal.is_kept(worktree, ledger):
+        await checkout.discard(git, worktree.path, checkout.git_dirs(final))
+        await _lay_out(worktree, ledger, final, ledger.heads)
+        await setup.run(worktree, ledger, ledger.base.folder)
+        for folder in ledger.heads:
+            await checkout.restore(git.at(worktree.path / folder), final.trees[folder].id)
+        # A repository that was made in the worktree went with it, so only the patch has that.
+        if made_inside := final.trees.keys() - ledger.heads.keys():
+            only_those = [f"--include={folder}*" for folder in made_inside]
+            await worktree.inside("apply", "--whitespace=nowarn", *only_those, str(patch))
+    await refs.pin(git, ledger.base.trees.values(), "working")
+    worktree.save(replace(ledger, refusal=None, final=None, heads={}))
+
+
+async def _create(worktree: RunWorktree, request: WorktreeRequest, setup: WorktreeSetup) -> str:
+    git = worktree.git
+    repository = await _require_repository(git)
+    start, heads = await _starting_point(git, repository, request)
+    for branch in (request.branch, request.backup):
+        if branch:
+            await branches.require_new(git, branch)
+    ledger = Ledger(request, workspace=repository.top, tip=heads[""], origin=heads[""])
+    worktree.save(ledger)
+
+    await _lay_out(worktree, ledger, start, heads)
+    await setup.run(worktree, ledger, start.folder)
+    ledger.base = replace(await worktree.scan(ledger), folder=start.folder)
+    if request.setup:
+        written = await diffs.deltas(git, start, ledger.base)
+        ledger.by_setup = {delta.path: delta.entry("old") for delta in written if not delta.folder}
+    await refs.pin(git, ledger.base.trees.values(), "working")
+    worktree.save(ledger)
+    return str(worktree.path / start.folder)
+
+
+async def _require_repository(git: Git) -> Repository:
+    try:
+        return await repositories.find(git)
+    except GitFailed as error:
+        if "not a git repository" in str(error):
+            raise TaskFailed("A worktree needs a git repository.") from None
+        raise TaskFailed(f"No worktree can be made. {error}") from None
+
+
+async def _starting_point(
+    git: Git, repository: Repository, request: WorktreeRequest
+) -> tuple[Snapshot, Heads]:
+    """A commit's files if it has a base or a branch, and else the workspace's as they are."""
+    if not (request.base or request.branch):
+        start = await Scan(git, includes_sparse=True).take(repository)
+        return start, {folder: await _commit_holding(git, start, folder) for folder in start.trees}
+    start = await commits.snapshot_of(git, repository, request.base or "HEAD")
+    heads = {folder: tree.id for folder, tree in start.trees.items()}
+    if not await git.resolve(f"{heads['']}^{{commit}}"):
+        raise TaskFailed("The repository has no commit to start from. Make one first.")
+    return start, heads
+
+
+async def _commit_holding(git: Git, snapshot: Snapshot, folder: str) -> str:
+    """HEAD, or a commit on top of it that holds the uncommitted work."""
+    there = git.at(f"{snapshot.top}/{folder}")
+    tree = snapshot.trees[folder].id
+    head = await there.resolve("HEAD")
+    if head and await there.resolve("HEAD^{tree}") == tree:
+        return head
+    return await commits.make_own(there, tree, head, "The workspace as it was")
+
+
+async def _lay_out(worktree: RunWorktree, ledger: Ledger, start: Snapshot, heads: Heads) -> None:
+    git = worktree.git
+    branch = ledger.request.branch
+    tip = await git.resolve(f"refs/heads/{branch}") if branch else None
+    if tip and tip != heads[""]:
+        raise TaskFailed(f"The branch `{branch}` has moved since.")
+    worktree.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    await refs.pin(git, (start.trees[folder] for folder in heads), "working")
+    await checkout.add(git, worktree.path, start.trees, heads, ledger.workspace)
+    if branch:
+        target = [branch] if tip else ["-b", branch]
+        await worktree.inside("checkout", "--quiet", *target, "--")

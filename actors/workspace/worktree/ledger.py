@@ -1,0 +1,91 @@
+"""What a run records of a worktree, and where the worktree and that record lie.
+
+A worktree lies in the folder of the run that made it. A fork of that run lays it out again at the
+same path, since its tasks name that path. What each run knows of it is in a `Ledger` of its own.
+"""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from creche.actors.home import Home
+from creche.actors.workspace.records import load
+from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.effects import WorktreeRequest
+from creche.protocol.journal.events import run_of
+
+_SUFFIX = ".worktree"
+
+
+class UpdatePlan(msgspec.Struct):
+    """All that an `update` needs to be done again, once it has begun to change files."""
+
+    effect_id: str
+    base: str
+    work: str
+    tip: str
+
+
+class Ledger(msgspec.Struct):
+    """What one run knows of one worktree. It is stored: see `migration.py` before changing it."""
+
+    request: WorktreeRequest
+    workspace: str  # The top of the checkout that it is a copy of.
+    tip: str  # The commit that it began at, or that `commit` last gave.
+    origin: str = ""  # The commit that its work rests on: as `tip`, but `commit` leaves it.
+    base: Snapshot | None = None  # As it was once ready.
+    by_setup: dict[str, str | None] = {}  # The files that `setup` changed, as git had them before.
+    answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
+
+    applied: Snapshot | None = None  # What the workspace had got before the first of `applies`.
+    applies: dict[str, Snapshot] = {}  # By effect. Its swap says whether each one stands.
+
+    update: UpdatePlan | None = None  # The latest,
+    conflicts: list[str] = []  # and the files that it left so.
+
+    refusal: str | None = None  # Why it must outlast its run.
+    final: Snapshot | None = None  # As it was when its run ended,
+    heads: dict[str, str] = {}  # and the commit that each folder was at.
+
+    @property
+    def ref(self) -> str:
+        """Where its commits go."""
+        return f"refs/heads/{self.request.branch}" if self.request.branch else "HEAD"
+
+
+class FoundWorktree(NamedTuple):
+    """A worktree that was found by a path inside it, with the ledger of the run that made it."""
+
+    id: str
+    path: Path
+    ledger: Ledger
+
+
+def worktree_path(home: Home, worktree_id: str) -> Path:
+    return home.run_folder(run_of(worktree_id)).resolve() / worktree_id
+
+
+def ledger_path(home: Home, run_id: str, worktree_id: str) -> Path:
+    return home.records_folder(run_id) / f"{worktree_id}{_SUFFIX}"
+
+
+def stored_ledger(home: Home, run_id: str, worktree_id: str) -> Ledger | None:
+    """The ledger as its file has it. To act on a worktree, take `RunWorktree.ledger` instead."""
+    return load(ledger_path(home, run_id, worktree_id), Ledger)
+
+
+def worktrees_of(home: Home, run_id: str) -> list[str]:
+    """The ids of those that a run has a ledger of."""
+    return [path.stem for path in home.records_folder(run_id).glob(f"*{_SUFFIX}")]
+
+
+def worktree_around(home: Home, folder: str) -> FoundWorktree | None:
+    """The worktree that a folder is in, if any."""
+    runs = home.run_folder("").resolve()
+    match os.path.relpath(os.path.realpath(folder), runs).split("/"):
+        case [run_id, worktree_id, *_] if run_id != "..":
+            if ledger := stored_ledger(home, run_id, worktree_id):
+                return FoundWorktree(worktree_id, runs / run_id / worktree_id, ledger)
+    return None

@@ -1,0 +1,40 @@
+"""Readies a worktree for work: its ignored files, and its `setup` command."""
+
+import dataclasses
+from collections.abc import Callable
+
+import msgspec
+
+from creche.actors.system.command import run_within
+from creche.actors.workspace.guard.redirection import redirection
+from creche.actors.workspace.worktree.ignored_files import copy_ignored
+from creche.actors.workspace.worktree.ledger import Ledger
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.base.errors import TaskFailed
+
+
+@dataclasses.dataclass(frozen=True)
+class WorktreeSetup:
+    """How long a `setup` command may take, and where its output goes."""
+
+    timeout_s: float
+    log: Callable[[bytes], None] = lambda _: None
+
+    async def run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
+        """Copy in the ignored files, and run any `setup` in the worktree's `folder`."""
+        git = worktree.git
+        cwd = worktree.path / folder
+        cwd.mkdir(parents=True, exist_ok=True)
+        await copy_ignored(git, ledger.workspace, folder, ledger.request.copy, worktree.path)
+        command = ledger.request.setup
+        if not command:
+            return
+        context = dataclasses.replace(git.context, cwd=str(cwd), log=self.log)
+        env = redirection(context.env, ledger.workspace, str(worktree.path))
+        redirected = msgspec.structs.replace(command, env=env)
+        try:
+            problem = await run_within(redirected, context, self.timeout_s)
+        finally:
+            worktree.reclaim_installs(ledger)
+        if problem:
+            raise TaskFailed(f"The worktree's setup, `{command.line}`, {problem}")
