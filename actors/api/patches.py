@@ -75,7 +75,7 @@ class Patches:
             case [*_, ev.EffectResolved() as landed] if landed.files:
                 origin = landed.kept_from or effect_id
                 patch = self.home.run_folder(ev.run_of(origin)) / f"{origin}.patch"
-                return Changes(landed.files, patch_path=str(patch))
+                return Changes(files=landed.files, patch_path=str(patch))
             case []:
                 raise no_effect(effect_id)
         remedy = f"`creche diff {ev.run_of(effect_id)}` shows that of its run."

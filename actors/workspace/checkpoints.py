@@ -18,10 +18,10 @@ from creche.protocol.base.values import encode
 from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest
 from creche.protocol.journal.events import EffectResolved
 from creche.protocol.run import rules
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 
-async def take(git: Git, effect: Effect, request: CheckpointRequest) -> EffectResolved:
+async def take(git: Git, effect: EffectState, request: CheckpointRequest) -> EffectResolved:
     """Resolves to a snapshot, or to None outside git."""
     folder = os.path.join(git.context.cwd, request.cwd or "")
     if not os.path.isdir(folder):
@@ -43,7 +43,7 @@ async def take(git: Git, effect: Effect, request: CheckpointRequest) -> EffectRe
     return EffectResolved(effect.id, as_stored(snapshot), warnings=warnings)
 
 
-async def changes(git: Git, effect: Effect, request: ChangesRequest) -> EffectResolved:
+async def changes(git: Git, effect: EffectState, request: ChangesRequest) -> EffectResolved:
     """Resolves to the changes since a checkpoint, with secrets hidden in their diff."""
     since = request.since
     scan = Scan(git, since, since.includes_sparse)

@@ -85,7 +85,7 @@ async def _until_now(git: Git, start: Snapshot) -> Changes:
     scan = Scan(git, start, most_new_bytes=_MOST_NEW_BYTES)
     now = await scan.take(await git.at(start.top).repository())
     changes = await patches.write(git, start, now, git.patch_path(git.run_id), limit=0)
-    return Changes(changes.files, patch_path=changes.patch_path)
+    return Changes(files=changes.files, patch_path=changes.patch_path)
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes
 from creche.protocol.journal.tasks import CheckResult
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
 
@@ -40,7 +40,7 @@ class Workspaces:
         self._timeouts = contexts.settings.timeouts
         self._locks = WeakValueDictionary[str, trio.Lock]()
 
-    async def perform(self, effect: Effect, run: RunState) -> ev.EffectResolved:
+    async def perform(self, effect: EffectState, run: RunState) -> ev.EffectResolved:
         """Do the effect of a checkpoint or a worktree. Raises TaskFailed."""
         require_workspace(run.start.workspace)
         git = self._git(run)

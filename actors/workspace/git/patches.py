@@ -41,7 +41,12 @@ async def write(
     sections = await trio.to_thread.run_sync(_sections, patch, files, limit)
     sections += _deleted_repositories(old, scope)
     diff, omitted = for_reading(sections, str(patch), limit)
-    return Changes(tuple(section.file for section in sections), diff, str(patch), omitted)
+    return Changes(
+        files=tuple(section.file for section in sections),
+        diff=diff,
+        patch_path=str(patch),
+        omitted=omitted,
+    )
 
 
 async def _append(git: Git, pair: TreePair, scope: str, temp: Path) -> list[FileChange]:

@@ -19,11 +19,11 @@ from creche.protocol.journal.changes import FileChange, GitTree, Snapshot
 from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.journal.events import EffectResolved
 from creche.protocol.run import rules
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 
 async def perform(
-    git: Git, effect: Effect, request: WorktreeRequest, setup_timeout_s: float
+    git: Git, effect: EffectState, request: WorktreeRequest, setup_timeout_s: float
 ) -> EffectResolved:
     """Raises TaskFailed or OSError."""
     worktree = RunWorktree(git, request.worktree or effect.id)
@@ -72,7 +72,7 @@ async def _install_warnings(worktree: RunWorktree) -> tuple[str, ...]:
     )
 
 
-async def _patch(worktree: RunWorktree, effect: Effect) -> EffectResolved:
+async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:
     """Resolves to its patch, or with a warning to as much of it as a value can hold."""
     ledger = await worktree.ledger()
     changes = await worktree.write_patch(ledger, await worktree.scan(ledger))

@@ -188,7 +188,7 @@ class AcpReader(Reader):
     def _read_dollars(self, total: float) -> None:
         earlier = (self.job.thread and self.job.thread.total.usd) or 0
         self._usd = total - earlier if earlier <= total < _MAX_EXACT_FLOAT else total
-        self.tally.count_launch(Cost(self._usd))
+        self.tally.count_launch(Cost(usd=self._usd))
 
     # Its tool calls, which are held to the job's access.
 

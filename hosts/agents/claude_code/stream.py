@@ -76,7 +76,9 @@ class _Tokens(Struct, frozen=True):  # As the API counts them.
     def cost(self) -> Cost:
         cached = self.cache_read_input_tokens or 0
         read = (self.input_tokens or 0) + (self.cache_creation_input_tokens or 0) + cached
-        return Cost(None, read, self.output_tokens or 0, cached)
+        return Cost(
+            usd=None, input_tokens=read, output_tokens=self.output_tokens or 0, cached_tokens=cached
+        )
 
 
 class _ModelTokens(_Tokens, frozen=True, rename="camel"):  # The same, under other names.
@@ -203,7 +205,7 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
             if is_structured
             else None,
             launch_cost=self.usage.cost,
-            conversation_cost=sum(by_model, Cost(self.total_cost_usd)),
+            conversation_cost=sum(by_model, Cost(usd=self.total_cost_usd)),
         )
 
     def _ending(self) -> _Ending:

@@ -72,7 +72,12 @@ class _Usage(Struct, frozen=True):  # The tokens that it reports.
 
     @property
     def cost(self) -> Cost:
-        return Cost(None, self.input_tokens, self.output_tokens, self.cached_input_tokens)
+        return Cost(
+            usd=None,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cached_tokens=self.cached_input_tokens,
+        )
 
 
 class _Error(Struct, frozen=True):  # Why a turn failed.

@@ -62,7 +62,12 @@ class _Tokens(Record, frozen=True):  # Of one call, or of one model.
 
     @property
     def cost(self) -> Cost:
-        return Cost(None, self.input_tokens, self.output_tokens, self.cache_read_tokens)
+        return Cost(
+            usd=None,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cached_tokens=self.cache_read_tokens,
+        )
 
 
 class _Data(Record, frozen=True):  # The body of any event.

@@ -150,4 +150,6 @@ class GeminiRecord(AgentEvent, frozen=True):
 
 def _cost(read: int, written: int, total: int, cached: int) -> Cost:
     # Thinking is billed as output, but counted only in the total.
-    return Cost(None, read, max(written, total - read), cached)
+    return Cost(
+        usd=None, input_tokens=read, output_tokens=max(written, total - read), cached_tokens=cached
+    )

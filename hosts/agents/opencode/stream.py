@@ -102,7 +102,12 @@ class _Part(Record, frozen=True):  # Of a message: text, a tool call, or the end
     def spent(self) -> Cost:
         tokens = self.tokens
         read = tokens.input + tokens.cache.read + tokens.cache.write
-        return Cost(self.cost or None, read, tokens.output + tokens.reasoning, tokens.cache.read)
+        return Cost(
+            usd=self.cost or None,
+            input_tokens=read,
+            output_tokens=tokens.output + tokens.reasoning,
+            cached_tokens=tokens.cache.read,
+        )
 
     @property
     def withheld(self) -> str | None:

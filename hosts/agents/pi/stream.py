@@ -53,7 +53,12 @@ class _Usage(Record, frozen=True):  # Of one call.
     @property
     def spent(self) -> Cost:
         read = self.input + self.cache_read + self.cache_write
-        return Cost(self.cost.total or None, read, self.output, self.cache_read)
+        return Cost(
+            usd=self.cost.total or None,
+            input_tokens=read,
+            output_tokens=self.output,
+            cached_tokens=self.cache_read,
+        )
 
 
 class _Block(Record, frozen=True):  # Part of a message.

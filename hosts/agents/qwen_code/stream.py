@@ -78,7 +78,12 @@ class _Tokens(Struct, frozen=True):  # Of one call, or of all.
 
     @property
     def cost(self) -> Cost:
-        return Cost(None, self.input_tokens, self.output_tokens, self.cache_read_input_tokens)
+        return Cost(
+            usd=None,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cached_tokens=self.cache_read_input_tokens,
+        )
 
 
 class _Message(Struct, frozen=True):  # From the model, or to it. Its blocks are of one type.
@@ -202,7 +207,12 @@ class _Call(Struct, frozen=True):  # What the session file tells of a model call
         read = self.input_token_count
         # Some vendors count thinking only in the total.
         written = max(self.output_token_count, self.total_token_count - read)
-        return Cost(None, read, written, self.cached_content_token_count)
+        return Cost(
+            usd=None,
+            input_tokens=read,
+            output_tokens=written,
+            cached_tokens=self.cached_content_token_count,
+        )
 
 
 class _Payload(Struct, frozen=True, rename="camel"):  # Of a record.
