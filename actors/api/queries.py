@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,9 @@ from creche.protocol.run.state import RunState
 Emit = Callable[[Any], Awaitable[None]]
 # A program that embeds Creche may have had neither on the disk to begin with.
 _INSTALLATION = [path for path in (sys.executable, __file__) if path and os.path.exists(path)]
-_MANY_EVENTS = 1000  # Work on more would hold up every stop.
+_MANY_EVENTS = 1000  # A tree of more is built in a thread, or it would hold up every stop.
+_MOST_RUNS_NAMED = 5
+_QUOTED_ID_CHARS = 100
 _PAGE_BYTES = 2**20
 LOG_POLL_S = 0.1
 _CHANGES_EVERY_S = 0.1
@@ -56,8 +58,13 @@ class Queries:
     clock: Callable[[], float]
 
     def status(self) -> wire.SupervisorStatus:
-        live, store = len(self.published.live), self.journal.store.name
-        status = wire.SupervisorStatus(os.getpid(), wire.RELEASE, str(self.home.path), live, store)
+        status = wire.SupervisorStatus(
+            pid=os.getpid(),
+            version=wire.RELEASE,
+            home=str(self.home.path),
+            live_runs=len(self.published.live),
+            store=self.journal.store.name,
+        )
         if all(map(os.path.exists, _INSTALLATION)):
             return status
         gone = f"The daemon's own installation, in {sys.prefix}, has been removed."
@@ -79,27 +86,31 @@ class Queries:
         require_hooks(caller)
         who = "This session has no run." if caller.session_id else "No run or session was named."
         here = [run for run in self.published.roots() if run.start.workspace == caller.workspace]
-        unfinished = ", ".join(f"{run.id} ({run.process})" for run in here[-5:])
-        unfinished += " and more, which `creche runs` lists" * (len(here) > 5)
+        unfinished = ", ".join(f"{run.id} ({run.process})" for run in here[-_MOST_RUNS_NAMED:])
+        if len(here) > _MOST_RUNS_NAMED:
+            unfinished += " and more, which `creche runs` lists"
         remedy = (
             f"Unfinished in this folder: {unfinished}." if here else "`creche runs` lists them."
         )
         raise CrecheError(f"{who} Give a run's id. {remedy}", "not_found")
 
     async def run_id(self, prefix: str) -> str:
-        journal = self.journal
+        """The id of the one run that begins with `prefix`."""
         if self.published.find(prefix):
             return prefix
-        plausible = prefix.isalnum() and len(prefix) <= RUN_ID_LENGTH
-        match await journal.call(journal.store.ids_from, prefix) if plausible else []:
+        found: Sequence[str] = []
+        if prefix.isalnum() and len(prefix) <= RUN_ID_LENGTH:
+            found = await self.journal.call(self.journal.store.ids_from, prefix)
+        match found:
             case [run_id]:
                 return run_id
             case []:
-                raise no_run(prefix[:100])
+                raise no_run(prefix[:_QUOTED_ID_CHARS])
             case several:
                 raise CrecheError(f"`{prefix}` could be {', '.join(several)}. Give more of it.")
 
     async def effect_id(self, given: str) -> str:
+        """An effect's whole id, from one that may have only the beginning of its run's."""
         prefix, _, number = given.rpartition("-")
         try:
             if number.isalnum():
@@ -107,14 +118,13 @@ class Queries:
         except CrecheError as error:
             if error.code != "not_found":
                 raise
-        raise no_effect(given[:100])
+        raise no_effect(given[:_QUOTED_ID_CHARS])
 
     async def tree(self, run_id: str, person: bool) -> RunTree:
         events: list[ev.Event] = []
         await self.journal.read(run_id, lambda page: events.extend(map(abridged, page.events)))
         children = {}
-        requests = (event for event in events if isinstance(event, ev.EffectRequested))
-        for child_id in (asked.child_run_id for asked in requests if asked.child_run_id):
+        for child_id in _child_run_ids(events):
             try:
                 children[child_id] = await self.tree(child_id, person)
             except CrecheError as error:
@@ -158,20 +168,19 @@ class Queries:
         return await trio.to_thread.run_sync(write)  # A long journal must not hold up the runs.
 
     async def _journals(self, run_id: str) -> list[list[ev.Event]]:
-        """The run's, and then its descendants'. A child that has not started has none."""
+        """The run's journal, and then those of its descendants that have started."""
         journals = [await self.journal.events(run_id)]
         for events in journals:
-            for asked in events:
-                if isinstance(asked, ev.EffectRequested) and (child_id := asked.child_run_id):
-                    try:
-                        journals.append(await self.journal.events(child_id))
-                    except CrecheError as error:
-                        if error.code != "not_found":
-                            raise
+            for child_id in _child_run_ids(events):
+                try:
+                    journals.append(await self.journal.events(child_id))
+                except CrecheError as error:
+                    if error.code != "not_found":
+                        raise
         return journals
 
     async def _changed_files(self, run: RunState) -> tuple[FileChange, ...]:
-        """Those of the workspace. If they are not known, a CrecheError or an OSError says why."""
+        """What changed in the workspace. If that is not known, the error says why."""
         if run.start.ancestors:
             raise CrecheError(f"They are recorded for the whole of run {run.root_id}.")
         with trio.move_on_after(_SCAN_S):
@@ -180,7 +189,7 @@ class Queries:
         raise CrecheError(f"Reading the workspace took more than {_SCAN_S} s.")
 
     async def _forked_from(self, fork: RunState) -> dict[str, RunSummary | None]:
-        """The runs that it goes on from. None stands for one that has been pruned."""
+        """The runs that a fork goes on from. None stands for one that has been pruned."""
         earlier: dict[str, RunSummary | None] = {}
         run: RunState | None = fork
         while run and (run_id := run.start.forked_from):
@@ -189,33 +198,41 @@ class Queries:
         return earlier
 
     async def summaries(self, request: wire.Runs) -> list[RunSummary]:
-        published, journal = self.published, self.journal
-        room = request.limit + len(published.live) * bool(request.statuses)
-        found = await journal.call(
-            journal.store.summaries, request.workspace, request.statuses, room
+        limit = request.limit
+        if request.statuses:  # Any live run may turn out to have another status by now.
+            limit += len(self.published.live)
+        stored = await self.journal.call(
+            self.journal.store.summaries, request.workspace, request.statuses, limit
         )
-        fresh = [
-            summary_of(published.family(run))
-            if run and run.id not in published.troubles
-            else stored
-            for stored in found
-            for run in [published.live.get(stored.run_id)]
-        ]
-        return [s for s in fresh if s.status in (request.statuses or [s.status])][: request.limit]
+        summaries = [self._freshened(summary) for summary in stored]
+        if request.statuses:
+            summaries = [summary for summary in summaries if summary.status in request.statuses]
+        return summaries[: request.limit]
+
+    def _freshened(self, stored: RunSummary) -> RunSummary:
+        """A live run's summary as it is now, which takes in its child runs."""
+        run = self.published.live.get(stored.run_id)
+        if not run or run.id in self.published.troubles:
+            return stored
+        return summary_of(self.published.family(run))
 
     async def prune(self, request: wire.Prune) -> list[str]:
-        journal, before = self.journal, self.clock() - request.older_than_s
-        spared = list[str]()
+        before = self.clock() - request.older_than_s
+
+        def prune(kept: list[str], dry_run: bool) -> Awaitable[list[str]]:
+            return self.journal.call(self.journal.store.prune, before, dry_run, kept)
+
+        kept: list[str] = []
         while True:  # A fork's results name files of the run that it goes on from.
-            old = await journal.call(journal.store.prune, before, True, spared)
-            forks = {run_id: set(self.workspaces.forks_of(run_id)) - set(old) for run_id in old}
-            needed = [i for i in old if any([await self.runs.find(fork) for fork in forks[i]])]
+            old = await prune(kept, dry_run=True)
+            needed = [run_id for run_id in old if await self._has_a_fork_besides(run_id, old)]
             if not needed:
                 break
-            spared += needed
+            kept += needed
         if request.dry_run:
             return old
-        pruned, problems = await journal.call(journal.store.prune, before, False, spared), []
+        pruned = await prune(kept, dry_run=False)
+        problems = []
         for run_id in pruned:
             self.runs.forget(run_id)
             try:
@@ -226,13 +243,17 @@ class Queries:
             raise CrecheError("\n".join(problems), "unavailable")
         return pruned
 
+    async def _has_a_fork_besides(self, run_id: str, others: Sequence[str]) -> bool:
+        forks = [fork for fork in self.workspaces.forks_of(run_id) if fork not in others]
+        return any([await self.runs.find(fork) for fork in forks])
+
     async def events(self, request: wire.Events, emit: Emit) -> None:
-        """Read from the store page by page, so a slow reader costs no memory."""
-        journal, after = self.journal, request.after
+        """Sends a journal. It is read page by page, so a slow reader costs no memory."""
+        after = request.after
         run = await self.runs.state(request.run_id)
         while True:
             change = self.published.next_change(run.root_id)
-            page, _, has_more = await journal.call(journal.store.page, run.id, after)
+            page, _, has_more = await self.journal.call(self.journal.store.page, run.id, after)
             for batch in _batches(page):
                 await emit(batch)
             after += len(page)
@@ -244,10 +265,10 @@ class Queries:
             run = self.published.find(run.id) or run
 
     async def logs(self, request: wire.Logs, emit: Emit) -> None:
-        effect_id, offset = request.effect_id, request.offset
-        path = await self.log_of(effect_id)
+        path = await self.log_of(request.effect_id)
+        offset = request.offset
         while True:
-            grows = self.is_growing(effect_id)
+            grows = self.is_growing(request.effect_id)
             chunk = await trio.to_thread.run_sync(read_chunk, path, offset)
             offset = chunk.offset
             if chunk.text:
@@ -258,37 +279,39 @@ class Queries:
                 return
 
     def is_growing(self, effect_id: str) -> bool:
+        """Whether an effect's log may yet get longer."""
         run = self.published.live.get(ev.run_of(effect_id))
         return bool(run and (effect_id in run.pending or effect_id in run.services))
 
     async def log_of(self, effect_id: str) -> Path:
-        """Raises CrecheError if this supervisor cannot have it."""
-        journal, path = self.journal, self.home.log_of(effect_id)
-        asked = await journal.call(journal.store.events_about, effect_id)
-        if not (asked or path.exists()):
+        """The file for an effect's output. Raises CrecheError if this supervisor cannot have it."""
+        path = self.home.log_of(effect_id)
+        events = await self.journal.call(self.journal.store.events_about, effect_id)
+        if path.exists():
+            return path
+        if not events:
             raise no_effect(effect_id)
-        if journal.store.shared and not (
-            path.exists() or self.published.find(ev.run_of(effect_id))
-        ):
+        if self.journal.store.shared and not self.published.find(ev.run_of(effect_id)):
             where = "If it printed anything, ask the supervisor that ran it."
             raise CrecheError(f"This supervisor has no log of {effect_id}. {where}", "not_found")
         return path
 
     async def changes(self, person: bool, emit: Emit) -> None:
-        published, journal = self.published, self.journal
-        changed = set(await journal.call(journal.store.unfinished))
-        published.listeners.append(changed.add)
+        """Sends every unfinished root run, and from then on each that changes."""
+        changed = set(await self.journal.call(self.journal.store.unfinished))
+        self.published.listeners.append(changed.add)
         try:
             while True:
-                change, roots = published.next_change(), list(changed)
+                next_change = self.published.next_change()
+                roots = list(changed)
                 changed.clear()
-                views = [view for root in roots if (view := await self._change_of(root, person))]
-                for batch in _batches(views) or [[]]:
+                news = [item for root in roots if (item := await self._change_of(root, person))]
+                for batch in _batches(news) or [[]]:
                     await emit(batch)
-                await change.wait()
+                await next_change.wait()
                 await trio.sleep(_CHANGES_EVERY_S)
         finally:
-            published.listeners.remove(changed.add)
+            self.published.listeners.remove(changed.add)
 
     async def _change_of(self, root_id: str, person: bool) -> wire.RunChange | None:
         try:
@@ -305,8 +328,13 @@ class Queries:
         )
 
 
+def _child_run_ids(events: Sequence[ev.Event]) -> list[str]:
+    requests = (event for event in events if isinstance(event, ev.EffectRequested))
+    return [asked.child_run_id for asked in requests if asked.child_run_id]
+
+
 def _batches(items: list[Any]) -> list[list[Any]]:
-    """Each small enough for a frame."""
+    """The items, in lists that are each small enough for a frame."""
     batches: list[list[Any]] = []
     size = _PAGE_BYTES
     for item in items:

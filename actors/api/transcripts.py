@@ -65,7 +65,7 @@ class _Cursor:
 
     async def send_output(self, end: int, transcriber: Transcriber | None, is_over: bool) -> None:
         while self.offset < end:
-            read = partial(_read, self.path, self.offset, end, transcriber, is_over)
+            read = partial(_read, self.path, self.offset, end, transcriber, is_over=is_over)
             entries, reached = await trio.to_thread.run_sync(read)
             if reached == self.offset:
                 return
@@ -142,7 +142,8 @@ class Transcripts:
                     entry = event_entry(event, _request_in(placed))
                 if entry:
                     is_at_work = isinstance(event, ev.MessageSent | ev.TaskAttached)
-                    await cursor.send_output(offset, self._transcriber(adapter), not is_at_work)
+                    transcriber = self._transcriber(adapter)
+                    await cursor.send_output(offset, transcriber, is_over=not is_at_work)
                     await cursor.send_event(entry, event.seq)
             if isinstance(event, ev.DispatchStarted):
                 adapter = event.adapter

@@ -1,6 +1,6 @@
 """The view that answers a request, fitted to who asked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import trio
@@ -13,17 +13,19 @@ from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
 from creche.actors.store.actor import Journal
 from creche.protocol.host import prompts, stop
-from creche.protocol.host.sessions import Mark, Unbind
+from creche.protocol.host.sessions import Mark, Session, Unbind
 from creche.protocol.journal.effects import SleepRequest, Task
 from creche.protocol.journal.events import run_of
 from creche.protocol.present.views import RunView, pending_effect, view_of
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState
+from creche.protocol.run.state import News
 from creche.protocol.wire import Caller, TaskList, Tasks
 
 _SETTLE_S = 5
 _SLOWEST_TURN_S = 45  # As when a process is loaded. Some hosts give a tool a minute.
 _NO_RUN = "This session has no run, and no shared work waits for it. Nothing more is needed."
+_UNLIMITED_CHARS = 2**30  # A tool's result may be longer than the reason for a block.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Views:
 
     async def after_change(self, run_id: str, caller: Caller) -> RunView:
         """What is next. It waits for the run's quick moves, and never for a dispatch."""
-        root = await self.runs.state((await self.runs.state(run_id)).root_id)
+        run = await self.runs.state(run_id)
+        root = await self.runs.state(run.root_id)
         if root.id in self.published.live:
             with trio.move_on_after(_SLOWEST_TURN_S):
                 await self.published.until(root, lambda family: family.paused or not family.in_turn)
@@ -59,59 +62,84 @@ class Views:
         return TaskList(mine, tuple(pending_effect(o.effect) for o in offers if o.open))
 
     async def next(self, family: Family | None, caller: Caller, wait_s: float) -> RunView:
+        """The caller's next work, from its run or else its queues. It waits up to `wait_s`."""
         await trio.lowlevel.checkpoint()  # Or an embedding program that polls would stop every run.
-        published, clock = self.published, self.clock
-        deadline = trio.current_time() + wait_s
-        with trio.move_on_at(deadline):
-            if family and not family.head.finished:
-                await published.until(family.head, lambda f: _has_work(f) or not f.busy(clock()))
         if family:
-            if caller.session_id and wait_s:
-                self.sessions.presence(caller.session_id).count_wait()
-            if not (family := published.family(family.head)).head.finished:
-                return await self.after_change(family.head.id, caller)
+            return await self._next_in_run(family, caller, wait_s)
+        return await self._next_in_queues(caller, wait_s)
+
+    async def _next_in_run(self, family: Family, caller: Caller, wait_s: float) -> RunView:
+        if not family.head.finished:
+            with trio.move_on_after(wait_s):
+                await self.published.until(
+                    family.head, lambda latest: _has_work(latest) or not latest.busy(self.clock())
+                )
+        if caller.session_id and wait_s:
+            self.sessions.presence(caller.session_id).count_wait()
+        family = self.published.family(family.head)
+        if family.head.finished:
             return await self.of_run(family, caller)
+        return await self.after_change(family.head.id, caller)
+
+    async def _next_in_queues(self, caller: Caller, wait_s: float) -> RunView:
+        deadline = trio.current_time() + wait_s
         while True:
             offered = self.journal.next_offer()
             if view := await self.of_shared_work(caller):
                 return view
-            if caller.session_id and self.sessions.get(caller.session_id).queues:
-                with trio.move_on_at(deadline):
-                    await offered.wait()
-                    continue
-            return RunView(None, "waiting", instructions=f"{prompts.MARK} {_NO_RUN}")
+            if not (caller.session_id and self.sessions.get(caller.session_id).queues):
+                break
+            with trio.move_on_at(deadline) as waiting:
+                await offered.wait()
+            if waiting.cancelled_caught:
+                break
+        return RunView(None, "waiting", instructions=f"{prompts.MARK} {_NO_RUN}")
 
     async def of_run(self, family: Family, caller: Caller) -> RunView:
+        """The run's view. Its own session also gets instructions, or shared work if it is idle."""
         view = view_of(family, person=caller.is_person)
         if not (caller.session_id and caller.session_id == family.head.session_id):
             return replace(view, pending_effects=()) if caller.channel == "mcp" else view
-        session, now = self.sessions.get(caller.session_id), self.clock()
-        news = stop.unheard(session, family)
+        session = self.sessions.get(caller.session_id)
         presence = self.sessions.presence(session.id)
+        now = self.clock()
+        news = stop.unheard(session, family)
         if _has_work(family) or family.head.finished:
             presence.reset_waits()
         text = prompts.instructions(family, news, session.behaviour, now, presence.idle_waits)
         if view.pending_effects and not caller.is_person:
             await self.hooks.note_shown(family.host_work)
         if caller.channel == "mcp" and session.run_id == family.head.id:
-            asked = [] if family.host_work else [f"asked {e.id}" for e in family.questions]
-            told = stop.tell(session, family, [*asked, *(item.effect_id for item in news)])
-            change = Unbind(session.run_id) if family.head.finished else Mark(told=told.told)
-            await self.sessions.change(session.id, change)
-        idle = not (_has_work(family) or family.busy(now) or family.head.finished)
-        shared = await self.of_shared_work(caller) if idle else None
-        return shared or replace(view, instructions=text)
+            await self._note_told(session, family, news)
+        is_idle = not (_has_work(family) or family.busy(now) or family.head.finished)
+        if is_idle and (shared := await self.of_shared_work(caller)):
+            return shared
+        return replace(view, instructions=text)
+
+    async def _note_told(self, session: Session, family: Family, news: Sequence[News]) -> None:
+        """Records what a session's model has been told, so that no stop repeats it."""
+        if family.head.finished:
+            await self.sessions.change(session.id, Unbind(family.head.id))
+            return
+        topics = [item.effect_id for item in news]
+        if not family.host_work:
+            topics += [f"asked {question.id}" for question in family.questions]
+        await self.sessions.change(session.id, Mark(told=stop.tell(session, family, topics).told))
 
     async def of_shared_work(self, caller: Caller, may_take: bool = True) -> RunView | None:
-        if (member := caller.session_id) and (
-            effect := await self.queue.work_for(member, may_take)
-        ):
-            await self.hooks.note_shown([effect])
-            return self.of_claim(effect, member)
-        return None
+        """The task that the caller has claimed from a queue, or claims now if it `may_take`."""
+        if not caller.session_id:
+            return None
+        effect = await self.queue.work_for(caller.session_id, may_take)
+        if not effect:
+            return None
+        await self.hooks.note_shown([effect])
+        return self.of_claim(effect, caller.session_id)
 
     def of_claim(self, effect: EffectState, session_id: str) -> RunView:
-        behaviour = replace(self.sessions.get(session_id).behaviour, max_reason_chars=2**30)
+        behaviour = replace(
+            self.sessions.get(session_id).behaviour, max_reason_chars=_UNLIMITED_CHARS
+        )
         return RunView(
             run_of(effect.id),
             "waiting",
@@ -125,6 +153,10 @@ def _has_work(family: Family) -> bool:
 
 
 def _has_settled(family: Family) -> bool:
-    quick = any(not isinstance(e.request, Task | SleepRequest) for e in family.external)
-    held = family.paused or family.lacks_environment
-    return bool(held or not (family.in_transit or (quick and not family.host_work)))
+    """Whether the run has made the moves that are worth waiting for, before a reply."""
+    if family.paused or family.lacks_environment:
+        return True
+    if family.in_transit:
+        return False
+    is_slow = all(isinstance(effect.request, Task | SleepRequest) for effect in family.external)
+    return is_slow or bool(family.host_work)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from creche._cli.terminal import dim, escaped
+from creche._cli.terminal import dim
 from creche.protocol import wire
 from creche.protocol.journal.changes import FileChange, totals
+from creche.protocol.present.phrases import escaped
 
 if TYPE_CHECKING:
     from creche.hosts.client.connection import Connection
@@ -28,19 +29,21 @@ async def fetch(connection: "Connection", request: wire.Diff) -> wire.DiffChunk:
 
 
 def stat(files: Sequence[FileChange]) -> str:
+    """A line for each file, and their totals."""
     if not files:
         return "No file changed."
     width = len(str(max(max(file.added, file.removed) for file in files))) + 1
-    lines = [
-        f"{file.status:8}  {click.style(f'{file.added:+{width}}', fg='green')} "
-        f"{click.style(f'-{file.removed}'.rjust(width), fg='red')}  {_name(file)}"
-        for file in files
-    ]
+    lines = []
+    for file in files:
+        added = click.style(f"+{file.added}".rjust(width), fg="green")
+        removed = click.style(f"-{file.removed}".rjust(width), fg="red")
+        lines.append(f"{file.status:8}  {added} {removed}  {_name(file)}")
     return "\n".join([*lines, f"{totals(files)}."])
 
 
 def whole(change: wire.DiffChunk) -> str:
-    return "\n".join([stat(change.files), *map(_coloured, _lines(change.patch))])
+    """The files, and then the patch in colour."""
+    return "\n".join([stat(change.files), *_coloured(change.patch)])
 
 
 def text(patch: bytes) -> str:
@@ -51,27 +54,26 @@ def _name(file: FileChange) -> str:
     return escaped(file.path).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _lines(patch: bytes) -> Iterator[tuple[str, str]]:
-    """Each with the part that it is in. A file's own lines have a prefix, so none can pose."""
+def _coloured(patch: bytes) -> Iterator[str]:
+    """The lines of a patch. A file's own lines have a prefix, so none can pose as a header."""
+    if not patch:
+        return
     part = "header"
-    for line in escaped(text(patch)).removesuffix("\n").split("\n") if patch else ():
+    for line in escaped(text(patch)).removesuffix("\n").split("\n"):
         if line.startswith("diff --git "):
             part = "header"
-            yield "gap", ""
+            yield ""
         elif part == "binary":
             continue
         elif line == "GIT binary patch":
-            part, line = "binary", "Binary content is not shown."
+            part = "binary"
+            yield dim("Binary content is not shown.")
+            continue
         elif line.startswith("@@"):
             part = "hunk"
-        yield part, line
-
-
-def _coloured(placed: tuple[str, str]) -> str:
-    match placed:
-        case "header", line:
-            return click.style(line, bold=True)
-        case "hunk", line:
-            return click.style(line, fg=_COLOURS[line[0]]) if line[:1] in _COLOURS else line
-        case _, line:
-            return dim(line)
+        if part == "header":
+            yield click.style(line, bold=True)
+        elif colour := _COLOURS.get(line[:1]):
+            yield click.style(line, fg=colour)
+        else:
+            yield line

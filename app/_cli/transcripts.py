@@ -2,7 +2,7 @@
 
 import click
 
-from creche._cli.terminal import printable
+from creche.protocol.present.phrases import printable
 from creche.protocol.present.transcript import Entry
 from creche.protocol.wire import TranscriptChunk
 
@@ -16,6 +16,7 @@ _MARGINS = {
     "told": ("You: ", "     "),
     "note": ("── ", "   "),
 }
+_SUBAGENT = "    [subagent] "
 _COLOURS = {"tool": "cyan", "problem": "yellow", "told": "magenta"}
 
 
@@ -34,6 +35,7 @@ class Printer:
             self._unfinished = entry.kind if entry.is_partial else None
 
     def close(self) -> None:
+        """Ends the line that a partial entry has left open, if any."""
         if self._unfinished:
             click.echo()
         self._unfinished = None
@@ -44,7 +46,10 @@ def _shown(entry: Entry, goes_on: bool) -> str:
     if entry.is_failure and entry.kind == "result":
         first = "  ✗ "
     if entry.is_subagent:
-        first, others = f"    [subagent] {first}", f"{'':15}{others}"
-    text = ("" if goes_on else first) + printable(entry.text).replace("\n", f"\n{others}")
+        first = _SUBAGENT + first
+        others = " " * len(_SUBAGENT) + others
+    text = printable(entry.text).replace("\n", f"\n{others}")
+    if not goes_on:
+        text = first + text
     colour = "red" if entry.is_failure else _COLOURS.get(entry.kind)
     return click.style(text, fg=colour, dim=not colour and entry.kind in ("result", "note"))

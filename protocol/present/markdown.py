@@ -114,7 +114,9 @@ def _without_long_fences(text: str) -> str:
 
 def _fence(text: str, least: int) -> str:
     """A run of backticks that is longer than any in `text`."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    length = max(least, longest + 1)
+    return "`" * length
 
 
 def _wrapped(line: str) -> list[str]:

@@ -3,7 +3,6 @@
 A person approves what they see, so the Markdown that hides or drops characters is left as text.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -21,23 +20,30 @@ Line = tuple[str, str]  # "added", "removed", "hunk" or "", and its text.
 _MOST_NESTING = 20
 _MOST_CELLS = 40_000
 _UNSEEN = re.compile("[\u200b\u2060\ufeff\U000e0000-\U000e007f]")
-_HIDING = ["image", "reference", "escape", "entity", "lheading"]
-_PARSER = MarkdownIt("js-default", {"maxNesting": _MOST_NESTING}).disable(_HIDING)
+_LANGUAGE = re.compile(r"[\w+#-]{0,15}")  # All that a fence's first line may hide.
+_HIDING_RULES = ["image", "reference", "escape", "entity", "lheading"]
+_PARSER = MarkdownIt("js-default", {"maxNesting": _MOST_NESTING}).disable(_HIDING_RULES)
 _PARSER.validateLink = lambda url: bool(re.match("https?://", url))  # type: ignore[method-assign]
 _LEXER = DiffLexer(stripnl=False)
 _KINDS = {Generic.Inserted: "added", Generic.Deleted: "removed", Generic.Subheading: "hunk"}
 
 
 def from_markdown(text: str) -> list[Element]:
-    lines = (text := _visible(printable(text))).split("\n")
+    """The elements of a text. One that cannot be parsed quickly and whole is given as it is."""
+    text = _visible(printable(text))
+    as_it_is = [["pre", {}, text]]
+    lines = text.split("\n")
     # The parser fills every short row of a table up, which can take minutes.
-    if max(line.count("|") for line in lines) * len(lines) <= _MOST_CELLS:
-        tokens = _PARSER.parse(text)
-        # It drops what is nested too deep, and the cells beyond a table's last column.
-        if not (any(token.level >= _MOST_NESTING - 1 for token in tokens) or _drops(lines, tokens)):
-            with contextlib.suppress(RecursionError):
-                return _children(SyntaxTreeNode(tokens))
-    return [["pre", {}, text]]
+    if max(line.count("|") for line in lines) * len(lines) > _MOST_CELLS:
+        return as_it_is
+    tokens = _PARSER.parse(text)
+    # It drops what is nested too deep.
+    if any(token.level >= _MOST_NESTING - 1 for token in tokens) or _drops_cells(lines, tokens):
+        return as_it_is
+    try:
+        return _children(SyntaxTreeNode(tokens))
+    except RecursionError:
+        return as_it_is
 
 
 def coloured(hunks: str) -> Iterator[Line]:
@@ -49,14 +55,19 @@ def coloured(hunks: str) -> Iterator[Line]:
 
 
 def _visible(text: str) -> str:
+    """`text` with an escape for each character that has no width."""
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def _drops(lines: list[str], tokens: list[Any]) -> bool:
+def _drops_cells(lines: list[str], tokens: list[Any]) -> bool:
+    """Whether a row has text beyond its table's last column, which the parser leaves out."""
     columns = 0
     for token in tokens:
-        columns = 0 if token.type == "table_open" else columns + (token.type == "th_open")
-        if token.type == "tr_open" and columns:
+        if token.type == "table_open":
+            columns = 0
+        elif token.type == "th_open":
+            columns += 1
+        elif token.type == "tr_open" and columns:
             cells = re.split(r"(?<!\\)\|", lines[token.map[0]].strip("> \t").removeprefix("|"))
             if "".join(cells[columns:]).strip():
                 return True
@@ -83,21 +94,29 @@ def _elements(node: SyntaxTreeNode) -> list[Element]:
             lines = (["span", {"class": kind}, f"{t}\n"] for kind, t in coloured(node.content))
             return [["pre", {}, *lines]]
         case "fence" | "code_block":
-            info = [f"{node.info}\n"] * (not re.fullmatch(r"[\w+#-]{0,15}", node.info.strip()))
-            return [["pre", {}, *info, node.content]]
+            if _LANGUAGE.fullmatch(node.info.strip()):
+                return [["pre", {}, node.content]]
+            return [["pre", {}, f"{node.info}\n", node.content]]
         case "em" | "strong" if _is_literal(node):
             return [node.markup, *_children(node), node.markup]
         case "link":
-            url, words = str(node.attrs["href"]), _children(node)
-            target = " ".join(filter(None, [url, str(node.attrs.get("title", ""))]))
-            return [["a", {"href": url}, *words], *[f" ({target})"] * (words != [target])]
+            return _link(node)
         case "ordered_list":
             return [["ol", {"start": node.attrs.get("start", 1)}, *_children(node)]]
     return [[node.tag, {}, *_children(node)]]
 
 
+def _link(node: SyntaxTreeNode) -> list[Element]:
+    """A link, followed by its address unless its words are that already."""
+    url = str(node.attrs["href"])
+    target = f"{url} {title}" if (title := node.attrs.get("title")) else url
+    words = _children(node)
+    link = ["a", {"href": url}, *words]
+    return [link] if words == [target] else [link, f" ({target})"]
+
+
 def _is_literal(emphasis: SyntaxTreeNode) -> bool:
-    """As in `__init__.py`, `a*b*c` and `src/*.py and tests/*.py`."""
+    """Whether the marks are text, as in `__init__.py`, `a*b*c` and `src/*.py and tests/*.py`."""
     first = emphasis.children[0] if emphasis.children else None
     is_glob = bool(first and first.type == "text" and first.content[:1] in (".", "/", "_"))
     before = emphasis.previous_sibling
