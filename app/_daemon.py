@@ -28,7 +28,7 @@ from creche.hosts.client.launch import READY
 from creche.hosts.handshake import AccessPolicy
 from creche.hosts.server.gateway import Gateway
 from creche.hosts.server.listeners import (
-    CHECK_S,
+    WATCH_INTERVAL_S,
     Dashboard,
     HomeSocket,
     TcpOptions,
@@ -120,7 +120,7 @@ async def _loss_of_lock(home: Home, holds_lock: Callable[[], bool]) -> None:
     A second supervisor could then start, and nobody could reach this one to stop it.
     """
     while holds_lock():
-        await trio.sleep(CHECK_S)
+        await trio.sleep(WATCH_INTERVAL_S)
     logging.warning("%s was removed or replaced, so the daemon stops", home.lock)
 
 

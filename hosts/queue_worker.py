@@ -26,12 +26,15 @@ from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import AFRESH
 
 _POLL_S = 2  # A request for work is never abandoned, as its claim could be lost on the way.
-_PASSING = ("disconnected", "moved", "unavailable")
+_TRANSIENT_ERRORS = ("disconnected", "moved", "unavailable")
 
 
 @dataclass
 class _ClaimGate:
-    """The claim was the journaled start, so only a later launch waits. Costs go with the report."""
+    """Stands in for the run, for a dispatch on a queue worker.
+
+    The claim was the journaled start, so only a later launch waits. Costs go with the report.
+    """
 
     connection: Connection
     ask: Callable[[wire.Question], Awaitable[Any]]  # It outlasts an outage.
@@ -47,14 +50,15 @@ class _ClaimGate:
 
     async def launch(self, start: ev.DispatchStarted) -> bool:
         self.effect = self.effect.after(start)
-        self.report = replace(self.report, warnings=(AFRESH,)) if start.afresh else self.report
+        if start.afresh:
+            self.report = replace(self.report, warnings=(AFRESH,))
         return True
 
     def charge(self, cost: ev.CostRecorded | ev.DispatchProgressed) -> None:
         if isinstance(cost, ev.CostRecorded):
-            total = (effect := self.effect.after(cost)).cost
+            self.effect = self.effect.after(cost)
+            total = self.effect.cost
             self.report = replace(self.report, cost=total, adapter=cost.adapter, model=cost.model)
-            self.effect = effect
 
     def confirm(self, count: int, adapter: str) -> None:
         """Never called: a queued task's messages came with its prompt."""
@@ -63,7 +67,7 @@ class _ClaimGate:
         """Return at once, since `effect` takes each cost as it comes."""
 
     async def type_error(self, value: object) -> str | None:
-        with contextlib.suppress(CrecheError):  # The report is checked in any case.
+        with contextlib.suppress(CrecheError):  # The report is validated in any case.
             asked = wire.ValidateAnswer(self.report.effect_id, value, caller=self.report.caller)
             problem: str | None = await self.connection.ask(asked)
             return problem
@@ -91,9 +95,8 @@ class QueueWorker:
         """Do one task after another, until `draining` is set."""
         try:
             async with trio.open_nursery() as nursery:
-                for number in range(
-                    1, concurrency + 1
-                ):  # Each has a name, so claims are exclusive.
+                for number in range(1, concurrency + 1):
+                    # Each has a name of its own, so that their claims are exclusive.
                     nursery.start_soon(self._work, wire.Caller("worker", f"{name}-{number}"))
         except* CrecheError as refusals:
             refused = refusals.exceptions[0]
@@ -104,7 +107,7 @@ class QueueWorker:
     async def _work(self, caller: wire.Caller) -> None:
         take = replace(self.take, wait_s=_POLL_S, caller=caller)
         while not self.draining.is_set():
-            if assignment := await self._ask(take, until=self.draining.is_set):
+            if assignment := await self._ask(take, until=self.draining):
                 self.say(f"Took {assignment.effect_id}: {title_of(assignment.request)}")
                 try:
                     report = await self._do(assignment, caller)
@@ -114,8 +117,15 @@ class QueueWorker:
                     self.say(f"Dropped {assignment.effect_id}: {error}")
 
     async def _do(self, assignment: wire.Assignment, caller: wire.Caller) -> wire.ReportResult:
-        effect_id, request = assignment.effect_id, assignment.request
-        effect = EffectState(effect_id, request, title_of(request), "", "external", 0)
+        effect_id = assignment.effect_id
+        effect = EffectState(
+            id=effect_id,
+            request=assignment.request,
+            title=title_of(assignment.request),
+            place="",
+            route="external",
+            since=0,
+        )
         report = wire.ReportResult(effect_id, caller=caller)
         gate = _ClaimGate(self.connection, self._ask, self.say, report, effect)
         dispatch = Dispatch(
@@ -128,7 +138,7 @@ class QueueWorker:
         try:
             async with nursery_until_exit() as nursery:
                 nursery.start_soon(self._renew, assignment, caller)
-                outcome = await self._see_through(dispatch, gate)
+                outcome = await self._run_to_outcome(dispatch, gate)
         except OwnFailure as failure:
             return replace(gate.report, error=Failure("interrupted", str(failure)))
         if isinstance(outcome, ev.EffectFailed):
@@ -143,15 +153,20 @@ class QueueWorker:
             denied=outcome.denied,
         )
 
-    async def _see_through(self, dispatch: Dispatch, gate: _ClaimGate) -> Result:
-        """A suspended task keeps its claim, since its conversation is on this machine."""
-        while isinstance(result := await self.dispatcher.run(dispatch), ev.DispatchSuspended):
+    async def _run_to_outcome(self, dispatch: Dispatch, gate: _ClaimGate) -> Result:
+        """Run the dispatch, and again after each suspension.
+
+        A suspended task keeps its claim, since its conversation is on this machine.
+        """
+        while True:
+            result = await self.dispatcher.run(dispatch)
+            if not isinstance(result, ev.DispatchSuspended):
+                return result
             gate.effect = gate.effect.after(replace(result, at=time.time()))
             self.say(f"Waiting for {wait_of_suspension(result, gate.effect.title).explanation}")
-        return result
 
     async def _renew(self, assignment: wire.Assignment, caller: wire.Caller) -> None:
-        """Raises CrecheError, which ends the task, once the claim is lost or the task cancelled."""
+        """Keep the claim. Raises CrecheError, which ends the task, once it is lost or cancelled."""
         # A task with retries is given to another once the lease lapses, so it must end by then.
         pause_s = min(assignment.lease_s / 3, 5)
         patience_s = assignment.lease_s - pause_s if assignment.request.retries else math.inf
@@ -162,13 +177,13 @@ class QueueWorker:
             if waiting.cancelled_caught:
                 raise CrecheError("its claim lapsed while the supervisor could not be reached.")
 
-    async def _ask(self, request: wire.Question, until: Callable[[], bool] = bool) -> Any:
-        """Outlasts any outage of the supervisor."""
-        while not until():
+    async def _ask(self, request: wire.Question, until: trio.Event | None = None) -> Any:
+        """The reply, after any outage of the supervisor. None if `until` is set first."""
+        while until is None or not until.is_set():
             try:
                 return await self.connection.ask(request)
             except CrecheError as error:
-                if error.code not in _PASSING:
+                if error.code not in _TRANSIENT_ERRORS:
                     raise
                 self.say(f"{error} Trying again.")
             await trio.sleep(_POLL_S)

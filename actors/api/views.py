@@ -123,7 +123,7 @@ class Views:
             return
         topics = [item.effect_id for item in news]
         if not family.host_work:
-            topics += [f"asked {question.id}" for question in family.questions]
+            topics += [stop.asked_topic(question) for question in family.questions]
         await self.sessions.change(session.id, Mark(told=stop.tell(session, family, topics).told))
 
     async def of_shared_work(self, caller: Caller, may_take: bool = True) -> RunView | None:

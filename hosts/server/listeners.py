@@ -23,7 +23,7 @@ from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 
 Listeners = Sequence[trio.abc.Listener[Any]]
-CHECK_S = 0.5  # How often a daemon looks whether its socket and its lock are still there.
+WATCH_INTERVAL_S = 0.5  # How often a daemon looks whether its socket and its lock are still there.
 _SHORTEST_TOKEN = 16
 
 
@@ -62,7 +62,7 @@ class HomeSocket(trio.abc.Listener[trio.SocketStream]):
         while True:
             if not (self._listener and self._is_own()):
                 await self.listen()
-            with trio.move_on_after(CHECK_S):
+            with trio.move_on_after(WATCH_INTERVAL_S):
                 if self._listener:
                     return await self._listener.accept()
                 await trio.sleep_forever()
