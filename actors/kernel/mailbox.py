@@ -75,6 +75,7 @@ class Mailbox(Generic[M]):
         self._unread: list[tuple[M, Promise[Any]]] = []
         self._awaited: set[Promise[Any]] = set()
         self._arrival: Promise[None] = _UNHEARD
+        self._other_wait: trio.CancelScope | None = None
         self._is_closed = False
 
     def tell(self, message: M) -> None:
@@ -97,9 +98,24 @@ class Mailbox(Generic[M]):
             self._arrival = Promise()
             with _NO_DEADLINE if deadline == math.inf else trio.move_on_at(deadline):
                 await self._arrival.wait()
+        return self.take_now()
+
+    def take_now(self) -> list[tuple[M, Promise[Any]]]:
+        """All the messages that have arrived, if any, each with its reply."""
         batch = self._unread
         self._unread = []
+        self._other_wait = None
         return batch
+
+    def until_arrival(self) -> trio.CancelScope:
+        """A scope that a message cancels, for an actor that also waits for something else.
+
+        Follow it with `take_now`.
+        """
+        self._other_wait = trio.CancelScope()
+        if self._unread:
+            self._other_wait.cancel()
+        return self._other_wait
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:
@@ -126,6 +142,8 @@ class Mailbox(Generic[M]):
         else:
             self._unread.append((message, reply))
             self._arrival.keep(None)
+            if self._other_wait:
+                self._other_wait.cancel()
 
 
 class PendingCalls(dict[int, T]):

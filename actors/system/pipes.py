@@ -21,13 +21,24 @@ async def receive(descriptor: int, most_bytes: int = 2**16) -> bytes:
             return b""
 
 
-async def send(descriptor: int, data: bytes) -> None:
-    """It waits only if the reader is behind. A reader that has gone says why in some other way."""
+async def send(descriptor: int, data: bytes | memoryview) -> None:
+    """Write all of `data`. It waits only if the reader is behind."""
+    while data := send_now(descriptor, data):
+        await trio.lowlevel.wait_writable(descriptor)
+
+
+def send_now(descriptor: int, data: bytes | memoryview) -> memoryview:
+    """Write what there is room for, and give the rest.
+
+    Nothing is left for a reader that has gone, which says why in some other way.
+    """
     unsent = memoryview(data)
-    while unsent:
-        try:
-            unsent = unsent[os.write(descriptor, unsent) :]
-        except BlockingIOError:
-            await trio.lowlevel.wait_writable(descriptor)
-        except ConnectionError:
-            return
+    try:
+        while unsent:
+            written = os.write(descriptor, unsent)
+            unsent = unsent[written:]
+    except BlockingIOError:
+        pass
+    except ConnectionError:
+        return memoryview(b"")
+    return unsent
