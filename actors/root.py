@@ -4,13 +4,13 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from pathlib import Path
 
 import trio
 
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import Agents
 from creche.actors.api.commands import Commands
+from creche.actors.api.library import Archive, Library
 from creche.actors.api.patches import Patches
 from creche.actors.api.queries import Queries
 from creche.actors.api.router import Api, Router
@@ -53,7 +53,7 @@ class Root:
         settings: Settings,
         store: Store,
         agents: Agents,
-        library: Path,
+        library: Library,
         deliver: Deliver,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -75,17 +75,17 @@ class Root:
             await serve_run(run, staging, published, self.workers, effects)
 
         self.runs = runs = Runs(journal, published, environments, clock, serve)
-        self.workspaces = workspaces = Workspaces(home, contexts, environments.variables)
-        children = ChildRuns(runs, published, journal, workspaces, library)
+        self.workspaces = workspaces = Workspaces(home, contexts, environments.context)
+        children = ChildRuns(runs, published, journal, workspaces, library.folder)
         effects = Effects(
-            dispatcher,
-            children,
-            workspaces,
-            published,
-            environments,
-            home,
-            settings.timeouts,
-            clock,
+            dispatcher=dispatcher,
+            children=children,
+            workspaces=workspaces,
+            published=published,
+            environments=environments,
+            home=home,
+            timeouts=settings.timeouts,
+            clock=clock,
         )
         self.ownership = None
         if store.shared:
@@ -94,25 +94,65 @@ class Root:
             self.ownership = Ownership(runs, published, journal, self.recover)
         ask_run = self.ownership.ask if self.ownership else runs.ask
         queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
-        hooks = Hooks(runs, published, environments, sessions, queue, self.notifier.alert, clock)
-        sources = Sources(library)
-        commands = Commands(
-            runs, published, environments, journal, sessions, hooks, dispatcher, workspaces, sources
+        hooks = Hooks(
+            runs=runs,
+            published=published,
+            environments=environments,
+            sessions=sessions,
+            queue=queue,
+            alert=self.notifier.alert,
+            clock=clock,
         )
-        queries = Queries(runs, published, journal, dispatcher, workspaces, home, clock)
+        commands = Commands(
+            runs=runs,
+            published=published,
+            environments=environments,
+            journal=journal,
+            sessions=sessions,
+            hooks=hooks,
+            dispatcher=dispatcher,
+            workspaces=workspaces,
+            sources=Sources(library.folder),
+            library=library,
+            archive=Archive(runs, journal),
+        )
+        queries = Queries(
+            runs=runs,
+            published=published,
+            journal=journal,
+            dispatcher=dispatcher,
+            workspaces=workspaces,
+            home=home,
+            clock=clock,
+        )
         router = Router(
-            commands,
-            Steering(
-                commands, runs, published, environments, journal, dispatcher, workspaces, home
+            commands=commands,
+            steering=Steering(
+                commands=commands,
+                runs=runs,
+                published=published,
+                environments=environments,
+                journal=journal,
+                dispatcher=dispatcher,
+                workspaces=workspaces,
+                home=home,
             ),
-            queries,
-            Patches(runs, journal, workspaces, home),
-            Transcripts(queries, published, journal, agents, home),
-            Views(runs, published, journal, sessions, hooks, queue, clock),
-            hooks,
-            sessions,
-            queue,
-            self.stopping.set,
+            queries=queries,
+            patches=Patches(runs, journal, workspaces, home),
+            transcripts=Transcripts(queries, published, journal, agents, home),
+            views=Views(
+                runs=runs,
+                published=published,
+                journal=journal,
+                sessions=sessions,
+                hooks=hooks,
+                queue=queue,
+                clock=clock,
+            ),
+            hooks=hooks,
+            sessions=sessions,
+            queue=queue,
+            stop=self.stopping.set,
         )
         self.api: Api = router
         self._cluster: list[Child | Pool] = []
@@ -120,13 +160,21 @@ class Root:
             from creche.actors.cluster.router import ClusterRouter
 
             self.api = cluster = ClusterRouter(
-                router, self.ownership, runs, published, environments, journal
+                here=router,
+                ownership=self.ownership,
+                runs=runs,
+                published=published,
+                environments=environments,
+                journal=journal,
             )
             self._cluster = cluster.children
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator["Root"]:
-        """On leaving, every OS process ends and every run stays resumable. Hold the home's lock."""
+        """Run the tree for the block. The caller must hold the home's lock.
+
+        On leaving, every OS process ends and every run stays resumable.
+        """
         async with supervise(
             self.spawner.child,  # The guardian, which forks a keeper for each OS process.
             Child("journal", self.journal.serve, ALWAYS),
@@ -142,7 +190,8 @@ class Root:
             if self.ownership:
                 await self.ownership.take_census()
             else:
-                for run_ids in (await self.journal.call(self.journal.store.unfinished)).values():
+                families = await self.journal.call(self.journal.store.unfinished)
+                for run_ids in families.values():
                     await self.recover(run_ids)
             yield self
 
@@ -150,8 +199,10 @@ class Root:
     def is_idle(self) -> bool:
         """Whether stopping would lose nothing."""
         published = self.published
-        timed = (e.is_timed for run in published.live.values() for e in run.pending.values())
-        return self._environments.is_empty and not (published.troubles or any(timed))
+        if published.troubles or not self._environments.is_empty:
+            return False
+        effects = (effect for run in published.live.values() for effect in run.pending.values())
+        return not any(effect.is_timed for effect in effects)
 
     async def recover(self, run_ids: list[str]) -> None:
         """Take up one family. One that cannot be read harms no other."""

@@ -11,8 +11,8 @@ import psutil
 import trio
 import trio.testing
 
+from creche._runtime.asks import BuiltIns
 from creche._runtime.assembly import open_store
-from creche._runtime.library import LIBRARY
 from creche.actors.adapter.interface import Adapter
 from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
@@ -104,7 +104,7 @@ class Lab:
             await self.alerts.send(alert)
 
         roster = SimpleNamespace(adapters={a.name: a for a in fakes}, discover=discover)
-        parts = (roster, LIBRARY, deliver, self.now)
+        parts = (roster, BuiltIns(roster), deliver, self.now)
         settings = msgspec.convert(settings, Settings)
         with locked(self.home), contextlib.closing(open_store(self.home, self.store_url)) as store:
             async with (

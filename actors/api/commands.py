@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from creche.actors.adapter.choice import adapter_named
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
-from creche.actors.api import asks
+from creche.actors.api.library import Archive, Library
 from creche.actors.api.sources import Sources
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
@@ -52,6 +52,8 @@ class Commands:
     dispatcher: Dispatcher
     workspaces: Workspaces
     sources: Sources
+    library: Library
+    archive: Archive
 
     async def start(self, request: wire.Start, function: Process | None = None) -> str:
         """Start a run, and give its id. `function` is an embedding program's own process."""
@@ -82,25 +84,9 @@ class Commands:
             overlap=request.overlap,
             budget=request.budget,
         )
-        if start.source.path == asks.ASK:
-            start = await asks.with_history(start, self.runs, self.journal)
+        start = await self.library.prepare(start, self.archive)
         await self._begin(start, caller, function=function)
         return start.run_id
-
-    async def ask(self, request: wire.Ask) -> tuple[str, str | None]:
-        """Gives the run's id, and a notice if an agent is new to the thread."""
-        names = [*dict.fromkeys(asks.full_name(self.dispatcher.agents, n) for n in request.agents)]
-        if not request.prompt.strip():
-            raise CrecheError("The question is empty.")
-        word = request.prompt.partition("\n\n")[0]  # What was piped in comes after that.
-        if any(word in (name, name.partition("-")[0]) for name in self.dispatcher.agents.adapters):
-            raise CrecheError(f"`{word}` is an agent, and no question. Put one after it.")
-        inputs = {"agents": names, "prompt": request.prompt, "thread": request.thread or None}
-        run_id = await self.start(wire.Start(asks.ASK, inputs, True, caller=request.caller))
-        known = (await self.runs.state(run_id)).start.threads
-        if request.thread and (new := [name for name in names if name not in known]):
-            return run_id, f"The thread `{request.thread}` is new to {', '.join(new)}."
-        return run_id, None
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
         """Start a run from a finished one. Gives its id, and a notice of what it has kept."""

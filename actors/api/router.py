@@ -25,7 +25,7 @@ from creche.protocol.present.views import RunView, view_of
 from creche.protocol.process.context import Process
 from creche.protocol.run.family import Family
 
-_STARTS_CODE = wire.Start | wire.Ask | wire.Fork | wire.Resume
+_STARTS_CODE = wire.Start | wire.Shorthand | wire.Fork | wire.Resume
 
 
 class Api(Protocol):
@@ -74,10 +74,10 @@ class Router:
     async def completed(self, request: Any) -> Any:
         """`request` with its caller known and its ids spelt out."""
         known: dict[str, object] = {"caller": self.sessions.identify(request.caller)}
-        if (run_id := getattr(request, "run_id", None)) is not None:
-            known["run_id"] = await self.queries.run_id(run_id)
-        if (effect_id := getattr(request, "effect_id", None)) is not None:
-            effect_id = await self.queries.effect_id(effect_id)
+        if isinstance(request, wire.AboutRun) and request.run_id is not None:
+            known["run_id"] = await self.queries.run_id(request.run_id)
+        if isinstance(request, wire.AboutEffect) and request.effect_id is not None:
+            effect_id = await self.queries.effect_id(request.effect_id)
             is_answer = isinstance(request, wire.AnswerQuestion | wire.Post)
             known["effect_id"] = effect_id if is_answer else task_behind(effect_id)
         return replace(request, **known)
@@ -95,13 +95,9 @@ class Router:
             case wire.Hook():
                 return await self.hooks.answer(request.signal)
             case wire.Start():
-                run_id = await commands.start(request, function)
-                if request.hostless:  # Nobody is waiting for a first task.
-                    return await views.now(run_id, caller)
-                return await views.after_change(run_id, caller)
-            case wire.Ask():
-                run_id, notice = await commands.ask(request)
-                return replace(await views.now(run_id, caller), notice=notice)
+                return await self._start(request, function)
+            case wire.Shorthand():
+                return await commands.library.serve(request, self._start, commands.archive)
             case wire.Fork():
                 run_id, notice = await commands.fork(request)
                 return replace(await views.after_change(run_id, caller), notice=notice)
@@ -181,6 +177,12 @@ class Router:
                 return self.stop()
             case _:
                 assert_never(request)
+
+    async def _start(self, request: wire.Start, function: Process | None = None) -> RunView:
+        run_id = await self.commands.start(request, function)
+        if request.hostless:  # Nobody is waiting for a first task.
+            return await self.views.now(run_id, request.caller)
+        return await self.views.after_change(run_id, request.caller)
 
     async def _settle(self, request: wire.Post | wire.CancelEffect, own: Family | None) -> RunView:
         caller = request.caller

@@ -129,7 +129,9 @@ class ClusterRouter:
             await self._here.sessions.refresh(session_id)
         if wire.Trait.OWNER not in request.traits or (signal and signal.moment == "tool"):
             return None
-        run_id = getattr(request, "run_id", None) or run_of(getattr(request, "effect_id", ""))
+        run_id = request.run_id if isinstance(request, wire.AboutRun) else None
+        if isinstance(request, wire.AboutEffect):
+            run_id = run_of(request.effect_id)
         if not run_id:
             return self._here.sessions.get(session_id).run_id if session_id else None
         if run := self._published.find(run_id):

@@ -117,6 +117,7 @@ class ChildRuns:
             told={},
             topic=None,
             threads={},
+            awaited_s=0,
         )
         old = await self._predecessor(effect, parent, execution)
         if not (old and old.ending):

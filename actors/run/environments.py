@@ -30,7 +30,6 @@ class Environments:
     def __init__(self, contexts: ExecContexts) -> None:
         # Each is told of a root run whose family lacked an environment, and now has one.
         self.listeners: list[Callable[[RunState], None]] = []
-        self.variables: dict[str, Mapping[str, str]] = {}  # By root run, for work on files.
         self._contexts = contexts
         self._held: dict[str, ExecContext] = {}  # By root run.
         self._lacking: set[str] = set()  # The other root runs that are served here.
@@ -88,7 +87,6 @@ class Environments:
     def drop(self, root_id: str) -> None:
         """Forget a family that has ended, or is no longer served here."""
         self._held.pop(root_id, None)
-        self.variables.pop(root_id, None)
         self._lacking.discard(root_id)
 
     def _brought_by(self, caller: Caller) -> Mapping[str, str] | None:
@@ -109,5 +107,4 @@ class Environments:
         # Many runs hold much the same one, for as long as they wait.
         shared = {sys.intern(name): sys.intern(value) for name, value in env.items()}
         self._held[root.id] = self._contexts.at(root.start.workspace, shared)
-        self.variables[root.id] = self._held[root.id].env
         self._lacking.discard(root.id)

@@ -29,14 +29,14 @@ from creche.protocol.run.state import RunState
 
 
 class Workspaces:
-    """Does runs' work on their files. `environments` has each family's, by its root run."""
+    """Does runs' work on their files. `context_of` says where a run's programs run."""
 
     def __init__(
-        self, home: Home, contexts: ExecContexts, environments: Mapping[str, Mapping[str, str]]
+        self, home: Home, contexts: ExecContexts, context_of: Callable[[RunState], ExecContext]
     ) -> None:
         self._home = home
         self._contexts = contexts
-        self._environments = environments
+        self._context_of = context_of
         self._timeouts = contexts.settings.timeouts
         self._locks = WeakValueDictionary[str, trio.Lock]()
 
@@ -148,8 +148,7 @@ class Workspaces:
             ) from None
 
     def _git(self, run: RunState) -> Git:
-        context = self._contexts.at(run.start.workspace, self._environments.get(run.root_id))
-        return self._git_in(context, run.id)
+        return self._git_in(self._context_of(run), run.id)
 
     def _git_in(self, context: ExecContext, run_id: str) -> Git:
         return Git(context, self._home, run_id, deadline_s=self._timeouts.git, locks=self._locks)

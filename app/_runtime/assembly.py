@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from creche._runtime.library import LIBRARY
+from creche._runtime.asks import BuiltIns
 from creche.actors.adapter.interface import Adapter, Agents
 from creche.actors.home import Home
 from creche.actors.root import Root
@@ -80,5 +80,6 @@ async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
     store = await trio.to_thread.run_sync(open_store, home, settings.store)
     with contextlib.closing(store):
         agents = _LateAgents(home, settings)
-        async with Root(home, settings, store, agents, LIBRARY, deliver).open() as root:
+        root = Root(home, settings, store, agents=agents, library=BuiltIns(agents), deliver=deliver)
+        async with root.open():
             yield root

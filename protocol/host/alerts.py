@@ -9,8 +9,6 @@ from creche.protocol.present.waits import WaitKind, kind_of
 from creche.protocol.run.family import LONG_WAIT_S, Family
 from creche.protocol.run.pending import EffectState
 
-_QUICK_ASK_S = 60  # Whoever has asked is still waiting for the answer, and needs no alert.
-
 
 class Topic(NamedTuple):
     """Something about a run that is worth one alert, however long it lasts."""
@@ -22,7 +20,7 @@ class Topic(NamedTuple):
 def topics_of(family: Family) -> frozenset[Topic]:
     head = family.head
     if head.finished:
-        is_awaited = head.start.topic and head.updated_at - head.start.at < _QUICK_ASK_S
+        is_awaited = head.start.awaited_s and head.updated_at - head.start.at < head.start.awaited_s
         return frozenset() if is_awaited else frozenset([Topic("end")])
     topics = [
         Topic("suspension", effect.suspension.adapter)

@@ -80,8 +80,9 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     driver: int = 1
     half_done: frozenset[str] = frozenset()  # In a fork: the tasks that the forked run left so.
     told: dict[str, tuple[str, ...]] = {}  # And what the person had told those that it failed at.
-    topic: str | None = None  # For `ask`: the name by which a later one follows up on it,
-    threads: dict[str, Thread] = {}  # and the conversations that it goes on with.
+    topic: str | None = None  # A name that it shares with the runs that it follows up on.
+    threads: dict[str, Thread] = {}  # The conversations that it begins with, by their names.
+    awaited_s: float = 0  # So long its starter waits for its end, which then needs no alert.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):

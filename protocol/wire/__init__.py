@@ -15,6 +15,8 @@ from creche.protocol.wire.replies import (
     TranscriptChunk,
 )
 from creche.protocol.wire.requests import (
+    AboutEffect,
+    AboutRun,
     AnswerQuestion,
     Ask,
     Attach,
@@ -47,6 +49,7 @@ from creche.protocol.wire.requests import (
     Resume,
     Runs,
     ServeDashboard,
+    Shorthand,
     Show,
     Shutdown,
     Start,
@@ -68,6 +71,8 @@ RELEASE = "0.4.0"
 __all__ = [
     "RELEASE",
     "VERSION",
+    "AboutEffect",
+    "AboutRun",
     "AnswerQuestion",
     "Ask",
     "Assignment",
@@ -109,6 +114,7 @@ __all__ = [
     "RunChange",
     "Runs",
     "ServeDashboard",
+    "Shorthand",
     "Show",
     "Shutdown",
     "Start",

@@ -411,6 +411,39 @@ Question = (
     | Shutdown
 )
 Subscription = Events | WatchRuns | Logs | Transcript | Diff | ColouredDiff
+# The requests that stand for the start of a built-in process, and that its library serves.
+Shorthand = Ask
+# The requests that have a `run_id`, and those that have an `effect_id`.
+AboutRun = (
+    Next
+    | Show
+    | Wait
+    | Pause
+    | Resume
+    | Fork
+    | Cancel
+    | Tree
+    | ReportOn
+    | Events
+    | Diff
+    | ColouredDiff
+)
+AboutEffect = (
+    Post
+    | CancelEffect
+    | AnswerQuestion
+    | Tell
+    | Attach
+    | Detach
+    | Claim
+    | ValidateAnswer
+    | Renew
+    | ReportResult
+    | Logs
+    | Transcript
+    | Diff
+    | ColouredDiff
+)
 
 
 class CallFrame(Record, frozen=True):

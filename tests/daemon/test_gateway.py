@@ -5,6 +5,7 @@ import errno
 import json
 import random
 import socket
+import typing
 from urllib.parse import urlsplit
 
 import jsonschema
@@ -79,6 +80,15 @@ def test_tcp_checks_the_token_the_origin_the_host_and_the_version(serve):
     assert status_of(url, Host="other.test") == status_of(url, Host="other.test", Upgrade="") == 403
     assert status_of(url, "/v2") == status_of(url, "/v1/hook") == 426
     assert status_of(url, "/../_daemon.py", Upgrade="") == 404
+
+
+@pytest.mark.parametrize(
+    ("field", "listed"), [("run_id", wire.AboutRun), ("effect_id", wire.AboutEffect)]
+)
+def test_every_request_with_an_id_is_listed_to_have_it_spelt_out(field, listed):
+    requests = typing.get_args(wire.Question | wire.Subscription)
+    with_id = {kind for kind in requests if field in kind.__struct_fields__}
+    assert with_id == set(typing.get_args(listed))
 
 
 def test_beyond_loopback_needs_tls(machine):

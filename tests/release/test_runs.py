@@ -58,6 +58,7 @@ def test_every_run_goes_on_and_nothing_is_done_twice(stored, release):
     if "backlog" in stored.ids:  # It and `ask` came with 0.3.0.
         _backlog_lands_the_rest_from_its_live_worktrees(stored)
         _ask_asks_only_the_agent_that_was_cut_off(stored)
+        _the_thread_of_that_ask_is_found(stored)
     _best_of_applies_the_winner_from_its_live_worktree(stored)
     _review_asks_only_the_agent_that_was_cut_off(stored)
     _each_does_the_remaining_items(stored)
@@ -121,6 +122,14 @@ def _review_asks_only_the_agent_that_was_cut_off(stored):
 def _ask_asks_only_the_agent_that_was_cut_off(stored):
     assert stored.finish("resume", "ask")["answers"] == {"ann": "Done.", "bob": "Done."}
     assert stored.calls() == ["bob: Why?"]
+
+
+def _the_thread_of_that_ask_is_found(stored):
+    """The run starts in it, and then fails, since a plain command keeps no conversation."""
+    thread = stored.ids["ask"]
+    ended = stored.machine.creche("ask", "ann", "And?", "--thread", thread, "--json", stdin="")
+    [start] = stored.machine.events(json.loads(ended.stdout)["runId"], "run_started")
+    assert start["topic"] == thread
 
 
 def _backlog_lands_the_rest_from_its_live_worktrees(stored):

@@ -552,3 +552,28 @@ async def test_an_ask_follows_up_by_a_name_or_by_an_earlier_run(lab):
         assert (again, (await said(second))[1], (await said("db"))[1]) == ("c1", "c1", "c2")
         with pytest.raises(CrecheError, match="no thread"):
             await said("0" * 12)
+
+
+async def test_the_built_in_ask_has_its_threads_however_it_is_started(lab):
+    async def talk(job, context, report):
+        report.thread = job.thread or Thread("fake", f"c{len(agent.jobs)}")
+        return report.thread.conversation_id
+
+    agent = FakeAgent("fake", talk)
+    async with lab.open(agent):
+        first = await ask(lab, "fake", thread="db")
+        assert first.notice == "The thread `db` is new to fake."
+        await lab.wait(first)
+        second = await lab.run("ask", {"agents": ["fake"], "prompt": "Why?", "thread": "db"})
+    assert second.output["answers"] == {"fake": "c1"}
+
+
+async def test_only_an_ask_that_was_slow_ends_with_an_alert(lab, clock):
+    async def slowly(job, context, report):
+        clock.jump(61)
+        return "At last."
+
+    async with lab.open(FakeAgent("fake", "At once.", slowly)):
+        await lab.wait(await ask(lab, "fake"))
+        slow = await lab.wait(await ask(lab, "fake"))
+        assert (await lab.alerted.receive()).run_id == slow.run_id

@@ -1,0 +1,52 @@
+"""What the supervisor needs from the built-in processes. It knows none of them by name."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from creche.actors.run.registry import Runs
+from creche.actors.store.actor import Journal
+from creche.protocol import wire
+from creche.protocol.journal import events as ev
+from creche.protocol.present.views import RunSummary, RunView
+from creche.protocol.run.state import RunState
+
+StartRun = Callable[[wire.Start], Awaitable[RunView]]
+_NO_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Archive:
+    """Lets a library read the runs that there have been, and change none."""
+
+    _runs: Runs
+    _journal: Journal
+
+    async def find(self, run_id: str) -> RunState | None:
+        return await self._runs.find(run_id)
+
+    async def events(self, run_id: str) -> list[ev.Event]:
+        return await self._journal.events(run_id)
+
+    async def started_in(self, workspace: str) -> list[RunSummary]:
+        """The root runs of exactly this folder, the latest first."""
+        found = await self._journal.call(self._journal.store.summaries, workspace, (), _NO_LIMIT)
+        return [summary for summary in found if summary.workspace == workspace]
+
+
+class Library(Protocol):
+    """The built-in processes, and what they need that a process cannot do for itself."""
+
+    @property
+    def folder(self) -> Path:
+        """Where their files are."""
+
+    async def prepare(self, start: ev.RunStarted, archive: Archive) -> ev.RunStarted:
+        """The first event of any new root run, with what its process needs from earlier runs.
+
+        Raises CrecheError to refuse the run.
+        """
+
+    async def serve(self, request: wire.Shorthand, start: StartRun, archive: Archive) -> RunView:
+        """Serve a request that stands for the start of a built-in process."""
