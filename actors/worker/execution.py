@@ -19,7 +19,7 @@ from creche.protocol.process.context import Process
 from creche.protocol.process.history import History
 from creche.protocol.process.replay import LiveProcess, Turn
 from creche.protocol.process.requests import code_digest, name_of
-from creche.protocol.run.pending import Effect
+from creche.protocol.run.pending import EffectState
 
 
 class ProcessLost(Exception):
@@ -81,7 +81,7 @@ async def returned_from(invoked: Invoked) -> Returned:
     return invoked if isinstance(invoked, Returned) else await invoked
 
 
-def step_outcome(effect: Effect, returned: Returned) -> EffectResolved | EffectFailed:
+def step_outcome(effect: EffectState, returned: Returned) -> EffectResolved | EffectFailed:
     if returned.error:
         failure = Failure("failed", f"The step `{effect.title}` failed: {returned.error}")
         return EffectFailed(effect.id, failure)

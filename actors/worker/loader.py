@@ -12,11 +12,11 @@ from types import ModuleType, SimpleNamespace
 from creche.actors.worker import bundle
 from creche.actors.worker.overlay import Overlay, Resource
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import did_you_mean
+from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.events import Source
 from creche.protocol.process.context import Process
-from creche.protocol.process.driver import describe
 from creche.protocol.process.requests import code_digest
+from creche.protocol.process.tracebacks import describe
 
 
 class Loader:

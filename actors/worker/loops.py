@@ -7,7 +7,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, Literal
 
 from creche.protocol.base.errors import causes, message_of
-from creche.protocol.process.driver import is_users
+from creche.protocol.process.tracebacks import is_users
 
 Loop = Literal["asyncio", "trio"]
 _LOOPS = ("asyncio", "trio")

@@ -12,8 +12,8 @@ from creche.actors.worker import loops
 from creche.protocol.base.errors import causes
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import plain
-from creche.protocol.process.driver import describe
 from creche.protocol.process.steps import Step
+from creche.protocol.process.tracebacks import describe
 
 _MOST_THREADS = 512
 _IDLE_S = 10
