@@ -1,6 +1,7 @@
 """Reads tickets from a Markdown list, a folder of Markdown files, or a JSON list."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,7 @@ from creche._tickets.ticket import Draft, TicketList
 Name = str | int
 
 
-class _Object(msgspec.Struct):
+class _JsonTicket(msgspec.Struct):
     """One ticket in JSON. GitHub calls its id `number`."""
 
     title: str
@@ -24,15 +25,9 @@ class _Object(msgspec.Struct):
 
 
 def read_tickets(path: str) -> TicketList:
-    """Raises ValueError, which says what to change, if they cannot be read or put in order."""
-    source = Path(path).expanduser()
+    """The tickets of a file or a folder, in order. Raises ValueError, which says what to change."""
     try:
-        if source.is_dir():
-            drafts, ignored = _from_folder(source)
-        elif _is_json(source, text := _text_of(source)):
-            drafts, ignored = _from_json(text), []
-        else:
-            drafts, ignored = markdown.items_of(text)
+        drafts, ignored = _drafts_in(Path(path).expanduser())
         if not drafts:
             raise ValueError(
                 "it has no tickets. Give a Markdown list, a folder of `.md` files, or a JSON list"
@@ -42,6 +37,16 @@ def read_tickets(path: str) -> TicketList:
         raise ValueError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except ValueError as error:
         raise ValueError(f"{path} cannot be used: {error}.") from None
+
+
+def _drafts_in(source: Path) -> tuple[list[Draft], list[str]]:
+    """The tickets as they are written, and what is not taken for one."""
+    if source.is_dir():
+        return _from_folder(source)
+    text = _text_of(source)
+    if _is_json(source, text):
+        return _from_json(text), []
+    return markdown.items_of(text)
 
 
 def _is_json(file: Path, text: str) -> bool:
@@ -56,34 +61,48 @@ def _text_of(file: Path) -> str:
 
 
 def _from_folder(folder: Path) -> tuple[list[Draft], list[str]]:
-    drafts, ignored = list[Draft](), list[str]()
-    for file in sorted((f for f in folder.iterdir() if not f.name.startswith(".")), key=_natural):
-        is_ticket = file.suffix.lower() in (".md", ".markdown") and file.stem.lower() != "readme"
-        if is_ticket and (draft := markdown.whole_file(_text_of(file), file.stem)).title:
+    drafts = []
+    ignored = []
+    for file in sorted(folder.iterdir(), key=_natural_order):
+        if file.name.startswith(".") or file.stem.lower() == "readme":
+            continue
+        is_markdown = file.suffix.lower() in (".md", ".markdown")
+        draft = markdown.whole_file(_text_of(file), file.stem) if is_markdown else None
+        if draft and draft.title:
             drafts.append(draft)
-        elif file.stem.lower() != "readme":
+        else:
             ignored.append(file.name)
     return drafts, ignored
 
 
-def _natural(file: Path) -> str:
-    """So that 2 comes before 10."""
+def _natural_order(file: Path) -> str:
+    """A key by which 2 comes before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name.casefold())
 
 
 def _from_json(text: str) -> list[Draft]:
     try:
-        objects = msgspec.json.decode(text, type=list[_Object])
+        objects = msgspec.json.decode(text, type=list[_JsonTicket])
     except msgspec.DecodeError as error:
         raise ValueError(f"{error}. It must be a JSON list of objects with a `title`") from None
-    drafts = []
-    for position, found in enumerate(objects, 1):
-        if not (title := " ".join(found.title.split())):
-            raise ValueError(f"its ticket number {position} has an empty `title`")
-        after = found.after if isinstance(found.after, list) else [found.after]
-        name = next((str(n).strip() for n in (found.number, found.id) if n not in (None, "")), "")
-        names = [str(earlier) for earlier in after if earlier not in (None, "")]
-        body = (found.body or "").replace("\r\n", "\n")
-        is_done = (found.state or "").lower() == "closed"
-        drafts.append(Draft(title, body, name, names, "" if name else str(position), is_done))
-    return drafts
+    return [_draft(found, position) for position, found in enumerate(objects, 1)]
+
+
+def _draft(found: _JsonTicket, position: int) -> Draft:
+    title = " ".join(found.title.split())
+    if not title:
+        raise ValueError(f"its ticket number {position} has an empty `title`")
+    ids = _given([found.number, found.id])
+    own_id = ids[0].strip() if ids else ""
+    return Draft(
+        title,
+        body=(found.body or "").replace("\r\n", "\n"),
+        id=own_id,
+        after=_given(found.after if isinstance(found.after, list) else [found.after]),
+        number="" if own_id else str(position),
+        is_done=(found.state or "").lower() == "closed",
+    )
+
+
+def _given(names: Sequence[Name | None]) -> list[str]:
+    return [str(name) for name in names if name not in (None, "")]

@@ -9,6 +9,8 @@ TRAILER = "Creche-Ticket"
 
 
 class Ticket(msgspec.Struct, frozen=True):
+    """One piece of work, which lands as one commit."""
+
     id: str
     title: str
     body: str = ""
@@ -20,16 +22,18 @@ class Ticket(msgspec.Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Of its words, since its id may be only its place in a list that is edited."""
+        """A hash of its words. Its id may be only its place in a list that is edited."""
         return hashlib.sha256(" ".join(self.text.split()).encode()).hexdigest()[:12]
 
     @property
     def commit_message(self) -> str:
-        """With the line by which a later run knows that it has landed."""
+        """Its text, with the line by which a later run knows that it has landed."""
         return f"{self.text}\n\n{TRAILER}: {self.id} {self.digest}"
 
 
 class TicketList(msgspec.Struct, frozen=True):
+    """All that a file or a folder of tickets holds."""
+
     tickets: list[Ticket]  # The open ones, in the order of writing.
     ignored: list[str] = []  # What might have been meant as a ticket, and is not taken for one.
     done: list[Ticket] = []  # Those that are checked. An earlier run's branch may have them.

@@ -1,0 +1,69 @@
+"""Finds the tickets that a person means by the words after `after:`."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from creche._tickets.ticket import Draft
+from creche.protocol.base.text import did_you_mean
+
+ID = r"#\d+|[A-Z][A-Z0-9]*-?\d+"
+AFTER = "after|depends on|blocked by"
+AFTER_IN_TITLE = re.compile(
+    rf"(?P<title>.+?)\s*[(\[](?:{AFTER})(?P<separator>\s*:|\s)\s*(?P<names>.+)[)\]]\.?",
+    re.IGNORECASE,
+)
+
+
+class TicketNames:
+    """All that a ticket may be called: its id, its title, or the number that begins its id."""
+
+    def __init__(self, drafts: Sequence[Draft]) -> None:
+        self._by_id = {_plain(draft.id): [draft] for draft in drafts}
+        self._others = defaultdict[str, list[Draft]](list)
+        for draft in drafts:
+            if draft.alias and draft not in self._by_id.setdefault(draft.alias, []):
+                self._by_id[draft.alias].append(draft)
+            for name in _other_names(draft):
+                self._others[name].append(draft)
+
+    def find(self, name: str) -> list[Draft]:
+        return self._by_id.get(_plain(name)) or self._others.get(_plain(name), [])
+
+    def split(self, text: str) -> list[str]:
+        """The names in a list of them. A title may have a comma or an "and" of its own."""
+        if self.find(text):
+            return [text]
+        text = text.strip("[] ")
+        names: list[str] = []
+        for part in text.split(","):
+            name = part.strip().removeprefix("and ")
+            names += [name] if self.find(name) else re.split(r" and |\s+(?=#\d)", name)
+        return [name for name in names if _plain(name) not in ("", "none", "-")]
+
+    def are_meant(self, text: str) -> bool:
+        """Whether the words name tickets. They may be prose: "Clear the cache (after logout)"."""
+        names = self.split(text)
+        return bool(names) and all(map(self._is_meant, names))
+
+    def hint(self, name: str) -> str:
+        return did_you_mean(_plain(name), [*self._by_id, *self._others])
+
+    def _is_meant(self, name: str) -> bool:
+        if self.find(name) or re.fullmatch(rf"\d+|{ID}", name.strip(". ")):
+            return True
+        return bool(difflib.get_close_matches(_plain(name), self._others, cutoff=0.85))  # A typo.
+
+
+def _other_names(draft: Draft) -> set[str]:
+    names = [draft.title, draft.number, *re.findall(r"^\d+(?=\D)", draft.id)]
+    if found := AFTER_IN_TITLE.fullmatch(draft.title):
+        names.append(found["title"])
+    return set(map(_plain, names)) - {""}
+
+
+def _plain(name: str) -> str:
+    """The name without quotes, case, extra spaces or leading zeros."""
+    words = name.strip("\"'`#*. ").casefold().split()
+    return re.sub(r"^0+(?=\d+$)", "", " ".join(words))
