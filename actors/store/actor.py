@@ -33,7 +33,7 @@ class Journal:
         self._offered = trio.Event()
 
     async def write(self, write: Write) -> None:
-        """Returns once it is durable. Raises CrecheError if it is not."""
+        """Commit it, and return once it is durable. Raises CrecheError if it is not."""
         await self._mailbox.ask(write)
 
     async def call(self, method: Callable[[*Ts], T], *arguments: *Ts) -> T:
@@ -41,14 +41,19 @@ class Journal:
         return await trio.to_thread.run_sync(method, *arguments, limiter=self._one_at_a_time)
 
     async def read(self, run_id: str, take: Callable[[Page], object]) -> None:
-        """Page by page, so that a long journal holds up no commit, and need not fit in memory."""
-        after, has_more = 0, True
-        while has_more:
+        """Give `take` a run's events.
+
+        They come in pages, so that a long journal holds up no commit, and need not fit in memory.
+        """
+        after = 0
+        while True:
             page = await self.call(self.store.page, run_id, after)
             if not (after or page.events):
                 raise no_run(run_id)
             take(page)
-            after, has_more = after + len(page.events), page.has_more
+            if not page.has_more:
+                return
+            after += len(page.events)
 
     async def events(self, run_id: str) -> list[ev.Event]:
         events: list[ev.Event] = []
@@ -72,7 +77,7 @@ class Journal:
                 await self._commit(await self._mailbox.take())
 
     def next_offer(self) -> trio.Event:
-        """Set when work is next put in a shared queue."""
+        """An event that is set when work is next put in a shared queue."""
         return self._offered
 
     def announce_offer(self) -> None:
@@ -93,6 +98,7 @@ class Journal:
         for write, reply in batch:
             if isinstance(write, Append) and write.root_id in lost:
                 reply.fail(Fenced())
-            reply.keep(None)
-            if isinstance(write, Append) and any(not o.effect.claim for o in write.offered):
+            else:
+                reply.keep(None)
+            if isinstance(write, Append) and write.has_unclaimed_offer:
                 self.announce_offer()

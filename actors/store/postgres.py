@@ -23,7 +23,8 @@ from creche.protocol.journal import events as ev
 from creche.protocol.run.queue import Offer
 
 SILENCE_S = 8  # After which the server takes a supervisor for dead.
-RUNS_CHANNEL, OFFERS_CHANNEL = "creche_runs", "creche_offers"
+RUNS_CHANNEL = "creche_runs"
+OFFERS_CHANNEL = "creche_offers"
 _UNNAMED = {"host": "", "port": 5432, "dbname": ""}
 _BAD_WRITES = (psycopg.DataError, psycopg.errors.ProgramLimitExceeded)  # No retry helps these.
 _SCHEMA_LOCK = 0x637265636865
@@ -45,7 +46,7 @@ class Orphan(NamedTuple):
     root_id: str
     workspace: str
     owner: int  # 0 if it was given up, or never had one.
-    portable: bool  # Its process is in a snapshot, so any supervisor can run it.
+    portable: bool  # Its process is in a bundle, so any supervisor can run it.
 
 
 class Census(NamedTuple):
@@ -57,31 +58,24 @@ class Census(NamedTuple):
 
 
 class PostgresStore(Store):
+    """One supervisor's connection to the shared store. `me` is that supervisor's number."""
+
     shared = True
 
     def __init__(self, url: str) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.Error:  # Its text may quote the password.
-            raise CrecheError(
-                "The store's URL cannot be read. Write postgresql://user:password@host/database, "
-                "with any special character percent-encoded."
-            ) from None
-        if (
-            "@" in str(given.get("host"))
-            or not str(given.get("port", 0)).replace(",", "").isdigit()
-        ):
-            raise CrecheError("The store's URL has a special character. Percent-encode it.")
+        given = _parsed(url)
         self.name = "postgresql://{host}:{port}/{dbname}".format_map(_UNNAMED | given)
         self.me = secrets.randbits(62) + 2**62
         self.connected_at = 0.0
-        patience = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
-        self._options: dict[str, Any] = patience | given | {"client_encoding": "utf8"}
+        timeouts = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+        self._options: dict[str, Any] = timeouts | given | {"client_encoding": "utf8"}
         self._connection: psycopg.Connection[Any] | None = None
-        self._in_transaction = self._is_patient = False
-        self._depth = 0  # Of the calls that are under way.
+        self._in_transaction = False
+        self._may_take_long = False
+        self._calls_under_way = 0
         self._heard_at = 0.0
-        self._refusal: tuple[float, psycopg.Error] | None = None
+        self._connect_error: psycopg.Error | None = None
+        self._next_connect_at = 0.0
         try:
             self._prepare()
         except CrecheError:
@@ -110,11 +104,16 @@ class PostgresStore(Store):
         with contextlib.suppress(psycopg.errors.UniqueViolation):
             return self._commit(writes, set())
         # Either a commit whose answer was lost has landed after all, or another wrote there.
-        rest = [self._unwritten(w) if isinstance(w, Append) else w for w in writes]
-        lost = {
-            w.root_id for w, r in zip(writes, rest, strict=True) if isinstance(w, Append) and not r
-        }
-        return self._commit([write for write in rest if write], lost)
+        rest: list[Write] = []
+        lost: set[str] = set()
+        for write in writes:
+            if not isinstance(write, Append):
+                rest.append(write)
+            elif unwritten := self._unwritten(write):
+                rest.append(unwritten)
+            else:
+                lost.add(write.root_id)
+        return self._commit(rest, lost)
 
     def reserve(self, queues: Sequence[str], able: frozenset[str]) -> Offer | None:
         free, values = self._free_offers(queues, able)
@@ -132,17 +131,17 @@ class PostgresStore(Store):
             WHERE finished = 0 AND id = root AND NOT coalesce(owner, 0) = ANY(?)""",
             list(alive),
         )
-        self.query("DELETE FROM mail WHERE NOT recipient IN (" + _ALIVE + ")")
+        self.query(f"DELETE FROM mail WHERE NOT recipient IN ({_ALIVE})")
         return Census(alive, mine, [Orphan(*row) for row in orphans])
 
     def owner_of(self, root_id: str) -> int | None:
-        """None if the run has ended or is unknown, and 0 if nobody has it."""
+        """The supervisor that has a run: 0 if none has, and None if it has ended or is unknown."""
         sql = "SELECT coalesce(owner, 0) FROM runs LEFT JOIN owners USING (root)"
         rows = self.query(f"{sql} WHERE id = ? AND finished = 0", root_id)
         return rows[0][0] if rows else None
 
     def take_over(self, root_id: str) -> list[str]:
-        """The family's unfinished runs, parents first, unless another was quicker."""
+        """Own a family. Gives its unfinished runs, parents first, or none if another has it."""
         sql = f"""INSERT INTO owners VALUES (?, ?, true) ON CONFLICT (root) DO UPDATE
             SET owner = excluded.owner
             WHERE owners.owner = excluded.owner OR NOT owners.owner IN ({_ALIVE}) RETURNING root"""
@@ -151,35 +150,33 @@ class PostgresStore(Store):
         sql = "SELECT id FROM runs WHERE root = ? AND finished = 0 ORDER BY id <> root, started"
         return [run_id for (run_id,) in self.query(sql, root_id)]
 
-    def hand_over(self, root_id: str, heir: int) -> None:
-        """To nobody, if `heir` is 0."""
+    def hand_over(self, root_id: str, successor: int) -> None:
+        """Give a family to another supervisor, or with 0 to nobody."""
         sql = "UPDATE owners SET owner = ? WHERE root = ? AND owner = ?"
-        self.query(sql, heir, root_id, self.me)
+        self.query(sql, successor, root_id, self.me)
 
     def workspace_of(self, run_id: str) -> str:
-        return "".join(w for (w,) in self.query("SELECT workspace FROM runs WHERE id = ?", run_id))
+        rows = self.query("SELECT workspace FROM runs WHERE id = ?", run_id)
+        return rows[0][0] if rows else ""
 
-    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
-        self._is_patient = True
+    def prune(self, before: float, dry_run: bool, kept: Sequence[str] = ()) -> list[str]:
+        self._may_take_long = True
         try:
-            return super().prune(before, dry_run, spared)
+            return super().prune(before, dry_run, kept)
         finally:
-            self._is_patient = False
+            self._may_take_long = False
 
     def hang_up_after(self, seconds: float) -> None:
         """Fail the call that another thread is making, if the server has been silent so long."""
-        heard_at, connection = self._heard_at, self._connection
-        if (
-            connection
-            and self._depth
-            and not self._is_patient
-            and time.monotonic() - heard_at > seconds
+        connection = self._connection
+        is_silent = time.monotonic() - self._heard_at > seconds
+        if not (connection and is_silent and self._calls_under_way) or self._may_take_long:
+            return
+        with (
+            contextlib.suppress(psycopg.Error, OSError),
+            socket.socket(fileno=os.dup(connection.fileno())) as duplicate,
         ):
-            with (
-                contextlib.suppress(psycopg.Error, OSError),
-                socket.socket(fileno=os.dup(connection.fileno())) as line,
-            ):
-                line.shutdown(socket.SHUT_RDWR)
+            duplicate.shutdown(socket.SHUT_RDWR)
 
     def send(self, recipient: int, body: bytes) -> None:
         sql = "WITH m AS (INSERT INTO mail (recipient, body) VALUES (?, ?)) SELECT pg_notify(?, '')"
@@ -217,19 +214,18 @@ class PostgresStore(Store):
             sql = "SELECT root FROM owners WHERE root = ANY(?) AND owner = ? FOR SHARE"
             ours = {root for (root,) in self.query(sql, list(roots), self.me)} - lost
             self._write([w for w in writes if not isinstance(w, Append) or w.root_id in ours])
-            kept = [append for append in appends if append.root_id in ours]
-            if ended := [
-                (a.root_id,) for a in kept if a.finished and a.summary.run_id == a.root_id
-            ]:
+            written = [append for append in appends if append.root_id in ours]
+            ended = [(a.root_id,) for a in written if a.finished and a.summary.run_id == a.root_id]
+            if ended:
                 self.each("DELETE FROM owners WHERE root = ?", ended)
-            news = [(RUNS_CHANNEL, root) for root in ours]
-            news += [(OFFERS_CHANNEL, "")] * any(
-                not o.effect.claim for a in kept for o in a.offered
-            )
-            self.each("SELECT pg_notify(?, ?)", news)
+            notices = [(RUNS_CHANNEL, root) for root in ours]
+            if any(append.has_unclaimed_offer for append in written):
+                notices.append((OFFERS_CHANNEL, ""))
+            self.each("SELECT pg_notify(?, ?)", notices)
         return lost | (roots - ours)
 
     def _unwritten(self, append: Append) -> Append | None:
+        """The part of it that the store lacks, or None if the store has other events there."""
         sql = "SELECT body FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
         rows = self.query(sql, append.summary.run_id, append.events[0].event.seq)
         there = self._read(ev.decode_event, rows)
@@ -248,14 +244,13 @@ class PostgresStore(Store):
     def _open(self) -> "psycopg.Connection[Any]":
         if self._connection and (self._in_transaction or not self._connection.closed):
             return self._connection
-        if self._refusal and time.monotonic() < self._refusal[0]:
-            raise psycopg.OperationalError(
-                str(self._refusal[1])
-            )  # So the calls in line fail at once.
+        if time.monotonic() < self._next_connect_at:  # So that the calls in line fail at once.
+            raise psycopg.OperationalError(str(self._connect_error))
         try:
             connection = psycopg.connect(autocommit=True, **self._options)
         except psycopg.errors.ConnectionTimeout as error:
-            self._refusal = (time.monotonic() + 2, error)
+            self._connect_error = error
+            self._next_connect_at = time.monotonic() + 2
             raise
         try:
             connection.execute(
@@ -268,12 +263,14 @@ class PostgresStore(Store):
         except psycopg.Error:
             connection.close()
             raise
-        self._connection, self.connected_at = connection, time.monotonic()
+        self._connection = connection
+        self.connected_at = time.monotonic()
         return connection
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
-        self._depth, self._heard_at = self._depth + 1, time.monotonic()
+        self._calls_under_way += 1
+        self._heard_at = time.monotonic()
         try:
             yield
         except psycopg.errors.UniqueViolation:
@@ -287,4 +284,19 @@ class PostgresStore(Store):
                 "unavailable",
             ) from None
         finally:
-            self._depth -= 1
+            self._calls_under_way -= 1
+
+
+def _parsed(url: str) -> dict[str, Any]:
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.Error:  # Its text may quote the password.
+        raise CrecheError(
+            "The store's URL cannot be read. Write postgresql://user:password@host/database, "
+            "with any special character percent-encoded."
+        ) from None
+    # Such a character puts a part of the password into the host or the port.
+    ports = str(given.get("port", 0)).replace(",", "")
+    if "@" in str(given.get("host")) or not ports.isdigit():
+        raise CrecheError("The store's URL has a special character. Percent-encode it.")
+    return given

@@ -1,6 +1,5 @@
 """Where journals are kept: the SQL that every database shares. Each method blocks."""
 
-import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +19,7 @@ from creche.protocol.run.queue import Offer
 T = TypeVar("T")
 Row = Sequence[Any]
 _LARGEST = 2**62  # A database's numbers have 64 bits.
+_PAGE_ROWS = 64
 RESERVATION_S = 5  # How long an offer is kept from others while its run is asked for it.
 
 # Each entry takes a store from the format of its index to the next. Never edit one: add another.
@@ -55,6 +55,10 @@ class Append(Message[None], frozen=True):
     offered: Sequence[Offer] = ()
     unoffered: Sequence[str] = ()
 
+    @property
+    def has_unclaimed_offer(self) -> bool:
+        return any(not offer.effect.claim for offer in self.offered)
+
 
 class Remember(Message[None], frozen=True):
     """Sessions as they now stand, by id. None forgets one."""
@@ -81,7 +85,7 @@ class Store(ABC):
 
     @abstractmethod
     def query(self, sql: str, *values: Any) -> list[Row]:
-        """Like every method, raises StoreOutage if the database cannot be used just now."""
+        """Run one statement. Like every method, it raises StoreOutage while the database is out."""
 
     @abstractmethod
     def each(self, sql: str, rows: Sequence[Row]) -> None: ...
@@ -97,7 +101,7 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def commit(self, writes: Sequence[Write]) -> set[str]:
-        """Returns the root runs that are no longer ours, whose writes were left out."""
+        """Write all at once. Gives the root runs that are no longer ours, which were left out."""
         with self.transaction():
             self._write(writes)
         return set()
@@ -116,6 +120,7 @@ class Store(ABC):
         return self._read(ev.decode_event, self.query(sql, ev.run_of(effect_id), effect_id))
 
     def ids_from(self, prefix: str) -> list[str]:
+        """The first few run ids that begin so."""
         sql = "SELECT id FROM runs WHERE id >= ? AND id <= ? ORDER BY id LIMIT 5"
         return [i for (i,) in self.query(sql, prefix, prefix + "z") if i.startswith(prefix)]
 
@@ -128,42 +133,50 @@ class Store(ABC):
         return families
 
     def root_of(self, run_id: str) -> str | None:
-        return next((r for (r,) in self.query("SELECT root FROM runs WHERE id = ?", run_id)), None)
+        rows = self.query("SELECT root FROM runs WHERE id = ?", run_id)
+        return rows[0][0] if rows else None
 
     def summaries(
         self, folder: str | None, statuses: Sequence[str], limit: int
     ) -> list[RunSummary]:
-        """Unfinished runs pass any filter on status, since theirs depends on their children."""
-        sql, values = "SELECT summary FROM runs WHERE id = root", list[Any]()
+        """Root runs, the newest first.
+
+        Unfinished ones pass any filter on status, since theirs depends on their children.
+        """
+        sql = "SELECT summary FROM runs WHERE id = root"
+        values: list[Any] = []
         if folder:
             inside = folder.rstrip("/") + "/"
             sql += " AND (workspace = ? OR substr(workspace, 1, ?) = ?)"
             values += [folder, len(inside), inside]
         if statuses:
-            sql += f" AND (finished = 0 OR status IN ({marks(statuses)}))"
+            sql += f" AND (finished = 0 OR status IN ({_placeholders(statuses)}))"
             values += statuses
         rows = self.query(f"{sql} ORDER BY started DESC LIMIT ?", *values, min(limit, _LARGEST))
         return self._read(_decode_summary, rows)
 
-    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
-        """Delete the runs whose root ended before then, but not the families of `spared`."""
+    def prune(self, before: float, dry_run: bool, kept: Sequence[str] = ()) -> list[str]:
+        """Delete the runs whose root ended before then, but not the families of `kept`."""
         old = "SELECT id FROM runs WHERE id = root AND finished = 1 AND updated <= ?"
-        if spared:
-            old += f" AND id NOT IN (SELECT root FROM runs WHERE id IN ({marks(spared)}))"
+        if kept:
+            old += f" AND id NOT IN (SELECT root FROM runs WHERE id IN ({_placeholders(kept)}))"
         with self.transaction():
             sql = f"SELECT id FROM runs WHERE root IN ({old}) ORDER BY started"
-            rows = self.query(sql, before, *spared)
+            rows = self.query(sql, before, *kept)
             if not dry_run:
                 self.each("DELETE FROM events WHERE run = ?", rows)
                 self.each("DELETE FROM runs WHERE id = ?", rows)
         return [run_id for (run_id,) in rows]
 
     def sessions(self, only: str | None = None) -> list[Session]:
-        where, values = (" WHERE id = ?", [only]) if only else ("", [])
-        return self._read(_decode_session, self.query(f"SELECT body FROM sessions{where}", *values))
+        if only:
+            rows = self.query("SELECT body FROM sessions WHERE id = ?", only)
+        else:
+            rows = self.query("SELECT body FROM sessions")
+        return self._read(_decode_session, rows)
 
     def offers(self, queues: Sequence[str], limit: int = 200) -> list[Offer]:
-        where = f"WHERE queue IN ({marks(queues)})" if queues else ""
+        where = f"WHERE queue IN ({_placeholders(queues)})" if queues else ""
         sql = f"SELECT body FROM offers {where} ORDER BY since, number LIMIT ?"
         return self._read(decode_offer, self.query(sql, *queues, limit))
 
@@ -172,23 +185,16 @@ class Store(ABC):
         return self._read(decode_offer, self.query(sql, member))
 
     def copy_into(self, target: "Store") -> int:
-        """All or nothing. Returns how many runs `target` lacked."""
+        """Copy the runs that `target` lacks, all or nothing. Gives how many there were."""
         with target.transaction():
             there = {run_id for (run_id,) in target.query("SELECT id FROM runs")}
             fresh = [row for row in self.query("SELECT * FROM runs") if row[0] not in there]
             offers = [r for r in self.query("SELECT * FROM offers") if ev.run_of(r[0]) not in there]
-            journals = (self.query("SELECT * FROM events WHERE run = ?", row[0]) for row in fresh)
-            others = [
-                ("runs", fresh),
-                ("offers", offers),
-                ("sessions", self.query("SELECT * FROM sessions")),
-            ]
-            for table, rows in itertools.chain(others, (("events", rows) for rows in journals)):
-                if rows:
-                    target.each(
-                        f"INSERT INTO {table} VALUES ({marks(rows[0])}) ON CONFLICT DO NOTHING",
-                        rows,
-                    )
+            target._insert("runs", fresh)
+            target._insert("offers", offers)
+            target._insert("sessions", self.query("SELECT * FROM sessions"))
+            for run_id, *_ in fresh:
+                target._insert("events", self.query("SELECT * FROM events WHERE run = ?", run_id))
         return len(fresh)
 
     def damaged(self, detail: str) -> CrecheError:
@@ -198,14 +204,20 @@ class Store(ABC):
             "unavailable",
         )
 
+    def _insert(self, table: str, rows: Sequence[Row]) -> None:
+        if rows:
+            values = _placeholders(rows[0])
+            self.each(f"INSERT INTO {table} VALUES ({values}) ON CONFLICT DO NOTHING", rows)
+
     def _first_rows(self, sql: str, *values: Any) -> tuple[list[Row], bool]:
-        """For a query that ends in `LIMIT ?`. Also gives whether there may be more."""
-        rows = self.query(sql, *values, limit := 64)
-        return rows, len(rows) == limit
+        """A page of a query that ends in `LIMIT ?`, and whether there may be more."""
+        rows = self.query(sql, *values, _PAGE_ROWS)
+        return rows, len(rows) == _PAGE_ROWS
 
     def _migrate(self, found: int) -> int:
-        """Returns the new format. Record it in the same transaction."""
-        if found > (latest := len(MIGRATIONS)):
+        """Bring the tables to the latest format, and give that. Record it in this transaction."""
+        latest = len(MIGRATIONS)
+        if found > latest:
             raise CrecheError(
                 f"The store {self.name} has format {found}, and this Creche reads up to {latest}. "
                 "Upgrade Creche. The store was not changed.",
@@ -217,16 +229,21 @@ class Store(ABC):
         return latest
 
     def _free_offers(self, queues: Sequence[str], able: frozenset[str]) -> tuple[str, list[Any]]:
-        """The end of a query, with its values. `needs` is a JSON list, and few of them differ."""
-        free = f"queue IN ({marks(queues)}) AND open = 1 AND claimant IS NULL"
+        """The end of a query for the free offers that `able` meets, with its values."""
+        free = f"queue IN ({_placeholders(queues)}) AND open = 1 AND claimant IS NULL"
+        # `needs` is a JSON list, and few of them differ, so each is tried here.
         kinds = self.query(f"SELECT DISTINCT needs FROM offers WHERE {free}", *queues)
-        met = [n for (n,) in kinds if able.issuperset(msgspec.json.decode(n))] or [""]
-        sql = f"FROM offers WHERE {free} AND needs IN ({marks(met)}) AND reserved < ?"
+        met = [needs for (needs,) in kinds if able.issuperset(msgspec.json.decode(needs))]
+        met = met or [""]  # SQL has no empty list.
+        sql = f"FROM offers WHERE {free} AND needs IN ({_placeholders(met)}) AND reserved < ?"
         return f"{sql} ORDER BY since, number", [*queues, *met, time.time()]
 
     def _write(self, writes: Sequence[Write]) -> None:
         appends = [write for write in writes if isinstance(write, Append)]
-        sessions = {i: s for w in writes if isinstance(w, Remember) for i, s in w.sessions.items()}
+        sessions: dict[str, Session | None] = {}
+        for write in writes:
+            if isinstance(write, Remember):
+                sessions.update(write.sessions)
         batches: dict[str, list[Row]] = {
             "INSERT INTO events VALUES (?, ?, ?, ?)": [
                 (a.summary.run_id, event.seq, getattr(event, "effect_id", None), body.decode())
@@ -250,8 +267,8 @@ class Store(ABC):
             raise self.damaged(f"a record cannot be read: {error}") from None
 
 
-def marks(values: Sequence[object]) -> str:
-    return ", ".join("?" * len(values))
+def _placeholders(values: Sequence[object]) -> str:
+    return ", ".join("?" for _ in values)
 
 
 def _json(value: object) -> str:

@@ -17,6 +17,8 @@ _BAD_WRITES = (sqlite3.DataError, sqlite3.IntegrityError)  # No retry helps thes
 
 
 class SqliteStore(Store):
+    """A store that one supervisor has to itself."""
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._reserved: dict[str, float] = {}  # One supervisor has the file, so memory will do.
@@ -63,8 +65,9 @@ class SqliteStore(Store):
                 return decode_offer(body)
         return None
 
-    def prune(self, before: float, dry_run: bool, spared: Sequence[str] = ()) -> list[str]:
-        if (pruned := super().prune(before, dry_run, spared)) and not dry_run:
+    def prune(self, before: float, dry_run: bool, kept: Sequence[str] = ()) -> list[str]:
+        pruned = super().prune(before, dry_run, kept)
+        if pruned and not dry_run:
             with contextlib.suppress(CrecheError):  # It needs room for a copy, and can wait.
                 self.query("VACUUM")
                 self.query("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -74,18 +77,21 @@ class SqliteStore(Store):
         self._db.close()
 
     def _first_rows(self, sql: str, *values: Any) -> tuple[list[Row], bool]:
-        rows, room = list[Row](), _PAGE_CHARS
+        rows: list[Row] = []
+        room = _PAGE_CHARS
         with self._translated(), contextlib.closing(self._db.execute(sql, (*values, -1))) as cursor:
             for row in cursor:
                 rows.append(row)
-                if (room := room - len(row[0] or "")) <= 0:
+                room -= len(row[0] or "")
+                if room <= 0:
                     break
         return rows, room <= 0
 
     def _prepare(self) -> None:
         [(found,)] = self.query("PRAGMA user_version")
         with self.transaction():
-            if (latest := self._migrate(found)) != found:
+            latest = self._migrate(found)
+            if latest != found:
                 self.query(f"PRAGMA user_version = {latest}")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
             self.query(f"PRAGMA {pragma}")
@@ -95,6 +101,7 @@ class SqliteStore(Store):
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            # Only an error from SQLite itself has a name: not one of the module's, or the OS's.
             name = getattr(error, "sqlite_errorname", "")
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
                 raise self.damaged(str(error)) from None

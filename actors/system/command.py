@@ -15,7 +15,7 @@ from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
-_SAID_CHARS = 2000
+_ENDING_CHARS = 2000
 
 
 class Capture:
@@ -33,11 +33,9 @@ class Capture:
 
     @property
     def text(self) -> str:
-        gap = (
-            f"\n[{self._dropped:,} bytes are left out: see `creche logs`]\n"
-            if self._dropped
-            else ""
-        )
+        gap = ""
+        if self._dropped:
+            gap = f"\n[{self._dropped:,} bytes are left out: see `creche logs`]\n"
         half = KEPT_OUTPUT_BYTES // 2
         return (self._kept[:half] + gap.encode() + self._kept[half:]).decode(errors="replace")
 
@@ -47,11 +45,12 @@ class Command(Exchange):
 
     def __init__(self, request: ShellRequest, context: ExecContext) -> None:
         super().__init__()
-        self.stdout, self.stderr = Capture(), Capture()
+        self.stdout = Capture()
+        self.stderr = Capture()
         self._launch = Launch(request.argv, request.env)
-        self._context = (
-            replace(context, cwd=os.path.join(context.cwd, request.cwd)) if request.cwd else context
-        )
+        self._context = context
+        if request.cwd:
+            self._context = replace(context, cwd=os.path.join(context.cwd, request.cwd))
 
     @property
     def left_running(self) -> int:
@@ -62,7 +61,7 @@ class Command(Exchange):
         streams = (result.stdout, result.stderr) if result else (self.stdout.text, self.stderr.text)
         # Before the cut, which could leave half of a secret.
         stdout, stderr = map(Secrets(self._context.env).hide, streams)
-        return end_of_output(stdout, stderr, _SAID_CHARS)
+        return end_of_output(stdout, stderr, _ENDING_CHARS)
 
     def hear(self, stdout: bytes) -> None:
         self.stdout.add(stdout)
@@ -71,7 +70,7 @@ class Command(Exchange):
         self.stderr.add(stderr)
 
     async def run(self, on_start: Callable[[], None] = lambda: None) -> ShellResult:
-        """A program that cannot be started exits as it would in a shell. OwnFailure is raised."""
+        """Run it. One that cannot start exits as in a shell, but an OwnFailure is raised."""
         try:
             await talk(self._context, self._launch, self, on_start)
         except OSError as error:
@@ -84,9 +83,12 @@ class Command(Exchange):
 
 async def run_within(request: ShellRequest, context: ExecContext, seconds: float) -> str | None:
     """Run a command for its effect. Returns what went wrong, if anything did."""
-    command, result = Command(request, context), None
+    command = Command(request, context)
+    result = None
     with trio.move_on_after(seconds):
-        if (result := await command.run()).ok:
-            return None
+        result = await command.run()
+    if result and result.ok:
+        return None
     problem = f"exited with {result.exit_code}" if result else f"took more than {seconds:g} s"
-    return f"{problem}: {said}" if (said := command.last_words(result)) else problem
+    output = command.last_words(result)
+    return f"{problem}: {output}" if output else problem

@@ -43,7 +43,7 @@ class ExecContexts:
     settings: Settings
 
     def at(self, workspace: str, env: Mapping[str, str] | None) -> ExecContext:
-        """With no `env`, the context has no credential but those of the configuration."""
+        """A context in `workspace`. With no `env`, its only credentials are the config's."""
         given = bare_environment() if env is None else env
         own = {name: value for name, value in given.items() if name not in _NOT_FOR_TASKS}
         added = self.settings.added_env(workspace)

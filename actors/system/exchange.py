@@ -32,8 +32,8 @@ class Launch:
     polite: int = signal.SIGTERM
 
 
-def _nobody() -> None:
-    """Stands for waking a talk that is not under way."""
+def _wake_nothing() -> None:
+    """What an exchange's `wake` is while no talk is under way."""
 
 
 class Exchange:
@@ -48,11 +48,11 @@ class Exchange:
         self.has_lingered = False  # It had said all and was ended, so its exit code says nothing.
         self.stderr_tail = b""
         self.exit = Exit(0)
-        self.wake: Callable[[], None] = _nobody  # For bytes that answer no output.
+        self.wake: Callable[[], None] = _wake_nothing  # For bytes that answer no output.
 
     @property
     def has_said_all(self) -> bool:
-        """While this holds, the program has only a short time to exit."""
+        """Whether its output is complete. While it is, the program has little time to exit."""
         return False
 
     def hear(self, stdout: bytes) -> None:
@@ -120,8 +120,11 @@ class _Pipes:
         self._grace = trio.CancelScope()
 
     async def carry(self) -> None:
-        process, exchange = self._process, self._exchange
-        out, err = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
+        process = self._process
+        exchange = self._exchange
+        # The readers outlast a cancellation, to take what the program prints as it stops.
+        out = trio.CancelScope(shield=True)
+        err = trio.CancelScope(shield=True)
         exchange.wake = lambda: self._heard.set()
         async with trio.open_nursery() as nursery:
             if any(exchange.unsent) or exchange.has_more_to_say:
@@ -140,8 +143,11 @@ class _Pipes:
                     exchange.exit = await process.wait()
                 raise
             finally:
-                exchange.wake = _nobody  # A cycle would keep its output until the next collection.
-                out.deadline = err.deadline = trio.current_time() + _DRAIN_S
+                exchange.wake = (
+                    _wake_nothing  # A cycle would keep its output until the next collection.
+                )
+                for reader in (out, err):
+                    reader.deadline = trio.current_time() + _DRAIN_S
                 nursery.cancel_scope.cancel()
 
     async def _exit(self) -> Exit:
@@ -169,17 +175,20 @@ class _Pipes:
         self._process.stdin.close()
 
     async def _read(
-        self, stream: trio.lowlevel.FdStream, take: Callable[[bytes], None], life: trio.CancelScope
+        self, stream: trio.lowlevel.FdStream, take: Callable[[bytes], None], scope: trio.CancelScope
     ) -> None:
-        with life:
+        with scope:
             while data := await pipes.receive(stream.fileno()):
                 self._log(data)
                 take(data)
                 self._heard.set()
                 if self._exchange.has_heard_enough:
                     self._process.stop()
-                soon = min(self._grace.deadline, trio.current_time() + LINGER_S)
-                self._grace.deadline = soon if self._exchange.has_said_all else math.inf
+                if self._exchange.has_said_all:
+                    soon = trio.current_time() + LINGER_S
+                    self._grace.deadline = min(self._grace.deadline, soon)
+                else:
+                    self._grace.deadline = math.inf
             take(b"")
 
 

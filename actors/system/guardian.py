@@ -124,7 +124,7 @@ def _keep(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
 
 
 def _read(descriptor: int, count: int) -> bytes:
-    """Fewer only at the stream's end."""
+    """`count` bytes, or fewer at the stream's end."""
     data = b""
     while len(data) < count and (more := os.read(descriptor, count - len(data))):
         data += more
@@ -180,7 +180,8 @@ class _Keeper:
 
     def end_all(self, polite: int, grace_s: float) -> int:
         """End every process of the task. Returns how many had outlived its first one."""
-        if not (found := self._survivors()) and self._childless:
+        found = self._survivors()
+        if not found and self._childless:
             return 0
         left_running = 0 if self.exit_code is None else len(found)
         # A shell's background jobs ignore SIGINT, so only the first process gets that.
@@ -219,7 +220,8 @@ def marked_with(marks: Container[int]) -> set[int]:
         limits = [(pid, text.partition(b"Max file locks")[2]) for pid, text in _proc("limits")]
         found = [(pid, soft) for pid, text in limits for soft in text.split()[:1]]
     else:
-        rows, found = [(int(row[0]), row) for row in _ps("-E", "-o", "pid=,command=")], []
+        rows = [(int(row[0]), row) for row in _ps("-E", "-o", "pid=,command=")]
+        found = []
     name = f"{OWNER_VARIABLE}=".encode()
     found += [(pid, v.removeprefix(name)) for pid, row in rows for v in row if v.startswith(name)]
     return {pid for pid, mark in found if mark.isdigit() and int(mark[:20]) in marks}

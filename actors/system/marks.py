@@ -61,7 +61,7 @@ class Marks:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """When the last such block ends, no marked process is left, so the record is erased."""
+        """A block in which marked processes may exist. After the last, the record is erased."""
         self._users += 1
         try:
             yield
@@ -84,7 +84,8 @@ class Marks:
         self._to_kill.add(mark)
         async with self._searching:
             if mark in self._to_kill:
-                await _kill_all(marks := set(self._to_kill))
+                marks = set(self._to_kill)
+                await _kill_all(marks)
                 self._to_kill -= marks
 
     async def _lock_and_record(self) -> io.FileIO:
@@ -116,7 +117,7 @@ class Marks:
 
 
 async def _kill_all(marks: Container[int]) -> None:
-    """It uses no thread, since a machine that is short of processes would give it none."""
+    """Kill what bears these marks. It uses no thread: the machine may have none to give."""
     while True:
         try:
             found = guardian.with_descendants(guardian.marked_with(marks))

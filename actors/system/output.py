@@ -55,10 +55,11 @@ def size_of(log: Path) -> int:
 
 
 def read_chunk(path: Path, offset: int) -> LogChunk:
-    """From `offset`, which counts from the end if negative. It never splits a character."""
+    """A log from `offset`, which counts from the end if negative. It never splits a character."""
     try:
         with path.open("rb") as file:
-            start = file.seek(max(0, path.stat().st_size + offset) if offset < 0 else offset)
+            start = max(0, path.stat().st_size + offset) if offset < 0 else offset
+            file.seek(start)
             data = file.read(_CHUNK_BYTES)
     except FileNotFoundError:
         return LogChunk("", max(0, offset))

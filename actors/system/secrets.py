@@ -64,7 +64,7 @@ class Secrets:
         self._secrets = set(self._leaks.values())
 
     def hide(self, value: T) -> T:
-        """In text, or anywhere in a JSON value."""
+        """The value with its secrets hidden: in text, or anywhere in JSON."""
         hidden: Any = value
         if isinstance(value, str):
             if self._is_any_in(value):
@@ -90,7 +90,7 @@ class Secrets:
 
     @functools.cached_property
     def _pattern(self) -> re.Pattern[str]:
-        """Compiled only once a secret turns up, which it seldom does."""
+        """Matches any leak. It is compiled only once a secret turns up, which is seldom."""
         choices = []
         for leak in sorted(self._leaks, key=len, reverse=True):
             is_whole = leak == self._leaks[leak] or leak.endswith("@")
@@ -163,13 +163,13 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _is_path(value: str) -> bool:
-    """One random key in 64 begins with a slash too."""
+    """Whether it names a file. One random key in 64 begins with a slash too."""
     is_random = _BASE64.fullmatch(value) and not _is_made_of_words(value)
     return bool(_PATH.fullmatch(value)) and not is_random
 
 
 def _is_made_of_words(value: str) -> bool:
-    """As `created_at`, `userId`, `reports/2024/q3.csv` and `4096` are."""
+    """Whether it is words and numbers, as `created_at`, `userId`, `2024/q3.csv` and `4096` are."""
     for part in re.split(r"[-_./:,@ ]+", value):
         letters = re.sub(r"\d{1,10}$", "", part)
         words = re.split(r"(?<=[a-z])(?=[A-Z][a-z])", letters)

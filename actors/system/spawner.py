@@ -75,7 +75,10 @@ class Spawner:
         env: Mapping[str, str],
         polite: int = signal.SIGTERM,
     ) -> AsyncIterator[Program]:
-        """Raises OSError if the program or `cwd` is at fault, and else OwnFailure."""
+        """Run a program for the block.
+
+        Raises OSError if the program or `cwd` is at fault, and else OwnFailure.
+        """
         if not os.path.isdir(cwd):
             raise NotADirectoryError(errno.ENOTDIR, "No such directory", cwd)
         mark = self._marks.new()
@@ -88,13 +91,13 @@ class Spawner:
             "grace_s": self._grace_s,
         }
         with self._marks.in_use():
-            program = await self._start_patiently(guardian.frame(request), argv[0], mark)
+            program = await self._start_with_retries(guardian.frame(request), argv[0], mark)
             try:
                 yield program
             finally:
                 await program.close()
 
-    async def _start_patiently(self, request: bytes, name: str, mark: int) -> Program:
+    async def _start_with_retries(self, request: bytes, name: str, mark: int) -> Program:
         for pause_s in _RETRY_PAUSES_S:
             with contextlib.suppress(PassingFailure):
                 return await self._start(request, name, mark)

@@ -42,7 +42,7 @@ _DEFAULT = " ".join([_TESTS, _PYTHON, _JAVASCRIPT, _OTHER_LANGUAGES, _ANY_LANGUA
 # Installed or compiled, in a project that has not told git to ignore them.
 DERIVED = frozenset({"node_modules", "site-packages", "__pycache__", ".pytest_cache"})
 # The files that these name are the work that is looked at, and not what it is measured by.
-_LOOKING = re.compile(r"(?:^|(?<=[;&|(!\n]))\s*(?:test|\[\[?|grep)\s[^;&|\n`$]*")
+_INSPECTION = re.compile(r"(?:^|(?<=[;&|(!\n]))\s*(?:test|\[\[?|grep)\s[^;&|\n`$]*")
 
 
 class Protection:
@@ -55,7 +55,9 @@ class Protection:
         self._is_default = patterns is None
         self._spec = GitIgnoreSpec.from_lines(_DEFAULT if patterns is None else patterns)
         self._folder = folder
-        self._named = set(_words(_LOOKING.sub(" ", command))) if patterns is None else set()
+        self._named: set[str] = set()  # The files that the command itself names.
+        if self._is_default:
+            self._named.update(_file_names(_INSPECTION.sub(" ", command)))
 
     def covers(self, path: str) -> bool:
         if self._is_default and DERIVED.intersection(path.split("/")):
@@ -74,7 +76,7 @@ class Protection:
         )
 
     def _is_named(self, path: str) -> bool:
-        """A command may change folder first, so the end of a path is enough."""
+        """Whether the command names it. That may change folder first, so a path's end is enough."""
         return any(
             f"/{path}".endswith(f"/{word}")
             or word.endswith(f"/{path}")
@@ -83,7 +85,7 @@ class Protection:
         )
 
 
-def _words(command: str) -> Iterator[str]:
+def _file_names(command: str) -> Iterator[str]:
     """Whatever may name a file: quoted or not, after `=` or before `::`, or as a Python module."""
     words = re.findall(r"[^\s;&|()<>=:,'\"`]+", command)
     with contextlib.suppress(ValueError):
