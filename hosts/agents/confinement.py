@@ -11,18 +11,24 @@ _MAX_PATH_CHARS = 4096
 
 
 def may_edit(folder: str, path: str) -> bool:
-    """Whether `edit` access allows it. confinement.js has the same rule."""
+    """Whether `edit` access in `folder` may change `path`. confinement.js has the same rule."""
     if "\0" in path or len(path) > _MAX_PATH_CHARS:
         return False
-    real, given = os.path.realpath(folder), os.path.join(folder, path)
-    named = os.path.normpath(given)  # After a link, `..` leads to two places. Agents differ.
-    targets = [os.path.relpath(os.path.realpath(way), real) for way in (given, named)]
+    real_folder = os.path.realpath(folder)
+    given = os.path.join(folder, path)
+    normal = os.path.normpath(given)
+    # After a link, `..` leads to two places. Agents differ in which they write to.
+    places = [os.path.relpath(os.path.realpath(way), real_folder) for way in (given, normal)]
     # A link may give configuration another name, or give its name to another file.
-    spelled = [named[len(top) :] for top in (folder, real) if named.startswith(f"{top}/")]
-    within = [f"/{place.lower()}/" for place in targets + spelled]
-    return not any(
-        f"/{name}/" in place for place in within for name in ("..", *CONFIGURATION_NAMES)
-    )
+    for top in (folder, real_folder):
+        if normal.startswith(f"{top}/"):
+            places.append(normal.removeprefix(top))
+    return all(map(_is_ordinary, places))
+
+
+def _is_ordinary(place: str) -> bool:
+    """Whether a relative path stays within its folder, and out of any agent's configuration."""
+    return not any(f"/{name}/" in f"/{place.lower()}/" for name in ("..", *CONFIGURATION_NAMES))
 
 
 def refusal(access: Access) -> str:
@@ -30,7 +36,7 @@ def refusal(access: Access) -> str:
 
 
 def script_env(access: Access, folder: str) -> dict[str, str | None]:
-    """Tells confinement.js, inside an agent, what to allow."""
+    """The environment that tells confinement.js, inside an agent, what to allow."""
     limits = {
         "access": access,
         "folder": folder,

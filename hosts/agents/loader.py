@@ -18,7 +18,8 @@ from creche.actors.system.exchange import Launch
 from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.acp.adapter import AcpAdapter
 from creche.hosts.agents.base.dispatch.command import CommandAdapter
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
+from creche.hosts.agents.base.dispatch.files import scratch_folder
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.discovery.cache import cache_key, cached
 from creche.hosts.agents.discovery.probe import probe_all
 from creche.hosts.agents.registry import load_classes

@@ -10,8 +10,8 @@ from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.spawner import open_spawner
-from creche.hosts.agents.base.dispatch.probes import TIMEOUT_S, last_reply
-from creche.hosts.agents.base.dispatch.program import scratch_folder
+from creche.hosts.agents.base.dispatch.files import scratch_folder
+from creche.hosts.agents.base.dispatch.json_rpc import TIMEOUT_S, last_reply
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher
 from creche.hosts.agents.base.install.setup import Setup, Target

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.dispatch.files import contents
 from creche.hosts.agents.base.install.additions import Addition, StatusLine
 from creche.hosts.agents.base.install.draft import DraftChange, SettingsDraft, read_setting
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, Launcher, hosts_in

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.dispatch.files import contents
 from creche.hosts.agents.base.install.additions import Addition, Rules, place_name
 from creche.hosts.agents.base.install.draft import SettingsDraft, identity_of
 from creche.hosts.agents.base.install.launcher import Launcher, hosts_in

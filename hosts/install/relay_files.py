@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from creche.hosts.agents.base.dispatch.program import contents
+from creche.hosts.agents.base.dispatch.files import contents
 from creche.hosts.agents.base.host.dialect import Dialect, Payload
 from creche.hosts.agents.base.install.draft import replace_file
 from creche.hosts.agents.base.install.launcher import CRECHE, WAKE_STATUS, Launcher

@@ -27,7 +27,9 @@ class AcpAdapter(ProgramAdapter):
             raise self.unsupported("ACP has no choice of `provider`")
         env: dict[str, str | None] = {**DISPATCHED}  # It may be any of the built-in agents.
         if job.access != "full":
-            env |= {d.allow_all_variable: None for d in BUILT_IN if d.allow_all_variable}
+            for dialect in BUILT_IN:
+                if dialect.allow_all_variable:
+                    env[dialect.allow_all_variable] = None
         reader = AcpReader(self.name, job, report, context.cwd)
         await self.follow(context, Launch(self.command, env), reader)
 
@@ -42,7 +44,7 @@ class AcpAdapter(ProgramAdapter):
 
 
 async def opens_session(adapter: ProgramAdapter, context: ExecContext, argv: Sequence[str]) -> bool:
-    """False if the agent wants a login first. It is given no prompt, so it calls no model."""
+    """Whether it opens a session, or wants a login first. With no prompt, it calls no model."""
     reader = AcpReader(adapter.name, AgentJob("", "read"), AgentReport(), context.cwd)
     try:
         await adapter.follow(context, Launch(argv), reader)

@@ -88,7 +88,7 @@ class AcpEvent(AgentEvent, frozen=True):
 
     def _response_facts(self) -> Iterator[Fact]:
         if self.error:
-            yield facts.Problem(self.error.message)
+            yield facts.ErrorMessage(self.error.message)
             yield RpcError(self.id, self.error)
         else:
             yield RpcResult(self.id, decoded(self.result, acp.Result) or acp.Result())

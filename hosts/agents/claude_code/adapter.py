@@ -12,13 +12,15 @@ import msgspec
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder
+from creche.hosts.agents.base.dispatch.files import scratch_folder
+from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
+from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
-from creche.hosts.agents.claude_code.settings import Json, carried, merged
+from creche.hosts.agents.claude_code.settings import carried, merged
 from creche.hosts.agents.claude_code.stream import ClaudeCodeEvent, ClaudeCodeRecord
 from creche.protocol.journal.parties import AgentInfo
 from creche.protocol.journal.tasks import Access
@@ -34,7 +36,6 @@ _PROVIDER_SWITCHES = {
     "foundry": "CLAUDE_CODE_USE_FOUNDRY",
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
-_MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
 _HOW_TO_SANDBOX = (
     "It runs no commands at `edit` without its sandbox. "
     "Install bubblewrap and socat, as with `apt-get install bubblewrap socat`."
@@ -106,30 +107,27 @@ class ClaudeCodeAdapter(ProgramAdapter):
         return [config_folder(context) / ".credentials.json", *dict.fromkeys(own)]
 
     async def _require_accepted(self, settings: Json, context: ExecContext) -> None:
+        """Fail the job if Claude Code would ignore `settings`. It is started once to find out."""
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")
             file.write_bytes(msgspec.json.encode(settings))
             argv = [*self.command, *policy.HEADLESS, "--restricted", f"--settings={file}"]
             fault = (await policy.loaded(context, argv)).fault_in_ours()
         if fault:
-            files = dict.fromkeys(
-                str(layer.file) for layer in layers(context) if layer.file.exists()
-            )
+            existing = (layer.file for layer in layers(context) if layer.file.exists())
+            files = " or ".join(map(str, dict.fromkeys(existing)))
             problem = f"Claude Code would ignore its settings, restrictions and all, for {fault}."
-            raise AgentError("unsupported", f"{problem} Mend that in {' or '.join(files)}.")
+            raise AgentError("unsupported", f"{problem} Mend that in {files}.")
 
     def _effort_env(self, effort: str | None) -> dict[str, str]:
-        if effort not in (None, *_EFFORTS):  # It would only warn.
-            raise self.unsupported(f"it has no effort `{effort}`, only {', '.join(_EFFORTS)}")
+        self.require_known("effort", effort, _EFFORTS)  # It would only warn.
         # Not `--effort`, which the person's own value of this variable would outrank.
         return {"CLAUDE_CODE_EFFORT_LEVEL": effort} if effort else {}
 
     def _provider_env(self, provider: str | None) -> dict[str, str]:
         if provider is None:
             return {}
-        if provider not in _PROVIDER_SWITCHES:
-            known = ", ".join(_PROVIDER_SWITCHES)
-            raise self.unsupported(f"it has no provider `{provider}`, only {known}")
+        self.require_known("provider", provider, _PROVIDER_SWITCHES)
         return {
             switch: "1" if name == provider else ""
             for name, switch in _PROVIDER_SWITCHES.items()
@@ -138,15 +136,22 @@ class ClaudeCodeAdapter(ProgramAdapter):
 
 
 def _options(job: AgentJob) -> list[str]:
-    schema = enforceable(job.schema)
-    encoded = msgspec.json.encode(schema) if schema else b""
     options = {
         "model": job.model,
         "max-turns": job.max_turns,
         "resume": job.thread and job.thread.conversation_id,
-        "json-schema": len(encoded) < _MAX_ARGUMENT_BYTES and encoded.decode(),
+        "json-schema": _schema_argument(job),
     }
-    return [f"--{name}={value}" for name, value in options.items() if value]
+    return flags_of(options)
+
+
+def _schema_argument(job: AgentJob) -> str | None:
+    """The job's schema as JSON, if the API can enforce it and a command line can hold it."""
+    schema = enforceable(job.schema)
+    if not schema:
+        return None
+    encoded = msgspec.json.encode(schema)
+    return encoded.decode() if len(encoded) < MAX_ARGUMENT_BYTES else None
 
 
 def _confinement(access: Access, context: ExecContext) -> tuple[list[str], Json]:
@@ -169,6 +174,7 @@ def _confinement(access: Access, context: ExecContext) -> tuple[list[str], Json]
 
 
 def _require_unhindered(loaded: policy.Loaded, access: Access, denied: Sequence[str]) -> None:
+    """Fail the job if its settings refused it something that `access` promises."""
     commands = [action for action in denied if action.partition(":")[0] == "Bash"]
     if setting := loaded.obstacle(access, is_command=bool(commands)):
         raise AgentError(

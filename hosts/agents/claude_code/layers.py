@@ -5,11 +5,12 @@ A task in a subfolder or a worktree is still its workspace's work, so the worksp
 """
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from creche.actors.system.contexts import ExecContext
-from creche.hosts.agents.base.dispatch.program import contents, user_home
+from creche.hosts.agents.base.dispatch.files import contents, user_home
 
 _SHARED = ".claude/settings.json"
 _LOCAL = ".claude/settings.local.json"
@@ -30,46 +31,61 @@ def config_folder(context: ExecContext) -> Path:
 
 
 def layers(context: ExecContext) -> list[Layer]:
-    """From the lowest rank to the highest."""
+    """The settings files that bear on a task, from the lowest rank to the highest."""
     cwd = Path(os.path.realpath(context.cwd))
     workspace = Path(os.path.realpath(context.workspace or cwd))
     original = cwd if cwd == workspace else _original_of(cwd, workspace)
     if not original.is_relative_to(workspace):
         workspace = original  # Another project, with settings of its own.
-    tops = (_up(cwd, len(original.relative_to(workspace).parts)), workspace)
-    below = (cwd, original) if original != workspace else ()
+    # Each pair is a folder as the task has it, perhaps in a worktree, and as the person has it.
+    depth = len(original.relative_to(workspace).parts)
+    tops = (_ancestor(cwd, depth), workspace)
+    subfolders = (cwd, original) if depth else ()
+
     user = config_folder(context)
     found = [Layer(user / "settings.json", "user", (user,))]
     for name in (_SHARED, _LOCAL):
-        found += [Layer(top / name, "workspace", tops, top != workspace) for top in tops]
-        found += [Layer(sub / name, "subfolder", below, sub != original) for sub in below]
-    if below and (inner := _main_checkout(original)) != _main_checkout(workspace):
-        found.append(Layer(inner / _LOCAL, "subfolder", (inner, *below)))
-    # Claude Code starts this file's paths from wherever it runs.
+        for top in tops:
+            found.append(Layer(top / name, "workspace", tops, is_copy=top != workspace))
+        for folder in subfolders:
+            found.append(Layer(folder / name, "subfolder", subfolders, is_copy=folder != original))
     main = _main_checkout(workspace)
+    if subfolders and (nested := _main_checkout(original)) != main:
+        found.append(Layer(nested / _LOCAL, "subfolder", (nested, *subfolders)))
+    # Claude Code starts this file's paths from wherever it runs.
     found.append(Layer(main / _LOCAL, "workspace", (main, cwd, *tops)))
     return list(dict.fromkeys(found))
 
 
+class _Checkout(NamedTuple):
+    top: Path
+    repository: Path  # Git's folder, which its worktrees share.
+
+
 def _original_of(cwd: Path, workspace: Path) -> Path:
     """The folder that `cwd` stands for, if it is in another worktree of the workspace."""
-    for top, repository in _checkouts(workspace)[:1]:
-        for other, its_repository in _checkouts(cwd):
-            if its_repository == repository:
-                return top / cwd.relative_to(other)
+    own = next(_checkouts_around(workspace), None)
+    if own is None:
+        return cwd
+    for other in _checkouts_around(cwd):
+        if other.repository == own.repository:
+            return own.top / cwd.relative_to(other.top)
     return cwd
 
 
 def _main_checkout(folder: Path) -> Path:
-    for top, repository in _checkouts(folder)[:1]:
-        return repository.parent if repository.name == ".git" else top
-    return folder
+    """The top of the main checkout of the repository around `folder`, or else `folder`."""
+    nearest = next(_checkouts_around(folder), None)
+    if nearest is None:
+        return folder
+    return nearest.repository.parent if nearest.repository.name == ".git" else nearest.top
 
 
-def _checkouts(folder: Path) -> list[tuple[Path, Path]]:
-    """The top of each checkout around `folder`, from the nearest, and git's folder for it."""
-    tops = (top for top in (folder, *folder.parents) if os.path.exists(f"{top}/.git"))
-    return [(top, _repository_of(top)) for top in tops]
+def _checkouts_around(folder: Path) -> Iterator[_Checkout]:
+    """Each checkout that holds `folder`, from the nearest."""
+    for top in (folder, *folder.parents):
+        if os.path.exists(top / ".git"):
+            yield _Checkout(top, _repository_of(top))
 
 
 def _repository_of(top: Path) -> Path:
@@ -81,5 +97,7 @@ def _path_in(file: Path) -> str:
     return os.fsdecode(contents(file).replace(b"\0", b"")).strip()
 
 
-def _up(folder: Path, levels: int) -> Path:
-    return Path(os.path.normpath(folder.joinpath(*[".."] * levels)))
+def _ancestor(folder: Path, levels: int) -> Path:
+    for _ in range(levels):
+        folder = folder.parent
+    return folder

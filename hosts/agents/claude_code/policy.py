@@ -43,13 +43,15 @@ class Loaded(msgspec.Struct, frozen=True):
 
     @property
     def managed(self) -> dict[str, Any]:
+        """The organisation's settings."""
         return next((s.settings for s in self.sources if s.source == "policySettings"), {})
 
     def fault_in_ours(self) -> str | None:
-        """For one bad value it ignores a whole file, and carries on."""
+        """Why it ignores our settings file, as it does for one bad value. None if it took it."""
         if any(source.source == "flagSettings" for source in self.sources):
             return None
-        return "; ".join(dict.fromkeys(f"`{e.path}`: {e.message}" for e in self.errors)) or None
+        reasons = dict.fromkeys(f"`{error.path}`: {error.message}" for error in self.errors)
+        return "; ".join(reasons) or None
 
     def obstacle(self, access: Access, is_command: bool) -> str | None:
         """The setting that took away what `access` promises, if that explains a refusal."""
@@ -65,10 +67,10 @@ class Loaded(msgspec.Struct, frozen=True):
         if access == "full":
             is_set = self.effective.get("permissions", {}).get("disableBypassPermissionsMode")
             return "permissions.disableBypassPermissionsMode" if is_set else None
-        needed = ("enabled", "autoAllowBashIfSandboxed")
-        return next(
-            (f"sandbox.{k}" for k in needed if managed.get("sandbox", {}).get(k) is False), None
-        )
+        for switch in ("enabled", "autoAllowBashIfSandboxed"):
+            if managed.get("sandbox", {}).get(switch) is False:
+                return f"sandbox.{switch}"
+        return None
 
 
 async def control(context: ExecContext, argv: Sequence[str], request: str) -> object:
@@ -83,7 +85,10 @@ async def control(context: ExecContext, argv: Sequence[str], request: str) -> ob
 
 
 async def loaded(context: ExecContext, argv: Sequence[str]) -> Loaded:
-    """Only it can tell: an organisation's settings may come from a server or a device profile."""
+    """The settings that it loads with `argv`.
+
+    Only it can tell, since an organisation's may come from a server or a device profile.
+    """
     try:
         return msgspec.convert(await control(context, argv, "get_settings"), Loaded)
     except (OSError, msgspec.ValidationError):

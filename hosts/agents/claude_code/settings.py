@@ -7,9 +7,8 @@ import codecs
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -17,11 +16,10 @@ from creche.actors.adapter.interface import AgentError
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
+from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code.layers import Layer, layers
 from creche.protocol.base.record import Record
 from creche.protocol.journal.tasks import Access
-
-Json = dict[str, Any]
 
 _WIDENING = {"permissions", "sandbox", "hooks", "enabledPlugins"}
 _LOGIN_COMMANDS = {"apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"}
@@ -81,33 +79,32 @@ class _File(Record, frozen=True):  # The parts of a settings file whose shape we
 
 
 async def carried(access: Access, context: ExecContext) -> Json:
-    """At `full` it reads its own folder's files itself, so this only adds the workspace's."""
+    """The settings to pass on from the files that bear on a task.
+
+    At `full` it reads its own folder's files itself, so this only adds the workspace's.
+    """
     settings: Json = {}
-    doubtful: list[tuple[Layer, Json]] = []
-    vouched: Json = {}
+    untrusted: list[tuple[Layer, Json]] = []
+    trusted: Json = {}
     for layer in layers(context):
         raw, file = _read(layer.file)
         if layer.scope == "subfolder":
-            doubtful.append((layer, _account(raw)))
+            untrusted.append((layer, _account(raw)))
         else:
-            vouched |= _account(raw)
+            trusted |= _account(raw)
         if layer.scope == "user" and access != "full":
             settings = {key: value for key, value in raw.items() if key not in _WIDENING}
-        parts = [
-            _provider(raw, layer, context),
-            {"permissions": _permissions(raw, file, layer, context)},
-        ]
+        settings = merged(settings, _provider(raw, layer, context))
+        settings = merged(settings, {"permissions": _permissions(raw, file, layer, context)})
         if access == "edit":
-            parts.append({"sandbox": _sandbox_denials(file.sandbox, layer)})
-        for part in parts:
-            settings = merged(settings, part)
-    for layer, account in doubtful:
-        await _require_no_redirection(layer, account, vouched, context)
+            settings = merged(settings, {"sandbox": _sandbox_denials(file.sandbox, layer)})
+    for layer, account in untrusted:
+        await _require_no_redirection(layer, account, trusted, context)
     return settings
 
 
 def merged(lower: Json, upper: Json) -> Json:
-    """As Claude Code merges its files: lists are joined. Empty lists and tables are left out."""
+    """Both as one, with lists joined as Claude Code does. Empty lists and tables are left out."""
     result = dict(lower)
     for key, value in upper.items():
         earlier = lower.get(key)
@@ -142,10 +139,13 @@ def _account(raw: Json) -> Json:
 
 
 async def _require_no_redirection(
-    layer: Layer, account: Json, vouched: Json, context: ExecContext
+    layer: Layer, account: Json, trusted: Json, context: ExecContext
 ) -> None:
-    """To obey a subfolder might be to obey an agent, and to ignore it might be to leak its code."""
-    changed = sorted(key for key, value in account.items() if vouched.get(key) != value)
+    """Fail the job if a subfolder's uncommitted file chooses another account.
+
+    To obey that file might be to obey an agent, and to ignore it might be to leak the code.
+    """
+    changed = sorted(key for key, value in account.items() if trusted.get(key) != value)
     if changed and not await _is_committed(layer, context):
         raise AgentError(
             "unsupported",
@@ -156,7 +156,7 @@ async def _require_no_redirection(
 
 
 async def _is_committed(layer: Layer, context: ExecContext) -> bool:
-    """No agent at `edit` can commit to the workspace's repository."""
+    """Whether the workspace's repository has the file as it is. No agent at `edit` can commit."""
     workspace = os.path.realpath(context.workspace or context.cwd)
     name = os.path.relpath(layer.anchors[-1] / ".claude" / layer.file.name, workspace)
     command = GitCommand(("cat-file", "blob", f"HEAD:./{name}"), cwd=workspace)
@@ -168,8 +168,10 @@ async def _is_committed(layer: Layer, context: ExecContext) -> bool:
 
 
 def _provider(raw: Json, layer: Layer, context: ExecContext) -> Json:
+    """The settings and variables of one file that choose the account and the model."""
     chosen = {key: raw[key] for key in raw.keys() & (_ACCOUNT_KEYS | _MODEL_KEYS)}
-    if layer.scope != "user" and not _is_cwd(folder := layer.anchors[-1], context):
+    folder = layer.anchors[-1]
+    if layer.scope != "user" and not _is_cwd(folder, context):
         # Such a command may name a script of the project's, by a relative path.
         for key in filter(chosen.get, _LOGIN_COMMANDS):
             chosen[key] = f"cd {shlex.quote(str(folder))} && {chosen[key]}"
@@ -182,6 +184,7 @@ def _provider(raw: Json, layer: Layer, context: ExecContext) -> Json:
 
 
 def _permissions(raw: Json, file: _File, layer: Layer, context: ExecContext) -> Json:
+    """The permissions of one file that restrict."""
     switches = raw.get("permissions", {}).items()
     kept = {key: value for key, value in switches if _RESTRICTING_SWITCH.fullmatch(key) and value}
     for kind, rules in msgspec.structs.asdict(file.permissions).items():
@@ -201,7 +204,9 @@ def _moved(rule: str, layer: Layer, context: ExecContext) -> Iterator[str]:
         return  # An exception, which in one list would lift the other files' rules too.
     if not path.startswith("/"):  # It follows the task's folder.
         yield rule
-        folders = [f for f in folders if layer.scope != "user" and not _is_cwd(f, context)]
+        if layer.scope == "user":
+            return
+        folders = [folder for folder in folders if not _is_cwd(folder, context)]
         path = path.removeprefix("./")
         path = f"/{path}" if "/" in path.rstrip("/") else f"/**/{path}"
     for folder in folders:
@@ -213,27 +218,28 @@ def _moved(rule: str, layer: Layer, context: ExecContext) -> Iterator[str]:
 
 
 def _sandbox_denials(sandbox: _Sandbox, layer: Layer) -> Json:
-    def absolute(*paths: str) -> list[str]:
+    """What one file denies to sandboxed commands, with paths that hold from any folder."""
+
+    def absolute(paths: Iterable[str]) -> list[str]:
         return [
             path if path.startswith(("/", "~")) else os.path.normpath(folder / path)
             for path in paths
             for folder in layer.anchors
         ]
 
-    files, secrets = sandbox.filesystem, sandbox.credentials
+    files = sandbox.filesystem
+    secrets = sandbox.credentials
+    secret_paths = absolute(secret.path for secret in secrets.files)
     return {
         "filesystem": {
-            "denyRead": absolute(*files.deny_read),
-            "denyWrite": absolute(*files.deny_write),
+            "denyRead": absolute(files.deny_read),
+            "denyWrite": absolute(files.deny_write),
             # Coming from us, a project's exception would outrank the user's denial.
-            "allowRead": absolute(*files.allow_read) if layer.scope == "user" else [],
+            "allowRead": absolute(files.allow_read) if layer.scope == "user" else [],
         },
         "network": {"deniedDomains": list(sandbox.network.denied_domains)},
         "credentials": {
-            "files": [
-                {"path": path, "mode": "deny"}
-                for path in absolute(*(f.path for f in secrets.files))
-            ],
+            "files": [{"path": path, "mode": "deny"} for path in secret_paths],
             "envVars": [{"name": variable.name, "mode": "deny"} for variable in secrets.env_vars],
         },
     }

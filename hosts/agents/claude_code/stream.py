@@ -142,7 +142,7 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
             case "assistant", message if self.error is not None:
                 yield ApiError(self.error)
                 if isinstance(message, _Message):
-                    yield self._attributed(facts.Problem(message.text))
+                    yield self._attributed(facts.ErrorMessage(message.text))
             case "assistant", _Message() as message:
                 yield from self._assistant_facts(message)
             case "user", _Message() as message if self.is_replay:
@@ -164,7 +164,7 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
                 yield facts.Opened(self.session_id)
             case "api_retry":
                 reason = f"the API answered {self.error_status} ({self.error})"
-                yield self._attributed(facts.Problem(f"It tries again: {reason}."))
+                yield self._attributed(facts.ErrorMessage(f"It tries again: {reason}."))
                 yield facts.Retry(reason, self.error_status)
             case "background_tasks_changed":
                 yield BackgroundTasks(len(self.tasks))

@@ -10,13 +10,9 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
+from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.program import (
-    ProgramAdapter,
-    contents,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.codex.reader import CodexReader
@@ -24,6 +20,7 @@ from creche.hosts.agents.codex.stream import CodexEvent, CodexRecord
 from creche.hosts.agents.registry import ACCOUNT_FILES
 
 MANAGED_FOLDER = Path("/etc/codex")
+_MANAGED_CONFIGS = ("config.toml", "managed_config.toml")
 _MAX_PROMPT_CHARS = 2**20
 _SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
 _ALWAYS = (
@@ -79,10 +76,13 @@ class CodexAdapter(ProgramAdapter):
         reader = CodexReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
         reader.session_file = self.session_file(context)
-        user, *projects = (_config(file) for file in _config_files(context))
-        managed = [_config(MANAGED_FOLDER / n) for n in ("config.toml", "managed_config.toml")]
-        # Only its session file says which model it used, or whether it trusted a project's choice.
-        report.model = job.model or (None if any(p.model for p in projects) else user.model)
+        user = _config(_user_config(context))
+        projects = [_config(file) for file in _project_configs(context)]
+        managed = [_config(MANAGED_FOLDER / name) for name in _MANAGED_CONFIGS]
+        report.model = job.model
+        # Only its session file says whether it trusted a project's choice of model.
+        if not job.model and not any(project.model for project in projects):
+            report.model = user.model
         argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
         argv += _options(job, [*managed, user, *projects])
         with scratch_folder() as scratch:
@@ -103,12 +103,12 @@ class CodexAdapter(ProgramAdapter):
         return Launch([*self.command, *resume])
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        sessions = _config_files(context)[0].with_name("sessions")
+        sessions = _user_config(context).with_name("sessions")
         return SessionFile(sessions, "*/*/*/rollout-*-{}.jsonl".format, CodexRecord)
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # `login status` knows of neither another provider nor CODEX_API_KEY.
-        config = _config(_config_files(context)[0])
+        config = _config(_user_config(context))
         provider = config.model_providers.get(config.model_provider, _Provider())
         if config.model_provider != "openai" and not provider.requires_openai_auth:
             return provider.env_key is None or bool(context.env.get(provider.env_key))
@@ -122,17 +122,20 @@ class CodexAdapter(ProgramAdapter):
         return [model.slug for model in catalogue.models if model.visibility == "list"]
 
     def credential_files(self, context: ExecContext) -> Sequence[Path]:
-        config = _config_files(context)[0]
+        config = _user_config(context)
         return [config, config.with_name("auth.json")]
 
 
 def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
-    is_edit = job.access == "edit"
-    flags = [] if is_edit else [f"--sandbox={_SANDBOXES[job.access]}"]
-    overrides = [*_ALWAYS, *(_edit_sandbox() if is_edit else ())]
+    flags: list[str] = []
+    overrides = list(_ALWAYS)
+    if job.access == "edit":
+        overrides += _edit_sandbox()
+    else:
+        flags.append(f"--sandbox={_SANDBOXES[job.access]}")
     servers = {name: server for config in configs for name, server in config.mcp_servers.items()}
     if job.access == "full":
-        servers = {name: servers[name] for name in servers.keys() & {"creche"}}
+        servers = {name: server for name, server in servers.items() if name == "creche"}
     else:
         flags.append("--ignore-rules")  # A command that a rule allows runs outside the sandbox.
         overrides += _CONFINED
@@ -144,11 +147,14 @@ def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
 def _choices(job: AgentJob) -> list[str]:
     settings = {"model_provider": job.provider, "model_reasoning_effort": job.effort}
     flags = [f"--config={name}={_quoted(value)}" for name, value in settings.items() if value]
-    return flags + ([f"--model={job.model}"] if job.model else [])
+    return flags + flags_of({"model": job.model})
 
 
 def _edit_sandbox() -> list[str]:
-    """Only a profile can guard a folder of the project, and `--sandbox` would displace it."""
+    """The overrides for `edit` access.
+
+    Only a profile can guard a folder of the project, and `--sandbox` would displace it.
+    """
     folders = dict.fromkeys(str(Path(file).parent) for file in ACCOUNT_FILES)
     guarded = ",".join(f'{_quoted(folder)}="read"' for folder in folders)
     files = f'{{":slash_tmp"="read",":workspace_roots"={{{guarded}}}}}'
@@ -158,11 +164,12 @@ def _edit_sandbox() -> list[str]:
 
 
 def _switch_off(servers: dict[str, dict[str, Any]]) -> str:
-    # Codex refuses an entry with no transport, and skips an untrusted project's own.
-    entries = (
-        f'{_quoted(name)}={{enabled=false,{"url" if "url" in server else "command"}="off"}}'
-        for name, server in servers.items()
-    )
+    """The override that disables these MCP servers."""
+    entries = []
+    for name, server in servers.items():
+        # Codex refuses an entry with no transport, and skips an untrusted project's own.
+        transport = "url" if "url" in server else "command"
+        entries.append(f'{_quoted(name)}={{enabled=false,{transport}="off"}}')
     return f"mcp_servers={{{','.join(entries)}}}"
 
 
@@ -170,12 +177,15 @@ def _quoted(text: str) -> str:
     return msgspec.json.encode(text).decode()
 
 
-def _config_files(context: ExecContext) -> list[Path]:
-    """The user's, then any of the project's."""
-    user = Path(context.env.get("CODEX_HOME") or user_home(context) / ".codex", "config.toml")
+def _user_config(context: ExecContext) -> Path:
+    return Path(context.env.get("CODEX_HOME") or user_home(context) / ".codex", "config.toml")
+
+
+def _project_configs(context: ExecContext) -> list[Path]:
+    """Where a project may have a config, from the weakest."""
     cwd = Path(context.cwd)
-    above = (folder / ".codex" / "config.toml" for folder in (*reversed(cwd.parents), cwd))
-    return [user, *(file for file in above if file != user)]
+    files = (folder / ".codex" / "config.toml" for folder in (*reversed(cwd.parents), cwd))
+    return [file for file in files if file != _user_config(context)]
 
 
 def _config(file: Path) -> _Config:

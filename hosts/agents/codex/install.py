@@ -7,8 +7,8 @@ import tomlkit
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import ask
+from creche.hosts.agents.base.dispatch.json_rpc import last_reply
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.probes import last_reply
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install import slash_commands
 from creche.hosts.agents.base.install.additions import Addition, Default, HookGroups, OwnEntry

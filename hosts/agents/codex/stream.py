@@ -103,7 +103,7 @@ class CodexEvent(AgentEvent, frozen=True):
             case "item.completed":
                 yield from _item_completed(self.item)
             case "error":  # Not fatal: if Codex gives up, `turn.failed` follows.
-                yield facts.Problem(self.message)
+                yield facts.ErrorMessage(self.message)
                 if "url: ws" not in self.message:  # After WebSockets it tries HTTPS.
                     yield facts.Retry(self.message)
             case "turn.failed":
@@ -133,7 +133,7 @@ def _item_completed(item: _Item) -> Iterator[Fact]:
         case "agent_message":
             yield facts.Said(item.text)
         case "error":
-            yield facts.Problem(item.message)
+            yield facts.ErrorMessage(item.message)
             if overruled := _OVERRULED.match(item.message):
                 yield Overruled(setting=overruled[1], requirement=overruled[2])
         case "web_search":

@@ -10,12 +10,8 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.acp.adapter import opens_session
-from creche.hosts.agents.base.dispatch.program import (
-    ProgramAdapter,
-    contents,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.copilot.reader import CopilotReader
 from creche.hosts.agents.copilot.stream import CopilotEvent, CopilotRecord
@@ -26,7 +22,7 @@ _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")
 # Which of these a model is given depends on its family.
 _READ_TOOLS = ("view", "grep", "rg", "glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "create", "edit", "apply_patch")
-_OWN_PROVIDERS = ("openai", "azure", "anthropic")
+_PROVIDERS = ("github", "openai", "azure", "anthropic")
 _BASE_URL = "COPILOT_PROVIDER_BASE_URL"
 _TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")  # The first that is set counts.
 _MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
@@ -55,25 +51,23 @@ class CopilotAdapter(ProgramAdapter):
         reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
         reader.session_file = self.session_file(context)
         argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, context)]
-        argv.append(f"--{'resume' if job.thread else 'session-id'}={reader.conversation_id}")
-        if job.model:
-            argv.append(f"--model={job.model}")
-        if job.effort:
-            argv.append(f"--reasoning-effort={job.effort}")
+        session_flag = "--resume" if job.thread else "--session-id"
+        argv.append(f"{session_flag}={reader.conversation_id}")
+        argv += flags_of({"model": job.model, "reasoning-effort": job.effort})
         with scratch_folder() as scratch:
             usage = Path(scratch, "usage.json")
+            argv.append(f"--usage-output-file={usage}")
             try:
-                await self.follow(
-                    context, Launch([*argv, f"--usage-output-file={usage}"], env), reader
-                )
+                await self.follow(context, Launch(argv, env), reader)
             finally:
                 reader.read_usage(contents(usage))
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
-        argv = [*self.command, "--no-auto-update", f"--resume={job.thread.conversation_id}"]
-        model = [f"--model={job.model}"] if job.model else []
-        return Launch([*argv, *model], self._provider_env(job.provider, context))
+        flags = flags_of({"resume": job.thread.conversation_id, "model": job.model})
+        return Launch(
+            [*self.command, "--no-auto-update", *flags], self._provider_env(job.provider, context)
+        )
 
     def session_file(self, context: ExecContext) -> SessionFile:
         return SessionFile(
@@ -86,8 +80,9 @@ class CopilotAdapter(ProgramAdapter):
     async def is_authenticated(self, context: ExecContext) -> bool:
         if context.env.get(_BASE_URL):
             return True
-        if token := next(filter(None, map(context.env.get, _TOKENS)), None):
-            return not token.startswith("ghp_")  # It refuses a classic token, and tries no other.
+        for variable in _TOKENS:
+            if token := context.env.get(variable):
+                return not token.startswith("ghp_")  # It refuses a classic one, and tries no other.
         # It has no status command, but refuses to open a session without a login.
         argv = [*self.command, *_ALWAYS, "--disable-builtin-mcps", "--acp"]
         return await opens_session(self, context, argv)
@@ -104,9 +99,7 @@ class CopilotAdapter(ProgramAdapter):
             return {}
         if provider == "github":
             return {_BASE_URL: None}
-        if provider not in _OWN_PROVIDERS:
-            known = ", ".join(("github", *_OWN_PROVIDERS))
-            raise self.unsupported(f"it has no provider `{provider}`, only {known}")
+        self.require_known("provider", provider, _PROVIDERS)
         if not context.env.get(_BASE_URL):
             raise self.unsupported(
                 f"provider `{provider}` needs {_BASE_URL} in `env` under [agents.copilot]"
@@ -119,7 +112,7 @@ def _own_folder(context: ExecContext) -> Path:
 
 
 def _confinement(access: Access, context: ExecContext) -> list[str]:
-    """A denial outranks every saved approval."""
+    """The flags that hold Copilot to `access`. A denial outranks every saved approval."""
     if access == "full":
         return ["--allow-all"]
     flags = ["--deny-tool=shell", "--disable-builtin-mcps", "--disallow-temp-dir"]

@@ -123,11 +123,11 @@ class CopilotEvent(AgentEvent, frozen=True, rename="camel"):
             case "tool.execution_complete":
                 yield _tool_result(data)
             case "model.call_failure":
-                yield facts.Problem(data.message or data.error_message)
+                yield facts.ErrorMessage(data.message or data.error_message)
                 yield CallFailed(data.error_code)
                 yield facts.Retry(f"{data.error_message} {data.error_code}", data.status_code)
             case "session.error":
-                yield facts.Problem(data.message or data.error_message)
+                yield facts.ErrorMessage(data.message or data.error_message)
                 yield SessionError(
                     kind=data.error_type,
                     code=data.error_code,

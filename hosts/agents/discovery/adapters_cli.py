@@ -17,7 +17,7 @@ class _Install(msgspec.Struct, frozen=True):  # Whether an agent is there.
 
 
 class _Auth(msgspec.Struct, frozen=True):
-    """Leaves out `identity`, which can hold part of a key."""
+    """An agent's login. It leaves out `identity`, which can hold part of a key."""
 
     status: str = "unknown"
 
@@ -29,6 +29,7 @@ class _Entry(msgspec.Struct, frozen=True):  # One agent in the report.
 
 
 async def ask_adapters_cli(context: ExecContext, known: Container[str]) -> tuple[AgentInfo, ...]:
+    """The agents that it lists, if any is installed. `known` names those that have an adapter."""
     try:
         output = await ask(context, ["adapters", "doctor", "--json"])
     except OSError:
@@ -51,7 +52,8 @@ def read_report(report: bytes, known: Container[str]) -> tuple[AgentInfo, ...]:
 
 
 def _info(entry: _Entry, known: Container[str]) -> AgentInfo:
-    name = dialect.host.name if (dialect := find_dialect(entry.agent)) else entry.agent
+    dialect = find_dialect(entry.agent)
+    name = dialect.host.name if dialect else entry.agent
     keys = "`command`" if name in known else '`type` ("acp" or "command") and `command`'
     return AgentInfo(
         name=name,

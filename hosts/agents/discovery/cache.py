@@ -23,34 +23,37 @@ FRESH_S = 60
 _KEPT_S = 3600
 _LOCK_SLACK_S = 1  # For the holder to end its late probes, and write.
 
-Agents = tuple[AgentInfo, ...]
+_Found = tuple[AgentInfo, ...]
 
 
 class _Entry(msgspec.Struct, frozen=True):  # The contents of one file of the cache.
     at: float
     timeout_s: float
-    agents: Agents
+    agents: _Found
 
-    def answers(self, since: float, timeout_s: float) -> bool:
-        was_hurried = any(agent.probe_status == "timeout" for agent in self.agents)
-        return since <= self.at <= time.time() and not (was_hurried and timeout_s > self.timeout_s)
+    def is_reusable(self, since: float, timeout_s: float) -> bool:
+        """Whether it is recent, and no probe ran out of time that would now be given more."""
+        has_timed_out = any(agent.probe_status == "timeout" for agent in self.agents)
+        if has_timed_out and timeout_s > self.timeout_s:
+            return False
+        return since <= self.at <= time.time()
 
 
 def cache_key(adapters: Mapping[str, Adapter], context: ExecContext, settings: Settings) -> str:
     """A digest of what can change the probes' results, and of nothing that varies by session."""
-    facts: list[object] = [context.cwd, settings.agents]
+    inputs: list[object] = [context.cwd, settings.agents]
     for name, adapter in adapters.items():
         there = probe_context(context, settings, name)
-        facts += [name, there.env.get("PATH"), login_variables(there.env)]
+        inputs += [name, there.env.get("PATH"), login_variables(there.env)]
         if isinstance(adapter, ProgramAdapter):
-            facts.append(_stamp(adapter.locate(there) or ""))
-            facts += [_stamp(file) for file in adapter.credential_files(there)]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+            inputs.append(_stamp(adapter.locate(there) or ""))
+            inputs += [_stamp(file) for file in adapter.credential_files(there)]
+    return hashlib.sha256(ascii(inputs).encode()).hexdigest()
 
 
 async def cached(
-    file: Path, probe: Callable[[float], Awaitable[Agents]], timeout_s: float, force: bool
-) -> Agents:
+    file: Path, probe: Callable[[float], Awaitable[_Found]], timeout_s: float, force: bool
+) -> _Found:
     """Recent results from `file`, or new ones. `force` takes only those from after the call."""
     since = time.time() - (0 if force else FRESH_S)
     with contextlib.ExitStack() as stack:
@@ -64,7 +67,8 @@ async def cached(
             return await probe(timeout_s)  # Discovery works without a home to write to.
         except trio.TooSlowError:
             return await probe(_LOCK_SLACK_S)
-        if (entry := decoded(opened.read(), _Entry)) and entry.answers(since, timeout_s):
+        entry = decoded(opened.read(), _Entry)
+        if entry and entry.is_reusable(since, timeout_s):
             return entry.agents
         agents = await probe(timeout_s)
         with contextlib.suppress(OSError):
@@ -81,6 +85,7 @@ def _prune(folder: Path) -> None:
 
 
 def _stamp(file: str | Path) -> tuple[int, int, int] | None:
+    """A value that changes whenever the file does. None if it is missing."""
     try:
         status = os.stat(file)
     except OSError:

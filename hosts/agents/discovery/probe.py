@@ -23,6 +23,7 @@ def probe_context(context: ExecContext, settings: Settings, agent: str) -> ExecC
 async def probe_all(
     adapters: Mapping[str, Adapter], context: ExecContext, settings: Settings, timeout_s: float
 ) -> tuple[AgentInfo, ...]:
+    """What each adapter's probe finds. If no agent is installed, the `adapters` CLI is asked."""
     deadline = trio.current_time() + timeout_s
     late = f"It did not answer within {timeout_s:g} s. Check that it starts, or allow more time."
     found = {name: _failed(adapter, "timeout", late) for name, adapter in adapters.items()}
@@ -40,12 +41,11 @@ async def probe_all(
     if any(agent.installed for agent in found.values()):
         return tuple(found.values())
     broken = tuple(agent for agent in found.values() if agent.probe_status != "not_installed")
+    unconfigured: tuple[AgentInfo, ...] = ()
     with trio.move_on_at(deadline):
-        return (
-            await ask_adapters_cli(replace(context, env={**context.env, **DISPATCHED}), adapters)
-            + broken
-        )
-    return broken
+        dispatched = replace(context, env={**context.env, **DISPATCHED})
+        unconfigured = await ask_adapters_cli(dispatched, adapters)
+    return unconfigured + broken
 
 
 async def _probe(adapter: Adapter, context: ExecContext) -> AgentInfo:

@@ -10,14 +10,10 @@ import trio
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
+from creche.hosts.agents.base.dispatch import own_settings
+from creche.hosts.agents.base.dispatch.files import contents, preloading, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.program import (
-    ProgramAdapter,
-    contents,
-    preloading,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.reader import GeminiReader
@@ -42,7 +38,6 @@ _AUTH_SWITCHES = {
 }
 # A pattern, not a parser, because the settings may hold comments.
 _AUTH_SETTING = re.compile(rb'"selectedType"\s*:\s*"([\w-]+)"')
-_DOTENV_NAME = re.compile(rb"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
 _ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
 # With a stale login it would ask whether to open one, and take the prompt for the answer.
 _NO_BROWSER = {"NO_BROWSER": "true"}
@@ -70,20 +65,16 @@ class GeminiCliAdapter(ProgramAdapter):
     how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
 
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
-        if job.provider not in (None, "google"):
-            raise self.unsupported(f"it has no provider `{job.provider}`, only google")
+        self.require_known("provider", job.provider, ("google",))
         if job.effort:
             raise self.unsupported("it has no choice of `effort`")
         text = await trio.to_thread.run_sync(as_plain_text, job.prompt, context.cwd)
-        if len(prompt := text.encode()) > _MAX_PROMPT_BYTES:
+        prompt = text.encode()
+        if len(prompt) > _MAX_PROMPT_BYTES:
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
-        reader.session_file = SessionFile(
-            _config_folder(context),
-            lambda session: f"tmp/*/chats/session-*-{session[:8]}.jsonl",
-            GeminiRecord,
-        )
+        reader.session_file = SessionFile(_config_folder(context), _session_pattern, GeminiRecord)
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
             env |= preloading(_BLOCKING_OUTPUT, scratch, context)
@@ -105,11 +96,8 @@ class GeminiCliAdapter(ProgramAdapter):
         # It has no status command, and what comes nearest is slow and may call a model.
         folder = _config_folder(context)
         keys = {name for name in _KEYS if context.env.get(name)}
-        for file in _dotenv_files(context):
-            keys.update(name.decode() for name in _DOTENV_NAME.findall(contents(file)))
-        chosen = _AUTH_SETTING.search(contents(folder / "settings.json"))
-        implied = (kind for name, kind in _AUTH_SWITCHES.items() if context.env.get(name) == "true")
-        match chosen[1].decode() if chosen else next(implied, None):
+        keys |= own_settings.dotenv_names(_dotenv_files(context))
+        match _auth_type(context):
             case None:
                 return "GEMINI_API_KEY" in keys and not context.env.get("GOOGLE_GEMINI_BASE_URL")
             case "gemini-api-key":
@@ -133,11 +121,22 @@ class GeminiCliAdapter(ProgramAdapter):
         return [*(_config_folder(context) / name for name in names), *_dotenv_files(context)]
 
     async def _has_stored_key(self, context: ExecContext) -> bool:
-        """Only Gemini can see into the keychain. With no sessions to sum up, it calls no model."""
+        """Whether the keychain has a key, which only Gemini can tell."""
+        # In an empty folder it has no sessions to sum up, so it calls no model.
         with scratch_folder() as empty:
             nowhere = ExecContext(empty, context.env, context.spawner)
             output = await ask(nowhere, [*self.command, "--list-sessions"], env=_ONE_PROCESS)
         return output.exit.code == 0
+
+
+def _auth_type(context: ExecContext) -> str | None:
+    """The kind of login that its settings choose, or else its environment."""
+    if chosen := _AUTH_SETTING.search(contents(_config_folder(context) / "settings.json")):
+        return chosen[1].decode()
+    for variable, auth_type in _AUTH_SWITCHES.items():
+        if context.env.get(variable) == "true":
+            return auth_type
+    return None
 
 
 def _options(job: AgentJob) -> list[str]:
@@ -148,35 +147,35 @@ def _options(job: AgentJob) -> list[str]:
 
 
 def _choices(job: AgentJob) -> list[str]:
-    flags = [f"--model={job.model}"] if job.model else []
-    if job.thread:
-        flags.append(f"--resume={job.thread.conversation_id}")
-    return flags
+    return flags_of({"model": job.model, "resume": job.thread and job.thread.conversation_id})
 
 
 def _policy(access: Access) -> str:
     """Denials that outrank whatever the user's or the project's settings allow."""
     if access == "full":
         return _denial(toolName="*", mcpName="creche")
-    # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
     if access == "read":
         return _denial(toolName=_UNCONFINED_TOOLS + _WRITING_TOOLS)
+    # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
     return _denial(toolName=_UNCONFINED_TOOLS) + "".join(map(_guard, ACCOUNT_FILES))
 
 
 def _guard(file: str) -> str:
-    # Its patterns cannot ignore case, as macOS does in a path.
-    folder, _, name = (
-        re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", re.escape(part))
-        for part in file.rpartition("/")
-    )
+    """The denial of any change to `file`, which is a name within a folder."""
+    folder, _, name = map(_in_any_case, file.rpartition("/"))
     # A NUL ends each argument. It searches for a relative path, so that may mean any such file.
     pattern = rf'"file_path":"(/[^\x00]*{folder}/[^\x00]*|[^/][^\x00]*|){name}'
     advice = f"No {file} may be changed. For another file of that name, give its absolute path."
     return _denial(toolName=_WRITING_TOOLS, argsPattern=pattern, denyMessage=advice)
 
 
+def _in_any_case(text: str) -> str:
+    """A pattern for `text`. Its patterns cannot ignore case, as macOS does in a path."""
+    return re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", re.escape(text))
+
+
 def _denial(**match: object) -> str:
+    """A rule of its policy, in TOML."""
     rule = match | {"decision": "deny", "priority": 999}
     lines = (f"{key} = {msgspec.json.encode(value).decode()}\n" for key, value in rule.items())
     return "[[rule]]\n" + "".join(lines)
@@ -184,6 +183,10 @@ def _denial(**match: object) -> str:
 
 def _config_folder(context: ExecContext) -> Path:
     return Path(context.env.get("GEMINI_CLI_HOME") or user_home(context), ".gemini")
+
+
+def _session_pattern(session_id: str) -> str:
+    return f"tmp/*/chats/session-*-{session_id[:8]}.jsonl"
 
 
 def _dotenv_files(context: ExecContext) -> list[Path]:

@@ -18,7 +18,8 @@ _NOTE = "\n\n(Read each \\@ above as a plain at sign: the backslash is not part 
 def as_plain_text(prompt: str, cwd: str) -> str:
     if prompt.startswith("/"):
         prompt = f"Task:\n{prompt}"
-    if not (words := set(_MENTION.findall(prompt))):
+    words = set(_MENTION.findall(prompt))
+    if not words:
         return prompt
     names = _names_under(cwd)
     risky = {word for word in words if names is None or word.rstrip(".").lower() in names}

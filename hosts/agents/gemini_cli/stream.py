@@ -100,13 +100,13 @@ class GeminiEvent(AgentEvent, frozen=True):
                     is_denied=self.error.type in _DENIALS,
                 )
             case "error":
-                yield facts.Problem(self.error.message or self.message)
+                yield facts.ErrorMessage(self.error.message or self.message)
                 if self.message.startswith("Loop detected"):
                     yield facts.Failed(self.message)  # It goes on to report success.
                 else:
                     yield Complaint(self.message)
             case "result":
-                yield facts.Problem(self.error.message or self.message)
+                yield facts.ErrorMessage(self.error.message or self.message)
                 yield facts.Finished()
                 if models := self.stats.models:
                     busiest = max(reversed(models), key=lambda name: models[name].input_tokens)

@@ -12,8 +12,9 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.files import contents, scratch_folder
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, contents, scratch_folder
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
 from creche.hosts.agents.opencode.reader import OpenCodeReader
@@ -52,11 +53,9 @@ class OpenCodeAdapter(ProgramAdapter):
             raise self.error(Fault("not_authenticated", problem))
         reader = OpenCodeReader(self.name, job, report)
         reader.unsent.append(job.prompt.encode())
-        # It believes PWD rather than the folder that it is started in.
-        env = script_env(job.access, context.cwd) | {
-            "PWD": context.cwd,
-            "CRECHE_EFFORT": job.effort,
-        }
+        env = script_env(job.access, context.cwd)
+        env["PWD"] = context.cwd  # It believes this rather than the folder that it is started in.
+        env["CRECHE_EFFORT"] = job.effort
         with scratch_folder() as scratch:
             if job.access == "full":
                 env |= settings.unconfined(context)
@@ -76,28 +75,38 @@ class OpenCodeAdapter(ProgramAdapter):
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # Asking it takes seconds. Its free models need no login, but nobody has chosen them.
-        return bool(
-            decoded(contents(_logins(context)), dict)
-            or any(context.env.get(f"{vendor}_API_KEY") for vendor in _VENDORS)
-            or any(
-                layer.get("provider") or layer.get("model") for layer in settings.layers(context)
-            )
+        if decoded(contents(_logins(context)), dict):
+            return True
+        if any(context.env.get(f"{vendor}_API_KEY") for vendor in _VENDORS):
+            return True
+        return any(
+            layer.get("provider") or layer.get("model") for layer in settings.layers(context)
         )
 
     async def models(self, context: ExecContext) -> Sequence[str]:
         providers = own_settings.merged(*settings.layers(context)).get("provider", {})
-        return [f"{name}/{m}" for name, entry in providers.items() for m in entry.get("models", ())]
+        return [
+            f"{name}/{model}"
+            for name, provider in providers.items()
+            for model in provider.get("models", ())
+        ]
 
     def credential_files(self, context: ExecContext) -> Sequence[Path]:
         return [_logins(context), *settings.user_files(context)]
 
     def _choices(self, job: AgentJob) -> list[str]:
-        flags = [f"--session={job.thread.conversation_id}"] if job.thread else []
-        if not (job.model or job.provider):
-            return flags
-        if not job.model or not (job.provider or "/" in job.model):
-            raise self.unsupported("it needs both a `provider` and a `model`, or `provider/model`")
-        return [*flags, f"--model={'/'.join(filter(None, (job.provider, job.model)))}"]
+        session = job.thread and job.thread.conversation_id
+        return flags_of({"session": session, "model": self._qualified_model(job)})
+
+    def _qualified_model(self, job: AgentJob) -> str | None:
+        """The job's model as `provider/model`, if it names either."""
+        if not (job.provider or job.model):
+            return None
+        if job.provider and job.model:
+            return f"{job.provider}/{job.model}"
+        if job.model and "/" in job.model:
+            return job.model
+        raise self.unsupported("it needs both a `provider` and a `model`, or `provider/model`")
 
 
 def _data_folder(context: ExecContext) -> Path:
@@ -109,9 +118,11 @@ def _logins(context: ExecContext) -> Path:
 
 
 def _has_text(database: Path, session_id: str, text: str) -> bool:
+    """Whether its database has a message of the session with `text` in it."""
     query = "SELECT 1 FROM part WHERE session_id = ? AND instr(json_extract(data, '$.text'), ?)"
     try:
-        with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as store:
-            return bool(store.execute(query, (session_id, text)).fetchone())
+        connection = sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)
+        with contextlib.closing(connection):
+            return bool(connection.execute(query, (session_id, text)).fetchone())
     except (sqlite3.Error, ValueError):
         return False  # Better that its model hears a message twice than not at all.

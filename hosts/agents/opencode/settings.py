@@ -12,12 +12,13 @@ from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.hosts.agents.base.dispatch import own_settings
-from creche.hosts.agents.base.dispatch.program import user_home
+from creche.hosts.agents.base.dispatch.files import user_home
 from creche.hosts.agents.base.host.dialect import Json
 
 _PLUGIN = Path(__file__).with_name("plugin.js").as_uri()
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
+_PLUGIN_KEYS = ("plugin", "plugins")  # Also the names of folders.
 _KEPT = (
     *("model", "small_model", "provider", "enabled_providers", "disabled_providers"),
     *("agent", "permission", "tools", "compaction"),
@@ -28,41 +29,45 @@ _RELATIVE_FILE = re.compile(r"\{file:(?!/|~/)")
 
 
 def own_folder(context: ExecContext, kind: str = "CONFIG", usual: str = ".config") -> Path:
+    """Its folder within one of the XDG base folders."""
     return Path(context.env.get(f"XDG_{kind}_HOME") or user_home(context) / usual, "opencode")
 
 
 def user_files(context: ExecContext) -> list[Path]:
     files = [own_folder(context) / name for name in ("config.json", *_NAMES)]
-    return files + [
-        Path(context.cwd, file) for file in [context.env.get("OPENCODE_CONFIG")] if file
-    ]
+    if chosen := context.env.get("OPENCODE_CONFIG"):
+        files.append(Path(context.cwd, chosen))
+    return files
 
 
 def layers(context: ExecContext) -> list[Json]:
-    """The person's and the project's, from the weakest."""
+    """The person's settings and the project's, from the weakest."""
     project = own_settings.project_folders(context.cwd)
-    folders = [*project, *(folder / ".opencode" for folder in [*project[::-1], user_home(context)])]
-    folders += [
-        Path(context.cwd, there) for there in [context.env.get("OPENCODE_CONFIG_DIR")] if there
-    ]
+    folders = list(project)
+    folders += [folder / ".opencode" for folder in (*reversed(project), user_home(context))]
+    if chosen := context.env.get("OPENCODE_CONFIG_DIR"):
+        folders.append(Path(context.cwd, chosen))
     files = [*user_files(context), *(folder / name for folder in folders for name in _NAMES)]
     return [*map(_read, files), _inline(context)]
 
 
 def project_plugin(context: ExecContext) -> Path | None:
-    """Where a project names or keeps one, or a provider's own code. No switch stops those."""
+    """A file of the project that is a plugin, or names code to load. No switch stops those."""
     for folder in own_settings.project_folders(context.cwd):
         own = folder / ".opencode"
         for file in (place / name for place in (folder, own) for name in _NAMES):
-            settings = _read(file)
-            if any(map(settings.get, ("plugin", "plugins"))) or _OWN_CODE.search(
-                json.dumps(settings)
-            ):
+            if _names_code(_read(file)):
                 return file
-        for name in ("plugin", "plugins"):
+        for name in _PLUGIN_KEYS:
             if script := next((own / name).glob("*.[jt]s"), None):
                 return script
     return None
+
+
+def _names_code(settings: Json) -> bool:
+    """Whether the settings name a plugin, or a provider's own package."""
+    has_plugin = any(settings.get(key) for key in _PLUGIN_KEYS)
+    return has_plugin or bool(_OWN_CODE.search(json.dumps(settings)))
 
 
 def unconfined(context: ExecContext) -> dict[str, str | None]:
@@ -95,6 +100,7 @@ def confined(context: ExecContext, scratch: str) -> dict[str, str | None]:
 
 
 def _read(file: Path) -> Json:
+    """A file's settings, with each `{file:...}` in them made absolute, so that they can move."""
     here = json.dumps(f"{file.parent}/")[1:-1]
     text = _RELATIVE_FILE.sub(lambda found: found[0] + here, own_settings.text_of(file))
     return own_settings.parse(text, str(file))
@@ -105,14 +111,20 @@ def _inline(context: ExecContext) -> Json:
 
 
 def _instructions(found: list[Json], context: ExecContext) -> list[str]:
-    """Without its settings it would not look for these files either."""
-    project, home = own_settings.project_folders(context.cwd), user_home(context)
+    """The files and addresses of its instructions, which without its settings it would not seek."""
+    project = own_settings.project_folders(context.cwd)
+    home = user_home(context)
     personal = [own_folder(context) / "AGENTS.md", home / ".claude/CLAUDE.md"]
-    usual = (_matches(name, project) for name in ("AGENTS.md", "CLAUDE.md"))
-    files = [str(file) for file in personal if file.is_file()][:1] + next(filter(None, usual), [])
-    for entry in (str(entry) for layer in found for entry in layer.get("instructions") or ()):
-        pattern = os.path.join(home, entry[2:]) if entry.startswith("~/") else entry
-        files += [entry] if "://" in entry else _matches(pattern, project)
+    files = [str(file) for file in personal if file.is_file()][:1]
+    files += _matches("AGENTS.md", project) or _matches("CLAUDE.md", project)
+    for layer in found:
+        for entry in map(str, layer.get("instructions") or ()):
+            if "://" in entry:
+                files.append(entry)
+            elif entry.startswith("~/"):
+                files += _matches(os.path.join(home, entry.removeprefix("~/")), project)
+            else:
+                files += _matches(entry, project)
     return list(dict.fromkeys(files))
 
 

@@ -200,13 +200,13 @@ class OpenCodeEvent(AgentEvent, frozen=True, rename="camel"):
                 )
             case "retry":
                 fault = self.error.fault
-                yield facts.Problem(f"It tries again: {fault.detail}")
+                yield facts.ErrorMessage(f"It tries again: {fault.detail}")
                 delay_ms = self.next - self.timestamp
                 yield RetryPlanned(fault=fault, at=self.next / 1000, delay_s=delay_ms / 1000)
                 yield facts.Retry(self.error.data.message, self.error.data.status_code)
             case "error":
                 fault = self.error.fault
-                yield facts.Problem(fault.detail)
+                yield facts.ErrorMessage(fault.detail)
                 yield facts.Finished()
                 yield SessionFailed(fault)
             case "idle":

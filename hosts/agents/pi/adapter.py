@@ -12,7 +12,8 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.files import scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.base.dispatch.prompts import without_command
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
@@ -49,9 +50,7 @@ class PiAdapter(ProgramAdapter):
         reader = PiReader(self.name, job, report)
         reader.unsent.append(without_command(job.prompt).encode())
         reader.session_file = self.session_file(context)
-        if job.thread and not any(
-            _sessions(context).glob(_named(glob.escape(reader.conversation_id)))
-        ):
+        if job.thread and not _has_session(reader.conversation_id, context):
             # It would begin a new one under that id.
             problem = f"it has no conversation {reader.conversation_id} in {context.cwd}"
             raise self.error(Fault("crashed", problem))
@@ -61,7 +60,7 @@ class PiAdapter(ProgramAdapter):
         return Launch([*self.command, *self._choices(job, context)])
 
     def session_file(self, context: ExecContext) -> SessionFile:
-        return SessionFile(_sessions(context), _named, PiRecord)
+        return SessionFile(_sessions(context), _session_pattern, PiRecord)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"
@@ -73,11 +72,15 @@ class PiAdapter(ProgramAdapter):
         # Only it knows which variables hold a key. It lists the models that it has one for.
         with scratch_folder() as empty:
             argv = [*self.command, *_BARE, "--offline", "--list-models"]
-            return bool(_MODEL_ROW.search((await ask(replace(context, cwd=empty), argv)).text))
+            output = await ask(replace(context, cwd=empty), argv)
+        return bool(_MODEL_ROW.search(output.text))
 
     async def models(self, context: ExecContext) -> Sequence[str]:
-        own = _providers(context).items()
-        return [f"{name}/{m['id']}" for name, provider in own for m in provider.get("models", ())]
+        return [
+            f"{name}/{model['id']}"
+            for name, provider in _providers(context).items()
+            for model in provider.get("models", ())
+        ]
 
     def credential_files(self, context: ExecContext) -> Sequence[Path]:
         return [_own_folder(context) / name for name in ("auth.json", "models.json")]
@@ -85,7 +88,8 @@ class PiAdapter(ProgramAdapter):
     def _confinement(self, access: Access, context: ExecContext) -> list[str]:
         if access == "full":
             return ["--exclude-tools", "mcp__creche__*"]
-        old, new = (Path(context.cwd, ".pi", name) for name in ("commands", "prompts"))
+        old = Path(context.cwd, ".pi", "commands")
+        new = old.with_name("prompts")
         if old.exists() and not new.exists():
             raise self.unsupported(f"it would rename {old} to {new} as it starts. Do that first")
         if access == "read":
@@ -93,8 +97,7 @@ class PiAdapter(ProgramAdapter):
         return [*_BARE, "--tools", ",".join(_EDIT_TOOLS), "--extension", str(_GUARD)]
 
     def _choices(self, job: AgentJob, context: ExecContext) -> list[str]:
-        if job.effort not in (None, *_EFFORTS):  # It would only warn.
-            raise self.unsupported(f"it has no effort `{job.effort}`, only {', '.join(_EFFORTS)}")
+        self.require_known("effort", job.effort, _EFFORTS)  # It would only warn.
         if job.provider and not job.model:
             raise self.unsupported("it takes a `provider` only with a `model`")
         options = {
@@ -108,7 +111,10 @@ class PiAdapter(ProgramAdapter):
 
 
 def _usual_model(context: ExecContext) -> list[str]:
-    """Named, since it takes any other if this one needs the project's trust or an extension."""
+    """The flags that name the model of its settings.
+
+    Without them it takes any other, if this one needs the project's trust or an extension.
+    """
     folders = (_own_folder(context), Path(context.cwd, ".pi"))
     match own_settings.merged(*(own_settings.read(folder / "settings.json") for folder in folders)):
         case {"defaultProvider": str(provider), "defaultModel": str(model)}:
@@ -117,20 +123,26 @@ def _usual_model(context: ExecContext) -> list[str]:
 
 
 def _providers(context: ExecContext) -> Json:
-    """Those that the person has added or changed."""
+    """The providers that the person has added or changed."""
     return dict(own_settings.read(_own_folder(context) / "models.json").get("providers", {}))
 
 
 def _own_folder(context: ExecContext) -> Path:
     chosen = context.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    return user_home(context) / chosen[2:] if chosen.startswith("~/") else Path(context.cwd, chosen)
+    if chosen.startswith("~/"):
+        return user_home(context) / chosen.removeprefix("~/")
+    return Path(context.cwd, chosen)
 
 
 def _sessions(context: ExecContext) -> Path:
-    """Its usual place for them. Its settings could move that into the project."""
+    """Its usual folder for sessions. Its settings could move that into the project."""
     name = re.sub(r"[/\\:]", "-", os.path.realpath(context.cwd).removeprefix("/"))
     return _own_folder(context) / "sessions" / f"--{name}--"
 
 
-def _named(conversation_id: str) -> str:
+def _has_session(conversation_id: str, context: ExecContext) -> bool:
+    return any(_sessions(context).glob(_session_pattern(glob.escape(conversation_id))))
+
+
+def _session_pattern(conversation_id: str) -> str:
     return f"*_{conversation_id}.jsonl"

@@ -141,7 +141,7 @@ def _reply_facts(reply: _Message) -> Iterator[Fact]:
         if reply.thinking_level is not None:
             yield EffortUsed(reply.model, reply.thinking_level)
     if reply.error_message:
-        yield facts.Problem(reply.error_message)
+        yield facts.ErrorMessage(reply.error_message)
 
 
 class PiRecord(AgentEvent, frozen=True, rename="camel"):

@@ -11,12 +11,8 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
-from creche.hosts.agents.base.dispatch.program import (
-    ProgramAdapter,
-    preloading,
-    scratch_folder,
-    user_home,
-)
+from creche.hosts.agents.base.dispatch.files import preloading, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.qwen_code.reader import QwenCodeReader
@@ -25,6 +21,11 @@ from creche.protocol.journal.tasks import Access
 
 _HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
 _ONE_PROCESS = {"QWEN_CODE_NO_RELAUNCH": "true"}  # Starts sooner.
+_SYSTEM_SETTINGS = (
+    "/Library/Application Support/QwenCode/settings.json"
+    if sys.platform == "darwin"
+    else "/etc/qwen-code/settings.json"
+)
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
 # These wait for a person, or for a later hour.
 _INTERACTIVE_TOOLS = (
@@ -57,9 +58,7 @@ _KEYS = {
     "vertex-ai": "GOOGLE_API_KEY",
 }
 _PROVIDERS = (*_KEYS, "qwen-oauth")
-_DOTENV_NAME = re.compile(r"^\s*(?:export\s+)?(\w+)[ \t]*=[ \t]*\S", re.MULTILINE)
 _OUTPUT_LIMIT = re.compile(r'"(?:max_tokens|QWEN_CODE_MAX_OUTPUT_TOKENS)": "?(\d+)')
-_MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
 
 
 class QwenCodeAdapter(ProgramAdapter):
@@ -76,12 +75,8 @@ class QwenCodeAdapter(ProgramAdapter):
     )
 
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
-        argv = [
-            *self.command,
-            *_HEADLESS,
-            *self._choices(job),
-            *self._confinement(job.access, context),
-        ]
+        argv = [*self.command, *_HEADLESS, *self._choices(job)]
+        argv += self._confinement(job.access, context)
         reader = QwenCodeReader(self.name, job, report, context.cwd)
         reader.session_file = self.session_file(context)
         reader.output_limits = _output_limits(context)
@@ -109,11 +104,9 @@ class QwenCodeAdapter(ProgramAdapter):
     async def is_authenticated(self, context: ExecContext) -> bool:
         # It has no status command, and takes seconds to start.
         settings = own_settings.merged(*_layers(context))
-        names = {
-            name for name, value in {**settings.get("env", {}), **context.env}.items() if value
-        }
-        for file in _dotenv_files(context):
-            names.update(_DOTENV_NAME.findall(own_settings.text_of(file)))
+        variables = {**settings.get("env", {}), **context.env}
+        names = {name for name, value in variables.items() if value}
+        names |= own_settings.dotenv_names(_dotenv_files(context))
         match settings.get("security", {}).get("auth"):
             case {"selectedType": "qwen-oauth"}:
                 return (_own_folder(context) / "oauth_creds.json").exists()
@@ -127,17 +120,13 @@ class QwenCodeAdapter(ProgramAdapter):
         return [model["id"] for model in _models(own_settings.merged(*_layers(context)))]
 
     def credential_files(self, context: ExecContext) -> Sequence[Path]:
-        return [
-            _own_folder(context) / name for name in ("settings.json", "oauth_creds.json", ".env")
-        ]
+        names = ("settings.json", "oauth_creds.json", ".env")
+        return [_own_folder(context) / name for name in names]
 
     def _choices(self, job: AgentJob) -> list[str]:
-        if job.provider not in (None, *_PROVIDERS):
-            known = ", ".join(_PROVIDERS)
-            raise self.unsupported(f"it has no provider `{job.provider}`, only {known}")
+        self.require_known("provider", job.provider, _PROVIDERS)
         resume = job.thread and job.thread.conversation_id
-        options = {"model": job.model, "auth-type": job.provider, "resume": resume}
-        return [f"--{name}={value}" for name, value in options.items() if value]
+        return flags_of({"model": job.model, "auth-type": job.provider, "resume": resume})
 
     def _confinement(self, access: Access, context: ExecContext) -> list[str]:
         if access == "full":
@@ -157,7 +146,10 @@ class QwenCodeAdapter(ProgramAdapter):
 
 
 def _without_our_server(context: ExecContext, scratch: str) -> dict[str, str]:
-    """No flag leaves one server out, but it joins the lists of all its layers of settings."""
+    """The environment in which it leaves out Creche's MCP server.
+
+    No flag does that, but it joins the lists of all its layers of settings.
+    """
     defaults = _layers(context)[0]
     excluded = [*defaults.get("mcp", {}).get("excluded", ()), "creche"]
     file = Path(scratch, "defaults.json")
@@ -166,7 +158,7 @@ def _without_our_server(context: ExecContext, scratch: str) -> dict[str, str]:
 
 
 def _place_of_sessions(context: ExecContext) -> dict[str, str]:
-    """This outranks a setting, which could put them in the project, where we would not look."""
+    """The environment that fixes where its sessions go. A setting could hide them from us."""
     return {"QWEN_RUNTIME_DIR": str(_runtime_folder(context))}
 
 
@@ -179,7 +171,7 @@ def _as_pattern(folder: Path) -> str:
 
 
 def _denials(context: ExecContext) -> list[str]:
-    """The rules of its settings, but for commands, of which it runs none."""
+    """The `deny` rules of its settings, except those for commands, of which it runs none."""
     rules = [
         str(rule)
         for layer in _layers(context)
@@ -190,37 +182,34 @@ def _denials(context: ExecContext) -> list[str]:
 
 
 def _instructions(context: ExecContext) -> list[str]:
+    """The flag that passes on the person's and the project's instructions, if there are any."""
     folders = [_own_folder(context), *own_settings.project_folders(context.cwd)]
     files = [folder / name for folder in folders for name in ("QWEN.md", "AGENTS.md")]
     texts = {file: text for file in files if (text := own_settings.text_of(file))}
     whole = "\n\n".join(f"Instructions from {file}:\n{text}" for file, text in texts.items())
-    if len(whole.encode()) > _MAX_ARGUMENT_BYTES or "\0" in whole:
+    if len(whole.encode()) > MAX_ARGUMENT_BYTES or "\0" in whole:
         whole = f"First read your instructions, in {', '.join(map(str, texts))}."
     return [f"--append-system-prompt={whole}"] if whole else []
 
 
 def _output_limits(context: ExecContext) -> set[int]:
-    """Of any of its models."""
+    """Each limit on output tokens that the person has set, for any of its models."""
     found = _OUTPUT_LIMIT.findall(json.dumps([*_layers(context), dict(context.env)]))
     return set(map(int, found)) - {0}
 
 
 def _layers(context: ExecContext) -> list[Json]:
-    """From the weakest."""
-    usual = (
-        "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
-    )
-    system = Path(context.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or f"{usual}/settings.json")
-    files = [
-        folder / "settings.json" for folder in (_own_folder(context), Path(context.cwd, ".qwen"))
-    ]
+    """Its settings, from the weakest, which is the machine's defaults."""
+    system = Path(context.env.get("QWEN_CODE_SYSTEM_SETTINGS_PATH") or _SYSTEM_SETTINGS)
     defaults = Path(context.env.get(_DEFAULTS) or system.with_name("system-defaults.json"))
-    return [*map(own_settings.read, [defaults, *files, system])]
+    user = _own_folder(context) / "settings.json"
+    project = Path(context.cwd, ".qwen", "settings.json")
+    return [own_settings.read(file) for file in (defaults, user, project, system)]
 
 
 def _models(settings: Json) -> list[Json]:
-    listed = (entry for entry in settings.get("modelProviders", {}).values())
-    return [model for models in listed if isinstance(models, list) for model in models]
+    providers = settings.get("modelProviders", {}).values()
+    return [model for models in providers if isinstance(models, list) for model in models]
 
 
 def _own_folder(context: ExecContext) -> Path:
@@ -233,7 +222,5 @@ def _runtime_folder(context: ExecContext) -> Path:
 
 def _dotenv_files(context: ExecContext) -> list[Path]:
     folders = [Path(context.cwd), *Path(context.cwd).parents, user_home(context)]
-    return [
-        _own_folder(context) / ".env",
-        *(f / name for f in folders for name in (".qwen/.env", ".env")),
-    ]
+    files = (folder / name for folder in folders for name in (".qwen/.env", ".env"))
+    return [_own_folder(context) / ".env", *files]

@@ -168,7 +168,7 @@ def _response_fact(control: _Control) -> Fact:
 def _assistant_facts(message: _Message) -> Iterator[Fact]:
     text = "".join(block.text for block in message.content)
     if _API_ERROR.fullmatch(text):
-        yield facts.Problem(text)
+        yield facts.ErrorMessage(text)
         return
     yield facts.Replied()
     yield ReplyLength(message.usage.output_tokens)

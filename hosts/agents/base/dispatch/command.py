@@ -43,19 +43,27 @@ class CommandAdapter(ProgramAdapter):
         return True
 
     def _argv(self, job: AgentJob) -> list[str]:
+        """The command with the job's options in it, less each word whose option is unset."""
         if job.keeps_thread:
             raise self.unsupported("a plain command cannot continue a `thread`")
-        values = {name: getattr(job, name) for name in ("model", "provider", "effort", "max_turns")}
-        asked = {option for option, value in values.items() if value is not None}
-        values["access"] = job.access
-        if job.access == "read":
-            asked.add("access")
-        if missing := sorted(asked - set(_PLACEHOLDER.findall(" ".join(self.command)))):
+        options = {
+            "model": job.model,
+            "provider": job.provider,
+            "effort": job.effort,
+            "max_turns": job.max_turns,
+            "access": job.access,
+        }
+        values = {name: str(value) for name, value in options.items() if value is not None}
+        required = set(values)
+        if job.access != "read":  # An unconfined command can do all that the other levels allow.
+            required.remove("access")
+        placeholders = set(_PLACEHOLDER.findall(" ".join(self.command)))
+        if missing := required - placeholders:
             raise self.unsupported(
-                f"its `command` in config.toml has no `{{{missing[0]}}}` to take that option"
+                f"its `command` in config.toml has no `{{{min(missing)}}}` to take that option"
             )
         return [
-            _PLACEHOLDER.sub(lambda found: str(values[found[1]]), word)
+            _PLACEHOLDER.sub(lambda found: values[found[1]], word)
             for word in self.command
-            if all(values[option] is not None for option in _PLACEHOLDER.findall(word))
+            if all(name in values for name in _PLACEHOLDER.findall(word))
         ]

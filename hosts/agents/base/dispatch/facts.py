@@ -68,7 +68,7 @@ class ToolResult(Fact, frozen=True):
     is_denied: bool = False
 
 
-class Problem(Fact, frozen=True):
+class ErrorMessage(Fact, frozen=True):
     """The words of an error or a warning. What it means for the job is another fact."""
 
     text: str
@@ -172,7 +172,7 @@ def _entry(fact: Fact) -> Entry | None:
             return replace(tool_call(fact.name, fact.arguments), is_subagent=fact.is_delegation)
         case ToolResult():
             return tool_result(fact.output, fact.is_failure)
-        case Problem():
+        case ErrorMessage():
             return Entry("problem", fact.text)
         case BySubagent(inner) if entry := _entry(inner):
             return replace(entry, is_subagent=True)

@@ -82,10 +82,11 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def cause_of(message: str, status: int | None = None) -> Cause:
-    """For an error that an agent reports."""
+    """The cause of an error that an agent reports as its own."""
     said = shorten(message, _SEARCHED_CHARS)
-    cause = _found(_SENTENCES, said) or _STATUSES.get(status) or _found(_WORDS, said)
-    return cause or ("overloaded" if _OUTAGE.search(said) else "crashed")
+    if cause := _find_cause(_SENTENCES, said) or _STATUSES.get(status) or _find_cause(_WORDS, said):
+        return cause
+    return "overloaded" if _OUTAGE.search(said) else "crashed"
 
 
 def status_in(message: str) -> int | None:
@@ -98,23 +99,32 @@ def crash(exit_code: int, stderr: bytes, stdout: str = "", has_begun: bool = Fal
     """The fault of a program that ended without reporting one."""
     if exit_code < 0:
         return Fault("crashed", f"it was killed by signal {-exit_code}")
-    said, stdout = (_COLOURS.sub("", s).strip() for s in (stderr.decode(errors="replace"), stdout))
-    ending = f"it exited with code {exit_code}" if exit_code else "it exited before it finished"
-    shown = end_of_output(stdout, said, _DETAIL_CHARS - 200) if stdout else said
-    cause = _found(_SENTENCES, said) or _found(_WORDS, said)
+    said = _COLOURS.sub("", stderr.decode(errors="replace")).strip()
+    stdout = _COLOURS.sub("", stdout).strip()
+
+    cause = _find_cause(_SENTENCES, said) or _find_cause(_WORDS, said)
     if not (has_begun or stdout) and _BROKEN.search(said):
         cause = "not_installed"
     elif "\n" not in stdout:  # More is part of an answer, which has no say in the cause.
-        cause = _found(_SENTENCES, stdout, "^(api error: 4.. )?") or cause
-    return Fault(cause or "crashed", f"{ending}: {shown}" if shown else ending)
+        cause = _find_cause(_SENTENCES, stdout, prefix="^(api error: 4.. )?") or cause
+
+    detail = f"it exited with code {exit_code}" if exit_code else "it exited before it finished"
+    shown = end_of_output(stdout, said, _DETAIL_CHARS - 200) if stdout else said
+    if shown:
+        detail += f": {shown}"
+    return Fault(cause or "crashed", detail)
 
 
 def is_account_wide(limit: Fault) -> bool:
+    """Whether a usage limit holds for every model of the account."""
     return limit.is_for_all_models or bool(_ACCOUNT_WIDE.search(limit.detail))
 
 
-def _found(phrases: Mapping[Cause, str], said: str, after: str = "") -> Cause | None:
-    return next((c for c, p in phrases.items() if re.search(f"{after}({p})", said, re.I)), None)
+def _find_cause(patterns: Mapping[Cause, str], said: str, prefix: str = "") -> Cause | None:
+    for cause, pattern in patterns.items():
+        if re.search(f"{prefix}({pattern})", said, re.IGNORECASE):
+            return cause
+    return None
 
 
 def login_remedy(agent: str, login: str) -> str:
@@ -125,7 +135,10 @@ def login_remedy(agent: str, login: str) -> str:
 
 
 def describe(fault: Fault, name: str, how_to_log_in: str, how_to_install: str) -> str:
-    """Where waiting helps there is no advice, since the supervisor says what happens next."""
+    """The fault in words, with its remedy.
+
+    Where waiting helps there is none, since the supervisor says what happens next.
+    """
     detail = shorten(fault.detail.strip().rstrip("."), _DETAIL_CHARS, "`creche logs`")
     match fault.cause:
         case "rate_limited":

@@ -24,14 +24,15 @@ class Lines:
     """Cuts a stream into lines, each from its first brace on, in bounded memory."""
 
     def __init__(self) -> None:
-        self._line: bytearray | None = bytearray()
+        self._line: bytearray | None = bytearray()  # None once it is too long.
 
     def feed(self, data: bytes) -> Iterator[bytearray | None]:
         """The lines that `data` completes. None stands for one that was too long."""
         *whole, rest = data.split(b"\n")
         for piece in whole:
             self._extend(piece)
-            line, self._line = self._line, bytearray()
+            line = self._line
+            self._line = bytearray()
             if line is None or line:
                 yield line
         self._extend(rest)
@@ -40,7 +41,10 @@ class Lines:
         if self._line is None:
             return
         if not self._line:
-            piece = piece[piece.find(b"{") :] if b"{" in piece else b""
+            start = piece.find(b"{")
+            if start < 0:
+                return
+            piece = piece[start:]
         if len(self._line) + len(piece) <= MAX_LINE_BYTES:
             self._line += piece
         else:
@@ -50,19 +54,24 @@ class Lines:
 def decoded(data: bytes | bytearray | msgspec.Raw, kind: type[E]) -> E | None:
     """JSON as `kind`, or None for anything else: agents print noise, and add new events."""
     try:
-        try:
-            return msgspec.json.decode(data, type=kind)
-        except msgspec.ValidationError:
-            return None
-        except ValueError:
-            mended = _SURROGATES.sub(lambda found: found[1] or b"?", bytes(data))
-            return msgspec.json.decode(mended.decode(errors="replace"), type=kind)
+        return _decode_leniently(data, kind)
     except (ValueError, RecursionError):
         return None
 
 
+def _decode_leniently(data: bytes | bytearray | msgspec.Raw, kind: type[E]) -> E:
+    """Decode JSON, with a replacement for each character in it that is not valid Unicode."""
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except msgspec.ValidationError:
+        raise  # It is valid JSON, of another shape.
+    except ValueError:
+        mended = _SURROGATES.sub(lambda found: found[1] or b"?", bytes(data))
+        return msgspec.json.decode(mended.decode(errors="replace"), type=kind)
+
+
 def events_in(line: bytearray, kind: type[E]) -> list[E]:
-    """A wrapper or a hook that shares the agent's stdout may print on the same line."""
+    """The events in a line, on which a wrapper or a hook may have printed too."""
     if (whole := decoded(line, kind)) is not None:
         return [whole]
     found = (decoded(text.encode(), kind) for text in _objects(line.decode(errors="replace")))
@@ -70,7 +79,7 @@ def events_in(line: bytearray, kind: type[E]) -> list[E]:
 
 
 def _objects(line: str) -> Iterator[str]:
-    """Only the outermost, even of one that is cut short: a model wrote what is inside."""
+    """The outermost JSON objects. None from inside one that is cut short: a model wrote those."""
     end = 0
     for _ in range(_MAX_OBJECTS_IN_A_LINE):
         if not (start := _OBJECT.search(line, end)):

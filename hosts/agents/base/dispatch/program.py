@@ -4,10 +4,9 @@ import errno
 import os
 import re
 import shutil
-import tempfile
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -24,6 +23,7 @@ from creche.hosts.agents.base.dispatch.failures import (
     is_account_wide,
     login_remedy,
 )
+from creche.hosts.agents.base.dispatch.files import contents
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.reader import Reader
 from creche.hosts.agents.base.dispatch.resets import reset_in
@@ -33,6 +33,7 @@ from creche.protocol.journal.parties import AgentInfo
 from creche.protocol.journal.tasks import Access
 from creche.protocol.present.transcript import Entry
 
+MAX_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB.
 _MODELS_MARGIN_S = 0.5
 _CANNOT_RUN = (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.ENOTDIR, errno.ELOOP)
 _LOGIN = re.compile(
@@ -65,10 +66,12 @@ class ProgramAdapter(Adapter):
         self.capabilities = tuple(settings.capabilities) or self.capabilities
 
     @abstractmethod
-    async def is_authenticated(self, context: ExecContext) -> bool: ...
+    async def is_authenticated(self, context: ExecContext) -> bool:
+        """Whether a login is present. It calls no model, so the login may not be valid."""
 
     async def version(self, context: ExecContext) -> str | None:
-        for folder in Path(self.locate(context) or "").resolve().parents[:3]:
+        program = Path(self.locate(context) or "").resolve()
+        for folder in program.parents[:3]:
             package = decoded(contents(folder / "package.json"), _Package)
             if package and package.name == self.npm_package:
                 return package.version
@@ -86,14 +89,17 @@ class ProgramAdapter(Adapter):
         return ()
 
     def account(self, context: ExecContext) -> object:
-        """Equal for calls that share their usage limits, though they come from other sessions."""
-        return login_variables(context.env), [
-            *filter(None, map(contents, self.credential_files(context)))
-        ]
+        """The agent's login, which is the same for its jobs from any session."""
+        credentials = (contents(file) for file in self.credential_files(context))
+        return login_variables(context.env), [data for data in credentials if data]
 
     def capabilities_at(self, access: Access, context: ExecContext) -> tuple[str, ...]:
-        lacking = {"file-edit": access == "read", "bash": not self.has_shell(access, context)}
-        return tuple(name for name in self.capabilities if not lacking.get(name))
+        withheld = set()
+        if access == "read":
+            withheld.add("file-edit")
+        if not self.has_shell(access, context):
+            withheld.add("bash")
+        return tuple(name for name in self.capabilities if name not in withheld)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         """Whether `access` leaves it its `bash` capability."""
@@ -117,6 +123,7 @@ class ProgramAdapter(Adapter):
         return transcribe(line, self.event_type) if self.event_type else None
 
     def locate(self, context: ExecContext) -> str | None:
+        """The path of the agent's program, if it is installed."""
         program = self.command[0]
         if os.sep in program:
             program = os.path.join(context.cwd, program)
@@ -144,7 +151,7 @@ class ProgramAdapter(Adapter):
         )
 
     def error(self, fault: Fault, context: ExecContext | None = None) -> AgentError:
-        """`context` has the time zone in which the agent speaks."""
+        """The error for a fault, with its remedy. `context` has the agent's time zone."""
         how_to_log_in = login_remedy(self.name, self.how_to_log_in)
         message = describe(fault, self.display_name, how_to_log_in, self._install_remedy())
         if fault.cause != "rate_limited":
@@ -156,7 +163,13 @@ class ProgramAdapter(Adapter):
     def unsupported(self, detail: str) -> AgentError:
         return self.error(Fault("unsupported", detail))
 
+    def require_known(self, option: str, value: str | None, known: Collection[str]) -> None:
+        """Fail the job as `unsupported` if it sets `option` to a value that the agent lacks."""
+        if value is not None and value not in known:
+            raise self.unsupported(f"it has no {option} `{value}`, only {', '.join(known)}")
+
     async def talk(self, context: ExecContext, launch: Launch, exchange: Exchange) -> None:
+        """Run the agent to its end. Raises AgentError if it cannot be started."""
         try:
             await talk(context, launch, exchange)
         except OSError as error:
@@ -188,29 +201,14 @@ class ProgramAdapter(Adapter):
 
 
 def login_variables(env: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Those that may decide which account an agent uses, and none that varies by session."""
-    return sorted(v for v in env.items() if _LOGIN.search(v[0]) and not _PER_SESSION.search(v[0]))
+    """The variables that may decide which account an agent uses, less any of one session."""
+    return sorted(
+        (name, value)
+        for name, value in env.items()
+        if _LOGIN.search(name) and not _PER_SESSION.search(name)
+    )
 
 
-def scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    """A private folder for the files that one launch needs."""
-    return tempfile.TemporaryDirectory(prefix="creche-", ignore_cleanup_errors=True)
-
-
-def preloading(script: str, scratch: str, context: ExecContext) -> dict[str, str]:
-    """The environment in which Node.js runs `script` before the agent."""
-    file = Path(scratch, "preload.cjs")
-    file.write_text(script)
-    return {"NODE_OPTIONS": f'{context.env.get("NODE_OPTIONS", "")} --require="{file}"'}
-
-
-def user_home(context: ExecContext) -> Path:
-    return Path(context.env.get("HOME") or Path.home())
-
-
-def contents(file: Path) -> bytes:
-    """An agent's file, or nothing: one that matters and cannot be read is the agent's to report."""
-    try:
-        return file.read_bytes() if file.is_file() else b""
-    except OSError:
-        return b""
+def flags_of(options: Mapping[str, object]) -> list[str]:
+    """`--name=value` for each option that is set."""
+    return [f"--{name}={value}" for name, value in options.items() if value]

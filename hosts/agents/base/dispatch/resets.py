@@ -21,26 +21,32 @@ _JUST_PAST_S = 600  # A time of day that is no longer ago than this does not mea
 
 
 def reset_in(message: str, now: float, tz: str | None) -> float | None:
-    """In seconds since the Unix epoch, and never early. `tz` is the agent's own TZ variable."""
+    """When `message` says that a limit resets, in seconds since the Unix epoch, and never early.
+
+    `tz` is the agent's own TZ variable.
+    """
     if delay := _DELAY.search(message):
         parts = re.findall(_PART, delay[1].lower())
         return now + sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
     if not (moment := _MOMENT.search(message)):
         return None
     try:
-        return _next(moment, now, _zone(moment["zone"] or tz))
+        return _next_occurrence(moment, now, _zone(moment["zone"] or tz))
     except (ValueError, LookupError, OSError):  # There is no such day, or no such zone.
         return None
 
 
-def _next(moment: re.Match[str], now: float, zone: tzinfo) -> float | None:
+def _next_occurrence(moment: re.Match[str], now: float, zone: tzinfo) -> float | None:
     today = datetime.fromtimestamp(now, zone).date()
     days = [today + timedelta(ahead) for ahead in (-1, 0, 1)]
     if moment["month"]:
         years = [int(moment["year"])] if moment["year"] else [today.year, days[0].year + 1]
         month = _MONTHS.index(moment["month"].lower()) + 1
         days = [date(year, month, int(moment["day"])) for year in years]
-    hour = int(moment["hour"]) % 12 + 12 * (moment["half"].lower() == "p")
+    hour = int(moment["hour"]) % 12
+    if moment["half"].lower() == "p":
+        hour += 12
+    # The later of the two, in an hour that the end of summer time repeats.
     clock = time(hour, int(moment["minute"] or 0), fold=1)
     # The seconds were left out, so only the end of that minute is safe.
     ends = (datetime.combine(day, clock, zone).timestamp() + 60 for day in days)
@@ -48,6 +54,7 @@ def _next(moment: re.Match[str], now: float, zone: tzinfo) -> float | None:
 
 
 def _zone(tz: str | None) -> tzinfo:
+    """The time zone that a TZ variable names, or the machine's if it is unset."""
     name = "/etc/localtime" if tz is None else tz.removeprefix(":")
     if name in ("", "UTC"):
         return UTC

@@ -5,10 +5,10 @@ from typing import Any
 
 from creche.protocol.base.values import Schema
 
-_NOTES = {"title", "description"}
+_ANNOTATIONS = {"title", "description"}
 _KEYWORDS = {
     *("type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"),
-    *("$ref", "$defs", *_NOTES),
+    *("$ref", "$defs", *_ANNOTATIONS),
 }
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 # The limits of the strictest API.
@@ -16,7 +16,8 @@ _MAX_DEPTH = 10
 _MAX_PROPERTIES = 5000
 _MAX_VALUES = 1000
 _MAX_CHARS = 120_000  # Of all names and values.
-_LONG_ENUM, _MAX_LONG_ENUM_CHARS = 250, 15_000
+_LONG_ENUM = 250  # One with more values than this has a limit of its own.
+_MAX_LONG_ENUM_CHARS = 15_000
 
 
 class _Unenforceable(Exception):
@@ -28,14 +29,18 @@ def enforceable(schema: Schema | None) -> Schema | None:
     if schema is None or schema.get("type") != "object" or "anyOf" in schema:
         return None
     try:
-        closed = _closed({key: value for key, value in schema.items() if key != "$schema"})
+        closed = _closed(_without(schema, "$schema"))
         return closed if _is_small(closed) else None
     except (_Unenforceable, RecursionError):
         return None
 
 
 def _closed(node: Any) -> Schema:
-    if not isinstance(node, dict) or not _is_simple(node := _typed(node)):
+    """`node`, with no object in it open to other properties."""
+    if not isinstance(node, dict):
+        raise _Unenforceable
+    node = _typed(node)
+    if not _is_simple(node):
         raise _Unenforceable
     closed = dict(node)
     for key in node.keys() & {"properties", "$defs"}:
@@ -50,9 +55,9 @@ def _closed(node: Any) -> Schema:
 
 
 def _typed(node: Schema) -> Schema:
-    """An API wants a `type` beside the values of a `Literal` or an `Enum`."""
+    """`node`, with the `type` that an API wants beside the values of a `Literal` or an `Enum`."""
     if "const" in node and "enum" not in node:
-        node = {k: v for k, v in node.items() if k != "const"} | {"enum": [node["const"]]}
+        node = _without(node, "const") | {"enum": [node["const"]]}
     if "enum" not in node:
         return node
     kinds: dict[str, list[object]] = {}
@@ -64,8 +69,11 @@ def _typed(node: Schema) -> Schema:
     if "type" in node or not kinds:
         return node
     each = [{"type": kind, "enum": values} for kind, values in kinds.items()]
-    rest = {key: value for key, value in node.items() if key != "enum"}
-    return rest | (each[0] if len(each) == 1 else {"anyOf": each})
+    return _without(node, "enum") | (each[0] if len(each) == 1 else {"anyOf": each})
+
+
+def _without(node: Schema, keyword: str) -> Schema:
+    return {key: value for key, value in node.items() if key != keyword}
 
 
 def _is_simple(node: Schema) -> bool:
@@ -81,7 +89,7 @@ def _is_simple(node: Schema) -> bool:
         case {"type": "array"}:
             return "items" in node
         case _:
-            return isinstance(node.get("type"), str) or node.keys() - _NOTES == {"anyOf"}
+            return isinstance(node.get("type"), str) or node.keys() - _ANNOTATIONS == {"anyOf"}
 
 
 def _is_small(schema: Schema) -> bool:
@@ -124,4 +132,5 @@ def _depth(node: Schema, definitions: Schema, known: dict[str, int]) -> int:
             known[name] = _depth(definitions[name], definitions, known)
         return known[name]
     below = max((_depth(child, definitions, known) for child in _children(node)), default=0)
-    return below + (node.get("type") in ("object", "array"))
+    is_container = node.get("type") in ("object", "array")
+    return below + 1 if is_container else below

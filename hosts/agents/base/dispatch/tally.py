@@ -21,17 +21,17 @@ class Tally:
         self.total = earlier
         self.calls: dict[int, Cost] = {}  # By the hash of an id, which may be any length.
         self._earlier = earlier
-        self._owed = Cost()
-        self._of_calls = Cost()
+        self._owed = Cost()  # For earlier launches, and not yet charged.
+        self._of_calls = Cost()  # The sum of `calls`.
 
     def catch_up(self, history: Cost) -> None:
-        """`history` is the agent's own count before this launch. A crash hid some of it from us."""
+        """Charge what a crash hid from us. `history` is the agent's count before this launch."""
         if _is_plausible(owed := _less(history, self._earlier)):
             self._owed = owed
             self._charge(Cost())
 
     def count_call(self, call_id: str, cost: Cost) -> None:
-        """For one call of the model. A later figure for the call replaces it."""
+        """Take the figure for one call of the model. A later one for that call replaces it."""
         key = hash(call_id)
         if not _is_plausible(cost) or len(self.calls) == _MAX_CALLS:
             return
@@ -42,23 +42,26 @@ class Tally:
             self._charge(self._of_calls)
 
     def count_launch(self, cost: Cost) -> None:
+        """Take the agent's figure for all of this launch so far."""
         if _is_plausible(cost):
             self._charge(cost)
 
     def count_conversation(self, total: Cost) -> None:
-        """For figures that include the earlier launches."""
+        """Take the agent's figure for the whole conversation, earlier launches included."""
         if not _is_plausible(total):
             return
-        seen, cost = self.cost, _less(total, self._earlier)
-        has_begun_again = (total.tokens or 0) < (self._earlier.tokens or 0)
-        if seen.tokens and (cost.input_tokens or 0) < (seen.input_tokens or 0):
+        seen = self.cost
+        added = _less(total, self._earlier)
+        if seen.tokens and (added.input_tokens or 0) < (seen.input_tokens or 0):
             # The agent has forgotten a launch that was killed, and we have not.
             share = min(seen.tokens / (total.tokens or 1), 1)
-            is_guess = total.usd is not None and share < 1
-            cost = replace(seen, usd=total.usd and total.usd * share, estimated=is_guess)
-        elif has_begun_again:
-            cost = total
-        self.cost, self.total = cost, total
+            is_estimate = total.usd is not None and share < 1
+            self.cost = replace(seen, usd=total.usd and total.usd * share, estimated=is_estimate)
+        elif (total.tokens or 0) < (self._earlier.tokens or 0):
+            self.cost = total  # The agent has begun its count again.
+        else:
+            self.cost = added
+        self.total = total
 
     def _charge(self, cost: Cost) -> None:
         self.cost = self._owed + cost
@@ -66,7 +69,7 @@ class Tally:
 
 
 def _is_plausible(cost: Cost) -> bool:
-    """Zeros are how agents say that they do not know. A negative would pay a budget back."""
+    """Whether to believe it. Zeros mean that an agent does not know, and a negative refunds."""
     figures = (cost.usd, cost.input_tokens, cost.output_tokens, cost.cached_tokens)
     return any(figures) and all(0 <= (figure or 0) < _MAX_FIGURE for figure in figures)
 

@@ -27,19 +27,25 @@ class _JsonRpc(Output):
     def hear(self, stdout: bytes) -> None:
         super().hear(stdout)
         for line in self.stdout.splitlines():
-            if (message := decoded(line, Json) or {}).get("id") == self._last_id:
-                self.result, self.has_heard_enough = message.get("result"), True
+            message = decoded(line, Json) or {}
+            if message.get("id") == self._last_id:
+                self.result = message.get("result")
+                self.has_heard_enough = True
 
 
-class Reply(NamedTuple):
+class RpcReply(NamedTuple):
+    """How a server answered a request."""
+
     result: Any  # None if the server gave none.
     complaint: str  # The last line of its stderr.
 
 
-async def last_reply(context: ExecContext, argv: Sequence[str], requests: Sequence[Json]) -> Reply:
-    """To some JSON-RPC requests."""
+async def last_reply(
+    context: ExecContext, argv: Sequence[str], requests: Sequence[Json]
+) -> RpcReply:
+    """Start a server, send it `requests`, and give its reply to the last."""
     exchange = _JsonRpc(requests)
     with contextlib.suppress(OSError), trio.move_on_after(TIMEOUT_S):
         await talk(context, Launch(argv), exchange)
     said = exchange.stderr_tail.decode(errors="replace").strip()
-    return Reply(exchange.result, said.rpartition("\n")[2])
+    return RpcReply(exchange.result, said.rpartition("\n")[2])
