@@ -10,7 +10,7 @@ import trio
 
 
 async def receive(descriptor: int, most_bytes: int = 2**16) -> bytes:
-    """Empty at the stream's end."""
+    """The next bytes, which are empty at the stream's end."""
     while True:
         await trio.lowlevel.wait_readable(descriptor)
         try:

@@ -101,7 +101,7 @@ class Workspaces:
         git = self._git(run)
         forked_from = run.start.forked_from
         if forked_from and self.has_records(forked_from):
-            fork = forks.Fork(git, run.root_id, forked_from, self._timeouts.shell)
+            fork = forks.ForkedRun(git, run.root_id, forked_from, self._timeouts.shell)
             await fork.take_up(worktrees, exists)
         if not (run.start.ancestors or run.is_embedded):
             await whole_change.note_start(git, forked_from, is_loaded)

@@ -25,7 +25,7 @@ RunExists = Callable[[str], Awaitable[bool]]
 
 
 @dataclass(frozen=True)
-class Fork:
+class ForkedRun:
     """The run of `git`, which goes on from the run `forked_from`."""
 
     git: Git
