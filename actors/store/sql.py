@@ -246,7 +246,7 @@ class Store(ABC):
                 sessions.update(write.sessions)
         batches: dict[str, list[Row]] = {
             "INSERT INTO events VALUES (?, ?, ?, ?)": [
-                (a.summary.run_id, event.seq, getattr(event, "effect_id", None), body.decode())
+                (a.summary.run_id, event.seq, _effect_of(event), body.decode())
                 for a in appends
                 for event, body in a.events
             ],
@@ -273,6 +273,10 @@ def _placeholders(values: Sequence[object]) -> str:
 
 def _json(value: object) -> str:
     return encode(value).decode()
+
+
+def _effect_of(event: ev.Event) -> str | None:
+    return event.effect_id if isinstance(event, ev.EffectEvent) else None
 
 
 def _run_row(append: Append) -> Row:

@@ -62,6 +62,12 @@ class _Event(Record, frozen=True, kw_only=True, tag_field="type"):
     at: float = 0  # Seconds since the Unix epoch.
 
 
+class EffectEvent(_Event, frozen=True):
+    """An event that is about one effect."""
+
+    effect_id: str
+
+
 class RunStarted(_Event, frozen=True, tag="run_started"):
     """The first event, with all that the process is given."""
 
@@ -82,7 +88,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     told: dict[str, tuple[str, ...]] = {}  # And what the person had told those that it failed at.
     topic: str | None = None  # A name that it shares with the runs that it follows up on.
     threads: dict[str, Thread] = {}  # The conversations that it begins with, by their names.
-    awaited_s: float = 0  # So long its starter waits for its end, which then needs no alert.
+    awaited_s: float = 0.0  # So long its starter waits for its end, which then needs no alert.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):
@@ -92,10 +98,9 @@ class SessionBound(_Event, frozen=True, tag="session_bound"):
     host: str
 
 
-class EffectRequested(_Event, frozen=True, tag="effect_requested"):
+class EffectRequested(EffectEvent, frozen=True, tag="effect_requested"):
     """The process asked for an effect."""
 
-    effect_id: str
     kind: str
     title: str
     external_dispatch: bool
@@ -107,20 +112,18 @@ class EffectRequested(_Event, frozen=True, tag="effect_requested"):
     child_run_id: str | None = None
 
 
-class DispatchStarted(_Event, frozen=True, tag="dispatch_started"):
+class DispatchStarted(EffectEvent, frozen=True, tag="dispatch_started"):
     """A dispatch is about to be launched, or continued."""
 
-    effect_id: str
     adapter: str | None = None
     afresh: bool = False  # Work on the task has begun, and its conversation cannot be continued.
     reason: str = ""  # Why it is not the task's first choice.
     log_offset: int = 0  # Where its output begins.
 
 
-class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
+class DispatchSuspended(EffectEvent, frozen=True, tag="dispatch_suspended"):
     """A dispatch has no process until `resumes_at`, and then goes on. It costs no retry."""
 
-    effect_id: str
     adapter: str  # The agent that it waits for.
     cause: Failure
     resumes_at: float
@@ -131,13 +134,12 @@ class DispatchSuspended(_Event, frozen=True, tag="dispatch_suspended"):
     others: str = ""  # Why no other agent can do it meanwhile.
 
 
-class DispatchYielded(_Event, frozen=True, tag="dispatch_yielded"):
+class DispatchYielded(EffectEvent, frozen=True, tag="dispatch_yielded"):
     """A dispatch has no process, because a person has a word for it, or it has one for them.
 
     It goes on in its conversation once nothing holds it. It costs no retry.
     """
 
-    effect_id: str
     adapter: str
     seconds: float = 0  # Of its `timeout`, which that agent has used.
     has_worked: bool = False  # The files may hold part of the work.
@@ -145,10 +147,9 @@ class DispatchYielded(_Event, frozen=True, tag="dispatch_yielded"):
     question: str | None = None
 
 
-class MessageSent(_Event, frozen=True, tag="message_sent"):
+class MessageSent(EffectEvent, frozen=True, tag="message_sent"):
     """A person's words for the agent that has a task."""
 
-    effect_id: str
     text: str
     is_answer: bool = False  # To the agent's question.
     channel: Channel | None = None
@@ -156,64 +157,55 @@ class MessageSent(_Event, frozen=True, tag="message_sent"):
     log_offset: int = 0  # How far the agent's output had got.
 
 
-class MessagesDelivered(_Event, frozen=True, tag="messages_delivered"):
+class MessagesDelivered(EffectEvent, frozen=True, tag="messages_delivered"):
     """An agent's model has got the first `count` of a task's messages."""
 
-    effect_id: str
     count: int
     adapter: str | None = None  # None for a host, or a member of a queue.
     key: str | None = None  # Of the post that was turned back with them.
 
 
-class TaskAttached(_Event, frozen=True, tag="task_attached"):
+class TaskAttached(EffectEvent, frozen=True, tag="task_attached"):
     """A person takes over a task's conversation."""
 
-    effect_id: str
 
-
-class TaskDetached(_Event, frozen=True, tag="task_detached"):
+class TaskDetached(EffectEvent, frozen=True, tag="task_detached"):
     """A person hands a task's conversation back."""
 
-    effect_id: str
     was_opened: bool = True
 
 
-class AttemptFailed(_Event, frozen=True, tag="attempt_failed"):
+class AttemptFailed(EffectEvent, frozen=True, tag="attempt_failed"):
     """One try failed, and the effect stays open."""
 
-    effect_id: str
     error: Failure
     key: str | None = None  # Of the post that reported it.
 
 
-class EffectRerouted(_Event, frozen=True, tag="effect_rerouted"):
+class EffectRerouted(EffectEvent, frozen=True, tag="effect_rerouted"):
     """No agent was available, and the task falls back on the host."""
 
-    effect_id: str
     reason: str
     has_worked: bool = False  # The files may hold part of the work.
 
 
-class EffectClaimed(_Event, frozen=True, tag="effect_claimed"):
+class EffectClaimed(EffectEvent, frozen=True, tag="effect_claimed"):
     """A member of a queue took the task."""
 
-    effect_id: str
     session_id: str  # Or a worker's name.
     by_worker: bool = False
 
 
-class ClaimReleased(_Event, frozen=True, tag="claim_released"):
+class ClaimReleased(EffectEvent, frozen=True, tag="claim_released"):
     """The task went back to its queue."""
 
-    effect_id: str
     session_id: str
     reason: str
 
 
-class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
+class CostRecorded(EffectEvent, frozen=True, tag="cost_recorded"):
     """What a launch or a child run spent, and where the launch left its conversation."""
 
-    effect_id: str
     cost: Cost
     adapter: str | None = None
     model: str | None = None
@@ -224,17 +216,15 @@ class CostRecorded(_Event, frozen=True, tag="cost_recorded"):
     warnings: tuple[str, ...] = ()
 
 
-class DispatchProgressed(_Event, frozen=True, tag="dispatch_progressed"):
+class DispatchProgressed(EffectEvent, frozen=True, tag="dispatch_progressed"):
     """Where a running agent stands. If it is cut off, the latest `so_far` is recorded."""
 
-    effect_id: str
     so_far: CostRecorded
 
 
-class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
+class EffectResolved(EffectEvent, frozen=True, tag="effect_resolved"):
     """An effect gave a result."""
 
-    effect_id: str
     value: Any
     adapter: str | None = None
     model: str | None = None
@@ -251,20 +241,18 @@ class EffectResolved(_Event, frozen=True, tag="effect_resolved"):
     files: tuple[FileChange, ...] = ()  # Those that a landed commit changes.
 
 
-class EffectFailed(_Event, frozen=True, tag="effect_failed"):
+class EffectFailed(EffectEvent, frozen=True, tag="effect_failed"):
     """An effect failed, and will not be tried again."""
 
-    effect_id: str
     error: Failure
     channel: Channel | None = None
     session_id: str | None = None
     warnings: tuple[str, ...] = ()  # Of a child run.
 
 
-class EffectCancelled(_Event, frozen=True, tag="effect_cancelled"):
+class EffectCancelled(EffectEvent, frozen=True, tag="effect_cancelled"):
     """An effect was called off."""
 
-    effect_id: str
     reason: str
     withdrawn: bool = False  # The run itself no longer wants it, as with the loser of a race.
     warnings: tuple[str, ...] = ()  # Of a child run.
