@@ -32,7 +32,7 @@ class Dispatcher:
         self.agents = agents
         self.contexts = contexts
         self._clock = clock
-        self.permits = self.slots = Permits(contexts, clock)
+        self.permits = Permits(contexts, clock)
         self.pool = self.permits.pool
 
     async def run(self, dispatch: Dispatch) -> Result:

@@ -24,7 +24,7 @@ class AgentJob(Record, frozen=True):
 
     prompt: str  # Already says what shape the answer must have.
     access: Access = "edit"
-    schema: Schema | None = None  # For an agent that can enforce it. We check it either way.
+    schema: Schema | None = None  # For an agent that can enforce it. It is validated anyway.
     model: str | None = None
     provider: str | None = None
     max_turns: int | None = None

@@ -74,7 +74,7 @@ class Queries:
         env = os.environ if request.caller.env is None else request.caller.env
         context = self.dispatcher.contexts.at(request.caller.workspace or "/", env)
         if request.force:
-            self.dispatcher.slots.forget_limits()
+            self.dispatcher.permits.forget_limits()
         return await self.dispatcher.agents.discover(context, request.force)
 
     async def target(self, run_id: str | None, own: Family | None, caller: wire.Caller) -> Family:
