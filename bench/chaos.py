@@ -158,7 +158,7 @@ class Chaos:
         launches = {}
         for line in (self.root / "ledger").read_text().splitlines():
             launches.setdefault(line.split()[0], []).append(line)
-        runs = await self.connection.ask(wire.Runs(limit=10**6))
+        runs = await self.connection.ask(wire.ListRuns(limit=10**6))
         results, again, unasked, missed = {}, 0, 0, 0
         for run in runs:
             events = await self.journal(run.run_id)

@@ -197,7 +197,7 @@ class Queries:
             earlier[run_id] = summary_of(Family((run,))) if run else None
         return earlier
 
-    async def summaries(self, request: wire.Runs) -> list[RunSummary]:
+    async def summaries(self, request: wire.ListRuns) -> list[RunSummary]:
         limit = request.limit
         if request.statuses:  # Any live run may turn out to have another status by now.
             limit += len(self.published.live)

@@ -163,7 +163,7 @@ class Router:
                 from creche.protocol.present import page_elements  # Only a page needs it.
 
                 return await trio.to_thread.run_sync(page_elements.from_markdown, request.markdown)
-            case wire.Runs():
+            case wire.ListRuns():
                 return await queries.summaries(request)
             case wire.Prune():
                 return await queries.prune(request)

@@ -51,7 +51,7 @@ def runs(project: str | None, statuses: tuple[Status, ...], limit: int, as_json:
     \b
     creche runs --project . --status waiting --status paused
     """
-    found = ask(wire.Runs(project and os.path.realpath(project), statuses, limit))
+    found = ask(wire.ListRuns(project and os.path.realpath(project), statuses, limit))
     echo_either(found, reports.runs(found) if found else "There are no such runs.", as_json)
 
 

@@ -97,7 +97,7 @@ class DemoProject:
         return await Command(ShellRequest(argv), context).run()
 
     async def run_id(self) -> str | None:
-        runs = await self.connection.ask(wire.Runs())
+        runs = await self.connection.ask(wire.ListRuns())
         return next((run.run_id for run in runs if not run.parent_id), None)
 
 

@@ -95,7 +95,7 @@ async def stop_if_outdated(socket: Socket, home: Home, env: Mapping[str, str]) -
 
 async def _unfinished_run(socket: Socket) -> str | None:
     """The id of a run that has not ended. Only the daemon has its environment."""
-    runs = await socket.call(wire.Runs(statuses=_UNFINISHED, limit=2**30), None)
+    runs = await socket.call(wire.ListRuns(statuses=_UNFINISHED, limit=2**30), None)
     return next((str(run.run_id) for run in runs if not run.parent_id), None)
 
 

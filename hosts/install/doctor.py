@@ -64,7 +64,7 @@ async def _examine_supervisor(home: Home, context: ExecContext) -> Finding:
         load_settings(home)
         with trio.move_on_after(TIMEOUT_S):
             async with open_connection(home, context.env) as connection:
-                await connection.ask(wire.Runs(limit=1))
+                await connection.ask(wire.ListRuns(limit=1))
                 if trouble := (await connection.ask(wire.Inspect())).trouble:
                     raise CrecheError(trouble)
             return Finding("supervisor", True, "it answers")

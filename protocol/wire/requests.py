@@ -273,7 +273,7 @@ class Render(Request[list[Any]], frozen=True, tag="render"):
     markdown: Annotated[str, Meta(max_length=200_000)]
 
 
-class Runs(Request[list[RunSummary]], frozen=True, tag="runs"):
+class ListRuns(Request[list[RunSummary]], frozen=True, tag="runs"):
     """Lists runs, the newest first."""
 
     traits = Trait.REPEAT | Trait.DASHBOARD
@@ -402,7 +402,7 @@ Question = (
     | Tree
     | ReportOn
     | Render
-    | Runs
+    | ListRuns
     | Prune
     | ListAgents
     | Identify

@@ -249,7 +249,7 @@ async def test_a_daemon_of_another_protocol_is_named_with_the_remedy(machine, mo
     monkeypatch.setattr(client_socket, "PATH", "/v2")
     async with open_connection(Home(machine.state), machine.env) as connection:
         with pytest.raises(CrecheError, match=r"speaks protocol 1.*creche shutdown"):
-            await connection.ask(wire.Runs())
+            await connection.ask(wire.ListRuns())
 
 
 async def test_the_dashboards_token_cannot_run_code(machine):
@@ -282,8 +282,8 @@ async def test_a_failed_accept_costs_no_connection(lab, monkeypatch, caplog):
         failures.append(OSError(errno.EMFILE, "Too many open files"))
         for _ in range(2):
             async with open_connection(lab.home, {}, False) as later:
-                assert await later.ask(wire.Runs()) == []
-        assert await earlier.call(wire.Runs(), None) == []
+                assert await later.ask(wire.ListRuns()) == []
+        assert await earlier.call(wire.ListRuns(), None) == []
     assert "socket crashed" in caplog.text
 
 
@@ -294,9 +294,9 @@ async def test_connections_beyond_the_limit_are_refused(lab, monkeypatch):
         first, second, third = [
             await stack.enter_async_context(open_connection(lab.home, {}, False)) for _ in range(3)
         ]
-        assert await first.ask(wire.Runs()) == await second.ask(wire.Runs()) == []
+        assert await first.ask(wire.ListRuns()) == await second.ask(wire.ListRuns()) == []
         with pytest.raises(CrecheError, match="limit of 2 connections"):
-            await third.ask(wire.Runs())
+            await third.ask(wire.ListRuns())
 
 
 async def test_a_worker_and_an_mcp_server_reach_a_remote_supervisor_over_tls(

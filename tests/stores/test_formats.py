@@ -15,7 +15,7 @@ async def test_every_run_goes_on_with_nothing_repeated(lab, number):
     lab.home.create()
     shutil.copy(Path(__file__).with_name(f"format-{number}.sqlite"), lab.home.store)
     async with lab.open(agent := FakeAgent("fake", "It must not be asked again.")):
-        finished, child, queued, cut_off = runs = (await lab.ask(wire.Runs()))[::-1]
+        finished, child, queued, cut_off = runs = (await lab.ask(wire.ListRuns()))[::-1]
         assert [run.status for run in runs] == ["completed", "waiting", "waiting", "paused"]
         for run in (child, queued, cut_off):
             await lab.resume(run)

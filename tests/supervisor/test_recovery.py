@@ -162,7 +162,7 @@ async def test_a_full_disk_acknowledges_nothing_starts_nothing_and_loses_no_resu
         await lab.root.journal.call(lab.store.query, "PRAGMA max_page_count = 99999")
         clock.jump(1)
         assert (await lab.until(view, "run_completed"))[0].output > 250_000
-        assert len(await lab.ask(wire.Runs())) == 1
+        assert len(await lab.ask(wire.ListRuns())) == 1
 
 
 async def test_nobody_hears_of_an_event_and_nothing_starts_before_its_commit(lab, monkeypatch):
@@ -226,9 +226,9 @@ async def test_prune_deletes_only_old_finished_runs_with_their_children_and_logs
         clock.jump(1000)
         recent = await lab.run(child)
         assert len(await lab.ask(wire.Prune(500, dry_run=True))) == 2
-        assert len(await lab.ask(wire.Runs())) == 3
+        assert len(await lab.ask(wire.ListRuns())) == 3
         assert old.run_id in await lab.ask(wire.Prune(500))
-        assert [run.run_id for run in await lab.ask(wire.Runs())] == [
+        assert [run.run_id for run in await lab.ask(wire.ListRuns())] == [
             recent.run_id,
             unfinished.run_id,
         ]

@@ -74,7 +74,7 @@ async def test_a_fork_never_runs_the_old_code_when_its_worker_dies_loading_the_e
         else:
             with pytest.raises(CrecheError, match="nothing changed: its worker exited with 3"):
                 await lab.ask(fork)
-            assert len(await lab.ask(wire.Runs())) == 1
+            assert len(await lab.ask(wire.ListRuns())) == 1
 
 
 async def test_a_built_in_is_stored_by_its_name(lab):

@@ -508,7 +508,7 @@ async def test_a_slow_answer_outlasts_the_hosts_tool_and_is_paid_for_once(lab, c
                 while not agent.jobs:
                     await lab.published.next_change().wait()
                     await trio.testing.wait_all_tasks_blocked(0.05)
-                [run] = await lab.ask(wire.Runs())
+                [run] = await lab.ask(wire.ListRuns())
                 while nursery.child_tasks:
                     clock.jump(WAIT_S)
                     await trio.testing.wait_all_tasks_blocked(0.05)
@@ -525,7 +525,7 @@ async def test_a_long_answer_comes_in_parts_that_lose_nothing(lab):
     answer = "".join(f"é{n} " for n in range(20_000))
     async with lab.open(FakeAgent("fake", answer)):
         parts = [await (tools := Tools(lab)).ask()]
-        view = await lab.show((await lab.ask(wire.Runs()))[0])
+        view = await lab.show((await lab.ask(wire.ListRuns()))[0])
         while "That was part" in parts[-1]:
             parts.append(await tools.asks.collect(view, HostBehaviour(), len(parts) + 1))
     assert (

@@ -78,7 +78,7 @@ async def test_a_five_hour_limit_is_waited_out_in_the_same_conversation(lab, clo
     async with lab.open(agent, agents={"fake": {"concurrency": 1}}):
         view = await start(lab, doing())
         await lab.until(view, "dispatch_suspended")
-        shown, [listed] = await lab.show(view), await lab.ask(wire.Runs())
+        shown, [listed] = await lab.show(view), await lab.ask(wire.ListRuns())
         assert (shown.status, shown.resumes_at) == ("waiting", met.resets_at)
         assert "fake's usage limit, until " in shown.waiting_for[0]
         assert (listed.waits_for, listed.resumes_at) == ("fake's usage limit", met.resets_at)
@@ -102,7 +102,7 @@ async def test_a_wait_outlasts_a_restart_and_a_pause(lab, clock, limit):
     async with lab.open(agent):
         await lab.until(view := await start(lab, flow), "dispatch_suspended")
     async with lab.open(agent):
-        assert f"creche resume {view.run_id}" in (await lab.ask(wire.Runs()))[0].waits_for
+        assert f"creche resume {view.run_id}" in (await lab.ask(wire.ListRuns()))[0].waits_for
         assert (await lab.resume(view)).resumes_at
         assert (await lab.run(doing(wait=0))).output["cause"] == "rate_limited"
         await lab.ask(wire.Pause(view.run_id))

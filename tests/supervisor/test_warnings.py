@@ -51,7 +51,7 @@ async def test_warnings_refusals_and_failed_cleanups_are_in_the_view_and_counted
         )
     async with lab.open():
         assert (await lab.show(view)).warnings == view.warnings
-        assert [run.warnings for run in await lab.ask(wire.Runs())] == [3]
+        assert [run.warnings for run in await lab.ask(wire.ListRuns())] == [3]
 
 
 async def test_a_queue_workers_refusal_is_a_warning(lab):
@@ -104,7 +104,7 @@ async def test_the_host_and_its_person_hear_of_warnings_and_of_those_left_out(la
         assert len(view.warnings) == 101
         assert view.warnings[-1] == f"and 50 more: see `creche events {view.run_id} --json`"
         assert len(await lab.events(view, "logged")) == 150
-        assert [run.warnings for run in await lab.ask(wire.Runs())] == [150]
+        assert [run.warnings for run in await lab.ask(wire.ListRuns())] == [150]
         show = f"`creche show {view.run_id}`"
 
         report = (await lab.hook()).reason

@@ -157,5 +157,5 @@ async def test_a_process_that_cannot_start_is_refused_and_nothing_is_stored(
     async with lab.open():
         with pytest.raises(CrecheError, match=said):
             await lab.start(lab.write(text), inputs)
-        assert not await lab.ask(wire.Runs()) and lab.root.is_idle
+        assert not await lab.ask(wire.ListRuns()) and lab.root.is_idle
         assert not list(lab.home.bound.iterdir())

@@ -77,7 +77,7 @@ async def test_a_run_whose_first_commit_lands_unanswered_keeps_its_record(lab):
             await lab.start(lab.write(FLOW), 1, None, hostless=True)
     (lab.project / "new.txt").write_text("new")
     async with lab.open():
-        [run] = await lab.ask(wire.Runs())
+        [run] = await lab.ask(wire.ListRuns())
         changes = await lab.root.workspaces.whole_change(await lab.root.runs.state(run.run_id))
     assert [file.path for file in changes.files] == ["new.txt"]
 

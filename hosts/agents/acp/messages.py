@@ -117,7 +117,12 @@ class Usage(Record, frozen=True):  # The tokens of one prompt.
         Some agents count cached and thought tokens apart, and some do not. The total tells which.
         """
         if self.input_tokens is None or self.output_tokens is None:
-            return Cost(usd, self.input_tokens, self.output_tokens, self.cached_read_tokens)
+            return Cost(
+                usd=usd,
+                input_tokens=self.input_tokens,
+                output_tokens=self.output_tokens,
+                cached_tokens=self.cached_read_tokens,
+            )
         cached = (self.cached_read_tokens or 0) + (self.cached_write_tokens or 0)
         readings = [
             Cost(

@@ -131,7 +131,7 @@ class ProgramAdapter(Adapter):
 
     async def probe(self, context: ExecContext) -> AgentInfo:
         usual = self.capabilities_at("edit", context)  # What a task gets unless it says otherwise.
-        info = AgentInfo(self.name, self.display_name, capabilities=usual)
+        info = AgentInfo(name=self.name, display_name=self.display_name, capabilities=usual)
         if not self.locate(context):
             remedy = self._install_remedy()
             return msgspec.structs.replace(info, probe_status="not_installed", remedy=remedy)
