@@ -21,68 +21,80 @@ from creche.protocol.journal.events import Source
 _MOST_FILES = 2000
 _MAY_READ = re.compile(r"__file__|\bresources\b|\bpkgutil\b")
 Position = tuple[int | None, ...]
-LeftOut = dict[Position, str]  # For each read in a file, what it lacks and why. Empty if nothing.
+LeftOut = dict[Position, str | None]  # For each read in a file, what the bundle lacks and why.
 
 
 class Gathered(NamedTuple):
+    """A bundle with its data files, and what had to be left out of it."""
+
     source: Source
     left_out: dict[str, LeftOut]  # By the file of code.
 
 
 def position(call: ast.Call) -> Position:
+    """Identifies a call across two parses of its file."""
     return call.lineno, call.col_offset, call.end_lineno, call.end_col_offset
 
 
 def gather(source: Source, roots: Sequence[str], find: Finder) -> Gathered:
-    """Raises Unfit if the process itself reads more than a bundle holds."""
-    may_read = any(map(_MAY_READ.search, source.files.values()))
-    copier = _Copier(roots, MAX_VALUE_BYTES - sum(map(len, source.files.values())))
-    left_out: dict[str, LeftOut] = defaultdict(dict)
+    """Add to a bundle what its code reads. Raises Unfit if the process itself reads too much."""
+    may_read = any(_MAY_READ.search(text) for text in source.files.values())
+    reads = list(Reads(source.files, find)) if may_read else []
     # What steps read comes last, since they can do with the disk if there is no room for it.
-    for read in sorted(Reads(source.files, find) if may_read else (), key=lambda r: r.in_step):
+    reads.sort(key=lambda read: read.in_step)
+    code_bytes = sum(len(text) for text in source.files.values())
+    copier = _Copier(roots, room_bytes=MAX_VALUE_BYTES - code_bytes)
+    left_out: dict[str, LeftOut] = defaultdict(dict)
+    for read in reads:
         try:
-            lacks = [copier.copy(read, pattern) for pattern in read.patterns]
-            if read.is_known:
-                left_out[read.file][position(read.call)] = next(filter(None, lacks), "")
+            lack = _first([copier.copy(read, pattern) for pattern in read.patterns])
         except Unfit:
-            if not read.in_step:
-                raise
+            if read.in_step:
+                continue
+            raise
+        if read.is_known:
+            left_out[read.file][position(read.call)] = lack
     return Gathered(replace(source, data=copier.data, listings=copier.listings), left_out)
 
 
 class _Copier:
+    """Collects files and listings, for as long as there is room."""
+
     def __init__(self, roots: Sequence[str], room_bytes: int) -> None:
         self.data: dict[str, bytes] = {}
         self.listings: dict[str, list[str]] = {}
         self._roots = [Path(root).resolve() for root in roots]
-        self._tops = [glob.escape(top) for top in roots[1:]]
+        self._project_tops = [glob.escape(top) for top in roots[1:]]
         self._room_bytes = room_bytes
 
-    def copy(self, read: Read, pattern: str) -> str:
-        """Gives what is left out, and why."""
-        if any(re.match(rf"{re.escape(top)}/\*+(/|$)", pattern) for top in self._tops):
+    def copy(self, read: Read, pattern: str) -> str | None:
+        """Copy what a pattern matches. Gives the first thing that is left out, and why."""
+        if any(re.match(rf"{re.escape(top)}/\*+(/|$)", pattern) for top in self._project_tops):
             return f"`{pattern}` could be any file of the project"
-        found = glob.iglob(pattern, recursive=True, include_hidden=read.is_listing)
-        paths = sorted(itertools.islice(found, _MOST_FILES + 1))
+        matches = glob.iglob(pattern, recursive=True, include_hidden=read.is_listing)
+        paths = sorted(itertools.islice(matches, _MOST_FILES + 1))
         if len(paths) > _MOST_FILES:
             raise _too_much(read, f"`{pattern}` is more than {_MOST_FILES:,} files")
-        paths = [path for path in paths if os.fsencode(path).decode(errors="replace") == path]
+        paths = [path for path in paths if _is_utf8(path)]
         if read.is_listing:
             self.listings[pattern] = paths
-            lacks = []
         else:
-            lacks = [self._copy_file(read, path) for path in paths if os.path.isfile(path)]
-        is_found = paths if read.is_listing else lacks
-        return next(filter(None, lacks), "") if is_found else f"there is no file `{pattern}`"
+            paths = [path for path in paths if os.path.isfile(path)]
+        if not paths:
+            return f"there is no file `{pattern}`"
+        if read.is_listing:
+            return None
+        return _first([self._copy_file(read, path) for path in paths])
 
-    def _copy_file(self, read: Read, path: str) -> str:
+    def _copy_file(self, read: Read, path: str) -> str | None:
         if path in self.data:
-            return ""
+            return None
         real = Path(path).resolve()
-        if not any(map(real.is_relative_to, self._roots)):
+        if not any(real.is_relative_to(root) for root in self._roots):
             return f"{path} is outside the project"
         reader = Path(read.file)
-        if why := private.by_path(Path(path), reader) or private.by_path(real, reader.resolve()):
+        why = private.by_path(Path(path), reader) or private.by_path(real, reader.resolve())
+        if why:
             return f"{path} {why}"
         try:
             with real.open("rb") as file:
@@ -95,7 +107,16 @@ class _Copier:
             return f"{path} seems to hold a secret"
         self.data[path] = content
         self._room_bytes -= len(content)
-        return ""
+        return None
+
+
+def _first(lacks: list[str | None]) -> str | None:
+    return next(filter(None, lacks), None)
+
+
+def _is_utf8(path: str) -> bool:
+    """Whether JSON can hold a path."""
+    return os.fsencode(path).decode(errors="replace") == path
 
 
 def _too_much(read: Read, problem: str) -> Unfit:

@@ -18,7 +18,8 @@ from creche.protocol.wire import RELEASE
 if TYPE_CHECKING:  # Every first run would wait for `packaging`, and few files have a header.
     from packaging.requirements import Requirement
 
-_OPENING, _CLOSING = "# /// script", "# ///"
+_OPENING = "# /// script"
+_CLOSING = "# ///"
 # What Creche imports in a worker. Its other dependencies stay in the supervisor, and cannot clash.
 _IN_A_WORKER = {"msgspec", "jsonschema", "trio", "trio-websocket", "outcome", "h11", "wsproto"}
 
@@ -30,16 +31,17 @@ class _Header(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
 
 
 def dependencies(files: Mapping[str, str]) -> tuple[str, ...]:
-    """Those of every file, since they are all imported in one worker. Raises Unfit."""
+    """The requirements of all the files, which one worker imports together. Raises Unfit."""
     found: set[str] = set()
     for file, text in files.items():
-        if _OPENING in text and (comments := _comments(text)):
-            for line in [line for line, comment in comments.items() if comment == _OPENING]:
-                try:
-                    found.update(_needs(_parsed(comments, line)))
-                except ValueError as error:
-                    problem = str(error).partition("\n")[0].rstrip(".")
-                    raise Unfit(file, line, f"the header cannot be used: {problem}.") from None
+        comments = _comments(text) if _OPENING in text else {}
+        openings = [line for line, comment in comments.items() if comment == _OPENING]
+        for line in openings:
+            try:
+                found.update(_needs(_parsed(comments, line)))
+            except ValueError as error:
+                problem = str(error).partition("\n")[0].rstrip(".")
+                raise Unfit(file, line, f"the header cannot be used: {problem}.") from None
     return tuple(sorted(found))
 
 
@@ -49,13 +51,13 @@ def constraints() -> list["Requirement"]:
     from packaging.utils import canonicalize_name
 
     found = [need for need in _needs_of("creche") if canonicalize_name(need.name) in _IN_A_WORKER]
-    for need in found:
+    for need in found:  # It grows, until it has the requirements of their requirements too.
         found += [inner for inner in _needs_of(need.name) if inner not in found]
     return found
 
 
 def _comments(text: str) -> dict[int, str]:
-    """By line. A header within a string is that of some other script, as in a prompt."""
+    """The comments that begin a line, by line. A header within a string is some other script's."""
     try:
         tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
     except (tokenize.TokenError, SyntaxError):
@@ -65,21 +67,23 @@ def _comments(text: str) -> dict[int, str]:
 
 
 def _parsed(comments: Mapping[int, str], opening: int) -> _Header:
-    lines: list[str] = []
-    while (comment := comments.get(opening + len(lines) + 1)) != _CLOSING:
+    """The header that begins at the line `opening`. Raises ValueError."""
+    lines = ["" for _ in range(opening)]  # So that a line in an error is that of the file.
+    while (comment := comments.get(len(lines) + 1)) != _CLOSING:
         if comment is None:
             raise ValueError(f"it has no end. Close it with the line `{_CLOSING}`")
         lines.append(re.sub("^# ?", "", comment))
-    # The blank lines make an error's line that of the file.
-    return msgspec.convert(tomllib.loads("\n" * opening + "\n".join(lines)), _Header)
+    return msgspec.convert(tomllib.loads("\n".join(lines)), _Header)
 
 
 def _needs(header: _Header) -> Iterator[str]:
+    """What a header needs installed. Raises ValueError if it cannot be met here."""
     from packaging.requirements import Requirement
     from packaging.specifiers import SpecifierSet
     from packaging.utils import canonicalize_name
 
-    if not SpecifierSet(header.requires_python).contains(python := platform.python_version(), True):
+    python = platform.python_version()
+    if not SpecifierSet(header.requires_python).contains(python, prereleases=True):
         raise ValueError(
             f"it requires Python {header.requires_python}, and processes run in Creche's own, "
             f"which is {python}. Install Creche under another, or change `requires-python`"
@@ -95,11 +99,12 @@ def _needs(header: _Header) -> Iterator[str]:
             continue
         if canonicalize_name(need.name) != "creche":
             yield str(need)
-        elif not need.specifier.contains(RELEASE, True):
+        elif not need.specifier.contains(RELEASE, prereleases=True):
             raise ValueError(f"it needs {need}, and this is {RELEASE}. Change one of the two")
 
 
 def _needs_of(package: str) -> Iterator["Requirement"]:
+    """What an installed package requires here, without its extras."""
     from packaging.requirements import Requirement
 
     for need in map(Requirement, importlib.metadata.requires(package) or ()):

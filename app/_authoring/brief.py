@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from creche._runtime.library import Listing, listings
-from creche.protocol.journal.parties import AgentInfo, Discovery, Host
+from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
 
 _REFERENCE = Path(__file__).with_name("reference.md")
 _EXTERNAL = "<!-- external -->\n"  # Begins the part of the reference that needs another agent.
@@ -16,49 +16,57 @@ _SOURCES = {
 
 
 def brief(host: Host | None, found: Discovery, workspace: str) -> str:
-    usable = any(agent.usable for agent in found.agents)
-    own, _, external = _REFERENCE.read_text("utf-8").partition(_EXTERNAL)
+    """The brief, in Markdown. It leaves out what needs an external agent, if none is usable."""
+    has_agents = any(agent.usable for agent in found.agents)
     sections = {
         "You": _identity(host),
         "Your tools": _tools(host),
-        "External agents": _agents(found) if usable else "None is usable here.",
-        "Keep a task, or send it out": _advice(host, usable),
-        "Processes that exist": _processes(listings(workspace), usable),
-        "Writing a process": (own + external * usable).strip(),
+        "External agents": _agents(found) if has_agents else "None is usable here.",
+        "Keep a task, or send it out": _advice(host, has_agents),
+        "Processes that exist": _processes(listings(workspace), has_agents),
+        "Writing a process": _reference(has_agents),
     }
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items()) + "\n"
 
 
 def agent_line(agent: AgentInfo) -> str:
-    state = ["installed", "authenticated" if agent.authenticated else "not authenticated"]
-    state = state if agent.installed else ["not installed"]
+    """An agent's name, its state and what it can do."""
+    if agent.installed:
+        state = ["installed", "authenticated" if agent.authenticated else "not authenticated"]
+    else:
+        state = ["not installed"]
     if agent.probe_status in ("timeout", "error", "unconfigured"):
         state.append(agent.probe_status)
-    abilities = ", ".join(agent.capabilities) if agent.installed else ""
-    return f"{agent.name} ({', '.join(state)})" + (abilities and f": {abilities}")
+    line = f"{agent.name} ({', '.join(state)})"
+    if agent.installed and agent.capabilities:
+        line += f": {', '.join(agent.capabilities)}"
+    return line
 
 
 def _identity(host: Host | None) -> str:
     if host is None:
         return "No host is known. Under `creche run`, Creche gives every task to another agent."
-    lines = [f"You are running inside {host.label} (`{host.name}`), the host."]
+    sentences = [f"You are running inside {host.label} (`{host.name}`), the host."]
     if host.capabilities:
-        lacking = [name for name in _CAPABILITIES if name not in host.capabilities]
-        lines.append(f"You can: {', '.join(host.capabilities)}.")
-        lines += [f"You cannot: {', '.join(lacking)}."] if lacking else []
-    return " ".join(lines)
+        sentences.append(f"You can: {', '.join(host.capabilities)}.")
+        if lacking := [name for name in _CAPABILITIES if name not in host.capabilities]:
+            sentences.append(f"You cannot: {', '.join(lacking)}.")
+    return " ".join(sentences)
 
 
 def _tools(host: Host | None) -> str:
     if not (host and host.tools):
         return "They are not known to Creche."
-    lines = [_SOURCES.get(host.tools_source, "")]
-    for tool in host.tools:
-        notes = [tool.category, *([tool.availability] if tool.availability != "unknown" else [])]
-        lines.append(
-            f"- {tool.name} ({', '.join(notes)})" + (tool.description and f": {tool.description}")
-        )
-    return "\n".join(lines)
+    heading = _SOURCES.get(host.tools_source, "")
+    return "\n".join([heading, *map(_tool_line, host.tools)])
+
+
+def _tool_line(tool: HostTool) -> str:
+    notes: list[str] = [tool.category]
+    if tool.availability != "unknown":
+        notes.append(tool.availability)
+    line = f"- {tool.name} ({', '.join(notes)})"
+    return f"{line}: {tool.description}" if tool.description else line
 
 
 def _agents(found: Discovery) -> str:
@@ -69,24 +77,36 @@ def _agents(found: Discovery) -> str:
     return "\n".join(lines)
 
 
-def _advice(host: Host | None, usable: bool) -> str:
-    keep = "Keep a task that needs this conversation, your tools or the person."
-    gate = "Use `ctx.check` for every command that decides something, so that it is guarded."
-    if not usable:
-        return f"Every agent task is yours. {gate}"
-    return (
-        f"{keep if host else ''} Send one out for a second opinion from another model, for work "
-        "that can run side by side, or for a capability that you lack. An external agent sees only "
-        f"its prompt and the files, and it costs money. {gate}"
-    ).strip()
+def _advice(host: Host | None, has_agents: bool) -> str:
+    sentences = []
+    if has_agents:
+        if host:
+            sentences.append("Keep a task that needs this conversation, your tools or the person.")
+        sentences.append(
+            "Send one out for a second opinion from another model, for work that can run side by "
+            "side, or for a capability that you lack. An external agent sees only its prompt and "
+            "the files, and it costs money."
+        )
+    else:
+        sentences.append("Every agent task is yours.")
+    sentences.append(
+        "Use `ctx.check` for every command that decides something, so that it is guarded."
+    )
+    return " ".join(sentences)
 
 
-def _processes(found: Sequence[Listing], usable: bool) -> str:
+def _processes(found: Sequence[Listing], has_agents: bool) -> str:
     lines = []
     for listing in found:
-        if usable or not (listing.built_in and listing.name in ("review", "best-of")):
-            lines += [
-                f"- `{listing.name}`: {listing.summary}",
-                *(f"  - {i}" for i in listing.inputs),
-            ]
+        needs_agents = listing.built_in and listing.name in ("review", "best-of")
+        if has_agents or not needs_agents:
+            lines.append(f"- `{listing.name}`: {listing.summary}")
+            lines += [f"  - {declaration}" for declaration in listing.inputs]
     return "\n".join(lines)
+
+
+def _reference(has_agents: bool) -> str:
+    text, _, about_agents = _REFERENCE.read_text("utf-8").partition(_EXTERNAL)
+    if has_agents:
+        text += about_agents
+    return text.strip()

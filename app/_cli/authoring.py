@@ -6,8 +6,8 @@ import sys
 import click
 import trio
 
-from creche._authoring import agents_for, check_for
 from creche._authoring.brief import agent_line, brief
+from creche._authoring.callers import agents_for, lint_for
 from creche._cli.common import (
     caller,
     connected,
@@ -62,7 +62,7 @@ def new(name: str, model: str | None, as_json: bool) -> None:
 @json_option
 def check(process: str, as_json: bool) -> None:
     """Find a process's faults without running it. Exits 1 on an error."""
-    report = trio.run(check_for, home(), caller(), process)
+    report = trio.run(lint_for, home(), caller(), process)
     echo_either(report, printable(str(report)), as_json)
     sys.exit(0 if report.ok else 1)
 

@@ -125,11 +125,11 @@ def ui(port: int, no_open: bool, stop: bool, as_json: bool) -> None:
 @click.pass_obj
 def mcp(replay: list[bytes] | None) -> None:
     """Serve Creche's tools over stdio. Hosts start this."""
-    from creche._authoring import brief_for, check_for
+    from creche._authoring.callers import brief_for, lint_for
     from creche.hosts.mcp.server import McpServer
 
     async def check(who: wire.Caller, process: str) -> str:
-        return str(await check_for(home(), who, process))
+        return str(await lint_for(home(), who, process))
 
     async def serve_tools(connection: Connection) -> None:
         brief = partial(brief_for, home())

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from creche import AgentInfo, Discovery
-from creche._authoring.check import check, source_of
+from creche._authoring.lint.linter import lint, source_of
 from creche._runtime.library import LIBRARY
 
 AGENTS = Discovery(
@@ -32,7 +32,7 @@ def faults(tmp_path):
     def faults(text, agents=AGENTS, reference="flow.py", **others):
         for name, source in {"flow": text, **others}.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(source))
-        report = check(source_of(reference, str(tmp_path)), agents)
+        report = lint(source_of(reference, str(tmp_path)), agents)
         assert report.ok == all(fault.severity == "warning" for fault in report.faults)
         return [str(fault).removeprefix(f"{tmp_path}/") for fault in report.faults]
 
@@ -162,7 +162,7 @@ def test_line_numbers_hold_in_a_file_from_windows(tmp_path, encoding):
     declared = "# coding: latin-1" * (encoding == "latin-1")
     text = f"{declared}\n# café\n{HEAD}\ttime.time()\n"
     (tmp_path / "flow.py").write_text(text, encoding, newline="\r\n")
-    assert [f.line for f in check(source_of("flow.py", str(tmp_path)), AGENTS).faults] == [8]
+    assert [f.line for f in lint(source_of("flow.py", str(tmp_path)), AGENTS).faults] == [8]
 
 
 def test_the_command_runs_nothing_and_exits_1_only_on_an_error(machine):

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from creche import CrecheError, Discovery
-from creche._authoring.check import check, source_of
-from creche._authoring.check_imports import Surroundings
+from creche._authoring.lint.imports import Surroundings
+from creche._authoring.lint.linter import lint, source_of
 from creche._runtime.library import LIBRARY
 from creche.actors.worker import bundle
 from creche.protocol import wire
@@ -50,7 +50,7 @@ def taken(tmp_path):
     def taken(body, files=(), name="flow.py"):
         write(top, {**PROJECT, **dict(files), name: flow(body)})
         data = bundle.make(name, str(top), LIBRARY).data
-        report = check(source_of(name, str(top)), Discovery(), Surroundings(str(top)))
+        report = lint(source_of(name, str(top)), Discovery(), Surroundings(str(top)))
         faults = [fault.message.replace(f"{top}/", "") for fault in report.faults]
         return " ".join(sorted(str(Path(path).relative_to(top)) for path in data)), faults
 

@@ -9,8 +9,8 @@ import pytest
 import trio
 
 from creche import CrecheError, Discovery
-from creche._authoring.check import check, source_of
-from creche._authoring.check_imports import Surroundings
+from creche._authoring.lint.imports import Surroundings
+from creche._authoring.lint.linter import lint, source_of
 from creche._runtime.library import LIBRARY
 from creche.actors.worker import bundle
 from creche.testing import simulate
@@ -166,7 +166,7 @@ def faults(lab):
             put(lab, source, f"{name}.py")
         flow = put(lab, text + "\nasync def process(inputs, ctx): pass")
         around = Surroundings(str(lab.project), lab.home)
-        found = check(source_of(flow, str(lab.project)), Discovery(), around).faults
+        found = lint(source_of(flow, str(lab.project)), Discovery(), around).faults
         return [f"{fault.line}: {fault.severity}: {fault.message}" for fault in found]
 
     return faults

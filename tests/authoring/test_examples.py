@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from creche import AgentInfo, Discovery
-from creche._authoring.check import check, source_of
+from creche._authoring.lint.linter import lint, source_of
 from creche.testing import InTurn, simulate
 from tests.docs.pages import blocks
 
@@ -21,7 +21,7 @@ def test_the_references_examples_pass_the_check_and_run(tmp_path):
     )
     for file, text in zip(files, blocks("app/_authoring/reference.md", "python"), strict=True):
         file.write_text(text)
-        assert check(source_of(str(file), str(tmp_path)), agents).faults == []
+        assert lint(source_of(str(file), str(tmp_path)), agents).faults == []
 
     answers = {"": "Done.", "Plan": {"steps": ["x"]}, "Go ahead": True, "true": InTurn(1, 0)}
     assert simulate(own, {"goal": "Go"}, answers).output == "done"

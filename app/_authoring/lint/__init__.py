@@ -1,0 +1,1 @@
+"""Finds what would break a process, by reading it. Begin with `linter.py`."""
