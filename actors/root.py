@@ -36,7 +36,7 @@ from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Store
 from creche.actors.system.contexts import ExecContexts
 from creche.actors.system.spawner import Spawner
-from creche.actors.worker.actor import Workers
+from creche.actors.worker.registry import Workers
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.host.sessions import Bind

@@ -48,7 +48,7 @@ from creche.actors.run.registry import LiveRun
 from creche.actors.run.staging import Staging
 from creche.actors.run.workflow import Workflow
 from creche.actors.store.actor import RETRY_S
-from creche.actors.worker.actor import Workers
+from creche.actors.worker.registry import Workers
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.run import messages as msg
 from creche.protocol.run.decisions import TURN

@@ -11,8 +11,8 @@ from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.run.environments import Environments
 from creche.actors.run.messages import LoadProcess, Result, RunMailbox
 from creche.actors.run.staging import Staging
-from creche.actors.worker.actor import Workers
 from creche.actors.worker.execution import Execution, LocalExecution, ProcessLost
+from creche.actors.worker.registry import Workers
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest, QuestionRequest

@@ -18,7 +18,7 @@ from typing import BinaryIO
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
 
-from creche.actors.worker import messages as frames
+from creche.actors.worker import frames
 from creche.actors.worker.bundle import roots_of
 from creche.actors.worker.loader import Loader
 from creche.actors.worker.overlay import Overlay
@@ -82,7 +82,7 @@ class Watchdog:
 class Executor:
     """Holds this worker's live processes, and carries out the supervisor's instructions."""
 
-    def __init__(self, load: frames.Load, replies: BinaryIO) -> None:
+    def __init__(self, load: frames.LoadBundle, replies: BinaryIO) -> None:
         self._load = load
         self._folder = os.stat(os.curdir)
         self._overlay = Overlay(load.source, roots_of(load.source, load.workspace))
@@ -109,14 +109,14 @@ class Executor:
                     self._invoke(number, self._processes[execution], key)
                 else:
                     self._reply(frames.FromWorker(number, refusal="The workspace has gone."))
-            case frames.Validate(place, value):
+            case frames.ValidateOutput(place, value):
                 with self._watchdog.limit(self._load.turn_s):
                     problem = self._processes[execution].validate(place, value)
                 self._reply(frames.FromWorker(number, returned=Returned(error=problem)))
-            case frames.Abandon(invoked):
+            case frames.AbandonCall(invoked):
                 if call := self._calls.pop(invoked, None):
                     call.abandon()
-            case frames.Forget() if execution in self._processes:
+            case frames.CloseExecution() if execution in self._processes:
                 with self._watchdog.limit(self._load.turn_s):
                     self._processes.pop(execution).close()
 
@@ -174,7 +174,7 @@ class Executor:
 
     def _reply(self, reply: frames.FromWorker) -> None:
         with self._replying:
-            self._replies.write(frames.frame(reply))
+            self._replies.write(frames.encode(reply))
             self._replies.flush()
 
 
@@ -188,7 +188,7 @@ def main() -> None:
         gc.freeze()
         gc.set_threshold(10_000)  # A replay makes much, and nearly none of it is garbage.
         for frame in map(frames.decode_to_worker, instructions):
-            if isinstance(frame.instruction, frames.Load):
+            if isinstance(frame.instruction, frames.LoadBundle):
                 executor = Executor(frame.instruction, replies)
             else:
                 executor.handle(frame)

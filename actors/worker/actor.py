@@ -1,281 +1,276 @@
-"""The supervisor's side of its workers. Runs with the same code and surroundings share one."""
+"""A worker's actor. It owns one worker's program, and the calls that await a reply from it.
+
+    runs ──── Call, Abandon, Close ────▶ ┌───────┐ ── stdin ──▶ ┌─────────┐
+    its parent ────── Stop ────────────▶ │ actor │              │ program │
+    its children ──── Exited, … ───────▶ └───────┘ ◀─ stdout ── └─────────┘
+
+Every step makes two round trips through here, so the actor uses the pipes itself. A task that read
+or wrote for it would add a wake-up to each trip. It never waits for the program alone: a message
+ends its wait for a reply, and a child writes whatever does not fit in the pipe.
+"""
 
 import contextlib
-import copy
 import itertools
 import os
-import re
 import signal
-import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import assert_never
 
 import msgspec
 import trio
-from msgspec.structs import replace
 
-from creche.actors.kernel.mailbox import Mailbox, PendingCalls, Promise
+from creche.actors.kernel.mailbox import Mailbox
 from creche.actors.kernel.nursery import nursery_until_exit
-from creche.actors.kernel.supervision import Child, Crash, Pool
+from creche.actors.kernel.supervision import Child, Crash
 from creche.actors.settings import Settings
 from creche.actors.system import pipes
-from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
+from creche.actors.system.contexts import ExecContext, require_workspace
 from creche.actors.system.program import Program
-from creche.actors.system.secrets import Secrets
-from creche.actors.worker import messages as frames
-from creche.actors.worker.environments import NotInstalled, provide
-from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost
-from creche.protocol.base.errors import CrecheError, OwnFailure, first_cause, workspace_gone
-from creche.protocol.base.values import shorten
-from creche.protocol.journal.events import Outcome, Source
-from creche.protocol.process.history import History
-from creche.protocol.process.replay import Turn
-
-# -P keeps the workspace's files from standing in for our own imports.
-_PROGRAM = (sys.executable, "-P", "-m", "creche.actors.worker")
-# Dependencies go first on the path, before Creche imports anything that they have a copy of. Not by
-# PYTHONPATH, which every other Python that a step starts would inherit.
-_WITH_DEPENDENCIES = (
-    "import runpy, site, sys; sys.path.insert(0, sys.argv.pop()); site.addsitedir(sys.path[0]); "
-    "runpy.run_module('creche.actors.worker', run_name='__main__', alter_sys=True)"
-)
-_MEMORY_CHECK_S = 0.25
-_STDERR_TAIL_BYTES = 16384
-_TRACEBACK_LINE = re.compile(r'File "(.*)", line (\d+)')
+from creche.actors.worker import frames, interpreter
+from creche.actors.worker.environments import NotInstalled
+from creche.actors.worker.execution import ProcessLost
+from creche.protocol.base.errors import OwnFailure, first_cause
+from creche.protocol.base.record import Message
+from creche.protocol.journal.events import Source
 
 OnReply = Callable[[frames.FromWorker | ProcessLost], None]
+_STOPPED = ProcessLost("its worker was stopped", killed=True)
+
+
+class NeverStarted(ProcessLost):
+    """The worker's dependencies could not be installed. Another worker would fare no better."""
+
+
+class _Call(Message[None], frozen=True):
+    """An instruction that has a reply. It is answered by a callback, so that no task need wait."""
+
+    number: int
+    execution: int
+    frame: bytes
+    is_turn: bool  # It takes the program's main thread. A step has a thread of its own.
+    on_reply: OnReply
+
+
+class _Abandon(Message[None], frozen=True):
+    """Gives up the call of a step or a cleanup."""
+
+    number: int
+    execution: int
+
+
+class _Close(Message[None], frozen=True):
+    """Closes an execution, and interrupts its turn if that hangs."""
+
+    execution: int
+
+
+class _Stop(Message[None], frozen=True):
+    """Ends the worker at once."""
+
+    lost: ProcessLost
+
+
+class _Exited(Message[None], frozen=True):
+    """The program has ended. Its last replies may still be in the pipe."""
+
+    lost: ProcessLost
+
+
+class _Written(Message[None], frozen=True):
+    """A child has written what did not fit in the pipe."""
+
+
+_Message = _Call | _Abandon | _Close | _Stop | _Exited | _Written
 
 
 class Worker:
-    """The actor of one worker process. It ends when its last execution closes."""
+    """The actor of one worker. It is never restarted, since its processes end with its program."""
 
     def __init__(self, source: Source, context: ExecContext) -> None:
         self.source = source
         self.context = context
-        self.executions: set[int] = set()
-        self.lost: ProcessLost | None = None
-        self.life = trio.CancelScope()
-        self._refusal: str | None = None  # Why it could not be started, if that is no accident.
-        self._numbers = itertools.count()
-        self._calls = PendingCalls[OnReply]()
-        self._outbox = Mailbox[bytes]()
-        self._stderr = b""
-        self._turns: dict[int, int] = {}  # The calls in line for its main thread: whose each is.
-        self._pid: int | None = None  # Known once it has answered, so can take a signal.
-
-    def open_execution(self) -> int:
-        self.executions.add(number := next(self._numbers))
-        return number
-
-    def close_execution(self, execution: int) -> None:
-        """A turn that hangs is interrupted, or the runs that share the worker would wait for it."""
-        self.executions.discard(execution)
-        self.tell(execution, frames.Forget())
-        if not self.executions:
-            self.end()
-            self.life.cancel()
-        elif self._pid and next(iter(self._turns.values()), None) == execution:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGALRM)
-
-    def tell(self, execution: int, instruction: frames.Instruction, call: int = 0) -> None:
-        if not self.lost:
-            self._outbox.tell(frames.frame(frames.ToWorker(call, execution, instruction)))
+        self.lost: ProcessLost | None = None  # Why it has ended, once it has. Anybody may read it.
+        self._mailbox = Mailbox[_Message]()
+        self._numbers = itertools.count(1)
+        self._installation = trio.CancelScope()
+        # Only the actor's own task touches the rest.
+        self._calls: dict[int, OnReply] = {}  # Those that await a reply, by number.
+        self._turns: dict[int, int] = {}  # Of those, the turns in order, each with its execution.
+        self._unsent: list[bytes] = []
+        self._is_child_writing = False
+        self._unread = bytearray()  # The beginning of a reply.
+        self._has_replied = False
+        self._has_output_ended = False
+        self._exit: ProcessLost | None = None
 
     def call(self, execution: int, instruction: frames.Instruction, on_reply: OnReply) -> int:
-        if self.lost or execution not in self.executions:
-            on_reply(self.lost or ProcessLost("it was closed", killed=True))
-            return 0
-        self.tell(execution, instruction, call := self._calls.add(on_reply))
-        if not isinstance(instruction, frames.Invoke):
-            self._turns[call] = execution
-        return call
+        """Send an instruction, and give its number. `on_reply` gets the reply, or the loss."""
+        number = next(self._numbers)
+        if self.lost:
+            on_reply(self.lost)
+        else:
+            frame = frames.encode(frames.ToWorker(number, execution, instruction))
+            is_turn = not isinstance(instruction, frames.Invoke)
+            self._mailbox.tell(_Call(number, execution, frame, is_turn, on_reply))
+        return number
 
-    def abandon(self, execution: int, call: int) -> bool:
-        if was_open := self._calls.pop(call, None) is not None:
-            self.tell(execution, frames.Abandon(call))
-        return was_open
+    def abandon(self, execution: int, number: int) -> None:
+        """Give up an `Invoke`. Its reply may still come, until the actor has taken this."""
+        self._mailbox.tell(_Abandon(number, execution))
 
-    async def ask(self, execution: int, instruction: frames.Instruction) -> frames.FromWorker:
-        reply: Promise[frames.FromWorker | ProcessLost] = Promise()
-        call = self.call(execution, instruction, reply.keep)
-        try:
-            answer = await reply.wait()
-        except trio.Cancelled:
-            self._calls.pop(call, None)
-            raise
-        if isinstance(answer, ProcessLost):
-            raise CrecheError(self._refusal) if self._refusal else copy.copy(answer)
-        if answer.refusal:
-            raise CrecheError(Secrets(self.context.env).hide(answer.refusal))
-        return answer
+    def close(self, execution: int) -> None:
+        self._mailbox.tell(_Close(execution))
 
-    async def serve(self, settings: Settings, environments: Path) -> None:
+    def stop(self) -> None:
+        self._mailbox.tell(_Stop(_STOPPED))
+        self._installation.cancel()  # It takes no message while it installs.
+
+    def as_child(self, settings: Settings, environments: Path, on_end: Callable[[], None]) -> Child:
+        """The actor's task, for a pool to start. However it ends, no call is left open."""
+
+        def crashed(crash: Crash) -> None:
+            self._end(ProcessLost(f"Creche lost its worker ({crash.error!r})", killed=True))
+
+        def ended() -> None:
+            self._end(_STOPPED)
+            on_end()
+
+        serve = partial(self._serve, settings, environments)
+        return Child("worker", serve, on_crash=crashed, on_end=ended)
+
+    async def _serve(self, settings: Settings, environments: Path) -> None:
+        timeouts = settings.timeouts
+        self._queue(
+            0, frames.LoadBundle(self.source, self.context.cwd, timeouts.load, timeouts.turn)
+        )
         try:
             require_workspace(self.context.cwd)
-            argv: Sequence[str] = _PROGRAM
-            if needed := self.source.dependencies:
-                try:
-                    folder = await provide(
-                        needed, environments, self.context, settings.timeouts.shell
-                    )
-                except NotInstalled as error:
-                    self._refusal = str(error)
-                    return self.end()
-                argv = (sys.executable, "-P", "-c", _WITH_DEPENDENCIES, str(folder))
-            # A fixed hash seed makes sets iterate alike in every replay.
-            spawning = self.context.spawn(argv, {"PYTHONHASHSEED": "0"})
-            async with spawning as program, nursery_until_exit() as nursery:
-                nursery.start_soon(self._send, program)
-                nursery.start_soon(self._watch_memory, program, settings.worker_memory_mib)
-                async with trio.open_nursery() as readers:
-                    readers.start_soon(self._read_stderr, program)
-                    readers.start_soon(self._receive, program)
-                    code = (await program.wait()).code
-            self.end(self._why_it_ended(code), killed=code == -signal.SIGKILL)
+            with self._installation:
+                argv = await interpreter.command(
+                    self.source.dependencies, environments, self.context, timeouts.shell
+                )
+            if self._installation.cancel_called:
+                return
+            async with (
+                self.context.spawn(argv, interpreter.ENV) as program,
+                nursery_until_exit() as children,
+            ):
+                children.start_soon(self._watch_exit, program)
+                children.start_soon(self._watch_memory, program, settings.worker_memory_mib)
+                await self._take_messages(program, children)
+        except* NotInstalled as errors:
+            self._end(NeverStarted(str(first_cause(errors))))
         except* (OSError, OwnFailure) as errors:
-            self.end(f"its worker could not run: {first_cause(errors)}")
+            self._end(ProcessLost(f"its worker could not run: {first_cause(errors)}", killed=True))
 
-    def end(self, reason: str = "its worker was stopped", killed: bool = True) -> None:
-        """Fail every call. The first reason stands."""
-        self.lost = self.lost or ProcessLost(reason, killed)
-        while self._calls:
-            self._calls.popitem()[1](self.lost)
+    async def _take_messages(self, program: Program, children: trio.Nursery) -> None:
+        """The actor's loop. With no reply to expect, it waits for its mailbox alone."""
+        while not self.lost:
+            if self._calls and not self._has_output_ended:
+                with self._mailbox.until_arrival():
+                    self._take_output(await pipes.receive(program.stdout.fileno()), program)
+                batch = self._mailbox.take_now()
+            elif self._exit:
+                self._end(self._exit)
+                return
+            else:
+                batch = await self._mailbox.take()
+            for message, _ in batch:
+                self._take(message, program)
+            if self._unsent and not (self._is_child_writing or self.lost):
+                self._write(program, children)
 
-    async def _send(self, program: Program) -> None:
-        while True:
-            unsent = await self._outbox.take()
-            await pipes.send(program.stdin.fileno(), b"".join(frame for frame, _ in unsent))
+    def _take(self, message: _Message, program: Program) -> None:
+        match message:
+            case _Call() if self.lost:
+                message.on_reply(self.lost)
+            case _Call():
+                self._calls[message.number] = message.on_reply
+                if message.is_turn:
+                    self._turns[message.number] = message.execution
+                self._unsent.append(message.frame)
+            case _Abandon():
+                if self._calls.pop(message.number, None):
+                    self._queue(message.execution, frames.AbandonCall(message.number))
+            case _Close():
+                self._queue(message.execution, frames.CloseExecution())
+                self._interrupt_turn(message.execution, program)
+            case _Stop():
+                self._end(message.lost)
+            case _Exited():
+                self._exit = message.lost
+            case _Written():
+                self._is_child_writing = False
+            case _:
+                assert_never(message)
 
-    async def _receive(self, program: Program) -> None:
-        unread = bytearray()
-        with contextlib.suppress(msgspec.DecodeError):
-            while data := await pipes.receive(program.stdout.fileno()):
-                unread += data
-                if b"\n" in data:
-                    *lines, unread = unread.split(b"\n")
-                    self._pid = program.pid
-                    for answer in map(frames.decode_from_worker, lines):
-                        self._turns.pop(answer.number, None)
-                        if on_reply := self._calls.pop(answer.number, None):
-                            on_reply(answer)
-        self._pid = None
+    def _take_output(self, data: bytes, program: Program) -> None:
+        """Answer the calls whose replies `data` completes. It is empty at the output's end."""
+        if not data:
+            self._stop_reading(program)
+            return
+        self._unread += data
+        if b"\n" not in data:
+            return
+        *lines, self._unread = self._unread.split(b"\n")
+        self._has_replied = True
+        try:
+            for reply in map(frames.decode_from_worker, lines):
+                self._turns.pop(reply.number, None)
+                if on_reply := self._calls.pop(reply.number, None):
+                    on_reply(reply)
+        except msgspec.DecodeError:
+            self._stop_reading(program)
+
+    def _stop_reading(self, program: Program) -> None:
+        """The program can answer no more. Its exit will say why."""
+        self._has_output_ended = True
         program.stop()
 
-    async def _read_stderr(self, program: Program) -> None:
-        async for data in program.stderr:
-            self._stderr = (self._stderr + data)[-_STDERR_TAIL_BYTES:]
+    def _interrupt_turn(self, execution: int, program: Program) -> None:
+        """If the execution's turn is running, the other runs of this worker are waiting for it."""
+        is_running = next(iter(self._turns.values()), None) == execution
+        is_alive = not (self._has_output_ended or self._exit)
+        # Before its first reply, it may not yet have a handler for the signal.
+        if is_running and is_alive and self._has_replied:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(program.pid, signal.SIGALRM)
+
+    def _queue(self, execution: int, instruction: frames.Instruction) -> None:
+        """Send an instruction that has no reply."""
+        self._unsent.append(frames.encode(frames.ToWorker(0, execution, instruction)))
+
+    def _write(self, program: Program, children: trio.Nursery) -> None:
+        rest = pipes.send_now(program.stdin.fileno(), b"".join(self._unsent))
+        self._unsent.clear()
+        if rest:
+            self._is_child_writing = True
+            children.start_soon(self._write_slowly, program, rest)
+
+    def _end(self, lost: ProcessLost) -> None:
+        """Fail every call, whether or not it has been taken. The first reason stands."""
+        self.lost = self.lost or lost
+        waiting = list(self._calls.values())
+        self._calls.clear()
+        for message, _ in self._mailbox.take_now():
+            if isinstance(message, _Call):
+                waiting.append(message.on_reply)
+        self._mailbox.close()
+        for on_reply in waiting:
+            on_reply(self.lost)
+
+    # The actor's children. Each does one slow thing, and tells the actor what came of it.
+
+    async def _write_slowly(self, program: Program, data: memoryview) -> None:
+        await pipes.send(program.stdin.fileno(), data)
+        self._mailbox.tell(_Written())
+
+    async def _watch_exit(self, program: Program) -> None:
+        lost = await interpreter.wait_for_exit(program, self.source, self.context)
+        self._mailbox.tell(_Exited(lost))
 
     async def _watch_memory(self, program: Program, limit_mib: int) -> None:
-        while True:
-            await trio.sleep(_MEMORY_CHECK_S)
-            # A reading that fails, as when descriptors are short, is only skipped.
-            with contextlib.suppress(OSError, ImportError):
-                import psutil
-
-                with contextlib.suppress(psutil.Error):
-                    worker = psutil.Process(program.pid)
-                    if worker.memory_info().rss > limit_mib * 2**20:
-                        setting = "`worker_memory_mib` in config.toml"
-                        self.end(f"its worker took more than {limit_mib} MiB ({setting})", False)
-                        return worker.kill()
-
-    def _why_it_ended(self, code: int) -> str:
-        said = Secrets(self.context.env).hide(self._stderr.decode(errors="replace"))
-        how = f"exited with {code}" if code >= 0 else f"was ended by signal {-code}"
-        if "Timeout (" in said:
-            how = "hung"
-        for file, line in _TRACEBACK_LINE.findall(said):
-            if file in self.source.files:
-                return f"its worker {how} at {os.path.basename(file)}:{line}"
-        last = shorten(said.strip().rpartition("\n")[2], 500)
-        return f"its worker {how}" + (f" (it last printed: {last})" if last else "")
-
-
-class RemoteExecution:
-    """A process that is executed in a worker."""
-
-    def __init__(self, worker: Worker, source: Source) -> None:
-        # One copy of the bundle serves every run.
-        self.source = replace(worker.source, path=source.path, function=source.function)
-        self._worker = worker
-        self._number = worker.open_execution()
-
-    @property
-    def is_lost(self) -> bool:
-        return self._worker.lost is not None
-
-    async def begin(self, history: History, adopt: bool) -> Turn:
-        start = replace(history.start, source=self.source.bare)
-        begin = frames.Begin(replace(history, start=start), adopt)
-        return _turn_in(await self._worker.ask(self._number, begin))
-
-    async def supply(self, outcomes: Sequence[Outcome]) -> Turn:
-        return _turn_in(await self._worker.ask(self._number, frames.Supply(outcomes)))
-
-    def deliver(self, outcomes: Sequence[tuple[str, Outcome]], on_end: OnTurnEnd) -> None:
-        def on_reply(reply: frames.FromWorker | ProcessLost) -> None:
-            on_end(reply if isinstance(reply, ProcessLost) else _turn_in(reply))
-
-        self._worker.call(self._number, frames.Deliver(outcomes), on_reply)
-
-    def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
-        def on_reply(reply: frames.FromWorker | ProcessLost) -> None:
-            if isinstance(reply, ProcessLost):
-                on_end(reply)
-            else:  # There is only one refusal that it can get.
-                on_end(reply.returned or workspace_gone(self._worker.context.cwd))
-
-        call = self._worker.call(self._number, frames.Invoke(key), on_reply)
-        return partial(self._worker.abandon, self._number, call)
-
-    async def validate(self, place: str, value: object) -> str | None:
-        answer = await self._worker.ask(self._number, frames.Validate(place, value))
-        assert answer.returned
-        return answer.returned.error
-
-    def child(self, place: str) -> None:
-        return None
-
-    def close(self) -> None:
-        self._worker.close_execution(self._number)
-
-
-class Workers:
-    """The parent of every worker. None is restarted: its runs ask for another, and replay."""
-
-    def __init__(self, contexts: ExecContexts, environments: Path) -> None:
-        self.pool = Pool()
-        self._environments = environments
-        self._contexts = contexts
-        self._shared: dict[Hashable, Worker] = {}
-
-    def open(
-        self, source: Source, workspace: str, env: Mapping[str, str] | None, alone: bool
-    ) -> RemoteExecution:
-        context, settings = self._contexts.at(workspace, env), self._contexts.settings
-        key = workspace, source.digest, frozenset(context.env.items())
-        if alone or (worker := self._shared.get(key)) is None or worker.lost:
-            worker = Worker(source, context)
-            self._shared |= {} if alone else {key: worker}
-            timeouts = settings.timeouts
-            worker.tell(0, frames.Load(source, workspace, timeouts.load, timeouts.turn))
-            serve = partial(worker.serve, settings, self._environments)
-            on_crash, on_end = partial(_crashed, worker), partial(self._ended, key, worker)
-            worker.life = self.pool.start(Child("worker", serve, on_crash=on_crash, on_end=on_end))
-        return RemoteExecution(worker, source)
-
-    def _ended(self, key: Hashable, worker: Worker) -> None:
-        worker.end()
-        if self._shared.get(key) is worker:
-            del self._shared[key]
-
-
-def _turn_in(reply: frames.FromWorker) -> Turn:
-    assert reply.turn
-    return reply.turn
-
-
-def _crashed(worker: Worker, crash: Crash) -> None:
-    worker.end(f"Creche lost its worker ({crash.error!r})")
+        lost = await interpreter.kill_above(program, limit_mib)
+        self._mailbox.tell(_Stop(lost))

@@ -4,6 +4,7 @@ import os
 import signal
 
 import pytest
+import trio
 
 from creche import CrecheError
 from creche.protocol import wire
@@ -73,6 +74,35 @@ async def test_runs_share_a_worker_which_print_cannot_harm_and_a_kill_does_not_s
         for name, view in zip("ab", views, strict=True):
             await lab.post(await lab.hook(session=name), session=name)
             assert (await lab.wait(view)).output == str(lab.project)
+
+
+async def test_a_hung_turn_is_interrupted_while_a_neighbours_frame_fills_the_pipe(lab):
+    flow = lab.write("""
+        import os, subprocess
+
+        async def process(inputs, ctx):
+            if "gate" in inputs:
+                await ctx.step(os.getpid)
+                subprocess.run(inputs["gate"], shell=True)
+            return os.getpid(), await ctx.step(str.upper, inputs["text"])
+    """)
+    gate = lab.gate()
+    outputs = []
+
+    async def neighbour():
+        outputs.append((await lab.run(flow, {"text": "x" * 2**20})).output)
+
+    async with lab.open(timeouts={"turn": 1000}), trio.open_nursery() as nursery:
+        hung = await lab.start(flow, {"gate": gate.command}, None, hostless=True)
+        await gate.reached()
+        [step] = await lab.until(hung, "effect_resolved")
+        [worker] = lab.root.workers._shared.values()
+        nursery.start_soon(neighbour)
+        while not worker._is_child_writing:
+            await trio.lowlevel.checkpoint()
+        assert (await lab.ask(wire.Cancel(hung.run_id))).status == "cancelled"
+
+    assert outputs == [[step.value, "X" * 2**20]]
 
 
 async def test_a_process_that_strays_on_replay_pauses_until_it_is_reloaded(lab):

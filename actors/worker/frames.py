@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from creche.actors.worker.threads import Returned
+from creche.protocol.base import values
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import encode
 from creche.protocol.journal.events import Outcome, Source
 from creche.protocol.process.history import History
 from creche.protocol.process.replay import Turn
@@ -17,7 +17,7 @@ class _Instruction(Record, frozen=True, tag_field="instruction", tag=True):
     """Something that the supervisor tells a worker to do."""
 
 
-class Load(_Instruction, frozen=True):
+class LoadBundle(_Instruction, frozen=True):
     """Gives the worker its code and its time limits. It comes first, and once."""
 
     source: Source
@@ -46,35 +46,37 @@ class Deliver(_Instruction, frozen=True):
 
 
 class Invoke(_Instruction, frozen=True):
-    """Call the step at a place, or the cleanup in a slot."""
+    """Call the step at a place, or the cleanup with a number."""
 
     key: str | int
 
 
-class Validate(_Instruction, frozen=True):
+class ValidateOutput(_Instruction, frozen=True):
     """Try a value against the `output` type of the task at a place."""
 
     place: str
     value: Any
 
 
-class Abandon(_Instruction, frozen=True):
+class AbandonCall(_Instruction, frozen=True):
     """Give up the call that the `Invoke` with this number began. It gets no reply."""
 
     number: int
 
 
-class Forget(_Instruction, frozen=True):
+class CloseExecution(_Instruction, frozen=True):
     """Close an execution. It gets no reply."""
 
 
-Instruction = Load | Begin | Supply | Deliver | Invoke | Validate | Abandon | Forget
+Instruction = (
+    LoadBundle | Begin | Supply | Deliver | Invoke | ValidateOutput | AbandonCall | CloseExecution
+)
 
 
 class ToWorker(Record, frozen=True, array_like=True):
     """The frame that carries an instruction for one execution."""
 
-    number: int
+    number: int  # 0 if it gets no reply.
     execution: int
     instruction: Instruction
 
@@ -88,8 +90,9 @@ class FromWorker(Record, frozen=True, omit_defaults=True):
     refusal: str | None = None
 
 
-def frame(message: ToWorker | FromWorker) -> bytes:
-    return encode(message) + b"\n"
+def encode(frame: ToWorker | FromWorker) -> bytes:
+    """A frame is one line of JSON."""
+    return values.encode(frame) + b"\n"
 
 
 decode_to_worker = msgspec.json.Decoder(ToWorker).decode
