@@ -37,7 +37,7 @@ class FileChange(Record, frozen=True):
     removed: int = 0
 
 
-class Changes(Record, frozen=True):
+class Changes(Record, frozen=True, kw_only=True):
     """What changed since a checkpoint."""
 
     files: tuple[FileChange, ...] = ()  # Always all of them.

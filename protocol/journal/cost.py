@@ -7,7 +7,7 @@ from creche.protocol.base.record import Record
 _N = TypeVar("_N", int, float)
 
 
-class Cost(Record, frozen=True):
+class Cost(Record, frozen=True, kw_only=True):
     """A figure that nobody reported is None, never 0. Input tokens include the cached ones."""
 
     usd: float | None = None

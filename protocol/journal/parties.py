@@ -5,14 +5,14 @@ from typing import Literal
 from creche.protocol.base.record import Record
 
 
-class HostTool(Record, frozen=True):
+class HostTool(Record, frozen=True, kw_only=True):
     name: str
     category: str = "other"
     description: str = ""
     availability: str = "unknown"
 
 
-class Host(Record, frozen=True):
+class Host(Record, frozen=True, kw_only=True):
     """The agent CLI that a run is plugged into."""
 
     name: str
@@ -41,7 +41,7 @@ class HostBehaviour(Record, frozen=True):
 ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured"]
 
 
-class AgentInfo(Record, frozen=True):
+class AgentInfo(Record, frozen=True, kw_only=True):
     name: str
     display_name: str
     installed: bool = False
@@ -57,7 +57,7 @@ class AgentInfo(Record, frozen=True):
         return self.installed and self.authenticated and self.probe_status != "unconfigured"
 
 
-class Discovery(Record, frozen=True):
+class Discovery(Record, frozen=True, kw_only=True):
     available: bool = False
     agents: tuple[AgentInfo, ...] = ()
     default_provider: str | None = None

@@ -90,7 +90,7 @@ class ShellResult(Record, frozen=True):
         return self.exit_code == 0
 
 
-class CheckResult(ShellResult, frozen=True):
+class CheckResult(ShellResult, frozen=True, kw_only=True):
     """A check's result. If it is `weakened`, the exit code and output are of the second run."""
 
     weakened: bool = False  # It passes only with the protected paths changed.

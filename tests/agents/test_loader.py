@@ -161,7 +161,13 @@ class Duck:
         pass
 
     async def probe(self, site):
-        return AgentInfo(self.name, self.display_name, True, True, self.capabilities)
+        return AgentInfo(
+            name=self.name,
+            display_name=self.display_name,
+            installed=True,
+            authenticated=True,
+            capabilities=self.capabilities,
+        )
 
     async def run(self, job, site, report):
         report.text = "quack"

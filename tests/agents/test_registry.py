@@ -26,7 +26,7 @@ ZEBRA = {
         from creche.protocol.journal.parties import Host, HostBehaviour
 
         class ZebraDialect(Dialect):
-            host = Host("zebra", "Zebra CLI")
+            host = Host(name="zebra", label="Zebra CLI")
             default_behaviour = HostBehaviour("zebra_")
             events = {"stop": "Halt"}
             dispatched_mark = "ZEBRA_DISPATCHED"

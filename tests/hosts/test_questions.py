@@ -6,7 +6,8 @@ from tests.hosts.test_mcp import Person, connect, eras
 PLAN = """
     async def process(inputs, ctx):
         plan = "\\n".join(f"Step {n}." for n in range(40))
-        changes = Changes((FileChange("a.py", "modified", 1), FileChange("b.py", "deleted", 0, 9)))
+        files = (FileChange("a.py", "modified", 1), FileChange("b.py", "deleted", 0, 9))
+        changes = Changes(files=files)
         return await ctx.breakpoint(plan, by="person", required=False, changes=changes)
 """
 CURSOR = "\u276f"
