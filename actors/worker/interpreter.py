@@ -15,7 +15,7 @@ from creche.actors.system.program import Program
 from creche.actors.system.secrets import Secrets
 from creche.actors.worker.environments import provide
 from creche.actors.worker.execution import ProcessLost
-from creche.protocol.base.values import shorten
+from creche.protocol.base.text import shorten
 from creche.protocol.journal.events import Source
 
 ENV = {"PYTHONHASHSEED": "0"}  # So that sets iterate alike in every replay.
