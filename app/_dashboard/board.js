@@ -1,6 +1,6 @@
 // Every root run as it stands now, and what each needs from a person.
 
-import { complain } from "./dialogs.js";
+import { complain, complainUnlessPassing } from "./dialogs.js";
 import { connection } from "./connection.js";
 
 const MOST_RUNS = 5000;
@@ -32,28 +32,34 @@ export function needsOf({ run, needs = [], questions = [], hasEnvironment = true
 }
 
 class Board extends EventTarget {
-  /** The wire's Change by run id. A run that was listed and has not changed has only `run`. */
+  /** The wire's RunChange by run id. A run that was listed and has not changed has only `run`. */
   entries = new Map();
   isLoaded = false;
 
-  /** Subscribes before it lists, so that no change falls between the two. */
+  /** Keeps `entries` fresh. It subscribes before it lists, so that no change falls between the two. */
   follow() {
     const heard = new Map();
-    let [isListing, isListed] = [false, false];
+    let isListing = false;
+    let isListed = false;
     const list = async () => {
       const runs = await connection.call("runs", { limit: MOST_RUNS });
       const fresh = new Map([...runs.map((run) => [run.runId, { run }]), ...heard]);
-      for (const runId of this.entries.keys()) if (!fresh.has(runId)) this.entries.delete(runId);
+      for (const runId of this.entries.keys()) {
+        if (!fresh.has(runId)) this.entries.delete(runId);
+      }
       isListed = true;
       this.#take([...fresh.values()]);
     };
     const onItem = (changes) => {
-      if (isListed) return this.#take(changes);
+      if (isListed) {
+        this.#take(changes);
+        return;
+      }
       for (const change of changes) heard.set(change.run.runId, change);
       if (!isListing) list().catch(complain);
       isListing = true;
     };
-    connection.call("changes", {}, { onItem }).catch((error) => error.code === "offline" || complain(error));
+    connection.call("changes", {}, { onItem }).catch(complainUnlessPassing);
   }
 
   forget(runId) {

@@ -8,15 +8,22 @@ import { command, draftBox, h, icon } from "./dom.js";
 import { folder, plural, processName, runName, visible } from "./format.js";
 import { markdown } from "./markdown.js";
 
-export const isLong = ({ question }) =>
-  Boolean(
-    question && (question.changes || question.prompt.length > 600 || question.prompt.split("\n").length > 8),
-  );
+const SHORT_CHARS = 600;
+const SHORT_LINES = 8;
 
+/** Whether a need is a question with more to read than fits a small card. */
+export function isLong({ question }) {
+  if (!question) return false;
+  const { changes, prompt } = question;
+  return Boolean(changes) || prompt.length > SHORT_CHARS || prompt.split("\n").length > SHORT_LINES;
+}
+
+/** `onAnswer` gets a sentence on what was done, and `onMove` hears when the card's height changes. */
 export function cardFor(need, isFolded, { onAnswer, onMove }) {
   const { run, question } = need;
   const [title, body] = question ? split(question.prompt.trim()) : [titleOf(need)];
-  const [problem, controls] = [h("p", { class: "problem", role: "alert" }), h("fieldset")];
+  const problem = h("p", { class: "problem", role: "alert" });
+  const controls = h("fieldset");
 
   /** `prepare` gives the request's type and fields, or nothing if the person thinks again. */
   const button = (label, style, done, prepare) => {
@@ -24,62 +31,78 @@ export function cardFor(need, isFolded, { onAnswer, onMove }) {
       if (event.detail > 1 || event.currentTarget.closest("[data-settling]")) return;
       const request = await prepare();
       if (!request) return;
-      [controls.disabled, problem.textContent] = [true, ""];
+      controls.disabled = true;
+      problem.textContent = "";
       try {
         await connection.call(...request);
         controls.querySelector("textarea")?.forget();
         onAnswer(`${done} ${question ? `“${title}” for ` : ""}${runName(run)} (${run.runId}).`);
       } catch (error) {
-        [problem.textContent, controls.disabled] = [error.message, false];
+        problem.textContent = error.message;
+        controls.disabled = false;
       }
     };
     return h("button", { class: style, onclick }, label);
   };
 
   let parts;
-  if (isFolded) {
-    const what = question.changes ? plural(question.changes.files?.length ?? 0, "changed file") : "all of it";
-    parts = [h("a", { href: addressOf(run.runId) }, `Open the run to read ${what} and answer`)];
-  } else if (question) {
-    let isSeen = !question.changes;
-    controls.append(...(question.kind === "question" ? replying : deciding)(question, button, () => isSeen));
-    controls.disabled = Boolean(question.changes); // Nobody answers what is still loading.
-    const onLoaded = (isThere) => {
-      [controls.disabled, isSeen] = [false, isThere];
-      onMove();
-    };
-    const shape = question.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
-    parts = [
-      question.askedBy && h("p", { class: "about" }, `${question.askedBy} asks, for “${question.task}”`),
-      body && markdown(body, onMove),
-      shape && h("p", { class: "about" }, shape),
-      question.changes && changesOf({ effectId: question.effectId }, onLoaded, question.changes.files),
-      controls,
-    ];
-  } else {
-    controls.append(button("Resume", "primary", "You resumed", () => ["resume", { runId: run.runId }]));
-    parts = [reasonOf(need), need.hasRestarted ? restarted(run) : controls];
-  }
+  if (isFolded) parts = foldedParts(need);
+  else if (question) parts = questionParts(question, body, { controls, button, onMove });
+  else parts = heldRunParts(need, { controls, button });
+  return h(
+    "div",
+    { class: "card", role: "group", "aria-label": title },
+    icon(question ? "asking" : "paused"),
+    h("header", {}, h("h3", {}, title), originOf(run)),
+    ...parts,
+    problem,
+  );
+}
+
+function originOf(run) {
   const facts = [run.goal && processName(run), folder(run.workspace), run.runId].filter(Boolean);
-  const origin = h(
+  return h(
     "p",
     { class: "facts" },
     h("span", {}, h("a", { href: addressOf(run.runId) }, runName(run))),
     ...facts.map((fact) => h("span", {}, fact)),
     h("span", {}, h("time")),
   );
-  const head = h("header", {}, h("h3", {}, title), origin);
-  return h(
-    "div",
-    { class: "card", role: "group", "aria-label": title },
-    icon(question ? "asking" : "paused"),
-    head,
-    ...parts,
-    problem,
-  );
 }
 
-/** The first line is the title, unless it is the beginning of a block of Markdown. */
+function foldedParts({ run, question }) {
+  const what = question.changes ? plural(question.changes.files?.length ?? 0, "changed file") : "all of it";
+  return [h("a", { href: addressOf(run.runId) }, `Open the run to read ${what} and answer`)];
+}
+
+function questionParts(question, body, { controls, button, onMove }) {
+  let isSeen = !question.changes;
+  if (question.kind === "question") controls.append(...replyControls(question, button));
+  else controls.append(...decisionControls(question, button, () => isSeen));
+  controls.disabled = Boolean(question.changes); // Nobody answers what is still loading.
+  const onLoaded = (isThere) => {
+    controls.disabled = false;
+    isSeen = isThere;
+    onMove();
+  };
+  const shape = question.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
+  return [
+    question.askedBy && h("p", { class: "about" }, `${question.askedBy} asks, for “${question.task}”`),
+    body && markdown(body, onMove),
+    shape && h("p", { class: "about" }, shape),
+    question.changes && changesOf({ effectId: question.effectId }, onLoaded, question.changes.files),
+    controls,
+  ];
+}
+
+/** For a run that is paused, or has lost its environment. Only a terminal can bring that. */
+function heldRunParts({ run, reason, hasRestarted }, { controls, button }) {
+  controls.append(button("Resume", "primary", "You resumed", () => ["resume", { runId: run.runId }]));
+  const why = reason && h("p", { class: "reason" }, `Paused: ${reason}`);
+  return [why, hasRestarted ? restarted(run) : controls];
+}
+
+/** A prompt's title and body. The first line is the title, unless it begins a block of Markdown. */
 function split(prompt) {
   const [, first, rest] = prompt.match(/^([^\n]*?)\r?(?:\n+|$)(.*)$/s);
   return /^(```|~~~|\||[-*] |\d+\. )/.test(first)
@@ -94,16 +117,14 @@ function titleOf({ run, hasRestarted }) {
     : "Creche restarted";
 }
 
-const reasonOf = ({ reason }) => reason && h("p", { class: "reason" }, `Paused: ${reason}`);
-
 function restarted({ runId, ending }) {
-  const [aim, verb] =
-    ending === "cancelled" ? ["run its cleanups and end it", "cancel"] : ["go on", "resume"];
+  const aim = ending === "cancelled" ? "run its cleanups and end it" : "go on";
+  const verb = ending === "cancelled" ? "cancel" : "resume";
   const why = `It never stores your keys and settings, so it needs them from a terminal again. To ${aim}, run `;
   return h("p", {}, why, command(`creche ${verb} ${runId}`));
 }
 
-function replying({ effectId }, button) {
+function replyControls({ effectId }, button) {
   const text = draftBox(effectId, "Your answer");
   return [
     text,
@@ -111,7 +132,7 @@ function replying({ effectId }, button) {
   ];
 }
 
-function deciding({ effectId, options = [], required }, button, isSeen) {
+function decisionControls({ effectId, options = [], required }, button, isSeen) {
   const box = draftBox(effectId, "Feedback (optional)");
   const post = (approved, option) => [
     "post",
@@ -125,14 +146,13 @@ function deciding({ effectId, options = [], required }, button, isSeen) {
         : "Unless its process expects a no, it stops here.";
     const isSure =
       !isFinal || (await confirmed("Rejecting ends this run", otherwise, "Go back", "Reject and end it"));
-    return isSure && post(false, null);
+    return isSure ? post(false, null) : null;
   };
   const approve = (option) => async () => {
     const why = "Its diff could not be loaded. `creche diff` may show it.";
-    return (
-      (isSeen() || (await confirmed("You have not seen this change", why, "Go back", "Approve it unseen"))) &&
-      post(true, option)
-    );
+    const isSure =
+      isSeen() || (await confirmed("You have not seen this change", why, "Go back", "Approve it unseen"));
+    return isSure ? post(true, option) : null;
   };
   // An option may itself be called "Reject", and choosing one always approves.
   const approvals = options.length

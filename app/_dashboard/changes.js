@@ -6,7 +6,7 @@ import { count, plural, visible } from "./format.js";
 
 const BLOCK_LINES = 200; // A block is laid out only when it is near the screen.
 
-/** `whose` has a runId or an effectId. `onSettled` is told whether it could be loaded. */
+/** The change of `whose`, which has a runId or an effectId. `onSettled` hears whether it loaded. */
 export function changesOf(whose, onSettled = () => {}, knownFiles = []) {
   const section = h("section", { class: "changes" }, ...listing(knownFiles), h("p", {}, "Loading the diff…"));
   const load = async () => {
@@ -48,13 +48,14 @@ function drawn(files) {
 }
 
 function listing(files, goTo) {
+  if (!files.length) return [];
   const item = (file, i) => {
     const name = h("code", {}, visible(file.path));
     return h("li", {}, goTo ? h("button", { onclick: () => goTo(i) }, name) : name, ...facts(file));
   };
   const list = h("ul");
   files.forEach((file, i) => list.append(item(file, i)));
-  return files.length ? [h("h4", {}, `${plural(files.length, "file")} changed`), list] : [];
+  return [h("h4", {}, `${plural(files.length, "file")} changed`), list];
 }
 
 const facts = ({ status, added = 0, removed = 0, isProtected }) => [
@@ -65,15 +66,15 @@ const facts = ({ status, added = 0, removed = 0, isProtected }) => [
 function blocks(lines) {
   const numbers = { old: 0, new: 0 };
   const row = ([kind, text]) => {
-    if (kind === "hunk")
-      [numbers.old, numbers.new] = text
-        .match(/-(\d+).*? \+(\d+)/)
-        .slice(1)
-        .map(Number);
+    if (kind === "hunk") {
+      const [, oldStart, newStart] = text.match(/-(\d+).*? \+(\d+)/);
+      numbers.old = Number(oldStart);
+      numbers.new = Number(newStart);
+    }
     if (kind === "hunk" || text.startsWith("\\")) return h("div", { class: "hunk" }, text);
     const number = kind === "removed" ? numbers.old : numbers.new;
-    numbers.old += kind !== "added";
-    numbers.new += kind !== "removed";
+    if (kind !== "added") numbers.old++;
+    if (kind !== "removed") numbers.new++;
     return h("div", { class: kind, "data-number": number }, text);
   };
   return Array.from({ length: Math.ceil(lines.length / BLOCK_LINES) }, (_, i) => {

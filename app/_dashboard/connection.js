@@ -20,17 +20,23 @@ class Connection extends EventTarget {
   #calls = new Map();
   #lastId = 0;
 
-  /** Never returns. `token` is asked at each try, since a new address may bring a new one. */
+  /** Connects, and reconnects for ever. `token` is called at each try: a new address may bring one. */
   async keepOpen(token) {
-    let [delay, refusals, hasWorked] = [FIRST_RETRY_MS, 0, false];
+    let delay = FIRST_RETRY_MS;
+    let refusals = 0;
+    let hasWorked = false;
     for (;;) {
       const wasOpen = token() && (await this.#converse(token()));
-      if (wasOpen) [delay, hasWorked] = [FIRST_RETRY_MS, true];
+      if (wasOpen) {
+        delay = FIRST_RETRY_MS;
+        hasWorked = true;
+      }
       // A browser hides why a handshake failed. If something still answers, it was the token,
       // or a daemon that came up in between, which the next try settles.
-      refusals = !wasOpen && (await isServed()) ? refusals + 1 : 0;
-      const refused = hasWorked ? "moved" : "locked";
-      this.#become(!token() || refusals > 1 ? refused : "offline");
+      const wasRefused = !wasOpen && (await isServed());
+      refusals = wasRefused ? refusals + 1 : 0;
+      if (token() && refusals <= 1) this.#become("offline");
+      else this.#become(hasWorked ? "moved" : "locked");
       await new Promise((resolve) => setTimeout(resolve, delay));
       delay = Math.min(delay * 2, LAST_RETRY_MS);
     }
@@ -66,12 +72,16 @@ class Connection extends EventTarget {
 
   /** Calls `listener` at every connection. */
   onLive(listener) {
-    this.addEventListener("change", () => this.state === "live" && listener());
+    this.addEventListener("change", () => {
+      if (this.state === "live") listener();
+    });
   }
 
+  /** Opens a socket. Resolves when that has closed, with whether it was ever open. */
   #converse(token) {
     const address = `${location.protocol.replace("http", "ws")}//${location.host}/v1`;
-    const socket = (this.#socket = new WebSocket(address, ["creche", `token.${token}`]));
+    const socket = new WebSocket(address, ["creche", `token.${token}`]);
+    this.#socket = socket;
     socket.onopen = () => this.#become("live");
     socket.onmessage = ({ data }) => {
       const reply = JSON.parse(data);

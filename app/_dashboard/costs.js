@@ -28,8 +28,9 @@ export function drawCosts({ run, spending, budget, forkedFrom = {} }) {
   setText($("#costs .note"), notes.filter(Boolean).join(" "));
 }
 
-/** The runs that a fork goes on from have paid for what it keeps. A pruned one has no summary. */
+/** Rows for the runs that a fork goes on from, and the total with them. A pruned one has no summary. */
 function withEarlier(run, unpriced, earlier) {
+  if (!earlier.length) return [];
   const rows = earlier.map(([runId, summary]) =>
     row(h("a", { href: addressOf(runId) }, runId), ["forked from"], summary?.cost, summary?.isCostPartial),
   );
@@ -39,7 +40,7 @@ function withEarlier(run, unpriced, earlier) {
   const usd = costs.length ? costs.reduce((sum, cost) => sum + cost.usd, 0) : null;
   const isPartial = unpriced || earlier.some(([, summary]) => summary?.isCostPartial ?? true);
   const estimated = costs.some((cost) => cost.estimated);
-  return rows.length ? [...rows, row("Total", [], { usd, estimated }, isPartial)] : [];
+  return [...rows, row("Total", [], { usd, estimated }, isPartial)];
 }
 
 function row(name, details, cost, isPartial) {

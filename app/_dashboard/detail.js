@@ -1,10 +1,10 @@
 // One effect in full: what was asked, its output as it comes, and its result.
 
 import { addressOf } from "./address.js";
-import { complain, confirmed } from "./dialogs.js";
+import { complain, complainUnlessPassing, confirmed } from "./dialogs.js";
 import { $, h, setBlock, setText, setTexts, whenChanged } from "./dom.js";
 import { asText, dollars, plural, tokens } from "./format.js";
-import { isPassing, connection } from "./connection.js";
+import { connection } from "./connection.js";
 import { markdown } from "./markdown.js";
 import { showOutput } from "./output.js";
 import { showSteering } from "./steering.js";
@@ -18,7 +18,9 @@ let read = new Set(); // The events that have been asked for, by their numbers.
 export function showEffect(item) {
   if (item?.key !== shown?.key) {
     reading.abort();
-    [reading, read, span] = [new AbortController(), new Set(), {}];
+    reading = new AbortController();
+    read = new Set();
+    span = {};
     $("#request").hidden = true;
   }
   shown = item;
@@ -49,7 +51,7 @@ export function showEffect(item) {
   withEvent(node.endSeq, (event) => showResult(...outcome(node, event)));
 }
 
-/** `content` is text, or an element. */
+/** Shows `content`, which is text or an element, and hides the section if there is none. */
 function showResult(content, heading) {
   $("#result").hidden = !content;
   setText($("#result h3"), heading);
@@ -67,7 +69,8 @@ function drawAttempts({ attempts = [], status }) {
       span = isChosen ? {} : { after: seq - 1, before: attempts[i + 1]?.seq };
       showEffect(shown);
     };
-    const price = dollars(cost, hasGap || isRunning) || (wasTurnedAway && !hasGap ? "" : "cost unknown");
+    const isFree = wasTurnedAway && !hasGap;
+    const price = dollars(cost, hasGap || isRunning) || (isFree ? "" : "cost unknown");
     const facts = [price, tokens(cost), problem || (endedAt ? "done" : status)].filter(Boolean).join(" · ");
     return h(
       "li",
@@ -81,10 +84,12 @@ function drawAttempts({ attempts = [], status }) {
   );
 }
 
+/** Fetches one event of the effect in view for `show`, unless that has been done. */
 function withEvent(seq, show) {
-  const [asked, heard] = [read, new AbortController()];
-  if (!seq || asked.has(seq)) return;
+  if (!seq || read.has(seq)) return;
+  const asked = read; // Another effect may be in view by the time that this fails.
   asked.add(seq);
+  const heard = new AbortController();
   const onItem = ([event]) => {
     heard.abort();
     show(event);
@@ -92,10 +97,11 @@ function withEvent(seq, show) {
   const signal = AbortSignal.any([reading.signal, heard.signal]);
   connection.call("events", { runId: shown.runId, after: seq - 1 }, { onItem, signal }).catch((error) => {
     if (error.code === "offline") asked.delete(seq);
-    if (!isPassing(error)) complain(error);
+    complainUnlessPassing(error);
   });
 }
 
+/** The text of a request, and its heading. */
 function described(request) {
   const line = ({ command }) => [command].flat().join(" ");
   switch (request?.kind) {
@@ -119,26 +125,35 @@ function described(request) {
   }
 }
 
+/** The whole of an effect's outcome, as text or an element, and its heading. */
 function outcome(node, { type, value, error, reason, denied = [], leftRunning }) {
   if (type === "effect_cancelled") return [reason, "Cancelled"];
   if (error) return [error.message ?? error, "Error"];
-  let [laid, parts] = [null, []];
-  if (node.kind === "breakpoint") {
-    parts = [node.outcome, value.feedback];
-  } else if (node.kind === "checkpoint" || node.kind === "changes") {
-    parts = [node.result, value?.diff];
-  } else if (node.kind === "shell") {
-    // What a dispatch printed is in its output already.
-    parts = node.by === "creche" ? [node.outcome] : [node.outcome, value.stdout, value.stderr];
-  } else if (node.kind === "worktree") {
-    parts = [node.result];
-  } else if (value !== null) {
-    laid = node.kind === "agent" && typeof value === "string" ? markdown(value) : laidOut(value);
+  const lines = linesOfResult(node, value);
+  const notes = denied.map((action) => `Denied: ${action}`);
+  if (leftRunning) notes.push(`Ended ${plural(leftRunning, "program")} that it left running.`);
+  const text = [...(lines ?? []), ...notes].filter(Boolean).join("\n");
+  if (lines || value === null) return [text, "Result"];
+  const body = node.kind === "agent" && typeof value === "string" ? markdown(value) : laidOut(value);
+  return [h("div", { class: "parts" }, body, text && laidOut(text)), "Result"];
+}
+
+/** The node's own words, with the texts that it cuts. Null for a value that is laid out instead. */
+function linesOfResult(node, value) {
+  switch (node.kind) {
+    case "breakpoint":
+      return [node.outcome, value.feedback];
+    case "shell":
+      // What a dispatch printed is in its output already.
+      return node.by === "creche" ? [node.outcome] : [node.outcome, value.stdout, value.stderr];
+    case "checkpoint":
+    case "changes":
+      return [node.result, value?.diff];
+    case "worktree":
+      return [node.result];
+    default:
+      return null;
   }
-  parts.push(...denied.map((action) => `Denied: ${action}`));
-  if (leftRunning) parts.push(`Ended ${plural(leftRunning, "program")} that it left running.`);
-  const text = parts.filter(Boolean).join("\n");
-  return [laid ? h("div", { class: "parts" }, laid, text && laidOut(text)) : text, "Result"];
 }
 
 $("#cancel-effect").onclick = async () => {

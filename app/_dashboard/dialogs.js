@@ -1,14 +1,18 @@
 // Asking before what cannot be undone, and saying what went wrong.
 
-import { connection } from "./connection.js";
+import { connection, isPassing } from "./connection.js";
 import { $, setTexts } from "./dom.js";
 
-const [dialog, toast] = [$("#confirm"), $("#toast")];
+const SECOND_TAP_MS = 700;
+
+const dialog = $("#confirm");
+const toast = $("#toast");
 const dismiss = () => (toast.hidden = true);
 $("button", toast).onclick = dismiss;
 connection.onLive(dismiss);
 addEventListener("hashchange", dismiss);
 
+/** Resolves with whether the person has chosen `yes`. */
 export function confirmed(question, consequence, no = "Keep it", yes = "Yes, cancel it") {
   setTexts($("div", dialog), "button", [no, yes]);
   $("h2", dialog).textContent = question;
@@ -21,11 +25,15 @@ export function confirmed(question, consequence, no = "Keep it", yes = "Yes, can
   agree.onclick = (event) => {
     if (agree.ariaDisabled === "true") event.preventDefault();
   };
-  setTimeout(() => (agree.ariaDisabled = false), 700);
+  setTimeout(() => (agree.ariaDisabled = false), SECOND_TAP_MS);
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
 export function complain(error) {
   toast.hidden = false;
   $("span", toast).textContent = error.message;
+}
+
+export function complainUnlessPassing(error) {
+  if (!isPassing(error)) complain(error);
 }

@@ -1,9 +1,11 @@
 // Building and updating elements. Strings only ever become text nodes.
 
 const MOST_CHARS = 200_000; // Laying out much more would freeze the page.
+const PATH_END_CHARS = 20;
 
 export const $ = (selector, root = document) => root.querySelector(selector);
 
+/** A new element. An attribute that begins with "on" is a listener, and a falsy child is left out. */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -29,14 +31,15 @@ export function setIcon(svg, name) {
   svg.firstChild.setAttribute("href", `#i-${name}`);
 }
 
-/** Text that is unchanged is left alone, so that a selection in it survives. */
+/** Sets the text only if it has changed, so that a selection in it survives. */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** For a name that is cut where it does not fit. A path is cut in its middle, and keeps its end. */
+/** Shows a name that is cut where it does not fit. A path is cut in its middle, and keeps its end. */
 export function setName(element, text) {
-  const cut = text.includes("/") ? Math.max(text.lastIndexOf("/"), text.length - 20) : text.length;
+  const lastSlash = text.lastIndexOf("/");
+  const cut = lastSlash < 0 ? text.length : Math.max(lastSlash, text.length - PATH_END_CHARS);
   element.classList.add("clipped");
   element.title = text;
   setTexts(element, "span", [text.slice(0, cut), text.slice(cut)]);
@@ -75,28 +78,36 @@ export function whenChanged(element, state, draw) {
   element.drawnFor = text;
 }
 
-/** Creche's own sentences put commands in backticks. */
+/** The parts of one of Creche's sentences, with each command in backticks as code. */
 export const withCode = (text) =>
   text.split(/`(creche [^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** One child of `parent` for each text. */
 export function setTexts(parent, tag, texts) {
   while (parent.children.length > texts.length) parent.lastChild.remove();
-  texts.forEach((text, i) => setText(parent.children[i] ?? parent.appendChild(h(tag)), text));
+  while (parent.children.length < texts.length) parent.append(h(tag));
+  texts.forEach((text, i) => setText(parent.children[i], text));
+}
+
+/** As much of a text as the page can take, and then where the rest is. */
+export function bounded(text) {
+  if (text.length <= MOST_CHARS) return text;
+  return `${text.slice(0, MOST_CHARS)}\n… \`creche events --json\` has the rest.`;
 }
 
 /** Fills a section's <pre>, and hides the section if there is nothing to say. */
 export function setBlock(section, text, heading) {
   section.hidden = !text;
-  const rest = text?.length > MOST_CHARS ? "\n… `creche events --json` has the rest." : "";
-  setText($("pre", section), (text ?? "").slice(0, MOST_CHARS) + rest);
+  setText($("pre", section), bounded(text ?? ""));
   if (heading) setText(section.firstElementChild, heading);
 }
 
 /** Makes `wanted` the children. One that is in order is not moved, which would cost it the focus. */
 export function arrange(parent, wanted) {
   const kept = new Set(wanted);
-  for (const child of [...parent.children]) if (!kept.has(child)) child.remove();
+  for (const child of [...parent.children]) {
+    if (!kept.has(child)) child.remove();
+  }
   wanted.forEach((child, i) => {
     if (parent.children[i] !== child) parent.insertBefore(child, parent.children[i] ?? null);
   });

@@ -3,20 +3,21 @@
 import { HUES } from "./agents.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-const [cents, fine] = [2, 4].map(
-  (digits) =>
-    new Intl.NumberFormat("en", {
-      minimumFractionDigits: digits,
-      maximumFractionDigits: digits,
-      roundingMode: "halfEven",
-      useGrouping: false,
-    }),
-);
+const fixed = (digits) =>
+  new Intl.NumberFormat("en", {
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+    roundingMode: "halfEven",
+    useGrouping: false,
+  });
+const cents = fixed(2);
+const fine = fixed(4);
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export const now = () => Date.now() / 1000;
 export const date = (at) => moment.format(at * 1000);
 export const count = (n) => n.toLocaleString("en");
+export const countShown = (shown, all) => (shown === all ? count(all) : `${count(shown)} of ${count(all)}`);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const folder = (path) => path.split("/").findLast(Boolean) ?? path;
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
@@ -25,23 +26,23 @@ export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)}ms`;
   if (seconds < 9.95) return `${seconds.toFixed(1)}s`;
   const whole = Math.round(seconds);
-  const [m, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(whole / unit));
+  const minutes = Math.floor(whole / 60);
+  const hours = Math.floor(minutes / 60);
+  const days = Math.floor(hours / 24);
   if (days) return `${days}d ${hours % 24}h`;
-  if (hours) return `${hours}h ${m % 60}m`;
-  return m ? `${m}m ${whole % 60}s` : `${whole}s`;
+  if (hours) return `${hours}h ${minutes % 60}m`;
+  return minutes ? `${minutes}m ${whole % 60}s` : `${whole}s`;
 }
 
 export function ago(at) {
   const seconds = now() - at;
-  const unit = [
-    [86400, "d"],
-    [3600, "h"],
-    [60, "m"],
-  ].find(([size]) => seconds >= size);
-  return unit ? `${Math.floor(seconds / unit[0])}${unit[1]} ago` : "just now";
+  for (const [unit, size] of Object.entries({ d: 86400, h: 3600, m: 60 })) {
+    if (seconds >= size) return `${Math.floor(seconds / size)}${unit} ago`;
+  }
+  return "just now";
 }
 
-/** Empty if nobody reported it. A tilde marks an estimate. It rounds as `creche show` does. */
+/** The price, rounded as by `creche show`. A tilde marks an estimate. Empty if nobody reported it. */
 export function dollars(cost, isPartial = false) {
   if (cost?.usd == null) return "";
   // As a string it is rounded from its exact value, as in Python.
@@ -49,11 +50,17 @@ export function dollars(cost, isPartial = false) {
   return `${cost.estimated ? "~" : ""}$${figure}${isPartial ? " or more" : ""}`;
 }
 
+/** Whether a filter lets `text` through: it has each word of `query`, in any case and order. */
+export function hasEveryWord(text, query) {
+  const words = query.toLowerCase().split(/\s+/);
+  return words.every((word) => text.toLowerCase().includes(word));
+}
+
 /** A line in which no character hides, or turns others round. */
 export const visible = (text) =>
   text.replace(/(?!\u200d)[\p{Cc}\p{Cf}]/gu, (c) => `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
 
-/** As it is typed, where a file has "_". */
+/** A process's name as it is typed: with "-" where its file has "_". */
 export const processName = ({ process }) => process.replace(/^[^:]*/, (s) => s.replaceAll("_", "-"));
 export const runName = (run) => run.goal || processName(run);
 
@@ -65,7 +72,7 @@ export function tokens(cost) {
 /** The name of the icon and colour for the status of an effect. */
 export const tone = (status) => (status === "dropped" ? "cancelled" : status);
 
-/** The same agent has the same colour in every run. */
+/** An agent's colour, which is the same in every run. */
 export function hue(agent) {
   return HUES.get(agent) ?? [...agent].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 360, 0);
 }

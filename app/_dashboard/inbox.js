@@ -11,9 +11,11 @@ const SETTLE_MS = 1000; // A tap that soon after the cards have moved was aimed 
 
 let order = new Map(); // A number for each need: by its run's age at first, and then as they come.
 let cards = new Map();
-let [extra, numbered, settling] = [0, 0, null];
+let numbered = 0;
+let extra = 0; // The cards that "Show more" has added.
+let settling = null;
 
-/** With `ownOnly`, other runs' needs wait behind a button, so that they do not bury the run. */
+/** Draws the cards. With `ownOnly`, those of other runs wait behind a button, and bury nothing. */
 export function drawInbox(selected, ownOnly) {
   const needs = [...board.entries.values()]
     .flatMap(needsOf)
@@ -24,11 +26,13 @@ export function drawInbox(selected, ownOnly) {
   if (!needs.length) extra = 0;
 
   // Another run's plan or change is read and answered with that run open.
-  const keyOf = (need) => `${need.key} ${!isOwn(need) && isLong(need)}`;
-  const shown = needs.filter(
-    (need, i) => i < (ownOnly && !isOwn(need) ? 0 : FIRST_CARDS) + extra || isInUse(cards.get(keyOf(need))),
-  );
-  const build = (need) => cardFor(need, !isOwn(need) && isLong(need), { onAnswer, onMove: settle });
+  const isFolded = (need) => !isOwn(need) && isLong(need);
+  const keyOf = (need) => `${need.key} ${isFolded(need)}`;
+  const shown = needs.filter((need, i) => {
+    const room = ownOnly && !isOwn(need) ? extra : FIRST_CARDS + extra;
+    return i < room || isInUse(cards.get(keyOf(need)));
+  });
+  const build = (need) => cardFor(need, isFolded(need), { onAnswer, onMove: settle });
   if (shown.map(keyOf).join() !== [...cards.keys()].join()) settle();
   cards = new Map(shown.map((need) => [keyOf(need), cards.get(keyOf(need)) ?? build(need)]));
   arrange($("#cards"), [...cards.values()]);
@@ -45,19 +49,20 @@ export function drawInbox(selected, ownOnly) {
 
 const isInUse = (card) => card && (card.matches(":focus-within") || $("textarea", card)?.value);
 
-/** Not `disabled`, which would take the focus from what is being typed. */
+/** Has the cards ignore taps for a moment. `disabled` would take the focus from what is being typed. */
 function settle() {
   const mark = (isSettling) => {
     $("#cards").toggleAttribute("data-settling", isSettling);
-    for (const button of document.querySelectorAll("#cards fieldset button"))
+    for (const button of document.querySelectorAll("#cards fieldset button")) {
       button.ariaDisabled = isSettling;
+    }
   };
   clearTimeout(settling);
   queueMicrotask(() => mark(true));
   settling = setTimeout(() => mark(false), SETTLE_MS);
 }
 
-/** The focus goes here, and never to the next card's buttons. */
+/** Says what was done. The focus goes there, and never to the next card's buttons. */
 function onAnswer(words) {
   settle();
   setText($("#answered span"), words);

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 
 const MOST_CHARS = 200_000;
 
-/** It shows `text` as it is at once, and stays so if the daemon cannot be asked. */
+/** An element for `text`. It shows that as it is at once, and stays so if the daemon cannot be asked. */
 export function markdown(text, onSettled = () => {}) {
   const box = h("div", { class: "markdown" }, h("p", {}, text));
   const parsed = text.length > MOST_CHARS ? Promise.reject() : connection.call("render", { markdown: text });

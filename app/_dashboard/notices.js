@@ -9,18 +9,18 @@ const button = $("#notify");
 const permission = () => globalThis.Notification?.permission ?? "denied";
 const isOn = () => permission() === "granted" && !localStorage.getItem("muted");
 
-/** `watched` is the run that the person is looking at, if any. */
+/** Tells of a run's new need or its end, unless it is `watched`: the one that the person is looking at. */
 export function notify({ before, after }, watched) {
   const { run } = after;
   if (!isOn() || run.runId === watched) return;
   const known = new Set((before ? needsOf(before) : []).map((need) => need.key));
   const need = needsOf(after).find(({ key }) => !known.has(key));
   if (need) show(run, "needs you", need.question?.title ?? need.reason);
-  else if (isOver(run.status) && !isOver(before?.run.status)) show(run, standing(run).word, "");
+  else if (isOver(run.status) && !isOver(before?.run.status)) show(run, standing(run).word);
 }
 
 function show(run, what, detail) {
-  const body = `${folder(run.workspace)}${detail && ": "}${detail}`;
+  const body = detail ? `${folder(run.workspace)}: ${detail}` : folder(run.workspace);
   // The tag makes a run's latest notice replace its last, in whichever tab.
   const options = { body, tag: run.runId, renotify: true, icon: "icon.svg" };
   new Notification(`${runName(run)} ${what}`, options).onclick = () => {

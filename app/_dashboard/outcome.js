@@ -13,18 +13,22 @@ const HEADINGS = {
   cancelled: "It was cancelled",
 };
 
-/** `culprit` is the timeline's item that ended the run, if any did. */
+/** Draws the run's end and its warnings. `culprit` is the timeline's item that ended it, if any did. */
 export function drawOutcome(tree, culprit) {
   const { run, summary } = tree;
-  const [panel, { word, tone }] = [$("#outcome"), standing(summary)];
+  const { word, tone } = standing(summary);
+  const panel = $("#outcome");
   panel.hidden = !(word in HEADINGS) || (word === "completed" && run.output === null);
   panel.dataset.tone = tone === "warned" ? "done" : tone;
   whenChanged(panel, [run.runId, word], () => {
     const body =
       word === "completed" ? [h("div", { class: "value" }, laidOut(run.output))] : why(tree, culprit);
-    panel.replaceChildren(h("h2", {}, HEADINGS[word]), ...body.filter(Boolean));
+    panel.replaceChildren(h("h2", {}, HEADINGS[word]), ...body);
   });
+  drawWarnings(tree);
+}
 
+function drawWarnings({ run, summary }) {
   const warnings = $("#warnings");
   warnings.hidden = !run.warnings.length;
   whenChanged(warnings, run.warnings, () => {
@@ -44,16 +48,9 @@ function why({ run, summary, raised }, culprit) {
   const { node } = culprit ?? {};
   const task = node && h("button", { class: "link", onclick: () => reveal(culprit.key) }, node.title);
   const again = summary.isDeclined ? "To be asked again: " : "To keep its results and do the rest: ";
-  return [
-    h("p", { class: "cause" }, ...withCode(cause)),
-    !summary.isDeclined &&
-      (task || origin) &&
-      h(
-        "p",
-        { class: "facts" },
-        task && h("span", {}, "Last setback: ", task),
-        origin && h("span", {}, origin),
-      ),
-    !summary.parentId && h("p", {}, again, command(`creche fork ${run.runId}`)),
-  ];
+  const facts = [task && h("span", {}, "Last setback: ", task), origin && h("span", {}, origin)];
+  const parts = [h("p", { class: "cause" }, ...withCode(cause))];
+  if (!summary.isDeclined && facts.some(Boolean)) parts.push(h("p", { class: "facts" }, ...facts));
+  if (!summary.parentId) parts.push(h("p", {}, again, command(`creche fork ${run.runId}`)));
+  return parts;
 }

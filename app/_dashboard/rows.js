@@ -36,7 +36,8 @@ export class Rows {
   /** Points at an item, and scrolls no further than it takes to show it. */
   reveal(item) {
     const { scroller } = this;
-    const [height, index] = [this.#rowHeight, this.items.indexOf(item)];
+    const height = this.#rowHeight;
+    const index = this.items.indexOf(item);
     const least = (index + 1) * height - scroller.clientHeight;
     scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, least), index * height);
     this.point(item.key);
@@ -55,9 +56,9 @@ export class Rows {
       element.style.setProperty("--index", first + offset);
       element.ariaPosInSet = first + offset + 1;
       element.ariaSetSize = this.items.length;
-      if (element.classList.toggle("cursor", item.key === this.#cursor)) {
-        scroller.setAttribute("aria-activedescendant", element.id);
-      }
+      const isCurrent = item.key === this.#cursor;
+      element.classList.toggle("cursor", isCurrent);
+      if (isCurrent) scroller.setAttribute("aria-activedescendant", element.id);
       this.update(element, item);
       elements.set(item.key, element);
     });
@@ -84,8 +85,15 @@ export class Rows {
     const { items, current } = this;
     if (!items.length || event.altKey || event.ctrlKey || event.metaKey) return;
     const page = Math.floor(this.scroller.clientHeight / this.#rowHeight);
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page };
-    const step = { ...steps, End: Infinity, Home: -Infinity }[event.key];
+    const steps = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    };
+    const step = steps[event.key];
     if (step) {
       const item = items[Math.min(Math.max(items.indexOf(current) + step, 0), items.length - 1)];
       this.reveal(item);

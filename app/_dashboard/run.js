@@ -22,17 +22,22 @@ let refresh = () => {};
 let reading = new AbortController();
 
 export function showRun(wanted) {
-  if (wanted === runId) return tree && drawViews(tree);
-  [runId, tree] = [wanted, null];
+  if (wanted === runId) {
+    if (tree) drawViews(tree);
+    return;
+  }
+  runId = wanted;
+  tree = null;
   reading.abort();
   reading = new AbortController();
-  $("#run").hidden = $("#missing").hidden = true;
+  $("#run").hidden = true;
+  $("#missing").hidden = true;
   resetTimeline();
   showEffect(null);
   if (runId) keepFresh(reading.signal);
 }
 
-/** One reading at a time, paced so that a huge, busy run burdens neither the daemon nor the page. */
+/** Reads the tree whenever it is stale, paced so that a huge, busy run burdens neither daemon nor page. */
 async function keepFresh(signal) {
   while (!signal.aborted) {
     const stale = new Promise((resolve) => (refresh = resolve));
@@ -51,14 +56,16 @@ async function keepFresh(signal) {
 
 function showProblem(error) {
   tree = null;
-  [$("#run").hidden, $("#missing").hidden] = [true, false];
+  $("#run").hidden = true;
+  $("#missing").hidden = false;
   setText($("#missing p"), error.message);
   if (error.code === "not_found") board.forget(runId);
 }
 
 function draw() {
   const { run, summary } = tree;
-  [$("#run").hidden, $("#missing").hidden] = [false, true];
+  $("#run").hidden = false;
+  $("#missing").hidden = true;
   drawHead();
   $("#inputs").hidden = !tree.inputs;
   whenChanged($("#inputs"), tree.inputs, () =>
@@ -72,7 +79,7 @@ function draw() {
   drawOutcome(tree, drawClocked());
 }
 
-/** From the list's own entry, so that a slow reading of the tree cannot leave it behind. */
+/** Draws the name, status and buttons from the list's entry, so that a slow tree cannot hold them back. */
 function drawHead() {
   const entry = board.entries.get(tree.run.runId);
   const summary = {
@@ -89,7 +96,7 @@ function drawHead() {
   $("#cancel").hidden = isEnding;
 }
 
-/** Inputs that were too long are cut, and so are no longer JSON. */
+/** The inputs as a value. Those that were too long are cut, and so stay text. */
 function parsed(inputs) {
   try {
     return JSON.parse(inputs);
@@ -104,7 +111,7 @@ function drawAwaited(lines) {
   if (!list.isEqualNode($("#awaited ul"))) $("#awaited ul").replaceWith(list);
 }
 
-/** What changes as time passes. Gives what drawTimeline does. */
+/** Draws what changes as time passes. Gives the timeline's item that ended the run, if one did. */
 function drawClocked() {
   const { run, summary } = tree;
   const end = isOver(run.status) ? summary.updatedAt : Math.max(now(), summary.updatedAt);
@@ -130,7 +137,9 @@ board.addEventListener("news", ({ detail }) => {
   if (isUnsure || detail.some(concerns)) refresh();
 });
 connection.onLive(() => refresh());
-setInterval(() => tree && !isOver(tree.run.status) && !document.hidden && drawClocked(), 1000);
+setInterval(() => {
+  if (tree && !isOver(tree.run.status) && !document.hidden) drawClocked();
+}, 1000);
 
 const steer = (type, fields) => connection.call(type, fields).catch(complain);
 $("#pause").onclick = () => steer("pause", { runId, reason: "it was paused from the dashboard" });

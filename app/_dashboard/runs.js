@@ -3,19 +3,29 @@
 import { addressOf, addressWith, field } from "./address.js";
 import { board, isOver, needsOf, standing } from "./board.js";
 import { $, h, icon, setIcon, setName, setText } from "./dom.js";
-import { ago, count, dollars, folder, plural, processName, runName, tokens } from "./format.js";
+import {
+  ago,
+  countShown,
+  dollars,
+  folder,
+  hasEveryWord,
+  plural,
+  processName,
+  runName,
+  tokens,
+} from "./format.js";
 import { Rows } from "./rows.js";
 
-const [search, status] = [$("#search"), $("#status")];
+const search = $("#search");
+const status = $("#status");
+const standsAs = (word) => (run) => standing(run).word === word;
 const KINDS = {
   active: (run) => !isOver(run.status),
   warnings: (run) => run.warnings > 0,
-  ...Object.fromEntries(
-    ["completed", "failed", "declined", "cancelled"].map((word) => [
-      word,
-      (run) => standing(run).word === word,
-    ]),
-  ),
+  completed: standsAs("completed"),
+  failed: standsAs("failed"),
+  declined: standsAs("declined"),
+  cancelled: standsAs("cancelled"),
 };
 let selected = null;
 
@@ -45,14 +55,18 @@ const rows = new Rows($("#runs"), {
   onPick: ({ key }) => (location.hash = addressOf(key)),
 });
 
-/** Those that the filter lets through. */
+/** The runs that the filter lets through, in the list's order. */
 export function rankedRuns() {
-  const [words, isOfKind] = [field("q").toLowerCase().split(/\s+/), KINDS[field("status")] ?? (() => true)];
+  const isOfKind = KINDS[field("status")] ?? (() => true);
+  const query = field("q");
   const matches = ({ run }) => {
     const text = [run.goal, run.process, processName(run), run.workspace, run.runId, standing(run).word];
-    return isOfKind(run) && words.every((word) => text.join(" ").toLowerCase().includes(word));
+    return isOfKind(run) && hasEveryWord(text.join(" "), query);
   };
-  const rank = ({ run, needs }) => (needs.length ? 0 : isOver(run.status) ? 2 : 1);
+  const rank = ({ run, needs }) => {
+    if (needs.length) return 0;
+    return isOver(run.status) ? 2 : 1;
+  };
   return [...board.entries]
     .filter(([, entry]) => matches(entry))
     .map(([key, entry]) => ({ key, run: entry.run, needs: needsOf(entry) }))
@@ -60,12 +74,12 @@ export function rankedRuns() {
 }
 
 export function drawRuns(runId = selected) {
-  if (runId !== selected) rows.point((selected = runId));
+  if (runId !== selected) rows.point(runId);
+  selected = runId;
   if (search.value !== field("q")) search.value = field("q");
   status.value = field("status") in KINDS ? field("status") : "";
   rows.show(rankedRuns());
-  const [shown, all] = [rows.items.length, board.entries.size];
-  setText($("#run-count"), shown === all ? count(all) : `${count(shown)} of ${count(all)}`);
+  setText($("#run-count"), countShown(rows.items.length, board.entries.size));
 }
 
 $("#filters").oninput = () => {

@@ -4,7 +4,7 @@
 const FOLDED_SHARE = 0.12; // Of the time in which something worked.
 const LEAST_FOLD_S = 2;
 
-/** `work` is a list of [from, to]. */
+/** Maps times to fractions with `place`, and back with `timeAt`. `work` is a list of [from, to]. */
 export function scaleOf(work, start, end) {
   const gaps = [];
   let reached = start;

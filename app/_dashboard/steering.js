@@ -5,7 +5,8 @@ import { $, command, draftBox, h, setText, whenChanged, withCode } from "./dom.j
 import { date, duration, now } from "./format.js";
 
 export function showSteering(node) {
-  const [section, wait] = [$("#steering"), $("#wait")];
+  const section = $("#steering");
+  const wait = $("#wait");
   section.hidden = node?.kind !== "agent" || Boolean(node.endedAt);
   wait.hidden = !node?.resumesAt;
   if (node?.resumesAt) {
@@ -18,7 +19,8 @@ export function showSteering(node) {
 }
 
 function controls({ effectId }) {
-  const [box, said] = [draftBox(`tell ${effectId}`, "A message for the agent"), h("p", { role: "alert" })];
+  const box = draftBox(`tell ${effectId}`, "A message for the agent");
+  const said = h("p", { role: "alert" });
   const onclick = async () => {
     send.disabled = true;
     try {

@@ -3,15 +3,15 @@
 import { addressWith } from "./address.js";
 import { showEffect } from "./detail.js";
 import { $, following, h, icon, setIcon, setName, setText, setTexts } from "./dom.js";
-import { count, dollars, duration, hue, plural, tone } from "./format.js";
+import { countShown, dollars, duration, hasEveryWord, hue, plural, tone } from "./format.js";
 import { isBeingRead } from "./output.js";
 import { Rows } from "./rows.js";
 import { scaleOf } from "./scale.js";
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
-
 const ROUTINE = ["checkpoint", "changes", "query", "step", "worktree"];
+
 const isFailure = ({ node }) => node.status === "failed" && !node.isRejected;
 const KINDS = {
   "": () => true,
@@ -19,10 +19,14 @@ const KINDS = {
   failures: isFailure,
 };
 
-const [search, kind] = [$("#find"), $("#kind")];
+const search = $("#find");
+const kind = $("#kind");
 const collapsed = new Set();
 let all = [];
-let scale, end, selected, isChosen;
+let scale = null;
+let end = 0;
+let selected = null; // The key of the item whose detail is shown.
+let isChosen = false; // By the person. Until then, the selection follows the work.
 
 const rows = new Rows($("#effects"), {
   create: () =>
@@ -52,14 +56,23 @@ rows.scroller.addEventListener("keydown", ({ key }) => {
 });
 
 export function resetTimeline() {
-  [all, selected, isChosen, search.value, kind.value] = [[], null, false, "", ""];
+  all = [];
+  selected = null;
+  isChosen = false;
+  clearFilters();
   rows.show([]);
 }
 
-/** Gives the item whose failure ended the run, if one did. The run opens on that. */
+function clearFilters() {
+  search.value = "";
+  kind.value = "";
+}
+
+/** Draws the rows. Gives the item whose failure ended the run, if one did, and opens on that. */
 export function drawTimeline(tree, until) {
   const start = tree.summary.startedAt;
-  [all, end] = [[...itemsOf(tree, [])], until];
+  all = [...itemsOf(tree, [])];
+  end = until;
   const work = all.map((item) => item.node).filter((node) => !IDLE.includes(node.kind));
   scale = scaleOf(
     work.map((node) => [node.startedAt, node.endedAt ?? end]),
@@ -78,7 +91,8 @@ export function drawTimeline(tree, until) {
     pick(culprit);
   }
   const item = inFocus();
-  rows.point((selected = item?.key));
+  selected = item?.key;
+  rows.point(selected);
   if (isChosen) showRows();
   else following(rows.scroller, showRows);
   showEffect(item);
@@ -87,7 +101,7 @@ export function drawTimeline(tree, until) {
 
 /** Chooses an item, even if it was filtered out or folded away, and scrolls to what it did. */
 export function reveal(key) {
-  [search.value, kind.value] = ["", ""];
+  clearFilters();
   location.hash = addressWith({ view: "" });
   pick(all.find((item) => item.key === key));
   requestAnimationFrame(() => $("#detail").scrollIntoView({ block: "nearest" }));
@@ -106,18 +120,19 @@ function culpritOf(tree) {
   return (child && culpritOf(child)) ?? item;
 }
 
-/** A fork also has the child runs that it has kept, and all in those is kept too. */
+/** An item for each node, depth first. All in a child run that a fork has kept is kept too. */
 function* itemsOf(tree, ancestors, isKept = false) {
   const { runId } = tree.run;
   for (const node of tree.nodes) {
-    const [key, child] = [`${runId}-at-${node.seq}`, tree.children[node.childRunId]];
+    const key = `${runId}-at-${node.seq}`;
+    const child = tree.children[node.childRunId];
     const shown = isKept ? { ...node, kept: true, cost: undefined } : node;
     yield { key, node: shown, runId, ancestors, hasChildren: Boolean(child?.nodes.length) };
     if (child) yield* itemsOf(child, [...ancestors, key], isKept || child.summary.parentId !== runId);
   }
 }
 
-/** Until the person chooses an effect, the one that is at work, or else the latest task. */
+/** The item to show: the one that the person chose, or one that is at work, or the latest task. */
 function inFocus() {
   const current = all.find((item) => item.key === selected);
   const tasks = all.filter(({ node }) => ["agent", "shell"].includes(node.kind));
@@ -130,10 +145,7 @@ function showRows() {
   const shown = all.filter((item) => matches(item) && !item.ancestors.some((key) => collapsed.has(key)));
   rows.show(shown);
   const failures = all.filter(isFailure).length;
-  setText(
-    $("#effect-count"),
-    shown.length === all.length ? count(all.length) : `${count(shown.length)} of ${count(all.length)}`,
-  );
+  setText($("#effect-count"), countShown(shown.length, all.length));
   $("#next-failure").hidden = !failures;
   setText(
     $("#next-failure"),
@@ -142,20 +154,18 @@ function showRows() {
 }
 
 function matches(item) {
-  const text = `${item.node.title} ${item.node.by} ${item.node.kind} ${item.node.effectId}`.toLowerCase();
-  return (
-    KINDS[kind.value](item) &&
-    search.value
-      .toLowerCase()
-      .split(/\s+/)
-      .every((word) => text.includes(word))
-  );
+  const { node } = item;
+  const text = `${node.title} ${node.by} ${node.kind} ${node.effectId}`;
+  return KINDS[kind.value](item) && hasEveryWord(text, search.value);
 }
 
-search.oninput = kind.oninput = () => {
+function onFilter() {
   rows.scroller.scrollTop = 0;
   showRows();
-};
+}
+
+search.oninput = onFilter;
+kind.oninput = onFilter;
 
 $("#next-failure").onclick = () => {
   const from = isChosen ? all.findIndex((item) => item.key === selected) + 1 : 0;
@@ -165,26 +175,37 @@ $("#next-failure").onclick = () => {
 };
 
 function choose(item) {
-  [selected, isChosen] = [item.key, true];
+  selected = item.key;
+  isChosen = true;
   rows.draw();
   showEffect(item);
 }
 
 function collapse(item, wanted) {
-  collapsed[wanted ? "add" : "delete"](item.key);
+  if (wanted) collapsed.add(item.key);
+  else collapsed.delete(item.key);
   showRows();
+}
+
+function toneOf(node) {
+  if (["breakpoint", "question"].includes(node.kind) && !node.endedAt) return "asking";
+  return node.isRejected ? "cancelled" : tone(node.status);
+}
+
+function whoDoes(node) {
+  if (node.kind === "subprocess") return "child run";
+  return node.by === "creche" ? node.kind : node.by;
 }
 
 function drawRow(element, { key, node, ancestors, hasChildren }) {
   const [name, by, track, time, cost] = element.children;
   const [mark, title] = name.children;
   const isAgent = node.kind === "agent" && !["creche", "queue"].includes(node.by);
-  const isAsking = ["breakpoint", "question"].includes(node.kind) && !node.endedAt;
-  const state = isAsking ? "asking" : node.isRejected ? "cancelled" : tone(node.status);
+  const state = toneOf(node);
   const until = node.endedAt ?? end;
   const isQueued = node.status === "waiting" && ["creche", "queue"].includes(node.by);
   const launched = node.launchedAt ?? (isQueued ? until : node.startedAt);
-  const who = node.kind === "subprocess" ? "child run" : node.by === "creche" ? node.kind : node.by;
+  const who = whoDoes(node);
 
   Object.assign(element.dataset, { tone: state, kind: node.kind, status: node.status });
   element.classList.toggle("agent", isAgent);

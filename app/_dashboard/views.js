@@ -16,7 +16,8 @@ export function drawViews(tree) {
     tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
   }
   const panel = $("#reading");
-  [$("#working").hidden, panel.hidden] = [Boolean(view), !view];
+  $("#working").hidden = Boolean(view);
+  panel.hidden = !view;
   // What is being read does not change under the reader, except when the run ends.
   const load = () => {
     const again = h("button", { class: "quiet", onclick: load }, "Refresh");
@@ -29,24 +30,25 @@ export function drawViews(tree) {
 
 async function loadReport({ run: { runId } }, body) {
   try {
-    body.replaceChildren(markdown((await connection.call("reportOn", { runId })).markdown));
+    const report = await connection.call("reportOn", { runId });
+    body.replaceChildren(markdown(report.markdown));
   } catch (error) {
     body.replaceChildren(h("p", { class: "problem" }, error.message));
   }
 }
 
 function loadChanges({ run: { runId }, nodes }, body) {
-  const commits = nodes
-    .filter((node) => node.landed)
-    .map((node) => {
-      const head = h("summary", {}, icon("chevron"), h("code", {}, node.result.slice(0, 12)), node.landed);
-      const details = h("details", { class: "commit" }, head);
-      details.addEventListener("toggle", () => details.append(changesOf({ effectId: node.effectId })), {
-        once: true,
-      });
-      return details;
-    });
-  if (commits.length)
+  const commits = nodes.filter((node) => node.landed).map(commitOf);
+  if (commits.length) {
     body.append(h("h2", {}, "Commits that have landed"), ...commits, h("h2", {}, "In your checkout"));
+  }
   body.append(changesOf({ runId }));
+}
+
+/** A landed commit, whose diff is loaded when it is first opened. */
+function commitOf({ effectId, result: commitId, landed: title }) {
+  const head = h("summary", {}, icon("chevron"), h("code", {}, commitId.slice(0, 12)), title);
+  const details = h("details", { class: "commit" }, head);
+  details.addEventListener("toggle", () => details.append(changesOf({ effectId })), { once: true });
+  return details;
 }

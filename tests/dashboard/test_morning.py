@@ -68,6 +68,19 @@ def test_a_failed_run_opens_on_its_cause_even_in_a_child(page, visit, machine):
         expect(page.locator("#outcome")).to_contain_text(words)
 
 
+def test_an_error_is_shown_apart_from_its_class_and_line(page, visit, machine):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            await ctx.task(Shell("exit 3"))
+            raise ValueError("Note: see (other.py:9)")
+    """)
+    machine.creche("run", flow)
+    visit()
+    expect(page.locator("#outcome .cause")).to_have_text("Note: see (other.py:9)")
+    expect(page.locator("#outcome .facts")).to_contain_text("ValueError at flow.py:")
+    expect(page.locator("#result")).to_contain_text("It exited with 3.")
+
+
 def test_findings_the_report_and_the_whole_change_are_there_to_read(page, visit, machine):
     machine.write("a.txt", "one\n")
     finding = {"file": "a.txt", "line": 1, "problem": f"It is odd.\n{HOSTILE}"}
