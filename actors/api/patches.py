@@ -26,6 +26,7 @@ _PAGE_LINES = 2000
 _LINE_CHARS = 10_000
 _MOST_LINES = 100_000  # A page slows down beyond this. The files that follow are only named.
 _REST = "`creche diff`"
+_MODE_LINES = ("old mode ", "new mode ", "new file mode ", "deleted file mode ")
 
 
 @dataclass(frozen=True)
@@ -40,19 +41,18 @@ class Patches:
     async def diff(self, request: wire.Diff, emit: Emit) -> None:
         changes = await self._changes(request)
         if request.stat:
-            return await emit(wire.DiffChunk(changes.files))
+            await emit(wire.DiffChunk(changes.files))
+            return
         async with await trio.open_file(self._path_of(changes), "rb") as patch:
             await emit(wire.DiffChunk(changes.files))
             while data := await patch.read(_PAGE_BYTES):
                 await emit(wire.DiffChunk(patch=data))
-        return None
 
     async def coloured(self, request: wire.ColouredDiff, emit: Emit) -> None:
         changes = await self._changes(request)
-        # At once, since the next reader of a live run's change replaces the file.
-        with self._path_of(changes).open(
-            encoding="utf-8", errors="backslashreplace", newline="\n"
-        ) as patch:
+        path = self._path_of(changes)
+        # It is opened at once, since the next reader of a live run's change replaces the file.
+        with path.open(encoding="utf-8", errors="backslashreplace", newline="\n") as patch:
             events = await self.journal.events(request.run_id or ev.run_of(request.effect_id or ""))
             protected = await trio.to_thread.run_sync(_protected, changes, events)
             await emit(wire.ColouredChunk(changes.files, protected))
@@ -64,8 +64,9 @@ class Patches:
         if (request.run_id is None) == (request.effect_id is None):
             raise CrecheError("Give either a `runId` or an `effectId`.")
         if request.run_id:
-            root_id = (await self.runs.state(request.run_id)).root_id
-            return await self.workspaces.whole_change(await self.runs.state(root_id))
+            run = await self.runs.state(request.run_id)
+            root = await self.runs.state(run.root_id)
+            return await self.workspaces.whole_change(root)
         effect_id = str(request.effect_id)
         match await self.journal.call(self.journal.store.events_about, effect_id):
             case [ev.EffectRequested(request=BreakpointRequest(changes=Changes() as changes)), *_]:
@@ -90,39 +91,58 @@ class Patches:
 
 
 def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
-    """By any check of the run. With no check, by the usual patterns."""
-    requests = (e.request for e in events if isinstance(e, ev.EffectRequested))
-    guards = {
-        (r.guard.protect and tuple(r.guard.protect), r.line, r.guard.since.folder)
-        for r in requests
-        if isinstance(r, ShellRequest) and r.guard and r.guard.since and r.guard.protect != []
-    }
-    protections = [Protection(*guard) for guard in guards or [(None, "", "")]]
+    """The changed paths that any check of the run protects. With no check, the usual ones."""
+    guards = set()
+    for event in events:
+        if isinstance(event, ev.EffectRequested) and isinstance(event.request, ShellRequest):
+            guard = event.request.guard
+            if guard and guard.since and guard.protect != []:
+                patterns = tuple(guard.protect) if guard.protect else None
+                guards.add((patterns, event.request.line, guard.since.folder))
+    protections = [Protection(*guard) for guard in guards]
+    protections = protections or [Protection(patterns=None, command="", folder="")]
     return tuple(f.path for f in changes.files if any(p.covers(f.path) for p in protections))
 
 
 def _coloured(patch: Iterable[str]) -> Iterator[wire.ColouredChunk]:
-    from creche.protocol.present.page_elements import coloured
+    from creche.protocol.present.page_elements import coloured  # Its parsers are slow to load.
 
     for index, numbered in itertools.groupby(_lines(patch), lambda pair: pair[0]):
-        page, size = list[str](), 0
-        for _, line in numbered:
-            page.append(line)
-            if len(page) == _PAGE_LINES or (size := size + len(line)) > _PAGE_BYTES:
-                yield wire.ColouredChunk(index=index, lines=tuple(coloured("".join(page))))
-                page, size = [], 0
-        yield wire.ColouredChunk(index=index, lines=tuple(coloured("".join(page))))
+        for page in _pages(line for _, line in numbered):
+            yield wire.ColouredChunk(index=index, lines=tuple(coloured(page)))
+
+
+def _pages(lines: Iterable[str]) -> Iterator[str]:
+    """The lines, in texts that are each small enough for a frame."""
+    page: list[str] = []
+    size = 0
+    for line in lines:
+        page.append(line)
+        size += len(line)
+        if len(page) == _PAGE_LINES or size > _PAGE_BYTES:
+            yield "".join(page)
+            page = []
+            size = 0
+    yield "".join(page)
 
 
 def _lines(patch: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each with its file's place in the list. A file's own lines have a prefix: none can pose."""
-    index, header, part, count = -1, "", "header", 0
+    """The lines to show, each with its file's place in the list.
+
+    A file's own lines have a prefix, so none can pose as a header.
+    """
+    index = -1
+    header = None
+    part = "header"
+    count = 0
     for line in patch:
         if line.startswith("diff --git "):
-            index += line != header  # A file that becomes a link has two sections.
-            header, part = line, "header"
+            if line != header:  # A file that becomes a link has two sections.
+                index += 1
+            header = line
+            part = "header"
         elif part == "left out":
-            pass
+            continue
         elif count >= _MOST_LINES:
             part = "left out"
             yield index, f"\\ The change is too long to show whole: see {_REST}.\n"
@@ -130,7 +150,8 @@ def _lines(patch: Iterable[str]) -> Iterator[tuple[int, str]]:
             part = "left out"
             yield index, "\\ Binary content is not shown.\n"
         elif part == "hunk" or line.startswith("@@"):
-            part, count = "hunk", count + 1
+            part = "hunk"
+            count += 1
             yield index, shorten(line.removesuffix("\n"), _LINE_CHARS, _REST) + "\n"
-        elif " mode " in line[:20] and not line.endswith("file mode 100644\n"):
+        elif line.startswith(_MODE_LINES) and not line.endswith("file mode 100644\n"):
             yield index, f"\\ {line}"

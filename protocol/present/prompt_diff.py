@@ -7,17 +7,38 @@ from typing import NamedTuple
 
 from creche.protocol.journal.changes import FileChange
 
-_GENERATED = (
-    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "*/npm-shrinkwrap.json"),
-    *("*/go.sum", "*/go.work.sum", "*/pylock*.toml", "*.lock.json", "*.lock.hcl", "*.resolved"),
-    *("*.min.js", "*.min.css", "*.map", "*.snap", "*.svg", "*.pb.go", "*_pb2.py", "*_pb2_grpc.py"),
-    *("*.generated.*", "*_generated.*", "*/generated/*", "*/vendor/*", "*/dist/*"),
-    *("*/node_modules/*", "*/site-packages/*", "*/__pycache__/*"),
-)
-_is_generated = re.compile("|".join(map(fnmatch.translate, _GENERATED))).match
+_LOCK_FILES = [
+    "*.lock",
+    "*.lockb",
+    "*.lockfile",
+    "*-lock.json",
+    "*-lock.yaml",
+    "*.lock.json",
+    "*.lock.hcl",
+    "*.resolved",
+    "*/npm-shrinkwrap.json",
+    "*/go.sum",
+    "*/go.work.sum",
+    "*/pylock*.toml",
+]
+_BUILT_FILES = [
+    "*.min.js",
+    "*.min.css",
+    "*.map",
+    "*.snap",
+    "*.svg",
+    "*.pb.go",
+    "*_pb2.py",
+    "*_pb2_grpc.py",
+    "*.generated.*",
+    "*_generated.*",
+]
+_BUILT_FOLDERS = ["generated", "vendor", "dist", "node_modules", "site-packages", "__pycache__"]
+_PATTERNS = [*_LOCK_FILES, *_BUILT_FILES, *(f"*/{folder}/*" for folder in _BUILT_FOLDERS)]
+_GENERATED = re.compile("|".join(map(fnmatch.translate, _PATTERNS)))
 
 
-class Section(NamedTuple):
+class DiffSection(NamedTuple):
     """One file's part of a diff."""
 
     file: FileChange
@@ -25,13 +46,15 @@ class Section(NamedTuple):
 
 
 def for_reading(
-    sections: Sequence[Section], patch_path: str, limit: int
+    sections: Sequence[DiffSection], patch_path: str, limit: int
 ) -> tuple[str, tuple[str, ...]]:
     """A diff of about `limit` characters at most, and the paths that it leaves out."""
-    source_first = sorted(sections, key=lambda s: bool(_is_generated(f"/{s.file.path}")))
-    if sum(limit + 1 if s.text is None else len(s.text) for s in sections) <= limit:
-        return "".join(section.text or "" for section in source_first), ()
-    shown, room = set[str](), limit
+    source_first = sorted(sections, key=lambda section: _is_generated(section.file))
+    texts = [section.text for section in source_first if section.text is not None]
+    if len(texts) == len(sections) and sum(map(len, texts)) <= limit:
+        return "".join(texts), ()
+    shown = set[str]()
+    room = limit
     for file, text in sorted(sections, key=_priority):
         if text is not None and len(text) <= room:
             shown.add(file.path)
@@ -47,6 +70,10 @@ def for_reading(
     return "".join(lines), tuple(file.path for file in omitted)
 
 
-def _priority(section: Section) -> tuple[bool, bool, int]:
-    file = section.file
-    return bool(_is_generated(f"/{file.path}")), file.status == "deleted", len(section.text or "")
+def _priority(section: DiffSection) -> tuple[bool, bool, int]:
+    """Sorts source before generated files, deletions last in each, and otherwise short first."""
+    return _is_generated(section.file), section.file.status == "deleted", len(section.text or "")
+
+
+def _is_generated(file: FileChange) -> bool:
+    return _GENERATED.match(f"/{file.path}") is not None

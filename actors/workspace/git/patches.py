@@ -13,7 +13,7 @@ from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import DIFF_TREE, TreePair, tree_pairs
 from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot
-from creche.protocol.present.prompt_diff import Section, for_reading
+from creche.protocol.present.prompt_diff import DiffSection, for_reading
 
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted"}
 _HEADING = b"diff --git "
@@ -79,17 +79,17 @@ def _file_changes(items: Sequence[str], prefix: str) -> list[FileChange]:
     return files
 
 
-def _deleted_repositories(old: Snapshot, scope: str) -> Iterator[Section]:
+def _deleted_repositories(old: Snapshot, scope: str) -> Iterator[DiffSection]:
     """A section for each repository that was deleted whole, and took its objects with it."""
     for folder, tree in old.trees.items():
         if folder.startswith(scope) and not os.path.isdir(tree.git_dir):
             path = folder.removeprefix(scope)
-            yield Section(FileChange(path, "deleted"), f"The repository {path} is gone.\n")
+            yield DiffSection(FileChange(path, "deleted"), f"The repository {path} is gone.\n")
 
 
-def _sections(patch: Path, files: Sequence[FileChange], limit: int) -> list[Section]:
+def _sections(patch: Path, files: Sequence[FileChange], limit: int) -> list[DiffSection]:
     with patch.open("rb") as lines:
-        return [Section(*both) for both in zip(files, _texts(lines, limit), strict=True)]
+        return [DiffSection(*both) for both in zip(files, _texts(lines, limit), strict=True)]
 
 
 def _texts(patch: BinaryIO, limit: int) -> Iterator[str | None]:
