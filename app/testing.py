@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from creche._simulation.run import play
 from creche._simulation.script import After, Effect, InTurn, Script, Stall, UsageLimit
 from creche._simulation.world import World
 from creche.protocol.journal.events import Ending
@@ -62,8 +63,18 @@ def simulate(
     with contextlib.ExitStack() as stack:
         world = World(Script(answers or {}, max_effects), agents, host, stack)
         function = process if callable(process) else world.load(os.fspath(process))
-        ending = trio.run(world.play, function, inputs, cancel_after)
-    completed = ending.status == "completed"
-    output = read_as(ending.output, returned_by(function)) if completed else None
-    effects, logs, warnings = world.script.effects, world.logs, world.warnings
-    return Simulation(ending.status, ending.error, effects, logs, world.seconds, output, warnings)
+        state = trio.run(play, world, function, inputs, cancel_after)
+    ending = state.ending
+    assert ending
+    output = None
+    if ending.status == "completed":
+        output = read_as(ending.output, returned_by(function))
+    return Simulation(
+        status=ending.status,
+        error=ending.error,
+        effects=world.script.effects,
+        logs=world.logs,
+        seconds=world.seconds,
+        _output=output,
+        warnings=list(state.warnings),
+    )

@@ -1,4 +1,4 @@
-"""Checks that a replay of a process gets exactly as far as the process did."""
+"""Requires that a replay of a process gets exactly as far as the process did."""
 
 import contextlib
 import copy
@@ -21,26 +21,28 @@ class Replays:
 
     def __init__(self, function: Process) -> None:
         self._function = function
-        self._module = getattr(function, "__globals__", {})
+        self._module = getattr(function, "__globals__", {})  # A `partial` has none.
         self._first_variables = _copy_of_data(self._module)
 
     async def compare(self, history: History, last_turn: Sequence[Command]) -> None:
-        """Raises AssertionError if the replay differs."""
+        """Replay a history. Raises AssertionError if that does not end as the last turn did."""
         again = LocalExecution(history.start.source, self._function)
         with self._fresh_module(), contextlib.closing(again):
-            commands = (await again.begin(history, False)).commands
-        for command in commands:
+            replayed = await again.begin(history, adopt=False)
+        for command in replayed.commands:
             if isinstance(command, Stuck):
                 raise AssertionError(f"A replay differs: {command.reason}")
             if isinstance(command, RequestEffect):
                 more = f'{command.location} also asks for "{title_of(command.request)}"'
                 raise AssertionError(f"A replay differs: {more}.")
-        if (ends := _endings(commands)) != (ended := _endings(last_turn)):
+        ends = _endings(replayed.commands)
+        ended = _endings(last_turn)
+        if ends != ended:
             raise AssertionError(f"A replay differs: it ends with {ends}, and not with {ended}.")
 
     @contextlib.contextmanager
     def _fresh_module(self) -> Iterator[None]:
-        present = {k: v for k, v in self._module.items() if k in self._first_variables}
+        present = {name: self._module[name] for name in self._module.keys() & self._first_variables}
         self._module.update(_copy_of_data(self._first_variables))
         try:
             yield
@@ -53,10 +55,12 @@ def _endings(commands: Sequence[Command]) -> list[tuple[str, Any]]:
 
 
 def _copy_of_data(variables: dict[str, Any]) -> dict[str, Any]:
+    """Copies of the variables that hold plain data, and that a copy is equal to."""
     found = {}
     for name, value in variables.items():
         if not name.startswith("__") and isinstance(value, list | dict | set | int | str | None):
             with contextlib.suppress(Exception):
-                if (copied := copy.deepcopy(value)) == value:
+                copied = copy.deepcopy(value)
+                if copied == value:
                     found[name] = copied
     return found

@@ -72,6 +72,8 @@ class InTurn:
 
 
 class Script:
+    """Finds each effect's answer by its title, and keeps a record of the effects."""
+
     def __init__(self, answers: Mapping[str, Any], max_effects: int) -> None:
         self.effects: list[Effect] = []
         self._answers = answers
@@ -80,23 +82,25 @@ class Script:
         self._turns: Counter[InTurn] = Counter()
 
     def answer(self, effect: Effect) -> After:
-        """Its answer is UNSET if none is scripted, and the effect can do without."""
+        """Record an effect, and give its answer: UNSET if it has none and can do without."""
         self.effects.append(effect)
         return self.answer_again(effect)
 
     def answer_again(self, effect: Effect) -> After:
-        """For a dispatch that goes on after a suspension."""
+        """The next answer for an effect that is recorded, as after a dispatch's suspension."""
         self._asked += 1
         if self._asked > self._max_effects:
             raise AssertionError(
                 f"The process has asked for more than {self._max_effects} effects, the last being "
                 f'"{effect.title}". Give its loop a bound, or raise `max_effects`.'
             )
-        needed = effect.kind in ("agent", "shell", "breakpoint", "question")
-        keys = [key for key in self._answers if effect.title.startswith(key) and (key or needed)]
-        if keys:
-            return self._unwrap(self._answers[max(keys, key=len)], effect)
-        if needed:
+        needs_answer = effect.kind in ("agent", "shell", "breakpoint", "question")
+        matches = [key for key in self._answers if effect.title.startswith(key)]
+        longest = max(matches, key=len, default=None)
+        # The empty key matches every title, so it is only for the effects that need an answer.
+        if longest is not None and (longest or needs_answer):
+            return self._unwrap(self._answers[longest], effect)
+        if needs_answer:
             raise AssertionError(
                 f'The {effect.kind} "{effect.title}" has no answer. Add the beginning of its title '
                 f"to `answers`, which has {list(self._answers)}."
@@ -108,50 +112,74 @@ class Script:
             inner = self._unwrap(answer.answer, effect)
             return After(answer.seconds + inner.seconds, inner.answer)
         if isinstance(answer, InTurn):
-            if (turn := self._turns[answer]) == len(answer.answers):
+            turn = self._turns[answer]
+            if turn == len(answer.answers):
                 raise AssertionError(f'"{effect.title}" is asked for again after {turn} answers.')
             self._turns[answer] += 1
             return self._unwrap(answer.answers[turn], effect)
-        return self._unwrap(answer(effect), effect) if callable(answer) else After(0, answer)
+        if callable(answer):
+            return self._unwrap(answer(effect), effect)
+        return After(0, answer)
 
 
 def outcome_of(effect: pending.EffectState, answer: Any) -> ev.Outcome:
-    """An answer is checked as a host's or an agent's would be."""
+    """The event that an answer stands for. It is validated as a host's or an agent's would be."""
     if isinstance(answer, errors.TaskCancelled):
         return ev.EffectCancelled(effect.id, str(answer))
     if isinstance(answer, errors.TaskFailed):
-        kind = _FAILURES.get(type(answer), "failed")
-        resets_at = getattr(answer, "resets_at", None)
-        failure = Failure(kind, str(answer), answer.cause, answer.partial, resets_at)
+        failure = Failure(
+            kind=_FAILURES.get(type(answer), "failed"),
+            message=str(answer),
+            cause=answer.cause,
+            partial=answer.partial,
+            resets_at=answer.resets_at if isinstance(answer, errors.AgentUnavailable) else None,
+        )
         return ev.EffectFailed(effect.id, failure)
-    told = answer
-    if not isinstance(told, TaskResult):
-        told = TaskResult(answer, getattr(effect.request, "adapter", None))
+    request = effect.request
+    if isinstance(answer, TaskResult):
+        result = answer
+    else:
+        adapter = request.adapter if isinstance(request, fx.AgentRequest) else None
+        result = TaskResult(value=answer, adapter=adapter)
     try:
-        value = _value(effect.request, told.value)
+        value = _value(request, result.value)
     except ValueError as error:
         raise AssertionError(f'The answer to "{effect.title}" does not fit: {error}.') from None
-    story = (told.adapter, told.model, told.cost, told.seconds, told.denied, told.left_running)
-    return ev.EffectResolved(effect.id, value, *story, told=told.told)
+    return ev.EffectResolved(
+        effect.id,
+        value,
+        adapter=result.adapter,
+        model=result.model,
+        cost=result.cost,
+        seconds=result.seconds,
+        denied=result.denied,
+        left_running=result.left_running,
+        told=result.told,
+    )
 
 
 def after_obstacle(
     effect: pending.EffectState, answer: UsageLimit | Stall, now: float
 ) -> ev.DispatchSuspended | ev.EffectFailed:
-    if not (isinstance(request := effect.request, fx.AgentRequest) and effect.route == "external"):
+    """What becomes of a dispatch that meets a limit or stalls."""
+    request = effect.request
+    if not (isinstance(request, fx.AgentRequest) and effect.route == "external"):
         raise AssertionError(
             f'"{effect.title}" cannot meet {answer}, since it is not dispatched to an agent. '
             "Make it `external`, or simulate with `host=None`."
         )
-    name, until = request.adapter or "the agent", None
-    failure = Failure("timeout", f"{name} stalled.", "stalled")
+    name = request.adapter or "the agent"
     if isinstance(answer, UsageLimit):
         until = now + answer.seconds
-        failure = Failure("unavailable", f"{name} is limited.", "rate_limited", "", until)
+        failure = Failure("unavailable", f"{name} is limited.", "rate_limited", resets_at=until)
+    else:
+        until = None
+        failure = Failure("timeout", f"{name} stalled.", "stalled")
     return suspension.verdict(effect, [Obstacle(name, failure, until)], now, Timeouts().limit)
 
 
 def _value(request: fx.Request, value: Any) -> Any:
+    """An answer as the journal would hold it, with its shorthand spelled out."""
     if isinstance(request, fx.ShellRequest) and type(value) is int:
         value = ShellResult(value)
     if isinstance(request, fx.ShellRequest) and request.guard:
@@ -163,15 +191,17 @@ def _value(request: fx.Request, value: Any) -> Any:
     if isinstance(request, fx.ChangesRequest):
         if not isinstance(value, Changes):
             files = [FileChange(path, "modified", 1) for path in typed(value, list[str])]
-            value = Changes(
-                files=tuple(files), diff="".join(_DIFF.format(file.path) for file in files)
-            )
+            diff = "".join(_DIFF.format(file.path) for file in files)
+            value = Changes(files=tuple(files), diff=diff)
         return plain(value)
     if isinstance(request, fx.WorktreeRequest) and request.action == "update":
         base = Snapshot("", "", {"": GitTree(request.branch or "", "")})
         return plain([base, typed(value, list[str])])
-    if isinstance(request, fx.BreakpointRequest) and isinstance(value, bool | str):
-        value = Answer(value) if isinstance(value, bool) else Answer(True, value)
+    if isinstance(request, fx.BreakpointRequest):
+        if isinstance(value, bool):
+            value = Answer(approved=value)
+        elif isinstance(value, str):
+            value = Answer(approved=True, option=value)
     if isinstance(request, fx.Shared | fx.QuestionRequest):
         return posts.answer_to(request, value)
     return plain(value)
