@@ -31,7 +31,7 @@ from creche.protocol.process.history import History
 from creche.protocol.process.replay import LiveProcess, Turn
 
 _PULSE_S = 2
-_YOUNG_TURN_S = 0.1
+_YOUNG_TURN_S = 0.1  # A signal to a turn that is younger was meant for the one before it.
 
 
 class Watchdog:
@@ -39,14 +39,15 @@ class Watchdog:
 
     def __init__(self, step_s: float) -> None:
         self._step_s = step_s  # For how long a step may keep every other thread from running.
-        self._seconds = 0.0
-        self._deadline: float | None = None
+        self._seconds = 0.0  # The present limit.
+        self._deadline: float | None = None  # None between turns.
         signal.signal(signal.SIGALRM, self._interrupt)
         self._feed()
         threading.Thread(target=self._pulse, daemon=True).start()
 
     @contextlib.contextmanager
     def limit(self, seconds: float) -> Iterator[None]:
+        """Raise `Hung` in the block, if it takes longer."""
         self._seconds = seconds
         try:
             self.renew()
@@ -56,12 +57,12 @@ class Watchdog:
             self._deadline = None
 
     def renew(self) -> None:
-        """A replay has a turn's time for each effect, as the live process had."""
+        """Start the time again. A replay has a turn's time for each effect, as the process had."""
         self._deadline = time.monotonic() + self._seconds
         signal.setitimer(signal.ITIMER_REAL, self._seconds)
 
     def _interrupt(self, *_: object) -> None:
-        """The supervisor sends the signal too. If that turn has ended, the next is spared."""
+        """Handles the signal of the timer, which the supervisor sends too when it gives up."""
         if self._deadline is not None:
             spent_s = self._seconds - (self._deadline - time.monotonic())
             if spent_s >= min(self._seconds, _YOUNG_TURN_S):
@@ -73,7 +74,7 @@ class Watchdog:
             self._feed()
 
     def _feed(self) -> None:
-        """Its timer needs no Python to run, and prints where the code is before it exits."""
+        """Put off the last resort: a timer that needs no Python, prints the stacks and exits."""
         deadline = self._deadline
         left_s = self._step_s if deadline is None else deadline - time.monotonic()
         faulthandler.dump_traceback_later(max(left_s + 2 * _PULSE_S, 0.01), exit=True, file=2)
@@ -94,7 +95,8 @@ class Executor:
         self._calls: dict[int, StepCall] = {}  # By the number of their `Invoke`.
 
     def handle(self, frame: frames.ToWorker) -> None:
-        number, execution = frame.number, frame.execution
+        number = frame.number
+        execution = frame.execution
         match frame.instruction:
             case frames.Begin(history, adopt):
                 self._replay(number, partial(self._begin, execution, history, adopt))
@@ -103,9 +105,10 @@ class Executor:
             case frames.Deliver(outcomes):
                 with self._watchdog.limit(self._load.turn_s):
                     turn = self._processes[execution].deliver(outcomes)
-                self._reply(frames.FromWorker(number, turn))
+                self._reply(frames.FromWorker(number, turn=turn))
             case frames.Invoke(key):
-                if self._enter_workspace() or isinstance(key, int):  # A cleanup runs in any case.
+                is_cleanup = isinstance(key, int)  # It runs even with no workspace.
+                if self._enter_workspace() or is_cleanup:
                     self._invoke(number, self._processes[execution], key)
                 else:
                     self._reply(frames.FromWorker(number, refusal="The workspace has gone."))
@@ -121,9 +124,10 @@ class Executor:
                     self._processes.pop(execution).close()
 
     def _enter_workspace(self) -> bool:
-        """Another folder may have taken its path since. False if there is none."""
+        """Move to the folder that now has the workspace's path. False if there is none."""
         try:
-            if not os.path.samestat(found := os.stat(self._load.workspace), self._folder):
+            found = os.stat(self._load.workspace)
+            if not os.path.samestat(found, self._folder):
                 os.chdir(self._load.workspace)
                 self._folder = found
         except OSError:
@@ -138,15 +142,18 @@ class Executor:
         with self._watchdog.limit(self._load.turn_s):
             process = LiveProcess(function, start, self._loader.name_child, self._watchdog.renew)
             self._processes[execution] = process
-            return process.adopt(history) if adopt else self._explained(process.replay(history))
+            if adopt:
+                return process.adopt(history)
+            return self._explained(process.replay(history))
 
     def _supply(self, execution: int, outcomes: Sequence[Outcome]) -> Turn:
         with self._watchdog.limit(self._load.turn_s):
             return self._explained(self._processes[execution].supply(outcomes))
 
     def _replay(self, number: int, part: Callable[[], Turn]) -> None:
+        """Reply with the turn that a part of a replay ends in, or with why it cannot be run."""
         try:
-            self._reply(frames.FromWorker(number, part()))
+            self._reply(frames.FromWorker(number, turn=part()))
         except CrecheError as error:
             self._reply(frames.FromWorker(number, refusal=str(error)))
         except BaseException as error:  # As when the inputs' type hangs or exits.
@@ -154,7 +161,7 @@ class Executor:
             self._reply(frames.FromWorker(number, refusal=refusal))
 
     def _explained(self, turn: Turn) -> Turn:
-        """A file that is read from the disk is the likeliest reason for a replay to stray."""
+        """The turn, naming the files read from the disk if it is stuck: the likeliest cause."""
         match turn.commands:
             case [Stuck(reason)] if files := sorted(self._overlay.from_disk):
                 note = f"It read what its bundle does not hold: {named(files)}."

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -18,11 +19,14 @@ from creche.protocol.wire import RELEASE
 
 
 class NotInstalled(Exception):
-    """Its message has the cause and the remedy."""
+    """Dependencies could not be installed. The message has the cause and the remedy."""
 
 
 def folder_of(needed: Sequence[str], environments: Path, workspace: str) -> Path:
-    """It exists only when it is whole. Each workspace has its own, as it may have its own index."""
+    """Where these dependencies are installed. The folder exists only once it is whole.
+
+    Each workspace has its own, as it may have its own index.
+    """
     key = [*needed, workspace, RELEASE, sys.prefix, sysconfig.get_config_var("SOABI")]
     return environments / hashlib.sha256(repr(key).encode()).hexdigest()[:16] / "site-packages"
 
@@ -30,7 +34,7 @@ def folder_of(needed: Sequence[str], environments: Path, workspace: str) -> Path
 async def provide(
     needed: Sequence[str], environments: Path, context: ExecContext, seconds: float
 ) -> Path:
-    """Raises NotInstalled. Whoever needs the same meanwhile waits, and nobody else."""
+    """Their folder, installed if need be. Whoever needs the same waits. Raises NotInstalled."""
     folder = folder_of(needed, environments, context.cwd)
     try:
         if not folder.exists():
@@ -54,14 +58,17 @@ async def _install(
     # Each attempt has a folder of its own, since the uv of a killed supervisor may still write.
     scratch = Path(tempfile.mkdtemp(prefix="attempt-", dir=folder.parent))
     try:
-        (target := scratch / "target").mkdir()
-        (scratch / "creche.txt").write_text("creche")  # A worker has it already.
-        (scratch / "limits.txt").write_text("\n".join(map(str, constraints())))
+        target = scratch / "target"
+        target.mkdir()
+        excludes = scratch / "creche.txt"
+        excludes.write_text("creche")  # A worker has it already.
+        limits = scratch / "limits.txt"
+        limits.write_text("\n".join(map(str, constraints())))
         argv = [uv.find_uv_bin(), "pip", "install", "--quiet", "--color=never"]
         argv += ["--python", sys.executable, "--target", str(target)]
         # As URLs, since uv splits these two options at spaces.
-        argv += ["--constraints", (scratch / "limits.txt").as_uri()]
-        argv += ["--excludes", (scratch / "creche.txt").as_uri(), "--", *needed]
+        argv += ["--constraints", limits.as_uri(), "--excludes", excludes.as_uri()]
+        argv += ["--", *needed]
         if problem := await run_within(ShellRequest(argv), context, seconds):
             clashes = [str(need) for need in constraints() if need.name in problem]
             note = f" Creche itself needs {', '.join(clashes)}." if clashes else ""
@@ -73,4 +80,4 @@ async def _install(
     finally:
         with trio.CancelScope(shield=True):
             for attempt in list(folder.parent.glob("attempt-*")):
-                await trio.to_thread.run_sync(shutil.rmtree, attempt, True)
+                await trio.to_thread.run_sync(partial(shutil.rmtree, attempt, ignore_errors=True))

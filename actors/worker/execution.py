@@ -55,14 +55,16 @@ class Execution(Protocol):
         """Begin a turn. There is one for every effect, so it does without a task to await it."""
 
     def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
-        """Begin the step at a place, or the cleanup in a slot. Likewise, it needs no task."""
+        """Begin the step at a place, or the cleanup with a number. Likewise, it needs no task."""
 
-    async def validate(self, place: str, value: object) -> str | None: ...
+    async def validate(self, place: str, value: object) -> str | None:
+        """What the `output` type of the task at a place finds wrong with a value, if anything."""
 
     def child(self, place: str) -> Process | None:
         """The function of a child run, if it lives in this interpreter."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End its coroutines."""
 
 
 async def call(execution: Execution, key: str | int) -> Returned:
@@ -76,6 +78,7 @@ async def call(execution: Execution, key: str | int) -> Returned:
 
 
 async def returned_from(invoked: Invoked) -> Returned:
+    """What a call returned, once it has. Raises ProcessLost or OwnFailure."""
     if isinstance(invoked, Exception):
         raise copy.copy(invoked)  # Many calls may end with the same one.
     return invoked if isinstance(invoked, Returned) else await invoked
@@ -89,12 +92,16 @@ def step_outcome(effect: EffectState, returned: Returned) -> EffectResolved | Ef
 
 
 def source_of(function: Process) -> Source:
-    file = getattr(getattr(function, "__code__", None), "co_filename", "embedded")
-    return Source(file, name_of(function))
+    """The `Source` of an embedding program's function. It has no bundle."""
+    code = getattr(function, "__code__", None)  # A `partial`, for one, has none.
+    return Source(code.co_filename if code else "embedded", name_of(function))
 
 
 def name_child(child: Process | str) -> tuple[str, str]:
-    return (child, "") if isinstance(child, str) else (name_of(child), code_digest(child))
+    """The name of an embedded process's child, and the digest of its code."""
+    if isinstance(child, str):
+        return child, ""
+    return name_of(child), code_digest(child)
 
 
 class LocalExecution:
@@ -122,11 +129,14 @@ class LocalExecution:
         on_end(self._live.deliver(outcomes))
 
     def invoke(self, key: str | int, on_end: OnCallEnd) -> Abandon:
-        if not (self._live and (function := self._live.function(key))):
+        function = self._live.function(key) if self._live else None
+        if not function:
             on_end(UNREACHED)
             return lambda: False
-        if (calls := _local_calls.get()) is None:
-            _local_calls.set(calls := _LocalCalls())
+        calls = _local_calls.get()
+        if calls is None:
+            calls = _LocalCalls()
+            _local_calls.set(calls)
         return calls.start(function, on_end)
 
     async def validate(self, place: str, value: object) -> str | None:
@@ -152,17 +162,20 @@ class _LocalCalls:
 
     def start(self, function: Callable[[], Any], on_end: OnCallEnd) -> Abandon:
         number = next(self._numbers)
-        call = StepCall(function, partial(self._post, number), has_trio=True)
+        call = StepCall(function, partial(self._on_done, number), has_trio=True)
         self._open[number] = call, on_end
         THREADS.start(call)
         return partial(self._abandon, number)
 
     def _abandon(self, number: int) -> bool:
-        if opened := self._open.pop(number, None):
-            opened[0].abandon()
-        return opened is not None
+        if number not in self._open:
+            return False
+        call, _ = self._open.pop(number)
+        call.abandon()
+        return True
 
-    def _post(self, number: int, invoked: Invoked) -> None:
+    def _on_done(self, number: int, invoked: Invoked) -> None:
+        """Called in the step's thread. The event loop does the rest."""
         self._ended.append((number, invoked))
         if not self._is_scheduled:
             self._is_scheduled = True

@@ -37,6 +37,7 @@ class Loader:
         sys.path += self._roots
 
     def process(self, path: str, name: str) -> Process:
+        """A function of one of the bundle's files. Raises CrecheError if it cannot be loaded."""
         try:
             module = self._modules.get(path) or self._load(path)
         except BaseException as error:
@@ -48,26 +49,27 @@ class Loader:
                     "Or name it under `dependencies` in the file's `# /// script` header."
                 )
             raise CrecheError(f"Cannot load {path}: {describe(error)}. {remedy}") from None
-        if (function := getattr(module, name, None)) is None:
+        function: Process | None = getattr(module, name, None)
+        if function is None:
             raise CrecheError(
                 f"{path} has no `{name}`.{did_you_mean(name, vars(module))} "
                 f"Define `async def {name}(inputs, ctx)`, or name another as `file.py:name`."
             )
-        process: Process = function
-        return process
+        return function
 
     def name_child(self, child: Process | str) -> tuple[str, str]:
+        """A reference by which a worker can load a child process, and the digest of its code."""
         if isinstance(child, str):
             found = bundle.child_within(self._source, child, self._workspace)
             text = found.files[found.path] if found else ""
             return child, hashlib.sha256(text.encode()).hexdigest()[:16]
-        name = getattr(child, "__name__", "")
+        name = getattr(child, "__name__", "")  # A user may pass any callable.
         for path, module in self._modules.items():
             if getattr(module, name, None) is child:
                 return f"{path}:{name}", code_digest(child)
-        home = sys.modules.get(getattr(child, "__module__", ""))
-        if home and home.__file__ and getattr(home, name, None) is child:
-            return f"{home.__file__}:{name}", code_digest(child)
+        outside = sys.modules.get(getattr(child, "__module__", ""))  # As an installed package is.
+        if outside and outside.__file__ and getattr(outside, name, None) is child:
+            return f"{outside.__file__}:{name}", code_digest(child)
         raise TypeError(
             "ctx.subprocess takes a function defined at the top level of a file, or "
             '"file.py:name". Pass what it needs as its inputs'
@@ -78,10 +80,11 @@ class Loader:
     ) -> ModuleSpec | None:
         for folder in path or self._roots:
             base = os.path.join(folder, name.rpartition(".")[2])
-            if (file := os.path.join(base, "__init__.py")) in self._source.files:
-                return self._spec(name, file, [base])
-            if (file := f"{base}.py") in self._source.files:
-                return self._spec(name, file)
+            package_file = os.path.join(base, "__init__.py")
+            if package_file in self._source.files:
+                return self._spec(name, package_file, package_path=[base])
+            if f"{base}.py" in self._source.files:
+                return self._spec(name, f"{base}.py")
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -90,8 +93,9 @@ class Loader:
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__file__)
         self._modules[path] = module
+        code = compile(self._source.files[path], path, "exec", dont_inherit=True)
         with self._overlay.importing():
-            exec(compile(self._source.files[path], path, "exec", dont_inherit=True), vars(module))
+            exec(code, vars(module))
 
     def get_data(self, path: str) -> bytes:
         """For `pkgutil.get_data`."""
@@ -102,16 +106,20 @@ class Loader:
         return SimpleNamespace(files=lambda: Resource(str(sys.modules[name].__file__)).parent)
 
     def _load(self, path: str) -> ModuleType:
-        if (folder := os.path.dirname(path)) not in self._roots:
+        """Import a process's own file. It takes another name if a module has its own."""
+        folder = os.path.dirname(path)
+        if folder not in self._roots:
             self._roots.append(folder)
         name = os.path.basename(path).removesuffix(".py")
         if name in sys.modules or name in sys.stdlib_module_names:
             name = f"creche_process_{len(self._modules)}"
-        module = sys.modules[name] = importlib.util.module_from_spec(self._spec(name, path))
+        module = importlib.util.module_from_spec(self._spec(name, path))
+        sys.modules[name] = module
         self.exec_module(module)
         return module
 
-    def _spec(self, name: str, file: str, inside: list[str] | None = None) -> ModuleSpec:
+    def _spec(self, name: str, file: str, package_path: list[str] | None = None) -> ModuleSpec:
         spec = ModuleSpec(name, self, origin=file)  # type: ignore[arg-type]
-        spec.has_location, spec.submodule_search_locations = True, inside
+        spec.has_location = True
+        spec.submodule_search_locations = package_path
         return spec

@@ -12,6 +12,7 @@ from creche.protocol.process.tracebacks import is_users
 Loop = Literal["asyncio", "trio"]
 _LOOPS = ("asyncio", "trio")
 _FOR_EITHER = ("anyio", "sniffio")
+_HOW_TO_RUN = {"asyncio": "asyncio.run(f(x))", "trio": "trio.run(f, x)"}
 # What the other loop's functions raise under each.
 _SYMPTOMS = {
     "asyncio": ("must be called from async context", "Task got bad yield"),
@@ -20,7 +21,7 @@ _SYMPTOMS = {
 
 
 def guess(coroutine: Any) -> Loop:
-    """Go by what the step's code uses. If that does not decide, go by its module's imports."""
+    """The loop that the step's code uses. If that is unclear, its module's imports decide."""
     frame: FrameType = coroutine.cr_frame
     if "asyncio" in frame.f_code.co_names:
         return "asyncio"
@@ -32,14 +33,14 @@ def guess(coroutine: Any) -> Loop:
     return "trio" if "trio" in imported or is_trios_own else "asyncio"
 
 
-def advice(error: BaseException, loop: Loop) -> str:
+def advice(error: BaseException, loop: Loop) -> str | None:
     """What to add to a step's error, if it shows that the guess was wrong."""
     if not any(sign in message_of(cause) for cause in causes(error) for sign in _SYMPTOMS[loop]):
-        return ""
-    other, call = ("asyncio", "f(x)") if loop == "trio" else ("trio", "f, x")
+        return None
+    other = "asyncio" if loop == "trio" else "trio"
     return (
-        f". Creche ran it under {loop}, but it seems to need {other}. "
-        f"Start that loop yourself, as in `ctx.step(lambda: {other}.run({call}))`"
+        f"Creche ran it under {loop}, but it seems to need {other}. "
+        f"Start that loop yourself, as in `ctx.step(lambda: {_HOW_TO_RUN[other]})`"
     )
 
 
@@ -68,7 +69,7 @@ def _names_in(code: CodeType) -> set[str]:
 
 
 def _with_members(values: list[Any], names: set[str]) -> Iterator[Any]:
-    """Also those of their attributes that have one of the names. None of the user's code is run."""
+    """The values, and their attributes that have one of the names. No user's code is run."""
     seen = set()
     for value in values:
         if id(value) not in seen:
@@ -78,21 +79,22 @@ def _with_members(values: list[Any], names: set[str]) -> Iterator[Any]:
             values += [vars(owner)[name] for owner in owners for name in names & vars(owner).keys()]
 
 
-def _package_of(value: object) -> str:
+def _package_of(value: object) -> str | None:
     if isinstance(value, ModuleType):
         return value.__name__.partition(".")[0]
     if isinstance(value, type | FunctionType) or inspect.isbuiltin(value):
         return str(value.__module__).partition(".")[0].removeprefix("_")
-    return ""
+    return None
 
 
 def _needs_its_loop(value: Any) -> bool:
-    """Not a module by itself, an exception, or a test such as `iscoroutine`."""
+    """Whether using it needs its loop: not so a module, an exception or an `iscoroutine`."""
     if isinstance(value, type):
         return not issubclass(value, BaseException)
     return not (isinstance(value, ModuleType) or value.__name__.startswith("is"))
 
 
 def _is_followed(function: FunctionType) -> bool:
+    """Whether it is an async function of the user's."""
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
     return is_async and is_users(function.__code__.co_filename)

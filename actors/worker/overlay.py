@@ -27,31 +27,37 @@ class Resource(PosixPath):
 
 
 def is_reading(mode: str) -> bool:
+    """Whether a mode of `open` only reads."""
     return set(mode) <= set("rbt")
 
 
+class _ThreadState(threading.local):
+    is_replayed = False  # Whether the code that this thread is running would run in a replay.
+
+
 class Overlay:
-    """It changes `open` and `Path` for good, so only a worker makes one."""
+    """Puts a bundle before the disk. It changes `open` and `Path`, so only a worker makes one."""
 
     def __init__(self, source: Source, roots: Sequence[str]) -> None:
         self.from_disk: set[str] = set()  # The project's files that replayed code has read there.
         self._source = source
         self._roots = tuple(os.path.join(root, "") for root in roots)
-        self._thread = threading.local()
+        self._thread = _ThreadState()
         self._thread.is_replayed = True  # Turns run on this thread, and steps on others.
         self._open_on_disk = io.open
         builtins.open = io.open = self._open
         if source.data or source.listings:
-            self._answer("exists", self._is_held)
-            self._answer("is_file", self._is_held)
-            self._answer("iterdir", lambda folder: self._listing(folder, "*"))
-            self._answer("glob", self._listing)
-            self._answer("rglob", lambda folder, pattern: self._listing(folder, f"**/{pattern}"))
+            self._override("exists", self._is_held)
+            self._override("is_file", self._is_held)
+            self._override("iterdir", lambda folder: self._listing(folder, "*"))
+            self._override("glob", self._listing)
+            self._override("rglob", lambda folder, pattern: self._listing(folder, f"**/{pattern}"))
 
     @contextlib.contextmanager
     def importing(self) -> Iterator[None]:
-        """The process shares a module's constants, even if a step is the first to import it."""
-        before, self._thread.is_replayed = getattr(self._thread, "is_replayed", False), True
+        """Serve a module's top level from the bundle, even if a step is the first to import it."""
+        before = self._thread.is_replayed
+        self._thread.is_replayed = True
         try:
             yield
         finally:
@@ -66,28 +72,32 @@ class Overlay:
                 self.from_disk.add(path)
         return self._open_on_disk(file, mode, *options, **named)
 
-    def _covered(self, file: object) -> str:
+    def _covered(self, file: object) -> str | None:
         """Its whole path, if the bundle comes before the disk for this caller."""
-        if isinstance(file, Resource) or getattr(self._thread, "is_replayed", False):
+        if isinstance(file, Resource) or self._thread.is_replayed:
             with contextlib.suppress(TypeError, OSError):  # A descriptor, or a lost workspace.
                 return os.path.abspath(os.fsdecode(file))  # type: ignore[arg-type]
-        return ""
+        return None
 
     def _is_held(self, path: Path) -> bool:
         return self._covered(path) in self._source.data
 
     def _listing(self, folder: Path, pattern: str) -> Iterator[Path] | None:
-        if not (top := self._covered(folder)):
+        top = self._covered(folder)
+        if top is None:
             return None
         found = self._source.listings.get(os.path.normpath(f"{glob.escape(top)}/{pattern}"))
         return (folder / os.path.relpath(path, top) for path in found) if found else None
 
-    def _answer(self, method: str, from_bundle: Callable[..., object]) -> None:
+    def _override(self, method: str, from_bundle: Callable[..., object]) -> None:
+        """Have a method of `Path` ask the bundle first, unless it is given options."""
         on_disk = getattr(Path, method)
 
         @functools.wraps(on_disk)
         def answer(*arguments: Any, **options: Any) -> object:
-            return (not options and from_bundle(*arguments)) or on_disk(*arguments, **options)
+            if not options and (found := from_bundle(*arguments)):
+                return found
+            return on_disk(*arguments, **options)
 
         setattr(Path, method, answer)
 
@@ -103,6 +113,7 @@ def _opened(
     *_: object,
     **__: object,
 ) -> io.IOBase:
+    """A file in memory. The parameters from `mode` on are those of `open`."""
     file = io.BytesIO(content)
     file.name = path
     if "b" in mode:

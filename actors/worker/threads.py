@@ -27,7 +27,7 @@ class Returned(Record, frozen=True, omit_defaults=True):
     warnings: tuple[str, ...] = ()
 
 
-Pending = Coroutine[Any, Any, Returned]
+Pending = Coroutine[Any, Any, Returned]  # A step for the caller's own trio, to be awaited.
 UNREACHED = Returned(error="the process could not be replayed as far as this function")
 
 
@@ -48,25 +48,26 @@ class StepCall:
         self._has_trio = has_trio
         self.context = contextvars.copy_context()
         self._loop: loops.Loop | None = None
-        self._abandoned = False
+        self._is_abandoned = False
         self._cancel: Callable[[], object] = lambda: None
 
     def run(self) -> None:
-        if not self._abandoned:
+        if not self._is_abandoned:
             self._on_done(self.context.run(self._outcome))
 
     def fail(self, error: str) -> None:
         self._on_done(Returned(error=error))
 
     def abandon(self) -> None:
-        """A coroutine is cancelled. A plain function that has begun runs to its end."""
-        self._abandoned = True
+        """Give it up. A coroutine is cancelled, but a plain function runs to its end."""
+        self._is_abandoned = True
         with contextlib.suppress(RuntimeError):  # Its loop has closed.
             self._cancel()
 
     def _outcome(self) -> Returned | Pending:
         try:
-            if inspect.iscoroutine(value := self._function()):
+            value = self._function()
+            if inspect.iscoroutine(value):
                 self._loop = loops.guess(value)
                 if self._loop == "asyncio":
                     value = self._under_asyncio(value)
@@ -88,14 +89,16 @@ class StepCall:
 
     def _raised(self, error: BaseException) -> Returned:
         try:
-            advice = loops.advice(error, self._loop) if self._loop else ""
-            return Returned(error=describe(error) + advice)
+            message = describe(error)
+            if self._loop and (advice := loops.advice(error, self._loop)):
+                message += f". {advice}"
+            return Returned(error=message)
         except BaseException:  # Whatever the exception does when it is read, the step must answer.
             return Returned(error=type(error).__name__)
 
     def _cancellable_by(self, cancel: Callable[[], object]) -> None:
         self._cancel = cancel
-        if self._abandoned:
+        if self._is_abandoned:
             cancel()
 
     def _under_asyncio(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -146,15 +149,18 @@ class Threads:
     def start(self, call: StepCall) -> None:
         with self._state:
             self._calls.append(call)
-            self._summon()
+            self._wake_one()
 
-    def _summon(self) -> None:
-        if self._calls and not self._is_one_coming and (self._idle or self._count < _MOST_THREADS):
+    def _wake_one(self) -> None:
+        """See that a thread is on its way to the waiting calls, if one can be had."""
+        if not self._calls or self._is_one_coming:
+            return
+        if self._idle:
             self._is_one_coming = True
-            if self._idle:
-                self._state.notify()
-            else:
-                self._add_thread()
+            self._state.notify()
+        elif self._count < _MOST_THREADS:
+            self._is_one_coming = True
+            self._add_thread()
 
     def _add_thread(self) -> None:
         try:
@@ -172,6 +178,7 @@ class Threads:
             is_new = False
 
     def _next(self, is_new: bool) -> StepCall | None:
+        """Wait for a call. None tells a thread that has long been idle to end."""
         with self._state:
             if is_new:
                 self._is_one_coming = False
@@ -184,7 +191,7 @@ class Threads:
                     self._count -= 1
                     return None
             call = self._calls.popleft()
-            self._summon()
+            self._wake_one()
             return call
 
 

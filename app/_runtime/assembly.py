@@ -25,8 +25,8 @@ from creche.protocol.journal.parties import Discovery
 
 
 @dataclass
-class _LateAgents:
-    """Nothing needs an adapter, or another package's code, until a task is dispatched."""
+class _LazyAgents:
+    """`Agents` that load on first use, since only a dispatch needs another package's code."""
 
     home: Home
     settings: Settings
@@ -46,6 +46,7 @@ class _LateAgents:
 
 
 def settings_of(home: Home) -> Settings:
+    """A supervisor's settings: the home's, with the store that CRECHE_STORE names."""
     settings = load_settings(home)
     settings = replace(settings, store=os.environ.get("CRECHE_STORE") or settings.store)
     if not settings.store and home.any_bound.exists():
@@ -71,7 +72,7 @@ def open_store(home: Home, url: str | None) -> Store:
 
 @contextlib.asynccontextmanager
 async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
-    """Hold the home's lock."""
+    """A running supervisor. The caller must hold the home's lock."""
 
     async def deliver(alert: Alert, context: ExecContext) -> None:
         if alert.wake or settings.notify != []:
@@ -79,7 +80,7 @@ async def assemble(home: Home, settings: Settings) -> AsyncIterator[Root]:
 
     store = await trio.to_thread.run_sync(open_store, home, settings.store)
     with contextlib.closing(store):
-        agents = _LateAgents(home, settings)
+        agents = _LazyAgents(home, settings)
         root = Root(home, settings, store, agents=agents, library=BuiltIns(agents), deliver=deliver)
         async with root.open():
             yield root

@@ -41,11 +41,16 @@ def connect(home: str | os.PathLike[str] | None = None) -> "Opening":
 
 
 class Opening:
+    """Gives a `Supervisor` to `async with`, or one whose methods block to plain `with`."""
+
     def __init__(self, opener: Opener) -> None:
         self._opener = opener
 
     async def __aenter__(self) -> Supervisor:
-        self._open = self._opener() if trio.lowlevel.in_trio_task() else _from_asyncio(self._opener)
+        if trio.lowlevel.in_trio_task():
+            self._open = self._opener()
+        else:
+            self._open = _from_asyncio(self._opener)
         return Supervisor(await self._open.__aenter__())
 
     async def __aexit__(self, *raised: Any) -> bool | None:
@@ -62,6 +67,8 @@ class Opening:
 
 @dataclass(frozen=True)
 class _Direct:
+    """A `Channel` for the event loop that the supervisor or the connection runs on."""
+
     ask: Callable[..., Awaitable[Any]]
     stream: Callable[..., Awaitable[None]]
 
@@ -85,14 +92,14 @@ async def _embedded(home: Home) -> AsyncIterator[Any]:
 async def _connected(home: Home) -> AsyncIterator[Any]:
     from creche.hosts.agents.identity import caller_from_shell
 
-    channel = "api" if caller_from_shell(os.environ, "/").is_person else "agent-shell"
+    is_person = caller_from_shell(os.environ, "/").is_person
+    channel = "api" if is_person else "agent-shell"
 
     async def ask(request: wire.Question, function: Process | None = None) -> Any:
         if function and isinstance(request, wire.Start):
             request = replace(request, process=_reference(function))
-        return await connection.ask(
-            replace(request, caller=replace(request.caller, channel=channel))
-        )
+        caller = replace(request.caller, channel=channel)
+        return await connection.ask(replace(request, caller=caller))
 
     async with open_connection(home, os.environ) as connection:
         await connection.connect()
@@ -100,6 +107,7 @@ async def _connected(home: Home) -> AsyncIterator[Any]:
 
 
 def _reference(function: Process) -> str:
+    """The `file.py:name` by which a daemon can load a function."""
     file = inspect.getsourcefile(function)
     if not (file and os.path.isfile(file) and function.__qualname__.isidentifier()):
         raise CrecheError(
@@ -111,6 +119,7 @@ def _reference(function: Process) -> str:
 
 @contextlib.contextmanager
 def _in_thread(opener: Opener) -> Iterator[tuple["BlockingPortal", Channel]]:
+    """Open a channel under a trio of its own, in another thread."""
     from anyio.from_thread import start_blocking_portal
 
     with start_blocking_portal("trio") as portal:
@@ -118,13 +127,13 @@ def _in_thread(opener: Opener) -> Iterator[tuple["BlockingPortal", Channel]]:
             with portal.wrap_async_context_manager(opener()) as channel:
                 yield portal, channel
         finally:
-            portal.call(
-                portal.stop, True
-            )  # Calls that were still waiting have nothing to wait for.
+            # Calls that are still waiting have nothing to wait for.
+            portal.call(partial(portal.stop, cancel_remaining=True))
 
 
 @contextlib.asynccontextmanager
 async def _from_asyncio(opener: Opener) -> AsyncIterator[Any]:
+    """A channel whose methods asyncio can await."""
     import asyncio
 
     def across(method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:

@@ -17,17 +17,20 @@ from creche.protocol.process.requests import validated
 from creche.protocol.process.signatures import read_as, returned_by
 
 T = TypeVar("T")
+_FOR_EVER_S = 2**30  # JSON has no infinity.
 
 
 class Channel(Protocol):
+    """The way to a supervisor, in this program or over a connection."""
+
     async def ask(self, request: wire.Question, function: Process | None = None) -> Any: ...
 
     async def page(self, run_id: str, after: int) -> list[ev.Event]:
-        """The next events, as soon as there are any. None once the run has ended."""
+        """The next events, as soon as there are any. It is empty once the run has ended."""
 
 
 class Supervisor:
-    """Given by `open_supervisor` and `connect`. Its methods raise CrecheError when refused."""
+    """What `open_supervisor` and `connect` give. Its methods raise CrecheError when refused."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -50,7 +53,7 @@ class Supervisor:
             inputs,
             hostless=True,
             adapter=None if adapter is None else str(adapter),
-            budget=_checked(Budget, usd=budget_usd, tokens=budget_tokens),
+            budget=_validated(Budget, usd=budget_usd, tokens=budget_tokens),
             caller=_caller(env, workspace),
         )
         view = await self._channel.ask(request, function)
@@ -60,7 +63,8 @@ class Supervisor:
         self, process: Process | str | os.PathLike[str], inputs: Any = None, **options: Any
     ) -> Any:
         """`start`, and then the run's `result`."""
-        return await (await self.start(process, inputs, **options)).result()
+        handle = await self.start(process, inputs, **options)
+        return await handle.result()
 
     async def resume(
         self, run_id: str, process: Process | None = None, *, env: Mapping[str, str] | None = None
@@ -70,11 +74,14 @@ class Supervisor:
         return RunHandle(self._channel, view.run_id, process, env)
 
     async def get(self, run_id: str) -> "RunHandle":
+        """The handle of a run that exists. It leaves the run as it is."""
         view = await self._channel.ask(wire.Show(run_id))
-        return RunHandle(self._channel, view.run_id, None, None)
+        return RunHandle(self._channel, view.run_id, function=None, env=None)
 
 
 class RunHandle:
+    """One run of a supervisor. Its methods raise CrecheError when refused."""
+
     def __init__(
         self, channel: Channel, run_id: str, function: Process | None, env: Mapping[str, str] | None
     ) -> None:
@@ -98,15 +105,15 @@ class RunHandle:
 
     async def next(self) -> RunView:
         """The view, once the run needs an answer, or can do no more for now."""
-        return await self._view(wire.Next(self.run_id, wait_s=2**30))
+        return await self._view(wire.Next(self.run_id, wait_s=_FOR_EVER_S))
 
     async def approve(
         self, effect_id: str, option: str | None = None, feedback: str | None = None
     ) -> RunView:
-        return await self.post(effect_id, Answer(True, option, feedback))
+        return await self.post(effect_id, Answer(approved=True, option=option, feedback=feedback))
 
     async def reject(self, effect_id: str, feedback: str | None = None) -> RunView:
-        return await self.post(effect_id, Answer(False, None, feedback))
+        return await self.post(effect_id, Answer(approved=False, feedback=feedback))
 
     async def answer(self, effect_id: str, value: Any) -> RunView:
         """Answer a question from `ctx.ask`, or from an agent."""
@@ -123,7 +130,7 @@ class RunHandle:
         return await self._view(wire.Pause(self.run_id))
 
     async def cancel(self, reason: str = "") -> RunView:
-        """Returns once the run's cleanups have run."""
+        """Cancel the run. It returns once the run's cleanups have run."""
         return await self._view(wire.Cancel(self.run_id, str(reason), caller=_caller(self._env)))
 
     async def events(self, after: int = 0) -> AsyncIterator[dict[str, Any]]:
@@ -138,7 +145,7 @@ class RunHandle:
         return view
 
 
-def _checked(kind: type[T], **fields: Any) -> T:
+def _validated(kind: type[T], **fields: Any) -> T:
     try:
         return validated(kind, "The call", **fields)
     except ValueError as error:
@@ -148,5 +155,5 @@ def _checked(kind: type[T], **fields: Any) -> T:
 def _caller(
     env: Mapping[str, str] | None, workspace: str | os.PathLike[str] | None = None
 ) -> wire.Caller:
-    own = os.environ.copy() if env is None else _checked(wire.Caller, env=dict(env)).env
+    own = os.environ.copy() if env is None else _validated(wire.Caller, env=dict(env)).env
     return wire.Caller(workspace=os.path.abspath(workspace or "."), env=own)

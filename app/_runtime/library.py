@@ -13,6 +13,8 @@ _TEMPLATE = LIBRARY / "_template.py"
 
 
 class Listing(Record, frozen=True):
+    """A process, as `creche processes` shows it."""
+
     name: str
     built_in: bool
     path: str
@@ -31,48 +33,61 @@ def create(name: str, workspace: str, model: str | None) -> Path:
     if not name.replace("-", "_").isidentifier() or name.startswith("_"):
         raise CrecheError(f"`{name}` cannot name a process. Use letters, digits and dashes.")
     known = {file.stem.replace("_", "-"): file for file in LIBRARY.glob("[a-z]*.py")}
-    if model and (model := model.replace("_", "-")) not in known:
+    model = model.replace("_", "-") if model else None
+    if model and model not in known:
         hint = did_you_mean(model, known) or f" They are: {', '.join(sorted(known))}."
         raise CrecheError(f"There is no built-in process `{model}`.{hint}", "not_found")
-    project = next(iter(references.projects(workspace)), workspace)
+    projects = references.projects(workspace)
+    project = projects[0] if projects else workspace
     path = Path(project, references.PROJECT_FOLDER, f"{name}.py")
     taken = references.by_name(workspace, LIBRARY).get(name.replace("_", "-"))
     if taken and taken.parent != LIBRARY:
         raise CrecheError(f"{taken} exists. Edit that, or choose another name.", "conflict")
+    original = known[model] if model else _TEMPLATE
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write((known[model] if model else _TEMPLATE).read_text("utf-8"))
+            file.write(original.read_text("utf-8"))
     except OSError as error:
         raise CrecheError(f"Cannot create {path}: {error.strerror}.") from None
     return path
 
 
 def _listing(name: str, path: Path) -> Listing | None:
-    """None for a file that only helps others."""
+    """What a file says of its process. None if it has none, and only helps others."""
     built_in = path.parent == LIBRARY
     try:
-        module = ast.parse(text := bundle.read_code(str(path)))
-    except (CrecheError, SyntaxError, ValueError, RecursionError, MemoryError):
+        text = bundle.read_code(str(path))
+        module = ast.parse(text)
+    except (CrecheError, *bundle.PARSE_ERRORS):
         return Listing(name, built_in, str(path), f"It cannot be read: see `creche check {name}`.")
-    named = {
+    definitions = {
         node.name: node
         for node in module.body
         if isinstance(node, ast.ClassDef | ast.AsyncFunctionDef)
     }
-    if not isinstance(process := named.get("process"), ast.AsyncFunctionDef):
+    process = definitions.get("process")
+    if not isinstance(process, ast.AsyncFunctionDef):
         return None
-    summary = (ast.get_docstring(module) or ast.get_docstring(process) or "").partition("\n")[0]
-    kind = process.args.args[0].annotation if process.args.args else None
-    inputs = named.get(ast.unparse(kind)) if kind else None
-    fields = [n for n in inputs.body if isinstance(n, ast.AnnAssign)] if inputs else []
-    lines = text.encode().split(b"\n")
-    return Listing(name, built_in, str(path), summary, tuple(_input(n, lines) for n in fields))
+    docstring = ast.get_docstring(module) or ast.get_docstring(process) or ""
+    annotation = process.args.args[0].annotation if process.args.args else None
+    inputs_class = definitions.get(ast.unparse(annotation)) if annotation else None
+    members = inputs_class.body if inputs_class else []
+    lines = text.encode().split(b"\n")  # A node's column counts bytes.
+    return Listing(
+        name=name,
+        built_in=built_in,
+        path=str(path),
+        summary=docstring.partition("\n")[0],
+        inputs=tuple(_declaration(m, lines) for m in members if isinstance(m, ast.AnnAssign)),
+    )
 
 
-def _input(field: ast.AnnAssign, lines: list[bytes]) -> str:
+def _declaration(field: ast.AnnAssign, lines: list[bytes]) -> str:
+    """A field as it is declared, with its comment and without what `Annotated` adds."""
     match field.annotation:
         case ast.Subscript(ast.Name("Annotated"), ast.Tuple([kind, *_])):
             field.annotation = kind
-    comment = lines[(field.end_lineno or 1) - 1][field.end_col_offset :].decode().strip()
+    last_line = lines[(field.end_lineno or 1) - 1]
+    comment = last_line[field.end_col_offset :].decode().strip()
     return f"{ast.unparse(field)}  {comment}".strip()
