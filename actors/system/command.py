@@ -8,7 +8,7 @@ from dataclasses import replace
 import trio
 
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.exchange import Exchange, Launch, talk
+from creche.actors.system.exchange import Launch, ProgramExchange, talk
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.text import end_of_output
@@ -40,7 +40,7 @@ class Capture:
         return (self._kept[:half] + gap.encode() + self._kept[half:]).decode(errors="replace")
 
 
-class Command(Exchange):
+class Command(ProgramExchange):
     """One run of a shell request. What it has printed so far can be read after a timeout."""
 
     def __init__(self, request: ShellRequest, context: ExecContext) -> None:

@@ -36,7 +36,7 @@ def _wake_nothing() -> None:
     """What an exchange's `wake` is while no talk is under way."""
 
 
-class Exchange:
+class ProgramExchange:
     """Our side of a talk with a program. It does no I/O: `talk` carries the bytes."""
 
     is_polled = False  # It has other sources than the program's output: see `look_around`.
@@ -68,7 +68,7 @@ class Exchange:
             self.stderr_tail = _CUT + self.stderr_tail[-_STDERR_TAIL_BYTES:]
 
 
-class Output(Exchange):
+class Output(ProgramExchange):
     """Keeps all that a program prints, and ends one that prints more than a value can hold."""
 
     def __init__(self, stdin: bytes = b"") -> None:
@@ -89,7 +89,7 @@ class Output(Exchange):
 async def talk(
     context: ExecContext,
     launch: Launch,
-    exchange: Exchange,
+    exchange: ProgramExchange,
     on_start: Callable[[], None] = lambda: None,
 ) -> None:
     """Run a program to its end. Raises OSError if it cannot be started, or a bare OwnFailure.
@@ -112,7 +112,9 @@ async def talk(
 class _Pipes:
     """Carries the bytes between a running program and an exchange."""
 
-    def __init__(self, process: Program, exchange: Exchange, log: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, process: Program, exchange: ProgramExchange, log: Callable[[bytes], None]
+    ) -> None:
         self._process = process
         self._exchange = exchange
         self._log = log

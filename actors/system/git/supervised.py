@@ -5,11 +5,11 @@ from dataclasses import replace
 import trio
 
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.exchange import Exchange, Launch, talk
+from creche.actors.system.exchange import Launch, ProgramExchange, talk
 from creche.actors.system.git.command import GitCommand, GitOutput
 
 
-class _WholeOutput(Exchange):
+class _WholeOutput(ProgramExchange):
     """Keeps all of stdout. A repository's list of files may be longer than any value."""
 
     def __init__(self, stdin: bytes) -> None:

@@ -9,7 +9,7 @@ import sys
 import trio
 
 from creche.actors.home import Home
-from creche.actors.system.exchange import Exchange, Launch, talk
+from creche.actors.system.exchange import Launch, ProgramExchange, talk
 from creche.actors.workspace.files import remove, scratch
 from creche.actors.workspace.git import refs
 from creche.actors.workspace.git.client import Git
@@ -106,7 +106,7 @@ async def _move(git: Git, files: Swap, side: Side) -> None:
         # If we die it gets SIGTERM, which it ignores, and so has the grace period to finish in.
         mover = Launch([sys.executable, "-I", "-S", swap.__file__, str(files.folder)])
         with contextlib.suppress(OSError, OwnFailure):
-            await talk(git.context, mover, Exchange())
+            await talk(git.context, mover, ProgramExchange())
         await _finish(files)
     if files.side != side:
         raise ChangeRefused(f"cannot write {files.problem}")

@@ -15,7 +15,7 @@ import trio
 from creche.actors.adapter.interface import Adapter, AgentError
 from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.exchange import Exchange, Launch, ask, talk
+from creche.actors.system.exchange import Launch, ProgramExchange, ask, talk
 from creche.hosts.agents.base.dispatch.facts import AgentEvent, transcribe
 from creche.hosts.agents.base.dispatch.failures import (
     Fault,
@@ -168,7 +168,7 @@ class ProgramAdapter(Adapter):
         if value is not None and value not in known:
             raise self.unsupported(f"it has no {option} `{value}`, only {', '.join(known)}")
 
-    async def talk(self, context: ExecContext, launch: Launch, exchange: Exchange) -> None:
+    async def talk(self, context: ExecContext, launch: Launch, exchange: ProgramExchange) -> None:
         """Run the agent to its end. Raises AgentError if it cannot be started."""
         try:
             await talk(context, launch, exchange)

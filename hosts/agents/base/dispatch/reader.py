@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import msgspec
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
-from creche.actors.system.exchange import Exchange
+from creche.actors.system.exchange import ProgramExchange
 from creche.hosts.agents.base.dispatch import facts
 from creche.hosts.agents.base.dispatch.failures import CUT_OFF, TOO_LONG, Fault, cause_of, crash
 from creche.hosts.agents.base.dispatch.lines import MAX_LINE_BYTES, Lines, events_in
@@ -28,7 +28,7 @@ _MAX_UNSENT = 1000
 _CONVERSATION_ID = re.compile(r"[^\0-][^\0]{0,999}")
 
 
-class Reader(Exchange):
+class Reader(ProgramExchange):
     """Keeps one launch's report, and finds its fault if there is one.
 
     The report is current after each chunk of output, but for its text. An agent's own reader
