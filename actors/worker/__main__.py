@@ -26,9 +26,10 @@ from creche.actors.worker.threads import THREADS, UNREACHED, Returned, StepCall
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal.changes import named
 from creche.protocol.journal.events import Outcome
-from creche.protocol.process.driver import Hung, Stuck, describe
+from creche.protocol.process.driver import Hung, Stuck
 from creche.protocol.process.history import History
 from creche.protocol.process.replay import LiveProcess, Turn
+from creche.protocol.process.tracebacks import describe
 
 _PULSE_S = 2
 _YOUNG_TURN_S = 0.1  # A signal to a turn that is younger was meant for the one before it.

@@ -13,11 +13,7 @@ import msgspec
 
 from creche.protocol.base.errors import message_of
 from creche.protocol.base.limits import MAX_NESTING, MAX_VALUE_BYTES
-from creche.protocol.base.text import did_you_mean as did_you_mean
-from creche.protocol.base.text import end_of_output as end_of_output
-from creche.protocol.base.text import fitting as fitting
-from creche.protocol.base.text import listed as listed
-from creche.protocol.base.text import shorten as shorten
+from creche.protocol.base.text import shorten
 
 Schema = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")

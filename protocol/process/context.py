@@ -52,8 +52,7 @@ from creche.protocol.process.requests import (
     task_request,
     validated,
 )
-from creche.protocol.process.signatures import read_as as read_as
-from creche.protocol.process.signatures import returned_by as returned_by
+from creche.protocol.process.signatures import read_as, returned_by
 from creche.protocol.process.steps import Step
 
 T = TypeVar("T")

@@ -16,9 +16,13 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.values import plain
 from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
-from creche.protocol.process.tracebacks import PROTOCOL_FOLDER, file_and_line, raised_at, raised_in
-from creche.protocol.process.tracebacks import describe as describe
-from creche.protocol.process.tracebacks import is_users as is_users
+from creche.protocol.process.tracebacks import (
+    PROTOCOL_FOLDER,
+    describe,
+    file_and_line,
+    raised_at,
+    raised_in,
+)
 
 _FOREIGN_AWAITABLE = (
     "a process may await only what `ctx` gives it, and its own coroutines. "

@@ -104,6 +104,3 @@ def worktree_of(entry: PastEffect) -> str | None:
         return None
     inherited = entry.outcome.worktree if isinstance(entry.outcome, ev.EffectResolved) else None
     return request.worktree or inherited or entry.asked.effect_id
-
-
-Entry = PastEffect

@@ -11,8 +11,7 @@ from creche.protocol.journal.effects import fingerprint, identity, title_of
 from creche.protocol.process.context import Context, Namer, Process
 from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck
 from creche.protocol.process.history import History, PastEffect
-from creche.protocol.process.signatures import convert_inputs as convert_inputs
-from creche.protocol.process.signatures import input_type as input_type
+from creche.protocol.process.signatures import convert_inputs
 
 
 class Turn(Record, frozen=True):

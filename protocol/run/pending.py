@@ -309,6 +309,3 @@ def how_to_answer(question: EffectState) -> str:
     has_options = isinstance(question.request, BreakpointRequest) and question.request.options
     option = " --option OPTION" if has_options else ""
     return f"`creche approve {question.id}{option}` or `creche reject {question.id}`"
-
-
-Effect = EffectState
