@@ -408,6 +408,36 @@ async def test_a_limit_during_a_repair_does_not_do_the_task_again(lab, clock, li
     assert agent.jobs[2].prompt == agent.jobs[1].prompt
 
 
+async def test_a_message_that_was_heard_before_a_limit_does_not_undo_the_repair(lab, clock, limit):
+    class Remembering(FakeAgent):
+        async def remembers(self, thread, text, context):
+            return True
+
+    agent = Remembering("fake", working("Fine by me."), working(limit(1)), '{"approved": true}')
+    async with lab.open(agent):
+        view = await start(lab, doing(output=Review))
+        [suspended] = await lab.until(view, "dispatch_suspended")
+        await lab.ask(wire.Tell(suspended.effect_id, "Be brief.", caller=lab.caller()))
+        await sit_out(lab, clock, view)
+        await lab.wait(view)
+    assert agent.jobs[2].prompt == agent.jobs[1].prompt
+
+
+async def test_a_conversation_that_replaces_a_lost_one_is_worth_staying_in(lab, clock):
+    lost = refusing(AgentError("crashed", "No such session."))
+    agent = FakeAgent("fake", working(OVERLOADED), lost, working(OVERLOADED), "Done.")
+    spare = FakeAgent("spare", "Done.")
+    async with lab.open(agent, spare):
+        view = await start(lab, doing(adapter="fake", fallback=["spare"]))
+        await sit_out(lab, clock, view)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(sit_out, lab, clock, view, 2)
+            await lab.wait(view)
+            nursery.cancel_scope.cancel()
+    assert [bool(job.thread) for job in agent.jobs] == [False, True, False, True]
+    assert not spare.jobs
+
+
 async def test_a_spent_budget_continues_nothing(lab, clock, limit):
     async def two(inputs, ctx):
         return await ctx.parallel(doing(adapter="fake")(inputs, ctx), spend(ctx))
