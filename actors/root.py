@@ -25,7 +25,7 @@ from creche.actors.run.children import ChildRuns
 from creche.actors.run.effects import Effects
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
-from creche.actors.run.registry import LiveRun, Runs
+from creche.actors.run.registry import LiveRun, RunRegistry
 from creche.actors.run.staging import Staging
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.notifier import Deliver, Notifier
@@ -68,13 +68,13 @@ class Root:
         self._environments = environments = Environments(contexts)
         self.published = published = Published(environments)
         self.dispatcher = dispatcher = Dispatcher(agents, contexts, clock)
-        self.workers = Workers(contexts, home.environments)
+        self.workers = Workers(settings, home.environments)
         self.notifier = Notifier(published, environments, sessions, contexts, deliver)
 
         async def serve(run: LiveRun, staging: Staging) -> None:
             await serve_run(run, staging, published, self.workers, effects)
 
-        self.runs = runs = Runs(journal, published, environments, clock, serve)
+        self.runs = runs = RunRegistry(journal, published, environments, clock, serve)
         self.workspaces = workspaces = Workspaces(home, contexts, environments.context)
         children = ChildRuns(runs, published, journal, workspaces, library.folder)
         effects = Effects(

@@ -15,7 +15,7 @@ from creche.actors.api.library import Archive, Library
 from creche.actors.api.sources import Sources
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs, new_run_id
+from creche.actors.run.registry import RunRegistry, new_run_id
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.registry import Sessions, require_hooks
 from creche.actors.store.actor import Journal
@@ -43,7 +43,7 @@ _REASON_CHARS = 2000
 class Commands:
     """The handlers that change runs."""
 
-    runs: Runs
+    runs: RunRegistry
     published: Published
     environments: Environments
     journal: Journal

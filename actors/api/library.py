@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.protocol import wire
 from creche.protocol.journal import events as ev
@@ -20,7 +20,7 @@ _NO_LIMIT = 2**31 - 1
 class Archive:
     """Lets a library read the runs that there have been, and change none."""
 
-    _runs: Runs
+    _runs: RunRegistry
     _journal: Journal
 
     async def find(self, run_id: str) -> RunState | None:

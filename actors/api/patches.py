@@ -10,7 +10,7 @@ import trio
 
 from creche.actors.api.queries import Emit
 from creche.actors.home import Home
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import wire
@@ -33,7 +33,7 @@ _MODE_LINES = ("old mode ", "new mode ", "new file mode ", "deleted file mode ")
 class Patches:
     """The handlers of `diff` and `colouredDiff`."""
 
-    runs: Runs
+    runs: RunRegistry
     journal: Journal
     workspaces: Workspaces
     home: Home

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.home import Home
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.session.registry import require_hooks
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import read_chunk
@@ -49,7 +49,7 @@ _SCAN_S = 20  # A report does without the files, rather than keep its reader lon
 class Queries:
     """The handlers that read."""
 
-    runs: Runs
+    runs: RunRegistry
     published: Published
     journal: Journal
     dispatcher: Dispatcher

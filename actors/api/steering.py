@@ -13,7 +13,7 @@ from creche.actors.home import Home
 from creche.actors.locks import if_free
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.system.output import size_of
 from creche.actors.workspace.workspaces import Workspaces
@@ -36,7 +36,7 @@ class Steering:
     """The handlers of `tell`, `answer`, `attach` and `detach`."""
 
     commands: Commands
-    runs: Runs
+    runs: RunRegistry
     published: Published
     environments: Environments
     journal: Journal

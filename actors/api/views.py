@@ -7,7 +7,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.session.hooks import Hooks
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
@@ -32,7 +32,7 @@ _UNLIMITED_CHARS = 2**30  # A tool's result may be longer than the reason for a 
 class Views:
     """The handlers that say what is next."""
 
-    runs: Runs
+    runs: RunRegistry
     published: Published
     journal: Journal
     sessions: Sessions

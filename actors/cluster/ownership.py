@@ -10,7 +10,7 @@ import trio
 
 from creche.actors.cluster.peers import Peers
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Census, Orphan, PostgresStore
 from creche.protocol.base.errors import CrecheError
@@ -29,7 +29,7 @@ class Ownership:
 
     def __init__(
         self,
-        runs: Runs,
+        runs: RunRegistry,
         published: Published,
         journal: Journal,
         recover: Callable[[list[str]], Awaitable[None]],

@@ -15,7 +15,7 @@ from creche.actors.cluster.peers import PeerMessage
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.store.postgres import Orphan
 from creche.protocol import wire
@@ -39,7 +39,7 @@ class ClusterRouter:
         self,
         here: Router,
         ownership: Ownership,
-        runs: Runs,
+        runs: RunRegistry,
         published: Published,
         environments: Environments,
         journal: Journal,

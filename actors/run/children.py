@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from creche.actors.kernel.supervision import Exited
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.system.contexts import require_workspace
 from creche.actors.worker import bundle
@@ -49,7 +49,7 @@ class _Predecessors:
 class ChildRuns:
     """The handler of `ctx.subprocess`. A store that is out is never taken for a failed child."""
 
-    runs: Runs
+    runs: RunRegistry
     published: Published
     journal: Journal
     workspaces: Workspaces

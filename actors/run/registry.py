@@ -51,7 +51,7 @@ class LiveRun:
     life: trio.CancelScope = field(init=False)
 
 
-class Runs:
+class RunRegistry:
     """The parent of every run's actor. `serve` is one life of an actor."""
 
     def __init__(

@@ -244,7 +244,7 @@ class Workflow:
         start = history.start
         if start.source.files:
             context = self._environments.context(self._staging.run)
-            return self._workers.open(start.source, context.cwd, context.env, alone)
+            return self._workers.open(start.source, context, alone)
         if function := self._function():
             return LocalExecution(start.source, function)
         raise CrecheError(

@@ -8,7 +8,7 @@ import trio
 
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
-from creche.actors.run.registry import Runs
+from creche.actors.run.registry import RunRegistry
 from creche.actors.session.presence import Presence
 from creche.actors.session.queue import SharedQueue
 from creche.actors.session.registry import Sessions
@@ -40,7 +40,7 @@ from creche.protocol.wire import Caller
 class Hooks:
     """Holds sessions to their runs."""
 
-    runs: Runs
+    runs: RunRegistry
     published: Published
     environments: Environments
     sessions: Sessions

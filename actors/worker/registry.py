@@ -2,12 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import partial
 from pathlib import Path
 
 from creche.actors.kernel.supervision import Pool
-from creche.actors.system.contexts import ExecContexts
+from creche.actors.settings import Settings
+from creche.actors.system.contexts import ExecContext
 from creche.actors.worker.actor import Worker
 from creche.actors.worker.remote import RemoteExecution
 from creche.protocol.journal.events import Source
@@ -19,27 +20,24 @@ class Workers:
     None is restarted: its runs ask for another, and replay.
     """
 
-    def __init__(self, contexts: ExecContexts, environments: Path) -> None:
+    def __init__(self, settings: Settings, environments: Path) -> None:
         self.pool = Pool()
-        self._contexts = contexts
+        self._settings = settings
         self._environments = environments
         self._shared: dict[Hashable, Worker] = {}
         self._open_executions = Counter[Worker]()
         self._numbers = itertools.count(1)
 
-    def open(
-        self, source: Source, workspace: str, env: Mapping[str, str] | None, alone: bool
-    ) -> RemoteExecution:
+    def open(self, source: Source, context: ExecContext, alone: bool) -> RemoteExecution:
         """A new execution. With `alone`, it has a worker that no other will share."""
-        context = self._contexts.at(workspace, env)
-        key = workspace, source.digest, frozenset(context.env.items())
+        key = context.cwd, source.digest, frozenset(context.env.items())
         worker = None if alone else self._shared.get(key)
         if worker is None or worker.lost:
             worker = Worker(source, context)
             if not alone:
                 self._shared[key] = worker
             on_end = partial(self._stop_sharing, key, worker)
-            self.pool.start(worker.as_child(self._contexts.settings, self._environments, on_end))
+            self.pool.start(worker.as_child(self._settings, self._environments, on_end))
         self._open_executions[worker] += 1
         number = next(self._numbers)
         return RemoteExecution(worker, number, source, partial(self._close, key, worker, number))
