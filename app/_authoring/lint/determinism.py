@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from creche._authoring.lint.code import CodeFile, replayed_in
-from creche._authoring.lint.findings import Finding
+from creche._authoring.lint.findings import LineFault
 from creche.actors.worker import data
 
 # Each remedy, with the beginnings of the dotted names that need it. `*.` stands for any object.
@@ -23,7 +23,7 @@ _REMEDIES = {
 }
 
 
-def findings(file: CodeFile, left_out: data.LeftOut) -> Iterator[Finding]:
+def findings(file: CodeFile, left_out: data.LeftOut) -> Iterator[LineFault]:
     """`left_out` has the file's reads beside itself, each with what the bundle lacks for it."""
     for node, _ in file.replayed_nodes():
         yield from _at(node, file, left_out)
@@ -41,14 +41,14 @@ def _nodes_of_constants(file: CodeFile) -> Iterator[ast.AST]:
                 yield from replayed_in(statement, None)
 
 
-def _at(node: ast.AST, file: CodeFile, left_out: data.LeftOut) -> Iterator[Finding]:
+def _at(node: ast.AST, file: CodeFile, left_out: data.LeftOut) -> Iterator[LineFault]:
     match node:
         case ast.Subscript(owner) if file.full_name(owner) == "os.environ":
             yield from _look_up(node, owner, ["os.environ."])
         case ast.Call() if data.position(node) in left_out:
             if lack := left_out[data.position(node)]:
                 message = f"{lack}, so the bundle lacks it: read it in a `ctx.step`"
-                yield Finding(node.lineno, message)
+                yield LineFault(node.lineno, message)
         case ast.Call(function):
             name = file.full_name(function)
             is_seeded = name == "random.Random" and node.args
@@ -60,10 +60,10 @@ def _at(node: ast.AST, file: CodeFile, left_out: data.LeftOut) -> Iterator[Findi
             yield from _look_up(node, function, spellings)
 
 
-def _look_up(node: ast.expr, used: ast.expr, spellings: list[str]) -> Iterator[Finding]:
+def _look_up(node: ast.expr, used: ast.expr, spellings: list[str]) -> Iterator[LineFault]:
     """A finding with the first remedy that `_REMEDIES` has for one of the spellings of `used`."""
     for remedy, names in _REMEDIES.items():
         if any(spelling.startswith(tuple(names.split())) for spelling in spellings):
             message = f"`{ast.unparse(used)}` is not deterministic on replay: use {remedy}"
-            yield Finding(node.lineno, message)
+            yield LineFault(node.lineno, message)
             return

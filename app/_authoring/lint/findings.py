@@ -7,7 +7,7 @@ from creche.protocol.base.record import Record
 Severity = Literal["error", "warning"]
 
 
-class Finding(NamedTuple):
+class LineFault(NamedTuple):
     """What a rule finds wrong with a line of the file that it was given."""
 
     line: int

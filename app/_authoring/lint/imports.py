@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from creche._authoring.lint.findings import Finding, Severity
+from creche._authoring.lint.findings import LineFault, Severity
 from creche.actors.home import Home
 from creche.actors.worker import bundle
 from creche.actors.worker.environments import folder_of
@@ -49,7 +49,7 @@ class Imports:
                 self._uninstalled.clear()
         self._changes_path = any("sys.path" in text for text in source.files.values())
 
-    def findings(self, file: str, module: ast.Module) -> Iterator[Finding]:
+    def findings(self, file: str, module: ast.Module) -> Iterator[LineFault]:
         """An import that is certain to fail is an error, and one that only may is a warning."""
         for node in _unconditional(module):
             if isinstance(node, ast.Import):
@@ -59,12 +59,14 @@ class Imports:
                 name = relative_name(node.module or "", node.level)
                 yield from self._missing_module(file, node.lineno, name)
                 for member in self._missing_members(file, name, node.names):
-                    yield Finding(node.lineno, f"`{name}` has no `{member}`")
+                    yield LineFault(node.lineno, f"`{name}` has no `{member}`")
 
-    def _missing_module(self, file: str, line: int, name: str) -> Iterator[Finding]:
+    def _missing_module(self, file: str, line: int, name: str) -> Iterator[LineFault]:
         is_relative = name.startswith(".")
         if is_relative and file == self._source.path:
-            yield Finding(line, "a process's file is in no package: import without the leading dot")
+            yield LineFault(
+                line, "a process's file is in no package: import without the leading dot"
+            )
             return
         if not name.strip(".") or self._local(file, name):
             return
@@ -73,17 +75,17 @@ class Imports:
         if package is None:
             yield from self._missing_package(line, top)
         elif not (name.startswith("..") or _is_on_disk(inside, os.path.dirname(package))):
-            yield Finding(line, f"there is no module `{name}`")
+            yield LineFault(line, f"there is no module `{name}`")
 
-    def _missing_package(self, line: int, top: str) -> Iterator[Finding]:
+    def _missing_package(self, line: int, top: str) -> Iterator[LineFault]:
         if self._is_installed(top) or canonicalize_name(top) in self._uninstalled:
             return
         if self._uninstalled:
             doubt = "no dependency has that name, and they are not installed yet"
-            yield Finding(line, f"`{top}` may not import: {doubt}", "warning")
+            yield LineFault(line, f"`{top}` may not import: {doubt}", "warning")
         else:
             severity: Severity = "warning" if self._changes_path else "error"
-            yield Finding(line, f"`{top}` cannot be imported: {_REMEDY}", severity)
+            yield LineFault(line, f"`{top}` cannot be imported: {_REMEDY}", severity)
 
     def _missing_members(self, file: str, module: str, aliases: list[ast.alias]) -> Iterator[str]:
         """The names that a module of the project's does not so much as mention."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from creche._authoring.lint.code import CodeFile, NamedFunction, replayed_in
-from creche._authoring.lint.findings import Finding
+from creche._authoring.lint.findings import LineFault
 from creche._authoring.lint.variables import Callee, Variable, Variables
 from creche.actors.worker.scopes import Function, defaults_of, passed_to
 
@@ -21,7 +21,7 @@ _MUTATORS = {
 _COPY = ast.Constant(None)  # Stands for a step's argument, which is a copy and so no variable.
 
 
-def findings(file: CodeFile) -> list[Finding]:
+def findings(file: CodeFile) -> list[LineFault]:
     steps = _Steps(file)
     return [*steps.changed_variables(), *steps.changed_arguments]
 
@@ -39,7 +39,7 @@ class _Steps:
     """Follows the calls from each function that takes a context, and notes each variable's uses."""
 
     def __init__(self, file: CodeFile) -> None:
-        self.changed_arguments: set[Finding] = set()
+        self.changed_arguments: set[LineFault] = set()
         self._variables = Variables(file.module)
         self._scopes = self._variables.scopes
         self._contexts: dict[Function, str] = {}  # The name that each function has for it.
@@ -51,7 +51,7 @@ class _Steps:
         for function in self._contexts:
             self._uses |= self._uses_in(function, in_step=False)
 
-    def changed_variables(self) -> Iterator[Finding]:
+    def changed_variables(self) -> Iterator[LineFault]:
         reads = [use for use in self._uses if use.kind == "read" and not use.in_step]
         changes = [use for use in self._uses if use.in_step and self._is_change(use)]
         for change in changes:
@@ -62,7 +62,7 @@ class _Steps:
             if isinstance(helper, ast.FunctionDef):
                 readers.discard(helper)
             if readers:
-                yield Finding(
+                yield LineFault(
                     change.node.lineno,
                     f"a step changes `{change.variable}` for the process, but a replay skips "
                     "steps: return the value instead",
@@ -136,7 +136,7 @@ class _Steps:
             is_parameter = self._variables.is_parameter(use.variable, step.function)
             if use.kind != "read" and is_copy and is_parameter:
                 problem = f"a step gets a copy of `{name}`, so the process will not see this change"
-                finding = Finding(use.node.lineno, f"{problem}: return the value", "warning")
+                finding = LineFault(use.node.lineno, f"{problem}: return the value", "warning")
                 self.changed_arguments.add(finding)
 
     def _call(
