@@ -154,7 +154,7 @@ async def test_a_refusal_drops_only_what_had_not_begun_and_replays(lab, monkeypa
 
 async def test_a_refusal_in_a_parallel_that_a_reload_let_through_replays(lab):
     flow = """
-        from creche.protocol import context, driver
+        from creche.protocol.process import context, driver
 
         driver.MAX_BRANCHES, context.MAX_LIVE_CHILDREN = 3, 2  # In the worker.
 
