@@ -142,9 +142,13 @@ class Worker:
 
     async def _serve(self, settings: Settings, environments: Path) -> None:
         timeouts = settings.timeouts
-        self._queue(
-            0, frames.LoadBundle(self.source, self.context.cwd, timeouts.load, timeouts.turn)
+        load = frames.LoadBundle(
+            source=self.source,
+            workspace=self.context.cwd,
+            load_s=timeouts.load,
+            turn_s=timeouts.turn,
         )
+        self._queue(execution=0, instruction=load)  # It is for no execution in particular.
         try:
             require_workspace(self.context.cwd)
             with self._installation:
