@@ -1,20 +1,11 @@
 """Agents that are not built in: plain commands, and adapters from other packages."""
 
-import re
 import sys
-from pathlib import Path
 
 import pytest
 
 from creche.adapters import AgentJob, Thread
 from creche.protocol.base.limits import MAX_VALUE_BYTES
-
-MANUAL = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text()
-
-
-def example(words):
-    [block] = [b for b in re.findall(r"```\w+\n(.*?)```", MANUAL, re.DOTALL) if words in b]
-    return block
 
 
 def command(bench, source, *arguments):
@@ -124,25 +115,6 @@ async def test_a_faulty_section_says_what_is_wrong(bench):
     bench.configure(codx={"concurrency": 1}, mine={"type": "acp"})
     assert "`codex`" in str(await bench.fail("codx"))
     assert "`command`" in str(await bench.fail("mine"))
-
-
-def test_the_manuals_command_and_adapter_do_tasks(machine, programs):
-    folder = package(machine, acme="acme_creche:Acme")
-    (folder / "acme_creche.py").write_text(example("class Acme"))
-    programs(
-        "acme", "print(json.dumps({'text': sys.stdin.read().upper(), 'read': 5, 'written': 2}))"
-    )
-    programs("my-agent", "print(sys.stdin.read(), *sys.argv[1:])")
-    machine.configure(example('type = "command"') + '[agents.acme]\nenv = { ACME_KEY = "k" }')
-    flow = machine.process("""
-        async def process(inputs, ctx):
-            said = await ctx.task(Agent("hello", adapter="local", access="read"))
-            usable = [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-            return usable, await ctx.task(Agent(said, adapter="acme"))
-    """)
-    run = machine.json("run", flow)
-    assert run["output"] == [["local", "acme"], "HELLO --ACCESS=READ"]
-    assert (run["cost"]["inputTokens"], run["cost"]["outputTokens"]) == (5, 2)
 
 
 def test_a_type_in_the_config_outranks_a_built_in_agent(machine):

@@ -1,55 +1,20 @@
-"""The examples in each release's manual work with today's Creche, as they are printed there."""
+"""The examples of today's manual, and of each release's, work as they are printed there."""
 
 import itertools
 import json
 import re
 import shlex
 import sys
-import tarfile
-from pathlib import Path
 
-import pytest
+import click
 import trio
 
 from creche._cli import _creche
 from creche.actors.home import Home
 from creche.hosts.config import load_settings
 from creche.protocol import wire
+from tests.docs.manuals import each_example, each_manual
 from tests.lab import FakeAgent
-
-
-class Manual:
-    def __init__(self, file):
-        self.release = file.parent.name
-        with tarfile.open(file) as archive:
-            members = [member for member in archive if member.isfile()]
-            self.pages = {m.name: archive.extractfile(m).read().decode() for m in members}
-
-    def blocks(self, language):
-        """Each block of code in that language, with its page."""
-        for page, text in self.pages.items():
-            for code in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL):
-                yield page, code
-
-    def block(self, language, words):
-        """The one block that has these words."""
-        [code] = [code for _, code in self.blocks(language) if words in code]
-        return code
-
-
-MANUALS = [Manual(file) for file in sorted(Path(__file__).parent.glob("*/manual.tar.gz"))]
-each_manual = pytest.mark.parametrize("manual", MANUALS, ids=lambda manual: manual.release)
-
-
-def each_example(language, is_wanted):
-    examples = [
-        pytest.param(code, id=f"{manual.release}/{page}")
-        for manual in MANUALS
-        for page, code in manual.blocks(language)
-        if is_wanted(code)
-    ]
-    assert examples
-    return pytest.mark.parametrize("code", examples)
 
 
 def kind_of(code):
@@ -128,21 +93,24 @@ def test_a_packages_adapter_and_a_plain_command_do_tasks(machine, manual):
     machine.write(packages / "acme-1.dist-info/METADATA", "Name: acme\nVersion: 1\n")
     points = "[creche.adapters]\nacme = acme_creche:Acme\n"
     machine.write(packages / "acme-1.dist-info/entry_points.txt", points)
-    machine.env |= {"PYTHONPATH": str(packages), "ACME_KEY": "fake"}
+    machine.env["PYTHONPATH"] = str(packages)
     programs = {
         "acme": """printf '{"text": "%s!", "read": 5, "written": 2}' "$(cat)" """,
         "my-agent": 'echo "$(cat)" "$@"',
     }
     for name, script in programs.items():
         machine.write(machine.bin / name, f"#!/bin/sh\n{script}\n").chmod(0o700)
-    machine.configure(manual.block("toml", 'type = "command"'))
+    key = '[agents.acme]\nenv = { ACME_KEY = "fake" }'
+    machine.configure(manual.block("toml", 'type = "command"') + key)
     flow = machine.process("""
         async def process(inputs, ctx):
             said = await ctx.task(Agent("Hello", adapter="local", access="read"))
-            return await ctx.task(Agent(said, adapter="acme"))
+            usable = [agent.name for agent in (await ctx.agents()).agents if agent.usable]
+            return usable, await ctx.task(Agent(said, adapter="acme"))
     """)
     run = machine.json("run", flow)
-    assert (run["output"], run["cost"]["inputTokens"]) == ("Hello --access=read!", 5)
+    assert run["output"] == [["local", "acme"], "Hello --access=read!"]
+    assert (run["cost"]["inputTokens"], run["cost"]["outputTokens"]) == (5, 2)
 
 
 @each_manual
@@ -150,7 +118,11 @@ def test_the_connector_hosts_a_run(machine, background, manual):
     connector = machine.write("connector.py", manual.pages["docs/examples/connector.py"])
     url = background("serve", "--listen", "127.0.0.1:0").stdout.readline().split()[-1]
     token = (machine.state / "token").read_text()
-    flow = machine.process("async def process(inputs, ctx): return await ctx.task(Agent('Who?'))")
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            name = await ctx.task(Agent("Who?"))
+            return (await ctx.task(Shell(["printf", name], external=True))).stdout
+    """)
     ended = machine.run("python", connector, url, token, flow, stdin="Ada\n")
     assert ended.stdout == "Who?\n> completed Ada\n"
 
@@ -179,7 +151,25 @@ def commands_in(script):
 
 @each_example("sh", lambda code: any(commands_in(code)))
 def test_each_command_and_its_options_are_known(code):
+    top = click.Context(_creche, **_creche.context_settings)
     for name, *arguments in commands_in(code):
-        command = _creche.get_command(None, name)
+        command = _creche.get_command(top, name)
         assert command, name
-        command.make_context(name, arguments)  # It raises for a wrong usage.
+        command.make_context(name, arguments, top)  # It raises for a wrong usage.
+
+
+@each_example(
+    "sh", lambda code: re.fullmatch(r"creche run (until|ship|review|best-of|each) .*\n", code)
+)
+def test_a_built_in_takes_the_inputs_that_are_shown(machine, git, code):
+    """With no agent here, a run gets as far as its first task."""
+    machine.write("src/a.py", "")
+    git("branch", "--move", "main")
+    view = json.loads(machine.run(*shlex.split(code), "--json").stdout)
+    assert re.search("usable|install", str(view["error"] or view["output"])), view
+
+
+@each_example("sh", lambda code: code.startswith("creche new "))
+def test_a_new_process_passes_its_check(machine, code):
+    ended = machine.run("sh", "-ec", code)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
