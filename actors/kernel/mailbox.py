@@ -107,15 +107,14 @@ class Mailbox(Generic[M]):
         self._other_wait = None
         return batch
 
-    def until_arrival(self) -> trio.CancelScope:
-        """A scope that a message cancels, for an actor that also waits for something else.
+    def cancel_on_arrival(self, scope: trio.CancelScope) -> None:
+        """Have a message cancel the scope in which the actor waits for something else.
 
-        Follow it with `take_now`.
+        It holds until the actor next takes its messages.
         """
-        self._other_wait = trio.CancelScope()
+        self._other_wait = scope
         if self._unread:
-            self._other_wait.cancel()
-        return self._other_wait
+            scope.cancel()
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[None]:

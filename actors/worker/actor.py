@@ -16,12 +16,12 @@ import signal
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import assert_never
+from typing import Any, assert_never
 
 import msgspec
 import trio
 
-from creche.actors.kernel.mailbox import Mailbox
+from creche.actors.kernel.mailbox import Mailbox, Promise
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.kernel.supervision import Child, Crash
 from creche.actors.settings import Settings
@@ -83,6 +83,7 @@ class _Written(Message[None], frozen=True):
 
 
 _Message = _Call | _Abandon | _Close | _Stop | _Exited | _Written
+_Batch = list[tuple[_Message, Promise[Any]]]
 
 
 class Worker:
@@ -170,21 +171,31 @@ class Worker:
             self._end(ProcessLost(f"its worker could not run: {first_cause(errors)}", killed=True))
 
     async def _take_messages(self, program: Program, children: trio.Nursery) -> None:
-        """The actor's loop. With no reply to expect, it waits for its mailbox alone."""
+        """The actor's loop."""
         while not self.lost:
-            if self._calls and not self._has_output_ended:
-                with self._mailbox.until_arrival():
-                    self._take_output(await pipes.receive(program.stdout.fileno()), program)
-                batch = self._mailbox.take_now()
-            elif self._exit:
-                self._end(self._exit)
-                return
-            else:
-                batch = await self._mailbox.take()
-            for message, _ in batch:
-                self._take(message, program)
-            if self._unsent and not (self._is_child_writing or self.lost):
-                self._write(program, children)
+            # A new scope for each wait would slow every step, so one lasts until it is cancelled.
+            with trio.CancelScope() as interruption:
+                self._take_batch(self._mailbox.take_now(), program, children)
+                while not self.lost:
+                    batch = await self._wait(program, interruption)
+                    self._take_batch(batch, program, children)
+
+    async def _wait(self, program: Program, interruption: trio.CancelScope) -> _Batch:
+        """Wait for output if any is due, or else for the mailbox. Gives the messages that came."""
+        if self._calls and not self._has_output_ended:
+            self._mailbox.cancel_on_arrival(interruption)
+            self._take_output(await pipes.receive(program.stdout.fileno()), program)
+        elif self._exit:
+            self._end(self._exit)
+        else:
+            return await self._mailbox.take()
+        return self._mailbox.take_now()
+
+    def _take_batch(self, batch: _Batch, program: Program, children: trio.Nursery) -> None:
+        for message, _ in batch:
+            self._take(message, program)
+        if self._unsent and not (self._is_child_writing or self.lost):
+            self._write(program, children)
 
     def _take(self, message: _Message, program: Program) -> None:
         match message:
