@@ -48,7 +48,7 @@ function why({ run, summary, raised }, culprit) {
   const { node } = culprit ?? {};
   const task = node && h("button", { class: "link", onclick: () => reveal(culprit.key) }, node.title);
   const again = summary.isDeclined ? "To be asked again: " : "To keep its results and do the rest: ";
-  const facts = [task && h("span", {}, "Last setback: ", task), origin && h("span", {}, origin)];
+  const facts = [task && h("span", {}, "Last error: ", task), origin && h("span", {}, origin)];
   const parts = [h("p", { class: "cause" }, ...withCode(cause))];
   if (!summary.isDeclined && facts.some(Boolean)) parts.push(h("p", { class: "facts" }, ...facts));
   if (!summary.parentId) parts.push(h("p", {}, again, command(`creche fork ${run.runId}`)));

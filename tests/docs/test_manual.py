@@ -71,3 +71,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_leads_to_every_page():
     readme, *others = PAGES
     assert not set(others) - {file for file, _ in links(readme)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`((?:app|actors|hosts|protocol|bench)/[\w/.-]*)`", prose(page))
+    assert [path for path in named if not (ROOT / path).exists()] == []
