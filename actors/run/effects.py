@@ -164,8 +164,8 @@ class Effects:
                     require_workspace(context.cwd)
                     backup = await self.workspaces.remove_worktree(run, cleanup.worktree)
                     return msg.Cleaned(None, backup)
-                elif execution and cleanup.slot is not None:
-                    error = (await call(execution, cleanup.slot)).error
+                elif execution and cleanup.position is not None:
+                    error = (await call(execution, cleanup.position)).error
                 else:
                     error = "its process could not be loaded, or its worker died"
         except ProcessLost as lost:

@@ -228,7 +228,7 @@ class Workflow:
         registered = before.registered
         for command in commands:
             if isinstance(command, ev.CleanupRegistered):
-                registered = (command.slot or 0) + 1
+                registered = (command.position or 0) + 1
         self._last_good = _Progress(before.seq, registered)
         return msg.Turned(commands)
 

@@ -137,7 +137,14 @@ async def _work(
                 raise CrecheError(str(error), "not_found") from None
             take = wire.Take(queues, adapter or "", capabilities)
             member = QueueWorker(
-                connection, dispatcher, home(), workspace(), env, take, say, trio.Event()
+                connection=connection,
+                dispatcher=dispatcher,
+                home=home(),
+                workspace=workspace(),
+                env=env,
+                take=take,
+                say=say,
+                draining=trio.Event(),
             )
             await connection.connect()
             connection.may_start = False  # A worker must not undo `creche shutdown`.

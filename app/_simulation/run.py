@@ -259,7 +259,7 @@ class _Run:
             record.cwd = self._records[cleanup.worktree].cwd
             shutil.rmtree(str(record.cwd))
         elif not cleanup.shell:
-            error = (await call(self._process, cleanup.slot or 0)).error
+            error = (await call(self._process, cleanup.position or 0)).error
         record.status = "failed" if error else "done"
         return msg.Cleaned(error)
 

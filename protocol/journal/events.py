@@ -270,7 +270,8 @@ class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
     """Something to do when the run ends."""
 
     title: str
-    slot: int | None = None  # Its position among those that the present code has registered.
+    # Among those that the present code has registered.
+    position: int | None = msgspec.field(default=None, name="slot")
     shell: ShellRequest | None = None
     worktree: str | None = None  # The effect that made it.
 

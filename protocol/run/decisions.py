@@ -203,7 +203,7 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
     for command in commands:
         run = decision.run
         match command:
-            case ev.CleanupRegistered(slot=int(position)) if position >= run.registered:
+            case ev.CleanupRegistered(position=int(position)) if position >= run.registered:
                 if not run.cleaning:
                     decision.stage(command)
             case _ if run.ending:

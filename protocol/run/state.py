@@ -376,16 +376,16 @@ def _news(effect: EffectState, event: ev.Outcome) -> News:
 
 
 def _register(run: RunState, event: ev.CleanupRegistered) -> RunState:
-    if event.slot is None:
+    if event.position is None:
         return replace(run, cleanups=(*run.cleanups, event))
     carried_over = _carried_over(event)
     others = [cleanup for cleanup in run.cleanups if cleanup != carried_over]
-    return replace(run, cleanups=(*others, event), registered=event.slot + 1)
+    return replace(run, cleanups=(*others, event), registered=event.position + 1)
 
 
 def _carried_over(cleanup: ev.CleanupRegistered) -> ev.CleanupRegistered:
     """A cleanup as it is kept through a reload: it has no position in the new code."""
-    return replace(cleanup, slot=None, seq=0, at=0)
+    return replace(cleanup, position=None, seq=0, at=0)
 
 
 def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
