@@ -45,7 +45,7 @@ class Tally:
 class Caller:
     """One connection, which repeats `request` and expects `expected` in each answer."""
 
-    def __init__(self, path: Path, request: wire.Question, expected: str) -> None:
+    def __init__(self, path: Path, request: wire.OneShot, expected: str) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(path))
         self.socket.sendall(_HANDSHAKE)

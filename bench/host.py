@@ -43,7 +43,7 @@ class Host:
         ours = {"session_id": self.session_id, "cwd": str(self.machine.project)}
         return json.dumps(captured | ours | fields)
 
-    async def _ask(self, daemon: Daemon, request: wire.Question) -> None:
+    async def _ask(self, daemon: Daemon, request: wire.OneShot) -> None:
         view = await daemon.connection.ask(request)
         while not view.pending_effects and view.status in ("running", "waiting"):
             view = await daemon.connection.ask(wire.Next(wait_s=60, caller=self.caller))

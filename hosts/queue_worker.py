@@ -37,7 +37,7 @@ class _ClaimGate:
     """
 
     connection: Connection
-    ask: Callable[[wire.Question], Awaitable[Any]]  # It outlasts an outage.
+    ask: Callable[[wire.OneShot], Awaitable[Any]]  # It outlasts an outage.
     say: Callable[[str], None]
     report: wire.ReportResult
     effect: EffectState  # As a journal would have it.
@@ -177,7 +177,7 @@ class QueueWorker:
             if waiting.cancelled_caught:
                 raise CrecheError("its claim lapsed while the supervisor could not be reached.")
 
-    async def _ask(self, request: wire.Question, until: trio.Event | None = None) -> Any:
+    async def _ask(self, request: wire.OneShot, until: trio.Event | None = None) -> Any:
         """The reply, after any outage of the supervisor. None if `until` is set first."""
         while until is None or not until.is_set():
             try:

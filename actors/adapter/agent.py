@@ -1,12 +1,12 @@
 """Takes an agent's task from where the journal left it, to an outcome or to its next suspension."""
 
 import contextlib
+import dataclasses
 import hashlib
 import itertools
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from dataclasses import replace as varied
 from typing import NamedTuple
 
 import trio
@@ -34,8 +34,8 @@ from creche.protocol.run import agent_prompts, rules, suspension
 from creche.protocol.run.pending import Conversation, EffectState
 from creche.protocol.run.suspension import Obstacle
 
-Ending = ev.Outcome | ev.DispatchYielded
-Result = Ending | ev.EffectRerouted | ev.DispatchSuspended
+LaunchEnd = ev.Outcome | ev.DispatchYielded
+Result = LaunchEnd | ev.EffectRerouted | ev.DispatchSuspended
 _LOCK_POLL_S = 0.2
 # The causes that waiting or another agent may get round. Any other fails the task.
 _OBSTACLES: dict[Cause, FailureKind] = {
@@ -190,7 +190,9 @@ class AgentDispatch:
             await sleep_until(suspended.resumes_at, self.clock)
             await self.dispatch.gate.wait()
 
-    async def _try(self, adapter: Adapter, candidate: Candidate, reason: str) -> Ending | Obstacle:
+    async def _try(
+        self, adapter: Adapter, candidate: Candidate, reason: str
+    ) -> LaunchEnd | Obstacle:
         """Give the task to one agent. `reason` says why it is not the first choice."""
         dispatch = self.dispatch
         context = self.contexts.for_agent(dispatch.context, adapter.name)
@@ -201,13 +203,15 @@ class AgentDispatch:
         redirection = dispatch.redirect(context.env) if dispatch.redirect else {}
         secrets = Secrets(context.env)
         with Log(dispatch.log_path, secrets) as output:
-            context = varied(context, cwd=cwd, env={**context.env, **redirection}, log=output.write)
+            context = dataclasses.replace(
+                context, cwd=cwd, env={**context.env, **redirection}, log=output.write
+            )
             agent = _Agent(adapter, candidate.model, self.request.provider, context, secrets)
             while True:
                 async with self._as_only_writer(self._thread(adapter.name), output):
                     result = await self._launch(agent, candidate.is_fallback, reason)
                     self._running = None
-                if isinstance(result, Ending):
+                if isinstance(result, LaunchEnd):
                     return result
                 await dispatch.gate.flush()  # What comes next depends on how far the launch got.
                 if isinstance(result, Obstacle):
@@ -241,7 +245,7 @@ class AgentDispatch:
 
     async def _launch(
         self, agent: _Agent, is_fallback: bool, reason: str
-    ) -> Ending | Obstacle | None:
+    ) -> LaunchEnd | Obstacle | None:
         """Start the agent once. None means that it must start again, in a new conversation."""
         name = agent.adapter.name
         accounts = agent.accounts()
@@ -305,7 +309,7 @@ class AgentDispatch:
                 obstacle = _limited(obstacle, limit)
         return obstacle
 
-    async def _outcome(self, running: _Running) -> Ending:
+    async def _outcome(self, running: _Running) -> LaunchEnd:
         """See a launch to its answer, its question or its timeout. Raises AgentError."""
         attempt = running.attempt
         secrets = running.agent.secrets
@@ -382,9 +386,9 @@ class AgentDispatch:
     def _prompt(self, effect: EffectState, conversation: Conversation | None, heard: int) -> str:
         """The task, or a word to go on with it, and the messages after the first `heard`."""
         if conversation and conversation.has_task:
-            prompt = suspension.continuation(effect, conversation.is_behind, heard)
+            prompt = agent_prompts.continuation(effect, conversation.is_behind, heard)
         else:
-            prompt = suspension.task_of(effect, heard)
+            prompt = agent_prompts.task_of(effect, heard)
         prompt = prompts.with_shape(prompt, self.request.schema)
         return f"{prompt}\n\n{agent_prompts.INVITATION}" if self.request.may_ask else prompt
 

@@ -1,9 +1,9 @@
 """Gets one usable answer from an agent, with one repair if it is ill-typed."""
 
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from dataclasses import replace as varied
 
 import msgspec
 import trio
@@ -101,7 +101,9 @@ class AgentAttempt:
             try:
                 async with nursery_until_exit() as nursery:
                     nursery.start_soon(self.meter.watch, report, nursery)
-                    await self.adapter.run(self.job, varied(self.context, log=self._log), report)
+                    await self.adapter.run(
+                        self.job, dataclasses.replace(self.context, log=self._log), report
+                    )
             finally:
                 self.reports[-1] = AgentReport()  # This stands if the report is not valid.
                 report = _validated(report)
@@ -132,5 +134,5 @@ def partial_of(text: str, secrets: Secrets) -> str:
 
 def _validated(report: AgentReport) -> AgentReport:
     """A copy of a report that is fit to journal. Another package's adapter may have filled it."""
-    final = varied(report, text=report.text or "", send=None)
+    final = dataclasses.replace(report, text=report.text or "", send=None)
     return msgspec.json.decode(encode(final), type=AgentReport)

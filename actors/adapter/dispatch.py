@@ -1,7 +1,7 @@
 """The front door for dispatches. It runs a shell's task itself, and passes an agent's on."""
 
+import dataclasses
 import time
-from dataclasses import replace as varied
 
 import msgspec
 import trio
@@ -76,7 +76,7 @@ class Dispatcher:
             began = trio.current_time()
             warnings: tuple[str, ...] = ()
             with Log(dispatch.log_path, secrets) as output:
-                context = varied(context, log=output.write)
+                context = dataclasses.replace(context, log=output.write)
                 try:
                     if dispatch.guard:
                         result, warnings = await dispatch.guard(request, context, run)

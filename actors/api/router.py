@@ -31,7 +31,7 @@ _STARTS_CODE = wire.Start | wire.Shorthand | wire.Fork | wire.Resume
 class Api(Protocol):
     """Where a supervisor takes requests, alone or as one of several."""
 
-    async def ask(self, request: wire.Question, function: Process | None = None) -> Any:
+    async def ask(self, request: wire.OneShot, function: Process | None = None) -> Any:
         """Gives a `request.reply_type`. `function` is an embedding program's own process."""
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None: ...
@@ -52,7 +52,7 @@ class Router:
     queue: SharedQueue
     stop: Callable[[], None]
 
-    async def ask(self, request: wire.Question, function: Process | None = None) -> Any:
+    async def ask(self, request: wire.OneShot, function: Process | None = None) -> Any:
         return await self.serve(await self.completed(request), function)
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
@@ -82,7 +82,7 @@ class Router:
             known["effect_id"] = effect_id if is_answer else task_behind(effect_id)
         return replace(request, **known)
 
-    async def serve(self, request: wire.Question, function: Process | None = None) -> Any:
+    async def serve(self, request: wire.OneShot, function: Process | None = None) -> Any:
         """Serve a request that has been `completed`."""
         caller = request.caller
         commands = self.commands
@@ -124,6 +124,7 @@ class Router:
                 await commands.cancel(request, family)
                 return await views.now(family.head.id, caller)
             case wire.Post(effect_id=effect_id) if effect_id != task_behind(effect_id):
+                # A connector posts to whatever its view lists, which may be an agent's question.
                 value = None if request.value is UNSET else request.value
                 return await self.serve(
                     wire.AnswerQuestion(effect_id, value, request.key, caller=caller)

@@ -1,9 +1,9 @@
 """The requests by which a person has a word with a task's agent."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from dataclasses import replace as varied
 from pathlib import Path
 
 from creche.actors.adapter.dispatch import Dispatcher
@@ -187,7 +187,7 @@ class Steering:
         contexts = self.dispatcher.contexts
         context = contexts.for_agent(contexts.at(workspace, own), thread.adapter)
         redirection = self.workspaces.redirection(cwd, context.env)
-        context = varied(context, cwd=cwd, env={**context.env, **redirection})
+        context = dataclasses.replace(context, cwd=cwd, env={**context.env, **redirection})
         model = None if thread.adapter in task.fallback else task.model
         job = AgentJob("", model=model, provider=task.provider, thread=thread)
         adapter = self.dispatcher.agents.adapters.get(thread.adapter)

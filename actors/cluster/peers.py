@@ -32,7 +32,7 @@ class PeerMessage(Record, frozen=True, omit_defaults=True):
 
     sender: int
     call: int
-    request: wire.Question | None = None
+    request: wire.OneShot | None = None
     order: msg.AboutClaim | None = None
     reply: wire.ReplyFrame | None = None
     bid: str | None = None  # A run that the sender could give an environment. Echoed if it may.

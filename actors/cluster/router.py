@@ -58,7 +58,7 @@ class ClusterRouter:
             Child("peers", partial(ownership.peers.serve, self._serve_peer), ALWAYS),
         ]
 
-    async def ask(self, request: wire.Question, function: Process | None = None) -> Any:
+    async def ask(self, request: wire.OneShot, function: Process | None = None) -> Any:
         if isinstance(request, wire.Hook):
             self._here.sessions.note(request.signal)
         request = await self._here.completed(request)
@@ -79,7 +79,7 @@ class ClusterRouter:
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
         await self._here.stream(request, emit)
 
-    def _may_retry(self, request: wire.Question, error: CrecheError) -> bool:
+    def _may_retry(self, request: wire.OneShot, error: CrecheError) -> bool:
         """Whether to send it again. A wait for a run also outlasts a restart of PostgreSQL."""
         if error.code == "moved":
             return isinstance(error, _HandedOver) or wire.Trait.REPEAT in request.traits
@@ -88,7 +88,7 @@ class ClusterRouter:
             waits = bool(self._here.sessions.get(request.signal.session_id).run_id)
         return waits and error.code == "unavailable"
 
-    async def _route(self, request: wire.Question, function: Process | None) -> Any:
+    async def _route(self, request: wire.OneShot, function: Process | None) -> Any:
         root_id = await self._root_of(request)
         if root_id and (owner := await self._ownership.other_owner(root_id)):
             return await self._forward(request, root_id, owner)
@@ -98,7 +98,7 @@ class ClusterRouter:
             await self._ownership.adopt(orphan.root_id)
         return await self._here.serve(request, function)
 
-    async def _forward(self, request: wire.Question, root_id: str, owner: int) -> Any:
+    async def _forward(self, request: wire.OneShot, root_id: str, owner: int) -> Any:
         """Have the run's owner serve a request.
 
         An environment is never stored, even on its way. So a caller's is taken out, and this
@@ -121,7 +121,7 @@ class ClusterRouter:
     async def _can_reach_workspace(self, root_id: str) -> bool:
         return os.path.isdir(await self._journal.call(self._store.workspace_of, root_id))
 
-    async def _root_of(self, request: wire.Question) -> str | None:
+    async def _root_of(self, request: wire.OneShot) -> str | None:
         """The root run whose owner must serve the request. It reads the session afresh first."""
         signal = request.signal if isinstance(request, wire.Hook) else None
         session_id = signal.session_id if signal else request.caller.session_id
@@ -138,7 +138,7 @@ class ClusterRouter:
             return run.root_id
         return await self._journal.call(self._store.root_of, run_id)
 
-    async def _about_stranded(self, request: wire.Question, orphan: Orphan) -> Any:
+    async def _about_stranded(self, request: wire.OneShot, orphan: Orphan) -> Any:
         """Answer for a run that no supervisor has: it can be looked at, and no more."""
         if orphan.portable:
             who = f"A supervisor that can reach {orphan.workspace}, since its own has gone."

@@ -14,8 +14,8 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.host.sessions import Mark
 from creche.protocol.journal.effects import AgentRequest, Task
 from creche.protocol.journal.events import run_of
+from creche.protocol.run import agent_prompts
 from creche.protocol.run import messages as msg
-from creche.protocol.run import suspension
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.queue import abilities
 from creche.protocol.run.sender import Sender
@@ -87,7 +87,7 @@ class SharedQueue:
                 assert isinstance(effect.request, Task)
                 request = effect.request
                 if effect.messages and isinstance(request, AgentRequest):
-                    request = replace(request, prompt=suspension.task_of(effect))
+                    request = replace(request, prompt=agent_prompts.task_of(effect))
                 return wire.Assignment(effect.id, request, self.lease_s)
             if trio.current_time() >= deadline:
                 return None

@@ -29,7 +29,7 @@ from creche.actors.system import pipes
 from creche.actors.system.contexts import ExecContext, require_workspace
 from creche.actors.system.program import Program
 from creche.actors.worker import frames, interpreter
-from creche.actors.worker.environments import NotInstalled
+from creche.actors.worker.dependencies import NotInstalled
 from creche.actors.worker.execution import ProcessLost
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.record import Message

@@ -13,7 +13,7 @@ import trio
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.program import Program
 from creche.actors.system.secrets import Secrets
-from creche.actors.worker.environments import provide
+from creche.actors.worker.dependencies import provide
 from creche.actors.worker.execution import ProcessLost
 from creche.protocol.base.text import shorten
 from creche.protocol.journal.events import Source

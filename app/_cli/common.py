@@ -93,7 +93,7 @@ def prepare_daemon() -> None:
     launch_ahead()
 
 
-def ask(request: wire.Question | wire.ServeDashboard) -> Any:
+def ask(request: wire.OneShot | wire.ServeDashboard) -> Any:
     """Send one request, and give its reply. Where a daemon is up, it needs no event loop."""
     from creche.hosts.client.direct import NeedsConnection, ask_directly
 

@@ -10,11 +10,10 @@ from creche._cli.terminal import tinted
 from creche.hosts.client.connection import Connection
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.values import as_text
 from creche.protocol.journal.changes import totals
 from creche.protocol.journal.tasks import Answer
 from creche.protocol.present.phrases import one_line, printable
-from creche.protocol.present.views import asker, pending_effect
+from creche.protocol.present.views import asker, pending_effect, terms_of_answer
 from creche.protocol.present.waits import wait_of
 from creche.protocol.run.pending import EffectState
 
@@ -49,8 +48,8 @@ class TerminalQuestion:
     @property
     def _whole(self) -> str:
         lines = [asker(self.asked), self.asked.prompt]
-        if self.asked.schema:
-            lines.append(f"  The answer must fit: {as_text(self.asked.schema)}")
+        if self.asked.kind == "question":  # A breakpoint's options are in its menu.
+            lines += [f"  {line}" for line in terms_of_answer(self.asked)]
         return _marked("\n".join(filter(None, lines)))
 
     async def _show(self) -> None:

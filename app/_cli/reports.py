@@ -25,7 +25,14 @@ from creche.protocol.present.phrases import (
     where_cut_texts_are,
 )
 from creche.protocol.present.tree import Node, RunTree
-from creche.protocol.present.views import PendingEffect, RunSummary, RunView, asker, split_summary
+from creche.protocol.present.views import (
+    PendingEffect,
+    RunSummary,
+    RunView,
+    asker,
+    split_summary,
+    terms_of_answer,
+)
 from creche.protocol.present.waits import awaited_until
 
 HELD = 3  # The exit code for a run that has not ended.
@@ -106,11 +113,7 @@ def pending(effect: PendingEffect) -> str:
         facts.append(f"queue {effect.queue}")
     if effect.claimed_by:
         facts.append(f"claimed by {effect.claimed_by}")
-    lines = [asker(effect), effect.prompt]
-    if effect.options:
-        lines.append(f"Options: {', '.join(effect.options)}")
-    if effect.schema:
-        lines.append(f"The value must fit: {as_text(effect.schema)}")
+    lines = [asker(effect), effect.prompt, *terms_of_answer(effect)]
     if effect.last_error:
         lines.append(f"The last attempt failed: {effect.last_error}")
     body = printable("\n".join(filter(None, lines)))

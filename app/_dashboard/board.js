@@ -21,10 +21,11 @@ export function standing({ status, ending, isDeclined, warnings }) {
  */
 export function needsOf({ run, needs = [], questions = [], hasEnvironment = true }) {
   const asked = new Map(questions.map((question) => [question.effectId, question]));
-  return needs.flatMap(({ kind, effectId, detail = "" }) => {
+  return needs.flatMap(({ kind, effectId, headline, detail = "", command }) => {
     if (kind === "pause" || kind === "environment") {
       const hasRestarted = !hasEnvironment;
-      return { key: `${run.runId} ${standing(run).word} ${hasRestarted}`, run, reason: detail, hasRestarted };
+      const key = `${run.runId} ${standing(run).word} ${hasRestarted}`;
+      return { key, run, headline, reason: detail, command, hasRestarted };
     }
     // No question is open while its run is paused, and a task is handed back from a terminal.
     return asked.has(effectId) ? { key: effectId, run, question: asked.get(effectId) } : [];

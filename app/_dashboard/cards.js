@@ -21,7 +21,7 @@ export function isLong({ question }) {
 /** `onAnswer` gets a sentence on what was done, and `onMove` hears when the card's height changes. */
 export function cardFor(need, isFolded, { onAnswer, onMove }) {
   const { run, question } = need;
-  const [title, body] = question ? split(question.prompt.trim()) : [titleOf(need)];
+  const [title, body] = question ? split(question.prompt.trim()) : [need.headline];
   const problem = h("p", { class: "problem", role: "alert" });
   const controls = h("fieldset");
 
@@ -85,7 +85,7 @@ function questionParts(question, body, { controls, button, onMove }) {
     isSeen = isThere;
     onMove();
   };
-  const shape = question.schema && `The answer must be JSON that fits: ${JSON.stringify(question.schema)}`;
+  const shape = question.schema && `The answer must fit this JSON Schema: ${JSON.stringify(question.schema)}`;
   return [
     question.askedBy && h("p", { class: "about" }, `${question.askedBy} asks, for “${question.task}”`),
     body && markdown(body, onMove),
@@ -96,10 +96,11 @@ function questionParts(question, body, { controls, button, onMove }) {
 }
 
 /** For a run that is paused, or has lost its environment. Only a terminal can bring that. */
-function heldRunParts({ run, reason, hasRestarted }, { controls, button }) {
+function heldRunParts(need, { controls, button }) {
+  const { run, reason, hasRestarted } = need;
   controls.append(button("Resume", "primary", "You resumed", () => ["resume", { runId: run.runId }]));
   const why = reason && h("p", { class: "reason" }, `Paused: ${reason}`);
-  return [why, hasRestarted ? restarted(run) : controls];
+  return [why, hasRestarted ? restarted(need) : controls];
 }
 
 /** A prompt's title and body. The first line is the title, unless it begins a block of Markdown. */
@@ -110,18 +111,9 @@ function split(prompt) {
     : [visible(first.replace(/^#+ /, "")), rest];
 }
 
-function titleOf({ run, hasRestarted }) {
-  if (!hasRestarted) return "This run is paused";
-  return run.ending === "cancelled"
-    ? "Creche restarted while this run was being cancelled"
-    : "Creche restarted";
-}
-
-function restarted({ runId, ending }) {
-  const aim = ending === "cancelled" ? "run its cleanups and end it" : "go on";
-  const verb = ending === "cancelled" ? "cancel" : "resume";
-  const why = `It never stores your keys and settings, so it needs them from a terminal again. To ${aim}, run `;
-  return h("p", {}, why, command(`creche ${verb} ${runId}`));
+function restarted(need) {
+  const why = "Creche never stores your keys and settings, so it needs them from a terminal again. Run ";
+  return h("p", {}, why, command(need.command));
 }
 
 function replyControls({ effectId }, button) {

@@ -95,7 +95,7 @@ async def _connected(home: Home) -> AsyncIterator[Any]:
     is_person = caller_from_shell(os.environ, "/").is_person
     channel = "api" if is_person else "agent-shell"
 
-    async def ask(request: wire.Question, function: Process | None = None) -> Any:
+    async def ask(request: wire.OneShot, function: Process | None = None) -> Any:
         if function and isinstance(request, wire.Start):
             request = replace(request, process=_reference(function))
         caller = replace(request.caller, channel=channel)

@@ -23,7 +23,7 @@ _FOR_EVER_S = 2**30  # JSON has no infinity.
 class Channel(Protocol):
     """The way to a supervisor, in this program or over a connection."""
 
-    async def ask(self, request: wire.Question, function: Process | None = None) -> Any: ...
+    async def ask(self, request: wire.OneShot, function: Process | None = None) -> Any: ...
 
     async def page(self, run_id: str, after: int) -> list[ev.Event]:
         """The next events, as soon as there are any. It is empty once the run has ended."""
@@ -140,7 +140,7 @@ class RunHandle:
             for event in page:
                 yield msgspec.json.decode(msgspec.json.encode(event))
 
-    async def _view(self, request: wire.Question) -> RunView:
+    async def _view(self, request: wire.OneShot) -> RunView:
         view: RunView = await self._channel.ask(request)
         return view
 

@@ -24,7 +24,7 @@ class RawReply(msgspec.Struct):
     error: wire.Problem | None = None
 
 
-def keyed(request: wire.Question | wire.ServeDashboard) -> wire.Question | wire.ServeDashboard:
+def keyed(request: wire.OneShot | wire.ServeDashboard) -> wire.OneShot | wire.ServeDashboard:
     """The request with an idempotency key, so that an answer sent twice is taken once."""
     if isinstance(request, wire.Post | wire.Tell | wire.AnswerQuestion) and not request.key:
         return replace(request, key=secrets.token_hex(8))

@@ -35,7 +35,7 @@ class Connection:
         self._dialing = trio.Lock()
         self._remedy: str | None = None  # For a daemon of another release that had to stay.
 
-    async def ask(self, request: wire.Question | wire.ServeDashboard) -> Any:
+    async def ask(self, request: wire.OneShot | wire.ServeDashboard) -> Any:
         request = keyed(request)
         return await self._call(lambda: request, None)
 

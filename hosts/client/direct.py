@@ -27,7 +27,7 @@ class NeedsConnection(Exception):
 
 
 def ask_directly(
-    home: Home, env: Mapping[str, str], request: wire.Question | wire.ServeDashboard
+    home: Home, env: Mapping[str, str], request: wire.OneShot | wire.ServeDashboard
 ) -> Any:
     """The daemon's reply. `request` must be `calls.keyed`, so that a retry has the same key."""
     with socket.socket(socket.AF_UNIX) as stream:

@@ -209,7 +209,7 @@ class McpServer:
         return replace(view, notice=notice)
 
 
-def _request(tool: Record) -> wire.Question:
+def _request(tool: Record) -> wire.OneShot:
     match tool:
         case tools.RunStart():
             budget = Budget(tool.budget_usd, tool.budget_tokens)

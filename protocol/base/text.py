@@ -1,6 +1,7 @@
-"""Fits text and lists into the room that a message has for them."""
+"""Plain text for messages: fitting texts and lists into their room, and writing a time."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import accumulate
 
 _LABEL_CHARS = 200  # A limit up to this is a label's, which has no room to explain a gap.
@@ -61,3 +62,8 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean `{close[0]}`?" if close else ""
+
+
+def moment(at: float) -> str:
+    """A time for a person to read, in this machine's time zone."""
+    return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")

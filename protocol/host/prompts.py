@@ -17,9 +17,15 @@ from creche.protocol.journal.events import run_of
 from creche.protocol.journal.parties import HostBehaviour
 from creche.protocol.present.phrases import counted
 from creche.protocol.present.status_line import at_work
-from creche.protocol.present.views import PendingEffect, asker, pending_effect, split_summary
+from creche.protocol.present.views import (
+    PendingEffect,
+    asker,
+    pending_effect,
+    split_summary,
+    terms_of_answer,
+)
 from creche.protocol.present.waits import change_in_words, next_suspension, waiting_for
-from creche.protocol.run import suspension
+from creche.protocol.run import agent_prompts
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState, how_to_answer
 from creche.protocol.run.state import News
@@ -300,7 +306,7 @@ def _task(effect: EffectState, behaviour: HostBehaviour) -> str:
     if request.cwd:
         lines.append(f"Work in the folder {request.cwd}")
     if isinstance(request, AgentRequest):
-        lines.append(suspension.task_of(effect))
+        lines.append(agent_prompts.task_of(effect))
         if effect.messages:
             lines.append("")  # Or what follows would read as a part of the last message.
         if request.schema is not None:
@@ -316,10 +322,7 @@ def _task(effect: EffectState, behaviour: HostBehaviour) -> str:
 def _question(effect: EffectState, behaviour: HostBehaviour, room: int = sys.maxsize) -> str:
     question = pending_effect(effect)
     lines = [f"## Question {effect.id}", question_text(question, room)]
-    if question.options:
-        lines.append(f"Options: {', '.join(question.options)}")
-    if question.schema:
-        lines.append(f"The answer must fit this JSON Schema: {as_text(question.schema)}")
+    lines += terms_of_answer(question)
     if question.by == "person":
         how = (
             "Only the person can answer this, and not through you. Show them all of it, tell them "

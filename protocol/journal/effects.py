@@ -239,7 +239,6 @@ Request = (
 )
 Task = AgentRequest | ShellRequest
 Question = BreakpointRequest | QuestionRequest
-WorkspaceRequest = CheckpointRequest | ChangesRequest | WorktreeRequest
 Shared = Task | BreakpointRequest  # What a queue can hold.
 
 

@@ -152,7 +152,7 @@ def _describe_result(event: ev.EffectResolved, effect_kind: str) -> Description:
         case "changes":
             result = msgspec.convert(value, Changes).summary
         case "worktree" if isinstance(value, list):  # From `update`.
-            conflicts = value[1]
+            _since, conflicts = value
             result = f"conflicts in {named(conflicts)}" if conflicts else ""
         case _:
             result = "" if value is None else as_text(value)

@@ -27,7 +27,7 @@ def sentences(*parts: str) -> str:
 
 
 def dollars(cost: Cost) -> str | None:
-    """None if nobody reported them."""
+    """A cost's dollars, or None if nobody reported them."""
     if cost.usd is None:
         return None
     figure = f"${cost.usd:.2f}" if cost.usd >= 0.1 else f"${cost.usd:.4f}"
@@ -35,7 +35,7 @@ def dollars(cost: Cost) -> str | None:
 
 
 def tokens(cost: Cost) -> str | None:
-    """None if nobody reported them."""
+    """A cost's tokens, or None if nobody reported them."""
     return None if cost.tokens is None else f"{cost.tokens:,} tokens"
 
 

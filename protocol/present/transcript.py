@@ -6,13 +6,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import shorten
+from creche.protocol.base.text import moment, shorten
 from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.present.descriptions import DescribedEvent, describe
 from creche.protocol.present.phrases import sentences
 from creche.protocol.run import agent_prompts
-from creche.protocol.run.suspension import moment
 
 # "said", "tool", "result" and "problem" are the agent's, and "plain" is any other output of its
 # program. "told" is a person's message. "note" is Creche's own account.

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from creche.protocol.base.errors import Rejected
 from creche.protocol.base.record import Record
-from creche.protocol.base.values import Schema
+from creche.protocol.base.values import Schema, as_text
 from creche.protocol.journal.changes import Changes
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
@@ -15,8 +15,8 @@ from creche.protocol.journal.effects import (
     ShellRequest,
 )
 from creche.protocol.journal.events import RunEnding
-from creche.protocol.present.waits import next_suspension, waiting_for
-from creche.protocol.run import suspension
+from creche.protocol.present.waits import awaited_while_suspended, waiting_for
+from creche.protocol.run import agent_prompts
 from creche.protocol.run.family import Family, Status
 from creche.protocol.run.pending import EffectState
 
@@ -93,7 +93,7 @@ def pending_effect(effect: EffectState) -> PendingEffect:
     match request:
         case AgentRequest():
             details = {
-                "prompt": suspension.task_of(effect),
+                "prompt": agent_prompts.task_of(effect),
                 "schema": request.schema,
                 "cwd": request.cwd,
                 "queue": request.queue,
@@ -169,7 +169,7 @@ def summary_of(family: Family) -> RunSummary:
         parent_id=head.start.ancestors[-1] if head.start.ancestors else None,
         warnings=family.warning_count,
         resumes_at=resumes_at,
-        waits_for=_why_suspended(family) if resumes_at else None,
+        waits_for=awaited_while_suspended(family) if resumes_at else None,
         goal=head.goal,
         is_cost_partial=family.is_cost_partial,
         ending=head.ending.status if head.ending and not head.finished else None,
@@ -181,6 +181,16 @@ def summary_of(family: Family) -> RunSummary:
 def asker(question: PendingEffect) -> str:
     """Who asks and why, if it is an agent."""
     return f'{question.asked_by} asks, for "{question.task}":' if question.asked_by else ""
+
+
+def terms_of_answer(effect: PendingEffect) -> list[str]:
+    """The lines that say which answers will do."""
+    lines = []
+    if effect.options:
+        lines.append(f"Options: {', '.join(effect.options)}")
+    if effect.schema:
+        lines.append(f"The answer must fit this JSON Schema: {as_text(effect.schema)}")
+    return lines
 
 
 def split_summary(output: Any) -> tuple[str | None, Any]:
@@ -198,14 +208,6 @@ def _open_to_caller(family: Family, person: bool) -> list[EffectState]:
         others = (e for e in family.non_routine if e.route != "host")
         effects += [e for e in others if isinstance(e.request, Question)]
     return effects
-
-
-def _why_suspended(family: Family) -> str | None:
-    if not (wait := next_suspension(family)):
-        return None
-    if family.lacks_environment:
-        return f"`creche resume {family.head.root_id}`, and for {wait.awaited}"
-    return wait.awaited
 
 
 def _is_declined(ending: RunEnding) -> bool:

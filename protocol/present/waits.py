@@ -1,15 +1,16 @@
 """What a run waits for: the kinds of wait, their words, and which need a person first.
 
 Views, the status line, the report, a host's prompts, alerts and the dashboard all lay out a
-`WaitReason`. None of them words one, or decides for itself what needs a person.
+`WaitReason`, in these words and in this order. Each chooses only which kinds it shows.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Literal
 
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import fitting, listed
+from creche.protocol.base.text import fitting, listed, moment
 from creche.protocol.journal.changes import Changes, totals
 from creche.protocol.journal.effects import (
     AgentRequest,
@@ -20,10 +21,9 @@ from creche.protocol.journal.effects import (
     Task,
 )
 from creche.protocol.journal.events import DispatchSuspended, run_of
-from creche.protocol.present.phrases import sentences
+from creche.protocol.present.phrases import counted, sentences
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState, how_to_answer
-from creche.protocol.run.suspension import moment
 
 WaitKind = Literal[
     "pause",  # For somebody to resume the run.
@@ -50,7 +50,10 @@ class WaitReason(Record, frozen=True, omit_defaults=True):
     awaited: str  # It completes "waits for".
     until: float | None = None
     detail: str = ""  # Why, or what is at stake.
-    remedy: str = ""  # What a person can do. Only this never holds others' words.
+    # These two never hold others' words.
+    headline: str = ""  # What has happened, for a need that is no question.
+    remedy: str = ""  # What a person can do.
+    command: str = ""  # The one that ends a wait of the whole run.
     effect_id: str | None = None
 
     @property
@@ -121,6 +124,7 @@ def wait_of(effect: EffectState) -> WaitReason:
     kind = kind_of(effect)
     task = f'"{effect.title}"'
     detail = ""
+    headline = ""
     remedy = ""
     match kind:
         case "suspension" if effect.suspended:
@@ -131,6 +135,7 @@ def wait_of(effect: EffectState) -> WaitReason:
             if isinstance(effect.request, BreakpointRequest):
                 detail = change_in_words(effect.id, effect.request.changes)
         case "hand-back":
+            headline = "A person has attached to a task"
             awaited = f"The person who has attached to {task}, to leave its terminal"
             remedy = (
                 f"If the terminal has gone, `creche attach {effect.id}` opens it again, and "
@@ -145,7 +150,13 @@ def wait_of(effect: EffectState) -> WaitReason:
         case _:
             awaited = _awaited_work(effect)
     return WaitReason(
-        kind, effect.title, awaited, detail=detail, remedy=remedy, effect_id=effect.id
+        kind=kind,
+        title=effect.title,
+        awaited=awaited,
+        detail=detail,
+        headline=headline,
+        remedy=remedy,
+        effect_id=effect.id,
     )
 
 
@@ -174,6 +185,29 @@ def next_suspension(family: Family) -> WaitReason | None:
     return None
 
 
+def awaited_while_suspended(family: Family) -> str | None:
+    """What a run with a suspended dispatch waits for. It completes "waits for"."""
+    if not (wait := next_suspension(family)):
+        return None
+    if family.lacks_environment:
+        return f"`creche resume {family.head.root_id}`, and for {wait.awaited}"
+    return wait.awaited
+
+
+def reminders(family: Family) -> dict[WaitKind, str]:
+    """The work that waits for a host or a queue, counted. Nobody may still be there to do it."""
+    counts = Counter(map(kind_of, family.non_routine))
+    found: dict[WaitKind, str] = {}
+    if tasks := counts["host"]:
+        found["host"] = (
+            f"Its host's session has {counted(tasks, 'task')} to do. If that session has closed, "
+            f"have a new one run `creche resume {family.head.root_id}`."
+        )
+    if offers := counts["queue"]:
+        found["queue"] = f"Nobody has taken {offers:,} of its shared effects: `creche queue`."
+    return found
+
+
 def change_in_words(effect_id: str, changes: Changes | None, room: int = _FILE_NAMES_CHARS) -> str:
     """The change that a question carries. It names as many files as fit in `room` characters."""
     if not changes:
@@ -187,33 +221,39 @@ def change_in_words(effect_id: str, changes: Changes | None, room: int = _FILE_N
 
 def _wait_of_run(family: Family) -> WaitReason | None:
     """What holds up the whole run, whatever its effects wait for."""
-    resume = f"`creche resume {family.head.root_id}`"
+    resume = f"creche resume {family.head.root_id}"
     if (run := family.paused) and run.paused:
         return WaitReason(
             kind="pause",
             title="paused",
-            awaited=resume,
+            awaited=f"`{resume}`",
             detail=run.paused.reason,
-            remedy=f"To go on: {resume}.",
+            headline="This run is paused",
+            remedy=f"To go on: `{resume}`.",
+            command=resume,
         )
     if not family.lacks_environment:
         return None
     if _is_being_cancelled(family):
-        cancel = f"`creche cancel {family.head.root_id}`"
+        cancel = f"creche cancel {family.head.root_id}"
         return WaitReason(
             kind="environment",
-            title=cancel,
+            title=f"`{cancel}`",
             awaited="Its environment, which a restart has lost while it was being cancelled",
-            remedy=f"{cancel} runs its cleanups, and ends it.",
+            headline="Creche restarted while this run was being cancelled",
+            remedy=f"`{cancel}` runs its cleanups, and ends it.",
+            command=cancel,
         )
     return WaitReason(
         kind="environment",
-        title=resume,
+        title=f"`{resume}`",
         awaited="Its environment, which is never stored",
+        headline="Creche restarted, and this run has lost its environment",
         remedy=(
-            f"The session's next call brings it, or {resume}. "
+            f"The session's next call brings it, or `{resume}`. "
             "A remote supervisor needs `--use-own-environment`."
         ),
+        command=resume,
     )
 
 

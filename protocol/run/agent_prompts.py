@@ -1,7 +1,9 @@
-"""The words in which a person's messages reach an agent, and in which it asks them something."""
+"""What a dispatched agent is told: its task, why it was interrupted, and the person's messages."""
 
 import re
 
+from creche.protocol.base.errors import Cause
+from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.run.pending import EffectState, Note
 
 _ASKS = "QUESTION FOR THE PERSON"
@@ -13,6 +15,48 @@ INVITATION = (
     "their answer here, perhaps after hours, so do not ask what you can find out yourself."
 )
 FINISH = "Then finish your task, and end with your whole final answer."
+_INTERRUPTIONS: dict[Cause | None, str] = {
+    "rate_limited": "a usage limit was reached, and has now passed",
+    "overloaded": "the model's service could not be reached",
+    "stalled": "nothing was heard from you for a long time",
+}
+
+
+def task_of(effect: EffectState, heard: int = 0) -> str:
+    """An agent's task, for one that has not seen what was done on it before."""
+    request = effect.request
+    assert isinstance(request, AgentRequest)
+    parts = [request.prompt]
+    if effect.has_worked and request.access != "read":
+        parts.append(
+            "An earlier try at this task did not finish, so the files may hold "
+            "part of its work. Look at them first, and do only what is left."
+        )
+    return "\n\n".join([*parts, *in_words(effect, heard)])
+
+
+def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
+    """What to tell an agent that has the task, and the first `heard` of its messages."""
+    news = in_words(effect, heard)
+    yielded = effect.yielded
+    was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
+    if was_taken_over or (news and yielded and not yielded.was_stopped):
+        return "\n\n".join([*news, FINISH])
+    meanwhile = " Another agent may have changed the files meanwhile." if is_behind else ""
+    interruption = (
+        f"Your work was interrupted: {_why_interrupted(effect)}.{meanwhile} "
+        "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
+        "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
+        "you make it again. End with your whole final answer."
+    )
+    return "\n\n".join([interruption, *news])
+
+
+def _why_interrupted(effect: EffectState) -> str:
+    if effect.yielded:
+        return "the person has a message for you"
+    cause = effect.suspension.cause.cause if effect.suspension else None
+    return _INTERRUPTIONS.get(cause, "your program was stopped")
 
 
 def question_in(text: str) -> str | None:

@@ -5,26 +5,19 @@ A suspended dispatch has no process and no permit. It goes on in its own convers
 
 import math
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from creche.protocol.base.errors import Cause
+from creche.protocol.base.text import moment
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import AgentRequest
 from creche.protocol.journal.failure import Failure
-from creche.protocol.run import agent_prompts
 from creche.protocol.run.pending import EffectState
 
 # The waits before each further try, by cause.
 _BACKOFFS_S = {"overloaded": (5, 15, 45, 135, 300, 600, 600, 600), "stalled": (0,)}
-_INTERRUPTIONS: dict[Cause | None, str] = {
-    "rate_limited": "a usage limit was reached, and has now passed",
-    "overloaded": "the model's service could not be reached",
-    "stalled": "nothing was heard from you for a long time",
-}
 
 
 class Obstacle(NamedTuple):
@@ -83,50 +76,8 @@ def verdict(
     )
 
 
-def task_of(effect: EffectState, heard: int = 0) -> str:
-    """An agent's task, for one that has not seen what was done on it before."""
-    request = effect.request
-    assert isinstance(request, AgentRequest)
-    parts = [request.prompt]
-    if effect.has_worked and request.access != "read":
-        parts.append(
-            "An earlier try at this task did not finish, so the files may hold "
-            "part of its work. Look at them first, and do only what is left."
-        )
-    return "\n\n".join([*parts, *agent_prompts.in_words(effect, heard)])
-
-
-def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
-    """What to tell an agent that has the task, and the first `heard` of its messages."""
-    news = agent_prompts.in_words(effect, heard)
-    yielded = effect.yielded
-    was_taken_over = any(note.kind == "handback" for note in effect.messages[heard:])
-    if was_taken_over or (news and yielded and not yielded.was_stopped):
-        return "\n\n".join([*news, agent_prompts.FINISH])
-    meanwhile = " Another agent may have changed the files meanwhile." if is_behind else ""
-    interruption = (
-        f"Your work was interrupted: {_why_interrupted(effect)}.{meanwhile} "
-        "Go on from where you stopped, and repeat nothing that is done. Your last tool call may "
-        "have run in part or in whole, even if it is shown as rejected or aborted, so look before "
-        "you make it again. End with your whole final answer."
-    )
-    return "\n\n".join([interruption, *news])
-
-
-def _why_interrupted(effect: EffectState) -> str:
-    if effect.yielded:
-        return "the person has a message for you"
-    cause = effect.suspension.cause.cause if effect.suspension else None
-    return _INTERRUPTIONS.get(cause, "your program was stopped")
-
-
 def joined(obstacles: Sequence[Obstacle]) -> str:
     return " ".join(dict.fromkeys(obstacle.failure.message for obstacle in obstacles))
-
-
-def moment(at: float) -> str:
-    """A time for a person to read, in this machine's time zone."""
-    return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
 
 
 def _until(effect: EffectState, obstacle: Obstacle, now: float) -> float | None:

@@ -376,7 +376,8 @@ class ColouredDiff(Request[ColouredChunk], frozen=True, tag="colouredDiff"):
     effect_id: str | None = None
 
 
-Question = (
+# The requests that get one reply.
+OneShot = (
     Start
     | Next
     | Show
@@ -450,4 +451,4 @@ class CallFrame(Record, frozen=True):
     """A client's frame. With no `request`, it abandons the call of that id."""
 
     id: int
-    request: Question | Subscription | ServeDashboard | None = None
+    request: OneShot | Subscription | ServeDashboard | None = None

@@ -9,7 +9,7 @@ from creche.protocol import wire
 
 def json_schema() -> dict[str, Any]:
     """A frame in either direction, and under `answers` the `value` that each request gets."""
-    requests = get_args(wire.Question | wire.Subscription | wire.ServeDashboard)
+    requests = get_args(wire.OneShot | wire.Subscription | wire.ServeDashboard)
     reply_types = [request.reply_type for request in requests]
     (call, reply, *values), definitions = msgspec.json.schema_components(
         [wire.CallFrame, wire.ReplyFrame, *reply_types]

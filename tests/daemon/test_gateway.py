@@ -86,7 +86,7 @@ def test_tcp_checks_the_token_the_origin_the_host_and_the_version(serve):
     ("field", "listed"), [("run_id", wire.AboutRun), ("effect_id", wire.AboutEffect)]
 )
 def test_every_request_with_an_id_is_listed_to_have_it_spelt_out(field, listed):
-    requests = typing.get_args(wire.Question | wire.Subscription)
+    requests = typing.get_args(wire.OneShot | wire.Subscription)
     with_id = {kind for kind in requests if field in kind.__struct_fields__}
     assert with_id == set(typing.get_args(listed))
 

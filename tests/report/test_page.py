@@ -150,7 +150,7 @@ def test_only_the_same_check_makes_a_failure_good(checks, failures):
         journal.check(**check)
     page = page_of(journal.report("All is well."))
     assert ("Nothing needs you." in page) == (not failures)
-    assert ("with 1 failure that nothing made good" in page) == bool(failures)
+    assert ("1 check or task failed and never passed later" in page) == bool(failures)
 
 
 def test_a_pass_is_qualified_and_bookkeeping_shows_only_if_it_failed():

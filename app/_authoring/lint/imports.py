@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from creche._authoring.lint.findings import LineFault, Severity
 from creche.actors.home import Home
 from creche.actors.worker import bundle
-from creche.actors.worker.environments import folder_of
+from creche.actors.worker.dependencies import folder_of
 from creche.actors.worker.scopes import relative_name
 from creche.protocol.journal.events import Source
 

@@ -67,7 +67,6 @@ def exchanges_of(
                 if isinstance(entries[key].asked.request, Question):
                     answer(event)
                 elif event.told and event.kept_from and event.kept_from not in entries:
-                    tell(
-                        key, "\n\n".join(event.told)
-                    )  # The events that had them are another run's.
+                    # The events that had these messages are another run's.
+                    tell(key, "\n\n".join(event.told))
     return exchanges

@@ -1,17 +1,15 @@
 """What a report asks of its reader: first what keeps the run from going on, then what to read."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from creche.protocol.base.record import Record
 from creche.protocol.base.text import listed, shorten
-from creche.protocol.base.values import as_text
 from creche.protocol.journal.changes import totals
 from creche.protocol.present.phrases import counted, one_line
 from creche.protocol.present.report.work import Work
-from creche.protocol.present.views import pending_effect
-from creche.protocol.present.waits import WaitKind, WaitReason, kind_of, needs_of
+from creche.protocol.present.views import asker, pending_effect, terms_of_answer
+from creche.protocol.present.waits import WaitKind, WaitReason, needs_of, reminders
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
@@ -41,16 +39,8 @@ def to_go_on(family: Family, stranded: str | None) -> Iterator[Need]:
     effects = {effect.id: effect for effect in family.non_routine}
     for wait in waits:
         yield _to_end(wait, effects)
-    # A journal does not say whether anybody is still there to do these.
-    counts = Counter(map(kind_of, family.non_routine))
-    if tasks := counts["host"]:
-        yield Need(
-            "host",
-            f"Its host's session has {counted(tasks, 'task')} to do. "
-            f"If that session has closed, have a new one run {resume}.",
-        )
-    if offers := counts["queue"]:
-        yield Need("queue", f"Nobody has taken {offers:,} of its shared effects: `creche queue`.")
+    for kind, text in reminders(family).items():
+        yield Need(kind, text)
 
 
 def to_look_at(
@@ -75,23 +65,17 @@ def to_look_at(
     # A process may return whatever its checks said. One that is still at work may yet mend them.
     failures = [f"{item.title}: {item.result}" for item in work if item.is_open_failure]
     if failures and status == "completed":
-        count = counted(len(failures), "failure")
-        text = f"It completed, but with {count} that nothing made good."
+        count = counted(len(failures), "check or task", "checks or tasks")
+        text = f"It finished, but {count} failed and never passed later."
         yield Need("failures", text, _first_few(failures))
 
 
 def _to_end(wait: WaitReason, effects: dict[str, EffectState]) -> Need:
     """A wait as a need. What is awaited may name a task, so it cannot be in the need's `text`."""
-    match wait.kind:
-        case "answer" if wait.effect_id:
-            return _to_answer(wait, effects[wait.effect_id])
-        case "hand-back":
-            text = f"A person has attached to a task. {wait.remedy}"
-            return Need(wait.kind, text, wait.title, wait.effect_id)
-        case "pause":
-            return Need(wait.kind, f"It is paused. {wait.remedy}", wait.detail)
-        case _:
-            return Need(wait.kind, f"It has lost its environment, as in a restart. {wait.remedy}")
+    if wait.kind == "answer" and wait.effect_id:
+        return _to_answer(wait, effects[wait.effect_id])
+    detail = wait.title if wait.effect_id else wait.detail
+    return Need(wait.kind, f"{wait.headline}. {wait.remedy}", detail, wait.effect_id)
 
 
 def _to_answer(wait: WaitReason, effect: EffectState) -> Need:
@@ -99,13 +83,7 @@ def _to_answer(wait: WaitReason, effect: EffectState) -> Need:
     text = wait.remedy
     if question.changes:
         text += f" `creche diff {effect.id}` shows its {totals(question.changes.files)}."
-    lines = [question.prompt]
-    if question.asked_by:
-        lines = [f"{question.asked_by} asks:", question.prompt, f"Its task: {question.task}"]
-    if question.options:
-        lines.append(f"Options: {', '.join(question.options)}")
-    if question.schema:
-        lines.append(f"The value must fit: {as_text(question.schema)}")
+    lines = [asker(question), question.prompt, *terms_of_answer(question)]
     return Need(wait.kind, text, "\n".join(filter(None, lines)), effect.id)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from creche.protocol.base.text import moment
 from creche.protocol.journal.changes import FileChange, totals
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import task_behind
@@ -14,7 +15,6 @@ from creche.protocol.present.report.output import laid_out
 from creche.protocol.present.report.summary import RunReport
 from creche.protocol.present.report.work import Commit, Work
 from creche.protocol.present.views import split_summary
-from creche.protocol.run.suspension import moment
 
 _PAGE_BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
 _MOST_ROWS = 40
