@@ -125,10 +125,11 @@ class Store(ABC):
         return [i for (i,) in self.query(sql, prefix, prefix + "z") if i.startswith(prefix)]
 
     def unfinished(self) -> dict[str, list[str]]:
-        """The unfinished runs under each root, the oldest first."""
+        """The unfinished runs under each root: the root, and then the oldest first."""
         families: dict[str, list[str]] = {}
         rows = self.query("SELECT root, id, started FROM runs WHERE finished = 0")
-        for root, run_id, _ in sorted(rows, key=lambda row: row[2]):
+        # Not by time alone: the clock may have been set back since the root began.
+        for root, run_id, _ in sorted(rows, key=lambda row: (row[1] != row[0], row[2])):
             families.setdefault(root, []).append(run_id)
         return families
 

@@ -15,9 +15,8 @@ _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
 _REVERTS = re.compile(r"^This reverts commit ([0-9a-f]+)", re.MULTILINE)
 
 
+# How far earlier runs have got with a list of tickets.
 class Progress(msgspec.Struct, frozen=True):
-    """How far earlier runs have got with a list of tickets."""
-
     branch: str | None  # The one to go on with, if it exists.
     tip: str  # Its last commit, or else that of HEAD.
     commits: dict[str, str]  # By id, those of the tickets that `tip` has.

@@ -8,9 +8,8 @@ import msgspec
 TRAILER = "Creche-Ticket"
 
 
+# One piece of work, which lands as one commit.
 class Ticket(msgspec.Struct, frozen=True):
-    """One piece of work, which lands as one commit."""
-
     id: str
     title: str
     body: str = ""
@@ -31,9 +30,8 @@ class Ticket(msgspec.Struct, frozen=True):
         return f"{self.text}\n\n{TRAILER}: {self.id} {self.digest}"
 
 
+# All that a file or a folder of tickets holds.
 class TicketList(msgspec.Struct, frozen=True):
-    """All that a file or a folder of tickets holds."""
-
     tickets: list[Ticket]  # The open ones, in the order of writing.
     ignored: list[str] = []  # What might have been meant as a ticket, and is not taken for one.
     done: list[Ticket] = []  # Those that are checked. An earlier run's branch may have them.

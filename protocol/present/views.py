@@ -21,9 +21,8 @@ from creche.protocol.run.family import Family, Status
 from creche.protocol.run.pending import EffectState
 
 
+# A task or a question, as whoever is to answer it sees it.
 class PendingEffect(Record, frozen=True, omit_defaults=True):
-    """A task or a question, as whoever is to answer it sees it."""
-
     effect_id: str
     kind: str
     title: str
@@ -47,9 +46,8 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
         return self.kind in ("breakpoint", "question")
 
 
+# Where a run stands, and what the caller can do for it.
 class RunView(Record, frozen=True):
-    """Where a run stands, and what the caller can do for it."""
-
     run_id: str | None  # None only for a session that has no run.
     status: Status
     output: Any = None

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from msgspec.structs import replace
 
 from creche import CrecheError
 from creche._runtime.assembly import open_store
@@ -46,6 +47,12 @@ def begun(run_id, at=1.0, workspace="/w", finished=False, **more):
 def offer(number, **options):
     request = AgentRequest("Go.", queue="q", **options)
     return Offer(EffectState(f"a-{number}", request, "Go.", str(number), "queue", 1.0), True)
+
+
+def test_a_family_begins_with_its_root_though_the_clock_was_set_back(reopen):
+    store = reopen()
+    store.commit([begun("root", at=2.0), replace(begun("child", at=1.0), root_id="root")])
+    assert store.unfinished() == {"root": ["root", "child"]}
 
 
 def test_what_is_committed_is_there_after_reopening(reopen):
