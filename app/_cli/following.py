@@ -208,11 +208,12 @@ class Follower:
     def _end(self, key: str, event: ev.Event, indent: str) -> Node:
         self._drop_question(key)
         [node] = nodes_of([*self._open.pop(key), event])
-        self._say_node(node, indent)
+        if not _is_bookkeeping(node, event):
+            self._say_node(node, indent)
         return node
 
     def _say_node(self, node: Node, indent: str) -> None:
-        if self._is_quiet or _is_bookkeeping(node):
+        if self._is_quiet:
             return
         line = indent + reports.node(node)
         self._console.say(line)
@@ -304,14 +305,14 @@ class Follower:
             await self._connection.stream(request, take)
 
 
-def _is_bookkeeping(node: Node) -> bool:
+def _is_bookkeeping(node: Node, end: ev.Event) -> bool:
     """Whether an effect has gone well, and has nothing to tell."""
     if node.status == "failed":
         return False
     if node.kind == "worktree":
         return not node.result
     if node.kind == "step":
-        return node.result in ("{}", "[]")
+        return isinstance(end, ev.EffectResolved) and end.value in ({}, [])
     return node.kind in ("query", "checkpoint", "changes")
 
 

@@ -192,7 +192,7 @@ def vary(behaviour: HostBehaviour, now: float) -> str:
     """Makes the next call that waits differ from the last, where the host would see a loop."""
     if behaviour.allows_repeats:
         return ""
-    return f' Give the next call "round": {int(now * 10) % 100_000}, or it counts as a loop.'
+    return f' Give the next call "round": {int(now * 1000) % 100_000}, or it counts as a loop.'
 
 
 def reminder(family: Family, behaviour: HostBehaviour) -> str:
