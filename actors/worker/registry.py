@@ -25,6 +25,8 @@ class Workers:
         self._settings = settings
         self._environments = environments
         self._shared: dict[Hashable, Worker] = {}
+        # A key holds a whole environment, so it is kept once for a worker, and not for each run.
+        self._keys: dict[Worker, Hashable] = {}
         self._open_executions = Counter[Worker]()
         self._numbers = itertools.count(1)
 
@@ -36,21 +38,23 @@ class Workers:
             worker = Worker(source, context)
             if not alone:
                 self._shared[key] = worker
-            on_end = partial(self._stop_sharing, key, worker)
+                self._keys[worker] = key
+            on_end = partial(self._stop_sharing, worker)
             self.pool.start(worker.as_child(self._settings, self._environments, on_end))
         self._open_executions[worker] += 1
         number = next(self._numbers)
-        return RemoteExecution(worker, number, source, partial(self._close, key, worker, number))
+        return RemoteExecution(worker, number, source, partial(self._close, worker, number))
 
-    def _close(self, key: Hashable, worker: Worker, execution: int) -> None:
+    def _close(self, worker: Worker, execution: int) -> None:
         self._open_executions[worker] -= 1
         if self._open_executions[worker]:
             worker.close(execution)
         else:
             del self._open_executions[worker]
-            self._stop_sharing(key, worker)
+            self._stop_sharing(worker)
             worker.stop()
 
-    def _stop_sharing(self, key: Hashable, worker: Worker) -> None:
+    def _stop_sharing(self, worker: Worker) -> None:
+        key = self._keys.pop(worker, None)
         if self._shared.get(key) is worker:
             del self._shared[key]
