@@ -191,3 +191,18 @@ def test_what_a_reload_dropped_is_no_pass_but_was_paid_for():
     page = page_of(journal.report(None))
     assert "Checks: none was run." in page and "approved" not in page
     assert "A reload dropped 2 effects" in page and "Cost: $0.50" in page
+
+
+@pytest.mark.parametrize("more", ["\na line" * 40, " some words" * 100], ids=["tall", "wide"])
+def test_a_long_question_gets_one_line_beside_another_and_is_whole_below(more):
+    journal = Journal()
+    journal.ask(fx.BreakpointRequest(f"Go?{more} Finished."))
+    alone = page_of(journal.report())
+    assert "Finished." in alone.partition("## In short")[0] and "in full" not in alone
+
+    key = journal.ask(fx.BreakpointRequest("Stop?"))
+    top, _, below = page_of(journal.report()).partition("## In short")
+    assert "Go?" in top and "Stop?" in top and f"creche approve {key}" in top
+    assert len(top.splitlines()) < 12
+    in_full = below.partition("## Needs you, in full")[2].partition("##")[0]
+    assert "Finished." in in_full and "Stop?" not in in_full

@@ -9,8 +9,16 @@ from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import task_behind
 from creche.protocol.present import markdown as md
 from creche.protocol.present.markdown import Section
-from creche.protocol.present.phrases import counted, duration, is_cut, price, where_cut_texts_are
+from creche.protocol.present.phrases import (
+    counted,
+    duration,
+    is_cut,
+    one_line,
+    price,
+    where_cut_texts_are,
+)
 from creche.protocol.present.report.exchanges import Exchange
+from creche.protocol.present.report.needs import Need
 from creche.protocol.present.report.output import laid_out
 from creche.protocol.present.report.summary import RunReport
 from creche.protocol.present.report.work import Commit, Work
@@ -20,6 +28,7 @@ _PAGE_BYTES = 60_000  # A pull request's body may have 65,536 characters, and a 
 _MOST_ROWS = 40
 _MOST_NEEDS = 20
 _MOST_BRANCHES = 3
+_NEED_LINES = 5
 _TEXT_CHARS = 1500
 _ITEM_CHARS = 500
 _CELL_CHARS = 70
@@ -52,11 +61,12 @@ def _sections(report: RunReport, rest: str) -> list[Section]:
     output, notes = laid_out(report.output, rest)
     tasks = [work for work in report.work if not work.is_verdict]
     verdicts = [work for work in report.work if work.is_verdict]
-    needs = [f"\n- {need.text}{_quoted(need.detail, rest)}" for need in report.needs]
+    needs, needs_in_full = _needs(report.needs, rest)
     facts = [f"\n- {fact}" for fact in _facts(report, tasks)]
     return [
         Section("Needs you", needs, most=_MOST_NEEDS, weight=4),
         Section("In short" if needs else None, facts, weight=9),
+        Section("Needs you, in full", needs_in_full, most=_MOST_NEEDS, weight=4),
         Section("Waiting for", _items(report.waiting_for, rest)),
         Section("Result", output, weight=8),
         Section(None, notes, weight=2),
@@ -71,6 +81,25 @@ def _sections(report: RunReport, rest: str) -> list[Section]:
         Section("Cost by agent", _spending(report), most=_MOST_ROWS),
         Section("Log", _items(report.log, rest), most=5 * _MOST_ROWS),
     ]
+
+
+def _needs(needs: Sequence[Need], rest: str) -> tuple[list[str], list[str]]:
+    """The list of needs, and those of its items that it gives only the beginning of.
+
+    A long question would push the other needs out of sight, so it gets one line there.
+    """
+    listed = []
+    in_full = []
+    for need in needs:
+        whole = f"\n- {need.text}{_quoted(need.detail, rest)}"
+        is_long = len(need.detail) > _ITEM_CHARS or len(need.detail.splitlines()) > _NEED_LINES
+        if is_long and len(needs) > 1:
+            beginning = one_line(need.detail)[: md.LINE_CHARS - 1] + "…"
+            listed.append(f"\n- {need.text}\n  {md.inline(beginning)}")
+            in_full.append(whole)
+        else:
+            listed.append(whole)
+    return listed, in_full
 
 
 def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:
