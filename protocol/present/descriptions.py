@@ -15,21 +15,9 @@ from creche.protocol.journal.changes import Changes, named
 from creche.protocol.journal.tasks import CheckResult
 from creche.protocol.present.phrases import sentences
 from creche.protocol.present.waits import WaitReason, wait_of_suspension
+from creche.protocol.run.pending import Transition
 
-DescribedEvent = (
-    ev.DispatchStarted
-    | ev.DispatchSuspended
-    | ev.DispatchYielded
-    | ev.MessageSent
-    | ev.MessagesDelivered
-    | ev.TaskAttached
-    | ev.TaskDetached
-    | ev.AttemptFailed
-    | ev.EffectRerouted
-    | ev.EffectClaimed
-    | ev.ClaimReleased
-    | ev.Outcome
-)
+DescribedEvent = Transition | ev.Outcome
 EventKind = Literal[
     "start",
     "fallback",  # Another agent than the first choice gets the task, or the host does.

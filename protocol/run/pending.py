@@ -20,8 +20,8 @@ from creche.protocol.journal.effects import (
 )
 from creche.protocol.run import attempts
 
-# The events that change an effect, and leave it pending.
-Amendment = (
+# The events that move an effect on, and leave it pending.
+Transition = (
     ev.DispatchStarted
     | ev.DispatchSuspended
     | ev.DispatchYielded
@@ -33,8 +33,8 @@ Amendment = (
     | ev.EffectRerouted
     | ev.EffectClaimed
     | ev.ClaimReleased
-    | ev.CostRecorded
 )
+Amendment = Transition | ev.CostRecorded  # All that change a pending effect.
 
 
 class Conversation(Record, frozen=True):
