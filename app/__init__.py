@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         TaskFailed,
         TaskTimeout,
     )
+    from creche.protocol.guard.evidence import ChangedTests, Tests, Trick
     from creche.protocol.journal.changes import Changes, FileChange
     from creche.protocol.journal.cost import Cost
     from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         ShellResult,
         TaskResult,
     )
+    from creche.protocol.journal.verdicts import Verdict
     from creche.protocol.present.views import PendingEffect, RunView
     from creche.protocol.process.context import Context, Service
     from creche.protocol.process.handles import Checkpoint, Worktree
@@ -43,6 +45,7 @@ __all__ = [
     "AgentUnavailable",
     "Answer",
     "BudgetExceeded",
+    "ChangedTests",
     "Changes",
     "CheckResult",
     "Checkpoint",
@@ -67,6 +70,9 @@ __all__ = [
     "TaskFailed",
     "TaskResult",
     "TaskTimeout",
+    "Tests",
+    "Trick",
+    "Verdict",
     "Worktree",
     "connect",
     "discover_external_agents",
@@ -79,6 +85,7 @@ _MODULE_OF = {
     "AgentUnavailable": "creche.protocol.base.errors",
     "Answer": "creche.protocol.journal.tasks",
     "BudgetExceeded": "creche.protocol.base.errors",
+    "ChangedTests": "creche.protocol.guard.evidence",
     "Changes": "creche.protocol.journal.changes",
     "CheckResult": "creche.protocol.journal.tasks",
     "Checkpoint": "creche.protocol.process.handles",
@@ -103,6 +110,9 @@ _MODULE_OF = {
     "TaskFailed": "creche.protocol.base.errors",
     "TaskResult": "creche.protocol.journal.tasks",
     "TaskTimeout": "creche.protocol.base.errors",
+    "Tests": "creche.protocol.guard.evidence",
+    "Trick": "creche.protocol.guard.evidence",
+    "Verdict": "creche.protocol.journal.verdicts",
     "Worktree": "creche.protocol.process.handles",
     "connect": "creche._runtime.embedding",
     "discover_external_agents": "creche.hosts.agents.loader",

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Protocol
 
 from creche.actors.home import Home
+from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 from creche.protocol.run.pending import EffectState
 
-Run = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]
 # Runs a command as often as it must, and gives its result and its warnings.
-Guard = Callable[[ShellRequest, ExecContext, Run], Awaitable[tuple[ShellResult, tuple[str, ...]]]]
+Guard = Callable[
+    [ShellRequest, ExecContext, Execute], Awaitable[tuple[ShellResult, tuple[str, ...]]]
+]
 
 
 class Gate(Protocol):

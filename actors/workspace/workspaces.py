@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.workspace import checkpoints, whole_change
 from creche.actors.workspace.files import remove
@@ -15,7 +16,6 @@ from creche.actors.workspace.git import refs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks
 from creche.actors.workspace.guard.redirection import redirection
-from creche.actors.workspace.guard.restored_copy import Execute
 from creche.actors.workspace.worktree import actions, apply, backup, forks, removal
 from creche.actors.workspace.worktree.ledger import worktree_around
 from creche.actors.workspace.worktree.worktree import RunWorktree

@@ -6,6 +6,10 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 # In the syntax of `.gitignore`.
 _TESTS = """
@@ -49,31 +53,45 @@ class Protection:
     """The protected paths of one check. Paths are from the top of the repository."""
 
     def __init__(self, patterns: Sequence[str] | None, command: str, folder: str) -> None:
-        """`folder` is where the command runs. With no `patterns`, the usual ones apply."""
+        """`folder` is where the command runs. `patterns` add to the usual ones, or exempt."""
         from pathspec import GitIgnoreSpec  # An idle daemon does without it.
 
-        self._is_default = patterns is None
-        self._spec = GitIgnoreSpec.from_lines(_DEFAULT if patterns is None else patterns)
+        self._usual = GitIgnoreSpec.from_lines(_DEFAULT)
+        self._tests = GitIgnoreSpec.from_lines(_TESTS.split())
+        self._own = GitIgnoreSpec.from_lines(patterns or [])
         self._folder = folder
-        self._named: set[str] = set()  # The files that the command itself names.
-        if self._is_default:
-            self._named.update(_file_names(_INSPECTION.sub(" ", command)))
+        self._named = set(_file_names(_INSPECTION.sub(" ", command)))  # By the command itself.
 
     def covers(self, path: str) -> bool:
-        if self._is_default and DERIVED.intersection(path.split("/")):
+        if (ruling := self._own_ruling(path)) is not None:
+            return ruling
+        if DERIVED.intersection(path.split("/")):
             return False
-        matches = self._spec.match_file
-        return matches(path) or matches(path.removeprefix(self._folder)) or self._is_named(path)
+        return self._matches(self._usual, path) or self._is_named(path)
+
+    def is_test(self, path: str) -> bool:
+        """Whether it is a protected test or a test's data, and not what builds or runs them."""
+        return self.covers(path) and self._matches(self._tests, path)
 
     def is_aimed_at(self, manifest: str) -> bool:
         """Whether a package's build file is protected for more than being a build file."""
         folder = posixpath.dirname(manifest)
         return (
-            not self._is_default
+            bool(self._own_ruling(manifest))
             or self._folder.startswith(f"{folder}/")
-            or self._spec.match_file(f"{folder}/")
+            or self._usual.match_file(f"{folder}/")
             or any(map(self._is_named, (folder, manifest)))
         )
+
+    def _own_ruling(self, path: str) -> bool | None:
+        """Whether the process's own patterns protect it or exempt it. None if they do neither."""
+        ruling = self._own.check_file(path).include
+        if ruling is None:
+            ruling = self._own.check_file(path.removeprefix(self._folder)).include
+        return ruling
+
+    def _matches(self, spec: "GitIgnoreSpec", path: str) -> bool:
+        return spec.match_file(path) or spec.match_file(path.removeprefix(self._folder))
 
     def _is_named(self, path: str) -> bool:
         """Whether the command names it. That may change folder first, so a path's end is enough."""

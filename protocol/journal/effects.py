@@ -65,10 +65,15 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
 
 
 class Guard(Record, frozen=True, omit_defaults=True):
-    """What makes a command a check. With no `protect`, the usual paths are protected."""
+    """What makes a command a check. `ctx.check` says what each option means."""
 
-    since: Snapshot | None = None
+    since: Snapshot | None = None  # By default, the start of the run or the worktree.
     protect: list[Text] | None = None
+    junit: list[Text] = []
+    retry: bool = True
+    reuse: bool = False
+    prove: bool = False
+    allow_failing: bool = False
 
 
 class ShellRequest(_Request, frozen=True, tag="shell"):

@@ -12,6 +12,7 @@ from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import Request, Route, ShellRequest, SubprocessSupport
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.parties import Host
+from creche.protocol.journal.verdicts import Verdict
 
 DRIVER = 1  # Of the order in which the driver steps coroutines. A replay needs the same.
 Ending = Literal["completed", "failed", "cancelled"]
@@ -266,6 +267,12 @@ class Logged(_Event, frozen=True, tag="logged"):
     retry: str | None = None  # How the places begin in the branch that a fork is to do again.
 
 
+class Judged(_Event, frozen=True, tag="judged"):
+    """A verdict from `ctx.record`."""
+
+    verdict: Verdict
+
+
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
     """Something to do when the run ends."""
 
@@ -367,6 +374,7 @@ Event = (
     | CostRecorded
     | Outcome
     | Logged
+    | Judged
     | CleanupRegistered
     | CleanupStarted
     | CleanupFinished

@@ -13,6 +13,7 @@ from msgspec import UNSET, UnsetType
 
 from creche.protocol.base.record import Record
 from creche.protocol.base.text import end_of_output
+from creche.protocol.guard.evidence import Tests, Trick
 from creche.protocol.journal.changes import named
 from creche.protocol.journal.cost import Cost
 
@@ -98,9 +99,12 @@ class CheckResult(ShellResult, frozen=True, kw_only=True):
     protected: tuple[str, ...] = ()  # The protected paths that changed.
     # Why it is not `ok`. It is journaled, so that a prompt which quotes it replays in any release.
     feedback: str = ""
+    tests: Tests = Tests()
+    tricks: tuple[Trick, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (self.ok or self.feedback):
+        has_passed = self.exit_code == 0 or bool(self.tests.failed_before)
+        if not self.feedback and (self.weakened or not has_passed):
             msgspec.structs.force_setattr(self, "feedback", self._explain())
 
     def _explain(self) -> str:
@@ -114,7 +118,7 @@ class CheckResult(ShellResult, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
-        return self.exit_code == 0 and not self.weakened
+        return not self.feedback
 
 
 class Answer(Record, frozen=True):

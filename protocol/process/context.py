@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any, Literal, TypeVar, overload
 
 from msgspec import UNSET, UnsetType
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from creche.protocol.base.errors import (
     Rejected,
@@ -33,12 +33,14 @@ from creche.protocol.journal.events import (
 from creche.protocol.journal.failure import exception_for
 from creche.protocol.journal.parties import Discovery, Host
 from creche.protocol.journal.tasks import Agent, Answer, CheckResult, Shell, ShellResult, TaskResult
+from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.process.driver import (
     AwaitBranches,
     AwaitEffect,
     Cancelled,
     Driver,
     WriteLog,
+    WriteVerdict,
     branches_around,
     discard,
 )
@@ -85,6 +87,11 @@ class Context:
     def run_id(self) -> str:
         """The run's id. A fork has another, so it does again whatever was asked for with this."""
         return self._start.run_id
+
+    @property
+    def last_effect_id(self) -> str | None:
+        """The id of the effect that this branch awaited last. A fork has other ids."""
+        return self._driver.last_effect_id
 
     @overload
     async def task(self, task: Shell, *, detailed: Literal[False] = False) -> ShellResult: ...
@@ -245,10 +252,32 @@ class Context:
         timeout: float | UnsetType | None = UNSET,
         *,
         title: str | None = None,
+        junit: str | Sequence[str] | None = None,
+        retry: bool = True,
+        reuse: bool = False,
+        prove: bool = False,
+        allow_failing: bool = False,
     ) -> CheckResult:
-        """Run a command, which must also pass with the protected paths as they were at `since`."""
+        """Run a command, which must also pass with the protected paths as they were at `since`.
+
+        - `junit` has patterns of the XML reports that it writes, for a runner that Creche lacks.
+        - `retry` has a failure tried once more, to find flaky tests.
+        - `reuse` takes a pass that the same files have already had in this run.
+        - `prove` runs the new tests on the old code too, for `tests.proof`.
+        - `allow_failing` lets the tests fail that did so at `since`.
+        """
         shell = Shell(command, title=title, external=True, timeout=timeout, cwd=cwd, env=env or {})
-        guard = validated(fx.Guard, "ctx.check", since=snapshot_of(since, "since"), protect=protect)
+        guard = validated(
+            fx.Guard,
+            "ctx.check",
+            since=snapshot_of(since, "since"),
+            protect=protect,
+            junit=[junit] if isinstance(junit, str) else junit or [],
+            retry=retry,
+            reuse=reuse,
+            prove=prove,
+            allow_failing=allow_failing,
+        )
         done = await self._effect(replace(shell_request(shell), guard=guard))
         result: CheckResult = typed(done.value, CheckResult)
         return result
@@ -326,6 +355,13 @@ class Context:
         any, the whole process.
         """
         self._log(text, is_warning=True, retry=retry)
+
+    def record(self, verdict: Verdict) -> None:
+        """Put a decision about some work in the journal, for the report to read."""
+        self._require_driver()
+        fields = asdict(verdict)
+        self._driver.emit(WriteVerdict(self._logged, validated(Verdict, "ctx.record", **fields)))
+        self._logged += 1
 
     def _log(self, text: object, is_warning: bool, retry: bool) -> None:
         self._require_driver()

@@ -16,6 +16,7 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.values import plain
 from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
+from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.process.tracebacks import (
     PROTOCOL_FOLDER,
     describe,
@@ -60,13 +61,22 @@ class WriteLog(_Command, frozen=True):
     retry: str | None = None
 
 
+class WriteVerdict(_Command, frozen=True):
+    """A verdict for the journal. It is numbered among the lines of the log."""
+
+    number: int
+    verdict: Verdict
+
+
 class Stuck(_Command, frozen=True):
     """The process cannot go on, though it has not failed."""
 
     reason: str
 
 
-Command = RequestEffect | WithdrawEffect | WriteLog | Stuck | CleanupRegistered | RunEnding
+Command = (
+    RequestEffect | WithdrawEffect | WriteLog | WriteVerdict | Stuck | CleanupRegistered | RunEnding
+)
 
 
 class Cancelled(BaseException):
@@ -120,6 +130,7 @@ class _Strand:
     awaits: int = 0  # How many it has made.
     waiting: "str | _Group | None" = None  # The place of its effect, or its own branches.
     cancelled: bool = False
+    last_effect_id: str | None = None
 
 
 @dataclass(eq=False)
@@ -162,6 +173,7 @@ class Driver:
         self._has_refused = False  # Since the last outcome, too.
         self.stepping = False
         self.branch = ""  # How the places begin in the strand that is being stepped.
+        self.last_effect_id: str | None = None  # The one that this strand awaited last.
         self.stuck = False
 
     def start(self, coroutine: Coroutine[Any, Any, Any]) -> None:
@@ -171,7 +183,9 @@ class Driver:
 
     def deliver(self, place: str, outcome: Outcome) -> None:
         if not self.stuck:
-            self._wake(self.open.pop(place).strand, outcome, None)
+            strand = self.open.pop(place).strand
+            strand.last_effect_id = outcome.effect_id
+            self._wake(strand, outcome, None)
             self._run()
 
     def emit(self, command: Command) -> None:
@@ -207,6 +221,7 @@ class Driver:
     def _step(self, strand: _Strand, value: Any, error: BaseException | None) -> None:
         """Run a strand up to its next await, and act on what it awaits."""
         self.branch = strand.prefix
+        self.last_effect_id = strand.last_effect_id
         if strand.cancelled:
             strand.cancelled = False
             error = Cancelled()

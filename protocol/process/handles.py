@@ -21,6 +21,11 @@ class Checkpoint:
         self._perform = perform
         self._snapshot = snapshot
 
+    @property
+    def tree(self) -> str:
+        """Git's id for its files, followed by that of each repository inside, if it has any."""
+        return " ".join(tree.id for _, tree in sorted(self._snapshot.trees.items()))
+
     async def changes(
         self, *, to: "Checkpoint | None" = None, relative: bool = False, limit: int = DIFF_CHARS
     ) -> Changes:

@@ -14,7 +14,14 @@ from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
-from creche.protocol.process.driver import Command, RequestEffect, Stuck, WithdrawEffect, WriteLog
+from creche.protocol.process.driver import (
+    Command,
+    RequestEffect,
+    Stuck,
+    WithdrawEffect,
+    WriteLog,
+    WriteVerdict,
+)
 from creche.protocol.process.history import reusable_results
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts, queue, rules, slots, state, steering
@@ -217,6 +224,8 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                     decision.cancel(places[place], "the process no longer needs it")
             case WriteLog() if command.number >= run.logged:
                 decision.stage(ev.Logged(command.text, command.is_warning, command.retry))
+            case WriteVerdict() if command.number >= run.logged:
+                decision.stage(ev.Judged(command.verdict))
             case ev.RunEnding():
                 decision.stage(command)
             case Stuck():

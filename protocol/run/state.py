@@ -71,7 +71,7 @@ class RunState(Record, frozen=True):
     reusable: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
-    logged: int = 0  # How many lines its present code has logged,
+    logged: int = 0  # How many lines and verdicts its present code has written,
     registered: int = 0  # and how many cleanups it has registered.
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
     cleaning: bool = False  # The next cleanup's start is journaled.
@@ -168,6 +168,8 @@ def apply(run: RunState, event: ev.Event) -> RunState:
         case ev.Logged():
             if event.is_warning:
                 run = _warn(run, event.text)
+            return replace(run, logged=run.logged + 1)
+        case ev.Judged():
             return replace(run, logged=run.logged + 1)
         case ev.CleanupRegistered():
             return _register(run, event)

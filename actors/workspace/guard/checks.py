@@ -4,6 +4,7 @@ import os
 
 from msgspec.structs import replace
 
+from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import repositories
@@ -11,7 +12,7 @@ from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.protected_changes import ProtectedChanges
 from creche.actors.workspace.guard.redirection import Retargeting
-from creche.actors.workspace.guard.restored_copy import Execute, restored_copy
+from creche.actors.workspace.guard.restored_copy import restored_copy
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.journal.changes import Snapshot

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import msgspec
 import trio
 
+from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.workspace.copying import copy_path
 from creche.actors.workspace.files import is_file_in, remove_now, scratch
@@ -26,7 +27,6 @@ from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
-Execute = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]  # It may raise TaskTimeout.
 _TIMED_OUT = 124  # As `timeout` exits.
 _MOST_NEIGHBOURS = 1000
 

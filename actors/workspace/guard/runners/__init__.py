@@ -1,0 +1,1 @@
+"""Learns each test's result from a check, with no change to its command."""
