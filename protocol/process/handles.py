@@ -81,8 +81,11 @@ class Worktree:
             raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
         await self._do("restore", at=snapshot)
 
-    async def update(self, branch: str) -> tuple[Checkpoint, list[str]]:
+    async def update(self, branch: str | None = None) -> tuple[Checkpoint, list[str]]:
         """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
+
+        With no branch it merges nothing, and leaves what a fresh checkout of the work would be.
+        That is quick where the worktree is that already, but for caches.
 
         Gives a checkpoint of what the work now rests on, and the files that conflict. Those hold
         markers, and it does nothing more until they are gone.

@@ -110,3 +110,56 @@ async def test_a_backup_that_somebody_has_committed_to_is_left_alone(sh, start):
     assert "work" in sh(
         "cat $(git worktree list --porcelain | sed -n 's/^worktree //p' | tail -n 1)/new"
     )
+
+
+INSTALLS = "mkdir node_modules; echo a > node_modules/a.js"
+BUILDS = f"{INSTALLS}; cp app.js cache"
+CACHES = "mkdir __pycache__ node_modules/.cache; : > __pycache__/a.pyc; : > node_modules/.cache/a"
+
+
+@pytest.mark.parametrize(
+    ("setup", "work", "runs_again"),
+    [
+        (INSTALLS, f"echo b > app.js; mkdir new; : > new/b.js; {CACHES}", False),
+        (INSTALLS, "echo {} > package.json", True),
+        (INSTALLS, "echo patched > node_modules/a.js", True),
+        (INSTALLS, "rm node_modules/a.js", True),
+        (INSTALLS, "echo by hand > cache", True),
+        (INSTALLS, "mkdir empty", True),
+        (BUILDS, CACHES, False),
+        (BUILDS, "echo b > app.js", True),
+    ],
+)
+async def test_with_no_branch_it_sets_up_again_only_if_that_may_matter(
+    sh, start, setup, work, runs_again
+):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("result", setup=f"echo ran >> ~/setups; {setup}")
+        base = await ctx.checkpoint(worktree.path)
+        await ctx.task(Shell(work, cwd=worktree.path, check=True))
+        before = await base.changes()
+        await ctx.task(on_branch("echo theirs > gone"))
+        await worktree.update()
+        since, conflicts = await worktree.update()
+        assert not conflicts and (await since.changes()).diff == before.diff
+        fresh = "cat gone node_modules/a.js; ls -d empty; test -e cache && cmp cache app.js"
+        return (await ctx.task(Shell(fresh, cwd=worktree.path))).stdout
+
+    sh(f"echo a > app.js; {PROJECT}")
+    sh("printf 'node_modules\\n__pycache__\\n' >> .git/info/exclude")
+    assert (await outcome(start, process)).split() == ["a", "a"]
+    assert len(sh("cat ~/setups").split()) == (2 if runs_again else 1)
+
+
+async def test_with_no_branch_a_worktree_keeps_its_own_branch_and_commits(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(branch="own")
+        await ctx.task(Shell("echo one >> long; : > cache", cwd=worktree.path))
+        await worktree.commit("One")
+        await worktree.update()
+        await ctx.task(Shell("echo two >> long; test ! -e cache", cwd=worktree.path, check=True))
+        await worktree.commit("Two")
+
+    sh(PROJECT)
+    await outcome(start, process)
+    assert sh("git log --format=%s own").split() == ["Two", "One", "First"]

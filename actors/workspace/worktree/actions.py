@@ -46,7 +46,7 @@ async def perform(
             await _restore(worktree, request.at)
         case "update":
             with _logged_setup(git, effect.id, setup_timeout_s) as setup:
-                updated = await landing.update(worktree, effect.id, branch, setup)
+                updated = await landing.update(worktree, effect.id, request.branch, setup)
             return EffectResolved(effect.id, as_stored(updated))
         case "land":
             if commit := await landing.land(worktree, effect.id, branch, message):

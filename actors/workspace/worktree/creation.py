@@ -8,7 +8,7 @@ from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import branches, commits, diffs, refs, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
-from creche.actors.workspace.worktree import checkout, removal
+from creche.actors.workspace.worktree import checkout, freshness, removal
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -45,7 +45,7 @@ async def revive(worktree: RunWorktree, ledger: Ledger, patch: Path, setup: Work
             only_those = [f"--include={folder}*" for folder in made_inside]
             await worktree.inside("apply", "--whitespace=nowarn", *only_those, str(patch))
     await refs.pin(git, ledger.base.trees.values(), "working")
-    worktree.save(replace(ledger, refusal=None, final=None, heads={}))
+    worktree.save(replace(ledger, after_setup=None, refusal=None, final=None, heads={}))
 
 
 async def _create(worktree: RunWorktree, request: WorktreeRequest, setup: WorktreeSetup) -> str:
@@ -64,7 +64,7 @@ async def _create(worktree: RunWorktree, request: WorktreeRequest, setup: Worktr
     if request.setup:
         written = await diffs.deltas(git, start, ledger.base)
         ledger.by_setup = {delta.path: delta.entry("old") for delta in written if not delta.folder}
-    await refs.pin(git, ledger.base.trees.values(), "working")
+    await freshness.note(worktree, ledger, ledger.base)
     worktree.save(ledger)
     return str(worktree.path / start.folder)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from creche.actors.workspace.git import branches, commits, diffs, refs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.index import edited_tree
-from creche.actors.workspace.worktree import backup, checkout, merges
+from creche.actors.workspace.worktree import backup, checkout, freshness, merges
 from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -16,23 +16,29 @@ from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 
 async def update(
-    worktree: RunWorktree, effect_id: str, branch: str, setup: WorktreeSetup
+    worktree: RunWorktree, effect_id: str, branch: str | None, setup: WorktreeSetup
 ) -> tuple[Snapshot, list[str]]:
-    """Merge the branch in. Gives what the work now rests on, and the files that conflict."""
-    ledger = await _ledger_of(worktree)
+    """Merge any branch in, and leave what a fresh checkout of the work would be after `setup`.
+
+    Gives what the work now rests on, and the files that conflict.
+    """
+    ledger = await _ledger_of(worktree) if branch else await worktree.ledger()
     assert ledger.base
     plan = ledger.update
     if not (plan and plan.effect_id == effect_id):
         if marked := merges.still_marked(worktree.path, ledger.conflicts):
             return ledger.base, marked
+        if not branch and await freshness.is_fresh(worktree, ledger):
+            return ledger.base, []
         plan = await _plan_update(worktree, ledger, effect_id, branch)
 
     git = worktree.inside
     merged, ledger.conflicts = await merges.merge(git, plan.base, plan.work, plan.tip)
-    await git("update-ref", "--no-deref", "HEAD", plan.tip)
+    if branch:
+        await git("update-ref", "--no-deref", "HEAD", plan.tip)
+        ledger.origin = plan.tip
+        ledger.tip = plan.tip
     await checkout.restore(git, merged)
-    ledger.origin = plan.tip
-    ledger.tip = plan.tip
     ledger.base = _with_tree(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
     ledger.by_setup = {}
 
@@ -42,8 +48,11 @@ async def update(
         if not ledger.conflicts:  # Otherwise their markers may be the cause.
             worktree.save(ledger)
             raise
+    files = _with_tree(ledger.base, merged)
     if ledger.request.setup:
-        await _add_setup_to_base(worktree, ledger, _with_tree(ledger.base, merged))
+        files = await _add_setup_to_base(worktree, ledger, files)
+    if not ledger.conflicts:
+        await freshness.note(worktree, ledger, files)
     await refs.pin(git, ledger.base.trees.values(), "kept")
     worktree.save(ledger)
     return ledger.base, ledger.conflicts
@@ -87,31 +96,37 @@ async def _ledger_of(worktree: RunWorktree) -> Ledger:
 
 
 async def _plan_update(
-    worktree: RunWorktree, ledger: Ledger, effect_id: str, branch: str
+    worktree: RunWorktree, ledger: Ledger, effect_id: str, branch: str | None
 ) -> UpdatePlan:
     """Store the work and the branch's tip, before any file changes."""
-    tip = (await branches.read(worktree.inside, branch)).tip
+    tip = (await branches.read(worktree.inside, branch)).tip if branch else ledger.origin
     if not tip:
         raise TaskFailed(f"There is no branch `{branch}`.")
     with worktree.kept_on_failure(ledger, "The worktree is not brought up to date"):
         now = await worktree.scan(ledger, must_be_whole=True)
         work = await worktree.work(ledger, now)
         await refs.pin(worktree.git, [work], "working")
+        ledger.after_setup = None
         ledger.update = UpdatePlan(effect_id, base=ledger.origin, work=work.id, tip=tip)
     return ledger.update
 
 
-async def _add_setup_to_base(worktree: RunWorktree, ledger: Ledger, merged: Snapshot) -> None:
-    """Count what `setup` has written as what the work rests on, unless the work changes it too."""
+async def _add_setup_to_base(worktree: RunWorktree, ledger: Ledger, merged: Snapshot) -> Snapshot:
+    """Count what `setup` has written as what the work rests on, unless the work changes it too.
+
+    Gives the files as they are now.
+    """
     assert ledger.base
     git = worktree.git
     worked_on = {delta.path for delta in await diffs.deltas(git, ledger.base, merged)}
-    written = await diffs.deltas(git, merged, await worktree.scan(ledger))
+    now = await worktree.scan(ledger)
+    written = await diffs.deltas(git, merged, now)
     setup_only = [delta for delta in written if not (delta.folder or delta.path in worked_on)]
     ledger.by_setup = {delta.path: delta.entry("old") for delta in setup_only}
     entries = {delta.path: delta.entry("new") for delta in setup_only}
     tree = await edited_tree(worktree.inside, ledger.base.trees[""], entries)
     ledger.base = _with_tree(ledger.base, tree.id)
+    return now
 
 
 async def _with_author(git: Git) -> Git:

@@ -28,6 +28,14 @@ class UpdatePlan(msgspec.Struct):
     tip: str
 
 
+class AfterSetup(msgspec.Struct):
+    """A worktree as `setup` has left it."""
+
+    files: Snapshot
+    left_out: str  # A digest of all else that is in it, but for caches.
+    only_installs: bool  # Whether `setup` has built nothing from the project's source.
+
+
 class Ledger(msgspec.Struct):
     """What one run knows of one worktree. It is stored: see `migration.py` before changing it."""
 
@@ -37,6 +45,7 @@ class Ledger(msgspec.Struct):
     origin: str = ""  # The commit that its work rests on: as `tip`, but `commit` leaves it.
     base: Snapshot | None = None  # As it was once ready.
     by_setup: dict[str, str | None] = {}  # The files that `setup` changed, as git had them before.
+    after_setup: AfterSetup | None = None  # None unless it passed when it last ran.
     answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
 
     applied: Snapshot | None = None  # What the workspace had got before the first of `applies`.

@@ -1,0 +1,119 @@
+"""Tells whether a worktree still is what a fresh checkout of its work would be after `setup`.
+
+It is, if two things hold since `setup` last ran. Nothing that git leaves out has been written, but
+for caches. And no file has changed that `setup` may have read. One that only installs dependencies
+is taken to read no source code. Any other may have built from it.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import trio
+
+from creche.actors.system.git.command import nul_separated
+from creche.actors.workspace.files import scratch
+from creche.actors.workspace.git import diffs, refs
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.git.snapshots import COPIED
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.worktree.ledger import AfterSetup, Ledger
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.journal.changes import Snapshot
+
+_CACHE = re.compile(
+    r"__pycache__|\.(\w+_)?cache|\.coverage(\..+)?|\.(hypothesis|nyc_output|eslintcache|DS_Store)"
+    r"|\.vite(st|-temp)?"
+)
+_SOURCE = re.compile(r".*\.(pyi?|[cm]?[jt]sx?|vue|svelte|s?css|html|go|rs|rb|java|kt|php|md|rst)")
+_INSTALL_SCRIPT = re.compile(r"(?i).*(setup|install|build|prepare|bootstrap|pnpmfile).*")
+_INSTALLED = re.compile(r"node_modules|.+\.egg-info|.+[.-]lock(\.json|\.yaml)?")
+
+
+async def note(worktree: RunWorktree, ledger: Ledger, files: Snapshot) -> None:
+    """Record in the ledger how `setup` has left the worktree, whose files are `files`."""
+    left_out = await _left_out(worktree, files)
+    await refs.pin(worktree.git, files.trees.values(), "working")
+    ledger.after_setup = AfterSetup(
+        files=files,
+        left_out=await trio.to_thread.run_sync(_digest, worktree.path, left_out),
+        only_installs=await _only_installs(worktree, ledger, left_out),
+    )
+
+
+async def is_fresh(worktree: RunWorktree, ledger: Ledger) -> bool:
+    if not (then := ledger.after_setup):
+        return False
+    now = await worktree.scan(ledger)
+    if setup := ledger.request.setup:
+        for delta in await diffs.deltas(worktree.git, then.files, now):
+            if not then.only_installs or _may_guide_install(delta, setup.line):
+                return False
+    left_out = await _left_out(worktree, now)
+    return then.left_out == await trio.to_thread.run_sync(_digest, worktree.path, left_out)
+
+
+def _may_guide_install(delta: Delta, command: str) -> bool:
+    name = os.path.basename(delta.path)
+    if name == "__init__.py" and not (delta.old and delta.new):
+        return True  # An editable install may list the packages.
+    return not _SOURCE.fullmatch(name) or bool(_INSTALL_SCRIPT.fullmatch(name)) or name in command
+
+
+async def _only_installs(worktree: RunWorktree, ledger: Ledger, left_out: list[str]) -> bool:
+    """Whether all that `setup` has written is dependencies. If it wrote nothing, who knows."""
+    if not ledger.request.setup:
+        return False
+    listed = Path((await worktree.repository()).own_dir, COPIED)
+    copied = nul_separated(listed.read_bytes()) if listed.exists() else []
+    written = [
+        worktree.path / path
+        for path in (*left_out, *ledger.by_setup)
+        if path not in copied and not _CACHE.fullmatch(Path(path).name)
+    ]
+    are_installs = all(_INSTALLED.fullmatch(path.name) or _is_venv(path) for path in written)
+    own_source = installs.non_editable({"PATH": _programs(written)}, str(worktree.path))
+    return bool(written) and are_installs and not own_source
+
+
+def _programs(folders: list[Path]) -> str:
+    return os.pathsep.join(f"{folder}/bin" for folder in folders if _is_venv(folder))
+
+
+def _is_venv(path: Path) -> bool:
+    return (path / "pyvenv.cfg").exists()
+
+
+async def _left_out(worktree: RunWorktree, files: Snapshot) -> list[str]:
+    """What is on disk and not in the snapshot: ignored files and folders, and empty folders."""
+    async with scratch(worktree.git.records) as temp:
+        git = worktree.git.at(worktree.path, GIT_INDEX_FILE=f"{temp}/index")
+        await git("read-tree", files.trees[""].id)
+        return (await git("ls-files", "-z", "--others", "--directory")).items
+
+
+def _digest(top: Path, paths: list[str]) -> str:
+    lines = (line for path in paths for line in _stamps(top / path))
+    return hashlib.sha256(os.fsencode("\0".join(sorted(lines)))).hexdigest()
+
+
+def _stamps(path: Path) -> Iterator[str]:
+    """A line for each file and folder, which differs once the file is written."""
+    if _CACHE.fullmatch(path.name) or _is_cargo_cache(path):
+        return
+    with contextlib.suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            info = path.lstat()  # Not its ctime, which moves when a package store links it again.
+            yield f"{path} {info.st_ino} {info.st_mode} {info.st_size} {info.st_mtime_ns}"
+            return
+        if path.name != "node_modules":  # A tool may make it just to hold a cache.
+            yield str(path)
+        for child in path.iterdir():
+            yield from _stamps(child)
+
+
+def _is_cargo_cache(path: Path) -> bool:
+    return path.name == "target" and (path / "CACHEDIR.TAG").exists()
