@@ -17,13 +17,15 @@ _OWN_PYTHONPATH = re.compile(rf"\bPYTHONPATH=(?!{re.escape(_FOLDER)})")
 
 def redirection(env: Mapping[str, str], original: str, copy: str) -> dict[str, str]:
     """What to add to `env`, for Python to import from `copy`. The original may itself be one."""
+    earlier = env.get(_VARIABLE, "").split("\n")[1:]
+    return python_startup(env) | {_VARIABLE: "\n".join([copy, original, *earlier])}
+
+
+def python_startup(env: Mapping[str, str]) -> dict[str, str]:
+    """What to add to `env`, for Python to run our `sitecustomize` as it starts."""
     given = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
     others = [path for path in given if path != _FOLDER]
-    earlier = env.get(_VARIABLE, "").split("\n")[1:]
-    return {
-        "PYTHONPATH": os.pathsep.join([_FOLDER, *others]),
-        _VARIABLE: "\n".join([copy, original, *earlier]),
-    }
+    return {"PYTHONPATH": os.pathsep.join([_FOLDER, *others])}
 
 
 class Retargeting(NamedTuple):
@@ -36,8 +38,8 @@ class Retargeting(NamedTuple):
 
     def of_command(self, command: str | list[str]) -> str | list[str]:
         if isinstance(command, str):
-            return _keeping_redirection(self.of_text(command, is_for_shell=True))
-        return [_keeping_redirection(self.of_text(word)) for word in command]
+            return keeping_python_startup(self.of_text(command, is_for_shell=True))
+        return [keeping_python_startup(self.of_text(word)) for word in command]
 
     def of_text(self, text: str, is_for_shell: bool = False) -> str:
         def retarget(found: re.Match[str]) -> str:
@@ -66,7 +68,7 @@ class Retargeting(NamedTuple):
         return None
 
 
-def _keeping_redirection(command: str) -> str:
+def keeping_python_startup(command: str) -> str:
     """The command, with our folder first in any PYTHONPATH that it sets itself."""
     if shlex.quote(_FOLDER) != _FOLDER:
         return command

@@ -1,61 +1,19 @@
-"""Has a project's own Python import from a copy of the project, and not from the original.
+"""Starts Creche's hooks in a project's own Python, which runs this since it is on PYTHONPATH.
 
-An editable install names the original by its path, so a test in a worktree would otherwise test
-the wrong files. Python runs this at its start, since its folder is on PYTHONPATH. That may be any
-Python 3, with none of Creche installed.
+That may be any Python from 3.8 on, with none of Creche installed.
 """
 
 import importlib.util
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-    from typing import Any
+# Each job's module, by the variable that asks for it.
+JOBS = {"CRECHE_REDIRECT": "_creche_redirect", "CRECHE_RESULTS": "_creche_runners"}
 
-COPY, *ORIGINALS = os.environ.get("CRECHE_REDIRECT", "").split("\n")
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return (path + os.sep).startswith(os.path.realpath(folder) + os.sep)
-
-
-def is_installed(path: str, project: str) -> bool:
-    """Python or a virtualenv may be inside the project. The project may also be inside /usr."""
-    prefixes = map(os.path.realpath, (sys.prefix, sys.base_prefix))
-    return is_inside(path, os.path.dirname(os.__file__)) or any(
-        is_inside(path, prefix) and is_inside(os.path.dirname(prefix), project)
-        for prefix in prefixes
-    )
-
-
-def redirected(path: str) -> str:
-    real = os.path.realpath(path)
-    if "site-packages" not in real and not is_inside(real, COPY):
-        for original in ORIGINALS:
-            if is_inside(real, original) and not is_installed(real, original):
-                return os.path.join(COPY, os.path.relpath(real, original))
-    return path
-
-
-class Finder:
-    """For the editable installs that work through a finder of their own, and not a path."""
-
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (f.find_spec(name, path, target) for f in later if hasattr(f, "find_spec"))
-        spec = next(filter(None, specs), None)
-        file = (spec and spec.origin) or ""
-        if not file.endswith(".py") or redirected(file) == file:
-            return spec
-        if not os.path.exists(redirected(file)):
-            raise ModuleNotFoundError("No module named " + repr(name), name=name)
-        return importlib.util.spec_from_file_location(name, redirected(file))
-
-
-sys.path[:] = [redirected(entry) for entry in sys.path if entry != os.path.dirname(__file__)]
-sys.meta_path.insert(0, Finder())
+jobs = [importlib.import_module(JOBS[variable]) for variable in JOBS if variable in os.environ]
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+for job in jobs:
+    job.install()
 
 # This file has hidden any other of its name.
 this = sys.modules.pop("sitecustomize")
