@@ -19,6 +19,7 @@ hypothesis.settings.load_profile("seeded")
 AGENTS = Path(os.environ.get("CRECHE_TEST_AGENTS", Path(__file__).parents[1] / ".agents"))
 AGENTS_BIN = AGENTS / "node_modules" / ".bin"
 NODE = AGENTS / "node" / "bin" / "node"
+RUNNERS = Path(os.environ.get("CRECHE_TEST_RUNNERS", Path(__file__).parents[1] / ".runners"))
 
 
 def pytest_collection_finish():
