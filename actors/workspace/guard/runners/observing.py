@@ -9,13 +9,17 @@ from msgspec.structs import replace
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
-from creche.actors.workspace.guard.runners import events, python
+from creche.actors.workspace.guard.runners import events, javascript, python
 from creche.protocol.guard.results import Results
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
 RUNNERS = [
     python.PYTEST,
+    javascript.JEST,
+    javascript.VITEST,
+    javascript.MOCHA,
+    javascript.NODE_TEST,
 ]
 
 

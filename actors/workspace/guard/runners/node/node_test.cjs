@@ -1,0 +1,96 @@
+// Hooks `node:test` in the process that runs a file, by listening to what it sends its reporters.
+//
+// The process that started that one cannot tell a file that exited early from one that passed.
+"use strict";
+
+const { createHook } = require("async_hooks");
+const { fileURLToPath } = require("url");
+const { Run, safely } = require("./run.cjs");
+
+/** `program` is the file of tests, if this process has just one. */
+module.exports = function hook(program) {
+  let run = process.env.NODE_TEST_CONTEXT && Run.begin("node:test");
+  let hasTests = false;
+  let isDone = false;
+  let hasFailed = false;
+  let crash;
+
+  onFirstTest((events) => {
+    run = run || Run.begin("node:test");
+    if (!run) return;
+    hasTests = true;
+    follow(events, { run, program });
+    events.on("test:fail", ({ todo }) => (hasFailed = hasFailed || todo === undefined));
+    events.on("test:plan", ({ nesting }) => (isDone = isDone || nesting === 0));
+  });
+
+  process.on("uncaughtExceptionMonitor", (error) => (crash = crash || error));
+  process.on("beforeExit", () => (isDone = isDone || !hasTests));
+  process.on("exit", safely((code) => {
+    if (!run) return;
+    const error = crash || `The process exited with code ${code}.`;
+    if (crash && !hasTests) {
+      run.unloaded(program, crash);
+    } else if (code !== 0 && !hasFailed) {
+      run.test({ name: program || "node:test", file: program, outcome: "failed", error });
+    } else if (isDone && !hasTests) {
+      // Node takes a plain script for one test.
+      run.test({ name: program, file: program, outcome: "passed" });
+    }
+    if (isDone || crash) run.end({ hasRunAll: true });
+  }));
+};
+
+/** Call `act` with the stream of events, when this process defines a test of its own. */
+function onFirstTest(act) {
+  // Each test is an async resource. The first is the root, which holds the stream.
+  let root;
+  const init = safely((_id, type, _trigger, test) => {
+    if (type !== "Test") return;
+    if (!root) {
+      root = test;
+      return;
+    }
+    hook.disable();
+    if (test.constructor.name !== "FileTest") act(root.reporter);
+  });
+  const hook = createHook({ init: (...args) => void init(...args) }).enable();
+}
+
+/** Write down each test. Events come nested and in the order of the source. */
+function follow(events, { run, program }) {
+  const open = []; // The tests and suites that have started, each with the tests that ran inside.
+
+  function start({ name, nesting }) {
+    open.length = nesting;
+    open.push({ title: name, inside: [] });
+  }
+
+  function finish({ nesting, details, skip, todo, expectFailure, file: source }) {
+    const blocks = open.slice(0, nesting + 1);
+    const { inside } = blocks[nesting];
+    const failure = details.error && details.error.failureType;
+    const error = details.error && (details.error.cause || details.error);
+    // What cancelled a test is known only once its parent has ended.
+    const isWaiting = failure === "cancelledByParent" && nesting > 0;
+    for (const test of isWaiting ? [] : inside) {
+      if (test.isWaiting || failure === "hookFailed") run.test({ ...test, outcome: "failed", error });
+    }
+    const isToldInside = !error || failure === "subtestsFailed" || inside.length > 0;
+    if (details.type === "suite" && isToldInside) return;
+
+    const file = program || (source.startsWith("file:") ? fileURLToPath(source) : source);
+    const titles = blocks.map(({ title }) => title);
+    const test = { name: run.name(file, titles), file, isWaiting };
+    if (skip !== undefined || todo !== undefined || (expectFailure && !error)) {
+      run.test({ ...test, outcome: "skipped" });
+      return;
+    }
+    if (!isWaiting) run.test({ ...test, outcome: error ? "failed" : "passed", error });
+    for (const block of blocks) block.inside.push(test);
+  }
+
+  events.on("test:start", safely(start));
+  events.on("test:pass", safely(finish));
+  events.on("test:fail", safely(finish));
+}

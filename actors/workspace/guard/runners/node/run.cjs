@@ -1,0 +1,99 @@
+// Writes down one run of a test runner, as the lines that events.py describes.
+"use strict";
+
+// Taken now, because tests replace such things with mocks.
+const { appendFileSync } = require("fs");
+const { stringify } = JSON;
+const { env } = process;
+const RECORD = `${env.CRECHE_RESULTS}/node-${process.pid}-${process.hrtime.bigint()}.jsonl`;
+
+/** A function that does what `act` does, and never throws: observing must not break a check. */
+function safely(act) {
+  return function (...args) {
+    try {
+      return act.apply(this, args);
+    } catch {
+      return undefined;
+    }
+  };
+}
+
+// A string may hold half of a character, which the reader would refuse.
+const wellFormed = (_, value) => (typeof value === "string" ? `${Buffer.from(value)}` : value);
+const write = safely((line) => appendFileSync(RECORD, `${stringify(line, wellFormed)}\n`));
+
+class Run {
+  /** Begin a run. Gives nothing inside another run, since only the outermost counts. */
+  static begin(runner) {
+    return env.CRECHE_RESULTS ? new Run(runner) : undefined;
+  }
+
+  constructor(runner) {
+    this.counts = new Map();
+    this.folder = env.CRECHE_RESULTS;
+    delete env.CRECHE_RESULTS; // So no runner that the tests start reports.
+    write({ event: "begin", runner });
+  }
+
+  /** A test's name: its file, its blocks and its title, which is numbered if it is a repeat. */
+  name(file, titles) {
+    const key = stringify([file, titles.join(" > ")]);
+    const count = (this.counts.get(key) || 0) + 1;
+    this.counts.set(key, count);
+    const title = titles[titles.length - 1];
+    const parts = [file, ...titles.slice(0, -1), count > 1 ? `(${count}) ${title}` : title];
+    return parts.filter(Boolean).join(" > ");
+  }
+
+  test({ name, file, outcome, error }) {
+    write({ event: "test", name, file, outcome, ...(outcome === "failed" && explain(error)) });
+  }
+
+  unloaded(file, error) {
+    write({ event: "unloaded", name: file, file, ...explain(error) });
+  }
+
+  end({ hasRunAll }) {
+    write({ event: "end", hasRunAll });
+    env.CRECHE_RESULTS = this.folder;
+  }
+}
+
+const MISSING_NAME = new RegExp(
+  [
+    "Cannot find (module|package)",
+    "Could not locate module", // Jest, through a moduleNameMapper.
+    "Failed to (load url|resolve import)", // Vite.
+    "does not provide an export named",
+    "Named export .* not found",
+    "is not (defined|exported|a function|a constructor)",
+    "Class extends value undefined",
+  ].join("|"),
+);
+// What TypeScript says of a missing name, module, export, property or parameter.
+const MISSING_NAME_CODES = /^(2304|2305|2307|2339|2353|2551|2552|2554|2561|2614|2694|2724)$/;
+const ASSERTION = /^(\w*AssertionError|(Error: )?expect\()/;
+const COLOURS = /\x1b\[[\d;]*m/g;
+const MESSAGE_LENGTH = 2000; // The reader shortens it, once the paths in it are short.
+
+/** Why a test failed, from what it threw or from a runner's text about that. */
+function explain(error) {
+  const whole = (safely(describe)(error) || "").replace(COLOURS, "").trim();
+  const [text] = whole.split(/\n\s*(?:at |Require stack:)/);
+  const message = text.slice(0, MESSAGE_LENGTH).replace(/\s+/g, " ");
+  return { message, lacksName: lacksName(text) };
+}
+
+function describe(error) {
+  if (!error.message) return String(error.stack || error);
+  return error.name ? `${error.name}: ${error.message}` : String(error.message);
+}
+
+function lacksName(text) {
+  if (ASSERTION.test(text)) return false;
+  const codes = text.match(/(?<=\bTS)\d+(?=:)/g);
+  if (codes) return codes.every((code) => MISSING_NAME_CODES.test(code));
+  return MISSING_NAME.test(text.split("\n")[0]);
+}
+
+module.exports = { Run, safely };
