@@ -96,9 +96,10 @@ def _protected(changes: Changes, events: Sequence[ev.Event]) -> tuple[str, ...]:
     for event in events:
         if isinstance(event, ev.EffectRequested) and isinstance(event.request, ShellRequest):
             guard = event.request.guard
-            if guard and guard.since and guard.protect != []:
+            if guard and guard.protect != []:
                 patterns = tuple(guard.protect) if guard.protect else None
-                guards.add((patterns, event.request.line, guard.since.folder))
+                folder = guard.since.folder if guard.since else ""
+                guards.add((patterns, event.request.line, folder))
     protections = [Protection(*guard) for guard in guards]
     protections = protections or [Protection(patterns=None, command="", folder="")]
     return tuple(f.path for f in changes.files if any(p.covers(f.path) for p in protections))

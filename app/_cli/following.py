@@ -25,6 +25,7 @@ from creche.protocol.present.descriptions import DescribedEvent, describe
 from creche.protocol.present.phrases import duration, is_cut, one_line, printable
 from creche.protocol.present.transcript import Entry, joined, latest_action
 from creche.protocol.present.tree import Node, nodes_of
+from creche.protocol.present.verdicts import is_news, line_of
 from creche.protocol.present.views import RunView
 from creche.protocol.run import state
 from creche.protocol.run.pending import EffectState
@@ -153,6 +154,8 @@ class Follower:
                 self._open[event.effect_id].append(event)
             case ev.Logged(is_warning=False):
                 self._console.say(indent + printable(event.text))
+            case ev.Judged() if is_news(event.verdict) and not self._is_quiet:
+                self._say_cut(indent + line_of(event.verdict))
             case ev.CleanupStarted():
                 self._open[cleanup] = [event]
             case ev.CleanupFinished() if warnings:
@@ -213,9 +216,11 @@ class Follower:
         return node
 
     def _say_node(self, node: Node, indent: str) -> None:
-        if self._is_quiet:
-            return
-        line = indent + reports.node(node)
+        if not self._is_quiet:
+            self._say_cut(indent + reports.node(node))
+
+    def _say_cut(self, line: str) -> None:
+        """Prints a line whose text may have lost its middle."""
         self._console.say(line)
         self._has_cut |= is_cut(line)
 

@@ -25,6 +25,7 @@ from creche.protocol.present.phrases import (
     where_cut_texts_are,
 )
 from creche.protocol.present.tree import Node, RunTree
+from creche.protocol.present.verdicts import line_of
 from creche.protocol.present.views import (
     PendingEffect,
     RunSummary,
@@ -143,6 +144,8 @@ def event(happened: ev.Event) -> str:
         for name, value in fields.items()
         if value and name not in ("seq", "at", "type", *_BULKY)
     )
+    if isinstance(happened, ev.Judged):
+        details = line_of(happened.verdict)
     clock = time.strftime("%H:%M:%S", time.localtime(happened.at))
     return f"{happened.seq:>4}  {dim(clock)}  {fields['type']}  {one_line(details)}"
 

@@ -144,8 +144,8 @@ function linesOfResult(node, value) {
     case "breakpoint":
       return [node.outcome, value.feedback];
     case "shell":
-      // What a dispatch printed is in its output already.
-      return node.by === "creche" ? [node.outcome] : [node.outcome, value.stdout, value.stderr];
+      // What a dispatch printed is in its output already. A check's feedback says why it did not pass.
+      return node.by === "creche" ? [node.outcome, value.feedback] : [node.outcome, value.stdout, value.stderr];
     case "checkpoint":
     case "changes":
       return [node.result, value?.diff];

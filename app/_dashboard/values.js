@@ -4,10 +4,14 @@ import { bounded, h } from "./dom.js";
 import { count } from "./format.js";
 
 const FIRST_ITEMS = 50;
-const MOST_COLUMNS = 6;
+const ROOMY_COLUMNS = 6; // With more, long texts go beneath their rows.
+const MOST_COLUMNS = 8;
+const CELL_CHARS = 80;
 
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 const isPlain = (value) => value === null || typeof value !== "object";
+const isPlainOrList = (value) => [value].flat().every(isPlain);
+const isShort = (value) => isPlain(value) && String(value).length <= CELL_CHARS;
 
 export function laidOut(value) {
   if (isPlain(value)) return text(value);
@@ -20,20 +24,34 @@ function objectOf(object) {
   if (typeof summary === "string") {
     return h("div", { class: "parts" }, text(summary), Object.keys(rest).length > 0 && laidOut(rest));
   }
+  return pairsOf(Object.entries(object));
+}
+
+function pairsOf(entries) {
   const pair = ([name, inner]) => h("div", {}, h("dt", {}, name), h("dd", {}, laidOut(inner)));
-  return withFirstItems(h("dl"), Object.entries(object), pair);
+  return withFirstItems(h("dl"), entries, pair);
 }
 
 /** A table if the items are flat objects that are alike enough, and otherwise a list. */
 function listOf(items) {
-  const isFlat = items.every((item) => isObject(item) && Object.values(item).every(isPlain));
+  const isFlat = items.every((item) => isObject(item) && Object.values(item).every(isPlainOrList));
   const names = isFlat ? [...new Set(items.flatMap(Object.keys))] : [];
-  if (!names.length || names.length > MOST_COLUMNS) {
+  const isInAll = (name, test) => items.every((item) => test(item[name] ?? null));
+  const columns = names.filter((name) => isInAll(name, names.length > ROOMY_COLUMNS ? isShort : isPlain));
+  if (!columns.length || columns.length > MOST_COLUMNS) {
     return withFirstItems(h("ul"), items, (item) => h("li", {}, laidOut(item)));
   }
-  const row = (item) => h("tr", {}, ...names.map((name) => h("td", {}, String(item[name] ?? ""))));
-  const table = h("table", {}, h("tr", {}, ...names.map((name) => h("th", { scope: "col" }, name))));
-  return h("div", { class: "wide", tabindex: 0 }, withFirstItems(table, items, row));
+  const table = h("table", {}, h("tr", {}, ...columns.map((name) => h("th", { scope: "col" }, name))));
+  const body = withFirstItems(table, items, (item) => rowsOf(item, columns));
+  return h("div", { class: "wide", tabindex: 0 }, body);
+}
+
+/** An item's row, and beneath it another for what has no column. */
+function rowsOf(item, columns) {
+  const cells = columns.map((name) => h("td", {}, String(item[name] ?? "")));
+  const others = Object.entries(item).filter(([name, value]) => !columns.includes(name) && String(value ?? ""));
+  const beneath = h("tr", {}, h("td", { colspan: columns.length }, pairsOf(others)));
+  return h("tbody", {}, h("tr", {}, ...cells), others.length > 0 && beneath);
 }
 
 function text(value) {

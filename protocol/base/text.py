@@ -1,5 +1,6 @@
 """Plain text for messages: fitting texts and lists into their room, and writing a time."""
 
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import accumulate
@@ -33,6 +34,12 @@ def listed(items: Sequence[str], most: int, rest: str) -> list[str]:
     if more <= 0:
         return list(items)
     return [*items[:most], f"and {more:,} more: see {rest}"]
+
+
+def length_of(items: Sequence[str]) -> int:
+    """How many items a list had before `listed` cut it."""
+    more = re.match(r"and ([\d,]+) more\b", items[-1]) if items else None
+    return len(items) - 1 + int(more[1].replace(",", "")) if more else len(items)
 
 
 def fitting(items: Iterable[str], room: int) -> int:

@@ -12,7 +12,8 @@ from creche.protocol.base.text import shorten
 from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes, named
-from creche.protocol.journal.tasks import CheckResult
+from creche.protocol.journal.check_results import check_result, is_check
+from creche.protocol.present.checks import gist_of
 from creche.protocol.present.phrases import sentences
 from creche.protocol.present.waits import WaitReason, wait_of_suspension
 from creche.protocol.run.pending import Transition
@@ -63,6 +64,8 @@ class Description(NamedTuple):
 def describe(event: DescribedEvent, asked: ev.EffectRequested) -> Description:
     """What `event` means for the effect that `asked` began."""
     match event:
+        case ev.EffectResolved() if is_check(asked.request):
+            return _describe_check(event)
         case ev.EffectResolved():
             return _describe_result(event, asked.kind)
         case ev.EffectFailed():
@@ -150,12 +153,15 @@ def _describe_result(event: ev.EffectResolved, effect_kind: str) -> Description:
 def _describe_exit(event: ev.EffectResolved) -> Description:
     code = event.value["exitCode"]
     text = f"It exited with {code}."
-    if event.value.get("weakened"):
-        paths = ", ".join(msgspec.convert(event.value, CheckResult).protected)
-        why = f"passes only with protected files changed: {paths}"
-        result = f"weakened: it {why}"
-        return _outcome("result", "failed", f"{text} It {why}", result, event.adapter)
     return _outcome("result", "failed" if code else "done", text, f"exit {code}", event.adapter)
+
+
+def _describe_check(event: ev.EffectResolved) -> Description:
+    result = check_result(event)
+    gist = gist_of(result)
+    if result.ok:
+        return _outcome("result", "done", f"It passed ({gist}).", gist)
+    return _outcome("result", "failed", f"It did not pass ({gist}).", gist)
 
 
 def _describe_decision(event: ev.EffectResolved) -> Description:

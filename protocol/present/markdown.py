@@ -7,7 +7,6 @@ It leaves only code alone, so whatever is not plainly harmless is set as code.
 import re
 import textwrap
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from creche.protocol.base.text import shorten
@@ -31,6 +30,7 @@ class Section(NamedTuple):
     items: Sequence[str]
     most: int | None = None  # Of the items that are shown.
     weight: int = 1  # Its claim to room, when there is too little.
+    is_loose: bool = False  # Its items stand alone, so one that does not fit is passed over.
 
 
 def inline(text: str, limit: int = LINE_CHARS) -> str:
@@ -48,8 +48,13 @@ def code(text: str, limit: int = LINE_CHARS) -> str:
 
 
 def block(text: str, limit: int, rest: str) -> str:
+    """As `whole`, but a long text loses its middle. `rest` says where to find that."""
+    return whole(shorten(_plain(text), limit, rest))
+
+
+def whole(text: str) -> str:
     """A block of code. It is indented, so that it fits a list, and no line can pose as ours."""
-    text = _without_long_fences(shorten(printable(text).expandtabs(4).strip("\n"), limit, rest))
+    text = _without_long_fences(_plain(text))
     lines = [part for line in text.splitlines() for part in _wrapped(line)]
     fence = _fence(text, least=3)
     return "".join(f"\n  {line}".rstrip(" ") for line in (fence, *lines, fence))
@@ -79,27 +84,44 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
 def fitted(sections: Sequence[Section], room: int, rest: str) -> str:
     """The sections within `room` bytes. One that does not need its share leaves it to others."""
     sections = [section for section in sections if section.items]
-    # For each section, its bytes up to the end of each item.
-    sizes = [list(accumulate(len(i.encode()) for i in s.items[: s.most])) for s in sections]
+    sizes = [_size(section.items[: section.most]) for section in sections]
     room -= _POINTER_BYTES * len(sections)
     weights = sum(section.weight for section in sections)
     texts = {}
-    for n in sorted(range(len(sections)), key=lambda n: sizes[n][-1] / sections[n].weight):
-        share = room * sections[n].weight // weights
-        fitting = [size for size in sizes[n] if size <= share]
-        texts[n] = _first_items(sections[n], len(fitting), rest)
-        room -= max(fitting, default=0)
+    for n in sorted(range(len(sections)), key=lambda n: sizes[n] / sections[n].weight):
+        shown = _fitting(sections[n], room * sections[n].weight // weights)
+        texts[n] = _with_items(sections[n], shown, rest)
+        room -= _size(shown)
         weights -= sections[n].weight
     return "\n\n".join(texts[n] for n in sorted(texts))
 
 
-def _first_items(section: Section, count: int, rest: str) -> str:
+def _size(items: Sequence[str]) -> int:
+    return sum(len(item.encode()) for item in items)
+
+
+def _fitting(section: Section, room: int) -> list[str]:
+    shown = []
+    for item in section.items[: section.most]:
+        if (size := len(item.encode())) <= room:
+            shown.append(item)
+            room -= size
+        elif not section.is_loose:
+            break
+    return shown
+
+
+def _with_items(section: Section, shown: Sequence[str], rest: str) -> str:
     parts = [f"## {section.title}"] if section.title else []
-    if body := "".join(section.items[:count]).strip("\n"):
+    if body := "".join(shown).strip("\n"):
         parts.append(body)
-    if more := len(section.items) - count:
+    if more := len(section.items) - len(shown):
         parts.append(f"Left out here: {more:,} more. See {rest}.")
     return "\n\n".join(parts)
+
+
+def _plain(text: str) -> str:
+    return printable(text).expandtabs(4).strip("\n")
 
 
 def _padded(column: Sequence[str]) -> list[str]:

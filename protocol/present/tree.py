@@ -12,12 +12,21 @@ from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.present.descriptions import NOTE_CHARS, DescribedEvent, EffectStatus, describe
+from creche.protocol.present.verdicts import (
+    Ruling,
+    is_news,
+    line_of,
+    reason_of,
+    rulings_of,
+    verdicts_in,
+)
 from creche.protocol.present.views import RunSummary, RunView
 from creche.protocol.process.blame import culprit_of
 from creche.protocol.process.history import history_of
 from creche.protocol.run import attempts
 from creche.protocol.run.attempts import Attempts
 
+ACCEPTED_TESTS = "passed with changed tests, which were accepted"
 _LOG_LINES = 100
 _INPUTS_CHARS = 2000
 _REASON_CHARS = 400
@@ -50,7 +59,7 @@ class Node(msgspec.Struct, rename="camel", omit_defaults=True):
     waits_for: str = ""  # and why.
     landed: str = ""  # The title of the commit that it has added to a branch.
     outcome: str = ""  # How a command exited, or a breakpoint was answered, in a sentence.
-    is_rejected: bool = False  # A breakpoint has "failed" because the answer was no.
+    is_rejected: bool = False  # It has "failed" because a person or an agent said no.
 
 
 class Spending(Record, frozen=True):
@@ -131,6 +140,9 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
             nodes["cleanup"] = _cleanup_started(event)
         elif isinstance(event, ev.CleanupFinished):
             nodes[str(event.seq)] = _cleanup_finished(nodes.pop("cleanup"), event)
+    for effect_id, ruling in rulings_of(verdicts_in(events)).items():
+        if effect_id in nodes:
+            _rule(nodes[effect_id], ruling)
     return [node for node in nodes.values() if node.kind != "slot"]
 
 
@@ -178,11 +190,19 @@ def _inputs(start: ev.RunStarted) -> str:
 
 
 def _latest_log(events: Sequence[ev.Event], run_id: str) -> list[ev.Logged]:
-    log = [event for event in events if isinstance(event, ev.Logged)]
+    log = list(_log_of(events))
     if not (earlier := log[:-_LOG_LINES]):
         return log
     text = f"[Earlier lines, {len(earlier):,} in all, are in `creche events {run_id}`.]"
     return [ev.Logged(text, seq=earlier[-1].seq, at=earlier[-1].at), *log[-_LOG_LINES:]]
+
+
+def _log_of(events: Sequence[ev.Event]) -> Iterator[ev.Logged]:
+    for event in events:
+        if isinstance(event, ev.Logged):
+            yield event
+        elif isinstance(event, ev.Judged) and is_news(event.verdict):
+            yield ev.Logged(line_of(event.verdict), seq=event.seq, at=event.at)
 
 
 def _requested(event: ev.EffectRequested) -> Node:
@@ -231,6 +251,24 @@ def _advance(node: Node, event: DescribedEvent, asked: ev.EffectRequested) -> No
         if event.files and isinstance(asked.request, WorktreeRequest):
             node.landed = commit_title(asked.request)
     _follow_attempts(node, event)
+
+
+def _rule(node: Node, ruling: Ruling) -> None:
+    """Gives a task the status that the verdicts have given it."""
+    verdict = ruling.verdict
+    is_against = verdict.outcome in ("objected", "cannot")
+    if node.kind == "agent" and node.status == "done":
+        reason = reason_of(verdict)
+        node.result = f"{verdict.outcome}: {reason}" if reason else verdict.outcome
+        node.status = "failed" if is_against else "done"
+        node.is_rejected = is_against
+    elif node.kind == "shell" and node.status == "done" and is_against:
+        node.result = reason_of(verdict)
+        node.status = "failed"
+    elif node.kind == "shell" and not is_against and ruling.has_accepted_tests:
+        node.result = ACCEPTED_TESTS
+        node.outcome = f"It {ACCEPTED_TESTS}."
+        node.status = "done"
 
 
 def _charge(node: Node, event: ev.CostRecorded) -> None:

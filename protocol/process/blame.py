@@ -6,6 +6,7 @@ An ending usually names it. For one that does not, as none from release 0.1.0 do
 from collections.abc import Sequence
 
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.check_results import check_result, is_check
 from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest, SlotRequest
 from creche.protocol.process.history import PastEffect
 
@@ -25,12 +26,12 @@ def blamed(entries: Sequence[PastEffect], ending: ev.RunEnding) -> set[str]:
     culprit = culprit_of(entries, ending)
     if culprit is None or culprit.outcome is None:
         return set()
-    if not _went_wrong(culprit.outcome):  # Its result did not fit its type.
+    if not _went_wrong(culprit):  # Its result did not fit its type.
         return {culprit.asked.effect_id}
     began = culprit.asked.seq
     ended = culprit.outcome.seq
     alongside = (e for e in entries if e.outcome and e.asked.seq < ended and began < e.outcome.seq)
-    return {e.asked.effect_id for e in alongside if _went_wrong(e.outcome) and not e.was_withdrawn}
+    return {e.asked.effect_id for e in alongside if _went_wrong(e) and not e.was_withdrawn}
 
 
 def _guess_culprit(entries: Sequence[PastEffect], error: str) -> PastEffect | None:
@@ -44,9 +45,9 @@ def _guess_culprit(entries: Sequence[PastEffect], error: str) -> PastEffect | No
     if "does not fit its type" in error:
         return entries[-1]
     for entry in reversed(entries):
-        if _went_wrong(entry.outcome) and _is_quoted(entry.outcome, error):
+        if _went_wrong(entry) and _is_quoted(entry.outcome, error):
             return entry
-    return entries[-1] if _went_wrong(entries[-1].outcome) else None
+    return entries[-1] if _went_wrong(entries[-1]) else None
 
 
 def _is_bookkeeping(entry: PastEffect) -> bool:
@@ -55,10 +56,13 @@ def _is_bookkeeping(entry: PastEffect) -> bool:
     return isinstance(entry.asked.request, kinds) or entry.worktree_action == "patch"
 
 
-def _went_wrong(outcome: ev.Outcome | None) -> bool:
+def _went_wrong(entry: PastEffect) -> bool:
     """Whether it is a failure, a command that did not pass, or a rejection."""
+    outcome = entry.outcome
     if not isinstance(outcome, ev.EffectResolved):
         return True
+    if is_check(entry.asked.request):
+        return not check_result(outcome).ok
     value = outcome.value if isinstance(outcome.value, dict) else {}
     return bool(value.get("exitCode")) or value.get("approved") is False
 

@@ -10,6 +10,7 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.text import listed, shorten
 from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.check_results import check_result, is_check
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.effects import (
     AgentRequest,
@@ -367,6 +368,9 @@ def _resolve(run: RunState, effect: EffectState, event: ev.EffectResolved) -> Ru
 
 def _news(effect: EffectState, event: ev.Outcome) -> News:
     match event:
+        case ev.EffectResolved() if is_check(effect.request):
+            result = check_result(event)
+            text = "passed" if result.ok else f"did not pass: {result.feedback}"
         case ev.EffectResolved():
             text = f"done: {as_text(event.value)}"
         case ev.EffectFailed():

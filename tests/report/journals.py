@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
+from creche import Tests, Verdict
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
@@ -50,6 +51,10 @@ class Journal:
         request = fx.ShellRequest("make test", title, cwd=cwd, guard=fx.Guard())
         return self.do(request, {"exitCode": code, "guarded": True, **more}, branch)
 
+    def judge(self, gate, outcome, effect_id=None, work="T1", **more):
+        verdict = Verdict(work=work, gate=gate, outcome=outcome, effect_id=effect_id, **more)
+        self.add(ev.Judged(verdict))
+
     def report(self, output=msgspec.UNSET, files=(), files_unknown=None):
         """With an `output`, of the run as completed."""
         if output is not msgspec.UNSET:
@@ -58,7 +63,7 @@ class Journal:
         return report_of([self.events], known)
 
 
-def tickets(count):
+def tickets(count, has_verdicts=False):
     """The report of a run that lands tickets on a branch. Every tenth fails."""
     journal, rows = Journal("tickets"), []
     for n in range(1, count + 1):
@@ -84,5 +89,12 @@ def tickets(count):
             land = fx.WorktreeRequest("land", worktree, branch="night", message=f"{name}: {title}")
             journal.do(land, row["commit"], branch, files=files)
             journal.add(ev.Logged(f"{name} has landed."))
+        if has_verdicts:
+            account = f"{name} is handled. " * 50
+            row |= {"proof": "tests", "summary": account, "notes": [f"{name} is odd."]}
+            journal.judge("author", "done", work=name, text=account)
+            journal.judge("review", "passed", work=name, notes=(f"{name} is odd.",))
+            end = "failed" if fails else "accepted"
+            journal.judge("work", end, work=name, text=row["reason"], tests=Tests(proof="tests"))
         rows.append(row)
     return journal.report({"branch": "night", "tickets": rows, "summary": "Most are merged."})

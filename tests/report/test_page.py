@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+import creche
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
@@ -45,6 +46,15 @@ def saying(text):
     )
     journal.do(fx.AgentRequest("a", text), Failure("failed", text))
     journal.check(1, text, stdout=text)
+    names = dict.fromkeys(["runners", "failed", "failed_before", "missing", "flaky"], (text,))
+    changed = (creche.ChangedTests(text, "edited", (text,), text),)
+    tests = creche.Tests(**names, changed=changed, proven_by=(text,))
+    words = {"work": text, "title": text, "by": text, "text": text, "notes": (text, text)}
+    for gate in ("author", "check", "check", "review", "changed tests", text):
+        journal.judge(
+            gate, "objected", tests=tests, tricks=(creche.Trick("", text, text),), **words
+        )
+    journal.judge("work", "accepted", **words)
     files = (FileChange(text, "added"),)
     journal.do(fx.WorktreeRequest("land", branch=text, message=text), "c" * 40, files=files)
     journal.ask(fx.BreakpointRequest("a" + text, [text]))
@@ -73,7 +83,9 @@ def test_others_text_stays_text(text):
         kinds = {token.type.removesuffix("_open").removesuffix("_close") for token in tokens}
         assert not kinds & {"html_block", "blockquote", "hr", "ordered_list", "code_block"}
         headings = [tokens[n + 1].content for n, t in enumerate(tokens) if t.type == "heading_open"]
-        assert headings == re.findall("(?m)^#+ (.*)", harmless)
+        [own] = re.findall("(?m)^### (.*)", page)
+        headings.remove(own)
+        assert headings == re.findall("(?m)^##? (.*)", harmless)
         assert not CONTROLS.search(page)
     assert "<td>END</td>\n</tr>" in PARSER.render(page)
 
@@ -114,7 +126,7 @@ def test_two_hundred_tickets_fit_with_every_ticket_and_every_reason():
     checks = page.partition("## Checks and reviews")[2].partition("##")[0]
     assert len(re.findall(r"\| failed +\|", checks)) == 20
     assert f"Left out here: 540 more. See `creche report {RUN} --json`." in checks
-    assert sum(work.is_verdict for work in report.work) == 580
+    assert sum(work.is_gate for work in report.work) == 580
 
 
 @pytest.mark.parametrize("word", ["語", "|", "\x1b", "a\n"])

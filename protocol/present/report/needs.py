@@ -7,14 +7,16 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.text import listed, shorten
 from creche.protocol.journal.changes import totals
 from creche.protocol.present.phrases import counted, one_line
-from creche.protocol.present.report.work import Work
+from creche.protocol.present.report.work import Judgement, Work
 from creche.protocol.present.views import asker, pending_effect, terms_of_answer
 from creche.protocol.present.waits import WaitKind, WaitReason, needs_of, reminders
 from creche.protocol.run.family import Family
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
-NeedKind = Literal[WaitKind, "supervisor", "failed", "cancelled", "warnings", "failures"]
+NeedKind = Literal[
+    WaitKind, "supervisor", "failed", "cancelled", "warnings", "unaccepted", "failures"
+]
 _MOST_NAMED = 4
 _LINE_CHARS = 96
 
@@ -43,9 +45,7 @@ def to_go_on(family: Family, stranded: str | None) -> Iterator[Need]:
         yield Need(kind, text)
 
 
-def to_look_at(
-    run: RunState, warnings: Sequence[str], work: Sequence[Work], has_retries: bool
-) -> Iterator[Need]:
+def to_look_at(run: RunState, warnings: Sequence[str], has_retries: bool) -> Iterator[Need]:
     """What went wrong. `has_retries` says that a fork would do some of the work again."""
     if run.start.ancestors:
         remedy = f"`creche report {run.root_id}` says what its parent made of that."
@@ -62,12 +62,21 @@ def to_look_at(
         if has_retries and status == "completed":
             text += f" {remedy}"
         yield Need("warnings", text, _first_few(warnings))
-    # A process may return whatever its checks said. One that is still at work may yet mend them.
-    failures = [f"{item.title}: {item.result}" for item in work if item.is_open_failure]
-    if failures and status == "completed":
+
+
+def shortfalls(work: Sequence[Work], judgements: Sequence[Judgement]) -> Iterator[Need]:
+    """What has not passed in a run that completed. A process may return whatever its gates said."""
+    stories = [judgement.story for judgement in judgements if judgement.needs_a_look]
+    if stories:
+        count = counted(len(stories), "piece of work was", "pieces of work were")
+        lines = [f"{story.name} ({story.standing}): {story.title}" for story in stories]
+        yield Need("unaccepted", f"It finished, but {count} not accepted.", _first_few(lines))
+    covered = {verdict.effect_id for story in stories for verdict in story.verdicts}
+    failures = [item for item in work if item.is_open_failure and item.effect_id not in covered]
+    if failures:
         count = counted(len(failures), "check or task", "checks or tasks")
         text = f"It finished, but {count} failed and never passed later."
-        yield Need("failures", text, _first_few(failures))
+        yield Need("failures", text, _first_few([f"{w.title}: {w.result}" for w in failures]))
 
 
 def _to_end(wait: WaitReason, effects: dict[str, EffectState]) -> Need:

@@ -7,6 +7,7 @@ import msgspec
 
 from creche.protocol.base.values import as_text
 from creche.protocol.present import markdown as md
+from creche.protocol.present.report.repeats import Repeats
 from creche.protocol.present.views import split_summary
 
 _TEXT_CHARS = 12_000
@@ -17,8 +18,11 @@ _MOST_COLUMNS = 8
 Keys = tuple[str, ...]  # Those that lead to a value, through nested objects.
 
 
-def laid_out(output: Any, rest: str) -> tuple[list[str], list[str]]:
-    """The items of two sections: the output, and the texts that are too long for its tables."""
+def laid_out(output: Any, said: Repeats, rest: str) -> tuple[list[str], list[str]]:
+    """The items of two sections: the output, and the texts that are too long for its tables.
+
+    `said` has the texts that the page gives elsewhere.
+    """
     items: list[str] = []
     notes: list[str] = []
     summary, output = split_summary(output)
@@ -29,7 +33,7 @@ def laid_out(output: Any, rest: str) -> tuple[list[str], list[str]]:
     for keys, value in _leaves(output):
         name = _name(keys)
         if rows := _rows(value):
-            table = _table(rows, notes, rest)
+            table = _table(rows, notes, said, rest)
             if name:
                 table[0] = f"\n\n{name}:{table[0]}"
             table[-1] += "\n"
@@ -69,21 +73,30 @@ def _rows(value: Any) -> list[dict[Keys, str]] | None:
     return rows if has_text and len(columns) <= _MOST_COLUMNS else None
 
 
-def _table(rows: list[dict[Keys, str]], notes: list[str], rest: str) -> list[str]:
+def _table(rows: list[dict[Keys, str]], notes: list[str], said: Repeats, rest: str) -> list[str]:
     """A table's items. A text that is too long for its cell is added to `notes`."""
-    columns = list(dict.fromkeys(keys for row in rows for keys in row))
+    first, *others = dict.fromkeys(keys for row in rows for keys in row)
+    columns = [first, *(column for column in others if not _is_repeat(rows, column, said))]
 
     def cell(row: dict[Keys, str], column: Keys) -> str:
         text = row.get(column, "")
         if md.is_line(text, _CELL_CHARS):
             return md.inline(text)
-        whose = md.inline(row.get(columns[0], ""), _CELL_CHARS)
-        notes.append(f"\n- {_name(column)} of {whose}:{md.block(text, _NOTE_CHARS, rest)}")
+        whose = md.inline(row.get(first, ""), _CELL_CHARS)
+        notes.append(
+            f"\n- {_name(column)} of {whose}:{md.block(said.trimmed(text), _NOTE_CHARS, rest)}"
+        )
         first_line = text.strip().partition("\n")[0]
         return f"{md.inline(first_line, _BEGINNING_CHARS)} (more below)"
 
     cells = [[cell(row, column) for column in columns] for row in rows]
     return md.table([_name(column) for column in columns], cells)
+
+
+def _is_repeat(rows: list[dict[Keys, str]], column: Keys, said: Repeats) -> bool:
+    """Whether a column has long texts, and nothing that the page does not give elsewhere."""
+    texts = [row.get(column, "") for row in rows]
+    return not all(md.is_line(text, _CELL_CHARS) for text in texts) and all(map(said.has, texts))
 
 
 def _name(keys: Keys) -> str:

@@ -17,11 +17,13 @@ from creche.protocol.present.phrases import (
     price,
     where_cut_texts_are,
 )
+from creche.protocol.present.report import judgements
 from creche.protocol.present.report.exchanges import Exchange
 from creche.protocol.present.report.needs import Need
 from creche.protocol.present.report.output import laid_out
+from creche.protocol.present.report.repeats import Repeats
 from creche.protocol.present.report.summary import RunReport
-from creche.protocol.present.report.work import Commit, Work
+from creche.protocol.present.report.work import Commit, Work, judgements_of
 from creche.protocol.present.views import split_summary
 
 _PAGE_BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
@@ -58,21 +60,24 @@ def _opening(report: RunReport) -> Iterator[str]:
 
 def _sections(report: RunReport, rest: str) -> list[Section]:
     """The page's body. `rest` says where to find what is left out."""
-    output, notes = laid_out(report.output, rest)
-    tasks = [work for work in report.work if not work.is_verdict]
-    verdicts = [work for work in report.work if work.is_verdict]
+    judged = judgements_of(report.verdicts, report.work)
+    said = Repeats('under "Verdicts"', (t for v in report.verdicts for t in (v.text, *v.notes)))
+    output, notes = laid_out(report.output, said, rest)
+    tasks = [work for work in report.work if not work.is_gate]
+    gates = [work for work in report.work if work.is_gate]
     needs, needs_in_full = _needs(report.needs, rest)
-    facts = [f"\n- {fact}" for fact in _facts(report, tasks)]
+    facts = [f"\n- {fact}" for fact in (*judgements.facts_of(judged), *_facts(report, tasks))]
     return [
         Section("Needs you", needs, most=_MOST_NEEDS, weight=4),
         Section("In short" if needs else None, facts, weight=9),
         Section("Needs you, in full", needs_in_full, most=_MOST_NEEDS, weight=4),
         Section("Waiting for", _items(report.waiting_for, rest)),
-        Section("Result", output, weight=8),
+        Section("Result", output, weight=40),
         Section(None, notes, weight=2),
-        Section("Warnings", _items(report.warnings, rest), weight=2),
+        Section("Warnings", _items(map(said.trimmed, report.warnings), rest), weight=2),
+        Section("Verdicts", judgements.items_of(judged, rest), weight=32, is_loose=True),
         Section("Failures", _failures(report.work, rest), most=_MOST_ROWS),
-        Section("Checks and reviews", _verdicts(verdicts), most=_MOST_ROWS),
+        Section("Checks and reviews", _gates(gates), most=_MOST_ROWS),
         Section("Questions and messages", _exchanges(report, rest), most=_MOST_ROWS),
         Section("Waits and interruptions", _incidents(report), most=_MOST_ROWS),
         Section("Files", _files(report), most=2 * _MOST_ROWS),
@@ -109,11 +114,11 @@ def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:
         yield f"Commands and other steps: {_tally(work.status for work in others)}."
     latest = [work for work in report.work if not work.superseded]
     if checks := [work for work in latest if work.kind == "check"]:
-        yield f"Checks, as each last ended: {_tally(map(_verdict, checks))}."
+        yield f"Checks, as each last ended: {_tally(map(_outcome, checks))}."
     else:
         yield "Checks: none was run."
     if reviews := [work for work in latest if work.kind == "review"]:
-        yield f"Reviews, as each last ended: {_tally(map(_verdict, reviews))}."
+        yield f"Reviews, as each last ended: {_tally(map(_outcome, reviews))}."
     yield f"Files: {'; '.join(_changed(report))}."
     if report.incidents:
         kinds = Counter(incident.kind for incident in report.incidents)
@@ -136,7 +141,7 @@ def _tally(words: Iterable[str]) -> str:
     return "; ".join(f"{count:,} {word}" for word, count in Counter(words).most_common())
 
 
-def _verdict(work: Work) -> str:
+def _outcome(work: Work) -> str:
     """How a check or a review ended, in Creche's own words."""
     words = [work.result if work.status == "done" or work.kind == "review" else work.status]
     if work.status == "done" and work.stale:
@@ -294,17 +299,17 @@ def _tasks(tasks: Sequence[Work]) -> list[str]:
     return md.table(["Task", "By", "Status", "Took", "Result"], rows)
 
 
-def _verdicts(verdicts: Sequence[Work]) -> list[str]:
+def _gates(gates: Sequence[Work]) -> list[str]:
     rows = [
         [
             md.inline(work.title, _CELL_CHARS),
             _who(work),
             md.inline(work.author or ""),
-            f"{_verdict(work)}, later repeated" if work.superseded else _verdict(work),
+            f"{_outcome(work)}, later repeated" if work.superseded else _outcome(work),
             _took(work),
             md.inline(_findings(work), _CELL_CHARS),
         ]
-        for work in _ranked(verdicts)
+        for work in _ranked(gates)
     ]
     return md.table(["Check or review", "By", "Of work by", "Outcome", "Took", "Says"], rows)
 
@@ -322,6 +327,8 @@ def _failures(work: Iterable[Work], rest: str) -> list[str]:
 def _failure(work: Work, rest: str) -> str:
     about = ", ".join(filter(None, [_who(work), f"`{work.effect_id}`"]))
     detail = _quoted(work.detail or work.result, rest)
+    if work.part_of:  # Its verdict says the rest.
+        detail = f" {md.inline(work.result)}"
     return f"\n- {md.inline(work.title) or work.kind} ({about}):{detail}"
 
 

@@ -4,15 +4,25 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import asdict
 
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
 from creche.protocol.journal.cost import Cost
 from creche.protocol.present.report.exchanges import Exchange, exchanges_of
 from creche.protocol.present.report.incidents import Incident, incidents_of, inherited_until
-from creche.protocol.present.report.needs import Need, to_go_on, to_look_at
-from creche.protocol.present.report.work import Commit, Work, commits_of, entries_of, work_of
+from creche.protocol.present.report.needs import Need, shortfalls, to_go_on, to_look_at
+from creche.protocol.present.report.work import (
+    Commit,
+    RunVerdict,
+    Work,
+    commits_of,
+    entries_of,
+    judgements_of,
+    work_of,
+)
 from creche.protocol.present.tree import Spending, nodes_of, spending_of
+from creche.protocol.present.verdicts import rulings_of, verdicts_in
 from creche.protocol.present.waits import waiting_for_others
 from creche.protocol.run import state
 from creche.protocol.run.family import Family, Status
@@ -44,6 +54,7 @@ class RunReport(msgspec.Struct, rename="camel"):
     error: str | None = None
     warnings: list[str] = []
     work: list[Work] = []
+    verdicts: list[RunVerdict] = []  # Run by run, and in order.
     files: tuple[FileChange, ...] | None = None  # That changed in the workspace,
     files_unknown: str | None = None  # or why that is not known.
     commits: list[Commit] = []
@@ -86,7 +97,9 @@ def report_of(journals: Sequence[Sequence[ev.Event]], known: Circumstances) -> R
         _add_run(report, run, events, unwanted)
     report.incidents.sort(key=lambda incident: incident.at)
     report.needs += to_go_on(family, known.stranded)
-    report.needs += to_look_at(head, report.warnings, report.work, _has_retries(journals[0]))
+    report.needs += to_look_at(head, report.warnings, _has_retries(journals[0]))
+    if report.status == "completed":  # A run that is still at work may yet mend them.
+        report.needs += shortfalls(report.work, judgements_of(report.verdicts, report.work))
     return report
 
 
@@ -107,7 +120,8 @@ def _add_run(
     is_own = report.run_id in (run.id, *run.start.ancestors)
 
     wanted = [node for node in nodes if node.effect_id not in unwanted]
-    for work in work_of(wanted, entries, run.start.workspace):
+    verdicts = verdicts_in(events)
+    for work in work_of(wanted, entries, rulings_of(verdicts), run.start.workspace):
         if not is_own or entries[work.effect_id].asked.seq <= inherited:
             work = msgspec.structs.replace(work, kept=True, seconds=None, cost=Cost())
         report.work.append(work)
@@ -117,6 +131,7 @@ def _add_run(
     report.exchanges += [exchange for exchange in exchanges if exchange.effect_id not in unwanted]
     if run.id not in unwanted:
         report.log += _log(events)
+        report.verdicts += [RunVerdict(run_id=run.id, **asdict(verdict)) for verdict in verdicts]
     if not is_own:
         return
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -12,9 +12,14 @@ from creche.protocol.base.values import as_text
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import FileChange
+from creche.protocol.journal.check_results import check_result, is_check
 from creche.protocol.journal.cost import Cost
+from creche.protocol.journal.tasks import CheckResult
+from creche.protocol.journal.verdicts import Verdict
+from creche.protocol.present.checks import reservations
 from creche.protocol.present.descriptions import NOTE_CHARS, EffectStatus
-from creche.protocol.present.tree import Node, commit_title
+from creche.protocol.present.tree import ACCEPTED_TESTS, Node, commit_title
+from creche.protocol.present.verdicts import Ruling, Story, stories_of
 from creche.protocol.process.history import PastEffect, worktree_of
 from creche.protocol.run.state import journal_of
 
@@ -39,17 +44,35 @@ class Work(msgspec.Struct, rename="camel", omit_defaults=True):
     kept: bool = False  # The result is from before a fork or a reload.
     superseded: bool = False  # The same was done again later.
     set_aside: bool = False  # It was in a worktree that gave way to another.
+    part_of: str | None = None  # The work whose verdicts name it, and give its status.
     # These are of a check or a review.
     author: str | None = None  # Who had last worked in its folder.
     stale: bool = False  # An agent was let edit that folder afterwards.
 
     @property
-    def is_verdict(self) -> bool:
+    def is_gate(self) -> bool:
         return self.kind in ("check", "review")
 
     @property
     def is_open_failure(self) -> bool:
         return self.status == "failed" and not (self.superseded or self.set_aside)
+
+
+class RunVerdict(Verdict, frozen=True, kw_only=True):
+    """A verdict, with the run in which its work has that name."""
+
+    run_id: str
+
+
+class Judgement(NamedTuple):
+    """A piece of work, as its verdicts tell of it."""
+
+    story: Story
+    set_aside: bool  # Its worktree gave way to another.
+
+    @property
+    def needs_a_look(self) -> bool:
+        return self.story.has_fallen_short and not self.set_aside
 
 
 class Commit(Record, frozen=True):
@@ -75,20 +98,33 @@ def entries_of(events: Sequence[ev.Event]) -> dict[str, PastEffect]:
     return {asked.effect_id: PastEffect(asked, outcomes.get(asked.effect_id)) for asked in requests}
 
 
-def work_of(nodes: Sequence[Node], entries: Mapping[str, PastEffect], workspace: str) -> list[Work]:
+def work_of(
+    nodes: Sequence[Node],
+    entries: Mapping[str, PastEffect],
+    rulings: Mapping[str, Ruling],
+    workspace: str,
+) -> list[Work]:
     all_work = [
-        _work(node, entries[node.effect_id])
+        _work(node, entries[node.effect_id], rulings.get(node.effect_id))
         for node in nodes
         if node.effect_id and node.kind != "breakpoint"
     ]
-    accepted = _accepted(entries)
-    for work in all_work:
-        if work.effect_id in accepted:
-            work.status = "done"
-            work.result = "passed with changed tests, which were accepted"
     _mark_superseded(all_work, entries)
     _mark_by_folder(all_work, entries, workspace)
     return [work for work in all_work if work.kind in _ALWAYS_TOLD or work.status == "failed"]
+
+
+def judgements_of(verdicts: Sequence[RunVerdict], all_work: Sequence[Work]) -> list[Judgement]:
+    """A family's pieces of work. Two runs may use one name."""
+    by_run: dict[str, list[RunVerdict]] = {}
+    for verdict in verdicts:
+        by_run.setdefault(verdict.run_id, []).append(verdict)
+    set_aside = {work.effect_id for work in all_work if work.set_aside}
+    return [
+        Judgement(story, any(verdict.effect_id in set_aside for verdict in story.verdicts))
+        for own in by_run.values()
+        for story in stories_of(own)
+    ]
 
 
 def commits_of(entries: Mapping[str, PastEffect]) -> Iterator[Commit]:
@@ -106,12 +142,11 @@ def commits_of(entries: Mapping[str, PastEffect]) -> Iterator[Commit]:
             )
 
 
-def _work(node: Node, entry: PastEffect) -> Work:
+def _work(node: Node, entry: PastEffect, ruling: Ruling | None) -> Work:
     request = entry.asked.request
-    is_check = isinstance(request, fx.ShellRequest) and request.guard is not None
     work = Work(
         effect_id=entry.asked.effect_id,
-        kind="check" if is_check else node.kind,
+        kind="check" if is_check(request) else node.kind,
         title=node.title,
         status=node.status,
         by=node.by,
@@ -127,16 +162,38 @@ def _work(node: Node, entry: PastEffect) -> Work:
             work.detail = error.message
         case "shell", ev.EffectResolved() as outcome if node.status == "failed":
             work.detail = f"{node.result}\n{_end_of_command(outcome)}".strip()
-        case "shell", ev.EffectResolved(value=value) if is_check:
-            work.result = "passed" if value.get("guarded") else "passed, unguarded"
-        case "agent", ev.EffectResolved(value={"approved": bool(approved), **rest}):
+        case "shell", ev.EffectResolved() as outcome if is_check(request):
+            work.result = _pass(check_result(outcome))
+        case "agent", ev.EffectResolved(value={"approved": bool(approved), **rest}) if not ruling:
             work.kind = "review"
             work.status = "done" if approved else "failed"
             work.result = "approved" if approved else "not approved"
             found = rest.get("findings", rest) or []
             work.detail = "\n".join(map(as_text, found if isinstance(found, list) else [found]))
+    if ruling:
+        _rule(work, ruling)
     work.detail = shorten(work.detail, _DETAIL_CHARS, journal_of(ev.run_of(work.effect_id)))
     return work
+
+
+def _rule(work: Work, ruling: Ruling) -> None:
+    """Fills in what the verdicts say of a task. Its node has had its status from them."""
+    verdict = ruling.verdict
+    work.part_of = verdict.work
+    work.superseded = ruling.is_superseded
+    if verdict.gate == "review" and work.kind == "agent":
+        work.kind = "review"
+        work.result = "approved" if work.status == "done" else "not approved"
+        work.detail = verdict.text or "\n".join(verdict.notes)
+    elif work.status == "done" and ruling.has_accepted_tests:
+        work.result = ACCEPTED_TESTS
+    if work.is_gate:
+        work.author = ruling.author
+
+
+def _pass(result: CheckResult) -> str:
+    words = ["passed" if result.guarded else "passed, unguarded", *reservations(result.tests)]
+    return ", ".join(words)
 
 
 def _end_of_command(outcome: ev.EffectResolved) -> str:
@@ -148,34 +205,8 @@ def _end_of_command(outcome: ev.EffectResolved) -> str:
     return end_of_output(value.get("stdout", ""), value.get("stderr", ""), _OUTPUT_CHARS, rest)
 
 
-def _accepted(entries: Mapping[str, PastEffect]) -> set[str]:
-    """The weakened checks that the next question of their branch approved, and their repeats."""
-    accepted: set[str] = set()
-    # These are by branch of `ctx.parallel`.
-    disputed: dict[str, PastEffect] = {}
-    approved_paths: dict[str, set[str]] = {}
-    for effect_id, entry in entries.items():
-        branch = entry.asked.place.rpartition(".")[0]
-        request = entry.asked.request
-        value = _value_of(entry)
-        if isinstance(request, fx.ShellRequest) and value and value.get("weakened"):
-            disputed[branch] = entry
-            if branch in approved_paths and approved_paths[branch].issuperset(value["protected"]):
-                accepted.add(effect_id)
-        elif isinstance(request, fx.Task | fx.BreakpointRequest):
-            check = disputed.pop(branch, None)
-            if check and isinstance(request, fx.BreakpointRequest) and value and value["approved"]:
-                accepted.add(check.asked.effect_id)
-                approved_paths.setdefault(branch, set()).update(_value_of(check)["protected"])
-    return accepted
-
-
-def _value_of(entry: PastEffect) -> Any:
-    return entry.outcome.value if isinstance(entry.outcome, ev.EffectResolved) else None
-
-
 def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]) -> None:
-    """Marks each verdict or failure that a later outcome of the same thing outweighs."""
+    """Marks each gate or failure that no verdict names, if the same was done again later."""
     standing: dict[Hashable, list[Work]] = {}
     for work in all_work:
         if work.status not in ("done", "failed"):
@@ -186,7 +217,7 @@ def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]
         for other in earlier:
             other.superseded = not _side_by_side(asked.place, entries[other.effect_id].asked.place)
         standing[subject] = [other for other in earlier if not other.superseded]
-        if work.is_verdict or work.status == "failed":
+        if not work.part_of and (work.is_gate or work.status == "failed"):
             standing[subject].append(work)
 
 
@@ -216,7 +247,7 @@ def _mark_by_folder(
     """Fills in `set_aside`, `author` and `stale`, which follow from each task's folder."""
     set_aside = _set_aside(entries)
     authors: dict[str, str] = {}
-    verdicts: dict[str, list[Work]] = {}
+    gates: dict[str, list[Work]] = {}
     for work in all_work:
         request = entries[work.effect_id].asked.request
         if not isinstance(request, fx.Task):
@@ -224,13 +255,13 @@ def _mark_by_folder(
         folder = os.path.normpath(os.path.join(workspace, request.cwd or ""))
         may_edit = isinstance(request, fx.AgentRequest) and request.access != "read"
         work.set_aside = folder in set_aside
-        if work.is_verdict:
-            work.author = authors.get(folder)
-            verdicts.setdefault(folder, []).append(work)
+        if work.is_gate:
+            work.author = work.author or authors.get(folder)
+            gates.setdefault(folder, []).append(work)
         elif may_edit and work.by not in ("creche", "queue"):
             authors[folder] = work.by
-            for verdict in verdicts.pop(folder, []):
-                verdict.stale = True
+            for gate in gates.pop(folder, []):
+                gate.stale = True
 
 
 def _set_aside(entries: Mapping[str, PastEffect]) -> set[str]:
