@@ -209,12 +209,14 @@ def test_every_rounds_words_are_whole_and_given_once():
     assert "It is on a branch." in page and "| summary" not in page
 
 
-def test_a_page_with_no_room_leaves_whole_works_out_and_keeps_those_that_fell_short():
+def test_a_page_with_no_room_leaves_whole_works_out_and_puts_those_that_failed_first():
     page = page_of(tickets(200, has_verdicts=True))
     assert len(page.encode()) < 65_536
     assert len(re.findall(r"(?m)^\| T\d+ +\| Handle case", page)) == 200
     verdicts = section(page, "Verdicts")
-    assert verdicts.count(": failed\n") == 20 and "Left out here" in verdicts
+    shown = re.findall(r"(?m)^### (T\d+)", verdicts)
+    assert shown[:10] == [f"T{n}0" for n in range(1, 11)]
+    assert f"Left out here: {200 - len(shown)} more" in verdicts
 
     journal = Journal()
     authored(journal, "word " * 20_000)
