@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from creche.protocol.base.added_fields import without_added_fields
 from creche.protocol.base.errors import message_of
 from creche.protocol.base.limits import MAX_NESTING, MAX_VALUE_BYTES
 from creche.protocol.base.text import shorten
@@ -85,9 +86,10 @@ def _schema_of_type(output: Any, spelling: str) -> Schema:
     if hasattr(output, "model_json_schema"):
         return dict(output.model_json_schema())
     try:
-        return _inline_root(msgspec.json.schema(output, schema_hook=_schema_of_path))
+        schema = msgspec.json.schema(output, schema_hook=_schema_of_path)
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"it is not a type that JSON can hold ({error})") from None
+    return _inline_root(without_added_fields(schema))
 
 
 def mismatch(value: Any, schema: Schema) -> str | None:

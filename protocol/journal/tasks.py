@@ -1,7 +1,8 @@
 """What a process asks for, and what it gets back.
 
 A process may name a public struct as a task's `output`. Its docstring is then part of the task's
-schema, and so of its fingerprint: to reword one would make such a run diverge.
+schema, and so of its fingerprint: to reword one would make such a run diverge. So would a new
+field, unless it is declared as `added_fields.py` says.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from creche.protocol.base.added_fields import ABSENT, Added, added_fields
 from creche.protocol.base.record import Record
 from creche.protocol.base.text import end_of_output
 from creche.protocol.guard.evidence import Tests, Trick
@@ -91,7 +93,8 @@ class ShellResult(Record, frozen=True):
         return self.exit_code == 0
 
 
-class CheckResult(ShellResult, frozen=True, kw_only=True):
+@added_fields(tests=Tests(), tricks=())
+class CheckResult(ShellResult, frozen=True):
     """A check's result. If it is `weakened`, the exit code and output are of the second run."""
 
     weakened: bool = False  # It passes only with the protected paths changed.
@@ -99,11 +102,12 @@ class CheckResult(ShellResult, frozen=True, kw_only=True):
     protected: tuple[str, ...] = ()  # The protected paths that changed.
     # Why it is not `ok`. It is journaled, so that a prompt which quotes it replays in any release.
     feedback: str = ""
-    tests: Tests = Tests()
-    tricks: tuple[Trick, ...] = ()
+    tests: Added[Tests] = ABSENT
+    tricks: Added[tuple[Trick, ...]] = ABSENT
 
     def __post_init__(self) -> None:
-        has_passed = self.exit_code == 0 or bool(self.tests.failed_before)
+        is_excused = self.tests.failed_before and not self.tests.failed
+        has_passed = self.exit_code == 0 or is_excused
         if not self.feedback and (self.weakened or not has_passed):
             msgspec.structs.force_setattr(self, "feedback", self._explain())
 
