@@ -10,7 +10,7 @@ from creche.protocol.journal.effects import AgentRequest
 
 
 class Candidate(NamedTuple):
-    """An agent to try. A model that the task names is for its first choice only."""
+    """An agent to try, and its model, unless that is left to the agent."""
 
     name: str
     model: str | None
@@ -40,20 +40,21 @@ class AgentChoice:
         request = self.request
         owner = self._thread_owner
         if owner and owner in request.fallback and not request.adapter:
-            return Candidate(owner, self._usual_model(owner))  # The task's may be another's.
+            return Candidate(owner, self._model(owner, is_fallback=True))
         provider = self.dispatch.context.env.get("ADAPTER_PROVIDER")
         provider = provider if provider in self.agents.adapters else None
         if name := request.adapter or owner or dispatch.default_adapter or provider:
-            return Candidate(name, request.model or self._usual_model(name))
+            return Candidate(name, self._model(name))
         begun = [name for name in dispatch.effect.conversations if name not in request.fallback]
-        model = request.model or self.dispatch.context.env.get("ADAPTER_MODEL") or None
-        return Candidate(begun[0] if begun else await self._discover(), model)
+        name = begun[0] if begun else await self._discover()
+        model = request.model_for(name) or self.dispatch.context.env.get("ADAPTER_MODEL") or None
+        return Candidate(name, model)
 
     def in_order(self, first: Candidate | None) -> list[Candidate]:
         """The first choice and its fallbacks. One that has the task or its thread comes first."""
         found = [first] if first else []
         for name in self.request.fallback:
-            model = self._usual_model(name)
+            model = self._model(name, is_fallback=True)
             if not any(known.name == name and known.model == model for known in found):
                 found.append(Candidate(name, model, is_fallback=True))
         holder = self.dispatch.effect.adapter or self._thread_owner
@@ -76,11 +77,15 @@ class AgentChoice:
         return adapter
 
     def warnings(self) -> tuple[str, ...]:
-        """Warnings of fallbacks that could never serve, ahead of the night that needs them."""
+        """Warnings of names that could never serve, ahead of the night that needs them."""
+        request = self.request
         known = ["host", *self.agents.adapters]
+        roles = {name: f"its fallback `{name}`" for name in request.fallback}
+        if isinstance(request.model, dict) and not request.queue:  # Workers know other agents.
+            roles |= {name: f"`{name}` in its `model`" for name in request.model}
         return tuple(
-            f"its fallback `{name}` is no agent.{did_you_mean(name, known)}"
-            for name in self.request.fallback
+            f"{role} is no agent.{did_you_mean(name, known)}"
+            for name, role in roles.items()
             if name not in known
         )
 
@@ -88,8 +93,10 @@ class AgentChoice:
     def _thread_owner(self) -> str | None:
         return self.dispatch.thread.adapter if self.dispatch.thread else None
 
-    def _usual_model(self, name: str) -> str | None:
-        """The environment's model, if this is the environment's agent."""
+    def _model(self, name: str, *, is_fallback: bool = False) -> str | None:
+        """The task's model for an agent, or else the environment's, if this is its agent."""
+        if model := self.request.model_for(name, is_fallback=is_fallback):
+            return model
         if name != self.dispatch.context.env.get("ADAPTER_PROVIDER"):
             return None
         return self.dispatch.context.env.get("ADAPTER_MODEL") or None

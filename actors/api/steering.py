@@ -188,7 +188,7 @@ class Steering:
         context = contexts.for_agent(contexts.at(workspace, own), thread.adapter)
         redirection = self.workspaces.redirection(cwd, context.env)
         context = dataclasses.replace(context, cwd=cwd, env={**context.env, **redirection})
-        model = None if thread.adapter in task.fallback else task.model
+        model = task.model_for(thread.adapter, is_fallback=thread.adapter in task.fallback)
         job = AgentJob("", model=model, provider=task.provider, thread=thread)
         adapter = self.dispatcher.agents.adapters.get(thread.adapter)
         try:

@@ -3,7 +3,6 @@
 import re
 
 import msgspec
-from msgspec.structs import replace
 
 from creche import Agent, Changes, Context, TaskFailed
 
@@ -49,8 +48,6 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
     if changes.omitted:
         ctx.warn(f"The diff was too long, and left out {', '.join(changes.omitted)}.")
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    if isinstance(inputs.model, dict) and (unknown := inputs.model.keys() - names):
-        ctx.warn(f"`model` names {', '.join(sorted(unknown))}, but the agents are {names}.")
     prompt = (
         f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
         f"give each file's path from this folder.\n\n{changes.diff}"
@@ -60,11 +57,16 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
 
     async def review(name: str) -> list[tuple[Finding, str]]:
         try:
-            model = inputs.model.get(name) if isinstance(inputs.model, dict) else inputs.model
-            task = Agent(prompt, title="Review", adapter=name, access="read", output=Findings)
-            done = await ctx.task(
-                replace(task, model=model, fallback=inputs.fallback), detailed=True
+            task = Agent(
+                prompt,
+                title="Review",
+                adapter=name,
+                fallback=inputs.fallback,
+                model=inputs.model,
+                access="read",
+                output=Findings,
             )
+            done = await ctx.task(task, detailed=True)
         except TaskFailed as error:
             failed[name] = str(error)
             ctx.warn(f"{name} gave no review: {error}", retry=True)

@@ -45,7 +45,7 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     schema: Schema | None = None
     external: bool = False
     adapter: Text | None = None
-    model: Text | None = None
+    model: Text | dict[Text, Text] | None = None
     provider: Text | None = None
     timeout: Seconds | UnsetType | None = UNSET
     access: Access = "edit"
@@ -62,6 +62,12 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
 
     def label(self) -> str:
         return self.title or self.prompt
+
+    def model_for(self, agent: str, *, is_fallback: bool = False) -> str | None:
+        """The model that it names for an agent. A lone model is for its first choice only."""
+        if isinstance(self.model, dict):
+            return self.model.get(agent)
+        return None if is_fallback else self.model
 
 
 class Guard(Record, frozen=True, omit_defaults=True):

@@ -45,7 +45,7 @@ class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
     queue: str | None = None
     needs: Sequence[str] = ()
     # With which model, and in which conversation.
-    model: str | None = None
+    model: str | Mapping[str, str] | None = None  # The first choice's, or each agent's by name.
     provider: str | None = None
     effort: str | None = None
     thread: str | None = None

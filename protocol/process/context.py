@@ -406,6 +406,9 @@ class Context:
             raise ValueError("any member may take a queued task, so drop `thread` and `fallback`")
         if request.queue and request.may_ask:
             raise ValueError("a queued task cannot ask the person, so drop `may_ask`")
+        if isinstance(request.model, dict):  # A host that it does not name keeps its own model.
+            host = self.host.name if self.host else "host"
+            request = replace(request, model=request.model.get("host") or request.model.get(host))
         is_hosted = fx.route_of(request, self._start.subprocess_support) == "host"
         if (is_hosted or "host" in request.fallback) and (options := fx.beyond_a_host(request)):
             other = (

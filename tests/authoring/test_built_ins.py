@@ -357,11 +357,10 @@ def test_each_built_in_takes_a_model_and_a_fallback_even_under_a_host(name):
 
 def test_a_review_names_the_agents_that_really_gave_it():
     reviews = by_agent(a=TaskResult(findings(("a.py", 1, "typo")), "c"), b=findings())
-    inputs = {"model": {"b": "big", "bee": "big"}, "fallback": ["c"]}
+    inputs = {"model": {"b": "big"}, "fallback": ["c"]}
     run = simulate("review", inputs, {"Review": reviews}, agents=["a", "b"])
 
-    assert [effect.request.model for effect in titled(run, "Review")] == [None, "big"]
-    assert any(warning.startswith("`model` names bee, but") for warning in run.warnings)
+    assert [effect.request.model for effect in titled(run, "Review")] == [{"b": "big"}] * 2
     assert "Reviewed by b, c.\n\na.py:1\n  c: typo" in run.output.summary
 
 

@@ -96,6 +96,7 @@ def test_a_fault_is_found_once_with_its_line(faults, line, fault):
         "tasks = [c.task(Agent(prompt=p)) for p in inputs]; await c.parallel(*tasks, limit=2)",
         "Agent('x', **inputs), Agent(*inputs), Shell(['ls'], timeout=None, env={'A': 'b'})",
         "Agent('x', adapter='codex', access='read', model='m')",
+        "Agent('x', model={'codex': 'm'})",
         "Agent('x', adapter='elsewhere', queue='q')",
         "def read(): return open('x').read()\n    await c.step(read)",
         "async def wait(): await asyncio.sleep(1)\n    await c.step(wait)",

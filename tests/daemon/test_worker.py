@@ -15,11 +15,12 @@ def test_it_works_in_its_own_folder_with_its_own_credentials(machine, background
     machine.configure("""
         [agents.echo]
         type = "command"
-        command = ["sh", "-c", "cat; echo \\" as $WHO\\""]
+        command = ["sh", "-c", "cat; echo \\" as $WHO, on $0\\"", "{model}"]
     """)
     flow = machine.process("""
         async def process(inputs, ctx):
-            said = await ctx.task(Agent("Hello", queue="q"), detailed=True)
+            models = {"elsewhere": "small", "echo": "big"}
+            said = await ctx.task(Agent("Hello", queue="q", model=models), detailed=True)
             folder = await ctx.task(Shell("pwd", queue="q"))
             return [said.value.strip(), said.adapter, folder.stdout]
     """)
@@ -27,7 +28,7 @@ def test_it_works_in_its_own_folder_with_its_own_credentials(machine, background
         "worker", "--queue", "q", "--adapter", "echo", cwd=machine.home, env={"WHO": "the worker"}
     )
     view = machine.json("run", flow, env={"WHO": "the owner"})
-    assert view["output"] == ["Hello as the worker", "echo", f"{machine.home}\n"]
+    assert view["output"] == ["Hello as the worker, on big", "echo", f"{machine.home}\n"]
     assert machine.events(view["runId"], "effect_resolved")[0]["sessionId"].startswith("worker-")
     assert (
         "Did you mean `echo`"

@@ -165,6 +165,40 @@ async def test_the_default_agent_and_its_model(lab):
         assert "lacks web" in (await lab.run(doing(Agent("Go.", needs=["web"])))).output["text"]
 
 
+async def test_a_model_by_agent_is_for_whichever_agent_takes_the_task(lab):
+    locked_out = FakeAgent("first", AgentError("not_authenticated", "Log in."))
+    second = FakeAgent("second", "fine")
+    async with lab.open(second, locked_out):
+
+        async def model_given(model, **options):
+            view = await lab.run(doing(Agent("Go.", model=model, **options)))
+            assert (view.output["adapter"], view.warnings) == ("second", ())
+            return second.jobs[-1].model
+
+        both = {"first": "small", "second": "big"}
+        falling_back = {"adapter": "first", "fallback": ["second"]}
+        assert await model_given(both) == "big"
+        assert await model_given(both, **falling_back) == "big"
+        assert locked_out.jobs[-1].model == "small"
+        assert await model_given("small", **falling_back) is None
+        assert await model_given({"first": "small"}) is None
+        lab.env = lab.env | {"ADAPTER_PROVIDER": "second", "ADAPTER_MODEL": "usual"}
+        assert await model_given(both) == "big"
+        assert await model_given({"first": "small"}) == "usual"
+
+        [warning] = (await lab.run(doing(Agent("Go.", model={"secnod": "big"})))).warnings
+        assert warning.endswith("`secnod` in its `model` is no agent. Did you mean `second`?")
+
+
+@pytest.mark.parametrize("options", [{}, {"adapter": "absent", "fallback": ["host"]}])
+async def test_a_host_takes_a_task_whose_models_are_for_other_agents_only(lab, options):
+    async with lab.open():
+        view = await lab.start(doing(Agent("Go.", model={"generic": "big"}, **options)))
+        assert view.status == "failed" and "honour `model`" in view.error
+        await lab.start(doing(Agent("Go.", model={"other": "big"}, **options)))
+        assert (await lab.post(await lab.hook(), "by the host")).output["value"] == "by the host"
+
+
 async def test_an_option_that_a_host_cannot_honour_is_an_error(lab):
     async with lab.open():
         view = await lab.start(doing(Agent("Look.", access="read")))

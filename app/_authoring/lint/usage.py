@@ -96,6 +96,8 @@ def _options_beyond_a_host(call: ast.Call) -> Iterator[LineFault]:
         return
     literals = _literal_options(call).items()
     fields = {name: value for name, value in literals if name in AgentRequest.__struct_fields__}
+    if isinstance(fields.get("model"), dict):  # Which agent will be the host is not known yet.
+        del fields["model"]
     if options := beyond_a_host(replace(AgentRequest(""), **fields)):
         message = f"a host cannot honour `{options[0]}`: add external=True"
         yield LineFault(call.lineno, message, "warning")

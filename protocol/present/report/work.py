@@ -227,7 +227,7 @@ def _subject(work: Work, asked: ev.EffectRequested) -> Hashable:
         case fx.ShellRequest() as shell:
             return work.kind, work.title, shell.line, shell.cwd, frozenset(shell.env.items())
         case fx.AgentRequest() as agent if work.kind == "review":  # Its prompt has a new diff.
-            return work.title, agent.cwd, agent.adapter, agent.model
+            return work.title, agent.cwd, agent.adapter, as_text(agent.model)
     return asked.fingerprint
 
 
