@@ -7,7 +7,7 @@ const { pathToFileURL } = require("url");
 const { Run, safely } = require("./run.cjs");
 
 module.exports = function hook(program) {
-  // The class `Vitest` is not public, but a chunk of the package exports it.
+  // The class `Vitest` is not public, but a chunk of the package leads to it.
   const dist = path.join(path.dirname(program), "dist");
   const folder = ["chunks", "vendor"].map((name) => path.join(dist, name)).find(hasChunk);
   const chunk = pathToFileURL(path.join(folder, fs.readdirSync(folder).find(isChunk)));
@@ -18,8 +18,29 @@ module.exports = function hook(program) {
 const isChunk = (name) => name.startsWith("cli-api.");
 const hasChunk = (folder) => fs.existsSync(folder) && fs.readdirSync(folder).some(isChunk);
 
+function vitestPrototype(chunk) {
+  const exported = (name) => Object.values(chunk).find((value) => value && value.name === name);
+  if (exported("Vitest")) return exported("Vitest").prototype;
+
+  // Before Vitest 3, have its plugin begin to make one, and stop that at the first assignment.
+  let prototype;
+  Object.defineProperty(Object.prototype, "mode", {
+    configurable: true,
+    set() {
+      prototype = Object.getPrototypeOf(this);
+      throw new Error("Only the class is wanted.");
+    },
+  });
+  try {
+    exported("VitestPlugin")().catch(() => {});
+  } finally {
+    delete Object.prototype.mode;
+  }
+  return prototype;
+}
+
 function listen(chunk) {
-  const { prototype } = Object.values(chunk).find((value) => value && value.name === "Vitest");
+  const prototype = vitestPrototype(chunk);
   const tellReporters = prototype.report;
   let run;
 
