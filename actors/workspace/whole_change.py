@@ -60,6 +60,12 @@ async def note_end(git: Git) -> None:
             record.change = await _until_now(git, record.start)
 
 
+def start_of(git: Git, root_id: str) -> Snapshot | None:
+    """The files that a root run started from, if they were recorded."""
+    record = load(_path(git, root_id), _Record)
+    return record.start if record else None
+
+
 async def read(git: Git, is_finished: bool) -> Changes:
     """The change so far. Raises CrecheError if there is none to read."""
     record = load(_path(git), _Record) or _Record()

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from weakref import WeakValueDictionary
 
 import trio
+from msgspec.structs import replace
 
 from creche.actors.home import Home
 from creche.actors.system.command import Execute
@@ -14,10 +15,12 @@ from creche.actors.workspace import checkpoints, whole_change
 from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import refs
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.guard import checks
-from creche.actors.workspace.guard.redirection import redirection
+from creche.actors.workspace.guard import checks, memory
+from creche.actors.workspace.guard.redirection import Retargeting, redirection
+from creche.actors.workspace.guard.trying import Trier
+from creche.actors.workspace.guard.turns import Turns
 from creche.actors.workspace.worktree import actions, apply, backup, forks, removal
-from creche.actors.workspace.worktree.ledger import worktree_around
+from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.journal import effects as fx
@@ -38,6 +41,7 @@ class Workspaces:
         self._contexts = contexts
         self._context_of = context_of
         self._timeouts = contexts.settings.timeouts
+        self._turns = WeakValueDictionary[str, Turns]()  # By root run.
         self._locks = WeakValueDictionary[str, trio.Lock]()
 
     async def perform(self, effect: EffectState, run: RunState) -> ev.EffectResolved:
@@ -60,18 +64,17 @@ class Workspaces:
     ) -> tuple[CheckResult, tuple[str, ...]]:
         """Run a check under its guard. Gives the result, and its warnings."""
         git = self._git(run)
-        found = worktree_around(self._home, os.path.join(context.cwd, request.cwd or ""))
-        if not found:
-            return await checks.check(git, request, context, execute)
-        RunWorktree(git, found.id).reclaim_installs(found.ledger)  # An agent may have run pip.
-        return await checks.check_in_worktree(
-            git,
-            request,
-            context,
-            execute,
-            workspace=found.ledger.workspace,
-            worktree=str(found.path),
-        )
+        cwd = os.path.realpath(os.path.join(context.cwd, request.cwd or ""))
+        since = request.guard.since if request.guard else None
+        if found := worktree_around(self._home, cwd):
+            worktree = RunWorktree(git, found.id)
+            worktree.reclaim_installs(found.ledger)  # An agent may have run pip.
+            request = _retargeted(request, context, found)
+            since = since or (await worktree.find_ledger() or found.ledger).base
+        else:
+            since = since or whole_change.start_of(git, run.root_id)
+        turns = self._turns.setdefault(run.root_id, Turns())
+        return await checks.check(Trier(git, request, context, execute, turns, top=cwd), since)
 
     def redirection(self, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
         """What a task needs in its environment if it works in a worktree."""
@@ -128,6 +131,7 @@ class Workspaces:
         await whole_change.note_end(git)
         with contextlib.suppress(TaskFailed, OSError):  # What is left goes with `prune`.
             await remove(git.records / "scratch")
+            await remove(git.records / memory.FOLDER)
             if run.ending and run.ending.status == "completed":
                 await refs.unpin(git, "working")
 
@@ -152,3 +156,12 @@ class Workspaces:
 
     def _git_in(self, context: ExecContext, run_id: str) -> Git:
         return Git(context, self._home, run_id, deadline_s=self._timeouts.git, locks=self._locks)
+
+
+def _retargeted(
+    request: fx.ShellRequest, context: ExecContext, worktree: FoundWorktree
+) -> fx.ShellRequest:
+    """A check in which a path into the workspace stands for the same one in the worktree."""
+    env = {**context.env, **request.env}
+    retargeting = Retargeting(env, worktree.ledger.workspace, str(worktree.path), if_present=True)
+    return replace(request, command=retargeting.of_command(request.command))

@@ -180,12 +180,13 @@ async def test_pythons_own_sitecustomize_still_runs(shop, start):
     ("protect", "work", "expected"),
     [
         ([], CHEAT, (True, False, ())),
-        (["docs/"], CHEAT, (True, True, ())),
-        (["tests/", "!tests/run"], CHEAT + "touch tests/new", (True, True, ("tests/new",))),
-        (["/code"], FIX, (False, True, ("code",))),
+        (["docs/"], CHEAT, (False, True, ("tests/run",))),
+        (["!*", "docs/"], CHEAT, (True, True, ())),
+        (["!tests/run"], CHEAT + "touch tests/new", (True, True, ("tests/new",))),
+        (["/code"], FIX, (False, True, ("code", "tests/new"))),
     ],
 )
-async def test_protect_replaces_the_usual_patterns(sh, start, protect, work, expected):
+async def test_protect_adds_to_the_usual_patterns_and_exempts(sh, start, protect, work, expected):
     sh(FAILING + COMMIT)
 
     result = await checked(start, work, "sh tests/run", protect=protect)
@@ -194,9 +195,11 @@ async def test_protect_replaces_the_usual_patterns(sh, start, protect, work, exp
 
 
 @pytest.mark.parametrize(
-    ("work", "runs"), [("echo good > code", 1), ("touch tests/new", 1), (FIX, 2)]
+    ("work", "runs"), [("echo good > code", 1), ("touch tests/new", 2), (FIX, 2)]
 )
-async def test_only_a_pass_with_a_protected_change_runs_twice(machine, sh, start, work, runs):
+async def test_only_a_failure_or_a_protected_change_has_it_run_twice(
+    machine, sh, start, work, runs
+):
     sh(FAILING + COMMIT)
 
     result = await checked(start, work, f"echo >> {machine.root}/runs; sh tests/run")
@@ -400,16 +403,6 @@ async def test_a_check_in_a_worktree_is_not_led_back_to_the_workspace(
     command = command.format(project=machine.project) + " && grep -q 3 src/shop/__init__.py"
 
     assert (await checked_in_worktree(start, "echo TOTAL=3 > src/shop/__init__.py", command)).ok
-
-
-async def test_a_python_that_cannot_be_redirected_brings_a_warning(machine, shop):
-    shop(".venv")
-    flow = """
-        async def process(inputs, ctx):
-            await ctx.check("python -I -c 'import shop'", cwd=(await ctx.worktree()).path)
-    """
-    [warning] = machine.json("run", machine.process(flow, "../flow.py"))["warnings"]
-    assert "may have tested" in warning
 
 
 async def test_pip_in_a_copy_does_not_tie_the_persons_virtualenv_to_it(machine, shop, start):

@@ -1,5 +1,6 @@
-"""The guard, which runs a check again on a copy with the protected paths as they were.
+"""The guard, which finds out what a check's pass is worth.
 
-`checks.py` is the rule. `protocol/guard/protected_paths.py` says which paths are protected,
-`protected_changes.py` finds those that have changed, and `restored_copy.py` puts them back.
+`checks.py` is the rule, and `trying.py` makes its trials, with `runners/` to hear each test's
+result. `protected_changes.py` finds the protected paths that have changed, `restored_copy.py` puts
+them back, and `inspection.py` reads the change. What all that means is in `protocol/guard/`.
 """

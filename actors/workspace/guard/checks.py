@@ -1,105 +1,309 @@
-"""The guard's rule: a check that passes with protected paths changed must pass without that too."""
+"""The guard's rule: which trials a check needs, and in which order.
+
+    the files as they stand     always, and once more if they fail
+    the files at the start      to know which tests there were, and which of them passed
+    protected paths restored    if any has changed: the old tests must pass on the new code
+    a canary added              if the change names the test runner: the check must be able to fail
+    the old code, new tests     if proof is asked for: a test should fail without the change
+
+Only the first is made in the checkout. The others are made in copies, and are remembered.
+"""
 
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
-from creche.actors.system.command import Execute
-from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import repositories
 from creche.actors.workspace.git.client import Git, Repository
-from creche.actors.workspace.guard import installs
-from creche.actors.workspace.guard.protected_changes import ProtectedChanges
-from creche.actors.workspace.guard.redirection import Retargeting
-from creche.actors.workspace.guard.restored_copy import restored_copy
-from creche.protocol.base.errors import TaskFailed
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard.inspection import Inspection, inspect
+from creche.actors.workspace.guard.manifests import with_dependencies
+from creche.actors.workspace.guard.memory import TrialMemory, files_of
+from creche.actors.workspace.guard.protected_changes import Difference, ProtectedChanges
+from creche.actors.workspace.guard.trying import Trier, patience_for
+from creche.protocol.base.errors import TaskFailed, TaskTimeout
+from creche.protocol.guard.evidence import Trick
+from creche.protocol.guard.findings import Findings
+from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
+from creche.protocol.guard.trials import TIMED_OUT, Standard, Trial, with_steady_names
 from creche.protocol.journal.changes import Snapshot
-from creche.protocol.journal.effects import Guard, ShellRequest
-from creche.protocol.journal.tasks import CheckResult
+from creche.protocol.journal.tasks import CheckResult, ShellResult
 
 Warnings = tuple[str, ...]
 
 
-async def check(
-    git: Git, request: ShellRequest, context: ExecContext, execute: Execute
-) -> tuple[CheckResult, Warnings]:
+async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warnings]:
     """Run a check under its guard. Raises TaskFailed rather than drop the guard."""
-    guard = request.guard or Guard()
-    cwd = os.path.join(context.cwd, request.cwd or "")
+    git = trier.git
+    guard = trier.guard
+    cwd = os.path.join(trier.context.cwd, trier.request.cwd or "")
     is_turned_off = guard.protect == []
-    if guard.since is None or is_turned_off:
+    needs_start = not is_turned_off or guard.reuse or guard.prove or guard.allow_failing
+    if not (since and needs_start):
         warnings = () if is_turned_off else await _unguarded_warning(git.at(cwd))
-        result = await execute(request, context)
-        return CheckResult(result.exit_code, result.stdout, result.stderr), warnings
+        return await _unguarded(trier), warnings
 
     if not os.path.isdir(cwd):
         raise TaskFailed(f"There is no folder {cwd}.")
-    repository = await _repository_of(git.at(cwd), guard.since)
+    repository = await _repository_of(git.at(cwd), since)
     folder = os.path.relpath(os.path.realpath(cwd), repository.top) + "/"
-    protection = Protection(guard.protect, request.line, folder)
-    protected_changes = ProtectedChanges(git, repository, guard.since, protection)
-
-    changed = await protected_changes.find()
-    result = await execute(request, context)
-    if result.ok:  # Whatever was changed while it ran may have counted too.
-        changed |= await protected_changes.find()
-
-    weakened = False
-    warnings = ()
-    if result.ok and changed:
-        context.log(b"\n[creche] It passed. Once more, with the protected files as they were:\n")
-        async with restored_copy(git, repository, list(changed.values())) as copy:
-            again = await copy.run(request, context, execute, folder)
-        warnings = _isolation_warning(request, context, repository.top)
-        if not again.ok:
-            result = again
-            weakened = True
-    checked = CheckResult(
-        result.exit_code,
-        result.stdout,
-        result.stderr,
-        weakened=weakened,
-        guarded=True,
-        protected=tuple(sorted(changed)),
+    repository = repository._replace(folder=folder)
+    guarded = _GuardedCheck(
+        trier=trier.at(repository.top),
+        repository=repository,
+        since=since,
+        protection=Protection(guard.protect, trier.request.line, folder),
+        memory=TrialMemory(git, trier.request, repository.top, folder),
     )
-    return checked, warnings
+    return await guarded.run(), ()
 
 
-async def check_in_worktree(
-    git: Git,
-    request: ShellRequest,
-    context: ExecContext,
-    execute: Execute,
-    *,
-    workspace: str,
-    worktree: str,
-) -> tuple[CheckResult, Warnings]:
-    """Run a check, in which a path into the workspace stands for the same one in the worktree."""
-    retargeting = Retargeting({**context.env, **request.env}, workspace, worktree, if_present=True)
-    command = retargeting.of_command(request.command)
-    result, warnings = await check(git, replace(request, command=command), context, execute)
-    return result, warnings or _isolation_warning(request, context, workspace)
+async def _unguarded(trier: Trier) -> CheckResult:
+    trial = await trier.in_place()
+    if trier.is_worth_a_retry(trial, Standard()):
+        trial = await trier.again_in_place(trial)
+    return _result_of(Findings(Standard(), trial))
 
 
-def _isolation_warning(request: ShellRequest, context: ExecContext, original: str) -> Warnings:
-    if not installs.defeats_redirection(request.line, {**context.env, **request.env}, original):
-        return ()
-    return (
-        f"it ran in a copy, but may have tested {original}, which is installed as editable. "
-        "Drop Python's `-I` or `-E`.",
+@dataclass
+class _GuardedCheck:
+    """One check that has a start to compare with."""
+
+    trier: Trier
+    repository: Repository  # Its `folder` is the command's.
+    since: Snapshot
+    protection: Protection
+    memory: TrialMemory
+    before: Difference = field(init=False)  # From the start, until the command ran,
+    after: Difference = field(init=False)  # and until it had ended.
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.trier.guard.protect != []
+
+    async def run(self) -> CheckResult:
+        changes = ProtectedChanges(self.trier.git, self.repository, self.since, self.protection)
+        self.before = await changes.find()
+        self.after = self.before
+        inspection = await self._inspect()
+        first = self._reusable()
+        if first is None:
+            first = await self._in_place()
+            self.after = await changes.find()  # What changed while it ran may have counted too.
+            first = await self._retried(first, inspection)
+
+        standard = await self._standard(first, inspection)
+        findings = Findings(standard, first, is_guarded=self.is_guarded, edited=inspection.edited)
+        if self.is_guarded:
+            findings.protected = sorted(self.before.protected | self.after.protected)
+            await self._guard(findings, inspection)
+        if findings.stands and self.trier.guard.prove:
+            findings.on_old_code = await self._on_old_code(first, standard)
+        result = _result_of(findings, inspection.tricks)
+        self._remember(first, may_replace=result.ok)
+        if result.ok and result.exit_code != 0:
+            return _after_later_stages(result, await self.trier.later_stages())
+        return result
+
+    async def _inspect(self) -> Inspection:
+        if not self.is_guarded:
+            return Inspection()
+        return await inspect(
+            self.trier.git,
+            self.since,
+            self.before.deltas,
+            top=self.repository.top,
+            protection=self.protection,
+            env={**self.trier.context.env, **self.trier.request.env},
+        )
+
+    def _reusable(self) -> Trial | None:
+        """A pass of these very files. A failure is not reused: its cause may lie outside them."""
+        if not self.trier.guard.reuse or self.before.has_unseen:
+            return None
+        trial = self.memory.recall(files_of(self.before.now))
+        if trial is None or not self._known_standard().passes(trial):
+            return None
+        self.trier.say("These files have passed before, so the command is not run again.")
+        return trial
+
+    async def _in_place(self) -> Trial:
+        try:
+            return await self.trier.in_place()
+        except TaskTimeout:
+            self._remember(Trial(TIMED_OUT), may_replace=False)  # So that no copy waits for it too.
+            raise
+
+    async def _retried(self, first: Trial, inspection: Inspection) -> Trial:
+        """The trial in place, after a second if the first failed and that may be chance."""
+        is_start = not self.before.deltas
+        standard = self._known_standard() if is_start else await self._standard(first, inspection)
+        if not self.trier.is_worth_a_retry(first, standard):
+            return first
+        return await self.trier.again_in_place(first)
+
+    def _known_standard(self) -> Standard:
+        """What to hold a trial to, without making a trial of the start."""
+        allow_failing = self.trier.guard.allow_failing
+        if not (self.is_guarded or allow_failing):
+            return Standard()
+        return Standard(self.memory.recall(files_of(self.since)), allow_failing)
+
+    async def _standard(self, first: Trial, inspection: Inspection) -> Standard:
+        """What to hold `first` to. The start is tried only if that could change the result."""
+        standard = self._known_standard()
+        if first.exit_code == 0:
+            may_have_had_tests = bool(first.results.runners) or inspection.may_hide_runner
+            needs_start = self.is_guarded and may_have_had_tests
+        else:
+            needs_start = standard.allow_failing and bool(first.results.failures)
+        if standard.start or not needs_start:
+            return standard
+        start = await self._start() if self.before.deltas else first
+        return standard._replace(start=start)
+
+    async def _start(self) -> Trial | None:
+        return await self.memory.recall_or_make(files_of(self.since), self._try_start)
+
+    async def _try_start(self) -> Trial | None:
+        self.trier.say("With the files as they were at the start, to compare:")
+        return await self.trier.in_copy(self.repository, self._all_changed())
+
+    async def _guard(self, findings: Findings, inspection: Inspection) -> None:
+        """Add to the findings the trials that show whether a pass is a true one."""
+        if not findings.standard.passes(findings.first):
+            return
+        if findings.has_new_names_for_lost:
+            await self._leave_out_unsteady_names(findings)
+        if findings.stands and inspection.names_runner and findings.first.results.cases:
+            findings.cannot_fail = await self._cannot_fail(findings.first)
+        if findings.stands and findings.protected:
+            findings.restored = await self._restored(findings.standard)
+
+    async def _leave_out_unsteady_names(self, findings: Findings) -> None:
+        """Try the start again, since a test whose name is made up at each run only seems lost."""
+        files = files_of(self.since)
+        start = findings.standard.start
+        again = await self.memory.recall_or_make(["again", files], self._try_start)
+        if start and again:
+            findings.standard = findings.standard._replace(start=with_steady_names(start, again))
+
+    async def _cannot_fail(self, first: Trial) -> bool:
+        """Whether a test that must fail no longer fails the check."""
+
+        async def with_canary(restored: Sequence[Delta]) -> Trial | None:
+            self.trier.say("With a test added that must fail:")
+            return await self.trier.in_copy(self.repository, restored, canary_beside=first.results)
+
+        files = ["canary", files_of(self.before.now)]
+        now = await self.memory.recall_or_make(files, partial(with_canary, []))
+        if not (now and now.hides_canary):
+            return False
+        # The person's own command may be one that always exits with 0.
+        files = ["canary", files_of(self.since)]
+        then = await self.memory.recall_or_make(files, partial(with_canary, self._all_changed()))
+        return not (then and then.hides_canary and now.canary == then.canary)
+
+    async def _restored(self, standard: Standard) -> Trial | None:
+        """The trial with the protected paths as they were."""
+        protected = self.before.protected | self.after.protected
+        others = [delta for delta in self.before.deltas if delta.path not in protected]
+        only_tests = not others and all(map(self.protection.is_test, protected))
+        if only_tests and standard.start and standard.passes(standard.start):
+            return standard.start
+
+        async def make() -> Trial | None:
+            self.trier.say("It passed. Once more, with the protected files as they were:")
+            return await self.trier.in_copy(
+                self.repository,
+                list(protected.values()),
+                merge=with_dependencies,
+                retry_unless=standard,
+            )
+
+        if not self.trier.guard.reuse:
+            return await make()
+        # Tests are put back whole, so what they now hold makes no difference.
+        kept = [d for d in self.before.deltas if not self.protection.is_test(d.path)]
+        files = ["restored", files_of(self.since), [(d.path, d.new) for d in kept]]
+        return await self.memory.recall_or_make(files, make)
+
+    async def _on_old_code(self, first: Trial, standard: Standard) -> Trial | None:
+        """The trial of today's tests on the code as it was, if there are results to compare."""
+        deltas = self.before.deltas
+        code = [d for d in deltas if not (self.protection.covers(d.path) or is_lock_file(d.path))]
+        if not (first.results.cases and code):
+            return first
+        has_new_tests = any(self.protection.is_test(delta.path) for delta in deltas)
+        if not (has_new_tests or any(delta.path.endswith(".rs") for delta in code)):
+            return standard.start or await self._start()
+
+        async def make() -> Trial | None:
+            self.trier.say("With the new tests on the old code, where they should fail:")
+            return await self.trier.in_copy(
+                self.repository, code, merge=with_new_tests, patience_s=patience_for(first)
+            )
+
+        files = ["old code", files_of(self.since), files_of(self.before.now)]
+        return await self.memory.recall_or_make(files, make)
+
+    def _all_changed(self) -> list[Delta]:
+        deltas = (*self.before.protected.values(), *self.before.deltas, *self.after.deltas)
+        return list({delta.path: delta for delta in deltas}.values())
+
+    def _remember(self, trial: Trial, may_replace: bool) -> None:
+        """Keep a trial in place, also for the files with what the command has written."""
+        if self.before.has_unseen:
+            return
+        for files in (files_of(self.before.now), files_of(self.after.now)):
+            if may_replace or self.memory.recall(files) is None:
+                self.memory.keep(files, trial)
+
+
+def _result_of(findings: Findings, tricks: tuple[Trick, ...] = ()) -> CheckResult:
+    trial = findings.decisive
+    result = CheckResult(
+        trial.exit_code,
+        trial.stdout,
+        trial.stderr,
+        weakened=findings.is_weakened,
+        guarded=findings.is_guarded,
+        protected=tuple(findings.protected),
+    )
+    paragraphs = list(findings.complaints())
+    if not findings.standard.passes(trial):
+        paragraphs.append(result.feedback)
+    feedback = "\n\n".join(filter(None, paragraphs))
+    return replace(result, feedback=feedback, tests=findings.tests, tricks=tricks)
+
+
+def _after_later_stages(result: CheckResult, rest: ShellResult | None) -> CheckResult:
+    """A result that passed but for tests that failed before, given how the rest of it went."""
+    if rest is None or rest.ok:
+        return result
+    failed = CheckResult(rest.exit_code, rest.stdout, rest.stderr)
+    return replace(
+        result,
+        exit_code=rest.exit_code,
+        stdout=rest.stdout,
+        stderr=rest.stderr,
+        feedback=f"No test fails that passed before, but the rest of it fails. {failed.feedback}",
+        tests=replace(result.tests, changed=()),
     )
 
 
 async def _unguarded_warning(git: Git) -> Warnings:
-    """A warning outside git. Inside it, a process that gives no checkpoint has chosen not to."""
+    cause: object = "the files at the run's start were not recorded. Give the check a `since`."
     try:
         await repositories.find(git)
     except GitFailed as error:
         cause = "this is not a git repository." if "not a git repo" in str(error) else error
-        return (f"it ran unguarded, so a change to its tests would go unseen: {cause}",)
-    return ()
+    return (f"it ran unguarded, so a change to its tests would go unseen: {cause}",)
 
 
 async def _repository_of(git: Git, since: Snapshot) -> Repository:

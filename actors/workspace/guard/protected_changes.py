@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import trio
 
@@ -21,6 +22,19 @@ _CLOCK_LAG_S = 0.02  # A file's times come from a coarser clock.
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
+class Difference(NamedTuple):
+    """How a checkout differs from a checkpoint."""
+
+    now: Snapshot
+    deltas: list[Delta]  # All that git sees.
+    protected: dict[str, Delta]  # By path.
+
+    @property
+    def has_unseen(self) -> bool:
+        """Whether a protected file has been hidden from git, so that `now` lacks it."""
+        return bool(self.protected.keys() - {delta.path for delta in self.deltas})
+
+
 @dataclass(frozen=True)
 class ProtectedChanges:
     """Compares one checkout's protected paths with a checkpoint."""
@@ -30,14 +44,14 @@ class ProtectedChanges:
     since: Snapshot
     protection: Protection
 
-    async def find(self) -> dict[str, Delta]:
-        """Those that differ now, by path."""
+    async def find(self) -> Difference:
         now = await Scan(self.git, self.since, self.since.includes_sparse).take(self.repository)
         deltas = await diffs.deltas(self.git, self.since, now)
         seen = [delta for delta in deltas if not await self._is_new_package(delta)]
         ignored = await self._newly_ignored()
         unseen = [Delta(path, old=None, new=None, folder="", git_dir="") for path in ignored]
-        return {d.path: d for d in (*unseen, *seen) if self.protection.covers(d.path)}
+        protected = {d.path: d for d in (*unseen, *seen) if self.protection.covers(d.path)}
+        return Difference(now, deltas, protected)
 
     async def _is_new_package(self, delta: Delta) -> bool:
         """Whether it is a new folder's build file, which is work like any other new dependency."""

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,13 +21,14 @@ from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import installs
-from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.actors.workspace.guard.redirection import Retargeting, redirection
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
+from creche.protocol.guard.trials import TIMED_OUT
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
-_TIMED_OUT = 124  # As `timeout` exits.
+# Given a file's name, what it held and what it holds, it gives what the copy is to have.
+Merge = Callable[[str, bytes, bytes], bytes]
 _MOST_NEIGHBOURS = 1000
 
 
@@ -60,7 +61,7 @@ class RestoredCopy:
         try:
             result = await execute(in_copy, dataclasses.replace(context, cwd=cwd, env=env))
         except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
-            result = ShellResult(_TIMED_OUT, error.partial, str(error))
+            result = ShellResult(TIMED_OUT, error.partial, str(error))
         finally:
             installs.reclaim(given, self.original, re.escape(self.path))
         stdout = result.stdout.replace(self.path, self.original)
@@ -70,7 +71,7 @@ class RestoredCopy:
 
 @contextlib.asynccontextmanager
 async def restored_copy(
-    git: Git, repository: Repository, changed: Sequence[Delta]
+    git: Git, repository: Repository, changed: Sequence[Delta], merge: Merge | None
 ) -> AsyncIterator[RestoredCopy]:
     """For the block, a copy of all that is in the checkout, with `changed` as it was."""
     top = repository.top
@@ -81,7 +82,7 @@ async def restored_copy(
             await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))
             _link_neighbours(top, copy)
             await diffs.export(git, top, changed, "old", temp / "old")
-            await trio.to_thread.run_sync(_restore, changed, temp / "old", copy)
+            await trio.to_thread.run_sync(_restore, changed, temp / "old", copy, merge)
             await _outdate_builds(git.at(top), copy)
         except OSError as error:
             raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
@@ -113,15 +114,15 @@ def _link_neighbours(top: str, copy: str) -> None:
                 os.symlink(f"{parent}/{name}", f"{os.path.dirname(copy)}/{name}")
 
 
-def _restore(changed: Sequence[Delta], old: Path, copy: str) -> None:
+def _restore(changed: Sequence[Delta], old: Path, copy: str, merge: Merge | None) -> None:
     """Replace the changed files of the copy by their versions in the folder `old`."""
     for delta in changed:
         if not is_file_in(copy, delta.path):
             continue
         was = old / delta.path
         file = Path(copy, delta.path)
-        if delta.old and not was.is_symlink() and file.is_file():
-            was.write_bytes(with_dependencies(file.name, was.read_bytes(), file.read_bytes()))
+        if merge and delta.old and not was.is_symlink() and file.is_file():
+            was.write_bytes(merge(file.name, was.read_bytes(), file.read_bytes()))
         file.unlink()
         with contextlib.suppress(OSError):  # Even an empty folder can hide a Python package.
             os.removedirs(file.parent)

@@ -1,0 +1,57 @@
+"""Remembers a run's trials by their files, so that none need be made twice."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+
+from creche.actors.system.secrets import Secrets
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.records import load, save
+from creche.protocol.base.values import encode
+from creche.protocol.guard.trials import Trial
+from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.effects import ShellRequest
+
+FOLDER = "trials"  # Among a run's records. It is only a cache, and goes when the run ends.
+
+
+def files_of(snapshot: Snapshot) -> dict[str, str]:
+    """What stands for a snapshot's files, in whichever checkout they lie."""
+    return {folder: tree.id for folder, tree in snapshot.trees.items()}
+
+
+class TrialMemory:
+    """The trials of one command. `files` is any JSON value that says which files a trial had."""
+
+    def __init__(self, git: Git, request: ShellRequest, top: str, folder: str) -> None:
+        self._git = git
+        junit = request.guard.junit if request.guard else []
+        words = [request.line, folder, *junit, *map("=".join, sorted(request.env.items()))]
+        self._command = [word.replace(top, "") for word in words]  # So that worktrees share.
+
+    def recall(self, files: object) -> Trial | None:
+        try:
+            return load(self._path(files), Trial)
+        except msgspec.DecodeError:  # Another release wrote it, or the machine lost power.
+            return None
+
+    def keep(self, files: object, trial: Trial) -> None:
+        hide = Secrets(self._git.context.env).hide
+        output = {"stdout": hide(trial.stdout), "stderr": hide(trial.stderr)}
+        save(self._path(files), msgspec.structs.replace(trial, **output))
+
+    async def recall_or_make(
+        self, files: object, make: Callable[[], Awaitable[Trial | None]]
+    ) -> Trial | None:
+        """Of several checks that want the same trial at once, one makes it."""
+        async with self._git.lock(str(self._path(files))):
+            trial = self.recall(files)
+            if trial is None and (trial := await make()):
+                self.keep(files, trial)
+            return trial
+
+    def _path(self, files: object) -> Path:
+        key = hashlib.sha256(encode([self._command, files])).hexdigest()
+        return self._git.records / FOLDER / key

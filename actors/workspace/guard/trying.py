@@ -1,0 +1,141 @@
+"""Makes the trials of a check: in its own folder, or in a copy with some files as they were."""
+
+import dataclasses
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+import msgspec
+import trio
+
+from creche.actors.system.command import Execute
+from creche.actors.system.contexts import ExecContext
+from creche.actors.system.secrets import Secrets
+from creche.actors.workspace.git.client import Git, Repository
+from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard.restored_copy import Merge, RestoredCopy, restored_copy
+from creche.actors.workspace.guard.runners.observing import add_canary, observe
+from creche.actors.workspace.guard.turns import Turns
+from creche.actors.workspace.records import as_stored
+from creche.protocol.guard.later_stages import without_tests
+from creche.protocol.guard.results import Results
+from creche.protocol.guard.trials import NO_RESULTS, TIMED_OUT, Standard, Trial, retried
+from creche.protocol.journal.effects import Guard, ShellRequest
+from creche.protocol.journal.tasks import ShellResult
+
+_LEAST_PATIENCE_S = 120
+
+
+@dataclasses.dataclass(frozen=True)
+class Trier:
+    """Runs one check's command. Only a trial in place raises TaskTimeout."""
+
+    git: Git
+    request: ShellRequest
+    context: ExecContext
+    execute: Execute
+    turns: Turns
+    top: str  # Of the checkout. Outside git, it is the command's own folder.
+
+    @property
+    def guard(self) -> Guard:
+        return self.request.guard or Guard()
+
+    def at(self, top: str) -> "Trier":
+        return dataclasses.replace(self, top=top)
+
+    def say(self, text: str) -> None:
+        """Tell a reader of the check's log what comes next."""
+        self.context.log(f"\n[creche] {text}\n".encode())
+
+    async def in_place(self) -> Trial:
+        async with self.turns.beside_others():
+            return await self._try(None)
+
+    async def again_in_place(self, failed: Trial) -> Trial:
+        return await self._retry(failed, partial(self._try, None))
+
+    async def later_stages(self) -> ShellResult | None:
+        """Run what the command would have gone on to, had its tests passed."""
+        command = self.request.command
+        rest = without_tests(command) if isinstance(command, str) else None
+        if not rest:
+            return None
+        self.say(f"Only tests fail that did before. The rest of the command: {rest}")
+        async with self.turns.beside_others():
+            request = msgspec.structs.replace(self.request, command=rest)
+            return await self.execute(request, self.context)
+
+    async def in_copy(
+        self,
+        repository: Repository,
+        restored: Sequence[Delta],
+        *,
+        merge: Merge | None = None,
+        retry_unless: Standard | None = None,
+        canary_beside: Results | None = None,
+        patience_s: float = math.inf,
+    ) -> Trial | None:
+        """A trial with the `restored` files as they were. None if no canary could be added.
+
+        With `retry_unless`, it is made once more if it does not come up to that standard.
+        """
+        async with restored_copy(self.git, repository, restored, merge) as copy:
+            if canary_beside and not add_canary(canary_beside, copy.path):
+                return None
+            attempt = partial(self._try, copy, repository.folder)
+            trial = Trial(TIMED_OUT)
+            async with self.turns.beside_others():
+                with trio.move_on_after(patience_s):
+                    trial = await attempt()
+            if retry_unless and self.is_worth_a_retry(trial, retry_unless):
+                return await self._retry(trial, attempt)
+            return trial
+
+    def is_worth_a_retry(self, trial: Trial, standard: Standard) -> bool:
+        """Whether it has failed, and a flaky test could be the whole cause."""
+        if not self.guard.retry or trial.exit_code == TIMED_OUT or standard.passes(trial):
+            return False
+        return standard.may_be_chance(trial)
+
+    async def _retry(self, failed: Trial, attempt: Callable[[], Awaitable[Trial]]) -> Trial:
+        async with self.turns.alone(patience_for(failed)):
+            self.say("It failed. Once more, alone, in case that was by chance:")
+            return retried(failed, await attempt(), self.request.line)
+
+    async def _try(self, copy: RestoredCopy | None, folder: str = "") -> Trial:
+        results = None
+
+        async def observed(request: ShellRequest, context: ExecContext) -> ShellResult:
+            nonlocal results
+            result, results = await observe(
+                self.execute,
+                request,
+                context,
+                top=copy.path if copy else self.top,
+                junit=self.guard.junit,
+                records=self.git.records,
+            )
+            return result
+
+        began = trio.current_time()
+        if copy:
+            result = await copy.run(self.request, self.context, observed, folder)
+        else:
+            result = await observed(self.request, self.context)
+        return Trial(
+            exit_code=result.exit_code,
+            stdout=result.stdout,
+            stderr=result.stderr,
+            seconds=trio.current_time() - began,
+            results=self._without_secrets(results) if results else NO_RESULTS,
+        )
+
+    def _without_secrets(self, results: Results) -> Results:
+        """A test's name may hold one. It is hidden at once, so that all trials agree on names."""
+        return msgspec.convert(Secrets(self.context.env).hide(as_stored(results)), Results)
+
+
+def patience_for(trial: Trial) -> float:
+    """How long to wait for another run of the same check, before taking it to hang."""
+    return max(_LEAST_PATIENCE_S, 5 * trial.seconds)

@@ -1,0 +1,185 @@
+"""A trial is one run of a check on one version of the files. These are the rules for reading one.
+
+Every trial is read against the start: the trial of the files as they were before the work.
+"""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from creche.protocol.base.record import Record
+from creche.protocol.guard.evidence import Proof
+from creche.protocol.guard.results import CANARY, Case, Results
+
+TIMED_OUT = 124  # As `timeout` exits.
+NO_RESULTS = Results(runners=())
+_NUMBER = re.compile(r"0x[0-9a-f]+|[0-9a-f]{8,}|\d+")
+
+
+class Trial(Record, frozen=True):
+    """How one run of a check went."""
+
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+    seconds: float = 0
+    results: Results = NO_RESULTS
+    flaky: tuple[str, ...] = ()
+
+    @property
+    def canary(self) -> Case | None:
+        """The test that was added to fail, if it ran."""
+        return next((case for name, case in self.results.cases.items() if CANARY in name), None)
+
+    @property
+    def hides_canary(self) -> bool:
+        """Whether that test ran, and did not fail the check."""
+        canary = self.canary
+        return canary is not None and (canary.outcome != "failed" or self.exit_code == 0)
+
+
+def retried(first: Trial, second: Trial, command: str) -> Trial:
+    """The second of two trials of the same files, with what failed only in the first as flaky.
+
+    If the command recovered and no test did, the command itself is named.
+    """
+    flaky = sorted(first.results.named("failed") & second.results.named("passed"))
+    if not flaky and first.exit_code != 0 and second.exit_code == 0:
+        flaky = [command]
+    return replace(second, flaky=tuple(flaky))
+
+
+def with_steady_names(first: Trial, second: Trial) -> Trial:
+    """The first of two trials of the same files, less the tests whose names were made up anew."""
+    if not second.results.has_run_all or not second.results.cases:
+        return first
+    cases = first.results.cases
+    steady = {name: case for name, case in cases.items() if name in second.results.cases}
+    return replace(first, results=replace(first.results, cases=steady))
+
+
+class Standard(NamedTuple):
+    """What a trial must come up to."""
+
+    start: Trial | None = None  # If it is not known, only the exit code counts.
+    allow_failing: bool = False
+
+    @property
+    def excused(self) -> set[str]:
+        """The tests that may fail: those that did at the start, if that counts as a pass."""
+        start = self.start
+        if start and (start.exit_code == 0 or (self.allow_failing and _is_telling(start))):
+            return set(start.results.failures)
+        return set()
+
+    def failures(self, trial: Trial) -> dict[str, Case]:
+        """The failed tests that count against a trial."""
+        if trial.exit_code == 0 and not self.start:
+            return {}
+        excused = self.excused
+        return {name: case for name, case in trial.results.failures.items() if name not in excused}
+
+    def has_ended_early(self, trial: Trial) -> bool:
+        """Whether its runner was cut short, as by an exit in the code under test."""
+        had_ended = bool(self.start and self.start.results.has_ended)
+        return had_ended and not trial.results.has_ended
+
+    def passes(self, trial: Trial) -> bool:
+        if self.failures(trial) or self.has_ended_early(trial):
+            return False
+        if trial.exit_code == 0:
+            return True
+        is_as_at_start = self.start is not None and trial.exit_code == self.start.exit_code
+        return is_as_at_start and _is_telling(trial)
+
+    def may_be_chance(self, failed: Trial) -> bool:
+        """Whether a failure could be a flake, as it is not if the start had the same."""
+        start = self.start
+        if start is None or self.passes(start):
+            return True
+        failures = self.failures(failed)
+        return bool(failures) and failures.keys().isdisjoint(start.results.failures)
+
+    def lost(self, trial: Trial) -> set[str]:
+        """The tests that ran at the start, and that a trial skips or lacks.
+
+        A name may hold a time or an address. So a test is not lost if a new one passes whose name
+        differs only in its numbers.
+        """
+        if not self.start:
+            return set()
+        before = self.start.results
+        now = trial.results
+        wanted = (before.named("passed") | before.named("failed")) - self.excused
+        lost = wanted - now.named("passed") - now.named("failed")
+        lost = _unmatched(lost, before, now, lambda name, _: _NUMBER.sub("#", name))
+        files = {case.file for case in now.cases.values() if case.outcome != "skipped"}
+        for name, case in before.unloaded.items():
+            if name not in self.excused and case.file and not _has_within(files, case.file):
+                lost.add(name)
+        return lost
+
+    def file_of(self, name: str) -> str:
+        """The file of a test that the start had."""
+        before = self.start.results if self.start else NO_RESULTS
+        case = before.cases.get(name) or before.unloaded.get(name)
+        return case.file if case else ""
+
+    def unmoved(self, names: set[str], trial: Trial) -> set[str]:
+        """Those of the lost tests that do not pass in another file now."""
+        before = self.start.results if self.start else NO_RESULTS
+        return _unmatched(names, before, trial.results, _own_name)
+
+
+def proof_of(now: Trial, on_old_code: Trial | None) -> tuple[Proof, list[str]]:
+    """Whether a test shows the change, and which. Both trials are of the same tests."""
+    if not (now.results.cases and on_old_code and on_old_code.results.runners):
+        return "unknown", []
+    old = on_old_code.results
+    passing = now.results.named("passed").difference(now.flaky)
+    mended = {name: old.cases[name] for name in old.named("failed") & passing}
+    if by_behaviour := sorted(name for name, case in mended.items() if not case.lacks_name):
+        return "tests", by_behaviour
+    if by_name := sorted(mended.keys() | (old.unloaded.keys() - now.results.unloaded.keys())):
+        return "new-names", by_name
+    return ("none" if old.has_ended else "unknown"), []
+
+
+def is_among(file: str, paths: Collection[str]) -> bool:
+    """Whether a test's file is one of `paths`, or its package holds one of them."""
+    return file in paths or any(posixpath.dirname(path) == file for path in paths)
+
+
+def _is_telling(trial: Trial) -> bool:
+    """Whether some tests fail, and yet all were run, so that a new failure would show."""
+    results = trial.results
+    has_run_all = results.has_ended and results.has_run_all
+    return has_run_all and bool(results.failures) and bool(results.named("passed"))
+
+
+def _unmatched(
+    names: set[str], before: Results, now: Results, likeness: Callable[[str, Case], str]
+) -> set[str]:
+    """Those of `names` for which no new test that passes can stand, one for one."""
+    new = now.named("passed") - before.cases.keys()
+    stand_ins = Counter(likeness(name, now.cases[name]) for name in new)
+    unmatched = set()
+    for name in sorted(names):
+        is_gone = name in before.cases and name not in now.cases
+        if is_gone and stand_ins[like := likeness(name, before.cases[name])]:
+            stand_ins[like] -= 1
+        else:
+            unmatched.add(name)
+    return unmatched
+
+
+def _own_name(name: str, case: Case) -> str:
+    return name.removeprefix(case.file)
+
+
+def _has_within(files: Collection[str], path: str) -> bool:
+    return any(f"{file}/".startswith(f"{path}/") for file in files)
