@@ -177,3 +177,27 @@ def test_a_forks_rows_add_up_and_sums_round_as_in_the_terminal(page, visit, mach
     sums = [0.00005, 0.03125, 0.099996, 0.125, 0.285, 0.375, 1.015, 1234.5]
     script = "sums => import('./format.js').then(f => sums.map(usd => f.dollars({ usd })))"
     assert page.evaluate(script, sums) == [price(Cost(usd=usd)) for usd in sums]
+
+
+def test_verdicts_are_there_to_read_and_long_texts_go_beneath_their_rows(page, visit, machine):
+    flow = machine.process("""
+        from creche import Verdict
+
+        async def process(inputs, ctx):
+            words = inputs["words"]
+            await ctx.task(Shell("true", title="Measure"))
+            about = {"work": "T1", "effect_id": ctx.last_effect_id, "text": words}
+            ctx.record(Verdict(gate="size", outcome="objected", **about))
+            row = dict.fromkeys("abcdef", "short")
+            return [row | {"summary": words, "notes": ["One.", "Two."]}]
+    """)
+    words = f"{HOSTILE} It is too large." + " Far too large." * 9
+    machine.json("run", flow, "-i", f"words={words}")
+    visit()
+    expect(page.locator("#outcome th")).to_have_text(list("abcdef"))
+    expect(page.locator("#outcome td[colspan] p")).to_have_text([words, "One.", "Two."])
+    expect(page.get_by_role("treeitem", name="Measure, shell, failed")).to_be_visible()
+    expect(page.locator("#log")).to_contain_text('T1: the gate "size" objected.')
+    page.get_by_role("link", name="Report").click()
+    expect(page.get_by_role("heading", name="T1: unfinished")).to_be_visible()
+    assert not page.locator("#leak, #run img").count()
