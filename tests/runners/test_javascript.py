@@ -242,6 +242,34 @@ def test_workspaces_behind_npm_keep_their_node_options(make, tmp_path, monkeypat
     assert results.has_run_all
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "NODE_OPTIONS=--title=shop mocha",
+        "true && export A=1 NODE_OPTIONS='--title shop'; mocha",
+        ["env", "NODE_OPTIONS=--title=shop", "mocha"],
+        "npm test",
+        "node cross-env.js",
+    ],
+)
+def test_a_command_may_set_node_options_itself(make, command):
+    files = {
+        "package.json": '{"scripts": {"test": "CI=1 NODE_OPTIONS=--title=shop mocha"}}',
+        "cross-env.js": "const env = {...process.env, NODE_OPTIONS: '--title=shop'};"
+        "require('child_process').spawn('mocha', {env})",
+    }
+    project = make(MOCHA, files, a="it('good', () => assert.equal(process.title, 'shop'))")
+    _, results = project.observe(command)
+    assert titled(results) == {"good": "passed"}
+
+
+def test_text_that_only_mentions_node_options_is_left_alone(make):
+    script = "echo NODE_OPTIONS=a 'b; NODE_OPTIONS=c'"
+    project = make(files={"package.json": json.dumps({"scripts": {"test": script}})})
+    result, _ = project.observe(f"{script}; npm test --silent")
+    assert result.stdout == "NODE_OPTIONS=a b; NODE_OPTIONS=c\n" * 2
+
+
 def test_node_takes_a_plain_script_for_one_test(make):
     project = make(files={"test/a.js": "", "test/b.js": "process.exitCode = 3"})
     _, results = project.observe("node --test")
@@ -252,6 +280,18 @@ def test_node_takes_a_plain_script_for_one_test(make):
 def test_another_program_is_left_as_it_is(make):
     project = make(files={"tool.js": "console.log(module); require('./absent')"})
     assert project.observe("node tool.js") == (project.run("node tool.js"), None)
+
+
+def test_a_program_that_may_not_read_our_files_still_runs(make):
+    result, _ = make(files={"a.js": ""}).observe("node --permission --allow-fs-read=a.js a.js")
+    assert result.ok
+
+
+@every_runner
+def test_tests_do_not_see_our_variables(make, runner):
+    ours = "process.env.NODE_OPTIONS ?? process.env.CRECHE_RESULTS"
+    project = make(runner, a=f"it('good', () => assert.equal({ours}, undefined))")
+    assert project.observe(runner.command)[0].ok
 
 
 def test_a_check_passes_though_its_results_cannot_be_written(make):

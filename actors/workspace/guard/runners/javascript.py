@@ -2,14 +2,20 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from creche.actors.workspace.guard.runners.runner import Runner, files_that_passed
 from creche.protocol.guard.results import CANARY, Results
 
-_PRELOAD = Path(__file__).with_name("node") / "preload.cjs"
+_PRELOAD = Path(__file__).resolve().with_name("node") / "preload.cjs"
 _SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
+# Either text in quotes, which is left alone, or an assignment that the shell itself makes.
+_ASSIGNMENT = re.compile(
+    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|"""
+    r"""(?P<assignment>(?:^|[;&|(])\s*(?:(?:export|env|\w+=[^\s'"]*)\s+)*NODE_OPTIONS=)"""
+)
 
 _TEST_FUNCTION = re.compile(r"^\s*(?:await )?(it|test|specify)(?:\.each)?\s*[(`]", re.MULTILINE)
 _ONLY = re.compile(r"\.only\b|\bonly: true|\b(?:fit|fdescribe)\(")
@@ -21,9 +27,20 @@ _FALSE_ASSERTIONS = {
 }
 
 
+def _preload_option() -> str:
+    return f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
+
+
 def _environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    preload = f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
-    return {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {preload}".lstrip()}
+    return {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {_preload_option()}".lstrip()}
+
+
+def _keep_environment(command: str) -> str:
+    """The command, with our option first in any NODE_OPTIONS that it sets itself."""
+    ours = shlex.quote(f"{_preload_option()} ")
+    return _ASSIGNMENT.sub(
+        lambda found: found[0] + ours if found["assignment"] else found[0], command
+    )
 
 
 def _add_canary(results: Results, top: Path) -> bool:
@@ -67,7 +84,7 @@ def _false_assertion(source: str) -> str:
     return f'throw new Error("{CANARY}");'
 
 
-JEST = Runner("jest", _environment, _add_canary)
-VITEST = Runner("vitest", _environment, _add_canary)
-MOCHA = Runner("mocha", _environment, _add_canary)
-NODE_TEST = Runner("node:test", _environment, _add_canary)
+JEST = Runner("jest", _environment, _add_canary, _keep_environment)
+VITEST = Runner("vitest", _environment, _add_canary, _keep_environment)
+MOCHA = Runner("mocha", _environment, _add_canary, _keep_environment)
+NODE_TEST = Runner("node:test", _environment, _add_canary, _keep_environment)

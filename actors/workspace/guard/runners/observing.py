@@ -1,5 +1,6 @@
 """Runs a command while its test runners report to us."""
 
+import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -57,7 +58,8 @@ def _with_hooks(request: ShellRequest, inherited: Mapping[str, str], scratch: Pa
     env = dict(request.env)
     for environment in dict.fromkeys(runner.environment for runner in RUNNERS):
         env |= environment({**inherited, **env}, scratch)
-    command = request.command
+    is_for_shell = isinstance(request.command, str)
+    script = request.command if isinstance(request.command, str) else shlex.join(request.command)
     for keep in dict.fromkeys(runner.keep_environment for runner in RUNNERS):
-        command = keep(command) if isinstance(command, str) else [keep(word) for word in command]
-    return replace(request, command=command, env=env)
+        script = keep(script)
+    return replace(request, command=script if is_for_shell else shlex.split(script), env=env)

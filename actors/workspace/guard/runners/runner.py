@@ -15,7 +15,7 @@ class Runner(NamedTuple):
     environment: Callable[[Mapping[str, str], Path], dict[str, str]]
     # Adds a test that must fail, given the results and the top of a copy. False if it cannot.
     add_canary: Callable[[Results, Path], bool]
-    # Mends a command, or one word of it, which would undo `environment` by setting a variable.
+    # Mends a shell command which would undo `environment` by setting a variable.
     keep_environment: Callable[[str], str] = lambda command: command
 
 

@@ -6,13 +6,13 @@
 const fs = require("fs");
 const Module = require("module");
 const { isMainThread } = require("worker_threads");
-const { safely } = require("./run.cjs");
 
 // Jest and Mocha are known by a module of theirs, so that any program may start them.
 const MODULE_HOOKS = [
   { path: /\/@jest\/test-result\/build\/index\.js$/, hook: "./jest.cjs" },
   { path: /\/mocha\/lib\/mocha\.c?js$/, hook: "./mocha.cjs" },
 ];
+const SCRIPT_RUNNER = /\/(npm|npx|pnpm|yarn|cross-env|concurrently)[^/]*$/;
 
 /** Have each module of `MODULE_HOOKS` hooked as soon as it has loaded. */
 function hookModules() {
@@ -30,12 +30,12 @@ function hookModules() {
     }
     onLoaded(this, (isLoaded) => {
       settle(this, isLoaded);
-      safely(() => require(wanted.hook)(this))();
+      attempt(() => require(wanted.hook)(this));
     });
   });
 }
 
-/** Hook the program that this process runs, if it is Vitest or has tests for `node:test`. */
+/** Hook the program that this process runs, if it is Vitest, uses `node:test` or runs scripts. */
 function hookProgram() {
   if (process.execArgv.includes("--test") && !process.env.NODE_TEST_CONTEXT) {
     require("./node_test.cjs")();
@@ -46,6 +46,8 @@ function hookProgram() {
     require("./vitest.cjs")(program);
   } else if (process.env.NODE_TEST_CONTEXT || mentionsNodeTest(program)) {
     require("./node_test.cjs")(program);
+  } else if (SCRIPT_RUNNER.test(program)) {
+    require("./scripts.cjs")();
   }
 }
 
@@ -54,7 +56,15 @@ function mentionsNodeTest(program) {
   return isOwnFile && fs.readFileSync(program).includes("node:test");
 }
 
+function attempt(hook) {
+  try {
+    hook();
+  } catch {
+    // With no results, the check goes by its exit code.
+  }
+}
+
 if (process.env.CRECHE_RESULTS && isMainThread) {
-  safely(hookModules)();
-  safely(hookProgram)();
+  attempt(hookModules);
+  attempt(hookProgram);
 }

@@ -6,6 +6,7 @@ const { appendFileSync } = require("fs");
 const { stringify } = JSON;
 const { env } = process;
 const RECORD = `${env.CRECHE_RESULTS}/node-${process.pid}-${process.hrtime.bigint()}.jsonl`;
+const PRELOAD = `--require ${stringify(require.resolve("./preload.cjs"))}`;
 
 /** A function that does what `act` does, and never throws: observing must not break a check. */
 function safely(act) {
@@ -22,6 +23,15 @@ function safely(act) {
 const wellFormed = (_, value) => (typeof value === "string" ? `${Buffer.from(value)}` : value);
 const write = safely((line) => appendFileSync(RECORD, `${stringify(line, wellFormed)}\n`));
 
+/** Take our variables from the tests and what they start. Gives a function to put them back. */
+function hideHooks() {
+  const { CRECHE_RESULTS, NODE_OPTIONS = "" } = env;
+  delete env.CRECHE_RESULTS;
+  env.NODE_OPTIONS = NODE_OPTIONS.split(PRELOAD).join("").trim();
+  if (!env.NODE_OPTIONS) delete env.NODE_OPTIONS;
+  return () => Object.assign(env, { CRECHE_RESULTS, NODE_OPTIONS });
+}
+
 class Run {
   /** Begin a run. Gives nothing inside another run, since only the outermost counts. */
   static begin(runner) {
@@ -30,8 +40,7 @@ class Run {
 
   constructor(runner) {
     this.counts = new Map();
-    this.folder = env.CRECHE_RESULTS;
-    delete env.CRECHE_RESULTS; // So no runner that the tests start reports.
+    this.showHooks = hideHooks();
     write({ event: "begin", runner });
   }
 
@@ -55,7 +64,7 @@ class Run {
 
   end({ hasRunAll }) {
     write({ event: "end", hasRunAll });
-    env.CRECHE_RESULTS = this.folder;
+    this.showHooks();
   }
 }
 
@@ -96,4 +105,4 @@ function lacksName(text) {
   return MISSING_NAME.test(text.split("\n")[0]);
 }
 
-module.exports = { Run, safely };
+module.exports = { PRELOAD, Run, safely };
