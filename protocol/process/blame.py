@@ -45,21 +45,21 @@ def _guess_culprit(entries: Sequence[PastEffect], error: str) -> PastEffect | No
     if "does not fit its type" in error:
         return entries[-1]
     for entry in reversed(entries):
-        if _went_wrong(entry) and _is_quoted(entry.outcome, error):
+        if _went_wrong(entry) and _is_quoted(entry, error):
             return entry
     return entries[-1] if _went_wrong(entries[-1]) else None
 
 
 def _is_bookkeeping(entry: PastEffect) -> bool:
-    """Whether it only looks at files or takes a slot, as a process may do after a failure."""
+    """Whether it only looks at files, puts them back or takes a slot, as may follow a failure."""
     kinds = (CheckpointRequest, ChangesRequest, SlotRequest)
-    return isinstance(entry.asked.request, kinds) or entry.worktree_action == "patch"
+    return isinstance(entry.asked.request, kinds) or entry.worktree_action in ("patch", "restore")
 
 
 def _went_wrong(entry: PastEffect) -> bool:
-    """Whether it is a failure, a command that did not pass, or a rejection."""
+    """Whether it is a failure, a command that did not pass, a rejection, or failed some work."""
     outcome = entry.outcome
-    if not isinstance(outcome, ev.EffectResolved):
+    if not isinstance(outcome, ev.EffectResolved) or entry.failed_work is not None:
         return True
     if is_check(entry.asked.request):
         return not check_result(outcome).ok
@@ -67,8 +67,10 @@ def _went_wrong(entry: PastEffect) -> bool:
     return bool(value.get("exitCode")) or value.get("approved") is False
 
 
-def _is_quoted(outcome: ev.Outcome | None, error: str) -> bool:
-    match outcome:
+def _is_quoted(entry: PastEffect, error: str) -> bool:
+    if entry.failed_work and entry.failed_work[:_QUOTED_CHARS] in error:
+        return True
+    match outcome := entry.outcome:
         case ev.EffectFailed():
             return outcome.error.message[:_QUOTED_CHARS] in error
         case ev.EffectCancelled():

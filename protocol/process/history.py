@@ -1,6 +1,6 @@
 """The part of a journal that a process can see, which is all that a replay needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from creche.protocol.journal.effects import (
     WorktreeRequest,
     identity,
 )
+from creche.protocol.journal.verdicts import Verdict
 
 ReusableResults = dict[str, list[ev.EffectResolved]]  # By `identity`, the oldest first.
 _ANY_REQUEST = SleepRequest(0)
@@ -24,6 +25,7 @@ class PastEffect(Record, frozen=True, array_like=True):
 
     asked: ev.EffectRequested
     outcome: ev.Outcome | None = None
+    failed_work: str | None = None  # If some work failed on it, the words of that verdict.
 
     @property
     def was_withdrawn(self) -> bool:
@@ -63,6 +65,7 @@ def history_of(events: Sequence[ev.Event]) -> History:
     pending: dict[str, PastEffect] = {}
     settled: dict[str, PastEffect] = {}
     retries: list[str] = []
+    verdicts: list[Verdict] = []
     for event in events:
         if isinstance(event, ev.EffectRequested):
             pending[event.effect_id] = PastEffect(event)
@@ -70,13 +73,31 @@ def history_of(events: Sequence[ev.Event]) -> History:
             settled[event.effect_id] = PastEffect(pending.pop(event.effect_id).asked, event)
         elif isinstance(event, ev.Logged) and event.retry is not None:
             retries.append(event.retry)
+        elif isinstance(event, ev.Judged):
+            verdicts.append(event.verdict)
         elif isinstance(event, ev.RunReloaded):
             retries.clear()
+            verdicts.clear()
             start = replace(start, source=event.source)
             settled = {i: entry for i, entry in settled.items() if i in event.kept}
         elif isinstance(event, ev.RunEnding):
             break
+    for effect_id, words in _failures(verdicts):
+        if effect_id in settled:
+            settled[effect_id] = replace(settled[effect_id], failed_work=words)
     return History(start, [*settled.values(), *pending.values()], retries)
+
+
+def _failures(verdicts: Iterable[Verdict]) -> Iterator[tuple[str, str]]:
+    """Each effect that some work failed on, as `cannot` or as the last objection, and why."""
+    latest: dict[str, Verdict] = {}  # By work.
+    for verdict in verdicts:
+        before = latest.get(verdict.work)
+        latest[verdict.work] = verdict
+        if verdict.outcome != "failed" or before is None:
+            continue
+        if before.effect_id and before.outcome in ("cannot", "objected"):
+            yield before.effect_id, verdict.text
 
 
 def reusable_results(entries: Iterable[PastEffect], unused: ReusableResults) -> ReusableResults:

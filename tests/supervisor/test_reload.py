@@ -129,6 +129,28 @@ async def test_a_fork_tries_the_failed_step_again_though_others_followed_it(lab)
         assert (await lab.wait(fork)).status == "completed" and ran(lab) == "after"
 
 
+@pytest.mark.parametrize("outcome", ["cannot", "objected"])
+async def test_a_fork_does_again_what_a_verdict_says_that_the_work_failed_on(lab, outcome):
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            await ctx.task(Shell("echo before >> ran"))
+            said = await ctx.task(Shell("echo judged >> ran; test -e fixed || echo No."))
+            if said.stdout:
+                effect_id = ctx.last_effect_id
+                ctx.record(Verdict(work="w", gate="g", outcome=inputs, effect_id=effect_id))
+                ctx.record(Verdict(work="w", gate="work", outcome="failed", text="It is no good."))
+                await ctx.task(Shell("true"))
+                raise TaskFailed("It is no good.")
+    """)
+    async with lab.open():
+        view = await lab.run(flow, outcome)
+        assert ran(lab) == "before judged"
+        for status in ("failed", "completed"):
+            view = await lab.wait(await lab.ask(wire.Fork(view.run_id, caller=lab.caller())))
+            assert (view.status, ran(lab)) == (status, "judged")
+            (lab.project / "fixed").touch()
+
+
 async def test_a_slip_in_an_edit_and_a_second_edit_cost_no_result(lab):
     async with lab.open():
         view = await at_question(lab, await lab.start(lab.write(steps("a b")), hostless=True))
