@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from creche.actors.worker import references
 from creche.actors.worker.overlay import RESOURCE_CALLS
+from creche.actors.worker.stored_work import with_work
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.journal.events import Source
@@ -32,11 +33,11 @@ def make(reference: str, workspace: str, library: Path) -> Source:
     path, function = references.locate(reference, workspace, library)
     if Path(path).parent == library:
         stored_path = f"{references.BUILT_IN}/{Path(path).name}"
-        return Source(stored_path, function, {stored_path: read_code(path)})
+        return with_work(Source(stored_path, function, {stored_path: read_code(path)}))
     source = code_of(path, function, workspace)
     source = replace(source, dependencies=header.dependencies(source.files))
     find = functools.partial(module_file, source, workspace)
-    return data.gather(source, roots_of(source, workspace), find).source
+    return with_work(data.gather(source, roots_of(source, workspace), find).source)
 
 
 def code_of(path: str, function: str, workspace: str) -> Source:

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
-from creche.actors.worker import bundle
+from creche.actors.worker import bundle, stored_work
 from creche.actors.worker.overlay import Overlay, Resource
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.events import Source
 from creche.protocol.process.context import Process
 from creche.protocol.process.requests import code_digest
-from creche.protocol.process.tracebacks import describe
+from creche.protocol.process.tracebacks import STORED_WORK, describe
 
 
 class Loader:
@@ -31,7 +31,8 @@ class Loader:
         self._roots = list(bundle.roots_of(source, workspace))
         self._overlay = overlay
         self._modules: dict[str, ModuleType] = {}
-        for path, text in source.files.items():
+        self._texts = source.files | (source.work or {})
+        for path, text in self._texts.items():
             linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
         sys.meta_path.insert(0, self)
         sys.path += self._roots
@@ -78,13 +79,15 @@ class Loader:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        if self._source.work and stored_work.is_work(name):
+            inside = name.removeprefix(stored_work.PACKAGE).split(".")
+            if spec := self._spec_at(name, os.path.normpath(os.path.join(STORED_WORK, *inside))):
+                return spec
+            # With None, another finder might take it from the installed package.
+            raise ModuleNotFoundError(f"No module named {name!r} in the run's bundle", name=name)
         for folder in path or self._roots:
-            base = os.path.join(folder, name.rpartition(".")[2])
-            package_file = os.path.join(base, "__init__.py")
-            if package_file in self._source.files:
-                return self._spec(name, package_file, package_path=[base])
-            if f"{base}.py" in self._source.files:
-                return self._spec(name, f"{base}.py")
+            if spec := self._spec_at(name, os.path.join(folder, name.rpartition(".")[2])):
+                return spec
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -93,7 +96,7 @@ class Loader:
     def exec_module(self, module: ModuleType) -> None:
         path = str(module.__file__)
         self._modules[path] = module
-        code = compile(self._source.files[path], path, "exec", dont_inherit=True)
+        code = compile(self._texts[path], path, "exec", dont_inherit=True)
         with self._overlay.importing():
             exec(code, vars(module))
 
@@ -117,6 +120,13 @@ class Loader:
         sys.modules[name] = module
         self.exec_module(module)
         return module
+
+    def _spec_at(self, name: str, base: str) -> ModuleSpec | None:
+        """The bundle's package or module at a path that has no suffix."""
+        package_file = os.path.join(base, "__init__.py")
+        if package_file in self._texts:
+            return self._spec(name, package_file, package_path=[base])
+        return self._spec(name, f"{base}.py") if f"{base}.py" in self._texts else None
 
     def _spec(self, name: str, file: str, package_path: list[str] | None = None) -> ModuleSpec:
         spec = ModuleSpec(name, self, origin=file)  # type: ignore[arg-type]

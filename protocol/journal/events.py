@@ -4,6 +4,7 @@ import hashlib
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import encode
@@ -30,11 +31,15 @@ class Source(Record, frozen=True):
     listings: dict[str, list[str]] = {}  # What it finds there, by glob pattern.
     dependencies: tuple[str, ...] = ()  # From the files' PEP 723 headers.
     projects: tuple[str, ...] = ()  # The folders above the workspace that have processes.
+    # The files of `creche.work`, if the code imports that. They are not the user's, as `files` are.
+    work: dict[str, str] | UnsetType = UNSET
 
     @property
     def digest(self) -> str:
         """A digest of the bundle. A child run that shares its parent's has the same."""
-        shared = self.files, self.data, self.listings, self.dependencies, self.projects
+        shared = [self.files, self.data, self.listings, self.dependencies, self.projects]
+        if self.work:
+            shared.append(self.work)
         return hashlib.sha256(msgspec.json.encode(shared, order="sorted")).hexdigest()
 
     @property

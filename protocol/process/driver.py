@@ -18,7 +18,7 @@ from creche.protocol.journal.effects import Request, fingerprint
 from creche.protocol.journal.events import CleanupRegistered, Outcome, RunEnding
 from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.process.tracebacks import (
-    PROTOCOL_FOLDER,
+    AWAITING_FOR_USERS,
     describe,
     file_and_line,
     raised_at,
@@ -358,7 +358,7 @@ def _location(strand: _Strand | None) -> str:
         innermost = None  # Of the user's coroutines. Only its frame is made, which is slow.
         coroutine: Any = strand.coroutine
         while code := getattr(coroutine, "cr_code", None):
-            if not code.co_filename.startswith(PROTOCOL_FOLDER):
+            if not code.co_filename.startswith(AWAITING_FOR_USERS):
                 innermost = coroutine
             coroutine = coroutine.cr_await
         if innermost:

@@ -1,6 +1,7 @@
 """Describes an exception by the user's own file and line, and by none of ours."""
 
 import os
+import sys
 import traceback
 
 import msgspec
@@ -10,8 +11,12 @@ from creche.protocol.base.text import shorten
 from creche.protocol.journal.events import Raised
 
 PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
+# How the paths of the files of `creche.work` begin: on the disk, and in a bundle.
+INSTALLED_WORK = os.path.join(sys.modules["creche"].__path__[0], "work", "")
+STORED_WORK = "<creche>/work/"
+AWAITING_FOR_USERS = (PROTOCOL_FOLDER, INSTALLED_WORK, STORED_WORK)  # Our coroutines in a process.
 _NOT_THE_USERS = (
-    PROTOCOL_FOLDER,
+    *AWAITING_FOR_USERS,
     os.path.join(os.path.dirname(PROTOCOL_FOLDER), "actors"),
     os.path.dirname(os.__file__),
     os.path.dirname(os.path.dirname(msgspec.__file__)),
