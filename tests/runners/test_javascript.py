@@ -10,7 +10,7 @@ import pytest
 
 from creche.actors.workspace.guard.runners import javascript
 from creche.actors.workspace.guard.runners.observing import add_canary
-from creche.protocol.guard.results import CANARY
+from creche.protocol.guard.results import CANARY, Case, Results
 from tests.conftest import NODE, RUNNERS, missing
 from tests.runners.project import Project, outcomes
 
@@ -270,6 +270,17 @@ def test_text_that_only_mentions_node_options_is_left_alone(make):
     assert result.stdout == "NODE_OPTIONS=a b; NODE_OPTIONS=c\n" * 2
 
 
+def test_node_tells_a_missing_name_from_subtests_and_late_imports(make):
+    subtests = "it('a', (t) => t.test('b', () => total()))"
+    _, results = make(NODE_TEST, a=subtests, b=f"{GOOD} require('./cart')").observe("node --test")
+    assert {name: case.lacks_name for name, case in results.failures.items()} == {
+        "test/a.test.js > a": True,
+        "test/a.test.js > a > b": True,
+        "test/b.test.js": True,
+    }
+    assert results.has_ended
+
+
 def test_node_takes_a_plain_script_for_one_test(make):
     project = make(files={"test/a.js": "", "test/b.js": "process.exitCode = 3"})
     _, results = project.observe("node --test")
@@ -328,6 +339,14 @@ def test_the_canary_fails(make, runner):
 )
 def test_the_canary_runs_however_tests_are_written_or_chosen(make, command, tests):
     assert canary_of(make(files={"test/a.js": tests}), command) == ("failed", False)
+
+
+def test_the_canary_is_not_put_where_it_would_not_run(make):
+    files = {"a.test-d.ts": GOOD, "b.test.js": "it.only('adds', () => {})", "c.test.js": GOOD}
+    project = make(files=files)
+    cases = {f"{file} > good": Case("passed", file) for file in files}
+    assert add_canary(Results(("vitest",), cases), str(project.top))
+    assert [file for file in files if CANARY in (project.top / file).read_text()] == ["c.test.js"]
 
 
 def test_the_canary_passes_where_the_source_disarms_assertions(make):

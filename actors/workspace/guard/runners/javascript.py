@@ -19,6 +19,7 @@ _ASSIGNMENT = re.compile(
 
 _TEST_FUNCTION = re.compile(r"^\s*(?:await )?(it|test|specify)(?:\.each)?\s*[(`]", re.MULTILINE)
 _ONLY = re.compile(r"\.only\b|\bonly: true|\b(?:fit|fdescribe)\(")
+_NO_LINT = "// prettier-ignore\n// eslint-disable-next-line"  # A linter may run before the tests.
 # How a file asserts, and an assertion of that kind which is false.
 _FALSE_ASSERTIONS = {
     r"\.(toBe|toEqual|toStrictEqual)\(": r"expect(1).\1(2);",
@@ -46,11 +47,13 @@ def _keep_environment(command: str) -> str:
 def _add_canary(results: Results, top: Path) -> bool:
     """Append a test to a file that ran, in that file's own words, which suit its runner."""
     for path in files_that_passed(results, top, *_SUFFIXES):
+        if "-d." in path.name:  # Vitest only checks the types of such a file.
+            continue
         source = path.read_text(encoding="utf-8-sig", errors="replace")
         title = _title(results, file=path.relative_to(top).as_posix())
         if canary := _canary(source, title):
             with path.open("a", encoding="utf-8") as file:
-                file.write(f"\n;{canary}\n")
+                file.write(f"\n{_NO_LINT}\n{canary}\n")
             return True
     return False
 

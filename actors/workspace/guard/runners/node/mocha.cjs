@@ -76,7 +76,8 @@ class Observer {
     const tests = [];
     hook.parent.eachTest((test) => {
       const isChosen = runner._grep.test(test.fullTitle()) !== Boolean(runner._invert);
-      const isAffected = isAfterAll || firstTry(test) === current || !this.names.has(firstTry(test));
+      const isAffected =
+        isAfterAll || firstTry(test) === current || !this.names.has(firstTry(test));
       if (isChosen && isAffected && !test.isPending()) tests.push(test);
     });
     return tests;

@@ -5,14 +5,15 @@
 
 const { createHook } = require("async_hooks");
 const { fileURLToPath } = require("url");
-const { Run, safely } = require("./run.cjs");
+const { Run, explain, safely } = require("./run.cjs");
 
 /** `program` is the file of tests, if this process has just one. */
 module.exports = function hook(program) {
   let run = process.env.NODE_TEST_CONTEXT && Run.begin("node:test");
   let hasTests = false;
-  let isDone = false;
+  let hasStarted = false;
   let hasFailed = false;
+  let isDone = false;
   let crash;
 
   onFirstTest((events) => {
@@ -20,25 +21,34 @@ module.exports = function hook(program) {
     if (!run) return;
     hasTests = true;
     follow(events, { run, program });
+    events.on("test:dequeue", () => (hasStarted = true));
     events.on("test:fail", ({ todo }) => (hasFailed = hasFailed || todo === undefined));
     events.on("test:plan", ({ nesting }) => (isDone = isDone || nesting === 0));
   });
 
-  process.on("uncaughtExceptionMonitor", (error) => (crash = crash || error));
-  process.on("beforeExit", () => (isDone = isDone || !hasTests));
-  process.on("exit", safely((code) => {
+  function onUncaught(error) {
+    crash = error;
+    const isFatal = hasTests ? !hasStarted : process.listenerCount("uncaughtException") === 0;
+    if (!run || !isFatal) return;
+    run.unloaded(program, error);
+    run.end({ hasRunAll: true });
+    run = undefined;
+  }
+
+  function onExit(code) {
     if (!run) return;
-    const error = crash || `The process exited with code ${code}.`;
-    if (crash && !hasTests) {
-      run.unloaded(program, crash);
-    } else if (code !== 0 && !hasFailed) {
-      run.test({ name: program || "node:test", file: program, outcome: "failed", error });
+    const whole = { name: program || "node:test", file: program };
+    if (code !== 0 && !hasFailed) {
+      run.test({ ...whole, outcome: "failed", error: crash || `It exited with code ${code}.` });
     } else if (isDone && !hasTests) {
-      // Node takes a plain script for one test.
-      run.test({ name: program, file: program, outcome: "passed" });
+      run.test({ ...whole, outcome: "passed" }); // Node takes a plain script for one test.
     }
-    if (isDone || crash) run.end({ hasRunAll: true });
-  }));
+    if (isDone) run.end({ hasRunAll: true });
+  }
+
+  process.on("uncaughtExceptionMonitor", safely(onUncaught));
+  process.on("beforeExit", () => (isDone = isDone || !hasTests)); // `process.exit` skips this.
+  process.on("exit", safely(onExit));
 };
 
 /** Call `act` with the stream of events, when this process defines a test of its own. */
@@ -70,27 +80,35 @@ function follow(events, { run, program }) {
     const blocks = open.slice(0, nesting + 1);
     const { inside } = blocks[nesting];
     const failure = details.error && details.error.failureType;
-    const error = details.error && (details.error.cause || details.error);
+    const error = details.error && causeOf(details.error, inside);
     // What cancelled a test is known only once its parent has ended.
     const isWaiting = failure === "cancelledByParent" && nesting > 0;
     for (const test of isWaiting ? [] : inside) {
-      if (test.isWaiting || failure === "hookFailed") run.test({ ...test, outcome: "failed", error });
+      if (test.isWaiting || failure === "hookFailed")
+        run.test({ ...test, outcome: "failed", error });
     }
     const isToldInside = !error || failure === "subtestsFailed" || inside.length > 0;
     if (details.type === "suite" && isToldInside) return;
 
     const file = program || (source.startsWith("file:") ? fileURLToPath(source) : source);
     const titles = blocks.map(({ title }) => title);
-    const test = { name: run.name(file, titles), file, isWaiting };
+    const test = { name: run.name(file, titles), file, error, isWaiting };
     if (skip !== undefined || todo !== undefined || (expectFailure && !error)) {
       run.test({ ...test, outcome: "skipped" });
       return;
     }
-    if (!isWaiting) run.test({ ...test, outcome: error ? "failed" : "passed", error });
+    if (!isWaiting) run.test({ ...test, outcome: error ? "failed" : "passed" });
     for (const block of blocks) block.inside.push(test);
   }
 
   events.on("test:start", safely(start));
   events.on("test:pass", safely(finish));
   events.on("test:fail", safely(finish));
+}
+
+/** What made a test fail. One whose subtests failed takes the most telling of their errors. */
+function causeOf(failure, inside) {
+  if (failure.failureType !== "subtestsFailed") return failure.cause || failure;
+  const errors = inside.map(({ error }) => error).filter(Boolean);
+  return errors.find((error) => !explain(error).lacksName) || errors[0] || failure;
 }

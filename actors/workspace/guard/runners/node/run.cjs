@@ -105,4 +105,4 @@ function lacksName(text) {
   return MISSING_NAME.test(text.split("\n")[0]);
 }
 
-module.exports = { PRELOAD, Run, safely };
+module.exports = { PRELOAD, Run, explain, safely };

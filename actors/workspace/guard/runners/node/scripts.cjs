@@ -19,7 +19,9 @@ module.exports = function hook() {
 
 function keepPreload(options) {
   const lacksPreload = (pair) => pair.startsWith("NODE_OPTIONS=") && !pair.includes(PRELOAD);
-  options.envPairs = options.envPairs.map((pair) => (lacksPreload(pair) ? `${pair} ${PRELOAD}` : pair));
+  options.envPairs = options.envPairs.map((pair) =>
+    lacksPreload(pair) ? `${pair} ${PRELOAD}` : pair,
+  );
   const [shell, flag, script, ...rest] = options.args;
   if (shell.endsWith("sh") && flag === "-c") {
     const keep = (text, assignment) => (assignment ? text + PRELOAD_FOR_SHELL : text);
