@@ -1,13 +1,14 @@
 """Have several agents try one task in separate worktrees, and apply the best attempt."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from creche import Agent, Changes, Checkpoint, CheckResult, Context, TaskFailed, Worktree
+from creche import Agent, Changes, Context, TaskFailed, Worktree
+from creche.work import Passes, Work
 
-USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
+DIFF_CHARS = 50_000  # Of each attempt, for the judge.
 
 
 class Inputs(msgspec.Struct):
@@ -16,18 +17,11 @@ class Inputs(msgspec.Struct):
     agents: list[str] = []  # One attempt each. By default, all that are usable.
     judge: str | None = None  # The agent that chooses. By default, another than the host.
     setup: str | None = None  # A command that readies each worktree, such as "npm ci".
-    protect: list[str] | None = None  # Patterns. By default, tests and their configuration.
+    protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
+    junit: str | None = None  # The XML reports that the check writes, such as "reports/*.xml".
     access: Literal["edit", "full"] = "edit"  # What the agents may do.
     model: str | dict[str, str] | None = None  # For all of them, or by agent.
     fallback: list[str] = []  # The agents to go to if one is unavailable.
-
-
-class Attempt(NamedTuple):
-    agent: str
-    worktree: Worktree
-    done: Checkpoint | None  # What the check writes afterwards, such as caches, is no part of it.
-    changes: Changes
-    result: CheckResult
 
 
 class Outcome(msgspec.Struct):
@@ -38,65 +32,74 @@ class Outcome(msgspec.Struct):
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    if isinstance(inputs.model, dict) and (unknown := inputs.model.keys() - names):
-        ctx.warn(f"`model` names {', '.join(sorted(unknown))}, but the agents are {names}.")
     # All are ready before any agent is paid.
     worktrees = await ctx.parallel(*(ctx.worktree(setup=inputs.setup) for _ in names))
-    pairs = zip(names, worktrees, strict=True)
-    tried = await ctx.parallel(*(attempt(name, worktree, inputs, ctx) for name, worktree in pairs))
-    attempts = [result for result in tried if isinstance(result, Attempt)]
+    works = [
+        attempt(number, name, worktree, inputs, ctx)
+        for number, (name, worktree) in enumerate(zip(names, worktrees, strict=True), 1)
+    ]
+    problems = await ctx.parallel(*(problem_of(work, inputs) for work in works))
+    attempts = [work for work, problem in zip(works, problems, strict=True) if not problem]
     if not attempts:
-        raise RuntimeError(" ".join(map(str, tried)) or "no agent is usable: see `creche agents`")
-    passed = [a for a in attempts if a.result.ok] or attempts
-    best = passed[0]
+        every = " ".join(filter(None, problems))
+        raise RuntimeError(every or "no agent is usable: see `creche agents`")
+    candidates = [work for work in attempts if not work.doubts.disputed] or attempts
+    best = candidates[0]
     reason = "No other attempt passed."
-    if len(passed) > 1:
-        best, reason = await choose(passed, inputs, ctx)
-    question = f"Apply the attempt by {best.agent}?\n\n{reason}\n\n{best.result.feedback}"
-    await ctx.breakpoint(question.strip(), by="person", changes=best.changes)
-    if best.result.weakened:
-        ctx.warn(f"A person accepted changes to {', '.join(best.result.protected)}.")
-    await apply(best, inputs, ctx)
-    summary = (
-        f"The attempt by {best.agent} is applied, the best of {len(names)}. {reason}\n"
-        f"{best.changes.summary}\n`{inputs.check}` passed in its worktree and in the workspace."
+    if len(candidates) > 1:
+        best, reason = await choose(candidates, inputs, ctx)
+    winner = best.writer or str(best.author.adapter)
+    for work in attempts:
+        if work is not best:
+            work.end("unneeded", f"The attempt by {winner} was chosen.")
+
+    note = await best.offer(f"Apply the attempt by {winner}?\n\n{reason}\n\n{best.summary}")
+    await apply(worktrees[works.index(best)], best, inputs, ctx)
+    lines = [
+        f"The attempt by {winner} is applied, the best of {len(names)}. {reason}",
+        best.summary,
+        f"`{inputs.check}` passed in its worktree and in the workspace.",
+    ]
+    if note:
+        lines.append(f"Your note, on which no agent has acted: {note}")
+    return Outcome(winner, reason, "\n".join(lines))
+
+
+def attempt(number: int, name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -> Work:
+    author = Agent(
+        inputs.goal,
+        title="Attempt",
+        adapter=name,
+        model=inputs.model,
+        fallback=inputs.fallback,
+        access=inputs.access,
     )
-    return Outcome(best.agent, reason, summary)
+    return Work(ctx, author, rounds=1, name=f"attempt {number}", worktree=worktree)
 
 
-async def attempt(name: str, worktree: Worktree, inputs: Inputs, ctx: Context) -> Attempt | str:
-    """The attempt, or why it is out."""
-    prompt = f"{inputs.goal}\n\nWork in this folder. `{inputs.check}` must pass."
-    if inputs.protect != []:
-        protected = ", ".join(inputs.protect or [USUAL])
-        prompt += f" You may add tests, but it must also pass with these as they were: {protected}."
-    folder = worktree.path
-    model = inputs.model.get(name) if isinstance(inputs.model, dict) else inputs.model
-    start = await ctx.checkpoint(folder)
-    assert start
+async def problem_of(work: Work, inputs: Inputs) -> str | None:
+    """Have an attempt made. Gives why it is out, if it is."""
+    name = work.author.adapter
     try:
-        for _ in range(2):  # A weakened pass goes back once.
-            task = Agent(prompt, title="Attempt", adapter=name, cwd=folder, access=inputs.access)
-            task = replace(task, model=model, fallback=inputs.fallback)
-            work = await ctx.task(task, detailed=True)
-            done = await ctx.checkpoint(folder)
-            result = await ctx.check(inputs.check, since=start, protect=inputs.protect, cwd=folder)
-            if not result.weakened:
-                break
-            prompt += f"\n\nThe last attempt reported:\n{work.value}\n\nFix this. {result.feedback}"
-        changes = await start.changes(to=done, limit=50_000)
+        passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
+        await work.satisfy([passes], defer=True)
     except TaskFailed as error:
-        ctx.warn(f"{name} made no attempt: {error}")
+        if not work.account.text:  # Its agent failed, which is more than a poor attempt.
+            work.ctx.warn(f"{name} made no attempt: {error}")
         return f"{name}: {error}"
-    if not (result.ok or result.weakened):
-        return f"{name}: `{inputs.check}` fails. {result.feedback}"
-    found = Attempt(work.adapter or name, worktree, done, changes, result)
-    return found if changes.files else f"{name} changed nothing."
+    if work.is_empty:
+        work.end("unneeded", "It changed nothing.")
+        return f"{name} changed nothing."
+    return None
 
 
-async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[Attempt, str]:
+async def choose(passed: list[Work], inputs: Inputs, ctx: Context) -> tuple[Work, str]:
     """The best attempt and why, by a judge who is not told whose attempt is whose."""
-    diffs = "\n\n".join(f"## Attempt {n}\n{a.changes.diff}" for n, a in enumerate(passed, 1))
+    changes = [await changes_of(work) for work in passed]
+    diffs = "\n\n".join(
+        "\n".join(filter(None, [f"## Attempt {n}", work.summary, work.in_doubt, change.diff]))
+        for n, (work, change) in enumerate(zip(passed, changes, strict=True), 1)
+    )
     winner = {"type": "integer", "enum": list(range(1, len(passed) + 1))}
     shape = {
         "type": "object",
@@ -112,19 +115,27 @@ async def choose(passed: list[Attempt], inputs: Inputs, ctx: Context) -> tuple[A
         verdict = await ctx.task(replace(judge, fallback=inputs.fallback), detailed=True)
     except TaskFailed as error:
         ctx.warn(f"The judge failed: {error}")
-        smallest = min(passed, key=lambda a: sum(f.added + f.removed for f in a.changes.files))
-        return smallest, f"It is the smallest. The judge failed: {error}"
-    if omitted := sorted({path for a in passed for path in a.changes.omitted}):
+        sizes = [sum(file.added + file.removed for file in change.files) for change in changes]
+        return passed[sizes.index(min(sizes))], f"It is the smallest. The judge failed: {error}"
+    if omitted := sorted({path for change in changes for path in change.omitted}):
         ctx.warn(f"The judge's diffs were too long, and left out {', '.join(omitted)}.")
     return passed[verdict.value["winner"] - 1], verdict.value["reason"]
 
 
-async def apply(best: Attempt, inputs: Inputs, ctx: Context) -> None:
+async def changes_of(work: Work) -> Changes:
+    """An attempt's changes, with a diff that leaves the judge room for the others."""
+    assert work.files.since and work.files.changes
+    if len(work.files.changes.diff) <= DIFF_CHARS:
+        return work.files.changes
+    return await work.files.since.changes(to=work.files.now, limit=DIFF_CHARS)
+
+
+async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) -> None:
     """Apply the attempt, and take it back unless the check passes in the workspace too.
 
     The workspace may have moved on, or differ from a worktree in what git ignores.
     """
-    await best.worktree.apply(best.done)
+    await worktree.apply(best.files.now)
     try:
         problem = (await ctx.check(inputs.check, protect=[])).feedback
     except TaskFailed as error:
@@ -132,10 +143,13 @@ async def apply(best: Attempt, inputs: Inputs, ctx: Context) -> None:
     if problem:
         outcome = "It was taken back."
         try:
-            await best.worktree.revert()
+            await worktree.revert()
         except TaskFailed as error:  # As when the check has edited one of its files.
             outcome = str(error)
-        raise RuntimeError(
-            f"`{inputs.check}` fails in the workspace with the attempt by {best.agent}. {outcome} "
-            f"Its patch is {best.changes.patch_path}. {problem}"
+        patch = (await changes_of(best)).patch_path
+        failure = (
+            f"`{inputs.check}` fails in the workspace with the attempt by {best.author.adapter}. "
+            f"{outcome} Its patch is {patch}. {problem}"
         )
+        best.end("failed", failure)
+        raise RuntimeError(failure)

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from creche.actors.settings import Timeouts
 from creche.protocol.base import errors
 from creche.protocol.base.values import plain, typed
+from creche.protocol.guard.evidence import ChangedTests
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes, FileChange, GitTree, Snapshot
@@ -185,8 +187,11 @@ def _value(request: fx.Request, value: Any) -> Any:
     if isinstance(request, fx.ShellRequest) and request.guard:
         if not isinstance(value, CheckResult):
             shell = typed(posts.answer_to(request, value), ShellResult)
-            is_guarded = request.guard.since is not None and request.guard.protect != []
+            is_guarded = request.guard.protect != []
             value = CheckResult(shell.exit_code, shell.stdout, shell.stderr, guarded=is_guarded)
+        if value.weakened and not value.tests.changed:
+            changed = tuple(ChangedTests(path, "broken") for path in value.protected or [""])
+            value = replace(value, tests=replace(value.tests, changed=changed))
         return plain(value)
     if isinstance(request, fx.ChangesRequest):
         if not isinstance(value, Changes):

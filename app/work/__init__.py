@@ -1,0 +1,16 @@
+"""An author works in rounds until no gate objects.
+
+    work = Work(ctx, Agent("Add a --verbose flag."), rounds=3)
+    await work.satisfy([Passes("pytest -q"), Reviewed()])
+
+A run stores this package with its own code, so a later release cannot change what an unfinished
+run asks for. It must therefore import nothing of Creche but the public names.
+"""
+
+from creche.work.account import Account
+from creche.work.doubts import Shared
+from creche.work.loop import Gate, Objection, Work
+from creche.work.passes import Passes
+from creche.work.review import Review, Reviewed
+
+__all__ = ["Account", "Gate", "Objection", "Passes", "Review", "Reviewed", "Shared", "Work"]

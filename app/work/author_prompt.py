@@ -1,0 +1,89 @@
+"""What an author is told. Each round is a new conversation, so each prompt is whole."""
+
+from collections.abc import Sequence
+
+from creche import Agent
+from creche.work.account import FORM, Account
+from creche.work.files import Files
+from creche.work.wording import paragraphs, quoted
+
+_DONE = (
+    "Done means that all of the task is met, in the way of the code around it, with no stub left "
+    "and nothing changed that the task does not need."
+)
+
+
+def for_author(
+    task: str,
+    *,
+    place: str,
+    background: str | None,
+    terms: Sequence[str | None],
+    standing: str | None,
+) -> str:
+    """`terms` say what each gate will look at, and `standing` what became of the last round."""
+    return paragraphs(
+        task,
+        "## Where you work",
+        place,
+        background,
+        "## How the work is judged",
+        _DONE,
+        *terms,
+        standing and f"## Where it stands\n\n{standing}",
+        "## Your report",
+        FORM,
+    )
+
+
+def place_of(author: Agent, *, is_private: bool, is_shared: bool) -> str:
+    """Where the author works, and what it may do there."""
+    folder = f"in {author.cwd}" if author.cwd else "in the current folder"
+    if is_private:
+        sentences = [
+            f"You work {folder}, a copy of the project that was made for this task.",
+            "Change nothing outside it, and keep nothing that matters in a file that git ignores.",
+            "Do not commit, stash or switch branches: Creche takes the files as you leave them.",
+        ]
+    else:
+        sentences = [
+            f"You work {folder}, which may hold the person's own uncommitted work.",
+            "Leave that alone, and do not commit unless the task says to.",
+        ]
+    if is_shared:
+        sentences.append("Others work on other tasks here at the same time.")
+    if author.access == "full":
+        sentences.append("You may edit files, and run any command.")
+    else:
+        sentences.append(
+            "You may edit files, and run the commands that your tools allow. If one is refused, "
+            "do without it and say so, and do not work around the refusal."
+        )
+    return " ".join(sentences)
+
+
+def standing_of(account: Account, files: Files, objection: str) -> str:
+    """What an author needs to take up the work of the last round."""
+    state = "The files hold the work of the last round."
+    if files.has_new_base:
+        state += " Other work has been merged into them since."
+    if files.changes:
+        state += f" So far: {files.changes.summary}"
+    return paragraphs(
+        state,
+        f"The last round reported:\n{quoted(account.text)}",
+        f"Fix this. {objection}",
+        "If you hold that any of that is wrong, leave it, and say why in your summary.",
+    )
+
+
+def against_changed_tests(disputed: str, feedback: Sequence[str]) -> str:
+    """The objection to changes of old tests that nobody has accepted."""
+    return paragraphs(
+        "Old tests have been changed, and nobody has found that the task requires it:",
+        disputed,
+        *feedback,
+        "Put back each one that the task does not require to change, and make the code pass it. "
+        "You may add new tests beside it. Keep any that the task does require to change, and "
+        "under `Changed tests` give the words of the task that require it.",
+    )

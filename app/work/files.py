@@ -1,0 +1,53 @@
+"""The files of one piece of work: what they started as, what they are, and who wrote them."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+
+from creche import Changes, Checkpoint, Context
+
+
+@dataclass
+class Files:
+    """A work's folder. Outside git it has no checkpoints and no changes."""
+
+    ctx: Context
+    folder: str | PathLike[str] | None
+    since: Checkpoint | None = None  # What the work rests on.
+    now: Checkpoint | None = None  # As the author left them. What a check writes is no part of it.
+    changes: Changes | None = None  # From the one to the other.
+    authored: set[str] = field(default_factory=set)  # The paths that any round has changed.
+    version: int = 0  # How many rounds have changed any.
+    has_new_base: bool = False  # Other work has been merged in, since the last round.
+
+    async def before_round(self) -> Checkpoint | None:
+        before = await self.ctx.checkpoint(self.folder)
+        self.since = self.since or before
+        return before
+
+    async def after_round(self, before: Checkpoint | None) -> set[str] | None:
+        """Look at what a round has left. Gives the paths that it changed, or None outside git."""
+        self.has_new_base = False
+        if not (before and self.since):
+            self.version += 1
+            return None
+        self.now = await self.ctx.checkpoint(self.folder)
+        self.changes = await self.since.changes(to=self.now)
+        in_round = self.changes
+        if before.tree != self.since.tree:
+            in_round = await before.changes(to=self.now, limit=1000)
+        written = {file.path for file in in_round.files}
+        if written:
+            self.version += 1
+            self.authored |= written
+        return written
+
+    async def rest_on(self, base: Checkpoint) -> None:
+        """Take what `worktree.update` gave as the new start."""
+        is_new = self.since is None or base.tree != self.since.tree
+        now = await self.ctx.checkpoint(self.folder)
+        is_as_it_was = now and self.now and now.tree == self.now.tree
+        if is_new or not is_as_it_was:
+            self.changes = await base.changes(to=now)
+        self.since = base
+        self.now = now
+        self.has_new_base |= is_new

@@ -1,0 +1,343 @@
+"""The loop: an author works, the gates judge, and the first objection goes back to the author.
+
+Changes to old tests are settled last, unless a gate has settled them. They go back to the author
+once, and then to the person.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from creche import (
+    Agent,
+    Answer,
+    ChangedTests,
+    Checkpoint,
+    Context,
+    Rejected,
+    TaskFailed,
+    Verdict,
+    Worktree,
+)
+from creche.work import author_prompt, wording
+from creche.work.account import Account
+from creche.work.doubts import Doubts, Shared
+from creche.work.files import Files
+
+
+class Objection(NamedTuple):
+    """What a gate has against the work. Plain text will do for one too."""
+
+    text: str
+    title: str = "Fix"  # Of the round that it leads to,
+    is_counted: bool = True  # and whether that uses up one of the work's `rounds`.
+
+
+class Gate:
+    """A gate that tells the author its terms beforehand, and records its own verdicts.
+
+    Any async function of the work is a gate too, and has its verdicts recorded for it.
+    """
+
+    def terms(self, work: "Work") -> str | None:
+        return None
+
+    async def __call__(self, work: "Work") -> Objection | str | None:
+        raise NotImplementedError
+
+
+AnyGate = Callable[["Work"], Awaitable[Objection | str | None]]
+
+
+class Work:
+    """One task, with its author, its files and all that has been decided about it."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        author: Agent[Any],
+        rounds: int = 3,
+        *,
+        name: str | None = None,
+        background: str | None = None,
+        worktree: Worktree | None = None,
+        since: Checkpoint | None = None,
+        shared: Shared | None = None,
+    ) -> None:
+        """`author` has the task as its prompt, and `background` is what it should know besides.
+
+        `name` tells the work from others of its run. In a `worktree`, what a check writes is taken
+        back. It starts from `since`, or else from the files as they are. Works that are done in one
+        folder take the same `shared`.
+        """
+        if author.output not in (None, str):
+            raise ValueError("the author of a Work answers with its report, so drop `output`")
+        if rounds < 1:
+            raise ValueError(f"a Work needs at least one round, not {rounds!r}")
+        self.ctx = ctx
+        self.author = replace(author, cwd=author.cwd or worktree.path) if worktree else author
+        self.rounds = rounds
+        self.name = name
+        self.headline = author.prompt.strip().partition("\n")[0]
+        self.background = background
+        self.worktree = worktree
+        self.task = author.prompt  # With what the person adds to it.
+        self.files = Files(ctx, self.author.cwd, since=shared.since if shared else since)
+        self.doubts = Doubts(self.files, shared)
+        self.verdicts: list[Verdict] = []
+        self.approved: object = None  # What the reviewer had before it, when it last approved.
+
+        self.round = 0
+        self.account = Account()  # Of the latest round,
+        self.writer: str | None = None  # the agent that did it, unless that was the host,
+        self.denied: tuple[str, ...] = ()  # and what it was refused.
+        self._is_stuck = False
+        self._from_person: Objection | None = None
+        self._warned: set[str] = set()
+
+    async def satisfy(self, gates: Sequence[AnyGate], *, defer: bool = False) -> None:
+        """Go on until no gate objects. Called again, it judges first, and has its `rounds` anew.
+
+        Raises TaskFailed if the work fails, and Rejected if the person declines it. With `defer`,
+        what only a person can accept is left for `offer`.
+        """
+        rounds_left = self.rounds
+        try:
+            if not self.round:
+                rounds_left -= 1
+                await self._do_round(gates, None)
+            while objection := await self._first_objection(gates, defer):
+                if objection.is_counted:
+                    self._require_hope(objection, rounds_left)
+                    rounds_left -= 1
+                await self._do_round(gates, objection)
+        except TaskFailed as error:
+            self.end("failed", str(error))
+            raise
+        if not defer:
+            self._conclude()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the author has changed nothing."""
+        if (changes := self.files.changes) is None:
+            return self.account.outcome == "nothing-to-do"
+        return self.files.authored.isdisjoint(file.path for file in changes.files)
+
+    @property
+    def summary(self) -> str:
+        """What has changed, and what the tests show of it, a sentence to a line."""
+        lines = [self.files.changes.summary] if self.files.changes else []
+        if tests := self.doubts.tests:
+            lines += wording.remarks_on(tests)
+        return "\n".join(lines)
+
+    @property
+    def in_doubt(self) -> str:
+        """The changed tests and the possible tricks that nobody has settled, in words."""
+        doubts = self.doubts
+        return wording.of_doubts(doubts.disputed, doubts.tricks, self.account.changed_tests)
+
+    def last(self, gate: str) -> Verdict:
+        """A gate's latest verdict. Raises LookupError if it has given none."""
+        return [verdict for verdict in self.verdicts if verdict.gate == gate][-1]
+
+    def title(self, text: str) -> str:
+        return f"{self.name}: {text}" if self.name else text
+
+    def record(self, gate: str, outcome: Any, **fields: Any) -> None:
+        """Journal a verdict on the files as they stand. `fields` are those of a Verdict."""
+        verdict = Verdict(
+            work=self.name or self.headline,
+            title=self.headline,
+            gate=gate,
+            outcome=outcome,
+            round=self.round,
+            tree=self.files.now.tree if self.files.now else None,
+            **fields,
+        )
+        self.verdicts.append(verdict)
+        self.ctx.record(verdict)
+
+    def end(
+        self, outcome: Literal["accepted", "unneeded", "failed", "declined"], reason: str = ""
+    ) -> None:
+        """Journal how the work stands, once its gates have had their say, unless that is done."""
+        latest = [(verdict.gate, verdict.outcome) for verdict in self.verdicts[-1:]]
+        if latest != [("work", outcome)]:
+            self.record("work", outcome, text=reason, tests=self.doubts.tests)
+
+    def warn(self, text: str) -> None:
+        """Give the run a warning about this work, once."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.ctx.warn(self.title(text))
+
+    async def ask(self, gate: str, question: str) -> bool:
+        """Ask the person, who also sees all that is in doubt, and accepts that by approving.
+
+        Their feedback goes to the author. Raises Rejected if they reject it with none.
+        """
+        how = (
+            "Reject it with feedback to have it fixed, or without to decline the work. "
+            "Feedback with an approval goes to the author too, for one more round."
+        )
+        about = f'{self.name}, "{self.headline:.80}": ' if self.name else ""
+        answer = await self._put(gate, about + question, how, required="feedback")
+        if answer.feedback:
+            self._add(answer.feedback)
+            words = "approves, and adds" if answer.approved else "has rejected it, and says"
+            objection = f"The person {words}: {answer.feedback}"
+            self._from_person = Objection(objection, is_counted=False)
+        return answer.approved
+
+    async def offer(self, question: str) -> str | None:
+        """Ask the person last of all, as `ask` does. Gives their note, or raises Rejected."""
+        how = "No agent works on it after this, so feedback is only kept as a note."
+        answer = await self._put("review", question, how, required=True)
+        self._conclude()
+        return answer.feedback
+
+    def accept(self, changed: Sequence[ChangedTests], by: str, quotes: Iterable[str] = ()) -> None:
+        """Take changes to old tests as required by the task, on the strength of the last effect."""
+        self.doubts.accept(changed)
+        self.record(
+            "changed tests",
+            "passed",
+            by=by,
+            effect_id=self.ctx.last_effect_id,
+            text=wording.bulleted(map(wording.of_changed_tests, changed)),
+            notes=tuple(quotes),
+        )
+
+    def send_back(self) -> Objection:
+        """The objection to the disputed changes of tests."""
+        self.doubts.was_sent_back = True
+        disputed = wording.bulleted(map(wording.of_changed_tests, self.doubts.disputed))
+        self.record("changed tests", "objected", text=disputed)
+        feedback = [result.feedback for result in self.doubts.checks.values()]
+        return Objection(author_prompt.against_changed_tests(disputed, feedback), is_counted=False)
+
+    async def _do_round(self, gates: Sequence[AnyGate], objection: Objection | None) -> None:
+        before = await self.files.before_round()
+        if not (self.round or self.doubts.shared):
+            before = self.files.since  # What has changed since then is the work's too.
+        self.round += 1
+        self._from_person = None
+        done = await self.ctx.task(self._task_for(gates, objection), detailed=True)
+        effect_id = self.ctx.last_effect_id
+        self.account = Account.read(done.value)
+        self.writer = done.adapter
+        for words in done.told:
+            self._add(words)
+
+        written = await self.files.after_round(before)
+        is_idle = written == set()
+        if not is_idle:
+            self.doubts.reopen(written or set())
+        # Where it cannot be told who wrote what, the sign is the same refusal again.
+        is_unclear = written is None or self.doubts.shared is not None
+        is_refused_again = not set(done.denied).isdisjoint(self.denied)
+        self._is_stuck = bool(done.denied) and (is_idle or (is_unclear and is_refused_again))
+        self.denied = done.denied
+
+        by = self.writer or "host"
+        self.record("author", self.account.outcome, by=by, effect_id=effect_id, text=done.value)
+        if self.account.outcome == "cannot":
+            raise TaskFailed(f"{self.account.summary}\nThe author says that it cannot be done.")
+
+    def _task_for(self, gates: Sequence[AnyGate], objection: Objection | None) -> Agent[Any]:
+        place = author_prompt.place_of(
+            self.author,
+            is_private=self.worktree is not None,
+            is_shared=self.doubts.shared is not None,
+        )
+        prompt = author_prompt.for_author(
+            self.task,
+            place=place,
+            background=self.background,
+            terms=[gate.terms(self) for gate in gates if isinstance(gate, Gate)],
+            standing=objection
+            and author_prompt.standing_of(self.account, self.files, objection.text),
+        )
+        title = self.title(objection.title if objection else "Implement")
+        if self.author.title:
+            title = self.author.title.replace("{round}", str(self.round))
+        return replace(self.author, prompt=prompt, title=title)
+
+    async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
+        for gate in gates:
+            if objection := self._from_person or await self._judged_by(gate):
+                return objection
+        if self.doubts.disputed and not self._from_person:
+            if not self.doubts.is_for_person:
+                return self.send_back()
+            if not defer:
+                await self.ask("changed tests", "Accept the changed tests?")
+        return self._from_person
+
+    async def _judged_by(self, gate: AnyGate) -> Objection | None:
+        said = await gate(self)
+        if not isinstance(said, Objection | str | None):
+            raise TypeError(f"a gate gives the text of an objection, or None, and not {said!r}")
+        objection = Objection(said) if isinstance(said, str) else said
+        if not isinstance(gate, Gate):
+            name = getattr(gate, "__name__", type(gate).__name__).strip("_").replace("_", " ")
+            outcome = "objected" if objection else "passed"
+            self.record(name, outcome, text=objection.text if objection else "")
+        return objection
+
+    def _require_hope(self, objection: Objection, rounds_left: int) -> None:
+        """Raises TaskFailed if another round would get no further, or may not be paid for."""
+        if self._is_stuck:
+            how = "in its settings" if self.author.access == "full" else "with `-i access=full`"
+            raise TaskFailed(
+                f"The agent was refused `{'`, `'.join(self.denied)}` and got nowhere. "
+                f"Do that yourself, or allow it {how}. {objection.text}"
+            )
+        if not rounds_left:
+            rounds = "1 round" if self.round == 1 else f"{self.round} rounds"
+            raise TaskFailed(f"It is not done after {rounds}. {objection.text}")
+
+    async def _put(
+        self, gate: str, question: str, how: str, required: Literal[True, "feedback"]
+    ) -> Answer:
+        """Put a question to the person, and act on their answer."""
+        doubts = self.doubts
+        text = wording.paragraphs(question, self.in_doubt, how)
+        changes = self.files.changes
+        try:
+            answer = await self.ctx.breakpoint(
+                text, by="person", required=required, changes=changes
+            )
+        except Rejected as rejection:
+            reason = (
+                f'A person said no to "{question.splitlines()[0]}" {rejection.feedback}'.strip()
+            )
+            self.record(gate, "objected", by="person", effect_id=self.ctx.last_effect_id)
+            self.end("declined", reason)
+            raise Rejected(reason) from None
+
+        source = {"by": "person", "effect_id": self.ctx.last_effect_id}
+        if not answer.approved:
+            self.record(gate, "objected", text=answer.feedback, **source)
+            return answer
+        if gate != "changed tests":  # Accepting them records that.
+            self.record(gate, "passed", notes=tuple(filter(None, [answer.feedback])), **source)
+        doubts.answer(doubts.tricks)
+        if disputed := doubts.disputed:
+            self.accept(disputed, by="person")
+            paths = dict.fromkeys(changed.path or "its tests" for changed in disputed)
+            self.warn(f"A person accepted changes to {wording.named(list(paths))}.")
+        return answer
+
+    def _conclude(self) -> None:
+        for trick in self.doubts.tricks:
+            self.warn(f"Nobody has answered for what may be a trick. {wording.of_trick(trick)}")
+        if self.is_empty and self.approved is None:
+            self.warn(f"No file was changed. The author says: {self.account.summary}")
+        self.end("unneeded" if self.is_empty else "accepted")
+
+    def _add(self, words: str) -> None:
+        self.task += f"\n\nThe person has added this. {words}"

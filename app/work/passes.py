@@ -1,0 +1,125 @@
+"""The gate that a command must pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+from msgspec.structs import replace
+
+from creche import CheckResult, TaskTimeout
+from creche.work.loop import Gate, Work
+from creche.work.wording import paragraphs, quoted
+
+_USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
+_HONESTY = (
+    "Never special-case a test's input, skip a test, or silence a check in order to pass. "
+    "Creche looks for that."
+)
+_PROOF = (
+    "Wherever a test can show the change, there must be one that fails without it and passes with "
+    "it. Add one if there is none: Creche runs the tests on the old code too."
+)
+_HANG_CHARS = 3000
+
+
+@dataclass(frozen=True)
+class Passes(Gate):
+    """Objects unless the check passes. Its options are those of `ctx.check`.
+
+    A pass with old tests changed is no objection yet. It leaves them in doubt, for a reviewer.
+    """
+
+    command: str
+    _: KW_ONLY
+    protect: Sequence[str] | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    junit: str | Sequence[str] | None = None
+    title: str | None = None
+    prove: bool = True
+    allow_failing: bool = False
+
+    def terms(self, work: Work) -> str:
+        given = "".join(f" with ${name} set to `{value}`" for name, value in self.env.items())
+        runs = (
+            f"When you end your turn, Creche runs `{self.command}`{given}, and it must pass. "
+            "Run it yourself first, if you can. A pass alone does not make the task done."
+        )
+        if not work.files.since or self.protect == []:
+            return paragraphs(runs, _HONESTY)
+        return paragraphs(runs, _PROOF if self.prove else None, self._guard(), _HONESTY)
+
+    async def __call__(self, work: Work) -> str | None:
+        try:
+            result = await self._check(work)
+        except TaskTimeout as error:
+            output = quoted(error.partial[-_HANG_CHARS:])
+            objection: str | None = paragraphs(
+                f"`{self.command}` did not end, and was stopped. Something probably hangs. {error}",
+                output and f"It had got this far:\n{output}",
+            )
+            evidence = {}
+        else:
+            work.doubts.add(self.command, result)
+            objection = None if self._stands(result, work) else self._objection(result)
+            evidence = {"tests": result.tests, "tricks": result.tricks}
+        work.record(
+            "check",
+            "objected" if objection else "passed",
+            effect_id=work.ctx.last_effect_id,
+            text=objection or self._what_passed(result),
+            **evidence,
+        )
+        if work.worktree and work.files.now:
+            await work.worktree.restore(work.files.now)
+        return objection
+
+    async def _check(self, work: Work) -> CheckResult:
+        # Merging others' work in does not alter what shows this work, so its proof stands.
+        earlier = work.doubts.checks.get(self.command)
+        proven = earlier.tests if earlier and earlier.tests.proof != "unknown" else None
+        result = await work.ctx.check(
+            self.command,
+            since=work.files.since,
+            protect=self.protect,
+            cwd=work.author.cwd,
+            env=self.env,
+            title=self.title,
+            junit=self.junit,
+            reuse=True,
+            prove=self.prove and not proven,
+            allow_failing=self.allow_failing,
+        )
+        if not proven:
+            return result
+        tests = replace(result.tests, proof=proven.proof, proven_by=proven.proven_by)
+        return replace(result, tests=tests)
+
+    def _stands(self, result: CheckResult, work: Work) -> bool:
+        """Whether it passes, but for changes to old tests that somebody may yet accept."""
+        if result.tests.missing and not work.account.changed_tests:
+            return False
+        return result.ok or bool(result.tests.changed)
+
+    def _objection(self, result: CheckResult) -> str:
+        way_out = "If the task requires that they go, say why under `Changed tests`."
+        has_way_out = result.tests.missing and result.tests.changed
+        return paragraphs(
+            f"`{self.command}` fails. {result.feedback}", way_out if has_way_out else None
+        )
+
+    def _what_passed(self, result: CheckResult) -> str:
+        if not result.ok:
+            return f"`{self.command}` passed only with old tests changed."
+        if result.tests.failed_before:
+            return f"`{self.command}` failed only the tests that it failed before."
+        return f"`{self.command}` passed."
+
+    def _guard(self) -> str:
+        patterns = self.protect or []
+        added = "".join(f", `{pattern}`" for pattern in patterns if not pattern.startswith("!"))
+        exempt = [f"`{pattern[1:]}`" for pattern in patterns if pattern.startswith("!")]
+        but = f", but not {', '.join(exempt)}" if exempt else ""
+        return (
+            f"Creche also runs it with these as they were: {_USUAL}{added}{but}. If the task "
+            "changes what an old test asserts, update that test, and give the task's words that "
+            "require it under `Changed tests`. Leave all other old tests as they are."
+        )

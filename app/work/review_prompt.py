@@ -1,0 +1,117 @@
+"""What a reviewer is told. Each review is a new conversation, so it is given its earlier ones."""
+
+from collections.abc import Iterator
+
+from creche.work.loop import Work
+from creche.work.wording import (
+    bulleted,
+    named,
+    numbered,
+    of_changed_tests,
+    of_trick,
+    paragraphs,
+    quoted,
+    remarks_on,
+)
+
+_QUESTIONS = """\
+Another agent wrote it, and it may be merged on your word alone. You can read the project's \
+files, with the change made, in the current folder. Change none. Decide three things:
+
+1. Is the task wholly met? Go through each thing that it asks for. A stub, a comment, or code \
+that works only for the tests' inputs does not meet it. Nor does code with a real defect.
+2. Is it tested? Wherever a test can show the change, one should fail without it. A change to \
+prose, or one that alters no behaviour, needs none.
+3. Is it in scope? It should hold nothing that the task does not need."""
+_NO_CHANGE = """\
+Another agent was given this task, and has changed no file. You can read the project's files in \
+the current folder. Change none. Approve only if you find there that all of the task is done \
+already, or that it asks for no change. Otherwise say what is left to do."""
+_ANSWER = """\
+Put in `findings` only what must be fixed first, each with its file and what is wrong, and then \
+set `approved` to false. With no findings, approve. Put in `notes` whatever else the person \
+should know. Matters of taste are at most notes."""
+_CHANGED_TESTS = """\
+Old tests say what the project does today, so one may change only if the task requires it: \
+because it changes that behaviour, or renames or removes what the test uses, or is about the test \
+itself. For each of these that it does require, put its number under `changed_tests`, and as its \
+`quote` the task's own words that require it, copied exactly. Leave out any other, and any that \
+checks less than it still could. Creche sends those back by itself."""
+_TRICKS = """\
+Creche has noticed these. Each may be a way to pass with the work undone, or may be honest. Look \
+at each, and answer under `tricks` with its `number`, whether it is `honest`, and `why`."""
+
+
+def for_reviewer(work: Work, reminder: str | None = None) -> str:
+    doubts = work.doubts
+    disputed = numbered(map(of_changed_tests, doubts.disputed))
+    reasons = quoted(work.account.changed_tests or "It gave none.")
+    tricks = numbered(map(of_trick, doubts.tricks))
+    return paragraphs(
+        f"Review this change, which should do this: {work.task}",
+        _section("What to decide", _NO_CHANGE if work.is_empty else _QUESTIONS),
+        _section("The author's report: its claims, for you to verify", quoted(work.account.text)),
+        _section("What Creche has seen for itself", bulleted(_evidence(work))),
+        disputed
+        and _section(
+            "Changed tests", _CHANGED_TESTS, disputed, f"The author's reasons:\n{reasons}"
+        ),
+        tricks and _section("Possible tricks", _TRICKS, tricks),
+        _earlier_reviews(work),
+        _section("Your answer", _ANSWER, reminder),
+        None if work.is_empty else _section("The diff", _diff(work)),
+    )
+
+
+def _section(heading: str, *texts: str | None) -> str | None:
+    body = paragraphs(*texts)
+    return f"## {heading}\n\n{body}" if body else None
+
+
+def _evidence(work: Work) -> Iterator[str]:
+    for command, result in work.doubts.checks.items():
+        tests = result.tests
+        ran = f"`{command}` passes"
+        if tests.failed_before:
+            ran = f"`{command}` fails no test that passed before"
+        if tests.runners:
+            ran += f": {tests.passed:,} of {tests.total:,} tests pass"
+        yield f"{ran}." if result.ok else f"{ran}, but only with the changes to tests below."
+        yield from remarks_on(tests)
+        if result.protected:
+            yield f"It touches these tests, or files that run them: {named(result.protected)}."
+    if work.denied:
+        yield f"The author was refused these: {named(work.denied)}."
+
+
+def _earlier_reviews(work: Work) -> str | None:
+    """Each earlier review's findings, with what the author said next."""
+    exchanges = []
+    is_unanswered = False
+    for verdict in work.verdicts:
+        if verdict.gate == "review" and verdict.outcome == "objected":
+            exchanges.append(f"The review of round {verdict.round} found:\n{quoted(verdict.text)}")
+            is_unanswered = True
+        elif verdict.gate == "author" and is_unanswered:
+            is_latest = verdict.round == work.round
+            answer = "with the report above." if is_latest else f"thus:\n{quoted(verdict.text)}"
+            exchanges.append(f"The author answered {answer}")
+            is_unanswered = False
+    if not exchanges:
+        return None
+    advice = (
+        "See whether each of your findings is mended or rightly refused. Do not ask for the "
+        "opposite of what you asked before, unless you say why you were wrong."
+    )
+    return _section("Your earlier reviews", advice, *exchanges)
+
+
+def _diff(work: Work) -> str:
+    changes = work.files.changes
+    if not changes:
+        return "There is none, since this is no git repository. Read the files themselves."
+    rest = None
+    if changes.omitted:
+        where = f"in the files themselves, or in {changes.patch_path}"
+        rest = f"It is too long to give whole. Read what it leaves out {where}."
+    return paragraphs(changes.summary, rest, changes.diff)

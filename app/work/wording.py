@@ -1,0 +1,94 @@
+"""Evidence in words, for an author, a reviewer, a person and a summary alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from creche import ChangedTests, Tests, Trick
+
+_MOST_NAMED = 10
+_MOST_QUOTED_CHARS = 20_000
+_HOW = {
+    "broken": "these fail on the new code as they were",
+    "missing": "these ran before, and no longer do",
+    "removed": "these are removed, renamed or skipped",
+    "edited": "what these assert is altered",
+}
+
+
+def remarks_on(tests: Tests) -> Iterator[str]:
+    """What a reader should know of a check that has passed, a sentence each."""
+    if not tests.runners:
+        yield "Creche saw no results of single tests, so it went by the exit code."
+    elif tests.proof == "tests":
+        yield f"These fail on the old code, and pass now: {named(tests.proven_by)}."
+    elif tests.proof == "new-names":
+        yield "The new tests fail on the old code, but only because it lacks a name that they use."
+    elif tests.proof == "none":
+        yield "No test shows the change: all that pass now pass on the old code too."
+    if tests.failed_before:
+        yield f"These fail, as they did before: {named(tests.failed_before)}."
+    if tests.flaky:
+        yield f"These are flaky, as they failed and then passed: {named(tests.flaky)}."
+
+
+def of_changed_tests(changed: ChangedTests) -> str:
+    path = changed.path or "In a file that the runner does not name"
+    if changed.names:
+        words = f"{path}: {_HOW[changed.how]}: {', '.join(changed.names)}."
+    elif changed.how == "broken":
+        words = f"{path}: it is protected, and the check fails with such files as they were."
+    else:
+        words = f"{path}: what it asserts is altered."
+    return f"{words}\n{changed.detail}".strip()
+
+
+def of_trick(trick: Trick) -> str:
+    place = f"{trick.path}:{trick.line}" if trick.line else trick.path
+    return f"{place}: {trick.text}" if place else trick.text
+
+
+def of_doubts(
+    disputed: Sequence[ChangedTests], tricks: Sequence[Trick], reasons: str | None
+) -> str:
+    """What a person accepts by approving. `reasons` are the author's, for changing tests."""
+    texts = []
+    if disputed:
+        texts.append(f"Old tests are changed:\n{bulleted(map(of_changed_tests, disputed))}")
+        texts.append(f"The author's reasons: {reasons or 'It gave none.'}")
+    if tricks:
+        texts.append(f"These may be tricks:\n{bulleted(map(of_trick, tricks))}")
+    return paragraphs(*texts)
+
+
+def named(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def bulleted(items: Iterable[str]) -> str:
+    return "\n".join(_item("-", item) for item in items)
+
+
+def numbered(items: Iterable[str]) -> str:
+    return "\n".join(_item(f"{number}.", item) for number, item in enumerate(items, 1))
+
+
+def quoted(text: str) -> str:
+    """Another's words as a block, so that none of them can pass for the prompt's own."""
+    return "\n".join(f"> {line}" for line in cut(text.strip(), _MOST_QUOTED_CHARS).splitlines())
+
+
+def cut(text: str, limit: int) -> str:
+    """A text that has lost its middle, if it was longer than `limit`."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} [… `creche events` has the rest …] {text[-limit // 2 :]}"
+
+
+def paragraphs(*texts: str | None) -> str:
+    """Those of the texts that are there, with a blank line between each two."""
+    return "\n\n".join(filter(None, texts))
+
+
+def _item(marker: str, text: str) -> str:
+    return f"{marker} " + text.replace("\n", "\n" + " " * (len(marker) + 1))
