@@ -13,6 +13,7 @@ from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.present.descriptions import NOTE_CHARS, DescribedEvent, EffectStatus, describe
 from creche.protocol.present.verdicts import (
+    AGAINST,
     Ruling,
     is_news,
     line_of,
@@ -256,7 +257,7 @@ def _advance(node: Node, event: DescribedEvent, asked: ev.EffectRequested) -> No
 def _rule(node: Node, ruling: Ruling) -> None:
     """Gives a task the status that the verdicts have given it."""
     verdict = ruling.verdict
-    is_against = verdict.outcome in ("objected", "cannot")
+    is_against = verdict.outcome in AGAINST
     if node.kind == "agent" and node.status == "done":
         reason = reason_of(verdict)
         node.result = f"{verdict.outcome}: {reason}" if reason else verdict.outcome

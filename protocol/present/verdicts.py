@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from creche.protocol.base.text import shorten
-from creche.protocol.guard.evidence import Tests
+from creche.protocol.guard.evidence import ChangedTests, Tests
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.present.checks import faults_of, proof_of
 from creche.protocol.present.phrases import one_line
 
 Standing = Literal["accepted", "unneeded", "failed", "declined", "unfinished"]
+AGAINST = ("objected", "cannot")  # The outcomes that keep work from going on as it is.
 _CLAIMS = {"done": "says that it is done", "nothing-to-do": "finds nothing to do"}
 _PARTIES = {"host": "the host", "person": "a person", "creche": "Creche"}
+_NAME_CHARS = 60
 _REASON_CHARS = 200
 
 
@@ -43,7 +45,7 @@ class Story(NamedTuple):
     @property
     def has_fallen_short(self) -> bool:
         """Whether it has ended badly, or the last word on it is against it."""
-        is_refused = self.verdicts[-1].outcome in ("objected", "cannot")
+        is_refused = self.verdicts[-1].outcome in AGAINST
         return is_refused or self.standing in ("failed", "declined")
 
     @property
@@ -114,7 +116,7 @@ def headline(verdict: Verdict) -> str:
 
 def reason_of(verdict: Verdict) -> str:
     """The gist of a verdict's grounds, on one line. It may be empty."""
-    if verdict.gate == "check" and verdict.tests and (faults := faults_of(verdict.tests)):
+    if verdict.outcome == "objected" and verdict.tests and (faults := faults_of(verdict.tests)):
         return faults
     if verdict.outcome == "accepted":
         return proof_of(verdict.tests)
@@ -123,15 +125,15 @@ def reason_of(verdict: Verdict) -> str:
 
 def line_of(verdict: Verdict) -> str:
     """A verdict as a line of a log."""
-    line = f"{verdict.work}: {headline(verdict)}"
+    line = f"{shorten(verdict.work, _NAME_CHARS)}: {headline(verdict)}"
     reason = reason_of(verdict)
     return one_line(f"{line}. {reason}" if reason else f"{line}.")
 
 
 def is_news(verdict: Verdict) -> bool:
     """Whether a verdict tells more than the result of its effect has."""
-    if verdict.gate in ("work", "changed tests"):
-        return True
+    if verdict.gate == "changed tests":
+        return bool(verdict.text)
     return verdict.gate != "check" and verdict.outcome not in ("done", "passed")
 
 
@@ -140,25 +142,34 @@ def _rulings(story: Story) -> Iterator[Ruling]:
     last_say = {v.gate: number for number, hearing in enumerate(hearings) for v in hearing}
     has_ended_well = story.standing in ("accepted", "unneeded")
     author = None
-    has_accepted_tests = False
+    accepted: set[ChangedTests] = set()
     for number, hearing in enumerate(hearings):
-        for verdict in hearing:
-            if verdict.gate == "author":
-                author = verdict.by
-            elif verdict.gate == "changed tests":
-                has_accepted_tests = verdict.outcome == "passed"
+        accepted |= _accepted_in(hearing)
         for verdict in hearing:
             if verdict.gate in ("work", "changed tests"):  # These rest on another gate's effect.
                 continue
+            if verdict.gate == "author":
+                author = verdict.by
+            changed = verdict.tests.changed if verdict.tests else ()
             is_repeated = verdict.gate != "author" and last_say[verdict.gate] > number
-            is_made_good = has_ended_well and verdict.outcome in ("objected", "cannot")
-            has_changed_tests = bool(verdict.tests and verdict.tests.changed)
+            is_made_good = has_ended_well and verdict.outcome in AGAINST
             yield Ruling(
                 verdict=verdict,
                 author=author,
-                has_accepted_tests=has_changed_tests and has_accepted_tests,
+                has_accepted_tests=bool(changed) and accepted.issuperset(changed),
                 is_superseded=is_repeated or is_made_good,
             )
+
+
+def _accepted_in(hearing: Sequence[Verdict]) -> set[ChangedTests]:
+    """The changed tests in a hearing's evidence, if it accepts them, or the work with them."""
+    outcomes = {verdict.gate: verdict.outcome for verdict in hearing}
+    if outcomes.get("changed tests") == "passed" or outcomes.get("work") in (
+        "accepted",
+        "unneeded",
+    ):
+        return {change for verdict in hearing if verdict.tests for change in verdict.tests.changed}
+    return set()
 
 
 def _hearings(verdicts: Iterable[Verdict]) -> Iterator[list[Verdict]]:

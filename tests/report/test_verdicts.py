@@ -113,6 +113,17 @@ def test_changed_tests_pass_once_a_verdict_accepts_them():
     assert re.search(r"bob accepted the changed tests\. On these words.*\s+```\s+Raise the", page)
 
 
+def test_an_acceptance_does_not_cover_tests_that_are_changed_later():
+    journal = Journal()
+    weakened(journal)
+    journal.judge("changed tests", "passed", by="person")
+    authored(journal)
+    key = journal.check(1, weakened=True, protected=["tests/test_b.py"])
+    other = creche.ChangedTests("tests/test_b.py", "removed")
+    journal.judge("check", "passed", key, tests=creche.Tests(changed=(*CHANGED.changed, other)))
+    assert list(statuses(journal).values()) == ["done", "done", "failed"]
+
+
 def test_an_approval_that_did_not_count_is_no_pass():
     journal = Journal()
     authored(journal)

@@ -31,12 +31,14 @@ class Repeats:
         return text
 
     def trimmed(self, text: str) -> str:
-        """`text` without the lines that are given, if those come to much. Its first one stays."""
-        first, *others = text.strip().split("\n")
-        new = [line for line in others if line.strip() not in self._lines]
-        shorter = "\n".join([first, *new])
+        """`text` without what is given, if that comes to much. Its beginning stays."""
+        text = text.strip()
+        first, *others = text.split("\n")
+        if len(first) > _LONG_CHARS and self._has_line(first[_LONG_CHARS:]):
+            first = f"{first[:_LONG_CHARS]}…"
+        shorter = "\n".join([first, *(line for line in others if not self._has_line(line))])
         if len(text) - len(shorter) <= _LONG_CHARS:
-            return text.strip()
+            return text
         return f"{shorter}\n[The rest is {self._where}]"
 
     def _has_line(self, line: str) -> bool:
