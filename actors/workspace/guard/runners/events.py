@@ -17,7 +17,7 @@ from creche.protocol.guard.results import Case, Outcome, Results
 
 VARIABLE = "CRECHE_RESULTS"
 _MESSAGE_CHARS = 200
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class _Event(msgspec.Struct, frozen=True, tag_field="event", rename="camel"):
@@ -97,7 +97,9 @@ class _Places:
     """Takes the path of a checkout out of text, so that any copy gives the same."""
 
     def __init__(self, top: str) -> None:
-        spellings = sorted({top, os.path.realpath(top)}, key=len, reverse=True)
+        paths = {top, os.path.realpath(top)}
+        escaped = {path.encode("unicode_escape").decode() for path in paths}  # In pytest's ids.
+        spellings = sorted(paths | escaped, key=len, reverse=True)
         self._top = re.compile(rf"(?:{'|'.join(map(re.escape, spellings))})(?:(/)|(?![\w.-]))")
 
     def relative(self, text: str) -> str:
@@ -110,7 +112,7 @@ def _case(event: Tested | Unloaded, outcome: Outcome, places: _Places) -> Case:
         file = ""
     if outcome != "failed":
         return Case(outcome, file)
-    message = _COLOUR.sub("", event.message or "").strip().partition("\n")[0]
+    message = COLOUR.sub("", event.message or "").strip().partition("\n")[0]
     return Case(outcome, file, places.relative(message)[:_MESSAGE_CHARS], event.lacks_name)
 
 

@@ -3,10 +3,9 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 
-from creche.actors.workspace.guard.runners.runner import Runner, files_that_passed
+from creche.actors.workspace.guard.runners.runner import Runner, Scene, files_that_passed
 from creche.protocol.guard.results import CANARY, Results
 
 _PRELOAD = Path(__file__).resolve().with_name("node") / "preload.cjs"
@@ -32,8 +31,8 @@ def _preload_option() -> str:
     return f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
 
 
-def _environment(env: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    return {"NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} {_preload_option()}".lstrip()}
+def _environment(scene: Scene) -> dict[str, str]:
+    return {"NODE_OPTIONS": f"{scene.env.get('NODE_OPTIONS', '')} {_preload_option()}".lstrip()}
 
 
 def _keep_environment(command: str) -> str:

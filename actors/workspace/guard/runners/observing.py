@@ -1,26 +1,35 @@
 """Runs a command while its test runners report to us."""
 
+import itertools
 import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
-from creche.actors.workspace.guard.runners import events, javascript, python
+from creche.actors.workspace.guard.runners import cargo, events, go, javascript, python
+from creche.actors.workspace.guard.runners.runner import Scene
 from creche.protocol.guard.results import Results
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
+if TYPE_CHECKING:
+    from creche.actors.workspace.guard.runners.junit import JunitReports
+
 RUNNERS = [
     python.PYTEST,
+    python.UNITTEST,
     javascript.JEST,
     javascript.VITEST,
     javascript.MOCHA,
     javascript.NODE_TEST,
+    go.GO,
+    cargo.CARGO,
 ]
 
 
@@ -34,15 +43,20 @@ async def observe(
     records: Path,
 ) -> tuple[ShellResult, Results | None]:
     """Run a command in the checkout at `top`. Gives its result, and its tests' if it ran any."""
+    folder = Path(context.cwd, request.cwd or "")
     records.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=records, ignore_cleanup_errors=True) as scratch:
-        reports = Path(scratch, "results")
-        reports.mkdir()
-        request = replace(request, env=request.env | {events.VARIABLE: str(reports)})
-        result = await execute(_with_hooks(request, context.env, Path(scratch)), context)
-        return result, await trio.to_thread.run_sync(
-            events.add_up, events.read(reports), top, result.ok
-        )
+        hooked = Path(scratch, "results")
+        hooked.mkdir()
+        request = replace(request, env=request.env | {events.VARIABLE: str(hooked)})
+        scene = Scene(request.line, folder, {**context.env, **request.env}, Path(scratch))
+        reports = await trio.to_thread.run_sync(_reports, junit, folder)
+        result = await execute(_with_hooks(request, scene), context)
+        results = await trio.to_thread.run_sync(_results, hooked, reports, top, result.ok)
+    if reports:
+        for problem in reports.problems:
+            context.log(f"\n[creche] No results: {problem}\n".encode(errors="replace"))
+    return result, results
 
 
 def add_canary(results: Results, top: str) -> bool:
@@ -54,12 +68,30 @@ def add_canary(results: Results, top: str) -> bool:
     )
 
 
-def _with_hooks(request: ShellRequest, inherited: Mapping[str, str], scratch: Path) -> ShellRequest:
+def _with_hooks(request: ShellRequest, scene: Scene) -> ShellRequest:
     env = dict(request.env)
     for environment in dict.fromkeys(runner.environment for runner in RUNNERS):
-        env |= environment({**inherited, **env}, scratch)
-    is_for_shell = isinstance(request.command, str)
-    script = request.command if isinstance(request.command, str) else shlex.join(request.command)
+        env |= environment(scene._replace(env={**scene.env, **env}))
+    script = request.line
     for keep in dict.fromkeys(runner.keep_environment for runner in RUNNERS):
         script = keep(script)
-    return replace(request, command=script if is_for_shell else shlex.split(script), env=env)
+    command = script if isinstance(request.command, str) else shlex.split(script)
+    return replace(request, command=command, env=env)
+
+
+def _reports(patterns: Sequence[str], folder: Path) -> "JunitReports | None":
+    if not patterns:
+        return None
+    from creche.actors.workspace.guard.runners.junit import JunitReports  # It loads an XML parser.
+
+    return JunitReports(patterns, str(folder))
+
+
+def _results(
+    hooked: Path, reports: "JunitReports | None", top: str, has_passed: bool
+) -> Results | None:
+    results = events.add_up(events.read(hooked), top, has_passed)
+    if reports is None:
+        return results
+    reported = reports.events(known=[*results.cases, *results.unloaded] if results else [])
+    return events.add_up(itertools.chain(events.read(hooked), reported), top, has_passed)

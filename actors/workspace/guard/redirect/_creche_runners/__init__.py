@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The hook of ours that patches each module.
-HOOKS = {"_pytest.config": "pytest_hook"}
+HOOKS = {
+    "_pytest.config": "pytest_hook",
+    "unittest": "unittest_hook",
+    "nox": "tox_hook",
+    "tox": "tox_hook",
+}
 
 
 def patch(module: "Any") -> None:

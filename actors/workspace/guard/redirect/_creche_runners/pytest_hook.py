@@ -7,10 +7,7 @@ import os
 import re
 from typing import Any
 
-from .reporting import Run, summary
-
-_INTERRUPTED = 2
-_INTERNAL_ERROR = 3
+from .reporting import Run, last_error, summary
 
 
 def patch(module: Any) -> None:
@@ -26,11 +23,13 @@ def patch(module: Any) -> None:
             if isinstance(error, module.ConftestImportFailure):
                 run.unloaded(str(error.path), summary(error.__cause__ or error))
                 run.end(has_run_all=False)
+            elif isinstance(error, Exception):  # Such as a wrong option. An exit is to be seen.
+                run.retract()
             run.close()
             raise
-        config.add_cleanup(run.close)
-        with contextlib.suppress(Exception):
-            config.pluginmanager.register(Plugin(run, config))
+        plugin = Plugin(run, config)
+        config.add_cleanup(plugin.close)
+        config.pluginmanager.register(plugin)
         return config
 
     module._prepareconfig = prepare_observed
@@ -41,40 +40,64 @@ class Plugin:
 
     def __init__(self, run: Run, config: Any) -> None:
         self._run = run
-        self._root = str(config.rootdir)
-        self._failures: dict[str, str] = {}  # Of the tests that are under way.
+        self._config = config
+        self._is_testing = False  # Not so for `--help` or `--collect-only`.
+        self._was_interrupted = False
+        self._failing: set[str] = set()  # A test's own report passes, though a subtest failed.
+        self._files: dict[str, str] = {}
+
+    def close(self) -> None:
+        if not self._is_testing:
+            self._run.retract()
+        self._run.close()
+
+    def pytest_sessionstart(self) -> None:
+        self._is_testing = not self._config.getoption("collectonly", False)
 
     def pytest_collectreport(self, report: Any) -> None:
         with contextlib.suppress(Exception):
-            file, name = self._place(report)
+            path, _, name = report.nodeid.partition("::")
             if report.failed:
-                self._run.unloaded(file, _message(report))
+                self._run.unloaded(self._absolute(path), _message(report))
             elif report.skipped:
-                self._run.test(file, name, "skipped")
+                self._run.test(self._absolute(path), name, "skipped")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         with contextlib.suppress(Exception):
-            file, name = self._place(report)
+            file = self._file(report)
+            name = report.nodeid.partition("::")[2]
             if report.failed:
+                self._failing.add(report.nodeid)
                 self._run.test(file, name, "failed", _message(report))
-            elif report.skipped:
+            elif report.skipped or hasattr(report, "wasxfail"):
                 self._run.test(file, name, "skipped")
-            elif report.passed and report.when == "call":
+            elif report.passed and report.when == "call" and report.nodeid not in self._failing:
                 self._run.test(file, name, "passed")
+            if report.when == "teardown":
+                self._failing.discard(report.nodeid)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self._was_interrupted = True  # Also by `pytest.exit`, or errors in collection.
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
-        has_given_up = session.shouldfail or exitstatus in (_INTERRUPTED, _INTERNAL_ERROR)
-        self._run.end(has_run_all=not has_given_up)
+        is_regular = exitstatus in (0, 1, 5)  # Tests passed or failed, or there were none.
+        has_given_up = self._was_interrupted or session.shouldfail or session.shouldstop
+        self._run.end(has_run_all=is_regular and not has_given_up)
 
-    def _place(self, report: Any) -> tuple[str, str]:
-        """A test's file, and its name there."""
-        path, _, name = report.nodeid.partition("::")
-        return os.path.normpath(os.path.join(self._root, path)), name
+    def _file(self, report: Any) -> str:
+        """A test's file. Its id does not lead there if it is outside pytest's root."""
+        path = report.nodeid.partition("::")[0]
+        if path not in self._files and os.path.isfile(self._absolute(path)):
+            self._files[path] = self._absolute(path)
+        return self._files.get(path) or self._absolute(report.location[0])
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(str(self._config.rootdir), path))
 
 
 def _message(report: Any) -> str:
     with contextlib.suppress(AttributeError):
         return str(report.longrepr.reprcrash.message)
-    text = str(report.longrepr)
-    errors: list[str] = re.findall(r"^E   (\S.*)", text, re.MULTILINE)
-    return errors[-1] if errors else text
+    with contextlib.suppress(AttributeError):
+        return str(report.longrepr.errorstring)  # Of a fixture that does not exist.
+    return last_error(re.sub(r"(?m)^(\x1b\[[0-9;]*m)*E   ", "", str(report.longrepr)))

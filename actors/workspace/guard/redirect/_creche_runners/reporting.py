@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
+import json
 import os
 import re
-from json import dumps
-from os import getpid, write  # Tests may replace these, and a file system too.
+import sys
 
 VARIABLE = "CRECHE_RESULTS"
+STARTUP_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _MESSAGE_CHARS = 1000
 _LACKS_NAME = re.compile(
-    r"(ImportError|ModuleNotFoundError|NameError): "
-    r"|AttributeError: (?!'(NoneType|bool|int|float|str|bytes|list|tuple|dict|set)' object)"
-    r".*(has no attribute|does not have the attribute)"
+    r"(ImportError|ModuleNotFoundError|NameError): |fixture '.*' not found"
+    r"|AttributeError: .*(has no attribute|does not have the attribute)"
     r"|TypeError: .*(unexpected keyword argument|takes no arguments|takes .* positional .* given)"
 )
+_INSTANCE = re.compile(r"AttributeError: '(.*?)' object")
 
 
 class Run:
@@ -34,16 +36,20 @@ class Run:
             return None
 
     def __init__(self, runner: str) -> None:
-        self._pid = getpid()
+        # What is needed later is taken now, since a test may replace whatever a module holds.
+        self._encode = json.JSONEncoder().encode
+        self._getpid = os.getpid
+        self._pid = os.getpid()
         path = os.path.join(os.environ[VARIABLE], f"python-{self._pid}.jsonl")
-        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        self._folder = os.environ.pop(VARIABLE)
+        self._file = open(path, "ab", buffering=0)  # noqa: SIM115
+        self._start = self._file.tell()
+        self._hidden = _hide_from_tests()
         Run._is_any_open = True
         self._write(event="begin", runner=runner)
 
-    def test(self, file: str, name: str, outcome: str, message: str = "") -> None:
+    def test(self, file: str | None, name: str, outcome: str, message: str | None = None) -> None:
         """Report the test that has this `name` in its `file`."""
-        name = "::".join(filter(None, [_label(file), name]))
+        name = "::".join(filter(None, [file and _label(file), name]))
         self._write(event="test", name=name, outcome=outcome, file=file, **_cause(message))
 
     def unloaded(self, file: str, message: str) -> None:
@@ -53,18 +59,22 @@ class Run:
         """Report that the runner came to its own end."""
         self._write(event="end", hasRunAll=has_run_all)
 
+    def retract(self) -> None:
+        """Take back all that was reported, since this was no run of tests."""
+        with contextlib.suppress(OSError, ValueError):
+            self._file.truncate(self._start)
+
     def close(self) -> None:
         """Make way for the next run, however this one ended."""
         with contextlib.suppress(OSError):
-            os.close(self._file)
-        self._file = -1
-        os.environ[VARIABLE] = self._folder
+            self._file.close()
+        os.environ.update(self._hidden)
         Run._is_any_open = False
 
     def _write(self, **event: object) -> None:
-        if getpid() == self._pid:  # A test may fork.
-            with contextlib.suppress(OSError):
-                write(self._file, dumps(event).encode() + b"\n")
+        if self._getpid() == self._pid:  # A test may fork.
+            with contextlib.suppress(OSError, ValueError):
+                self._file.write(self._encode(event).encode() + b"\n")
 
 
 def summary(error: BaseException) -> str:
@@ -74,11 +84,41 @@ def summary(error: BaseException) -> str:
     return type(error).__name__
 
 
-def _cause(message: str) -> dict[str, object]:
+def last_error(traceback: str) -> str:
+    """The line of a printed traceback that names its exception, or else its last."""
+    errors: list[str] = re.findall(r"^[\w.]+(?:Error|Exception)\b.*", traceback, re.MULTILINE)
+    return errors[-1] if errors else traceback.strip().rpartition("\n")[2]
+
+
+def _hide_from_tests() -> dict[str, str]:
+    """Take out of the environment what is there only for these hooks, and give what it was."""
+    hidden = {VARIABLE: os.environ.pop(VARIABLE)}
+    if "PYTHONPATH" in os.environ and "_creche_redirect" not in sys.modules:
+        hidden["PYTHONPATH"] = os.environ.pop("PYTHONPATH")
+        others = [path for path in hidden["PYTHONPATH"].split(os.pathsep) if path != STARTUP_FOLDER]
+        if others:
+            os.environ["PYTHONPATH"] = os.pathsep.join(others)
+    return hidden
+
+
+def _cause(message: str | None) -> dict[str, object]:
     if not message:
         return {}
     message = message[:_MESSAGE_CHARS]
-    return {"message": message, "lacksName": bool(_LACKS_NAME.match(message))}
+    return {"message": message, "lacksName": _lacks_name(message)}
+
+
+def _lacks_name(message: str) -> bool:
+    instance = _INSTANCE.match(message)
+    if instance and _is_built_in(instance[1]):
+        return False  # The code gave a wrong value, such as None.
+    return bool(_LACKS_NAME.match(message))
+
+
+def _is_built_in(type_name: str) -> bool:
+    is_written_in_c = "." in type_name
+    is_unnamed = type_name in ("NoneType", "function", "generator", "coroutine")
+    return is_written_in_c or is_unnamed or hasattr(builtins, type_name)
 
 
 def _label(file: str) -> str:

@@ -1,0 +1,108 @@
+"""Listens to the result that unittest's outermost suite is run with, by whichever runner."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import traceback
+from typing import Any
+
+from .reporting import STARTUP_FOLDER, Run, last_error, summary
+
+_OUTCOMES = {
+    "addSuccess": "passed",
+    "addSkip": "skipped",
+    "addExpectedFailure": "skipped",
+    "addUnexpectedSuccess": "failed",
+    "addFailure": "failed",
+    "addError": "failed",
+    "addSubTest": "failed",  # Only if it is given an error.
+}
+
+
+def patch(unittest: Any) -> None:
+    load = unittest.TestProgram.createTests
+    call = unittest.BaseTestSuite.__call__
+
+    def load_observed(*args: Any, **kwargs: Any) -> None:
+        run = Run.begin("unittest")
+        if run is None:
+            load(*args, **kwargs)
+            return
+        with contextlib.closing(run):
+            try:
+                load(*args, **kwargs)
+            except Exception as error:
+                run.unloaded(_culprit(traceback.format_exc()) or "unittest", summary(error))
+                run.end(has_run_all=False)
+                raise
+            run.retract()
+
+    def call_observed(suite: Any, *args: Any, **kwargs: Any) -> Any:
+        run = Run.begin("unittest") if args and isinstance(args[0], unittest.TestResult) else None
+        if run is None:
+            return call(suite, *args, **kwargs)
+        with contextlib.closing(run), _listening(args[0], run):
+            returned = call(suite, *args, **kwargs)
+            run.end(has_run_all=not args[0].shouldStop)
+            return returned
+
+    unittest.TestProgram.createTests = load_observed
+    unittest.BaseTestSuite.__call__ = call_observed
+
+
+def _listening(result: Any, run: Run) -> contextlib.ExitStack:
+    """Report what is added to `result`, until the block ends."""
+
+    def listen(method: str) -> None:
+        add = getattr(result, method)
+
+        def add_observed(test: Any, *args: Any, **kwargs: Any) -> Any:
+            with contextlib.suppress(Exception):
+                _report(run, method, test, [*args, *kwargs.values()])
+            return add(test, *args, **kwargs)
+
+        setattr(result, method, add_observed)
+        undoing.callback(setattr, result, method, add)
+
+    undoing = contextlib.ExitStack()
+    for method in _OUTCOMES:
+        listen(method)
+    return undoing
+
+
+def _report(run: Run, method: str, test: Any, details: list[Any]) -> None:
+    error = details[-1][1] if details and isinstance(details[-1], tuple) else None
+    if method == "addSubTest" and error is None:
+        return
+    if type(test).__name__ == "_FailedTest":  # It stands for a module that did not import.
+        run.unloaded(_culprit(str(error)) or test._testMethodName, last_error(str(error)))
+    elif method == "addUnexpectedSuccess":
+        run.test(*_place(test), outcome="failed", message="It passed, but was expected to fail.")
+    else:
+        message = None if error is None else summary(error)
+        run.test(*_place(test), outcome=_OUTCOMES[method], message=message)
+
+
+def _place(test: Any) -> tuple[str | None, str]:
+    """A test's file, and its name there as pytest would give it."""
+    if type(test).__name__ == "_SubTest":
+        test = test.test_case
+    # An error in `setUpClass` or the like comes as "setUpClass (module.Class)".
+    dotted = re.sub(r"^(\w+) \((\S+)\)$", r"\2.\1", test.id())
+    module = dotted
+    while module:
+        module = module.rpartition(".")[0]
+        file = getattr(sys.modules.get(module), "__file__", None)
+        if file and not module.startswith("unittest."):
+            return os.path.abspath(file), dotted[len(module) + 1 :].replace(".", "::", 1)
+    return None, dotted
+
+
+def _culprit(printed_traceback: str) -> str | None:
+    """The file that unittest was importing."""
+    ours = (os.path.dirname(os.__file__) + "/unittest/", STARTUP_FOLDER, "<")
+    files: list[str] = re.findall(r'^  File "(.*)", line', printed_traceback, re.MULTILINE)
+    return next((os.path.abspath(file) for file in files if not file.startswith(ours)), None)
