@@ -158,6 +158,27 @@ def test_the_built_ins_have_no_fault(faults, file):
     assert faults(file.read_text(), Discovery()) == []
 
 
+def test_a_process_with_gates_of_its_own_has_no_fault(faults):
+    flow = """
+        import creche.work.passes
+        from creche import Agent, Shell, work as loop
+        from creche.work import Gate, Passes, Reviewed, Work
+
+        async def is_formatted(work: Work):
+            result = await work.ctx.task(Shell("ruff format --check", external=True))
+            return None if result.ok else result.stdout
+
+        class Small(Gate):
+            async def __call__(self, work):
+                return "Change less." if len(work.files.changes.files) > 3 else None
+
+        async def process(inputs, ctx):
+            work = loop.Work(ctx, Agent("Do it."))
+            await work.satisfy([Passes("true"), is_formatted, Small(), Reviewed()])
+    """
+    assert faults(flow) == []
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 def test_line_numbers_hold_in_a_file_from_windows(tmp_path, encoding):
     declared = "# coding: latin-1" * (encoding == "latin-1")

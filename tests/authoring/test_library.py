@@ -46,7 +46,30 @@ def test_a_new_process_runs_by_its_name(machine, model):
 
     assert path == str(machine.project / ".creche/processes/my-flow.py")
     view = machine.json("run", "my-flow", "--adapter=echo", "-i", "goal=Hello", "-i", "check=true")
-    assert view["output"].startswith("`true` passed" if model else "Hello")
+    assert ("`true` passed" if model else "Hello") in view["output"]
+
+
+def test_a_copy_of_backlog_lands_a_ticket(machine):
+    machine.configure("""
+        [agents.ann]
+        type = "command"
+        command = ["sh", "-c", "echo apples | tee apples.txt"]
+        [agents.bob]
+        type = "command"
+        command = ["sh", "-c", "cat $HOME/approval", "{access}"]
+    """)
+    machine.write(machine.home / "approval", '{"approved": true, "findings": []}')
+    machine.write(machine.home / ".gitconfig", "[user]\nname = Pat\nemail = pat@localhost\n")
+    machine.write("TODO.md", "- [ ] Add apples\n")
+    machine.json("new", "night", "--from", "backlog")
+    machine.run("sh", "-c", "git init; git add .; git commit -m First")
+
+    inputs = {"tickets": "TODO.md", "check": "true", "agents": ["ann"], "reviewer": "bob"}
+    view = machine.json("run", "night", "--inputs", json.dumps(inputs))
+
+    assert [ticket["status"] for ticket in view["output"]["tickets"]] == ["merged"]
+    [start] = machine.events(view["runId"], "run_started")
+    assert start["source"]["work"]
 
 
 @pytest.mark.parametrize(

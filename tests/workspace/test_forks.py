@@ -149,3 +149,38 @@ def test_a_refused_fork_leaves_nothing(machine, sh, failed):
     assert "cannot be brought back" in refused.stderr and sh(looks) == before
     sh("git checkout -q main")
     assert fork(machine, run_id, "pass")["status"] == "completed"
+
+
+WORK = """
+    from creche.work import Passes, Work
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree()
+        work = Work(ctx, Agent("Add n.", adapter="ann"), rounds=1, worktree=worktree)
+        await work.satisfy([Passes("echo check >> $HOME/bill; test -e n -a -e $HOME/ready")])
+        await worktree.apply()
+"""
+
+
+@pytest.mark.parametrize(
+    ("unless_ready", "words", "paid_again"),
+    [
+        ("echo Outcome: cannot; echo Summary: I lack a key.; exit", "a key", "author\ncheck\n"),
+        (":", "not done after 1 round", "check\n"),
+    ],
+    ids=["cannot", "last check"],
+)
+def test_a_fork_does_again_only_what_the_work_failed_on(
+    machine, sh, unless_ready, words, paid_again
+):
+    sh(PLAIN)
+    script = (
+        f"echo author >> $HOME/bill; test -e $HOME/ready || {{ {unless_ready}; }}; echo n | tee n"
+    )
+    machine.configure(f'[agents.ann]\ntype = "command"\ncommand = ["sh", "-c", "{script}"]')
+    view = json.loads(machine.creche("run", machine.process(WORK, "../flow.py"), "--json").stdout)
+    assert words in view["error"]
+
+    sh("touch $HOME/ready; rm $HOME/bill")
+    assert machine.json("fork", view["runId"], "--follow")["status"] == "completed"
+    assert sh("cat n; uniq $HOME/bill") == f"n\n{paid_again}"
