@@ -1,7 +1,5 @@
 """A check's result and its evidence, in words."""
 
-from collections.abc import Sequence
-
 from creche.protocol.base.text import length_of
 from creche.protocol.guard.evidence import Tests
 from creche.protocol.journal.tasks import CheckResult
@@ -12,7 +10,7 @@ def gist_of(result: CheckResult) -> str:
     """Why a check is `ok`, or is not, in a few words. The exit code alone does not say."""
     tests = result.tests
     if result.ok:
-        return ", ".join([_passes(tests), *reservations(tests)])
+        return _passes(tests)
     if result.weakened:
         paths = ", ".join(result.protected)
         return f"weakened: it passes only with protected files changed: {paths}"
@@ -36,15 +34,6 @@ def faults_of(tests: Tests) -> str | None:
     return ", and ".join(faults) or None
 
 
-def reservations(tests: Tests) -> list[str]:
-    """What a pass has let through."""
-    kinds: dict[str, Sequence[str]] = {
-        "failing as before": tests.failed_before,
-        "flaky": tests.flaky,
-    }
-    return [f"{length_of(names):,} {words}" for words, names in kinds.items() if names]
-
-
 def proof_of(tests: Tests | None) -> str:
     """Whether a test shows a change, as a sentence. `tests` is None if no check gave any."""
     if tests is None:
@@ -63,4 +52,8 @@ def proof_of(tests: Tests | None) -> str:
 
 
 def _passes(tests: Tests) -> str:
-    return counted(tests.passed, "test passes", "tests pass") if tests.runners else "exit 0"
+    if not tests.runners:
+        return "exit 0"
+    others = {"failing as before": tests.failed_before, "flaky": tests.flaky}
+    counts = [f"{length_of(names):,} {words}" for words, names in others.items() if names]
+    return ", ".join([counted(tests.passed, "test passes", "tests pass"), *counts])

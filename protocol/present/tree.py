@@ -259,10 +259,10 @@ def _rule(node: Node, ruling: Ruling) -> None:
     verdict = ruling.verdict
     is_against = verdict.outcome in AGAINST
     if node.kind == "agent" and node.status == "done":
-        reason = reason_of(verdict)
-        node.result = f"{verdict.outcome}: {reason}" if reason else verdict.outcome
         node.status = "failed" if is_against else "done"
         node.is_rejected = is_against
+        if verdict.gate != "author":  # Its answer may say otherwise.
+            node.result = ": ".join(filter(None, [verdict.outcome, reason_of(verdict)]))
     elif node.kind == "shell" and node.status == "done" and is_against:
         node.result = reason_of(verdict)
         node.status = "failed"

@@ -59,6 +59,12 @@ class Story(NamedTuple):
         gates = [verdict.gate for verdict in self.verdicts if verdict.gate in ("author", "check")]
         return "check" in gates and gates[-1] == "author"
 
+    @property
+    def has_settled_tests(self) -> bool:
+        """Whether changed tests have been accepted since its author's last round."""
+        said = [verdict for verdict in self.verdicts if verdict.gate in ("author", "changed tests")]
+        return bool(said) and said[-1].outcome == "passed"
+
 
 class Ruling(NamedTuple):
     """What the verdicts on some work make of an effect that one of them names."""
@@ -107,6 +113,8 @@ def headline(verdict: Verdict) -> str:
             return "the check passed" if has_passed else "the check failed"
         case "review":
             return f"the review by {who} {verdict.outcome}"
+        case "changed tests" if not has_passed and verdict.by == "creche":
+            return "the changed tests went back to the author"
         case "changed tests":
             return f"{who} {'accepted' if has_passed else 'did not accept'} the changed tests"
         case "work":
@@ -164,10 +172,7 @@ def _rulings(story: Story) -> Iterator[Ruling]:
 def _accepted_in(hearing: Sequence[Verdict]) -> set[ChangedTests]:
     """The changed tests in a hearing's evidence, if it accepts them, or the work with them."""
     outcomes = {verdict.gate: verdict.outcome for verdict in hearing}
-    if outcomes.get("changed tests") == "passed" or outcomes.get("work") in (
-        "accepted",
-        "unneeded",
-    ):
+    if outcomes.get("changed tests") == "passed" or outcomes.get("work") == "accepted":
         return {change for verdict in hearing if verdict.tests for change in verdict.tests.changed}
     return set()
 

@@ -168,7 +168,10 @@ def test_only_the_same_check_makes_a_failure_good(checks, failures):
 def test_a_pass_is_qualified_and_bookkeeping_shows_only_if_it_failed():
     journal = Journal()
     journal.check(0, guarded=False)
-    journal.do(fx.AgentRequest("Look.", access="read"), {"approved": False, "findings": ["Odd."]})
+    journal.do(
+        fx.AgentRequest("Look.", access="read", model={"ann": "small"}),
+        {"approved": False, "findings": ["Odd."]},
+    )
     journal.do(fx.AgentRequest("Edit."), "Done.")
     journal.do(fx.StepRequest("quiet"), 1)
     journal.do(fx.StepRequest("loud"), Failure("failed", "It broke."))

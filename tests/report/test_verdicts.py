@@ -96,6 +96,7 @@ def test_changed_tests_pass_once_a_verdict_accepts_them():
     authored(journal)
     second = weakened(journal)
     assert statuses(journal)[second] == "failed"
+    assert "tests/test_a.py (passing only as changed)\n    test_rate" in page_of(journal.report())
     review = reviewed(journal, "passed")
     journal.judge("changed tests", "passed", review, by="bob", notes=("Raise the rate",))
     journal.judge("work", "accepted", tests=CHANGED)
@@ -109,7 +110,6 @@ def test_changed_tests_pass_once_a_verdict_accepts_them():
     page = page_of(journal.report(None))
     assert "Nothing needs you." in page and "Accepted with old tests changed: T1." in page
     assert "1 passed with changed tests, which were accepted." in page
-    assert "tests/test_a.py (passing only as changed)\n    test_rate" in page
     assert re.search(r"bob accepted the changed tests\. On these words.*\s+```\s+Raise the", page)
 
 
@@ -122,6 +122,22 @@ def test_an_acceptance_does_not_cover_tests_that_are_changed_later():
     other = creche.ChangedTests("tests/test_b.py", "removed")
     journal.judge("check", "passed", key, tests=creche.Tests(changed=(*CHANGED.changed, other)))
     assert list(statuses(journal).values()) == ["done", "done", "failed"]
+
+
+def test_changed_tests_are_not_accepted_by_their_work_being_unneeded():
+    journal = Journal()
+    key = weakened(journal)
+    journal.judge("work", "unneeded", text="Another attempt was chosen.")
+    assert statuses(journal)[key] == "failed"
+
+
+def test_a_check_that_failed_before_the_work_is_made_good_by_the_works_own():
+    journal = Journal()
+    journal.check(1, "Before any work")
+    authored(journal)
+    journal.judge("check", "passed", journal.check(0))
+    journal.judge("work", "accepted")
+    assert not journal.report(None).needs
 
 
 def test_an_approval_that_did_not_count_is_no_pass():
@@ -208,7 +224,7 @@ def test_every_rounds_words_are_whole_and_given_once():
     row = {
         "id": "T1",
         "reason": f"{reason}\nIt is on a branch.",
-        "summary": account,
+        "summary": f"{account[:600]} [… `creche report` has the rest …] {account[-1200:]}",
         "notes": [note],
     }
     page = page_of(journal.report({"tickets": [row]}))
@@ -241,6 +257,7 @@ def test_an_attempt_that_gave_way_needs_nobody():
     made = [journal.do(fx.WorktreeRequest("create"), f"/w/{n}") for n in (0, 1)]
     for n, end in enumerate(("accepted", "failed")):
         authored(journal, cwd=f"/w/{n}", work=str(n))
+        journal.do(fx.WorktreeRequest("restore", made[n]), None)
         journal.judge("work", end, work=str(n))
     journal.do(fx.WorktreeRequest("apply", made[0]), None)
     page = page_of(journal.report(None))

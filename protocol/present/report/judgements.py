@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from creche.protocol.base.text import length_of, listed
 from creche.protocol.guard.evidence import ChangedTests, TestChange, Tests, Trick
 from creche.protocol.journal.verdicts import Verdict
@@ -11,7 +13,7 @@ from creche.protocol.present.checks import proof_of
 from creche.protocol.present.phrases import counted
 from creche.protocol.present.report.repeats import Repeats
 from creche.protocol.present.report.work import Judgement
-from creche.protocol.present.verdicts import headline, reason_of
+from creche.protocol.present.verdicts import Story, headline, reason_of
 
 _MOST_NAMED = 10
 _TITLE_CHARS = 120
@@ -57,40 +59,47 @@ def _standing(judgement: Judgement) -> str:
 def _item(judgement: Judgement, rest: str) -> str:
     story = judgement.story
     names = dict.fromkeys(md.inline(name, _TITLE_CHARS) for name in (story.name, story.title))
-    points = []
-    if story.is_unchecked:
-        points.append("No check has run since the last round, so this is of earlier files.")
-    if story.standing != "unneeded":
-        points.append(proof_of(story.tests) + _block(story.tests.proven_by if story.tests else ()))
-    if story.tests:
-        points += _evidence(story.tests)
-    points += _proceedings(story.verdicts, rest)
     heading = f"### {', '.join(filter(None, names))}: {_standing(judgement)}"
+    points = [*_evidence(story), *_proceedings(story.verdicts, rest)]
     return f"\n\n{heading}\n" + "".join(f"\n- {point}" for point in points)
 
 
-def _evidence(tests: Tests) -> Iterator[str]:
-    # Tests are listed as changed only if the check passes now. Any that fail do so as they were.
-    failed = () if tests.changed else tests.failed
-    missing = () if tests.changed else tests.missing
+def _evidence(story: Story) -> Iterator[str]:
+    tests = story.tests
+    if tests is None:
+        if story.standing == "accepted":
+            yield proof_of(None)
+        return
+    if story.is_unchecked:
+        yield "No check has run since the last round, so this evidence is of earlier files."
+    if story.standing != "unneeded":
+        yield proof_of(tests) + _block(tests.proven_by)
+    if tests.changed:  # Then it passes, and those that fail or are missing are among the changed.
+        tests = replace(tests, failed=(), missing=())
     if tests.runners:
-        counts = {
-            "passed": tests.passed,
-            "failed": length_of(failed),
-            "failed as before": length_of(tests.failed_before),
-            "skipped": tests.skipped,
-        }
-        tally = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
-        runners = md.inline(", ".join(tests.runners))
-        total = counted(tests.total, "test")
-        yield f"The last check had {total} ({runners}): {tally or 'none ran'}."
+        yield _counts(tests)
+    flaky = {name for verdict in story.verdicts if verdict.tests for name in verdict.tests.flaky}
+    unsettled = () if story.has_settled_tests else tests.changed  # Its verdict lists the others.
     lists = {
-        "These failed": failed,
-        "These ran at the start, and no longer do": missing,
+        "These failed": tests.failed,
+        "These ran at the start, and no longer do": tests.missing,
         "These failed before the work too, and do not count": tests.failed_before,
-        "These old tests are changed": [_changed(change) for change in tests.changed],
+        "These are flaky, as they failed and then passed": sorted(flaky),
+        "These old tests are changed": [_changed(change) for change in unsettled],
     }
     yield from (f"{label}:{_block(names)}" for label, names in lists.items() if names)
+
+
+def _counts(tests: Tests) -> str:
+    counts = {
+        "passed": tests.passed,
+        "failed": length_of(tests.failed),
+        "failed as before": length_of(tests.failed_before),
+        "skipped": tests.skipped,
+    }
+    tally = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+    runners = md.inline(", ".join(tests.runners))
+    return f"The last check had {counted(tests.total, 'test')} ({runners}): {tally or 'none ran'}."
 
 
 def _changed(change: ChangedTests) -> str:
@@ -104,30 +113,39 @@ def _proceedings(verdicts: Sequence[Verdict], rest: str) -> Iterator[str]:
     Agents' words are given from every round, since a later one tells only what is new. A check's
     output is given only if it is the last.
     """
-    last_check = next((v for v in reversed(verdicts) if v.gate == "check"), None)
+    latest = {verdict.gate: verdict for verdict in verdicts}
     said = Repeats("above")
-    flaky: set[str] = set()
+    passes: set[str] = set()
     tricks: set[Trick] = set()
     for verdict in verdicts:
-        point = md.inline(f"Round {verdict.round}: {headline(verdict)}")
-        if verdict.gate == "work":
-            if reason := said.trimmed(verdict.text):
-                yield f"In the end, {headline(verdict)}:{md.whole(reason)}"
-        elif verdict.gate != "check":
-            yield point + _words(verdict, said)
-        elif verdict.outcome == "passed":
-            yield f"{point}."
-        elif verdict is last_check:
-            said.add(verdict.text)
-            yield f"{point}:{md.block(verdict.text, _FEEDBACK_CHARS, rest)}"
-        else:
-            yield f"{point}: {md.inline(reason_of(verdict))}"
-        if new := [n for n in (verdict.tests.flaky if verdict.tests else ()) if n not in flaky]:
-            flaky.update(new)
-            yield f"These are flaky: they failed, and then passed with the same files:{_block(new)}"
+        point = _point(verdict)
+        has_words = bool(verdict.text or verdict.notes)
+        is_last = verdict is latest[verdict.gate]
+        match verdict.gate, verdict.outcome:
+            case "work", _:
+                if reason := said.trimmed(verdict.text):
+                    yield f"In the end, {headline(verdict)}:{md.whole(reason)}"
+            case "check", "passed":
+                if point not in passes:
+                    yield f"{point}."
+                passes.add(point)
+            case "check", _ if is_last:
+                said.add(verdict.text)
+                yield f"{point}:{md.block(verdict.text, _FEEDBACK_CHARS, rest)}"
+            case "check", _:
+                yield f"{point}: {md.inline(reason_of(verdict))}"
+            case "changed tests", "objected" if verdict.by == "creche":
+                yield f"{point}."
+            case _ if has_words or is_last or verdict.outcome != "passed":
+                yield point + _words(verdict, said)
         if found := [trick for trick in verdict.tricks if trick not in tricks]:
             tricks.update(found)
-            yield f"These could be tricks:{_block(map(_trick, found))}"
+            yield f"These may be tricks:{_block(map(_trick, found))}"
+
+
+def _point(verdict: Verdict) -> str:
+    words = headline(verdict)
+    return md.inline(f"Round {verdict.round}: {words}" if verdict.round else words)
 
 
 def _words(verdict: Verdict, said: Repeats) -> str:

@@ -39,7 +39,9 @@ def laid_out(output: Any, said: Repeats, rest: str) -> tuple[list[str], list[str
             table[-1] += "\n"
             items += table
         else:
-            items += _list_items(name, value, rest)
+            items += _list_items(
+                name, said.trimmed(value) if isinstance(value, str) else value, rest
+            )
     return items, notes
 
 

@@ -328,7 +328,7 @@ def _failure(work: Work, rest: str) -> str:
     about = ", ".join(filter(None, [_who(work), f"`{work.effect_id}`"]))
     detail = _quoted(work.detail or work.result, rest)
     if work.part_of:  # Its verdict says the rest.
-        detail = f" {md.inline(work.result)}"
+        detail = f" {md.inline(work.result, _CELL_CHARS)}"
     return f"\n- {md.inline(work.title) or work.kind} ({about}):{detail}"
 
 

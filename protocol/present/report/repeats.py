@@ -1,8 +1,10 @@
 """Keeps a page from giving a long text twice."""
 
+import re
 from collections.abc import Iterable
 
-_LONG_CHARS = 200  # A shorter text is easier to read again than to look up.
+_LONG_CHARS = 120  # A shorter text is easier to read again than to look up.
+_GAP = re.compile(r"\[… [^\]]* …\]")  # Where a process has cut a text for its output.
 
 
 class Repeats:
@@ -10,18 +12,19 @@ class Repeats:
 
     def __init__(self, where: str, texts: Iterable[str] = ()) -> None:
         self._where = where
-        self._texts: list[str] = []
+        self._texts: set[str] = set()
         self._lines: set[str] = set()
         for text in texts:
             self.add(text)
 
     def add(self, text: str) -> None:
-        self._texts.append(text)
+        self._texts.add(text)
         self._lines.update(line.strip() for line in text.splitlines())
 
     def has(self, text: str) -> bool:
-        """Whether each line of `text` is given."""
-        return all(map(self._has_line, text.splitlines()))
+        """Whether all of `text` is given."""
+        parts = (part.strip() for line in text.splitlines() for part in _GAP.split(line))
+        return all(map(self._has_part, parts))
 
     def once(self, text: str) -> str:
         """`text` the first time, and from then on a pointer to it."""
@@ -34,13 +37,12 @@ class Repeats:
         """`text` without what is given, if that comes to much. Its beginning stays."""
         text = text.strip()
         first, *others = text.split("\n")
-        if len(first) > _LONG_CHARS and self._has_line(first[_LONG_CHARS:]):
-            first = f"{first[:_LONG_CHARS]}…"
-        shorter = "\n".join([first, *(line for line in others if not self._has_line(line))])
-        if len(text) - len(shorter) <= _LONG_CHARS:
-            return text
-        return f"{shorter}\n[The rest is {self._where}]"
+        beginning = first[:_LONG_CHARS].rpartition(" ")[0]
+        if len(first) > _LONG_CHARS and self.has(first[_LONG_CHARS:]):
+            first = f"{beginning}…"
+        new = [line for line in others if not self.has(line)]
+        shorter = "\n".join([first, f"[The rest is {self._where}]", *new])
+        return shorter if len(text) - len(shorter) > _LONG_CHARS else text
 
-    def _has_line(self, line: str) -> bool:
-        line = line.strip()
-        return not line or line in self._lines or any(line in text for text in self._texts)
+    def _has_part(self, part: str) -> bool:
+        return not part or part in self._lines or any(part in text for text in self._texts)

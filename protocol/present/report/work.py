@@ -16,7 +16,6 @@ from creche.protocol.journal.check_results import check_result, is_check
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.tasks import CheckResult
 from creche.protocol.journal.verdicts import Verdict
-from creche.protocol.present.checks import reservations
 from creche.protocol.present.descriptions import NOTE_CHARS, EffectStatus
 from creche.protocol.present.tree import ACCEPTED_TESTS, Node, commit_title
 from creche.protocol.present.verdicts import Ruling, Story, stories_of
@@ -25,6 +24,7 @@ from creche.protocol.run.state import journal_of
 
 _DETAIL_CHARS = 1000
 _OUTPUT_CHARS = 600
+_TAKING = ("apply", "commit", "land", "patch")  # The actions that take work from a worktree.
 _ALWAYS_TOLD = ("agent", "shell", "subprocess", "check", "review")  # The rest is bookkeeping.
 
 
@@ -192,8 +192,13 @@ def _rule(work: Work, ruling: Ruling) -> None:
 
 
 def _pass(result: CheckResult) -> str:
-    words = ["passed" if result.guarded else "passed, unguarded", *reservations(result.tests)]
-    return ", ".join(words)
+    """A check's pass, with all that it has let through."""
+    reservations = {
+        "unguarded": not result.guarded,
+        "with old failures": result.tests.failed_before,
+        "with flaky tests": result.tests.flaky,
+    }
+    return ", ".join(["passed", *(words for words, holds in reservations.items() if holds)])
 
 
 def _end_of_command(outcome: ev.EffectResolved) -> str:
@@ -215,7 +220,10 @@ def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]
         subject = _subject(work, asked)
         earlier = standing.get(subject, [])
         for other in earlier:
-            other.superseded = not _side_by_side(asked.place, entries[other.effect_id].asked.place)
+            # With no verdicts, a title may be all that tells whose work a gate has judged.
+            is_same = other.title == work.title or work.part_of is not None
+            place = entries[other.effect_id].asked.place
+            other.superseded = is_same and not _side_by_side(asked.place, place)
         standing[subject] = [other for other in earlier if not other.superseded]
         if not work.part_of and (work.is_gate or work.status == "failed"):
             standing[subject].append(work)
@@ -225,9 +233,9 @@ def _subject(work: Work, asked: ev.EffectRequested) -> Hashable:
     """What is equal for two tries at the same thing."""
     match asked.request:
         case fx.ShellRequest() as shell:
-            return work.kind, work.title, shell.line, shell.cwd, frozenset(shell.env.items())
+            return work.kind, shell.line, shell.cwd, frozenset(shell.env.items())
         case fx.AgentRequest() as agent if work.kind == "review":  # Its prompt has a new diff.
-            return work.title, agent.cwd, agent.adapter, as_text(agent.model)
+            return agent.cwd, agent.adapter, as_text(agent.model)
     return asked.fingerprint
 
 
@@ -269,8 +277,9 @@ def _set_aside(entries: Mapping[str, PastEffect]) -> set[str]:
     actions = list(_worktree_actions(entries))
     if not any(action.request.action == "apply" for action in actions):
         return set()
-    used = {a.worktree for a in actions if a.request.action != "create" or a.request.branch}
-    return {os.path.normpath(a.outcome.value) for a in actions if a.worktree not in used}
+    used = {a.worktree for a in actions if a.request.action in _TAKING or a.request.branch}
+    made = (action for action in actions if action.request.action == "create")
+    return {os.path.normpath(a.outcome.value) for a in made if a.worktree not in used}
 
 
 def _worktree_actions(entries: Mapping[str, PastEffect]) -> Iterator[_WorktreeAction]:
