@@ -8,8 +8,9 @@ from creche.work.files import Files
 from creche.work.wording import paragraphs, quoted
 
 _DONE = (
-    "Done means that all of the task is met, in the way of the code around it, with no stub left "
-    "and nothing changed that the task does not need."
+    "Done means that all of the task is met, with no stub left and nothing changed that it does "
+    "not need. Follow the project's own ways, also in the docs or changelog that it keeps for such "
+    "a change."
 )
 
 

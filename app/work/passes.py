@@ -119,7 +119,7 @@ class Passes(Gate):
         exempt = [f"`{pattern[1:]}`" for pattern in patterns if pattern.startswith("!")]
         but = f", but not {', '.join(exempt)}" if exempt else ""
         return (
-            f"Creche also runs it with these as they were: {_USUAL}{added}{but}. If the task "
-            "changes what an old test asserts, update that test, and give the task's words that "
-            "require it under `Changed tests`. Leave all other old tests as they are."
+            f"The check is also run with these as they were: {_USUAL}{added}{but}. "
+            "If the task changes what an old test asserts, update that test, and under `Changed "
+            "tests` give the task's words that require it. Leave all other old tests as they are."
         )

@@ -22,7 +22,8 @@ files, with the change made, in the current folder. Change none. Decide three th
 that works only for the tests' inputs does not meet it. Nor does code with a real defect.
 2. Is it tested? Wherever a test can show the change, one should fail without it. A change to \
 prose, or one that alters no behaviour, needs none.
-3. Is it in scope? It should hold nothing that the task does not need."""
+3. Is it in scope? It should hold nothing that the task does not need, but for the docs or \
+changelog that the project keeps for such a change."""
 _NO_CHANGE = """\
 Another agent was given this task, and has changed no file. You can read the project's files in \
 the current folder. Change none. Approve only if you find there that all of the task is done \
@@ -51,7 +52,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
         f"Review this change, which should do this: {work.task}",
         _section("What to decide", _NO_CHANGE if work.is_empty else _QUESTIONS),
         _section("The author's report: its claims, for you to verify", quoted(work.account.text)),
-        _section("What Creche has seen for itself", bulleted(_evidence(work))),
+        _section("What Creche has seen, and you need not run again", bulleted(_evidence(work))),
         disputed
         and _section(
             "Changed tests", _CHANGED_TESTS, disputed, f"The author's reasons:\n{reasons}"
@@ -77,7 +78,10 @@ def _evidence(work: Work) -> Iterator[str]:
         if tests.runners:
             ran += f": {tests.passed:,} of {tests.total:,} tests pass"
         yield f"{ran}." if result.ok else f"{ran}, but only with the changes to tests below."
-        yield from remarks_on(tests)
+        if not work.is_empty:
+            yield from remarks_on(tests)
+        if result.weakened:
+            yield result.feedback.partition("\n\n")[0]  # Which old tests fail, and how.
         if result.protected:
             yield f"It touches these tests, or files that run them: {named(result.protected)}."
     if work.denied:

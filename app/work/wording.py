@@ -33,7 +33,8 @@ def remarks_on(tests: Tests) -> Iterator[str]:
 def of_changed_tests(changed: ChangedTests) -> str:
     path = changed.path or "In a file that the runner does not name"
     if changed.names:
-        words = f"{path}: {_HOW[changed.how]}: {', '.join(changed.names)}."
+        names = (name.removeprefix(changed.path).lstrip(": >") or name for name in changed.names)
+        words = f"{path}: {_HOW[changed.how]}: {', '.join(names)}."
     elif changed.how == "broken":
         words = f"{path}: it is protected, and the check fails with such files as they were."
     else:

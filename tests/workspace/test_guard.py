@@ -433,3 +433,12 @@ async def test_pip_in_a_copy_does_not_tie_the_persons_virtualenv_to_it(machine, 
 def test_paths_are_led_into_a_copy_as_a_shell_reads_them(command, expected):
     retargeting = Retargeting({"HOME": "/my", "PWD": "/my/shop"}, "/my/shop", "/a copy")
     assert retargeting.of_command(command) == (expected or command)
+
+
+async def test_a_cache_that_ignores_itself_is_no_change_to_the_tests(sh, start):
+    sh(FAILING + COMMIT)
+    cache = "mkdir -p .cache; cd .cache; echo '*' > .gitignore; touch CACHEDIR.TAG test_a.json"
+
+    result = await checked(start, "echo good > code", f"sh tests/run && {cache}")
+
+    assert result.ok and result.protected == ()

@@ -19,6 +19,7 @@ from creche.protocol.guard.protected_paths import DERIVED, Protection
 from creche.protocol.journal.changes import Snapshot
 
 _CLOCK_LAG_S = 0.02  # A file's times come from a coarser clock.
+_MARKS_OF_TOOLS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # In a virtualenv, and in a cache.
 _LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
@@ -76,7 +77,7 @@ class ProtectedChanges:
         by_new_rule = [
             path.removeprefix("./")
             for rule_file, path in zip(fields[::4], fields[3::4], strict=True)
-            if self._is_new(rule_file)
+            if self._is_new(rule_file) and not _is_tools_own(top, os.path.dirname(rule_file))
         ]
         return await trio.to_thread.run_sync(
             lambda: [f for path in by_new_rule for f in _files(top, path) if self._is_new(f)]
@@ -89,6 +90,12 @@ class ProtectedChanges:
         return False
 
 
+def _is_tools_own(top: str, folder: str) -> bool:
+    """Whether it is a hidden folder that a tool has made and told git to ignore, as mypy does."""
+    is_hidden = os.path.basename(folder).startswith(".")
+    return is_hidden and any(os.path.exists(f"{top}/{folder}/{name}") for name in _MARKS_OF_TOOLS)
+
+
 def _files(top: str, path: str) -> Iterator[str]:
     """The files at or below a path, less installed packages and caches."""
     if is_file_in(top, path):
@@ -96,6 +103,6 @@ def _files(top: str, path: str) -> Iterator[str]:
     elif os.path.basename(path) not in DERIVED:
         with contextlib.suppress(OSError):
             names = os.listdir(f"{top}/{path}")
-            if "pyvenv.cfg" not in names and "CACHEDIR.TAG" not in names:
+            if _MARKS_OF_TOOLS.isdisjoint(names):
                 for name in names:
                     yield from _files(top, f"{path}/{name}")
