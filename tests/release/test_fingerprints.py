@@ -14,9 +14,13 @@ from msgspec.structs import replace
 import creche
 import creche.tickets
 from creche import Agent, CheckResult, Trick
+from creche.actors.worker.execution import name_child
 from creche.protocol.base.values import plain, schema_of, typed
+from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import fingerprint
-from creche.testing import simulate
+from creche.protocol.process.driver import RequestEffect
+from creche.protocol.process.history import History
+from creche.protocol.process.replay import LiveProcess
 
 # Of each public struct that has a schema, as release 0.3.0 gave it.
 DIGESTS = {
@@ -87,8 +91,14 @@ def test_a_stored_check_that_is_passed_on_or_quoted_has_the_fingerprints_that_we
     async def child(inputs, ctx):
         return "Bad."
 
-    answers = {"make": typed(STORED_CHECK, CheckResult), "Mend": "Done.", "{": "Done."}
-    assert [fingerprint(e.request) for e in simulate(process, None, answers).effects] == [
+    start = ev.RunStarted("r", ev.Source("p.py", "process"), None, "/", "plugin-local", 0)
+    live = LiveProcess(process, start, name_child)
+    [asked] = live.replay(History(start)).commands
+    fingerprints = []
+    while isinstance(asked, RequestEffect):
+        fingerprints.append(fingerprint(asked.request))
+        [asked] = live.deliver([(asked.place, ev.EffectResolved("r-1", STORED_CHECK))]).commands
+    assert fingerprints == [
         "1:8e9cf98df6b8a6f23830f862b65488d3",
         "1:2480d036ac840049ec5a9c69119ef88d",
         "1:8c4034b825480d5d6a6dcd7169d96211",

@@ -62,7 +62,7 @@ def test_every_run_goes_on_and_nothing_is_done_twice(stored, release):
     _best_of_applies_the_winner_from_its_live_worktree(stored)
     _review_asks_only_the_agent_that_was_cut_off(stored)
     _each_does_the_remaining_items(stored)
-    _failed_runs_are_forked_from_their_results(stored, is_first)
+    _failed_runs_are_forked_from_their_results(stored)
     _until_goes_on_in_its_session(stored)
     _ship_goes_on_from_its_approved_plan(stored, is_first)
     if not is_first:
@@ -169,12 +169,15 @@ def _each_does_the_remaining_items(stored, *options):
     assert stored.calls() == ["ann: Do b.", "ann: Do c."]
 
 
-def _failed_runs_are_forked_from_their_results(stored, is_first):
+def _failed_runs_are_forked_from_their_results(stored):
     assert stored.finish("fork", "failed") == ["Done.", "Done."]
     assert stored.calls() == ["ann: Conclude."]
+    agent = (stored.machine.home / "agent").read_text()
+    # A fork takes today's code, whose first prompt differs, and which needs today's agent.
+    stored.machine.write(stored.machine.home / "agent", runs.AGENT)
     assert stored.finish("fork", "failed built-in").endswith("passed after attempt 2.")
-    # Since 0.1.0 the first prompt has changed.
-    assert stored.calls() == ["ann: Fix it.", "check"] * (2 if is_first else 1)
+    assert stored.calls() == ["check", *["ann: Fix it.", "check"] * 2]
+    stored.machine.write(stored.machine.home / "agent", agent)
 
 
 def cut_to(stored, read):
