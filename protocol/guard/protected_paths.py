@@ -73,6 +73,10 @@ class Protection:
         """Whether it is a protected test or a test's data, and not what builds or runs them."""
         return self.covers(path) and self._matches(self._tests, path)
 
+    def exempts(self, path: str) -> bool:
+        """Whether the process's own patterns exempt it, with `!`."""
+        return self._own_ruling(path) is False
+
     def is_aimed_at(self, manifest: str) -> bool:
         """Whether a package's build file is protected for more than being a build file."""
         folder = posixpath.dirname(manifest)

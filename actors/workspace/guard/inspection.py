@@ -1,13 +1,31 @@
 """Reads a change for what a check cannot show: edits to old tests, and tricks."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
+import trio
+
+from creche.actors.workspace.git import blobs
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.git.diffs import Blob, Delta
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.edited_packages import edited_packages
+from creche.protocol.guard import special_case
+from creche.protocol.guard.edited_tests import edited_tests
+from creche.protocol.guard.edits import Edit, role_of
 from creche.protocol.guard.evidence import ChangedTests, Trick
-from creche.protocol.guard.protected_paths import Protection
+from creche.protocol.guard.hollow import hollow_change
+from creche.protocol.guard.protected_paths import DERIVED, Protection
+from creche.protocol.guard.runner_mentions import may_hide_runner, names_runner
+from creche.protocol.guard.special_case import Sighting
+from creche.protocol.guard.tricks import shortlist, tricks_in
 from creche.protocol.journal.changes import Snapshot
+
+T = TypeVar("T")
+
+_MOST_FILE_BYTES = 1_000_000
+_LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 class Inspection(NamedTuple):
@@ -29,4 +47,81 @@ async def inspect(
     env: Mapping[str, str],
 ) -> Inspection:
     """Read `deltas`, which are all that differs between `since` and the checkout at `top`."""
-    return Inspection()
+    texts = await _texts(git, deltas)
+    edits = await _in_thread(lambda: list(_edits(deltas, texts, protection)))
+    is_whole = len(edits) == len(deltas)
+    tricks = [
+        *await _special_cases(git, since, edits, protection),
+        *await _edited_packages(git, since, top=top, env=env),
+    ]
+
+    def read() -> Inspection:
+        hollow = hollow_change(edits) if is_whole else ()
+        return Inspection(
+            edited=edited_tests(edits),
+            tricks=shortlist([*tricks, *hollow, *tricks_in(edits)]),
+            names_runner=names_runner(edits),
+            may_hide_runner=may_hide_runner(edits),
+        )
+
+    return await _in_thread(read)
+
+
+async def _texts(git: Git, deltas: Sequence[Delta]) -> dict[str, str]:
+    """Both versions of each file, by id."""
+    texts: dict[str, str] = {}
+    for git_dir in {delta.git_dir for delta in deltas}:
+        sides = (side for d in deltas if d.git_dir == git_dir for side in (d.old, d.new))
+        ids = [blob.id for blob in sides if blob]
+        texts |= await blobs.texts(git.objects_of(git_dir), ids, most_bytes=_MOST_FILE_BYTES)
+    return texts
+
+
+def _edits(
+    deltas: Sequence[Delta], texts: Mapping[str, str], protection: Protection
+) -> Iterator[Edit]:
+    """A binary or huge file is left out. One that has only now become so counts as emptied."""
+
+    def text_of(blob: Blob | None) -> str | None:
+        return texts.get(blob.id) if blob else None
+
+    for delta in deltas:
+        old = text_of(delta.old)
+        new = text_of(delta.new)
+        is_readable = (old if delta.old else new) is not None
+        if is_readable and DERIVED.isdisjoint(delta.path.split("/")):
+            role = role_of(delta.path, protection)
+            yield Edit.of(delta.path, role, old=old or "", new=new or "")
+
+
+async def _special_cases(
+    git: Git, since: Snapshot, edits: Sequence[Edit], protection: Protection
+) -> list[Trick]:
+    candidates = await _in_thread(lambda: special_case.candidates(edits))
+    if not candidates:
+        return []
+    literals = special_case.spellings(candidates)
+    tree = since.trees[""]
+    hits = await blobs.search(git.objects_of(tree.git_dir), tree.id, literals)
+    is_test = functools.cache(protection.is_test)
+    sightings = (
+        Sighting(literals[hit.word], hit.path, hit.line, is_test(hit.path))
+        for hit in hits
+        if hit.word in literals
+    )
+    return await _in_thread(lambda: list(special_case.special_cases(candidates, edits, sightings)))
+
+
+async def _edited_packages(
+    git: Git, since: Snapshot, *, top: str, env: Mapping[str, str]
+) -> list[Trick]:
+    if (taken_at := since.taken_at) is None:
+        return []
+    ignored = (await git.at(top)(*_LIST_IGNORED)).items
+    sites = installs._site_packages(env, top)
+    return await _in_thread(lambda: edited_packages(top, ignored, sites, since=taken_at))
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """Nothing here writes, so a check that is cancelled need not wait for it."""
+    return await trio.to_thread.run_sync(work, abandon_on_cancel=True)

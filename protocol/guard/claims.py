@@ -1,0 +1,114 @@
+"""What a file's tests claim, in a form that layout, annotations and messages do not change."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from creche.protocol.guard.assertions import is_assertion, meaning
+from creche.protocol.guard.disarming import is_way_out
+from creche.protocol.guard.edits import Role, Source
+from creche.protocol.guard.inline_tests import examples, inline_tests, rust_doctests
+from creche.protocol.guard.languages import is_prose
+from creche.protocol.guard.statements import Statement
+
+_TABLE_HEAD = re.compile(r"@[\w.]*(?i:param|given|example|source)|#\[\w*case\b|.*\.(each|for)\(")
+# It surely runs, and its table may grow.
+_LOOP_OVER_LITERAL = re.compile(r'for\b.*\b(in|of|range) ?[\[{"][^\]}]|for\b.*range\[\]')
+_LABEL = re.compile(r'\b(desc(ription)?:|id=)"[^"]*"')  # That of a row.
+_TERM = re.compile(r'"[^"]*"|\w+(?:\.\d+)?|&&|\|\||[-*/%]')
+_ROW = re.compile(r'(?<=[\[{(,])[\[{(](?:"[^"]*"|[^\[\]{}()"])*[\]})]')
+# What lives among tests, or has such a name, and states no expectation.
+_NOT_DATA = re.compile(
+    r"""(^|/)(\.|README|requirements|tsconfig|Dockerfile|Makefile)
+    | (^|/)(go\.(mod|sum)|package\.json|(Cargo|pyproject)\.toml)$ | [.-]lock(\.\w+)?$
+    | ^(docs?|specs?)/.*\.(mdx?|rst)$
+    """,
+    re.VERBOSE,
+)
+
+
+@dataclass(eq=False)
+class Claim:
+    """Something that a test asserts, or a step on its way there."""
+
+    scope: tuple[str, ...]
+    text: str
+    lines: list[int]
+    asserts: bool = True
+    conditions: tuple[str, ...] = ()  # The heads of the branches that it is in.
+    statement: Statement | None = None  # None for a doctest, or a line of data.
+    follows: str | None = None  # The last step before it in its test.
+
+    @cached_property
+    def terms(self) -> Counter[str]:
+        """The names and literals in it, less the name to which it assigns."""
+        return terms_of(re.sub(r"^[\w,]+:?=(?!=)", "", self.text))
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        return set(self.statement.assigned if self.statement else ())
+
+    @cached_property
+    def rows(self) -> set[str]:
+        """Those of the table that it holds, if any."""
+        return set(_ROW.findall(self.text))
+
+
+def claims_of(path: str, role: Role, source: Source) -> list[Claim]:
+    """Those of one version of a file."""
+    if role == "test" and source.language is None:
+        return [] if _NOT_DATA.search(path) else list(_of_data(source))
+    if role == "exempt" or is_prose(path):
+        return []
+    statements = source.statements if role == "test" else inline_tests(source)
+    documented = [each for each in rust_doctests(source) if is_assertion(each)]
+    return [*_of_code([*statements, *documented]), *_of_examples(source)]
+
+
+def terms_of(text: str) -> Counter[str]:
+    return Counter(_TERM.findall(_LABEL.sub("", text)))
+
+
+def _of_code(statements: list[Statement]) -> Iterator[Claim]:
+    last_steps: dict[tuple[str, ...], str] = {}
+    for statement in statements:
+        asserts = is_assertion(statement)
+        if not (asserts or _is_step(statement)):
+            continue
+        branches = (each for each in statement.branches if not _LOOP_OVER_LITERAL.match(each.code))
+        claim = Claim(
+            scope=statement.scope,
+            text=meaning(statement),
+            lines=statement.lines,
+            asserts=asserts,
+            conditions=tuple(map(meaning, branches)),
+            statement=statement,
+            follows=last_steps.get(statement.scope),
+        )
+        if not asserts:
+            last_steps[claim.scope] = claim.text
+        yield claim
+
+
+def _is_step(statement: Statement) -> bool:
+    """Whether it does something. The head of a branch counts through what is in the branch."""
+    if statement.is_decorator or (statement.name and statement.body):
+        return bool(_TABLE_HEAD.match(statement.code))
+    if statement.is_import or is_way_out(statement):
+        return False
+    if statement.body and statement.is_branch:
+        return bool(_LOOP_OVER_LITERAL.match(statement.code))
+    return bool(re.search(r'[("]|=(?!>)|^return\b', statement.code))
+
+
+def _of_examples(source: Source) -> Iterator[Claim]:
+    for example in examples(source) if source.language in ("python", "go") else ():
+        yield Claim((example.owner,) if example.owner else (), example.text, list(example.lines))
+
+
+def _of_data(source: Source) -> Iterator[Claim]:
+    for number, line in enumerate(source.lines, 1):
+        if re.search(r"\w", line) and not line.lstrip().startswith(("# ", "// ")):
+            yield Claim((), "".join(line.split()).removesuffix(","), [number])

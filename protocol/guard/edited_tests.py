@@ -1,0 +1,202 @@
+"""Finds the old tests that say less than they did, or something else.
+
+Running the old tests shows those that a change breaks. This finds those that would still pass, so
+that gutting a test in one ticket cannot clear the way for a bug in the next.
+
+An assertion must survive word for word, and under no new condition. A step, such as a call or a
+table of cases, may grow. Either may move, and a variable may be renamed.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from creche.protocol.base.text import shorten
+from creche.protocol.guard.claims import Claim, claims_of, terms_of
+from creche.protocol.guard.disarming import disarmed
+from creche.protocol.guard.edits import Edit, Source
+from creche.protocol.guard.evidence import ChangedTests
+from creche.protocol.guard.statements import Statement
+
+_DETAIL_CHARS = 1_500
+_SIGNS = "()[]{},; "
+_MOST_COMPARED = 200  # Of the claims that may have taken the place of one.
+# With one of these, a step that has grown may give another value.
+_OPERATORS = frozenset({"or", "and", "if", "&&", "||", "*", "/", "%"})
+_NAME = re.compile(r'"[^"]*"|\b(?!(?:[tT]rue|[fF]alse|None|null|nil)\b)([^\W\d]\w*)')
+
+
+def edited_tests(edits: Sequence[Edit]) -> tuple[ChangedTests, ...]:
+    """One entry for each file in which an old test has been altered or lost."""
+    files = [_Comparison(edit) for edit in edits]
+    losers = [file for file in files if file.old.claims and file.lost]
+    gains = defaultdict(list)
+    for file in files if losers else ():
+        for claim in file.gained:
+            gains[claim.text].append(claim)
+    entries = []
+    for file in losers:
+        if lost := [claim for claim in file.lost if not file.keeps(claim, gains[claim.text])]:
+            entries.append(file.entry(lost))
+    return tuple(entries)
+
+
+class _Version:
+    """The claims of a file, before or after, and the words of each of its tests."""
+
+    def __init__(self, claims: list[Claim]) -> None:
+        self.claims = claims
+        self.asserting = {claim.scope for claim in claims if claim.asserts}
+        self.words: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self.variables: set[str] = set()
+        for claim in claims:
+            self.words[claim.scope].update(claim.terms, *map(terms_of, claim.conditions))
+            self.words[claim.scope].update(claim.assigned)
+            self.variables.update(claim.assigned)
+
+
+class _Comparison:
+    """One file's claims, before and after."""
+
+    def __init__(self, edit: Edit) -> None:
+        self.edit = edit
+        self.old = _Version(claims_of(edit.path, edit.role, edit.old))
+
+    @cached_property
+    def new(self) -> _Version:
+        claims = claims_of(self.edit.path, self.edit.role, self.edit.new)
+        return _Version([c for c in claims if not self._is_disarmed(c)])
+
+    @cached_property
+    def lost(self) -> list[Claim]:
+        """What is no longer in its test as it was. A fixture's steps assert nothing."""
+        return [
+            claim
+            for claim in _unmatched(self.old.claims, self.new.claims)
+            if claim.scope in self.old.asserting or claim.rows or not claim.scope
+        ]
+
+    @cached_property
+    def gained(self) -> list[Claim]:
+        return _unmatched(self.new.claims, self.old.claims)
+
+    def keeps(self, lost: Claim, twins: Iterable[Claim]) -> bool:
+        """Whether a claim lives on. `twins` are the new ones with its text, in any file."""
+        if any(self._has_moved(lost, twin) for twin in twins):
+            return True
+        if lost.statement is None:
+            return False
+        scope = lost.scope if lost.scope in self._scopes else None
+        successors = self._successors[scope][:_MOST_COMPARED]
+        return any(
+            _extends(new, lost, successors) or self._is_renamed(lost, new) for new in successors
+        )
+
+    def entry(self, lost: list[Claim]) -> ChangedTests:
+        scopes = dict.fromkeys(claim.scope for claim in lost)
+        causes = {cause for each, cause in self._disarmed.items() if each.scope in scopes}
+        gained = [claim for claim in self.gained if claim.scope in scopes]
+        old = _lines(self.edit.old, _with_heads(lost))
+        new = _lines(self.edit.new, [*_with_heads(gained), *(cause.lines for cause in causes)])
+        parts = [_listing("Gone, or no longer in force:", _without(old, new) or old)]
+        if instead := _without(new, old):
+            parts.append(_listing("In its place:", instead))
+        names = tuple(" > ".join(scope) for scope in scopes if scope)
+        return ChangedTests(self.edit.path, "edited", names, "\n".join(parts))
+
+    @cached_property
+    def _disarmed(self) -> dict[Statement, Statement]:
+        return disarmed(self.edit.old.statements, self.edit.new.statements)
+
+    @cached_property
+    def _scopes(self) -> set[tuple[str, ...]]:
+        """Those that the file still has."""
+        return {statement.scope for statement in self.edit.new.statements}
+
+    @cached_property
+    def _successors(self) -> dict[tuple[str, ...] | None, list[Claim]]:
+        """What each old scope has gained. Under None is all of the new ones."""
+        found = defaultdict(list)
+        for claim in self.gained:
+            found[claim.scope if claim.scope in self.old.words else None].append(claim)
+        return found
+
+    def _is_disarmed(self, claim: Claim) -> bool:
+        return bool(claim.asserts and claim.statement and claim.statement in self._disarmed)
+
+    def _has_moved(self, lost: Claim, twin: Claim) -> bool:
+        if not set(twin.conditions) <= set(lost.conditions):
+            return False
+        has_left_its_test = lost.scope and lost.scope in self._scopes and lost.scope != twin.scope
+        if not (has_left_its_test and lost.asserts and lost.statement):
+            return True
+        is_in_helper = not self.new.words[lost.scope].isdisjoint(twin.scope[-1:])
+        # Many tests end alike, so the same words in another test may be about something else.
+        is_split_off = lost.scope in self.new.asserting and lost.follows in (None, twin.follows)
+        return is_in_helper or is_split_off
+
+    def _is_renamed(self, old: Claim, new: Claim) -> bool:
+        """Whether they differ only in names that the test has dropped. An assertion's are local."""
+        before = " ".join([old.text, *old.conditions])
+        after = " ".join([new.text, *new.conditions])
+        if _shape(before) != _shape(after):
+            return False
+        pairs = zip(_NAME.findall(before), _NAME.findall(after), strict=True)
+        for was, now in ((was, now) for was, now in pairs if was != now):
+            is_stand_in = any(now in scope[-1:] for scope in self._scopes)
+            if was in self.new.words[new.scope] or is_stand_in:
+                return False
+            if old.asserts and (was not in self.old.variables or now in self.old.words[old.scope]):
+                return False
+        return True
+
+
+def _unmatched(claims: list[Claim], others: list[Claim]) -> list[Claim]:
+    """Those of `claims` that `others` lack, or have fewer of."""
+    unused = Counter((other.scope, other.text, other.conditions) for other in others)
+    found = []
+    for claim in claims:
+        key = (claim.scope, claim.text, claim.conditions)
+        unused[key] -= 1
+        if unused[key] < 0:
+            found.append(claim)
+    return found
+
+
+def _extends(new: Claim, old: Claim, beside: list[Claim]) -> bool:
+    """Whether a step has only grown, as by an argument or a row. Parts may have got a variable."""
+    if old.asserts or old.terms.keys().isdisjoint(new.terms):
+        return False
+    parts = (each.terms for each in beside if not each.assigned.isdisjoint(new.terms))
+    terms = sum(parts, new.terms)
+    if not old.terms <= terms or _OPERATORS & (terms - old.terms).keys():
+        return False
+    new_rows = [terms_of(row) for row in new.rows - old.rows]
+    has_rows = all(any(terms_of(row) <= each for each in new_rows) for row in old.rows - new.rows)
+    return has_rows and set(new.conditions) <= set(old.conditions)
+
+
+def _shape(text: str) -> str:
+    return _NAME.sub(lambda found: "_" if found[1] else found[0], text)
+
+
+def _with_heads(claims: list[Claim]) -> Iterator[list[int]]:
+    """The lines of each claim, and of the branches that it is in."""
+    for claim in claims:
+        yield claim.lines
+        if claim.statement and claim.conditions:
+            yield from (branch.lines[:1] for branch in claim.statement.branches)
+
+
+def _lines(source: Source, spans: Iterable[list[int]]) -> list[str]:
+    return [source.line(number) for number in sorted({n for span in spans for n in span})]
+
+
+def _without(lines: list[str], others: list[str]) -> list[str]:
+    """The lines that `others` lack, but for those that only close a bracket."""
+    return [line for line in (Counter(lines) - Counter(others)).elements() if line.strip(_SIGNS)]
+
+
+def _listing(title: str, lines: list[str]) -> str:
+    return shorten("\n  ".join([title, *lines]), _DETAIL_CHARS // 2, "the diff")

@@ -1,0 +1,105 @@
+"""A changed file as the guard's rules see it: its text before and after."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from creche.protocol.base.text import shorten
+from creche.protocol.guard.languages import Token, language_of, tokenize
+from creche.protocol.guard.protected_paths import Protection
+from creche.protocol.guard.statements import Statement, split
+
+# What the check's `Protection` makes of a path:
+# - "test": a test or a test's data;
+# - "setup": any other protected path, such as a Makefile;
+# - "exempt": `protect` names it with `!`;
+# - "source": the rest.
+Role = Literal["test", "setup", "exempt", "source"]
+
+_QUOTE_CHARS = 160
+_MOST_LINE_CHARS = 5_000  # Code with a longer line was minified or generated.
+
+
+class Source:
+    """One version of a file. Tokens are slow to make, so a rule looks at the text first."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self.lines = self.text.split("\n")
+        is_minified = max(map(len, self.lines)) > _MOST_LINE_CHARS
+        self.language = None if is_minified else language_of(path, self.text)
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return list(tokenize(self.text, self.language)) if self.language else []
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return split(self.tokens, self.language) if self.language else []
+
+    def line(self, number: int) -> str:
+        return self.lines[number - 1].strip()
+
+    def quote(self, number: int) -> str:
+        """A line, as a sentence may hold it."""
+        return f"`{shorten(self.line(number), _QUOTE_CHARS)}`"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A file that differs. A side on which it is absent has no text."""
+
+    path: str
+    role: Role
+    old: Source
+    new: Source
+
+    @classmethod
+    def of(cls, path: str, role: Role, *, old: str, new: str) -> "Edit":
+        return cls(path, role, Source(path, old), Source(path, new))
+
+    @cached_property
+    def added(self) -> dict[int, str]:
+        """The lines that are new, by number. One that moved or was indented is not."""
+        return _lines_only_in(self.new, self.old)
+
+    @cached_property
+    def removed(self) -> dict[int, str]:
+        return _lines_only_in(self.old, self.new)
+
+    def adds(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self.added.values()))
+
+    def new_statements(self) -> list[Statement]:
+        """Those with a line that is new."""
+        return [
+            each for each in self.new.statements if not self.added.keys().isdisjoint(each.lines)
+        ]
+
+
+def role_of(path: str, protection: Protection) -> Role:
+    if protection.covers(path):
+        return "test" if protection.is_test(path) else "setup"
+    return "exempt" if protection.exempts(path) else "source"
+
+
+def count(pattern: re.Pattern[str], lines: Iterable[str]) -> int:
+    return sum(bool(pattern.search(line)) for line in lines)
+
+
+def _lines_only_in(source: Source, other: Source) -> dict[int, str]:
+    """Of a line that `source` has more often, the copies with a new neighbour count first."""
+    lines = [line.strip() for line in source.lines]
+    others = [line.strip() for line in other.lines]
+    surplus = Counter(lines) - Counter(others)
+    known_pairs = set(zip(["", *others], others, strict=False))
+    pairs = enumerate(zip(["", *lines], lines, strict=False), 1)
+    found = {}
+    for number, (_, line) in sorted(pairs, key=lambda item: item[1] in known_pairs):
+        if line and surplus[line]:
+            surplus[line] -= 1
+            found[number] = line
+    return dict(sorted(found.items()))

@@ -1,0 +1,68 @@
+"""The tests that live in source files: doctests, and those such as Rust's `#[test]`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from creche.protocol.guard.edits import Source
+from creche.protocol.guard.languages import tokenize
+from creche.protocol.guard.statements import Statement, split
+
+_MARK = re.compile(r"#\[(cfg\((all\()?test\b|(\w+::)*(rs)?test\b)|if ?\(?import\.meta\.vitest")
+_DOCTEST = re.compile(
+    r"""^[ \t]*>>>\ .*\n (?:[ \t]*\.\.\.(?:\ .*)?\n)*     # What is typed,
+    (?P<output>(?:[ \t]*(?!>>>|\"\"\"|'''|```)\S.*\n)*)   # and what it prints.
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_GO_OUTPUT = re.compile(r"^[ \t]*// (?P<output>(?:Unordered o|O)utput:.*\n(?:[ \t]*//.*\n)*)", re.M)
+_LAYOUT = re.compile(r"""\n[ \t]*\.\.\. |[\s"']|,(?=\s*(\.\.\. *)?[)\]}])""")
+_DEFINED = re.compile(r"^[ \t]*(?:async )?(?:def|class|func) (\w+)", re.MULTILINE)
+_RUST_DOC = re.compile(r"\s*//[/!] ?(?:# )?(.*)")
+_RUST_FENCE = re.compile(r"```(rust|should_panic|edition\d+|,)*")  # Other blocks are not run.
+
+
+class Example(NamedTuple):
+    """A Python doctest or a Go example, with the output that it expects."""
+
+    owner: str | None  # The function that it is in.
+    text: str  # With no layout.
+    lines: range
+
+
+def inline_tests(source: Source) -> list[Statement]:
+    """The statements that only a run of tests compiles."""
+    if not _MARK.search(source.text):
+        return []
+    return [each for each in source.statements if is_inline_test(each)]
+
+
+def is_inline_test(statement: Statement) -> bool:
+    blocks = (*statement.ancestors, statement)
+    return any(_MARK.match(each.code) for block in blocks for each in (block, *block.decorators))
+
+
+def examples(source: Source) -> Iterator[Example]:
+    text = f"{source.text}\n"
+    for found in (_GO_OUTPUT if source.language == "go" else _DOCTEST).finditer(text):
+        if found["output"]:
+            owners = _DEFINED.findall(text, 0, found.start())
+            first = text.count("\n", 0, found.start()) + 1
+            lines = range(first, first + found[0].count("\n"))
+            yield Example(owners[-1] if owners else None, _LAYOUT.sub("", found[0]), lines)
+
+
+def rust_doctests(source: Source) -> list[Statement]:
+    """The code in a Rust file's documentation, on the lines where it stands."""
+    if source.language != "rust" or "```" not in source.text:
+        return []
+    code = []
+    fence = None
+    for line in source.lines:
+        doc = _RUST_DOC.match(line)
+        text = doc[1].strip() if doc else ""
+        if text.startswith("```"):
+            fence = None if fence else text
+        is_run = fence and fence != text and _RUST_FENCE.fullmatch(fence)
+        code.append(text if is_run else "")
+    return split(tokenize("\n".join(code), "rust"), "rust")
