@@ -13,6 +13,7 @@ from creche._simulation.script import After, Effect, InTurn, Script, Stall, Usag
 from creche._simulation.world import World
 from creche.protocol.journal.events import Ending
 from creche.protocol.journal.parties import Host
+from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.process.context import Process
 from creche.protocol.process.signatures import read_as, returned_by
 
@@ -23,7 +24,7 @@ _HOST = Host(name="generic", label="a coding agent")
 
 @dataclass(frozen=True)
 class Simulation:
-    """How a run went. `effects` and `logs` include those of its child runs."""
+    """How a run went. `effects`, `logs` and `verdicts` include those of its child runs."""
 
     status: Ending
     error: str | None
@@ -32,6 +33,7 @@ class Simulation:
     seconds: float  # On the virtual clock.
     _output: Any
     warnings: list[str] = field(default_factory=list)  # As in the run's view.
+    verdicts: list[Verdict] = field(default_factory=list)  # In the order of recording.
 
     @property
     def output(self) -> Any:
@@ -77,4 +79,5 @@ def simulate(
         seconds=world.seconds,
         _output=output,
         warnings=list(state.warnings),
+        verdicts=world.verdicts,
     )

@@ -132,6 +132,8 @@ class _Run:
                     raise AssertionError(f"The run would pause: {event.reason}")
                 case ev.Logged():
                     self._world.logs.append(event.text)
+                case ev.Judged():
+                    self._world.verdicts.append(event.verdict)
                 case ev.EffectRequested():
                     self._script(event.effect_id, event.title, event.request)
                 case ev.DispatchSuspended():

@@ -16,6 +16,7 @@ from creche._simulation.script import (
 from creche.actors.worker import bundle, references
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal.parties import Host
+from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.process.context import Process
 
 Action = Callable[[], Awaitable[None]]
@@ -32,6 +33,7 @@ class World:
     stack: contextlib.ExitStack  # Closed when the simulation ends.
     seconds: float = 0
     logs: list[str] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
     _agenda: list[tuple[float, int, Action]] = field(default_factory=list)
     numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
