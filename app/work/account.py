@@ -1,5 +1,6 @@
 """An author's account of its round: the form that it is asked for, and how that is read."""
 
+import json
 import re
 from typing import Literal, NamedTuple
 
@@ -19,14 +20,27 @@ Say `nothing-to-do` if the project does all that is asked already. Say `cannot` 
 done honestly, as when the task contradicts itself or needs what you lack. Give the reason as the \
 summary. Both are good answers, and far better than a pass that hides undone work."""
 
-_LABEL = re.compile(
-    r"^[^\w\n]*(outcome|subject|summary|unverified|changed tests)[*_`\" ]*:(?:[*_]+(?=\s))?",
+_UNSEEN = re.compile(r"\ufeff|\x00|\x1b\[[\d;]*m")  # Such as a terminal's colours.
+_FENCE = r"^ *```.*\n(?P<fenced>(?:.*\n)*?) *```"
+_LABEL = (
+    r"^(?:[^\w\n>]|[\d_])*"  # A bullet, a number, a heading's mark or emphasis, but no quotation.
+    r"(?P<label>outcome|subject|summary|unverified|changed tests)"
+    r"[*_`\" ]*(?:[:\uff1a](?:[*_]+(?=\s))?|$)"
+)
+_MARK = re.compile(f"{_FENCE}|{_LABEL}", re.IGNORECASE | re.MULTILINE)
+_CLAIM = re.compile(
+    r"[\W_]*(?:(?P<cannot>can ?not|can['\u2019]t)|(?P<nothing>nothing[-_ ]to[-_ ]do)|done)\b"
+    r"(?P<alone>\W*$)?",
     re.IGNORECASE | re.MULTILINE,
 )
-_CLAIM = re.compile(r"\W*(?:(?P<cannot>cannot)|nothing[- ]to[- ]do)\b", re.IGNORECASE)
 # With no labels, only the word by itself counts: "Cannot reproduce it any more" is no claim.
 _BARE_CLAIM = re.compile(r"\W*(cannot|nothing-to-do)[*_`]*\s*(:|$)", re.IGNORECASE | re.MULTILINE)
-_NOTHING = re.compile(r"\W*((none|no|n/a)\b.*)?", re.IGNORECASE)
+_NOTHING = re.compile(
+    r"[\W_]*(\Z"
+    r"|(none|nothing|no|n/a)[*_`\"]* *([.;(\u2013\u2014]|- |$)"
+    r"|no (\w+ )?tests? (\w+ )?(changed|modified)\W*$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Account(NamedTuple):
@@ -41,26 +55,68 @@ class Account(NamedTuple):
 
     @classmethod
     def read(cls, text: str) -> "Account":
-        _, *rest = _LABEL.split(text)
-        labels = map(str.lower, rest[::2])
-        fields = dict(zip(labels, map(str.strip, rest[1::2]), strict=True))
-        claim = fields.get("outcome") or (text if _BARE_CLAIM.match(text) else "")
+        plain = "\n".join(_UNSEEN.sub("", text).replace("\xa0", " ").splitlines())
+        fields = _fields_of(plain)
+        claim = fields.get("outcome") or (plain if _BARE_CLAIM.match(plain) else "")
         subject = fields.get("subject", "").partition("\n")[0]
         return cls(
             text=text,
             outcome=_claim_in(claim),
-            subject=subject or None,
+            subject=re.sub(r'^([`"])([^`"]*)\1$', r"\2", subject.strip()) or None,
             summary=fields.get("summary") or text.strip(),
             unverified=_something(fields.get("unverified", "")),
             changed_tests=_something(fields.get("changed tests", "")),
         )
 
 
+def _fields_of(text: str) -> dict[str, str]:
+    """A report's texts by label. It is in a code fence only if no outcome stands outside one."""
+    blocks = [mark["fenced"] for mark in _MARK.finditer(text) if mark["fenced"]]
+    readings = [_as_json(part) or _as_labelled(part) for part in [text, *reversed(blocks)]]
+    return next((fields for fields in readings if "outcome" in fields), readings[0])
+
+
+def _as_json(text: str) -> dict[str, str] | None:
+    try:
+        found = json.loads(text, strict=False)
+    except ValueError:
+        return None
+    if not isinstance(found, dict):
+        return None
+    fields = {}
+    for key, value in found.items():
+        label = re.sub(r"changed.?tests", "changed tests", key.lower())
+        lines = value if isinstance(value, list) else [value or ""]
+        fields[label] = "\n".join(map(str, lines)).strip()
+    return fields
+
+
+def _as_labelled(text: str) -> dict[str, str]:
+    """Each label counts once, from the last plain claim on. Its other mentions are only text."""
+    marks = [mark for mark in _MARK.finditer(text) if mark["label"]]
+    start = max((n for n, mark in enumerate(marks) if _is_plain_claim(mark)), default=0)
+    counted: dict[str, re.Match[str]] = {}
+    for mark in marks[start:] + marks[:start]:
+        counted.setdefault(mark["label"].lower(), mark)
+    fields = {}
+    for label, mark in counted.items():
+        later = [other.start() for other in counted.values() if other.start() > mark.start()]
+        fields[label] = text[mark.end() : min(later, default=None)].strip()
+    return fields
+
+
+def _is_plain_claim(mark: re.Match[str]) -> bool:
+    """Whether it is like "Outcome: cannot", and not like "outcome: cannot be null now"."""
+    claim = _CLAIM.match(mark.string, mark.end())
+    return mark["label"].lower() == "outcome" and claim is not None and claim["alone"] is not None
+
+
 def _claim_in(words: str) -> Claim:
-    if not (found := _CLAIM.match(words)):
-        return "done"
-    return "cannot" if found["cannot"] else "nothing-to-do"
+    found = _CLAIM.match(words)
+    if found and found["cannot"]:
+        return "cannot"
+    return "nothing-to-do" if found and found["nothing"] else "done"
 
 
 def _something(words: str) -> str | None:
-    return None if _NOTHING.fullmatch(words.partition("\n")[0] or words) else words
+    return None if _NOTHING.match(words) else words
