@@ -94,7 +94,7 @@ async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> st
     )
     work = Work(ctx, author, inputs.rounds, name=item, shared=shared)
     await work.satisfy([passes])
-    return work.account.summary
+    return work.account.text
 
 
 def end_of(text: str, limit: int) -> str:

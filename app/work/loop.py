@@ -184,11 +184,12 @@ class Work:
             "Feedback with an approval goes to the author too, for one more round."
         )
         about = f'{self.name}, "{self.headline:.80}": ' if self.name else ""
+        asked = wording.quoted(wording.paragraphs(question, self.in_doubt))
         answer = await self._put(gate, about + question, how, required="feedback")
         if answer.feedback:
             self._add(answer.feedback)
-            words = "approves, and adds" if answer.approved else "has rejected it, and says"
-            objection = f"The person {words}: {answer.feedback}"
+            words = "approve, and add" if answer.approved else "reject it, and say"
+            objection = f"The person was asked:\n{asked}\n\nThey {words}: {answer.feedback}"
             self._from_person = Objection(objection, is_counted=False)
         return answer.approved
 
@@ -282,6 +283,8 @@ class Work:
         if not isinstance(said, Objection | str | None):
             raise TypeError(f"a gate gives the text of an objection, or None, and not {said!r}")
         objection = Objection(said) if isinstance(said, str) else said
+        if objection and not objection.text:  # As is the `feedback` of a check that has passed.
+            objection = None
         if not isinstance(gate, Gate):
             name = getattr(gate, "__name__", type(gate).__name__).strip("_").replace("_", " ")
             outcome = "objected" if objection else "passed"

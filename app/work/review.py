@@ -150,15 +150,21 @@ def _weigh(done: TaskResult[Review], work: Work) -> str | None:
         notes=tuple(notes),
     )
 
-    host = work.ctx.host
-    author = work.writer or (host.name if host else None)
-    if reviewer != author:
+    if reviewer not in _authors_of(work):
         quotes = {r.number: r.quote for r in review.changed_tests if is_quoted(r.quote, work.task)}
         disputed = dict(enumerate(work.doubts.disputed, 1))
         if required := sorted(disputed.keys() & quotes.keys()):
             changed = [disputed[number] for number in required]
             work.accept(changed, by=reviewer, quotes=dict.fromkeys(quotes[n] for n in required))
     return f"A reviewer found:\n{bulleted(findings)}" if findings else None
+
+
+def _authors_of(work: Work) -> set[str]:
+    """The agents that have done its rounds. With a fallback, there may be several."""
+    names = {verdict.by for verdict in work.verdicts if verdict.gate == "author"}
+    if work.ctx.host and "host" in names:
+        names.add(work.ctx.host.name)
+    return names
 
 
 def is_quoted(quote: str, task: str) -> bool:
