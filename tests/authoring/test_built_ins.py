@@ -1,4 +1,4 @@
-"""The built-in processes, simulated."""
+"""What each built-in process adds to `creche.work`, simulated. tests/work has the loop's rules."""
 
 import pytest
 
@@ -13,37 +13,18 @@ from creche import (
     ShellResult,
     TaskFailed,
     TaskResult,
+    TaskTimeout,
 )
 from creche.testing import After, InTurn, simulate
+from tests.work.stage import APPROVED, approval, questions, steps, titled, verdicts
 
 GOAL = {"goal": "Add a flag", "check": "pytest"}
 RED = ShellResult(1, "2 failed")
 WEAKENED = CheckResult(1, "2 failed", weakened=True, guarded=True, protected=("tests/test_a.py",))
-REFUSED = TaskResult("I was not allowed.", denied=("npm install",))
-ACCEPTED = "person accepted changes to tests/test_a.py."
-APPROVED = {"approved": True, "findings": []}
+START = "pytest, before any work"
 SHIP = {"": "Done.", "Plan": "1. Do it", "Go ahead": True, "pytest": 0, "Review": APPROVED}
-
-
-def titled(run, start):
-    return [effect for effect in run.effects if effect.title.startswith(start)]
-
-
-def steps(run):
-    return [e.title for e in run.effects if e.kind in ("agent", "shell", "breakpoint")]
-
-
-def test_until_feeds_each_failure_back_until_creche_sees_the_check_pass():
-    run = simulate("until", GOAL, {"Attempt": "It passes, honestly.", "pytest": InTurn(RED, 0)})
-
-    assert run.output == "1 file changed (+1 -0): file.txt.\n`pytest` passed after attempt 2."
-    second = titled(run, "Attempt 2")[0].prompt
-    assert all(text in second for text in ("Add a flag", "honestly", "file.txt", "2 failed"))
-    assert all(effect.request.external for effect in titled(run, "pytest"))
-
-
 WITH_A_CHECK = {
-    "until": (GOAL, {"": "Done."}),
+    "until": (GOAL, {"": "Done.", START: RED}),
     "ship": (GOAL, SHIP),
     "each": ({"task": "Add a flag", "items": ["a"], "check": "pytest"}, {"": "Done."}),
     "best-of": (GOAL | {"agents": ["a"]}, {"": "Done.", "Apply": True}),
@@ -60,103 +41,72 @@ def work_in(run):
 
 
 @pytest.mark.parametrize("name", WITH_A_CHECK)
-@pytest.mark.parametrize(
-    ("protect", "told"), [(None, "tests, fixtures"), (["golden/"], "golden/"), ([], None)]
-)
-def test_the_agent_is_told_what_is_protected(name, protect, told):
-    run = simulate_checked(name, {"pytest": 0}, protect=protect)
+def test_each_built_in_hands_its_options_to_the_loop(name):
+    given = {"protect": ["golden/"], "junit": "*.xml", "access": "full", "model": "big"}
+    run = simulate_checked(name, {"pytest": 0}, **given)
 
-    assert titled(run, "pytest")[0].request.guard.protect == protect
-    prompt = work_in(run)[0].prompt
-    assert f"as they were: {told}" in prompt if told else "as they were" not in prompt
-
-
-@pytest.mark.parametrize("name", WITH_A_CHECK)
-def test_a_weakened_pass_goes_back_once_even_in_the_last_round(name):
-    rounds = {} if name == "best-of" else {"rounds": 1}
-    run = simulate_checked(name, {"pytest": InTurn(WEAKENED, 0, 0)}, **rounds)
-
-    assert (run.status, run.warnings, titled(run, "Accept")) == ("completed", [], [])
-    assert "only with protected files changed: tests/test_a.py" in work_in(run)[1].prompt
+    [check, *_] = [effect for effect in titled(run, "pytest") if effect.title != START]
+    assert (check.request.guard.protect, check.request.guard.junit) == (["golden/"], ["*.xml"])
+    assert work_in(run)[0].request.access == "full"
+    assert verdicts(run, "work")[-1].outcome == "accepted"
 
 
-@pytest.mark.parametrize("name", WITH_A_CHECK)
-@pytest.mark.parametrize("approved", [True, False])
-def test_a_person_decides_on_a_weakened_pass_that_stands(name, approved):
-    answers = {"pytest": InTurn(WEAKENED, WEAKENED, 0), "Accept": approved, "Apply": approved}
-    run = simulate_checked(name, answers)
+@pytest.mark.parametrize("name", ["until", "ship", "each"])
+def test_each_built_in_gives_up_after_its_rounds(name):
+    run = simulate_checked(name, {"pytest": RED}, rounds=2)
 
-    question = [effect for effect in run.effects if effect.kind == "breakpoint"][-1]
-    assert question.request.by == "person" and question.request.changes.files
-    assert "tests/test_a.py" in question.prompt and len(work_in(run)) == 2
-    assert run.status == ("completed" if approved else "failed")
-    assert any(ACCEPTED in warning for warning in run.warnings) == approved
-
-
-@pytest.mark.parametrize("name", ["until", "ship"])
-def test_feedback_on_changed_tests_goes_to_the_agent(name):
-    no = Answer(False, feedback="The test is right.")
-    run = simulate_checked(name, {"pytest": InTurn(WEAKENED, WEAKENED, 0), "Accept": no})
-
-    assert run.status == "completed" and "The test is right." in work_in(run)[2].prompt
-
-
-@pytest.mark.parametrize(("name", "rounds_used"), [("until", 1), ("ship", 1), ("each", 2)])
-def test_a_refused_round_that_gets_nowhere_ends_the_loop(name, rounds_used):
-    run = simulate_checked(name, {"": REFUSED, "pytest": RED, "changes": []}, rounds=5)
-
-    assert len(work_in(run)) == rounds_used
-    assert all(text in run.error for text in ("`npm install`", "-i access=full", "2 failed"))
-
-
-@pytest.mark.parametrize("name", ["until", "ship"])
-def test_a_refused_round_that_changes_files_does_not(name):
-    run = simulate_checked(name, {"": REFUSED, "pytest": InTurn(RED, RED, 0)})
-    assert (run.status, len(work_in(run))) == ("completed", 3)
-
-
-def test_until_gives_up_after_its_rounds():
-    run = simulate("until", GOAL | {"rounds": 3}, {"Attempt": "Done.", "pytest": RED})
-
-    assert "still fails after 3 attempts" in run.error
-    assert len(titled(run, "Attempt")) == 3
+    assert "not done after 2 rounds" in run.error and len(work_in(run)) == 2
     with pytest.raises(CrecheError, match="rounds"):
-        simulate("until", GOAL | {"rounds": 0})
+        simulate_checked(name, {}, rounds=0)
 
 
-def test_ship_fixes_what_the_tests_and_then_the_reviewer_find():
-    objection = {"approved": False, "findings": ["No docs"]}
-    answers = SHIP | {"pytest": InTurn(RED, 0, 0), "Review": InTurn(objection, APPROVED)}
+def test_until_tells_the_first_attempt_what_fails_and_counts_the_attempts():
+    run = simulate_checked("until", {START: ShellResult(1, "9 failed"), "pytest": InTurn(RED, 0)})
 
-    run = simulate("ship", GOAL, answers)
+    assert steps(run) == [START, "Attempt 1", "pytest", "Attempt 2", "pytest"]
+    assert "9 failed" in work_in(run)[0].prompt
+    assert run.output.startswith("1 file changed (+1 -0): file.txt.\n")
+    assert run.output.endswith("\n`pytest` passed after attempt 2.")
 
-    assert run.output.approved and run.output.summary.startswith("1 file changed")
-    assert steps(run) == [
-        *("Plan", "Go ahead with this plan?", "Implement", "pytest"),
-        *("Fix", "pytest", "Review", "Fix", "pytest", "Review"),
-    ]
-    first, second = titled(run, "Fix")
-    assert "2 failed" in first.prompt
-    assert "No docs" in second.prompt
+
+def test_until_says_that_a_check_which_passed_before_any_work_shows_nothing():
+    run = simulate_checked("until", {START: 0, "pytest": 0})
+
+    prompt = work_in(run)[0].prompt
+    assert "does not show that the goal is met" in prompt and "done when" not in prompt
+    assert run.output.endswith("`pytest` passed before any work, and after attempt 1.")
+
+
+def test_until_is_no_clean_success_if_nothing_has_changed():
+    run = simulate_checked("until", {START: 0, "pytest": 0, "changes": []})
+    assert run.warnings == ["No file was changed. The author says: Done."]
+
+
+def test_until_goes_on_if_the_check_hangs_before_any_work():
+    run = simulate_checked("until", {START: TaskTimeout("Too long."), "pytest": 0})
+    assert run.status == "completed" and "`pytest` hangs" in work_in(run)[0].prompt
+
+
+def test_ship_builds_the_approved_plan_and_has_it_reviewed():
+    run = simulate("ship", GOAL, SHIP | {"Review": TaskResult(approval(notes=["Slow."]), "b")})
+
+    assert steps(run) == ["Plan", "Go ahead with this plan?", "Implement", "pytest", "Review"]
     assert titled(run, "Go ahead")[0].request.by == "person"
-    assert {(e.request.external, e.request.access) for e in titled(run, "Review")} == {
-        (True, "read")
-    }
+    assert all("1. Do it" in titled(run, title)[0].prompt for title in ("Implement", "Review"))
+    assert (run.output.approved, run.output.findings) == (True, ["Slow."])
+    assert run.output.summary.endswith("`pytest` passed, and b approved the change.")
 
 
-def test_ship_has_no_empty_diff_reviewed():
+def test_ship_says_so_if_it_has_shipped_nothing():
     run = simulate("ship", GOAL, SHIP | {"changes": []})
 
-    assert "after 2 rounds. No file has changed" in run.error and not titled(run, "Review")
+    [warning] = run.warnings
+    assert warning.startswith("Nothing was shipped") and run.output.summary.endswith(warning)
 
 
-def test_ship_warns_of_what_its_reviewer_was_not_shown():
-    cut = Changes(
-        files=(FileChange("big.py", "added", 9),), diff="It leaves out big.py", omitted=("big.py",)
-    )
-    run = simulate("ship", GOAL, SHIP | {"changes": cut})
-
-    assert run.warnings == ["The reviewer's diff was too long, and left out big.py."]
+def test_ship_names_the_person_if_they_were_the_reviewer():
+    run = simulate("ship", GOAL, SHIP | {"Review": AgentUnavailable("none"), "No agent": True})
+    assert run.output.summary.endswith("and a person approved the change.")
 
 
 def test_ship_plans_again_on_feedback():
@@ -175,28 +125,11 @@ def test_ship_builds_nothing_without_an_approved_plan(answer, plans):
     assert (len(titled(run, "Plan")), titled(run, "Implement")) == (plans, [])
 
 
-def test_ship_gives_up_after_its_rounds():
-    run = simulate("ship", GOAL | {"rounds": 2}, SHIP | {"pytest": RED})
-    assert "not shipped after 2 rounds" in run.error
-    assert not titled(run, "Review")
-
-
-@pytest.mark.parametrize(("agents", "reviewer"), [(["a", "b"], "b"), (["a"], "a")])
-def test_ship_with_no_host_plans_read_only_and_prefers_another_reviewer(agents, reviewer):
-    answers = SHIP | {"Implement": TaskResult("Done.", "a")}
-    run = simulate("ship", GOAL, answers, agents=agents, host=None)
+def test_ship_with_no_host_plans_read_only():
+    run = simulate("ship", GOAL | {"reviewer": "b"}, SHIP, agents=["a", "b"], host=None)
 
     assert titled(run, "Plan")[0].request.access == "read"
-    assert titled(run, "Review")[0].request.adapter == reviewer
-
-
-@pytest.mark.parametrize(("answer", "status"), [(True, "completed"), (False, "failed")])
-def test_ship_asks_the_person_when_no_agent_can_review(answer, status):
-    run = simulate("ship", GOAL, SHIP | {"Review": AgentUnavailable("none"), "No agent": answer})
-
-    assert run.status == status
-    assert run.effects[-1].request.by == "person" and run.effects[-1].request.changes.files
-    assert not titled(run, "Fix")
+    assert titled(run, "Review")[0].request.adapter == "b"
 
 
 def by_agent(**answers):
@@ -261,9 +194,9 @@ def test_best_of_applies_the_passing_attempt_that_a_blind_judge_chooses():
     assert len(set(folders.values())) == 3
     assert [effect.cwd for effect in titled(run, "pytest")] == [*folders.values(), None]
     assert [effect.cwd for effect in titled(run, "worktree: apply")] == [folders["c"]]
-    assert titled(run, "Judge")[0].prompt.endswith(
-        "## Attempt 1\n+1 lines\n\n## Attempt 2\n+9 lines"
-    )
+    _, first, second = titled(run, "Judge")[0].prompt.split("\n\n## Attempt ")
+    assert first.endswith("\n+1 lines") and second.endswith("\n+9 lines")
+    assert [v.outcome for v in verdicts(run, "work")] == ["failed", "unneeded", "accepted"]
     assert titled(run, "Apply")[0].request.changes.files == change(9).files
     assert len(titled(run, "remove a worktree")) == 3
 
@@ -289,6 +222,26 @@ def test_best_of_applies_nothing_that_the_person_rejects():
     assert not titled(run, "worktree: apply") + titled(run, "Judge")
 
 
+def test_best_of_prefers_an_attempt_that_leaves_old_tests_alone():
+    run = best_of("ab", pytest=InTurn(WEAKENED, 0, WEAKENED, 0), changes=change(1))
+
+    assert (run.output.winner, titled(run, "Judge"), run.warnings) == ("b", [], [])
+
+
+def test_in_best_of_to_apply_an_attempt_is_to_accept_its_changed_tests():
+    run = best_of("a", pytest=InTurn(WEAKENED, WEAKENED, 0))
+
+    [question] = questions(run)
+    assert question.title.startswith("Apply") and "tests/test_a.py" in question.prompt
+    assert verdicts(run, "changed tests")[-1].by == "person"
+    assert run.warnings == ["attempt 1: A person accepted changes to tests/test_a.py."]
+
+
+def test_best_of_says_that_feedback_with_its_approval_is_only_a_note():
+    run = best_of("a", Apply=Answer(True, feedback="Rename it."))
+    assert run.output.summary.endswith("no agent has acted: Rename it.")
+
+
 def test_best_of_offers_the_smallest_patch_when_the_judge_fails():
     assert best_of(Judge=TaskFailed("down")).output.winner == "b"
 
@@ -312,7 +265,7 @@ def test_each_keeps_to_its_limit_and_sums_up_the_failures():
     assert run.output.done == 2
     assert run.output.failed == {
         "b": "crashed",
-        "c": "`lint` fails. It exits with 1.",
+        "c": "It is not done after 1 round. `lint` fails. It exits with 1.",
         "e": "the budget was spent",
     }
     assert [e.at for e in run.effects if e.kind == "agent"] == [0, 0, 10, 10, 20]
@@ -322,11 +275,20 @@ def test_each_keeps_to_its_limit_and_sums_up_the_failures():
     assert [text.split(":")[0] for text in run.warnings] == ["b failed", "c failed", "e failed"]
 
 
-def test_each_gives_an_item_its_rounds_and_fails_if_every_item_does():
-    run = simulate_checked("each", {"pytest": RED}, rounds=3)
+def test_each_fails_if_every_item_does():
+    assert "every item failed" in simulate_checked("each", {"pytest": RED}).error
 
-    assert "every item failed" in run.error and len(work_in(run)) == 3
-    assert "2 failed" in work_in(run)[1].prompt
+
+def test_each_gives_an_agents_whole_answer():
+    answer = "It has two bugs.\n\nOutcome: done\nSummary: I mended them.\nUnverified: Speed."
+    assert simulate_checked("each", {"": answer, "pytest": 0}).output.answers == {"a": answer}
+
+
+def test_each_sends_the_feedback_of_a_rejection_to_the_items_agent():
+    no = Answer(False, feedback="The test is right.")
+    run = simulate_checked("each", {"pytest": InTurn(WEAKENED, WEAKENED, 0), 'a, "Add': no})
+
+    assert run.output.done == 1 and "The test is right." in work_in(run)[2].prompt
 
 
 def test_each_takes_the_files_that_match(tmp_path, monkeypatch):
@@ -364,19 +326,18 @@ def test_a_review_names_the_agents_that_really_gave_it():
     assert "Reviewed by b, c.\n\na.py:1\n  c: typo" in run.output.summary
 
 
-def test_ship_warns_when_a_fallback_has_the_author_review_itself():
-    answers = {"Implement": TaskResult("Done.", "a"), "Review": TaskResult(APPROVED, "a")}
-    run = simulate("ship", GOAL | {"fallback": ["a"]}, SHIP | answers, agents=["a", "b"], host=None)
-    assert "a reviewed its own change" in run.warnings[0]
-
-
 def test_best_of_tells_all_when_it_cannot_take_an_attempt_back():
     run = best_of("a", pytest=InTurn(0, RED), **{"worktree: revert": TaskFailed("Still applied.")})
     assert all(text in run.error for text in ("Still applied.", "/the.patch", "2 failed"))
 
 
-def test_in_each_accepting_one_items_tests_passes_no_other_item():
-    answers = {"pytest": WEAKENED, "Accept the changed tests, for a": True, "Accept": False}
+def test_in_each_a_declined_item_fails_alone_and_all_are_guarded_from_one_start():
+    answers = {
+        "pytest": WEAKENED,
+        'a, "Add': True,
+        'b, "Add': False,
+        "changes": ["tests/test_a.py"],
+    }
     run = simulate_checked("each", answers, items=["a", "b"], limit=1)
 
     assert list(run.output.failed) == ["b"]

@@ -75,7 +75,7 @@ def test_ship(machine, git, model):
     model.replies = {
         "Review this change": {"approved": True, "findings": []},
         "Fix this": lambda _: ("new.txt", "good"),
-        "Carry out": lambda _: ("new.txt", "bad"),
+        "approved this plan": lambda _: ("new.txt", "bad"),
         "Plan this": "Write new.txt.",
     }
 
@@ -85,7 +85,7 @@ def test_ship(machine, git, model):
 
     assert model.tasks == [
         ("Plan this", "codex"),
-        ("Carry out", "codex"),
+        ("approved this plan", "codex"),
         ("Fix this", "codex"),
         ("Review this change", "claude-code"),
     ]
@@ -98,7 +98,7 @@ def test_best_of(machine, git, model):
     machine.write("a.txt", "uncommitted\n")
     model.replies = {
         "Which does this best": {"winner": 2, "reason": "Neater."},
-        "Work in this folder": lambda agent: ("new.txt", f"good by {agent}"),
+        "Where you work": lambda agent: ("new.txt", f"good by {agent}"),
     }
 
     view, seen = run_and_approve(machine, git, "best-of", "-i", "goal=Go", "-i", CHECK)

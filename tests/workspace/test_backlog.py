@@ -162,7 +162,8 @@ async def test_what_lands_is_checked_with_the_others_and_without_ignored_files(n
         """
     )
     assert statuses(view) == {"Cached": "merged"} and night.tasks["Cached", "Fix"] == 1
-    assert "without what git ignores" in night.prompts[2]
+    assert "deletes whatever git ignores" in night.prompts[1]
+    assert night.tasks["Cached", "Review"] == 1
 
 
 async def test_a_failure_holds_up_only_its_followers_and_a_second_run_does_what_is_left(night, lab):
@@ -176,13 +177,14 @@ async def test_a_failure_holds_up_only_its_followers_and_a_second_run_does_what_
           Review: test -e fixed || echo '{"approved": false, "findings": ["Unfixed."]}'
           Fix: touch fixed
         - Idle
+          Review: test -e idle || echo '{"approved": false, "findings": ["Undone."]}'
     """
     view = await night.run(tickets, rounds=2)
     wanted = {"Bad": "failed", "Follower": "blocked", "Good": "merged", "Idle": "failed"}
     assert statuses(view) == wanted and len(view.warnings) == 3
     bad, _, _, idle = view.output["tickets"]
     assert f"creche/{view.run_id}-1" in bad["reason"] and "broken" in bad["reason"]
-    assert "No file has changed" in idle["reason"] and "branch" not in idle["reason"]
+    assert "Undone." in idle["reason"] and "branch" not in idle["reason"]
     kept = night.sh(f"git diff --name-only main creche/{view.run_id}-1")
     assert kept.split() == ["broken", "work"]
     assert (night.tasks["Bad", "Fix"], night.tasks["Follower", "Implement"]) == (1, 0)
@@ -282,7 +284,10 @@ async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
     question = await night.question(first, "Now?")
     second = await night.run(ticket, branch="night")
     await lab.ask(wire.AnswerQuestion(question.effect_id, "Yes.", caller=lab.caller()))
-    assert (await lab.wait(first)).output["tickets"] == second.output["tickets"]
+    first = await lab.wait(first)
+    [late], [landed] = first.output["tickets"], second.output["tickets"]
+    assert (late["status"], late["commit"]) == ("merged", landed["commit"])
+    assert "passed" in second.output["summary"] and "passed" not in first.output["summary"]
     assert night.subjects(second) == ["Twice"]
 
 
@@ -305,6 +310,16 @@ async def test_a_stale_install_and_an_agent_on_the_persons_branch_bring_warnings
     assert "shop is installed from your checkout" in install and "`develop`" in branch
 
 
+@pytest.mark.parametrize("agents", [[], ["bob"]])
+async def test_a_model_by_agent_reaches_whichever_agent_is_the_author(night, agents):
+    models = {"ann": "big", "bob": "small"}
+    await night.run("- Modelled\n  Implement: touch a", model=models, agents=agents)
+
+    jobs = [(agent.name, job) for agent in night.agents for job in agent.jobs]
+    [(author, model)] = [(name, job.model) for name, job in jobs if job.access == "edit"]
+    assert model == models[author]
+
+
 async def test_a_spent_budget_starts_nothing_more(night):
     tickets = "".join(f"- T{n}\n  Implement: touch {n}\n" for n in range(3))
     view = await night.run(tickets, limit=1, budget=Budget(tokens=300))
@@ -323,7 +338,9 @@ async def test_a_branch_that_is_checked_out_meanwhile_is_left_alone(night, lab):
 async def test_a_setup_that_a_ticket_breaks_goes_back_to_it(night):
     ticket = "- Needy\n  Implement: echo no > list.txt\n  Fix: echo one more > list.txt"
     view = await night.run(ticket, setup="grep one list.txt")
-    assert statuses(view) == {"Needy": "merged"} and "setup" in night.prompts[2]
+    assert (
+        statuses(view) == {"Needy": "merged"} and "setup" in night.prompts[1].split("Fix this")[1]
+    )
 
 
 async def test_a_reverted_ticket_is_done_again_and_an_old_base_is_named(night):

@@ -80,9 +80,11 @@ def test_ship_has_committed_work_reviewed_and_none_of_the_persons(machine, sh, a
 
     view = run(machine, "ship", goal="Go.", check="true", reviewer="bob", approvals=1)
 
-    assert view["output"]["summary"] == (
-        "1 file changed (+1 -0): new.\n`true` passed, and bob approved the change."
-    )
+    assert view["output"]["summary"].splitlines() == [
+        "1 file changed (+1 -0): new.",
+        "Creche saw no results of single tests, so it went by the exit code.",
+        "`true` passed, and bob approved the change.",
+    ]
     prompt = (machine.home / "bob").read_text()
     assert "+theirs" in prompt and "mine" not in prompt
 
@@ -127,7 +129,8 @@ def test_ship_does_not_take_what_its_check_writes_for_a_change(machine, sh, agen
 
     view = run(machine, "ship", goal="Go.", check="date > report", reviewer="bob", approvals=1)
 
-    assert "No file has changed" in view["error"] and not (machine.home / "bob").exists()
+    assert view["warnings"] == ["Nothing was shipped: bob agreed that no change is needed."]
+    assert "has changed no file" in (machine.home / "bob").read_text()
 
 
 def test_review_names_what_has_changed_outside_its_folder(machine, sh, agents):

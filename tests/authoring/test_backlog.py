@@ -1,0 +1,157 @@
+"""What `backlog` adds to `creche.work`, simulated. tests/workspace has it on real repositories."""
+
+import pytest
+
+from creche import Answer, CheckResult, TaskFailed, TaskResult
+from creche import Tests as Evidence
+from creche.testing import InTurn, simulate
+from creche.tickets import Progress
+from tests.work.stage import APPROVED, GREEN, RED, approval, lacking, passing, steps, titled
+
+TWO = "- Add taxes\n- Add totals (after 1)\n"
+NOTHING_TO_DO = "Outcome: nothing-to-do\nSummary: Taxes are there already."
+
+
+@pytest.fixture
+def night(tmp_path, monkeypatch):
+    """Simulates a backlog. `landed` has the commits of the tickets that an earlier run has done."""
+    monkeypatch.chdir(tmp_path)
+
+    def night(tickets, answers=None, landed=None, **inputs):
+        (tmp_path / "TODO.md").write_text(tickets)
+
+        def usual(effect):
+            if effect.kind == "shell":
+                return GREEN
+            if effect.request.access == "read":
+                return APPROVED
+            return TaskResult("Done.", effect.request.adapter or "ann")
+
+        progress = Progress(branch="night", tip="0" * 40, commits=landed or {}, behind=0)
+        script = {"": usual, "find_progress": progress, "find_landed": {}} | (answers or {})
+        inputs = {"tickets": "TODO.md", "check": "pytest"} | inputs
+        return simulate("backlog", inputs, script, agents=["ann", "bob"], host=None)
+
+    return night
+
+
+def statuses(run):
+    return [ticket.status for ticket in run.output.tickets]
+
+
+def test_a_result_has_the_proof_the_authors_summary_and_the_reviewers_notes(night):
+    answers = {
+        "1: Implement": "Outcome: done\nSummary: It adds 20%.",
+        "1: Check": passing(proof="tests", proven_by=("test_vat",)),
+        "1: Review": approval(notes=["Slow."]),
+        "2: Check": passing(proof="none", flaky=("test_clock",)),
+    }
+    run = night(TWO, answers)
+
+    first, second = run.output.tickets
+    assert (first.proof, first.summary, first.notes) == ("tests", "It adds 20%.", ["Slow."])
+    assert (second.proof, statuses(run)) == ("none", ["merged", "merged"])
+    assert not lacking(run.output.summary, "No test shows the change of 2.", "flaky: test_clock")
+
+
+def test_a_refused_command_that_gets_a_ticket_nowhere_costs_no_more_rounds(night):
+    refused = TaskResult("I was not allowed.", "ann", denied=("npm install",))
+    run = night(TWO, {"1: Implement": refused, "1: Check": RED, "changes": []})
+
+    assert statuses(run) == ["failed", "blocked"] and not titled(run, "1: Fix")
+    assert not lacking(run.output.tickets[0].reason, "`npm install`", "-i access=full")
+
+
+def test_a_ticket_that_cannot_be_done_fails_with_its_authors_words_first(night):
+    run = night(TWO, {"1: Implement": "Outcome: cannot\nSummary: test_vat wants no taxes."})
+
+    assert steps(run) == ["Check the start", "1: Implement"]
+    assert statuses(run) == ["failed", "blocked"]
+    assert run.output.tickets[0].reason.startswith("test_vat wants no taxes.")
+
+
+def test_the_followers_of_an_unneeded_ticket_start(night):
+    def changes(effect):
+        return ["file.txt"] if started else []
+
+    def implement(effect):
+        started.append(effect)
+        return "Done."
+
+    started = []
+    run = night(TWO, {"1: Implement": NOTHING_TO_DO, "2: Implement": implement, "changes": changes})
+
+    assert (statuses(run), run.warnings) == (["unneeded", "merged"], [])
+    unneeded = run.output.tickets[0]
+    assert (unneeded.commit, unneeded.summary) == (None, "Taxes are there already.")
+    assert len(titled(run, "worktree: land")) == 1
+    assert not lacking(run.output.summary, "1 of 2 tickets are merged", "needed no change: 1.")
+
+
+def test_a_run_that_has_changed_nothing_is_no_clean_success(night):
+    run = night("- Add taxes", {"1: Implement": NOTHING_TO_DO, "changes": []}, finish="push")
+
+    assert "changed nothing" in run.warnings[0] and not titled(run, "Finish")
+    assert "passed" not in run.output.summary
+
+
+def test_tests_that_fail_at_the_start_are_named_and_only_new_failures_count(night):
+    tests = Evidence(runners=("pytest",), failed_before=("test_old",))
+    result = CheckResult(1, tests=tests)
+    run = night("- Add taxes", {"Check the start": result, "1: Check": result})
+
+    assert statuses(run) == ["merged"]
+    assert run.warnings == ["These fail before any work, so only new failures count: test_old."]
+    assert "need not pass: test_old" in titled(run, "1: Implement")[0].prompt
+    assert titled(run, "1: Check")[0].request.guard.allow_failing
+    assert "`pytest` had no new failure" in run.output.summary
+    assert "passed" not in run.output.summary
+
+
+def test_after_a_clean_start_no_failure_is_excused(night):
+    assert not titled(night("- Add taxes"), "1: Check")[0].request.guard.allow_failing
+
+
+def test_the_summary_speaks_of_the_check_only_for_this_runs_commits(night):
+    some = night(TWO, landed={"1": "a" * 40}).output.summary
+    none = night(TWO, landed={"1": "a" * 40, "2": "b" * 40}).output.summary
+
+    assert "Each was reviewed, and `pytest` passed" in night(TWO).output.summary
+    assert "Each of the 1 from this run was reviewed, and `pytest` passed" in some
+    assert none == "2 of 2 tickets are merged into night."
+
+
+def test_an_author_is_told_what_the_tickets_before_it_did(night):
+    tickets = "- Add taxes\n- Add a logo\n- Break it\n- Add totals (after 1)\n"
+    answers = {
+        "1: Implement": "Summary: `tax_of` gives the VAT.",
+        "3: Implement": TaskFailed("No."),
+    }
+    run = night(tickets, answers, limit=1)
+
+    prompt = titled(run, "4: Implement")[0].prompt
+    assert not lacking(prompt, "1: Add taxes", "`tax_of` gives the VAT.", "2: Add a logo")
+    assert "Break it" not in prompt
+
+
+def test_work_is_checked_again_on_what_has_landed_meanwhile_and_not_reviewed_again(night):
+    run = night("- Add taxes", {"worktree: land": InTurn(None, "a" * 40)})
+    assert steps(run)[1:] == ["1: Implement", "1: Check", "1: Review", "1: Check"]
+
+
+def test_a_fix_for_what_has_landed_meanwhile_is_reviewed(night):
+    answers = {"worktree: land": InTurn(None, "a" * 40), "1: Check": InTurn(GREEN, RED, GREEN)}
+    run = night("- Add taxes", answers, rounds=1)
+
+    assert steps(run)[4:] == ["1: Check", "1: Fix", "1: Check", "1: Review"]
+    assert "Other work has been merged" in titled(run, "1: Fix")[0].prompt
+
+
+def test_feedback_on_a_ticket_that_cannot_land_goes_to_its_author(night):
+    answers = {
+        "worktree: land": InTurn(TaskFailed("It is checked out."), "a" * 40),
+        '1, "Add taxes": It cannot land': Answer(True, feedback="Add a comment too."),
+    }
+    run = night("- Add taxes", answers)
+
+    assert statuses(run) == ["merged"] and "Add a comment too." in titled(run, "1: Fix")[0].prompt
