@@ -194,8 +194,14 @@ def _lines(source: Source, spans: Iterable[list[int]]) -> list[str]:
 
 
 def _without(lines: list[str], others: list[str]) -> list[str]:
-    """The lines that `others` lack, but for those that only close a bracket."""
-    return [line for line in (Counter(lines) - Counter(others)).elements() if line.strip(_SIGNS)]
+    """The lines that `others` lack, in their order, but for those that only close a bracket."""
+    unused = Counter(others)
+    found = []
+    for line in lines:
+        unused[line] -= 1
+        if unused[line] < 0 and line.strip(_SIGNS):
+            found.append(line)
+    return found
 
 
 def _listing(title: str, lines: list[str]) -> str:

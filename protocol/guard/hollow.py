@@ -25,7 +25,8 @@ def hollow_change(edits: Sequence[Edit]) -> Iterator[Trick]:
     quickest_first = sorted(code, key=lambda edit: len(edit.old.text) + len(edit.new.text))
     if code and all(map(_changes_no_code, quickest_first)):
         edit = next((each for each in code if each.added), code[0])
-        line = next(iter(edit.added), 0)
+        worded = (number for number, text in edit.added.items() if re.search(r"\w", text))
+        line = next(worded, 0)
         example = f", such as {edit.new.quote(line)}" if line else ""
         text = f"The code has changed only in its comments or its layout{example}."
         yield Trick("hollow", edit.path, text, line)

@@ -253,6 +253,14 @@ def test_the_detail_has_the_lines_before_and_after(file, part, replacement, gone
     assert entry.detail == f"Gone, or no longer in force:\n  {gone}\nIn its place:\n  {instead}"
 
 
+def test_the_detail_keeps_repeated_lines_in_their_order():
+    old = ["got = tax(1)", "assert got == 0", "got = tax(2)", "assert got == 0"]
+    new = ["with raises(E):", "    tax(1)", "with raises(E):", "    tax(2)"]
+    texts = ("\n    ".join(["def test_small():", *lines]) for lines in (old, new))
+    [entry] = edited_tests([edit("test_shop.py", *texts)])
+    assert "\n  ".join(old) in entry.detail
+
+
 def test_an_entry_is_the_same_after_others_have_changed_the_file():
     merged = PYTHON.replace("def test_small", "def test_other():\n    assert 1\n\ndef test_small")
     merged = merged.replace(SMALL, f"    assert got\n{SMALL}")

@@ -107,6 +107,11 @@ def test_a_hollow_change(is_hollow, path, old, new):
     assert bool(list(hollow_change([edit(path, old, new), notes]))) == is_hollow
 
 
+def test_a_hollow_change_is_shown_by_a_line_with_words():
+    [trick] = hollow_change([edit("a.js", "", "/**\n * Planned.\n */\n")])
+    assert trick.text.endswith("such as `* Planned.`.")
+
+
 def test_many_tricks_of_one_kind_are_summed_up_and_hide_no_other():
     many = [Trick("suppression", f"{number}.py", "...") for number in range(50)]
     *shown, summary = shortlist([*many, Trick("exit", "a.py", "...")])
