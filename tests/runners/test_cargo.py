@@ -1,5 +1,6 @@
 """What a check shows of each of Cargo's tests."""
 
+import json
 import os
 import re
 import shutil
@@ -99,3 +100,31 @@ def test_the_canary_is_run_under_the_commands_own_filter(project):
     assert list(project.observe(command)[1].failures) == [
         "cart/src/lib.rs::creche_canary::tests::good"
     ]
+
+
+def test_stderr_may_run_ahead_of_stdout(tmp_path):
+    """A reader that is slow finds every announcement waiting before the first line of JSON."""
+    targets = ["plain", "sum", "tax"]
+    paths = {name: f"deps/{name}-{'0' * 16}" for name in targets}
+    built = [
+        {
+            "reason": "compiler-artifact",
+            "target": {"name": name, "src_path": f"tests/{name}.rs"},
+            "executable": paths[name],
+            "profile": {"test": True},
+        }
+        for name in targets
+    ]
+    lines = [json.dumps(message) for message in [*built, {"reason": "build-finished"}]]
+    lines += ["running 1 test", "test a ... ok", "test result: ok."] * 2
+    files = {
+        "bin/cargo": "#!/bin/sh\nsed 's/^/     /' err >&2; cat out",
+        "err": "".join(f"Running tests/{name}.rs ({paths[name]})\n" for name in targets),
+        "out": "\n".join(lines),
+        paths["plain"]: "a program with no harness",
+    }
+    project = Project(tmp_path, files)
+    (project.top / "bin/cargo").chmod(0o755)
+    project.env["PATH"] = f"{project.top}/bin:{project.env['PATH']}"
+    _, results = project.observe("cargo test")
+    assert list(results.cases) == ["tests/sum.rs::a", "tests/tax.rs::a"]

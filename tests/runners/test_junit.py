@@ -65,3 +65,9 @@ def test_no_test_is_counted_twice(tmp_path):
     project = Project(tmp_path, TWO | {"other": other}, QUICK)
     _, results = project.observe("pytest --junitxml=a.xml; cp other b.xml", junit=["*.xml"])
     assert outcomes(results) == BOTH | {"CartTest::test_good": "passed"}
+
+
+def test_a_name_does_not_hold_that_of_a_suite_which_changes(tmp_path):
+    project = Project(tmp_path, {"a": REPORT, "b": REPORT.replace('Test">', 'Test-20270102">')})
+    first, second = (project.observe(f"cp {name} r.xml", junit=["r.xml"])[1] for name in "ab")
+    assert first == second

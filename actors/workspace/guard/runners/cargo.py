@@ -20,6 +20,7 @@ from creche.protocol.guard.results import CANARY, Results
 _QUIET = ("-q", "--quiet")
 _TESTING = re.compile(r"(\+\S+ )?(-\S+ |--(color|config) \S+ )*(test|t) ")
 _NOT_TESTING = re.compile(r"-h|--help|--list|--no-run|--message-format.*")
+_ANNOUNCEMENT = re.compile(r" +Running .*/([\w.]+-[0-9a-f]{16})\b|   Doc-tests (\S+)")
 _STATUS = re.compile(r"(?=.{12} ) *[A-Z][a-z-]+ |warning: `.*` .*generated \d+ warning")
 
 
@@ -48,9 +49,11 @@ class _CargoListener(shims.Listener):
         self._is_built = False
         self._error: tuple[str, bool] | None = None  # One whose place is yet to be printed.
         self._unloaded: dict[str, Unloaded] = {}
-        self._sources: dict[str, str] = {}  # By executable.
-        self._waiting: dict[str, str | None] = {}  # Executables, by their word in Cargo's status.
-        self._announced: deque[str | None] = deque()  # None stands for a crate's doctests.
+        # Targets go by the word that Cargo announces them with: an executable's or a crate's name.
+        self._executables: dict[str, tuple[str, str]] = {}  # Each one's path, and its source's.
+        self._expected: set[str] = set()
+        self._announced: set[str] = set()
+        self._next: deque[str] = deque()  # Announced, and yet to list their tests.
         self._section: Section | None = None
         self._has_ended = True
 
@@ -60,9 +63,9 @@ class _CargoListener(shims.Listener):
             self._hear_message(msgspec.json.decode(plain, type=_Message))
             return
         is_status = self._hear_status(plain)
-        if not self._is_built:
+        if not self.has_begun:
             self._hear_compiler(plain)
-        elif stream == shims.STDOUT and not is_status:
+        if self._is_built and stream == shims.STDOUT and not is_status:
             terse = self._hear_tests(plain)
             if self._is_quiet and terse is not None:
                 line = terse
@@ -76,28 +79,28 @@ class _CargoListener(shims.Listener):
                 self.report(unloaded)
             has_run_all = False
         else:
-            has_run_all = exit_code == 0 or "--no-fail-fast" in self._options or not self._waiting
+            goes_on = exit_code == 0 or "--no-fail-fast" in self._options
+            has_run_all = goes_on or self._expected <= self._announced
         if self.has_begun and self._has_ended and exit_code >= 0:
             self.report(End(has_run_all))
 
     def _hear_message(self, message: _Message) -> None:
         self._is_built = message.reason == "build-finished"
         if message.target and message.executable and message.profile.get("test"):
-            self._sources[message.executable] = message.target.src_path
-            self._waiting[os.path.basename(message.executable)] = message.executable
+            word = os.path.basename(message.executable)
+            self._executables[word] = (message.executable, message.target.src_path)
+            self._expected.add(word)
             if message.target.doctest:
-                self._waiting[message.target.name.replace("-", "_")] = None
+                self._expected.add(message.target.name.replace("-", "_"))
 
     def _hear_status(self, line: str) -> bool:
-        """Note which target Cargo is about to run. Gives whether the line is Cargo's status."""
-        if not self._is_built:
-            return bool(_STATUS.match(line))
-        if found := re.match(r" +Running .*/([\w.]+-[0-9a-f]{16})\b|   Doc-tests (\S+)", line):
+        """Whether it is Cargo's status, which may be heard before the JSON that it follows."""
+        if found := _ANNOUNCEMENT.match(line):
             word = found[1] or found[2].replace("-", "_")
-            if found[2] or word in self._waiting:
-                self._announced.append(self._waiting.pop(word, None))
+            self._announced.add(word)
+            self._next.append(word)
             return True
-        return bool(re.match(r"    Finished ", line))
+        return not self._announced and bool(_STATUS.match(line))
 
     def _hear_compiler(self, line: str) -> None:
         if self._error and (place := re.match(r" *--> (.+):\d+:\d+$", line)):
@@ -109,7 +112,7 @@ class _CargoListener(shims.Listener):
     def _hear_tests(self, line: str) -> str | None:
         """Gives what `-q` has in place of the line, if that differs."""
         start = re.fullmatch(r"running (\d+) tests?", line)
-        if start and (self._announced or self._section is None):
+        if start and (self._section is None or self._expected.intersection(self._next)):
             self._close_section()
             self.begin()
             self._section = Section(int(start[1]), self._next_source(), self._find)
@@ -122,10 +125,12 @@ class _CargoListener(shims.Listener):
 
     def _next_source(self) -> str | None:
         """The file of the target whose tests begin. Cargo may have announced more by now."""
-        while len(self._announced) > 1 and not _has_harness(self._announced[0]):
-            self._announced.popleft()
-        executable = self._announced.popleft() if self._announced else None
-        return executable and self._sources[executable]
+        while self._next:
+            if found := self._executables.get(self._next.popleft()):
+                executable, source = found
+                if not self._next or _has_harness(executable):
+                    return source
+        return None
 
     def _close_section(self) -> None:
         section = self._section
@@ -144,11 +149,10 @@ class _CargoListener(shims.Listener):
         return os.path.normpath(next(filter(os.path.exists, paths), self._folder / file))
 
 
-def _has_harness(executable: str | None) -> bool:
+def _has_harness(executable: str) -> bool:
     """Whether it will list its tests. One with `harness = false` is a plain program."""
-    if executable is not None:
-        with contextlib.suppress(OSError, ValueError), open(executable, "rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"test result: ") >= 0
+    with contextlib.suppress(OSError, ValueError), open(executable, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(b"test result: ") >= 0
     return True
 
 

@@ -86,8 +86,10 @@ class JunitReports:
 
     def _event(self, suites: tuple[str, ...], case: _Case) -> RunnerEvent:
         file = case.file and os.path.normpath(os.path.join(self._folder, case.file))
-        outer = [part for part in (*suites, case.classname) if part and part != case.file]
-        name = "::".join(filter(None, [file, *dict.fromkeys(outer), case.name]))
+        # A suite's name is the last resort, as it may hold the time. Node calls any class "test".
+        outer = suites if case.classname in (None, "", "test") else [case.classname]
+        parts = [file, *(part for part in outer if part != case.file), case.name]
+        name = "::".join(filter(None, parts))
         results = case.result
         failure = next((result for result in results if not isinstance(result, Skipped)), None)
         if failure is None:
@@ -110,8 +112,12 @@ class _Names:
             self._by_last_word[tuple(_words(name)[-1:])].append(name)
 
     def has(self, case: _Case) -> bool:
-        own = _words(case.name or "")
         owner = _words(case.classname or "")[-1:]
+        whole = case.name or ""
+        without_subtest = re.sub(r" [\[(].*", "", whole)
+        return self._has(_words(whole), owner) or self._has(_words(without_subtest), owner)
+
+    def _has(self, own: list[str], owner: list[str]) -> bool:
         for name in self._by_last_word.get(tuple(own[-1:]), ()):
             words = _words(name)
             is_at_top = name.startswith(".::")  # Go's package there has no folder to its name.

@@ -24,8 +24,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def _environment(scene: Scene) -> dict[str, str]:
     """Our folder on PYTHONPATH. Where the project's scripts set that, shims add it after them."""
-    scripts = f"{scene.command}\n{_scripts(scene)}"
-    if _DEFAULTS_PATH.search(scripts):
+    scripts = _scripts(scene)
+    if _DEFAULTS_PATH.search(scripts) or _DEFAULTS_PATH.search(scene.command):
         added = {}  # With ours set, the default would not be.
     elif _SETS_PATH.search(scripts):
         added = python_startup(scene.env)

@@ -44,7 +44,7 @@ class Plugin:
         self._is_testing = False  # Not so for `--help` or `--collect-only`.
         self._was_interrupted = False
         self._failing: set[str] = set()  # A test's own report passes, though a subtest failed.
-        self._files: dict[str, str] = {}
+        self._files: dict[str, str] = {}  # Of the tests that are under way, by id.
 
     def close(self) -> None:
         if not self._is_testing:
@@ -62,10 +62,17 @@ class Plugin:
             elif report.skipped:
                 self._run.test(self._absolute(path), name, "skipped")
 
+    def pytest_runtest_logstart(self, nodeid: str, location: Any) -> None:
+        """Find the test's file now, before its mocks of `os.path` are in place."""
+        with contextlib.suppress(Exception):
+            file = self._absolute(nodeid.partition("::")[0])
+            # An id does not lead to a file that is outside pytest's root.
+            self._files[nodeid] = file if os.path.isfile(file) else self._absolute(location[0])
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         with contextlib.suppress(Exception):
-            file = self._file(report)
-            name = report.nodeid.partition("::")[2]
+            path, _, name = report.nodeid.partition("::")
+            file = self._files.get(report.nodeid) or self._absolute(path)
             if report.failed:
                 self._failing.add(report.nodeid)
                 self._run.test(file, name, "failed", _message(report))
@@ -75,6 +82,7 @@ class Plugin:
                 self._run.test(file, name, "passed")
             if report.when == "teardown":
                 self._failing.discard(report.nodeid)
+                self._files.pop(report.nodeid, None)
 
     def pytest_keyboard_interrupt(self) -> None:
         self._was_interrupted = True  # Also by `pytest.exit`, or errors in collection.
@@ -83,13 +91,6 @@ class Plugin:
         is_regular = exitstatus in (0, 1, 5)  # Tests passed or failed, or there were none.
         has_given_up = self._was_interrupted or session.shouldfail or session.shouldstop
         self._run.end(has_run_all=is_regular and not has_given_up)
-
-    def _file(self, report: Any) -> str:
-        """A test's file. Its id does not lead there if it is outside pytest's root."""
-        path = report.nodeid.partition("::")[0]
-        if path not in self._files and os.path.isfile(self._absolute(path)):
-            self._files[path] = self._absolute(path)
-        return self._files.get(path) or self._absolute(report.location[0])
 
     def _absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(str(self._config.rootdir), path))

@@ -11,6 +11,7 @@ from typing import Any
 
 from .reporting import STARTUP_FOLDER, Run, last_error, summary
 
+_FIRST_FOLDER = os.getcwd()
 _OUTCOMES = {
     "addSuccess": "passed",
     "addSkip": "skipped",
@@ -92,17 +93,24 @@ def _place(test: Any) -> tuple[str | None, str]:
         test = test.test_case
     # An error in `setUpClass` or the like comes as "setUpClass (module.Class)".
     dotted = re.sub(r"^(\w+) \((\S+)\)$", r"\2.\1", test.id())
+    if dotted.startswith("unittest."):  # It stands for a module that skipped itself.
+        return None, test._testMethodName
     module = dotted
     while module:
         module = module.rpartition(".")[0]
         file = getattr(sys.modules.get(module), "__file__", None)
-        if file and not module.startswith("unittest."):
-            return os.path.abspath(file), dotted[len(module) + 1 :].replace(".", "::", 1)
+        if file:
+            return _absolute(file), dotted[len(module) + 1 :].replace(".", "::", 1)
     return None, dotted
+
+
+def _absolute(file: str) -> str:
+    """It calls nothing of `os.path` if it can help it, since a test's mocks may be in place."""
+    return file if file.startswith("/") else os.path.normpath(os.path.join(_FIRST_FOLDER, file))
 
 
 def _culprit(printed_traceback: str) -> str | None:
     """The file that unittest was importing."""
     ours = (os.path.dirname(os.__file__) + "/unittest/", STARTUP_FOLDER, "<")
     files: list[str] = re.findall(r'^  File "(.*)", line', printed_traceback, re.MULTILINE)
-    return next((os.path.abspath(file) for file in files if not file.startswith(ours)), None)
+    return next((_absolute(file) for file in files if not file.startswith(ours)), None)
