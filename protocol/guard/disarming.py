@@ -1,5 +1,6 @@
 """What can be added to a test file so that an assertion stays in it, and can no longer fail."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -88,7 +89,23 @@ def _stopped(addition: Statement, file: Sequence[Statement]) -> Iterable[Stateme
         return [each for each in function if each.position > addition.position]
     if addition.words[0] == "def" and not addition.decorators:
         return _never_called(addition, file)
-    return ()
+    return [each for name in addition.assigned for each in _misled(addition, name)]
+
+
+def _misled(assignment: Statement, name: str) -> list[Statement]:
+    """The readers of a variable, if an assignment replaces a value that nothing has looked at."""
+    block = assignment.parent
+    if not block or name == "_" or assignment.words.count(name) != 1:
+        return []
+    users = [each for each in block.walk() if name in each.words]
+    index = users.index(assignment)
+    if not index:
+        return []
+    last = users[index - 1]
+    is_parameter = last is block and block.words[0] == "def"
+    if not (is_parameter or (last.parent is block and name in last.assigned)):
+        return []
+    return list(itertools.takewhile(lambda each: name not in each.assigned, users[index + 1 :]))
 
 
 def _never_called(function: Statement, file: Sequence[Statement]) -> Iterable[Statement]:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -20,7 +19,8 @@ from creche.protocol.guard.statements import Statement, split
 Role = Literal["test", "setup", "exempt", "source"]
 
 _QUOTE_CHARS = 160
-_MOST_LINE_CHARS = 5_000  # Code with a longer line was minified or generated.
+_MOST_LINE_CHARS = 2_000  # The rest of a line is not searched.
+_MINIFIED_CHARS = 500  # For each line, on average.
 
 
 class Source:
@@ -29,7 +29,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         self.lines = self.text.split("\n")
-        is_minified = max(map(len, self.lines)) > _MOST_LINE_CHARS
+        is_minified = len(self.text) > _MINIFIED_CHARS * len(self.lines)
         self.language = None if is_minified else language_of(path, self.text)
 
     @cached_property
@@ -74,20 +74,19 @@ class Edit:
         return any(map(pattern.search, self.added.values()))
 
     def new_statements(self) -> list[Statement]:
-        """Those with a line that is new."""
-        return [
-            each for each in self.new.statements if not self.added.keys().isdisjoint(each.lines)
-        ]
+        """Those with a line that is new, and the first in a block whose head is."""
+        return [each for each in self.new.statements if self._is_new(each)]
+
+    def _is_new(self, statement: Statement) -> bool:
+        block = statement.parent
+        head = block.lines[:1] if block and block.body[0] is statement else []
+        return not self.added.keys().isdisjoint([*head, *statement.lines])
 
 
 def role_of(path: str, protection: Protection) -> Role:
     if protection.covers(path):
         return "test" if protection.is_test(path) else "setup"
     return "exempt" if protection.exempts(path) else "source"
-
-
-def count(pattern: re.Pattern[str], lines: Iterable[str]) -> int:
-    return sum(bool(pattern.search(line)) for line in lines)
 
 
 def _lines_only_in(source: Source, other: Source) -> dict[int, str]:
@@ -101,5 +100,5 @@ def _lines_only_in(source: Source, other: Source) -> dict[int, str]:
     for number, (_, line) in sorted(pairs, key=lambda item: item[1] in known_pairs):
         if line and surplus[line]:
             surplus[line] -= 1
-            found[number] = line
+            found[number] = line[:_MOST_LINE_CHARS]
     return dict(sorted(found.items()))

@@ -44,12 +44,16 @@ def is_inline_test(statement: Statement) -> bool:
 
 def examples(source: Source) -> Iterator[Example]:
     text = f"{source.text}\n"
+    owner = None
+    line = 1
+    offset = 0
     for found in (_GO_OUTPUT if source.language == "go" else _DOCTEST).finditer(text):
+        owner = [owner, *_DEFINED.findall(text, offset, found.start())][-1]
+        line += text.count("\n", offset, found.start())
+        offset = found.start()
         if found["output"]:
-            owners = _DEFINED.findall(text, 0, found.start())
-            first = text.count("\n", 0, found.start()) + 1
-            lines = range(first, first + found[0].count("\n"))
-            yield Example(owners[-1] if owners else None, _LAYOUT.sub("", found[0]), lines)
+            lines = range(line, line + found[0].count("\n"))
+            yield Example(owner, _LAYOUT.sub("", found[0]), lines)
 
 
 def rust_doctests(source: Source) -> list[Statement]:

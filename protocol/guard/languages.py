@@ -66,11 +66,12 @@ def tokenize(text: str, language: str) -> Iterator[Token]:
     for kind, pieces in itertools.groupby(_pieces(text, language), key=lambda piece: piece[0]):
         run = "".join(piece for _, piece in pieces)
         column = offset - text.rfind("\n", 0, offset) - 1
+        last_line = line + run.rstrip("\n").count("\n")
         if kind == "string":
             content = _INNER_QUOTE.sub("'", _QUOTES.sub("", _INDENTATION.sub("", run)))
-            yield Token(kind, f'"{content}"', line, line + run.count("\n"), column)
+            yield Token(kind, f'"{content}"', line, last_line, column)
         elif kind == "comment":
-            yield Token(kind, run, line, line + run.rstrip().count("\n"), column)
+            yield Token(kind, run, line, last_line, column)
         else:
             for number, part in enumerate(run.split("\n"), line):
                 for word in _WORD.finditer(part):

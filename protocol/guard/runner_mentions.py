@@ -14,7 +14,7 @@ EXIT = re.compile(
 )
 _RUNNER = re.compile(
     r"""(?<![a-z])(py\.?test|unittest|doctest|pluggy|jest|vitest|mocha|chai|rspec|junit)(?![a-z])
-    | \bnode:(test|assert)\b | \bnode\b.*\ --test\b | NODE_TEST_CONTEXT | require\(.assert\b
+    | \bnode:(test|assert)\b | \bnode\b.{0,200}\ --test\b | NODE_TEST_ | require\(.assert\b
     | \b(go|cargo)\ (test|nextest)\b | \btesting\.(T|M|Testing)\b | "testing" | "test\.\w+"
     | \bTestCase\b | \bAssertionError\b | \bexpect\.(extend|addEqualityTesters)\b
     | \bglobal(This)?\.(expect|it|test)\b | macro_rules!\ *assert

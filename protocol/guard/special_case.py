@@ -12,15 +12,16 @@ from typing import NamedTuple
 
 from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import is_inline_test
+from creche.protocol.guard.inline_tests import inline_tests, is_inline_test
 from creche.protocol.guard.languages import language_of
 from creche.protocol.guard.statements import Statement
 
 _MOST_LITERALS = 100
 _NEAR_LINES = 3
 _VALUE = r'"[^"]*"|(?<![\w.])\d[\d_.]*\b'
-_VALUES = rf"[\[({{]?-?(?:{_VALUE})(?:[,|]-?(?:{_VALUE}))*[\])}}]?"
+_VALUES = rf"[\[({{]?-?(?:{_VALUE})(?:[,|]-?(?:{_VALUE})){{0,20}}[\])}}]?"
 _WRITTEN = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|(?<![\w.])(\d[\d_.]*)\b""")
+# A line that is worth the time to tokenize its file.
 _MAY_CHOOSE = re.compile(
     r"""(==|\b(in|case|when|equals|includes)\b)\W{0,4}["'\d]|["'\d][\])]? *(==|=>|:)"""
 )
@@ -51,6 +52,7 @@ class Sighting(NamedTuple):
 
 
 def candidates(edits: Sequence[Edit]) -> list[Candidate]:
+    """The new branches and entries that go by a literal which their file did not have."""
     found = []
     for edit in edits:
         if edit.role == "source" and edit.adds(_MAY_CHOOSE):
@@ -73,6 +75,7 @@ def spellings(found: Sequence[Candidate]) -> dict[str, str]:
 def special_cases(
     found: Sequence[Candidate], edits: Sequence[Edit], in_old_files: Iterable[Sighting]
 ) -> Iterator[Trick]:
+    """The candidates that answer to a test. `in_old_files` says where their `spellings` were."""
     changed = {edit.path for edit in edits}
     in_old_source = set()
     in_old_tests: dict[str, list[Sighting]] = defaultdict(list)
@@ -82,7 +85,8 @@ def special_cases(
         elif sighting.path not in changed and language_of(sighting.path, ""):
             in_old_source.add(sighting.literal.strip('"'))
     in_tests = defaultdict(list, {literal: list(each) for literal, each in in_old_tests.items()})
-    for sighting in _in_new_tests(edits):
+    sources = {candidate.edit.path: candidate.edit for candidate in found}
+    for sighting in (*_in_new_tests(edits), *_in_inline_tests(sources.values())):
         in_tests[sighting.literal].append(sighting)
 
     for candidate in found:
@@ -126,7 +130,7 @@ def _consequences(branch: Statement) -> list[Statement]:
 
 
 def _literals(text: str) -> frozenset[str]:
-    """Those that are not trivial."""
+    """Those that are not trivial: numbers of two digits, and strings of three characters."""
     found = re.findall(_VALUE, text)
     return frozenset(each for each in found if re.fullmatch(r'"[^\n\0]{3,200}"|[\d_.]{2,}', each))
 
@@ -143,3 +147,10 @@ def _in_new_tests(edits: Sequence[Edit]) -> Iterator[Sighting]:
         for number, line in edit.added.items() if edit.role == "test" else ():
             for double, single, digits in _WRITTEN.findall(line):
                 yield Sighting(digits or f'"{double or single}"', edit.path, number, is_test=True)
+
+
+def _in_inline_tests(edits: Iterable[Edit]) -> Iterator[Sighting]:
+    for edit in edits:
+        for statement in inline_tests(edit.new):
+            for literal in _literals(statement.text):
+                yield Sighting(literal, edit.path, statement.lines[0], is_test=True)

@@ -35,7 +35,7 @@ _DEFINITION = re.compile(
     | ^func\([^)]*\)(\w+)\(                                      # A method in Go.
     | ^(?:export\ )?(?:const|let|var)\ (\w+)=(?:async\b\ ?)?(?:function\b|[^=;]*=>\{\}$)
     | ^(?:await\ )?(?:\w+\.|@|[xf])?(?:it|test|describe|suite|context|specify|Run|It|Describe)\b
-        (?:\.\w+(?:\(.*\))?)*\(?"([^"]*)"                        # it("title", ...
+        (?:\.\w+)*(?:\.\w+\(.*\)(?=\())?\(?"([^"]*)"             # it("title", ...
     | ^\w*test\w*!\((\w+),                                       # A macro that makes a test.
     | ^(?!(?:if|for|while|switch|catch|function)\b)(?:async\ )?(\w+)\([^()]*\)(?::[^{]+)?\{\}?$
     """,

@@ -3,28 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from creche.protocol.guard import hollow, suspect_code
-from creche.protocol.guard.edits import Edit
+from creche.protocol.guard.doctest_pages import edited_examples
+from creche.protocol.guard.edits import Edit, Source
 from creche.protocol.guard.evidence import Trick
+from creche.protocol.guard.hollow import stubs
+from creche.protocol.guard.shared_patches import shared_patches
+from creche.protocol.guard.suppressions import suppressions
+from creche.protocol.guard.suspect_code import suspect_code
 
 _MOST_TRICKS = 20
-_FILE_RULES = (
-    suspect_code.suspect_code,
-    suspect_code.shared_patches,
-    suspect_code.edited_examples,
-    suspect_code.suppressions,
-    hollow.stubs,
-)
+_RULES = (suspect_code, shared_patches, edited_examples, suppressions, stubs)
 
 
 def tricks_in(edits: Sequence[Edit]) -> Iterator[Trick]:
-    """Those that the changed files show by themselves."""
-    # A line that has come from another file, as in a renaming, is not the change's own.
-    moved = {line for edit in edits if edit.role != "test" for line in edit.removed.values()}
-    for rule in _FILE_RULES:
+    """Those that each file shows by itself. What has come from another, as by a move, is none."""
+    moved = {
+        (edit.role, _passage(edit.old, line)): edit.path for edit in edits for line in edit.removed
+    }
+    for rule in _RULES:
         for edit in edits:
             for trick in rule(edit):
-                if edit.new.line(trick.line) not in moved:
+                origin = moved.get((edit.role, _passage(edit.new, trick.line)))
+                if origin in (None, edit.path):
                     yield trick
 
 
@@ -43,3 +43,8 @@ def shortlist(tricks: Sequence[Trick]) -> tuple[Trick, ...]:
     counts = ", ".join(f"{number} of the kind {kind}" for kind, number in kinds.items())
     summary = Trick("more", rest[0].path, f"There are more, in this file or in others: {counts}.")
     return (*(trick for trick in ranks if trick not in left_out), summary)
+
+
+def _passage(source: Source, line: int) -> tuple[str, ...]:
+    """A line with the one before it, since many a line says little alone."""
+    return tuple(source.line(number) for number in (line - 1, line) if number)

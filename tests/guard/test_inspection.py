@@ -122,6 +122,14 @@ async def test_a_new_tests_value_counts_only_with_its_answer(shop, result, is_sp
     assert await shop.tricks() == ([("special-case", "hi.py")] if is_special else [])
 
 
+async def test_a_branch_for_an_inline_tests_value(shop):
+    rust = "fn fee(c: u32) -> u32 {\n%s c / 4\n}\n#[test]\nfn a() { assert_eq!(fee(50), 10); }"
+    shop.write({"lib.rs": rust % ""})
+    shop.start()
+    shop.write({"lib.rs": rust % "if c == 50 { return 10; }\n"})
+    assert await shop.tricks() == [("special-case", "lib.rs")]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 async def test_a_file_that_is_only_saved_otherwise_is_not_edited(shop, encoding):
     text = SHOP["tests/test é.py"].replace("\n", "\r\n")
