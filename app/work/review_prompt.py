@@ -77,6 +77,8 @@ def _evidence(work: Work) -> Iterator[str]:
             ran = f"`{command}` fails no test that passed before"
         if tests.runners:
             ran += f": {tests.passed:,} of {tests.total:,} tests pass"
+        if tests.skipped:
+            ran += f", and {tests.skipped:,} are skipped or expected to fail"
         yield f"{ran}." if result.ok else f"{ran}, but only with the changes to tests below."
         if not work.is_empty:
             yield from remarks_on(tests)

@@ -32,7 +32,9 @@ def remarks_on(tests: Tests) -> Iterator[str]:
 
 def of_changed_tests(changed: ChangedTests) -> str:
     path = changed.path or "In a file that the runner does not name"
-    if changed.names:
+    if changed.how == "broken" and changed.names == (changed.path,):
+        words = f"`{path}`: its tests, as they were, do not compile or load on the new code."
+    elif changed.names:
         names = (name.removeprefix(changed.path).lstrip(": >") or name for name in changed.names)
         words = f"{path}: {_HOW[changed.how]}: {', '.join(names)}."
     elif changed.how == "broken":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from creche import Agent
+from creche import Agent, ChangedTests
 from creche.work import Passes, Work
 from tests.work.stage import (
     CHECKED,
@@ -15,6 +15,7 @@ from tests.work.stage import (
     lacking,
     passing,
     titled,
+    weakened,
 )
 
 
@@ -103,3 +104,15 @@ def test_a_reviewer_has_the_task_the_report_the_evidence_and_the_diff(stage):
         *("+a line of price.py", "+a line of test_new.py"),
         *("wholly met?", "tested?", "in scope?"),
     )
+
+
+def test_a_reviewer_is_told_why_fewer_tests_pass_than_there_are(stage):
+    [review] = titled(stage.play(REVIEWED, EDIT, check=passing(total=5, skipped=2)), "Review")
+
+    assert "3 of 5 tests pass, and 2 are skipped" in review.prompt
+
+
+def test_a_package_that_does_not_compile_is_not_named_as_a_test(stage):
+    run = stage.play(REVIEWED, EDIT, check=weakened(ChangedTests(".", "broken", (".",))))
+
+    assert "1. `.`: its tests, as they were, do not compile" in titled(run, "Review")[0].prompt
