@@ -14,7 +14,7 @@ from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.present.descriptions import NOTE_CHARS, DescribedEvent, EffectStatus, describe
 from creche.protocol.present.verdicts import (
     AGAINST,
-    Ruling,
+    EffectRuling,
     is_news,
     line_of,
     reason_of,
@@ -254,7 +254,7 @@ def _advance(node: Node, event: DescribedEvent, asked: ev.EffectRequested) -> No
     _follow_attempts(node, event)
 
 
-def _rule(node: Node, ruling: Ruling) -> None:
+def _rule(node: Node, ruling: EffectRuling) -> None:
     """Gives a task the status that the verdicts have given it."""
     verdict = ruling.verdict
     is_against = verdict.outcome in AGAINST

@@ -54,10 +54,10 @@ class Story(NamedTuple):
         return next((v.tests for v in reversed(self.verdicts) if v.tests), None)
 
     @property
-    def is_unchecked(self) -> bool:
-        """Whether its author has had a round since its last check."""
-        gates = [verdict.gate for verdict in self.verdicts if verdict.gate in ("author", "check")]
-        return "check" in gates and gates[-1] == "author"
+    def has_old_evidence(self) -> bool:
+        """Whether its author has had a round since its latest evidence."""
+        said = [verdict for verdict in self.verdicts if verdict.tests or verdict.gate == "author"]
+        return bool(said) and said[-1].tests is None
 
     @property
     def has_settled_tests(self) -> bool:
@@ -66,7 +66,7 @@ class Story(NamedTuple):
         return bool(said) and said[-1].outcome == "passed"
 
 
-class Ruling(NamedTuple):
+class EffectRuling(NamedTuple):
     """What the verdicts on some work make of an effect that one of them names."""
 
     verdict: Verdict
@@ -94,7 +94,7 @@ def stories_of(verdicts: Iterable[Verdict]) -> list[Story]:
     return [Story(own) for own in by_work.values()]
 
 
-def rulings_of(verdicts: Iterable[Verdict]) -> dict[str, Ruling]:
+def rulings_of(verdicts: Iterable[Verdict]) -> dict[str, EffectRuling]:
     """One run's rulings, by effect."""
     rulings = (ruling for story in stories_of(verdicts) for ruling in _rulings(story))
     return {ruling.verdict.effect_id: ruling for ruling in rulings if ruling.verdict.effect_id}
@@ -145,7 +145,7 @@ def is_news(verdict: Verdict) -> bool:
     return verdict.gate != "check" and verdict.outcome not in ("done", "passed")
 
 
-def _rulings(story: Story) -> Iterator[Ruling]:
+def _rulings(story: Story) -> Iterator[EffectRuling]:
     hearings = list(_hearings(story.verdicts))
     last_say = {v.gate: number for number, hearing in enumerate(hearings) for v in hearing}
     has_ended_well = story.standing in ("accepted", "unneeded")
@@ -161,7 +161,7 @@ def _rulings(story: Story) -> Iterator[Ruling]:
             changed = verdict.tests.changed if verdict.tests else ()
             is_repeated = verdict.gate != "author" and last_say[verdict.gate] > number
             is_made_good = has_ended_well and verdict.outcome in AGAINST
-            yield Ruling(
+            yield EffectRuling(
                 verdict=verdict,
                 author=author,
                 has_accepted_tests=bool(changed) and accepted.issuperset(changed),

@@ -205,6 +205,7 @@ def test_evidence_from_before_the_last_round_says_so():
     journal.judge("check", "passed", tests=creche.Tests(proof="tests"))
     assert "earlier files" not in page_of(journal.report())
     authored(journal)
+    journal.judge("check", "objected", text="It hangs.")
     assert "earlier files" in page_of(journal.report())
 
 

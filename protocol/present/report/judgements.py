@@ -70,8 +70,8 @@ def _evidence(story: Story) -> Iterator[str]:
         if story.standing == "accepted":
             yield proof_of(None)
         return
-    if story.is_unchecked:
-        yield "No check has run since the last round, so this evidence is of earlier files."
+    if story.has_old_evidence:
+        yield "No check has given a result since the last round, so this is of earlier files."
     if story.standing != "unneeded":
         yield proof_of(tests) + _block(tests.proven_by)
     if tests.changed:  # Then it passes, and those that fail or are missing are among the changed.

@@ -7,7 +7,7 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.text import listed, shorten
 from creche.protocol.journal.changes import totals
 from creche.protocol.present.phrases import counted, one_line
-from creche.protocol.present.report.work import Judgement, Work
+from creche.protocol.present.report.work import Judgement, WorkEntry
 from creche.protocol.present.views import asker, pending_effect, terms_of_answer
 from creche.protocol.present.waits import WaitKind, WaitReason, needs_of, reminders
 from creche.protocol.run.family import Family
@@ -64,7 +64,7 @@ def to_look_at(run: RunState, warnings: Sequence[str], has_retries: bool) -> Ite
         yield Need("warnings", text, _first_few(warnings))
 
 
-def shortfalls(work: Sequence[Work], judgements: Sequence[Judgement]) -> Iterator[Need]:
+def shortfalls(work: Sequence[WorkEntry], judgements: Sequence[Judgement]) -> Iterator[Need]:
     """What has not passed in a run that completed. A process may return whatever its gates said."""
     stories = [judgement.story for judgement in judgements if judgement.needs_a_look]
     if stories:

@@ -23,7 +23,7 @@ from creche.protocol.present.report.needs import Need
 from creche.protocol.present.report.output import laid_out
 from creche.protocol.present.report.repeats import Repeats
 from creche.protocol.present.report.summary import RunReport
-from creche.protocol.present.report.work import Commit, Work, judgements_of
+from creche.protocol.present.report.work import Commit, WorkEntry, judgements_of
 from creche.protocol.present.views import split_summary
 
 _PAGE_BYTES = 60_000  # A pull request's body may have 65,536 characters, and a script may add some.
@@ -107,7 +107,7 @@ def _needs(needs: Sequence[Need], rest: str) -> tuple[list[str], list[str]]:
     return listed, in_full
 
 
-def _facts(report: RunReport, tasks: Sequence[Work]) -> Iterator[str]:
+def _facts(report: RunReport, tasks: Sequence[WorkEntry]) -> Iterator[str]:
     if agents := [work for work in tasks if work.kind == "agent"]:
         yield f"Agents' tasks: {_tally(work.status for work in agents)}."
     if others := [work for work in tasks if work.kind != "agent" and not work.superseded]:
@@ -141,7 +141,7 @@ def _tally(words: Iterable[str]) -> str:
     return "; ".join(f"{count:,} {word}" for word, count in Counter(words).most_common())
 
 
-def _outcome(work: Work) -> str:
+def _outcome(work: WorkEntry) -> str:
     """How a check or a review ended, in Creche's own words."""
     words = [work.result if work.status == "done" or work.kind == "review" else work.status]
     if work.status == "done" and work.stale:
@@ -257,26 +257,26 @@ def _commits(commits: Sequence[Commit]) -> list[str]:
     return md.table(["Commit", "Branch", "Message"], rows)
 
 
-def _ranked(work: Sequence[Work]) -> Sequence[Work]:
+def _ranked(work: Sequence[WorkEntry]) -> Sequence[WorkEntry]:
     """The rows in order. If some will be left out, what went wrong or goes on comes first."""
     if len(work) <= _MOST_ROWS:
         return work
     return sorted(work, key=lambda w: (w.superseded, w.status == "done", w.status != "failed"))
 
 
-def _who(work: Work) -> str:
+def _who(work: WorkEntry) -> str:
     if work.by == "creche":
         return ""
     return md.inline(f"{work.by} ({work.model})" if work.model else work.by)
 
 
-def _took(work: Work) -> str:
+def _took(work: WorkEntry) -> str:
     if work.kept:
         return "kept"
     return "" if work.seconds is None else duration(work.seconds)
 
 
-def _status(work: Work) -> str:
+def _status(work: WorkEntry) -> str:
     words: list[str] = [work.status]
     if work.superseded:
         words.append("later repeated")
@@ -285,7 +285,7 @@ def _status(work: Work) -> str:
     return ", ".join(words)
 
 
-def _tasks(tasks: Sequence[Work]) -> list[str]:
+def _tasks(tasks: Sequence[WorkEntry]) -> list[str]:
     rows = [
         [
             md.inline(work.title, _CELL_CHARS),
@@ -299,7 +299,7 @@ def _tasks(tasks: Sequence[Work]) -> list[str]:
     return md.table(["Task", "By", "Status", "Took", "Result"], rows)
 
 
-def _gates(gates: Sequence[Work]) -> list[str]:
+def _gates(gates: Sequence[WorkEntry]) -> list[str]:
     rows = [
         [
             md.inline(work.title, _CELL_CHARS),
@@ -314,17 +314,17 @@ def _gates(gates: Sequence[Work]) -> list[str]:
     return md.table(["Check or review", "By", "Of work by", "Outcome", "Took", "Says"], rows)
 
 
-def _findings(work: Work) -> str:
+def _findings(work: WorkEntry) -> str:
     if work.kind == "review":
         return work.detail
     return "" if work.status == "done" else work.result
 
 
-def _failures(work: Iterable[Work], rest: str) -> list[str]:
+def _failures(work: Iterable[WorkEntry], rest: str) -> list[str]:
     return [_failure(item, rest) for item in work if item.is_open_failure]
 
 
-def _failure(work: Work, rest: str) -> str:
+def _failure(work: WorkEntry, rest: str) -> str:
     about = ", ".join(filter(None, [_who(work), f"`{work.effect_id}`"]))
     detail = _quoted(work.detail or work.result, rest)
     if work.part_of:  # Its verdict says the rest.

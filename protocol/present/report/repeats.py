@@ -23,7 +23,8 @@ class Repeats:
 
     def has(self, text: str) -> bool:
         """Whether all of `text` is given."""
-        parts = (part.strip() for line in text.splitlines() for part in _GAP.split(line))
+        lines = (line.strip().removeprefix("- ") for line in text.splitlines())
+        parts = (part.strip() for line in lines for part in _GAP.split(line))
         return all(map(self._has_part, parts))
 
     def once(self, text: str) -> str:
@@ -35,8 +36,7 @@ class Repeats:
 
     def trimmed(self, text: str) -> str:
         """`text` without what is given, if that comes to much. Its beginning stays."""
-        text = text.strip()
-        first, *others = text.split("\n")
+        first, *others = text.strip().split("\n")
         beginning = first[:_LONG_CHARS].rpartition(" ")[0]
         if len(first) > _LONG_CHARS and self.has(first[_LONG_CHARS:]):
             first = f"{beginning}…"

@@ -15,7 +15,7 @@ from creche.protocol.present.report.needs import Need, shortfalls, to_go_on, to_
 from creche.protocol.present.report.work import (
     Commit,
     RunVerdict,
-    Work,
+    WorkEntry,
     commits_of,
     entries_of,
     judgements_of,
@@ -53,7 +53,7 @@ class RunReport(msgspec.Struct, rename="camel"):
     output: Any = None
     error: str | None = None
     warnings: list[str] = []
-    work: list[Work] = []
+    work: list[WorkEntry] = []
     verdicts: list[RunVerdict] = []  # Run by run, and in order.
     files: tuple[FileChange, ...] | None = None  # That changed in the workspace,
     files_unknown: str | None = None  # or why that is not known.

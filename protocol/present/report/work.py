@@ -18,7 +18,7 @@ from creche.protocol.journal.tasks import CheckResult
 from creche.protocol.journal.verdicts import Verdict
 from creche.protocol.present.descriptions import NOTE_CHARS, EffectStatus
 from creche.protocol.present.tree import ACCEPTED_TESTS, Node, commit_title
-from creche.protocol.present.verdicts import Ruling, Story, stories_of
+from creche.protocol.present.verdicts import EffectRuling, Story, stories_of
 from creche.protocol.process.history import PastEffect, worktree_of
 from creche.protocol.run.state import journal_of
 
@@ -28,7 +28,7 @@ _TAKING = ("apply", "commit", "land", "patch")  # The actions that take work fro
 _ALWAYS_TOLD = ("agent", "shell", "subprocess", "check", "review")  # The rest is bookkeeping.
 
 
-class Work(msgspec.Struct, rename="camel", omit_defaults=True):
+class WorkEntry(msgspec.Struct, rename="camel", omit_defaults=True):
     """A task, a child run, a "check" or a "review", or any other effect that failed."""
 
     effect_id: str
@@ -101,9 +101,9 @@ def entries_of(events: Sequence[ev.Event]) -> dict[str, PastEffect]:
 def work_of(
     nodes: Sequence[Node],
     entries: Mapping[str, PastEffect],
-    rulings: Mapping[str, Ruling],
+    rulings: Mapping[str, EffectRuling],
     workspace: str,
-) -> list[Work]:
+) -> list[WorkEntry]:
     all_work = [
         _work(node, entries[node.effect_id], rulings.get(node.effect_id))
         for node in nodes
@@ -114,7 +114,7 @@ def work_of(
     return [work for work in all_work if work.kind in _ALWAYS_TOLD or work.status == "failed"]
 
 
-def judgements_of(verdicts: Sequence[RunVerdict], all_work: Sequence[Work]) -> list[Judgement]:
+def judgements_of(verdicts: Sequence[RunVerdict], all_work: Sequence[WorkEntry]) -> list[Judgement]:
     """A family's pieces of work. Two runs may use one name."""
     by_run: dict[str, list[RunVerdict]] = {}
     for verdict in verdicts:
@@ -142,9 +142,9 @@ def commits_of(entries: Mapping[str, PastEffect]) -> Iterator[Commit]:
             )
 
 
-def _work(node: Node, entry: PastEffect, ruling: Ruling | None) -> Work:
+def _work(node: Node, entry: PastEffect, ruling: EffectRuling | None) -> WorkEntry:
     request = entry.asked.request
-    work = Work(
+    work = WorkEntry(
         effect_id=entry.asked.effect_id,
         kind="check" if is_check(request) else node.kind,
         title=node.title,
@@ -176,7 +176,7 @@ def _work(node: Node, entry: PastEffect, ruling: Ruling | None) -> Work:
     return work
 
 
-def _rule(work: Work, ruling: Ruling) -> None:
+def _rule(work: WorkEntry, ruling: EffectRuling) -> None:
     """Fills in what the verdicts say of a task. Its node has had its status from them."""
     verdict = ruling.verdict
     work.part_of = verdict.work
@@ -210,9 +210,9 @@ def _end_of_command(outcome: ev.EffectResolved) -> str:
     return end_of_output(value.get("stdout", ""), value.get("stderr", ""), _OUTPUT_CHARS, rest)
 
 
-def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]) -> None:
+def _mark_superseded(all_work: Sequence[WorkEntry], entries: Mapping[str, PastEffect]) -> None:
     """Marks each gate or failure that no verdict names, if the same was done again later."""
-    standing: dict[Hashable, list[Work]] = {}
+    standing: dict[Hashable, list[WorkEntry]] = {}
     for work in all_work:
         if work.status not in ("done", "failed"):
             continue
@@ -229,7 +229,7 @@ def _mark_superseded(all_work: Sequence[Work], entries: Mapping[str, PastEffect]
             standing[subject].append(work)
 
 
-def _subject(work: Work, asked: ev.EffectRequested) -> Hashable:
+def _subject(work: WorkEntry, asked: ev.EffectRequested) -> Hashable:
     """What is equal for two tries at the same thing."""
     match asked.request:
         case fx.ShellRequest() as shell:
@@ -250,12 +250,12 @@ def _side_by_side(place: str, other: str) -> bool:
 
 
 def _mark_by_folder(
-    all_work: Sequence[Work], entries: Mapping[str, PastEffect], workspace: str
+    all_work: Sequence[WorkEntry], entries: Mapping[str, PastEffect], workspace: str
 ) -> None:
     """Fills in `set_aside`, `author` and `stale`, which follow from each task's folder."""
     set_aside = _set_aside(entries)
     authors: dict[str, str] = {}
-    gates: dict[str, list[Work]] = {}
+    gates: dict[str, list[WorkEntry]] = {}
     for work in all_work:
         request = entries[work.effect_id].asked.request
         if not isinstance(request, fx.Task):
