@@ -14,6 +14,7 @@ from tests.work.stage import (
     Round,
     lacking,
     passing,
+    quoting,
     titled,
     weakened,
 )
@@ -113,6 +114,7 @@ def test_a_reviewer_is_told_why_fewer_tests_pass_than_there_are(stage):
 
 
 def test_a_package_that_does_not_compile_is_not_named_as_a_test(stage):
-    run = stage.play(REVIEWED, EDIT, check=weakened(ChangedTests(".", "broken", (".",))))
+    check = weakened(ChangedTests(".", "broken", (".",)))
+    run = stage.play(REVIEWED, EDIT, check=check, review=quoting(TASK))
 
     assert "1. `.`: its tests, as they were, do not compile" in titled(run, "Review")[0].prompt
