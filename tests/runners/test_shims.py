@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from creche.actors.workspace.guard.runners import events, shims
 from tests.runners.project import Project
 
 
@@ -20,6 +21,22 @@ def test_output_that_is_not_understood_passes_through(tmp_path, program):
     script = """echo '{"reason": 1}'; printf 'no end' >&2; exit 7"""
     project = project_with(tmp_path, program, script)
     assert project.observe(f"{program} test") == (project.run(f"{program} test"), None)
+
+
+def test_retracting_again_deletes_nothing_else(tmp_path, monkeypatch):
+    null = tmp_path / "null"
+    null.touch()
+    monkeypatch.setattr(os, "devnull", str(null))
+    monkeypatch.setenv(events.VARIABLE, str(tmp_path))
+    listener = shims.Listener("go")
+    listener.begin()
+
+    listener.retract()
+    listener.retract()
+    assert null.exists()
+
+    listener.report(events.End())
+    assert list(tmp_path.iterdir()) == [null]
 
 
 def test_a_version_manager_may_search_the_path_again(tmp_path):

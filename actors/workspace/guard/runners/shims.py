@@ -61,6 +61,7 @@ class Listener:
         self._runner = runner
         self._path = Path(os.environ[VARIABLE], f"{runner}-{os.getpid()}.jsonl")
         self.has_begun = False
+        self._is_retracted = False
 
     def hear(self, line: str, stream: int) -> None:
         raise NotImplementedError
@@ -75,6 +76,8 @@ class Listener:
 
     def report(self, event: RunnerEvent) -> None:
         self.begin()
+        if self._is_retracted:
+            return
         with contextlib.suppress(OSError, UnicodeError), self._path.open("ab") as file:
             file.write(msgspec.json.encode(event) + b"\n")
 
@@ -82,7 +85,7 @@ class Listener:
         """Take back all that was reported, so that the check goes by its exit code."""
         with contextlib.suppress(OSError):
             self._path.unlink()
-        self._path = Path(os.devnull)
+        self._is_retracted = True
 
 
 def say(text: str, stream: int = STDOUT) -> None:
