@@ -17,7 +17,7 @@ from creche.actors.workspace.guard.runners import events
     ],
 )
 def test_a_name_that_comes_twice(told, has_passed, outcome):
-    heard = [events.Begin("a"), *(events.Tested("t", each) for each in told)]
+    heard = [events.Began("a"), *(events.Tested("t", each) for each in told)]
     assert events.add_up(heard, "/shop", has_passed).cases["t"].outcome == outcome
 
 

@@ -51,3 +51,9 @@ def test_it_does_not_wait_for_what_the_tests_leave_running(tmp_path):
     result, _ = project.observe("cargo test")
     os.kill(int(result.stdout), signal.SIGKILL)
     assert result.ok
+
+
+def test_the_real_program_gets_the_path_as_it_was(tmp_path):
+    project = project_with(tmp_path, "cargo", 'echo "$PATH"')
+    (project.top / "bin/go").symlink_to("cargo")
+    assert project.observe("cargo build")[0] == project.run("cargo build")

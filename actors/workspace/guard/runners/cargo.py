@@ -13,7 +13,7 @@ import msgspec
 
 from creche.actors.workspace.guard.runners import shims
 from creche.actors.workspace.guard.runners.events import COLOUR, End, Unloaded
-from creche.actors.workspace.guard.runners.libtest import Section, rust_error
+from creche.actors.workspace.guard.runners.libtest import HarnessRun, rust_error
 from creche.actors.workspace.guard.runners.runner import Runner, Scene, is_own_file
 from creche.protocol.guard.results import CANARY, Results
 
@@ -54,7 +54,7 @@ class _CargoListener(shims.Listener):
         self._expected: set[str] = set()
         self._announced: set[str] = set()
         self._next: deque[str] = deque()  # Announced, and yet to list their tests.
-        self._section: Section | None = None
+        self._harness: HarnessRun | None = None
         self._has_ended = True
 
     def hear(self, line: str, stream: int) -> None:
@@ -73,7 +73,7 @@ class _CargoListener(shims.Listener):
             shims.say(line, stream)
 
     def finish(self, exit_code: int) -> None:
-        self._close_section()
+        self._close_harness()
         if not self.has_begun and exit_code != 0:
             for unloaded in self._unloaded.values():
                 self.report(unloaded)
@@ -112,14 +112,14 @@ class _CargoListener(shims.Listener):
     def _hear_tests(self, line: str) -> str | None:
         """Gives what `-q` has in place of the line, if that differs."""
         start = re.fullmatch(r"running (\d+) tests?", line)
-        if start and (self._section is None or self._expected.intersection(self._next)):
-            self._close_section()
+        if start and (self._harness is None or self._expected.intersection(self._next)):
+            self._close_harness()
             self.begin()
-            self._section = Section(int(start[1]), self._next_source(), self._find)
-        elif self._section:
-            terse = self._section.hear(line)
-            if self._section.has_ended:
-                self._close_section()
+            self._harness = HarnessRun(int(start[1]), self._next_source(), self._find)
+        elif self._harness:
+            terse = self._harness.hear(line)
+            if self._harness.has_ended:
+                self._close_harness()
             return terse
         return None
 
@@ -132,15 +132,15 @@ class _CargoListener(shims.Listener):
                     return source
         return None
 
-    def _close_section(self) -> None:
-        section = self._section
-        self._section = None
-        if section is None:
+    def _close_harness(self) -> None:
+        harness = self._harness
+        self._harness = None
+        if harness is None:
             return
-        if not section.has_names:  # The harness was itself told to be terse.
+        if not harness.has_names:  # The harness was itself told to be terse.
             self.retract()
-        self._has_ended &= section.has_ended
-        for event in section.events():
+        self._has_ended &= harness.has_ended
+        for event in harness.events():
             self.report(event)
 
     def _find(self, file: str) -> str:

@@ -1,7 +1,7 @@
 """What the hooks in a project's test runners write, and how that adds up to `Results`.
 
 Each process appends lines of JSON to a file of its own, in the folder that `VARIABLE` names. It
-writes each as it happens, so an early exit shows as a `Begin` with no `End`. Paths are absolute,
+writes each as it happens, so an early exit shows as a `Began` with no `End`. Paths are absolute,
 in names too. A hook takes the variable away from its tests, so the runs that they start are silent.
 """
 
@@ -24,7 +24,7 @@ class _Event(msgspec.Struct, frozen=True, tag_field="event", rename="camel"):
     pass
 
 
-class Begin(_Event, frozen=True, tag="begin"):
+class Began(_Event, frozen=True, tag="begin"):
     runner: str
 
 
@@ -47,7 +47,7 @@ class End(_Event, frozen=True, tag="end"):
     has_run_all: bool = True
 
 
-RunnerEvent = Begin | Tested | Unloaded | End
+RunnerEvent = Began | Tested | Unloaded | End
 
 
 def read(folder: Path) -> Iterator[RunnerEvent]:
@@ -70,7 +70,7 @@ def add_up(events: Iterable[RunnerEvent], top: str, has_passed: bool) -> Results
     unloaded: dict[str, Case] = {}
     for event in events:
         match event:
-            case Begin():
+            case Began():
                 runners.append(event.runner)
             case Tested():
                 name = places.relative(event.name)

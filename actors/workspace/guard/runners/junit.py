@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from junitparser import Attr, Skipped, TestCase, TestSuite
 
-from creche.actors.workspace.guard.runners.events import Begin, End, RunnerEvent, Tested, Unloaded
+from creche.actors.workspace.guard.runners.events import Began, End, RunnerEvent, Tested, Unloaded
 
 _SAMPLE = 20
 _LACKS_NAME = re.compile(
@@ -48,7 +48,7 @@ class JunitReports:
                     f"the `junit` pattern {pattern} matches {found} in {self._folder}"
                 )
             written |= new
-        yield Begin("junit")
+        yield Began("junit")
         names = _Names(known)
         for path in sorted(written):
             try:

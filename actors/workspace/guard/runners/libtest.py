@@ -24,7 +24,7 @@ def rust_error(line: str) -> tuple[str, bool] | None:
     return (line, bool(_UNRESOLVED.match(line))) if re.match(r"error(\[\w+\])?: ", line) else None
 
 
-class Section:
+class HarnessRun:
     """The tests of one target, from "running 3 tests" to "test result"."""
 
     def __init__(self, count: int, source: str | None, find: Callable[[str], str]) -> None:

@@ -19,7 +19,7 @@ class Scene(NamedTuple):
 class Runner(NamedTuple):
     """How to have one runner write the events of `events.py`, and how to add a test for it."""
 
-    name: str  # As its `Begin` has it.
+    name: str  # As its `Began` has it.
     environment: Callable[[Scene], dict[str, str]]  # What to add to it. Runners may share this.
     # Adds a test that must fail, given the results and the top of a copy. False if it cannot.
     add_canary: Callable[[Results, Path], bool]

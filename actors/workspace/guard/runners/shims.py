@@ -18,7 +18,7 @@ from typing import NoReturn
 
 import msgspec
 
-from creche.actors.workspace.guard.runners.events import VARIABLE, Begin, RunnerEvent
+from creche.actors.workspace.guard.runners.events import VARIABLE, Began, RunnerEvent
 
 STDOUT = 1
 STDERR = 2
@@ -29,10 +29,11 @@ _POLL_S = 0.1
 def shim(program: str, script: str, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
     """What to add to `env`, for `script` to run before `program`, whose path it has in `$real`."""
     real = shutil.which(program, path=env.get("PATH", ""))
-    folder = scratch / f"{program}-shim"
+    # One folder for all, so that the real program gets PATH as it was. Cargo may rebuild otherwise.
+    folder = scratch / "shims"
     if real is None or not os.path.isabs(real) or os.pathsep in str(folder):
         return {}
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     (folder / program).write_text(
         "#!/bin/sh\n"
         f"real={shlex.quote(real)} here={shlex.quote(f'{folder}:')}\n"
@@ -43,7 +44,8 @@ def shim(program: str, script: str, env: Mapping[str, str], scratch: Path) -> di
         errors="surrogateescape",
     )
     (folder / program).chmod(0o700)
-    return {"PATH": f"{folder}{os.pathsep}{env['PATH']}"}
+    first = f"{folder}{os.pathsep}"
+    return {"PATH": first + env["PATH"].removeprefix(first)}
 
 
 def handing_tests_to(module: str) -> str:
@@ -72,7 +74,7 @@ class Listener:
     def begin(self) -> None:
         if not self.has_begun:
             self.has_begun = True
-            self.report(Begin(self._runner))
+            self.report(Began(self._runner))
 
     def report(self, event: RunnerEvent) -> None:
         self.begin()

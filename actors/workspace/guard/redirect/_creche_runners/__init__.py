@@ -39,7 +39,7 @@ class PatchingLoader:
         patch(module)
 
 
-class Finder:
+class PatchingFinder:
     """Finds the modules of `HOOKS` where the finders after it would."""
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
@@ -54,6 +54,6 @@ class Finder:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, Finder())
+    sys.meta_path.insert(0, PatchingFinder())
     for name in HOOKS.keys() & sys.modules.keys():
         patch(sys.modules[name])
