@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed, Worktree
+from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
 from creche.tickets import Ticket, find_landed, find_progress, read_tickets
-from creche.work import Objection, Passes, Reviewed, Work
+from creche.work import Gate, Passes, Reviewed, Work, land
 
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
@@ -74,7 +74,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
     night = Night(inputs, ctx, branch, earlier.tip, results)
     if left:
-        night.failing = await check_the_start(inputs, earlier.tip, ctx)
+        await night.check_the_start()
         night.usable = await usable_agents(inputs, ctx)
     if not earlier.branch:
         await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
@@ -91,32 +91,6 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     return Outcome("\n".join(lines), branch, in_order)
 
 
-async def check_the_start(inputs: Inputs, commit: str, ctx: Context) -> tuple[str, ...]:
-    """Make sure that the check can judge work. Gives the tests that fail already."""
-    worktree = await ctx.worktree(base=commit, setup=inputs.setup)
-    result = await ctx.check(
-        inputs.check,
-        protect=inputs.protect,
-        cwd=worktree.path,
-        title="Check the start",
-        junit=inputs.junit,
-        allow_failing=True,
-    )
-    if not result.ok:
-        raise RuntimeError(
-            f"`{inputs.check}` fails before any work, so no agent was started. It runs in a copy "
-            f"of {commit:.12}, which lacks what is uncommitted or ignored: activate your "
-            "virtualenv, or give a `setup`. A few failing tests would do no harm, if the runner "
-            f"went on to run the others. {result.feedback}"
-        )
-    await worktree.remove()
-    if flaky := result.tests.flaky:
-        ctx.log(f"These are flaky, as they failed and then passed: {', '.join(flaky)}.")
-    if failing := result.tests.failed_before:
-        ctx.warn(f"These fail before any work, so only new failures count: {', '.join(failing)}.")
-    return failing
-
-
 async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
     """Those that can work, the authors first. Raises RuntimeError if one that is named cannot."""
     found = (await ctx.agents()).agents
@@ -130,10 +104,6 @@ async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
     return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in usable]
 
 
-class LandedMeanwhile(Exception):
-    """Another run has landed the ticket. Its argument is the commit."""
-
-
 @dataclass
 class Night:
     """One run's work on the branch."""
@@ -143,10 +113,35 @@ class Night:
     branch: str
     start: str  # The branch's last commit before this run.
     results: dict[str, Result]  # In the order of ending.
-    failing: tuple[str, ...] = ()  # The tests that failed before any work.
+    failing: str = ""  # The names of the tests that failed before any work.
     usable: list[str] = field(default_factory=list)
     flaky: set[str] = field(default_factory=set)
     is_budget_spent: bool = False
+
+    async def check_the_start(self) -> None:
+        """Make sure that the check can judge work, before any agent is paid."""
+        inputs = self.inputs
+        worktree = await self.ctx.worktree(base=self.start, setup=inputs.setup)
+        result = await self.ctx.check(
+            inputs.check,
+            protect=inputs.protect,
+            cwd=worktree.path,
+            title="Check the start",
+            junit=inputs.junit,
+            allow_failing=True,
+        )
+        if not result.ok:
+            raise RuntimeError(
+                f"`{inputs.check}` fails before any work, so no agent was started. It runs in a "
+                f"copy of {self.start:.12}, which lacks what is uncommitted or ignored: activate "
+                "your virtualenv, or give a `setup`. A few failing tests would do no harm, if the "
+                f"runner went on to run the others. {result.feedback}"
+            )
+        await worktree.remove()
+        self.flaky.update(result.tests.flaky)
+        self.failing = ", ".join(result.tests.failed_before)
+        if self.failing:
+            self.ctx.warn(f"Only new failures count, as these fail already: {self.failing}.")
 
     async def work_through(self, tickets: list[Ticket]) -> None:
         """Start each ticket once those that it comes after have ended."""
@@ -206,7 +201,7 @@ class Night:
             background=self.background(ticket),
             worktree=worktree,
         )
-        result = await self.judged(ticket, work, worktree)
+        result = await self.judged(ticket, work)
         try:
             if (kept := await worktree.remove()) and not result.commit:
                 result.reason += f"\nIts work is on the branch {kept}."
@@ -214,33 +209,8 @@ class Night:
             result.reason += f"\nIts worktree stays: {error}"
         return result
 
-    async def judged(self, ticket: Ticket, work: Work, worktree: Worktree) -> Result:
-        """How a ticket's work ends."""
-        result = Result(ticket.id, ticket.title, "merged")
-        try:
-            result.commit = await self.land(ticket, work, worktree)
-        except LandedMeanwhile as landed:
-            result.commit = landed.args[0]
-            result.reason = "Another run landed it meanwhile."
-            work.end("unneeded", result.reason)
-            return result
-        except (Rejected, TaskFailed) as error:
-            self.is_budget_spent |= isinstance(error, BudgetExceeded)
-            result.status = "declined" if isinstance(error, Rejected) else "failed"
-            result.reason = short(str(error))
-            work.end(result.status, str(error))
-            return result
-        if not result.commit:
-            result.status = "unneeded"
-            result.reason = "The author changed nothing, and the reviewer agreed."
-        result.proof = work.doubts.tests.proof if work.doubts.tests and result.commit else None
-        result.summary = short(work.account.summary)
-        result.notes = [short(note) for note in work.last("review").notes]
-        self.flaky |= work.doubts.flaky
-        return result
-
-    async def land(self, ticket: Ticket, work: Work, worktree: Worktree) -> str | None:
-        """Have a ticket done, and land it. Gives its commit, or None if it needs none."""
+    async def judged(self, ticket: Ticket, work: Work) -> Result:
+        """Have a ticket done and landed, and give how that ended."""
         inputs = self.inputs
         passes = Passes(
             inputs.check,
@@ -249,55 +219,45 @@ class Night:
             title=f"{ticket.id}: Check",
             allow_failing=bool(self.failing),
         )
-        reviewed = Reviewed(inputs.reviewer, among=self.usable)
-
-        async def fresh(work: Work) -> Objection | None:
-            return await update(work, worktree, None)
-
-        async def up_to_date(work: Work) -> Objection | None:
-            objection = await update(work, worktree, self.branch)
-            commits = f"{self.start}..refs/heads/{self.branch}"
-            if landed := await self.ctx.step(find_landed, [ticket], commits):
-                raise LandedMeanwhile(landed[ticket.id])
-            return objection
-
-        await work.satisfy([fresh, passes, reviewed])
-        async with self.ctx.slot("landing"):
-            while not work.is_empty:
-                try:
-                    if commit := await worktree.land(self.branch, ticket.commit_message):
-                        return commit
-                except TaskFailed as error:  # As when they have checked the branch out to read it.
-                    await work.ask("landing", f"It cannot land. Try again?\n\n{error}")
-                await work.satisfy([up_to_date, passes, reviewed])
-        return None
+        gates = [NotLanded(ticket, self), passes, Reviewed(inputs.reviewer, among=self.usable)]
+        try:
+            commit = await land(work, gates, self.branch, ticket.commit_message)
+        except LandedMeanwhile as landed:
+            reason = "Another run landed it meanwhile."
+            work.end("unneeded", reason)
+            return Result(ticket.id, ticket.title, "merged", landed.args[0], reason)
+        except Rejected as rejection:
+            return Result(ticket.id, ticket.title, "declined", reason=short(str(rejection)))
+        except TaskFailed as error:
+            self.is_budget_spent |= isinstance(error, BudgetExceeded)
+            return Result(ticket.id, ticket.title, "failed", reason=short(str(error)))
+        self.flaky |= work.doubts.flaky
+        return Result(
+            ticket.id,
+            ticket.title,
+            "merged" if commit else "unneeded",
+            commit,
+            reason="" if commit else "The author changed nothing, and the reviewer agreed.",
+            proof=work.proof if commit else None,
+            summary=short(work.account.summary),
+            notes=[short(note) for note in work.last("review").notes],
+        )
 
     def background(self, ticket: Ticket) -> str:
         """What a ticket's author should know of the night so far."""
-        texts = ["Before each check, Creche deletes whatever git ignores."]
-        if setup := self.inputs.setup:
-            texts[0] += (
-                f" It then runs `{setup}`, as it has done already, so declare any new dependency."
-            )
+        lines = ["Other agents do the other tickets, so keep to your own."]
         if self.failing:
-            texts.append(
-                f"These failed before any work, and need not pass: {', '.join(self.failing)}."
-            )
+            lines.append(f"These tests failed before any work, and need not pass: {self.failing}.")
         merged = [result for result in self.results.values() if result.commit]
-        recent = merged[-MOST_RECALLED:]
-        lines = []
+        if merged:
+            lines.append("These tickets are done, and are in your files:")
         for result in merged:
-            if result.id in ticket.after and result.summary:
-                said = result.summary.replace("\n", "\n  ")
-                lines.append(
-                    f"- {result.id}: {result.title}\n  Yours builds on it. Its author said: {said}"
-                )
-            elif result.id in ticket.after or result in recent:
-                lines.append(f"- {result.id}: {result.title}")
-        if lines:
-            texts.append("\n".join(["These tickets are done, and are in your files:", *lines]))
-        texts.append("Other agents do the other tickets, so keep to your own.")
-        return "\n\n".join(texts)
+            if result.id in ticket.after:
+                said = f" Its author said: {result.summary}" if result.summary else ""
+                lines.append(f'- {result.id}: "{result.title}", which yours builds on.{said}')
+            elif result in merged[-MOST_RECALLED:]:
+                lines.append(f'- {result.id}: "{result.title}"')
+        return "\n".join(lines)
 
     def sum_up(self, results: list[Result]) -> list[str]:
         """The summary's lines. They speak of the check only for commits that this run has made."""
@@ -306,13 +266,9 @@ class Night:
         own = [result for result in results if result.proof]
         lines = [f"{counts['merged']} of {len(results)} tickets are merged into {self.branch}."]
         if own:
-            which = (
-                "Each" if len(own) == counts["merged"] else f"Each of the {len(own)} from this run"
-            )
-            passed = "had no new failure" if self.failing else "passed"
-            lines.append(
-                f"{which} was reviewed, and `{check}` {passed} on the files of its commit."
-            )
+            which = "Each" if len(own) == counts["merged"] else "Each that this run landed"
+            how = "had no new failure" if self.failing else "passed"
+            lines.append(f"{which} was reviewed, and `{check}` {how} on the files of its commit.")
         if unproven := [result.id for result in own if result.proof == "none"]:
             lines.append(f"No test shows the change of {', '.join(unproven)}.")
         if unknown := [result.id for result in own if result.proof == "unknown"]:
@@ -329,22 +285,21 @@ class Night:
         return lines
 
 
-async def update(work: Work, worktree: Worktree, branch: str | None) -> Objection | None:
-    """Make the files what a checkout of the work would be, with any `branch` merged in."""
-    try:
-        base, conflicts = await worktree.update(branch)
-    except TaskFailed as error:
-        return Objection(str(error))
-    await work.files.rest_on(base)
-    if not conflicts:
-        return None
-    text = (
-        "Other tickets have landed, and their changes are merged into your files. These "
-        f"conflict: {', '.join(conflicts)}. Edit them so that both sides' work stays, and no "
-        "conflict marker does. A file with no markers is binary, or one side has deleted it: "
-        "decide what should stand. Do not use git for it."
-    )
-    return Objection(text, title="Resolve conflicts")
+@dataclass
+class NotLanded(Gate):
+    """Ends the work on a ticket that another run has landed on the same branch."""
+
+    ticket: Ticket
+    night: Night
+
+    async def __call__(self, work: Work) -> None:
+        commits = f"{self.night.start}..refs/heads/{self.night.branch}"
+        if landed := await work.ctx.step(find_landed, [self.ticket], commits):
+            raise LandedMeanwhile(landed[self.ticket.id])
+
+
+class LandedMeanwhile(Exception):
+    """Its argument is the ticket's commit."""
 
 
 def short(text: str) -> str:

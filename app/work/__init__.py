@@ -9,8 +9,20 @@ run asks for. It must therefore import nothing of Creche but the public names.
 
 from creche.work.account import Account
 from creche.work.doubts import Shared
+from creche.work.landing import UpToDate, land
 from creche.work.loop import Gate, Objection, Work
 from creche.work.passes import Passes
 from creche.work.review import Review, Reviewed
 
-__all__ = ["Account", "Gate", "Objection", "Passes", "Review", "Reviewed", "Shared", "Work"]
+__all__ = [
+    "Account",
+    "Gate",
+    "Objection",
+    "Passes",
+    "Review",
+    "Reviewed",
+    "Shared",
+    "UpToDate",
+    "Work",
+    "land",
+]

@@ -134,6 +134,12 @@ class Work:
         return "\n".join(lines)
 
     @property
+    def proof(self) -> str:
+        """Whether a test shows the change, as in `Tests.proof`."""
+        tests = self.doubts.tests
+        return tests.proof if tests else "unknown"
+
+    @property
     def in_doubt(self) -> str:
         """The changed tests and the possible tricks that nobody has settled, in words."""
         doubts = self.doubts
