@@ -9,6 +9,8 @@ from pathlib import Path
 
 import trio
 
+# The files in `site-packages` in which an editable install names its project.
+EDITABLE_RECORD = re.compile(r".*\.(pth|egg-link)$|_+editable_.*\.py$")
 _LARGEST_COPY_BYTES = 100 * 2**20
 
 
@@ -23,7 +25,7 @@ def copy_path(origin: str, copy: str, path: str, *, link_large: bool = False) ->
     with contextlib.suppress(FileNotFoundError, PermissionError):
         info = os.lstat(source)
         if stat.S_ISLNK(info.st_mode):
-            os.symlink(_retargeted(os.readlink(source), origin, copy), target)
+            os.symlink(_retargeted(_link_of(origin, path), origin, copy), target)
         elif stat.S_ISDIR(info.st_mode) and not (copy + "/").startswith(source + "/"):
             os.makedirs(target, exist_ok=True)
             for name in os.listdir(source):
@@ -35,7 +37,7 @@ def copy_path(origin: str, copy: str, path: str, *, link_large: bool = False) ->
             os.symlink(source, target)
         elif stat.S_ISREG(info.st_mode):
             shutil.copy2(source, target)
-            _retarget_script(Path(target), origin, copy)
+            _retarget_install(Path(target), origin, copy)
 
 
 def _retargeted(text: str, origin: str, copy: str) -> str:
@@ -43,10 +45,22 @@ def _retargeted(text: str, origin: str, copy: str) -> str:
     return re.sub(rf"(?<![\w./-]){re.escape(origin)}(?![\w.-])", lambda _: copy, text)
 
 
-def _retarget_script(file: Path, origin: str, copy: str) -> None:
-    """Have a virtualenv's script name the copy. Its `pip` would otherwise alter the original."""
-    if file.parent.name != "bin":
-        return
-    marker = Path(origin, file.parent.parent.relative_to(copy), "pyvenv.cfg")
-    if marker.exists() and b"\0" not in (content := file.read_bytes()):
+def _link_of(origin: str, path: str) -> str:
+    """Where a link leads. `npm link` makes relative ones that leave the checkout."""
+    link = os.readlink(os.path.join(origin, path))
+    end = os.path.normpath(os.path.join(os.path.dirname(path), link))
+    if "node_modules" in Path(path).parts and end.startswith("../"):
+        return os.path.normpath(os.path.join(origin, end))
+    return link
+
+
+def _retarget_install(file: Path, origin: str, copy: str) -> None:
+    """Have a virtualenv name the copy. It would otherwise test the original, and `pip` alter it."""
+    if file.parent.name == "bin":
+        names_checkout = Path(origin, file.parent.parent.relative_to(copy), "pyvenv.cfg").exists()
+    elif file.parent.name == "site-packages":
+        names_checkout = bool(EDITABLE_RECORD.match(file.name))
+    else:
+        names_checkout = file.name == ".pdm-python"
+    if names_checkout and b"\0" not in (content := file.read_bytes()):
         file.write_bytes(os.fsencode(_retargeted(os.fsdecode(content), origin, copy)))

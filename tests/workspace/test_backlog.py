@@ -1,6 +1,5 @@
 """`backlog` on a real repository. Each ticket says, as a shell script, what its agent does."""
 
-import json
 import re
 import subprocess
 from collections import Counter
@@ -300,14 +299,11 @@ async def test_a_ticket_that_is_checked_off_is_still_there_for_its_followers(nig
     assert night.subjects(view) == ["Base", "Next"]
 
 
-async def test_a_stale_install_and_an_agent_on_the_persons_branch_bring_warnings(night, lab):
-    record = lab.project / ".venv/lib/python3/site-packages/shop-1.dist-info/direct_url.json"
-    record.parent.mkdir(parents=True)
-    record.write_text(json.dumps({"url": lab.project.as_uri(), "dir_info": {}}))
+async def test_an_agent_on_the_persons_branch_brings_a_warning(night):
     night.sh("git branch develop")
     view = await night.run("- Stray\n  Implement: git checkout -q develop; touch a")
-    install, branch = view.warnings
-    assert "shop is installed from your checkout" in install and "`develop`" in branch
+    [warning] = view.warnings
+    assert "`develop`" in warning
 
 
 @pytest.mark.parametrize("agents", [[], ["bob"]])

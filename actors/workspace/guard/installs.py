@@ -4,11 +4,10 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-_EDITABLE_RECORD = re.compile(r".*\.(pth|egg-link)$|__editable__.*\.py$")
-_ISOLATED = re.compile(r"\bpython[\d.]*\s+(-\w+\s+)*-[a-zA-Z]*[IE]")
+from creche.actors.workspace.copying import EDITABLE_RECORD
 
 
 def reclaim(env: Mapping[str, str], original: str, copies: str) -> None:
@@ -23,31 +22,30 @@ def reclaim(env: Mapping[str, str], original: str, copies: str) -> None:
             file.write_bytes(os.fsencode(copy.sub(lambda _: original, text)))
 
 
-def defeats_redirection(command: str, env: Mapping[str, str], original: str) -> bool:
-    """Whether it would import from `original` wherever it runs, as `python -I` does."""
-    if not _ISOLATED.search(command):
-        return False
-    return any(original in text for _, text in _editable_records(env, original))
+def editable_folders(env: Mapping[str, str], project: Path, checkout: Path) -> Iterator[str]:
+    """The folders of `checkout`, from its top, that `project`'s editable installs lead to."""
+    inside = re.compile(rf"{re.escape(str(checkout))}(?![\w.-])[^\n'\"]*")
+    for _, text in _editable_records(env, str(project)):
+        yield from (os.path.relpath(path, checkout) for path in inside.findall(text))
 
 
-def non_editable(env: Mapping[str, str], original: str) -> list[str]:
-    """The packages that were installed from `original` without `-e`, and follow no edit."""
-    found = []
-    for folder in _site_packages(env, original):
+def non_editable(env: Mapping[str, str], checkouts: Sequence[Path]) -> Iterator[Path]:
+    """The `.dist-info` of what the first checkout's Python has from any of them, without `-e`."""
+    urls = tuple(f"{checkout.as_uri()}/" for checkout in checkouts)
+    for folder in _site_packages(env, str(checkouts[0])):
         for file in folder.glob("*.dist-info/direct_url.json"):
             with contextlib.suppress(OSError, ValueError, KeyError):
                 origin = json.loads(file.read_bytes())
-                is_ours = f"{origin['url']}/".startswith(f"{Path(original).as_uri()}/")
-                if is_ours and not origin["dir_info"].get("editable"):
-                    found.append(file.parent.name.partition("-")[0])
-    return sorted(set(found))
+                is_editable = origin.get("dir_info", {}).get("editable")
+                if f"{origin['url']}/".startswith(urls) and not is_editable:
+                    yield file.parent
 
 
 def _editable_records(env: Mapping[str, str], project: str) -> Iterator[tuple[Path, str]]:
     """The files in which an editable install names its project, each with its text."""
     for folder in _site_packages(env, project):
         for file in folder.glob("*"):
-            if _EDITABLE_RECORD.match(file.name):
+            if EDITABLE_RECORD.match(file.name):
                 with contextlib.suppress(OSError):
                     yield file, os.fsdecode(file.read_bytes())
 

@@ -5,7 +5,8 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "redirect")
@@ -13,12 +14,33 @@ _VARIABLE = "CRECHE_REDIRECT"  # The copy, and then its originals, each on a lin
 _REST = r"""(?:/[^\s:;,&|()<>'"`/]*)"""
 _START = r"""~|\$\w+|\$\{\w+\}|"\$\w+"|"\$\{\w+\}\""""
 _OWN_PYTHONPATH = re.compile(rf"\bPYTHONPATH=(?!{re.escape(_FOLDER)})")
+_LAUNCHER = os.path.join(_FOLDER, "_creche_isolated.py")
+_OPTIONS = r"(?: +-[WX] *\S+| +-[bBdOPqsSuvIE]+(?= ))*"
+# A Python with `-I` or `-E`, up to what it runs. An installer imports nothing of the project's.
+ISOLATED_PYTHON = re.compile(
+    rf"(?P<python>(?:\bpython[\d.]*|\$\{{?PYTHON\}}?)\"?{_OPTIONS} +-[a-zA-Z]*?[IE][bBdOPqsSuvIE]*"
+    rf"{_OPTIONS})(?P<kind>[mc]?)(?!\S)"
+    rf"(?! *(-\w*m +)?(pip|venv|build|ensurepip)\b|{_OPTIONS} +{re.escape(_LAUNCHER)})"
+)
+_ELSEWHERE = re.compile(r"\b(docker|podman|kubectl|ssh)\b")
 
 
 def redirection(env: Mapping[str, str], original: str, copy: str) -> dict[str, str]:
     """What to add to `env`, for Python to import from `copy`. The original may itself be one."""
-    earlier = env.get(_VARIABLE, "").split("\n")[1:]
-    return python_startup(env) | {_VARIABLE: "\n".join([copy, original, *earlier])}
+    added = python_startup(env) | into([Path(copy), Path(original), *checkouts_in(env)[1:]])
+    if os.path.isabs(env.get("UV_PROJECT_ENVIRONMENT", "")):  # uv would install the copy there.
+        added["UV_PROJECT_ENVIRONMENT"] = ".venv"
+    return added
+
+
+def into(checkouts: Sequence[Path]) -> dict[str, str]:
+    """The variable that has Python import from the first, which is a copy of the others."""
+    return {_VARIABLE: "\n".join(map(str, checkouts))}
+
+
+def checkouts_in(env: Mapping[str, str]) -> list[Path]:
+    """The checkout that `env` redirects to, and then its originals."""
+    return [Path(line) for line in env.get(_VARIABLE, "").split("\n") if line]
 
 
 def python_startup(env: Mapping[str, str]) -> dict[str, str]:
@@ -73,6 +95,31 @@ def keeping_python_startup(command: str) -> str:
     if shlex.quote(_FOLDER) != _FOLDER:
         return command
     return _OWN_PYTHONPATH.sub(lambda found: f"{found[0]}{_FOLDER}{os.pathsep}", command)
+
+
+def reaching_python(command: str | list[str]) -> str | list[str]:
+    """The command, such that each Python that it starts itself runs our `sitecustomize`."""
+    if not isinstance(command, str):
+        line = shlex.join(command)
+        return shlex.split(_with_launcher(keeping_python_startup(line)))
+    return _with_launcher(keeping_python_startup(command))
+
+
+def _with_launcher(command: str) -> str:
+    def launched(found: re.Match[str]) -> str:
+        if found["kind"]:
+            return f"{found['python']} {_LAUNCHER} -{found['kind']}"
+        is_known = re.match(r" +(-[mc] |[\w./\"'$])", command[found.end() :])
+        return f"{found[0]} {_LAUNCHER}" if is_known else found[0]
+
+    if shlex.quote(_LAUNCHER) != _LAUNCHER or is_elsewhere(command):
+        return command
+    return ISOLATED_PYTHON.sub(launched, command)
+
+
+def is_elsewhere(command: str) -> bool:
+    """Whether it may start its Python on another machine, or in a container."""
+    return bool(_ELSEWHERE.search(command))
 
 
 def _ends_in_quotes(command: str) -> bool:

@@ -13,6 +13,8 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard.own_files import run_on_own_files
+from creche.actors.workspace.guard.redirection import python_startup
 from creche.actors.workspace.guard.restored_copy import Merge, RestoredCopy, restored_copy
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
@@ -63,8 +65,9 @@ class Trier:
             return None
         self.say(f"Only tests fail that did before. The rest of the command: {rest}")
         async with self.turns.beside_others():
-            request = msgspec.structs.replace(self.request, command=rest)
-            return await self.execute(request, self.context)
+            env = self.request.env | python_startup({**self.context.env, **self.request.env})
+            request = msgspec.structs.replace(self.request, command=rest, env=env)
+            return await self._on_own_files(self.execute)(request, self.context)
 
     async def in_copy(
         self,
@@ -118,11 +121,12 @@ class Trier:
             )
             return result
 
+        execute = self._on_own_files(observed, is_throwaway=copy is not None)
         began = trio.current_time()
         if copy:
-            result = await copy.run(self.request, self.context, observed, folder)
+            result = await copy.run(self.request, self.context, execute, folder)
         else:
-            result = await observed(self.request, self.context)
+            result = await execute(self.request, self.context)
         return Trial(
             exit_code=result.exit_code,
             stdout=result.stdout,
@@ -130,6 +134,9 @@ class Trier:
             seconds=trio.current_time() - began,
             results=self._without_secrets(results) if results else NO_RESULTS,
         )
+
+    def _on_own_files(self, execute: Execute, is_throwaway: bool = False) -> Execute:
+        return partial(run_on_own_files, execute=execute, git=self.git, is_throwaway=is_throwaway)
 
     def _without_secrets(self, results: Results) -> Results:
         """A test's name may hold one. It is hidden at once, so that all trials agree on names."""

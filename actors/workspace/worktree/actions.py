@@ -10,7 +10,6 @@ from creche.actors.system.output import Log
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git import patches, repositories
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.guard import installs
 from creche.actors.workspace.records import as_stored
 from creche.actors.workspace.worktree import apply, checkout, committing, creation, landing, removal
 from creche.actors.workspace.worktree.setup import WorktreeSetup
@@ -33,7 +32,7 @@ async def perform(
         case "create":
             with _logged_setup(git, effect.id, setup_timeout_s) as setup:
                 folder = await creation.create(worktree, request, setup)
-            return EffectResolved(effect.id, folder, warnings=await _install_warnings(worktree))
+            return EffectResolved(effect.id, folder)
         case "patch":
             return await _patch(worktree, effect)
         case "apply":
@@ -61,15 +60,6 @@ async def perform(
 def _logged_setup(git: Git, effect_id: str, timeout_s: float) -> Iterator[WorktreeSetup]:
     with Log(git.home.log_of(effect_id), Secrets(git.context.env)) as log:
         yield WorktreeSetup(timeout_s, log.write)
-
-
-async def _install_warnings(worktree: RunWorktree) -> tuple[str, ...]:
-    workspace = (await worktree.ledger()).workspace
-    return tuple(
-        f"{name} is installed from your checkout without `-e`, so a check may test "
-        "that install, and not a worktree's files. Use `pip install -e`."
-        for name in installs.non_editable(worktree.git.context.env, workspace)
-    )
 
 
 async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:

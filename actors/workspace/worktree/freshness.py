@@ -75,7 +75,7 @@ async def _only_installs(worktree: RunWorktree, ledger: Ledger, left_out: list[s
         if path not in copied and not _CACHE.fullmatch(Path(path).name)
     ]
     are_installs = all(_INSTALLED.fullmatch(path.name) or _is_venv(path) for path in written)
-    own_source = installs.non_editable({"PATH": _programs(written)}, str(worktree.path))
+    own_source = any(installs.non_editable({"PATH": _programs(written)}, [worktree.path]))
     return bool(written) and are_installs and not own_source
 
 

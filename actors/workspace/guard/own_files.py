@@ -1,0 +1,92 @@
+"""A check tests the files of the checkout that it runs in, or it does not pass.
+
+What is installed may lead elsewhere: to the checkout that this one is a copy of, or to the files
+as they once were. It is led back where that can be done, and no install of the person's is changed.
+
+    Python's imports               `redirect/`, which runs in the project's own Python
+    a Python out of its reach      `unreached.py`
+    a virtualenv found by path     `environments.py`
+    links in `node_modules`        `node_links.py`
+    the project's programs on PATH here
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from creche.actors.system.command import Execute
+from creche.actors.system.contexts import ExecContext
+from creche.actors.workspace.files import scratch
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.guard import environments, node_links, redirection, scripts, unreached
+from creche.actors.workspace.guard.place import Place
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.tasks import ShellResult
+
+
+async def run_on_own_files(
+    request: ShellRequest, context: ExecContext, *, execute: Execute, git: Git, is_throwaway: bool
+) -> ShellResult:
+    """Run a check's command. Raises TaskFailed if it has tested other files.
+
+    It is for `execute` to have Python run our `sitecustomize`.
+    """
+    env = {**context.env, **request.env}
+    cwd = Path(context.cwd, request.cwd or "").resolve()
+    if not cwd.is_dir():
+        return await execute(request, context)  # Which says so.
+    place = await _place_around(git, cwd, env, is_throwaway)
+    request = replace(request, command=redirection.reaching_python(request.command))
+    script = f"{request.line}\n{scripts.behind(request.line, cwd)}"
+    await trio.to_thread.run_sync(node_links.mend, place)
+
+    async with scratch(git.records) as temp:
+        added = redirection.into([place.top, *place.originals])
+        added |= {"CRECHE_NOTES": str(temp), "CRECHE_CHECK_BEGAN": str(time.time())}
+        added |= await environments.variables(place, script, execute, git.context, temp)
+        added |= _own_programs(place, script, env.get("PATH", ""), temp / "bin")
+        result = await execute(replace(request, env=request.env | added), context)
+        # Only now, since the command may have installed afresh.
+        problem = await trio.to_thread.run_sync(_problem, place, script, env | added, temp)
+    if problem:
+        raise TaskFailed(f"The check would not test the files that it is meant to: {problem}")
+    return result
+
+
+async def _place_around(git: Git, cwd: Path, env: Mapping[str, str], is_throwaway: bool) -> Place:
+    checkouts = redirection.checkouts_in(env)
+    if not (checkouts and cwd.is_relative_to(checkouts[0])):
+        tops = (folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists())
+        checkouts = [next(tops, cwd)]
+    top, *originals = checkouts
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    files = (await git.at(top)(*listing, check=False)).items if (top / ".git").exists() else []
+    return Place(top, originals, cwd, files, is_throwaway)
+
+
+def _own_programs(place: Place, script: str, path: str, folder: Path) -> dict[str, str]:
+    """Put first on PATH the place's programs that PATH has from an original, as by `npm link`."""
+    if not place.originals:
+        return {}
+    for word in {word for word in scripts.words_of(script) if "/" not in word}:
+        program = shutil.which(word, path=path)
+        if program and (name := place.name_in_original(Path(program).resolve())) in place.files:
+            folder.mkdir(exist_ok=True)
+            (folder / word).symlink_to(f"{place.top}/{name}")
+    return {"PATH": f"{folder}{os.pathsep}{path}"} if folder.exists() else {}
+
+
+def _problem(place: Place, script: str, env: Mapping[str, str], notes: Path) -> str | None:
+    """Why other files were tested. `notes` holds what the project's Python had to say."""
+    refusal = notes / "refusal"
+    # A copy with older source is only for comparison, so the build of its original will do.
+    if refusal.exists() and not place.is_throwaway:
+        return refusal.read_text("utf-8")
+    was_reached = (notes / "reached").exists()
+    return unreached.problem(place, script, env, was_reached) or node_links.problem(place)
