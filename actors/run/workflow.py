@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.run.environments import Environments
+from creche.actors.run.foresight import may_check
 from creche.actors.run.messages import LoadProcess, Result, RunMailbox
 from creche.actors.run.staging import Staging
 from creche.actors.worker.execution import Execution, LocalExecution, ProcessLost
@@ -129,7 +130,8 @@ class Workflow:
     async def _begin(self, execution: Execution, history: History) -> Turn:
         """Take the first turn. A new run's files are read meanwhile, unless it is refused."""
         run = self._staging.run
-        if not self._staging.is_new or run.is_embedded or run.start.ancestors:
+        is_new_root = self._staging.is_new and not run.start.ancestors
+        if not is_new_root or (run.is_embedded and not may_check(self._function())):
             return await execution.begin(history, adopt=False)
         is_loaded = trio.Event()
         is_prepared = trio.Event()

@@ -1,6 +1,7 @@
 """A run's whole change to its workspace, from its start to its end, for `creche diff`.
 
 The process knows nothing of it, so a failure here harms no run: it is kept, and told to a reader.
+The start also guards a check that has no `since`.
 """
 
 import contextlib
@@ -27,6 +28,7 @@ class _Record(msgspec.Struct):
     start: Snapshot | None = None
     change: Changes | None = None
     problem: str | None = None
+    is_late: bool = False  # It is a fork's own start, after work that the fork has inherited.
 
 
 async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -> None:
@@ -51,6 +53,8 @@ async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -
         if start:
             await refs.pin(git, start.trees.values(), "working")
             record.start = start
+        if forked_from:
+            record.is_late = not earlier or earlier.is_late or start is not earlier.start
 
 
 async def note_end(git: Git) -> None:
@@ -60,10 +64,14 @@ async def note_end(git: Git) -> None:
             record.change = await _until_now(git, record.start)
 
 
-def start_of(git: Git, root_id: str) -> Snapshot | None:
-    """The files that a root run started from, if they were recorded."""
+def start_around(git: Git, root_id: str, folder: str) -> Snapshot | None:
+    """The files that a root run started from, if they were recorded and `folder` is among them."""
     record = load(_path(git, root_id), _Record)
-    return record.start if record else None
+    if not (record and record.start) or record.is_late:
+        return None
+    tops = {Path(record.start.top, inner) for inner in record.start.trees}
+    checkouts = (path for path in Path(folder, ".git").parents if (path / ".git").exists())
+    return record.start if next(checkouts, None) in tops else None
 
 
 async def read(git: Git, is_finished: bool) -> Changes:

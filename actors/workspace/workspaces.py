@@ -72,7 +72,7 @@ class Workspaces:
             request = _retargeted(request, context, found)
             since = since or (await worktree.find_ledger() or found.ledger).base
         else:
-            since = since or whole_change.start_of(git, run.root_id)
+            since = since or whole_change.start_around(git, run.root_id, cwd)
         turns = self._turns.setdefault(run.root_id, Turns())
         return await checks.check(Trier(git, request, context, execute, turns, top=cwd), since)
 
@@ -106,7 +106,7 @@ class Workspaces:
         if forked_from and self.has_records(forked_from):
             fork = forks.ForkedRun(git, run.root_id, forked_from, self._timeouts.shell)
             await fork.take_up(worktrees, exists)
-        if not (run.start.ancestors or run.is_embedded):
+        if not run.start.ancestors:
             await whole_change.note_start(git, forked_from, is_loaded)
 
     def revivable(self, run_id: str) -> set[str]:
