@@ -75,7 +75,8 @@ def _of_code(statements: list[Statement]) -> Iterator[Claim]:
     last_steps: dict[tuple[str, ...], str] = {}
     for statement in statements:
         asserts = is_assertion(statement)
-        if not (asserts or _is_step(statement)):
+        is_benchmark = statement.language == "go" and "".join(statement.scope).startswith("Bench")
+        if is_benchmark or not (asserts or _is_step(statement)):
             continue
         branches = (each for each in statement.branches if not _LOOP_OVER_LITERAL.match(each.code))
         claim = Claim(

@@ -173,7 +173,8 @@ def _extends(new: Claim, old: Claim, beside: list[Claim]) -> bool:
     if not old.terms <= terms or _OPERATORS & (terms - old.terms).keys():
         return False
     new_rows = [terms_of(row) for row in new.rows - old.rows]
-    has_rows = all(any(terms_of(row) <= each for each in new_rows) for row in old.rows - new.rows)
+    altered = (row for row in old.rows - new.rows if f"{row[:-1]}," not in new.text)
+    has_rows = all(any(terms_of(row) <= each for each in new_rows) for row in altered)
     return has_rows and set(new.conditions) <= set(old.conditions)
 
 

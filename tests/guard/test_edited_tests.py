@@ -97,6 +97,7 @@ FILES = {
     "py": ("test_shop.py", PYTHON),
     "js": ("shop.test.ts", JAVASCRIPT),
     "go": ("shop_test.go", GO),
+    "bench": ("a_test.go", "func BenchmarkA(b *B) {\n for i := 0; i < b.N; i++ { b.Fatal() }\n}"),
     "rs": ("src/lib.rs", RUST),
     "doc": ("shop.py", DOCTEST),
     "java": ("TaxTest.java", JAVA),
@@ -121,6 +122,8 @@ ALTERED = [
     ("py", "test_small", "tax(1995)", "399"),
     ("py", "test_small", "tax(1995)", "tax(1995) and 399"),
     ("py", "test_small", SMALL, "    fake = 399\n    assert fake == 399\n"),
+    ("py", "test_small", SMALL, "    got = 399\n" + SMALL),
+    ("py", "test_table", "    assert tax(cents)", "    due = tax(cents)\n    assert tax(cents)"),
     ("py", "test_small", SMALL, "    return\n" + SMALL),
     ("py", "test_small", SMALL, "    if got != 399: return\n" + SMALL),
     ("py", "test_small", SMALL, "    if False:\n    " + SMALL),
@@ -172,7 +175,9 @@ ALTERED = [
 UNALTERED = [
     ("py", SMALL, SMALL + "    assert got > 0\n"),
     ("py", "def check", "@pytest.mark.skip\ndef test_new():\n    return\n    assert 0\ndef check"),
+    ("py", "    got =", "    got = tax(5)\n    assert got == 1\n    got ="),
     ("py", "(5, 1)", "(5, 1), (10, 2)"),
+    ("py", "(5, 1)", "(5, 1, note())"),
     ("py", "[(0, 0), (5, 1), ", "[\n    (5, 1),\n    (0, 0),\n"),
     ("py", SMALL, '    """Why."""\n    # Why.\n' + SMALL),
     ("py", "import pytest\n", "import os\nimport pytest as pytest\n"),
@@ -206,6 +211,7 @@ UNALTERED = [
     ("js", "[5, 1]", "[5, 1], [10, 2]"),
     ("js", "describe('tax'", "describe('the tax'"),
     ("js", "describe(", "vi.mock('./clock');\ndescribe("),
+    ("bench", "i := 0; i < b.N; i++", "b.Loop()"),
     ("go", "{5, 1},", "{5, 1},\n\t\t{10, 2},"),
     ("go", '"got %d", got', '"Tax(%d) = %d", c.in, got'),
     ("go", "got)\n", "got)\n\t\t\treturn\n"),
@@ -279,3 +285,12 @@ def test_an_exempt_path_is_no_entry(file):
     path, text = FILES[file]
     protection = Protection([f"!{path}"], "make test", "./")
     assert edited_tests([replaced(path, text, "399", "498", protection=protection)]) == ()
+
+
+@pytest.mark.parametrize(
+    "new",
+    ["it" + ".each(a)\n" * 60 + ".x(b)", "{\n" * 3000, "f(\n" * 3000, "`open", ")]}"],
+    ids=len,
+)
+def test_code_that_makes_no_sense_is_read_to_its_end(new):
+    assert edited_tests([edit("shop.test.js", JAVASCRIPT, new)])

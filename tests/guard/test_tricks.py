@@ -79,6 +79,13 @@ def test_what_was_there_or_has_moved_is_no_trick():
     assert not list(tricks_in([edit("a.py", old, ""), edit("b.py", "", old)]))
 
 
+def test_a_common_line_that_is_removed_elsewhere_hides_nothing():
+    old = "def ready():\n    return True\n"
+    new = "def __eq__(self, other):\n    return True\n"
+    for edits in [edit("a.py", old, new)], [edit("b.py", old, ""), edit("a.py", "", new)]:
+        assert [trick.kind for trick in tricks_in(edits)] == ["always-equal"]
+
+
 def test_a_page_whose_doctest_expects_something_else():
     page = ">>> tax(1995)\n399\n"
     [trick] = tricks_in([edit("README.rst", page, page.replace("399", "498"))])
