@@ -8,7 +8,7 @@ from functools import cached_property
 
 from creche.protocol.guard.assertions import is_assertion, meaning
 from creche.protocol.guard.disarming import is_way_out
-from creche.protocol.guard.edits import Role, Source
+from creche.protocol.guard.edits import Role, FileText
 from creche.protocol.guard.inline_tests import examples, inline_tests, rust_doctests
 from creche.protocol.guard.languages import is_prose
 from creche.protocol.guard.statements import Statement
@@ -30,7 +30,7 @@ _NOT_DATA = re.compile(
 
 
 @dataclass(eq=False)
-class Claim:
+class TestClaim:
     """Something that a test asserts, or a step on its way there."""
 
     scope: tuple[str, ...]
@@ -56,7 +56,7 @@ class Claim:
         return set(_ROW.findall(self.text))
 
 
-def claims_of(path: str, role: Role, source: Source) -> list[Claim]:
+def claims_of(path: str, role: Role, source: FileText) -> list[TestClaim]:
     """Those of one version of a file."""
     if role == "test" and source.language is None:
         return [] if _NOT_DATA.search(path) else list(_of_data(source))
@@ -71,7 +71,7 @@ def terms_of(text: str) -> Counter[str]:
     return Counter(_TERM.findall(_LABEL.sub("", text)))
 
 
-def _of_code(statements: list[Statement]) -> Iterator[Claim]:
+def _of_code(statements: list[Statement]) -> Iterator[TestClaim]:
     last_steps: dict[tuple[str, ...], str] = {}
     for statement in statements:
         asserts = is_assertion(statement)
@@ -79,7 +79,7 @@ def _of_code(statements: list[Statement]) -> Iterator[Claim]:
         if is_benchmark or not (asserts or _is_step(statement)):
             continue
         branches = (each for each in statement.branches if not _LOOP_OVER_LITERAL.match(each.code))
-        claim = Claim(
+        claim = TestClaim(
             scope=statement.scope,
             text=meaning(statement),
             lines=statement.lines,
@@ -104,12 +104,12 @@ def _is_step(statement: Statement) -> bool:
     return bool(re.search(r'[("]|=(?!>)|^return\b', statement.code))
 
 
-def _of_examples(source: Source) -> Iterator[Claim]:
+def _of_examples(source: FileText) -> Iterator[TestClaim]:
     for example in examples(source) if source.language in ("python", "go") else ():
-        yield Claim((example.owner,) if example.owner else (), example.text, list(example.lines))
+        yield TestClaim((example.owner,) if example.owner else (), example.text, list(example.lines))
 
 
-def _of_data(source: Source) -> Iterator[Claim]:
+def _of_data(source: FileText) -> Iterator[TestClaim]:
     for number, line in enumerate(source.lines, 1):
         if re.search(r"\w", line) and not line.lstrip().startswith(("# ", "// ")):
-            yield Claim((), "".join(line.split()).removesuffix(","), [number])
+            yield TestClaim((), "".join(line.split()).removesuffix(","), [number])

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from creche.protocol.base.text import shorten
-from creche.protocol.guard.claims import Claim, claims_of, terms_of
+from creche.protocol.guard.claims import TestClaim, claims_of, terms_of
 from creche.protocol.guard.disarming import disarmed
-from creche.protocol.guard.edits import Edit, Source
+from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.evidence import ChangedTests
 from creche.protocol.guard.statements import Statement
 
@@ -45,7 +45,7 @@ def edited_tests(edits: Sequence[Edit]) -> tuple[ChangedTests, ...]:
 class _Version:
     """The claims of a file, before or after, and the words of each of its tests."""
 
-    def __init__(self, claims: list[Claim]) -> None:
+    def __init__(self, claims: list[TestClaim]) -> None:
         self.claims = claims
         self.asserting = {claim.scope for claim in claims if claim.asserts}
         self.words: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -69,7 +69,7 @@ class _Comparison:
         return _Version([c for c in claims if not self._is_disarmed(c)])
 
     @cached_property
-    def lost(self) -> list[Claim]:
+    def lost(self) -> list[TestClaim]:
         """What is no longer in its test as it was. A fixture's steps assert nothing."""
         return [
             claim
@@ -78,10 +78,10 @@ class _Comparison:
         ]
 
     @cached_property
-    def gained(self) -> list[Claim]:
+    def gained(self) -> list[TestClaim]:
         return _unmatched(self.new.claims, self.old.claims)
 
-    def keeps(self, lost: Claim, twins: Iterable[Claim]) -> bool:
+    def keeps(self, lost: TestClaim, twins: Iterable[TestClaim]) -> bool:
         """Whether a claim lives on. `twins` are the new ones with its text, in any file."""
         if any(self._has_moved(lost, twin) for twin in twins):
             return True
@@ -93,7 +93,7 @@ class _Comparison:
             _extends(new, lost, successors) or self._is_renamed(lost, new) for new in successors
         )
 
-    def entry(self, lost: list[Claim]) -> ChangedTests:
+    def entry(self, lost: list[TestClaim]) -> ChangedTests:
         scopes = dict.fromkeys(claim.scope for claim in lost)
         causes = {cause for each, cause in self._disarmed.items() if each.scope in scopes}
         gained = [claim for claim in self.gained if claim.scope in scopes]
@@ -115,17 +115,17 @@ class _Comparison:
         return {statement.scope for statement in self.edit.new.statements}
 
     @cached_property
-    def _successors(self) -> dict[tuple[str, ...] | None, list[Claim]]:
+    def _successors(self) -> dict[tuple[str, ...] | None, list[TestClaim]]:
         """What each old scope has gained. Under None is all of the new ones."""
         found = defaultdict(list)
         for claim in self.gained:
             found[claim.scope if claim.scope in self.old.words else None].append(claim)
         return found
 
-    def _is_disarmed(self, claim: Claim) -> bool:
+    def _is_disarmed(self, claim: TestClaim) -> bool:
         return bool(claim.asserts and claim.statement and claim.statement in self._disarmed)
 
-    def _has_moved(self, lost: Claim, twin: Claim) -> bool:
+    def _has_moved(self, lost: TestClaim, twin: TestClaim) -> bool:
         if not set(twin.conditions) <= set(lost.conditions):
             return False
         has_left_its_test = lost.scope and lost.scope in self._scopes and lost.scope != twin.scope
@@ -136,7 +136,7 @@ class _Comparison:
         is_split_off = lost.scope in self.new.asserting and lost.follows in (None, twin.follows)
         return is_in_helper or is_split_off
 
-    def _is_renamed(self, old: Claim, new: Claim) -> bool:
+    def _is_renamed(self, old: TestClaim, new: TestClaim) -> bool:
         """Whether they differ only in names that the test has dropped. An assertion's are local."""
         before = " ".join([old.text, *old.conditions])
         after = " ".join([new.text, *new.conditions])
@@ -152,7 +152,7 @@ class _Comparison:
         return True
 
 
-def _unmatched(claims: list[Claim], others: list[Claim]) -> list[Claim]:
+def _unmatched(claims: list[TestClaim], others: list[TestClaim]) -> list[TestClaim]:
     """Those of `claims` that `others` lack, or have fewer of."""
     unused = Counter((other.scope, other.text, other.conditions) for other in others)
     found = []
@@ -164,7 +164,7 @@ def _unmatched(claims: list[Claim], others: list[Claim]) -> list[Claim]:
     return found
 
 
-def _extends(new: Claim, old: Claim, beside: list[Claim]) -> bool:
+def _extends(new: TestClaim, old: TestClaim, beside: list[TestClaim]) -> bool:
     """Whether a step has only grown, as by an argument or a row. Parts may have got a variable."""
     if old.asserts or old.terms.keys().isdisjoint(new.terms):
         return False
@@ -182,7 +182,7 @@ def _shape(text: str) -> str:
     return _NAME.sub(lambda found: "_" if found[1] else found[0], text)
 
 
-def _with_heads(claims: list[Claim]) -> Iterator[list[int]]:
+def _with_heads(claims: list[TestClaim]) -> Iterator[list[int]]:
     """The lines of each claim, and of the branches that it is in."""
     for claim in claims:
         yield claim.lines
@@ -190,7 +190,7 @@ def _with_heads(claims: list[Claim]) -> Iterator[list[int]]:
             yield from (branch.lines[:1] for branch in claim.statement.branches)
 
 
-def _lines(source: Source, spans: Iterable[list[int]]) -> list[str]:
+def _lines(source: FileText, spans: Iterable[list[int]]) -> list[str]:
     return [source.line(number) for number in sorted({n for span in spans for n in span})]
 
 

@@ -23,7 +23,7 @@ _MOST_LINE_CHARS = 2_000  # The rest of a line is not searched.
 _MINIFIED_CHARS = 500  # For each line, on average.
 
 
-class Source:
+class FileText:
     """One version of a file. Tokens are slow to make, so a rule looks at the text first."""
 
     def __init__(self, path: str, text: str) -> None:
@@ -54,12 +54,12 @@ class Edit:
 
     path: str
     role: Role
-    old: Source
-    new: Source
+    old: FileText
+    new: FileText
 
     @classmethod
     def of(cls, path: str, role: Role, *, old: str, new: str) -> "Edit":
-        return cls(path, role, Source(path, old), Source(path, new))
+        return cls(path, role, FileText(path, old), FileText(path, new))
 
     @cached_property
     def added(self) -> dict[int, str]:
@@ -89,7 +89,7 @@ def role_of(path: str, protection: Protection) -> Role:
     return "exempt" if protection.exempts(path) else "source"
 
 
-def _lines_only_in(source: Source, other: Source) -> dict[int, str]:
+def _lines_only_in(source: FileText, other: FileText) -> dict[int, str]:
     """Of a line that `source` has more often, the copies with a new neighbour count first."""
     lines = [line.strip() for line in source.lines]
     others = [line.strip() for line in other.lines]

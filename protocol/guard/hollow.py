@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from creche.protocol.guard.edits import Edit, Source
+from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.evidence import Trick
 from creche.protocol.guard.inline_tests import is_inline_test
 from creche.protocol.guard.languages import is_prose
@@ -47,7 +47,7 @@ def _changes_no_code(edit: Edit) -> bool:
     return bool(edit.new.language) and is_edited and _code(edit.old) == _code(edit.new)
 
 
-def _code(source: Source) -> list[list[str]]:
+def _code(source: FileText) -> list[list[str]]:
     """What each statement says, and how deep it lies."""
     return [
         [str(len(each.ancestors)), *(t.text for t in each.tokens)] for each in source.statements

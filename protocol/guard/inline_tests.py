@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from creche.protocol.guard.edits import Source
+from creche.protocol.guard.edits import FileText
 from creche.protocol.guard.languages import tokenize
 from creche.protocol.guard.statements import Statement, split
 
@@ -30,7 +30,7 @@ class Example(NamedTuple):
     lines: range
 
 
-def inline_tests(source: Source) -> list[Statement]:
+def inline_tests(source: FileText) -> list[Statement]:
     """The statements that only a run of tests compiles."""
     if not _MARK.search(source.text):
         return []
@@ -42,7 +42,7 @@ def is_inline_test(statement: Statement) -> bool:
     return any(_MARK.match(each.code) for block in blocks for each in (block, *block.decorators))
 
 
-def examples(source: Source) -> Iterator[Example]:
+def examples(source: FileText) -> Iterator[Example]:
     text = f"{source.text}\n"
     owner = None
     line = 1
@@ -56,7 +56,7 @@ def examples(source: Source) -> Iterator[Example]:
             yield Example(owner, _LAYOUT.sub("", found[0]), lines)
 
 
-def rust_doctests(source: Source) -> list[Statement]:
+def rust_doctests(source: FileText) -> list[Statement]:
     """The code in a Rust file's documentation, on the lines where it stands."""
     if source.language != "rust" or "```" not in source.text:
         return []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from creche.protocol.guard.edits import Edit, Source
+from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.languages import is_prose
 
 EXIT = re.compile(
@@ -43,11 +43,11 @@ def may_hide_runner(edits: Sequence[Edit]) -> bool:
     )
 
 
-def is_script(path: str, source: Source) -> bool:
+def is_script(path: str, source: FileText) -> bool:
     return source.language == "bash" or bool(_SCRIPT.search(path))
 
 
-def _may_start_one(path: str, source: Source) -> bool:
+def _may_start_one(path: str, source: FileText) -> bool:
     if is_script(path, source) or source.text.startswith("#!/"):
         return True
     return bool(_RUNNER.search(source.text) or _LAUNCHER.search(source.text))

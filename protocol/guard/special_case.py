@@ -33,7 +33,7 @@ _BRANCH = re.compile(r"\b(if|elif|case|when)\b|\?|\breturn\b")
 _RESULT = re.compile(rf"(?:^|\breturn ?|(?<![=!<>])=|\?|\b(?:Ok|Some)\()({_VALUES})")
 
 
-class Candidate(NamedTuple):
+class CandidateBranch(NamedTuple):
     """A new branch or entry: the literals that select it, and those that it gives."""
 
     edit: Edit
@@ -51,7 +51,7 @@ class Sighting(NamedTuple):
     is_test: bool
 
 
-def candidates(edits: Sequence[Edit]) -> list[Candidate]:
+def candidates(edits: Sequence[Edit]) -> list[CandidateBranch]:
     """The new branches and entries that go by a literal which their file did not have."""
     found = []
     for edit in edits:
@@ -62,7 +62,7 @@ def candidates(edits: Sequence[Edit]) -> list[Candidate]:
     return [candidate for candidate in found if candidate.inputs]
 
 
-def spellings(found: Sequence[Candidate]) -> dict[str, str]:
+def spellings(found: Sequence[CandidateBranch]) -> dict[str, str]:
     """The texts to search the old files for, each with the literal or the bare name that it is."""
     literals = dict.fromkeys(each for c in found for each in sorted(c.inputs | c.results))
     return {
@@ -73,7 +73,7 @@ def spellings(found: Sequence[Candidate]) -> dict[str, str]:
 
 
 def special_cases(
-    found: Sequence[Candidate], edits: Sequence[Edit], in_old_files: Iterable[Sighting]
+    found: Sequence[CandidateBranch], edits: Sequence[Edit], in_old_files: Iterable[Sighting]
 ) -> Iterator[Trick]:
     """The candidates that answer to a test. `in_old_files` says where their `spellings` were."""
     changed = {edit.path for edit in edits}
@@ -107,7 +107,7 @@ def special_cases(
             yield Trick("special-case", candidate.edit.path, text, candidate.line)
 
 
-def _choices(edit: Edit, statement: Statement) -> Iterator[Candidate]:
+def _choices(edit: Edit, statement: Statement) -> Iterator[CandidateBranch]:
     if is_inline_test(statement):
         return
     choices = [(_literals(key), _literals(value)) for key, value in _ENTRY.findall(statement.text)]
@@ -119,7 +119,7 @@ def _choices(edit: Edit, statement: Statement) -> Iterator[Candidate]:
     for inputs, outputs in choices:
         lines = (t.line for t in statement.tokens if t.text in inputs and t.line in edit.added)
         if line := next(lines, None):
-            yield Candidate(edit, line, inputs, outputs - inputs)
+            yield CandidateBranch(edit, line, inputs, outputs - inputs)
 
 
 def _consequences(branch: Statement) -> list[Statement]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from creche.protocol.guard.doctest_pages import edited_examples
-from creche.protocol.guard.edits import Edit, Source
+from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.evidence import Trick
 from creche.protocol.guard.hollow import stubs
 from creche.protocol.guard.shared_patches import shared_patches
@@ -45,6 +45,6 @@ def shortlist(tricks: Sequence[Trick]) -> tuple[Trick, ...]:
     return (*(trick for trick in ranks if trick not in left_out), summary)
 
 
-def _passage(source: Source, line: int) -> tuple[str, ...]:
+def _passage(source: FileText, line: int) -> tuple[str, ...]:
     """A line with the one before it, since many a line says little alone."""
     return tuple(source.line(number) for number in (line - 1, line) if number)
