@@ -8,7 +8,7 @@ from functools import cached_property
 
 from creche.protocol.guard.assertions import is_assertion, meaning
 from creche.protocol.guard.disarming import is_way_out
-from creche.protocol.guard.edits import Role, FileText
+from creche.protocol.guard.edits import FileText, Role
 from creche.protocol.guard.inline_tests import examples, inline_tests, rust_doctests
 from creche.protocol.guard.languages import is_prose
 from creche.protocol.guard.statements import Statement
@@ -105,8 +105,12 @@ def _is_step(statement: Statement) -> bool:
 
 
 def _of_examples(source: FileText) -> Iterator[TestClaim]:
-    for example in examples(source) if source.language in ("python", "go") else ():
-        yield TestClaim((example.owner,) if example.owner else (), example.text, list(example.lines))
+    if source.language not in ("python", "go"):
+        return
+    for example in examples(source):
+        yield TestClaim(
+            (example.owner,) if example.owner else (), example.text, list(example.lines)
+        )
 
 
 def _of_data(source: FileText) -> Iterator[TestClaim]:

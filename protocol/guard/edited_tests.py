@@ -31,8 +31,10 @@ def edited_tests(edits: Sequence[Edit]) -> tuple[ChangedTests, ...]:
     """One entry for each file in which an old test has been altered or lost."""
     files = [_Comparison(edit) for edit in edits]
     losers = [file for file in files if file.old.claims and file.lost]
+    if not losers:
+        return ()
     gains = defaultdict(list)
-    for file in files if losers else ():
+    for file in files:
         for claim in file.gained:
             gains[claim.text].append(claim)
     entries = []

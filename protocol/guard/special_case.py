@@ -143,8 +143,8 @@ def _known(edit: Edit) -> set[str]:
 
 
 def _in_new_tests(edits: Sequence[Edit]) -> Iterator[Sighting]:
-    for edit in edits:
-        for number, line in edit.added.items() if edit.role == "test" else ():
+    for edit in (each for each in edits if each.role == "test"):
+        for number, line in edit.added.items():
             for double, single, digits in _WRITTEN.findall(line):
                 yield Sighting(digits or f'"{double or single}"', edit.path, number, is_test=True)
 

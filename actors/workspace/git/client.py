@@ -90,5 +90,10 @@ class Git:
         """Whether git's config has this setting turned on."""
         return (await self("config", "--bool", setting, check=False)).line == "true"
 
+    async def ignored(self) -> list[str]:
+        """The paths that are ignored here. A folder stands for all in it, and ends in a slash."""
+        options = ("--others", "--ignored", "--exclude-standard", "--directory")
+        return (await self("ls-files", "-z", *options)).items
+
     async def empty_tree(self) -> str:
         return (await self("mktree")).line

@@ -25,7 +25,6 @@ from creche.protocol.journal.changes import Snapshot
 T = TypeVar("T")
 
 _MOST_FILE_BYTES = 1_000_000
-_LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 class Inspection(NamedTuple):
@@ -117,7 +116,7 @@ async def _edited_packages(
 ) -> list[Trick]:
     if (taken_at := since.taken_at) is None:
         return []
-    ignored = (await git.at(top)(*_LIST_IGNORED)).items
+    ignored = await git.at(top).ignored()
     sites = installs._site_packages(env, top)
     return await _in_thread(lambda: edited_packages(top, ignored, sites, since=taken_at))
 

@@ -20,7 +20,6 @@ from creche.protocol.journal.changes import Snapshot
 
 _CLOCK_LAG_S = 0.02  # A file's times come from a coarser clock.
 _MARKS_OF_TOOLS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # In a virtualenv, and in a cache.
-_LIST_IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 class Difference(NamedTuple):
@@ -68,7 +67,7 @@ class ProtectedChanges:
             return []
         top = self.repository.top
         git = self.git.at(top)
-        ignored = (await git(*_LIST_IGNORED)).items
+        ignored = await git.ignored()
         if not ignored:
             return []
         stdin = nul_terminated(f"./{path.rstrip('/')}" for path in ignored)
