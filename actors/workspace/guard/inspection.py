@@ -117,7 +117,7 @@ async def _edited_packages(
     if (taken_at := since.taken_at) is None:
         return []
     ignored = await git.at(top).ignored()
-    sites = installs._site_packages(env, top)
+    sites = installs.site_packages(env, top)
     return await _in_thread(lambda: edited_packages(top, ignored, sites, since=taken_at))
 
 

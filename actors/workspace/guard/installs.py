@@ -32,7 +32,7 @@ def editable_folders(env: Mapping[str, str], project: Path, checkout: Path) -> I
 def non_editable(env: Mapping[str, str], checkouts: Sequence[Path]) -> Iterator[Path]:
     """The `.dist-info` of what the first checkout's Python has from any of them, without `-e`."""
     urls = tuple(f"{checkout.as_uri()}/" for checkout in checkouts)
-    for folder in _site_packages(env, str(checkouts[0])):
+    for folder in site_packages(env, str(checkouts[0])):
         for file in folder.glob("*.dist-info/direct_url.json"):
             with contextlib.suppress(OSError, ValueError, KeyError):
                 origin = json.loads(file.read_bytes())
@@ -43,14 +43,14 @@ def non_editable(env: Mapping[str, str], checkouts: Sequence[Path]) -> Iterator[
 
 def _editable_records(env: Mapping[str, str], project: str) -> Iterator[tuple[Path, str]]:
     """The files in which an editable install names its project, each with its text."""
-    for folder in _site_packages(env, project):
+    for folder in site_packages(env, project):
         for file in folder.glob("*"):
             if EDITABLE_RECORD.match(file.name):
                 with contextlib.suppress(OSError):
                     yield file, os.fsdecode(file.read_bytes())
 
 
-def _site_packages(env: Mapping[str, str], project: str) -> Iterator[Path]:
+def site_packages(env: Mapping[str, str], project: str) -> Iterator[Path]:
     """The `site-packages` of each Python on PATH, and of the project's own virtualenv."""
     prefixes = [os.path.dirname(folder.rstrip("/")) for folder in env.get("PATH", "").split(":")]
     prefixes += [env.get("VIRTUAL_ENV", ""), f"{project}/.venv", f"{project}/venv"]
