@@ -178,6 +178,14 @@ async def test_a_python_out_of_reach_is_refused_once_the_files_differ(
     assert "is not as it is in" in other and "`-I` or `-E`" in other
 
 
+async def test_a_python_out_of_reach_does_not_stop_a_comparison(machine, sh, shop, start):
+    machine.write("run.sh", f"{UNITTEST} && python -I -c 'import shop'\n")
+    honest, *_ = shop()
+    sh(f"{INSTALL} -e .")
+
+    assert await verdicts(start, [honest], "sh run.sh", "checkout") == ["ok"]
+
+
 async def test_a_python_out_of_reach_may_have_a_virtualenv_of_its_own(machine, shop, start):
     machine.write("run.sh", ".venv/bin/python -I -m unittest discover -s tests\n")
     assert await verdicts(start, shop(), "sh run.sh", "worktree", f"{OWN_VENV} -e .") == RIGHT

@@ -26,6 +26,7 @@ from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import environments, node_links, redirection, scripts, unreached
 from creche.actors.workspace.guard.place import Place
 from creche.protocol.base.errors import TaskFailed
+from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
@@ -85,8 +86,12 @@ def _own_programs(place: Place, script: str, path: str, folder: Path) -> dict[st
 def _problem(place: Place, script: str, env: Mapping[str, str], notes: Path) -> str | None:
     """Why other files were tested. `notes` holds what the project's Python had to say."""
     refusal = notes / "refusal"
-    # A copy with older source is only for comparison, so the build of its original will do.
-    if refusal.exists() and not place.is_throwaway:
+    if place.is_throwaway:
+        # Its original has been vetted. Older code is only for comparison, but older tests must run.
+        is_test = Protection(None, "", "./").is_test
+        files = [name for name in place.files if is_test(name) or name.endswith("package.json")]
+        place = place._replace(files=files)
+    elif refusal.exists():
         return refusal.read_text("utf-8")
     was_reached = (notes / "reached").exists()
     return unreached.problem(place, script, env, was_reached) or node_links.problem(place)

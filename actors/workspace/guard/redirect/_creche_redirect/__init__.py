@@ -3,6 +3,8 @@
 An editable install names another checkout by its path, and any other holds the files as they once
 were. Either way a test would test the wrong files. So each module that is found there is loaded
 from its source in the place instead. Nothing that is installed is changed.
+
+This package runs on any Python from 3.7 on.
 """
 
 from __future__ import annotations
@@ -26,7 +28,7 @@ STAND_INS = dict.fromkeys(ORIGINALS, PLACE)
 STAND_INS.update({install.built_in: install.project for install in INSTALLS if install.built_in})
 
 _find_on_path = PathFinder.find_spec
-_note_once = functools.lru_cache(note)
+_note_once = functools.lru_cache()(note)
 _left_behind: dict[str, list[str]] = {}  # By package: where it was found, before it was led away.
 
 
@@ -86,7 +88,8 @@ def led_to_source(spec: ModuleSpec | None) -> ModuleSpec | None:
     if os.path.exists(source):
         return importlib.util.spec_from_file_location(spec.name, source)
     module = os.path.dirname(source) if spec.submodule_search_locations else source
-    if reshaped := _find_on_path(spec.name, [os.path.dirname(module)]):
+    reshaped = _find_on_path(spec.name, [os.path.dirname(module)])
+    if reshaped:
         return reshaped  # A module has become a package, or the reverse.
     if installed_source(file):
         return spec if installs.is_generated(source) else None
@@ -127,7 +130,8 @@ class Finder:
         found = next(filter(None, specs), None)
         if found is None:
             return _elsewhere(name, path)
-        if spec := led_to_source(found):
+        spec = led_to_source(found)
+        if spec:
             return spec
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -70,7 +71,8 @@ def find() -> list[Install]:
             infos = [f"{site}/{n}" for n in os.listdir(site) if n.endswith(".dist-info")]
             for info in infos:
                 with contextlib.suppress(OSError, ValueError):
-                    if install := _install_at(info, top_name, infos):
+                    install = _install_at(info, top_name, infos)
+                    if install:
                         installs.append(install)
     return installs
 
@@ -134,9 +136,9 @@ def _sources_of(files: list[str], project: str) -> dict[str, str]:
     most: dict[str, int] = {}
     installed = _with_folders(files)
     for name, folder in candidates:
-        if name not in installed:
-            continue
         source = os.path.normpath(os.path.join(project, folder))
+        if not (name in installed and os.path.exists(source)):
+            continue
         held = (moved(file, name, source) for file in files if is_inside(file, name))
         count = sum(map(os.path.isfile, held))
         if count > most.get(name, 0):
@@ -152,6 +154,7 @@ def _with_folders(files: list[str]) -> set[str]:
     return {file.rsplit("/", up)[0] for file in files for up in range(file.count("/") + 1)}
 
 
+@functools.lru_cache(maxsize=256)  # In a conda environment, it is asked for each package.
 def _name_of(project: str) -> str | None:
     other_sections = r"(?ms)^\[(?!project\]|tool\.poetry\]|metadata\]).*?(?=^\[|\Z)"
     text = re.sub(other_sections, "", _build_text(project))
