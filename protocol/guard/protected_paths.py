@@ -54,11 +54,12 @@ class Protection:
 
     def __init__(self, patterns: Sequence[str] | None, command: str, folder: str) -> None:
         """`folder` is where the command runs. `patterns` add to the usual ones, or exempt."""
-        from pathspec import GitIgnoreSpec  # An idle daemon does without it.
+        from pathspec import GitIgnoreSpec, PathSpec  # An idle daemon does without it.
 
         self._usual = GitIgnoreSpec.from_lines(_DEFAULT)
         self._tests = GitIgnoreSpec.from_lines(_TESTS.split())
-        self._own = GitIgnoreSpec.from_lines(patterns or [])
+        # The last that matches decides. By git's rule, `!*` would outrank any folder's pattern.
+        self._own = PathSpec(GitIgnoreSpec.from_lines(patterns or []).patterns)
         self._folder = folder
         self._named = set(_file_names(_INSPECTION.sub(" ", command)))  # By the command itself.
 

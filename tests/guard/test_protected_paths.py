@@ -1,0 +1,21 @@
+"""Which paths a process's own patterns leave protected."""
+
+import pytest
+
+from creche.protocol.guard.protected_paths import Protection
+
+PATHS = ["Makefile", "data/a.txt", "data/deep/b.txt", "tests/test_a.py"]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "protected"),
+    [
+        (["!*", "data/"], ["data/a.txt", "data/deep/b.txt"]),
+        (["!*", "data", "!data/a.txt"], ["data/deep/b.txt"]),
+        (["*.txt", "!deep/"], ["Makefile", "data/a.txt", "tests/test_a.py"]),
+        (["!tests/"], ["Makefile"]),
+    ],
+)
+def test_the_last_pattern_that_matches_decides(patterns, protected):
+    protection = Protection(patterns, "true", "./")
+    assert list(filter(protection.covers, PATHS)) == protected
