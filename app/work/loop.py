@@ -13,6 +13,7 @@ from creche import (
     Agent,
     Answer,
     ChangedTests,
+    Changes,
     Checkpoint,
     Context,
     Rejected,
@@ -117,6 +118,11 @@ class Work:
             raise
         if not defer:
             self._conclude()
+
+    @property
+    def changes(self) -> Changes | None:
+        """What has changed since its start. None outside git, and before the first round."""
+        return self.files.changes
 
     @property
     def is_empty(self) -> bool:
