@@ -18,6 +18,7 @@ from tests.docs.pages import ROOT, require_current
 _BLOCK = re.compile(r"(?ms)^(?P<fence>```+)(?P<info>[^\n`]+)\n(?P<body>.*?)^(?P=fence)$")
 _COMMAND = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n")  # A backslash continues it.
 _ID = re.compile(r"\b([0-9a-f]{7}|[0-9a-f]{12}|[0-9a-f]{40})\b")  # Of a run or a commit.
+_OFFERED = re.compile(r"`creche \w+ ([0-9a-f]{12}-\w+)")  # An effect that output says to type.
 _FIRST_ID = "3fa91c07b2e4"  # As in the rest of the manual.
 _TIME = re.compile(r"\w{3} \d\d \w{3} [\d:]{8}|( ?\b[\d.]+ ?(s|min)\b)+")
 _PROGRESS = re.compile(r"(  running\b.*\n)(Waits for.*\n)+")
@@ -30,6 +31,7 @@ class Reader:
         self.type_at_host = None  # Given an agent and a prompt, it gives the screen.
         self._stand_ins = {}  # By the beginning of a real id.
         self._real_ids = {}  # By printed id.
+        self._renumbered = {}  # The effects that output has offered, by what the page had for each.
 
     def follow(self, page):
         text = (ROOT / page).read_text()
@@ -46,12 +48,20 @@ class Reader:
             prompt = body.splitlines()[0].split(maxsplit=1)[1]  # Without the host's own mark.
             seen = self._for_print(self.type_at_host(value, prompt))
         elif language == "console":
-            seen = "".join(line[0] + self._run(line[1]) for line in _COMMAND.finditer(body))
+            lines = _COMMAND.finditer(self._with_present_numbers(body))
+            seen = "".join(line[0] + self._run(line[1]) for line in lines)
+            self._renumbered.update(
+                zip(_OFFERED.findall(body), _OFFERED.findall(seen), strict=False)
+            )
         else:
             return block[0]
         if _without_timing(seen) == _without_timing(body):
             return block[0]
         return f"{fence}{info}\n{seen}{fence}"
+
+    def _with_present_numbers(self, text):
+        """A reader types the effect that was printed, whichever number it has by now."""
+        return re.sub(r"[\w-]+", lambda word: self._renumbered.get(word[0], word[0]), text)
 
     def _run(self, command):
         command = _ID.sub(lambda printed: self._real_ids[printed[0]], command)

@@ -38,6 +38,17 @@ def test_other_ids_and_times_are_no_difference(machine, page):
     Reader(machine).follow(page)
 
 
+def test_a_command_follows_the_effect_that_was_offered(machine, page, monkeypatch):
+    monkeypatch.setenv("REWRITE_MANUAL", "1")
+    offer = "Answer with `creche approve 3fa91c07b2e4-{}`."
+    typed = "```console\n$ true 3fa91c07b2e4-{}\n```\n"
+    page.write_text(GUIDE.format(offer.format(7), offer.format(5)) + typed.format(5))
+
+    Reader(machine).follow(page)
+
+    assert page.read_text().endswith(typed.format(7))
+
+
 def test_a_command_that_fails_is_never_printed_as_output(machine, page, monkeypatch):
     monkeypatch.setenv("REWRITE_MANUAL", "1")
     page.write_text("```console\n$ cat nothing\n```\n")
