@@ -90,7 +90,8 @@ def _advice(host: Host | None, has_agents: bool) -> str:
     else:
         sentences.append("Every agent task is yours.")
     sentences.append(
-        "Use `ctx.check` for every command that decides something, so that it is guarded."
+        "Use `creche.work` for a change that must pass a check, and `ctx.check` for any other "
+        "command that decides something, so that it is guarded."
     )
     return " ".join(sentences)
 

@@ -17,6 +17,8 @@ def test_the_references_examples_pass_the_check_and_run(tmp_path):
         assert lint(source_of(str(file), str(tmp_path)), agents).faults == []
 
     answers = {"": "Done.", "Plan": {"steps": ["x"]}, "Go ahead": True, "true": InTurn(1, 0)}
-    assert simulate(own, {"goal": "Go"}, answers).output == "done"
+    run = simulate(own, {"goal": "Go"}, answers)
+    assert "Fix" in run.titles
+    assert run.verdicts[-1].outcome == "accepted"
     answers = {"Review": lambda effect: effect.request.adapter}
     assert simulate(external, {}, answers, agents=["a", "b"]).output == ["a", "b"]

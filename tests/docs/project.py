@@ -23,6 +23,10 @@ from slugs import slugify
 
 def test_words_are_joined():
     assert slugify("Hello, World!") == "hello-world"
+
+
+def test_an_apostrophe():
+    assert slugify("Ada's blog") == "ada-s-blog"
 """,
 }
 
@@ -38,12 +42,12 @@ def with_accents(source):
 
 
 ACCENTS_TEST = a_test("accents", 'slugify("Crème brûlée")', "creme-brulee")
-LIMIT_TEST = a_test("limit", 'slugify("a b c", max_words=2)', "a-b")
-NEW_README = FILES["README.md"] + "It drops accents, and keeps at most `max_words` words.\n"
-WITH_LIMIT = SLUGS.replace("(title)", "(title, max_words=None)").replace("()))", "())[:max_words])")
+NEW_README = FILES["README.md"] + "It drops apostrophes, and the accents of letters.\n"
+WITHOUT_APOSTROPHES = SLUGS.replace("title.lower()", """title.lower().replace("'", "")""")
+CHANGED_TEST = FILES["test_slugs.py"].replace("ada-s-blog", "adas-blog")
 
 
-class Work(NamedTuple):
+class Response(NamedTuple):
     """What the model does about a prompt that has all of `cues`."""
 
     cues: tuple[str, ...]
@@ -51,24 +55,53 @@ class Work(NamedTuple):
     files: dict[str, str] = {}
 
 
-APPROVAL = json.dumps({"approved": True, "findings": []})
-FINDING = json.dumps({"approved": False, "findings": ["No test has an accent."]})
-# The first that fits is done. Later tickets come first, since Claude Code quotes recent commits.
+def report(subject, summary, changed_tests="none"):
+    """An author's account, in the form that it is asked for."""
+    return (
+        f"Outcome: done\nSubject: {subject}\nSummary: {summary}\nUnverified: none\n"
+        f"Changed tests: {changed_tests}"
+    )
+
+
+def review(*findings, **rulings):
+    return json.dumps({"approved": not findings, "findings": findings, **rulings})
+
+
+ACCENTS_REPORT = report("Keep accented letters", "Only the accents go.")
+REQUIRED = {"number": 1, "quote": '"Ada\'s blog" should give "adas-blog"'}
+# The first that fits is done. Later tickets come first, since their prompts name earlier ones.
 SCRIPT = (
-    Work(("Review this", "Keep accented", "test_accents.py"), APPROVAL),
-    Work(("Review this", "Keep accented"), FINDING),
-    Work(("Review this",), APPROVAL),
-    Work(("Document both", "In the README"), "The README has both.", {"README.md": NEW_README}),
-    Work(("Document both",), "QUESTION FOR THE PERSON: In the docstring, or the readme?"),
-    Work(("No test has an accent.",), "I added the test.", {"test_accents.py": ACCENTS_TEST}),
-    Work(("Keep accented",), "Only the accents go.", {"slugs.py": with_accents(WITH_LIMIT)}),
-    Work(
-        ("Add a max_words",),
-        "slugify takes max_words.",
-        {"slugs.py": WITH_LIMIT, "test_limit.py": LIMIT_TEST},
+    Response(("Review this", "Document both"), review()),
+    Response(("Review this", "Keep accented", "test_accents.py"), review()),
+    Response(("Review this", "Fix this bug"), review()),
+    Response(("Review this", "Keep accented"), review("No test has an accent.")),
+    Response(
+        ("Review this", "Drop apostrophes"),
+        review(changed_tests=[REQUIRED, REQUIRED | {"number": 2}]),
     ),
-    Work(("Write a test",), "test_accents.py shows it.", {"test_accents.py": ACCENTS_TEST}),
-    Work(("Fix this bug",), "Only the accents go.", {"slugs.py": with_accents(SLUGS)}),
+    Response(
+        ("Document both", "In the README"),
+        report("Document both changes", "The README has both."),
+        {"README.md": NEW_README},
+    ),
+    Response(("Document both",), "QUESTION FOR THE PERSON: In the docstring, or the readme?"),
+    Response(
+        ("No test has an accent.",),
+        report("Keep accented letters", "Only the accents go, and a test now shows it."),
+        {"test_accents.py": ACCENTS_TEST},
+    ),
+    Response(("Keep accented",), ACCENTS_REPORT, {"slugs.py": with_accents(WITHOUT_APOSTROPHES)}),
+    Response(
+        ("Drop apostrophes",),
+        report(
+            "Drop apostrophes",
+            "An apostrophe no longer splits a word.",
+            changed_tests="test_an_apostrophe expected the old slug.",
+        ),
+        {"slugs.py": WITHOUT_APOSTROPHES, "test_slugs.py": CHANGED_TEST},
+    ),
+    Response(("Write a test",), "test_accents.py shows it.", {"test_accents.py": ACCENTS_TEST}),
+    Response(("Fix this bug",), ACCENTS_REPORT, {"slugs.py": with_accents(SLUGS)}),
 )
 
 
@@ -85,7 +118,7 @@ def dispatched_model(conversation):
     if not conversation.tools:  # A side request, as for a session's title.
         return Say("a title", 0, 0)
     heard = "\n".join(turn.text for turn in conversation.turns if turn.role == "user")
-    work = next(work for work in SCRIPT if all(cue in heard for cue in work.cues))
-    replies = [*edits(work.files), Say(work.answer, 9000, 120)]
+    response = next(each for each in SCRIPT if all(cue in heard for cue in each.cues))
+    replies = [*edits(response.files), Say(response.answer, 9000, 120)]
     calls_made = sum(turn.role == "tool_call" for turn in conversation.turns)
     return replies[calls_made]

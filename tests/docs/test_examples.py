@@ -32,7 +32,7 @@ REPOSITORY = (
     "git add .; git commit -qm First"
 )
 # It fits the `output` of every task in the manuals.
-ANSWER = {"approved": True, "steps": ["Do it."]}
+ANSWER = {"approved": True, "findings": [], "steps": ["Do it."]}
 
 
 @each_example("python", lambda code: kind_of(code) == "process")

@@ -44,6 +44,10 @@ def test_a_first_night(reader, machine, dispatched_agents):
     [run] = machine.json("runs")
     tickets = machine.json("show", run["runId"])["output"]["tickets"]
     assert [ticket["status"] for ticket in tickets] == ["merged", "merged", "merged"]
+    assert [ticket["proof"] for ticket in tickets] == ["tests", "tests", "none"]
+    verdicts = machine.json("report", run["runId"])["verdicts"]
+    accepted = [(v["work"], v["by"]) for v in verdicts if v["gate"] == "changed tests"]
+    assert accepted == [("1", "codex")]
 
 
 def test_writing_a_process(reader, machine, dispatched_agents):
@@ -67,7 +71,7 @@ def stop_early_and_then_fix_the_test(hosts, agent, prompt):
     """Play the host's model, and give the screen from the prompt to the last reply."""
     approved = ["--permission-mode=acceptEdits", "--allowedTools=mcp__creche"]
     terminal = hosts.terminal(agent, ["claude", *approved])
-    terminal.resize(columns=100)
+    terminal.resize(columns=100, rows=200)
     terminal.type(prompt)
     terminal.listen()
     inputs = {"goal": "Fix the failing test", "check": "pytest -q"}
@@ -76,11 +80,18 @@ def stop_early_and_then_fix_the_test(hosts, agent, prompt):
     for call in project.edits({"slugs.py": project.with_accents(project.SLUGS)}):
         terminal.reply(call)
         terminal.listen()
-    terminal.call("task_post", effectId=task, value="Only the accents go.")
+    terminal.call("task_post", effectId=task, value=project.ACCENTS_REPORT)
     hosts.machine.json("watch", run_id)
     terminal.call("run_next")
     last_words = "The tests pass now."
     terminal.reply(Say(last_words))
     terminal.shows(last_words)
     terminal.hides("to interrupt")
-    return re.search(f"(?s)[^\n]*{prompt}.*{last_words}", terminal.output())[0]
+    screen = re.search(f"(?s)[^\n]*{prompt}.*{last_words}", terminal.output())[0]
+    return shortened(screen)
+
+
+def shortened(screen):
+    """Without the news before a task, which depends on timing, or the task's long terms."""
+    screen = re.sub(r"(?s)(has work for you\.).*?\n( *)(## Task)", r"\1 […]\n\n\2\3", screen)
+    return re.sub(r"(?s)## Where you work.*?\n( *When it is done)", r"[…]\n\n\1", screen)

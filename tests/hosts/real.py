@@ -228,8 +228,8 @@ class Terminal(Session):
         self.shows(text)
         self.press("Enter")
 
-    def resize(self, columns):
-        self._tmux("resize-window", "-x", str(columns))
+    def resize(self, columns, rows):
+        self._tmux("resize-window", "-x", str(columns), "-y", str(rows))
 
     def hang_up(self):
         self._tmux("kill-server")
