@@ -39,7 +39,6 @@ ALL = {
     "tests/test_a.py::A::test_skip": "skipped",
     "tests/test_a.py::A::test_xfail": "skipped",
     "tests/test_a.py::A::test_subtests": "failed",
-    "tests/test_a.py::B::setUpClass": "failed",
 }
 
 
@@ -52,6 +51,7 @@ def test_each_way_for_a_test_to_end(tmp_path, command):
         "tests/test_a.py::A::test_name"
     ]
     assert results.cases["tests/test_a.py::A::test_bad"].message == "AssertionError: 1 != 2"
+    assert results.unloaded["tests/test_a.py::B::setUpClass"].message == "OSError: no disk"
     assert results.has_run_all
     plain = project.run(command)
     assert re.sub(r"in [\d.]+s", "", repr(result)) == re.sub(r"in [\d.]+s", "", repr(plain))
@@ -70,9 +70,8 @@ def test_djangos_runner(tmp_path):
 def test_a_module_that_does_not_import(tmp_path, arguments, source, lacks_name):
     project = Project(tmp_path, FILES | {"tests/test_b.py": source})
     _, results = project.observe(f"python -m unittest {arguments}")
-    assert [(name, case.file, case.lacks_name) for name, case in results.unloaded.items()] == [
-        ("tests/test_b.py", "tests/test_b.py", lacks_name)
-    ]
+    case = results.unloaded["tests/test_b.py"]
+    assert (case.file, case.lacks_name) == ("tests/test_b.py", lacks_name)
 
 
 def test_a_run_that_stops_short(tmp_path):

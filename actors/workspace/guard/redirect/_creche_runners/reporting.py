@@ -49,11 +49,12 @@ class Run:
 
     def test(self, file: str | None, name: str, outcome: str, message: str | None = None) -> None:
         """Report the test that has this `name` in its `file`."""
-        name = "::".join(filter(None, [file and _label(file), name]))
+        name = _full_name(file, name)
         self._write(event="test", name=name, outcome=outcome, file=file, **_cause(message))
 
-    def unloaded(self, file: str, message: str) -> None:
-        self._write(event="unloaded", name=_label(file), file=file, **_cause(message))
+    def unloaded(self, file: str | None, message: str | None, name: str | None = None) -> None:
+        """Report a failure that is no test's own, and so leaves no result once it is mended."""
+        self._write(event="unloaded", name=_full_name(file, name), file=file, **_cause(message))
 
     def end(self, has_run_all: bool) -> None:
         """Report that the runner came to its own end."""
@@ -119,6 +120,10 @@ def _is_built_in(type_name: str) -> bool:
     is_written_in_c = "." in type_name
     is_unnamed = type_name in ("NoneType", "function", "generator", "coroutine")
     return is_written_in_c or is_unnamed or hasattr(builtins, type_name)
+
+
+def _full_name(file: str | None, name: str | None) -> str:
+    return "::".join(filter(None, [file and _label(file), name]))
 
 
 def _label(file: str) -> str:

@@ -80,6 +80,9 @@ def _report(run: Run, method: str, test: Any, details: list[Any]) -> None:
         return
     if type(test).__name__ == "_FailedTest":  # It stands for a module that did not import.
         run.unloaded(_culprit(str(error)) or test._testMethodName, last_error(str(error)))
+    elif type(test).__name__ == "_ErrorHolder" and error:  # As for `setUpClass`.
+        file, name = _place(test)
+        run.unloaded(file, summary(error), name)
     elif method == "addUnexpectedSuccess":
         run.test(*_place(test), outcome="failed", message="It passed, but was expected to fail.")
     else:

@@ -58,8 +58,9 @@ class Run {
     write({ event: "test", name, file, outcome, ...(outcome === "failed" && explain(error)) });
   }
 
-  unloaded(file, error) {
-    write({ event: "unloaded", name: file, file, ...explain(error) });
+  /** A failure that is no test's own, and so leaves no result once it is mended. */
+  unloaded(file, error, name = file) {
+    write({ event: "unloaded", name, file, ...explain(error) });
   }
 
   end({ hasRunAll }) {

@@ -84,7 +84,7 @@ function report(run, { state, config }) {
     visit(task, { file: task.filepath, titles: task.projectName ? [`[${task.projectName}]`] : [] });
   }
   const [error] = state.getUnhandledErrors();
-  if (error) run.test({ name: "Unhandled errors in Vitest", outcome: "failed", error });
+  if (error) run.unloaded(undefined, error, "Unhandled errors in Vitest");
   run.end({ hasRunAll: !(config.bail && failures >= config.bail) });
 }
 
