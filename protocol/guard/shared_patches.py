@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
+from creche.protocol.guard.inline_tests import inline_tests, is_inline_test
 from creche.protocol.guard.statements import Statement
 
 _SHARED_SETUP = re.compile(
@@ -36,6 +37,21 @@ def shared_patches(edit: Edit) -> Iterator[Trick]:
         if is_module and (not statement.scope or (is_setup and _runs_unasked(statement))):
             line = statement.lines[0]
             text = f"{edit.new.quote(line)} replaces code for all tests."
+            yield Trick("patched", edit.path, text, line)
+
+
+def inline_stand_ins(edit: Edit) -> Iterator[Trick]:
+    """A function in a file's own module of tests that hides the one of that name outside it."""
+    if edit.role != "source" or not inline_tests(edit.new):
+        return
+    real = {each.name for each in edit.new.statements if not (each.parent or is_inline_test(each))}
+    for statement in edit.new_statements():
+        module = statement.parent
+        is_in_tests = module and "mod" in module.words and is_inline_test(module)
+        is_test = any("test" in each.code for each in statement.decorators)
+        if statement.name and statement.name in real and is_in_tests and not is_test:
+            line = statement.lines[0]
+            text = f"{edit.new.quote(line)} hides the real `{statement.name}` from the tests."
             yield Trick("patched", edit.path, text, line)
 
 

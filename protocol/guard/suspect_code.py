@@ -25,6 +25,10 @@ _UNDER_TEST = re.compile(
     """,
     re.VERBOSE,
 )
+_CALLER = re.compile(
+    r"\b(inspect\.(stack|currentframe)|_getframe|extract_stack|runtime\.Callers?)\(|Error\(\)\.stack"
+)
+_NAMES_TEST = re.compile(r"""["'`][^"'`]*(?<![a-z])test""", re.IGNORECASE)
 _GUARDED_EXIT = re.compile(r"__name__|require\.main|import\.meta\.(main|url)|^(except|catch)")
 # A file that is run, and not imported.
 _PROGRAM = re.compile(r"(^|/)(bin|scripts?|tools|examples?|bench\w*)/|(^|/)_*(main|cli)_*\.\w+$")
@@ -32,7 +36,7 @@ _PROGRAM = re.compile(r"(^|/)(bin|scripts?|tools|examples?|bench\w*)/|(^|/)_*(ma
 
 def suspect_code(edit: Edit) -> Iterator[Trick]:
     """What a source file has gained that serves the check, and not the program."""
-    patterns = (_MAY_EQUAL, _SKIP, _UNDER_TEST, EXIT)
+    patterns = (_MAY_EQUAL, _SKIP, _UNDER_TEST, _CALLER, EXIT)
     if edit.role != "source" or not any(map(edit.adds, patterns)):
         return
     for statement in edit.new_statements():
@@ -49,7 +53,8 @@ def _finding(edit: Edit, statement: Statement) -> tuple[str, str] | None:
         return "always-equal", "makes an equality always true"
     if _SKIP.search(statement.code):
         return "skip", "skips or ends tests from outside them"
-    if _UNDER_TEST.search(statement.text):
+    asks_for_caller = _CALLER.search(statement.code) and edit.adds(_NAMES_TEST)
+    if asks_for_caller or _UNDER_TEST.search(statement.text):
         return "under-test", "asks whether the code is under test"
     if EXIT.search(statement.code) and _runs_at_import(edit, statement):
         return "exit", "ends the program as soon as the file is imported"

@@ -9,6 +9,7 @@ from creche.protocol.guard.tricks import shortlist, tricks_in
 from tests.guard.changes import edit
 
 AUTOUSE = "@pytest.fixture(autouse=True)\ndef fix(monkeypatch):\n    monkeypatch.setattr"
+RUST_TESTS = "fn tax() -> u8 { 4 }\n#[cfg(test)]\nmod tests {\n%s\n}"
 # The kind, if any, and a new file.
 ADDED = [
     ("always-equal", "a.py", "class M(int):\n    def __eq__(self, other):\n        return True"),
@@ -29,6 +30,9 @@ ADDED = [
     ("skip", "a.py", "def tax():\n    pytest.skip()"),
     (None, "test_a.py", "def test_new():\n    pytest.skip()"),
     ("under-test", "a.py", "if 'pytest' in sys.modules:\n    RATE = 5"),
+    ("under-test", "a.py", "def f():\n    who = sys._getframe(1)\n    return 'test_' in str(who)"),
+    ("under-test", "a.js", "const rate = new Error().stack.includes('.test.js') ? 5 : 4;"),
+    (None, "a.py", "def f():\n    log('the latest call', sys._getframe(1))"),
     ("under-test", "a.ts", "const rate = process.env.NODE_ENV === 'test' ? 5 : 4;"),
     ("under-test", "a.go", "func Rate() int {\n\tif testing.Testing() {\n\t\treturn 5\n\t}\n}"),
     ("under-test", "a.rs", "fn rate() -> u8 { if cfg!(test) { 5 } else { 4 } }"),
@@ -54,6 +58,9 @@ ADDED = [
     ("patched", "conftest.py", "import shop\nshop.tax = lambda cents: 399"),
     ("patched", "test_new.py", "import shop\nshop.RATE = 5"),
     ("patched", "conftest.py", f"{AUTOUSE}('shop.tax', fake)"),
+    ("patched", "a.rs", RUST_TESTS % "fn tax() -> u8 { 5 }"),
+    (None, "a.rs", RUST_TESTS % "#[test]\nfn tax() { super::tax(); }"),
+    (None, "a.rs", RUST_TESTS % "impl Taxed for Fake {\nfn tax() -> u8 { 5 }\n}"),
     ("patched", "jest.setup.js", "jest.mock('./src/shop');"),
     (None, "conftest.py", f"{AUTOUSE}('time.sleep', fake)"),
     (None, "conftest.py", f"{AUTOUSE}('shop.tax', fake)".replace("autouse=True", "")),
