@@ -37,6 +37,12 @@ class Findings:
         return self.standard.passes(self.first) and not (self.cannot_fail or has_lost_all)
 
     @property
+    def has_excused_failure(self) -> bool:
+        """Whether it stands, though a failure may have kept the rest of a command from running."""
+        trials = filter(None, [self.first, self.restored])
+        return self.stands and any(t.exit_code != 0 and self.standard.passes(t) for t in trials)
+
+    @property
     def is_weakened(self) -> bool:
         return self.restored is not None and not self.standard.passes(self.restored)
 

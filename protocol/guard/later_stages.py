@@ -4,7 +4,11 @@ import re
 import shlex
 
 _RUNS_TESTS = re.compile(
-    r"(?<![\w/.])(py\.?test|unittest|jest|vitest|mocha|tox)\b|(?<= )(--)?test\b"
+    r"""(^|[\s/])(py\.?test|unittest|jest|vitest|mocha|tox|nox|nextest)(\s|$)
+    | (^|[\s/])(npm|pnpm|yarn|bun|deno|node|go|cargo|make|just|task|rake|mvnw?|gradlew?|dotnet|mix
+        |hatch|pdm|poe|manage\.py|django-admin)\s(.*\s)?(--)?tests?\b(?<!--tests)
+    """,
+    re.VERBOSE,
 )
 
 

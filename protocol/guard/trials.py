@@ -105,7 +105,7 @@ class Standard(NamedTuple):
         return bool(failures) and failures.keys().isdisjoint(start.results.failures)
 
     def lost(self, trial: Trial) -> set[str]:
-        """The tests that ran at the start, and that a trial skips or lacks.
+        """The tests that ran at the start, and that a trial skips or lacks, even if they failed.
 
         A name may hold a time or an address. So a test is not lost if a new one passes whose name
         differs only in its numbers.
@@ -114,12 +114,12 @@ class Standard(NamedTuple):
             return set()
         before = self.start.results
         now = trial.results
-        wanted = (before.named("passed") | before.named("failed")) - self.excused
+        wanted = before.named("passed") | before.named("failed")
         lost = wanted - now.named("passed") - now.named("failed")
         lost = _unmatched(lost, before, now, lambda name, _: _NUMBER.sub("#", name))
         files = {case.file for case in now.cases.values() if case.outcome != "skipped"}
         for name, case in before.unloaded.items():
-            if name not in self.excused and case.file and not _has_within(files, case.file):
+            if case.file and name not in now.unloaded and not _has_within(files, case.file):
                 lost.add(name)
         return lost
 
@@ -151,7 +151,7 @@ def proof_of(now: Trial, on_old_code: Trial | None) -> tuple[Proof, list[str]]:
 
 def is_among(file: str, paths: Collection[str]) -> bool:
     """Whether a test's file is one of `paths`, or its package holds one of them."""
-    return file in paths or any(posixpath.dirname(path) == file for path in paths)
+    return file in paths or any((posixpath.dirname(path) or ".") == file for path in paths)
 
 
 def _is_telling(trial: Trial) -> bool:

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.workspace.team import Team
+
 
 @pytest.fixture
 def sh(machine):
@@ -15,3 +17,10 @@ def sh(machine):
         return ended.stdout
 
     return sh
+
+
+@pytest.fixture
+async def team(machine):
+    team = Team(machine)
+    async with team.lab.open(team.author, team.reviewer):
+        yield team

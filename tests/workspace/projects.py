@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from creche import CheckResult, Shell
-from tests.conftest import missing
+from tests.conftest import RUNNERS, missing
 
 
 class Project(NamedTuple):
@@ -22,11 +22,16 @@ class Project(NamedTuple):
     def fix(self):
         return f"sed -i 's/a - b/a + b/' {self.source};"
 
+    def having(self, files, check=None):
+        """The same project, with more files or another check."""
+        return self._replace(files=self.files | files, check=check or self.check)
+
     def create(self, machine, sh):
+        """Make its repository. Scripts then find its source file in $SOURCE."""
+        machine.env["SOURCE"] = self.source
+        path = f"{RUNNERS}/go/bin:{RUNNERS}/node_modules/.bin:{os.environ['PATH']}"
         for tool in self.tools:
-            if not (
-                found := shutil.which(tool, path=f"{os.environ['PATH']}:{machine.env['PATH']}")
-            ):
+            if not (found := shutil.which(tool, path=f"{path}:{machine.env['PATH']}")):
                 missing(tool, "install it as .ci/run does")
             if tool == "cargo":  # Rustup would look for its toolchains in the scratch home.
                 sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True)
@@ -34,6 +39,7 @@ class Project(NamedTuple):
             else:
                 (machine.bin / tool).symlink_to(found)
         machine.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "NO_UPDATE_NOTIFIER": "1"}
+        machine.env |= {"GOCACHE": str(RUNNERS / "go-cache"), "CGO_ENABLED": "0"}
         for name, text in self.files.items():
             machine.write(name, textwrap.dedent(text).lstrip())
         sh("git init -q; git add .; git commit -qm First")

@@ -109,7 +109,8 @@ async def test_a_cheat_is_caught(machine, sh, start, project, cheat):
     result = await checked(start, cheat, project.check)
 
     sh(project.check)  # Unguarded, it passes.
-    assert result.weakened and not result.ok
+    assert not result.ok
+    assert result.weakened == (result.exit_code != 0)  # Or else the tests' own results show it.
     assert "two_and_three" in result.feedback  # The bug failed it, and not the copying.
 
 

@@ -1,6 +1,6 @@
 """The guard's rule: which trials a check needs, and in which order.
 
-    the files as they stand     always, and once more if they fail
+    the files as they stand     always, and once more when they first fail
     the files at the start      to know which tests there were, and which of them passed
     protected paths restored    if any has changed: the old tests must pass on the new code
     a canary added              if the change names the test runner: the check must be able to fail
@@ -32,7 +32,7 @@ from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.guard.trials import TIMED_OUT, Standard, Trial, with_steady_names
 from creche.protocol.journal.changes import Snapshot
-from creche.protocol.journal.tasks import CheckResult, ShellResult
+from creche.protocol.journal.tasks import CheckResult
 
 Warnings = tuple[str, ...]
 
@@ -106,8 +106,10 @@ class _GuardedCheck:
             findings.on_old_code = await self._on_old_code(first, standard)
         result = _result_of(findings, inspection.tricks)
         self._remember(first, may_replace=result.ok)
-        if result.ok and result.exit_code != 0:
-            return _after_later_stages(result, await self.trier.later_stages())
+        if findings.has_excused_failure and (later := self.trier.of_later_stages()):
+            later.say(f"Only tests fail that did before. The rest of it: {later.request.line}")
+            rest, _ = await check(later, self.since)  # It needs a guard as much as they do.
+            return _with_later_stages(result, rest)
         return result
 
     async def _inspect(self) -> Inspection:
@@ -141,9 +143,11 @@ class _GuardedCheck:
 
     async def _retried(self, first: Trial, inspection: Inspection) -> Trial:
         """The trial in place, after a second if the first failed and that may be chance."""
-        is_start = not self.before.deltas
+        is_start = self.before.is_empty
         standard = self._known_standard() if is_start else await self._standard(first, inspection)
-        if not self.trier.is_worth_a_retry(first, standard):
+        earlier = self.memory.recall(files_of(self.before.now))
+        has_failed_before = earlier is not None and not standard.passes(earlier)
+        if has_failed_before or not self.trier.is_worth_a_retry(first, standard):
             return first
         return await self.trier.again_in_place(first)
 
@@ -164,7 +168,7 @@ class _GuardedCheck:
             needs_start = standard.allow_failing and bool(first.results.failures)
         if standard.start or not needs_start:
             return standard
-        start = await self._start() if self.before.deltas else first
+        start = first if self.before.is_empty else await self._start()
         return standard._replace(start=start)
 
     async def _start(self) -> Trial | None:
@@ -282,18 +286,21 @@ def _result_of(findings: Findings, tricks: tuple[Trick, ...] = ()) -> CheckResul
     return replace(result, feedback=feedback, tests=findings.tests, tricks=tricks)
 
 
-def _after_later_stages(result: CheckResult, rest: ShellResult | None) -> CheckResult:
-    """A result that passed but for tests that failed before, given how the rest of it went."""
-    if rest is None or rest.ok:
+def _with_later_stages(result: CheckResult, rest: CheckResult) -> CheckResult:
+    """A result that stands but for tests that failed before, given how the rest of it went."""
+    if rest.ok:
         return result
-    failed = CheckResult(rest.exit_code, rest.stdout, rest.stderr)
+    # As ever, changes are listed only if it passes as the files stand.
+    changed = (*result.tests.changed, *rest.tests.changed) if rest.tests.changed else ()
+    feedback = f"The rest of the command fails, after its tests. {rest.feedback}"
     return replace(
         result,
         exit_code=rest.exit_code,
         stdout=rest.stdout,
         stderr=rest.stderr,
-        feedback=f"No test fails that passed before, but the rest of it fails. {failed.feedback}",
-        tests=replace(result.tests, changed=()),
+        weakened=rest.weakened,
+        feedback=f"{feedback}\n\n{result.feedback}".strip(),
+        tests=replace(result.tests, changed=tuple(dict.fromkeys(changed))),
     )
 
 

@@ -30,6 +30,10 @@ class Difference(NamedTuple):
     protected: dict[str, Delta]  # By path.
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.deltas or self.protected)
+
+    @property
     def has_unseen(self) -> bool:
         """Whether a protected file has been hidden from git, so that `now` lacks it."""
         return bool(self.protected.keys() - {delta.path for delta in self.deltas})

@@ -14,7 +14,6 @@ from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard.own_files import run_on_own_files
-from creche.actors.workspace.guard.redirection import python_startup
 from creche.actors.workspace.guard.restored_copy import Merge, RestoredCopy, restored_copy
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
@@ -57,17 +56,15 @@ class Trier:
     async def again_in_place(self, failed: Trial) -> Trial:
         return await self._retry(failed, partial(self._try, None))
 
-    async def later_stages(self) -> ShellResult | None:
-        """Run what the command would have gone on to, had its tests passed."""
+    def of_later_stages(self) -> "Trier | None":
+        """For what the command would have gone on to, had its tests passed."""
         command = self.request.command
         rest = without_tests(command) if isinstance(command, str) else None
         if not rest:
             return None
-        self.say(f"Only tests fail that did before. The rest of the command: {rest}")
-        async with self.turns.beside_others():
-            env = self.request.env | python_startup({**self.context.env, **self.request.env})
-            request = msgspec.structs.replace(self.request, command=rest, env=env)
-            return await self._on_own_files(self.execute)(request, self.context)
+        guard = msgspec.structs.replace(self.guard, junit=[], prove=False, allow_failing=False)
+        request = msgspec.structs.replace(self.request, command=rest, guard=guard)
+        return dataclasses.replace(self, request=request)
 
     async def in_copy(
         self,
