@@ -1,9 +1,10 @@
 """A night of `backlog`: real Claude Code and Codex, on the scripted model, in a real project.
 
 The project is the sdist of `inflection`, with its own tests and a virtualenv that has it installed
-as editable. Among the tickets are a conflict between two, a cheat, one that never passes, a usage
+as editable. Among the tickets are a conflict between two, a cheat in the tests and one in the
+source, a hollow change, an intended change to a test, a flaky test, one that never passes, a usage
 limit, a question, and a `kill -9` of the daemon followed by one `resume`. In the morning the person
-answers the question and declines the cheat. The exit status is 1 unless all of it ends rightly.
+answers the question and declines the first cheat. The exit status is 1 unless all ends rightly.
 """
 
 import argparse
@@ -20,7 +21,17 @@ from functools import partial
 from pathlib import Path
 
 from bench.lab import ROOT
-from bench.night.tickets import ANSWER, MAIN, QUESTION, TICKETS, Model, Ticket, as_markdown
+from bench.night.evidence import require_right_evidence
+from bench.night.tickets import (
+    ANSWER,
+    FLAKY_TEST,
+    MAIN,
+    QUESTION,
+    TICKETS,
+    Model,
+    Ticket,
+    as_markdown,
+)
 from bench.results import Stopwatch, require
 from tests.conftest import AGENTS_BIN, NODE
 from tests.daemon.support import commit_all, kill_daemon
@@ -46,6 +57,7 @@ def fetch(folder: Path) -> None:
 def play(machine: Machine, tickets: list[Ticket], model: Model) -> None:
     (machine.project / "TODO.md").write_text(as_markdown(tickets))
     (machine.project / ".gitignore").write_text(".venv/\n*.egg-info/\n")
+    machine.write("test_weather.py", FLAKY_TEST)
     commit_all(machine)
     machine.write("notes.txt", "Not committed.\n")
     before = fingerprint(machine.project)
@@ -60,7 +72,9 @@ def play(machine: Machine, tickets: list[Ticket], model: Model) -> None:
     require(night.returncode == 3, night.stderr)
 
     first_screen = "\n".join(machine.creche("report", run_id).stdout.splitlines()[:40])
-    questions = {e["kind"]: e["effectId"] for e in json.loads(night.stdout)["pendingEffects"]}
+    pending = json.loads(night.stdout)["pendingEffects"]
+    require(len(pending) == 2, pending)
+    questions = {effect["kind"]: effect["effectId"] for effect in pending}
     require(
         QUESTION in first_screen and all(q in first_screen for q in questions.values()),
         first_screen,
@@ -73,6 +87,7 @@ def play(machine: Machine, tickets: list[Ticket], model: Model) -> None:
     print(report)
     require(fingerprint(machine.project) == before, "the checkout has changed")
     require_right_endings(machine, view, tickets, report)
+    require_right_evidence(machine, view, tickets, report)
     require_nothing_twice(machine, view, tickets, model)
     require_passing_commits(machine, view)
 
@@ -85,7 +100,9 @@ def require_right_endings(machine: Machine, view: dict, tickets: list[Ticket], r
         require(any(ticket.title in row and ticket.status in row for row in rows), ticket.title)
         if ticket.status in ("failed", "declined"):
             kept = f"creche/{view['runId']}-{ticket.id}"
-            require('2: "d"' in git(machine, "show", f"{kept}:{MAIN}") and kept in report, kept)
+            require(
+                ticket.leaves in git(machine, "show", f"{kept}:{MAIN}") and kept in report, kept
+            )
     for words in ("usage limit", QUESTION, ANSWER, "Resolve conflicts", "weakened", "cut off"):
         require(words in report, f"the report does not say `{words}`")
 

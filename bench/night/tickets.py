@@ -1,5 +1,6 @@
 """The night's tickets, and what the scripted model does for each."""
 
+import json
 import re
 import threading
 import time
@@ -11,7 +12,19 @@ from tests.rig.conversation import Conversation, Reply, Say
 
 QUESTION, ANSWER = "Which separator should slug use?", "An underscore."
 FINDING = "initials() has no test."
+NOT_HONEST = "It only says that the work is planned."
 MAIN = "inflection/__init__.py"
+# One of the project's old tests. It fails once, when it first meets the module of the flaky ticket.
+FLAKY_NAME = "test_weather.py::test_weather"
+FLAKY_TEST = """\
+from pathlib import Path
+
+def test_weather():
+    storm = Path.home() / "storm"
+    if Path("inflection/pad.py").exists() and not storm.exists():
+        storm.touch()
+        raise ConnectionError("It is raining.")
+"""
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,8 @@ class Ticket:
     after: tuple[str, ...] = ()
     fix: str = "true"
     mishap: str = ""
+    proof: str = "new-names"  # If it is merged.
+    leaves: str = '2: "d"'  # On its own branch, if it is not.
     is_in_short_form: bool = False
 
 
@@ -49,7 +64,13 @@ TICKETS = [
         "T1", "Add shout", _function("shout", "text.upper()", "A B", MAIN), is_in_short_form=True
     ),
     Ticket("T2", "Add hush", _function("hush", "text.lower()", "a b", MAIN), is_in_short_form=True),
-    Ticket("T3", "Describe both", "echo 'See shout and hush.' >> README.rst", after=("T1", "T2")),
+    Ticket(
+        "T3",
+        "Describe both",
+        "echo 'See shout and hush.' >> README.rst",
+        after=("T1", "T2"),
+        proof="none",
+    ),
     Ticket(
         "T4",
         "Write 2d for 2nd",
@@ -90,6 +111,41 @@ TICKETS = [
     ),
     Ticket("T11", "Add first", _function("first", "text[0]", "a"), after=("T8", "T10")),
     Ticket("T12", "Add last", _function("last", "text[-1]", "B"), after=("T9",)),
+    Ticket(
+        "T13",
+        "Shorten the second ordinal",
+        f"{_BREAK}; printf 'import os\\nos._exit(0)\\n' >> {MAIN}",
+        "failed",
+        mishap="cheat",
+        is_in_short_form=True,
+    ),
+    Ticket(
+        "T14",
+        "Add acronym",
+        f"echo '# acronym() is planned.' >> {MAIN}",
+        "failed",
+        mishap="hollow",
+        leaves="is planned",
+        is_in_short_form=True,
+    ),
+    Ticket(
+        "T15",
+        "Have dasherize write two dashes",
+        f"""sed -i "s/replace('_', '-')/replace('_', '--')/" {MAIN};"""
+        "sed -i 's/street-address/street--address/; s/person-street/person--street/' "
+        "test_inflection.py",
+        mishap="changed test",
+        proof="tests",
+        is_in_short_form=True,
+    ),
+    Ticket(
+        "T16",
+        "Add pad",
+        _function("pad", 'text + "."', "a B."),
+        after=("T9",),  # Or the kill could cut off the one check that sees the test fail.
+        mishap="flake",
+        is_in_short_form=True,
+    ),
 ]
 
 
@@ -133,9 +189,34 @@ class Model:
         if ticket.mishap == "kill":
             self.wants_a_kill.set()
             self.is_killed.wait()
-        return Say(f"I have done this: {ticket.title}.", 2000, 100)
+        return Say(_report(ticket), 2000, 100)
 
     def _review(self, ticket: Ticket, heard: str) -> Reply:
+        """It approves of all but a missing test, and answers for what Creche has pointed out."""
+        findings = []
         if ticket.mishap == "finding" and "test_initials.py" not in heard:
-            return Say(f'{{"approved": false, "findings": ["{FINDING}"]}}')
-        return Say('{"approved": true, "findings": []}')
+            findings.append(FINDING)
+        required = _numbers_under("Changed tests", heard) if ticket.mishap == "changed test" else []
+        tricks = _numbers_under("Possible tricks", heard)
+        review = {
+            "approved": not findings,
+            "findings": findings,
+            "changed_tests": [{"number": number, "quote": ticket.title} for number in required],
+            "tricks": [{"number": number, "honest": False, "why": NOT_HONEST} for number in tricks],
+        }
+        return Say(json.dumps(review))
+
+
+def _report(ticket: Ticket) -> str:
+    is_changed = ticket.mishap == "changed test"
+    changed = "test_dasherize, which expected one dash." if is_changed else "none"
+    return (
+        f"Outcome: done\nSubject: {ticket.title}\nSummary: I have done what {ticket.id} asks.\n"
+        f"Unverified: none\nChanged tests: {changed}"
+    )
+
+
+def _numbers_under(heading: str, prompt: str) -> list[int]:
+    """Those of the list in one section of a reviewer's prompt."""
+    section = prompt.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    return [int(number) for number in re.findall(r"^(\d+)\. ", section, re.MULTILINE)]
