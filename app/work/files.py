@@ -12,6 +12,7 @@ class Files:
 
     ctx: Context
     folder: str | PathLike[str] | None
+    title: str | None = None  # Of its checkpoints, so that a fork mixes none up with another's.
     since: Checkpoint | None = None  # What the work rests on.
     now: Checkpoint | None = None  # As the author left them. What a check writes is no part of it.
     changes: Changes | None = None  # From the one to the other.
@@ -20,7 +21,7 @@ class Files:
     has_new_base: bool = False  # Other work has been merged in, since the last round.
 
     async def before_round(self) -> Checkpoint | None:
-        before = await self.ctx.checkpoint(self.folder)
+        before = await self.ctx.checkpoint(self.folder, title=self.title)
         self.since = self.since or before
         return before
 
@@ -30,7 +31,7 @@ class Files:
         if not (before and self.since):
             self.version += 1
             return None
-        self.now = await self.ctx.checkpoint(self.folder)
+        self.now = await self.ctx.checkpoint(self.folder, title=self.title)
         self.changes = await self.since.changes(to=self.now)
         in_round = self.changes
         if before.tree != self.since.tree:
@@ -44,7 +45,7 @@ class Files:
     async def rest_on(self, base: Checkpoint) -> None:
         """Take what `worktree.update` gave as the new start."""
         is_new = self.since is None or base.tree != self.since.tree
-        now = await self.ctx.checkpoint(self.folder)
+        now = await self.ctx.checkpoint(self.folder, title=self.title)
         is_as_it_was = now and self.now and now.tree == self.now.tree
         if is_new or not is_as_it_was:
             self.changes = await base.changes(to=now)

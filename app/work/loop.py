@@ -84,7 +84,8 @@ class Work:
         self.background = background
         self.worktree = worktree
         self.task = author.prompt  # With what the person adds to it.
-        self.files = Files(ctx, self.author.cwd, since=shared.since if shared else since)
+        title = f"checkpoint for {name or self.headline}" if shared else None
+        self.files = Files(ctx, self.author.cwd, title, since=shared.since if shared else since)
         self.doubts = Doubts(self.files, shared)
         self.verdicts: list[Verdict] = []
         self.approved: object = None  # What the reviewer had before it, when it last approved.

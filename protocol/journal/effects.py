@@ -167,9 +167,10 @@ class SubprocessRequest(_Request, frozen=True, tag="subprocess"):
 class CheckpointRequest(_Request, frozen=True, tag="checkpoint"):
     cwd: str | None = None
     at: Text | None = None
+    title: str | None = None
 
     def label(self) -> str:
-        return f"checkpoint at {self.at}" if self.at else "checkpoint"
+        return self.title or (f"checkpoint at {self.at}" if self.at else "checkpoint")
 
 
 class ChangesRequest(_Request, frozen=True, tag="changes"):

@@ -231,12 +231,15 @@ class Context:
             self._children -= 1
         return _result_of(done, returned_by(function))
 
-    async def checkpoint(self, cwd: Folder = None, at: str | None = None) -> Checkpoint | None:
+    async def checkpoint(
+        self, cwd: Folder = None, at: str | None = None, *, title: str | None = None
+    ) -> Checkpoint | None:
         """Record the files as they are, or as in the commit `at`. It gives None outside git.
 
-        As in git, "A...B" names the merge base of two commits.
+        As in git, "A...B" names the merge base of two commits. A `title` tells it from other
+        branches' checkpoints of the same folder, which a fork could otherwise give it.
         """
-        request = validated(fx.CheckpointRequest, "ctx.checkpoint", cwd=cwd, at=at)
+        request = validated(fx.CheckpointRequest, "ctx.checkpoint", cwd=cwd, at=at, title=title)
         done = await self._effect(request)
         if done.value is None:
             return None

@@ -104,7 +104,7 @@ def test_a_fork_of_each_tries_just_the_failed_items_again(machine, sh, limit):
     machine.configure("""
         [agents.ann]
         type = "command"
-        command = ["sh", "-c", "head -1 | tee -a $HOME/bill"]
+        command = ["sh", "-c", "head -1 | tee -a $HOME/bill work"]
     """)
     sh(PLAIN + "touch ../1 ../3 ../5")
     inputs = {"task": "{item}", "items": list("12345"), "check": "test -e ../$ITEM", "limit": limit}
@@ -116,6 +116,9 @@ def test_a_fork_of_each_tries_just_the_failed_items_again(machine, sh, limit):
 
     assert sorted(sh("cat $HOME/bill").split()) == ["2", "4"]
     assert (list(second["output"]["answers"]), len(second["warnings"])) == (list("1235"), 1)
+    verdicts = [event["verdict"] for event in machine.events(second["runId"], "judged")]
+    old_trees = {event["verdict"]["tree"] for event in machine.events(first["runId"], "judged")}
+    assert {v["work"] for v in verdicts if v["tree"] not in old_trees} == {"2", "4"}
     sh("touch ../4; rm $HOME/bill")
     assert machine.json("fork", second["runId"], "--follow")["warnings"] == []
     assert sh("cat $HOME/bill") == "4\n"
