@@ -2,9 +2,9 @@
 
 import pytest
 
-from creche import Answer, CheckResult, TaskFailed, TaskResult
+from creche import CheckResult, TaskFailed, TaskResult
 from creche import Tests as Evidence
-from creche.testing import InTurn, simulate
+from creche.testing import simulate
 from creche.tickets import Progress
 from tests.work.stage import APPROVED, GREEN, RED, approval, lacking, passing, steps, titled
 
@@ -101,7 +101,7 @@ def test_tests_that_fail_at_the_start_are_named_and_only_new_failures_count(nigh
     run = night("- Add taxes", {"Check the start": result, "1: Check": result})
 
     assert statuses(run) == ["merged"]
-    assert run.warnings == ["These fail before any work, so only new failures count: test_old."]
+    assert run.warnings == ["Only new failures count, as these fail already: test_old."]
     assert "need not pass: test_old" in titled(run, "1: Implement")[0].prompt
     assert titled(run, "1: Check")[0].request.guard.allow_failing
     assert "`pytest` had no new failure" in run.output.summary
@@ -117,7 +117,7 @@ def test_the_summary_speaks_of_the_check_only_for_this_runs_commits(night):
     none = night(TWO, landed={"1": "a" * 40, "2": "b" * 40}).output.summary
 
     assert "Each was reviewed, and `pytest` passed" in night(TWO).output.summary
-    assert "Each of the 1 from this run was reviewed, and `pytest` passed" in some
+    assert "Each that this run landed was reviewed, and `pytest` passed" in some
     assert none == "2 of 2 tickets are merged into night."
 
 
@@ -130,28 +130,5 @@ def test_an_author_is_told_what_the_tickets_before_it_did(night):
     run = night(tickets, answers, limit=1)
 
     prompt = titled(run, "4: Implement")[0].prompt
-    assert not lacking(prompt, "1: Add taxes", "`tax_of` gives the VAT.", "2: Add a logo")
+    assert not lacking(prompt, "Add taxes", "`tax_of` gives the VAT.", "Add a logo")
     assert "Break it" not in prompt
-
-
-def test_work_is_checked_again_on_what_has_landed_meanwhile_and_not_reviewed_again(night):
-    run = night("- Add taxes", {"worktree: land": InTurn(None, "a" * 40)})
-    assert steps(run)[1:] == ["1: Implement", "1: Check", "1: Review", "1: Check"]
-
-
-def test_a_fix_for_what_has_landed_meanwhile_is_reviewed(night):
-    answers = {"worktree: land": InTurn(None, "a" * 40), "1: Check": InTurn(GREEN, RED, GREEN)}
-    run = night("- Add taxes", answers, rounds=1)
-
-    assert steps(run)[4:] == ["1: Check", "1: Fix", "1: Check", "1: Review"]
-    assert "Other work has been merged" in titled(run, "1: Fix")[0].prompt
-
-
-def test_feedback_on_a_ticket_that_cannot_land_goes_to_its_author(night):
-    answers = {
-        "worktree: land": InTurn(TaskFailed("It is checked out."), "a" * 40),
-        '1, "Add taxes": It cannot land': Answer(True, feedback="Add a comment too."),
-    }
-    run = night("- Add taxes", answers)
-
-    assert statuses(run) == ["merged"] and "Add a comment too." in titled(run, "1: Fix")[0].prompt

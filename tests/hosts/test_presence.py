@@ -24,7 +24,8 @@ def start_as_told(session):
     """Play a model that has read the command `until`."""
     assert 'Call `run_start` with the process "until"' in session.context()
     assert "make it green" in session.context()
-    view = session.call("run_start", process="until", inputs={"goal": "Green", "check": "false"})
+    session.call("run_start", process="until", inputs={"goal": "Green", "check": "false"})
+    view = session.call("run_next")  # The check runs once before any work.
     assert "Green" in view["pendingEffects"][0]["prompt"]
     return view
 

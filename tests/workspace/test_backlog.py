@@ -203,7 +203,8 @@ async def test_a_failure_holds_up_only_its_followers_and_a_second_run_does_what_
 
     night.sh(f"git merge -q --squash {view.output['branch']}; git commit -q --no-edit")
     night.tasks.clear()
-    assert set(statuses(await night.run(tickets[:-16])).values()) == {"merged"} and not night.tasks
+    without_idle = tickets.partition("- Idle")[0]
+    assert set(statuses(await night.run(without_idle)).values()) == {"merged"} and not night.tasks
 
 
 async def test_those_that_wait_hold_up_nobody_and_their_work_is_on_a_branch(night, lab):
