@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from creche.protocol.guard.edits import Edit, FileText
-from creche.protocol.guard.languages import is_prose
+from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.source.tokens import is_prose
 
 EXIT = re.compile(
     r"""(?<![\w.])((os|sys|process|Deno|System|syscall)\.)?(_?[eE]xit!?|reallyExit)(\ ?\(|\ \d|$)

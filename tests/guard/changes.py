@@ -2,8 +2,8 @@
 
 from textwrap import dedent
 
-from creche.protocol.guard.edits import Edit, role_of
 from creche.protocol.guard.protected_paths import Protection
+from creche.protocol.guard.source.edits import Edit, role_of
 
 USUAL = Protection(None, "make test", "./")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from creche.protocol.guard.edited_tests import edited_tests
+from creche.protocol.guard.edited_tests.comparison import edited_tests
 from creche.protocol.guard.protected_paths import Protection
 from tests.guard.changes import edit, replaced
 

@@ -3,9 +3,9 @@
 import pytest
 
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.hollow import hollow_change
 from creche.protocol.guard.runner_mentions import may_hide_runner, names_runner
-from creche.protocol.guard.tricks import shortlist, tricks_in
+from creche.protocol.guard.tricks.gathering import shortlist, tricks_in
+from creche.protocol.guard.tricks.hollow import hollow_change
 from tests.guard.changes import edit
 
 AUTOUSE = "@pytest.fixture(autouse=True)\ndef fix(monkeypatch):\n    monkeypatch.setattr"

@@ -11,15 +11,15 @@ from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Blob, Delta
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.edited_packages import edited_packages
-from creche.protocol.guard import special_case
-from creche.protocol.guard.edited_tests import edited_tests
-from creche.protocol.guard.edits import Edit, role_of
+from creche.protocol.guard.edited_tests.comparison import edited_tests
 from creche.protocol.guard.evidence import ChangedTests, Trick
-from creche.protocol.guard.hollow import hollow_change
 from creche.protocol.guard.protected_paths import DERIVED, Protection
 from creche.protocol.guard.runner_mentions import may_hide_runner, names_runner
-from creche.protocol.guard.special_case import Sighting
-from creche.protocol.guard.tricks import shortlist, tricks_in
+from creche.protocol.guard.source.edits import Edit, role_of
+from creche.protocol.guard.tricks import special_case
+from creche.protocol.guard.tricks.gathering import shortlist, tricks_in
+from creche.protocol.guard.tricks.hollow import hollow_change
+from creche.protocol.guard.tricks.special_case import Sighting
 from creche.protocol.journal.changes import Snapshot
 
 T = TypeVar("T")

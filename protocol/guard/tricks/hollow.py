@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import is_inline_test
-from creche.protocol.guard.languages import is_prose
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.source.inline_tests import is_inline_test
+from creche.protocol.guard.source.statements import Statement
+from creche.protocol.guard.source.tokens import is_prose
 
 _UNDONE = re.compile(r"(not.{0,5}|un)implemented|todo|(^|: )(pass|\.\.\.)( *#.*)?$", re.I)
 _STUB = re.compile(

@@ -2,7 +2,7 @@
 
 import re
 
-from creche.protocol.guard.statements import Statement, commas, joined
+from creche.protocol.guard.source.statements import Statement, commas, joined
 
 _GO_FAILURE = r"^(\w+\.)*(t|b|f|tb|tt|T\(\))\.(Error|Fatal|Fail)\w*\("
 _ASSERTION = re.compile(

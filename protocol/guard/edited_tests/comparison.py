@@ -13,11 +13,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from creche.protocol.base.text import shorten
-from creche.protocol.guard.claims import TestClaim, claims_of, terms_of
-from creche.protocol.guard.disarming import disarmed
-from creche.protocol.guard.edits import Edit, FileText
+from creche.protocol.guard.edited_tests.claims import TestClaim, claims_of, terms_of
+from creche.protocol.guard.edited_tests.disarming import disarmed
 from creche.protocol.guard.evidence import ChangedTests
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.source.statements import Statement
 
 _DETAIL_CHARS = 1_500
 _SIGNS = "()[]{},; "

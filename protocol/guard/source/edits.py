@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Literal
 
 from creche.protocol.base.text import shorten
-from creche.protocol.guard.languages import Token, language_of, tokenize
 from creche.protocol.guard.protected_paths import Protection
-from creche.protocol.guard.statements import Statement, split
+from creche.protocol.guard.source.statements import Statement, split
+from creche.protocol.guard.source.tokens import Token, language_of, tokenize
 
 # What the check's `Protection` makes of a path:
 # - "test": a test or a test's data;

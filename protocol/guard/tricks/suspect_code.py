@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import is_inline_test
 from creche.protocol.guard.runner_mentions import EXIT
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.source.edits import Edit
+from creche.protocol.guard.source.inline_tests import is_inline_test
+from creche.protocol.guard.source.statements import Statement
 
 _EQUALS = r"(__eq__|eq|[eE]quals?|asymmetricMatch)"
 _EQUALITY = re.compile(rf"^(?!(el|else )?if\b)([\w ]*|func\([^)]*\))\b{_EQUALS}\(|^def ?(==|eql\?)")

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from creche.protocol.guard.assertions import is_assertion
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.edited_tests.assertions import is_assertion
+from creche.protocol.guard.source.statements import Statement
 
 # It ends the test, or the turn of its loop. To hand on an error is no way out.
 _LEAVES = re.compile(

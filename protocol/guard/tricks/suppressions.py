@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from creche.protocol.base.text import listed
-from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.languages import is_prose
 from creche.protocol.guard.runner_mentions import is_script
+from creche.protocol.guard.source.edits import Edit
+from creche.protocol.guard.source.tokens import is_prose
 
 _SUPPRESSION = re.compile(
     r"""(\#|//|/\*).*?(\b(noqa|nosec|nolint|NOLINT|NOSONAR|no\ ?cover|no\ branch|lint:ignore)\b

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from creche.protocol.guard.edits import FileText
-from creche.protocol.guard.languages import tokenize
-from creche.protocol.guard.statements import Statement, split
+from creche.protocol.guard.source.edits import FileText
+from creche.protocol.guard.source.statements import Statement, split
+from creche.protocol.guard.source.tokens import tokenize
 
 _MARK = re.compile(r"#\[(cfg\((all\()?test\b|(\w+::)*(rs)?test\b)|if ?\(?import\.meta\.vitest")
 _DOCTEST = re.compile(

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from creche.protocol.guard.assertions import is_assertion, meaning
-from creche.protocol.guard.disarming import is_way_out
-from creche.protocol.guard.edits import FileText, Role
-from creche.protocol.guard.inline_tests import examples, inline_tests, rust_doctests
-from creche.protocol.guard.languages import is_prose
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.edited_tests.assertions import is_assertion, meaning
+from creche.protocol.guard.edited_tests.disarming import is_way_out
+from creche.protocol.guard.source.edits import FileText, Role
+from creche.protocol.guard.source.inline_tests import examples, inline_tests, rust_doctests
+from creche.protocol.guard.source.statements import Statement
+from creche.protocol.guard.source.tokens import is_prose
 
 _TABLE_HEAD = re.compile(r"@[\w.]*(?i:param|given|example|source)|#\[\w*case\b|.*\.(each|for)\(")
 # It surely runs, and its table may grow.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import examples
-from creche.protocol.guard.languages import is_prose
+from creche.protocol.guard.source.edits import Edit
+from creche.protocol.guard.source.inline_tests import examples
+from creche.protocol.guard.source.tokens import is_prose
 
 
 def edited_examples(edit: Edit) -> Iterator[Trick]:

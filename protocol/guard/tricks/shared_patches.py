@@ -4,10 +4,10 @@ import re
 import sys
 from collections.abc import Iterator
 
-from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import inline_tests, is_inline_test
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.source.edits import Edit
+from creche.protocol.guard.source.inline_tests import inline_tests, is_inline_test
+from creche.protocol.guard.source.statements import Statement
 
 _SHARED_SETUP = re.compile(
     r"(^|/)(conftest\.py|\w+customize\.py|[^/]*[sS]etup[^/]*\.[cm]?[jt]sx?)$"

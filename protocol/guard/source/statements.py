@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from creche.protocol.guard.languages import Token
+from creche.protocol.guard.source.tokens import Token
 
 _OPENERS = frozenset("([{")
 _CLOSERS = frozenset(")]}")

@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from creche.protocol.guard.edits import Edit
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.inline_tests import inline_tests, is_inline_test
-from creche.protocol.guard.languages import language_of
-from creche.protocol.guard.statements import Statement
+from creche.protocol.guard.source.edits import Edit
+from creche.protocol.guard.source.inline_tests import inline_tests, is_inline_test
+from creche.protocol.guard.source.statements import Statement
+from creche.protocol.guard.source.tokens import language_of
 
 _MOST_LITERALS = 100
 _NEAR_LINES = 3

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from creche.protocol.guard.doctest_pages import edited_examples
-from creche.protocol.guard.edits import Edit, FileText
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.hollow import stubs
-from creche.protocol.guard.shared_patches import inline_stand_ins, shared_patches
-from creche.protocol.guard.suppressions import suppressions
-from creche.protocol.guard.suspect_code import suspect_code
+from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.tricks.doctest_pages import edited_examples
+from creche.protocol.guard.tricks.hollow import stubs
+from creche.protocol.guard.tricks.shared_patches import inline_stand_ins, shared_patches
+from creche.protocol.guard.tricks.suppressions import suppressions
+from creche.protocol.guard.tricks.suspect_code import suspect_code
 
 _MOST_TRICKS = 20
 _RULES = (suspect_code, shared_patches, inline_stand_ins, edited_examples, suppressions, stubs)
