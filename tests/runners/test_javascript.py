@@ -288,6 +288,11 @@ def test_node_takes_a_plain_script_for_one_test(make):
     assert results.has_run_all
 
 
+def test_nodes_coverage_does_not_measure_the_hooks(make):
+    result, _ = make(NODE_TEST, a=GOOD).observe("node --test --experimental-test-coverage")
+    assert "all files" in result.stdout and ".cjs" not in result.stdout
+
+
 def test_another_program_is_left_as_it_is(make):
     project = make(files={"tool.js": "console.log(module); require('./absent')"})
     assert project.observe("node tool.js") == (project.run("node tool.js"), None)

@@ -66,6 +66,13 @@ def test_behind_tox_and_coverage(tmp_path):
     assert outcomes(project.observe([str(tool("tox")), "-e", "py"])[1]) == BOTH
 
 
+@pytest.mark.parametrize("options", ["", "--branch"])
+def test_coverage_does_not_measure_the_hooks(tmp_path, options):
+    project = project_of(tmp_path, TWO)
+    command = f"{tool('coverage')} run {options} -m pytest > log; {tool('coverage')} report"
+    assert project.observe(command)[0] == project.run(command)
+
+
 def test_each_way_for_a_test_to_end(tmp_path):
     tests = """
         import pytest, shop

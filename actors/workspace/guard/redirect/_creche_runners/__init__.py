@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 HOOKS = {
     "_pytest.config": "pytest_hook",
     "unittest": "unittest_hook",
+    "coverage": "coverage_hook",
     "nox": "tox_hook",
     "tox": "tox_hook",
 }

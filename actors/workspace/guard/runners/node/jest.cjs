@@ -64,3 +64,5 @@ function outcomeOf(test, fileError) {
   if (test.status !== "passed" || test.failing) return "skipped";
   return fileError ? "failed" : "passed";
 }
+
+//# sourceURL=creche:jest.cjs

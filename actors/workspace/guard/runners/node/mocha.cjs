@@ -95,3 +95,5 @@ class Observer {
 function firstTry(test) {
   return (test && test._retriedTest) || test;
 }
+
+//# sourceURL=creche:mocha.cjs

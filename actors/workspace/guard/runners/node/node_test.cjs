@@ -112,3 +112,5 @@ function causeOf(failure, inside) {
   const errors = inside.map(({ error }) => error).filter(Boolean);
   return errors.find((error) => !explain(error).lacksName) || errors[0] || failure;
 }
+
+//# sourceURL=creche:node_test.cjs

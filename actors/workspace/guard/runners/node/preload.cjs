@@ -1,6 +1,7 @@
 // Node loads this before every program of a check. It hooks a test runner if one turns up.
 //
 // No runner is given a reporter by flag or by config, since that would displace the project's own.
+// Each file here ends with a `sourceURL` that is no path, so that coverage does not count it.
 "use strict";
 
 const fs = require("fs");
@@ -68,3 +69,5 @@ if (process.env.CRECHE_RESULTS && isMainThread) {
   attempt(hookModules);
   attempt(hookProgram);
 }
+
+//# sourceURL=creche:preload.cjs

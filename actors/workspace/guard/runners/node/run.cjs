@@ -107,3 +107,5 @@ function lacksName(text) {
 }
 
 module.exports = { PRELOAD, Run, explain, safely };
+
+//# sourceURL=creche:run.cjs

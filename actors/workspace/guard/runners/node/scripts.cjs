@@ -28,3 +28,5 @@ function keepPreload(options) {
     options.args = [shell, flag, script.replace(ASSIGNMENT, keep), ...rest];
   }
 }
+
+//# sourceURL=creche:scripts.cjs

@@ -99,3 +99,5 @@ function outcomeOf(test, suiteError) {
   if (suiteError && (state || test.mode === "run") && test.mode !== "todo") return "failed";
   return state === "pass" && !test.fails ? "passed" : "skipped";
 }
+
+//# sourceURL=creche:vitest.cjs
