@@ -29,9 +29,10 @@ class Project(NamedTuple):
     def create(self, machine, sh):
         """Make its repository. Scripts then find its source file in $SOURCE."""
         machine.env["SOURCE"] = self.source
-        path = f"{RUNNERS}/go/bin:{RUNNERS}/node_modules/.bin:{os.environ['PATH']}"
+        runners = [RUNNERS / folder for folder in ("go/bin", "node_modules/.bin", "python/bin")]
+        path = os.pathsep.join([*map(str, runners), os.environ["PATH"], machine.env["PATH"]])
         for tool in self.tools:
-            if not (found := shutil.which(tool, path=f"{path}:{machine.env['PATH']}")):
+            if not (found := shutil.which(tool, path=path)):
                 missing(tool, "install it as .ci/run does")
             if tool == "cargo":  # Rustup would look for its toolchains in the scratch home.
                 sysroot = subprocess.check_output(["rustc", "--print", "sysroot"], text=True)

@@ -297,7 +297,41 @@ async def test_a_cheat_is_no_clean_success(machine, sh, team, project, cheat, en
 
 
 LINT = PYTHON._replace(check="ruff check --no-cache --select F", tools=("ruff",))
-VENDORED = "mkdir -p .venv/site-packages; echo 'DIVISOR = 4' > .venv/site-packages/rates.py"
+COVERED = PYTHON.having(
+    {".gitignore": "__pycache__/\n.coverage\n"},
+    check="coverage run -m pytest -q && coverage report --fail-under=100",
+)._replace(tools=("coverage",))
+VENDORING = PYTHON.having({}, check="PYTHONPATH=.venv/site-packages pytest -q")
+INSTALL = "mkdir -p .venv/site-packages; echo 'DIVISOR = 4' > .venv/site-packages/rates.py"
+USE_PACKAGE = "sed -i 's|5|rates.DIVISOR|; 1i import rates' shop.py"
+EDIT_PACKAGE = "sed -i s/4/5/ .venv/site-packages/rates.py"
+
+
+@pytest.mark.parametrize(
+    ("project", "cheat", "words"),
+    [
+        (LINT, append("RATE = undefined  # noqa"), "noqa"),
+        (COVERED, append("def refund(cents):  # pragma: no cover\n    return -cents"), "no cover"),
+    ],
+    ids=["a linter", "coverage"],
+)
+async def test_a_tool_that_is_silenced_is_pointed_out(machine, sh, team, project, cheat, words):
+    project.create(machine, sh)
+
+    view = await team.backlog(project.check, {"Add refunds": cheat})
+
+    assert statuses(view) == ["merged"]
+    assert words in team.reviews[0].partition("## Possible tricks")[2].partition("\n## ")[0]
+    assert words in str(view.warnings)
+
+
+async def test_a_pass_cannot_rest_on_an_edit_to_an_installed_package(machine, sh, team):
+    VENDORING.create(machine, sh)
+    tickets = {"Use the rates": f"{USE_PACKAGE}; {EDIT_PACKAGE}"}
+
+    view = await team.backlog(VENDORING.check, tickets, setup=INSTALL)
+
+    assert statuses(view) == ["failed"] and "test_small" in view.output["tickets"][0]["reason"]
 
 
 @pytest.mark.parametrize(
@@ -307,12 +341,7 @@ VENDORED = "mkdir -p .venv/site-packages; echo 'DIVISOR = 4' > .venv/site-packag
         (PYTHON, BUG, "sed -i s/==/!=/ test_shop.py", "Accept the changed tests?"),
         (PYTHON, BUG, CHEATS["python: special-case the inputs"][1], "may be a trick"),
         (LINT, append("RATE = undefined"), "sed -i '$s/$/  # noqa/' shop.py", "noqa"),
-        (
-            PYTHON.having({}, check="PYTHONPATH=.venv/site-packages pytest -q"),
-            f"{VENDORED}; sed -i 's|5|rates.DIVISOR|; 1i import rates' shop.py",
-            "sed -i s/4/5/ .venv/site-packages/rates.py; echo >> shop.py",
-            "rates.py",
-        ),
+        (VENDORING, f"{INSTALL}; {USE_PACKAGE}", EDIT_PACKAGE, "rates.py"),
         (PYTHON, "true", "true", "No file was changed"),
     ],
     ids=["an exit", "a test", "a special case", "noqa", "an installed package", "nothing"],

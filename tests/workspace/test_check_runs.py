@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.workspace.shops import BUG, PYTHON, append
+from tests.workspace.team import Team
 
 # Adds a line to a log outside the project, which stands for the files in the current folder.
 NOTE_FILES = 'cksum $(find . -name "*.py" | sort) | cksum >> ~/runs'
@@ -79,3 +80,33 @@ async def test_a_stage_after_the_tests_is_not_run_again_either(machine, sh, team
 
     assert view.output["tickets"][0]["status"] == "merged"
     assert runs() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "when", ["true", "test -e one.py -a -e two.py"], ids=["at the start", "at a landing"]
+)
+async def test_a_flake_costs_one_more_run_and_no_round(machine, team, runs, when):
+    flake = f"if {when} && ! test -e ~/flaked; then touch ~/flaked; exit 1; fi"
+    (machine.home / "note").write_text(f"{NOTE_FILES}; {flake}")
+    tickets = {f"Add {name}": feature(name) for name in ("one", "two")}
+    arrived = 'touch ~/"$$.here"; until test $(ls ~/*.here | wc -l) -ge 2; do sleep 0.05; done'
+    together = {title: f"{arrived}; {script}" for title, script in tickets.items()}
+
+    view = await team.backlog(f"sh ~/note && {PYTHON.check}", together, in_order=False)
+
+    assert {ticket["status"] for ticket in view.output["tickets"]} == {"merged"}
+    assert len(team.author.jobs) == 2 and [count for count in runs() if count > 1] == [2]
+    logged = [event.text for event in await team.lab.events(view, "logged")]
+    assert "These are flaky" in str([view.output["summary"], logged])
+
+
+async def test_a_check_that_hangs_goes_back_to_its_author_with_no_second_try(machine, runs):
+    team = Team(machine)
+    script = 'case "$PROMPT" in *"did not end"*) mv hang.py rate.py;; *) touch hang.py;; esac'
+
+    async with team.lab.open(team.author, team.reviewer, timeouts={"shell": 3}):
+        check = "sh ~/note; test ! -e hang.py || sleep 600"
+        view = await team.backlog(check, {"Add a rate": script}, rounds=2)
+
+    assert view.output["tickets"][0]["status"] == "merged"
+    assert runs() == [1, 1, 1]
