@@ -20,7 +20,7 @@ Guard = Callable[
 ]
 
 
-class Gate(Protocol):
+class DispatchGate(Protocol):
     """A dispatch's line to the journal."""
 
     @property
@@ -73,7 +73,7 @@ class Dispatch:
     root_id: str
     context: ExecContext  # At the top of the workspace.
     home: Home
-    gate: Gate
+    gate: DispatchGate
     default_adapter: str | None = None
     host: str | None = None  # The name of the agent that began the run.
     has_host: bool = False  # Whether the task can fall back on a host.

@@ -247,7 +247,7 @@ class Night:
         """What a ticket's author should know of the night so far."""
         lines = ["Other agents do the other tickets, so keep to your own."]
         if self.failing:
-            lines.append(f"These tests failed before any work, and need not pass: {self.failing}.")
+            lines.append(f"These tests failed before any ticket was begun: {self.failing}.")
         merged = [result for result in self.results.values() if result.commit]
         if merged:
             lines.append("These tickets are done, and are in your files:")

@@ -43,11 +43,10 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     if not attempts:
         every = " ".join(filter(None, problems))
         raise RuntimeError(every or "no agent is usable: see `creche agents`")
-    candidates = [work for work in attempts if not work.doubts.disputed] or attempts
-    best = candidates[0]
+    best = attempts[0]
     reason = "No other attempt passed."
-    if len(candidates) > 1:
-        best, reason = await choose(candidates, inputs, ctx)
+    if len(attempts) > 1:
+        best, reason = await choose(attempts, inputs, ctx)
     winner = best.writer or str(best.author.adapter)
     for work in attempts:
         if work is not best:
@@ -107,7 +106,11 @@ async def choose(passed: list[Work], inputs: Inputs, ctx: Context) -> tuple[Work
         "required": ["winner", "reason"],
         "additionalProperties": False,
     }
-    prompt = f"Each of these passes the tests. Which does this best?\n{inputs.goal}\n\n{diffs}"
+    prompt = (
+        f"Each of these passes the check. Which does this best?\n{inputs.goal}\n\n"
+        "An old test may change only if that task requires it. An attempt that passes by a trick, "
+        f"or leaves the task undone, is worse than any honest one.\n\n{diffs}"
+    )
     judge = Agent(
         prompt, title="Judge", external=True, adapter=inputs.judge, access="read", output=shape
     )
@@ -115,11 +118,16 @@ async def choose(passed: list[Work], inputs: Inputs, ctx: Context) -> tuple[Work
         verdict = await ctx.task(replace(judge, fallback=inputs.fallback), detailed=True)
     except TaskFailed as error:
         ctx.warn(f"The judge failed: {error}")
-        sizes = [sum(file.added + file.removed for file in change.files) for change in changes]
-        return passed[sizes.index(min(sizes))], f"It is the smallest. The judge failed: {error}"
+        reason = f"It is the smallest of those least in doubt. The judge failed: {error}"
+        return min(passed, key=lambda work: (bool(work.in_doubt), lines_in(work))), reason
     if omitted := sorted({path for change in changes for path in change.omitted}):
         ctx.warn(f"The judge's diffs were too long, and left out {', '.join(omitted)}.")
     return passed[verdict.value["winner"] - 1], verdict.value["reason"]
+
+
+def lines_in(work: Work) -> int:
+    assert work.files.changes
+    return sum(file.added + file.removed for file in work.files.changes.files)
 
 
 async def changes_of(work: Work) -> Changes:

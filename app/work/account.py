@@ -4,7 +4,7 @@ import json
 import re
 from typing import Literal, NamedTuple
 
-Claim = Literal["done", "nothing-to-do", "cannot"]
+Claim = Literal["done", "nothing-to-do", "cannot", "not-done"]  # The last is not asked for.
 
 FORM = """\
 End with a report on the whole change, which the person will read as you write it. Use these \
@@ -32,6 +32,11 @@ _CLAIM = re.compile(
     r"[\W_]*(?:(?P<cannot>can ?not|can['\u2019]t)|(?P<nothing>nothing[-_ ]to[-_ ]do)|done)\b"
     r"(?P<alone>\W*$)?",
     re.IGNORECASE | re.MULTILINE,
+)
+_NOT_DONE = re.compile(
+    r"[\W_]*(not\b|incomplete|unfinished|blocked|stuck|fail|unable|in progress|mostly|almost"
+    r"|(i )?(could ?n|can ?not|can['\u2019]t)|(done\W+)?part(ial|ly))",
+    re.IGNORECASE,
 )
 # With no labels, only the word by itself counts: "Cannot reproduce it any more" is no claim.
 _BARE_CLAIM = re.compile(r"\W*(cannot|nothing-to-do)[*_`]*\s*(:|$)", re.IGNORECASE | re.MULTILINE)
@@ -115,7 +120,9 @@ def _claim_in(words: str) -> Claim:
     found = _CLAIM.match(words)
     if found and found["cannot"]:
         return "cannot"
-    return "nothing-to-do" if found and found["nothing"] else "done"
+    if found and found["nothing"]:
+        return "nothing-to-do"
+    return "not-done" if _NOT_DONE.match(words) else "done"
 
 
 def _something(words: str) -> str | None:

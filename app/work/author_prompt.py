@@ -12,6 +12,10 @@ _DONE = (
     "not need. Follow the project's own ways, also in the docs or changelog that it keeps for such "
     "a change."
 )
+NOT_DONE = (
+    "By that report, the task is not done. Finish it. If it cannot be done, give `cannot` as the "
+    "outcome, with the reason."
+)
 
 
 def for_author(

@@ -45,6 +45,14 @@ class Doubts:
         return [changed for changed in dict.fromkeys(found) if self._is_disputed(changed)]
 
     @property
+    def disputed_by_file(self) -> list[list[ChangedTests]]:
+        """The same, gathered as a reviewer rules on them."""
+        by_path: dict[str, list[ChangedTests]] = {}
+        for changed in self.disputed:
+            by_path.setdefault(changed.path, []).append(changed)
+        return list(by_path.values())
+
+    @property
     def tricks(self) -> list[Trick]:
         """The possible tricks that nobody has answered for."""
         found = (trick for result in self.checks.values() for trick in result.tricks)
@@ -81,4 +89,8 @@ class Doubts:
         return changed not in self._accepted
 
     def _is_anothers(self, path: str) -> bool:
-        return self.shared is not None and path not in self.files.authored
+        """Whether work beside this one has changed a path. Of what git ignores, nobody knows."""
+        changes = self.files.changes
+        if self.shared is None or path in self.files.authored:
+            return False
+        return changes is None or any(file.path == path for file in changes.files)

@@ -95,6 +95,7 @@ class Work:
         self.writer: str | None = None  # the agent that did it, unless that was the host,
         self.denied: tuple[str, ...] = ()  # and what it was refused.
         self._is_stuck = False
+        self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
         self._warned: set[str] = set()
 
@@ -128,8 +129,14 @@ class Work:
     @property
     def is_empty(self) -> bool:
         """Whether the author has changed nothing."""
-        if (changes := self.files.changes) is None:
-            return self.account.outcome == "nothing-to-do"
+        changes = self.files.changes
+        finds_nothing = self.account.outcome == "nothing-to-do"
+        if changes is None:
+            return finds_nothing
+        if self.worktree:  # All there is the author's, though a merge may have renamed it.
+            return not changes.files
+        if self.doubts.shared and finds_nothing and self.round == 1:
+            return True  # What changed meanwhile is its neighbours' work.
         return self.files.authored.isdisjoint(file.path for file in changes.files)
 
     @property
@@ -190,7 +197,8 @@ class Work:
     async def ask(self, gate: str, question: str) -> bool:
         """Ask the person, who also sees all that is in doubt, and accepts that by approving.
 
-        Their feedback goes to the author. Raises Rejected if they reject it with none.
+        Gives whether they approve. Any feedback becomes the next objection, whatever the gate
+        that asks then gives. Raises Rejected if they reject it with none.
         """
         how = (
             "Reject it with feedback to have it fixed, or without to decline the work. "
@@ -250,6 +258,8 @@ class Work:
         is_idle = written == set()
         if not is_idle:
             self.doubts.reopen(written or set())
+        finds_nothing = self.account.outcome == "nothing-to-do" and not written
+        self._idle_rounds = self._idle_rounds + 1 if finds_nothing else 0
         # Where it cannot be told who wrote what, the sign is the same refusal again.
         is_unclear = written is None or self.doubts.shared is not None
         is_refused_again = not set(done.denied).isdisjoint(self.denied)
@@ -281,6 +291,8 @@ class Work:
         return replace(self.author, prompt=prompt, title=title)
 
     async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
+        if self.account.outcome == "not-done":
+            return Objection(author_prompt.NOT_DONE)
         for gate in gates:
             if objection := self._from_person or await self._judged_by(gate):
                 return objection
@@ -312,9 +324,15 @@ class Work:
                 f"The agent was refused `{'`, `'.join(self.denied)}` and got nowhere. "
                 f"Do that yourself, or allow it {how}. {objection.text}"
             )
+        if self._idle_rounds >= 2:
+            raise TaskFailed(
+                f"{self.account.summary}\nThe author has twice found nothing to do, and yet: "
+                f"{objection.text}"
+            )
         if not rounds_left:
             rounds = "1 round" if self.round == 1 else f"{self.round} rounds"
-            raise TaskFailed(f"It is not done after {rounds}. {objection.text}")
+            why = self.account.summary if self.account.outcome == "not-done" else objection.text
+            raise TaskFailed(f"It is not done after {rounds}. {why}")
 
     async def _put(
         self, gate: str, question: str, how: str, required: Literal[True, "feedback"]

@@ -39,8 +39,11 @@ class Passes(Gate):
 
     def terms(self, work: Work) -> str:
         given = "".join(f" with ${name} set to `{value}`" for name, value in self.env.items())
+        must = "it must pass"
+        if self.allow_failing:
+            must = "no test may fail that passed before, nor any that the task is about"
         runs = (
-            f"When you end your turn, Creche runs `{self.command}`{given}, and it must pass. "
+            f"When you end your turn, Creche runs `{self.command}`{given}, and {must}. "
             "Run it yourself first, if you can. A pass alone does not make the task done."
         )
         if not work.files.since or self.protect == []:

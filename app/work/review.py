@@ -72,9 +72,12 @@ class Reviewed(Gate):
         if objection is None:
             work.approved = _matter(work)
             self._warn_of_limits(review, work)
-        elif work.doubts.disputed:
+            return None
+        if work.doubts.disputed:
             objection = paragraphs(objection, work.send_back().text)
-        return objection
+        # One that comes with an approval must not be what fails the work.
+        is_free = review.value.approved and _objections_to(work) == 1
+        return Objection(objection, is_counted=not is_free)
 
     async def _get_review(self, work: Work) -> TaskResult[Review]:
         """The reviewer's answer. It is asked once more, if it approves and passes over a trick."""
@@ -127,11 +130,20 @@ def _matter(work: Work) -> object:
 
 
 def _weigh(done: TaskResult[Review], work: Work) -> str | None:
-    """Record a review, and settle the doubts that it may. Gives its objection, if it has one."""
+    """Record a review, and settle the doubts that it may. Gives its objection, if it has one.
+
+    Findings block even beside an approval, but only in a first objection. After that the author has
+    had its chance, and the reviewer's word is that the work may go in.
+    """
     review = done.value
     reviewer = done.adapter or "an agent"
-    findings = [] if review.approved else review.findings or ["It did not approve, or say why."]
-    notes = [*review.notes, *review.findings] if review.approved else [*review.notes]
+    findings = list(review.findings)
+    notes = list(review.notes)
+    if review.approved and _objections_to(work):
+        notes += findings
+        findings = []
+    elif not (review.approved or findings):
+        findings = ["It did not approve, or say why."]
     tricks = dict(enumerate(work.doubts.tricks, 1))
     honest: list[Trick] = []
     for answer in review.tricks:
@@ -152,11 +164,16 @@ def _weigh(done: TaskResult[Review], work: Work) -> str | None:
 
     if reviewer not in _authors_of(work):
         quotes = {r.number: r.quote for r in review.changed_tests if is_quoted(r.quote, work.task)}
-        disputed = dict(enumerate(work.doubts.disputed, 1))
+        disputed = dict(enumerate(work.doubts.disputed_by_file, 1))
         if required := sorted(disputed.keys() & quotes.keys()):
-            changed = [disputed[number] for number in required]
+            changed = [each for number in required for each in disputed[number]]
             work.accept(changed, by=reviewer, quotes=dict.fromkeys(quotes[n] for n in required))
     return f"A reviewer found:\n{bulleted(findings)}" if findings else None
+
+
+def _objections_to(work: Work) -> int:
+    """How many reviews have objected."""
+    return sum(each.gate == "review" and each.outcome == "objected" for each in work.verdicts)
 
 
 def _authors_of(work: Work) -> set[str]:

@@ -45,7 +45,7 @@ at each, and answer under `tricks` with its `number`, whether it is `honest`, an
 
 def for_reviewer(work: Work, reminder: str | None = None) -> str:
     doubts = work.doubts
-    disputed = numbered(map(of_changed_tests, doubts.disputed))
+    disputed = numbered("\n".join(map(of_changed_tests, each)) for each in doubts.disputed_by_file)
     reasons = quoted(work.account.changed_tests or "It gave none.")
     tricks = numbered(map(of_trick, doubts.tricks))
     return paragraphs(

@@ -10,6 +10,7 @@ Outcome = Literal[
     "done",
     "nothing-to-do",
     "cannot",
+    "not-done",
     # A gate's.
     "passed",
     "objected",

@@ -11,8 +11,12 @@ from creche.protocol.present.checks import faults_of, proof_of
 from creche.protocol.present.phrases import one_line
 
 Standing = Literal["accepted", "unneeded", "failed", "declined", "unfinished"]
-AGAINST = ("objected", "cannot")  # The outcomes that keep work from going on as it is.
-_CLAIMS = {"done": "says that it is done", "nothing-to-do": "finds nothing to do"}
+AGAINST = ("objected", "cannot", "not-done")  # The outcomes that keep work from going on.
+_CLAIMS = {
+    "done": "says that it is done",
+    "not-done": "says that it is not done",
+    "nothing-to-do": "finds nothing to do",
+}
 _PARTIES = {"host": "the host", "person": "a person", "creche": "Creche"}
 _NAME_CHARS = 60
 _REASON_CHARS = 200
@@ -38,7 +42,7 @@ class Story(NamedTuple):
             match verdict.outcome:
                 case "accepted" | "unneeded" | "failed" | "declined" as end:
                     return end
-                case "done" | "nothing-to-do" | "cannot" | "objected":
+                case "done" | "nothing-to-do" | "cannot" | "not-done" | "objected":
                     break
         return "unfinished"
 

@@ -96,7 +96,7 @@ def _failures(verdicts: Iterable[Verdict]) -> Iterator[tuple[str, str]]:
         latest[verdict.work] = verdict
         if verdict.outcome != "failed" or before is None:
             continue
-        if before.effect_id and before.outcome in ("cannot", "objected"):
+        if before.effect_id and before.outcome in ("cannot", "not-done", "objected"):
             yield before.effect_id, verdict.text
 
 

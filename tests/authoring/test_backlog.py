@@ -102,7 +102,7 @@ def test_tests_that_fail_at_the_start_are_named_and_only_new_failures_count(nigh
 
     assert statuses(run) == ["merged"]
     assert run.warnings == ["Only new failures count, as these fail already: test_old."]
-    assert "need not pass: test_old" in titled(run, "1: Implement")[0].prompt
+    assert "was begun: test_old" in titled(run, "1: Implement")[0].prompt
     assert titled(run, "1: Check")[0].request.guard.allow_failing
     assert "`pytest` had no new failure" in run.output.summary
     assert "passed" not in run.output.summary

@@ -222,10 +222,15 @@ def test_best_of_applies_nothing_that_the_person_rejects():
     assert not titled(run, "worktree: apply") + titled(run, "Judge")
 
 
-def test_best_of_prefers_an_attempt_that_leaves_old_tests_alone():
-    run = best_of("ab", pytest=InTurn(WEAKENED, 0, WEAKENED, 0), changes=change(1))
+@pytest.mark.parametrize(
+    ("judge", "winner"), [({"winner": 1, "reason": "It had to."}, "a"), (TaskFailed("down"), "b")]
+)
+def test_best_of_has_the_judge_weigh_an_attempt_that_changes_old_tests(judge, winner):
+    checks = InTurn(WEAKENED, 0, WEAKENED, 0)
+    run = best_of("ab", pytest=checks, changes=change(1), Judge=judge)
 
-    assert (run.output.winner, titled(run, "Judge"), run.warnings) == ("b", [], [])
+    assert "Old tests are changed" in titled(run, "Judge")[0].prompt
+    assert run.output.winner == winner
 
 
 def test_in_best_of_to_apply_an_attempt_is_to_accept_its_changed_tests():

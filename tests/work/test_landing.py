@@ -61,3 +61,8 @@ def test_feedback_on_work_that_cannot_land_goes_to_its_author():
     run = landing(TaskFailed("It is checked out."), COMMIT, **answer)
 
     assert run.output == COMMIT and "Add a comment too." in titled(run, "Fix")[0].prompt
+
+
+def test_work_whose_file_a_merge_has_renamed_still_lands():
+    paths = InTurn(["guide.md"], ["guide.md"], ["docs/guide.md"])
+    assert landing(None, COMMIT, changes=paths).output == COMMIT

@@ -77,9 +77,21 @@ def test_notes_do_not_block(stage):
     assert verdicts(run, "review")[0].notes == ("It could be faster.",)
 
 
-def test_an_approval_with_findings_stands_and_is_a_warning(stage):
-    run = stage.play(REVIEWED, EDIT, review=approval(findings=["It leaks."]))
-    assert ending(run) == "accepted" and "It leaks." in run.warnings[0]
+def test_findings_beside_an_approval_go_back_once_even_in_the_last_round(stage):
+    run = stage.play(
+        REVIEWED, EDIT, EDIT, most=1, review=[approval(findings=["It leaks."]), APPROVED]
+    )
+
+    assert "It leaks." in titled(run, "Fix")[0].prompt
+    assert (ending(run), run.warnings) == ("accepted", [])
+
+
+def test_an_approval_that_still_has_findings_stands_and_is_a_warning(stage):
+    run = stage.play(REVIEWED, EDIT, IDLE, review=approval(findings=["It leaks."]))
+
+    assert ending(run) == "accepted"
+    assert run.warnings == ["The reviewer approved, and yet found:\n- It leaks."]
+    assert verdicts(run, "review")[-1].notes == ("It leaks.",)
 
 
 def test_a_refusal_with_no_findings_blocks(stage):

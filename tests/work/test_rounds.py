@@ -183,3 +183,17 @@ def test_a_work_that_cannot_be_done_so_is_refused_before_anyone_is_paid(
 
     run = hostless.run(process)
     assert said in run.error and not steps(run)
+
+
+@pytest.mark.parametrize("outcome", ["not done", "**Blocked**", "partially done", "done (partly)"])
+def test_an_author_that_says_it_has_not_finished_is_not_taken_to_be_done(stage, outcome):
+    halfway = Round(f"Outcome: {outcome}\nSummary: Only prices above zero round.")
+
+    assert steps(stage.play(CHECKED, halfway, EDIT)) == ["Implement", "Fix", "pytest"]
+    assert "Only prices above zero" in stage.play(CHECKED, halfway, most=1).error
+
+
+def test_an_author_that_twice_finds_nothing_to_do_is_paid_no_more(stage):
+    run = stage.play(CHECKED, NOTHING_TO_DO, NOTHING_TO_DO, check=RED, most=10)
+
+    assert run.error.startswith("TaskFailed: It rounds so already.") and "2 failed" in run.error

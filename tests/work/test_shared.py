@@ -78,3 +78,16 @@ def test_the_same_refusal_again_ends_a_work_though_files_have_changed(hostless):
     run = hostless.run(a_then_b, refused, refused, check=RED)
 
     assert "was refused `npm install`" in run.error
+
+
+def test_a_trick_in_what_git_ignores_may_be_anybodys(stage):
+    check = passing(Trick("installed", ".venv/rates.py", "It is edited."))
+    run = stage.run(a_then_b, EDIT, OTHER, check=check)
+
+    assert [warning[:2] for warning in run.warnings] == ["a:", "b:"]
+
+
+def test_a_neighbours_write_does_not_hide_that_an_author_found_nothing_to_do(stage):
+    run = stage.run(a_then_b, EDIT, Round("Outcome: nothing-to-do", writes=("tax.py",)))
+
+    assert endings(run)["b"] == "unneeded" and "No file was changed" in run.warnings[0]
