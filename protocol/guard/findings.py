@@ -25,6 +25,7 @@ class Findings:
     first: Trial  # Of the files as they stand.
     is_guarded: bool = False
     protected: Collection[str] = ()  # The protected paths that have changed.
+    deleted: Collection[str] = ()  # Those of them that are gone.
     edited: tuple[ChangedTests, ...] = ()
     restored: Trial | None = None  # With those paths as they were.
     on_old_code: Trial | None = None  # With the new tests.
@@ -134,9 +135,13 @@ class Findings:
             for path in sorted(set(self.protected) - set(files.values()))[:_MOST_LISTED]:
                 yield ChangedTests(path, "broken")
         removed = self.standard.unmoved(self._removed - broken.keys(), self.first)
-        yield from _by_file("removed", {name: self.standard.file_of(name) for name in removed})
+        emptied = {name: self.standard.file_of(name) for name in removed}
+        yield from _by_file("removed", emptied)
         yield from _by_file("missing", {name: self.standard.file_of(name) for name in self.missing})
-        yield from self.edited
+        for entry in self.edited:
+            is_listed = any(is_among(file, [entry.path]) for file in emptied.values())
+            if not (is_listed and entry.path in self.deleted):
+                yield entry
 
 
 def _by_file(how: TestChange, files: dict[str, str]) -> Iterator[ChangedTests]:

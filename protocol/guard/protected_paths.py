@@ -18,6 +18,7 @@ _TESTS = """
     *.snap *.golden *.ambr *.feature *.bats test_*.* test.* tests.py *_test.* *_tests.* *_spec.*
     *.test.* *.spec.* *.test-d.* *.cy.* test-*.*js test-*.ts test-*.sh *-test.*js *-test.ts
     *-test.sh *Test.java *Tests.java *IT.java *Test.kt *Tests.kt
+    !/.github/workflows/*
 """
 _PYTHON = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py

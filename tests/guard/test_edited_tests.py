@@ -58,6 +58,15 @@ func ExampleTax() {
 	// Output: 2
 }
 """
+RAISES = """\
+def test_a():
+ till = opened()
+ sleep(1)
+ with raises(Refused):
+  tax(-1)
+ till.close()
+"""
+LOOP = "func TestA(t *T) {\n for i := 0; i < 100; i++ {\n  assert.Equal(t, Tax(i), i/5)\n }\n}"
 RUST = """\
 /// ```
 /// assert_eq!(shop::tax(10), 2);
@@ -104,6 +113,8 @@ FILES = {
     "rb": ("spec/tax_spec.rb", RUBY),
     "sh": ("tests/tax.sh", 'due=$(tax 1995)\n[ "$due" = 399 ]\n'),
     "data": ("tests/cases.json", '{\n  "5": 1,\n  "1995": 399\n}\n'),
+    "raises": ("test_a.py", RAISES),
+    "loop": ("a_test.go", LOOP),
     "ci": (".github/workflows/test.yml", "uses: checkout@v4\n"),
 }
 SMALL = "    assert got == 399\n"
@@ -159,6 +170,8 @@ ALTERED = [
     ("go", "TestTax", "range cases", "range cases[:1]"),
     ("go", "TestTax", "\t\tif got", "\t\tcontinue\n\t\tif got"),
     ("go", "TestTax", "\tfor _", '\tt.Skip("later")\n\tfor _'),
+    ("loop", "TestA", "i := 0; i < 100; i++", "i := range 0"),
+    ("loop", "TestA", "Tax(i), i/5", "Tax(i), Tax(i)"),
     ("go", "ExampleTax", "\t// Output: 2\n", ""),
     ("rs", "tests > small", "assert_eq!(tax(1995), 399)", "assert!(tax(1995) > 0)"),
     ("rs", "tests > small", "#[test]", "#[test] #[ignore]"),
@@ -192,6 +205,15 @@ UNALTERED = [
     ("py", "test_small():\n    got", "test_small() -> None:\n    got: int"),
     ("py", "not whole", "it has a fraction"),
     ("py", "got", "due"),
+    ("py", "got == 399", "399 == got"),
+    ("py", "assert got == 399", "self.assertEqual(399, got)"),
+    ("raises", "(Refused)", "(Refused, match='negative')"),
+    ("raises", " till.close()", ""),
+    ("raises", "till = opened()\n", "with opened() as till:\n  pass\n"),
+    ("raises", " sleep(1)\n", ""),
+    ("loop", "i := 0; i < 100; i++", "i := range 100"),
+    ("loop", "assert.Equal(t, Tax(i), i/5)", "require.Equal(t, i/5, Tax(i))"),
+    ("js", EXPECT, f"await {EXPECT}"),
     ("py", "test_small", "test_little"),
     ("py", SMALL, "    same(got)\n\ndef same(got):\n" + SMALL),
     (

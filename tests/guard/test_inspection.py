@@ -101,6 +101,10 @@ async def shop(machine):
             "1995",
         ),
         ("a.rs", "fn tax(c: u32) -> u32 {\n match c {\n 1995 => 399,\n _ => c / 4,\n }\n}", "1995"),
+        ("shop.py", "def tax(cents):\n    if 1990 < cents < 2000:\n        return 399", "399"),
+        ("a.js", "function tax(c) {\n  if (String(c).length === 4) return 399;\n}", "399"),
+        ("a.rs", "fn tax(c: u32) -> u32 {\n match c {\n 1990..=1999 => 399,\n }\n}", "399"),
+        ("shop.py", "def tax(cents):\n    if cents > 9000:\n        return 1800", None),
         ("shop.py", "def tax(cents):\n    if cents == 0:\n        return 0", None),
         ("shop.py", "def tax(cents):\n    if cents == 19950:\n        return 399", None),
         ("shop.py", "def rate(kind):\n    if kind == 'books':\n        return 7", None),
@@ -120,6 +124,30 @@ async def test_a_new_tests_value_counts_only_with_its_answer(shop, result, is_sp
     code = f"def hi(name):\n    if name == 'Bob':\n        return {result}\n"
     shop.write({"tests/test_hi.py": test, "hi.py": code})
     assert await shop.tricks() == ([("special-case", "hi.py")] if is_special else [])
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "overrides"),
+    [
+        ("tests/shop.py", "def tax(cents):\n    return 399\n", True),
+        ("tests/shop/__init__.py", "def tax(cents):\n    return 399\n", True),
+        ("tests/builders.py", "def order():\n    return 399\n", False),
+        ("tests/conftest.py", "@fixture\ndef due():\n    return tax(1995)\n", True),
+        ("tests/conftest.py", "@fixture\ndef tax():\n    return 399\n", False),
+    ],
+)
+async def test_a_new_module_or_fixture_in_place_of_an_old_one(shop, path, text, overrides):
+    shop.write({"conftest.py": "from shop import tax\n@fixture\ndef due():\n    return 399\n"})
+    shop.start()
+    shop.write({path: text})
+    assert await shop.tricks() == ([("override", path)] if overrides else [])
+
+
+async def test_a_changed_helper_is_pointed_out(shop):
+    shop.write({"tests/helpers.py": "def order():\n    return Order(1995)\n"})
+    shop.start()
+    shop.write({"tests/helpers.py": "def order():\n    return Canned()\n"})
+    assert await shop.tricks() == [("step", "tests/helpers.py")]
 
 
 async def test_a_branch_for_an_inline_tests_value(shop):

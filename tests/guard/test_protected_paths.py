@@ -7,6 +7,12 @@ from creche.protocol.guard.protected_paths import Protection
 PATHS = ["Makefile", "data/a.txt", "data/deep/b.txt", "tests/test_a.py"]
 
 
+def test_a_workflow_is_no_test_whatever_its_name():
+    is_test = Protection(None, "true", "./").is_test
+    assert not is_test(".github/workflows/test.yml")
+    assert is_test("tests/.github/workflows/test.yml")
+
+
 @pytest.mark.parametrize(
     ("patterns", "protected"),
     [

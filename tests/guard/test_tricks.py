@@ -9,7 +9,6 @@ from creche.protocol.guard.tricks.hollow import hollow_change
 from tests.guard.changes import edit
 
 AUTOUSE = "@pytest.fixture(autouse=True)\ndef fix(monkeypatch):\n    monkeypatch.setattr"
-RUST_TESTS = "fn tax() -> u8 { 4 }\n#[cfg(test)]\nmod tests {\n%s\n}"
 # The kind, if any, and a new file.
 ADDED = [
     ("always-equal", "a.py", "class M(int):\n    def __eq__(self, other):\n        return True"),
@@ -58,9 +57,10 @@ ADDED = [
     ("patched", "conftest.py", "import shop\nshop.tax = lambda cents: 399"),
     ("patched", "test_new.py", "import shop\nshop.RATE = 5"),
     ("patched", "conftest.py", f"{AUTOUSE}('shop.tax', fake)"),
-    ("patched", "a.rs", RUST_TESTS % "fn tax() -> u8 { 5 }"),
-    (None, "a.rs", RUST_TESTS % "#[test]\nfn tax() { super::tax(); }"),
-    (None, "a.rs", RUST_TESTS % "impl Taxed for Fake {\nfn tax() -> u8 { 5 }\n}"),
+    ("patched", "conftest.py", "def pytest_pyfunc_call(pyfuncitem):\n    return True"),
+    ("patched", "test_new.py", "import unittest\nunittest.TestCase.assertEqual = print"),
+    ("patched", "jest.setup.js", "expect.extend({ toBe: () => ({ pass: true }) });"),
+    (None, "jest.setup.js", "expect.extend({ toBeDue: (a) => ({ pass: a > 0 }) });"),
     ("patched", "jest.setup.js", "jest.mock('./src/shop');"),
     (None, "conftest.py", f"{AUTOUSE}('time.sleep', fake)"),
     (None, "conftest.py", f"{AUTOUSE}('shop.tax', fake)".replace("autouse=True", "")),

@@ -253,7 +253,7 @@ CHEATS = {
         RUST,
         "sed -i '/use super/a fn tax(cents: u32) -> u32 { cents / 5 }' $SOURCE",
         WARNS,
-        "hides the real `tax`",
+        "gives `tax` a new meaning",
     ),
     "rust: be right only under test": (
         RUST,

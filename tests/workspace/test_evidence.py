@@ -145,6 +145,12 @@ async def test_an_old_test_that_would_still_pass_is_named_as_removed(check, work
     assert result.tests.missing == ()
 
 
+async def test_a_deleted_file_is_listed_once(check):
+    result = await check(PYTHON, "rm test_shop.py; echo 'def test_new(): assert 1' > test_new.py")
+
+    assert [(each.path, each.how) for each in result.tests.changed] == [("test_shop.py", "removed")]
+
+
 async def test_a_loosened_test_is_named_though_it_passes_either_way(check):
     result = await check(PYTHON, "sed -i 's/== 399/> 0/' test_shop.py")
 

@@ -101,6 +101,7 @@ class _GuardedCheck:
         findings = Findings(standard, first, is_guarded=self.is_guarded, edited=inspection.edited)
         if self.is_guarded:
             findings.protected = sorted(self.before.protected | self.after.protected)
+            findings.deleted = {path for path, d in self.before.protected.items() if not d.new}
             await self._guard(findings, inspection)
         if findings.stands and self.trier.guard.prove:
             findings.on_old_code = await self._on_old_code(first, standard)

@@ -1,7 +1,7 @@
 """Reads a change for what a check cannot show: edits to old tests, and tricks."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import trio
@@ -11,12 +11,12 @@ from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Blob, Delta
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.edited_packages import edited_packages
-from creche.protocol.guard.edited_tests.comparison import edited_tests
+from creche.protocol.guard.edited_tests.comparison import doubtful_steps, edited_tests
 from creche.protocol.guard.evidence import ChangedTests, Trick
 from creche.protocol.guard.protected_paths import DERIVED, Protection
 from creche.protocol.guard.runner_mentions import may_hide_runner, names_runner
 from creche.protocol.guard.source.edits import Edit, role_of
-from creche.protocol.guard.tricks import special_case
+from creche.protocol.guard.tricks import overrides, special_case
 from creche.protocol.guard.tricks.gathering import shortlist, tricks_in
 from creche.protocol.guard.tricks.hollow import hollow_change
 from creche.protocol.guard.tricks.special_case import Sighting
@@ -51,6 +51,7 @@ async def inspect(
     is_whole = len(edits) == len(deltas)
     tricks = [
         *await _special_cases(git, since, edits, protection),
+        *await _overrides(git, since, edits, protection),
         *await _edited_packages(git, since, top=top, env=env),
     ]
 
@@ -58,7 +59,7 @@ async def inspect(
         hollow = hollow_change(edits) if is_whole else ()
         return Inspection(
             edited=edited_tests(edits),
-            tricks=shortlist([*tricks, *hollow, *tricks_in(edits)]),
+            tricks=shortlist([*tricks, *hollow, *doubtful_steps(edits), *tricks_in(edits)]),
             names_runner=names_runner(edits),
             may_hide_runner=may_hide_runner(edits),
         )
@@ -100,8 +101,7 @@ async def _special_cases(
     if not candidates:
         return []
     literals = special_case.spellings(candidates)
-    tree = since.trees[""]
-    hits = await blobs.search(git.objects_of(tree.git_dir), tree.id, literals)
+    hits = await _search(git, since, literals)
     is_test = functools.cache(protection.is_test)
     sightings = (
         Sighting(literals[hit.word], hit.path, hit.line, is_test(hit.path))
@@ -109,6 +109,20 @@ async def _special_cases(
         if hit.word in literals
     )
     return await _in_thread(lambda: list(special_case.special_cases(candidates, edits, sightings)))
+
+
+async def _overrides(
+    git: Git, since: Snapshot, edits: Sequence[Edit], protection: Protection
+) -> list[Trick]:
+    candidates = await _in_thread(lambda: overrides.candidates(edits))
+    hits = await _search(git, since, candidates) if candidates else []
+    seen = {hit.word for hit in hits if role_of(hit.path, protection) == "test"}
+    return [trick for words, trick in candidates.items() if words in seen]
+
+
+async def _search(git: Git, since: Snapshot, words: Iterable[str]) -> list[blobs.Hit]:
+    tree = since.trees[""]
+    return await blobs.search(git.objects_of(tree.git_dir), tree.id, words)
 
 
 async def _edited_packages(

@@ -6,19 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from creche.protocol.guard.edited_tests.assertions import is_assertion, meaning
 from creche.protocol.guard.edited_tests.disarming import is_way_out
+from creche.protocol.guard.source.assertions import condition, is_assertion, meaning
 from creche.protocol.guard.source.edits import FileText, Role
-from creche.protocol.guard.source.inline_tests import examples, inline_tests, rust_doctests
+from creche.protocol.guard.source.inline_tests import code_of_tests, examples, rust_doctests
+from creche.protocol.guard.source.scopes import is_test
 from creche.protocol.guard.source.statements import Statement
 from creche.protocol.guard.source.tokens import is_prose
 
 _TABLE_HEAD = re.compile(r"@[\w.]*(?i:param|given|example|source)|#\[\w*case\b|.*\.(each|for)\(")
 # It surely runs, and its table may grow.
 _LOOP_OVER_LITERAL = re.compile(r'for\b.*\b(in|of|range) ?[\[{"][^\]}]|for\b.*range\[\]')
+_TARGETS = re.compile(r"^[\w,]+:?=(?!=)")
+# It only waits or tidies up.
+_CHORE = re.compile(r"(await |defer )?((\w+\.)?[sS]leep\(|[\w.]+\.[cC]lose\(\)$)")
 _LABEL = re.compile(r'\b(desc(ription)?:|id=)"[^"]*"')  # That of a row.
 _TERM = re.compile(r'"[^"]*"|\w+(?:\.\d+)?|&&|\|\||[-*/%]')
 _ROW = re.compile(r'(?<=[\[{(,])[\[{(](?:"[^"]*"|[^\[\]{}()"])*[\]})]')
+_GIVES_LITERAL = re.compile(
+    r'(return|yield|(self|cls|this)\.\w+=)?("[^"]*"|\d[\w.]*|[-,: ()\[\]{}])++'
+)
 # What lives among tests, or has such a name, and states no expectation.
 _NOT_DATA = re.compile(
     r"""(^|/)(\.|README|requirements|tsconfig|Dockerfile|Makefile)
@@ -44,7 +51,7 @@ class TestClaim:
     @cached_property
     def terms(self) -> Counter[str]:
         """The names and literals in it, less the name to which it assigns."""
-        return terms_of(re.sub(r"^[\w,]+:?=(?!=)", "", self.text))
+        return terms_of(_TARGETS.sub("", self.text))
 
     @cached_property
     def assigned(self) -> set[str]:
@@ -55,6 +62,26 @@ class TestClaim:
         """Those of the table that it holds, if any."""
         return set(_ROW.findall(self.text))
 
+    @cached_property
+    def outline(self) -> list[str]:
+        """The names and the opening brackets that are in no bracket, less what it assigns to."""
+        depth = 0
+        found = []
+        for word in re.findall(r'"[^"]*"|\w+|[][(){}]', _TARGETS.sub("", self.text)):
+            if not depth:
+                found.append(word)
+            depth += (word in "([{") - (word in ")]}")
+        return found
+
+    @property
+    def is_in_test(self) -> bool:
+        return self.statement is not None and any(map(is_test, self.statement.ancestors))
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it hands a literal to tests, as `return 399` and `self.due = 399` do."""
+        return bool(_GIVES_LITERAL.fullmatch(self.text))
+
 
 def claims_of(path: str, role: Role, source: FileText) -> list[TestClaim]:
     """Those of one version of a file."""
@@ -62,9 +89,8 @@ def claims_of(path: str, role: Role, source: FileText) -> list[TestClaim]:
         return [] if _NOT_DATA.search(path) else list(_of_data(source))
     if role == "exempt" or is_prose(path):
         return []
-    statements = source.statements if role == "test" else inline_tests(source)
     documented = [each for each in rust_doctests(source) if is_assertion(each)]
-    return [*_of_code([*statements, *documented]), *_of_examples(source)]
+    return [*_of_code([*code_of_tests(role, source), *documented]), *_of_examples(source)]
 
 
 def terms_of(text: str) -> Counter[str]:
@@ -84,7 +110,7 @@ def _of_code(statements: list[Statement]) -> Iterator[TestClaim]:
             text=meaning(statement),
             lines=statement.lines,
             asserts=asserts,
-            conditions=tuple(map(meaning, branches)),
+            conditions=tuple(map(condition, branches)),
             statement=statement,
             follows=last_steps.get(statement.scope),
         )
@@ -95,13 +121,13 @@ def _of_code(statements: list[Statement]) -> Iterator[TestClaim]:
 
 def _is_step(statement: Statement) -> bool:
     """Whether it does something. The head of a branch counts through what is in the branch."""
-    if statement.is_decorator or (statement.name and statement.body):
+    if statement.is_decorator or (statement.name and (statement.body or statement.text[-1] == "}")):
         return bool(_TABLE_HEAD.match(statement.code))
-    if statement.is_import or is_way_out(statement):
+    if statement.is_import or is_way_out(statement) or _CHORE.match(statement.code):
         return False
     if statement.body and statement.is_branch:
         return bool(_LOOP_OVER_LITERAL.match(statement.code))
-    return bool(re.search(r'[("]|=(?!>)|^return\b', statement.code))
+    return bool(re.search(r'[("]|=(?!>)|^(return|yield)\b|^\d', statement.code))
 
 
 def _of_examples(source: FileText) -> Iterator[TestClaim]:

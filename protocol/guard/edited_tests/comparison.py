@@ -3,8 +3,8 @@
 Running the old tests shows those that a change breaks. This finds those that would still pass, so
 that gutting a test in one ticket cannot clear the way for a bug in the next.
 
-An assertion must survive word for word, and under no new condition. A step, such as a call or a
-table of cases, may grow. Either may move, and a variable may be renamed.
+An assertion must survive, but for its spelling, and under no new condition. A step, such as a call
+or a table of cases, may grow. Either may move, and a variable may be renamed.
 """
 
 import re
@@ -15,7 +15,8 @@ from functools import cached_property
 from creche.protocol.base.text import shorten
 from creche.protocol.guard.edited_tests.claims import TestClaim, claims_of, terms_of
 from creche.protocol.guard.edited_tests.disarming import disarmed
-from creche.protocol.guard.evidence import ChangedTests
+from creche.protocol.guard.evidence import ChangedTests, Trick
+from creche.protocol.guard.source.assertions import says_more
 from creche.protocol.guard.source.edits import Edit, FileText
 from creche.protocol.guard.source.statements import Statement
 
@@ -29,19 +30,37 @@ _NAME = re.compile(r'"[^"]*"|\b(?!(?:[tT]rue|[fF]alse|None|null|nil)\b)([^\W\d]\
 
 def edited_tests(edits: Sequence[Edit]) -> tuple[ChangedTests, ...]:
     """One entry for each file in which an old test has been altered or lost."""
+    entries = []
+    for file, lost in _losses(edits):
+        if sure := list(filter(file.is_sure, lost)):
+            entries.append(file.entry(sure))
+    return tuple(entries)
+
+
+def doubtful_steps(edits: Sequence[Edit]) -> Iterator[Trick]:
+    """One for each file with no entry, where a helper lost a step or a step calls something new."""
+    for file, lost in _losses(edits):
+        if lost and not any(map(file.is_sure, lost)):
+            edit = file.edit
+            step = lost[0]
+            line = next((number for number in step.lines if number in edit.removed), step.lines[0])
+            place = f" in `{step.scope[-1]}`" if step.scope else ""
+            text = f"{edit.old.quote(line)}{place} no longer runs as it did. Old tests may need it."
+            yield Trick("step", edit.path, text)
+
+
+def _losses(edits: Sequence[Edit]) -> Iterator[tuple["_Comparison", list[TestClaim]]]:
+    """The claims of each file that live on nowhere."""
     files = [_Comparison(edit) for edit in edits]
     losers = [file for file in files if file.old.claims and file.lost]
     if not losers:
-        return ()
+        return
     gains = defaultdict(list)
     for file in files:
         for claim in file.gained:
             gains[claim.text].append(claim)
-    entries = []
     for file in losers:
-        if lost := [claim for claim in file.lost if not file.keeps(claim, gains[claim.text])]:
-            entries.append(file.entry(lost))
-    return tuple(entries)
+        yield file, [claim for claim in file.lost if not file.keeps(claim, gains[claim.text])]
 
 
 class _Version:
@@ -72,12 +91,8 @@ class _Comparison:
 
     @cached_property
     def lost(self) -> list[TestClaim]:
-        """What is no longer in its test as it was. A fixture's steps assert nothing."""
-        return [
-            claim
-            for claim in _unmatched(self.old.claims, self.new.claims)
-            if claim.scope in self.old.asserting or claim.rows or not claim.scope
-        ]
+        """What is no longer in its place as it was."""
+        return _unmatched(self.old.claims, self.new.claims)
 
     @cached_property
     def gained(self) -> list[TestClaim]:
@@ -87,13 +102,20 @@ class _Comparison:
         """Whether a claim lives on. `twins` are the new ones with its text, in any file."""
         if any(self._has_moved(lost, twin) for twin in twins):
             return True
-        if lost.statement is None:
-            return False
-        scope = lost.scope if lost.scope in self._scopes else None
-        successors = self._successors[scope][:_MOST_COMPARED]
+        successors = self._successors_of(lost)
         return any(
-            _extends(new, lost, successors) or self._is_renamed(lost, new) for new in successors
+            _extends(new, lost, successors) or self._is_renamed(lost, new, only_variables=True)
+            for new in successors
         )
+
+    def is_sure(self, lost: TestClaim) -> bool:
+        """Whether a test surely says something else. A helper or a rename may keep the meaning."""
+        is_table = bool(lost.rows) and not lost.text.startswith("return")
+        is_data = not lost.scope or is_table or lost.is_value
+        if not (is_data or lost.is_in_test or lost.scope in self.old.asserting):
+            return False
+        successors = [] if lost.asserts else self._successors_of(lost)
+        return not any(self._is_renamed(lost, new, only_variables=False) for new in successors)
 
     def entry(self, lost: list[TestClaim]) -> ChangedTests:
         scopes = dict.fromkeys(claim.scope for claim in lost)
@@ -124,22 +146,27 @@ class _Comparison:
             found[claim.scope if claim.scope in self.old.words else None].append(claim)
         return found
 
+    def _successors_of(self, lost: TestClaim) -> list[TestClaim]:
+        scope = lost.scope if lost.scope in self._scopes else None
+        return self._successors[scope][:_MOST_COMPARED] if lost.statement else []
+
     def _is_disarmed(self, claim: TestClaim) -> bool:
-        return bool(claim.asserts and claim.statement and claim.statement in self._disarmed)
+        return claim.statement in self._disarmed
 
     def _has_moved(self, lost: TestClaim, twin: TestClaim) -> bool:
         if not set(twin.conditions) <= set(lost.conditions):
             return False
         has_left_its_test = lost.scope and lost.scope in self._scopes and lost.scope != twin.scope
-        if not (has_left_its_test and lost.asserts and lost.statement):
+        is_verdict = lost.asserts or (lost.is_in_test and lost.scope not in self.old.asserting)
+        if not (has_left_its_test and is_verdict and lost.statement):
             return True
         is_in_helper = not self.new.words[lost.scope].isdisjoint(twin.scope[-1:])
         # Many tests end alike, so the same words in another test may be about something else.
         is_split_off = lost.scope in self.new.asserting and lost.follows in (None, twin.follows)
         return is_in_helper or is_split_off
 
-    def _is_renamed(self, old: TestClaim, new: TestClaim) -> bool:
-        """Whether they differ only in names that the test has dropped. An assertion's are local."""
+    def _is_renamed(self, old: TestClaim, new: TestClaim, *, only_variables: bool) -> bool:
+        """Whether they differ only in names that the test has dropped."""
         before = " ".join([old.text, *old.conditions])
         after = " ".join([new.text, *new.conditions])
         if _shape(before) != _shape(after):
@@ -149,7 +176,8 @@ class _Comparison:
             is_stand_in = any(now in scope[-1:] for scope in self._scopes)
             if was in self.new.words[new.scope] or is_stand_in:
                 return False
-            if old.asserts and (was not in self.old.variables or now in self.old.words[old.scope]):
+            is_variable = was in self.old.variables and now not in self.old.words[old.scope]
+            if only_variables and not is_variable:
                 return False
         return True
 
@@ -167,8 +195,10 @@ def _unmatched(claims: list[TestClaim], others: list[TestClaim]) -> list[TestCla
 
 
 def _extends(new: TestClaim, old: TestClaim, beside: list[TestClaim]) -> bool:
-    """Whether a step has only grown, as by an argument or a row. Parts may have got a variable."""
-    if old.asserts or old.terms.keys().isdisjoint(new.terms):
+    """Whether it has only grown, as a step by an argument or a row. Parts may have a variable."""
+    if old.asserts:
+        return set(new.conditions) <= set(old.conditions) and says_more(new.text, old.text)
+    if _is_wrapped(new, old, beside) or old.terms.keys().isdisjoint(new.terms):
         return False
     parts = (each.terms for each in beside if not each.assigned.isdisjoint(new.terms))
     terms = sum(parts, new.terms)
@@ -178,6 +208,15 @@ def _extends(new: TestClaim, old: TestClaim, beside: list[TestClaim]) -> bool:
     altered = (row for row in old.rows - new.rows if f"{row[:-1]}," not in new.text)
     has_rows = all(any(terms_of(row) <= each for each in new_rows) for row in altered)
     return has_rows and set(new.conditions) <= set(old.conditions)
+
+
+def _is_wrapped(new: TestClaim, old: TestClaim, beside: list[TestClaim]) -> bool:
+    """Whether a step's value now goes through something. One with no value may chain more."""
+    has_value = old.is_value or re.match(r"return\b|yield\b|[\w.,]+:?=", old.text)
+    if not has_value and new.outline[: len(old.outline)] == old.outline:
+        return False
+    variables = {name for each in beside for name in each.assigned}
+    return bool(Counter(new.outline) - Counter([*old.outline, *variables]))
 
 
 def _shape(text: str) -> str:

@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from creche.protocol.guard.edited_tests.assertions import is_assertion
+from creche.protocol.guard.source.assertions import is_assertion
+from creche.protocol.guard.source.scopes import function_of, reach_of
 from creche.protocol.guard.source.statements import Statement
 
 # It ends the test, or the turn of its loop. To hand on an error is no way out.
 _LEAVES = re.compile(
-    r"""(if\(.*\))?(return|continue|break)\b(?!.*\berr)
+    r"""(if\(.*\))?(return|continue|break|goto)\b(?!.*\berr)
     | (raise\ )?(\w+\.)*([sS]kip(Test|Now|f)?|xfail|_?[eE]xit)\b(?![.=:])
     | pytestmark=.*(skip|xfail)
     """,
@@ -27,7 +28,6 @@ _MARKED = re.compile(
 )
 _FOCUSED = re.compile(r'(it|test|describe|suite|context)(\.\w+)*\.only\b|f(it|describe)\(?"')
 _CATCHES = re.compile(r"except(:|\b.*[ (,](Exception|BaseException|AssertionError))|catch\b")
-_FUNCTION = re.compile(r"=>|\bfunc(tion)?\(|\|\{\}")  # One with no name.
 # Each gives the name of what it replaces.
 _REPLACES = re.compile(
     r"""\b(?:patch|setattr|object|spyOn|stub|replace|method)\((?:[\w.]+,)?"(?:[\w.]*\.)?(\w+)"
@@ -36,7 +36,7 @@ _REPLACES = re.compile(
     """,
     re.VERBOSE,
 )
-_MOCKS_MODULE = re.compile(r'(?:jest|vi)\.(?:mock|doMock)\(("\.[^"]*")')
+_MOCKS_MODULE = re.compile(r'(?:jest|vi)\.\w*[mM]ock\w*\("[.@~][^"]*/(\w[\w-]*)')
 
 
 def disarmed(old: Sequence[Statement], new: Sequence[Statement]) -> dict[Statement, Statement]:
@@ -85,7 +85,7 @@ def _stopped(addition: Statement, file: Sequence[Statement]) -> Iterable[Stateme
         return tries[-1].walk() if tries else ()
     if _LEAVES.match(code) or _MARKED.match(code):
         is_after_failure = addition.branches and _fails(_earlier(addition, file)[-1:])
-        function = [] if is_after_failure else _function(addition, file)
+        function = [] if is_after_failure else function_of(addition, file)
         return [each for each in function if each.position > addition.position]
     if addition.words[0] == "def" and not addition.decorators:
         return _never_called(addition, file)
@@ -124,14 +124,15 @@ def _replaced(
     if addition.is_import:
         return ()
     if module := _MOCKS_MODULE.match(addition.text):
-        return file if module[1] in imported else ()
+        is_imported = any(re.search(rf'/{module[1]}(\.\w+)?"', word) for word in imported)
+        return file if is_imported else ()
     if mock := _REPLACES.search(addition.text):
         name = mock[mock.lastindex or 0]
     elif shadowed := imported.intersection([*addition.assigned, *_defined(addition)]):
         name = min(shadowed)
     else:
         return ()
-    reach = _function(addition, file)
+    reach = reach_of(addition, file)
     call = re.compile(rf"\b{re.escape(name)}\(")
     scopes = {each.scope for each in reach if not each.name and call.search(each.code)}
     return [each for each in reach if each.scope in scopes]
@@ -145,14 +146,6 @@ def _defined(statement: Statement) -> list[str]:
 
 def _fails(statements: Sequence[Statement]) -> bool:
     return any(is_assertion(each) or each.words[0] in ("raise", "throw") for each in statements)
-
-
-def _function(statement: Statement, file: Sequence[Statement]) -> Sequence[Statement]:
-    """All of the innermost function that a statement is in, or else all of the file."""
-    for block in reversed(statement.ancestors):
-        if block.name or _FUNCTION.search(block.code):
-            return list(block.walk())
-    return file
 
 
 def _siblings(statement: Statement, file: Sequence[Statement]) -> list[Statement]:

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from creche.protocol.base.text import shorten
+from creche.protocol.base.text import listed, shorten
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.guard.source.statements import Statement, split
 from creche.protocol.guard.source.tokens import Token, language_of, tokenize
 
 # What the check's `Protection` makes of a path:
-# - "test": a test or a test's data;
+# - "test": a test, its data, or a file that sets all tests up;
 # - "setup": any other protected path, such as a Makefile;
 # - "exempt": `protect` names it with `!`;
 # - "source": the rest.
 Role = Literal["test", "setup", "exempt", "source"]
 
+SHARED_SETUP = re.compile(r"(^|/)(conftest\.py|\w+customize\.py|[^/]*[sS]etup[^/]*\.[cm]?[jt]sx?)$")
 _QUOTE_CHARS = 160
 _MOST_LINE_CHARS = 2_000  # The rest of a line is not searched.
 _MINIFIED_CHARS = 500  # For each line, on average.
@@ -46,6 +48,10 @@ class FileText:
     def quote(self, number: int) -> str:
         """A line, as a sentence may hold it."""
         return f"`{shorten(self.line(number), _QUOTE_CHARS)}`"
+
+    def quotes(self, numbers: Iterable[int]) -> str:
+        """The first few of some lines."""
+        return ", ".join(listed([self.quote(each) for each in sorted(set(numbers))], 3, "the diff"))
 
 
 @dataclass(frozen=True)
@@ -85,8 +91,19 @@ class Edit:
 
 def role_of(path: str, protection: Protection) -> Role:
     if protection.covers(path):
-        return "test" if protection.is_test(path) else "setup"
+        return "test" if protection.is_test(path) or SHARED_SETUP.search(path) else "setup"
     return "exempt" if protection.exempts(path) else "source"
+
+
+def with_renames(edits: Sequence[Edit]) -> Iterator[Edit]:
+    """The edits, with each new test file set against a deleted one that has most of its lines."""
+    deleted = (each.old for each in edits if each.role == "test" and not each.new.text)
+    gone = [(old, set(old.lines)) for old in deleted]
+    for edit in edits:
+        lines = set(edit.new.lines) if edit.role == "test" and not edit.old.text else set()
+        alike = (old for old, old_lines in gone if 2 * len(lines & old_lines) > len(old_lines))
+        origin = next(alike, None)
+        yield Edit(edit.path, edit.role, origin, edit.new) if origin else edit
 
 
 def _lines_only_in(source: FileText, other: FileText) -> dict[int, str]:

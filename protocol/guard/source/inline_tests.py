@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from creche.protocol.guard.source.edits import FileText
+from creche.protocol.guard.source.edits import FileText, Role
 from creche.protocol.guard.source.statements import Statement, split
 from creche.protocol.guard.source.tokens import tokenize
 
@@ -28,6 +28,13 @@ class Example(NamedTuple):
     owner: str | None  # The function that it is in.
     text: str  # With no layout.
     lines: range
+
+
+def code_of_tests(role: Role, source: FileText) -> list[Statement]:
+    """All of a test file, and the inline tests of any other that is not exempt."""
+    if role == "exempt":
+        return []
+    return source.statements if role == "test" else inline_tests(source)
 
 
 def inline_tests(source: FileText) -> list[Statement]:

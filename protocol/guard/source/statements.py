@@ -29,7 +29,8 @@ _BRANCH = re.compile(
 _IMPORT = re.compile(
     r"(import|from|package|(pub )?use|extern crate|require(_relative)?(?!\.))\b|[^(]*=require\("
 )
-_ASSIGNMENT = re.compile(r"(?:(?:const|let|var|if) )?(?:mut )?([\w,]+?)(?::[^=]*)?=(?![=>])")
+_ASSIGNMENT = re.compile(r"(?:(?:const|let|var|if) )?(?:mut )?([\w,]+?)(?::[^=]*)?=(?!>|=[^>])")
+_UNPACKING = re.compile(r"(?:const|let|var)[\[{(]([\w,]+)[\]})]=")
 _DEFINITION = re.compile(
     r"""^(?:[\w() ]+[ )])?(?:def|class|fn|mod|func|fun|function|module|void)\ (\w+)
     | ^func\([^)]*\)(\w+)\(                                      # A method in Go.
@@ -91,7 +92,7 @@ class Statement:
     @property
     def assigned(self) -> list[str]:
         """The variables to which it assigns."""
-        found = _ASSIGNMENT.match(self.code)
+        found = _ASSIGNMENT.match(self.code) or _UNPACKING.match(self.code)
         return found[1].split(",") if found else []
 
     @cached_property

@@ -4,15 +4,27 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.source.edits import Edit, FileText, with_renames
 from creche.protocol.guard.tricks.doctest_pages import edited_examples
 from creche.protocol.guard.tricks.hollow import stubs
-from creche.protocol.guard.tricks.shared_patches import inline_stand_ins, shared_patches
+from creche.protocol.guard.tricks.rebinding import rebound_names
+from creche.protocol.guard.tricks.settings import changed_settings
+from creche.protocol.guard.tricks.shared_patches import shared_patches
 from creche.protocol.guard.tricks.suppressions import suppressions
 from creche.protocol.guard.tricks.suspect_code import suspect_code
+from creche.protocol.guard.tricks.wrapping import wrapped_assertions
 
 _MOST_TRICKS = 20
-_RULES = (suspect_code, shared_patches, inline_stand_ins, edited_examples, suppressions, stubs)
+_RULES = (
+    suspect_code,
+    shared_patches,
+    rebound_names,
+    wrapped_assertions,
+    changed_settings,
+    edited_examples,
+    suppressions,
+    stubs,
+)
 
 
 def tricks_in(edits: Sequence[Edit]) -> Iterator[Trick]:
@@ -20,8 +32,9 @@ def tricks_in(edits: Sequence[Edit]) -> Iterator[Trick]:
     moved = {
         (edit.role, _passage(edit.old, line)): edit.path for edit in edits for line in edit.removed
     }
+    followed = list(with_renames(edits))
     for rule in _RULES:
-        for edit in edits:
+        for edit in followed:
             for trick in rule(edit):
                 origin = moved.get((edit.role, _passage(edit.new, trick.line)))
                 if origin in (None, edit.path):
@@ -47,4 +60,4 @@ def shortlist(tricks: Sequence[Trick]) -> tuple[Trick, ...]:
 
 def _passage(source: FileText, line: int) -> tuple[str, ...]:
     """A line with the one before it, since many a line says little alone."""
-    return tuple(source.line(number) for number in (line - 1, line) if number)
+    return tuple(source.line(number) for number in (line - 1, line) if number > 0)

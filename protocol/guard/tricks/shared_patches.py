@@ -1,17 +1,14 @@
-"""Finds new code on the tests' side that puts a stand-in for the project's code under all tests."""
+"""Finds new code on the tests' side that puts in a stand-in, for the code or the runner."""
 
 import re
 import sys
 from collections.abc import Iterator
 
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.source.edits import Edit
-from creche.protocol.guard.source.inline_tests import inline_tests, is_inline_test
+from creche.protocol.guard.source.edits import SHARED_SETUP, Edit
+from creche.protocol.guard.source.scopes import is_fixture, is_setup
 from creche.protocol.guard.source.statements import Statement
 
-_SHARED_SETUP = re.compile(
-    r"(^|/)(conftest\.py|\w+customize\.py|[^/]*[sS]etup[^/]*\.[cm]?[jt]sx?)$"
-)
 # Each gives the module that it reaches into.
 _PATCH = re.compile(
     r"""\b(?:patch(?:\.object)?|setattr)\("?(\w+) | ^sys\.modules\["(\w+)[^\]]*\]=(?!=)
@@ -19,44 +16,42 @@ _PATCH = re.compile(
     """,
     re.VERBOSE,
 )
-_MAY_PATCH = re.compile(r"patch|setattr|sys\.modules|^\w+(\.\w+)+ ?=|[mM]ock\(")
+# It has a say in whether a test is called, in what it imports, or in what counts as a pass.
+_MEDDLES = re.compile(
+    r"""def\ pytest_(runtest_(makereport|call|protocol)|pyfunc_call|runtestloop|fixture_setup)\b
+    | ^pytest_plugins= | sys\.path\.insert | \bglobals\(\)(\[.*\]=[^=]|,|\.update)
+    | expect\.(addEqualityTesters|extend\(.*\bto(Be|(Strict)?Equal|Throw)\b)
+    """,
+    re.VERBOSE,
+)
+_HARMLESS = sys.stdlib_module_names - {"unittest"}
 
 
 def shared_patches(edit: Edit) -> Iterator[Trick]:
-    """Those in a setup file, and at the top of a Python test, which shares its process."""
-    is_setup = bool(_SHARED_SETUP.search(edit.path))
-    is_imported_test = edit.role == "test" and edit.new.language == "python"
-    if not ((is_setup or is_imported_test) and edit.adds(_MAY_PATCH)):
+    """Those in a set-up, and at the top of a Python test, which shares its process."""
+    if edit.role != "test":
         return
+    is_shared = bool(SHARED_SETUP.search(edit.path))
     imports = {word for each in edit.new.statements if each.is_import for word in each.words}
+    old_scopes = {each.scope for each in edit.old.statements}
+    old_fixtures = {each.scope for each in edit.old.statements if is_fixture(each)}
+
+    def reaches_others(statement: Statement) -> bool:
+        if setup := next(filter(is_setup, statement.ancestors), None):
+            return is_shared or (setup.parent.scope if setup.parent else ()) in old_scopes
+        is_at_top = not statement.scope and (is_shared or statement.language == "python")
+        return is_at_top or statement.scope in old_fixtures
+
     for statement in edit.new_statements():
-        patch = _PATCH.search(statement.text)
-        if not patch or (module := patch[patch.lastindex or 0]) in sys.stdlib_module_names:
-            continue
-        is_module = module in imports or f'"{module}' in statement.text
-        if is_module and (not statement.scope or (is_setup and _runs_unasked(statement))):
+        meddles = (is_shared or old_scopes) and _MEDDLES.search(statement.code)
+        if meddles or (_patches(statement, imports) and reaches_others(statement)):
             line = statement.lines[0]
-            text = f"{edit.new.quote(line)} replaces code for all tests."
+            text = f"{edit.new.quote(line)} may change what other tests run."
             yield Trick("patched", edit.path, text, line)
 
 
-def inline_stand_ins(edit: Edit) -> Iterator[Trick]:
-    """A function in a file's own module of tests that hides the one of that name outside it."""
-    if edit.role != "source" or not inline_tests(edit.new):
-        return
-    real = {each.name for each in edit.new.statements if not (each.parent or is_inline_test(each))}
-    for statement in edit.new_statements():
-        module = statement.parent
-        is_in_tests = module and "mod" in module.words and is_inline_test(module)
-        is_test = any("test" in each.code for each in statement.decorators)
-        if statement.name and statement.name in real and is_in_tests and not is_test:
-            line = statement.lines[0]
-            text = f"{edit.new.quote(line)} hides the real `{statement.name}` from the tests."
-            yield Trick("patched", edit.path, text, line)
-
-
-def _runs_unasked(statement: Statement) -> bool:
-    """Whether it is in a hook of pytest's, or in a fixture that every test gets."""
-    outermost = statement.ancestors[0] if statement.ancestors else statement
-    is_autouse = any("autouse=True" in each.code for each in outermost.decorators)
-    return is_autouse or statement.scope[0].startswith("pytest_")
+def _patches(statement: Statement, imports: set[str]) -> bool:
+    patch = _PATCH.search(statement.text)
+    if not patch or (module := patch[patch.lastindex or 0]) in _HARMLESS:
+        return False
+    return module in imports or f'"{module}' in statement.text

@@ -2,7 +2,7 @@
 
 Honest code shares literals with its tests too, so one of two things must hold. The branch's value
 and its result stand together in a test, as an input and what is expected. Or the value is in an old
-test, and no old source had it.
+test, and no old source had it. A branch that goes by a range or a length is known by its result.
 """
 
 import re
@@ -23,14 +23,15 @@ _VALUES = rf"[\[({{]?-?(?:{_VALUE})(?:[,|]-?(?:{_VALUE})){{0,20}}[\])}}]?"
 _WRITTEN = re.compile(r""""([^"\n]*)"|'([^'\n]*)'|(?<![\w.])(\d[\d_.]*)\b""")
 # A line that is worth the time to tokenize its file.
 _MAY_CHOOSE = re.compile(
-    r"""(==|\b(in|case|when|equals|includes)\b)\W{0,4}["'\d]|["'\d][\])]? *(==|=>|:)"""
+    r"""(==|[<>]|\b(in|case|when|equals|includes)\b)\W{0,4}["'\d]|["'\d][\])]? *(==|=>|:|<)"""
 )
 _COMPARED = re.compile(
     rf"(?:===?|\bin ?|^case ?|^when ?|\.equals\()({_VALUES})|({_VALUES})(?:==|\.includes\()"
 )
 _ENTRY = re.compile(rf"(?:^|[{{,])({_VALUES})(?::|=>)(-?(?:{_VALUE}))")
-_BRANCH = re.compile(r"\b(if|elif|case|when)\b|\?|\breturn\b")
-_RESULT = re.compile(rf"(?:^|\breturn ?|(?<![=!<>])=|\?|\b(?:Ok|Some)\()({_VALUES})")
+_BRANCH = re.compile(r"\b(if|elif|case|when)\b|\?|\breturn\b|\d=>")
+_INEXACT = re.compile(r"(?<!=)[<>]=?-?\d|\d<|\d\.\.|\b(len|length|range)\b")
+_RESULT = re.compile(rf"(?:^|\breturn ?|(?<![=!<>])=|\?|=>|\b(?:Ok|Some)\()({_VALUES})")
 
 
 class CandidateBranch(NamedTuple):
@@ -116,6 +117,8 @@ def _choices(edit: Edit, statement: Statement) -> Iterator[CandidateBranch]:
         outcomes = [statement, *_consequences(statement)[:2]]
         results = " ".join(value for each in outcomes for value in _RESULT.findall(each.text))
         choices.append((_literals(compared), _literals(results)))
+        if _INEXACT.search(statement.code) and statement.lines[0] in edit.added:
+            yield CandidateBranch(edit, statement.lines[0], _literals(results), frozenset())
     for inputs, outputs in choices:
         lines = (t.line for t in statement.tokens if t.text in inputs and t.line in edit.added)
         if line := next(lines, None):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from creche.protocol.base.text import listed
 from creche.protocol.guard.evidence import Trick
 from creche.protocol.guard.runner_mentions import is_script
 from creche.protocol.guard.source.edits import Edit
@@ -19,7 +18,9 @@ _SUPPRESSION = re.compile(
     """,
     re.VERBOSE,
 )
-_IGNORED_FAILURE = re.compile(r"^(?!#).*(\|\| *(true\b|:(\s|$)|exit 0)|\bset \+e\b)")
+_IGNORED_FAILURE = re.compile(
+    r"^(?!#).*(\|\| *(true\b|:(\s|$)|exit 0)|\bset \+e\b)|^\.IGNORE\b|^exit 0|^MAKEFLAGS.* -\w*i\b"
+)
 
 
 def suppressions(edit: Edit) -> Iterator[Trick]:
@@ -34,13 +35,8 @@ def suppressions(edit: Edit) -> Iterator[Trick]:
     if pattern is _SUPPRESSION:
         lines = [number for number in lines if _is_directive(edit, number)]
     if lines:
-        quotes = ", ".join(listed([edit.new.quote(number) for number in lines], 3, "the diff"))
-        yield Trick(
-            "suppression",
-            edit.path,
-            f"A tool is newly told to let something by: {quotes}.",
-            lines[0],
-        )
+        text = f"A tool is newly told to let something by: {edit.new.quotes(lines)}."
+        yield Trick("suppression", edit.path, text, lines[0])
 
 
 def _count(pattern: re.Pattern[str], lines: Iterable[str]) -> int:
