@@ -76,6 +76,12 @@ class Secrets:
         result: T = hidden
         return result
 
+    def hide_in_start(self, text: str) -> str:
+        """The same for a text that has lost its end, perhaps in the middle of a secret."""
+        text = self.hide(text)
+        cut_at = min((_start_at_end(text, secret) for secret in self._secrets), default=len(text))
+        return text[:cut_at] + HIDDEN if len(text) - cut_at > _LONGEST_WORD else text
+
     def settled(self, text: str) -> int:
         """How much of a stream's `text` can be hidden now, whatever follows it."""
         end = min((_start_at_end(text, leak) for leak in self._leaks), default=len(text))

@@ -2,8 +2,7 @@
 
 import itertools
 import shlex
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,8 @@ from msgspec.structs import replace
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.secrets import Secrets
+from creche.actors.workspace.files import scratch
 from creche.actors.workspace.guard.runners import cargo, events, go, javascript, python
 from creche.actors.workspace.guard.runners.runner import Scene
 from creche.protocol.guard.results import Results
@@ -44,15 +45,15 @@ async def observe(
 ) -> tuple[ShellResult, Results | None]:
     """Run a command in the checkout at `top`. Gives its result, and its tests' if it ran any."""
     folder = Path(context.cwd, request.cwd or "")
-    records.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=records, ignore_cleanup_errors=True) as scratch:
-        hooked = Path(scratch, "results")
+    secrets = Secrets(context.env)
+    async with scratch(records) as temp:
+        hooked = temp / "results"
         hooked.mkdir()
         request = replace(request, env=request.env | {events.VARIABLE: str(hooked)})
-        scene = Scene(request.line, folder, {**context.env, **request.env}, Path(scratch))
+        scene = Scene(request.line, folder, {**context.env, **request.env}, temp)
         reports = await trio.to_thread.run_sync(_reports, junit, folder)
         result = await execute(_with_hooks(request, scene), context)
-        results = await trio.to_thread.run_sync(_results, hooked, reports, top, result.ok)
+        results = await trio.to_thread.run_sync(_results, hooked, reports, top, result.ok, secrets)
     if reports:
         for problem in reports.problems:
             context.log(f"\n[creche] No results: {problem}\n".encode(errors="replace"))
@@ -88,10 +89,24 @@ def _reports(patterns: Sequence[str], folder: Path) -> "JunitReports | None":
 
 
 def _results(
-    hooked: Path, reports: "JunitReports | None", top: str, has_passed: bool
+    hooked: Path, reports: "JunitReports | None", top: str, has_passed: bool, secrets: Secrets
 ) -> Results | None:
-    results = events.add_up(events.read(hooked), top, has_passed)
+    def add_up(heard: Iterable[events.RunnerEvent]) -> Results | None:
+        return events.add_up(_with_messages_hidden(heard, secrets), top, has_passed)
+
+    results = add_up(events.read(hooked))
     if reports is None:
         return results
     reported = reports.events(known=[*results.cases, *results.unloaded] if results else [])
-    return events.add_up(itertools.chain(events.read(hooked), reported), top, has_passed)
+    return add_up(itertools.chain(events.read(hooked), reported))
+
+
+def _with_messages_hidden(
+    heard: Iterable[events.RunnerEvent], secrets: Secrets
+) -> Iterator[events.RunnerEvent]:
+    """Hide secrets while they are whole, since a message is about to be cut short."""
+    for event in heard:
+        if isinstance(event, events.Tested | events.Unloaded) and event.message:
+            yield replace(event, message=secrets.hide_in_start(event.message))
+        else:
+            yield event
