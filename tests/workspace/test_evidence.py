@@ -364,6 +364,18 @@ async def test_an_old_failure_does_not_keep_the_linter_from_running(check, work,
     assert ("F401" in result.feedback) == (not ok)
 
 
+@pytest.mark.parametrize(("work", "failed"), [(HARMLESS, ()), (BUG, (LARGE, SMALL))])
+async def test_an_old_failure_does_not_keep_a_second_suite_from_running(check, work, failed):
+    suite = "def test_good(): pass\ndef test_old(): assert False\n"
+    project = PYTHON.having({"one/test_a.py": suite, "test_b.py": suite, "verify": "pytest $@"})
+    command = "true && sh verify one && sh verify --ignore one"
+
+    result = await check(project, work, command, allow_failing=True)
+
+    assert (result.ok, result.tests.failed) == (not failed, failed)
+    assert result.tests.failed_before == ("one/test_a.py::test_old", "test_b.py::test_old")
+
+
 async def test_a_changed_test_does_not_keep_the_linter_from_running(check):
     project = ONE_FAILS._replace(tools=("ruff",))
     work = f"{BUG}; sed -i s/==/!=/ test_shop.py" + append("import os")

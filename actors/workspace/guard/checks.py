@@ -28,6 +28,7 @@ from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.evidence import Trick
 from creche.protocol.guard.findings import Findings
+from creche.protocol.guard.later_stages import with_rest
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.guard.trials import TIMED_OUT, Standard, Trial, with_steady_names
@@ -289,10 +290,11 @@ def _result_of(findings: Findings, tricks: tuple[Trick, ...] = ()) -> CheckResul
 
 def _with_later_stages(result: CheckResult, rest: CheckResult) -> CheckResult:
     """A result that stands but for tests that failed before, given how the rest of it went."""
+    tests = with_rest(result.tests, rest.tests)
     if rest.ok:
-        return result
-    # As ever, changes are listed only if it passes as the files stand.
-    changed = (*result.tests.changed, *rest.tests.changed) if rest.tests.changed else ()
+        return replace(result, tests=tests)
+    if not rest.tests.changed:  # Then it does not pass as the files stand.
+        tests = replace(tests, changed=())
     feedback = f"The rest of the command fails, after its tests. {rest.feedback}"
     return replace(
         result,
@@ -301,7 +303,7 @@ def _with_later_stages(result: CheckResult, rest: CheckResult) -> CheckResult:
         stderr=rest.stderr,
         weakened=rest.weakened,
         feedback=f"{feedback}\n\n{result.feedback}".strip(),
-        tests=replace(result.tests, changed=tuple(dict.fromkeys(changed))),
+        tests=tests,
     )
 
 

@@ -62,7 +62,7 @@ class Trier:
         rest = without_tests(command) if isinstance(command, str) else None
         if not rest:
             return None
-        guard = msgspec.structs.replace(self.guard, junit=[], prove=False, allow_failing=False)
+        guard = msgspec.structs.replace(self.guard, junit=[])
         request = msgspec.structs.replace(self.request, command=rest, guard=guard)
         return dataclasses.replace(self, request=request)
 
