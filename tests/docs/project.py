@@ -75,10 +75,7 @@ SCRIPT = (
     Response(("Review this", "Keep accented", "test_accents.py"), review()),
     Response(("Review this", "Fix this bug"), review()),
     Response(("Review this", "Keep accented"), review("No test has an accent.")),
-    Response(
-        ("Review this", "Drop apostrophes"),
-        review(changed_tests=[REQUIRED, REQUIRED | {"number": 2}]),
-    ),
+    Response(("Review this", "Drop apostrophes"), review(changed_tests=[REQUIRED])),
     Response(
         ("Document both", "In the README"),
         report("Document both changes", "The README has both."),
