@@ -279,3 +279,17 @@ def test_new_settings_count_though_there_were_none():
 def test_a_trick_quotes_what_has_changed(path, part, replacement, said):
     [trick] = tricks([replaced(path, FILES[path], part, replacement)])
     assert said in trick.text
+
+
+@pytest.mark.parametrize(("added", "entries"), [("", 0), ("    return\n", 1)])
+def test_a_test_may_move_with_its_early_return_and_gain_none(added, entries):
+    head = "def test_small():\n"
+    body = "    if is_exempt():\n        return\n    assert tax(1995) == 399\n"
+    edits = [edit("test_old.py", head + body, ""), edit("test_new.py", "", head + added + body)]
+    assert len(edited_tests(edits)) == entries
+
+
+def test_an_import_with_no_name_rebinds_none():
+    old = "#[cfg(test)]\nmod tests {\n#[test]\nfn small() {\nassert!(matches!(tax(), Ok(_)));\n}\n}"
+    new = old.replace("#[test]", "use std::error::Error as _;\n#[test]")
+    assert not tricks([edit("src/lib.rs", old, new)])

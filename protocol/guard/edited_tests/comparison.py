@@ -18,6 +18,7 @@ from creche.protocol.guard.edited_tests.disarming import disarmed
 from creche.protocol.guard.evidence import ChangedTests, Trick
 from creche.protocol.guard.source.assertions import says_more
 from creche.protocol.guard.source.edits import Edit, FileText
+from creche.protocol.guard.source.inline_tests import code_of_tests
 from creche.protocol.guard.source.statements import Statement
 
 _DETAIL_CHARS = 1_500
@@ -51,7 +52,8 @@ def doubtful_steps(edits: Sequence[Edit]) -> Iterator[Trick]:
 
 def _losses(edits: Sequence[Edit]) -> Iterator[tuple["_Comparison", list[TestClaim]]]:
     """The claims of each file that live on nowhere."""
-    files = [_Comparison(edit) for edit in edits]
+    departed = [statement for edit in edits for statement in _departed(edit)]
+    files = [_Comparison(edit, departed) for edit in edits]
     losers = [file for file in files if file.old.claims and file.lost]
     if not losers:
         return
@@ -61,6 +63,13 @@ def _losses(edits: Sequence[Edit]) -> Iterator[tuple["_Comparison", list[TestCla
             gains[claim.text].append(claim)
     for file in losers:
         yield file, [claim for claim in file.lost if not file.keeps(claim, gains[claim.text])]
+
+
+def _departed(edit: Edit) -> list[Statement]:
+    """The code of the tests that a file no longer has. They may have moved to another."""
+    old = code_of_tests(edit.role, edit.old)
+    scopes = {statement.scope for statement in edit.new.statements} if old else set()
+    return [statement for statement in old if statement.scope and statement.scope not in scopes]
 
 
 class _Version:
@@ -80,8 +89,9 @@ class _Version:
 class _Comparison:
     """One file's claims, before and after."""
 
-    def __init__(self, edit: Edit) -> None:
+    def __init__(self, edit: Edit, departed: Sequence[Statement]) -> None:
         self.edit = edit
+        self._departed = departed
         self.old = _Version(claims_of(edit.path, edit.role, edit.old))
 
     @cached_property
@@ -131,7 +141,10 @@ class _Comparison:
 
     @cached_property
     def _disarmed(self) -> dict[Statement, Statement]:
-        return disarmed(self.edit.old.statements, self.edit.new.statements)
+        old = self.edit.old.statements
+        new_scopes = self._scopes - {statement.scope for statement in old}
+        arrived = [statement for statement in self._departed if statement.scope in new_scopes]
+        return disarmed([*old, *arrived], self.edit.new.statements)
 
     @cached_property
     def _scopes(self) -> set[tuple[str, ...]]:

@@ -41,7 +41,8 @@ def _imported_anew(
         for name, origin in imports(statement):
             package = re.split(r"[.:]", origin)[0]
             is_standard = package in sys.stdlib_module_names or package in ("node", "std", "core")
-            if (name, origin) not in known and not (is_standard and origin.endswith(name)):
+            is_new = name != "_" and (name, origin) not in known
+            if is_new and not (is_standard and origin.endswith(name)):
                 yield statement, name
 
 
