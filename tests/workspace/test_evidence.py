@@ -255,6 +255,13 @@ async def test_proof_says_whether_a_test_shows_the_change(check, project, work, 
         assert name.endswith("new")
 
 
+async def test_unchanged_inline_tests_are_not_run_on_the_old_code_again(check, sh):
+    result = await check(RUST, RUST_FREE, f"echo run >> ~/runs; {RUST.check}", prove=True)
+
+    assert result.tests.proof == "none"
+    assert sh("cat ~/runs").split() == ["run", "run"]
+
+
 async def test_a_test_that_fails_once_is_named_as_flaky(check):
     result = await check(FLAKY, "echo x > ~/luck")
 

@@ -20,7 +20,7 @@ from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
-from creche.actors.workspace.guard.inspection import Inspection, inspect
+from creche.actors.workspace.guard.inspection import Inspection, alters_inline_tests, inspect
 from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.actors.workspace.guard.memory import TrialMemory, files_of
 from creche.actors.workspace.guard.protected_changes import Difference, ProtectedChanges
@@ -246,7 +246,7 @@ class _GuardedCheck:
         if not (first.results.cases and code):
             return first
         has_new_tests = any(self.protection.is_test(delta.path) for delta in deltas)
-        if not (has_new_tests or any(delta.path.endswith(".rs") for delta in code)):
+        if not (has_new_tests or await alters_inline_tests(self.trier.git, code)):
             return standard.start or await self._start()
 
         async def make() -> Trial | None:

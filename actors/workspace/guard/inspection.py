@@ -13,6 +13,7 @@ from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.edited_packages import edited_packages
 from creche.protocol.guard.edited_tests.comparison import doubtful_steps, edited_tests
 from creche.protocol.guard.evidence import ChangedTests, Trick
+from creche.protocol.guard.old_code import with_new_tests
 from creche.protocol.guard.protected_paths import DERIVED, Protection
 from creche.protocol.guard.runner_mentions import may_hide_runner, names_runner
 from creche.protocol.guard.source.edits import Edit, role_of
@@ -65,6 +66,20 @@ async def inspect(
         )
 
     return await _in_thread(read)
+
+
+async def alters_inline_tests(git: Git, deltas: Sequence[Delta]) -> bool:
+    """Whether the old code with the new tests differs from the old code. If unsure, it does."""
+    rust = [delta for delta in deltas if delta.path.endswith(".rs")]
+    texts = await _texts(git, rust)
+    for delta in rust:
+        old = texts.get(delta.old.id) if delta.old else ""
+        new = texts.get(delta.new.id) if delta.new else ""
+        if old is None or new is None:
+            return True
+        if with_new_tests(delta.path, old.encode(), new.encode()) != old.encode():
+            return True
+    return False
 
 
 async def _texts(git: Git, deltas: Sequence[Delta]) -> dict[str, str]:
