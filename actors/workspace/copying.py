@@ -1,10 +1,12 @@
 """Copies files from one checkout to another, so that no link or script in them leads back."""
 
 import contextlib
+import fcntl
 import os
 import re
 import shutil
 import stat
+import sys
 from pathlib import Path
 
 import trio
@@ -12,6 +14,7 @@ import trio
 # The files in `site-packages` in which an editable install names its project.
 EDITABLE_RECORD = re.compile(r".*\.(pth|egg-link)$|_+editable_.*\.py$")
 _LARGEST_COPY_BYTES = 100 * 2**20
+_FICLONE = 0x40049409  # `fcntl` has it from Python 3.12.
 
 
 def copy_path(origin: str, copy: str, path: str, *, link_large: bool = False) -> None:
@@ -38,6 +41,20 @@ def copy_path(origin: str, copy: str, path: str, *, link_large: bool = False) ->
         elif stat.S_ISREG(info.st_mode):
             shutil.copy2(source, target)
             _retarget_install(Path(target), origin, copy)
+
+
+def reflink(source: Path, target: Path) -> bool:
+    """Make a new file that shares another's blocks until it is written, if the disk can."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with source.open("rb") as original, target.open("xb") as copy:
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
+    except OSError:
+        target.unlink(missing_ok=True)
+        return False
+    shutil.copystat(source, target)
+    return True
 
 
 def _retargeted(text: str, origin: str, copy: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from creche.protocol.base.text import listed
 from creche.protocol.guard.evidence import ChangedTests, TestChange, Tests
-from creche.protocol.guard.trials import Standard, Trial, is_among, proof_of
+from creche.protocol.guard.trials import Standard, Trial, is_among, may_have_changed, proof_of
 
 _MOST_LISTED = 100
 _MOST_IN_FEEDBACK = 20
@@ -24,12 +24,14 @@ class Findings:
     standard: Standard
     first: Trial  # Of the files as they stand.
     is_guarded: bool = False
+    paths: Collection[str] = ()  # All that have changed.
     protected: Collection[str] = ()  # The protected paths that have changed.
     deleted: Collection[str] = ()  # Those of them that are gone.
     edited: tuple[ChangedTests, ...] = ()
     restored: Trial | None = None  # With those paths as they were.
     on_old_code: Trial | None = None  # With the new tests.
     cannot_fail: bool = False
+    rewritten: Collection[str] = ()  # The files that the first has itself changed.
 
     @property
     def stands(self) -> bool:
@@ -68,10 +70,21 @@ class Findings:
         return any(not is_among(self.standard.file_of(name), self.protected) for name in gone)
 
     @property
+    def may_be_proven_by_chance(self) -> bool:
+        """Whether its proof is only that old tests have failed, and just once."""
+        start = self.standard.start
+        _, names = proof_of(self.first, self.on_old_code, self._unaltered)
+        if not (start and names):
+            return False
+        if self.on_old_code == start:
+            return not start.is_retry and not start.results.named("failed").isdisjoint(names)
+        return start.results.named("passed").issuperset(names)
+
+    @property
     def tests(self) -> Tests:
         results = self.first.results
         flaky = {*self.first.flaky, *(self.restored.flaky if self.restored else ())}
-        proof, proven_by = proof_of(self.first, self.on_old_code)
+        proof, proven_by = proof_of(self.first, self.on_old_code, self._unaltered)
         return Tests(
             runners=results.runners if results.cases or results.unloaded else (),
             total=len(results.cases),
@@ -99,6 +112,9 @@ class Findings:
             yield _paragraph(heading, sorted(self.missing))
         if self.cannot_fail:
             yield CANNOT_FAIL
+        if self.rewritten and not self.standard.passes(self.first):
+            heading = "The check itself changed these files. They must be right before it runs"
+            yield _paragraph(heading, sorted(self.rewritten))
 
     def _heading_of_failures(self) -> str:
         if self.is_weakened:
@@ -106,6 +122,16 @@ class Findings:
         if self.first.exit_code == 0:
             return "These tests fail, though the command exits with 0"
         return "These tests fail"
+
+    @property
+    def _unaltered(self) -> set[str]:
+        """The tests that passed at the start, and are as they were."""
+        start = self.standard.start
+        passed = start.results.named("passed") if start else set()
+        broken = self.restored.results.failures if self.restored else {}
+        files = {name: self.standard.file_of(name) for name in passed - broken.keys()}
+        changed = {file for file in set(files.values()) if may_have_changed(file, self.paths)}
+        return {name for name, file in files.items() if file not in changed}
 
     @property
     def _lost(self) -> set[str]:

@@ -29,6 +29,15 @@ class Trial(Record, frozen=True):
     seconds: float = 0
     results: Results = NO_RESULTS
     flaky: tuple[str, ...] = ()
+    is_retry: bool = False
+
+    @property
+    def complaints(self) -> str:
+        """All that it said, if anything in it failed."""
+        messages = [case.message for case in self.results.failures.values()]
+        if self.exit_code == 0 and not messages:
+            return ""
+        return "\n".join([self.stdout, self.stderr, *messages])
 
     @property
     def canary(self) -> Case | None:
@@ -50,7 +59,7 @@ def retried(first: Trial, second: Trial, command: str) -> Trial:
     flaky = sorted(first.results.named("failed") & second.results.named("passed"))
     if not flaky and first.exit_code != 0 and second.exit_code == 0:
         flaky = [command]
-    return replace(second, flaky=tuple(flaky))
+    return replace(second, flaky=tuple(flaky), is_retry=True)
 
 
 def with_steady_names(first: Trial, second: Trial) -> Trial:
@@ -60,6 +69,12 @@ def with_steady_names(first: Trial, second: Trial) -> Trial:
     cases = first.results.cases
     steady = {name: case for name, case in cases.items() if name in second.results.cases}
     return replace(first, results=replace(first.results, cases=steady))
+
+
+def with_steady_failures(first: Trial, second: Trial) -> Trial:
+    """The first of two trials of the same files, in which a test passes if it does in either."""
+    passes = {name: second.results.cases[name] for name in second.results.named("passed")}
+    return replace(first, results=replace(first.results, cases=first.results.cases | passes))
 
 
 class Standard(NamedTuple):
@@ -135,12 +150,17 @@ class Standard(NamedTuple):
         return _unmatched(names, before, trial.results, _own_name)
 
 
-def proof_of(now: Trial, on_old_code: Trial | None) -> tuple[Proof, list[str]]:
-    """Whether a test shows the change, and which. Both trials are of the same tests."""
+def proof_of(
+    now: Trial, on_old_code: Trial | None, unaltered: Collection[str] = ()
+) -> tuple[Proof, list[str]]:
+    """Whether a test shows the change, and which. Both trials are of the same tests.
+
+    The `unaltered` tests passed at the start, so they can fail on the old code only by chance.
+    """
     if not (now.results.cases and on_old_code and on_old_code.results.runners):
         return "unknown", []
     old = on_old_code.results
-    passing = now.results.named("passed").difference(now.flaky)
+    passing = now.results.named("passed").difference(now.flaky, unaltered)
     mended = {name: old.cases[name] for name in old.named("failed") & passing}
     if by_behaviour := sorted(name for name, case in mended.items() if not case.lacks_name):
         return "tests", by_behaviour
@@ -152,6 +172,12 @@ def proof_of(now: Trial, on_old_code: Trial | None) -> tuple[Proof, list[str]]:
 def is_among(file: str, paths: Collection[str]) -> bool:
     """Whether a test's file is one of `paths`, or its package holds one of them."""
     return file in paths or any((posixpath.dirname(path) or ".") == file for path in paths)
+
+
+def may_have_changed(file: str, paths: Collection[str]) -> bool:
+    """Whether a test's text may be in one of `paths`. In Rust, its file is its crate's root."""
+    is_in_crate = file.endswith(".rs") and any(path.endswith(".rs") for path in paths)
+    return not file or is_in_crate or is_among(file, paths)
 
 
 def _is_telling(trial: Trial) -> bool:

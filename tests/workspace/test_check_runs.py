@@ -69,7 +69,7 @@ async def test_until_takes_its_check_before_any_work_for_the_start(team, runs, s
     view = await team.until(CHECK, "Mend tax", "git checkout -q shop.py")
 
     assert view.status == "completed" and "test_small" in view.output
-    assert runs() == [1, 1]
+    assert runs() == [2, 1]  # The start's failure is the proof, so it must be no flake.
 
 
 async def test_a_stage_after_the_tests_is_not_run_again_either(machine, sh, team, runs):

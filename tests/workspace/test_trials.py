@@ -129,7 +129,7 @@ def test_a_failure_that_the_start_had_too_is_not_chance(start, failed, may_be):
 )
 def test_what_fails_and_then_passes_is_flaky(first, second, flaky):
     assert retried(first, second, "make") == Trial(
-        second.exit_code, results=second.results, flaky=flaky
+        second.exit_code, results=second.results, flaky=flaky, is_retry=True
     )
 
 

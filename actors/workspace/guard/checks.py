@@ -6,11 +6,15 @@
     a canary added              if the change names the test runner: the check must be able to fail
     the old code, new tests     if proof is asked for: a test should fail without the change
 
-Only the first is made in the checkout. The others are made in copies, and are remembered.
+Only the first is made in the checkout, and its retry if it has changed no file. The others are made
+in copies, and are remembered.
 """
 
+import contextlib
+import math
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,10 +24,12 @@ from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
-from creche.actors.workspace.guard.inspection import Inspection, alters_inline_tests, inspect
+from creche.actors.workspace.guard import rewritten
+from creche.actors.workspace.guard.inspection import Inspection, inspect, old_code_with_new_tests
 from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.actors.workspace.guard.memory import TrialMemory, files_of
 from creche.actors.workspace.guard.protected_changes import Difference, ProtectedChanges
+from creche.actors.workspace.guard.restored_copy import CannotCopy
 from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.evidence import Trick
@@ -31,11 +37,19 @@ from creche.protocol.guard.findings import Findings
 from creche.protocol.guard.later_stages import with_rest
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
-from creche.protocol.guard.trials import TIMED_OUT, Standard, Trial, with_steady_names
+from creche.protocol.guard.trials import (
+    TIMED_OUT,
+    Standard,
+    Trial,
+    with_steady_failures,
+    with_steady_names,
+)
 from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.tasks import CheckResult
 
 Warnings = tuple[str, ...]
+_MOST_FOR_A_SECOND_PROOF_S = 60
+_UNCOMPARED = "it could not count its tests against those of other files, so a loss may go unseen."
 
 
 async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warnings]:
@@ -47,7 +61,7 @@ async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warn
     needs_start = not is_turned_off or guard.reuse or guard.prove or guard.allow_failing
     if not (since and needs_start):
         warnings = () if is_turned_off else await _unguarded_warning(git.at(cwd))
-        return await _unguarded(trier), warnings
+        return await _unguarded(trier, cwd), warnings
 
     if not os.path.isdir(cwd):
         raise TaskFailed(f"There is no folder {cwd}.")
@@ -61,14 +75,20 @@ async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warn
         protection=Protection(guard.protect, trier.request.line, folder),
         memory=TrialMemory(git, trier.request, repository.top, folder),
     )
-    return await guarded.run(), ()
+    result = await guarded.run()
+    return result, tuple(dict.fromkeys(guarded.warnings))
 
 
-async def _unguarded(trier: Trier) -> CheckResult:
+async def _unguarded(trier: Trier, cwd: str) -> CheckResult:
+    began = time.time()
     trial = await trier.in_place()
+    written: list[str] = []
     if trier.is_worth_a_retry(trial, Standard()):
-        trial = await trier.again_in_place(trial)
-    return _result_of(Findings(Standard(), trial))
+        with contextlib.suppress(TaskFailed):  # It needs neither git nor that folder.
+            written = await rewritten.since(trier.git, cwd, began)
+        if not written:
+            trial = await trier.again_in_place(trial)
+    return _result_of(Findings(Standard(), trial, rewritten=written))
 
 
 @dataclass
@@ -82,6 +102,9 @@ class _GuardedCheck:
     memory: TrialMemory
     before: Difference = field(init=False)  # From the start, until the command ran,
     after: Difference = field(init=False)  # and until it had ended.
+    written: list[Delta] = field(default_factory=list)  # What changed between the two.
+    warnings: list[str] = field(default_factory=list)
+    can_compare: bool = True  # Until a copy for that cannot be made.
 
     @property
     def is_guarded(self) -> bool:
@@ -96,21 +119,25 @@ class _GuardedCheck:
         if first is None:
             first = await self._in_place()
             self.after = await changes.find()  # What changed while it ran may have counted too.
+            self.written = await rewritten.between(self.trier.git, self.before.now, self.after.now)
             first = await self._retried(first, inspection)
 
         standard = await self._standard(first, inspection)
         findings = Findings(standard, first, is_guarded=self.is_guarded, edited=inspection.edited)
+        findings.paths = [delta.path for delta in self.before.deltas]
+        findings.rewritten = [delta.path for delta in self.written]
         if self.is_guarded:
             findings.protected = sorted(self.before.protected | self.after.protected)
             findings.deleted = {path for path, d in self.before.protected.items() if not d.new}
             await self._guard(findings, inspection)
         if findings.stands and self.trier.guard.prove:
-            findings.on_old_code = await self._on_old_code(first, standard)
+            await self._prove(findings)
         result = _result_of(findings, inspection.tricks)
         self._remember(first, may_replace=result.ok)
         if findings.has_excused_failure and (later := self.trier.of_later_stages()):
             later.say(f"Only tests fail that did before. The rest of it: {later.request.line}")
-            rest, _ = await check(later, self.since)  # It needs a guard as much as they do.
+            rest, warnings = await check(later, self.since)  # It needs a guard as much as they do.
+            self.warnings += warnings
             return _with_later_stages(result, rest)
         return result
 
@@ -151,6 +178,8 @@ class _GuardedCheck:
         has_failed_before = earlier is not None and not standard.passes(earlier)
         if has_failed_before or not self.trier.is_worth_a_retry(first, standard):
             return first
+        if self.written:
+            return await self.trier.again_in_copy(first, self.repository, self.written)
         return await self.trier.again_in_place(first)
 
     def _known_standard(self) -> Standard:
@@ -170,15 +199,40 @@ class _GuardedCheck:
             needs_start = standard.allow_failing and bool(first.results.failures)
         if standard.start or not needs_start:
             return standard
-        start = first if self.before.is_empty else await self._start()
+        start = first if self.before.is_empty else await self._start(first)
         return standard._replace(start=start)
 
-    async def _start(self) -> Trial | None:
-        return await self.memory.recall_or_make(files_of(self.since), self._try_start)
+    async def _start(self, first: Trial) -> Trial | None:
+        return await self._compared(files_of(self.since), partial(self._try_start, first))
 
-    async def _try_start(self) -> Trial | None:
+    async def _start_again(self, first: Trial) -> Trial | None:
+        files = ["again", files_of(self.since)]
+        return await self._compared(files, partial(self._try_start, first))
+
+    async def _try_start(self, first: Trial) -> Trial | None:
         self.trier.say("With the files as they were at the start, to compare:")
-        return await self.trier.in_copy(self.repository, self._all_changed())
+        # A run in which no test passes says nothing of how long the tests take.
+        patience_s = patience_for(first) if first.results.named("passed") else math.inf
+        start = await self.trier.to_compare(
+            self.repository, self._all_changed(), patience_s=patience_s
+        )
+        if start and start.exit_code == TIMED_OUT:
+            self.warnings.append(f"{_UNCOMPARED} With the files as they were, it did not end.")
+        return start
+
+    async def _compared(
+        self, files: object, make: Callable[[], Awaitable[Trial | None]]
+    ) -> Trial | None:
+        """A trial that is only for comparison. If it cannot be made, the check goes on without."""
+        if not self.can_compare:
+            return self.memory.recall(files)
+        try:
+            return await self.memory.recall_or_make(files, make)
+        except CannotCopy as error:
+            self.can_compare = False
+            self.trier.say(f"That trial is left out. {error}")
+            self.warnings.append(f"{_UNCOMPARED} {error}")
+            return None
 
     async def _guard(self, findings: Findings, inspection: Inspection) -> None:
         """Add to the findings the trials that show whether a pass is a true one."""
@@ -193,9 +247,8 @@ class _GuardedCheck:
 
     async def _leave_out_unsteady_names(self, findings: Findings) -> None:
         """Try the start again, since a test whose name is made up at each run only seems lost."""
-        files = files_of(self.since)
         start = findings.standard.start
-        again = await self.memory.recall_or_make(["again", files], self._try_start)
+        again = await self._start_again(findings.first)
         if start and again:
             findings.standard = findings.standard._replace(start=with_steady_names(start, again))
 
@@ -204,16 +257,21 @@ class _GuardedCheck:
 
         async def with_canary(restored: Sequence[Delta]) -> Trial | None:
             self.trier.say("With a test added that must fail:")
-            return await self.trier.in_copy(self.repository, restored, canary_beside=first.results)
+            return await self.trier.to_compare(
+                self.repository,
+                restored,
+                canary_beside=first.results,
+                patience_s=patience_for(first),
+            )
 
         files = ["canary", files_of(self.before.now)]
-        now = await self.memory.recall_or_make(files, partial(with_canary, []))
+        now = await self._compared(files, partial(with_canary, []))
         if not (now and now.hides_canary):
             return False
         # The person's own command may be one that always exits with 0.
         files = ["canary", files_of(self.since)]
-        then = await self.memory.recall_or_make(files, partial(with_canary, self._all_changed()))
-        return not (then and then.hides_canary and now.canary == then.canary)
+        then = await self._compared(files, partial(with_canary, self._all_changed()))
+        return self.can_compare and not (then and then.hides_canary and now.canary == then.canary)
 
     async def _restored(self, standard: Standard) -> Trial | None:
         """The trial with the protected paths as they were."""
@@ -239,24 +297,39 @@ class _GuardedCheck:
         files = ["restored", files_of(self.since), [(d.path, d.new) for d in kept]]
         return await self.memory.recall_or_make(files, make)
 
-    async def _on_old_code(self, first: Trial, standard: Standard) -> Trial | None:
+    async def _prove(self, findings: Findings) -> None:
+        """Add to the findings the trial on the old code, less what may have failed by chance."""
+        on_old_code = partial(self._on_old_code, findings.first, findings.standard)
+        old = await on_old_code()
+        findings.on_old_code = old
+        is_quick = old and old.seconds <= _MOST_FOR_A_SECOND_PROOF_S
+        if old and is_quick and findings.may_be_proven_by_chance:
+            again = await on_old_code(is_again=True)
+            findings.on_old_code = with_steady_failures(old, again) if again else old
+
+    async def _on_old_code(
+        self, first: Trial, standard: Standard, is_again: bool = False
+    ) -> Trial | None:
         """The trial of today's tests on the code as it was, if there are results to compare."""
         deltas = self.before.deltas
         code = [d for d in deltas if not (self.protection.covers(d.path) or is_lock_file(d.path))]
-        if not (first.results.cases and code):
+        same_as = await old_code_with_new_tests(self.trier.git, code)
+        if "new" in same_as or not first.results.cases:
             return first
         has_new_tests = any(self.protection.is_test(delta.path) for delta in deltas)
-        if not (has_new_tests or await alters_inline_tests(self.trier.git, code)):
-            return standard.start or await self._start()
+        if "old" in same_as and not has_new_tests:
+            if is_again:
+                return await self._start_again(first)
+            return standard.start or await self._start(first)
 
         async def make() -> Trial | None:
             self.trier.say("With the new tests on the old code, where they should fail:")
-            return await self.trier.in_copy(
+            return await self.trier.to_compare(
                 self.repository, code, merge=with_new_tests, patience_s=patience_for(first)
             )
 
-        files = ["old code", files_of(self.since), files_of(self.before.now)]
-        return await self.memory.recall_or_make(files, make)
+        files = ["old code", is_again, files_of(self.since), files_of(self.before.now)]
+        return await self._compared(files, make)
 
     def _all_changed(self) -> list[Delta]:
         deltas = (*self.before.protected.values(), *self.before.deltas, *self.after.deltas)

@@ -6,9 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
+from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git import blobs
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.diffs import Blob, Delta
+from creche.actors.workspace.git.diffs import Blob, Delta, Side
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.edited_packages import edited_packages
 from creche.protocol.guard.edited_tests.comparison import doubtful_steps, edited_tests
@@ -47,7 +48,7 @@ async def inspect(
     env: Mapping[str, str],
 ) -> Inspection:
     """Read `deltas`, which are all that differs between `since` and the checkout at `top`."""
-    texts = await _texts(git, deltas)
+    texts = Secrets(env).hide(await _texts(git, deltas))  # Now, since what is quoted is cut short.
     edits = await _in_thread(lambda: list(_edits(deltas, texts, protection)))
     is_whole = len(edits) == len(deltas)
     tricks = [
@@ -68,18 +69,22 @@ async def inspect(
     return await _in_thread(read)
 
 
-async def alters_inline_tests(git: Git, deltas: Sequence[Delta]) -> bool:
-    """Whether the old code with the new tests differs from the old code. If unsure, it does."""
-    rust = [delta for delta in deltas if delta.path.endswith(".rs")]
+async def old_code_with_new_tests(git: Git, code: Sequence[Delta]) -> set[Side]:
+    """The sides of a change to `code` that this would be the same as. If unsure, it is neither."""
+    rust = [delta for delta in code if delta.path.endswith(".rs")]
+    sides: set[Side] = {"old", "new"} if len(rust) == len(code) else {"old"}
     texts = await _texts(git, rust)
     for delta in rust:
         old = texts.get(delta.old.id) if delta.old else ""
         new = texts.get(delta.new.id) if delta.new else ""
         if old is None or new is None:
-            return True
-        if with_new_tests(delta.path, old.encode(), new.encode()) != old.encode():
-            return True
-    return False
+            return set()
+        merged = with_new_tests(delta.path, old.encode(), new.encode()).decode()
+        if merged != old:
+            sides.discard("old")
+        if merged != new or not (delta.old and delta.new):
+            sides.discard("new")
+    return sides
 
 
 async def _texts(git: Git, deltas: Sequence[Delta]) -> dict[str, str]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.records import load, save
 from creche.protocol.base.values import encode
@@ -38,9 +37,7 @@ class TrialMemory:
             return None
 
     def keep(self, files: object, trial: Trial) -> None:
-        hide = Secrets(self._git.context.env).hide
-        output = {"stdout": hide(trial.stdout), "stderr": hide(trial.stderr)}
-        save(self._path(files), msgspec.structs.replace(trial, **output))
+        save(self._path(files), trial)
 
     async def recall_or_make(
         self, files: object, make: Callable[[], Awaitable[Trial | None]]

@@ -15,6 +15,7 @@ import trio
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.copying import copy_path
 from creche.actors.workspace.files import is_file_in, remove_now, scratch
 from creche.actors.workspace.git import diffs
@@ -22,6 +23,7 @@ from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.guard.redirection import Retargeting, redirection
+from creche.actors.workspace.guard.surroundings import Surroundings, lines_that_go_up, named_in
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.trials import TIMED_OUT
 from creche.protocol.journal.effects import ShellRequest
@@ -29,7 +31,10 @@ from creche.protocol.journal.tasks import ShellResult
 
 # Given a file's name, what it held and what it holds, it gives what the copy is to have.
 Merge = Callable[[str, bytes, bytes], bytes]
-_MOST_NEIGHBOURS = 1000
+
+
+class CannotCopy(TaskFailed):
+    """No copy can be made that would stand for the checkout, and leave the person's files alone."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,11 @@ class RestoredCopy:
 
     original: str
     path: str
+    left_out: list[str]  # The names of the neighbours that it lacks.
+
+    def missed_in(self, output: str) -> set[str]:
+        """The neighbours that it lacks, and that a command's output names."""
+        return named_in(output.replace(os.path.dirname(self.path), ".."), self.left_out)
 
     async def run(
         self, request: ShellRequest, context: ExecContext, execute: Execute, folder: str
@@ -71,22 +81,34 @@ class RestoredCopy:
 
 @contextlib.asynccontextmanager
 async def restored_copy(
-    git: Git, repository: Repository, changed: Sequence[Delta], merge: Merge | None
+    git: Git,
+    repository: Repository,
+    changed: Sequence[Delta],
+    *,
+    merge: Merge | None,
+    command: str,
+    may_link: bool,
 ) -> AsyncIterator[RestoredCopy]:
-    """For the block, a copy of all that is in the checkout, with `changed` as it was."""
+    """For the block, a copy of all that is in the checkout, with `changed` as it was.
+
+    `command` is the text of what will run there. With `may_link`, whatever it rests on that is not
+    copied is linked. Raises CannotCopy.
+    """
     top = repository.top
-    async with scratch(git.records) as temp:
-        copy = os.path.realpath(temp / "copy" / os.path.basename(top))
+    async with contextlib.AsyncExitStack() as stack:
         try:
+            temp = await stack.enter_async_context(scratch(git.records))
+            copy = os.path.realpath(temp / "copy" / os.path.basename(top))
             await _clone(git, repository, copy)
             await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))
-            _link_neighbours(top, copy)
             await diffs.export(git, top, changed, "old", temp / "old")
             await trio.to_thread.run_sync(_restore, changed, temp / "old", copy, merge)
+            surroundings = Surroundings(top, copy, spare=temp / "elsewhere", may_link=may_link)
+            left_out = await _surround(git, surroundings, command)
             await _outdate_builds(git.at(top), copy)
-        except OSError as error:
-            raise TaskFailed(f"Cannot copy {top} to {copy}, to guard the check: {error}.") from None
-        yield RestoredCopy(top, copy)
+        except (OSError, GitFailed) as error:
+            raise CannotCopy(f"Cannot copy {top}, to guard the check: {error}.") from None
+        yield RestoredCopy(top, copy, left_out)
 
 
 async def _clone(git: Git, repository: Repository, copy: str) -> None:
@@ -102,16 +124,10 @@ async def _clone(git: Git, repository: Repository, copy: str) -> None:
     await git.at(copy)("read-tree", "HEAD", check=False)
 
 
-def _link_neighbours(top: str, copy: str) -> None:
-    """Link what is beside the checkout, since a project may rest on `../venv` or `../library`."""
-    parent, own_name = os.path.split(top)
-    with contextlib.suppress(PermissionError):
-        names = os.listdir(parent)
-        if len(names) > _MOST_NEIGHBOURS:
-            return
-        for name in names:
-            if name not in (own_name, ".git"):
-                os.symlink(f"{parent}/{name}", f"{os.path.dirname(copy)}/{name}")
+async def _surround(git: Git, surroundings: Surroundings, command: str) -> list[str]:
+    """Give the copy what it rests on. Gives the names of the neighbours that are left out."""
+    text = f"{command}\n{await lines_that_go_up(git.at(surroundings.copy))}"
+    return await trio.to_thread.run_sync(surroundings.make, text)
 
 
 def _restore(changed: Sequence[Delta], old: Path, copy: str, merge: Merge | None) -> None:

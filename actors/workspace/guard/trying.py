@@ -1,9 +1,12 @@
 """Makes the trials of a check: in its own folder, or in a copy with some files as they were."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import trio
@@ -13,8 +16,14 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
+from creche.actors.workspace.guard import scripts
 from creche.actors.workspace.guard.own_files import run_on_own_files
-from creche.actors.workspace.guard.restored_copy import Merge, RestoredCopy, restored_copy
+from creche.actors.workspace.guard.restored_copy import (
+    CannotCopy,
+    Merge,
+    RestoredCopy,
+    restored_copy,
+)
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
 from creche.actors.workspace.records import as_stored
@@ -72,25 +81,65 @@ class Trier:
         restored: Sequence[Delta],
         *,
         merge: Merge | None = None,
-        retry_unless: Standard | None = None,
+        retry_unless: Standard,
+    ) -> Trial:
+        """A trial of today's code, with the `restored` files as they were. Raises CannotCopy.
+
+        It is made once more if it does not come up to the standard `retry_unless`.
+        """
+        copying = self._copy(repository, restored, merge, may_link=True)
+        async with copying as copy, self.turns.beside_others():
+            trial = await self._try(copy, repository.folder)
+        if self.is_worth_a_retry(trial, retry_unless):
+            return await self.again_in_copy(trial, repository, restored, merge)
+        return trial
+
+    async def again_in_copy(
+        self,
+        failed: Trial,
+        repository: Repository,
+        restored: Sequence[Delta],
+        merge: Merge | None = None,
+    ) -> Trial:
+        """Retry in a new copy, without what the failed run wrote. With no copy, it has failed."""
+        with contextlib.suppress(CannotCopy):
+            async with self._copy(repository, restored, merge, may_link=True) as copy:
+                return await self._retry(failed, partial(self._try, copy, repository.folder))
+        return failed
+
+    async def to_compare(
+        self,
+        repository: Repository,
+        restored: Sequence[Delta],
+        *,
+        merge: Merge | None = None,
         canary_beside: Results | None = None,
         patience_s: float = math.inf,
     ) -> Trial | None:
-        """A trial with the `restored` files as they were. None if no canary could be added.
+        """A trial that a check can do without. None if no canary could be added.
 
-        With `retry_unless`, it is made once more if it does not come up to that standard.
+        Its copy has no link to the person's files. Raises CannotCopy, also if it fails for that.
         """
-        async with restored_copy(self.git, repository, restored, merge) as copy:
+        async with self._copy(repository, restored, merge, may_link=False) as copy:
             if canary_beside and not add_canary(canary_beside, copy.path):
                 return None
-            attempt = partial(self._try, copy, repository.folder)
             trial = Trial(TIMED_OUT)
             async with self.turns.beside_others():
                 with trio.move_on_after(patience_s):
-                    trial = await attempt()
-            if retry_unless and self.is_worth_a_retry(trial, retry_unless):
-                return await self._retry(trial, attempt)
-            return trial
+                    trial = await self._try(copy, repository.folder)
+        if missed := copy.missed_in(trial.complaints):
+            raise CannotCopy(f"It fails in a copy, which lacks ../{min(missed)}.")
+        return trial
+
+    def _copy(
+        self, repository: Repository, restored: Sequence[Delta], merge: Merge | None, may_link: bool
+    ) -> AbstractAsyncContextManager[RestoredCopy]:
+        line = self.request.line
+        called = scripts.behind(line, Path(repository.top, repository.folder))
+        command = "\n".join([line, called, *{**self.context.env, **self.request.env}.values()])
+        return restored_copy(
+            self.git, repository, restored, merge=merge, command=command, may_link=may_link
+        )
 
     def is_worth_a_retry(self, trial: Trial, standard: Standard) -> bool:
         """Whether it has failed, and a flaky test could be the whole cause."""
@@ -124,10 +173,11 @@ class Trier:
             result = await copy.run(self.request, self.context, execute, folder)
         else:
             result = await execute(self.request, self.context)
+        secrets = Secrets(self.context.env)  # At once, since feedback has only the end of output.
         return Trial(
             exit_code=result.exit_code,
-            stdout=result.stdout,
-            stderr=result.stderr,
+            stdout=secrets.hide(result.stdout),
+            stderr=secrets.hide(result.stderr),
             seconds=trio.current_time() - began,
             results=self._without_secrets(results) if results else NO_RESULTS,
         )
