@@ -250,11 +250,13 @@ def test_workspaces_behind_npm_keep_their_node_options(make, tmp_path, monkeypat
         ["env", "NODE_OPTIONS=--title=shop", "mocha"],
         "npm test",
         "node cross-env.js",
+        "make",
     ],
 )
 def test_a_command_may_set_node_options_itself(make, command):
     files = {
         "package.json": '{"scripts": {"test": "CI=1 NODE_OPTIONS=--title=shop mocha"}}',
+        "Makefile": "all:\n\tNODE_OPTIONS=--title=shop mocha\n",
         "cross-env.js": "const env = {...process.env, NODE_OPTIONS: '--title=shop'};"
         "require('child_process').spawn('mocha', {env})",
     }
@@ -298,9 +300,21 @@ def test_another_program_is_left_as_it_is(make):
     assert project.observe("node tool.js") == (project.run("node tool.js"), None)
 
 
-def test_a_program_that_may_not_read_our_files_still_runs(make):
-    result, _ = make(files={"a.js": ""}).observe("node --permission --allow-fs-read=a.js a.js")
+@pytest.mark.parametrize("command", ["sh run", "npm test --silent"])
+def test_a_program_that_may_not_read_our_files_still_runs(make, command):
+    script = 'node $OPTION --allow-fs-read="$PWD/*" a.js'
+    choice = "OPTION=$(node --help | grep -Eom1 -e '--experimental-permission|--permission')"
+    package = json.dumps({"scripts": {"test": "sh run"}})
+    project = make(files={"a.js": "", "run": f"{choice}\n{script}", "package.json": package})
+    result, results = project.observe(command)
     assert result.ok
+    assert results is None
+
+
+def test_a_default_for_node_options_is_not_displaced(make):
+    script = "NODE_OPTIONS=${NODE_OPTIONS:---title=shop} node -p process.title"
+    project = make(files={"package.json": json.dumps({"scripts": {"test": script}})})
+    assert project.observe("npm test --silent")[0].stdout == "shop\n"
 
 
 @every_runner

@@ -43,8 +43,8 @@ async def run_on_own_files(
     if not cwd.is_dir():
         return await execute(request, context)  # Which says so.
     place = await _place_around(git, cwd, env, is_throwaway)
-    request = replace(request, command=redirection.reaching_python(request.command))
-    script = f"{request.line}\n{scripts.behind(request.line, cwd)}"
+    behind = scripts.behind(request.line, cwd)
+    script = f"{request.line}\n{behind}"
     await trio.to_thread.run_sync(node_links.mend, place)
 
     async with scratch(git.records) as temp:
@@ -54,7 +54,9 @@ async def run_on_own_files(
         added |= _own_programs(place, script, env.get("PATH", ""), temp / "bin")
         result = await execute(replace(request, env=request.env | added), context)
         # Only now, since the command may have installed afresh.
-        problem = await trio.to_thread.run_sync(_problem, place, script, env | added, temp)
+        problem = await trio.to_thread.run_sync(
+            _problem, place, request.line, behind, env | added, temp
+        )
     if problem:
         raise TaskFailed(f"The check would not test the files that it is meant to: {problem}")
     return result
@@ -83,7 +85,9 @@ def _own_programs(place: Place, script: str, path: str, folder: Path) -> dict[st
     return {"PATH": f"{folder}{os.pathsep}{path}"} if folder.exists() else {}
 
 
-def _problem(place: Place, script: str, env: Mapping[str, str], notes: Path) -> str | None:
+def _problem(
+    place: Place, command: str, behind: str, env: Mapping[str, str], notes: Path
+) -> str | None:
     """Why other files were tested. `notes` holds what the project's Python had to say."""
     refusal = notes / "refusal"
     if place.is_throwaway:
@@ -94,4 +98,5 @@ def _problem(place: Place, script: str, env: Mapping[str, str], notes: Path) -> 
     elif refusal.exists():
         return refusal.read_text("utf-8")
     was_reached = (notes / "reached").exists()
-    return unreached.problem(place, script, env, was_reached) or node_links.problem(place)
+    out_of_reach = unreached.problem(place, command, behind, env, was_reached)
+    return out_of_reach or node_links.problem(place)

@@ -9,20 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_FOLDER = os.path.join(os.path.dirname(__file__), "redirect")
+STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "redirect")
 _VARIABLE = "CRECHE_REDIRECT"  # The copy, and then its originals, each on a line.
 _REST = r"""(?:/[^\s:;,&|()<>'"`/]*)"""
 _START = r"""~|\$\w+|\$\{\w+\}|"\$\w+"|"\$\{\w+\}\""""
-_OWN_PYTHONPATH = re.compile(rf"\bPYTHONPATH=(?!{re.escape(_FOLDER)})")
-_LAUNCHER = os.path.join(_FOLDER, "_creche_isolated.py")
-_OPTIONS = r"(?: +-[WX] *\S+| +-[bBdOPqsSuvIE]+(?= ))*"
-# A Python with `-I` or `-E`, up to what it runs. An installer imports nothing of the project's.
-ISOLATED_PYTHON = re.compile(
-    rf"(?P<python>(?:\bpython[\d.]*|\$\{{?PYTHON\}}?)\"?{_OPTIONS} +-[a-zA-Z]*?[IE][bBdOPqsSuvIE]*"
-    rf"{_OPTIONS})(?P<kind>[mc]?)(?!\S)"
-    rf"(?! *(-\w*m +)?(pip|venv|build|ensurepip)\b|{_OPTIONS} +{re.escape(_LAUNCHER)})"
-)
-_ELSEWHERE = re.compile(r"\b(docker|podman|kubectl|ssh)\b")
 
 
 def redirection(env: Mapping[str, str], original: str, copy: str) -> dict[str, str]:
@@ -45,9 +35,13 @@ def checkouts_in(env: Mapping[str, str]) -> list[Path]:
 
 def python_startup(env: Mapping[str, str]) -> dict[str, str]:
     """What to add to `env`, for Python to run our `sitecustomize` as it starts."""
+    return {"PYTHONPATH": os.pathsep.join([STARTUP_FOLDER, *own_python_path(env)])}
+
+
+def own_python_path(env: Mapping[str, str]) -> list[str]:
+    """What PYTHONPATH holds, but for our folder."""
     given = env["PYTHONPATH"].split(os.pathsep) if env.get("PYTHONPATH") else []
-    others = [path for path in given if path != _FOLDER]
-    return {"PYTHONPATH": os.pathsep.join([_FOLDER, *others])}
+    return [path for path in given if path != STARTUP_FOLDER]
 
 
 class Retargeting(NamedTuple):
@@ -60,8 +54,8 @@ class Retargeting(NamedTuple):
 
     def of_command(self, command: str | list[str]) -> str | list[str]:
         if isinstance(command, str):
-            return keeping_python_startup(self.of_text(command, is_for_shell=True))
-        return [keeping_python_startup(self.of_text(word)) for word in command]
+            return self.of_text(command, is_for_shell=True)
+        return [self.of_text(word) for word in command]
 
     def of_text(self, text: str, is_for_shell: bool = False) -> str:
         def retarget(found: re.Match[str]) -> str:
@@ -88,38 +82,6 @@ class Retargeting(NamedTuple):
                 is_absent = self.if_present and not glob.glob(glob.escape(self.copy) + inside)
                 return None if is_absent else inside
         return None
-
-
-def keeping_python_startup(command: str) -> str:
-    """The command, with our folder first in any PYTHONPATH that it sets itself."""
-    if shlex.quote(_FOLDER) != _FOLDER:
-        return command
-    return _OWN_PYTHONPATH.sub(lambda found: f"{found[0]}{_FOLDER}{os.pathsep}", command)
-
-
-def reaching_python(command: str | list[str]) -> str | list[str]:
-    """The command, such that each Python that it starts itself runs our `sitecustomize`."""
-    if not isinstance(command, str):
-        line = shlex.join(command)
-        return shlex.split(_with_launcher(keeping_python_startup(line)))
-    return _with_launcher(keeping_python_startup(command))
-
-
-def _with_launcher(command: str) -> str:
-    def launched(found: re.Match[str]) -> str:
-        if found["kind"]:
-            return f"{found['python']} {_LAUNCHER} -{found['kind']}"
-        is_known = re.match(r" +(-[mc] |[\w./\"'$])", command[found.end() :])
-        return f"{found[0]} {_LAUNCHER}" if is_known else found[0]
-
-    if shlex.quote(_LAUNCHER) != _LAUNCHER or is_elsewhere(command):
-        return command
-    return ISOLATED_PYTHON.sub(launched, command)
-
-
-def is_elsewhere(command: str) -> bool:
-    """Whether it may start its Python on another machine, or in a container."""
-    return bool(_ELSEWHERE.search(command))
 
 
 def _ends_in_quotes(command: str) -> bool:

@@ -8,29 +8,37 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard import installs, isolated, shell_text
 from creche.actors.workspace.guard.place import Place, is_same
-from creche.actors.workspace.guard.redirection import ISOLATED_PYTHON, is_elsewhere
 
-_OWN_PYTHONPATH = re.compile(
-    r"\bPYTHONPATH=(?!\S*(?:PYTHONPATH(?!:?-)|guard/redirect))((?:\$\(.*?\)|\S)*)"
+_OPTIONS = r"(?: +-[WX] *\S+| +-[bBdOPqsSuvIE]+(?= ))*"
+# A Python with `-I` or `-E`, up to what it runs. An installer imports nothing of the project's.
+_ISOLATED_PYTHON = re.compile(
+    rf"(?:\bpython[\d.]*|\$\{{?PYTHON\}}?)\"?{_OPTIONS} +-[a-zA-Z]*?[IE][bBdOPqsSuvIE]*{_OPTIONS}"
+    r"[mc]?(?!\S)(?! *(-\w*m +)?(pip|venv|build|ensurepip)\b)"
 )
+_OWN_PYTHONPATH = re.compile(r"\bPYTHONPATH=(?!\S*PYTHONPATH(?!:?-))((?:\$\(.*?\)|\S)*)")
+_ELSEWHERE = re.compile(r"\b(docker|podman|kubectl|ssh)\b")  # A container, or another machine.
 _PWD = re.compile(r"\$+[({]?(?:PWD|CURDIR|(?:shell )?pwd)[)}]?|`pwd`")
 _OWN_VENV = re.compile(r"\.venv/|\b(uv|poetry|pdm) run")
 _TEST = re.compile(r"tests?/|(conftest|test_[^/]*)\.py$")  # A runner finds these by their path.
 
 
-def problem(place: Place, script: str, env: Mapping[str, str], was_reached: bool) -> str | None:
+def problem(
+    place: Place, command: str, behind: str, env: Mapping[str, str], was_reached: bool
+) -> str | None:
     """Why it would import other files, and the remedy.
 
-    `was_reached` says that some Python with our `sitecustomize` has imported the project.
+    `behind` is the text of the scripts that the command runs. `was_reached` says that some Python
+    with our `sitecustomize` has imported the project.
     """
-    if is_elsewhere(script):
+    script = f"{command}\n{behind}"
+    if _ELSEWHERE.search(script):
         return None
-    if isolated := ISOLATED_PYTHON.search(script):
-        ahead = [] if re.search(r" -\w*I", isolated[0]) else ["."]
+    if python := _ISOLATED_PYTHON.search(f"{_left_as_it_is(command)}\n{behind}"):
+        ahead = [] if re.search(r" -\w*I", python[0]) else ["."]
         cause = "Python's `-I` or `-E`"
-    elif (values := _OWN_PYTHONPATH.findall(script)) and not was_reached:
+    elif (values := _OWN_PYTHONPATH.findall(behind)) and not was_reached:
         ahead = re.findall(r"[\w./][\w./-]*", _PWD.sub(".", " ".join(values)))
         cause = "a PYTHONPATH that leaves out `$PYTHONPATH`"
     else:
@@ -46,6 +54,14 @@ def problem(place: Place, script: str, env: Mapping[str, str], was_reached: bool
                 "project with `-e` into its own `.venv`, which in a worktree is for `setup` to do."
             )
     return None
+
+
+def _left_as_it_is(command: str) -> str:
+    """The calls in which no isolated Python is reached, less the text that they quote."""
+    calls = shell_text.calls(command)
+    left = (call for call in calls if not isolated.reaching(call))
+    lines = (" ".join(word.text for word in call if " " not in word.text) for call in left)
+    return "\n".join(lines) if calls else command
 
 
 def _unlike_in_originals(place: Place, env: Mapping[str, str]) -> Iterator[tuple[str, Path]]:

@@ -5,16 +5,18 @@ import re
 import shlex
 from pathlib import Path
 
+from creche.actors.workspace.guard.runners import launcher, mentions
 from creche.actors.workspace.guard.runners.runner import Runner, Scene, files_that_passed
 from creche.protocol.guard.results import CANARY, Results
 
 _PRELOAD = Path(__file__).resolve().with_name("node") / "preload.cjs"
 _SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx")
-# Either text in quotes, which is left alone, or an assignment that the shell itself makes.
-_ASSIGNMENT = re.compile(
-    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|"""
-    r"""(?P<assignment>(?:^|[;&|(])\s*(?:(?:export|env|\w+=[^\s'"]*)\s+)*NODE_OPTIONS=)"""
-)
+_PERMISSIONS = re.compile(r"--experimental-permission|(?i:node).*--permission(?![\w-])")
+_LAUNCHER_STEP = """
+case ${NODE_OPTIONS-} in
+*OURS*) ;;
+*) export NODE_OPTIONS="${NODE_OPTIONS:+$NODE_OPTIONS }"OURS ;;
+esac"""
 
 _TEST_FUNCTION = re.compile(r"^\s*(?:await )?(it|test|specify)(?:\.each)?\s*[(`]", re.MULTILINE)
 _ONLY = re.compile(r"\.only\b|\bonly: true|\b(?:fit|fdescribe)\(")
@@ -27,20 +29,20 @@ _FALSE_ASSERTIONS = {
 }
 
 
-def _preload_option() -> str:
-    return f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
-
-
 def _environment(scene: Scene) -> dict[str, str]:
-    return {"NODE_OPTIONS": f"{scene.env.get('NODE_OPTIONS', '')} {_preload_option()}".lstrip()}
-
-
-def _keep_environment(command: str) -> str:
-    """The command, with our option first in any NODE_OPTIONS that it sets itself."""
-    ours = shlex.quote(f"{_preload_option()} ")
-    return _ASSIGNMENT.sub(
-        lambda found: found[0] + ours if found["assignment"] else found[0], command
-    )
+    """Our option in NODE_OPTIONS. Where the project sets that, the launcher adds it again."""
+    given = scene.env.get("NODE_OPTIONS", "")
+    lines = [f"node {given}", *(mention.line for mention in scene.mentions)]
+    if any(map(_PERMISSIONS.search, lines)):  # Such a Node may refuse to read our files.
+        return {}
+    if not given and mentions.may_be_read("NODE_OPTIONS", scene.mentions):
+        return {}  # Ours would displace a default, even if it came just before `npm`.
+    option = f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
+    added = {"NODE_OPTIONS": f"{given} {option}".lstrip()}
+    if mentions.is_named("NODE_OPTIONS", scene.mentions):
+        step = _LAUNCHER_STEP.replace("OURS", shlex.quote(option))
+        added |= launcher.add_step(step, ["node"], scene.env, scene.scratch)
+    return added
 
 
 def _add_canary(results: Results, top: Path) -> bool:
@@ -86,7 +88,7 @@ def _false_assertion(source: str) -> str:
     return f'throw new Error("{CANARY}");'
 
 
-JEST = Runner("jest", _environment, _add_canary, _keep_environment)
-VITEST = Runner("vitest", _environment, _add_canary, _keep_environment)
-MOCHA = Runner("mocha", _environment, _add_canary, _keep_environment)
-NODE_TEST = Runner("node:test", _environment, _add_canary, _keep_environment)
+JEST = Runner("jest", _environment, _add_canary)
+VITEST = Runner("vitest", _environment, _add_canary)
+MOCHA = Runner("mocha", _environment, _add_canary)
+NODE_TEST = Runner("node:test", _environment, _add_canary)

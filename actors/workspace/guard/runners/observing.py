@@ -1,7 +1,7 @@
 """Runs a command while its test runners report to us."""
 
+import dataclasses
 import itertools
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,15 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.files import scratch
-from creche.actors.workspace.guard.runners import cargo, events, go, javascript, python
+from creche.actors.workspace.guard.runners import (
+    cargo,
+    events,
+    go,
+    javascript,
+    launcher,
+    mentions,
+    python,
+)
 from creche.actors.workspace.guard.runners.runner import Scene
 from creche.protocol.guard.results import Results
 from creche.protocol.journal.effects import ShellRequest
@@ -50,9 +58,12 @@ async def observe(
         hooked = temp / "results"
         hooked.mkdir()
         request = replace(request, env=request.env | {events.VARIABLE: str(hooked)})
-        scene = Scene(request.line, folder, {**context.env, **request.env}, temp)
+        env = {**context.env, **request.env}
+        found = await trio.to_thread.run_sync(mentions.find, request.line, folder, top, env)
+        scene = Scene(request.line, folder, env, temp, found)
+        request, context = await trio.to_thread.run_sync(_with_hooks, request, context, scene)
         reports = await trio.to_thread.run_sync(_reports, junit, folder)
-        result = await execute(_with_hooks(request, scene), context)
+        result = await execute(request, context)
         results = await trio.to_thread.run_sync(_results, hooked, reports, top, result.ok, secrets)
     if reports:
         for problem in reports.problems:
@@ -69,15 +80,17 @@ def add_canary(results: Results, top: str) -> bool:
     )
 
 
-def _with_hooks(request: ShellRequest, scene: Scene) -> ShellRequest:
-    env = dict(request.env)
+def _with_hooks(
+    request: ShellRequest, context: ExecContext, scene: Scene
+) -> tuple[ShellRequest, ExecContext]:
+    env = dict(scene.env)
     for environment in dict.fromkeys(runner.environment for runner in RUNNERS):
-        env |= environment(scene._replace(env={**scene.env, **env}))
-    script = request.line
-    for keep in dict.fromkeys(runner.keep_environment for runner in RUNNERS):
-        script = keep(script)
-    command = script if isinstance(request.command, str) else shlex.split(script)
-    return replace(request, command=command, env=env)
+        changed = {**env, **environment(scene._replace(env=env))}
+        env = {name: value for name, value in changed.items() if value is not None}
+    kept = {name: value for name, value in context.env.items() if name in env}
+    added = {name: value for name, value in env.items() if kept.get(name) != value}
+    command = launcher.through(request.command, scene.env, scene.scratch)
+    return replace(request, command=command, env=added), dataclasses.replace(context, env=kept)
 
 
 def _reports(patterns: Sequence[str], folder: Path) -> "JunitReports | None":

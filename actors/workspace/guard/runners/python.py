@@ -6,50 +6,83 @@ import copy
 import os
 import re
 import shlex
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
-from creche.actors.workspace.guard.redirection import keeping_python_startup, python_startup
+from creche.actors.workspace.guard import scripts
+from creche.actors.workspace.guard.redirection import (
+    STARTUP_FOLDER,
+    own_python_path,
+    python_startup,
+)
+from creche.actors.workspace.guard.runners import launcher, mentions
 from creche.actors.workspace.guard.runners.runner import Runner, Scene, files_that_passed
-from creche.actors.workspace.guard.runners.shims import shim
 from creche.protocol.guard.results import CANARY, Results
 
-_SCRIPTS = ("Makefile", "makefile", "GNUmakefile", "justfile", "package.json", ".env")
-_SCRIPT_CHARS = 200_000
-_SETS_PATH = re.compile(r"PYTHONPATH\s*[:+?]*=")
-_DEFAULTS_PATH = re.compile(r"PYTHONPATH(\s*\?=|:?-[^}]|:=[^\n]*\})|(-z|ifndef) .{0,3}PYTHONPATH")
 _STARTERS = ("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm", "tox", "nox")
+_SHEBANG_BYTES = 512
+_PAST_SHIMS = re.compile(r"/(activate|python[\d.]*|pytest|coverage)\b|\bconda (run|activate)")
+
+_ADD_OURS = """
+case ${PYTHONPATH-} in
+OURS | OURS:*) ;;
+*) export PYTHONPATH=OURS"${PYTHONPATH:+:$PYTHONPATH}" ;;
+esac"""
+# Whether the launcher is about to start Python, with no script or env file still to come.
+_IS_PYTHON = """
+is_python() {
+    case ${1##*/} in
+    python* | pytest | coverage | tox | nox) ;;
+    uv | poetry | pdm | pipenv | hatch | dotenv)
+        case " $* ${UV_ENV_FILE:+--env-file}" in
+        *" --env-file"*) false ;;
+        *" python"* | *" pytest "* | *" coverage "*) ;;
+        *) false ;;
+        esac ;;
+    *) head -n 2 "$(command -v "$1")" 2> /dev/null | grep -Eq "^(#!|...exec' ).*python" ;;
+    esac
+}"""
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def _environment(scene: Scene) -> dict[str, str]:
-    """Our folder on PYTHONPATH. Where the project's scripts set that, shims add it after them."""
-    scripts = _scripts(scene)
-    if _DEFAULTS_PATH.search(scripts) or _DEFAULTS_PATH.search(scene.command):
-        added = {}  # With ours set, the default would not be.
-    elif _SETS_PATH.search(scripts):
-        added = python_startup(scene.env)
-    else:
-        return python_startup(scene.env)
-    ours = shlex.quote(python_startup({})["PYTHONPATH"])
-    script = (
-        f'case ${{PYTHONPATH-}} in {ours} | {ours}:*) ;; *) export PYTHONPATH={ours}"'
-        '${PYTHONPATH:+:$PYTHONPATH}" ;; esac'
-    )
-    for program in _STARTERS:
-        added |= shim(program, script, {**scene.env, **added}, scene.scratch)
-    return added
+def _environment(scene: Scene) -> dict[str, str | None]:
+    """Our folder on PYTHONPATH. Where the project uses that, the launcher adds it afterwards."""
+    added = python_startup(scene.env)
+    if not mentions.is_named("PYTHONPATH", scene.mentions):
+        return {**added}
+    step = _ADD_OURS.replace("OURS", shlex.quote(STARTUP_FOLDER))
+    path: str | None = added["PYTHONPATH"]
+    if _is_for_python_only(scene):
+        step = f'{_IS_PYTHON}\nif is_python "$@"; then {step}\nfi'
+        path = os.pathsep.join(own_python_path(scene.env)) or None
+    programs = {*_STARTERS, *_beside_python(scene.env.get("PATH", ""))}
+    return {"PYTHONPATH": path, **launcher.add_step(step, programs, scene.env, scene.scratch)}
 
 
-def _scripts(scene: Scene) -> str:
-    """The text of the files that the command names, and of those that it is likely to read."""
-    texts = []
-    for name in {*_SCRIPTS, *re.findall(r"[\w./-]+", scene.command)}:
-        path = scene.folder / name
-        if os.path.isfile(path):
-            with contextlib.suppress(OSError), path.open(errors="replace") as file:
-                texts.append(file.read(_SCRIPT_CHARS))
-    return "\n".join(text for text in texts if "\0" not in text)
+def _is_for_python_only(scene: Scene) -> bool:
+    """Whether ours is to be kept from scripts, since it might displace a default of theirs.
+
+    But a script that starts Python past the shims needs it, and counts for more than another
+    folder's script, which the command may never run.
+    """
+    behind = scripts.behind(scene.command, scene.folder)
+    relevant = scene.mentions
+    if _PAST_SHIMS.search(behind) and "PYTHONPATH" not in behind:
+        relevant = [mention for mention in relevant if "/" not in (mention.file or "")]
+    return mentions.may_be_read("PYTHONPATH", relevant)
+
+
+def _beside_python(path: str) -> Iterator[str]:
+    """The Pythons and the Python programs in the folder of the one that is first on `path`."""
+    python = shutil.which("python3", path=path)
+    for program in Path(python).parent.iterdir() if python else []:
+        if program.is_file():
+            with contextlib.suppress(OSError), program.open("rb") as file:
+                is_script = re.match(rb"#!.*(\n.*)?python", file.read(_SHEBANG_BYTES))
+                if is_script or re.fullmatch(r"python[\d.]*", program.name):
+                    yield program.name
 
 
 def _add_canary(results: Results, top: Path) -> bool:
@@ -91,5 +124,5 @@ def _failing_twin(model: _Function, is_unittest: bool) -> str:
     return ast.unparse(twin)
 
 
-PYTEST = Runner("pytest", _environment, _add_canary, keeping_python_startup)
-UNITTEST = Runner("unittest", _environment, _add_canary, keeping_python_startup)
+PYTEST = Runner("pytest", _environment, _add_canary)
+UNITTEST = Runner("unittest", _environment, _add_canary)

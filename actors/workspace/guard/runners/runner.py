@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from creche.actors.workspace.guard.runners.mentions import Mention
 from creche.protocol.guard.results import Results
 
 
@@ -14,17 +15,17 @@ class Scene(NamedTuple):
     folder: Path
     env: Mapping[str, str]
     scratch: Path  # It is deleted afterwards.
+    mentions: list[Mention]
 
 
 class Runner(NamedTuple):
     """How to have one runner write the events of `events.py`, and how to add a test for it."""
 
     name: str  # As its `Began` has it.
-    environment: Callable[[Scene], dict[str, str]]  # What to add to it. Runners may share this.
+    # What to change in it, where None takes a variable away. Runners may share this.
+    environment: Callable[[Scene], Mapping[str, str | None]]
     # Adds a test that must fail, given the results and the top of a copy. False if it cannot.
     add_canary: Callable[[Results, Path], bool]
-    # Mends a shell command which would undo `environment` by setting a variable.
-    keep_environment: Callable[[str], str] = lambda command: command
 
 
 def files_that_passed(results: Results, top: Path, *suffixes: str) -> list[Path]:

@@ -4,10 +4,8 @@ An editable install names another checkout by its path, and any other holds the 
 were. Either way a test would test the wrong files. So each module that is found there is loaded
 from its source in the place instead. Nothing that is installed is changed.
 
-This package runs on any Python from 3.7 on.
+This package runs on any Python from 3.6 on.
 """
-
-from __future__ import annotations
 
 import functools
 import importlib.util
@@ -26,10 +24,12 @@ INSTALLS = installs.find()
 # Each folder that stands for one in the place, with that one.
 STAND_INS = dict.fromkeys(ORIGINALS, PLACE)
 STAND_INS.update({install.built_in: install.project for install in INSTALLS if install.built_in})
+# In the person's own checkout, an editable install of it leads nowhere else.
+IS_NEEDED = bool(ORIGINALS) or not all(install.is_in_place for install in INSTALLS)
 
 _find_on_path = PathFinder.find_spec
 _note_once = functools.lru_cache()(note)
-_left_behind: dict[str, list[str]] = {}  # By package: where it was found, before it was led away.
+_left_behind: "dict[str, list[str]]" = {}  # By package: where it was found, before it was led away.
 
 
 def is_pythons_own(path: str, project: str) -> bool:
@@ -46,7 +46,7 @@ def is_left_alone(install: installs.Install) -> bool:
     return install.is_left_alone()
 
 
-def installed_source(path: str) -> str | None:
+def installed_source(path: str) -> "str | None":
     """The source of a path in `site-packages`, if it is of an install that is not left alone."""
     for install in INSTALLS:
         source = is_inside(path, install.site) and install.source_of(path)
@@ -55,7 +55,7 @@ def installed_source(path: str) -> str | None:
     return None
 
 
-def checkout_source(path: str) -> str | None:
+def checkout_source(path: str) -> "str | None":
     """What the place has for a path in a checkout of the project, or for a link to one."""
     real = os.path.realpath(path)
     if "site-packages" in real:
@@ -67,11 +67,11 @@ def checkout_source(path: str) -> str | None:
     return None
 
 
-def source_of(path: str) -> str | None:
+def source_of(path: str) -> "str | None":
     return installed_source(path) or checkout_source(path)
 
 
-def led_to_source(spec: ModuleSpec | None) -> ModuleSpec | None:
+def led_to_source(spec: "ModuleSpec | None") -> "ModuleSpec | None":
     """The same module in the place. None if it has been deleted there."""
     file = spec.origin if spec and spec.has_location else None
     if not (spec and file):
@@ -97,7 +97,7 @@ def led_to_source(spec: ModuleSpec | None) -> ModuleSpec | None:
     return spec if "version" in os.path.basename(file) else None
 
 
-def _extension(spec: ModuleSpec, file: str) -> ModuleSpec | None:
+def _extension(spec: ModuleSpec, file: str) -> "ModuleSpec | None":
     sources = (install.source_of(file) for install in INSTALLS)
     source = next(filter(None, sources), None) or checkout_source(file)
     if source is None:
@@ -109,7 +109,7 @@ def _extension(spec: ModuleSpec, file: str) -> ModuleSpec | None:
     return spec
 
 
-def _elsewhere(name: str, path: Any) -> ModuleSpec | None:
+def _elsewhere(name: str, path: "Any") -> "ModuleSpec | None":
     """A module that no finder has: it is new since the install, or only a build makes it."""
     if path is None:
         return _find_on_path(name, [root for install in INSTALLS for root in install.roots])
@@ -124,7 +124,7 @@ def _elsewhere(name: str, path: Any) -> ModuleSpec | None:
 class Finder:
     """Asks the other finders, and leads what they find to the place."""
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (f.find_spec(name, path, target) for f in later if hasattr(f, "find_spec"))
         found = next(filter(None, specs), None)
@@ -136,7 +136,7 @@ class Finder:
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-def _find_source_on_path(_: type, *arguments: Any, **named: Any) -> ModuleSpec | None:
+def _find_source_on_path(_: type, *arguments: "Any", **named: "Any") -> "ModuleSpec | None":
     return led_to_source(_find_on_path(*arguments, **named))
 
 

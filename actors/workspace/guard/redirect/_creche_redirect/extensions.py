@@ -1,7 +1,5 @@
 """Tells the check of a compiled extension that is older than its source."""
 
-from __future__ import annotations
-
 import functools
 import glob
 import os
@@ -41,7 +39,7 @@ def vet(file: str, source: str) -> None:
 
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033 (Python 3.8 has no `cache`.)
-def _files_in(project: str) -> list[str]:
+def _files_in(project: str) -> "list[str]":
     names = git(project, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     return [f"{project}/{name}" for name in names]
 

@@ -1,7 +1,5 @@
 """Finds the project's own packages among those installed, and the source of each of their files."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
@@ -17,9 +15,11 @@ _NEEDS_NO_SOURCE = (".py", ".pyi", ".typed", ".so", ".dylib", ".c", ".cpp", ".h"
 class Install:
     """One distribution in `site-packages`, which was built from the folder `project`."""
 
-    def __init__(self, info: str, project: str, built_in: str | None) -> None:
+    def __init__(self, info: str, project: str, built_in: "str | None") -> None:
         self.project = project  # In the place.
         self.built_in = built_in  # The same folder, in whichever checkout it was installed from.
+        is_editable = re.search(r'"editable":\s*true', text_of(f"{info}/direct_url.json"))
+        self.is_in_place = bool(is_editable) and built_in == project
         self.site = os.path.dirname(info)
         self.time = os.path.getmtime(info)
         self.files = _files_of(info)
@@ -27,12 +27,12 @@ class Install:
         self._sources = _sources_of(self.files, project)
 
     @property
-    def roots(self) -> list[str]:
+    def roots(self) -> "list[str]":
         """The folders that its top-level modules lie in, as a new one would."""
         found = map(os.path.split, filter(os.path.exists, self._sources.values()))
         return [root for root, name in found if name in self._sources]
 
-    def source_of(self, path: str) -> str | None:
+    def source_of(self, path: str) -> "str | None":
         """Where the source of an installed file or folder is, or would be."""
         name = os.path.relpath(path, self.site)
         if name not in self._paths:
@@ -62,7 +62,7 @@ def is_generated(source: str) -> bool:
     return not (twins(source) or git(PLACE, "log", "-1", "--format=%h", "--", source))
 
 
-def find() -> list[Install]:
+def find() -> "list[Install]":
     """Those of this Python that were built from the project, in any checkout of it."""
     installs = []
     top_name = _name_of(PLACE)
@@ -77,7 +77,7 @@ def find() -> list[Install]:
     return installs
 
 
-def _install_at(info: str, top_name: str | None, infos: list[str]) -> Install | None:
+def _install_at(info: str, top_name: "str | None", infos: "list[str]") -> "Install | None":
     name = _normalized(os.path.basename(info).partition("-")[0])
     origin = _origin_of(info)
     if origin is None:  # From an index. A tool that depends on a release of ours is to keep it.
@@ -100,7 +100,7 @@ def _install_at(info: str, top_name: str | None, infos: list[str]) -> Install | 
     return None
 
 
-def _origin_of(info: str) -> str | None:
+def _origin_of(info: str) -> "str | None":
     """The folder or the wheel that it was installed from, if that is on this machine."""
     found = re.search(r'"url":\s*"file://([^"]*)"', text_of(f"{info}/direct_url.json"))
     if not found:
@@ -110,14 +110,14 @@ def _origin_of(info: str) -> str | None:
     return os.path.realpath(unquote(found[1]))
 
 
-def _files_of(info: str) -> list[str]:
+def _files_of(info: str) -> "list[str]":
     import csv
 
     names = (row[0] for row in csv.reader(text_of(f"{info}/RECORD").splitlines()) if row)
     return [name for name in names if not re.search(r"^(\.\.)?/|\.dist-info/|\.pyc$", name)]
 
 
-def _sources_of(files: list[str], project: str) -> dict[str, str]:
+def _sources_of(files: "list[str]", project: str) -> "dict[str, str]":
     """By installed package or module, its source: whichever candidate has most of its files.
 
     Each backend has its own way to say where a package lies, and `setup.py` is a program. But all
@@ -150,12 +150,12 @@ def _sources_of(files: list[str], project: str) -> dict[str, str]:
     return {**{name: f"{root}/{name}" for name in top_names}, **sources}
 
 
-def _with_folders(files: list[str]) -> set[str]:
+def _with_folders(files: "list[str]") -> "set[str]":
     return {file.rsplit("/", up)[0] for file in files for up in range(file.count("/") + 1)}
 
 
 @functools.lru_cache(maxsize=256)  # In a conda environment, it is asked for each package.
-def _name_of(project: str) -> str | None:
+def _name_of(project: str) -> "str | None":
     other_sections = r"(?ms)^\[(?!project\]|tool\.poetry\]|metadata\]).*?(?=^\[|\Z)"
     text = re.sub(other_sections, "", _build_text(project))
     found = re.search(r"""(?m)(?:^|\()\s*name\s*=\s*["']?([\w.-]+)""", text)

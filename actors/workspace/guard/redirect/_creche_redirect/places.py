@@ -1,7 +1,5 @@
 """The checkout whose files are to be tested, and the checkouts that it is a copy of."""
 
-from __future__ import annotations
-
 import os
 
 PLACE, *ORIGINALS = map(os.path.realpath, os.environ.get("CRECHE_REDIRECT", "").split("\n"))
@@ -24,13 +22,13 @@ def moved(path: str, old: str, new: str) -> str:
     return new + path[len(old) :]
 
 
-def twins(path: str) -> list[str]:
+def twins(path: str) -> "list[str]":
     """What the originals have for a path in the place."""
     there = (moved(path, PLACE, original) for original in ORIGINALS)
     return list(filter(os.path.exists, there))
 
 
-def read(path: str) -> bytes | None:
+def read(path: str) -> "bytes | None":
     try:
         with open(path, "rb") as file:
             return file.read()
@@ -42,12 +40,14 @@ def text_of(path: str) -> str:
     return (read(path) or b"").decode("utf-8-sig", "replace")
 
 
-def git(folder: str, *arguments: str) -> list[str]:
+def git(folder: str, *arguments: str) -> "list[str]":
     """The paths that git lists when it is given `-z`. None are listed outside a repository."""
     import subprocess
 
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
     except OSError:
         return []
     return [os.fsdecode(path) for path in done.stdout.split(b"\0") if path]

@@ -2,12 +2,11 @@
 "use strict";
 
 const { ChildProcess } = require("child_process");
+const { existsSync } = require("fs");
+const { join } = require("path");
 const { PRELOAD, safely } = require("./run.cjs");
 
-const PRELOAD_FOR_SHELL = `'${PRELOAD.replace(/'/g, `'\\''`)} '`;
-// Either text in quotes, which is left alone, or an assignment that the shell itself makes.
-const ASSIGNMENT =
-  /\\.|'[^']*'|"(?:\\.|[^"\\])*"|((?:^|[;&|(])\s*(?:(?:export|env|\w+=[^\s'"]*)\s+)*NODE_OPTIONS=)/g;
+const SHIMS = join(process.env.CRECHE_RESULTS, "../shims");
 
 module.exports = function hook() {
   const { spawn } = ChildProcess.prototype;
@@ -18,15 +17,16 @@ module.exports = function hook() {
 };
 
 function keepPreload(options) {
-  const lacksPreload = (pair) => pair.startsWith("NODE_OPTIONS=") && !pair.includes(PRELOAD);
-  options.envPairs = options.envPairs.map((pair) =>
-    lacksPreload(pair) ? `${pair} ${PRELOAD}` : pair,
-  );
-  const [shell, flag, script, ...rest] = options.args;
-  if (shell.endsWith("sh") && flag === "-c") {
-    const keep = (text, assignment) => (assignment ? text + PRELOAD_FOR_SHELL : text);
-    options.args = [shell, flag, script.replace(ASSIGNMENT, keep), ...rest];
-  }
+  options.envPairs = options.envPairs.map((pair) => {
+    if (pair.startsWith("NODE_OPTIONS=") && !pair.includes(PRELOAD)) {
+      return `${pair} ${PRELOAD}`;
+    }
+    // The shim that started this process has left PATH. A script may need it again.
+    if (pair.startsWith("PATH=") && !pair.includes(SHIMS) && existsSync(`${SHIMS}/node`)) {
+      return `PATH=${SHIMS}:${pair.slice("PATH=".length)}`;
+    }
+    return pair;
+  });
 }
 
 //# sourceURL=creche:scripts.cjs
