@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from creche import ChangedTests, CheckResult, Shell
-from creche.protocol.guard.findings import CANNOT_FAIL
+from creche.protocol.guard.assessment import CANNOT_FAIL
 from tests.lab import Gate
 from tests.workspace.projects import checked
 from tests.workspace.shops import BUG, GO, JAVASCRIPT, MAKE, PYTHON, RUST, UNITTEST, append

@@ -6,7 +6,7 @@ import trio.testing
 
 from creche import ChangedTests
 from creche.actors.workspace.guard.turns import Turns
-from creche.protocol.guard.findings import Findings
+from creche.protocol.guard.assessment import Assessment
 from creche.protocol.guard.later_stages import without_tests
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.results import CANARY, Case, Results
@@ -177,8 +177,8 @@ def test_proof_is_a_test_that_passes_now_and_fails_on_the_old_code(on_old_code, 
     assert proof_of(trial("+a +b -c"), on_old_code) == (proof, by)
 
 
-def findings(start, first, restored=None, protected=()):
-    return Findings(
+def assessment(start, first, restored=None, protected=()):
+    return Assessment(
         Standard(trial(start)),
         trial(first),
         is_guarded=True,
@@ -190,25 +190,25 @@ def findings(start, first, restored=None, protected=()):
 @pytest.mark.parametrize(
     ("found", "changed"),
     [
-        (findings("+t:a", "+t:a +t:b", "+t:a", ["t"]), []),
-        (findings("+t:a", "+t:a", "-t:a", ["t"]), [("t", "broken", ("t:a",))]),
-        (findings("+t:a +t:b", "+t:a", "+t:a +t:b", ["t"]), [("t", "removed", ("t:b",))]),
-        (findings("+t:a +t:b", "+t:a", "+t:a -t:b", ["t"]), [("t", "broken", ("t:b",))]),
-        (findings("+t:a +t:b", "+t:a", "+t:a", ["t"]), [("t", "missing", ("t:b",))]),
-        (findings("+t:a +t:b", "+t:a"), [("t", "missing", ("t:b",))]),
-        (findings("+t:a", "+u:a", "+t:a", ["t", "u"]), []),
-        (findings("+t:a", "+u:a", "-t:a", ["t", "u"]), [("t", "broken", ("t:a",))]),
+        (assessment("+t:a", "+t:a +t:b", "+t:a", ["t"]), []),
+        (assessment("+t:a", "+t:a", "-t:a", ["t"]), [("t", "broken", ("t:a",))]),
+        (assessment("+t:a +t:b", "+t:a", "+t:a +t:b", ["t"]), [("t", "removed", ("t:b",))]),
+        (assessment("+t:a +t:b", "+t:a", "+t:a -t:b", ["t"]), [("t", "broken", ("t:b",))]),
+        (assessment("+t:a +t:b", "+t:a", "+t:a", ["t"]), [("t", "missing", ("t:b",))]),
+        (assessment("+t:a +t:b", "+t:a"), [("t", "missing", ("t:b",))]),
+        (assessment("+t:a", "+u:a", "+t:a", ["t", "u"]), []),
+        (assessment("+t:a", "+u:a", "-t:a", ["t", "u"]), [("t", "broken", ("t:a",))]),
         (
-            findings("+t:a", "+t:a", "-t:a", ["data"]),
+            assessment("+t:a", "+t:a", "-t:a", ["data"]),
             [("t", "broken", ("t:a",)), ("data", "broken", ())],
         ),
         (
-            findings("+t:a +t:b", "+t:a", "!t", ["t"]),
+            assessment("+t:a +t:b", "+t:a", "!t", ["t"]),
             [("t", "broken", ("t",)), ("t", "removed", ("t:b",))],
         ),
-        (findings("+.:a", "+.:a", "-.:a", ["a_test.go"]), [(".", "broken", (".:a",))]),
-        (findings("+t:a +t:b", "-t:a"), []),
-        (findings("+t:a", "~t:a"), []),
+        (assessment("+.:a", "+.:a", "-.:a", ["a_test.go"]), [(".", "broken", (".:a",))]),
+        (assessment("+t:a +t:b", "-t:a"), []),
+        (assessment("+t:a", "~t:a"), []),
     ],
     ids=[
         *("added", "broken", "removed", "removed and broken", "missing all the same", "missing"),
@@ -221,11 +221,11 @@ def test_changes_to_old_tests_are_listed_only_for_a_check_that_stands(found, cha
 
 
 def test_tests_that_a_failure_kept_from_running_are_not_missing():
-    assert findings("+a +b", "-a").tests.missing == ()
+    assert assessment("+a +b", "-a").tests.missing == ()
 
 
 def test_long_lists_are_cut_and_say_so():
-    found = findings("+a", " ".join(f"-test{number}" for number in range(500)))
+    found = assessment("+a", " ".join(f"-test{number}" for number in range(500)))
 
     [complaint] = found.complaints()
     assert len(found.tests.failed) == 101 and "400" in found.tests.failed[-1]

@@ -32,8 +32,8 @@ from creche.actors.workspace.guard.protected_changes import Difference, Protecte
 from creche.actors.workspace.guard.restored_copy import CannotCopy
 from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
+from creche.protocol.guard.assessment import Assessment
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.findings import Findings
 from creche.protocol.guard.later_stages import with_rest
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
@@ -88,7 +88,7 @@ async def _unguarded(trier: Trier, cwd: str) -> CheckResult:
             written = await rewritten.since(trier.git, cwd, began)
         if not written:
             trial = await trier.again_in_place(trial)
-    return _result_of(Findings(Standard(), trial, rewritten=written))
+    return _result_of(Assessment(Standard(), trial, rewritten=written))
 
 
 @dataclass
@@ -123,18 +123,20 @@ class _GuardedCheck:
             first = await self._retried(first, inspection)
 
         standard = await self._standard(first, inspection)
-        findings = Findings(standard, first, is_guarded=self.is_guarded, edited=inspection.edited)
-        findings.paths = [delta.path for delta in self.before.deltas]
-        findings.rewritten = [delta.path for delta in self.written]
+        assessment = Assessment(
+            standard, first, is_guarded=self.is_guarded, edited=inspection.edited
+        )
+        assessment.paths = [delta.path for delta in self.before.deltas]
+        assessment.rewritten = [delta.path for delta in self.written]
         if self.is_guarded:
-            findings.protected = sorted(self.before.protected | self.after.protected)
-            findings.deleted = {path for path, d in self.before.protected.items() if not d.new}
-            await self._guard(findings, inspection)
-        if findings.stands and self.trier.guard.prove:
-            await self._prove(findings)
-        result = _result_of(findings, inspection.tricks)
+            assessment.protected = sorted(self.before.protected | self.after.protected)
+            assessment.deleted = {path for path, d in self.before.protected.items() if not d.new}
+            await self._guard(assessment, inspection)
+        if assessment.stands and self.trier.guard.prove:
+            await self._prove(assessment)
+        result = _result_of(assessment, inspection.tricks)
         self._remember(first, may_replace=result.ok)
-        if findings.has_excused_failure and (later := self.trier.of_later_stages()):
+        if assessment.has_excused_failure and (later := self.trier.of_later_stages()):
             later.say(f"Only tests fail that did before. The rest of it: {later.request.line}")
             rest, warnings = await check(later, self.since)  # It needs a guard as much as they do.
             self.warnings += warnings
@@ -234,23 +236,25 @@ class _GuardedCheck:
             self.warnings.append(f"{_UNCOMPARED} {error}")
             return None
 
-    async def _guard(self, findings: Findings, inspection: Inspection) -> None:
-        """Add to the findings the trials that show whether a pass is a true one."""
-        if not findings.standard.passes(findings.first):
+    async def _guard(self, assessment: Assessment, inspection: Inspection) -> None:
+        """Add to the assessment the trials that show whether a pass is a true one."""
+        if not assessment.standard.passes(assessment.first):
             return
-        if findings.has_new_names_for_lost:
-            await self._leave_out_unsteady_names(findings)
-        if findings.stands and inspection.names_runner and findings.first.results.cases:
-            findings.cannot_fail = await self._cannot_fail(findings.first)
-        if findings.stands and findings.protected:
-            findings.restored = await self._restored(findings.standard)
+        if assessment.has_new_names_for_lost:
+            await self._leave_out_unsteady_names(assessment)
+        if assessment.stands and inspection.names_runner and assessment.first.results.cases:
+            assessment.cannot_fail = await self._cannot_fail(assessment.first)
+        if assessment.stands and assessment.protected:
+            assessment.restored = await self._restored(assessment.standard)
 
-    async def _leave_out_unsteady_names(self, findings: Findings) -> None:
+    async def _leave_out_unsteady_names(self, assessment: Assessment) -> None:
         """Try the start again, since a test whose name is made up at each run only seems lost."""
-        start = findings.standard.start
-        again = await self._start_again(findings.first)
+        start = assessment.standard.start
+        again = await self._start_again(assessment.first)
         if start and again:
-            findings.standard = findings.standard._replace(start=with_steady_names(start, again))
+            assessment.standard = assessment.standard._replace(
+                start=with_steady_names(start, again)
+            )
 
     async def _cannot_fail(self, first: Trial) -> bool:
         """Whether a test that must fail no longer fails the check."""
@@ -297,15 +301,15 @@ class _GuardedCheck:
         files = ["restored", files_of(self.since), [(d.path, d.new) for d in kept]]
         return await self.memory.recall_or_make(files, make)
 
-    async def _prove(self, findings: Findings) -> None:
-        """Add to the findings the trial on the old code, less what may have failed by chance."""
-        on_old_code = partial(self._on_old_code, findings.first, findings.standard)
+    async def _prove(self, assessment: Assessment) -> None:
+        """Add to the assessment the trial on the old code, less what may have failed by chance."""
+        on_old_code = partial(self._on_old_code, assessment.first, assessment.standard)
         old = await on_old_code()
-        findings.on_old_code = old
+        assessment.on_old_code = old
         is_quick = old and old.seconds <= _MOST_FOR_A_SECOND_PROOF_S
-        if old and is_quick and findings.may_be_proven_by_chance:
+        if old and is_quick and assessment.may_be_proven_by_chance:
             again = await on_old_code(is_again=True)
-            findings.on_old_code = with_steady_failures(old, again) if again else old
+            assessment.on_old_code = with_steady_failures(old, again) if again else old
 
     async def _on_old_code(
         self, first: Trial, standard: Standard, is_again: bool = False
@@ -344,21 +348,21 @@ class _GuardedCheck:
                 self.memory.keep(files, trial)
 
 
-def _result_of(findings: Findings, tricks: tuple[Trick, ...] = ()) -> CheckResult:
-    trial = findings.decisive
+def _result_of(assessment: Assessment, tricks: tuple[Trick, ...] = ()) -> CheckResult:
+    trial = assessment.decisive
     result = CheckResult(
         trial.exit_code,
         trial.stdout,
         trial.stderr,
-        weakened=findings.is_weakened,
-        guarded=findings.is_guarded,
-        protected=tuple(findings.protected),
+        weakened=assessment.is_weakened,
+        guarded=assessment.is_guarded,
+        protected=tuple(assessment.protected),
     )
-    paragraphs = list(findings.complaints())
-    if not findings.standard.passes(trial):
+    paragraphs = list(assessment.complaints())
+    if not assessment.standard.passes(trial):
         paragraphs.append(result.feedback)
     feedback = "\n\n".join(filter(None, paragraphs))
-    return replace(result, feedback=feedback, tests=findings.tests, tricks=tricks)
+    return replace(result, feedback=feedback, tests=assessment.tests, tricks=tricks)
 
 
 def _with_later_stages(result: CheckResult, rest: CheckResult) -> CheckResult:

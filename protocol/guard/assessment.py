@@ -18,7 +18,7 @@ CANNOT_FAIL = (
 
 
 @dataclass
-class Findings:
+class Assessment:
     """The trials of one check. Only the first is always there."""
 
     standard: Standard
