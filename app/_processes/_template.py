@@ -3,6 +3,7 @@
 import msgspec
 
 from creche import Agent, Context
+from creche.work import Passes, Work
 
 
 class Inputs(msgspec.Struct):
@@ -11,8 +12,6 @@ class Inputs(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> str:
-    before = await ctx.checkpoint()
-    summary: str = await ctx.task(Agent(f"{inputs.goal}\n\nAnswer with a summary of what you did."))
-    if not (result := await ctx.check(inputs.check, since=before)).ok:
-        raise RuntimeError(f"`{inputs.check}` fails. {result.feedback}")
-    return summary
+    work = Work(ctx, Agent(inputs.goal), rounds=3)
+    await work.satisfy([Passes(inputs.check)])
+    return work.account.text

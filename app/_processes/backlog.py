@@ -231,7 +231,7 @@ class Night:
         except TaskFailed as error:
             self.is_budget_spent |= isinstance(error, BudgetExceeded)
             return Result(ticket.id, ticket.title, "failed", reason=short(str(error)))
-        self.flaky |= work.doubts.flaky
+        self.flaky |= work.flaky
         return Result(
             ticket.id,
             ticket.title,

@@ -126,16 +126,16 @@ async def choose(passed: list[Work], inputs: Inputs, ctx: Context) -> tuple[Work
 
 
 def lines_in(work: Work) -> int:
-    assert work.files.changes
-    return sum(file.added + file.removed for file in work.files.changes.files)
+    assert work.changes
+    return sum(file.added + file.removed for file in work.changes.files)
 
 
 async def changes_of(work: Work) -> Changes:
     """An attempt's changes, with a diff that leaves the judge room for the others."""
-    assert work.files.since and work.files.changes
-    if len(work.files.changes.diff) <= DIFF_CHARS:
-        return work.files.changes
-    return await work.files.since.changes(to=work.files.now, limit=DIFF_CHARS)
+    assert work.since and work.changes
+    if len(work.changes.diff) <= DIFF_CHARS:
+        return work.changes
+    return await work.since.changes(to=work.checkpoint, limit=DIFF_CHARS)
 
 
 async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) -> None:
@@ -143,7 +143,7 @@ async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) ->
 
     The workspace may have moved on, or differ from a worktree in what git ignores.
     """
-    await worktree.apply(best.files.now)
+    await worktree.apply(best.checkpoint)
     try:
         problem = (await ctx.check(inputs.check, protect=[])).feedback
     except TaskFailed as error:

@@ -127,6 +127,21 @@ class Work:
         return self.files.changes
 
     @property
+    def since(self) -> Checkpoint | None:
+        """The files that it rests on."""
+        return self.files.since
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """The files as its author left them, which are those that the gates judge."""
+        return self.files.now
+
+    @property
+    def flaky(self) -> set[str]:
+        """The tests that have failed and then passed, in any round."""
+        return self.doubts.flaky
+
+    @property
     def is_empty(self) -> bool:
         """Whether the author has changed nothing."""
         changes = self.files.changes
@@ -144,7 +159,8 @@ class Work:
         """What has changed, and what the tests show of it, a sentence to a line."""
         lines = [self.files.changes.summary] if self.files.changes else []
         if tests := self.doubts.tests:
-            lines += wording.remarks_on(tests)
+            # With no change there is nothing for a test to show.
+            lines += wording.remarks_on(replace(tests, proof="unknown") if self.is_empty else tests)
         return "\n".join(lines)
 
     @property

@@ -108,7 +108,7 @@ def test_changed_tests_pass_once_a_verdict_accepts_them():
         "done",
     ]
     page = page_of(journal.report(None))
-    assert "Nothing needs you." in page and "Accepted with old tests changed: T1." in page
+    assert "Nothing needs you." in page and "changed by the work on T1." in page
     assert "1 passed with changed tests, which were accepted." in page
     assert re.search(r"bob accepted the changed tests\. On these words.*\s+```\s+Raise the", page)
 
@@ -197,7 +197,7 @@ def test_the_proof_is_in_plain_words_and_its_lack_is_at_the_top(tests, words):
     page = page_of(journal.report(None))
     is_proven = bool(tests) and tests.proof in ("tests", "new-names")
     assert words in section(page, "Verdicts")
-    assert ("no test shows the change: T1" in page.partition("\n## ")[0]) != is_proven
+    assert ("test shows the change of T1" in page.partition("\n## ")[0]) != is_proven
 
 
 def test_evidence_from_before_the_last_round_says_so():

@@ -33,11 +33,13 @@ def facts_of(judgements: Sequence[Judgement]) -> Iterator[str]:
     standings = Counter(map(_standing, judgements)).most_common()
     yield f"Verdicts: {'; '.join(f'{count:,} {words}' for words, count in standings)}."
     taken = [j.story for j in judgements if j.story.standing == "accepted" and not j.set_aside]
-    unproven = [s.name for s in taken if not s.tests or s.tests.proof in ("none", "unknown")]
-    if unproven:
-        yield f"Accepted, though no test shows the change: {_named(unproven)}."
+    proofs = {story.name: story.tests.proof if story.tests else "unknown" for story in taken}
+    if unproven := [name for name, proof in proofs.items() if proof == "none"]:
+        yield f"No test shows the change of {_named(unproven)}."
+    if unknown := [name for name, proof in proofs.items() if proof == "unknown"]:
+        yield f"It is not known whether a test shows the change of {_named(unknown)}."
     if changed := [story.name for story in taken if story.tests and story.tests.changed]:
-        yield f"Accepted with old tests changed: {_named(changed)}."
+        yield f"Old tests were changed by the work on {_named(changed)}."
 
 
 def items_of(judgements: Sequence[Judgement], rest: str) -> list[str]:
