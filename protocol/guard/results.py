@@ -25,6 +25,7 @@ class Results(Record, frozen=True):
     unloaded: dict[str, Case] = {}  # The files or packages that did not import or compile.
     has_ended: bool = True  # Each runner that began came to its own end.
     has_run_all: bool = True  # And none gave up at a failure, as `pytest -x` does.
+    has_junit_failure: bool = False  # Only a report shows it, so no hook can make its runner go on.
 
     def named(self, outcome: Outcome) -> set[str]:
         """The names of the tests that ended so."""

@@ -38,7 +38,7 @@ class Project:
         """The command's result when nothing observes it."""
         return trio.run(_execute, ShellRequest(command, cwd=cwd), self._context())
 
-    def observe(self, command, cwd=None, junit=()):
+    def observe(self, command, cwd=None, junit=(), is_lenient=False):
         """The command's result, and its tests'."""
         return trio.run(
             lambda: observe(
@@ -48,6 +48,7 @@ class Project:
                 top=str(self.top),
                 junit=junit,
                 records=self.records,
+                is_lenient=is_lenient,
             )
         )
 

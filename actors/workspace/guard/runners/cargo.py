@@ -21,6 +21,8 @@ _QUIET = ("-q", "--quiet")
 _TESTING = re.compile(r"(\+\S+ )?(-\S+ |--(color|config) \S+ )*(test|t) ")
 _NOT_TESTING = re.compile(r"-h|--help|--list|--no-run|--message-format.*")
 _ANNOUNCEMENT = re.compile(r" +Running .*/([\w.]+-[0-9a-f]{16})\b|   Doc-tests (\S+)")
+_FAILED_TARGETS = re.compile(r"error: (\d+) targets? failed:")
+_GO_ON = "--no-fail-fast"
 _STATUS = re.compile(r"(?=.{12} ) *[A-Z][a-z-]+ |warning: `.*` .*generated \d+ warning")
 
 
@@ -56,12 +58,16 @@ class _CargoListener(shims.Listener):
         self._next: deque[str] = deque()  # Announced, and yet to list their tests.
         self._harness: HarnessRun | None = None
         self._has_ended = True
+        self._failed_harnesses = 0
+        self._failed_targets = 0
 
     def hear(self, line: str, stream: int) -> None:
         plain = COLOUR.sub("", shims.printable(line)).rstrip("\n")
         if not self._is_built and plain.startswith('{"reason":'):
             self._hear_message(msgspec.json.decode(plain, type=_Message))
             return
+        if found := _FAILED_TARGETS.fullmatch(plain):
+            self._failed_targets = int(found[1])
         is_status = self._hear_status(plain)
         if not self.has_begun:
             self._hear_compiler(plain)
@@ -79,10 +85,14 @@ class _CargoListener(shims.Listener):
                 self.report(unloaded)
             has_run_all = False
         else:
-            goes_on = exit_code == 0 or "--no-fail-fast" in self._options
+            goes_on = exit_code == 0 or self.is_lenient or _GO_ON in self._options
             has_run_all = goes_on or self._expected <= self._announced
         if self.has_begun and self._has_ended and exit_code >= 0:
             self.report(End(has_run_all))
+
+    def has_only_failed_tests(self) -> bool:
+        # A target with `harness = false` has no tests to show that it failed.
+        return super().has_only_failed_tests() and self._failed_targets <= self._failed_harnesses
 
     def _hear_message(self, message: _Message) -> None:
         self._is_built = message.reason == "build-finished"
@@ -140,7 +150,10 @@ class _CargoListener(shims.Listener):
         if not harness.has_names:  # The harness was itself told to be terse.
             self.retract()
         self._has_ended &= harness.has_ended
-        for event in harness.events():
+        events = list(harness.events())
+        if any(event.outcome == "failed" for event in events):
+            self._failed_harnesses += 1
+        for event in events:
             self.report(event)
 
     def _find(self, file: str) -> str:
@@ -182,8 +195,11 @@ def _main(cargo: str, *words: str) -> None:
     if not _TESTING.match(" ".join([*options, ""])) or any(map(_NOT_TESTING.fullmatch, words)):
         shims.run_unobserved([cargo, *words])
     argv = [cargo, *(option for option in options if option not in _QUIET)]
+    listener = _CargoListener(options)
+    if listener.is_lenient and _GO_ON not in options:
+        argv.append(_GO_ON)
     argv += ["--message-format=json-render-diagnostics", *words[len(options) :]]
-    shims.relay(argv, _CargoListener(options))
+    shims.relay(argv, listener)
 
 
 CARGO = Runner("cargo", _environment, _add_canary)

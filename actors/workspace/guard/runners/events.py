@@ -3,6 +3,9 @@
 Each process appends lines of JSON to a file of its own, in the folder that `VARIABLE` names. It
 writes each as it happens, so an early exit shows as a `Began` with no `End`. Paths are absolute,
 in names too. A hook takes the variable away from its tests, so the runs that they start are silent.
+
+If that folder holds a file named `LENIENT`, a runner exits with 0 when it has run all its tests and
+nothing but tests has failed. The rest of the command then runs as if they had passed.
 """
 
 import contextlib
@@ -16,6 +19,7 @@ import msgspec
 from creche.protocol.guard.results import Case, Outcome, Results
 
 VARIABLE = "CRECHE_RESULTS"
+LENIENT = "lenient"
 _MESSAGE_CHARS = 200
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

@@ -50,13 +50,19 @@ async def observe(
     top: str,
     junit: Sequence[str],
     records: Path,
+    is_lenient: bool = False,
 ) -> tuple[ShellResult, Results | None]:
-    """Run a command in the checkout at `top`. Gives its result, and its tests' if it ran any."""
+    """Run a command in the checkout at `top`. Gives its result, and its tests' if it ran any.
+
+    If it `is_lenient`, failed tests alone do not fail a runner, so the command goes on after them.
+    """
     folder = Path(context.cwd, request.cwd or "")
     secrets = Secrets(context.env)
     async with scratch(records) as temp:
         hooked = temp / "results"
         hooked.mkdir()
+        if is_lenient:
+            (hooked / events.LENIENT).touch()
         request = replace(request, env=request.env | {events.VARIABLE: str(hooked)})
         env = {**context.env, **request.env}
         found = await trio.to_thread.run_sync(mentions.find, request.line, folder, top, env)
@@ -64,7 +70,8 @@ async def observe(
         request, context = await trio.to_thread.run_sync(_with_hooks, request, context, scene)
         reports = await trio.to_thread.run_sync(_reports, junit, folder)
         result = await execute(request, context)
-        results = await trio.to_thread.run_sync(_results, hooked, reports, top, result.ok, secrets)
+        has_passed = result.ok and not is_lenient
+        results = await trio.to_thread.run_sync(_results, hooked, reports, top, has_passed, secrets)
     if reports:
         for problem in reports.problems:
             context.log(f"\n[creche] No results: {problem}\n".encode(errors="replace"))
@@ -111,7 +118,10 @@ def _results(
     if reports is None:
         return results
     reported = reports.events(known=[*results.cases, *results.unloaded] if results else [])
-    return add_up(itertools.chain(events.read(hooked), reported))
+    whole = add_up(itertools.chain(events.read(hooked), reported))
+    if whole and whole.failures.keys() - (results.failures if results else ()):
+        return replace(whole, has_junit_failure=True)
+    return whole
 
 
 def _with_messages_hidden(

@@ -18,7 +18,13 @@ from typing import NoReturn
 
 import msgspec
 
-from creche.actors.workspace.guard.runners.events import VARIABLE, Began, RunnerEvent
+from creche.actors.workspace.guard.runners.events import (
+    LENIENT,
+    VARIABLE,
+    Began,
+    RunnerEvent,
+    add_up,
+)
 
 STDOUT = 1
 STDERR = 2
@@ -63,6 +69,8 @@ class Listener:
         self._runner = runner
         self._path = Path(os.environ[VARIABLE], f"{runner}-{os.getpid()}.jsonl")
         self.has_begun = False
+        self.is_lenient = self._path.with_name(LENIENT).exists()
+        self._reported: list[RunnerEvent] = []
         self._is_retracted = False
 
     def hear(self, line: str, stream: int) -> None:
@@ -70,6 +78,13 @@ class Listener:
 
     def finish(self, exit_code: int) -> None:
         raise NotImplementedError
+
+    def has_only_failed_tests(self) -> bool:
+        """Whether all tests were run, and those that failed are all that went wrong."""
+        results = add_up(self._reported, os.getcwd(), has_passed=False)
+        if results is None or self._is_retracted:
+            return False
+        return results.has_run_all and bool(results.failures) and not results.unloaded
 
     def begin(self) -> None:
         if not self.has_begun:
@@ -82,6 +97,7 @@ class Listener:
             return
         with contextlib.suppress(OSError, UnicodeError), self._path.open("ab") as file:
             file.write(msgspec.json.encode(event) + b"\n")
+            self._reported.append(event)
 
     def retract(self) -> None:
         """Take back all that was reported, so that the check goes by its exit code."""
@@ -114,7 +130,7 @@ def run_unobserved(argv: Sequence[str]) -> NoReturn:
 
 
 def relay(argv: Sequence[str], listener: Listener) -> NoReturn:
-    """Run the real program while `listener` hears it, and exit as it does."""
+    """Run the real program while `listener` hears it, and exit as it does, or leniently."""
     del os.environ[VARIABLE]
     is_merged = os.path.sameopenfile(STDOUT, STDERR)
     program = subprocess.Popen(
@@ -136,6 +152,8 @@ def relay(argv: Sequence[str], listener: Listener) -> NoReturn:
         listener.finish(code)
     except Exception:
         listener.retract()
+    if listener.is_lenient and listener.has_only_failed_tests():
+        sys.exit(0)
     sys.exit(code if code >= 0 else 128 - code)
 
 

@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from .reporting import Run, last_error, summary
+from _pytest.config import hookimpl
+
+from .reporting import Run, is_lenient, last_error, summary
 
 
 def patch(module: Any) -> None:
     prepare = module._prepareconfig
 
     def prepare_observed(*args: Any, **kwargs: Any) -> Any:
+        leniency = Leniency() if is_lenient() else None
         run = Run.begin("pytest")
         if run is None:
             return prepare(*args, **kwargs)
@@ -30,6 +34,8 @@ def patch(module: Any) -> None:
         plugin = Plugin(run, config)
         config.add_cleanup(plugin.close)
         config.pluginmanager.register(plugin)
+        if leniency:
+            config.pluginmanager.register(leniency)
         return config
 
     module._prepareconfig = prepare_observed
@@ -94,6 +100,31 @@ class Plugin:
 
     def _absolute(self, path: str) -> str:
         return os.path.normpath(os.path.join(str(self._config.rootdir), path))
+
+
+class Leniency:
+    """Takes failed tests out of the count that pytest exits by, once all have run.
+
+    What else is in that count stays: a file that did not load, or pytest-cov's threshold.
+    """
+
+    def __init__(self) -> None:
+        self._session: Any = None
+        self._failures = 0
+
+    def pytest_sessionstart(self, session: Any) -> None:
+        self._session = session
+
+    @hookimpl(hookwrapper=True)
+    def pytest_runtest_logreport(self) -> Iterator[None]:
+        before = self._session.testsfailed
+        yield
+        self._failures += self._session.testsfailed - before
+
+    @hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Iterator[None]:
+        yield
+        self._session.testsfailed -= self._failures
 
 
 def _message(report: Any) -> str:

@@ -20,6 +20,11 @@ _LACKS_NAME = re.compile(
 _INSTANCE = re.compile(r"AttributeError: '(.*?)' object")
 
 
+def is_lenient() -> bool:
+    """Whether a run that began now should exit with 0, if nothing but tests failed."""
+    return VARIABLE in os.environ and os.path.exists(os.path.join(os.environ[VARIABLE], "lenient"))
+
+
 class Run:
     """The outermost run of a test runner. Those that its tests start are not observed."""
 

@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any
 
-from .reporting import STARTUP_FOLDER, Run, last_error, summary
+from .reporting import STARTUP_FOLDER, Run, is_lenient, last_error, summary
 
 _FIRST_FOLDER = os.getcwd()
 _OUTCOMES = {
@@ -26,6 +26,7 @@ _OUTCOMES = {
 def patch(unittest: Any) -> None:
     load = unittest.TestProgram.createTests
     call = unittest.BaseTestSuite.__call__
+    init = unittest.TextTestRunner.__init__
 
     def load_observed(*args: Any, **kwargs: Any) -> None:
         run = Run.begin("unittest")
@@ -50,8 +51,34 @@ def patch(unittest: Any) -> None:
             run.end(has_run_all=not args[0].shouldStop)
             return returned
 
+    def init_observed(runner: Any, *args: Any, **kwargs: Any) -> None:
+        init(runner, *args, **kwargs)
+        if is_lenient():
+            runner.run = _leniently(runner.run)  # A subclass may have a `run` of its own.
+
+    unittest.TextTestRunner.__init__ = init_observed
     unittest.TestProgram.createTests = load_observed
     unittest.BaseTestSuite.__call__ = call_observed
+
+
+def _leniently(run: Any) -> Any:
+    """A runner's `run`, which takes the failed tests out of its result once it has printed them."""
+
+    def run_leniently(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        with contextlib.suppress(Exception):
+            if not result.shouldStop:
+                result.errors = [error for error in result.errors if _is_stand_in(error[0])]
+                result.failures = []
+                result.unexpectedSuccesses = []
+        return result
+
+    return run_leniently
+
+
+def _is_stand_in(test: Any) -> bool:
+    """Whether it is no test, but holds the error of an import, a `setUpClass` or the like."""
+    return type(test).__name__ in ("_FailedTest", "_ErrorHolder")
 
 
 def _listening(result: Any, run: Run) -> contextlib.ExitStack:

@@ -1,7 +1,9 @@
 // Hooks Jest where it totals a run: it makes one empty total, and adds each file's result to it.
 "use strict";
 
-const { Run, safely } = require("./run.cjs");
+const { Run, isForgiven, safely } = require("./run.cjs");
+
+const REPORTERS = /\/@jest\/reporters\/build\/index\.js$/;
 
 module.exports = function hook(testResultModule) {
   const original = testResultModule.exports;
@@ -26,6 +28,7 @@ module.exports = function hook(testResultModule) {
     if (total.testResults.length === total.numTotalTestSuites) {
       runs.delete(total);
       run.end({ hasRunAll: true });
+      if (isForgiven()) forgive(total);
     }
   });
 
@@ -43,6 +46,25 @@ module.exports = function hook(testResultModule) {
     },
   };
 };
+
+/** Have a total count as a success, unless Jest finds more wrong with it than failed tests. */
+function forgive(total) {
+  // A reporter keeps its error to itself. That is how a coverage threshold fails.
+  const reporters = Object.values(require.cache).find(({ id }) => REPORTERS.test(id));
+  const { prototype } = reporters.exports.BaseReporter;
+  const setError = prototype._setError;
+  let hasError = false;
+  prototype._setError = function (error) {
+    hasError = true;
+    return setError.call(this, error);
+  };
+  const hasStaleSnapshots = ({ failure, unchecked, filesRemoved }) =>
+    failure && Boolean(unchecked || filesRemoved);
+  Object.defineProperty(total, "success", {
+    get: () => !hasError && !hasStaleSnapshots(total.snapshot),
+    set() {},
+  });
+}
 
 /** Write down the tests of one file. */
 function report(run, result) {

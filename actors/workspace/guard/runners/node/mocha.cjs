@@ -1,7 +1,7 @@
 // Hooks Mocha where it loads files and where it runs them. With --parallel, each worker reports.
 "use strict";
 
-const { Run, safely } = require("./run.cjs");
+const { Run, isForgiven, safely } = require("./run.cjs");
 
 module.exports = function hook({ exports: Mocha }) {
   const { loadFilesAsync, run } = Mocha.prototype;
@@ -27,11 +27,13 @@ module.exports = function hook({ exports: Mocha }) {
     }
   };
 
-  Mocha.prototype.run = function (...args) {
+  Mocha.prototype.run = function (done, ...rest) {
     const observer = observerOf(this);
     observers.delete(this); // An instance can run again.
+    const isOutermost = !this.isWorker && Boolean(observer || process.env.CRECHE_RESULTS);
+    const leniently = (failures) => done(isForgiven() ? 0 : failures);
     try {
-      const runner = run.apply(this, args);
+      const runner = run.call(this, done && isOutermost ? leniently : done, ...rest);
       tell(observer, "follow", runner);
       return runner;
     } catch (error) {

@@ -5,18 +5,25 @@
 
 const { createHook } = require("async_hooks");
 const { fileURLToPath } = require("url");
-const { Run, explain, safely } = require("./run.cjs");
+const { Run, explain, isForgiven, safely } = require("./run.cjs");
 
 /** `program` is the file of tests, if this process has just one. */
 module.exports = function hook(program) {
-  let run = process.env.NODE_TEST_CONTEXT && Run.begin("node:test");
+  const isWorker = Boolean(process.env.NODE_TEST_CONTEXT);
+  let run = isWorker && Run.begin("node:test");
   let hasTests = false;
   let hasStarted = false;
   let hasFailed = false;
   let isDone = false;
+  let lacksCoverage = false;
   let crash;
 
-  onFirstTest((events) => {
+  onFirstTest((events, isWorkersFile) => {
+    events.on("test:diagnostic", ({ message }) => {
+      lacksCoverage = lacksCoverage || /coverage does not meet threshold/.test(message);
+    });
+    if (!isWorker) process.on("exit", safely(forgive));
+    if (isWorkersFile) return;
     run = run || Run.begin("node:test");
     if (!run) return;
     hasTests = true;
@@ -46,12 +53,16 @@ module.exports = function hook(program) {
     if (isDone) run.end({ hasRunAll: true });
   }
 
+  function forgive() {
+    if (!lacksCoverage && isForgiven()) process.exitCode = 0;
+  }
+
   process.on("uncaughtExceptionMonitor", safely(onUncaught));
   process.on("beforeExit", () => (isDone = isDone || !hasTests)); // `process.exit` skips this.
   process.on("exit", safely(onExit));
 };
 
-/** Call `act` with the stream of events, when this process defines a test of its own. */
+/** Call `act` with the stream of events, when this process defines a test or hands out a file. */
 function onFirstTest(act) {
   // Each test is an async resource. The first is the root, which holds the stream.
   let root;
@@ -62,7 +73,7 @@ function onFirstTest(act) {
       return;
     }
     hook.disable();
-    if (test.constructor.name !== "FileTest") act(root.reporter);
+    act(root.reporter, test.constructor.name === "FileTest");
   });
   const hook = createHook({ init: (...args) => void init(...args) }).enable();
 }

@@ -2,10 +2,12 @@
 "use strict";
 
 // Taken now, because tests replace such things with mocks.
-const { appendFileSync } = require("fs");
-const { stringify } = JSON;
+const { appendFileSync, existsSync, readFileSync, readdirSync } = require("fs");
+const { parse, stringify } = JSON;
 const { env } = process;
-const RECORD = `${env.CRECHE_RESULTS}/node-${process.pid}-${process.hrtime.bigint()}.jsonl`;
+const FOLDER = env.CRECHE_RESULTS;
+const RECORD = `${FOLDER}/node-${process.ppid}-${process.pid}-${process.hrtime.bigint()}.jsonl`;
+const IS_LENIENT = existsSync(`${FOLDER}/lenient`);
 const PRELOAD = `--require ${stringify(require.resolve("./preload.cjs"))}`;
 
 /** A function that does what `act` does, and never throws: observing must not break a check. */
@@ -22,6 +24,18 @@ function safely(act) {
 // A string may hold half of a character, which the reader would refuse.
 const wellFormed = (_, value) => (typeof value === "string" ? `${Buffer.from(value)}` : value);
 const write = safely((line) => appendFileSync(RECORD, `${stringify(line, wellFormed)}\n`));
+
+/** Whether to exit with 0: the check is lenient, and only tests failed, here or in a worker. */
+const isForgiven = safely(() => {
+  if (!IS_LENIENT) return false;
+  const lines = readdirSync(FOLDER)
+    .filter((name) => name.startsWith("node-") && name.includes(`-${process.pid}-`))
+    .flatMap((name) => readFileSync(`${FOLDER}/${name}`, "utf8").trim().split("\n"))
+    .map((line) => parse(line));
+  const count = (key, value) => lines.filter((line) => line[key] === value).length;
+  const hasRunAll = count("event", "begin") === count("hasRunAll", true);
+  return hasRunAll && count("event", "unloaded") === 0 && count("outcome", "failed") > 0;
+});
 
 /** Take our variables from the tests and what they start. Gives a function to put them back. */
 function hideHooks() {
@@ -106,6 +120,6 @@ function lacksName(text) {
   return MISSING_NAME.test(text.split("\n")[0]);
 }
 
-module.exports = { PRELOAD, Run, explain, safely };
+module.exports = { PRELOAD, Run, explain, isForgiven, safely };
 
 //# sourceURL=creche:run.cjs

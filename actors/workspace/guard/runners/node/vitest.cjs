@@ -4,7 +4,7 @@
 const fs = require("fs");
 const path = require("path");
 const { pathToFileURL } = require("url");
-const { Run, safely } = require("./run.cjs");
+const { Run, isForgiven, safely } = require("./run.cjs");
 
 module.exports = function hook(program) {
   // The class `Vitest` is not public, but a chunk of the package leads to it.
@@ -51,6 +51,7 @@ function listen(chunk) {
       const ended = run;
       run = undefined; // Vitest 3 sends both events.
       report(ended, vitest);
+      if (isForgiven()) process.exitCode = undefined; // What fails later will set it again.
     }
   });
 
