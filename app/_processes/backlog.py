@@ -135,13 +135,16 @@ class Night:
                 f"`{inputs.check}` fails before any work, so no agent was started. It runs in a "
                 f"copy of {self.start:.12}, which lacks what is uncommitted or ignored: activate "
                 "your virtualenv, or give a `setup`. A few failing tests would do no harm, if the "
-                f"runner went on to run the others. {result.feedback}"
+                f"runner loaded and ran all the others. {result.feedback}"
             )
         await worktree.remove()
         self.flaky.update(result.tests.flaky)
         self.failing = ", ".join(result.tests.failed_before)
         if self.failing:
-            self.ctx.warn(f"Only new failures count, as these fail already: {self.failing}.")
+            warning = f"Only new failures count, as these fail already: {self.failing}."
+            if result.exit_code:
+                warning += " They fail the command, so its later stages may not run."
+            self.ctx.warn(warning)
 
     async def work_through(self, tickets: list[Ticket]) -> None:
         """Start each ticket once those that it comes after have ended."""

@@ -41,7 +41,7 @@ class Passes(Gate):
         given = "".join(f" with ${name} set to `{value}`" for name, value in self.env.items())
         must = "it must pass"
         if self.allow_failing:
-            must = "no test may fail that passed before, nor any that the task is about"
+            must = "nothing in it may fail but old failing tests that the task is not about"
         runs = (
             f"When you end your turn, Creche runs `{self.command}`{given}, and {must}. "
             "Run it yourself first, if you can. A pass alone does not make the task done."

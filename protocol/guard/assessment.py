@@ -40,12 +40,6 @@ class Assessment:
         return self.standard.passes(self.first) and not (self.cannot_fail or has_lost_all)
 
     @property
-    def has_excused_failure(self) -> bool:
-        """Whether it stands, though a failure may have kept the rest of a command from running."""
-        trials = filter(None, [self.first, self.restored])
-        return self.stands and any(t.exit_code != 0 and self.standard.passes(t) for t in trials)
-
-    @property
     def is_weakened(self) -> bool:
         return self.restored is not None and not self.standard.passes(self.restored)
 
@@ -105,6 +99,8 @@ class Assessment:
         if failures := self.standard.failures(trial):
             lines = [f"{name}: {case.message}".rstrip(": ") for name, case in failures.items()]
             yield _paragraph(self._heading_of_failures(), lines)
+        elif trial.is_lenient and trial.exit_code != 0 and not self.standard.passes(trial):
+            yield "Something else fails than the tests that failed before, which do not count."
         if self.standard.has_ended_early(trial) and trial.exit_code == 0:
             yield "The test runner was ended before it had finished, so its exit code is no pass."
         if self.missing:
@@ -119,7 +115,7 @@ class Assessment:
     def _heading_of_failures(self) -> str:
         if self.is_weakened:
             return "These old tests fail as they were"
-        if self.first.exit_code == 0:
+        if self.first.has_passed:
             return "These tests fail, though the command exits with 0"
         return "These tests fail"
 
@@ -136,7 +132,7 @@ class Assessment:
     @property
     def _lost(self) -> set[str]:
         """The old tests that did not run. After a failure, that says nothing."""
-        has_failed = self.first.exit_code != 0 and not self.standard.passes(self.first)
+        has_failed = not (self.first.has_passed or self.standard.passes(self.first))
         return self.standard.lost(self.first) if self.is_guarded and not has_failed else set()
 
     @property

@@ -30,6 +30,17 @@ class Trial(Record, frozen=True):
     results: Results = NO_RESULTS
     flaky: tuple[str, ...] = ()
     is_retry: bool = False
+    is_lenient: bool = False  # Tests failed, and their runners were told to exit with 0 even so.
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether the command itself calls it a pass."""
+        return self.exit_code == 0 and not self.is_lenient
+
+    @property
+    def is_stopped_by_tests(self) -> bool:
+        """Whether a lenient trial might have come further."""
+        return bool(self.results.failures) and self.exit_code != 0 and not self.is_lenient
 
     @property
     def complaints(self) -> str:
@@ -48,7 +59,7 @@ class Trial(Record, frozen=True):
     def hides_canary(self) -> bool:
         """Whether that test ran, and did not fail the check."""
         canary = self.canary
-        return canary is not None and (canary.outcome != "failed" or self.exit_code == 0)
+        return canary is not None and (canary.outcome != "failed" or self.has_passed)
 
 
 def retried(first: Trial, second: Trial, command: str) -> Trial:
@@ -57,7 +68,8 @@ def retried(first: Trial, second: Trial, command: str) -> Trial:
     If the command recovered and no test did, the command itself is named.
     """
     flaky = sorted(first.results.named("failed") & second.results.named("passed"))
-    if not flaky and first.exit_code != 0 and second.exit_code == 0:
+    is_forgiven = second.is_lenient and not first.is_lenient
+    if not flaky and first.exit_code != 0 and second.exit_code == 0 and not is_forgiven:
         flaky = [command]
     return replace(second, flaky=tuple(flaky), is_retry=True)
 
@@ -84,16 +96,26 @@ class Standard(NamedTuple):
     allow_failing: bool = False
 
     @property
+    def is_lenient(self) -> bool:
+        """Whether runners must go on after failed tests, or the rest of the command never runs."""
+        start = self.start
+        return self.allow_failing and bool(
+            start and (start.is_lenient or start.is_stopped_by_tests)
+        )
+
+    @property
     def excused(self) -> set[str]:
         """The tests that may fail: those that did at the start, if that counts as a pass."""
         start = self.start
-        if start and (start.exit_code == 0 or (self.allow_failing and _is_telling(start))):
+        if start and start.has_passed:
             return set(start.results.failures)
+        if start and self.allow_failing and _is_telling(start):
+            return start.results.named("failed")
         return set()
 
     def failures(self, trial: Trial) -> dict[str, Case]:
         """The failed tests that count against a trial."""
-        if trial.exit_code == 0 and not self.start:
+        if trial.has_passed and not self.start:
             return {}
         excused = self.excused
         return {name: case for name, case in trial.results.failures.items() if name not in excused}
@@ -108,8 +130,9 @@ class Standard(NamedTuple):
             return False
         if trial.exit_code == 0:
             return True
+        # A runner with no hook cannot be lenient, so its old failures still fail the command.
         is_as_at_start = self.start is not None and trial.exit_code == self.start.exit_code
-        return is_as_at_start and _is_telling(trial)
+        return trial.results.has_junit_failure and is_as_at_start and _is_telling(trial)
 
     def may_be_chance(self, failed: Trial) -> bool:
         """Whether a failure could be a flake, as it is not if the start had the same."""

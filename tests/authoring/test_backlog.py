@@ -97,7 +97,7 @@ def test_a_run_that_has_changed_nothing_is_no_clean_success(night):
 
 def test_tests_that_fail_at_the_start_are_named_and_only_new_failures_count(night):
     tests = Evidence(runners=("pytest",), failed_before=("test_old",))
-    result = CheckResult(1, tests=tests)
+    result = CheckResult(0, tests=tests)
     run = night("- Add taxes", {"Check the start": result, "1: Check": result})
 
     assert statuses(run) == ["merged"]
@@ -106,6 +106,14 @@ def test_tests_that_fail_at_the_start_are_named_and_only_new_failures_count(nigh
     assert titled(run, "1: Check")[0].request.guard.allow_failing
     assert "`pytest` had no new failure" in run.output.summary
     assert "passed" not in run.output.summary
+
+
+def test_old_failures_that_still_fail_the_command_may_hide_its_later_stages(night):
+    result = CheckResult(1, tests=Evidence(runners=("junit",), failed_before=("old",)))
+
+    [warning] = night("- Add taxes", {"Check the start": result}).warnings
+
+    assert warning.endswith("its later stages may not run.")
 
 
 def test_after_a_clean_start_no_failure_is_excused(night):

@@ -333,7 +333,7 @@ LAST_FAILS = PYTHON.having({"test_t.py": "def test_old(): 1 / 0\ndef test_unseen
     [
         (LAST_FAILS, "-x", False),
         (UNLOADABLE, "", False),
-        (UNLOADABLE, "--continue-on-collection-errors", True),
+        (UNLOADABLE, "--continue-on-collection-errors", False),
     ],
 )
 async def test_an_old_failure_is_no_excuse_if_it_keeps_other_tests_from_running(

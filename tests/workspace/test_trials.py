@@ -3,11 +3,11 @@
 import pytest
 import trio
 import trio.testing
+from msgspec.structs import replace
 
 from creche import ChangedTests
 from creche.actors.workspace.guard.turns import Turns
 from creche.protocol.guard.assessment import Assessment
-from creche.protocol.guard.later_stages import without_tests
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.results import CANARY, Case, Results
 from creche.protocol.guard.trials import Standard, Trial, proof_of, retried, with_steady_names
@@ -35,6 +35,14 @@ def trial(tests, exit_code=None, **ending):
     return Trial(exit_code, results=results)
 
 
+def lenient(tests, exit_code=0, **ending):
+    return replace(trial(tests, exit_code, **ending), is_lenient=True)
+
+
+def junit(tests, exit_code=1, **ending):
+    return lenient(tests, exit_code, has_junit_failure=True, **ending)
+
+
 @pytest.mark.parametrize(
     ("start", "now", "passes"),
     [
@@ -58,17 +66,22 @@ def test_a_pass_needs_more_than_the_exit_code_once_the_start_is_known(start, now
 @pytest.mark.parametrize(
     ("start", "now", "passes"),
     [
-        (trial("+a -b"), trial("+a -b"), True),
-        (trial("+a -b"), trial("+a +b"), True),
-        (trial("+a !f"), trial("+a !f"), True),
-        (trial("+a -b"), trial("+a -b -c"), False),
-        (trial("+a -b"), trial("-a +b"), False),
-        (trial("+a -b"), trial("+a -b !f"), False),
-        (trial("+a -b"), trial("+a -b", exit_code=2), False),
-        (trial("+a -b"), trial("+a +b", exit_code=1), False),
-        (trial("+a -b"), trial("+a -b", has_run_all=False), False),
-        (trial("+a -b", has_run_all=False), trial("+a -b"), False),
-        (trial("-a -b"), trial("-a -b"), False),
+        (lenient("+a -b"), lenient("+a -b"), True),
+        (lenient("+a -b"), trial("+a +b"), True),
+        (lenient("+a -b", exit_code=1), lenient("+a -b"), True),
+        (lenient("+a -b"), lenient("+a -b -c"), False),
+        (lenient("+a -b"), lenient("-a +b"), False),
+        (lenient("+a -b"), lenient("+a -b", exit_code=1), False),
+        (lenient("+a -b", exit_code=1), lenient("+a -b", exit_code=1), False),
+        (lenient("+a !f", exit_code=1), lenient("+a !f", exit_code=1), False),
+        (lenient("+a -b", has_run_all=False), lenient("+a -b"), False),
+        (lenient("-a -b"), lenient("-a -b"), False),
+        (None, lenient("+a -b"), False),
+        (junit("+a -b"), junit("+a -b"), True),
+        (junit("+a -b"), junit("+a -b -c"), False),
+        (junit("+a -b"), junit("+a -b", exit_code=2), False),
+        (junit("+a -b"), trial("+a +b", exit_code=1), False),
+        (junit("+a -b"), junit("+a -b", has_run_all=False), False),
         (trial("", exit_code=1), trial("", exit_code=1), False),
     ],
 )
@@ -149,6 +162,7 @@ def test_only_a_whole_second_trial_shows_a_name_to_be_made_up(second, steady):
     ("tried", "hides"),
     [
         (trial(f"+a -{CANARY}"), False),
+        (lenient(f"+a -{CANARY}"), False),
         (trial("+a"), False),
         (trial(f"+a +{CANARY}"), True),
         (trial(f"+a ~{CANARY}"), True),
@@ -230,30 +244,6 @@ def test_long_lists_are_cut_and_say_so():
     [complaint] = found.complaints()
     assert len(found.tests.failed) == 101 and "400" in found.tests.failed[-1]
     assert complaint.count("\n") == 21 and "480" in complaint
-
-
-@pytest.mark.parametrize(
-    ("command", "rest"),
-    [
-        ("pytest -q && ruff check", "ruff check"),
-        ("cd app && npm test && npm run lint", "cd app && npm run lint"),
-        ("go test ./... && go vet ./...", "go vet ./..."),
-        ("pytest && mypy src tests", "mypy src tests"),
-        ("pytest && ruff check src test", "ruff check src test"),
-        ("pytest && test -e report.xml", "test -e report.xml"),
-        (".venv/bin/pytest && .venv/bin/mypy", ".venv/bin/mypy"),
-        ("cargo test && cargo clippy --tests", "cargo clippy --tests"),
-        ("pytest && npm test && mypy", "npm test && mypy"),
-        ("cd app && CI=1 && ./verify && mypy", "cd app && CI=1 && mypy"),
-        ("ruff check && pytest", None),
-        ("cd app && ./verify", None),
-        ("make check", None),
-        ("sh -c 'pytest && mypy'", None),
-        ("(pytest && mypy)", None),
-    ],
-)
-def test_the_stages_that_a_failing_test_keeps_from_running(command, rest):
-    assert without_tests(command) == rest
 
 
 def test_lock_files_stay_new_when_the_code_is_taken_back():

@@ -8,6 +8,9 @@
 
 Only the first is made in the checkout, and its retry if it has changed no file. The others are made
 in copies, and are remembered.
+
+Where old failures are allowed and the start has some, trials are lenient: a runner exits with 0 if
+only tests failed, so that the rest of the command runs. The tests are judged by their results.
 """
 
 import contextlib
@@ -34,7 +37,6 @@ from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.assessment import Assessment
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.later_stages import with_rest
 from creche.protocol.guard.old_code import is_lock_file, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.guard.trials import (
@@ -115,6 +117,7 @@ class _GuardedCheck:
         self.before = await changes.find()
         self.after = self.before
         inspection = await self._inspect()
+        self._adopt(self._known_standard())
         first = self._reusable()
         if first is None:
             first = await self._in_place()
@@ -136,11 +139,6 @@ class _GuardedCheck:
             await self._prove(assessment)
         result = _result_of(assessment, inspection.tricks)
         self._remember(first, may_replace=result.ok)
-        if assessment.has_excused_failure and (later := self.trier.of_later_stages()):
-            later.say(f"Only tests fail that did before. The rest of it: {later.request.line}")
-            rest, warnings = await check(later, self.since)  # It needs a guard as much as they do.
-            self.warnings += warnings
-            return _with_later_stages(result, rest)
         return result
 
     async def _inspect(self) -> Inspection:
@@ -173,23 +171,37 @@ class _GuardedCheck:
             raise
 
     async def _retried(self, first: Trial, inspection: Inspection) -> Trial:
-        """The trial in place, after a second if the first failed and that may be chance."""
+        """The trial in place, after a second if the first failed by chance or was too strict."""
         is_start = self.before.is_empty
         standard = self._known_standard() if is_start else await self._standard(first, inspection)
+        self._adopt(standard._replace(start=standard.start or first) if is_start else standard)
+        is_cut_short = self.trier.is_lenient and first.is_stopped_by_tests
         earlier = self.memory.recall(files_of(self.before.now))
         has_failed_before = earlier is not None and not standard.passes(earlier)
-        if has_failed_before or not self.trier.is_worth_a_retry(first, standard):
+        may_be_chance = not has_failed_before and self.trier.is_worth_a_retry(first, standard)
+        if not (is_cut_short or may_be_chance):
             return first
         if self.written:
             return await self.trier.again_in_copy(first, self.repository, self.written)
         return await self.trier.again_in_place(first)
+
+    def _adopt(self, standard: Standard) -> None:
+        """Be lenient from now on, if the standard calls for that."""
+        if standard.is_lenient:
+            self.trier = self.trier.lenient()
+            self.memory = self.memory.lenient()
+
+    @property
+    def _starts(self) -> TrialMemory:
+        """Where to find the start. It is lenient if it may be, since it is tried only once."""
+        return self.memory.lenient() if self.trier.guard.allow_failing else self.memory
 
     def _known_standard(self) -> Standard:
         """What to hold a trial to, without making a trial of the start."""
         allow_failing = self.trier.guard.allow_failing
         if not (self.is_guarded or allow_failing):
             return Standard()
-        return Standard(self.memory.recall(files_of(self.since)), allow_failing)
+        return Standard(self._starts.recall(files_of(self.since)), allow_failing)
 
     async def _standard(self, first: Trial, inspection: Inspection) -> Standard:
         """What to hold `first` to. The start is tried only if that could change the result."""
@@ -205,7 +217,8 @@ class _GuardedCheck:
         return standard._replace(start=start)
 
     async def _start(self, first: Trial) -> Trial | None:
-        return await self._compared(files_of(self.since), partial(self._try_start, first))
+        make = partial(self._try_start, first)
+        return await self._compared(files_of(self.since), make, self._starts)
 
     async def _start_again(self, first: Trial) -> Trial | None:
         files = ["again", files_of(self.since)]
@@ -215,21 +228,24 @@ class _GuardedCheck:
         self.trier.say("With the files as they were at the start, to compare:")
         # A run in which no test passes says nothing of how long the tests take.
         patience_s = patience_for(first) if first.results.named("passed") else math.inf
-        start = await self.trier.to_compare(
-            self.repository, self._all_changed(), patience_s=patience_s
-        )
+        trier = self.trier.lenient() if self.trier.guard.allow_failing else self.trier
+        start = await trier.to_compare(self.repository, self._all_changed(), patience_s=patience_s)
         if start and start.exit_code == TIMED_OUT:
             self.warnings.append(f"{_UNCOMPARED} With the files as they were, it did not end.")
         return start
 
     async def _compared(
-        self, files: object, make: Callable[[], Awaitable[Trial | None]]
+        self,
+        files: object,
+        make: Callable[[], Awaitable[Trial | None]],
+        memory: TrialMemory | None = None,
     ) -> Trial | None:
         """A trial that is only for comparison. If it cannot be made, the check goes on without."""
+        memory = memory or self.memory
         if not self.can_compare:
-            return self.memory.recall(files)
+            return memory.recall(files)
         try:
-            return await self.memory.recall_or_make(files, make)
+            return await memory.recall_or_make(files, make)
         except CannotCopy as error:
             self.can_compare = False
             self.trier.say(f"That trial is left out. {error}")
@@ -350,8 +366,10 @@ class _GuardedCheck:
 
 def _result_of(assessment: Assessment, tricks: tuple[Trick, ...] = ()) -> CheckResult:
     trial = assessment.decisive
+    # A failure that counts would have failed the command, had its runner not been lenient.
+    is_masked = trial.is_lenient and trial.exit_code == 0 and assessment.standard.failures(trial)
     result = CheckResult(
-        trial.exit_code,
+        1 if is_masked else trial.exit_code,
         trial.stdout,
         trial.stderr,
         weakened=assessment.is_weakened,
@@ -363,25 +381,6 @@ def _result_of(assessment: Assessment, tricks: tuple[Trick, ...] = ()) -> CheckR
         paragraphs.append(result.feedback)
     feedback = "\n\n".join(filter(None, paragraphs))
     return replace(result, feedback=feedback, tests=assessment.tests, tricks=tricks)
-
-
-def _with_later_stages(result: CheckResult, rest: CheckResult) -> CheckResult:
-    """A result that stands but for tests that failed before, given how the rest of it went."""
-    tests = with_rest(result.tests, rest.tests)
-    if rest.ok:
-        return replace(result, tests=tests)
-    if not rest.tests.changed:  # Then it does not pass as the files stand.
-        tests = replace(tests, changed=())
-    feedback = f"The rest of the command fails, after its tests. {rest.feedback}"
-    return replace(
-        result,
-        exit_code=rest.exit_code,
-        stdout=rest.stdout,
-        stderr=rest.stderr,
-        weakened=rest.weakened,
-        feedback=f"{feedback}\n\n{result.feedback}".strip(),
-        tests=tests,
-    )
 
 
 async def _unguarded_warning(git: Git) -> Warnings:

@@ -1,5 +1,6 @@
 """Remembers a run's trials by their files, so that none need be made twice."""
 
+import copy
 import hashlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -22,33 +23,46 @@ def files_of(snapshot: Snapshot) -> dict[str, str]:
 
 
 class TrialMemory:
-    """The trials of one command. `files` is any JSON value that says which files a trial had."""
+    """The trials of one command. `files` is any JSON value that says which files a trial had.
+
+    Strict trials and lenient ones are kept apart, where that made a difference.
+    """
 
     def __init__(self, git: Git, request: ShellRequest, top: str, folder: str) -> None:
         self._git = git
         junit = request.guard.junit if request.guard else []
         words = [request.line, folder, *junit, *map("=".join, sorted(request.env.items()))]
         self._command = [word.replace(top, "") for word in words]  # So that worktrees share.
+        self._is_lenient = False
+
+    def lenient(self) -> "TrialMemory":
+        """The same memory, as a lenient check sees it."""
+        memory = copy.copy(self)
+        memory._is_lenient = True
+        return memory
 
     def recall(self, files: object) -> Trial | None:
         try:
-            return load(self._path(files), Trial)
+            return load(self._path(files, self._is_lenient), Trial)
         except msgspec.DecodeError:  # Another release wrote it, or the machine lost power.
             return None
 
     def keep(self, files: object, trial: Trial) -> None:
-        save(self._path(files), trial)
+        if not trial.is_lenient:
+            save(self._path(files, is_lenient=False), trial)
+        if not trial.is_stopped_by_tests:
+            save(self._path(files, is_lenient=True), trial)
 
     async def recall_or_make(
         self, files: object, make: Callable[[], Awaitable[Trial | None]]
     ) -> Trial | None:
         """Of several checks that want the same trial at once, one makes it."""
-        async with self._git.lock(str(self._path(files))):
+        async with self._git.lock(str(self._path(files, self._is_lenient))):
             trial = self.recall(files)
             if trial is None and (trial := await make()):
                 self.keep(files, trial)
             return trial
 
-    def _path(self, files: object) -> Path:
-        key = hashlib.sha256(encode([self._command, files])).hexdigest()
+    def _path(self, files: object, is_lenient: bool) -> Path:
+        key = hashlib.sha256(encode([self._command, files, is_lenient])).hexdigest()
         return self._git.records / FOLDER / key

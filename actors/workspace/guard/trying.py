@@ -27,7 +27,6 @@ from creche.actors.workspace.guard.restored_copy import (
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
 from creche.actors.workspace.records import as_stored
-from creche.protocol.guard.later_stages import without_tests
 from creche.protocol.guard.results import Results
 from creche.protocol.guard.trials import NO_RESULTS, TIMED_OUT, Standard, Trial, retried
 from creche.protocol.journal.effects import Guard, ShellRequest
@@ -46,6 +45,7 @@ class Trier:
     execute: Execute
     turns: Turns
     top: str  # Of the checkout. Outside git, it is the command's own folder.
+    is_lenient: bool = False  # Its test runners exit with 0, if nothing but tests failed.
 
     @property
     def guard(self) -> Guard:
@@ -53,6 +53,9 @@ class Trier:
 
     def at(self, top: str) -> "Trier":
         return dataclasses.replace(self, top=top)
+
+    def lenient(self) -> "Trier":
+        return dataclasses.replace(self, is_lenient=True)
 
     def say(self, text: str) -> None:
         """Tell a reader of the check's log what comes next."""
@@ -64,16 +67,6 @@ class Trier:
 
     async def again_in_place(self, failed: Trial) -> Trial:
         return await self._retry(failed, partial(self._try, None))
-
-    def of_later_stages(self) -> "Trier | None":
-        """For what the command would have gone on to, had its tests passed."""
-        command = self.request.command
-        rest = without_tests(command) if isinstance(command, str) else None
-        if not rest:
-            return None
-        guard = msgspec.structs.replace(self.guard, junit=[])
-        request = msgspec.structs.replace(self.request, command=rest, guard=guard)
-        return dataclasses.replace(self, request=request)
 
     async def in_copy(
         self,
@@ -149,7 +142,10 @@ class Trier:
 
     async def _retry(self, failed: Trial, attempt: Callable[[], Awaitable[Trial]]) -> Trial:
         async with self.turns.alone(patience_for(failed)):
-            self.say("It failed. Once more, alone, in case that was by chance:")
+            if self.is_lenient and failed.is_stopped_by_tests:
+                self.say("Once more, alone, and going on after the tests that fail:")
+            else:
+                self.say("It failed. Once more, alone, in case that was by chance:")
             return retried(failed, await attempt(), self.request.line)
 
     async def _try(self, copy: RestoredCopy | None, folder: str = "") -> Trial:
@@ -164,6 +160,7 @@ class Trier:
                 top=copy.path if copy else self.top,
                 junit=self.guard.junit,
                 records=self.git.records,
+                is_lenient=self.is_lenient,
             )
             return result
 
@@ -180,6 +177,7 @@ class Trier:
             stderr=secrets.hide(result.stderr),
             seconds=trio.current_time() - began,
             results=self._without_secrets(results) if results else NO_RESULTS,
+            is_lenient=self.is_lenient and bool(results and results.failures),
         )
 
     def _on_own_files(self, execute: Execute, is_throwaway: bool = False) -> Execute:
