@@ -102,6 +102,13 @@ def test_a_default_that_is_not_used_costs_no_results(tmp_path):
     assert outcomes(Project(tmp_path, FILES | files).observe("make")[1]) == PASSED
 
 
+def test_tests_do_not_see_ours_where_there_is_nothing_to_redirect(tmp_path):
+    project = Project(tmp_path, FILES | {"lib.py": "import os"})
+    project.write({"test_a.py": TEST.replace("pass", "assert 'PYTHONPATH' not in lib.os.environ")})
+    project.env["CRECHE_REDIRECT"] = str(project.top)
+    assert outcomes(project.observe(UNITTEST)[1]) == PASSED
+
+
 def old_python(version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
@@ -112,8 +119,8 @@ def old_python(version):
 @pytest.mark.parametrize("options", ["", "-E"])
 def test_an_old_python_says_nothing_of_us(tmp_path, version, options):
     project = Project(tmp_path, FILES | {"lib.py": ""})
-    project.env |= {"CRECHE_REDIRECT": str(project.top), "PYTHONDONTWRITEBYTECODE": "1"}
-    result, _ = project.observe(f"{old_python(version)} {options} -m unittest -q test_a")
+    project.env["CRECHE_REDIRECT"] = str(project.top)
+    result, _ = project.observe(f"{old_python(version)} -B {options} -m unittest -q test_a")
     assert result.ok and result.stderr.startswith("-----")
 
 

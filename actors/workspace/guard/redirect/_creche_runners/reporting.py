@@ -99,7 +99,8 @@ def last_error(traceback: str) -> str:
 def _hide_from_tests() -> dict[str, str]:
     """Take out of the environment what is there only for these hooks, and give what it was."""
     hidden = {VARIABLE: os.environ.pop(VARIABLE)}
-    if "PYTHONPATH" in os.environ and "_creche_redirect" not in sys.modules:
+    is_redirecting = getattr(sys.modules.get("_creche_redirect"), "IS_NEEDED", False)
+    if "PYTHONPATH" in os.environ and not is_redirecting:
         hidden["PYTHONPATH"] = os.environ.pop("PYTHONPATH")
         others = [path for path in hidden["PYTHONPATH"].split(os.pathsep) if path != STARTUP_FOLDER]
         if others:
