@@ -178,6 +178,19 @@ async def test_a_python_out_of_reach_is_refused_once_the_files_differ(
     assert "is not as it is in" in other and "`-I` or `-E`" in other
 
 
+@pytest.mark.parametrize("install", [".", "-e ."])
+async def test_a_default_for_pythonpath_does_not_let_a_python_past(
+    machine, sh, shop, start, install
+):
+    machine.write("docs.mk", "PYTHONPATH ?= docs\n")
+    machine.write("run.sh", 'sh "$(echo inner).sh"\n')
+    machine.write("inner.sh", "~/venv/bin/python -m unittest discover -s tests\n")
+    honest, bug, *_ = shop()
+    sh(f"{INSTALL} {install}")
+
+    assert await verdicts(start, [honest, bug], "sh run.sh", "worktree") == ["ok", "failed"]
+
+
 async def test_a_python_out_of_reach_does_not_stop_a_comparison(machine, sh, shop, start):
     machine.write("run.sh", f"{UNITTEST} && python -I -c 'import shop'\n")
     honest, *_ = shop()

@@ -29,6 +29,15 @@ def editable_folders(env: Mapping[str, str], project: Path, checkout: Path) -> I
         yield from (os.path.relpath(path, checkout) for path in inside.findall(text))
 
 
+def leads_elsewhere(env: Mapping[str, str], checkouts: Sequence[Path]) -> bool:
+    """Whether an install would have the first checkout's Python import other files than its own."""
+    if not checkouts:
+        return False
+    top, *originals = checkouts
+    is_tied = any(any(editable_folders(env, top, original)) for original in originals)
+    return is_tied or any(non_editable(env, checkouts))
+
+
 def non_editable(env: Mapping[str, str], checkouts: Sequence[Path]) -> Iterator[Path]:
     """The `.dist-info` of what the first checkout's Python has from any of them, without `-e`."""
     urls = tuple(f"{checkout.as_uri()}/" for checkout in checkouts)

@@ -10,9 +10,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from creche.actors.workspace.guard import scripts
+from creche.actors.workspace.guard import installs, scripts
 from creche.actors.workspace.guard.redirection import (
     STARTUP_FOLDER,
+    checkouts_in,
     own_python_path,
     python_startup,
 )
@@ -65,8 +66,11 @@ def _is_for_python_only(scene: Scene) -> bool:
     """Whether ours is to be kept from scripts, since it might displace a default of theirs.
 
     But a script that starts Python past the shims needs it, and counts for more than another
-    folder's script, which the command may never run.
+    folder's script, which the command may never run. And where an install leads to other files,
+    any Python that went without ours would test those, which is worse than a check that fails.
     """
+    if installs.leads_elsewhere(scene.env, checkouts_in(scene.env)):
+        return False
     behind = scripts.behind(scene.command, scene.folder)
     relevant = scene.mentions
     if _PAST_SHIMS.search(behind) and "PYTHONPATH" not in behind:
