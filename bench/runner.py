@@ -44,6 +44,7 @@ ROWS = {
     "queue": Row(),
     "git": Row(),
     "backlog": Row(),
+    "evidence": Row(),
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from creche.actors.workspace.guard import shell_text
+from creche.actors.workspace.guard.commands import shell_text
 from creche.actors.workspace.guard.redirection import redirection
 from tests.runners.project import Project, outcomes
 

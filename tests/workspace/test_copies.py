@@ -7,8 +7,9 @@ import pytest
 
 from creche import CheckResult, Shell
 from creche.actors.workspace import copying
-from creche.actors.workspace.guard import restored_copy, surroundings, trying
-from creche.actors.workspace.guard.surroundings import named_in
+from creche.actors.workspace.guard import trying
+from creche.actors.workspace.guard.copies import restored_copy, surroundings
+from creche.actors.workspace.guard.copies.surroundings import named_in
 from tests.workspace.shops import PYTHON, RUST, append
 
 HARMLESS = append("RATE = 20")

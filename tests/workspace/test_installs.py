@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from creche import Shell, TaskFailed
-from creche.actors.workspace.guard import scripts
+from creche.actors.workspace.guard.commands import scripts
 from tests.conftest import RUNNERS, missing
 
 UNITTEST = "python -m unittest discover -s tests"

@@ -28,11 +28,11 @@ from creche.actors.workspace.git import repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import rewritten
+from creche.actors.workspace.guard.copies.restored_copy import CannotCopy
 from creche.actors.workspace.guard.inspection import Inspection, inspect, old_code_with_new_tests
 from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.actors.workspace.guard.memory import TrialMemory, files_of
 from creche.actors.workspace.guard.protected_changes import Difference, ProtectedChanges
-from creche.actors.workspace.guard.restored_copy import CannotCopy
 from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.assessment import Assessment

@@ -16,14 +16,14 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
-from creche.actors.workspace.guard import scripts
-from creche.actors.workspace.guard.own_files import run_on_own_files
-from creche.actors.workspace.guard.restored_copy import (
+from creche.actors.workspace.guard.commands import scripts
+from creche.actors.workspace.guard.copies.restored_copy import (
     CannotCopy,
     Merge,
     RestoredCopy,
     restored_copy,
 )
+from creche.actors.workspace.guard.own_files.running import run_on_own_files
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
 from creche.actors.workspace.records import as_stored

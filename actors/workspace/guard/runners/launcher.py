@@ -12,9 +12,9 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from creche.actors.workspace.guard import isolated, shell_text
+from creche.actors.workspace.guard.commands import isolated, shell_text
+from creche.actors.workspace.guard.commands.shell_text import Call, Edit
 from creche.actors.workspace.guard.runners.shims import shim
-from creche.actors.workspace.guard.shell_text import Call, Edit
 
 _EXEC = 'exec "$@"\n'
 # A shell has these built in, though PATH may have them too.

@@ -10,7 +10,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from creche.actors.workspace.guard import installs, scripts
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.commands import scripts
 from creche.actors.workspace.guard.redirection import (
     STARTUP_FOLDER,
     checkouts_in,

@@ -4,8 +4,8 @@ import os
 import re
 import shlex
 
+from creche.actors.workspace.guard.commands.shell_text import Call, Edit
 from creche.actors.workspace.guard.redirection import STARTUP_FOLDER
-from creche.actors.workspace.guard.shell_text import Call, Edit
 
 _ISOLATED = os.path.join(STARTUP_FOLDER, "_creche_isolated.py")
 PYTHON = re.compile(r"(.*/)?python[\d.]*|\$\{?PYTHON\}?")

@@ -22,8 +22,12 @@ from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.copies.surroundings import (
+    Surroundings,
+    lines_that_go_up,
+    named_in,
+)
 from creche.actors.workspace.guard.redirection import Retargeting, redirection
-from creche.actors.workspace.guard.surroundings import Surroundings, lines_that_go_up, named_in
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.trials import TIMED_OUT
 from creche.protocol.journal.effects import ShellRequest

@@ -23,8 +23,10 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.guard import environments, node_links, redirection, scripts, unreached
-from creche.actors.workspace.guard.place import Place
+from creche.actors.workspace.guard import redirection
+from creche.actors.workspace.guard.commands import scripts
+from creche.actors.workspace.guard.own_files import environments, node_links, unreached
+from creche.actors.workspace.guard.own_files.place import Place
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.journal.effects import ShellRequest

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
-from creche.actors.workspace.guard.place import Place
+from creche.actors.workspace.guard.own_files.place import Place
 from creche.protocol.journal.effects import ShellRequest
 
 # How to ask each for a project's virtualenv. None of these makes one.

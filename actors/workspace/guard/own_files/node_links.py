@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from creche.actors.workspace.files import remove_now
-from creche.actors.workspace.guard.place import Place
+from creche.actors.workspace.guard.own_files.place import Place
 
 
 class _Stray(NamedTuple):

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from creche.actors.workspace.guard import installs, isolated, shell_text
-from creche.actors.workspace.guard.place import Place, is_same
+from creche.actors.workspace.guard import installs
+from creche.actors.workspace.guard.commands import isolated, shell_text
+from creche.actors.workspace.guard.own_files.place import Place, is_same
 
 _OPTIONS = r"(?: +-[WX] *\S+| +-[bBdOPqsSuvIE]+(?= ))*"
 # A Python with `-I` or `-E`, up to what it runs. An installer imports nothing of the project's.

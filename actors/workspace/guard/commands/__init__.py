@@ -1,0 +1,1 @@
+"""Reads a check's command and the scripts behind it."""

@@ -1,0 +1,1 @@
+"""Sees that a check tests the files of its own checkout, whatever is installed."""
