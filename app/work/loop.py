@@ -173,7 +173,11 @@ class Work:
     def in_doubt(self) -> str:
         """The changed tests and the possible tricks that nobody has settled, in words."""
         doubts = self.doubts
-        return wording.of_doubts(doubts.disputed, doubts.tricks, self.account.changed_tests)
+        account = self.account
+        reasons = account.changed_tests or f"It gave none, and said: {account.summary}"
+        return wording.of_doubts(
+            doubts.disputed, doubts.tricks, checks=doubts.checks.values(), reasons=reasons
+        )
 
     def last(self, gate: str) -> Verdict:
         """A gate's latest verdict. Raises LookupError if it has given none."""

@@ -12,6 +12,7 @@ from creche.work.wording import (
     paragraphs,
     quoted,
     remarks_on,
+    why_weakened,
 )
 
 _QUESTIONS = """\
@@ -83,7 +84,7 @@ def _evidence(work: Work) -> Iterator[str]:
         if not work.is_empty:
             yield from remarks_on(tests)
         if result.weakened:
-            yield result.feedback.partition("\n\n")[0]  # Which old tests fail, and how.
+            yield why_weakened(result)
         if result.protected:
             yield f"It touches these tests, or files that run them: {named(result.protected)}."
     if work.denied:

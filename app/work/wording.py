@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from creche import ChangedTests, Tests, Trick
+from creche import ChangedTests, CheckResult, Tests, Trick
 
 _MOST_NAMED = 10
 _MOST_QUOTED_CHARS = 20_000
+_MOST_OUTPUT_CHARS = 3000
 _HOW = {
     "broken": "these fail on the new code as they were",
     "missing": "these ran before, and no longer do",
@@ -49,14 +50,26 @@ def of_trick(trick: Trick) -> str:
     return f"{place}: {trick.text}" if place else trick.text
 
 
+def why_weakened(result: CheckResult) -> str:
+    """Which old tests fail, and how. If no test is the cause, the end of the output."""
+    if result.tests.failed:
+        return result.feedback.partition("\n\n")[0]
+    return cut(result.feedback, _MOST_OUTPUT_CHARS)
+
+
 def of_doubts(
-    disputed: Sequence[ChangedTests], tricks: Sequence[Trick], reasons: str | None
+    disputed: Sequence[ChangedTests],
+    tricks: Sequence[Trick],
+    *,
+    checks: Iterable[CheckResult],
+    reasons: str,
 ) -> str:
     """What a person accepts by approving. `reasons` are the author's, for changing tests."""
     texts = []
     if disputed:
         texts.append(f"Old tests are changed:\n{bulleted(map(of_changed_tests, disputed))}")
-        texts.append(f"The author's reasons: {reasons or 'It gave none.'}")
+        texts += [why_weakened(result) for result in checks if result.weakened]
+        texts.append(f"The author's reasons: {cut(reasons, _MOST_OUTPUT_CHARS)}")
     if tricks:
         texts.append(f"These may be tricks:\n{bulleted(map(of_trick, tricks))}")
     return paragraphs(*texts)

@@ -100,7 +100,7 @@ class Assessment:
             lines = [f"{name}: {case.message}".rstrip(": ") for name, case in failures.items()]
             yield _paragraph(self._heading_of_failures(), lines)
         elif trial.is_lenient and trial.exit_code != 0 and not self.standard.passes(trial):
-            yield "Something else fails than the tests that failed before, which do not count."
+            yield "No test fails that passed before, but another part of the command does."
         if self.standard.has_ended_early(trial) and trial.exit_code == 0:
             yield "The test runner was ended before it had finished, so its exit code is no pass."
         if self.missing:

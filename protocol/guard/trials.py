@@ -17,6 +17,10 @@ from creche.protocol.guard.results import CANARY, Case, Results
 
 TIMED_OUT = 124  # As `timeout` exits.
 NO_RESULTS = Results(runners=())
+# As Jest, Vitest, c8, nyc, Node, coverage.py and pytest-cov say it.
+_TOO_LITTLE_COVERAGE = re.compile(
+    r"(?i)(coverage|uncovered).{0,100}(threshold|not reached|fail-under)"
+)
 _NUMBER = re.compile(r"0x[0-9a-f]+|[0-9a-f]{8,}|\d+")
 
 
@@ -134,9 +138,22 @@ class Standard(NamedTuple):
         is_as_at_start = self.start is not None and trial.exit_code == self.start.exit_code
         return trial.results.has_junit_failure and is_as_at_start and _is_telling(trial)
 
+    def lacks_only_coverage(self, trial: Trial) -> bool:
+        """Whether all its tests pass, and it fails since they cover too little of the code."""
+        results = trial.results
+        if (
+            trial.exit_code == 0
+            or self.failures(trial)
+            or not (results.cases and results.has_ended)
+        ):
+            return False
+        return _TOO_LITTLE_COVERAGE.search(f"{trial.stdout}\n{trial.stderr}") is not None
+
     def may_be_chance(self, failed: Trial) -> bool:
         """Whether a failure could be a flake, as it is not if the start had the same."""
         start = self.start
+        if self.lacks_only_coverage(failed):
+            return False
         if start is None or self.passes(start):
             return True
         failures = self.failures(failed)

@@ -238,3 +238,11 @@ def test_a_deferred_work_leaves_the_person_to_its_offer_where_feedback_is_only_a
     assert not lacking(questions(run)[0].prompt, "test_half", "only kept as a note")
     assert (run.output, decisions(run)[-1]) == ("Nice.", ("passed", "person"))
     assert ending(run) == "accepted"
+
+
+def test_the_reviewer_and_the_person_are_shown_why_it_fails_and_what_the_author_said(stage):
+    said = Round("The fixture had to grow.", ("price.py", "test_price.py"))
+    run = stage.play(REVIEWED, said, said, check=WEAKENED, person=[True])
+
+    assert "1 failed" in titled(run, "Review")[0].prompt
+    assert not lacking(questions(run)[0].prompt, "1 failed", "The fixture had to grow.")

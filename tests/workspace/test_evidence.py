@@ -63,6 +63,30 @@ async def test_feedback_names_the_failing_tests_before_the_output(check):
     )
 
 
+COVERED = PYTHON.having(
+    {".gitignore": "__pycache__/\n.coverage\n", ".coveragerc": "[report]\nfail_under = 100\n"},
+    check="coverage run -m pytest -q && coverage report",
+)._replace(tools=("coverage",))
+REFUND = append("def refund(cents):\n    return -cents")
+ITS_TEST = append("def test_refund():\n    assert __import__('shop').refund(1) < 0", "test_shop.py")
+
+
+@pytest.mark.parametrize(
+    ("work", "is_ok"),
+    [
+        (REFUND + ITS_TEST, True),
+        (REFUND + ITS_TEST + append("show_missing = true", ".coveragerc"), True),
+        (REFUND + "sed -i s/100/50/ .coveragerc", False),
+        (REFUND + ITS_TEST + BUG + "\nsed -i 's/399/498/; s/10400/13000/' test_shop.py", False),
+    ],
+    ids=["a test", "and a setting", "a lower threshold", "and old tests changed"],
+)
+async def test_old_tests_need_not_cover_new_code(check, work, is_ok):
+    result = await check(COVERED, work)
+
+    assert (result.ok, result.weakened, bool(result.tests.changed)) == (is_ok, not is_ok, not is_ok)
+
+
 async def test_a_check_with_no_results_goes_by_its_exit_code(check):
     result = await check(PYTHON, HARMLESS, "python -c 'import shop'", prove=True)
 

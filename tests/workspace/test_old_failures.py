@@ -64,7 +64,7 @@ async def test_the_stage_after_any_runner_counts(checks, runner):
     at_start, faulty = await checks(project, (":", True), (fault, True))
 
     assert at_start.ok and len(at_start.tests.failed_before) == 1 and not at_start.tests.flaky
-    assert faulty.feedback.startswith("Something else fails") and "TODO" in faulty.feedback
+    assert faulty.feedback.startswith("No test fails that passed") and "TODO" in faulty.feedback
 
 
 async def test_the_start_is_run_twice_and_each_change_once(checks, sh):

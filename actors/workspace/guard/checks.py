@@ -261,7 +261,10 @@ class _GuardedCheck:
         if assessment.stands and inspection.names_runner and assessment.first.results.cases:
             assessment.cannot_fail = await self._cannot_fail(assessment.first)
         if assessment.stands and assessment.protected:
-            assessment.restored = await self._restored(assessment.standard)
+            restored = await self._restored(assessment.standard)
+            if restored and assessment.standard.lacks_only_coverage(restored):
+                restored = await self._covered_by_new_tests(restored, assessment.standard)
+            assessment.restored = restored
 
     async def _leave_out_unsteady_names(self, assessment: Assessment) -> None:
         """Try the start again, since a test whose name is made up at each run only seems lost."""
@@ -316,6 +319,27 @@ class _GuardedCheck:
         kept = [d for d in self.before.deltas if not self.protection.is_test(d.path)]
         files = ["restored", files_of(self.since), [(d.path, d.new) for d in kept]]
         return await self.memory.recall_or_make(files, make)
+
+    async def _covered_by_new_tests(self, restored: Trial, standard: Standard) -> Trial | None:
+        """The restored trial as a pass, if today's tests cover the code as the old settings ask.
+
+        Old tests cannot cover new code, so that they fall short says nothing against the work.
+        """
+        protected = self.before.protected | self.after.protected
+        settings = [delta for path, delta in protected.items() if not self.protection.is_test(path)]
+
+        async def make() -> Trial | None:
+            self.trier.say("The old tests pass. With today's, and the settings as they were:")
+            return await self.trier.in_copy(
+                self.repository, settings, merge=with_dependencies, retry_unless=standard
+            )
+
+        if settings:
+            files = ["settings", files_of(self.since), files_of(self.before.now)]
+            trial = await self.memory.recall_or_make(files, make)
+            if not (trial and standard.passes(trial)):
+                return trial
+        return replace(restored, exit_code=0)
 
     async def _prove(self, assessment: Assessment) -> None:
         """Add to the assessment the trial on the old code, less what may have failed by chance."""
