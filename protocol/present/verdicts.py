@@ -77,6 +77,7 @@ class EffectRuling(NamedTuple):
     author: str | None  # Of the round.
     has_accepted_tests: bool  # Its evidence has changed tests, and they were accepted.
     is_superseded: bool  # Its gate has had another say, or the work has made it good.
+    is_idle: bool  # It is an author's round, which left the files that had been judged before it.
 
 
 def verdicts_in(events: Iterable[ev.Event]) -> list[Verdict]:
@@ -154,6 +155,7 @@ def _rulings(story: Story) -> Iterator[EffectRuling]:
     last_say = {v.gate: number for number, hearing in enumerate(hearings) for v in hearing}
     has_ended_well = story.standing in ("accepted", "unneeded")
     author = None
+    tree = None
     accepted: set[ChangedTests] = set()
     for number, hearing in enumerate(hearings):
         accepted |= _accepted_in(hearing)
@@ -170,7 +172,9 @@ def _rulings(story: Story) -> Iterator[EffectRuling]:
                 author=author,
                 has_accepted_tests=bool(changed) and accepted.issuperset(changed),
                 is_superseded=is_repeated or is_made_good,
+                is_idle=verdict.gate == "author" and tree is not None and verdict.tree == tree,
             )
+            tree = verdict.tree
 
 
 def _accepted_in(hearing: Sequence[Verdict]) -> set[ChangedTests]:

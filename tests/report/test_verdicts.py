@@ -310,3 +310,13 @@ async def test_verdicts_of_a_family_go_through_the_store_a_fork_and_a_prune(lab)
     assert "Verdicts: 1 accepted; 1 unfinished." in reported.markdown
     assert tree.nodes[0].status == "failed"
     assert tree.log[-1].text.startswith("T1: it is accepted. No test shows the change")
+
+
+@pytest.mark.parametrize(("tree", "is_stale"), [("one", False), ("two", True)])
+def test_a_review_is_before_later_edits_only_if_a_later_round_changed_the_files(tree, is_stale):
+    journal = Journal()
+    authored(journal, tree="one")
+    reviewed(journal, "passed", tree="one")
+    authored(journal, tree=tree)
+
+    assert [work.stale for work in journal.report().work if work.kind == "review"] == [is_stale]

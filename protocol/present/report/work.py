@@ -110,7 +110,8 @@ def work_of(
         if node.effect_id and node.kind != "breakpoint"
     ]
     _mark_superseded(all_work, entries)
-    _mark_by_folder(all_work, entries, workspace)
+    idle = {effect_id for effect_id, ruling in rulings.items() if ruling.is_idle}
+    _mark_by_folder([w for w in all_work if w.effect_id not in idle], entries, workspace)
     return [work for work in all_work if work.kind in _ALWAYS_TOLD or work.status == "failed"]
 
 
