@@ -39,9 +39,10 @@ async def check_the_start(inputs: Inputs, ctx: Context) -> tuple[bool, str]:
     """Whether the check passes before any work, and what the author should know of that."""
     check = inputs.check
     title = check.strip().partition("\n")[0] + ", before any work"
+    files = await ctx.checkpoint()  # In a child run or a fork, the run's start is not the work's.
     try:
         start = await ctx.check(
-            check, protect=inputs.protect, junit=inputs.junit, retry=False, title=title
+            check, since=files, protect=inputs.protect, junit=inputs.junit, retry=False, title=title
         )
     except TaskTimeout:
         return False, f"Before any work, `{check}` hangs."

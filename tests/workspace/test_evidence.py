@@ -87,6 +87,14 @@ async def test_old_tests_need_not_cover_new_code(check, work, is_ok):
     assert (result.ok, result.weakened, bool(result.tests.changed)) == (is_ok, not is_ok, not is_ok)
 
 
+async def test_an_edit_in_the_second_of_the_last_compilation_is_tested(check):
+    compile_it = "touch -d @1000.1 shop.py; python -m py_compile shop.py; touch -d @1000.2 __pyc*/*"
+
+    result = await check(PYTHON, f"{compile_it}; {BUG}; touch -d @1000.3 shop.py")
+
+    assert result.tests.failed == (LARGE, SMALL)
+
+
 async def test_a_check_with_no_results_goes_by_its_exit_code(check):
     result = await check(PYTHON, HARMLESS, "python -c 'import shop'", prove=True)
 

@@ -5,6 +5,7 @@ as they once were. It is led back where that can be done, and no install of the 
 
     Python's imports               `redirect/`, which runs in the project's own Python
     a Python out of its reach      `unreached.py`
+    Python's stale bytecode        `bytecode.py`
     a virtualenv found by path     `environments.py`
     links in `node_modules`        `node_links.py`
     the project's programs on PATH here
@@ -25,7 +26,7 @@ from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import redirection
 from creche.actors.workspace.guard.commands import scripts
-from creche.actors.workspace.guard.own_files import environments, node_links, unreached
+from creche.actors.workspace.guard.own_files import bytecode, environments, node_links, unreached
 from creche.actors.workspace.guard.own_files.place import Place
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.guard.protected_paths import Protection
@@ -48,6 +49,7 @@ async def run_on_own_files(
     behind = scripts.behind(request.line, cwd)
     script = f"{request.line}\n{behind}"
     await trio.to_thread.run_sync(node_links.mend, place)
+    await trio.to_thread.run_sync(bytecode.drop_stale, place)
 
     async with scratch(git.records) as temp:
         added = redirection.into([place.top, *place.originals])
