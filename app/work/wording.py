@@ -22,7 +22,7 @@ def remarks_on(tests: Tests) -> Iterator[str]:
     elif tests.proof == "tests":
         yield f"These fail on the old code, and pass now: {named(tests.proven_by)}."
     elif tests.proof == "new-names":
-        yield "The new tests fail on the old code, but only because it lacks a name that they use."
+        yield "The new tests use a name that the old code lacks, so their failure is no proof."
     elif tests.proof == "none":
         yield "No test shows the change: all that pass now pass on the old code too."
     if tests.failed_before:

@@ -42,7 +42,7 @@ def proof_of(tests: Tests | None) -> str:
         case "tests":
             return "A test shows the change: it fails on the old code, and passes now."
         case "new-names":
-            return "Its tests fail on the old code, but only because that lacks a name."
+            return "Its tests use a name that the old code lacks, so their failure is no proof."
         case "none":
             return "No test shows the change: none fails on the old code."
         case "unknown" if tests.runners:

@@ -185,7 +185,7 @@ def test_the_last_end_stands_until_the_work_goes_back(verdicts, standing):
     ("tests", "words"),
     [
         (creche.Tests(proof="tests", proven_by=("test_new",)), "A test shows the change"),
-        (creche.Tests(proof="new-names"), "only because that lacks a name"),
+        (creche.Tests(proof="new-names"), "a name that the old code lacks"),
         (creche.Tests(proof="none"), "No test shows the change"),
         (creche.Tests(), "went by its exit code"),
         (None, "No test shows the change"),

@@ -116,7 +116,7 @@ def test_verdicts_hold_the_evidence_and_each_agents_words_whole(stage):
     ("tests", "said"),
     [
         ({"proof": "tests", "proven_by": ("test_half",)}, "and pass now: test_half."),
-        ({"proof": "new-names"}, "only because it lacks a name"),
+        ({"proof": "new-names"}, "a name that the old code lacks"),
         ({"proof": "none"}, "No test shows the change"),
         ({"runners": ()}, "it went by the exit code"),
         ({"failed_before": ("test_old",)}, "as they did before: test_old."),
