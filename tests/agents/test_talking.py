@@ -66,7 +66,10 @@ def test_a_message_reaches_the_model_once_though_the_daemon_dies_before_its_repl
     has_it, is_over = threading.Event(), threading.Event()
 
     def unanswered(conversation):
-        has_it.set()
+        if times_heard(conversation, "pelican table"):
+            has_it.set()
+        else:  # An agent that is being stopped may yet send the result of its tool.
+            model.replies.insert(0, unanswered)
         is_over.wait()
         return Say("Nobody is listening.")
 
