@@ -17,9 +17,10 @@ from creche.protocol.guard.results import CANARY, Case, Results
 
 TIMED_OUT = 124  # As `timeout` exits.
 NO_RESULTS = Results(runners=())
-# As Jest, Vitest, c8, nyc, Node, coverage.py and pytest-cov say it.
+# As Jest, Vitest, c8, nyc, Node, coverage.py and pytest-cov say it. Make may echo the option alone.
 _TOO_LITTLE_COVERAGE = re.compile(
-    r"(?i)(coverage|uncovered).{0,100}(threshold|not reached|fail-under)"
+    r"(?i)coverage.{0,100}(not met|does not meet|not reached|less than fail-under)"
+    r"|uncovered.{0,100}exceeds? .{0,100}threshold"
 )
 _NUMBER = re.compile(r"0x[0-9a-f]+|[0-9a-f]{8,}|\d+")
 

@@ -87,6 +87,16 @@ async def test_old_tests_need_not_cover_new_code(check, work, is_ok):
     assert (result.ok, result.weakened, bool(result.tests.changed)) == (is_ok, not is_ok, not is_ok)
 
 
+async def test_a_threshold_that_is_only_named_excuses_no_failure_of_the_old_tests(check):
+    command = "echo coverage report --fail-under=100; python -m pytest -q && sh tests/more"
+
+    result = await check(
+        PYTHON.having({"tests/more": "false\n"}), HARMLESS + "\necho true > tests/more", command
+    )
+
+    assert result.weakened
+
+
 async def test_an_edit_in_the_second_of_the_last_compilation_is_tested(check):
     compile_it = "touch -d @1000.1 shop.py; python -m py_compile shop.py; touch -d @1000.2 __pyc*/*"
 
