@@ -181,14 +181,16 @@ class Standard(NamedTuple):
 
     def file_of(self, name: str) -> str:
         """The file of a test that the start had."""
-        before = self.start.results if self.start else NO_RESULTS
-        case = before.cases.get(name) or before.unloaded.get(name)
+        case = self._before.cases.get(name) or self._before.unloaded.get(name)
         return case.file if case else ""
 
     def unmoved(self, names: set[str], trial: Trial) -> set[str]:
         """Those of the lost tests that do not pass in another file now."""
-        before = self.start.results if self.start else NO_RESULTS
-        return _unmatched(names, before, trial.results, _own_name)
+        return _unmatched(names, self._before, trial.results, _own_name)
+
+    @property
+    def _before(self) -> Results:
+        return self.start.results if self.start else NO_RESULTS
 
 
 def proof_of(

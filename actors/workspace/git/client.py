@@ -90,6 +90,11 @@ class Git:
         """Whether git's config has this setting turned on."""
         return (await self("config", "--bool", setting, check=False)).line == "true"
 
+    async def unignored(self, *pathspecs: str, check: bool = True) -> list[str]:
+        """The files that git tracks, and the others that it does not ignore."""
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return (await self(*listing, *pathspecs, check=check)).items
+
     async def ignored(self) -> list[str]:
         """The paths that are ignored here. A folder stands for all in it, and ends in a slash."""
         options = ("--others", "--ignored", "--exclude-standard", "--directory")

@@ -112,6 +112,11 @@ class _GuardedCheck:
     def is_guarded(self) -> bool:
         return self.trier.guard.protect != []
 
+    @property
+    def protected(self) -> dict[str, Delta]:
+        """The protected paths that have changed, before the command ran or while it did."""
+        return self.before.protected | self.after.protected
+
     async def run(self) -> CheckResult:
         changes = ProtectedChanges(self.trier.git, self.repository, self.since, self.protection)
         self.before = await changes.find()
@@ -132,7 +137,7 @@ class _GuardedCheck:
         assessment.paths = [delta.path for delta in self.before.deltas]
         assessment.rewritten = [delta.path for delta in self.written]
         if self.is_guarded:
-            assessment.protected = sorted(self.before.protected | self.after.protected)
+            assessment.protected = sorted(self.protected)
             assessment.deleted = {path for path, d in self.before.protected.items() if not d.new}
             await self._guard(assessment, inspection)
         if assessment.stands and self.trier.guard.prove:
@@ -298,7 +303,7 @@ class _GuardedCheck:
 
     async def _restored(self, standard: Standard) -> Trial | None:
         """The trial with the protected paths as they were."""
-        protected = self.before.protected | self.after.protected
+        protected = self.protected
         others = [delta for delta in self.before.deltas if delta.path not in protected]
         only_tests = not others and all(map(self.protection.is_test, protected))
         if only_tests and standard.start and standard.passes(standard.start):
@@ -325,7 +330,7 @@ class _GuardedCheck:
 
         Old tests cannot cover new code, so that they fall short says nothing against the work.
         """
-        protected = self.before.protected | self.after.protected
+        protected = self.protected
         settings = [delta for path, delta in protected.items() if not self.protection.is_test(path)]
 
         async def make() -> Trial | None:
@@ -355,10 +360,12 @@ class _GuardedCheck:
         self, first: Trial, standard: Standard, is_again: bool = False
     ) -> Trial | None:
         """The trial of today's tests on the code as it was, if there are results to compare."""
+        if not first.results.cases:
+            return first
         deltas = self.before.deltas
         code = [d for d in deltas if not (self.protection.covers(d.path) or is_lock_file(d.path))]
         same_as = await old_code_with_new_tests(self.trier.git, code)
-        if "new" in same_as or not first.results.cases:
+        if "new" in same_as:
             return first
         has_new_tests = any(self.protection.is_test(delta.path) for delta in deltas)
         if "old" in same_as and not has_new_tests:
@@ -383,7 +390,10 @@ class _GuardedCheck:
         """Keep a trial in place, also for the files with what the command has written."""
         if self.before.has_unseen:
             return
-        for files in (files_of(self.before.now), files_of(self.after.now)):
+        before = files_of(self.before.now)
+        after = files_of(self.after.now)
+        versions = [before] if after == before else [before, after]
+        for files in versions:
             if may_replace or self.memory.recall(files) is None:
                 self.memory.keep(files, trial)
 

@@ -21,8 +21,7 @@ async def between(git: Git, before: Snapshot, after: Snapshot) -> list[Delta]:
 
 async def since(git: Git, folder: str, moment: float) -> list[str]:
     """With no snapshot to compare, it goes by the times of the files that git sees from there."""
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", ":/")
-    paths = (await git.at(folder)(*listing, check=False)).items
+    paths = await git.at(folder).unignored(":/", check=False)
     return await trio.to_thread.run_sync(_newer, folder, filter(_counts, paths), moment)
 
 

@@ -164,7 +164,9 @@ class Trier:
             )
             return result
 
-        execute = self._on_own_files(observed, is_throwaway=copy is not None)
+        execute = partial(
+            run_on_own_files, execute=observed, git=self.git, is_throwaway=copy is not None
+        )
         began = trio.current_time()
         if copy:
             result = await copy.run(self.request, self.context, execute, folder)
@@ -179,9 +181,6 @@ class Trier:
             results=self._without_secrets(results) if results else NO_RESULTS,
             is_lenient=self.is_lenient and bool(results and results.failures),
         )
-
-    def _on_own_files(self, execute: Execute, is_throwaway: bool = False) -> Execute:
-        return partial(run_on_own_files, execute=execute, git=self.git, is_throwaway=is_throwaway)
 
     def _without_secrets(self, results: Results) -> Results:
         """A test's name may hold one. It is hidden at once, so that all trials agree on names."""

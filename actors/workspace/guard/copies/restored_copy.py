@@ -163,7 +163,7 @@ def _put_back(old: Path, copy: str, path: str) -> None:
 
 async def _outdate_builds(git: Git, copy: str) -> None:
     """Touch each source, so that what the first run built does not pass for the second's work."""
-    paths = (await git("ls-files", "-z", "--cached", "--others", "--exclude-standard")).items
+    paths = await git.unignored()
     await trio.to_thread.run_sync(_touch, copy, paths)
 
 

@@ -72,8 +72,7 @@ async def _place_around(git: Git, cwd: Path, env: Mapping[str, str], is_throwawa
         tops = (folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists())
         checkouts = [next(tops, cwd)]
     top, *originals = checkouts
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    files = (await git.at(top)(*listing, check=False)).items if (top / ".git").exists() else []
+    files = await git.at(top).unignored(check=False) if (top / ".git").exists() else []
     return Place(top, originals, cwd, files, is_throwaway)
 
 
