@@ -201,7 +201,7 @@ class AgentDispatch:
             failure = Failure("failed", f"There is no folder {cwd}.")
             return ev.EffectFailed(dispatch.effect.id, failure)
         redirection = dispatch.redirect(context.env) if dispatch.redirect else {}
-        secrets = Secrets(context.env)
+        secrets = context.secrets
         with Log(dispatch.log_path, secrets) as output:
             context = dataclasses.replace(
                 context, cwd=cwd, env={**context.env, **redirection}, log=output.write

@@ -16,7 +16,6 @@ from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.actors.system.output import Log
-from creche.actors.system.secrets import Secrets
 from creche.protocol.base.errors import TaskTimeout
 from creche.protocol.base.values import encode
 from creche.protocol.journal import events as ev
@@ -56,7 +55,7 @@ class Dispatcher:
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
         effect = dispatch.effect
         context = dispatch.context
-        secrets = Secrets(context.env)
+        secrets = context.secrets
         limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
         if dispatch.redirect:
             redirection = dispatch.redirect({**context.env, **request.env})

@@ -24,7 +24,6 @@ from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
 from creche.actors.system.contexts import require_workspace
 from creche.actors.system.output import Log
-from creche.actors.system.secrets import Secrets
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol.base.errors import TaskFailed
@@ -89,7 +88,7 @@ class Effects:
 
     def failed(self, effect: EffectState, run: RunState, message: str) -> msg.Performed:
         """An effect's failure, with the run's secrets hidden in its message."""
-        secrets = Secrets(self.environments.context(run).env)
+        secrets = self.environments.context(run).secrets
         failure = Failure("failed", secrets.hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
@@ -124,7 +123,7 @@ class Effects:
         """One life of a service. `note` is told whether it is ready."""
         require_workspace(run.start.workspace)
         context = self.environments.context(run)
-        secrets = Secrets(context.env)
+        secrets = context.secrets
         was_ready = trio.Event()
 
         def on_ready() -> None:
@@ -151,7 +150,7 @@ class Effects:
         limit = (cleanup.shell and cleanup.shell.timeout) or self.timeouts.cleanup
         if cleanup.worktree:
             limit = math.inf  # Each of its git commands has a deadline.
-        secrets = Secrets(context.env)
+        secrets = context.secrets
         error: str | None = f"took more than {limit:g} s"
         try:
             with trio.move_on_after(limit):

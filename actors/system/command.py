@@ -9,7 +9,6 @@ import trio
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ProgramExchange, talk
-from creche.actors.system.secrets import Secrets
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
@@ -61,7 +60,7 @@ class Command(ProgramExchange):
         """How its output ends, or with no `result`, how far it got."""
         streams = (result.stdout, result.stderr) if result else (self.stdout.text, self.stderr.text)
         # Before the cut, which could leave half of a secret.
-        stdout, stderr = map(Secrets(self._context.env).hide, streams)
+        stdout, stderr = map(self._context.secrets.hide, streams)
         return end_of_output(stdout, stderr, _ENDING_CHARS)
 
     def hear(self, stdout: bytes) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from creche.actors.settings import Settings
 from creche.actors.system.program import Program
+from creche.actors.system.secrets import Secrets
 from creche.actors.system.spawner import Spawner
 from creche.protocol.base.errors import workspace_gone
 
@@ -24,6 +25,11 @@ class ExecContext:
     spawner: Spawner
     log: Callable[[bytes], None] = lambda _: None
     workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
+
+    @property
+    def secrets(self) -> Secrets:
+        """The secrets that a program here can read, as they are now."""
+        return Secrets(self.env)
 
     def spawn(
         self,

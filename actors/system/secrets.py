@@ -9,6 +9,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -55,6 +56,15 @@ _ABBREVIATED = re.compile(r"(sql|mq|db)$")  # The ending of many a product's nam
 _LONGEST_WORD = 15
 
 
+@dataclass(frozen=True)
+class Found:
+    """Where a secret is in a text. `name` is its variable's, or says what kind of key it is."""
+
+    start: int
+    end: int
+    name: str
+
+
 class Secrets:
     """The secrets of one environment."""
 
@@ -62,6 +72,15 @@ class Secrets:
         # Each text that gives a secret away, and the secret in it.
         self._leaks = dict(itertools.chain.from_iterable(map(_leaks_of, env.items())))
         self._secrets = set(self._leaks.values())
+        self._env = env
+
+    def find(self, text: str) -> list[Found]:
+        """The secrets in `text` that could be nothing else, in order. A mere word is not one."""
+        if not self._is_any_in(text):
+            return []
+        names = {secret: item[0] for item in self._env.items() for _, secret in _leaks_of(item)}
+        matches = self._pattern.finditer(text)
+        return [Found(*match.span(), names[match[0]]) for match in matches if match[0] in names]
 
     def hide(self, value: T) -> T:
         """The value with its secrets hidden: in text, or anywhere in JSON."""

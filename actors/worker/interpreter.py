@@ -12,7 +12,6 @@ import trio
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.program import Program
-from creche.actors.system.secrets import Secrets
 from creche.actors.worker.dependencies import provide
 from creche.actors.worker.execution import ProcessLost
 from creche.protocol.base.text import shorten
@@ -53,7 +52,7 @@ async def wait_for_exit(program: Program, source: Source, context: ExecContext) 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(keep_tail)
         code = (await program.wait()).code
-    printed = Secrets(context.env).hide(stderr.decode(errors="replace"))
+    printed = context.secrets.hide(stderr.decode(errors="replace"))
     return ProcessLost(_why_it_ended(code, printed, source), killed=code == -signal.SIGKILL)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from creche.actors.kernel.mailbox import Promise
-from creche.actors.system.secrets import Secrets
 from creche.actors.worker import frames
 from creche.actors.worker.actor import NeverStarted, OnReply, Worker
 from creche.actors.worker.execution import Abandon, OnCallEnd, OnTurnEnd, ProcessLost
@@ -100,7 +99,7 @@ class RemoteExecution:
         if isinstance(reply, ProcessLost):
             raise copy.copy(reply)  # All the worker's calls end with the same one.
         if reply.refusal:
-            raise CrecheError(Secrets(self._worker.context.env).hide(reply.refusal))
+            raise CrecheError(self._worker.context.secrets.hide(reply.refusal))
         return reply
 
 

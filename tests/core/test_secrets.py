@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from creche.actors.system.output import Log
-from creche.actors.system.secrets import Secrets
+from creche.actors.system.secrets import Found, Secrets
 
 RANDOM = "Zq8xW3vK7pLm2Rt9YhB4nC6dF1gJ5sA0"
 HEX = "9f86d081884c7d659a2feaa0c55ad015"
@@ -153,3 +153,8 @@ def test_a_log_is_the_same_however_the_writes_are_split(tmp_path_factory, pieces
 
 def test_a_secret_of_under_four_characters_is_never_hidden():
     assert Secrets({"DB_PASSWORD": "x7!"}).hide("DB_PASSWORD=x7!") == "DB_PASSWORD=x7!"
+
+
+def test_a_secret_is_found_under_the_name_of_its_variable():
+    secrets = Secrets({"API_TOKEN": RANDOM, "DB_PASSWORD": "postgres"})
+    assert secrets.find(f"key={RANDOM} DB_PASSWORD=postgres") == [Found(4, 36, "API_TOKEN")]

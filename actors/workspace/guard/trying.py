@@ -13,7 +13,6 @@ import trio
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard.commands import scripts
@@ -172,7 +171,7 @@ class Trier:
             result = await copy.run(self.request, self.context, execute, folder)
         else:
             result = await execute(self.request, self.context)
-        secrets = Secrets(self.context.env)  # At once, since feedback has only the end of output.
+        secrets = self.context.secrets  # At once, since feedback has only the end of output.
         return Trial(
             exit_code=result.exit_code,
             stdout=secrets.hide(result.stdout),
@@ -184,7 +183,7 @@ class Trier:
 
     def _without_secrets(self, results: Results) -> Results:
         """A test's name may hold one. It is hidden at once, so that all trials agree on names."""
-        return msgspec.convert(Secrets(self.context.env).hide(as_stored(results)), Results)
+        return msgspec.convert(self.context.secrets.hide(as_stored(results)), Results)
 
 
 def patience_for(trial: Trial) -> float:

@@ -57,7 +57,7 @@ async def observe(
     If it `is_lenient`, failed tests alone do not fail a runner, so the command goes on after them.
     """
     folder = Path(context.cwd, request.cwd or "")
-    secrets = Secrets(context.env)
+    secrets = context.secrets
     async with scratch(records) as temp:
         hooked = temp / "results"
         hooked.mkdir()
