@@ -23,5 +23,9 @@ def blank_comments(text: str) -> str:
     return _COMMENT.sub(_blanked, text)
 
 
+def comments(text: str) -> list[str]:
+    return [found[0] for found in _COMMENT.finditer(text) if not found["string"]]
+
+
 def _blanked(found: re.Match[str]) -> str:
     return found["string"] or re.sub(r"[^\n]", " ", found[0])
