@@ -1,6 +1,7 @@
 """Values on their way into and out of the journal: encoding, schemas and validation."""
 
 import functools
+import itertools
 import json
 import math
 import os
@@ -19,6 +20,7 @@ from creche.protocol.base.text import shorten
 Schema = dict[str, Any]
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
+_MOST_ERRORS = 100  # To choose the clearest from. A long list may have one for every item.
 _SCALARS: dict[type, Schema] = {int: {"type": "integer"}, bool: {"type": "boolean"}}
 
 
@@ -104,8 +106,9 @@ def mismatch(value: Any, schema: Schema) -> str | None:
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     # An empty registry keeps a `$ref` from fetching anything.
     validator = kind(schema, registry=referencing.Registry())
+    errors = itertools.islice(validator.iter_errors(value), _MOST_ERRORS)
     try:
-        error = jsonschema.exceptions.best_match(validator.iter_errors(value))
+        error = jsonschema.exceptions.best_match(errors)
     except (referencing.exceptions.Unresolvable, RecursionError):
         return "the task's schema has a `$ref` that leads nowhere"
     return None if error is None else f"{shorten(error.message, 300)} (at `{error.json_path}`)"

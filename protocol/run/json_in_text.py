@@ -11,7 +11,9 @@ import msgspec
 from creche.protocol.base.values import plain
 
 _OPENING = re.compile(r"""\{\s*["}]|(?<!\w)\[\s*[-\d"\[\]{tfn]""")  # Not `items[0]`.
-_MOST_OPENINGS = 1000
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+_MOST_CANDIDATES = 1000
+_TOO_MUCH = "it holds too much beside the answer; give only the answer"
 # An object that gives a key twice can be read in two ways.
 _LAST_KEY_WINS = json.JSONDecoder()
 _FIRST_KEY_WINS = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs)))
@@ -27,6 +29,8 @@ def sole_answer(value: Any, read: Callable[[Any], Any]) -> Any:
     whole = _parsed(value)
     blocks = [] if whole else value.split("```")[1::2]
     fenced = _parsed(*(block.removeprefix("json") for block in reversed(blocks)))
+    if len(fenced) > _MOST_CANDIDATES:
+        raise ValueError(_TOO_MUCH)
     bare = list(_bare_values(value))
     meant = (whole or fenced or _spanning(value, bare) or [value])[0]
     answer = read(meant)
@@ -65,16 +69,31 @@ def _spanning(text: str, bare: list[Any]) -> list[Any]:
 def _bare_values(text: str) -> Iterator[Any]:
     """Each reading of each object or array in `text` that is not inside another."""
     end = 0
-    for _ in range(_MOST_OPENINGS):
+    unclosed: set[int] = set()  # Each would be read as far as the same fault, and fail there.
+    for _ in range(_MOST_CANDIDATES):
         if not (opening := _OPENING.search(text, end)):
             return
-        end = opening.start() + 1
+        start = opening.start()
+        end = start + 1
+        if start in unclosed:
+            continue
         try:
             for decoder in (_LAST_KEY_WINS, _FIRST_KEY_WINS):
-                value, end = decoder.raw_decode(text, opening.start())
+                value, end = decoder.raw_decode(text, start)
                 yield value
-        except ValueError:
-            continue
-        except RecursionError:  # Each of its brackets would take as long to fail.
+        except json.JSONDecodeError as error:
+            unclosed.update(_open_brackets(text, start, error.pos))
+        except (ValueError, RecursionError):  # A number is too long, or the nesting too deep.
             break
-    raise ValueError("it holds too much beside the answer; give only the answer")
+    raise ValueError(_TOO_MUCH)
+
+
+def _open_brackets(text: str, start: int, end: int) -> list[int]:
+    """The offsets of the brackets that are still open at `end`, in JSON that begins at `start`."""
+    offsets = []
+    for token in _STRING_OR_BRACKET.finditer(text, start, end):
+        if token[0] in ("[", "{"):
+            offsets.append(token.start())
+        elif token[0] in ("]", "}"):
+            offsets.pop()
+    return offsets

@@ -1,8 +1,11 @@
 """Finding the one answer in what a model says."""
 
+import json
+
 import pytest
 
 from creche.protocol.journal import effects as fx
+from creche.protocol.run import json_in_text
 from creche.protocol.run.posts import answer_to, fitted
 
 VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
@@ -78,3 +81,47 @@ def test_a_hosts_post_is_held_to_the_same(request_, first, second):
     with pytest.raises(ValueError, match="two answers that disagree"):
         answer_to(request_, fence(first) + fence(second))
     assert answer_to(request_, fence(first) * 2) == answer_to(request_, first)
+
+
+@pytest.mark.parametrize("opening", ["[1,", '{"a": ', '["]\\"}", '])
+def test_an_answer_that_is_nested_and_cut_off_is_read_once(monkeypatch, opening):
+    read = []
+
+    class Counting(json.JSONDecoder):
+        def raw_decode(self, text, start=0):
+            try:
+                value, end = super().raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                read.append(error.pos - start)
+                raise
+            read.append(end - start)
+            return value, end
+
+    monkeypatch.setattr(json_in_text, "_LAST_KEY_WINS", Counting())
+    reply = opening * 300 + "[" + "1," * 10_000
+    with pytest.raises(ValueError, match="is not of type 'array'"):
+        fitted(reply, FINDINGS)
+    assert len(reply) <= sum(read) <= 2 * len(reply)
+
+
+def test_what_is_whole_inside_a_broken_draft_is_still_a_rival():
+    with pytest.raises(ValueError, match="two answers that disagree"):
+        fitted(f'{{"draft": [[{NO}, oops{fence(YES)}', VERDICT)
+
+
+def test_thousands_of_fences_are_not_each_tried():
+    with pytest.raises(ValueError, match="too much beside the answer"):
+        fitted(fence("1") * 5000 + fence(YES), VERDICT)
+
+
+def test_a_long_list_is_refused_without_a_look_at_every_item():
+    looks = []
+
+    class Item(dict):
+        def __contains__(self, key):
+            looks.append(key)
+            return False
+
+    with pytest.raises(ValueError, match="'ok' is a required property"):
+        fitted([Item()] * 5000, FINDINGS)
+    assert 0 < len(looks) < 500
