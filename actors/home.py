@@ -80,6 +80,11 @@ class Home(NamedTuple):
         """The dependencies of processes. Whatever is deleted there is installed again."""
         return self.path / "environments"
 
+    @property
+    def placeholders(self) -> Path:
+        """The folder with a claim for each launch whose sandbox may leave files in a checkout."""
+        return self.path / "placeholders"
+
     def holder(self) -> int | None:
         """The pid of the supervisor that holds the lock, or 0 if it could not write that down."""
         with contextlib.suppress(OSError), self.lock.open("rb") as lock:

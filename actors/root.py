@@ -35,6 +35,7 @@ from creche.actors.settings import Settings
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Store
 from creche.actors.system.contexts import ExecContexts
+from creche.actors.system.placeholders import Claims
 from creche.actors.system.spawner import Spawner
 from creche.actors.worker.registry import Workers
 from creche.actors.workspace.workspaces import Workspaces
@@ -57,6 +58,7 @@ class Root:
         deliver: Deliver,
         clock: Callable[[], float] = time.time,
     ) -> None:
+        self._home = home
         self.settings = settings
         self.stopping = trio.Event()
         self.journal = journal = Journal(store)
@@ -186,6 +188,7 @@ class Root:
             Child("notifier", self.notifier.serve, ALWAYS),
             *self._cluster,  # With PostgreSQL: the census, its watchdog, and peers' calls.
         ):
+            await self._sweep()
             await self.sessions.load()
             if self.ownership:
                 await self.ownership.take_census()
@@ -203,6 +206,13 @@ class Root:
             return False
         effects = (effect for run in published.live.values() for effect in run.pending.values())
         return not any(effect.is_timed for effect in effects)
+
+    async def _sweep(self) -> None:
+        """Remove the placeholders of the sandboxes that a crash cut off."""
+        if claims := Claims(self._home):
+            with contextlib.suppress(OSError):  # The end of the next launch sweeps too.
+                await self.spawner.outlast_predecessor()
+                claims.sweep()
 
     async def recover(self, run_ids: list[str]) -> None:
         """Take up one family. One that cannot be read harms no other."""

@@ -24,6 +24,7 @@ from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.locks import if_free
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.output import Log
+from creche.actors.system.placeholders import claimed
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.errors import Cause
 from creche.protocol.host import prompts
@@ -271,7 +272,9 @@ class AgentDispatch:
                 denied_before=effect.denied,
             )
             try:
-                outcome = await self._outcome(running)
+                leftovers = agent.adapter.sandbox_placeholders(self.request.access, agent.context)
+                async with claimed(self.dispatch.home, agent.context.cwd, leftovers):
+                    outcome = await self._outcome(running)
             except AgentError as error:
                 has_worked = running.attempt.has_worked(error)
                 could_not_load = error.cause in ("crashed", "unsupported") and not has_worked

@@ -7,6 +7,7 @@ from typing import Protocol, get_args
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
+from creche.actors.system.placeholders import Placeholders
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import Schema
@@ -97,6 +98,10 @@ class Adapter(ABC):
     def capabilities_at(self, access: Access, context: ExecContext) -> tuple[str, ...]:
         """The capabilities that `access` leaves the agent."""
         return self.capabilities
+
+    def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
+        """The empty files and folders that its sandbox may make. They are no part of its work."""
+        return Placeholders()
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
         """How a person opens `job.thread` in the agent's own terminal interface, if it has one."""

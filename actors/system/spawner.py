@@ -67,6 +67,11 @@ class Spawner:
                 self._serving = trio.Event()
         raise Exited(f"it exited with {code}" if code >= 0 else f"it was ended by signal {-code}")
 
+    async def outlast_predecessor(self) -> None:
+        """Wait until no program of an earlier supervisor is left. Raises OSError."""
+        with self._marks.in_use():
+            await self._marks.take_over()
+
     @contextlib.asynccontextmanager
     async def spawn(
         self,

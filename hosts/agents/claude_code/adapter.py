@@ -12,6 +12,7 @@ import msgspec
 from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
+from creche.actors.system.placeholders import Placeholders
 from creche.hosts.agents.base.dispatch.files import scratch_folder
 from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.schemas import enforceable
@@ -19,6 +20,7 @@ from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code import policy
 from creche.hosts.agents.claude_code.layers import config_folder, layers
+from creche.hosts.agents.claude_code.placeholders import placeholders
 from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
 from creche.hosts.agents.claude_code.settings import carried, merged
 from creche.hosts.agents.claude_code.stream import ClaudeCodeEvent, ClaudeCodeRecord
@@ -75,6 +77,9 @@ class ClaudeCodeAdapter(ProgramAdapter):
             await self.follow(context, launch, reader)
             if report.denied and job.access != "read":
                 _require_unhindered(await policy.loaded(context, argv), job.access, report.denied)
+
+    def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
+        return placeholders(access, context)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_options(job)], self._provider_env(job.provider))

@@ -49,48 +49,47 @@ def layers(context: ExecContext) -> list[Layer]:
             found.append(Layer(top / name, "workspace", tops, is_copy=top != workspace))
         for folder in subfolders:
             found.append(Layer(folder / name, "subfolder", subfolders, is_copy=folder != original))
-    main = _main_checkout(workspace)
-    if subfolders and (nested := _main_checkout(original)) != main:
+    main = main_checkout(workspace)
+    if subfolders and (nested := main_checkout(original)) != main:
         found.append(Layer(nested / _LOCAL, "subfolder", (nested, *subfolders)))
     # Claude Code starts this file's paths from wherever it runs.
     found.append(Layer(main / _LOCAL, "workspace", (main, cwd, *tops)))
     return list(dict.fromkeys(found))
 
 
-class _Checkout(NamedTuple):
+class GitFolders(NamedTuple):
+    """A checkout, and where git keeps its data."""
+
     top: Path
+    own_folder: Path
     repository: Path  # Git's folder, which its worktrees share.
 
 
 def _original_of(cwd: Path, workspace: Path) -> Path:
     """The folder that `cwd` stands for, if it is in another worktree of the workspace."""
-    own = next(_checkouts_around(workspace), None)
+    own = next(checkouts_around(workspace), None)
     if own is None:
         return cwd
-    for other in _checkouts_around(cwd):
+    for other in checkouts_around(cwd):
         if other.repository == own.repository:
             return own.top / cwd.relative_to(other.top)
     return cwd
 
 
-def _main_checkout(folder: Path) -> Path:
+def main_checkout(folder: Path) -> Path:
     """The top of the main checkout of the repository around `folder`, or else `folder`."""
-    nearest = next(_checkouts_around(folder), None)
+    nearest = next(checkouts_around(folder), None)
     if nearest is None:
         return folder
     return nearest.repository.parent if nearest.repository.name == ".git" else nearest.top
 
 
-def _checkouts_around(folder: Path) -> Iterator[_Checkout]:
+def checkouts_around(folder: Path) -> Iterator[GitFolders]:
     """Each checkout that holds `folder`, from the nearest."""
     for top in (folder, *folder.parents):
         if os.path.exists(top / ".git"):
-            yield _Checkout(top, _repository_of(top))
-
-
-def _repository_of(top: Path) -> Path:
-    own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
-    return Path(os.path.realpath(own / _path_in(own / "commondir")))
+            own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
+            yield GitFolders(top, own, Path(os.path.realpath(own / _path_in(own / "commondir"))))
 
 
 def _path_in(file: Path) -> str:

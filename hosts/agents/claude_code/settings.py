@@ -103,6 +103,25 @@ async def carried(access: Access, context: ExecContext) -> Json:
     return settings
 
 
+def unwritable(context: ExecContext) -> Iterator[Path]:
+    """The paths to which the files that bear on a task let no sandboxed command write."""
+    for layer in layers(context):
+        _, file = _read(layer.file)
+        paths = _sandbox_denials(file.sandbox, layer)["filesystem"]["denyWrite"]
+        for rule in (*file.permissions.deny, *file.permissions.ask):
+            for found in map(_PATH_RULE.fullmatch, _moved(rule, layer, context)):
+                if found and found[1] == "Edit":
+                    paths.append(found[2].removeprefix("/"))
+        for path in paths:
+            yield Path(os.path.realpath(Path(context.cwd, path.removesuffix("/**"))))
+
+
+def variable(name: str, context: ExecContext) -> object:
+    """The value that Claude Code has for a variable. Its settings outrank the environment."""
+    given = [context.env, *(_read(layer.file)[1].env for layer in layers(context))]
+    return next((env[name] for env in reversed(given) if name in env), None)
+
+
 def merged(lower: Json, upper: Json) -> Json:
     """Both as one, with lists joined as Claude Code does. Empty lists and tables are left out."""
     result = dict(lower)

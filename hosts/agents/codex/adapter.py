@@ -10,6 +10,7 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
+from creche.actors.system.placeholders import Placeholders
 from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
@@ -18,11 +19,14 @@ from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.codex.reader import CodexReader
 from creche.hosts.agents.codex.stream import CodexEvent, CodexRecord
 from creche.hosts.agents.registry import ACCOUNT_FILES
+from creche.protocol.journal.tasks import Access
 
 MANAGED_FOLDER = Path("/etc/codex")
 _MANAGED_CONFIGS = ("config.toml", "managed_config.toml")
 _MAX_PROMPT_CHARS = 2**20
 _SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
+_GUARDED_BY_CODEX = (".agents", ".aws", ".codex", ".git")
+_GUARDED_BY_US = tuple(dict.fromkeys(str(Path(file).parent) for file in ACCOUNT_FILES))
 _ALWAYS = (
     'approval_policy="never"',
     "features.unbounded_connection_retries=false",  # Or it waits for a network for ever.
@@ -96,6 +100,9 @@ class CodexAdapter(ProgramAdapter):
             env = {"TMPDIR": scratch} if job.access == "edit" else {}
             await self.follow(context, Launch([*argv, "-"], env), reader)
 
+    def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
+        return Placeholders(paths=(*_GUARDED_BY_CODEX, *_GUARDED_BY_US) if access == "edit" else ())
+
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
         # Its own daemon would go on holding the conversation after the person has left.
@@ -155,8 +162,7 @@ def _edit_sandbox() -> list[str]:
 
     Only a profile can guard a folder of the project, and `--sandbox` would displace it.
     """
-    folders = dict.fromkeys(str(Path(file).parent) for file in ACCOUNT_FILES)
-    guarded = ",".join(f'{_quoted(folder)}="read"' for folder in folders)
+    guarded = ",".join(f'{_quoted(folder)}="read"' for folder in _GUARDED_BY_US)
     files = f'{{":slash_tmp"="read",":workspace_roots"={{{guarded}}}}}'
     profile = f'permissions.creche={{extends=":workspace",filesystem={files}}}'
     # The mode is for a Codex that has no profiles.
