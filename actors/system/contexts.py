@@ -25,11 +25,15 @@ class ExecContext:
     spawner: Spawner
     log: Callable[[bytes], None] = lambda _: None
     workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
+    journaled_secrets: tuple[tuple[str, str], ...] = ()  # The run's, which `env` may have lost.
 
     @property
     def secrets(self) -> Secrets:
         """The secrets that a program here can read, as they are now."""
-        return Secrets(self.env)
+        from creche.actors.system.secrets import env_files  # An idle daemon does without it.
+
+        in_files = env_files.secrets_of(self.workspace) if self.workspace else []
+        return Secrets(self.env, [*in_files, *self.journaled_secrets])
 
     def spawn(
         self,

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 _LABEL_CHARS = 200  # A limit up to this is a label's, which has no room to explain a gap.
 _SEPARATOR_CHARS = 2
+GAP = r" … | \[[\d,]+ characters are left out[^]]*\] "  # Matches what `shorten` puts in a middle.
 
 
 def shorten(text: str, limit: int, rest: str = "") -> str:

@@ -1,11 +1,16 @@
 """Secrets stay out of results and logs, and ordinary words stay in. Every key here is made up."""
 
+import json
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from creche.actors.system.contexts import ExecContext
 from creche.actors.system.output import Log
 from creche.actors.system.secrets import Found, Secrets
+from creche.protocol.base.text import shorten
 
 RANDOM = "Zq8xW3vK7pLm2Rt9YhB4nC6dF1gJ5sA0"
 HEX = "9f86d081884c7d659a2feaa0c55ad015"
@@ -158,3 +163,135 @@ def test_a_secret_of_under_four_characters_is_never_hidden():
 def test_a_secret_is_found_under_the_name_of_its_variable():
     secrets = Secrets({"API_TOKEN": RANDOM, "DB_PASSWORD": "postgres"})
     assert secrets.find(f"key={RANDOM} DB_PASSWORD=postgres") == [Found(4, 36, "API_TOKEN")]
+
+
+@pytest.mark.parametrize(
+    "name", ["timescaledb", "sqlalchemy", "my_shop_api", "acme-billing", "psycopg2", "clickhouse"]
+)
+def test_a_password_that_is_also_a_name_garbles_nothing(name):
+    secrets = Secrets({"DB_PASSWORD": name})
+    code = f"import {name}\nimage: acme/{name}:latest\nDB_PASSWORD={name}"
+    assert secrets.hide(code) == code.removesuffix(name) + "[hidden]"
+    assert secrets.find(code) == []
+
+
+PEM_LINES = [RANDOM + RANDOM[::-1], RANDOM[::-1] + RANDOM.swapcase(), RANDOM[8:] + "=="]
+PEM = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", *PEM_LINES, "-----END PRIVATE KEY-----"])
+QUOTINGS = {
+    "as it is": lambda text: text,
+    "in JSON": json.dumps,
+    "on one line": lambda text: " ".join(text.split()),
+    "in a diff": lambda text: "".join(f"+  {line}\r\n" for line in text.splitlines()),
+    "in an assertion": lambda text: " +\n".join(f"- '{line}\\n'" for line in text.splitlines()),
+}
+
+
+@pytest.mark.parametrize("quoted", QUOTINGS.values(), ids=QUOTINGS)
+def test_a_key_of_several_lines_is_hidden_however_it_is_quoted(quoted):
+    held = Secrets({"SIGNING_KEY": PEM})
+    cut_short = held.hide_in_start(quoted(PEM)[:140])
+    for hidden in (held.hide(quoted(PEM)), cut_short, Secrets({}).redact(quoted(PEM))):
+        assert not any(line[:16] in hidden for line in PEM_LINES)
+
+
+KEYS = {
+    "AWS access key": "AKIA" + "ZQ7XW3VK6PLM2RT5",
+    "GitHub token": f"ghp_{RANDOM}Uo3e",
+    "Stripe key": f"sk_live_{RANDOM}",
+    "Slack token": f"xoxb-2481-97531-{RANDOM}",
+    "OpenAI key": f"sk-proj-{RANDOM}_{RANDOM}",
+    "Anthropic key": f"sk-ant-api03-{RANDOM}-{RANDOM}",
+}
+
+
+@pytest.mark.parametrize(("name", "key"), KEYS.items(), ids=KEYS)
+def test_a_key_that_no_variable_holds_is_found_and_kept_from_readers(name, key):
+    secrets = Secrets({})
+    assert secrets.find(f'k = "{key}"') == [Found(5, 5 + len(key), name)]
+    assert secrets.redact({"log": [f"got\n{key}."]}) == {"log": ["got\n[hidden]."]}
+    assert secrets.hide(key) == key  # A process may have run a command to get it.
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "AKIA" + "IOSFODNN7EXAMPLE",
+        "ghp_" + "x" * 36,
+        "ghp_" + "0" * 36,
+        "ghp_" + "abcdefghijklmnopqrstuvwxyz9876543210",
+        "sk-ant-api03-" + "your-key-goes-here-and-nowhere-else",
+        f"task-proj-{RANDOM}{RANDOM}",
+        f"{RANDOM}AKIA" + "ZQ7XW3VK6PLM2RT5/",
+        f'if text.startswith("-----BEGIN PRIVATE KEY-----"):\n    digest = "{HEX}{HEX}"',
+    ],
+)
+def test_what_only_looks_like_a_key_is_left_alone(text):
+    assert Secrets({}).find(text) == []
+
+
+@pytest.mark.parametrize("limit", [100, 400])
+def test_a_secret_that_was_cut_in_two_is_kept_from_readers(limit):
+    secrets = Secrets({"API_TOKEN": RANDOM})
+    for at in range(500):
+        shown = secrets.redact(shorten("." * at + RANDOM + "." * (500 - at), limit))
+        assert not any(RANDOM[start : start + 6] in shown for start in range(len(RANDOM) - 5))
+
+
+def project_with(top, files):
+    (top / ".git").mkdir()
+    for name, content in files.items():
+        (top / name).parent.mkdir(parents=True, exist_ok=True)
+        (top / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def secrets_at(folder):
+    return ExecContext(str(folder), {}, spawner=None, workspace=str(folder)).secrets
+
+
+SAVED = {
+    ".env": f"TOKEN={RANDOM}",
+    ".env.local": f"\ufeffTOKEN={RANDOM}\r\nA=1\r\n",
+    ".env.production": f"not a line\nexport TOKEN = '{RANDOM}' # ours\n",
+    "apps/wéb shop/.env": f"TOKEN={RANDOM}\r\n".encode("utf-16"),
+    "apps/api/.env": f"# caf\xe9\nDATABASE_URL=postgres://app:{RANDOM}@db/app".encode("latin-1"),
+    "deploy/prod.env": f"TOKEN={RANDOM}\nTOKEN={HEX}",
+    ".envrc": f"use nix\n# TOKEN={RANDOM}\n",
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_secrets_of_a_projects_env_file_are_known_anywhere_in_it(tmp_path, name):
+    project_with(tmp_path, {name: SAVED[name], "docs/index.md": ""})
+    assert secrets_at(tmp_path).hide(f"a{RANDOM}z") == "a[hidden]z"
+    assert secrets_at(tmp_path / "docs").hide(f"a{RANDOM}z") == "a[hidden]z"
+
+
+def test_placeholders_and_well_known_passwords_are_no_secrets(tmp_path):
+    shared = "DB_PASSWORD=summer2024\n"
+    own = (
+        "PGPASSWORD=postgres\nADMIN_PASSWORD=password\nAPI_KEY=your-api-key-here\n"
+        "JWT_SECRET=dev-secret-change-me\nSTRIPE_SECRET=sk_test_xxxxxxxxxxxx\n"
+        f"URL=postgres://app:${{DB_PASSWORD}}@db/app\nNEXT_PUBLIC_API_KEY={HEX}\n"
+    )
+    files = {".env": shared + own, ".env.example": f"{shared}TOKEN={UUID}"}
+    project_with(tmp_path, files | {"node_modules/x/.env": f"TOKEN={RANDOM}"})
+    text = f"{shared}{own}connect(password=password) {UUID} {RANDOM}"
+    assert secrets_at(tmp_path).redact(text) == text
+
+
+def test_a_key_stays_secret_when_it_is_copied_into_an_example(tmp_path):
+    project_with(tmp_path, dict.fromkeys([".env", ".env.example"], f"TOKEN={RANDOM}"))
+    assert secrets_at(tmp_path).find(RANDOM) == [Found(0, len(RANDOM), "TOKEN")]
+
+
+def test_an_edit_and_a_new_env_file_are_noticed_at_once(tmp_path):
+    project_with(tmp_path, {".env": f"TOKEN={RANDOM}", "api/app.py": ""})
+    assert secrets_at(tmp_path).hide([RANDOM, HEX, UUID]) == ["[hidden]", HEX, UUID]
+    (tmp_path / ".env").write_text(f"TOKEN={HEX}")
+    (tmp_path / "api/.env").write_text(f"TOKEN={UUID}")
+    assert secrets_at(tmp_path).hide([RANDOM, HEX, UUID]) == [RANDOM, "[hidden]", "[hidden]"]
+
+
+def test_an_env_file_that_is_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / ".env")
+    assert secrets_at(tmp_path).hide(RANDOM) == RANDOM
