@@ -10,7 +10,7 @@ from creche.actors.adapter.gate import Dispatch
 from creche.actors.kernel.clock import Clock
 from creche.actors.kernel.supervision import ALWAYS, Child, Pool
 from creche.actors.system.contexts import ExecContexts, require_workspace
-from creche.actors.system.output import size_of
+from creche.actors.system.log_files import size_of
 from creche.protocol.journal import events as ev
 
 

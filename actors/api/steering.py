@@ -15,7 +15,7 @@ from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
-from creche.actors.system.output import size_of
+from creche.actors.system.log_files import size_of
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError, no_effect

@@ -15,7 +15,7 @@ from creche.actors.api.queries import LOG_POLL_S, Emit, Queries
 from creche.actors.home import Home
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
-from creche.actors.system.output import NOTE, size_of
+from creche.actors.system.log_files import NOTE, gap_in_words, part_at, size_of
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.text import shorten
@@ -180,7 +180,9 @@ def _request_in(placed: Sequence[_Placed]) -> ev.EffectRequested:
 
 def _latest(path: Path, size: int, transcriber: Transcriber | None) -> str:
     start = _line_start(path, size - _RECENT_BYTES)
-    entries, _ = _read(path, start, size, transcriber, is_over=False)
+    entries, reached = _read(path, start, size, transcriber, is_over=False)
+    if reached < size:  # It may go on in a new part of the log.
+        entries += _read(path, reached, size, transcriber, is_over=False)[0]
     return latest_action(entries)
 
 
@@ -188,9 +190,8 @@ def _line_start(path: Path, offset: int) -> int:
     """The offset of the first line that begins after `offset`."""
     if offset <= 0:
         return 0
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        file.seek(offset)
-        return offset + len(file.readline(_LINE_BYTES))
+    with contextlib.suppress(OSError), part_at(path, offset) as part:
+        return offset if part.start > offset else offset + len(part.file.readline(_LINE_BYTES))
     return 0
 
 
@@ -201,9 +202,14 @@ def _read(
     entries: list[Entry] = []
     enough = min(end, offset + _CHUNK_BYTES)
     room = _LINE_BYTES if transcriber else _CHUNK_BYTES
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        file.seek(offset)
-        while offset < enough and (line := file.readline(min(end - offset, room))):
+    with contextlib.suppress(OSError), part_at(path, offset) as part:
+        if part.start > offset:
+            reached = min(part.start, end)
+            return [Entry("problem", gap_in_words(reached - offset))], reached
+        if not part.is_last and part.end <= end:  # No line goes on in the next part.
+            end = part.end
+            is_over = True
+        while offset < enough and (line := part.file.readline(min(end - offset, room))):
             is_whole = line.endswith(b"\n") or (is_over and offset + len(line) == end)
             if is_whole or (transcriber and len(line) == room):
                 entries += _entries(line.rstrip(b"\r\n"), transcriber)

@@ -9,6 +9,7 @@ import trio
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ProgramExchange, talk
+from creche.actors.system.secrets import Secrets
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
@@ -16,12 +17,14 @@ from creche.protocol.journal.tasks import ShellResult
 
 Execute = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]  # It may raise TaskTimeout.
 _ENDING_CHARS = 2000
+_MARGIN_CHARS = 2**14  # More than twice the longest secret.
 
 
 class Capture:
-    """The beginning and the end of a stream."""
+    """The beginning and the end of a stream. The gap between them cuts no secret in two."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._kept = bytearray()
         self._dropped = 0
 
@@ -33,11 +36,16 @@ class Capture:
 
     @property
     def text(self) -> str:
-        gap = ""
-        if self._dropped:
-            gap = f"\n[{self._dropped:,} bytes are left out: see `creche logs`]\n"
+        if not self._dropped:
+            return self._kept.decode(errors="replace")
         half = KEPT_OUTPUT_BYTES // 2
-        return (self._kept[:half] + gap.encode() + self._kept[half:]).decode(errors="replace")
+        head = self._kept[:half].decode(errors="replace")
+        head = head[: self._secrets.settled(head)]
+        tail = self._kept[half:].decode(errors="replace")
+        tail = tail[self._secrets.settled(tail[:_MARGIN_CHARS]) :]
+        trimmed = max(0, len(self._kept) - len((head + tail).encode()))
+        gap = f"[{self._dropped + trimmed:,} bytes are left out: see `creche logs`]"
+        return f"{head}\n{gap}\n{tail}"
 
 
 class Command(ProgramExchange):
@@ -45,8 +53,8 @@ class Command(ProgramExchange):
 
     def __init__(self, request: ShellRequest, context: ExecContext) -> None:
         super().__init__()
-        self.stdout = Capture()
-        self.stderr = Capture()
+        self.stdout = Capture(context.secrets)
+        self.stderr = Capture(context.secrets)
         self._launch = Launch(request.argv, request.env)
         self._context = context
         if request.cwd:

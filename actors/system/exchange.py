@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import signal
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 _STDERR_TAIL_BYTES = 4096
 _CUT = b"[Its beginning is left out.] "
+_CUT_WORD = re.compile(rb"\A\S{0,1024}")
 # Only a process that escaped its keeper can hold a pipe open for this long after the end.
 _DRAIN_S = 5
 _POLL_S = 0.5
@@ -65,7 +67,8 @@ class ProgramExchange:
         """Take the next bytes of stderr."""
         self.stderr_tail += stderr
         if len(self.stderr_tail) > _STDERR_TAIL_BYTES:
-            self.stderr_tail = _CUT + self.stderr_tail[-_STDERR_TAIL_BYTES:]
+            # The word that is cut may be a secret, and half of one could not be hidden.
+            self.stderr_tail = _CUT + _CUT_WORD.sub(b"", self.stderr_tail[-_STDERR_TAIL_BYTES:])
 
 
 class Output(ProgramExchange):
