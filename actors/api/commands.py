@@ -183,7 +183,7 @@ class Commands:
             self.environments.restore(await self.runs.state(head.root_id), request.caller)
         reason = shorten(request.reason, _REASON_CHARS) or "no reason was given"
         await self.runs.ask(head.id, msg.CancelRun(reason))
-        await self.published.until(head, lambda family: family.lacks_environment)
+        await self.published.until(head, _is_held_up)
 
     async def settle(self, request: wire.Post | wire.ReportResult | wire.CancelEffect) -> None:
         """Give an effect its outcome. A repeat of the request that gave it one is no error."""
@@ -194,10 +194,10 @@ class Commands:
         if not isinstance(request, wire.CancelEffect):
             return None
         family = await self.published.until(
-            run, lambda f: request.effect_id not in f.head.pending or f.lacks_environment
+            run, lambda f: request.effect_id not in f.head.pending or _is_held_up(f)
         )
         if request.effect_id in family.head.pending:
-            return None  # A child's cleanups wait for the environment, and the view says so.
+            return None  # A child's cleanups are held up, and the view says so.
         return await self._require_repeat(message)  # It may have finished before it was stopped.
 
     async def _settlement(
@@ -311,6 +311,11 @@ def _workspace(caller: Caller) -> str:
 
 def _has_stopped_or_resumed(family: Family) -> bool:
     return not (family.paused and any(effect.launched for effect in family.effects))
+
+
+def _is_held_up(family: Family) -> bool:
+    """Whether its cleanups wait for a person: to bring its environment, or leave a worktree."""
+    return family.lacks_environment or bool(family.occupied)
 
 
 def _require_unfinished(family: Family, remedy: str = "") -> None:

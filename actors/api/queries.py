@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.home import Home
+from creche.actors.run.occupancy import occupied_worktrees
 from creche.actors.run.published import Published
 from creche.actors.run.registry import RunRegistry
 from creche.actors.session.registry import require_hooks
@@ -226,6 +227,7 @@ class Queries:
         while True:  # A fork's results name files of the run that it goes on from.
             old = await prune(kept, dry_run=True)
             needed = [run_id for run_id in old if await self._has_a_fork_besides(run_id, old)]
+            needed += [run_id for run_id in old if occupied_worktrees(self.home, run_id)]
             if not needed:
                 break
             kept += needed

@@ -17,6 +17,7 @@ from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.actors.system.log_files import size_of
 from creche.actors.workspace.workspaces import Workspaces
+from creche.actors.workspace.worktree.ledger import worktree_around
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError, no_effect
 from creche.protocol.base.values import plain
@@ -199,6 +200,7 @@ class Steering:
             problem = f"Creche knows no terminal interface for {thread.adapter}."
             raise CrecheError(_with_tell(problem, effect_id) if effect else problem)
         env = {**dict.fromkeys(own), **context.env, **launch.env}
+        worktree = worktree_around(self.home, cwd)
         return wire.Attachment(
             effect_id=effect_id,
             agent=thread.adapter,
@@ -208,6 +210,7 @@ class Steering:
             lock=str(self.home.lock_of(thread)),
             is_held=bool(effect),
             notice=notice,
+            worktree=str(worktree.path) if worktree else None,
         )
 
 

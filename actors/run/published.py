@@ -3,6 +3,7 @@
 Only this package writes here: a run's actor its own state, and the registry all else.
 """
 
+import contextlib
 from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -29,6 +30,7 @@ class Published:
         self.listeners: list[Callable[[str], None]] = []  # Each is told which root has changed.
         self._environments = environments
         self._in_turn: set[str] = set()
+        self._occupied: list[tuple[str, str]] = []  # A run, and the worktree that it waits for.
         self._non_routine: dict[str, dict[str, RunState]] = {}  # By root: see `non_routine_in`.
         self._finished: dict[str, RunState] = {}
         self._changes = WeakValueDictionary[str | None, trio.Event]()
@@ -46,7 +48,19 @@ class Published:
             raise CrecheError(next(iter(troubles.values())), "unavailable")
         runs = Family.gather(self.find(head.id) or head, self.find).runs
         in_turn = any(run.id in self._in_turn for run in runs)
-        return Family(runs, self._environments.has(head.root_id), in_turn)
+        occupied = (path for run_id, path in self._occupied if any(r.id == run_id for r in runs))
+        return Family(runs, self._environments.has(head.root_id), in_turn, tuple(occupied))
+
+    @contextlib.contextmanager
+    def waiting_for_person(self, run: RunState, worktree: str) -> Iterator[None]:
+        """Show meanwhile that a run waits for a person to leave a worktree."""
+        self._occupied.append((run.id, worktree))
+        self.announce(run.root_id)
+        try:
+            yield
+        finally:
+            self._occupied.remove((run.id, worktree))
+            self.announce(run.root_id)
 
     def non_routine_in(self, root_id: str) -> Collection[RunState]:
         """A family's runs that are paused or have non-routine effects, without gathering all."""

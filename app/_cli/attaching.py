@@ -1,5 +1,6 @@
 """The command that lends a task's conversation to the person, in its agent's own interface."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import click
 from creche._cli.common import ask, echo_view, require_task_id, sessionless_caller
 from creche._cli.terminal import printable
 from creche.actors.locks import if_free
+from creche.actors.run.occupancy import occupied
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.run import steering
@@ -36,10 +38,16 @@ def attach(effect_id: str) -> None:
         if not lock:
             raise steering.open_elsewhere(attachment.effect_id)
         try:
-            problem, was_left = _open(attachment, lock.fileno())
+            with contextlib.ExitStack() as held:
+                locks = [lock.fileno()]
+                if attachment.worktree:
+                    locks.append(held.enter_context(occupied(Path(attachment.worktree))))
+                problem, was_left = _open(attachment, locks)
         except OSError as error:
             ask(wire.Detach(attachment.effect_id, was_opened=False, caller=person))
-            raise CrecheError(f"Cannot start {attachment.argv[0]}: {error.strerror}.") from None
+            where = "" if os.path.isdir(attachment.cwd) else f" in {attachment.cwd}"
+            problem = f"Cannot start {attachment.argv[0]}{where}: {error.strerror}."
+            raise CrecheError(problem) from None
     if not was_left:
         sys.exit(1)  # The person did not mean to leave, so the task goes on waiting for them.
     if attachment.is_held:
@@ -53,15 +61,15 @@ def attach(effect_id: str) -> None:
         raise CrecheError(problem)
 
 
-def _open(attachment: wire.Attachment, lock: int) -> tuple[str | None, bool]:
+def _open(attachment: wire.Attachment, locks: list[int]) -> tuple[str | None, bool]:
     """Run the agent's interface. Gives what went wrong, and whether the person chose to leave."""
     changed = {**os.environ, **attachment.env}
     env = {name: value for name, value in changed.items() if value is not None}
     hint = " Leave it to hand the task back." if attachment.is_held else ""
     opening = f"Opening {attachment.agent}.{hint} {attachment.notice or ''}"
     click.echo(printable(opening.rstrip()), err=True)
-    # It shares the lock, which so lasts as long as it does, even if this process is killed.
-    agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=[lock])
+    # It shares the locks, which so last as long as it does, even if this process is killed.
+    agent = subprocess.Popen(attachment.argv, cwd=attachment.cwd, env=env, pass_fds=locks)
     received: list[int] = []
 
     def pass_on(number: int, _: object) -> None:

@@ -233,7 +233,7 @@ def _wait_of_run(family: Family) -> WaitReason | None:
             command=resume,
         )
     if not family.lacks_environment:
-        return None
+        return _wait_for_worktree(family.occupied[0]) if family.occupied else None
     if _is_being_cancelled(family):
         cancel = f"creche cancel {family.head.root_id}"
         return WaitReason(
@@ -254,6 +254,17 @@ def _wait_of_run(family: Family) -> WaitReason | None:
             "A remote supervisor needs `--use-own-environment`."
         ),
         command=resume,
+    )
+
+
+def _wait_for_worktree(path: str) -> WaitReason:
+    return WaitReason(
+        kind="hand-back",
+        title="the end of `creche attach`",
+        awaited=f"The person who has attached in the worktree {path}, to leave its terminal",
+        detail="Until then it is not removed or reset, and what they write there is kept.",
+        headline="A person has attached in a worktree",
+        remedy="Leave that terminal, and the run goes on.",
     )
 
 

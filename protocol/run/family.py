@@ -23,6 +23,7 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     runs: tuple[RunState, ...]  # The head first, and every parent before its children.
     has_environment: bool = True
     in_turn: bool = False  # A process is running, and may be about to ask for more.
+    occupied: tuple[str, ...] = ()  # The worktrees that it waits for a person to leave.
 
     @classmethod
     def gather(cls, head: RunState, find: Callable[[str], RunState | None]) -> "Family":
@@ -160,6 +161,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
             return self.head.ending.status
         if self.paused:
             return "paused"
+        if self.occupied and self.head.ending:
+            return "waiting"
         if self.is_plain and self.has_environment:
             return "running"
         routes = {e.route for e in self.non_routine}

@@ -48,6 +48,7 @@ class Attachment(Record, frozen=True):
     lock: str  # Whoever has the conversation open holds an `flock` on this file.
     is_held: bool  # The task is unfinished, and waits for `detach`.
     notice: str | None = None
+    worktree: str | None = None  # It is left alone while a shared `flock` is held on this folder.
 
 
 class TranscriptChunk(Record, frozen=True):
