@@ -13,6 +13,7 @@ from creche.actors.api.commands import Commands
 from creche.actors.api.library import Archive, Library
 from creche.actors.api.patches import Patches
 from creche.actors.api.queries import Queries
+from creche.actors.api.redaction import Redactor
 from creche.actors.api.router import Api, Router
 from creche.actors.api.sources import Sources
 from creche.actors.api.steering import Steering
@@ -124,6 +125,7 @@ class Root:
             journal=journal,
             dispatcher=dispatcher,
             workspaces=workspaces,
+            redactor=Redactor(runs, published, environments),
             home=home,
             clock=clock,
         )

@@ -50,6 +50,7 @@ _OBSTACLES: dict[Cause, FailureKind] = {
 _ANSWERED_EARLY = (
     "the agent answered with a command still running in the background, which its `timeout` ended."
 )
+_SECRETS_ARE_HIDDEN = "Above, [hidden] stands for a secret that Creche has left out."
 
 
 class _Accounts(NamedTuple):
@@ -346,7 +347,7 @@ class AgentDispatch:
         _, repair = effect.left_off(name)
         heard = messenger.hand_over(effect)
         job = AgentJob(
-            prompt=repair or self._prompt(effect, conversation, heard),
+            prompt=repair or self._prompt(effect, conversation, heard, agent.secrets),
             access=request.access,
             # An agent that is held to a schema could not ask a question.
             schema=None if request.may_ask and not repair else request.schema,
@@ -386,12 +387,17 @@ class AgentDispatch:
             may_ask=request.may_ask,
         )
 
-    def _prompt(self, effect: EffectState, conversation: Conversation | None, heard: int) -> str:
+    def _prompt(
+        self, effect: EffectState, conversation: Conversation | None, heard: int, secrets: Secrets
+    ) -> str:
         """The task, or a word to go on with it, and the messages after the first `heard`."""
         if conversation and conversation.has_task:
             prompt = agent_prompts.continuation(effect, conversation.is_behind, heard)
         else:
             prompt = agent_prompts.task_of(effect, heard)
+        # One that only reads, as a reviewer does, has no use for a secret.
+        if self.request.access == "read" and (redacted := secrets.redact(prompt)) != prompt:
+            prompt = f"{redacted}\n\n{_SECRETS_ARE_HIDDEN}"
         prompt = prompts.with_shape(prompt, self.request.schema)
         return f"{prompt}\n\n{agent_prompts.INVITATION}" if self.request.may_ask else prompt
 

@@ -34,6 +34,7 @@ from creche.protocol.process.history import history_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import posts
 from creche.protocol.run.family import Family
+from creche.protocol.run.state import secrets_passed_on
 from creche.protocol.wire import Caller
 
 _REASON_CHARS = 2000
@@ -115,6 +116,7 @@ class Commands:
         inherited = inheritance(
             history, old.ending, start.run_id, self.workspaces.revivable(old.id)
         )
+        inherited += secrets_passed_on(old)
         caller = request.caller
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)

@@ -12,6 +12,7 @@ import trio
 from msgspec.structs import replace
 
 from creche.actors.adapter.dispatch import Dispatcher
+from creche.actors.api.redaction import Redactor
 from creche.actors.home import Home
 from creche.actors.run.occupancy import occupied_worktrees
 from creche.actors.run.published import Published
@@ -55,6 +56,7 @@ class Queries:
     journal: Journal
     dispatcher: Dispatcher
     workspaces: Workspaces
+    redactor: Redactor
     home: Home
     clock: Callable[[], float]
 
@@ -139,7 +141,8 @@ class Queries:
             return tree_of(view_of(family, person=person), summary_of(family), events, children)
 
         tree = await trio.to_thread.run_sync(build) if len(events) > _MANY_EVENTS else build()
-        return replace(tree, forked_from=await self._forked_from(family.head))
+        tree = replace(tree, forked_from=await self._forked_from(family.head))
+        return await self.redactor.tree(family.head, tree)
 
     async def report(self, run_id: str, stranded: str | None = None) -> wire.Reported:
         """The run's report. It asks no actor, so the run's own cleanup may call it."""
@@ -151,7 +154,7 @@ class Queries:
         except (CrecheError, OSError) as error:
             files_unknown = str(error)
         family = await self.runs.family(run_id)
-        journals = await self._journals(run_id)
+        journals = await self.redactor.journals(run, await self._journals(run_id))
         earlier = await self._forked_from(family.head)
         known = Circumstances(
             now=self.clock(),

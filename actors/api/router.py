@@ -57,6 +57,7 @@ class Router:
 
     async def stream(self, request: wire.Subscription, emit: Emit) -> None:
         request = await self.completed(request)
+        emit = await self.queries.redactor.stream(request, emit)
         match request:
             case wire.Events():
                 await self.queries.events(request, emit)
@@ -84,6 +85,9 @@ class Router:
 
     async def serve(self, request: wire.OneShot, function: Process | None = None) -> Any:
         """Serve a request that has been `completed`."""
+        return self.queries.redactor.reply(request, await self._handle(request, function))
+
+    async def _handle(self, request: wire.OneShot, function: Process | None) -> Any:
         caller = request.caller
         commands = self.commands
         queries = self.queries

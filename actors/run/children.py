@@ -30,7 +30,7 @@ from creche.protocol.process.history import history_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import rules
 from creche.protocol.run.pending import EffectState
-from creche.protocol.run.state import RunState
+from creche.protocol.run.state import RunState, secrets_passed_on
 
 
 @dataclass
@@ -121,7 +121,7 @@ class ChildRuns:
         )
         old = await self._predecessor(effect, parent, execution)
         if not (old and old.ending):
-            await self.runs.start([start], function=function)
+            await self.runs.start([start, *secrets_passed_on(parent)], function=function)
             return
         history = history_of(await self.journal.events(old.id))
         start = replace(
@@ -132,6 +132,7 @@ class ChildRuns:
             told=old.told,
         )
         inherited = inheritance(history, old.ending, child_id, self.workspaces.revivable(old.id))
+        inherited += secrets_passed_on(old)
         reload = msg.Reload(source, keep_unchanged=False, keep_within=beside_retries(history))
         await self.runs.start([start, *inherited], reload, function)
 

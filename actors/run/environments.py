@@ -1,6 +1,7 @@
 """The owner of each run's environment: the variables with which its programs are started.
 
-An environment holds credentials, so it is never stored, and is kept here alone.
+An environment holds credentials, so it is never stored, and is kept here alone. If one of them
+gets into a journal all the same, as in an input, the journal notes that it is a secret.
 
 - **It comes from** whoever starts or forks the run. If that caller sends none, the run has none,
   unless the supervisor is set to `use_own_environment`.
@@ -18,8 +19,10 @@ Others get it only as an `ExecContext`, to which the configuration has been adde
 import os
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from creche.actors.system.contexts import ExecContext, ExecContexts
+from creche.actors.system.secrets import Secrets
 from creche.protocol.run.state import RunState
 from creche.protocol.wire import Caller
 
@@ -32,6 +35,7 @@ class Environments:
         self.listeners: list[Callable[[RunState], None]] = []
         self._contexts = contexts
         self._held: dict[str, ExecContext] = {}  # By root run.
+        self._secrets: dict[str, Secrets] = {}  # Of those, once they are asked for.
         self._lacking: set[str] = set()  # The other root runs that are served here.
 
     @property
@@ -48,7 +52,14 @@ class Environments:
 
     def context(self, run: RunState) -> ExecContext:
         """Where a run's programs run. With no environment, it has none of a caller's secrets."""
-        return self.find(run.root_id) or self._contexts.at(run.start.workspace, None)
+        context = self.find(run.root_id) or self._contexts.at(run.start.workspace, None)
+        return replace(context, journaled_secrets=run.secrets) if run.secrets else context
+
+    def secrets(self, root_id: str) -> Secrets | None:
+        """A family's secrets as they were when it got its environment. It is quick."""
+        if root_id not in self._secrets and (context := self.find(root_id)):
+            self._secrets[root_id] = context.secrets
+        return self._secrets.get(root_id)
 
     def can_restore(self, root_id: str, caller: Caller) -> bool:
         """Whether the family lacks an environment, and `caller` would give it one."""
@@ -87,6 +98,7 @@ class Environments:
     def drop(self, root_id: str) -> None:
         """Forget a family that has ended, or is no longer served here."""
         self._held.pop(root_id, None)
+        self._secrets.pop(root_id, None)
         self._lacking.discard(root_id)
 
     def _brought_by(self, caller: Caller) -> Mapping[str, str] | None:
@@ -107,4 +119,5 @@ class Environments:
         # Many runs hold much the same one, for as long as they wait.
         shared = {sys.intern(name): sys.intern(value) for name, value in env.items()}
         self._held[root.id] = self._contexts.at(root.start.workspace, shared)
+        self._secrets.pop(root.id, None)
         self._lacking.discard(root.id)

@@ -62,6 +62,12 @@ class Published:
             self._occupied.remove((run.id, worktree))
             self.announce(run.root_id)
 
+    def secrets_of(self, run_id: str) -> set[tuple[str, str]]:
+        """The secrets in the journals of a run that is at hand, and of those at work below it."""
+        head = self.find(run_id)
+        runs = Family.gather(head, self.find).runs if head else ()
+        return {secret for run in runs for secret in run.secrets}
+
     def non_routine_in(self, root_id: str) -> Collection[RunState]:
         """A family's runs that are paused or have non-routine effects, without gathering all."""
         return self._non_routine.get(root_id, {}).values()

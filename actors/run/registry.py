@@ -66,7 +66,7 @@ class RunRegistry:
         self._journal = journal
         self._published = published
         self._environments = environments
-        self._staging = partial(Staging, journal, published, clock)
+        self._staging = partial(Staging, journal, published, environments, clock)
         self._serve = serve
         self._live: dict[str, LiveRun] = {}
         self._sizes = Counter[str]()  # Of the live families, by root.

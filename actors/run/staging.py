@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection
 from functools import partial
 from itertools import islice
 
+from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Append, Page
+from creche.actors.system.secrets import Secrets
 from creche.protocol.journal import events as ev
 from creche.protocol.present.views import summary_of
 from creche.protocol.process.history import in_outline
@@ -26,12 +28,14 @@ class Staging:
         self,
         journal: Journal,
         published: Published,
+        environments: Environments,
         clock: Callable[[], float],
         origin: RunState | list[ev.Event],
     ) -> None:
         """`origin` is a stored run, or the first events of a new one."""
         self._journal = journal
         self._published = published
+        self._environments = environments
         self._clock = clock
         if isinstance(origin, RunState):
             self.run = origin
@@ -42,6 +46,7 @@ class Staging:
             self.run = first.run
             self._staged = first.events
             self._offers = {}
+        self._unsearched = list(self._staged)  # A new run gets its environment only after this.
 
     @property
     def is_new(self) -> bool:
@@ -51,9 +56,21 @@ class Staging:
     def decide(self, message: msg.Decidable, jobs: Collection[str] = ()) -> Decision:
         """Stage what follows from `message`. Raises CrecheError if it is refused."""
         decision = decide(self.run, message, Situation(self._clock(), jobs, self._published.find))
+        self._note_secrets(decision)
         self.run = decision.run
         self._staged += decision.events
         return decision
+
+    def _note_secrets(self, decision: Decision) -> None:
+        """Journal which secrets are in the new events, while the environment can tell."""
+        events = [*self._unsearched, *decision.events]
+        self._unsearched = []
+        if decision.run.finished or not (secrets := self._environments.secrets(self.run.root_id)):
+            return
+        for _, body in events:
+            for secret in secrets.given_away_by(body.decode()):
+                if secret not in decision.run.secrets:
+                    decision.stage(ev.SecretNoted(*secret))
 
     async def commit(self) -> None:
         """Write what is staged. If that raises CrecheError, it stays staged for the next try."""
@@ -61,10 +78,13 @@ class Staging:
             return
         run = self.run
         offers = offers_of(run)
+        summary = summary_of(Family((run,)))
+        if run.secrets:  # A list of runs reads no journal.
+            summary = Secrets({}, run.secrets).redact(summary)
         await self._journal.write(
             Append(
                 root_id=run.root_id,
-                summary=summary_of(Family((run,))),
+                summary=summary,
                 finished=run.finished,
                 events=self._staged,
                 offered=[offer for key, offer in offers.items() if offer != self._offers.get(key)],

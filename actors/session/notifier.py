@@ -1,9 +1,11 @@
 """Notices when a run needs somebody, and wakes its session or tells the person."""
 
+import dataclasses
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
+from msgspec.structs import replace
 
 from creche.actors.kernel.supervision import Child, Pool
 from creche.actors.run.environments import Environments
@@ -52,7 +54,11 @@ class Notifier:
             context = context or self._environments.find(run.id)
             if not context:
                 context = self._contexts.at(run.start.workspace, presence.env if presence else None)
-            send = partial(self._send, alert, context)
+            journaled = tuple(self._published.secrets_of(run.id))
+            secrets = dataclasses.replace(context, journaled_secrets=journaled).secrets
+            send = partial(
+                self._send, replace(alert, message=secrets.redact(alert.message)), context
+            )
             self.pool.start(Child(f"alert {run.id}", send, on_crash=lambda _: None))
 
     def take_as_known(self, root_id: str) -> None:

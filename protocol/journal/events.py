@@ -104,6 +104,13 @@ class SessionBound(_Event, frozen=True, tag="session_bound"):
     host: str
 
 
+class SecretNoted(_Event, frozen=True, tag="secret_noted"):
+    """A text that the journal holds anyway, as in an input, is a secret. No reader may see it."""
+
+    name: str  # Of its variable.
+    value: str
+
+
 class EffectRequested(EffectEvent, frozen=True, tag="effect_requested"):
     """The process asked for an effect."""
 
@@ -363,6 +370,7 @@ Outcome = EffectResolved | EffectFailed | EffectCancelled
 Event = (
     RunStarted
     | SessionBound
+    | SecretNoted
     | EffectRequested
     | DispatchStarted
     | DispatchProgressed

@@ -78,6 +78,7 @@ class RunState(Record, frozen=True):
     cleaning: bool = False  # The next cleanup's start is journaled.
     cleanup_tries: int = 0  # How often it has been started.
     warned: dict[str, str | None] = {}  # Each warning, with the effect that first gave it, if any.
+    secrets: tuple[tuple[str, str], ...] = ()  # Those in its journal, each with its name.
     paused: ev.RunPaused | None = None
     ending: ev.RunEnding | None = None
     finished: bool = False
@@ -121,6 +122,11 @@ def begin(event: ev.RunStarted) -> RunState:
     )
 
 
+def secrets_passed_on(run: RunState) -> list[ev.Event]:
+    """The events that tell a child or a fork of the secrets that it may get from this run."""
+    return [ev.SecretNoted(name, value) for name, value in run.secrets]
+
+
 def _goal_in(inputs: object) -> str:
     """What a run is for: the input that is named so, or else its first text."""
     if isinstance(inputs, dict):
@@ -148,6 +154,8 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return _settle(run, event)
         case ev.SessionBound():
             return replace(run, session_id=event.session_id)
+        case ev.SecretNoted():
+            return replace(run, secrets=(*run.secrets, (event.name, event.value)))
         case (
             ev.DispatchStarted()
             | ev.DispatchSuspended()

@@ -186,17 +186,20 @@ def _start_at_end(text: str, leak: str) -> int:
 def _leaks_of(secret: Secret) -> tuple[_Leak, ...]:
     name, value = secret
     if is_distinctive(value):
-        return tuple(_Leak(form, form, secret) for form in _forms_of(value))
+        forms = [value, json.dumps(value, ensure_ascii=False)[1:-1], " ".join(value.split())]
+        return (
+            *(_Leak(form, form, secret) for form in forms),
+            *(_Leak(line, line, Secret(name, line)) for line in _lines_of_a_key(value)),
+        )
     texts = [f":{value}@", *(before + value for before in _introductions(name))]
     return tuple(_Leak(text, value, secret) for text in texts)
 
 
-def _forms_of(value: str) -> list[str]:
-    """A secret as it is, in JSON and on one line. Each line of a key counts by itself, too."""
-    forms = [value, json.dumps(value, ensure_ascii=False)[1:-1], " ".join(value.split())]
-    if "\n" in value or r"\n" in value:
-        forms += itertools.filterfalse(is_made_of_words, _LINE_OF_A_KEY.findall(value))
-    return forms
+def _lines_of_a_key(value: str) -> list[str]:
+    """The random lines of a secret that has several. A diff or a test quotes each by itself."""
+    if "\n" not in value and r"\n" not in value:
+        return []
+    return [line for line in _LINE_OF_A_KEY.findall(value) if not is_made_of_words(line)]
 
 
 def _introductions(name: str) -> list[str]:
