@@ -1,6 +1,7 @@
 """Serves a change: as the bytes of its patch, or coloured and file by file."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from creche.actors.api.queries import Emit
 from creche.actors.home import Home
 from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
+from creche.actors.workspace.git.redacted import readable
 from creche.actors.workspace.workspaces import Workspaces
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError, no_effect
@@ -26,6 +28,8 @@ _PAGE_LINES = 2000
 _LINE_CHARS = 10_000
 _MOST_LINES = 100_000  # A page slows down beyond this. The files that follow are only named.
 _REST = "`creche diff`"
+# Git takes this line for a hunk of no file. So it quotes it, and writes `[hidden]` to no file.
+_NOT_TO_APPLY = "@@ -0,0 +0,0 @@ Secrets are hidden in this diff. For `git apply`, use {}\n"
 _MODE_LINES = ("old mode ", "new mode ", "new file mode ", "deleted file mode ")
 
 
@@ -43,14 +47,18 @@ class Patches:
         if request.stat:
             await emit(wire.DiffChunk(changes.files))
             return
-        async with await trio.open_file(self._path_of(changes), "rb") as patch:
+        path = self._path_of(changes)
+        shown = readable(path)
+        async with await trio.open_file(shown, "rb") as patch:
             await emit(wire.DiffChunk(changes.files))
+            if shown != path:
+                await emit(wire.DiffChunk(patch=os.fsencode(_NOT_TO_APPLY.format(path))))
             while data := await patch.read(_PAGE_BYTES):
                 await emit(wire.DiffChunk(patch=data))
 
     async def coloured(self, request: wire.ColouredDiff, emit: Emit) -> None:
         changes = await self._changes(request)
-        path = self._path_of(changes)
+        path = readable(self._path_of(changes))
         # It is opened at once, since the next reader of a live run's change replaces the file.
         with path.open(encoding="utf-8", errors="backslashreplace", newline="\n") as patch:
             events = await self.journal.events(request.run_id or ev.run_of(request.effect_id or ""))

@@ -16,6 +16,7 @@ from creche.actors.home import Home
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.system.log_files import NOTE, gap_in_words, part_at, size_of
+from creche.actors.system.secrets import Secrets
 from creche.protocol import wire
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.text import shorten
@@ -183,7 +184,7 @@ def _latest(path: Path, size: int, transcriber: Transcriber | None) -> str:
     entries, reached = _read(path, start, size, transcriber, is_over=False)
     if reached < size:  # It may go on in a new part of the log.
         entries += _read(path, reached, size, transcriber, is_over=False)[0]
-    return latest_action(entries)
+    return latest_action(Secrets({}).redact(entries))  # The log has lost only the known ones.
 
 
 def _line_start(path: Path, offset: int) -> int:

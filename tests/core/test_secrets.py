@@ -279,6 +279,11 @@ def test_placeholders_and_well_known_passwords_are_no_secrets(tmp_path):
     assert secrets_at(tmp_path).redact(text) == text
 
 
+def test_the_projects_own_name_is_no_secret(tmp_path):
+    project_with(tmp_path, {"shop2024/.env": "DB_PASSWORD=shop2024"})
+    assert secrets_at(tmp_path / "shop2024").hide("import shop2024") == "import shop2024"
+
+
 def test_a_key_stays_secret_when_it_is_copied_into_an_example(tmp_path):
     project_with(tmp_path, dict.fromkeys([".env", ".env.example"], f"TOKEN={RANDOM}"))
     assert secrets_at(tmp_path).find(RANDOM) == [Found(0, len(RANDOM), "TOKEN")]

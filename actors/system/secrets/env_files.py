@@ -57,6 +57,7 @@ def secrets_of(workspace: str) -> list[Secret]:
                     secrets += found
     # A random value stays a secret, or an agent could declassify a key by copying it there.
     public = set(filter(is_made_of_words, in_examples))
+    public.update(Path(workspace).parts)  # Many a password is the project's own name.
     return [secret for secret in secrets if secret.value not in public]
 
 
