@@ -1,12 +1,12 @@
 """Reads a change for what a check cannot show: edits to old tests, and tricks."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import trio
 
-from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.git import blobs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Blob, Delta, Side
@@ -48,7 +48,8 @@ async def inspect(
     env: Mapping[str, str],
 ) -> Inspection:
     """Read `deltas`, which are all that differs between `since` and the checkout at `top`."""
-    texts = Secrets(env).hide(await _texts(git, deltas))  # Now, since what is quoted is cut short.
+    secrets = dataclasses.replace(git.context, env=env).secrets
+    texts = secrets.hide(await _texts(git, deltas))  # Now, since what is quoted is cut short.
     edits = await _in_thread(lambda: list(_edits(deltas, texts, protection)))
     is_whole = len(edits) == len(deltas)
     tricks = [
