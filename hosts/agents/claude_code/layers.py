@@ -5,12 +5,12 @@ A task in a subfolder or a worktree is still its workspace's work, so the worksp
 """
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from creche.actors.system.contexts import ExecContext
-from creche.hosts.agents.base.dispatch.files import contents, user_home
+from creche.hosts.agents.base.dispatch.checkouts import main_checkout, original_of
+from creche.hosts.agents.base.dispatch.files import user_home
 
 _SHARED = ".claude/settings.json"
 _LOCAL = ".claude/settings.local.json"
@@ -34,7 +34,7 @@ def layers(context: ExecContext) -> list[Layer]:
     """The settings files that bear on a task, from the lowest rank to the highest."""
     cwd = Path(os.path.realpath(context.cwd))
     workspace = Path(os.path.realpath(context.workspace or cwd))
-    original = cwd if cwd == workspace else _original_of(cwd, workspace)
+    original = cwd if cwd == workspace else original_of(cwd, workspace)
     if not original.is_relative_to(workspace):
         workspace = original  # Another project, with settings of its own.
     # Each pair is a folder as the task has it, perhaps in a worktree, and as the person has it.
@@ -55,45 +55,6 @@ def layers(context: ExecContext) -> list[Layer]:
     # Claude Code starts this file's paths from wherever it runs.
     found.append(Layer(main / _LOCAL, "workspace", (main, cwd, *tops)))
     return list(dict.fromkeys(found))
-
-
-class GitFolders(NamedTuple):
-    """A checkout, and where git keeps its data."""
-
-    top: Path
-    own_folder: Path
-    repository: Path  # Git's folder, which its worktrees share.
-
-
-def _original_of(cwd: Path, workspace: Path) -> Path:
-    """The folder that `cwd` stands for, if it is in another worktree of the workspace."""
-    own = next(checkouts_around(workspace), None)
-    if own is None:
-        return cwd
-    for other in checkouts_around(cwd):
-        if other.repository == own.repository:
-            return own.top / cwd.relative_to(other.top)
-    return cwd
-
-
-def main_checkout(folder: Path) -> Path:
-    """The top of the main checkout of the repository around `folder`, or else `folder`."""
-    nearest = next(checkouts_around(folder), None)
-    if nearest is None:
-        return folder
-    return nearest.repository.parent if nearest.repository.name == ".git" else nearest.top
-
-
-def checkouts_around(folder: Path) -> Iterator[GitFolders]:
-    """Each checkout that holds `folder`, from the nearest."""
-    for top in (folder, *folder.parents):
-        if os.path.exists(top / ".git"):
-            own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
-            yield GitFolders(top, own, Path(os.path.realpath(own / _path_in(own / "commondir"))))
-
-
-def _path_in(file: Path) -> str:
-    return os.fsdecode(contents(file).replace(b"\0", b"")).strip()
 
 
 def _ancestor(folder: Path, levels: int) -> Path:

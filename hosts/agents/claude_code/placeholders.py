@@ -5,7 +5,7 @@ from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.placeholders import Placeholders
-from creche.hosts.agents.claude_code.layers import checkouts_around, main_checkout
+from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, main_checkout
 from creche.hosts.agents.claude_code.settings import unwritable, variable
 from creche.protocol.journal.tasks import Access
 

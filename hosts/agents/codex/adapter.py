@@ -1,5 +1,6 @@
 """Codex as a dispatch target."""
 
+import os
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.placeholders import Placeholders
+from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, main_checkout, original_of
 from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
@@ -48,11 +50,16 @@ class _Provider(msgspec.Struct, frozen=True):  # A model provider in its config.
     requires_openai_auth: bool = False
 
 
+class _Project(msgspec.Struct, frozen=True):  # What the person has said of a folder.
+    trust_level: str | None = None
+
+
 class _Config(msgspec.Struct, frozen=True):  # What we read of its config.toml.
     model: str | None = None
     model_provider: str = "openai"
     model_providers: dict[str, _Provider] = {}
     mcp_servers: dict[str, dict[str, Any]] = {}
+    projects: dict[str, _Project] = {}
 
 
 class _Model(msgspec.Struct, frozen=True):  # One entry of the catalogue.
@@ -89,6 +96,7 @@ class CodexAdapter(ProgramAdapter):
             report.model = user.model
         argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
         argv += _options(job, [*managed, user, *projects])
+        argv += _trust(user, context)
         with scratch_folder() as scratch:
             if schema := enforceable(job.schema):
                 file = Path(scratch, "schema.json")
@@ -106,8 +114,9 @@ class CodexAdapter(ProgramAdapter):
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
         # Its own daemon would go on holding the conversation after the person has left.
-        resume = ["resume", "--no-daemon", *_choices(job), job.thread.conversation_id]
-        return Launch([*self.command, *resume])
+        resume = ["resume", "--no-daemon", *_choices(job)]
+        resume += _trust(_config(_user_config(context)), context)
+        return Launch([*self.command, *resume, job.thread.conversation_id])
 
     def session_file(self, context: ExecContext) -> SessionFile:
         sessions = _user_config(context).with_name("sessions")
@@ -155,6 +164,19 @@ def _choices(job: AgentJob) -> list[str]:
     settings = {"model_provider": job.provider, "model_reasoning_effort": job.effort}
     flags = [f"--config={name}={_quoted(value)}" for name, value in settings.items() if value]
     return flags + flags_of({"model": job.model})
+
+
+def _trust(user: _Config, context: ExecContext) -> list[str]:
+    """The flag that gives a worktree its original's trust. Codex ignores a stranger's config."""
+    cwd = Path(os.path.realpath(context.cwd))
+    original = original_of(cwd, Path(os.path.realpath(context.workspace or cwd)))
+    if original == cwd:
+        return []
+    for folder in (next(checkouts_around(original)).top, main_checkout(original)):
+        if level := user.projects.get(str(folder), _Project()).trust_level:
+            top = str(next(checkouts_around(cwd)).top)
+            return [f"--config=projects={{{_quoted(top)}={{trust_level={_quoted(level)}}}}}"]
+    return []
 
 
 def _edit_sandbox() -> list[str]:
