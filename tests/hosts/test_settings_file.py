@@ -178,6 +178,14 @@ def test_a_key_that_ours_had_hidden_counts_again(tmp_path):
     assert settings.text == '{"servers": {"mine": 1}}'
 
 
+@pytest.mark.parametrize("text", ["", "\n", "\ufeff", "// Not {} yet.\r\n"])
+def test_a_file_with_no_value_is_left_with_none(tmp_path, text):
+    settings = Settings(tmp_path / "settings.json", text)
+    settings.install()
+    settings.uninstall()
+    assert settings.text == text
+
+
 def test_a_file_that_is_one_comment_keeps_it(tmp_path):
     settings = Settings(tmp_path / "settings.json", "// Nothing yet.")
     settings.install()

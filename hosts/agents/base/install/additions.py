@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from creche.hosts.agents.base import jsonc
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.base.install.draft import SettingsDraft, is_hard_linked
 from creche.hosts.agents.base.install.launcher import RELAY_NAME, is_status_command
 from creche.hosts.agents.base.install.settings_file import Keys, SettingsFile, refusal
 
 MARK = "Written by `creche install`"  # In each file that is all ours.
+_BLANK = ("<blank>",)  # Stands for a JSON file that had not even an empty object.
 
 
 @dataclass(frozen=True)
@@ -272,6 +274,10 @@ def _delete(draft: SettingsDraft, file: Path, keys: Keys, preserved: Set[str]) -
                 break
             keys = keys[:-1]
         document.delete(keys)
+    text = document.text.rstrip()
+    if place_name(file, _BLANK) in preserved and jsonc.blank_comments(text).endswith("{}"):
+        draft.write(file, text.removesuffix("{}"))
+        return
     is_empty = document.text.strip() in ("", "{}")
     if is_empty and place_name(file, ()) not in preserved and not is_hard_linked(file):
         draft.write(file, None)
@@ -281,6 +287,8 @@ def _empty_along(draft: SettingsDraft, file: Path, keys: Keys) -> Iterator[str]:
     """The names of the containers on the way to `keys` that exist and are empty."""
     if draft.read(file) is not None:
         document = draft.document(file)
+        if file.suffix == ".json" and "{" not in jsonc.blank_comments(document.text):
+            yield place_name(file, _BLANK)
         for length in range(len(keys) + 1):
             if document.get(keys[:length]) in ({}, []):
                 yield place_name(file, keys[:length])
