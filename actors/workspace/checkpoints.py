@@ -6,15 +6,17 @@ from msgspec.structs import replace
 
 from creche.actors.system.git.command import GitFailed
 from creche.actors.system.secrets import Secrets
-from creche.actors.workspace.git import commits, patches, refs, repositories
-from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git import commits, patches, repositories
+from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.records import as_stored
 from creche.actors.workspace.worktree import backup
-from creche.actors.workspace.worktree.ledger import worktree_around
+from creche.actors.workspace.worktree.ledger import Ledger, worktree_around
+from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.values import encode
+from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest
 from creche.protocol.journal.events import EffectResolved
 from creche.protocol.run import rules
@@ -26,19 +28,18 @@ async def take(git: Git, effect: EffectState, request: CheckpointRequest) -> Eff
     folder = os.path.join(git.context.cwd, request.cwd or "")
     if not os.path.isdir(folder):
         raise TaskFailed(f"There is no folder {folder}.")
+    worktree = await _ready_worktree(git, folder)
     try:
         repository = await repositories.find(git.at(folder))
     except GitFailed:
         return EffectResolved(effect.id, None)
     if request.at:
         snapshot = await commits.snapshot_of(git, repository, request.at)
-        await refs.pin(git, snapshot.trees.values(), "kept")
         return EffectResolved(effect.id, as_stored(snapshot))
     # A worktree's checkpoint may be applied, and must not delete what was never checked out.
-    is_in_worktree = worktree_around(git.home, folder) is not None
-    scan = Scan(git, includes_sparse=is_in_worktree and await repositories.is_sparse(git))
-    snapshot = await scan.take(repository)
-    await refs.pin(git, snapshot.trees.values(), "kept")
+    is_sparse = worktree is not None and await repositories.is_sparse(git)
+    scan = Scan(git, includes_sparse=is_sparse, is_kept=True)
+    snapshot = await _take(scan, repository, worktree)
     warnings = scan.warnings + await backup.save_around(git, folder, snapshot)
     return EffectResolved(effect.id, as_stored(snapshot), warnings=warnings)
 
@@ -47,7 +48,10 @@ async def changes(git: Git, effect: EffectState, request: ChangesRequest) -> Eff
     """Resolves to the changes since a checkpoint, with secrets hidden in their diff."""
     since = request.since
     scan = Scan(git, since, since.includes_sparse)
-    now = request.to or await scan.take(await git.at(since.top).repository())
+    now = request.to
+    if not now:
+        worktree = await _ready_worktree(git, since.top)
+        now = await _take(scan, await git.at(since.top).repository(), worktree)
     patch = git.patch_path(effect.id)
     found = await patches.write(
         git, since, now, patch, limit=request.limit, relative=request.relative
@@ -61,3 +65,25 @@ async def changes(git: Git, effect: EffectState, request: ChangesRequest) -> Eff
     resolved = rules.resolved(effect, found.diff, diff)
     value = as_stored(replace(found, diff=diff))
     return replace(resolved, value=value, warnings=resolved.warnings + scan.warnings)
+
+
+async def _ready_worktree(git: Git, folder: str) -> tuple[RunWorktree, Ledger] | None:
+    """The worktree that a folder is in, if any, with its `.git` mended."""
+    found = worktree_around(git.home, folder)
+    if not found:
+        return None
+    worktree = RunWorktree(git, found.id)
+    ledger = await worktree.find_ledger()
+    if ledger:  # Otherwise it is another run's.
+        await worktree.repository(ledger)
+    return worktree, ledger or found.ledger
+
+
+async def _take(
+    scan: Scan, repository: Repository, around: tuple[RunWorktree, Ledger] | None
+) -> Snapshot:
+    snapshot = await scan.take(repository)
+    if not (around and repository.is_private and repository.top == str(around[0].path)):
+        return snapshot
+    worktree, ledger = around
+    return await worktree.told_from_setup(ledger, snapshot)

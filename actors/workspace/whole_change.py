@@ -11,7 +11,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from creche.actors.workspace.git import patches, refs, repositories
+from creche.actors.workspace.files import remove_now
+from creche.actors.workspace.git import patches, repositories
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.records import load, save
@@ -19,7 +20,7 @@ from creche.protocol.base.errors import CrecheError, TaskFailed
 from creche.protocol.journal.changes import Changes, Snapshot
 
 _PATIENCE_S = 20  # A run waits so long to start, and to end.
-_MOST_NEW_BYTES = 256 * 2**20  # Nobody asked for these to be stored in their repository.
+_MOST_NEW_BYTES = 256 * 2**20  # Nobody asked for these to be stored.
 
 
 class _Record(msgspec.Struct):
@@ -34,27 +35,23 @@ class _Record(msgspec.Struct):
 async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -> None:
     """Record the files that a run starts from. A fork takes those of the run that it forks.
 
-    The files are read at once. No ref or record is written before the process `is_loaded`.
+    The files are read at once, and nothing is left of that unless the process `is_loaded`.
     """
     earlier = load(_path(git, forked_from), _Record) if forked_from else None
     if not repositories.may_be_in_git(git.context.cwd):
         return
     record = _Record()
-    start = None
-    with _noting_failure(record):
-        try:
-            start = await _start_of(git, earlier.start if earlier else None)
-        finally:
-            for folder in (git.records / "scratch", git.records):
-                with contextlib.suppress(OSError):  # A fork's has more in it.
-                    folder.rmdir()
-    await is_loaded.wait()
+    try:
+        with _noting_failure(record):
+            record.start = await _start_of(git, earlier.start if earlier else None)
+        await is_loaded.wait()
+    except BaseException:
+        if not forked_from:
+            remove_now(str(git.records))
+        raise
     with _recording(git, record):
-        if start:
-            await refs.pin(git, start.trees.values(), "working")
-            record.start = start
         if forked_from:
-            record.is_late = not earlier or earlier.is_late or start is not earlier.start
+            record.is_late = not earlier or earlier.is_late or record.start is not earlier.start
 
 
 async def note_end(git: Git) -> None:
@@ -90,7 +87,7 @@ async def read(git: Git, is_finished: bool) -> Changes:
 
 async def _start_of(git: Git, inherited: Snapshot | None) -> Snapshot:
     repository = await repositories.find(git)
-    if inherited and await git.resolve(f"{inherited.trees[''].id}^{{tree}}"):
+    if inherited and await git.of(repository).resolve(f"{inherited.trees[''].id}^{{tree}}"):
         return inherited
     return await Scan(git, most_new_bytes=_MOST_NEW_BYTES).take(repository)
 

@@ -13,13 +13,13 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.workspace import checkpoints, whole_change
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import refs
+from creche.actors.workspace.git import old_refs, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
 from creche.actors.workspace.guard.redirection import Retargeting, redirection
 from creche.actors.workspace.guard.trying import Trier
 from creche.actors.workspace.guard.turns import Turns
-from creche.actors.workspace.worktree import actions, apply, backup, forks, removal
+from creche.actors.workspace.worktree import actions, apply, backup, committing, forks, removal
 from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import CrecheError, TaskFailed
@@ -85,6 +85,14 @@ class Workspaces:
         """Save the work of the worktree that holds `folder`, if it has a `backup` branch."""
         await backup.save_around(self._git(run), folder)
 
+    async def share_branch(self, run: RunState, folder: str) -> None:
+        """Pass on what a task has committed in the worktree that holds `folder`, to its branch."""
+        found = worktree_around(self._home, folder)
+        if found and found.ledger.request.branch:
+            worktree = RunWorktree(self._git(run), found.id)
+            with contextlib.suppress(TaskFailed, OSError):  # `commit` and its removal say why.
+                await committing.share_branch(worktree, await worktree.ledger())
+
     async def remove_worktree(self, run: RunState, worktree_id: str) -> str | None:
         """Gives the branch that has its unfinished work, if any. Raises TaskFailed or OSError."""
         return await removal.remove(RunWorktree(self._git(run), worktree_id))
@@ -104,6 +112,9 @@ class Workspaces:
         git = self._git(run)
         forked_from = run.start.forked_from
         if forked_from and self.has_records(forked_from):
+            if not run.start.ancestors:
+                inherited = self._home.records_folder(forked_from) / store.FOLDER
+                store.share(git.records / store.FOLDER, inherited)
             fork = forks.ForkedRun(git, run.root_id, forked_from, self._timeouts.shell)
             await fork.take_up(worktrees, exists)
         if not run.start.ancestors:
@@ -132,19 +143,22 @@ class Workspaces:
         with contextlib.suppress(TaskFailed, OSError):  # What is left goes with `prune`.
             await remove(git.records / "scratch")
             await remove(git.records / memory.FOLDER)
+            if run.start.ancestors:  # A fork of this child finds its root's stores by that.
+                store.share(git.records / store.FOLDER, git.stores)
             if run.ending and run.ending.status == "completed":
-                await refs.unpin(git, "working")
+                await old_refs.delete(git, "working")
+                await store.trim(git.records / store.FOLDER)
 
     async def whole_change(self, root: RunState) -> Changes:
         return await whole_change.read(self._git(root), root.finished)
 
     async def delete(self, run_id: str) -> None:
         """Delete all that a run has left, in Creche's home and in repositories."""
-        git = self._git_in(self._contexts.at("/", None), run_id)
+        git = self._git_in(self._contexts.at("/", None), run_id, run_id)
         try:
             await forks.discard_worktrees(git)
             await remove(self._home.run_folder(run_id))
-            await refs.unpin(git)
+            await old_refs.delete(git)
             await remove(git.records)
         except (TaskFailed, OSError) as error:
             raise CrecheError(
@@ -152,10 +166,12 @@ class Workspaces:
             ) from None
 
     def _git(self, run: RunState) -> Git:
-        return self._git_in(self._context_of(run), run.id)
+        return self._git_in(self._context_of(run), run.id, run.root_id)
 
-    def _git_in(self, context: ExecContext, run_id: str) -> Git:
-        return Git(context, self._home, run_id, deadline_s=self._timeouts.git, locks=self._locks)
+    def _git_in(self, context: ExecContext, run_id: str, root_id: str) -> Git:
+        return Git(
+            context, self._home, run_id, root_id, deadline_s=self._timeouts.git, locks=self._locks
+        )
 
 
 def _retargeted(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from creche.protocol.base.record import Record
 
@@ -26,6 +26,17 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     trees: dict[str, GitTree]  # By folder: "" and each repository inside it, such as a submodule.
     taken_at: float | None = None  # None if it is of a commit.
     includes_sparse: bool = False  # Files outside a sparse checkout count as present.
+    without_setup: str | None = None  # Of a worktree: its top tree, less what `setup` has written,
+    origin: str | None = None  # and the commit that its work rests on.
+
+    @property
+    def work(self) -> "Snapshot":
+        """The same files as a commit would have them."""
+        return self.with_top(self.without_setup) if self.without_setup else self
+
+    def with_top(self, tree_id: str) -> "Snapshot":
+        """The snapshot with another tree for its top repository."""
+        return replace(self, trees=self.trees | {"": GitTree(tree_id, self.trees[""].git_dir)})
 
 
 class FileChange(Record, frozen=True):
@@ -53,6 +64,11 @@ class Changes(Record, frozen=True, kw_only=True):
         names = named([file.path for file in self.files])
         summary = f"{totals(self.files)}: {names}." if self.files else "No file changed."
         force_setattr(self, "summary", summary)
+
+
+def without_setup(old: Snapshot, new: Snapshot) -> tuple[Snapshot, Snapshot]:
+    """Two snapshots to compare, less what `setup` has written if both know that."""
+    return (old.work, new.work) if old.without_setup and new.without_setup else (old, new)
 
 
 def named(paths: Sequence[str]) -> str:

@@ -24,7 +24,7 @@ class Checkpoint:
     @property
     def tree(self) -> str:
         """Git's id for its files, followed by that of each repository inside, if it has any."""
-        return " ".join(tree.id for _, tree in sorted(self._snapshot.trees.items()))
+        return " ".join(tree.id for _, tree in sorted(self._snapshot.work.trees.items()))
 
     async def changes(
         self, *, to: "Checkpoint | None" = None, relative: bool = False, limit: int = DIFF_CHARS
@@ -94,9 +94,12 @@ class Worktree:
         base, conflicts = typed(value, tuple[Snapshot, list[str]])
         return Checkpoint(self._perform, base), conflicts
 
-    async def land(self, branch: str, message: str) -> str | None:
-        """Add all the work to a branch, as one commit. None if the branch has moved: `update`."""
-        commit = await self._do("land", branch=branch, message=message)
+    async def land(self, branch: str, message: str, at: Checkpoint | None = None) -> str | None:
+        """Add all the work to a branch, as one commit. None if the branch has moved: `update`.
+
+        With `at`, a checkpoint of this worktree, the commit has exactly those files.
+        """
+        commit = await self._do("land", branch=branch, message=message, at=snapshot_of(at, "at"))
         return None if commit is None else str(commit)
 
     async def remove(self) -> str | None:

@@ -80,7 +80,9 @@ class Checkout:
 async def shop(machine):
     async with open_spawner(machine.root) as spawner:
         context = ExecContext(str(machine.project), machine.env, spawner)
-        git = Git(context, Home(machine.root), "run", deadline_s=60, locks=WeakValueDictionary())
+        git = Git(
+            context, Home(machine.root), "run", "run", deadline_s=60, locks=WeakValueDictionary()
+        )
         checkout = Checkout(machine, git)
         checkout.sh("git init -q")
         checkout.write(SHOP)

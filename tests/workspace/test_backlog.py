@@ -125,7 +125,7 @@ async def test_tickets_land_in_order_one_commit_each_and_the_checkout_is_untouch
     assert night.sh(f"git log -1 --format=%an {branch}; cat ~/finished") == "Pat\n3"
     assert night.sh(state) == before
     assert night.sh("git branch --format='%(refname:short)'").split() == [branch, "main"]
-    assert len(night.sh("git worktree list").splitlines()) == 1
+    assert not night.sh("find $CRECHE_HOME/runs -name .git")
     assert set(night.tasks.values()) == {1}
     assert [{job.access for job in agent.jobs} for agent in night.agents] == [{"edit"}, {"read"}]
 

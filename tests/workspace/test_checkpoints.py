@@ -181,12 +181,10 @@ async def test_creches_own_folder_is_no_part_of_a_repository_that_holds_it(sh, c
 def test_it_goes_with_prune(machine, sh):
     sh(SUBMODULE + "echo u | tee untracked lib/untracked")
     machine.json("run", machine.process("async def process(i, ctx):\n    await ctx.checkpoint()"))
-    refs = "git for-each-ref refs/creche; git -C lib for-each-ref refs/creche"
-    assert len(sh(refs).splitlines()) == 2
+    assert len(list(machine.state.glob("records/*/git/*/objects"))) == 2
 
     machine.json("prune", "--older-than", "0s")
 
-    assert sh(refs) == ""
     assert not list(machine.state.glob("r*/*"))
 
 
@@ -198,7 +196,7 @@ def test_a_git_command_has_a_deadline(machine, sh):
         "run", machine.process("async def process(i, ctx):\n    await ctx.worktree()")
     )
     assert "`git read-tree` took more than 1 s" in ended.stderr and "timeouts.git" in ended.stderr
-    assert len(sh("git worktree list").splitlines()) == 1
+    assert not list(machine.state.glob("runs/*/*/.git"))
 
 
 def test_a_runs_whole_change_ends_with_the_run(machine, sh):

@@ -45,7 +45,7 @@ def test_a_typo_on_the_last_line_pays_for_nothing_again(machine, sh, failed):
     assert fork(machine, again["runId"], APPLY)["status"] == "completed"
 
     assert sh("cat a n lib/l.py new/n $HOME/bill; ls") == "a\nx\nn\nx\nn\npaid\na\ne\nlib\nn\nnew\n"
-    assert len(sh("git worktree list").splitlines()) == 1
+    assert not list(machine.state.glob("runs/*/*/.git"))
 
 
 def test_a_forks_commit_goes_to_the_same_branch(machine, sh, failed):
@@ -66,7 +66,8 @@ def test_a_refused_apply_is_tried_again_from_the_kept_worktree(machine, sh, fail
     view = fork(machine, run_id, end)
 
     assert (view["status"], view["warnings"]) == ("completed", [])
-    assert sh("cat n $HOME/bill; git worktree list | wc -l") == "n\npaid\n1\n"
+    assert sh("cat n $HOME/bill") == "n\npaid\n"
+    assert not list(machine.state.glob("runs/*/*/.git"))
 
 
 def test_an_apply_that_was_taken_back_is_made_again(machine, sh, failed):
@@ -88,14 +89,13 @@ def test_a_live_fork_keeps_its_worktree_from_prune_and_from_another_fork(machine
     machine.creche("events", live["runId"], "--follow")
     assert sh("cat n") == "n\n"
     assert len(machine.json("prune", "--older-than", "0s")["pruned"]) == 2
-    assert sh("git for-each-ref refs/creche") == ""
+    assert not list(machine.state.glob("r*/*"))
 
 
 def test_prune_takes_a_kept_worktree_away(machine, sh, failed):
     failed(end='await ctx.task(Shell("echo mine > n")); await worktree.apply()')
-    assert len(sh("git worktree list").splitlines()) == 2
+    assert list(machine.state.glob("runs/*/*/.git"))
     machine.json("prune", "--older-than", "0s")
-    assert len(sh("git worktree list").splitlines()) == 1
     assert not list(machine.state.glob("r*/*"))
 
 
@@ -143,14 +143,14 @@ def test_setup_does_not_undo_the_work_that_a_fork_keeps(machine, sh):
 
 def test_a_refused_fork_leaves_nothing(machine, sh, failed):
     run_id = failed(branch="b")
-    sh("git checkout -q b")
-    looks = "git worktree list; git for-each-ref; ls $CRECHE_HOME/records"
+    sh("git checkout -q b; git commit -q --allow-empty -m Mine")
+    looks = "git for-each-ref; ls $CRECHE_HOME/records"
     before = sh(looks)
 
     refused = machine.creche("fork", run_id)
 
     assert "cannot be brought back" in refused.stderr and sh(looks) == before
-    sh("git checkout -q main")
+    sh("git checkout -q main; git branch -f b main")
     assert fork(machine, run_id, "pass")["status"] == "completed"
 
 

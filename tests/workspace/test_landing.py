@@ -99,7 +99,8 @@ async def test_a_crash_after_any_step_lands_it_once(sh, start, monkeypatch, owne
 async def test_a_backup_that_somebody_has_committed_to_is_left_alone(sh, start):
     async def process(inputs, ctx):
         worktree = await ctx.worktree("HEAD", backup="kept")
-        await ctx.task(Shell("git branch kept result; echo work > new", cwd=worktree.path))
+        await ctx.task(Shell("git branch kept result"))
+        await ctx.task(Shell("echo work > new", cwd=worktree.path))
         await ctx.checkpoint(worktree.path)
 
     sh(PROJECT)
@@ -107,9 +108,7 @@ async def test_a_backup_that_somebody_has_committed_to_is_left_alone(sh, start):
     await run.result()
     assert all("somebody has committed" in warning for warning in (await run.view()).warnings)
     assert len(set(sh("git rev-parse kept result").split())) == 1
-    assert "work" in sh(
-        "cat $(git worktree list --porcelain | sed -n 's/^worktree //p' | tail -n 1)/new"
-    )
+    assert sh("cat $CRECHE_HOME/runs/*/*/new") == "work\n"
 
 
 INSTALLS = "mkdir node_modules; echo a > node_modules/a.js"

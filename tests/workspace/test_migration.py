@@ -33,7 +33,8 @@ async def test_what_0_1_had_applied_is_not_applied_again(machine, sh, start):
     worktree = Path(machine.state, "runs", ledger.parent.name, ledger.stem)
     ledger.unlink()
     sh(f"git rev-parse HEAD: > {worktree}.base")
-    sh(f"cd {worktree}; git add a; git write-tree > {worktree}.applied")
+    sh(f"rm -r {worktree}; git worktree add -q --detach {worktree}")
+    sh(f"cd {worktree}; echo first > a; git add a; git write-tree > {worktree}.applied")
     sh("echo mine > a")  # The person has since rewritten what was applied.
 
     await run.approve(question)
@@ -54,7 +55,7 @@ async def test_a_ledger_with_no_origin_lands_on_the_commit_that_it_began_at(mach
     run = await start(process)
     question = await paused(run)
     ledger = json.loads(ledger_file(machine).read_text())
-    del ledger["origin"]
+    del ledger["origin"], ledger["is_private"]
     ledger_file(machine).write_text(json.dumps(ledger))
 
     await run.approve(question)

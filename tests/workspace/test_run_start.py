@@ -15,8 +15,7 @@ FLOW = "async def process(inputs: int, ctx):\n    await ctx.task(Agent('Go.'))"
 
 
 def left_by_starts(lab):
-    refs = subprocess.check_output(["git", "for-each-ref", "refs/creche"], cwd=lab.project)
-    return [*refs.splitlines(), *lab.home.path.glob("records/*")]
+    return list(lab.home.path.glob("records/*"))
 
 
 @pytest.fixture(autouse=True)
@@ -48,9 +47,9 @@ async def test_nothing_is_recorded_until_the_process_has_loaded(lab, monkeypatch
             nursery.start_soon(lab.start, flow, 1)
             await gate.reached()
             await is_read.wait()
-            assert left_by_starts(lab) == []
+            early = list(lab.home.path.glob("records/*/change"))
             await gate.open()
-        assert len(left_by_starts(lab)) == 2
+        assert not early and list(lab.home.path.glob("records/*/change"))
 
 
 async def test_a_refusal_does_not_wait_for_git(lab, tmp_path, monkeypatch):

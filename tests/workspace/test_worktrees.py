@@ -373,7 +373,7 @@ async def test_one_that_cannot_be_made_says_why_and_leaves_nothing(
     sh(setup)
     with pytest.raises(RunFailed, match=cause):
         await (await start(process)).result()
-    assert (len(sh("git worktree list").splitlines()), sh("git branch --list b")) == (1, "")
+    assert not sh("find $CRECHE_HOME -name .git; git branch --list b")
 
 
 async def test_a_slow_checkout_holds_up_no_other_worktree(machine, sh, start):
@@ -390,7 +390,7 @@ async def test_a_slow_checkout_holds_up_no_other_worktree(machine, sh, start):
     await (await start(process, "quick")).result()
 
     await slow.cancel()
-    assert len(sh("git -C slow worktree list").splitlines()) == 1
+    assert not sh("find $CRECHE_HOME -name .git")
 
 
 async def test_outside_a_repository_the_process_is_told_so(machine, start):

@@ -1,7 +1,9 @@
-"""Moves branches that no checkout is on, and never over a commit that somebody else has made."""
+"""Moves the person's branches: never one that is checked out, or over somebody else's commit."""
 
+import contextlib
 from typing import NamedTuple
 
+from creche.actors.workspace.git import sending
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.commits import CRECHE_EMAIL
 from creche.protocol.base.errors import TaskFailed
@@ -47,7 +49,10 @@ async def move(git: Git, branch: Branch, commit: str | None) -> bool:
     ref = f"refs/heads/{branch.name}"
     change = (ref, commit) if commit else ("-d", ref)
     expected = branch.tip or ""  # To git, an empty one means that the branch must not exist.
-    updated = await git("update-ref", "--no-deref", *change, expected, check=False)
+    async with sending.sent(git, commit) if commit else contextlib.nullcontext():
+        updated = await git.at(git.context.cwd)(
+            "update-ref", "--no-deref", *change, expected, check=False
+        )
     if updated.ok:
         return True
     if (await read(git, branch.name)).tip != branch.tip:

@@ -1,5 +1,6 @@
 """`Git`: the handle through which a run's work on files runs git."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed, GitOutput, GitTimeout
+from creche.actors.workspace.git.store import FOLDER, Store
 
 
 class Repository(NamedTuple):
@@ -20,8 +22,14 @@ class Repository(NamedTuple):
 
     top: str
     own_dir: str  # Has its index and its HEAD.
-    git_dir: str  # Has the objects and branches, which its worktrees share.
+    common_dir: str  # Has its objects and its branches.
+    git_dir: str  # The person's repository: `common_dir`, or the one that a private one stands for.
     folder: str  # Where it was found from: a path from `top`, which ends in a slash unless empty.
+
+    @property
+    def is_private(self) -> bool:
+        """Whether Creche has made it, for a worktree or a guard's copy."""
+        return self.common_dir != self.git_dir
 
 
 @dataclass(frozen=True)
@@ -31,36 +39,65 @@ class Git:
     context: ExecContext
     home: Home
     run_id: str
+    root_id: str
     deadline_s: float
-    locks: WeakValueDictionary[str, trio.Lock]  # By `git_dir`. All runs share them.
+    locks: WeakValueDictionary[str, trio.Lock]  # All runs share them.
     env: Mapping[str, str] = field(default_factory=dict)
+    store: Store | None = None  # Where it writes objects, if not to the repository itself.
 
     @property
     def records(self) -> Path:
         return self.home.records_folder(self.run_id)
+
+    @property
+    def stores(self) -> Path:
+        return (self.home.records_folder(self.root_id) / FOLDER).resolve()
+
+    def store_of(self, git_dir: str) -> Store:
+        return Store(self.stores, git_dir)
 
     def patch_path(self, name: str, run_id: str | None = None) -> Path:
         """Where this run, or another, keeps the patch of an effect."""
         return self.home.run_folder(run_id or self.run_id) / f"{name}.patch"
 
     def at(self, folder: str | os.PathLike[str], **env: str) -> "Git":
-        """Git in another folder, with these variables in place of any that this one sets."""
-        return replace(self, context=replace(self.context, cwd=os.fspath(folder)), env=env)
+        """Git in another folder, with only these variables, and no store."""
+        context = replace(self.context, cwd=os.fspath(folder))
+        return replace(self, context=context, env=env, store=None)
+
+    def with_env(self, **env: str) -> "Git":
+        return replace(self, env={**self.env, **env})
+
+    def storing(self, git_dir: str) -> "Git":
+        """The same git, which reads the store of the person's repository too, and writes there."""
+        store = self.store_of(git_dir)
+        store.create()
+        return replace(self, store=store)
+
+    def of(self, repository: Repository) -> "Git":
+        """Git at the top of a checkout. It writes no object to a repository of the person's."""
+        there = self.at(repository.top)
+        return there if repository.is_private else there.storing(repository.git_dir)
 
     def objects_of(self, git_dir: str) -> "Git":
-        """Git with no checkout, since a submodule's settings may name one that is gone."""
-        return self.at("/", GIT_DIR=git_dir, GIT_WORK_TREE=git_dir)
+        """Git that reads any snapshot. It has no checkout, since a submodule's may be gone."""
+        return self.at("/", GIT_DIR=git_dir, GIT_WORK_TREE=git_dir).storing(git_dir)
 
-    def lock(self, git_dir: str) -> trio.Lock:
-        """The lock to hold while worktrees are added or removed, or files read or replaced."""
-        return self.locks.setdefault(git_dir, trio.Lock())
+    async def keep(self, repository: Repository) -> None:
+        """Make sure of the objects that a repository has now, whatever becomes of it."""
+        store = self.store_of(repository.git_dir)
+        await (store.adopt(repository.common_dir) if repository.is_private else store.keep())
+
+    def lock(self, name: str) -> trio.Lock:
+        """A lock. That of a `common_dir` is held while its checkouts are read or replaced."""
+        return self.locks.setdefault(name, trio.Lock())
 
     async def __call__(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> GitOutput:
         """Run git. Raises TaskFailed if it cannot run or hangs, and with `check` if it fails."""
         command = GitCommand(
-            arguments,
+            (*self.store.options, *arguments) if self.store else arguments,
             cwd=self.context.cwd,
-            env=self.env,
+            env={**self.env, **self.store.variables} if self.store else self.env,
             stdin=stdin,
             deadline_s=self.deadline_s,
             check=check,
@@ -78,8 +115,18 @@ class Git:
         if len(lines) != len(places):
             raise GitFailed(f"The path {self.context.cwd!r} has a line break. Rename the folder.")
         top, own_dir, common_dir, folder = lines
-        git_dir = os.path.realpath(os.path.join(self.context.cwd, common_dir))
-        return Repository(top, own_dir, git_dir, folder)
+        common_dir = os.path.realpath(os.path.join(self.context.cwd, common_dir))
+        git_dir = self._lender_of(common_dir) or common_dir
+        return Repository(top, own_dir, common_dir, git_dir, folder)
+
+    def _lender_of(self, common_dir: str) -> str | None:
+        """The person's repository that a private one borrows from, if it is one of this run's."""
+        with contextlib.suppress(FileNotFoundError):
+            alternates = Path(common_dir, "objects/info/alternates").read_bytes()
+            folders = os.fsdecode(alternates).rstrip("\n").split("\n")
+            if folders[0].startswith(f"{self.stores}/"):
+                return os.path.dirname(folders[-1])
+        return None
 
     async def resolve(self, name: str) -> str | None:
         """The id of an object, if there is one of that name."""
@@ -101,4 +148,4 @@ class Git:
         return (await self("ls-files", "-z", *options)).items
 
     async def empty_tree(self) -> str:
-        return (await self("mktree")).line
+        return (await self("hash-object", "-t", "tree", "--stdin")).line

@@ -16,8 +16,8 @@ _AS_CRECHE = {
 
 
 def as_creche(git: Git) -> Git:
-    """Git in the same folder, with Creche as its commits' author."""
-    return git.at(git.context.cwd, **_AS_CRECHE)
+    """The same git, with Creche as its commits' author."""
+    return git.with_env(**_AS_CRECHE)
 
 
 async def make(git: Git, tree: str, parent: str, message: str) -> str:
@@ -35,7 +35,8 @@ async def make_own(git: Git, tree: str, parent: str | None, message: str) -> str
 
 async def snapshot_of(git: Git, repository: Repository, name: str) -> Snapshot:
     """The files of a commit and its submodules. As in `git diff`, "A...B" is a merge base."""
-    there = git.at(repository.top)
+    await git.keep(repository)
+    there = git.of(repository)
     left, dots, right = name.partition("...")
     if dots:
         name = left if left == right else await _merge_base(there, left, right)
@@ -69,13 +70,14 @@ async def _trees_of(
 ) -> dict[str, GitTree]:
     """The commit, and those that it names for the submodules which are checked out, by folder."""
     trees = {folder: GitTree(commit, repository.git_dir)}
-    for line in (await git.at(repository.top)("ls-tree", "-rdz", commit)).items:
+    for line in (await git.of(repository)("ls-tree", "-rdz", commit)).items:
         entry, _, path = line.partition("\t")
         mode, _, wanted = entry.split()
         if mode != SUBMODULE:
             continue
         if inner := await repositories.at(git, f"{repository.top}/{path}"):
-            if not await git.at(inner.top).resolve(f"{wanted}^{{commit}}"):
+            await git.keep(inner)
+            if not await git.of(inner).resolve(f"{wanted}^{{commit}}"):
                 raise TaskFailed(
                     f"The submodule {folder}{path} lacks the commit {wanted}. Fetch it."
                 )

@@ -23,6 +23,18 @@ class Blob(NamedTuple):
     mode: str
     id: str
 
+    @property
+    def entry(self) -> str:
+        """As an index takes it."""
+        return f"{self.mode} {self.id}"
+
+
+class Versions(NamedTuple):
+    """What two trees have at one path. That may be a submodule's commit."""
+
+    old: Blob | None
+    new: Blob | None
+
 
 class Delta(NamedTuple):
     """A file that differs. On a side that lacks it, or where it is a submodule, it has no blob."""
@@ -36,7 +48,7 @@ class Delta(NamedTuple):
     def entry(self, side: Side) -> str | None:
         """One side's mode and id, as an index takes them."""
         blob = self.old if side == "old" else self.new
-        return f"{blob.mode} {blob.id}" if blob else None
+        return blob.entry if blob else None
 
 
 class TreePair(NamedTuple):
@@ -51,13 +63,21 @@ class TreePair(NamedTuple):
 async def deltas(git: Git, old: Snapshot, new: Snapshot) -> list[Delta]:
     found = []
     async for pair in tree_pairs(git, old, new):
-        items = (await git.objects_of(pair.git_dir)(*DIFF_TREE, "-z", pair.old, pair.new)).items
-        for entry, path in zip(items[::2], items[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, _ = entry.removeprefix(":").split()
-            before = _blob(old_mode, old_id)
-            after = _blob(new_mode, new_id)
+        changed = await entries(git.objects_of(pair.git_dir), pair.old, pair.new)
+        for path, versions in changed.items():
+            before, after = (blob if blob and blob.mode != SUBMODULE else None for blob in versions)
             if before or after:
                 found.append(Delta(pair.folder + path, before, after, pair.folder, pair.git_dir))
+    return found
+
+
+async def entries(git: Git, old: str, new: str) -> dict[str, Versions]:
+    """All that differs between two trees of one repository, by path."""
+    items = (await git(*DIFF_TREE, "-z", old, new)).items
+    found = {}
+    for entry, path in zip(items[::2], items[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = entry.removeprefix(":").split()
+        found[path] = Versions(_blob(old_mode, old_id), _blob(new_mode, new_id))
     return found
 
 
@@ -70,6 +90,7 @@ async def export(git: Git, top: str, files: Iterable[Delta], side: Side, into: P
             # Its attributes say which filters and line endings a file takes.
             tree = os.path.join(top, folder) if os.path.isdir(f"{top}/{folder}") else str(temp)
             there = git.at(tree, GIT_DIR=git_dir, GIT_WORK_TREE=tree, GIT_INDEX_FILE=f"{temp}/i")
+            there = there.storing(git_dir)
             await there("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
             await there("checkout-index", "--all", "--force", f"--prefix={into}/{folder}")
 
@@ -80,9 +101,9 @@ async def tree_pairs(git: Git, old: Snapshot, new: Snapshot) -> AsyncIterator[Tr
         before = old.trees.get(folder)
         after = new.trees.get(folder)
         git_dir = (after or old.trees[folder]).git_dir
-        there = git.objects_of(git_dir)
         if before == after or (folder and not os.path.isdir(git_dir)):
             continue
+        there = git.objects_of(git_dir)
         if folder and before and not await there.resolve(f"{before.id}^{{tree}}"):
             before = None  # It was made anew.
         ids = [tree.id if tree else await there.empty_tree() for tree in (before, after)]
@@ -90,4 +111,4 @@ async def tree_pairs(git: Git, old: Snapshot, new: Snapshot) -> AsyncIterator[Tr
 
 
 def _blob(mode: str, object_id: str) -> Blob | None:
-    return None if mode in (_ABSENT, SUBMODULE) else Blob(mode, object_id)
+    return None if mode == _ABSENT else Blob(mode, object_id)

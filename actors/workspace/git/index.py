@@ -21,7 +21,7 @@ async def edited_tree(git: Git, tree: GitTree, entries: Entries) -> GitTree:
     if not entries:
         return tree
     async with scratch(git.records) as temp:
-        there = git.at(git.context.cwd, GIT_INDEX_FILE=f"{temp}/index")
+        there = git.objects_of(tree.git_dir).with_env(GIT_INDEX_FILE=f"{temp}/index")
         await there("read-tree", tree.id)
         await write_entries(there, entries, len(tree.id))
         return GitTree((await there("write-tree", "--missing-ok")).line, tree.git_dir)

@@ -12,7 +12,7 @@ import trio
 from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import DIFF_TREE, TreePair, tree_pairs
-from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot
+from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot, without_setup
 from creche.protocol.present.prompt_diff import DiffSection, for_reading
 
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted"}
@@ -24,8 +24,9 @@ async def write(
 ) -> Changes:
     """Write the whole patch to `patch`, and give the changes with a diff that fits `limit`.
 
-    A crash never leaves the patch half written.
+    It has nothing that a worktree's `setup` wrote. A crash never leaves the patch half written.
     """
+    old, new = without_setup(old, new)
     files: list[FileChange] = []
     scope = old.folder if relative else ""
     async with scratch(git.records) as temp:
@@ -54,6 +55,7 @@ async def _append(git: Git, pair: TreePair, scope: str, temp: Path) -> list[File
     # With no files and no index in sight, no `.gitattributes` can have source shown as binary.
     empty = str(temp / "empty")
     there = git.at(empty, GIT_DIR=pair.git_dir, GIT_WORK_TREE=empty, GIT_INDEX_FILE=f"{empty}/none")
+    there = there.storing(pair.git_dir)
     prefix = pair.folder.removeprefix(scope)
     narrowing = [f"--relative={scope}"] if scope and not pair.folder else []
     diff = (*DIFF_TREE, *narrowing, pair.old, pair.new)

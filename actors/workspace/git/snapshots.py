@@ -1,13 +1,15 @@
-"""Stores a checkout's files in git, as they are on disk. No file, index or branch changes.
+"""Puts a checkout's files in Creche's store, as they are on disk. The checkout does not change.
 
 The checkout's index is copied, and serves only as a cache of which files need no reading. Whatever
 could make it hide a change, such as `assume-unchanged`, is first undone in the copy.
 """
 
 import contextlib
+import hashlib
 import os
 import re
 import shutil
+import stat
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,7 @@ from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 COPIED = "creche-copied"  # In a worktree's own git folder: the files that never enter a patch.
 SUBMODULE = "160000"
+_MOST_HASHED_BYTES = 8 * 2**20
 _LIST = ("ls-files", "-z", "-v", "--stage", "--modified", "--others", "--exclude-standard")
 # Every line of that list but those of unchanged files, which are nearly all.
 _NOT_UNCHANGED = re.compile(rb"\0(?!H 1[02])(.) (?:(?<=\? )|(\d+) (\w+) \d\t)([^\0]+)")
@@ -36,6 +39,7 @@ class _Listing:
 
     changed: set[str] = field(default_factory=set)  # Or perhaps changed.
     hidden: dict[str, str] = field(default_factory=dict)  # The entries that git would not look at.
+    indexed: dict[str, str] = field(default_factory=dict)  # The blobs of tracked ones.
     submodules: set[str] = field(default_factory=set)
     repositories: set[str] = field(default_factory=set)  # Those inside it that it does not track.
     id_length: int | None = None  # Of this repository's object ids, if the list had one.
@@ -66,6 +70,7 @@ class Scan:
     since: Snapshot | None = None  # Its files are read even if git has been told to ignore them.
     includes_sparse: bool = False
     most_new_bytes: int | None = None
+    is_kept: bool = False  # Whether the snapshot must outlast its run, and the person's `git gc`.
     unread: list[str] = field(default_factory=list)  # What git cannot read or will not hold.
 
     @property
@@ -75,7 +80,7 @@ class Scan:
 
     async def take(self, repository: Repository) -> Snapshot:
         began = time.time()
-        async with self.git.lock(repository.git_dir), scratch(self.git.records) as temp:
+        async with self.git.lock(repository.common_dir), scratch(self.git.records) as temp:
             trees = await self._read(repository, "", temp / "index", frozenset())
         return Snapshot(repository.top, repository.folder, trees, began, self.includes_sparse)
 
@@ -87,7 +92,7 @@ class Scan:
         `held_outside` are its files that the repository around it has, from before it was made.
         """
         top = repository.top
-        git = self.git.at(top, GIT_INDEX_FILE=str(index))
+        git = self.git.of(repository).with_env(GIT_INDEX_FILE=str(index))
         index.unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(f"{repository.own_dir}/index", index)  # Git relies on its time.
@@ -96,6 +101,8 @@ class Scan:
         tree = await self._write_tree(git, folder, listing, excluded)
         if skipped := await self._skipped_files(git, folder, tree):
             tree = await self._write_tree(git, folder, _Listing(skipped), excluded)
+        if self.is_kept or repository.is_private:
+            await git.keep(repository)
         trees = {folder: GitTree(tree, repository.git_dir)}
         for path in sorted(listing.submodules | listing.repositories):
             if excluded.has(path) or not os.path.lexists(f"{top}/{path}/.git"):
@@ -135,6 +142,8 @@ class Scan:
                 listing.submodules.add(path)
             if tag != "H":  # H is a tracked file, C a changed one, and ? a new one.
                 listing.changed.add(path)
+            if tag == "C":
+                listing.indexed[path] = f"{mode} {object_id}"
             if tag not in "HC?":
                 listing.hidden[path] = f"{mode} {object_id}"
         return listing
@@ -162,6 +171,8 @@ class Scan:
             is_submodule = path in listing.submodules and os.path.isdir(f"{top}/{path}")
             if excluded.has(path) or not (is_submodule or is_file_in(top, path)):
                 entries[path] = None
+            elif is_as_on_disk(f"{top}/{path}", listing.indexed.get(path)):
+                continue  # Git would convert it, as by a rule on line endings that came after it.
             elif os.access(f"{top}/{path}", os.R_OK) or os.path.islink(f"{top}/{path}"):
                 present.append(path)
                 if path in listing.hidden:
@@ -191,6 +202,19 @@ class Scan:
 
     def _note_unread(self, output: GitOutput, folder: str) -> None:
         self.unread += [folder + path for path in _UNREAD.findall(output.error)]
+
+
+def is_as_on_disk(file: str, entry: str | None) -> bool:
+    """Whether an index's entry has a file's very bytes and mode. A large file is not read."""
+    with contextlib.suppress(OSError):
+        info = os.lstat(file)
+        if entry and stat.S_ISREG(info.st_mode) and info.st_size <= _MOST_HASHED_BYTES:
+            mode, object_id = entry.split()
+            blob = b"blob %d\0" % info.st_size + Path(file).read_bytes()
+            digest = hashlib.new("sha1" if len(object_id) == 40 else "sha256", blob).hexdigest()
+            is_executable = bool(info.st_mode & stat.S_IXUSR)
+            return (mode, object_id) == ("100755" if is_executable else "100644", digest)
+    return False
 
 
 def _is_plain_folder(folder: str) -> bool:

@@ -48,7 +48,7 @@ async def perform(
                 updated = await landing.update(worktree, effect.id, request.branch, setup)
             return EffectResolved(effect.id, as_stored(updated))
         case "land":
-            if commit := await landing.land(worktree, effect.id, branch, message):
+            if commit := await landing.land(worktree, effect.id, branch, message, request.at):
                 files = await _files_of(git, effect.id, commit)
                 return EffectResolved(effect.id, commit, files=files)
         case "remove":
@@ -78,11 +78,15 @@ async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:
 
 async def _restore(worktree: RunWorktree, at: Snapshot) -> None:
     worktree.require_own(at)
-    await worktree.repository()  # It mends a lost link to git, or fails.
+    ledger = await worktree.ledger()
+    await worktree.repository(ledger)  # It mends a lost `.git`, or fails.
     for folder, tree in at.trees.items():
         top = str(worktree.path / folder)
         if await repositories.at(worktree.git, top):
             await checkout.restore(worktree.git.at(top), tree.id)
+    if at.without_setup:  # `setup` may since have run again, and written something else.
+        ledger.set_up = at
+        worktree.save(ledger)
 
 
 async def _files_of(git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:

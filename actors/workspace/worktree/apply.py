@@ -11,7 +11,6 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.exchange import Launch, ProgramExchange, talk
 from creche.actors.workspace.files import remove, scratch
-from creche.actors.workspace.git import refs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Side
 from creche.actors.workspace.worktree import apply_plan, swap
@@ -44,13 +43,12 @@ async def apply(worktree: RunWorktree, effect_id: str, at: Snapshot | None) -> N
         assert since
         wanted = at or now
         ledger.applies[effect_id] = wanted
-        await refs.pin(git, wanted.trees.values(), "working")
         worktree.save(ledger)
 
         workspace = await git.at(ledger.workspace).repository()
         change = await apply_plan.compare(git, workspace, base=since, wanted=wanted, now=now)
         await remove(files.folder)
-        async with git.lock(workspace.git_dir), scratch(git.records) as temp:
+        async with git.lock(workspace.common_dir), scratch(git.records) as temp:
             await apply_plan.write(git, change, files, temp)
             await _move(git, files, "new")
 
@@ -67,7 +65,7 @@ async def revert(worktree: RunWorktree, effect_id: str) -> None:
         ledger.answers[effect_id] = last
         worktree.save(ledger)
     try:
-        async with git.lock((await git.repository()).git_dir):
+        async with git.lock((await git.repository()).common_dir):
             await _move(git, _swap_of(git.home, ledger.answers[effect_id]), "old")
     except ChangeRefused as refusal:
         raise TaskFailed(

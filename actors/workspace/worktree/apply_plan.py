@@ -14,7 +14,7 @@ from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.worktree import swap
 from creche.actors.workspace.worktree.swap import Swap, Version
 from creche.actors.workspace.worktree.worktree import ChangeRefused
-from creche.protocol.journal.changes import Snapshot, named
+from creche.protocol.journal.changes import Snapshot, named, without_setup
 
 _EXECUTABLE = 0o111
 
@@ -35,6 +35,7 @@ async def compare(
     git: Git, workspace: Repository, *, base: Snapshot, wanted: Snapshot, now: Snapshot
 ) -> Comparison:
     """Look at the change from `base` to `wanted`. `now` is the worktree as it is."""
+    base, wanted = without_setup(base, wanted)
     deltas = await diffs.deltas(git, base, wanted)
     later = await diffs.deltas(git, wanted, now)
     present = await Scan(git, base, includes_sparse=True).take(workspace)

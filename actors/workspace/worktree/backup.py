@@ -13,7 +13,7 @@ async def save(worktree: RunWorktree, ledger: Ledger, now: Snapshot) -> None:
     name = ledger.request.backup
     if not name:
         return
-    git = commits.as_creche(worktree.inside)
+    git = commits.as_creche(worktree.outside(ledger))
     tree = (await worktree.work(ledger, now)).id
     branch = await branches.read(git, name)
     if await git.resolve(f"{branch.tip or ledger.origin}^{{tree}}") == tree:
@@ -38,11 +38,8 @@ async def save_around(git: Git, folder: str, now: Snapshot | None = None) -> tup
         if not (now and now.top == str(worktree.path)):
             now = await worktree.scan(ledger)
         await save(worktree, ledger, now)
-        head = await worktree.inside("symbolic-ref", "-q", "--short", "HEAD", check=False)
     except (TaskFailed, OSError) as error:
         return (f"the worktree is not backed up: {str(error).rstrip('.')}.",)
-    if head.ok and head.line != ledger.request.branch:
-        return (f"a task has checked out the branch `{head.line}`, and may have moved it.",)
     return ()
 
 

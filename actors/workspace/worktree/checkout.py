@@ -1,39 +1,46 @@
-"""Lays a worktree out on disk, and takes it away again. Only this file knows `git worktree`."""
+"""Lays a worktree out on disk, and takes it away again."""
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from creche.actors.system.git.command import nul_terminated
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import repositories
+from creche.actors.workspace.git import private, repositories
 from creche.actors.workspace.git.client import Git, Repository
+from creche.actors.workspace.worktree.ledger import Ledger
 from creche.protocol.base.errors import TaskFailed
-from creche.protocol.journal.changes import GitTree, Snapshot
+from creche.protocol.journal.changes import GitTree
 
+SHARED = "refs/creche/shared"  # Where a worktree last saw or put its `branch` in the person's.
 _ON_ALL_CORES = ("-c", "checkout.workers=0")
 
 
 async def add(
-    git: Git, path: Path, trees: Mapping[str, GitTree], heads: Mapping[str, str], workspace: str
+    git: Git, path: Path, ledger: Ledger, trees: Mapping[str, GitTree], heads: Mapping[str, str]
 ) -> None:
-    """Check out each repository's tree in its folder, with HEAD detached at its head."""
+    """Check out each repository's tree in its folder, with HEAD at its head."""
     for folder in sorted(heads):
-        tree = trees[folder]
-        there = path / folder
-        # A new worktree takes its sparse patterns from the checkout that git is run in.
-        source = git.at(f"{workspace}/{folder}")
-        if not os.path.lexists(f"{workspace}/{folder}.git"):
-            source = git.objects_of(tree.git_dir)
-        async with git.lock(tree.git_dir):  # Git trips over a worktree that is half made.
-            options = ("--quiet", "--force", "--detach", "--no-checkout")
-            await source("worktree", "add", *options, str(there), heads[folder])
-        keys = f"{tree.git_dir}/git-crypt"
-        if os.path.isdir(keys):  # git-crypt looks for them only in a worktree's own folder.
-            own_dir = (await git.at(there).repository()).own_dir
-            os.symlink(keys, f"{own_dir}/git-crypt")
-        await git.at(there)(*_ON_ALL_CORES, "read-tree", "--reset", "-u", tree.id)
+        await make_repository(
+            git, path, ledger, folder, GitTree(heads[folder], trees[folder].git_dir)
+        )
+        await git.at(path / folder)(*_ON_ALL_CORES, "read-tree", "--reset", "-u", trees[folder].id)
+
+
+async def make_repository(git: Git, path: Path, ledger: Ledger, folder: str, head: GitTree) -> None:
+    """Give a folder of the worktree a private repository, in place of any that it has."""
+    source = await repositories.at(git, f"{ledger.workspace}/{folder}".removesuffix("/"))
+    if not (source and source.git_dir == head.git_dir):  # A submodule may be checked out no more.
+        source = Repository(head.git_dir, head.git_dir, head.git_dir, head.git_dir, folder="")
+    top = path / folder
+    await git.store_of(head.git_dir).keep()
+    await remove(top / ".git")
+    if ledger.request.branch and not folder:
+        refs = {ledger.ref: head.id, SHARED: head.id}
+        await private.make(git, source, top, head=ledger.ref, refs=refs, may_push=True)
+    else:
+        await private.make(git, source, top, head=head.id)
 
 
 async def restore(git: Git, tree: str) -> None:
@@ -43,46 +50,29 @@ async def restore(git: Git, tree: str) -> None:
     list_ignored = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
     added_by_force = (await git(*list_ignored)).items
     await git("reset", "--quiet")
-    present = (path for path in added_by_force if os.path.lexists(f"{git.context.cwd}/{path}"))
-    await git("update-index", "-z", "--add", "--stdin", stdin=nul_terminated(present))
+    present = [path for path in added_by_force if os.path.lexists(f"{git.context.cwd}/{path}")]
+    if present:
+        await git("update-index", "-z", "--add", "--stdin", stdin=nul_terminated(present))
 
 
-async def repository(git: Git, path: Path) -> Repository:
-    """The worktree's checkout. If its link to git was deleted, that is made again."""
-    if path.is_dir() and not os.path.lexists(path / ".git"):
-        await git("worktree", "repair", check=False)
-    if found := await repositories.at(git, str(path)):
-        return found
-    raise TaskFailed(f"{path} is no longer a worktree")
+async def repository(git: Git, path: Path, ledger: Ledger) -> Repository:
+    """The worktree's checkout. If a task has deleted or replaced its `.git`, that is made again."""
+    if not path.is_dir():
+        raise TaskFailed(f"{path} is no longer a worktree")
+    async with git.lock(str(path)):
+        found = await repositories.at(git, str(path))
+        if found and found.is_private:
+            return found
+        git_dir = (await git.at(ledger.workspace).repository()).git_dir
+        await make_repository(git, path, ledger, "", GitTree(ledger.tip, git_dir))
+        await git.at(path)("reset", "--quiet")
+        return await git.at(path).repository()
 
 
-def git_dirs(snapshot: Snapshot) -> list[str]:
-    """The repositories that know of the worktree which this is a snapshot of."""
-    return [tree.git_dir for tree in snapshot.trees.values()]
-
-
-async def discard(git: Git, path: Path, known_in: Iterable[str]) -> None:
-    """Remove a worktree in any state, and from these git folders. It is never half there."""
+async def discard(path: Path) -> None:
+    """Remove a worktree in any state. It is never half there."""
     trash = path.with_suffix(".trash")
     await remove(trash)
     with contextlib.suppress(FileNotFoundError):
         path.rename(trash)
-    for git_dir in known_in:
-        async with git.lock(git_dir):
-            # Not `git worktree remove`, which fails on one that a crash left half made.
-            for entry in Path(git_dir, "worktrees").glob("*"):
-                if _is_entry_of(entry, path):
-                    await remove(entry)
-            with contextlib.suppress(OSError):
-                Path(git_dir, "worktrees").rmdir()
     await remove(trash)
-
-
-def _is_entry_of(entry: Path, worktree: Path) -> bool:
-    """Whether a folder under git's `worktrees/` is for this worktree, or a submodule in it."""
-    if entry.name == worktree.name:
-        return True
-    with contextlib.suppress(OSError):
-        link = os.path.normpath(entry / os.fsdecode((entry / "gitdir").read_bytes()).strip())
-        return f"{link}/".startswith(f"{worktree}/")
-    return False

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from creche.actors.system.git.command import GitFailed
-from creche.actors.workspace.git import branches, commits, diffs, refs, repositories
+from creche.actors.workspace.git import branches, commits, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.worktree import checkout, freshness, removal
@@ -35,7 +35,7 @@ async def revive(worktree: RunWorktree, ledger: Ledger, patch: Path, setup: Work
     final = ledger.final
     assert ledger.base and final
     if not removal.is_kept(worktree, ledger):
-        await checkout.discard(git, worktree.path, checkout.git_dirs(final))
+        await checkout.discard(worktree.path)
         await _lay_out(worktree, ledger, final, ledger.heads)
         await setup.run(worktree, ledger, ledger.base.folder)
         for folder in ledger.heads:
@@ -44,7 +44,6 @@ async def revive(worktree: RunWorktree, ledger: Ledger, patch: Path, setup: Work
         if made_inside := final.trees.keys() - ledger.heads.keys():
             only_those = [f"--include={folder}*" for folder in made_inside]
             await worktree.inside("apply", "--whitespace=nowarn", *only_those, str(patch))
-    await refs.pin(git, ledger.base.trees.values(), "working")
     worktree.save(replace(ledger, after_setup=None, refusal=None, final=None, heads={}))
 
 
@@ -55,15 +54,16 @@ async def _create(worktree: RunWorktree, request: WorktreeRequest, setup: Worktr
     for branch in (request.branch, request.backup):
         if branch:
             await branches.require_new(git, branch)
-    ledger = Ledger(request, workspace=repository.top, tip=heads[""], origin=heads[""])
+    ledger = Ledger(request, repository.top, tip=heads[""], origin=heads[""], is_private=True)
     worktree.save(ledger)
 
     await _lay_out(worktree, ledger, start, heads)
     await setup.run(worktree, ledger, start.folder)
-    ledger.base = replace(await worktree.scan(ledger), folder=start.folder)
-    if request.setup:
-        written = await diffs.deltas(git, start, ledger.base)
-        ledger.by_setup = {delta.path: delta.entry("old") for delta in written if not delta.folder}
+    before_setup = await git.of(repository).resolve(f"{heads['']}^{{tree}}")
+    ledger.base = replace(
+        await worktree.scan(ledger), folder=start.folder, without_setup=before_setup
+    )
+    ledger.set_up = ledger.base
     await freshness.note(worktree, ledger, ledger.base)
     worktree.save(ledger)
     return str(worktree.path / start.folder)
@@ -83,18 +83,18 @@ async def _starting_point(
 ) -> tuple[Snapshot, Heads]:
     """A commit's files if it has a base or a branch, and else the workspace's as they are."""
     if not (request.base or request.branch):
-        start = await Scan(git, includes_sparse=True).take(repository)
+        start = await Scan(git, includes_sparse=True, is_kept=True).take(repository)
         return start, {folder: await _commit_holding(git, start, folder) for folder in start.trees}
     start = await commits.snapshot_of(git, repository, request.base or "HEAD")
     heads = {folder: tree.id for folder, tree in start.trees.items()}
-    if not await git.resolve(f"{heads['']}^{{commit}}"):
+    if not await git.of(repository).resolve(f"{heads['']}^{{commit}}"):
         raise TaskFailed("The repository has no commit to start from. Make one first.")
     return start, heads
 
 
 async def _commit_holding(git: Git, snapshot: Snapshot, folder: str) -> str:
     """HEAD, or a commit on top of it that holds the uncommitted work."""
-    there = git.at(f"{snapshot.top}/{folder}")
+    there = git.at(f"{snapshot.top}/{folder}").storing(snapshot.trees[folder].git_dir)
     tree = snapshot.trees[folder].id
     head = await there.resolve("HEAD")
     if head and await there.resolve("HEAD^{tree}") == tree:
@@ -104,13 +104,12 @@ async def _commit_holding(git: Git, snapshot: Snapshot, folder: str) -> str:
 
 async def _lay_out(worktree: RunWorktree, ledger: Ledger, start: Snapshot, heads: Heads) -> None:
     git = worktree.git
-    branch = ledger.request.branch
-    tip = await git.resolve(f"refs/heads/{branch}") if branch else None
-    if tip and tip != heads[""]:
-        raise TaskFailed(f"The branch `{branch}` has moved since.")
+    if name := ledger.request.branch:
+        outside = git.at(ledger.workspace).storing(start.trees[""].git_dir)
+        branch = await branches.read(outside, name)
+        if branch.tip != heads[""] and (
+            branch.tip or not await branches.move(outside, branch, heads[""])
+        ):
+            raise TaskFailed(f"The branch `{name}` has moved since.")
     worktree.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    await refs.pin(git, (start.trees[folder] for folder in heads), "working")
-    await checkout.add(git, worktree.path, start.trees, heads, ledger.workspace)
-    if branch:
-        target = [branch] if tip else ["-b", branch]
-        await worktree.inside("checkout", "--quiet", *target, "--")
+    await checkout.add(git, worktree.path, ledger, start.trees, heads)

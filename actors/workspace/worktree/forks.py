@@ -12,9 +12,9 @@ from pathlib import Path
 from creche.actors.home import Home
 from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import refs
+from creche.actors.workspace.git import old_refs
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.worktree import checkout, creation, removal
+from creche.actors.workspace.worktree import checkout, creation, migration, removal
 from creche.actors.workspace.worktree.ledger import stored_ledger, worktree_path, worktrees_of
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -55,7 +55,7 @@ class ForkedRun:
         assert ledger and ledger.final
         undo.callback(_user_mark(path).write_text, user)
         if not removal.is_kept(worktree, ledger):
-            undo.push_async_callback(checkout.discard, git, path, checkout.git_dirs(ledger.final))
+            undo.push_async_callback(checkout.discard, path)
         try:
             _user_mark(path).write_text(git.run_id)
             patch = git.patch_path(worktree.id, self.forked_from)
@@ -65,7 +65,6 @@ class ForkedRun:
             raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None
 
     async def _forget(self) -> None:
-        await refs.unpin(self.git)
         await remove(self.git.records)
         self._mark_of(self.git.run_id).unlink(missing_ok=True)
 
@@ -88,7 +87,8 @@ async def discard_worktrees(git: Git) -> None:
     for worktree_id in worktrees_of(git.home, git.run_id):
         path = worktree_path(git.home, worktree_id)
         if _user_of(path) in (None, git.run_id):
-            await checkout.discard(git, path, refs.git_dirs(git))
+            await checkout.discard(path)
+            await migration.unregister(path, old_refs.git_dirs(git))
 
 
 def _user_of(worktree: Path) -> str | None:

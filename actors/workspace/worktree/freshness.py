@@ -1,8 +1,11 @@
 """Tells whether a worktree still is what a fresh checkout of its work would be after `setup`.
 
-It is, if two things hold since `setup` last ran. Nothing that git leaves out has been written, but
-for caches. And no file has changed that `setup` may have read. One that only installs dependencies
-is taken to read no source code. Any other may have built from it.
+It is, if three things hold since `setup` last ran:
+
+- Nothing that git leaves out has been written, but for caches.
+- Git has stored each changed file with the very bytes that it has.
+- No file has changed that `setup` may have read. One that only installs dependencies is taken to
+  read no source code. Any other may have built from it.
 """
 
 import contextlib
@@ -16,9 +19,9 @@ import trio
 
 from creche.actors.system.git.command import nul_separated
 from creche.actors.workspace.files import scratch
-from creche.actors.workspace.git import diffs, refs
+from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.diffs import Delta
-from creche.actors.workspace.git.snapshots import COPIED
+from creche.actors.workspace.git.snapshots import COPIED, is_as_on_disk
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.worktree.ledger import AfterSetup, Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -36,11 +39,10 @@ _INSTALLED = re.compile(r"node_modules|.+\.egg-info|.+[.-]lock(\.json|\.yaml)?")
 async def note(worktree: RunWorktree, ledger: Ledger, files: Snapshot) -> None:
     """Record in the ledger how `setup` has left the worktree, whose files are `files`."""
     left_out = await _left_out(worktree, files)
-    await refs.pin(worktree.git, files.trees.values(), "working")
     ledger.after_setup = AfterSetup(
         files=files,
         left_out=await trio.to_thread.run_sync(_digest, worktree.path, left_out),
-        only_installs=await _only_installs(worktree, ledger, left_out),
+        only_installs=await _only_installs(worktree, ledger, files, left_out),
     )
 
 
@@ -48,10 +50,12 @@ async def is_fresh(worktree: RunWorktree, ledger: Ledger) -> bool:
     if not (then := ledger.after_setup):
         return False
     now = await worktree.scan(ledger)
-    if setup := ledger.request.setup:
-        for delta in await diffs.deltas(worktree.git, then.files, now):
-            if not then.only_installs or _may_guide_install(delta, setup.line):
-                return False
+    setup = ledger.request.setup
+    for delta in await diffs.deltas(worktree.git, then.files, now):
+        if setup and (not then.only_installs or _may_guide_install(delta, setup.line)):
+            return False
+        if delta.new and not is_as_on_disk(f"{worktree.path}/{delta.path}", delta.new.entry):
+            return False
     left_out = await _left_out(worktree, now)
     return then.left_out == await trio.to_thread.run_sync(_digest, worktree.path, left_out)
 
@@ -63,15 +67,18 @@ def _may_guide_install(delta: Delta, command: str) -> bool:
     return not _SOURCE.fullmatch(name) or bool(_INSTALL_SCRIPT.fullmatch(name)) or name in command
 
 
-async def _only_installs(worktree: RunWorktree, ledger: Ledger, left_out: list[str]) -> bool:
+async def _only_installs(
+    worktree: RunWorktree, ledger: Ledger, files: Snapshot, left_out: list[str]
+) -> bool:
     """Whether all that `setup` has written is dependencies. If it wrote nothing, who knows."""
     if not ledger.request.setup:
         return False
-    listed = Path((await worktree.repository()).own_dir, COPIED)
+    by_setup = [delta.path for delta in await diffs.deltas(worktree.git, files.work, files)]
+    listed = worktree.path / ".git" / COPIED
     copied = nul_separated(listed.read_bytes()) if listed.exists() else []
     written = [
         worktree.path / path
-        for path in (*left_out, *ledger.by_setup)
+        for path in (*left_out, *by_setup)
         if path not in copied and not _CACHE.fullmatch(Path(path).name)
     ]
     are_installs = all(_INSTALLED.fullmatch(path.name) or _is_venv(path) for path in written)

@@ -25,8 +25,7 @@ async def copy_ignored(
         return
     ignored = await _ignored_matches(git.at(workspace), wanted)
     files = [name for name in ignored if not os.path.lexists(worktree / name)]
-    own_dir = (await git.at(worktree).repository()).own_dir
-    Path(own_dir, COPIED).write_bytes(nul_terminated(files))
+    Path(worktree, ".git", COPIED).write_bytes(nul_terminated(files))
 
     def copy() -> None:
         for file in files:

@@ -4,15 +4,14 @@ import time
 
 from msgspec.structs import replace
 
-from creche.actors.workspace.git import branches, commits, diffs, refs
+from creche.actors.workspace.git import branches, commits, undoing
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.index import edited_tree
 from creche.actors.workspace.worktree import backup, checkout, freshness, merges
 from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
-from creche.protocol.journal.changes import GitTree, Snapshot, named
+from creche.protocol.journal.changes import Snapshot, named
 
 
 async def update(
@@ -34,55 +33,64 @@ async def update(
 
     git = worktree.inside
     merged, ledger.conflicts = await merges.merge(git, plan.base, plan.work, plan.tip)
+    await git.keep(await worktree.repository(ledger))
     if branch:
-        await git("update-ref", "--no-deref", "HEAD", plan.tip)
+        await _move_to(git, branch, plan.tip)
         ledger.origin = plan.tip
         ledger.tip = plan.tip
     await checkout.restore(git, merged)
-    ledger.base = _with_tree(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
-    ledger.by_setup = {}
+    ledger.base = _before_setup(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
+    ledger.set_up = _before_setup(ledger.base, merged)
 
+    failure = None
     try:
         await setup.run(worktree, ledger, ledger.base.folder)
-    except TaskFailed:
-        if not ledger.conflicts:  # Otherwise their markers may be the cause.
-            worktree.save(ledger)
-            raise
-    files = _with_tree(ledger.base, merged)
+    except TaskFailed as error:
+        failure = error
     if ledger.request.setup:
-        files = await _add_setup_to_base(worktree, ledger, files)
-    if not ledger.conflicts:
-        await freshness.note(worktree, ledger, files)
-    await refs.pin(git, ledger.base.trees.values(), "kept")
+        await _note_what_setup_wrote(worktree, ledger)
+    if not (failure or ledger.conflicts):
+        await freshness.note(worktree, ledger, ledger.set_up)
     worktree.save(ledger)
+    if failure and not ledger.conflicts:  # Otherwise their markers may be the cause.
+        raise failure
     return ledger.base, ledger.conflicts
 
 
-async def land(worktree: RunWorktree, effect_id: str, branch: str, message: str) -> str | None:
-    """Add the work to the branch as one commit. Gives None if the branch has moved on."""
+async def land(
+    worktree: RunWorktree, effect_id: str, branch: str, message: str, at: Snapshot | None
+) -> str | None:
+    """Add the work to the branch as one commit. Gives None if the branch has moved on.
+
+    With `at`, the commit has exactly the files of that checkpoint.
+    """
     ledger = await _ledger_of(worktree)
     assert ledger.base
-    git = worktree.inside
-    await branches.require_valid(git, branch)
+    outside = worktree.outside(ledger)
+    await branches.require_valid(outside, branch)
+    worktree.require_own(at)
+    is_begun = effect_id in ledger.answers
+    if at and at.origin != ledger.origin and not is_begun:
+        raise TaskFailed("`at` must be a checkpoint of the worktree's files since its last update.")
     if marked := merges.still_marked(worktree.path, ledger.conflicts):
         raise TaskFailed(f"Nothing has landed, since conflicts are left in {named(marked)}.")
 
     with worktree.kept_on_failure(ledger, "Nothing has landed"):
         now = await worktree.scan(ledger, must_be_whole=True)
-        if effect_id not in ledger.answers:
-            work = await worktree.work(ledger, now)
-            commit = await commits.make(await _with_author(git), work.id, ledger.origin, message)
-            await refs.pin(git, [GitTree(commit, work.git_dir), *now.trees.values()], "kept")
-            ledger.answers[effect_id] = commit
+        landing = at or now
+        if not is_begun:
+            work = await worktree.work(ledger, landing)
+            author = await _with_author(outside)
+            ledger.answers[effect_id] = await commits.make(author, work.id, ledger.origin, message)
     commit = ledger.answers[effect_id]
-    if not await _advance(git, branch, ledger.origin, commit):
+    if not await _advance(outside, branch, ledger.origin, commit):
         return None
 
-    await git("update-ref", "--no-deref", "HEAD", commit)
-    await git("reset", "--quiet")
+    await _move_to(worktree.inside, branch, commit)
+    await worktree.inside("reset", "--quiet")
     ledger.origin = commit
     ledger.tip = commit
-    ledger.base = replace(now, folder=ledger.base.folder)
+    ledger.base = replace(landing, folder=ledger.base.folder)
     worktree.save(ledger)
     await backup.drop(worktree, ledger)
     return commit
@@ -99,34 +107,35 @@ async def _plan_update(
     worktree: RunWorktree, ledger: Ledger, effect_id: str, branch: str | None
 ) -> UpdatePlan:
     """Store the work and the branch's tip, before any file changes."""
-    tip = (await branches.read(worktree.inside, branch)).tip if branch else ledger.origin
+    outside = worktree.outside(ledger)
+    tip = (await branches.read(outside, branch)).tip if branch else ledger.origin
     if not tip:
         raise TaskFailed(f"There is no branch `{branch}`.")
     with worktree.kept_on_failure(ledger, "The worktree is not brought up to date"):
         now = await worktree.scan(ledger, must_be_whole=True)
         work = await worktree.work(ledger, now)
-        await refs.pin(worktree.git, [work], "working")
+        await outside.store_of(work.git_dir).keep()  # The person may have added to the branch.
         ledger.after_setup = None
         ledger.update = UpdatePlan(effect_id, base=ledger.origin, work=work.id, tip=tip)
     return ledger.update
 
 
-async def _add_setup_to_base(worktree: RunWorktree, ledger: Ledger, merged: Snapshot) -> Snapshot:
-    """Count what `setup` has written as what the work rests on, unless the work changes it too.
+async def _note_what_setup_wrote(worktree: RunWorktree, ledger: Ledger) -> None:
+    """It is no part of the work, but of what the work rests on."""
+    assert ledger.base and ledger.set_up
+    origin = ledger.base.trees[""].id
+    merged = ledger.set_up.trees[""].id
+    ledger.set_up = replace(await worktree.scan(ledger), without_setup=merged)
+    without_work = await undoing.undo(
+        worktree.inside, origin, merged, ledger.set_up.trees[""], goes_whole=lambda _: True
+    )
+    ledger.base = replace(ledger.base.with_top(without_work.id), taken_at=time.time())
 
-    Gives the files as they are now.
-    """
-    assert ledger.base
-    git = worktree.git
-    worked_on = {delta.path for delta in await diffs.deltas(git, ledger.base, merged)}
-    now = await worktree.scan(ledger)
-    written = await diffs.deltas(git, merged, now)
-    setup_only = [delta for delta in written if not (delta.folder or delta.path in worked_on)]
-    ledger.by_setup = {delta.path: delta.entry("old") for delta in setup_only}
-    entries = {delta.path: delta.entry("new") for delta in setup_only}
-    tree = await edited_tree(worktree.inside, ledger.base.trees[""], entries)
-    ledger.base = _with_tree(ledger.base, tree.id)
-    return now
+
+async def _move_to(git: Git, branch: str, commit: str) -> None:
+    """Detach a worktree's HEAD at a commit, and put its own copy of the branch there too."""
+    await git("update-ref", "--no-deref", "HEAD", commit)
+    await git("update-ref", f"refs/heads/{branch}", commit, check=False)
 
 
 async def _with_author(git: Git) -> Git:
@@ -144,7 +153,6 @@ async def _advance(git: Git, name: str, parent: str, commit: str) -> bool:
     return (await git("merge-base", "--is-ancestor", commit, branch.tip, check=False)).ok
 
 
-def _with_tree(snapshot: Snapshot, tree_id: str) -> Snapshot:
-    """The snapshot with another tree for its top repository, as of now."""
-    top = GitTree(tree_id, snapshot.trees[""].git_dir)
-    return replace(snapshot, trees=snapshot.trees | {"": top}, taken_at=time.time())
+def _before_setup(snapshot: Snapshot, tree_id: str) -> Snapshot:
+    """The snapshot as of now, with another top tree, to which `setup` has added nothing yet."""
+    return replace(snapshot.with_top(tree_id), without_setup=tree_id, taken_at=time.time())

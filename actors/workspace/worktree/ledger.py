@@ -44,7 +44,7 @@ class Ledger(msgspec.Struct):
     tip: str  # The commit that it began at, or that `commit` last gave.
     origin: str = ""  # The commit that its work rests on: as `tip`, but `commit` leaves it.
     base: Snapshot | None = None  # As it was once ready.
-    by_setup: dict[str, str | None] = {}  # The files that `setup` changed, as git had them before.
+    set_up: Snapshot | None = None  # As `setup` last left it, and so what it wrote.
     after_setup: AfterSetup | None = None  # None unless it passed when it last ran.
     answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
 
@@ -57,6 +57,9 @@ class Ledger(msgspec.Struct):
     refusal: str | None = None  # Why it must outlast its run.
     final: Snapshot | None = None  # As it was when its run ended,
     heads: dict[str, str] = {}  # and the commit that each folder was at.
+
+    is_private: bool = False  # These two are for `migration.py`.
+    by_setup: dict[str, str | None] = {}
 
     @property
     def ref(self) -> str:

@@ -18,6 +18,7 @@ async def merge(git: Git, base: str, work: str, tip: str) -> tuple[str, list[str
 
     `work` is a tree that was made from the commit `base`.
     """
+    await git("read-tree", "--reset", base)  # So that even a staged file is written afresh.
     await git("read-tree", "--reset", "-u", work)
     await git("clean", "--quiet", "-ffdx")  # Forced twice, it removes repositories too.
     if tip == base:

@@ -1,12 +1,12 @@
 """Ends a worktree. Its patch is kept, and so is all of it if the patch would not be enough."""
 
-from creche.actors.workspace.git import refs
+from creche.actors.workspace.git import branches
 from creche.actors.workspace.git.snapshots import Scan
-from creche.actors.workspace.worktree import apply, backup, checkout, migration
+from creche.actors.workspace.worktree import apply, backup, checkout, committing, migration
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
-from creche.protocol.journal.changes import GitTree, named
+from creche.protocol.journal.changes import named
 
 
 async def remove(worktree: RunWorktree) -> str | None:
@@ -26,7 +26,7 @@ async def remove(worktree: RunWorktree) -> str | None:
             raise TaskFailed(f"it is kept in {worktree.path}, since {error}") from None
     if is_kept(worktree, ledger):
         raise TaskFailed(f"it is kept in {worktree.path}, since {ledger.refusal}.")
-    await checkout.discard(worktree.git, worktree.path, checkout.git_dirs(ledger.base))
+    await checkout.discard(worktree.path)
     migration.remove_old_files(worktree.path)
     return await backup.existing_branch(worktree, ledger)
 
@@ -37,10 +37,11 @@ async def abandon(worktree: RunWorktree) -> None:
     ledger = await worktree.find_ledger()
     if not ledger:
         return
-    git_dirs = [(await git.repository()).git_dir, *refs.git_dirs(git)]
-    await checkout.discard(git, worktree.path, git_dirs)
+    await checkout.discard(worktree.path)
     if ledger.request.branch:
-        await git("branch", "--delete", "--force", ledger.request.branch, check=False)
+        branch = await branches.read(git, ledger.request.branch)
+        if branch.tip == ledger.tip and not branch.checkout:
+            await branches.move(git, branch, None)
     worktree.delete_ledger()
 
 
@@ -53,13 +54,15 @@ async def _record_end(worktree: RunWorktree, ledger: Ledger) -> None:
     """Store its patch and its backup, and all that a fork needs to lay it out again."""
     assert ledger.base
     git = worktree.git
-    scan = Scan(git, ledger.base, includes_sparse=True)
-    final = await scan.take(await worktree.repository())
+    scan = Scan(git, ledger.base, includes_sparse=True, is_kept=True)
+    final = await scan.take(await worktree.repository(ledger))
+    final = await worktree.told_from_setup(ledger, final)
     await worktree.write_patch(ledger, final)
     if scan.unread:
         ledger.refusal = f"git cannot read {named(scan.unread)}"
     try:
         await backup.save(worktree, ledger, final)
+        await committing.share_branch(worktree, ledger)
     except TaskFailed as error:
         ledger.refusal = str(error).rstrip(".")
     for folder, tree in final.trees.items():
@@ -67,8 +70,6 @@ async def _record_end(worktree: RunWorktree, ledger: Ledger) -> None:
         if goes_with_it or folder not in ledger.base.trees:
             continue
         ref = "HEAD" if folder else ledger.ref
-        head = await git.at(worktree.path / folder).resolve(ref) or ledger.tip
-        ledger.heads[folder] = head
-        await refs.pin(git, [tree, GitTree(head, tree.git_dir)], "working")
+        ledger.heads[folder] = await git.at(worktree.path / folder).resolve(ref) or ledger.tip
     ledger.final = final
     worktree.save(ledger)

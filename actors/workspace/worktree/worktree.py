@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from creche.actors.workspace.git import diffs, patches
+from msgspec.structs import replace
+
+from creche.actors.workspace.git import diffs, patches, undoing
 from creche.actors.workspace.git.client import Git, Repository
-from creche.actors.workspace.git.index import edited_tree
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.records import save
@@ -21,6 +22,7 @@ from creche.actors.workspace.worktree.ledger import (
 )
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.limits import MAX_VALUE_BYTES
+from creche.protocol.guard.old_code import is_lock_file
 from creche.protocol.journal.changes import Changes, GitTree, Snapshot, named
 from creche.protocol.journal.events import run_of
 
@@ -44,8 +46,13 @@ class RunWorktree:
 
     @property
     def inside(self) -> Git:
-        """Git at the top of the worktree."""
+        """Git at the top of the worktree. Its refs and its settings are a task's to change."""
         return self.git.at(self.path)
+
+    def outside(self, ledger: Ledger) -> Git:
+        """Git in the person's checkout, with their branches, their name and their signature."""
+        assert ledger.base
+        return self.git.at(ledger.workspace).storing(ledger.base.trees[""].git_dir)
 
     async def ledger(self) -> Ledger:
         """The ledger of a worktree that is ready, and so has a `base`."""
@@ -55,8 +62,13 @@ class RunWorktree:
         return ledger
 
     async def find_ledger(self) -> Ledger | None:
-        stored = stored_ledger(self.git.home, self.git.run_id, self.id)
-        return await migration.migrated(self.git, self.path, stored)
+        async with self.git.lock(str(self.path)):
+            ledger = stored_ledger(self.git.home, self.git.run_id, self.id)
+            if ledger and ledger.is_private:
+                return ledger
+            if ledger := await migration.migrated(self.git, self.path, ledger):
+                self.save(ledger)
+            return ledger
 
     def save(self, ledger: Ledger) -> None:
         save(ledger_path(self.git.home, self.git.run_id, self.id), ledger)
@@ -78,26 +90,40 @@ class RunWorktree:
         finally:
             self.save(ledger)
 
-    async def repository(self) -> Repository:
-        return await checkout.repository(self.git, self.path)
+    async def repository(self, ledger: Ledger) -> Repository:
+        return await checkout.repository(self.git, self.path, ledger)
 
     async def scan(self, ledger: Ledger, *, must_be_whole: bool = False) -> Snapshot:
         """Its files as they are now."""
-        scan = Scan(self.git, ledger.base, includes_sparse=True)
-        now = await scan.take(await self.repository())
+        scan = Scan(self.git, ledger.base, includes_sparse=True, is_kept=True)
+        now = await scan.take(await self.repository(ledger))
         if scan.unread and must_be_whole:
             raise ChangeRefused(f"git cannot read {named(scan.unread)}")
-        return now
+        return await self.told_from_setup(ledger, now)
+
+    async def told_from_setup(self, ledger: Ledger, now: Snapshot) -> Snapshot:
+        """A snapshot of it that also knows its files without what `setup` has written."""
+        work = now.trees[""]
+        if then := ledger.set_up:
+            # A part of a lock file is of no use.
+            work = await undoing.undo(
+                self.inside,
+                then.work.trees[""].id,
+                then.trees[""].id,
+                work,
+                goes_whole=is_lock_file,
+            )
+        return replace(now, without_setup=work.id, origin=ledger.origin)
 
     async def work(self, ledger: Ledger, now: Snapshot) -> GitTree:
-        """What a commit of `now` is to hold: all but the files that only `setup` has changed."""
+        """What a commit of `now` is to hold. Raises ChangeRefused if that would not be all."""
         assert ledger.base
-        changed = await diffs.deltas(self.git, ledger.base, now)
-        if inner := [delta.path for delta in changed if delta.folder]:
-            raise ChangeRefused(f"these files belong to other repositories: {named(inner)}")
-        worked_on = {delta.path for delta in changed}
-        setup_only = {path: was for path, was in ledger.by_setup.items() if path not in worked_on}
-        return await edited_tree(self.inside, now.trees[""], setup_only)
+        inside_others = await diffs.deltas(
+            self.git, ledger.base, now.with_top(ledger.base.trees[""].id)
+        )
+        if paths := [delta.path for delta in inside_others]:
+            raise ChangeRefused(f"these files belong to other repositories: {named(paths)}")
+        return now.work.trees[""]
 
     async def write_patch(self, ledger: Ledger, now: Snapshot) -> Changes:
         """Keep its change in the run's folder, where it outlasts the worktree."""

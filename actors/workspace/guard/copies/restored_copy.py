@@ -18,7 +18,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.copying import copy_path
 from creche.actors.workspace.files import is_file_in, remove_now, scratch
-from creche.actors.workspace.git import diffs
+from creche.actors.workspace.git import diffs, private
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import installs
@@ -117,15 +117,12 @@ async def restored_copy(
 
 async def _clone(git: Git, repository: Repository, copy: str) -> None:
     """Give the copy its own repository. A check may use git, and must not find the person's."""
-    options = ("--quiet", "--shared", "--no-checkout", "--template=")
-    await git("clone", *options, repository.top, copy)
-    with contextlib.suppress(FileNotFoundError):
-        os.makedirs(f"{copy}/.git/info", exist_ok=True)
-        shutil.copyfile(f"{repository.git_dir}/info/exclude", f"{copy}/.git/info/exclude")
-    branches = [f"+refs/{kind}/*:refs/{kind}/*" for kind in ("heads", "remotes")]
-    fetch = ("fetch", "--quiet", "--update-head-ok", "--no-tags", "--refmap=", "origin")
-    await git.at(copy)(*fetch, *branches, check=False)
-    await git.at(copy)("read-tree", "HEAD", check=False)
+    there = git.at(repository.top)
+    branch = await there("symbolic-ref", "--quiet", "HEAD", check=False)
+    head = branch.line if branch.ok else await there.resolve("HEAD")
+    assert head
+    await private.make(git, repository, Path(copy), head=head)
+    private.copy_index(repository.own_dir, Path(copy))
 
 
 async def _surround(git: Git, surroundings: Surroundings, command: str) -> list[str]:
