@@ -7,7 +7,6 @@ reader, by a supervisor that never had the run's environment.
 Only a task is given whole, to whoever must do it.
 """
 
-import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,10 +61,8 @@ class Redactor:
     ) -> list[list[ev.Event]]:
         """A family's journals, to make a report from. Its page would cut and escape a secret."""
         events = (event for journal in journals for event in journal)
-        noted = tuple((e.name, e.value) for e in events if isinstance(e, ev.SecretNoted))
-        secrets = dataclasses.replace(
-            self.environments.context(run), journaled_secrets=noted
-        ).secrets
+        noted = ((event.name, event.value) for event in events if isinstance(event, ev.SecretNoted))
+        secrets = self.environments.context(run).with_secrets(noted).secrets
         return await trio.to_thread.run_sync(secrets.redact, list(journals))
 
     async def tree(self, run: RunState, tree: RunTree) -> RunTree:

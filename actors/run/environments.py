@@ -19,7 +19,6 @@ Others get it only as an `ExecContext`, to which the configuration has been adde
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.actors.system.secrets import Secrets
@@ -53,7 +52,7 @@ class Environments:
     def context(self, run: RunState) -> ExecContext:
         """Where a run's programs run. With no environment, it has none of a caller's secrets."""
         context = self.find(run.root_id) or self._contexts.at(run.start.workspace, None)
-        return replace(context, journaled_secrets=run.secrets) if run.secrets else context
+        return context.with_secrets(run.secrets) if run.secrets else context
 
     def secrets(self, root_id: str) -> Secrets | None:
         """A family's secrets as they were when it got its environment. It is quick."""

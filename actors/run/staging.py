@@ -8,7 +8,8 @@ from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.store.actor import Journal
 from creche.actors.store.sql import Append, Page
-from creche.actors.system.secrets import Secrets
+from creche.actors.system.secrets import Secrets, secrets_set_in
+from creche.protocol.base.values import encode
 from creche.protocol.journal import events as ev
 from creche.protocol.present.views import summary_of
 from creche.protocol.process.history import in_outline
@@ -67,8 +68,11 @@ class Staging:
         self._unsearched = []
         if decision.run.finished or not (secrets := self._environments.secrets(self.run.root_id)):
             return
-        for _, body in events:
-            for secret in secrets.given_away_by(body.decode()):
+        for event, body in events:
+            found = secrets.given_away_by(body.decode())
+            if isinstance(event, ev.RunStarted):  # A shell also expands what it does not export.
+                found += secrets_set_in(encode(event.inputs).decode())
+            for secret in found:
                 if secret not in decision.run.secrets:
                     decision.stage(ev.SecretNoted(*secret))
 

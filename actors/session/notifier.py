@@ -1,6 +1,5 @@
 """Notices when a run needs somebody, and wakes its session or tells the person."""
 
-import dataclasses
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -54,8 +53,7 @@ class Notifier:
             context = context or self._environments.find(run.id)
             if not context:
                 context = self._contexts.at(run.start.workspace, presence.env if presence else None)
-            journaled = tuple(self._published.secrets_of(run.id))
-            secrets = dataclasses.replace(context, journaled_secrets=journaled).secrets
+            secrets = context.with_secrets(self._published.secrets_of(run.id)).secrets
             send = partial(
                 self._send, replace(alert, message=secrets.redact(alert.message)), context
             )

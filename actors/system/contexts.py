@@ -3,12 +3,12 @@
 import contextlib
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from creche.actors.settings import Settings
 from creche.actors.system.program import Program
-from creche.actors.system.secrets import Secrets
+from creche.actors.system.secrets import Secrets, secrets_in
 from creche.actors.system.spawner import Spawner
 from creche.protocol.base.errors import workspace_gone
 
@@ -25,15 +25,18 @@ class ExecContext:
     spawner: Spawner
     log: Callable[[bytes], None] = lambda _: None
     workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
-    journaled_secrets: tuple[tuple[str, str], ...] = ()  # The run's, which `env` may have lost.
+    other_secrets: tuple[tuple[str, str], ...] = ()  # Besides those of `env`, each with its name.
 
     @property
     def secrets(self) -> Secrets:
-        """The secrets that a program here can read, as they are now."""
+        """All that must be hidden here, with what the project's `.env` files hold now."""
         from creche.actors.system.secrets import env_files  # An idle daemon does without it.
 
         in_files = env_files.secrets_of(self.workspace) if self.workspace else []
-        return Secrets(self.env, [*in_files, *self.journaled_secrets])
+        return Secrets(self.env, [*in_files, *self.other_secrets])
+
+    def with_secrets(self, secrets: Iterable[tuple[str, str]]) -> "ExecContext":
+        return replace(self, other_secrets=(*self.other_secrets, *secrets))
 
     def spawn(
         self,
@@ -58,7 +61,10 @@ class ExecContexts:
         own = {name: value for name, value in given.items() if name not in _NOT_FOR_TASKS}
         added = self.settings.added_env(workspace)
         whole = {**own, **added, **_DISPATCHED}
-        return ExecContext(workspace, whole, self.spawner, workspace=workspace)
+        context = ExecContext(workspace, whole, self.spawner, workspace=workspace)
+        # An agent may write its own key into a file, which a command then prints or commits.
+        of_agents = (item for agent in self.settings.agents.values() for item in agent.env.items())
+        return context.with_secrets(secret for item in of_agents for secret in secrets_in(*item))
 
     def for_agent(self, context: ExecContext, agent: str) -> ExecContext:
         """`context`, with what the configuration adds for one agent."""

@@ -72,6 +72,28 @@ async def test_a_secret_in_an_input_is_used_but_never_shown_even_after_a_restart
     assert not has_part_of(TOKEN, said)
 
 
+async def test_a_secret_that_only_an_input_sets_is_known_by_its_name(lab):
+    async def process(inputs, ctx):
+        ctx.log(str(inputs))
+        return (await ctx.task(Shell(inputs["check"]))).stdout
+
+    goal = "Set API_KEY=settings.read_api_key() and TOKEN_NAME=DEFAULT_SERVICE_ACCOUNT."
+    async with lab.open():
+        view = await lab.run(process, {"check": f'NPM_TOKEN="{TOKEN}" env', "goal": goal})
+        said = await all_said_of(lab, view)
+    assert "NPM_TOKEN=[hidden]\n" in view.output
+    assert not has_part_of(TOKEN, said) and goal in said
+
+
+async def test_one_agents_key_is_hidden_in_what_any_command_prints(lab):
+    async def process(inputs, ctx):
+        return (await ctx.task(Shell("cat written"))).stdout
+
+    (lab.project / "written").write_text(TOKEN)
+    async with lab.open(agents={"ann": {"env": {"ANN_API_KEY": TOKEN}}}):
+        assert (await lab.run(process)).output == "[hidden]"
+
+
 async def test_a_fork_hides_what_the_run_before_it_did(lab):
     flow = lab.write("""
         async def process(inputs, ctx):

@@ -38,6 +38,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{20,}=*")
 _PASSPHRASE = re.compile(r"[A-Za-z]+([- ][A-Za-z]+){3,}")
 _URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/@\s]*))?@")
 _PARAMETER = re.compile(r"(?:^|[?&; ])([A-Za-z_]+)=([^&;\s]+)")  # In a connection string.
+_ASSIGNMENT = re.compile(r"""\b([A-Z][A-Z\d_]*+)=\\?["']?([\w+/=.:@%-]{16,}+)(?![(\[])""")
 _NAME = re.compile(r"[a-z]+(\d[a-z]*)?([-_.][a-z]+\d?){0,2}")
 
 # A blank to fill in, or a reference to where the secret is.
@@ -82,6 +83,19 @@ def secrets_in(name: str, value: str) -> tuple[Secret, ...]:
         if len(user) >= 20 and not is_made_of_words(user):  # A token, given as the user.
             found.append(Secret(name, user))
     return tuple(secret for secret in dict.fromkeys(found) if len(secret.value) >= _SHORTEST)
+
+
+def secrets_set_in(text: str) -> list[Secret]:
+    """The secrets that a command in `text` sets, as in `TOKEN=… make`. It may be JSON.
+
+    The text may be prose or code too, so only a plain name with a random value counts.
+    """
+    found: list[Secret] = []
+    for name, value in _ASSIGNMENT.findall(text):
+        if _PLAINLY_SECRET.search(name) or _URL_LOGIN.search(value):
+            found += secrets_in(name, value)
+    distinctive = (secret for secret in found if is_distinctive(secret.value))
+    return [secret for secret in distinctive if not is_made_of_words(secret.value)]
 
 
 def is_distinctive(value: str) -> bool:
