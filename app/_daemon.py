@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from creche._runtime.assembly import assemble, settings_of
 from creche.actors.home import Home, HomeInUse, locked
+from creche.actors.kernel.clock import AwakeClock
 from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root
 from creche.hosts.agents.identity import without_marks
@@ -164,7 +165,8 @@ if __name__ == "__main__":
     _forget_launcher()
     try:
         home = Home.find(None, os.environ)
-        trio.run(partial(serve, home, lambda _: _tell_client(READY), exit_when_idle=True))
+        main = partial(serve, home, lambda _: _tell_client(READY), exit_when_idle=True)
+        trio.run(main, clock=AwakeClock())
     except CrecheError as error:
         _tell_client(str(error))
         sys.exit(1)

@@ -107,9 +107,11 @@ class Effects:
         if effect.claim:
             lease_s = self.timeouts.worker_claim if effect.claim.by_worker else self.timeouts.claim
         with trio.move_on_after(lease_s):
-            await sleep_until(effect.due or math.inf, self.clock)
+            due = effect.due or math.inf
             if isinstance(effect.request, fx.Task):
+                await trio.sleep(max(due - self.clock(), 0))  # Only time awake counts against it.
                 return msg.Performed(effect, [rules.timed_out(effect, effect.request.timeout or 0)])
+            await sleep_until(due, self.clock)
             return msg.Performed(effect, [ev.EffectResolved(effect.id, None)])
         return msg.Performed(effect, queue.lapsed(effect, f"nothing was heard for {lease_s:g} s"))
 

@@ -42,6 +42,7 @@ class Watchdog:
         self._step_s = step_s  # For how long a step may keep every other thread from running.
         self._seconds = 0.0  # The present limit.
         self._deadline: float | None = None  # None between turns.
+        self._may_renew = False
         signal.signal(signal.SIGALRM, self._interrupt)
         self._feed()
         threading.Thread(target=self._pulse, daemon=True).start()
@@ -50,6 +51,7 @@ class Watchdog:
     def limit(self, seconds: float) -> Iterator[None]:
         """Raise `Hung` in the block, if it takes longer."""
         self._seconds = seconds
+        self._may_renew = True
         try:
             self.renew()
             yield
@@ -64,10 +66,14 @@ class Watchdog:
 
     def _interrupt(self, *_: object) -> None:
         """Handles the signal of the timer, which the supervisor sends too when it gives up."""
-        if self._deadline is not None:
-            spent_s = self._seconds - (self._deadline - time.monotonic())
-            if spent_s >= min(self._seconds, _YOUNG_TURN_S):
-                raise Hung(f"{self._seconds:g} s")
+        if self._deadline is None:
+            return
+        late_s = time.monotonic() - self._deadline
+        if late_s > _PULSE_S and self._may_renew:  # The machine was frozen when it was due.
+            self._may_renew = False
+            self.renew()
+        elif self._seconds + late_s >= min(self._seconds, _YOUNG_TURN_S):
+            raise Hung(f"{self._seconds:g} s")
 
     def _pulse(self) -> None:
         while True:

@@ -77,13 +77,14 @@ def connected(action: Callable[["Connection"], Awaitable[T]], start: bool = True
     """Run `action` on a connection to the supervisor. `start` allows starting the daemon."""
     import trio
 
+    from creche.actors.kernel.clock import AwakeClock
     from creche.hosts.client.connection import open_connection
 
     async def run() -> T:
         async with open_connection(home(), os.environ, start) as connection:
             return await action(connection)
 
-    return trio.run(run)
+    return trio.run(run, clock=AwakeClock())
 
 
 def prepare_daemon() -> None:

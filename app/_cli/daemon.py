@@ -11,6 +11,7 @@ import trio
 
 from creche._cli.common import ask, caller, connected, home, json_option, workspace
 from creche._cli.terminal import echo_either, printable
+from creche.actors.kernel.clock import AwakeClock
 from creche.hosts.client.connection import Connection
 from creche.hosts.client.socket import VersionMismatch
 from creche.protocol import wire
@@ -50,7 +51,8 @@ def serve(
 
     token = os.environ.get("CRECHE_TOKEN")
     tcp = TcpOptions(listen, tls_cert, tls_key, names, token) if listen else None
-    trio.run(partial(_daemon.serve, home(), announce, tcp, use_own_environment=use_own_environment))
+    main = partial(_daemon.serve, home(), announce, tcp, use_own_environment=use_own_environment)
+    trio.run(main, clock=AwakeClock())
 
 
 @click.command()

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from creche._runtime.handles import Channel, RunHandle, Supervisor
 from creche.actors.home import Home
+from creche.actors.kernel.clock import AwakeClock
 from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
@@ -122,7 +123,7 @@ def _in_thread(opener: Opener) -> Iterator[tuple["BlockingPortal", Channel]]:
     """Open a channel under a trio of its own, in another thread."""
     from anyio.from_thread import start_blocking_portal
 
-    with start_blocking_portal("trio") as portal:
+    with start_blocking_portal("trio", {"clock": AwakeClock()}) as portal:
         try:
             with portal.wrap_async_context_manager(opener()) as channel:
                 yield portal, channel
