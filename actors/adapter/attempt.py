@@ -13,6 +13,7 @@ from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, Agent
 from creche.actors.adapter.meter import Meter
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.disks import DiskWatch
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.text import shorten
@@ -97,13 +98,15 @@ class AgentAttempt:
         name = self.adapter.name
         report = AgentReport()
         self.reports.append(report)
+        disks = DiskWatch.around(self.context)
+        disks.require_room()  # Before anything is paid.
+        edits = DiskWatch([] if self.job.access == "read" else [self.context.cwd])
+        context = disks.listening(edits.listening(dataclasses.replace(self.context, log=self._log)))
         try:
             try:
                 async with nursery_until_exit() as nursery:
                     nursery.start_soon(self.meter.watch, report, nursery)
-                    await self.adapter.run(
-                        self.job, dataclasses.replace(self.context, log=self._log), report
-                    )
+                    await self.adapter.run(self.job, context, report)
             finally:
                 self.reports[-1] = AgentReport()  # This stands if the report is not valid.
                 report = _validated(report)
@@ -111,12 +114,14 @@ class AgentAttempt:
                 with trio.CancelScope(shield=True):
                     await self.meter.close(report)
         except Exception as error:
+            disks.excuse_failure()
             cause = first_cause(error)
             if isinstance(cause, AgentError | OwnFailure):
                 raise cause from None
             log.exception("the adapter %s crashed", name)
             message = f"The adapter for {name} crashed: {cause!r}. See daemon.log."
             raise AgentError("crashed", message) from None
+        edits.require_room()  # It may believe in edits that were lost, so it must look again.
         if not self.text.strip():
             message = f"{name} ended with no answer. `creche logs` shows what it did."
             raise AgentError("bad_answer", message)

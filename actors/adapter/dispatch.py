@@ -1,6 +1,7 @@
 """The front door for dispatches. It runs a shell's task itself, and passes an agent's on."""
 
 import dataclasses
+import os
 import time
 
 import msgspec
@@ -15,6 +16,7 @@ from creche.actors.adapter.permits import Permits
 from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext, ExecContexts
+from creche.actors.system.disks import DiskWatch
 from creche.actors.system.output import Log
 from creche.protocol.base.errors import TaskTimeout
 from creche.protocol.base.values import encode
@@ -64,12 +66,20 @@ class Dispatcher:
 
         async def run(request: ShellRequest, context: ExecContext) -> ShellResult:
             nonlocal left_running
-            command = Command(request, context)
+            cwd = os.path.join(context.cwd, request.cwd or "")
+            disks = DiskWatch.around(context, cwd, str(dispatch.home.path))
+            command = Command(request, disks.listening(context))
+            result = None
             with trio.move_on_after(limit):
                 result = await command.run()
                 left_running += command.left_running
-                return result
-            raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
+            if not (result and result.ok):
+                disks.excuse_failure()
+            elif dispatch.guard:
+                disks.require_room()  # Its tests' results may not have been written.
+            if not result:
+                raise TaskTimeout(f"It took more than {limit:g} s.", partial=command.stdout.text)
+            return result
 
         async with self.permits.launch(dispatch, ev.DispatchStarted(effect.id)):
             began = trio.current_time()

@@ -1,11 +1,12 @@
 """How the supervisor does each kind of effect and cleanup."""
 
+import contextlib
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 import trio
 
@@ -23,10 +24,13 @@ from creche.actors.run.services import run_service
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
 from creche.actors.system.contexts import require_workspace
+from creche.actors.system.disks import DiskWatch, is_full
 from creche.actors.system.output import Log
+from creche.actors.system.own_failures import raising_own_failures
+from creche.actors.system.retries import with_retries
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.errors import DiskFull, OwnFailure, StoreOutage, TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
@@ -36,6 +40,8 @@ from creche.protocol.run import queue, rules
 from creche.protocol.run.decisions import CLEANUP
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,8 @@ class Effects:
                 case fx.QueryRequest():
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
                 case fx.CheckpointRequest() | fx.ChangesRequest() | fx.WorktreeRequest():
-                    event = await self.workspaces.perform(effect, run)
+                    work = partial(self.workspaces.perform, effect, run)
+                    event = await self._persevere(run, work)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest() | fx.QuestionRequest():
@@ -91,6 +98,12 @@ class Effects:
         secrets = self.environments.context(run).secrets
         failure = Failure("failed", secrets.hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
+
+    def excuse_failure(self, run: RunState, message: str) -> None:
+        """Raise DiskFull if that may be why something of a run's has failed with this message."""
+        disks = DiskWatch.around(self.environments.context(run), str(self.home.path))
+        disks.hear(message.encode(errors="replace"))
+        disks.excuse_failure()
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
         """Make a new run's files ready, before anything of it is stored or done."""
@@ -141,6 +154,7 @@ class Effects:
         problem = secrets.hide(f'"{fx.title_of(request)}" {ending}. See `creche logs {effect_id}`')
         if was_ready.is_set():
             raise Exited(f"the service {problem}")
+        self.excuse_failure(run, ending)
         return msg.ServiceChanged(effect_id, f"The service {problem}.")
 
     async def clean(
@@ -163,8 +177,8 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(context.cwd)
-                    backup = await self.workspaces.remove_worktree(run, cleanup.worktree)
-                    return msg.Cleaned(None, backup)
+                    removal = partial(self.workspaces.remove_worktree, run, cleanup.worktree)
+                    return msg.Cleaned(None, await with_retries(removal))
                 elif execution and cleanup.position is not None:
                     error = (await call(execution, cleanup.position)).error
                 else:
@@ -198,10 +212,49 @@ class Effects:
             dispatch = replace(dispatch, redirect=partial(self.workspaces.redirection, cwd))
         if isinstance(request, fx.ShellRequest) and request.guard:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
+            return await self._persevere(run, partial(self.dispatcher.run, dispatch))
+        if isinstance(request, fx.AgentRequest):
+            await self._wait_for_room(run)
         result = await self.dispatcher.run(dispatch)
+        if isinstance(result, ev.EffectFailed) and result.error.kind == "timeout":
+            self.excuse_failure(run, result.error.partial)
         if request.cwd and isinstance(result, ev.DispatchSuspended | ev.DispatchYielded):
-            await self.workspaces.back_up(run, cwd)  # It may wait all night.
+            with contextlib.suppress(OwnFailure):  # The result must not be lost for a backup.
+                await self.workspaces.back_up(run, cwd)  # It may wait all night.
         return result
+
+    async def _persevere(self, run: RunState, work: Callable[[], Awaitable[T]]) -> T:
+        """Do work that is free and safe to repeat, through whatever failures may pass."""
+
+        async def attempt() -> T:
+            try:
+                with raising_own_failures():
+                    return await work()
+            except TaskFailed as error:
+                self.excuse_failure(run, str(error))
+                raise
+
+        while True:
+            try:
+                return await with_retries(attempt)
+            except DiskFull:
+                if not self._is_home_full:
+                    raise
+            await self._wait_for_room(run)
+
+    async def _wait_for_room(self, run: RunState) -> None:
+        """Wait while Creche's own disk is full, as for the store: no pause could be journaled."""
+
+        async def look() -> None:
+            if self._is_home_full:
+                problem = f"The disk of {self.home.path} is full. Runs go on once it has room."
+                raise StoreOutage(problem, "unavailable")
+
+        await self.published.through_outages(run.root_id, look)
+
+    @property
+    def _is_home_full(self) -> bool:
+        return is_full(str(self.home.path), may_write=True)
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:
         if request.about == "now":

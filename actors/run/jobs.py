@@ -5,6 +5,7 @@ from functools import partial
 
 from creche.actors.kernel.supervision import Child, Crash, Exited, Pool, Restart
 from creche.actors.run.messages import Job, JobEnded, Result, RunMailbox
+from creche.actors.system.own_failures import raising_own_failures
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.run import messages as msg
 
@@ -76,9 +77,12 @@ class Jobs:
 
 async def _work(job: Job, work: Work) -> None:
     try:
-        job.result = await work()
+        with raising_own_failures():
+            job.result = await work()
     except* OwnFailure as failures:
-        job.result = msg.Interrupted(job.key, str(first_cause(failures)))
+        failure = first_cause(failures)
+        assert isinstance(failure, OwnFailure)
+        job.result = msg.Interrupted(job.key, str(failure), cause=failure.cause)
 
 
 def _crashed(job: Job, crash: Crash) -> None:

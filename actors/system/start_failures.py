@@ -1,11 +1,7 @@
 """Why a program was not started, when the machine is at fault and not the program."""
 
 from creche.actors.system.marks import SHORTAGES, LockHeld
-from creche.protocol.base.errors import OwnFailure
-
-
-class PassingFailure(OwnFailure):
-    """The program was not started, for a cause that may pass."""
+from creche.protocol.base.errors import OwnFailure, PassingFailure
 
 
 def own_failure(error: OSError) -> OwnFailure:

@@ -81,7 +81,10 @@ async def returned_from(invoked: Invoked) -> Returned:
     """What a call returned, once it has. Raises ProcessLost or OwnFailure."""
     if isinstance(invoked, Exception):
         raise copy.copy(invoked)  # Many calls may end with the same one.
-    return invoked if isinstance(invoked, Returned) else await invoked
+    returned = invoked if isinstance(invoked, Returned) else await invoked
+    if returned.is_own_failure:
+        raise OwnFailure(str(returned.error))
+    return returned
 
 
 def step_outcome(effect: EffectState, returned: Returned) -> EffectResolved | EffectFailed:

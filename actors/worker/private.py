@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from creche.actors.system.git import blocking
-from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
+from creche.actors.system.git.command import GitCommand, GitFailed
 from creche.actors.system.secrets import Secrets
 
 _SECRET_NAME = re.compile(
@@ -59,6 +59,6 @@ def _is_prose(file: Path) -> bool:
 def _is_ignored(file: Path) -> bool:
     arguments = ("check-ignore", "--quiet", "--", f"./{file.name}")
     command = GitCommand(arguments, cwd=str(file.parent), deadline_s=10, check=False)
-    with contextlib.suppress(GitFailed, GitTimeout):
+    with contextlib.suppress(GitFailed):
         return blocking.run(command).ok
     return False

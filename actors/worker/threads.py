@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from creche.actors.worker import loops
-from creche.protocol.base.errors import causes
+from creche.protocol.base.errors import OwnFailure, causes
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import plain
 from creche.protocol.process.steps import Step
@@ -25,6 +25,7 @@ class Returned(Record, frozen=True, omit_defaults=True):
     value: Any = None
     error: str | None = None
     warnings: tuple[str, ...] = ()
+    is_own_failure: bool = False  # The error is the machine's, as when git failed under a step.
 
 
 Pending = Coroutine[Any, Any, Returned]  # A step for the caller's own trio, to be awaited.
@@ -88,6 +89,8 @@ class StepCall:
             return Returned(error=f"its result cannot be stored: {problem}")
 
     def _raised(self, error: BaseException) -> Returned:
+        if isinstance(error, OwnFailure):
+            return Returned(error=str(error), is_own_failure=True)
         try:
             message = describe(error)
             if self._loop and (advice := loops.advice(error, self._loop)):

@@ -8,7 +8,7 @@ import msgspec
 
 from creche._tickets.ticket import TRAILER, Ticket, TicketList
 from creche.actors.system.git import blocking
-from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
+from creche.actors.system.git.command import GitCommand, GitFailed
 
 _DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
 _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
@@ -89,5 +89,5 @@ def _landed(revisions: str) -> dict[str, str]:
 def _git(*arguments: str, check: bool = True) -> str:
     try:
         return blocking.run(GitCommand(arguments, cwd=os.getcwd(), check=check)).text
-    except (GitFailed, GitTimeout) as error:
+    except GitFailed as error:
         raise ValueError(str(error)) from None

@@ -15,6 +15,7 @@ Cause = Literal[
     "no_credit",
     "overloaded",
     "stalled",
+    "disk_full",
 ]
 # After "moved" or "disconnected", the same request may be sent again.
 ErrorCode = Literal[
@@ -51,10 +52,36 @@ class RunFailed(CrecheError):
 
 
 class OwnFailure(CrecheError):
-    """Creche failed, or the machine under it: neither a task nor its program is to blame."""
+    """Creche failed, or the machine under it: neither a task nor its program is to blame.
+
+    It never reaches a process. The work is done again, or its run pauses with this clause.
+    """
+
+    cause: Cause | None = None
 
     def __init__(self, message: str) -> None:
         super().__init__(message, "unavailable")
+
+
+class PassingFailure(OwnFailure):
+    """A failure of the machine's that another try may not meet."""
+
+    pauses_s: tuple[float, ...] = (0.1, 0.5, 2, 5)
+
+    def pause_before(self, retry: int) -> float:
+        """The seconds to wait before a retry, counted from 0. Raises itself after the last."""
+        if retry >= len(self.pauses_s):
+            raise self
+        return self.pauses_s[retry]
+
+
+class DiskFull(OwnFailure):
+    """A disk or a quota is full. No retry helps until somebody has made room."""
+
+    cause = "disk_full"
+
+    def __init__(self, evidence: str) -> None:
+        super().__init__(f"a disk is full ({evidence}). Free some space")
 
 
 class TaskFailed(Exception):

@@ -15,10 +15,15 @@ INVITATION = (
     "their answer here, perhaps after hours, so do not ask what you can find out yourself."
 )
 FINISH = "Then finish your task, and end with your whole final answer."
+_DISK_WAS_FULL = (
+    "the disk was full, and now has room. What you wrote meanwhile may be missing or cut short, "
+    "so read each file that you have changed"
+)
 _INTERRUPTIONS: dict[Cause | None, str] = {
     "rate_limited": "a usage limit was reached, and has now passed",
     "overloaded": "the model's service could not be reached",
     "stalled": "nothing was heard from you for a long time",
+    "disk_full": _DISK_WAS_FULL,
 }
 
 
@@ -32,6 +37,8 @@ def task_of(effect: EffectState, heard: int = 0) -> str:
             "An earlier try at this task did not finish, so the files may hold "
             "part of its work. Look at them first, and do only what is left."
         )
+        if _cause_of_interruption(effect) == "disk_full":
+            parts.append(f"That try was interrupted: {_DISK_WAS_FULL}.")
     return "\n\n".join([*parts, *in_words(effect, heard)])
 
 
@@ -55,8 +62,13 @@ def continuation(effect: EffectState, is_behind: bool, heard: int) -> str:
 def _why_interrupted(effect: EffectState) -> str:
     if effect.yielded:
         return "the person has a message for you"
-    cause = effect.suspension.cause.cause if effect.suspension else None
-    return _INTERRUPTIONS.get(cause, "your program was stopped")
+    return _INTERRUPTIONS.get(_cause_of_interruption(effect), "your program was stopped")
+
+
+def _cause_of_interruption(effect: EffectState) -> Cause | None:
+    if effect.suspension:
+        return effect.suspension.cause.cause
+    return effect.last_attempt.error.cause if effect.last_attempt else None
 
 
 def question_in(text: str) -> str | None:

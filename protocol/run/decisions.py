@@ -363,7 +363,7 @@ def _adopt(decision: Decision, message: msg.Adopted) -> str | None:
 
 def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
     run = decision.run
-    problem = message.problem
+    problem = message.problem.rstrip(".")
     effect = run.pending.get(message.key)
     if message.key == CLEANUP and not message.is_crash and run.cleanup_tries < _CLEANUP_TRIES:
         decision.run = replace(run, cleaning=False)  # It is journaled as begun anew.
@@ -376,7 +376,7 @@ def _interrupt(decision: Decision, message: msg.Interrupted) -> None:
         failure = Failure("failed", f'"{effect.title}" could not go on: {problem}.', "crashed")
         decision.attempted([ev.EffectFailed(effect.id, failure)])
     elif effect and effect.launched:
-        decision.stage(*rules.cut_off([effect], problem))
+        decision.stage(*rules.cut_off([effect], problem, message.cause))
     else:
         what = f'"{effect.title}"' if effect else "The run"
         decision.stage(ev.RunPaused(f"{what} could not go on: {problem}."))

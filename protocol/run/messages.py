@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
+from creche.protocol.base.errors import Cause
 from creche.protocol.base.record import Message
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.cost import Cost
@@ -175,6 +176,7 @@ class Interrupted(Message[None], frozen=True):
     key: str
     problem: str
     is_crash: bool = False
+    cause: Cause | None = None
 
 
 class Stopped(Message[None], frozen=True):

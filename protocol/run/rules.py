@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from creche.protocol.base.errors import Cause
 from creche.protocol.base.text import end_of_output, listed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
@@ -85,15 +86,16 @@ def _may_pass(failure: Failure) -> bool:
     return failure.kind != "budget" and failure.cause not in _LASTING_CAUSES
 
 
-def cut_off(effects: Sequence[EffectState], cause: str) -> list[ev.Event]:
-    """The events for tasks that were running and have no outcome. `cause` is a clause."""
-    failure = Failure("interrupted", f"it was cut off: {cause}")
+def cut_off(effects: Sequence[EffectState], why: str, cause: Cause | None = None) -> list[ev.Event]:
+    """The events for tasks that were running and have no outcome. `why` is a clause."""
+    failure = Failure("interrupted", f"it was cut off: {why}", cause)
     events: list[ev.Event] = [ev.AttemptFailed(effect.id, failure) for effect in effects]
-    if out_of_retries := [f'"{effect.title}"' for effect in effects if not effect.may_retry]:
-        named = ", ".join(listed(out_of_retries, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
+    held = [effect for effect in effects if cause == "disk_full" or not effect.may_retry]
+    if titles := [f'"{effect.title}"' for effect in held]:
+        named = ", ".join(listed(titles, 5, f"`creche show {ev.run_of(effects[0].id)}`"))
         events.append(
             ev.RunPaused(
-                f"{named} was cut off: {cause}. It may have changed "
+                f"{named} was cut off: {why}. It may have changed "
                 "files or cost money, so it goes on only if you resume."
             )
         )

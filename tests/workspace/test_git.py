@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,9 @@ from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
 from creche.actors.system.spawner import open_spawner
 from creche.actors.worker import private
 from creche.hosts.agents.claude_code.settings import carried
+from creche.protocol.base.errors import DiskFull, PassingFailure, TaskFailed
 from creche.tickets import Ticket, TicketList, find_progress
+from tests.lab import Lab
 
 KEPT, REVERTED = Ticket("1", "Add apples"), Ticket("2", "Add pears")
 ACCOUNT = {"apiKeyHelper": "echo other"}
@@ -118,3 +121,73 @@ async def test_a_git_that_is_missing_or_hangs_is_said_to(run, machine):
     (machine.bin / "git").chmod(0o700)
     with pytest.raises(GitTimeout, match=r"`git log` took more than 0\.1 s"):
         await run("log", deadline_s=0.1, check=False)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(PassingFailure, "pauses_s", (0,))
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "kill -9 $$",
+        "echo 'fatal: Out of memory, malloc failed (tried to allocate 9 bytes)' >&2; exit 128",
+        "echo 'git: error while loading shared libraries: libz.so.1' >&2; exit 127",
+        "echo \"warning: could not open directory 'src/': Too many open files\" >&2",
+        "printf 'fatal: could not fetch 1a from promisor remote\\nfatal: bad object' >&2; exit 128",
+        "echo 'fatal: words that no git has said before' >&2; exit 128",
+    ],
+)
+async def test_a_failure_of_git_is_never_taken_for_its_answer(run, machine, impatient, failing):
+    (machine.bin / "git").write_text(f"#!/bin/sh\n{failing}")
+    (machine.bin / "git").chmod(0o700)
+    with pytest.raises(PassingFailure, match="`git log` failed"):
+        await run("log", check=False)
+
+
+async def test_a_held_lock_is_told_from_a_branch_that_has_moved(run, sh, impatient):
+    sh("git init -q; git commit -qm First --allow-empty; git commit -qm Next --allow-empty")
+    move = ("update-ref", "refs/heads/main", "HEAD~", "HEAD~")
+    assert not (await run(*move, check=False)).ok
+    sh("touch .git/refs/heads/main.lock")
+    with pytest.raises(PassingFailure, match=r"main\.lock"):
+        await run(*move, check=False)
+
+
+async def test_gits_full_disk_is_named(run, sh):
+    sh("git init -q; git commit -qm First --allow-empty")
+    with pytest.raises(DiskFull):
+        await run("log", "--output=/dev/full", check=False)
+
+
+def fail_at_first(machine, times):
+    """Has the next commands of git be killed."""
+    (machine.bin / "git").write_text(f"""#!/bin/sh
+        echo >> ~/tries; [ $(wc -l < ~/tries) -gt {times} ] || kill -9 $$
+        exec {shutil.which("git", path=os.defpath)} "$@"
+    """)
+    (machine.bin / "git").chmod(0o700)
+
+
+def test_a_file_stays_private_when_git_fails_once(machine, sh, inside):
+    sh("git init -q; echo local.md > .gitignore; touch local.md")
+    fail_at_first(machine, 1)
+    reader = machine.project / "flow.py"
+    assert private.by_path(machine.project / "local.md", reader) == "is ignored by git"
+
+
+async def test_a_step_whose_git_keeps_failing_pauses_its_run(machine, sh, inside, impatient):
+    async def process(inputs, ctx):
+        try:
+            return (await ctx.step(find_progress, TicketList([KEPT]))).commits
+        except TaskFailed:
+            return "caught"
+
+    sh("git init -q; git commit -qm First --allow-empty")
+    fail_at_first(machine, 2)
+    async with Lab(machine.root).open() as lab:
+        view = await lab.run(process)
+        assert view.status == "paused" and "it got signal 9" in view.waiting_for[0]
+        await lab.resume(view, process)
+        assert (await lab.wait(view)).output == {}

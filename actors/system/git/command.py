@@ -9,7 +9,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from creche.protocol.base.errors import TaskFailed
+from creche.actors.system import own_failures
+from creche.protocol.base.errors import DiskFull, OwnFailure, PassingFailure, TaskFailed
 
 DEADLINE_S = 600.0
 
@@ -28,6 +29,9 @@ _SETTINGS = (
     # Any file can be stored, in an index that is one file.
     "core.safecrlf=false",
     "core.splitIndex=false",
+    # What a journal or a record names is on the disk first, even if the power is cut.
+    "core.fsync=objects,reference",
+    "core.fsyncMethod=batch",
     # Paths, diffs and logs come out in one form.
     "core.quotePath=false",
     "core.bigFileThreshold=512m",
@@ -62,11 +66,13 @@ _VARIABLES: dict[str, str | None] = {
 
 
 class GitFailed(TaskFailed):
-    """Git refused, or could not be started. The message has its own words."""
+    """Git refused the request, or is not installed. Any other failure of it is an OwnFailure."""
 
 
-class GitTimeout(TaskFailed):
-    """Git was ended at its deadline. That is no answer from it, and so no GitFailed."""
+class GitTimeout(PassingFailure):
+    """Git was ended at its deadline."""
+
+    pauses_s = (0,)
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class GitCommand:
     env: Mapping[str, str] = field(default_factory=dict)  # Set on purpose, as GIT_DIR may be.
     stdin: bytes = b""
     deadline_s: float = DEADLINE_S
-    check: bool = True  # Whether an exit code other than 0 raises GitFailed.
+    check: bool = True  # Whether a refusal raises GitFailed. An OwnFailure is always raised.
 
     @property
     def argv(self) -> list[str]:
@@ -118,13 +124,21 @@ class GitCommand:
         return {**_VARIABLES, **self.env}
 
     def result(self, exit_code: int, stdout: bytes, stderr: bytes) -> GitOutput:
+        """Git's answer. Raises an OwnFailure if it has given none."""
         output = GitOutput(exit_code == 0, stdout, stderr)
+        ending = f"it exited with {exit_code}" if exit_code >= 0 else f"it got signal {-exit_code}"
+        problem = f"`git {self._verb}` failed in {self.cwd}: {output.error or ending}"
+        if own_failures.is_out_of_room(output.error):
+            raise DiskFull(problem)
+        if not own_failures.is_gits_answer(exit_code, output.error, may_say_no=not self.check):
+            raise PassingFailure(problem)
         if self.check and not output.ok:
-            raise GitFailed(f"`git {self._verb}` failed in {self.cwd}: {output.error}")
+            raise GitFailed(problem)
         return output
 
-    def not_started(self, error: OSError) -> GitFailed:
-        return GitFailed(f"Cannot run git: {error.filename}: {error.strerror}.")
+    def not_started(self, error: OSError) -> GitFailed | OwnFailure:
+        problem = f"Cannot run git: {error.filename}: {error.strerror}."
+        return own_failures.own_failure_of(error) or GitFailed(problem)
 
     def timed_out(self) -> GitTimeout:
         return GitTimeout(f"`git {self._verb}` took more than {self.deadline_s:g} s in {self.cwd}.")

@@ -22,7 +22,7 @@ class _WholeOutput(ProgramExchange):
 
 
 async def run(command: GitCommand, context: ExecContext) -> GitOutput:
-    """Run it in the environment of `context`. Raises GitFailed or GitTimeout.
+    """Run it in the environment of `context`. Raises GitFailed or an OwnFailure.
 
     Nothing is logged, since git may print a file that holds a key.
     """
