@@ -17,8 +17,8 @@ from creche.actors.system import guardian
 from creche.actors.system.guardian_client import GuardianClient
 from creche.actors.system.marks import Marks
 from creche.actors.system.program import Program
-from creche.actors.system.start_failures import PassingFailure, own_failure
-from creche.protocol.base.errors import OwnFailure
+from creche.actors.system.start_failures import own_failure
+from creche.protocol.base.errors import OwnFailure, PassingFailure
 
 _RETRY_PAUSES_S = (0.05, 0.15, 0.3, 0.5, *[1] * 29)
 _RESTART = Restart(times=10, within_s=10, after_s=0.05)

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,8 @@ import msgspec
 from creche.actors.adapter.interface import AgentError
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
-from creche.actors.system.git.command import GitCommand, GitFailed, GitTimeout
+from creche.actors.system.git.command import GitCommand, GitFailed
+from creche.actors.system.retries import with_retries
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code.layers import Layer, layers
 from creche.protocol.base.record import Record
@@ -180,9 +182,9 @@ async def _is_committed(layer: Layer, context: ExecContext) -> bool:
     name = os.path.relpath(layer.anchors[-1] / ".claude" / layer.file.name, workspace)
     command = GitCommand(("cat-file", "blob", f"HEAD:./{name}"), cwd=workspace)
     try:
-        committed = await supervised.run(command, context)
+        committed = await with_retries(partial(supervised.run, command, context))
         return committed.stdout.split() == layer.file.read_bytes().split()
-    except (GitFailed, GitTimeout, OSError):
+    except (GitFailed, OSError):
         return False
 
 
