@@ -195,8 +195,10 @@ def test_a_git_command_has_a_deadline(machine, sh):
     ended = machine.creche(
         "run", machine.process("async def process(i, ctx):\n    await ctx.worktree()")
     )
-    assert "`git read-tree` took more than 1 s" in ended.stderr and "timeouts.git" in ended.stderr
-    assert not list(machine.state.glob("runs/*/*/.git"))
+    said = ended.stdout + ended.stderr
+    assert "`git read-tree` took more than 1 s" in said and "timeouts.git" in said
+    [run] = machine.json("runs")
+    assert run["status"] == "paused"
 
 
 def test_a_runs_whole_change_ends_with_the_run(machine, sh):
