@@ -2,11 +2,8 @@
 
 import os
 
-from msgspec.structs import replace
-
 from creche.actors.system.git.command import GitFailed
-from creche.actors.system.secrets import Secrets
-from creche.actors.workspace.git import commits, patches, repositories
+from creche.actors.workspace.git import commits, patches, redacted, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.records import as_stored
@@ -19,7 +16,6 @@ from creche.protocol.base.values import encode
 from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest
 from creche.protocol.journal.events import EffectResolved
-from creche.protocol.run import rules
 from creche.protocol.run.pending import EffectState
 
 
@@ -61,10 +57,10 @@ async def changes(git: Git, effect: EffectState, request: ChangesRequest) -> Eff
             f"{len(found.files):,} files have changed, which is too many to list. If they are "
             f"installed or built, have git ignore them. The whole patch is {patch}."
         )
-    diff = Secrets(git.context.env).hide(found.diff)
-    resolved = rules.resolved(effect, found.diff, diff)
-    value = as_stored(replace(found, diff=diff))
-    return replace(resolved, value=value, warnings=resolved.warnings + scan.warnings)
+    warnings = scan.warnings
+    if redacted.readable(patch) != patch:
+        warnings += (found.diff.partition("\n")[0],)  # It says what is hidden.
+    return EffectResolved(effect.id, as_stored(found), warnings=warnings)
 
 
 async def _ready_worktree(git: Git, folder: str) -> tuple[RunWorktree, Ledger] | None:

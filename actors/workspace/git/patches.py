@@ -10,6 +10,7 @@ from typing import BinaryIO
 import trio
 
 from creche.actors.workspace.files import scratch
+from creche.actors.workspace.git import redacted
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import DIFF_TREE, TreePair, tree_pairs
 from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot, without_setup
@@ -36,12 +37,17 @@ async def write(
             if pair.folder == "" or pair.folder.startswith(scope):
                 files += await _append(git, pair, scope, temp)
         patch.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        left_out = await redacted.uncommitted_env_files(git, old.trees[""].git_dir, files, scope)
+        await redacted.write_copy(git.context.secrets, temp / "whole", patch, files, left_out)
         draft = patch.with_suffix(".draft")
         shutil.move(temp / "whole", draft)
         draft.replace(patch)
-    sections = await trio.to_thread.run_sync(_sections, patch, files, limit)
+    readable = redacted.readable(patch)
+    sections = await trio.to_thread.run_sync(_sections, readable, files, limit)
     sections += _deleted_repositories(old, scope)
-    diff, omitted = for_reading(sections, str(patch), limit)
+    diff, omitted = for_reading(sections, str(readable), limit)
+    if readable != patch:
+        diff = redacted.note(left_out) + diff
     return Changes(
         files=tuple(section.file for section in sections),
         diff=diff,

@@ -12,12 +12,8 @@ import trio
 
 from creche.actors.system.secrets import HIDDEN, Secrets
 from creche.actors.workspace.git.client import Git
-from creche.protocol.journal.changes import FileChange
+from creche.protocol.journal.changes import FileChange, named
 
-NOTE = (
-    f"Creche has put {HIDDEN} in place of each secret in this diff, and has left out any .env file "
-    "that is not committed. The files themselves hold the real values.\n\n"
-)
 _HEADING = "diff --git "
 _LEFT_OUT = "@@ This file is left out, since it is a .env file that is not committed. @@\n"
 _LINES_AT_ONCE = 100_000
@@ -27,6 +23,14 @@ def readable(patch: Path) -> Path:
     """The file in which to read a patch: its copy, if it needs one."""
     copy = _copy_of(patch)
     return copy if copy.exists() else patch
+
+
+def note(left_out: Sequence[str]) -> str:
+    """The paragraph that tells the reader of a copy how it differs from the patch."""
+    said = f"Creche has put {HIDDEN} in place of any secret in the diff, but not in the files."
+    if left_out:
+        said += f" It has left out these .env files, which are not committed: {named(left_out)}."
+    return f"{said}\n\n"
 
 
 async def uncommitted_env_files(

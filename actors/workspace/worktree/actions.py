@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from creche.actors.system.output import Log
-from creche.actors.system.secrets import Secrets
-from creche.actors.workspace.git import patches, repositories
+from creche.actors.workspace.git import patches, redacted, repositories
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.records import as_stored
 from creche.actors.workspace.worktree import apply, checkout, committing, creation, landing, removal
@@ -58,7 +57,7 @@ async def perform(
 
 @contextlib.contextmanager
 def _logged_setup(git: Git, effect_id: str, timeout_s: float) -> Iterator[WorktreeSetup]:
-    with Log(git.home.log_of(effect_id), Secrets(git.context.env)) as log:
+    with Log(git.home.log_of(effect_id), git.context.secrets) as log:
         yield WorktreeSetup(timeout_s, log.write)
 
 
@@ -67,13 +66,11 @@ async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:
     ledger = await worktree.ledger()
     changes = await worktree.write_patch(ledger, await worktree.scan(ledger))
     file = Path(changes.patch_path)
-    is_whole = file.stat().st_size <= MOST_PATCH_BYTES
-    patch = file.read_bytes().decode(errors="replace") if is_whole else changes.diff
-    resolved = rules.resolved(effect, patch, Secrets(worktree.git.context.env).hide(patch))
-    if is_whole:
-        return resolved
-    warning = f"it is too long to give whole. All of it is in {file}."
-    return msgspec.structs.replace(resolved, warnings=(*resolved.warnings, warning))
+    if file.stat().st_size > MOST_PATCH_BYTES:
+        warning = f"it is too long to give whole. All of it is in {file}."
+        return EffectResolved(effect.id, changes.diff, warnings=(warning,))
+    shown = redacted.readable(file).read_bytes().decode(errors="replace")
+    return rules.resolved(effect, file.read_bytes().decode(errors="replace"), shown)
 
 
 async def _restore(worktree: RunWorktree, at: Snapshot) -> None:

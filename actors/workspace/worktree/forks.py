@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from creche.actors.home import Home
-from creche.actors.system.secrets import Secrets
 from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import old_refs
 from creche.actors.workspace.git.client import Git
@@ -61,7 +60,7 @@ class ForkedRun:
             patch = git.patch_path(worktree.id, self.forked_from)
             await creation.revive(worktree, ledger, patch, WorktreeSetup(self.setup_timeout_s))
         except (TaskFailed, OSError) as error:
-            problem = Secrets(git.context.env).hide(str(error))
+            problem = git.context.secrets.hide(str(error))
             raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None
 
     async def _forget(self) -> None:
