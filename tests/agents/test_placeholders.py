@@ -7,8 +7,9 @@ import os
 import psutil
 import pytest
 
-from tests.agents.real import PROGRAMS, shell
-from tests.daemon.support import gone, kill_daemon
+from creche import Agent, Shell
+from tests.agents.real import PROGRAMS, each, shell
+from tests.daemon.support import Fifo, gone, kill_daemon
 from tests.rig.conversation import Call, Say
 
 WORKING = """
@@ -33,9 +34,7 @@ def project(machine, git):
 
 
 def entries(project):
-    found = {str(path.relative_to(project)) for path in project.rglob("*")}
-    is_creches = (".git/refs/creche", *(f".git/objects/{n:02x}" for n in range(256)))
-    return {name for name in found if not name.startswith(is_creches)}
+    return {str(path.relative_to(project)) for path in project.rglob("*")}
 
 
 def kill(processes):
@@ -140,3 +139,30 @@ def test_none_lands_when_codex_answers_with_a_command_still_running(machine, git
     )
     machine.json("run", flow, "--adapter", "codex")
     assert git("diff", "--name-only", "HEAD", "result").split() == [".gitmodules"]
+
+
+@each("claude-code", "codex")
+async def test_a_live_sandbox_keeps_its_own_and_no_checkpoint_has_them(
+    agent, machine, git, model, start
+):
+    fifo = Fifo(machine)
+    guarded = machine.project / {"claude-code": ".mcp.json", "codex": ".claude"}[agent]
+    model.will(shell(agent, f"touch .editorconfig; {fifo.command}"), Say("done"))
+    before = entries(machine.project)
+
+    async def meanwhile(ctx, since):
+        await ctx.task(Shell("cat ../said"))
+        await ctx.task(Agent("Come and go.", adapter=agent))
+        files = (await since.changes()).files
+        is_guarded = guarded.exists()
+        await ctx.task(Shell("echo > ../go"))
+        return [file.path for file in files], is_guarded
+
+    async def process(inputs, ctx):
+        since = await ctx.checkpoint()
+        return (await ctx.parallel(meanwhile(ctx, since), ctx.task(Agent("Stay.", adapter=agent))))[
+            0
+        ]
+
+    assert await (await start(process)).result() == [[".editorconfig"], True]
+    assert entries(machine.project) == before | {".editorconfig"}

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from creche.actors.system.git.command import GitOutput, nul_separated, nul_terminated
+from creche.actors.system.placeholders import Claims
 from creche.actors.workspace.files import is_file_in, scratch
 from creche.actors.workspace.git import repositories
 from creche.actors.workspace.git.client import Git, Repository
@@ -167,9 +168,11 @@ class Scan:
         top = git.context.cwd
         present: list[str] = []
         entries: dict[str, str | None] = {}
+        claims = Claims(git.home)
         for path in listing.changed:
             is_submodule = path in listing.submodules and os.path.isdir(f"{top}/{path}")
-            if excluded.has(path) or not (is_submodule or is_file_in(top, path)):
+            is_left_out = excluded.has(path) or claims.cover(f"{top}/{path}")
+            if is_left_out or not (is_submodule or is_file_in(top, path)):
                 entries[path] = None
             elif is_as_on_disk(f"{top}/{path}", listing.indexed.get(path)):
                 continue  # Git would convert it, as by a rule on line endings that came after it.
