@@ -22,6 +22,7 @@ from creche.actors.home import Home, HomeInUse, locked
 from creche.actors.kernel.clock import AwakeClock
 from creche.actors.kernel.supervision import ALWAYS, Child, supervise
 from creche.actors.root import Root
+from creche.actors.system.log_files import trim
 from creche.hosts.agents.identity import without_marks
 from creche.hosts.agents.registry import DISPATCHED
 from creche.hosts.client.dial import answers
@@ -40,6 +41,7 @@ from creche.protocol.base.errors import CrecheError
 
 _PAGES = Path(__file__).with_name("_dashboard")
 _PREDECESSOR_S = 30
+_TRIM_EVERY_S = 60
 _MOST_FILES = 65536
 
 
@@ -78,6 +80,7 @@ async def serve(
 
             children.append(stop_after("lock watch", partial(_loss_of_lock, home, holds_lock)))
             children.append(stop_after("signals", lambda: anext(signals)))
+            children.append(Child("log watch", partial(_keep_trimmed, home.daemon_log), ALWAYS))
             if exit_when_idle:
                 idleness = partial(_idleness, root, gateway, settings.timeouts.idle)
                 children.append(stop_after("idle watch", idleness))
@@ -123,6 +126,13 @@ async def _loss_of_lock(home: Home, holds_lock: Callable[[], bool]) -> None:
     while holds_lock():
         await trio.sleep(WATCH_INTERVAL_S)
     logging.warning("%s was removed or replaced, so the daemon stops", home.lock)
+
+
+async def _keep_trimmed(log: Path) -> None:
+    while True:
+        with contextlib.suppress(OSError):
+            trim(log)
+        await trio.sleep(_TRIM_EVERY_S)
 
 
 async def _idleness(root: Root, gateway: Gateway, limit: float) -> None:
