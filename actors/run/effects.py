@@ -19,8 +19,10 @@ from creche.actors.run.children import ChildRuns
 from creche.actors.run.environments import Environments
 from creche.actors.run.gate import RunGate
 from creche.actors.run.messages import RunMailbox
+from creche.actors.run.occupancy import require_vacant
 from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
+from creche.actors.run.vacancy import Vacancy
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
 from creche.actors.system.contexts import require_workspace
@@ -78,6 +80,8 @@ class Effects:
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
                 case fx.CheckpointRequest() | fx.ChangesRequest() | fx.WorktreeRequest():
                     work = partial(self.workspaces.perform, effect, run)
+                    if isinstance(request, fx.WorktreeRequest):
+                        work = partial(self._vacancy.perform, effect, request, run)
                     event = await self._persevere(run, work)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
@@ -107,6 +111,8 @@ class Effects:
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
         """Make a new run's files ready, before anything of it is stored or done."""
+        if run.start.forked_from:
+            require_vacant(self.home, run.start.forked_from)
         runs = self.children.runs
 
         async def exists(run_id: str) -> bool:
@@ -177,7 +183,7 @@ class Effects:
                         error = await run_within(cleanup.shell, logged, limit)
                 elif cleanup.worktree:
                     require_workspace(context.cwd)
-                    removal = partial(self.workspaces.remove_worktree, run, cleanup.worktree)
+                    removal = partial(self._vacancy.remove_worktree, run, cleanup.worktree)
                     return msg.Cleaned(None, await with_retries(removal))
                 elif execution and cleanup.position is not None:
                     error = (await call(execution, cleanup.position)).error
@@ -188,6 +194,10 @@ class Effects:
         except (TaskFailed, OSError) as failed:
             error = str(failed)
         return msg.Cleaned(secrets.hide(error))
+
+    @property
+    def _vacancy(self) -> Vacancy:
+        return Vacancy(self.workspaces, self.published, self.home)
 
     async def _dispatch(
         self, effect: EffectState, run: RunState, mailbox: RunMailbox, updates: Updates

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from creche.actors.home import Home
 from creche.actors.workspace.worktree.ledger import worktree_path, worktrees_of
+from creche.protocol.base.errors import CrecheError
 
 
 @contextlib.contextmanager
@@ -59,6 +60,13 @@ def was_occupied(worktree: Path) -> bool:
 def occupied_worktrees(home: Home, run_id: str) -> list[Path]:
     paths = (worktree_path(home, worktree_id) for worktree_id in worktrees_of(home, run_id))
     return list(filter(is_occupied, paths))
+
+
+def require_vacant(home: Home, run_id: str) -> None:
+    """Raise CrecheError if a run has left a worktree in which somebody is attached."""
+    if paths := occupied_worktrees(home, run_id):
+        problem = f"A person has attached in {paths[0]}, a worktree of run {run_id}."
+        raise CrecheError(f"{problem} Leave that terminal first.", "conflict")
 
 
 def _mark_of(worktree: Path) -> Path:
