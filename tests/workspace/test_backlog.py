@@ -125,7 +125,7 @@ async def test_tickets_land_in_order_one_commit_each_and_the_checkout_is_untouch
     assert night.sh(f"git log -1 --format=%an {branch}; cat ~/finished") == "Pat\n3"
     assert night.sh(state) == before
     assert night.sh("git branch --format='%(refname:short)'").split() == [branch, "main"]
-    assert not night.sh("find $CRECHE_HOME/runs -name .git")
+    assert not list(night.lab.home.path.glob("runs/*/*/.git"))
     assert set(night.tasks.values()) == {1}
     assert [{job.access for job in agent.jobs} for agent in night.agents] == [{"edit"}, {"read"}]
 
@@ -300,11 +300,12 @@ async def test_a_ticket_that_is_checked_off_is_still_there_for_its_followers(nig
     assert night.subjects(view) == ["Base", "Next"]
 
 
-async def test_an_agent_on_the_persons_branch_brings_a_warning(night):
+async def test_an_agent_that_commits_on_the_persons_branch_moves_only_its_own_copy(night):
     night.sh("git branch develop")
-    view = await night.run("- Stray\n  Implement: git checkout -q develop; touch a")
-    [warning] = view.warnings
-    assert "`develop`" in warning
+    stray = "git checkout -q develop; touch a; git add a; git commit -qm A"
+    view = await night.run(f"- Stray\n  Implement: {stray}")
+    assert night.subjects(view) == ["Stray"] and not view.warnings
+    assert night.sh("git rev-parse develop") == night.sh("git rev-parse HEAD")
 
 
 @pytest.mark.parametrize("agents", [[], ["bob"]])

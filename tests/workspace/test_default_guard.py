@@ -42,7 +42,7 @@ async def test_an_embedded_run_is_guarded(sh, start, is_in_child):
 
 async def test_an_embedded_run_that_never_checks_records_nothing(machine, sh, start):
     async def process(inputs, ctx):
-        return (await ctx.task(Shell(f"find {machine.state} -name git", check=True))).stdout
+        return (await ctx.task(Shell("find $CRECHE_HOME -name git", check=True))).stdout
 
     sh(PROJECT)
     assert await (await start(process)).result() == ""
