@@ -202,12 +202,11 @@ class AgentDispatch:
         if not os.path.isdir(cwd):
             failure = Failure("failed", f"There is no folder {cwd}.")
             return ev.EffectFailed(dispatch.effect.id, failure)
-        redirection = dispatch.redirect(context.env) if dispatch.redirect else {}
+        if dispatch.redirect:
+            context = await dispatch.redirect(context)
         secrets = context.secrets
         with Log(dispatch.log_path, secrets) as output:
-            context = dataclasses.replace(
-                context, cwd=cwd, env={**context.env, **redirection}, log=output.write
-            )
+            context = dataclasses.replace(context, cwd=cwd, log=output.write)
             agent = _Agent(adapter, candidate.model, self.request.provider, context, secrets)
             while True:
                 async with self._as_only_writer(self._thread(adapter.name), output):

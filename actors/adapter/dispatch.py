@@ -59,9 +59,6 @@ class Dispatcher:
         context = dispatch.context
         secrets = context.secrets
         limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
-        if dispatch.redirect:
-            redirection = dispatch.redirect({**context.env, **request.env})
-            request = replace(request, env=request.env | redirection)
         left_running = 0
 
         async def run(request: ShellRequest, context: ExecContext) -> ShellResult:
@@ -82,6 +79,11 @@ class Dispatcher:
             return result
 
         async with self.permits.launch(dispatch, ev.DispatchStarted(effect.id)):
+            if dispatch.redirect:
+                context = dataclasses.replace(context, env={**context.env, **request.env})
+                context = await dispatch.redirect(context)
+                own = {name: context.env.get(name, value) for name, value in request.env.items()}
+                request = replace(request, env=own)
             began = trio.current_time()
             warnings: tuple[str, ...] = ()
             with Log(dispatch.log_path, secrets) as output:

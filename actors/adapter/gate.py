@@ -1,7 +1,7 @@
 """What a dispatch is given by whoever asked for it: a run, or a queue worker."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -78,8 +78,8 @@ class Dispatch:
     host: str | None = None  # The name of the agent that began the run.
     has_host: bool = False  # Whether the task can fall back on a host.
     thread: ev.Thread | None = None  # Of the task's named `thread`, if that has begun.
-    # Gives what to add to the environment, for a task that may be in a worktree.
-    redirect: Callable[[Mapping[str, str]], dict[str, str]] | None = None
+    # Gives the context to run in, for a task that may be in a worktree.
+    redirect: Callable[[ExecContext], Awaitable[ExecContext]] | None = None
     guard: Guard | None = None  # For a check.
     updates: Updates = field(default_factory=Updates)
 

@@ -187,8 +187,7 @@ class Steering:
         own = request.caller.env or {}  # The person opens it in their terminal, and not the run.
         contexts = self.dispatcher.contexts
         context = contexts.for_agent(contexts.at(workspace, own), thread.adapter)
-        redirection = self.workspaces.redirection(cwd, context.env)
-        context = dataclasses.replace(context, cwd=cwd, env={**context.env, **redirection})
+        context = await self.workspaces.redirection(cwd, dataclasses.replace(context, cwd=cwd))
         model = task.model_for(thread.adapter, is_fallback=thread.adapter in task.fallback)
         job = AgentJob("", model=model, provider=task.provider, thread=thread)
         adapter = self.dispatcher.agents.adapters.get(thread.adapter)

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import re
+import shlex
 import shutil
 import stat
 import sys
@@ -14,6 +15,9 @@ import trio
 # The files in `site-packages` in which an editable install names its project.
 EDITABLE_RECORD = re.compile(r".*\.(pth|egg-link)$|_+editable_.*\.py$")
 _LARGEST_COPY_BYTES = 100 * 2**20
+# A script's first lines, as pip and uv write them: for a plain path, and for any other.
+_SHEBANG = re.compile(r"""#!/bin/sh\n'''exec' (["']?)(?P<any>/.+?)\1 |#! ?(?P<plain>/\S+)""")
+_LONGEST_SHEBANG = 127
 _FICLONE = 0x40049409  # `fcntl` has it from Python 3.12.
 
 
@@ -31,7 +35,8 @@ def copy_path(origin: str, copy: str, path: str, *, link_large: bool = False) ->
             os.symlink(_retargeted(_link_of(origin, path), origin, copy), target)
         elif stat.S_ISDIR(info.st_mode) and not (copy + "/").startswith(source + "/"):
             os.makedirs(target, exist_ok=True)
-            for name in os.listdir(source):
+            # As an installer does, it writes the records last, whose names begin with a dot.
+            for name in sorted(os.listdir(source), reverse=True):
                 # Compiled tests and modules hold the path that they were compiled at.
                 is_own_bytecode = name == "__pycache__" and "site-packages" not in path
                 if name != ".git" and not is_own_bytecode:
@@ -57,6 +62,28 @@ def reflink(source: Path, target: Path) -> bool:
     return True
 
 
+def interpreter_of(script: str) -> Path | None:
+    """The program that a script's first lines name."""
+    found = _SHEBANG.match(script)
+    return Path(found["any"] or found["plain"]) if found else None
+
+
+def retargeted_script(script: str, origin: str, copy: str) -> str:
+    """A virtualenv's script that names `copy` in place of `origin`, whatever is in that path."""
+    found = _SHEBANG.match(script)
+    if found and found["plain"] and "python" in os.path.basename(found["plain"]):
+        python = _retargeted(found["plain"], origin, copy)
+        if shlex.quote(python) != python or len(python) > _LONGEST_SHEBANG:
+            # No kernel would run it. A shell runs these lines, and to Python they are a string.
+            options, _, body = script[found.end() :].partition("\n")
+            start = f"'''exec' {shlex.quote(python)}{options} \"$0\" \"$@\"\n' '''"
+            return f"#!/bin/sh\n{start}\n{_retargeted(body, origin, copy)}"
+    # `activate` has a plain path without quotes.
+    bare = rf"(?:(?<=VIRTUAL_ENV[= ])|(?<=cygpath )){re.escape(origin)}(?![\w.-])"
+    parts = (_retargeted(part, origin, copy) for part in re.split(bare, script))
+    return shlex.quote(copy).join(parts)
+
+
 def _retargeted(text: str, origin: str, copy: str) -> str:
     """`text` with each path inside `origin` changed to the same path inside `copy`."""
     return re.sub(rf"(?<![\w./-]){re.escape(origin)}(?![\w.-])", lambda _: copy, text)
@@ -80,4 +107,4 @@ def _retarget_install(file: Path, origin: str, copy: str) -> None:
     else:
         names_checkout = file.name == ".pdm-python"
     if names_checkout and b"\0" not in (content := file.read_bytes()):
-        file.write_bytes(os.fsencode(_retargeted(os.fsdecode(content), origin, copy)))
+        file.write_bytes(os.fsencode(retargeted_script(os.fsdecode(content), origin, copy)))

@@ -24,6 +24,11 @@ async def scratch(records: Path) -> AsyncIterator[Path]:
             await remove(folder)
 
 
+def own_folder(top: Path) -> Path:
+    """The folder for what a worktree or a copy builds and installs outside its files."""
+    return top.with_name(f"{top.name}.own")
+
+
 async def remove(path: Path) -> None:
     await trio.to_thread.run_sync(remove_now, os.fspath(path))
 

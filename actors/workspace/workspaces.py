@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from weakref import WeakValueDictionary
 
 import trio
@@ -16,9 +16,11 @@ from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import old_refs, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
-from creche.actors.workspace.guard.redirection import Retargeting, redirection
+from creche.actors.workspace.guard.own_builds import entering
+from creche.actors.workspace.guard.redirection import Retargeting
 from creche.actors.workspace.guard.trying import Trier
 from creche.actors.workspace.guard.turns import Turns
+from creche.actors.workspace.plain_paths import plain_records, remove_plain_folders
 from creche.actors.workspace.worktree import actions, apply, backup, committing, forks, removal
 from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -68,7 +70,7 @@ class Workspaces:
         since = request.guard.since if request.guard else None
         if found := worktree_around(self._home, cwd):
             worktree = RunWorktree(git, found.id)
-            worktree.reclaim_installs(found.ledger)  # An agent may have run pip.
+            worktree.reclaim_installs(found.ledger)  # Else it might test a sibling's files.
             request = _retargeted(request, context, found)
             since = since or (await worktree.find_ledger() or found.ledger).base
         else:
@@ -76,10 +78,12 @@ class Workspaces:
         turns = self._turns.setdefault(run.root_id, Turns())
         return await checks.check(Trier(git, request, context, execute, turns, top=cwd), since)
 
-    def redirection(self, cwd: str, env: Mapping[str, str]) -> dict[str, str]:
-        """What a task needs in its environment if it works in a worktree."""
+    async def redirection(self, cwd: str, context: ExecContext) -> ExecContext:
+        """`context`, with the environment that a task needs if `cwd` is in a worktree."""
         found = worktree_around(self._home, cwd)
-        return redirection(env, found.ledger.workspace, str(found.path)) if found else {}
+        if not (found and found.path.is_dir()):
+            return context
+        return await entering.enter(context, found.ledger.workspace, str(found.path))
 
     async def back_up(self, run: RunState, folder: str) -> None:
         """Save the work of the worktree that holds `folder`, if it has a `backup` branch."""
@@ -142,6 +146,7 @@ class Workspaces:
         await whole_change.note_end(git)
         with contextlib.suppress(TaskFailed, OSError):  # What is left goes with `prune`.
             await remove(git.records / "scratch")
+            await remove(plain_records(self._home, run.id) / "scratch")
             await remove(git.records / memory.FOLDER)
             if run.start.ancestors:  # A fork of this child finds its root's stores by that.
                 store.share(git.records / store.FOLDER, git.stores)
@@ -158,6 +163,7 @@ class Workspaces:
         try:
             await forks.discard_worktrees(git)
             await remove(self._home.run_folder(run_id))
+            await remove_plain_folders(self._home, run_id)
             await old_refs.delete(git)
             await remove(git.records)
         except (TaskFailed, OSError) as error:

@@ -20,6 +20,14 @@ def sh(machine):
 
 
 @pytest.fixture
+def spaced_home(machine):
+    """Gives the state folder the name that it has on a Mac."""
+    machine.state = machine.root / "Application Support/creche"
+    machine.state.parent.mkdir()
+    machine.env["CRECHE_HOME"] = str(machine.state)
+
+
+@pytest.fixture
 async def team(machine):
     team = Team(machine)
     async with team.lab.open(team.author, team.reviewer):

@@ -12,6 +12,8 @@ from creche.actors.workspace.guard.copies import restored_copy, surroundings
 from creche.actors.workspace.guard.copies.surroundings import named_in
 from tests.workspace.shops import PYTHON, RUST, append
 
+pytestmark = pytest.mark.usefixtures("spaced_home")
+
 HARMLESS = append("RATE = 20")
 NEW_TEST = append("def test_more():\n    pass", "test_more.py")
 

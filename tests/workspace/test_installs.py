@@ -10,6 +10,8 @@ from creche import Shell, TaskFailed
 from creche.actors.workspace.guard.commands import scripts
 from tests.conftest import RUNNERS, missing
 
+pytestmark = pytest.mark.usefixtures("spaced_home")
+
 UNITTEST = "python -m unittest discover -s tests"
 VENV = f"uv venv -q --python {sys.executable} ~/venv;"
 INSTALL = f"{VENV} uv pip install -q --python ~/venv"
@@ -259,16 +261,13 @@ async def test_npm_link_does_not_lead_a_worktree_to_the_checkout(packages, start
     assert await verdicts(start, packages, command, "worktree", setup) == ["ok", "failed"]
 
 
-async def test_the_persons_own_node_modules_are_not_changed_but_refused(
-    machine, sh, packages, start
-):
+async def test_the_persons_own_node_modules_are_not_changed(machine, sh, packages, start):
     sh("npm link shop")
     setup = f"ln -s {machine.project}/node_modules ."
 
-    same, other = await verdicts(start, [":", packages[1]], "node tests/rate.js", "worktree", setup)
+    found = await verdicts(start, packages, "node tests/rate.js", "worktree", setup)
 
-    assert same == "ok"
-    assert "shop/index.js is not as it is here" in other
+    assert found == ["ok", "failed"]
     assert (machine.project / "node_modules/shop").resolve() == machine.project / "shop"
 
 

@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from creche.actors.workspace.guard.installs import BASE_RECORD
 from creche.protocol.base.text import listed
 from creche.protocol.guard.evidence import Trick
 
@@ -21,6 +22,7 @@ _SITES = ("site-packages", "lib/python*/site-packages", "*/lib/python*/site-pack
 # Caches, records, and what a virtualenv or an editable install keeps for itself.
 _SKIPPED = re.compile(
     r"\.(?!pnpm$).*|__pycache__|.*\.(pyc|(dist|egg)-info)|_virtualenv\..*|__editable__.*"
+    rf"|{re.escape(BASE_RECORD)}"
 )
 _UNPACKING_S = 5.0  # How long an installer that leaves no record may take over one package.
 

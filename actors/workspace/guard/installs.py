@@ -1,5 +1,6 @@
 """Installs, which tie a Python environment to one checkout: by its path, or as it once was."""
 
+import ast
 import contextlib
 import json
 import os
@@ -9,12 +10,16 @@ from pathlib import Path
 
 from creche.actors.workspace.copying import EDITABLE_RECORD
 
+# The file by which an overlay sees its base. Python reads it last, so the overlay's own come first.
+BASE_RECORD = "zzz_creche_base.pth"
+
 
 def reclaim(env: Mapping[str, str], original: str, copies: str) -> None:
-    """Lead back to `original` what `pip install -e` has tied to a copy.
+    """Lead back to `original` what an editable install has tied to a copy.
 
-    The person's environment would otherwise test that copy, and break once it is gone. `copies` is
-    a regular expression for their paths.
+    That is for an install which got past the overlays, as `uv pip install --python PATH` in a
+    script does, and for the worktrees of a release that had none. `copies` is a regular expression
+    for their paths.
     """
     copy = re.compile(rf"{copies}(?![\w.-])")
     for file, text in _editable_records(env, original):
@@ -59,9 +64,18 @@ def _editable_records(env: Mapping[str, str], project: str) -> Iterator[tuple[Pa
                     yield file, os.fsdecode(file.read_bytes())
 
 
-def site_packages(env: Mapping[str, str], project: str) -> Iterator[Path]:
+def site_packages(env: Mapping[str, str], project: str) -> set[Path]:
     """The `site-packages` of each Python on PATH, and of the project's own virtualenv."""
     prefixes = [os.path.dirname(folder.rstrip("/")) for folder in env.get("PATH", "").split(":")]
     prefixes += [env.get("VIRTUAL_ENV", ""), f"{project}/.venv", f"{project}/venv"]
-    for prefix in {os.path.realpath(prefix) for prefix in prefixes if os.path.isabs(prefix)}:
-        yield from Path(prefix).glob("lib/python*/site-packages")
+    real = {Path(os.path.realpath(prefix)) for prefix in prefixes if os.path.isabs(prefix)}
+    sites = (site for prefix in real for site in prefix.glob("lib/python*/site-packages"))
+    return {each for site in sites for each in _with_bases(site)}
+
+
+def _with_bases(site: Path) -> Iterator[Path]:
+    """A `site-packages`, and if it is an overlay's, those that it sees."""
+    yield site
+    with contextlib.suppress(OSError):
+        if base := re.search(r"\((.*)\)", (site / BASE_RECORD).read_text()):
+            yield from _with_bases(Path(ast.literal_eval(base[1])))

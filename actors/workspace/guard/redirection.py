@@ -17,10 +17,7 @@ _START = r"""~|\$\w+|\$\{\w+\}|"\$\w+"|"\$\{\w+\}\""""
 
 def redirection(env: Mapping[str, str], original: str, copy: str) -> dict[str, str]:
     """What to add to `env`, for Python to import from `copy`. The original may itself be one."""
-    added = python_startup(env) | into([Path(copy), Path(original), *checkouts_in(env)[1:]])
-    if os.path.isabs(env.get("UV_PROJECT_ENVIRONMENT", "")):  # uv would install the copy there.
-        added["UV_PROJECT_ENVIRONMENT"] = ".venv"
-    return added
+    return python_startup(env) | into([Path(copy), Path(original), *checkouts_in(env)[1:]])
 
 
 def into(checkouts: Sequence[Path]) -> dict[str, str]:

@@ -25,6 +25,7 @@ from creche.actors.workspace.guard.copies.restored_copy import (
 from creche.actors.workspace.guard.own_files.running import run_on_own_files
 from creche.actors.workspace.guard.runners.observing import add_canary, observe
 from creche.actors.workspace.guard.turns import Turns
+from creche.actors.workspace.plain_paths import plain_records
 from creche.actors.workspace.records import as_stored
 from creche.protocol.guard.results import Results
 from creche.protocol.guard.trials import NO_RESULTS, TIMED_OUT, Standard, Trial, retried
@@ -158,7 +159,7 @@ class Trier:
                 context,
                 top=copy.path if copy else self.top,
                 junit=self.guard.junit,
-                records=self.git.records,
+                records=plain_records(self.git.home, self.git.run_id),
                 is_lenient=self.is_lenient,
             )
             return result

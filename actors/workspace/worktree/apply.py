@@ -30,7 +30,6 @@ async def apply(worktree: RunWorktree, effect_id: str, at: Snapshot | None) -> N
     ledger = await worktree.ledger()
     worktree.require_own(at)
     await finish_all(worktree, ledger)
-    worktree.reclaim_installs(ledger)
     files = _swap_of(git.home, effect_id)
     if files.side == "new":
         return

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from creche.actors.system.git.command import nul_terminated
-from creche.actors.workspace.files import remove
+from creche.actors.workspace.files import own_folder, remove
 from creche.actors.workspace.git import private, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.worktree.ledger import Ledger
@@ -75,4 +75,5 @@ async def discard(path: Path) -> None:
     await remove(trash)
     with contextlib.suppress(FileNotFoundError):
         path.rename(trash)
+    await remove(own_folder(path))
     await remove(trash)

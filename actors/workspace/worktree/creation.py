@@ -9,7 +9,7 @@ from creche.actors.workspace.git import branches, commits, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.worktree import checkout, freshness, removal
-from creche.actors.workspace.worktree.ledger import Ledger
+from creche.actors.workspace.worktree.ledger import Ledger, choose_path
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
@@ -22,6 +22,7 @@ Heads = dict[str, str]  # By folder: the commit that each repository of a worktr
 async def create(worktree: RunWorktree, request: WorktreeRequest, setup: WorktreeSetup) -> str:
     """Make it, and give the folder in it that stands for the workspace."""
     await removal.abandon(worktree)  # What a crash has left.
+    choose_path(worktree.git.home, worktree.id)
     try:
         return await _create(worktree, request, setup)
     except TaskFailed:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from creche.actors.home import Home
+from creche.actors.workspace.plain_paths import plain_home
 from creche.actors.workspace.records import load
 from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.effects import WorktreeRequest
@@ -76,7 +77,24 @@ class FoundWorktree(NamedTuple):
 
 
 def worktree_path(home: Home, worktree_id: str) -> Path:
+    """Where it is: in its run's folder, unless `choose_path` has found a plainer one."""
+    link = _path_record(home, worktree_id)
+    if link.is_symlink():
+        return link.readlink()
     return home.run_folder(run_of(worktree_id)).resolve() / worktree_id
+
+
+def choose_path(home: Home, worktree_id: str) -> None:
+    """Settle where a new worktree is to be. It stays there, since journals hold its path."""
+    link = _path_record(home, worktree_id)
+    plain = plain_home(home)
+    if plain != home and not link.is_symlink():
+        link.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        link.symlink_to(plain.run_folder(run_of(worktree_id)) / worktree_id)
+
+
+def _path_record(home: Home, worktree_id: str) -> Path:
+    return home.records_folder(run_of(worktree_id)) / f"{worktree_id}.path"
 
 
 def ledger_path(home: Home, run_id: str, worktree_id: str) -> Path:
@@ -95,9 +113,9 @@ def worktrees_of(home: Home, run_id: str) -> list[str]:
 
 def worktree_around(home: Home, folder: str) -> FoundWorktree | None:
     """The worktree that a folder is in, if any."""
-    runs = home.run_folder("").resolve()
-    match os.path.relpath(os.path.realpath(folder), runs).split("/"):
-        case [run_id, worktree_id, *_] if run_id != "..":
-            if ledger := stored_ledger(home, run_id, worktree_id):
-                return FoundWorktree(worktree_id, runs / run_id / worktree_id, ledger)
+    for runs in {each.run_folder("").resolve() for each in (home, plain_home(home))}:
+        match os.path.relpath(os.path.realpath(folder), runs).split("/"):
+            case [run_id, worktree_id, *_] if run_id != "..":
+                if ledger := stored_ledger(home, run_id, worktree_id):
+                    return FoundWorktree(worktree_id, runs / run_id / worktree_id, ledger)
     return None

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
 from creche.actors.system.command import run_within
-from creche.actors.workspace.guard.redirection import redirection
+from creche.actors.workspace.guard.own_builds import overlays
+from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
 from creche.actors.workspace.worktree.ignored_files import copy_ignored
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -26,15 +28,15 @@ class WorktreeSetup:
         cwd = worktree.path / folder
         cwd.mkdir(parents=True, exist_ok=True)
         await copy_ignored(git, ledger.workspace, folder, ledger.request.copy, worktree.path)
+        checkouts = [worktree.path, Path(ledger.workspace)]
+        await replace_links(git, checkouts)
         command = ledger.request.setup
         if not command:
             return
         context = dataclasses.replace(git.context, cwd=str(cwd), log=self.log)
-        env = redirection(context.env, ledger.workspace, str(worktree.path))
-        redirected = msgspec.structs.replace(command, env=env)
-        try:
-            problem = await run_within(redirected, context, self.timeout_s)
-        finally:
-            worktree.reclaim_installs(ledger)
-        if problem:
+        context = await enter(context, ledger.workspace, str(worktree.path))
+        words = overlays.in_command(command.command, context.env)
+        redirected = msgspec.structs.replace(command, command=words)
+        if problem := await run_within(redirected, context, self.timeout_s):
             raise TaskFailed(f"The worktree's setup, `{command.line}`, {problem}")
+        await replace_links(git, checkouts)

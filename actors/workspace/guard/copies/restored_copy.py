@@ -27,7 +27,9 @@ from creche.actors.workspace.guard.copies.surroundings import (
     lines_that_go_up,
     named_in,
 )
-from creche.actors.workspace.guard.redirection import Retargeting, redirection
+from creche.actors.workspace.guard.own_builds.entering import enter
+from creche.actors.workspace.guard.redirection import Retargeting
+from creche.actors.workspace.plain_paths import plain_records
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.trials import TIMED_OUT
 from creche.protocol.journal.effects import ShellRequest
@@ -60,20 +62,13 @@ class RestoredCopy:
         given = {**context.env, **request.env}
         retargeting = Retargeting(given, self.original, self.path)
         env = {name: retargeting.of_text(value) for name, value in given.items()}
-        builds = env.get("CARGO_TARGET_DIR", "")
-        if os.path.isabs(builds) and not builds.startswith(self.path):
-            # Otherwise the person's next run would have the old tests.
-            env["CARGO_TARGET_DIR"] = f"{self.path}/target"
-        in_copy = msgspec.structs.replace(
-            request,
-            command=retargeting.of_command(request.command),
-            cwd=None,
-            env=redirection(env, self.original, self.path),
-        )
+        command = retargeting.of_command(request.command)
+        in_copy = msgspec.structs.replace(request, command=command, cwd=None, env={})
         cwd = os.path.normpath(f"{self.path}/{folder}")
         os.makedirs(cwd, exist_ok=True)
+        context = dataclasses.replace(context, cwd=cwd, env=env)
         try:
-            result = await execute(in_copy, dataclasses.replace(context, cwd=cwd, env=env))
+            result = await execute(in_copy, await enter(context, self.original, self.path))
         except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
             result = ShellResult(TIMED_OUT, error.partial, str(error))
         finally:
@@ -101,7 +96,7 @@ async def restored_copy(
     top = repository.top
     async with contextlib.AsyncExitStack() as stack:
         try:
-            temp = await stack.enter_async_context(scratch(git.records))
+            temp = await stack.enter_async_context(scratch(plain_records(git.home, git.run_id)))
             copy = os.path.realpath(temp / "copy" / os.path.basename(top))
             await _clone(git, repository, copy)
             await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))

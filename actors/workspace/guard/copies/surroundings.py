@@ -2,7 +2,8 @@
 
 A trial of old code must not write to the person's files, as it would by building into `../build`.
 
-    what is installed, such as a virtualenv     is linked
+    a Python environment                        gets an overlay
+    anything else that is installed             is linked
     what a link in the checkout leads to        is copied
     a large file, which the copy has as a link  is copied
     a neighbour that the project names          is copied
@@ -22,7 +23,9 @@ from pathlib import Path
 import trio
 
 from creche.actors.workspace.copying import reflink
+from creche.actors.workspace.files import own_folder
 from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.guard.own_builds.overlays import is_environment, overlay_of
 
 _MOST_BYTES = 8 * 2**30
 _LEAST_BYTES_OF_A_FILE = 2**16  # So that very many small files count as large.
@@ -40,7 +43,8 @@ def _neighbours_of(top: str) -> list[str]:
     """The names of what is beside a checkout. A project may rest on `../venv` or `../library`."""
     parent, own_name = os.path.split(top)
     with contextlib.suppress(PermissionError):
-        names = [name for name in os.listdir(parent) if name not in (own_name, ".git")]
+        its_own = (own_name, own_folder(Path(top)).name, ".git")
+        names = [name for name in os.listdir(parent) if name not in its_own]
         return names if len(names) <= _MOST_NEIGHBOURS else []
     return []
 
@@ -119,9 +123,14 @@ class Surroundings:
             if source.is_relative_to(original):
                 return copy / source.relative_to(original)
         if self._is_safe_to_link(source):
-            return source
+            return self._overlaid(source)
         place = place or self.spare / source.relative_to("/")
         return place if self._has_copied(source, place) else source
+
+    def _overlaid(self, source: Path) -> Path:
+        """The copy's overlay if `source` is a Python environment, and else `source` itself."""
+        overlay = overlay_of(source, Path(self.copy)) if is_environment(source) else None
+        return overlay or source
 
     def _has_copied(self, source: Path, place: Path) -> bool:
         holds_checkout = any(Path(path).is_relative_to(source) for path in (self.top, self.copy))
@@ -142,7 +151,7 @@ class Surroundings:
             if source.is_symlink():
                 place.symlink_to(self._stand_in(Path(os.path.realpath(source))))
             elif _is_installed(source) or _is_special(source):
-                place.symlink_to(source)
+                place.symlink_to(self._overlaid(source))
             elif source.is_dir():
                 place.mkdir(exist_ok=True)
                 for child in source.iterdir():

@@ -26,8 +26,11 @@ from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import redirection
 from creche.actors.workspace.guard.commands import scripts
+from creche.actors.workspace.guard.own_builds import overlays
+from creche.actors.workspace.guard.own_builds.entering import replace_links
 from creche.actors.workspace.guard.own_files import bytecode, environments, node_links, unreached
 from creche.actors.workspace.guard.own_files.place import Place
+from creche.actors.workspace.plain_paths import plain_records
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.journal.effects import ShellRequest
@@ -48,15 +51,18 @@ async def run_on_own_files(
     place = await _place_around(git, cwd, env, is_throwaway)
     behind = scripts.behind(request.line, cwd)
     script = f"{request.line}\n{behind}"
+    if place.originals:
+        await replace_links(git, [place.top, *place.originals])
     await trio.to_thread.run_sync(node_links.mend, place)
     await trio.to_thread.run_sync(bytecode.drop_stale, place)
 
-    async with scratch(git.records) as temp:
+    async with scratch(plain_records(git.home, git.run_id)) as temp:
         added = redirection.into([place.top, *place.originals])
         added |= {"CRECHE_NOTES": str(temp), "CRECHE_CHECK_BEGAN": str(time.time())}
-        added |= await environments.variables(place, script, execute, git.context, temp)
+        added |= await environments.variables(place, script, execute, git.context)
         added |= _own_programs(place, script, env.get("PATH", ""), temp / "bin")
-        result = await execute(replace(request, env=request.env | added), context)
+        command = overlays.in_command(request.command, env)
+        result = await execute(replace(request, command=command, env=request.env | added), context)
         # Only now, since the command may have installed afresh.
         problem = await trio.to_thread.run_sync(
             _problem, place, request.line, behind, env | added, temp

@@ -12,6 +12,15 @@ JOBS = [
     ("CRECHE_RESULTS", "_creche_runners", (3, 7)),
 ]
 
+# A virtualenv that is called by its path gives way to its overlay, where pip may install.
+paths = os.environ.get("CRECHE_OVERLAYS", "").split("\n")
+for base, overlay in zip(paths[::2], paths[1::2]):  # noqa: B905 (Old Pythons have no `strict`.)
+    python = os.path.join(overlay, "bin", "python")
+    arguments = getattr(sys, "orig_argv", None)  # From Python 3.10.
+    if arguments and os.path.realpath(sys.prefix) == base and os.path.exists(python):
+        arguments[0] = python
+        os.execv(python, arguments)
+
 jobs = [
     __import__(module)
     for variable, module, oldest in JOBS

@@ -14,7 +14,7 @@ import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 
 from . import extensions, installs
-from .places import ORIGINALS, PLACE, is_inside, moved, note
+from .places import ORIGINALS, PLACE, PREFIXES, is_inside, moved, note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,10 +34,9 @@ _left_behind: "dict[str, list[str]]" = {}  # By package: where it was found, bef
 
 def is_pythons_own(path: str, project: str) -> bool:
     """Python or a virtualenv may be inside the project. The project may also be inside /usr."""
-    prefixes = map(os.path.realpath, (sys.prefix, sys.base_prefix))
     return is_inside(path, os.path.realpath(os.path.dirname(os.__file__))) or any(
         is_inside(path, prefix) and is_inside(os.path.dirname(prefix), project)
-        for prefix in prefixes
+        for prefix in PREFIXES
     )
 
 

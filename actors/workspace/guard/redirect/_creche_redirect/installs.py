@@ -87,7 +87,7 @@ def _install_at(info: str, top_name: "str | None", infos: "list[str]") -> "Insta
     for checkout in (PLACE, *ORIGINALS):
         if is_folder and is_inside(origin, checkout):
             project = moved(origin, checkout, PLACE)
-            is_vendored = is_inside(origin, os.path.realpath(f"{sys.prefix}/src"))  # By pip.
+            is_vendored = is_inside(origin, os.path.realpath(f"{info}/../../../../src"))  # By pip.
             is_ours = os.path.isdir(project) and not is_vendored
             return Install(info, project, origin) if is_ours else None
     # It is from a wheel or from another clone, so any part of that path may be its folder.

@@ -1,10 +1,15 @@
 """The checkout whose files are to be tested, and the checkouts that it is a copy of."""
 
 import os
+import sys
 
 PLACE, *ORIGINALS = map(os.path.realpath, os.environ.get("CRECHE_REDIRECT", "").split("\n"))
 BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 NOTES = os.environ.get("CRECHE_NOTES")  # A folder that a check reads afterwards.
+# Where this Python is installed, and each environment whose packages it sees.
+_SITES = (entry for entry in sys.path if entry.endswith("/site-packages") and "/lib/" in entry)
+_PREFIXES = (sys.prefix, sys.base_prefix, *(site.rpartition("/lib/")[0] for site in _SITES))
+PREFIXES = set(map(os.path.realpath, _PREFIXES))
 
 
 def note(name: str, text: str = "") -> None:
