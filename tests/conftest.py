@@ -35,6 +35,8 @@ def missing(what, remedy):
 def machine(request, tmp_path_factory):
     """Mark a test `agents("claude", "codex")` to put those real CLIs on the machine's PATH."""
     machine = Machine(tmp_path_factory.mktemp("m"))
+    if other_git := os.environ.get("CRECHE_TEST_GIT"):
+        (machine.bin / "git").symlink_to(other_git)
     for marker in request.node.iter_markers("agents"):
         for program in marker.args:
             if not (NODE.exists() and (AGENTS_BIN / program).exists()):

@@ -9,6 +9,7 @@ import trio
 from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output, talk
+from creche.actors.system.git import version
 from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.base.dispatch.files import scratch_folder
 from creche.hosts.agents.base.dispatch.json_rpc import TIMEOUT_S, last_reply
@@ -49,6 +50,7 @@ async def examine(names: Sequence[str], user: Target, home: Home) -> list[Findin
             findings = [
                 await _examine_supervisor(home, context),
                 await _examine_server(launcher, context),
+                await _examine_git(context),
             ]
             hosts: list[Finding] = []
             for setup in setups:
@@ -89,6 +91,15 @@ async def _examine_server(launcher: Launcher, context: ExecContext) -> Finding:
         return Finding("MCP server", True, "it answers")
     said = f"It said: {shorten(reply.complaint, 500)}. " if reply.complaint else ""
     return Finding("MCP server", False, "it does not answer", f"{said}Reinstall Creche.")
+
+
+async def _examine_git(context: ExecContext) -> Finding:
+    found = await version.on_path(context)
+    if not found:
+        return Finding("git", True, "it is not on PATH", f"{version.REMEDY}, to use worktrees.")
+    if version.is_too_old(found):
+        return Finding("git", False, f"version {found} is too old", f"{version.REMEDY}.")
+    return Finding("git", True, f"it is version {found}")
 
 
 async def _examine_host(

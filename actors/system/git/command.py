@@ -17,6 +17,8 @@ DEADLINE_S = 600.0
 _SETTINGS = (
     # Nothing runs but the command itself.
     "core.hooksPath=/dev/null",
+    "hook.post-index-change.enabled=false",  # The config can name hooks too. These are the events
+    "hook.reference-transaction.enabled=false",  # that Creche's commands cause.
     "gc.auto=0",
     "maintenance.auto=false",
     "submodule.recurse=false",

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from creche.actors.system.git.command import nul_terminated
 from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.snapshots import SUBMODULE
-from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.changes import GitTree, Snapshot
 
 Side = Literal["old", "new"]
 DIFF_TREE = ("-c", "core.attributesFile=/dev/null", "diff-tree", "-r", "--ignore-submodules=none")
@@ -97,17 +97,35 @@ async def export(git: Git, top: str, files: Iterable[Delta], side: Side, into: P
 
 async def tree_pairs(git: Git, old: Snapshot, new: Snapshot) -> AsyncIterator[TreePair]:
     """The trees to compare, for each repository that has changed and still exists."""
-    for folder in sorted(old.trees.keys() | new.trees.keys()):
-        before = old.trees.get(folder)
-        after = new.trees.get(folder)
-        git_dir = (after or old.trees[folder]).git_dir
-        if before == after or (folder and not os.path.isdir(git_dir)):
+    olds = dict(old.trees)
+    news = dict(new.trees)
+    for folder in sorted(olds.keys() | news.keys()):
+        git_dir = (news.get(folder) or olds[folder]).git_dir
+        if folder and not os.path.isdir(git_dir):
+            continue
+        for trees in (olds, news):
+            if folder not in trees and (commit := await _submodule(git, trees, folder, git_dir)):
+                trees[folder] = commit
+        before = olds.get(folder)
+        after = news.get(folder)
+        if before == after:
             continue
         there = git.objects_of(git_dir)
         if folder and before and not await there.resolve(f"{before.id}^{{tree}}"):
             before = None  # It was made anew.
         ids = [tree.id if tree else await there.empty_tree() for tree in (before, after)]
         yield TreePair(folder, git_dir, *ids)
+
+
+async def _submodule(
+    git: Git, trees: Mapping[str, GitTree], folder: str, git_dir: str
+) -> GitTree | None:
+    """The commit of a submodule that is not checked out, whose files are thus not deleted."""
+    outer = max(filter(folder.startswith, trees), key=len)
+    path = folder.removeprefix(outer).removesuffix("/")
+    named = await git.objects_of(trees[outer].git_dir).resolve(f"{trees[outer].id}:{path}")
+    commit = named and await git.objects_of(git_dir).resolve(f"{named}^{{commit}}")
+    return GitTree(commit, git_dir) if commit else None
 
 
 def _blob(mode: str, object_id: str) -> Blob | None:

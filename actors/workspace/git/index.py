@@ -17,6 +17,18 @@ async def write_entries(git: Git, entries: Entries, id_length: int) -> None:
     await git("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
 
 
+async def distrust_staged(git: Git) -> None:
+    """Have git read again each file whose entry is not as in HEAD."""
+    staged = ("diff-index", "--cached", "-z", "--diff-filter=AMT", "HEAD", "--")
+    items = (await git(*staged, check=False)).items
+    entries = {}
+    for change, path in zip(items[::2], items[1::2], strict=True):
+        _, mode, _, object_id, _ = change.split()
+        entries[path] = f"{mode} {object_id}"
+    if entries:
+        await write_entries(git, entries, len(object_id))
+
+
 async def edited_tree(git: Git, tree: GitTree, entries: Entries) -> GitTree:
     if not entries:
         return tree

@@ -7,7 +7,6 @@ Its files are written directly, as `gitrepository-layout(5)` describes them. `gi
 slower, and fails on a source that is shallow, sparse and partial at once.
 """
 
-import contextlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -49,11 +48,14 @@ async def make(
     listed = await there("for-each-ref", fields, "refs/heads", "refs/tags", "refs/remotes")
     store = git.store_of(source.git_dir)
     store.create()
+    if storages := [setting.value for setting in settings if setting.key == "lfs.storage"]:
+        store.borrow_large_files(storages[-1])
 
     folder = top / ".git"
     for name in ("refs/heads", "refs/tags", "hooks", "info"):
         (folder / name).mkdir(parents=True)
     _copy_files(source, folder, _outside_hooks(settings, source))
+    copy_keys(source.common_dir, top)
     _write_refs(folder, listed.line, refs)
     _write(folder / "HEAD", f"ref: {head}" if head.startswith("refs/") else head)
     _write(folder / "config", *_config(settings, source, top, may_push))
@@ -65,6 +67,15 @@ def copy_index(own_dir: str, top: Path) -> None:
     for pattern in ("index", "sharedindex.*"):
         for file in Path(own_dir).glob(pattern):
             shutil.copy2(file, top / ".git")
+
+
+def copy_keys(git_dir: str, top: Path) -> None:
+    """Give the repository at `top` those of another's git-crypt keys that it lacks."""
+    keys = top / ".git/git-crypt/keys"
+    for key in Path(git_dir, "git-crypt/keys").glob("*"):
+        if not (keys / key.name).exists():
+            keys.mkdir(parents=True, exist_ok=True)
+            shutil.copy(key, keys)
 
 
 async def _settings(git: Git) -> list[_Setting]:
@@ -96,6 +107,7 @@ def _config(
         yield "\tworktree = .."
     if _outside_hooks(settings, source):
         yield f"\thooksPath = {quoted(f'{top}/.git/hooks')}"
+    yield "[lfs]\n\tstorage = lfs"
     yield "[gc]\n\tauto = 0"
     yield "[maintenance]\n\tauto = false"
     for name in extensions:
@@ -145,8 +157,6 @@ def _copy_files(source: Repository, folder: Path, hooks: str | None) -> None:
     for name, file in files.items():
         if file.is_file():
             shutil.copy(file, folder / name)
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copytree(f"{source.common_dir}/git-crypt", folder / "git-crypt")  # Its keys.
 
 
 def _write_refs(folder: Path, listed: str, more: Mapping[str, str]) -> None:

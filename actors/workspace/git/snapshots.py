@@ -17,9 +17,9 @@ from pathlib import Path
 from creche.actors.system.git.command import GitOutput, nul_separated, nul_terminated
 from creche.actors.system.placeholders import Claims
 from creche.actors.workspace.files import is_file_in, scratch
-from creche.actors.workspace.git import repositories
+from creche.actors.workspace.git import private, repositories
 from creche.actors.workspace.git.client import Git, Repository
-from creche.actors.workspace.git.index import write_entries
+from creche.actors.workspace.git.index import distrust_staged, write_entries
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot, named
 
@@ -97,6 +97,10 @@ class Scan:
         index.unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(f"{repository.own_dir}/index", index)  # Git relies on its time.
+        if repository.is_private:
+            private.copy_keys(repository.git_dir, Path(top))  # `git-crypt lock` deletes them.
+            if os.path.isdir(f"{repository.common_dir}/lfs"):
+                await distrust_staged(git)  # `git lfs prune` deletes what is only staged.
         listing = await self._list_changes(git, folder)
         excluded = _Excluded.of(repository, git.home.path, held_outside)
         tree = await self._write_tree(git, folder, listing, excluded)

@@ -2,9 +2,10 @@
 
 A root run and its children have one store for each of the person's repositories:
 
-    records/RUN/git/KEY/objects    what checkpoints and worktrees have added
-    records/RUN/git/KEY/lfs        the same, for files in Git LFS
-    records/RUN/git/KEY/linked     hard links to the person's objects
+    records/RUN/git/KEY/objects           what checkpoints and worktrees have added
+    records/RUN/git/KEY/lfs               the same, for files in Git LFS
+    records/RUN/git/KEY/theirs/objects    hard links to the person's objects
+    records/RUN/git/KEY/theirs/lfs        a link to their `lfs.storage`, if they have set that
 
 The rest is borrowed from the person's repository. The links cost no space, and outlast whatever
 `git gc` deletes there. Nothing collects a store's garbage, so it needs no refs: it goes whole.
@@ -23,6 +24,7 @@ import trio
 from creche.actors.workspace.files import remove
 
 FOLDER = "git"  # Among a run's records.
+_LINKED = "theirs/objects"
 # Loose objects, packs and LFS's files, but nothing that is half written or only a cache.
 _OBJECT = re.compile(r"[0-9a-f]{38,}|(?!\.?tmp).+\.(pack|idx|promisor)")
 _NO_HARD_LINKS = (errno.EXDEV, errno.EPERM, errno.ENOTSUP, errno.EMLINK)
@@ -42,7 +44,7 @@ class Store:
     @property
     def object_dirs(self) -> list[str]:
         """Where git is to look for an object: its own folder first, and the person's last."""
-        return [f"{self.path}/objects", f"{self.path}/linked", f"{self.git_dir}/objects"]
+        return [f"{self.path}/objects", f"{self.path}/{_LINKED}", f"{self.git_dir}/objects"]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -58,7 +60,7 @@ class Store:
 
     def create(self) -> None:
         self.stores.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("objects", "linked"):
+        for name in ("objects", _LINKED):
             (self.path / name).mkdir(parents=True, exist_ok=True)
 
     async def keep(self) -> None:
@@ -67,6 +69,11 @@ class Store:
         (self.path / "kept").touch()
         await trio.to_thread.run_sync(self._link_borrowed)
 
+    def borrow_large_files(self, storage: str) -> None:
+        """Let LFS read the person's `lfs.storage`. It looks only beside the folders of objects."""
+        with contextlib.suppress(FileExistsError):
+            (self.path / _LINKED).with_name("lfs").symlink_to(Path(self.git_dir, storage))
+
     async def adopt(self, git_folder: str) -> None:
         """Take in the objects of a private repository, which may be deleted at any time."""
         for name in ("objects", "lfs/objects"):
@@ -74,7 +81,7 @@ class Store:
 
     def _link_borrowed(self) -> None:
         try:
-            _link_all(f"{self.git_dir}/objects", f"{self.path}/linked")
+            _link_all(f"{self.git_dir}/objects", f"{self.path}/{_LINKED}")
         except OSError as error:
             if error.errno not in _NO_HARD_LINKS:  # Then git's own grace period has to do.
                 raise
@@ -93,7 +100,7 @@ async def trim(stores: Path) -> None:
         return
     for store in stores.glob("*"):
         is_kept = (store / "kept").exists()
-        for path in store.glob("linked/*") if is_kept else [store]:
+        for path in store.glob(f"{_LINKED}/*") if is_kept else [store]:
             await remove(path)
     with contextlib.suppress(OSError):
         stores.rmdir()
