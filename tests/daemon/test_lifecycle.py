@@ -12,6 +12,7 @@ import pytest
 import trio
 
 from creche.actors.home import Home
+from creche.actors.system.log_files import size_of
 from creche.hosts.client.connection import open_connection
 from creche.hosts.client.direct import NeedsConnection, ask_directly
 from creche.protocol import wire
@@ -205,8 +206,8 @@ def test_a_gigabyte_of_output_does_not_grow_the_daemon(machine):
     view = machine.json("run", flow, "-i", "command=yes | head -c 1000000000")
     assert daemon.memory_info().rss - before < 30 * 2**20 and "left out" in view["output"]
     log = machine.state / "runs" / view["runId"] / f"{view['runId']}-1.log"
-    assert log.stat().st_size == 10**9
-    log.unlink()
+    assert size_of(log) == 10**9
+    assert sum(file.stat().st_size for file in log.parent.rglob("*")) < 50 * 2**20
 
 
 def test_a_home_with_a_long_odd_path_works(machine):

@@ -1,5 +1,6 @@
 """Runs a command while its test runners report to us."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec.structs import replace
 
+from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.secrets import Secrets
@@ -23,6 +25,7 @@ from creche.actors.workspace.guard.runners import (
     python,
 )
 from creche.actors.workspace.guard.runners.runner import Scene
+from creche.protocol.base.limits import MAX_RESULTS_BYTES
 from creche.protocol.guard.results import Results
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
@@ -40,6 +43,11 @@ RUNNERS = [
     go.GO,
     cargo.CARGO,
 ]
+_WATCH_S = 1
+_ENDLESS = (
+    f"Creche stopped this command, since its tests had reported over {MAX_RESULTS_BYTES:,} bytes "
+    "of results. Do they run in a loop?\n"
+)
 
 
 async def observe(
@@ -69,7 +77,13 @@ async def observe(
         scene = Scene(request.line, folder, env, temp, found)
         request, context = await trio.to_thread.run_sync(_with_hooks, request, context, scene)
         reports = await trio.to_thread.run_sync(_reports, junit, folder)
-        result = await execute(request, context)
+        result = None
+        async with nursery_until_exit() as nursery:
+            nursery.start_soon(_cancel_once_full, hooked, nursery.cancel_scope)
+            result = await execute(request, context)
+        if result is None:
+            context.log(f"\n[creche] {_ENDLESS}".encode())
+            return ShellResult(1, "", _ENDLESS), None
         has_passed = result.ok and not is_lenient
         results = await trio.to_thread.run_sync(_results, hooked, reports, top, has_passed, secrets)
     if reports:
@@ -85,6 +99,14 @@ def add_canary(results: Results, top: str) -> bool:
         for runner in RUNNERS
         if runner.name in results.runners
     )
+
+
+async def _cancel_once_full(hooked: Path, command: trio.CancelScope) -> None:
+    while not command.cancel_called:
+        await trio.sleep(_WATCH_S)
+        with contextlib.suppress(OSError):  # A hook may take its file back.
+            if sum(file.stat().st_size for file in hooked.iterdir()) > MAX_RESULTS_BYTES:
+                command.cancel()
 
 
 def _with_hooks(
