@@ -1,6 +1,7 @@
 """Saves and loads what Creche must remember of a run's files. Later releases must read it too."""
 
 import contextlib
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,11 +13,19 @@ T = TypeVar("T")
 
 
 def save(path: Path, record: object) -> None:
-    """Write a record. After a crash the file has the old one or the new one."""
+    """Write a record. After a crash or a power cut, the file has the old one or the new one."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
-    draft.write_bytes(encode(record))
+    with draft.open("wb") as file:
+        file.write(encode(record))
+        file.flush()
+        os.fsync(file.fileno())
     draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # The journal may now rely on it.
+    finally:
+        os.close(folder)
 
 
 def load(path: Path, kind: type[T]) -> T | None:

@@ -6,11 +6,13 @@ The start also guards a check that has no `since`.
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import trio
 
+from creche.actors.system.retries import with_retries
 from creche.actors.workspace.files import remove_now
 from creche.actors.workspace.git import patches, repositories
 from creche.actors.workspace.git.client import Git
@@ -43,7 +45,8 @@ async def note_start(git: Git, forked_from: str | None, is_loaded: trio.Event) -
     record = _Record()
     try:
         with _noting_failure(record):
-            record.start = await _start_of(git, earlier.start if earlier else None)
+            inherited = earlier.start if earlier else None
+            record.start = await with_retries(partial(_start_of, git, inherited))
         await is_loaded.wait()
     except BaseException:
         if not forked_from:
@@ -58,7 +61,7 @@ async def note_end(git: Git) -> None:
     record = load(_path(git), _Record)
     if record and record.start and not record.change:
         with _recording(git, record):
-            record.change = await _until_now(git, record.start)
+            record.change = await with_retries(partial(_until_now, git, record.start))
 
 
 def start_around(git: Git, root_id: str, folder: str) -> Snapshot | None:

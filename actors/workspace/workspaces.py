@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from creche.actors.home import Home
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
+from creche.actors.system.own_failures import own_failure_of
+from creche.actors.system.retries import with_retries
 from creche.actors.workspace import checkpoints, whole_change
 from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import old_refs, store
@@ -21,10 +23,18 @@ from creche.actors.workspace.guard.redirection import Retargeting
 from creche.actors.workspace.guard.trying import Trier
 from creche.actors.workspace.guard.turns import Turns
 from creche.actors.workspace.plain_paths import plain_records, remove_plain_folders
-from creche.actors.workspace.worktree import actions, apply, backup, committing, forks, removal
-from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around
+from creche.actors.workspace.worktree import (
+    actions,
+    apply,
+    backup,
+    committing,
+    forks,
+    mending,
+    removal,
+)
+from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around, worktree_path
 from creche.actors.workspace.worktree.worktree import RunWorktree
-from creche.protocol.base.errors import CrecheError, TaskFailed
+from creche.protocol.base.errors import CrecheError, OwnFailure, TaskFailed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes
@@ -47,19 +57,23 @@ class Workspaces:
         self._locks = WeakValueDictionary[str, trio.Lock]()
 
     async def perform(self, effect: EffectState, run: RunState) -> ev.EffectResolved:
-        """Do the effect of a checkpoint or a worktree. Raises TaskFailed."""
+        """Do the effect of a checkpoint or a worktree. Raises TaskFailed or OwnFailure."""
         require_workspace(run.start.workspace)
         git = self._git(run)
         request = effect.request
         try:
             if isinstance(request, fx.CheckpointRequest):
+                await mending.mend_around(git, os.path.join(git.context.cwd, request.cwd or ""))
                 return await checkpoints.take(git, effect, request)
             if isinstance(request, fx.ChangesRequest):
                 return await checkpoints.changes(git, effect, request)
             assert isinstance(request, fx.WorktreeRequest)
+            if request.worktree:
+                await mending.mend_around(git, str(worktree_path(self._home, request.worktree)))
             return await actions.perform(git, effect, request, self._timeouts.shell)
         except OSError as error:
-            raise TaskFailed(f'"{effect.title}" failed: {error}.') from None
+            problem = TaskFailed(f'"{effect.title}" failed: {error}.')
+            raise own_failure_of(error) or problem from None
 
     async def check(
         self, run: RunState, request: fx.ShellRequest, context: ExecContext, execute: Execute
@@ -83,7 +97,13 @@ class Workspaces:
         found = worktree_around(self._home, cwd)
         if not (found and found.path.is_dir()):
             return context
-        return await entering.enter(context, found.ledger.workspace, str(found.path))
+
+        async def enter() -> ExecContext:
+            await mending.mend_around(self._git_in(context, run_id, run_id), cwd)
+            return await entering.enter(context, found.ledger.workspace, str(found.path))
+
+        run_id = ev.run_of(found.id)
+        return await with_retries(enter)
 
     async def back_up(self, run: RunState, folder: str) -> None:
         """Save the work of the worktree that holds `folder`, if it has a `backup` branch."""
@@ -94,12 +114,14 @@ class Workspaces:
         found = worktree_around(self._home, folder)
         if found and found.ledger.request.branch:
             worktree = RunWorktree(self._git(run), found.id)
-            with contextlib.suppress(TaskFailed, OSError):  # `commit` and its removal say why.
+            with contextlib.suppress(TaskFailed, OwnFailure, OSError):  # `commit` says why.
                 await committing.share_branch(worktree, await worktree.ledger())
 
     async def remove_worktree(self, run: RunState, worktree_id: str) -> str | None:
         """Gives the branch that has its unfinished work, if any. Raises TaskFailed or OSError."""
-        return await removal.remove(RunWorktree(self._git(run), worktree_id))
+        worktree = RunWorktree(self._git(run), worktree_id)
+        await mending.mend_around(worktree.git, str(worktree.path))
+        return await removal.remove(worktree)
 
     async def prepare(
         self,

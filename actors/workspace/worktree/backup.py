@@ -1,5 +1,6 @@
 """A worktree's `backup` branch, which holds its unfinished work as one commit."""
 
+from creche.actors.system.own_failures import raising_own_failures
 from creche.actors.workspace.git import branches, commits
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.worktree.ledger import Ledger, worktree_around
@@ -34,10 +35,11 @@ async def save_around(git: Git, folder: str, now: Snapshot | None = None) -> tup
         return ()
     worktree = RunWorktree(git, found.id)
     try:
-        ledger = await worktree.ledger()
-        if not (now and now.top == str(worktree.path)):
-            now = await worktree.scan(ledger)
-        await save(worktree, ledger, now)
+        with raising_own_failures():
+            ledger = await worktree.ledger()
+            if not (now and now.top == str(worktree.path)):
+                now = await worktree.scan(ledger)
+            await save(worktree, ledger, now)
     except (TaskFailed, OSError) as error:
         return (f"the worktree is not backed up: {str(error).rstrip('.')}.",)
     return ()

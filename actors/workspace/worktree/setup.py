@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from creche.actors.system.command import run_within
+from creche.actors.system.disks import DiskWatch
 from creche.actors.workspace.guard.own_builds import overlays
 from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
 from creche.actors.workspace.worktree.ignored_files import copy_ignored
@@ -37,6 +38,8 @@ class WorktreeSetup:
         context = await enter(context, ledger.workspace, str(worktree.path))
         words = overlays.in_command(command.command, context.env)
         redirected = msgspec.structs.replace(command, command=words)
-        if problem := await run_within(redirected, context, self.timeout_s):
+        disks = DiskWatch.around(context)
+        if problem := await run_within(redirected, disks.listening(context), self.timeout_s):
+            disks.excuse_failure()  # Now, since its worktree may be removed, and that makes room.
             raise TaskFailed(f"The worktree's setup, `{command.line}`, {problem}")
         await replace_links(git, checkouts)

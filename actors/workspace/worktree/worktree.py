@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from creche.actors.system.own_failures import raising_own_failures
 from creche.actors.workspace.git import diffs, patches, undoing
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
@@ -81,7 +82,8 @@ class RunWorktree:
         """Save the ledger after the block. If that fails, the worktree outlasts its run."""
         ledger.refusal = None
         try:
-            yield
+            with raising_own_failures():
+                yield
         except (TaskFailed, OSError) as error:
             ledger.refusal = str(error).rstrip(".")
             patch = self.git.patch_path(self.id)

@@ -16,6 +16,7 @@ import trio
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git.command import GitFailed
+from creche.actors.system.own_failures import raising_own_failures
 from creche.actors.workspace.copying import copy_path
 from creche.actors.workspace.files import is_file_in, remove_now, scratch
 from creche.actors.workspace.git import diffs, private
@@ -96,15 +97,16 @@ async def restored_copy(
     top = repository.top
     async with contextlib.AsyncExitStack() as stack:
         try:
-            temp = await stack.enter_async_context(scratch(plain_records(git.home, git.run_id)))
-            copy = os.path.realpath(temp / "copy" / os.path.basename(top))
-            await _clone(git, repository, copy)
-            await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))
-            await diffs.export(git, top, changed, "old", temp / "old")
-            await trio.to_thread.run_sync(_restore, changed, temp / "old", copy, merge)
-            surroundings = Surroundings(top, copy, spare=temp / "elsewhere", may_link=may_link)
-            left_out = await _surround(git, surroundings, command)
-            await _outdate_builds(git.at(top), copy)
+            with raising_own_failures():
+                temp = await stack.enter_async_context(scratch(plain_records(git.home, git.run_id)))
+                copy = os.path.realpath(temp / "copy" / os.path.basename(top))
+                await _clone(git, repository, copy)
+                await trio.to_thread.run_sync(partial(copy_path, top, copy, "", link_large=True))
+                await diffs.export(git, top, changed, "old", temp / "old")
+                await trio.to_thread.run_sync(_restore, changed, temp / "old", copy, merge)
+                surroundings = Surroundings(top, copy, spare=temp / "elsewhere", may_link=may_link)
+                left_out = await _surround(git, surroundings, command)
+                await _outdate_builds(git.at(top), copy)
         except (OSError, GitFailed) as error:
             raise CannotCopy(f"Cannot copy {top}, to guard the check: {error}.") from None
         yield RestoredCopy(top, copy, left_out)

@@ -1,0 +1,141 @@
+"""What goes wrong under git for a moment, or is left by one that was killed, costs no round."""
+
+import errno
+import os
+import shutil
+
+import pytest
+
+from creche import Shell, TaskFailed
+from creche.actors.workspace import records
+from creche.actors.workspace.guard.copies import restored_copy
+from creche.protocol.base.errors import PassingFailure
+
+GIT = shutil.which("git", path=os.defpath)
+PROJECT = "git init -q; echo old > a; echo true > check.sh; git add .; git commit -qm First\n"
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(PassingFailure, "pauses_s", (0,))
+
+
+async def require_landed_in_one_round(team, sh, view):
+    assert view.status == "completed", view.waiting_for
+    assert [ticket["status"] for ticket in view.output["tickets"]] == ["merged"]
+    assert sh(f"git show {view.output['branch']}:a") == "new\n"
+    assert len(team.author.jobs) == len(team.reviews) == 1
+    assert not view.warnings
+
+
+async def test_a_ticket_lands_though_git_is_killed_at_each_verb(machine, sh, team, monkeypatch):
+    monkeypatch.setattr(PassingFailure, "pauses_s", (0,) * 30)
+    sh(PROJECT)
+    (machine.bin / "git").write_text(f"""#!/bin/sh
+        for verb; do case $verb in -*|*=*) ;; *) break;; esac; done
+        [ -e ~/armed ] && mkdir ~/killed-$verb 2> /dev/null && kill -9 $$
+        exec {GIT} "$@"
+    """)
+    (machine.bin / "git").chmod(0o700)
+    view = await team.backlog("sh check.sh", {"Renew": "echo new > a; touch ~/armed"})
+    (machine.home / "armed").unlink()
+    await require_landed_in_one_round(team, sh, view)
+    assert {"killed-update-ref", "killed-write-tree"} <= set(os.listdir(machine.home))
+
+
+async def test_a_filter_that_fails_once_is_tried_again(sh, team):
+    sh(f"""{PROJECT}
+        echo 'a filter=big' > .gitattributes; git add .; git commit -qm Filter
+        git config filter.big.required true; git config filter.big.clean cat
+        git config filter.big.smudge '! mkdir ~/failed 2> /dev/null && cat'
+    """)
+    view = await team.backlog("sh check.sh", {"Renew": "test -d ~/failed; echo new > a"})
+    await require_landed_in_one_round(team, sh, view)
+
+
+@pytest.mark.parametrize(
+    "debris",
+    [
+        "touch .git/index.lock .git/HEAD.lock .git/packed-refs.lock",
+        ": > .git/index; : > .git/refs/stash",
+        "id=$(git hash-object -w a); cd .git/objects; rm -f ??/*; : > ${id%${id#??}}/${id#??}",
+    ],
+    ids=["locks", "an empty index", "an empty object"],
+)
+async def test_debris_in_a_worktree_costs_no_round(sh, team, debris):
+    sh(PROJECT)
+    view = await team.backlog("git status && git fsck", {"Renew": f"echo new > a; {debris}"})
+    await require_landed_in_one_round(team, sh, view)
+
+
+async def test_a_lock_is_cleared_for_the_next_task_unless_git_holds_it(machine, sh, team):
+    sh(PROJECT)
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree()
+
+        def task(script):
+            return ctx.task(Shell(script, cwd=worktree.path))
+
+        async def beside_it():
+            await ctx.task(Shell("until [ -e ~/editing ]; do sleep 0.02; done"))
+            was_kept = (await task("test -e .git/index.lock")).ok
+            await ctx.task(Shell("touch ~/looked"))
+            return was_kept
+
+        editor = "touch ~/editing; until [ -e ~/looked ]; do sleep 0.02; done; kill -9 $PPID #"
+        committing = task(f"echo new > a; GIT_EDITOR='{editor}' git commit -a")
+        killed, was_kept = await ctx.parallel(committing, beside_it())
+        return killed.exit_code, was_kept, (await task("git commit -qam Next")).ok
+
+    assert (await team.lab.run(process)).output == [137, True, True]
+
+
+async def test_the_persons_lock_is_left_and_named(machine, sh, team):
+    sh(PROJECT)
+    lock = machine.project / ".git/refs/heads/night.lock"
+    view = await team.backlog("true", {"Renew": f"echo new > a; touch {lock}"}, branch="night")
+    assert view.status == "paused" and str(lock) in view.waiting_for[0]
+    lock.unlink()
+    await team.lab.resume(view)
+    await require_landed_in_one_round(team, sh, await team.lab.wait(view))
+
+
+async def test_no_lock_is_cleared_through_a_link(machine, sh, team):
+    sh(PROJECT + "touch .git/index.lock .git/refs/heads/main.lock")
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree()
+        theirs = machine.project / ".git"
+        for link in (f"ln -s {theirs}/refs .git/refs/theirs", f"rm -rf .git; ln -s {theirs} .git"):
+            await ctx.task(Shell(link, cwd=worktree.path, check=True))
+            await ctx.task(Shell("true", cwd=worktree.path))
+
+    assert (await team.lab.run(process)).status == "completed"
+    assert len(list(machine.project.glob(".git/**/*.lock"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "code"),
+    [(records, "encode", errno.EIO), (restored_copy, "copy_path", errno.EDQUOT)],
+    ids=["saving a record", "copying for the guard"],
+)
+async def test_no_process_can_catch_the_machines_error(sh, team, monkeypatch, module, name, code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    async def process(inputs, ctx):
+        try:
+            worktree = await ctx.worktree()
+            await ctx.task(Shell("echo : >> check.sh", cwd=worktree.path))
+            return (await ctx.check("sh check.sh", cwd=worktree.path)).ok
+        except TaskFailed as error:
+            return str(error)
+
+    sh(PROJECT)
+    with monkeypatch.context() as patch:
+        patch.setattr(module, name, fail)
+        view = await team.lab.run(process)
+    assert view.status == "paused" and os.strerror(code) in view.waiting_for[0], view.output
+    await team.lab.resume(view, process)
+    assert (await team.lab.wait(view)).output is True
