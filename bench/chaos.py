@@ -147,13 +147,6 @@ class Chaos:
         await trio.sleep(SURVIVAL_S)
         self.survivors += end(doomed)
 
-    async def journal(self, run_id):
-        events = []
-        while page := await first_page(self.connection.stream, wire.Events(run_id, len(events))):
-            events += page
-        children = [e.child_run_id for e in events if getattr(e, "child_run_id", None)]
-        return events + [event for child in children for event in await self.journal(child)]
-
     async def faults(self):
         launches = {}
         for line in (self.root / "ledger").read_text().splitlines():
@@ -161,7 +154,7 @@ class Chaos:
         runs = await self.connection.ask(wire.ListRuns(limit=10**6))
         results, again, unasked, missed = {}, 0, 0, 0
         for run in runs:
-            events = await self.journal(run.run_id)
+            events = await journal(self.connection, run.run_id)
             key = events[0].inputs
             values = {e.effect_id: e.value for e in events if isinstance(e, ev.EffectResolved)}
             results |= values
@@ -182,6 +175,24 @@ class Chaos:
             "cleanups missed": missed,
             "runs not completed": sum(run.status != "completed" for run in runs),
         }
+
+
+async def journal(connection, run_id):
+    """The events of a run, and of those below it."""
+    events = []
+    while page := await first_page(connection.stream, wire.Events(run_id, len(events))):
+        events += page
+    children = [e.child_run_id for e in events if getattr(e, "child_run_id", None)]
+    return events + [event for child in children for event in await journal(connection, child)]
+
+
+def stop_all(daemon):
+    """Stop the daemon and all under it, so that none acts on the death of another. Gives them."""
+    stopped = []
+    while more := {daemon, *daemon.children(recursive=True)}.difference(stopped):
+        send(more, signal.SIGSTOP)
+        stopped += more
+    return stopped
 
 
 def send(processes, number):

@@ -22,7 +22,7 @@ from collections import Counter
 import psutil
 import trio
 
-from bench.chaos import LIMIT_S, end, main, send
+from bench.chaos import LIMIT_S, end, main, send, stop_all
 from bench.lab import cleared_environment
 from creche import CrecheError
 from creche.actors.home import Home
@@ -155,9 +155,8 @@ class FileChaos:
         if (phase := self._phase()) in ("between", "end"):
             send(victims, signal.SIGCONT)
             return
-        while takes_all and (more := set(self.daemon.children(True)).difference(victims)):
-            send(more, signal.SIGSTOP)
-            victims += more
+        if takes_all:
+            victims = stop_all(self.daemon)
         programs = self.daemon.children(True)
         end(victims)
         self.kills[phase] += 1
@@ -185,7 +184,7 @@ class FileChaos:
         view = await self.connection.ask(wire.Show(self.run_id))
         folder, records = self.home.run_folder(self.run_id), self.home.records_folder(self.run_id)
         patched = self.by_hand(f"git apply {folder}/*-*.patch", check=False)
-        listed = "git worktree list | sed 1d; git for-each-ref 'refs/creche/*/working/*'"
+        listed = "git worktree list | sed 1d; git for-each-ref | sed 1d; find .git -name '*.lock'"
         left = self.sh(listed, self.project).splitlines()
         left += [*folder.glob("*/"), *records.glob("scratch/*")]
         self._note(FAULTS[0], differences(contents(self.project), expected))
