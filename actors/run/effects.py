@@ -219,7 +219,9 @@ class Effects:
         )
         if request.cwd:
             cwd = os.path.join(start.workspace, request.cwd)
-            dispatch = replace(dispatch, redirect=partial(self.workspaces.redirection, cwd))
+            is_unconfined = isinstance(request, fx.AgentRequest) and request.access == "full"
+            redirect = partial(self.workspaces.redirection, cwd, is_unconfined_agent=is_unconfined)
+            dispatch = replace(dispatch, redirect=redirect)
         if isinstance(request, fx.ShellRequest) and request.guard:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
             return await self._persevere(run, partial(self.dispatcher.run, dispatch))

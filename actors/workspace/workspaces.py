@@ -18,7 +18,7 @@ from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import old_refs, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
-from creche.actors.workspace.guard.own_builds import entering
+from creche.actors.workspace.guard.own_builds import entering, git_config
 from creche.actors.workspace.guard.redirection import Retargeting
 from creche.actors.workspace.guard.trying import Trier
 from creche.actors.workspace.guard.turns import Turns
@@ -92,7 +92,9 @@ class Workspaces:
         turns = self._turns.setdefault(run.root_id, Turns())
         return await checks.check(Trier(git, request, context, execute, turns, top=cwd), since)
 
-    async def redirection(self, cwd: str, context: ExecContext) -> ExecContext:
+    async def redirection(
+        self, cwd: str, context: ExecContext, is_unconfined_agent: bool = False
+    ) -> ExecContext:
         """`context`, with the environment that a task needs if `cwd` is in a worktree."""
         found = worktree_around(self._home, cwd)
         if not (found and found.path.is_dir()):
@@ -100,7 +102,8 @@ class Workspaces:
 
         async def enter() -> ExecContext:
             await mending.mend_around(self._git_in(context, run_id, run_id), cwd)
-            return await entering.enter(context, found.ledger.workspace, str(found.path))
+            inside = await entering.enter(context, found.ledger.workspace, str(found.path))
+            return git_config.with_own_global(inside, found.path) if is_unconfined_agent else inside
 
         run_id = ev.run_of(found.id)
         return await with_retries(enter)
