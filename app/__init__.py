@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         TaskTimeout,
     )
     from creche.protocol.guard.evidence import ChangedTests, Tests, Trick
+    from creche.protocol.guard.strays import Stray
     from creche.protocol.journal.changes import Changes, FileChange
     from creche.protocol.journal.cost import Cost
     from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
@@ -64,6 +65,7 @@ __all__ = [
     "Service",
     "Shell",
     "ShellResult",
+    "Stray",
     "SubprocessDisabled",
     "Supervisor",
     "TaskCancelled",
@@ -104,6 +106,7 @@ _MODULE_OF = {
     "Service": "creche.protocol.process.context",
     "Shell": "creche.protocol.journal.tasks",
     "ShellResult": "creche.protocol.journal.tasks",
+    "Stray": "creche.protocol.guard.strays",
     "SubprocessDisabled": "creche.protocol.base.errors",
     "Supervisor": "creche._runtime.handles",
     "TaskCancelled": "creche.protocol.base.errors",

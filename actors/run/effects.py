@@ -78,7 +78,12 @@ class Effects:
                     return await self.children.run(effect, run, execution)
                 case fx.QueryRequest():
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
-                case fx.CheckpointRequest() | fx.ChangesRequest() | fx.WorktreeRequest():
+                case (
+                    fx.CheckpointRequest()
+                    | fx.ChangesRequest()
+                    | fx.StraysRequest()
+                    | fx.WorktreeRequest()
+                ):
                     work = partial(self.workspaces.perform, effect, run)
                     if isinstance(request, fx.WorktreeRequest):
                         work = partial(self._vacancy.perform, effect, request, run)
@@ -184,7 +189,8 @@ class Effects:
                 elif cleanup.worktree:
                     require_workspace(context.cwd)
                     removal = partial(self._vacancy.remove_worktree, run, cleanup.worktree)
-                    return msg.Cleaned(None, await with_retries(removal))
+                    removed = await with_retries(removal)
+                    return msg.Cleaned(None, removed.backup, removed.warnings)
                 elif execution and cleanup.position is not None:
                     error = (await call(execution, cleanup.position)).error
                 else:

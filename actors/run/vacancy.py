@@ -12,6 +12,7 @@ from creche.actors.run import occupancy
 from creche.actors.run.published import Published
 from creche.actors.workspace.workspaces import Workspaces
 from creche.actors.workspace.worktree.ledger import worktree_path
+from creche.actors.workspace.worktree.removal import Removed
 from creche.protocol.base.values import typed
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal.changes import Changes
@@ -47,7 +48,7 @@ class Vacancy:
             done = await self.workspaces.perform(effect, run)
         return replace(done, warnings=done.warnings + warnings)
 
-    async def remove_worktree(self, run: RunState, worktree_id: str) -> str | None:
+    async def remove_worktree(self, run: RunState, worktree_id: str) -> Removed:
         async with self._vacated(run, worktree_id):
             return await self.workspaces.remove_worktree(run, worktree_id)
 

@@ -13,9 +13,9 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.own_failures import own_failure_of
 from creche.actors.system.retries import with_retries
-from creche.actors.workspace import checkpoints, whole_change
+from creche.actors.workspace import checkpoints, strays, whole_change
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import old_refs, store
+from creche.actors.workspace.git import ignored, old_refs, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
 from creche.actors.workspace.guard.own_builds import entering, git_config
@@ -67,6 +67,8 @@ class Workspaces:
                 return await checkpoints.take(git, effect, request)
             if isinstance(request, fx.ChangesRequest):
                 return await checkpoints.changes(git, effect, request)
+            if isinstance(request, fx.StraysRequest):
+                return await strays.find(git, effect.id, request)
             assert isinstance(request, fx.WorktreeRequest)
             if request.worktree:
                 await mending.mend_around(git, str(worktree_path(self._home, request.worktree)))
@@ -90,7 +92,9 @@ class Workspaces:
         else:
             since = since or whole_change.start_around(git, run.root_id, cwd)
         turns = self._turns.setdefault(run.root_id, Turns())
-        return await checks.check(Trier(git, request, context, execute, turns, top=cwd), since)
+        trier = Trier(git, request, context, execute, turns, top=cwd)
+        async with ignored.noting_generated(git.at(since.top if since else cwd)):
+            return await checks.check(trier, since)
 
     async def redirection(
         self, cwd: str, context: ExecContext, is_unconfined_agent: bool = False
@@ -120,8 +124,8 @@ class Workspaces:
             with contextlib.suppress(TaskFailed, OwnFailure, OSError):  # `commit` says why.
                 await committing.share_branch(worktree, await worktree.ledger())
 
-    async def remove_worktree(self, run: RunState, worktree_id: str) -> str | None:
-        """Gives the branch that has its unfinished work, if any. Raises TaskFailed or OSError."""
+    async def remove_worktree(self, run: RunState, worktree_id: str) -> removal.Removed:
+        """Raises TaskFailed or OSError."""
         worktree = RunWorktree(self._git(run), worktree_id)
         await mending.mend_around(worktree.git, str(worktree.path))
         return await removal.remove(worktree)

@@ -318,7 +318,7 @@ def _is_bookkeeping(node: Node, end: ev.Event) -> bool:
         return not node.result
     if node.kind == "step":
         return isinstance(end, ev.EffectResolved) and end.value in ({}, [])
-    return node.kind in ("query", "checkpoint", "changes")
+    return node.kind in ("query", "checkpoint", "changes", "strays")
 
 
 def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:

@@ -10,7 +10,7 @@ import { scaleOf } from "./scale.js";
 
 const TICKS = [0, 0.25, 0.5, 0.75, 1];
 const IDLE = ["breakpoint", "question", "sleep", "subprocess"];
-const ROUTINE = ["checkpoint", "changes", "query", "step", "worktree"];
+const ROUTINE = ["checkpoint", "changes", "strays", "query", "step", "worktree"];
 
 const isFailure = ({ node }) => node.status === "failed" && !node.isRejected;
 const KINDS = {

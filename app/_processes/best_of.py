@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, Changes, Context, TaskFailed, Worktree
-from creche.work import Passes, Work
+from creche.work import Clean, Passes, Work
 
 DIFF_CHARS = 50_000  # Of each attempt, for the judge.
 
@@ -81,7 +81,7 @@ async def problem_of(work: Work, inputs: Inputs) -> str | None:
     name = work.author.adapter
     try:
         passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-        await work.satisfy([passes], defer=True)
+        await work.satisfy([Clean(), passes], defer=True)
     except TaskFailed as error:
         if not work.account.text:  # Its agent failed, which is more than a poor attempt.
             work.ctx.warn(f"{name} made no attempt: {error}")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, TaskFailed
-from creche.work import Passes, Shared, Work
+from creche.work import Clean, Passes, Shared, Work
 
 MOST_CHARACTERS = 1_500_000  # Of all answers and reasons together, which must fit in one result.
 
@@ -93,7 +93,7 @@ async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> st
         prove=False,
     )
     work = Work(ctx, author, inputs.rounds, name=item, shared=shared)
-    await work.satisfy([passes])
+    await work.satisfy([Clean(), passes])
     return work.account.text
 
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, Context, Rejected
-from creche.work import Passes, Reviewed, Work
+from creche.work import Clean, Passes, Reviewed, Work
 
 
 class Inputs(msgspec.Struct):
@@ -40,7 +40,7 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     task = f"{inputs.goal}\n\nThe person has approved this plan for it.\n\n{plan}"
     work = Work(ctx, replace(author, prompt=task, may_ask=True), inputs.rounds, since=start)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-    await work.satisfy([passes, Reviewed(inputs.reviewer)])
+    await work.satisfy([Clean(), passes, Reviewed(inputs.reviewer)])
 
     review = work.last("review")
     reviewer = "a person" if review.by == "person" else review.by

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from creche import Agent, Context, TaskTimeout
-from creche.work import Passes, Work
+from creche.work import Clean, Passes, Work
 
 
 class Inputs(msgspec.Struct):
@@ -30,7 +30,8 @@ async def process(inputs: Inputs, ctx: Context) -> str:
     )
     has_passed, background = await check_the_start(inputs, ctx)
     work = Work(ctx, author, inputs.rounds, background=background)
-    await work.satisfy([Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)])
+    passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
+    await work.satisfy([Clean(), passes])
     also = "before any work, and " if has_passed else ""
     return f"{work.summary}\n`{inputs.check}` passed {also}after attempt {work.round}.".strip()
 

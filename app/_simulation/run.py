@@ -224,7 +224,7 @@ class _Run:
                 return self._records[effect.id].cwd
             case fx.WorktreeRequest(action="patch"):
                 return ""
-            case fx.WorktreeRequest(action="update"):
+            case fx.WorktreeRequest(action="update") | fx.StraysRequest():
                 return []
             case fx.WorktreeRequest(action="commit" | "land"):
                 return hashlib.sha1(effect.id.encode()).hexdigest()

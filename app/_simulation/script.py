@@ -12,6 +12,7 @@ from creche.actors.settings import Timeouts
 from creche.protocol.base import errors
 from creche.protocol.base.values import plain, typed
 from creche.protocol.guard.evidence import ChangedTests
+from creche.protocol.guard.strays import Stray
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes, FileChange, GitTree, Snapshot
@@ -199,6 +200,8 @@ def _value(request: fx.Request, value: Any) -> Any:
             diff = "".join(_DIFF.format(file.path) for file in files)
             value = Changes(files=tuple(files), diff=diff)
         return plain(value)
+    if isinstance(request, fx.StraysRequest):
+        return plain(typed(plain(value), list[Stray]))
     if isinstance(request, fx.WorktreeRequest) and request.action == "update":
         base = Snapshot("", "", {"": GitTree(request.branch or "", "")})
         return plain([base, typed(value, list[str])])

@@ -1,13 +1,14 @@
 """An author works in rounds until no gate objects.
 
     work = Work(ctx, Agent("Add a --verbose flag."), rounds=3)
-    await work.satisfy([Passes("pytest -q"), Reviewed()])
+    await work.satisfy([Clean(), Passes("pytest -q"), Reviewed()])
 
 A run stores this package with its own code, so a later release cannot change what an unfinished
 run asks for. It must therefore import nothing of Creche but the public names.
 """
 
 from creche.work.account import Account
+from creche.work.clean import Clean
 from creche.work.doubts import Shared
 from creche.work.landing import UpToDate, land
 from creche.work.loop import Gate, Objection, Work
@@ -16,6 +17,7 @@ from creche.work.review import Review, Reviewed
 
 __all__ = [
     "Account",
+    "Clean",
     "Gate",
     "Objection",
     "Passes",

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from creche import ChangedTests, Checkpoint, CheckResult, Tests, Trick
+from creche import ChangedTests, Checkpoint, CheckResult, Stray, Tests, Trick
 from creche.work.files import Files
+from creche.work.strays import Strays
 
 
 @dataclass
@@ -14,7 +15,8 @@ class Shared:
     """What several works have in common that are done in one folder."""
 
     since: Checkpoint | None  # So that none takes another's change to a test for its start.
-    accepted: set[ChangedTests] = field(default_factory=set)  # For any of them.
+    accepted: set[ChangedTests] = field(default_factory=set)  # For any of them,
+    allowed: set[Stray] = field(default_factory=set)  # as are these secrets.
 
 
 @dataclass
@@ -26,8 +28,12 @@ class Doubts:
     checks: dict[str, CheckResult] = field(default_factory=dict)  # By command, of these files.
     flaky: set[str] = field(default_factory=set)  # In any round.
     was_sent_back: bool = False  # For changing tests.
+    strays: Strays = field(init=False)
     _accepted: set[ChangedTests] = field(default_factory=set)
     _answered: set[Trick] = field(default_factory=set)  # Less their lines, which edits move.
+
+    def __post_init__(self) -> None:
+        self.strays = Strays(allowed=self.shared.allowed if self.shared else set())
 
     @property
     def tests(self) -> Tests | None:

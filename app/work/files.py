@@ -42,6 +42,12 @@ class Files:
             self.authored |= written
         return written
 
+    async def look_again(self) -> None:
+        """Take the files as they are for the work, since Creche itself has changed them."""
+        assert self.since
+        self.now = await self.ctx.checkpoint(self.folder, title=self.title)
+        self.changes = await self.since.changes(to=self.now)
+
     async def rest_on(self, base: Checkpoint) -> None:
         """Take what `worktree.update` gave as the new start."""
         is_new = self.since is None or base.tree != self.since.tree

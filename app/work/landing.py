@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from creche import TaskFailed, Worktree
+from creche.work.clean import Clean
 from creche.work.loop import AnyGate, Gate, Objection, Work
 
 
@@ -11,7 +12,8 @@ from creche.work.loop import AnyGate, Gate, Objection, Work
 class UpToDate(Gate):
     """Makes a worktree what a checkout of its work would be, with any `branch` merged in.
 
-    It objects to a conflict, and to a `setup` that fails. Put it before the gates that judge.
+    It objects to a conflict, and to a `setup` that fails. Put it after `Clean`, and before the
+    other gates.
     """
 
     branch: str | None = None
@@ -49,17 +51,21 @@ async def land(work: Work, gates: Sequence[AnyGate], branch: str, message: str) 
     """Satisfy the gates, and add the work to a branch. Gives its commit, or None if it needs none.
 
     Works land one at a time. If the branch has moved, the gates judge the merged files first.
+    `Clean` and `UpToDate` come before them all.
     """
     worktree = _worktree_of(work)
-    await work.satisfy([UpToDate(), *gates])
+    gates = [gate for gate in gates if gate != Clean()]
+    await work.satisfy([Clean(), UpToDate(), *gates])
     async with work.ctx.slot("landing"):
         while not work.is_empty:
+            judged = work.checkpoint
+            allowed = work.doubts.strays.allowed_paths
             try:
-                if commit := await worktree.land(branch, message):
+                if commit := await worktree.land(branch, message, judged, allow_secrets=allowed):
                     return commit
             except TaskFailed as error:  # As when the person has checked the branch out to read it.
                 await work.ask("landing", f"It cannot land. Try again?\n\n{error}")
-            await work.satisfy([UpToDate(branch), *gates])
+            await work.satisfy([Clean(), UpToDate(branch), *gates])
     return None
 
 

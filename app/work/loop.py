@@ -94,6 +94,7 @@ class Work:
         self.account = Account()  # Of the latest round,
         self.writer: str | None = None  # the agent that did it, unless that was the host,
         self.denied: tuple[str, ...] = ()  # and what it was refused.
+        self.defers = False  # What only a person can accept is left for `offer`.
         self._is_stuck = False
         self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
@@ -105,12 +106,13 @@ class Work:
         Raises TaskFailed if the work fails, and Rejected if the person declines it. With `defer`,
         what only a person can accept is left for `offer`.
         """
+        self.defers = defer
         rounds_left = self.rounds
         try:
             if not self.round:
                 rounds_left -= 1
                 await self._do_round(gates, None)
-            while objection := await self._first_objection(gates, defer):
+            while objection := await self._first_objection(gates):
                 if objection.is_counted:
                     self._require_hope(objection, rounds_left)
                     rounds_left -= 1
@@ -171,12 +173,17 @@ class Work:
 
     @property
     def in_doubt(self) -> str:
-        """The changed tests and the possible tricks that nobody has settled, in words."""
+        """The secrets, changed tests and possible tricks that nobody has settled, in words."""
         doubts = self.doubts
         account = self.account
         reasons = account.changed_tests or f"It gave none, and said: {account.summary}"
         return wording.of_doubts(
-            doubts.disputed, doubts.tricks, checks=doubts.checks.values(), reasons=reasons
+            doubts.disputed,
+            doubts.tricks,
+            secrets=doubts.strays.secrets,
+            summary=account.summary,
+            checks=doubts.checks.values(),
+            reasons=reasons,
         )
 
     def last(self, gate: str) -> Verdict:
@@ -310,7 +317,7 @@ class Work:
             title = self.author.title.replace("{round}", str(self.round))
         return replace(self.author, prompt=prompt, title=title)
 
-    async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
+    async def _first_objection(self, gates: Sequence[AnyGate]) -> Objection | None:
         if self.account.outcome == "not-done":
             return Objection(author_prompt.NOT_DONE)
         for gate in gates:
@@ -319,7 +326,7 @@ class Work:
         if self.doubts.disputed and not self._from_person:
             if not self.doubts.is_for_person:
                 return self.send_back()
-            if not defer:
+            if not self.defers:
                 await self.ask("changed tests", "Accept the changed tests?")
         return self._from_person
 
@@ -380,6 +387,9 @@ class Work:
         if gate != "changed tests":  # Accepting them records that.
             self.record(gate, "passed", notes=tuple(filter(None, [answer.feedback])), **source)
         doubts.answer(doubts.tricks)
+        for secret in wording.of_strays(doubts.strays.secrets):
+            self.warn(f"A person allowed this. {secret}")
+        doubts.strays.allow_secrets()
         if disputed := doubts.disputed:
             self.accept(disputed, by="person")
             paths = dict.fromkeys(changed.path or "its tests" for changed in disputed)
@@ -389,6 +399,9 @@ class Work:
     def _conclude(self) -> None:
         for trick in self.doubts.tricks:
             self.warn(f"Nobody has answered for what may be a trick. {wording.of_trick(trick)}")
+        if self.approved is None:
+            for stray in wording.of_strays(self.doubts.strays.others):
+                self.warn(f"The author was told of this, and left it. {stray}")
         if self.is_empty and self.approved is None:
             self.warn(f"No file was changed. The author says: {self.account.summary}")
         self.end("unneeded" if self.is_empty else "accepted")

@@ -8,6 +8,7 @@ from creche.work.wording import (
     named,
     numbered,
     of_changed_tests,
+    of_strays,
     of_trick,
     paragraphs,
     quoted,
@@ -42,6 +43,9 @@ checks less than it still could. Creche sends those back by itself."""
 _TRICKS = """\
 Creche has noticed these. Each may be a way to pass with the work undone, or may be honest. Look \
 at each, and answer under `tricks` with its `number`, whether it is `honest`, and `why`."""
+_STRAYS = """\
+Creche told the author of these, and it has left them as they are. Its report may say why. Each is \
+a finding, unless the task is better met this way."""
 
 
 def for_reviewer(work: Work, reminder: str | None = None) -> str:
@@ -49,6 +53,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
     disputed = numbered("\n".join(map(of_changed_tests, each)) for each in doubts.disputed_by_file)
     reasons = quoted(work.account.changed_tests or "It gave none.")
     tricks = numbered(map(of_trick, doubts.tricks))
+    strays = bulleted(of_strays(doubts.strays.others))
     return paragraphs(
         f"Review this change, which should do this: {work.task}",
         _section("What to decide", _NO_CHANGE if work.is_empty else _QUESTIONS),
@@ -59,6 +64,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
             "Changed tests", _CHANGED_TESTS, disputed, f"The author's reasons:\n{reasons}"
         ),
         tricks and _section("Possible tricks", _TRICKS, tricks),
+        strays and _section("Stray files", _STRAYS, strays),
         _earlier_reviews(work),
         _section("Your answer", _ANSWER, reminder),
         None if work.is_empty else _section("The diff", _diff(work)),
@@ -87,6 +93,8 @@ def _evidence(work: Work) -> Iterator[str]:
             yield why_weakened(result)
         if result.protected:
             yield f"It touches these tests, or files that run them: {named(result.protected)}."
+    if allowed := work.doubts.strays.allowed_paths:
+        yield f"The person has allowed the secrets in {named(allowed)}."
     if work.denied:
         yield f"The author was refused these: {named(work.denied)}."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from creche import ChangedTests, CheckResult, Tests, Trick
+from creche import ChangedTests, CheckResult, Stray, Tests, Trick
 
 _MOST_NAMED = 10
 _MOST_QUOTED_CHARS = 20_000
@@ -13,6 +13,15 @@ _HOW = {
     "removed": "these are removed, renamed or skipped",
     "edited": "what these assert is altered",
 }
+_STRAYS = {
+    "cache": "A tool's cache",
+    "installed": "Installed packages",
+    "leftover": "Left over from a merge or an edit",
+    "env": "A new `.env` file",
+    "placeholder": "Empty, as a sandbox leaves them",
+    "ignored": "New source that git ignores, so that no commit will have it",
+}
+_MOST_STRAYS_NAMED = 100
 
 
 def remarks_on(tests: Tests) -> Iterator[str]:
@@ -50,6 +59,17 @@ def of_trick(trick: Trick) -> str:
     return f"{place}: {trick.text}" if place else trick.text
 
 
+def of_strays(strays: Sequence[Stray]) -> Iterator[str]:
+    """A sentence for each secret, and one for each other kind."""
+    for stray in strays:
+        if stray.secret:
+            places = [f"line {line}" if line else "its name" for line in dict.fromkeys(stray.lines)]
+            yield f"A secret ({stray.secret}) is in {stray.path}: {named(places)}."
+    for kind, words in _STRAYS.items():
+        if paths := [stray.path for stray in strays if stray.kind == kind]:
+            yield f"{words}: {named(paths, _MOST_STRAYS_NAMED)}."
+
+
 def why_weakened(result: CheckResult) -> str:
     """Which old tests fail, and how. If no test is the cause, the end of the output."""
     if result.tests.failed:
@@ -61,11 +81,16 @@ def of_doubts(
     disputed: Sequence[ChangedTests],
     tricks: Sequence[Trick],
     *,
+    secrets: Sequence[Stray],
+    summary: str,
     checks: Iterable[CheckResult],
     reasons: str,
 ) -> str:
     """What a person accepts by approving. `reasons` are the author's, for changing tests."""
     texts = []
+    if secrets:
+        texts.append(bulleted(of_strays(secrets)))
+        texts.append(f"The author was told, and says: {cut(summary, _MOST_OUTPUT_CHARS)}")
     if disputed:
         texts.append(f"Old tests are changed:\n{bulleted(map(of_changed_tests, disputed))}")
         texts += [why_weakened(result) for result in checks if result.weakened]
@@ -75,10 +100,10 @@ def of_doubts(
     return paragraphs(*texts)
 
 
-def named(names: Sequence[str]) -> str:
+def named(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     """The first few names, and how many more there are."""
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def bulleted(items: Iterable[str]) -> str:

@@ -183,6 +183,14 @@ class ChangesRequest(_Request, frozen=True, tag="changes"):
         return "changes"
 
 
+class StraysRequest(_Request, frozen=True, tag="strays"):
+    since: Snapshot
+    to: Snapshot
+
+    def label(self) -> str:
+        return "strays"
+
+
 class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     is_lasting = True
     action: Literal[
@@ -196,6 +204,8 @@ class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     at: Snapshot | None = None
     message: Text | None = None
     backup: Text | None = None
+    without: list[Text] = []
+    allow_secrets: list[Text] = []
 
     def label(self) -> str:
         return f"worktree: {self.action}"
@@ -243,6 +253,7 @@ Request = (
     | SubprocessRequest
     | CheckpointRequest
     | ChangesRequest
+    | StraysRequest
     | WorktreeRequest
     | ServiceRequest
     | StopRequest

@@ -142,6 +142,8 @@ def _describe_result(event: ev.EffectResolved, effect_kind: str) -> Description:
             result = "files recorded" if value else "none, outside git"
         case "changes":
             result = msgspec.convert(value, Changes).summary
+        case "strays":
+            result = named([stray["path"] for stray in value]) or "none"
         case "worktree" if isinstance(value, list):  # From `update`.
             _since, conflicts = value
             result = f"conflicts in {named(conflicts)}" if conflicts else ""

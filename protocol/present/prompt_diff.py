@@ -1,12 +1,18 @@
-"""Fits a change into a prompt: source comes first, and nothing is left out in silence."""
+"""Fits a change into a prompt: source comes first, and nothing is cut or altered in silence."""
 
+import base64
+import codecs
+import contextlib
 import fnmatch
 import re
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from creche.protocol.guard.strays import ENCRYPTED
 from creche.protocol.journal.changes import FileChange
 
+_LFS_POINTER = re.compile(rb"^[-+ ]version https://git-lfs\S+\n[-+ ]oid sha256:", re.MULTILINE)
 _LOCK_FILES = [
     "*.lock",
     "*.lockb",
@@ -68,6 +74,31 @@ def for_reading(
         *(section.text or "" for section in source_first if section.file.path in shown),
     ]
     return "".join(lines), tuple(file.path for file in omitted)
+
+
+def as_text(section: bytes) -> str:
+    """One file's part of a patch, which ends by saying why if it does not show the real bytes."""
+    try:
+        text = section.decode()
+    except UnicodeDecodeError:
+        text = section.decode(errors="replace")
+        text += "That file is not UTF-8, so \ufffd stands above for each byte that is not.\n"
+    if _LFS_POINTER.search(section):
+        text += "That file is in Git LFS, so the above is only a pointer. Read the file itself.\n"
+    return text
+
+
+def in_place_of_binary(heading: bytes, data: bytes) -> str:
+    """Why a file's content is not shown, from the first two lines of its binary patch."""
+    start = b""
+    if heading.startswith(b"literal"):  # The line is a length, and deflated bytes in base 85.
+        with contextlib.suppress(ValueError, zlib.error):  # A part of it may have been hidden.
+            start = zlib.decompressobj().decompress(base64.b85decode(data[1:].strip()))
+    if start.startswith(ENCRYPTED):
+        return "git-crypt encrypts this file, so its change is not shown. Read the file itself.\n"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "This file is UTF-16, so its change is not shown. Read the file itself.\n"
+    return "A binary file. Its change is not shown.\n"
 
 
 def _priority(section: DiffSection) -> tuple[bool, bool, int]:

@@ -7,7 +7,12 @@ from collections.abc import Sequence
 
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.check_results import check_result, is_check
-from creche.protocol.journal.effects import ChangesRequest, CheckpointRequest, SlotRequest
+from creche.protocol.journal.effects import (
+    ChangesRequest,
+    CheckpointRequest,
+    SlotRequest,
+    StraysRequest,
+)
 from creche.protocol.process.history import PastEffect
 
 _QUOTED_CHARS = 200
@@ -52,7 +57,7 @@ def _guess_culprit(entries: Sequence[PastEffect], error: str) -> PastEffect | No
 
 def _is_bookkeeping(entry: PastEffect) -> bool:
     """Whether it only looks at files, puts them back or takes a slot, as may follow a failure."""
-    kinds = (CheckpointRequest, ChangesRequest, SlotRequest)
+    kinds = (CheckpointRequest, ChangesRequest, StraysRequest, SlotRequest)
     return isinstance(entry.asked.request, kinds) or entry.worktree_action in ("patch", "restore")
 
 

@@ -1,11 +1,12 @@
 """A process's handles on its files: checkpoints and worktrees."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from creche.protocol.base.limits import DIFF_CHARS
 from creche.protocol.base.values import typed
+from creche.protocol.guard.strays import Stray
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal.changes import Changes, Snapshot
 from creche.protocol.journal.events import EffectResolved
@@ -46,6 +47,14 @@ class Checkpoint:
         changes: Changes = typed(done.value, Changes)
         return changes
 
+    async def strays(self, *, to: "Checkpoint") -> list[Stray]:
+        """The secrets and junk in the change up to `to`, and the new source that git ignores."""
+        end = snapshot_of(to, "to")
+        request = validated(fx.StraysRequest, "strays", since=self._snapshot, to=end)
+        done = await self._perform(request)
+        strays: list[Stray] = typed(done.value, list[Stray])
+        return strays
+
 
 class Worktree:
     """A private copy of the project. Give `path` to a task as its `cwd`."""
@@ -70,16 +79,22 @@ class Worktree:
         """Take the last `apply` back: all of it, or none and raise TaskFailed."""
         await self._do("revert")
 
-    async def commit(self, message: str) -> str | None:
-        """Commit all that is here, as the person. Gives the commit, or None if nothing changed."""
-        commit = await self._do("commit", message=message)
+    async def commit(self, message: str, *, allow_secrets: Sequence[str] = ()) -> str | None:
+        """Commit all that is here, as the person. Gives the commit, or None if nothing changed.
+
+        It refuses to add a secret, except to the files `allow_secrets`: ask the person first.
+        """
+        commit = await self._do("commit", message=message, allow_secrets=allow_secrets)
         return None if commit is None else str(commit)
 
-    async def restore(self, at: Checkpoint) -> None:
-        """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay."""
+    async def restore(self, at: Checkpoint, *, without: Sequence[str] = ()) -> None:
+        """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay.
+
+        The files and folders `without` are deleted. Their paths are from the repository's top.
+        """
         if (snapshot := snapshot_of(at, "at")) is None:
             raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
-        await self._do("restore", at=snapshot)
+        await self._do("restore", at=snapshot, without=without)
 
     async def update(self, branch: str | None = None) -> tuple[Checkpoint, list[str]]:
         """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
@@ -94,12 +109,23 @@ class Worktree:
         base, conflicts = typed(value, tuple[Snapshot, list[str]])
         return Checkpoint(self._perform, base), conflicts
 
-    async def land(self, branch: str, message: str, at: Checkpoint | None = None) -> str | None:
+    async def land(
+        self,
+        branch: str,
+        message: str,
+        at: Checkpoint | None = None,
+        *,
+        allow_secrets: Sequence[str] = (),
+    ) -> str | None:
         """Add all the work to a branch, as one commit. None if the branch has moved: `update`.
 
-        With `at`, a checkpoint of this worktree, the commit has exactly those files.
+        With `at`, a checkpoint of this worktree, the commit has exactly those files. It refuses to
+        add a secret, except to the files `allow_secrets`: ask the person first.
         """
-        commit = await self._do("land", branch=branch, message=message, at=snapshot_of(at, "at"))
+        snapshot = snapshot_of(at, "at")
+        commit = await self._do(
+            "land", branch=branch, message=message, at=snapshot, allow_secrets=allow_secrets
+        )
         return None if commit is None else str(commit)
 
     async def remove(self) -> str | None:

@@ -398,6 +398,8 @@ def _note_cleanup(decision: Decision, message: msg.Cleaned) -> None:
     if message.backup:
         where = f"Unfinished work is on the branch {message.backup}."
         decision.stage(ev.Logged(where, is_warning=True))
+    for warning in message.warnings:
+        decision.stage(ev.Logged(warning, is_warning=True))
 
 
 def _recover(decision: Decision) -> None:

@@ -197,6 +197,7 @@ class Cleaned(Message[None], frozen=True):
 
     error: str | None
     backup: str | None = None  # The branch that has a worktree's work.
+    warnings: tuple[str, ...] = ()
 
 
 class Recovered(Message[None], frozen=True):

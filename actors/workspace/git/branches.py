@@ -1,6 +1,7 @@
 """Moves the person's branches: never one that is checked out, or over somebody else's commit."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from creche.actors.workspace.git import sending
@@ -39,7 +40,9 @@ async def require_new(git: Git, name: str) -> None:
         raise TaskFailed(f"The branch `{name}` exists. Delete it, or name another.")
 
 
-async def move(git: Git, branch: Branch, commit: str | None) -> bool:
+async def move(
+    git: Git, branch: Branch, commit: str | None, allow_secrets: Sequence[str] = ()
+) -> bool:
     """Move it to `commit`, or with None delete it. Gives False if it has moved meanwhile."""
     if branch.checkout:  # Its files there would then look like changes that undo the commit.
         raise TaskFailed(
@@ -49,7 +52,7 @@ async def move(git: Git, branch: Branch, commit: str | None) -> bool:
     ref = f"refs/heads/{branch.name}"
     change = (ref, commit) if commit else ("-d", ref)
     expected = branch.tip or ""  # To git, an empty one means that the branch must not exist.
-    async with sending.sent(git, commit) if commit else contextlib.nullcontext():
+    async with sending.sent(git, commit, allow_secrets) if commit else contextlib.nullcontext():
         updated = await git.at(git.context.cwd)(
             "update-ref", "--no-deref", *change, expected, check=False
         )

@@ -7,6 +7,7 @@ from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import GitTree, Snapshot
 
 CRECHE_EMAIL = "creche@localhost"
+_UNCOMMITTED = "The workspace as it was"
 _AS_CRECHE = {
     "GIT_AUTHOR_NAME": "Creche",
     "GIT_AUTHOR_EMAIL": CRECHE_EMAIL,
@@ -31,6 +32,20 @@ async def make_own(git: Git, tree: str, parent: str | None, message: str) -> str
     """An unsigned commit by Creche, which only stores files."""
     parents = ["-p", parent] if parent else []
     return (await as_creche(git)("commit-tree", *parents, "-m", message, tree)).line
+
+
+async def make_uncommitted(git: Git, tree: str, head: str | None) -> str:
+    """A commit on top of `head` that holds the person's uncommitted and untracked files."""
+    return await make_own(git, tree, head, _UNCOMMITTED)
+
+
+async def last_committed(git: Git, commit: str) -> str | None:
+    """The commit itself, or if `make_uncommitted` made it, the person's commit under it."""
+    fields = await git("log", "-1", "--format=%ce%x00%s%x00%P", commit, "--")
+    email, subject, parent = fields.line.split("\0")
+    if (email, subject) == (CRECHE_EMAIL, _UNCOMMITTED):
+        return parent or None
+    return commit
 
 
 async def snapshot_of(git: Git, repository: Repository, name: str) -> Snapshot:

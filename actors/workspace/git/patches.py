@@ -14,7 +14,12 @@ from creche.actors.workspace.git import redacted
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import DIFF_TREE, TreePair, tree_pairs
 from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot, without_setup
-from creche.protocol.present.prompt_diff import DiffSection, for_reading
+from creche.protocol.present.prompt_diff import (
+    DiffSection,
+    as_text,
+    for_reading,
+    in_place_of_binary,
+)
 
 _STATUSES: dict[str, FileStatus] = {"A": "added", "D": "deleted"}
 _HEADING = b"diff --git "
@@ -105,15 +110,16 @@ def _texts(patch: BinaryIO, limit: int) -> Iterator[str | None]:
     heading = None
     text = bytearray()
     is_binary = False
-    for line in itertools.chain(patch, [_HEADING]):
+    lines = itertools.chain(patch, [_HEADING])
+    for line in lines:
         if line.startswith(_HEADING):
             is_binary = False
             if heading and line != heading:  # A file that became a link has two parts.
-                yield text.decode(errors="replace") if len(text) <= limit else None
+                yield as_text(bytes(text)) if len(text) <= limit else None
                 text.clear()
             heading = line
         if line == b"GIT binary patch\n":
-            text += b"A binary file.\n"
+            text += in_place_of_binary(heading=next(lines), data=next(lines)).encode()
             is_binary = True
         if not is_binary and len(text) <= limit:
             text += line

@@ -4,12 +4,12 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 import trio
 
-from creche.actors.workspace.git import blobs
+from creche.actors.workspace.git import blobs, leaks
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.store import Store
 
@@ -18,10 +18,11 @@ _MOST_POINTER_BYTES = 1024
 
 
 @contextlib.asynccontextmanager
-async def sent(git: Git, commit: str) -> AsyncIterator[None]:
+async def sent(git: Git, commit: str, allow_secrets: Sequence[str]) -> AsyncIterator[None]:
     """Send all that the commit needs. `git` is in the person's repository, and has its store.
 
     For the block, in which a branch can be moved to it, even `git gc --prune=now` leaves it alone.
+    Raises TaskFailed, and sends nothing, if it adds a secret to any file but `allow_secrets`.
     """
     store = git.store
     assert store
@@ -29,6 +30,7 @@ async def sent(git: Git, commit: str) -> AsyncIterator[None]:
     if not lacking.stdout:
         yield
         return
+    await leaks.require_none(git, commit, allow_secrets)
     object_ids = [line.partition(" ")[0] for line in lacking.line.split("\n")]
     await _send_large_files(git, store, object_ids)
     pack = await git("pack-objects", "--quiet", "--stdout", stdin=lacking.stdout)

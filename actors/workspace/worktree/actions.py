@@ -26,7 +26,8 @@ async def perform(
     """Raises TaskFailed or OSError."""
     worktree = RunWorktree(git, request.worktree or effect.id)
     branch = request.branch or ""
-    message = request.message or ""
+    message = git.context.secrets.redact(request.message or "")
+    allowed = request.allow_secrets
     match request.action:
         case "create":
             with _logged_setup(git, effect.id, setup_timeout_s) as setup:
@@ -39,19 +40,25 @@ async def perform(
         case "revert":
             await apply.revert(worktree, effect.id)
         case "commit":
-            return EffectResolved(effect.id, await committing.commit(worktree, effect.id, message))
+            commit = await committing.commit(worktree, effect.id, message, allowed)
+            return EffectResolved(effect.id, commit)
         case "restore" if request.at:
             await _restore(worktree, request.at)
+            await checkout.delete(worktree.inside, request.without)
         case "update":
             with _logged_setup(git, effect.id, setup_timeout_s) as setup:
                 updated = await landing.update(worktree, effect.id, request.branch, setup)
             return EffectResolved(effect.id, as_stored(updated))
         case "land":
-            if commit := await landing.land(worktree, effect.id, branch, message, request.at):
+            commit = await landing.land(
+                worktree, effect.id, branch, message, at=request.at, allow_secrets=allowed
+            )
+            if commit:
                 files = await _files_of(git, effect.id, commit)
                 return EffectResolved(effect.id, commit, files=files)
         case "remove":
-            return EffectResolved(effect.id, await removal.remove(worktree))
+            removed = await removal.remove(worktree)
+            return EffectResolved(effect.id, removed.backup, warnings=removed.warnings)
     return EffectResolved(effect.id, None)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from creche.actors.system.git.command import nul_terminated
@@ -53,6 +53,14 @@ async def restore(git: Git, tree: str) -> None:
     present = [path for path in added_by_force if os.path.lexists(f"{git.context.cwd}/{path}")]
     if present:
         await git("update-index", "-z", "--add", "--stdin", stdin=nul_terminated(present))
+
+
+async def delete(git: Git, paths: Sequence[str]) -> None:
+    """Delete files and folders, tracked or not. Git goes to no path outside the checkout."""
+    if paths:
+        literal = [f":(literal){path}" for path in paths]
+        await git("rm", "-r", "--quiet", "--force", "--ignore-unmatch", "--", *literal)
+        await git("clean", "--quiet", "-fdx", "--", *literal)
 
 
 async def repository(git: Git, path: Path, ledger: Ledger) -> Repository:

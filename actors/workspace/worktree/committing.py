@@ -1,5 +1,7 @@
 """Commits a worktree's work, and keeps its `branch` in the person's repository up to date."""
 
+from collections.abc import Sequence
+
 from creche.actors.workspace.git import branches, commits, sending
 from creche.actors.workspace.worktree.checkout import SHARED
 from creche.actors.workspace.worktree.ledger import Ledger
@@ -7,7 +9,9 @@ from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 
 
-async def commit(worktree: RunWorktree, effect_id: str, message: str) -> str | None:
+async def commit(
+    worktree: RunWorktree, effect_id: str, message: str, allow_secrets: Sequence[str]
+) -> str | None:
     """Gives the commit, or None if nothing has changed since the last."""
     ledger = await worktree.ledger()
     inside = worktree.inside
@@ -25,9 +29,9 @@ async def commit(worktree: RunWorktree, effect_id: str, message: str) -> str | N
             worktree.save(ledger)
         commit = ledger.answers[effect_id]
         if ledger.request.branch:
-            await _share(worktree, ledger, commit)
+            await _share(worktree, ledger, commit, allow_secrets)
         else:
-            async with sending.sent(outside, commit):
+            async with sending.sent(outside, commit, allow_secrets):
                 pass  # With no branch, it lasts for as long as git keeps any such commit.
         ledger.tip = commit
     await inside("update-ref", "--no-deref", ledger.ref, commit)
@@ -47,7 +51,9 @@ async def share_branch(worktree: RunWorktree, ledger: Ledger) -> None:
         await _share(worktree, ledger, tip)
 
 
-async def _share(worktree: RunWorktree, ledger: Ledger, commit: str) -> None:
+async def _share(
+    worktree: RunWorktree, ledger: Ledger, commit: str, allow_secrets: Sequence[str] = ()
+) -> None:
     name = ledger.request.branch
     assert name
     outside = worktree.outside(ledger)
@@ -58,6 +64,6 @@ async def _share(worktree: RunWorktree, ledger: Ledger, commit: str) -> None:
         branch = await branches.read(outside, name)
         if branch.tip != commit:
             is_as_left = branch.tip in (shared, None)
-            if not (is_as_left and await branches.move(outside, branch, commit)):
+            if not (is_as_left and await branches.move(outside, branch, commit, allow_secrets)):
                 raise TaskFailed(f"somebody else has moved the branch `{name}`")
         await worktree.inside("update-ref", SHARED, commit)

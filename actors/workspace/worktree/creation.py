@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from creche.actors.system.git.command import GitFailed
-from creche.actors.workspace.git import branches, commits, repositories
+from creche.actors.workspace.git import branches, cleaning, commits, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.worktree import checkout, freshness, removal
@@ -94,13 +94,19 @@ async def _starting_point(
 
 
 async def _commit_holding(git: Git, snapshot: Snapshot, folder: str) -> str:
-    """HEAD, or a commit on top of it that holds the uncommitted work."""
+    """HEAD, or a commit on top of it that holds the uncommitted work.
+
+    It lacks the person's untracked `.env` files, which thus count as written by `setup`.
+    """
     there = git.at(f"{snapshot.top}/{folder}").storing(snapshot.trees[folder].git_dir)
-    tree = snapshot.trees[folder].id
+    tree = snapshot.trees[folder]
     head = await there.resolve("HEAD")
-    if head and await there.resolve("HEAD^{tree}") == tree:
+    committed = await there.resolve("HEAD^{tree}") or await there.empty_tree()
+    if tree.id != committed:
+        tree = await cleaning.without_env_files(there, tree, committed)
+    if head and tree.id == committed:
         return head
-    return await commits.make_own(there, tree, head, "The workspace as it was")
+    return await commits.make_uncommitted(there, tree.id, head)
 
 
 async def _lay_out(worktree: RunWorktree, ledger: Ledger, start: Snapshot, heads: Heads) -> None:

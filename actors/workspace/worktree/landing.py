@@ -1,12 +1,13 @@
 """Takes a worktree's work to a branch that others land on too."""
 
 import time
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from creche.actors.workspace.git import branches, commits, undoing
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.worktree import backup, checkout, freshness, merges
+from creche.actors.workspace.worktree import backup, checkout, freshness, merges, salvage
 from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -58,7 +59,13 @@ async def update(
 
 
 async def land(
-    worktree: RunWorktree, effect_id: str, branch: str, message: str, at: Snapshot | None
+    worktree: RunWorktree,
+    effect_id: str,
+    branch: str,
+    message: str,
+    *,
+    at: Snapshot | None,
+    allow_secrets: Sequence[str],
 ) -> str | None:
     """Add the work to the branch as one commit. Gives None if the branch has moved on.
 
@@ -83,7 +90,7 @@ async def land(
             author = await _with_author(outside)
             ledger.answers[effect_id] = await commits.make(author, work.id, ledger.origin, message)
     commit = ledger.answers[effect_id]
-    if not await _advance(outside, branch, ledger.origin, commit):
+    if not await _advance(outside, branch, ledger.origin, commit, allow_secrets):
         return None
 
     await _move_to(worktree.inside, branch, commit)
@@ -115,6 +122,7 @@ async def _plan_update(
         now = await worktree.scan(ledger, must_be_whole=True)
         work = await worktree.work(ledger, now)
         await outside.store_of(work.git_dir).keep()  # The person may have added to the branch.
+        await salvage.save(worktree, ledger)
         ledger.after_setup = None
         ledger.update = UpdatePlan(effect_id, base=ledger.origin, work=work.id, tip=tip)
     return ledger.update
@@ -144,11 +152,13 @@ async def _with_author(git: Git) -> Git:
     return git if is_known else commits.as_creche(git)
 
 
-async def _advance(git: Git, name: str, parent: str, commit: str) -> bool:
+async def _advance(
+    git: Git, name: str, parent: str, commit: str, allow_secrets: Sequence[str]
+) -> bool:
     """Move the branch from `parent` to `commit`. Gives whether it has that commit in the end."""
     branch = await branches.read(git, name)
     if branch.tip is None or (branch.tip == parent and branch.tip != commit):
-        return await branches.move(git, branch, commit)
+        return await branches.move(git, branch, commit, allow_secrets)
     # It may have landed just before a crash.
     return (await git("merge-base", "--is-ancestor", commit, branch.tip, check=False)).ok
 

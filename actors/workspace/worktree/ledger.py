@@ -55,6 +55,7 @@ class Ledger(msgspec.Struct):
     update: UpdatePlan | None = None  # The latest,
     conflicts: list[str] = []  # and the files that it left so.
 
+    salvaged: list[str] = []  # The source in ignored paths that the run's folder keeps.
     refusal: str | None = None  # Why it must outlast its run.
     final: Snapshot | None = None  # As it was when its run ended,
     heads: dict[str, str] = {}  # and the commit that each folder was at.

@@ -1,34 +1,45 @@
 """Ends a worktree. Its patch is kept, and so is all of it if the patch would not be enough."""
 
+from typing import NamedTuple
+
 from creche.actors.workspace.git import branches
 from creche.actors.workspace.git.snapshots import Scan
-from creche.actors.workspace.worktree import apply, backup, checkout, committing, migration
+from creche.actors.workspace.worktree import apply, backup, checkout, committing, migration, salvage
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.changes import named
 
 
-async def remove(worktree: RunWorktree) -> str | None:
-    """Remove it, and give its `backup` branch if that exists. Raises TaskFailed if it is kept."""
+class Removed(NamedTuple):
+    """What is left of a worktree."""
+
+    backup: str | None = None  # The branch that has its unfinished work.
+    warnings: tuple[str, ...] = ()
+
+
+async def remove(worktree: RunWorktree) -> Removed:
+    """Remove it. Raises TaskFailed if it is kept."""
     ledger = await worktree.find_ledger()
     if not ledger:
-        return None
+        return Removed()
     await apply.finish_all(worktree, ledger)
     worktree.reclaim_installs(ledger)
     if not ledger.base:
         await abandon(worktree)
-        return None
+        return Removed()
     if not ledger.final and worktree.path.exists():
         try:
             await _record_end(worktree, ledger)
         except TaskFailed as error:
             raise TaskFailed(f"it is kept in {worktree.path}, since {error}") from None
+    warnings = salvage.warnings(worktree, ledger)
     if is_kept(worktree, ledger):
-        raise TaskFailed(f"it is kept in {worktree.path}, since {ledger.refusal}.")
+        why = f"it is kept in {worktree.path}, since {ledger.refusal}."
+        raise TaskFailed(" ".join([why, *warnings]))
     await checkout.discard(worktree.path)
     migration.remove_old_files(worktree.path)
-    return await backup.existing_branch(worktree, ledger)
+    return Removed(await backup.existing_branch(worktree, ledger), warnings)
 
 
 async def abandon(worktree: RunWorktree) -> None:
@@ -58,6 +69,7 @@ async def _record_end(worktree: RunWorktree, ledger: Ledger) -> None:
     final = await scan.take(await worktree.repository(ledger))
     final = await worktree.told_from_setup(ledger, final)
     await worktree.write_patch(ledger, final)
+    await salvage.save(worktree, ledger)
     if scan.unread:
         ledger.refusal = f"git cannot read {named(scan.unread)}"
     try:

@@ -8,6 +8,7 @@ import msgspec
 
 from creche.actors.system.command import run_within
 from creche.actors.system.disks import DiskWatch
+from creche.actors.workspace.git import ignored
 from creche.actors.workspace.guard.own_builds import overlays
 from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
 from creche.actors.workspace.worktree.ignored_files import copy_ignored
@@ -25,6 +26,10 @@ class WorktreeSetup:
 
     async def run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
         """Copy in the ignored files, and run any `setup` in the worktree's `folder`."""
+        async with ignored.noting_generated(worktree.inside):
+            await self._run(worktree, ledger, folder)
+
+    async def _run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
         git = worktree.git
         cwd = worktree.path / folder
         cwd.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,174 @@
+"""Finds the secrets that a change adds to a repository, in any file's bytes or in its name.
+
+A file that git-crypt encrypts needs no exception, since its blob holds no secret.
+"""
+
+import codecs
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from creche.actors.system.secrets import HIDDEN, Secrets
+from creche.actors.workspace.git import diffs
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git.diffs import Versions
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.guard.strays import Stray
+from creche.protocol.journal.changes import named
+
+_MOST_BYTES = 64 * 2**20  # Of one file, and about that of the files that are read at once.
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:(\w{64})")
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_ZERO_IN_WIDE_TEXT = re.compile(r"\0(?:(?=[^\0]\0)|(?<=\0[^\0]\0))")
+
+
+class Leak(NamedTuple):
+    """One place where a secret stands."""
+
+    path: str
+    line: int  # 0 if it is in the file's name.
+    name: str
+    value: str
+
+
+async def added_by(git: Git, changed: Mapping[str, Versions]) -> list[Leak]:
+    """The secrets that these files have more often than they had. `git` has their store."""
+    secrets = git.context.secrets
+    new_ids = {path: versions.new.id for path, versions in changed.items() if versions.new}
+    new_names = [path for path in new_ids if not changed[path].old]
+    found = []
+    if secrets.find("\n".join(new_names)):
+        found += [leak._replace(line=0) for p in new_names for leak in _leaks_in(p, p, secrets)]
+    in_new = await _leaks_by_file(git, new_ids, secrets)
+    old_ids = {path: old.id for path in in_new if (old := changed[path].old)}
+    in_old = await _leaks_by_file(git, old_ids, secrets)
+    for path, leaks in in_new.items():
+        before = Counter(leak.value for leak in in_old.get(path, ()))
+        more = Counter(leak.value for leak in leaks) - before
+        found += [leak for leak in leaks if leak.value in more]
+    return found
+
+
+async def unless_in(git: Git, leaks: Sequence[Leak], *commits: str) -> list[Leak]:
+    """The leaks whose secret none of these commits has, as one may have a key for its tests."""
+    if not (leaks and commits):
+        return list(leaks)
+    lines = {leak.value: set(filter(None, leak.value.splitlines())) for leak in leaks}
+    wanted = _lines(set().union(*lines.values()))
+    options = ("--text", "-h", "-o", "-F", "--no-color", "--no-line-number", "--no-column")
+    output = await git("grep", *options, "-f", "-", *commits, stdin=wanted, check=False)
+    known = set(output.text.splitlines())
+    return [leak for leak in leaks if not lines[leak.value] <= known]
+
+
+async def require_none(git: Git, commit: str, allowed: Sequence[str]) -> None:
+    """Raises TaskFailed if a commit would bring a secret into the person's repository.
+
+    Each of its ancestors that the repository lacks counts too. The files `allowed` do not.
+    """
+    secrets = git.context.secrets
+    places = []
+    listing = await git("log", "-z", "--format=%H %P%n%B", commit, "--not", "--all", "--")
+    for entry in listing.text.split("\0")[:-1]:
+        ids, _, message = entry.partition("\n")
+        own, *parents = ids.split()
+        changed = await diffs.entries(git, parents[0] if parents else await git.empty_tree(), own)
+        leaks = await unless_in(git, await added_by(git, changed), *parents)
+        strays = (stray for stray in as_strays(leaks, secrets) if stray.path not in allowed)
+        places += [f"{stray.secret} in {stray.path}" for stray in strays]
+        in_message = await unless_in(git, _leaks_in("", message, secrets), *parents)
+        places += [f"{leak.name} in the message of {own:.12}" for leak in in_message]
+    if places:
+        raise TaskFailed(
+            f"A secret would enter the repository: {named(list(dict.fromkeys(places)))}. Take it "
+            "out, or with the person's word have the process name its file in `allow_secrets`."
+        )
+
+
+def as_strays(leaks: Iterable[Leak], secrets: Secrets) -> list[Stray]:
+    """The leaks as they may be told: without their values, even in a file's name."""
+    lines: dict[tuple[str, str], list[int]] = {}
+    for leak in leaks:
+        lines.setdefault((secrets.redact(leak.path), leak.name), []).append(leak.line)
+    return [Stray("secret", path, name, tuple(each)) for (path, name), each in lines.items()]
+
+
+def hidden(data: bytes, leaks: Iterable[Leak]) -> bytes | None:
+    """A file's bytes with these secrets hidden. None if it is binary, or LFS has its content."""
+    encoding = _UTF_16.get(data[:2], "utf-8")
+    if "\0" in data.decode(encoding, errors="replace") or _LFS_POINTER.match(data):
+        return None
+    for value in sorted({leak.value for leak in leaks}, key=len, reverse=True):
+        data = data.replace(value.encode(encoding), HIDDEN.encode(encoding))
+    return data
+
+
+async def _leaks_by_file(git: Git, ids: dict[str, str], secrets: Secrets) -> dict[str, list[Leak]]:
+    """Of these blobs by path, those that hold a secret."""
+    found: dict[str, list[Leak]] = {}
+
+    def search(files: dict[str, bytes]) -> None:
+        for path, data in files.items():
+            if leaks := _leaks_in(path, _text_of(_past_pointer(git, data)), secrets):
+                found[path] = leaks
+
+    async for files in _contents(git, ids):
+        await trio.to_thread.run_sync(search, files)
+    return found
+
+
+def _leaks_in(path: str, text: str, secrets: Secrets) -> list[Leak]:
+    return [
+        Leak(path, text.count("\n", 0, found.start) + 1, found.name, text[found.start : found.end])
+        for found in secrets.find(text)
+    ]
+
+
+def _text_of(data: bytes) -> str:
+    """Whatever can be read in a file. Without its zeros, wide text is as plain as any other."""
+    text = data.decode(_UTF_16.get(data[:2], "utf-8"), errors="replace")
+    return _ZERO_IN_WIDE_TEXT.sub("", text)
+
+
+def _past_pointer(git: Git, data: bytes) -> bytes:
+    """A blob's bytes, or if it is a pointer those of the file that LFS would push with it."""
+    if git.store and (pointer := _LFS_POINTER.match(data)):
+        oid = pointer[1].decode()
+        for folder in (git.store.path, git.store.git_dir):
+            file = Path(folder, "lfs/objects", oid[:2], oid[2:4], oid)
+            if file.is_file() and file.stat().st_size <= _MOST_BYTES:
+                return file.read_bytes()
+    return data
+
+
+async def _contents(git: Git, ids: dict[str, str]) -> AsyncIterator[dict[str, bytes]]:
+    """The bytes of these blobs by path, so many at a time as fit in memory."""
+    if not ids:
+        return
+    listing = await git("cat-file", "--batch-check", stdin=_lines(ids.values()))
+    headers = zip(ids, map(str.split, listing.text.splitlines()), strict=True)
+    sizes = {path: int(header[2]) for path, header in headers if header[1] == "blob"}
+    for paths in _batches({path: size for path, size in sizes.items() if size <= _MOST_BYTES}):
+        output = await git("cat-file", "--batch", stdin=_lines(ids[path] for path in paths))
+        stream = io.BytesIO(output.stdout)
+        files = {}
+        for path in paths:
+            stream.readline()
+            files[path] = stream.read(sizes[path] + 1)[:-1]
+        yield files
+
+
+def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
+    ends = zip(sizes, itertools.accumulate(sizes.values()), strict=True)
+    for _, batch in itertools.groupby(ends, lambda end: end[1] // _MOST_BYTES):
+        yield [path for path, _ in batch]
+
+
+def _lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode(errors="replace")
