@@ -125,8 +125,5 @@ def _diff(work: Work) -> str:
     changes = work.files.changes
     if not changes:
         return "There is none, since this is no git repository. Read the files themselves."
-    rest = None
-    if changes.omitted:
-        where = f"in the files themselves, or in {changes.patch_path}"
-        rest = f"It is too long to give whole. Read what it leaves out {where}."
-    return paragraphs(changes.summary, rest, changes.diff)
+    # A diff that is too long says where to read the rest. Its `patch_path` may hold secrets.
+    return paragraphs(changes.summary, changes.diff)

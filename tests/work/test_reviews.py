@@ -126,12 +126,13 @@ def test_an_approval_stands_until_the_files_change(stage, second, reviews):
     assert (ending(run), len(titled(run, "Review"))) == ("accepted", reviews)
 
 
-def test_a_diff_that_is_too_long_says_where_the_rest_is_and_is_a_warning(stage):
+def test_a_diff_that_is_too_long_is_a_warning_and_its_whole_patch_is_not_named(stage):
     files = (FileChange("big.py", "added", 9),)
     cut = Changes(files=files, diff="The start.", omitted=("big.py",), patch_path="/all.patch")
     run = stage.play(REVIEWED, EDIT, changes=cut)
 
-    assert not lacking(titled(run, "Review")[0].prompt, "The start.", "/all.patch")
+    prompt = titled(run, "Review")[0].prompt
+    assert "The start." in prompt and "/all.patch" not in prompt
     assert run.warnings == ["The reviewer's diff was too long, and left out big.py."]
 
 
