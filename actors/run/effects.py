@@ -3,10 +3,10 @@
 import contextlib
 import math
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar, assert_never
+from typing import Any, assert_never
 
 import trio
 
@@ -20,19 +20,18 @@ from creche.actors.run.environments import Environments
 from creche.actors.run.gate import RunGate
 from creche.actors.run.messages import RunMailbox
 from creche.actors.run.occupancy import require_vacant
+from creche.actors.run.perseverance import Perseverance
 from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
 from creche.actors.run.vacancy import Vacancy
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
 from creche.actors.system.contexts import require_workspace
-from creche.actors.system.disks import DiskWatch, is_full
 from creche.actors.system.output import Log
-from creche.actors.system.own_failures import raising_own_failures
 from creche.actors.system.retries import with_retries
 from creche.actors.worker.execution import Execution, ProcessLost, call
 from creche.actors.workspace.workspaces import Workspaces
-from creche.protocol.base.errors import DiskFull, OwnFailure, StoreOutage, TaskFailed
+from creche.protocol.base.errors import OwnFailure, TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
@@ -42,8 +41,6 @@ from creche.protocol.run import queue, rules
 from creche.protocol.run.decisions import CLEANUP
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class Effects:
                     work = partial(self.workspaces.perform, effect, run)
                     if isinstance(request, fx.WorktreeRequest):
                         work = partial(self._vacancy.perform, effect, request, run)
-                    event = await self._persevere(run, work)
+                    event = await self.perseverance(run).do(work)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest() | fx.QuestionRequest():
@@ -108,11 +105,8 @@ class Effects:
         failure = Failure("failed", secrets.hide(message))
         return msg.Performed(effect, [ev.EffectFailed(effect.id, failure)])
 
-    def excuse_failure(self, run: RunState, message: str) -> None:
-        """Raise DiskFull if that may be why something of a run's has failed with this message."""
-        disks = DiskWatch.around(self.environments.context(run), str(self.home.path))
-        disks.hear(message.encode(errors="replace"))
-        disks.excuse_failure()
+    def perseverance(self, run: RunState) -> Perseverance:
+        return Perseverance(run, self.home, self.published, self.environments)
 
     async def prepare(self, run: RunState, worktrees: Iterable[str], is_loaded: trio.Event) -> None:
         """Make a new run's files ready, before anything of it is stored or done."""
@@ -165,7 +159,7 @@ class Effects:
         problem = secrets.hide(f'"{fx.title_of(request)}" {ending}. See `creche logs {effect_id}`')
         if was_ready.is_set():
             raise Exited(f"the service {problem}")
-        self.excuse_failure(run, ending)
+        self.perseverance(run).excuse_failure(ending)
         return msg.ServiceChanged(effect_id, f"The service {problem}.")
 
     async def clean(
@@ -230,49 +224,16 @@ class Effects:
             dispatch = replace(dispatch, redirect=redirect)
         if isinstance(request, fx.ShellRequest) and request.guard:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
-            return await self._persevere(run, partial(self.dispatcher.run, dispatch))
+            return await self.perseverance(run).do(partial(self.dispatcher.run, dispatch))
         if isinstance(request, fx.AgentRequest):
-            await self._wait_for_room(run)
+            await self.perseverance(run).wait_for_room()
         result = await self.dispatcher.run(dispatch)
         if isinstance(result, ev.EffectFailed) and result.error.kind == "timeout":
-            self.excuse_failure(run, result.error.partial)
+            self.perseverance(run).excuse_failure(result.error.partial)
         if request.cwd and isinstance(result, ev.DispatchSuspended | ev.DispatchYielded):
             with contextlib.suppress(OwnFailure):  # The result must not be lost for a backup.
                 await self.workspaces.back_up(run, cwd)  # It may wait all night.
         return result
-
-    async def _persevere(self, run: RunState, work: Callable[[], Awaitable[T]]) -> T:
-        """Do work that is free and safe to repeat, through whatever failures may pass."""
-
-        async def attempt() -> T:
-            try:
-                with raising_own_failures():
-                    return await work()
-            except TaskFailed as error:
-                self.excuse_failure(run, str(error))
-                raise
-
-        while True:
-            try:
-                return await with_retries(attempt)
-            except DiskFull:
-                if not self._is_home_full:
-                    raise
-            await self._wait_for_room(run)
-
-    async def _wait_for_room(self, run: RunState) -> None:
-        """Wait while Creche's own disk is full, as for the store: no pause could be journaled."""
-
-        async def look() -> None:
-            if self._is_home_full:
-                problem = f"The disk of {self.home.path} is full. Runs go on once it has room."
-                raise StoreOutage(problem, "unavailable")
-
-        await self.published.through_outages(run.root_id, look)
-
-    @property
-    def _is_home_full(self) -> bool:
-        return is_full(str(self.home.path), may_write=True)
 
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:
         if request.about == "now":

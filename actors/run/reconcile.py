@@ -207,7 +207,7 @@ class Reconciler:
         except ProcessLost as lost:
             return self._workflow.lose(execution, lost)
         if isinstance(event, ev.EffectFailed):
-            self._effects.excuse_failure(run, event.error.message)
+            self._effects.perseverance(run).excuse_failure(event.error.message)
             return self._effects.failed(effect, run, event.error.message)
         return msg.Performed(effect, [event])
 

@@ -33,12 +33,12 @@ _OF_THE_FILES = (
 _GIT_REFUSALS = (
     # There is no repository to use.
     "not a git repository|must be run in a work tree|dubious ownership|invalid gitfile",
-    "cannot use bare repository|cannot chdir to",
+    r"cannot use bare repository|cannot chdir to|bad config line \d+ in file \.git/config",
     # A name stands for nothing.
     "bad (revision|object)|unknown revision|invalid (object name|revision range)",
     "not a valid (object|branch|ref)|needed a single revision|dereferences to|is ambiguous",
     "no upstream configured|no such branch|does not point to a branch|log for .* only has",
-    "does not exist in|exists on disk, but not in|branch .* not found",
+    "does not exist in|exists on disk, but not in|branch .* not found|not our ref",
     # A branch is not as the request needs it.
     "but expected|unable to resolve reference|already exists|exists; cannot create",
     "checked out at|used by worktree",
@@ -46,7 +46,7 @@ _GIT_REFUSALS = (
     "invalid path|beyond a symbolic link|is in submodule|outside repository|file name too long",
     "unable to (index file|add|process path)|does not have a commit checked out",
     r"adding files failed|open\(.*permission denied|cannot merge binary files",
-    "does not apply|patch failed",
+    "does not apply|patch failed|BOM is (required|prohibited)|failed to encode|is not the same",
     # The person has not told git who they are.
     "unable to auto-detect|empty ident name|no (email|name) was given",
 )

@@ -43,13 +43,16 @@ async def test_a_ticket_lands_though_git_is_killed_at_each_verb(machine, sh, tea
     assert {"killed-update-ref", "killed-write-tree"} <= set(os.listdir(machine.home))
 
 
-async def test_a_filter_that_fails_once_is_tried_again(sh, team):
+@pytest.mark.parametrize("mishap", ["exit 1", "kill -9 $PPID"], ids=["fails", "git is killed"])
+async def test_an_update_goes_on_after_a_mishap_in_a_filter(machine, sh, team, mishap):
+    """A git that is killed there leaves `index.lock`, as at a reboot."""
     sh(f"""{PROJECT}
         echo 'a filter=big' > .gitattributes; git add .; git commit -qm Filter
         git config filter.big.required true; git config filter.big.clean cat
-        git config filter.big.smudge '! mkdir ~/failed 2> /dev/null && cat'
+        git config filter.big.smudge 'rmdir ~/armed 2> /dev/null && {mishap}; cat'
     """)
-    view = await team.backlog("sh check.sh", {"Renew": "test -d ~/failed; echo new > a"})
+    view = await team.backlog("sh check.sh", {"Renew": "echo new > a; mkdir ~/armed"})
+    assert not (machine.home / "armed").exists()
     await require_landed_in_one_round(team, sh, view)
 
 
@@ -59,13 +62,21 @@ async def test_a_filter_that_fails_once_is_tried_again(sh, team):
         "touch .git/index.lock .git/HEAD.lock .git/packed-refs.lock",
         ": > .git/index; : > .git/refs/stash",
         "id=$(git hash-object -w a); cd .git/objects; rm -f ??/*; : > ${id%${id#??}}/${id#??}",
+        "echo '[[[' >> .git/config",
     ],
-    ids=["locks", "an empty index", "an empty object"],
+    ids=["locks", "an empty index", "an empty object", "a broken config"],
 )
 async def test_debris_in_a_worktree_costs_no_round(sh, team, debris):
     sh(PROJECT)
     view = await team.backlog("git status && git fsck", {"Renew": f"echo new > a; {debris}"})
     await require_landed_in_one_round(team, sh, view)
+
+
+async def test_a_file_that_git_refuses_is_still_the_works_fault(sh, team):
+    sh(PROJECT)
+    unfit = "echo 'a working-tree-encoding=UTF-16' > .gitattributes; echo new > a"
+    [ticket] = (await team.backlog("true", {"Renew": unfit})).output["tickets"]
+    assert ticket["status"] == "failed" and "BOM is required" in ticket["reason"]
 
 
 async def test_a_lock_is_cleared_for_the_next_task_unless_git_holds_it(machine, sh, team):

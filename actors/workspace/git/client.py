@@ -93,7 +93,7 @@ class Git:
         return self.locks.setdefault(name, trio.Lock())
 
     async def __call__(self, *arguments: str, stdin: bytes = b"", check: bool = True) -> GitOutput:
-        """Run git. Raises TaskFailed if it cannot run or hangs, and with `check` if it fails."""
+        """Run git. Raises OwnFailure if it gives no answer, and with `check`, GitFailed too."""
         command = GitCommand(
             (*self.store.options, *arguments) if self.store else arguments,
             cwd=self.context.cwd,

@@ -42,25 +42,26 @@ def _remove_debris(worktree: Path, git_folder: Path) -> list[Path]:
 
 
 def _debris_in(git_folder: Path) -> dict[Path, tuple[int, int]]:
-    """Locks, and files that git never leaves empty, each with its inode and its time."""
+    """Locks, and files that were cut short, each with its inode and its time."""
     debris = {}
     for folder, _, names in os.walk(git_folder):
         for file in (Path(folder, name) for name in names):
             with contextlib.suppress(FileNotFoundError):
                 info = file.lstat()
-                is_cut_short = not info.st_size and _is_never_empty(file.relative_to(git_folder))
-                if file.suffix == ".lock" or is_cut_short:
+                if file.suffix == ".lock" or info.st_size < _least_bytes(file, git_folder):
                     debris[file] = (info.st_ino, info.st_mtime_ns)
     return debris
 
 
-def _is_never_empty(path: Path) -> bool:
-    match path.parts:
-        case ("index",) | ("refs", *_):
-            return True
-        case ("objects", folder, _):
-            return len(folder) == 2
-    return False
+def _least_bytes(file: Path, git_folder: Path) -> int:
+    match file.relative_to(git_folder).parts:
+        case ("index",):
+            return 32  # Its header and its checksum.
+        case ("refs", *_):
+            return 1
+        case ("objects", folder, _) if len(folder) == 2:
+            return 1
+    return 0
 
 
 def _is_in_use(worktree: Path, files: set[Path]) -> bool:
