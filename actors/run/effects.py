@@ -230,6 +230,8 @@ class Effects:
         result = await self.dispatcher.run(dispatch)
         if isinstance(result, ev.EffectFailed) and result.error.kind == "timeout":
             self.perseverance(run).excuse_failure(result.error.partial)
+        if request.cwd:
+            await self.workspaces.share_branch(run, cwd)
         if request.cwd and isinstance(result, ev.DispatchSuspended | ev.DispatchYielded):
             with contextlib.suppress(OwnFailure):  # The result must not be lost for a backup.
                 await self.workspaces.back_up(run, cwd)  # It may wait all night.
