@@ -13,9 +13,10 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.own_failures import own_failure_of
 from creche.actors.system.retries import with_retries
+from creche.actors.system.git.version import VersionCheck
 from creche.actors.workspace import checkpoints, strays, whole_change
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import ignored, old_refs, store
+from creche.actors.workspace.git import ignored, old_refs, repositories, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
 from creche.actors.workspace.guard.own_builds import entering, git_config
@@ -55,11 +56,13 @@ class Workspaces:
         self._timeouts = contexts.settings.timeouts
         self._turns = WeakValueDictionary[str, Turns]()  # By root run.
         self._locks = WeakValueDictionary[str, trio.Lock]()
+        self._version_check = VersionCheck()
 
     async def perform(self, effect: EffectState, run: RunState) -> ev.EffectResolved:
         """Do the effect of a checkpoint or a worktree. Raises TaskFailed or OwnFailure."""
         require_workspace(run.start.workspace)
         git = self._git(run)
+        await self._require_recent(git)
         request = effect.request
         try:
             if isinstance(request, fx.CheckpointRequest):
@@ -143,6 +146,7 @@ class Workspaces:
         nothing until its process `is_loaded`.
         """
         git = self._git(run)
+        await self._require_recent(git)
         forked_from = run.start.forked_from
         if forked_from and self.has_records(forked_from):
             if not run.start.ancestors:
@@ -199,6 +203,10 @@ class Workspaces:
             raise CrecheError(
                 f"Run {run_id} is pruned, but not all of its files: {error}"
             ) from None
+
+    async def _require_recent(self, git: Git) -> None:
+        if repositories.may_be_in_git(git.context.cwd):
+            await self._version_check.require(git.context)
 
     def _git(self, run: RunState) -> Git:
         return self._git_in(self._context_of(run), run.id, run.root_id)

@@ -5,9 +5,27 @@ import re
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed
+from creche.protocol.base.errors import OwnFailure
 
 OLDEST = "2.30"  # The first with `rev-parse --end-of-options`.
 REMEDY = f"Install git {OLDEST} or later, and put it first on PATH"
+
+
+class VersionCheck:
+    """Refuses a git that is too old. Each run has its own PATH, and each PATH is tried once."""
+
+    def __init__(self) -> None:
+        self._passed: set[str | None] = set()
+
+    async def require(self, context: ExecContext) -> None:
+        """Raises OwnFailure. With no git at all it passes, since much can be done without."""
+        path = context.env.get("PATH")
+        if path in self._passed:
+            return
+        found = await on_path(context)
+        if found and is_too_old(found):
+            raise OwnFailure(f"git {found} is too old. {REMEDY}")
+        self._passed.add(path)
 
 
 async def on_path(context: ExecContext) -> str | None:
