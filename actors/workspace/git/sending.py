@@ -34,9 +34,10 @@ async def sent(git: Git, commit: str, allow_secrets: Sequence[str]) -> AsyncIter
     object_ids = [line.partition(" ")[0] for line in lacking.line.split("\n")]
     await _send_large_files(git, store, object_ids)
     pack = await git("pack-objects", "--quiet", "--stdout", stdin=lacking.stdout)
-    theirs = git.at(git.context.cwd)
-    name = (await theirs("index-pack", "--stdin", "--keep", stdin=pack.stdout)).line.split()[1]
+    name = pack.stdout[-len(commit) // 2 :].hex()  # A pack is named by the checksum at its end.
     try:
+        # Even if it fails, as when `git gc` deletes its temporary file, it may leave a `.keep`.
+        await git.at(git.context.cwd)("index-pack", "--stdin", "--keep", stdin=pack.stdout)
         yield
     finally:
         Path(store.git_dir, f"objects/pack/pack-{name}.keep").unlink(missing_ok=True)
