@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from creche.actors.home import Home
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
+from creche.actors.system.git.version import VersionCheck
 from creche.actors.system.own_failures import own_failure_of
 from creche.actors.system.retries import with_retries
-from creche.actors.system.git.version import VersionCheck
 from creche.actors.workspace import checkpoints, strays, whole_change
 from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import ignored, old_refs, repositories, store

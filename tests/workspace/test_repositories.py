@@ -166,3 +166,17 @@ async def test_a_night(machine, sh, start, kind):
     assert checked_out.split() == ["second", "first", *"23456789", "edited", "new", "unfinished"]
     landed = sh("git diff --no-renames --name-only main result")
     assert landed.split() == ["d/a.dat", "d/new.dat", "d/tests/test_a.sh", "d/text", "z/f"]
+
+
+async def test_a_landing_keeps_a_submodule_where_the_branch_has_moved_it(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("HEAD")
+        await ctx.task(Shell(f"{bump}; git commit -qam Bump; git branch result", check=True))
+        await worktree.update("result")
+        await ctx.task(Shell("cp lib/l seen", cwd=worktree.path))
+        await worktree.land("result", "Work")
+
+    bump = "(cd lib; echo later > l; git commit -qam 2)"
+    sh(PLAIN + SUBMODULE)
+    await (await start(process)).result()
+    assert sh("git diff --name-only main result; git show result:seen") == "seen\nlater\n"

@@ -7,7 +7,14 @@ from msgspec.structs import replace
 
 from creche.actors.workspace.git import branches, commits, undoing
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.worktree import backup, checkout, freshness, merges, salvage
+from creche.actors.workspace.worktree import (
+    backup,
+    checkout,
+    freshness,
+    merges,
+    salvage,
+    submodules,
+)
 from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -40,6 +47,7 @@ async def update(
         ledger.origin = plan.tip
         ledger.tip = plan.tip
     await checkout.restore(git, merged)
+    ledger.base = await submodules.follow(git, ledger.base, plan.base, plan.tip)
     ledger.base = _before_setup(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
     ledger.set_up = _before_setup(ledger.base, merged)
 
