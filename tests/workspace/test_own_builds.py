@@ -13,6 +13,7 @@ from creche.actors.home import Home
 from creche.actors.workspace.copying import retargeted_script
 from creche.actors.workspace.guard.own_builds import overlays, variables
 from creche.actors.workspace.plain_paths import plain_home
+from creche.actors.workspace.worktree import creation
 from tests.conftest import RUNNERS, missing
 from tests.workspace.projects import CARGO, NPM, checked
 
@@ -117,6 +118,20 @@ async def test_an_agent_that_calls_the_persons_pip_by_its_path_leaves_it_alone(
 
     assert result.ok, result.stderr
     assert contents(venv) == before
+
+
+async def test_an_update_forgets_what_only_an_agent_has_installed(machine, venv, start):
+    activate(machine, venv)
+
+    async def process(inputs, ctx):
+        tree = await ctx.worktree()
+        verify = Shell("verify", cwd=tree.path)
+        await ctx.task(Shell(f"{FIX}; uv pip install -e .", cwd=tree.path, check=True))
+        before = await ctx.task(verify)
+        await tree.update()
+        return [before.ok, (await ctx.task(verify)).ok]
+
+    assert await (await start(process)).result() == [True, False]
 
 
 async def test_an_install_does_not_go_through_a_linked_virtualenv(venv, start):
@@ -292,6 +307,17 @@ async def test_a_bare_curdir_works_though_the_state_folder_has_a_space(machine, 
 
     assert " " in str(machine.state)
     assert result.ok and result.protected, result.stderr
+    assert not list(plain_home(Home(machine.state)).path.rglob("*.own"))
+
+
+async def test_a_worktree_is_found_wherever_it_was_made(machine, sh, start, monkeypatch):
+    """A release made them in the state folder, whatever that was called."""
+    monkeypatch.setattr(creation, "choose_path", lambda home, worktree_id: None)
+    sh(f"touch code; {COMMIT}")
+
+    result = await in_worktree(start, "true", 'echo "$GIT_CEILING_DIRECTORIES"')
+
+    assert Path(result.stdout).is_relative_to(machine.state)
 
 
 def test_a_home_with_a_plain_path_holds_its_own_worktrees(tmp_path):

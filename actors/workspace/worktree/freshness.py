@@ -18,7 +18,7 @@ from pathlib import Path
 import trio
 
 from creche.actors.system.git.command import nul_separated
-from creche.actors.workspace.files import scratch
+from creche.actors.workspace.files import own_folder, scratch
 from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.git.snapshots import COPIED, is_as_on_disk
@@ -34,6 +34,8 @@ _CACHE = re.compile(
 _SOURCE = re.compile(r".*\.(pyi?|[cm]?[jt]sx?|vue|svelte|s?css|html|go|rs|rb|java|kt|php|md|rst)")
 _INSTALL_SCRIPT = re.compile(r"(?i).*(setup|install|build|prepare|bootstrap|pnpmfile).*")
 _INSTALLED = re.compile(r"node_modules|.+\.egg-info|.+[.-]lock(\.json|\.yaml)?")
+# What is installed in the worktree's own folder: in an overlay, or in a store such as Poetry's.
+_PACKAGES = ("*/lib/*/site-packages/*.dist-info", "*/*/lib/*/site-packages/*.dist-info")
 
 
 async def note(worktree: RunWorktree, ledger: Ledger, files: Snapshot) -> None:
@@ -103,7 +105,8 @@ async def _left_out(worktree: RunWorktree, files: Snapshot) -> list[str]:
 
 
 def _digest(top: Path, paths: list[str]) -> str:
-    lines = (line for path in paths for line in _stamps(top / path))
+    lines = [line for path in paths for line in _stamps(top / path)]
+    lines += [str(package) for pattern in _PACKAGES for package in own_folder(top).glob(pattern)]
     return hashlib.sha256(os.fsencode("\0".join(sorted(lines)))).hexdigest()
 
 

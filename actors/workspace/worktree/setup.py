@@ -8,6 +8,7 @@ import msgspec
 
 from creche.actors.system.command import run_within
 from creche.actors.system.disks import DiskWatch
+from creche.actors.workspace.files import own_folder, remove
 from creche.actors.workspace.git import ignored
 from creche.actors.workspace.guard.own_builds import overlays
 from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
@@ -33,6 +34,7 @@ class WorktreeSetup:
         git = worktree.git
         cwd = worktree.path / folder
         cwd.mkdir(parents=True, exist_ok=True)
+        await remove(own_folder(worktree.path))  # What was installed goes with the ignored files.
         await copy_ignored(git, ledger.workspace, folder, ledger.request.copy, worktree.path)
         checkouts = [worktree.path, Path(ledger.workspace)]
         await replace_links(git, checkouts)
