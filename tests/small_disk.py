@@ -21,9 +21,6 @@ class SmallDisk:
         """A shell command that fills it."""
         return f"{{ cat /dev/zero >> '{self.filler}' 2> /dev/null || :; }}"
 
-    def fill(self):
-        subprocess.run([*self.enter, "sh", "-c", self.filling], check=True)
-
     def free(self):
         (self.files / self.filler.name).unlink(missing_ok=True)
 

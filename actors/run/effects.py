@@ -226,7 +226,7 @@ class Effects:
             dispatch = replace(dispatch, guard=partial(self.workspaces.check, run))
             return await self.perseverance(run).do(partial(self.dispatcher.run, dispatch))
         if isinstance(request, fx.AgentRequest):
-            await self.perseverance(run).wait_for_room()
+            await self.perseverance(run).require_room()
         result = await self.dispatcher.run(dispatch)
         if isinstance(result, ev.EffectFailed) and result.error.kind == "timeout":
             self.perseverance(run).excuse_failure(result.error.partial)

@@ -42,9 +42,14 @@ class Perseverance:
             except DiskFull:
                 if not self._is_home_full:
                     raise
-            await self.wait_for_room()
+            await self._wait_for_home()
 
-    async def wait_for_room(self) -> None:
+    async def require_room(self) -> None:
+        """Raise DiskFull before work that costs money, unless waiting will do."""
+        await self._wait_for_home()
+        self._disks().require_room()
+
+    async def _wait_for_home(self) -> None:
         """Wait while Creche's own disk is full, as for the store: no pause could be journaled."""
 
         async def look() -> None:
@@ -56,9 +61,12 @@ class Perseverance:
 
     def excuse_failure(self, message: str) -> None:
         """Raise DiskFull if that may be why something has failed with this message."""
-        disks = DiskWatch.around(self.environments.context(self.run), str(self.home.path))
+        disks = self._disks()
         disks.hear(message.encode(errors="replace"))
         disks.excuse_failure()
+
+    def _disks(self) -> DiskWatch:
+        return DiskWatch.around(self.environments.context(self.run), str(self.home.path))
 
     @property
     def _is_home_full(self) -> bool:

@@ -122,6 +122,21 @@ def test_no_process_can_catch_what_fails_for_a_full_disk(machine, sh, mount):
     assert view["output"] is True
 
 
+def test_no_agent_is_started_while_a_disk_is_full(machine, sh, mount):
+    disk = mount(machine.root / "tmp")
+    machine.configure('notify = []\n[agents.writer]\ntype = "command"\ncommand = ["cat"]')
+    flow = machine.process("""
+        async def process(filling, ctx):
+            await ctx.task(Shell(filling))
+            return await ctx.task(Agent("Write.", adapter="writer"))
+    """)
+    view = follow(machine, "run", flow, "--inputs", json.dumps(disk.filling))
+    assert view["status"] == "paused" and "a disk is full" in view["waitingFor"][0]
+    assert len(machine.events(view["runId"], "dispatch_started")) == 1
+    disk.free()
+    assert follow(machine, "resume", view["runId"], "--follow")["output"].strip() == "Write."
+
+
 def test_a_run_waits_while_its_own_disk_is_full_and_then_goes_on(machine, sh, mount):
     disk = mount(machine.state)
     sh("git init -q; git commit -qm First --allow-empty")
