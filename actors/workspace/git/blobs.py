@@ -3,10 +3,12 @@
 import codecs
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
 from creche.actors.workspace.git.client import Git
+
+_BATCH_BYTES = 64 * 2**20
 
 
 class Hit(NamedTuple):
@@ -17,16 +19,31 @@ class Hit(NamedTuple):
     word: str
 
 
+async def contents(
+    git: Git, ids: Iterable[str], *, most_bytes: int
+) -> AsyncIterator[tuple[str, bytes]]:
+    """Each blob's id and bytes, read in batches. One that is larger or missing is left out."""
+    if not (wanted := set(ids)):
+        return
+    listing = await git("cat-file", "--batch-check", stdin=_lines(wanted))
+    headers = [line.split() for line in listing.text.splitlines()]
+    batches: dict[int, list[str]] = {}
+    total = 0
+    for object_id, kind, *size in headers:
+        if kind == "blob" and int(size[0]) <= most_bytes:
+            total += int(size[0])
+            batches.setdefault(total // _BATCH_BYTES, []).append(object_id)
+    for batch in batches.values():
+        stream = io.BytesIO((await git("cat-file", "--batch", stdin=_lines(batch))).stdout)
+        for object_id in batch:
+            length = int(stream.readline().split()[2])
+            yield object_id, stream.read(length + 1)[:length]
+
+
 async def texts(git: Git, ids: Iterable[str], *, most_bytes: int) -> dict[str, str]:
     """The text of each blob, by id. One that is binary, larger or missing is left out."""
-    sizes = await git("cat-file", "--batch-check", stdin=_lines(set(ids)))
-    headers = [line.split() for line in sizes.text.splitlines()]
-    wanted = [each[0] for each in headers if each[1] == "blob" and int(each[2]) <= most_bytes]
-    stream = io.BytesIO((await git("cat-file", "--batch", stdin=_lines(wanted))).stdout)
     found = {}
-    for object_id in wanted:
-        size = int(stream.readline().split()[2])
-        data = stream.read(size + 1)[:size]
+    async for object_id, data in contents(git, ids, most_bytes=most_bytes):
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = data.decode("utf-16" if is_wide else "utf-8", errors="replace")
         if "\0" not in text:

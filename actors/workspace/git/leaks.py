@@ -4,25 +4,23 @@ A file that git-crypt encrypts needs no exception, since its blob holds no secre
 """
 
 import codecs
-import io
-import itertools
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 
 from creche.actors.system.secrets import HIDDEN, Secrets
-from creche.actors.workspace.git import diffs
+from creche.actors.workspace.git import blobs, diffs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Versions
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.guard.strays import Stray
 from creche.protocol.journal.changes import named
 
-_MOST_BYTES = 64 * 2**20  # Of one file, and about that of the files that are read at once.
+_MOST_BYTES = 64 * 2**20  # A larger file is not searched.
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:(\w{64})")
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _ZERO_IN_WIDE_TEXT = re.compile(r"\0(?:(?=[^\0]\0)|(?<=\0[^\0]\0))")
@@ -60,7 +58,7 @@ async def unless_in(git: Git, leaks: Sequence[Leak], *commits: str) -> list[Leak
     if not (leaks and commits):
         return list(leaks)
     lines = {leak.value: set(filter(None, leak.value.splitlines())) for leak in leaks}
-    wanted = _lines(set().union(*lines.values()))
+    wanted = "\n".join(set().union(*lines.values())).encode(errors="replace")
     options = ("--text", "-h", "-o", "-F", "--no-color", "--no-line-number", "--no-column")
     output = await git("grep", *options, "-f", "-", *commits, stdin=wanted, check=False)
     known = set(output.text.splitlines())
@@ -111,16 +109,19 @@ def hidden(data: bytes, leaks: Iterable[Leak]) -> bytes | None:
 
 async def _leaks_by_file(git: Git, ids: dict[str, str], secrets: Secrets) -> dict[str, list[Leak]]:
     """Of these blobs by path, those that hold a secret."""
-    found: dict[str, list[Leak]] = {}
 
-    def search(files: dict[str, bytes]) -> None:
-        for path, data in files.items():
-            if leaks := _leaks_in(path, _text_of(_past_pointer(git, data)), secrets):
-                found[path] = leaks
+    def search(data: bytes) -> list[Leak]:
+        return _leaks_in("", _text_of(_past_pointer(git, data)), secrets)
 
-    async for files in _contents(git, ids):
-        await trio.to_thread.run_sync(search, files)
-    return found
+    by_id = {
+        blob: await trio.to_thread.run_sync(search, data)
+        async for blob, data in blobs.contents(git, ids.values(), most_bytes=_MOST_BYTES)
+    }
+    return {
+        path: [leak._replace(path=path) for leak in by_id[blob]]
+        for path, blob in ids.items()
+        if by_id.get(blob)
+    }
 
 
 def _leaks_in(path: str, text: str, secrets: Secrets) -> list[Leak]:
@@ -145,30 +146,3 @@ def _past_pointer(git: Git, data: bytes) -> bytes:
             if file.is_file() and file.stat().st_size <= _MOST_BYTES:
                 return file.read_bytes()
     return data
-
-
-async def _contents(git: Git, ids: dict[str, str]) -> AsyncIterator[dict[str, bytes]]:
-    """The bytes of these blobs by path, so many at a time as fit in memory."""
-    if not ids:
-        return
-    listing = await git("cat-file", "--batch-check", stdin=_lines(ids.values()))
-    headers = zip(ids, map(str.split, listing.text.splitlines()), strict=True)
-    sizes = {path: int(header[2]) for path, header in headers if header[1] == "blob"}
-    for paths in _batches({path: size for path, size in sizes.items() if size <= _MOST_BYTES}):
-        output = await git("cat-file", "--batch", stdin=_lines(ids[path] for path in paths))
-        stream = io.BytesIO(output.stdout)
-        files = {}
-        for path in paths:
-            stream.readline()
-            files[path] = stream.read(sizes[path] + 1)[:-1]
-        yield files
-
-
-def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
-    ends = zip(sizes, itertools.accumulate(sizes.values()), strict=True)
-    for _, batch in itertools.groupby(ends, lambda end: end[1] // _MOST_BYTES):
-        yield [path for path, _ in batch]
-
-
-def _lines(items: Iterable[str]) -> bytes:
-    return "".join(f"{item}\n" for item in items).encode(errors="replace")
