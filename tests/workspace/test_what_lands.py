@@ -115,3 +115,16 @@ async def test_what_is_written_after_the_checkpoint_does_not_land(sh, start):
     sh(f"{PLAIN} git branch result")
     tree = await (await start(process)).result()
     assert sh("git rev-parse result:; git show result:a").split() == [tree, "mine"]
+
+
+async def test_what_a_task_has_set_in_git_does_not_last_into_the_check(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("HEAD")
+        hide = "git config core.fileMode false; chmod +x a"
+        await ctx.task(Shell(hide, cwd=worktree.path, check=True))
+        await worktree.update()
+        seen = await ctx.task(Shell("git config core.fileMode; test -x a", cwd=worktree.path))
+        return [seen.stdout, seen.exit_code, await worktree.patch()]
+
+    sh(PLAIN)
+    assert await (await start(process)).result() == ["true\n", 1, ""]

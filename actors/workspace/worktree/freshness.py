@@ -2,7 +2,7 @@
 
 It is, if three things hold since `setup` last ran:
 
-- Nothing that git leaves out has been written, but for caches.
+- Nothing that git leaves out has been written, but for caches. That includes git's own config.
 - Git has stored each changed file with the very bytes that it has.
 - No file has changed that `setup` may have read. One that only installs dependencies is taken to
   read no source code. Any other may have built from it.
@@ -105,7 +105,7 @@ async def _left_out(worktree: RunWorktree, files: Snapshot) -> list[str]:
 
 
 def _digest(top: Path, paths: list[str]) -> str:
-    lines = [line for path in paths for line in _stamps(top / path)]
+    lines = [line for path in (*paths, ".git/config") for line in _stamps(top / path)]
     lines += [str(package) for pattern in _PACKAGES for package in own_folder(top).glob(pattern)]
     return hashlib.sha256(os.fsencode("\0".join(sorted(lines)))).hexdigest()
 

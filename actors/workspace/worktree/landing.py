@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from creche.actors.workspace.git import branches, commits, undoing
+from creche.actors.workspace.git import branches, commits, private, undoing
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.worktree import (
     backup,
@@ -40,8 +40,10 @@ async def update(
         plan = await _plan_update(worktree, ledger, effect_id, branch)
 
     git = worktree.inside
+    repository = await worktree.repository(ledger)
+    private.reset_config(worktree.path)
     merged, ledger.conflicts = await merges.merge(git, plan.base, plan.work, plan.tip)
-    await git.keep(await worktree.repository(ledger))
+    await git.keep(repository)
     if branch:
         await _move_to(git, branch, plan.tip)
         ledger.origin = plan.tip
