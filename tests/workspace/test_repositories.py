@@ -60,7 +60,8 @@ ALL_THREE = cloned("--depth=1 --filter=blob:none --sparse") + SPARSE
 KINDS = {
     "submodule": Kind(
         PLAIN + SUBMODULE,
-        careless="git submodule update --init; grep l lib/l; git submodule deinit -f lib",
+        # An old git refuses to put away a submodule that has its own `.git` folder.
+        careless="git submodule update --init; grep l lib/l; git submodule deinit -f lib || true",
         then="git -C lib fsck; grep l lib/l; git diff --quiet main result lib",
     ),
     "LFS": Kind(
