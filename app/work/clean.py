@@ -2,9 +2,11 @@
 
 The author is told of each stray once, and that round is not counted. If the stray is still there:
 
-- a secret goes to the person;
+- a secret goes to the person, once the other gates have passed;
 - junk is deleted from a worktree, unless the author's report keeps it;
 - all else goes to the reviewer, or with none becomes a warning.
+
+Nobody is paid to delete a cache from a worktree, since running the tests may be all that made it.
 """
 
 import re
@@ -27,7 +29,7 @@ _IGNORED = (
     "say. If it is build output or scratch, leave it."
 )
 _JUNK = "Delete what does not belong in a commit. If you cannot, {}"
-_KEEP = "If the task needs one of them, add a line to your report: `Keep: PATH, because ...`."
+_KEEP = "If the task needs such a file, add a line to your report: `Keep: PATH, because ...`."
 
 
 @dataclass(frozen=True)
@@ -40,25 +42,26 @@ class Clean(Gate):
     def terms(self, work: Work) -> str | None:
         if not work.files.since:
             return None
-        return (
+        terms = (
             "The change may hold no secret, `.env` file, cache, installed package or leftover "
             "such as `.orig`, and no new source may lie in a path that git ignores."
         )
+        return f"{terms} {_KEEP}" if work.worktree else terms
 
     async def __call__(self, work: Work) -> Objection | None:
         strays = work.doubts.strays
-        if strays.round != work.round:  # A merge brings no stray of the author's.
-            strays.round = work.round
-            found = await _strays_of(work)
-            if strays.has_news(found) and _objections_to(work) < _MOST_FREE_ROUNDS:
-                strays.tell(found)
-                text = _objection(found, work)
-                work.record("clean", "objected", text=text)
-                return Objection(text, title="Clean up", is_counted=False)
-            strays.left = await _without_junk(found, work)
-        if strays.secrets and not work.defers:
-            await work.ask("clean", "Let this change hold a secret?")
-        return None  # Whatever the person said goes to the author.
+        if strays.round == work.round:  # A merge brings no stray of the author's.
+            return None
+        strays.round = work.round
+        found = await _strays_of(work)
+        worth_a_round = [each for each in found if not (work.worktree and each.kind == "cache")]
+        if strays.has_news(worth_a_round) and _objections_to(work) < _MOST_FREE_ROUNDS:
+            strays.tell(found)
+            text = _objection(found, work)
+            work.record("clean", "objected", text=text)
+            return Objection(text, title="Clean up", is_counted=False)
+        strays.left = await _without_junk(found, work)
+        return None
 
 
 async def _strays_of(work: Work) -> list[Stray]:

@@ -1,7 +1,7 @@
 """The loop: an author works, the gates judge, and the first objection goes back to the author.
 
 Changes to old tests are settled last, unless a gate has settled them. They go back to the author
-once, and then to the person.
+once, and then to the person. So does a secret, so that all else is done when the person comes.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -94,7 +94,6 @@ class Work:
         self.account = Account()  # Of the latest round,
         self.writer: str | None = None  # the agent that did it, unless that was the host,
         self.denied: tuple[str, ...] = ()  # and what it was refused.
-        self.defers = False  # What only a person can accept is left for `offer`.
         self._is_stuck = False
         self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
@@ -106,13 +105,12 @@ class Work:
         Raises TaskFailed if the work fails, and Rejected if the person declines it. With `defer`,
         what only a person can accept is left for `offer`.
         """
-        self.defers = defer
         rounds_left = self.rounds
         try:
             if not self.round:
                 rounds_left -= 1
                 await self._do_round(gates, None)
-            while objection := await self._first_objection(gates):
+            while objection := await self._first_objection(gates, defer):
                 if objection.is_counted:
                     self._require_hope(objection, rounds_left)
                     rounds_left -= 1
@@ -317,7 +315,7 @@ class Work:
             title = self.author.title.replace("{round}", str(self.round))
         return replace(self.author, prompt=prompt, title=title)
 
-    async def _first_objection(self, gates: Sequence[AnyGate]) -> Objection | None:
+    async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
         if self.account.outcome == "not-done":
             return Objection(author_prompt.NOT_DONE)
         for gate in gates:
@@ -326,8 +324,10 @@ class Work:
         if self.doubts.disputed and not self._from_person:
             if not self.doubts.is_for_person:
                 return self.send_back()
-            if not self.defers:
+            if not defer:
                 await self.ask("changed tests", "Accept the changed tests?")
+        if self.doubts.strays.secrets and not (self._from_person or defer):
+            await self.ask("clean", "Let this change hold a secret?")
         return self._from_person
 
     async def _judged_by(self, gate: AnyGate) -> Objection | None:

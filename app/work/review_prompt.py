@@ -95,6 +95,8 @@ def _evidence(work: Work) -> Iterator[str]:
             yield f"It touches these tests, or files that run them: {named(result.protected)}."
     if allowed := work.doubts.strays.allowed_paths:
         yield f"The person has allowed the secrets in {named(allowed)}."
+    if paths := sorted({secret.path for secret in work.doubts.strays.secrets}):
+        yield f"A secret is in {named(paths)}. The person will rule on that, so it is no finding."
     if work.denied:
         yield f"The author was refused these: {named(work.denied)}."
 

@@ -55,12 +55,20 @@ def test_an_author_who_keeps_making_new_junk_is_not_paid_for_ever(hostless):
     assert ending(hostless.play(GATES, *rounds, strays=found)) == "accepted"
 
 
-def test_a_secret_that_stays_needs_the_person_and_no_reviewer_is_asked(stage):
+def test_a_secret_that_stays_needs_the_person_whatever_the_reviewer_says(stage):
     run = stage.play(GATES, EDIT, IDLE, strays=[KEY], person=[False])
 
     [question] = questions(run)
     assert question.request.by == "person" and "STRIPE_KEY" in question.prompt
-    assert ending(run) == "declined" and not titled(run, "Review")
+    assert ending(run) == "declined"
+    assert "A secret is in price.py" in titled(run, "Review")[0].prompt
+
+
+def test_a_cache_in_a_worktree_is_deleted_and_costs_no_call(hostless):
+    run = landing(hostless, EDIT, strays=InTurn([Stray("cache", "__pycache__/")], []))
+
+    assert not titled(run, "Clean up")
+    assert titled(run, "worktree: restore")[0].request.without == ["__pycache__/"]
 
 
 def test_the_persons_word_is_passed_on_to_the_landing_and_covers_no_second_key(hostless):
@@ -69,7 +77,8 @@ def test_the_persons_word_is_passed_on_to_the_landing_and_covers_no_second_key(h
     more = Answer(approved=True, feedback="Add a comment.")
     found = InTurn([KEY], [KEY], [moved], [second], [second])
     rounds = (EDIT, IDLE, EDIT, EDIT, IDLE)
-    review = [{"approved": True, "findings": ["Untested."]}, {"approved": True, "findings": []}]
+    approval = {"approved": True, "findings": []}
+    review = [approval, {"approved": True, "findings": ["Untested."]}, approval]
     run = landing(hostless, *rounds, strays=found, person=[more, True], review=review)
 
     assert len(questions(run)) == 2

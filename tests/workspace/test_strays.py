@@ -239,7 +239,8 @@ async def test_a_backlog_keeps_a_secret_out_of_git_while_the_person_decides(sh, 
     sh(PROJECT)
     view = await team.backlog("true", {"Pay": 'echo "KEY = $SHOP_API_KEY" > settings.py'})
 
-    assert "settings.py" in question_of(view) and not team.reviews
+    assert "settings.py" in question_of(view)
+    assert "[hidden]" in team.reviews[0]
     assert KEY not in question_of(view) + team.author.jobs[1].prompt
     await team.reject(view)
     view = await team.lab.wait(view)
