@@ -22,6 +22,7 @@ _OFFERED = re.compile(r"`creche \w+ ([0-9a-f]{12}-\w+)")  # An effect that outpu
 _FIRST_ID = "3fa91c07b2e4"  # As in the rest of the manual.
 _TIME = re.compile(r"\w{3} \d\d \w{3} [\d:]{8}|( ?\b[\d.]+ ?(s|min)\b)+")
 _PROGRESS = re.compile(r"(  running\b.*\n)(Waits for.*\n)+")
+_GITS_VERSION = re.compile(r"(?<=git: it is version )\S+")
 _NEEDS_A_PERSON = 3
 
 
@@ -78,9 +79,10 @@ class Reader:
             self.machine.creche("watch", run["runId"], "--no-input")
 
     def _for_print(self, output):
-        """With the same paths and ids at every reading."""
+        """With the same paths, ids and version of git at every reading."""
         output = output.replace(str(self.machine.state), "/home/ada/.local/state/creche")
         output = output.replace(str(self.machine.home), "/home/ada")
+        output = _GITS_VERSION.sub("2.39.5", output)
         output = _ID.sub(self._printed_id, output)
         return "".join(f"{line.rstrip()}\n" for line in output.splitlines())
 

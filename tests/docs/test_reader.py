@@ -38,6 +38,11 @@ def test_other_ids_and_times_are_no_difference(machine, page):
     Reader(machine).follow(page)
 
 
+def test_another_git_is_no_difference(machine, page):
+    page.write_text(GUIDE.format("git: it is version 2.51.0", "git: it is version 2.39.5"))
+    Reader(machine).follow(page)
+
+
 def test_a_command_follows_the_effect_that_was_offered(machine, page, monkeypatch):
     monkeypatch.setenv("REWRITE_MANUAL", "1")
     offer = "Answer with `creche approve 3fa91c07b2e4-{}`."
