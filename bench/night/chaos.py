@@ -132,13 +132,23 @@ class NightChaos:
     async def _harass(self, night):
         night.relative_deadline = LIMIT_S
         while self.kills.total() < self.rounds:
-            await trio.sleep(self.chance.uniform(0.5, 2))
+            await self._until_git_runs()  # So that no mishap is spent on a daemon's start.
+            await trio.sleep(self.chance.uniform(0, 2))
             if self.fills.total() * 3 <= self.kills.total():
                 await self._fill(self.chance.choice(DISKS))
             elif pid := self.home.holder():
                 with contextlib.suppress(psutil.Error):
                     await self._kill(psutil.Process(pid))
             night.relative_deadline = LIMIT_S
+
+    async def _until_git_runs(self):
+        with trio.move_on_after(10):
+            while True:
+                await trio.sleep(0.01)
+                with contextlib.suppress(psutil.Error):
+                    pid = self.home.holder()
+                    if pid and is_git_among(psutil.Process(pid).children(recursive=True)):
+                        return
 
     async def _fill(self, disk):
         filler = self.root / disk / "filler"
@@ -151,9 +161,8 @@ class NightChaos:
             filler.unlink(missing_ok=True)
 
     async def _kill(self, daemon):
-        with trio.move_on_after(self.chance.choice((0, 2))):
-            while not is_git_among(daemon.children(recursive=True)):
-                await trio.sleep(0.002)
+        if self.chance.random() < 0.5:
+            await self._until_git_runs()
         if self.chance.random() < 0.5:
             victims = stop_all(daemon)
             kind = "everything, in git" if is_git_among(victims) else "everything"
