@@ -52,6 +52,7 @@ echo mine > untracked
 """
 AGENT = r"""
 n=$(grep -o 'feature [0-9]' | head -n 1 | cut -c 9)
+[ "$n" ] || exit 1  # The daemon has died before it could write the prompt.
 [ "$1" = read ] && echo "$n: Review" >> ~/ledger && exec echo '{"approved": true, "findings": []}'
 echo "$n: Implement" >> ~/ledger
 seq 999 > feature-$n; sleep 0.2; sed -i "${n}0s/.*/feature/" shared
