@@ -29,6 +29,19 @@ def own_folder(top: Path) -> Path:
     return top.with_name(f"{top.name}.own")
 
 
+def copy_whole(source: Path, target: Path) -> None:
+    """Copy a file, which is never half there. Git takes the draft for one of its own."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"tmp_{os.urandom(8).hex()}")
+    try:
+        shutil.copyfile(source, draft)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 async def remove(path: Path) -> None:
     await trio.to_thread.run_sync(remove_now, os.fspath(path))
 

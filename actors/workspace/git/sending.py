@@ -1,14 +1,13 @@
 """Sends a commit from Creche's store to the person's repository. Nothing else is ever put there."""
 
 import contextlib
-import os
 import re
-import shutil
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 import trio
 
+from creche.actors.workspace.files import copy_whole
 from creche.actors.workspace.git import blobs, leaks
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.store import Store
@@ -54,11 +53,4 @@ async def _send_large_files(git: Git, store: Store, object_ids: list[str]) -> No
     for oid in _LFS_POINTER.findall("\n".join(pointers.values())):
         path = f"{oid[:2]}/{oid[2:4]}/{oid}"
         if (ours / path).exists() and not (theirs / path).exists():
-            await trio.to_thread.run_sync(_copy_whole, ours / path, theirs / path)
-
-
-def _copy_whole(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_suffix(".draft")
-    shutil.copyfile(source, draft)
-    os.replace(draft, target)
+            await trio.to_thread.run_sync(copy_whole, ours / path, theirs / path)

@@ -16,12 +16,13 @@ import errno
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
-from creche.actors.workspace.files import remove
+from creche.actors.workspace.files import copy_whole, remove
 
 FOLDER = "git"  # Among a run's records.
 _LINKED = "theirs/objects"
@@ -77,11 +78,12 @@ class Store:
     async def adopt(self, git_folder: str) -> None:
         """Take in the objects of a private repository, which may be deleted at any time."""
         for name in ("objects", "lfs/objects"):
-            await trio.to_thread.run_sync(_link_all, f"{git_folder}/{name}", f"{self.path}/{name}")
+            source = f"{git_folder}/{name}"
+            await trio.to_thread.run_sync(_link_all, source, f"{self.path}/{name}", _link_or_copy)
 
     def _link_borrowed(self) -> None:
         try:
-            _link_all(f"{self.git_dir}/objects", f"{self.path}/{_LINKED}")
+            _link_all(f"{self.git_dir}/objects", f"{self.path}/{_LINKED}", os.link)
         except OSError as error:
             if error.errno not in _NO_HARD_LINKS:  # Then git's own grace period has to do.
                 raise
@@ -111,7 +113,7 @@ def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _link_all(source: str, target: str) -> None:
+def _link_all(source: str, target: str, link: Callable[[Path, Path], None]) -> None:
     for folder, subfolders, names in os.walk(source):
         subfolders[:] = [name for name in subfolders if len(name) == 2 or name == "pack"]
         into = target + folder.removeprefix(source)
@@ -120,4 +122,13 @@ def _link_all(source: str, target: str) -> None:
             # A pack's index comes last, since git takes that to mean that the pack is there.
             for name in sorted(objects.difference(os.listdir(into)), reverse=True):
                 with contextlib.suppress(FileNotFoundError, FileExistsError):
-                    os.link(f"{folder}/{name}", f"{into}/{name}")
+                    link(Path(folder, name), Path(into, name))
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        copy_whole(source, target)
