@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from creche import Shell
-from tests.workspace.repositories import PLAIN
+from tests.workspace.repositories import PLAIN, SUBMODULE
 
 
 def ledger_file(machine):
@@ -62,3 +62,25 @@ async def test_a_ledger_with_no_origin_lands_on_the_commit_that_it_began_at(mach
     await run.result()
 
     assert sh("git log --format=%s result; git show result:a").split() == ["Work", "1", "work"]
+
+
+async def test_no_repository_is_replaced_through_a_link(machine, sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree()
+        await ctx.breakpoint("Go on?")
+        await worktree.patch()
+
+    sh(SUBMODULE)
+    theirs = sh("cat lib/.git")
+    run = await start(process)
+    question = await paused(run)
+    file = ledger_file(machine)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"is_private": False}))
+    lib = Path(machine.state, "runs", file.parent.name, file.stem, "lib")
+    sh(f"rm -r {lib}; git -C lib worktree add -q --detach {lib}")
+    sh(f"rm -r {lib}; ln -s $PWD/lib {lib}")
+
+    await run.approve(question)
+    await run.result()
+
+    assert sh("cat lib/.git") == theirs

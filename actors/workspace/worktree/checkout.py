@@ -65,7 +65,7 @@ async def delete(git: Git, paths: Sequence[str]) -> None:
 
 async def repository(git: Git, path: Path, ledger: Ledger) -> Repository:
     """The worktree's checkout. If a task has deleted or replaced its `.git`, that is made again."""
-    if not path.is_dir():
+    if not is_real_folder(path):
         raise TaskFailed(f"{path} is no longer a worktree")
     async with git.lock(str(path)):
         found = await repositories.at(git, str(path))
@@ -75,6 +75,11 @@ async def repository(git: Git, path: Path, ledger: Ledger) -> Repository:
         await make_repository(git, path, ledger, "", GitTree(ledger.tip, git_dir))
         await git.at(path)("reset", "--quiet")
         return await git.at(path).repository()
+
+
+def is_real_folder(path: Path) -> bool:
+    """Whether it is a folder with no link on the way, which might lead to the person's `.git`."""
+    return path.is_dir() and path.resolve() == path
 
 
 async def discard(path: Path) -> None:

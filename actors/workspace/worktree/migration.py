@@ -66,7 +66,7 @@ async def _make_private(
     """Give one folder a private repository, with the HEAD and the index that it had."""
     top = worktree / folder
     entry = next((each for each in _entries(git_dir, top) if _top_of(each) == top), None)
-    if not (entry and top.is_dir()):
+    if not (entry and checkout.is_real_folder(top)):
         return
     old = git.at(top, GIT_DIR=str(entry))
     head = await old.resolve("HEAD" if folder else ledger.ref) or ledger.tip
