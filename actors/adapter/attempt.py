@@ -23,6 +23,8 @@ from creche.protocol.run import agent_prompts, posts
 
 log = logging.getLogger(__name__)
 _PARTIAL_CHARS = 100_000
+# No disk causes these, whatever the agent has read or said of one.
+_OF_THE_PROVIDER = ("rate_limited", "no_credit", "overloaded")
 
 
 class Asked(Exception):
@@ -114,8 +116,9 @@ class AgentAttempt:
                 with trio.CancelScope(shield=True):
                     await self.meter.close(report)
         except Exception as error:
-            disks.excuse_failure()
             cause = first_cause(error)
+            if not (isinstance(cause, AgentError) and cause.cause in _OF_THE_PROVIDER):
+                disks.excuse_failure()
             if isinstance(cause, AgentError | OwnFailure):
                 raise cause from None
             log.exception("the adapter %s crashed", name)

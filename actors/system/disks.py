@@ -21,7 +21,7 @@ _FULL_FILES = 16
 _LOW_BYTES = 2**30  # What a program may have taken, and have given back as it failed.
 _PROBE_BYTES = 2**16
 _LOOK_EVERY_S = 1
-_WORDS = re.compile(rb"o space left on device|ENOSPC|EDQUOT|uota exceeded|disk is full")
+_WORDS = re.compile(rb"o space left on device|ENOSPC|EDQUOT|is[ck] quota exceeded|disk is full")
 
 
 class DiskWatch:
@@ -93,7 +93,7 @@ def _free_bytes(folder: str) -> float:
     with contextlib.suppress(OSError):
         disk = os.statvfs(folder)
         if disk.f_blocks and not disk.f_flag & os.ST_RDONLY:
-            if disk.f_files and disk.f_favail < _FULL_FILES:
+            if disk.f_favail < _FULL_FILES < disk.f_files:  # Some disks do not count their files.
                 return 0
             return (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
     return math.inf

@@ -47,11 +47,16 @@ _GIT_REFUSALS = (
     "unable to (index file|add|process path)|does not have a commit checked out",
     r"adding files failed|open\(.*permission denied|cannot merge binary files",
     "does not apply|patch failed|BOM is (required|prohibited)|failed to encode|is not the same",
+    "NUL byte in commit log",
+    # A file or a folder of the checkout is read-only, or another user's.
+    "(unable to (unlink|create (file|symlink))|cannot create directory at|git rm:|failed to stat)"
+    " .*: (permission denied|operation not permitted)",
+    "failed to remove .*: (permission denied|operation not permitted|directory not empty)",
     # The person has not told git who they are.
     "unable to auto-detect|empty ident name|no (email|name) was given",
 )
 _GIT_REFUSAL = re.compile("|".join(_GIT_REFUSALS), re.IGNORECASE)
-_GIT_COMPLAINT = re.compile(r"^(?:fatal|error): .*", re.MULTILINE)
+_GIT_COMPLAINT = re.compile(r"^(?:fatal:|error:|warning: failed to remove) .*", re.MULTILINE)
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.EIO)
 
 

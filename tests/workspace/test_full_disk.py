@@ -10,9 +10,12 @@ from functools import partial
 
 import pytest
 
+from creche import Agent
+from creche.actors.adapter.interface import AgentError
 from creche.actors.system.disks import DiskWatch
 from creche.protocol.base.errors import DiskFull
 from tests.conftest import missing
+from tests.lab import FakeAgent, Lab
 from tests.small_disk import small_disk
 
 AGENT = """
@@ -150,9 +153,24 @@ def test_a_run_waits_while_its_own_disk_is_full_and_then_goes_on(machine, sh, mo
     assert follow(machine, "watch", run_id)["output"] == "x\n"
 
 
-def disk_with(monkeypatch, free_bytes):
+def test_a_worktree_may_be_on_another_disk_than_the_state_folder(machine, sh, mount, spaced_home):
+    mount(machine.state)
+    sh("git init -q; git commit -qm First --allow-empty")
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            worktree = await ctx.worktree(branch="work")
+            await ctx.task(Shell("echo new > a", cwd=worktree.path))
+            await worktree.commit("Add a")
+    """)
+    view = follow(machine, "run", flow)
+    assert view["status"] == "completed", view["waitingFor"]
+    assert sh("git show work:a") == "new\n"
+
+
+def disk_with(monkeypatch, free_bytes, files=1000, free_files=900):
     blocks = free_bytes // 4096
-    disk = os.statvfs_result((4096, 4096, 2**30, blocks, blocks, 1000, 900, 900, 0, 255))
+    counts = (2**30, blocks, blocks, files, free_files, free_files)
+    disk = os.statvfs_result((4096, 4096, *counts, 0, 255))
     monkeypatch.setattr(os, "statvfs", lambda _: disk)
 
 
@@ -180,6 +198,36 @@ def test_a_low_disk_excuses_only_a_failure_that_speaks_of_it(tmp_path, monkeypat
     watch.require_room()
     with pytest.raises(DiskFull, match="too little room"):
         watch.excuse_failure()
+
+
+def test_an_apis_quota_is_no_disks(tmp_path, monkeypatch):
+    disk_with(monkeypatch, 2**26)
+    watch = DiskWatch([str(tmp_path)])
+    watch.hear(b"FAILED test_upload: 429 Quota exceeded for quota metric")
+    watch.excuse_failure()
+
+
+def test_a_disk_that_counts_no_files_is_not_out_of_them(tmp_path, monkeypatch):
+    disk_with(monkeypatch, 2**34, files=1, free_files=0)
+    DiskWatch([str(tmp_path)]).require_room()
+    disk_with(monkeypatch, 2**34, free_files=0)
+    with pytest.raises(DiskFull):
+        DiskWatch([str(tmp_path)]).require_room()
+
+
+async def test_a_low_disk_hides_no_agents_usage_limit(machine, monkeypatch):
+    async def limited(job, context, report):
+        context.log(b"Read save.py: if error.errno == errno.ENOSPC:\n")
+        raise AgentError("rate_limited", "The usage limit is reached.")
+
+    async def process(inputs, ctx):
+        return await ctx.task(Agent("Write.", adapter="first", fallback=["second"]))
+
+    disk_with(monkeypatch, 2**26)
+    lab = Lab(machine.root)
+    async with lab.open(FakeAgent("first", limited), FakeAgent("second", "Done.")):
+        view = await lab.run(process)
+    assert view.output == "Done.", view.waiting_for
 
 
 def test_a_quota_is_found_by_a_write(tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ import pytest
 from creche import CheckResult, Shell
 from creche.actors.home import Home
 from creche.actors.workspace.copying import retargeted_script
-from creche.actors.workspace.guard.own_builds import overlays, variables
+from creche.actors.workspace.files import own_folder
+from creche.actors.workspace.guard.own_builds import links, overlays, variables
 from creche.actors.workspace.plain_paths import plain_home
 from creche.actors.workspace.worktree import creation
 from tests.conftest import RUNNERS, missing
@@ -341,3 +342,12 @@ def test_a_virtualenvs_scripts_work_where_the_path_must_have_a_space(machine, sh
         (new / "bin" / name).chmod(0o755)
 
     assert sh(". ./Pat*/bin/activate; prefix") == f"{new}\n"
+
+
+def test_a_shim_that_a_full_disk_left_empty_is_written_again(machine, sh):
+    top = machine.root / "top"
+    shim = own_folder(top) / "bin/ln"
+    shim.parent.mkdir(parents=True)
+    shim.touch()
+    path = links.with_shim(machine.env, top)["PATH"]
+    assert sh(f"PATH='{path}'; ln -s a b; readlink b") == "a\n"

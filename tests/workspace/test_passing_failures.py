@@ -61,10 +61,11 @@ async def test_an_update_goes_on_after_a_mishap_in_a_filter(machine, sh, team, m
     [
         "touch .git/index.lock .git/HEAD.lock .git/packed-refs.lock",
         ": > .git/index; : > .git/refs/stash",
+        "head -c 200 /dev/zero > .git/index",
         "id=$(git hash-object -w a); cd .git/objects; rm -f ??/*; : > ${id%${id#??}}/${id#??}",
         "echo '[[[' >> .git/config",
     ],
-    ids=["locks", "an empty index", "an empty object", "a broken config"],
+    ids=["locks", "an empty index", "a zeroed index", "an empty object", "a broken config"],
 )
 async def test_debris_in_a_worktree_costs_no_round(sh, team, debris):
     sh(PROJECT)
@@ -77,6 +78,28 @@ async def test_a_file_that_git_refuses_is_still_the_works_fault(sh, team):
     unfit = "echo 'a working-tree-encoding=UTF-16' > .gitattributes; echo new > a"
     [ticket] = (await team.backlog("true", {"Renew": unfit})).output["tickets"]
     assert ticket["status"] == "failed" and "BOM is required" in ticket["reason"]
+
+
+@pytest.mark.parametrize(
+    "work",
+    ["mkdir junk; touch junk/x; chmod 555 junk", "echo new > d/f; chmod 555 d"],
+    ids=["ignored", "tracked"],
+)
+async def test_a_folder_that_git_may_not_write_is_the_works_fault(machine, sh, team, work):
+    """As is one that a container has made."""
+    sh(f"mkdir d; echo old > d/f; echo junk > .gitignore; {PROJECT}")
+    if os.getuid() == 0:
+        as_anyone = "setpriv --bounding-set -dac_override"
+        (machine.bin / "git").write_text(f'#!/bin/sh\nexec {as_anyone} {GIT} "$@"')
+        (machine.bin / "git").chmod(0o700)
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree()
+        await ctx.task(Shell(work, cwd=worktree.path, check=True))
+        await worktree.update("main")
+
+    view = await team.lab.run(process)
+    assert view.status == "failed" and "Permission denied" in view.error, view.waiting_for
 
 
 async def test_a_lock_is_cleared_for_the_next_task_unless_git_holds_it(machine, sh, team):

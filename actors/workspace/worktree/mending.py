@@ -13,6 +13,8 @@ import trio
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.worktree.ledger import worktree_around
 
+_LEAST_INDEX_BYTES = 32  # Its header and its checksum.
+
 
 async def mend_around(git: Git, folder: str) -> None:
     """Mend the worktree that a folder is in, if it is in one."""
@@ -48,20 +50,21 @@ def _debris_in(git_folder: Path) -> dict[Path, tuple[int, int]]:
         for file in (Path(folder, name) for name in names):
             with contextlib.suppress(FileNotFoundError):
                 info = file.lstat()
-                if file.suffix == ".lock" or info.st_size < _least_bytes(file, git_folder):
+                if file.suffix == ".lock" or _is_unfinished(file, info.st_size, git_folder):
                     debris[file] = (info.st_ino, info.st_mtime_ns)
     return debris
 
 
-def _least_bytes(file: Path, git_folder: Path) -> int:
+def _is_unfinished(file: Path, size: int, git_folder: Path) -> bool:
     match file.relative_to(git_folder).parts:
         case ("index",):
-            return 32  # Its header and its checksum.
+            with file.open("rb") as index:  # A power cut may leave it full of zeros.
+                return size < _LEAST_INDEX_BYTES or index.read(4) != b"DIRC"
         case ("refs", *_):
-            return 1
+            return not size
         case ("objects", folder, _) if len(folder) == 2:
-            return 1
-    return 0
+            return not size
+    return False
 
 
 def _is_in_use(worktree: Path, files: set[Path]) -> bool:

@@ -73,7 +73,7 @@ def with_shim(env: Mapping[str, str], top: Path) -> dict[str, str]:
     shim = own_folder(top) / "bin/ln"
     if real is None or real == str(shim):
         return dict(env)
-    if not shim.exists():
+    if not (shim.exists() and shim.stat().st_size):  # A full disk leaves it empty.
         patterns = " | ".join(f"*{name}*" for name in (*_NEVER_SHARED, *_BUILDS, "env"))
         replace = shlex.join([sys.executable, "-E", "-P", "-m", __name__])
         script = f'{shlex.quote(real)} "$@" || exit\n'
