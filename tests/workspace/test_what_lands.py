@@ -51,6 +51,14 @@ async def test_no_line_that_only_setup_wrote_lands(sh, start, setup, work, file,
     assert "100755" not in judged["diff"]
 
 
+@pytest.mark.parametrize("update", [False, True], ids=["as it is", "set up again"])
+async def test_a_file_that_is_moved_leaves_what_setup_wrote_behind(sh, start, update):
+    sh(SETTINGS)
+    setup = "test ! -e rc || echo x >> rc"
+    await (await start(landing(setup, "mv rc d/rc; echo 4 >> d/rc", update=update))).result()
+    assert sh("git show result:d/rc").split() == ["one", "two", "three", "4"]
+
+
 async def test_what_a_failed_setup_wrote_does_not_land(sh, start):
     async def process(inputs, ctx):
         worktree = await ctx.worktree("HEAD", setup="echo token >> rc; test ! -e broken")

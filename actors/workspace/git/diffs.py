@@ -81,6 +81,12 @@ async def entries(git: Git, old: str, new: str) -> dict[str, Versions]:
     return found
 
 
+async def renames(git: Git, old: str, new: str) -> dict[str, str]:
+    """The new path of each file that has been moved between two trees, by its old one."""
+    items = (await git(*DIFF_TREE, "-z", "-M", "--diff-filter=R", old, new)).items
+    return dict(zip(items[1::3], items[2::3], strict=True))
+
+
 async def export(git: Git, top: str, files: Iterable[Delta], side: Side, into: Path) -> None:
     """Write one side of files under `into`, as a checkout at `top` would."""
     present = [delta for delta in files if delta.entry(side)]

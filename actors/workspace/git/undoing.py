@@ -40,6 +40,10 @@ async def undo(
             undone[path] = before
         elif between and (now := later[path].new) and now != before:
             undone[path] = await _undone_in_file(git, path, before, between, now)
+        elif before and between and not now:
+            new_path = (await diffs.renames(objects, middle, last.id)).get(path)
+            if new_path and (now := later[new_path].new):
+                undone[new_path] = await _undone_in_file(git, new_path, before, between, now)
     await git.store_of(last.git_dir).adopt(f"{git.context.cwd}/.git")
     entries = {path: blob.entry if blob else None for path, blob in undone.items()}
     return await edited_tree(git, last, entries)
