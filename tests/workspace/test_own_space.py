@@ -35,6 +35,7 @@ async def result(start, process):
         "git config core.hooksPath $PWD/.git/hooks",
         "git config --global core.hooksPath $PWD/.git/hooks",
         "git config remote.origin.pushurl $PWD/../origin",
+        "git remote set-url origin $PWD/../origin; git config remote.origin.pushurl $PWD/../origin",
         "git config url.$PWD/../origin.pushInsteadOf ../origin",
     ],
 )

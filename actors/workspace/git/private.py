@@ -8,6 +8,7 @@ slower, and fails on a source that is shallow, sparse and partial at once.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -136,14 +137,15 @@ def _own_files(settings: list[_Setting]) -> Iterator[str]:
 
 def _against_pushes(settings: list[_Setting]) -> Iterator[str]:
     """Rewrite each address for a push. Git takes the longest rule that fits, and then the first."""
-    urls = [setting.value for setting in settings if setting.key.endswith(".url")]
     yield f'[url "{_NO_PUSH}"]'
     yield "\tpushInsteadOf ="
     for setting in settings:
         if setting.key.endswith(".pushinsteadof"):
             yield f"\tpushInsteadOf = {quoted(setting.value)}"
-        elif setting.key.endswith(".pushurl") and setting.value not in urls:
-            yield f"\tinsteadOf = {quoted(setting.value)}"
+    # No such rule holds for a `pushurl`. But git tries those in order, and ends at one that fails.
+    for setting in settings:
+        if remote := re.fullmatch(r"remote\.(.+)\.pushurl", setting.key):
+            yield f"[remote {quoted(remote[1])}]\n\tpushurl = {_NO_PUSH}"
 
 
 def _outside_hooks(settings: list[_Setting], source: Repository) -> str | None:
