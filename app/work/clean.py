@@ -120,9 +120,11 @@ def _is_junk(stray: Stray) -> bool:
 def _is_kept(stray: Stray, work: Work) -> bool:
     """Whether any of the author's reports has a line that keeps it, or a folder that holds it."""
     reports = "\n".join(each.text for each in work.verdicts if each.gate == "author")
+    # A line that keeps `.env.example` or `api/.env` does not keep `.env`.
+    whole_path = rf"(?<![\w./-])(\./|/\S*/)?{re.escape(stray.path.rstrip('/'))}(?![\w-]|\.\w)"
     for line in re.findall(r"(?im)^\W*keep\W*?:(.*)", reports):
         paths = line.partition("because")[0]
-        if stray.path.rstrip("/") in paths:
+        if re.search(whole_path, paths):
             return True
         words = (word.removeprefix("./").rstrip("/") for word in re.findall(r"[^\s`,*]+", paths))
         if any(stray.path.startswith(f"{word}/") for word in words):

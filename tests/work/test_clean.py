@@ -96,6 +96,15 @@ def test_in_a_worktree_creche_deletes_the_junk_that_the_report_does_not_keep(hos
     assert PACKAGES.path in titled(run, "Review")[0].prompt
 
 
+def test_a_path_is_not_kept_for_being_part_of_one_that_is(hostless):
+    envs = [Stray("env", ".env"), Stray("env", "api/.env")]
+    says = "Keep: .env.example and ./api/.env."
+    run = landing(hostless, EDIT, Round(says, writes=()), strays=InTurn(envs, envs, envs[1:]))
+
+    deleted = [effect.request.without for effect in titled(run, "worktree: restore")]
+    assert list(filter(None, deleted)) == [[".env"]]
+
+
 def test_ignored_source_is_looked_for_before_every_update_that_follows_a_round(hostless):
     moved_on = {"worktree: land": InTurn(None, "c0ffee")}
     conflict = {"worktree: update": InTurn([], ["price.py"], [])}
