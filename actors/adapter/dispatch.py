@@ -57,7 +57,6 @@ class Dispatcher:
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
         effect = dispatch.effect
         context = dispatch.context
-        secrets = context.secrets
         limit = rules.time_limit(request, self.contexts.settings.timeouts.shell)
         left_running = 0
 
@@ -84,6 +83,7 @@ class Dispatcher:
                 context = await dispatch.redirect(context)
                 own = {name: context.env.get(name, value) for name, value in request.env.items()}
                 request = replace(request, env=own)
+            secrets = dataclasses.replace(context, env=dispatch.context.env).secrets
             began = trio.current_time()
             warnings: tuple[str, ...] = ()
             with Log(dispatch.log_path, secrets) as output:

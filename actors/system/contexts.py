@@ -25,6 +25,7 @@ class ExecContext:
     spawner: Spawner
     log: Callable[[bytes], None] = lambda _: None
     workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
+    worktree: str | None = None  # The one that the work is in. `setup` may have fetched a `.env`.
     other_secrets: tuple[tuple[str, str], ...] = ()  # Besides those of `env`, each with its name.
 
     @property
@@ -32,7 +33,7 @@ class ExecContext:
         """All that must be hidden here, with what the project's `.env` files hold now."""
         from creche.actors.system.secrets import env_files  # An idle daemon does without it.
 
-        in_files = env_files.secrets_of(self.workspace) if self.workspace else []
+        in_files = env_files.secrets_of(self.workspace, self.worktree) if self.workspace else []
         return Secrets(self.env, [*in_files, *self.other_secrets])
 
     def with_secrets(self, secrets: Iterable[tuple[str, str]]) -> "ExecContext":

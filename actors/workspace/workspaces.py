@@ -1,6 +1,7 @@
 """All that the rest of Creche asks of this package."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from weakref import WeakValueDictionary
@@ -61,12 +62,13 @@ class Workspaces:
     async def perform(self, effect: EffectState, run: RunState) -> ev.EffectResolved:
         """Do the effect of a checkpoint or a worktree. Raises TaskFailed or OwnFailure."""
         require_workspace(run.start.workspace)
-        git = self._git(run)
-        await self._require_recent(git)
         request = effect.request
+        folder = self._folder_of(effect, run)
+        git = self._git(run, folder)
+        await self._require_recent(git)
         try:
             if isinstance(request, fx.CheckpointRequest):
-                await mending.mend_around(git, os.path.join(git.context.cwd, request.cwd or ""))
+                await mending.mend_around(git, folder)
                 return await checkpoints.take(git, effect, request)
             if isinstance(request, fx.ChangesRequest):
                 return await checkpoints.changes(git, effect, request)
@@ -74,7 +76,7 @@ class Workspaces:
                 return await strays.find(git, effect.id, request)
             assert isinstance(request, fx.WorktreeRequest)
             if request.worktree:
-                await mending.mend_around(git, str(worktree_path(self._home, request.worktree)))
+                await mending.mend_around(git, folder)
             return await actions.perform(git, effect, request, self._timeouts.shell)
         except OSError as error:
             problem = TaskFailed(f'"{effect.title}" failed: {error}.')
@@ -84,8 +86,8 @@ class Workspaces:
         self, run: RunState, request: fx.ShellRequest, context: ExecContext, execute: Execute
     ) -> tuple[CheckResult, tuple[str, ...]]:
         """Run a check under its guard. Gives the result, and its warnings."""
-        git = self._git(run)
         cwd = os.path.realpath(os.path.join(context.cwd, request.cwd or ""))
+        git = self._git(run, cwd)
         since = request.guard.since if request.guard else None
         if found := worktree_around(self._home, cwd):
             worktree = RunWorktree(git, found.id)
@@ -106,6 +108,7 @@ class Workspaces:
         found = worktree_around(self._home, cwd)
         if not (found and found.path.is_dir()):
             return context
+        context = dataclasses.replace(context, worktree=str(found.path))
 
         async def enter() -> ExecContext:
             await mending.mend_around(self._git_in(context, run_id, run_id), cwd)
@@ -117,20 +120,21 @@ class Workspaces:
 
     async def back_up(self, run: RunState, folder: str) -> None:
         """Save the work of the worktree that holds `folder`, if it has a `backup` branch."""
-        await backup.save_around(self._git(run), folder)
+        await backup.save_around(self._git(run, folder), folder)
 
     async def share_branch(self, run: RunState, folder: str) -> None:
         """Pass on what a task has committed in the worktree that holds `folder`, to its branch."""
         found = worktree_around(self._home, folder)
         if found and found.ledger.request.branch:
-            worktree = RunWorktree(self._git(run), found.id)
+            worktree = RunWorktree(self._git(run, folder), found.id)
             with contextlib.suppress(TaskFailed, OwnFailure, OSError):  # `commit` says why.
                 await committing.share_branch(worktree, await worktree.ledger())
 
     async def remove_worktree(self, run: RunState, worktree_id: str) -> removal.Removed:
         """Raises TaskFailed or OSError."""
-        worktree = RunWorktree(self._git(run), worktree_id)
-        await mending.mend_around(worktree.git, str(worktree.path))
+        folder = str(worktree_path(self._home, worktree_id))
+        worktree = RunWorktree(self._git(run, folder), worktree_id)
+        await mending.mend_around(worktree.git, folder)
         return await removal.remove(worktree)
 
     async def prepare(
@@ -208,8 +212,22 @@ class Workspaces:
         if repositories.may_be_in_git(git.context.cwd):
             await self._version_check.require(git.context)
 
-    def _git(self, run: RunState) -> Git:
-        return self._git_in(self._context_of(run), run.id, run.root_id)
+    def _folder_of(self, effect: EffectState, run: RunState) -> str:
+        """The one whose files an effect is about."""
+        request = effect.request
+        if isinstance(request, fx.CheckpointRequest):
+            return os.path.join(self._context_of(run).cwd, request.cwd or "")
+        if isinstance(request, fx.ChangesRequest | fx.StraysRequest):
+            return request.since.top
+        assert isinstance(request, fx.WorktreeRequest)
+        return str(worktree_path(self._home, request.worktree or effect.id))
+
+    def _git(self, run: RunState, folder: str | None = None) -> Git:
+        """Git in the run's workspace. It knows the secrets of any worktree that holds `folder`."""
+        context = self._context_of(run)
+        if folder and (found := worktree_around(self._home, folder)):
+            context = dataclasses.replace(context, worktree=str(found.path))
+        return self._git_in(context, run.id, run.root_id)
 
     def _git_in(self, context: ExecContext, run_id: str, root_id: str) -> Git:
         return Git(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.output import Log
-from creche.actors.system.secrets import Found, Secrets
+from creche.actors.system.secrets import Found, Secrets, secrets_set_in
 from creche.protocol.base.text import shorten
 
 RANDOM = "Zq8xW3vK7pLm2Rt9YhB4nC6dF1gJ5sA0"
@@ -31,6 +31,10 @@ SECRETS = [
     ("ID_TOKEN", "{}", f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}"),
     ("SSH_PRIVATE_KEY", "{}", f"-----BEGIN KEY-----\n{RANDOM}\n-----END KEY-----"),
     ("npm_config__authToken", "{}", f"npm_{RANDOM}"),
+    ("DB_PW", "{}", RANDOM),
+    ("HASH_SALT", "{}", HEX),
+    ("CHAT_WEBHOOK_URL", "{}", f"https://chat.example/api/webhooks/1/{RANDOM}"),
+    ("OTLP_HEADERS", "x-api-key={}", RANDOM),
     ("PGPASSWORD", "{}", "Tr0ub4dor&3"),
     ("DB_PASS", "{}", "summer2024"),
     ("DB_PASSWORD_STAGING", "{}", "summer2024"),
@@ -57,6 +61,13 @@ SETTINGS = {
     "CACHE_KEY": f"linux-{HEX}",
     "TOKENIZERS_PARALLELISM": "false",
     "TOKENIZER": "bert-base-uncased",
+    "TOKENIZER_KIND": "cl100k_base",
+    "TOKEN_ENCODING": "o200k_base",
+    "TOKEN_EXPIRES_IN": "86400000",
+    "KEYCLOAK_URL": "https://sso.xkcdcorp.example/auth",
+    "PASSWORD_RESET_LINK": "https://shop.example/reset",
+    "SECRET_MANAGER_PROJECT": "acme-prod-204817",
+    "WEBHOOK_URL": "https://shop.example/hooks/payment",
     "MAX_TOKENS": "10000000",
     "TOKEN_BUDGET": "50000",
     "USE_TOKEN": "true",
@@ -172,7 +183,32 @@ def test_a_password_that_is_also_a_name_garbles_nothing(name):
     secrets = Secrets({"DB_PASSWORD": name})
     code = f"import {name}\nimage: acme/{name}:latest\nDB_PASSWORD={name}"
     assert secrets.hide(code) == code.removesuffix(name) + "[hidden]"
-    assert secrets.find(code) == []
+    assert secrets.find(code) == [Found(len(code) - len(name), len(code), "DB_PASSWORD")]
+
+
+@pytest.mark.parametrize("password", ["bluewhale", "x7!Kp2q"])
+def test_a_password_that_is_hidden_from_a_reader_is_found_too(password):
+    secrets = Secrets({"DB_PASSWORD": password})
+    for text in (f"postgres://app:{password}@db/app", f'password = "{password}"'):
+        [found] = secrets.find(text)
+        assert f"{text[: found.start]}[hidden]{text[found.end :]}" == secrets.redact(text)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git push https://bot:{}@forge.example/shop",
+        "curl -H 'Authorization: Bearer {}'",
+        "deploy --token {}",
+        'deploy --access-token="{}"',
+    ],
+)
+def test_a_secret_in_a_commands_arguments_is_known_by_its_place(command):
+    def found_with(value):
+        return [each.value for each in secrets_set_in(json.dumps(command.format(value)))]
+
+    assert found_with(RANDOM) == [RANDOM]
+    assert found_with("authentication-header") == found_with("$MY_TOKEN_FOR_DEPLOYS") == []
 
 
 PEM_LINES = [RANDOM + RANDOM[::-1], RANDOM[::-1] + RANDOM.swapcase(), RANDOM[8:] + "=="]
@@ -255,6 +291,7 @@ SAVED = {
     "apps/wéb shop/.env": f"TOKEN={RANDOM}\r\n".encode("utf-16"),
     "apps/api/.env": f"# caf\xe9\nDATABASE_URL=postgres://app:{RANDOM}@db/app".encode("latin-1"),
     "deploy/prod.env": f"TOKEN={RANDOM}\nTOKEN={HEX}",
+    ".devcontainer/.env": f"TOKEN={RANDOM}",
     ".envrc": f"use nix\n# TOKEN={RANDOM}\n",
 }
 

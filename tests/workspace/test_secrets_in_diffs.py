@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 import msgspec
+import pytest
 
-from creche import Changes, CheckResult, Shell
+from creche import Changes, CheckResult, Shell, TaskFailed
 from tests.workspace.projects import NODE
 from tests.workspace.repositories import PLAIN
 from tests.workspace.test_built_ins import APPROVAL, agents, run  # noqa: F401
@@ -27,6 +28,39 @@ def test_review_leaves_out_an_untracked_env_file_and_says_so(machine, sh, agents
     assert "+key = [hidden]\n" in prompt and "in place of any secret" in prompt
     assert "+DEBUG=1\n" in prompt and "+API_KEY=\n" in prompt
     assert ".env, d/.env.local" in str(view["warnings"])
+
+
+async def test_an_env_file_that_a_worktrees_branch_has_is_not_left_out(sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("result")
+        await ctx.task(Shell("echo DEBUG=1 > .env.test", cwd=worktree.path))
+        since, _ = await worktree.update()
+        return (await since.changes()).diff
+
+    sh(PLAIN + "git switch -qc result; echo DEBUG=0 > .env.test; git add .; git commit -qm 2")
+    sh("git switch -q main")
+    assert "+DEBUG=1\n" in await (await start(process)).result()
+
+
+async def test_the_secrets_that_setup_fetches_into_a_worktree_are_known(machine, sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("HEAD", setup=f"cp {vault} .env", backup="kept")
+        before = await ctx.checkpoint(worktree.path)
+        printed = await ctx.task(Shell("cut -d= -f2 .env | tee key", cwd=worktree.path))
+        assert printed.stdout == "[hidden]\n"
+        with pytest.raises(TaskFailed, match="VAULT_TOKEN in key"):
+            await worktree.land("result", "Work")
+        [stray] = await before.strays(to=await ctx.checkpoint(worktree.path))
+        return [stray.secret, (await before.changes()).diff]
+
+    vault = machine.project.parent / "vault"
+    vault.write_text(f"VAULT_TOKEN={KEY}\n")
+    sh(PLAIN + "echo .env >> .git/info/exclude")
+
+    name, diff = await (await start(process)).result()
+
+    assert name == "VAULT_TOKEN" and "+[hidden]\n" in diff
+    assert sh("git show kept:key") == "[hidden]\n"
 
 
 def test_a_reviewer_of_work_is_told_no_secret_of_its_check_or_goal(machine, sh, agents):  # noqa: F811

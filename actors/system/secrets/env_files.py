@@ -41,11 +41,14 @@ def is_private(path: str) -> bool:
     return bool(_ENV_FILE.fullmatch(name)) and not (_is_example(name) or _SCRIPT.fullmatch(name))
 
 
-def secrets_of(workspace: str) -> list[Secret]:
-    """The secrets in the `.env` files of the project that `workspace` is in."""
+def secrets_of(workspace: str, worktree: str | None = None) -> list[Secret]:
+    """The secrets in the `.env` files of the project that `workspace` is in, and of a worktree."""
     secrets = []
     in_examples = set()
-    for path in _env_files(workspace):
+    paths = _env_files(workspace)
+    if worktree:
+        paths += _walk(worktree, _DEEPEST)
+    for path in paths:
         with contextlib.suppress(OSError):
             status = os.stat(path)
             # A password manager's `.env` may be a pipe, which would ask the person and wait.
@@ -85,7 +88,12 @@ def _walk(top: str, depth: int) -> Iterator[str]:
             continue
         yield from files
         if levels_left and len(queue) < _MOST_FOLDERS:
-            queue += [(inner, levels_left - 1) for inner in folders]
+            queue += [(inner, 0 if _is_hidden(inner) else levels_left - 1) for inner in folders]
+
+
+def _is_hidden(folder: str) -> bool:
+    """One such as `.devcontainer` may have a `.env` file. Its subfolders are a tool's."""
+    return os.path.basename(folder).startswith(".")
 
 
 def _version(status: os.stat_result) -> _Version:
@@ -104,7 +112,7 @@ def _listing(folder: str, _: _Version) -> tuple[list[str], list[str]]:
         for entry in entries:
             name = entry.name
             if entry.is_dir(follow_symlinks=False):
-                if not (name.startswith(".") or name in _NOT_THE_PROJECTS):
+                if name not in _NOT_THE_PROJECTS:
                     folders.append(entry.path)
             elif _ENV_FILE.fullmatch(name) or name.startswith(".envrc"):
                 files.append(entry.path)

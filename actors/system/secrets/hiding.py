@@ -18,6 +18,7 @@ from creche.actors.system.secrets.variables import (
     Secret,
     is_distinctive,
     is_made_of_words,
+    is_placeholder,
     secrets_in,
 )
 from creche.protocol.base.text import GAP
@@ -51,6 +52,10 @@ class _Leak(NamedTuple):
         is_closed = self.text == self.part or self.text.endswith("@")
         return re.escape(self.text) + ("" if is_closed else r"(?!\w)")
 
+    def found_at(self, match: re.Match[str]) -> Found:
+        start = match.start() + self.text.rindex(self.part)
+        return Found(start, start + len(self.part), self.secret.name)
+
 
 class Secrets:
     """The secrets of an environment, and `others`, each with its name.
@@ -67,13 +72,12 @@ class Secrets:
             self._leaks.setdefault(leak.part, {}).setdefault(leak.text, leak)
 
     def find(self, text: str) -> list[Found]:
-        """The secrets in `text` that could be nothing else, in order. A mere word is not one."""
+        """The secrets that `redact` would hide in `text`, in order, but for placeholders."""
         leaks = self._with_keys_in(text)._leaks_in(text)
-        distinctive = {key: leak for key, leak in leaks.items() if leak.text == leak.part}
-        if not distinctive:
+        real = [leak for leak in leaks.values() if not is_placeholder(leak.secret.value)]
+        if not real:
             return []
-        matches = _pattern_of(distinctive.values()).finditer(text)
-        return [Found(*match.span(), leaks[match[0]].secret.name) for match in matches]
+        return [leaks[match[0]].found_at(match) for match in _pattern_of(real).finditer(text)]
 
     def given_away_by(self, text: str) -> list[Secret]:
         """Those of the secrets that `hide` would hide in `text`."""

@@ -14,8 +14,8 @@ _SHORTEST = 4
 
 # These four match a name in capitals, with `_` between its words.
 _MAY_BE_SECRET = re.compile(
-    r"KEY(?!MAP|BOARD|RING)|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL"
-    r"|_(PASS|PWD|PAT|AUTH)$|AUTHORIZATION$"
+    r"KEY(?!MAP|BOARD|RING|CLOAK|SPACE|WORD)|TOKEN(?!I[SZ])|SECRET|PASSW|PASSPHRASE|CREDENTIAL"
+    r"|_(PWD|PW|PAT|AUTH)$|(^|_)(PASS|SALT|PEPPER|JWT|AUTHORIZATION|WEBHOOK(_URL)?)$"
 )
 _PLAINLY_SECRET = re.compile(
     r"(TOKEN|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|_PASS|_PWD"
@@ -24,10 +24,11 @@ _PLAINLY_SECRET = re.compile(
 _ABOUT_A_SECRET = re.compile(
     r"_(NAME|ID|ARN|USER|USERNAME|HEADER|TYPE|PREFIX|FIELD|ENV|VAR|URL|HOST|REGION|SCOPES?|ISSUER"
     r"|AUDIENCE|BACKEND|PROVIDER|STORE|SOURCE|HELPER|COMMAND|MODE|METHOD|POLICY|ALGORITHM|HASHER"
-    r"|VERSION|LENGTH|LIMIT|BUDGET|COUNT|TTL|TIMEOUT|EXPIRY|LIFETIME|MS|SECONDS|MINUTES|DAYS)$"
+    r"|VERSION|LENGTH|LIMIT|BUDGET|COUNT|TTL|TIMEOUT|EXPIRY|LIFETIME|MS|SECONDS|MINUTES|DAYS"
+    r"|URI|LINK|ENDPOINT|LOCATION|PROJECT|EXPIRES(_IN)?|EXPIRATION|MIN|MAX)$"
 )
 _NEVER_SECRET = re.compile(
-    r"(_PATH|_FILE|_DIR|KEY_ID|TOKEN_(URL|URI|ENDPOINT)"
+    r"(_PATH|_FILE|_DIR|_MODEL|_ENCODING|VAULT_NAME|KEY_ID|TOKEN_(URL|URI|ENDPOINT)"
     r"|(PUBLIC|PUBLISHABLE|CACHE|IDEMPOTENCY)_KEY)$"
     r"|^(NEXT|NUXT|EXPO)_PUBLIC_"  # These are sent to every browser.
 )
@@ -37,8 +38,13 @@ _PATH = re.compile(r"(~|\.{0,2})/.*|[\w./-]+\.(json|pem|key|p12|txt|toml|ya?ml)"
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{20,}=*")
 _PASSPHRASE = re.compile(r"[A-Za-z]+([- ][A-Za-z]+){3,}")
 _URL_LOGIN = re.compile(r"://([^/:@\s]*)(?::([^/@\s]*))?@")
-_PARAMETER = re.compile(r"(?:^|[?&; ])([A-Za-z_]+)=([^&;\s]+)")  # In a connection string.
+_PARAMETER = re.compile(r"(?:^|[?&; ])([A-Za-z_-]+)=([^&;\s]+)")  # In a connection string.
 _ASSIGNMENT = re.compile(r"""\b([A-Z][A-Z\d_]*+)=\\?["']?([\w+/=.:@%-]{16,}+)(?![(\[])""")
+# Where else a command has one: in a URL, a header or an option.
+_ARGUMENT = re.compile(
+    r"""(?:://[^/:@\s]*:|\bBearer |--[\w-]*(?:token|password|secret|api-key)[= ]\\?["']?)"""
+    r"([\w+/=.%-]{16,}+)"
+)
 _NAME = re.compile(r"[a-z]+(\d[a-z]*)?([-_.][a-z]+\d?){0,2}")
 
 # A blank to fill in, or a reference to where the secret is.
@@ -46,6 +52,7 @@ _BLANK = re.compile(r"^<.*>$|^\$[A-Z_]+$|\$\{\w.*\}|^\$\(.*\)$|^op://|[xX*]{6}|\
 _NOT_REAL = {
     *("change", "changeme", "changethis", "replace", "your", "here", "placeholder", "todo"),
     *("example", "sample", "dummy", "fake", "insecure", "dev", "development", "local", "test"),
+    *("needed", "required", "unused"),
 }
 _WELL_KNOWN = {
     *("password", "pass", "secret", "supersecret", "key", "token", "api", "db", "app", "user"),
@@ -86,14 +93,16 @@ def secrets_in(name: str, value: str) -> tuple[Secret, ...]:
 
 
 def secrets_set_in(text: str) -> list[Secret]:
-    """The secrets that a command in `text` sets, as in `TOKEN=… make`. It may be JSON.
+    """The secrets that a command in `text` sets, as in `TOKEN=… make` or `--token …`.
 
-    The text may be prose or code too, so only a plain name with a random value counts.
+    The text may be JSON, prose or code, so only a plain name with a random value counts.
     """
     found: list[Secret] = []
     for name, value in _ASSIGNMENT.findall(text):
         if _PLAINLY_SECRET.search(name) or _URL_LOGIN.search(value):
             found += secrets_in(name, value)
+    for value in _ARGUMENT.findall(text):
+        found += secrets_in("a secret of an input", value)
     distinctive = (secret for secret in found if is_distinctive(secret.value))
     return [secret for secret in distinctive if not is_made_of_words(secret.value)]
 

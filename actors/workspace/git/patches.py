@@ -42,7 +42,7 @@ async def write(
             if pair.folder == "" or pair.folder.startswith(scope):
                 files += await _append(git, pair, scope, temp)
         patch.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        left_out = await redacted.uncommitted_env_files(git, old.trees[""].git_dir, files, scope)
+        left_out = await redacted.uncommitted_env_files(git, old, files, scope)
         await redacted.write_copy(git.context.secrets, temp / "whole", patch, files, left_out)
         draft = patch.with_suffix(".draft")
         shutil.move(temp / "whole", draft)

@@ -12,7 +12,7 @@ import trio
 
 from creche.actors.system.secrets import HIDDEN, Secrets
 from creche.actors.workspace.git.client import Git
-from creche.protocol.journal.changes import FileChange, named
+from creche.protocol.journal.changes import FileChange, Snapshot, named
 
 _HEADING = "diff --git "
 _LEFT_OUT = "@@ This file is left out, since it is a .env file that is not committed. @@\n"
@@ -34,7 +34,7 @@ def note(left_out: Sequence[str]) -> str:
 
 
 async def uncommitted_env_files(
-    git: Git, git_dir: str, files: Sequence[FileChange], folder: str
+    git: Git, old: Snapshot, files: Sequence[FileChange], folder: str
 ) -> list[str]:
     """Those of `files`, whose paths are from `folder`, that are left out whole.
 
@@ -42,9 +42,10 @@ async def uncommitted_env_files(
     """
     from creche.actors.system.secrets.env_files import is_private  # An idle daemon does without.
 
-    objects = git.objects_of(git_dir)
+    objects = git.objects_of(old.trees[""].git_dir)
+    commit = old.origin or "HEAD"  # A worktree may rest on commits that HEAD lacks.
     paths = [file.path for file in files if is_private(file.path)]
-    return [path for path in paths if not await objects.resolve(f"HEAD:{folder}{path}")]
+    return [path for path in paths if not await objects.resolve(f"{commit}:{folder}{path}")]
 
 
 async def write_copy(
