@@ -49,6 +49,12 @@ _SOURCE = re.compile(
     r"|mdx?|rst|ya?ml|toml)",
     re.IGNORECASE,
 )
+# Any other hidden path is taken for a tool's own.
+_HIDDEN_SOURCE = re.compile(
+    r"([^./][^/]*/)*(\.env(\..+)?\.(example|sample|template|dist)|\.[\w-]+\.ya?ml|\.\w+rc\.\w+"
+    r"|\.(github|gitlab|circleci|devcontainer|storybook)/.+|\.vscode/(launch|tasks)\.json"
+    r"|\.(claude|agents|cursor)/(commands|agents|skills|rules)/.+)"
+)
 _BUILT = re.compile(r".+(\.(min|bundle|d|pb|gen|generated)\.\w+|_pb2\w*\.pyi?)|_version\.py")
 _SAYS_BUILT = re.compile(rb"(?i)generated (by|from|file|code)|auto-?generated|do not edit")
 _OUTPUT_FOLDER = re.compile(
@@ -78,8 +84,9 @@ def is_output_folder(name: str) -> bool:
     return bool(_OUTPUT_FOLDER.fullmatch(name))
 
 
-def looks_handwritten(name: str, start: bytes) -> bool:
-    """Whether a file of this name, which begins with these bytes, is source that no tool wrote."""
-    if not _SOURCE.fullmatch(name) or _BUILT.fullmatch(name):
+def looks_handwritten(path: str, start: bytes) -> bool:
+    """Whether a file at this path, which begins with these bytes, is source that no tool wrote."""
+    source = _HIDDEN_SOURCE if "/." in f"/{path}" else _SOURCE
+    if not source.fullmatch(path) or _BUILT.fullmatch(path.rpartition("/")[2]):
         return False
     return not _SAYS_BUILT.search(start)

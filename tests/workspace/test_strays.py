@@ -91,6 +91,25 @@ async def test_ignored_source_is_told_from_what_tools_write(sh, start, in_worktr
     assert found == {"web/lib/format.js": "ignored", "src/build/plan.py": "ignored"}
 
 
+async def test_hidden_source_that_git_ignores_is_told_from_a_tools_own_files(sh, start):
+    sh(f"{PROJECT} echo '.*' >> .git/info/exclude")
+    source = (".env.example", "web/.eslintrc.js", ".github/workflows/ci.yml", ".vscode/tasks.json")
+    others = (".env.local", ".svelte-kit/root.js", ".terraform/m/.github/ci.yml", ".pnp.cjs")
+
+    assert await strays_after(start, writing(*source, *others)) == dict.fromkeys(source, "ignored")
+
+
+@pytest.mark.parametrize("is_a_name", [True, False])
+async def test_a_password_that_is_a_word_is_a_secret_unless_it_is_the_projects(
+    machine, sh, start, is_a_name
+):
+    machine.env["DB_PASSWORD"] = "bluewhale"
+    sh(f"echo 'import bluewhale' > main.py; {PROJECT}" if is_a_name else PROJECT)
+    found = await strays_after(start, "echo bluewhale > a; echo db://app:bluewhale@db > b")
+
+    assert found == ({} if is_a_name else {"b": "secret"})
+
+
 async def test_a_secret_is_found_in_any_encoding_and_in_a_name(sh, start):
     sh(PROJECT)
     assert await strays_after(start, IN_EVERY_FORM) == dict.fromkeys(WITH_A_KEY, "secret")
@@ -195,7 +214,8 @@ async def test_a_backup_has_the_work_but_no_secret_junk_or_file_of_the_persons(s
 async def test_with_no_gate_ignored_source_is_kept_and_named(sh, start, step):
     async def process(inputs, ctx):
         worktree = await ctx.worktree()
-        await ctx.task(Shell(writing("web/lib/format.js", "build/ship.sh"), cwd=worktree.path))
+        script = writing("web/lib/format.js", "build/ship.sh", "lib/.tool/rc")
+        await ctx.task(Shell(script, cwd=worktree.path))
         if step == "fail":
             raise RuntimeError("The ticket has failed.")
         await getattr(worktree, step)()
@@ -208,7 +228,7 @@ async def test_with_no_gate_ignored_source_is_kept_and_named(sh, start, step):
     [warning] = (await handle.view()).warnings
     assert "web/lib/format.js" in warning and "ship.sh" not in warning
     folder = re.search(r"kept in (.+)\.$", warning)[1]
-    assert sh(f"cd '{folder}'; cat web/lib/format.js build/ship.sh") == "x\nx\n"
+    assert sh(f"cd '{folder}'; cat web/lib/format.js build/ship.sh lib/.tool/rc") == "x\nx\nx\n"
 
 
 async def test_a_backlog_lands_ignored_source_and_no_junk_though_its_author_cannot_delete(sh, team):

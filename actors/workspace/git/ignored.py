@@ -59,7 +59,7 @@ async def handwritten(git: Git, paths: Sequence[str]) -> list[str]:
 
 
 async def _listed(git: Git) -> list[str]:
-    """The ignored files, less caches, installed packages and tools' hidden files."""
+    """The ignored files, less caches, installed packages and private `.env` files."""
     top = git.context.cwd
     if not os.path.lexists(f"{top}/.git"):
         return []
@@ -79,8 +79,12 @@ async def _listed(git: Git) -> list[str]:
 
 def _files_at(top: str, path: str) -> Iterator[str]:
     """The plain files at a path, which ends in a slash if it is a folder. It follows no link."""
+    from creche.actors.system.secrets.env_files import is_private  # An idle daemon does without.
+
     full = os.path.join(top, path)
-    if "/." in f"/{path}" or strays.junk_at(path) or os.path.islink(full.rstrip("/")):
+    if is_private(path) or strays.junk_at(path) or os.path.islink(full.rstrip("/")):
+        return
+    if Path(path).name == ".git":
         return
     if os.path.isfile(full):
         yield path
@@ -97,7 +101,7 @@ def _is_source(top: Path, path: str) -> bool:
     file = top / path
     try:
         with file.open("rb") as content:
-            if not strays.looks_handwritten(file.name, content.read(_START_BYTES)):
+            if not strays.looks_handwritten(path, content.read(_START_BYTES)):
                 return False
         return not any(_is_output(top, folder) for folder in Path(path).parents)
     except OSError:
