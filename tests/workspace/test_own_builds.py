@@ -135,6 +135,20 @@ async def test_an_update_forgets_what_only_an_agent_has_installed(machine, venv,
     assert await (await start(process)).result() == [True, False]
 
 
+async def test_the_active_python_sees_what_uv_adds_to_the_worktrees_virtualenv(
+    machine, sh, venv, start
+):
+    sh(f"uv venv -q --python {sys.executable} && uv sync")
+    activate(machine, machine.project / ".venv")
+    before = contents(machine.project / ".venv")
+    command = "python -c 'import flit_core, shop; assert shop.TOTAL == 3'"
+
+    result = await in_worktree(start, f"{FIX}; uv add flit_core", command, "uv sync")
+
+    assert result.ok, result.stderr
+    assert contents(machine.project / ".venv") == before
+
+
 async def test_an_install_does_not_go_through_a_linked_virtualenv(venv, start):
     before = contents(venv)
     setup = "ln -s ~/venv .venv && uv sync"

@@ -77,5 +77,5 @@ def _with_bases(site: Path) -> Iterator[Path]:
     """A `site-packages`, and if it is an overlay's, those that it sees."""
     yield site
     with contextlib.suppress(OSError):
-        if base := re.search(r"\((.*)\)", (site / BASE_RECORD).read_text()):
+        if base := re.search(r"addsitedir\((.*)\)", (site / BASE_RECORD).read_text()):
             yield from _with_bases(Path(ast.literal_eval(base[1])))

@@ -4,6 +4,9 @@ An installer writes only to the overlay, so `pip install -e .` leaves the person
 it is. Making one copies no package. It has a `.pth` file that adds the base's `site-packages`, and
 a script for each of the base's programs. No file but Python itself is a link, since an installer
 may write through one.
+
+A base that lies in the original checkout, as `.venv` does, has a twin: the same path in this one.
+`uv sync` installs there whatever is active, so the overlay sees the twin's packages first.
 """
 
 import contextlib
@@ -45,7 +48,8 @@ def for_checkout(given: Mapping[str, str], original: Path, top: Path) -> dict[st
     inherited = _listed_in(env)
     found = {}
     for base in {*_bases(env, original), *inherited.values()} - inherited.keys():
-        if overlay := overlay_of(base, top):
+        twin = top / base.relative_to(original) if base.is_relative_to(original) else None
+        if overlay := overlay_of(base, top, twin):
             found[base] = overlay
     found |= {base: found.get(overlay, overlay) for base, overlay in inherited.items()}
 
@@ -67,7 +71,7 @@ def in_command(command: str | list[str], env: Mapping[str, str]) -> str | list[s
     return command
 
 
-def overlay_of(base: Path, top: Path) -> Path | None:
+def overlay_of(base: Path, top: Path, twin: Path | None = None) -> Path | None:
     """The checkout's overlay of the Python in the folder `base`. None if it needs none."""
     own = own_folder(top)
     site = _site_packages(base)
@@ -77,7 +81,7 @@ def overlay_of(base: Path, top: Path) -> Path | None:
         return None
     overlay = own / f"venv-{hashlib.sha256(os.fsencode(base)).hexdigest()[:8]}"
     if not (overlay / "pyvenv.cfg").exists():
-        _make(base, site, overlay)
+        _make(base, site, overlay, twin)
     return overlay
 
 
@@ -115,7 +119,7 @@ def _site_packages(base: Path) -> Path | None:
     return max(sites, key=lambda site: site.parent.name == version, default=None)
 
 
-def _make(base: Path, site: Path, overlay: Path) -> None:
+def _make(base: Path, site: Path, overlay: Path, twin: Path | None) -> None:
     """Make it. Its `pyvenv.cfg` comes last, so one that a crash cut short is made again."""
     python = (base / "bin/python3").resolve()
     is_virtualenv = (base / "pyvenv.cfg").exists()
@@ -136,7 +140,11 @@ def _make(base: Path, site: Path, overlay: Path) -> None:
             shutil.copytree(base / folder, overlay / folder, dirs_exist_ok=True)
 
     if is_virtualenv:
-        (own_site / BASE_RECORD).write_text(f"import site; site.addsitedir({str(site)!a})\n")
+        record = f"import site; site.addsitedir({str(site)!a})\n"
+        if twin:  # Its `.pth` files are not read, since it may become a link to this overlay.
+            twins_site = twin / site.relative_to(base)
+            record = f"import sys; sys.path.append({str(twins_site)!a})\n{record}"
+        (own_site / BASE_RECORD).write_text(record)
         settings = (base / "pyvenv.cfg").read_bytes()
     else:
         settings = os.fsencode(f"home = {python.parent}\ninclude-system-site-packages = true\n")
