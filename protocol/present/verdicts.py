@@ -124,6 +124,8 @@ def headline(verdict: Verdict) -> str:
             return f"{who} {'accepted' if has_passed else 'did not accept'} the changed tests"
         case "work":
             return "it failed" if verdict.outcome == "failed" else f"it is {verdict.outcome}"
+    if verdict.by == "person":
+        return f'{who} {"approved" if has_passed else "objected"} at the gate "{verdict.gate}"'
     return f'the gate "{verdict.gate}" {verdict.outcome}'
 
 

@@ -209,6 +209,19 @@ def test_evidence_from_before_the_last_round_says_so():
     assert "earlier files" in page_of(journal.report())
 
 
+def test_what_a_person_says_at_a_gate_is_told_as_theirs():
+    journal = Journal()
+    journal.judge("clean", "objected", by="creche", text="It holds a secret.")
+    journal.judge("clean", "objected", by="person", text="Use a made-up key.")
+    journal.judge("clean", "passed", by="person")
+
+    said = section(page_of(journal.report()), "Verdicts")
+
+    assert said.count('the gate "clean" objected') == 1
+    assert 'a person objected at the gate "clean"' in said
+    assert 'a person approved at the gate "clean"' in said
+
+
 def test_every_rounds_words_are_whole_and_given_once():
     account, finding, note = ("\n".join(f"{w} {n}." for n in range(400)) for w in "ABC")
     journal = Journal()
