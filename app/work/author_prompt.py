@@ -53,7 +53,7 @@ def place_of(author: Agent, *, is_private: bool, is_shared: bool) -> str:
     else:
         sentences = [
             f"You work {folder}, which may hold the person's own uncommitted work.",
-            "Leave that alone, and do not commit unless the task says to.",
+            "Leave that alone. Do not commit, stash or switch branches unless the task says to.",
         ]
     if is_shared:
         sentences.append("Others work on other tasks here at the same time.")

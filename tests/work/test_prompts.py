@@ -32,6 +32,7 @@ def test_every_round_begins_with_the_task_and_has_all_the_terms(stage):
         assert not lacking(
             prompt,
             "You work in the current folder",
+            "Do not commit, stash or switch branches",
             "Creche runs `pytest`",
             "Another agent then reviews",
             "Done means",
