@@ -104,7 +104,7 @@ def cut_off(effects: Sequence[EffectState], why: str, cause: Cause | None = None
 
 def resolved(effect: EffectState, found: object, kept: object) -> ev.EffectResolved:
     """A result of `kept`, which is what was `found` less any secrets. It warns if they differ."""
-    hidden = "a secret from the environment was replaced by [hidden] in its result."
+    hidden = "a secret was replaced by [hidden] in its result."
     return ev.EffectResolved(effect.id, kept, warnings=() if kept == found else (hidden,))
 
 
