@@ -99,15 +99,30 @@ async def test_hidden_source_that_git_ignores_is_told_from_a_tools_own_files(sh,
     assert await strays_after(start, writing(*source, *others)) == dict.fromkeys(source, "ignored")
 
 
-@pytest.mark.parametrize("is_a_name", [True, False])
-async def test_a_password_that_is_a_word_is_a_secret_unless_it_is_the_projects(
-    machine, sh, start, is_a_name
+@pytest.mark.parametrize(
+    ("committed", "is_secret"),
+    [("", True), ("import bluewhale", True), ("POSTGRES_PASSWORD: bluewhale", False)],
+)
+async def test_a_password_that_is_a_word_is_a_secret_unless_it_is_committed_as_one(
+    machine, sh, start, committed, is_secret
 ):
     machine.env["DB_PASSWORD"] = "bluewhale"
-    sh(f"echo 'import bluewhale' > main.py; {PROJECT}" if is_a_name else PROJECT)
+    sh(f"echo '{committed}' > old.txt; {PROJECT}")
     found = await strays_after(start, "echo bluewhale > a; echo db://app:bluewhale@db > b")
 
-    assert found == ({} if is_a_name else {"b": "secret"})
+    assert found == ({"b": "secret"} if is_secret else {})
+
+
+async def test_a_backup_hides_a_word_only_where_it_is_the_password(machine, sh, start):
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(backup="kept")
+        await ctx.task(Shell("echo bluewhale db://app:bluewhale@db > a", cwd=worktree.path))
+
+    machine.env["DB_PASSWORD"] = "bluewhale"
+    sh(PROJECT)
+    await outcome(start, process)
+
+    assert sh("git show kept:a") == "bluewhale db://app:[hidden]@db\n"
 
 
 async def test_a_secret_is_found_in_any_encoding_and_in_a_name(sh, start):

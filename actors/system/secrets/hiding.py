@@ -79,6 +79,10 @@ class Secrets:
             return []
         return [leaks[match[0]].found_at(match) for match in _pattern_of(real).finditer(text)]
 
+    def forms_of(self, value: str) -> tuple[str, ...]:
+        """The texts that give a found value away: itself, or a word where it is the password."""
+        return tuple(self._leaks.get(value, [value]))
+
     def given_away_by(self, text: str) -> list[Secret]:
         """Those of the secrets that `hide` would hide in `text`."""
         return list(dict.fromkeys(leak.secret for leak in self._leaks_in(text).values()))
@@ -209,5 +213,5 @@ def _lines_of_a_key(value: str) -> list[str]:
 def _introductions(name: str) -> list[str]:
     """What stands before a password in a shell, YAML, JSON or Python."""
     signs = ("=", " = ", ": ", '":', '": ', "': ")
-    parts = itertools.product((name, "password"), signs, ("", '"', "'"))
+    parts = itertools.product((name, "password", "PASSWORD"), signs, ("", '"', "'"))
     return list(map("".join, parts))

@@ -33,6 +33,7 @@ class Leak(NamedTuple):
     line: int  # 0 if it is in the file's name.
     name: str
     value: str
+    forms: tuple[str, ...]  # The texts in which the value is the secret, and no mere word.
 
 
 async def added_by(git: Git, changed: Mapping[str, Versions]) -> list[Leak]:
@@ -57,12 +58,12 @@ async def unless_in(git: Git, leaks: Sequence[Leak], *commits: str) -> list[Leak
     """The leaks whose secret none of these commits has, as one may have a key for its tests."""
     if not (leaks and commits):
         return list(leaks)
-    lines = {leak.value: set(filter(None, leak.value.splitlines())) for leak in leaks}
+    lines = {form: set(filter(None, form.splitlines())) for leak in leaks for form in leak.forms}
     wanted = "\n".join(set().union(*lines.values())).encode(errors="replace")
     options = ("--text", "-h", "-o", "-F", "--no-color", "--no-line-number", "--no-column")
     output = await git("grep", *options, "-f", "-", *commits, stdin=wanted, check=False)
     known = set(output.text.splitlines())
-    return [leak for leak in leaks if not lines[leak.value] <= known]
+    return [leak for leak in leaks if not any(lines[form] <= known for form in leak.forms)]
 
 
 async def require_none(git: Git, commit: str, allowed: Sequence[str]) -> None:
@@ -102,8 +103,10 @@ def hidden(data: bytes, leaks: Iterable[Leak]) -> bytes | None:
     encoding = _UTF_16.get(data[:2], "utf-8")
     if "\0" in data.decode(encoding, errors="replace") or _LFS_POINTER.match(data):
         return None
-    for value in sorted({leak.value for leak in leaks}, key=len, reverse=True):
-        data = data.replace(value.encode(encoding), HIDDEN.encode(encoding))
+    values = {form: leak.value for leak in leaks for form in leak.forms}
+    for form in sorted(values, key=len, reverse=True):
+        before, _, after = form.rpartition(values[form])
+        data = data.replace(form.encode(encoding), f"{before}{HIDDEN}{after}".encode(encoding))
     return data
 
 
@@ -125,10 +128,12 @@ async def _leaks_by_file(git: Git, ids: dict[str, str], secrets: Secrets) -> dic
 
 
 def _leaks_in(path: str, text: str, secrets: Secrets) -> list[Leak]:
-    return [
-        Leak(path, text.count("\n", 0, found.start) + 1, found.name, text[found.start : found.end])
-        for found in secrets.find(text)
-    ]
+    leaks = []
+    for found in secrets.find(text):
+        line = text.count("\n", 0, found.start) + 1
+        value = text[found.start : found.end]
+        leaks.append(Leak(path, line, found.name, value, secrets.forms_of(value)))
+    return leaks
 
 
 def _text_of(data: bytes) -> str:
