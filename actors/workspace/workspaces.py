@@ -190,6 +190,8 @@ class Workspaces:
             if run.ending and run.ending.status == "completed":
                 await old_refs.delete(git, "working")
                 await store.trim(git.records / store.FOLDER)
+            if not run.start.ancestors:
+                await trio.to_thread.run_sync(store.merge_copies, git.stores, git.records.parent)
 
     async def whole_change(self, root: RunState) -> Changes:
         return await whole_change.read(self._git(root), root.finished)

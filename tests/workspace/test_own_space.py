@@ -98,6 +98,15 @@ def test_a_run_that_takes_no_checkpoint_keeps_no_copy(machine, sh):
     assert not list(machine.state.glob("records/*/git"))
 
 
+def test_runs_share_one_copy_of_a_large_untracked_file(machine, sh):
+    sh(f"{PLAIN} head -c 2000000 /dev/urandom > data")
+    flow = machine.process("async def process(i, ctx):\n    await ctx.checkpoint()", "../p.py")
+    for _ in range(3):
+        machine.json("run", flow)
+    inodes = sh("find $CRECHE_HOME/records -size +1M -exec ls -i {} +").split()[::2]
+    assert len(inodes) == 3 and len(set(inodes)) == 1
+
+
 async def test_work_outlasts_a_history_that_is_rewritten_and_collected(sh, start):
     async def process(inputs, ctx):
         before = await ctx.checkpoint()

@@ -94,5 +94,15 @@ def _pieces(
         elif is_left_out:
             yield next(group), _LEFT_OUT
         else:
-            while text := "".join(itertools.islice(group, _LINES_AT_ONCE)):
+            readable = _without_binary_data(group)
+            while text := "".join(itertools.islice(readable, _LINES_AT_ONCE)):
                 yield text, secrets.redact(text)
+
+
+def _without_binary_data(lines: Iterator[str]) -> Iterator[str]:
+    """One file's lines. Of a binary file's data it keeps the start, which tells its kind."""
+    for line in lines:
+        yield line
+        if line == "GIT binary patch\n":
+            yield from itertools.islice(lines, 2)
+            return

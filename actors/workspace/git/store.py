@@ -28,6 +28,7 @@ FOLDER = "git"  # Among a run's records.
 _LINKED = "theirs/objects"
 # Loose objects, packs and LFS's files, but nothing that is half written or only a cache.
 _OBJECT = re.compile(r"[0-9a-f]{38,}|(?!\.?tmp).+\.(pack|idx|promisor)")
+_LARGE_BYTES = 2**20
 _NO_HARD_LINKS = (errno.EXDEV, errno.EPERM, errno.ENOTSUP, errno.EMLINK)
 
 
@@ -106,6 +107,22 @@ async def trim(stores: Path) -> None:
             await remove(path)
     with contextlib.suppress(OSError):
         stores.rmdir()
+
+
+def merge_copies(stores: Path, all_records: Path) -> None:
+    """Replace each large object by a hard link to another run's copy. Call it in a thread.
+
+    An untracked data file would otherwise take its space again at every run.
+    """
+    for file in list(stores.glob("*/objects/??/*")):
+        if file.stat().st_size < _LARGE_BYTES or file.stat().st_nlink > 1:
+            continue
+        copies = all_records.glob(f"*/{FOLDER}/{file.relative_to(stores)}")
+        if copy := next((each for each in copies if not each.samefile(file)), None):
+            draft = file.with_name("tmp_link")
+            draft.unlink(missing_ok=True)
+            draft.hardlink_to(copy)
+            draft.replace(file)
 
 
 def quoted(text: str) -> str:
