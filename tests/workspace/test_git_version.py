@@ -8,7 +8,7 @@ from creche import RunFailed
 from creche.actors.system.git import version
 from tests.workspace.repositories import PLAIN
 
-COMPLAINT = "2.9.5 is too old. Install git 2.30 or later"
+COMPLAINT = "2.9.5 is too old. Install git 2.33 or later"
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def old_git(machine, sh):
     return git
 
 
-@pytest.mark.parametrize("found", ["2.30.0", "2.100.1", "3.0.0"])
+@pytest.mark.parametrize("found", ["2.33.0", "2.100.1", "3.0.0"])
 def test_a_later_git_will_do(found):
     assert not version.is_too_old(found)
 

@@ -7,7 +7,7 @@ from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed
 from creche.protocol.base.errors import OwnFailure
 
-OLDEST = "2.30"  # The first with `rev-parse --end-of-options`.
+OLDEST = "2.33"  # The oldest that is tested. Before 2.32 there is no `GIT_CONFIG_GLOBAL`.
 REMEDY = f"Install git {OLDEST} or later, and put it first on PATH"
 
 
