@@ -2,8 +2,10 @@
 
 import os
 
+from msgspec.structs import replace
+
 from creche.actors.system.git.command import GitFailed
-from creche.actors.workspace.git import commits, patches, redacted, repositories
+from creche.actors.workspace.git import commits, handover, patches, redacted, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
 from creche.actors.workspace.records import as_stored
@@ -29,13 +31,13 @@ async def take(git: Git, effect: EffectState, request: CheckpointRequest) -> Eff
         repository = await repositories.find(git.at(folder))
     except GitFailed:
         return EffectResolved(effect.id, None)
-    if request.at:
+    if request.at:  # The person's repository has a commit's objects.
         snapshot = await commits.snapshot_of(git, repository, request.at)
         return EffectResolved(effect.id, as_stored(snapshot))
     # A worktree's checkpoint may be applied, and must not delete what was never checked out.
     is_sparse = worktree is not None and await repositories.is_sparse(git)
     scan = Scan(git, includes_sparse=is_sparse, is_kept=True)
-    snapshot = await _take(scan, repository, worktree)
+    snapshot = replace(await _take(scan, repository, worktree), stores=str(git.stores))
     warnings = scan.warnings + await backup.save_around(git, folder, snapshot)
     return EffectResolved(effect.id, as_stored(snapshot), warnings=warnings)
 
@@ -43,6 +45,7 @@ async def take(git: Git, effect: EffectState, request: CheckpointRequest) -> Eff
 async def changes(git: Git, effect: EffectState, request: ChangesRequest) -> EffectResolved:
     """Resolves to the changes since a checkpoint, with secrets hidden in their diff."""
     since = request.since
+    await handover.require(git, since, request.to)
     scan = Scan(git, since, since.includes_sparse)
     now = request.to
     if not now:

@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from creche.actors.workspace.git import diffs, ignored, junk, leaks
+from creche.actors.workspace.git import diffs, handover, ignored, junk, leaks
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import TreePair
 from creche.actors.workspace.records import as_stored
@@ -19,6 +19,7 @@ _MOST = 2000  # So that they fit in a value. Secrets come first.
 
 async def find(git: Git, effect_id: str, request: StraysRequest) -> EffectResolved:
     """Resolves to the secrets and the junk in a change, and the source that it leaves behind."""
+    await handover.require(git, request.since, request.to)
     found = await _left_behind(git, request.since)
     async for pair in diffs.tree_pairs(git, *without_setup(request.since, request.to)):
         strays = await _added(git.objects_of(pair.git_dir), pair)

@@ -28,6 +28,7 @@ class Snapshot(Record, frozen=True, omit_defaults=True):
     includes_sparse: bool = False  # Files outside a sparse checkout count as present.
     without_setup: str | None = None  # Of a worktree: its top tree, less what `setup` has written,
     origin: str | None = None  # and the commit that its work rests on.
+    stores: str | None = None  # Of a checkpoint: the folder in Creche's home that has its objects.
 
     @property
     def work(self) -> "Snapshot":

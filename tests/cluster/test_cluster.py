@@ -116,6 +116,36 @@ def test_a_dead_supervisors_runs_go_on_elsewhere_or_say_what_they_wait_for(machi
     assert b.post(stranded)["output"] == "done"
 
 
+def test_a_checkpoint_follows_its_run_to_another_supervisor(machine, background, postgres_server):
+    url = postgres_server.fresh_url()
+    a, b = (Node(machine, background, url, name) for name in "ab")
+    assert all(node.daemon.stdout.readline().startswith("Listening") for node in (a, b))
+    machine.run("sh", "-c", "git init -q; echo true > check.sh")
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            before = await ctx.checkpoint()
+            await ctx.task(Agent("Write."))
+            is_ok = (await ctx.check("sh check.sh", since=before)).ok
+            return is_ok, (await before.changes()).summary
+    """)
+    view = a.json("start", flow, "--session", "s")
+    task = a.stop("s")
+    a.daemon.kill()
+    records = machine.root / "a/records"
+    out_of_reach = records.rename(machine.root / "away")
+    machine.write("new", "new\n")
+    b.post(task)
+
+    def follow(*arguments):
+        ended = machine.creche(*arguments, view["runId"], "--no-input", "--json", env=b.env)
+        return json.loads(ended.stdout)
+
+    paused = follow("watch")
+    assert paused["status"] == "paused" and str(records) in paused["waitingFor"][0], paused
+    out_of_reach.rename(records)
+    assert follow("resume", "--follow")["output"] == [True, "1 file changed (+1 -0): new."]
+
+
 def test_a_frozen_supervisor_cannot_write_to_a_run_that_it_lost(machine, nodes):
     a, b, _ = nodes
     fifo = Fifo(machine)

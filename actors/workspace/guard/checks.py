@@ -24,7 +24,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from creche.actors.system.git.command import GitFailed
-from creche.actors.workspace.git import repositories
+from creche.actors.workspace.git import handover, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard import rewritten
@@ -68,6 +68,7 @@ async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warn
     if not os.path.isdir(cwd):
         raise TaskFailed(f"There is no folder {cwd}.")
     repository = await _repository_of(git.at(cwd), since)
+    await handover.require(git, since)
     folder = os.path.relpath(os.path.realpath(cwd), repository.top) + "/"
     repository = repository._replace(folder=folder)
     guarded = _GuardedCheck(
