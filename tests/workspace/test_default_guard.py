@@ -119,3 +119,13 @@ def test_a_fork_is_guarded_only_from_the_start_of_the_run_that_it_forks(machine,
 
     assert fork["output"] is is_start_kept
     assert ("unguarded" in str(fork.get("warnings"))) is not is_start_kept
+
+
+async def test_a_check_runs_unguarded_where_git_refuses_the_repository(sh, start):
+    async def process(inputs, ctx):
+        result = await ctx.check("true")
+        return result.ok, result.guarded
+
+    sh("echo 'gitdir: ../.git/modules/project' > .git")  # A submodule, copied into an image.
+    found, _ = await ending(start, process)
+    assert found == [True, False]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trio
 
-from creche.actors.system.git.command import nul_separated, nul_terminated
+from creche.actors.system.git.command import GitFailed, nul_separated, nul_terminated
 from creche.actors.workspace.git.client import Git
 from creche.protocol.guard import strays
 
@@ -63,7 +63,10 @@ async def _listed(git: Git) -> list[str]:
     top = git.context.cwd
     if not os.path.lexists(f"{top}/.git"):
         return []
-    roots = await git.ignored()
+    try:
+        roots = await git.ignored()
+    except GitFailed:  # A check also runs where git is of no use.
+        return []
     home = os.path.relpath(git.home.path.resolve(), top) + "/"  # It may lie in the project.
 
     def walk() -> list[str]:
