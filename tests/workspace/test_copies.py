@@ -5,7 +5,7 @@ import errno
 import msgspec
 import pytest
 
-from creche import CheckResult, Shell
+from creche import CheckResult, RunFailed, Shell
 from creche.actors.workspace import copying
 from creche.actors.workspace.guard import trying
 from creche.actors.workspace.guard.copies import restored_copy, surroundings
@@ -122,17 +122,15 @@ async def test_the_old_tests_run_on_a_neighbour_that_is_not_copied(machine, sh, 
     assert result.ok and result.protected and "could not count" in warnings
 
 
-async def test_a_full_disk_fails_no_check_that_needs_no_copy(machine, sh, check, monkeypatch):
+async def test_a_disk_with_no_room_for_a_copy_pauses_the_run(machine, sh, check, monkeypatch):
     def copy_path(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(restored_copy, "copy_path", copy_path)
     PYTHON.create(machine, sh)
 
-    result, warnings = await check(HARMLESS, prove=True)
-
-    assert (result.ok, result.tests.proof) == (True, "unknown")
-    assert warnings.count("No space left") == 1
+    with pytest.raises(RunFailed, match=r"is paused.* a disk is full"):
+        await check(HARMLESS, prove=True)
 
 
 async def test_a_start_that_hangs_is_not_waited_for(machine, sh, check, monkeypatch):

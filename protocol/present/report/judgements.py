@@ -116,6 +116,7 @@ def _proceedings(verdicts: Sequence[Verdict], rest: str) -> Iterator[str]:
     output is given only if it is the last.
     """
     latest = {verdict.gate: verdict for verdict in verdicts}
+    was_unclean = any((each.gate, each.outcome) == ("clean", "objected") for each in verdicts)
     said = Repeats("above")
     passes: set[str] = set()
     tricks: set[Trick] = set()
@@ -138,6 +139,8 @@ def _proceedings(verdicts: Sequence[Verdict], rest: str) -> Iterator[str]:
                 yield f"{point}: {md.inline(reason_of(verdict))}"
             case "changed tests", "objected" if verdict.by == "creche":
                 yield f"{point}."
+            case "clean", "passed" if verdict.by == "creche" and not (has_words or was_unclean):
+                pass  # As nearly all work is.
             case _ if has_words or is_last or verdict.outcome != "passed":
                 yield point + _words(verdict, said)
         if found := [trick for trick in verdict.tricks if trick not in tricks]:
