@@ -181,7 +181,7 @@ class Workspaces:
         """Record the end of a run whose cleanups are done, and free what only its work needed."""
         git = self._git(run)
         await whole_change.note_end(git)
-        with contextlib.suppress(TaskFailed, OSError):  # What is left goes with `prune`.
+        with contextlib.suppress(TaskFailed, OwnFailure, OSError):  # The rest goes with `prune`.
             await remove(git.records / "scratch")
             await remove(plain_records(self._home, run.id) / "scratch")
             await remove(git.records / memory.FOLDER)
