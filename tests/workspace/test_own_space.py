@@ -3,6 +3,7 @@
 import pytest
 
 from creche import Shell, TaskFailed
+from creche.actors.workspace.git import sending
 from tests.workspace.repositories import PLAIN, SUBMODULE
 
 # Every file of the person's git folder, with its content.
@@ -126,6 +127,36 @@ async def test_work_outlasts_a_history_that_is_rewritten_and_collected(sh, start
         *("a", "work", "d/f", "staged")
     ]
     assert not sh("find .git -name '*.keep'")
+
+
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "packs"),
+    [
+        ("", "true", 0),
+        ("", "git prune --expire=now", 0),
+        ("", "rm .git/objects/$(echo work | git hash-object --stdin | sed 's|..|&/|')", 0),
+        ("touch .git/gc.pid", "git repack -qad; git prune --expire=now", 2),
+    ],
+    ids=["no gc", "all is pruned", "a file is pruned", "gc is running"],
+)
+async def test_a_commit_arrives_whole_beside_gc(sh, start, monkeypatch, before, meanwhile, packs):
+    real, mishaps = sending._put, [meanwhile]
+
+    async def put(*arguments):
+        await real(*arguments)
+        if mishaps:
+            sh(mishaps.pop())
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree("HEAD")
+        await ctx.task(Shell("echo work > a", cwd=worktree.path))
+        await worktree.land("result", "Work")
+
+    sh(PLAIN + before)
+    monkeypatch.setattr(sending, "_put", put)
+    await result(start, process)
+    assert sh("git fsck --no-dangling; git show result:a") == "work\n"
+    assert len(sh("find .git -name '*.pack' -o -name '*.keep'").split()) == packs
 
 
 @pytest.mark.parametrize("harm", ["rm -rf .git", "rm -rf .git; git init -q"])

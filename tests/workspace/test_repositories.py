@@ -139,7 +139,7 @@ def git_files(sh):
 def is_of_a_result(file):
     """Whether a file of a git folder may change for the night's branches."""
     in_lfs = (hashlib.sha256(text).hexdigest() for text in (b"edited\n", b"new\n", b"unfinished\n"))
-    patterns = (r"pack-\w+\.(pack|idx|rev)", "heads/(result|backup)", "reftable/.*", *in_lfs)
+    patterns = (r"objects/\w\w/\w+", "heads/(result|backup)", "reftable/.*", *in_lfs)
     return any(re.search(f"/{pattern}$", file) for pattern in patterns)
 
 

@@ -16,6 +16,8 @@ from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed, GitOutput, GitTimeout
 from creche.actors.workspace.git.store import FOLDER, Store
 
+FIRST_CONFIG = "creche-config"  # In a private repository: its config as it was made.
+
 
 class Repository(NamedTuple):
     """One checkout."""
@@ -110,6 +112,8 @@ class Git:
 
     async def repository(self) -> Repository:
         """The checkout that holds this folder. Raises GitFailed if there is none."""
+        if repository := self._as_made():
+            return repository
         places = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir", "--show-prefix")
         lines = (await self("rev-parse", *places)).line.split("\n")
         if len(lines) != len(places):
@@ -118,6 +122,18 @@ class Git:
         common_dir = os.path.realpath(os.path.join(self.context.cwd, common_dir))
         git_dir = self._lender_of(common_dir) or common_dir
         return Repository(top, own_dir, common_dir, git_dir, folder)
+
+    def _as_made(self) -> Repository | None:
+        """This folder's private repository, if it is as Creche made it. Git need not be asked."""
+        top = os.path.realpath(self.context.cwd)
+        folder = Path(top, ".git")
+        with contextlib.suppress(OSError):
+            is_unchanged = (folder / "config").read_bytes() == (folder / FIRST_CONFIG).read_bytes()
+            is_whole = (folder / "HEAD").stat().st_size and (folder / "refs").is_dir()
+            lender = self._lender_of(str(folder))
+            if is_unchanged and is_whole and lender and not folder.is_symlink():
+                return Repository(top, str(folder), str(folder), lender, folder="")
+        return None
 
     def _lender_of(self, common_dir: str) -> str | None:
         """The person's repository that a private one borrows from, if it is one of this run's."""

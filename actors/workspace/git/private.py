@@ -14,11 +14,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from creche.actors.workspace.git.client import Git, Repository
+from creche.actors.workspace.git.client import FIRST_CONFIG, Git, Repository
 from creche.actors.workspace.git.store import quoted
 
 _NO_PUSH = "/This copy of the project may not push to/"  # Git's error shows it.
-_FIRST_CONFIG = ".git/creche-config"
 _EXTENSIONS = ("objectformat", "partialclone")  # Git reads these from no included file.
 
 
@@ -60,14 +59,14 @@ async def make(
     copy_keys(source.common_dir, top)
     _write_refs(folder, listed.line, refs)
     _write(folder / "HEAD", f"ref: {head}" if head.startswith("refs/") else head)
-    _write(top / _FIRST_CONFIG, *_config(settings, source, top, may_push))
+    _write(folder / FIRST_CONFIG, *_config(settings, source, top, may_push))
     reset_config(top)
     _write(folder / "objects/info/alternates", *store.object_dirs)  # This marks it as whole.
 
 
 def reset_config(top: Path) -> None:
     """Take back whatever has been set in the repository at `top` since it was made."""
-    draft = shutil.copyfile(top / _FIRST_CONFIG, top / ".git/config.draft")
+    draft = shutil.copyfile(top / ".git" / FIRST_CONFIG, top / ".git/config.draft")
     draft.replace(top / ".git/config")
 
 

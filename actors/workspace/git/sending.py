@@ -20,7 +20,7 @@ _MOST_POINTER_BYTES = 1024
 async def sent(git: Git, commit: str, allow_secrets: Sequence[str]) -> AsyncIterator[None]:
     """Send all that the commit needs. `git` is in the person's repository, and has its store.
 
-    For the block, in which a branch can be moved to it, even `git gc --prune=now` leaves it alone.
+    A branch that the block moves to it has all of that, even beside `git gc --prune=now`.
     Raises TaskFailed, and sends nothing, if it adds a secret to any file but `allow_secrets`.
     """
     store = git.store
@@ -35,11 +35,21 @@ async def sent(git: Git, commit: str, allow_secrets: Sequence[str]) -> AsyncIter
     pack = await git("pack-objects", "--quiet", "--stdout", stdin=lacking.stdout)
     name = pack.stdout[-len(commit) // 2 :].hex()  # A pack is named by the checksum at its end.
     try:
-        # Even if it fails, as when `git gc` deletes its temporary file, it may leave a `.keep`.
-        await git.at(git.context.cwd)("index-pack", "--stdin", "--keep", stdin=pack.stdout)
+        await _put(git, store.git_dir, pack.stdout)
         yield
+        await _put(git, store.git_dir, pack.stdout)  # A `git gc` may have begun meanwhile.
     finally:
         Path(store.git_dir, f"objects/pack/pack-{name}.keep").unlink(missing_ok=True)
+
+
+async def _put(git: Git, git_dir: str, pack: bytes) -> None:
+    """Add a pack's objects as loose ones, since a pack for each commit would slow git down.
+
+    A `git gc` that is running may prune those, so then the pack stays whole, with a `.keep`.
+    """
+    is_collecting = Path(git_dir, "gc.pid").exists()
+    command = ("index-pack", "--stdin", "--keep") if is_collecting else ("unpack-objects", "-q")
+    await git.at(git.context.cwd)(*command, stdin=pack)
 
 
 async def _send_large_files(git: Git, store: Store, object_ids: list[str]) -> None:
