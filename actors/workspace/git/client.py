@@ -14,7 +14,7 @@ from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed, GitOutput, GitTimeout
-from creche.actors.workspace.git.store import FOLDER, Store
+from creche.actors.workspace.git.store import FOLDER, ObjectStore
 
 FIRST_CONFIG = "creche-config"  # In a private repository: its config as it was made.
 
@@ -45,7 +45,7 @@ class Git:
     deadline_s: float
     locks: WeakValueDictionary[str, trio.Lock]  # All runs share them.
     env: Mapping[str, str] = field(default_factory=dict)
-    store: Store | None = None  # Where it writes objects, if not to the repository itself.
+    store: ObjectStore | None = None  # Where it writes objects, if not to the repository itself.
 
     @property
     def records(self) -> Path:
@@ -55,8 +55,8 @@ class Git:
     def stores(self) -> Path:
         return (self.home.records_folder(self.root_id) / FOLDER).resolve()
 
-    def store_of(self, git_dir: str) -> Store:
-        return Store(self.stores, git_dir)
+    def store_of(self, git_dir: str) -> ObjectStore:
+        return ObjectStore(self.stores, git_dir)
 
     def patch_path(self, name: str, run_id: str | None = None) -> Path:
         """Where this run, or another, keeps the patch of an effect."""

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.store import Store
+from creche.actors.workspace.git.store import ObjectStore
 from creche.protocol.base.errors import OwnFailure
 from creche.protocol.journal.changes import Snapshot
 
@@ -19,7 +19,7 @@ async def require(git: Git, *snapshots: Snapshot | None) -> None:
 async def _take_in(git: Git, snapshot: Snapshot, stores: Path) -> None:
     if stores != git.stores:
         for tree in snapshot.trees.values():
-            await git.store_of(tree.git_dir).adopt(str(Store(stores, tree.git_dir).path))
+            await git.store_of(tree.git_dir).adopt(str(ObjectStore(stores, tree.git_dir).path))
     top = snapshot.trees[""]
     objects = git.objects_of(top.git_dir)
     if os.path.isdir(top.git_dir) and not await objects.resolve(f"{top.id}^{{tree}}"):

@@ -10,7 +10,7 @@ import trio
 from creche.actors.workspace.files import copy_whole
 from creche.actors.workspace.git import blobs, leaks
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.store import Store
+from creche.actors.workspace.git.store import ObjectStore
 
 _LFS_POINTER = re.compile(r"^oid sha256:([0-9a-f]{64})$", re.MULTILINE)
 _MOST_POINTER_BYTES = 1024
@@ -52,7 +52,7 @@ async def _put(git: Git, git_dir: str, pack: bytes) -> None:
     await git.at(git.context.cwd)(*command, stdin=pack)
 
 
-async def _send_large_files(git: Git, store: Store, object_ids: list[str]) -> None:
+async def _send_large_files(git: Git, store: ObjectStore, object_ids: list[str]) -> None:
     """Copy the files that LFS keeps beside git, for those of the objects that point to one."""
     ours = store.path / "lfs/objects"
     if not ours.is_dir():

@@ -33,7 +33,7 @@ _NO_HARD_LINKS = (errno.EXDEV, errno.EPERM, errno.ENOTSUP, errno.EMLINK)
 
 
 @dataclass(frozen=True)
-class Store:
+class ObjectStore:
     """Creche's own objects for the repository in `git_dir`."""
 
     stores: Path  # The folder of all the run's stores.
@@ -102,9 +102,10 @@ async def trim(stores: Path) -> None:
     if stores.is_symlink():
         return
     for store in stores.glob("*"):
-        is_kept = (store / "kept").exists()
-        for path in store.glob(f"{_LINKED}/*") if is_kept else [store]:
-            await remove(path)
+        if not (store / "kept").exists():
+            await remove(store)
+        for links in store.glob(f"{_LINKED}/*"):
+            await remove(links)
     with contextlib.suppress(OSError):
         stores.rmdir()
 
