@@ -53,7 +53,7 @@ _SOURCE = re.compile(
 _HIDDEN_SOURCE = re.compile(
     r"([^./][^/]*/)*(\.env(\..+)?\.(example|sample|template|dist)|\.[\w-]+\.ya?ml|\.\w+rc\.\w+"
     r"|\.(github|gitlab|circleci|devcontainer|storybook)/.+|\.vscode/(launch|tasks)\.json"
-    r"|\.(claude|agents|cursor)/(commands|agents|skills|rules)/.+)"
+    r"|\.[\w-]+/(commands|agents|skills|rules)/.+)"
 )
 _BUILT = re.compile(r".+(\.(min|bundle|d|pb|gen|generated)\.\w+|_pb2\w*\.pyi?)|_version\.py")
 _SAYS_BUILT = re.compile(rb"(?i)generated (by|from|file|code)|auto-?generated|do not edit")
