@@ -114,9 +114,10 @@ async def _lay_out(worktree: RunWorktree, ledger: Ledger, start: Snapshot, heads
     if name := ledger.request.branch:
         outside = git.at(ledger.workspace).storing(start.trees[""].git_dir)
         branch = await branches.read(outside, name)
-        if branch.tip != heads[""] and (
-            branch.tip or not await branches.move(outside, branch, heads[""])
-        ):
+        is_at_head = branch.tip == heads[""]
+        if branch.tip is None:
+            is_at_head = await branches.move(outside, branch, heads[""])
+        if not is_at_head:
             raise TaskFailed(f"The branch `{name}` has moved since.")
     worktree.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     await checkout.add(git, worktree.path, ledger, start.trees, heads)
