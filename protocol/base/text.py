@@ -1,5 +1,6 @@
 """Plain text for messages: fitting texts and lists into their room, and writing a time."""
 
+import codecs
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -75,3 +76,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 def moment(at: float) -> str:
     """A time for a person to read, in this machine's time zone."""
     return datetime.fromtimestamp(at).astimezone().strftime("%a %d %b %H:%M:%S %Z")
+
+
+def text_of_file(data: bytes) -> str:
+    """A file's bytes as text: UTF-16 if it begins with that mark, and else UTF-8."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")

@@ -44,14 +44,17 @@ _SETTINGS = (
     "log.showSignature=false",
 )
 _OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
-_REMOVED_VARIABLES = (
-    # These choose the repository.
+# These choose the repository.
+REPOSITORY_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
     "GIT_COMMON_DIR",
     "GIT_OBJECT_DIRECTORY",
     "GIT_NAMESPACE",
+)
+_REMOVED_VARIABLES = (
+    *REPOSITORY_VARIABLES,
     # These change what a diff shows, or what a path means.
     "GIT_DIFF_OPTS",
     "GIT_LITERAL_PATHSPECS",

@@ -3,7 +3,6 @@
 They are asked for at every dispatch. So a folder or a file is read again only once it has changed.
 """
 
-import codecs
 import contextlib
 import functools
 import io
@@ -21,6 +20,7 @@ from creche.actors.system.secrets.variables import (
     is_placeholder,
     secrets_in,
 )
+from creche.protocol.base.text import text_of_file
 
 _ENV_FILE = re.compile(r"\.env([-_.].*)?|.+\.env|\.dev\.vars")
 _SCRIPT = re.compile(r"\.envrc(\..*)?|.*\.(sh|py|[cm]?[jt]s)")
@@ -123,9 +123,7 @@ def _listing(folder: str, _: _Version) -> tuple[list[str], list[str]]:
 def _secrets_in_file(path: str, _: _Version) -> list[Secret]:
     from dotenv.parser import parse_stream  # Not `dotenv_values`, which keeps one value a name.
 
-    data = Path(path).read_bytes()
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16", "replace") if is_wide else data.decode("utf-8-sig", "replace")
+    text = text_of_file(Path(path).read_bytes()).removeprefix("\ufeff")
     lines = io.StringIO(_COMMENTED_OUT.sub("", text), newline=None)
     secrets: list[Secret] = []
     for name, value, *_rest in parse_stream(lines):

@@ -1,12 +1,12 @@
 """Reads many files of a repository at once: their texts, or where some words are in them."""
 
-import codecs
 import io
 import os
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
 from creche.actors.workspace.git.client import Git
+from creche.protocol.base.text import text_of_file
 
 _BATCH_BYTES = 64 * 2**20
 
@@ -44,8 +44,7 @@ async def texts(git: Git, ids: Iterable[str], *, most_bytes: int) -> dict[str, s
     """The text of each blob, by id. One that is binary, larger or missing is left out."""
     found = {}
     async for object_id, data in contents(git, ids, most_bytes=most_bytes):
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_wide else "utf-8", errors="replace")
+        text = text_of_file(data)
         if "\0" not in text:
             found[object_id] = text
     return found

@@ -17,6 +17,7 @@ from creche.actors.workspace.git import blobs, diffs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Versions
 from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.text import text_of_file
 from creche.protocol.guard.strays import Stray
 from creche.protocol.journal.changes import named
 
@@ -138,8 +139,7 @@ def _leaks_in(path: str, text: str, secrets: Secrets) -> list[Leak]:
 
 def _text_of(data: bytes) -> str:
     """Whatever can be read in a file. Without its zeros, wide text is as plain as any other."""
-    text = data.decode(_UTF_16.get(data[:2], "utf-8"), errors="replace")
-    return _ZERO_IN_WIDE_TEXT.sub("", text)
+    return _ZERO_IN_WIDE_TEXT.sub("", text_of_file(data))
 
 
 def _past_pointer(git: Git, data: bytes) -> bytes:

@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.worktree.checkout import is_real_folder
 from creche.actors.workspace.worktree.ledger import worktree_around
 
 _LEAST_INDEX_BYTES = 32  # Its header and its checksum.
@@ -30,7 +31,7 @@ async def mend_around(git: Git, folder: str) -> None:
 
 def _remove_debris(worktree: Path, git_folder: Path) -> list[Path]:
     """Gives the files that it has removed."""
-    if git_folder.resolve() != git_folder:  # A task has made a link, which may lead anywhere.
+    if not is_real_folder(git_folder):
         return []
     debris = _debris_in(git_folder)
     if not debris or _is_in_use(worktree, set(debris)):

@@ -7,18 +7,14 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+from creche.actors.system.git.command import REPOSITORY_VARIABLES
 from creche.actors.workspace.files import own_folder
 from creche.actors.workspace.guard.redirection import Retargeting
 
 # Git sets these for a hook, which may start a run.
 _REPOSITORY = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
+    *REPOSITORY_VARIABLES,
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_NAMESPACE",
     "GIT_PREFIX",
     "GIT_CONFIG",
     "GIT_SHALLOW_FILE",
