@@ -46,9 +46,10 @@ HOST_NAMES = ", ".join(dialect.host.name for dialect in DIALECTS)
 
 # Variables that tell our hooks to stay out of a session, because Creche itself started it.
 DISPATCHED = {dialect.dispatched_mark: "1" for dialect in DIALECTS}
-# Whoever writes under these names chooses the commands that the next launch of an agent runs.
+# Whoever writes under these names chooses what Creche or the next launch of an agent runs.
 CONFIGURATION_NAMES = (
     ".git",
+    ".creche",
     ".env",
     ".mcp.json",
     *(name for dialect in BUILT_IN for name in dialect.configuration),

@@ -41,7 +41,7 @@ _OTHER_LANGUAGES = """
 # Many linters skip what is ignored.
 _ANY_LANGUAGE = """
     Makefile makefile GNUmakefile *.mk justfile Justfile Taskfile.y*ml .pre-commit-config.yaml
-    check.sh lint.sh runtests.sh run_tests.sh run-tests.sh .gitignore .ignore
+    check.sh lint.sh runtests.sh run_tests.sh run-tests.sh .gitignore .ignore .creche/
 """
 _DEFAULT = " ".join([_TESTS, _PYTHON, _JAVASCRIPT, _OTHER_LANGUAGES, _ANY_LANGUAGE]).split()
 # Installed or compiled, in a project that has not told git to ignore them.

@@ -13,6 +13,12 @@ def test_a_workflow_is_no_test_whatever_its_name():
     assert is_test("tests/.github/workflows/test.yml")
 
 
+def test_creches_own_settings_are_protected_in_any_folder():
+    covers = Protection(None, "true", "./").covers
+    assert covers(".creche/config.toml")
+    assert covers("app/.creche/processes/release.py")
+
+
 @pytest.mark.parametrize(
     ("patterns", "protected"),
     [
