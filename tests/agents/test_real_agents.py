@@ -110,7 +110,7 @@ async def test_a_classic_github_token_is_no_login(agent, bench):
 
 @each("copilot")
 async def test_an_answer_that_stays_cut_off_is_no_success(agent, bench, model):
-    model.will(Say("part ", is_cut_off=True))
+    model.will(Say("part ", ending="length"))
     assert "cut off" in str(await bench.fail(agent))
     assert bench.report.text == "part " * len(model.requests)
 
