@@ -13,6 +13,7 @@ SENTENCES = {
     "You've hit your weekly limit · resets Dec 29, 3:33pm (UTC)": "rate_limited",
     "You\u2019ve hit your usage limit. Buy credits or try again at 6:33 PM.": "rate_limited",
     "You have exhausted your capacity on this model.": "rate_limited",
+    "You have hit your ChatGPT usage limit (plus plan). Try again in ~120 min.": "rate_limited",
     "Credit balance is too low": "no_credit",
     "API Error: 400 You're out of extra usage.": "no_credit",
     "Your workspace is out of credits.": "no_credit",
@@ -40,6 +41,23 @@ def test_a_sentence_is_sorted_alike_from_a_command_and_over_acp(sentence, cause)
 )
 def test_words_mean_an_outage_only_in_an_agents_own_error(said):
     assert (cause_of(said), crash(1, said.encode()).cause) == ("overloaded", "crashed")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "terminated",  # These two are pi's.
+        "Stream ended without finish_reason",
+        "terminated (cause: UND_ERR_SOCKET: other side closed)",  # Qwen Code's.
+        "Model stream ended without a finish reason.",
+        "[API Error: terminated]",  # Gemini CLI's.
+        "[API Error: Incomplete JSON segment at the end]",
+        "Failed native model HTTP request: error decoding response body",  # Copilot's.
+        "Failed to finalize chat-completions stream: missing finish_reason for choice 0",
+    ],
+)
+def test_a_reply_that_broke_off_is_an_outage(said):
+    assert cause_of(said) == "overloaded"
 
 
 def test_what_a_program_says_once_it_is_at_work_does_not_sort_it():
@@ -87,6 +105,8 @@ def at(moment):
         ("resets Jan 1, 3:33pm (UTC)", "JST-9", "2027-01-01 15:34"),
         ("Your quota will reset after 14h2m3s.", None, "2026-12-26 02:02:03"),
         ("Please try again in 2 hours and 5 minutes.", None, "2026-12-25 14:05"),
+        ("Try again in ~120 min.", None, "2026-12-25 14:00"),
+        ("It resets in about 3 hrs.", None, "2026-12-25 15:00"),
         ("Please try again in 500ms.", None, "2026-12-25 12:00:00.5"),
         ("try again at 6:33 PM.", "Nowhere/Land", None),
         ("resets Feb 31, 3pm (UTC)", None, None),
@@ -137,14 +157,53 @@ async def test_an_effort_reaches_a_command_or_is_unsupported(bench):
         assert (await bench.fail(agent, effort="high")).cause == "unsupported"
 
 
-@pytest.mark.parametrize(
-    ("said", "cause"),
-    [
-        ("FAILED tests/test_rate_limit.py::test_burst", "crashed"),
-        ('File "quota.py", line 3', "crashed"),
-        ("openai.RateLimitError: slow down", "rate_limited"),
-        ("Rate limit reached.", "rate_limited"),
+TRACEBACK = 'Traceback (most recent call last):\n  File "quota.py", line 3\n    rate_limited()\n'
+STDERR = {
+    "crashed": [
+        "FAILED tests/test_rate_limit.py::test_burst",
+        'File "quota.py", line 3',
+        "AssertionError: the rate limit was not enforced",
+        "AssertionError: 'Rate limit exceeded' not in ''",
+        "Error: could not finish the rate limit middleware",
+        "Error: no column named quota",
+        "login: expected HTTP 401, got 200",
+        f"{TRACEBACK}KeyError: 'unauthorized'",
+        f"Error: rate limit reached\n{TRACEBACK}ZeroDivisionError: division by zero",
+        "You've hit your usage limit.\r\nSwitched the model.\r\npanic: index out of range\r\n",
+        "GET /me 401 Unauthorized\nout of memory",
+        "Error: HTTP 401 from the docs server\nSegmentation fault (core dumped)",
+        "Error: HTTP 401 from the docs server\n" + "edited a file\n" * 20,
+        "Error: no such table\n2026-12-25T09:08:04Z WARN telemetry: 401 Unauthorized",
+        "[mcp] warning: not logged in",
+        "HTTP 429, retrying in 2 s\nboom",
+        "Error: boom\n    at unauthorized (/app/auth.js:1:2)\n\nNode.js v22.1.0",
     ],
+    "rate_limited": [
+        "Rate limit reached.",
+        "Error: rate limit",
+        "error: you are being rate-limited",
+        "HTTP 429",
+        "Claude AI usage limit reached|1798223627",
+        "You exceeded your current quota, please check your plan.",
+        "This request would exceed your organization's rate limit of 30,000 tokens",
+        "Rate limit reached for gpt-5.\nLimit 30000, used 29000.",
+        f"{TRACEBACK}openai.RateLimitError: slow down",
+        "warning: 401 Unauthorized\nError: 429 Too Many Requests\nError: exited with code 1",
+        "Failed after 3 attempts. Last error: Quota exceeded for this model",
+        "Error: the request failed\n\nCaused by:\n    the usage limit has been reached",
+        'ApiError: {\n  "code": "rate_limit_exceeded",\n  "type": "error"\n}\n\nNode.js v22.1.0',
+        "my-agent: usage limit reached\nTry again in 2 hours.\nINFO shutting down",
+    ],
+    "not_authenticated": [
+        "Not logged in · Please run /login",
+        "Error: rate limit reached\nError: 401 Unauthorized\nSee the manual for this error.",
+        "Loaded 3 plugins\nInvalid API key\nGoodbye",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"), [(said, cause) for cause, logs in STDERR.items() for said in logs]
 )
-def test_the_name_of_a_file_is_no_usage_limit(said, cause):
+def test_words_on_stderr_are_a_cause_only_if_they_are_why_it_failed(said, cause):
     assert crash(1, said.encode()).cause == cause

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from creche.hosts.agents.base.dispatch.last_words import last_words
 from creche.protocol.base.errors import Cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.text import end_of_output, shorten
@@ -39,7 +40,8 @@ _SENTENCES: dict[Cause, str] = {
     "no_credit": r"credit balance is too low|you.re out of extra usage|you have no quota"
     r"|your workspace is out of credits|you hit your spend cap|to use \w+ with your chatgpt plan"
     r"|quota exceeded\. check your plan|insufficient_quota|usage_not_included",
-    "rate_limited": r"you.ve hit your [\w -]{0,30}limit|you have exhausted your (capacity|daily)",
+    "rate_limited": r"you(.ve| have) hit your [\w -]{0,30}limit"
+    r"|you have exhausted your (capacity|daily)",
     "not_authenticated": r"your access token could not be refreshed|not logged in"
     r"|failed to authenticate|(oauth token|login) (has )?expired|manual authorization is required"
     r"|classic personal access tokens",
@@ -48,10 +50,11 @@ _SENTENCES: dict[Cause, str] = {
     r"|api error: (5\d\d|overloaded|connection (refused|error)|unable to connect)"
     r"|unexpected status 5\d\d|stream disconnected before completion",
 }
+_TOO_MANY_REQUESTS = r"(status:?|http) 429\b|resource_exhausted|too many requests"
+# Not within the name of a file or a test.
+_LIMIT = r"(?<![_/])(rate.?limit|usage limit|(?<!disk )quota)(?!\w*\.\w{1,4}\b)"
 _WORDS: dict[Cause, str] = {
-    # Not within the name of a file or a test.
-    "rate_limited": r"(status:?|http) 429\b|resource_exhausted"
-    r"|(?<![_/])(rate.?limit|usage limit|(?<!disk )quota)(?!\w*\.\w{1,4}\b)",
+    "rate_limited": rf"{_TOO_MANY_REQUESTS}|{_LIMIT}",
     "not_authenticated": r"(status:?|http) 40[13]\b|unauthori[sz]ed|unauthenticated"
     r"|authentication (failed|required)|no authentication|auth method|api key not valid"
     r"|no (models available|api key found)|no auth type|missing api key"
@@ -61,11 +64,21 @@ _WORDS: dict[Cause, str] = {
     r"|exceeds the maximum number of tokens"
     r"|requirements do not allow|invalid value '.*' for '--|unknown provider",
 }
+# On stderr it is not enough to name a limit, which may be what the task is about.
+_WORDS_ON_STDERR: dict[Cause, str] = _WORDS | {
+    "rate_limited": rf"{_TOO_MANY_REQUESTS}|(^|: |429\W+){_LIMIT}s?($|[.,:;!]| [(-])"
+    rf"|{_LIMIT}(ed\b|.?error|s?[ _]([\w-]+ ){{0,3}}(reached|exceeded|exhausted|hit|resets?)\b)"
+    rf"|\b(hit|reached|exceed\w*|exhausted|out of|over|due to) ([\w'-]+ ){{0,4}}{_LIMIT}"
+}
 # Only for an error that an agent reports as its own: on stderr, they may be about a user's tests.
 _OUTAGE = re.compile(
     r"(status:?|http) 5\d\d\b|overloaded|service unavailable|bad gateway|internal server error"
     r"|fetch failed|error sending request|connection (refused|reset|failed|error)|could not connect"
-    r"|request timed out|\b(ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH)\b",
+    r"|request timed out|\b(ECONNREFUSED|ECONNRESET|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH)\b"
+    # A reply that broke off.
+    r"|(^|: )terminated\b|UND_ERR_|other side closed|socket hang up|premature close"
+    r"|error decoding response body|missing finish.reason|incomplete json segment"
+    r"|connection (was )?(closed|lost)|stream (ended (without|before)|was interrupted)",
     re.IGNORECASE,
 )
 _BROKEN = re.compile(
@@ -75,7 +88,9 @@ _BROKEN = re.compile(
     r"|native binary not installed|no platform package found|exec: .*not found$",
     re.MULTILINE,
 )
-_ACCOUNT_WIDE = re.compile(r"hit your (5-hour|session|weekly|usage) limit(?! for)", re.IGNORECASE)
+_ACCOUNT_WIDE = re.compile(
+    r"hit your (5-hour|session|weekly|(chatgpt )?usage) limit(?! for)", re.IGNORECASE
+)
 _SEARCHED_CHARS = 10_000
 _DETAIL_CHARS = 1500
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -102,7 +117,8 @@ def crash(exit_code: int, stderr: bytes, stdout: str = "", has_begun: bool = Fal
     said = _COLOURS.sub("", stderr.decode(errors="replace")).strip()
     stdout = _COLOURS.sub("", stdout).strip()
 
-    cause = _find_cause(_SENTENCES, said) or _find_cause(_WORDS, said)
+    reason = last_words(said, _is_known_error)
+    cause = _find_cause(_SENTENCES, reason) or _find_cause(_WORDS_ON_STDERR, reason)
     if not (has_begun or stdout) and _BROKEN.search(said):
         cause = "not_installed"
     elif "\n" not in stdout:  # More is part of an answer, which has no say in the cause.
@@ -120,9 +136,15 @@ def is_account_wide(limit: Fault) -> bool:
     return limit.is_for_all_models or bool(_ACCOUNT_WIDE.search(limit.detail))
 
 
+def _is_known_error(statement: str) -> bool:
+    """Whether it has an agent's own sentence, or begins with the words for a cause."""
+    opening = _find_cause(_WORDS_ON_STDERR, statement, prefix=r"\A\W*")
+    return bool(opening or _find_cause(_SENTENCES, statement))
+
+
 def _find_cause(patterns: Mapping[Cause, str], said: str, prefix: str = "") -> Cause | None:
     for cause, pattern in patterns.items():
-        if re.search(f"{prefix}({pattern})", said, re.IGNORECASE):
+        if re.search(f"{prefix}({pattern})", said, re.IGNORECASE | re.MULTILINE):
             return cause
     return None
 

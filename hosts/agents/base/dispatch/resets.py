@@ -12,9 +12,12 @@ _MOMENT = re.compile(
     r"(?: \((?P<zone>[\w/+-]+)\))?",
     re.IGNORECASE,
 )
-# As in "reset after 14h2m3s" and "try again in 2 hours 5 minutes".
-_PART = r"(\d{1,9}(?:\.\d+)?) ?(ms|[dhms])(?:ays?|ours?|in(?:ute)?s?|ec(?:ond)?s?)?(?![a-z])"
-_DELAY = re.compile(rf"(?:resets?|again|retry) (?:after|in) ((?:{_PART},? ?(?:and )?)+)", re.I)
+# As in "reset after 14h2m3s", "try again in 2 hours 5 minutes" and "try again in ~120 min".
+_PART = r"(\d{1,9}(?:\.\d+)?) ?(ms|[dhms])(?:ays?|ours?|rs?|in(?:ute)?s?|ec(?:ond)?s?)?(?![a-z])"
+_ROUGHLY = r"(?:~ ?|about |around |approximately )?"
+_DELAY = re.compile(
+    rf"(?:resets?|again|retry) (?:after|in) {_ROUGHLY}((?:{_PART},? ?(?:and )?)+)", re.IGNORECASE
+)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _FIXED_ZONE = re.compile(r"(?:[A-Za-z]{3,}|<.+>)([+-]?)(\d\d?)(?::(\d\d))?")  # As in JST-9.
 _JUST_PAST_S = 600  # A time of day that is no longer ago than this does not mean tomorrow.
