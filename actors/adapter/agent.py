@@ -25,6 +25,7 @@ from creche.actors.locks import if_free
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
 from creche.actors.system.output import Log
 from creche.actors.system.placeholders import claimed
+from creche.actors.system.sandbox import building
 from creche.actors.system.secrets import Secrets
 from creche.protocol.base.errors import Cause
 from creche.protocol.host import prompts
@@ -156,6 +157,7 @@ class AgentDispatch:
         """Try each agent in turn. If none can do the task now, it waits or fails."""
         await self._wait_out_suspension()
         require_workspace(self.dispatch.workspace)
+        self.dispatch = await _with_sandbox(self.dispatch, self.request)
         choice = AgentChoice(self.agents, self.dispatch, self.request)
         usual_wait_s = self.contexts.settings.timeouts.limit
         obstacles: list[Obstacle] = []
@@ -399,6 +401,20 @@ class AgentDispatch:
             prompt = f"{redacted}\n\n{_SECRETS_ARE_HIDDEN}"
         prompt = prompts.with_shape(prompt, self.request.schema)
         return f"{prompt}\n\n{agent_prompts.INVITATION}" if self.request.may_ask else prompt
+
+
+async def _with_sandbox(dispatch: Dispatch, request: AgentRequest) -> Dispatch:
+    """The dispatch, with the policy for its agent's commands. At `full` there is none."""
+    if request.access == "full":
+        return dispatch
+    context = dispatch.context
+    if request.access == "read":
+        sandbox = await building.for_reading(context, dispatch.sandbox, dispatch.home)
+    else:
+        folder = os.path.join(context.cwd, request.cwd or "")
+        sandbox = await building.for_writing(context, dispatch.sandbox, dispatch.home)
+        sandbox = sandbox.allowing(folder).guarding(os.path.join(folder, ".git"))
+    return dataclasses.replace(dispatch, context=dataclasses.replace(context, sandbox=sandbox))
 
 
 def _unavailable(name: str, error: AgentError) -> Obstacle:

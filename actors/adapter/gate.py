@@ -11,6 +11,7 @@ from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import ShellRequest
+from creche.protocol.journal.sandbox_settings import SandboxSettings
 from creche.protocol.journal.tasks import ShellResult
 from creche.protocol.run.pending import EffectState
 
@@ -81,6 +82,7 @@ class Dispatch:
     # Gives the context to run in, for a task that may be in a worktree.
     redirect: Callable[[ExecContext], Awaitable[ExecContext]] | None = None
     guard: Guard | None = None  # For a check.
+    sandbox: SandboxSettings | None = SandboxSettings()  # noqa: RUF009  # The project's.
     updates: Updates = field(default_factory=Updates)
 
     @property

@@ -13,6 +13,7 @@ from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
 from creche.actors.api.library import Archive, Library
 from creche.actors.api.sources import Sources
+from creche.actors.project_settings import sandbox_settings
 from creche.actors.run.environments import Environments
 from creche.actors.run.published import Published
 from creche.actors.run.registry import RunRegistry, new_run_id
@@ -84,6 +85,7 @@ class Commands:
             adapter=request.adapter,
             overlap=request.overlap,
             budget=request.budget,
+            sandbox=sandbox_settings(workspace),
         )
         start = await self.library.prepare(start, self.archive)
         await self._begin(start, caller, function=function)
@@ -112,6 +114,7 @@ class Commands:
             forked_from=old.id,
             half_done=old.half_done,
             told=old.told,
+            sandbox=sandbox_settings(old.start.workspace),
         )
         inherited = inheritance(
             history, old.ending, start.run_id, self.workspaces.revivable(old.id)

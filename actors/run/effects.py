@@ -215,6 +215,7 @@ class Effects:
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(thread_name) if thread_name else None,
+            sandbox=start.sandbox,
             updates=updates,
         )
         if request.cwd:

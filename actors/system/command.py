@@ -9,7 +9,9 @@ import trio
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ProgramExchange, talk
+from creche.actors.system.sandbox import launching
 from creche.actors.system.secrets import Secrets
+from creche.protocol.base.errors import PassingFailure
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
@@ -49,20 +51,29 @@ class Capture:
 
 
 class Command(ProgramExchange):
-    """One run of a shell request. What it has printed so far can be read after a timeout."""
+    """One run of a shell request, in its context's sandbox.
+
+    What it has printed so far can be read after a timeout.
+    """
 
     def __init__(self, request: ShellRequest, context: ExecContext) -> None:
         super().__init__()
         self.stdout = Capture(context.secrets)
         self.stderr = Capture(context.secrets)
-        self._launch = Launch(request.argv, request.env)
+        self._launch = Launch(request.argv, request.env, sandbox=context.sandbox)
         self._context = context
         if request.cwd:
             self._context = replace(context, cwd=os.path.join(context.cwd, request.cwd))
 
     @property
     def left_running(self) -> int:
+        if self._is_sandboxed:  # Bubblewrap's own last process may be among them.
+            return max(0, self.exit.left_running - 1)
         return self.exit.left_running
+
+    @property
+    def _is_sandboxed(self) -> bool:
+        return bool(self._context.sandbox and self._context.sandbox.is_enforced)
 
     def last_words(self, result: ShellResult | None) -> str:
         """How its output ends, or with no `result`, how far it got."""
@@ -86,7 +97,10 @@ class Command(ProgramExchange):
             program = error.filename or self._launch.argv[0]
             return ShellResult(code, "", f"{program}: {error.strerror}\n")
         code = self.exit.code if self.exit.code >= 0 else 128 - self.exit.code
-        return ShellResult(code, self.stdout.text, self.stderr.text)
+        result = ShellResult(code, self.stdout.text, self.stderr.text)
+        if self._is_sandboxed and launching.has_failed_to_start(result):
+            raise PassingFailure(f"the sandbox did not start ({result.stderr.strip()})")
+        return result
 
 
 async def run_within(request: ShellRequest, context: ExecContext, seconds: float) -> str | None:
@@ -99,4 +113,6 @@ async def run_within(request: ShellRequest, context: ExecContext, seconds: float
         return None
     problem = f"exited with {result.exit_code}" if result else f"took more than {seconds:g} s"
     output = command.last_words(result)
+    if context.sandbox and (explanation := context.sandbox.explain(output)):
+        output = f"{output}\n{explanation}"
     return f"{problem}: {output}" if output else problem

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from creche.actors.settings import Settings
 from creche.actors.system.program import Program
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.system.secrets import Secrets, secrets_in
 from creche.actors.system.spawner import Spawner
 from creche.protocol.base.errors import workspace_gone
@@ -27,6 +28,7 @@ class ExecContext:
     workspace: str | None = None  # The run's, of which `cwd` may be a subfolder or a worktree.
     worktree: str | None = None  # The one that the work is in. `setup` may have fetched a `.env`.
     other_secrets: tuple[tuple[str, str], ...] = ()  # Besides those of `env`, each with its name.
+    sandbox: Sandbox | None = None  # For the project's commands. Git and agents start outside it.
 
     @property
     def secrets(self) -> Secrets:
@@ -38,6 +40,10 @@ class ExecContext:
 
     def with_secrets(self, secrets: Iterable[tuple[str, str]]) -> "ExecContext":
         return replace(self, other_secrets=(*self.other_secrets, *secrets))
+
+    def allowing(self, folder: str | os.PathLike[str]) -> "ExecContext":
+        """The same, in which a sandboxed command may write to `folder` too."""
+        return replace(self, sandbox=self.sandbox and self.sandbox.allowing(folder))
 
     def spawn(
         self,

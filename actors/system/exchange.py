@@ -13,6 +13,8 @@ import trio
 from creche.actors.system import pipes
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.program import Exit, Program
+from creche.actors.system.sandbox import launching
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.protocol.base.errors import OwnFailure, first_cause
 from creche.protocol.base.limits import MAX_VALUE_BYTES
 
@@ -32,6 +34,7 @@ class Launch:
     argv: Sequence[str]
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     polite: int = signal.SIGTERM
+    sandbox: Sandbox | None = None  # It starts inside this, if it is enforced.
 
 
 def _wake_nothing() -> None:
@@ -102,8 +105,11 @@ async def talk(
     env = {
         name: value for name, value in {**context.env, **launch.env}.items() if value is not None
     }
+    argv = launch.argv
+    if launch.sandbox and launch.sandbox.is_enforced:
+        argv, env = launching.inside(launch.sandbox, argv, context.cwd, env)
     try:
-        async with context.spawner.spawn(launch.argv, context.cwd, env, launch.polite) as process:
+        async with context.spawner.spawn(argv, context.cwd, env, launch.polite) as process:
             on_start()
             await _Pipes(process, exchange, context.log).carry()
     except BaseExceptionGroup as errors:

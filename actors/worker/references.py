@@ -1,10 +1,10 @@
 """Finds the file of a process from a reference to it: `file.py`, `file.py:name` or a bare name."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
 
+from creche.actors.project_settings import folders_with
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.text import did_you_mean
 
@@ -22,20 +22,8 @@ def split(reference: str) -> tuple[str, str]:
 
 
 def projects(workspace: str) -> list[str]:
-    """The folders from the workspace up to its repository's top that have processes.
-
-    One of another user's is passed over: anybody can make a folder in /tmp.
-    """
-    start = Path(os.path.abspath(workspace))
-    found = []
-    for folder in (start, *start.parents):
-        with contextlib.suppress(OSError):
-            owner = (folder / PROJECT_FOLDER).stat().st_uid
-            if folder == start or owner in (os.getuid(), start.stat().st_uid):
-                found.append(str(folder))
-        if os.path.exists(folder / ".git"):
-            break
-    return found
+    """The folders from the workspace up to its repository's top that have processes."""
+    return folders_with(PROJECT_FOLDER, workspace)
 
 
 def by_name(workspace: str, library: Path) -> dict[str, Path]:

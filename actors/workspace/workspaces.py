@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 import trio
@@ -15,11 +17,14 @@ from creche.actors.system.contexts import ExecContext, ExecContexts, require_wor
 from creche.actors.system.git.version import VersionCheck
 from creche.actors.system.own_failures import own_failure_of
 from creche.actors.system.retries import with_retries
+from creche.actors.system.sandbox import building
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace import checkpoints, strays, whole_change
 from creche.actors.workspace.files import remove
 from creche.actors.workspace.git import ignored, old_refs, repositories, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
+from creche.actors.workspace.guard.confining import ConfinedCheck
 from creche.actors.workspace.guard.own_builds import entering, git_config
 from creche.actors.workspace.guard.redirection import Retargeting
 from creche.actors.workspace.guard.trying import Trier
@@ -35,6 +40,7 @@ from creche.actors.workspace.worktree import (
     removal,
 )
 from creche.actors.workspace.worktree.ledger import FoundWorktree, worktree_around, worktree_path
+from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import CrecheError, OwnFailure, TaskFailed
 from creche.protocol.journal import effects as fx
@@ -56,6 +62,7 @@ class Workspaces:
         self._context_of = context_of
         self._timeouts = contexts.settings.timeouts
         self._turns = WeakValueDictionary[str, Turns]()  # By root run.
+        self._ports = WeakValueDictionary[str, trio.Lock]()  # By workspace.
         self._locks = WeakValueDictionary[str, trio.Lock]()
         self._version_check = VersionCheck()
 
@@ -77,7 +84,7 @@ class Workspaces:
             assert isinstance(request, fx.WorktreeRequest)
             if request.worktree:
                 await mending.mend_around(git, folder)
-            return await actions.perform(git, effect, request, self._timeouts.shell)
+            return await actions.perform(git, effect, request, self._setup(run))
         except OSError as error:
             problem = TaskFailed(f'"{effect.title}" failed: {error}.')
             raise own_failure_of(error) or problem from None
@@ -89,17 +96,31 @@ class Workspaces:
         cwd = os.path.realpath(os.path.join(context.cwd, request.cwd or ""))
         git = self._git(run, cwd)
         since = request.guard.since if request.guard else None
-        if found := worktree_around(self._home, cwd):
+        found = worktree_around(self._home, cwd)
+        turns = self._turns.setdefault(run.root_id, Turns())
+        check: Callable[[], Awaitable[tuple[CheckResult, checks.Warnings]]]
+        if found is None:
+            since = since or whole_change.start_around(git, run.root_id, cwd)
+            check = partial(checks.check, Trier(git, request, context, execute, turns, cwd), since)
+        else:
             worktree = RunWorktree(git, found.id)
             worktree.reclaim_installs(found.ledger)  # Else it might test a sibling's files.
             request = _retargeted(request, context, found)
-            since = since or (await worktree.find_ledger() or found.ledger).base
-        else:
-            since = since or whole_change.start_around(git, run.root_id, cwd)
-        turns = self._turns.setdefault(run.root_id, Turns())
-        trier = Trier(git, request, context, execute, turns, top=cwd)
+            base = (await worktree.find_ledger() or found.ledger).base
+            since = since or base
+            check = ConfinedCheck(
+                trier=Trier(git, request, context, execute, turns, cwd, ports=self.ports(run)),
+                sandbox=await self._sandbox_for_check(run, found.path),
+                settings=run.start.sandbox,
+                since=since,
+                base=base,
+            ).run
         async with ignored.noting_generated(git.at(since.top if since else cwd)):
-            return await checks.check(trier, since)
+            return await check()
+
+    def ports(self, run: RunState) -> trio.Lock:
+        """The lock of a project's check that uses the machine's own ports, in any run."""
+        return self._ports.setdefault(run.start.workspace, trio.Lock())
 
     async def redirection(
         self, cwd: str, context: ExecContext, is_unconfined_agent: bool = False
@@ -113,6 +134,9 @@ class Workspaces:
         async def enter() -> ExecContext:
             await mending.mend_around(self._git_in(context, run_id, run_id), cwd)
             inside = await entering.enter(context, found.ledger.workspace, str(found.path))
+            if inside.sandbox and inside.sandbox.may_write(cwd):
+                sandbox = entering.opened_to(inside.sandbox, found.path)
+                return dataclasses.replace(inside, sandbox=sandbox)
             return git_config.with_own_global(inside, found.path) if is_unconfined_agent else inside
 
         run_id = ev.run_of(found.id)
@@ -156,7 +180,7 @@ class Workspaces:
             if not run.start.ancestors:
                 inherited = self._home.records_folder(forked_from) / store.FOLDER
                 store.share(git.records / store.FOLDER, inherited)
-            fork = forks.ForkedRun(git, run.root_id, forked_from, self._timeouts.shell)
+            fork = forks.ForkedRun(git, run.root_id, forked_from, self._setup(run))
             await fork.take_up(worktrees, exists)
         if not run.start.ancestors:
             await whole_change.note_start(git, forked_from, is_loaded)
@@ -209,6 +233,16 @@ class Workspaces:
             raise CrecheError(
                 f"Run {run_id} is pruned, but not all of its files: {error}"
             ) from None
+
+    def _setup(self, run: RunState) -> WorktreeSetup:
+        return WorktreeSetup(self._timeouts.shell, run.start.sandbox)
+
+    async def _sandbox_for_check(self, run: RunState, worktree: Path) -> Sandbox:
+        settings = run.start.sandbox
+        sandbox = await building.for_writing(self._context_of(run), settings, self._home)
+        if run.services and settings and settings.network is None:  # They are on the machine's.
+            sandbox = dataclasses.replace(sandbox, network=True)
+        return entering.opened_to(sandbox, worktree)
 
     async def _require_recent(self, git: Git) -> None:
         if repositories.may_be_in_git(git.context.cwd):

@@ -17,10 +17,10 @@ import msgspec
 from creche._cli import reports
 from creche._cli.terminal import echo_either
 from creche.actors.home import Home
+from creche.actors.toml_files import read_text
 from creche.hosts.agents.identity import caller_from_shell, doubt_about_session, require_one_session
 from creche.hosts.agents.registry import HOST_NAMES
 from creche.hosts.client.calls import keyed
-from creche.hosts.config import read_text
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.present.views import RunView

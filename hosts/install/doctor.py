@@ -10,6 +10,7 @@ from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, Output, talk
 from creche.actors.system.git import version
+from creche.actors.system.sandbox import probe
 from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.base.dispatch.files import scratch_folder
 from creche.hosts.agents.base.dispatch.json_rpc import TIMEOUT_S, last_reply
@@ -51,6 +52,7 @@ async def examine(names: Sequence[str], user: Target, home: Home) -> list[Findin
                 await _examine_supervisor(home, context),
                 await _examine_server(launcher, context),
                 await _examine_git(context),
+                await _examine_sandbox(context),
             ]
             hosts: list[Finding] = []
             for setup in setups:
@@ -100,6 +102,12 @@ async def _examine_git(context: ExecContext) -> Finding:
     if version.is_too_old(found):
         return Finding("git", False, f"version {found} is too old", f"{version.REMEDY}.")
     return Finding("git", True, f"it is version {found}")
+
+
+async def _examine_sandbox(context: ExecContext) -> Finding:
+    if lack := await probe.lack(context):
+        return Finding("sandbox", True, f"there is none, since {lack.cause}", lack.remedy)
+    return Finding("sandbox", True, "a write outside it fails")
 
 
 async def _examine_host(

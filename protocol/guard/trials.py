@@ -79,6 +79,15 @@ def retried(first: Trial, second: Trial, command: str) -> Trial:
     return replace(second, flaky=tuple(flaky), is_retry=True)
 
 
+def does_better(trial: Trial, other: Trial) -> bool:
+    """Whether one of two trials of the same files comes further, or passes more tests."""
+
+    def merit(each: Trial) -> tuple[bool, bool, int]:
+        return each.has_passed, each.exit_code == 0, len(each.results.named("passed"))
+
+    return merit(trial) > merit(other)
+
+
 def with_steady_names(first: Trial, second: Trial) -> Trial:
     """The first of two trials of the same files, less the tests whose names were made up anew."""
     if not second.results.has_run_all or not second.results.cases:

@@ -13,6 +13,7 @@ from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.effects import Request, Route, ShellRequest, SubprocessSupport
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.parties import Host
+from creche.protocol.journal.sandbox_settings import SandboxSettings
 from creche.protocol.journal.verdicts import Verdict
 
 DRIVER = 1  # Of the order in which the driver steps coroutines. A replay needs the same.
@@ -95,6 +96,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     topic: str | None = None  # A name that it shares with the runs that it follows up on.
     threads: dict[str, Thread] = {}  # The conversations that it begins with, by their names.
     awaited_s: float = 0.0  # So long its starter waits for its end, which then needs no alert.
+    sandbox: SandboxSettings | None = SandboxSettings()  # None if the project has turned it off.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):

@@ -24,6 +24,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from creche.actors.system.git.command import GitFailed
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.git import handover, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
@@ -65,21 +66,34 @@ async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warn
         warnings = () if is_turned_off else await _unguarded_warning(git.at(cwd))
         return await _unguarded(trier, cwd), warnings
 
+    guarded = await _guarded(trier, since)
+    result = await guarded.run()
+    return result, tuple(dict.fromkeys(guarded.warnings))
+
+
+async def try_start(
+    trier: Trier, since: Snapshot, *, earlier: Trial | None, is_again: bool
+) -> Trial | None:
+    """The trial of the files at `since`, if one can be made. `earlier` says how long it takes."""
+    guarded = await _guarded(trier, since)
+    return await guarded.try_start(earlier or Trial(0), is_again)
+
+
+async def _guarded(trier: Trier, since: Snapshot) -> "_GuardedCheck":
+    git = trier.git
+    cwd = os.path.join(trier.context.cwd, trier.request.cwd or "")
     if not os.path.isdir(cwd):
         raise TaskFailed(f"There is no folder {cwd}.")
     repository = await _repository_of(git.at(cwd), since)
     await handover.require(git, since)
     folder = os.path.relpath(os.path.realpath(cwd), repository.top) + "/"
-    repository = repository._replace(folder=folder)
-    guarded = _GuardedCheck(
+    return _GuardedCheck(
         trier=trier.at(repository.top),
-        repository=repository,
+        repository=repository._replace(folder=folder),
         since=since,
-        protection=Protection(guard.protect, trier.request.line, folder),
-        memory=TrialMemory(git, trier.request, repository.top, folder),
+        protection=Protection(trier.guard.protect, trier.request.line, folder),
+        memory=TrialMemory(git, trier.request, repository.top, folder, trier.context.sandbox),
     )
-    result = await guarded.run()
-    return result, tuple(dict.fromkeys(guarded.warnings))
 
 
 async def _unguarded(trier: Trier, cwd: str) -> CheckResult:
@@ -91,7 +105,7 @@ async def _unguarded(trier: Trier, cwd: str) -> CheckResult:
             written = await rewritten.since(trier.git, cwd, began)
         if not written:
             trial = await trier.again_in_place(trial)
-    return _result_of(Assessment(Standard(), trial, rewritten=written))
+    return _result_of(Assessment(Standard(), trial, rewritten=written), trier.context.sandbox)
 
 
 @dataclass
@@ -119,15 +133,14 @@ class _GuardedCheck:
         return self.before.protected | self.after.protected
 
     async def run(self) -> CheckResult:
-        changes = ProtectedChanges(self.trier.git, self.repository, self.since, self.protection)
-        self.before = await changes.find()
+        self.before = await self._difference()
         self.after = self.before
         inspection = await self._inspect()
         self._adopt(self._known_standard())
         first = self._reusable()
         if first is None:
             first = await self._in_place()
-            self.after = await changes.find()  # What changed while it ran may have counted too.
+            self.after = await self._difference()  # What changed while it ran may have counted too.
             self.written = await rewritten.between(self.trier.git, self.before.now, self.after.now)
             first = await self._retried(first, inspection)
 
@@ -143,9 +156,23 @@ class _GuardedCheck:
             await self._guard(assessment, inspection)
         if assessment.stands and self.trier.guard.prove:
             await self._prove(assessment)
-        result = _result_of(assessment, inspection.tricks)
+        result = _result_of(assessment, self.trier.context.sandbox, inspection.tricks)
         self._remember(first, may_replace=result.ok)
         return result
+
+    async def try_start(self, earlier: Trial, is_again: bool) -> Trial | None:
+        """The trial of the start. With `is_again` it is a new one, which takes the old's place."""
+        self.before = await self._difference()
+        self.after = self.before
+        if not is_again:
+            return await self._start(earlier)
+        if again := await self._start_again(earlier):
+            self._starts.keep(files_of(self.since), again)
+        return again
+
+    async def _difference(self) -> Difference:
+        changes = ProtectedChanges(self.trier.git, self.repository, self.since, self.protection)
+        return await changes.find()
 
     async def _inspect(self) -> Inspection:
         if not self.is_guarded:
@@ -399,7 +426,9 @@ class _GuardedCheck:
                 self.memory.keep(files, trial)
 
 
-def _result_of(assessment: Assessment, tricks: tuple[Trick, ...] = ()) -> CheckResult:
+def _result_of(
+    assessment: Assessment, sandbox: Sandbox | None, tricks: tuple[Trick, ...] = ()
+) -> CheckResult:
     trial = assessment.decisive
     # A failure that counts would have failed the command, had its runner not been lenient.
     is_masked = trial.is_lenient and trial.exit_code == 0 and assessment.standard.failures(trial)
@@ -414,6 +443,8 @@ def _result_of(assessment: Assessment, tricks: tuple[Trick, ...] = ()) -> CheckR
     paragraphs = list(assessment.complaints())
     if not assessment.standard.passes(trial):
         paragraphs.append(result.feedback)
+        if sandbox and (explanation := sandbox.explain(trial.complaints)):
+            paragraphs.append(explanation)
     feedback = "\n\n".join(filter(None, paragraphs))
     return replace(result, feedback=feedback, tests=assessment.tests, tricks=tricks)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.records import load, save
 from creche.protocol.base.values import encode
@@ -22,17 +23,26 @@ def files_of(snapshot: Snapshot) -> dict[str, str]:
     return {folder: tree.id for folder, tree in snapshot.trees.items()}
 
 
+def record_of(git: Git, key: object) -> Path:
+    """The file for what a run's checks remember under a key, which is any JSON value."""
+    return git.records / FOLDER / hashlib.sha256(encode(key)).hexdigest()
+
+
 class TrialMemory:
     """The trials of one command. `files` is any JSON value that says which files a trial had.
 
-    Strict trials and lenient ones are kept apart, where that made a difference.
+    Strict trials and lenient ones are kept apart, where that made a difference. So are those in
+    a sandbox with the network, in one without, and in none.
     """
 
-    def __init__(self, git: Git, request: ShellRequest, top: str, folder: str) -> None:
+    def __init__(
+        self, git: Git, request: ShellRequest, top: str, folder: str, sandbox: Sandbox | None
+    ) -> None:
         self._git = git
         junit = request.guard.junit if request.guard else []
         words = [request.line, folder, *junit, *map("=".join, sorted(request.env.items()))]
         self._command = [word.replace(top, "") for word in words]  # So that worktrees share.
+        self._network = sandbox and sandbox.network
         self._is_lenient = False
 
     def lenient(self) -> "TrialMemory":
@@ -64,5 +74,4 @@ class TrialMemory:
             return trial
 
     def _path(self, files: object, is_lenient: bool) -> Path:
-        key = hashlib.sha256(encode([self._command, files, is_lenient])).hexdigest()
-        return self._git.records / FOLDER / key
+        return record_of(self._git, [self._command, self._network, files, is_lenient])

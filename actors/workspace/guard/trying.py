@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,8 @@ import trio
 
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.sandbox.policy import Sandbox
+from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.guard.commands import scripts
@@ -46,6 +48,7 @@ class Trier:
     turns: Turns
     top: str  # Of the checkout. Outside git, it is the command's own folder.
     is_lenient: bool = False  # Its test runners exit with 0, if nothing but tests failed.
+    ports: trio.Lock | None = None  # Held for each trial that has no loopback of its own.
 
     @property
     def guard(self) -> Guard:
@@ -53,6 +56,9 @@ class Trier:
 
     def at(self, top: str) -> "Trier":
         return dataclasses.replace(self, top=top)
+
+    def within(self, sandbox: Sandbox | None) -> "Trier":
+        return dataclasses.replace(self, context=dataclasses.replace(self.context, sandbox=sandbox))
 
     def lenient(self) -> "Trier":
         return dataclasses.replace(self, is_lenient=True)
@@ -62,7 +68,7 @@ class Trier:
         self.context.log(f"\n[creche] {text}\n".encode())
 
     async def in_place(self) -> Trial:
-        async with self.turns.beside_others():
+        async with self._ports, self.turns.beside_others():
             return await self._try(None)
 
     async def again_in_place(self, failed: Trial) -> Trial:
@@ -81,7 +87,7 @@ class Trier:
         It is made once more if it does not come up to the standard `retry_unless`.
         """
         copying = self._copy(repository, restored, merge, may_link=True)
-        async with copying as copy, self.turns.beside_others():
+        async with copying as copy, self._ports, self.turns.beside_others():
             trial = await self._try(copy, repository.folder)
         if self.is_worth_a_retry(trial, retry_unless):
             return await self.again_in_copy(trial, repository, restored, merge)
@@ -117,12 +123,28 @@ class Trier:
             if canary_beside and not add_canary(canary_beside, copy.path):
                 return None
             trial = Trial(TIMED_OUT)
-            async with self.turns.beside_others():
+            async with self._ports, self.turns.beside_others():
                 with trio.move_on_after(patience_s):
                     trial = await self._try(copy, repository.folder)
         if missed := copy.missed_in(trial.complaints):
             raise CannotCopy(f"It fails in a copy, which lacks ../{min(missed)}.")
         return trial
+
+    @property
+    def _ports(self) -> AbstractAsyncContextManager[None]:
+        sandbox = self.context.sandbox
+        if self.ports is None or (sandbox and sandbox.has_own_ports):
+            return contextlib.nullcontext()
+        return self.ports
+
+    @contextlib.asynccontextmanager
+    async def _context_of_trial(self) -> AsyncIterator[ExecContext]:
+        """In a sandbox, each trial has a temporary folder of its own."""
+        if self.context.sandbox is None:
+            yield self.context
+            return
+        async with scratch(plain_records(self.git.home, self.git.run_id)) as temp:
+            yield self.within(dataclasses.replace(self.context.sandbox, temp=str(temp))).context
 
     def _copy(
         self, repository: Repository, restored: Sequence[Delta], merge: Merge | None, may_link: bool
@@ -141,7 +163,7 @@ class Trier:
         return standard.may_be_chance(trial)
 
     async def _retry(self, failed: Trial, attempt: Callable[[], Awaitable[Trial]]) -> Trial:
-        async with self.turns.alone(patience_for(failed)):
+        async with self._ports, self.turns.alone(patience_for(failed)):
             if self.is_lenient and failed.is_stopped_by_tests:
                 self.say("Once more, alone, and going on after the tests that fail:")
             else:
@@ -168,10 +190,11 @@ class Trier:
             run_on_own_files, execute=observed, git=self.git, is_throwaway=copy is not None
         )
         began = trio.current_time()
-        if copy:
-            result = await copy.run(self.request, self.context, execute, folder)
-        else:
-            result = await execute(self.request, self.context)
+        async with self._context_of_trial() as context:
+            if copy:
+                result = await copy.run(self.request, context, execute, folder)
+            else:
+                result = await execute(self.request, context)
         secrets = self.context.secrets  # At once, since feedback has only the end of output.
         return Trial(
             exit_code=result.exit_code,

@@ -1,6 +1,7 @@
 """Does a worktree's effect: one action for each method that a process can call."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from creche.protocol.run.pending import EffectState
 
 
 async def perform(
-    git: Git, effect: EffectState, request: WorktreeRequest, setup_timeout_s: float
+    git: Git, effect: EffectState, request: WorktreeRequest, setup: WorktreeSetup
 ) -> EffectResolved:
     """Raises TaskFailed or OSError."""
     worktree = RunWorktree(git, request.worktree or effect.id)
@@ -30,8 +31,8 @@ async def perform(
     allowed = request.allow_secrets
     match request.action:
         case "create":
-            with _logged_setup(git, effect.id, setup_timeout_s) as setup:
-                folder = await creation.create(worktree, request, setup)
+            with _logged(setup, git, effect.id) as logged:
+                folder = await creation.create(worktree, request, logged)
             return EffectResolved(effect.id, folder)
         case "patch":
             return await _patch(worktree, effect)
@@ -46,8 +47,8 @@ async def perform(
             await _restore(worktree, request.at)
             await checkout.delete(worktree.inside, request.without)
         case "update":
-            with _logged_setup(git, effect.id, setup_timeout_s) as setup:
-                updated = await landing.update(worktree, effect.id, request.branch, setup)
+            with _logged(setup, git, effect.id) as logged:
+                updated = await landing.update(worktree, effect.id, request.branch, logged)
             return EffectResolved(effect.id, as_stored(updated))
         case "land":
             commit = await landing.land(
@@ -63,9 +64,9 @@ async def perform(
 
 
 @contextlib.contextmanager
-def _logged_setup(git: Git, effect_id: str, timeout_s: float) -> Iterator[WorktreeSetup]:
+def _logged(setup: WorktreeSetup, git: Git, effect_id: str) -> Iterator[WorktreeSetup]:
     with Log(git.home.log_of(effect_id), git.context.secrets) as log:
-        yield WorktreeSetup(timeout_s, log.write)
+        yield dataclasses.replace(setup, log=log.write)
 
 
 async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:

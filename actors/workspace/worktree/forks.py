@@ -30,7 +30,7 @@ class ForkedRun:
     git: Git
     root_id: str
     forked_from: str
-    setup_timeout_s: float
+    setup: WorktreeSetup
 
     async def take_up(self, worktree_ids: Iterable[str], run_exists: RunExists) -> None:
         """Bring the worktrees back. If one cannot be, it raises CrecheError and leaves nothing."""
@@ -58,7 +58,7 @@ class ForkedRun:
         try:
             _user_mark(path).write_text(git.run_id)
             patch = git.patch_path(worktree.id, self.forked_from)
-            await creation.revive(worktree, ledger, patch, WorktreeSetup(self.setup_timeout_s))
+            await creation.revive(worktree, ledger, patch, self.setup)
         except (TaskFailed, OSError) as error:
             problem = git.context.secrets.hide(str(error))
             raise CrecheError(f"The worktree {path} cannot be brought back. {problem}") from None

@@ -8,21 +8,26 @@ import msgspec
 
 from creche.actors.system.command import run_within
 from creche.actors.system.disks import DiskWatch
-from creche.actors.workspace.files import own_folder, remove
+from creche.actors.system.sandbox import building
+from creche.actors.system.sandbox.policy import Sandbox
+from creche.actors.workspace.files import own_folder, remove, scratch
 from creche.actors.workspace.git import ignored
-from creche.actors.workspace.guard.own_builds import overlays
+from creche.actors.workspace.guard.own_builds import git_config, overlays
 from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
+from creche.actors.workspace.plain_paths import plain_records
 from creche.actors.workspace.worktree.ignored_files import copy_ignored
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
+from creche.protocol.journal.sandbox_settings import SandboxSettings
 
 
 @dataclasses.dataclass(frozen=True)
 class WorktreeSetup:
-    """How long a `setup` command may take, and where its output goes."""
+    """How long a `setup` command may take, where it may write, and where its output goes."""
 
     timeout_s: float
+    sandbox: SandboxSettings | None
     log: Callable[[bytes], None] = lambda _: None
 
     async def run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
@@ -43,10 +48,20 @@ class WorktreeSetup:
             return
         context = dataclasses.replace(git.context, cwd=str(cwd), log=self.log)
         context = await enter(context, ledger.workspace, str(worktree.path))
+        context = git_config.with_own_global(context, worktree.path)
         words = overlays.in_command(command.command, context.env)
         redirected = msgspec.structs.replace(command, command=words)
         disks = DiskWatch.around(context)
-        if problem := await run_within(redirected, disks.listening(context), self.timeout_s):
+        async with scratch(plain_records(git.home, git.run_id)) as temp:
+            context = dataclasses.replace(context, sandbox=await self._sandbox(worktree, temp))
+            problem = await run_within(redirected, disks.listening(context), self.timeout_s)
+        if problem:
             disks.excuse_failure()  # Now, since its worktree may be removed, and that makes room.
             raise TaskFailed(f"The worktree's setup, `{command.line}`, {problem}")
         await replace_links(git, checkouts)
+
+    async def _sandbox(self, worktree: RunWorktree, temp: Path) -> Sandbox:
+        """It has the network, and all of the worktree's `.git`, in which it may install hooks."""
+        sandbox = await building.for_writing(worktree.git.context, self.sandbox, worktree.git.home)
+        sandbox = sandbox.allowing(worktree.path, own_folder(worktree.path))
+        return dataclasses.replace(sandbox, network=True, temp=str(temp))

@@ -50,6 +50,7 @@ class RestoredCopy:
 
     original: str
     path: str
+    around: Path  # The scratch folder that holds it, and what it rests on.
     left_out: list[str]  # The names of the neighbours that it lacks.
 
     def missed_in(self, output: str) -> set[str]:
@@ -67,7 +68,7 @@ class RestoredCopy:
         in_copy = msgspec.structs.replace(request, command=command, cwd=None, env={})
         cwd = os.path.normpath(f"{self.path}/{folder}")
         os.makedirs(cwd, exist_ok=True)
-        context = dataclasses.replace(context, cwd=cwd, env=env)
+        context = dataclasses.replace(context, cwd=cwd, env=env).allowing(self.around)
         try:
             result = await execute(in_copy, await enter(context, self.original, self.path))
         except TaskTimeout as error:  # A test that hangs is one that an agent might remove.
@@ -109,7 +110,7 @@ async def restored_copy(
                 await _outdate_builds(git.at(top), copy)
         except (OSError, GitFailed) as error:
             raise CannotCopy(f"Cannot copy {top}, to guard the check: {error}.") from None
-        yield RestoredCopy(top, copy, left_out)
+        yield RestoredCopy(top, copy, temp, left_out)
 
 
 async def _clone(git: Git, repository: Repository, copy: str) -> None:

@@ -11,8 +11,9 @@ import trio
 
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.files import own_folder
-from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git.client import FIRST_CONFIG, Git
 from creche.actors.workspace.guard.own_builds import links, overlays, variables
 from creche.actors.workspace.guard.redirection import redirection
 from creche.protocol.journal.effects import ShellRequest
@@ -23,9 +24,17 @@ _making = threading.Lock()  # Two tasks may start in one worktree at once.
 
 async def enter(context: ExecContext, original: str, copy: str) -> ExecContext:
     """`context`, for a program in the checkout `copy`. The original may itself be a copy."""
-    env = await _past_version_manager(dataclasses.replace(context, cwd=copy, log=lambda _: None))
+    quiet = dataclasses.replace(context, cwd=copy, log=lambda _: None, sandbox=None)
+    env = await _past_version_manager(quiet)
     env = await trio.to_thread.run_sync(_environment, env, Path(original), Path(copy))
     return dataclasses.replace(context, env=env | redirection(env, original, copy))
+
+
+def opened_to(sandbox: Sandbox, top: Path) -> Sandbox:
+    """A sandbox in which a checkout is writable, but for what Creche's own git obeys there."""
+    git = top / ".git"
+    obeyed = ("config", FIRST_CONFIG, "hooks", "objects/info/alternates")
+    return sandbox.allowing(top, git, own_folder(top)).guarding(*(git / name for name in obeyed))
 
 
 async def replace_links(git: Git, checkouts: Sequence[Path]) -> None:

@@ -62,7 +62,8 @@ async def run_on_own_files(
         added |= await environments.variables(place, script, execute, git.context)
         added |= _own_programs(place, script, env.get("PATH", ""), temp / "bin")
         command = overlays.in_command(request.command, env)
-        result = await execute(replace(request, command=command, env=request.env | added), context)
+        request_with_ours = replace(request, command=command, env=request.env | added)
+        result = await execute(request_with_ours, context.allowing(temp))
         # Only now, since the command may have installed afresh.
         problem = await trio.to_thread.run_sync(
             _problem, place, request.line, behind, env | added, temp

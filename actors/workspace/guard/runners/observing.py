@@ -80,7 +80,7 @@ async def observe(
         result = None
         async with nursery_until_exit() as nursery:
             nursery.start_soon(_cancel_once_full, hooked, nursery.cancel_scope)
-            result = await execute(request, context)
+            result = await execute(request, context.allowing(temp))
         if result is None:
             context.log(f"\n[creche] {_ENDLESS}".encode())
             return ShellResult(1, "", _ENDLESS), None
