@@ -16,7 +16,14 @@ from creche.actors.adapter.actor import Limit, RestoreLimit
 from creche.actors.adapter.attempt import AgentAttempt, Asked, partial_of
 from creche.actors.adapter.choice import AgentChoice, Candidate
 from creche.actors.adapter.gate import Dispatch
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport, Agents
+from creche.actors.adapter.interface import (
+    Adapter,
+    AgentCheck,
+    AgentError,
+    AgentJob,
+    AgentReport,
+    Agents,
+)
 from creche.actors.adapter.messenger import Messenger
 from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.permits import Permits
@@ -358,6 +365,7 @@ class AgentDispatch:
             thread=self._thread(name),
             keeps_thread=request.thread is not None,
             effort=request.effort,
+            check=AgentCheck(request.check, self.dispatch.ports) if request.check else None,
         )
 
         def observe(report: AgentReport) -> None:

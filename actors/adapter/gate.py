@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import trio
+
 from creche.actors.home import Home
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
@@ -83,6 +85,7 @@ class Dispatch:
     redirect: Callable[[ExecContext], Awaitable[ExecContext]] | None = None
     guard: Guard | None = None  # For a check.
     sandbox: SandboxSettings | None = SandboxSettings()  # noqa: RUF009  # The project's.
+    ports: trio.Lock = field(default_factory=trio.Lock)  # For a check outside a sandbox.
     updates: Updates = field(default_factory=Updates)
 
     @property

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, get_args
+from typing import NamedTuple, Protocol, get_args
+
+import trio
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
@@ -20,6 +22,13 @@ from creche.protocol.present.transcript import Entry
 _LATEST_RESET = 10**10  # In seconds since the Unix epoch. A later one is in another unit.
 
 
+class AgentCheck(NamedTuple):
+    """The command that will judge a job's work."""
+
+    command: str
+    ports: trio.Lock  # Held while it runs outside a sandbox, where its ports are the machine's.
+
+
 class AgentJob(Record, frozen=True):
     """What an adapter is asked to do."""
 
@@ -32,6 +41,7 @@ class AgentJob(Record, frozen=True):
     thread: Thread | None = None  # The conversation to continue.
     keeps_thread: bool = False  # The task names a thread, which a later one may continue.
     effort: str | None = None  # The reasoning effort.
+    check: AgentCheck | None = None  # For an agent that has no shell to run it with.
 
 
 @dataclass

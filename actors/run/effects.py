@@ -216,6 +216,7 @@ class Effects:
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(thread_name) if thread_name else None,
             sandbox=start.sandbox,
+            ports=self.workspaces.ports(run),
             updates=updates,
         )
         if request.cwd:

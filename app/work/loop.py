@@ -4,6 +4,7 @@ Changes to old tests are settled last, unless a gate has settled them. They go b
 once, and then to the person. So does a secret, so that all else is done when the person comes.
 """
 
+import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -42,6 +43,10 @@ class Gate:
     """
 
     def terms(self, work: "Work") -> str | None:
+        return None
+
+    def rehearsal(self) -> str | None:
+        """A command with which the author can see whether this gate would object."""
         return None
 
     async def __call__(self, work: "Work") -> Objection | str | None:
@@ -313,7 +318,8 @@ class Work:
         title = self.title(objection.title if objection else "Implement")
         if self.author.title:
             title = self.author.title.replace("{round}", str(self.round))
-        return replace(self.author, prompt=prompt, title=title)
+        check = self.author.check or _rehearsal_of(gates)
+        return replace(self.author, prompt=prompt, title=title, check=check)
 
     async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
         if self.account.outcome == "not-done":
@@ -408,3 +414,11 @@ class Work:
 
     def _add(self, words: str) -> None:
         self.task += f"\n\nThe person has added this. {words}"
+
+
+def _rehearsal_of(gates: Sequence[AnyGate]) -> str | None:
+    """One command that runs those of all the gates, until one fails."""
+    commands = [line for gate in gates if isinstance(gate, Gate) and (line := gate.rehearsal())]
+    if len(commands) > 1:
+        return " && ".join(f"sh -c {shlex.quote(command)}" for command in commands)
+    return commands[0] if commands else None

@@ -1,5 +1,6 @@
 """The gate that a command must pass."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -49,6 +50,12 @@ class Passes(Gate):
         if not work.files.since or self.protect == []:
             return paragraphs(runs, _HONESTY)
         return paragraphs(runs, _PROOF if self.prove else None, self._guard(), _HONESTY)
+
+    def rehearsal(self) -> str:
+        if not self.env:
+            return self.command
+        variables = [f"{name}={value}" for name, value in self.env.items()]
+        return shlex.join(["env", *variables, "sh", "-c", self.command])
 
     async def __call__(self, work: Work) -> str | None:
         try:

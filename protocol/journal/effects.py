@@ -59,6 +59,7 @@ class AgentRequest(_Request, frozen=True, tag="agent"):
     wait: Annotated[float, Meta(ge=0)] | UnsetType | None = UNSET
     effort: Text | None = None
     may_ask: bool = False
+    check: Text | None = None
 
     def label(self) -> str:
         return self.title or self.prompt
@@ -274,6 +275,8 @@ def fingerprint(request: Request) -> str:
         request = msgspec.structs.replace(request, code="")
     elif isinstance(request, BreakpointRequest):
         request = msgspec.structs.replace(request, required=None)
+    elif isinstance(request, AgentRequest):
+        request = msgspec.structs.replace(request, check=None)
     encoded = msgspec.json.encode(request, order="sorted")
     return "1:" + hashlib.sha256(encoded).hexdigest()[:32]
 

@@ -53,6 +53,7 @@ class _AgentOptions(msgspec.Struct, Generic[Output], frozen=True, kw_only=True):
     cwd: str | PathLike[str] | None = None
     access: Access = "edit"
     may_ask: bool = False
+    check: str | None = None  # A command that it can have Creche run, though it has no shell.
     # For how long, and how often.
     timeout: float | UnsetType | None = UNSET
     wait: float | UnsetType | None = UNSET
