@@ -61,6 +61,7 @@ _INTERACTIVE = {
     "qwen-code": ["qwen", "--yolo"],
     "pi": ["pi"],
 }
+_ECHO_S = 5
 _APPROVING_FLAGS = {
     "claude-code": [f"--allowedTools=mcp__creche__{tool}" for tool in _ASKED_FOR],
     "copilot": [f"--allow-tool=creche({tool})" for tool in _ASKED_FOR],
@@ -223,10 +224,20 @@ class Terminal(Session):
     def type(self, text):
         for at_work in ("to interrupt", "esc to cancel"):
             self.hides(at_work)  # A host refuses some commands during a turn.
-        # Pasted, since Codex takes an Enter that follows quick keys for a line of a paste.
-        self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
-        self.shows(text)
+        # For a moment after some commands a host drops what is typed, and nothing shows how long.
+        until(lambda: self._paste(text), lambda: f"{text}\n{self.output()}")
         self.press("Enter")
+
+    def _paste(self, text):
+        """Whether it shows. Codex would take an Enter after quick keys for a line of a paste."""
+        self._tmux("set-buffer", text, ";", "paste-buffer", "-p")
+        deadline = time.monotonic() + _ECHO_S
+        while text not in " ".join(self.output().split()):
+            if time.monotonic() > deadline:
+                self._tmux("send-keys", "C-u")  # In case it is only late.
+                return False
+            time.sleep(0.1)
+        return True
 
     def resize(self, columns, rows):
         self._tmux("resize-window", "-x", str(columns), "-y", str(rows))

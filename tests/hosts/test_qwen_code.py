@@ -116,8 +116,6 @@ def test_a_person_interrupts_clears_and_hears_of_a_failure(machine, hosts, notic
 
     terminal.type("/clear")
     terminal.hides("Not much.")
-    # For a moment it drops what is typed, and nothing on its screen shows when that is over.
-    until(lambda: terminal.press("%") or "* %" in terminal.output(), terminal.output)
     terminal.type("Hello again.")
     terminal.listen()
     assert f"tell the person this: Creche: run {run_id} (flow) is unfinished" in terminal.context()
