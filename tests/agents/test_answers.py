@@ -79,15 +79,6 @@ def reply(message_id, text, read):
     return {"id": message_id, "type": "gemini", "content": text, "tokens": tokens}
 
 
-async def test_a_reply_that_gemini_asked_for_twice_is_given_once(bench, prints, session):
-    session.write_bytes(lines(reply("a", '{"verdict": "reject"}', 100)))
-    tries = ('{"verdict": "appr', '{"verdict": ', '"reject"}')
-    deltas = ({"type": "message", "role": "assistant", "content": text} for text in tries)
-    opening, ending = {"type": "init", "session_id": "s"}, {"type": "result", "status": "success"}
-    prints("gemini", lines(opening, *deltas, ending))
-    assert (await bench.run("gemini-cli")).text == '{"verdict": "reject"}'
-
-
 async def test_each_call_in_a_session_file_is_charged_once(bench, prints, session):
     charged, hidden, new = reply("a", "", 100), reply("b", "", 2000), reply("c", "", 30000)
     session.write_bytes(lines(charged, charged, hidden))

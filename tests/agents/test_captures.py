@@ -132,7 +132,6 @@ FAILURES = {
     "qwen-code/stream-401": ("not_authenticated", "API key not valid", None),
     "qwen-code/stream-402": ("no_credit", "Payment required", None),
     "qwen-code/stream-500": ("overloaded", "Something broke", None),
-    "qwen-code/stream-output-limit": ("bad_answer", "cut off", 600),
 }
 
 

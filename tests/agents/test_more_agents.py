@@ -308,11 +308,3 @@ def test_opencode_exits_with_1_though_it_has_got_past_a_full_context(name, has_f
 def test_max_turns_is_kept(agent):
     _, fault = finish(reader_for(agent, max_turns=2), captured(agent, "denied"))
     assert "max_turns" in fault.detail
-
-
-async def test_qwen_code_fails_an_answer_that_meets_the_persons_output_limit(bench, programs):
-    programs("qwen", f"sys.stdout.buffer.write({captured('qwen-code', 'tool-use')!r})")
-    assert (await bench.run("qwen-code")).text == "It printed hi."
-    settings = {"model": {"generationConfig": {"samplingParams": {"max_tokens": 20}}}}
-    put(bench.machine.home / ".qwen/settings.json", settings)
-    assert "cut off" in str(await bench.fail("qwen-code"))

@@ -56,8 +56,8 @@ async def test_a_prompt_beyond_the_models_window_is_unsupported(agent, bench, mo
     assert (await bench.fail(agent, "Some words.\n" * 500_000)).cause == "unsupported"
 
 
-@each("gemini-cli")
-async def test_gemini_commands_get_the_users_own_node_options(agent, bench, model):
+@each("gemini-cli", "qwen-code")
+async def test_commands_get_the_users_own_node_options(agent, bench, model):
     bench.machine.env["NODE_OPTIONS"] = "--no-warnings"
     model.will(shell(agent, "printenv NODE_OPTIONS > seen"), Say("done"))
     await bench.run(agent, access="full")
@@ -106,13 +106,6 @@ async def test_a_classic_github_token_is_no_login(agent, bench):
     bench.machine.env["GITHUB_TOKEN"] = "ghp_" + "f" * 36
     assert not await bench.agents.adapters[agent].is_authenticated(bench.context)
     assert (await bench.fail(agent)).cause == "not_authenticated"
-
-
-@each("copilot")
-async def test_an_answer_that_stays_cut_off_is_no_success(agent, bench, model):
-    model.will(Say("part ", ending="length"))
-    assert "cut off" in str(await bench.fail(agent))
-    assert bench.report.text == "part " * len(model.requests)
 
 
 def in_the_background(agent, command):

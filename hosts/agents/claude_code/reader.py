@@ -89,7 +89,7 @@ class ClaudeCodeReader(Reader):
         self.tally.count_conversation(result.conversation_cost)
         self.recover()  # From an earlier result.
         self._read_ending(result)
-        if self.background_tasks and not self.fault:
+        if self.background_tasks and not (self.fault or self.cut):
             self.report.early_answer = self.answer
 
     def _read_ending(self, result: stream.ClaudeCodeResult) -> None:
@@ -98,7 +98,7 @@ class ClaudeCodeReader(Reader):
         elif result.ending == "no_valid_output":
             remedy = "Simplify `output`, or explain it in the prompt"
             self.give_up("bad_answer", f"{result.problem}. {remedy}")
-        elif result.ending == "cut_off" or self._api_error == "max_output_tokens":
+        elif self._api_error == "max_output_tokens":
             self.note_fault(CUT_OFF)
         elif result.ending == "refusal":
             self.note_fault(Fault("bad_answer", f"the model refused: {result.problem}"))

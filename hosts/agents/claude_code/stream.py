@@ -14,7 +14,7 @@ from creche.protocol.journal.cost import Cost
 _WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")
 _GO_ON = "Output token limit hit."  # How it asks the model for the rest of an answer.
 
-_Ending = Literal["answer", "error", "refusal", "cut_off", "no_valid_output", "out_of_turns"]
+_Ending = Literal["answer", "error", "refusal", "no_valid_output", "out_of_turns"]
 
 
 class BackgroundTasks(Fact, frozen=True):
@@ -152,6 +152,7 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
             case "result", _:
                 for denial in self.permission_denials:
                     yield facts.Denied(facts.call_label(denial.tool_name, denial.tool_input))
+                yield facts.Stopped(self.stop_reason or "end_turn")
                 yield self._result()
 
     def _attributed(self, fact: Fact) -> Fact:
@@ -214,8 +215,6 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
                 return "out_of_turns"
             case "error_max_structured_output_retries", _:
                 return "no_valid_output"
-            case _, "max_tokens":
-                return "cut_off"
             case _, "refusal":
                 return "refusal"
         return "error" if self.is_error else "answer"  # An API error has the subtype "success".

@@ -11,6 +11,7 @@ from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
 from creche.protocol.journal.cost import Cost
 
 _TOOLS = {"command_execution", "file_change", "mcp_tool_call", "collab_tool_call"}
+_INCOMPLETE = re.compile(r"Incomplete response returned, reason: (\w+)")
 _OVERRULED = re.compile(
     r"Configured value for `(approval_policy|permission_profile|sandbox_mode|default_permissions)`"
     r" is disallowed by requirements(?:.*Details:|;) (.*)"
@@ -108,8 +109,8 @@ class CodexEvent(AgentEvent, frozen=True):
                     yield facts.Retry(self.message)
             case "turn.failed":
                 yield facts.Finished()
-                if "max_output_tokens" in self.error.message:
-                    yield facts.CutOff()
+                if incomplete := _INCOMPLETE.search(self.error.message):
+                    yield facts.Stopped(incomplete[1])
                 else:
                     yield facts.Failed(self.error.message)
             case "turn.completed":

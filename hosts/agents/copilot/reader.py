@@ -1,7 +1,7 @@
 """Follows one launch of Copilot."""
 
 from creche.hosts.agents.base.dispatch import facts
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault, cause_of
+from creche.hosts.agents.base.dispatch.failures import Fault, cause_of
 from creche.hosts.agents.base.dispatch.reader import Reader
 from creche.hosts.agents.copilot import stream
 from creche.protocol.base.errors import Cause
@@ -23,7 +23,6 @@ class CopilotReader(Reader):
     _message_id: str | None = None
     _beginning = ""  # Of an answer that met the output limit. It comes only as deltas.
     _is_streaming = False  # No message has yet repeated the latest deltas.
-    _is_cut_off = False  # After two continuations, it passes such an answer off as whole.
     _error_code = ""
 
     def read(self, fact: facts.Fact) -> None:
@@ -42,13 +41,11 @@ class CopilotReader(Reader):
             case stream.CallFailed(code):
                 self._error_code = code
                 self._is_streaming = False
-            case stream.CallEnded(is_cut_off):
-                self._is_cut_off = is_cut_off
             case stream.TurnEnded():
                 self._beginning = self.answer if self._is_streaming else ""
             case stream.AwaitsCommands():
                 self.background_tasks = 1
-                self.report.early_answer = "" if self.fault or self._is_cut_off else self.answer
+                self.report.early_answer = "" if self.fault or self.cut else self.answer
             case stream.SessionError():
                 self._read_error(fact)
             case facts.Finished():
@@ -56,9 +53,6 @@ class CopilotReader(Reader):
                 super().read(fact)
             case _:
                 super().read(fact)
-
-    def verdict(self) -> Fault | None:
-        return super().verdict() or (CUT_OFF if self._is_cut_off else None)
 
     def read_usage(self, file: bytes) -> None:
         """Take the contents of the usage file, which it writes as it exits."""

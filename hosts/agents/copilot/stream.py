@@ -20,12 +20,6 @@ class CallFailed(Fact, frozen=True):
     code: str
 
 
-class CallEnded(Fact, frozen=True):
-    """A call of its model has ended. Only the session file tells how."""
-
-    is_cut_off: bool
-
-
 class TextDelta(Fact, frozen=True):
     """The next piece of a message. The whole follows, unless it meets the output limit."""
 
@@ -167,8 +161,9 @@ class CopilotRecord(AgentEvent, frozen=True, rename="camel"):
                 yield facts.PromptKept()
             case "session.usage_record":
                 yield facts.CallCost(self.id, self.data.usage.cost)
-                if self.agent_id is None:
-                    yield CallEnded(is_cut_off=self.data.usage.finish_reason == "length")
+                reason = self.data.usage.finish_reason  # The stream does not have it.
+                if reason and self.agent_id is None:
+                    yield facts.Stopped(reason)
 
 
 class _Metrics(Record, frozen=True):  # One model's entry in the usage file.

@@ -14,6 +14,7 @@ from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import contents, preloading, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.reader import GeminiReader
@@ -47,6 +48,15 @@ _BLOCKING_OUTPUT = """\
 process.stdout._handle?.setBlocking?.(true);
 process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$/, "");
 """
+# Asked to stop during a call of its model, it would erase the prompt and all the work since from
+# its session file. It writes that file as it goes, so it has nothing to save.
+_EXIT_AT_ONCE = """\
+for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"]) {
+  process.on(signal, () => process.exit(128 + require("node:os").constants.signals[signal]));
+}
+"""
+# Without the last, it strips escape sequences from the answer.
+_HEADLESS = ("--output-format=stream-json", "--skip-trust", "--accept-raw-output-risk")
 
 
 class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
@@ -74,13 +84,13 @@ class GeminiCliAdapter(ProgramAdapter):
             raise self.unsupported(f"its prompts are limited to {_MAX_PROMPT_BYTES:,} bytes")
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
-        reader.session_file = SessionFile(_config_folder(context), _session_pattern, GeminiRecord)
+        reader.session_file = self.session_file(context)
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
-            env |= preloading(_BLOCKING_OUTPUT, scratch, context)
+            env |= preloading(reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE, scratch, context)
             policy = Path(scratch, "policy.toml")
             policy.write_text(_policy(job.access))
-            argv = [*self.command, "--output-format=stream-json", "--skip-trust", *_options(job)]
+            argv = [*self.command, *_HEADLESS, *_options(job)]
             # A machine's own admin policy displaces ours, and `--policy` displaces the user's.
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
             argv.append(f"--policy={_config_folder(context) / 'policies'}")
@@ -88,6 +98,9 @@ class GeminiCliAdapter(ProgramAdapter):
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)
+
+    def session_file(self, context: ExecContext) -> SessionFile:
+        return SessionFile(_config_folder(context), _session_pattern, GeminiRecord)
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
         return access == "full"

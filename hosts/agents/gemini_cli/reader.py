@@ -3,10 +3,10 @@
 import re
 
 from creche.hosts.agents.base.dispatch import facts
-from creche.hosts.agents.base.dispatch.failures import Fault
+from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
 from creche.hosts.agents.base.dispatch.reader import Reader
+from creche.hosts.agents.base.dispatch.replies import BROKE_OFF
 from creche.hosts.agents.gemini_cli import stream
-from creche.protocol.base.limits import MAX_VALUE_BYTES
 
 _RETRY = re.compile(rb"Attempt \d+ failed[^\n]*")
 _TIP = "\n\n\N{ELECTRIC LIGHT BULB}"  # How the advice after an error begins, which is untrue.
@@ -14,16 +14,23 @@ _LOGIN_FAILED = 41  # An exit code.
 
 
 class GeminiReader(Reader):
-    """Takes retries from stderr, and checks the streamed answer against the session file."""
+    """Takes retries from stderr, and knows that a prompt may be erased until it has a reply."""
 
     event_type = stream.GeminiEvent
     _complaint = ""
     _is_routed = False
-    _kept = ""  # What the session file has of the answer.
-    _kept_id = ""
+    _has_reply = False  # If the first reply breaks off for good, it erases the prompt.
+    _is_prompt_erased = False
 
     def read(self, fact: facts.Fact) -> None:
         match fact:
+            case stream.ReplyStarted():
+                if self.cut != CUT_OFF:  # Otherwise it has asked for the rest.
+                    self.say("")
+                self.cut = BROKE_OFF  # After a tool, it accepts a reply that has no end.
+            case facts.ToolCall():
+                self._has_reply = True
+                super().read(fact)
             case facts.ToolResult():
                 super().read(fact)
                 self.say("")  # The answer is what follows the last tool.
@@ -33,14 +40,14 @@ class GeminiReader(Reader):
                 self._complaint = message
             case stream.GeminiResult():
                 self._read_result(fact)
-            case facts.PromptKept():
-                self._kept = ""
-            case stream.ReplyKept(message_id, text, model) if message_id != self._kept_id:
-                self._kept = (self._kept + text)[:MAX_VALUE_BYTES]
-                self._kept_id = message_id
-                self.report.model = model or self.report.model
+            case facts.PromptErased():
+                self._is_prompt_erased = not self._has_reply
             case _:
                 super().read(fact)
+
+    def note_progress(self) -> None:
+        if self._has_reply:
+            super().note_progress()
 
     def hear_stderr(self, stderr: bytes) -> None:
         super().hear_stderr(stderr)
@@ -51,10 +58,8 @@ class GeminiReader(Reader):
 
     def close(self) -> None:
         super().close()
-        # When a reply breaks off it asks again, and streams both. It keeps only the whole one.
-        streamed = self.answer.strip()
-        if self.finished and self._kept not in ("", streamed) and streamed.endswith(self._kept):
-            self.report.text = self._kept
+        if self._is_prompt_erased:
+            self.report.text = ""  # Any text would count as proof that the model has the prompt.
 
     def verdict(self) -> Fault | None:
         fault = super().verdict()
@@ -69,3 +74,6 @@ class GeminiReader(Reader):
             self.fail(problem.partition(_TIP)[0])
         elif not (self.answer or result.cost.input_tokens):
             self.give_up("unsupported", "it called no model, as when a prompt is too long for one")
+        elif self.answer:
+            self._has_reply = True
+            self.note_progress()

@@ -1,9 +1,9 @@
-"""Decodes `gemini --output-format stream-json`, and its session file."""
+"""Decodes `gemini --output-format stream-json`, what replies.cjs adds, and its session file."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from creche.hosts.agents.base.dispatch import facts
 from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact
@@ -30,12 +30,8 @@ class GeminiResult(Fact, frozen=True, kw_only=True):
     cost: Cost
 
 
-class ReplyKept(Fact, frozen=True):
-    """The session file has a whole reply of the model. It is written again as it changes."""
-
-    message_id: str
-    text: str
-    model: str | None
+class ReplyStarted(Fact, frozen=True):
+    """What follows is a new reply of the model. It may replace one that broke off."""
 
 
 class _Tokens(Struct, frozen=True):  # A count of tokens.
@@ -74,6 +70,7 @@ class GeminiEvent(AgentEvent, frozen=True):
     output: Any = None
     error: _Error = _Error()
     stats: _Stats = _Stats()
+    reason: str = ""
 
     def facts(self) -> Iterator[Fact]:
         match self.type:
@@ -85,6 +82,10 @@ class GeminiEvent(AgentEvent, frozen=True):
                         yield ModelRouted()
             case "message" if self.role == "assistant":
                 yield facts.Said(self.content, is_chunk=True)
+            case "reply_start":
+                yield ReplyStarted()
+            case "reply_end":
+                yield facts.Stopped(self.reason)
             case "tool_use":
                 yield facts.ToolCall(
                     self.tool_id,
@@ -130,22 +131,23 @@ class _CallTokens(Struct, frozen=True):  # As the session file counts them.
 
 
 class GeminiRecord(AgentEvent, frozen=True):
-    """One line of the session file: a message."""
+    """One line of the session file. A message is written again as it changes."""
 
-    id: str
-    type: str
-    content: Any = None
+    id: str = ""
+    type: str = ""
+    rewind_to: str | None = field(name="$rewindTo", default=None)
     model: str | None = None
     tokens: _CallTokens | None = None
 
     def facts(self) -> Iterator[Fact]:
         if self.tokens:
             yield facts.CallCost(self.id, self.tokens.cost)
-        match self.type, self.content:
-            case "user", _:
-                yield facts.PromptKept()
-            case "gemini", str(text):
-                yield ReplyKept(self.id, text, self.model)
+        if self.rewind_to:
+            yield facts.PromptErased()
+        elif self.type == "user":
+            yield facts.PromptKept()
+        elif self.type == "gemini" and self.model:
+            yield facts.ModelUsed(self.model)
 
 
 def _cost(read: int, written: int, total: int, cached: int) -> Cost:

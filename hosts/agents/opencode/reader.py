@@ -2,7 +2,7 @@
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.base.dispatch import facts
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
+from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.reader import MAX_OPEN_TOOLS, Reader
 from creche.hosts.agents.opencode import stream
 from creche.protocol.journal.cost import Cost
@@ -57,7 +57,7 @@ class OpenCodeReader(Reader):
 
     def verdict(self) -> Fault | None:
         if self._has_recovered and self.finished and self.exit.code == 1:
-            return self.fault
+            return self.fault or self.cut
         return super().verdict()
 
     def _require_effort(self, model: str | None, efforts: tuple[str, ...]) -> None:
@@ -78,9 +78,9 @@ class OpenCodeReader(Reader):
         self.finished = reply.is_last
         if self.has_heard_enough:
             return
-        if self.fault not in (None, CUT_OFF):
+        if self.fault:
             self._has_recovered = True
-        self.fault = CUT_OFF if reply.is_cut_off else None
+        self.fault = None
 
     def _read_retry(self, retry: stream.RetryPlanned) -> None:
         fault = retry.fault

@@ -43,7 +43,6 @@ class ReplyEnded(Fact, frozen=True, kw_only=True):
     """A reply is over, and so are its tools."""
 
     is_last: bool
-    is_cut_off: bool
 
 
 class RetryPlanned(Fact, frozen=True, kw_only=True):
@@ -194,10 +193,10 @@ class OpenCodeEvent(AgentEvent, frozen=True, rename="camel"):
                 yield part.result
             case "step_finish":
                 yield facts.Replied()
-                yield ReplyEnded(
-                    is_last=part.reason not in ("tool-calls", "unknown"),
-                    is_cut_off=part.reason == "length",
-                )
+                is_last = part.reason not in ("tool-calls", "unknown")
+                yield ReplyEnded(is_last=is_last)
+                if is_last:
+                    yield facts.Stopped(part.reason)
             case "retry":
                 fault = self.error.fault
                 yield facts.ErrorMessage(f"It tries again: {fault.detail}")

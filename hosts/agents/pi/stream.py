@@ -12,6 +12,9 @@ from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
 
 _DENIAL = re.compile(rf"{REFUSAL}|Tool \S+ not found")
+_STOPPED = re.compile(
+    r"(?:Provider finish_reason|Provider stopped with|Response incomplete): (\w+)"
+)
 
 
 class WorkBegan(Fact, frozen=True):
@@ -72,6 +75,7 @@ class _Message(Record, frozen=True):  # From the model or to it, or a tool's or 
     model: str | None = None
     usage: _Usage | None = None
     stop_reason: str = ""
+    raw_stop_reason: str = ""
     error_message: str = ""
     thinking_level: str | None = None
 
@@ -80,6 +84,14 @@ class _Message(Record, frozen=True):  # From the model or to it, or a tool's or 
         if isinstance(self.content, str):
             return self.content
         return "".join(block.text for block in self.content if block.type == "text")
+
+    @property
+    def providers_reason(self) -> str | None:
+        """Why its provider ended a reply, where pi takes that for an error."""
+        if self.raw_stop_reason == "refusal":  # The message is then the provider's own.
+            return self.raw_stop_reason
+        found = _STOPPED.match(self.error_message)
+        return found[1] if found else None
 
 
 class PiEvent(AgentEvent, frozen=True, rename="camel"):
@@ -127,7 +139,10 @@ class PiEvent(AgentEvent, frozen=True, rename="camel"):
 def _reply_facts(reply: _Message) -> Iterator[Fact]:
     if reply.model:
         yield facts.ModelUsed(reply.model)
-    if reply.stop_reason in ("error", "aborted"):
+    if stopped := reply.providers_reason:
+        yield BrokenReply(reply.text)
+        yield facts.Stopped(stopped)
+    elif reply.stop_reason in ("error", "aborted"):
         yield BrokenReply(reply.text)
         # It does not say whether it will try again, so this stands until another reply comes.
         reason = reply.error_message or f"its model's reply ended with {reply.stop_reason}"
@@ -136,8 +151,7 @@ def _reply_facts(reply: _Message) -> Iterator[Fact]:
     else:
         yield facts.Replied()
         yield facts.Said(reply.text)
-        if reply.stop_reason == "length":
-            yield facts.CutOff()
+        yield facts.Stopped("length" if reply.stop_reason == "length" else "stop")
         if reply.thinking_level is not None:
             yield EffortUsed(reply.model, reply.thinking_level)
     if reply.error_message:

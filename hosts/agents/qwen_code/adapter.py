@@ -13,6 +13,7 @@ from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import preloading, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.qwen_code.reader import QwenCodeReader
@@ -40,7 +41,6 @@ _UNCONFINED_TOOLS = (
     *("get_goal", "update_goal", "read_mcp_resource"),
 )
 # As it starts, it rewrites a project's settings to add a version. It goes on if it cannot.
-# Its launcher starts a second process, which needs this too.
 _KEEP_SETTINGS = """\
 const fs = require("node:fs"), write = fs.writeFileSync;
 const settings = require("node:path").resolve(".qwen/settings.json");
@@ -50,6 +50,12 @@ fs.writeFileSync = (file, ...rest) => {
 };
 require("node:module").syncBuiltinESMExports();
 """
+# Its launcher starts a second process, which needs our script too. What that one starts does not.
+_NOT_INHERITED = """\
+if (process.env.QWEN_CODE_LAUNCHER_PID === String(process.ppid)) {
+  process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$/, "");
+}
+"""
 _KEYS = {
     "openai": "OPENAI_API_KEY",
     "openai-responses": "OPENAI_API_KEY",
@@ -58,7 +64,6 @@ _KEYS = {
     "vertex-ai": "GOOGLE_API_KEY",
 }
 _PROVIDERS = (*_KEYS, "qwen-oauth")
-_OUTPUT_LIMIT = re.compile(r'"(?:max_tokens|QWEN_CODE_MAX_OUTPUT_TOKENS)": "?(\d+)')
 
 
 class QwenCodeAdapter(ProgramAdapter):
@@ -79,15 +84,16 @@ class QwenCodeAdapter(ProgramAdapter):
         argv += self._confinement(job.access, context)
         reader = QwenCodeReader(self.name, job, report, context.cwd)
         reader.session_file = self.session_file(context)
-        reader.output_limits = _output_limits(context)
         with scratch_folder() as scratch:
             env = _ONE_PROCESS | _place_of_sessions(context)
+            script = reply_watcher() + _NOT_INHERITED
             if job.access == "full":
                 env |= _without_our_server(context, scratch)
             else:
-                env |= preloading(_KEEP_SETTINGS, scratch, context)
+                script += _KEEP_SETTINGS
                 argv.append("--no-openai-logging")  # It would log into the project,
                 env["QWEN_TELEMETRY_OUTFILE"] = ""  # and append to any file that a setting names.
+            env |= preloading(script, scratch, context)
             await self.follow(context, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
@@ -190,12 +196,6 @@ def _instructions(context: ExecContext) -> list[str]:
     if len(whole.encode()) > MAX_ARGUMENT_BYTES or "\0" in whole:
         whole = f"First read your instructions, in {', '.join(map(str, texts))}."
     return [f"--append-system-prompt={whole}"] if whole else []
-
-
-def _output_limits(context: ExecContext) -> set[int]:
-    """Each limit on output tokens that the person has set, for any of its models."""
-    found = _OUTPUT_LIMIT.findall(json.dumps([*_layers(context), dict(context.env)]))
-    return set(map(int, found)) - {0}
 
 
 def _layers(context: ExecContext) -> list[Json]:

@@ -1,7 +1,6 @@
 """Follows one launch of Qwen Code: gives it the prompt, and answers its requests for permission."""
 
 import os
-from collections.abc import Container
 
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.base.dispatch import facts
@@ -13,18 +12,15 @@ from creche.hosts.agents.qwen_code import stream
 
 _READING_TOOLS = ("read_file", "grep_search", "glob", "list_directory", "zoom_image")
 _PATH_ARGUMENTS = {"write_file": "file_path", "edit": "file_path", "notebook_edit": "notebook_path"}
-_MAX_CONTINUATIONS = 3  # After these it passes an answer off as whole, cut off or not.
 _NOTE = "\n\n(A backslash was put before each at sign above. It is not part of the text.)"
 
 
 class QwenCodeReader(Reader):
-    """Our side of its control protocol. It also tells when an answer was cut off."""
+    """Our side of its control protocol."""
 
     event_type = stream.QwenCodeEvent
     is_polled = True  # While it retries, only its session file says so.
-    output_limits: Container[int] = ()  # If the person has set one, it marks no answer as cut off.
-    _continuations = 0
-    _is_at_limit = False
+    _counts_tokens = False  # Its provider does.
 
     def __init__(self, agent: str, job: AgentJob, report: AgentReport, cwd: str) -> None:
         super().__init__(agent, job, report)
@@ -44,12 +40,11 @@ class QwenCodeReader(Reader):
                 self.background_tasks += 1
             case stream.BackgroundTaskEnded():
                 self.background_tasks = max(self.background_tasks - 1, 0)
-            case stream.ReplyLength(output_tokens):
-                self._is_at_limit = output_tokens in self.output_limits
-            case facts.Continued():
-                self._continuations += 1
-            case stream.RoundBegan():
-                self._continuations = 0
+            case stream.StoppedUncounted() if self._counts_tokens and self.cut == CUT_OFF:
+                pass  # It has failed to get the rest of the answer, and pretends that it has.
+            case facts.Stopped():
+                self._counts_tokens = not isinstance(fact, stream.StoppedUncounted)
+                super().read(fact)
             case facts.Retry() if self.finished:
                 pass  # The session file may lag behind the stream.
             case facts.Finished():
@@ -57,10 +52,7 @@ class QwenCodeReader(Reader):
                 self.stop_sending()
                 super().read(fact)
             case stream.FinalAnswer(text):
-                if self._is_at_limit or self._continuations >= _MAX_CONTINUATIONS:
-                    self.note_fault(CUT_OFF)
-                else:
-                    self.say(text)
+                self.say(text)
             case _:
                 super().read(fact)
 

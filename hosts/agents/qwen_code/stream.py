@@ -1,4 +1,4 @@
-"""Decodes `qwen --output-format stream-json`, and its session file."""
+"""Decodes `qwen --output-format stream-json`, what replies.cjs adds, and its session file."""
 
 import re
 from collections.abc import Iterator
@@ -44,14 +44,8 @@ class BackgroundTaskEnded(Fact, frozen=True):
     """One of those has ended."""
 
 
-class ReplyLength(Fact, frozen=True):
-    """How long the model's latest reply was."""
-
-    output_tokens: int
-
-
-class RoundBegan(Fact, frozen=True):
-    """Its model is given something new to answer, such as the results of its tools."""
+class StoppedUncounted(facts.Stopped, frozen=True):
+    """The end of a reply that came with no count of tokens, as one does that it has made up."""
 
 
 class FinalAnswer(Fact, frozen=True):
@@ -89,7 +83,6 @@ class _Tokens(Struct, frozen=True):  # Of one call, or of all.
 class _Message(Struct, frozen=True):  # From the model, or to it. Its blocks are of one type.
     model: str | None = None
     content: tuple[_Block, ...] = ()
-    usage: _Tokens = _Tokens()
 
 
 class _Control(Struct, frozen=True):  # A request of its own, or its response to one of ours.
@@ -120,6 +113,8 @@ class QwenCodeEvent(AgentEvent, frozen=True):
     is_error: bool = False
     error: _Error = _Error()
     result: str = ""
+    reason: str = ""
+    has_usage: bool = False
     usage: _Tokens = _Tokens()
 
     def facts(self) -> Iterator[Fact]:
@@ -136,8 +131,8 @@ class QwenCodeEvent(AgentEvent, frozen=True):
         match self.type, self.subtype, self.data:
             case "system", "init", _:
                 yield facts.Opened(self.session_id)
-            case "system", "retry", {"preserveText": True}:
-                yield facts.Continued()
+            case "reply_end", _, _:
+                yield (facts.Stopped if self.has_usage else StoppedUncounted)(self.reason)
             case "system", "task_started", _:
                 yield BackgroundTaskStarted()
             case "system", "task_notification", _:
@@ -171,7 +166,6 @@ def _assistant_facts(message: _Message) -> Iterator[Fact]:
         yield facts.ErrorMessage(text)
         return
     yield facts.Replied()
-    yield ReplyLength(message.usage.output_tokens)
     if message.model:
         yield facts.ModelUsed(message.model)
     if text:
@@ -190,7 +184,6 @@ def _user_facts(message: _Message) -> Iterator[Fact]:
                 is_failure=block.is_error,
                 is_denied=block.is_error and bool(_DENIAL.search(str(block.content))),
             )
-    yield RoundBegan()
 
 
 class _Call(Struct, frozen=True):  # What the session file tells of a model call.

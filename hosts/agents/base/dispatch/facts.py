@@ -93,6 +93,10 @@ class PromptKept(Fact, frozen=True):
     """A line of the session file is a prompt, which stays there even if it gets no reply."""
 
 
+class PromptErased(Fact, frozen=True):
+    """A line of the session file takes back the latest prompt, with all that followed it."""
+
+
 class Replied(Fact, frozen=True):
     """The model has answered a call, so the service is working."""
 
@@ -140,8 +144,10 @@ class Continued(Fact, frozen=True):
     """A reply met the model's output limit, and the agent asks for the rest."""
 
 
-class CutOff(Fact, frozen=True):
-    """A reply met the model's output limit, and the agent leaves it at that."""
+class Stopped(Fact, frozen=True):
+    """Why a reply has ended. The last reply's reason tells whether the answer is whole."""
+
+    reason: str  # In the provider's word, or the agent's.
 
 
 class Failed(Fact, frozen=True):

@@ -9,8 +9,9 @@ import msgspec
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.exchange import ProgramExchange
 from creche.hosts.agents.base.dispatch import facts
-from creche.hosts.agents.base.dispatch.failures import CUT_OFF, TOO_LONG, Fault, cause_of, crash
+from creche.hosts.agents.base.dispatch.failures import TOO_LONG, Fault, cause_of, crash
 from creche.hosts.agents.base.dispatch.lines import MAX_LINE_BYTES, Lines, events_in
+from creche.hosts.agents.base.dispatch.replies import cut_by
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.dispatch.tally import Tally
 from creche.protocol.base.errors import Cause
@@ -45,6 +46,7 @@ class Reader(ProgramExchange):
         self.conversation_id = job.thread.conversation_id if job.thread else ""
         self.finished = False  # The agent has said that its work is over.
         self.fault: Fault | None = None
+        self.cut: Fault | None = None  # Why the latest reply is not whole. Another may follow.
         self.background_tasks = 0  # They go on after the tool that started them.
         self.messages_taken = 0  # Of those sent as it works. Its model has them once it goes on.
         self.tally = Tally(job.thread.total if job.thread else Cost())
@@ -99,6 +101,8 @@ class Reader(ProgramExchange):
 
     def verdict(self) -> Fault | None:
         """Why the launch failed, if it did. Ask once it is closed."""
+        if self.finished and self.cut:
+            return self.fault or self.cut
         has_failed = self.exit.code and not self.has_lingered
         if self.fault is None and (has_failed or not self.finished):
             return crash(self.exit.code, self.stderr_tail, has_begun=self._has_worked)
@@ -146,8 +150,8 @@ class Reader(ProgramExchange):
                 self.tally.count_conversation(total)
             case facts.Retry(reason, status):
                 self.note_retry(reason, status)
-            case facts.CutOff():
-                self.note_fault(CUT_OFF)
+            case facts.Stopped(reason):
+                self.cut = cut_by(reason)
             case facts.Failed(reason, status):
                 self.fail(reason, status)
             case facts.Finished():

@@ -5,7 +5,7 @@ import glob
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact, PromptKept
+from creche.hosts.agents.base.dispatch.facts import AgentEvent, Fact, PromptErased, PromptKept
 from creche.hosts.agents.base.dispatch.lines import Lines, decoded
 
 _CHUNK_BYTES = 2**20
@@ -34,8 +34,14 @@ class SessionFile:
     def has_prompt(self, conversation_id: str, text: str) -> bool:
         """Whether a prompt with `text` is among the lines that have yet to be read."""
         wanted = text.encode()
-        lines = (line for line in self._new_lines(conversation_id) if wanted in line)
-        return any(isinstance(fact, PromptKept) for fact in self._facts_in(lines))
+        matches: list[bool] = []  # One for each prompt.
+        for line in self._new_lines(conversation_id):
+            for fact in self._facts_in([line]):
+                if isinstance(fact, PromptKept):
+                    matches.append(wanted in line)
+                elif isinstance(fact, PromptErased) and matches:
+                    matches.pop()
+        return any(matches)
 
     def _facts_in(self, lines: Iterable[bytearray]) -> Iterator[Fact]:
         for line in lines:
