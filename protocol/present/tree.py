@@ -228,6 +228,9 @@ def _advance(node: Node, event: DescribedEvent, asked: ev.EffectRequested) -> No
         node.fallback_reason = shorten(description.quote, _REASON_CHARS)
     elif description.kind == "start" and description.by != node.by:
         node.fallback_reason = ""  # The first choice has it again.
+    is_handed_on = description.kind == "fallback" or description.by not in (None, node.by)
+    if is_handed_on and not isinstance(event, ev.Outcome):
+        node.model = None  # It was the earlier agent's.
     node.status = description.status or node.status
     node.by = description.by or node.by
     if description.note is not None:

@@ -9,6 +9,7 @@ from creche.adapters import AgentError, AgentSettings, Cost, Thread
 from creche.hosts.agents.gemini_cli.adapter import GeminiCliAdapter
 from creche.protocol import wire
 from creche.protocol.journal.cost import Budget
+from creche.protocol.present.tree import nodes_of
 from creche.protocol.run.state import AFRESH
 from tests.lab import FakeAgent
 from tests.supervisor.test_dispatch import Review
@@ -179,6 +180,22 @@ async def test_a_fallback_that_cannot_do_the_task_is_passed_over(lab, limit):
         [node] = (await lab.ask(wire.Tree(view.run_id))).nodes
     assert (view.output["value"], view.warnings) == ("Spare.", ())
     assert "Limited." in node.fallback_reason and "`effort`" in node.fallback_reason
+
+
+@pytest.mark.parametrize(
+    ("fallback", "model"), [("named", "second"), ("mute", None), ("host", None)]
+)
+async def test_after_a_fallback_the_model_shown_is_the_one_that_worked(lab, limit, fallback, model):
+    first = FakeAgent("fake", working(limit(5)))
+    models = {"fake": "first", "named": "second"}
+    async with lab.open(first, FakeAgent("named", "fine"), FakeAgent("mute", "fine")):
+        view = await lab.start(doing(adapter="fake", fallback=[fallback], model=models))
+        if fallback == "host":
+            await lab.until(view, "effect_rerouted")
+            await lab.post(await lab.show(view))
+        await lab.wait(view)
+        (node,) = nodes_of(await lab.events(view))
+    assert (node.by, node.model) == (fallback, model)
 
 
 async def test_an_outage_that_cannot_be_waited_out_goes_to_the_fallback(lab):
