@@ -96,7 +96,7 @@ class Root:
 
             self.ownership = Ownership(runs, published, journal, self.recover)
         ask_run = self.ownership.ask if self.ownership else runs.ask
-        queue = SharedQueue(journal, sessions, ask_run, settings.timeouts.worker_claim)
+        queue = SharedQueue(journal, sessions, ask_run, runs.state, settings.timeouts.worker_claim)
         hooks = Hooks(
             runs=runs,
             published=published,

@@ -50,6 +50,8 @@ class _ClaimGate:
 
     async def launch(self, start: ev.DispatchStarted) -> bool:
         self.effect = self.effect.after(start)
+        if start.adapter != self.report.adapter:  # A fallback may never name its own.
+            self.report = replace(self.report, model=None)
         if start.afresh:
             self.report = replace(self.report, warnings=(AFRESH,))
         return True
@@ -134,6 +136,7 @@ class QueueWorker:
             home=self.home,
             gate=gate,
             default_adapter=self.take.adapter or None,
+            budget=assignment.budget,
         )
         try:
             async with nursery_until_exit() as nursery:
@@ -148,6 +151,7 @@ class QueueWorker:
             gate.report,
             value=outcome.value,
             adapter=outcome.adapter,
+            model=outcome.model or gate.report.model,
             seconds=outcome.seconds,
             warnings=gate.report.warnings + outcome.warnings,
             denied=outcome.denied,

@@ -27,6 +27,7 @@ from creche.actors.adapter.interface import (
 from creche.actors.adapter.messenger import Messenger
 from creche.actors.adapter.meter import Meter
 from creche.actors.adapter.permits import Permits
+from creche.actors.adapter.price_check import Hire, PriceCheck
 from creche.actors.kernel.clock import Clock, sleep_until
 from creche.actors.locks import if_free
 from creche.actors.system.contexts import ExecContext, ExecContexts, require_workspace
@@ -105,6 +106,7 @@ class AgentDispatch:
     agents: Agents
     contexts: ExecContexts
     permits: Permits
+    price_check: PriceCheck
     clock: Clock
     dispatch: Dispatch
     request: AgentRequest
@@ -165,7 +167,7 @@ class AgentDispatch:
         await self._wait_out_suspension()
         require_workspace(self.dispatch.workspace)
         self.dispatch = await _with_sandbox(self.dispatch, self.request)
-        choice = AgentChoice(self.agents, self.dispatch, self.request)
+        choice = AgentChoice(self.agents, self.price_check, self.dispatch, self.request)
         usual_wait_s = self.contexts.settings.timeouts.limit
         obstacles: list[Obstacle] = []
         try:
@@ -281,6 +283,9 @@ class AgentDispatch:
                 denied_before=effect.denied,
             )
             try:
+                # With the permit held, since the task that had it may have shown a lack of price.
+                if hire := self._hire(agent):
+                    await self.price_check.require(hire, agent.adapter, agent.context)
                 leftovers = agent.adapter.sandbox_placeholders(self.request.access, agent.context)
                 async with claimed(self.dispatch.home, agent.context.cwd, leftovers):
                     outcome = await self._outcome(running)
@@ -293,9 +298,33 @@ class AgentDispatch:
                 is_unfit = is_fallback and error.cause == "unsupported" and not has_worked
                 if error.cause in _OBSTACLES or is_unfit:
                     return await self._obstacle(running, error, accounts)
-                return ev.EffectFailed(effect.id, _failure(error, running))
+                failed = ev.EffectFailed(effect.id, _failure(error, running))
+                return self._after_learning_price(running, failed)
             self.permits.actor(name).note_success(accounts)
-            return outcome
+            return self._after_learning_price(running, outcome)
+
+    def _hire(self, agent: _Agent) -> Hire | None:
+        """What must have a price, if the run has a budget in dollars."""
+        if self.dispatch.budget.usd is None:
+            return None
+        return Hire(self.dispatch.root_id, agent.adapter.name, agent.model)
+
+    def _after_learning_price(self, running: _Running, end: LaunchEnd) -> LaunchEnd:
+        """The end of a launch, with a warning if the run's budget could not count it."""
+        hire = self._hire(running.agent)
+        cost = running.attempt.meter.cost
+        match end:
+            case ev.EffectResolved():
+                is_cost_final = True
+            case ev.EffectFailed(error=error):  # An agent may name its dollars only as it exits.
+                is_cost_final = bool(cost.tokens) and error.cause != "crashed"
+            case _:
+                return end
+        if not (hire and is_cost_final):
+            return end
+        model = running.attempt.reports[-1].model or hire.model
+        warning = self.price_check.learn(hire, model, cost)
+        return replace(end, warnings=(*end.warnings, warning)) if warning else end
 
     async def _obstacle(
         self, running: _Running, error: AgentError, accounts: _Accounts

@@ -1,10 +1,12 @@
 """Which agent does a task, and with which model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Adapter, AgentError, Agents
+from creche.actors.adapter.price_check import PriceCheck
 from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.effects import AgentRequest
 
@@ -26,11 +28,19 @@ def adapter_named(agents: Agents, name: str) -> Adapter:
     return adapters[name]
 
 
+def model_in(env: Mapping[str, str], agent: str) -> str | None:
+    """The model that the environment names, if this is its agent."""
+    if agent != env.get("ADAPTER_PROVIDER"):
+        return None
+    return env.get("ADAPTER_MODEL") or None
+
+
 @dataclass(frozen=True)
 class AgentChoice:
     """The agents that one task may go to."""
 
     agents: Agents
+    price_check: PriceCheck
     dispatch: Dispatch
     request: AgentRequest
 
@@ -95,15 +105,13 @@ class AgentChoice:
 
     def _model(self, name: str, *, is_fallback: bool = False) -> str | None:
         """The task's model for an agent, or else the environment's, if this is its agent."""
-        if model := self.request.model_for(name, is_fallback=is_fallback):
-            return model
-        if name != self.dispatch.context.env.get("ADAPTER_PROVIDER"):
-            return None
-        return self.dispatch.context.env.get("ADAPTER_MODEL") or None
+        model = self.request.model_for(name, is_fallback=is_fallback)
+        return model or model_in(self.dispatch.context.env, name)
 
     async def _discover(self) -> str:
         """The name of an agent that can do the task. It prefers one that is not the host."""
-        found = (await self.agents.discover(self.dispatch.context)).agents
+        context = self.dispatch.context
+        found = (await self.price_check.discover(self.agents, context, self.dispatch.budget)).agents
         able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
         if not able:
             needs = f" that has {', '.join(self.request.needs)}" if self.request.needs else ""

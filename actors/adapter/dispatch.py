@@ -13,6 +13,7 @@ from creche.actors.adapter.attempt import partial_of
 from creche.actors.adapter.gate import Dispatch
 from creche.actors.adapter.interface import Agents
 from creche.actors.adapter.permits import Permits
+from creche.actors.adapter.price_check import PriceCheck
 from creche.actors.kernel.clock import Clock
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext, ExecContexts
@@ -34,6 +35,7 @@ class Dispatcher:
         self.contexts = contexts
         self._clock = clock
         self.permits = Permits(contexts, clock)
+        self.price_check = PriceCheck(contexts.settings)
         self.pool = self.permits.pool
 
     async def run(self, dispatch: Dispatch) -> Result:
@@ -49,6 +51,7 @@ class Dispatcher:
             agents=self.agents,
             contexts=self.contexts,
             permits=self.permits,
+            price_check=self.price_check,
             clock=self._clock,
             dispatch=dispatch,
             request=request,

@@ -61,6 +61,7 @@ class AgentReport:
     send: Callable[[str], None] | None = None  # Set while it can take a message as it works.
     heard: int | None = None  # How many of those its model has got. None until it has the prompt.
     warnings: tuple[str, ...] = ()  # For the run to show, however the task ends.
+    signs_of_life: int | None = None  # A count. Without it, any output is taken for one.
 
 
 class AgentError(Exception):
@@ -89,6 +90,7 @@ class Adapter(ABC):
     name: str
     display_name: str
     capabilities: tuple[str, ...]
+    reports_cost = True  # In tokens or in dollars. Otherwise no budget can limit it.
 
     @abstractmethod
     async def probe(self, context: ExecContext) -> AgentInfo:
@@ -108,6 +110,13 @@ class Adapter(ABC):
     def capabilities_at(self, access: Access, context: ExecContext) -> tuple[str, ...]:
         """The capabilities that `access` leaves the agent."""
         return self.capabilities
+
+    def model_to_price(self, model: str | None, context: ExecContext) -> str | None:
+        """The model whose price gives the dollars of a job that asks for `model`.
+
+        None if the agent may report dollars itself, or if that model is known only once it runs.
+        """
+        return None
 
     def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
         """The empty files and folders that its sandbox may make. They are no part of its work."""

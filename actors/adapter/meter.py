@@ -30,6 +30,7 @@ class Meter:
     observe: Callable[[AgentReport], None]  # Is shown each new state of a report.
     thread: ev.Thread | None = None  # As the journal last heard of it.
     denied: tuple[str, ...] = ()  # What the agent was refused, in the reports that are closed.
+    cost: Cost = Cost()  # noqa: RUF009  # Of those reports.
     _heard: trio.Event = field(default_factory=trio.Event)
 
     def hear(self) -> None:
@@ -40,11 +41,20 @@ class Meter:
         """Journal each change to `report`, until cancelled. Raises AgentError at a stall."""
         silence_s = self.settings.timeouts.silence
         journaled = None
+        signs_of_life = report.signs_of_life
+        deadline = trio.current_time() + silence_s
         while True:
-            with trio.move_on_after(silence_s) as silence:
+            with trio.move_on_at(deadline) as silence:
                 await self._heard.wait()
             self._heard = trio.Event()
-            if silence.cancelled_caught and report.tools_running == 0:
+            if report.signs_of_life is None:
+                is_alive = not silence.cancelled_caught
+            else:
+                is_alive = report.signs_of_life != signs_of_life
+                signs_of_life = report.signs_of_life
+            if is_alive or report.tools_running != 0:
+                deadline = trio.current_time() + silence_s
+            elif trio.current_time() >= deadline:
                 problem = (
                     f"{self.agent} stalled: it was silent for {silence_s:g} s, and ran no tool."
                 )
@@ -67,6 +77,7 @@ class Meter:
             self.has_task = event.has_task
             self.thread = event.thread
             self.denied += event.denied
+            self.cost += event.cost
 
     def _cost_of(self, report: AgentReport) -> ev.CostRecorded | None:
         """The event that records a report as it stands. None if there is nothing to record."""

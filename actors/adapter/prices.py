@@ -8,7 +8,7 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
-from creche.actors.settings import Settings
+from creche.actors.settings import Price, Settings
 from creche.protocol.journal.cost import Cost
 
 _SMALL_CALL_TOKENS = 1000  # Below any tier for long contexts.
@@ -36,13 +36,29 @@ async def priced(
     if cost.usd is not None or cost.tokens is None:
         return cost
     usd = None
-    if price := settings.prices.get(model or "") or settings.prices.get(agent):
+    if price := _configured(agent, model, settings):
         read, cached, written = _tokens(cost)
         cached_price = price.input if price.cached is None else price.cached
         usd = ((read - cached) * price.input + cached * cached_price + written * price.output) / 1e6
     elif model:
         usd = await trio.to_thread.run_sync(_list_price, model, cost, tuple(calls))
     return cost if usd is None else replace(cost, usd=usd, estimated=True)
+
+
+async def is_known(agent: str, model: str, settings: Settings) -> bool:
+    """Whether the agent's tokens on that model have a price."""
+    sample = Cost(input_tokens=1, output_tokens=1)
+    return (await priced(sample, agent, model, settings)).usd is not None
+
+
+def is_free(agent: str, model: str | None, settings: Settings) -> bool:
+    """Whether the configuration says that it costs nothing."""
+    price = _configured(agent, model, settings)
+    return price is not None and not (price.input or price.output or price.cached)
+
+
+def _configured(agent: str, model: str | None, settings: Settings) -> Price | None:
+    return settings.prices.get(model or "") or settings.prices.get(agent)
 
 
 def _list_price(model: str, cost: Cost, calls: Sequence[Cost]) -> float | None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
-from creche.actors.adapter.choice import adapter_named
+from creche.actors.adapter.choice import adapter_named, model_in
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.interface import AgentError
+from creche.actors.adapter.price_check import Hire
 from creche.actors.api.library import Archive, Library
 from creche.actors.api.sources import Sources
 from creche.actors.project_settings import sandbox_settings
@@ -260,6 +261,7 @@ class Commands:
         reload: msg.Reload | None = None,
         function: Process | None = None,
     ) -> str | None:
+        await self._require_prices(start, caller)
         session_id = caller.session_id
         async with self._one_run_at_a_time(caller):
             if session_id:
@@ -271,6 +273,21 @@ class Commands:
                 if session_id:
                     await self.sessions.change(session_id, Bind(start.run_id))
         return notice
+
+    async def _require_prices(self, start: ev.RunStarted, caller: Caller) -> None:
+        """Refuse a budget in dollars that could not limit an agent which the start names."""
+        if start.budget.usd is None:
+            return
+        dispatcher = self.dispatcher
+        context = dispatcher.contexts.at(start.workspace, caller.env)
+        for name, model, _ in self.library.agents_named(start):
+            if adapter := dispatcher.agents.adapters.get(name):
+                hire = Hire(start.run_id, name, model or model_in(context.env, name))
+                own = dispatcher.contexts.for_agent(context, name)
+                try:
+                    await dispatcher.price_check.require(hire, adapter, own)
+                except AgentError as error:
+                    raise CrecheError(str(error)) from None
 
     def _one_run_at_a_time(self, caller: Caller) -> trio.Lock:
         if not caller.session_id:

@@ -1,10 +1,11 @@
 """What the supervisor needs from the built-in processes. It knows none of them by name."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from creche.actors.adapter.choice import Candidate
 from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.protocol import wire
@@ -47,6 +48,9 @@ class Library(Protocol):
 
         Raises CrecheError to refuse the run.
         """
+
+    def agents_named(self, start: ev.RunStarted) -> Sequence[Candidate]:
+        """The agents that a start names: its default one, and those in a built-in's inputs."""
 
     async def serve(self, request: wire.Shorthand, start: StartRun, archive: Archive) -> RunView:
         """Serve a request that stands for the start of a built-in process."""

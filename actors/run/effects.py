@@ -35,6 +35,7 @@ from creche.protocol.base.errors import OwnFailure, TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
 from creche.protocol.run import messages as msg
 from creche.protocol.run import queue, rules
@@ -212,6 +213,7 @@ class Effects:
             home=self.home,
             gate=RunGate(self.published, mailbox, run.root_id, effect),
             default_adapter=start.adapter,
+            budget=self._budget(run),
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(thread_name) if thread_name else None,
@@ -243,4 +245,9 @@ class Effects:
         if request.about == "now":
             return self.clock()
         require_workspace(run.start.workspace)
-        return plain(await self.dispatcher.agents.discover(self.environments.context(run)))
+        agents = self.dispatcher.agents
+        context = self.environments.context(run)
+        return plain(await self.dispatcher.price_check.discover(agents, context, self._budget(run)))
+
+    def _budget(self, run: RunState) -> Budget:
+        return (self.published.find(run.root_id) or run).start.budget

@@ -19,6 +19,7 @@ from creche.protocol.run import messages as msg
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.queue import abilities
 from creche.protocol.run.sender import Sender
+from creche.protocol.run.state import RunState
 
 _POLL_S = 5  # For an offer whose reservation lapses, which nothing announces.
 
@@ -30,6 +31,7 @@ class SharedQueue:
     journal: Journal
     sessions: Sessions
     ask_run: Callable[[str, msg.AboutClaim], Awaitable[EffectState | None]]
+    state_of: Callable[[str], Awaitable[RunState]]
     lease_s: float
 
     async def held_by(self, session_id: str) -> list[EffectState]:
@@ -88,7 +90,9 @@ class SharedQueue:
                 request = effect.request
                 if effect.messages and isinstance(request, AgentRequest):
                     request = replace(request, prompt=agent_prompts.task_of(effect))
-                return wire.Assignment(effect.id, request, self.lease_s)
+                run = await self.state_of(run_of(effect.id))
+                root = await self.state_of(run.root_id) if run.start.ancestors else run
+                return wire.Assignment(effect.id, request, self.lease_s, root.start.budget)
             if trio.current_time() >= deadline:
                 return None
             with trio.move_on_at(min(deadline, trio.current_time() + _POLL_S)):

@@ -4,16 +4,19 @@ A thread is the runs of `ask` in one folder that have the same `topic`. Each beg
 conversations that the one before it left, which are in that one's journal.
 """
 
+import contextlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from creche._runtime.library import LIBRARY
-from creche.actors.adapter.choice import adapter_named
+from creche.actors.adapter.choice import Candidate, adapter_named
 from creche.actors.adapter.interface import AgentError, Agents
 from creche.actors.api.library import Archive, StartRun
+from creche.actors.worker.references import BUILT_IN
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
@@ -24,6 +27,19 @@ from creche.protocol.run.state import RunState
 _ASK = "<built-in>/ask.py"  # Not by its bare name, which a project's own process may hide.
 _AWAITED_S = 60  # After that, whoever asked may have turned to something else.
 _RUN_ID = re.compile(f"[0-9a-f]{{{RUN_ID_LENGTH}}}")
+
+
+class _AgentInputs(msgspec.Struct, frozen=True):
+    """The inputs by which built-in processes choose their agents."""
+
+    agent: str | None = None
+    agents: tuple[str, ...] = ()
+    model: str | dict[str, str] | None = None  # Of those.
+    reviewer: str | None = None
+    judge: str | None = None
+
+    def model_for(self, agent: str) -> str | None:
+        return self.model.get(agent) if isinstance(self.model, dict) else self.model
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,18 @@ class BuiltIns:
         if start.source.path != _ASK:
             return start
         return await _in_its_thread(replace(start, awaited_s=_AWAITED_S), archive)
+
+    def agents_named(self, start: ev.RunStarted) -> list[Candidate]:
+        inputs = _AgentInputs()
+        if start.source.path.startswith(BUILT_IN):
+            with contextlib.suppress(
+                msgspec.ValidationError
+            ):  # The process will say what is wrong.
+                inputs = msgspec.convert(start.inputs, _AgentInputs)
+        authors = filter(None, [start.adapter, inputs.agent, *inputs.agents])
+        critics = filter(None, [inputs.reviewer, inputs.judge])
+        named = [Candidate(name, inputs.model_for(name)) for name in authors]
+        return named + [Candidate(name, None) for name in critics]
 
     async def serve(self, request: wire.Ask, start: StartRun, archive: Archive) -> RunView:
         """Start an `ask`. Its view has a notice if an agent is new to the thread."""

@@ -16,6 +16,7 @@ class CommandAdapter(ProgramAdapter):
     """An agent with `type = "command"` in config.toml."""
 
     capabilities = ()
+    reports_cost = False
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = self.display_name = name
