@@ -40,3 +40,13 @@ def write(agent, path):
         "pi": Call("write", {"path": str(path), "content": "x"}),
         "opencode": Call("write", {"filePath": str(path), "content": "x"}),
     }[agent]
+
+
+def served(tool, **arguments):
+    """A call of a tool that Creche serves. Each agent but pi puts its own prefix on the name."""
+
+    def call(conversation):
+        (name,) = (name for name in conversation.tools if name.endswith(tool))
+        return Call(name, arguments)
+
+    return call

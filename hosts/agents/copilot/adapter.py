@@ -1,5 +1,6 @@
 """GitHub Copilot CLI as a dispatch target."""
 
+import json
 import os
 import re
 import uuid
@@ -11,11 +12,13 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.acp.adapter import opens_session
 from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.copilot.reader import CopilotReader
 from creche.hosts.agents.copilot.stream import CopilotEvent, CopilotRecord
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
+from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
+from creche.hosts.agents.toolbox.server import SERVER_NAME, ToolServer
 from creche.protocol.journal.tasks import Access
 
 _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")
@@ -28,7 +31,7 @@ _TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")  # The first that
 _MODEL_LIST = re.compile(r'`model`:.*\n((?: +- ".*"\n)+)')
 
 
-class CopilotAdapter(ProgramAdapter):
+class CopilotAdapter(ToolboxAdapter):
     """Runs a job with `copilot`, which takes the prompt on stdin."""
 
     name = "copilot"
@@ -50,7 +53,7 @@ class CopilotAdapter(ProgramAdapter):
         # The stream names the session only in its last line, which a stopped job never prints.
         reader.conversation_id = reader.conversation_id or str(uuid.uuid4())
         reader.session_file = self.session_file(context)
-        argv = [*self.command, *_ALWAYS, "--output-format=json", *_confinement(job.access, context)]
+        argv = [*self.command, *_ALWAYS, "--output-format=json"]
         session_flag = "--resume" if job.thread else "--session-id"
         argv.append(f"{session_flag}={reader.conversation_id}")
         argv += flags_of({"model": job.model, "reasoning-effort": job.effort})
@@ -58,7 +61,9 @@ class CopilotAdapter(ProgramAdapter):
             usage = Path(scratch, "usage.json")
             argv.append(f"--usage-output-file={usage}")
             try:
-                await self.follow(context, Launch(argv, env), reader)
+                async with self.toolbox(context, reader) as server:
+                    argv += _confinement(job.access, context, server)
+                    await self.follow(context, Launch(argv, env), reader)
             finally:
                 reader.read_usage(contents(usage))
 
@@ -73,9 +78,6 @@ class CopilotAdapter(ProgramAdapter):
         return SessionFile(
             _own_folder(context), "session-state/{}/events.jsonl".format, CopilotRecord
         )
-
-    def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full"
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         if context.env.get(_BASE_URL):
@@ -111,14 +113,17 @@ def _own_folder(context: ExecContext) -> Path:
     return Path(context.env.get("COPILOT_HOME") or user_home(context) / ".copilot")
 
 
-def _confinement(access: Access, context: ExecContext) -> list[str]:
+def _confinement(access: Access, context: ExecContext, server: ToolServer | None) -> list[str]:
     """The flags that hold Copilot to `access`. A denial outranks every saved approval."""
     if access == "full":
         return ["--allow-all"]
     flags = ["--deny-tool=shell", "--disable-builtin-mcps", "--disallow-temp-dir"]
-    if access == "read":
+    if not server:
         return [*flags, f"--available-tools={','.join(_READ_TOOLS)}", "--deny-tool=write"]
-    flags += [f"--available-tools={','.join(_EDIT_TOOLS)}", "--allow-tool=write"]
+    tools = [*_EDIT_TOOLS, *(f"{SERVER_NAME}-{name}" for name in server.names)]
+    flags += [f"--available-tools={','.join(tools)}", "--allow-tool=write"]
+    flags.append(f"--additional-mcp-config={json.dumps(server.entry(tools=['*']))}")
+    flags.append(f"--allow-tool={SERVER_NAME}")
     # A relative pattern would also match the folders above. Its syntax has no escapes.
     folder = re.sub(r"[^\w/.-]+", "*", os.path.realpath(context.cwd).rstrip("/"))
     guarded = (f"{folder}/{name}{below}" for name in CONFIGURATION_NAMES for below in ("", "/**"))

@@ -13,13 +13,17 @@ from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import contents, preloading, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.reader import GeminiReader
 from creche.hosts.agents.gemini_cli.stream import GeminiEvent, GeminiRecord
+from creche.hosts.agents.gemini_cli.toolbox import as_extension, denied_commands
 from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
+from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
+from creche.hosts.agents.toolbox.denials import Denial
+from creche.hosts.agents.toolbox.server import SERVER_NAME
 from creche.protocol.journal.tasks import Access
 
 _MAX_PROMPT_BYTES = 8 * 2**20  # It cuts a longer one short without failing.
@@ -28,7 +32,7 @@ _WRITING_TOOLS = ["write_file", "replace"]
 # Leaving plan mode approves itself when nobody is there to ask, and switches to `yolo`.
 _UNCONFINED_TOOLS = [
     *("enter_plan_mode", "exit_plan_mode", "run_shell_command", "invoke_agent"),
-    *("activate_skill", "save_memory", "web_fetch", "mcp_*", "discovered_tool_*"),
+    *("activate_skill", "save_memory", "web_fetch", "discovered_tool_*"),
 ]
 _KEYS = {"GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT"}
 _AUTH_SWITCHES = {
@@ -63,7 +67,7 @@ class _Model(msgspec.Struct, frozen=True):  # One entry of `gemini models list`.
     id: str
 
 
-class GeminiCliAdapter(ProgramAdapter):
+class GeminiCliAdapter(ToolboxAdapter):
     """Runs a job with `gemini`, which takes the prompt on stdin."""
 
     name = "gemini-cli"
@@ -87,14 +91,18 @@ class GeminiCliAdapter(ProgramAdapter):
         reader.session_file = self.session_file(context)
         env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
         with scratch_folder() as scratch:
-            env |= preloading(reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE, scratch, context)
             policy = Path(scratch, "policy.toml")
             policy.write_text(_policy(job.access))
             argv = [*self.command, *_HEADLESS, *_options(job)]
             # A machine's own admin policy displaces ours, and `--policy` displaces the user's.
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
             argv.append(f"--policy={_config_folder(context) / 'policies'}")
-            await self.follow(context, Launch(argv, env), reader)
+            async with self.toolbox(context, reader) as server:
+                script = reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE
+                if server:
+                    script += as_extension(server, _config_folder(context), scratch)
+                env |= preloading(script, scratch, context)
+                await self.follow(context, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)
@@ -102,8 +110,8 @@ class GeminiCliAdapter(ProgramAdapter):
     def session_file(self, context: ExecContext) -> SessionFile:
         return SessionFile(_config_folder(context), _session_pattern, GeminiRecord)
 
-    def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full"
+    def denied_commands(self, context: ExecContext) -> Sequence[Denial]:
+        return list(denied_commands(_config_folder(context), context.cwd))
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # It has no status command, and what comes nearest is slow and may call a model.
@@ -155,7 +163,8 @@ def _auth_type(context: ExecContext) -> str | None:
 def _options(job: AgentJob) -> list[str]:
     flags = [f"--approval-mode={_MODES[job.access]}"]
     if job.access != "full":
-        flags += ["--extensions=none", "--allowed-mcp-server-names=none"]
+        only = SERVER_NAME if job.access == "edit" else "none"
+        flags += [f"--extensions={only}", f"--allowed-mcp-server-names={only}"]
     return flags + _choices(job)
 
 
@@ -168,7 +177,7 @@ def _policy(access: Access) -> str:
     if access == "full":
         return _denial(toolName="*", mcpName="creche")
     if access == "read":
-        return _denial(toolName=_UNCONFINED_TOOLS + _WRITING_TOOLS)
+        return _denial(toolName=[*_UNCONFINED_TOOLS, *_WRITING_TOOLS, "mcp_*"])
     # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
     return _denial(toolName=_UNCONFINED_TOOLS) + "".join(map(_guard, ACCOUNT_FILES))
 

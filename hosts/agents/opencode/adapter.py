@@ -14,13 +14,14 @@ from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.files import contents, scratch_folder
 from creche.hosts.agents.base.dispatch.lines import decoded
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.opencode import settings
 from creche.hosts.agents.opencode.reader import OpenCodeReader
 from creche.hosts.agents.opencode.stream import OpenCodeEvent
+from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
+from creche.hosts.agents.toolbox.denials import Denial, denial_of
 from creche.protocol.journal.events import Thread
-from creche.protocol.journal.tasks import Access
 
 # With a title it spends no call on making one up. Our plugin answers for the level, so `--auto`.
 _HEADLESS = ("run", "--format=json", "--title=Creche task", "--auto")
@@ -30,7 +31,7 @@ _VENDORS = (
 )
 
 
-class OpenCodeAdapter(ProgramAdapter):
+class OpenCodeAdapter(ToolboxAdapter):
     """Runs a job with `opencode run`, which takes the prompt on stdin."""
 
     name = "opencode"
@@ -61,7 +62,9 @@ class OpenCodeAdapter(ProgramAdapter):
                 env |= settings.unconfined(context)
             else:
                 env |= await trio.to_thread.run_sync(settings.confined, context, scratch)
-            await self.follow(context, Launch(argv, env), reader)
+            async with self.toolbox(context, reader) as server:
+                env |= server.script_env if server else {"CRECHE_TOOLBOX": None}
+                await self.follow(context, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job)], {"PWD": context.cwd})
@@ -70,8 +73,8 @@ class OpenCodeAdapter(ProgramAdapter):
         database = _data_folder(context) / (context.env.get("OPENCODE_DB") or "opencode.db")
         return await trio.to_thread.run_sync(_has_text, database, thread.conversation_id, text)
 
-    def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full"
+    def denied_commands(self, context: ExecContext) -> Sequence[Denial]:
+        return [denial_of(pattern) for pattern in settings.denied_commands(context)]
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # Asking it takes seconds. Its free models need no login, but nobody has chosen them.

@@ -8,6 +8,7 @@ import { access, folder, mayEdit, refusal } from "../confinement.js";
 const READING = ["read", "glob", "grep", "list", "todowrite", "invalid"];
 const HIDDEN = ["bash", "task", "skill", "webfetch", "websearch", "lsp"];
 const PATCHED = /^(\*\*\* (?:(?:Add|Update|Delete) File|Move to):)([^\n]*)/gm;
+const toolbox = JSON.parse(process.env.CRECHE_TOOLBOX ?? "null"); // Creche's tools, at `edit`.
 
 function print(type, fields) {
   process.stdout.write(`${JSON.stringify({ type, ...fields })}\n`);
@@ -16,6 +17,9 @@ function print(type, fields) {
 function confine(config) {
   delete config.default_agent; // The adapter names one that does not exist, in case we do not load.
   Object.assign(config, { mcp: {}, formatter: false, lsp: false, snapshot: false });
+  if (toolbox) {
+    config.mcp[toolbox.name] = { type: "local", command: toolbox.argv, timeout: toolbox.timeout };
+  }
   const rules = (config.permission ??= {});
   for (const tool of access === "read" ? [...HIDDEN, "edit"] : HIDDEN) {
     delete rules[tool]; // The last rule counts.
@@ -25,6 +29,7 @@ function confine(config) {
 
 // Its own permissions follow no link, and overlook where a patch moves a file.
 function guard(tool, args, directory) {
+  if (toolbox && tool.startsWith(`${toolbox.name}_`)) return;
   const checked = (path) => {
     const absolute = resolve(directory, path);
     if (!mayEdit(absolute)) throw new Error(refusal);

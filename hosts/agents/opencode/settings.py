@@ -51,6 +51,21 @@ def layers(context: ExecContext) -> list[Json]:
     return [*map(_read, files), _inline(context)]
 
 
+def denied_commands(context: ExecContext) -> list[str]:
+    """The patterns that its settings deny to its shell."""
+    whole = own_settings.merged(*layers(context))
+    rules: Json = {}
+    for section in (whole, whole.get("agent", {}).get("build", {})):
+        if section.get("tools", {}).get("bash") is False:
+            rules["*"] = "deny"
+        match section.get("permission"):
+            case {"bash": dict(patterns)}:
+                rules |= patterns
+            case {"bash": str(action)} | {"*": str(action)} | str(action):
+                rules["*"] = action
+    return [pattern for pattern, action in rules.items() if action == "deny"]
+
+
 def project_plugin(context: ExecContext) -> Path | None:
     """A file of the project that is a plugin, or names code to load. No switch stops those."""
     for folder in own_settings.project_folders(context.cwd):

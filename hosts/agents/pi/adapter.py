@@ -13,25 +13,25 @@ from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.files import scratch_folder, user_home
-from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.base.dispatch.prompts import without_command
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.confinement import script_env
 from creche.hosts.agents.pi.reader import PiReader
 from creche.hosts.agents.pi.stream import PiEvent, PiRecord
+from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
+from creche.hosts.agents.toolbox.denials import Denial, denial_of
 from creche.protocol.journal.tasks import Access
 
 _GUARD = Path(__file__).with_name("guard.js")
 _READ_TOOLS = ("read", "grep", "find", "ls")
-_EDIT_TOOLS = (*_READ_TOOLS, "edit", "write")
 # Extensions run as it starts, and it installs the packages that a project's settings name.
 _BARE = ("--no-extensions", "--no-mcp", "--no-approve")
 _EFFORTS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _MODEL_ROW = re.compile(r"^\S+ +\S+ +[\d.]+[KM]? ", re.MULTILINE)
 
 
-class PiAdapter(ProgramAdapter):
+class PiAdapter(ToolboxAdapter):
     """Runs a job with `pi --mode json`, which takes the prompt on stdin."""
 
     name = "pi"
@@ -54,7 +54,10 @@ class PiAdapter(ProgramAdapter):
             # It would begin a new one under that id.
             problem = f"it has no conversation {reader.conversation_id} in {context.cwd}"
             raise self.error(Fault("crashed", problem))
-        await self.follow(context, Launch(argv, script_env(job.access, context.cwd)), reader)
+        env = script_env(job.access, context.cwd)
+        async with self.toolbox(context, reader) as server:
+            env |= server.script_env if server else {}
+            await self.follow(context, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job, context)])
@@ -62,8 +65,16 @@ class PiAdapter(ProgramAdapter):
     def session_file(self, context: ExecContext) -> SessionFile:
         return SessionFile(_sessions(context), _session_pattern, PiRecord)
 
-    def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full"
+    def denied_commands(self, context: ExecContext) -> Sequence[Denial]:
+        has_bash = True
+        for layer in _layers(context):
+            entries = layer.get("defaultTools")
+            if not isinstance(entries, list):
+                continue
+            if not entries or any(str(entry)[:1] not in "+-" for entry in entries):
+                has_bash = "bash" in entries  # Plain names replace the list before.
+            has_bash = (has_bash or "+bash" in entries) and "-bash" not in entries
+        return [] if has_bash else [denial_of("*")]
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         has_key = any(provider.get("apiKey") for provider in _providers(context).values())
@@ -94,7 +105,7 @@ class PiAdapter(ProgramAdapter):
             raise self.unsupported(f"it would rename {old} to {new} as it starts. Do that first")
         if access == "read":
             return [*_BARE, "--tools", ",".join(_READ_TOOLS)]
-        return [*_BARE, "--tools", ",".join(_EDIT_TOOLS), "--extension", str(_GUARD)]
+        return [*_BARE, "--no-builtin-tools", "--extension", str(_GUARD)]
 
     def _choices(self, job: AgentJob, context: ExecContext) -> list[str]:
         self.require_known("effort", job.effort, _EFFORTS)  # It would only warn.
@@ -115,11 +126,16 @@ def _usual_model(context: ExecContext) -> list[str]:
 
     Without them it takes any other, if this one needs the project's trust or an extension.
     """
-    folders = (_own_folder(context), Path(context.cwd, ".pi"))
-    match own_settings.merged(*(own_settings.read(folder / "settings.json") for folder in folders)):
+    match own_settings.merged(*_layers(context)):
         case {"defaultProvider": str(provider), "defaultModel": str(model)}:
             return ["--provider", provider, "--model", model]
     return []
+
+
+def _layers(context: ExecContext) -> list[Json]:
+    """The person's settings, and the project's."""
+    folders = (_own_folder(context), Path(context.cwd, ".pi"))
+    return [own_settings.read(folder / "settings.json") for folder in folders]
 
 
 def _providers(context: ExecContext) -> Json:

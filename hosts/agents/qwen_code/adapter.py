@@ -12,12 +12,14 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import preloading, scratch_folder, user_home
-from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
+from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.qwen_code.reader import QwenCodeReader
 from creche.hosts.agents.qwen_code.stream import QwenCodeEvent, QwenCodeRecord
+from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
+from creche.hosts.agents.toolbox.denials import Denial, denials_in
 from creche.protocol.journal.tasks import Access
 
 _HEADLESS = ("--input-format=stream-json", "--output-format=stream-json", "--chat-recording")
@@ -28,6 +30,7 @@ _SYSTEM_SETTINGS = (
     else "/etc/qwen-code/settings.json"
 )
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+_SHELL_NAMES = ("Bash", "Shell", "ShellTool", "run_shell_command")
 # These wait for a person, or for a later hour.
 _INTERACTIVE_TOOLS = (
     *("ask_user_question", "enter_plan_mode", "exit_plan_mode"),
@@ -66,7 +69,7 @@ _KEYS = {
 _PROVIDERS = (*_KEYS, "qwen-oauth")
 
 
-class QwenCodeAdapter(ProgramAdapter):
+class QwenCodeAdapter(ToolboxAdapter):
     """Runs a job with `qwen`, which asks on its standard streams before each edit."""
 
     name = "qwen-code"
@@ -94,7 +97,12 @@ class QwenCodeAdapter(ProgramAdapter):
                 argv.append("--no-openai-logging")  # It would log into the project,
                 env["QWEN_TELEMETRY_OUTFILE"] = ""  # and append to any file that a setting names.
             env |= preloading(script, scratch, context)
-            await self.follow(context, Launch(argv, env), reader)
+            async with self.toolbox(context, reader) as server:
+                if server:
+                    entry = server.entry(alwaysLoadTools=True)
+                    argv.append(f"--mcp-config={json.dumps(entry)}")
+                    env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"  # Or a call has five minutes.
+                await self.follow(context, Launch(argv, env), reader)
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job)], _place_of_sessions(context))
@@ -104,8 +112,8 @@ class QwenCodeAdapter(ProgramAdapter):
             _runtime_folder(context), "projects/*/chats/{}.jsonl".format, QwenCodeRecord
         )
 
-    def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full"
+    def denied_commands(self, context: ExecContext) -> Sequence[Denial]:
+        return denials_in(_denials(context), _SHELL_NAMES)
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         # It has no status command, and takes seconds to start.
@@ -137,7 +145,7 @@ class QwenCodeAdapter(ProgramAdapter):
     def _confinement(self, access: Access, context: ExecContext) -> list[str]:
         if access == "full":
             return ["--approval-mode=yolo", *_excluding(*_INTERACTIVE_TOOLS)]
-        denials = _denials(context)
+        denials = [rule for rule in _denials(context) if not rule.startswith(_SHELL_NAMES)]
         if broken := next((rule for rule in denials if "," in rule), None):
             raise self.unsupported(f"it would ignore the rule `{broken}`. Write it with no comma")
         if access == "read":
@@ -177,14 +185,13 @@ def _as_pattern(folder: Path) -> str:
 
 
 def _denials(context: ExecContext) -> list[str]:
-    """The `deny` rules of its settings, except those for commands, of which it runs none."""
-    rules = [
+    """The `deny` rules of its settings."""
+    return [
         str(rule)
         for layer in _layers(context)
         for section, key in (("permissions", "deny"), ("tools", "exclude"))
         for rule in layer.get(section, {}).get(key, ())
     ]
-    return [rule for rule in rules if not rule.startswith(("Bash", "Shell", "run_shell_command"))]
 
 
 def _instructions(context: ExecContext) -> list[str]:

@@ -9,6 +9,7 @@ from creche.hosts.agents.base.dispatch.prompts import without_command
 from creche.hosts.agents.base.dispatch.reader import Reader
 from creche.hosts.agents.confinement import may_edit, refusal
 from creche.hosts.agents.qwen_code import stream
+from creche.hosts.agents.toolbox.server import SERVER_NAME
 
 _READING_TOOLS = ("read_file", "grep_search", "glob", "list_directory", "zoom_image")
 _PATH_ARGUMENTS = {"write_file": "file_path", "edit": "file_path", "notebook_edit": "notebook_path"}
@@ -85,6 +86,8 @@ class QwenCodeReader(Reader):
             return True
         if self.job.access != "edit" or not isinstance(arguments, dict):
             return False
+        if tool.startswith(f"mcp__{SERVER_NAME}__"):
+            return True
         path = arguments.get(_PATH_ARGUMENTS.get(tool))
         if not isinstance(path, str) or not os.path.isabs(path):
             return False
