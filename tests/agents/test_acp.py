@@ -1,16 +1,19 @@
 """The ACP adapter, on the real `gemini --acp` and `copilot --acp`, and on scripted messages."""
 
 import json
+import shutil
 
 import pytest
 import trio
 
+from creche import Agent
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp.reader import AcpReader
 from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
 from tests.agents.real import PROGRAMS, each, shell, write
 from tests.agents.streams import finish, lines, reader_for
+from tests.conftest import missing
 from tests.rig.conversation import Call, Fail, Say
 
 both = each("gemini-cli", "copilot")
@@ -117,22 +120,122 @@ async def test_a_job_that_is_cut_off_is_continued_in_its_session(agent, acp, mod
 
 
 @each("opencode")
-def test_a_run_is_warned_of_an_agent_that_writes_at_read_without_asking(agent, machine, model):
+def test_an_agent_that_writes_at_read_without_asking_is_held(agent, machine, model, sandboxed):
     machine.configure('[agents.opencode]\ntype = "acp"\ncommand = ["opencode", "acp"]')
     flow = machine.process("""
         async def process(inputs, ctx):
-            try:
-                await ctx.task(Agent("Look.", access="read"))
-            except TaskFailed:
-                return "failed"
+            await ctx.task(Agent("Look at a pelican.", access="read", thread="t"))
+            return await ctx.task(Agent("Go on.", access="read", thread="t"))
     """)
-    attempts = write(agent, machine.project / "edited"), shell(agent, "touch ran; false")
-    model.will(*attempts, Fail(401, "API key not valid"))
+    model.will(shell(agent, "touch ran"), Say("first"), Say("second"))  # It does in `plan` mode.
     run = machine.json("run", flow, "--adapter", agent)
-    assert {file.name for file in machine.project.iterdir()} == {flow, "ran"}  # In `plan` mode.
+    assert (run["output"], run["warnings"]) == ("second", [])
+    assert {file.name for file in machine.project.iterdir()} == {flow}
+    assert "Read-only file system" in model.heard("tool_result")
+    assert "a pelican" in model.heard("user")
+
+
+# It makes each file that its prompt names, asks about none, and answers with those that it made.
+UNASKING = """
+    import pathlib
+    def send(**message):
+        print(json.dumps(message), flush=True)
+    def update(kind, /, **fields):
+        send(method="session/update", params={"update": {"sessionUpdate": kind, **fields}})
+    for request in map(json.loads, sys.stdin):
+        modes = {"currentModeId": sys.argv[1], "availableModes": [{"id": sys.argv[1]}]}
+        if request["method"] == "session/prompt":
+            made = []
+            for name, path in json.loads(request["params"]["prompt"][0]["text"]).items():
+                try:
+                    pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
+                    pathlib.Path(path).write_text("x")
+                    made.append(name)
+                except OSError:
+                    pass
+            update("tool_call", kind="execute", title="Write", status="completed")
+            update("agent_message_chunk", content={"type": "text", "text": " ".join(made) or "-"})
+        send(id=request["id"], result={"sessionId": "s", "modes": modes, "stopReason": "end_turn"})
+"""
+
+
+@pytest.fixture
+def sandboxed():
+    if not shutil.which("bwrap"):
+        missing("bubblewrap", "install it, as with `apt-get install bubblewrap`")
+
+
+@pytest.fixture
+def unasking(machine, programs):
+    """Configures that agent, and gives the files that it is to try, less those in a worktree."""
+    programs("unasking", UNASKING)
+    machine.configure("""
+        [agents.mine]
+        type = "acp"
+        command = ["unasking", "yolo"]
+        [agents.boxed]
+        type = "acp"
+        command = ["unasking", "read-only"]
+    """)
+    for folder in (machine.home / "papers", machine.home / ".old", machine.root / "data"):
+        folder.mkdir()
+    (machine.home / ".bashrc").touch()
+    machine.env["XDG_DATA_HOME"] = str(machine.root / "data")
+    return {
+        "new-state": machine.home / ".new/login",
+        "old-state": machine.home / ".old/login",
+        "xdg": machine.root / "data/login",
+        "papers": machine.home / "papers/x",
+        "bashrc": machine.home / ".bashrc",
+        "checkout": machine.project / "x",
+        "repository": machine.project / ".git/x",
+        "creche": machine.state / "x",
+    }
+
+
+async def made_by(ctx, files, adapter="mine", **options):
+    prompt = json.dumps({name: str(file) for name, file in files.items()})
+    return set((await ctx.task(Agent(prompt, adapter=adapter, **options))).split())
+
+
+STATE = {"new-state", "old-state", "xdg"}
+
+
+async def test_the_sandbox_leaves_it_its_state_and_at_edit_its_folder(
+    sandboxed, unasking, machine, git, start
+):
+    (machine.project / "sub").mkdir()
+
+    async def process(inputs, ctx):
+        cwd = (await ctx.worktree()).path
+        files = unasking | {"folder": "x", "above": "../x"}
+        assert await made_by(ctx, files, access="read") == STATE
+        assert await made_by(ctx, files, access="read", cwd=cwd) == STATE
+        assert await made_by(ctx, files) == {*STATE, "folder"}
+        assert await made_by(ctx, unasking | {"folder": "x"}, cwd=cwd) == {*STATE, "folder"}
+        # Ours would stand in the way of its own, which this one only claims to have.
+        assert await made_by(ctx, {"folder": "x"}, "boxed", access="read") == {"folder"}
+
+    await (await start(process, "sub")).result()
+
+
+async def test_asked_from_the_home_it_still_keeps_its_state(sandboxed, unasking, machine, start):
+    async def process(inputs, ctx):
+        return sorted(await made_by(ctx, unasking | {"folder": "x"}, access="read"))
+
+    assert await (await start(process, machine.home)).result() == ["old-state", "xdg"]
+
+
+def test_with_no_sandbox_the_run_is_warned(unasking, machine):
+    machine.write(".creche/config.toml", "sandbox = false")
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent('{"folder": "x"}', adapter="mine", access="read"))
+    """)
+    run = machine.json("run", flow)
     unenforced, unasked = run["warnings"]
-    assert "nothing enforces `read`" in unenforced and "`touch ran; false`" in unasked
-    assert run["output"] == "failed"
+    assert "nothing enforces `read`" in unenforced and "without permission" in unasked
+    assert run["output"] == "folder"
 
 
 async def test_a_program_that_does_not_speak_acp_has_crashed(bench):

@@ -7,6 +7,7 @@ from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.acp.reader import AcpReader
+from creche.hosts.agents.acp.sandbox import around_agent
 from creche.hosts.agents.acp.stream import AcpEvent
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
@@ -30,6 +31,12 @@ class AcpAdapter(ProgramAdapter):
             for dialect in BUILT_IN:
                 if dialect.allow_all_variable:
                     env[dialect.allow_all_variable] = None
+        # The sandbox would take a missing program for one that has crashed.
+        if self.locate(context) and (sandbox := around_agent(context)):
+            reader = AcpReader(self.name, job, report, context.cwd, is_sandboxed=True)
+            await self.follow(context, Launch(self.command, env, sandbox=sandbox), reader)
+            if not reader.has_own_sandbox:
+                return
         reader = AcpReader(self.name, job, report, context.cwd)
         await self.follow(context, Launch(self.command, env), reader)
 

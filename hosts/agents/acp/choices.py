@@ -21,6 +21,7 @@ _MODES: dict[Access, tuple[str, ...]] = {
     "full": (),
 }
 _READ_ONLY = ("read-only", "ask", "plan")
+_SANDBOXED = {"read": "read-only", "edit": "workspace-write"}
 
 
 class NotOffered(Exception):
@@ -55,6 +56,11 @@ def has_guarding_mode(access: Access, session: acp.Result) -> bool:
     `plan` is none: it tells the model to change nothing, and may leave it a shell.
     """
     return any(mode in session.offered_modes for mode in _MODES[access] if mode != "plan")
+
+
+def has_own_sandbox(access: Access, session: acp.Result) -> bool:
+    """Whether the session offers a mode in which the agent's own sandbox holds it to `access`."""
+    return _SANDBOXED.get(access) in session.offered_modes
 
 
 def _better_mode(job: AgentJob, current: object, offered: Sequence[str]) -> str | None:

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.acp import messages as acp
 from creche.hosts.agents.acp import stream
-from creche.hosts.agents.acp.choices import NotOffered, Script, choose, has_guarding_mode
+from creche.hosts.agents.acp.choices import (
+    NotOffered,
+    Script,
+    choose,
+    has_guarding_mode,
+    has_own_sandbox,
+)
 from creche.hosts.agents.base.dispatch import facts
 from creche.hosts.agents.base.dispatch.failures import Fault
 from creche.hosts.agents.base.dispatch.prompts import without_command
@@ -36,9 +42,20 @@ class AcpReader(Reader):
 
     event_type = stream.AcpEvent
 
-    def __init__(self, agent: str, job: AgentJob, report: AgentReport, cwd: str) -> None:
+    def __init__(
+        self,
+        agent: str,
+        job: AgentJob,
+        report: AgentReport,
+        cwd: str,
+        *,
+        is_sandboxed: bool = False,
+    ) -> None:
         super().__init__(agent, job, report)
         self.has_more_to_say = True
+        # If so, it is given no prompt inside ours: on some machines, sandboxes do not nest.
+        self.has_own_sandbox = False
+        self._is_sandboxed = is_sandboxed
         self._cwd = cwd
         self._request_id = 0
         self._awaited_method = ""
@@ -102,6 +119,9 @@ class AcpReader(Reader):
             session = yield reopening, place | {"sessionId": self.conversation_id}
         else:
             session = yield "session/new", place
+        if self._is_sandboxed and has_own_sandbox(self.job.access, session):
+            self.has_own_sandbox = True
+            return
         session_id = self.conversation_id or session.session_id
         self.conversation_id = session_id if reopening else ""
         self.report.model = self.job.model or session.model
@@ -109,7 +129,8 @@ class AcpReader(Reader):
         if self.fault or not self.job.prompt:
             return
 
-        if self.job.access != "full" and not has_guarding_mode(self.job.access, session):
+        is_held = self._is_sandboxed or has_guarding_mode(self.job.access, session)
+        if self.job.access != "full" and not is_held:
             self.warn(
                 f"nothing enforces `{self.job.access}` access on {self._agent}: none of its "
                 "modes is known to, and Creche can refuse only what it asks about."
@@ -236,6 +257,8 @@ class AcpReader(Reader):
 
     def _review(self, call: _Call, *, has_succeeded: bool) -> None:
         """Fail the job or warn, if a call that has ended went beyond its access."""
+        if self._is_sandboxed and self.job.access == "read":
+            return  # At `edit` it could still have made a file of an agent's settings.
         # A command that failed may still have written, unless it was refused.
         has_run = has_succeeded or (call.kind == "execute" and not call.is_over)
         if not has_run or self._allows(call) or call.kind in _HARMLESS:
