@@ -78,7 +78,9 @@ class Root:
             await serve_run(run, staging, published, self.workers, effects)
 
         self.runs = runs = RunRegistry(journal, published, environments, clock, serve)
-        self.workspaces = workspaces = Workspaces(home, contexts, environments.context)
+        self.workspaces = workspaces = Workspaces(
+            home, contexts, environments.context, dispatcher.instruction_files
+        )
         children = ChildRuns(runs, published, journal, workspaces, library.folder)
         effects = Effects(
             dispatcher=dispatcher,

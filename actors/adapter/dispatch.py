@@ -1,5 +1,6 @@
 """The front door for dispatches. It runs a shell's task itself, and passes an agent's on."""
 
+import contextlib
 import dataclasses
 import os
 import time
@@ -56,6 +57,15 @@ class Dispatcher:
             dispatch=dispatch,
             request=request,
         ).run()
+
+    def instruction_files(self, context: ExecContext) -> list[str]:
+        """The patterns of the instructions that any of the agents would read in a project."""
+        patterns: list[str] = []
+        for name, adapter in self.agents.adapters.items():
+            # Settings that cannot be used are for that agent's own tasks to report.
+            with contextlib.suppress(Exception):
+                patterns += adapter.instruction_files(self.contexts.for_agent(context, name))
+        return list(dict.fromkeys(patterns))
 
     async def _shell(self, dispatch: Dispatch, request: ShellRequest) -> ev.Outcome:
         effect = dispatch.effect

@@ -122,6 +122,10 @@ class Adapter(ABC):
         """The empty files and folders that its sandbox may make. They are no part of its work."""
         return Placeholders()
 
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        """Glob patterns for the instructions that the agent reads in any folder of a project."""
+        return ("AGENTS.md",)
+
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch | None:
         """How a person opens `job.thread` in the agent's own terminal interface, if it has one."""
         return None

@@ -231,6 +231,9 @@ class Effects:
             return await self.perseverance(run).do(partial(self.dispatcher.run, dispatch))
         if isinstance(request, fx.AgentRequest):
             await self.perseverance(run).require_room()
+            if request.access == "read":
+                restore = partial(self.workspaces.restore_instructions, run, request.cwd)
+                await self.perseverance(run).do(restore)
         result = await self.dispatcher.run(dispatch)
         if isinstance(result, ev.EffectFailed) and result.error.kind == "timeout":
             self.perseverance(run).excuse_failure(result.error.partial)

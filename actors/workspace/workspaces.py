@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -36,6 +36,7 @@ from creche.actors.workspace.worktree import (
     backup,
     committing,
     forks,
+    instructions,
     mending,
     removal,
 )
@@ -52,14 +53,22 @@ from creche.protocol.run.state import RunState
 
 
 class Workspaces:
-    """Does runs' work on their files. `context_of` says where a run's programs run."""
+    """Does runs' work on their files.
+
+    `context_of` says where a run's programs run, and `instruction_files` what agents read there.
+    """
 
     def __init__(
-        self, home: Home, contexts: ExecContexts, context_of: Callable[[RunState], ExecContext]
+        self,
+        home: Home,
+        contexts: ExecContexts,
+        context_of: Callable[[RunState], ExecContext],
+        instruction_files: Callable[[ExecContext], Sequence[str]],
     ) -> None:
         self._home = home
         self._contexts = contexts
         self._context_of = context_of
+        self._instruction_files = instruction_files
         self._timeouts = contexts.settings.timeouts
         self._turns = WeakValueDictionary[str, Turns]()  # By root run.
         self._ports = WeakValueDictionary[str, trio.Lock]()  # By workspace.
@@ -141,6 +150,20 @@ class Workspaces:
 
         run_id = ev.run_of(found.id)
         return await with_retries(enter)
+
+    async def restore_instructions(self, run: RunState, cwd: str | None) -> None:
+        """Undo what no diff would show of a task's instructions, if its `cwd` is in a worktree."""
+        folder = os.path.join(run.start.workspace, cwd or "")
+        found = worktree_around(self._home, folder)
+        if found and found.path.is_dir():
+            worktree = RunWorktree(self._git(run, folder), found.id)
+            patterns = self._instruction_files(self._context_of(run))
+            await mending.mend_around(worktree.git, folder)
+            try:
+                await instructions.restore(worktree, found.ledger, folder, patterns)
+            except OSError as error:
+                problem = TaskFailed(f"The worktree's instructions cannot be put back: {error}.")
+                raise own_failure_of(error) or problem from None
 
     async def back_up(self, run: RunState, folder: str) -> None:
         """Save the work of the worktree that holds `folder`, if it has a `backup` branch."""
@@ -235,7 +258,8 @@ class Workspaces:
             ) from None
 
     def _setup(self, run: RunState) -> WorktreeSetup:
-        return WorktreeSetup(self._timeouts.shell, run.start.sandbox)
+        patterns = partial(self._instruction_files, self._context_of(run))
+        return WorktreeSetup(self._timeouts.shell, run.start.sandbox, patterns)
 
     async def _sandbox_for_check(self, run: RunState, worktree: Path) -> Sandbox:
         settings = run.start.sandbox

@@ -10,7 +10,6 @@ from creche.actors.system.git.command import nul_terminated
 from creche.actors.workspace.copying import copy_path
 from creche.actors.workspace.files import scratch
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.snapshots import COPIED
 from creche.protocol.base.errors import TaskFailed
 
 _INCLUDE = ".worktreeinclude"
@@ -18,14 +17,13 @@ _INCLUDE = ".worktreeinclude"
 
 async def copy_ignored(
     git: Git, workspace: str, folder: str, patterns: Sequence[str], worktree: Path
-) -> None:
-    """Copy in the ignored files that match `patterns` or the project's `.worktreeinclude`."""
+) -> list[str]:
+    """Copy in the ignored files that match `patterns` or `.worktreeinclude`, and list them."""
     wanted = [*_listed_in(workspace), *(_from_top(pattern, folder) for pattern in patterns)]
     if not wanted:
-        return
+        return []
     ignored = await _ignored_matches(git.at(workspace), wanted)
     files = [name for name in ignored if not os.path.lexists(worktree / name)]
-    Path(worktree, ".git", COPIED).write_bytes(nul_terminated(files))
 
     def copy() -> None:
         for file in files:
@@ -33,6 +31,7 @@ async def copy_ignored(
             copy_path(workspace, str(worktree), file)
 
     await trio.to_thread.run_sync(copy)
+    return files
 
 
 async def _ignored_matches(git: Git, patterns: Sequence[str]) -> list[str]:

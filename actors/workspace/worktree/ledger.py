@@ -47,6 +47,7 @@ class Ledger(msgspec.Struct):
     base: Snapshot | None = None  # As it was once ready.
     set_up: Snapshot | None = None  # As `setup` last left it, and so what it wrote.
     after_setup: AfterSetup | None = None  # None unless it passed when it last ran.
+    instructions: dict[str, bytes] | None = None  # Those in no snapshot, as `setup` left them.
     answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
 
     applied: Snapshot | None = None  # What the workspace had got before the first of `applies`.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from creche.actors.system import instructions
 from creche.actors.workspace.git import ignored
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -23,7 +24,18 @@ async def save(worktree: RunWorktree, ledger: Ledger) -> None:
     source = await ignored.handwritten(worktree.inside, kept)
     # One that is there again is either among those, or has proved to be tracked or generated.
     gone = [path for path in ledger.salvaged if not (worktree.path / path).exists()]
-    ledger.salvaged = sorted({*gone, *source})
+    # Instructions are the exception, since they are put back as they were.
+    noted = ledger.instructions or {}
+    ledger.salvaged = sorted({*gone, *source, *noted.keys() & ledger.salvaged})
+    edited = [path for path in noted if instructions.read(worktree.path / path) != noted[path]]
+    keep(worktree, ledger, edited)
+
+
+def keep(worktree: RunWorktree, ledger: Ledger, paths: list[str]) -> None:
+    """Copy a few files that are known to be handwritten, and note them in the ledger."""
+    plain = [path for path in paths if _is_plain_file(worktree.path / path)]
+    kept = _copy(plain, worktree.path, _folder_of(worktree))
+    ledger.salvaged = sorted({*ledger.salvaged, *kept})
 
 
 def warnings(worktree: RunWorktree, ledger: Ledger) -> tuple[str, ...]:
@@ -35,6 +47,10 @@ def warnings(worktree: RunWorktree, ledger: Ledger) -> tuple[str, ...]:
 
 def _folder_of(worktree: RunWorktree) -> Path:
     return worktree.git.patch_path(worktree.id).with_suffix(".ignored")
+
+
+def _is_plain_file(file: Path) -> bool:
+    return file.is_file() and file.resolve() == file
 
 
 def _copy(paths: list[str], top: Path, folder: Path) -> list[str]:

@@ -1,20 +1,23 @@
 """Readies a worktree for work: its ignored files, and its `setup` command."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
 
 from creche.actors.system.command import run_within
 from creche.actors.system.disks import DiskWatch
+from creche.actors.system.git.command import nul_terminated
 from creche.actors.system.sandbox import building
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.files import own_folder, remove, scratch
 from creche.actors.workspace.git import ignored
+from creche.actors.workspace.git.snapshots import COPIED
 from creche.actors.workspace.guard.own_builds import git_config, overlays
 from creche.actors.workspace.guard.own_builds.entering import enter, replace_links
 from creche.actors.workspace.plain_paths import plain_records
+from creche.actors.workspace.worktree import instructions
 from creche.actors.workspace.worktree.ignored_files import copy_ignored
 from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -28,19 +31,21 @@ class WorktreeSetup:
 
     timeout_s: float
     sandbox: SandboxSettings | None
+    instruction_files: Callable[[], Sequence[str]]  # The patterns of those that agents read.
     log: Callable[[bytes], None] = lambda _: None
 
     async def run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
         """Copy in the ignored files, and run any `setup` in the worktree's `folder`."""
+        patterns = self.instruction_files()
         async with ignored.noting_generated(worktree.inside):
+            await _copy_in(worktree, ledger, folder, patterns)
             await self._run(worktree, ledger, folder)
+        await instructions.note(worktree, ledger, folder, patterns)
 
     async def _run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
         git = worktree.git
         cwd = worktree.path / folder
-        cwd.mkdir(parents=True, exist_ok=True)
         await remove(own_folder(worktree.path))  # What was installed goes with the ignored files.
-        await copy_ignored(git, ledger.workspace, folder, ledger.request.copy, worktree.path)
         checkouts = [worktree.path, Path(ledger.workspace)]
         await replace_links(git, checkouts)
         command = ledger.request.setup
@@ -65,3 +70,17 @@ class WorktreeSetup:
         sandbox = await building.for_writing(worktree.git.context, self.sandbox, worktree.git.home)
         sandbox = sandbox.allowing(worktree.path, own_folder(worktree.path))
         return dataclasses.replace(sandbox, network=True, temp=str(temp))
+
+
+async def _copy_in(
+    worktree: RunWorktree, ledger: Ledger, folder: str, patterns: Sequence[str]
+) -> None:
+    """Copy the person's files that git does not carry, and keep them out of snapshots."""
+    git = worktree.git.at(ledger.workspace)
+    top = worktree.path
+    (top / folder).mkdir(parents=True, exist_ok=True)
+    copied = await copy_ignored(git, ledger.workspace, folder, ledger.request.copy, top)
+    copied += await instructions.copy_in(git, folder, patterns, top)
+    listed = top / ".git" / COPIED
+    await remove(listed)  # A task may have left a link there.
+    listed.write_bytes(nul_terminated(copied))
