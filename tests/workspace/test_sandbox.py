@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from creche import Shell
 from creche.actors.project_settings import sandbox_settings
 from creche.actors.system.sandbox.launching import seatbelt_options
 from creche.actors.system.sandbox.policy import Sandbox
@@ -213,7 +214,7 @@ async def test_a_check_reaches_its_runs_service(machine, sh, start):
 
     async def process(inputs, ctx):
         server = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", str(port)]
-        await ctx.service(server, ready=connecting(port))
+        await ctx.service(Shell(server), ready=Shell(connecting(port)))
         worktree = await ctx.worktree(base="HEAD")
         await ctx.step((worktree.path / "new").write_text, "work")
         return (await ctx.check(f"{connecting(port)} && test -e new", cwd=worktree.path)).ok
