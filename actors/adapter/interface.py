@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, get_args
 
 import trio
@@ -61,7 +61,8 @@ class AgentReport:
     send: Callable[[str], None] | None = None  # Set while it can take a message as it works.
     heard: int | None = None  # How many of those its model has got. None until it has the prompt.
     warnings: tuple[str, ...] = ()  # For the run to show, however the task ends.
-    signs_of_life: int | None = None  # A count. Without it, any output is taken for one.
+    # How often it has shown that it is at work. Without this, any output is taken to show that.
+    signs_of_life: int | None = field(default=None, compare=False)
 
 
 class AgentError(Exception):

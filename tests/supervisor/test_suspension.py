@@ -344,6 +344,24 @@ async def test_a_stalled_agent_is_continued_once(lab, clock, second, ending):
     assert ending or (output["raised"], output["cause"]) == ("TaskTimeout", "timed_out")
 
 
+@pytest.mark.parametrize(("signs", "launches"), [(0, 2), (1, 1)], ids=["a server's", "its own"])
+async def test_output_puts_off_a_stall_only_if_it_is_the_agents_own(lab, clock, signs, launches):
+    async def chatty(job, context, report):
+        report.thread = Thread("fake", "c1")
+        report.tools_running = report.signs_of_life = 0
+        for _ in range(10):
+            report.signs_of_life += signs
+            context.log(b"tick\n")
+            await trio.sleep(300)
+        return "Done."
+
+    async with lab.open(agent := FakeAgent("fake", chatty, "Done.")):
+        view = await start(lab, doing())
+        await lab.until(view, "dispatch_progressed")
+        await lab.jump_until(clock, 300, view, "effect_resolved")
+    assert len(agent.jobs) == launches
+
+
 @pytest.mark.parametrize("tools", [1, None], ids=["a tool runs", "its tools are unknown"])
 async def test_silence_is_no_stall_if(lab, clock, tools):
     async with lab.open(agent := FakeAgent("fake", working("Done.", 3000, tools))):

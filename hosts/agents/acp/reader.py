@@ -201,6 +201,7 @@ class AcpReader(Reader):
         self._notice = chunk.text if chunk.text.startswith(self._notices) else ""
         if self._notice or not chunk.text:
             return
+        self.leave_tools_running()  # The next word of one has it awaited again.
         if chunk.message_id and chunk.message_id != self._message_id:
             self._message_id = chunk.message_id
             self.say("")

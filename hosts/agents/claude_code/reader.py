@@ -21,6 +21,11 @@ class ClaudeCodeReader(Reader):
     _api_error = ""  # The kind of the latest.
     _limit = stream.SubscriptionLimit()
     _untaken: tuple[str, ...] = ()  # The first line of each message that it has yet to echo.
+    _subagents = 0  # In the background.
+
+    @property
+    def awaited_in_background(self) -> int:
+        return self.background_tasks if self.finished else self._subagents
 
     def begin(self) -> None:
         """Give it the prompt. Until its result, it takes messages between its tool calls."""
@@ -48,8 +53,9 @@ class ClaudeCodeReader(Reader):
             case facts.ToolCall():
                 self._is_continued = False
                 super().read(fact)
-            case stream.BackgroundTasks(count):
+            case stream.BackgroundTasks(count, subagents):
                 self.background_tasks = count
+                self._subagents = subagents
             case stream.SubscriptionLimit():
                 self._limit = fact
             case stream.ApiError(kind):

@@ -12,6 +12,7 @@ from creche.protocol.journal.cost import Cost
 
 # A call of a tool that we withheld is not among its own denials.
 _WITHHELD = re.compile(r"<tool_use_error>Error: No such tool available: ([\w-]+)")
+_COMMAND = "local_bash"  # The type of a background task.
 _GO_ON = "Output token limit hit."  # How it asks the model for the rest of an answer.
 
 _Ending = Literal["answer", "error", "refusal", "no_valid_output", "out_of_turns"]
@@ -21,6 +22,7 @@ class BackgroundTasks(Fact, frozen=True):
     """How many of its tasks now run in the background. Each wakes it when it ends."""
 
     count: int
+    subagents: int  # Those of them that are no commands. It holds its result back for these.
 
 
 class SubscriptionLimit(Fact, frozen=True, rename="camel"):
@@ -103,6 +105,10 @@ class _Message(Struct, frozen=True):  # From the model, or to it. Each block com
         return "".join(block.text for block in self.blocks)
 
 
+class _Task(Struct, frozen=True):  # One that runs in the background.
+    task_type: str = _COMMAND
+
+
 class _Denial(Struct, frozen=True):  # A tool call that was refused.
     tool_name: str = ""
     tool_input: Any = None
@@ -117,7 +123,7 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
     parent_tool_use_id: str | None = None  # Set in a subagent's events.
     message: _Message | str = ""
     tool_use_id: str | None = None
-    tasks: tuple[Any, ...] = ()
+    tasks: tuple[_Task, ...] = ()
     rate_limit_info: SubscriptionLimit = SubscriptionLimit()
     error: str | None = None
     error_status: int | None = None
@@ -168,7 +174,8 @@ class ClaudeCodeEvent(AgentEvent, frozen=True):
                 yield self._attributed(facts.ErrorMessage(f"It tries again: {reason}."))
                 yield facts.Retry(reason, self.error_status)
             case "background_tasks_changed":
-                yield BackgroundTasks(len(self.tasks))
+                subagents = sum(task.task_type != _COMMAND for task in self.tasks)
+                yield BackgroundTasks(len(self.tasks), subagents)
             case "permission_denied" if self.tool_use_id is not None:
                 yield facts.ToolResult(self.tool_use_id, is_denied=True)  # Its words follow.
 

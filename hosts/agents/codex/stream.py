@@ -31,6 +31,18 @@ class NeverRan(Fact, frozen=True):
     action: str
 
 
+class WaitBegan(Fact, frozen=True):
+    """Its model has called a tool, and waits for it. Only the session file has every such call."""
+
+    call_id: str
+
+
+class WaitEnded(Fact, frozen=True):
+    """Its model has a call's output. A command that the call started may go on."""
+
+    call_id: str
+
+
 class LimitResets(Fact, frozen=True):
     """When the last of a subscription's spent limits resets. None if none is spent."""
 
@@ -177,6 +189,8 @@ class _Limits(Struct, frozen=True):  # Usually of five hours, and of a week.
 
 
 class _Payload(Struct, frozen=True):  # The body of any record.
+    type: str = ""
+    call_id: str | None = None
     role: str | None = None
     model: str | None = None
     response_id: str = ""
@@ -194,6 +208,9 @@ class CodexRecord(AgentEvent, frozen=True):
         payload = self.payload
         if self.type == "response_item" and payload.role == "user":
             yield facts.PromptKept()
+        if self.type == "response_item" and payload.call_id:
+            is_output = payload.type.endswith("_output")
+            yield WaitEnded(payload.call_id) if is_output else WaitBegan(payload.call_id)
         if self.type == "token_usage_record":
             yield facts.CallCost(payload.response_id, payload.usage.cost)
         if self.type in ("turn_context", "token_usage_record") and payload.model is not None:

@@ -93,6 +93,10 @@ class CopilotEvent(AgentEvent, frozen=True, rename="camel"):
     agent_id: str | None = None  # Set in a subagent's events.
     session_id: str = ""
 
+    @property
+    def is_command_output(self) -> bool:
+        return self.type in ("tool.shell_output", "tool.execution_partial_result")
+
     def facts(self) -> Iterator[Fact]:
         return map(facts.BySubagent, self._facts()) if self.agent_id else self._facts()
 

@@ -8,6 +8,7 @@ from creche.hosts.agents.opencode import stream
 from creche.protocol.journal.cost import Cost
 
 _LONG_WAIT_S = 60  # It would sleep until a limit resets, and hold its permit meanwhile.
+_MAX_UNFINISHED_REPLIES = 3  # In a row. It calls its model again after each, without end.
 
 
 class OpenCodeReader(Reader):
@@ -19,6 +20,8 @@ class OpenCodeReader(Reader):
         super().__init__(agent, job, report)
         self._early_costs: list[Cost] = []  # Of the calls whose tools still run.
         self._is_idle = False
+        self._has_used_tool = False  # In the reply that is under way.
+        self._unfinished_replies = 0
         self._has_recovered = False  # As from a prompt that was too long. It still exits with 1.
 
     @property
@@ -26,6 +29,7 @@ class OpenCodeReader(Reader):
         return self._is_idle  # After an answer it may yet compact the conversation, and go on.
 
     def read(self, fact: facts.Fact) -> None:
+        self._watch_for_loop(fact.fact if isinstance(fact, facts.BySubagent) else fact)
         match fact:
             case stream.ModelChosen(model, efforts):
                 self.report.model = model
@@ -59,6 +63,21 @@ class OpenCodeReader(Reader):
         if self._has_recovered and self.finished and self.exit.code == 1:
             return self.fault or self.cut
         return super().verdict()
+
+    def _watch_for_loop(self, fact: facts.Fact) -> None:
+        """End it after a few replies that neither finish nor use a tool."""
+        if isinstance(fact, facts.ToolResult):
+            self._has_used_tool = True
+        if not isinstance(fact, stream.ReplyEnded):
+            return
+        if fact.is_last or self._has_used_tool:
+            self._unfinished_replies = 0
+        else:
+            self._unfinished_replies += 1
+        self._has_used_tool = False
+        if self._unfinished_replies in (_MAX_UNFINISHED_REPLIES, self.job.max_turns):
+            problem = "its model's replies end with no finish reason, so it would ask without end"
+            self.give_up("bad_answer", f"{problem}. Check its endpoint, or use another `model`")
 
     def _require_effort(self, model: str | None, efforts: tuple[str, ...]) -> None:
         if self.job.effort and self.job.effort not in efforts:

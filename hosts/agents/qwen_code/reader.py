@@ -22,12 +22,17 @@ class QwenCodeReader(Reader):
     event_type = stream.QwenCodeEvent
     is_polled = True  # While it retries, only its session file says so.
     _counts_tokens = False  # Its provider does.
+    _awaits_model = False  # It has its tools' results, and no reply to them yet.
 
     def __init__(self, agent: str, job: AgentJob, report: AgentReport, cwd: str) -> None:
         super().__init__(agent, job, report)
         self._cwd = cwd
         self.has_more_to_say = True
         self._request("initialize")
+
+    @property
+    def awaited_in_background(self) -> int:
+        return 0 if self._awaits_model else self.background_tasks
 
     def read(self, fact: facts.Fact) -> None:
         match fact:
@@ -41,6 +46,9 @@ class QwenCodeReader(Reader):
                 self.background_tasks += 1
             case stream.BackgroundTaskEnded():
                 self.background_tasks = max(self.background_tasks - 1, 0)
+            case facts.ToolResult() | facts.Replied():
+                self._awaits_model = isinstance(fact, facts.ToolResult)
+                super().read(fact)
             case stream.StoppedUncounted() if self._counts_tokens and self.cut == CUT_OFF:
                 pass  # It has failed to get the rest of the answer, and pretends that it has.
             case facts.Stopped():

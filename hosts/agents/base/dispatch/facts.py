@@ -31,6 +31,11 @@ class AgentEvent(Struct, frozen=True):
         """What the line tells, in order."""
         raise NotImplementedError
 
+    @property
+    def is_command_output(self) -> bool:
+        """Whether it only passes on what a command prints, which goes on if the agent hangs."""
+        return False
+
 
 # What a transcript shows.
 

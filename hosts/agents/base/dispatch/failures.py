@@ -78,7 +78,8 @@ _OUTAGE = re.compile(
     # A reply that broke off.
     r"|(^|: )terminated\b|UND_ERR_|other side closed|socket hang up|premature close"
     r"|error decoding response body|missing finish.reason|incomplete json segment"
-    r"|connection (was )?(closed|lost)|stream (ended (without|before)|was interrupted)",
+    r"|connection (was )?(closed|lost)|stream (ended (without|before)|was interrupted)"
+    r"|stream_truncated",
     re.IGNORECASE,
 )
 _BROKEN = re.compile(

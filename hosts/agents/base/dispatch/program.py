@@ -186,6 +186,7 @@ class ProgramAdapter(Adapter):
         """Run the agent under `reader`, and raise the fault that it finds."""
         if reader.job.thread and reader.session_file:
             reader.tally.catch_up(await trio.to_thread.run_sync(reader.history))
+        reader.on_news = lambda: context.log(b"")  # The report is read after each output.
         try:
             await self.talk(context, launch, reader)
         finally:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -58,7 +58,10 @@ class Reader(ProgramExchange):
         self._retries = 0  # Since the model last answered.
         self._retry_cause: Cause = "crashed"
         self._open_tools: dict[int, str] = {}  # By the hash of an id, which may be any length.
+        self._awaited: set[int] = set()  # Those of them that are not left in the background.
         self._turns = 0
+        self._signs_of_life = 0
+        self.on_news: Callable[[], None] = lambda: None  # Of work that its output does not show.
         report.is_untouched = True
 
     # The life of a launch.
@@ -78,15 +81,37 @@ class Reader(ProgramExchange):
             if line is None:
                 self.say("")  # That may have been the answer, so what came before is not.
                 continue
-            for event in events_in(line, self.event_type):
+            events = events_in(line, self.event_type)
+            if not any(event.is_command_output for event in events):
+                self._signs_of_life += 1
+            for event in events:
                 for fact in event.facts():
                     self.read(fact)
         self.update_report()
 
+    def hear_stderr(self, stderr: bytes) -> None:
+        super().hear_stderr(stderr)
+        self._signs_of_life += 1
+        self.report.signs_of_life = self._signs_of_life
+
     def look_around(self) -> None:
+        before = self._signs_of_life
         for fact in self._session_facts():
             self.read_session_fact(fact)
+            self._signs_of_life += 1
         self.update_report()
+        if self._signs_of_life > before:
+            self.on_news()
+
+    @property
+    def awaited_tools(self) -> int:
+        """How many tools it waits for. While there is one, its silence is no stall."""
+        return len(self._awaited) + self.awaited_in_background
+
+    @property
+    def awaited_in_background(self) -> int:
+        """How many of its background tasks it waits for, rather than for its model."""
+        return self.background_tasks
 
     @property
     def has_said_all(self) -> bool:
@@ -114,7 +139,8 @@ class Reader(ProgramExchange):
         report.cost = self.tally.cost
         report.calls = tuple(self.tally.calls.values())
         report.is_untouched = not self._has_worked
-        report.tools_running = len(self._open_tools) + self.background_tasks
+        report.tools_running = self.awaited_tools
+        report.signs_of_life = self._signs_of_life
         if _CONVERSATION_ID.fullmatch(self.conversation_id):
             report.thread = Thread(self._agent, self.conversation_id, self.tally.total)
 
@@ -201,19 +227,25 @@ class Reader(ProgramExchange):
         self.note_progress()
         if len(self._open_tools) < MAX_OPEN_TOOLS:
             self._open_tools[hash(call_id)] = shorten(label, MAX_LABEL_CHARS)
+            self._awaited.add(hash(call_id))
 
     def end_tool(self, call_id: str, *, is_denied: bool = False) -> None:
-        """Close a call. The last that is open ends a turn, as the agent goes back to its model."""
+        """Close a call. The last that is awaited ends a turn: the agent goes back to its model."""
         label = self._open_tools.pop(hash(call_id), None)
         if label is None:
             return
+        self._awaited.discard(hash(call_id))
         if is_denied:
             self.deny(label)
-        if self._open_tools or self.enforces_max_turns:
+        if self._awaited or self.enforces_max_turns:
             return
         self._turns += 1
         if self.job.max_turns is not None and self._turns >= self.job.max_turns:
             self.run_out_of_turns()
+
+    def leave_tools_running(self) -> None:
+        """Take the open calls to be in the background, since the model has gone on."""
+        self._awaited.clear()
 
     def deny(self, action: str) -> None:
         action = shorten(action, MAX_LABEL_CHARS)
