@@ -3,7 +3,11 @@
 import pytest
 
 from creche import Agent, CrecheError, TaskFailed
+from creche.actors.home import Home
+from creche.actors.settings import Settings
+from creche.actors.system.contexts import ExecContext
 from creche.adapters import Cost
+from creche.hosts.agents.loader import load_agents
 from creche.protocol import wire
 from creche.protocol.journal.cost import Budget
 from tests.lab import FakeAgent
@@ -123,3 +127,23 @@ def test_a_plain_command_is_paid_neither_by_a_run_nor_by_a_queues_worker(machine
     background("worker", "--queue", "q", "--adapter", "plain")
     assert "cannot limit plain" in machine.creche("run", flow, "--budget-usd", "5").stderr
     assert not (machine.project / "paid").exists()
+
+
+@pytest.mark.parametrize(
+    ("agent", "asked", "env", "priced"),
+    [
+        ("gemini-cli", None, {"GEMINI_MODEL": "odd"}, "odd"),
+        ("gemini-cli", "auto-gemini-3", {"GEMINI_MODEL": "odd"}, None),
+        ("copilot", None, {"COPILOT_MODEL": "odd"}, "odd"),
+        ("copilot", "auto", {}, None),
+        ("qwen-code", None, {"OPENAI_MODEL": "odd"}, "odd"),
+        ("qwen-code", None, {}, None),
+        ("claude-code", "opus", {}, None),  # These three report dollars.
+        ("pi", "odd", {}, None),
+        ("opencode", "odd", {}, None),
+    ],
+)
+def test_the_model_that_needs_a_price_before_a_launch(machine, agent, asked, env, priced):
+    adapter = load_agents(Home(machine.state), Settings()).adapters[agent]
+    context = ExecContext(str(machine.project), machine.env | env, spawner=None)
+    assert adapter.model_to_price(asked, context) == priced

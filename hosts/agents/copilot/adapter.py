@@ -89,6 +89,10 @@ class CopilotAdapter(ToolboxAdapter):
         argv = [*self.command, *_ALWAYS, "--disable-builtin-mcps", "--acp"]
         return await opens_session(self, context, argv)
 
+    def model_to_price(self, model: str | None, context: ExecContext) -> str | None:
+        model = model or context.env.get("COPILOT_MODEL")
+        return None if model == "auto" else model
+
     async def models(self, context: ExecContext) -> Sequence[str]:
         listed = _MODEL_LIST.search((await ask(context, [*self.command, "help", "config"])).text)
         return re.findall(r'"(.*)"', listed[1]) if listed else ()

@@ -43,6 +43,7 @@ _AUTH_SWITCHES = {
 }
 # A pattern, not a parser, because the settings may hold comments.
 _AUTH_SETTING = re.compile(rb'"selectedType"\s*:\s*"([\w-]+)"')
+_MODEL_ALIASES = ("auto", "pro", "flash")  # How the names begin that it resolves as it runs.
 _ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
 # With a stale login it would ask whether to open one, and take the prompt for the answer.
 _NO_BROWSER = {"NO_BROWSER": "true"}
@@ -131,6 +132,10 @@ class GeminiCliAdapter(ToolboxAdapter):
                 return bool(is_active or contents(folder / "oauth_creds.json"))
             case _:
                 return True
+
+    def model_to_price(self, model: str | None, context: ExecContext) -> str | None:
+        model = model or context.env.get("GEMINI_MODEL")
+        return None if not model or model.startswith(_MODEL_ALIASES) else model
 
     async def models(self, context: ExecContext) -> Sequence[str]:
         argv = [*self.command, "models", "list", "--output-format=json"]

@@ -130,6 +130,14 @@ class QwenCodeAdapter(ToolboxAdapter):
         # A key alone may be another agent's. It takes one only with the name of a model.
         return any({key, key.replace("API_KEY", "MODEL")} <= names for key in _KEYS.values())
 
+    def model_to_price(self, model: str | None, context: ExecContext) -> str | None:
+        if model:
+            return model
+        settings = own_settings.merged(*_layers(context))
+        if settings.get("model") or settings.get("modelProviders"):
+            return None  # Which of these outranks the variable depends on its provider.
+        return context.env.get("OPENAI_MODEL")
+
     async def models(self, context: ExecContext) -> Sequence[str]:
         return [model["id"] for model in _models(own_settings.merged(*_layers(context)))]
 
