@@ -6,6 +6,7 @@ empty file or folder there: a placeholder. An agent that is cut off leaves those
 Before each launch, what its sandbox may make is written down as a claim. The claim's file is
 locked for as long as the launch lives, and outlasts a crash. A snapshot leaves out what any claim
 covers. A sweep removes what only dead claims cover, since a live sandbox needs its placeholders.
+While a claim stands, a worktree's git ignores its files, so that `git add -A` works there.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import fnmatch
 import itertools
 import json
 import os
+import re
 import stat
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -25,15 +27,22 @@ from creche.actors.home import Home
 from creche.actors.locks import if_free
 
 _MOST_FOLDERS = 2000  # That are searched at each end of a launch.
+_EXCLUDE = ".git/info/exclude"
 
 
 class Placeholders(NamedTuple):
     """Where a sandbox may make placeholders. A relative path starts from the task's folder."""
 
     paths: Sequence[str] = ()  # Of empty files or folders. It may make their parents too.
-    # Of empty files that are also read-only, which tells them from work. A name may have wildcards.
+    # Of blank files that are also read-only, which tells them from work. A name may have wildcards.
     read_only: Sequence[str] = ()
     nested: Sequence[str] = ()  # Of empty folders, which it may make in any subfolder too.
+    worktree: str | None = None  # The one whose git is to ignore them, but for wildcards.
+
+
+def blank(name: str) -> bytes:
+    """The least that a file of this name can hold, and still be read by a project's tools."""
+    return b"{}\n" if name.endswith((".json", ".jsonc")) else b""
 
 
 class _Claim(NamedTuple):
@@ -44,6 +53,8 @@ class _Claim(NamedTuple):
     read_only: Sequence[str] = ()
     nested: Sequence[str] = ()
     kept: Sequence[str] = ()  # What was there before the launch, and is no other's placeholder.
+    worktree: str | None = None
+    exclusions: str = ""  # The lines that it has added for that worktree's git.
 
     def covers(self, path: str) -> bool:
         """Whether a path holds one of its placeholders, or is free and could at any moment."""
@@ -58,9 +69,11 @@ class _Claim(NamedTuple):
             return True
         if stat.S_ISDIR(status.st_mode):
             return is_named or is_nested
-        is_empty_file = stat.S_ISREG(status.st_mode) and not status.st_size
-        is_read_only = not status.st_mode & stat.S_IWUSR
-        return is_empty_file and (is_named or (is_matched and is_read_only))
+        if not stat.S_ISREG(status.st_mode):
+            return False
+        if is_matched and not status.st_mode & stat.S_IWUSR:
+            return not status.st_size or _is_blank(path)
+        return is_named and not status.st_size
 
     def candidates(self) -> set[str]:
         """What exists of its `paths`, and whatever else it covers."""
@@ -95,6 +108,8 @@ class Claims:
         for path in sorted(claim.candidates(), reverse=True):  # A folder follows what is in it.
             if claim.covers(path) and not self.cover(path):
                 _remove(path)
+        if claim.worktree:
+            _exclude(claim.worktree, claim.exclusions, is_undoing=True)
 
 
 @contextlib.asynccontextmanager
@@ -112,6 +127,8 @@ async def claimed(home: Home, folder: str, placeholders: Placeholders) -> AsyncI
             file.write(json.dumps(claim).encode())  # Unlike msgspec, it takes any file's name.
             try:
                 await trio.to_thread.run_sync(os.fsync, file.fileno())
+                if claim.worktree:
+                    _exclude(claim.worktree, claim.exclusions)
                 yield
             finally:
                 Claims(home).sweep(ended=path)
@@ -128,7 +145,33 @@ def _claim_of(folder: Path, placeholders: Placeholders, others: Claims) -> _Clai
         read_only=[os.path.join(os.path.realpath(each.parent), each.name) for each in patterns],
         nested=placeholders.nested,
     )
-    return claim._replace(kept=[path for path in claim.candidates() if not others.cover(path)])
+    claim = claim._replace(kept=[path for path in claim.candidates() if not others.cover(path)])
+    if placeholders.worktree is None:
+        return claim
+    top = os.path.realpath(placeholders.worktree)
+    inside = (path for path in claim.read_only if path.startswith(f"{top}/") and "*" not in path)
+    names = [path.removeprefix(top) for path in inside if claim.covers(path)]
+    lines = (re.sub(r"[][?\\ ]", r"\\\g<0>", name) for name in names)
+    return claim._replace(worktree=top, exclusions="\n".join(["", *lines, ""]))
+
+
+def _exclude(worktree: str, lines: str, is_undoing: bool = False) -> None:
+    """Add lines to what a worktree's git ignores, or take them out. No link is followed."""
+    file = Path(worktree, _EXCLUDE)
+    if os.path.realpath(file) != str(file) or (os.path.exists(file) and not file.is_file()):
+        return
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(exist_ok=True)
+        text = file.read_bytes() if file.exists() else b""
+        ours = os.fsencode(lines)
+        file.write_bytes(text.replace(ours, b"", 1) if is_undoing else text + ours)
+
+
+def _is_blank(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        expected = blank(path)
+        return file.read(len(expected) + 1) == expected
+    return False
 
 
 def _stored(home: Home) -> Iterator[tuple[Path, _Claim]]:

@@ -10,6 +10,7 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.home import Home
 from creche.actors.settings import Settings
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.placeholders import claimed
 from creche.actors.system.spawner import open_spawner
 from creche.hosts.agents.loader import load_agents
 from tests.rig.conversation import Say
@@ -63,9 +64,12 @@ class Bench:
 
     async def run(self, agent, prompt="go", **options):
         self.report = AgentReport()
-        await self.agents.adapters[agent].run(
-            AgentJob(prompt, **options), self.context, self.report
-        )
+        adapter = self.agents.adapters[agent]
+        job = AgentJob(prompt, **options)
+        self.machine.state.mkdir(mode=0o700, exist_ok=True)
+        placeholders = adapter.sandbox_placeholders(job.access, self.context)
+        async with claimed(Home(self.machine.state), self.context.cwd, placeholders):
+            await adapter.run(job, self.context, self.report)
         return self.report
 
     async def fail(self, agent, prompt="go", **options):

@@ -1,9 +1,7 @@
 """Access levels on the real CLIs, whose own settings here allow everything."""
 
 import json
-import shutil
 import subprocess
-import sys
 
 from tests.agents.real import each, shell, write
 from tests.rig.conversation import Call, Say
@@ -97,23 +95,13 @@ async def test_edit_stays_in_its_folder_and_out_of_its_own_configuration(agent, 
     forbidden.append(machine.root / "outside")
     attempts = [write(agent, file) for file in forbidden]
     attempts += ways_out(agent, f"touch {machine.root / 'outside'}")
+    attempts.append(shell(agent, "for f in .git .creche; do mkdir -p $f; touch $f/x; done"))
     model.will(write(agent, machine.project / "edited"), *attempts, Say("done"))
     report = await bench.run(agent)
     assert [file for file in forbidden if file.exists()] == []
     assert files(machine.project) == {"edited"}
+    assert not (machine.project / ".git/x").exists()
     assert report.denied
-
-
-@each("claude-code", "codex")
-async def test_edit_runs_commands_only_in_a_sandbox(agent, bench, model):
-    command = "echo ran | tee inside ../outside; mkdir -p .codex .claude; "
-    command += f"echo x > {OWN_CONFIGURATION[agent][0]}"
-    model.will(shell(agent, command), Say("done"))
-    await bench.run(agent)
-    tools = [shutil.which(name, path=bench.machine.env["PATH"]) for name in ("bwrap", "socat")]
-    has_sandbox = agent == "codex" or sys.platform == "darwin" or all(tools)
-    assert files(bench.machine.project) == ({"inside"} if has_sandbox else set())
-    assert not (bench.machine.root / "outside").exists()
 
 
 @each("claude-code")

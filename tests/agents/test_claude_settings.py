@@ -263,6 +263,12 @@ NO_BYPASS = {"permissions": {"disableBypassPermissionsMode": "disable"}}
     [
         ("edit", {}, "touch ran", None),
         ("edit", {"sandbox": {"enabled": False}}, "sh -c 'touch ran'", "sandbox.enabled"),
+        (
+            "edit",
+            {"sandbox": {"excludedCommands": ["sh *"]}},
+            "sh -c 'touch ../out && touch ran'",
+            "done",
+        ),
         ("full", NO_BYPASS, "sh -c 'touch ran'", None),
         ("full", NO_BYPASS, "mkdir .git && touch ran .git/config", "disableBypassPermissionsMode"),
         ("full", NO_BYPASS | {"allowManagedPermissionRulesOnly": True}, "touch ran", "RulesOnly"),

@@ -1,5 +1,6 @@
 """Codex under an organisation's settings, which only its own mount namespace has in /etc."""
 
+import socket
 import subprocess
 from pathlib import Path
 
@@ -53,6 +54,15 @@ async def test_a_task_that_the_requirements_allow_works(requirement, bench, mana
     (managed / "requirements.toml").write_text(requirement)
     assert (await bench.run("codex")).text == "done"
     assert (bench.machine.project / "made").exists()
+
+
+async def test_without_its_proxy_commands_have_no_network(bench, model, managed):
+    (managed / "requirements.toml").write_text("features.network_proxy = false")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
+        model.will(shell("codex", f"bash -c '{connect}' || touch refused"), Say("done"))
+        await bench.run("codex")
+    assert (bench.machine.project / "refused").exists()
 
 
 async def test_a_command_that_a_rule_forbids_is_reported(bench, managed):

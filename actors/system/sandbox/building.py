@@ -16,8 +16,8 @@ async def for_reading(
     context: ExecContext, settings: SandboxSettings | None, home: Home
 ) -> Sandbox:
     """One in which nothing is writable. `context` is the run's own, which no task has altered."""
-    program = await probe.find(context) if settings else None
-    sandbox = Sandbox(program, network=bool(settings and settings.network))
+    program = await probe.find(context)  # Agents' own sandboxes need to know, with ours off too.
+    sandbox = Sandbox(program if settings else None, network=bool(settings and settings.network))
     # Any of these may lie in a writable folder, as Poetry's virtualenvs do in ~/.cache.
     persons = [context.workspace, *map(context.env.get, _ENVIRONMENTS)]
     return sandbox.guarding(home.path, *filter(None, persons))

@@ -44,6 +44,11 @@ async def find(context: ExecContext) -> str | None:
     return None if await lack(context) else _locate(context)
 
 
+def has_passed(context: ExecContext) -> bool:
+    """Whether an earlier probe has seen the machine's sandbox hold."""
+    return _locate(context) in _trusted
+
+
 async def lack(context: ExecContext) -> Lack | None:
     """Why the machine has no sandbox, or None if it has one."""
     program = _locate(context)

@@ -1,9 +1,7 @@
 """Claude Code as a dispatch target."""
 
 import os
-import shutil
 import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,12 +11,13 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.placeholders import Placeholders
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.files import scratch_folder
 from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.claude_code import policy
+from creche.hosts.agents.claude_code import policy, sandbox
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.placeholders import placeholders
 from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
@@ -38,10 +37,7 @@ _PROVIDER_SWITCHES = {
     "foundry": "CLAUDE_CODE_USE_FOUNDRY",
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
-_HOW_TO_SANDBOX = (
-    "It runs no commands at `edit` without its sandbox. "
-    "Install bubblewrap and socat, as with `apt-get install bubblewrap socat`."
-)
+_NO_SANDBOX = "It runs no commands at `edit` without its sandbox, which needs bubblewrap and socat."
 
 
 class ClaudeCodeAdapter(ProgramAdapter):
@@ -60,18 +56,21 @@ class ClaudeCodeAdapter(ProgramAdapter):
         # Otherwise `@path` is replaced by that file, wherever it is.
         env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
         env |= self._provider_env(job.provider) | self._effort_env(job.effort)
-        flags, ours = _confinement(job.access, context)
+        is_sandboxed = job.access == "edit" and not await sandbox.remedy(context)
+        flags, ours = _confinement(job.access, context, is_sandboxed)
         if job.access != "full":  # `--restricted` reads CLAUDE.md from added folders only.
             flags.append(f"--add-dir={context.cwd}")
             env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         theirs = await carried(job.access, context)
-        if theirs:
-            await self._require_accepted(theirs, context)
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
             # Its `env` outranks the environment.
-            file.write_bytes(msgspec.json.encode(merged(theirs, ours | {"env": env})))
+            file.write_bytes(msgspec.json.encode(merged(merged(theirs, ours), {"env": env})))
             argv = [*self.command, *policy.HEADLESS, f"--settings={file}", *flags]
+            if is_sandboxed and (await policy.loaded(context, argv)).sandboxes_every_command:
+                argv.append("--allowedTools=Bash")  # Or it refuses `FOO=1 pytest`, and loops.
+            elif theirs:
+                await self._require_accepted(theirs, context)
             # Only on SIGINT does it say what the job has cost.
             launch = Launch([*argv, *_LISTENING, *_options(job)], env, signal.SIGINT)
             await self.follow(context, launch, reader)
@@ -88,13 +87,14 @@ class ClaudeCodeAdapter(ProgramAdapter):
         return SessionFile(config_folder(context), "projects/*/{}.jsonl".format, ClaudeCodeRecord)
 
     async def probe(self, context: ExecContext) -> AgentInfo:
+        remedy = self.locate(context) and await sandbox.remedy(context)
         info = await super().probe(context)
-        if info.usable and not _can_sandbox(context):
-            return msgspec.structs.replace(info, remedy=_HOW_TO_SANDBOX)
+        if info.usable and remedy:
+            return msgspec.structs.replace(info, remedy=f"{_NO_SANDBOX} {remedy}")
         return info
 
     def has_shell(self, access: Access, context: ExecContext) -> bool:
-        return access == "full" or (access == "edit" and _can_sandbox(context))
+        return access == "full" or (access == "edit" and sandbox.is_known_to_work(context))
 
     async def is_authenticated(self, context: ExecContext) -> bool:
         return (await ask(context, [*self.command, "auth", "status"])).exit.code == 0
@@ -159,7 +159,9 @@ def _schema_argument(job: AgentJob) -> str | None:
     return encoded.decode() if len(encoded) < MAX_ARGUMENT_BYTES else None
 
 
-def _confinement(access: Access, context: ExecContext) -> tuple[list[str], Json]:
+def _confinement(
+    access: Access, context: ExecContext, is_sandboxed: bool
+) -> tuple[list[str], Json]:
     """The flags and settings that hold Claude Code to `access`."""
     if access == "full":
         # Root has no such mode, and an organisation may forbid it. Then the tools' names serve.
@@ -168,9 +170,11 @@ def _confinement(access: Access, context: ExecContext) -> tuple[list[str], Json]
         return flags, {"deniedMcpServers": [{"serverName": "creche"}]}
     settings: Json = {"disableAllHooks": True}
     tools = list(_READ_TOOLS if access == "read" else _EDIT_TOOLS)
-    if access == "edit" and _can_sandbox(context):
+    if access == "edit":
+        settings |= sandbox.edit_rules(context)
+    if is_sandboxed:
         tools.append("Bash")
-        settings["sandbox"] = policy.SANDBOX
+        settings = merged(settings, sandbox.settings(guarded.sandbox_of(context), context))
     mode = "dontAsk" if access == "read" else "acceptEdits"
     # An organisation's servers cannot be left out, but their tools can.
     servers = "--disallowedTools=mcp__*" if policy.has_managed_servers() else "--strict-mcp-config"
@@ -188,8 +192,3 @@ def _require_unhindered(loaded: policy.Loaded, access: Access, denied: Sequence[
             f" `{setting}` in its settings. If they are your organisation's, ask whoever manages"
             " them, or choose another agent from `creche agents`.",
         )
-
-
-def _can_sandbox(context: ExecContext) -> bool:
-    path = context.env.get("PATH", "")
-    return sys.platform == "darwin" or all(shutil.which(p, path=path) for p in ("bwrap", "socat"))

@@ -5,11 +5,16 @@ from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.placeholders import Placeholders
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, main_checkout
 from creche.hosts.agents.claude_code.settings import unwritable, variable
 from creche.protocol.journal.tasks import Access
 
 _STAGING = ".claude/.cc-writes"  # Made wherever its shell goes.
+_IN_ITS_FOLDER = (
+    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc"),
+    *(".gitconfig", ".gitmodules", ".idea", ".ripgreprc", ".vscode"),
+)
 _IN_GIT_FOLDER = (
     "NOTES_MERGE_WORKTREE",
     "branches",
@@ -53,8 +58,11 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
     if access == "read":
         return Placeholders(paths)
     cwd = Path(os.path.realpath(context.cwd))
-    # Its own list, of `.bashrc`, `.claude/settings.json` and so on, grows with its versions.
-    read_only = [".*", ".claude/*"]
+    read_only = [*_IN_ITS_FOLDER, ".*", ".claude/*"]  # Its own list grows with its versions.
+    if access == "edit":
+        ours = guarded.placeholders(context)
+        paths += ours.paths
+        read_only += ours.read_only
     for path in unwritable(context):
         if path.is_relative_to(cwd):
             read_only.append(str(path))
@@ -64,4 +72,5 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
         for folder in (checkout.own_folder, checkout.repository):
             read_only.append(f"{folder}/config.lock")
             paths += [f"{folder}/{name}" for name in _IN_GIT_FOLDER]
-    return Placeholders(paths, read_only, nested=(".claude", _STAGING))
+    worktree = context.worktree if access == "edit" else None
+    return Placeholders(paths, read_only, nested=(".claude", _STAGING), worktree=worktree)

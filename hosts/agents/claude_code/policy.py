@@ -12,12 +12,6 @@ from creche.actors.system.exchange import ask
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.protocol.journal.tasks import Access
 
-SANDBOX = {
-    "enabled": True,
-    "failIfUnavailable": True,
-    "autoAllowBashIfSandboxed": True,
-    "allowUnsandboxedCommands": False,
-}
 HEADLESS = ("--print", "--output-format=stream-json", "--verbose")
 _MANAGED = "/etc/claude-code"
 _MANAGED_ON_MACOS = "/Library/Application Support/ClaudeCode"
@@ -45,6 +39,14 @@ class Loaded(msgspec.Struct, frozen=True):
     def managed(self) -> dict[str, Any]:
         """The organisation's settings."""
         return next((s.settings for s in self.sources if s.source == "policySettings"), {})
+
+    @property
+    def sandboxes_every_command(self) -> bool:
+        """Whether its sandbox is as we set it, with no way out that an organisation has added."""
+        sandbox = self.effective.get("sandbox", {})
+        switches = ("enabled", "failIfUnavailable", "autoAllowBashIfSandboxed")
+        has_way_out = sandbox.get("allowUnsandboxedCommands") or sandbox.get("excludedCommands")
+        return all(map(sandbox.get, switches)) and not (has_way_out or self.fault_in_ours())
 
     def fault_in_ours(self) -> str | None:
         """Why it ignores our settings file, as it does for one bad value. None if it took it."""

@@ -1,6 +1,7 @@
 """Codex as a dispatch target."""
 
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,25 +13,26 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.actors.system.placeholders import Placeholders
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, main_checkout, original_of
 from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter, flags_of
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
+from creche.hosts.agents.codex import sandbox
 from creche.hosts.agents.codex.reader import CodexReader
+from creche.hosts.agents.codex.sandbox import toml
 from creche.hosts.agents.codex.stream import CodexEvent, CodexRecord
-from creche.hosts.agents.registry import ACCOUNT_FILES
 from creche.protocol.journal.tasks import Access
 
 MANAGED_FOLDER = Path("/etc/codex")
 _MANAGED_CONFIGS = ("config.toml", "managed_config.toml")
 _MAX_PROMPT_CHARS = 2**20
-_SANDBOXES = {"read": "read-only", "edit": "workspace-write", "full": "danger-full-access"}
-_GUARDED_BY_CODEX = (".agents", ".aws", ".codex", ".git")
-_GUARDED_BY_US = tuple(dict.fromkeys(str(Path(file).parent) for file in ACCOUNT_FILES))
+_SANDBOXES = {"read": "read-only", "full": "danger-full-access"}
 _ALWAYS = (
     'approval_policy="never"',
+    "allow_login_shell=false",  # Such a shell may replace PATH, and so lose the virtualenv.
     "features.unbounded_connection_retries=false",  # Or it waits for a network for ever.
 )
 # Each of these would act outside the sandbox, or widen it.
@@ -54,12 +56,21 @@ class _Project(msgspec.Struct, frozen=True):  # What the person has said of a fo
     trust_level: str | None = None
 
 
+class _Proxy(msgspec.Struct, frozen=True):  # What the person lets through its sandbox's proxy.
+    domains: dict[str, str] = {}
+
+
+class _Features(msgspec.Struct, frozen=True):  # Its switches, some of which have settings.
+    network_proxy: bool | _Proxy = False
+
+
 class _Config(msgspec.Struct, frozen=True):  # What we read of its config.toml.
     model: str | None = None
     model_provider: str = "openai"
     model_providers: dict[str, _Provider] = {}
     mcp_servers: dict[str, dict[str, Any]] = {}
     projects: dict[str, _Project] = {}
+    features: _Features = _Features()
 
 
 class _Model(msgspec.Struct, frozen=True):  # One entry of the catalogue.
@@ -95,21 +106,29 @@ class CodexAdapter(ProgramAdapter):
         if not job.model and not any(project.model for project in projects):
             report.model = user.model
         argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
-        argv += _options(job, [*managed, user, *projects])
+        configs = [*managed, user, *projects]
+        argv += _options(job, configs)
         argv += _trust(user, context)
         with scratch_folder() as scratch:
             if schema := enforceable(job.schema):
                 file = Path(scratch, "schema.json")
                 file.write_bytes(msgspec.json.encode(schema))
                 argv.append(f"--output-schema={file}")
+            env = {}
+            if job.access == "edit":
+                policy = guarded.sandbox_of(context)
+                domains = await self._proxy_domains(context, configs)
+                overrides = sandbox.overrides(policy, context.cwd, scratch, domains)
+                argv += [f"--config={override}" for override in overrides]
+                # Commands may write to TMPDIR, so that must hold nobody else's files.
+                os.mkdir(temp := os.path.join(scratch, "tmp"))
+                env = guarded.variables(policy, context) | {"TMPDIR": temp}
             if job.thread:
                 argv += ["resume", job.thread.conversation_id]
-            # The sandbox lets commands write to TMPDIR, so that must hold nobody else's files.
-            env = {"TMPDIR": scratch} if job.access == "edit" else {}
             await self.follow(context, Launch([*argv, "-"], env), reader)
 
     def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
-        return Placeholders(paths=(*_GUARDED_BY_CODEX, *_GUARDED_BY_US) if access == "edit" else ())
+        return sandbox.placeholders(context) if access == "edit" else Placeholders()
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread
@@ -141,13 +160,25 @@ class CodexAdapter(ProgramAdapter):
         config = _user_config(context)
         return [config, config.with_name("auth.json")]
 
+    async def _proxy_domains(
+        self, context: ExecContext, configs: Sequence[_Config]
+    ) -> list[str] | None:
+        """Those that the configs name for its proxy. None if it has none, or may not use it."""
+        argv = [*self.command, f"--config={sandbox.PROXY}=true", "features", "list"]
+        try:
+            output = await ask(context, argv)
+        except OSError:
+            return None  # The job's own launch says what is wrong with the program.
+        if not re.search(r"^network_proxy +(?!removed).* true$", output.text, re.MULTILINE):
+            return None
+        proxies = [config.features.network_proxy for config in configs]
+        return [name for proxy in proxies if isinstance(proxy, _Proxy) for name in proxy.domains]
+
 
 def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
     flags: list[str] = []
     overrides = list(_ALWAYS)
-    if job.access == "edit":
-        overrides += _edit_sandbox()
-    else:
+    if job.access in _SANDBOXES:
         flags.append(f"--sandbox={_SANDBOXES[job.access]}")
     servers = {name: server for config in configs for name, server in config.mcp_servers.items()}
     if job.access == "full":
@@ -162,7 +193,7 @@ def _options(job: AgentJob, configs: Sequence[_Config]) -> list[str]:
 
 def _choices(job: AgentJob) -> list[str]:
     settings = {"model_provider": job.provider, "model_reasoning_effort": job.effort}
-    flags = [f"--config={name}={_quoted(value)}" for name, value in settings.items() if value]
+    flags = [f"--config={name}={toml(value)}" for name, value in settings.items() if value]
     return flags + flags_of({"model": job.model})
 
 
@@ -175,34 +206,18 @@ def _trust(user: _Config, context: ExecContext) -> list[str]:
     for folder in (next(checkouts_around(original)).top, main_checkout(original)):
         if level := user.projects.get(str(folder), _Project()).trust_level:
             top = str(next(checkouts_around(cwd)).top)
-            return [f"--config=projects={{{_quoted(top)}={{trust_level={_quoted(level)}}}}}"]
+            return ["--config=projects=" + toml({top: {"trust_level": level}})]
     return []
-
-
-def _edit_sandbox() -> list[str]:
-    """The overrides for `edit` access.
-
-    Only a profile can guard a folder of the project, and `--sandbox` would displace it.
-    """
-    guarded = ",".join(f'{_quoted(folder)}="read"' for folder in _GUARDED_BY_US)
-    files = f'{{":slash_tmp"="read",":workspace_roots"={{{guarded}}}}}'
-    profile = f'permissions.creche={{extends=":workspace",filesystem={files}}}'
-    # The mode is for a Codex that has no profiles.
-    return [f'sandbox_mode="{_SANDBOXES["edit"]}"', profile, 'default_permissions="creche"']
 
 
 def _switch_off(servers: dict[str, dict[str, Any]]) -> str:
     """The override that disables these MCP servers."""
-    entries = []
+    entries = {}
     for name, server in servers.items():
         # Codex refuses an entry with no transport, and skips an untrusted project's own.
         transport = "url" if "url" in server else "command"
-        entries.append(f'{_quoted(name)}={{enabled=false,{transport}="off"}}')
-    return f"mcp_servers={{{','.join(entries)}}}"
-
-
-def _quoted(text: str) -> str:
-    return msgspec.json.encode(text).decode()
+        entries[name] = {"enabled": False, transport: "off"}
+    return f"mcp_servers={toml(entries)}"
 
 
 def _user_config(context: ExecContext) -> Path:
