@@ -284,8 +284,9 @@ class AgentDispatch:
             )
             try:
                 # With the permit held, since the task that had it may have shown a lack of price.
-                if hire := self._hire(agent):
-                    await self.price_check.require(hire, agent.adapter, agent.context)
+                hire = self._hire(agent)
+                if hire and (refusal := await self.price_check.refusal(hire, agent.context)):
+                    raise AgentError("unsupported", refusal)
                 leftovers = agent.adapter.sandbox_placeholders(self.request.access, agent.context)
                 async with claimed(self.dispatch.home, agent.context.cwd, leftovers):
                     outcome = await self._outcome(running)

@@ -36,7 +36,7 @@ class Dispatcher:
         self.contexts = contexts
         self._clock = clock
         self.permits = Permits(contexts, clock)
-        self.price_check = PriceCheck(contexts.settings)
+        self.price_check = PriceCheck(agents, contexts)
         self.pool = self.permits.pool
 
     async def run(self, dispatch: Dispatch) -> Result:

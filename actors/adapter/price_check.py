@@ -11,9 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from creche.actors.adapter import prices
-from creche.actors.adapter.interface import Adapter, AgentError, Agents
-from creche.actors.settings import Settings
-from creche.actors.system.contexts import ExecContext
+from creche.actors.adapter.interface import AgentError, Agents
+from creche.actors.system.contexts import ExecContext, ExecContexts
 from creche.protocol.journal.cost import Budget, Cost
 from creche.protocol.journal.parties import Discovery
 
@@ -28,44 +27,59 @@ class Hire(NamedTuple):
 
 @dataclass(frozen=True)
 class PriceCheck:
-    """Knows which agents have no price. What it has learnt lasts as long as its `settings`."""
+    """Knows which agents have no price. What it has learnt lasts as long as the settings."""
 
-    settings: Settings
+    agents: Agents
+    contexts: ExecContexts
     _refusals: dict[Hire, str] = field(default_factory=dict)
 
-    async def discover(self, agents: Agents, context: ExecContext, budget: Budget) -> Discovery:
-        """The agents for a run to choose from, less those that its budget could never limit.
+    async def discover(self, root_id: str, budget: Budget, context: ExecContext) -> Discovery:
+        """The agents for a run to choose from. Those that its budget could not limit come last.
 
-        If no other is usable they stay, so that the task that gets one says what is wrong.
+        Those that report no cost are left out, if any other is usable.
         """
-        found = await agents.discover(context)
+        found = await self.agents.discover(context)
         if budget.usd is None:
             return found
-        barred = [name for name, one in agents.adapters.items() if self._is_unmetered(one, None)]
-        others = tuple(agent for agent in found.agents if agent.name not in barred)
-        return replace(found, agents=others) if any(agent.usable for agent in others) else found
+        agents = list(found.agents)
+        metered = [agent for agent in agents if not self._is_unmetered(agent.name, None)]
+        if any(agent.usable for agent in metered):
+            agents = metered
+        usable = [agent.name for agent in agents if agent.usable]
+        last = [name for name in usable if await self.refusal(Hire(root_id, name, None), context)]
+        agents.sort(key=lambda agent: agent.name in last)
+        return replace(found, agents=tuple(agents))
 
-    async def require(self, hire: Hire, adapter: Adapter, context: ExecContext) -> None:
-        """Raises AgentError if the agent is known to have no price."""
-        if refusal := self._refusals.get(hire):
-            raise AgentError("unsupported", refusal)
-        if self._is_unmetered(adapter, hire.model):
-            raise AgentError("unsupported", _reports_no_cost(hire.agent))
-        model = adapter.model_to_price(hire.model, context)
-        if model and not await prices.is_known(hire.agent, model, self.settings):
-            raise AgentError("unsupported", _has_no_price(hire.agent, model))
+    async def refusal(self, hire: Hire, context: ExecContext) -> str | None:
+        """Why the agent is not to be paid, with the remedy, if it is known to have no price."""
+        if hire in self._refusals:
+            return self._refusals[hire]
+        if self._is_unmetered(hire.agent, hire.model):
+            return _reports_no_cost(hire.agent)
+        if not (adapter := self.agents.adapters.get(hire.agent)):
+            return None
+        try:
+            model = adapter.model_to_price(hire.model, self.contexts.for_agent(context, hire.agent))
+        except AgentError:
+            return None  # Its settings are unreadable, which its launch will say.
+        if model and not await prices.is_known(hire.agent, model, self.contexts.settings):
+            return _has_no_price(hire.agent, model)
+        return None
 
     def learn(self, hire: Hire, model: str | None, cost: Cost) -> str | None:
         """Take what a launch on `model` has cost. Gives a warning, if that rules the agent out."""
-        if cost.usd is not None or prices.is_free(hire.agent, model, self.settings):
+        if cost.usd is not None or prices.is_free(hire.agent, model, self.contexts.settings):
             return None
         refusal = _has_no_price(hire.agent, model) if cost.tokens else _reports_no_cost(hire.agent)
         self._refusals[hire] = refusal
         return f"its cost is not counted, and its agent gets no more of this run's tasks. {refusal}"
 
-    def _is_unmetered(self, adapter: Adapter, model: str | None) -> bool:
+    def _is_unmetered(self, agent: str, model: str | None) -> bool:
         """Whether the agent may cost money, and never says how much."""
-        return not (adapter.reports_cost or prices.is_free(adapter.name, model, self.settings))
+        adapter = self.agents.adapters.get(agent)
+        if not adapter or adapter.reports_cost:
+            return False
+        return not prices.is_free(agent, model, self.contexts.settings)
 
 
 def _has_no_price(agent: str, model: str | None) -> str:

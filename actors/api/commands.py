@@ -278,16 +278,11 @@ class Commands:
         """Refuse a budget in dollars that could not limit an agent which the start names."""
         if start.budget.usd is None:
             return
-        dispatcher = self.dispatcher
-        context = dispatcher.contexts.at(start.workspace, caller.env)
+        context = self.dispatcher.contexts.at(start.workspace, caller.env)
         for name, model, _ in self.library.agents_named(start):
-            if adapter := dispatcher.agents.adapters.get(name):
-                hire = Hire(start.run_id, name, model or model_in(context.env, name))
-                own = dispatcher.contexts.for_agent(context, name)
-                try:
-                    await dispatcher.price_check.require(hire, adapter, own)
-                except AgentError as error:
-                    raise CrecheError(str(error)) from None
+            hire = Hire(start.run_id, name, model or model_in(context.env, name))
+            if refusal := await self.dispatcher.price_check.refusal(hire, context):
+                raise CrecheError(refusal)
 
     def _one_run_at_a_time(self, caller: Caller) -> trio.Lock:
         if not caller.session_id:

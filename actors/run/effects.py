@@ -248,9 +248,9 @@ class Effects:
         if request.about == "now":
             return self.clock()
         require_workspace(run.start.workspace)
-        agents = self.dispatcher.agents
+        price_check = self.dispatcher.price_check
         context = self.environments.context(run)
-        return plain(await self.dispatcher.price_check.discover(agents, context, self._budget(run)))
+        return plain(await price_check.discover(run.root_id, self._budget(run), context))
 
     def _budget(self, run: RunState) -> Budget:
         return (self.published.find(run.root_id) or run).start.budget

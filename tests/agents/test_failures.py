@@ -1,12 +1,16 @@
 """Failures, sorted by what would help, whichever kind of agent tells of them."""
 
+import json
 from datetime import datetime
 
 import pytest
 
 from creche.hosts.agents.base.dispatch.failures import cause_of, crash
 from creche.hosts.agents.base.dispatch.resets import reset_in
+from tests.agents.real import each
 from tests.agents.streams import finish, lines, reader_for
+from tests.rig.agents import pi
+from tests.rig.conversation import Say
 
 SENTENCES = {
     "You've hit your 5-hour limit · resets 6:33pm (UTC)": "rate_limited",
@@ -54,10 +58,19 @@ def test_words_mean_an_outage_only_in_an_agents_own_error(said):
         "[API Error: Incomplete JSON segment at the end]",
         "Failed native model HTTP request: error decoding response body",  # Copilot's.
         "Failed to finalize chat-completions stream: missing finish_reason for choice 0",
+        "API returned an empty or malformed response: stream_truncated",  # Claude Code's.
     ],
 )
 def test_a_reply_that_broke_off_is_an_outage(said):
     assert cause_of(said) == "overloaded"
+
+
+@each("pi")
+async def test_a_stream_that_ends_too_soon_is_an_outage(agent, bench, model):
+    settings = pi.SETTINGS | {"retry": {"baseDelayMs": 1}}
+    (bench.machine.home / ".pi/agent/settings.json").write_text(json.dumps(settings))
+    model.will(Say("Half of an ans", ending=None))
+    assert (await bench.fail(agent)).cause == "overloaded"
 
 
 def test_what_a_program_says_once_it_is_at_work_does_not_sort_it():

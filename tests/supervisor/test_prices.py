@@ -85,11 +85,11 @@ async def test_an_agent_that_a_process_chooses_is_refused_or_passed_over_unpaid(
     )
     plain = Silent("plain", "fine")
     tokens = ByTokens("tokens", "fine")
-    agents = plain, FakeAgent("priced", "fine"), tokens, Silent("free", "fine")
+    agents = plain, tokens, FakeAgent("priced", "fine"), Silent("free", "fine")
     async with lab.open(*agents, prices={"priced": PRICE, "free": {"input": 0, "output": 0}}):
         view = await lab.run(parent, budget=BUDGET)
     offered, of_plain, of_tokens, *workers = view.output
-    assert offered == ["priced", "tokens", "free"]
+    assert offered == ["priced", "free", "tokens"]
     assert of_plain.startswith("unsupported: `--budget-usd` cannot limit plain")
     assert of_tokens.startswith("unsupported: `--budget-usd` cannot limit tokens")
     assert workers == ["priced", "tokens", "free", "priced"]
