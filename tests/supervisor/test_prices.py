@@ -132,6 +132,8 @@ def test_a_plain_command_is_paid_neither_by_a_run_nor_by_a_queues_worker(machine
 @pytest.mark.parametrize(
     ("agent", "asked", "env", "priced"),
     [
+        ("codex", None, {}, "of-its-config"),
+        ("codex", "asked", {}, "asked"),
         ("gemini-cli", None, {"GEMINI_MODEL": "odd"}, "odd"),
         ("gemini-cli", "auto-gemini-3", {"GEMINI_MODEL": "odd"}, None),
         ("copilot", None, {"COPILOT_MODEL": "odd"}, "odd"),
@@ -144,6 +146,8 @@ def test_a_plain_command_is_paid_neither_by_a_run_nor_by_a_queues_worker(machine
     ],
 )
 def test_the_model_that_needs_a_price_before_a_launch(machine, agent, asked, env, priced):
+    (machine.home / ".codex").mkdir(exist_ok=True)
+    (machine.home / ".codex/config.toml").write_text('model = "of-its-config"')
     adapter = load_agents(Home(machine.state), Settings()).adapters[agent]
     context = ExecContext(str(machine.project), machine.env | env, spawner=None)
     assert adapter.model_to_price(asked, context) == priced

@@ -101,10 +101,7 @@ class CodexAdapter(ProgramAdapter):
         user = _config(_user_config(context))
         projects = [_config(file) for file in _project_configs(context)]
         managed = [_config(MANAGED_FOLDER / name) for name in _MANAGED_CONFIGS]
-        report.model = job.model
-        # Only its session file says whether it trusted a project's choice of model.
-        if not job.model and not any(project.model for project in projects):
-            report.model = user.model
+        report.model = self.model_to_price(job.model, context)
         argv = [*self.command, "exec", "--json", "--skip-git-repo-check"]
         configs = [*managed, user, *projects]
         argv += _options(job, configs)
@@ -150,6 +147,12 @@ class CodexAdapter(ProgramAdapter):
         if context.env.get("CODEX_API_KEY"):
             return True
         return (await ask(context, [*self.command, "login", "status"])).exit.code == 0
+
+    def model_to_price(self, model: str | None, context: ExecContext) -> str | None:
+        # Only its session file says whether it trusted a project's choice of model.
+        if model or any(_config(file).model for file in _project_configs(context)):
+            return model
+        return _config(_user_config(context)).model
 
     async def models(self, context: ExecContext) -> Sequence[str]:
         output = await ask(context, [*self.command, "debug", "models", "--bundled"])
