@@ -17,7 +17,7 @@ from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, Progra
 from creche.hosts.agents.base.dispatch.schemas import enforceable
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
-from creche.hosts.agents.claude_code import policy, sandbox
+from creche.hosts.agents.claude_code import instructions, policy, sandbox
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.placeholders import placeholders
 from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
@@ -54,13 +54,12 @@ class ClaudeCodeAdapter(ProgramAdapter):
         reader = ClaudeCodeReader(self.name, job, report)
         reader.begin()
         # Otherwise `@path` is replaced by that file, wherever it is.
-        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+        env = {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+        if job.access != "full":  # At `full`, a subfolder's instructions come as an attachment.
+            env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         env |= self._provider_env(job.provider) | self._effort_env(job.effort)
         is_sandboxed = job.access == "edit" and not await sandbox.remedy(context)
         flags, ours = _confinement(job.access, context, is_sandboxed)
-        if job.access != "full":  # `--restricted` reads CLAUDE.md from added folders only.
-            flags.append(f"--add-dir={context.cwd}")
-            env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         theirs = await carried(job.access, context)
         with scratch_folder() as scratch:
             file = Path(scratch, "settings.json")  # Not an argument, since it may hold keys.
@@ -71,14 +70,21 @@ class ClaudeCodeAdapter(ProgramAdapter):
                 argv.append("--allowedTools=Bash")  # Or it refuses `FOO=1 pytest`, and loops.
             elif theirs:
                 await self._require_accepted(theirs, context)
+            options = [
+                *_options(job),
+                *await instructions.flags(job.access, theirs, context, scratch),
+            ]
             # Only on SIGINT does it say what the job has cost.
-            launch = Launch([*argv, *_LISTENING, *_options(job)], env, signal.SIGINT)
+            launch = Launch([*argv, *_LISTENING, *options], env, signal.SIGINT)
             await self.follow(context, launch, reader)
             if report.denied and job.access != "read":
                 _require_unhindered(await policy.loaded(context, argv), job.access, report.denied)
 
     def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
         return placeholders(access, context)
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        return instructions.FILES
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_options(job)], self._provider_env(job.provider))

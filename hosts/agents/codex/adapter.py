@@ -71,6 +71,7 @@ class _Config(msgspec.Struct, frozen=True):  # What we read of its config.toml.
     mcp_servers: dict[str, dict[str, Any]] = {}
     projects: dict[str, _Project] = {}
     features: _Features = _Features()
+    project_doc_fallback_filenames: tuple[str, ...] = ()
 
 
 class _Model(msgspec.Struct, frozen=True):  # One entry of the catalogue.
@@ -126,6 +127,11 @@ class CodexAdapter(ProgramAdapter):
 
     def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
         return sandbox.placeholders(context) if access == "edit" else Placeholders()
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        configs = map(_config, [_user_config(context), *_project_configs(context)])
+        others = (name for config in configs for name in config.project_doc_fallback_filenames)
+        return ["AGENTS.override.md", "AGENTS.md", *others]
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread

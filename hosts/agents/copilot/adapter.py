@@ -25,6 +25,10 @@ _ALWAYS = ("--no-auto-update", "--disable-mcp-server=creche")
 # Which of these a model is given depends on its family.
 _READ_TOOLS = ("view", "grep", "rg", "glob")
 _EDIT_TOOLS = (*_READ_TOOLS, "create", "edit", "apply_patch")
+_INSTRUCTIONS = (
+    *("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".claude/CLAUDE.md", ".claude/rules/**/*.md"),
+    *(".github/copilot-instructions.md", ".github/instructions/**/*.instructions.md"),
+)
 _PROVIDERS = ("github", "openai", "azure", "anthropic")
 _BASE_URL = "COPILOT_PROVIDER_BASE_URL"
 _TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")  # The first that is set counts.
@@ -66,6 +70,9 @@ class CopilotAdapter(ToolboxAdapter):
                     await self.follow(context, Launch(argv, env), reader)
             finally:
                 reader.read_usage(contents(usage))
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        return _INSTRUCTIONS
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         assert job.thread

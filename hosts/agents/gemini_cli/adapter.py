@@ -12,6 +12,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import contents, preloading, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.instructions import context_names
 from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
@@ -104,6 +105,11 @@ class GeminiCliAdapter(ToolboxAdapter):
                     script += as_extension(server, _config_folder(context), scratch)
                 env |= preloading(script, scratch, context)
                 await self.follow(context, Launch(argv, env), reader)
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        folders = (_config_folder(context), Path(context.cwd, ".gemini"))
+        settings = own_settings.merged(*(own_settings.read(f / "settings.json") for f in folders))
+        return ["GEMINI.md", *context_names(settings, usual=())]
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *_choices(job)], DISPATCHED)

@@ -66,6 +66,9 @@ class OpenCodeAdapter(ToolboxAdapter):
                 env |= server.script_env if server else {"CRECHE_TOOLBOX": None}
                 await self.follow(context, Launch(argv, env), reader)
 
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        return settings.instruction_files(context)
+
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job)], {"PWD": context.cwd})
 

@@ -18,6 +18,7 @@ from creche.hosts.agents.base.host.dialect import Json
 _PLUGIN = Path(__file__).with_name("plugin.js").as_uri()
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _NAMES = ("opencode.json", "opencode.jsonc")
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")  # It reads the first that there is.
 _PLUGIN_KEYS = ("plugin", "plugins")  # Also the names of folders.
 _KEPT = (
     *("model", "small_model", "provider", "enabled_providers", "disabled_providers"),
@@ -114,6 +115,12 @@ def confined(context: ExecContext, scratch: str) -> dict[str, str | None]:
     }
 
 
+def instruction_files(context: ExecContext) -> list[str]:
+    """The patterns of its instructions, from any folder of the project."""
+    named = _named_instructions(layers(context))
+    return [*_INSTRUCTIONS, *(entry.removeprefix("./").removeprefix("**/") for entry in named)]
+
+
 def _read(file: Path) -> Json:
     """A file's settings, with each `{file:...}` in them made absolute, so that they can move."""
     here = json.dumps(f"{file.parent}/")[1:-1]
@@ -131,16 +138,19 @@ def _instructions(found: list[Json], context: ExecContext) -> list[str]:
     home = user_home(context)
     personal = [own_folder(context) / "AGENTS.md", home / ".claude/CLAUDE.md"]
     files = [str(file) for file in personal if file.is_file()][:1]
-    files += _matches("AGENTS.md", project) or _matches("CLAUDE.md", project)
-    for layer in found:
-        for entry in map(str, layer.get("instructions") or ()):
-            if "://" in entry:
-                files.append(entry)
-            elif entry.startswith("~/"):
-                files += _matches(os.path.join(home, entry.removeprefix("~/")), project)
-            else:
-                files += _matches(entry, project)
+    files += next(filter(None, (_matches(name, project) for name in _INSTRUCTIONS)), [])
+    for entry in _named_instructions(found):
+        if "://" in entry:
+            files.append(entry)
+        elif entry.startswith("~/"):
+            files += _matches(os.path.join(home, entry.removeprefix("~/")), project)
+        else:
+            files += _matches(entry, project)
     return list(dict.fromkeys(files))
+
+
+def _named_instructions(found: list[Json]) -> list[str]:
+    return [str(entry) for layer in found for entry in layer.get("instructions") or ()]
 
 
 def _matches(pattern: str, folders: list[Path]) -> list[str]:

@@ -17,6 +17,7 @@ from creche.hosts.agents.base.dispatch.prompts import without_command
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.confinement import script_env
+from creche.hosts.agents.pi import instructions
 from creche.hosts.agents.pi.reader import PiReader
 from creche.hosts.agents.pi.stream import PiEvent, PiRecord
 from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
@@ -45,6 +46,7 @@ class PiAdapter(ToolboxAdapter):
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         argv = [*self.command, "--mode", "json", *self._confinement(job.access, context)]
         argv += self._choices(job, context)
+        argv += instructions.flags(_own_folder(context), context)
         if job.access != "full" and not job.model:
             argv += _usual_model(context)
         reader = PiReader(self.name, job, report)
@@ -58,6 +60,9 @@ class PiAdapter(ToolboxAdapter):
         async with self.toolbox(context, reader) as server:
             env |= server.script_env if server else {}
             await self.follow(context, Launch(argv, env), reader)
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        return instructions.FILES
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job, context)])

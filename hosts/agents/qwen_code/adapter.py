@@ -12,10 +12,11 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
 from creche.hosts.agents.base.dispatch.files import preloading, scratch_folder, user_home
-from creche.hosts.agents.base.dispatch.program import MAX_ARGUMENT_BYTES, flags_of
+from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.qwen_code import instructions
 from creche.hosts.agents.qwen_code.reader import QwenCodeReader
 from creche.hosts.agents.qwen_code.stream import QwenCodeEvent, QwenCodeRecord
 from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
@@ -85,6 +86,8 @@ class QwenCodeAdapter(ToolboxAdapter):
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:
         argv = [*self.command, *_HEADLESS, *self._choices(job)]
         argv += self._confinement(job.access, context)
+        settings = own_settings.merged(*_layers(context))
+        argv += instructions.flags(job.access, _own_folder(context), settings, context)
         reader = QwenCodeReader(self.name, job, report, context.cwd)
         reader.session_file = self.session_file(context)
         with scratch_folder() as scratch:
@@ -103,6 +106,9 @@ class QwenCodeAdapter(ToolboxAdapter):
                     argv.append(f"--mcp-config={json.dumps(entry)}")
                     env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"  # Or a call has five minutes.
                 await self.follow(context, Launch(argv, env), reader)
+
+    def instruction_files(self, context: ExecContext) -> Sequence[str]:
+        return instructions.patterns(own_settings.merged(*_layers(context)))
 
     def interactive(self, job: AgentJob, context: ExecContext) -> Launch:
         return Launch([*self.command, *self._choices(job)], _place_of_sessions(context))
@@ -163,7 +169,7 @@ class QwenCodeAdapter(ToolboxAdapter):
             denials += [f"Edit(/{_as_pattern(folder)}/**)" for folder in sorted(own)]
         # Safe mode drops hooks, servers, extensions and what the settings allow. It also drops
         # what they deny, and the project's instructions, so those are passed on.
-        flags = ["--safe-mode", "--approval-mode=default", *_instructions(context)]
+        flags = ["--safe-mode", "--approval-mode=default"]
         return flags + _excluding(*_INTERACTIVE_TOOLS, *_UNCONFINED_TOOLS, *denials)
 
 
@@ -200,17 +206,6 @@ def _denials(context: ExecContext) -> list[str]:
         for section, key in (("permissions", "deny"), ("tools", "exclude"))
         for rule in layer.get(section, {}).get(key, ())
     ]
-
-
-def _instructions(context: ExecContext) -> list[str]:
-    """The flag that passes on the person's and the project's instructions, if there are any."""
-    folders = [_own_folder(context), *own_settings.project_folders(context.cwd)]
-    files = [folder / name for folder in folders for name in ("QWEN.md", "AGENTS.md")]
-    texts = {file: text for file in files if (text := own_settings.text_of(file))}
-    whole = "\n\n".join(f"Instructions from {file}:\n{text}" for file, text in texts.items())
-    if len(whole.encode()) > MAX_ARGUMENT_BYTES or "\0" in whole:
-        whole = f"First read your instructions, in {', '.join(map(str, texts))}."
-    return [f"--append-system-prompt={whole}"] if whole else []
 
 
 def _layers(context: ExecContext) -> list[Json]:
