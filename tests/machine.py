@@ -74,6 +74,14 @@ class Machine:
         self.state.mkdir(mode=0o700, exist_ok=True)
         (self.state / "config.toml").write_text(textwrap.dedent(text))
 
+    def open_sandbox(self, *folders):
+        """Let the project's checks and setups write to the home, as to keep a count, and more."""
+        writable = json.dumps([str(folder) for folder in (self.home, *folders)])
+        self.write(".creche/config.toml", f"[sandbox]\nwritable = {writable}\n")
+
+    def turn_sandbox_off(self):
+        self.write(".creche/config.toml", "sandbox = false\n")
+
     def run(self, *argv, stdin="", env=None, timeout=150):
         return subprocess.run(
             argv,

@@ -15,6 +15,7 @@ CHECK = f"sh ~/note; {PYTHON.check}"
 @pytest.fixture
 def runs(machine, sh):
     """Gives how often the check has run on each version of the files, in order of first running."""
+    machine.open_sandbox()
     PYTHON.create(machine, sh)
     (machine.home / "note").write_text(NOTE_FILES)
     return lambda: list(Counter((machine.home / "runs").read_text().splitlines()).values())
@@ -79,7 +80,8 @@ async def test_a_stage_after_the_tests_is_not_run_again_either(machine, sh, team
     view = await team.backlog(f"{PYTHON.check} && sh ~/note", {"Add a rate": append("RATE = 20")})
 
     assert view.output["tickets"][0]["status"] == "merged"
-    assert runs() == [1, 1]
+    # The start also runs with the network and outside the sandbox, in case that is why it fails.
+    assert runs() == [3, 1]
 
 
 @pytest.mark.parametrize(

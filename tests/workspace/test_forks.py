@@ -176,6 +176,7 @@ WORK = """
 def test_a_fork_does_again_only_what_the_work_failed_on(
     machine, sh, unless_ready, words, paid_again
 ):
+    machine.open_sandbox()
     sh(PLAIN)
     script = (
         f"echo author >> $HOME/bill; test -e $HOME/ready || {{ {unless_ready}; }}; echo n | tee n"

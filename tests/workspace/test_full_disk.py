@@ -100,6 +100,7 @@ def test_no_process_can_catch_what_fails_for_a_full_disk(machine, sh, mount):
     disk = mount(machine.root / "tmp")
     sh("git init -q; git commit -qm First --allow-empty")
     machine.configure("notify = []")
+    machine.turn_sandbox_off()  # Which would give a command another temporary folder.
     flow = machine.process("""
         import subprocess
 
@@ -142,6 +143,7 @@ def test_no_agent_is_started_while_a_disk_is_full(machine, sh, mount):
 
 def test_a_run_waits_while_its_own_disk_is_full_and_then_goes_on(machine, sh, mount):
     disk = mount(machine.state)
+    machine.open_sandbox(machine.state)
     sh("git init -q; git commit -qm First --allow-empty")
     flow = machine.process("""
         async def process(filling, ctx):

@@ -406,6 +406,7 @@ async def test_a_check_in_a_worktree_is_not_led_back_to_the_workspace(
 
 
 async def test_pip_in_a_copy_does_not_tie_the_persons_virtualenv_to_it(machine, shop, start):
+    machine.turn_sandbox_off()  # Which would refuse the install.
     record = shop("../venv") / "shop.pth"
     install, before = f"echo $PWD/src > {record}", record.read_text()
 

@@ -257,7 +257,11 @@ def packages(machine, sh):
 @pytest.mark.parametrize(
     ("command", "setup"), [("node tests/rate.js", "npm link shop"), ("shop", None)]
 )
-async def test_npm_link_does_not_lead_a_worktree_to_the_checkout(packages, start, command, setup):
+async def test_npm_link_does_not_lead_a_worktree_to_the_checkout(
+    machine, packages, start, command, setup
+):
+    if setup:
+        machine.turn_sandbox_off()  # It sets the mode of a file in the checkout.
     assert await verdicts(start, packages, command, "worktree", setup) == ["ok", "failed"]
 
 

@@ -130,7 +130,7 @@ CACHES = "mkdir __pycache__ node_modules/.cache; : > __pycache__/a.pyc; : > node
     ],
 )
 async def test_with_no_branch_it_sets_up_again_only_if_that_may_matter(
-    sh, start, setup, work, runs_again
+    machine, sh, start, setup, work, runs_again
 ):
     async def process(inputs, ctx):
         worktree = await ctx.worktree("result", setup=f"echo ran >> ~/setups; {setup}")
@@ -144,6 +144,7 @@ async def test_with_no_branch_it_sets_up_again_only_if_that_may_matter(
         fresh = "cat gone node_modules/a.js; ls -d empty; test -e cache && cmp cache app.js"
         return (await ctx.task(Shell(fresh, cwd=worktree.path))).stdout
 
+    machine.open_sandbox()
     sh(f"echo a > app.js; {PROJECT}")
     sh("printf 'node_modules\\n__pycache__\\n' >> .git/info/exclude")
     assert (await outcome(start, process)).split() == ["a", "a"]

@@ -100,7 +100,7 @@ async def test_four_tickets_whose_tests_share_a_port_land_in_four_rounds(
             free = other.getsockname()[1]
         listen = f'import socket, time; s = socket.create_server(("", {free})); time.sleep(0.2)'
     if how == "turned off":
-        machine.write(".creche/config.toml", "sandbox = false\n")
+        machine.turn_sandbox_off()
     if how == "none":
         break_bubblewrap(machine, "echo 'bwrap: No permissions to create namespace' >&2; exit 1")
     machine.write("listen.py", listen)
