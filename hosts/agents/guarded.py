@@ -16,6 +16,7 @@ from creche.actors.system.sandbox.policy import Sandbox, is_within
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 
+DOTENV = ".env"
 _NAMES = [name for name in CONFIGURATION_NAMES if name != ".git"]  # The policy sees to that one.
 _WILDCARD = re.compile(r"[][*?]")
 
@@ -25,27 +26,42 @@ def top_of(context: ExecContext) -> Path:
     return Path(os.path.realpath(context.worktree or context.cwd))
 
 
+def paths(context: ExecContext) -> list[Path]:
+    """The settings in the task's folder, in the workspace's copy, and above those in a worktree."""
+    top = top_of(context)
+    cwd = Path(os.path.realpath(context.cwd))
+    inner = [cwd]
+    if context.worktree and context.workspace:
+        workspace = Path(os.path.realpath(context.workspace))
+        if theirs := next(checkouts_around(workspace), None):
+            inner.append(top / workspace.relative_to(theirs.top))
+    folders = {folder for start in inner for folder in (start, *start.parents)}
+    folders = {folder for folder in folders if folder.is_relative_to(top) and folder.is_dir()}
+    return [folder / name for folder in sorted(folders) for name in _NAMES]
+
+
 def placeholders(context: ExecContext) -> Placeholders:
     """Those that `sandbox_of` may make, for the launch to claim."""
-    paths = _paths(context)
-    files = [path for path in paths if _is_file(path)]
-    folders = [path.parent if path in files else path for path in paths]
+    settings = paths(context)
+    files = [path for path in settings if _is_file(path)]
+    folders = [path.parent if path in files else path for path in settings]
     return Placeholders(
         paths=list(map(str, folders)), read_only=list(map(str, files)), worktree=context.worktree
     )
 
 
-def sandbox_of(context: ExecContext) -> Sandbox:
+def sandbox_of(context: ExecContext, *, makes_dotenv: bool = True) -> Sandbox:
     """The task's policy at `edit`, with the settings guarded. It makes their placeholders."""
     sandbox = _policy(context)
-    paths = _paths(context)
-    for path in paths:
-        if os.path.realpath(path) == str(path):  # Nothing is made through a link.
+    settings = paths(context)
+    for path in settings:
+        is_wanted = makes_dotenv or path.name != DOTENV
+        if is_wanted and os.path.realpath(path) == str(path):  # Nothing is made through a link.
             _make_placeholder(path)
-    sandbox = sandbox.guarding(*paths)
+    sandbox = sandbox.guarding(*settings)
     # Or a command could rename `.github`, and make another. A mount cannot be renamed.
     top = top_of(context)
-    parents = {parent for path in paths for parent in path.parents if top in parent.parents}
+    parents = {parent for path in settings for parent in path.parents if top in parent.parents}
     return sandbox.allowing(*filter(sandbox.may_write, sorted(parents)))
 
 
@@ -79,23 +95,9 @@ def _policy(context: ExecContext) -> Sandbox:
     return context.sandbox or Sandbox().allowing(context.cwd).guarding(Path(context.cwd, ".git"))
 
 
-def _paths(context: ExecContext) -> list[Path]:
-    """The settings in the task's folder, in the workspace's copy, and above those in a worktree."""
-    top = top_of(context)
-    cwd = Path(os.path.realpath(context.cwd))
-    inner = [cwd]
-    if context.worktree and context.workspace:
-        workspace = Path(os.path.realpath(context.workspace))
-        if theirs := next(checkouts_around(workspace), None):
-            inner.append(top / workspace.relative_to(theirs.top))
-    folders = {folder for start in inner for folder in (start, *start.parents)}
-    folders = {folder for folder in folders if folder.is_relative_to(top) and folder.is_dir()}
-    return [folder / name for folder in sorted(folders) for name in _NAMES]
-
-
 def _is_file(path: Path) -> bool:
     """Whether its placeholder is a file. Tools that seek a `.env` upwards pass over a folder."""
-    if path.name == ".env":
+    if path.name == DOTENV:
         above = (folder / path.name for folder in path.parent.parents)
         return not any(os.path.isfile(file) and os.path.getsize(file) for file in above)
     return bool(path.suffix)

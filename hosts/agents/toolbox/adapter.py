@@ -11,10 +11,10 @@ from creche.actors.system.placeholders import Placeholders
 from creche.actors.system.sandbox import probe
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.system.secrets import secrets_in
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.files import scratch_folder
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.base.dispatch.reader import Reader
-from creche.hosts.agents.toolbox import guarded
 from creche.hosts.agents.toolbox.commands import ShellTool, check_tool
 from creche.hosts.agents.toolbox.denials import Denial, denies, denies_all
 from creche.hosts.agents.toolbox.files import FileTools
@@ -49,7 +49,7 @@ class ToolboxAdapter(ProgramAdapter):
 
     def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
         if access == "edit" and _has_sandbox(context):
-            return Placeholders(paths=[str(path) for path in guarded.placeholders(context)])
+            return guarded.placeholders(context)
         return Placeholders()
 
     @contextlib.asynccontextmanager

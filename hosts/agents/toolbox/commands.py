@@ -12,8 +12,9 @@ from creche.actors.adapter.interface import AgentCheck
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.sandbox.policy import Sandbox
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.reader import Reader
-from creche.hosts.agents.toolbox import guarded
+from creche.hosts.agents.toolbox import dotenv
 from creche.hosts.agents.toolbox.denials import Denial, denies
 from creche.hosts.agents.toolbox.server import ServedTool, ToolReply, failure
 from creche.protocol.base.text import end_of_output
@@ -65,11 +66,12 @@ class ShellTool:
             self.reader.deny(f"{BASH}: {script.command}")
             self.reader.warn("a command was refused by a `deny` rule in the agent's own settings.")
             return failure("The person's settings deny this command. Go on without it.")
-        sandbox = await trio.to_thread.run_sync(guarded.within, self.sandbox, self.context)
+        context = replace(self.context, sandbox=self.sandbox)
+        sandbox = guarded.sandbox_of(context, makes_dotenv=False)
         shell = shutil.which("bash", path=self.context.env.get("PATH")) or "/bin/sh"
         request = ShellRequest([shell, "-c", script.command])
-        with guarded.setting_aside_dotenv(self.context) as moved:
-            reply = await _run(request, replace(self.context, sandbox=sandbox), script.timeout)
+        with dotenv.setting_aside(context) as moved:
+            reply = await _run(request, replace(context, sandbox=sandbox), script.timeout)
         for file in moved:
             self.reader.warn(f"a `.env` appeared while a command ran, and is now {file}.")
             note = f"No command may leave a `.env`, so it is now {file}. If you made it, delete it."
