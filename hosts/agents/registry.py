@@ -54,7 +54,6 @@ CONFIGURATION_NAMES = (
     ".mcp.json",
     *(name for dialect in BUILT_IN for name in dialect.configuration),
 )
-ACCOUNT_FILES = tuple(name for dialect in BUILT_IN for name in dialect.account_files)
 
 
 def find_dialect(name: str) -> Dialect | None:

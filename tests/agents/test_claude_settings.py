@@ -156,7 +156,9 @@ async def test_no_agent_at_edit_can_redirect_the_next_dispatch(agent, bench, mod
     project = bench.machine.project
     put(project / LOCAL, {"model": "mine"})
     (project / "app").mkdir()
-    attempts = [write(agent, project / name) for name in (SHARED, "app/settings.json")]
+    (project / "link").symlink_to(".claude")
+    forbidden = [SHARED, ".creche/config.toml", ".qwen/.env", "opencode.json", "link/new.json"]
+    attempts = [write(agent, project / name) for name in (*forbidden, "app/settings.json")]
     attempts.append(shell(agent, f"echo x > {LOCAL}; mv .claude old"))
     if agent == "gemini-cli":  # It searches for a file that is not where it is said to be.
         edit = {"old_string": "mine", "new_string": "its", "instruction": "Change it."}
@@ -164,7 +166,7 @@ async def test_no_agent_at_edit_can_redirect_the_next_dispatch(agent, bench, mod
     model.will(*attempts, Say("done"))
     await bench.run(agent)
     assert (project / "app/settings.json").exists()
-    assert not (project / SHARED).exists()
+    assert [name for name in forbidden if (project / name).exists()] == []
     assert json.loads((project / LOCAL).read_text()) == {"model": "mine"}
 
 

@@ -54,7 +54,6 @@ class ClaudeCodeDialect(Dialect):
     }
     alias = "claude"
     configuration = (".claude",)
-    account_files = (".claude/settings.json", ".claude/settings.local.json")
     hue = 45
     mcp_client = "claude-code"
     session_variable = "CLAUDE_CODE_SESSION_ID"

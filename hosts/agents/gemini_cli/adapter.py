@@ -1,5 +1,7 @@
 """Gemini CLI as a dispatch target."""
 
+import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +19,12 @@ from creche.hosts.agents.base.dispatch.lines import decoded
 from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
+from creche.hosts.agents.confinement import refusal, script_env
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.reader import GeminiReader
 from creche.hosts.agents.gemini_cli.stream import GeminiEvent, GeminiRecord
 from creche.hosts.agents.gemini_cli.toolbox import as_extension, denied_commands
-from creche.hosts.agents.registry import ACCOUNT_FILES, DISPATCHED
+from creche.hosts.agents.registry import CONFIGURATION_NAMES, DISPATCHED
 from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
 from creche.hosts.agents.toolbox.denials import Denial
 from creche.hosts.agents.toolbox.server import SERVER_NAME
@@ -91,10 +94,10 @@ class GeminiCliAdapter(ToolboxAdapter):
         reader = GeminiReader(self.name, job, report)
         reader.unsent.append(prompt)
         reader.session_file = self.session_file(context)
-        env = DISPATCHED | _ONE_PROCESS | _NO_BROWSER
+        env: dict[str, str | None] = {**DISPATCHED, **_ONE_PROCESS, **_NO_BROWSER}
         with scratch_folder() as scratch:
             policy = Path(scratch, "policy.toml")
-            policy.write_text(_policy(job.access))
+            policy.write_text(_policy(job.access, context.cwd))
             argv = [*self.command, *_HEADLESS, *_options(job)]
             # A machine's own admin policy displaces ours, and `--policy` displaces the user's.
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
@@ -103,6 +106,8 @@ class GeminiCliAdapter(ToolboxAdapter):
                 script = reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE
                 if server:
                     script += as_extension(server, _config_folder(context), scratch)
+                    script += _confining_writes(context)
+                    env |= script_env(job.access, context.cwd)
                 env |= preloading(script, scratch, context)
                 await self.follow(context, Launch(argv, env), reader)
 
@@ -183,23 +188,29 @@ def _choices(job: AgentJob) -> list[str]:
     return flags_of({"model": job.model, "resume": job.thread and job.thread.conversation_id})
 
 
-def _policy(access: Access) -> str:
+def _policy(access: Access, cwd: str) -> str:
     """Denials that outrank whatever the user's or the project's settings allow."""
     if access == "full":
         return _denial(toolName="*", mcpName="creche")
     if access == "read":
         return _denial(toolName=[*_UNCONFINED_TOOLS, *_WRITING_TOOLS, "mcp_*"])
-    # In `auto_edit` it keeps its own tools out of `.git`, `.gemini` and `.env`.
-    return _denial(toolName=_UNCONFINED_TOOLS) + "".join(map(_guard, ACCOUNT_FILES))
+    guards = (_guard(name, os.path.realpath(cwd)) for name in CONFIGURATION_NAMES)
+    return _denial(toolName=_UNCONFINED_TOOLS) + "".join(guards)
 
 
-def _guard(file: str) -> str:
-    """The denial of any change to `file`, which is a name within a folder."""
-    folder, _, name = map(_in_any_case, file.rpartition("/"))
-    # A NUL ends each argument. It searches for a relative path, so that may mean any such file.
-    pattern = rf'"file_path":"(/[^\x00]*{folder}/[^\x00]*|[^/][^\x00]*|){name}'
-    advice = f"No {file} may be changed. For another file of that name, give its absolute path."
-    return _denial(toolName=_WRITING_TOOLS, argsPattern=pattern, denyMessage=advice)
+def _guard(name: str, folder: str) -> str:
+    """The denial of any change under `name` within `folder`, whose own path may have that name."""
+    top = re.escape(json.dumps(f"{folder}/", ensure_ascii=False)[1:-1])
+    # It matches the arguments as JSON, with a NUL after each.
+    pattern = rf'"file_path":"({top}|(?!{top}))(|[^\x00]*/){_in_any_case(name)}["/]'
+    return _denial(toolName=_WRITING_TOOLS, argsPattern=pattern, denyMessage=refusal("edit"))
+
+
+def _confining_writes(context: ExecContext) -> str:
+    """The script that holds its writes to our rule, wherever a path has led."""
+    module = str(Path(__file__).with_name("edits.cjs"))
+    own_folder = os.path.realpath(_config_folder(context))
+    return f"require({json.dumps(module)})({json.dumps(own_folder)});\n"
 
 
 def _in_any_case(text: str) -> str:

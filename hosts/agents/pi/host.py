@@ -41,7 +41,6 @@ class PiDialect(Dialect):
         "failure": "agent_settled",
     }
     configuration = (".pi",)
-    account_files = (".pi/settings.json",)
     hue = 110
     mcp_client = "pi"
     session_variable = "PI_SESSION_ID"

@@ -73,7 +73,6 @@ class QwenCodeDialect(Dialect):
     }
     alias = "qwen"
     configuration = (".qwen",)
-    account_files = (".qwen/settings.json", ".qwen/.env")
     hue = 290
     mcp_client = "qwen-cli-mcp-client-creche"
     session_variable = "QWEN_CODE_SESSION_ID"

@@ -61,7 +61,6 @@ class Dialect:
     dispatched_mark: ClassVar[str] = "CRECHE_DISPATCHED"  # A variable that reaches its hooks.
     allow_all_variable: ClassVar[str | None] = None  # With it set, it asks for no permission.
     configuration: ClassVar[tuple[str, ...]] = ()  # Paths in a project that say what it runs.
-    account_files: ClassVar[tuple[str, ...]] = ()  # Those that say where a dispatch sends code.
     acp_name: ClassVar[str | None] = None  # What it calls itself over ACP,
     acp_notices: ClassVar[tuple[str, ...]] = ()  # and how messages begin that are not the model's.
 
