@@ -80,6 +80,18 @@ async def test_a_check_and_a_setup_write_only_to_their_own(machine, sh, start, p
     assert sh(f"git config a.b || test -e {places['temp']} || echo neither") == "neither\n"
 
 
+async def test_work_lands_though_a_check_has_deleted_all_it_could_of_git(sh, start):
+    sh("echo one > a.txt; " + COMMIT)
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(base="HEAD")
+        await ctx.check("echo two > a.txt; rm -rf .git; true", cwd=worktree.path, protect=[])
+        await worktree.land("result", "Work")
+
+    await (await start(process)).result()
+    assert sh("git show result:a.txt") == "two\n"
+
+
 @pytest.mark.parametrize("how", ["sandbox", "turned off", "none"])
 async def test_four_tickets_whose_tests_share_a_port_land_in_four_rounds(
     machine, sh, team, port, how

@@ -29,7 +29,7 @@ _CACHES = (
     _Cache("bun", "BUN_INSTALL", ".bun", ("install/cache",)),
     _Cache("go", "GOPATH", "go", ("pkg",)),
     _Cache("cargo", "CARGO_HOME", ".cargo", ("registry", "git")),
-    _Cache("java", "GRADLE_USER_HOME", ".gradle", ("caches", "daemon", "native", "wrapper")),
+    _Cache("gradle", "GRADLE_USER_HOME", ".gradle", ("caches", "daemon", "native", "wrapper")),
     _Cache("dotnet", "NUGET_PACKAGES", ".nuget/packages"),
     _Cache("uv", "UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
     *([_Cache("sh", "", "Library/Caches")] if sys.platform == "darwin" else []),

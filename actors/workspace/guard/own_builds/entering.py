@@ -32,9 +32,12 @@ async def enter(context: ExecContext, original: str, copy: str) -> ExecContext:
 
 def opened_to(sandbox: Sandbox, top: Path) -> Sandbox:
     """A sandbox in which a checkout is writable, but for what Creche's own git obeys there."""
+    sandbox = sandbox.allowing(top, own_folder(top))
     git = top / ".git"
+    if git.is_symlink():  # It might lead to the person's.
+        return sandbox
     obeyed = ("config", FIRST_CONFIG, "hooks", "objects/info/alternates")
-    return sandbox.allowing(top, git, own_folder(top)).guarding(*(git / name for name in obeyed))
+    return sandbox.allowing(git).guarding(*(git / name for name in obeyed))
 
 
 async def replace_links(git: Git, checkouts: Sequence[Path]) -> None:
