@@ -43,8 +43,8 @@ def with_imports(
         if file in found:
             return
         found[file] = None
-        for imported in _imports_of(file, home) if hops < _MOST_HOPS else ():
-            if may_read(imported):
+        if hops < _MOST_HOPS:
+            for imported in filter(may_read, _imports_of(file, home)):
                 add(imported, hops + 1)
 
     for file in files:

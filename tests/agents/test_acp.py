@@ -124,15 +124,14 @@ def test_an_agent_that_writes_at_read_without_asking_is_held(agent, machine, mod
     machine.configure('[agents.opencode]\ntype = "acp"\ncommand = ["opencode", "acp"]')
     flow = machine.process("""
         async def process(inputs, ctx):
-            await ctx.task(Agent("Look at a pelican.", access="read", thread="t"))
-            return await ctx.task(Agent("Go on.", access="read", thread="t"))
+            return await ctx.task(Agent("Look.", access="read"))
     """)
-    model.will(shell(agent, "touch ran"), Say("first"), Say("second"))  # It does in `plan` mode.
+    model.will(shell(agent, "touch ran"), Say("done"))  # It runs that even in `plan` mode.
     run = machine.json("run", flow, "--adapter", agent)
-    assert (run["output"], run["warnings"]) == ("second", [])
+    assert (run["output"], run["warnings"]) == ("done", [])
     assert {file.name for file in machine.project.iterdir()} == {flow}
     assert "Read-only file system" in model.heard("tool_result")
-    assert "a pelican" in model.heard("user")
+    assert any(machine.home.glob(".local/share/opencode/*.db"))  # Its conversations.
 
 
 # It makes each file that its prompt names, asks about none, and answers with those that it made.

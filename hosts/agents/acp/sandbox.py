@@ -27,26 +27,32 @@ def around_agent(context: ExecContext) -> Sandbox | None:
     """The task's sandbox, with the network and the agent's state. None if there is no sandbox."""
     if not (context.sandbox and context.sandbox.is_enforced):
         return None
-    cwd = Path(context.cwd).resolve()
     home = user_home(context).resolve()
-    sandbox = context.sandbox.guarding(*(cwd / name for name in CONFIGURATION_NAMES))
-    sandbox = sandbox.guarding(*(path for path in _project(context) if not sandbox.may_write(path)))
+    entries = sorted(home.glob("*"), key=os.path.isfile)[:_MOST_MOUNTS]
+    sandbox = context.sandbox.guarding(*(Path(context.cwd, name) for name in CONFIGURATION_NAMES))
+    sandbox = _closing(sandbox, _project(context))
+
     # A project that is the whole home must still leave the agent its folders.
     closed = [folder for folder in sandbox.read_only if not home.is_relative_to(folder)]
-
-    entries = sorted(home.glob("*"), key=os.path.isfile)[:_MOST_MOUNTS]
-    state = [entry for entry in entries if _is_state(entry.name)]
-    others = [entry for entry in entries if not (entry in state or entry.is_symlink())]
-    others = [entry for entry in others if not sandbox.may_write(entry)]
-    named = [Path(value) for name, value in context.env.items() if _NAMES_STATE.fullmatch(name)]
-    folders = [
-        path.resolve() for path in (*state, *named) if path.is_absolute() and os.path.isdir(path)
-    ]
-    folders = [folder for folder in folders if not home.is_relative_to(folder)]
+    state = _state_folders(context, home, entries)
+    opened = [folder for folder in state if not any(map(folder.is_relative_to, closed))]
     if not any(map(home.is_relative_to, sandbox.read_only)):
-        folders.append(home)  # On its first run it makes its folder there.
-    opened = [folder for folder in folders if not any(map(folder.is_relative_to, closed))]
-    return replace(sandbox.guarding(*others).allowing(*opened), network=True)
+        opened.append(home)  # On its first run it makes its folder there.
+    work = [entry for entry in entries if not (_is_state(entry.name) or entry.is_symlink())]
+    return replace(_closing(sandbox, work).allowing(*opened), network=True)
+
+
+def _closing(sandbox: Sandbox, paths: list[Path]) -> Sandbox:
+    """The same, in which these stay read-only when a folder above them is opened."""
+    return sandbox.guarding(*(path for path in paths if not sandbox.may_write(path)))
+
+
+def _state_folders(context: ExecContext, home: Path, entries: list[Path]) -> list[Path]:
+    """Where a program may keep its state: among the home's `entries`, or as a variable says."""
+    paths = [entry for entry in entries if _is_state(entry.name)]
+    paths += [Path(value) for name, value in context.env.items() if _NAMES_STATE.fullmatch(name)]
+    folders = [path.resolve() for path in paths if path.is_absolute() and os.path.isdir(path)]
+    return [folder for folder in folders if not home.is_relative_to(folder)]
 
 
 def _is_state(name: str) -> bool:

@@ -87,7 +87,7 @@ def as_text(
 ) -> str | None:
     """The files and their imports, for a system prompt. None if they say nothing.
 
-    A project's file imports only the project's, since a stranger or an author may have written it.
+    A project's file imports only the project's, since the person may not have written it.
     """
     cwd = Path(context.cwd).resolve()
     top = next((checkout.top for checkout in checkouts_around(cwd)), cwd)
