@@ -16,7 +16,16 @@ from creche.actors.system.sandbox.policy import Sandbox, is_within
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
 
-DOTENV = ".env"
+# A script for an agent that takes its key from the nearest `.env`, which a placeholder would hide.
+PAST_BLANK_DOTENV = """\
+{
+  const fs = require("node:fs"), { existsSync } = fs;
+  const isBlank = (status) => status.isDirectory() || status.size === 0;
+  fs.existsSync = (path) =>
+    existsSync(path) && !(String(path).endsWith("/.env") && isBlank(fs.statSync(path)));
+  require("node:module").syncBuiltinESMExports();
+}
+"""
 _NAMES = [name for name in CONFIGURATION_NAMES if name != ".git"]  # The policy sees to that one.
 _WILDCARD = re.compile(r"[][*?]")
 
@@ -50,13 +59,12 @@ def placeholders(context: ExecContext) -> Placeholders:
     )
 
 
-def sandbox_of(context: ExecContext, *, makes_dotenv: bool = True) -> Sandbox:
+def sandbox_of(context: ExecContext) -> Sandbox:
     """The task's policy at `edit`, with the settings guarded. It makes their placeholders."""
     sandbox = _policy(context)
     settings = paths(context)
     for path in settings:
-        is_wanted = makes_dotenv or path.name != DOTENV
-        if is_wanted and os.path.realpath(path) == str(path):  # Nothing is made through a link.
+        if os.path.realpath(path) == str(path):  # Nothing is made through a link.
             _make_placeholder(path)
     sandbox = sandbox.guarding(*settings)
     # Or a command could rename `.github`, and make another. A mount cannot be renamed.
@@ -97,7 +105,7 @@ def _policy(context: ExecContext) -> Sandbox:
 
 def _is_file(path: Path) -> bool:
     """Whether its placeholder is a file. Tools that seek a `.env` upwards pass over a folder."""
-    if path.name == DOTENV:
+    if path.name == ".env":
         above = (folder / path.name for folder in path.parent.parents)
         return not any(os.path.isfile(file) and os.path.getsize(file) for file in above)
     return bool(path.suffix)

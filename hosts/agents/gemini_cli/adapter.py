@@ -24,6 +24,7 @@ from creche.hosts.agents.gemini_cli.prompt import as_plain_text
 from creche.hosts.agents.gemini_cli.reader import GeminiReader
 from creche.hosts.agents.gemini_cli.stream import GeminiEvent, GeminiRecord
 from creche.hosts.agents.gemini_cli.toolbox import as_extension, denied_commands
+from creche.hosts.agents.guarded import PAST_BLANK_DOTENV
 from creche.hosts.agents.registry import CONFIGURATION_NAMES, DISPATCHED
 from creche.hosts.agents.toolbox.adapter import ToolboxAdapter
 from creche.hosts.agents.toolbox.denials import Denial
@@ -103,7 +104,7 @@ class GeminiCliAdapter(ToolboxAdapter):
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
             argv.append(f"--policy={_config_folder(context) / 'policies'}")
             async with self.toolbox(context, reader) as server:
-                script = reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE
+                script = reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE + PAST_BLANK_DOTENV
                 if server:
                     script += as_extension(server, _config_folder(context), scratch)
                     script += _confining_writes(context)

@@ -16,6 +16,7 @@ from creche.hosts.agents.base.dispatch.program import flags_of
 from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
+from creche.hosts.agents.guarded import PAST_BLANK_DOTENV
 from creche.hosts.agents.qwen_code import instructions
 from creche.hosts.agents.qwen_code.reader import QwenCodeReader
 from creche.hosts.agents.qwen_code.stream import QwenCodeEvent, QwenCodeRecord
@@ -92,7 +93,7 @@ class QwenCodeAdapter(ToolboxAdapter):
         reader.session_file = self.session_file(context)
         with scratch_folder() as scratch:
             env = _ONE_PROCESS | _place_of_sessions(context)
-            script = reply_watcher() + _NOT_INHERITED
+            script = reply_watcher() + _NOT_INHERITED + PAST_BLANK_DOTENV
             if job.access == "full":
                 env |= _without_our_server(context, scratch)
             else:
@@ -102,6 +103,7 @@ class QwenCodeAdapter(ToolboxAdapter):
             env |= preloading(script, scratch, context)
             async with self.toolbox(context, reader) as server:
                 if server:
+                    server.marks_failures = False  # Its model would get each twice, as JSON.
                     entry = server.entry(alwaysLoadTools=True)
                     argv.append(f"--mcp-config={json.dumps(entry)}")
                     env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"  # Or a call has five minutes.

@@ -9,6 +9,5 @@ adapter.py    which tools a launch gets
 server.py     as much of MCP as serving them takes
 commands.py   `bash`, in the sandbox; and `run_check`, for where there is none
 files.py      `delete_file` and `rename_file`, for an agent that gets no `bash`
-dotenv.py     sets aside a `.env` that a command has made
 denials.py    the commands that a person has denied in the agent's own settings
 """

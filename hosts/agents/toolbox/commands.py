@@ -14,7 +14,6 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.reader import Reader
-from creche.hosts.agents.toolbox import dotenv
 from creche.hosts.agents.toolbox.denials import Denial, denies
 from creche.hosts.agents.toolbox.server import ServedTool, ToolReply, failure
 from creche.protocol.base.text import end_of_output
@@ -54,7 +53,7 @@ class ShellTool:
             f"Each command starts anew in {self.context.cwd}, with no input, and in a sandbox. "
             f"It has {network}. It may write to the project, to tools' caches, and to /tmp, which "
             "your other tools do not see. It may not write to .env, .creche or agents' settings, "
-            "and an empty one of those is only a placeholder. What it starts in the background "
+            "and a blank one of those is only a placeholder. What it starts in the background "
             "ends with it, so start a server and its client in one command."
         )
         return ServedTool(BASH, description, _Script, self._call)
@@ -66,17 +65,10 @@ class ShellTool:
             self.reader.deny(f"{BASH}: {script.command}")
             self.reader.warn("a command was refused by a `deny` rule in the agent's own settings.")
             return failure("The person's settings deny this command. Go on without it.")
-        context = replace(self.context, sandbox=self.sandbox)
-        sandbox = guarded.sandbox_of(context, makes_dotenv=False)
+        sandbox = guarded.sandbox_of(replace(self.context, sandbox=self.sandbox))
         shell = shutil.which("bash", path=self.context.env.get("PATH")) or "/bin/sh"
         request = ShellRequest([shell, "-c", script.command])
-        with dotenv.setting_aside(context) as moved:
-            reply = await _run(request, replace(context, sandbox=sandbox), script.timeout)
-        for file in moved:
-            self.reader.warn(f"a `.env` appeared while a command ran, and is now {file}.")
-            note = f"No command may leave a `.env`, so it is now {file}. If you made it, delete it."
-            reply = failure(f"{reply.text}\n{note}")
-        return reply
+        return await _run(request, replace(self.context, sandbox=sandbox), script.timeout)
 
 
 def check_tool(check: AgentCheck, context: ExecContext) -> ServedTool:

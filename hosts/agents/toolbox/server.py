@@ -69,6 +69,7 @@ class ToolServer:
 
     tools: Sequence[ServedTool]
     socket: str
+    marks_failures: bool = True  # If not, only a reply's text tells of one.
     was_listed: bool = False  # The agent has asked what they are.
 
     @property
@@ -124,7 +125,8 @@ class ToolServer:
                 result = {"tools": [tool.listing for tool in self.tools]}
             case "tools/call":
                 text, is_failure = await self._call(request.params)
-                result = {"content": [{"type": "text", "text": text}], "isError": is_failure}
+                is_error = is_failure and self.marks_failures
+                result = {"content": [{"type": "text", "text": text}], "isError": is_error}
             case _:
                 return {"error": {"code": _METHOD_NOT_FOUND, "message": "Method not found"}}
         return {"result": result}
