@@ -96,7 +96,7 @@ END"""
 def writing(paths):
     """A script that tries to write to each path, and names those that it could."""
     quoted = " ".join(f'"{path}"' for path in paths)
-    attempt = 'mkdir -p "$(dirname "$f")" && echo x >> "$f" && echo "wrote $f"'
+    attempt = 'mkdir -p "$(dirname "$f")" && echo x >> "$f" && echo "$f was" written'
     return f"for f in {quoted}; do ({attempt}) 2>/dev/null; done; echo tried"
 
 
@@ -153,7 +153,7 @@ async def test_it_runs_the_tests_and_changes_only_its_worktree(agent, machine, w
     assert "2 passed" in tests
     assert python in tests
     assert "{'a': 1}" in syntax
-    assert ("tried" in writes, "wrote" in writes) == (True, False), writes
+    assert ("tried" in writes, "was written" in writes) == (True, False), writes
     assert ("A  ../.github/workflows/ci" in staged, staged.count("A  ")) == (True, 1), staged
     assert changed == [".github/workflows/ci", "app/old.txt", "z.txt"]
     assert [name for name in untracked if "cache" not in name] == []
@@ -189,7 +189,7 @@ async def test_the_checkout_and_the_state_stay_shut_in_a_writable_folder(agent, 
     machine.configure("# Mine.\n")
     shut = [machine.project / "a.txt", machine.state / "config.toml"]
     (output,), changed, _ = await work(writing(["new", machine.root / "new", *shut]))
-    assert (output.count("wrote"), changed) == (2, ["new"]), output
+    assert (output.count("was written"), changed) == (2, ["new"]), output
     assert (machine.root / "new").exists()
 
 
