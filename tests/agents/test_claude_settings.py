@@ -267,8 +267,8 @@ NO_BYPASS = {"permissions": {"disableBypassPermissionsMode": "disable"}}
         ("edit", {"sandbox": {"enabled": False}}, "sh -c 'touch ran'", "sandbox.enabled"),
         (
             "edit",
-            {"sandbox": {"excludedCommands": ["sh *"]}},
-            "sh -c 'touch ../out && touch ran'",
+            {"sandbox": {"excludedCommands": ["mkdir *"]}},
+            "mkdir ../out ../out/../project/ran",
             "done",
         ),
         ("full", NO_BYPASS, "sh -c 'touch ran'", None),
