@@ -33,7 +33,7 @@ async def test_an_agent_that_lingers_is_ended_and_its_answer_kept(
     monkeypatch.setattr(exchange, "LINGER_S", 0.05)
     stream = (CAPTURES / agent / f"{capture}.jsonl").read_bytes()
     prints(program, stream, "while True: print('still here', flush=True); time.sleep(0.01)")
-    report = await bench.run(agent)
+    report = await bench.run(agent, access="read")  # At `edit` it is first asked of its sandbox.
     assert (report.text, report.cost.tokens) == (text, tokens)
 
 
