@@ -1,10 +1,12 @@
 """A message reaches each real agent's model once, and each can ask the person a question."""
 
+import queue
+import re
 import threading
 
 import pytest
 
-from tests.agents.real import each, shell
+from tests.agents.real import PROGRAMS, each, shell
 from tests.daemon.support import Fifo, gone, kill_daemon
 from tests.rig.conversation import Say
 
@@ -46,44 +48,84 @@ def at_work(agent, machine, model, *later):
     return run_id, f"{run_id}-1", fifo, fifo.reached()
 
 
-@each()
-def test_a_message_reaches_the_model_once(agent, machine, model):
-    run_id, task, fifo, tool = at_work(agent, machine, model, named)
-    assert "echo row >> rows" in machine.creche("show", run_id).stdout
-    assert machine.creche("tell", task, MESSAGE).returncode == 0
-    if agent == "claude-code":  # It takes the message, and keeps its running tool.
-        fifo.open("the tool's own result")
-    assert_done_once(machine, machine.json("watch", run_id))
-    assert gone(tool)
-    assert ("own result" in model.heard("tool_result")) == (agent == "claude-code")
-    assert len(machine.events(run_id, "messages_delivered")) == 1
+class Interrupted:
+    """A model that runs three commands, and keeps its agent waiting wherever it lacks some words.
+
+    It goes by the conversation alone, since an agent that is being stopped may yet call it, with
+    the result of a tool that was stopped first.
+    """
+
+    def __init__(self, agent, fifo):
+        self.steps = [
+            shell(agent, "echo first >> rows"),
+            "your program was stopped",
+            shell(agent, "echo second >> rows"),
+            "pelican",
+            shell(agent, f"echo third >> rows; {fifo.command}"),
+            "heron",
+            "stork",
+        ]
+        self.lacks = queue.Queue()
+        self.is_over = threading.Event()
+
+    def __call__(self, conversation):
+        called = "".join(turn.text for turn in conversation.turns if turn.role == "tool_call")
+        for step in self.steps:
+            if isinstance(step, str):
+                if not times_heard(conversation, step):
+                    self.lacks.put(step)
+                    self.is_over.wait()
+                    break
+            elif re.search(r"echo \w+", str(step.arguments))[0] not in called:
+                return step
+        return Say('{"table": "birds"}')
+
+    def waits_for(self, words):
+        while self.lacks.get(timeout=120) != words:
+            pass
 
 
-@each()
-def test_a_message_reaches_the_model_once_though_the_daemon_dies_before_its_reply(
-    agent, machine, model
-):
-    has_it, is_over = threading.Event(), threading.Event()
+@each(*PROGRAMS)
+def test_no_interruption_loses_work_and_each_message_comes_once(agent, machine, model, request):
+    def tell_in_a_call(message):
+        machine.json("tell", task, message)
+        if agent == "claude-code":  # It would take the message only after the reply.
+            machine.json("pause", "--now", run_id)
+            machine.json("resume", run_id)
 
-    def unanswered(conversation):
-        if times_heard(conversation, "pelican table"):
-            has_it.set()
-        else:  # An agent that is being stopped may yet send the result of its tool.
-            model.replies.insert(0, unanswered)
-        is_over.wait()
-        return Say("Nobody is listening.")
+    fifo = Fifo(machine)
+    model.will(script := Interrupted(agent, fifo))
+    request.addfinalizer(script.is_over.set)
+    run_id = machine.json("run", machine.process(APPENDING), "--adapter", agent, "-d")["runId"]
+    task = f"{run_id}-1"
 
-    run_id, task, fifo, _ = at_work(agent, machine, model, unanswered, named)
-    machine.json("tell", task, MESSAGE)
-    if agent == "claude-code":
-        fifo.open()
-    assert has_it.wait(120)
-    assert times_heard(model.requests[-1], "pelican table") == 1
+    script.waits_for("your program was stopped")
+    machine.until_at_work(run_id)
     everything = machine.processes()
     kill_daemon(machine)
     assert gone(*everything)
-    is_over.set()
-    assert_done_once(machine, machine.json("resume", run_id, "--follow"))
+    machine.json("resume", run_id)
+
+    script.waits_for("pelican")
+    assert (machine.project / "rows").read_text() == "first\nsecond\n"
+    tell_in_a_call(MESSAGE)
+
+    tool = fifo.reached()
+    machine.json("tell", task, "Or the heron table.")
+    if agent == "claude-code":  # It takes the message, and keeps its running tool.
+        fifo.open("the tool's own result")
+
+    script.waits_for("stork")  # The last message has had no reply.
+    assert gone(tool)
+    tell_in_a_call("Or the stork table.")
+
+    run = machine.json("watch", run_id)
+    assert (run["output"], run["warnings"]) == ("birds", [])
+    assert (machine.project / "rows").read_text() == "first\nsecond\nthird\n"
+    heard = model.heard("user") + model.heard("system") + model.heard("tool_result")
+    told = ("Append one row.", "pelican table", "heron table", "stork table")
+    assert [heard.count(words) for words in told] == [1, 1, 1, 1]
+    assert ("own result" in heard) == (agent == "claude-code")
 
 
 @each("claude-code")
