@@ -136,7 +136,7 @@ class QueueWorker:
             home=self.home,
             gate=gate,
             default_adapter=self.take.adapter or None,
-            budget=assignment.budget,
+            needs_prices=assignment.needs_prices,
         )
         try:
             async with nursery_until_exit() as nursery:

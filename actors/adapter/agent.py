@@ -306,7 +306,7 @@ class AgentDispatch:
 
     def _hire(self, agent: _Agent) -> Hire | None:
         """What must have a price, if the run has a budget in dollars."""
-        if self.dispatch.budget.usd is None:
+        if not self.dispatch.needs_prices:
             return None
         return Hire(self.dispatch.root_id, agent.adapter.name, agent.model)
 

@@ -12,7 +12,6 @@ from creche.actors.home import Home
 from creche.actors.system.command import Execute
 from creche.actors.system.contexts import ExecContext
 from creche.protocol.journal import events as ev
-from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.sandbox_settings import SandboxSettings
 from creche.protocol.journal.tasks import ShellResult
@@ -79,7 +78,7 @@ class Dispatch:
     home: Home
     gate: DispatchGate
     default_adapter: str | None = None
-    budget: Budget = Budget()  # noqa: RUF009  # Of the root run.
+    needs_prices: bool = False  # For a budget in dollars.
     host: str | None = None  # The name of the agent that began the run.
     has_host: bool = False  # Whether the task can fall back on a host.
     thread: ev.Thread | None = None  # Of the task's named `thread`, if that has begun.

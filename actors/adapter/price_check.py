@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from creche.actors.adapter import prices
 from creche.actors.adapter.interface import AgentError, Agents
 from creche.actors.system.contexts import ExecContext, ExecContexts
-from creche.protocol.journal.cost import Budget, Cost
+from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.parties import Discovery
 
 
@@ -33,14 +33,12 @@ class PriceCheck:
     contexts: ExecContexts
     _refusals: dict[Hire, str] = field(default_factory=dict)
 
-    async def discover(self, root_id: str, budget: Budget, context: ExecContext) -> Discovery:
+    async def discover(self, root_id: str, context: ExecContext) -> Discovery:
         """The agents for a run to choose from. Those that its budget could not limit come last.
 
         Those that report no cost are left out, if any other is usable.
         """
         found = await self.agents.discover(context)
-        if budget.usd is None:
-            return found
         agents = list(found.agents)
         metered = [agent for agent in agents if not self._is_unmetered(agent.name, None)]
         if any(agent.usable for agent in metered):

@@ -261,7 +261,9 @@ class Commands:
         reload: msg.Reload | None = None,
         function: Process | None = None,
     ) -> str | None:
-        await self._require_prices(start, caller)
+        if start.budget.usd is not None:
+            await self._require_prices(start, caller)
+        start = replace(start, needs_prices=start.budget.usd is not None)
         session_id = caller.session_id
         async with self._one_run_at_a_time(caller):
             if session_id:
@@ -276,8 +278,6 @@ class Commands:
 
     async def _require_prices(self, start: ev.RunStarted, caller: Caller) -> None:
         """Refuse a budget in dollars that could not limit an agent which the start names."""
-        if start.budget.usd is None:
-            return
         context = self.dispatcher.contexts.at(start.workspace, caller.env)
         for name, model, _ in self.library.agents_named(start):
             hire = Hire(start.run_id, name, model or model_in(context.env, name))

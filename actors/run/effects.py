@@ -35,7 +35,6 @@ from creche.protocol.base.errors import OwnFailure, TaskFailed
 from creche.protocol.base.values import plain
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal import events as ev
-from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
 from creche.protocol.run import messages as msg
 from creche.protocol.run import queue, rules
@@ -213,7 +212,7 @@ class Effects:
             home=self.home,
             gate=RunGate(self.published, mailbox, run.root_id, effect),
             default_adapter=start.adapter,
-            budget=self._budget(run),
+            needs_prices=start.needs_prices,
             host=start.host.name if start.host else None,
             has_host=start.subprocess_support != "agent-platform",
             thread=run.threads.get(thread_name) if thread_name else None,
@@ -248,9 +247,7 @@ class Effects:
         if request.about == "now":
             return self.clock()
         require_workspace(run.start.workspace)
-        price_check = self.dispatcher.price_check
         context = self.environments.context(run)
-        return plain(await price_check.discover(run.root_id, self._budget(run), context))
-
-    def _budget(self, run: RunState) -> Budget:
-        return (self.published.find(run.root_id) or run).start.budget
+        if run.start.needs_prices:
+            return plain(await self.dispatcher.price_check.discover(run.root_id, context))
+        return plain(await self.dispatcher.agents.discover(context))

@@ -91,8 +91,7 @@ class SharedQueue:
                 if effect.messages and isinstance(request, AgentRequest):
                     request = replace(request, prompt=agent_prompts.task_of(effect))
                 run = await self.state_of(run_of(effect.id))
-                root = await self.state_of(run.root_id) if run.start.ancestors else run
-                return wire.Assignment(effect.id, request, self.lease_s, root.start.budget)
+                return wire.Assignment(effect.id, request, self.lease_s, run.start.needs_prices)
             if trio.current_time() >= deadline:
                 return None
             with trio.move_on_at(min(deadline, trio.current_time() + _POLL_S)):

@@ -97,6 +97,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     threads: dict[str, Thread] = {}  # The conversations that it begins with, by their names.
     awaited_s: float = 0.0  # So long its starter waits for its end, which then needs no alert.
     sandbox: SandboxSettings | None = SandboxSettings()  # None if the project has turned it off.
+    needs_prices: bool = False  # Its root has a budget in dollars, and has promised to keep to it.
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):

@@ -5,7 +5,6 @@ from typing import Any, Literal
 from creche.protocol.base.errors import ErrorCode
 from creche.protocol.base.record import Record
 from creche.protocol.journal.changes import FileChange
-from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.effects import Task
 from creche.protocol.present.report.summary import RunReport
 from creche.protocol.present.transcript import Entry
@@ -36,7 +35,7 @@ class Assignment(Record, frozen=True):
     effect_id: str
     request: Task
     lease_s: float  # The claim lapses unless it is renewed so often.
-    budget: Budget = Budget()  # Of its run. One in dollars needs an agent with a price.
+    needs_prices: bool = False  # Its run has a budget in dollars.
 
 
 class Attachment(Record, frozen=True):

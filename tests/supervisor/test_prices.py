@@ -1,5 +1,8 @@
 """A budget in dollars pays no agent whose cost it could not count."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
 from creche import Agent, CrecheError, TaskFailed
@@ -151,3 +154,19 @@ def test_the_model_that_needs_a_price_before_a_launch(machine, agent, asked, env
     adapter = load_agents(Home(machine.state), Settings()).adapters[agent]
     context = ExecContext(str(machine.project), machine.env | env, spawner=None)
     assert adapter.model_to_price(asked, context) == priced
+
+
+async def test_a_run_that_began_before_prices_were_needed_goes_on(lab):
+    flow = lab.write("""
+        async def process(inputs, ctx):
+            await ctx.task(Agent("For the host."))
+            return await ctx.task(Agent("Go.", adapter="plain"))
+    """)
+    async with lab.open(Silent("plain", "fine")):
+        view = await lab.start(flow, budget=BUDGET)
+    with contextlib.closing(sqlite3.connect(lab.home.store)) as store, store:
+        store.execute("""UPDATE events SET body = replace(body, ',"needsPrices":true', '')""")
+    async with lab.open(Silent("plain", "fine")):
+        await lab.resume(view, session="s")
+        await lab.post(view)
+        assert (await lab.wait(view)).output == "fine"
