@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -50,6 +51,12 @@ def machine(request, tmp_path_factory):
         machine.env["NODE_COMPILE_CACHE"] = str(AGENTS / "cache" / "node")  # They start sooner.
     yield machine
     machine.close()
+
+
+@pytest.fixture
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        missing("bubblewrap", "install it, as with `apt-get install bubblewrap`")
 
 
 @pytest.fixture

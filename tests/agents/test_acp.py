@@ -1,7 +1,6 @@
 """The ACP adapter, on the real `gemini --acp` and `copilot --acp`, and on scripted messages."""
 
 import json
-import shutil
 
 import pytest
 import trio
@@ -13,7 +12,6 @@ from creche.protocol.journal.cost import Cost
 from creche.protocol.journal.events import Thread
 from tests.agents.real import PROGRAMS, each, shell, write
 from tests.agents.streams import finish, lines, reader_for
-from tests.conftest import missing
 from tests.rig.conversation import Call, Fail, Say
 
 both = each("gemini-cli", "copilot")
@@ -120,7 +118,7 @@ async def test_a_job_that_is_cut_off_is_continued_in_its_session(agent, acp, mod
 
 
 @each("opencode")
-def test_an_agent_that_writes_at_read_without_asking_is_held(agent, machine, model, sandboxed):
+def test_an_agent_that_writes_at_read_without_asking_is_held(agent, machine, model, bubblewrap):
     machine.configure('[agents.opencode]\ntype = "acp"\ncommand = ["opencode", "acp"]')
     flow = machine.process("""
         async def process(inputs, ctx):
@@ -156,12 +154,6 @@ UNASKING = """
             update("agent_message_chunk", content={"type": "text", "text": " ".join(made) or "-"})
         send(id=request["id"], result={"sessionId": "s", "modes": modes, "stopReason": "end_turn"})
 """
-
-
-@pytest.fixture
-def sandboxed():
-    if not shutil.which("bwrap"):
-        missing("bubblewrap", "install it, as with `apt-get install bubblewrap`")
 
 
 @pytest.fixture
@@ -201,7 +193,7 @@ STATE = {"new-state", "old-state", "xdg"}
 
 
 async def test_the_sandbox_leaves_it_its_state_and_at_edit_its_folder(
-    sandboxed, unasking, machine, git, start
+    bubblewrap, unasking, machine, git, start
 ):
     (machine.project / "sub").mkdir()
 
@@ -218,7 +210,7 @@ async def test_the_sandbox_leaves_it_its_state_and_at_edit_its_folder(
     await (await start(process, "sub")).result()
 
 
-async def test_asked_from_the_home_it_still_keeps_its_state(sandboxed, unasking, machine, start):
+async def test_asked_from_the_home_it_still_keeps_its_state(bubblewrap, unasking, machine, start):
     async def process(inputs, ctx):
         return sorted(await made_by(ctx, unasking | {"folder": "x"}, access="read"))
 

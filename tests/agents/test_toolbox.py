@@ -21,7 +21,6 @@ from creche.hosts.agents.toolbox.denials import denies
 from creche.work import Passes, Work
 from tests.agents.real import each, served, shell, write
 from tests.agents.test_access import put
-from tests.conftest import missing
 from tests.rig.conversation import Say
 
 FIVE = ("gemini-cli", "copilot", "qwen-code", "pi", "opencode")
@@ -46,12 +45,6 @@ def results(model):
 
 def names_in(folder):
     return sorted(path.name for path in folder.iterdir() if path.name != ".git")
-
-
-@pytest.fixture
-def bubblewrap():
-    if not shutil.which("bwrap"):
-        missing("bubblewrap", "install it, as with `apt-get install bubblewrap`")
 
 
 @pytest.fixture
@@ -109,6 +102,8 @@ async def test_commands_run_in_the_sandbox(agent, machine, model, project, start
     is_denied = agent in DENYING_PUSH
     assert ("settings deny" in push) == is_denied
     assert sum("git push" in action for action in denied) == is_denied
+    # Its own shell is refused too, but it has ours, so the person is not told to raise `access`.
+    assert not any(action == "bash" or "touch" in action for action in denied)
 
 
 @each(*FIVE)

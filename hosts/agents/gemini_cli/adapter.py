@@ -81,6 +81,7 @@ class GeminiCliAdapter(ToolboxAdapter):
     command = ("gemini",)
     npm_package = "@google/gemini-cli"
     event_type = GeminiEvent
+    own_shell = "run_shell_command"
     how_to_install = "Run `npm install -g @google/gemini-cli`"
     how_to_log_in = "Run `gemini` and sign in, or set GEMINI_API_KEY"
 

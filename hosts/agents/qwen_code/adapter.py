@@ -79,6 +79,7 @@ class QwenCodeAdapter(ToolboxAdapter):
     command = ("qwen",)
     npm_package = "@qwen-code/qwen-code"
     event_type = QwenCodeEvent
+    own_shell = "run_shell_command"
     how_to_install = "Run `npm install -g @qwen-code/qwen-code`"
     how_to_log_in = (
         "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"

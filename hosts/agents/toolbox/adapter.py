@@ -27,6 +27,8 @@ from creche.protocol.journal.tasks import Access
 class ToolboxAdapter(ProgramAdapter):
     """Its `run` opens the `toolbox`, and tells the agent where that is."""
 
+    own_shell = "bash"  # The name of the agent's own tool, which stays denied.
+
     def __init__(self, settings: AgentSettings) -> None:
         super().__init__(settings)
         self._keys = {name for name, value in settings.env.items() if secrets_in(name, value)}
@@ -77,6 +79,7 @@ class ToolboxAdapter(ProgramAdapter):
         context = replace(context, env=env)
         denials = self.denied_commands(context)
         if context.sandbox and self.has_shell("edit", context):
+            reader.replaced_tool = self.own_shell
             sandbox = replace(context.sandbox, temp=context.sandbox.temp or temp)
             return [ShellTool(context, sandbox, denials, reader).tool]
         tools = FileTools(context.cwd, reader).tools

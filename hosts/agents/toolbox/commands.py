@@ -20,7 +20,6 @@ from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
 
-BASH = "bash"
 _USUAL_TIMEOUT_S = 600
 _LONGEST_TIMEOUT_S = 3600
 _OUTPUT_CHARS = 16_000  # Agents cut a longer result themselves, and some lose its end.
@@ -56,13 +55,13 @@ class ShellTool:
             "and a blank one of those is only a placeholder. What it starts in the background "
             "ends with it, so start a server and its client in one command."
         )
-        return ServedTool(BASH, description, _Script, self._call)
+        return ServedTool("bash", description, _Script, self._call)
 
     async def _call(self, script: _Script) -> ToolReply:
         if "\0" in script.command:
             return failure("A command cannot hold a NUL character.")
         if denies(self.denials, script.command):
-            self.reader.deny(f"{BASH}: {script.command}")
+            self.reader.deny(script.command)
             self.reader.warn("a command was refused by a `deny` rule in the agent's own settings.")
             return failure("The person's settings deny this command. Go on without it.")
         sandbox = guarded.sandbox_of(replace(self.context, sandbox=self.sandbox))

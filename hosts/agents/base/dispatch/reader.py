@@ -51,6 +51,7 @@ class Reader(ProgramExchange):
         self.messages_taken = 0  # Of those sent as it works. Its model has them once it goes on.
         self.tally = Tally(job.thread.total if job.thread else Cost())
         self.session_file: SessionFile | None = None
+        self.replaced_tool: str | None = None  # It has Creche's instead, so a refusal is no loss.
         self._agent = agent
         self._lines = Lines()
         self._answer = io.StringIO()
@@ -249,7 +250,7 @@ class Reader(ProgramExchange):
 
     def deny(self, action: str) -> None:
         action = shorten(action, MAX_LABEL_CHARS)
-        if action in self.report.denied:
+        if action in self.report.denied or action.partition(":")[0] == self.replaced_tool:
             return
         if len(self.report.denied) == _MAX_DENIALS:
             self.report.denied = (*self.report.denied[:-1], "more, which `creche logs` shows")
