@@ -14,8 +14,7 @@ from tests.agents.real import each, shell
 from tests.conftest import NODE, RUNNERS, missing
 from tests.rig.conversation import Say
 
-AGENTS = ("claude-code", "codex")
-WITH_EVERY_TOOL = ("claude-code", "codex")
+AGENTS = ("claude-code", "codex", "pi")  # test_toolbox.py has all that get their shell as pi does.
 
 TESTS = """
     import asyncio, json, pathlib, socket, time
@@ -46,11 +45,6 @@ SETTINGS = (
     *(".codex/config.toml", ".gemini/settings.json", ".github/hooks/a.json", ".env"),
     *(".qwen/settings.json", ".pi/settings.json", "opencode.json"),
 )
-
-
-def command(agent, text):
-    """A call of the shell that the agent has at `edit`."""
-    return shell(agent, text)
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +101,7 @@ def work(agent, machine, model, git, start):
     async def work(*calls, folder=".", then="true"):
         git("add", "-A")
         git("commit", "--allow-empty", "-m", "More")
-        calls = [command(agent, call) if isinstance(call, str) else call for call in calls]
+        calls = [shell(agent, call) if isinstance(call, str) else call for call in calls]
         model.will(*calls, Say("done"))
 
         async def process(inputs, ctx):
@@ -193,7 +187,7 @@ async def test_the_checkout_and_the_state_stay_shut_in_a_writable_folder(agent, 
     assert (machine.root / "new").exists()
 
 
-@each(*WITH_EVERY_TOOL)
+@each(*AGENTS)
 async def test_the_usual_tools_run_their_tests(agent, machine, work):
     if not ((RUNNERS / "go/bin/go").exists() and shutil.which("cargo")):
         missing("Go and Cargo", "run scripts/install-runners, and install Cargo")
