@@ -1,8 +1,9 @@
-// Runs before Gemini CLI, or Qwen Code, which is a fork of it. It adds to the stream what both leave
-// out: where each reply of the model starts, and why it ends.
+// Runs before an agent's own program, on Node. It adds to the agent's stream what that leaves out:
+// where each reply of the model starts, and why it ends.
 //
-// Both pass a reply along as events, from an async generator that is made for each turn. Gemini's
-// telemetry also has a reason, but not every one, and it has one destination, which is the person's.
+// It fits an agent that passes a reply along as `content`, `finished` and `retry` events, from an
+// async generator that is made for each turn. Telemetry is no substitute: it lacks some reasons,
+// and it has one destination, which is the person's.
 
 function watchReplies() {
   const generators = Object.getPrototypeOf(async function* () {}).prototype;

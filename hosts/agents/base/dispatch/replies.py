@@ -34,5 +34,5 @@ def cut_by(reason: str) -> Fault | None:
 
 
 def reply_watcher() -> str:
-    """The script that makes Gemini CLI and Qwen Code print `reply_start` and `reply_end`."""
+    """The script that makes an agent that runs on Node print `reply_start` and `reply_end`."""
     return Path(__file__).with_suffix(".cjs").read_text()
