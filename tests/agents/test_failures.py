@@ -189,11 +189,17 @@ STDERR = {
         "Error: no such table\n2026-12-25T09:08:04Z WARN telemetry: 401 Unauthorized",
         "[mcp] warning: not logged in",
         "HTTP 429, retrying in 2 s\nboom",
+        "HTTP 429, retrying in 2 s\nError: no such table\nGiving up",
+        "Error: HTTP 429 from the docs server\nThe command failed: npm test",
+        "Error: boom\nError: failed to flush the traces: 401 Unauthorized",
         "Error: boom\n    at unauthorized (/app/auth.js:1:2)\n\nNode.js v22.1.0",
     ],
     "rate_limited": [
         "Rate limit reached.",
         "Error: rate limit",
+        "Error: rate limit exceeded. Wait before retrying.",
+        "WARN rate limit reached, giving up",
+        "Attempt 3 failed with status 429. Retrying...\nError: max retries exceeded",
         "error: you are being rate-limited",
         "HTTP 429",
         "Claude AI usage limit reached|1798223627",
@@ -220,3 +226,24 @@ STDERR = {
 )
 def test_words_on_stderr_are_a_cause_only_if_they_are_why_it_failed(said, cause):
     assert crash(1, said.encode()).cause == cause
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "Error: failed to flush telemetry",
+        "2026-12-25T09:08:04Z ERROR session: failed to record rollout items: channel closed",
+        "Exception ignored in: <function __del__>\nRuntimeError: Event loop is closed",
+        "Error: write EPIPE",
+        "npm error code 1\nnpm error path /app\nnpm error command sh -c agent",
+        "make: *** [Makefile:2: run] Error 1",
+        "Error: request failed\nAborted!",
+        "An unexpected critical error occurred:[object Object]",
+        "Full report available at: /tmp/client-error-Turn.json",
+        "If this error persists, contact support.",
+        "0 errors\n" + "Tokens: 3\n" * 10,
+    ],
+)
+def test_a_cause_outlasts_what_a_program_prints_on_its_way_out(noise):
+    causes = SENTENCES | {"Error: 429 Too Many Requests": "rate_limited"}
+    assert {said: crash(1, f"{said}\n{noise}".encode()).cause for said in causes} == causes
