@@ -318,7 +318,7 @@ class AgentDispatch:
             case ev.EffectResolved():
                 is_cost_final = True
             case ev.EffectFailed(error=error):  # An agent may name its dollars only as it exits.
-                is_cost_final = bool(cost.tokens) and error.cause != "crashed"
+                is_cost_final = bool(cost.tokens) and error.cause not in ("crashed", "timed_out")
             case _:
                 return end
         if not (hire and is_cost_final):

@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 
 import pytest
+import trio
 
 from creche import Agent, CrecheError, TaskFailed
 from creche.actors.home import Home
@@ -118,6 +119,24 @@ async def test_an_agent_whose_first_task_has_no_price_gets_no_other(lab, launch,
     refusals = [said for said in view.output if said != "fake"]
     assert len(view.warnings) == bool(remedy)
     assert all(remedy in said for said in [*refusals, *view.warnings])
+
+
+async def test_a_timeout_does_not_rule_out_an_agent_that_names_its_dollars_at_the_end(lab):
+    async def launch(job, context, report):
+        report.model = "too-new-for-the-list"
+        report.cost = Cost(input_tokens=9)
+        if job.prompt.startswith("Hang."):
+            await trio.sleep_forever()
+        report.cost += Cost(usd=0.1)
+        return "fine"
+
+    async def process(inputs, ctx):
+        with pytest.raises(TaskFailed, match="took more than"):
+            await ctx.task(Agent("Hang.", adapter="fake", timeout=0.2))
+        return await ctx.task(Agent("Go.", adapter="fake"))
+
+    async with lab.open(FakeAgent("fake", launch)):
+        assert (await lab.run(process, budget=BUDGET)).output == "fine"
 
 
 def test_a_plain_command_is_paid_neither_by_a_run_nor_by_a_queues_worker(machine, background):
