@@ -96,7 +96,7 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     topic: str | None = None  # A name that it shares with the runs that it follows up on.
     threads: dict[str, Thread] = {}  # The conversations that it begins with, by their names.
     awaited_s: float = 0.0  # So long its starter waits for its end, which then needs no alert.
-    sandbox: SandboxSettings | None = SandboxSettings()  # None if the project has turned it off.
+    sandbox: SandboxSettings | None = None  # None if it is off, as in a run older than the sandbox.
     needs_prices: bool = False  # Its root has a budget in dollars, and has promised to keep to it.
 
 

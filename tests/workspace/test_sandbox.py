@@ -3,15 +3,20 @@
 import json
 import shutil
 import socket
+import subprocess
 import sys
+from pathlib import Path
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from creche import Shell
 from creche.actors.project_settings import sandbox_settings
 from creche.actors.system.sandbox.launching import seatbelt_options
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal.events import RunStarted, Source
 from creche.protocol.journal.sandbox_settings import SandboxSettings
 from tests.conftest import missing
 
@@ -174,6 +179,30 @@ async def test_a_test_that_skips_without_its_server_is_run(machine, sh, team, po
     assert "test_with_server" in view.output["tickets"][0]["reason"]
 
 
+async def test_a_start_that_fails_anyway_still_shows_that_it_needs_the_network(sh, start, port):
+    sh("echo one > a.txt; " + COMMIT)
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(base="HEAD")
+        await ctx.step((worktree.path / "fix").write_text, "work")
+        return (await ctx.check(f"{connecting(port)} && test -e fix", cwd=worktree.path)).ok
+
+    assert await (await start(process)).result()
+
+
+async def test_one_command_has_a_level_for_each_folder_and_environment(machine, sh, start, port):
+    machine.write("lib/test.sh", f'test -z "$ALL" || {connecting(port)}')
+    machine.write("api/test.sh", connecting(port))
+    sh(COMMIT)
+
+    async def process(inputs, ctx):
+        top = (await ctx.worktree(base="HEAD")).path
+        ways = [("lib", {}), ("api", {}), ("lib", {"ALL": "1"})]
+        return [(await ctx.check("sh test.sh", cwd=top / name, env=env)).ok for name, env in ways]
+
+    assert await (await start(process)).result() == [True, True, True]
+
+
 async def test_a_check_that_works_only_outside_runs_there(machine, sh, team):
     sh("echo one > a.txt; " + COMMIT)
     view = await team.backlog('echo > "$HOME/report"', ONE_TICKET)
@@ -206,7 +235,7 @@ async def test_what_an_author_writes_cannot_open_the_sandbox(machine, sh, start,
 
     home, network = await (await start(process)).result()
     assert "Read-only file system" in home and "add to `writable`" in home
-    assert "ConnectionRefusedError" in network
+    assert "ConnectionRefusedError" in network and "`network = true`" in network
     assert not (machine.home / "new").exists()
 
 
@@ -286,6 +315,52 @@ def test_the_settings_are_read_from_a_subfolder_too(machine, text, expected):
             sandbox_settings(folder)
     else:
         assert sandbox_settings(folder) == expected
+
+
+def test_a_run_that_began_before_there_was_a_sandbox_goes_on_without_one():
+    start = RunStarted("r", Source("p.py", "process"), None, "/", "plugin-local", 0)
+    stored = msgspec.to_builtins(replace(start, sandbox=SandboxSettings()))
+    assert msgspec.convert(stored, RunStarted).sandbox == SandboxSettings()
+    del stored["sandbox"]
+    assert msgspec.convert(stored, RunStarted).sandbox is None
+
+
+def test_a_link_in_a_hidden_folder_still_leads_to_its_place(tmp_path):
+    """As a project's may in /tmp, and as fnm's leads from /run to the programs of Node.js."""
+    tool = tmp_path / "node/lib/tool"
+    tool.parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\necho > made")
+    tool.chmod(0o755)
+    (tmp_path / "node/bin").mkdir()
+    (tmp_path / "node/bin/tool").symlink_to("../lib/tool")
+    (tmp_path / "project").mkdir()
+    script = """if True:
+        import os, subprocess, sys
+        from creche.actors.system.sandbox import launching, policy
+        os.symlink("/mnt/node", "/run/node")
+        os.symlink("/mnt/project", "/tmp/link")
+        sandbox = policy.Sandbox(sys.argv[1]).allowing("/tmp/link")
+        argv, env = launching.inside(sandbox, ["tool"], "/tmp/link", {"PATH": "/run/node/bin"})
+        subprocess.run(argv, env=env, check=True)
+    """
+    # It runs on a view of the machine with a /tmp and a /run of its own.
+    bwrap = shutil.which("bwrap")
+    view = [
+        "--dev-bind",
+        "/",
+        "/",
+        "--bind",
+        tmp_path,
+        "/mnt",
+        "--tmpfs",
+        "/run",
+        "--tmpfs",
+        "/tmp",
+    ]
+    for folder in (sys.prefix, Path(__file__).parents[2]):
+        view += ["--ro-bind", folder, folder]
+    subprocess.run([bwrap, *view, sys.executable, "-c", script, bwrap], check=True)
+    assert (tmp_path / "project/made").exists()
 
 
 def test_the_profile_for_macos_puts_deeper_rules_last():

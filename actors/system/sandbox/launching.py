@@ -22,6 +22,10 @@ def inside(
     if sys.platform == "darwin":
         temp = {"TMPDIR": sandbox.temp} if sandbox.temp else {}
         return [sandbox.program, *seatbelt_options(sandbox), *argv], env | temp
+    # A link in /tmp or /run is hidden, so go by where it leads.
+    cwd = os.path.realpath(cwd)
+    if "PATH" in env:
+        env["PATH"] = os.pathsep.join(map(_past_run, env["PATH"].split(os.pathsep)))
     options = _bubblewrap_options(sandbox, [cwd, *argv, *env.values()], env.get("PATH", ""))
     # `env` exits with 127 for a program that is missing, as a shell does, and bubblewrap with 1.
     command = [sandbox.program, *options, "--chdir", cwd, "--", "/usr/bin/env", "--", *argv]
@@ -63,7 +67,7 @@ def _bubblewrap_options(sandbox: Sandbox, texts: Sequence[str], path: str) -> It
     rules = _from_the_top(sandbox)
     kept = _named_in_tmp([*texts, *rules, sys.prefix, __file__])
     if not sandbox.network:
-        # The sockets of the machine's servers are in /run. So are some programs, on NixOS.
+        # The sockets of the machine's servers are in /run. So are a few programs.
         yield from ("--unshare-net", "--tmpfs", "/run")
         kept += [folder for folder in path.split(os.pathsep) if is_within(folder, "/run")]
     for folder in kept:
@@ -73,6 +77,11 @@ def _bubblewrap_options(sandbox: Sandbox, texts: Sequence[str], path: str) -> It
             yield from ("--bind-try", rule, rule)
         elif rule != "/tmp":
             yield from ("--ro-bind-try", rule, rule)
+
+
+def _past_run(folder: str) -> str:
+    """Where a folder of programs really is, if it is named in /run, as by fnm and NixOS."""
+    return os.path.realpath(folder) if is_within(folder, "/run") else folder
 
 
 def _from_the_top(sandbox: Sandbox) -> list[str]:

@@ -7,7 +7,11 @@ from dataclasses import dataclass, replace
 
 SETTINGS = "under [sandbox] in .creche/config.toml"
 _REFUSED_WRITE = re.compile(r"(?i)read-only file system|EROFS")
-_REFUSED_NETWORK = re.compile(r"(?i)network is unreachable|ENETUNREACH|name resolution|EAI_AGAIN")
+_REFUSED_NETWORK = re.compile(
+    r"(?i)network is unreachable|ENETUNREACH|name resolution|EAI_AGAIN|could not resolve host"
+    r"|connection refused|ECONNREFUSED|(can't|cannot|could not|failed to|unable to) connect"
+    r"|connection to server .{0,200} failed"
+)
 # Without these, a tool asks its registry though its cache would do, or tries for a long time.
 _OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_prefer_offline": "true"}
 
@@ -59,6 +63,10 @@ class Sandbox:
         rules = [rule for rule in (*self.writable, *self.read_only) if is_within(real, rule)]
         return max(rules, key=len, default=None) in self.writable
 
+    def may_have_cut_off(self, output: str) -> bool:
+        """Whether a failed command's output suggests that it has missed the machine's network."""
+        return not self.network and _REFUSED_NETWORK.search(output) is not None
+
     def explain(self, output: str) -> str | None:
         """A word on the sandbox, if a failed command's output suggests that it has met it."""
         if not self.is_enforced:
@@ -68,7 +76,7 @@ class Sandbox:
                 "It ran in a sandbox, and may write only to its own copy of the project, to /tmp "
                 f"and to tools' caches. The project's owner can add to `writable` {SETTINGS}."
             )
-        if not self.network and _REFUSED_NETWORK.search(output):
+        if self.may_have_cut_off(output):
             return (
                 "It ran in a sandbox, with no network but a loopback of its own. "
                 f"The project's owner can set `network = true` {SETTINGS}."

@@ -4,11 +4,12 @@
     network     it also has the machine's network, as for a database
     outside     it has no sandbox
 
-The level is settled once for each command of a run, by trials of the files that the worktree began
+The level is settled once for each check of a run, by trials of the files that the worktree began
 with. So nothing that an author writes can open the sandbox.
 """
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,7 @@ from creche.actors.system.sandbox import probe
 from creche.actors.system.sandbox.policy import SETTINGS, Sandbox
 from creche.actors.workspace.guard import checks
 from creche.actors.workspace.guard.checks import Warnings
-from creche.actors.workspace.guard.memory import record_of
+from creche.actors.workspace.guard.memory import command_of, record_of
 from creche.actors.workspace.guard.trying import Trier
 from creche.actors.workspace.records import load, save
 from creche.protocol.base.errors import TaskTimeout
@@ -89,7 +90,8 @@ class ConfinedCheck:
                 return False
             # A test may be flaky, or the network may only have filled a cache.
             again = await self._try_base("closed", earlier=trial, is_again=True)
-            self._keep("closed" if again and not does_better(trial, again) else level)
+            is_needed = again is None or self._does_better(trial, again)
+            self._keep(level if is_needed else "closed")
             return True
 
     async def _best(self) -> tuple[Level, Trial | None]:
@@ -100,7 +102,7 @@ class ConfinedCheck:
             return level, best
         if not self.sandbox.network and (not best.has_passed or best.results.named("skipped")):
             trial = await self._try_base("network", earlier=best)
-            if trial and does_better(trial, best):
+            if trial and self._does_better(trial, best):
                 level = "network"
                 best = trial
         if not best.has_passed:
@@ -108,6 +110,12 @@ class ConfinedCheck:
             if trial and does_better(trial, best):
                 return "outside", trial
         return level, best
+
+    def _does_better(self, trial: Trial, closed: Trial) -> bool:
+        """Of two that fail alike, as before a bug is fixed, one that reaches its server does."""
+        is_cut_off = self.sandbox.may_have_cut_off
+        gets_through = is_cut_off(closed.complaints) and not is_cut_off(trial.complaints)
+        return does_better(trial, closed) or (gets_through and not does_better(closed, trial))
 
     async def _try_base(
         self, level: Level, *, earlier: Trial | None = None, is_again: bool = False
@@ -129,8 +137,10 @@ class ConfinedCheck:
 
     @property
     def _record(self) -> Path:
-        line = self.trier.request.line.replace(self.base.top if self.base else "", "")
-        return record_of(self.trier.git, ["level", line])
+        request = self.trier.request
+        top = self.base.top if self.base else "/"
+        command = command_of(request, top, os.path.relpath(self.trier.top, top))
+        return record_of(self.trier.git, ["level", command])
 
     @property
     def _level(self) -> Level | None:

@@ -23,6 +23,13 @@ def files_of(snapshot: Snapshot) -> dict[str, str]:
     return {folder: tree.id for folder, tree in snapshot.trees.items()}
 
 
+def command_of(request: ShellRequest, top: str, folder: str) -> list[str]:
+    """What tells a check from others, and is the same in every worktree."""
+    junit = request.guard.junit if request.guard else []
+    words = [request.line, folder, *junit, *map("=".join, sorted(request.env.items()))]
+    return [word.replace(top, "") for word in words]
+
+
 def record_of(git: Git, key: object) -> Path:
     """The file for what a run's checks remember under a key, which is any JSON value."""
     return git.records / FOLDER / hashlib.sha256(encode(key)).hexdigest()
@@ -39,9 +46,7 @@ class TrialMemory:
         self, git: Git, request: ShellRequest, top: str, folder: str, sandbox: Sandbox | None
     ) -> None:
         self._git = git
-        junit = request.guard.junit if request.guard else []
-        words = [request.line, folder, *junit, *map("=".join, sorted(request.env.items()))]
-        self._command = [word.replace(top, "") for word in words]  # So that worktrees share.
+        self._command = command_of(request, top, folder)
         self._network = sandbox and sandbox.network
         self._is_lenient = False
 
