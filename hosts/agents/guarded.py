@@ -93,11 +93,6 @@ def expressible(sandbox: Sandbox, cwd: str) -> Sandbox:
     return replace(sandbox, writable=tuple(writable), read_only=tuple(filter(is_plain, read_only)))
 
 
-def variables(sandbox: Sandbox, context: ExecContext) -> dict[str, str]:
-    """What an agent's own sandbox must add to the environment. The person's values stand."""
-    return {name: value for name, value in sandbox.variables.items() if name not in context.env}
-
-
 def _policy(context: ExecContext) -> Sandbox:
     """The dispatch's policy. A caller that gives none gets the task's folder, less `.git`."""
     return context.sandbox or Sandbox().allowing(context.cwd).guarding(Path(context.cwd, ".git"))

@@ -194,11 +194,12 @@ async def test_the_usual_tools_run_their_tests(agent, machine, work):
     rust = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
     machine.env["PATH"] = f"{NODE.parent}:{RUNNERS}/go/bin:{rust}/bin:{machine.env['PATH']}"
     machine.env |= {"GOCACHE": str(RUNNERS / "go-cache"), "CGO_ENABLED": "0"}  # A warm one.
+    machine.env["XDG_RUNTIME_DIR"] = str(machine.write(machine.home / "run/bus", "").parent)
     for name, text in PROJECTS.items():
         machine.write(name, text)
     runs = {
-        "uv": "uv run python -m unittest",
-        "npm": "npm test",
+        "uv": "uv run python -m unittest && uvx python -V",
+        "npm": 'touch "$XDG_RUNTIME_DIR/lock" && npm test',  # As pnpm and `just` keep there.
         "go": "go test -vet=off",
         "cargo": "cargo test",
     }

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from creche.actors.system.sandbox.policy import Sandbox, is_within
+from creche.actors.system.sandbox.variables import variables
 from creche.protocol.journal.tasks import ShellResult
 
 _TOP_IN_TMP = re.compile(r"""(?<![\w.-])/tmp/[^/\s:;,&|()<>'"`]+""")
@@ -18,7 +19,7 @@ def inside(
 ) -> tuple[list[str], dict[str, str]]:
     """What to start in place of `argv` and `env`. The sandbox must be enforced."""
     assert sandbox.program
-    env = {**sandbox.variables, **env}
+    env = {**env, **variables(sandbox, env)}
     if sys.platform == "darwin":
         temp = {"TMPDIR": sandbox.temp} if sandbox.temp else {}
         return [sandbox.program, *seatbelt_options(sandbox), *argv], env | temp

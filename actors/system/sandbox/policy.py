@@ -11,9 +11,8 @@ _REFUSED_NETWORK = re.compile(
     r"(?i)network is unreachable|ENETUNREACH|name resolution|EAI_AGAIN|could not resolve host"
     r"|connection refused|ECONNREFUSED|(can't|cannot|could not|failed to|unable to) connect"
     r"|connection to server .{0,200} failed"
+    r"|network (was|connectivity is) disabled|--offline was specified"  # By uv, and by Cargo.
 )
-# Without these, a tool asks its registry though its cache would do, or tries for a long time.
-_OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_prefer_offline": "true"}
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,6 @@ class Sandbox:
     def has_own_ports(self) -> bool:
         """Whether its loopback is apart from the machine's, as it never is on macOS."""
         return self.is_enforced and not self.network and sys.platform != "darwin"
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """What tools should be told of the sandbox. The person's own values outrank these."""
-        # No hard link leads from a cache's mount to another, and uv would warn of that each time.
-        return {"UV_LINK_MODE": "copy"} | ({} if self.network else _OFFLINE)
 
     def allowing(self, *paths: str | os.PathLike[str]) -> "Sandbox":
         """The same, in which these are writable too."""

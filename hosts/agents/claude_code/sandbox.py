@@ -11,6 +11,7 @@ from pathlib import Path
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.sandbox import probe
 from creche.actors.system.sandbox.policy import Sandbox, is_within
+from creche.actors.system.sandbox.variables import variables
 from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around
 from creche.hosts.agents.base.host.dialect import Json
@@ -68,7 +69,7 @@ def settings(sandbox: Sandbox, context: ExecContext) -> Json:
     return {
         "sandbox": _SWITCHES | {"filesystem": files, "network": network},
         "permissions": {"deny": [f"Edit(./{path})" for path in near]},
-        "env": guarded.variables(sandbox, context),
+        "env": variables(sandbox, context.env),
     }
 
 

@@ -116,11 +116,11 @@ class CodexAdapter(ProgramAdapter):
             if job.access == "edit":
                 policy = guarded.sandbox_of(context)
                 domains = await self._proxy_domains(context, configs)
-                overrides = sandbox.overrides(policy, context.cwd, scratch, domains)
+                overrides = sandbox.overrides(policy, context, scratch, domains)
                 argv += [f"--config={override}" for override in overrides]
                 # Commands may write to TMPDIR, so that must hold nobody else's files.
                 os.mkdir(temp := os.path.join(scratch, "tmp"))
-                env = guarded.variables(policy, context) | {"TMPDIR": temp}
+                env = {"TMPDIR": temp}
             if job.thread:
                 argv += ["resume", job.thread.conversation_id]
             await self.follow(context, Launch([*argv, "-"], env), reader)

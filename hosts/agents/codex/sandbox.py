@@ -10,6 +10,7 @@ import msgspec
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.placeholders import Placeholders
 from creche.actors.system.sandbox.policy import Sandbox, is_within
+from creche.actors.system.sandbox.variables import variables
 from creche.hosts.agents import guarded
 
 PROXY = "features.network_proxy"
@@ -28,7 +29,7 @@ def placeholders(context: ExecContext) -> Placeholders:
 
 
 def overrides(
-    sandbox: Sandbox, cwd: str, scratch: str, proxy_domains: Collection[str] | None
+    sandbox: Sandbox, context: ExecContext, scratch: str, proxy_domains: Collection[str] | None
 ) -> list[str]:
     """The settings for `edit`. Only a profile can guard a folder, and `--sandbox` displaces it.
 
@@ -39,7 +40,7 @@ def overrides(
     is_proxied = not sandbox.network and proxy_domains is not None and "*" not in proxy_domains
     profile = {
         "extends": ":workspace",
-        "filesystem": _filesystem(sandbox, os.path.realpath(cwd)),
+        "filesystem": _filesystem(sandbox, os.path.realpath(context.cwd)),
         "network": {"enabled": sandbox.network or is_proxied, "allow_local_binding": True},
     }
     settings: dict[str, Any] = {
@@ -47,12 +48,14 @@ def overrides(
         "permissions.creche": profile,
         "default_permissions": "creche",
     }
+    added = variables(sandbox, context.env)
     if is_proxied:
         refused = dict.fromkeys(proxy_domains or (), "deny")
         settings[PROXY] = {"enabled": True, "domains": refused} if refused else True
         script = Path(scratch, ".zshenv")
         script.write_text(_FORGET_PROXY)
-        settings["shell_environment_policy.set"] = {"BASH_ENV": str(script), "ZDOTDIR": scratch}
+        added |= {"BASH_ENV": str(script), "ZDOTDIR": scratch}
+    settings["shell_environment_policy.set"] = added
     return [f"{name}={toml(value)}" for name, value in settings.items()]
 
 
