@@ -11,8 +11,10 @@ import trio
 
 from creche._cli import _creche
 from creche.actors.home import Home
+from creche.actors.project_settings import sandbox_settings
 from creche.hosts.config import load_settings
 from creche.protocol import wire
+from creche.protocol.journal.sandbox_settings import SandboxSettings
 from tests.docs.manuals import each_example, each_manual
 from tests.lab import FakeAgent
 
@@ -127,13 +129,19 @@ def test_the_connector_hosts_a_run(machine, background, manual):
     assert ended.stdout == "Who?\n> completed Ada\n"
 
 
-@each_example("toml", lambda code: "entry-points" not in code)
+@each_example("toml", lambda code: "entry-points" not in code and "[sandbox]" not in code)
 def test_a_configuration_is_accepted(machine, monkeypatch, code):
     monkeypatch.setenv("HOME", str(machine.home))
     for name in re.findall(r'env_file = "~/(.*?)"', code):
         machine.write(machine.home / name, "KEY=fake\n")
     machine.configure(code)
     load_settings(Home(machine.state))  # It raises for a key or a value that it does not know.
+
+
+@each_example("toml", lambda code: "[sandbox]" in code)
+def test_a_projects_settings_are_accepted(machine, code):
+    machine.write(".creche/config.toml", code)
+    assert sandbox_settings(str(machine.project)) != SandboxSettings()
 
 
 def commands_in(script):

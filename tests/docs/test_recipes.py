@@ -24,6 +24,7 @@ AGENT = """
 """
 AGENTS = "".join(
     f"[agents.{name}]\ntype = 'command'\ncommand = {json.dumps(['sh', '-c', AGENT, '{access}'])}\n"
+    f"[prices.{name}]\ninput = 0\noutput = 0\n"  # Or a budget in dollars would refuse it.
     for name in ("ann", "bob")
 )
 
