@@ -49,7 +49,8 @@ async def test_an_answer_is_whole_if_its_rest_comes_and_not_if_that_fails(agent,
         return unsaid[0] if unsaid else Say("four.")
 
     model.will(in_parts)
-    assert (await bench.run(agent, access="read")).text == "One, two, three, four."
+    report = await bench.run(agent, access="read")
+    assert (report.text, report.warnings) == ("One, two, three, four.", ())
     cut = Say("One, ", ending="length")
     model.will(cut, cut, Fail(400, "No more"))  # First it asks again, with a higher limit.
     assert LIMIT in str(await bench.fail(agent, access="read"))
@@ -59,7 +60,20 @@ async def test_an_answer_is_whole_if_its_rest_comes_and_not_if_that_fails(agent,
 async def test_the_answer_is_the_last_reply_just_as_the_model_said_it(agent, bench, model):
     said = "<!-- lint: off -->\n# \N{ZERO WIDTH JOINER}Notes\n\x1b[1m<!-- end -->\n"
     model.will(Say("# No", ending=None), Say(said))
-    assert (await bench.run(agent)).text == said
+    # A launcher on Node.js, as `npx` is, must pass our script on.
+    launcher = """
+        require("node:child_process").spawnSync("gemini", process.argv.slice(2), {stdio: "inherit"})
+    """
+    bench.configure(**{agent: {"command": ["node", str(bench.machine.write("run.cjs", launcher))]}})
+    report = await bench.run(agent)
+    assert (report.text, report.warnings) == (said, ())
+
+
+@each("gemini-cli", "qwen-code")
+async def test_an_answer_is_in_doubt_if_our_script_did_not_load(agent, bench, model):
+    bench.configure(**{agent: {"command": ["env", "-u", "NODE_OPTIONS", PROGRAMS[agent]]}})
+    [warning] = (await bench.run(agent, access="read")).warnings
+    assert "may have been cut off" in warning
 
 
 @each("gemini-cli")

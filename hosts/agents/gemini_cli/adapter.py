@@ -13,11 +13,11 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ask
 from creche.hosts.agents.base.dispatch import own_settings
-from creche.hosts.agents.base.dispatch.files import contents, preloading, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.files import contents, scratch_folder, user_home
 from creche.hosts.agents.base.dispatch.instructions import context_names
 from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.preload import preloading, warn_if_unwatched
 from creche.hosts.agents.base.dispatch.program import flags_of
-from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.confinement import refusal, script_env
 from creche.hosts.agents.gemini_cli.prompt import as_plain_text
@@ -52,12 +52,10 @@ _MODEL_ALIASES = ("auto", "pro", "flash")  # How the names begin that it resolve
 _ONE_PROCESS = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # Halves the time that it takes to start.
 # With a stale login it would ask whether to open one, and take the prompt for the answer.
 _NO_BROWSER = {"NO_BROWSER": "true"}
+_IS_AGENT = r"/\bgemini(\.m?js)?$|\/gemini-cli\//.test(process.argv[1])"
 # It exits without flushing stdout. After a long prompt, which it echoes, or a long answer, that
-# loses the end of the stream. The second line keeps this from the programs that it starts.
-_BLOCKING_OUTPUT = """\
-process.stdout._handle?.setBlocking?.(true);
-process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$/, "");
-"""
+# loses the end of the stream.
+_BLOCKING_OUTPUT = "process.stdout._handle?.setBlocking?.(true);\n"
 # Asked to stop during a call of its model, it would erase the prompt and all the work since from
 # its session file. It writes that file as it goes, so it has nothing to save.
 _EXIT_AT_ONCE = """\
@@ -105,13 +103,14 @@ class GeminiCliAdapter(ToolboxAdapter):
             argv += [f"--admin-policy={policy}", f"--policy={policy}"]
             argv.append(f"--policy={_config_folder(context) / 'policies'}")
             async with self.toolbox(context, reader) as server:
-                script = reply_watcher() + _BLOCKING_OUTPUT + _EXIT_AT_ONCE + PAST_BLANK_DOTENV
+                script = _BLOCKING_OUTPUT + _EXIT_AT_ONCE + PAST_BLANK_DOTENV
                 if server:
                     script += as_extension(server, _config_folder(context), scratch)
                     script += _confining_writes(context)
                     env |= script_env(job.access, context.cwd)
-                env |= preloading(script, scratch, context)
+                env |= preloading(script, scratch, context, is_agent=_IS_AGENT)
                 await self.follow(context, Launch(argv, env), reader)
+        warn_if_unwatched(reader, self.name)
 
     def instruction_files(self, context: ExecContext) -> Sequence[str]:
         folders = (_config_folder(context), Path(context.cwd, ".gemini"))

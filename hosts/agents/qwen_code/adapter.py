@@ -11,9 +11,9 @@ from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
 from creche.hosts.agents.base.dispatch import own_settings
-from creche.hosts.agents.base.dispatch.files import preloading, scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.files import scratch_folder, user_home
+from creche.hosts.agents.base.dispatch.preload import preloading, warn_if_unwatched
 from creche.hosts.agents.base.dispatch.program import flags_of
-from creche.hosts.agents.base.dispatch.replies import reply_watcher
 from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.guarded import PAST_BLANK_DOTENV
@@ -55,12 +55,8 @@ fs.writeFileSync = (file, ...rest) => {
 };
 require("node:module").syncBuiltinESMExports();
 """
-# Its launcher starts a second process, which needs our script too. What that one starts does not.
-_NOT_INHERITED = """\
-if (process.env.QWEN_CODE_LAUNCHER_PID === String(process.ppid)) {
-  process.env.NODE_OPTIONS = process.env.NODE_OPTIONS.replace(/ --require="[^"]*"$/, "");
-}
-"""
+# Its own launcher starts a second process, which does the work.
+_IS_AGENT = "process.env.QWEN_CODE_LAUNCHER_PID === String(process.ppid)"
 _KEYS = {
     "openai": "OPENAI_API_KEY",
     "openai-responses": "OPENAI_API_KEY",
@@ -94,14 +90,14 @@ class QwenCodeAdapter(ToolboxAdapter):
         reader.session_file = self.session_file(context)
         with scratch_folder() as scratch:
             env = _ONE_PROCESS | _place_of_sessions(context)
-            script = reply_watcher() + _NOT_INHERITED + PAST_BLANK_DOTENV
+            script = PAST_BLANK_DOTENV
             if job.access == "full":
                 env |= _without_our_server(context, scratch)
             else:
                 script += _KEEP_SETTINGS
                 argv.append("--no-openai-logging")  # It would log into the project,
                 env["QWEN_TELEMETRY_OUTFILE"] = ""  # and append to any file that a setting names.
-            env |= preloading(script, scratch, context)
+            env |= preloading(script, scratch, context, is_agent=_IS_AGENT)
             async with self.toolbox(context, reader) as server:
                 if server:
                     server.marks_failures = False  # Its model would get each twice, as JSON.
@@ -109,6 +105,7 @@ class QwenCodeAdapter(ToolboxAdapter):
                     argv.append(f"--mcp-config={json.dumps(entry)}")
                     env["QWEN_CODE_MCP_TOOL_IDLE_TIMEOUT_MS"] = "0"  # Or a call has five minutes.
                 await self.follow(context, Launch(argv, env), reader)
+        warn_if_unwatched(reader, self.name)
 
     def instruction_files(self, context: ExecContext) -> Sequence[str]:
         return instructions.patterns(own_settings.merged(*_layers(context)))

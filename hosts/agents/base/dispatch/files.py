@@ -21,10 +21,3 @@ def contents(file: Path) -> bytes:
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     """A private folder for the files that one launch needs."""
     return tempfile.TemporaryDirectory(prefix="creche-", ignore_cleanup_errors=True)
-
-
-def preloading(script: str, scratch: str, context: ExecContext) -> dict[str, str]:
-    """The environment in which Node.js runs `script` before the agent."""
-    file = Path(scratch, "preload.cjs")
-    file.write_text(script)
-    return {"NODE_OPTIONS": f'{context.env.get("NODE_OPTIONS", "")} --require="{file}"'}

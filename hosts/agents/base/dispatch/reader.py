@@ -47,6 +47,7 @@ class Reader(ProgramExchange):
         self.finished = False  # The agent has said that its work is over.
         self.fault: Fault | None = None
         self.cut: Fault | None = None  # Why the latest reply is not whole. Another may follow.
+        self.has_finish_reason = False  # For any reply.
         self.background_tasks = 0  # They go on after the tool that started them.
         self.messages_taken = 0  # Of those sent as it works. Its model has them once it goes on.
         self.tally = Tally(job.thread.total if job.thread else Cost())
@@ -178,6 +179,7 @@ class Reader(ProgramExchange):
             case facts.Retry(reason, status):
                 self.note_retry(reason, status)
             case facts.Stopped(reason):
+                self.has_finish_reason = True
                 self.cut = cut_by(reason)
             case facts.Failed(reason, status):
                 self.fail(reason, status)

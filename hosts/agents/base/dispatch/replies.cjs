@@ -37,5 +37,4 @@ function watchReplies() {
   };
 }
 
-// A program that the agent starts may inherit this script.
-if (process.argv.includes("--output-format=stream-json")) watchReplies();
+watchReplies();

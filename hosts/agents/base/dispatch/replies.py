@@ -1,7 +1,5 @@
 """Whether a model's reply is whole, by the reason that its provider gives for ending it."""
 
-from pathlib import Path
-
 from creche.hosts.agents.base.dispatch.failures import CUT_OFF, Fault
 from creche.protocol.base.text import shorten
 
@@ -31,8 +29,3 @@ def cut_by(reason: str) -> Fault | None:
         return BROKE_OFF
     problem = f"it was cut off by the model's provider, for `{shorten(word, _MAX_REASON_CHARS)}`"
     return Fault("bad_answer", f"{problem}. Reword the task, or choose another `model`")
-
-
-def reply_watcher() -> str:
-    """The script that makes an agent that runs on Node print `reply_start` and `reply_end`."""
-    return Path(__file__).with_suffix(".cjs").read_text()
