@@ -21,6 +21,7 @@ from creche.protocol.base.errors import CrecheError, OwnFailure
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.effects import title_of
 from creche.protocol.journal.failure import Failure
+from creche.protocol.journal.sandbox_settings import SandboxSettings
 from creche.protocol.present.waits import wait_of_suspension
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import AFRESH
@@ -92,6 +93,7 @@ class QueueWorker:
     take: wire.Take
     say: Callable[[str], None]
     draining: trio.Event
+    sandbox: SandboxSettings | None  # As the project in `workspace` has set it.
 
     async def work(self, name: str, concurrency: int) -> None:
         """Do one task after another, until `draining` is set."""
@@ -137,6 +139,7 @@ class QueueWorker:
             gate=gate,
             default_adapter=self.take.adapter or None,
             needs_prices=assignment.needs_prices,
+            sandbox=self.sandbox,
         )
         try:
             async with nursery_until_exit() as nursery:

@@ -85,7 +85,7 @@ class Dispatch:
     # Gives the context to run in, for a task that may be in a worktree.
     redirect: Callable[[ExecContext], Awaitable[ExecContext]] | None = None
     guard: Guard | None = None  # For a check.
-    sandbox: SandboxSettings | None = SandboxSettings()  # noqa: RUF009  # The project's.
+    sandbox: SandboxSettings | None = None  # The project's, unless it is off.
     ports: trio.Lock = field(default_factory=trio.Lock)  # For a check outside a sandbox.
     updates: Updates = field(default_factory=Updates)
 

@@ -102,6 +102,7 @@ async def _work(
     from creche.actors.adapter.dispatch import Dispatcher
     from creche.actors.adapter.interface import AgentError
     from creche.actors.kernel.nursery import nursery_until_exit
+    from creche.actors.project_settings import sandbox_settings
     from creche.actors.system.contexts import ExecContexts
     from creche.actors.system.spawner import open_spawner
     from creche.hosts.agents.loader import load_agents
@@ -145,6 +146,7 @@ async def _work(
                 take=take,
                 say=say,
                 draining=trio.Event(),
+                sandbox=sandbox_settings(workspace()),
             )
             await connection.connect()
             connection.may_start = False  # A worker must not undo `creche shutdown`.
