@@ -16,6 +16,7 @@ from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.reader import Reader
 from creche.hosts.agents.toolbox.denials import Denial, denies
 from creche.hosts.agents.toolbox.server import ServedTool, ToolReply, failure
+from creche.protocol.base.errors import PassingFailure
 from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.effects import ShellRequest
 from creche.protocol.journal.tasks import ShellResult
@@ -87,8 +88,11 @@ async def _run(request: ShellRequest, context: ExecContext, timeout_s: int) -> T
     # The log is the agent's stream, which tells of this result in its turn.
     command = Command(request, replace(context, log=lambda _: None))
     result = None
-    with trio.move_on_after(timeout_s):
-        result = await command.run()
+    try:
+        with trio.move_on_after(timeout_s):
+            result = await command.run()
+    except PassingFailure as problem:  # The agent is still at work, and can try again.
+        return failure(f"It did not run: {problem}.")
     output = _end_of(command, result, context)
     if result and result.ok:
         return ToolReply(output or "It printed nothing, and exited with 0.")
