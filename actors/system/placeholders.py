@@ -6,7 +6,7 @@ empty file or folder there: a placeholder. An agent that is cut off leaves those
 Before each launch, what its sandbox may make is written down as a claim. The claim's file is
 locked for as long as the launch lives, and outlasts a crash. A snapshot leaves out what any claim
 covers. A sweep removes what only dead claims cover, since a live sandbox needs its placeholders.
-While a claim stands, a worktree's git ignores its files, so that `git add -A` works there.
+While a claim stands, the checkout's git ignores its files, so that no `git add -A` takes them.
 """
 
 import contextlib
@@ -14,7 +14,6 @@ import fnmatch
 import itertools
 import json
 import os
-import re
 import stat
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -25,9 +24,9 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.locks import if_free
+from creche.actors.system.git import exclusions
 
 _MOST_FOLDERS = 2000  # That are searched at each end of a launch.
-_EXCLUDE = ".git/info/exclude"
 
 
 class Placeholders(NamedTuple):
@@ -37,7 +36,8 @@ class Placeholders(NamedTuple):
     # Of blank files that are also read-only, which tells them from work. A name may have wildcards.
     read_only: Sequence[str] = ()
     nested: Sequence[str] = ()  # Of empty folders, which it may make in any subfolder too.
-    worktree: str | None = None  # The one whose git is to ignore them, but for wildcards.
+    top: str | None = None  # Of the checkout whose git is to ignore them, but for wildcards,
+    repository: str | None = None  # and that one's git folder.
 
 
 def blank(name: str) -> bytes:
@@ -53,8 +53,8 @@ class _Claim(NamedTuple):
     read_only: Sequence[str] = ()
     nested: Sequence[str] = ()
     kept: Sequence[str] = ()  # What was there before the launch, and is no other's placeholder.
-    worktree: str | None = None
-    exclusions: str = ""  # The lines that it has added for that worktree's git.
+    repository: str | None = None
+    excluded: Sequence[str] = ()  # What it has that one's git ignore, from the checkout's top.
 
     def covers(self, path: str) -> bool:
         """Whether a path holds one of its placeholders, or is free and could at any moment."""
@@ -108,8 +108,8 @@ class Claims:
         for path in sorted(claim.candidates(), reverse=True):  # A folder follows what is in it.
             if claim.covers(path) and not self.cover(path):
                 _remove(path)
-        if claim.worktree:
-            _exclude(claim.worktree, claim.exclusions, is_undoing=True)
+        if claim.repository:
+            exclusions.take_back(claim.repository, claim.excluded)
 
 
 @contextlib.asynccontextmanager
@@ -127,8 +127,8 @@ async def claimed(home: Home, folder: str, placeholders: Placeholders) -> AsyncI
             file.write(json.dumps(claim).encode())  # Unlike msgspec, it takes any file's name.
             try:
                 await trio.to_thread.run_sync(os.fsync, file.fileno())
-                if claim.worktree:
-                    _exclude(claim.worktree, claim.exclusions)
+                if claim.repository:
+                    exclusions.lend(claim.repository, claim.excluded)
                 yield
             finally:
                 Claims(home).sweep(ended=path)
@@ -146,25 +146,12 @@ def _claim_of(folder: Path, placeholders: Placeholders, others: Claims) -> _Clai
         nested=placeholders.nested,
     )
     claim = claim._replace(kept=[path for path in claim.candidates() if not others.cover(path)])
-    if placeholders.worktree is None:
+    if placeholders.top is None:
         return claim
-    top = os.path.realpath(placeholders.worktree)
-    inside = (path for path in claim.read_only if path.startswith(f"{top}/") and "*" not in path)
+    top = os.path.join(os.path.realpath(placeholders.top), "")
+    inside = (path for path in claim.read_only if path.startswith(top) and "*" not in path)
     names = [path.removeprefix(top) for path in inside if claim.covers(path)]
-    lines = (re.sub(r"[][?\\ ]", r"\\\g<0>", name) for name in names)
-    return claim._replace(worktree=top, exclusions="\n".join(["", *lines, ""]))
-
-
-def _exclude(worktree: str, lines: str, is_undoing: bool = False) -> None:
-    """Add lines to what a worktree's git ignores, or take them out. No link is followed."""
-    file = Path(worktree, _EXCLUDE)
-    if os.path.realpath(file) != str(file) or (os.path.exists(file) and not file.is_file()):
-        return
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(exist_ok=True)
-        text = file.read_bytes() if file.exists() else b""
-        ours = os.fsencode(lines)
-        file.write_bytes(text.replace(ours, b"", 1) if is_undoing else text + ours)
+    return claim._replace(repository=placeholders.repository, excluded=names)
 
 
 def _is_blank(path: str) -> bool:

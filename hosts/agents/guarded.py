@@ -7,6 +7,7 @@ project's tools would expect under its name: an empty folder, an empty `.env`, o
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ PAST_BLANK_DOTENV = """\
 }
 """
 _NAMES = [name for name in CONFIGURATION_NAMES if name != ".git"]  # The policy sees to that one.
+_EXAMPLES = ("example", "sample", "template", "dist")
 _WILDCARD = re.compile(r"[][*?]")
 
 
@@ -54,17 +56,19 @@ def placeholders(context: ExecContext) -> Placeholders:
     settings = paths(context)
     files = [path for path in settings if _is_file(path)]
     folders = [path.parent if path in files else path for path in settings]
-    return Placeholders(
-        paths=list(map(str, folders)), read_only=list(map(str, files)), worktree=context.worktree
-    )
+    made = Placeholders(paths=list(map(str, folders)), read_only=list(map(str, files)))
+    if checkout := next(checkouts_around(top_of(context)), None):
+        return made._replace(top=str(checkout.top), repository=str(checkout.repository))
+    return made
 
 
-def sandbox_of(context: ExecContext) -> Sandbox:
+def sandbox_of(context: ExecContext, without_placeholder: Sequence[str] = ()) -> Sandbox:
     """The task's policy at `edit`, with the settings guarded. It makes their placeholders."""
     sandbox = _policy(context)
     settings = paths(context)
     for path in settings:
-        if os.path.realpath(path) == str(path):  # Nothing is made through a link.
+        is_spared = any(map(path.match, without_placeholder)) or _has_example(path)
+        if not is_spared and os.path.realpath(path) == str(path):  # None is made through a link.
             _make_placeholder(path)
     sandbox = sandbox.guarding(*settings)
     # Or a command could rename `.github`, and make another. A mount cannot be renamed.
@@ -96,6 +100,11 @@ def expressible(sandbox: Sandbox, cwd: str) -> Sandbox:
 def _policy(context: ExecContext) -> Sandbox:
     """The dispatch's policy. A caller that gives none gets the task's folder, less `.git`."""
     return context.sandbox or Sandbox().allowing(context.cwd).guarding(Path(context.cwd, ".git"))
+
+
+def _has_example(path: Path) -> bool:
+    """Whether it is a `.env` that the project expects to be made, perhaps by its tests."""
+    return path.name == ".env" and any(os.path.exists(f"{path}.{kind}") for kind in _EXAMPLES)
 
 
 def _is_file(path: Path) -> bool:

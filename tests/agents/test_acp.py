@@ -164,13 +164,19 @@ def unasking(machine, programs):
         [agents.mine]
         type = "acp"
         command = ["unasking", "yolo"]
+        [agents.my-claude]
+        type = "acp"
+        command = ["unasking", "yolo"]
         [agents.boxed]
         type = "acp"
         command = ["unasking", "read-only"]
     """)
-    for folder in (machine.home / "papers", machine.home / ".old", machine.root / "data"):
-        folder.mkdir()
+    for name in ("papers", ".old", ".claude", ".config/opencode", ".local/bin", "../data", "../c"):
+        (machine.home / name).mkdir(parents=True, exist_ok=True)
     (machine.home / ".bashrc").touch()
+    (machine.home / ".claude.json").touch()
+    machine.env["CODEX_HOME"] = str(machine.root / "c")
+    machine.env["PATH"] += f":{machine.home}/.local/bin"
     machine.env["XDG_DATA_HOME"] = str(machine.root / "data")
     return {
         "new-state": machine.home / ".new/login",
@@ -178,6 +184,11 @@ def unasking(machine, programs):
         "xdg": machine.root / "data/login",
         "papers": machine.home / "papers/x",
         "bashrc": machine.home / ".bashrc",
+        "claude": machine.home / ".claude/settings.json",
+        "claude.json": machine.home / ".claude.json",
+        "codex": machine.root / "c/config.toml",
+        "opencode": machine.home / ".config/opencode/opencode.json",
+        "program": machine.home / ".local/bin/x",
         "checkout": machine.project / "x",
         "repository": machine.project / ".git/x",
         "creche": machine.state / "x",
@@ -199,15 +210,20 @@ async def test_the_sandbox_leaves_it_its_state_and_at_edit_its_folder(
 
     async def process(inputs, ctx):
         cwd = (await ctx.worktree()).path
-        files = unasking | {"folder": "x", "above": "../x"}
+        settings = {name: name for name in (".creche/config.toml", ".mcp.json")}
+        files = unasking | settings | {"folder": "x", "above": "../x"}
         assert await made_by(ctx, files, access="read") == STATE
         assert await made_by(ctx, files, access="read", cwd=cwd) == STATE
         assert await made_by(ctx, files) == {*STATE, "folder"}
-        assert await made_by(ctx, unasking | {"folder": "x"}, cwd=cwd) == {*STATE, "folder"}
+        in_worktree = unasking | settings | {"folder": "x"}
+        assert await made_by(ctx, in_worktree, cwd=cwd) == {*STATE, "folder"}
+        own = {*STATE, "claude", "claude.json"}
+        assert await made_by(ctx, files, "my-claude", access="read") == own
         # Ours would stand in the way of its own, which this one only claims to have.
         assert await made_by(ctx, {"folder": "x"}, "boxed", access="read") == {"folder"}
 
     await (await start(process, "sub")).result()
+    assert [file.name for file in (machine.project / "sub").iterdir()] == ["x"]
 
 
 async def test_asked_from_the_home_it_still_keeps_its_state(bubblewrap, unasking, machine, start):
@@ -215,6 +231,17 @@ async def test_asked_from_the_home_it_still_keeps_its_state(bubblewrap, unasking
         return sorted(await made_by(ctx, unasking | {"folder": "x"}, access="read"))
 
     assert await (await start(process, machine.home)).result() == ["old-state", "xdg"]
+
+
+def test_a_queues_worker_has_its_projects_sandbox(bubblewrap, unasking, machine, background):
+    machine.write(".creche/config.toml", '[sandbox]\nwritable = ["~/papers"]')
+    prompt = json.dumps({name: str(unasking[name]) for name in ("papers", "bashrc")})
+    flow = machine.process(f"""
+        async def process(inputs, ctx):
+            return await ctx.task(Agent({prompt!r}, queue="q"))
+    """)
+    background("worker", "--queue", "q", "--adapter", "mine")
+    assert machine.json("run", flow)["output"] == "papers"
 
 
 def test_with_no_sandbox_the_run_is_warned(unasking, machine):

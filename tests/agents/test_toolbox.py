@@ -160,6 +160,26 @@ def test_a_message_ends_a_command_and_the_work_goes_on(agent, machine, model, bu
     assert names_in(machine.project) == ["fifo", "flow.py"]
 
 
+@each("pi")
+async def test_the_persons_git_sees_no_placeholder(agent, machine, model, git, start, bubblewrap):
+    machine.write("sub/.env.example", "A=1\n")
+    git("add", "-A")
+    git("commit", "-m", "Add an example")
+    exclude = machine.project / ".git/info/exclude"
+    before = exclude.read_bytes()
+    model.will(shell(agent, "cp .env.example .env; ls -A; git status -s"), Say("done"))
+
+    async def process(inputs, ctx):
+        await ctx.task(Agent("Go.", adapter=agent))
+
+    await (await start(process, "sub")).result()
+    [output] = results(model)
+    assert "\nopencode.json\n" in output
+    assert {line for line in output.splitlines() if "??" in line} <= {"?? .env"}
+    assert (machine.project / "sub/.env").read_text() == "A=1\n"  # Its tests may need one.
+    assert exclude.read_bytes() == before
+
+
 @each("gemini-cli", "qwen-code")
 async def test_a_placeholder_hides_no_key(agent, bench, model):
     machine = bench.machine
@@ -203,6 +223,8 @@ async def test_how_a_command_ends(bench, toolbox, bubblewrap):
         assert await call("bash", command="sleep 1000 & echo left") == ("left", False)
         text, is_failure = await call("bash", command="sleep 1000", timeout="1")
         assert ("stopped after 1 s" in text, is_failure) == (True, True)
+        text, is_failure = await call("bash", command="bwrap --no-such-option")
+        assert ("--no-such-option" in text, is_failure) == (True, True)
         text, _ = await call("bash", command="seq 300000")
         assert (text.endswith("\n300000"), len(text) < 17_000) == (True, True)
         for arguments in ({}, {"command": ["ls"]}, {"command": "echo \0"}):

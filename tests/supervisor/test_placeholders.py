@@ -53,18 +53,21 @@ async def test_only_what_is_new_and_looks_like_a_placeholder_is_removed(home, fo
     assert not Claims(home)
 
 
-async def test_a_worktrees_git_ignores_them_for_as_long_as_they_are_claimed(home, folder):
+async def test_git_ignores_them_for_as_long_as_they_are_claimed(home, folder):
     exclude = folder / ".git/info/exclude"
     exclude.parent.mkdir(parents=True)
     exclude.write_text("theirs")
     read_only(folder / "old.json", "{}\n")
     (folder / "a [b]").mkdir()
     names_claimed = ["old.json", "a [b]/c.json", "filled.json", ".*"]
-    async with claimed(home, str(folder), Placeholders([], names_claimed, worktree=str(folder))):
-        assert exclude.read_text().splitlines() == ["theirs", r"/a\ \[b\]/c.json", "/filled.json"]
+    placeholders = Placeholders([], names_claimed, top=str(folder), repository=f"{folder}/.git")
+    async with claimed(home, str(folder), placeholders):
+        patterns = [line for line in exclude.read_text().splitlines() if line[0] != "#"]
+        assert patterns == ["theirs", r"/a\ \[b\]/c.json", "/filled.json"]
+        exclude.write_text(exclude.read_text() + "\nnewer")
         read_only(folder / "a [b]/c.json", "{}\n")
         read_only(folder / "filled.json", "[1]")
-    assert exclude.read_text() == "theirs"
+    assert exclude.read_text() == "theirs\nnewer"
     assert {file.name for file in folder.rglob("*.json")} == {"filled.json", "old.json"}
 
 

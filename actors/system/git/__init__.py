@@ -1,1 +1,4 @@
-"""The one way to run git. `command.py` says how, and the other two files carry that out."""
+"""The one way to run git. `command.py` says how, and two more files carry that out.
+
+`exclusions.py` has it ignore paths.
+"""

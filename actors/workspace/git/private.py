@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from creche.actors.system.git import exclusions
 from creche.actors.workspace.git.client import FIRST_CONFIG, Git, Repository
 from creche.actors.workspace.git.store import quoted
 
@@ -166,6 +167,7 @@ def _copy_files(source: Repository, folder: Path, hooks: str | None) -> None:
     for name, file in files.items():
         if file.is_file():
             shutil.copy(file, folder / name)
+    exclusions.drop_lent(folder)
 
 
 def _write_refs(folder: Path, listed: str, more: Mapping[str, str]) -> None:

@@ -6,13 +6,13 @@ that only reads, as a reviewer does, gets them as `setup` left them, whatever an
 
 import contextlib
 import os
-import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import trio
 
 from creche.actors.system import instructions
+from creche.actors.system.git import exclusions
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.worktree import salvage
 from creche.actors.workspace.worktree.ledger import Ledger
@@ -21,7 +21,6 @@ from creche.protocol.guard import strays
 
 # Instructions also name source files with `@`. Those are the work's, and are left alone.
 _PROSE = (".md", ".mdc", ".mdx", ".markdown", ".rst", ".txt")
-_SPECIAL_IN_PATTERN = re.compile(r"[][*?\\ ]")
 
 
 async def copy_in(git: Git, folder: str, patterns: Sequence[str], worktree: Path) -> list[str]:
@@ -36,7 +35,7 @@ async def copy_in(git: Git, folder: str, patterns: Sequence[str], worktree: Path
     for path in absent:
         if path not in tracked and _create(worktree / path, instructions.read(top / path)):
             copied.append(path)
-    _have_git_ignore(copied, worktree)
+    exclusions.add(worktree / ".git", copied)  # Or a task's `git add` and `git clean` take them.
     return copied
 
 
@@ -126,15 +125,3 @@ def _create(file: Path, content: bytes) -> bool:
                 opened.write(content)
             return True
     return False
-
-
-def _have_git_ignore(paths: Sequence[str], worktree: Path) -> None:
-    """Keep a task's `git add` and `git clean` from those that are only untracked."""
-    exclude = worktree / ".git/info/exclude"
-    if os.path.realpath(exclude) != str(exclude):
-        return
-    exclude.parent.mkdir(exist_ok=True)
-    with exclude.open("ab") as opened:
-        for path in paths:
-            opened.write(os.fsencode("\n/" + _SPECIAL_IN_PATTERN.sub(r"\\\g<0>", path)))
-        opened.write(b"\n")

@@ -6,8 +6,9 @@ from creche.actors.adapter.interface import AgentError, AgentJob, AgentReport
 from creche.actors.settings import AgentSettings
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch
+from creche.actors.system.placeholders import Placeholders
 from creche.hosts.agents.acp.reader import AcpReader
-from creche.hosts.agents.acp.sandbox import around_agent
+from creche.hosts.agents.acp.sandbox import around_agent, placeholders
 from creche.hosts.agents.acp.stream import AcpEvent
 from creche.hosts.agents.base.dispatch.program import ProgramAdapter
 from creche.hosts.agents.registry import BUILT_IN, DISPATCHED
@@ -32,13 +33,16 @@ class AcpAdapter(ProgramAdapter):
                 if dialect.allow_all_variable:
                     env[dialect.allow_all_variable] = None
         # The sandbox would take a missing program for one that has crashed.
-        if self.locate(context) and (sandbox := around_agent(context)):
+        if self.locate(context) and (sandbox := around_agent(context, [self.name, *self.command])):
             reader = AcpReader(self.name, job, report, context.cwd, is_sandboxed=True)
             await self.follow(context, Launch(self.command, env, sandbox=sandbox), reader)
             if not reader.has_own_sandbox:
                 return
         reader = AcpReader(self.name, job, report, context.cwd)
         await self.follow(context, Launch(self.command, env), reader)
+
+    def sandbox_placeholders(self, access: Access, context: ExecContext) -> Placeholders:
+        return placeholders(context)
 
     async def version(self, context: ExecContext) -> None:
         return None  # Its command line is unknown, and may have no `--version`.

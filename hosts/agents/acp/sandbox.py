@@ -1,21 +1,26 @@
 """The sandbox in which an ACP agent's whole program runs, since it may act without asking.
 
 It must reach its model, and keep its conversations and its login. Where it keeps those is unknown,
-so it may write wherever programs keep such things, and nowhere that a person keeps their work.
+so it may write wherever programs keep such things. It may not where a person keeps their work or
+their programs, nor to what is named for another agent.
 """
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from creche.actors.home import Home
 from creche.actors.system.contexts import ExecContext
+from creche.actors.system.placeholders import Placeholders
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.plain_paths import plain_home
+from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around
 from creche.hosts.agents.base.dispatch.files import user_home
-from creche.hosts.agents.registry import CONFIGURATION_NAMES
+from creche.hosts.agents.base.host.dialect import Dialect
+from creche.hosts.agents.registry import BUILT_IN
 
 _STATE_IN_HOME = re.compile(r"\..+|Library|snap")
 _NO_STATE = re.compile(r"\.(git|gitconfig|ssh|gnupg|profile|(bash|z)\w+)")
@@ -23,14 +28,31 @@ _NAMES_STATE = re.compile(r"\w+_(HOME|DIR)")  # As XDG_DATA_HOME does.
 _MOST_MOUNTS = 500  # Each slows the start, so in a cluttered home only folders may get one.
 
 
-def around_agent(context: ExecContext) -> Sandbox | None:
-    """The task's sandbox, with the network and the agent's state. None if there is no sandbox."""
+def placeholders(context: ExecContext) -> Placeholders:
+    """Those that `around_agent` may make."""
+    is_writing = context.sandbox and context.sandbox.may_write(context.cwd)
+    return guarded.placeholders(context) if is_writing else Placeholders()
+
+
+def around_agent(context: ExecContext, names: Sequence[str]) -> Sandbox | None:
+    """The task's sandbox, with the network and the agent's state. None if there is no sandbox.
+
+    `names` are its own and the words of its command. They tell whether it is a built-in agent.
+    """
     if not (context.sandbox and context.sandbox.is_enforced):
         return None
     home = user_home(context).resolve()
     entries = sorted(home.glob("*"), key=os.path.isfile)[:_MOST_MOUNTS]
-    sandbox = context.sandbox.guarding(*(Path(context.cwd, name) for name in CONFIGURATION_NAMES))
+    words = set(_words(" ".join(names)))
+    others = {_short_name(dialect) for dialect in BUILT_IN} - words
+    sandbox = context.sandbox
+    if sandbox.may_write(context.cwd):
+        # It would read a placeholder as its own settings, or as the `.env` that has its key.
+        own = (dialect for dialect in BUILT_IN if _short_name(dialect) in words)
+        spared = [".env", *(name for dialect in own for name in dialect.configuration)]
+        sandbox = guarded.sandbox_of(context, without_placeholder=spared)
     sandbox = _closing(sandbox, _project(context))
+    sandbox = _closing(sandbox, _programs_and_settings(context, home, {"git", *others}))
 
     # A project that is the whole home must still leave the agent its folders.
     closed = [folder for folder in sandbox.read_only if not home.is_relative_to(folder)]
@@ -53,6 +75,26 @@ def _state_folders(context: ExecContext, home: Path, entries: list[Path]) -> lis
     paths += [Path(value) for name, value in context.env.items() if _NAMES_STATE.fullmatch(name)]
     folders = [path.resolve() for path in paths if path.is_absolute() and os.path.isdir(path)]
     return [folder for folder in folders if not home.is_relative_to(folder)]
+
+
+def _programs_and_settings(context: ExecContext, home: Path, programs: set[str]) -> list[Path]:
+    """The folders on PATH, and what is named for these programs in the home or by a variable."""
+    config = Path(context.env.get("XDG_CONFIG_HOME") or home / ".config")
+    named = [(path.name, path) for path in (*home.glob(".*"), *config.glob("*"))]
+    variables = filter(_NAMES_STATE.fullmatch, context.env)
+    named += [(name, Path(context.env[name])) for name in variables]
+    paths = [path for name, path in named if programs.intersection(_words(name)[:1])]
+    paths += map(Path, os.get_exec_path(context.env))
+    real = [path.resolve() for path in paths if path.is_absolute() and os.path.exists(path)]
+    return [path for path in real if not home.is_relative_to(path)]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", name.lower())
+
+
+def _short_name(dialect: Dialect) -> str:
+    return dialect.alias or dialect.host.name
 
 
 def _is_state(name: str) -> bool:

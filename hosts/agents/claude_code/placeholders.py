@@ -59,10 +59,9 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
         return Placeholders(paths)
     cwd = Path(os.path.realpath(context.cwd))
     read_only = [*_IN_ITS_FOLDER, ".*", ".claude/*"]  # Its own list grows with its versions.
-    if access == "edit":
-        ours = guarded.placeholders(context)
-        paths += ours.paths
-        read_only += ours.read_only
+    ours = guarded.placeholders(context) if access == "edit" else Placeholders()
+    paths += ours.paths
+    read_only += ours.read_only
     for path in unwritable(context):
         if path.is_relative_to(cwd):
             read_only.append(str(path))
@@ -72,5 +71,4 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
         for folder in (checkout.own_folder, checkout.repository):
             read_only.append(f"{folder}/config.lock")
             paths += [f"{folder}/{name}" for name in _IN_GIT_FOLDER]
-    worktree = context.worktree if access == "edit" else None
-    return Placeholders(paths, read_only, nested=(".claude", _STAGING), worktree=worktree)
+    return ours._replace(paths=paths, read_only=read_only, nested=(".claude", _STAGING))
