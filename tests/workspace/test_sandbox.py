@@ -295,7 +295,7 @@ def test_the_doctor_tries_the_sandbox(machine, script, text, fix):
     ("text", "expected"),
     [
         ("", SandboxSettings()),
-        ("sandbox = true", SandboxSettings()),
+        ('check = "make"\nsandbox = true', SandboxSettings()),
         ("sandbox = false", None),
         (
             '\ufeff[sandbox]\r\nwritable = ["~/é f", "/data"]\r\nnetwork = true\r\n',
@@ -304,6 +304,10 @@ def test_the_doctor_tries_the_sandbox(machine, script, text, fix):
         ("[sandbox]\nwriteable = []", r"no key `writeable` under \[sandbox\]. Did you mean"),
         ('[sandbox]\nwritable = "~/.m2"', "`sandbox.writable`: Expected `array`"),
         ('sandbox = "false"', "`sandbox`: Expected"),
+        ("[Sanbox]\nnetwork = false", "no key `Sanbox`. Did you mean `sandbox`"),
+        ("network = false", r"Put it under \[sandbox\]"),
+        ('[sandbox]\nwritable = ["$HOME/.m2"]', "no variable or wildcard"),
+        ('[sandbox]\nwritable = ["~/.m2/*"]', "no variable or wildcard"),
         ("[sandbox", "config.toml is not valid TOML"),
     ],
 )
