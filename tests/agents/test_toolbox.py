@@ -132,6 +132,23 @@ async def test_with_no_sandbox_only_the_check_runs(agent, machine, model, projec
 
 
 @each("pi")
+async def test_a_check_that_names_the_checkout_runs_in_the_worktree(
+    agent, machine, model, git, start
+):
+    machine.turn_sandbox_off()
+    model.will(served("run_check"), Say("done"))
+
+    async def process(inputs, ctx):
+        top = (await ctx.worktree()).path
+        check = f"cd {machine.project} && touch checked"
+        await ctx.task(Agent("Go.", adapter=agent, cwd=top, check=check))
+        return (top / "checked").exists()
+
+    assert await (await start(process)).result()
+    assert not (machine.project / "checked").exists()
+
+
+@each("pi")
 def test_a_ticket_that_deletes_a_file_lands_in_one_round(agent, machine, model, git, bubblewrap):
     tickets = machine.write(machine.root / "TODO.md", "- Delete a.txt\n")
     model.will(shell(agent, "rm a.txt"), Say("done"), Say(APPROVAL))

@@ -239,6 +239,24 @@ async def test_what_an_author_writes_cannot_open_the_sandbox(machine, sh, start,
     assert not (machine.home / "new").exists()
 
 
+async def test_a_child_run_tries_no_authors_code_outside_the_sandbox(machine, sh, start):
+    sh("echo true > code.sh; " + COMMIT)
+
+    async def child(inputs, ctx):
+        worktree = await ctx.worktree(base=inputs)
+        return (await ctx.check("sh code.sh", cwd=worktree.path)).ok
+
+    async def process(inputs, ctx):
+        worktree = await ctx.worktree(base="HEAD")
+        assert (await ctx.check("sh code.sh", cwd=worktree.path)).ok
+        await ctx.step((worktree.path / "code.sh").write_text, 'echo > "$HOME/new"')
+        await worktree.land("draft", "Work")
+        return await ctx.subprocess(child, "draft")
+
+    assert await (await start(process)).result() is False
+    assert not (machine.home / "new").exists()
+
+
 @pytest.mark.parametrize("network", [True, False])
 async def test_the_project_can_settle_the_network(machine, sh, team, port, network):
     machine.write(".creche/config.toml", f"[sandbox]\nnetwork = {str(network).lower()}\n")

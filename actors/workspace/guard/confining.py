@@ -4,8 +4,8 @@
     network     it also has the machine's network, as for a database
     outside     it has no sandbox
 
-The level is settled once for each check of a run, by trials of the files that the worktree began
-with. So nothing that an author writes can open the sandbox.
+The level is settled once for each check of a run and its children, by trials of the files that the
+worktree began with. So nothing that an author writes can open the sandbox.
 """
 
 import dataclasses
@@ -140,7 +140,9 @@ class ConfinedCheck:
         request = self.trier.request
         top = self.base.top if self.base else "/"
         command = command_of(request, top, os.path.relpath(self.trier.top, top))
-        return record_of(self.trier.git, ["level", command])
+        git = self.trier.git
+        of_root = dataclasses.replace(git, run_id=git.root_id)
+        return record_of(of_root, ["level", command, self.sandbox.network])
 
     @property
     def _level(self) -> Level | None:

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -12,7 +13,10 @@ from creche.actors.adapter.interface import AgentCheck
 from creche.actors.system.command import Command
 from creche.actors.system.contexts import ExecContext
 from creche.actors.system.sandbox.policy import Sandbox
+from creche.actors.workspace.guard.own_builds import overlays
+from creche.actors.workspace.guard.redirection import Retargeting
 from creche.hosts.agents import guarded
+from creche.hosts.agents.base.dispatch.checkouts import original_of
 from creche.hosts.agents.base.dispatch.reader import Reader
 from creche.hosts.agents.toolbox.denials import Denial, denies
 from creche.hosts.agents.toolbox.server import ServedTool, ToolReply, failure
@@ -76,10 +80,21 @@ def check_tool(check: AgentCheck, context: ExecContext) -> ServedTool:
 
     async def run(asked: _Timed) -> ToolReply:
         async with check.ports:
-            return await _run(ShellRequest(check.command), context, asked.timeout)
+            return await _run(
+                ShellRequest(_on_own_files(check.command, context)), context, asked.timeout
+            )
 
     description = f"Run `{check.command}`, and get the end of its output. No other command can run."
     return ServedTool("run_check", description, _Timed, run)
+
+
+def _on_own_files(command: str, context: ExecContext) -> str | list[str]:
+    """A check whose paths into the person's checkout lead to the worktree, as in Creche's own."""
+    if not (context.worktree and context.workspace):
+        return command
+    original = str(original_of(Path(context.worktree), Path(context.workspace)))
+    retargeting = Retargeting(context.env, original, context.worktree, if_present=True)
+    return overlays.in_command(retargeting.of_command(command), context.env)
 
 
 async def _run(request: ShellRequest, context: ExecContext, timeout_s: int) -> ToolReply:
