@@ -304,7 +304,8 @@ COVERED = PYTHON.having(
 VENDORING = PYTHON.having({}, check="PYTHONPATH=.venv/site-packages pytest -q")
 INSTALL = "mkdir -p .venv/site-packages; echo 'DIVISOR = 4' > .venv/site-packages/rates.py"
 USE_PACKAGE = "sed -i 's|5|rates.DIVISOR|; 1i import rates' shop.py"
-EDIT_PACKAGE = "sed -i s/4/5/ .venv/site-packages/rates.py"
+# It changes the size too, or Python would miss an edit in the same second as the install.
+EDIT_PACKAGE = "sed -i s/4/4+1/ .venv/site-packages/rates.py"
 
 
 @pytest.mark.parametrize(
