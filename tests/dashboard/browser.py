@@ -1,11 +1,11 @@
-"""Debian's Chromium, with a home of its own."""
+"""Debian's Chromium, with a home of its own. Its headless shell takes a third of the time."""
 
 import contextlib
 import os
 
 from playwright.sync_api import sync_playwright
 
-CHROMIUM = "/usr/bin/chromium"
+CHROMIUM = "/usr/bin/chromium-headless-shell"
 
 
 @contextlib.contextmanager

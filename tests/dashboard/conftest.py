@@ -13,7 +13,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     if not os.path.exists(CHROMIUM):
-        missing("Chromium", "install Debian's `chromium`")
+        missing("Chromium", "install Debian's `chromium-headless-shell`")
     with chromium(tmp_path_factory.mktemp("browser")) as browser:
         yield browser
 
