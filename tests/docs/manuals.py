@@ -43,12 +43,11 @@ each_manual = pytest.mark.parametrize("manual", MANUALS, ids=lambda manual: manu
 
 
 def each_example(language, is_wanted):
-    """Runs a test with each such block of each manual, as `code`."""
-    examples = [
-        pytest.param(code, id=f"{manual.name}/{page}")
-        for manual in MANUALS
-        for page, code in manual.blocks(language)
-        if is_wanted(code)
-    ]
-    assert examples
-    return pytest.mark.parametrize("code", examples)
+    """Runs a test with each such block of each manual, as `code`. Equal ones run once."""
+    places = {}
+    for manual in MANUALS:
+        for page, code in manual.blocks(language):
+            if is_wanted(code):
+                places.setdefault(code, f"{manual.name}/{page}")
+    assert places
+    return pytest.mark.parametrize("code", list(places), ids=list(places.values()))

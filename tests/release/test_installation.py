@@ -26,8 +26,6 @@ ASKING = """
         return await ctx.task(Agent("Water the plants."))
 """
 
-each_host = pytest.mark.parametrize("host", installation.HOSTS)
-
 
 class Installed:
     """A machine that was upgraded, and on which nobody ran `creche install` again."""
@@ -54,6 +52,15 @@ class Installed:
         found = re.findall(rf'"([^"]*creche-hook\.py {host} ([\w-]+)[^"]*)"', self.text)
         return {moment: command for command, moment in found}
 
+    def server(self, host):
+        """The command, the arguments and the state folder of the host's MCP server."""
+        text = self.files[self._machine.home / MCP_SETTINGS[host]]
+        if host == "codex":
+            entry = tomllib.loads(text)["mcp_servers"]["creche"]
+        else:
+            entry = json.loads(text)["mcpServers"]["creche"]
+        return entry["command"], tuple(entry["args"]), entry["env"]["CRECHE_HOME"]
+
     @property
     def text(self):
         return "".join(self.files.values())
@@ -78,32 +85,35 @@ def installed(machine, release):
 
 
 def start(machine, host):
-    return machine.json("start", machine.process(ASKING), "--session", "s", "--host", host)["runId"]
+    """Starts a run in a session that is named after its host. The hosts share a daemon."""
+    flow = machine.process(ASKING)
+    return machine.json("start", flow, "--session", host, "--host", host)["runId"]
 
 
-def assert_blocks_with_the_task(answer):
-    assert answer.get("decision") in ("block", "deny"), answer
-    assert "Water the plants." in answer["reason"]
+def assert_blocks_with_the_task(installed, host):
+    answer = installed.call(host, "stop", host)
+    assert answer.get("decision") in ("block", "deny"), (host, answer)
+    assert "Water the plants." in answer["reason"], host
 
 
-@each_host
-def test_the_daemon_holds_a_session_until_its_work_is_done(machine, installed, host):
-    run_id = start(machine, host)
-    assert_blocks_with_the_task(installed.call(host, "stop", "s"))
-    assert installed.call(host, "stop", "another") == {}
-    runs.post(machine, "s", "Done.")
-    machine.creche("events", run_id, "--follow")
-    assert "Result: Done." in installed.call(host, "stop", "s")["reason"]
-    assert installed.call(host, "stop", "s") == {}
-    assert installed.slow_calls == 0
+def test_the_daemon_holds_a_session_until_its_work_is_done(machine, installed):
+    for host in installation.HOSTS:
+        run_id = start(machine, host)
+        assert_blocks_with_the_task(installed, host)
+        assert installed.call(host, "stop", "another") == {}, host
+        runs.post(machine, host, "Done.")
+        machine.creche("events", run_id, "--follow")
+        assert "Result: Done." in installed.call(host, "stop", host)["reason"], host
+        assert installed.call(host, "stop", host) == {}, host
+        assert installed.slow_calls == 0, host
 
 
-@each_host
-def test_with_no_daemon_the_hook_starts_one(machine, installed, host):
-    start(machine, host)
-    machine.json("shutdown")
-    assert_blocks_with_the_task(installed.call(host, "stop", "s"))
-    assert installed.slow_calls == 1
+def test_with_no_daemon_the_hook_starts_one(machine, installed):
+    for count, host in enumerate(installation.HOSTS, 1):
+        start(machine, host)
+        machine.json("shutdown")
+        assert_blocks_with_the_task(installed, host)
+        assert installed.slow_calls == count, host
 
 
 def test_a_session_with_no_run_hears_nothing_and_starts_nothing(machine, installed):
@@ -115,22 +125,19 @@ def test_a_session_with_no_run_hears_nothing_and_starts_nothing(machine, install
     assert (installed.slow_calls, machine.json("status")["pid"]) == (0, None)
 
 
-@each_host
-async def test_the_settings_start_a_server_with_the_tools_they_allow(machine, installed, host):
-    text = installed.files[machine.home / MCP_SETTINGS[host]]
-    servers = (
-        tomllib.loads(text)["mcp_servers"] if host == "codex" else json.loads(text)["mcpServers"]
-    )
-    entry, run_id = servers["creche"], start(machine, host)
-    env = machine.env | {"CRECHE_HOME": entry["env"]["CRECHE_HOME"]}
-    server = StdioServerParameters(
-        command=entry["command"], args=entry["args"], env=env, cwd=machine.project
-    )
-    async with Client(server) as client:
-        tools = {tool.name for tool in (await client.list_tools()).tools}
-        status = await client.call_tool("run_status", {"runId": run_id})
-    assert {"task_post"} < set(re.findall(r'"mcp__creche__(\w+)"', installed.text)) <= tools
-    assert not status.is_error and run_id in status.content[0].text
+async def test_the_settings_start_a_server_with_the_tools_they_allow(machine, installed):
+    run_id = start(machine, "codex")
+    allowed = set(re.findall(r'"mcp__creche__(\w+)"', installed.text))
+    for command, arguments, home in {installed.server(host) for host in installation.HOSTS}:
+        env = machine.env | {"CRECHE_HOME": home}
+        server = StdioServerParameters(
+            command=command, args=list(arguments), env=env, cwd=machine.project
+        )
+        async with Client(server) as client:
+            tools = {tool.name for tool in (await client.list_tools()).tools}
+            status = await client.call_tool("run_status", {"runId": run_id})
+        assert {"task_post"} < allowed <= tools, arguments
+        assert not status.is_error and run_id in status.content[0].text, arguments
 
 
 def test_uninstall_takes_back_what_the_release_added(machine, installed):
