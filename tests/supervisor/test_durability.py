@@ -49,7 +49,8 @@ async def test_a_join_beside_a_resume_is_kept(lab, delay):
             for _ in range(delay):
                 await trio.lowlevel.checkpoint()
             nursery.start_soon(lab.ask, wire.JoinQueue("q", caller=caller))
-        [session] = lab.store.sessions()
+        # The store has one connection, which the supervisor's thread may still be using.
+        [session] = await lab.root.journal.call(lab.store.sessions)
         assert (session.id, session.run_id, session.queues) == ("new", view.run_id, ("q",))
 
 

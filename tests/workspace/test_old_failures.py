@@ -118,7 +118,9 @@ async def test_only_a_runner_with_no_hook_may_exit_as_at_the_start(machine, sh, 
 async def test_a_ticket_with_a_lint_error_does_not_land(night, lab):
     for name, text in MAKE.files.items():
         (lab.project / name).write_text(textwrap.dedent(text).lstrip())
-    night.sh("git add .; git commit -qm Shop")
+    # The sandbox would refuse the line that counts the runs.
+    night.sh("sed -i /runs/d Makefile; git add .; git commit -qm Shop")
+    lab.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     tickets = """
 - Clean
   Implement: echo 'RATE = 20' >> shop.py
