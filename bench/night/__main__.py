@@ -47,7 +47,8 @@ def fetch(folder: Path) -> None:
     download = ["download", "--no-deps", "--no-binary", "inflection", "--dest", folder, SDIST]
     subprocess.run([*pip, *download], check=True)
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From 3.11.4.
+        archive.extractall(folder)
     project = next(folder.glob("*/setup.py")).parent.rename(folder / "inflection")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     install = ["install", "--constraint", ROOT / "constraints.txt", "pytest", "--editable", project]

@@ -87,7 +87,8 @@ def restored(release, store_url=None):
     """The machine as that release left it, and its runs' ids by name."""
     with machine_at_root(store_url) as machine:
         with tarfile.open(release / f"{'postgres' if store_url else 'sqlite'}.tar.gz") as archive:
-            archive.extractall(ROOT, filter="tar")
+            archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # From 3.11.4.
+            archive.extractall(ROOT)
         if store_url:
             psql = [postgres.programs() / "psql", "-X", "-v", "ON_ERROR_STOP=1", store_url]
             dump = (release / "postgres.sql").read_bytes()

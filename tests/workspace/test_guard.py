@@ -170,8 +170,10 @@ async def test_a_worktree_has_what_is_installed_as_editable_inside_the_virtualen
     assert (await checked_in_worktree(start, "true", "python -c 'import library'")).ok
 
 
-async def test_pythons_own_sitecustomize_still_runs(shop, start):
-    (shop("../venv") / "sitecustomize.py").write_text("print('customized')")
+async def test_pythons_own_sitecustomize_still_runs(machine, shop, start):
+    packages = shop("../venv")
+    (packages / "sitecustomize.py").write_text("print('customized')")
+    machine.env["PYTHONPATH"] = str(packages)  # Or Debian's own would come first.
 
     assert (await checked_in_worktree(start, "true", "python -c pass")).stdout == "customized\n"
 

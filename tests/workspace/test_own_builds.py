@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -191,7 +192,9 @@ async def test_the_python_behind_a_version_manager_gets_an_overlay(machine, venv
 
 
 def test_an_overlay_of_a_python_that_is_no_virtualenv_sees_its_packages(machine):
-    base = Path(sys.base_prefix).resolve()
+    python = shutil.which("python3") or sys.executable  # Ours may be Debian's, which pip avoids.
+    argv = [python, "-c", "import sys; print(sys.base_prefix)"]
+    base = Path(subprocess.check_output(argv, text=True).strip()).resolve()
     site = next(base.glob("lib/python3*/site-packages"), None)
     overlay = overlays.overlay_of(base, machine.root / "worktree")
     if not (site and overlay):
