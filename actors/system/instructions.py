@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from creche.protocol.base.text import text_of_file
+
 _IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s*)])+)")  # As in `See @docs/style.md.`
 _CODE = re.compile(r"^[ \t]*```.*?^[ \t]*```|`[^`\n]+`", re.MULTILINE | re.DOTALL)
 _MOST_HOPS = 5
@@ -54,6 +56,8 @@ def with_imports(
 
 def read(file: Path) -> bytes:
     """A file's bytes, up to more than any model would take. It is empty if it cannot be read."""
+    if not os.path.isfile(file):  # To open a named pipe would block.
+        return b""
     try:
         with file.open("rb") as opened:
             return opened.read(_MOST_BYTES)
@@ -62,7 +66,11 @@ def read(file: Path) -> bytes:
 
 
 def text_of(file: Path) -> str:
-    return read(file).decode("utf-8-sig", errors="replace").replace("\0", "")
+    return _decoded(file).replace("\0", "")
+
+
+def _decoded(file: Path) -> str:
+    return text_of_file(read(file)).removeprefix("\N{BYTE ORDER MARK}")
 
 
 def _imports_of(file: Path, home: Path | None) -> Iterator[Path]:
@@ -72,7 +80,7 @@ def _imports_of(file: Path, home: Path | None) -> Iterator[Path]:
         folders = [home] if name.startswith("~/") else [file.parent, file.resolve().parent]
         for folder in filter(None, folders):
             imported = os.path.normpath(folder / name.removeprefix("~/"))
-            if os.path.isfile(imported):
+            if os.path.isfile(imported) and "\0" not in _decoded(Path(imported)):  # Not binary.
                 yield Path(imported)
 
 

@@ -10,6 +10,8 @@ import trio
 
 from creche import Agent
 from creche.hosts.agents.base.dispatch import instructions
+from creche.hosts.agents.claude_code import instructions as of_claude
+from creche.hosts.agents.qwen_code import instructions as of_qwen
 from tests.agents.real import PROGRAMS, each, shell
 from tests.rig.conversation import Call, Say
 
@@ -178,3 +180,46 @@ async def test_the_instructions_of_many_subfolders_are_named_and_not_quoted(benc
     files = [bench.machine.write(f"{name}/AGENTS.md", name * 30_000) for name in "xy"]
     text = instructions.as_text([], bench.context, of_subfolders=files)
     assert "xxx" in text and "yyy" not in text and text.endswith(str(files[1]))
+
+
+async def passed_to_claude(bench, **permissions):
+    scratch = bench.machine.root
+    await of_claude.flags("read", {"permissions": permissions}, bench.context, str(scratch))
+    return (scratch / "instructions.md").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_file_as_people_save_it_is_passed_on_as_a_clean_one(bench, encoding):
+    project = bench.machine.project
+    (project / "AGENTS.md").write_text("Café: @naïve.md\n", encoding, newline="\r\n")
+    (project / "naïve.md").write_text("日本語 @AGENTS.md @logo.png\n", encoding)
+    (project / "logo.png").write_bytes(b"\x89PNG\0\0")
+    (project / "CLAUDE.md").symlink_to("AGENTS.md")
+    _, *sections = (await passed_to_claude(bench)).split("\n\n")
+    assert sections == [
+        f"Instructions from {project}/CLAUDE.md:\nCafé: @naïve.md",
+        f"Instructions from {project}/naïve.md:\n日本語 @AGENTS.md @logo.png",
+    ]
+
+
+async def test_no_env_file_is_passed_on_and_no_secret_is_on_a_command_line(bench):
+    machine = bench.machine
+    machine.env["SHOP_TOKEN"] = "Zx81kQp02LmNv7Yt"
+    machine.write(".env", "PIN=hush")
+    machine.write(".env.example", "PIN=sample")
+    machine.write("AGENTS.md", "See @.env and @.env.example. Log in with Zx81kQp02LmNv7Yt.")
+    for name in ("QWEN.md", "sub/AGENTS.md"):
+        (machine.project / name).parent.mkdir(exist_ok=True)
+        (machine.project / name).symlink_to(machine.project / ".env")
+    [flag] = of_qwen.flags("read", machine.home / ".qwen", {}, bench.context)
+    for text in (flag, await passed_to_claude(bench)):
+        assert "sample" in text and "hush" not in text
+    assert "Zx81" not in flag
+
+
+async def test_a_project_in_the_home_has_its_own_instructions_and_not_its_packages(bench, git):
+    bench.machine.env["HOME"] = str(bench.machine.root)
+    bench.machine.write(".claude/CLAUDE.md", "Ours.")
+    bench.machine.write("node_modules/left/CLAUDE.md", "Theirs.")
+    text = await passed_to_claude(bench, deny=["Read(~/.claude/**)"])
+    assert "Ours." in text and "Theirs." not in text

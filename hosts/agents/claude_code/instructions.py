@@ -10,8 +10,9 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.instructions import matching
 from creche.hosts.agents.base.dispatch import instructions
 from creche.hosts.agents.base.dispatch.checkouts import main_checkout
-from creche.hosts.agents.base.dispatch.files import contents, user_home
+from creche.hosts.agents.base.dispatch.files import user_home
 from creche.hosts.agents.base.dispatch.lines import decoded
+from creche.hosts.agents.base.dispatch.own_settings import text_of
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code.layers import config_folder, layers
 from creche.hosts.agents.claude_code.settings import merged
@@ -117,9 +118,13 @@ def _from_root(pattern: str, cwd: Path, home: Path) -> str:
     """The pattern of a rule, as one that begins at the root of the file system."""
     if pattern.startswith("//"):
         return pattern.removeprefix("/")
-    folder = home if pattern.startswith("~/") else cwd
-    literal = re.sub(r"[][*?\\]", r"\\\g<0>", str(folder))
-    return f"{literal}/**/{pattern.removeprefix('~/').removeprefix('./')}"
+    if pattern.startswith("~/"):
+        return _literal(home) + pattern.removeprefix("~")
+    return f"{_literal(cwd)}/**/{pattern.removeprefix('./')}"
+
+
+def _literal(folder: Path) -> str:
+    return re.sub(r"[][*?\\]", r"\\\g<0>", str(folder))
 
 
 def _project(context: ExecContext) -> Path:
@@ -128,4 +133,4 @@ def _project(context: ExecContext) -> Path:
 
 
 def _json(file: Path) -> Json:
-    return decoded(contents(file).decode("utf-8-sig", errors="replace").encode(), Json) or {}
+    return decoded(text_of(file).encode(), Json) or {}

@@ -32,7 +32,8 @@ def flags(access: Access, own_folder: Path, settings: Json, context: ExecContext
         files = matching([own_folder], [*names, _RULES])
         files += matching(folders, names) + matching([above[top]], _AT_TOP)
         files += matching([above[-1] / ".qwen", own_folder], [_LANGUAGE])[:1]
-    text = instructions.as_text(files, context)
+    # Any user of the machine can read a command line.
+    text = context.secrets.redact(instructions.as_text(files, context))
     if text and len(text.encode(errors="replace")) > MAX_ARGUMENT_BYTES:
         text = f"First read your instructions, in {', '.join(map(str, files))}."
     return [f"--append-system-prompt={text}"] if text else []

@@ -16,6 +16,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.git import supervised
 from creche.actors.system.git.command import GitCommand, GitFailed
 from creche.actors.system.retries import with_retries
+from creche.actors.system.secrets import env_files
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, original_of
 from creche.hosts.agents.base.dispatch.files import user_home
 from creche.hosts.agents.base.host.dialect import Json
@@ -74,7 +75,8 @@ async def folders_below(context: ExecContext) -> list[Path]:
     except GitFailed:
         walk = itertools.islice(_walk(cwd), _MOST_WALKED_FOLDERS)
         folders = await trio.to_thread.run_sync(list, walk)
-    return sorted(folders[1:], key=lambda folder: len(folder.parts))
+    own = [f for f in folders[1:] if not strays.junk_at(f"{f.relative_to(cwd)}/")]
+    return sorted(own, key=lambda folder: len(folder.parts))
 
 
 def as_text(
@@ -87,18 +89,23 @@ def as_text(
 ) -> str | None:
     """The files and their imports, for a system prompt. None if they say nothing.
 
-    A project's file imports only the project's, since the person may not have written it.
+    A project's file imports only the project's, since the person may not have written it. For
+    the same reason no import or link leads to a `.env` file.
     """
     cwd = Path(context.cwd).resolve()
     top = next((checkout.top for checkout in checkouts_around(cwd)), cwd)
     seen: set[Path] = set()
+
+    def may_quote(file: Path) -> bool:
+        is_private = any(env_files.is_private(str(path)) for path in (file, file.resolve()))
+        return not (is_private or is_withheld(file))
 
     def quoted(file: Path) -> str:
         is_trusted = may_import_anything or not file.is_relative_to(top)
 
         def may_read(imported: Path) -> bool:
             is_allowed = is_trusted or imported.resolve().is_relative_to(top)
-            return is_allowed and not is_withheld(imported)
+            return is_allowed and may_quote(imported)
 
         parts = []
         for each in instructions.with_imports([file], may_read=may_read, home=user_home(context)):
@@ -107,8 +114,8 @@ def as_text(
             seen.add(each.resolve())
         return "\n\n".join(parts)
 
-    files = [file for file in files if not is_withheld(file)]
-    scoped = [*filter(_has_paths, files), *itertools.filterfalse(is_withheld, of_subfolders)]
+    files = list(filter(may_quote, files))
+    scoped = [*filter(_has_paths, files), *filter(may_quote, of_subfolders)]
     sections = [quoted(file) for file in files if file not in scoped]
     later = []
     room = _MOST_SCOPED_BYTES
