@@ -10,10 +10,11 @@ import msgspec
 import psutil
 import trio
 import trio.testing
+from msgspec.structs import replace
 
 from creche._runtime.asks import BuiltIns
 from creche._runtime.assembly import open_store
-from creche.actors.adapter.interface import Adapter
+from creche.actors.adapter.interface import DISCOVERY_TIMEOUT_S, Adapter
 from creche.actors.home import Home, locked
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.root import Root
@@ -96,8 +97,11 @@ class Lab:
 
     @contextlib.asynccontextmanager
     async def open(self, *fakes, **settings):
-        async def discover(context, force=False):
+        async def discover(context, force=False, timeout_s=DISCOVERY_TIMEOUT_S):
             found = [await fake.probe(context) for fake in fakes]
+            for at, fake in enumerate(fakes):
+                if getattr(fake, "probe_s", 0) > timeout_s:
+                    found[at] = replace(found[at], authenticated=False, probe_status="timeout")
             return Discovery(available=bool(found), agents=tuple(found))
 
         async def deliver(alert, context):

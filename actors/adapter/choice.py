@@ -111,10 +111,10 @@ class AgentChoice:
     async def _discover(self) -> str:
         """The name of an agent that can do the task. It prefers one that is not the host."""
         dispatch = self.dispatch
+        discovery = await self.agents.discover(dispatch.context)
         if dispatch.needs_prices:
-            found = (await self.price_check.discover(dispatch.root_id, dispatch.context)).agents
-        else:
-            found = (await self.agents.discover(dispatch.context)).agents
+            discovery = await self.price_check.ranked(discovery, dispatch.root_id, dispatch.context)
+        found = discovery.agents
         able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
         if not able:
             needs = f" that has {', '.join(self.request.needs)}" if self.request.needs else ""

@@ -19,6 +19,7 @@ from creche.protocol.journal.parties import AgentInfo, Discovery
 from creche.protocol.journal.tasks import Access
 from creche.protocol.present.transcript import Entry
 
+DISCOVERY_TIMEOUT_S = 5
 _LATEST_RESET = 10**10  # In seconds since the Unix epoch. A later one is in another unit.
 
 
@@ -151,4 +152,6 @@ class Agents(Protocol):
     @property
     def adapters(self) -> Mapping[str, Adapter]: ...
 
-    async def discover(self, context: ExecContext, force: bool = False) -> Discovery: ...
+    async def discover(
+        self, context: ExecContext, force: bool = False, timeout_s: float = DISCOVERY_TIMEOUT_S
+    ) -> Discovery: ...

@@ -33,12 +33,11 @@ class PriceCheck:
     contexts: ExecContexts
     _refusals: dict[Hire, str] = field(default_factory=dict)
 
-    async def discover(self, root_id: str, context: ExecContext) -> Discovery:
+    async def ranked(self, found: Discovery, root_id: str, context: ExecContext) -> Discovery:
         """The agents for a run to choose from. Those that its budget could not limit come last.
 
         Those that report no cost are left out, if any other is usable.
         """
-        found = await self.agents.discover(context)
         agents = list(found.agents)
         metered = [agent for agent in agents if not self._is_unmetered(agent.name, None)]
         if any(agent.usable for agent in metered):

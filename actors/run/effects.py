@@ -42,6 +42,9 @@ from creche.protocol.run.decisions import CLEANUP
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.state import RunState
 
+# A process may choose its agents for a whole night, and one may take long over its first start.
+_SLOW_PROBE_S = 30
+
 
 @dataclass(frozen=True)
 class Effects:
@@ -248,6 +251,9 @@ class Effects:
             return self.clock()
         require_workspace(run.start.workspace)
         context = self.environments.context(run)
+        found = await self.dispatcher.agents.discover(context)
+        if any(agent.probe_status == "timeout" for agent in found.agents):
+            found = await self.dispatcher.agents.discover(context, timeout_s=_SLOW_PROBE_S)
         if run.start.needs_prices:
-            return plain(await self.dispatcher.price_check.discover(run.root_id, context))
-        return plain(await self.dispatcher.agents.discover(context))
+            found = await self.dispatcher.price_check.ranked(found, run.root_id, context)
+        return plain(found)

@@ -10,7 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from creche._runtime.asks import BuiltIns
-from creche.actors.adapter.interface import Adapter, Agents
+from creche.actors.adapter.interface import DISCOVERY_TIMEOUT_S, Adapter, Agents
 from creche.actors.home import Home
 from creche.actors.root import Root
 from creche.actors.settings import Settings
@@ -41,8 +41,10 @@ class _LazyAgents:
     def adapters(self) -> Mapping[str, Adapter]:
         return self._loaded.adapters
 
-    async def discover(self, context: ExecContext, force: bool = False) -> Discovery:
-        return await self._loaded.discover(context, force)
+    async def discover(
+        self, context: ExecContext, force: bool = False, timeout_s: float = DISCOVERY_TIMEOUT_S
+    ) -> Discovery:
+        return await self._loaded.discover(context, force, timeout_s)
 
 
 def settings_of(home: Home) -> Settings:

@@ -10,7 +10,13 @@ from typing import Any
 
 import trio
 
-from creche.actors.adapter.interface import Adapter, AgentError, AgentJob, AgentReport
+from creche.actors.adapter.interface import (
+    DISCOVERY_TIMEOUT_S,
+    Adapter,
+    AgentError,
+    AgentJob,
+    AgentReport,
+)
 from creche.actors.home import Home
 from creche.actors.settings import AgentSettings, Settings
 from creche.actors.system.contexts import ExecContext
@@ -29,7 +35,6 @@ from creche.protocol.base.text import did_you_mean
 from creche.protocol.journal.parties import AgentInfo, Discovery
 
 ENTRY_POINT_GROUP = "creche.adapters"
-DISCOVERY_TIMEOUT_S = 5
 
 _REQUIRED_MEMBERS = ("name", "display_name", "capabilities", "probe", "run")
 _TYPES: dict[str, Callable[[str, AgentSettings], Adapter]] = {

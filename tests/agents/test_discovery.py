@@ -12,6 +12,7 @@ from creche.hosts.agents.discovery import cache as cache
 from creche.hosts.agents.discovery.adapters_cli import read_report
 from tests.agents.real import PROGRAMS
 from tests.agents.streams import CAPTURES
+from tests.lab import FakeAgent
 
 DOCTOR = CAPTURES / "adapters-cli" / "doctor.json"
 PATIENT = 60
@@ -177,3 +178,15 @@ def test_each_layout_of_the_doctors_report_is_read(key):
     body = json.loads(DOCTOR.read_text())["data"]
     agents = read_report(json.dumps({key: body} if key else body).encode(), ())
     assert [a.name for a in agents if a.installed] == ["claude-code", "codex", "gemini-cli"]
+
+
+async def test_a_run_waits_longer_to_learn_whether_a_slow_agent_is_usable(lab):
+    async def process(inputs, ctx):
+        return [agent.probe_status for agent in (await ctx.agents()).agents]
+
+    slow = FakeAgent("slow")
+    slow.probe_s = 12
+    hung = FakeAgent("hung")
+    hung.probe_s = 3600
+    async with lab.open(slow, hung):
+        assert (await lab.run(process)).output == ["ok", "timeout"]
