@@ -34,7 +34,7 @@ class PriceCheck:
     _refusals: dict[Hire, str] = field(default_factory=dict)
 
     async def ranked(self, found: Discovery, root_id: str, context: ExecContext) -> Discovery:
-        """The agents for a run to choose from. Those that its budget could not limit come last.
+        """The agents for a run to choose from. Those that are "unpriced" come last.
 
         Those that report no cost are left out, if any other is usable.
         """
@@ -42,9 +42,11 @@ class PriceCheck:
         metered = [agent for agent in agents if not self._is_unmetered(agent.name, None)]
         if any(agent.usable for agent in metered):
             agents = metered
-        usable = [agent.name for agent in agents if agent.usable]
-        last = [name for name in usable if await self.refusal(Hire(root_id, name, None), context)]
-        agents.sort(key=lambda agent: agent.name in last)
+        for at, agent in enumerate(agents):
+            hire = Hire(root_id, agent.name, None)
+            if agent.usable and (refusal := await self.refusal(hire, context)):
+                agents[at] = replace(agent, probe_status="unpriced", remedy=refusal)
+        agents.sort(key=lambda agent: agent.probe_status == "unpriced")
         return replace(found, agents=tuple(agents))
 
     async def refusal(self, hire: Hire, context: ExecContext) -> str | None:

@@ -92,7 +92,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
 
 
 async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
-    """Those that can work, the authors first. Raises RuntimeError if one that is named cannot."""
+    """Those that can review, the authors first. Raises RuntimeError if a named one is unusable."""
     found = (await ctx.agents()).agents
     known = [agent.name for agent in found]
     usable = [agent.name for agent in found if agent.usable or agent.probe_status == "timeout"]
@@ -101,7 +101,9 @@ async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
             raise RuntimeError(f"`{name}` is not among the usable agents: see `creche agents`")
     if not usable:
         raise RuntimeError("no agent is usable: see `creche agents`")
-    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in usable]
+    unpriced = {agent.name for agent in found if agent.probe_status == "unpriced"}
+    reviewers = set(usable) - unpriced
+    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in reviewers]
 
 
 @dataclass

@@ -38,7 +38,8 @@ class HostBehaviour(Record, frozen=True):
     max_waits: int = 5
 
 
-ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured"]
+# Only a run with a budget in dollars finds one "unpriced": usable, but not on its usual model.
+ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured", "unpriced"]
 
 
 class AgentInfo(Record, frozen=True, kw_only=True):

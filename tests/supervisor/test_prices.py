@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+from pathlib import Path
 
 import pytest
 import trio
@@ -14,6 +15,7 @@ from creche.adapters import Cost
 from creche.hosts.agents.loader import load_agents
 from creche.protocol import wire
 from creche.protocol.journal.cost import Budget
+from creche.work import Reviewed, Work
 from tests.lab import FakeAgent
 
 BUDGET = Budget(usd=5)
@@ -137,6 +139,26 @@ async def test_a_timeout_does_not_rule_out_an_agent_that_names_its_dollars_at_th
 
     async with lab.open(FakeAgent("fake", launch)):
         assert (await lab.run(process, budget=BUDGET)).output == "fine"
+
+
+@pytest.mark.parametrize("is_backlog", [True, False])
+async def test_a_review_goes_to_no_agent_that_the_budget_would_refuse(lab, is_backlog):
+    async def write(job, context, report):
+        Path(context.cwd, "new.py").write_text("x = 1")
+        return "Done."
+
+    async def process(inputs, ctx):
+        await Work(ctx, Agent("Add it.", adapter="priced")).satisfy([Reviewed()])
+
+    start = "git init -q; git config user.name T; git config user.email t@example.invalid"
+    start += "; echo '- Add it' > T.md; git add .; git commit -qm First"
+    await trio.run_process(["sh", "-ec", start], cwd=lab.project, env=lab.env)
+    inputs = {"tickets": "T.md", "check": "true", "agents": ["priced"]}
+    author = FakeAgent("priced", write, '{"approved": true, "findings": []}')
+    async with lab.open(author, ByTokens("tokens", "fine"), prices={"priced": PRICE}):
+        arguments = ("backlog", inputs) if is_backlog else (process,)
+        view = await lab.run(*arguments, budget=BUDGET)
+    assert "priced reviewed its own work" in str(view.warnings), view
 
 
 def test_a_plain_command_is_paid_neither_by_a_run_nor_by_a_queues_worker(machine, background):
