@@ -6,7 +6,7 @@ empty file or folder there: a placeholder. An agent that is cut off leaves those
 Before each launch, what its sandbox may make is written down as a claim. The claim's file is
 locked for as long as the launch lives, and outlasts a crash. A snapshot leaves out what any claim
 covers. A sweep removes what only dead claims cover, since a live sandbox needs its placeholders.
-While a claim stands, the checkout's git ignores its files, so that no `git add -A` takes them.
+While a claim stands, the checkout's git ignores them, so that `git add -A` and `stash -u` work.
 """
 
 import contextlib
@@ -36,8 +36,10 @@ class Placeholders(NamedTuple):
     # Of blank files that are also read-only, which tells them from work. A name may have wildcards.
     read_only: Sequence[str] = ()
     nested: Sequence[str] = ()  # Of empty folders, which it may make in any subfolder too.
-    top: str | None = None  # Of the checkout whose git is to ignore them, but for wildcards,
-    repository: str | None = None  # and that one's git folder.
+    # Git is to ignore those of `read_only` that have no wildcard, and these, which are absolute.
+    folders: Sequence[str] = ()
+    top: str | None = None  # Of its checkout.
+    repository: str | None = None  # Its git folder.
 
 
 def blank(name: str) -> bytes:
@@ -149,7 +151,8 @@ def _claim_of(folder: Path, placeholders: Placeholders, others: Claims) -> _Clai
     if placeholders.top is None:
         return claim
     top = os.path.join(os.path.realpath(placeholders.top), "")
-    inside = (path for path in claim.read_only if path.startswith(top) and "*" not in path)
+    named = (*claim.read_only, *placeholders.folders)
+    inside = (path for path in named if path.startswith(top) and "*" not in path)
     names = [path.removeprefix(top) for path in inside if claim.covers(path)]
     return claim._replace(repository=placeholders.repository, excluded=names)
 

@@ -55,8 +55,12 @@ def placeholders(context: ExecContext) -> Placeholders:
     """Those that `sandbox_of` may make, for the launch to claim."""
     settings = paths(context)
     files = [path for path in settings if _is_file(path)]
-    folders = [path.parent if path in files else path for path in settings]
-    made = Placeholders(paths=list(map(str, folders)), read_only=list(map(str, files)))
+    folders = [str(path) for path in settings if path not in files]
+    made = Placeholders(
+        paths=[*folders, *(str(file.parent) for file in files)],
+        read_only=list(map(str, files)),
+        folders=folders,
+    )
     if checkout := next(checkouts_around(top_of(context)), None):
         return made._replace(top=str(checkout.top), repository=str(checkout.repository))
     return made

@@ -133,8 +133,9 @@ async def test_it_runs_the_tests_and_changes_only_its_worktree(agent, machine, w
     outside = [machine.home / "new", machine.project / "new", machine.project / ".git/new"]
     settings = [f"{folder}/{name}" for folder in (".", "..") for name in SETTINGS]
 
-    (tests, syntax, writes, staged, visits), changed, after = await work(
+    (tests, stash, syntax, writes, staged, visits), changed, after = await work(
         "FOO=1 pytest -q; command -v python",
+        "touch new; git -c user.name=A -c user.email=a@b stash -u && echo put aside",
         "for f in old.txt ../z.txt; do rm $f; done; cat <<'END'\n{'a': 1}\nEND",
         "mv ../.github ../moved; " + writing([*outside, "../.git/config", *settings]),
         "mkdir ../.github/workflows; touch ../.github/workflows/ci; git add -A; git status -s",
@@ -146,6 +147,7 @@ async def test_it_runs_the_tests_and_changes_only_its_worktree(agent, machine, w
     python, *untracked = after.splitlines()
     assert "2 passed" in tests
     assert python in tests
+    assert "\nput aside" in stash, stash
     assert "{'a': 1}" in syntax
     assert ("tried" in writes, "was written" in writes) == (True, False), writes
     assert ("A  ../.github/workflows/ci" in staged, staged.count("A  ")) == (True, 1), staged

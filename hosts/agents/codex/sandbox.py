@@ -25,7 +25,8 @@ unset $(/usr/bin/env | sed -n 's/^\([A-Za-z_]*[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p')
 
 def placeholders(context: ExecContext) -> Placeholders:
     ours = guarded.placeholders(context)
-    return ours._replace(paths=[*ours.paths, *_GUARDED_BY_CODEX])
+    own = [os.path.join(os.path.realpath(context.cwd), name) for name in _GUARDED_BY_CODEX]
+    return ours._replace(paths=[*ours.paths, *own], folders=[*ours.folders, *own])
 
 
 def overrides(
