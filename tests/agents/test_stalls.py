@@ -129,6 +129,10 @@ UNFINISHED = {"type": "step_finish", "part": {"reason": "unknown"}}
 TOOL = {"type": "tool_use", "part": {"callID": "c", "tool": "read"}}
 
 
+def by_four_subagents(event):
+    return [event | {"isSubagent": True, "part": event["part"] | {"sessionID": s}} for s in "abcd"]
+
+
 @pytest.mark.parametrize(
     ("events", "max_turns", "is_ended"),
     [
@@ -138,6 +142,7 @@ TOOL = {"type": "tool_use", "part": {"callID": "c", "tool": "read"}}
         ([UNFINISHED | {"isSubagent": True}] * 3, None, True),
         ([{"type": "step_finish", "part": {"reason": "tool-calls"}}] * 3, None, True),
         ([TOOL, UNFINISHED, UNFINISHED] * 5, None, False),
+        (by_four_subagents(TOOL) + by_four_subagents(UNFINISHED), None, False),
     ],
 )
 def test_opencode_may_ask_again_only_a_few_times_in_a_row(events, max_turns, is_ended):

@@ -1,5 +1,7 @@
 """Follows one launch of OpenCode."""
 
+from collections import Counter
+
 from creche.actors.adapter.interface import AgentJob, AgentReport
 from creche.hosts.agents.base.dispatch import facts
 from creche.hosts.agents.base.dispatch.failures import Fault
@@ -20,8 +22,8 @@ class OpenCodeReader(Reader):
         super().__init__(agent, job, report)
         self._early_costs: list[Cost] = []  # Of the calls whose tools still run.
         self._is_idle = False
-        self._has_used_tool = False  # In the reply that is under way.
-        self._unfinished_replies = 0
+        self._using_tools: set[str] = set()  # The sessions whose reply under way has used one.
+        self._unfinished_replies = Counter[str]()  # By session, since subagents work side by side.
         self._has_recovered = False  # As from a prompt that was too long. It still exits with 1.
 
     @property
@@ -66,16 +68,17 @@ class OpenCodeReader(Reader):
 
     def _watch_for_loop(self, fact: facts.Fact) -> None:
         """End it after a few replies that neither finish nor use a tool."""
-        if isinstance(fact, facts.ToolResult):
-            self._has_used_tool = True
+        if isinstance(fact, stream.ToolUsed):
+            self._using_tools.add(fact.session_id)
         if not isinstance(fact, stream.ReplyEnded):
             return
-        if fact.is_last or self._has_used_tool:
-            self._unfinished_replies = 0
-        else:
-            self._unfinished_replies += 1
-        self._has_used_tool = False
-        if self._unfinished_replies in (_MAX_UNFINISHED_REPLIES, self.job.max_turns):
+        session_id = fact.session_id
+        if fact.is_last or session_id in self._using_tools:
+            self._using_tools.discard(session_id)
+            del self._unfinished_replies[session_id]
+            return
+        self._unfinished_replies[session_id] += 1
+        if self._unfinished_replies[session_id] in (_MAX_UNFINISHED_REPLIES, self.job.max_turns):
             problem = "its model's replies end with no finish reason, so it would ask without end"
             self.give_up("bad_answer", f"{problem}. Check its endpoint, or use another `model`")
 

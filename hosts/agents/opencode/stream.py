@@ -43,6 +43,13 @@ class ReplyEnded(Fact, frozen=True, kw_only=True):
     """A reply is over, and so are its tools."""
 
     is_last: bool
+    session_id: str  # Each subagent has its own.
+
+
+class ToolUsed(Fact, frozen=True):
+    """The reply that is under way in a session has used a tool."""
+
+    session_id: str
 
 
 class RetryPlanned(Fact, frozen=True, kw_only=True):
@@ -89,6 +96,7 @@ class _State(Record, frozen=True):  # Of a tool call.
 
 class _Part(Record, frozen=True):  # Of a message: text, a tool call, or the end of a model call.
     id: str = ""
+    session_id: str = field(name="sessionID", default="")
     text: str = ""
     tool: str = ""
     call_id: str = field(name="callID", default="")
@@ -191,10 +199,11 @@ class OpenCodeEvent(AgentEvent, frozen=True, rename="camel"):
                     part.call_id, part.call.label
                 )  # A malformed call has no start.
                 yield part.result
+                yield ToolUsed(part.session_id)
             case "step_finish":
                 yield facts.Replied()
                 is_last = part.reason not in ("tool-calls", "unknown")
-                yield ReplyEnded(is_last=is_last)
+                yield ReplyEnded(is_last=is_last, session_id=part.session_id)
                 if is_last:
                     yield facts.Stopped(part.reason)
             case "retry":
