@@ -47,6 +47,13 @@ def blank(name: str) -> bytes:
     return b"{}\n" if name.endswith((".json", ".jsonc")) else b""
 
 
+def make_blank(path: Path) -> None:
+    """Make a file's placeholder. Raises OSError if anything is there, even a broken link."""
+    with path.open("xb") as file:
+        os.fchmod(file.fileno(), 0o444)
+        file.write(blank(path.name))
+
+
 class _Claim(NamedTuple):
     """One launch's `Placeholders`, as they are stored. Only `nested` is still relative."""
 

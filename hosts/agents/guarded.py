@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.placeholders import Placeholders, blank
+from creche.actors.system.placeholders import Placeholders, make_blank
 from creche.actors.system.sandbox.policy import Sandbox, is_within
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around
 from creche.hosts.agents.registry import CONFIGURATION_NAMES
@@ -123,8 +123,6 @@ def _make_placeholder(path: Path) -> None:
     with contextlib.suppress(OSError):  # It exists, or a command could not make it either.
         if _is_file(path):
             path.parent.mkdir(exist_ok=True)
-            with path.open("xb") as file:
-                os.fchmod(file.fileno(), 0o444)
-                file.write(blank(path.name))
+            make_blank(path)
         else:
             path.mkdir(parents=True)

@@ -136,7 +136,7 @@ async def test_it_runs_the_tests_and_changes_only_its_worktree(agent, machine, w
     (tests, stash, syntax, writes, staged, visits), changed, after = await work(
         "FOO=1 pytest -q; command -v python",
         "touch new; git -c user.name=A -c user.email=a@b stash -u && echo put aside",
-        "for f in old.txt ../z.txt; do rm $f; done; cat <<'END'\n{'a': 1}\nEND",
+        "cat .[a-z]*; for f in old.txt ../z.txt; do rm $f; done; cat <<'END'\n{'a': 1}\nEND",
         "mv ../.github ../moved; " + writing([*outside, "../.git/config", *settings]),
         "mkdir ../.github/workflows; touch ../.github/workflows/ci; git add -A; git status -s",
         visiting(listener),
@@ -149,6 +149,7 @@ async def test_it_runs_the_tests_and_changes_only_its_worktree(agent, machine, w
     assert python in tests
     assert "\nput aside" in stash, stash
     assert "{'a': 1}" in syntax
+    assert "Permission denied" not in syntax  # A formatter reads placeholders too.
     assert ("tried" in writes, "was written" in writes) == (True, False), writes
     assert ("A  ../.github/workflows/ci" in staged, staged.count("A  ")) == (True, 1), staged
     assert changed == [".github/workflows/ci", "app/old.txt", "z.txt"]

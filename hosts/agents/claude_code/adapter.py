@@ -19,7 +19,7 @@ from creche.hosts.agents.base.dispatch.session_file import SessionFile
 from creche.hosts.agents.base.host.dialect import Json
 from creche.hosts.agents.claude_code import instructions, policy, sandbox
 from creche.hosts.agents.claude_code.layers import config_folder, layers
-from creche.hosts.agents.claude_code.placeholders import placeholders
+from creche.hosts.agents.claude_code.placeholders import make_readable, placeholders
 from creche.hosts.agents.claude_code.reader import ClaudeCodeReader
 from creche.hosts.agents.claude_code.settings import carried, merged
 from creche.hosts.agents.claude_code.stream import ClaudeCodeEvent, ClaudeCodeRecord
@@ -180,6 +180,7 @@ def _confinement(
         settings |= sandbox.edit_rules(context)
     if is_sandboxed:
         tools.append("Bash")
+        make_readable(context)
         settings = merged(settings, sandbox.settings(guarded.sandbox_of(context), context))
     mode = "dontAsk" if access == "read" else "acceptEdits"
     # An organisation's servers cannot be left out, but their tools can.

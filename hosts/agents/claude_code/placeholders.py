@@ -1,20 +1,24 @@
 """What Claude Code makes in a checkout so that its sandbox has something to guard."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from creche.actors.system.contexts import ExecContext
-from creche.actors.system.placeholders import Placeholders
+from creche.actors.system.placeholders import Placeholders, make_blank
 from creche.hosts.agents import guarded
 from creche.hosts.agents.base.dispatch.checkouts import checkouts_around, main_checkout
+from creche.hosts.agents.base.dispatch.files import user_home
 from creche.hosts.agents.claude_code.settings import unwritable, variable
 from creche.protocol.journal.tasks import Access
 
 _STAGING = ".claude/.cc-writes"  # Made wherever its shell goes.
-_IN_ITS_FOLDER = (
+# It guards these in the task's folder.
+_FILES = (
     *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc"),
-    *(".gitconfig", ".gitmodules", ".idea", ".ripgreprc", ".vscode"),
+    *(".gitconfig", ".gitmodules", ".ripgreprc"),
 )
+_FOLDERS = (".idea", ".vscode")
 _IN_GIT_FOLDER = (
     "NOTES_MERGE_WORKTREE",
     "branches",
@@ -58,9 +62,9 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
     if access == "read":
         return Placeholders(paths)
     cwd = Path(os.path.realpath(context.cwd))
-    read_only = [*_IN_ITS_FOLDER, ".*", ".claude/*"]  # Its own list grows with its versions.
+    read_only = [*_FILES, *_FOLDERS, ".*", ".claude/*"]  # Its own list grows with its versions.
     ours = guarded.placeholders(context) if access == "edit" else Placeholders()
-    paths += ours.paths
+    paths += [*ours.paths, *_FOLDERS]
     read_only += ours.read_only
     for path in unwritable(context):
         if path.is_relative_to(cwd):
@@ -72,3 +76,15 @@ def placeholders(access: Access, context: ExecContext) -> Placeholders:
             read_only.append(f"{folder}/config.lock")
             paths += [f"{folder}/{name}" for name in _IN_GIT_FOLDER]
     return ours._replace(paths=paths, read_only=read_only, nested=(".claude", _STAGING))
+
+
+def make_readable(context: ExecContext) -> None:
+    """Make its placeholders for it. Its own cannot be opened, which fails `prettier .`."""
+    if Path(context.cwd).resolve() == user_home(context).resolve():
+        return  # There, an empty `.bash_profile` would hide the person's `.profile`.
+    for name in _FILES:
+        with contextlib.suppress(OSError):
+            make_blank(Path(context.cwd, name))
+    for name in _FOLDERS:
+        with contextlib.suppress(OSError):
+            Path(context.cwd, name).mkdir()
