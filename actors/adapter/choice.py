@@ -113,7 +113,9 @@ class AgentChoice:
         dispatch = self.dispatch
         discovery = await self.agents.discover(dispatch.context)
         if dispatch.needs_prices:
-            discovery = await self.price_check.ranked(discovery, dispatch.root_id, dispatch.context)
+            discovery = await self.price_check.payable(
+                discovery, dispatch.root_id, dispatch.context
+            )
         found = discovery.agents
         able = [a for a in found if a.usable and not self._lacking(self.agents.adapters[a.name])]
         if not able:

@@ -33,30 +33,30 @@ class PriceCheck:
     contexts: ExecContexts
     _refusals: dict[Hire, str] = field(default_factory=dict)
 
-    async def ranked(self, found: Discovery, root_id: str, context: ExecContext) -> Discovery:
-        """The agents for a run to choose from. Those that are "unpriced" come last.
+    async def payable(self, found: Discovery, root_id: str, context: ExecContext) -> Discovery:
+        """The agents for a run to choose from. One that lacks a price is "unconfigured".
 
-        Those that report no cost are left out, if any other is usable.
+        If that would leave none usable, all are as they were, and a task's refusal has the remedy.
         """
-        agents = list(found.agents)
-        metered = [agent for agent in agents if not self._is_unmetered(agent.name, None)]
-        if any(agent.usable for agent in metered):
-            agents = metered
-        for at, agent in enumerate(agents):
-            hire = Hire(root_id, agent.name, None)
-            if agent.usable and (refusal := await self.refusal(hire, context)):
-                agents[at] = replace(agent, probe_status="unpriced", remedy=refusal)
-        agents.sort(key=lambda agent: agent.probe_status == "unpriced")
-        return replace(found, agents=tuple(agents))
+        agents = []
+        for agent in found.agents:
+            refusal = agent.usable and await self.refusal(Hire(root_id, agent.name, None), context)
+            if refusal:
+                agents.append(replace(agent, probe_status="unconfigured", remedy=refusal))
+            else:
+                agents.append(agent)
+        is_any_usable = any(agent.usable for agent in agents)
+        return replace(found, agents=tuple(agents)) if is_any_usable else found
 
     async def refusal(self, hire: Hire, context: ExecContext) -> str | None:
         """Why the agent is not to be paid, with the remedy, if it is known to have no price."""
         if hire in self._refusals:
             return self._refusals[hire]
-        if self._is_unmetered(hire.agent, hire.model):
-            return _reports_no_cost(hire.agent)
         if not (adapter := self.agents.adapters.get(hire.agent)):
             return None
+        if not adapter.reports_cost:
+            is_free = prices.is_free(hire.agent, hire.model, self.contexts.settings)
+            return None if is_free else _reports_no_cost(hire.agent)
         try:
             model = adapter.model_to_price(hire.model, self.contexts.for_agent(context, hire.agent))
         except AgentError:
@@ -72,13 +72,6 @@ class PriceCheck:
         refusal = _has_no_price(hire.agent, model) if cost.tokens else _reports_no_cost(hire.agent)
         self._refusals[hire] = refusal
         return f"its cost is not counted, and its agent gets no more of this run's tasks. {refusal}"
-
-    def _is_unmetered(self, agent: str, model: str | None) -> bool:
-        """Whether the agent may cost money, and never says how much."""
-        adapter = self.agents.adapters.get(agent)
-        if not adapter or adapter.reports_cost:
-            return False
-        return not prices.is_free(agent, model, self.contexts.settings)
 
 
 def _has_no_price(agent: str, model: str | None) -> str:

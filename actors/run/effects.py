@@ -255,5 +255,5 @@ class Effects:
         if any(agent.probe_status == "timeout" for agent in found.agents):
             found = await self.dispatcher.agents.discover(context, timeout_s=_SLOW_PROBE_S)
         if run.start.needs_prices:
-            found = await self.dispatcher.price_check.ranked(found, run.root_id, context)
+            found = await self.dispatcher.price_check.payable(found, run.root_id, context)
         return plain(found)

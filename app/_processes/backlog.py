@@ -92,18 +92,18 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
 
 
 async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
-    """Those that can review, the authors first. Raises RuntimeError if a named one is unusable."""
+    """Those that can work, the authors first. Raises RuntimeError if one that is named cannot."""
     found = (await ctx.agents()).agents
     known = [agent.name for agent in found]
     usable = [agent.name for agent in found if agent.usable or agent.probe_status == "timeout"]
+    # A budget in dollars lacks the price of their usual models, but `model` may name another.
+    unpriced = [agent.name for agent in found if agent.probe_status == "unconfigured"]
     for name in filter(None, [*inputs.agents, inputs.reviewer]):
-        if name not in usable and not (inputs.fallback and name in known):
+        if name not in usable + unpriced and not (inputs.fallback and name in known):
             raise RuntimeError(f"`{name}` is not among the usable agents: see `creche agents`")
     if not usable:
         raise RuntimeError("no agent is usable: see `creche agents`")
-    unpriced = {agent.name for agent in found if agent.probe_status == "unpriced"}
-    reviewers = set(usable) - unpriced
-    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in reviewers]
+    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in usable]
 
 
 @dataclass

@@ -105,8 +105,7 @@ class Reviewed(Gate):
             return None  # When the host is the author, Creche prefers another by itself.
         names = self.among
         if names is None:
-            found = (await work.ctx.agents()).agents
-            names = [each.name for each in found if each.usable and each.probe_status != "unpriced"]
+            names = [agent.name for agent in (await work.ctx.agents()).agents if agent.usable]
         return next((name for name in names if name != work.writer), work.writer)
 
     def _warn_of_limits(self, review: TaskResult[Review], work: Work) -> None:

@@ -38,8 +38,7 @@ class HostBehaviour(Record, frozen=True):
     max_waits: int = 5
 
 
-# Only a run with a budget in dollars finds one "unpriced": usable, but not on its usual model.
-ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured", "unpriced"]
+ProbeStatus = Literal["ok", "not_installed", "timeout", "error", "unconfigured"]
 
 
 class AgentInfo(Record, frozen=True, kw_only=True):

@@ -78,7 +78,7 @@ async def test_a_start_that_names_an_agent_of_no_price_is_refused_with_the_remed
 
 async def test_an_agent_that_a_process_chooses_is_refused_or_passed_over_unpaid(lab):
     async def parent(inputs, ctx):
-        offered = [agent.name for agent in (await ctx.agents()).agents]
+        offered = [agent.name for agent in (await ctx.agents()).agents if agent.usable]
         return offered, *await ctx.subprocess(child)
 
     child = doing(
@@ -95,7 +95,7 @@ async def test_an_agent_that_a_process_chooses_is_refused_or_passed_over_unpaid(
     async with lab.open(*agents, prices={"priced": PRICE, "free": {"input": 0, "output": 0}}):
         view = await lab.run(parent, budget=BUDGET)
     offered, of_plain, of_tokens, *workers = view.output
-    assert offered == ["priced", "free", "tokens"]
+    assert offered == ["priced", "free"]
     assert of_plain.startswith("unsupported: `--budget-usd` cannot limit plain")
     assert of_tokens.startswith("unsupported: `--budget-usd` cannot limit tokens")
     assert workers == ["priced", "tokens", "free", "priced"]
@@ -153,7 +153,9 @@ async def test_a_review_goes_to_no_agent_that_the_budget_would_refuse(lab, is_ba
     start = "git init -q; git config user.name T; git config user.email t@example.invalid"
     start += "; echo '- Add it' > T.md; git add .; git commit -qm First"
     await trio.run_process(["sh", "-ec", start], cwd=lab.project, env=lab.env)
-    inputs = {"tickets": "T.md", "check": "true", "agents": ["priced"]}
+    # The second agent has a price only as an author, on the model that is named for it.
+    inputs = {"tickets": "T.md", "check": "true", "agents": ["priced", "tokens"]}
+    inputs["model"] = {"tokens": "gpt-5.5"}
     author = FakeAgent("priced", write, '{"approved": true, "findings": []}')
     async with lab.open(author, ByTokens("tokens", "fine"), prices={"priced": PRICE}):
         arguments = ("backlog", inputs) if is_backlog else (process,)
