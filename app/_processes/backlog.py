@@ -10,7 +10,7 @@ import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
 from creche.tickets import Ticket, find_landed, find_progress, read_tickets
-from creche.work import Gate, Passes, Reviewed, Work, land
+from creche.work import Fixed, Gate, Passes, Reviewed, Work, land
 
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
@@ -20,6 +20,8 @@ class Inputs(msgspec.Struct):
     tickets: str  # A Markdown list, a folder of Markdown files, or a JSON list.
     check: str  # The command that runs the tests.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
+    fix: str | None = None  # A command whose edits are kept before each check: a formatter.
+    instructions: str | None = None  # What every change must keep to.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
     junit: str | None = None  # The XML reports that the check writes, such as "reports/*.xml".
     agents: list[str] = []  # They take the tickets in turn. By default, the default agent.
@@ -203,6 +205,7 @@ class Night:
             task,
             inputs.rounds,
             name=ticket.id,
+            instructions=inputs.instructions,
             background=self.background(ticket),
             worktree=worktree,
         )
@@ -224,7 +227,8 @@ class Night:
             title=f"{ticket.id}: Check",
             allow_failing=bool(self.failing),
         )
-        gates = [NotLanded(ticket, self), passes, Reviewed(inputs.reviewer, among=self.usable)]
+        reviewed = Reviewed(inputs.reviewer, among=self.usable)
+        gates = [NotLanded(ticket, self), Fixed(inputs.fix), passes, reviewed]
         try:
             commit = await land(work, gates, self.branch, ticket.commit_message)
         except LandedMeanwhile as landed:

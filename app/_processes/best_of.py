@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, Changes, Context, TaskFailed, Worktree
-from creche.work import Clean, Passes, Work
+from creche.work import Clean, Fixed, Passes, Work
 
 DIFF_CHARS = 50_000  # Of each attempt, for the judge.
 
@@ -17,6 +17,8 @@ class Inputs(msgspec.Struct):
     agents: list[str] = []  # One attempt each. By default, all that are usable.
     judge: str | None = None  # The agent that chooses. By default, another than the host.
     setup: str | None = None  # A command that readies each worktree, such as "npm ci".
+    fix: str | None = None  # A command whose edits are kept before each check: a formatter.
+    instructions: str | None = None  # What every change must keep to.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
     junit: str | None = None  # The XML reports that the check writes, such as "reports/*.xml".
     access: Literal["edit", "full"] = "edit"  # What the agents may do.
@@ -73,7 +75,14 @@ def attempt(number: int, name: str, worktree: Worktree, inputs: Inputs, ctx: Con
         fallback=inputs.fallback,
         access=inputs.access,
     )
-    return Work(ctx, author, rounds=1, name=f"attempt {number}", worktree=worktree)
+    return Work(
+        ctx,
+        author,
+        rounds=1,
+        name=f"attempt {number}",
+        instructions=inputs.instructions,
+        worktree=worktree,
+    )
 
 
 async def problem_of(work: Work, inputs: Inputs) -> str | None:
@@ -81,7 +90,7 @@ async def problem_of(work: Work, inputs: Inputs) -> str | None:
     name = work.author.adapter
     try:
         passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-        await work.satisfy([Clean(), passes], defer=True)
+        await work.satisfy([Clean(), Fixed(inputs.fix), passes], defer=True)
     except TaskFailed as error:
         if not work.account.text:  # Its agent failed, which is more than a poor attempt.
             work.ctx.warn(f"{name} made no attempt: {error}")

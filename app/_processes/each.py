@@ -17,6 +17,7 @@ class Inputs(msgspec.Struct):
     files: str | None = None  # A pattern, such as "src/**/*.py".
     items: list[str] = []  # Anything else, such as names or tickets.
     check: str | None = None  # A command that must pass after each, with the item in $ITEM.
+    instructions: str | None = None  # What every change must keep to, where there is a `check`.
     agent: str | None = None  # An agent's name. By default, the host does them.
     limit: Annotated[int, msgspec.Meta(ge=1)] = 4  # How many at once.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 1  # The most attempts at each item's check.
@@ -92,7 +93,9 @@ async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> st
         title=f"{inputs.check.strip().splitlines()[0]} for {item}",
         prove=False,
     )
-    work = Work(ctx, author, inputs.rounds, name=item, shared=shared)
+    work = Work(
+        ctx, author, inputs.rounds, name=item, instructions=inputs.instructions, shared=shared
+    )
     await work.satisfy([Clean(), passes])
     return work.account.text
 

@@ -6,12 +6,14 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, Context, Rejected
-from creche.work import Clean, Passes, Reviewed, Work
+from creche.work import Clean, Fixed, Passes, Reviewed, Work
 
 
 class Inputs(msgspec.Struct):
     goal: str  # The change to make.
     check: str  # The command that runs the tests.
+    fix: str | None = None  # A command whose edits are kept before each check: a formatter.
+    instructions: str | None = None  # What every change must keep to.
     reviewer: str | None = None  # An agent's name. By default, another than the author.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 5  # The most plans, and the most rounds of fixes.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
@@ -38,9 +40,10 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     )
     plan = await agree_on_plan(author, inputs.rounds, ctx)
     task = f"{inputs.goal}\n\nThe person has approved this plan for it.\n\n{plan}"
-    work = Work(ctx, replace(author, prompt=task, may_ask=True), inputs.rounds, since=start)
+    author = replace(author, prompt=task, may_ask=True)
+    work = Work(ctx, author, inputs.rounds, instructions=inputs.instructions, since=start)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-    await work.satisfy([Clean(), passes, Reviewed(inputs.reviewer)])
+    await work.satisfy([Clean(), Fixed(inputs.fix), passes, Reviewed(inputs.reviewer)])
 
     review = work.last("review")
     reviewer = "a person" if review.by == "person" else review.by

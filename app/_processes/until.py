@@ -5,12 +5,14 @@ from typing import Annotated, Literal
 import msgspec
 
 from creche import Agent, Context, TaskTimeout
-from creche.work import Clean, Passes, Work
+from creche.work import Clean, Fixed, Passes, Work
 
 
 class Inputs(msgspec.Struct):
     goal: str  # What to achieve.
     check: str  # The command that must pass. Creche runs it, and guards its tests.
+    fix: str | None = None  # A command whose edits are kept before each check: a formatter.
+    instructions: str | None = None  # What every change must keep to.
     rounds: Annotated[int, msgspec.Meta(ge=1)] = 10  # The most attempts.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
     junit: str | None = None  # The XML reports that the check writes, such as "reports/*.xml".
@@ -29,9 +31,9 @@ async def process(inputs: Inputs, ctx: Context) -> str:
         access=inputs.access,
     )
     has_passed, background = await check_the_start(inputs, ctx)
-    work = Work(ctx, author, inputs.rounds, background=background)
+    work = Work(ctx, author, inputs.rounds, instructions=inputs.instructions, background=background)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-    await work.satisfy([Clean(), passes])
+    await work.satisfy([Clean(), Fixed(inputs.fix), passes])
     also = "before any work, and " if has_passed else ""
     return f"{work.summary}\n`{inputs.check}` passed {also}after attempt {work.round}.".strip()
 

@@ -10,14 +10,17 @@ run asks for. It must therefore import nothing of Creche but the public names.
 from creche.work.account import Account
 from creche.work.clean import Clean
 from creche.work.doubts import Shared
-from creche.work.landing import UpToDate, land
+from creche.work.fixed import Fixed
+from creche.work.landing import land
 from creche.work.loop import Gate, Objection, Work
 from creche.work.passes import Passes
 from creche.work.review import Review, Reviewed
+from creche.work.up_to_date import UpToDate
 
 __all__ = [
     "Account",
     "Clean",
+    "Fixed",
     "Gate",
     "Objection",
     "Passes",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from creche import Agent
 from creche.work.account import FORM, Account
 from creche.work.files import Files
-from creche.work.wording import paragraphs, quoted
+from creche.work.wording import bulleted, paragraphs, quoted
 
 _DONE = (
     "Done means that all of the task is met, with no stub left and nothing changed that it does "
@@ -21,6 +21,7 @@ NOT_DONE = (
 def for_author(
     task: str,
     *,
+    brief: str,
     place: str,
     background: str | None,
     terms: Sequence[str | None],
@@ -29,6 +30,7 @@ def for_author(
     """`terms` say what each gate will look at, and `standing` what became of the last round."""
     return paragraphs(
         task,
+        brief,
         "## Where you work",
         place,
         background,
@@ -79,6 +81,15 @@ def standing_of(account: Account, files: Files, objection: str) -> str:
         f"The last round reported:\n{quoted(account.text)}",
         f"Fix this. {objection}",
         "If you hold that any of that is wrong, leave it, and say why in your summary.",
+    )
+
+
+def against_endless_edits(edits: Sequence[str]) -> str:
+    """The objection to files that the project's tools change each time that they run."""
+    return paragraphs(
+        "The project's tools do not come to rest on your files:",
+        bulleted(dict.fromkeys(edits)),
+        "Write those files in a way that every tool leaves as it is.",
     )
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from creche import Stray
 from creche.work.loop import Gate, Objection, Work
+from creche.work.strays import covers, is_junk
 from creche.work.wording import bulleted, named, of_strays, paragraphs
 
 _MOST_FREE_ROUNDS = 3
@@ -75,13 +76,13 @@ async def _strays_of(work: Work) -> list[Stray]:
     return [
         stray
         for stray in found
-        if stray.kind == "ignored" or any(_covers(stray, path) for path in files.authored)
+        if stray.kind == "ignored" or any(covers(stray, path) for path in files.authored)
     ]
 
 
 async def _without_junk(found: Sequence[Stray], work: Work) -> list[Stray]:
     """Delete from a worktree the junk that its author does not keep. Gives the other strays."""
-    junk = [stray for stray in found if _is_junk(stray) and not _is_kept(stray, work)]
+    junk = [stray for stray in found if is_junk(stray) and not _is_kept(stray, work)]
     if not (junk and work.worktree and work.files.now):
         if not found:
             work.record("clean", "passed")
@@ -98,9 +99,9 @@ def _objection(found: Sequence[Stray], work: Work) -> str:
     advice = []
     if "secret" in kinds:
         advice.append(_SECRET)
-    if any(map(_is_junk, found)) and work.worktree:
+    if any(map(is_junk, found)) and work.worktree:
         advice.append(f"{_JUNK.format('leave it, and Creche will.')} {_KEEP}")
-    elif any(map(_is_junk, found)):
+    elif any(map(is_junk, found)):
         mine = "Leave whatever you did not make, or the task needs, and say so."
         advice.append(f"{_JUNK.format('add it to `.gitignore`.')} {mine}")
     if "ignored" in kinds:
@@ -111,10 +112,6 @@ def _objection(found: Sequence[Stray], work: Work) -> str:
 def _objections_to(work: Work) -> int:
     objections = (each for each in work.verdicts if each.outcome == "objected")
     return sum(each.gate == "clean" and each.by == "creche" for each in objections)
-
-
-def _is_junk(stray: Stray) -> bool:
-    return stray.kind not in ("secret", "ignored")
 
 
 def _is_kept(stray: Stray, work: Work) -> bool:
@@ -130,7 +127,3 @@ def _is_kept(stray: Stray, work: Work) -> bool:
         if any(stray.path.startswith(f"{word}/") for word in words):
             return True
     return False
-
-
-def _covers(stray: Stray, path: str) -> bool:
-    return path.startswith(stray.path) if stray.path.endswith("/") else path == stray.path

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from os import PathLike
 
-from creche import Changes, Checkpoint, Context
+from creche import Changes, Checkpoint, Context, Worktree
+from creche.work.strays import covers, is_junk
 
 
 @dataclass
@@ -47,6 +48,19 @@ class Files:
         assert self.since
         self.now = await self.ctx.checkpoint(self.folder, title=self.title)
         self.changes = await self.since.changes(to=self.now)
+
+    async def take_edits(self, worktree: Worktree | None) -> list[str]:
+        """Take what a tool has written for the work, but for its junk. Gives the paths."""
+        before = self.now
+        after = before and await self.ctx.checkpoint(self.folder, title=self.title)
+        if not (before and after) or before.tree == after.tree:
+            return []
+        junk = [stray for stray in await before.strays(to=after) if is_junk(stray)]
+        if junk and worktree:
+            await worktree.restore(after, without=[stray.path for stray in junk])
+        await self.look_again()
+        edited = (await before.changes(to=after, limit=1000)).files
+        return [file.path for file in edited if not any(covers(each, file.path) for each in junk)]
 
     async def rest_on(self, base: Checkpoint) -> None:
         """Take what `worktree.update` gave as the new start."""

@@ -1,5 +1,8 @@
 """The loop: an author works, the gates judge, and the first objection goes back to the author.
 
+A gate's tool may edit the files, as a formatter does. Judging then begins again, so that every gate
+has passed the very files that the work ends with.
+
 Changes to old tests are settled last, unless a gate has settled them. They go back to the author
 once, and then to the person. So does a secret, so that all else is done when the person comes.
 """
@@ -26,6 +29,8 @@ from creche.work import author_prompt, wording
 from creche.work.account import Account
 from creche.work.doubts import Doubts, Shared
 from creche.work.files import Files
+
+_MOST_PASSES = 6  # Over the gates, in one round. Each but the last ends with a tool's edit.
 
 
 class Objection(NamedTuple):
@@ -66,12 +71,17 @@ class Work:
         rounds: int = 3,
         *,
         name: str | None = None,
+        instructions: str | None = None,
+        context: str | None = None,
         background: str | None = None,
         worktree: Worktree | None = None,
         since: Checkpoint | None = None,
         shared: Shared | None = None,
     ) -> None:
-        """`author` has the task as its prompt, and `background` is what it should know besides.
+        """`author` has the task as its prompt.
+
+        `instructions` hold for every task of the project, and `context` is what this one is a part
+        of. A reviewer gets both. `background` is for the author alone.
 
         `name` tells the work from others of its run. In a `worktree`, what a check writes is taken
         back. It starts from `since`, or else from the files as they are. Works that are done in one
@@ -86,6 +96,7 @@ class Work:
         self.rounds = rounds
         self.name = name
         self.headline = author.prompt.strip().partition("\n")[0]
+        self.brief = wording.of_brief(instructions, context)
         self.background = background
         self.worktree = worktree
         self.task = author.prompt  # With what the person adds to it.
@@ -102,6 +113,7 @@ class Work:
         self._is_stuck = False
         self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
+        self._edits: list[str] = []  # What tools have changed since the author did, in words.
         self._warned: set[str] = set()
 
     async def satisfy(self, gates: Sequence[AnyGate], *, defer: bool = False) -> None:
@@ -195,6 +207,24 @@ class Work:
 
     def title(self, text: str) -> str:
         return f"{self.name}: {text}" if self.name else text
+
+    def require_worktree(self) -> Worktree:
+        if self.worktree is None:
+            raise ValueError("only work in a worktree can be updated or land: give it `worktree`")
+        return self.worktree
+
+    async def keep_edits(self, gate: str, tool: str) -> list[str]:
+        """Keep what a gate's `tool` has just written, as a part of the work. Gives the paths.
+
+        If there are any, and the gate does not object, all the gates judge again.
+        """
+        effect_id = self.ctx.last_effect_id
+        paths = await self.files.take_edits(self.worktree)
+        if paths:
+            edit = f"{tool} changed {wording.named(paths)}."
+            self._edits.append(edit)
+            self.record(gate, "passed", effect_id=effect_id, text=edit)
+        return paths
 
     def record(self, gate: str, outcome: Any, **fields: Any) -> None:
         """Journal a verdict on the files as they stand. `fields` are those of a Verdict."""
@@ -309,6 +339,7 @@ class Work:
         )
         prompt = author_prompt.for_author(
             self.task,
+            brief=self.brief,
             place=place,
             background=self.background,
             terms=[gate.terms(self) for gate in gates if isinstance(gate, Gate)],
@@ -324,9 +355,8 @@ class Work:
     async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
         if self.account.outcome == "not-done":
             return Objection(author_prompt.NOT_DONE)
-        for gate in gates:
-            if objection := self._from_person or await self._judged_by(gate):
-                return objection
+        if objection := await self._judged_by_all(gates):
+            return objection
         if self.doubts.disputed and not self._from_person:
             if not self.doubts.is_for_person:
                 return self.send_back()
@@ -335,6 +365,21 @@ class Work:
         if self.doubts.strays.secrets and not (self._from_person or defer):
             await self.ask("clean", "Let this change hold a secret?")
         return self._from_person
+
+    async def _judged_by_all(self, gates: Sequence[AnyGate]) -> Objection | None:
+        self._edits = []
+        for _ in range(_MOST_PASSES):
+            earlier_edits = len(self._edits)
+            for gate in gates:
+                if objection := self._from_person or await self._judged_by(gate):
+                    return objection
+                if len(self._edits) > earlier_edits:
+                    break
+            else:
+                return None
+        text = author_prompt.against_endless_edits(self._edits)
+        self.record("fix", "objected", text=text)
+        return Objection(text)
 
     async def _judged_by(self, gate: AnyGate) -> Objection | None:
         said = await gate(self)

@@ -56,6 +56,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
     strays = bulleted(of_strays(doubts.strays.others))
     return paragraphs(
         f"Review this change, which should do this: {work.task}",
+        work.brief,
         _section("What to decide", _NO_CHANGE if work.is_empty else _QUESTIONS),
         _section("The author's report: its claims, for you to verify", quoted(work.account.text)),
         _section("What Creche has seen, and you need not run again", bulleted(_evidence(work))),

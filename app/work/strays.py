@@ -45,6 +45,15 @@ class Strays:
         self.allowed.update(map(_anywhere, self.secrets))
 
 
+def is_junk(stray: Stray) -> bool:
+    return stray.kind not in ("secret", "ignored")
+
+
+def covers(stray: Stray, path: str) -> bool:
+    """Whether the stray is that file, or a folder that holds it."""
+    return path.startswith(stray.path) if stray.path.endswith("/") else path == stray.path
+
+
 def _anywhere(stray: Stray) -> Stray:
     """The stray with only the count of its lines, since edits move them."""
     return replace(stray, lines=(0,) * len(stray.lines))

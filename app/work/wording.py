@@ -24,6 +24,15 @@ _STRAYS = {
 _MOST_STRAYS_NAMED = 100
 
 
+def of_brief(instructions: str | None, context: str | None) -> str:
+    """What goes with a task, for its author and its reviewer alike."""
+    around = "The task is one part of this. Keep to what it lays down, but do only the task."
+    return paragraphs(
+        instructions and f"## The project asks this of every change\n\n{instructions}",
+        context and f"## Around the task\n\n{around}\n\n{quoted(context)}",
+    )
+
+
 def remarks_on(tests: Tests) -> Iterator[str]:
     """What a reader should know of a check that has passed, a sentence each."""
     if not tests.runners:

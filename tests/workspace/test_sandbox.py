@@ -85,6 +85,15 @@ async def test_a_check_and_a_setup_write_only_to_their_own(machine, sh, start, p
     assert sh(f"git config a.b || test -e {places['temp']} || echo neither") == "neither\n"
 
 
+async def test_fix_writes_only_to_its_worktree(machine, sh, team):
+    sh(f"echo 1 > old.txt; {COMMIT}")
+    fix = f"echo ours > {machine.home}/notes; test ! -e new.txt || echo tidy > new.txt"
+    view = await team.backlog("true", ONE_TICKET, fix=fix)
+
+    assert sh(f"git show {view.output['branch']}:new.txt") == "tidy\n"
+    assert not (machine.home / "notes").exists()
+
+
 async def test_work_lands_though_a_check_has_deleted_all_it_could_of_git(sh, start):
     sh("echo one > a.txt; " + COMMIT)
 
