@@ -15,7 +15,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -46,9 +45,9 @@ def fetch(folder: Path) -> None:
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     download = ["download", "--no-deps", "--no-binary", "inflection", "--dest", folder, SDIST]
     subprocess.run([*pip, *download], check=True)
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # From 3.11.4.
-        archive.extractall(folder)
+    archive = next(folder.glob("*.tar.gz"))
+    # Root would keep the archive's owner, and git refuses a repository of another's.
+    subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", folder], check=True)
     project = next(folder.glob("*/setup.py")).parent.rename(folder / "inflection")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     install = ["install", "--constraint", ROOT / "constraints.txt", "pytest", "--editable", project]
