@@ -58,6 +58,7 @@ def play(machine: Machine, tickets: list[Ticket], model: Model) -> None:
     (machine.project / "TODO.md").write_text(as_markdown(tickets))
     (machine.project / ".gitignore").write_text(".venv/\n*.egg-info/\n")
     machine.write("test_weather.py", FLAKY_TEST)
+    machine.open_sandbox()  # The flaky test remembers in the home that it has failed.
     commit_all(machine)
     machine.write("notes.txt", "Not committed.\n")
     before = fingerprint(machine.project)
