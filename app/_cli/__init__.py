@@ -22,6 +22,7 @@ _GROUPS = {
     },
     "Run": {
         "run": ("running", "Run a process to its end, with no host."),
+        "backlog": ("backlog", "List, plan or start the project's tickets."),
         "watch": ("running", "Follow a run to its end, as `run` does."),
         "pause": ("running", "Hold a run."),
         "resume": ("running", "Go on with a run, here or in another session."),

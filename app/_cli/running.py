@@ -1,9 +1,7 @@
 """The commands that start and steer runs."""
 
 import functools
-import math
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,12 +16,18 @@ from creche._cli.common import (
     echo_view,
     host_option,
     is_effect_id,
-    json_from,
     json_option,
     prepare_daemon,
     read_only_caller,
     session_option,
     sessionless_caller,
+)
+from creche._cli.run_options import (
+    budget_options,
+    start_options,
+    start_request,
+    together,
+    unattended_options,
 )
 from creche._cli.terminal import echo_json
 from creche.protocol import wire
@@ -44,55 +48,16 @@ _keep_unchanged = click.option(
     help="Also keep results from after the first change, where the request is the same.",
 )
 _reason = click.option("--reason", default="", help="For the journal.")
-
-
-def _dollars(given: str) -> float:
-    if not 0 <= float(given) < math.inf:
-        raise ValueError("give a number of dollars, such as 2.50.")
-    return float(given)
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Several options as one decorator, in the order that `--help` shows."""
-
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-_BUDGET = "Start no dispatch once the run and its children have cost this much."
-_TOKENS = click.IntRange(0, 2**62)
-_INPUT = "One input, as text. K:=V takes JSON."
-_budget = _together(
-    click.option("--budget-usd", type=_dollars, metavar="USD", help=_BUDGET),
-    click.option("--budget-tokens", type=_TOKENS, metavar="N", help="The same, in tokens."),
-)
-_STRICT = "Exit 5 if the run completes with warnings."
-_NO_INPUT = "Ask nothing. Exit 3 when only a person can move the run, and leave it waiting."
-_unattended = _together(
-    click.option("--strict", is_flag=True, help=_STRICT),
-    click.option("--no-input", is_flag=True, help=_NO_INPUT),
-)
-_follow = _together(
+_follow = together(
     click.option("-f", "--follow", is_flag=True, help="Follow it to its end, as `run` does."),
-    _unattended,
+    unattended_options,
 )
-_starting = _together(
-    click.argument("process"),
-    click.option("--inputs", metavar="JSON", help="The inputs: JSON, @file, or - for stdin."),
-    click.option("-i", "--input", "pairs", multiple=True, metavar="K=V", help=_INPUT),
-    click.option("--adapter", metavar="AGENT", help="The agent for external tasks that name none."),
-    _budget,
-    json_option,
-)
+_starting = together(click.argument("process"), start_options, json_option)
 
 
 @click.command()
 @_starting
-@_unattended
+@unattended_options
 @click.option("-d", "--detach", is_flag=True, help="Leave it to the daemon, and return at once.")
 def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: Any) -> None:
     """Run a process to its end, with no host.
@@ -104,7 +69,7 @@ def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: An
     creche run review
     creche run until --adapter AGENT -i goal="Fix the tests" -i check="pytest -q"
     """
-    request = replace(_start(**options), hostless=True, caller=sessionless_caller())
+    request = replace(start_request(**options), hostless=True, caller=sessionless_caller())
     if not detach:
         _to_the_end(request, as_json, strict, no_input)
         return
@@ -120,7 +85,7 @@ def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: An
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
-@_unattended
+@unattended_options
 @json_option
 def watch(run_id: str, as_json: bool, strict: bool, no_input: bool) -> None:
     """Follow a run to its end, as `run` does.
@@ -147,7 +112,9 @@ def start(
     \b
     creche start flow.py --session abc --inputs '{"goal": "Add a flag"}'
     """
-    request = replace(_start(**options), overlap=overlap, caller=binding_caller(session, host))
+    request = replace(
+        start_request(**options), overlap=overlap, caller=binding_caller(session, host)
+    )
     view = ask(request)
     echo_view(view, as_json)
     if request.adapter and not request.caller.session_id:
@@ -217,7 +184,7 @@ def resume(
 @session_option
 @host_option
 @_keep_unchanged
-@_budget
+@budget_options
 @_follow
 @json_option
 def fork(
@@ -247,26 +214,6 @@ def cancel(target: str, reason: str, session: str | None, as_json: bool) -> None
     """End a run and run its cleanups, or give up one effect."""
     kind = wire.CancelEffect if is_effect_id(target) else wire.Cancel
     echo_view(ask(kind(target, reason, caller=caller(session))), as_json)
-
-
-def _start(
-    process: str,
-    inputs: str | None,
-    pairs: tuple[str, ...],
-    adapter: str | None,
-    budget_usd: float | None,
-    budget_tokens: int | None,
-) -> wire.Start:
-    values = None if inputs is None else json_from(inputs, "--inputs")
-    for pair in pairs:
-        name, equals, text = pair.partition("=")
-        if not (equals and name.rstrip(":") and isinstance(values, dict | None)):
-            raise CrecheError(
-                f"`-i {pair}` must be name=value, and --inputs an object if it is given."
-            )
-        value = json_from(text, f"`-i {name}=`") if name.endswith(":") else text
-        values = (values or {}) | {name.rstrip(":"): value}
-    return wire.Start(process, values, adapter=adapter, budget=Budget(budget_usd, budget_tokens))
 
 
 def _send(

@@ -50,6 +50,8 @@ def _default(field):
 
 
 def _commands():
+    settings = _cli._creche.context_settings
+    root = click.Context(_cli._creche, info_name="creche", terminal_width=100, **settings)
     groups = _cli._GROUPS | {"Plumbing": _cli._PLUMBING}
     index, sections = ["| Group | Commands |", "|---|---|"], []
     for title, names in groups.items():
@@ -58,12 +60,14 @@ def _commands():
         sections.append(f"## {title}")
         if names is _cli._PLUMBING:
             sections.append("Hosts and scripts run these, so `creche --help` leaves them out.")
-        sections += [f"### creche {name}\n\n```text\n{_help(name)}\n```" for name in names]
+        sections += [section for name in names for section in _helps(_cli._creche, name, root)]
     return "\n\n".join(["\n".join(index), *sections])
 
 
-def _help(name):
-    settings = _cli._creche.context_settings
-    root = click.Context(_cli._creche, info_name="creche", terminal_width=100, **settings)
-    command = _cli._creche.get_command(root, name)
-    return command.get_help(click.Context(command, root, name))
+def _helps(group, name, parent):
+    """The section of a command, and those of the commands under it."""
+    command = group.get_command(parent, name)
+    context = click.Context(command, parent, name)
+    yield f"### {context.command_path}\n\n```text\n{command.get_help(context)}\n```"
+    for inner in getattr(command, "commands", ()):
+        yield from _helps(command, inner, context)
