@@ -49,11 +49,15 @@ def _project(lab: Lab, count: int) -> tuple[Machine, str]:
     (machine.project / "shop.py").write_text("RATES = {}\ndef tax(cents):\n    return cents // 5\n")
     (machine.project / "test_shop.py").write_text(_TESTS.format(count=count))
     (machine.project / "TODO.md").write_text("".join(f"- rate{n}\n" for n in range(_TICKETS)))
+    runs = machine.root / "runs"
+    runs.touch()
+    (machine.project / ".creche").mkdir()
+    (machine.project / ".creche/config.toml").write_text(f'[sandbox]\nwritable = ["{runs}"]\n')
     git = ("git", "-c", "user.name=Bench", "-c", "user.email=bench@localhost")
     for command in ("init -q", "add .", "commit -qm Begin"):
         machine.run(*git, *command.split())
     pytest = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
-    return machine, f"echo >> {machine.root}/runs; {pytest}"
+    return machine, f"echo >> {runs}; {pytest}"
 
 
 async def _bare_check(lab: Lab, count: int) -> float:
