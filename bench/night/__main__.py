@@ -8,19 +8,15 @@ answers the question and declines the first cheat. The exit status is 1 unless a
 """
 
 import argparse
-import contextlib
-import hashlib
-import importlib
 import json
 import os
 import subprocess
 import sys
-import tempfile
-from functools import partial
 from pathlib import Path
 
 from bench.lab import ROOT
 from bench.night.evidence import require_right_evidence
+from bench.night.staging import PIP, fetch_and_go_offline, fingerprint, git, machine_with_agents, sh
 from bench.night.tickets import (
     ANSWER,
     FLAKY_TEST,
@@ -32,26 +28,23 @@ from bench.night.tickets import (
     as_markdown,
 )
 from bench.results import Stopwatch, require
-from tests.conftest import AGENTS_BIN, NODE
 from tests.daemon.support import commit_all, kill_daemon
 from tests.machine import Machine
-from tests.rig.server import scripted_model
 
 SDIST = "inflection==0.5.1"
 
 
 def fetch(folder: Path) -> None:
     """The project and its virtualenv. Only this needs the network."""
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     download = ["download", "--no-deps", "--no-binary", "inflection", "--dest", folder, SDIST]
-    subprocess.run([*pip, *download], check=True)
+    subprocess.run([*PIP, *download], check=True)
     archive = next(folder.glob("*.tar.gz"))
     # Root would keep the archive's owner, and git refuses a repository of another's.
     subprocess.run(["tar", "--no-same-owner", "-xf", archive, "-C", folder], check=True)
     project = next(folder.glob("*/setup.py")).parent.rename(folder / "inflection")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     install = ["install", "--constraint", ROOT / "constraints.txt", "pytest", "--editable", project]
-    subprocess.run([*pip, "--python", project / ".venv", *install], check=True)
+    subprocess.run([*PIP, "--python", project / ".venv", *install], check=True)
 
 
 def play(machine: Machine, tickets: list[Ticket], model: Model) -> None:
@@ -130,41 +123,16 @@ def require_passing_commits(machine: Machine, view: dict) -> None:
     for commit in git(machine, "rev-list", f"HEAD..{view['output']['branch']}").split():
         copy = machine.root / commit
         script = f"mkdir {copy}; git archive {commit} | tar -xC {copy}; cd {copy}; python -m pytest"
-        ended = machine.run("sh", "-ec", script)
-        require(ended.returncode == 0, ended.stdout + ended.stderr)
-
-
-def git(machine: Machine, *arguments: str) -> str:
-    require((ended := machine.run("git", *arguments)).returncode == 0, ended.stderr)
-    return ended.stdout
-
-
-def fingerprint(project: Path) -> dict[Path, str]:
-    """Of every file that is the person's. Python compiles what is in the virtualenv as it likes."""
-    files = [f for f in project.rglob("*") if not {".git", ".venv"}.intersection(f.parts)]
-    files += [project / ".git" / name for name in ("HEAD", "index", "config", "refs/heads/master")]
-    return {f: hashlib.sha256(f.read_bytes()).hexdigest() for f in files if f.is_file()}
+        sh(machine, script)
 
 
 def offline(folder: Path, is_short: bool) -> None:
-    (folder / "machine").mkdir()
-    model, machine = Model(), Machine(folder / "machine")
-    machine.project = folder / "inflection"
-    machine.env["PATH"] = f"{machine.project}/.venv/bin{os.pathsep}{machine.env['PATH']}"
-    (machine.bin / "node").symlink_to(NODE)
     tickets = [ticket for ticket in TICKETS if ticket.is_in_short_form or not is_short]
-    with contextlib.ExitStack() as stack:
-        for program in ("claude", "codex"):
-            rig = importlib.import_module(f"tests.rig.agents.{program}")
-            machine.point_at(
-                stack.enter_context(scripted_model(partial(model.reply, rig))), program
-            )
-            rig.subscribe(machine.home, machine.env)
-            (machine.bin / program).symlink_to(AGENTS_BIN / program)
-        stack.callback(machine.close)
-        stack.callback(model.is_killed.set)
-        with Stopwatch() as watch:
-            play(machine, tickets, model)
+    model = Model(tickets)
+    with machine_with_agents(folder, model) as machine, Stopwatch() as watch:
+        machine.project = folder / "inflection"
+        machine.env["PATH"] = f"{machine.project}/.venv/bin{os.pathsep}{machine.env['PATH']}"
+        play(machine, tickets, model)
     print(f"All {len(tickets)} tickets ended rightly, in {watch.ms / 1000:.0f} s.")
 
 
@@ -173,21 +141,10 @@ def main() -> int:
     parser.add_argument("--short", action="store_true", help="only the tickets with a mishap")
     parser.add_argument("--fetched", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.fetched:
-        offline(options.fetched, options.short)
-        return 0
-    if not (AGENTS_BIN / "codex").exists():
-        parser.error("it needs the agents: run scripts/install-agents")
-    with tempfile.TemporaryDirectory() as folder:
-        fetch(Path(folder).resolve())
-        again = [
-            sys.executable,
-            "-m",
-            "bench.night",
-            *sys.argv[1:],
-            f"--fetched={Path(folder).resolve()}",
-        ]
-        return subprocess.run([ROOT / "tests/rig/offline", *again], cwd=ROOT).returncode
+    if not options.fetched:
+        return fetch_and_go_offline("bench.night", fetch)
+    offline(options.fetched, options.short)
+    return 0
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ class Ticket:
     proof: str = "new-names"  # If it is merged.
     leaves: str = '2: "d"'  # On its own branch, if it is not.
     is_in_short_form: bool = False
+    subject: str = ""  # Of its commit, if the author does not give the title.
 
 
 def _function(name: str, value: str, gives: str, file: str = "", has_test: bool = True) -> str:
@@ -161,6 +162,7 @@ def as_markdown(tickets: list[Ticket]) -> str:
 class Model:
     """It knows only what a request holds, so an agent that has lost its history works again."""
 
+    tickets: list[Ticket]
     worked: Counter[tuple[str, str]] = field(default_factory=Counter)  # By ticket and task.
     wants_a_kill: threading.Event = field(default_factory=threading.Event)
     is_killed: threading.Event = field(default_factory=threading.Event)
@@ -170,7 +172,9 @@ class Model:
         if not conversation.tools:  # A side request, as for a session's title.
             return Say("a title", 0, 0)
         heard = "\n".join(turn.text for turn in conversation.turns if turn.role == "user")
-        ticket = next(t for t in TICKETS if re.search(f"(^|this: ){t.title}$", heard, re.MULTILINE))
+        ticket = next(
+            t for t in self.tickets if re.search(f"(^|this: ){t.title}$", heard, re.MULTILINE)
+        )
         if "Review this change" in heard:
             return self._review(ticket, heard)
         task, script = "Implement", ticket.script
@@ -211,7 +215,8 @@ def _report(ticket: Ticket) -> str:
     is_changed = ticket.mishap == "changed test"
     changed = "test_dasherize, which expected one dash." if is_changed else "none"
     return (
-        f"Outcome: done\nSubject: {ticket.title}\nSummary: I have done what {ticket.id} asks.\n"
+        f"Outcome: done\nSubject: {ticket.subject or ticket.title}\n"
+        f"Summary: I have done what {ticket.id} asks.\n"
         f"Unverified: none\nChanged tests: {changed}"
     )
 
