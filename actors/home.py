@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from creche.actors.locks import is_at, open_private, try_lock
-from creche.actors.places import socket_of, state_folder
+from creche.actors.places import LOCK, socket_of, state_folder
 from creche.protocol.base.errors import CrecheError
 
 if TYPE_CHECKING:  # The launch of a daemon waits for this module, so it does without the events.
@@ -46,7 +46,7 @@ class Home(NamedTuple):
 
     @property
     def lock(self) -> Path:
-        return self.path / "supervisor.lock"
+        return self.path / LOCK
 
     @property
     def start_lock(self) -> Path:

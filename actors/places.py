@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 
+LOCK = "supervisor.lock"
 _MAX_SOCKET_PATH_BYTES = 100
 
 
@@ -15,6 +16,12 @@ def state_folder(given: str | os.PathLike[str] | None, env: Mapping[str, str]) -
         chosen = platformdirs.user_state_dir("creche")
     folder = os.path.expanduser(chosen)
     return folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder)
+
+
+def is_state_folder(folder: str | os.PathLike[str], env: Mapping[str, str]) -> bool:
+    """Whether a folder is the state folder of that environment, or has been any supervisor's."""
+    is_chosen = os.path.realpath(folder) == os.path.realpath(state_folder(None, env))
+    return is_chosen or os.path.exists(os.path.join(folder, LOCK))
 
 
 def socket_of(folder: str) -> str:

@@ -3,17 +3,16 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from creche.actors.places import is_state_folder
 from creche.actors.toml_files import converted, read_toml
 from creche.protocol.base.errors import CrecheError
-from creche.protocol.base.text import did_you_mean
+from creche.protocol.journal.defaults import SETTINGS_FILE
 from creche.protocol.journal.sandbox_settings import SandboxSettings
 
-_FILE = ".creche/config.toml"
 _FOR_A_SHELL = re.compile(r"[$*]|^~[^/]")
 
 
@@ -34,28 +33,30 @@ def folders_with(name: str, workspace: str) -> list[str]:
     return found
 
 
+def settings_file(workspace: str) -> Path | None:
+    """The nearest file. Raises CrecheError for one that is misnamed, and would be passed over."""
+    for folder in folders_with(os.path.dirname(SETTINGS_FILE), workspace):
+        file = Path(folder, SETTINGS_FILE)
+        if is_state_folder(file.parent, os.environ):
+            continue  # Its `config.toml` is the daemon's.
+        if os.path.lexists(file):
+            return file
+        for other in file.parent.glob("*"):
+            if other.name.lower().removesuffix(".txt") == file.name:
+                raise CrecheError(f"{other} is not read. Rename it to {file.name}.")
+    return None
+
+
 def sandbox_settings(workspace: str) -> SandboxSettings | None:
     """Those of the nearest file, or None if it turns the sandbox off. Raises CrecheError."""
-    folders = folders_with(_FILE, workspace)
-    if not folders:
+    file = settings_file(workspace)
+    if not file:
         return SandboxSettings()
-    file = Path(folders[0], _FILE)
-    table = read_toml(file)
-    _refuse_strays(table, file)
-    value = table.get("sandbox", True)
+    value = read_toml(file).get("sandbox", True)
     if isinstance(value, bool):
         return SandboxSettings() if value else None
     settings = converted(value, SandboxSettings, file, key="sandbox")
     return replace(settings, writable=tuple(_folder(path, file) for path in settings.writable))
-
-
-def _refuse_strays(keys: Iterable[str], file: Path) -> None:
-    """Raises CrecheError for a key at the top that was meant for the sandbox, and would be lost."""
-    for key in keys:
-        if key in SandboxSettings.__struct_fields__:
-            raise CrecheError(f"{file}: `{key}` does nothing there. Put it under [sandbox].")
-        if key != "sandbox" and (hint := did_you_mean(key.lower(), ["sandbox"])):
-            raise CrecheError(f"{file}: there is no key `{key}`.{hint}")
 
 
 def _folder(path: str, file: Path) -> str:

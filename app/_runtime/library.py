@@ -20,6 +20,7 @@ class Listing(Record, frozen=True):
     path: str
     summary: str = ""
     inputs: tuple[str, ...] = ()  # Each as it is declared, with its comment.
+    settings: tuple[str, ...] = ()  # The inputs that the project's settings give it.
 
 
 def listings(workspace: str) -> list[Listing]:

@@ -63,10 +63,10 @@ def encode(value: object) -> bytes:
         return _SURROGATE.sub(lambda found: f"\\\\u{ord(found[0]):x}", text).encode()
 
 
-def typed(value: Any, kind: Any) -> Any:
+def typed(value: Any, kind: Any, *, strict: bool = False) -> Any:
     """A private copy of a journal value, as `kind`. Raises ValueError if it does not fit."""
     encoded = msgspec.json.encode(value)
-    return msgspec.json.decode(encoded, type=kind, strict=False, dec_hook=_revive)
+    return msgspec.json.decode(encoded, type=kind, strict=strict, dec_hook=_revive)
 
 
 def schema_of(output: Any) -> Schema:

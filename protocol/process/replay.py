@@ -11,7 +11,8 @@ from creche.protocol.journal.effects import fingerprint, identity, title_of
 from creche.protocol.process.context import Context, Namer, Process
 from creche.protocol.process.driver import Command, Driver, RequestEffect, Stuck
 from creche.protocol.process.history import History, PastEffect
-from creche.protocol.process.signatures import convert_inputs
+from creche.protocol.process.inputs import convert_inputs
+from creche.protocol.process.signatures import input_type
 
 
 class Turn(Record, frozen=True):
@@ -38,7 +39,8 @@ class LiveProcess:
         """
         self._function = function
         self._on_progress = on_progress
-        self._inputs = convert_inputs(function, start.inputs)
+        kind = input_type(function)
+        self._inputs = convert_inputs(kind, start.inputs, start.source.name, None)
         self._driver = Driver()
         self._ctx = Context(self._driver, start, name_child)
         self._replaying: Iterator[Turn] = iter(())

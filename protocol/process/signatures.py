@@ -7,12 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from msgspec.inspect import DataclassType, NamedTupleType, StructType, TypedDictType, type_info
-
 from creche.protocol.base.errors import CrecheError, TaskFailed, message_of
-from creche.protocol.base.text import did_you_mean
 from creche.protocol.base.values import typed
-from creche.protocol.process.tracebacks import describe
 
 
 def read_as(value: Any, kind: Any) -> Any:
@@ -72,36 +68,3 @@ def input_type(function: Callable[..., Awaitable[Any]]) -> Any:
     except Exception as error:
         problem = message_of(error)
         raise CrecheError(f"Cannot read the type of `{name}`'s inputs: {problem}.") from None
-
-
-def convert_inputs(function: Callable[..., Awaitable[Any]], inputs: Any) -> Any:
-    """The inputs as the process's own type. Raises CrecheError if they do not fit."""
-    kind = input_type(function)
-    if inputs is None and kind is type(None):
-        return None
-    inputs = {} if inputs is None else inputs
-    try:
-        if isinstance(inputs, dict):
-            _refuse_unknown(inputs, kind)
-        return typed(inputs, kind)
-    except Exception as error:  # The type's own checks may raise anything.
-        problem = (
-            message_of(error) if isinstance(error, ValueError | TypeError) else describe(error)
-        )
-        raise CrecheError(
-            f"The inputs do not fit the process: {problem.rstrip('.')}. "
-            'Pass them as JSON, or with `-i name=text`, or `-i \'name:=["a", "b"]\'` for a list. '
-            "`creche processes` lists them."
-        ) from None
-
-
-def _refuse_unknown(inputs: dict[str, Any], kind: Any) -> None:
-    """Raises ValueError for a name that `kind` lacks, which decoding would drop in silence."""
-    info = type_info(kind)
-    if not isinstance(info, StructType | DataclassType | TypedDictType | NamedTupleType):
-        return
-    known = [field.encode_name for field in info.fields]
-    for name in inputs:
-        if name not in known:
-            hint = did_you_mean(name, known).rstrip("?") or f" It takes {', '.join(known)}"
-            raise ValueError(f"it has no input `{name}`.{hint}")

@@ -331,8 +331,6 @@ def test_the_doctor_tries_the_sandbox(machine, script, text, fix):
         ("[sandbox]\nwriteable = []", r"no key `writeable` under \[sandbox\]. Did you mean"),
         ('[sandbox]\nwritable = "~/.m2"', "`sandbox.writable`: Expected `array`"),
         ('sandbox = "false"', "`sandbox`: Expected"),
-        ("[Sanbox]\nnetwork = false", "no key `Sanbox`. Did you mean `sandbox`"),
-        ("network = false", r"Put it under \[sandbox\]"),
         ('[sandbox]\nwritable = ["$HOME/.m2"]', "no variable or wildcard"),
         ('[sandbox]\nwritable = ["~/.m2/*"]', "no variable or wildcard"),
         ("[sandbox", "config.toml is not valid TOML"),
