@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, assert_never
 
+import msgspec
 import trio
 
 from creche.actors.adapter.dispatch import Dispatcher
@@ -76,6 +77,9 @@ class Effects:
                     event = await self._dispatch(effect, run, mailbox, updates or Updates())
                 case fx.SubprocessRequest():
                     return await self.children.run(effect, run, execution)
+                case fx.QueryRequest(about="obstacles"):
+                    work = partial(self.workspaces.perform, effect, run)
+                    event = await self.perseverance(run).do(work)
                 case fx.QueryRequest():
                     event = ev.EffectResolved(effect.id, await self._query(request, run))
                 case (
@@ -256,4 +260,5 @@ class Effects:
             found = await self.dispatcher.agents.discover(context, timeout_s=_SLOW_PROBE_S)
         if run.start.needs_prices:
             found = await self.dispatcher.price_check.payable(found, run.root_id, context)
-        return plain(found)
+        default = run.start.adapter or found.default_provider
+        return plain(msgspec.structs.replace(found, default_provider=default))

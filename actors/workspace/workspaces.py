@@ -21,7 +21,7 @@ from creche.actors.system.sandbox import building
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace import checkpoints, strays, whole_change
 from creche.actors.workspace.files import remove
-from creche.actors.workspace.git import ignored, old_refs, repositories, store
+from creche.actors.workspace.git import ignored, old_refs, rehearsal, repositories, store
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.guard import checks, memory
 from creche.actors.workspace.guard.confining import ConfinedCheck
@@ -90,6 +90,8 @@ class Workspaces:
                 return await checkpoints.changes(git, effect, request)
             if isinstance(request, fx.StraysRequest):
                 return await strays.find(git, effect.id, request)
+            if isinstance(request, fx.QueryRequest):
+                return ev.EffectResolved(effect.id, await rehearsal.obstacles(git, request.branch))
             assert isinstance(request, fx.WorktreeRequest)
             if request.worktree:
                 await mending.mend_around(git, folder)
@@ -279,6 +281,8 @@ class Workspaces:
             return os.path.join(self._context_of(run).cwd, request.cwd or "")
         if isinstance(request, fx.ChangesRequest | fx.StraysRequest):
             return request.since.top
+        if isinstance(request, fx.QueryRequest):
+            return run.start.workspace
         assert isinstance(request, fx.WorktreeRequest)
         return str(worktree_path(self._home, request.worktree or effect.id))
 

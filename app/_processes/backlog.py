@@ -10,7 +10,7 @@ import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
 from creche.tickets import Ticket, find_landed, find_progress, read_tickets
-from creche.work import Fixed, Gate, Passes, Reviewed, Work, land
+from creche.work import Baseline, Fixed, Gate, Passes, Reviewed, Work, land
 
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
@@ -53,31 +53,30 @@ class Outcome(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
-    # The branch says what is done, so a fork begins again, and sees what you have edited.
-    ctx.log(f"Reading {inputs.tickets}.", retry=True)
-    found = await ctx.step(read_tickets, inputs.tickets)
-    if found.ignored:
-        ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
-    tickets = found.tickets
-    earlier = await ctx.step(find_progress, found, inputs.branch)
-    branch = earlier.branch or inputs.branch or f"creche/{ctx.run_id}"
-    results = {
-        t.id: Result(t.id, t.title, "merged", earlier.commits[t.id], "An earlier run landed it.")
-        for t in tickets
-        if t.id in earlier.commits
-    }
-    left = [ticket for ticket in tickets if ticket.id not in results]
-    if not (left or earlier.branch):
-        return Outcome(
-            "No ticket is left to do, so no branch was made.", branch, [*results.values()]
-        )
-    if left and earlier.behind:
-        ctx.warn(f"{branch} lacks {earlier.behind} of your commits, so the tickets do too.")
-    ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
-    night = Night(inputs, ctx, branch, earlier.tip, results)
-    if left:
-        await night.check_the_start()
-        night.usable = await usable_agents(inputs, ctx)
+    with ctx.preflight():
+        # The branch says what is done, so a fork begins again, and sees what you have edited.
+        ctx.log(f"Reading {inputs.tickets}.", retry=True)
+        found = await ctx.step(read_tickets, inputs.tickets)
+        if found.ignored:
+            ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
+        tickets = found.tickets
+        earlier = await ctx.step(find_progress, found, inputs.branch)
+        branch = earlier.branch or inputs.branch or f"{earlier.prefix}{ctx.run_id}"
+        results = {
+            t.id: Result(t.id, t.title, "merged", commit, "An earlier run landed it.")
+            for t in tickets
+            if (commit := earlier.commits.get(t.id))
+        }
+        left = [ticket for ticket in tickets if ticket.id not in results]
+        if not (left or earlier.branch):
+            summary = "No ticket is left to do, so no branch was made."
+            return Outcome(summary, branch, [*results.values()])
+        if left and earlier.behind:
+            ctx.warn(f"{branch} lacks {earlier.behind} of your commits, so the tickets do too.")
+        ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
+        night = Night(inputs, ctx, branch, earlier.tip, results, earlier.prefix)
+        if left:
+            await night.check_the_start()
     if not earlier.branch:
         await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
     await night.work_through(left)
@@ -93,21 +92,6 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     return Outcome("\n".join(lines), branch, in_order)
 
 
-async def usable_agents(inputs: Inputs, ctx: Context) -> list[str]:
-    """Those that can work, the authors first. Raises RuntimeError if one that is named cannot."""
-    found = (await ctx.agents()).agents
-    known = [agent.name for agent in found]
-    usable = [agent.name for agent in found if agent.usable or agent.probe_status == "timeout"]
-    # A budget in dollars lacks the price of their usual models, but `model` may name another.
-    unpriced = [agent.name for agent in found if agent.probe_status == "unconfigured"]
-    for name in filter(None, [*inputs.agents, inputs.reviewer]):
-        if name not in usable + unpriced and not (inputs.fallback and name in known):
-            raise RuntimeError(f"`{name}` is not among the usable agents: see `creche agents`")
-    if not usable:
-        raise RuntimeError("no agent is usable: see `creche agents`")
-    return [name for name in dict.fromkeys([*inputs.agents, *usable]) if name in usable]
-
-
 @dataclass
 class Night:
     """One run's work on the branch."""
@@ -117,36 +101,36 @@ class Night:
     branch: str
     start: str  # The branch's last commit before this run.
     results: dict[str, Result]  # In the order of ending.
+    prefix: str  # How the names of Creche's own branches begin.
     failing: str = ""  # The names of the tests that failed before any work.
     usable: list[str] = field(default_factory=list)
     flaky: set[str] = field(default_factory=set)
     is_budget_spent: bool = False
 
     async def check_the_start(self) -> None:
-        """Make sure that the check can judge work, before any agent is paid."""
+        """Try all that the night will need, the quick things first."""
         inputs = self.inputs
-        worktree = await self.ctx.worktree(base=self.start, setup=inputs.setup)
-        result = await self.ctx.check(
+        baseline = Baseline(self.ctx, self.start)
+        agents: list[str | None] = [*inputs.agents] or [None]
+        if inputs.reviewer:
+            agents.append(inputs.reviewer)
+        await baseline.try_landing(self.branch)
+        await baseline.try_agents(agents, inputs.fallback)
+        baseline.require_sound()
+        await baseline.try_all(
             inputs.check,
+            setup=inputs.setup,
+            fix=inputs.fix,
             protect=inputs.protect,
-            cwd=worktree.path,
-            title="Check the start",
             junit=inputs.junit,
-            allow_failing=True,
         )
-        if not result.ok:
-            raise RuntimeError(
-                f"`{inputs.check}` fails before any work, so no agent was started. It runs in a "
-                f"copy of {self.start:.12}, which lacks what is uncommitted or ignored: activate "
-                "your virtualenv, or give a `setup`. A few failing tests would do no harm, if the "
-                f"runner loaded and ran all the others. {result.feedback}"
-            )
-        await worktree.remove()
-        self.flaky.update(result.tests.flaky)
-        self.failing = ", ".join(result.tests.failed_before)
+        baseline.require_sound()
+        self.usable = baseline.agents
+        self.flaky.update(baseline.tests.flaky)
+        self.failing = ", ".join(baseline.tests.failed_before)
         if self.failing:
             warning = f"Only new failures count, as these fail already: {self.failing}."
-            if result.exit_code:
+            if baseline.result and baseline.result.exit_code:
                 warning += " They fail the command, so its later stages may not run."
             self.ctx.warn(warning)
 
@@ -186,7 +170,7 @@ class Night:
     async def in_worktree(self, ticket: Ticket, author: str | None) -> Result:
         inputs = self.inputs
         name = ticket.id if re.fullmatch(r"[\w-]{1,100}", ticket.id) else ticket.digest
-        backup = f"creche/{self.ctx.run_id}-{name}"
+        backup = f"{self.prefix}{self.ctx.run_id}-{name}"
         try:
             worktree = await self.ctx.worktree(self.branch, setup=inputs.setup, backup=backup)
         except TaskFailed as error:

@@ -214,6 +214,8 @@ class _Run:
         match effect.request:
             case fx.QueryRequest(about="now"):
                 return self._world.now
+            case fx.QueryRequest(about="obstacles"):
+                return {}
             case fx.QueryRequest():
                 agents = tuple(
                     AgentInfo(name=name, display_name=name, installed=True, authenticated=True)

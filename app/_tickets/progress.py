@@ -9,18 +9,21 @@ import msgspec
 from creche._tickets.ticket import TRAILER, Ticket, TicketList
 from creche.actors.system.git import blocking
 from creche.actors.system.git.command import GitCommand, GitFailed
+from creche.protocol.base.added_fields import ABSENT, Added, added_fields
 
-_DEFAULT_BRANCH = re.compile(r"creche/[0-9a-f]{12}")
+_DEFAULT_BRANCH = re.compile(r"creche[/-][0-9a-f]{12}")
 _LANDED = re.compile(rf"^\s*{TRAILER}: .* ([0-9a-f]{{12}})\s*$", re.MULTILINE)
 _REVERTS = re.compile(r"^This reverts commit ([0-9a-f]+)", re.MULTILINE)
 
 
 # How far earlier runs have got with a list of tickets.
+@added_fields(prefix="creche/")
 class Progress(msgspec.Struct, frozen=True):
     branch: str | None  # The one to go on with, if it exists.
     tip: str  # Its last commit, or else that of HEAD.
     commits: dict[str, str]  # By id, those of the tickets that `tip` has.
     behind: int = 0  # How many of HEAD's commits it lacks.
+    prefix: Added[str] = ABSENT  # How the names of a run's own branches can begin.
 
 
 def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
@@ -28,9 +31,7 @@ def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
 
     With no `branch`, that is the newest of an earlier run that has a ticket which HEAD lacks.
     """
-    head = _git("rev-parse", "--quiet", "--verify", "HEAD", check=False).strip()
-    if not head:
-        raise ValueError("Tickets land on a branch, so this needs a git repository with a commit.")
+    head = _head()
     in_head = _landed(head)
     not_in_head = {ticket.digest for ticket in (*listed.tickets, *listed.done)} - in_head.keys()
 
@@ -42,8 +43,12 @@ def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
         return not not_in_head.isdisjoint(_landed(f"{head}..{tip}"))
 
     fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
-    for line in _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads").splitlines():
-        name, tip, checkout = line.split("\0")
+    listing = _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads")
+    branches = [line.split("\0") for line in listing.splitlines()]
+    # Git can have no `creche/…` beside a branch that is called `creche`.
+    names = {name.lower() for name, _, _ in branches}
+    prefix = "creche-" if "creche" in names or branch == "creche" else "creche/"
+    for name, tip, checkout in branches:
         if not is_wanted(name, tip):
             continue
         if checkout:
@@ -52,13 +57,29 @@ def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
                 "changed. Switch to another there, or name another `branch`."
             )
         behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
-        return Progress(name, tip, find_landed(listed.tickets, tip), behind)
-    return Progress(None, head, _by_id(listed.tickets, in_head))
+        return Progress(name, tip, find_landed(listed.tickets, tip), behind, prefix)
+    return Progress(None, head, _by_id(listed.tickets, in_head), prefix=prefix)
 
 
 def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
     """The tickets' commits among those of `git log revisions`, by id."""
     return _by_id(tickets, _landed(revisions))
+
+
+def _head() -> str:
+    """HEAD's commit. Raises ValueError with the cause if there is none."""
+    try:
+        _git("rev-parse", "--git-dir")
+    except ValueError as error:
+        if "not a git repository" not in str(error):
+            raise  # Git gives the remedy itself, as `safe.directory` for another's repository.
+        raise ValueError(
+            "Tickets land on a branch, and this is no git repository. Go to the project's folder, "
+            "or run `git init` and commit."
+        ) from None
+    if head := _git("rev-parse", "--quiet", "--verify", "HEAD", check=False).strip():
+        return head
+    raise ValueError("This repository has no commit for the tickets to start from. Make one first.")
 
 
 def _by_id(tickets: Sequence[Ticket], landed: dict[str, str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ run asks for. It must therefore import nothing of Creche but the public names.
 """
 
 from creche.work.account import Account
+from creche.work.baseline import Baseline
 from creche.work.clean import Clean
 from creche.work.doubts import Shared
 from creche.work.fixed import Fixed
@@ -19,6 +20,7 @@ from creche.work.up_to_date import UpToDate
 
 __all__ = [
     "Account",
+    "Baseline",
     "Clean",
     "Fixed",
     "Gate",

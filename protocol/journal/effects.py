@@ -238,7 +238,8 @@ class SlotRequest(_Request, frozen=True, tag="slot"):
 
 
 class QueryRequest(_Request, frozen=True, tag="query"):
-    about: Literal["now", "agents"]
+    about: Literal["now", "agents", "obstacles"]
+    branch: Text | None = None  # The one that the obstacles are to a commit on.
 
     def label(self) -> str:
         return self.about

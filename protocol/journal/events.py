@@ -288,6 +288,14 @@ class Judged(_Event, frozen=True, tag="judged"):
     verdict: Verdict
 
 
+class PreflightStarted(_Event, frozen=True, tag="preflight_started"):
+    """The process has entered `ctx.preflight`."""
+
+
+class PreflightPassed(_Event, frozen=True, tag="preflight_passed"):
+    """The process has left `ctx.preflight`, and not by an exception."""
+
+
 class CleanupRegistered(_Event, frozen=True, tag="cleanup_registered"):
     """Something to do when the run ends."""
 
@@ -391,6 +399,8 @@ Event = (
     | Outcome
     | Logged
     | Judged
+    | PreflightStarted
+    | PreflightPassed
     | CleanupRegistered
     | CleanupStarted
     | CleanupFinished

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from creche.protocol.base.added_fields import ABSENT, Added, added_fields
 from creche.protocol.base.errors import Rejected
 from creche.protocol.base.record import Record
 from creche.protocol.base.values import Schema, as_text
@@ -47,6 +48,7 @@ class PendingEffect(Record, frozen=True, omit_defaults=True):
 
 
 # Where a run stands, and what the caller can do for it.
+@added_fields(in_preflight=False)
 class RunView(Record, frozen=True):
     run_id: str | None  # None only for a session that has no run.
     status: Status
@@ -61,6 +63,7 @@ class RunView(Record, frozen=True):
     notice: str | None = None  # What a reload or a fork kept.
     warnings: tuple[str, ...] = ()  # Whatever is less than a clean success.
     resumes_at: float | None = None  # When the first of its suspended dispatches goes on.
+    in_preflight: Added[bool] = ABSENT  # If it has ended so, no agent was paid.
 
 
 class RunSummary(Record, frozen=True):
@@ -149,6 +152,7 @@ def view_of(family: Family, *, person: bool) -> RunView:
         waiting_for=tuple(waiting_for(family)),
         warnings=family.warnings,
         resumes_at=family.resumes_at,
+        in_preflight=head.in_preflight,
     )
 
 

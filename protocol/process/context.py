@@ -1,8 +1,9 @@
 """What a process can do: the `ctx` that it is given."""
 
+import contextlib
 import inspect
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from os import PathLike
@@ -39,6 +40,7 @@ from creche.protocol.process.driver import (
     AwaitEffect,
     Cancelled,
     Driver,
+    MarkPreflight,
     WriteLog,
     WriteVerdict,
     branches_around,
@@ -347,6 +349,26 @@ class Context:
         found: Discovery = typed(done.value, Discovery)
         return found
 
+    async def obstacles(self, branch: str | None = None) -> dict[str, str]:
+        """What is amiss for a commit on `branch`, by topic: "branch", "identity" or "signing"."""
+        request = validated(fx.QueryRequest, "ctx.obstacles", about="obstacles", branch=branch)
+        done = await self._effect(request)
+        return dict(done.value)
+
+    @contextlib.contextmanager
+    def preflight(self) -> Iterator[None]:
+        """For `with`, before the first `await`: the steps that come before any agent is paid.
+
+        `creche run --detach` waits for them. An exception there refuses the run, and Ctrl-C
+        cancels it.
+        """
+        self._require_driver()
+        if self._driver.has_awaited:
+            raise RuntimeError("`with ctx.preflight():` must come before the first `await`")
+        self._mark_preflight(has_passed=False)
+        yield
+        self._mark_preflight(has_passed=True)
+
     def log(self, text: object, *, retry: bool = False) -> None:
         """Put a line in the journal. `retry` is as for `warn`."""
         self._log(text, is_warning=False, retry=retry)
@@ -364,6 +386,10 @@ class Context:
         self._require_driver()
         fields = asdict(verdict)
         self._driver.emit(WriteVerdict(self._logged, validated(Verdict, "ctx.record", **fields)))
+        self._logged += 1
+
+    def _mark_preflight(self, has_passed: bool) -> None:
+        self._driver.emit(MarkPreflight(self._logged, has_passed))
         self._logged += 1
 
     def _log(self, text: object, is_warning: bool, retry: bool) -> None:

@@ -68,6 +68,13 @@ class WriteVerdict(_Command, frozen=True):
     verdict: Verdict
 
 
+class MarkPreflight(_Command, frozen=True):
+    """The start or the end of the preflight. It is numbered among the lines of the log."""
+
+    number: int
+    has_passed: bool
+
+
 class Stuck(_Command, frozen=True):
     """The process cannot go on, though it has not failed."""
 
@@ -75,7 +82,14 @@ class Stuck(_Command, frozen=True):
 
 
 Command = (
-    RequestEffect | WithdrawEffect | WriteLog | WriteVerdict | Stuck | CleanupRegistered | RunEnding
+    RequestEffect
+    | WithdrawEffect
+    | WriteLog
+    | WriteVerdict
+    | MarkPreflight
+    | Stuck
+    | CleanupRegistered
+    | RunEnding
 )
 
 
@@ -187,6 +201,10 @@ class Driver:
             strand.last_effect_id = outcome.effect_id
             self._wake(strand, outcome, None)
             self._run()
+
+    @property
+    def has_awaited(self) -> bool:
+        return self._root is not None and self._root.awaits > 0
 
     def emit(self, command: Command) -> None:
         self._commands.append(command)

@@ -16,6 +16,7 @@ from creche.protocol.journal.cost import Budget
 from creche.protocol.journal.failure import Failure
 from creche.protocol.process.driver import (
     Command,
+    MarkPreflight,
     RequestEffect,
     Stuck,
     WithdrawEffect,
@@ -226,6 +227,8 @@ def _obey(decision: Decision, commands: Iterable[Command]) -> None:
                 decision.stage(ev.Logged(command.text, command.is_warning, command.retry))
             case WriteVerdict() if command.number >= run.logged:
                 decision.stage(ev.Judged(command.verdict))
+            case MarkPreflight(has_passed=has_passed) if command.number >= run.logged:
+                decision.stage(ev.PreflightPassed() if has_passed else ev.PreflightStarted())
             case ev.RunEnding():
                 decision.stage(command)
             case Stuck():

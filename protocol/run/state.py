@@ -72,7 +72,8 @@ class RunState(Record, frozen=True):
     reusable: dict[str, list[ev.EffectResolved]] = {}
     news: tuple[News, ...] = ()
     location: str = ""  # Of the latest request.
-    logged: int = 0  # How many lines and verdicts its present code has written,
+    in_preflight: bool = False  # Until that has passed, or the process asks for an agent anyway.
+    logged: int = 0  # How many lines, verdicts and marks its present code has written,
     registered: int = 0  # and how many cleanups it has registered.
     cleanups: tuple[ev.CleanupRegistered, ...] = ()  # Those still to run, the next one last.
     cleaning: bool = False  # The next cleanup's start is journaled.
@@ -180,6 +181,9 @@ def apply(run: RunState, event: ev.Event) -> RunState:
             return replace(run, logged=run.logged + 1)
         case ev.Judged():
             return replace(run, logged=run.logged + 1)
+        case ev.PreflightStarted() | ev.PreflightPassed():
+            has_started = isinstance(event, ev.PreflightStarted)
+            return replace(run, in_preflight=has_started, logged=run.logged + 1)
         case ev.CleanupRegistered():
             return _register(run, event)
         case ev.CleanupStarted():
@@ -226,6 +230,8 @@ def _request(run: RunState, event: ev.EffectRequested) -> RunState:
         effect = replace(effect, has_worked=True, is_afresh=effect.route == "host")
     if effect.route == "host" and isinstance(effect.request, AgentRequest):
         effect = replace(effect, tries=attempts.after((), event))
+    if run.in_preflight and isinstance(effect.request, AgentRequest):
+        run = replace(run, in_preflight=False)
     if isinstance(effect.request, SlotRequest):
         run = replace(run, uses_slots=True)
     if run.told and (told := run.told.get(_task_key(effect))):
@@ -415,4 +421,5 @@ def _reload(run: RunState, event: ev.RunReloaded) -> RunState:
         warned={text: effect for text, effect in run.warned.items() if effect in event.kept},
         registered=0,
         logged=0,
+        in_preflight=False,
     )

@@ -174,6 +174,7 @@ class Pause(Request[RunView], frozen=True, tag="pause"):
     run_id: str | None = None
     reason: str = ""
     interrupt: bool = False  # End the running dispatches. They run again on a resume.
+    cancels_preflight: bool = False  # Cancel the run instead, if it is still in its preflight.
 
 
 class Resume(Request[RunView], frozen=True, tag="resume"):
@@ -314,6 +315,7 @@ class Shutdown(Request[None], frozen=True, tag="shutdown"):
     """Stops the supervisor. Every run stays resumable."""
 
     traits = Trait.NONE
+    if_unused: bool = False  # Refuse, unless it is a daemon that has nothing to do, and no client.
 
 
 class ServeDashboard(Request[str | None], frozen=True, tag="dashboard"):

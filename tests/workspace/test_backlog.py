@@ -266,7 +266,7 @@ async def test_a_limit_holds_up_nobody_and_a_cancel_keeps_the_work(night, lab):
         ("- A", {"check": "echo Oops; false"}, "fails before any work.*Oops"),
         ("- A", {"setup": "exit 3"}, "setup"),
         ("- A (after 9)", {}, "comes after `9`"),
-        ("- A", {"reviewer": "cyd"}, "`cyd` is not among"),
+        ("- A", {"reviewer": "cyd"}, "No agent `cyd` is installed"),
         ("- A", {"branch": "main"}, "`main` is checked out"),
         ("- A", {"branch": "a b"}, "does not take `a b`"),
     ],

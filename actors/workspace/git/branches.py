@@ -32,6 +32,11 @@ async def require_valid(git: Git, name: str) -> None:
     valid = await git("check-ref-format", f"refs/heads/{name}", check=False)
     if not valid.ok or name.startswith("-") or name == "HEAD":
         raise TaskFailed(f"Git does not take `{name}` as the name of a branch.")
+    # Git keeps branches as files, so none can be the folder of another.
+    listing = await git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+    for other in listing.line.splitlines():
+        if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
+            raise TaskFailed(f"Git cannot have a branch `{name}` beside the branch `{other}`.")
 
 
 async def require_new(git: Git, name: str) -> None:
@@ -40,15 +45,19 @@ async def require_new(git: Git, name: str) -> None:
         raise TaskFailed(f"The branch `{name}` exists. Delete it, or name another.")
 
 
-async def move(
-    git: Git, branch: Branch, commit: str | None, allow_secrets: Sequence[str] = ()
-) -> bool:
-    """Move it to `commit`, or with None delete it. Gives False if it has moved meanwhile."""
-    if branch.checkout:  # Its files there would then look like changes that undo the commit.
+def require_not_checked_out(branch: Branch) -> None:
+    if branch.checkout:  # If it moved, its files there would look like changes that undo that.
         raise TaskFailed(
             f"The branch `{branch.name}` is checked out in {branch.checkout}, so it is left alone. "
             "Switch to another there."
         )
+
+
+async def move(
+    git: Git, branch: Branch, commit: str | None, allow_secrets: Sequence[str] = ()
+) -> bool:
+    """Move it to `commit`, or with None delete it. Gives False if it has moved meanwhile."""
+    require_not_checked_out(branch)
     ref = f"refs/heads/{branch.name}"
     change = (ref, commit) if commit else ("-d", ref)
     expected = branch.tip or ""  # To git, an empty one means that the branch must not exist.

@@ -21,11 +21,21 @@ def as_creche(git: Git) -> Git:
     return git.with_env(**_AS_CRECHE)
 
 
-async def make(git: Git, tree: str, parent: str, message: str) -> str:
+async def has_identity(git: Git) -> bool:
+    return (await git("var", "GIT_COMMITTER_IDENT", check=False)).ok
+
+
+async def with_author(git: Git) -> Git:
+    """Git as the person, or else as Creche. A night's work in CI must not fail for a name."""
+    return git if await has_identity(git) else as_creche(git)
+
+
+async def make(git: Git, tree: str, parent: str | None, message: str) -> str:
     """A commit for the person to keep. It is signed if they sign their own."""
     signing = ["-S"] if await git.is_set("commit.gpgSign") else []
     text = f"{message.strip()}\n".encode()
-    return (await git("commit-tree", *signing, "-p", parent, tree, stdin=text)).line
+    parents = ["-p", parent] if parent else []
+    return (await git("commit-tree", *signing, *parents, tree, stdin=text)).line
 
 
 async def make_own(git: Git, tree: str, parent: str | None, message: str) -> str:

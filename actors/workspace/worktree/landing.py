@@ -97,7 +97,7 @@ async def land(
         landing = at or now
         if not is_begun:
             work = await worktree.work(ledger, landing)
-            author = await _with_author(outside)
+            author = await commits.with_author(outside)
             ledger.answers[effect_id] = await commits.make(author, work.id, ledger.origin, message)
     commit = ledger.answers[effect_id]
     if not await _advance(outside, branch, ledger.origin, commit, allow_secrets):
@@ -154,12 +154,6 @@ async def _move_to(git: Git, branch: str, commit: str) -> None:
     """Detach a worktree's HEAD at a commit, and put its own copy of the branch there too."""
     await git("update-ref", "--no-deref", "HEAD", commit)
     await git("update-ref", f"refs/heads/{branch}", commit, check=False)
-
-
-async def _with_author(git: Git) -> Git:
-    """Git as the person, or else as Creche. A night's work in CI must not fail for a name."""
-    is_known = (await git("var", "GIT_COMMITTER_IDENT", check=False)).ok
-    return git if is_known else commits.as_creche(git)
 
 
 async def _advance(

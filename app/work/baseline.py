@@ -1,0 +1,186 @@
+"""Tries a project's commands on its untouched files, so that no agent is paid to find a fault."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+
+from creche import CheckResult, Context, TaskFailed, TaskTimeout, Tests, Worktree
+from creche.work import diagnosis
+from creche.work.files import Files
+from creche.work.wording import cut, named
+
+_MOST_OUTPUT_CHARS = 1500  # Of each fault, since one error holds them all.
+_HOW_TO_SETTLE = "Run it yourself, and commit what it changes."
+
+
+class Baseline:
+    """A worktree of the project before any work, and all that is wrong there.
+
+    Each `try_` method gives its fault, as the cause and the remedy, or else None.
+    """
+
+    def __init__(self, ctx: Context, base: str = "HEAD") -> None:
+        self.ctx = ctx
+        self.base = base
+        self.faults: dict[str, str] = {}  # By what was tried, such as "setup" or "signing".
+        self.result: CheckResult | None = None  # Of the latest check.
+        self.agents: list[str] = []  # Those that can work, with the named ones first.
+        self._setup: str | None = None
+        self._worktree: Worktree | None = None
+
+    @property
+    def tests(self) -> Tests:
+        return self.result.tests if self.result else Tests()
+
+    def require_sound(self) -> None:
+        """Raises RuntimeError with all the faults so far, if there are any."""
+        if self.faults:
+            raise RuntimeError("\n\n".join(self.faults.values()))
+
+    async def try_all(
+        self,
+        check: str,
+        *,
+        setup: str | None = None,
+        lock: str | None = None,
+        fix: str | None = None,
+        protect: Sequence[str] | None = None,
+        junit: str | Sequence[str] | None = None,
+    ) -> dict[str, str]:
+        """Try all that runs in a worktree, and remove that. Gives `faults`."""
+        if await self.try_setup(setup):
+            return self.faults
+        for name, command in (("lock", lock), ("fix", fix)):
+            if command:
+                await self.try_tool(name, command)
+        await self.try_check(check, protect=protect, junit=junit)
+        await self.remove()
+        return self.faults
+
+    async def try_agents(
+        self, names: Iterable[str | None], fallback: Sequence[str] = ()
+    ) -> str | None:
+        """See that these agents are installed and logged in. None stands for the default one."""
+        found = await self.ctx.agents()
+        known = {agent.name: agent for agent in found.agents}
+        default = found.default_provider if found.default_provider in known else None
+        wanted = dict.fromkeys(name or default for name in names)
+        able = [name for name, agent in known.items() if diagnosis.may_work(agent)]
+        self.agents = [name for name in dict.fromkeys([*wanted, *able]) if name in able]
+        stand_ins = [*able, "host"] if self.ctx.host else able
+        has_fallback = not set(fallback).isdisjoint(stand_ins)
+        faults = [
+            diagnosis.of_agent(name, known)
+            for name in wanted
+            if name and not (has_fallback and name in known)
+        ]
+        if None in wanted and not able:
+            faults.append("No agent is installed and logged in. `creche agents` says what to do.")
+        fault = "\n".join(filter(None, faults))
+        return self._note("agents", fault) if fault else None
+
+    async def try_landing(self, branch: str | None = None) -> str | None:
+        """See that a commit could be signed, and go on `branch`. This needs no worktree."""
+        obstacles = await self.ctx.obstacles(branch)
+        if identity := obstacles.pop("identity", None):
+            self.ctx.log(identity)
+        if "branch" in obstacles:
+            obstacles["branch"] += " To land on another, give that as `branch`."
+        self.faults |= obstacles
+        return "\n\n".join(obstacles.values()) or None
+
+    async def try_setup(self, setup: str | None) -> str | None:
+        """Make the worktree, which the other commands are tried in."""
+        self._setup = setup
+        try:
+            self._worktree = await self.ctx.worktree(self.base, setup=setup)
+        except TaskFailed as error:
+            if not (setup and f"`{setup}`" in str(error)):
+                return self._note("setup", str(error))
+            cause = await self._uncommitted() or "Mend it, or give another `setup`."
+            return self._note("setup", f"`setup` fails before any work. {cause}\n{error}")
+        return None
+
+    async def try_tool(self, name: str, command: str) -> str | None:
+        """Run a command whose edits would be kept, such as `fix`. It must pass, and make none."""
+        worktree = self._require_worktree()
+        untouched = await self.ctx.checkpoint(worktree.path)
+        assert untouched
+        about = f"`{name}` (`{command}`)"
+        try:
+            result = await self.ctx.check(
+                command, protect=[], cwd=worktree.path, title=f"Try {name}", retry=False
+            )
+        except TaskTimeout as error:
+            return self._note(name, diagnosis.of_hang(about, error))
+        files = Files(self.ctx, worktree.path, since=untouched, now=untouched)
+        if edited := await files.take_edits(worktree):
+            await worktree.restore(untouched)
+            effect = "so those edits would be in every ticket's commit"
+            fault = f"{about} changes {named(edited)} before any work, {effect}. {_HOW_TO_SETTLE}"
+            return self._note(name, fault)
+        if result.ok:
+            return None
+        cause = diagnosis.of_missing_tool(result, self._setup) or "Mend what it names, and commit."
+        return self._note(name, f"{about} fails before any work. {cause}\n{_brief(result)}")
+
+    async def try_check(
+        self,
+        command: str,
+        *,
+        protect: Sequence[str] | None = None,
+        junit: str | Sequence[str] | None = None,
+    ) -> str | None:
+        """See that the check can judge work. A few tests may fail, if all the others run."""
+        check = partial(self.ctx.check, command, protect=protect, junit=junit, allow_failing=True)
+        try:
+            self.result = await check(cwd=self._require_worktree().path, title="Check the start")
+        except TaskTimeout as error:
+            return self._note("check", diagnosis.of_hang(f"`{command}`", error))
+        if self.result.ok:
+            return None
+        with_own_files = partial(check, title="Check with your uncommitted files")
+        cause = await self._uncommitted(with_own_files)
+        cause = cause or diagnosis.of_check(self.result, self._setup)
+        fault = f"`{command}` fails before any work. {cause}\n{_brief(self.result)}"
+        return self._note("check", fault)
+
+    async def remove(self) -> None:
+        """Remove the worktree now, and not when the run ends."""
+        if self._worktree:
+            await self._worktree.remove()
+            self._worktree = None
+
+    async def _uncommitted(
+        self, check: Callable[..., Awaitable[CheckResult]] | None = None
+    ) -> str | None:
+        """The cause, if `setup` and any `check` pass with the person's files as they are."""
+        committed = await self.ctx.checkpoint(at=self.base)
+        changed = (await committed.changes(limit=1000)).files if committed else ()
+        paths = [file.path for file in changed if diagnosis.may_matter(file.path)]
+        if not paths:
+            return None
+        try:
+            worktree = await self.ctx.worktree(setup=self._setup)
+            passes = not check or (await check(cwd=worktree.path)).ok
+            await worktree.remove()
+        except TaskFailed:
+            return None
+        if not passes:
+            return None
+        return (
+            f"It passes with your files as they are, but agents start from {self.base:.12}, which "
+            f"lacks your changes to {named(paths)}. Commit those that it needs."
+        )
+
+    def _require_worktree(self) -> Worktree:
+        if self._worktree is None:
+            raise ValueError("a command is tried in the worktree that `try_setup` has made")
+        return self._worktree
+
+    def _note(self, name: str, fault: str) -> str:
+        self.faults[name] = fault
+        return fault
+
+
+def _brief(result: CheckResult) -> str:
+    return cut(result.feedback, _MOST_OUTPUT_CHARS)
