@@ -206,7 +206,7 @@ class Root:
     def is_idle(self) -> bool:
         """Whether stopping would lose nothing."""
         published = self.published
-        if published.troubles or not self._environments.is_empty:
+        if published.troubles or self.notifier.is_busy or not self._environments.is_empty:
             return False
         effects = (effect for run in published.live.values() for effect in run.pending.values())
         return not any(effect.is_timed for effect in effects)

@@ -6,8 +6,14 @@ import sys
 def main() -> None:
     try:
         _run_command()
-    except KeyboardInterrupt:  # While modules load. After that, the commands see to it.
-        sys.exit(130)
+    except BaseException as ending:
+        if not isinstance(ending, SystemExit) or ending.code:
+            from creche.hosts.client.launch import leave_no_daemon
+
+            leave_no_daemon()
+        if isinstance(ending, KeyboardInterrupt):  # While modules load. Later, commands see to it.
+            sys.exit(130)
+        raise
 
 
 def _run_command() -> None:
@@ -23,8 +29,9 @@ def _run_command() -> None:
         if not replay:
             return None
     if sys.argv[1:2] == ["run"] and sys.argv[2:] and not {"-h", "--help"} & set(sys.argv):
-        from creche.hosts.client.launch import launch_ahead
+        from creche.hosts.client.launch import launch_ahead, unwind_at_signals
 
+        unwind_at_signals()
         launch_ahead()  # A daemon takes longer to load than the rest of this command.
     from creche import _cli
 

@@ -67,7 +67,11 @@ async def serve(
         async with assemble(home, settings) as root:
             dashboard = Dashboard(home)
             gateway: Gateway = Gateway(
-                root.api, _PAGES, lambda asked: dashboard.answer(asked, gateway), settings.store
+                root.api,
+                _PAGES,
+                lambda asked: dashboard.answer(asked, gateway),
+                settings.store,
+                may_exit=lambda: exit_when_idle and root.is_idle,
             )
             children = [serving("socket", [socket], gateway, AccessPolicy())]
             address = str(home.socket)

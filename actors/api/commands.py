@@ -174,6 +174,9 @@ class Commands:
 
     async def pause(self, request: wire.Pause, family: Family) -> None:
         _require_unfinished(family)
+        if request.cancels_preflight and family.head.in_preflight:
+            await self.cancel(wire.Cancel(reason=request.reason, caller=request.caller), family)
+            return
         reason = shorten(request.reason.strip(), _REASON_CHARS).rstrip(".") or "it was asked to"
         await self.runs.ask_family(family, msg.PauseRun(f"{reason}.", request.interrupt))
         if request.interrupt:  # So that the caller can trust the files to stay as they are.

@@ -60,6 +60,10 @@ class Pool:
         self._children: dict[trio.CancelScope, Child] = {}
         self._nursery: trio.Nursery | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._children
+
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator["Pool"]:
         async with nursery_until_exit() as self._nursery:

@@ -44,6 +44,11 @@ class Notifier:
         self._has_news = trio.Event()
         published.listeners.append(self._note)
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether an alert is on its way, or may be about to be."""
+        return bool(self._changed) or not self.pool.is_empty
+
     def alert(self, alert: Alert, context: ExecContext | None = None) -> None:
         """Wakes the alert's session if that can be done, and otherwise tells the person."""
         presence = self._sessions.presence(alert.session.id) if alert.session else None

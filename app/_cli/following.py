@@ -45,7 +45,8 @@ _STILL_STARTING = "It stops as soon as it has started. Ctrl-C again leaves, and 
 class Follower:
     """Prints the events of a run and its children, and puts their questions to the person.
 
-    A signal pauses the run, unless it `only_watches`. `is_quiet` leaves out results.
+    A signal pauses the run, or cancels one in its preflight, unless it `only_watches`. `is_quiet`
+    leaves out results. With `only_preflight`, it leaves once that has passed.
     """
 
     def __init__(
@@ -55,15 +56,18 @@ class Follower:
         no_input: bool,
         only_watches: bool = False,
         is_quiet: bool = False,
+        only_preflight: bool = False,
     ) -> None:
         self.interrupted = False
         self.needs_a_person = False  # Why it stopped, with `no_input`.
+        self.has_passed = False  # It has seen the run's preflight pass.
         self.warned: set[str] = set()
         self._connection = connection
         self._caller = caller
         self._no_input = no_input
         self._only_watches = only_watches
         self._is_quiet = is_quiet
+        self._only_preflight = only_preflight
         self._left = trio.Event()  # The person has stopped watching.
         self._console = Console()
         self._runs: dict[str, state.RunState] = {}
@@ -130,6 +134,9 @@ class Follower:
                 self._take(event, run_id, indent)
             self._put_questions()
             self._standstill.look_again()
+            is_followed = asked_by or self.interrupted or self._runs[run_id].ending
+            if self._only_preflight and self.has_passed and not is_followed:
+                self._left.set()
 
         while True:
             may_yet_start = asked_by in self._open
@@ -178,6 +185,8 @@ class Follower:
         before = self._runs[run_id]
         after = state.apply(before, event)
         self._runs[run_id] = after
+        if before.in_preflight and not (after.in_preflight or after.start.ancestors):
+            self.has_passed = True
         if after.warned is before.warned:
             return []
         return [warning for warning in after.warned if warning not in before.warned]
@@ -265,10 +274,14 @@ class Follower:
         if self._only_watches:
             self._left.set()
         else:
-            with contextlib.suppress(CrecheError):  # It has just ended.
-                await self._connection.ask(wire.Pause(run_id, "it was interrupted", interrupt=True))
+            stop = wire.Pause(run_id, "it was interrupted", interrupt=True, cancels_preflight=True)
+            self._nursery.start_soon(self._send, stop)
         await anext(signals)
         raise KeyboardInterrupt
+
+    async def _send(self, stop: wire.Pause) -> None:
+        with contextlib.suppress(CrecheError):  # The run has just ended.
+            await self._connection.ask(stop)
 
     async def _tick(self) -> None:
         """Keeps the status line fresh."""
@@ -331,8 +344,11 @@ def interruptions() -> contextlib.AbstractContextManager[AsyncIterator[int]]:
 
 async def through_signals(
     begin: Callable[[], Awaitable[RunView]], signals: AsyncIterator[int]
-) -> RunView:
-    """Begins a run. Only then can it be stopped, so a signal is acknowledged, and raised again."""
+) -> tuple[RunView, bool]:
+    """Begins a run. Gives its view, and whether a signal has come meanwhile.
+
+    Only then can it be stopped, so such a signal is acknowledged, and raised again.
+    """
     early: list[int] = []
 
     async def acknowledge() -> None:
@@ -346,4 +362,4 @@ async def through_signals(
         begun = await begin()
     for number in early:
         signal.raise_signal(number)
-    return begun
+    return begun, bool(early)

@@ -223,5 +223,7 @@ def _standing(run: RunView) -> Iterator[str]:
         yield f"Result: {output(run.output)}"
     if run.error:
         yield f"{'Error' if run.status == 'failed' else 'Reason'}: {printable(run.error)}"
-    if run.status == "failed":
+    if run.status == "failed" and run.in_preflight:
+        yield "No agent was started. Mend that, and run it again."
+    elif run.status == "failed":
         yield f"To try the failed step again and keep the rest: `creche fork {run.run_id}`."

@@ -30,17 +30,20 @@ from creche._cli.run_options import (
     unattended_options,
 )
 from creche._cli.terminal import echo_json
+from creche.hosts.client import launch
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal.cost import Budget
 from creche.protocol.present.views import RunView
 
 if TYPE_CHECKING:
+    from creche._cli.following import Follower
     from creche.hosts.client.connection import Connection
 
 _Beginning = wire.Start | wire.Resume | wire.Fork | wire.Show
 _WARNED = 5
 _INTERRUPTED = 130
+_DETACH = "Leave it to the daemon, once any preflight has passed."
 
 _keep_unchanged = click.option(
     "--keep-unchanged",
@@ -58,12 +61,13 @@ _starting = together(click.argument("process"), start_options, json_option)
 @click.command()
 @_starting
 @unattended_options
-@click.option("-d", "--detach", is_flag=True, help="Leave it to the daemon, and return at once.")
+@click.option("-d", "--detach", is_flag=True, help=_DETACH)
 def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: Any) -> None:
     """Run a process to its end, with no host.
 
     PROCESS is file.py[:name], a name under .creche/processes/, or a built-in. Agent tasks go to
-    --adapter, and questions come to this terminal. Ctrl-C stops the agents and pauses the run.
+    --adapter, and questions come to this terminal. Ctrl-C stops the agents and pauses the run,
+    or cancels one that is still in its preflight.
 
     \b
     creche run review
@@ -78,9 +82,7 @@ def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: An
         raise click.UsageError(
             f"--detach does not wait for the run. Give {flag} to `creche watch`."
         )
-    view = ask(request)
-    echo_view(view, as_json)
-    click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
+    _through_preflight(request, as_json)
 
 
 @click.command()
@@ -228,25 +230,66 @@ def _send(
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
+    view, follower = _followed(request, no_input)
+    _end(view, follower, as_json, no_input)
+    has_left = isinstance(request, wire.Show) and follower.interrupted
+    if has_left and view.status in ("running", "waiting"):
+        click.echo(f"The run goes on. To watch it again: `creche watch {view.run_id}`.", err=True)
+    is_warned = strict and view.status == "completed" and view.warnings
+    sys.exit(_WARNED if is_warned else _exit_code(view, follower))
+
+
+def _through_preflight(request: wire.Start, as_json: bool) -> None:
+    """Start a run, and leave it to the daemon unless its preflight refuses it."""
+    no_input = not (sys.stdin and sys.stdin.isatty())
+    view, follower = _followed(request, no_input, only_preflight=True)
+    has_ended = follower.has_passed and reports.exit_code(view) != reports.HELD
+    if view.in_preflight or has_ended or follower.interrupted:
+        _end(view, follower, as_json, no_input)
+        sys.exit(_exit_code(view, follower))
+    untold = tuple(warning for warning in view.warnings if warning not in follower.warned)
+    echo_view(view if as_json else replace(view, warnings=untold), as_json)
+    click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
+
+
+def _followed(
+    request: _Beginning, no_input: bool, only_preflight: bool = False
+) -> tuple[RunView, "Follower"]:
+    """Send the request, and follow its run. Gives the last view, and the follower."""
+    launch.unwind_at_signals()
     prepare_daemon()
     from creche._cli.following import Follower, interruptions, through_signals
 
     only_watches = isinstance(request, wire.Show)
+    person = replace(request.caller, session_id=None)
 
     async def follow(connection: "Connection") -> tuple[RunView, Follower]:
+        follower = Follower(
+            connection, person, no_input, only_watches, only_preflight=only_preflight
+        )
         with interruptions() as signals:
             begin = functools.partial(_begin, connection, request, no_input)
-            begun = await (begin() if only_watches else through_signals(begin, signals))
+            if only_watches:
+                begun = await begin()
+            else:
+                begun, is_interrupted = await through_signals(begin, signals)
+                if only_preflight and not (begun.in_preflight or is_interrupted):
+                    return begun, follower
             assert begun.run_id
             click.echo(reports.beginning(begun), err=True)
-            person = replace(request.caller, session_id=None)
-            follower = Follower(connection, person, no_input, only_watches)
             try:
                 return await follower.follow(begun.run_id, signals), follower
             except CrecheError as error:
                 raise CrecheError(f"{error} {_how_to_go_on(begun, no_input)}", error.code) from None
 
     view, follower = connected(follow)
+    if not view.in_preflight or reports.exit_code(view) == reports.HELD:
+        launch.newly_started.clear()
+    return view, follower
+
+
+def _end(view: RunView, follower: "Follower", as_json: bool, no_input: bool) -> None:
+    """Say how a followed run has ended, or where it stands."""
     if as_json:
         echo_json(view)
     else:
@@ -255,15 +298,15 @@ def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool
             click.echo(reports.output(view.output))
         if summary := reports.summary(view.output):
             click.echo(summary, err=True)
-    if only_watches and follower.interrupted and view.status in ("running", "waiting"):
-        click.echo(f"The run goes on. To watch it again: `creche watch {view.run_id}`.", err=True)
     if follower.needs_a_person:
         go_on = _how_to_go_on(view, no_input)
         click.echo(f"It can go no further without an answer. {go_on}", err=True)
-    if strict and view.status == "completed" and view.warnings:
-        sys.exit(_WARNED)
+
+
+def _exit_code(view: RunView, follower: "Follower") -> int:
     code = reports.exit_code(view)
-    sys.exit(_INTERRUPTED if follower.interrupted and code == reports.HELD else code)
+    is_stopped = code == reports.HELD or (view.in_preflight and view.status == "cancelled")
+    return _INTERRUPTED if follower.interrupted and is_stopped else code
 
 
 async def _begin(connection: "Connection", request: _Beginning, no_input: bool) -> RunView:

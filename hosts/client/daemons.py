@@ -13,6 +13,7 @@ import psutil
 import trio
 
 from creche.actors.home import Home
+from creche.hosts.client.connection import open_connection
 from creche.hosts.client.dial import NoDaemon
 from creche.hosts.client.launch import DAEMON_MODULE
 from creche.hosts.client.socket import Socket
@@ -57,8 +58,26 @@ async def stop(socket: Socket | None, home: Home | None) -> None:
             await socket.call(wire.Shutdown(), None)
     elif pid:
         os.kill(pid, signal.SIGTERM)
-    if not (home and pid):
-        return
+    if home and pid:
+        await _until_gone(pid, home)
+
+
+async def stop_if_unused(home: Home, env: Mapping[str, str]) -> None:
+    """Stop the daemon, and wait until it has gone. Raises CrecheError if it has to stay."""
+    async with open_connection(home, env, start=False) as connection:
+        if not (socket := await reach(connection.connect, home)):
+            return
+        pid = home.holder()
+        try:
+            await socket.call(wire.Shutdown(if_unused=True), None)
+        except CrecheError as error:
+            if error.code != "disconnected":  # Otherwise it has gone before it could reply.
+                raise
+    if pid:
+        await _until_gone(pid, home)
+
+
+async def _until_gone(pid: int, home: Home) -> None:
     with trio.move_on_after(_STOP_S):
         while home.holder() == pid or _was_started_by_a_client(pid, home):
             await trio.sleep(0.02)

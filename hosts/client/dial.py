@@ -9,7 +9,7 @@ import trio
 
 from creche.actors.home import Home
 from creche.actors.locks import wait_for_lock
-from creche.hosts.client.launch import READY, launch, open_for_writing
+from creche.hosts.client.launch import READY, launch, newly_started, open_for_writing
 from creche.hosts.handshake import is_loopback
 from creche.protocol.base.errors import CrecheError
 
@@ -42,6 +42,7 @@ async def dial_local(home: Home, env: Mapping[str, str], start: bool) -> Transpo
     if not start:
         raise NoDaemon("No daemon is running.", "disconnected")
     home.create()
+    newly_started.add(home)
     with trio.move_on_after(_START_S), open_for_writing(home.start_lock) as lock:
         await wait_for_lock(lock)  # Another client may be starting it.
         while not (transport := await _try_socket(home)):

@@ -1,7 +1,11 @@
-"""Launches the local daemon. It imports little, so that a command can do this before all else."""
+"""Launches the local daemon, and takes it away again if the command that did so fails.
+
+It imports little, so that a command can do this before all else.
+"""
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -15,6 +19,9 @@ from creche.protocol.base.errors import CrecheError
 
 READY = "ready"  # What a daemon prints once it listens. Anything else is why it could not.
 DAEMON_MODULE = "creche._daemon"
+# The homes in which this program found no daemon, so that it or another client has started one.
+# A command clears this once it has given that daemon a run to keep.
+newly_started: set[Home] = set()
 
 
 def launch(home: Home, env: Mapping[str, str], stdout: int) -> None:
@@ -48,10 +55,29 @@ def launch_ahead() -> None:
         if env.get("CRECHE_URL") or home.socket.exists():
             return
         home.create()
+        newly_started.add(home)
         read_only = os.open(home.start_lock, os.O_CREAT | os.O_RDONLY, 0o600)
         with open(read_only, "rb") as lock:
             if try_lock(lock) and home.holder() is None:
                 launch(home, env, lock.fileno())
+
+
+def unwind_at_signals() -> None:
+    """Take SIGTERM and SIGHUP for Ctrl-C, so that the command gets to `leave_no_daemon`."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
+def leave_no_daemon() -> None:
+    """Stop a daemon that was started for this program, unless it has work or another client."""
+    with contextlib.suppress(CrecheError, KeyboardInterrupt):  # It would end by itself in time.
+        for home in newly_started:
+            import trio
+
+            from creche.hosts.client.daemons import stop_if_unused
+
+            trio.run(stop_if_unused, home, os.environ)
 
 
 def open_for_writing(path: Path) -> BinaryIO:

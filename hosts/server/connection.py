@@ -46,11 +46,13 @@ class ServerConnection:
         api: Api,
         policy: AccessPolicy,
         dashboard: Callable[[wire.ServeDashboard], Awaitable[str | None]],
+        close_if_unused: Callable[[], Awaitable[None]],
     ) -> None:
         self._socket = socket
         self._api = api
         self._policy = policy
         self._dashboard = dashboard
+        self._close_if_unused = close_if_unused
         self._open: dict[int, _OpenCall] = {}
         self._unsent = 0  # Answers that wait for a slow reader.
 
@@ -115,6 +117,8 @@ class ServerConnection:
             if self._policy.token:
                 raise CrecheError("Open the supervisor's own address in a browser.", "forbidden")
             return await self._dashboard(request)
+        if isinstance(request, wire.Shutdown) and request.if_unused:
+            await self._close_if_unused()
         if isinstance(request, wire.Subscription):
             return await self._api.stream(request, partial(self._emit, call_id))
         return await self._api.ask(request)

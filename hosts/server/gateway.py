@@ -20,12 +20,14 @@ from creche.hosts.hook import translate
 from creche.hosts.server.connection import ServerConnection
 from creche.hosts.server.hook_endpoint import serve_hook
 from creche.protocol import wire
+from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.limits import MAX_CONNECTIONS, MAX_MESSAGE_BYTES
 from creche.protocol.host.sessions import Signal, Verdict
 
 log = logging.getLogger(__name__)
 
 _HEAD_S = 10
+_LINGER_S = 2  # For a passing client or a last alert to finish, before the daemon counts as used.
 _CONTENT_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -47,19 +49,25 @@ class Gateway:
         pages: Path,
         dashboard: Callable[[wire.ServeDashboard], Awaitable[str | None]],
         store_url: str | None = None,
+        may_exit: Callable[[], bool] = lambda: False,
     ) -> None:
+        """`may_exit` says whether the daemon could go by itself now, if it had no client."""
         self.connections = 0
         self.last_active = trio.current_time()
         self._api = api
         self._pages = pages
         self._headers = handshake.daemon_headers(store_url)
         self._dashboard = dashboard
+        self._may_exit = may_exit
+        self._leaving = 0  # The connections that only wait to stop the daemon.
+        self._is_closed = False
 
     async def serve(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
         """Serve one connection. Nothing that goes wrong in it reaches another."""
         self.connections += 1
         try:
-            await self._route(stream, policy)
+            if not self._is_closed:  # Its client then dials again, and starts the next daemon.
+                await self._route(stream, policy)
         except* (
             ConnectionClosed,
             trio.BrokenResourceError,
@@ -73,6 +81,19 @@ class Gateway:
             self.connections -= 1
             self.last_active = trio.current_time()
             await trio.aclose_forcefully(stream)
+
+    async def _close_if_unused(self) -> None:
+        """Take no more connections. Raises CrecheError if there is work, or another client."""
+        deadline = trio.current_time() + _LINGER_S
+        self._leaving += 1
+        try:
+            while self.connections > self._leaving or not self._may_exit():
+                if trio.current_time() > deadline:
+                    raise CrecheError("The daemon is in use, so it stays.", "conflict")
+                await trio.sleep(0.02)
+            self._is_closed = True
+        finally:
+            self._leaving -= 1
 
     async def _route(self, stream: trio.abc.Stream, policy: AccessPolicy) -> None:
         received = b""
@@ -113,7 +134,9 @@ class Gateway:
                     extra_headers=self._headers,
                 )
             try:
-                await ServerConnection(socket, self._api, policy, self._dashboard).serve()
+                await ServerConnection(
+                    socket, self._api, policy, self._dashboard, self._close_if_unused
+                ).serve()
             except* trio.Cancelled:
                 with trio.move_on_after(0.2, shield=True), contextlib.suppress(Exception):
                     await socket.aclose(handshake.GOING_AWAY, "Creche is shutting down")
