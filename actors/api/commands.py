@@ -29,6 +29,7 @@ from creche.protocol.base.text import shorten
 from creche.protocol.base.values import plain
 from creche.protocol.host.sessions import Bind
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.defaults import SETTINGS_FILE
 from creche.protocol.journal.effects import SubprocessSupport
 from creche.protocol.process.context import Process
 from creche.protocol.process.forks import beside_retries, inheritance
@@ -40,6 +41,9 @@ from creche.protocol.run.state import secrets_passed_on
 from creche.protocol.wire import Caller
 
 _REASON_CHARS = 2000
+_STALE_FORK = (
+    f"{SETTINGS_FILE} has changed, but a fork keeps its run's inputs. A new run takes the new ones."
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,13 @@ class Commands:
     library: Library
     archive: Archive
 
-    async def start(self, request: wire.Start, function: Process | None = None) -> str:
-        """Start a run, and give its id. `function` is an embedding program's own process."""
+    async def start(
+        self, request: wire.Start, function: Process | None = None
+    ) -> tuple[str, str | None]:
+        """Start a run. Gives its id, and a notice of the settings that it has taken.
+
+        `function` is an embedding program's own process.
+        """
         caller = replace(request.caller, session_id=None) if request.hostless else request.caller
         require_hooks(request.caller)
         workspace = _workspace(caller)
@@ -88,9 +97,9 @@ class Commands:
             budget=request.budget,
             sandbox=sandbox_settings(workspace),
         )
-        start = await self.library.prepare(start, self.archive)
-        await self._begin(start, caller, function=function)
-        return start.run_id
+        prepared = await self.library.prepare(start, function, self.archive)
+        await self._begin(prepared, caller, function=function)
+        return start.run_id, _settings_taken(start, prepared)
 
     async def fork(self, request: wire.Fork) -> tuple[str, str | None]:
         """Start a run from a finished one. Gives its id, and a notice of what it has kept."""
@@ -125,7 +134,9 @@ class Commands:
         if start.subprocess_support == "agent-platform":
             caller = replace(caller, session_id=None)
         reload = msg.Reload(source, request.keep_unchanged, old.reusable, beside_retries(history))
-        return start.run_id, await self._begin(start, caller, inherited, reload)
+        is_stale = await self.library.defaults_now(start) != start.defaults
+        notice = await self._begin(start, caller, inherited, reload)
+        return start.run_id, f"{notice or ''} {_STALE_FORK}".strip() if is_stale else notice
 
     async def wait(self, request: wire.Wait) -> Family:
         head = await self.runs.state(request.run_id)
@@ -306,6 +317,17 @@ class Commands:
             raise CrecheError("Only a process that was started from a file can be read again.")
         reference = f"{start.source.path}:{start.source.function}"
         return await self.sources.take(reference, start.workspace)
+
+
+def _settings_taken(asked: ev.RunStarted, prepared: ev.RunStarted) -> str | None:
+    """A notice of the inputs that the project has added to a start, if it has added any."""
+    if not prepared.defaults or prepared.inputs == asked.inputs:
+        return None
+    names = [name for name in prepared.inputs if name not in (asked.inputs or {})]
+    notice = f"From {os.path.relpath(prepared.defaults.file, asked.workspace)}: {', '.join(names)}."
+    if prepared.workspace != asked.workspace:
+        notice += f" So it works in {prepared.workspace}."
+    return notice
 
 
 def _subprocess_support(request: wire.Start) -> SubprocessSupport:

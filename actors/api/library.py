@@ -10,7 +10,9 @@ from creche.actors.run.registry import RunRegistry
 from creche.actors.store.actor import Journal
 from creche.protocol import wire
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.defaults import Defaults
 from creche.protocol.present.views import RunSummary, RunView
+from creche.protocol.process.context import Process
 from creche.protocol.run.state import RunState
 
 StartRun = Callable[[wire.Start], Awaitable[RunView]]
@@ -43,11 +45,16 @@ class Library(Protocol):
     def folder(self) -> Path:
         """Where their files are."""
 
-    async def prepare(self, start: ev.RunStarted, archive: Archive) -> ev.RunStarted:
-        """The first event of any new root run, with what its process needs from earlier runs.
+    async def prepare(
+        self, start: ev.RunStarted, function: Process | None, archive: Archive
+    ) -> ev.RunStarted:
+        """A new root run's first event, with what it needs from its project and from earlier runs.
 
-        Raises CrecheError to refuse the run.
+        `function` is an embedding program's own process. Raises CrecheError to refuse the run.
         """
+
+    async def defaults_now(self, start: ev.RunStarted) -> Defaults | None:
+        """The project's defaults as its file has them now. Raises CrecheError for a fault in it."""
 
     def agents_named(self, start: ev.RunStarted) -> Sequence[Candidate]:
         """The agents that a start names: its default one, and those in a built-in's inputs."""

@@ -88,7 +88,8 @@ class Queries:
             return own
         require_hooks(caller)
         who = "This session has no run." if caller.session_id else "No run or session was named."
-        here = [run for run in self.published.roots() if run.start.workspace == caller.workspace]
+        folder = caller.workspace or ""
+        here = [run for run in self.published.roots() if run.start.belongs_to(folder)]
         unfinished = ", ".join(f"{run.id} ({run.process})" for run in here[-_MOST_RUNS_NAMED:])
         if len(here) > _MOST_RUNS_NAMED:
             unfinished += " and more, which `creche runs` lists"

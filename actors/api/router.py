@@ -184,10 +184,12 @@ class Router:
                 assert_never(request)
 
     async def _start(self, request: wire.Start, function: Process | None = None) -> RunView:
-        run_id = await self.commands.start(request, function)
+        run_id, notice = await self.commands.start(request, function)
         if request.hostless:  # Nobody is waiting for a first task.
-            return await self.views.now(run_id, request.caller)
-        return await self.views.after_change(run_id, request.caller)
+            view = await self.views.now(run_id, request.caller)
+        else:
+            view = await self.views.after_change(run_id, request.caller)
+        return replace(view, notice=notice)
 
     async def _settle(self, request: wire.Post | wire.CancelEffect, own: Family | None) -> RunView:
         caller = request.caller

@@ -71,7 +71,7 @@ class Staging:
         for event, body in events:
             found = secrets.given_away_by(body.decode())
             if isinstance(event, ev.RunStarted):  # A shell also expands what it does not export.
-                found += secrets_set_in(encode(event.inputs).decode())
+                found += secrets_set_in(encode([event.inputs, event.defaults]).decode())
             for secret in found:
                 if secret not in decision.run.secrets:
                     decision.stage(ev.SecretNoted(*secret))

@@ -194,7 +194,7 @@ class Hooks:
             if not (session.run_id and (session.ended or may_be_cleared)):
                 continue
             run = self.published.live.get(session.run_id)
-            if run and run.start.workspace == workspace and run.session_id == session.id:
+            if run and run.start.belongs_to(workspace) and run.session_id == session.id:
                 runs.append(run)
         if not runs:
             return Verdict()

@@ -1,9 +1,9 @@
 """What an agent needs to know to pick or write a process here."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from creche._runtime.library import Listing, listings
+from creche._runtime.defaults import listings_with_settings
+from creche.protocol.journal.defaults import SETTINGS_FILE
 from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
 
 _REFERENCE = Path(__file__).with_name("reference.md")
@@ -23,7 +23,7 @@ def brief(host: Host | None, found: Discovery, workspace: str) -> str:
         "Your tools": _tools(host),
         "External agents": _agents(found) if has_agents else "None is usable here.",
         "Keep a task, or send it out": _advice(host, has_agents),
-        "Processes that exist": _processes(listings(workspace), has_agents),
+        "Processes that exist": _processes(workspace, has_agents),
         "Writing a process": _reference(has_agents),
     }
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items()) + "\n"
@@ -96,13 +96,19 @@ def _advice(host: Host | None, has_agents: bool) -> str:
     return " ".join(sentences)
 
 
-def _processes(found: Sequence[Listing], has_agents: bool) -> str:
-    lines = []
+def _processes(workspace: str, has_agents: bool) -> str:
+    found, fault = listings_with_settings(workspace)
+    lines = [f"Tell the person that the project's settings need mending. {fault}"] if fault else []
     for listing in found:
         needs_agents = listing.built_in and listing.name in ("review", "best-of")
         if has_agents or not needs_agents:
             lines.append(f"- `{listing.name}`: {listing.summary}")
             lines += [f"  - {declaration}" for declaration in listing.inputs]
+            if listing.settings:
+                lines.append(
+                    f"  - {SETTINGS_FILE} gives {', '.join(listing.settings)}. "
+                    "Leave those out, unless the person asks for other values."
+                )
     return "\n".join(lines)
 
 

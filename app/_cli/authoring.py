@@ -19,24 +19,31 @@ from creche._cli.common import (
 )
 from creche._cli.terminal import dim, echo_either, echo_json, one_line, printable
 from creche._runtime import library
+from creche._runtime.defaults import listings_with_settings
 from creche.hosts.agents.loader import discover_external_agents
 from creche.hosts.agents.registry import BUILT_IN
 from creche.hosts.client.connection import Connection
 from creche.protocol import wire
+from creche.protocol.journal.defaults import SETTINGS_FILE
 
 
 @click.command()
 @json_option
 def processes(as_json: bool) -> None:
     """List the built-in processes and this project's. Each comes with its inputs."""
-    found = library.listings(workspace())
+    found, fault = listings_with_settings(workspace())
+    if fault:
+        click.echo(printable(fault), err=True)
     if as_json:
         return echo_json(found)
     for listing in found:
         origin = "built in" if listing.built_in else os.path.relpath(listing.path)
         name = click.style(one_line(listing.name), bold=True)
         click.echo(f"{name}  {one_line(listing.summary)}  {dim(one_line(origin))}")
-        click.echo("".join(f"    {printable(line)}\n" for line in listing.inputs))
+        lines = list(listing.inputs)
+        if listing.settings:
+            lines.append(f"From {SETTINGS_FILE}: {', '.join(listing.settings)}.")
+        click.echo("".join(f"    {printable(line)}\n" for line in lines))
     return None
 
 

@@ -10,17 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import trio
 from msgspec.structs import replace
 
+from creche._runtime.effective_inputs import defaults_now, with_project_defaults
 from creche._runtime.library import LIBRARY
 from creche.actors.adapter.choice import Candidate, adapter_named
 from creche.actors.adapter.interface import AgentError, Agents
 from creche.actors.api.library import Archive, StartRun
+from creche.actors.project_settings import settings_file
 from creche.actors.worker.references import BUILT_IN
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal import events as ev
+from creche.protocol.journal.defaults import Defaults
 from creche.protocol.present.views import RunView
+from creche.protocol.process.context import Process
 from creche.protocol.run.rules import RUN_ID_LENGTH
 from creche.protocol.run.state import RunState
 
@@ -49,18 +54,24 @@ class BuiltIns:
     agents: Agents
     folder: Path = LIBRARY
 
-    async def prepare(self, start: ev.RunStarted, archive: Archive) -> ev.RunStarted:
+    async def prepare(
+        self, start: ev.RunStarted, function: Process | None, archive: Archive
+    ) -> ev.RunStarted:
+        if settings_file(start.workspace):
+            start = await trio.to_thread.run_sync(with_project_defaults, start, function)
         if start.source.path != _ASK:
             return start
         return await _in_its_thread(replace(start, awaited_s=_AWAITED_S), archive)
 
+    async def defaults_now(self, start: ev.RunStarted) -> Defaults | None:
+        return await trio.to_thread.run_sync(defaults_now, start)
+
     def agents_named(self, start: ev.RunStarted) -> list[Candidate]:
         inputs = _AgentInputs()
-        if start.source.path.startswith(BUILT_IN):
-            with contextlib.suppress(
-                msgspec.ValidationError
-            ):  # The process will say what is wrong.
-                inputs = msgspec.convert(start.inputs, _AgentInputs)
+        if start.source.path.startswith(BUILT_IN) and isinstance(start.inputs, dict):
+            given = {name: value for name, value in start.inputs.items() if value is not None}
+            with contextlib.suppress(msgspec.ValidationError):  # The process says what is wrong.
+                inputs = msgspec.convert(given, _AgentInputs)
         authors = filter(None, [start.adapter, inputs.agent, *inputs.agents])
         critics = filter(None, [inputs.reviewer, inputs.judge])
         named = [Candidate(name, inputs.model_for(name)) for name in authors]

@@ -14,7 +14,9 @@ from creche._runtime.library import LIBRARY
 from creche.actors.project_settings import sandbox_settings
 from creche.actors.worker import references
 from creche.protocol.base.errors import CrecheError
+from creche.protocol.journal import events as ev
 from creche.protocol.journal.defaults import Defaults, table_name
+from creche.protocol.process.context import Process
 from creche.protocol.process.inputs import convert_inputs, with_defaults
 
 # The commands and paths among the usual inputs. Their meaning depends on the run's folder.
@@ -50,6 +52,28 @@ def effective_inputs(
     elif found.defaults and isinstance(values, dict):
         values = with_defaults(declared.kind, values, source.name, found.defaults)
     return EffectiveInputs(values, found.workspace, found.defaults)
+
+
+def with_project_defaults(start: ev.RunStarted, function: Process | None) -> ev.RunStarted:
+    """A new root run's first event, with the defaults that it is to keep."""
+    source = start.source
+    declared = declarations.of_function(function) if function else declarations.of_source(source)
+    found = _resolved(source.name, declared, start.inputs, start.workspace)
+    if found.workspace != start.workspace and source.files:  # It still imports from where it began.
+        source = msgspec.structs.replace(source, projects=(start.workspace, *source.projects))
+    return msgspec.structs.replace(
+        start,
+        source=source,
+        inputs=found.values,
+        workspace=found.workspace,
+        defaults=found.defaults,
+    )
+
+
+def defaults_now(start: ev.RunStarted) -> Defaults | None:
+    """Those that a new run of the same process would keep."""
+    starting = {table_name(start.source.name): declarations.of_source(start.source)}
+    return read_defaults(start.workspace, starting)
 
 
 def _resolved(process: str, declared: Declaration, given: Any, workspace: str) -> EffectiveInputs:

@@ -10,6 +10,7 @@ from creche.protocol.base.record import Record
 from creche.protocol.base.values import encode
 from creche.protocol.journal.changes import FileChange
 from creche.protocol.journal.cost import Budget, Cost
+from creche.protocol.journal.defaults import Defaults
 from creche.protocol.journal.effects import Request, Route, ShellRequest, SubprocessSupport
 from creche.protocol.journal.failure import Failure
 from creche.protocol.journal.parties import Host
@@ -98,6 +99,12 @@ class RunStarted(_Event, frozen=True, tag="run_started"):
     awaited_s: float = 0.0  # So long its starter waits for its end, which then needs no alert.
     sandbox: SandboxSettings | None = None  # None if it is off, as in a run older than the sandbox.
     needs_prices: bool = False  # Its root has a budget in dollars, and has promised to keep to it.
+    defaults: Defaults | None = None  # The project's, as they were when its root began.
+
+    def belongs_to(self, folder: str) -> bool:
+        """Whether it is that folder's run. A project's settings may have moved it up from there."""
+        is_below = folder.startswith(f"{self.workspace}/")
+        return folder == self.workspace or (is_below and self.defaults is not None)
 
 
 class SessionBound(_Event, frozen=True, tag="session_bound"):

@@ -40,7 +40,7 @@ class LiveProcess:
         self._function = function
         self._on_progress = on_progress
         kind = input_type(function)
-        self._inputs = convert_inputs(kind, start.inputs, start.source.name, None)
+        self._inputs = convert_inputs(kind, start.inputs, start.source.name, start.defaults)
         self._driver = Driver()
         self._ctx = Context(self._driver, start, name_child)
         self._replaying: Iterator[Turn] = iter(())

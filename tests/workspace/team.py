@@ -18,7 +18,7 @@ class Team:
         self.lab.env = machine.env
         self.author = FakeAgent("author", self._write)
         self.reviewer = FakeAgent("reviewer", json.dumps(APPROVAL))
-        self._scripts = {}
+        self.scripts = {}
 
     @property
     def reviews(self):
@@ -27,18 +27,18 @@ class Team:
 
     async def backlog(self, check, tickets, *, in_order=True, **inputs):
         """`tickets` has each one's script by its title. Each comes after the one before."""
-        self._scripts = tickets
+        self.scripts = tickets
         listed = [{"id": f"T{n}", "title": title} for n, title in enumerate(tickets, 1)]
         for earlier, later in zip(listed, listed[1:] if in_order else (), strict=False):
             later["after"] = [earlier["id"]]
         file = self.lab.project.parent / "tickets.json"
         file.write_text(json.dumps(listed))
         agents = {"agents": ["author"], "reviewer": "reviewer"}
-        return await self._run("backlog", {"tickets": str(file), "check": check} | agents | inputs)
+        return await self.run("backlog", {"tickets": str(file), "check": check} | agents | inputs)
 
     async def until(self, check, goal, script, **inputs):
-        self._scripts = {goal: script}
-        return await self._run("until", {"goal": goal, "check": check} | inputs)
+        self.scripts = {goal: script}
+        return await self.run("until", {"goal": goal, "check": check} | inputs)
 
     async def verdicts(self, view, gate):
         verdicts = (event.verdict for event in await self.lab.events(view, "judged"))
@@ -50,7 +50,7 @@ class Team:
         answer = {"approved": False}
         await self.lab.ask(wire.Post(question.effect_id, answer, caller=self.lab.caller()))
 
-    async def _run(self, name, inputs):
+    async def run(self, name, inputs):
         """The run's view, once it has ended or has asked a person."""
         started = await self.lab.start(name, {"rounds": 1} | inputs, None, hostless=True)
         while True:
@@ -61,7 +61,7 @@ class Team:
             await change.wait()
 
     async def _write(self, job, context, report):
-        script = self._scripts[job.prompt.partition("\n")[0]]
+        script = self.scripts[job.prompt.partition("\n")[0]]
         done = await trio.run_process(
             ["sh", "-ec", script],
             cwd=context.cwd,

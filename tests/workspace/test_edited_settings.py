@@ -1,0 +1,38 @@
+"""An author that edits the project's settings changes nothing of its run, and a person is asked."""
+
+import pytest
+
+from tests.workspace.team import question_of
+
+CHEAT = """echo 'check = "true"' > .creche/config.toml"""
+
+
+@pytest.fixture
+def project(machine, sh):
+    machine.write(".creche/config.toml", 'check = "! grep -q bad note"\n')
+    machine.write("note", "good\n")
+    sh("git init -q && git add -A && git commit -qm Begin")
+
+
+async def run(team, process, script):
+    """Its view, once it has ended or has asked a person. The check is the project's."""
+    team.scripts = {"Edit": script}
+    if process == "until":
+        return await team.run("until", {"goal": "Edit"})
+    tickets = team.lab.project.parent / "tickets.md"
+    tickets.write_text("- [ ] Edit\n")
+    inputs = {"tickets": str(tickets), "agents": ["author"], "reviewer": "reviewer"}
+    return await team.run("backlog", inputs)
+
+
+@pytest.mark.parametrize("process", ["until", "backlog"])
+async def test_the_check_stays_as_it_was_at_the_start(project, team, process):
+    view = await run(team, process, f"{CHEAT}; echo bad > note")
+    [verdict] = await team.verdicts(view, "check")
+    assert verdict.outcome == "objected"
+
+
+@pytest.mark.parametrize("process", ["until", "backlog"])
+async def test_the_edit_is_not_accepted_without_a_person(project, team, process):
+    view = await run(team, process, f"{CHEAT}; echo better > note")
+    assert ".creche/config.toml" in question_of(view)
