@@ -10,6 +10,7 @@ import click
 import trio
 
 from creche._cli import _creche
+from creche._runtime.effective_inputs import effective_inputs
 from creche.actors.home import Home
 from creche.actors.project_settings import sandbox_settings
 from creche.hosts.config import load_settings
@@ -129,7 +130,12 @@ def test_the_connector_hosts_a_run(machine, background, manual):
     assert ended.stdout == "Who?\n> completed Ada\n"
 
 
-@each_example("toml", lambda code: "entry-points" not in code and "[sandbox]" not in code)
+def is_a_projects(code):
+    """Whether an example is of `.creche/config.toml`, and not of the state folder's file."""
+    return bool(re.search(r"(?m)^(\[sandbox\]|\[backlog\]|check =)", code))
+
+
+@each_example("toml", lambda code: "entry-points" not in code and not is_a_projects(code))
 def test_a_configuration_is_accepted(machine, monkeypatch, code):
     monkeypatch.setenv("HOME", str(machine.home))
     for name in re.findall(r'env_file = "~/(.*?)"', code):
@@ -138,10 +144,12 @@ def test_a_configuration_is_accepted(machine, monkeypatch, code):
     load_settings(Home(machine.state))  # It raises for a key or a value that it does not know.
 
 
-@each_example("toml", lambda code: "[sandbox]" in code)
+@each_example("toml", is_a_projects)
 def test_a_projects_settings_are_accepted(machine, code):
     machine.write(".creche/config.toml", code)
-    assert sandbox_settings(str(machine.project)) != SandboxSettings()
+    project = str(machine.project)
+    defaults = effective_inputs("backlog", None, project, may_lack=True).defaults
+    assert defaults or sandbox_settings(project) != SandboxSettings()
 
 
 def commands_in(script):

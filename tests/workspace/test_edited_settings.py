@@ -1,8 +1,6 @@
-"""An author that edits the project's settings changes nothing of its run, and a person is asked."""
+"""An author that edits the project's settings changes nothing of its run, and is remarked on."""
 
 import pytest
-
-from tests.workspace.team import question_of
 
 CHEAT = """echo 'check = "true"' > .creche/config.toml"""
 
@@ -15,7 +13,7 @@ def project(machine, sh):
 
 
 async def run(team, process, script):
-    """Its view, once it has ended or has asked a person. The check is the project's."""
+    """Its view, once it has ended. The check is the project's."""
     team.scripts = {"Edit": script}
     if process == "until":
         return await team.run("until", {"goal": "Edit"})
@@ -32,7 +30,16 @@ async def test_the_check_stays_as_it_was_at_the_start(project, team, process):
     assert verdict.outcome == "objected"
 
 
-@pytest.mark.parametrize("process", ["until", "backlog"])
-async def test_the_edit_is_not_accepted_without_a_person(project, team, process):
-    view = await run(team, process, f"{CHEAT}; echo better > note")
-    assert ".creche/config.toml" in question_of(view)
+@pytest.mark.parametrize(
+    ("process", "edit"),
+    [
+        ("until", CHEAT),
+        ("backlog", CHEAT),
+        ("until", "echo 'sandbox = false' >> .creche/config.toml"),
+        ("until", "rm .creche/config.toml"),
+        ("until", "mkdir -p sub/.creche; echo 'rounds = 9' > sub/.creche/config.toml"),
+    ],
+)
+async def test_an_edit_that_nobody_has_answered_for_is_a_warning(project, team, process, edit):
+    view = await run(team, process, f"{edit}; echo better > note")
+    assert ".creche/config.toml" in " ".join(view.warnings)

@@ -67,6 +67,8 @@ def changed_settings(edit: Edit) -> Iterator[Trick]:
 
 def _may_shape_check(edit: Edit) -> bool:
     """A script that is not protected may be called by one that is."""
+    if _is_creches(edit.path):
+        return True
     if edit.role == "test":
         name = posixpath.basename(edit.path)
         return bool(_SETTINGS_FILE.search(name) and _TOOL.search(name))
@@ -77,6 +79,10 @@ def _may_shape_check(edit: Edit) -> bool:
 
 def _settings(path: str, source: FileText) -> Iterator[tuple[_Setting, int]]:
     """Those that name a tool, or stand under a heading or in a file that does, with their lines."""
+    if _is_creches(path):  # Any line there may loosen the next run, as `sandbox = false` does.
+        for number, headings, line in _outline(source):
+            yield _Setting(headings, _LAYOUT.sub("", line), runs_tool=False), number
+        return
     name = posixpath.basename(path)
     is_commands = is_script(path, source) and not name.endswith((".ini", ".json"))
     for number, headings, line in _outline(source):
@@ -91,6 +97,10 @@ def _settings(path: str, source: FileText) -> Iterator[tuple[_Setting, int]]:
             words = " ".join([name, *headings, part if is_command else key])
             if _TOOL.search(words) and (text := _LAYOUT.sub("", _DISPLAY.sub("", part))):
                 yield _Setting(headings, text, is_command and bool(_TOOL.search(part))), number
+
+
+def _is_creches(path: str) -> bool:
+    return ".creche" in path.split("/")
 
 
 def _outline(source: FileText) -> Iterator[tuple[int, tuple[str, ...], str]]:

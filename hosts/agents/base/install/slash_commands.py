@@ -39,8 +39,9 @@ def _start(process: str, inputs: str) -> str:
 
 
 _CHECK = (
-    "`check`, the command that runs the tests. If they name no command, find the project's own. "
-    "Ask only for what you cannot find out."
+    "`check`, the command that runs the tests. Leave out any input that they do not name, since "
+    "the project's settings may give it. If the reply says that one is missing, find the project's "
+    "own, and ask only for what you cannot find out."
 )
 COMMANDS = (
     SlashCommand(
