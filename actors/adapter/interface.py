@@ -93,6 +93,7 @@ class Adapter(ABC):
     display_name: str
     capabilities: tuple[str, ...]
     reports_cost = True  # In tokens or in dollars. Otherwise no budget can limit it.
+    login_depends_on_model = False  # It may work with a task's model, though its probe fails.
 
     @abstractmethod
     async def probe(self, context: ExecContext) -> AgentInfo:

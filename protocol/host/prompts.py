@@ -42,6 +42,10 @@ _WARNING_CHARS = 1000
 _STATUS_CHARS = 600  # Of a result or a wait, in a message to the person.
 _WAITS_IN_STATUS = 3
 _QUOTED_ANSWER_CHARS = 100_000
+_REFUSED = (
+    "No agent was started, and nothing goes on in the background. Tell the person the cause and "
+    "the remedy. Do not do the work yourself, and ask before you change their files or settings."
+)
 
 
 def work(
@@ -152,6 +156,8 @@ def report(family: Family, behaviour: HostBehaviour) -> str:
         room -= _WARNINGS_CHARS
     status = f'{behaviour.tool_prefix}run_status with the runId "{family.head.id}" and part 1'
     result = outcome(family, max(room, _LEAST_CHARS), status)
+    if family.is_refused:
+        return f"{MARK} {result}\n{_REFUSED}"
     if not family.warnings:
         return f"{MARK} {result}\nTell the person how it went. Nothing more is needed."
     rest = _show(family)
@@ -169,6 +175,8 @@ def instructions(
     `waits` counts the calls of `run_next` in a row that have brought no work.
     """
     tool = behaviour.tool_prefix
+    if family.is_refused:
+        return f"{MARK} The run was refused, as its `error` says. {_REFUSED}"
     if family.head.finished:
         warned = f", and of its {_counted_warnings(family)}" if family.warnings else ""
         return f"{MARK} The run has ended. Tell the person how it went{warned}."

@@ -36,7 +36,9 @@ def decide(
         can_block = stop.behaviour.supports_block and not _is_at_cap(streak, stop)
         if session.interrupted or not can_block:
             return StopDecision(Verdict(message=prompts.status(family)), released)
-        return StopDecision(Verdict(prompts.report(family, stop.behaviour)), released)
+        # Only the person can mend what a preflight has found, so they get its own words too.
+        message = prompts.status(family) if family.is_refused else None
+        return StopDecision(Verdict(prompts.report(family, stop.behaviour), message), released)
     if (run := family.paused) and run.paused:
         topic = f"paused {run.id} {run.paused.seq}"
         message = None if topic in session.told else prompts.status(family)

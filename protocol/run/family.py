@@ -156,6 +156,11 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
         return self.in_transit or any(not is_long_wait(e, now) for e in self.external)
 
     @property
+    def is_refused(self) -> bool:
+        """Whether it has failed in its preflight."""
+        return self.head.in_preflight and self.status == "failed"
+
+    @property
     def status(self) -> Status:
         if self.head.finished and self.head.ending:
             return self.head.ending.status

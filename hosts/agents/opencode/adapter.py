@@ -40,6 +40,7 @@ class OpenCodeAdapter(ToolboxAdapter):
     npm_package = "opencode-ai"
     event_type = OpenCodeEvent
     how_to_install = "Run `npm install -g opencode-ai`"
+    login_depends_on_model = True  # Some of its models are free.
     how_to_log_in = "Run `opencode auth login`, or set a provider's key, such as ANTHROPIC_API_KEY"
 
     async def run(self, job: AgentJob, context: ExecContext, report: AgentReport) -> None:

@@ -77,6 +77,7 @@ class QwenCodeAdapter(ToolboxAdapter):
     event_type = QwenCodeEvent
     own_shell = "run_shell_command"
     how_to_install = "Run `npm install -g @qwen-code/qwen-code`"
+    login_depends_on_model = True  # A key alone will do then.
     how_to_log_in = (
         "Run `qwen` and type /auth, or set OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_MODEL"
     )
