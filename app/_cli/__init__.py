@@ -14,6 +14,7 @@ import click
 _GROUPS = {
     "Set up": {
         "demo": ("demo", "See a whole run in a scratch project."),
+        "init": ("initializing", "Write this project's settings, and try them."),
         "agents": ("authoring", "List the agents that tasks can be sent to."),
         "install": ("setup", "Add Creche to the hosts named, or to all that are on PATH."),
         "doctor": ("setup", "Try the hooks, the MCP server and the logins."),

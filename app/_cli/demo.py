@@ -1,6 +1,5 @@
 """The command that shows a whole run."""
 
-import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ import trio
 
 from creche._cli import reports
 from creche._cli.common import json_option
+from creche._cli.interruptible import run_until_interrupted
 from creche._cli.terminal import dim, echo_json, one_line, price, printable
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.hosts.agents.base.install.setup import Setup
@@ -40,9 +40,7 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
     With no flags, scripted programs play both agents: it asks nothing and spends nothing. A real
     agent uses your login, and your settings are not changed.
     """
-    whole = trio.run(_until_interrupted, _Demo(host, reviewer, to_stderr=as_json))
-    if not whole:
-        raise KeyboardInterrupt
+    whole = run_until_interrupted(_Demo(host, reviewer, to_stderr=as_json).run)
     if as_json:
         echo_json(whole.run)
     else:
@@ -50,18 +48,6 @@ def demo(host: str, reviewer: str, as_json: bool) -> None:
         own = "" if host == "scripted" else f" Creche does not see what {host} spent as the host."
         click.echo(f"\n{reports.tree(whole)}\nCost: {cost}.{own}")
     sys.exit(0 if whole.run.status == "completed" else 1)
-
-
-async def _until_interrupted(demo: "_Demo") -> RunTree | None:
-    async def watch() -> None:
-        await anext(signals)
-        nursery.cancel_scope.cancel()
-
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        async with nursery_until_exit() as nursery:
-            nursery.start_soon(watch)
-            return await demo.run()
-    return None
 
 
 class _Demo:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from creche._runtime.handles import Channel, RunHandle, Supervisor
 from creche.actors.home import Home
 from creche.actors.kernel.clock import AwakeClock
+from creche.actors.settings import Settings
 from creche.hosts.client.connection import first_page, open_connection
 from creche.protocol import wire
 from creche.protocol.base.errors import CrecheError
@@ -34,6 +36,11 @@ def open_supervisor(home: str | os.PathLike[str] | None = None) -> "Opening":
     Use it with `async with` under trio or asyncio. With plain `with`, its methods block.
     """
     return Opening(partial(_embedded, Home.find(home, os.environ)))
+
+
+def open_unconfigured(home: Path) -> "Opening":
+    """A supervisor with the default settings. It keeps to `home`, whatever CRECHE_STORE says."""
+    return Opening(partial(_embedded, Home(home), Settings()))
 
 
 def connect(home: str | os.PathLike[str] | None = None) -> "Opening":
@@ -78,11 +85,11 @@ class _Direct:
 
 
 @contextlib.asynccontextmanager
-async def _embedded(home: Home) -> AsyncIterator[Any]:
+async def _embedded(home: Home, settings: Settings | None = None) -> AsyncIterator[Any]:
     from creche._runtime.assembly import assemble, settings_of
     from creche.actors.home import locked
 
-    settings = settings_of(home)
+    settings = settings or settings_of(home)
     settings = replace(settings, notify=settings.notify or [])  # The desktop is not a library's.
     with locked(home):
         async with assemble(home, settings) as root:

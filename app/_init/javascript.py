@@ -1,0 +1,158 @@
+"""The commands of a JavaScript project. Its own scripts come before a tool's usual command."""
+
+import re
+from typing import Literal, NamedTuple
+
+from creche._init.project import Project, Proposal, Setting, Step
+
+_MANIFEST = "package.json"
+
+
+class Manager(NamedTuple):
+    """A package manager's commands."""
+
+    name: str
+    files: str  # A project that has one of them has this manager's lock file.
+    frozen: str
+    lock: str
+    unlocked: str  # The install of a project that commits no lock file.
+    run_tool: str
+    run_in_members: str  # It runs the script `{}` in each package of a workspace that has it.
+
+
+_MANAGERS = (
+    Manager(
+        name="pnpm",
+        files="pnpm-lock.yaml",
+        frozen="pnpm install --frozen-lockfile",
+        lock="pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
+        unlocked="pnpm install --no-lockfile",
+        run_tool="pnpm exec",
+        run_in_members="pnpm --recursive run {}",
+    ),
+    Manager(
+        name="npm",
+        files="package-lock.json npm-shrinkwrap.json",
+        frozen="npm ci",
+        lock="npm install --package-lock-only --ignore-scripts",
+        unlocked="npm install --no-package-lock",
+        run_tool="npx --no --",
+        run_in_members="npm run {} --workspaces --if-present",
+    ),
+    Manager(
+        name="yarn",
+        files="yarn.lock",
+        frozen="yarn install --frozen-lockfile",
+        lock="YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
+        unlocked="yarn install",
+        run_tool="yarn run",
+        run_in_members="yarn workspaces run {}",
+    ),
+    Manager(
+        name="bun",
+        files="bun.lock bun.lockb",
+        frozen="bun install --frozen-lockfile",
+        lock="bun install --lockfile-only",
+        unlocked="bun install --no-save",
+        run_tool="bun run",
+        run_in_members="bun run --workspaces --if-present {}",
+    ),
+)
+LOCK_FILES = tuple(file for manager in _MANAGERS for file in manager.files.split())
+
+Role = Literal["build", "test", "lint", "format", "types"]
+# The usual names of the scripts for each role, in the order of running.
+_SCRIPTS: dict[Role, str] = {
+    "build": r"build",
+    "test": r"test|test:unit",
+    "lint": r"lint|lint[:-](check|fix)|(check|fix)[:-]lint",
+    "format": r"(format|fmt|prettier)([:-](check|fix|write))?|(check|fix)[:-]format(ting)?",
+    "types": r"type-?check|(check|lint|test)[:-]types|types([:-]check)?|tsc",
+}
+_EDITS = re.compile(r"--(write|fix|apply)\b|prettier .*-w\b|(dprint|deno) fmt(?!.*--check)")
+
+
+class Tool(NamedTuple):
+    """A tool that has settings in the project, for a role that no script fills."""
+
+    package: str
+    files: str
+    role: Role
+    check: str
+    fix: str | None = None
+
+
+_TOOLS = (
+    Tool("eslint", "eslint.config.* .eslintrc*", "lint", "eslint ."),
+    Tool("@biomejs/biome", "biome.json*", "lint", "biome lint"),
+    Tool("prettier", "*", "format", "prettier --check .", fix="prettier --write ."),
+    Tool("@biomejs/biome", "biome.json*", "format", "biome format", fix="biome format --write"),
+    Tool("typescript", "tsconfig.json", "types", "tsc --noEmit"),
+)
+
+
+def propose(project: Project) -> Proposal | None:
+    if not project.find(_MANIFEST):
+        return None
+    manager = _manager_of(project)
+    steps = [Step("setup", manager.unlocked)]
+    if project.find(*manager.files.split()):
+        steps = [Step("setup", manager.frozen), Step("lock", manager.lock)]
+    packages = project.table(_MANIFEST, "devDependencies") | project.table(
+        _MANIFEST, "dependencies"
+    )
+    tools = [t for t in _TOOLS if t.package in packages and project.find(*t.files.split())]
+    for role in _SCRIPTS:
+        commands = _of_tools(role, tools, manager) | _of_scripts(role, project, manager)
+        steps += [Step(setting, command) for setting, command in commands.items()]
+    names = dict.fromkeys(tool.package.rpartition("/")[2] for tool in tools)
+    return Proposal([manager.name, *names], steps)
+
+
+def _manager_of(project: Project) -> Manager:
+    named = str(project.value(_MANIFEST, "packageManager")).partition("@")[0]
+    found = [manager for manager in _MANAGERS if manager.name == named]
+    found += [manager for manager in _MANAGERS if project.find(*manager.files.split())]
+    manager = found[0] if found else next(m for m in _MANAGERS if m.name == "npm")
+    if manager.name == "yarn" and project.find(".yarnrc.yml"):  # That is Yarn 2 or later.
+        return manager._replace(
+            frozen="yarn install --immutable",
+            run_in_members="yarn workspaces foreach --all --topological run {}",
+        )
+    return manager
+
+
+def _of_tools(role: Role, tools: list[Tool], manager: Manager) -> dict[Setting, str]:
+    """The commands of the first tool that has a role."""
+    commands: dict[Setting, str] = {}
+    if tool := next((tool for tool in tools if tool.role == role), None):
+        commands["check"] = f"{manager.run_tool} {tool.check}"
+        if tool.fix:
+            commands["fix"] = f"{manager.run_tool} {tool.fix}"
+    return commands
+
+
+def _of_scripts(role: Role, project: Project, manager: Manager) -> dict[Setting, str]:
+    """The scripts that have a role: those at the top, or else those of a workspace's packages."""
+    members = _members(project)
+    if role == "build" and not members:  # Only a workspace's packages need each other's builds.
+        return {}
+    commands: dict[Setting, str] = {}
+    for manifest in (_MANIFEST, *members):
+        run = f"{manager.name} run {{}}" if manifest == _MANIFEST else manager.run_in_members
+        for name, script in sorted(project.table(manifest, "scripts").items()):
+            if re.fullmatch(_SCRIPTS[role], name) and "no test specified" not in str(script):
+                is_edit = re.search(r"fix|write", name) or _EDITS.search(str(script))
+                setting: Setting = "fix" if is_edit and role in ("lint", "format") else "check"
+                commands.setdefault(setting, run.format(name))
+    return commands
+
+
+def _members(project: Project) -> list[str]:
+    """The manifests of a workspace's packages."""
+    patterns = project.value(_MANIFEST, "workspaces") or []
+    if isinstance(patterns, dict):
+        patterns = patterns.get("packages", [])
+    patterns = project.value("pnpm-workspace.yaml", "packages") or patterns
+    folders = [str(pattern).removeprefix("./").rstrip("/") for pattern in patterns]
+    return project.find(*(f"{folder}/{_MANIFEST}" for folder in folders))

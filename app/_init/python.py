@@ -1,0 +1,234 @@
+"""The commands of a Python project: with uv, Poetry or pip."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from creche._init.project import HOOKS_CONFIG, Project, Proposal, Step
+
+LOCK_FILES = ("uv.lock", "poetry.lock")
+_PYPROJECT = "pyproject.toml"
+_REQUIREMENTS = ("*requirements*.txt", "requirements/*.txt")
+_FOR_DEVELOPERS = re.compile(r"dev(elop(ment)?)?|test(s|ing)?|lint(ing)?|typ(es|ing)")
+
+
+class Tool(NamedTuple):
+    """A tool that a project uses if it depends on it, or has settings for it."""
+
+    name: str
+    files: str  # Those that hold only its settings.
+    check: str
+    fix: str | None = None
+
+
+# The tests come first, so that they also run on code that another gate refuses.
+_TOOLS = (
+    Tool("pytest", "pytest.ini pytest.toml conftest.py */conftest.py", "pytest -q"),
+    Tool("ruff", "ruff.toml .ruff.toml", "ruff check --no-fix ."),
+    Tool("flake8", ".flake8", "flake8"),
+    Tool("isort", ".isort.cfg", "isort --check .", fix="isort ."),
+    Tool("black", "", "black --check .", fix="black ."),
+    Tool("mypy", "mypy.ini .mypy.ini", "mypy"),
+    Tool("pyright", "pyrightconfig.json", "pyright"),
+    Tool("basedpyright", "", "basedpyright"),
+    Tool("ty", "ty.toml", "ty check"),
+)
+
+
+class Group(NamedTuple):
+    """Some of a project's dependencies, which are installed together."""
+
+    kind: Literal["main", "group", "extra", "file"]
+    name: str
+    packages: set[str]
+
+
+def propose(project: Project) -> Proposal | None:
+    groups = _groups(project)
+    if not groups:
+        return None
+    tools = [tool for tool in _TOOLS if _is_used(tool, project, groups)]
+    names = [tool.name for tool in tools]
+    wanted = _to_install(groups, names)
+    if project.find("uv.lock") or _is_only_for("uv", project):
+        manager, run, steps = "uv", "uv run --no-sync ", _uv(project, wanted)
+    elif project.find("poetry.lock") or _is_only_for("poetry", project):
+        manager, run, steps = "Poetry", "poetry run ", _poetry(project, wanted)
+    else:
+        manager, run, steps = "pip", "python -m ", _pip(project, wanted, names)
+    if "pytest" not in names and (arguments := _without_pytest(project)):
+        python = "python" if manager == "pip" else f"{run}python"
+        steps.append(Step("check", f"{python} {arguments}"))
+    for tool in tools:
+        for setting, command, otherwise in _steps_of(tool, project, names):
+            steps.append(Step(setting, run + command, otherwise and run + otherwise))
+    return Proposal([manager, *names], steps)
+
+
+def _is_only_for(manager: str, project: Project) -> bool:
+    """Whether a project has a manager's settings, and no lock file of another."""
+    return bool(project.table(_PYPROJECT, "tool", manager)) and not project.find(*LOCK_FILES)
+
+
+def _uv(project: Project, wanted: list[Group]) -> list[Step]:
+    settings = project.table(_PYPROJECT, "tool", "uv")
+    by_default = settings.get("default-groups", ["dev"])
+    options = ["--all-packages"] if "workspace" in settings else []
+    for kind, name, _ in wanted:
+        if kind == "extra" or (kind == "group" and by_default != "all" and name not in by_default):
+            options += [f"--{kind}", name]
+    if not project.find("uv.lock"):
+        return [Step("setup", shlex.join(["uv", "sync", *options]))]
+    return [
+        Step("setup", shlex.join(["uv", "sync", "--frozen", *options])),
+        Step("lock", "uv lock"),
+    ]
+
+
+def _poetry(project: Project, wanted: list[Group]) -> list[Step]:
+    install = ["poetry", "install"]
+    for kind, name, _ in wanted:
+        if kind == "extra":
+            install += ["--extras", name]
+        elif kind == "group" and project.value(
+            _PYPROJECT, "tool", "poetry", "group", name, "optional"
+        ):
+            install += ["--with", name]
+    steps = [Step("setup", shlex.join(install))]
+    if project.text("poetry.lock").partition("Poetry ")[2].startswith("1."):
+        # Without the option Poetry 1 upgrades every package, and Poetry 2 refuses it.
+        steps.append(Step("lock", "poetry lock --no-update", otherwise="poetry lock"))
+    elif project.find("poetry.lock"):
+        steps.append(Step("lock", "poetry lock"))
+    return steps
+
+
+def _pip(project: Project, wanted: list[Group], tools: list[str]) -> list[Step]:
+    install = ["python", "-m", "pip", "install"]
+    if project.table(_PYPROJECT, "project") or project.find("setup.py"):
+        extras = ",".join(group.name for group in wanted if group.kind == "extra")
+        install += ["-e", f".[{extras}]" if extras else "."]
+    for kind, name, _ in wanted:
+        if kind in ("group", "file"):
+            install += ["--group" if kind == "group" else "-r", name]
+    install += [tool for tool in tools if not _holding(tool, wanted)]
+    return [Step("setup", shlex.join(install))]
+
+
+def _steps_of(tool: Tool, project: Project, tools: list[str]) -> list[Step]:
+    steps = [Step("check", tool.check)]
+    if tool.fix:
+        steps.append(Step("fix", tool.fix))
+    if tool.name == "ruff":
+        is_set = re.search(r"(?m)^fix *= *true", _settings_of(tool, project))
+        if is_set or project.runs(r"ruff.*(\n.*){0,2}--fix\b"):
+            steps.append(Step("fix", "ruff check --fix-only ."))
+        if "black" not in tools and not project.runs(r"\b(black|yapf)\b"):
+            steps += [Step("fix", "ruff format ."), Step("check", "ruff format --check .")]
+    if tool.name == "mypy" and not re.search(
+        r"(?m)^(files|packages) *=", _settings_of(tool, project)
+    ):
+        return [Step("check", "mypy .", otherwise=_mypy_of_the_source(project))]
+    return steps
+
+
+def _mypy_of_the_source(project: Project) -> str | None:
+    """For a project whose tests and examples have no types."""
+    if project.find("src/*.py"):
+        return "mypy src"
+    tops = [path.split("/")[0] for path in project.find("*/__init__.py") if path.count("/") == 1]
+    packages = [top for top in tops if top.isidentifier() and not top.startswith("test")]
+    return shlex.join(["mypy", *packages]) if packages else None
+
+
+def _without_pytest(project: Project) -> str | None:
+    """Python's arguments for running the tests, if there are any."""
+    if project.find("manage.py"):
+        return "manage.py test"
+    for folder in ("tests", "test"):
+        if project.find(f"{folder}/test*.py") and not project.find(f"{folder}/__init__.py"):
+            return f"-m unittest discover -s {folder}"
+    return "-m unittest" if project.find("test*.py", "*/test*.py") else None
+
+
+def _is_used(tool: Tool, project: Project, groups: list[Group]) -> bool:
+    if _holding(tool.name, groups):
+        return True
+    if tool.name == "pytest":
+        return bool(_settings_of(tool, project)) or _has_plain_tests(project)
+    is_left_to_hooks = tool.name in project.text(HOOKS_CONFIG)  # They install their own copy.
+    return bool(_settings_of(tool, project)) and not is_left_to_hooks
+
+
+def _has_plain_tests(project: Project) -> bool:
+    """Whether its first tests are such as unittest would pass over."""
+    files = project.find("test_*.py", "*/test_*.py", "*_test.py")[:10]
+    return any(re.search(r"(?m)^(def test|import pytest)", project.read(file)) for file in files)
+
+
+def _settings_of(tool: Tool, project: Project) -> str:
+    """The text of a tool's own files, and of its sections in those that tools share."""
+    texts = [f"# {path}\n{project.read(path)}" for path in project.find(*tool.files.split())]
+    for path in (_PYPROJECT, "setup.cfg", "tox.ini"):
+        texts += re.findall(
+            rf"(?m)^\[(?:tool[.:])?{tool.name}\b.*(?:\n(?!\[).*)*", project.text(path)
+        )
+    return "\n".join(texts)
+
+
+def _to_install(groups: list[Group], tools: list[str]) -> list[Group]:
+    """The groups that are named for development, and one for each tool that those lack."""
+    wanted = [group for group in groups if _is_usual(group)]
+    for tool in tools:
+        if not _holding(tool, wanted):
+            wanted += _holding(tool, groups)[:1]
+    return wanted
+
+
+def _is_usual(group: Group) -> bool:
+    name = re.sub(r"[-_/]?requirements[-_/]?|\.txt$", "", group.name)
+    return not name or bool(_FOR_DEVELOPERS.fullmatch(name))
+
+
+def _holding(package: str, groups: list[Group]) -> list[Group]:
+    return [group for group in groups if package in group.packages]
+
+
+def _groups(project: Project) -> list[Group]:
+    """All its dependencies. There is no group at all unless it is a Python project."""
+    standard = project.table(_PYPROJECT, "project")
+    poetry = project.table(_PYPROJECT, "tool", "poetry")
+    uv = project.table(_PYPROJECT, "tool", "uv")
+    groups = []
+    if standard or poetry or uv or project.find("setup.py"):
+        main = [*standard.get("dependencies", []), *poetry.get("dependencies", {})]
+        main += [*uv.get("dev-dependencies", []), *poetry.get("dev-dependencies", {})]
+        groups.append(Group("main", "", _names(main)))
+    for name, listed in project.table(_PYPROJECT, "dependency-groups").items():
+        groups.append(Group("group", name, _names(listed)))
+    for name, table in poetry.get("group", {}).items():
+        groups.append(Group("group", name, _names(table.get("dependencies", {}))))
+    for name, listed in (
+        standard.get("optional-dependencies", {}) | poetry.get("extras", {})
+    ).items():
+        groups.append(Group("extra", name, _names(listed)))
+    for path in project.find(*_REQUIREMENTS):
+        if "/" not in path.removeprefix("requirements/"):
+            groups.append(Group("file", path, _names(project.read(path).splitlines())))
+    return groups + _extras_of_setuptools(project)
+
+
+def _extras_of_setuptools(project: Project) -> list[Group]:
+    """Those for development. `setup.py` is a program, so what they hold is not known."""
+    text = project.text("setup.cfg") + project.text("setup.py")
+    keys = re.findall(r"""(?m)(?:^|["'])(\w+)["']? *[:=]""", text.partition("extras_require")[2])
+    return [Group("extra", key, set()) for key in keys if _FOR_DEVELOPERS.fullmatch(key)]
+
+
+def _names(requirements: Iterable[object]) -> set[str]:
+    found = (re.match(r"\w[\w.-]*", line) for line in requirements if isinstance(line, str))
+    names = {match[0].lower().replace("_", "-") for match in found if match}
+    if any(name.startswith("pytest-") for name in names):  # A plugin brings it.
+        names.add("pytest")
+    return names

@@ -1,0 +1,109 @@
+"""`creche init`, on small projects with the real npm."""
+
+import json
+import os
+import signal
+import subprocess
+import tomllib
+
+import pytest
+
+from tests.conftest import NODE, missing
+from tests.daemon.support import commit_all
+
+FILE = ".creche/config.toml"
+TEST = 'require("node:test")("one", () => {});\n'
+
+
+@pytest.fixture
+def npm_project(machine):
+    if not NODE.exists():
+        missing("Node.js", "run scripts/install-agents")
+    machine.env["PATH"] = f"{NODE.parent}{os.pathsep}{machine.env['PATH']}"
+
+    def make(**scripts):
+        manifest = json.dumps({"name": "a", "scripts": {"test": "node --test", **scripts}})
+        machine.write("package.json", f"\ufeff{manifest}\r\n")
+        machine.write("a.test.js", TEST)
+        commit_all(machine)
+
+    return make
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_nothing_is_left(machine):
+    assert not machine.state.exists()
+    assert not machine.processes()
+    assert not list((machine.root / "tmp").glob("creche*"))
+
+
+def test_it_writes_what_has_passed_and_nothing_else(machine, npm_project):
+    npm_project(typecheck="true")
+    machine.write("specs/001-a/tasks.md", "- [ ] T001 Add a flag\n")
+    before = files_of(machine.project)
+    ended = machine.run("sh", "-c", "cd specs && creche init", env={"CRECHE_STORE": "elsewhere"})
+    assert ended.returncode == 0, ended.stderr
+    assert "npm run test  (1 of 1 tests pass)" in ended.stderr
+    assert "`creche backlog start`" in ended.stdout
+    after = files_of(machine.project)
+    assert tomllib.loads(after.pop(machine.project / FILE).decode()) == {
+        "setup": "npm install --no-package-lock",
+        "check": "npm run test && npm run typecheck",
+        "backlog": {"tickets": "specs/001-a/tasks.md"},
+    }
+    assert after == before
+    assert_nothing_is_left(machine)
+
+
+def test_a_gate_that_fails_and_a_fix_that_edits_are_only_in_comments(machine, npm_project):
+    npm_project(**{"lint": "test ! -e mark", "format:write": "echo >> a.test.js", "tsc": "exit 3"})
+    ended = machine.creche("init", "--json")
+    assert ended.returncode == 1
+    faults = {step["command"]: step.get("fault") for step in json.loads(ended.stdout)["steps"]}
+    assert "changes a.test.js before any work" in faults["npm run format:write"]
+    assert "exits with 3" in faults["npm run tsc"]
+    text = (machine.project / FILE).read_text()
+    assert tomllib.loads(text)["check"] == "npm run test && npm run lint"
+    assert '# fix = "npm run format:write"' in text and "did not pass: npm run tsc" in text
+    assert (machine.project / "a.test.js").read_text() == TEST
+
+
+def test_a_file_that_exists_is_only_tried(machine, npm_project):
+    npm_project()
+    text = 'check = "true"\nsetup = "touch ready"\n[backlog]\ncheck = "test ! -e ready"\n'
+    file = machine.write(FILE, text)
+    ended = machine.creche("init")
+    assert ended.returncode == 1
+    assert "failed  check  test ! -e ready" in ended.stderr
+    assert file.read_text() == text
+
+
+def test_an_unknown_project_gets_a_file_to_fill_in(machine):
+    machine.write("main.c", "")
+    refused = machine.creche("init")
+    assert refused.returncode == 1 and "`git init`" in refused.stderr
+    assert not (machine.project / ".creche").exists()
+
+    commit_all(machine)
+    ended = machine.creche("init")
+    assert ended.returncode == 1
+    assert "uv, Poetry" in ended.stderr and "as `check`" in ended.stdout
+    assert '# check = "make test"' in (machine.project / FILE).read_text()
+
+
+def test_ctrl_c_leaves_nothing(machine, npm_project):
+    machine.env["XDG_CACHE_HOME"] = str(machine.home)  # So that the sandbox may write there.
+    os.mkfifo(machine.home / "begun")
+    npm_project(test="echo > ~/begun && sleep 600")
+    before = files_of(machine.project)
+    with subprocess.Popen(["creche", "init"], cwd=machine.project, env=machine.env) as program:
+        try:
+            (machine.home / "begun").read_text()
+        finally:
+            program.send_signal(signal.SIGINT)
+    assert program.returncode == 130
+    assert files_of(machine.project) == before
+    assert_nothing_is_left(machine)
