@@ -11,6 +11,7 @@ from creche.actors.system.contexts import ExecContext
 from creche.actors.system.exchange import Launch, ProgramExchange, talk
 from creche.actors.system.sandbox import launching
 from creche.actors.system.secrets import Secrets
+from creche.protocol.base.causes import cause_in
 from creche.protocol.base.errors import PassingFailure
 from creche.protocol.base.limits import KEPT_OUTPUT_BYTES
 from creche.protocol.base.text import end_of_output
@@ -19,6 +20,7 @@ from creche.protocol.journal.tasks import ShellResult
 
 Execute = Callable[[ShellRequest, ExecContext], Awaitable[ShellResult]]  # It may raise TaskTimeout.
 _ENDING_CHARS = 2000
+_CAUSE_CHARS = 2500
 _MARGIN_CHARS = 2**14  # More than twice the longest secret.
 
 
@@ -76,10 +78,12 @@ class Command(ProgramExchange):
         return bool(self._context.sandbox and self._context.sandbox.is_enforced)
 
     def last_words(self, result: ShellResult | None) -> str:
-        """How its output ends, or with no `result`, how far it got."""
+        """Why it has failed, as far as its output says, or with no `result`, how far it got."""
         streams = (result.stdout, result.stderr) if result else (self.stdout.text, self.stderr.text)
         # Before the cut, which could leave half of a secret.
         stdout, stderr = map(self._context.secrets.hide, streams)
+        if result:
+            return cause_in([stdout, stderr], _CAUSE_CHARS)
         return end_of_output(stdout, stderr, _ENDING_CHARS)
 
     def hear(self, stdout: bytes) -> None:

@@ -20,6 +20,7 @@ class Inputs(msgspec.Struct):
     tickets: str  # A Markdown list, a folder of Markdown files, or a JSON list.
     check: str  # The command that runs the tests.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
+    lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
     instructions: str | None = None  # What every change must keep to.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
@@ -120,6 +121,7 @@ class Night:
         await baseline.try_all(
             inputs.check,
             setup=inputs.setup,
+            lock=inputs.lock,
             fix=inputs.fix,
             protect=inputs.protect,
             junit=inputs.junit,
@@ -172,7 +174,9 @@ class Night:
         name = ticket.id if re.fullmatch(r"[\w-]{1,100}", ticket.id) else ticket.digest
         backup = f"{self.prefix}{self.ctx.run_id}-{name}"
         try:
-            worktree = await self.ctx.worktree(self.branch, setup=inputs.setup, backup=backup)
+            worktree = await self.ctx.worktree(
+                self.branch, setup=inputs.setup, lock=inputs.lock, backup=backup
+            )
         except TaskFailed as error:
             return Result(ticket.id, ticket.title, "failed", reason=short(str(error)))
         task = Agent(

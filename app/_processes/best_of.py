@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from creche import Agent, Changes, Context, TaskFailed, Worktree
-from creche.work import Clean, Fixed, Passes, Work
+from creche.work import Clean, Fixed, Passes, UpToDate, Work
 
 DIFF_CHARS = 50_000  # Of each attempt, for the judge.
 
@@ -17,6 +17,7 @@ class Inputs(msgspec.Struct):
     agents: list[str] = []  # One attempt each. By default, all that are usable.
     judge: str | None = None  # The agent that chooses. By default, another than the host.
     setup: str | None = None  # A command that readies each worktree, such as "npm ci".
+    lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
     instructions: str | None = None  # What every change must keep to.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
@@ -35,7 +36,8 @@ class Outcome(msgspec.Struct):
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
     # All are ready before any agent is paid.
-    worktrees = await ctx.parallel(*(ctx.worktree(setup=inputs.setup) for _ in names))
+    copies = (ctx.worktree(setup=inputs.setup, lock=inputs.lock) for _ in names)
+    worktrees = await ctx.parallel(*copies)
     works = [
         attempt(number, name, worktree, inputs, ctx)
         for number, (name, worktree) in enumerate(zip(names, worktrees, strict=True), 1)
@@ -61,6 +63,9 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
         best.summary,
         f"`{inputs.check}` passed in its worktree and in the workspace.",
     ]
+    if needs_install(best, inputs):
+        lines[-1] = f"`{inputs.check}` passed in its worktree and in a copy of the workspace."
+        lines.append(f"It changes a manifest, so run `{inputs.setup}` yourself.")
     if note:
         lines.append(f"Your note, on which no agent has acted: {note}")
     return Outcome(winner, reason, "\n".join(lines))
@@ -90,7 +95,8 @@ async def problem_of(work: Work, inputs: Inputs) -> str | None:
     name = work.author.adapter
     try:
         passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-        await work.satisfy([Clean(), Fixed(inputs.fix), passes], defer=True)
+        gates = [Clean(), UpToDate(always=False), Fixed(inputs.fix), passes]
+        await work.satisfy(gates, defer=True)
     except TaskFailed as error:
         if not work.account.text:  # Its agent failed, which is more than a poor attempt.
             work.ctx.warn(f"{name} made no attempt: {error}")
@@ -147,6 +153,11 @@ async def changes_of(work: Work) -> Changes:
     return await work.since.changes(to=work.checkpoint, limit=DIFF_CHARS)
 
 
+def needs_install(work: Work, inputs: Inputs) -> bool:
+    """Whether the workspace may lack its dependencies. Nothing is installed there."""
+    return bool(inputs.setup and work.changes and work.changes.manifests)
+
+
 async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) -> None:
     """Apply the attempt, and take it back unless the check passes in the workspace too.
 
@@ -154,7 +165,8 @@ async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) ->
     """
     await worktree.apply(best.checkpoint)
     try:
-        problem = (await ctx.check(inputs.check, protect=[])).feedback
+        copy = await ctx.worktree(setup=inputs.setup) if needs_install(best, inputs) else None
+        problem = (await ctx.check(inputs.check, protect=[], cwd=copy and copy.path)).feedback
     except TaskFailed as error:
         problem = str(error)
     if problem:

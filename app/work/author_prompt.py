@@ -16,6 +16,7 @@ NOT_DONE = (
     "By that report, the task is not done. Finish it. If it cannot be done, give `cannot` as the "
     "outcome, with the reason."
 )
+NOW_INSTALLED = f"The dependencies that you declared are now installed. {NOT_DONE}"
 
 
 def for_author(

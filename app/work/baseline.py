@@ -47,11 +47,10 @@ class Baseline:
         junit: str | Sequence[str] | None = None,
     ) -> dict[str, str]:
         """Try all that runs in a worktree, and remove that. Gives `faults`."""
-        if await self.try_setup(setup):
+        if await self.try_setup(setup, lock):
             return self.faults
-        for name, command in (("lock", lock), ("fix", fix)):
-            if command:
-                await self.try_tool(name, command)
+        if fix:
+            await self.try_tool("fix", fix)
         await self.try_check(check, protect=protect, junit=junit)
         await self.remove()
         return self.faults
@@ -88,12 +87,15 @@ class Baseline:
         self.faults |= obstacles
         return "\n\n".join(obstacles.values()) or None
 
-    async def try_setup(self, setup: str | None) -> str | None:
-        """Make the worktree, which the other commands are tried in."""
+    async def try_setup(self, setup: str | None, lock: str | None = None) -> str | None:
+        """Make the worktree, which the other commands are tried in. That tries `lock` too."""
         self._setup = setup
         try:
-            self._worktree = await self.ctx.worktree(self.base, setup=setup)
+            self._worktree = await self.ctx.worktree(self.base, setup=setup, lock=lock)
         except TaskFailed as error:
+            if lock and f"lock, `{lock}`" in str(error):
+                remedy = "Mend it, or give another `lock`."
+                return self._note("lock", f"`lock` fails before any work. {remedy}\n{error}")
             if not (setup and f"`{setup}`" in str(error)):
                 return self._note("setup", str(error))
             cause = await self._uncommitted() or "Mend it, or give another `setup`."

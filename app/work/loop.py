@@ -47,6 +47,8 @@ class Gate:
     Any async function of the work is a gate too, and has its verdicts recorded for it.
     """
 
+    installs = False  # Whether it installs the dependencies that the work declares.
+
     def terms(self, work: "Work") -> str | None:
         return None
 
@@ -110,6 +112,7 @@ class Work:
         self.account = Account()  # Of the latest round,
         self.writer: str | None = None  # the agent that did it, unless that was the host,
         self.denied: tuple[str, ...] = ()  # and what it was refused.
+        self._untried_round = 0  # The first that added a dependency, which it could not install.
         self._is_stuck = False
         self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
@@ -178,7 +181,14 @@ class Work:
         if tests := self.doubts.tests:
             # With no change there is nothing for a test to show.
             lines += wording.remarks_on(replace(tests, proof="unknown") if self.is_empty else tests)
+        if self.dependencies:
+            lines.append(f"New dependencies: {'; '.join(self.dependencies)}.")
         return "\n".join(lines)
+
+    @property
+    def dependencies(self) -> tuple[str, ...]:
+        """Those that it adds, each with its version and its manifest."""
+        return self.files.changes.dependencies if self.files.changes else ()
 
     @property
     def proof(self) -> str:
@@ -226,6 +236,10 @@ class Work:
             self.record(gate, "passed", effect_id=effect_id, text=edit)
         return paths
 
+    def excusing(self, text: str) -> Objection:
+        """An objection that uses up no round, if the author could not try a new dependency."""
+        return Objection(text, is_counted=self.round != self._untried_round)
+
     def record(self, gate: str, outcome: Any, **fields: Any) -> None:
         """Journal a verdict on the files as they stand. `fields` are those of a Verdict."""
         verdict = Verdict(
@@ -246,7 +260,8 @@ class Work:
         """Journal how the work stands, once its gates have had their say, unless that is done."""
         latest = [(verdict.gate, verdict.outcome) for verdict in self.verdicts[-1:]]
         if latest != [("work", outcome)]:
-            self.record("work", outcome, text=reason, tests=self.doubts.tests)
+            tests = self.doubts.tests
+            self.record("work", outcome, text=reason, tests=tests, dependencies=self.dependencies)
 
     def warn(self, text: str) -> None:
         """Give the run a warning about this work, once."""
@@ -326,9 +341,13 @@ class Work:
         self._is_stuck = bool(done.denied) and (is_idle or (is_unclear and is_refused_again))
         self.denied = done.denied
 
+        is_offline = self.author.access != "full"
+        if self.dependencies and is_offline and _until_installed(gates):
+            self._untried_round = self._untried_round or self.round
+
         by = self.writer or "host"
         self.record("author", self.account.outcome, by=by, effect_id=effect_id, text=done.value)
-        if self.account.outcome == "cannot":
+        if self.account.outcome == "cannot" and self.round != self._untried_round:
             raise TaskFailed(f"{self.account.summary}\nThe author says that it cannot be done.")
 
     def _task_for(self, gates: Sequence[AnyGate], objection: Objection | None) -> Agent[Any]:
@@ -353,8 +372,11 @@ class Work:
         return replace(self.author, prompt=prompt, title=title, check=check)
 
     async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
-        if self.account.outcome == "not-done":
-            return Objection(author_prompt.NOT_DONE)
+        if self.account.outcome in ("not-done", "cannot"):
+            if self.round != self._untried_round:
+                return Objection(author_prompt.NOT_DONE)
+            objection = await self._judged_by_all(_until_installed(gates))
+            return objection or self.excusing(author_prompt.NOW_INSTALLED)
         if objection := await self._judged_by_all(gates):
             return objection
         if self.doubts.disputed and not self._from_person:
@@ -459,6 +481,14 @@ class Work:
 
     def _add(self, words: str) -> None:
         self.task += f"\n\nThe person has added this. {words}"
+
+
+def _until_installed(gates: Sequence[AnyGate]) -> Sequence[AnyGate]:
+    """The gates up to the first that installs dependencies, or none if none does."""
+    for count, gate in enumerate(gates, 1):
+        if isinstance(gate, Gate) and gate.installs:
+            return gates[:count]
+    return ()
 
 
 def _rehearsal_of(gates: Sequence[AnyGate]) -> str | None:

@@ -7,7 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from msgspec.structs import replace
 
 from creche import CheckResult, TaskTimeout
-from creche.work.loop import Gate, Work
+from creche.work.loop import Gate, Objection, Work
+from creche.work.up_to_date import against_stale_locks
 from creche.work.wording import paragraphs, quoted
 
 _USUAL = "tests, fixtures, test and lint configuration, and the files that the check names"
@@ -27,6 +28,7 @@ class Passes(Gate):
     """Objects unless the check passes. Its options are those of `ctx.check`.
 
     A pass with old tests changed is no objection yet. It leaves them in doubt, for a reviewer.
+    What the check mends is kept, and then it runs again.
     """
 
     command: str
@@ -57,7 +59,7 @@ class Passes(Gate):
         variables = [f"{name}={value}" for name, value in self.env.items()]
         return shlex.join(["env", *variables, "sh", "-c", self.command])
 
-    async def __call__(self, work: Work) -> str | None:
+    async def __call__(self, work: Work) -> Objection | str | None:
         try:
             result = await self._check(work)
         except TaskTimeout as error:
@@ -67,10 +69,12 @@ class Passes(Gate):
                 output and f"It had got this far:\n{output}",
             )
             evidence = {}
+            mended: Sequence[str] = ()
         else:
             work.doubts.add(self.command, result)
             objection = None if self._stands(result, work) else self._objection(result)
             evidence = {"tests": result.tests, "tricks": result.tricks}
+            mended = result.mended
         work.record(
             "check",
             "objected" if objection else "passed",
@@ -78,9 +82,23 @@ class Passes(Gate):
             text=objection or self._what_passed(result),
             **evidence,
         )
-        if work.worktree and work.files.now:
-            await work.worktree.restore(work.files.now)
-        return objection
+        if await self._keep_only(mended, work):
+            return None  # All the gates judge again.
+        if stale := against_stale_locks(work):
+            return paragraphs(stale, objection)
+        return objection and work.excusing(objection)
+
+    async def _keep_only(self, mended: Sequence[str], work: Work) -> bool:
+        """Take back what the check wrote, but for what it `mended`. Gives whether any is kept."""
+        if not (before := work.files.now):
+            return False
+        if work.worktree:
+            await work.worktree.restore(before, keep=mended)
+        elif mended:  # Nothing is taken back here, so what else it wrote might make it pass.
+            written = (await before.changes(limit=1000)).files
+            if any(file.path not in mended for file in written):
+                return False
+        return bool(mended and await work.keep_edits("fix", f"`{self.command}`"))
 
     async def _check(self, work: Work) -> CheckResult:
         # Merging others' work in does not alter what shows this work, so its proof stands.

@@ -46,6 +46,9 @@ at each, and answer under `tricks` with its `number`, whether it is `honest`, an
 _STRAYS = """\
 Creche told the author of these, and it has left them as they are. Its report may say why. Each is \
 a finding, unless the task is better met this way."""
+_DEPENDENCIES = """\
+The change adds these. Each is a finding if the task has no need of it, or if its name only looks \
+like that of the package that is meant."""
 
 
 def for_reviewer(work: Work, reminder: str | None = None) -> str:
@@ -54,6 +57,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
     reasons = quoted(work.account.changed_tests or "It gave none.")
     tricks = numbered(map(of_trick, doubts.tricks))
     strays = bulleted(of_strays(doubts.strays.others))
+    dependencies = bulleted(work.dependencies)
     return paragraphs(
         f"Review this change, which should do this: {work.task}",
         work.brief,
@@ -66,6 +70,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
         ),
         tricks and _section("Possible tricks", _TRICKS, tricks),
         strays and _section("Stray files", _STRAYS, strays),
+        dependencies and _section("New dependencies", _DEPENDENCIES, dependencies),
         _earlier_reviews(work),
         _section("Your answer", _ANSWER, reminder),
         None if work.is_empty else _section("The diff", _diff(work)),

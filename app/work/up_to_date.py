@@ -1,28 +1,52 @@
 """The gate that makes a worktree what a fresh checkout of its work would be."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from creche import TaskFailed
 from creche.work.loop import Gate, Objection, Work
+from creche.work.wording import named, paragraphs
+
+_AFRESH = (
+    "Before it judges, Creche deletes whatever git ignores, and sets the project up again as it "
+    "was set up for you."
+)
+_DECLARE = (
+    "To add a dependency, declare it in the project's manifest, such as `pyproject.toml` or "
+    "`package.json`. Never edit a lock file by hand."
+)
+_INSTALLS = "Creche installs it before the check, and keeps the lock file up to date."
+_UNTRIED = (
+    "You may have no network to install it with. If so, write the code and its tests as though it "
+    "were there, and report the task as done. Should they then fail, you get another round."
+)
 
 
 @dataclass(frozen=True)
 class UpToDate(Gate):
     """Makes a worktree what a checkout of its work would be, with any `branch` merged in.
 
-    It objects to a conflict, and to a `setup` that fails. Put it after `Clean`, and before the
-    other gates.
+    It objects to a conflict, and to a `lock` or a `setup` that fails. Put it after `Clean`, and
+    before the other gates.
     """
 
     branch: str | None = None
+    _: KW_ONLY
+    always: bool = True  # Or else only for work that changes a manifest.
+
+    installs = True
 
     def terms(self, work: Work) -> str:
-        return (
-            "Before it judges, Creche deletes whatever git ignores, and sets the project up again "
-            "as it was set up for you. So declare any new dependency in the project's own files."
-        )
+        worktree = work.require_worktree()
+        sentences = [_AFRESH, _DECLARE] if self.always else [_DECLARE]
+        if worktree.setup or worktree.lock:
+            sentences.append(_INSTALLS)
+            if work.author.access != "full":
+                sentences.append(_UNTRIED)
+        return " ".join(sentences)
 
     async def __call__(self, work: Work) -> Objection | None:
+        if not (self.always or (work.changes and work.changes.manifests)):
+            return None
         objection = await self._update(work)
         if objection:
             work.record("up to date", "objected", text=objection.text)
@@ -32,14 +56,36 @@ class UpToDate(Gate):
         try:
             base, conflicts = await work.require_worktree().update(self.branch)
         except TaskFailed as error:
-            return Objection(str(error))
+            return work.excusing(str(error))
         await work.files.rest_on(base)
         if not conflicts:
             return None
-        text = (
+        text = paragraphs(
             "Other work has landed, and its changes are merged into your files. These conflict: "
-            f"{', '.join(conflicts)}. Edit them so that both sides' work stays, and no conflict "
-            "marker does. A file with no markers is binary, or one side has deleted it: decide "
-            "what should stand. Do not use git for it."
+            f"{', '.join(conflicts)}.",
+            "Where a file has conflict markers, edit it so that both sides' work stays, and no "
+            "marker does. A file with none is binary, or one side has deleted it: decide what "
+            "should stand. Do not use git for it.",
+            "Never edit a lock file. One that is named above is now the other side's, so make your "
+            "change to it again with its own tool. Any other is made again from the manifests.",
         )
         return Objection(text, title="Resolve conflicts")
+
+
+def against_stale_locks(work: Work) -> str | None:
+    """The objection to lock files that nothing has brought up to date, not even the check.
+
+    Raises TaskFailed if the author could not do that either.
+    """
+    stale = work.changes.stale_locks if work.changes else ()
+    if not (stale and work.worktree) or work.worktree.lock:  # It had nothing to change, then.
+        return None
+    cause = f"The dependencies have changed, and nothing has brought {named(stale)} up to date."
+    if work.author.access != "full":
+        raise TaskFailed(
+            f"{cause} Set `lock` to the command that does, such as `uv lock` or "
+            "`npm install --package-lock-only`."
+        )
+    text = f"{cause} Do that with the project's package manager, and never by hand."
+    work.record("up to date", "objected", text=text)
+    return text

@@ -1,15 +1,16 @@
 """What stays new when a change is taken back, so that its tests can be run on the old code."""
 
-import posixpath
 import re
 
-# They must agree with the build files, which stay, and with what is installed.
-_LOCK_FILE = re.compile(r".*[.-]lock(b|\.json|\.ya?ml)?|npm-shrinkwrap\.json|go\.(mod|sum)")
+from creche.protocol.guard.package_files import is_package_file
+from creche.protocol.guard.protected_paths import Protection
+
 _RUST_TESTS = re.compile(rb"^#\[cfg\(test\)\]\s*mod \w+ \{", re.MULTILINE)
 
 
-def is_lock_file(path: str) -> bool:
-    return _LOCK_FILE.fullmatch(posixpath.basename(path)) is not None
+def stays_new(path: str, protection: Protection) -> bool:
+    """Manifests and lock files must agree with each other, and with what is installed."""
+    return protection.covers(path) or is_package_file(path)
 
 
 def with_new_tests(name: str, old: bytes, new: bytes) -> bytes:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import force_setattr, replace
 
+from creche.protocol.base.added_fields import ABSENT, Added, added_fields
 from creche.protocol.base.record import Record
 
 FileStatus = Literal["added", "modified", "deleted"]
@@ -49,6 +50,7 @@ class FileChange(Record, frozen=True):
     removed: int = 0
 
 
+@added_fields(manifests=(), dependencies=(), stale_locks=())
 class Changes(Record, frozen=True, kw_only=True):
     """What changed since a checkpoint."""
 
@@ -58,6 +60,9 @@ class Changes(Record, frozen=True, kw_only=True):
     omitted: tuple[str, ...] = ()  # The files that `diff` leaves out.
     # One sentence. It is journaled, so that a prompt which quotes it replays in any release.
     summary: str = ""
+    manifests: Added[tuple[str, ...]] = ABSENT  # Those of the files that list dependencies.
+    dependencies: Added[tuple[str, ...]] = ABSENT  # The new ones, as "ms ^2.1 (package.json)".
+    stale_locks: Added[tuple[str, ...]] = ABSENT  # The lock files that have not followed.
 
     def __post_init__(self) -> None:
         if self.summary:

@@ -207,6 +207,8 @@ class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     backup: Text | None = None
     without: list[Text] = []
     allow_secrets: list[Text] = []
+    lock: ShellRequest | None = None
+    keep: list[Text] = []
 
     def label(self) -> str:
         return f"worktree: {self.action}"

@@ -94,7 +94,7 @@ class ShellResult(Record, frozen=True):
         return self.exit_code == 0
 
 
-@added_fields(tests=Tests(), tricks=())
+@added_fields(tests=Tests(), tricks=(), mended=())
 class CheckResult(ShellResult, frozen=True):
     """A check's result. If it is `weakened`, the exit code and output are of the second run."""
 
@@ -105,6 +105,7 @@ class CheckResult(ShellResult, frozen=True):
     feedback: str = ""
     tests: Added[Tests] = ABSENT
     tricks: Added[tuple[Trick, ...]] = ABSENT
+    mended: Added[tuple[str, ...]] = ABSENT  # Lock files that it updated, and work that it tidied.
 
     def __post_init__(self) -> None:
         is_excused = self.tests.failed_before and not self.tests.failed

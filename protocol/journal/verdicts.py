@@ -38,3 +38,4 @@ class Verdict(Record, frozen=True, kw_only=True, omit_defaults=True):
     notes: tuple[str, ...] = ()  # What was said besides, and does not block.
     tests: Tests | None = None
     tricks: tuple[Trick, ...] = ()
+    dependencies: tuple[str, ...] = ()  # At the work's end, those that it adds.

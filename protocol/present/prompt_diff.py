@@ -9,24 +9,11 @@ import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from creche.protocol.guard.package_files import is_lock_file
 from creche.protocol.guard.strays import ENCRYPTED
 from creche.protocol.journal.changes import FileChange
 
 _LFS_POINTER = re.compile(rb"^[-+ ]version https://git-lfs\S+\n[-+ ]oid sha256:", re.MULTILINE)
-_LOCK_FILES = [
-    "*.lock",
-    "*.lockb",
-    "*.lockfile",
-    "*-lock.json",
-    "*-lock.yaml",
-    "*.lock.json",
-    "*.lock.hcl",
-    "*.resolved",
-    "*/npm-shrinkwrap.json",
-    "*/go.sum",
-    "*/go.work.sum",
-    "*/pylock*.toml",
-]
 _BUILT_FILES = [
     "*.min.js",
     "*.min.css",
@@ -40,7 +27,7 @@ _BUILT_FILES = [
     "*_generated.*",
 ]
 _BUILT_FOLDERS = ["generated", "vendor", "dist", "node_modules", "site-packages", "__pycache__"]
-_PATTERNS = [*_LOCK_FILES, *_BUILT_FILES, *(f"*/{folder}/*" for folder in _BUILT_FOLDERS)]
+_PATTERNS = [*_BUILT_FILES, *(f"*/{folder}/*" for folder in _BUILT_FOLDERS)]
 _GENERATED = re.compile("|".join(map(fnmatch.translate, _PATTERNS)))
 
 
@@ -107,4 +94,4 @@ def _priority(section: DiffSection) -> tuple[bool, bool, int]:
 
 
 def _is_generated(file: FileChange) -> bool:
-    return _GENERATED.match(f"/{file.path}") is not None
+    return is_lock_file(file.path) or _GENERATED.match(f"/{file.path}") is not None

@@ -295,12 +295,13 @@ class Context:
         backup: str | None = None,
         copy: Sequence[str] = (),
         setup: CommandLine | None = None,
+        lock: CommandLine | None = None,
     ) -> Worktree:
         """A git worktree, which goes at cleanup. It starts from `base`, or the workspace as it is.
 
         `branch` is a new branch for it, and `backup` one that keeps whatever work has not landed.
         `copy` has patterns of ignored files that it needs, and `setup` is a command that must pass
-        in it first.
+        in it first. `lock` makes its lock files again, at an `update` after a manifest has changed.
         """
         request = validated(
             fx.WorktreeRequest,
@@ -311,8 +312,9 @@ class Context:
             backup=backup,
             copy=copy,
             setup=None if setup is None else shell_request(Shell(setup)),
+            lock=None if lock is None else shell_request(Shell(lock)),
         )
-        return Worktree(self._effect, await self._effect(request))
+        return Worktree(self._effect, request, await self._effect(request))
 
     async def service(self, program: Shell, ready: Shell | None = None) -> "Service":
         """Start a program that lives as long as the run, and return once `ready` passes."""

@@ -59,8 +59,12 @@ class Checkpoint:
 class Worktree:
     """A private copy of the project. Give `path` to a task as its `cwd`."""
 
-    def __init__(self, perform: Perform, created: EffectResolved) -> None:
+    def __init__(
+        self, perform: Perform, request: fx.WorktreeRequest, created: EffectResolved
+    ) -> None:
         self.path = Path(created.value)
+        self.setup = request.setup.line if request.setup else None
+        self.lock = request.lock.line if request.lock else None
         self._perform = perform
         self._id = created.worktree or created.effect_id
 
@@ -87,23 +91,27 @@ class Worktree:
         commit = await self._do("commit", message=message, allow_secrets=allow_secrets)
         return None if commit is None else str(commit)
 
-    async def restore(self, at: Checkpoint, *, without: Sequence[str] = ()) -> None:
+    async def restore(
+        self, at: Checkpoint, *, without: Sequence[str] = (), keep: Sequence[str] = ()
+    ) -> None:
         """Put the files back as they were at a checkpoint of this worktree. Ignored ones stay.
 
-        The files and folders `without` are deleted. Their paths are from the repository's top.
+        The files and folders `without` are deleted, and the files `keep` keep their edits. Their
+        paths are from the repository's top.
         """
         if (snapshot := snapshot_of(at, "at")) is None:
             raise TypeError("`at` takes the result of `await ctx.checkpoint(worktree.path)`")
-        await self._do("restore", at=snapshot, without=without)
+        await self._do("restore", at=snapshot, without=without, keep=keep)
 
     async def update(self, branch: str | None = None) -> tuple[Checkpoint, list[str]]:
         """Merge in what a branch has gained, delete what git ignores, and run `setup` again.
 
         With no branch it merges nothing, and leaves what a fresh checkout of the work would be.
-        That is quick where the worktree is that already, but for caches.
+        That is quick where the worktree is that already, but for caches. If the work has changed a
+        manifest, `lock` runs first, and the lock files that the two bring up to date join the work.
 
         Gives a checkpoint of what the work now rests on, and the files that conflict. Those hold
-        markers, and it does nothing more until they are gone.
+        markers, and it does nothing more until they are gone. A lock file is never merged.
         """
         value = await self._do("update", branch=branch)
         base, conflicts = typed(value, tuple[Snapshot, list[str]])

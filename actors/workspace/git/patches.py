@@ -10,7 +10,7 @@ from typing import BinaryIO
 import trio
 
 from creche.actors.workspace.files import scratch
-from creche.actors.workspace.git import redacted
+from creche.actors.workspace.git import dependencies, redacted
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import DIFF_TREE, TreePair, tree_pairs
 from creche.protocol.journal.changes import Changes, FileChange, FileStatus, Snapshot, without_setup
@@ -53,12 +53,13 @@ async def write(
     diff, omitted = for_reading(sections, str(readable), limit)
     if readable != patch:
         diff = redacted.note(left_out) + diff
-    return Changes(
+    changes = Changes(
         files=tuple(section.file for section in sections),
         diff=diff,
         patch_path=str(patch),
         omitted=omitted,
     )
+    return await dependencies.noted_in(changes, git, old, new)
 
 
 async def _append(git: Git, pair: TreePair, scope: str, temp: Path) -> list[FileChange]:

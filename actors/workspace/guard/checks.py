@@ -28,7 +28,7 @@ from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.git import handover, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
-from creche.actors.workspace.guard import rewritten
+from creche.actors.workspace.guard import mended, rewritten
 from creche.actors.workspace.guard.copies.restored_copy import CannotCopy
 from creche.actors.workspace.guard.inspection import Inspection, inspect, old_code_with_new_tests
 from creche.actors.workspace.guard.manifests import with_dependencies
@@ -38,7 +38,7 @@ from creche.actors.workspace.guard.trying import Trier, patience_for
 from creche.protocol.base.errors import TaskFailed, TaskTimeout
 from creche.protocol.guard.assessment import Assessment
 from creche.protocol.guard.evidence import Trick
-from creche.protocol.guard.old_code import is_lock_file, with_new_tests
+from creche.protocol.guard.old_code import stays_new, with_new_tests
 from creche.protocol.guard.protected_paths import Protection
 from creche.protocol.guard.trials import (
     TIMED_OUT,
@@ -158,7 +158,20 @@ class _GuardedCheck:
             await self._prove(assessment)
         result = _result_of(assessment, self.trier.context.sandbox, inspection.tricks)
         self._remember(first, may_replace=result.ok)
-        return result
+        return await self._with_mended(result, first, standard)
+
+    async def _with_mended(
+        self, result: CheckResult, first: Trial, standard: Standard
+    ) -> CheckResult:
+        paths = await mended.by_check(
+            self.trier.git,
+            self.written,
+            work=self.before.deltas,
+            trial=first,
+            standard=standard,
+            protection=self.protection,
+        )
+        return replace(result, mended=tuple(paths)) if paths else result
 
     async def try_start(self, earlier: Trial, is_again: bool) -> Trial | None:
         """The trial of the start. With `is_again` it is a new one, which takes the old's place."""
@@ -391,7 +404,7 @@ class _GuardedCheck:
         if not first.results.cases:
             return first
         deltas = self.before.deltas
-        code = [d for d in deltas if not (self.protection.covers(d.path) or is_lock_file(d.path))]
+        code = [d for d in deltas if not stays_new(d.path, self.protection)]
         same_as = await old_code_with_new_tests(self.trier.git, code)
         if "new" in same_as:
             return first

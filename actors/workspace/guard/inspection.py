@@ -49,7 +49,7 @@ async def inspect(
 ) -> Inspection:
     """Read `deltas`, which are all that differs between `since` and the checkout at `top`."""
     secrets = dataclasses.replace(git.context, env=env).secrets
-    texts = secrets.hide(await _texts(git, deltas))  # Now, since what is quoted is cut short.
+    texts = secrets.hide(await texts_of(git, deltas))  # Now, since what is quoted is cut short.
     edits = await _in_thread(lambda: list(_edits(deltas, texts, protection)))
     is_whole = len(edits) == len(deltas)
     tricks = [
@@ -74,7 +74,7 @@ async def old_code_with_new_tests(git: Git, code: Sequence[Delta]) -> set[Side]:
     """The sides of a change to `code` that this would be the same as. If unsure, it is neither."""
     rust = [delta for delta in code if delta.path.endswith(".rs")]
     sides: set[Side] = {"old", "new"} if len(rust) == len(code) else {"old"}
-    texts = await _texts(git, rust)
+    texts = await texts_of(git, rust)
     for delta in rust:
         old = texts.get(delta.old.id) if delta.old else ""
         new = texts.get(delta.new.id) if delta.new else ""
@@ -88,7 +88,7 @@ async def old_code_with_new_tests(git: Git, code: Sequence[Delta]) -> set[Side]:
     return sides
 
 
-async def _texts(git: Git, deltas: Sequence[Delta]) -> dict[str, str]:
+async def texts_of(git: Git, deltas: Sequence[Delta]) -> dict[str, str]:
     """Both versions of each file, by id."""
     texts: dict[str, str] = {}
     for git_dir in {delta.git_dir for delta in deltas}:

@@ -21,10 +21,6 @@ _GRADLE = re.compile(
 )
 
 
-def is_manifest(name: str) -> bool:
-    return name in _MERGES
-
-
 def with_dependencies(name: str, old: bytes, new: bytes) -> bytes:
     """A file as it was, but with the dependencies that it lists now, if it is a build file."""
     if not (merge := _MERGES.get(name)):

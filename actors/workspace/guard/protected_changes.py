@@ -14,7 +14,7 @@ from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.diffs import Delta
 from creche.actors.workspace.git.snapshots import Scan
-from creche.actors.workspace.guard.manifests import is_manifest
+from creche.protocol.guard.package_files import is_manifest
 from creche.protocol.guard.protected_paths import DERIVED, Protection
 from creche.protocol.journal.changes import Snapshot
 

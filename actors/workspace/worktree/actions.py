@@ -2,16 +2,25 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from creche.actors.system.output import Log
-from creche.actors.workspace.git import patches, redacted, repositories
+from creche.actors.workspace.git import diffs, patches, redacted, repositories
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.records import as_stored
-from creche.actors.workspace.worktree import apply, checkout, committing, creation, landing, removal
+from creche.actors.workspace.worktree import (
+    apply,
+    checkout,
+    committing,
+    creation,
+    landing,
+    locking,
+    removal,
+)
+from creche.actors.workspace.worktree.ledger import Ledger
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import MOST_PATCH_BYTES, RunWorktree
 from creche.protocol.journal.changes import FileChange, GitTree, Snapshot
@@ -44,7 +53,7 @@ async def perform(
             commit = await committing.commit(worktree, effect.id, message, allowed)
             return EffectResolved(effect.id, commit)
         case "restore" if request.at:
-            await _restore(worktree, request.at)
+            await _restore(worktree, request.at, request.keep)
             await checkout.delete(worktree.inside, request.without)
         case "update":
             with _logged(setup, git, effect.id) as logged:
@@ -81,17 +90,29 @@ async def _patch(worktree: RunWorktree, effect: EffectState) -> EffectResolved:
     return rules.resolved(effect, file.read_bytes().decode(errors="replace"), shown)
 
 
-async def _restore(worktree: RunWorktree, at: Snapshot) -> None:
+async def _restore(worktree: RunWorktree, at: Snapshot, keep: Sequence[str]) -> None:
     worktree.require_own(at)
     ledger = await worktree.ledger()
     await worktree.repository(ledger)  # It mends a lost `.git`, or fails.
-    for folder, tree in at.trees.items():
+    wanted = await _with_kept(worktree, ledger, at, keep) if keep else at
+    for folder, tree in wanted.trees.items():
         top = str(worktree.path / folder)
         if await repositories.at(worktree.git, top):
             await checkout.restore(worktree.git.at(top), tree.id)
     if at.without_setup:  # `setup` may since have run again, and written something else.
         ledger.set_up = at
         worktree.save(ledger)
+
+
+async def _with_kept(
+    worktree: RunWorktree, ledger: Ledger, at: Snapshot, keep: Sequence[str]
+) -> Snapshot:
+    """The snapshot `at`, with these files as they are now."""
+    then = at.trees[""]
+    now = (await worktree.scan(ledger)).trees[""]
+    edits = await diffs.entries(worktree.git.objects_of(then.git_dir), then.id, now.id)
+    kept = {path: versions for path, versions in edits.items() if path in keep}
+    return at.with_top((await locking.with_edits(worktree.git, then, kept)).id)
 
 
 async def _files_of(git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:

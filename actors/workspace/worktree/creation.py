@@ -8,7 +8,7 @@ from creche.actors.system.git.command import GitFailed
 from creche.actors.workspace.git import branches, cleaning, commits, repositories
 from creche.actors.workspace.git.client import Git, Repository
 from creche.actors.workspace.git.snapshots import Scan
-from creche.actors.workspace.worktree import checkout, freshness, removal
+from creche.actors.workspace.worktree import checkout, freshness, locking, removal
 from creche.actors.workspace.worktree.ledger import Ledger, choose_path
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
@@ -59,6 +59,7 @@ async def _create(worktree: RunWorktree, request: WorktreeRequest, setup: Worktr
     worktree.save(ledger)
 
     await _lay_out(worktree, ledger, start, heads)
+    await locking.try_out(worktree, ledger, start.folder, setup)
     await setup.run(worktree, ledger, start.folder)
     before_setup = await git.of(repository).resolve(f"{heads['']}^{{tree}}")
     ledger.base = replace(

@@ -5,7 +5,7 @@ It is, if three things hold since `setup` last ran:
 - Nothing that git leaves out has been written, but for caches. That includes git's own config.
 - Git has stored each changed file with the very bytes that it has.
 - No file has changed that `setup` may have read. One that only installs dependencies is taken to
-  read no source code. Any other may have built from it.
+  read no source code. Any other may have built from it. `lock` reads the manifests.
 """
 
 import contextlib
@@ -25,6 +25,7 @@ from creche.actors.workspace.git.snapshots import COPIED, is_as_on_disk
 from creche.actors.workspace.guard import installs
 from creche.actors.workspace.worktree.ledger import AfterSetup, Ledger
 from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.guard.package_files import is_lock_file, is_package_file
 from creche.protocol.journal.changes import Snapshot
 
 _CACHE = re.compile(
@@ -33,7 +34,7 @@ _CACHE = re.compile(
 )
 _SOURCE = re.compile(r".*\.(pyi?|[cm]?[jt]sx?|vue|svelte|s?css|html|go|rs|rb|java|kt|php|md|rst)")
 _INSTALL_SCRIPT = re.compile(r"(?i).*(setup|install|build|prepare|bootstrap|pnpmfile).*")
-_INSTALLED = re.compile(r"node_modules|.+\.egg-info|.+[.-]lock(\.json|\.yaml)?")
+_INSTALLED = re.compile(r"node_modules|.+\.egg-info")
 # What is installed in the worktree's own folder: in an overlay, or in a store such as Poetry's.
 _PACKAGES = ("*/lib/*/site-packages/*.dist-info", "*/*/lib/*/site-packages/*.dist-info")
 
@@ -55,6 +56,8 @@ async def is_fresh(worktree: RunWorktree, ledger: Ledger) -> bool:
     setup = ledger.request.setup
     for delta in await diffs.deltas(worktree.git, then.files, now):
         if setup and (not then.only_installs or _may_guide_install(delta, setup.line)):
+            return False
+        if ledger.request.lock and is_package_file(delta.path):
             return False
         if delta.new and not is_as_on_disk(f"{worktree.path}/{delta.path}", delta.new.entry):
             return False
@@ -83,9 +86,13 @@ async def _only_installs(
         for path in (*left_out, *by_setup)
         if path not in copied and not _CACHE.fullmatch(Path(path).name)
     ]
-    are_installs = all(_INSTALLED.fullmatch(path.name) or _is_venv(path) for path in written)
+    are_installs = all(map(_is_installed, written))
     own_source = any(installs.non_editable({"PATH": _programs(written)}, [worktree.path]))
     return bool(written) and are_installs and not own_source
+
+
+def _is_installed(path: Path) -> bool:
+    return bool(_INSTALLED.fullmatch(path.name)) or is_lock_file(path.name) or _is_venv(path)
 
 
 def _programs(folders: list[Path]) -> str:

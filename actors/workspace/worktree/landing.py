@@ -11,6 +11,7 @@ from creche.actors.workspace.worktree import (
     backup,
     checkout,
     freshness,
+    locking,
     merges,
     salvage,
     submodules,
@@ -19,7 +20,7 @@ from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
-from creche.protocol.journal.changes import Snapshot, named
+from creche.protocol.journal.changes import GitTree, Snapshot, named
 
 
 async def update(
@@ -27,7 +28,8 @@ async def update(
 ) -> tuple[Snapshot, list[str]]:
     """Merge any branch in, and leave what a fresh checkout of the work would be after `setup`.
 
-    Gives what the work now rests on, and the files that conflict.
+    Its lock files are brought up to date too. Gives what the work now rests on, and the files that
+    conflict.
     """
     ledger = await _ledger_of(worktree) if branch else await worktree.ledger()
     assert ledger.base
@@ -42,7 +44,10 @@ async def update(
     git = worktree.inside
     repository = await worktree.repository(ledger)
     private.reset_config(worktree.path)
-    merged, ledger.conflicts = await merges.merge(git, plan.base, plan.work, plan.tip)
+    await locking.note_first_setup(git, ledger)
+    work, lost = await locking.set_aside(git, ledger, plan, repository.git_dir)
+    merged, conflicts = await merges.merge(git, plan.base, work, plan.tip)
+    ledger.conflicts = sorted([*conflicts, *lost])
     await git.keep(repository)
     if branch:
         await _move_to(git, branch, plan.tip)
@@ -53,11 +58,9 @@ async def update(
     ledger.base = _before_setup(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
     ledger.set_up = _before_setup(ledger.base, merged)
 
-    failure = None
-    try:
-        await setup.run(worktree, ledger, ledger.base.folder)
-    except TaskFailed as error:
-        failure = error
+    locked = await locking.Locking.of(worktree, ledger, GitTree(merged, repository.git_dir))
+    failure = await locked.run(setup, ledger.base.folder)
+    ledger.set_up = _before_setup(ledger.base, locked.work.id)
     if ledger.request.setup:
         await _note_what_setup_wrote(worktree, ledger)
     if not (failure or ledger.conflicts):

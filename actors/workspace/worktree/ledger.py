@@ -47,6 +47,8 @@ class Ledger(msgspec.Struct):
     base: Snapshot | None = None  # As it was once ready.
     set_up: Snapshot | None = None  # As `setup` last left it, and so what it wrote.
     after_setup: AfterSetup | None = None  # None unless it passed when it last ran.
+    by_first_setup: list[str] | None = None  # The paths that it wrote before any work,
+    by_lock: list[str] = []  # and those that only `lock` has changed.
     instructions: dict[str, bytes] | None = None  # Those in no snapshot, as `setup` left them.
     answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
 

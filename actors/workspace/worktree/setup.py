@@ -1,8 +1,9 @@
-"""Readies a worktree for work: its ignored files, and its `setup` command."""
+"""Readies a worktree for work: its ignored files, and its `setup` or `lock` command."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -24,31 +25,35 @@ from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.journal.sandbox_settings import SandboxSettings
 
+Step = Literal["setup", "lock"]
+
 
 @dataclasses.dataclass(frozen=True)
 class WorktreeSetup:
-    """How long a `setup` command may take, where it may write, and where its output goes."""
+    """How long a `setup` or a `lock` may take, where it may write, and where its output goes."""
 
     timeout_s: float
     sandbox: SandboxSettings | None
     instruction_files: Callable[[], Sequence[str]]  # The patterns of those that agents read.
     log: Callable[[bytes], None] = lambda _: None
 
-    async def run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
-        """Copy in the ignored files, and run any `setup` in the worktree's `folder`."""
+    async def run(
+        self, worktree: RunWorktree, ledger: Ledger, folder: str, step: Step = "setup"
+    ) -> None:
+        """Copy in the ignored files, and run the step's command in the worktree's `folder`."""
         patterns = self.instruction_files()
         async with ignored.noting_generated(worktree.inside):
             await _copy_in(worktree, ledger, folder, patterns)
-            await self._run(worktree, ledger, folder)
+            await self._run(worktree, ledger, folder, step)
         await instructions.note(worktree, ledger, folder, patterns)
 
-    async def _run(self, worktree: RunWorktree, ledger: Ledger, folder: str) -> None:
+    async def _run(self, worktree: RunWorktree, ledger: Ledger, folder: str, step: Step) -> None:
         git = worktree.git
         cwd = worktree.path / folder
         await remove(own_folder(worktree.path))  # What was installed goes with the ignored files.
         checkouts = [worktree.path, Path(ledger.workspace)]
         await replace_links(git, checkouts)
-        command = ledger.request.setup
+        command = ledger.request.setup if step == "setup" else ledger.request.lock
         if not command:
             return
         context = dataclasses.replace(git.context, cwd=str(cwd), log=self.log)
@@ -62,7 +67,7 @@ class WorktreeSetup:
             problem = await run_within(redirected, disks.listening(context), self.timeout_s)
         if problem:
             disks.excuse_failure()  # Now, since its worktree may be removed, and that makes room.
-            raise TaskFailed(f"The worktree's setup, `{command.line}`, {problem}")
+            raise TaskFailed(f"The worktree's {step}, `{command.line}`, {problem}")
         await replace_links(git, checkouts)
 
     async def _sandbox(self, worktree: RunWorktree, temp: Path) -> Sandbox:

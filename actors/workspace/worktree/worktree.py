@@ -23,7 +23,7 @@ from creche.actors.workspace.worktree.ledger import (
 )
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.limits import MAX_VALUE_BYTES
-from creche.protocol.guard.old_code import is_lock_file
+from creche.protocol.guard.package_files import is_lock_file
 from creche.protocol.journal.changes import Changes, GitTree, Snapshot, named
 from creche.protocol.journal.events import run_of
 

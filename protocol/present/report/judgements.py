@@ -62,7 +62,7 @@ def _item(judgement: Judgement, rest: str) -> str:
     story = judgement.story
     names = dict.fromkeys(md.inline(name, _TITLE_CHARS) for name in (story.name, story.title))
     heading = f"### {', '.join(filter(None, names))}: {_standing(judgement)}"
-    points = [*_evidence(story), *_proceedings(story.verdicts, rest)]
+    points = [*_evidence(story), *_dependencies(story), *_proceedings(story.verdicts, rest)]
     return f"\n\n{heading}\n" + "".join(f"\n- {point}" for point in points)
 
 
@@ -90,6 +90,12 @@ def _evidence(story: Story) -> Iterator[str]:
         "These old tests are changed": [_changed(change) for change in unsettled],
     }
     yield from (f"{label}:{_block(names)}" for label, names in lists.items() if names)
+
+
+def _dependencies(story: Story) -> Iterator[str]:
+    ends = [verdict for verdict in story.verdicts if verdict.gate == "work"]
+    if ends and ends[-1].dependencies:
+        yield f"It adds these dependencies:{_block(ends[-1].dependencies)}"
 
 
 def _counts(tests: Tests) -> str:

@@ -1,0 +1,175 @@
+"""Keeps a worktree's lock files in step with its manifests.
+
+What `setup` writes is its own, and never lands. The exception is made here: once the work has
+changed a manifest, what `lock` writes is a part of the work, and so is each lock file that `setup`
+derives from that manifest. Such files are never merged. They are made again from the branch's.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from creche.actors.workspace.git import blobs, diffs
+from creche.actors.workspace.git.client import Git
+from creche.actors.workspace.git.diffs import Blob, Versions
+from creche.actors.workspace.git.index import edited_tree
+from creche.actors.workspace.guard.memory import record_of
+from creche.actors.workspace.records import save
+from creche.actors.workspace.worktree import checkout
+from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
+from creche.actors.workspace.worktree.setup import WorktreeSetup
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.guard import addresses
+from creche.protocol.guard.package_files import is_derived_from, is_lock_file, is_package_file
+from creche.protocol.guard.strays import junk_at
+from creche.protocol.journal.changes import GitTree
+
+_MOST_BYTES = 64 * 2**20
+_NO_LOCK = (
+    "If that is because a lock file is out of date, do not edit it: the person must set `lock` to "
+    "the command that makes it again, such as `npm install --package-lock-only` or `uv lock`."
+)
+
+
+async def try_out(worktree: RunWorktree, ledger: Ledger, folder: str, setup: WorktreeSetup) -> None:
+    """Run `lock` in a run's first worktree and take that back, so that it fails before any work."""
+    if not ledger.request.lock:
+        return
+    tried = record_of(worktree.git, ["lock", ledger.request.lock.line])
+    async with worktree.git.lock(str(tried)):
+        if not tried.exists():
+            files = (await worktree.inside("write-tree")).line
+            await setup.run(worktree, ledger, folder, "lock")
+            await checkout.restore(worktree.inside, files)
+            save(tried, True)
+
+
+async def note_first_setup(git: Git, ledger: Ledger) -> None:
+    """Record what `setup` wrote before any work, before it first runs again."""
+    assert ledger.base
+    if ledger.by_first_setup is None:
+        written = await diffs.deltas(git, ledger.base.work, ledger.base)
+        ledger.by_first_setup = [delta.path for delta in written]
+
+
+async def set_aside(
+    git: Git, ledger: Ledger, plan: UpdatePlan, git_dir: str
+) -> tuple[str, list[str]]:
+    """The work's tree, without its changes to those lock files that the branch has changed too.
+
+    Also gives the paths whose change is thus lost, since no manifest of the work leads to it.
+    """
+    if plan.tip == plan.base:
+        return plan.work, []
+    objects = git.objects_of(git_dir)
+    ours = await diffs.entries(objects, plan.base, plan.work)
+    theirs = await diffs.entries(objects, plan.base, plan.tip)
+    contested = {}
+    for path, (old, new) in ours.items():
+        other = theirs[path].new if path in theirs else None
+        if new and other and new != other and (is_lock_file(path) or path in ledger.by_lock):
+            contested[path] = old.entry if old else None
+    work = await edited_tree(git, GitTree(plan.work, git_dir), contested)
+    lost = [p for p in contested if not (p in ledger.by_lock or is_derived_from(p, ours))]
+    return work.id, lost
+
+
+@dataclass
+class Locking:
+    """One bringing up to date of a worktree's lock files."""
+
+    worktree: RunWorktree
+    ledger: Ledger
+    work: GitTree  # With what has been kept so far.
+    changed: Collection[str]  # The paths that the work had changed before that.
+
+    @classmethod
+    async def of(cls, worktree: RunWorktree, ledger: Ledger, work: GitTree) -> "Locking":
+        objects = worktree.git.objects_of(work.git_dir)
+        return cls(worktree, ledger, work, await diffs.entries(objects, ledger.origin, work.id))
+
+    async def run(self, setup: WorktreeSetup, folder: str) -> TaskFailed | None:
+        """Run `lock` and `setup`. Gives the first failure.
+
+        `setup` runs even if `lock` has failed, so that the author has its tools for the next round.
+        """
+        failure = None
+        for step in (self._lock, self._set_up):
+            try:
+                await step(setup, folder)
+            except TaskFailed as error:
+                failure = failure or error
+        return failure
+
+    @property
+    def is_due(self) -> bool:
+        """A changed lock file counts too, since its manifest may have been put back."""
+        return any(map(is_package_file, self.changed))
+
+    async def _lock(self, setup: WorktreeSetup, folder: str) -> None:
+        if not (self.is_due and self.ledger.request.lock):
+            return
+        try:
+            await setup.run(self.worktree, self.ledger, folder, "lock")
+            kept = await self._keep(lambda path: not junk_at(path))
+            # The author has a say in any that it had changed itself, as in `go.mod`.
+            self.ledger.by_lock = sorted({*self.ledger.by_lock, *kept.difference(self.changed)})
+        finally:
+            await checkout.restore(self.worktree.inside, self.work.id)
+
+    async def _set_up(self, setup: WorktreeSetup, folder: str) -> None:
+        request = self.ledger.request
+        try:
+            await setup.run(self.worktree, self.ledger, folder)
+        except TaskFailed as error:
+            if self.is_due and not request.lock:
+                raise TaskFailed(f"{error}\n{_NO_LOCK}") from None
+            raise
+        if self.is_due and request.setup:
+            await self._keep(self._follows_work)
+
+    def _follows_work(self, path: str) -> bool:
+        is_redone = path in self.changed and is_lock_file(path)
+        return is_redone or is_derived_from(path, self.changed)
+
+    async def _keep(self, is_wanted: Callable[[str], bool]) -> set[str]:
+        """Add to the work the wanted files that have just been written. Gives their paths."""
+        git = self.worktree.git
+        now = (await self.worktree.scan(self.ledger)).trees[""]
+        written = await diffs.entries(git.objects_of(now.git_dir), self.work.id, now.id)
+        own = self.ledger.by_first_setup or ()
+        kept = {
+            path: versions
+            for path, versions in written.items()
+            if is_wanted(path) and (path not in own or (versions.old and is_lock_file(path)))
+        }
+        self.work = await with_edits(git, self.work, kept)
+        return set(kept)
+
+
+async def with_edits(git: Git, tree: GitTree, edits: dict[str, Versions]) -> GitTree:
+    """A tree with the new versions of some of its files, less this machine's own addresses."""
+    objects = git.objects_of(tree.git_dir)
+    entries = {}
+    for path, (old, new) in edits.items():
+        if new and is_lock_file(path):
+            new = await _without_own_addresses(objects, tree.id, old, new)
+        entries[path] = new.entry if new else None
+    return await edited_tree(git, tree, entries)
+
+
+async def _without_own_addresses(git: Git, tree: str, old: Blob | None, new: Blob) -> Blob:
+    """A host is this machine's own if no file of the project names it."""
+    ids = [blob.id for blob in (old, new) if blob]
+    data = {key: value async for key, value in blobs.contents(git, ids, most_bytes=_MOST_BYTES)}
+    # Latin-1 leaves every byte as it is.
+    before = data.get(old.id, b"").decode("latin-1") if old else ""
+    after = data.get(new.id, b"").decode("latin-1")
+    hosts = addresses.hosts_in(after) - addresses.hosts_in(before)
+    if hosts:
+        hosts -= {hit.word for hit in await blobs.search(git, tree, hosts)}
+    shared = addresses.without_own_addresses(before, after, hosts)
+    if shared == after or "\0" in after:
+        return new
+    stored = await git("hash-object", "-w", "--stdin", stdin=shared.encode("latin-1"))
+    return Blob(new.mode, stored.line)
