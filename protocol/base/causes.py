@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from creche.protocol.base.text import shorten
 
 _LINE_CHARS = 500
+_MOST_DISTANCE = 8  # In lines.
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _LABEL = re.compile(r"^\w+ (error|ERR!)(?= |$)")  # As npm begins each line, even of its usage.
 _FAILURE = re.compile(
@@ -32,6 +33,8 @@ def cause_in(streams: Sequence[str], limit: int) -> str:
         distances += _distances(own)
     # Of many mentions, the first is often the cause, and the last sums up.
     order = sorted(range(len(lines)), key=lambda n: (distances[n], min(n, len(lines) - n)))
+    if sum(map(len, lines)) > limit:
+        order = [n for n in order if distances[n] <= _MOST_DISTANCE]
     sizes = itertools.accumulate(len(lines[n]) + 1 for n in order)
     kept = {n for n, size in zip(order, sizes, strict=True) if size <= limit}
     parts: list[str] = []

@@ -12,7 +12,7 @@ from typing import Any
 Declared = dict[str, str]  # By a package's name, the version or the source that is asked for.
 
 _TABLE = re.compile(r"(?i)((dev|build|optional|peer)[-_]?)?dependencies|dependency-groups")
-_REQUIREMENT = re.compile(r"(?:-e\s+)?([./]\S*|\S+://\S+|\w[\w.-]*)\s*(.*?)[\s\\]*(?:\s#.*)?")
+_REQUIREMENT = re.compile(r"(?:-e\s+)?([./]\S*|\S+://\S+|\w[\w.-]*)(.*?)[\s\\]*(?:\s#.*)?")
 _GO_REQUIRE = re.compile(r"^require\s*(?:\((.*?)^\)|([^\n]*))", re.MULTILINE | re.DOTALL)
 _GO_DIRECT = re.compile(r"^\s*(\S+)\s+(v\S+)(?!.*// indirect)", re.MULTILINE)
 _SETUP_LIST = re.compile(r"install_requires\s*=\s*\[((?:[^][]|\[[^]]*\])*)\]")
@@ -67,7 +67,7 @@ def _listed(value: Any) -> Iterator[tuple[str, str]]:
     if isinstance(value, list):
         lines = (line.strip() for line in value if isinstance(line, str))
         for found in filter(None, map(_REQUIREMENT.fullmatch, lines)):
-            yield found[1], found[2]
+            yield found[1], found[2].strip()
     elif isinstance(value, dict):
         for name, wanted in value.items():
             # Poetry also lists the versions of one package, each for some platforms.

@@ -46,13 +46,23 @@ class Team:
 
     async def reject(self, view):
         """Say no to the run's question, as a person."""
+        await self._answer(view, {"approved": False})
+
+    async def approve(self, view):
+        """Say yes to it, and give the run's next view."""
+        await self._answer(view, {"approved": True})
+        return await self._at_rest(view)
+
+    async def _answer(self, view, answer):
         [question] = view.pending_effects
-        answer = {"approved": False}
         await self.lab.ask(wire.Post(question.effect_id, answer, caller=self.lab.caller()))
 
     async def run(self, name, inputs):
         """The run's view, once it has ended or has asked a person."""
-        started = await self.lab.start(name, {"rounds": 1} | inputs, None, hostless=True)
+        rounds = {} if name == "best-of" else {"rounds": 1}
+        return await self._at_rest(await self.lab.start(name, rounds | inputs, None, hostless=True))
+
+    async def _at_rest(self, started):
         while True:
             change = self.lab.published.next_change()
             view = await self.lab.show(started)
