@@ -165,8 +165,10 @@ async def apply(worktree: Worktree, best: Work, inputs: Inputs, ctx: Context) ->
     """
     await worktree.apply(best.checkpoint)
     try:
-        copy = await ctx.worktree(setup=inputs.setup) if needs_install(best, inputs) else None
-        problem = (await ctx.check(inputs.check, protect=[], cwd=copy and copy.path)).feedback
+        folder = None
+        if needs_install(best, inputs):
+            folder = (await ctx.worktree(setup=inputs.setup)).path
+        problem = (await ctx.check(inputs.check, protect=[], cwd=folder)).feedback
     except TaskFailed as error:
         problem = str(error)
     if problem:

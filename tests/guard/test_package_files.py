@@ -18,7 +18,7 @@ MANIFESTS = {
         idna = {version = "^3", optional = true}
         numpy = [{version = "1", python = "<3.9"}, {version = "2", python = ">=3.9"}]
     """,
-    "requirements/dev.txt": "# Tools\n-r base.txt\nsix==1.16 \\\n  --hash=sha256:0\n-e ./tax # Ours\n",
+    "requirements/dev.txt": "-r base.txt\nsix==1.16 \\\n  --hash=sha256:0\n-e ./tax # Ours\n",
     "setup.py": "setup(install_requires=['six[all]>=1', \"idna\"], name='shop')",
     "setup.cfg": "[options]\ninstall_requires =\n  six>=1\n",
     "package.json": '{"dependencies": {"ms": "^2"}, "devDependencies": {"@a/b": "workspace:*"}}',

@@ -16,7 +16,7 @@ TOOLS = {
     "requirements.txt": "base\n1\n2\n3\nlast\n",
     "requirements.lock": "1 2 3 base last\n",
     ".npmrc": "fund=false\n",
-    "resolve": "! grep nowhere requirements.txt && echo $(sort requirements.txt) >requirements.lock",
+    "resolve": "! grep nowhere *.txt && echo $(sort requirements.txt) >requirements.lock",
     "install": "mkdir -p modules; cd modules; touch $(cat ../requirements.lock)",
     "use": "for name in $(cat requirements.txt); do ls modules/$name || exit; done",
 }
