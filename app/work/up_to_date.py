@@ -19,6 +19,10 @@ _UNTRIED = (
     "You may have no network to install it with. If so, write the code and its tests as though it "
     "were there, and report the task as done. Should they then fail, you get another round."
 )
+_SET_LOCK = (
+    "Set `lock` to the command that does, such as `uv lock` or `npm install --package-lock-only`, "
+    "and `setup` to one that installs from it. Unlike a check, those have the network."
+)
 
 
 @dataclass(frozen=True)
@@ -72,20 +76,20 @@ class UpToDate(Gate):
         return Objection(text, title="Resolve conflicts")
 
 
-def against_stale_locks(work: Work) -> str | None:
+def against_stale_locks(work: Work, failure: str | None) -> str | None:
     """The objection to lock files that nothing has brought up to date, not even the check.
 
-    Raises TaskFailed if the author could not do that either.
+    Raises TaskFailed if the author could not do that either. `failure` is the check's, if any.
     """
     stale = work.changes.stale_locks if work.changes else ()
-    if not (stale and work.worktree) or work.worktree.lock:  # It had nothing to change, then.
+    if not (stale and work.worktree):
+        return None
+    if lock := work.worktree.lock:  # The project may no longer use that file.
+        work.warn(f"The dependencies have changed, and `{lock}` has left {named(stale)} as it was.")
         return None
     cause = f"The dependencies have changed, and nothing has brought {named(stale)} up to date."
     if work.author.access != "full":
-        raise TaskFailed(
-            f"{cause} Set `lock` to the command that does, such as `uv lock` or "
-            "`npm install --package-lock-only`."
-        )
+        raise TaskFailed(paragraphs(f"{cause} {_SET_LOCK}", failure))
     text = f"{cause} Do that with the project's package manager, and never by hand."
     work.record("up to date", "objected", text=text)
-    return text
+    return paragraphs(text, failure)

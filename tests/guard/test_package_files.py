@@ -2,6 +2,7 @@
 
 import pytest
 
+from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.protocol.guard.addresses import without_own_addresses
 from creche.protocol.guard.dependencies import declared_in
 from creche.protocol.guard.package_files import is_derived_from, is_lock_file
@@ -54,6 +55,13 @@ def test_a_lock_file_follows_the_manifests_of_its_own_tool_and_folder():
     assert not is_derived_from("web/pnpm-lock.yaml", ["package.json", "website/package.json"])
     assert not is_derived_from("uv.lock", ["package.json"])
     assert is_derived_from("go.mod", ["go.mod"]) and not is_lock_file("go.mod")
+
+
+def test_the_old_tests_get_a_manifest_that_only_adds_a_dependency_byte_for_byte():
+    old = b'{\n\t"dependencies": {},\n\t"scripts": {"test": "jest"}\n}'
+    new = old.replace(b"{}", b'{"ms": "2"}')
+    assert with_dependencies("package.json", old, new) == new
+    assert b"jest" in with_dependencies("package.json", old, new.replace(b"jest", b"true"))
 
 
 def uv_lock(index, files, *names):

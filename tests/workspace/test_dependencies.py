@@ -71,6 +71,17 @@ async def test_a_lock_file_stays_as_it_is_unless_its_own_manifest_changes(sh, pr
     assert landed(sh, view) == ["package.json"]
 
 
+async def test_this_machines_mirror_stays_out_of_the_lock_file(machine, sh, project, team):
+    locate = 'sed "s|.*|url = $INDEX/files/&.whl|" requirements.txt > uv.lock'
+    sh(f"INDEX=https://index.test; {locate}; git add .; git commit -qm Lock")
+    machine.env["INDEX"] = "https://me:pw@mirror.test/python"
+    view = await team.backlog("true", ADD, setup=locate)
+
+    lines = file_of(sh, view, "uv.lock").splitlines()
+    assert lines[-2:] == [f"url = https://index.test/files/{n}.whl" for n in ("last", "extra")]
+    assert not any("mirror" in line for line in lines)
+
+
 async def test_what_only_lock_writes_is_made_again_and_never_merged(sh, project, team):
     tickets = {"Left": "sed -i 1ileft requirements.txt", "Right": "echo right >> requirements.txt"}
     lock = "sh resolve; cp requirements.lock exported"

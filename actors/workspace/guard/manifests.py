@@ -10,7 +10,7 @@ from typing import Any
 # project's own version too, and must agree with it.
 _DEPENDENCY_KEY = re.compile(
     r"(?i)((dev|build|optional|peer|bundled?)[-_]?)?dependencies(meta)?"
-    r"|dependency-groups|patch|sources|version"
+    r"|(constraint|override)-dependencies|dependency-groups|index|patch|sources|version"
 )
 _MAVEN = re.compile(r"<dependencies>.*?</dependencies>", re.S)
 _MAVEN_ELSEWHERE = re.compile(r"<(build|profiles|dependencyManagement)>.*?</\1>", re.S)
@@ -35,11 +35,15 @@ def _toml(old: str, new: str) -> str:
     import tomlkit  # An idle daemon does without it.
 
     merged = _with_nested_dependencies(tomllib.loads(old), tomllib.loads(new))
+    if merged == tomllib.loads(new):
+        return new  # As it is laid out, since a check may run a formatter.
     return old if merged == tomllib.loads(old) else tomlkit.dumps(merged)
 
 
 def _json(old: str, new: str) -> str:
     merged = _with_own_dependencies(json.loads(old), json.loads(new))
+    if merged == json.loads(new):
+        return new
     return old if merged == json.loads(old) else json.dumps(merged, indent=2) + "\n"
 
 
