@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from creche._tickets.ticket import Draft
+from creche._tickets.draft import Draft
 from creche.protocol.base.text import did_you_mean
 
 ID = r"#\d+|[A-Z][A-Z0-9]*-?\d+"
-AFTER = "after|depends on|blocked by"
+AFTER = "after|depends on|blocked by|dependencies"
 AFTER_IN_TITLE = re.compile(
     rf"(?P<title>.+?)\s*[(\[](?:{AFTER})(?P<separator>\s*:|\s)\s*(?P<names>.+)[)\]]\.?",
     re.IGNORECASE,
@@ -20,16 +20,23 @@ class TicketNames:
     """All that a ticket may be called: its id, its title, or the number that begins its id."""
 
     def __init__(self, drafts: Sequence[Draft]) -> None:
-        self._by_id = {_plain(draft.id): [draft] for draft in drafts}
+        # Of two with one id, the open one is meant.
+        self._by_id = {_plain(d.id): [d] for d in sorted(drafts, key=lambda draft: draft.is_open)}
         self._others = defaultdict[str, list[Draft]](list)
         for draft in drafts:
-            if draft.alias and draft not in self._by_id.setdefault(draft.alias, []):
-                self._by_id[draft.alias].append(draft)
+            for alias in map(_plain, draft.aliases):
+                if draft not in self._by_id.setdefault(alias, []):
+                    self._by_id[alias].append(draft)
             for name in _other_names(draft):
                 self._others[name].append(draft)
 
     def find(self, name: str) -> list[Draft]:
-        return self._by_id.get(_plain(name)) or self._others.get(_plain(name), [])
+        name = _plain(name)
+        if found := self._by_id.get(name) or self._others.get(name):
+            return found
+        # "Task 3" is 3. So is its subtask 3.2, where that is no ticket of its own.
+        number = re.fullmatch(r"tasks? #?(\d[\d.]*)|(\d+)\.\d+", name)
+        return self.find(number[1] or number[2]) if number else []
 
     def split(self, text: str) -> list[str]:
         """The names in a list of them. A title may have a comma or an "and" of its own."""
@@ -37,10 +44,10 @@ class TicketNames:
             return [text]
         text = text.strip("[] ")
         names: list[str] = []
-        for part in text.split(","):
+        for part in re.split("[,;]", text):
             name = part.strip().removeprefix("and ")
             names += [name] if self.find(name) else re.split(r" and |\s+(?=#\d)", name)
-        return [name for name in names if _plain(name) not in ("", "none", "-")]
+        return [name for name in names if _plain(name) not in ("", "none", "-", "—", "n/a")]
 
     def are_meant(self, text: str) -> bool:
         """Whether the words name tickets. They may be prose: "Clear the cache (after logout)"."""

@@ -1,104 +1,142 @@
-"""Gives each ticket its id, and works out which tickets it comes after."""
+"""Makes tickets of drafts: gives each its id, and works out which tickets it comes after."""
 
 import contextlib
 import graphlib
+import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from creche._tickets.markdown import lines_of_code
-from creche._tickets.names import AFTER, AFTER_IN_TITLE, ID, TicketNames
-from creche._tickets.ticket import Draft, Ticket, TicketList
+from creche._tickets.draft import Draft, Notices, Reading, paragraphs
+from creche._tickets.links import take_earlier, take_id
+from creche._tickets.names import TicketNames
+from creche._tickets.ticket import Ticket, TicketList, digest_of
 
-_ID_IN_TITLE = re.compile(
-    rf"(?:\*\*)?(?:\[(?P<bracketed>{ID})\]:?|(?P<issue>#\d+):?|(?P<bare>{ID}):)(?:\*\*)?:?"
-    r"\s+(?P<title>.+)"
-)
-_ID_LINE = re.compile(r"[-+*\s]*id[*\s]*:[*\s]*[\"']?([\w#.-]+)[\"']?\s*", re.IGNORECASE)
-_AFTER_LINE = re.compile(
-    rf"[-+*\s]*(?:{AFTER})\**(?P<separator>\s*:|\s)[*\s]*(?P<names>.+)", re.IGNORECASE
-)
-_LEADING_IDS = re.compile(rf"(?:(?:{ID})\b(?:,| and)?\s*)+")
-_BEFORE_LINE = re.compile(r"^[-+*\s]*before\**\s*:", re.IGNORECASE | re.MULTILINE)
+_Graph = dict[Draft, list[Draft]]  # Each open draft, with those that it comes after.
+_TICKED = re.compile(r"^(\s*(?:[-+*]|\d+[.)]) +)\[[xX]\]", re.MULTILINE)
 
 
-def in_order(drafts: Sequence[Draft], ignored: list[str]) -> TicketList:
+def in_order(reading: Reading) -> TicketList:
     """The tickets, each with its `after`. Raises ValueError, which names those at fault."""
+    drafts = reading.drafts
+    notices = reading.notices
     for draft in drafts:
-        _take_id(draft)
-    names = TicketNames(drafts)
-    tickets = [_ticket(draft, names, ignored) for draft in drafts if not draft.is_done]
+        take_id(draft)
+    with_own_id = {draft for draft in drafts if draft.id or draft.is_named}
+    for draft in drafts:
+        draft.id = draft.id or draft.number
+
+    graph = _graph(drafts, notices)
+    _leave_out_followers(graph)
+    graph = _among_tickets(graph)
+    _add_steps(graph)
+
+    for draft in drafts:
+        if draft.why_left_out:
+            name = f"{draft.id} ({draft.title})" if draft in with_own_id else draft.title
+            notices.add(f"Left out, as {draft.why_left_out}", name)
+    tickets = [_ticket(draft, graph[draft], draft in with_own_id) for draft in graph]
+    done = [_ticket(draft, [], draft in with_own_id) for draft in drafts if draft.is_done]
+    for ticket in tickets:
+        if "\0" in ticket.text + ticket.context:
+            raise ValueError(
+                f"the ticket {ticket.id} has a NUL, which git does not take. Remove it"
+            )
     _require_distinct(tickets, lambda ticket: ticket.id.casefold())
     _require_distinct(tickets, lambda ticket: ticket.digest)
-    _require_no_cycle(tickets)
-    done = []
+    return TicketList(tickets, notices.sentences(), done, reading.context)
+
+
+def _graph(drafts: Sequence[Draft], notices: Notices) -> _Graph:
+    """The order that the list states."""
+    names = TicketNames(drafts)
+    graph: _Graph = {}
     for draft in drafts:
-        if draft.is_done:
+        if draft.is_open:
+            earlier = take_earlier(draft, names, notices)
+            graph[draft] = [other for other in earlier if not other.is_test_first]
+        else:
             with contextlib.suppress(ValueError):  # What it came after may be gone by now.
-                done.append(_ticket(draft, names, []))
-    return TicketList(tickets, ignored, done)
+                take_earlier(draft, names, Notices())
+    for draft in drafts:
+        for name in (name for text in draft.blocks for name in names.split(text)):
+            for later in names.find(name):
+                if later in graph:
+                    graph[later].append(draft)
+    parents = {d: found[0] for d in graph if d.parent and (found := names.find(d.parent))}
+    _add_families(graph, parents)
+    return graph
 
 
-def _take_id(draft: Draft) -> None:
-    """Set its id, if it has none: from its title, from an `id:` line, or else from its number."""
-    if not draft.id:
-        if found := _ID_IN_TITLE.fullmatch(draft.title):
-            draft.id = found["bracketed"] or found["issue"] or found["bare"]
-            if "-" not in (found["bare"] or ""):  # "SHA-256: use it" must keep its subject.
-                draft.title = found["title"]
-        elif id_line := next(_matching(draft.body, _ID_LINE), None):
-            number, found = id_line
-            draft.id = found[1]
-            draft.body = _without(draft.body, {number})
-    draft.id = (draft.id or draft.number).removeprefix("#")
+def _add_families(graph: _Graph, parents: dict[Draft, Draft]) -> None:
+    """A child waits for all that its parent waits for, and the parent waits for its children."""
+    for child, parent in parents.items():
+        whole = paragraphs(f"It is a part of {parent.id}: {parent.title}", parent.body)
+        child.context = paragraphs(child.context, whole)
+        if parent.why_left_out:
+            child.why_left_out = "it is a part of a ticket that is left out"
+        graph[child] += [other for other in graph.get(parent, []) if other not in parents]
+    for child, parent in parents.items():
+        if parent in graph and parent not in graph[child]:
+            graph[parent].append(child)
+    for draft in graph.keys() - parents.values():
+        if draft.is_epic:
+            draft.why_left_out = "it is an epic, with no open ticket in the list"
 
 
-def _ticket(draft: Draft, names: TicketNames, ignored: list[str]) -> Ticket:
-    title, in_title = _split_title(draft.title, names)
-    body, in_body = _split_body(draft, names, ignored)
-    if "\0" in title + draft.body:
-        raise ValueError(f"the ticket {draft.id} has a NUL, which git does not take. Remove it")
-    after = []
-    for name in (*draft.after, *in_title, *in_body):
-        found = names.find(name)
-        if len(found) != 1:
-            problem = "several tickets are" if found else "no ticket in the list is"
-            hint = "" if found else names.hint(name)
-            raise ValueError(
-                f'"{title}" ({draft.id}) comes after `{name}`, and {problem} called that.'
-                f"{hint} Give an id or a whole title, or remove it"
-            )
-        if not found[0].is_done:
-            after.append(found[0].id)
-    return Ticket(draft.id, title, body, tuple(dict.fromkeys(after)))
+def _leave_out_followers(graph: _Graph) -> None:
+    """Leave out what needs a ticket that is left out, since that work will not be there."""
+    for draft in _sorted(graph):
+        if draft.is_open and any(other.why_left_out for other in graph[draft]):
+            draft.why_left_out = "it comes after a ticket that is left out"
 
 
-def _split_title(title: str, names: TicketNames) -> tuple[str, list[str]]:
-    """The title without its "(after 2, 3)", and the names in that."""
-    found = AFTER_IN_TITLE.fullmatch(title)
-    if found and (":" in found["separator"] or names.are_meant(found["names"])):
-        return found["title"], names.split(found["names"])
-    return title, []
+def _among_tickets(graph: _Graph) -> _Graph:
+    """The graph of the open tickets alone. To come after an epic is to come after its children."""
+
+    def tickets_in(drafts: Sequence[Draft]) -> list[Draft]:
+        parts = (tickets_in(graph[d]) if d.is_epic else [d] for d in drafts if d.is_open)
+        return list(itertools.chain(*parts))
+
+    return {d: tickets_in(earlier) for d, earlier in graph.items() if d.is_open and not d.is_epic}
 
 
-def _split_body(draft: Draft, names: TicketNames, ignored: list[str]) -> tuple[str, list[str]]:
-    """The body without its `after:` lines, and the names in those."""
-    wanted: list[str] = []
-    used_lines: set[int] = set()
-    is_comparison = _BEFORE_LINE.search(draft.body)  # "Before:" and "After:", as in a bug report.
-    for number, found in _matching(draft.body, _AFTER_LINE):
-        is_field = ":" in found["separator"] and not is_comparison
-        if is_field or names.are_meant(found["names"]):
-            used_lines.add(number)
-            for name in names.split(found["names"]):
-                # An export of the open issues lacks those that have been closed.
-                is_issue = re.fullmatch(r"#\d+", name) and "after" not in found[0].lower()
-                if is_issue and not names.find(name):
-                    ignored.append(f"{name}, which {draft.id} depends on, and the list lacks")
-                else:
-                    wanted.append(name)
-        elif ids := _LEADING_IDS.match(found["names"]):  # As in "Depends on #1 for the name."
-            wanted += filter(names.find, re.findall(ID, ids[0]))
-    return _without(draft.body, used_lines), wanted
+def _add_steps(graph: _Graph) -> None:
+    """Have each step of a plan follow the one before. What the list states outranks that."""
+    ranks: dict[Draft, tuple[float, int]] = {}
+    for draft in _sorted(graph):
+        if draft.step is not None:
+            stated = [(ranks[other][0], ranks[other][1] + 1) for other in graph[draft]]
+            ranks[draft] = max([(draft.step, 0), *stated])
+    ranked = sorted((draft for draft in graph if draft in ranks), key=ranks.__getitem__)
+    steps = [list(step) for _, step in itertools.groupby(ranked, ranks.__getitem__)]
+    for before, step in itertools.pairwise(steps):
+        for draft in step:
+            graph[draft] += before
+
+
+def _sorted(graph: _Graph) -> list[Draft]:
+    """The drafts, each behind those that it comes after."""
+    try:
+        return [d for d in graphlib.TopologicalSorter(graph).static_order() if d in graph]
+    except graphlib.CycleError as error:
+        circle = " comes after ".join(map(_described, reversed(error.args[1])))
+        raise ValueError(f"the tickets wait in a circle: {circle}. Remove an `after`") from None
+
+
+def _ticket(draft: Draft, earlier: Sequence[Draft], has_own_id: bool) -> Ticket:
+    text = f"{draft.title}\n\n{draft.body}"
+    unticked = _TICKED.sub(r"\1[ ]", text)  # Ticking one of its steps does not make it another.
+    texts = (f"{draft.scope} {unticked}", text, draft.former_text or text)
+    return Ticket(
+        draft.id,
+        draft.title,
+        draft.body,
+        after=tuple(dict.fromkeys(other.id for other in earlier)),
+        reference=draft.reference,
+        has_own_id=has_own_id,
+        context=draft.context,
+        known_by=tuple(dict.fromkeys(map(digest_of, texts))),
+    )
 
 
 def _require_distinct(tickets: Sequence[Ticket], key: Callable[[Ticket], str]) -> None:
@@ -110,27 +148,5 @@ def _require_distinct(tickets: Sequence[Ticket], key: Callable[[Ticket], str]) -
             raise ValueError(f"{both} have the same id or words. Change one")
 
 
-def _require_no_cycle(tickets: Sequence[Ticket]) -> None:
-    try:
-        graphlib.TopologicalSorter({ticket.id: ticket.after for ticket in tickets}).prepare()
-    except graphlib.CycleError as error:
-        by_id = {ticket.id: ticket for ticket in tickets}
-        circle = " comes after ".join(_described(by_id[name]) for name in reversed(error.args[1]))
-        raise ValueError(f"the tickets wait in a circle: {circle}. Remove an `after`") from None
-
-
-def _described(ticket: Ticket) -> str:
+def _described(ticket: Ticket | Draft) -> str:
     return f'"{ticket.title}" ({ticket.id})'
-
-
-def _matching(body: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
-    """The lines outside code that match, each with its number."""
-    code = lines_of_code(body)
-    for number, line in enumerate(body.split("\n")):
-        if number not in code and (found := pattern.fullmatch(line)):
-            yield number, found
-
-
-def _without(body: str, numbers: set[int]) -> str:
-    lines = (line.rstrip() for n, line in enumerate(body.split("\n")) if n not in numbers)
-    return "\n".join(lines).strip()

@@ -1,108 +1,85 @@
-"""Reads tickets from a Markdown list, a folder of Markdown files, or a JSON list."""
+"""Reads the tickets of a file or a folder, whichever tool wrote them."""
 
-import re
-from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-
-from creche._tickets import markdown
+from creche._tickets import data, specs
+from creche._tickets.draft import NotAList, Notices, Reading, paragraphs
+from creche._tickets.folder import read_folder
+from creche._tickets.markdown import read_markdown
 from creche._tickets.order import in_order
-from creche._tickets.ticket import Draft, TicketList
+from creche._tickets.ticket import TicketList
+from creche.protocol.base.text import shorten
 
-Name = str | int
-
-
-class _JsonTicket(msgspec.Struct):
-    """One ticket in JSON. GitHub calls its id `number`."""
-
-    title: str
-    id: Name | None = None
-    number: Name | None = None
-    body: str | None = None
-    after: list[Name] | Name | None = None
-    state: str | None = None
+# Where a tool keeps the list, in a folder that has other things too.
+_LISTS_IN_FOLDERS = ("tasks/tasks.json", "tasks.json", "issues.jsonl")
 
 
 def read_tickets(path: str) -> TicketList:
     """The tickets of a file or a folder, in order. Raises ValueError, which says what to change."""
     try:
-        drafts, ignored = _drafts_in(Path(path).expanduser())
-        if not drafts:
-            raise ValueError(
-                "it has no tickets. Give a Markdown list, a folder of `.md` files, or a JSON list"
-            )
-        return in_order(drafts, ignored)
+        source = _list_in(Path(path).expanduser())
+        return in_order(_read(source))
     except OSError as error:
         raise ValueError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except NotAList as error:
+        remedy = f"To have an agent write a list from it: creche backlog plan @{path}"
+        raise ValueError(f"{path} cannot be used: {error}. {remedy}") from None
     except ValueError as error:
         raise ValueError(f"{path} cannot be used: {error}.") from None
+    except RecursionError:
+        raise ValueError(f"{path} cannot be used: it is nested too deeply.") from None
 
 
-def _drafts_in(source: Path) -> tuple[list[Draft], list[str]]:
-    """The tickets as they are written, and what is not taken for one."""
-    if source.is_dir():
-        return _from_folder(source)
-    text = _text_of(source)
-    if _is_json(source, text):
-        return _from_json(text), []
-    return markdown.items_of(text)
+def _list_in(source: Path) -> Path:
+    """The file or folder that has the tickets, if `source` is a tool's whole folder."""
+    plan = source / "tasks.md"
+    if plan.is_file() and specs.specs_beside(plan):
+        return plan
+    if (source / "config.yml").is_file() and (source / "tasks").is_dir():
+        return source / "tasks"
+    return next((source / name for name in _LISTS_IN_FOLDERS if (source / name).is_file()), source)
 
 
-def _is_json(file: Path, text: str) -> bool:
-    return file.suffix == ".json" or (file.suffix != ".md" and text.lstrip().startswith("["))
+def _read(source: Path) -> Reading:
+    reading = read_folder(source) if source.is_dir() else _parsed(source, data.text_in(source))
+    notices = reading.notices
+    for draft in reading.drafts:
+        if draft.is_open:
+            draft.context = _bounded(draft.context, draft.id or draft.title, notices)
+    around = _bounded(reading.context, "the list", notices)
+    beside = specs.context_of(specs.specs_beside(source), notices)
+    reading.context = paragraphs(around, beside)
+    return reading
 
 
-def _text_of(file: Path) -> str:
-    try:
-        return file.read_text("utf-8-sig").replace("\xa0", " ")  # As pasted from a web page.
-    except UnicodeDecodeError:
-        raise ValueError(f"{file.name} is not UTF-8. Save it as that") from None
+def _bounded(context: str, name: str, notices: Notices) -> str:
+    if len(context) > specs.MOST_CHARS:
+        notices.add("Authors get only the start and the end of the long text around", name)
+    return shorten(context, specs.MOST_CHARS)
 
 
-def _from_folder(folder: Path) -> tuple[list[Draft], list[str]]:
-    drafts = []
-    ignored = []
-    for file in sorted(folder.iterdir(), key=_natural_order):
-        if file.name.startswith(".") or file.stem.lower() == "readme":
-            continue
-        is_markdown = file.suffix.lower() in (".md", ".markdown")
-        draft = markdown.whole_file(_text_of(file), file.stem) if is_markdown else None
-        if draft and draft.title:
-            drafts.append(draft)
-        else:
-            ignored.append(file.name)
-    return drafts, ignored
+def _parsed(file: Path, text: str) -> Reading:
+    suffix = file.suffix.lower()
+    if suffix in (".csv", ".tsv"):
+        return data.read_csv(text)
+    if suffix in (".yaml", ".yml"):
+        return data.read_values(data.yaml_values(text))
+    looks_like_json = suffix not in (".md", ".markdown") and text.lstrip().startswith(("[", "{"))
+    if suffix in (".json", ".jsonl") or looks_like_json:
+        return data.read_values(data.json_values(text), _tag_in_use(file))
+    return read_markdown(text, _name_of_plan(file))
 
 
-def _natural_order(file: Path) -> str:
-    """A key by which 2 comes before 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name.casefold())
+def _tag_in_use(file: Path) -> str | None:
+    """The list that Task Master is working on, which it notes in a file of its own."""
+    state = file.absolute().parent.parent / "state.json"
+    if state.parent.name != ".taskmaster" or not state.is_file():
+        return None
+    return next(map(data.current_tag, data.json_values(data.text_in(state))), None)
 
 
-def _from_json(text: str) -> list[Draft]:
-    try:
-        objects = msgspec.json.decode(text, type=list[_JsonTicket])
-    except msgspec.DecodeError as error:
-        raise ValueError(f"{error}. It must be a JSON list of objects with a `title`") from None
-    return [_draft(found, position) for position, found in enumerate(objects, 1)]
-
-
-def _draft(found: _JsonTicket, position: int) -> Draft:
-    title = " ".join(found.title.split())
-    if not title:
-        raise ValueError(f"its ticket number {position} has an empty `title`")
-    ids = _given([found.number, found.id])
-    own_id = ids[0].strip() if ids else ""
-    return Draft(
-        title,
-        body=(found.body or "").replace("\r\n", "\n"),
-        id=own_id,
-        after=_given(found.after if isinstance(found.after, list) else [found.after]),
-        number="" if own_id else str(position),
-        is_done=(found.state or "").lower() == "closed",
-    )
-
-
-def _given(names: Sequence[Name | None]) -> list[str]:
-    return [str(name) for name in names if name not in (None, "")]
+def _name_of_plan(file: Path) -> str:
+    """Its file's name. Tools that call each plan `tasks.md` give each a folder in the project."""
+    folder = file.resolve().parent
+    has_own_folder = file.stem.lower() == "tasks" and not (folder / ".git").exists()
+    return folder.name if has_own_folder else file.stem.lower()

@@ -1,7 +1,6 @@
-"""A ticket: as it is written, and once the tickets that it comes after are known."""
+"""A ticket, and a list of them, as a process gets them."""
 
 import hashlib
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -46,23 +45,14 @@ class Ticket(msgspec.Struct, frozen=True):
 @added_fields(context="")
 class TicketList(msgspec.Struct, frozen=True):
     tickets: list[Ticket]  # The open ones, in the order of writing.
-    ignored: list[str] = []  # What might have been meant as a ticket, and is not taken for one.
+    ignored: list[str] = []  # A sentence for each kind of thing that is left out or changed.
     done: list[Ticket] = []  # Those that are checked. An earlier run's branch may have them.
     context: Added[str] = ABSENT  # The text around the tickets, and the specs beside them.
+
+    def context_of(self, ticket: Ticket) -> str:
+        """All that a ticket's author and reviewer should know besides its text."""
+        return f"{ticket.context}\n\n{self.context}".strip()
 
 
 def digest_of(text: str) -> str:
     return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]
-
-
-@dataclass
-class Draft:
-    """What a file says of one ticket. Its body may have more, in lines such as `after: 3`."""
-
-    title: str
-    body: str = ""
-    id: str = ""
-    after: list[str] = field(default_factory=list)
-    number: str = ""  # In its list, or its file's name. It is the id if there is no other.
-    is_done: bool = False
-    alias: str = ""  # The number that it is written with, where that is not unique.

@@ -28,6 +28,7 @@ NUMBERED = """\
 SAME = {
     "clean": CLEAN,
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "UTF-16": CLEAN.encode("utf-16"),
     "a title": "# Tonight\n\nSome words.\n" + CLEAN,
     "an underlined title": "Tonight\n=======\n" + CLEAN,
     "front matter": "---\ntags:\n- work\n---\n" + CLEAN,
@@ -53,6 +54,11 @@ SAME = {
 }
 
 
+def words(found):
+    """Its open tickets, with only their ids, words and order."""
+    return [Ticket(t.id, t.title, t.body, t.after) for t in found.tickets]
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(text, name="TODO.md"):
@@ -65,7 +71,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", SAME)
 def test_the_way_of_writing_makes_no_difference(read, form):
     found = read(SAME[form])
-    assert (found.tickets, found.ignored) == (WANTED, [])
+    assert (words(found), found.ignored) == (WANTED, [])
 
 
 def test_a_ticket_may_have_an_id_of_its_own(read):
@@ -80,13 +86,14 @@ def test_a_ticket_may_have_an_id_of_its_own(read):
 
 def test_prose_and_code_say_nothing_of_order(read):
     body = "Before: a crash\nAfter: a message\nAfter the fix, rest.\n```\nafter: 9\n- no\n```"
-    [ticket] = read("- Clear it (after logout)\n  " + body.replace("\n", "\n  ")).tickets
+    [ticket] = words(read("- Clear it (after logout)\n  " + body.replace("\n", "\n  ")))
     assert ticket == Ticket("1", "Clear it (after logout)", body)
 
 
 def test_a_plain_list_beside_a_checklist_is_named_and_not_worked_on(read):
     found = read("Notes:\n- Be careful\n\nTo do:\n" + CLEAN)
-    assert (found.tickets, found.ignored) == (WANTED, ["Be careful"])
+    assert words(found) == WANTED
+    assert ["Notes" in said for said in found.ignored] == [True]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +107,8 @@ def test_a_plain_list_beside_a_checklist_is_named_and_not_worked_on(read):
 )
 def test_what_is_left_out_is_named(read, text):
     found = read(text)
-    assert (found.tickets, found.ignored) == ([Ticket("1", "A")], ["B"])
+    assert words(found) == [Ticket("1", "A")]
+    assert [said.rpartition(": ")[2] for said in found.ignored] == ["B"]
 
 
 def test_a_dependency_may_be_part_of_a_sentence(read):
@@ -120,7 +128,7 @@ def test_json_as_github_gives_it(read):
         {"number": 15, "title": "Docs", "body": "Say how.\r\n\r\nBlocked by #12", "labels": []},
         {"id": "last", "title": "Ship", "after": [12, "Docs"]},
     ]
-    assert read("\ufeff" + json.dumps(issues), "issues.json").tickets == [
+    assert words(read("\ufeff" + json.dumps(issues), "issues.json")) == [
         Ticket("12", "Export"),
         Ticket("15", "Docs", "Say how.", ("12",)),
         Ticket("last", "Ship", "", ("12", "15")),
@@ -133,7 +141,7 @@ def test_an_export_may_have_closed_issues_or_lack_them(read):
         {"number": 2, "title": "SHA-256: use it", "body": "Depends on #1, #7"},
     ]
     found = read(json.dumps(issues), "issues.json")
-    assert found.tickets == [Ticket("2", "SHA-256: use it")] and "#7" in found.ignored[0]
+    assert words(found) == [Ticket("2", "SHA-256: use it")] and "#7" in found.ignored[0]
 
 
 def test_a_folder(tmp_path):
@@ -146,11 +154,11 @@ def test_a_folder(tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_bytes(text.encode())
     found = read_tickets(str(tmp_path))
-    assert found.tickets == [
+    assert words(found) == [
         Ticket("2-export", "Export", "As CSV."),
         Ticket("10-docs", "Docs", "Say how.", ("2-export",)),
     ]
-    assert found.ignored == ["notes.txt"]
+    assert found.ignored == ["Left out, as it is not Markdown with a title: notes.txt"]
 
 
 @pytest.mark.parametrize(
@@ -171,10 +179,9 @@ def test_a_folder(tmp_path):
         ("- A\0", "a.md", "NUL"),
         ("", "a.md", "no tickets"),
         ("- Café".encode("cp1252"), "a.md", "not UTF-8"),
-        ("- A".encode("utf-16"), "a.md", "not UTF-8"),
         ('[{"name": "A"}]', "a.json", "`title`"),
         ('[{"title": "A"},]', "a.json", "malformed"),
-        ('{"issues": []}', "a.json", "must be a JSON list"),
+        ('{"issues": []}', "a.json", "no tickets"),
     ],
 )
 def test_what_cannot_be_used_is_refused_with_the_cause(read, text, name, said):

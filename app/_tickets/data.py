@@ -1,0 +1,175 @@
+"""Finds the records in JSON, YAML and CSV."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from creche._tickets.draft import Reading, paragraphs
+from creche._tickets.records import Record, drafts_of, urgency
+from creche._tickets.values import items_in, text_of
+from creche._tickets.vocabulary import BOOKKEEPING, KNOWN_FIELDS, Topic, key_of, topic_of
+
+_Path = tuple[str, ...]  # The keys that lead to a value.
+_SPACE = re.compile(r"\s*")
+_LISTS = ("tasks", "userstories", "issues", "tickets", "stories", "features", "items", "nodes")
+_MOST_TITLE_ROWS = 20
+
+
+def text_in(file: Path) -> str:
+    """A file's text. It may be UTF-16, which is how PowerShell saves what `gh` prints."""
+    try:
+        text = file.read_text(json.detect_encoding(file.read_bytes()))
+    except UnicodeError:
+        raise ValueError(f"{file.name} is not UTF-8. Save it as that") from None
+    return text.replace("\xa0", " ")  # As pasted from a web page.
+
+
+def json_values(text: str) -> list[Any]:
+    """Every value in the text: one in a plain file, and more for lines or pages of JSON."""
+    decoder = json.JSONDecoder(parse_float=str)  # The id 1.10 is not 1.1.
+    values = []
+    end = 0
+    while (space := _SPACE.match(text, end)) and space.end() < len(text):
+        try:
+            value, end = decoder.raw_decode(text, space.end())
+        except json.JSONDecodeError as error:
+            raise ValueError(f"its JSON is malformed. {error}") from None
+        values.append(value)
+    return values
+
+
+def yaml_values(text: str) -> list[Any]:
+    """Every document in the text. All stays text, so that `id: 010` is not 8."""
+    try:
+        return list(yaml.load_all(text, yaml.BaseLoader))
+    except yaml.YAMLError as error:
+        raise ValueError(f"its YAML is malformed: {' '.join(str(error).split())}") from None
+
+
+def read_values(values: Sequence[Any], tag: str | None = None) -> Reading:
+    """The tickets in decoded JSON or YAML. Of Task Master's lists, that of `tag` is read."""
+    reading = Reading()
+    records = []
+    for value in values:
+        lists = dict(_lists_in(value, ()))
+        if not lists:
+            records += _records(value)
+            continue
+        path = _chosen(list(lists), current_tag(value) or tag or "master")
+        records += lists.pop(path)
+        reading.context = _around(value, path)
+        for other in lists:
+            reading.notices.add(f"Only `{'.'.join(path)}` is read, and not", ".".join(other))
+    reading.drafts = drafts_of(records, reading.notices)
+    if len(values) == 1 and isinstance(values[0], list):  # Release 0.3.0 read only such a list.
+        for record, draft in zip(sorted(records, key=urgency), reading.drafts, strict=True):
+            draft.former_text = paragraphs(
+                draft.title, *map(text_of, record.values.get("body", []))
+            )
+    return reading
+
+
+def current_tag(state: Any) -> str | None:
+    """The list that Task Master is working on."""
+    match state:
+        case {"currentTag": str(tag)} | {"state": {"currentTag": str(tag)}}:
+            return tag
+    return None
+
+
+def _records(value: Any) -> list[Record]:
+    items = value if isinstance(value, list) else [value]
+    members = [member for item in items for member in _unwrapped(item)]
+    return [Record(member.items() if isinstance(member, dict) else []) for member in members]
+
+
+def _unwrapped(item: Any) -> list[Any]:
+    """The members of a page, or the node of one of GraphQL's edges."""
+    if isinstance(item, dict):
+        return [item.get("node", item)]
+    return item if isinstance(item, list) else [item]
+
+
+def _lists_in(value: Any, path: _Path) -> Iterator[tuple[_Path, list[Record]]]:
+    """The lists of tickets that an object has, however deep."""
+    if not isinstance(value, dict):
+        return
+    own = Record(value.items())
+    if own.is_ticket and own.has("id") and not any(key in own.values for key in _LISTS):
+        return  # It is a ticket itself.
+    for key, member in value.items():
+        if topic_of(key) not in (None, Topic.TASKS, Topic.DOCUMENT):
+            continue
+        if not isinstance(member, list):
+            yield from _lists_in(member, (*path, key))
+        elif any(record.is_ticket for record in _records(member)):
+            yield (*path, key), _records(member)
+
+
+def _chosen(paths: list[_Path], tag: str) -> _Path:
+    tagged = [path for path in paths if tag in path]
+    named = [path for path in tagged or paths if key_of(path[-1]) in _LISTS]
+    candidates = named or tagged or paths
+    if len(candidates) > 1:
+        names = ", ".join(f"`{'.'.join(path)}`" for path in candidates)
+        raise ValueError(f"it has several lists: {names}. Save the one to do as a file of its own")
+    return candidates[0]
+
+
+def _around(value: dict[str, Any], path: _Path) -> str:
+    """What the objects that hold the list say besides, such as a description of the whole."""
+    parts = []
+    for step in path:
+        for key, member in value.items():
+            is_beside = key != step and not any(_lists_in({key: member}, ()))
+            is_text = isinstance(member, str | list) or topic_of(key)
+            if is_beside and is_text and items_in(member) and not BOOKKEEPING.search(key_of(key)):
+                parts.append(f"{key}:\n{text_of(member)}")
+        value = value[step]
+    return paragraphs(*parts)
+
+
+def read_csv(text: str) -> Reading:
+    """The tickets in a table, with whichever separator makes its header name the most fields."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    separator = max(",;\t|", key=lambda separator: _header(text, separator)[0])
+    _, start = _header(text, separator)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    try:
+        rows = list(reader)
+    except csv.Error as error:
+        raise ValueError(f"its CSV is malformed by line {reader.line_num}: {error}") from None
+    reading = Reading()
+    reading.drafts = drafts_of(records_in(rows[start:]), reading.notices)
+    return reading
+
+
+def records_in(table: Sequence[Sequence[str]]) -> list[Record]:
+    """A record for each row under the first. Empty rows and repeats of the header are none."""
+    records = []
+    for row in table[1:]:
+        if "".join(row[len(table[0]) :]).strip():
+            raise ValueError(
+                f"the row that begins `{row[0]}` has more cells than the header. "
+                "Put quotes around a text that has the separator in it"
+            )
+        if "".join(row).strip() and row != table[0]:
+            records.append(Record(itertools.zip_longest(table[0], row, fillvalue="")))
+    return records
+
+
+def _header(text: str, separator: str) -> tuple[int, int]:
+    """How many fields the likeliest header names, and which row it is."""
+    rows = csv.reader(io.StringIO(text), delimiter=separator)
+    counts = [
+        len({key_of(cell) for cell in row} & KNOWN_FIELDS)
+        for row in itertools.islice(rows, _MOST_TITLE_ROWS)
+    ]
+    return max(counts, default=0), counts.index(max(counts)) if counts else 0

@@ -1,0 +1,127 @@
+"""Gives an order to the steps of a plan, which is meant to be done from the top.
+
+A list is a plan if its tickets are numbered as one, or stand in phases, or it is called one.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from creche._tickets.draft import Notices, paragraphs
+from creche._tickets.entries import Entry, Form
+from creche._tickets.outline import Block, Heading
+
+_PLAN = re.compile(r"\W*(implementation|fix)[ _-]plan", re.IGNORECASE)
+_PHASE = re.compile(r"\W*(phase|stage|step) +(\d|[A-Z]\b)", re.IGNORECASE)
+_TAGS = re.compile(r"(?:\[(?:P|US[\d, US]+)\]\s*)+")
+_WAVE = re.compile(r'"tasks":\s*\[(.*?)\]', re.DOTALL)
+_CHECKPOINT = re.compile(r"\W*(final )?checkpoint\W*?( [-—] |:|$)", re.IGNORECASE)
+_TESTS_FIRST = re.compile(r"\btests? (first|for user story)", re.IGNORECASE)
+_FAILING_TEST = re.compile(
+    r"\b(write|add|create) (a |the )?failing\b.*\b(test|spec)|\btests?\b.*\b(must|should) fail\W*$"
+    r"|\btests?\b.*\bfail (first|initially|before impl|until)|^\W*(?-i:RED)\b",
+    re.IGNORECASE,
+)
+_TESTS_COME_LAST = (
+    "The plan has these tests written first, to fail. But every commit must pass the check, so "
+    "this ticket comes after the code that they test, and they must now pass."
+)
+
+
+def is_plan(entries: Sequence[Entry], name: str) -> bool:
+    headings = {heading.text for entry in entries for heading in entry.block.headings}
+    return (
+        any(entry.form >= Form.SECTION for entry in entries)
+        or any(map(_PHASE.match, headings))
+        or any(map(_PLAN.search, [name, *headings]))
+    )
+
+
+def read_as_plan(
+    entries: Sequence[Entry], blocks: Sequence[Block], name: str, notices: Notices
+) -> None:
+    """Give each entry its step. `name` tells this plan from others."""
+    is_kiros = any(entry.is_numbered_after_box for entry in entries)
+    for entry in entries:
+        draft = entry.draft
+        if is_kiros and entry.box == "-" and not entry.is_aside:  # It has only been begun.
+            draft.why_left_out = ""
+        if draft.is_open and _CHECKPOINT.match(draft.title):
+            draft.is_done = True
+            cause = "Checkpoints go to no agent, since the check runs for every ticket"
+            notices.add(cause, draft.id or draft.number)
+    _number_steps(entries)
+    _follow_waves(entries, blocks)
+    _put_failing_tests_last(entries, notices)
+
+    # Plans repeat themselves and each other, with steps such as "Update the docs".
+    seen = Counter[str]()
+    for entry in entries:
+        seen[entry.draft.title] += 1
+        entry.draft.scope = f"{name} {seen[entry.draft.title]}"
+
+
+def _number_steps(entries: Sequence[Entry]) -> None:
+    """One step for each entry. Neighbours that are marked `[P]`, for parallel, share one."""
+    step = 0
+    parallel_under = None  # The headings of the last entry, if that was marked.
+    for entry in entries:
+        tags = _TAGS.match(entry.draft.title)
+        is_parallel = tags and "[P]" in tags[0]
+        if not (is_parallel and parallel_under == entry.block.headings):
+            step += 1
+        parallel_under = entry.block.headings if is_parallel else None
+        entry.draft.step = step
+        if tags:
+            entry.draft.title = entry.draft.title[tags.end() :] or entry.draft.title
+
+
+def _follow_waves(entries: Sequence[Entry], blocks: Sequence[Block]) -> None:
+    """Go by Kiro's graph, if there is one and it has every open step."""
+    graph = next((block.text for block in blocks if '"waves"' in block.text), "")
+    waves = {
+        number: wave
+        for wave, numbers in enumerate(_WAVE.findall(graph))
+        for number in re.findall(r"[\d.]+", numbers)
+    }
+    drafts = [entry.draft for entry in entries if entry.draft.is_open]
+    if all(draft.number in waves for draft in drafts):
+        for draft in drafts:
+            draft.step = waves[draft.number]
+
+
+def _put_failing_tests_last(entries: Sequence[Entry], notices: Notices) -> None:
+    """Move tests that are meant to fail to the end of their phase, or else of the plan."""
+    entries = [entry for entry in entries if entry.draft.is_open]
+    end_of_plan = _last_step(entries)
+    for _, members in itertools.groupby(entries, _phase_of):
+        phase = list(members)
+        tests = [entry for entry in phase if _is_meant_to_fail(entry)]
+        code = [entry for entry in phase if entry not in tests]
+        end = _last_step(code) if code else end_of_plan
+        for draft in (entry.draft for entry in tests):
+            if draft.step is not None and draft.step < end:
+                draft.step = end + draft.step / (end + 1)  # Before the next, and still in order.
+                draft.is_test_first = True
+                draft.context = paragraphs(draft.context, _TESTS_COME_LAST)
+                cause = (
+                    "Tests that are meant to fail come after their code, so that the check passes"
+                )
+                notices.add(cause, draft.id or draft.number)
+
+
+def _last_step(entries: Sequence[Entry]) -> float:
+    return max((entry.draft.step or 0 for entry in entries), default=0)
+
+
+def _phase_of(entry: Entry) -> Heading | None:
+    phases = (heading for heading in entry.block.headings if _PHASE.match(heading.text))
+    return next(phases, entry.block.section)
+
+
+def _is_meant_to_fail(entry: Entry) -> bool:
+    if entry.form is Form.SECTION:  # It has the code among its own steps.
+        return False
+    is_under_tests = any(_TESTS_FIRST.search(heading.text) for heading in entry.block.headings)
+    return is_under_tests or bool(_FAILING_TEST.search(entry.draft.title))

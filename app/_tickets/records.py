@@ -1,0 +1,261 @@
+"""Makes tickets of records: objects in JSON or YAML, rows of a table, and front matter."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from creche._tickets.draft import Draft, NotAList, Notices, paragraphs
+from creche._tickets.values import items_in, text_of, word_of
+from creche._tickets.vocabulary import (
+    BOOKKEEPING,
+    KNOWN_FIELDS,
+    NAMES,
+    Status,
+    is_cancelled,
+    key_of,
+    status_of,
+)
+
+ISSUE_KEY = re.compile(r"#\d+|[A-Z][A-Z0-9]+-[1-9][\d.]*")  # `US-001` is only a plan's number.
+_SURE_TITLES = ("title", "summary", "subject", "task", "tasktitle", "taskname")
+_NO = ("", "false", "no", "n", "0", "null", "none")
+_YES = re.compile(r"true|yes|y|x|1|.*\d{4}.*")  # A date says that it has happened.
+_NO_WORK = ("decision", "message", "event", "gate", "molecule", "milestone")  # Types, in beads.
+_ORDERING_LINKS = ("blocks", "waitsfor", "dependson", "blockedby")
+
+
+class Record:
+    """The fields of one ticket. A name may be repeated, as in Jira's CSV."""
+
+    def __init__(self, fields: Iterable[tuple[str, Any]]) -> None:
+        self.values: dict[str, list[Any]] = {}  # By key, those that are not empty.
+        self.names: dict[str, str] = {}  # By key, each as it is written.
+        for name, value in fields:
+            self._add(str(name), value)
+
+    def _add(self, name: str, value: Any) -> None:
+        if name == "fields" and isinstance(value, dict):  # Jira has all but the key in there.
+            for inner in value.items():
+                self._add(*inner)
+            return
+        key = "id" if name.strip() == "#" else key_of(name)
+        self.names.setdefault(key, name.strip())
+        if isinstance(value, str):
+            value = value.strip()
+        if items_in(value):
+            self.values.setdefault(key, []).append(value)
+
+    def keys_of(self, role: str) -> list[str]:
+        return [key for key in NAMES[role] if key in self.values]
+
+    def all(self, role: str) -> list[Any]:
+        return [item for key in self.keys_of(role) for item in items_in(self.values[key])]
+
+    def word(self, role: str) -> str:
+        return next(map(word_of, self.all(role)), "")
+
+    def has(self, *roles: str) -> bool:
+        """Whether it has a field for one of the roles, be that empty."""
+        return any(key in self.names for role in roles for key in NAMES[role])
+
+    @property
+    def is_ticket(self) -> bool:
+        """Whether it has a title. Anything may have a `name`, so that needs a status beside it."""
+        if any(key in self.names for key in _SURE_TITLES):
+            return True
+        return self.has("status", "done") and (self.has("title") or "description" in self.names)
+
+
+def drafts_of(records: Sequence[Record], notices: Notices) -> list[Draft]:
+    """A draft for each record, the most urgent first."""
+    if not any(record.is_ticket for record in records):
+        raise NotAList("it has no tickets, which are objects or rows with a `title` or a `summary`")
+    drafts = {}
+    for position, record in enumerate(records, 1):
+        draft = draft_of(record, notices)
+        if not draft.title:
+            raise ValueError(f"its ticket number {position} has an empty `title`")
+        draft.number = "" if draft.id else str(position)
+        draft.scope = draft.reference or ""  # Two issues may have the same words.
+        drafts[record] = draft
+    in_order = [drafts[record] for record in sorted(records, key=urgency)]
+    # Ralph does one story at a time, and later ones rest on earlier ones without saying so.
+    is_ralphs = any("passes" in record.names for record in records)
+    if is_ralphs and not any(record.has("after", "blockers") for record in records):
+        for step, draft in enumerate(in_order):
+            draft.step = step
+    return in_order
+
+
+def urgency(record: Record) -> float:
+    """Its priority, if that is a number. The lowest is first, but to Linear 0 means none."""
+    priority = record.word("priority")
+    if priority == "0" and "identifier" in record.values:
+        priority = ""
+    return float(priority if re.fullmatch(r"\d+(\.\d+)?", priority) else "inf")
+
+
+def draft_of(record: Record, notices: Notices) -> Draft:
+    title, body = _title_and_body(record)
+    ids = [word_of(value) for value in record.all("id")]
+    draft = Draft(title, body, id=ids[0] if ids else "", aliases=ids[1:])
+    draft.reference = _reference(record, draft.id)
+    draft.is_epic = key_of(record.word("type")) == "epic"
+    draft.is_done, draft.why_left_out = _standing(record)
+    draft.context = paragraphs(*_comments(record))
+    _add_links(draft, record)
+    if draft.is_open:
+        for name in _unread(record):
+            notices.add("These fields are not read", name)
+        if any(type(value) is int and value for value in record.all("comments")):
+            notices.add("The file has only the number of comments on", draft.id or title)
+    return draft
+
+
+def _title_and_body(record: Record) -> tuple[str, str]:
+    title_keys = record.keys_of("title")[:1]
+    parts = []
+    for key in record.keys_of("body"):
+        text = paragraphs(*map(text_of, record.values[key]))
+        if key in ("body", "description"):
+            parts.append(text)
+        elif key not in title_keys:
+            parts.append(paragraphs(f"{record.names[key]}:", text))
+    body = paragraphs(*parts, "\n".join(_subtasks(record)))
+    if record.has("title"):
+        return record.word("title"), body
+    title, _, body = body.partition("\n")
+    return title.strip(), body.strip()
+
+
+def _subtasks(record: Record) -> Iterator[str]:
+    """Its steps, as boxes. Those that are cancelled or put off are not among them."""
+    for value in record.all("subtasks"):
+        subtask = Record(value.items() if isinstance(value, dict) else [("title", value)])
+        is_done, why_left_out = _standing(subtask)
+        if "key" not in subtask.values and not why_left_out:  # One with a key is an issue itself.
+            text = text_of([paragraphs(*_title_and_body(subtask))]).removeprefix("- ")
+            yield f"- [{'x' if is_done else ' '}] {text}"
+
+
+def _reference(record: Record, name: str) -> str | None:
+    """How a commit names it, if it is an issue of a tracker."""
+    id_key = next(iter(record.keys_of("id")), "")
+    if name.isdecimal():
+        is_issue = id_key in ("number", "iid") and type(record.values[id_key][0]) is int
+        return f"#{name}" if is_issue or record.word("url").endswith(f"/{name}") else None
+    is_bead = "-" in name and record.names.get("issuetype") == "issue_type"
+    return name if is_bead or ISSUE_KEY.fullmatch(name) else None
+
+
+def _standing(record: Record) -> tuple[bool, str]:
+    """Whether it is done, and why it is left out if it is."""
+    words = list(_status_words(record))
+    statuses = {status_of(word): word for word in reversed(words)}
+    if Status.LEFT_OUT in statuses:
+        return False, f"its status is `{statuses[Status.LEFT_OUT]}`"
+    if Status.DONE in statuses:
+        return True, ""
+    if words and Status.OPEN not in statuses:
+        return False, f"its status, `{words[0]}`, is not known to mean open or done"
+    for key in record.keys_of("left out"):
+        if str(record.values[key][0]).casefold() not in _NO:
+            return False, f"it has `{record.names[key]}`"
+    for label in map(word_of, record.all("labels")):
+        if is_cancelled(label):
+            return False, f"it has the label `{label}`"
+    if key_of(kind := record.word("type")) in _NO_WORK:
+        return False, f"its type is `{kind}`"
+    return False, ""
+
+
+def _status_words(record: Record) -> Iterator[str]:
+    """All that it says of its status. A team's own word is made clear by its category."""
+    for key in record.keys_of("status"):
+        value = record.values[key][0]
+        if key in ("statuscategory", "statustype"):
+            yield from _category(value)
+        elif key != "statereason" or is_cancelled(word_of(value)):
+            yield from filter(None, [word_of(value)])
+        if isinstance(value, dict):
+            yield from _category(value.get("statusCategory") or value.get("type"))
+    for word in map(word_of, record.all("done")):
+        if word.casefold() not in _NO:
+            yield "done" if _YES.fullmatch(word.casefold()) else word
+
+
+def _category(value: Any) -> list[str]:
+    # That of work in progress also has review, testing and waiting.
+    word = word_of(value)
+    return [] if key_of(word) in ("", "inprogress", "started") else [word]
+
+
+def _comments(record: Record) -> Iterator[str]:
+    for comment in record.all("comments"):
+        if isinstance(comment, str):
+            yield f"A note on the ticket:\n{text_of(comment)}"
+        elif isinstance(comment, dict) and not (
+            comment.get("system") or comment.get("isMinimized")
+        ):
+            author = word_of(comment.get("author") or comment.get("user")) or "someone"
+            text = text_of(comment.get("body") or comment.get("text") or comment)
+            yield f"A comment on the ticket, by {author}:\n{text}"
+
+
+def _add_links(draft: Draft, record: Record) -> None:
+    draft.after = [_name_in(value) for value in record.all("after")]
+    draft.parent = next(map(_name_in, record.all("parent")), "")
+    for role, other in _links(record):
+        name = _name_in(other)
+        if role == "parent":
+            draft.parent = name
+        elif role == "blocks":
+            draft.blocks.append(name)
+        else:
+            # A link may give the other's status, which tells whether the list lacks it by right.
+            linked = Record(other.items() if isinstance(other, dict) else [])
+            if not linked.has("status"):
+                draft.blockers.append(name)
+            elif not _standing(linked)[0]:
+                draft.open_blockers.append(name)
+
+
+def _links(record: Record) -> Iterator[tuple[str, Any]]:
+    """The tickets that bear on its order, each with the role of a field that would name it."""
+    for role in ("blockers", "blocks"):
+        for link in record.all(role):
+            if not isinstance(link, dict):
+                yield role, link
+                continue
+            kind = link.get("dependency_type") or link.get("type")
+            other = link.get("issue") or link.get("relatedIssue") or link
+            if kind == "parent-child":
+                yield "parent", other
+            elif not isinstance(kind, str) or key_of(kind) in _ORDERING_LINKS:
+                yield role, other
+    for link in record.all("links"):
+        if isinstance(link, dict) and isinstance(link.get("type"), dict):
+            side = "inward" if "inwardIssue" in link else "outward"
+            relation = key_of(word_of(link["type"].get(side)))
+            for role in ("blockers", "blocks"):
+                if relation in NAMES[role]:
+                    yield role, link.get(f"{side}Issue")
+
+
+def _name_in(link: Any) -> str:
+    if isinstance(link, dict):
+        return word_of(link.get("depends_on_id")) or Record(link.items()).word("id")
+    return word_of(link)
+
+
+def _unread(record: Record) -> Iterator[str]:
+    """The names of the fields that may say something of the work, and have no role."""
+    for key, values in record.values.items():
+        if key in KNOWN_FIELDS or BOOKKEEPING.search(key) or values[0] in (False, "false"):
+            continue
+        name = record.names[key]
+        # Jira gives every issue scores of these, of which few hold words.
+        if not name.lower().startswith("custom") or len(word_of(values[0]).split()) > 2:
+            yield name or "a column with no name"
+        elif isinstance(values[0], dict) and values[0].get("type") == "doc":
+            yield name

@@ -1,0 +1,73 @@
+"""Gives the text of whatever a field holds: a list, an object, or a document of Jira's."""
+
+import textwrap
+from typing import Any
+
+from creche._tickets.draft import paragraphs
+
+
+def items_in(value: Any) -> list[Any]:
+    """The members of a list, also of one that an API has wrapped. One value is a list of one."""
+    if isinstance(value, dict):
+        for wrapper in ("nodes", "edges", "node", "comments", "notes"):
+            if isinstance(value.get(wrapper), list | dict):
+                return items_in(value[wrapper])
+    if isinstance(value, list):
+        return [item for member in value for item in items_in(member)]
+    return [] if value in (None, "", {}) else [value]
+
+
+def word_of(value: Any) -> str:
+    """A name that may be given as an object, as a status or a person may."""
+    if isinstance(value, dict):
+        names = ("name", "displayName", "login", "username", "value", "title")
+        value = next((value[name] for name in names if value.get(name)), "")
+    return " ".join(text_of(value).split())
+
+
+def text_of(value: Any) -> str:
+    """The value as Markdown."""
+    if isinstance(value, dict):
+        if value.get("type") == "doc":
+            return _of_document(value).strip()
+        value = [f"{name}: {text}" for name, held in value.items() if (text := text_of(held))]
+    if isinstance(value, list):
+        return "\n".join(_bullet(text) for text in map(text_of, value) if text)
+    if value is None:
+        return ""
+    return str(value).replace("\r\n", "\n").strip()
+
+
+def _bullet(text: str, marker: str = "-") -> str:
+    return f"{marker} {textwrap.indent(text, '  ').strip()}"
+
+
+def _of_document(node: dict[str, Any]) -> str:
+    """A node of the Atlassian Document Format."""
+    attributes = node.get("attrs") or {}
+    parts = [_of_document(child) for child in node.get("content") or [] if isinstance(child, dict)]
+    match node.get("type"):
+        case "text":
+            links = [m.get("attrs", {}).get("href") for m in node.get("marks") or []]
+            text = str(node.get("text", ""))
+            return next((f"[{text}]({link})" for link in links if link), text)
+        case "hardBreak":
+            return "\n"
+        case "paragraph" | "heading" | "decisionItem":
+            return "".join(parts)
+        case "codeBlock":
+            return f"```\n{''.join(parts)}\n```"
+        case "taskItem":
+            return _bullet(
+                "".join(parts), "- [x]" if attributes.get("state") == "DONE" else "- [ ]"
+            )
+        case "bulletList":
+            return "\n".join(map(_bullet, parts))
+        case "orderedList":
+            return "\n".join(_bullet(part, f"{n}.") for n, part in enumerate(parts, 1))
+        case "listItem" | "taskList" | "table":
+            return "\n".join(parts)
+        case "tableRow":
+            return " | ".join(parts)
+        case _:
+            return paragraphs(*parts) or str(attributes.get("text") or attributes.get("url") or "")
