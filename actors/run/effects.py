@@ -11,6 +11,7 @@ from typing import Any, assert_never
 import msgspec
 import trio
 
+from creche.actors.adapter.availability import why_unavailable
 from creche.actors.adapter.dispatch import Dispatcher
 from creche.actors.adapter.gate import Dispatch, Updates
 from creche.actors.home import Home
@@ -261,4 +262,12 @@ class Effects:
         if run.start.needs_prices:
             found = await self.dispatcher.price_check.payable(found, run.root_id, context)
         default = run.start.adapter or found.default_provider
-        return plain(msgspec.structs.replace(found, default_provider=default))
+        found = msgspec.structs.replace(found, default_provider=default)
+        if request.about == "agents":
+            return plain(found)
+        adapters = self.dispatcher.agents.adapters
+        has_host = run.start.host is not None
+        faults = (why_unavailable(task, found, adapters, has_host) for task in request.tasks)
+        if message := "\n".join(dict.fromkeys(filter(None, faults))):
+            raise TaskFailed(message)
+        return None

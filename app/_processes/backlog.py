@@ -112,11 +112,12 @@ class Night:
         """Try all that the night will need, the quick things first."""
         inputs = self.inputs
         baseline = Baseline(self.ctx, self.start)
-        agents: list[str | None] = [*inputs.agents] or [None]
+        authors: list[str | None] = [*inputs.agents] or [None]
+        tasks = [self.author_task("Any ticket", name) for name in authors]
         if inputs.reviewer:
-            agents.append(inputs.reviewer)
+            tasks.append(Agent("Any review", adapter=inputs.reviewer, fallback=inputs.fallback))
         await baseline.try_landing(self.branch)
-        await baseline.try_agents(agents, inputs.fallback)
+        await baseline.try_agents(*tasks)
         baseline.require_sound()
         await baseline.try_all(
             inputs.check,
@@ -127,7 +128,8 @@ class Night:
             junit=inputs.junit,
         )
         baseline.require_sound()
-        self.usable = baseline.agents
+        usable = [agent.name for agent in (await self.ctx.agents()).agents if agent.usable]
+        self.usable = [name for name in [*inputs.agents, *usable] if name in usable]
         self.flaky.update(baseline.tests.flaky)
         self.failing = ", ".join(baseline.tests.failed_before)
         if self.failing:
@@ -179,18 +181,9 @@ class Night:
             )
         except TaskFailed as error:
             return Result(ticket.id, ticket.title, "failed", reason=short(str(error)))
-        task = Agent(
-            ticket.text,
-            external=True,
-            adapter=author,
-            model=inputs.model,
-            fallback=inputs.fallback,
-            access=inputs.access,
-            may_ask=True,
-        )
         work = Work(
             self.ctx,
-            task,
+            self.author_task(ticket.text, author),
             inputs.rounds,
             name=ticket.id,
             instructions=inputs.instructions,
@@ -204,6 +197,17 @@ class Night:
         except TaskFailed as error:
             result.reason += f"\nIts worktree stays: {error}"
         return result
+
+    def author_task(self, text: str, author: str | None) -> Agent[str]:
+        return Agent(
+            text,
+            external=True,
+            adapter=author,
+            model=self.inputs.model,
+            fallback=self.inputs.fallback,
+            access=self.inputs.access,
+            may_ask=True,
+        )
 
     async def judged(self, ticket: Ticket, work: Work) -> Result:
         """Have a ticket done and landed, and give how that ended."""

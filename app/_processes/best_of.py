@@ -34,10 +34,12 @@ class Outcome(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
-    names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
-    # All are ready before any agent is paid.
-    copies = (ctx.worktree(setup=inputs.setup, lock=inputs.lock) for _ in names)
-    worktrees = await ctx.parallel(*copies)
+    with ctx.preflight():
+        names = inputs.agents or [each.name for each in (await ctx.agents()).agents if each.usable]
+        if inputs.judge:
+            await ctx.require_agents(Agent("Judge", adapter=inputs.judge, fallback=inputs.fallback))
+        copies = (ctx.worktree(setup=inputs.setup, lock=inputs.lock) for _ in names)
+        worktrees = await ctx.parallel(*copies)
     works = [
         attempt(number, name, worktree, inputs, ctx)
         for number, (name, worktree) in enumerate(zip(names, worktrees, strict=True), 1)

@@ -40,9 +40,11 @@ def matching(pattern: str) -> list[str]:
 
 
 async def process(inputs: Inputs, ctx: Context) -> Summary:
-    files = await ctx.step(matching, inputs.files) if inputs.files else []
-    if not (items := list(dict.fromkeys(inputs.items + files))):
-        raise ValueError("there is nothing to do: give `items`, or `files` that match something")
+    with ctx.preflight():
+        files = await ctx.step(matching, inputs.files) if inputs.files else []
+        if not (items := list(dict.fromkeys(inputs.items + files))):
+            raise ValueError("there is nothing to do: give `items`, or `files` that match")
+        await ctx.require_agents(task_for(items[0], inputs))
     shared = Shared(await ctx.checkpoint())
     answers: dict[str, str] = {}
     failed: dict[str, str] = {}
@@ -71,10 +73,9 @@ async def process(inputs: Inputs, ctx: Context) -> Summary:
     return Summary(len(answers), failed, in_order, "\n".join(lines))
 
 
-async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> str:
-    """Do one item, and give the agent's answer."""
+def task_for(item: str, inputs: Inputs) -> Agent[str]:
     template = inputs.task if "{item}" in inputs.task else inputs.task + "\n\nDo it for: {item}"
-    author = Agent(
+    return Agent(
         template.replace("{item}", item),
         title=item,
         external=inputs.model is not None,
@@ -83,6 +84,11 @@ async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> st
         fallback=inputs.fallback,
         access=inputs.access,
     )
+
+
+async def work_on(item: str, shared: Shared, inputs: Inputs, ctx: Context) -> str:
+    """Do one item, and give the agent's answer."""
+    author = task_for(item, inputs)
     if not inputs.check:  # Then there is nothing to judge, and the task may be only a question.
         return str(await ctx.task(author))
     passes = Passes(

@@ -40,7 +40,8 @@ class Report(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Report:
-    changes = await changes_in(inputs.base, ctx)
+    with ctx.preflight():
+        changes = await changes_in(inputs.base, ctx)
     if not changes.files:
         summary = f"Nothing was reviewed, since nothing has changed: {inputs.base}."
         ctx.warn(summary)

@@ -30,7 +30,6 @@ class Shipped(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Shipped:
-    start = await ctx.checkpoint()  # A host could change files while it plans.
     author = Agent(
         inputs.goal,
         external=inputs.model is not None,
@@ -38,6 +37,10 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
         fallback=inputs.fallback,
         access=inputs.access,
     )
+    with ctx.preflight():
+        review_task = Agent("Any review", adapter=inputs.reviewer, fallback=inputs.fallback)
+        await ctx.require_agents(author, review_task)
+    start = await ctx.checkpoint()  # A host could change files while it plans.
     plan = await agree_on_plan(author, inputs.rounds, ctx)
     task = f"{inputs.goal}\n\nThe person has approved this plan for it.\n\n{plan}"
     author = replace(author, prompt=task, may_ask=True)

@@ -30,6 +30,8 @@ async def process(inputs: Inputs, ctx: Context) -> str:
         fallback=inputs.fallback,
         access=inputs.access,
     )
+    with ctx.preflight():
+        await ctx.require_agents(author)
     has_passed, background = await check_the_start(inputs, ctx)
     work = Work(ctx, author, inputs.rounds, instructions=inputs.instructions, background=background)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)

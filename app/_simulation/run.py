@@ -216,6 +216,8 @@ class _Run:
                 return self._world.now
             case fx.QueryRequest(about="obstacles"):
                 return {}
+            case fx.QueryRequest(about="availability"):
+                return None
             case fx.QueryRequest():
                 agents = tuple(
                     AgentInfo(name=name, display_name=name, installed=True, authenticated=True)

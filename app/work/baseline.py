@@ -1,9 +1,10 @@
 """Tries a project's commands on its untouched files, so that no agent is paid to find a fault."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
-from creche import CheckResult, Context, TaskFailed, TaskTimeout, Tests, Worktree
+from creche import Agent, CheckResult, Context, TaskFailed, TaskTimeout, Tests, Worktree
 from creche.work import diagnosis
 from creche.work.files import Files
 from creche.work.wording import cut, named
@@ -23,7 +24,6 @@ class Baseline:
         self.base = base
         self.faults: dict[str, str] = {}  # By what was tried, such as "setup" or "signing".
         self.result: CheckResult | None = None  # Of the latest check.
-        self.agents: list[str] = []  # Those that can work, with the named ones first.
         self._setup: str | None = None
         self._worktree: Worktree | None = None
 
@@ -55,27 +55,13 @@ class Baseline:
         await self.remove()
         return self.faults
 
-    async def try_agents(
-        self, names: Iterable[str | None], fallback: Sequence[str] = ()
-    ) -> str | None:
-        """See that these agents are installed and logged in. None stands for the default one."""
-        found = await self.ctx.agents()
-        known = {agent.name: agent for agent in found.agents}
-        default = found.default_provider if found.default_provider in known else None
-        wanted = dict.fromkeys(name or default for name in names)
-        able = [name for name, agent in known.items() if diagnosis.may_work(agent)]
-        self.agents = [name for name in dict.fromkeys([*wanted, *able]) if name in able]
-        stand_ins = [*able, "host"] if self.ctx.host else able
-        has_fallback = not set(fallback).isdisjoint(stand_ins)
-        faults = [
-            diagnosis.of_agent(name, known)
-            for name in wanted
-            if name and not (has_fallback and name in known)
-        ]
-        if None in wanted and not able:
-            faults.append("No agent is installed and logged in. `creche agents` says what to do.")
-        fault = "\n".join(filter(None, faults))
-        return self._note("agents", fault) if fault else None
+    async def try_agents(self, *tasks: Agent[Any]) -> str | None:
+        """See that an agent is installed and logged in for each of these tasks."""
+        try:
+            await self.ctx.require_agents(*tasks)
+        except TaskFailed as error:
+            return self._note("agents", str(error))
+        return None
 
     async def try_landing(self, branch: str | None = None) -> str | None:
         """See that a commit could be signed, and go on `branch`. This needs no worktree."""

@@ -1,9 +1,8 @@
-"""Says why a command or an agent fails before any work, and what would mend that."""
+"""Says why a command fails before any work, and what would mend that."""
 
 import re
-from collections.abc import Mapping
 
-from creche import AgentInfo, CheckResult, TaskTimeout
+from creche import CheckResult, TaskTimeout
 
 # As dash, bash, zsh, make, env and uv say it. Make and npm pass it on with another exit code.
 _NOT_FOUND = re.compile(
@@ -59,25 +58,6 @@ def of_missing_tool(result: CheckResult, setup: str | None) -> str | None:
 def of_hang(about: str, error: TaskTimeout) -> str:
     remedy = "It may wait for input, or watch for changes: have it run once and exit."
     return f"{about} does not end, even before any work. {remedy} {error}"
-
-
-def may_work(agent: AgentInfo) -> bool:
-    """Whether it is usable, or too slow to say so."""
-    return agent.usable or agent.probe_status == "timeout"
-
-
-def of_agent(name: str, known: Mapping[str, AgentInfo]) -> str | None:
-    """Why an agent certainly cannot work, if that is so."""
-    agent = known.get(name)
-    if agent is None:
-        return f"No agent `{name}` is installed. `creche agents` lists those that are."
-    # A budget in dollars may lack the price of its usual model, but a task can name another.
-    if may_work(agent) or agent.probe_status == "unconfigured":
-        return None
-    problem = "is not logged in" if agent.installed else "is not installed"
-    if agent.probe_status == "error":
-        problem = "does not work"
-    return f"The agent `{name}` {problem}. {agent.remedy or ''}".strip()
 
 
 def may_matter(path: str) -> bool:

@@ -240,8 +240,9 @@ class SlotRequest(_Request, frozen=True, tag="slot"):
 
 
 class QueryRequest(_Request, frozen=True, tag="query"):
-    about: Literal["now", "agents", "obstacles"]
+    about: Literal["now", "agents", "availability", "obstacles"]
     branch: Text | None = None  # The one that the obstacles are to a commit on.
+    tasks: list[AgentRequest] = []  # Those for which an agent must be available.
 
     def label(self) -> str:
         return self.about

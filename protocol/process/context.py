@@ -351,6 +351,20 @@ class Context:
         found: Discovery = typed(done.value, Discovery)
         return found
 
+    async def require_agents(self, *tasks: Agent[Any]) -> None:
+        """Raises TaskFailed if no agent is installed and logged in for one of these tasks.
+
+        It calls no model. A task for the host or for a queue needs no agent here.
+        """
+        support = self._start.subprocess_support
+        sent_out = [
+            request
+            for request in map(task_request, tasks)
+            if isinstance(request, fx.AgentRequest) and fx.route_of(request, support) == "external"
+        ]
+        if sent_out:
+            await self._effect(fx.QueryRequest("availability", tasks=sent_out))
+
     async def obstacles(self, branch: str | None = None) -> dict[str, str]:
         """What is amiss for a commit on `branch`, by topic: "branch", "identity" or "signing"."""
         request = validated(fx.QueryRequest, "ctx.obstacles", about="obstacles", branch=branch)

@@ -23,7 +23,9 @@ GUARDED = """
 """
 
 
-@pytest.mark.parametrize(("words", "code"), [(("run", "until", "--bogus"), 2), (("start", "no"), 1)])
+@pytest.mark.parametrize(
+    ("words", "code"), [(("run", "until", "--bogus"), 2), (("start", "no"), 1)]
+)
 def test_wrong_usage_leaves_no_daemon(machine, words, code):
     assert machine.creche(*words).returncode == code
     assert machine.state.exists() and not machine.processes()

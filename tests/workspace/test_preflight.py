@@ -72,7 +72,7 @@ async def test_a_locked_key_is_refused_with_no_prompt_before_anything_slow(night
     error = await refusal(night, setup="exit 3", reviewer="cyd")
 
     assert "git cannot sign" in error and "ssh-agent" in error and "passphrase" in error
-    assert "no agent `cyd`" in error and "exit 3" not in error
+    assert "There is no agent `cyd`" in error and "exit 3" not in error
 
 
 async def test_a_repository_with_no_commit_or_of_another_owner_says_so(night, lab):
