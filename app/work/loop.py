@@ -31,6 +31,7 @@ from creche.work.doubts import Doubts, Shared
 from creche.work.files import Files
 
 _MOST_PASSES = 6  # Over the gates, in one round. Each but the last ends with a tool's edit.
+_MOST_UNTRIED_ROUNDS = 2  # One to declare a dependency, and one to mend its name or its version.
 
 
 class Objection(NamedTuple):
@@ -47,14 +48,16 @@ class Gate:
     Any async function of the work is a gate too, and has its verdicts recorded for it.
     """
 
-    installs = False  # Whether it installs the dependencies that the work declares.
-
     def terms(self, work: "Work") -> str | None:
         return None
 
     def rehearsal(self) -> str | None:
         """A command with which the author can see whether this gate would object."""
         return None
+
+    def installs(self, work: "Work") -> bool:
+        """Whether it installs the dependencies that the work declares."""
+        return False
 
     async def __call__(self, work: "Work") -> Objection | str | None:
         raise NotImplementedError
@@ -112,7 +115,7 @@ class Work:
         self.account = Account()  # Of the latest round,
         self.writer: str | None = None  # the agent that did it, unless that was the host,
         self.denied: tuple[str, ...] = ()  # and what it was refused.
-        self._untried_round = 0  # The first that added a dependency, which it could not install.
+        self._untried_rounds: list[int] = []  # Those that declared what they could not install.
         self._is_stuck = False
         self._idle_rounds = 0  # The latest in a row, in which the author found nothing to do.
         self._from_person: Objection | None = None
@@ -187,7 +190,7 @@ class Work:
 
     @property
     def dependencies(self) -> tuple[str, ...]:
-        """Those that it adds, each with its version and its manifest."""
+        """Those that it adds or changes, each with its version and its manifest."""
         return self.files.changes.dependencies if self.files.changes else ()
 
     @property
@@ -238,7 +241,7 @@ class Work:
 
     def excusing(self, text: str) -> Objection:
         """An objection that uses up no round, if the author could not try a new dependency."""
-        return Objection(text, is_counted=self.round != self._untried_round)
+        return Objection(text, is_counted=not self._is_untried)
 
     def record(self, gate: str, outcome: Any, **fields: Any) -> None:
         """Journal a verdict on the files as they stand. `fields` are those of a Verdict."""
@@ -316,7 +319,19 @@ class Work:
         feedback = [result.feedback for result in self.doubts.checks.values()]
         return Objection(author_prompt.against_changed_tests(disputed, feedback), is_counted=False)
 
+    @property
+    def _is_untried(self) -> bool:
+        return self.round in self._untried_rounds[:_MOST_UNTRIED_ROUNDS]
+
+    def _until_installed(self, gates: Sequence[AnyGate]) -> Sequence[AnyGate]:
+        """The gates up to the first that installs dependencies, or none if none does."""
+        for count, gate in enumerate(gates, 1):
+            if isinstance(gate, Gate) and gate.installs(self):
+                return gates[:count]
+        return ()
+
     async def _do_round(self, gates: Sequence[AnyGate], objection: Objection | None) -> None:
+        declared = set(self.dependencies)
         before = await self.files.before_round()
         if not (self.round or self.doubts.shared):
             before = self.files.since  # What has changed since then is the work's too.
@@ -342,12 +357,12 @@ class Work:
         self.denied = done.denied
 
         is_offline = self.author.access != "full"
-        if self.dependencies and is_offline and _until_installed(gates):
-            self._untried_round = self._untried_round or self.round
+        if is_offline and set(self.dependencies) - declared and self._until_installed(gates):
+            self._untried_rounds.append(self.round)
 
         by = self.writer or "host"
         self.record("author", self.account.outcome, by=by, effect_id=effect_id, text=done.value)
-        if self.account.outcome == "cannot" and self.round != self._untried_round:
+        if self.account.outcome == "cannot" and not self._is_untried:
             raise TaskFailed(f"{self.account.summary}\nThe author says that it cannot be done.")
 
     def _task_for(self, gates: Sequence[AnyGate], objection: Objection | None) -> Agent[Any]:
@@ -373,9 +388,9 @@ class Work:
 
     async def _first_objection(self, gates: Sequence[AnyGate], defer: bool) -> Objection | None:
         if self.account.outcome in ("not-done", "cannot"):
-            if self.round != self._untried_round:
+            if not self._is_untried:
                 return Objection(author_prompt.NOT_DONE)
-            objection = await self._judged_by_all(_until_installed(gates))
+            objection = await self._judged_by_all(self._until_installed(gates))
             return objection or self.excusing(author_prompt.NOW_INSTALLED)
         if objection := await self._judged_by_all(gates):
             return objection
@@ -481,14 +496,6 @@ class Work:
 
     def _add(self, words: str) -> None:
         self.task += f"\n\nThe person has added this. {words}"
-
-
-def _until_installed(gates: Sequence[AnyGate]) -> Sequence[AnyGate]:
-    """The gates up to the first that installs dependencies, or none if none does."""
-    for count, gate in enumerate(gates, 1):
-        if isinstance(gate, Gate) and gate.installs:
-            return gates[:count]
-    return ()
 
 
 def _rehearsal_of(gates: Sequence[AnyGate]) -> str | None:

@@ -47,7 +47,7 @@ _STRAYS = """\
 Creche told the author of these, and it has left them as they are. Its report may say why. Each is \
 a finding, unless the task is better met this way."""
 _DEPENDENCIES = """\
-The change adds these. Each is a finding if the task has no need of it, or if its name only looks \
+Each is a finding if the task has no need of it, or if its name or its source only looks \
 like that of the package that is meant."""
 
 

@@ -16,8 +16,9 @@ _DECLARE = (
 )
 _INSTALLS = "Creche installs it before the check, and keeps the lock file up to date."
 _UNTRIED = (
-    "You may have no network to install it with. If so, write the code and its tests as though it "
-    "were there, and report the task as done. Should they then fail, you get another round."
+    "You may have no network to install it with. If you are sure how to use it, write the code and "
+    "its tests as though it were there. If you need to read or run it first, declare it and end "
+    "with `Outcome: not done`. If work is then left, you get an extra round with it installed."
 )
 _SET_LOCK = (
     "Set `lock` to the command that does, such as `uv lock` or `npm install --package-lock-only`, "
@@ -37,12 +38,13 @@ class UpToDate(Gate):
     _: KW_ONLY
     always: bool = True  # Or else only for work that changes a manifest.
 
-    installs = True
+    def installs(self, work: Work) -> bool:
+        worktree = work.require_worktree()
+        return bool(worktree.setup or worktree.lock)
 
     def terms(self, work: Work) -> str:
-        worktree = work.require_worktree()
         sentences = [_AFRESH, _DECLARE] if self.always else [_DECLARE]
-        if worktree.setup or worktree.lock:
+        if self.installs(work):
             sentences.append(_INSTALLS)
             if work.author.access != "full":
                 sentences.append(_UNTRIED)

@@ -26,6 +26,16 @@ def declared_in(path: str, text: str) -> Declared:
     return {}
 
 
+def new_in(old: Declared, new: Declared) -> Iterator[str]:
+    """Each dependency that is added, or asked for in another version or from another source."""
+    for name, wanted in new.items():
+        words = f"{name} {wanted}".strip()
+        if name not in old:
+            yield words
+        elif wanted != old[name]:
+            yield f"{words}, which was {old[name] or 'any version'}"
+
+
 def outdates_lock_file(path: str, old: Declared, new: Declared) -> bool:
     """Whether a change to a manifest's dependencies certainly calls for one to its lock file."""
     match posixpath.basename(path):

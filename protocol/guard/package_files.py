@@ -7,10 +7,11 @@ from collections.abc import Collection
 
 _PYTHON = "uv.lock poetry.lock pdm.lock pylock*.toml requirements*.lock"
 _NODE = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb"
-# Manifests, and the files that their tools derive from them. Go completes `go.mod` itself.
+# Manifests, and the files that their tools derive from them. Some of those are manifests too.
 _DERIVED = {
     "pyproject.toml setup.py setup.cfg": _PYTHON,
     "*requirements*.txt *requirements*.in requirements/*.txt requirements/*.in": _PYTHON,
+    "*requirements*.in requirements/*.in": "*requirements*.txt requirements/*.txt",
     "Pipfile": "Pipfile.lock",
     "package.json pnpm-workspace.yaml": _NODE,
     "go.mod go.work": "go.mod go.sum go.work.sum",

@@ -4,7 +4,7 @@ import pytest
 
 from creche.actors.workspace.guard.manifests import with_dependencies
 from creche.protocol.guard.addresses import without_own_addresses
-from creche.protocol.guard.dependencies import declared_in
+from creche.protocol.guard.dependencies import declared_in, new_in
 from creche.protocol.guard.package_files import is_derived_from, is_lock_file
 from creche.protocol.guard.tidying import is_tidying
 
@@ -50,10 +50,21 @@ def test_a_manifest_with_conflict_markers_declares_nothing(path):
     assert declared_in(path, f"<<<<<<< ours\n{MANIFESTS[path]}") == {}
 
 
+def test_another_version_or_source_of_a_dependency_is_new_too():
+    old = {"kept": "1", "gone": "1", "ms": "^2", "six": ""}
+    new = {"kept": "1", "ms": "github:other/ms", "six": ">=1", "idna": ""}
+    assert list(new_in(old, new)) == [
+        "ms github:other/ms, which was ^2",
+        "six >=1, which was any version",
+        "idna",
+    ]
+
+
 def test_a_lock_file_follows_the_manifests_of_its_own_tool_and_folder():
     assert is_derived_from("pnpm-lock.yaml", ["packages/a/package.json"])
     assert not is_derived_from("web/pnpm-lock.yaml", ["package.json", "website/package.json"])
     assert not is_derived_from("uv.lock", ["package.json"])
+    assert is_derived_from("requirements.txt", ["requirements.in"])
     assert is_derived_from("go.mod", ["go.mod"]) and not is_lock_file("go.mod")
 
 

@@ -92,15 +92,17 @@ async def test_what_only_lock_writes_is_made_again_and_never_merged(sh, project,
     assert len(team.author.jobs) == 2
 
 
-async def test_a_lock_that_fails_gives_its_cause_and_costs_no_round(sh, project, team):
+async def test_a_misspelt_package_is_mended_and_then_tried_at_no_cost_in_rounds(sh, project, team):
     lock = "sh resolve || { echo 'error: no such package'; seq -f 'usage %g' 2000; exit 1; }"
     script = """case $PROMPT in
-        *'error: no such package'*) ls modules/base; sed -i s/nowhere/extra/ requirements.txt;;
+        *'are now installed'*) ls modules/extra; touch used;;
+        *'error: no such package'*)
+            ls modules/base; sed -i s/nowhere/extra/ requirements.txt; echo 'Outcome: not done';;
         *) echo nowhere >> requirements.txt;;
     esac"""
     view = await team.backlog("sh use", {"Add": script}, setup="sh install", lock=lock)
 
-    assert landed(sh, view) == ["requirements.lock", "requirements.txt"]
+    assert landed(sh, view) == ["requirements.lock", "requirements.txt", "used"]
     assert "nowhere" not in file_of(sh, view, "requirements.lock")
 
 
@@ -111,20 +113,13 @@ async def test_a_lock_that_fails_at_the_start_pays_no_agent(project, team):
     assert "`lock` fails before any work" in view.error and "no login" in view.error
 
 
-async def test_an_author_that_cannot_install_goes_on_once_creche_has(sh, project, team):
-    script = f"""{ADD["Add"]}
-        if [ -e modules/extra ]; then touch used; else echo 'Outcome: cannot'; fi"""
-    view = await team.backlog("sh use", {"Add": script}, **LOCKED)
+@pytest.mark.parametrize(("inputs", "rounds"), [(LOCKED, 3), ({}, 1)], ids=["twice", "no setup"])
+async def test_cannot_is_excused_only_while_there_is_more_to_install(project, team, inputs, rounds):
+    script = "echo extra$(wc -l < requirements.txt) >> requirements.txt; echo 'Outcome: cannot'"
+    view = await team.backlog("true", {"Add": script}, **inputs)
 
-    assert "used" in landed(sh, view)
-    assert "are now installed" in team.author.jobs[1].prompt
-
-
-async def test_only_one_round_is_free(project, team):
-    view = await team.backlog("! grep extra requirements.txt", ADD, **LOCKED)
-
-    assert view.output["tickets"][0]["status"] == "failed"
-    assert len(team.author.jobs) == 2
+    assert "cannot be done" in view.output["tickets"][0]["reason"]
+    assert len(team.author.jobs) == rounds
 
 
 async def test_best_of_installs_nothing_in_the_workspace(machine, sh, project, team):
@@ -192,4 +187,4 @@ async def test_a_package_that_uv_adds_weakens_no_test(machine, sh, team):
     assert landed(sh, view) == ["pyproject.toml", "uv.lock"]
     assert not await team.verdicts(view, "changed tests")
     report = await team.lab.ask(wire.ReportOn(view.run_id))
-    assert "tax (pyproject.toml)" in report.markdown.partition("It adds these dependencies")[2]
+    assert "tax (pyproject.toml)" in report.markdown.partition("New dependencies")[2]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from creche.actors.workspace.git import blobs, diffs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Versions
-from creche.protocol.guard.dependencies import Declared, declared_in, outdates_lock_file
+from creche.protocol.guard.dependencies import Declared, declared_in, new_in, outdates_lock_file
 from creche.protocol.guard.package_files import is_derived_from, is_lock_file, is_manifest
 from creche.protocol.journal.changes import Changes, Snapshot
 
@@ -27,8 +27,7 @@ async def noted_in(changes: Changes, git: Git, old: Snapshot, new: Snapshot) -> 
         changed = await diffs.entries(objects, pair.old, pair.new)
         for path in filter(is_manifest, changed):
             before, after = await _declared(objects, path, changed[path])
-            words = (f"{name} {after[name]}".strip() for name in after if name not in before)
-            added += [f"{each} ({pair.folder}{path})" for each in words]
+            added += [f"{each} ({pair.folder}{path})" for each in new_in(before, after)]
             if outdates_lock_file(path, before, after):
                 left = await _left_behind(objects, pair.new, path, changed)
                 stale.update(pair.folder + each for each in left)

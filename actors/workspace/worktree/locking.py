@@ -26,8 +26,8 @@ from creche.protocol.journal.changes import GitTree
 
 _MOST_BYTES = 64 * 2**20
 _NO_LOCK = (
-    "If that is because a lock file is out of date, do not edit it: the person must set `lock` to "
-    "the command that makes it again, such as `npm install --package-lock-only` or `uv lock`."
+    "If that is because a lock file is out of date, make it again with its own tool, and never by "
+    "hand. If you cannot, the person must set `lock` to the command that does, such as `uv lock`."
 )
 
 
@@ -152,7 +152,7 @@ async def with_edits(git: Git, tree: GitTree, edits: dict[str, Versions]) -> Git
     objects = git.objects_of(tree.git_dir)
     entries = {}
     for path, (old, new) in edits.items():
-        if new and is_lock_file(path):
+        if new and is_package_file(path):
             new = await _without_own_addresses(objects, tree.id, old, new)
         entries[path] = new.entry if new else None
     return await edited_tree(git, tree, entries)

@@ -95,7 +95,7 @@ def _evidence(story: Story) -> Iterator[str]:
 def _dependencies(story: Story) -> Iterator[str]:
     ends = [verdict for verdict in story.verdicts if verdict.gate == "work"]
     if ends and ends[-1].dependencies:
-        yield f"It adds these dependencies:{_block(ends[-1].dependencies)}"
+        yield f"New dependencies:{_block(ends[-1].dependencies)}"
 
 
 def _counts(tests: Tests) -> str:
