@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from creche.protocol.guard.evidence import ChangedTests, Tests, Trick
     from creche.protocol.guard.strays import Stray
     from creche.protocol.journal.changes import Changes, FileChange
+    from creche.protocol.journal.commits import HookResult
     from creche.protocol.journal.cost import Cost
     from creche.protocol.journal.parties import AgentInfo, Discovery, Host, HostTool
     from creche.protocol.journal.tasks import (
@@ -55,6 +56,7 @@ __all__ = [
     "CrecheError",
     "Discovery",
     "FileChange",
+    "HookResult",
     "Host",
     "HostTool",
     "PendingEffect",
@@ -96,6 +98,7 @@ _MODULE_OF = {
     "CrecheError": "creche.protocol.base.errors",
     "Discovery": "creche.protocol.journal.parties",
     "FileChange": "creche.protocol.journal.changes",
+    "HookResult": "creche.protocol.journal.commits",
     "Host": "creche.protocol.journal.parties",
     "HostTool": "creche.protocol.journal.parties",
     "PendingEffect": "creche.protocol.present.views",

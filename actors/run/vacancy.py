@@ -34,7 +34,7 @@ class Vacancy:
     async def perform(
         self, effect: EffectState, request: fx.WorktreeRequest, run: RunState
     ) -> EffectResolved:
-        if not (request.worktree and request.action in ("restore", "update", "remove")):
+        if not (request.worktree and request.action in ("restore", "update", "hooks", "remove")):
             return await self.workspaces.perform(effect, run)
         async with self._vacated(run, request.worktree):
             warnings: tuple[str, ...] = ()

@@ -230,6 +230,8 @@ class _Run:
                 return ""
             case fx.WorktreeRequest(action="update") | fx.StraysRequest():
                 return []
+            case fx.WorktreeRequest(action="conventions"):
+                return [[], "Person <person@example.com>"]
             case fx.WorktreeRequest(action="commit" | "land"):
                 return hashlib.sha1(effect.id.encode()).hexdigest()
             case fx.CheckpointRequest(cwd=cwd):

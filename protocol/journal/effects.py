@@ -195,7 +195,17 @@ class StraysRequest(_Request, frozen=True, tag="strays"):
 class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     is_lasting = True
     action: Literal[
-        "create", "patch", "apply", "revert", "commit", "restore", "update", "land", "remove"
+        "create",
+        "patch",
+        "apply",
+        "revert",
+        "commit",
+        "restore",
+        "update",
+        "land",
+        "conventions",
+        "hooks",
+        "remove",
     ]
     worktree: str | None = None  # The effect that made it.
     base: Text | None = None
@@ -207,6 +217,7 @@ class WorktreeRequest(_Request, frozen=True, tag="worktree"):
     backup: Text | None = None
     without: list[Text] = []
     allow_secrets: list[Text] = []
+    own_hooks: bool = False
     lock: ShellRequest | None = None
     keep: list[Text] = []
 

@@ -9,6 +9,7 @@ from creche.protocol.base.values import typed
 from creche.protocol.guard.strays import Stray
 from creche.protocol.journal import effects as fx
 from creche.protocol.journal.changes import Changes, Snapshot
+from creche.protocol.journal.commits import HookResult
 from creche.protocol.journal.events import EffectResolved
 from creche.protocol.process.requests import validated
 
@@ -116,6 +117,26 @@ class Worktree:
         value = await self._do("update", branch=branch)
         base, conflicts = typed(value, tuple[Snapshot, list[str]])
         return Checkpoint(self._perform, base), conflicts
+
+    async def conventions(self) -> tuple[list[str], str | None]:
+        """The person's recent commit subjects, and their `Name <address>` if git knows it."""
+        subjects, person = typed(await self._do("conventions"), tuple[list[str], str | None])
+        return subjects, person
+
+    async def run_hooks(
+        self, branch: str, message: str, at: Checkpoint | None = None, *, own_hooks: bool = False
+    ) -> HookResult | None:
+        """Run the commit hooks as for a commit of `at` to a branch. None if there are none.
+
+        It leaves the files as at `at`, with the hooks' edits. With no `at`, it tries the hooks on
+        the files that the work rests on, and leaves those. The hooks and their settings are the
+        person's, or with `own_hooks` the worktree's.
+        """
+        snapshot = snapshot_of(at, "at")
+        value = await self._do(
+            "hooks", branch=branch, message=message, at=snapshot, own_hooks=own_hooks
+        )
+        return None if value is None else typed(value, HookResult)
 
     async def land(
         self,

@@ -22,7 +22,7 @@ _NO_PUSH = "/This copy of the project may not push to/"  # Git's error shows it.
 _EXTENSIONS = ("objectformat", "partialclone")  # Git reads these from no included file.
 
 
-class _Setting(NamedTuple):
+class Setting(NamedTuple):
     """One line of the source's config."""
 
     scope: str
@@ -45,7 +45,7 @@ async def make(
     `refs` has commits by ref, besides those of the source.
     """
     there = git.at(source.top, GIT_DIR=source.own_dir, GIT_WORK_TREE=source.top)
-    settings = await _settings(there)
+    settings = await settings_of(there)
     fields = "--format=%(objectname) %(refname) %(symref)"
     listed = await there("for-each-ref", fields, "refs/heads", "refs/tags", "refs/remotes")
     store = git.store_of(source.git_dir)
@@ -87,18 +87,19 @@ def copy_keys(git_dir: str, top: Path) -> None:
             shutil.copy(key, keys)
 
 
-async def _settings(git: Git) -> list[_Setting]:
+async def settings_of(git: Git) -> list[Setting]:
+    """Git's config in order, without what Creche sets for its own commands."""
     items = (await git("config", "--list", "-z", "--show-scope", "--show-origin")).items
     settings = []
     for scope, origin, line in zip(items[::3], items[1::3], items[2::3], strict=True):
         key, _, value = line.partition("\n")
         if scope != "command":
-            settings.append(_Setting(scope, origin.removeprefix("file:"), key, value))
+            settings.append(Setting(scope, origin.removeprefix("file:"), key, value))
     return settings
 
 
 def _config(
-    settings: list[_Setting], source: Repository, top: Path, may_push: bool
+    settings: list[Setting], source: Repository, top: Path, may_push: bool
 ) -> Iterator[str]:
     """The source's settings are included, not copied, since they may hold a token."""
     values = {setting.key: setting.value for setting in settings}
@@ -123,9 +124,9 @@ def _config(
         yield f"[extensions]\n\t{name} = {values[f'extensions.{name}']}"
 
 
-def _own_files(settings: list[_Setting]) -> Iterator[str]:
+def _own_files(settings: list[Setting]) -> Iterator[str]:
     """The config files that hold for the source, and would not hold in another folder."""
-    previous = _Setting("", "", "", "")
+    previous = Setting("", "", "", "")
     for setting in settings:
         if setting.scope != previous.scope:
             if setting.scope in ("local", "worktree"):
@@ -135,7 +136,7 @@ def _own_files(settings: list[_Setting]) -> Iterator[str]:
         previous = setting
 
 
-def _against_pushes(settings: list[_Setting]) -> Iterator[str]:
+def _against_pushes(settings: list[Setting]) -> Iterator[str]:
     """Rewrite each address for a push. Git takes the longest rule that fits, and then the first."""
     yield f'[url "{_NO_PUSH}"]'
     yield "\tpushInsteadOf ="
@@ -148,7 +149,7 @@ def _against_pushes(settings: list[_Setting]) -> Iterator[str]:
             yield f"[remote {quoted(remote[1])}]\n\tpushurl = {_NO_PUSH}"
 
 
-def _outside_hooks(settings: list[_Setting], source: Repository) -> str | None:
+def _outside_hooks(settings: list[Setting], source: Repository) -> str | None:
     """The folder that `core.hooksPath` names, unless each checkout has its own."""
     paths = [setting.value for setting in settings if setting.key == "core.hookspath"]
     if paths and paths[-1].startswith(("/", "~", "..")):

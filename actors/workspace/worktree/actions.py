@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from creche.actors.system.output import Log
-from creche.actors.workspace.git import diffs, patches, redacted, repositories
+from creche.actors.workspace.git import conventions, diffs, patches, redacted, repositories
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.records import as_stored
 from creche.actors.workspace.worktree import (
@@ -16,6 +16,7 @@ from creche.actors.workspace.worktree import (
     checkout,
     committing,
     creation,
+    hooks,
     landing,
     locking,
     removal,
@@ -59,6 +60,14 @@ async def perform(
             with _logged(setup, git, effect.id) as logged:
                 updated = await landing.update(worktree, effect.id, request.branch, logged)
             return EffectResolved(effect.id, as_stored(updated))
+        case "conventions":
+            persons = git.at((await worktree.ledger()).workspace)
+            subjects = await conventions.recent_subjects(persons)
+            return EffectResolved(effect.id, [subjects, await conventions.committer(persons)])
+        case "hooks":
+            with _logged(setup, git, effect.id) as logged:
+                result = await hooks.run(worktree, request, logged)
+            return EffectResolved(effect.id, as_stored(result))
         case "land":
             commit = await landing.land(
                 worktree, effect.id, branch, message, at=request.at, allow_secrets=allowed

@@ -1,0 +1,241 @@
+"""Has the person's commit hooks judge a worktree's work, by a real `git commit` of it.
+
+That commit is made in the worktree's private repository, in the sandbox, and is then thrown away.
+What stays is the message as the hooks left it, and their edits to the files.
+
+Hooks have no network, unless they need it on the files that the worktree began with. So nothing
+that an author writes can open the sandbox.
+"""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from creche.actors.system.command import Command
+from creche.actors.system.disks import DiskWatch
+from creche.actors.system.git.command import nul_terminated
+from creche.actors.system.sandbox import building
+from creche.actors.system.sandbox.policy import Sandbox
+from creche.actors.workspace.files import remove, scratch
+from creche.actors.workspace.git import commits, conventions, ignored
+from creche.actors.workspace.guard.memory import record_of
+from creche.actors.workspace.guard.own_builds import entering, git_config
+from creche.actors.workspace.plain_paths import plain_records
+from creche.actors.workspace.records import load, save
+from creche.actors.workspace.worktree import checkout
+from creche.actors.workspace.worktree.ledger import Ledger
+from creche.actors.workspace.worktree.persons_hooks import PersonsHooks, lent
+from creche.actors.workspace.worktree.setup import WorktreeSetup
+from creche.actors.workspace.worktree.worktree import RunWorktree
+from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.text import end_of_output
+from creche.protocol.journal.changes import Snapshot
+from creche.protocol.journal.commits import HookResult
+from creche.protocol.journal.effects import ShellRequest, WorktreeRequest
+
+_OUTPUT_CHARS = 10_000
+_NO_TERMINAL = re.compile(r"(?i)/dev/tty|not a (tty|terminal)|inappropriate ioctl")
+_NO_PROGRAM = re.compile(
+    r"(?im)(: |: command |`\S+` )not found|\bENOENT\b|cannot find (module|package)|no module named"
+    r"|could not determine executable|npx canceled"
+)
+
+
+class _Change(NamedTuple):
+    """A commit to try."""
+
+    parent: str
+    tree: str
+    on_disk: str  # The same tree, with what `setup` wrote.
+
+
+async def run(
+    worktree: RunWorktree, request: WorktreeRequest, setup: WorktreeSetup
+) -> HookResult | None:
+    """Gives None if there are no hooks."""
+    ledger = await worktree.ledger()
+    if ledger.request.branch:
+        raise TaskFailed("Hooks run only for work that is to `land`, and not on its own branch.")
+    worktree.require_own(request.at)
+    hooks = await PersonsHooks.find(worktree.git.at(ledger.workspace))
+    if not (hooks.commands(worktree.path) or hooks.configured):
+        return None
+    await worktree.repository(ledger)  # It mends a lost `.git`, or fails.
+    sandbox = await building.for_writing(worktree.git.context, setup.sandbox, worktree.git.home)
+    async with ignored.noting_generated(worktree.inside):
+        return await _Committer(worktree, ledger, request, setup, hooks, sandbox).run()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Committer:
+    worktree: RunWorktree
+    ledger: Ledger
+    request: WorktreeRequest
+    setup: WorktreeSetup
+    hooks: PersonsHooks
+    sandbox: Sandbox
+
+    async def run(self) -> HookResult:
+        start = None
+        async with self.worktree.git.lock(str(self._record)):
+            network = load(self._record, bool)
+            if network is None:
+                network, start = await self._settle()
+                save(self._record, network)
+        if at := self.request.at:
+            work = await self.worktree.work(self.ledger, at)
+            return await self._try(_Change(self.ledger.origin, work.id, _top_of(at)), network)
+        return start or await self._try_start(network)
+
+    async def _settle(self) -> tuple[bool, HookResult]:
+        """Whether the hooks need the network, and the best that they make of the start."""
+        closed = await self._try_start(network=False)
+        is_forbidden = self.setup.sandbox and self.setup.sandbox.network is False
+        if closed.ok or closed.timed_out or is_forbidden or not self._is_cut_off:
+            return False, closed
+        opened = await self._try_start(network=True)
+        closed = await self._try_start(network=False)  # They may only have had to install.
+        is_needed = self._merit_of(opened) > self._merit_of(closed)
+        return is_needed, opened
+
+    def _merit_of(self, result: HookResult) -> tuple[bool, ...]:
+        """It is the greater, the further a commit has got."""
+        gets_through = not self.sandbox.may_have_cut_off(result.objection)
+        return result.ok, result.is_about_message, gets_through
+
+    @property
+    def _is_cut_off(self) -> bool:
+        return self.sandbox.is_enforced and not self.sandbox.network
+
+    @property
+    def _record(self) -> Path:
+        git = self.worktree.git
+        return record_of(dataclasses.replace(git, run_id=git.root_id), "hooks need the network")
+
+    async def _try_start(self, network: bool) -> HookResult:
+        """Make the last commit again, since most hooks skip an empty one.
+
+        It may have been made past the hooks, so an empty one is tried if they object to it.
+        """
+        assert self.ledger.base
+        origin = self.ledger.origin
+        empty = _Change(origin, origin, _top_of(self.ledger.base))
+        result = None
+        if parent := await self.worktree.inside.resolve(f"{origin}^"):
+            result = await self._try(empty._replace(parent=parent), network)
+        if result is None or not (result.ok or result.cause or result.is_about_message):
+            result = await self._try(empty, network)
+        await checkout.restore(self.worktree.inside, empty.on_disk)
+        return result
+
+    async def _try(self, change: _Change, network: bool) -> HookResult:
+        """Leaves the change's files, with the hooks' edits."""
+        git = self.worktree.inside
+        top = self.worktree.path
+        branch = f"refs/heads/{self.request.branch}"
+        await checkout.restore(git, change.on_disk)
+        await git("update-ref", branch, change.parent)
+        await git("symbolic-ref", "HEAD", branch)
+        await git("read-tree", "--reset", change.tree)
+        untracked = await self._untracked()
+
+        persons = await git.at(self.hooks.checkout).unignored()
+        unignored = {*persons, *await git.unignored()}
+        files = self.hooks.files(top, unignored)
+        if self.request.own_hooks:  # It still needs those that only an installation writes.
+            files = {path: file for path, file in files.items() if path not in unignored}
+        try:
+            with lent(top, files) as digests:
+                replaced = {path: digests[path] for path in sorted(unignored & files.keys())}
+                staging = ("update-index", "-z", "--add", "--remove", "--stdin")
+                await git(*staging, stdin=nul_terminated(replaced))
+                self.hooks.install(top)
+                result = await self._commit(network, replaced)
+                # No commit would have a file that a hook has made and not staged.
+                await checkout.delete(git, sorted(await self._untracked() - untracked))
+        finally:
+            with trio.CancelScope(shield=True):
+                await git("update-ref", "--no-deref", "HEAD", self.ledger.tip)
+                await git("update-ref", branch, self.ledger.origin)
+        # A hook that was stopped may have been halfway through an edit.
+        edited = None if result.timed_out else _top_of(await self.worktree.scan(self.ledger))
+        await checkout.restore(git, edited or change.on_disk)
+        return result
+
+    async def _untracked(self) -> set[str]:
+        listing = await self.worktree.inside("ls-files", "-z", "--others", "--exclude-standard")
+        return set(listing.items)
+
+    async def _commit(self, network: bool, replaced: dict[str, str]) -> HookResult:
+        git = self.worktree.git
+        top = self.worktree.path
+        message = git.context.secrets.redact(self.request.message or "")
+        message_file = top / ".git/COMMIT_EDITMSG"  # Git writes it once `pre-commit` has passed.
+        await remove(message_file)
+
+        context = dataclasses.replace(git.context, cwd=str(top), log=self.setup.log)
+        context = await entering.enter(context, self.ledger.workspace, str(top))
+        context = git_config.with_own_global(context, top)
+        disks = DiskWatch.around(context)
+        async with scratch(plain_records(git.home, git.run_id)) as folder:
+            sandbox = entering.opened_to(self.sandbox, top).guarding(folder, self.hooks.folder)
+            sandbox = dataclasses.replace(sandbox, network=sandbox.network or network)
+            context = dataclasses.replace(disks.listening(context), sandbox=sandbox)
+            command = Command(await self._git_commit(folder, message), context)
+            done = None
+            with trio.move_on_after(self.setup.timeout_s):
+                done = await command.run()
+        if done and done.ok:
+            made = await self.worktree.inside("log", "-1", "--format=%B", "HEAD", "--")
+            left = git.context.secrets.redact(made.text.strip())
+            return HookResult(message=left, replaced=replaced)
+
+        disks.excuse_failure()
+        stdout, stderr = map(git.context.secrets.hide, (command.stdout.text, command.stderr.text))
+        output = end_of_output(stdout, stderr, _OUTPUT_CHARS)
+        cause = _cause_of(output, sandbox)
+        if done is None:
+            cause = f"A hook did not end in {self.setup.timeout_s:g} s, and was stopped."
+        return HookResult(
+            message=message,
+            objection=output or "A hook failed, and printed nothing.",
+            is_about_message=message_file.exists(),
+            cause=cause,
+            timed_out=done is None,
+            replaced=replaced,
+        )
+
+    async def _git_commit(self, folder: Path, message: str) -> ShellRequest:
+        """A `git commit` that finds the commit hooks in `folder`, and no others anywhere."""
+        for event, line in self.hooks.commands(self.worktree.path).items():
+            (folder / event).write_text(f"#!/bin/sh\n{line}\n", "utf-8", "surrogateescape")
+            (folder / event).chmod(0o755)
+        (folder / "message").write_text(f"{message}\n", "utf-8")
+        settings = [f"core.hooksPath={folder}", "commit.gpgSign=false", "commit.cleanup=whitespace"]
+        settings += [f"hook.{event}.enabled=false" for event in self.hooks.other_events]
+        options = [word for setting in settings for word in ("-c", setting)]
+        argv = ["git", *options, "commit", "--quiet", "--allow-empty", f"--file={folder}/message"]
+
+        env = {"NO_COLOR": "1", "LEFTHOOK_NO_AUTO_INSTALL": "1"}
+        outside = self.worktree.outside(self.ledger)
+        if not await conventions.committer(outside):
+            env |= commits.as_creche(outside).env
+        return ShellRequest(argv, env=env)
+
+
+def _top_of(snapshot: Snapshot) -> str:
+    return snapshot.trees[""].id
+
+
+def _cause_of(output: str, sandbox: Sandbox) -> str:
+    """Why the hooks could not judge, if their output suggests that."""
+    if explanation := sandbox.explain(output):
+        return explanation
+    if _NO_TERMINAL.search(output):
+        return "A hook wants a terminal, and there is none."
+    if _NO_PROGRAM.search(output):
+        return "A hook seems to lack a program, which must be on PATH or come from `setup`."
+    return ""
