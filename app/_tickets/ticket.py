@@ -36,9 +36,14 @@ class Ticket(msgspec.Struct, frozen=True):
         return self.known_by or (digest_of(self.text),)
 
     @property
+    def trailer(self) -> str:
+        """The line of a commit's message by which a later run knows that it has landed."""
+        return f"{TRAILER}: {self.id} {self.digest}"
+
+    @property
     def commit_message(self) -> str:
-        """Its text, with the line by which a later run knows that it has landed."""
-        return f"{self.text}\n\n{TRAILER}: {self.id} {self.digest}"
+        """All its text, and its trailer."""
+        return f"{self.text}\n\n{self.trailer}"
 
 
 # All that a file or a folder of tickets holds.

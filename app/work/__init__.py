@@ -10,8 +10,10 @@ run asks for. It must therefore import nothing of Creche but the public names.
 from creche.work.account import Account
 from creche.work.baseline import Baseline
 from creche.work.clean import Clean
+from creche.work.described import Described
 from creche.work.doubts import Shared
 from creche.work.fixed import Fixed
+from creche.work.hooked import Hooked
 from creche.work.landing import land
 from creche.work.loop import Gate, Objection, Work
 from creche.work.passes import Passes
@@ -22,8 +24,10 @@ __all__ = [
     "Account",
     "Baseline",
     "Clean",
+    "Described",
     "Fixed",
     "Gate",
+    "Hooked",
     "Objection",
     "Passes",
     "Review",

@@ -24,7 +24,7 @@ _UNSEEN = re.compile(r"\ufeff|\x00|\x1b\[[\d;]*m")  # Such as a terminal's colou
 _FENCE = r"^ *```.*\n(?P<fenced>(?:.*\n)*?) *```"
 _LABEL = (
     r"^(?:[^\w\n>]|[\d_])*"  # A bullet, a number, a heading's mark or emphasis, but no quotation.
-    r"(?P<label>outcome|subject|summary|unverified|changed tests)"
+    r"(?P<label>outcome|subject|commit body|summary|unverified|changed tests)"
     r"[*_`\" ]*(?:[:\uff1a](?:[*_]+(?=\s))?|$)"
 )
 _MARK = re.compile(f"{_FENCE}|{_LABEL}", re.IGNORECASE | re.MULTILINE)
@@ -57,6 +57,7 @@ class Account(NamedTuple):
     summary: str = ""
     unverified: str | None = None
     changed_tests: str | None = None
+    commit_body: str | None = None  # It is asked for only of work that is to be committed.
 
     @classmethod
     def read(cls, text: str) -> "Account":
@@ -71,6 +72,7 @@ class Account(NamedTuple):
             summary=fields.get("summary") or text.strip(),
             unverified=_something(fields.get("unverified", "")),
             changed_tests=_something(fields.get("changed tests", "")),
+            commit_body=_something(fields.get("commit body", "")),
         )
 
 
@@ -90,7 +92,7 @@ def _as_json(text: str) -> dict[str, str] | None:
         return None
     fields = {}
     for key, value in found.items():
-        label = re.sub(r"changed.?tests", "changed tests", key.lower())
+        label = re.sub(r"(changed|commit).?(tests|body)", r"\1 \2", key.lower())
         lines = value if isinstance(value, list) else [value or ""]
         fields[label] = "\n".join(map(str, lines)).strip()
     return fields

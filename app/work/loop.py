@@ -102,6 +102,7 @@ class Work:
         self.name = name
         self.headline = author.prompt.strip().partition("\n")[0]
         self.brief = wording.of_brief(instructions, context)
+        self.context = context
         self.background = background
         self.worktree = worktree
         self.task = author.prompt  # With what the person adds to it.
@@ -110,6 +111,7 @@ class Work:
         self.doubts = Doubts(self.files, shared)
         self.verdicts: list[Verdict] = []
         self.approved: object = None  # What the reviewer had before it, when it last approved.
+        self.message: str | None = None  # Of its commit, if it is to have one.
 
         self.round = 0
         self.account = Account()  # Of the latest round,

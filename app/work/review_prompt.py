@@ -34,6 +34,9 @@ _ANSWER = """\
 Put in `findings` only what must be fixed first, each with its file and what is wrong, and then \
 set `approved` to false. With no findings, approve. Put in `notes` whatever else the person \
 should know. Matters of taste are at most notes."""
+_MESSAGE = """\
+Anybody may read it later. It is a finding if it is untrue of the change, or gives away what is \
+private in the task, such as a login or a customer's name. Its wording is at most a note."""
 _CHANGED_TESTS = """\
 Old tests say what the project does today, so one may change only if the task requires it: \
 because it changes that behaviour, or renames or removes what the test uses, or is about the test \
@@ -63,6 +66,7 @@ def for_reviewer(work: Work, reminder: str | None = None) -> str:
         work.brief,
         _section("What to decide", _NO_CHANGE if work.is_empty else _QUESTIONS),
         _section("The author's report: its claims, for you to verify", quoted(work.account.text)),
+        work.message and _section("The commit's message", _MESSAGE, quoted(work.message)),
         _section("What Creche has seen, and you need not run again", bulleted(_evidence(work))),
         disputed
         and _section(
