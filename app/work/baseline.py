@@ -6,10 +6,12 @@ from typing import Any
 
 from creche import Agent, CheckResult, Context, TaskFailed, TaskTimeout, Tests, Worktree
 from creche.work import diagnosis
+from creche.work.described import NO_NAME
 from creche.work.files import Files
-from creche.work.wording import cut, named
+from creche.work.wording import cut, named, paragraphs, quoted
 
 _MOST_OUTPUT_CHARS = 1500  # Of each fault, since one error holds them all.
+_TRIAL_BODY = "This commit only tries the hooks, and is thrown away."
 _HOW_TO_SETTLE = "Run it yourself, and commit what it changes."
 
 
@@ -45,12 +47,19 @@ class Baseline:
         fix: str | None = None,
         protect: Sequence[str] | None = None,
         junit: str | Sequence[str] | None = None,
+        hooks_on: str | None = None,
+        signoff: bool = False,
     ) -> dict[str, str]:
-        """Try all that runs in a worktree, and remove that. Gives `faults`."""
+        """Try all that runs in a worktree, and remove that. Gives `faults`.
+
+        `hooks_on` is the branch for which the commit hooks are to run, if they are.
+        """
         if await self.try_setup(setup, lock):
             return self.faults
         if fix:
             await self.try_tool("fix", fix)
+        if hooks_on:
+            await self.try_hooks(hooks_on, signoff=signoff)
         await self.try_check(check, protect=protect, junit=junit)
         await self.remove()
         return self.faults
@@ -63,10 +72,12 @@ class Baseline:
             return self._note("agents", str(error))
         return None
 
-    async def try_landing(self, branch: str | None = None) -> str | None:
+    async def try_landing(self, branch: str | None = None, *, signoff: bool = False) -> str | None:
         """See that a commit could be signed, and go on `branch`. This needs no worktree."""
         obstacles = await self.ctx.obstacles(branch)
-        if identity := obstacles.pop("identity", None):
+        if signoff and "identity" in obstacles:
+            obstacles["identity"] = NO_NAME
+        elif identity := obstacles.pop("identity", None):
             self.ctx.log(identity)
         if "branch" in obstacles:
             obstacles["branch"] += " To land on another, give that as `branch`."
@@ -110,6 +121,26 @@ class Baseline:
             return None
         cause = diagnosis.of_missing_tool(result, self._setup) or "Mend what it names, and commit."
         return self._note(name, f"{about} fails before any work. {cause}\n{_brief(result)}")
+
+    async def try_hooks(self, branch: str, *, signoff: bool = False) -> str | None:
+        """See that the commit hooks could accept a commit to `branch`."""
+        worktree = self._require_worktree()
+        subjects, person = await worktree.conventions()
+        signature = f"Signed-off-by: {person}" if signoff else None
+        for subject in [*subjects[:1], "chore: try the commit hooks"]:
+            result = await worktree.run_hooks(branch, paragraphs(subject, _TRIAL_BODY, signature))
+            if result is None or result.ok:
+                return None
+            if result.cause or not result.is_about_message:
+                break
+        assert result
+        output = quoted(cut(result.objection, _MOST_OUTPUT_CHARS))
+        cause = diagnosis.of_hooks(result, signoff)
+        if cause is None:  # An author, who is told why, may do better.
+            self.ctx.warn(f"The commit hooks refuse a subject like your last one:\n{output}")
+            return None
+        fault = f"The commit hooks refuse a commit to {branch} before any work. {cause}\n{output}"
+        return self._note("hooks", fault)
 
     async def try_check(
         self,
