@@ -3,5 +3,15 @@
 from creche._tickets.progress import Progress, find_landed, find_progress
 from creche._tickets.reading import read_tickets
 from creche._tickets.ticket import Ticket, TicketList
+from creche._tickets.writing import require_new_list, write_tickets
 
-__all__ = ["Progress", "Ticket", "TicketList", "find_landed", "find_progress", "read_tickets"]
+__all__ = [
+    "Progress",
+    "Ticket",
+    "TicketList",
+    "find_landed",
+    "find_progress",
+    "read_tickets",
+    "require_new_list",
+    "write_tickets",
+]

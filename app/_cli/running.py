@@ -82,7 +82,7 @@ def run(as_json: bool, strict: bool, no_input: bool, detach: bool, **options: An
         raise click.UsageError(
             f"--detach does not wait for the run. Give {flag} to `creche watch`."
         )
-    _through_preflight(request, as_json)
+    through_preflight(request, as_json)
 
 
 @click.command()
@@ -230,29 +230,29 @@ def _send(
 
 
 def _to_the_end(request: _Beginning, as_json: bool, strict: bool, no_input: bool) -> None:
-    view, follower = _followed(request, no_input)
-    _end(view, follower, as_json, no_input)
+    view, follower = followed(request, no_input)
+    say_end(view, follower, as_json, no_input)
     has_left = isinstance(request, wire.Show) and follower.interrupted
     if has_left and view.status in ("running", "waiting"):
         click.echo(f"The run goes on. To watch it again: `creche watch {view.run_id}`.", err=True)
     is_warned = strict and view.status == "completed" and view.warnings
-    sys.exit(_WARNED if is_warned else _exit_code(view, follower))
+    sys.exit(_WARNED if is_warned else exit_code_of(view, follower))
 
 
-def _through_preflight(request: wire.Start, as_json: bool) -> None:
+def through_preflight(request: wire.Start, as_json: bool) -> None:
     """Start a run, and leave it to the daemon unless its preflight refuses it."""
     no_input = not (sys.stdin and sys.stdin.isatty())
-    view, follower = _followed(request, no_input, only_preflight=True)
+    view, follower = followed(request, no_input, only_preflight=True)
     has_ended = follower.has_passed and reports.exit_code(view) != reports.HELD
     if view.in_preflight or has_ended or follower.interrupted:
-        _end(view, follower, as_json, no_input)
-        sys.exit(_exit_code(view, follower))
+        say_end(view, follower, as_json, no_input)
+        sys.exit(exit_code_of(view, follower))
     untold = tuple(warning for warning in view.warnings if warning not in follower.warned)
     echo_view(view if as_json else replace(view, warnings=untold), as_json)
     click.echo(f"To follow it: `creche watch {view.run_id}`.", err=True)
 
 
-def _followed(
+def followed(
     request: _Beginning, no_input: bool, only_preflight: bool = False
 ) -> tuple[RunView, "Follower"]:
     """Send the request, and follow its run. Gives the last view, and the follower."""
@@ -288,7 +288,7 @@ def _followed(
     return view, follower
 
 
-def _end(view: RunView, follower: "Follower", as_json: bool, no_input: bool) -> None:
+def say_end(view: RunView, follower: "Follower", as_json: bool, no_input: bool) -> None:
     """Say how a followed run has ended, or where it stands."""
     if as_json:
         echo_json(view)
@@ -303,7 +303,7 @@ def _end(view: RunView, follower: "Follower", as_json: bool, no_input: bool) -> 
         click.echo(f"It can go no further without an answer. {go_on}", err=True)
 
 
-def _exit_code(view: RunView, follower: "Follower") -> int:
+def exit_code_of(view: RunView, follower: "Follower") -> int:
     code = reports.exit_code(view)
     is_stopped = code == reports.HELD or (view.in_preflight and view.status == "cancelled")
     return _INTERRUPTED if follower.interrupted and is_stopped else code

@@ -17,8 +17,8 @@ MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the nex
 
 
 class Inputs(msgspec.Struct):
-    tickets: str  # A Markdown list, a folder of Markdown files, or a JSON list.
     check: str  # The command that runs the tests.
+    tickets: str = "TODO.md"  # A Markdown list, a folder of Markdown files, or a JSON list.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
     lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.

@@ -31,9 +31,21 @@ def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
 
     With no `branch`, that is the newest of an earlier run that has a ticket which HEAD lacks.
     """
+    progress, checkout = progress_of(listed, branch)
+    if checkout:
+        raise ValueError(
+            f"The branch `{progress.branch}` is checked out in {checkout}, and no checkout is ever "
+            "changed. Switch to another there, or name another `branch`."
+        )
+    return progress
+
+
+def progress_of(listed: TicketList, branch: str | None) -> tuple[Progress, str]:
+    """The same for one who only looks, with the folder where that branch is checked out, if any."""
     head = _head()
     in_head = _landed(head)
-    not_in_head = {ticket.digest for ticket in (*listed.tickets, *listed.done)} - in_head.keys()
+    absent = (t for t in (*listed.tickets, *listed.done) if in_head.keys().isdisjoint(t.digests))
+    not_in_head = {digest for ticket in absent for digest in ticket.digests}
 
     def is_wanted(name: str, tip: str) -> bool:
         if branch:
@@ -51,14 +63,9 @@ def find_progress(listed: TicketList, branch: str | None = None) -> Progress:
     for name, tip, checkout in branches:
         if not is_wanted(name, tip):
             continue
-        if checkout:
-            raise ValueError(
-                f"The branch `{name}` is checked out in {checkout}, and no checkout is ever "
-                "changed. Switch to another there, or name another `branch`."
-            )
         behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
-        return Progress(name, tip, find_landed(listed.tickets, tip), behind, prefix)
-    return Progress(None, head, _by_id(listed.tickets, in_head), prefix=prefix)
+        return Progress(name, tip, find_landed(listed.tickets, tip), behind, prefix), checkout
+    return Progress(None, head, _by_id(listed.tickets, in_head), prefix=prefix), ""
 
 
 def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
@@ -83,7 +90,7 @@ def _head() -> str:
 
 
 def _by_id(tickets: Sequence[Ticket], landed: dict[str, str]) -> dict[str, str]:
-    return {ticket.id: landed[ticket.digest] for ticket in tickets if ticket.digest in landed}
+    return {t.id: landed[digest] for t in tickets for digest in t.digests if digest in landed}
 
 
 def _landed(revisions: str) -> dict[str, str]:

@@ -19,7 +19,11 @@ Outcome = Literal[
     "unneeded",
     "failed",
     "declined",
+    # A schedule's, which has the work's own too.
+    "begun",
+    "blocked",
 ]
+SCHEDULE = "schedule"  # The gate whose verdicts say where a ticket stands, and judge no files.
 
 
 class Verdict(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,3 +43,4 @@ class Verdict(Record, frozen=True, kw_only=True, omit_defaults=True):
     tests: Tests | None = None
     tricks: tuple[Trick, ...] = ()
     dependencies: tuple[str, ...] = ()  # At the work's end, those that it adds.
+    digest: str = ""  # In a schedule's verdict, the ticket's.

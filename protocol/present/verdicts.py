@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from creche.protocol.base.text import shorten
 from creche.protocol.guard.evidence import ChangedTests, Tests
 from creche.protocol.journal import events as ev
-from creche.protocol.journal.verdicts import Verdict
+from creche.protocol.journal.verdicts import SCHEDULE, Verdict
 from creche.protocol.present.checks import faults_of, proof_of
 from creche.protocol.present.phrases import one_line
 
@@ -81,12 +81,12 @@ class EffectRuling(NamedTuple):
 
 
 def verdicts_in(events: Iterable[ev.Event]) -> list[Verdict]:
-    """The verdicts of a run's present code."""
+    """The verdicts of a run's present code on its work."""
     verdicts: list[Verdict] = []
     for event in events:
         if isinstance(event, ev.RunReloaded):
             verdicts.clear()  # The new code gives its own again.
-        elif isinstance(event, ev.Judged):
+        elif isinstance(event, ev.Judged) and event.verdict.gate != SCHEDULE:
             verdicts.append(event.verdict)
     return verdicts
 
@@ -122,6 +122,8 @@ def headline(verdict: Verdict) -> str:
             return "the changed tests went back to the author"
         case "changed tests":
             return f"{who} {'accepted' if has_passed else 'did not accept'} the changed tests"
+        case "schedule":
+            return f"its ticket is {verdict.outcome}"
         case "work":
             return "it failed" if verdict.outcome == "failed" else f"it is {verdict.outcome}"
     if verdict.by == "person":
@@ -149,7 +151,7 @@ def is_news(verdict: Verdict) -> bool:
     """Whether a verdict tells more than the result of its effect has."""
     if verdict.gate == "changed tests":
         return bool(verdict.text)
-    return verdict.gate != "check" and verdict.outcome not in ("done", "passed")
+    return verdict.gate not in ("check", SCHEDULE) and verdict.outcome not in ("done", "passed")
 
 
 def _rulings(story: Story) -> Iterator[EffectRuling]:

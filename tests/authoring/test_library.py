@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-BUILT_IN = ["ask", "backlog", "best-of", "each", "review", "ship", "until"]
+BUILT_IN = ["ask", "backlog", "best-of", "each", "plan", "review", "ship", "until"]
 
 
 def test_the_projects_processes_are_listed_with_the_built_ins_and_none_is_run(machine):

@@ -43,6 +43,12 @@ _CHECK = (
     "the project's settings may give it. If the reply says that one is missing, find the project's "
     "own, and ask only for what you cannot find out."
 )
+_PLAN = (
+    "If the person gives a goal or a spec, and no list of tickets, offer to have one written. "
+    'If they agree, call `run_start` with the process "plan" and these `inputs`: `goal`, their '
+    "words, and `tickets`, if they or .creche/config.toml name that file. Do as each reply says, "
+    "then show them the list to edit, and start no work on it until they say so."
+)
 COMMANDS = (
     SlashCommand(
         "ask",
@@ -74,9 +80,10 @@ COMMANDS = (
     ),
     SlashCommand(
         "backlog",
-        "TICKETS [CHECK]",
+        "[TICKETS | GOAL] [CHECK]",
         "Work through tickets, and land them on one branch",
-        _start("backlog", f"`tickets`, the path of a list or a folder of them, and {_CHECK}"),
+        f"{_PLAN} Otherwise: "
+        + _start("backlog", f"`tickets`, the path of a list or a folder of them, and {_CHECK}"),
     ),
     SlashCommand(
         "status",
