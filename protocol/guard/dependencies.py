@@ -94,5 +94,5 @@ def _source_of(wanted: Any) -> str:
         return " or ".join(map(_source_of, wanted))
     if isinstance(wanted, dict):
         keys = ("package", "version", "git", "url", "path")
-        return " ".join(str(wanted[key]) for key in keys if key in wanted)
+        return " ".join(f"{key}={wanted[key]}" for key in keys if key in wanted)
     return str(wanted)

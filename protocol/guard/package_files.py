@@ -25,6 +25,7 @@ _DERIVED = {
 _MANIFESTS = " ".join(_DERIVED)
 _OF_OTHER_TOOLS = "*.lock *.lock.json *.lock.hcl *-lock.json *-lock.yaml"
 _LOCK_FILES = " ".join([*_DERIVED.values(), _OF_OTHER_TOOLS])
+_SETTINGS = "uv.toml pdm.toml pip.conf .npmrc .yarnrc* bunfig.toml .cargo/config*"
 
 
 def is_manifest(path: str) -> bool:
@@ -37,6 +38,10 @@ def is_lock_file(path: str) -> bool:
 
 def is_package_file(path: str) -> bool:
     return is_manifest(path) or is_lock_file(path)
+
+
+def may_name_registry(path: str) -> bool:
+    return is_manifest(path) or _matches(path, _SETTINGS)
 
 
 def is_derived_from(path: str, changed: Collection[str]) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 
 from creche.actors.workspace.guard.manifests import with_dependencies
-from creche.protocol.guard.addresses import without_own_addresses
+from creche.protocol.guard.addresses import new_hosts, without_own_addresses
 from creche.protocol.guard.dependencies import declared_in, new_in
 from creche.protocol.guard.package_files import is_derived_from, is_lock_file
 from creche.protocol.guard.tidying import is_tidying
@@ -28,13 +28,19 @@ MANIFESTS = {
     "Cargo.toml": '[dependencies]\nitoa = "1"\n[target.x.dev-dependencies.tax]\npath = "tax"\n',
 }
 DECLARED = {
-    "pyproject.toml": {"six": ">=1.16", "click": "", "ruff": "", "idna": "^3", "numpy": "1 or 2"},
+    "pyproject.toml": {
+        "six": ">=1.16",
+        "click": "",
+        "ruff": "",
+        "idna": "version=^3",
+        "numpy": "version=1 or version=2",
+    },
     "requirements/dev.txt": {"six": "==1.16", "./tax": ""},
     "setup.py": {"six": "[all]>=1", "idna": ""},
     "setup.cfg": {"six": ">=1"},
     "package.json": {"ms": "^2", "@a/b": "workspace:*"},
     "go.mod": {"a.test/b": "v1.0.0", "a.test/c": "v2.1.0"},
-    "Cargo.toml": {"itoa": "1", "tax": "tax"},
+    "Cargo.toml": {"itoa": "1", "tax": "path=tax"},
 }
 
 
@@ -88,6 +94,25 @@ def test_a_mirrors_address_becomes_the_one_that_the_project_had():
     shared = without_own_addresses(uv_lock(*public, "six"), new, {"mirror.test"})
 
     assert shared == uv_lock(*public, "idna", "six")
+
+
+def test_a_mirror_that_is_laid_out_otherwise_changes_no_old_line_and_no_address_is_made_up():
+    old = (
+        'source = { registry = "https://index.test/simple" }\n'
+        'sdist = { url = "https://files.test/1a/six-1.tar.gz", hash = "1", size = 1 }\n'
+        '{ url = "https://files.test/2b/six-1.whl", hash = "2", size = 2 },\n'
+    )
+    mirrored = (
+        'source = { registry = "https://mirror.test/simple" }\n'
+        'sdist = { url = "https://mirror.test/six/six-1.tar.gz", hash = "1" }\n'
+        '{ url = "https://mirror.test/six/six-1.whl", hash = "2" },\n'
+    )
+    added = '{ url = "https://mirror.test/idna/idna-1.whl", hash = "3" },\n'
+
+    new = mirrored + added
+
+    for earlier in (old, old + added):  # The second is what the next ticket begins with.
+        assert without_own_addresses(earlier, new, new_hosts(earlier, new)) == old + added
 
 
 def test_npm_is_left_to_find_a_package_that_came_from_ones_own_registry():

@@ -71,15 +71,32 @@ async def test_a_lock_file_stays_as_it_is_unless_its_own_manifest_changes(sh, pr
     assert landed(sh, view) == ["package.json"]
 
 
-async def test_this_machines_mirror_stays_out_of_the_lock_file(machine, sh, project, team):
+@pytest.mark.parametrize("by", ["setup", "author"])
+async def test_this_machines_mirror_stays_out_of_the_lock_file(machine, sh, project, team, by):
     locate = 'sed "s|.*|url = $INDEX/files/&.whl|" requirements.txt > uv.lock'
+    machine.write("README.md", "At the office, use mirror.test as the index.")
     sh(f"INDEX=https://index.test; {locate}; git add .; git commit -qm Lock")
     machine.env["INDEX"] = "https://me:pw@mirror.test/python"
-    view = await team.backlog("true", ADD, setup=locate)
+    elsewhere = "if grep extra *.txt; then echo url = https://other.test/a.zip >> uv.lock; fi"
+    if by == "setup":
+        view = await team.backlog("true", ADD, setup=f"{locate}; {elsewhere}")
+    else:
+        tickets = {"Add": f"{ADD['Add']}; {locate}; {elsewhere}"}
+        view = await team.backlog("true", tickets, setup="true")
 
     lines = file_of(sh, view, "uv.lock").splitlines()
-    assert lines[-2:] == [f"url = https://index.test/files/{n}.whl" for n in ("last", "extra")]
+    assert lines[-3:-1] == [f"url = https://index.test/files/{n}.whl" for n in ("last", "extra")]
     assert not any("mirror" in line for line in lines)
+    assert "- packages from other.test (uv.lock)" in team.reviews[0]
+
+
+async def test_work_that_leaves_a_registry_takes_its_lock_file_along(machine, sh, project, team):
+    machine.write("pyproject.toml", "# https://private.test/simple\n")
+    lock = "echo registry = $(grep -o 'https.*' pyproject.toml || echo https://usual.test) >uv.lock"
+    sh(f"{lock}; git add .; git commit -qm Lock")
+    view = await team.backlog("true", {"Leave": "echo > pyproject.toml"}, lock=lock)
+
+    assert file_of(sh, view, "uv.lock") == "registry = https://usual.test\n"
 
 
 async def test_what_only_lock_writes_is_made_again_and_never_merged(sh, project, team):

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from creche.actors.workspace.git import blobs, diffs
 from creche.actors.workspace.git.client import Git
 from creche.actors.workspace.git.diffs import Versions
-from creche.protocol.guard.dependencies import Declared, declared_in, new_in, outdates_lock_file
+from creche.protocol.guard.addresses import archive_hosts_in
+from creche.protocol.guard.dependencies import declared_in, new_in, outdates_lock_file
 from creche.protocol.guard.package_files import is_derived_from, is_lock_file, is_manifest
 from creche.protocol.journal.changes import Changes, Snapshot
 
-_MOST_BYTES = 2**20
+_MOST_BYTES = 64 * 2**20
 
 
 async def noted_in(changes: Changes, git: Git, old: Snapshot, new: Snapshot) -> Changes:
@@ -26,20 +27,24 @@ async def noted_in(changes: Changes, git: Git, old: Snapshot, new: Snapshot) -> 
         objects = git.objects_of(pair.git_dir)
         changed = await diffs.entries(objects, pair.old, pair.new)
         for path in filter(is_manifest, changed):
-            before, after = await _declared(objects, path, changed[path])
+            before, after = (declared_in(path, t) for t in await _texts(objects, changed[path]))
             added += [f"{each} ({pair.folder}{path})" for each in new_in(before, after)]
             if outdates_lock_file(path, before, after):
                 left = await _left_behind(objects, pair.new, path, changed)
                 stale.update(pair.folder + each for each in left)
+        for path in filter(is_lock_file, changed):
+            known, hosts = map(archive_hosts_in, await _texts(objects, changed[path]))
+            added += [f"packages from {h} ({pair.folder}{path})" for h in sorted(hosts - known)]
     dependencies = tuple(map(git.context.secrets.redact, added))
     return replace(
         changes, manifests=manifests, dependencies=dependencies, stale_locks=tuple(sorted(stale))
     )
 
 
-async def _declared(git: Git, path: str, versions: Versions) -> list[Declared]:
+async def _texts(git: Git, versions: Versions) -> list[str]:
+    """A file's old text and its new one. Where there is no file, that is empty."""
     texts = await blobs.texts(git, [blob.id for blob in versions if blob], most_bytes=_MOST_BYTES)
-    return [declared_in(path, texts.get(blob.id, "")) if blob else {} for blob in versions]
+    return [texts.get(blob.id, "") if blob else "" for blob in versions]
 
 
 async def _left_behind(git: Git, tree: str, manifest: str, changed: Collection[str]) -> list[str]:

@@ -18,7 +18,7 @@ from creche.actors.workspace.worktree import (
     creation,
     hooks,
     landing,
-    locking,
+    lock_files,
     removal,
 )
 from creche.actors.workspace.worktree.ledger import Ledger
@@ -121,7 +121,8 @@ async def _with_kept(
     now = (await worktree.scan(ledger)).trees[""]
     edits = await diffs.entries(worktree.git.objects_of(then.git_dir), then.id, now.id)
     kept = {path: versions for path, versions in edits.items() if path in keep}
-    return at.with_top((await locking.with_edits(worktree.git, then, kept)).id)
+    wanted = await lock_files.with_edits(worktree.git, then, kept, ledger.origin)
+    return at.with_top(wanted.id)
 
 
 async def _files_of(git: Git, effect_id: str, commit: str) -> tuple[FileChange, ...]:

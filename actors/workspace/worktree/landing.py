@@ -53,12 +53,12 @@ async def update(
         await _move_to(git, branch, plan.tip)
         ledger.origin = plan.tip
         ledger.tip = plan.tip
-    await checkout.restore(git, merged)
+    locked = await locking.Locking.of(worktree, ledger, GitTree(merged, repository.git_dir))
+    await checkout.restore(git, locked.work.id)
     ledger.base = await submodules.follow(git, ledger.base, plan.base, plan.tip)
     ledger.base = _before_setup(ledger.base, str(await git.resolve(f"{plan.tip}^{{tree}}")))
-    ledger.set_up = _before_setup(ledger.base, merged)
+    ledger.set_up = _before_setup(ledger.base, locked.work.id)
 
-    locked = await locking.Locking.of(worktree, ledger, GitTree(merged, repository.git_dir))
     failure = await locked.run(setup, ledger.base.folder)
     ledger.set_up = _before_setup(ledger.base, locked.work.id)
     if ledger.request.setup:

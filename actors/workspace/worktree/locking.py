@@ -8,23 +8,25 @@ derives from that manifest. Such files are never merged. They are made again fro
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from creche.actors.workspace.git import blobs, diffs
+from creche.actors.workspace.git import diffs
 from creche.actors.workspace.git.client import Git
-from creche.actors.workspace.git.diffs import Blob, Versions
 from creche.actors.workspace.git.index import edited_tree
 from creche.actors.workspace.guard.memory import record_of
 from creche.actors.workspace.records import save
 from creche.actors.workspace.worktree import checkout
 from creche.actors.workspace.worktree.ledger import Ledger, UpdatePlan
+from creche.actors.workspace.worktree.lock_files import with_edits
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
-from creche.protocol.guard import addresses
-from creche.protocol.guard.package_files import is_derived_from, is_lock_file, is_package_file
+from creche.protocol.guard.package_files import (
+    is_derived_from,
+    is_lock_file,
+    is_package_file,
+)
 from creche.protocol.guard.strays import junk_at
 from creche.protocol.journal.changes import GitTree
 
-_MOST_BYTES = 64 * 2**20
 _NO_LOCK = (
     "If that is because a lock file is out of date, make it again with its own tool, and never by "
     "hand. If you cannot, the person must set `lock` to the command that does, such as `uv lock`."
@@ -85,8 +87,12 @@ class Locking:
 
     @classmethod
     async def of(cls, worktree: RunWorktree, ledger: Ledger, work: GitTree) -> "Locking":
-        objects = worktree.git.objects_of(work.git_dir)
-        return cls(worktree, ledger, work, await diffs.entries(objects, ledger.origin, work.id))
+        """An author that has the network may have made lock files itself, by way of a mirror."""
+        git = worktree.git
+        changed = await diffs.entries(git.objects_of(work.git_dir), ledger.origin, work.id)
+        locks = [path for path in changed if is_lock_file(path) and is_derived_from(path, changed)]
+        work = await with_edits(git, work, {path: changed[path] for path in locks}, ledger.origin)
+        return cls(worktree, ledger, work, changed)
 
     async def run(self, setup: WorktreeSetup, folder: str) -> TaskFailed | None:
         """Run `lock` and `setup`. Gives the first failure.
@@ -143,33 +149,5 @@ class Locking:
             for path, versions in written.items()
             if is_wanted(path) and (path not in own or (versions.old and is_lock_file(path)))
         }
-        self.work = await with_edits(git, self.work, kept)
+        self.work = await with_edits(git, self.work, kept, self.ledger.origin)
         return set(kept)
-
-
-async def with_edits(git: Git, tree: GitTree, edits: dict[str, Versions]) -> GitTree:
-    """A tree with the new versions of some of its files, less this machine's own addresses."""
-    objects = git.objects_of(tree.git_dir)
-    entries = {}
-    for path, (old, new) in edits.items():
-        if new and is_package_file(path):
-            new = await _without_own_addresses(objects, tree.id, old, new)
-        entries[path] = new.entry if new else None
-    return await edited_tree(git, tree, entries)
-
-
-async def _without_own_addresses(git: Git, tree: str, old: Blob | None, new: Blob) -> Blob:
-    """A host is this machine's own if no file of the project names it."""
-    ids = [blob.id for blob in (old, new) if blob]
-    data = {key: value async for key, value in blobs.contents(git, ids, most_bytes=_MOST_BYTES)}
-    # Latin-1 leaves every byte as it is.
-    before = data.get(old.id, b"").decode("latin-1") if old else ""
-    after = data.get(new.id, b"").decode("latin-1")
-    hosts = addresses.hosts_in(after) - addresses.hosts_in(before)
-    if hosts:
-        hosts -= {hit.word for hit in await blobs.search(git, tree, hosts)}
-    shared = addresses.without_own_addresses(before, after, hosts)
-    if shared == after or "\0" in after:
-        return new
-    stored = await git("hash-object", "-w", "--stdin", stdin=shared.encode("latin-1"))
-    return Blob(new.mode, stored.line)
