@@ -1,6 +1,5 @@
 """The command that writes a project's settings, and tries them."""
 
-import contextlib
 import os
 import sys
 import textwrap
@@ -13,17 +12,15 @@ from creche._cli.common import json_option, workspace
 from creche._cli.console import Console
 from creche._cli.interruptible import run_until_interrupted
 from creche._cli.terminal import echo_json, printable, tinted
-from creche._init import checkout, detection
+from creche._init import checkout, detection, ticket_lists
 from creche._init.project import Proposal, Setting, Step
 from creche._init.settings_file import settings_text
 from creche._init.trial import Trial, Tried
 from creche._runtime.effective_inputs import effective_inputs
 from creche.actors.project_settings import settings_file
 from creche.protocol.journal.defaults import SETTINGS_FILE
-from creche.protocol.present.phrases import counted
-from creche.tickets import read_tickets
 
-_COLOURS = {"passed": "done", "failed": "failed", "untried": "dropped"}
+_COLOURS = {"passed": "done", "failed": "failed", "skipped": "dropped", "untried": "dropped"}
 
 
 @click.command()
@@ -64,18 +61,20 @@ def init(as_json: bool) -> None:
     for warning in trial.warnings:
         console.say(f"Warning: {printable(warning)}")
 
-    lists = checkout.ticket_lists(folder)
-    tickets = inputs.get("tickets") or (lists[0] if len(lists) == 1 else checkout.USUAL_TICKETS)
-    if not existing:
+    if existing:
+        tickets = inputs.get("tickets", "TODO.md")
+        advice = ticket_lists.advice_on(folder, tickets)
+    else:
+        tickets, advice = ticket_lists.choose(folder)
         checkout.create(file, settings_text(trial.tried, tickets))
         console.say(f"Wrote {_shown(file)}.")
-    problem = _problem(trial.tried, file, is_new=not existing)
+    problem = _problem(trial.tried, file)
     if as_json:
         found = {"file": str(file), "written": not existing, "tools": proposal.tools}
         tried = {"steps": trial.tried, "warnings": trial.warnings, "problem": problem}
         echo_json(found | tried | {"tickets": tickets})
     else:
-        click.echo(printable(problem or _next_step(folder, tickets, lists)))
+        click.echo(printable(problem or advice))
     sys.exit(1 if problem else 0)
 
 
@@ -95,44 +94,26 @@ def _row(tried: Tried) -> str:
                 f"; only new failures will count, not {printable(', '.join(tests.failed_before))}"
             )
         row += ")"
+    if tried.status == "skipped":
+        row += "  (it does not pass, and nothing in the project asks for it)"
     if tried.fault:
         row += f"\n{textwrap.indent(printable(tried.fault.strip()), ' ' * 10)}"
     return row
 
 
-def _problem(tried: list[Tried], file: Path, is_new: bool) -> str | None:
-    """What the person has to do before the settings are whole."""
-    failed = [step for step in tried if step.status == "failed"]
-    if is_new and any(step.setting in get_args(Setting) for step in failed):
+def _problem(tried: list[Tried], file: Path) -> str | None:
+    """What the person has to do before a night can start."""
+    if any(step.status == "failed" for step in tried):
         return (
-            "What has not passed is only in a comment there. Mend the cause, delete the file and "
-            "run `creche init` again. Or edit the file, and `creche init` will try that."
+            f"A night would not start. Mend what has failed, or change it in {_shown(file)}, and "
+            "run `creche init` again."
         )
-    if failed:
-        return "A night would not start. Mend what has failed, and run `creche init` again."
-    if not any(step.setting == "check" for step in tried):
+    if not any(step.setting == "check" and step.status == "passed" for step in tried):
         return (
             f"Put the command that runs the tests in {_shown(file)}, as `check`, and `creche init` "
             "will try it. If you delete the file, it looks for the project's tools again."
         )
     return None
-
-
-def _next_step(folder: Path, tickets: str, lists: list[str]) -> str:
-    if not (folder / tickets).exists():
-        by_hand = f"list your tickets in {tickets}"
-        if len(lists) > 1:
-            by_hand = f"set `tickets` there to one of {', '.join(lists)}"
-        return f'Next: {by_hand}, or have them written: `creche backlog plan "what you want"`.'
-    try:
-        with contextlib.chdir(folder):
-            count = len(read_tickets(tickets).tickets)
-    except ValueError as error:
-        return f"Next: the tickets. {error}"
-    if not count:
-        return f"Next: add tickets to {tickets}, which has no open one."
-    has = f"{tickets} has {counted(count, 'open ticket')}"
-    return f"{has}. Next: `creche backlog` shows the plan, and `creche backlog start` begins."
 
 
 def _shown(file: Path) -> str:

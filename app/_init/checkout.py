@@ -9,15 +9,6 @@ from creche.actors.system.git import blocking
 from creche.actors.system.git.command import GitCommand, GitOutput, nul_separated
 from creche.protocol.base.errors import CrecheError
 
-USUAL_TICKETS = "TODO.md"
-# Where people and their tools keep a list of tickets.
-_LISTS = (
-    *("[Tt][Oo][Dd][Oo].md", "[Tt][Aa][Ss][Kk][Ss].md", "[Bb][Aa][Cc][Kk][Ll][Oo][Gg].md"),
-    *("specs/*/tasks.md", ".kiro/specs/*/tasks.md", "openspec/changes/*/tasks.md"),
-    *(".taskmaster/tasks/tasks.json", ".beads/issues.jsonl", "backlog/tasks"),
-    *("prd.json", "fix_plan.md", "IMPLEMENTATION_PLAN.md"),
-)
-
 
 def project_folder(start: Path) -> Path:
     """The folder of the project that `start` is in. Raises CrecheError if git has no commit there.
@@ -48,14 +39,6 @@ def committed(folder: Path) -> Project:
 
     listed = _git(folder, "ls-tree", "-r", "-z", "--name-only", "HEAD")
     return Project(nul_separated(listed.stdout), read)
-
-
-def ticket_lists(folder: Path) -> list[str]:
-    """The lists of tickets of the first kind that a folder has, committed or not."""
-    for pattern in _LISTS:
-        if found := sorted(folder.glob(pattern)):
-            return [str(path.relative_to(folder)) for path in found]
-    return []
 
 
 def create(file: Path, text: str) -> None:

@@ -23,9 +23,9 @@ def _go(project: Project) -> Proposal | None:
     steps = [
         Step("setup", "go mod download"),
         Step("lock", "go mod tidy && go mod vendor" if project.find("vendor/*") else "go mod tidy"),
-        Step("fix", "go fmt ./..."),
+        Step("fix", "go fmt ./...", is_guess=not project.runs(r"\bgo ?fmt\b")),
         Step("check", "go test ./..."),
-        Step("check", "go vet ./..."),
+        Step("check", "go vet ./...", is_guess=not project.runs(r"\bgo vet\b")),
     ]
     if project.find(".golangci.*"):
         tools.append("golangci-lint")
@@ -36,14 +36,17 @@ def _go(project: Project) -> Proposal | None:
 def _cargo(project: Project) -> Proposal | None:
     if not project.find("Cargo.toml"):
         return None
-    tools = ["Cargo", "rustfmt"]
+    tools = ["Cargo"]
     steps = [Step("setup", "cargo fetch")]
     if project.find("Cargo.lock"):
         steps = [Step("setup", "cargo fetch --locked"), Step("lock", "cargo update --workspace")]
+    is_guess = not (project.find("*rustfmt.toml") or project.runs(r"cargo.* fmt\b"))
+    if not is_guess:
+        tools.append("rustfmt")
     steps += [
-        Step("fix", "cargo fmt --all"),
+        Step("fix", "cargo fmt --all", is_guess=is_guess),
         Step("check", "cargo test --workspace"),
-        Step("check", "cargo fmt --all --check"),
+        Step("check", "cargo fmt --all --check", is_guess=is_guess),
     ]
     has_lints = "lints.clippy" in project.text("Cargo.toml")
     if has_lints or project.find("clippy.toml", ".clippy.toml") or project.runs(r"\bclippy\b"):

@@ -70,6 +70,18 @@ _SCRIPTS: dict[Role, str] = {
     "types": r"type-?check|(check|lint|test)[:-]types|types([:-]check)?|tsc",
 }
 _EDITS = re.compile(r"--(write|fix|apply)\b|prettier .*-w\b|(dprint|deno) fmt(?!.*--check)")
+_ONLY_LOOKS = re.compile(r"check|--list-different|prettier.* -[cl]\b|biome (format|ci)")
+
+
+class Script(NamedTuple):
+    """One of a manifest's `scripts`, which has a role."""
+
+    manifest: str
+    role: Role
+    setting: Setting
+    name: str
+    text: str
+    command: str  # What runs it.
 
 
 class Tool(NamedTuple):
@@ -102,9 +114,12 @@ def propose(project: Project) -> Proposal | None:
         _MANIFEST, "dependencies"
     )
     tools = [t for t in _TOOLS if t.package in packages and project.find(*t.files.split())]
+    scripts = [script for role in _SCRIPTS for script in _scripts_for(role, project, manager)]
     for role in _SCRIPTS:
-        commands = _of_tools(role, tools, manager) | _of_scripts(role, project, manager)
-        steps += [Step(setting, command) for setting, command in commands.items()]
+        own = [script for script in scripts if script.role == role]
+        steps += [Step(each.setting, each.command) for each in own if not _is_run(each, scripts)]
+        if tool := next((tool for tool in tools if tool.role == role), None):
+            steps += _steps_of(tool, manager, scripts)
     names = dict.fromkeys(tool.package.rpartition("/")[2] for tool in tools)
     return Proposal([manager.name, *names], steps)
 
@@ -122,30 +137,51 @@ def _manager_of(project: Project) -> Manager:
     return manager
 
 
-def _of_tools(role: Role, tools: list[Tool], manager: Manager) -> dict[Setting, str]:
-    """The commands of the first tool that has a role."""
-    commands: dict[Setting, str] = {}
-    if tool := next((tool for tool in tools if tool.role == role), None):
-        commands["check"] = f"{manager.run_tool} {tool.check}"
-        if tool.fix:
-            commands["fix"] = f"{manager.run_tool} {tool.fix}"
-    return commands
-
-
-def _of_scripts(role: Role, project: Project, manager: Manager) -> dict[Setting, str]:
+def _scripts_for(role: Role, project: Project, manager: Manager) -> list[Script]:
     """The scripts that have a role: those at the top, or else those of a workspace's packages."""
     members = _members(project)
     if role == "build" and not members:  # Only a workspace's packages need each other's builds.
-        return {}
-    commands: dict[Setting, str] = {}
+        return []
+    scripts: dict[Setting, Script] = {}
     for manifest in (_MANIFEST, *members):
         run = f"{manager.name} run {{}}" if manifest == _MANIFEST else manager.run_in_members
-        for name, script in sorted(project.table(manifest, "scripts").items()):
-            if re.fullmatch(_SCRIPTS[role], name) and "no test specified" not in str(script):
-                is_edit = re.search(r"fix|write", name) or _EDITS.search(str(script))
-                setting: Setting = "fix" if is_edit and role in ("lint", "format") else "check"
-                commands.setdefault(setting, run.format(name))
-    return commands
+        for name, text in sorted(project.table(manifest, "scripts").items()):
+            if re.fullmatch(_SCRIPTS[role], name) and "no test specified" not in str(text):
+                setting: Setting = "fix" if _edits(role, name, str(text)) else "check"
+                script = Script(manifest, role, setting, name, str(text), run.format(name))
+                scripts.setdefault(setting, script)
+    return list(scripts.values())
+
+
+def _edits(role: Role, name: str, text: str) -> bool:
+    """Whether a script mends files. A formatter is taken to, unless it says that it only looks."""
+    if role not in ("lint", "format"):
+        return False
+    if re.search("fix|write", name) or _EDITS.search(text):
+        return True
+    return role == "format" and not _ONLY_LOOKS.search(f"{name} {text}")
+
+
+def _is_run(script: Script, scripts: list[Script]) -> bool:
+    """Whether another script of the same setting runs this one, as `test` may run `lint`."""
+    call = rf"\b(npm|pnpm|yarn|bun)( run)? {re.escape(script.name)}\s*(&&|$)"
+    place = (script.manifest, script.setting)
+    others = (each for each in scripts if each != script and (each.manifest, each.setting) == place)
+    return any(re.search(call, other.text) for other in others)
+
+
+def _steps_of(tool: Tool, manager: Manager, scripts: list[Script]) -> list[Step]:
+    """A tool's usual commands, for each setting in which no script does that job."""
+    commands: dict[Setting, str | None] = {"fix": tool.fix, "check": tool.check}
+    program = tool.check.removesuffix(" .").partition(" --")[0]
+    for script in scripts:
+        if script.role == tool.role or program in script.text:
+            commands[script.setting] = None
+    return [
+        Step(setting, f"{manager.run_tool} {command}", is_guess=True)
+        for setting, command in commands.items()
+        if command
+    ]
 
 
 def _members(project: Project) -> list[str]:

@@ -20,7 +20,7 @@ _DECODERS: dict[str, Callable[[str], Any]] = {
 # Where a project says how it runs its tools.
 _RECIPES = (
     *(HOOKS_CONFIG, "lefthook.yml", ".lintstagedrc*", "lint-staged.config.*", "package.json"),
-    *("Makefile", "justfile", "tox.ini", "noxfile.py", "pyproject.toml"),
+    *("Makefile", "justfile", "tox.ini", "noxfile.py", "pyproject.toml", "scripts/lint*"),
     *(".github/workflows/*", ".gitlab-ci.yml"),
 )
 
@@ -31,6 +31,7 @@ class Step(NamedTuple):
     setting: Setting
     command: str
     otherwise: str | None = None  # What to try in its place, if it fails.
+    is_guess: bool = False  # Whether nothing in the project asks for it, so that it may well fail.
 
 
 class Proposal(NamedTuple):
@@ -73,4 +74,9 @@ class Project:
 
     def runs(self, pattern: str) -> bool:
         """Whether its hooks, scripts or CI have something that matches a regular expression."""
-        return any(re.search(pattern, self.read(path)) for path in self.find(*_RECIPES))
+        return self.search(pattern) is not None
+
+    def search(self, pattern: str) -> re.Match[str] | None:
+        """The first match of a regular expression in its hooks, scripts or CI."""
+        matches = (re.search(pattern, self.read(path)) for path in self.find(*_RECIPES))
+        return next(filter(None, matches), None)

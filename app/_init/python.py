@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from creche._init.project import HOOKS_CONFIG, Project, Proposal, Step
+from creche._init.python_tools import steps_of
 
 LOCK_FILES = ("uv.lock", "poetry.lock")
 _PYPROJECT = "pyproject.toml"
@@ -18,21 +19,19 @@ class Tool(NamedTuple):
 
     name: str
     files: str  # Those that hold only its settings.
-    check: str
-    fix: str | None = None
 
 
 # The tests come first, so that they also run on code that another gate refuses.
 _TOOLS = (
-    Tool("pytest", "pytest.ini pytest.toml conftest.py */conftest.py", "pytest -q"),
-    Tool("ruff", "ruff.toml .ruff.toml", "ruff check --no-fix ."),
-    Tool("flake8", ".flake8", "flake8"),
-    Tool("isort", ".isort.cfg", "isort --check .", fix="isort ."),
-    Tool("black", "", "black --check .", fix="black ."),
-    Tool("mypy", "mypy.ini .mypy.ini", "mypy"),
-    Tool("pyright", "pyrightconfig.json", "pyright"),
-    Tool("basedpyright", "", "basedpyright"),
-    Tool("ty", "ty.toml", "ty check"),
+    Tool("pytest", "pytest.ini pytest.toml conftest.py */conftest.py"),
+    Tool("ruff", "ruff.toml .ruff.toml"),
+    Tool("flake8", ".flake8"),
+    Tool("isort", ".isort.cfg"),
+    Tool("black", ""),
+    Tool("mypy", "mypy.ini .mypy.ini"),
+    Tool("pyright", "pyrightconfig.json"),
+    Tool("basedpyright", ""),
+    Tool("ty", "ty.toml"),
 )
 
 
@@ -50,19 +49,20 @@ def propose(project: Project) -> Proposal | None:
         return None
     tools = [tool for tool in _TOOLS if _is_used(tool, project, groups)]
     names = [tool.name for tool in tools]
-    wanted = _to_install(groups, names)
+    wanted = _to_install(groups, [*names, "pre-commit"])
     if project.find("uv.lock") or _is_only_for("uv", project):
         manager, run, steps = "uv", "uv run --no-sync ", _uv(project, wanted)
     elif project.find("poetry.lock") or _is_only_for("poetry", project):
         manager, run, steps = "Poetry", "poetry run ", _poetry(project, wanted)
     else:
-        manager, run, steps = "pip", "python -m ", _pip(project, wanted, names)
+        manager, run, steps = "pip", ".venv/bin/python -m ", _pip(project, wanted, names)
     if "pytest" not in names and (arguments := _without_pytest(project)):
-        python = "python" if manager == "pip" else f"{run}python"
+        python = ".venv/bin/python" if manager == "pip" else f"{run}python"
         steps.append(Step("check", f"{python} {arguments}"))
     for tool in tools:
-        for setting, command, otherwise in _steps_of(tool, project, names):
-            steps.append(Step(setting, run + command, otherwise and run + otherwise))
+        for step in steps_of(tool.name, _settings_of(tool, project), project, names):
+            otherwise = step.otherwise and run + step.otherwise
+            steps.append(step._replace(command=run + step.command, otherwise=otherwise))
     return Proposal([manager, *names], steps)
 
 
@@ -75,9 +75,10 @@ def _uv(project: Project, wanted: list[Group]) -> list[Step]:
     settings = project.table(_PYPROJECT, "tool", "uv")
     by_default = settings.get("default-groups", ["dev"])
     options = ["--all-packages"] if "workspace" in settings else []
+    options += _extras(project, wanted, "uv", "--extra")
     for kind, name, _ in wanted:
-        if kind == "extra" or (kind == "group" and by_default != "all" and name not in by_default):
-            options += [f"--{kind}", name]
+        if kind == "group" and by_default != "all" and name not in by_default:
+            options += ["--group", name]
     if not project.find("uv.lock"):
         return [Step("setup", shlex.join(["uv", "sync", *options]))]
     return [
@@ -87,13 +88,10 @@ def _uv(project: Project, wanted: list[Group]) -> list[Step]:
 
 
 def _poetry(project: Project, wanted: list[Group]) -> list[Step]:
-    install = ["poetry", "install"]
+    install = ["poetry", "install", *_extras(project, wanted, "poetry", "--extras")]
     for kind, name, _ in wanted:
-        if kind == "extra":
-            install += ["--extras", name]
-        elif kind == "group" and project.value(
-            _PYPROJECT, "tool", "poetry", "group", name, "optional"
-        ):
+        settings = project.table(_PYPROJECT, "tool", "poetry", "group", name)
+        if kind == "group" and settings.get("optional"):
             install += ["--with", name]
     steps = [Step("setup", shlex.join(install))]
     if project.text("poetry.lock").partition("Poetry ")[2].startswith("1."):
@@ -104,42 +102,35 @@ def _poetry(project: Project, wanted: list[Group]) -> list[Step]:
     return steps
 
 
+def _extras(project: Project, wanted: list[Group], manager: str, option: str) -> list[str]:
+    """A manager's options for the extras. If CI installs them all, some tests need them."""
+    if project.runs(rf"{manager} (sync|install) .*--all-extras"):
+        return ["--all-extras"]
+    return [word for group in wanted if group.kind == "extra" for word in (option, group.name)]
+
+
 def _pip(project: Project, wanted: list[Group], tools: list[str]) -> list[Step]:
-    install = ["python", "-m", "pip", "install"]
+    """It gets a virtualenv of its own, since a system's Python refuses to install."""
+    commands = ["python3 -m venv .venv"]
+    if ".venv" not in project.text(".gitignore"):
+        commands.append("echo '*' > .venv/.gitignore")
+    if any(group.kind == "group" for group in wanted):
+        commands.append(".venv/bin/pip install 'pip>=25.1'")  # The first that has `--group`.
+    install = [".venv/bin/pip", "install"]
     if project.table(_PYPROJECT, "project") or project.find("setup.py"):
         extras = ",".join(group.name for group in wanted if group.kind == "extra")
         install += ["-e", f".[{extras}]" if extras else "."]
     for kind, name, _ in wanted:
         if kind in ("group", "file"):
             install += ["--group" if kind == "group" else "-r", name]
-    install += [tool for tool in tools if not _holding(tool, wanted)]
-    return [Step("setup", shlex.join(install))]
+    install += [_as_pinned(tool, project) for tool in tools if not _holding(tool, wanted)]
+    return [Step("setup", command) for command in (*commands, shlex.join(install))]
 
 
-def _steps_of(tool: Tool, project: Project, tools: list[str]) -> list[Step]:
-    steps = [Step("check", tool.check)]
-    if tool.fix:
-        steps.append(Step("fix", tool.fix))
-    if tool.name == "ruff":
-        is_set = re.search(r"(?m)^fix *= *true", _settings_of(tool, project))
-        if is_set or project.runs(r"ruff.*(\n.*){0,2}--fix\b"):
-            steps.append(Step("fix", "ruff check --fix-only ."))
-        if "black" not in tools and not project.runs(r"\b(black|yapf)\b"):
-            steps += [Step("fix", "ruff format ."), Step("check", "ruff format --check .")]
-    if tool.name == "mypy" and not re.search(
-        r"(?m)^(files|packages) *=", _settings_of(tool, project)
-    ):
-        return [Step("check", "mypy .", otherwise=_mypy_of_the_source(project))]
-    return steps
-
-
-def _mypy_of_the_source(project: Project) -> str | None:
-    """For a project whose tests and examples have no types."""
-    if project.find("src/*.py"):
-        return "mypy src"
-    tops = [path.split("/")[0] for path in project.find("*/__init__.py") if path.count("/") == 1]
-    packages = [top for top in tops if top.isidentifier() and not top.startswith("test")]
-    return shlex.join(["mypy", *packages]) if packages else None
+def _as_pinned(tool: str, project: Project) -> str:
+    """A requirement, with any version that the project's scripts or CI ask for."""
+    pinned = project.search(rf"(?<![\w-]){tool}==[\d.]+")
+    return pinned[0] if pinned else tool
 
 
 def _without_pytest(project: Project) -> str | None:
@@ -153,6 +144,8 @@ def _without_pytest(project: Project) -> str | None:
 
 
 def _is_used(tool: Tool, project: Project, groups: list[Group]) -> bool:
+    if tool.name == "black" and project.runs("ruff[ -]format"):
+        return False  # Something else may depend on it, and two formatters undo each other.
     if _holding(tool.name, groups):
         return True
     if tool.name == "pytest":

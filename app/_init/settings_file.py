@@ -1,6 +1,5 @@
 """Writes the text of `.creche/config.toml`."""
 
-import textwrap
 from collections.abc import Sequence
 
 import tomlkit
@@ -29,23 +28,20 @@ _WIDTH = 100
 
 
 def settings_text(steps: Sequence[Tried], tickets: str) -> str:
-    """The file. A step that has not passed is only in a comment."""
+    """The file. A step that has failed is in it, so that no night starts without that gate."""
     paragraphs = [_HEADING]
     for setting, (purpose, example) in _COMMANDS.items():
         own = [step for step in steps if step.setting == setting]
-        passed = [step.command for step in own if step.status == "passed"]
-        others = [step.command for step in own if step.status != "passed"]
+        kept = [step.command for step in own if step.status != "skipped"]
+        skipped = [step.command for step in own if step.status == "skipped"]
         text = f"# {purpose}\n"
-        if passed:
-            text += _assignment(setting, passed)
-            text += "".join(f"# Left out, as it did not pass: {command}\n" for command in others)
-        elif others:
-            text += "# Left out, as it has not passed yet:\n"
-            text += textwrap.indent(_assignment(setting, others), "# ")
-        elif steps and setting != "check":
-            continue
-        else:
+        if kept:
+            text += _assignment(setting, kept)
+        elif not steps or setting == "check":
             text += f"# {_assignment(setting, [example])}"
+        elif not skipped:
+            continue
+        text += "".join(f"# Left out, as it did not pass: {command}\n" for command in skipped)
         paragraphs.append(text)
     return "\n".join([*paragraphs, _REST + _assignment("tickets", [tickets])])
 

@@ -1,11 +1,12 @@
 """Tries a project's commands one by one, as a night does before it pays an agent."""
 
 import contextlib
+import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from creche import Context, Supervisor, Tests
 from creche._init.project import Setting, Step
@@ -19,7 +20,7 @@ class Tried(Record, frozen=True):
 
     setting: str  # Or "hooks" or "commit", which no command stands for.
     command: str
-    status: Literal["passed", "failed", "untried"]
+    status: Literal["passed", "failed", "skipped", "untried"]  # A guess that fails is skipped.
     fault: str | None = None  # The cause and the remedy.
     tests: Tests | None = None  # If a test runner gave results.
 
@@ -39,21 +40,39 @@ class Trial:
         async with _scratch_supervisor() as supervisor:
             run = await supervisor.start(self._process, workspace=folder)
             await run.result()
-            self.warnings = (await run.view()).warnings
+            self.warnings = [_without_pointers(each) for each in (await run.view()).warnings]
 
     async def _process(self, _: None, ctx: Context) -> None:
         baseline = Baseline(ctx)
-        setup = " && ".join(step.command for step in self.steps if step.setting == "setup")
-        self.on_start(setup or "a worktree")
-        fault = await baseline.try_setup(setup or None)
-        if setup or fault:
-            self._note(_ended("setup", setup, fault))
-        for setting in get_args(Setting)[1:]:
-            for step in (step for step in self.steps if step.setting == setting):
-                untried = Tried(step.setting, step.command, "untried")
-                self._note(untried if fault else await self._try(step, baseline))
+        is_ready = await self._set_up(baseline)
+        for step in (*self._of("fix"), *self._of("check")):
+            untried = Tried(step.setting, step.command, "untried")
+            self._note(await self._try(step, baseline) if is_ready else untried)
         if fault := await baseline.try_landing(self.inputs.get("branch")):
             self._note(_ended("commit", "", fault))
+
+    def _of(self, setting: Setting) -> list[Step]:
+        return [step for step in self.steps if step.setting == setting]
+
+    async def _set_up(self, baseline: Baseline) -> bool:
+        """Try `setup` and `lock`, which make the worktree. Gives whether there is one."""
+        setup = " && ".join(step.command for step in self._of("setup"))
+        usual = " && ".join(step.command for step in self._of("lock"))
+        other = " && ".join(step.otherwise or step.command for step in self._of("lock"))
+        self.on_start(setup or "a worktree")
+        lock_fault = None
+        for lock in dict.fromkeys([usual, other, ""]):
+            fault = await baseline.try_setup(setup or None, lock or None)
+            if "lock" not in baseline.faults:
+                break
+            lock_fault = baseline.faults.pop("lock")
+        if setup or fault:
+            self._note(_ended("setup", setup, fault))
+        if lock:
+            self._note(Tried("lock", lock, "untried" if fault else "passed"))
+        elif usual:
+            self._note(_ended("lock", other, lock_fault))
+        return not fault
 
     async def _try(self, step: Step, baseline: Baseline) -> Tried:
         self.on_start(step.command)
@@ -65,7 +84,9 @@ class Trial:
         else:
             fault = await baseline.try_tool(step.setting, step.command)
         if fault and step.otherwise:
-            return await self._try(Step(step.setting, step.otherwise), baseline)
+            return await self._try(step._replace(command=step.otherwise, otherwise=None), baseline)
+        if fault and step.is_guess:
+            return Tried(step.setting, step.command, "skipped")
         return _ended(step.setting, step.command, fault, tests)
 
     def _note(self, tried: Tried) -> None:
@@ -74,7 +95,15 @@ class Trial:
 
 
 def _ended(setting: str, command: str, fault: str | None, tests: Tests | None = None) -> Tried:
-    return Tried(setting, command, "failed" if fault else "passed", fault, tests)
+    if fault:
+        return Tried(setting, command, "failed", _without_pointers(fault))
+    return Tried(setting, command, "passed", tests=tests)
+
+
+def _without_pointers(text: str) -> str:
+    """A text that sends nobody to `creche logs` or `creche events`, since the run is not kept."""
+    text = re.sub(r"\[[^][]*`creche (logs|events)`[^][]*\]", "[…]", text)
+    return re.sub(r" `creche logs` shows [^.]*\.", "", text)
 
 
 @contextlib.asynccontextmanager

@@ -58,25 +58,41 @@ def test_it_writes_what_has_passed_and_nothing_else(machine, npm_project):
     assert_nothing_is_left(machine)
 
 
-def test_a_gate_that_fails_and_a_fix_that_edits_are_only_in_comments(machine, npm_project):
-    npm_project(**{"lint": "test ! -e mark", "format:write": "echo >> a.test.js", "tsc": "exit 3"})
+def test_the_projects_own_gate_is_kept_though_it_fails(machine, npm_project):
+    npm_project(**{"format:write": "echo >> a.test.js", "tsc": "seq 9999; exit 3"})
     ended = machine.creche("init", "--json")
     assert ended.returncode == 1
     faults = {step["command"]: step.get("fault") for step in json.loads(ended.stdout)["steps"]}
     assert "changes a.test.js before any work" in faults["npm run format:write"]
     assert "exits with 3" in faults["npm run tsc"]
-    text = (machine.project / FILE).read_text()
-    assert tomllib.loads(text)["check"] == "npm run test && npm run lint"
-    assert '# fix = "npm run format:write"' in text and "did not pass: npm run tsc" in text
+    assert "`creche " not in faults["npm run tsc"]  # Its run is gone, with the logs.
+    settings = tomllib.loads((machine.project / FILE).read_text())
+    assert settings["check"] == "npm run test && npm run tsc"
     assert (machine.project / "a.test.js").read_text() == TEST
+
+
+def test_a_guess_that_fails_is_left_out_and_a_lock_may_edit(machine):
+    machine.write("go.mod", "")
+    machine.write("a.go", "")
+    commit_all(machine)
+    edits = 'case $* in "mod tidy") echo >> go.mod;; fmt*) echo >> a.go;; esac'
+    (machine.bin / "go").write_text(f"#!/bin/sh\n{edits}\n")
+    (machine.bin / "go").chmod(0o755)
+    ended = machine.creche("init")
+    assert ended.returncode == 0, ended.stderr
+    assert "skipped fix    go fmt" in ended.stderr
+    settings = tomllib.loads((machine.project / FILE).read_text())
+    assert settings["lock"] == "go mod tidy" and "fix" not in settings
 
 
 def test_a_file_that_exists_is_only_tried(machine, npm_project):
     npm_project()
-    text = 'check = "true"\nsetup = "touch ready"\n[backlog]\ncheck = "test ! -e ready"\n'
+    text = 'check = "true"\nsetup = "touch ready"\nlock = "false"\n'
+    text += '[backlog]\ncheck = "test ! -e ready"\n'
     file = machine.write(FILE, text)
     ended = machine.creche("init")
     assert ended.returncode == 1
+    assert "passed  setup" in ended.stderr and "failed  lock   false" in ended.stderr
     assert "failed  check  test ! -e ready" in ended.stderr
     assert file.read_text() == text
 

@@ -9,6 +9,7 @@ from creche import CrecheError
 from creche._init.detection import propose
 from creche._init.project import Project
 from creche._init.settings_file import settings_text
+from creche._init.ticket_lists import choose
 from creche._init.trial import Tried
 
 PROJECT = '[project]\nname = "a"\n'
@@ -35,8 +36,6 @@ def package(scripts=None, needs=(), **more):
             "poetry install",
             "poetry lock --no-update",
         ),
-        ({"pyproject.toml": PROJECT}, "python -m pip install -e .", None),
-        ({"requirements.txt": "six"}, "python -m pip install -r requirements.txt", None),
         ({"package.json": "{}", "package-lock.json": ""}, "npm ci", "npm install"),
         ({"package.json": "{}"}, "npm install --no-package-lock", None),
         ({"package.json": "{}", "pnpm-lock.yaml": ""}, "pnpm install --frozen-lockfile", "pnpm"),
@@ -78,7 +77,19 @@ docs = ["sphinx"]
         ),
         (
             {"pyproject.toml": PROJECT + GROUPS},
-            "python -m pip install -e '.[test]' --group dev --group static",
+            ".venv/bin/pip install -e '.[test]' --group dev --group static",
+        ),
+        (
+            {"pyproject.toml": PROJECT + GROUPS, "uv.lock": "", "justfile": "uv sync --all-extras"},
+            "uv sync --frozen --all-extras --group static",
+        ),
+        (
+            {"pyproject.toml": PROJECT + '[dependency-groups]\nh = ["pre-commit"]', "uv.lock": ""},
+            "uv sync --frozen --group h",
+        ),
+        (
+            {"setup.py": "", "mypy.ini": "", "tox.ini": "deps =\n  mypy==1.8.0"},
+            ".venv/bin/pip install -e . mypy==1.8.0",
         ),
         (
             {"pyproject.toml": "[tool.poetry.group.lint]\noptional = true"},
@@ -86,16 +97,27 @@ docs = ["sphinx"]
         ),
         (
             {"setup.py": "setup(extras_require={'dev': DEV, 'gpu': []})", "pytest.ini": ""},
-            "python -m pip install -e '.[dev]' pytest",
+            ".venv/bin/pip install -e '.[dev]' pytest",
         ),
         (
             {"requirements/test.txt": "pytest", "requirements-docs.txt": "sphinx"},
-            "python -m pip install -r requirements/test.txt",
+            ".venv/bin/pip install -r requirements/test.txt",
         ),
     ],
 )
 def test_setup_installs_the_groups_that_the_gates_need_and_no_others(files, setup):
-    assert commands(files, "setup") == [setup]
+    assert commands(files, "setup")[-1] == setup
+
+
+def test_pip_gets_a_virtualenv_that_git_ignores_and_that_knows_groups():
+    venv = "python3 -m venv .venv"
+    plain = {"pyproject.toml": PROJECT, ".gitignore": ".venv/"}
+    assert commands(plain, "setup") == [venv, ".venv/bin/pip install -e ."]
+    assert commands({"pyproject.toml": PROJECT + GROUPS}, "setup")[:-1] == [
+        venv,
+        "echo '*' > .venv/.gitignore",
+        ".venv/bin/pip install 'pip>=25.1'",
+    ]
 
 
 RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
@@ -113,7 +135,22 @@ RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
         ),
         ({"requirements.txt": "ruff\nblack"}, ["black ."], [RUFF_CHECKS[0], "black --check ."]),
         ({"ruff.toml": "", ".pre-commit-config.yaml": "- id: ruff"}, [], []),
-        ({"setup.cfg": "[mypy]\nfiles = src\n[flake8]"}, [], ["flake8", "mypy"]),
+        ({"setup.cfg": "[mypy]\nfiles = src\n[flake8]\nexclude = .venv"}, [], ["flake8", "mypy"]),
+        ({".flake8": ""}, [], ["flake8 --extend-exclude=.venv ."]),
+        (
+            {"requirements.txt": "ruff\nblack", "Makefile": "\tuv run ruff format $(sources)"},
+            ["ruff format ."],
+            RUFF_CHECKS,
+        ),
+        (
+            {
+                "requirements.txt": "isort\nmypy",
+                "tox.ini": "deps =\n  mypy == 1\ncommands = isort --check --diff --profile black a",
+                ".github/workflows/ci.yml": "  - name: mypy it\n  - run: python -m mypy --strict a",
+            },
+            ["isort --profile black a"],
+            ["isort --check --profile black a", "mypy --strict a"],
+        ),
         ({"setup.cfg": "[mypy]\n[other]\nfiles = src"}, [], ["mypy ."]),
         ({"requirements.txt": "mypy-extensions\nblack-box"}, [], []),
         ({"tests/test_a.py": "def test(): pass"}, [], ["pytest -q"]),
@@ -122,8 +159,8 @@ RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
 )
 def test_a_python_project_has_its_own_gates(files, fix, check):
     files = {"requirements.txt": ""} | files
-    assert commands(files, "fix") == [f"python -m {command}" for command in fix]
-    assert commands(files, "check") == [f"python -m {command}" for command in check]
+    assert commands(files, "fix") == [f".venv/bin/python -m {command}" for command in fix]
+    assert commands(files, "check") == [f".venv/bin/python -m {command}" for command in check]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +193,22 @@ def test_a_python_project_has_its_own_gates(files, fix, check):
             [],
             ["npx --no -- tsc --noEmit"],
         ),
+        ({"package.json": package({"format": "scripts format"})}, ["npm run format"], []),
+        ({"package.json": package({"format": "prettier -c ."})}, [], ["npm run format"]),
+        (
+            {
+                "package.json": package(
+                    {
+                        "test": "npm run lint && vitest",
+                        "lint": "eslint && prettier -c src",
+                        "lint:fix": "prettier -w src",
+                    },
+                    ["prettier"],
+                )
+            },
+            ["npm run lint:fix"],
+            ["npm run test"],
+        ),
         ({"package.json": package({"test": 'echo "Error: no test specified"'})}, [], []),
         (
             {
@@ -186,10 +239,46 @@ def test_a_broken_manifest_is_named(file):
         commands({file: "{,"}, "setup")
 
 
-def test_the_file_gives_exactly_the_steps_that_passed():
+@pytest.mark.parametrize(
+    ("files", "guesses"),
+    [
+        ({"Cargo.toml": ""}, ["cargo fmt --all", "cargo fmt --all --check"]),
+        ({"Cargo.toml": "", ".github/workflows/ci.yml": "run: cargo +nightly fmt --check"}, []),
+        ({"go.mod": "", "Makefile": "go vet"}, ["go fmt ./..."]),
+        ({"pyproject.toml": PROJECT + "[tool.ruff.format]"}, []),
+    ],
+)
+def test_only_what_the_project_does_not_ask_for_is_a_guess(files, guesses):
+    steps = propose(Project(list(files), files.__getitem__)).steps
+    assert [step.command for step in steps if step.is_guess] == guesses
+
+
+def test_the_file_gives_exactly_the_steps_that_are_not_skipped():
     awkward = [f"""tool{n} "a\\b" 'c' {"-" * 40}""" for n in range(3)]
-    steps = [Tried("check", command, "passed") for command in awkward]
-    steps += [Tried("check", "lint", "failed")]
-    steps += [Tried("fix", command, "untried") for command in awkward]
+    steps = list(map(Tried, ["check"] * 3, awkward, ["passed", "failed", "untried"]))
+    steps += [Tried("check", "lint", "skipped"), Tried("fix", "format", "skipped")]
     settings = tomllib.loads(settings_text(steps, 'my "list".md'))
     assert settings == {"check": " && ".join(awkward), "backlog": {"tickets": 'my "list".md'}}
+
+
+OPEN = "- [ ] Add a flag\n"
+DONE = "- [x] Add a flag\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "tickets", "advice"),
+    [
+        ({}, "TODO.md", "creche backlog plan"),
+        ({"todo.md": OPEN}, "todo.md", "has 1 open ticket."),
+        ({"TODO.md": DONE, "specs/a/tasks.md": OPEN}, "specs/a/tasks.md", "backlog start"),
+        ({"specs/a/tasks.md": DONE, "specs/b/tasks.md": OPEN}, "specs/b/tasks.md", "backlog start"),
+        ({"specs/a/tasks.md": OPEN, "specs/b/tasks.md": OPEN}, "TODO.md", "one of specs/a/"),
+        ({"TODO.md": "We may go far.\n"}, "TICKETS.md", "creche backlog plan @TODO.md"),
+    ],
+)
+def test_the_list_is_one_with_open_tickets_or_one_to_write(tmp_path, files, tickets, advice):
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    choice = choose(tmp_path)
+    assert choice.tickets == tickets and advice in choice.advice
