@@ -49,13 +49,14 @@ def propose(project: Project) -> Proposal | None:
         return None
     tools = [tool for tool in _TOOLS if _is_used(tool, project, groups)]
     names = [tool.name for tool in tools]
-    wanted = _to_install(groups, [*names, "pre-commit"])
+    needed = [*names, "pre-commit"] if project.find(HOOKS_CONFIG) else names
+    wanted = _to_install(groups, needed)
     if project.find("uv.lock") or _is_only_for("uv", project):
         manager, run, steps = "uv", "uv run --no-sync ", _uv(project, wanted)
     elif project.find("poetry.lock") or _is_only_for("poetry", project):
         manager, run, steps = "Poetry", "poetry run ", _poetry(project, wanted)
     else:
-        manager, run, steps = "pip", ".venv/bin/python -m ", _pip(project, wanted, names)
+        manager, run, steps = "pip", ".venv/bin/python -m ", _pip(project, wanted, needed)
     if "pytest" not in names and (arguments := _without_pytest(project)):
         python = ".venv/bin/python" if manager == "pip" else f"{run}python"
         steps.append(Step("check", f"{python} {arguments}"))

@@ -48,7 +48,14 @@ class Trial:
         for step in (*self._of("fix"), *self._of("check")):
             untried = Tried(step.setting, step.command, "untried")
             self._note(await self._try(step, baseline) if is_ready else untried)
-        if fault := await baseline.try_landing(self.inputs.get("branch")):
+        branch = self.inputs.get("branch")
+        signoff = self.inputs.get("signoff", False)
+        if is_ready and self.inputs.get("hooks", True):
+            self.on_start("the commit hooks")
+            fault = await baseline.try_hooks(branch or f"creche/{ctx.run_id}", signoff=signoff)
+            if baseline.has_hooks:
+                self._note(_ended("hooks", "git commit", fault))
+        if fault := await baseline.try_landing(branch, signoff=signoff):
             self._note(_ended("commit", "", fault))
 
     def _of(self, setting: Setting) -> list[Step]:

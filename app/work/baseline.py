@@ -26,6 +26,7 @@ class Baseline:
         self.base = base
         self.faults: dict[str, str] = {}  # By what was tried, such as "setup" or "signing".
         self.result: CheckResult | None = None  # Of the latest check.
+        self.has_hooks = False  # Whether `try_hooks` found any.
         self._setup: str | None = None
         self._worktree: Worktree | None = None
 
@@ -129,6 +130,7 @@ class Baseline:
         signature = f"Signed-off-by: {person}" if signoff else None
         for subject in [*subjects[:1], "chore: try the commit hooks"]:
             result = await worktree.run_hooks(branch, paragraphs(subject, _TRIAL_BODY, signature))
+            self.has_hooks = result is not None
             if result is None or result.ok:
                 return None
             if result.cause or not result.is_about_message:

@@ -47,6 +47,7 @@ def test_it_writes_what_has_passed_and_nothing_else(machine, npm_project):
     ended = machine.run("sh", "-c", "cd specs && creche init", env={"CRECHE_STORE": "elsewhere"})
     assert ended.returncode == 0, ended.stderr
     assert "npm run test  (1 of 1 tests pass)" in ended.stderr
+    assert "hooks" not in ended.stderr
     assert "`creche backlog start`" in ended.stdout
     after = files_of(machine.project)
     assert tomllib.loads(after.pop(machine.project / FILE).decode()) == {
@@ -60,10 +61,12 @@ def test_it_writes_what_has_passed_and_nothing_else(machine, npm_project):
 
 def test_the_projects_own_gate_is_kept_though_it_fails(machine, npm_project):
     npm_project(**{"format:write": "echo >> a.test.js", "tsc": "seq 9999; exit 3"})
+    machine.write(".git/hooks/pre-commit", "#!/bin/sh\necho Not today; exit 1").chmod(0o755)
     ended = machine.creche("init", "--json")
     assert ended.returncode == 1
     faults = {step["command"]: step.get("fault") for step in json.loads(ended.stdout)["steps"]}
     assert "changes a.test.js before any work" in faults["npm run format:write"]
+    assert "Not today" in faults["git commit"]
     assert "exits with 3" in faults["npm run tsc"]
     assert "`creche " not in faults["npm run tsc"]  # Its run is gone, with the logs.
     settings = tomllib.loads((machine.project / FILE).read_text())

@@ -84,7 +84,11 @@ docs = ["sphinx"]
             "uv sync --frozen --all-extras --group static",
         ),
         (
-            {"pyproject.toml": PROJECT + '[dependency-groups]\nh = ["pre-commit"]', "uv.lock": ""},
+            {
+                "pyproject.toml": PROJECT + '[dependency-groups]\nh = ["pre-commit"]',
+                "uv.lock": "",
+                ".pre-commit-config.yaml": "",
+            },
             "uv sync --frozen --group h",
         ),
         (
