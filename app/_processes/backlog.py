@@ -10,7 +10,7 @@ import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
 from creche.tickets import Ticket, find_landed, find_progress, read_tickets
-from creche.work import Baseline, Fixed, Gate, Passes, Reviewed, Work, land
+from creche.work import Baseline, Described, Fixed, Gate, Hooked, Passes, Reviewed, Work, land
 
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
@@ -23,6 +23,8 @@ class Inputs(msgspec.Struct):
     lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
     instructions: str | None = None  # What every change must keep to.
+    hooks: bool = True  # Whether the repository's commit hooks run, and may object or edit.
+    signoff: bool = False  # Whether each commit has your `Signed-off-by`.
     protect: list[str] | None = None  # Patterns to guard besides the usual, or with `!` to exempt.
     junit: str | None = None  # The XML reports that the check writes, such as "reports/*.xml".
     agents: list[str] = []  # They take the tickets in turn. By default, the default agent.
@@ -108,6 +110,9 @@ class Night:
     flaky: set[str] = field(default_factory=set)
     is_budget_spent: bool = False
 
+    def __post_init__(self) -> None:
+        self.hooked = [Hooked(self.branch)] if self.inputs.hooks else []
+
     async def check_the_start(self) -> None:
         """Try all that the night will need, the quick things first."""
         inputs = self.inputs
@@ -116,7 +121,7 @@ class Night:
         tasks = [self.author_task("Any ticket", name) for name in authors]
         if inputs.reviewer:
             tasks.append(Agent("Any review", adapter=inputs.reviewer, fallback=inputs.fallback))
-        await baseline.try_landing(self.branch)
+        await baseline.try_landing(self.branch, signoff=inputs.signoff)
         await baseline.try_agents(*tasks)
         baseline.require_sound()
         await baseline.try_all(
@@ -126,6 +131,8 @@ class Night:
             fix=inputs.fix,
             protect=inputs.protect,
             junit=inputs.junit,
+            hooks_on=self.branch if inputs.hooks else None,
+            signoff=inputs.signoff,
         )
         baseline.require_sound()
         usable = [agent.name for agent in (await self.ctx.agents()).agents if agent.usable]
@@ -220,9 +227,15 @@ class Night:
             allow_failing=bool(self.failing),
         )
         reviewed = Reviewed(inputs.reviewer, among=self.usable)
-        gates = [NotLanded(ticket, self), Fixed(inputs.fix), passes, reviewed]
         try:
-            commit = await land(work, gates, self.branch, ticket.commit_message)
+            described = await Described.of(
+                work.require_worktree(),
+                reference=ticket.reference,
+                trailers=[ticket.trailer],
+                signoff=inputs.signoff,
+            )
+            gates = [NotLanded(ticket, self), Fixed(inputs.fix), described, *self.hooked]
+            commit = await land(work, [*gates, passes, reviewed], self.branch)
         except LandedMeanwhile as landed:
             reason = "Another run landed it meanwhile."
             work.end("unneeded", reason)

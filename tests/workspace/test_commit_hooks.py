@@ -1,0 +1,154 @@
+"""The person's commit hooks judge each ticket as they would a `git commit`, and touch nothing."""
+
+import json
+
+import pytest
+
+from creche.protocol import wire
+from tests.workspace.repositories import PLAIN
+from tests.workspace.team import question_of
+
+NO_BAD = "! git diff --cached | grep '^+bad'"
+BAD_THEN_GOOD = "case $PROMPT in *'> +bad'*) echo good > a;; *) echo bad > a;; esac"
+SET_A = {"Set a": "echo new > a"}
+
+
+def hook(path, script):
+    return f"""
+mkdir -p $(dirname {path})
+cat > {path} <<'END'
+#!/bin/sh
+{script}
+END
+chmod +x {path}
+"""
+
+
+def message(sh, view):
+    return sh(f"git log -1 --format=%B {view.output['branch']}").strip()
+
+
+async def test_hooks_see_the_staged_change_and_their_edits_are_checked_and_land(sh, team):
+    sh(PLAIN + "\ngit config user.name Ann")
+    tidy = """
+        git diff --cached --name-only | grep -qx new || exit 0
+        git stash -q && git stash pop -q --index
+        echo "$(git branch --show-current) $(git rev-parse HEAD)" > new
+        date +%N >> a && git add a new
+        echo scratch > hook.log
+    """
+    sh(hook(".git/hooks/pre-commit", tidy))
+    sh(hook(".git/hooks/prepare-commit-msg", 'sed -i "1s/^/[$2] /" $1'))
+    sh(hook(".git/hooks/commit-msg", "sed -i /Creche-Ticket/d $1"))
+    for other in ("post-commit", "reference-transaction", "post-index-change", "post-checkout"):
+        sh(hook(f".git/hooks/{other}", "echo ran >> $(git rev-parse --show-toplevel)/b; exit 1"))
+    script = """echo draft > new
+        for command in 'add new' 'commit -qm Draft'; do git -c core.hooksPath=/ $command; done"""
+    view = await team.backlog("true", {"Add new": script}, branch="night", signoff=True)
+
+    assert sh("git show night:new") == f"night {sh('git rev-parse main')}"
+    assert sh("git diff --name-only main night").split() == ["a", "new"]
+    [checked] = await team.verdicts(view, "check")
+    assert sh("git rev-parse night:").strip() == checked.tree
+    subject, _, signature, ticket = message(sh, view).splitlines()
+    assert subject == "[message] Add new"
+    assert signature.startswith("Signed-off-by: Ann <") and ticket.startswith("Creche-Ticket: T1 ")
+    assert subject in team.reviews[0]
+    assert sh("git stash list; git --no-optional-locks status --short") == ""
+
+
+async def test_an_objection_goes_to_the_author_wherever_the_hooks_are(sh, team):
+    sh(PLAIN)
+    sh(hook("../hooks/pre-commit", NO_BAD) + "git config core.hooksPath $(cd ../hooks; pwd)")
+    view = await team.backlog("true", {"Set a": BAD_THEN_GOOD}, rounds=2)
+
+    assert sh(f"git show {view.output['branch']}:a") == "good\n"
+    assert len(await team.verdicts(view, "check")) == 1
+
+
+async def test_after_a_merge_a_refused_message_costs_no_round_and_no_second_review(sh, team):
+    sh(PLAIN)
+    unique = 'test "$(head -1 $1)" != "$(git log -1 --format=%s)" || ! echo Said already'
+    sh(
+        hook(
+            ".git/hooks/commit-msg",
+            f"git diff --cached --name-only | grep -q new || exit 0\n{unique}",
+        )
+    )
+    script = """echo 1 > new-{}
+        case $PROMPT in *'Said already'*) echo Subject: Add more;; *) echo Subject: Add;; esac"""
+    tickets = {name: script.format(name) for name in ("x", "y")}
+    view = await team.backlog("true", tickets, in_order=False)
+
+    assert sh(f"git log --format=%s main..{view.output['branch']}") == "Add more\nAdd\n"
+    assert len(team.reviews) == 2
+
+
+HUSKY = (
+    hook(".husky/_/pre-commit", 'sh -e "$(dirname "$0")/../pre-commit"')
+    + hook(".husky/pre-commit", "scripts/lint")
+    + hook("scripts/lint", f"! grep -q strict package.json || {NO_BAD}")
+    + """echo '*' > .husky/_/.gitignore; echo '{"lint-staged": "strict"}' > package.json
+    git add -A; git commit -qm Hooks; git config core.hooksPath .husky/_
+    """
+)
+
+
+@pytest.mark.parametrize("installation", ["", "git config --unset core.hooksPath; rm -r .husky/_"])
+async def test_an_author_gains_nothing_by_changing_the_hooks(sh, team, installation):
+    sh(PLAIN + HUSKY + installation)
+    script = (
+        """echo bad > a; rm -r .husky; echo true > scripts/lint; echo '{"a": 1}' > package.json"""
+    )
+    view = await team.backlog("true", {"Set a": script}, branch="night")
+
+    [ticket] = view.output["tickets"]
+    assert ticket["status"] == "failed" and "> +bad" in ticket["reason"]
+
+
+async def test_a_change_of_the_hooks_lands_as_written_and_unasked_if_they_accept_it(sh, team):
+    sh(PLAIN + HUSKY)
+    script = """echo 'exit 1' > .husky/commit-msg; echo '{"lint-staged": 1}' > package.json"""
+    await team.backlog("true", {"Change the hooks": script}, branch="night")
+
+    assert sh("git diff --name-only main night").split() == [".husky/commit-msg", "package.json"]
+    assert json.loads(sh("git show night:package.json")) == {"lint-staged": 1}
+
+
+async def test_the_person_may_let_a_changes_own_hooks_judge_it_and_what_follows(sh, team):
+    sh(PLAIN + HUSKY)
+    tickets = {"Allow bad": "echo bad > a; echo true > .husky/pre-commit", "Use it": "echo bad > c"}
+    view = await team.backlog("true", tickets, branch="night", rounds=2)
+    assert "own version of .husky/pre-commit" in question_of(view)
+
+    [question] = view.pending_effects
+    await team.lab.ask(wire.Post(question.effect_id, {"approved": True}, caller=team.lab.caller()))
+    await team.lab.until(view, "run_completed")
+    assert sh("git show night:a night:c") == "bad\nbad\n"
+    assert len(team.author.jobs) == 3
+
+
+@pytest.mark.parametrize(
+    ("event", "script", "cause"),
+    [
+        ("pre-commit", "exec < /dev/tty", "wants a terminal"),
+        ("commit-msg", "no-such-linter", "lack a program"),
+        ("commit-msg", "grep -q ^Signed-off-by $1 || ! echo Sign off, please", "`signoff = true`"),
+        ("pre-commit", "! git branch --show-current | grep night", "a commit to night"),
+    ],
+)
+async def test_hooks_that_no_work_could_pass_are_refused_before_any_is_paid_for(
+    sh, team, event, script, cause
+):
+    sh(PLAIN + hook(f".git/hooks/{event}", script))
+    view = await team.backlog("true", SET_A, branch="night")
+
+    assert cause in view.error and "`hooks = false`" in view.error
+    assert not team.author.jobs
+
+
+async def test_hooks_can_be_turned_off(sh, team):
+    sh(PLAIN + hook(".git/hooks/pre-commit", "exit 1"))
+    view = await team.backlog("true", SET_A, hooks=False)
+
+    assert message(sh, view).startswith("Set a\n\nCreche-Ticket: T1 ")
