@@ -3,11 +3,14 @@
 That commit is made in the worktree's private repository, in the sandbox, and is then thrown away.
 What stays is the message as the hooks left it, and their edits to the files.
 
+If the work alters the settings of a tool, the hooks must also pass with those as they were.
+
 Hooks have no network, unless they need it on the files that the worktree began with. So nothing
 that an author writes can open the sandbox.
 """
 
 import dataclasses
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -20,14 +23,15 @@ from creche.actors.system.git.command import nul_terminated
 from creche.actors.system.sandbox import building
 from creche.actors.system.sandbox.policy import Sandbox
 from creche.actors.workspace.files import remove, scratch
-from creche.actors.workspace.git import commits, conventions, ignored
+from creche.actors.workspace.git import commits, ignored
 from creche.actors.workspace.guard.memory import record_of
 from creche.actors.workspace.guard.own_builds import entering, git_config
 from creche.actors.workspace.plain_paths import plain_records
 from creche.actors.workspace.records import load, save
-from creche.actors.workspace.worktree import checkout
+from creche.actors.workspace.worktree import checkout, tool_settings
 from creche.actors.workspace.worktree.ledger import Ledger
-from creche.actors.workspace.worktree.persons_hooks import PersonsHooks, lent
+from creche.actors.workspace.worktree.lending import Files, lent
+from creche.actors.workspace.worktree.persons_hooks import PersonsHooks
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
@@ -37,6 +41,7 @@ from creche.protocol.journal.commits import HookResult
 from creche.protocol.journal.effects import ShellRequest, WorktreeRequest
 
 _OUTPUT_CHARS = 10_000
+_MOST_KINDS = 30  # Of file, in a trial.
 _NO_TERMINAL = re.compile(r"(?i)/dev/tty|not a (tty|terminal)|inappropriate ioctl")
 _NO_PROGRAM = re.compile(
     r"(?im)(: |: command |`\S+` )not found|\bENOENT\b|cannot find (module|package)|no module named"
@@ -87,8 +92,23 @@ class _Committer:
                 save(self._record, network)
         if at := self.request.at:
             work = await self.worktree.work(self.ledger, at)
-            return await self._try(_Change(self.ledger.origin, work.id, _top_of(at)), network)
+            return await self._judge(_Change(self.ledger.origin, work.id, _top_of(at)), network)
         return start or await self._try_start(network)
+
+    async def _judge(self, change: _Change, network: bool) -> HookResult:
+        """Leaves the change's files, with the hooks' edits."""
+        git = self.worktree.inside
+        result = await self._try(change, network)
+        edited = change.on_disk
+        if not result.timed_out:  # A hook that was stopped may have been halfway through an edit.
+            edited = _top_of(await self.worktree.scan(self.ledger))
+        if result.ok and not self.request.own_hooks:
+            programs = self.hooks.programs(await self._unignored())
+            old = await tool_settings.before(git, change.parent, change.tree, programs)
+            if old and not (strict := await self._try(change, network, old)).ok:
+                result = strict
+        await checkout.restore(git, edited)
+        return result
 
     async def _settle(self) -> tuple[bool, HookResult]:
         """Whether the hooks need the network, and the best that they make of the start."""
@@ -116,38 +136,49 @@ class _Committer:
         return record_of(dataclasses.replace(git, run_id=git.root_id), "hooks need the network")
 
     async def _try_start(self, network: bool) -> HookResult:
-        """Make the last commit again, since most hooks skip an empty one.
+        """Commit some of the starting files again, since most hooks skip an empty commit.
 
-        It may have been made past the hooks, so an empty one is tried if they object to it.
+        Those may have come in past the hooks, so an empty one is tried if they object.
         """
         assert self.ledger.base
         origin = self.ledger.origin
         empty = _Change(origin, origin, _top_of(self.ledger.base))
-        result = None
-        if parent := await self.worktree.inside.resolve(f"{origin}^"):
-            result = await self._try(empty._replace(parent=parent), network)
-        if result is None or not (result.ok or result.cause or result.is_about_message):
+        result = await self._try(empty._replace(parent=await self._without_sample()), network)
+        if not (result.ok or result.cause or result.is_about_message):
             result = await self._try(empty, network)
         await checkout.restore(self.worktree.inside, empty.on_disk)
         return result
 
-    async def _try(self, change: _Change, network: bool) -> HookResult:
-        """Leaves the change's files, with the hooks' edits."""
+    async def _without_sample(self) -> str:
+        """A commit of the starting files, less the one of each kind that was changed last."""
+        git = self.worktree.inside
+        origin = self.ledger.origin
+        await git("read-tree", "--reset", origin)
+        paths = (await git("ls-files", "-z")).items
+        log = await git("log", "-z", "-50", "--format=", "--name-only", "--no-renames", origin)
+        present = set(paths)
+        by_kind: dict[str, str] = {}
+        for path in (*filter(present.__contains__, log.items), *paths):
+            by_kind.setdefault(os.path.splitext(path)[1], path)
+        sample = nul_terminated(list(by_kind.values())[:_MOST_KINDS])
+        await git("update-index", "-z", "--force-remove", "--stdin", stdin=sample)
+        return await commits.make_own(git, (await git("write-tree")).line, origin, "A trial")
+
+    async def _try(self, change: _Change, network: bool, old: Files | None = None) -> HookResult:
+        """Commit a change, in which the person's hooks and any `old` files stand in for its own."""
         git = self.worktree.inside
         top = self.worktree.path
         branch = f"refs/heads/{self.request.branch}"
         await checkout.restore(git, change.on_disk)
         await git("update-ref", branch, change.parent)
         await git("symbolic-ref", "HEAD", branch)
-        await git("read-tree", "--reset", change.tree)
-        untracked = await self._untracked()
-
-        persons = await git.at(self.hooks.checkout).unignored()
-        unignored = {*persons, *await git.unignored()}
-        files = self.hooks.files(top, unignored)
-        if self.request.own_hooks:  # It still needs those that only an installation writes.
-            files = {path: file for path, file in files.items() if path not in unignored}
         try:
+            await git("read-tree", "--reset", change.tree)
+            untracked = await self._untracked()
+            unignored = await self._unignored()
+            files = (old or {}) | self.hooks.files(top, unignored)
+            if self.request.own_hooks:  # It still needs those that only an installation writes.
+                files = {path: file for path, file in files.items() if path not in unignored}
             with lent(top, files) as digests:
                 replaced = {path: digests[path] for path in sorted(unignored & files.keys())}
                 staging = ("update-index", "-z", "--add", "--remove", "--stdin")
@@ -160,10 +191,12 @@ class _Committer:
             with trio.CancelScope(shield=True):
                 await git("update-ref", "--no-deref", "HEAD", self.ledger.tip)
                 await git("update-ref", branch, self.ledger.origin)
-        # A hook that was stopped may have been halfway through an edit.
-        edited = None if result.timed_out else _top_of(await self.worktree.scan(self.ledger))
-        await checkout.restore(git, edited or change.on_disk)
         return result
+
+    async def _unignored(self) -> set[str]:
+        """The paths that git sees in the worktree, or in the person's checkout."""
+        git = self.worktree.inside
+        return {*await git.at(self.hooks.checkout).unignored(), *await git.unignored()}
 
     async def _untracked(self) -> set[str]:
         listing = await self.worktree.inside("ls-files", "-z", "--others", "--exclude-standard")
@@ -221,7 +254,7 @@ class _Committer:
 
         env = {"NO_COLOR": "1", "LEFTHOOK_NO_AUTO_INSTALL": "1"}
         outside = self.worktree.outside(self.ledger)
-        if not await conventions.committer(outside):
+        if not await commits.has_identity(outside):
             env |= commits.as_creche(outside).env
         return ShellRequest(argv, env=env)
 

@@ -1,25 +1,24 @@
-"""Finds the person's commit hooks, and lends a worktree the files that they go by.
+"""Finds the person's commit hooks, and the files that they go by.
 
 Those files are read from the person's checkout, so an author gains nothing by editing its own.
 """
 
 import contextlib
 import fnmatch
-import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from creche.actors.workspace.files import remove_now
 from creche.actors.workspace.git import private
 from creche.actors.workspace.git.client import Git
-from creche.protocol.base.errors import TaskFailed
+from creche.actors.workspace.worktree.lending import File, Files, read
 
 EVENTS = ("pre-commit", "prepare-commit-msg", "commit-msg")
 _CONFIGURATION = [
@@ -33,15 +32,11 @@ _MANIFEST = "package.json"
 _MANIFEST_KEYS = ("lint-staged", "nano-staged", "commitlint", "husky", "simple-git-hooks")
 # A hook also names the source that it looks at, which must stay the author's.
 _SCRIPT = re.compile(r"(.*/)?\.?(scripts?|tools|(git-?)?hooks|ci)/.*|.*\.(ba)?sh")
+_RUN = re.compile(
+    r"(?:\b(?:python[\d.]*|node|tsx|ruby|perl|(?:ba|z)?sh|run|exec|entry):? +['\"]?(?:\./)?|\./)"
+    r"(?=([\w./-]+))"
+)
 _PROGRAM_FOLDERS = (".venv/bin", "node_modules/.bin")
-
-
-class File(NamedTuple):
-    content: bytes
-    is_executable: bool
-
-
-Files = dict[str, File | None]  # By path from the top. None is a file that must be absent.
 
 
 @dataclass(frozen=True)
@@ -78,11 +73,14 @@ class PersonsHooks:
         for event in EVENTS:
             hook = self.folder / event
             if hook.is_file() and os.access(hook, os.X_OK):
-                commands[event] = f'exec {shlex.quote(str(self._counterpart(hook, top)))} "$@"'
+                commands[event] = f'{shlex.quote(str(self._counterpart(hook, top)))} "$@"'
             elif command := self._uninstalled(event):
-                programs = ":".join(f"$PWD/{folder}" for folder in _PROGRAM_FOLDERS)
-                commands[event] = f'PATH="{programs}:$PATH" {command}'
-        return commands
+                commands[event] = command
+        # The person may have these active when they commit, and not when they start a run.
+        own = ":".join(f"$PWD/{folder}" for folder in _PROGRAM_FOLDERS)
+        persons = shlex.quote(":".join(str(self.checkout / each) for each in _PROGRAM_FOLDERS))
+        path = f'PATH="{own}:$PATH":{persons}'
+        return {event: f"{path} {command}" for event, command in commands.items()}
 
     def _uninstalled(self, event: str) -> str | None:
         """How the project's manager of hooks would run one that nobody has installed."""
@@ -133,24 +131,29 @@ class PersonsHooks:
 
         `unignored` are the paths that git sees in either.
         """
-        paths = self._own_paths(unignored)
-        files = {path: _read(self.checkout, path) for path in paths}
-        installed = [hook for event in EVENTS if (hook := self.folder / event).is_file()]
-        texts = [file.content for file in files.values() if file]
-        texts += [hook.read_bytes() for hook in installed]
-        texts += map(os.fsencode, self.configured)
-        named = _words(b"\n".join(texts))
-
+        files = {path: read(self.checkout, path) for path in self._own_paths(unignored)}
+        named = _words(self._text(unignored))
         for path in unignored:
             if os.path.basename(path) == _MANIFEST:
-                theirs = _hooks_part(_json_of(_read(self.checkout, path)), named)
-                files[path] = _with_hooks_part(_read(top, path), theirs)
+                theirs = _hooks_part(_json_of(read(self.checkout, path)), named)
+                files[path] = _with_hooks_part(read(top, path), theirs)
                 named |= _words(json.dumps(theirs).encode())
         for path in filter(_SCRIPT.fullmatch, named & unignored):
-            files[path] = _read(self.checkout, path)
+            files[path] = read(self.checkout, path)
         if "/_/husky.sh" in named:  # Older hooks of husky begin by reading it.
             files.setdefault(".husky/_/husky.sh", File(b"", is_executable=False))
-        return {path: file for path, file in files.items() if file != _read(top, path)}
+        return {path: file for path, file in files.items() if file != read(top, path)}
+
+    def programs(self, unignored: set[str]) -> set[str]:
+        """The paths that the hooks seem to run, wherever those lie."""
+        return set(_RUN.findall(os.fsdecode(self._text(unignored))))
+
+    def _text(self, unignored: set[str]) -> bytes:
+        """All that the hooks and their settings say."""
+        files = [self.checkout / path for path in self._own_paths(unignored)]
+        files += [self.folder / event for event in EVENTS]
+        texts = [file.read_bytes() for file in files if file.is_file()]
+        return b"\n".join([*texts, *map(os.fsencode, self.configured)])
 
     def _own_paths(self, unignored: set[str]) -> set[str]:
         """The paths of the files that hold nothing but hooks and their settings."""
@@ -172,45 +175,6 @@ class PersonsHooks:
             for path in unignored
             if path.startswith(inside) or names.match(os.path.basename(path))
         }
-
-
-@contextlib.contextmanager
-def lent(top: Path, files: Files) -> Iterator[dict[str, str]]:
-    """Put files in a worktree for the block. Gives a digest of each that they stand in for."""
-    own = {path: _read(top, path) for path in files}
-    links = {path: (top / path).readlink() for path in files if (top / path).is_symlink()}
-    new_folders = {
-        top / folder
-        for path in files
-        for folder in Path(path).parents
-        if not (top / folder).exists()
-    }
-    try:
-        _write(top, files)
-        yield {path: hashlib.sha256(repr(file).encode()).hexdigest() for path, file in own.items()}
-    finally:
-        _write(top, {path: None if path in links else file for path, file in own.items()})
-        for path, target in links.items():
-            (top / path).symlink_to(target)
-        for folder in new_folders:
-            remove_now(str(folder))
-
-
-def _read(top: Path, path: str) -> File | None:
-    file = top / path
-    return File(file.read_bytes(), os.access(file, os.X_OK)) if file.is_file() else None
-
-
-def _write(top: Path, files: Files) -> None:
-    for path, file in files.items():
-        target = top / path
-        if target.parent.resolve() != target.parent:  # A link could lead to the person's files.
-            raise TaskFailed(f"The hooks cannot run, since a link leads to {path}. Remove it.")
-        remove_now(str(target))
-        if file:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(file.content)
-            target.chmod(0o755 if file.is_executable else 0o644)
 
 
 def _words(text: bytes) -> set[str]:
