@@ -16,7 +16,6 @@ from creche._cli.common import json_option, sessionless_caller, text_from, works
 from creche._cli.journals import read_journals
 from creche._cli.run_options import given_inputs, input_options, start_options, start_request
 from creche._cli.terminal import echo_json, one_line
-from creche._init.checkout import USUAL_TICKETS
 from creche._runtime.effective_inputs import EffectiveInputs, effective_inputs
 from creche._tickets.progress import progress_of
 from creche._tickets.standing import RunRecord, standings
@@ -26,6 +25,8 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.journal.events import RunStarted
 from creche.tickets import read_tickets, require_new_list
 from creche.work import Account
+
+_USUAL_TICKETS = "TODO.md"
 
 T = TypeVar("T")
 
@@ -102,7 +103,7 @@ def plan(goal: str, no_input: bool, as_json: bool, **options: Any) -> None:
     click.echo(reports.ending(view, follower.warned), err=True)
     click.echo(reports.summary(view.output))
     written = view.output["tickets"]
-    is_usual = written == settings.values.get("tickets", USUAL_TICKETS)
+    is_usual = written == settings.values.get("tickets", _USUAL_TICKETS)
     flag = "" if is_usual else f" -i tickets={shlex.quote(one_line(written))}"
     click.echo(f"Edit it, and then: `creche backlog start{flag}`.", err=True)
 
@@ -164,7 +165,7 @@ def _preview(values: dict[str, Any], left: int) -> str:
 def _settings_with_a_list(given: Any) -> EffectiveInputs:
     """The inputs of `backlog`, as far as there are any. Raises CrecheError if it has no list."""
     settings = effective_inputs("backlog", _as_object(given), workspace(), may_lack=True)
-    path = settings.values.setdefault("tickets", USUAL_TICKETS)
+    path = settings.values.setdefault("tickets", _USUAL_TICKETS)
     if not isinstance(path, str):
         raise CrecheError("`tickets` must be a path, as in `-i tickets=TODO.md`.")
     if not os.path.lexists(os.path.join(settings.workspace, os.path.expanduser(path))):
