@@ -10,6 +10,7 @@ from creche._runtime.library import listings
 
 _PART = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 _TYPES = {
+    "bool": "`true` or `false`",
     "str": "text",
     "int": "a number",
     "list[str]": "a list",
@@ -46,6 +47,8 @@ def _default(field):
     if field.value is None:
         return "required"
     default = ast.literal_eval(field.value)
+    if isinstance(default, bool):
+        default = str(default).lower()
     return "" if default in (None, []) else f"`{default}`"
 
 
