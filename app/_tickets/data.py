@@ -20,6 +20,8 @@ _Path = tuple[str, ...]  # The keys that lead to a value.
 _SPACE = re.compile(r"\s*")
 _LISTS = ("tasks", "userstories", "issues", "tickets", "stories", "features", "items", "nodes")
 _MOST_TITLE_ROWS = 20
+_LAST_ROW = re.compile(r"(grand )?totals?:?|`{3,}", re.IGNORECASE)
+_YAML_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
 
 def text_in(file: Path) -> str:
@@ -48,7 +50,7 @@ def json_values(text: str) -> list[Any]:
 def yaml_values(text: str) -> list[Any]:
     """Every document in the text. All stays text, so that `id: 010` is not 8."""
     try:
-        return list(yaml.load_all(text, yaml.BaseLoader))
+        return list(yaml.load_all(text, _YAML_LOADER))
     except yaml.YAMLError as error:
         raise ValueError(f"its YAML is malformed: {' '.join(str(error).split())}") from None
 
@@ -60,7 +62,9 @@ def read_values(values: Sequence[Any], tag: str | None = None) -> Reading:
     for value in values:
         lists = dict(_lists_in(value, ()))
         if not lists:
-            records += _records(value)
+            # Much that is no ticket has a title, such as a schema.
+            is_lone = len(values) == 1 and isinstance(value, dict)
+            records += [r for r in _records(value) if not is_lone or r.has("status", "done")]
             continue
         path = _chosen(list(lists), current_tag(value) or tag or "master")
         records += lists.pop(path)
@@ -70,9 +74,8 @@ def read_values(values: Sequence[Any], tag: str | None = None) -> Reading:
     reading.drafts = drafts_of(records, reading.notices)
     if len(values) == 1 and isinstance(values[0], list):  # Release 0.3.0 read only such a list.
         for record, draft in zip(sorted(records, key=urgency), reading.drafts, strict=True):
-            draft.former_text = paragraphs(
-                draft.title, *map(text_of, record.values.get("body", []))
-            )
+            body = map(text_of, record.values.get("body", []))
+            draft.former_text = paragraphs(draft.title, *body)
     return reading
 
 
@@ -147,7 +150,17 @@ def read_csv(text: str) -> Reading:
     except csv.Error as error:
         raise ValueError(f"its CSV is malformed by line {reader.line_num}: {error}") from None
     reading = Reading()
-    reading.drafts = drafts_of(records_in(rows[start:]), reading.notices)
+    records = records_in(rows[start:])
+    has_ids = sum(1 for record in records if record.word("id")) * 2 >= len(records)
+    tickets = []
+    for record in records:
+        is_stray = has_ids and not record.word("id") and not record.word("status")
+        first_cell = next(map(text_of, items_in(list(record.values.values()))), "")
+        if is_stray or _LAST_ROW.fullmatch(first_cell):
+            reading.notices.add("Left out, as these rows are unlike the others", first_cell)
+        else:
+            tickets.append(record)
+    reading.drafts = drafts_of(tickets, reading.notices)
     return reading
 
 

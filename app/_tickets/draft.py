@@ -32,7 +32,9 @@ class Draft:
     is_test_first: bool = False  # It adds tests that are meant to fail until a later step.
 
     scope: str = ""  # What tells it from a ticket of the same words elsewhere.
-    former_text: str = ""  # Its title and body as release 0.3.0 took them.
+    former_text: str = ""  # Its title and body, as release 0.3.0 found them in the file.
+    former_parts: list[str] = field(default_factory=list)  # Those of its steps, if it took these.
+    removed: list[str] = field(default_factory=list)  # The words that gave its id and its order.
 
     @property
     def is_open(self) -> bool:

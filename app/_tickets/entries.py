@@ -1,4 +1,4 @@
-"""Reads one place in Markdown that may be a ticket: an item of a list, or a "Task 3" section."""
+"""An entry is a place in Markdown that may be a ticket. Reads those that are items of a list."""
 
 import re
 import textwrap
@@ -19,13 +19,8 @@ _STEP_NUMBER = re.compile(
     r"(?P<bold>\*\*)?(?:(?P<id>T\d{3,}[a-zA-Z]?)(?=[\s*])|(?P<number>\d+(?:\.\d+)+[a-z]?)[.:]?"
     r"|Task (?P<task>\d[\d.]*):)(?P<closed>\*\*:?)?\s+(?:[-—] )?(?P<title>.+)"
 )
-_SECTION = re.compile(
-    r"[^\w\[]*(?:\[[ xX]\] *)?(?:(?i:task|iteration|ticket) #?(?P<number>\d+(?:\.\d+)*[a-z]?)"
-    r"|(?i:task )?(?P<id>T\d+|(?!N?FR|REQ|AC|SC|ADR)[A-Z]+-\d+))\b\**(?:[:.)]| [-—]|(?= \[)|$)\**"
-    r"\s*(?P<title>.*)"
-)
 _STATUS_LINE = re.compile(r"[-+*\s]*status[*\s]*:[*\s]*(?P<word>[^(,.]+).*", re.IGNORECASE)
-_CHECKED = ("x", "X", "✓", "✔", "✅", "☑")
+CHECKED = ("x", "X", "✓", "✔", "✅", "☑")
 _NO_ORDERS = (Topic.PUT_OFF, Topic.NON_GOALS, Topic.NOTES)
 _NO_BULLETS = (Topic.PROSE, Topic.DOCUMENT, Topic.PROCEDURE)
 
@@ -47,6 +42,7 @@ class Entry:
     blocks: Sequence[Block]
     box: str | None = None  # What is in its box, if it has one.
     is_numbered_after_box: bool = False  # As in Kiro's `- [ ] 2. Build the store`.
+    mark: str = ""  # The word or the tick in its title that gives its status.
     is_aside: bool = False  # Its heading says that it is not to be done.
     parents: list[Draft] = field(default_factory=list)  # The steps that it is a part of.
 
@@ -75,14 +71,14 @@ def of_item(block: Block, lines: Sequence[str]) -> Entry:
         draft.number = found["number"] or found["task"] or ""
         is_still_bold = found["bold"] and not found["closed"]
         draft.title = found["title"].replace("**", "", 1) if is_still_bold else found["title"]
-    if struck or box in _CHECKED:
+    if struck or box in CHECKED:
         draft.is_done = True
     elif box:
         draft.why_left_out = f"its box is `[{box}]`"
     elif head["optional"]:
         draft.why_left_out = "it is optional"
     else:
-        _take_mark(entry, "✓" if box is None and title.startswith(_CHECKED[2:]) else mark_in(title))
+        take_mark(entry, "✓" if box is None and title.startswith(CHECKED[2:]) else mark_in(title))
     return entry
 
 
@@ -92,33 +88,6 @@ def unnumber(entry: Entry) -> None:
         entry.form = Form.BOX
         entry.draft.title = entry.draft.former_text.partition("\n")[0]
         entry.draft.number = ""
-
-
-def of_section(blocks: Sequence[Block]) -> Entry | None:
-    """The ticket that a heading begins, if it is like "Task 3: Title". Its boxes are its steps."""
-    heading = blocks[0].headings[-1]
-    found = _SECTION.fullmatch(heading.text)
-    if not found:
-        return None
-    body = joined(blocks[1:]).removesuffix("---").strip()
-    boxes = {box for box, _ in boxes_in(body)}
-    if found["id"] and not boxes and not found["id"].startswith(("T", "US-")):
-        return None  # Such as "UTF-8: What to know".
-    title = found["title"].strip("*~ ") or heading.text
-    draft = Draft(title, body, id=found["id"] or "", number=found["number"] or "")
-    entry = Entry(Form.SECTION, draft, blocks)
-    unchecked = boxes.difference(_CHECKED)
-    if (boxes and not unchecked) or re.match(r"~~|\W*[✅✓✔]|\[x\]", heading.text, re.IGNORECASE):
-        draft.is_done = True
-    elif unchecked and "" not in unchecked:
-        draft.why_left_out = f"its box is `[{min(unchecked)}]`"
-    else:
-        _take_mark(entry, mark_in(heading.text))
-    return entry
-
-
-def is_task_heading(block: Block) -> bool:
-    return block.kind == "heading" and bool(_SECTION.fullmatch(block.headings[-1].text))
 
 
 def steps_in(entry: Entry) -> list[Entry]:
@@ -176,9 +145,10 @@ def boxes_in(text: str) -> list[tuple[str, str]]:
     return [(found["box"].strip(" \ufe0f"), found["title"]) for found in lines if found]
 
 
-def _take_mark(entry: Entry, word: str) -> None:
+def take_mark(entry: Entry, word: str) -> None:
     """Go by a status that is written as a word, in the title or in a line "Status: Done"."""
     lines = (_STATUS_LINE.fullmatch(line) for _, line in outside_code(entry.draft.body))
+    entry.mark = word
     word = word or next((found["word"].strip("* ") for found in lines if found), "")
     status = status_of(word)
     if status is Status.DONE and entry.box is None:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from creche._tickets.draft import Draft, Notices
 from creche._tickets.names import AFTER, AFTER_IN_TITLE, ID, TicketNames
 from creche._tickets.outline import outside_code
-from creche._tickets.records import ISSUE_KEY
+from creche._tickets.vocabulary import ISSUE_KEY
 
 _ID_IN_TITLE = re.compile(
     rf"(?:\*\*)?(?:\[(?P<bracketed>{ID})\]:?|(?P<issue>#\d+):?|(?P<bare>{ID}):)(?:\*\*)?:?"
     r"\s+(?P<title>.+)"
 )
+_ISSUE_IN_TITLE = re.compile(r"\((#\d+)\)$")
 _ID_LINE = re.compile(r"[-+*\s]*id[*\s]*:[*\s]*[\"']?([\w#.-]+)[\"']?\s*", re.IGNORECASE)
 _AFTER_LINE = re.compile(
     rf"[-+*\s]*(?P<word>{AFTER})\**(?P<separator>\s*:|\s)[*\s]*(?P<names>.+)", re.IGNORECASE
@@ -27,13 +28,15 @@ def take_id(draft: Draft) -> None:
         if found := _ID_IN_TITLE.fullmatch(draft.title):
             draft.id = found["bracketed"] or found["issue"] or found["bare"]
             if "-" not in (found["bare"] or ""):  # "SHA-256: use it" must keep its subject.
-                draft.title = found["title"]
+                _shorten_title(draft, found["title"])
         elif id_line := next(_matching(draft.body, _ID_LINE), None):
             number, found = id_line
             draft.id = found[1]
-            draft.body = _without(draft.body, {number})
+            _remove_lines(draft, {number})
     if ISSUE_KEY.fullmatch(draft.id):
         draft.reference = draft.id
+    elif not draft.id and (issue := _ISSUE_IN_TITLE.search(draft.title)):
+        draft.reference = issue[1]
     draft.id = draft.id.removeprefix("#")
 
 
@@ -75,7 +78,7 @@ def _the_one(draft: Draft, name: str, names: TicketNames) -> Draft:
 def _take_from_title(draft: Draft, names: TicketNames) -> None:
     found = AFTER_IN_TITLE.fullmatch(draft.title)
     if found and _names_tickets(draft, found["names"], names, is_field=":" in found["separator"]):
-        draft.title = found["title"]
+        _shorten_title(draft, found["title"])
         draft.after.append(found["names"])
 
 
@@ -93,7 +96,7 @@ def _take_from_body(draft: Draft, names: TicketNames) -> None:
                 (draft.blockers if may_lack else draft.after).append(name)
         elif ids := _LEADING_IDS.match(found["names"]):  # As in "Depends on #1 for the name."
             draft.after += filter(names.find, re.findall(ID, ids[0]))
-    draft.body = _without(draft.body, used_lines)
+    _remove_lines(draft, used_lines)
 
 
 def _names_tickets(draft: Draft, text: str, names: TicketNames, *, is_field: bool) -> bool:
@@ -110,6 +113,15 @@ def _matching(body: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Mat
             yield number, found
 
 
-def _without(body: str, numbers: set[int]) -> str:
-    lines = (line.rstrip() for n, line in enumerate(body.split("\n")) if n not in numbers)
-    return "\n".join(lines).strip()
+def _shorten_title(draft: Draft, title: str) -> None:
+    """Leave of its title only this, which is its start or its end."""
+    is_start = draft.title.startswith(title)
+    rest = draft.title.removeprefix(title) if is_start else draft.title.removesuffix(title)
+    draft.removed.append(rest)
+    draft.title = title
+
+
+def _remove_lines(draft: Draft, numbers: set[int]) -> None:
+    lines = [line.rstrip() for line in draft.body.split("\n")]
+    draft.removed += [lines[number].strip() for number in sorted(numbers)]
+    draft.body = "\n".join(line for n, line in enumerate(lines) if n not in numbers).strip()

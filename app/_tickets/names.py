@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -22,21 +23,29 @@ class TicketNames:
     def __init__(self, drafts: Sequence[Draft]) -> None:
         # Of two with one id, the open one is meant.
         self._by_id = {_plain(d.id): [d] for d in sorted(drafts, key=lambda draft: draft.is_open)}
+        self._by_reference = defaultdict[str | None, list[Draft]](list)
         self._others = defaultdict[str, list[Draft]](list)
         for draft in drafts:
+            self._by_reference[draft.reference].append(draft)
             for alias in map(_plain, draft.aliases):
                 if draft not in self._by_id.setdefault(alias, []):
                     self._by_id[alias].append(draft)
             for name in _other_names(draft):
                 self._others[name].append(draft)
+        self._by_end = defaultdict[str, list[str]](list)
+        for name in self._others:
+            for end in _ends_of(name):
+                self._by_end[end].append(name)
 
     def find(self, name: str) -> list[Draft]:
+        if found := self._by_reference.get(name.strip().partition(" (")[0]):  # Not the 4th, for #4.
+            return found
         name = _plain(name)
         if found := self._by_id.get(name) or self._others.get(name):
             return found
-        # "Task 3" is 3. So is its subtask 3.2, where that is no ticket of its own.
-        number = re.fullmatch(r"tasks? #?(\d[\d.]*)|(\d+)\.\d+", name)
-        return self.find(number[1] or number[2]) if number else []
+        # "Task 3" is 3, and so is "3 (the parser)". So is a subtask 3.2 that is no ticket itself.
+        inner = re.fullmatch(r"tasks? (#?\d.*)|(\S*\d) \(.*\)|(\d+)\.\d+", name)
+        return self.find(inner[inner.lastindex or 0]) if inner else []
 
     def split(self, text: str) -> list[str]:
         """The names in a list of them. A title may have a comma or an "and" of its own."""
@@ -60,7 +69,13 @@ class TicketNames:
     def _is_meant(self, name: str) -> bool:
         if self.find(name) or re.fullmatch(rf"\d+|{ID}", name.strip(". ")):
             return True
-        return bool(difflib.get_close_matches(_plain(name), self._others, cutoff=0.85))  # A typo.
+        # A typo leaves one end of a title whole. To compare with every title would take minutes.
+        alike = {other for end in _ends_of(_plain(name)) for other in self._by_end.get(end, [])}
+        return bool(difflib.get_close_matches(_plain(name), alike, cutoff=0.85))
+
+
+def _ends_of(name: str) -> set[str]:
+    return {name[:3], name[-3:]}
 
 
 def _other_names(draft: Draft) -> set[str]:
@@ -72,5 +87,5 @@ def _other_names(draft: Draft) -> set[str]:
 
 def _plain(name: str) -> str:
     """The name without quotes, case, extra spaces or leading zeros."""
-    words = name.strip("\"'`#*. ").casefold().split()
+    words = unicodedata.normalize("NFC", name).strip("\"'`#*. ").casefold().split()
     return re.sub(r"^0+(?=\d+$)", "", " ".join(words))

@@ -37,10 +37,8 @@ def in_order(reading: Reading) -> TicketList:
     tickets = [_ticket(draft, graph[draft], draft in with_own_id) for draft in graph]
     done = [_ticket(draft, [], draft in with_own_id) for draft in drafts if draft.is_done]
     for ticket in tickets:
-        if "\0" in ticket.text + ticket.context:
-            raise ValueError(
-                f"the ticket {ticket.id} has a NUL, which git does not take. Remove it"
-            )
+        if "\0" in ticket.text + ticket.context + reading.context:
+            raise ValueError(f"there is a NUL in or around the ticket {ticket.id}. Remove it")
     _require_distinct(tickets, lambda ticket: ticket.id.casefold())
     _require_distinct(tickets, lambda ticket: ticket.digest)
     return TicketList(tickets, notices.sentences(), done, reading.context)
@@ -124,9 +122,10 @@ def _sorted(graph: _Graph) -> list[Draft]:
 
 
 def _ticket(draft: Draft, earlier: Sequence[Draft], has_own_id: bool) -> Ticket:
-    text = f"{draft.title}\n\n{draft.body}"
-    unticked = _TICKED.sub(r"\1[ ]", text)  # Ticking one of its steps does not make it another.
-    texts = (f"{draft.scope} {unticked}", text, draft.former_text or text)
+    # Ticking one of its steps does not make it another ticket.
+    texts = [_TICKED.sub(r"\1[ ]", f"{draft.scope} {draft.title}\n\n{draft.body}")]
+    if draft.former_text:
+        texts += [draft.former_text, _without(draft.former_text, draft.removed)]
     return Ticket(
         draft.id,
         draft.title,
@@ -134,9 +133,16 @@ def _ticket(draft: Draft, earlier: Sequence[Draft], has_own_id: bool) -> Ticket:
         after=tuple(dict.fromkeys(other.id for other in earlier)),
         reference=draft.reference,
         has_own_id=has_own_id,
-        context=draft.context,
+        context=draft.context if draft.is_open else "",
         known_by=tuple(dict.fromkeys(map(digest_of, texts))),
+        parts=tuple(map(digest_of, draft.former_parts)),
     )
+
+
+def _without(text: str, parts: Sequence[str]) -> str:
+    for part in parts:
+        text = text.replace(part, " ", 1)
+    return text
 
 
 def _require_distinct(tickets: Sequence[Ticket], key: Callable[[Ticket], str]) -> None:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -12,15 +13,17 @@ from markdown_it.token import Token
 from creche._tickets.vocabulary import Status, Topic, mark_in, status_of, topic_of
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(\w[\w -]*:.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _PARSER = MarkdownIt().enable("table").disable("inline")
 _LABEL = 7  # The level of a line such as "Notes:", which heads only the list below it.
 
-Kind = Literal["heading", "item", "paragraph", "table", "code", "other"]
+Kind = Literal["heading", "item", "paragraph", "table", "fence", "code", "other"]
 _KINDS: dict[str, Kind] = {
     "heading_open": "heading",
     "list_item_open": "item",
     "paragraph_open": "paragraph",
     "table_open": "table",
+    "fence": "fence",
     "html_block": "code",
     "code_block": "code",
 }
@@ -35,7 +38,7 @@ class Heading:
     def is_label(self) -> bool:
         return self.level == _LABEL
 
-    @property
+    @cached_property
     def topic(self) -> Topic | None:
         mark = "✓" if "[x]" in self.text.lower() else mark_in(self.text)
         if mark:
@@ -63,7 +66,7 @@ class Block:
         """The nearest heading that is more than a label."""
         return next((h for h in reversed(self.headings) if not h.is_label), None)
 
-    @property
+    @cached_property
     def ruling(self) -> Heading | None:
         """The heading whose topic holds for it. "Done" holds for all under it, however deep."""
         found = None
@@ -109,11 +112,11 @@ def blocks_of(text: str) -> list[Block]:
 
 def joined(blocks: Sequence[Block]) -> str:
     """The blocks as one text again."""
-    text = ""
+    parts = []
     for before, block in zip([None, *blocks], blocks, strict=False):
         is_same_list = before and before.kind == block.kind == "item"
-        text += ("\n" if is_same_list else "\n\n") + block.text
-    return text.strip("\n")
+        parts += ["\n" if is_same_list else "\n\n", block.text]
+    return "".join(parts).strip("\n")
 
 
 def outside_code(text: str) -> Iterator[tuple[int, str]]:

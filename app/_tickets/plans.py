@@ -14,6 +14,7 @@ from creche._tickets.outline import Block, Heading
 
 _PLAN = re.compile(r"\W*(implementation|fix)[ _-]plan", re.IGNORECASE)
 _PHASE = re.compile(r"\W*(phase|stage|step) +(\d|[A-Z]\b)", re.IGNORECASE)
+_NUMBERED = re.compile(r"\d+[.)] ")
 _TAGS = re.compile(r"(?:\[(?:P|US[\d, US]+)\]\s*)+")
 _WAVE = re.compile(r'"tasks":\s*\[(.*?)\]', re.DOTALL)
 _CHECKPOINT = re.compile(r"\W*(final )?checkpoint\W*?( [-—] |:|$)", re.IGNORECASE)
@@ -34,6 +35,7 @@ def is_plan(entries: Sequence[Entry], name: str) -> bool:
     return (
         any(entry.form >= Form.SECTION for entry in entries)
         or any(map(_PHASE.match, headings))
+        or sum(1 for heading in headings if _NUMBERED.match(heading)) > 1
         or any(map(_PLAN.search, [name, *headings]))
     )
 
@@ -95,10 +97,10 @@ def _put_failing_tests_last(entries: Sequence[Entry], notices: Notices) -> None:
     """Move tests that are meant to fail to the end of their phase, or else of the plan."""
     entries = [entry for entry in entries if entry.draft.is_open]
     end_of_plan = _last_step(entries)
-    for _, members in itertools.groupby(entries, _phase_of):
+    for _, members in itertools.groupby(entries, lambda e: phase_of(e) or e.block.section):
         phase = list(members)
         tests = [entry for entry in phase if _is_meant_to_fail(entry)]
-        code = [entry for entry in phase if entry not in tests]
+        code = [entry for entry in phase if not _is_meant_to_fail(entry)]
         end = _last_step(code) if code else end_of_plan
         for draft in (entry.draft for entry in tests):
             if draft.step is not None and draft.step < end:
@@ -115,9 +117,8 @@ def _last_step(entries: Sequence[Entry]) -> float:
     return max((entry.draft.step or 0 for entry in entries), default=0)
 
 
-def _phase_of(entry: Entry) -> Heading | None:
-    phases = (heading for heading in entry.block.headings if _PHASE.match(heading.text))
-    return next(phases, entry.block.section)
+def phase_of(entry: Entry) -> Heading | None:
+    return next((heading for heading in entry.block.headings if _PHASE.match(heading.text)), None)
 
 
 def _is_meant_to_fail(entry: Entry) -> bool:

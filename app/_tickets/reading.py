@@ -10,6 +10,7 @@ from creche._tickets.order import in_order
 from creche._tickets.ticket import TicketList
 from creche.protocol.base.text import shorten
 
+_MOST_CHARS = 12_000  # Of the text around a list, and again of that around one ticket.
 # Where a tool keeps the list, in a folder that has other things too.
 _LISTS_IN_FOLDERS = ("tasks/tasks.json", "tasks.json", "issues.jsonl")
 
@@ -43,9 +44,11 @@ def _list_in(source: Path) -> Path:
 def _read(source: Path) -> Reading:
     reading = read_folder(source) if source.is_dir() else _parsed(source, data.text_in(source))
     notices = reading.notices
-    for draft in reading.drafts:
-        if draft.is_open:
-            draft.context = _bounded(draft.context, draft.id or draft.title, notices)
+    left = [draft for draft in reading.drafts if draft.is_open]
+    if not left:
+        return Reading(reading.drafts, "", notices)
+    for draft in left:
+        draft.context = _bounded(draft.context, draft.id or draft.title, notices)
     around = _bounded(reading.context, "the list", notices)
     beside = specs.context_of(specs.specs_beside(source), notices)
     reading.context = paragraphs(around, beside)
@@ -53,9 +56,9 @@ def _read(source: Path) -> Reading:
 
 
 def _bounded(context: str, name: str, notices: Notices) -> str:
-    if len(context) > specs.MOST_CHARS:
+    if len(context) > _MOST_CHARS:
         notices.add("Authors get only the start and the end of the long text around", name)
-    return shorten(context, specs.MOST_CHARS)
+    return shorten(context, _MOST_CHARS)
 
 
 def _parsed(file: Path, text: str) -> Reading:

@@ -1,5 +1,6 @@
 """Makes tickets of records: objects in JSON or YAML, rows of a table, and front matter."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from creche._tickets.draft import Draft, NotAList, Notices, paragraphs
 from creche._tickets.values import items_in, text_of, word_of
 from creche._tickets.vocabulary import (
     BOOKKEEPING,
+    ISSUE_KEY,
     KNOWN_FIELDS,
     NAMES,
     Status,
@@ -16,8 +18,9 @@ from creche._tickets.vocabulary import (
     status_of,
 )
 
-ISSUE_KEY = re.compile(r"#\d+|[A-Z][A-Z0-9]+-[1-9][\d.]*")  # `US-001` is only a plan's number.
+_ISSUE_URL = re.compile(r"/(?:issues|work_items)/(\d+)$")
 _SURE_TITLES = ("title", "summary", "subject", "task", "tasktitle", "taskname")
+_WHOLE_NUMBERS = ("number", "iid", "issueid")
 _NO = ("", "false", "no", "n", "0", "null", "none")
 _YES = re.compile(r"true|yes|y|x|1|.*\d{4}.*")  # A date says that it has happened.
 _NO_WORK = ("decision", "message", "event", "gate", "molecule", "milestone")  # Types, in beads.
@@ -42,6 +45,8 @@ class Record:
         self.names.setdefault(key, name.strip())
         if isinstance(value, str):
             value = value.strip()
+            if key in _WHOLE_NUMBERS:
+                value = value.removesuffix(".0")  # As a data frame writes them.
         if items_in(value):
             self.values.setdefault(key, []).append(value)
 
@@ -89,15 +94,16 @@ def drafts_of(records: Sequence[Record], notices: Notices) -> list[Draft]:
 
 def urgency(record: Record) -> float:
     """Its priority, if that is a number. The lowest is first, but to Linear 0 means none."""
-    priority = record.word("priority")
-    if priority == "0" and "identifier" in record.values:
-        priority = ""
-    return float(priority if re.fullmatch(r"\d+(\.\d+)?", priority) else "inf")
+    word = record.word("priority")
+    if not re.fullmatch(r"\d+(\.\d+)?", word):
+        return math.inf
+    return float(word) or (math.inf if "identifier" in record.values else 0)
 
 
 def draft_of(record: Record, notices: Notices) -> Draft:
     title, body = _title_and_body(record)
-    ids = [word_of(value) for value in record.all("id")]
+    # The export of a GitHub project has an issue's number only in its address.
+    ids = [word_of(value) for value in record.all("id")] or _ISSUE_URL.findall(record.word("url"))
     draft = Draft(title, body, id=ids[0] if ids else "", aliases=ids[1:])
     draft.reference = _reference(record, draft.id)
     draft.is_epic = key_of(record.word("type")) == "epic"
@@ -107,7 +113,7 @@ def draft_of(record: Record, notices: Notices) -> Draft:
     if draft.is_open:
         for name in _unread(record):
             notices.add("These fields are not read", name)
-        if any(type(value) is int and value for value in record.all("comments")):
+        if any(_is_count(value) and int(value) for value in record.all("comments")):
             notices.add("The file has only the number of comments on", draft.id or title)
     return draft
 
@@ -142,8 +148,12 @@ def _reference(record: Record, name: str) -> str | None:
     """How a commit names it, if it is an issue of a tracker."""
     id_key = next(iter(record.keys_of("id")), "")
     if name.isdecimal():
-        is_issue = id_key in ("number", "iid") and type(record.values[id_key][0]) is int
-        return f"#{name}" if is_issue or record.word("url").endswith(f"/{name}") else None
+        # A spreadsheet may number its rows too, but it has text for numbers, and no `state`.
+        is_githubs = id_key == "number" and (
+            "state" in record.names or isinstance(record.values[id_key][0], int)
+        )
+        is_issue = is_githubs or id_key == "iid" or record.word("url").endswith(f"/{name}")
+        return f"#{name}" if is_issue else None
     is_bead = "-" in name and record.names.get("issuetype") == "issue_type"
     return name if is_bead or ISSUE_KEY.fullmatch(name) else None
 
@@ -192,14 +202,17 @@ def _category(value: Any) -> list[str]:
 
 def _comments(record: Record) -> Iterator[str]:
     for comment in record.all("comments"):
-        if isinstance(comment, str):
-            yield f"A note on the ticket:\n{text_of(comment)}"
-        elif isinstance(comment, dict) and not (
-            comment.get("system") or comment.get("isMinimized")
-        ):
+        if not isinstance(comment, dict):
+            if not _is_count(comment):
+                yield f"A note on the ticket:\n{text_of(comment)}"
+        elif not (comment.get("system") or comment.get("isMinimized")):
             author = word_of(comment.get("author") or comment.get("user")) or "someone"
             text = text_of(comment.get("body") or comment.get("text") or comment)
             yield f"A comment on the ticket, by {author}:\n{text}"
+
+
+def _is_count(value: Any) -> bool:
+    return str(value).isdecimal()
 
 
 def _add_links(draft: Draft, record: Record) -> None:

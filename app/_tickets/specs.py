@@ -12,7 +12,7 @@ from creche.actors.system.git.command import GitCommand
 
 _SPECS = ("spec", "prd", "proposal", "requirements", "design", "plan", "data-model")
 _PLANS = ("tasks", "fix_plan", "implementation_plan")  # Their tools keep more in `specs/`.
-MOST_CHARS = 12_000  # Of each kind of context. Every call of an agent pays for it.
+_MOST_CHARS = 40_000  # Of all the specs that are quoted. Every ticket pays for them.
 _MOST_NAMED = 12  # With more, their folders are named.
 
 
@@ -32,17 +32,27 @@ def context_of(specs: Sequence[Path], notices: Notices) -> str:
     if len(paths) > _MOST_NAMED:
         paths = list(dict.fromkeys(f"{os.path.dirname(path) or '.'}/" for path in paths))
     names = ", ".join(f"`{path}`" for path in paths)
+    pointer = f"Read what bears on your task in these, from the repository's root: {names}."
     others = [spec for spec in specs if spec not in committed]
-    texts = {spec: text_in(spec).strip() for spec in others}
-    room = MOST_CHARS
+    return paragraphs(pointer if paths else "", *_quoted(others, notices))
+
+
+def _quoted(specs: Sequence[Path], notices: Notices) -> list[str]:
+    """Their texts, which share the room. A short one leaves more for the others."""
+    texts = {}
+    for spec in specs:
+        try:
+            texts[spec] = text_in(spec).strip()
+        except (OSError, ValueError):
+            notices.add("Authors do not get these, which cannot be read as UTF-8", spec.name)
+    room = _MOST_CHARS
     for count, spec in enumerate(sorted(texts, key=lambda spec: len(texts[spec]))):
         share = room // (len(texts) - count)
+        room -= min(share, len(texts[spec]))
         if len(texts[spec]) > share:
             texts[spec] = f"{texts[spec][:share]} […]"
             notices.add("Authors get only the start of these, until you commit them", spec.name)
-        room -= min(share, len(texts[spec]))
-    quoted = [f"From {spec.name}, beside the list:\n\n{text}" for spec, text in texts.items()]
-    return paragraphs(names and f"Read what bears on your task in {names}.", *quoted)
+    return [f"From {spec.name}, beside the list:\n\n{text}" for spec, text in texts.items()]
 
 
 def _committed(specs: Sequence[Path]) -> dict[Path, str]:

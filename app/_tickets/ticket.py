@@ -1,6 +1,7 @@
 """A ticket, and a list of them, as a process gets them."""
 
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 
@@ -10,7 +11,7 @@ TRAILER = "Creche-Ticket"
 
 
 # One piece of work, which lands as one commit.
-@added_fields(reference=None, has_own_id=False, context="", known_by=())
+@added_fields(reference=None, has_own_id=False, context="", known_by=(), parts=())
 class Ticket(msgspec.Struct, frozen=True):
     id: str
     title: str
@@ -20,6 +21,7 @@ class Ticket(msgspec.Struct, frozen=True):
     has_own_id: Added[bool] = ABSENT  # False if the id is only its place in the list.
     context: Added[str] = ABSENT  # Its headings and comments, which may change while it does not.
     known_by: Added[tuple[str, ...]] = ABSENT  # See `digests`.
+    parts: Added[tuple[str, ...]] = ABSENT  # The digests of steps that 0.3.0 landed one by one.
 
     @property
     def text(self) -> str:
@@ -34,6 +36,15 @@ class Ticket(msgspec.Struct, frozen=True):
     def digests(self) -> tuple[str, ...]:
         """Its digest, and any other under which an earlier release may have landed it."""
         return self.known_by or (digest_of(self.text),)
+
+    def commit_in(self, landed: Mapping[str, str]) -> str | None:
+        """Its commit, if `landed`, which has commits by digest, has it whole or all its parts."""
+        for digest in self.digests:
+            if digest in landed:
+                return landed[digest]
+        if self.parts and all(part in landed for part in self.parts):
+            return landed[self.parts[-1]]
+        return None
 
     @property
     def trailer(self) -> str:

@@ -35,7 +35,8 @@ def text_of(value: Any) -> str:
         return "\n".join(_bullet(text) for text in map(text_of, value) if text)
     if value is None:
         return ""
-    return str(value).replace("\r\n", "\n").strip()
+    text = str(value).encode(errors="replace").decode()  # JSON may have half an emoji.
+    return text.replace("\r\n", "\n").strip()
 
 
 def _bullet(text: str, marker: str = "-") -> str:

@@ -5,12 +5,15 @@ To read one more tool's files is mostly to add its words here.
 
 import functools
 import re
+import unicodedata
 from enum import Enum, auto
 
 
+@functools.lru_cache(maxsize=1000)
 def key_of(name: str) -> str:
     """A name without case, spaces or punctuation: `Depends On` and `depends_on` are one."""
-    return re.sub(r"[\W_]+", "", name.casefold()).removeprefix("customfield")
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\W_]+", "", folded).removeprefix("customfield")
 
 
 # Each role that a field may have, with its names. Where a ticket has several, the first leads.
@@ -42,6 +45,9 @@ FIELDS = {
 NAMES = {role: names.split() for role, names in FIELDS.items()}
 KNOWN_FIELDS = frozenset(name for names in NAMES.values() for name in names)
 
+# What a tracker calls an issue. `US-001` is only a plan's number, and `UTF-8` a standard's.
+ISSUE_KEY = re.compile(r"#\d+|(?!(US|N?FR|REQ|SHA|UTF|ISO|RFC|AES)-)[A-Z][A-Z0-9]+-[1-9][\d.]*")
+
 # Fields that say who, when and how much. Nobody needs to be told that they are not read.
 BOOKKEEPING = re.compile(
     r"creat|updat|modified|date|time|due|start|viewed|resolved|triaged|close|changed|(ed|un)at$"
@@ -49,7 +55,7 @@ BOOKKEEPING = re.compile(
     r"|author|assign|report|owner|user|watch|vote|reaction|team|lock|confidential|security"
     r"|project|milestone|sprint|cycle|epic|parent|component|categor|initiative|roadmap|^sla"
     r"|estimat|point|weight|rank|progress|work(ratio|log)|priority|complexity|severity|effort"
-    r"|^reference|metadata|branch|repo|hash|compact|original|summary$|status$|expansion|recommended"
+    r"|^reference|ref$|metadata|branch|repo|hash|compact|original|summary$|status$|expansion|recommended"
 )
 
 
@@ -105,7 +111,7 @@ _TOPICS = {
     Topic.DONE: f"(recently|already)?(done|completed|finished|shipped|closed|resolved){_NOUN}",
     Topic.PUT_OFF: (
         f"({_CANCELLED}|{_PUT_OFF}|optional|future|someday|maybe|nicetoha(ve|ves)|stretch(goals)?"
-        f"|icebox|parkinglot|parked|wishlist|ideas|archived?|postcompletion){_NOUN}"
+        f"|icebox|parkinglot|parked|wishlist|ideas|archived|postcompletion){_NOUN}"
         "|future(considerations|plans)"
     ),
     Topic.NON_GOALS: (
@@ -114,12 +120,13 @@ _TOPICS = {
     ),
     Topic.NOTES: (
         "(implementation|technical|general|important|additional|other|dev)?notes?|(open)?questions"
-        "|(success|acceptance|exit)(criteria|metrics)|definitionofdone|donewhen"
+        "|(success|acceptance|exit)(criteria|metrics)((by|for|per).*)?|definitionofdone|donewhen"
         "|(acceptance|review|validation)checklist|executionstatus|legend"
     ),
     Topic.PROSE: (
         "overview|summary|context|background|about|goals?|constraints|assumptions|risks|rules"
-        "|(key|design)?decisions|conventions|guidelines|references|links|(key)?learnings|log"
+        "|references|links|log|deliverables?|currentstate|why.+|(completed|implemented).+"
+        "|.*(notes|decisions|conventions|guidelines|learnings|considerations|principles|limitations)"
     ),
     Topic.DOCUMENT: (
         "(non)?(functional|technical)?requirements|user(stories|scenarios)|motivation|abstract"
@@ -131,8 +138,11 @@ _TOPICS = {
         "|implementationstrategy|taskgenerationrules|taskdependencygraph|progresstracking"
     ),
 }
+_TICK = "[✅✓✔☑]"
 _NUMBERING = re.compile(r"^\W*(?:(?:phase|step|stage|part)\s+)?\d[\d.]*\W+", re.IGNORECASE)
 _REMARK = re.compile(r"\(.*?\)|\[.*?\]")
+# "Archive" is the name of a shelf only by itself, and not in "Archive and sync".
+_SHELVED = re.compile(r"\((future|deferred|post-mvp)\)|^\W*archive\W*$", re.IGNORECASE)
 _PARTS = re.compile(r"[:/&,—–]| - | and ")  # noqa: RUF001
 
 
@@ -146,13 +156,15 @@ def topic_of(heading: str) -> Topic | None:
         for topic in topics:
             if re.fullmatch(_TOPICS[topic], key):
                 return topic
-    return None
+    if _SHELVED.search(heading):
+        return Topic.PUT_OFF
+    # A tick before a heading may be an ornament. Boxes under it speak for themselves.
+    return Topic.PROSE if re.match(_TICK, heading) else None
 
 
-_TICK = "[✅✓✔☑]"
 _MARK = re.compile(
     rf"(?P<tick>{_TICK})\W*$"
-    r"|(?:^\W*\[|[(\[]\W*(?=[A-Z ]+\b|done|deferred))(?P<bracketed>[A-Za-z' ]+)[^\])]*[)\]]"
+    r"|(?:^\W*\[|[(\[]\W*(?=[A-Z ]+\b|done|deferred))(?P<bracketed>[A-Za-z' ]++)(?!/)[^\])]*[)\]]"
     rf"|(?:[—–:]| -|{_TICK})[\s*]*(?P<last>[A-Z][A-Z' ]+|Done|Completed?)\W*(?:\(.*\))?$"  # noqa: RUF001
     r"|^\W*(?P<first>[A-Z]{4,})[\s*]*[:—-]"
 )
