@@ -17,7 +17,7 @@ _ID_LINE = re.compile(r"[-+*\s]*id[*\s]*:[*\s]*[\"']?([\w#.-]+)[\"']?\s*", re.IG
 _AFTER_LINE = re.compile(
     rf"[-+*\s]*(?P<word>{AFTER})\**(?P<separator>\s*:|\s)[*\s]*(?P<names>.+)", re.IGNORECASE
 )
-_LEADING_IDS = re.compile(rf"(?:(?:{ID})\b(?:,| and)?\s*)+")
+_LEADING_IDS = re.compile(rf"(?:(?:{ID})\b(?:[,-]| and)?\s*)+")
 _BEFORE_LINE = re.compile(r"^[-+*\s]*before\**\s*:", re.IGNORECASE | re.MULTILINE)
 _ANY_ID = re.compile(r"#?[\w.-]*\d[\w.-]*|\w+(-\w+)+")
 
@@ -77,33 +77,47 @@ def _the_one(draft: Draft, name: str, names: TicketNames) -> Draft:
 
 def _take_from_title(draft: Draft, names: TicketNames) -> None:
     found = AFTER_IN_TITLE.fullmatch(draft.title)
-    if found and _names_tickets(draft, found["names"], names, is_field=":" in found["separator"]):
+    if not found:
+        return
+    if _names_tickets(draft, found, names):
         _shorten_title(draft, found["title"])
         draft.after.append(found["names"])
+    else:
+        draft.after += _leading_ids(found["names"], names)
 
 
 def _take_from_body(draft: Draft, names: TicketNames) -> None:
     used_lines = set()
     is_comparison = _BEFORE_LINE.search(draft.body)  # "Before:" and "After:", as in a bug report.
     for number, found in _matching(draft.body, _AFTER_LINE):
-        word = found["word"].lower()
-        # "Dependencies:" may as well name packages.
-        is_field = ":" in found["separator"] and word != "dependencies" and not is_comparison
-        if _names_tickets(draft, found["names"], names, is_field=is_field):
-            used_lines.add(number)
-            for name in names.split(found["names"]):
-                may_lack = word != "after" and (draft.scope or re.fullmatch(r"#\d+", name))
-                (draft.blockers if may_lack else draft.after).append(name)
-        elif ids := _LEADING_IDS.match(found["names"]):  # As in "Depends on #1 for the name."
-            draft.after += filter(names.find, re.findall(ID, ids[0]))
+        is_prose = is_comparison and not names.are_meant(found["names"])
+        if is_prose or not _names_tickets(draft, found, names):
+            draft.after += _leading_ids(found["names"], names)
+            continue
+        used_lines.add(number)
+        for name in names.split(found["names"]):
+            is_of_an_export = draft.scope or re.fullmatch(r"#\d+", name)
+            may_lack = is_of_an_export and found["word"].lower() != "after"
+            (draft.blockers if may_lack else draft.after).append(name)
     _remove_lines(draft, used_lines)
 
 
-def _names_tickets(draft: Draft, text: str, names: TicketNames, *, is_field: bool) -> bool:
-    """Whether the words after "depends on" name tickets, and are not prose."""
+def _names_tickets(draft: Draft, found: re.Match[str], names: TicketNames) -> bool:
+    """Whether the words after "depends on" or the like name tickets, and are not prose."""
+    word = found["word"].lower()
+    has_colon = ":" in found["separator"]
     if draft.step is not None:  # A plan has its order anyway, and may say "depends on phase 1".
-        return all(len(names.find(name)) == 1 for name in names.split(text))
-    return (is_field and not draft.scope) or names.are_meant(text)
+        are_known = all(len(names.find(name)) == 1 for name in names.split(found["names"]))
+        return are_known or (has_colon and word == "after")
+    # "Dependencies:" may name packages, and a tracker's issues were not written for Creche.
+    is_field = has_colon and word != "dependencies" and not draft.scope
+    return is_field or names.are_meant(found["names"])
+
+
+def _leading_ids(text: str, names: TicketNames) -> list[str]:
+    """The tickets that prose begins with, as in "Depends on #1 for the name."."""
+    ids = _LEADING_IDS.match(text)
+    return list(filter(names.find, re.findall(ID, ids[0]))) if ids else []
 
 
 def _matching(body: str, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:

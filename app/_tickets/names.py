@@ -12,7 +12,7 @@ from creche.protocol.base.text import did_you_mean
 ID = r"#\d+|[A-Z][A-Z0-9]*-?\d+"
 AFTER = "after|depends on|blocked by|dependencies"
 AFTER_IN_TITLE = re.compile(
-    rf"(?P<title>.+?)\s*[(\[](?:{AFTER})(?P<separator>\s*:|\s)\s*(?P<names>.+)[)\]]\.?",
+    rf"(?P<title>.+?)\s*[(\[](?P<word>{AFTER})(?P<separator>\s*:|\s)\s*(?P<names>.+)[)\]]\.?",
     re.IGNORECASE,
 )
 

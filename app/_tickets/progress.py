@@ -44,8 +44,8 @@ def progress_of(listed: TicketList, branch: str | None) -> tuple[Progress, str]:
     """The same for one who only looks, with the folder where that branch is checked out, if any."""
     head = _head()
     in_head = _landed(head)
-    absent = (t for t in (*listed.tickets, *listed.done) if in_head.keys().isdisjoint(t.digests))
-    not_in_head = {digest for ticket in absent for digest in ticket.digests}
+    absent = (t for t in (*listed.tickets, *listed.done) if not t.commit_in(in_head))
+    not_in_head = {digest for t in absent for digest in (*t.digests, *t.parts)} - in_head.keys()
 
     def is_wanted(name: str, tip: str) -> bool:
         if branch:
@@ -90,7 +90,7 @@ def _head() -> str:
 
 
 def _by_id(tickets: Sequence[Ticket], landed: dict[str, str]) -> dict[str, str]:
-    return {t.id: landed[digest] for t in tickets for digest in t.digests if digest in landed}
+    return {ticket.id: commit for ticket in tickets if (commit := ticket.commit_in(landed))}
 
 
 def _landed(revisions: str) -> dict[str, str]:

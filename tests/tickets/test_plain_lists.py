@@ -1,4 +1,4 @@
-"""Tickets as people write them."""
+"""Tickets as people write them by hand."""
 
 import json
 
@@ -57,15 +57,6 @@ SAME = {
 def words(found):
     """Its open tickets, with only their ids, words and order."""
     return [Ticket(t.id, t.title, t.body, t.after) for t in found.tickets]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="TODO.md"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_tickets(str(tmp_path / name))
-
-    return read
 
 
 @pytest.mark.parametrize("form", SAME)

@@ -1,0 +1,82 @@
+"""What an author is told besides its ticket."""
+
+import json
+from pathlib import Path
+
+from creche.tickets import read_tickets
+
+LIST = """\
+# Sync
+
+Use SQLite only. <!-- A template's advice. -->
+
+## Store
+
+Keep it in one file.
+
+- [ ] Add the table
+
+## Page
+
+It has no script.
+
+- [ ] Add the page
+
+## Non-goals
+
+- Delete the old API
+
+## Done
+
+It took a week.
+"""
+
+
+def test_a_ticket_has_the_text_of_its_own_section_and_that_of_none(read):
+    found = read(LIST)
+    general = "## Non-goals\n\n- Delete the old API\n\n# Sync\n\nUse SQLite only."
+    assert [found.context_of(ticket) for ticket in found.tickets] == [
+        f"## Store\n\nKeep it in one file.\n\n{general}",
+        f"## Page\n\nIt has no script.\n\n{general}",
+    ]
+
+
+def test_a_folders_readme_is_context(read):
+    read("- Use SQLite only.", "tickets/README.md")
+    Path("tickets/1.md").write_text("# Add the table")
+    assert read_tickets("tickets").context == "- Use SQLite only."
+
+
+def test_a_spec_is_named_if_worktrees_have_it_and_is_quoted_if_not(sh):
+    sh("""
+        mkdir -p 'my specs/contracts'; cd 'my specs'; echo '- [ ] T001 Add it' > tasks.md
+        echo Committed > spec.md; echo Old > plan.md; git add .; git commit -qm Specs
+        echo Edited > plan.md; echo Untracked > contracts/api.yaml; echo Other > diary.md
+    """)
+    found = read_tickets("my specs/tasks.md")
+    assert found.context.split("\n\n") == [
+        "Read what bears on your task in these, from the repository's root: `my specs/spec.md`.",
+        "From plan.md, beside the list:",
+        "Edited",
+        "From api.yaml, beside the list:",
+        "Untracked",
+    ]
+
+
+def test_a_spec_that_is_no_text_is_named_and_stops_nothing(read):
+    Path("spec.md").write_bytes("Café".encode("cp1252"))
+    found = read("- Add it")
+    assert (len(found.tickets), found.context) == (1, "")
+    assert found.ignored == ["Authors do not get these, which cannot be read as UTF-8: spec.md"]
+
+
+def test_a_long_context_is_cut_and_the_person_is_told(read):
+    long = "Many words. " * 10_000
+    Path("spec.md").write_text(long)
+    Path("design.md").write_text("Short, and whole.")
+    issue = {"id": "A", "title": "Add it", "comments": [long, "The last word."]}
+    found = read(json.dumps({"description": long, "tasks": [issue]}), "list.json")
+    context = found.context_of(found.tickets[0])
+    assert 60_000 < len(context) < 64_200
+    assert "Short, and whole." in context and "The last word." in context
+    assert [said.rpartition(": ")[2] for said in found.ignored] == ["A; the list", "spec.md"]
