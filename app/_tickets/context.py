@@ -34,7 +34,7 @@ def share_out_context(blocks: Sequence[Block], taken: set[Block], entries: Seque
         for heading, text in sections.items()
         if heading not in above_some and (heading in above_any or text != _line_of(heading))
     ]
-    non_goals = joined([block for block in blocks if block.topic is Topic.NON_GOALS])
+    non_goals = _text_of([block for block in blocks if block.topic is Topic.NON_GOALS])
     return paragraphs(non_goals, *general)  # The non-goals lead, since a long context is cut.
 
 
@@ -50,11 +50,15 @@ def _sections(blocks: Sequence[Block]) -> dict[Heading | None, str]:
 
 
 def _section(heading: Heading | None, blocks: Sequence[Block]) -> str:
-    text = COMMENT.sub("", joined([block for block in blocks if block.kind != "heading"]))
+    text = _text_of([block for block in blocks if block.kind != "heading"])
     is_bare = heading and heading.topic is Topic.TASKS and ":" not in heading.text
     if is_bare and not text.strip():
         return ""  # "To do" says nothing by itself.
     return paragraphs(_line_of(heading), text)
+
+
+def _text_of(blocks: Sequence[Block]) -> str:
+    return COMMENT.sub("", joined(blocks)).rstrip()
 
 
 def _line_of(heading: Heading | None) -> str:

@@ -26,6 +26,8 @@ It has no script.
 
 - Delete the old API
 
+<!-- For now. -->
+
 ## Done
 
 It took a week.

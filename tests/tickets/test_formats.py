@@ -11,7 +11,7 @@ import pytest
 from creche.tickets import read_tickets
 
 LISTS = Path(__file__).parent / "lists"
-# The open tickets, as "id: title < the ids that it comes after", and the ids of those that are done.
+# The open tickets, as "id: title < the ids that it comes after", and then the ids of the done.
 TICKETS = {
     "spec-kit.md": (
         "T002: Add the linter",

@@ -91,6 +91,16 @@ def test_phases_give_an_order(read, headings):
     assert outline(found) == ("1: A", "2: B < 1", "3: C < 2", "")
 
 
+def test_what_a_step_depends_on_outranks_its_mark_for_parallel(read):
+    found = read("- [ ] T001 [P] A\n- [ ] T002 [P] B (depends on T001 for its name)\n")
+    assert [ticket.after for ticket in found.tickets] == [(), ("T001",)]
+
+
+def test_a_plan_too_is_refused_for_an_unknown_name_in_after(read):
+    with pytest.raises(ValueError, match="comes after `T009`, and no ticket"):
+        read("- [ ] T001 A\n  after: T009\n")
+
+
 def test_other_headings_give_none(read):
     assert outline(read("## Store\n- [ ] A\n## Page\n- [ ] B\n")) == ("1: A", "2: B", "")
 
@@ -118,11 +128,11 @@ def test_an_issue_that_a_title_names_is_its_reference_and_one_of_its_names(read)
         ),
         ("## Remaining tasks\n\nNone.\n\n## Notes\n- It needs Docker\n", 'lists under "Notes"'),
         (
-            "## Add export\nExport all rows.\n\n- Quoted\n\n## Mend the login\nIt crashes at once.\n",
+            "## Add export\nExport all rows.\n\n- Quoted\n\n## Mend the login\nIt crashes.\n",
             'a document, with its section "Mend the login"',
         ),
         (
-            "## Layout\n```\na/\n```\n## Keys\nNone.\n## Colours\n- Red for errors, and only for them",
+            "## Layout\n```\na/\n```\n## Keys\nNone.\n## Colours\n- Red is for every error",
             'a document, with its section "Layout"',
         ),
         ("# Shop\n## Features\n- Baskets\n## Installation\n`pip install .`", '"Installation"'),
