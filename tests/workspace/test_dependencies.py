@@ -109,6 +109,16 @@ async def test_what_only_lock_writes_is_made_again_and_never_merged(sh, project,
     assert len(team.author.jobs) == 2
 
 
+async def test_an_upgrade_that_conflicts_is_made_again_and_shows_no_markers(sh, project, team):
+    upgrade = "sed -i 's/$/ {}/' requirements.lock"
+    tickets = {name: upgrade.format(name) for name in ("Left", "Right")}
+    view = await team.backlog("true", tickets, in_order=False, rounds=2)
+
+    assert landed(sh, view) == ["requirements.lock"]
+    assert sorted(file_of(sh, view, "requirements.lock").split()[5:]) == ["Left", "Right"]
+    assert "These conflict: requirements.lock." in team.author.jobs[2].prompt
+
+
 async def test_a_misspelt_package_is_mended_and_then_tried_at_no_cost_in_rounds(sh, project, team):
     lock = "sh resolve || { echo 'error: no such package'; seq -f 'usage %g' 2000; exit 1; }"
     script = """case $PROMPT in
@@ -186,6 +196,16 @@ async def test_with_nothing_to_make_the_lock_file_with_it_says_what_to_set(npm, 
     [ticket] = view.output["tickets"]
     assert ticket["status"] == "failed" and len(team.author.jobs) == 1
     assert "package-lock.json up to date. Set `lock`" in ticket["reason"]
+
+
+async def test_an_author_that_has_the_network_is_told_to_make_the_lock_file(sh, npm, team):
+    script = f"""case $PROMPT in
+        *'nothing has brought package-lock.json up to date'*) npm install --package-lock-only;;
+        *) {adding("left")};;
+    esac"""
+    view = await team.backlog("true", {"Left": script}, access="full", rounds=2)
+
+    assert landed(sh, view) == ["package-lock.json", "package.json"]
 
 
 async def test_a_package_that_uv_adds_weakens_no_test(machine, sh, team):
