@@ -19,6 +19,7 @@ from creche._init.trial import Trial, Tried
 from creche._runtime.effective_inputs import effective_inputs
 from creche.actors.project_settings import settings_file
 from creche.protocol.journal.defaults import SETTINGS_FILE
+from creche.work.wording import named
 
 _COLOURS = {"passed": "done", "failed": "failed", "skipped": "dropped", "untried": "dropped"}
 
@@ -90,9 +91,7 @@ def _row(tried: Tried) -> str:
     if tests := tried.tests:
         row += f"  ({tests.passed} of {tests.total} tests pass"
         if tests.failed_before:
-            row += (
-                f"; only new failures will count, not {printable(', '.join(tests.failed_before))}"
-            )
+            row += f"; only new failures will count, not {printable(named(tests.failed_before, 3))}"
         row += ")"
     if tried.status == "skipped":
         row += "  (it does not pass, and nothing in the project asks for it)"

@@ -21,7 +21,6 @@ class Tool(NamedTuple):
     files: str  # Those that hold only its settings.
 
 
-# The tests come first, so that they also run on code that another gate refuses.
 _TOOLS = (
     Tool("pytest", "pytest.ini pytest.toml conftest.py */conftest.py"),
     Tool("ruff", "ruff.toml .ruff.toml"),
@@ -57,9 +56,11 @@ def propose(project: Project) -> Proposal | None:
         manager, run, steps = "Poetry", "poetry run ", _poetry(project, wanted)
     else:
         manager, run, steps = "pip", ".venv/bin/python -m ", _pip(project, wanted, needed)
-    if "pytest" not in names and (arguments := _without_pytest(project)):
-        python = ".venv/bin/python" if manager == "pip" else f"{run}python"
-        steps.append(Step("check", f"{python} {arguments}"))
+    # The tests come first, so that they also run on code that another gate refuses.
+    if tests := _tests(project, names):
+        # Tests may start the project's own programs.
+        in_venv = ". .venv/bin/activate && " if manager == "pip" else run
+        steps.append(Step("check", in_venv + tests))
     for tool in tools:
         for step in steps_of(tool.name, _settings_of(tool, project), project, names):
             otherwise = step.otherwise and run + step.otherwise
@@ -134,14 +135,21 @@ def _as_pinned(tool: str, project: Project) -> str:
     return pinned[0] if pinned else tool
 
 
-def _without_pytest(project: Project) -> str | None:
-    """Python's arguments for running the tests, if there are any."""
+def _tests(project: Project, tools: list[str]) -> str | None:
+    """The command that runs the tests, if there are any."""
+    if "pytest" in tools:
+        # Only with `-m` can it import a project that is not installed.
+        return "pytest -q" if _is_package(project) else "python -m pytest -q"
     if project.find("manage.py"):
-        return "manage.py test"
+        return "python manage.py test"
     for folder in ("tests", "test"):
         if project.find(f"{folder}/test*.py") and not project.find(f"{folder}/__init__.py"):
-            return f"-m unittest discover -s {folder}"
-    return "-m unittest" if project.find("test*.py", "*/test*.py") else None
+            return f"python -m unittest discover -s {folder}"
+    return "python -m unittest" if project.find("test*.py", "*/test*.py") else None
+
+
+def _is_package(project: Project) -> bool:
+    return bool(project.table(_PYPROJECT, "build-system") or project.find("setup.py"))
 
 
 def _is_used(tool: Tool, project: Project, groups: list[Group]) -> bool:

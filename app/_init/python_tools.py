@@ -19,7 +19,7 @@ def steps_of(tool: str, settings: str, project: Project, tools: Sequence[str]) -
     """The commands of one of a project's `tools`. `settings` is the text of that one's."""
     match tool:
         case "pytest":
-            return [Step("check", "pytest -q")]
+            return []  # It has come first.
         case "ruff":
             return _ruff(settings, project, tools)
         case "black" | "isort":

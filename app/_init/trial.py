@@ -75,10 +75,10 @@ class Trial:
             lock_fault = baseline.faults.pop("lock")
         if setup or fault:
             self._note(_ended("setup", setup, fault))
-        if lock:
-            self._note(Tried("lock", lock, "untried" if fault else "passed"))
+        if usual and fault:
+            self._note(Tried("lock", usual, "untried"))
         elif usual:
-            self._note(_ended("lock", other, lock_fault))
+            self._note(_ended("lock", lock or other, None if lock else lock_fault))
         return not fault
 
     async def _try(self, step: Step, baseline: Baseline) -> Tried:

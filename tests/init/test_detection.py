@@ -130,7 +130,7 @@ RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
 @pytest.mark.parametrize(
     ("files", "fix", "check"),
     [
-        ({"requirements.txt": "ruff\npytest"}, ["ruff format ."], ["pytest -q", *RUFF_CHECKS]),
+        ({"requirements.txt": "ruff"}, ["ruff format ."], RUFF_CHECKS),
         ({"ruff.toml": "fix = true"}, ["ruff check --fix-only .", "ruff format ."], RUFF_CHECKS),
         (
             {"requirements.txt": "ruff", ".pre-commit-config.yaml": "- id: ruff\n  args: [--fix]"},
@@ -157,14 +157,25 @@ RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
         ),
         ({"setup.cfg": "[mypy]\n[other]\nfiles = src"}, [], ["mypy ."]),
         ({"requirements.txt": "mypy-extensions\nblack-box"}, [], []),
-        ({"tests/test_a.py": "def test(): pass"}, [], ["pytest -q"]),
-        ({"tests/test_a.py": "import unittest"}, [], ["unittest discover -s tests"]),
     ],
 )
 def test_a_python_project_has_its_own_gates(files, fix, check):
     files = {"requirements.txt": ""} | files
     assert commands(files, "fix") == [f".venv/bin/python -m {command}" for command in fix]
     assert commands(files, "check") == [f".venv/bin/python -m {command}" for command in check]
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"setup.py": "", "requirements.txt": "ruff\npytest"}, "pytest -q"),
+        ({"tests/test_a.py": "def test(): pass"}, "python -m pytest -q"),
+        ({"tests/test_a.py": "import unittest"}, "python -m unittest discover -s tests"),
+    ],
+)
+def test_the_tests_come_first_with_the_virtualenv_active(files, command):
+    first = commands({"requirements.txt": ""} | files, "check")[0]
+    assert first == f". .venv/bin/activate && {command}"
 
 
 @pytest.mark.parametrize(
