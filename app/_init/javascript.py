@@ -165,6 +165,9 @@ def _edits(role: Role, name: str, text: str) -> bool:
 def _is_run(script: Script, scripts: list[Script]) -> bool:
     """Whether another script of the same setting runs this one, as `test` may run `lint`."""
     call = rf"\b(npm|pnpm|yarn|bun)( run)? {re.escape(script.name)}\s*(&&|$)"
+    family, colon, _ = script.name.partition(":")
+    if colon:
+        call += rf"|\b{family}:[*/]"  # As in `run-s test:*` and `pnpm run /^test:/`.
     place = (script.manifest, script.setting)
     others = (each for each in scripts if each != script and (each.manifest, each.setting) == place)
     return any(re.search(call, other.text) for other in others)

@@ -209,6 +209,11 @@ def test_the_tests_come_first_with_the_virtualenv_active(files, command):
             ["npx --no -- tsc --noEmit"],
         ),
         ({"package.json": package({"format": "scripts format"})}, ["npm run format"], []),
+        (
+            {"package.json": package({"test": "run-s test:*", "test:types": "tsc"})},
+            [],
+            ["npm run test"],
+        ),
         ({"package.json": package({"format": "prettier -c ."})}, [], ["npm run format"]),
         (
             {
