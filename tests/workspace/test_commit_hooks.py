@@ -66,6 +66,16 @@ async def test_an_objection_goes_to_the_author_wherever_the_hooks_are(sh, team):
     assert len(await team.verdicts(view, "check")) == 1
 
 
+@pytest.mark.parametrize(("program", "lock"), [("pre-commit", "uv"), ("poetry", "poetry")])
+async def test_hooks_that_nobody_installed_run_in_the_projects_virtualenv(sh, team, program, lock):
+    sh(PLAIN + hook(f".venv/bin/{program}", NO_BAD))
+    sh(f"""echo 'repos: []' > .pre-commit-config.yaml; echo 'name = "pre-commit"' > {lock}.lock""")
+    sh("git add -Af; git commit -qm Hooks")
+    view = await team.backlog("true", {"Set a": BAD_THEN_GOOD}, rounds=2)
+
+    assert sh(f"git show {view.output['branch']}:a") == "good\n"
+
+
 async def test_after_a_merge_a_refused_message_costs_no_round_and_no_second_review(sh, team):
     sh(PLAIN)
     unique = 'test "$(head -1 $1)" != "$(git log -1 --format=%s)" || ! echo Said already'

@@ -91,7 +91,9 @@ class PersonsHooks:
         # Every file of pre-commit's has hooks for that event, whether or not it names it.
         if self._mentions([".pre-commit-config.yaml"], "repos" if event == "pre-commit" else event):
             message = "" if event == "pre-commit" else ' --commit-msg-filename "$1"'
-            return f"pre-commit run --hook-stage {event}{message}"
+            # Poetry keeps its virtualenvs out of the project.
+            runner = "poetry run " if self._mentions(["poetry.lock"], "pre-commit") else ""
+            return f"{runner}pre-commit run --hook-stage {event}{message}"
         return None
 
     def _mentions(self, patterns: list[str], word: str) -> bool:
