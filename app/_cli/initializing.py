@@ -90,6 +90,8 @@ def _row(tried: Tried) -> str:
     row = f"  {status} {tried.setting:6} {printable(tried.command)}"
     if tests := tried.tests:
         row += f"  ({tests.passed} of {tests.total} tests pass"
+        if tests.skipped:
+            row += f", {tests.skipped} skipped"
         if tests.failed_before:
             row += f"; only new failures will count, not {printable(named(tests.failed_before, 3))}"
         row += ")"
