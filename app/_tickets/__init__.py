@@ -2,10 +2,11 @@
 
 No tool has a parser of its own. A file is either Markdown or records, and both give `Draft`s:
 
-    Markdown -> outline -> entries -> markdown, with plans and context -+
-                                                                        +-> links -> order
-    JSON, YAML, CSV -> data -+-> records, with values ------------------+
+    Markdown -> outline -> entries, sections -> markdown -+
+    JSON, YAML, CSV -> data -+-> records -----------------+-> links -> order -> TicketList
     front matter -> folder --+
 
-`reading` picks the way and adds the `specs`. `vocabulary` has every tool's words.
+`markdown` picks the entries that are tickets. It has `documents` refuse what is no list, `plans`
+order the steps, and `context` share out the other text. `reading` picks the way for a file, and
+adds the `specs`. `vocabulary` has every tool's words.
 """

@@ -7,13 +7,13 @@ has: beside boxes, plain bullets are notes. The headings above an entry may then
 import re
 from collections.abc import Sequence
 
+from creche._tickets import documents, plans
 from creche._tickets import entries as read_entry
-from creche._tickets import plans
 from creche._tickets.context import share_out_context
 from creche._tickets.data import records_in
 from creche._tickets.draft import Draft, NotAList, Notices, Reading
 from creche._tickets.entries import Entry, Form
-from creche._tickets.outline import COMMENT, Block, blocks_of, joined, outside_code
+from creche._tickets.outline import COMMENT, Block, blocks_of, outside_code
 from creche._tickets.records import draft_of
 from creche._tickets.sections import sections_in
 from creche._tickets.vocabulary import Topic
@@ -21,7 +21,6 @@ from creche._tickets.vocabulary import Topic
 _ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
 # Markdown takes these for plain text, and so they would vanish into the item above.
 _BROKEN_ITEM = re.compile(r"[-+*]\[|-[^\W\d]|[•◦☐]|\[[ xX]?\] |\d+[.)][ \[]|\d+[.)][^\W\d]")
-_GIVE_BOXES = "If its bullets are tickets, give each a box: `- [ ]`"
 
 
 def read_markdown(text: str, name: str) -> Reading:
@@ -35,9 +34,9 @@ def read_markdown(text: str, name: str) -> Reading:
     form = _surest_form(entries)
     tickets = _without_parents(_of_form(entries, form))
     if form is Form.BULLET:
-        _require_no_document(blocks, tickets)
+        documents.require_list(blocks, tickets, name)
     if form is Form.BOX:
-        _require_tickets_in_phases(entries, tickets)
+        documents.require_tickets_in_phases(entries, tickets)
     _make_numbers_unique(tickets)
 
     taken = {block for entry in tickets for block in entry.blocks}
@@ -132,43 +131,6 @@ def _require_no_broken_item(blocks: Sequence[Block]) -> None:
                     f"line {block.start + number + 1}, `{line.strip()}`, looks like a ticket, and "
                     "is not an item of a Markdown list. Begin it with `- `, or indent it"
                 )
-
-
-def _require_no_document(blocks: Sequence[Block], tickets: Sequence[Entry]) -> None:
-    """Refuse a spec or a manual, unless a heading says which of its bullets are tasks."""
-    section = _sign_of_document(blocks, tickets)
-    if not section:
-        return
-    sections = (entry.block.section for entry in tickets)
-    if not any(heading and heading.topic is Topic.TASKS for heading in sections):
-        raise NotAList(f'it reads as a document, with its section "{section}". {_GIVE_BOXES}')
-    for entry in tickets:
-        if entry.draft.is_open and entry.block.topic is not Topic.TASKS:
-            entry.draft.why_left_out = "it is under no heading such as `Tasks`"
-            entry.is_aside = True
-
-
-def _sign_of_document(blocks: Sequence[Block], tickets: Sequence[Entry]) -> str | None:
-    """The heading of a section that a list would not have, if there is one."""
-    for block in blocks:
-        if block.section and block.topic is Topic.DOCUMENT:
-            return block.section.text
-    listed = {heading for entry in tickets for heading in entry.block.headings}
-    prose = [block for block in blocks if block.kind in ("paragraph", "table", "fence")]
-    sections = dict.fromkeys(block.section for block in prose if not block.topic)
-    without_list = [heading.text for heading in sections if heading and heading not in listed]
-    is_mostly_prose = len(joined(prose)) > len(joined([entry.block for entry in tickets]))
-    # One such section may be a list's preface.
-    if len(without_list) > 1 or (without_list and is_mostly_prose):
-        return without_list[0]
-    return None
-
-
-def _require_tickets_in_phases(entries: Sequence[Entry], tickets: Sequence[Entry]) -> None:
-    """Refuse a plan whose phases have only bullets. Its boxes are then some other checklist."""
-    phases = {plans.phase_of(entry) for entry in entries if not entry.is_aside} - {None}
-    if len(phases) > 1 and not any(map(plans.phase_of, tickets)):
-        raise NotAList(f"its only boxes are outside its phases. {_GIVE_BOXES}")
 
 
 def _make_numbers_unique(entries: Sequence[Entry]) -> None:

@@ -3,7 +3,19 @@
 import textwrap
 from typing import Any
 
+import msgspec
+
 from creche._tickets.draft import paragraphs
+
+
+class _Node(msgspec.Struct):
+    """A part of a text in the Atlassian Document Format, or a mark on one."""
+
+    type: str
+    text: str = ""
+    attrs: dict[str, Any] = {}
+    content: list["_Node"] = []
+    marks: list["_Node"] = []
 
 
 def items_in(value: Any) -> list[Any]:
@@ -29,7 +41,7 @@ def text_of(value: Any) -> str:
     """The value as Markdown."""
     if isinstance(value, dict):
         if value.get("type") == "doc":
-            return _of_document(value).strip()
+            return text_of(_of_document(msgspec.convert(value, _Node)))
         value = [f"{name}: {text}" for name, held in value.items() if (text := text_of(held))]
     if isinstance(value, list):
         return "\n".join(_bullet(text) for text in map(text_of, value) if text)
@@ -43,15 +55,12 @@ def _bullet(text: str, marker: str = "-") -> str:
     return f"{marker} {textwrap.indent(text, '  ').strip()}"
 
 
-def _of_document(node: dict[str, Any]) -> str:
-    """A node of the Atlassian Document Format."""
-    attributes = node.get("attrs") or {}
-    parts = [_of_document(child) for child in node.get("content") or [] if isinstance(child, dict)]
-    match node.get("type"):
+def _of_document(node: _Node) -> str:
+    parts = [_of_document(child) for child in node.content]
+    match node.type:
         case "text":
-            links = [m.get("attrs", {}).get("href") for m in node.get("marks") or []]
-            text = str(node.get("text", ""))
-            return next((f"[{text}]({link})" for link in links if link), text)
+            links = (mark.attrs.get("href") for mark in node.marks)
+            return next((f"[{node.text}]({link})" for link in links if link), node.text)
         case "hardBreak":
             return "\n"
         case "paragraph" | "heading" | "decisionItem":
@@ -59,9 +68,8 @@ def _of_document(node: dict[str, Any]) -> str:
         case "codeBlock":
             return f"```\n{''.join(parts)}\n```"
         case "taskItem":
-            return _bullet(
-                "".join(parts), "- [x]" if attributes.get("state") == "DONE" else "- [ ]"
-            )
+            box = "[x]" if node.attrs.get("state") == "DONE" else "[ ]"
+            return _bullet("".join(parts), f"- {box}")
         case "bulletList":
             return "\n".join(map(_bullet, parts))
         case "orderedList":
@@ -71,4 +79,4 @@ def _of_document(node: dict[str, Any]) -> str:
         case "tableRow":
             return " | ".join(parts)
         case _:
-            return paragraphs(*parts) or str(attributes.get("text") or attributes.get("url") or "")
+            return paragraphs(*parts) or str(node.attrs.get("text") or node.attrs.get("url") or "")

@@ -121,15 +121,15 @@ _TOPICS = {
     Topic.NOTES: (
         "(implementation|technical|general|important|additional|other|dev)?notes?|(open)?questions"
         "|(success|acceptance|exit)(criteria|metrics)((by|for|per).*)?|definitionofdone|donewhen"
-        "|(acceptance|review|validation)checklist|executionstatus|legend"
+        "|(acceptance|review|validation)checklist|executionstatus|constitutioncheck|legend"
     ),
     Topic.PROSE: (
         "overview|summary|context|background|about|goals?|constraints|assumptions|risks|rules"
-        "|references|links|log|deliverables?|currentstate|why.+|(completed|implemented).+"
+        "|references|links|log|deliverables?|currentstate|status|why.+|(completed|implemented).+"
         "|.*(notes|decisions|conventions|guidelines|learnings|considerations|principles|limitations)"
     ),
     Topic.DOCUMENT: (
-        "(non)?(functional|technical)?requirements|user(stories|scenarios)|motivation|abstract"
+        "(non)?(functional|technical|added|modified)?requirements?|scenario|user(stories|scenarios)|motivation|abstract"
         "|problem(statement)?|introduction|whatchanges|installation|usage|licen[sc]e|contributing"
         "|changelog|gettingstarted|(tableof)?contents"
     ),
@@ -143,7 +143,7 @@ _NUMBERING = re.compile(r"^\W*(?:(?:phase|step|stage|part)\s+)?\d[\d.]*\W+", re.
 _REMARK = re.compile(r"\(.*?\)|\[.*?\]")
 # "Archive" is the name of a shelf only by itself, and not in "Archive and sync".
 _SHELVED = re.compile(r"\((future|deferred|post-mvp)\)|^\W*archive\W*$", re.IGNORECASE)
-_PARTS = re.compile(r"[:/&,—–]| - | and ")  # noqa: RUF001
+_PARTS = re.compile(r"[:/&,—–]| - | and ", re.IGNORECASE)  # noqa: RUF001
 
 
 @functools.lru_cache(maxsize=1000)

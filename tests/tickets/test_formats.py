@@ -249,6 +249,7 @@ def test_task_masters_current_tag_is_read(read):
     [
         ('{"title": "An order", "type": "object"}', "schema.json", "no tickets.*backlog plan"),
         ('{"tasks": [{"label": "Build"}]}', "tasks.json", "no tickets.*backlog plan"),
+        ('[{"title": "A", "body": {"type": "doc", "content": 1}}]', "a.json", "Expected `array`"),
         ("a,b\n1,2\n", "a.csv", "no tickets.*backlog plan"),
         ('{"web": [{"title": "A"}], "app": [{"title": "B"}]}', "a.json", "several lists: `web`"),
         ("title,status\nAdd rows, columns,open\n", "a.csv", "more cells than the header"),

@@ -136,6 +136,9 @@ def test_an_issue_that_a_title_names_is_its_reference_and_one_of_its_names(read)
             'a document, with its section "Layout"',
         ),
         ("# Shop\n## Features\n- Baskets\n## Installation\n`pip install .`", '"Installation"'),
+        ("### Requirement: Sync\n#### Scenario: Offline\n- **WHEN** it is", '"Scenario: Offline"'),
+        ("## Context\nOld.\n## Decisions\n- SQLite\n## Steps\n- Move the rows", '"Context"'),
+        ("## Store\n- One table\n## Page\n- No script", "a document, by its name"),
         (
             "## Phase 1\n- Store\n## Phase 2\n- Page\n## Before release\n- [ ] It is fast\n",
             "its only boxes are outside its phases",
