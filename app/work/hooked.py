@@ -25,6 +25,7 @@ class Hooked(Gate):
     branch: str
     # The message that came of each that has passed, by the base, the files and that message.
     _passed: dict[tuple[str, str, str], str] = field(default_factory=dict, init=False)
+    _refusals: dict[Work, list[HookResult]] = field(default_factory=dict, init=False)
     _accepted: list[dict[str, str]] = field(default_factory=list, init=False)  # Hooks' versions.
 
     def terms(self, work: Work) -> str:
@@ -53,7 +54,9 @@ class Hooked(Gate):
             return None
         if has_edited:
             return None  # Many a hook fails just to say that it has edited. It will run again.
-        objection = _objection(result, work)
+        earlier = self._refusals.setdefault(work, [])
+        objection = _objection(result, earlier)
+        earlier.append(result)
         work.record("hooks", "objected", effect_id=effect_id, text=objection.text)
         return objection
 
@@ -64,7 +67,8 @@ class Hooked(Gate):
         if result is None or result.ok or not result.replaced:
             return result
         is_accepted = result.replaced in self._accepted
-        if not (is_accepted or _objections_to(work)):
+        was_told = any(_is_alike(result, each) for each in self._refusals.get(work, []))
+        if not (is_accepted or was_told):
             return result
         own = await worktree.run_hooks(self.branch, draft, work.checkpoint, own_hooks=True)
         if is_accepted:
@@ -92,10 +96,16 @@ def _with_trailers_of(draft: str, message: str) -> str:
     return message + gap + "\n".join(lost)
 
 
-def _objection(result: HookResult, work: Work) -> Objection:
+def _is_alike(one: HookResult, other: HookResult) -> bool:
+    """Whether the same files stood in for the work's own, and the same stage objected."""
+    is_same_stage = one.is_about_message == other.is_about_message
+    return is_same_stage and one.replaced.keys() == other.replaced.keys()
+
+
+def _objection(result: HookResult, earlier: list[HookResult]) -> Objection:
     output = paragraphs(quoted(result.objection), result.cause)
     if result.replaced:
-        output += f"\n\nThey ran with the person's version of {named(list(result.replaced))}."
+        output += f"\n\nThey ran without your changes to {named(list(result.replaced))}."
     if not result.is_about_message:
         return Objection(f"The project's commit hooks refuse your files:\n{output}")
     text = paragraphs(
@@ -104,7 +114,8 @@ def _objection(result: HookResult, work: Work) -> Objection:
         "Report again, with a `Subject` and a `Commit body` that they accept. Unless they ask for "
         "it, change no file. Creche leaves out any sentence that repeats the task's own text.",
     )
-    return Objection(text, title="Reword", is_counted=_objections_to(work) >= _MOST_FREE_ROUNDS)
+    rewordings = sum(each.is_about_message for each in earlier)
+    return Objection(text, title="Reword", is_counted=rewordings >= _MOST_FREE_ROUNDS)
 
 
 def _question(result: HookResult) -> str:
@@ -112,7 +123,3 @@ def _question(result: HookResult) -> str:
         f"Let this change's own version of {named(list(result.replaced))} judge it?",
         f"That accepts it, but your commit hooks refuse it:\n{quoted(result.objection)}",
     )
-
-
-def _objections_to(work: Work) -> int:
-    return sum(each.gate == "hooks" and each.outcome == "objected" for each in work.verdicts)
