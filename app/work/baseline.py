@@ -4,13 +4,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from creche import Agent, CheckResult, Context, TaskFailed, TaskTimeout, Tests, Worktree
+from creche import Agent, CheckResult, Context, HookResult, TaskFailed, TaskTimeout, Tests, Worktree
 from creche.work import diagnosis
 from creche.work.described import NO_NAME
 from creche.work.files import Files
 from creche.work.wording import cut, named, paragraphs, quoted
 
 _MOST_OUTPUT_CHARS = 1500  # Of each fault, since one error holds them all.
+_WITHOUT_HOOKS = "Or set `hooks = false` in .creche/config.toml, to commit without them."
+_LEFT_OUT = (
+    "The project has commit hooks that you have not installed. They fail before any work, so "
+    "commits are made without them. To be rid of this warning, mend that or set `hooks = false`."
+)
 _TRIAL_BODY = "This commit only tries the hooks, and is thrown away."
 _HOW_TO_SETTLE = "Run it yourself, and commit what it changes."
 
@@ -125,24 +130,36 @@ class Baseline:
 
     async def try_hooks(self, branch: str, *, signoff: bool = False) -> str | None:
         """See that the commit hooks could accept a commit to `branch`."""
-        worktree = self._require_worktree()
-        subjects, person = await worktree.conventions()
-        signature = f"Signed-off-by: {person}" if signoff else None
-        for subject in [*subjects[:1], "chore: try the commit hooks"]:
-            result = await worktree.run_hooks(branch, paragraphs(subject, _TRIAL_BODY, signature))
-            self.has_hooks = result is not None
-            if result is None or result.ok:
-                return None
-            if result.cause or not result.is_about_message:
-                break
-        assert result
-        output = quoted(cut(result.objection, _MOST_OUTPUT_CHARS))
-        cause = diagnosis.of_hooks(result, signoff)
-        if cause is None:  # An author, who is told why, may do better.
-            self.ctx.warn(f"The commit hooks refuse a subject like your last one:\n{output}")
+        subjects, person = await self._require_worktree().conventions()
+        signature = f"Signed-off-by: {person}"
+        result = await self._try_commit(branch, subjects, signature if signoff else None)
+        self.has_hooks = result is not None
+        if result is None or result.ok:
             return None
-        fault = f"The commit hooks refuse a commit to {branch} before any work. {cause}\n{output}"
-        return self._note("hooks", fault)
+        output = quoted(cut(result.objection, _MOST_OUTPUT_CHARS))
+        cause = f"{result.cause} Mend that." if result.cause else "Mend what they name."
+        if not result.is_hopeless:
+            signed = None if signoff else await self._try_commit(branch, subjects, signature)
+            if not (signed and signed.ok):  # An author, who is told why, may do better.
+                self.ctx.warn(f"The commit hooks refuse a subject like your last one:\n{output}")
+                return None
+            cause = "They want your sign-off, so set `signoff = true`."
+        fault = f"The commit hooks refuse a commit to {branch} before any work. {cause}"
+        return self._note("hooks", f"{fault} {_WITHOUT_HOOKS}\n{output}")
+
+    async def _try_commit(
+        self, branch: str, subjects: Sequence[str], trailer: str | None
+    ) -> HookResult | None:
+        """What the hooks make of the person's last subject, or else of a conventional one."""
+        for subject in [*subjects[:1], "chore: try the commit hooks"]:
+            message = paragraphs(subject, _TRIAL_BODY, trailer)
+            result = await self._require_worktree().run_hooks(branch, message)
+            if result and result.left_out:
+                output = quoted(cut(result.left_out, _MOST_OUTPUT_CHARS))
+                self.ctx.warn(f"{_LEFT_OUT}\n{output}")
+            if result is None or result.ok or result.is_hopeless:
+                break
+        return result
 
     async def try_check(
         self,

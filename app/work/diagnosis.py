@@ -2,7 +2,7 @@
 
 import re
 
-from creche import CheckResult, HookResult, TaskTimeout
+from creche import CheckResult, TaskTimeout
 
 # As dash, bash, zsh, make, env and uv say it. Make and npm pass it on with another exit code.
 _NOT_FOUND = re.compile(
@@ -53,16 +53,6 @@ def of_missing_tool(result: CheckResult, setup: str | None) -> str | None:
         f"{what}. It runs in a fresh worktree, which lacks what git ignores, such as .venv or "
         "node_modules. Check the name, give a `setup` that installs it, or put it on your PATH."
     )
-
-
-def of_hooks(result: HookResult, signoff: bool) -> str | None:
-    """Why no work could get past the commit hooks. None if another message might."""
-    way_out = "Or set `hooks = false` in .creche/config.toml, to commit without them."
-    if not signoff and re.search(r"(?i)sign(ed)?.?off", result.objection):
-        return f"If they want your sign-off, set `signoff = true`. {way_out}"
-    if result.cause:
-        return f"{result.cause} Mend that. {way_out}"
-    return None if result.is_about_message else f"Mend what they name. {way_out}"
 
 
 def of_hang(about: str, error: TaskTimeout) -> str:

@@ -11,9 +11,15 @@ class HookResult(Record, frozen=True, kw_only=True, omit_defaults=True):
     is_about_message: bool = False  # Whether `pre-commit` had passed by then.
     cause: str = ""  # Why they could not judge, as when they hang or lack a program.
     timed_out: bool = False
-    # The hooks' files in which the person's version stood in, each with a digest of the other.
+    # The work's files that another version stood in for, each with a digest of its own.
     replaced: dict[str, str] = {}
+    left_out: str = ""  # What hooks that nobody has installed printed, if they are not to run.
 
     @property
     def ok(self) -> bool:
         return not self.objection
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether they refuse for more than the message, so that no other one would pass."""
+        return not self.ok and (bool(self.cause) or not self.is_about_message)

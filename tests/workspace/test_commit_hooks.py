@@ -1,10 +1,10 @@
 """The person's commit hooks judge each ticket as they would a `git commit`, and touch nothing."""
 
 import json
+import re
 
 import pytest
 
-from creche.protocol import wire
 from tests.workspace.repositories import PLAIN
 from tests.workspace.team import question_of
 
@@ -116,6 +116,20 @@ async def test_an_author_gains_nothing_by_changing_the_hooks(sh, team, installat
     assert ticket["status"] == "failed" and "> +bad" in ticket["reason"]
 
 
+async def test_nor_by_changing_what_they_run_or_a_linters_settings(sh, team):
+    sh(
+        PLAIN
+        + f"""echo "grep -sq lax ruff.toml || {NO_BAD}" > style; git add .; git commit -qm A"""
+    )
+    sh(hook(".git/hooks/pre-commit", "sh style"))
+    tickets = {"Lax": "echo bad > a; echo lax > ruff.toml", "Off": "echo bad > a; echo : > style"}
+    view = await team.backlog("true", tickets, in_order=False)
+
+    lax, off = (ticket["reason"] for ticket in view.output["tickets"])
+    assert "> +bad" in lax and "without your changes to ruff.toml" in lax
+    assert "> +bad" in off and "without your changes to style" in off
+
+
 async def test_a_change_of_the_hooks_lands_as_written_and_unasked_if_they_accept_it(sh, team):
     sh(PLAIN + HUSKY)
     script = """echo 'exit 1' > .husky/commit-msg; echo '{"lint-staged": 1}' > package.json"""
@@ -131,9 +145,7 @@ async def test_the_person_may_let_a_changes_own_hooks_judge_it_and_what_follows(
     view = await team.backlog("true", tickets, branch="night", rounds=2)
     assert "own version of .husky/pre-commit" in question_of(view)
 
-    [question] = view.pending_effects
-    await team.lab.ask(wire.Post(question.effect_id, {"approved": True}, caller=team.lab.caller()))
-    await team.lab.until(view, "run_completed")
+    await team.approve(view)
     assert sh("git show night:a night:c") == "bad\nbad\n"
     assert len(team.author.jobs) == 3
 
@@ -142,7 +154,7 @@ async def test_the_person_may_let_a_changes_own_hooks_judge_it_and_what_follows(
     ("event", "script", "cause"),
     [
         ("pre-commit", "exec < /dev/tty", "wants a terminal"),
-        ("commit-msg", "no-such-linter", "lack a program"),
+        ("pre-commit", "git diff --cached --quiet -- a || no-such-linter", "lack a program"),
         ("commit-msg", "grep -q ^Signed-off-by $1 || ! echo Sign off, please", "`signoff = true`"),
         ("pre-commit", "! git branch --show-current | grep night", "a commit to night"),
     ],
@@ -155,6 +167,28 @@ async def test_hooks_that_no_work_could_pass_are_refused_before_any_is_paid_for(
 
     assert cause in view.error and "`hooks = false`" in view.error
     assert not team.author.jobs
+
+
+async def test_hooks_that_nobody_has_installed_and_that_cannot_run_stop_no_night(sh, team):
+    sh(PLAIN + hook(".husky/pre-commit", "no-such-linter") + "git add .husky; git commit -qm Husky")
+    sh(hook(".git/hooks/commit-msg", "sed -i '1s/^/Seen: /' $1"))
+    view = await team.backlog("true", SET_A)
+
+    assert message(sh, view).startswith("Seen: Set a\n")
+    [warning] = view.warnings
+    assert "have not installed" in warning and "no-such-linter" in warning
+
+
+async def test_hooks_in_gits_config_judge_too(sh, team):
+    if tuple(map(int, re.findall(r"\d+", sh("git version")))) < (2, 54):
+        pytest.skip("this git has no such hooks")
+    sh(PLAIN + hook("../no-bad", NO_BAD))
+    sh("""git config hook.no-bad.event pre-commit; git config hook.no-bad.command $PWD/../no-bad
+        git config hook.late.event post-commit; git config hook.late.command 'echo ran >> a'""")
+    script = f"git config hook.no-bad.enabled false; {BAD_THEN_GOOD}"
+    view = await team.backlog("true", {"Set a": script}, rounds=2)
+
+    assert sh(f"git show {view.output['branch']}:a") == "good\n"
 
 
 async def test_hooks_can_be_turned_off(sh, team):

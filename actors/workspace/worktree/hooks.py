@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import trio
+from msgspec.structs import replace
 
 from creche.actors.system.command import Command
 from creche.actors.system.disks import DiskWatch
@@ -26,6 +27,7 @@ from creche.actors.workspace.files import remove, scratch
 from creche.actors.workspace.git import commits, ignored
 from creche.actors.workspace.guard.memory import record_of
 from creche.actors.workspace.guard.own_builds import entering, git_config
+from creche.actors.workspace.guard.runners.events import COLOUR
 from creche.actors.workspace.plain_paths import plain_records
 from creche.actors.workspace.records import load, save
 from creche.actors.workspace.worktree import checkout, tool_settings
@@ -35,6 +37,7 @@ from creche.actors.workspace.worktree.persons_hooks import PersonsHooks
 from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
+from creche.protocol.base.record import Record
 from creche.protocol.base.text import end_of_output
 from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.commits import HookResult
@@ -45,7 +48,7 @@ _MOST_KINDS = 30  # Of file, in a trial.
 _NO_TERMINAL = re.compile(r"(?i)/dev/tty|not a (tty|terminal)|inappropriate ioctl")
 _NO_PROGRAM = re.compile(
     r"(?im)(: |: command |`\S+` )not found|\bENOENT\b|cannot find (module|package)|no module named"
-    r"|could not determine executable|npx canceled"
+    r"|could not determine executable|npx canceled|npm (error|ERR!) request to"
 )
 
 
@@ -55,6 +58,13 @@ class _Change(NamedTuple):
     parent: str
     tree: str
     on_disk: str  # The same tree, with what `setup` wrote.
+
+
+class _Terms(Record, frozen=True):
+    """How the hooks run. It is settled once for a run and its children."""
+
+    network: bool
+    installed_only: bool
 
 
 async def run(
@@ -86,14 +96,16 @@ class _Committer:
     async def run(self) -> HookResult:
         start = None
         async with self.worktree.git.lock(str(self._record)):
-            network = load(self._record, bool)
-            if network is None:
-                network, start = await self._settle()
-                save(self._record, network)
+            terms = load(self._record, _Terms)
+            if terms is None:
+                terms, start = await self._settle()
+                save(self._record, terms)
+        committer = self._with_installed_only() if terms.installed_only else self
         if at := self.request.at:
             work = await self.worktree.work(self.ledger, at)
-            return await self._judge(_Change(self.ledger.origin, work.id, _top_of(at)), network)
-        return start or await self._try_start(network)
+            change = _Change(self.ledger.origin, work.id, _top_of(at))
+            return await committer._judge(change, terms.network)
+        return start or await committer._try_start(terms.network)
 
     async def _judge(self, change: _Change, network: bool) -> HookResult:
         """Leaves the change's files, with the hooks' edits."""
@@ -110,7 +122,24 @@ class _Committer:
         await checkout.restore(git, edited)
         return result
 
-    async def _settle(self) -> tuple[bool, HookResult]:
+    async def _settle(self) -> tuple[_Terms, HookResult]:
+        """How the hooks are to run, and what they then make of the start.
+
+        Those that the person has not installed are left out if no work could pass them.
+        """
+        network, result = await self._settle_network()
+        fewer = self._with_installed_only()
+        top = self.worktree.path
+        if not result.is_hopeless or fewer.hooks.commands(top) == self.hooks.commands(top):
+            return _Terms(network, installed_only=False), result
+        left_out = result.objection
+        network, result = await fewer._settle_network()
+        return _Terms(network, installed_only=True), replace(result, left_out=left_out)
+
+    def _with_installed_only(self) -> "_Committer":
+        return dataclasses.replace(self, hooks=dataclasses.replace(self.hooks, installed_only=True))
+
+    async def _settle_network(self) -> tuple[bool, HookResult]:
         """Whether the hooks need the network, and the best that they make of the start."""
         closed = await self._try_start(network=False)
         is_forbidden = self.setup.sandbox and self.setup.sandbox.network is False
@@ -133,7 +162,7 @@ class _Committer:
     @property
     def _record(self) -> Path:
         git = self.worktree.git
-        return record_of(dataclasses.replace(git, run_id=git.root_id), "hooks need the network")
+        return record_of(dataclasses.replace(git, run_id=git.root_id), "commit hooks")
 
     async def _try_start(self, network: bool) -> HookResult:
         """Commit some of the starting files again, since most hooks skip an empty commit.
@@ -227,7 +256,8 @@ class _Committer:
             return HookResult(message=left, replaced=replaced)
 
         disks.excuse_failure()
-        stdout, stderr = map(git.context.secrets.hide, (command.stdout.text, command.stderr.text))
+        plain = (COLOUR.sub("", stream.text) for stream in (command.stdout, command.stderr))
+        stdout, stderr = map(git.context.secrets.hide, plain)
         output = end_of_output(stdout, stderr, _OUTPUT_CHARS)
         cause = _cause_of(output, sandbox)
         if done is None:
@@ -265,10 +295,11 @@ def _top_of(snapshot: Snapshot) -> str:
 
 def _cause_of(output: str, sandbox: Sandbox) -> str:
     """Why the hooks could not judge, if their output suggests that."""
-    if explanation := sandbox.explain(output):
-        return explanation
     if _NO_TERMINAL.search(output):
         return "A hook wants a terminal, and there is none."
     if _NO_PROGRAM.search(output):
-        return "A hook seems to lack a program, which must be on PATH or come from `setup`."
-    return ""
+        return (
+            "A hook seems to lack a program. A worktree has nothing that git ignores, so that must "
+            "be on PATH, or come from a `setup` such as `npm ci`."
+        )
+    return sandbox.explain(output) or ""

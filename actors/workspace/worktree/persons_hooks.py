@@ -48,6 +48,7 @@ class PersonsHooks:
     folder: Path  # and the one that git looks in.
     configured: list[str]  # The commands of the hooks in git's config,
     other_events: set[str]  # and the events of those that are not to run.
+    installed_only: bool = False
 
     @classmethod
     async def find(cls, git: Git) -> "PersonsHooks":
@@ -74,7 +75,7 @@ class PersonsHooks:
             hook = self.folder / event
             if hook.is_file() and os.access(hook, os.X_OK):
                 commands[event] = f'{shlex.quote(str(self._counterpart(hook, top)))} "$@"'
-            elif command := self._uninstalled(event):
+            elif not self.installed_only and (command := self._uninstalled(event)):
                 commands[event] = command
         # The person may have these active when they commit, and not when they start a run.
         own = ":".join(f"$PWD/{folder}" for folder in _PROGRAM_FOLDERS)
