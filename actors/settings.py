@@ -26,6 +26,7 @@ class Timeouts(_Section, frozen=True):
     load: Seconds = 60  # For a process file and its imports to load.
     grace: Seconds = GRACE_S
     idle: Seconds = 600
+    settle: Seconds = 5  # For a watched file to stay as it is, before its change counts.
     ready: Seconds = 120  # For a service's `ready` to pass.
     claim: Seconds = 1800  # For a session that holds a claim to be heard from.
     worker_claim: Seconds = 30  # The same for a worker, which renews by itself.

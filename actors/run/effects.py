@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, assert_never
 
 import msgspec
@@ -26,6 +27,7 @@ from creche.actors.run.perseverance import Perseverance
 from creche.actors.run.published import Published
 from creche.actors.run.services import run_service
 from creche.actors.run.vacancy import Vacancy
+from creche.actors.run.watching import watch
 from creche.actors.settings import Timeouts
 from creche.actors.system.command import run_within
 from creche.actors.system.contexts import require_workspace
@@ -93,6 +95,10 @@ class Effects:
                     if isinstance(request, fx.WorktreeRequest):
                         work = partial(self._vacancy.perform, effect, request, run)
                     event = await self.perseverance(run).do(work)
+                case fx.WatchRequest():
+                    path = Path(run.start.workspace, request.path)
+                    stamp = await watch(path, request.since, self.timeouts.settle)
+                    event = ev.EffectResolved(effect.id, stamp)
                 case fx.StopRequest() | fx.ServiceRequest():
                     pass  # The service's own job does the work.
                 case fx.SleepRequest() | fx.BreakpointRequest() | fx.QuestionRequest():

@@ -155,7 +155,7 @@ class Follower:
         warnings = self._fold(event, run_id)
         cleanup = f"cleanup of {run_id}"
         match event:
-            case ev.EffectRequested() if event.kind != "slot":
+            case ev.EffectRequested() if event.kind not in ("slot", "watch"):
                 self._begin(event, run_id, indent)
             case ev.CostRecorded():
                 self._open[event.effect_id].append(event)

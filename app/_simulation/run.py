@@ -176,6 +176,9 @@ class _Run:
         """Put an effect's answer on the clock, or its timeout if that comes first."""
         request = effect.request
         seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
+        is_watching = isinstance(request, fx.WatchRequest) and request.since is not None
+        if is_watching and scripted.answer is UNSET:
+            return  # Nothing changes unless the test says so.
         if isinstance(scripted.answer, Stall):
             seconds += Timeouts().silence
         wait_s = 0.0
@@ -212,6 +215,8 @@ class _Run:
     def _unscripted(self, effect: pending.EffectState) -> Any:
         """The answer to an effect that the test has scripted none for."""
         match effect.request:
+            case fx.WatchRequest():
+                return "unchanged"
             case fx.QueryRequest(about="now"):
                 return self._world.now
             case fx.QueryRequest(about="obstacles"):

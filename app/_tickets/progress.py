@@ -55,7 +55,7 @@ def progress_of(listed: TicketList, branch: str | None) -> tuple[Progress, str]:
         return not not_in_head.isdisjoint(_landed(f"{head}..{tip}"))
 
     fields = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
-    listing = _git("for-each-ref", "--sort=-committerdate", fields, "refs/heads")
+    listing = git("for-each-ref", "--sort=-committerdate", fields, "refs/heads")
     branches = [line.split("\0") for line in listing.splitlines()]
     # Git can have no `creche/…` beside a branch that is called `creche`.
     names = {name.lower() for name, _, _ in branches}
@@ -63,7 +63,7 @@ def progress_of(listed: TicketList, branch: str | None) -> tuple[Progress, str]:
     for name, tip, checkout in branches:
         if not is_wanted(name, tip):
             continue
-        behind = int(_git("rev-list", "--count", f"{tip}..{head}"))
+        behind = int(git("rev-list", "--count", f"{tip}..{head}"))
         return Progress(name, tip, find_landed(listed.tickets, tip), behind, prefix), checkout
     return Progress(None, head, _by_id(listed.tickets, in_head), prefix=prefix), ""
 
@@ -76,7 +76,7 @@ def find_landed(tickets: Sequence[Ticket], revisions: str) -> dict[str, str]:
 def _head() -> str:
     """HEAD's commit. Raises ValueError with the cause if there is none."""
     try:
-        _git("rev-parse", "--git-dir")
+        git("rev-parse", "--git-dir")
     except ValueError as error:
         if "not a git repository" not in str(error):
             raise  # Git gives the remedy itself, as `safe.directory` for another's repository.
@@ -84,7 +84,7 @@ def _head() -> str:
             "Tickets land on a branch, and this is no git repository. Go to the project's folder, "
             "or run `git init` and commit."
         ) from None
-    if head := _git("rev-parse", "--quiet", "--verify", "HEAD", check=False).strip():
+    if head := git("rev-parse", "--quiet", "--verify", "HEAD", check=False).strip():
         return head
     raise ValueError("This repository has no commit for the tickets to start from. Make one first.")
 
@@ -103,7 +103,7 @@ def _landed(revisions: str) -> dict[str, str]:
         "--grep=^This reverts commit ",
         "--format=%H%n%B",
     )
-    entries = _git("log", *options, "--end-of-options", revisions, "--").split("\0")
+    entries = git("log", *options, "--end-of-options", revisions, "--").split("\0")
     landed: dict[str, str] = {}
     reverted: set[str] = set()
     for entry in entries:  # The newest first.
@@ -114,7 +114,7 @@ def _landed(revisions: str) -> dict[str, str]:
     return landed
 
 
-def _git(*arguments: str, check: bool = True) -> str:
+def git(*arguments: str, check: bool = True) -> str:
     try:
         return blocking.run(GitCommand(arguments, cwd=os.getcwd(), check=check)).text
     except GitFailed as error:

@@ -18,7 +18,7 @@ _LISTS_IN_FOLDERS = ("tasks/tasks.json", "tasks.json", "issues.jsonl")
 def read_tickets(path: str) -> TicketList:
     """The tickets of a file or a folder, in order. Raises ValueError, which says what to change."""
     try:
-        source = _list_in(Path(path).expanduser())
+        source = list_in(Path(path).expanduser())
         return in_order(_read(source))
     except OSError as error:
         raise ValueError(f"Cannot read {error.filename}: {error.strerror}.") from None
@@ -31,7 +31,7 @@ def read_tickets(path: str) -> TicketList:
         raise ValueError(f"{path} cannot be used: it is nested too deeply.") from None
 
 
-def _list_in(source: Path) -> Path:
+def list_in(source: Path) -> Path:
     """The file or folder that has the tickets, if `source` is a tool's whole folder."""
     plan = source / "tasks.md"
     if plan.is_file() and specs.specs_beside(plan):

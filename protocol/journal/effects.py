@@ -142,6 +142,14 @@ class SleepRequest(_Request, frozen=True, tag="sleep"):
         return f"sleep {self.seconds:g} s"
 
 
+class WatchRequest(_Request, frozen=True, tag="watch"):
+    path: Text
+    since: str | None = None  # The stamp that it waits to see the end of.
+
+    def label(self) -> str:
+        return f"stamp of {self.path}" if self.since is None else f"watch of {self.path}"
+
+
 class StepRequest(_Request, frozen=True, tag="step"):
     function: str
     arguments: list[Any] = []
@@ -265,6 +273,7 @@ Request = (
     | BreakpointRequest
     | QuestionRequest
     | SleepRequest
+    | WatchRequest
     | StepRequest
     | SubprocessRequest
     | CheckpointRequest

@@ -144,7 +144,7 @@ def nodes_of(events: Sequence[ev.Event]) -> list[Node]:
     for effect_id, ruling in rulings_of(verdicts_in(events)).items():
         if effect_id in nodes:
             _rule(nodes[effect_id], ruling)
-    return [node for node in nodes.values() if node.kind != "slot"]
+    return [node for node in nodes.values() if node.kind not in ("slot", "watch")]
 
 
 def spending_of(nodes: Sequence[Node]) -> Iterator[tuple[str, Spending]]:

@@ -11,6 +11,7 @@ from creche.protocol.journal.effects import (
     ChangesRequest,
     CheckpointRequest,
     SlotRequest,
+    WatchRequest,
     StraysRequest,
 )
 from creche.protocol.process.history import PastEffect
@@ -57,7 +58,7 @@ def _guess_culprit(entries: Sequence[PastEffect], error: str) -> PastEffect | No
 
 def _is_bookkeeping(entry: PastEffect) -> bool:
     """Whether it only looks at files, puts them back or takes a slot, as may follow a failure."""
-    kinds = (CheckpointRequest, ChangesRequest, StraysRequest, SlotRequest)
+    kinds = (CheckpointRequest, ChangesRequest, StraysRequest, SlotRequest, WatchRequest)
     return isinstance(entry.asked.request, kinds) or entry.worktree_action in ("patch", "restore")
 
 

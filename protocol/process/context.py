@@ -340,6 +340,15 @@ class Context:
         """Wait. The timer outlives a restart."""
         await self._effect(validated(fx.SleepRequest, "ctx.sleep", seconds=seconds))
 
+    async def watch(self, path: str | PathLike[str], since: str | None = None) -> str:
+        """A stamp of a file, or of the files in a folder. With `since`, wait until it is another.
+
+        Beside other waits it is no work, so a run that also waits for a person still says so.
+        """
+        request = validated(fx.WatchRequest, "ctx.watch", path=path, since=since)
+        done = await self._effect(request)
+        return str(done.value)
+
     async def now(self) -> datetime:
         """The time, in UTC."""
         done = await self._effect(fx.QueryRequest("now"))

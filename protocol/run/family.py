@@ -7,7 +7,7 @@ from typing import Literal
 
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
-from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task
+from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task, WatchRequest
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.pending_table import PendingTable
 from creche.protocol.run.state import RunState
@@ -47,7 +47,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def effects(self) -> list[EffectState]:
         """The pending ones. A task whose agent has asked something shows as that question.
 
-        A wait for a slot is left out, since it is only a wait for some of these.
+        A wait for a slot is left out, since it is only a wait for some of these. So is a watch, unless
+        its run waits for nothing else.
         """
         return list(self._each(_work))
 
@@ -178,16 +179,30 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
 
 
 def _work(pending: PendingTable) -> Iterator[EffectState]:
-    return (e for e in pending.values() if not isinstance(e.request, SlotRequest))
+    return _or_watches(chain.from_iterable(pending.digests(_work_among)), pending)
 
 
 def _own_work(pending: PendingTable) -> Iterator[EffectState]:
-    """The effects less child runs and slots. It finds the first quickly, however far on."""
-    return chain.from_iterable(pending.digests(_own_work_among))
+    """The effects of `_work` less child runs. It finds the first quickly, however far on."""
+    return _or_watches(chain.from_iterable(pending.digests(_own_work_among)), pending)
+
+
+def _or_watches(work: Iterator[EffectState], pending: PendingTable) -> Iterator[EffectState]:
+    if any(pending.digests(_work_among)):
+        return work
+    return (effect for effect in pending.values() if isinstance(effect.request, WatchRequest))
+
+
+def _work_among(effects: Iterable[EffectState]) -> list[EffectState]:
+    return [e for e in effects if not (isinstance(e.request, SlotRequest) or _is_watching(e))]
 
 
 def _own_work_among(effects: Iterable[EffectState]) -> list[EffectState]:
-    return [e for e in effects if not (e.child_run_id or isinstance(e.request, SlotRequest))]
+    return [effect for effect in _work_among(effects) if not effect.child_run_id]
+
+
+def _is_watching(effect: EffectState) -> bool:
+    return isinstance(effect.request, WatchRequest) and effect.request.since is not None
 
 
 def is_long_wait(effect: EffectState, now: float) -> bool:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import creche
+import creche.tickets
 import creche.work
 
 
@@ -23,6 +24,7 @@ def test_it_imports_only_public_names_of_creche():
     taken = {(m, name) for m, name in outside if m.partition(".")[0] == "creche"}
 
     assert ("creche", "Context") in taken
-    assert taken <= {("creche", name) for name in creche.__all__}
+    public = {(m.__name__, name) for m in (creche, creche.tickets) for name in m.__all__}
+    assert taken <= public
     others = {module.partition(".")[0] for module, _ in outside - taken}
     assert others - sys.stdlib_module_names == {"msgspec"}

@@ -1,0 +1,41 @@
+"""Reads a list again while a run works through it."""
+
+import contextlib
+from pathlib import Path
+
+import msgspec
+
+from creche._tickets.progress import git
+from creche._tickets.reading import list_in, read_tickets
+from creche._tickets.ticket import TicketList
+
+
+# Where a list was when a run began.
+class ListSource(msgspec.Struct, frozen=True):
+    path: str  # Of the file or the folder that has the tickets themselves.
+    branch: str  # The one that was checked out there, if any.
+
+
+def locate_list(path: str) -> ListSource:
+    source = Path(path).expanduser().absolute()
+    with contextlib.suppress(OSError):  # Reading it gives the cause.
+        source = list_in(source)
+    return ListSource(str(source), _git_beside(source, "branch", "--show-current"))
+
+
+def reread_tickets(source: ListSource) -> TicketList | str:
+    """The list, or why it cannot be used. A file in the midst of an edit is no failure."""
+    path = Path(source.path)
+    # A switch brings another branch's list, which may be a stranger's, and is no order.
+    has_switched = _git_beside(path, "branch", "--show-current") != source.branch
+    if has_switched and _git_beside(path, "ls-files", "--", path.name):
+        return f"{path.name} is now another branch's than the one on which the run began."
+    try:
+        return read_tickets(source.path)
+    except ValueError as error:
+        return str(error)
+
+
+def _git_beside(path: Path, *arguments: str) -> str:
+    """What git says in a path's folder, which is nothing outside a repository."""
+    return git("-C", str(path.parent), *arguments, check=False).strip()
