@@ -8,14 +8,14 @@ from creche._tickets.writing import require_new_list, write_tickets
 
 __all__ = [
     "ListSource",
-    "locate_list",
-    "reread_tickets",
     "Progress",
     "Ticket",
     "TicketList",
     "find_landed",
     "find_progress",
+    "locate_list",
     "read_tickets",
     "require_new_list",
+    "reread_tickets",
     "write_tickets",
 ]

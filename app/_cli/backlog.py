@@ -64,7 +64,7 @@ def backlog(
     creche backlog start
     """
     if not ctx.invoked_subcommand:
-        _list(given_inputs(inputs, _with_branch(pairs, branch)), as_json)
+        _list(inputs, _with_branch(pairs, branch), as_json)
     elif inputs or pairs or branch or as_json:
         raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
 
@@ -104,8 +104,8 @@ def plan(goal: str, no_input: bool, as_json: bool, **options: Any) -> None:
     click.echo(reports.summary(view.output))
     written = view.output["tickets"]
     is_usual = written == settings.values.get("tickets", _USUAL_TICKETS)
-    flag = "" if is_usual else f" -i tickets={shlex.quote(one_line(written))}"
-    click.echo(f"Edit it, and then: `creche backlog start{flag}`.", err=True)
+    command = _start_command(None, () if is_usual else (f"tickets={written}",))
+    click.echo(f"Edit it, and then: `{command}`.", err=True)
 
 
 @backlog.command()
@@ -127,39 +127,52 @@ def start(pairs: tuple[str, ...], branch: str | None, as_json: bool, **options: 
     click.echo("To see where each ticket stands: `creche backlog`.", err=True)
 
 
-def _list(given: Any, as_json: bool) -> None:
-    settings = _settings_with_a_list(given)
+def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
+    settings = _settings_with_a_list(given_inputs(inputs, pairs))
     os.chdir(settings.workspace)
     path = settings.values["tickets"]
+    named = settings.values.get("branch")
     listed = _or_refuse(read_tickets, path)
-    records, is_served = _records_of(path, settings.values.get("branch"))
-    is_running = bool(records) and not records[0].run.ending
-    branch = settings.values.get("branch") or (records[0].result_branch if is_running else None)
-    progress, _ = _or_refuse(progress_of, listed, branch)
+    records, is_served = _records_of(path, named)
+    latest = records[0] if records else None
+    progress, _ = _or_refuse(progress_of, listed, named)
+    if not named and latest and latest.chosen_branch:
+        theirs, _ = _or_refuse(progress_of, listed, latest.chosen_branch)
+        if theirs.branch:
+            progress = theirs
+            pairs = _with_branch(pairs, theirs.branch)
     found = standings(listed.tickets, progress.commits, records, is_served)
     for ticket in found:
         ticket.summary = ticket.summary and Account.read(ticket.summary).summary
     if as_json:
-        echo_json({"branch": progress.branch or branch, "tickets": found})
+        echo_json({"branch": progress.branch or named, "tickets": found})
         return
+
     click.echo(ticket_lines.of_list(path, listed, found, progress.branch))
-    if is_running:
-        run_id = records[0].run.id
+    if latest and not latest.run.ending:
+        run_id = latest.run.id
         click.echo(f"\nRun {run_id} has this list. To follow it: `creche watch {run_id}`.")
         return
-    if records:
-        click.echo(f"\nThe latest run's report: `creche report {records[0].run.id}`.")
+    if latest:
+        click.echo(f"\nThe latest run's report: `creche report {latest.run.id}`.")
     if left := sum(ticket.status != "merged" for ticket in found):
-        click.echo(f"\n{_preview(settings.values, left)}")
+        click.echo(f"\n{_preview(_start_command(inputs, pairs), settings.values, left)}")
 
 
-def _preview(values: dict[str, Any], left: int) -> str:
+def _preview(command: str, values: dict[str, Any], left: int) -> str:
     if "check" not in values:
         return _NO_CHECK
     # A project's own `backlog` may have other inputs, so the built-in one fills the gaps.
     usual = effective_inputs(_BACKLOG, {"check": values["check"]}, workspace())
     inputs = usual.values | effective_inputs("backlog", values, workspace()).values
-    return ticket_lines.of_preview(inputs, left, trio.run(discover_external_agents))
+    return ticket_lines.of_preview(command, inputs, left, trio.run(discover_external_agents))
+
+
+def _start_command(inputs: str | None, pairs: tuple[str, ...]) -> str:
+    words = ["creche", "backlog", "start", *(["--inputs", inputs] if inputs else [])]
+    for pair in pairs:
+        words += ["-i", pair]
+    return one_line(shlex.join(words))
 
 
 def _settings_with_a_list(given: Any) -> EffectiveInputs:
@@ -181,7 +194,8 @@ def _records_of(path: str, branch: str | None) -> tuple[list[RunRecord], bool]:
 
     def is_on_it(start: RunStarted) -> bool:
         inputs = start.inputs if isinstance(start.inputs, dict) else {}
-        return place(start.workspace, inputs.get("tickets")) == place(workspace(), path)
+        theirs = inputs.get("tickets", _USUAL_TICKETS)
+        return place(start.workspace, theirs) == place(workspace(), path)
 
     journals = read_journals("backlog", workspace(), is_on_it, _MOST_RUNS)
     records = [

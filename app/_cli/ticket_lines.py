@@ -64,7 +64,7 @@ def _of_ticket(ticket: TicketStanding, after: Sequence[str], width: int) -> Iter
         yield textwrap.indent(shorten(one_line(ticket.reason), _REASON_CHARS), " " * (width + 14))
 
 
-def of_preview(inputs: Mapping[str, Any], left: int, discovery: Discovery) -> str:
+def of_preview(command: str, inputs: Mapping[str, Any], left: int, discovery: Discovery) -> str:
     """What a run with these inputs would do, for `left` tickets."""
     least, most = calls_for(left, inputs["rounds"])
     rows = {
@@ -74,15 +74,14 @@ def of_preview(inputs: Mapping[str, Any], left: int, discovery: Discovery) -> st
     }
     lines = [f"  {name:6}  {one_line(text)}" for name, text in rows.items()]
     at_once = min(left, inputs["limit"])
-    heading = f"`creche backlog start` would do {counted(left, 'ticket')}, up to {at_once} at once:"
+    heading = f"`{command}` would do {counted(left, 'ticket')}, up to {at_once} at once:"
     return "\n".join([heading, *lines])
 
 
 def calls_for(tickets: int, rounds: int) -> tuple[int, int]:
     """The agents' tasks for tickets that land at once, and for ones that use all their rounds."""
-    # A round is an author's task and a review. To land, the merged files are reviewed first.
-    most = 2 * rounds + 1 + 2 * rounds
-    return 2 * tickets, most * tickets
+    # A round is an author's task and a review, and a ticket has its rounds again to land.
+    return 2 * tickets, 4 * rounds * tickets
 
 
 def _of_agents(named: Sequence[str], reviewer: str | None, discovery: Discovery) -> str:

@@ -9,8 +9,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
-from creche.tickets import Ticket, find_landed, find_progress, read_tickets
+from creche.tickets import Ticket, find_landed, find_progress
 from creche.work import Baseline, Described, Fixed, Gate, Hooked, Passes, Reviewed, Work, land
+from creche.work.schedule import Lineup, Result, Schedule
 
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
@@ -38,17 +39,6 @@ class Inputs(msgspec.Struct):
     fallback: list[str] = []  # The agents to go to if one is unavailable.
 
 
-class Result(msgspec.Struct):
-    id: str
-    title: str
-    status: Literal["merged", "unneeded", "failed", "blocked", "declined"]
-    commit: str | None = None
-    reason: str = ""
-    proof: str | None = None  # These three are only of work that this run has judged.
-    summary: str | None = None  # The author's,
-    notes: list[str] = []  # and the reviewer's.
-
-
 class Outcome(msgspec.Struct):
     summary: str
     branch: str
@@ -56,35 +46,30 @@ class Outcome(msgspec.Struct):
 
 
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
+    schedule = Schedule(ctx, inputs.tickets, inputs.limit)
+    lineup = schedule.lineup
     with ctx.preflight():
         # The branch says what is done, so a fork begins again, and sees what you have edited.
         ctx.log(f"Reading {inputs.tickets}.", retry=True)
-        found = await ctx.step(read_tickets, inputs.tickets)
-        if found.ignored:
-            ctx.warn(f"These are not taken for tickets: {'; '.join(found.ignored)}")
-        tickets = found.tickets
+        found = await schedule.read()
         earlier = await ctx.step(find_progress, found, inputs.branch)
         branch = earlier.branch or inputs.branch or f"{earlier.prefix}{ctx.run_id}"
-        results = {
-            t.id: Result(t.id, t.title, "merged", commit, "An earlier run landed it.")
-            for t in tickets
-            if (commit := earlier.commits.get(t.id))
-        }
-        left = [ticket for ticket in tickets if ticket.id not in results]
+        lineup.follow(found, earlier.commits)
+        left = len(lineup.pending)
         if not (left or earlier.branch):
             summary = "No ticket is left to do, so no branch was made."
-            return Outcome(summary, branch, [*results.values()])
+            return Outcome(summary, branch, lineup.in_order())
         if left and earlier.behind:
             ctx.warn(f"{branch} lacks {earlier.behind} of your commits, so the tickets do too.")
-        ctx.log(f"{len(left)} of {len(tickets)} open tickets are left to land on {branch}.")
-        night = Night(inputs, ctx, branch, earlier.tip, results, earlier.prefix)
+        ctx.log(f"{left} of {len(found.tickets)} open tickets are left to land on {branch}.")
+        night = Night(inputs, ctx, branch, earlier.tip, lineup, earlier.prefix)
         if left:
             await night.check_the_start()
     if not earlier.branch:
         await (await ctx.worktree(base=earlier.tip, branch=branch)).remove()
-    await night.work_through(left)
+    await schedule.work_through(branch, night.result_of)
 
-    in_order = [results[ticket.id] for ticket in tickets]
+    in_order = lineup.in_order()
     lines = night.sum_up(in_order)
     is_any_merged = any(result.commit for result in in_order)
     if inputs.finish and is_any_merged:  # As a cleanup, so that its report has the outcome.
@@ -103,7 +88,7 @@ class Night:
     ctx: Context
     branch: str
     start: str  # The branch's last commit before this run.
-    results: dict[str, Result]  # In the order of ending.
+    lineup: Lineup
     prefix: str  # How the names of Creche's own branches begin.
     failing: str = ""  # The names of the tests that failed before any work.
     usable: list[str] = field(default_factory=list)
@@ -111,6 +96,7 @@ class Night:
     is_budget_spent: bool = False
 
     def __post_init__(self) -> None:
+        self.authors = itertools.cycle(self.inputs.agents or [None])
         self.hooked = [Hooked(self.branch)] if self.inputs.hooks else []
 
     async def check_the_start(self) -> None:
@@ -145,41 +131,12 @@ class Night:
                 warning += " They fail the command, so its later stages may not run."
             self.ctx.warn(warning)
 
-    async def work_through(self, tickets: list[Ticket]) -> None:
-        """Start each ticket once those that it comes after have ended."""
-        authors = itertools.cycle(self.inputs.agents or [None])
-        waiting = dict(zip(tickets, authors, strict=False))
-
-        async def start_those_ready() -> None:
-            ready = [ticket for ticket in waiting if self.results.keys() >= set(ticket.after)]
-            await self.ctx.parallel(*[do(ticket, waiting.pop(ticket)) for ticket in ready])
-
-        async def do(ticket: Ticket, author: str | None) -> None:
-            result = await self.result_of(ticket, author)
-            self.results[ticket.id] = result
-            about = f'{ticket.id} {result.status}: "{ticket.title}".'
-            if result.commit:
-                self.ctx.log(f'{ticket.id} is merged, as {result.commit:.12}: "{ticket.title}"')
-            elif result.status == "unneeded":
-                self.ctx.log(about)
-            else:
-                self.ctx.warn(f"{about} {result.reason}", retry=True)
-            await start_those_ready()
-
-        await start_those_ready()
-
-    async def result_of(self, ticket: Ticket, author: str | None) -> Result:
-        done = ("merged", "unneeded")
-        if missing := [name for name in ticket.after if self.results[name].status not in done]:
-            reason = f"It comes after {', '.join(missing)}, which is not in."
-            return Result(ticket.id, ticket.title, "blocked", reason=reason)
-        async with self.ctx.slot("tickets", self.inputs.limit):
-            if self.is_budget_spent:
-                return Result(ticket.id, ticket.title, "blocked", reason="The budget was spent.")
-            return await self.in_worktree(ticket, author)
-
-    async def in_worktree(self, ticket: Ticket, author: str | None) -> Result:
+    async def result_of(self, ticket: Ticket) -> Result:
+        """Have a ticket done in a worktree of its own."""
+        if self.is_budget_spent:
+            return Result(ticket.id, ticket.title, "blocked", reason="The budget was spent.")
         inputs = self.inputs
+        author = next(self.authors)
         name = ticket.id if re.fullmatch(r"[\w-]{1,100}", ticket.id) else ticket.digest
         backup = f"{self.prefix}{self.ctx.run_id}-{name}"
         try:
@@ -194,6 +151,7 @@ class Night:
             inputs.rounds,
             name=ticket.id,
             instructions=inputs.instructions,
+            context=self.lineup.listed.context_of(ticket),
             background=self.background(ticket),
             worktree=worktree,
         )
@@ -262,7 +220,7 @@ class Night:
         lines = ["Other agents do the other tickets, so keep to your own."]
         if self.failing:
             lines.append(f"These tests failed before any ticket was begun: {self.failing}.")
-        merged = [result for result in self.results.values() if result.commit]
+        merged = [result for result in self.lineup.results.values() if result.commit]
         if merged:
             lines.append("These tickets are done, and are in your files:")
         for result in merged:

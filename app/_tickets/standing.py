@@ -52,6 +52,7 @@ class RunRecord:
     def __init__(self, events: Sequence[ev.Event]) -> None:
         assert isinstance(events[0], ev.RunStarted)
         self.run = state.begin(events[0])
+        self._inputs = events[0].inputs
         self.result_branch: str | None = None
         self.attempts: dict[str, _Attempt] = {}  # By digest,
         self._by_name: dict[str, _Attempt] = {}  # by the name of its work,
@@ -65,6 +66,12 @@ class RunRecord:
             shown = effect.open_question or effect
             if attempt and kind_of(shown) != "work":
                 attempt.wait = wait_of(shown).line
+
+    @property
+    def chosen_branch(self) -> str | None:
+        """Its branch, if git alone may not lead to it: one that was named, or is still empty."""
+        was_named = isinstance(self._inputs, dict) and self._inputs.get("branch")
+        return self.result_branch if was_named or not self.run.ending else None
 
     def _take(self, event: ev.Event) -> None:
         match event:
@@ -85,7 +92,7 @@ class RunRecord:
                 attempt.verdicts.append(verdict)
 
     def _attempt_of(self, effect_id: str) -> _Attempt | None:
-        return self._by_branch.get(self._branches[effect_id])
+        return self._by_branch.get(self._branches.get(effect_id, ""))
 
 
 def standings(

@@ -14,11 +14,21 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any
 
 from creche import Context, TaskFailed, Verdict
-from creche.tickets import ListSource, Ticket, TicketList, find_landed, locate_list, read_tickets, reread_tickets
+from creche.tickets import (
+    ListSource,
+    Ticket,
+    TicketList,
+    find_landed,
+    locate_list,
+    read_tickets,
+    reread_tickets,
+)
 from creche.work.lineup import Lineup, Result
 from creche.work.wording import named
 
-__all__ = ["Result", "Schedule"]
+__all__ = ["Lineup", "Result", "Schedule"]
+
+_Turn = Coroutine[Any, Any, None]
 
 
 class _Idle(Exception):
@@ -68,7 +78,7 @@ class Schedule:
             self.lineup.begin(ticket)
             self._end(ticket, Result(ticket.id, ticket.title, "blocked", reason=reason))
 
-    def _new_turns(self) -> list[Coroutine[Any, Any, None]]:
+    def _new_turns(self) -> list[_Turn]:
         """A turn for each ready ticket that none is waiting to take."""
         count = max(len(list(self.lineup.ready())) - self._queued, 0)
         self._queued += count
@@ -89,13 +99,14 @@ class Schedule:
         await self._ctx.parallel(*turns)
 
     async def _watch(self) -> None:
-        turns = []
+        turns: list[_Turn] = []
         while not turns:
             try:
-                await self._read_again(await self._ctx.watch(self._source.path, self._stamp))
+                stamp = await self._ctx.watch(self._source.path, since=self._stamp)
             except TaskFailed as error:  # The tickets at work must not end with it.
                 self._ctx.warn(f"Edits of the list now wait until no ticket is at work. {error}")
                 return
+            await self._read_again(stamp)
             turns = self._new_turns()
         await self._ctx.parallel(*turns, self._watch())
 
@@ -107,18 +118,22 @@ class Schedule:
 
     async def _read_again(self, stamp: str) -> None:
         """Follow the list. Nothing changes before the last await, since it may be cancelled."""
-        ctx = self._ctx
-        listed = await ctx.step(reread_tickets, self._source)
-        if isinstance(listed, str):
-            ctx.log(f"The run goes on with the list as it was. {listed}")
-            self._problem = listed
-        else:
-            known = self.lineup.begun.keys() | self.lineup.pending.keys()
-            new = [ticket for ticket in listed.tickets if ticket.digest not in known]
-            commits = await ctx.step(find_landed, new, f"refs/heads/{self._branch}") if new else {}
-            self._follow(listed, commits)
-            self._problem = None
+        try:
+            listed = await self._ctx.step(reread_tickets, self._source)
+            if isinstance(listed, TicketList):
+                self._follow(listed, await self._commits_of_new(listed))
+            self._problem = listed if isinstance(listed, str) else None
+        except TaskFailed as error:
+            self._problem = str(error)
+        if self._problem:
+            self._ctx.log(f"The run goes on with the list as it was. {self._problem}")
         self._stamp = stamp
+
+    async def _commits_of_new(self, listed: TicketList) -> dict[str, str]:
+        """Those that the branch has already, of the tickets that are new to this run."""
+        known = self.lineup.begun.keys() | self.lineup.pending.keys()
+        new = [ticket for ticket in listed.tickets if ticket.digest not in known]
+        return await self._ctx.step(find_landed, new, f"refs/heads/{self._branch}") if new else {}
 
     def _follow(self, listed: TicketList, commits: dict[str, str]) -> None:
         """Bring the lineup in step with the list, and say what that has changed."""
@@ -155,8 +170,8 @@ class Schedule:
 
     def _record(self, ticket: Ticket, outcome: Any, **fields: Any) -> None:
         """Journal where a ticket stands, for `creche backlog`."""
-        about = {"work": ticket.id, "title": ticket.title, "digest": ticket.digest}
-        self._ctx.record(Verdict(gate="schedule", outcome=outcome, **about, **fields))
+        fields |= {"work": ticket.id, "title": ticket.title, "digest": ticket.digest}
+        self._ctx.record(Verdict(gate="schedule", outcome=outcome, **fields))
 
 
 def _only_in(these: Iterable[Ticket], those: Iterable[Ticket]) -> list[str]:

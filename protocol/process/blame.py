@@ -11,8 +11,8 @@ from creche.protocol.journal.effects import (
     ChangesRequest,
     CheckpointRequest,
     SlotRequest,
-    WatchRequest,
     StraysRequest,
+    WatchRequest,
 )
 from creche.protocol.process.history import PastEffect
 

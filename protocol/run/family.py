@@ -47,8 +47,8 @@ class Family(Record, frozen=True, dict=True, gc=True):  # For `cached_property`.
     def effects(self) -> list[EffectState]:
         """The pending ones. A task whose agent has asked something shows as that question.
 
-        A wait for a slot is left out, since it is only a wait for some of these. So is a watch, unless
-        its run waits for nothing else.
+        A wait for a slot is left out, since it is only a wait for some of these. So is a watch,
+        unless its run waits for nothing else.
         """
         return list(self._each(_work))
 

@@ -4,9 +4,20 @@ import pytest
 
 from creche import CheckResult, TaskFailed, TaskResult
 from creche import Tests as Evidence
-from creche.testing import simulate
+from creche._cli.ticket_lines import calls_for
+from creche.testing import InTurn, simulate
 from creche.tickets import Progress
-from tests.work.stage import APPROVED, GREEN, RED, approval, lacking, passing, steps, titled
+from tests.work.stage import (
+    APPROVED,
+    GREEN,
+    RED,
+    approval,
+    finding,
+    lacking,
+    passing,
+    steps,
+    titled,
+)
 
 TWO = "- Add taxes\n- Add totals (after 1)\n"
 NOTHING_TO_DO = "Outcome: nothing-to-do\nSummary: Taxes are there already."
@@ -140,3 +151,18 @@ def test_an_author_is_told_what_the_tickets_before_it_did(night):
     prompt = titled(run, "4: Implement")[0].prompt
     assert not lacking(prompt, "Add taxes", "`tax_of` gives the VAT.", "Add a logo")
     assert "Break it" not in prompt
+
+
+def test_the_previews_figures_are_those_of_a_smooth_ticket_and_of_one_that_uses_every_round(night):
+    def calls(run):
+        assert statuses(run) == ["merged"]
+        return sum(effect.kind == "agent" for effect in run.effects)
+
+    no = finding("Not yet.")
+    answers = {
+        "1: Review": InTurn(no, no, APPROVED, no, no, APPROVED),
+        "worktree: land": InTurn(None, "c" * 40),  # The branch has moved,
+        "worktree: update": InTurn([], [], [], ["a.py"], [], [], []),  # and brings a conflict.
+    }
+
+    assert (calls(night("- A")), calls(night("- A", answers))) == calls_for(1, rounds=3)

@@ -155,7 +155,8 @@ def test_an_external_task_is_a_warning_only_where_no_agent_is_usable(faults):
 
 @pytest.mark.parametrize("file", sorted(LIBRARY.glob("*.py")), ids=lambda file: file.stem)
 def test_the_built_ins_have_no_fault(faults, file):
-    assert faults(file.read_text(), Discovery()) == []
+    agents = AGENTS if file.stem == "plan" else Discovery()  # A host cannot be held to reading.
+    assert faults(file.read_text(), agents) == []
 
 
 def test_a_process_with_gates_of_its_own_has_no_fault(faults):

@@ -7,6 +7,8 @@ import pytest
 
 from creche.tickets import Ticket
 from tests.authoring.test_plan import ASKING, PLAN
+from tests.daemon.support import Fifo, kill_daemon
+from tests.machine import survivors
 from tests.rig.conversation import Call, Say
 from tests.rig.server import scripted_model
 
@@ -35,7 +37,7 @@ def test_the_preview_needs_no_daemon_and_shows_the_order_the_agents_and_the_call
 
     assert "TODO.md: 2 open, 1 checked off" in shown and "Totals  after 2" in shown
     assert "Non-goals" in shown and "ann writes" in shown and "make test" in shown
-    assert "4 if all goes well, and 10 if" in shown
+    assert "4 if all goes well, and 8 if" in shown
     assert "\x1b" not in shown and "\x07" not in shown
     assert not machine.processes()
 
@@ -122,3 +124,52 @@ def test_a_real_agent_reads_the_project_cannot_change_it_and_plans(machine, git)
         "Export CSV",
         "Add --csv",
     ]
+
+
+# An author does what its ticket's title says, and a reviewer approves.
+TEAM = """
+prompt=$(cat)
+case "$1 $prompt" in
+    read*) echo '{"approved": true, "findings": [], "notes": ["Neat."]}' ;;
+    "edit Taxes"*) touch taxes; echo 'Summary: It adds 20%.' ;;
+    "edit Hopeless"*) printf 'Outcome: cannot\\nSummary: No way.' ;;
+    "edit Curious"*) echo 'QUESTION FOR THE PERSON: Hue?' ;;
+    "edit Slow"*) sh ~/slow ;;
+esac
+"""
+
+
+def test_the_list_says_where_each_ticket_stands_during_a_run_and_with_no_daemon(machine, git):
+    def statuses():
+        return [ticket["status"] for ticket in machine.json("backlog")["tickets"]]
+
+    fifo = Fifo(machine)
+    (machine.home / "team").write_text(TEAM)
+    (machine.home / "slow").write_text(fifo.command)
+    machine.configure(f"""
+        [agents.ann]
+        type = "command"
+        command = ["sh", "{machine.home}/team", "{{access}}"]
+    """)
+    machine.write(".creche/config.toml", 'check = "true"\n[backlog]\nlimit = 1\nreviewer = "ann"')
+    titles = ["Taxes", "Hopeless", "Follower (after 2)", "Curious", "Slow", "Later"]
+    machine.write("TODO.md", "".join(f"- {title}\n" for title in titles))
+
+    run_id = machine.json("backlog", "start", "--adapter=ann", "--branch=night")["runId"]
+    fifo.reached()
+
+    listed = machine.json("backlog")
+    taxes, hopeless, _, curious, slow, later = listed["tickets"]
+    assert (listed["branch"], taxes["status"]) == ("night", "merged")
+    assert (taxes["summary"], taxes["notes"]) == ("It adds 20%.", ["Neat."])
+    assert (hopeless["status"], hopeless["reason"][:7]) == ("failed", "No way.")
+    assert curious["status"] == "waiting" and "Hue?" in curious["reason"]
+    assert (slow["status"], later["status"]) == ("working", "open")
+
+    kill_daemon(machine)
+    assert statuses() == ["merged", "failed", "blocked", "waiting", "waiting", "open"]
+    assert not survivors(machine.processes(), timeout=20)
+
+    machine.json("cancel", run_id)
+    shown = machine.creche("backlog").stdout
+    assert "1 merged" in shown and "start -i branch=night` would do 5 tickets" in shown

@@ -21,7 +21,9 @@ async def process(inputs, ctx):
     async def do(ticket):
         await ctx.step(str, f"begin {ticket.title}")
         await ctx.sleep(60)
-        return Result(ticket.id, ticket.title, "failed" if "Bad" in ticket.title else "merged")
+        if "Bad" in ticket.title:
+            return Result(ticket.id, ticket.title, "failed")
+        return Result(ticket.id, ticket.title, "merged", commit="c" * 40)
 
     schedule = Schedule(ctx, "TODO.md", inputs["limit"])
     schedule.lineup.follow(await schedule.read(), {})

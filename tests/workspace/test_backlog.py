@@ -7,9 +7,10 @@ from collections import Counter
 import pytest
 import trio
 
+from creche._tickets.standing import RunRecord
 from creche.adapters import AgentError
 from creche.protocol import wire
-from creche.protocol.journal.cost import Budget
+from creche.protocol.journal.cost import Budget, Cost
 from tests.lab import FakeAgent
 
 PROJECT = """
@@ -266,7 +267,7 @@ async def test_a_limit_holds_up_nobody_and_a_cancel_keeps_the_work(night, lab):
         ("- A", {"check": "echo Oops; false"}, "fails before any work.*Oops"),
         ("- A", {"setup": "exit 3"}, "setup"),
         ("- A (after 9)", {}, "comes after `9`"),
-        ("- A", {"reviewer": "cyd"}, "No agent `cyd` is installed"),
+        ("- A", {"reviewer": "cyd"}, "no agent `cyd`"),
         ("- A", {"branch": "main"}, "`main` is checked out"),
         ("- A", {"branch": "a b"}, "does not take `a b`"),
     ],
@@ -359,3 +360,54 @@ async def test_a_machine_that_knows_nobodys_name_commits_as_creche(night):
     night.sh("git config --remove-section user; git config user.useConfigOnly true")
     view = await night.run("- Nameless\n  Implement: touch a")
     assert night.sh(f"git log -1 --format=%an {view.output['branch']}") == "Creche"
+
+
+ASKER = """
+- Asker
+  Implement: touch asked; echo "$PROMPT" | grep -q 'Blue[.]' || echo 'QUESTION FOR THE PERSON: Hue?'
+"""
+ADDED = "- Added\n  Implement: touch added\n"
+
+
+async def answer_the_asker(night, view):
+    question = await night.question(view, "Hue?")
+    await night.lab.ask(wire.AnswerQuestion(question.effect_id, "Blue.", caller=night.lab.caller()))
+    return await night.lab.wait(view)
+
+
+async def test_a_ticket_that_is_added_lands_while_another_waits_and_after_a_restart(lab):
+    night = Night(lab)
+    async with lab.open(*night.agents):
+        view = await night.start(ASKER, limit=1)
+        await night.question(view, "Hue?")
+        waiting = await lab.show(view)
+        assert (waiting.status, len(waiting.waiting_for)) == ("waiting", 1)  # A watch is no work.
+
+    (lab.project.parent / "tickets.md").write_text(ASKER + ADDED)
+    async with lab.open(*night.agents, timeouts={"settle": 0.01}):
+        await lab.resume(view)
+        await night.logged(view, "2 is merged")
+        view = await answer_the_asker(night, view)
+        record = RunRecord(await lab.events(view))
+
+    assert night.subjects(view) == ["Added", "Asker"]
+    assert night.tasks["Added", "Implement"] == 1
+    costs = [attempt.cost for attempt in record.attempts.values()]
+    assert len(costs) == 2 and Cost() not in costs and sum(costs, Cost()) == view.cost
+
+
+async def test_the_list_of_a_branch_that_the_person_switches_to_is_no_order(lab):
+    night = Night(lab)
+    (lab.project / "TODO.md").write_text(ADDED)
+    night.sh("git switch -qc theirs; git add TODO.md; git commit -qm Theirs; git switch -q main")
+    (lab.project / "TODO.md").write_text(ASKER)
+    night.sh("git add TODO.md; git commit -qm Mine")
+    async with lab.open(*night.agents, timeouts={"settle": 0.01}):
+        view = await lab.start("backlog", {"check": "sh check.sh"}, None, hostless=True)
+        await night.question(view, "Hue?")
+
+        night.sh("git switch -q theirs")
+        await night.logged(view, "another branch")
+        view = await answer_the_asker(night, view)
+
+    assert statuses(view) == {"Asker": "merged"}
