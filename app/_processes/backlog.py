@@ -19,7 +19,7 @@ MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the nex
 
 class Inputs(msgspec.Struct):
     check: str  # The command that runs the tests.
-    tickets: str = "TODO.md"  # A Markdown list, a folder of Markdown files, or a JSON list.
+    tickets: str = "TODO.md"  # A list in Markdown, JSON, YAML or CSV, or a folder of tickets.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
     lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
