@@ -95,7 +95,7 @@ def plan(goal: str, no_input: bool, as_json: bool, **options: Any) -> None:
     os.chdir(found.workspace)
     _or_refuse(require_new_list, found.values["tickets"])
     request = replace(request, inputs=given, hostless=True, caller=sessionless_caller())
-    view, follower = running.followed(request, no_input)
+    view, follower = running.followed(request, no_input, is_quiet=True)
     if as_json or view.status != "completed":
         running.say_end(view, follower, as_json, no_input)
         sys.exit(running.exit_code_of(view, follower))

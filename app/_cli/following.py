@@ -131,7 +131,10 @@ class Follower:
     async def _show(self, run_id: str, indent: str, asked_by: str | None) -> None:
         async def take(page: list[ev.Event]) -> None:
             for event in page:
-                self._take(event, run_id, indent)
+                if self._only_preflight and self.has_passed and not self.interrupted:
+                    self._fold(event, run_id)
+                else:
+                    self._take(event, run_id, indent)
             self._put_questions()
             self._standstill.look_again()
             is_followed = asked_by or self.interrupted or self._runs[run_id].ending
@@ -170,7 +173,7 @@ class Follower:
             case ev.CleanupFinished() if cleanup in self._open:
                 self._end(cleanup, event, indent)
             case _ if isinstance(event, ev.Outcome) and event.effect_id in self._open:
-                node = self._end(event.effect_id, event, indent)
+                node = self._end(event.effect_id, event, indent, self._runs[run_id].in_preflight)
                 if node.child_run_id and not node.kept:  # It only passes on the child's own.
                     self.warned.update(warnings)
             case _ if isinstance(event, DescribedEvent) and event.effect_id in self._open:
@@ -217,10 +220,10 @@ class Follower:
         ):
             self._unasked[effect_id] = question
 
-    def _end(self, key: str, event: ev.Event, indent: str) -> Node:
+    def _end(self, key: str, event: ev.Event, indent: str, in_preflight: bool = False) -> Node:
         self._drop_question(key)
         [node] = nodes_of([*self._open.pop(key), event])
-        if not _is_bookkeeping(node, event):
+        if not _is_bookkeeping(node, event, in_preflight):
             self._say_node(node, indent)
         return node
 
@@ -323,10 +326,12 @@ class Follower:
             await self._connection.stream(request, take)
 
 
-def _is_bookkeeping(node: Node, end: ev.Event) -> bool:
+def _is_bookkeeping(node: Node, end: ev.Event, in_preflight: bool) -> bool:
     """Whether an effect has gone well, and has nothing to tell."""
     if node.status == "failed":
         return False
+    if in_preflight and node.kind in ("worktree", "step"):
+        return True
     if node.kind == "worktree":
         return not node.result
     if node.kind == "step":

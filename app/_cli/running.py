@@ -253,7 +253,7 @@ def through_preflight(request: wire.Start, as_json: bool) -> None:
 
 
 def followed(
-    request: _Beginning, no_input: bool, only_preflight: bool = False
+    request: _Beginning, no_input: bool, *, only_preflight: bool = False, is_quiet: bool = False
 ) -> tuple[RunView, "Follower"]:
     """Send the request, and follow its run. Gives the last view, and the follower."""
     launch.unwind_at_signals()
@@ -264,9 +264,7 @@ def followed(
     person = replace(request.caller, session_id=None)
 
     async def follow(connection: "Connection") -> tuple[RunView, Follower]:
-        follower = Follower(
-            connection, person, no_input, only_watches, only_preflight=only_preflight
-        )
+        follower = Follower(connection, person, no_input, only_watches, is_quiet, only_preflight)
         with interruptions() as signals:
             begin = functools.partial(_begin, connection, request, no_input)
             if only_watches:

@@ -4,7 +4,7 @@ The tree, a transcript, a report and a followed run all lay out a `Description`.
 in which kinds they show.
 """
 
-from typing import Literal, NamedTuple, assert_never
+from typing import Any, Literal, NamedTuple, assert_never
 
 import msgspec
 
@@ -13,6 +13,8 @@ from creche.protocol.base.values import as_text
 from creche.protocol.journal import events as ev
 from creche.protocol.journal.changes import Changes, named
 from creche.protocol.journal.check_results import check_result, is_check
+from creche.protocol.journal.commits import HookResult
+from creche.protocol.journal.effects import WorktreeRequest
 from creche.protocol.present.checks import gist_of
 from creche.protocol.present.phrases import sentences
 from creche.protocol.present.waits import WaitReason, wait_of_suspension
@@ -67,7 +69,7 @@ def describe(event: DescribedEvent, asked: ev.EffectRequested) -> Description:
         case ev.EffectResolved() if is_check(asked.request):
             return _describe_check(event)
         case ev.EffectResolved():
-            return _describe_result(event, asked.kind)
+            return _describe_result(event, asked)
         case ev.EffectFailed():
             error = event.error.message
             return _outcome("failure", "failed", f"It failed: {error}", error)
@@ -131,9 +133,9 @@ def _describe_yield(event: ev.DispatchYielded) -> Description:
     return Description("end-of-turn", "It has ended its turn.", status="waiting")
 
 
-def _describe_result(event: ev.EffectResolved, effect_kind: str) -> Description:
+def _describe_result(event: ev.EffectResolved, asked: ev.EffectRequested) -> Description:
     value = event.value
-    match effect_kind:
+    match asked.kind:
         case "shell":
             return _describe_exit(event)
         case "breakpoint":
@@ -144,12 +146,26 @@ def _describe_result(event: ev.EffectResolved, effect_kind: str) -> Description:
             result = msgspec.convert(value, Changes).summary
         case "strays":
             result = named([stray["path"] for stray in value]) or "none"
-        case "worktree" if isinstance(value, list):  # From `update`.
-            _since, conflicts = value
-            result = f"conflicts in {named(conflicts)}" if conflicts else ""
+        case "worktree" if isinstance(asked.request, WorktreeRequest):
+            result = _worktree_result(asked.request, value)
         case _:
             result = "" if value is None else as_text(value)
     return _outcome("result", "done", "It is done.", result, event.adapter)
+
+
+def _worktree_result(request: WorktreeRequest, value: Any) -> str:
+    match request.action:
+        case _ if value is None:
+            return ""
+        case "update":
+            _since, conflicts = value
+            return f"conflicts in {named(conflicts)}" if conflicts else ""
+        case "conventions":
+            return ""
+        case "hooks":
+            return msgspec.convert(value, HookResult).objection or "passed"
+        case _:
+            return as_text(value)
 
 
 def _describe_exit(event: ev.EffectResolved) -> Description:
