@@ -29,6 +29,15 @@ def test_an_apostrophe():
     assert slugify("Ada's blog") == "ada-s-blog"
 """,
 }
+PYPROJECT = """\
+[project]
+name = "slugs"
+version = "1.0"
+requires-python = ">=3.11"
+
+[dependency-groups]
+dev = ["pytest"]
+"""
 
 
 def a_test(name, call, expected):
@@ -69,8 +78,27 @@ def review(*findings, **rulings):
 
 ACCENTS_REPORT = report("Keep accented letters", "Only the accents go.")
 REQUIRED = {"number": 1, "quote": '"Ada\'s blog" should give "adas-blog"'}
+PLAN = {
+    "context": "Slugs should read as their titles do.",
+    "tickets": [
+        {
+            "title": "Drop apostrophes",
+            "body": "In `slugify`, an apostrophe splits a word.",
+            "done_when": [f'{REQUIRED["quote"]}, and no longer "ada-s-blog".'],
+            "after": [],
+        },
+        {
+            "title": "Keep accented letters, as plain ones",
+            "body": "`slugify` drops them.",
+            "done_when": ['"Crème brûlée" gives "creme-brulee".'],
+            "after": [1],
+        },
+    ],
+    "questions": [],
+}
 # The first that fits is done. Later tickets come first, since their prompts name earlier ones.
 SCRIPT = (
+    Response(("Split this goal",), json.dumps(PLAN)),
     Response(("Review this", "Document both"), review()),
     Response(("Review this", "Keep accented", "test_accents.py"), review()),
     Response(("Review this", "Fix this bug"), review()),

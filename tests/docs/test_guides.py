@@ -3,12 +3,14 @@
 import functools
 import re
 import shutil
+import sys
 
 import pytest
 
-from tests.conftest import missing
+from tests.conftest import RUNNERS, missing
 from tests.daemon.support import commit_all
 from tests.docs import project
+from tests.docs.pages import ROOT
 from tests.docs.reader import Reader
 from tests.hosts.real import effect_in, open_hosts
 from tests.rig.conversation import Say
@@ -39,15 +41,31 @@ def dispatched_agents(machine):
 
 
 def test_a_first_night(reader, machine, dispatched_agents):
+    if not any(RUNNERS.glob("wheels/pytest-*")):
+        missing("pytest's wheel", "run scripts/install-runners")
+    machine.env |= {"UV_OFFLINE": "1", "UV_NO_INDEX": "1", "UV_PYTHON": sys.executable}
+    machine.env["UV_FIND_LINKS"] = str(RUNNERS / "wheels")
+    machine.write("pyproject.toml", project.PYPROJECT)
+    assert machine.run("uv", "lock").returncode == 0
+    commit_all(machine)
+
     reader.follow("docs/guides/first-night.md")
 
-    [run] = machine.json("runs")
+    [run] = [run for run in machine.json("runs") if run["process"] == "backlog"]
     tickets = machine.json("show", run["runId"])["output"]["tickets"]
     assert [ticket["status"] for ticket in tickets] == ["merged", "merged", "merged"]
     assert [ticket["proof"] for ticket in tickets] == ["tests", "tests", "none"]
     verdicts = machine.json("report", run["runId"])["verdicts"]
     accepted = [(v["work"], v["by"]) for v in verdicts if v["gate"] == "changed tests"]
-    assert accepted == [("1", "codex")]
+    assert accepted == [("T1", "codex")]
+
+
+def test_the_readme_begins_with_the_commands_of_the_first_night():
+    def commands(page):
+        pattern = r"(?m)^(?:\$ )?(creche (?:init|backlog \w+))"
+        return re.findall(pattern, (ROOT / page).read_text())
+
+    assert commands("README.md") == commands("docs/guides/first-night.md") != []
 
 
 def test_writing_a_process(reader, machine, dispatched_agents):

@@ -39,6 +39,7 @@ def project(machine):
     for name, script in programs.items():
         machine.write(machine.bin / name, f"#!/bin/sh\n{script}\n").chmod(0o700)
     machine.write("TODO.md", "- [ ] good\n")
+    machine.write(".creche/config.toml", 'check = "make test"\n')
     commit_all(machine)
     machine.run("sh", "-c", "git init -q --bare ~/origin && git remote add origin ~/origin")
 
