@@ -22,7 +22,6 @@ _OFFERED = re.compile(r"`creche \w+ ([0-9a-f]{12}-\w+)")  # An effect that outpu
 _FIRST_ID = "3fa91c07b2e4"  # As in the rest of the manual.
 _TIME = re.compile(r"\w{3} \d\d \w{3} [\d:]{8}|( ?\b[\d.]+ ?(s|min)\b)+")
 _PROGRESS = re.compile(r"(  running\b.*\n)(Waits for.*\n)*")
-_EFFECT_NUMBER = re.compile(r"(?<=\b[0-9a-f]{12})-\d+")
 _GITS_VERSION = re.compile(r"(?<=git: it is version )\S+")
 _NEEDS_A_PERSON = 3
 
@@ -102,6 +101,5 @@ class Reader:
 def _without_timing(text):
     """What is compared. A page keeps the times of one reading, which also set columns' widths."""
     text = _PROGRESS.sub(r"\1", text)  # A running run may have got further, or less far.
-    text = _EFFECT_NUMBER.sub("", text)  # Effects that run side by side are numbered as they come.
     text = _TIME.sub(" TIME", text)
     return re.sub(r"([ -])\1+", r"\1", text)
