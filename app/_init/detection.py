@@ -48,12 +48,21 @@ def _cargo(project: Project) -> Proposal | None:
         Step("check", "cargo test --workspace"),
         Step("check", "cargo fmt --all --check", is_guess=is_guess),
     ]
+    if clippy := _clippy(project):
+        tools.append("Clippy")
+        steps.append(clippy)
+    return Proposal(tools, steps)
+
+
+def _clippy(project: Project) -> Step | None:
+    """The project's own command for it, or else the strictest usual one that passes."""
+    if own := project.search(r"(?m)cargo clippy(?!.*--fix)[\w ./=,:-]*$"):
+        return Step("check", own[0])
     has_lints = "lints.clippy" in project.text("Cargo.toml")
     if has_lints or project.find("clippy.toml", ".clippy.toml") or project.runs(r"\bclippy\b"):
-        tools.append("Clippy")
         everywhere = "cargo clippy --workspace --all-targets -- -D warnings"
-        steps.append(Step("check", everywhere, otherwise="cargo clippy --workspace"))
-    return Proposal(tools, steps)
+        return Step("check", everywhere, otherwise="cargo clippy --workspace")
+    return None
 
 
 _LANGUAGES = (python.propose, javascript.propose, _go, _cargo)

@@ -248,6 +248,11 @@ def test_a_javascript_project_has_its_scripts_and_then_its_tools(files, fix, che
     assert commands(files, "check") == check
 
 
+def test_clippy_is_as_strict_as_the_project_has_it():
+    files = {"Cargo.toml": "", "justfile": "cargo clippy --fix\ncargo clippy -- -D clippy::all\n"}
+    assert commands(files, "check")[-1] == "cargo clippy -- -D clippy::all"
+
+
 def test_a_project_in_two_languages_has_the_commands_of_both():
     files = {"go.mod": "", "package.json": "{}", "package-lock.json": ""}
     assert commands(files, "setup") == ["npm ci", "go mod download"]
