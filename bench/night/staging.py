@@ -54,7 +54,7 @@ def git(machine: Machine, *arguments: str) -> str:
 
 
 def sh(machine: Machine, script: str) -> None:
-    ended = machine.run("sh", "-exc", script)
+    ended = machine.run("sh", "-exc", script, timeout=600)
     require(ended.returncode == 0, ended.stdout + ended.stderr)
 
 

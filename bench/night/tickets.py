@@ -177,6 +177,8 @@ class Model:
         )
         if "Review this change" in heard:
             return self._review(ticket, heard)
+        if "refuse this message" in heard:
+            return Say(_report(ticket, ticket.subject))
         task, script = "Implement", ticket.script
         if "These conflict" in heard:
             task, script = "Resolve conflicts", _KEEP_BOTH_SIDES
@@ -193,7 +195,8 @@ class Model:
         if ticket.mishap == "kill":
             self.wants_a_kill.set()
             self.is_killed.wait()
-        return Say(_report(ticket), 2000, 100)
+        subject = ticket.title if ticket.mishap == "subject" else ticket.subject
+        return Say(_report(ticket, subject or ticket.title), 2000, 100)
 
     def _review(self, ticket: Ticket, heard: str) -> Reply:
         """It approves of all but a missing test, and answers for what Creche has pointed out."""
@@ -211,11 +214,11 @@ class Model:
         return Say(json.dumps(review))
 
 
-def _report(ticket: Ticket) -> str:
+def _report(ticket: Ticket, subject: str) -> str:
     is_changed = ticket.mishap == "changed test"
     changed = "test_dasherize, which expected one dash." if is_changed else "none"
     return (
-        f"Outcome: done\nSubject: {ticket.subject or ticket.title}\n"
+        f"Outcome: done\nSubject: {subject}\n"
         f"Summary: I have done what {ticket.id} asks.\n"
         f"Unverified: none\nChanged tests: {changed}"
     )
