@@ -117,10 +117,8 @@ async def test_an_author_gains_nothing_by_changing_the_hooks(sh, team, installat
 
 
 async def test_nor_by_changing_what_they_run_or_a_linters_settings(sh, team):
-    sh(
-        PLAIN
-        + f"""echo "grep -sq lax ruff.toml || {NO_BAD}" > style; git add .; git commit -qm A"""
-    )
+    sh(PLAIN + hook("style", f"grep -sq lax ruff.toml || {NO_BAD}"))
+    sh("git add style; git commit -qm Style")
     sh(hook(".git/hooks/pre-commit", "sh style"))
     tickets = {"Lax": "echo bad > a; echo lax > ruff.toml", "Off": "echo bad > a; echo : > style"}
     view = await team.backlog("true", tickets, in_order=False)

@@ -262,9 +262,10 @@ class _Committer:
         cause = _cause_of(output, sandbox)
         if done is None:
             cause = f"A hook did not end in {self.setup.timeout_s:g} s, and was stopped."
+        folder_name = str(self.hooks.folder).removeprefix(f"{self.hooks.checkout}/")
         return HookResult(
             message=message,
-            objection=output or "A hook failed, and printed nothing.",
+            objection=output or f"A hook in {folder_name} failed, and printed nothing.",
             is_about_message=message_file.exists(),
             cause=cause,
             timed_out=done is None,
