@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.workspace.repositories import PLAIN
-from tests.workspace.team import question_of
+from tests.workspace.team import Team, question_of
 
 NO_BAD = "! git diff --cached | grep '^+bad'"
 BAD_THEN_GOOD = "case $PROMPT in *'> +bad'*) echo good > a;; *) echo bad > a;; esac"
@@ -76,7 +76,7 @@ async def test_hooks_that_nobody_installed_run_in_the_projects_virtualenv(sh, te
     assert sh(f"git show {view.output['branch']}:a") == "good\n"
 
 
-async def test_after_a_merge_a_refused_message_costs_no_round_and_no_second_review(sh, team):
+async def test_after_a_merge_they_run_again_and_a_rewording_costs_no_round_or_review(sh, team):
     sh(PLAIN)
     unique = 'test "$(head -1 $1)" != "$(git log -1 --format=%s)" || ! echo Said already'
     sh(
@@ -85,13 +85,16 @@ async def test_after_a_merge_a_refused_message_costs_no_round_and_no_second_revi
             f"git diff --cached --name-only | grep -q new || exit 0\n{unique}",
         )
     )
-    script = """echo 1 > new-{}
+    count = "for new in $(git diff --cached --name-only 'new-*'); do echo new-* > $new; done"
+    sh(hook(".git/hooks/pre-commit", count))
+    script = """touch new-{}
         case $PROMPT in *'Said already'*) echo Subject: Add more;; *) echo Subject: Add;; esac"""
     tickets = {name: script.format(name) for name in ("x", "y")}
     view = await team.backlog("true", tickets, in_order=False)
 
     assert sh(f"git log --format=%s main..{view.output['branch']}") == "Add more\nAdd\n"
     assert len(team.reviews) == 2
+    assert sh(f"git show --format= {view.output['branch']}").endswith("+new-x new-y\n")
 
 
 HUSKY = (
@@ -164,6 +167,16 @@ async def test_hooks_that_no_work_could_pass_are_refused_before_any_is_paid_for(
     view = await team.backlog("true", SET_A, branch="night")
 
     assert cause in view.error and "`hooks = false`" in view.error
+    assert not team.author.jobs
+
+
+async def test_a_hook_that_hangs_is_stopped_and_named(machine, sh):
+    sh(PLAIN + hook(".git/hooks/pre-commit", "tail -f /dev/null"))
+    team = Team(machine)
+    async with team.lab.open(team.author, team.reviewer, timeouts={"shell": 1}):
+        view = await team.backlog("true", SET_A)
+
+    assert "A hook did not end in 1 s" in view.error
     assert not team.author.jobs
 
 

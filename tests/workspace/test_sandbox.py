@@ -94,6 +94,20 @@ async def test_fix_writes_only_to_its_worktree(machine, sh, team):
     assert not (machine.home / "notes").exists()
 
 
+@pytest.mark.parametrize(
+    ("needs_it", "status"), [("true", "merged"), ("test -e new.txt", "failed")]
+)
+async def test_a_hook_has_the_network_only_if_the_starting_files_need_it(
+    machine, sh, team, port, needs_it, status
+):
+    sh(f"echo 1 > old.txt; {COMMIT}")
+    hook = f"#!/bin/sh\n(echo ours > $HOME/notes)\nif {needs_it}; then {connecting(port)}; fi\n"
+    machine.write(".git/hooks/pre-commit", hook).chmod(0o755)
+
+    assert statuses(await team.backlog("true", ONE_TICKET)) == [status]
+    assert not (machine.home / "notes").exists()
+
+
 async def test_work_lands_though_a_check_has_deleted_all_it_could_of_git(sh, start):
     sh("echo one > a.txt; " + COMMIT)
 
