@@ -130,8 +130,9 @@ def start(pairs: tuple[str, ...], branch: str | None, as_json: bool, **options: 
 def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
     settings = _settings_with_a_list(given_inputs(inputs, pairs))
     os.chdir(settings.workspace)
-    path = settings.values["tickets"]
-    named = settings.values.get("branch")
+    values = _whole(settings.values)
+    path = values["tickets"]
+    named = values["branch"]
     listed = _or_refuse(read_tickets, path)
     records, is_served = _records_of(path, named)
     latest = records[0] if records else None
@@ -155,17 +156,22 @@ def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
         return
     if latest:
         click.echo(f"\nThe latest run's report: `creche report {latest.run.id}`.")
-    if left := sum(ticket.status != "merged" for ticket in found):
-        click.echo(f"\n{_preview(_start_command(inputs, pairs), settings.values, left)}")
+    left = [ticket for ticket in listed.tickets if ticket.id not in progress.commits]
+    if left and not values["check"]:
+        click.echo(f"\n{_NO_CHECK}")
+    elif left:
+        agents = trio.run(discover_external_agents)
+        preview = ticket_lines.of_preview(_start_command(inputs, pairs), values, left, agents)
+        click.echo(f"\n{preview}")
 
 
-def _preview(command: str, values: dict[str, Any], left: int) -> str:
-    if "check" not in values:
-        return _NO_CHECK
-    # A project's own `backlog` may have other inputs, so the built-in one fills the gaps.
-    usual = effective_inputs(_BACKLOG, {"check": values["check"]}, workspace())
-    inputs = usual.values | effective_inputs("backlog", values, workspace()).values
-    return ticket_lines.of_preview(command, inputs, left, trio.run(discover_external_agents))
+def _whole(values: dict[str, Any]) -> dict[str, Any]:
+    """All the inputs of `backlog`, with an empty `check` for none. Raises CrecheError if wrong."""
+    values = {"check": ""} | values
+    # A project's own `backlog` may have fewer inputs, so the built-in one fills the gaps.
+    usual = effective_inputs(_BACKLOG, {"check": ""}, workspace())
+    whole: dict[str, Any] = usual.values | effective_inputs("backlog", values, workspace()).values
+    return whole
 
 
 def _start_command(inputs: str | None, pairs: tuple[str, ...]) -> str:

@@ -12,7 +12,7 @@ from creche._tickets.standing import TicketStanding
 from creche.protocol.base.text import shorten
 from creche.protocol.journal.parties import Discovery
 from creche.protocol.present.phrases import counted
-from creche.tickets import TicketList
+from creche.tickets import Ticket, TicketList
 
 _TINTS = {
     "working": "running",
@@ -64,18 +64,21 @@ def _of_ticket(ticket: TicketStanding, after: Sequence[str], width: int) -> Iter
         yield textwrap.indent(shorten(one_line(ticket.reason), _REASON_CHARS), " " * (width + 14))
 
 
-def of_preview(command: str, inputs: Mapping[str, Any], left: int, discovery: Discovery) -> str:
-    """What a run with these inputs would do, for `left` tickets."""
-    least, most = calls_for(left, inputs["rounds"])
+def of_preview(
+    command: str, inputs: Mapping[str, Any], left: Sequence[Ticket], discovery: Discovery
+) -> str:
+    """What a run with these inputs would do, with the tickets that are `left`."""
+    ids = {ticket.id for ticket in left}
+    first = [ticket.id for ticket in left if ids.isdisjoint(ticket.after)][: inputs["limit"]]
+    least, most = calls_for(len(left), inputs["rounds"])
     rows = {
+        "first": ", ".join(first),
         "agents": _of_agents(inputs["agents"], inputs["reviewer"], discovery),
         **{name: inputs[name] for name in _COMMANDS if inputs.get(name)},
         "calls": f"{least:,} if all goes well, and {most:,} if every ticket uses all its rounds",
     }
     lines = [f"  {name:6}  {one_line(text)}" for name, text in rows.items()]
-    at_once = min(left, inputs["limit"])
-    heading = f"`{command}` would do {counted(left, 'ticket')}, up to {at_once} at once:"
-    return "\n".join([heading, *lines])
+    return "\n".join([f"`{command}` would do {counted(len(left), 'ticket')}:", *lines])
 
 
 def calls_for(tickets: int, rounds: int) -> tuple[int, int]:

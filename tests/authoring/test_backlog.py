@@ -153,6 +153,13 @@ def test_an_author_is_told_what_the_tickets_before_it_did(night):
     assert "Break it" not in prompt
 
 
+def test_the_text_around_the_tickets_reaches_the_author_and_the_reviewer(night):
+    run = night("# Shop\n\nAll prices are in cents.\n\n- [ ] Add taxes\n")
+
+    for title in ("1: Implement", "1: Review"):
+        assert "All prices are in cents." in titled(run, title)[0].prompt
+
+
 def test_the_previews_figures_are_those_of_a_smooth_ticket_and_of_one_that_uses_every_round(night):
     def calls(run):
         assert statuses(run) == ["merged"]

@@ -86,6 +86,13 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_the_plan():
     assert len(written(run.output.tickets)) == 2 and "TODO-2.md" in run.warnings[0]
 
 
+def test_from_a_host_the_planner_is_another_agent_and_the_host_puts_the_questions():
+    run = simulate("plan", {"goal": "Go"}, {"Plan": ASKING, "Which": True}, agents=["ann"])
+
+    assert titled(run, "Plan")[0].request.external and titled(run, "Which")[0].request.by == "host"
+    assert len(written()) == 2
+
+
 def test_an_approved_assumption_costs_no_second_call():
     run = plan({"Plan": ASKING, "Which separator?": True})
 

@@ -1,5 +1,6 @@
 """`creche backlog` and `creche backlog plan`, as a person types them."""
 
+import contextlib
 import json
 import re
 
@@ -8,6 +9,7 @@ import pytest
 from creche.tickets import Ticket
 from tests.authoring.test_plan import ASKING, PLAN
 from tests.daemon.support import Fifo, kill_daemon
+from tests.daemon.terminal import Terminal
 from tests.machine import survivors
 from tests.rig.conversation import Call, Say
 from tests.rig.server import scripted_model
@@ -64,6 +66,7 @@ def test_json_has_the_branch_and_what_has_landed_on_it(machine, git):
         (("plan", " "), "The goal is empty"),
         (("plan", "@nowhere.md"), "nowhere.md"),
         (("plan", "Go", "-i", "tickets=a.txt"), "nothing is overwritten"),
+        (("--json", "-i", "tickets=a.txt", "-i", "brnach=x"), "Did you mean `branch`"),
         (("--json", "start"), "after `start`"),
     ],
 )
@@ -84,6 +87,23 @@ def test_a_plan_goes_where_the_settings_say_even_from_a_subfolder(machine, plann
     assert "but not to Excel" in (machine.home / "prompt").read_text()
     assert "Assumed: A comma." in ended.stdout and "`creche backlog start`" in ended.stderr
     assert [ticket["id"] for ticket in machine.json("backlog")["tickets"]] == ["T1", "T2"]
+
+
+def test_at_a_terminal_the_planners_question_is_asked_and_the_answer_reaches_it(machine, planner):
+    (machine.home / "answer").write_text(json.dumps(ASKING))
+
+    with contextlib.closing(
+        Terminal(machine, "backlog", "plan", "Go", "--adapter=ann")
+    ) as terminal:
+        terminal.expect("Which separator?")
+        terminal.expect("y = approve")
+        terminal.type("n\n")
+        terminal.expect("Feedback")
+        terminal.type("A tab.\n")
+        assert terminal.wait() == 0
+
+    assert "Which separator? A tab." in (machine.home / "prompt").read_text()
+    assert "Export CSV" in (machine.project / "TODO.md").read_text()
 
 
 def test_a_plan_that_cannot_be_written_is_not_paid_for_again(machine, planner):
