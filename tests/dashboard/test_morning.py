@@ -22,7 +22,7 @@ def test_runs_are_found_by_goal_and_failures_among_many_effects(page, visit, mac
     )
     items = [LONG_PATH.format(n) for n in range(70)]
     machine.json("watch", detached(machine, "each", task="Add type hints", items=items))
-    machine.creche("watch", detached(machine, "best-of", goal="Speed it up", check="true"))
+    machine.creche("run", "best-of", "-i", "goal=Speed it up", "-i", "check=true")
     visit()
     expect(page.get_by_role("option", name="Speed it up")).to_contain_text("best-of")
     page.get_by_label("Filter runs").fill("type hints")
