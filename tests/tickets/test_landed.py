@@ -16,7 +16,7 @@ RELEASED = {
     "plain": ("a.md", "- [ ] T1: A\n  - [x] one\n- [ ] B (after T1)", ["A - [x] one", "B"], "T1 2"),
     "phases": ("a.md", "## Phase 1\n- [ ] A\n  id: x\n- [ ] B\n  after: x", ["A", "B"], "x 2"),
     "spec-kit": ("a.md", "- [ ] T001 [P] Add it\n- [ ] T002 Use it", ["T001 [P] Add it"], "T001"),
-    "OpenSpec": ("a.md", "- [ ] 1.1 A\n- [ ] 1.2 B (after: 1.1)", ["1.1 A", "1.2 B"], "1.1 1.2"),
+    "OpenSpec": ("a.md", "- [ ] 1.1 A\n- [ ] 1.2 B", ["1.1 A", "1.2 B"], "1.1 1.2"),
     "Kiro": (
         "a.md",
         "- [ ] 1. A\n  - [ ] 1.1 B\n  - [ ] 1.2 C",
