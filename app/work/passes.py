@@ -84,7 +84,7 @@ class Passes(Gate):
         )
         if await self._keep_only(mended, work):
             return None  # All the gates judge again.
-        objection = against_stale_locks(work, objection) or objection
+        objection = await against_stale_locks(work, objection) or objection
         return objection and work.excusing(objection)
 
     async def _keep_only(self, mended: Sequence[str], work: Work) -> bool:

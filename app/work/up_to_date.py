@@ -1,5 +1,6 @@
 """The gate that makes a worktree what a fresh checkout of its work would be."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from creche import TaskFailed
@@ -78,7 +79,7 @@ class UpToDate(Gate):
         return Objection(text, title="Resolve conflicts")
 
 
-def against_stale_locks(work: Work, failure: str | None) -> str | None:
+async def against_stale_locks(work: Work, failure: str | None) -> str | None:
     """The objection to lock files that nothing has brought up to date, not even the check.
 
     Raises TaskFailed if the author could not do that either. `failure` is the check's, if any.
@@ -86,8 +87,9 @@ def against_stale_locks(work: Work, failure: str | None) -> str | None:
     stale = work.changes.stale_locks if work.changes else ()
     if not (stale and work.worktree):
         return None
-    if lock := work.worktree.lock:  # The project may no longer use that file.
-        work.warn(f"The dependencies have changed, and `{lock}` has left {named(stale)} as it was.")
+    if lock := work.worktree.lock:
+        if not failure:
+            await _ask_about(stale, lock, work)
         return None
     cause = f"The dependencies have changed, and nothing has brought {named(stale)} up to date."
     if work.author.access != "full":
@@ -95,3 +97,20 @@ def against_stale_locks(work: Work, failure: str | None) -> str | None:
     text = f"{cause} Do that with the project's package manager, and never by hand."
     work.record("up to date", "objected", text=text)
     return paragraphs(text, failure)
+
+
+async def _ask_about(stale: Sequence[str], lock: str, work: Work) -> None:
+    """Only the person knows whether `lock` is for other files, or these need no change."""
+    is_allowed = any(
+        (verdict.gate, verdict.by, verdict.outcome) == ("up to date", "person", "passed")
+        for verdict in work.verdicts
+    )
+    # Yarn 1 records no workspace's own packages, nor which of them asks for another.
+    doubtful = [path for path in stale if not (path.endswith("yarn.lock") and "yarn" in lock)]
+    if doubtful and not is_allowed:
+        await work.ask(
+            "up to date",
+            f"The dependencies have changed, and `{lock}` has left {named(doubtful)} as it was. "
+            "Go on all the same?\n\nIf an install from it would fail, reject this, and have `lock` "
+            "make that file too.",
+        )

@@ -12,6 +12,7 @@ from typing import Any
 Declared = dict[str, str]  # By a package's name, the version or the source that is asked for.
 
 _TABLE = re.compile(r"(?i)((dev|build|optional|peer)[-_]?)?dependencies|dependency-groups")
+_MANAGERS = ("uv", "poetry", "pdm")  # Of the tables under `tool`.
 _REQUIREMENT = re.compile(r"(?:-e\s+)?([./]\S*|\S+://\S+|\w[\w.-]*)(.*?)[\s\\]*(?:\s#.*)?")
 _GO_REQUIRE = re.compile(r"^require\s*(?:\((.*?)^\)|([^\n]*))", re.MULTILINE | re.DOTALL)
 _GO_DIRECT = re.compile(r"^\s*(\S+)\s+(v\S+)(?!.*// indirect)", re.MULTILINE)
@@ -48,9 +49,9 @@ def outdates_lock_file(path: str, old: Declared, new: Declared) -> bool:
 
 def _read(name: str, text: str) -> Iterator[tuple[str, str]]:
     if name == "package.json":
-        yield from _in_tables(json.loads(text))
+        yield from _in_tables(json.loads(text), nested=False)
     elif name.endswith(".toml"):
-        yield from _in_tables(tomllib.loads(text))
+        yield from _in_tables(tomllib.loads(text), nested=True)
     elif name == "go.mod":
         yield from _GO_DIRECT.findall("\n".join(map("".join, _GO_REQUIRE.findall(text))))
     elif name == "setup.py":
@@ -64,12 +65,18 @@ def _read(name: str, text: str) -> Iterator[tuple[str, str]]:
         yield from _listed(text.splitlines())
 
 
-def _in_tables(table: Any) -> Iterator[tuple[str, str]]:
-    """Those under any key for dependencies, at any depth."""
+def _in_tables(table: Any, nested: bool) -> Iterator[tuple[str, str]]:
+    """Those under any key for dependencies. Other tools' settings have such keys too."""
     if not isinstance(table, dict):
         return
     for key, value in table.items():
-        yield from _listed(value) if _TABLE.fullmatch(key) else _in_tables(value)
+        if _TABLE.fullmatch(key):
+            yield from _listed(value)
+        elif key == "tool" and isinstance(value, dict):
+            for manager in _MANAGERS:
+                yield from _in_tables(value.get(manager), nested)
+        elif nested and key != "metadata":
+            yield from _in_tables(value, nested)
 
 
 def _listed(value: Any) -> Iterator[tuple[str, str]]:

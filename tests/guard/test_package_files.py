@@ -56,6 +56,19 @@ def test_a_manifest_with_conflict_markers_declares_nothing(path):
     assert declared_in(path, f"<<<<<<< ours\n{MANIFESTS[path]}") == {}
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("package.json", '{"wireit": {"test": {"dependencies": ["build"]}}}'),
+        ("pyproject.toml", '[tool.setuptools.dynamic]\ndependencies = {file = ["base.txt"]}'),
+        ("pyproject.toml", '[tool.hatch.envs.docs]\ndependencies = ["mkdocs"]'),
+        ("Cargo.toml", '[package.metadata.deb.dependencies]\nlibc = "2"'),
+    ],
+)
+def test_another_tools_table_in_a_manifest_has_none_of_its_dependencies(path, text):
+    assert declared_in(path, text) == {}
+
+
 def test_another_version_or_source_of_a_dependency_is_new_too():
     old = {"kept": "1", "gone": "1", "ms": "^2", "six": ""}
     new = {"kept": "1", "ms": "github:other/ms", "six": ">=1", "idna": ""}

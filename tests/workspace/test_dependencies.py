@@ -119,6 +119,18 @@ async def test_an_upgrade_that_conflicts_is_made_again_and_shows_no_markers(sh, 
     assert "These conflict: requirements.lock." in team.author.jobs[2].prompt
 
 
+@pytest.mark.parametrize("inputs", [{}, {"lock": "true"}], ids=["no lock", "another file's lock"])
+async def test_a_lock_file_that_nothing_makes_again_goes_back_to_its_author(
+    sh, project, team, inputs
+):
+    add = "grep -q {0} requirements.txt || sed -i '{1} {0}' requirements.txt; sh resolve"
+    tickets = {"Left": add.format("left", "1i"), "Right": add.format("right", "$a")}
+    view = await team.backlog("true", tickets, in_order=False, rounds=2, **inputs)
+
+    assert landed(sh, view) == ["requirements.lock", "requirements.txt"]
+    assert file_of(sh, view, "requirements.lock") == "1 2 3 base last left right\n"
+
+
 async def test_a_misspelt_package_is_mended_and_then_tried_at_no_cost_in_rounds(sh, project, team):
     lock = "sh resolve || { echo 'error: no such package'; seq -f 'usage %g' 2000; exit 1; }"
     script = """case $PROMPT in
@@ -196,6 +208,13 @@ async def test_with_nothing_to_make_the_lock_file_with_it_says_what_to_set(npm, 
     [ticket] = view.output["tickets"]
     assert ticket["status"] == "failed" and len(team.author.jobs) == 1
     assert "package-lock.json up to date. Set `lock`" in ticket["reason"]
+
+
+async def test_a_lock_file_that_lock_leaves_behind_needs_the_persons_word(sh, npm, team):
+    view = await team.backlog("true", {"Left": adding("left")}, lock="true")
+
+    assert "`true` has left package-lock.json as it was" in question_of(view)
+    assert landed(sh, await team.approve(view)) == ["package.json"]
 
 
 async def test_an_author_that_has_the_network_is_told_to_make_the_lock_file(sh, npm, team):

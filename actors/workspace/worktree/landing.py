@@ -45,9 +45,8 @@ async def update(
     repository = await worktree.repository(ledger)
     private.reset_config(worktree.path)
     await locking.note_first_setup(git, ledger)
-    work, lost = await locking.set_aside(git, ledger, plan, repository.git_dir)
-    merged, conflicts = await merges.merge(git, plan.base, work, plan.tip)
-    ledger.conflicts = sorted([*conflicts, *lost])
+    work = await locking.set_aside(git, ledger, plan, repository.git_dir)
+    merged, ledger.conflicts = await merges.merge(git, plan.base, work, plan.tip)
     await git.keep(repository)
     if branch:
         await _move_to(git, branch, plan.tip)
@@ -64,6 +63,7 @@ async def update(
     if ledger.request.setup:
         await _note_what_setup_wrote(worktree, ledger)
     if not (failure or ledger.conflicts):
+        ledger.conflicts = await locked.take_lost()
         await freshness.note(worktree, ledger, ledger.set_up)
     worktree.save(ledger)
     if failure and not ledger.conflicts:  # Otherwise their markers may be the cause.

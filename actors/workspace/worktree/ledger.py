@@ -49,6 +49,7 @@ class Ledger(msgspec.Struct):
     after_setup: AfterSetup | None = None  # None unless it passed when it last ran.
     by_first_setup: list[str] | None = None  # The paths that it wrote before any work,
     by_lock: list[str] = []  # and those that only `lock` has changed.
+    to_make_again: list[str] = []  # Other lock files whose change an `update` has set aside.
     instructions: dict[str, bytes] | None = None  # Those in no snapshot, as `setup` left them.
     answers: dict[str, str] = {}  # By effect: the commit that it made, or the apply it reverts.
 

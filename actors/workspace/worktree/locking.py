@@ -54,15 +54,10 @@ async def note_first_setup(git: Git, ledger: Ledger) -> None:
         ledger.by_first_setup = [delta.path for delta in written]
 
 
-async def set_aside(
-    git: Git, ledger: Ledger, plan: UpdatePlan, git_dir: str
-) -> tuple[str, list[str]]:
-    """The work's tree, without its changes to those lock files that the branch has changed too.
-
-    Also gives the paths whose change is thus lost, since no manifest of the work leads to it.
-    """
+async def set_aside(git: Git, ledger: Ledger, plan: UpdatePlan, git_dir: str) -> str:
+    """The work's tree, without its changes to those lock files that the branch has changed too."""
     if plan.tip == plan.base:
-        return plan.work, []
+        return plan.work
     objects = git.objects_of(git_dir)
     ours = await diffs.entries(objects, plan.base, plan.work)
     theirs = await diffs.entries(objects, plan.base, plan.tip)
@@ -71,9 +66,8 @@ async def set_aside(
         other = theirs[path].new if path in theirs else None
         if new and other and new != other and (is_lock_file(path) or path in ledger.by_lock):
             contested[path] = old.entry if old else None
-    work = await edited_tree(git, GitTree(plan.work, git_dir), contested)
-    lost = [p for p in contested if not (p in ledger.by_lock or is_derived_from(p, ours))]
-    return work.id, lost
+    ledger.to_make_again = sorted({*ledger.to_make_again, *contested}.difference(ledger.by_lock))
+    return (await edited_tree(git, GitTree(plan.work, git_dir), contested)).id
 
 
 @dataclass
@@ -106,6 +100,14 @@ class Locking:
             except TaskFailed as error:
                 failure = failure or error
         return failure
+
+    async def take_lost(self) -> list[str]:
+        """The lock files whose change was set aside, and which nothing has made again since."""
+        objects = self.worktree.git.objects_of(self.work.git_dir)
+        changed = await diffs.entries(objects, self.ledger.origin, self.work.id)
+        lost = [path for path in self.ledger.to_make_again if path not in changed]
+        self.ledger.to_make_again = []
+        return lost
 
     @property
     def is_due(self) -> bool:
