@@ -56,6 +56,9 @@ def propose(project: Project) -> Proposal | None:
         manager, run, steps = "Poetry", "poetry run ", _poetry(project, wanted)
     else:
         manager, run, steps = "pip", ".venv/bin/python -m ", _pip(project, wanted, needed)
+    if manager != "pip" and (ruff := _ruff_of_hooks(project)) and not _holding("ruff", groups):
+        install = "uv pip install --python .venv" if manager == "uv" else f"{run}pip install"
+        steps.append(Step("setup", f"{install} {ruff}"))
     # The tests come first, so that they also run on code that another gate refuses.
     if tests := _tests(project, names):
         # Tests may start the project's own programs.
@@ -130,9 +133,23 @@ def _pip(project: Project, wanted: list[Group], tools: list[str]) -> list[Step]:
 
 
 def _as_pinned(tool: str, project: Project) -> str:
-    """A requirement, with any version that the project's scripts or CI ask for."""
+    """A requirement, with any version that the project's hooks, scripts or CI ask for."""
+    if tool == "ruff" and (ruff := _ruff_of_hooks(project)):
+        return ruff
     pinned = project.search(rf"(?<![\w-]){tool}==[\d.]+")
     return pinned[0] if pinned else tool
+
+
+def _ruff_of_hooks(project: Project) -> str | None:
+    """The requirement for pre-commit's Ruff, unless the hooks narrow down what it looks at."""
+    config = project.table(HOOKS_CONFIG)
+    for repo in config.get("repos") or []:
+        version = re.fullmatch(r"v?(\d+(\.\d+)+)", str(repo.get("rev")))
+        if version and "ruff-pre-commit" in repo.get("repo", ""):
+            tables = [config, *repo.get("hooks", [])]
+            is_narrowed = any({"exclude", "files"} & table.keys() for table in tables)
+            return None if is_narrowed else f"ruff=={version[1]}"
+    return None
 
 
 def _tests(project: Project, tools: list[str]) -> str | None:
@@ -155,7 +172,7 @@ def _is_package(project: Project) -> bool:
 def _is_used(tool: Tool, project: Project, groups: list[Group]) -> bool:
     if tool.name == "black" and project.runs("ruff[ -]format"):
         return False  # Something else may depend on it, and two formatters undo each other.
-    if _holding(tool.name, groups):
+    if _holding(tool.name, groups) or (tool.name == "ruff" and _ruff_of_hooks(project)):
         return True
     if tool.name == "pytest":
         return bool(_settings_of(tool, project)) or _has_plain_tests(project)

@@ -31,7 +31,7 @@ class Baseline:
         self.base = base
         self.faults: dict[str, str] = {}  # By what was tried, such as "setup" or "signing".
         self.result: CheckResult | None = None  # Of the latest check.
-        self.has_hooks = False  # Whether `try_hooks` found any.
+        self.has_hooks = False  # Whether `try_hooks` found any that are not left out.
         self._setup: str | None = None
         self._worktree: Worktree | None = None
 
@@ -133,7 +133,7 @@ class Baseline:
         subjects, person = await self._require_worktree().conventions()
         signature = f"Signed-off-by: {person}"
         result = await self._try_commit(branch, subjects, signature if signoff else None)
-        self.has_hooks = result is not None
+        self.has_hooks = result is not None and not result.left_out
         if result is None or result.ok:
             return None
         output = quoted(cut(result.objection, _MOST_OUTPUT_CHARS))

@@ -124,6 +124,22 @@ def test_pip_gets_a_virtualenv_that_git_ignores_and_that_knows_groups():
     ]
 
 
+@pytest.mark.parametrize(
+    ("lock", "install"),
+    [
+        ("uv.lock", "uv pip install --python .venv ruff==0.9.1"),
+        ("poetry.lock", "poetry run pip install ruff==0.9.1"),
+        ("none", ".venv/bin/pip install -e . ruff==0.9.1 pre-commit"),
+    ],
+)
+def test_a_ruff_that_only_hooks_have_is_installed_in_their_version(lock, install):
+    hooks = "repos: [{repo: a/ruff-pre-commit, rev: v0.9.1, hooks: [{id: ruff-format}]}]"
+    files = {"pyproject.toml": PROJECT, lock: "", ".pre-commit-config.yaml": hooks}
+    assert commands(files, "setup")[-1] == install
+    assert commands(files, "fix")[0].endswith("ruff format .")
+    assert not commands(files | {".pre-commit-config.yaml": f"{hooks}\nexclude: old"}, "fix")
+
+
 RUFF_CHECKS = ["ruff check --no-fix .", "ruff format --check ."]
 
 
