@@ -260,6 +260,8 @@ class Effects:
     async def _query(self, request: fx.QueryRequest, run: RunState) -> Any:
         if request.about == "now":
             return self.clock()
+        if request.about == "earlier runs":
+            return await self.children.runs.inputs_of_earlier(run)
         require_workspace(run.start.workspace)
         context = self.environments.context(run)
         found = await self.dispatcher.agents.discover(context)

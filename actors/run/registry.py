@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from itertools import takewhile
+from typing import Any, TypeVar
 
 import trio
 
@@ -22,6 +23,7 @@ from creche.protocol.base.errors import CrecheError
 from creche.protocol.base.record import Message
 from creche.protocol.journal import events as ev
 from creche.protocol.process.context import Process
+from creche.protocol.process.history import history_of
 from creche.protocol.run import messages as msg
 from creche.protocol.run import rules
 from creche.protocol.run.family import Family
@@ -188,6 +190,18 @@ class RunRegistry:
                 if child := await self.find(child_id):
                     runs.append(child)
         return Family(tuple(runs))
+
+    async def inputs_of_earlier(self, run: RunState) -> dict[str, Any]:
+        """By id, those of the same process's runs in a workspace that came first, and go on."""
+        # The order is that of publishing, so of two that start together the second sees the first.
+        earlier = list(takewhile(lambda other: other.id != run.id, self._published.live.values()))
+        inputs = {}
+        for other in earlier:
+            is_alike = other.process == run.process and other.start.workspace == run.start.workspace
+            if is_alike and not other.ending:
+                page = await self._journal.call(self._journal.store.page, other.id, 0)
+                inputs[other.id] = history_of(page.events[:1]).start.inputs
+        return inputs
 
     def _wake_family(self, root: RunState) -> None:
         self._published.announce(root.id)

@@ -9,17 +9,18 @@ from typing import Annotated, Literal
 import msgspec
 
 from creche import Agent, BudgetExceeded, Context, Rejected, Shell, TaskFailed
-from creche.tickets import Ticket, find_landed, find_progress
+from creche.tickets import Ticket, find_landed, find_progress, is_same_list
 from creche.work import Baseline, Described, Fixed, Gate, Hooked, Passes, Reviewed, Work, land
 from creche.work.schedule import Lineup, Result, Schedule
 
+USUAL_TICKETS = "TODO.md"
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
 
 
 class Inputs(msgspec.Struct):
     check: str  # The command that runs the tests.
-    tickets: str = "TODO.md"  # A list in Markdown, JSON, YAML or CSV, or a folder of tickets.
+    tickets: str = USUAL_TICKETS  # A list in Markdown, JSON, YAML or CSV, or a folder of tickets.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
     lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
@@ -52,6 +53,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
         # The branch says what is done, so a fork begins again, and sees what you have edited.
         ctx.log(f"Reading {inputs.tickets}.", retry=True)
         found = await schedule.read()
+        await require_no_other_run(inputs, ctx)
         earlier = await ctx.step(find_progress, found, inputs.branch)
         branch = earlier.branch or inputs.branch or f"{earlier.prefix}{ctx.run_id}"
         lineup.follow(found, earlier.commits)
@@ -78,6 +80,19 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
     elif inputs.finish:
         lines.append("`finish` did not run, since nothing is merged.")
     return Outcome("\n".join(lines), branch, in_order)
+
+
+async def require_no_other_run(inputs: Inputs, ctx: Context) -> None:
+    """Refuse a list that an unfinished run has, unless this one is given a branch of its own."""
+    for run_id, given in (await ctx.earlier_runs()).items():
+        if inputs.branch and inputs.branch != given.get("branch"):
+            continue
+        if await ctx.step(is_same_list, inputs.tickets, given.get("tickets", USUAL_TICKETS)):
+            raise RuntimeError(
+                f"Run {run_id} has {inputs.tickets} already, and both would pay for its tickets. "
+                f"To see what that run waits for: `creche status {run_id}`. To start afresh, "
+                f"`creche cancel {run_id}` first."
+            )
 
 
 @dataclass

@@ -219,7 +219,7 @@ class _Run:
                 return "unchanged"
             case fx.QueryRequest(about="now"):
                 return self._world.now
-            case fx.QueryRequest(about="obstacles"):
+            case fx.QueryRequest(about="obstacles" | "earlier runs"):
                 return {}
             case fx.QueryRequest(about="availability"):
                 return None

@@ -1,6 +1,7 @@
 """Reads a list again while a run works through it."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import msgspec
@@ -17,10 +18,12 @@ class ListSource(msgspec.Struct, frozen=True):
 
 
 def locate_list(path: str) -> ListSource:
-    source = Path(path).expanduser().absolute()
-    with contextlib.suppress(OSError):  # Reading it gives the cause.
-        source = list_in(source)
+    source = _source_of(path)
     return ListSource(str(source), _git_beside(source, "branch", "--show-current"))
+
+
+def is_same_list(path: str, other: str) -> bool:
+    return os.path.realpath(_source_of(path)) == os.path.realpath(_source_of(other))
 
 
 def reread_tickets(source: ListSource) -> TicketList | str:
@@ -34,6 +37,13 @@ def reread_tickets(source: ListSource) -> TicketList | str:
         return read_tickets(source.path)
     except ValueError as error:
         return str(error)
+
+
+def _source_of(path: str) -> Path:
+    source = Path(path).expanduser().absolute()
+    with contextlib.suppress(OSError):  # Reading it gives the cause.
+        return list_in(source)
+    return source
 
 
 def _git_beside(path: Path, *arguments: str) -> str:

@@ -259,7 +259,7 @@ class SlotRequest(_Request, frozen=True, tag="slot"):
 
 
 class QueryRequest(_Request, frozen=True, tag="query"):
-    about: Literal["now", "agents", "availability", "obstacles"]
+    about: Literal["now", "agents", "availability", "obstacles", "earlier runs"]
     branch: Text | None = None  # The one that the obstacles are to a commit on.
     tasks: list[AgentRequest] = []  # Those for which an agent must be available.
 

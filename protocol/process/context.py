@@ -380,6 +380,11 @@ class Context:
         done = await self._effect(request)
         return dict(done.value)
 
+    async def earlier_runs(self) -> dict[str, Any]:
+        """The inputs of this process's older, unfinished runs in the same workspace, by id."""
+        done = await self._effect(fx.QueryRequest("earlier runs"))
+        return dict(done.value)
+
     @contextlib.contextmanager
     def preflight(self) -> Iterator[None]:
         """For `with`, before the first `await`: the steps that come before any agent is paid.

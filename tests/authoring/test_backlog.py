@@ -160,6 +160,22 @@ def test_the_text_around_the_tickets_reaches_the_author_and_the_reviewer(night):
         assert "All prices are in cents." in titled(run, title)[0].prompt
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours", "status"),
+    [
+        ({}, None, "failed"),
+        ({"branch": "a"}, None, "failed"),
+        ({"branch": "a"}, "a", "failed"),
+        ({"branch": "a"}, "b", "completed"),
+        ({"tickets": "OTHER.md"}, None, "completed"),
+    ],
+)
+def test_a_second_run_needs_a_list_or_a_branch_of_its_own(night, theirs, ours, status):
+    run = night("- A", {"earlier runs": {"3fa9": theirs}}, branch=ours)
+
+    assert run.status == status
+
+
 def test_the_previews_figures_are_those_of_a_smooth_ticket_and_of_one_that_uses_every_round(night):
     def calls(run):
         assert statuses(run) == ["merged"]

@@ -43,6 +43,10 @@ class Night:
     async def run(self, tickets, **inputs):
         return await self.lab.wait(await self.start(tickets, **inputs))
 
+    async def run_on(self, path, **inputs):
+        inputs = {"tickets": path, "check": "sh check.sh", **inputs}
+        return await self.lab.wait(await self.lab.start("backlog", inputs, None, hostless=True))
+
     async def question(self, view, words):
         while True:
             change = self.lab.published.next_change()
@@ -283,13 +287,23 @@ async def test_a_ticket_that_two_runs_have_done_lands_once(night, lab):
     ticket += "{ touch ~/asked; echo 'QUESTION FOR THE PERSON: Now?'; }"
     first = await night.start(ticket, branch="night")
     question = await night.question(first, "Now?")
-    second = await night.run(ticket, branch="night")
+    (lab.project.parent / "copy.md").write_text(ticket)
+    second = await night.run_on("../copy.md", branch="night")
     await lab.ask(wire.AnswerQuestion(question.effect_id, "Yes.", caller=lab.caller()))
     first = await lab.wait(first)
     [late], [landed] = first.output["tickets"], second.output["tickets"]
     assert (late["status"], late["commit"]) == ("merged", landed["commit"])
     assert "passed" in second.output["summary"] and "passed" not in first.output["summary"]
     assert night.subjects(second) == ["Twice"]
+
+
+async def test_a_list_that_an_unfinished_run_has_is_refused_however_it_is_named(night, lab):
+    first = await night.start(ASKER)
+    second = await night.run_on(str(lab.project.parent / "tickets.md"))
+
+    assert second.status == "failed" and f"creche cancel {first.run_id}" in second.error
+    assert statuses(await answer_the_asker(night, first)) == {"Asker": "merged"}
+    assert night.sh("git branch --list 'creche/*'") == f"creche/{first.run_id}"
 
 
 async def test_a_ticket_that_is_checked_off_is_still_there_for_its_followers(night):
