@@ -235,15 +235,18 @@ class Night:
         lines = ["Other agents do the other tickets, so keep to your own."]
         if self.failing:
             lines.append(f"These tests failed before any ticket was begun: {self.failing}.")
-        merged = [result for result in self.lineup.results.values() if result.commit]
-        if merged:
+        results = self.lineup.results
+        merged = (name for name in reversed(results) if results[name].commit)
+        latest = list(itertools.islice(merged, MOST_RECALLED))
+        if latest:
             lines.append("These tickets are done, and are in your files:")
-        for result in merged:
-            if result.id in ticket.after:
+        for name in dict.fromkeys([*ticket.after, *reversed(latest)]):
+            result = results[name]
+            if name not in ticket.after:
+                lines.append(f'- {name}: "{result.title}"')
+            elif result.commit:
                 said = f" Its author said: {result.summary}" if result.summary else ""
-                lines.append(f'- {result.id}: "{result.title}", which yours builds on.{said}')
-            elif result in merged[-MOST_RECALLED:]:
-                lines.append(f'- {result.id}: "{result.title}"')
+                lines.append(f'- {name}: "{result.title}", which yours builds on.{said}')
         return "\n".join(lines)
 
     def sum_up(self, results: list[Result]) -> list[str]:

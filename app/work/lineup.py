@@ -5,7 +5,8 @@ Tickets are known by their digests, since an id may be only a place in the list.
 ticket is a new one, as it would be to the next run.
 """
 
-from collections.abc import Iterator, Mapping
+import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,8 +35,13 @@ class Lineup:
     begun: dict[str, Ticket] = field(default_factory=dict)  # By digest,
     pending: dict[str, Ticket] = field(default_factory=dict)  # as are these, in the list's order.
     results: dict[str, Result] = field(default_factory=dict)  # By id, in the order of ending.
+    ready: list[Ticket] = field(default_factory=list)  # The pending that could begin, in order.
     # By a ticket's digest, the ids of those that must end before it begins, in whatever way.
     _behind: dict[str, list[str]] = field(default_factory=dict)
+    # These three spare an ending ticket a look at all the others. `_index` makes them.
+    _places: dict[str, int] = field(default_factory=dict)  # By digest,
+    _awaited: dict[str, set[str]] = field(default_factory=dict)  # as are the ids that each lacks.
+    _followers: dict[str, list[Ticket]] = field(default_factory=dict)  # By the id that they lack.
 
     def follow(self, listed: TicketList, commits: Mapping[str, str]) -> None:
         """Take the list as it now is. `commits` are of tickets that the branch has, by its ids."""
@@ -49,29 +55,37 @@ class Lineup:
             if digest in self.begun:
                 continue
             after = tuple(ids[name] for name in ticket.after)
-            self.pending[digest] = replace(ticket, id=ids[ticket.id], after=after)
+            lined_up = replace(ticket, id=ids[ticket.id], after=after)
+            if commit := commits.get(ticket.id):
+                self.begun[digest] = lined_up
+                reason = "An earlier run landed it."
+                self.results[lined_up.id] = Result(
+                    lined_up.id, ticket.title, "merged", commit, reason
+                )
+                continue
+            self.pending[digest] = lined_up
             if digest in was_pending:
                 earlier = [old.id for old in unlisted if old.id in was_pending[digest].after]
             else:
                 earlier = [old.id for old in unlisted if self._may_reword(ticket, old)]
             self._behind.setdefault(digest, []).extend(earlier)
-            if commit := commits.get(ticket.id):
-                self.begin(ticket)
-                reason = "An earlier run landed it."
-                self.end(Result(ids[ticket.id], ticket.title, "merged", commit, reason))
+        self._index()
 
-    def begin(self, ticket: Ticket) -> None:
+    def begin(self) -> Ticket:
+        """Take the first ticket that is ready."""
+        ticket = self.ready.pop(0)
         self.begun[ticket.digest] = self.pending.pop(ticket.digest)
+        return ticket
 
     def end(self, result: Result) -> None:
+        """Note a ticket's result, which may make its followers ready."""
         self.results[result.id] = result
-
-    def ready(self) -> Iterator[Ticket]:
-        """The tickets that could begin now, in the list's order."""
-        for digest, ticket in self.pending.items():
-            is_behind = any(name not in self.results for name in self._behind[digest])
-            if not (is_behind or self.lacked_by(ticket)):
-                yield ticket
+        for follower in self._followers.pop(result.id, ()):
+            awaited = self._awaited[follower.digest]
+            if self._is_in(result.id) or result.id not in follower.after:
+                awaited.remove(result.id)
+            if not awaited:
+                bisect.insort(self.ready, follower, key=lambda ticket: self._places[ticket.digest])
 
     def lacked_by(self, ticket: Ticket) -> list[str]:
         """The ids of those that it comes after, and that are not in."""
@@ -85,9 +99,21 @@ class Lineup:
 
     def in_order(self) -> list[Result]:
         """The results in the list's order. Those of tickets that have left it come first."""
-        listed = [self.begun[t.digest].id for t in self.listed.tickets if t.digest in self.begun]
-        places = {name: place for place, name in enumerate(listed)}
+        known = self.begun | self.pending
+        places = {known[ticket.digest].id: n for n, ticket in enumerate(self.listed.tickets)}
         return sorted(self.results.values(), key=lambda result: places.get(result.id, -1))
+
+    def _index(self) -> None:
+        self._places = {digest: place for place, digest in enumerate(self.pending)}
+        self._followers = {}
+        for digest, ticket in self.pending.items():
+            at_work = (name for name in self._behind[digest] if name not in self.results)
+            self._awaited[digest] = {*self.lacked_by(ticket), *at_work}
+            for name in self._awaited[digest]:
+                self._followers.setdefault(name, []).append(ticket)
+        self.ready = [
+            ticket for digest, ticket in self.pending.items() if not self._awaited[digest]
+        ]
 
     def _is_in(self, name: str) -> bool:
         return name in self.results and self.results[name].status in ("merged", "unneeded")

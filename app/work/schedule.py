@@ -6,7 +6,8 @@
                                          └─ the watch
 
 There is a branch of the process for each ticket that is ready. It waits for a slot, and only then
-takes a ticket, so it takes what the list says at that moment.
+takes a ticket, so it takes what the list says at that moment. Branches nest only where they must,
+since the journal spells out each effect's place among them.
 """
 
 import contextlib
@@ -29,10 +30,11 @@ from creche.work.wording import named
 __all__ = ["Lineup", "Result", "Schedule"]
 
 _Turn = Coroutine[Any, Any, None]
+_MOST_UNSETTLED_S = 300  # For a run with nothing else to do to wait for its list to stay as it is.
 
 
 class _Idle(Exception):
-    """No ticket is at work or ready. It ends the watch, wherever among the branches that is."""
+    """No turn is left. It ends the watch, wherever among the branches that is."""
 
 
 class Schedule:
@@ -67,36 +69,50 @@ class Schedule:
         if not self.lineup.pending:
             return
         await self._catch_up()
-        while turns := self._new_turns():
+        while self.lineup.ready:
             with contextlib.suppress(_Idle):
-                await self._ctx.parallel(*turns, self._watch())
-            await self._catch_up()
+                await self._ctx.parallel(*self._new_turns(), self._watch())
+            if not self.lineup.ready:
+                await self._catch_up()
         if self._problem:
             self._ctx.warn(f"The last edit of the list was not taken up. {self._problem}")
-        for ticket in list(self.lineup.pending.values()):
+        for ticket in self.lineup.pending.values():
             reason = f"It comes after {', '.join(self.lineup.lacked_by(ticket))}, which is not in."
-            self.lineup.begin(ticket)
-            self._end(ticket, Result(ticket.id, ticket.title, "blocked", reason=reason))
+            self._end(Result(ticket.id, ticket.title, "blocked", reason=reason))
+
+    @property
+    def _unclaimed(self) -> int:
+        """How many ready tickets no turn is waiting to take."""
+        return max(len(self.lineup.ready) - self._queued, 0)
 
     def _new_turns(self) -> list[_Turn]:
-        """A turn for each ready ticket that none is waiting to take."""
-        count = max(len(list(self.lineup.ready())) - self._queued, 0)
+        count = self._unclaimed
         self._queued += count
         self._unfinished += count
         return [self._take_a_turn() for _ in range(count)]
 
     async def _take_a_turn(self) -> None:
-        async with self._ctx.slot("tickets", self._limit):
-            self._queued -= 1
-            if ticket := next(self.lineup.ready(), None):
-                self.lineup.begin(ticket)
-                self._record(ticket, "begun", effect_id=self._ctx.last_effect_id)
-                self._end(ticket, await self._do(ticket))
-        turns = self._new_turns()
+        """Do a ticket, and then those that it has made ready."""
+        await self._do_the_next()
+        while self._unclaimed == 1:
+            self._queued += 1
+            await self._do_the_next()
         self._unfinished -= 1
         if not self._unfinished:
             raise _Idle
-        await self._ctx.parallel(*turns)
+        await self._ctx.parallel(*self._new_turns())
+
+    async def _do_the_next(self) -> None:
+        async with self._ctx.slot("tickets", self._limit):
+            self._queued -= 1
+            if not self.lineup.ready:  # An edit has taken its ticket away.
+                return
+            ticket = self.lineup.begin()
+            self._record(ticket, "begun", effect_id=self._ctx.last_effect_id)
+            result = await self._do(ticket)
+            outcome = "accepted" if result.status == "merged" else result.status
+            self._record(ticket, outcome, text=result.reason, notes=tuple(result.notes))
+            self._end(result)
 
     async def _watch(self) -> None:
         turns: list[_Turn] = []
@@ -113,8 +129,13 @@ class Schedule:
     async def _catch_up(self) -> None:
         """Take up an edit that no watch has reported, once it has settled."""
         path = self._source.path
-        if await self._ctx.watch(path) != self._stamp:
-            await self._read_again(await self._ctx.watch(path, since=""))  # No stamp is empty.
+        if await self._ctx.watch(path) == self._stamp:
+            return
+        settled = self._ctx.watch(path, since="")  # No stamp is empty.
+        if stamp := await self._ctx.race(settled, self._ctx.sleep(_MOST_UNSETTLED_S)):
+            await self._read_again(stamp)
+        else:
+            self._problem = f"{self._path} keeps changing."
 
     async def _read_again(self, stamp: str) -> None:
         """Follow the list. Nothing changes before the last await, since it may be cancelled."""
@@ -156,13 +177,11 @@ class Schedule:
             if sentence not in self.lineup.listed.ignored:
                 self._ctx.warn(f"{sentence}.")
 
-    def _end(self, ticket: Ticket, result: Result) -> None:
+    def _end(self, result: Result) -> None:
         self.lineup.end(result)
-        outcome = "accepted" if result.status == "merged" else result.status
-        self._record(ticket, outcome, text=result.reason, notes=tuple(result.notes))
-        about = f'{ticket.id} {result.status}: "{ticket.title}".'
+        about = f'{result.id} {result.status}: "{result.title}".'
         if result.commit:
-            self._ctx.log(f'{ticket.id} is merged, as {result.commit:.12}: "{ticket.title}"')
+            self._ctx.log(f'{result.id} is merged, as {result.commit:.12}: "{result.title}"')
         elif result.status == "unneeded":
             self._ctx.log(about)
         else:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from creche import TaskFailed
-from creche.testing import After, simulate
+from creche.protocol.process.driver import Driver
+from creche.testing import After, InTurn, simulate
 from creche.work.schedule import Result, Schedule
 from tests.work.stage import lacking
 
@@ -133,6 +134,38 @@ def test_a_ticket_that_comes_back_is_not_done_again_if_the_branch_has_it():
     run = night("- A", {10: "- A\n- Old\n- C (after 2)"}, answers={"find_landed": {"2": "f" * 40}})
 
     assert starts(run) == {"A": 0, "C": 10}
+
+
+def test_a_list_that_never_settles_holds_the_night_up_only_for_a_while():
+    stamps = InTurn("1", "2", "3")
+
+    run = night("- A", {}, answers={"stamp of": stamps, "watch of": After(NEVER, "4")})
+
+    assert starts(run) == {"A": 300} and "keeps changing" in run.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [lambda n: [n - 2], lambda n: [n // 2 * 2 - 2, n // 2 * 2 - 1]],
+    ids=["two chains", "steps of two"],
+)
+def test_a_long_list_nests_no_deeper_than_a_short_one(earlier, monkeypatch):
+    depths = set()
+    deliver = Driver.deliver
+
+    def note_the_depth(driver, place, outcome):
+        depths.add(place.count("."))
+        deliver(driver, place, outcome)
+
+    monkeypatch.setattr(Driver, "deliver", note_the_depth)
+    later = (
+        f"- T{n}: Do {n} (after {', '.join(f'T{e}' for e in earlier(n))})" for n in range(2, 8)
+    )
+
+    run = night("\n".join(["- T0: Do 0", "- T1: Do 1", *later]), {})
+
+    assert list(starts(run).values()) == [0, 0, 60, 60, 120, 120, 180, 180]
+    assert max(depths) == 2
 
 
 def test_an_edit_in_the_last_moment_is_taken_up():
