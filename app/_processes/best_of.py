@@ -36,19 +36,25 @@ class Outcome(msgspec.Struct):
 async def process(inputs: Inputs, ctx: Context) -> Outcome:
     with ctx.preflight():
         names = inputs.agents or [each.name for each in (await ctx.agents()).agents if each.usable]
+        if not names:
+            raise RuntimeError("no agent is usable: see `creche agents`")
+        # One is enough, as with a task that has the others to fall back on.
+        others = [*names[1:], *inputs.fallback]
+        any_attempt = Agent("Attempt", adapter=names[0], model=inputs.model, fallback=others)
+        await ctx.require_agents(any_attempt)
         if inputs.judge:
             await ctx.require_agents(Agent("Judge", adapter=inputs.judge, fallback=inputs.fallback))
         copies = (ctx.worktree(setup=inputs.setup, lock=inputs.lock) for _ in names)
         worktrees = await ctx.parallel(*copies)
+        fixed = await Fixed.of(ctx, inputs.fix, worktrees[0].path)
     works = [
         attempt(number, name, worktree, inputs, ctx)
         for number, (name, worktree) in enumerate(zip(names, worktrees, strict=True), 1)
     ]
-    problems = await ctx.parallel(*(problem_of(work, inputs) for work in works))
+    problems = await ctx.parallel(*(problem_of(work, fixed, inputs) for work in works))
     attempts = [work for work, problem in zip(works, problems, strict=True) if not problem]
     if not attempts:
-        every = " ".join(filter(None, problems))
-        raise RuntimeError(every or "no agent is usable: see `creche agents`")
+        raise RuntimeError(" ".join(filter(None, problems)))
     best = attempts[0]
     reason = "No other attempt passed."
     if len(attempts) > 1:
@@ -92,12 +98,12 @@ def attempt(number: int, name: str, worktree: Worktree, inputs: Inputs, ctx: Con
     )
 
 
-async def problem_of(work: Work, inputs: Inputs) -> str | None:
+async def problem_of(work: Work, fixed: Fixed, inputs: Inputs) -> str | None:
     """Have an attempt made. Gives why it is out, if it is."""
     name = work.author.adapter
     try:
         passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-        gates = [Clean(), UpToDate(always=False), Fixed(inputs.fix), passes]
+        gates = [Clean(), UpToDate(always=False), fixed, passes]
         await work.satisfy(gates, defer=True)
     except TaskFailed as error:
         if not work.account.text:  # Its agent failed, which is more than a poor attempt.

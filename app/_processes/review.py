@@ -42,13 +42,18 @@ class Report(msgspec.Struct):
 async def process(inputs: Inputs, ctx: Context) -> Report:
     with ctx.preflight():
         changes = await changes_in(inputs.base, ctx)
-    if not changes.files:
-        summary = f"Nothing was reviewed, since nothing has changed: {inputs.base}."
-        ctx.warn(summary)
-        return Report([], {}, summary)
+        if not changes.files:
+            summary = f"Nothing was reviewed, since nothing has changed: {inputs.base}."
+            ctx.warn(summary)
+            return Report([], {}, summary)
+        names = inputs.agents or [each.name for each in (await ctx.agents()).agents if each.usable]
+        if not names:
+            raise RuntimeError("no agent is usable: see `creche agents`")
+        others = [*names[1:], *inputs.fallback]  # One that works is enough.
+        any_review = Agent("Review", adapter=names[0], model=inputs.model, fallback=others)
+        await ctx.require_agents(any_review)
     if changes.omitted:
         ctx.warn(f"The diff was too long, and left out {', '.join(changes.omitted)}.")
-    names = inputs.agents or [agent.name for agent in (await ctx.agents()).agents if agent.usable]
     prompt = (
         f"Review this change ({inputs.base}) for {inputs.focus}. Report only real problems, and "
         f"give each file's path from this folder.\n\n{changes.diff}"
@@ -78,7 +83,7 @@ async def process(inputs: Inputs, ctx: Context) -> Report:
 
     reviews = await ctx.parallel(*map(review, names))
     if not reviewers:
-        raise RuntimeError(" ".join(failed.values()) or "no agent is usable: see `creche agents`")
+        raise RuntimeError(" ".join(failed.values()))
     merged = merge([found for review in reviews for found in review])
     lines = [changes.summary, f"Reviewed by {', '.join(sorted(reviewers))}."]
     for spot in merged:

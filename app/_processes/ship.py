@@ -40,13 +40,14 @@ async def process(inputs: Inputs, ctx: Context) -> Shipped:
     with ctx.preflight():
         review_task = Agent("Any review", adapter=inputs.reviewer, fallback=inputs.fallback)
         await ctx.require_agents(author, review_task)
+        fixed = await Fixed.of(ctx, inputs.fix)
     start = await ctx.checkpoint()  # A host could change files while it plans.
     plan = await agree_on_plan(author, inputs.rounds, ctx)
     task = f"{inputs.goal}\n\nThe person has approved this plan for it.\n\n{plan}"
     author = replace(author, prompt=task, may_ask=True)
     work = Work(ctx, author, inputs.rounds, instructions=inputs.instructions, since=start)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-    await work.satisfy([Clean(), Fixed(inputs.fix), passes, Reviewed(inputs.reviewer)])
+    await work.satisfy([Clean(), fixed, passes, Reviewed(inputs.reviewer)])
 
     review = work.last("review")
     reviewer = "a person" if review.by == "person" else review.by

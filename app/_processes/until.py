@@ -32,10 +32,11 @@ async def process(inputs: Inputs, ctx: Context) -> str:
     )
     with ctx.preflight():
         await ctx.require_agents(author)
+        fixed = await Fixed.of(ctx, inputs.fix)
     has_passed, background = await check_the_start(inputs, ctx)
     work = Work(ctx, author, inputs.rounds, instructions=inputs.instructions, background=background)
     passes = Passes(inputs.check, protect=inputs.protect, junit=inputs.junit)
-    await work.satisfy([Clean(), Fixed(inputs.fix), passes])
+    await work.satisfy([Clean(), fixed, passes])
     also = "before any work, and " if has_passed else ""
     return f"{work.summary}\n`{inputs.check}` passed {also}after attempt {work.round}.".strip()
 

@@ -176,7 +176,7 @@ class Baseline:
             return self._note("check", diagnosis.of_hang(f"`{command}`", error))
         if self.result.ok:
             return None
-        with_own_files = partial(check, title="Check with your uncommitted files")
+        with_own_files = partial(check, title="Check with your own files")
         cause = await self._uncommitted(with_own_files)
         cause = cause or diagnosis.of_check(self.result, self._setup)
         fault = f"`{command}` fails before any work. {cause}\n{_brief(self.result)}"
@@ -205,10 +205,14 @@ class Baseline:
             return None
         if not passes:
             return None
-        return (
-            f"It passes with your files as they are, but agents start from {self.base:.12}, which "
-            f"lacks your changes to {named(paths)}. Commit those that it needs."
-        )
+        cause = f"It passes with your files as they are, but agents start from {self.base:.12}"
+        head = await self.ctx.checkpoint(at="HEAD")
+        if head and committed and head.tree != committed.tree:
+            return (
+                f"{cause}, the last commit of their branch. That differs in {named(paths)}. "
+                "Commit what it needs and merge it into that branch, or give a new `branch`."
+            )
+        return f"{cause}, which lacks your changes to {named(paths)}. Commit those that it needs."
 
     def _require_worktree(self) -> Worktree:
         if self._worktree is None:

@@ -6,7 +6,7 @@ from creche import CheckResult, TaskTimeout
 
 # As dash, bash, zsh, make, env and uv say it. Make and npm pass it on with another exit code.
 _NOT_FOUND = re.compile(
-    r"(?:^|: )([^\s:]+): (?:command )?not found$|command not found: (\S+)"
+    r"(?:sh| \d+): ([^\s:]+): (?:command )?not found$|command not found: (\S+)"
     r"|^(?:make|env|\S*sh(?:: line \d+)?): \W??([\w./-]+)\W?: No such file or directory"
     r"|Failed to spawn: `(.+)`",
     re.MULTILINE,

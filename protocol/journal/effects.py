@@ -81,6 +81,7 @@ class Guard(Record, frozen=True, omit_defaults=True):
     reuse: bool = False
     prove: bool = False
     allow_failing: bool = False
+    dry_run: bool = False
 
 
 class ShellRequest(_Request, frozen=True, tag="shell"):

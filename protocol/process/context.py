@@ -262,6 +262,7 @@ class Context:
         reuse: bool = False,
         prove: bool = False,
         allow_failing: bool = False,
+        dry_run: bool = False,
     ) -> CheckResult:
         """Run a command, which must also pass with the protected paths as they were at `since`.
 
@@ -270,6 +271,7 @@ class Context:
         - `reuse` takes a pass that the same files have already had in this run.
         - `prove` runs the new tests on the old code too, for `tests.proof`.
         - `allow_failing` lets the tests fail that did so at `since`.
+        - `dry_run` runs it once, unguarded, in a copy. `mended` then has the files that it changed.
         """
         shell = Shell(command, title=title, external=True, timeout=timeout, cwd=cwd, env=env or {})
         guard = validated(
@@ -282,8 +284,9 @@ class Context:
             reuse=reuse,
             prove=prove,
             allow_failing=allow_failing,
+            dry_run=dry_run,
         )
-        done = await self._effect(replace(shell_request(shell), guard=guard))
+        done = await self._effect(replace(shell_request(shell, "ctx.check"), guard=guard))
         result: CheckResult = typed(done.value, CheckResult)
         return result
 
@@ -311,8 +314,8 @@ class Context:
             branch=branch,
             backup=backup,
             copy=copy,
-            setup=None if setup is None else shell_request(Shell(setup)),
-            lock=None if lock is None else shell_request(Shell(lock)),
+            setup=shell_request(Shell(setup)) if setup else None,
+            lock=shell_request(Shell(lock)) if lock else None,
         )
         return Worktree(self._effect, request, await self._effect(request))
 

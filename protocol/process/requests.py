@@ -48,10 +48,10 @@ def output_schema(output: Any, call: str) -> Schema | None:
         raise ValueError(f"{call} has a bad `output`: {error}") from None
 
 
-def shell_request(task: Shell) -> ShellRequest:
+def shell_request(task: Shell, call: str = "Shell") -> ShellRequest:
     if not isinstance(task, Shell):
         raise TypeError(f"expected Shell(...), not {type(task).__name__}")
-    return validated(ShellRequest, "Shell", **msgspec.structs.asdict(task))
+    return validated(ShellRequest, call, **msgspec.structs.asdict(task))
 
 
 def step_request(

@@ -11,12 +11,15 @@ from creche.protocol.base.text import shorten
 from creche.protocol.journal.events import Raised
 
 PROTOCOL_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE = os.path.join(sys.modules["creche"].__path__[0], "")
 # How the paths of the files of `creche.work` begin: on the disk, and in a bundle.
-INSTALLED_WORK = os.path.join(sys.modules["creche"].__path__[0], "work", "")
+INSTALLED_WORK = os.path.join(_PACKAGE, "work", "")
 STORED_WORK = "<creche>/work/"
 AWAITING_FOR_USERS = (PROTOCOL_FOLDER, INSTALLED_WORK, STORED_WORK)  # Our coroutines in a process.
 _NOT_THE_USERS = (
     *AWAITING_FOR_USERS,
+    _PACKAGE,
+    "<built-in>/",
     os.path.join(os.path.dirname(PROTOCOL_FOLDER), "actors"),
     os.path.dirname(os.__file__),
     os.path.dirname(os.path.dirname(msgspec.__file__)),

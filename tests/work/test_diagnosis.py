@@ -23,6 +23,8 @@ PYTEST = ("pytest",)
         ("no tests ran in 0.01s", Evidence(), "finds no tests"),
         ("Error: no test specified", Evidence(), "finds no tests"),
         ("E user: not found", Evidence(runners=PYTEST, total=1, failed=("a",)), "None of its"),
+        ("a_test.go:9: user: not found", Evidence(), "Mend what it names"),
+        ("LookupError: user: not found", Evidence(), "Mend what it names"),
         ("", Evidence(runners=PYTEST, total=2, passed=1, failed=("a",)), "stops at a failure"),
     ],
 )

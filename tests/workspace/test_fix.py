@@ -3,6 +3,7 @@
 import pytest
 
 from tests.workspace.repositories import PLAIN
+from tests.workspace.team import question_of
 
 TRIM = "sed -i 's/ *$//' a"
 IS_TRIM = "! grep -q ' $' a"
@@ -51,11 +52,29 @@ async def test_a_tool_that_never_comes_to_rest_lands_nothing(sh, team):
 
 
 async def test_until_keeps_its_edits_in_the_persons_files(sh, team):
-    sh(PLAIN)
-    view = await team.until(IS_TRIM, "Set a", "echo 'new  ' > a", fix=TRIM)
+    sh(PLAIN + "echo 'untidy already ' > a")
+    view = await team.until("true", "Set a", "echo 'new  ' > a", fix=TRIM)
 
     assert view.status == "completed"
     assert sh("cat a") == "new\n"
+
+
+@pytest.mark.parametrize("process", ["until", "best-of"])
+@pytest.mark.parametrize(
+    ("fix", "said"),
+    [("sed -i 's/ *$//' a draft", "no part of the work: draft."), ("trim", "trim: not found")],
+    ids=["would change the person's draft", "fails before any work"],
+)
+async def test_it_is_left_out_where_it_would_do_harm(sh, team, process, fix, said):
+    sh(PLAIN + "echo 'mine  ' > draft")
+    team.scripts = {"Set a": "echo new > a"}
+    agents = {"agents": ["author"]} if process == "best-of" else {}
+    view = await team.run(process, {"goal": "Set a", "check": "true", "fix": fix} | agents)
+    if question_of(view):
+        view = await team.approve(view)
+
+    assert view.status == "completed" and said in " ".join(view.warnings)
+    assert sh("cat a draft") == "new\nmine  \n"
 
 
 async def test_the_author_and_the_reviewer_get_the_projects_instructions(sh, team):

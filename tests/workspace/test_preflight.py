@@ -51,6 +51,18 @@ async def test_a_refusal_has_the_true_cause(night, inputs, said):
     assert said in await refusal(night, **inputs)
 
 
+async def test_a_branch_that_lacks_a_commit_is_not_taken_for_uncommitted_work(night):
+    night.sh("git branch night; git add uncommitted.txt; git commit -qm Data")
+    error = await refusal(night, branch="night", check="cat uncommitted.txt")
+    assert "merge it into that branch" in error
+
+
+async def test_an_empty_command_is_none_and_a_refusal_points_at_no_file_of_ours(night):
+    error = await refusal(night, setup="", lock="", fix="", check="echo Oops; false")
+    assert error.endswith("Oops")
+    assert (await refusal(night, branch="main")).endswith("name another `branch`.")
+
+
 async def test_independent_faults_are_told_at_once(night):
     error = await refusal(night, fix="echo E501; false", check="echo Oops; false")
     assert "E501" in error and "Oops" in error and "uncommitted" not in error
@@ -102,6 +114,8 @@ async def test_a_night_copes_with_a_branch_called_creche_and_with_no_name(night,
         ("backlog", {"tickets": "TODO.md", "check": "true"}, "bob"),
         ("backlog", {"tickets": "TODO.md", "check": "true", "reviewer": "bob"}, None),
         ("best-of", {"goal": "Add", "check": "true", "judge": "bob"}, None),
+        ("best-of", {"goal": "Add", "check": "true", "agents": ["bob"]}, None),
+        ("review", {"agents": ["bob"]}, None),
         ("ship", {"goal": "Add", "check": "true", "reviewer": "bob"}, None),
         ("until", {"goal": "Add", "check": "true"}, "bob"),
         ("each", {"task": "Add", "items": ["a"], "agent": "bob"}, None),

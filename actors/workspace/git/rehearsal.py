@@ -15,8 +15,8 @@ _NO_IDENTITY = (
     "name, set `user.name` and `user.email` with `git config`."
 )
 _HOW_TO_SIGN = (
-    "Nobody will be there to type a passphrase. Leave the key unlocked in ssh-agent or gpg-agent, "
-    "or run `git config commit.gpgSign false` in this repository."
+    "If the key is locked, leave it unlocked in ssh-agent or gpg-agent: nobody will be there to "
+    "type a passphrase. To do without, run `git config commit.gpgSign false` in this repository."
 )
 
 
@@ -54,4 +54,4 @@ async def _of_signing(git: Git) -> str | None:
         cause = str(error)
     else:
         return None
-    return f"Your commits are signed, and git cannot sign one now. {_HOW_TO_SIGN}\n{cause}"
+    return f"Your commits are signed, and git cannot sign one now. {cause}\n{_HOW_TO_SIGN}"

@@ -60,6 +60,10 @@ async def check(trier: Trier, since: Snapshot | None) -> tuple[CheckResult, Warn
     git = trier.git
     guard = trier.guard
     cwd = os.path.join(trier.context.cwd, trier.request.cwd or "")
+    if guard.dry_run:
+        trial, edited = await trier.dry_run(await git.at(cwd).repository())
+        result = _result_of(Assessment(Standard(), trial), trier.context.sandbox)
+        return replace(result, mended=tuple(edited)), ()
     is_turned_off = guard.protect == []
     needs_start = not is_turned_off or guard.reuse or guard.prove or guard.allow_failing
     if not (since and needs_start):

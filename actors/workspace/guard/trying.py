@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import filecmp
 import math
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -129,6 +131,15 @@ class Trier:
         if missed := copy.missed_in(trial.complaints):
             raise CannotCopy(f"It fails in a copy, which lacks ../{min(missed)}.")
         return trial
+
+    async def dry_run(self, repository: Repository) -> tuple[Trial, list[str]]:
+        """A trial in a copy, and the files that it has changed there. Raises CannotCopy."""
+        paths = await self.git.at(repository.top).unignored()
+        async with self._copy(repository, [], None, may_link=False) as copy, self._ports:
+            trial = await self._try(copy, repository.folder)
+            compare = partial(filecmp.cmpfiles, repository.top, copy.path, paths, shallow=False)
+            _, changed, _ = await trio.to_thread.run_sync(compare)
+        return trial, [path for path in changed if os.path.isfile(f"{repository.top}/{path}")]
 
     @property
     def _ports(self) -> AbstractAsyncContextManager[None]:
