@@ -31,7 +31,7 @@ def reread_tickets(source: ListSource) -> TicketList | str:
     path = Path(source.path)
     # A switch brings another branch's list, which may be a stranger's, and is no order.
     has_switched = _git_beside(path, "branch", "--show-current") != source.branch
-    if has_switched and _git_beside(path, "ls-files", "--", path.name):
+    if has_switched and _committed(path, "HEAD") not in ("", _committed(path, source.branch)):
         return f"{path.name} is now another branch's than the one on which the run began."
     try:
         return read_tickets(source.path)
@@ -44,6 +44,12 @@ def _source_of(path: str) -> Path:
     with contextlib.suppress(OSError):  # Reading it gives the cause.
         return list_in(source)
     return source
+
+
+def _committed(path: Path, branch: str) -> str:
+    """Git's id for a path's content on a branch, which is empty if that lacks it."""
+    name = f"{branch}:./{path.name}"
+    return branch and _git_beside(path, "rev-parse", "--quiet", "--verify", name)
 
 
 def _git_beside(path: Path, *arguments: str) -> str:
