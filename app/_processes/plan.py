@@ -107,31 +107,32 @@ async def planned(prompt: str, title: str, inputs: Inputs, ctx: Context) -> Plan
     return plan
 
 
-async def corrections_to(questions: list[Question], ctx: Context) -> str:
-    """The person's answers, where they differ from what the plan assumes."""
-    corrections = []
+async def corrections_to(questions: list[Question], ctx: Context) -> dict[str, str]:
+    """The person's answers by question, where they differ from what the plan assumes."""
+    corrections = {}
     for each in questions:
         text = f"{each.question}\nThe plan assumes: {each.assumed}\nApprove that, or say otherwise."
         answer = await ctx.breakpoint(text, required=False)
         if answer.feedback or not answer.approved:
-            said = answer.feedback or f"Not this: {each.assumed}"
-            corrections.append(f"- {each.question} {said}")
-    return "\n".join(corrections)
+            corrections[each.question] = answer.feedback or f"Not this: {each.assumed}"
+    return corrections
 
 
-async def corrected(plan: Plan, corrections: str, inputs: Inputs, ctx: Context) -> Plan:
+async def corrected(plan: Plan, corrections: dict[str, str], inputs: Inputs, ctx: Context) -> Plan:
     """The plan, made again with the person's answers. If that fails, the first is kept."""
+    answers = "\n".join(f"- {question} {answer}" for question, answer in corrections.items())
     prompt = (
         f"{prompt_for(inputs)}\n\nYou have given this plan:\n{msgspec.json.encode(plan).decode()}"
-        f"\n\nThe person corrects it:\n{corrections}\n\n"
+        f"\n\nThe person corrects it:\n{answers}\n\n"
         "Give the whole plan again, with their answers in `context`. They are asked no more."
     )
     try:
         return await planned(prompt, "Plan again", inputs, ctx)
     except TaskFailed as error:
         ctx.warn(f"The tickets do not reflect your answers, so edit them. {error}")
-        answers = f"These answers came after the tickets, and outrank them:\n{corrections}"
-        return Plan(f"{plan.context}\n\n{answers}", plan.tickets, plan.questions)
+        context = f"{plan.context}\n\nThese answers came later, and outrank the tickets:\n{answers}"
+        still_assumed = [each for each in plan.questions if each.question not in corrections]
+        return Plan(context, plan.tickets, still_assumed)
 
 
 def tickets_of(plan: Plan, ctx: Context) -> list[Ticket]:

@@ -60,9 +60,13 @@ def _item_of(ticket: Ticket) -> str:
     """A ticket as an item. A text that the reader would take for more is set off as code."""
     title = " ".join(" ".join(_lines_of(ticket.title)).split())
     body = "\n".join(_lines_of(ticket.body))
-    if not _reads_back(Ticket(ticket.id, title)):
-        ticks = _more_ticks_than(title, least=1)
-        title = f"{ticks} {title} {ticks}"
+    ticks = _more_ticks_than(title, least=1)
+    forms = (title, f"{ticks} {title} {ticks}")
+    if readable := next((form for form in forms if _reads_back(Ticket(ticket.id, form))), None):
+        title = readable
+    else:  # A mark such as "(DONE)" counts even in code.
+        body = f"{title}\n\n{body}".strip()
+        title = "Do as follows"
     if body and not _reads_back(Ticket(ticket.id, title, body)):
         ticks = _more_ticks_than(body, least=3)
         body = f"{ticks}text\n{body}\n{ticks}"

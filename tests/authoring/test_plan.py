@@ -128,7 +128,7 @@ def test_the_first_plan_and_the_answers_are_kept_if_the_second_fails():
     run = plan({"Plan": ASKING, "Which": answer, "Plan again": TaskFailed("Out of credit.")})
 
     assert len(written()) == 2 and "A tab." in Path("TODO.md").read_text()
-    assert "Out of credit." in run.warnings[0]
+    assert "Out of credit." in run.warnings[0] and "A comma" not in Path("TODO.md").read_text()
 
 
 def test_a_goal_with_nothing_to_do_writes_no_file():
@@ -147,6 +147,9 @@ def test_a_goal_with_nothing_to_do_writes_no_file():
         "id: X7",
         "~~Struck~~",
         "[x] Done",
+        "Mark each passed test with \u2705",
+        "Show the label (DEFERRED)",
+        "Rename the column: Done",
         "[P] [US1] Marked",
         "- [ ] A box\n- [x] Another",
         "## Notes\n\n1. One",
@@ -167,4 +170,4 @@ def test_whatever_a_planner_writes_reads_back_as_the_same_tickets(text):
     name, title, body, after = second
     assert (name, after) == ("T2", ("T1",))
     for word in filter(str.isprintable, text.split()):
-        assert word in title and word in body
+        assert f"{title} {body}".count(word) >= 2
