@@ -158,5 +158,7 @@ def _has_settled(family: Family) -> bool:
         return True
     if family.in_transit:
         return False
-    is_slow = all(isinstance(effect.request, Task | SleepRequest) for effect in family.external)
+    is_slow = all(
+        isinstance(e.request, Task | SleepRequest) or e.is_watching for e in family.external
+    )
     return is_slow or bool(family.host_work)

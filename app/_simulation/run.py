@@ -176,8 +176,7 @@ class _Run:
         """Put an effect's answer on the clock, or its timeout if that comes first."""
         request = effect.request
         seconds = request.seconds if isinstance(request, fx.SleepRequest) else scripted.seconds
-        is_watching = isinstance(request, fx.WatchRequest) and request.since is not None
-        if is_watching and scripted.answer is UNSET:
+        if effect.is_watching and scripted.answer is UNSET:
             return  # Nothing changes unless the test says so.
         if isinstance(scripted.answer, Stall):
             seconds += Timeouts().silence

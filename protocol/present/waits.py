@@ -19,6 +19,7 @@ from creche.protocol.journal.effects import (
     QuestionRequest,
     SleepRequest,
     Task,
+    WatchRequest,
 )
 from creche.protocol.journal.events import DispatchSuspended, run_of
 from creche.protocol.present.phrases import counted, sentences
@@ -303,6 +304,8 @@ def _origin_of_question(effect: EffectState) -> str:
 def _awaited_work(effect: EffectState) -> str:
     if isinstance(effect.request, SleepRequest):
         return f"The end of {effect.title}"
+    if effect.is_watching and isinstance(effect.request, WatchRequest):
+        return f"A change of {effect.request.path}"
     if isinstance(effect.request, Task) and not effect.launched:
         progress = "has yet to go on" if effect.has_worked else "has yet to start"
     elif isinstance(effect.request, AgentRequest) and effect.adapter:

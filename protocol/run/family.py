@@ -7,7 +7,7 @@ from typing import Literal
 
 from creche.protocol.base.record import Record
 from creche.protocol.journal.cost import Cost
-from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task, WatchRequest
+from creche.protocol.journal.effects import Question, SleepRequest, SlotRequest, Task
 from creche.protocol.run.pending import EffectState
 from creche.protocol.run.pending_table import PendingTable
 from creche.protocol.run.state import RunState
@@ -190,23 +190,19 @@ def _own_work(pending: PendingTable) -> Iterator[EffectState]:
 def _or_watches(work: Iterator[EffectState], pending: PendingTable) -> Iterator[EffectState]:
     if any(pending.digests(_work_among)):
         return work
-    return (effect for effect in pending.values() if isinstance(effect.request, WatchRequest))
+    return (effect for effect in pending.values() if effect.is_watching)
 
 
 def _work_among(effects: Iterable[EffectState]) -> list[EffectState]:
-    return [e for e in effects if not (isinstance(e.request, SlotRequest) or _is_watching(e))]
+    return [e for e in effects if not (isinstance(e.request, SlotRequest) or e.is_watching)]
 
 
 def _own_work_among(effects: Iterable[EffectState]) -> list[EffectState]:
     return [effect for effect in _work_among(effects) if not effect.child_run_id]
 
 
-def _is_watching(effect: EffectState) -> bool:
-    return isinstance(effect.request, WatchRequest) and effect.request.since is not None
-
-
 def is_long_wait(effect: EffectState, now: float) -> bool:
-    return _wakes_at(effect) - now > LONG_WAIT_S
+    return effect.is_watching or _wakes_at(effect) - now > LONG_WAIT_S
 
 
 def _wakes_at(effect: EffectState) -> float:

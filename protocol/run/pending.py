@@ -16,6 +16,7 @@ from creche.protocol.journal.effects import (
     Route,
     SleepRequest,
     Task,
+    WatchRequest,
     title_of,
 )
 from creche.protocol.run import attempts
@@ -112,6 +113,11 @@ class EffectState(Record, frozen=True):
     def attempt(self) -> Hashable:
         """A key that changes when the effect is tried anew, or by somebody else."""
         return self.failures, self.route, self.claim, self.since
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether it waits for somebody to change a file."""
+        return isinstance(self.request, WatchRequest) and self.request.since is not None
 
     @property
     def is_timed(self) -> bool:

@@ -147,6 +147,20 @@ async def test_a_long_sleep_lets_the_session_go(lab, clock):
         assert "Good morning." in (await lab.hook()).reason
 
 
+async def test_a_watch_lets_the_session_go_until_the_file_changes(lab):
+    async def vigil(inputs, ctx):
+        await ctx.watch("notes.md", since=await ctx.watch("notes.md"))
+        return await ctx.task(Agent("Read the notes."))
+
+    async with lab.open(timeouts={"settle": 0.01}):
+        await lab.start(vigil)
+        assert "A change of notes.md" in (await lab.hook()).reason
+        assert not (await lab.hook()).reason
+        (lab.project / "notes.md").touch()
+        assert (await lab.alerted.receive()).wake
+        assert "Read the notes." in (await lab.hook()).reason
+
+
 async def test_a_hundred_quick_steps_all_run(lab):
     async def many(inputs, ctx):
         return len([await ctx.task(Agent(f"Step {n}")) for n in range(100)])
