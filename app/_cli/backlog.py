@@ -1,5 +1,6 @@
 """`creche backlog`, and the commands under it."""
 
+import itertools
 import os
 import shlex
 import sys
@@ -104,7 +105,7 @@ def plan(goal: str, no_input: bool, as_json: bool, **options: Any) -> None:
     click.echo(reports.summary(view.output))
     written = view.output["tickets"]
     is_usual = written == settings.values.get("tickets", _USUAL_TICKETS)
-    command = _start_command(None, () if is_usual else (f"tickets={written}",))
+    command = _command("backlog start", None, () if is_usual else (f"tickets={written}",))
     click.echo(f"Edit it, and then: `{command}`.", err=True)
 
 
@@ -120,11 +121,13 @@ def start(pairs: tuple[str, ...], branch: str | None, as_json: bool, **options: 
     \b
     creche backlog start --budget-usd 20
     """
-    request = start_request("backlog", pairs=_with_branch(pairs, branch), **options)
+    pairs = _with_branch(pairs, branch)
+    request = start_request("backlog", pairs=pairs, **options)
     _settings_with_a_list(request.inputs)
     request = replace(request, hostless=True, caller=sessionless_caller())
     running.through_preflight(request, as_json)
-    click.echo("To see where each ticket stands: `creche backlog`.", err=True)
+    command = _command("backlog", options["inputs"], pairs)
+    click.echo(f"To see where each ticket stands: `{command}`.", err=True)
 
 
 def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
@@ -134,7 +137,7 @@ def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
     path = values["tickets"]
     named = values["branch"]
     listed = _or_refuse(read_tickets, path)
-    records, is_served = _records_of(path, named)
+    records = _records_of(path, named)
     latest = records[0] if records else None
     progress, _ = _or_refuse(progress_of, listed, named)
     if not named and latest and latest.chosen_branch:
@@ -142,7 +145,7 @@ def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
         if theirs.branch:
             progress = theirs
             pairs = _with_branch(pairs, theirs.branch)
-    found = standings(listed.tickets, progress.commits, records, is_served)
+    found = standings(listed.tickets, progress.commits, records)
     for ticket in found:
         ticket.summary = ticket.summary and Account.read(ticket.summary).summary
     if as_json:
@@ -161,7 +164,8 @@ def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
         click.echo(f"\n{_NO_CHECK}")
     elif left:
         agents = trio.run(discover_external_agents)
-        preview = ticket_lines.of_preview(_start_command(inputs, pairs), values, left, agents)
+        command = _command("backlog start", inputs, pairs)
+        preview = ticket_lines.of_preview(command, values, left, agents)
         click.echo(f"\n{preview}")
 
 
@@ -174,8 +178,9 @@ def _whole(values: dict[str, Any]) -> dict[str, Any]:
     return whole
 
 
-def _start_command(inputs: str | None, pairs: tuple[str, ...]) -> str:
-    words = ["creche", "backlog", "start", *(["--inputs", inputs] if inputs else [])]
+def _command(name: str, inputs: str | None, pairs: tuple[str, ...]) -> str:
+    """A command of `creche` with these inputs, as the person would type it."""
+    words = ["creche", *name.split(), *(["--inputs", inputs] if inputs else [])]
     for pair in pairs:
         words += ["-i", pair]
     return one_line(shlex.join(words))
@@ -192,8 +197,8 @@ def _settings_with_a_list(given: Any) -> EffectiveInputs:
     return settings
 
 
-def _records_of(path: str, branch: str | None) -> tuple[list[RunRecord], bool]:
-    """The runs on a list, with any unfinished one first, and whether a supervisor is running."""
+def _records_of(path: str, branch: str | None) -> list[RunRecord]:
+    """The runs on a list, with any unfinished one first."""
 
     def place(folder: str, name: Any) -> str:
         return os.path.realpath(os.path.join(folder, os.path.expanduser(str(name))))
@@ -206,11 +211,11 @@ def _records_of(path: str, branch: str | None) -> tuple[list[RunRecord], bool]:
     journals = read_journals("backlog", workspace(), is_on_it, _MOST_RUNS)
     records = [
         record
-        for record in map(RunRecord, journals.found)
+        for record in itertools.starmap(RunRecord, journals)
         if record.attempts or not record.run.ending  # One that was refused has nothing to say.
         if not (branch and record.result_branch) or record.result_branch == branch
     ]
-    return sorted(records, key=lambda record: bool(record.run.ending)), journals.is_served
+    return sorted(records, key=lambda record: bool(record.run.ending))
 
 
 def _goal_from(given: str) -> str:

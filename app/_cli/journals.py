@@ -18,37 +18,38 @@ _MOST_LISTED = 1000
 Wanted = Callable[[ev.RunStarted], bool]
 
 
-class Journals(NamedTuple):
-    """Whole journals, the newest first, and whether a supervisor is running."""
+class Journal(NamedTuple):
+    """A run's events, and whether a supervisor could go on with it."""
 
-    found: list[list[ev.Event]]
+    events: list[ev.Event]
     is_served: bool
 
 
-def read_journals(process: str, folder: str, is_wanted: Wanted, most: int) -> Journals:
+def read_journals(process: str, folder: str, is_wanted: Wanted, most: int) -> list[Journal]:
     """Those of a process's latest runs in a folder: from the supervisor, or else from the store."""
+    found: list[Journal] = []
 
-    async def asked(connection: Connection) -> list[list[ev.Event]]:
-        found: list[list[ev.Event]] = []
+    async def ask(connection: Connection) -> None:
         for run in await connection.ask(wire.ListRuns(folder, limit=_MOST_LISTED)):
             if run.process == process and len(found) < most:
                 events = await first_page(connection.stream, wire.Events(run.run_id))
                 if _begins_as(events, is_wanted):
-                    found.append(await _with_the_rest(connection, run.run_id, events))
-        return found
+                    events = await _with_the_rest(connection, run.run_id, events)
+                    found.append(Journal(events, is_served=not run.lacks_environment))
 
     with contextlib.suppress(NoDaemon):
-        return Journals(connected(asked, start=False), is_served=True)
+        connected(ask, start=False)
+        return found
     url = settings_of(home()).store
     if not (url or os.path.exists(home().store)):
-        return Journals([], is_served=False)
-    found: list[list[ev.Event]] = []
+        return []
     with contextlib.closing(open_store(home(), url)) as store:
         for run in store.summaries(folder, (), _MOST_LISTED):
             is_candidate = run.process == process and len(found) < most
             if is_candidate and _begins_as(store.page(run.run_id, 0).events, is_wanted):
-                found.append(_stored(store, run.run_id))
-    return Journals(found, is_served=bool(url))  # A shared store may have another's supervisor.
+                # A shared store may have another's supervisor.
+                found.append(Journal(_stored(store, run.run_id), is_served=bool(url)))
+    return found
 
 
 def _begins_as(events: list[ev.Event], is_wanted: Wanted) -> bool:

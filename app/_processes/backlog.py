@@ -90,7 +90,7 @@ async def require_no_other_run(inputs: Inputs, ctx: Context) -> None:
         if await ctx.step(is_same_list, inputs.tickets, given.get("tickets", USUAL_TICKETS)):
             raise RuntimeError(
                 f"Run {run_id} has {inputs.tickets} already, and both would pay for its tickets. "
-                f"To see what that run waits for: `creche status {run_id}`. To start afresh, "
+                f"To see where that run stands: `creche report {run_id}`. To start afresh, "
                 f"`creche cancel {run_id}` first."
             )
 
@@ -271,7 +271,12 @@ class Night:
                 self.ctx.warn(f"This run has changed nothing. {lines[-1]}")
         others = [f"{counts[s]} {s}" for s in counts if s not in ("merged", "unneeded")]
         if others:
-            lines.append(f"Of the others: {', '.join(others)}. Run it again to try those.")
+            listed = [self.lineup.results[name] for name in self.lineup.listed_ids()]
+            is_any_left = any(result.status not in ("merged", "unneeded") for result in listed)
+            advice = (
+                "Run it again to try those." if is_any_left else "The list no longer has those."
+            )
+            lines.append(f"Of the others: {', '.join(others)}. {advice}")
         return lines
 
 

@@ -47,10 +47,11 @@ class _Attempt:
 
 
 class RunRecord:
-    """What one run's journal says of its tickets."""
+    """What one run's journal says of its tickets. It `is_served` if a supervisor can move it on."""
 
-    def __init__(self, events: Sequence[ev.Event]) -> None:
+    def __init__(self, events: Sequence[ev.Event], is_served: bool = True) -> None:
         assert isinstance(events[0], ev.RunStarted)
+        self.is_served = is_served
         self.run = state.begin(events[0])
         self._inputs = events[0].inputs
         self.result_branch: str | None = None
@@ -96,17 +97,14 @@ class RunRecord:
 
 
 def standings(
-    tickets: Sequence[Ticket],
-    commits: dict[str, str],
-    records: Sequence[RunRecord],
-    is_served: bool,
+    tickets: Sequence[Ticket], commits: dict[str, str], records: Sequence[RunRecord]
 ) -> list[TicketStanding]:
-    """Where each ticket stands. `is_served` says whether a supervisor is running.
+    """Where each ticket stands.
 
     The first of `records` is of the present or the latest run. The rest only add their cost, and
     an account of what they have landed.
     """
-    found = {ticket.id: _standing(ticket, commits, records, is_served) for ticket in tickets}
+    found = {ticket.id: _standing(ticket, commits, records) for ticket in tickets}
     after = {ticket.id: ticket.after for ticket in tickets}
     for name in graphlib.TopologicalSorter(after).static_order():
         lacked = [other for other in after[name] if found[other].status in _BAD_ENDS]
@@ -117,7 +115,7 @@ def standings(
 
 
 def _standing(
-    ticket: Ticket, commits: dict[str, str], records: Sequence[RunRecord], is_served: bool
+    ticket: Ticket, commits: dict[str, str], records: Sequence[RunRecord]
 ) -> TicketStanding:
     digest = ticket.digest
     attempts = [record.attempts[digest] for record in records if digest in record.attempts]
@@ -129,13 +127,14 @@ def _standing(
             standing, (attempt for attempt in attempts if attempt.latest.outcome == "accepted")
         )
     elif records and (attempt := records[0].attempts.get(digest)):
-        standing.status, standing.reason = _status_of(attempt, records[0].run, is_served)
+        standing.status, standing.reason = _status_of(attempt, records[0])
         _add_account(standing, [attempt])
     return standing
 
 
-def _status_of(attempt: _Attempt, run: state.RunState, is_served: bool) -> tuple[TicketStatus, str]:
+def _status_of(attempt: _Attempt, record: RunRecord) -> tuple[TicketStatus, str]:
     """The status of a ticket that the branch lacks, and the reason."""
+    run = record.run
     match attempt.latest.outcome:
         case "unneeded" | "failed" | "declined" | "blocked" as end:
             return end, attempt.latest.text
@@ -143,7 +142,7 @@ def _status_of(attempt: _Attempt, run: state.RunState, is_served: bool) -> tuple
             return "open", f"Run {run.id} landed it, and its commit has gone or been reverted."
     if run.ending:
         return "open", f"Run {run.id} ended while it was at work."
-    if run.paused or not is_served:
+    if run.paused or not record.is_served:
         return "waiting", f"Its run is held. To go on: `creche resume {run.id}`."
     return ("waiting", attempt.wait) if attempt.wait else ("working", "")
 

@@ -97,10 +97,14 @@ class Lineup:
         gone = (ticket for digest, ticket in self.begun.items() if digest not in listed)
         return [ticket for ticket in gone if ticket.id not in self.results]
 
+    def listed_ids(self) -> list[str]:
+        """The ids, in this run, of the tickets that the list now has."""
+        known = self.begun | self.pending
+        return [known[ticket.digest].id for ticket in self.listed.tickets]
+
     def in_order(self) -> list[Result]:
         """The results in the list's order. Those of tickets that have left it come first."""
-        known = self.begun | self.pending
-        places = {known[ticket.digest].id: n for n, ticket in enumerate(self.listed.tickets)}
+        places = {name: place for place, name in enumerate(self.listed_ids())}
         return sorted(self.results.values(), key=lambda result: places.get(result.id, -1))
 
     def _index(self) -> None:

@@ -1,11 +1,13 @@
 """What `backlog` adds to `creche.work`, simulated. tests/workspace has it on real repositories."""
 
+from pathlib import Path
+
 import pytest
 
 from creche import CheckResult, TaskFailed, TaskResult
 from creche import Tests as Evidence
 from creche._cli.ticket_lines import calls_for
-from creche.testing import InTurn, simulate
+from creche.testing import After, InTurn, simulate
 from creche.tickets import Progress
 from tests.work.stage import (
     APPROVED,
@@ -174,6 +176,18 @@ def test_a_second_run_needs_a_list_or_a_branch_of_its_own(night, theirs, ours, s
     run = night("- A", {"earlier runs": {"3fa9": theirs}}, branch=ours)
 
     assert run.status == status
+
+
+def test_a_failed_ticket_that_was_reworded_and_then_landed_is_not_left_to_do(night):
+    def fail_and_reword(effect):
+        Path("TODO.md").write_text("- Add VAT")
+        return TaskFailed("Which taxes?")
+
+    answers = {"1: Implement": fail_and_reword, "stamp of": InTurn("a", "a", "b", "b")}
+    run = night("- Add taxes", answers | {"watch of": InTurn(After(10**6), "b", After(10**6))})
+
+    assert statuses(run) == ["failed", "merged"]
+    assert run.output.summary.endswith("1 failed. The list no longer has those.")
 
 
 def test_the_previews_figures_are_those_of_a_smooth_ticket_and_of_one_that_uses_every_round(night):

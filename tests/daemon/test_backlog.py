@@ -159,18 +159,23 @@ esac
 """
 
 
-def test_the_list_says_where_each_ticket_stands_during_a_run_and_with_no_daemon(machine, git):
-    def statuses():
-        return [ticket["status"] for ticket in machine.json("backlog")["tickets"]]
-
-    fifo = Fifo(machine)
+@pytest.fixture
+def team(machine, git):
     (machine.home / "team").write_text(TEAM)
-    (machine.home / "slow").write_text(fifo.command)
     machine.configure(f"""
         [agents.ann]
         type = "command"
         command = ["sh", "{machine.home}/team", "{{access}}"]
     """)
+
+
+def statuses(machine):
+    return [ticket["status"] for ticket in machine.json("backlog")["tickets"]]
+
+
+def test_the_list_says_where_each_ticket_stands_during_a_run_and_with_no_daemon(machine, team):
+    fifo = Fifo(machine)
+    (machine.home / "slow").write_text(fifo.command)
     machine.write(".creche/config.toml", 'check = "true"\n[backlog]\nlimit = 1\nreviewer = "ann"')
     titles = ["Taxes", "Hopeless", "Follower (after 2)", "Curious", "Slow", "Later"]
     machine.write("TODO.md", "".join(f"- {title}\n" for title in titles))
@@ -187,9 +192,37 @@ def test_the_list_says_where_each_ticket_stands_during_a_run_and_with_no_daemon(
     assert (slow["status"], later["status"]) == ("working", "open")
 
     kill_daemon(machine)
-    assert statuses() == ["merged", "failed", "blocked", "waiting", "waiting", "open"]
+    assert statuses(machine) == ["merged", "failed", "blocked", "waiting", "waiting", "open"]
     assert not survivors(machine.processes(), timeout=20)
 
     machine.json("cancel", run_id)
     shown = machine.creche("backlog").stdout
     assert "1 merged" in shown and "start -i branch=night` would do 5 tickets" in shown
+
+
+def test_a_night_that_needs_an_answer_exits_3_and_keeps_its_list_to_itself(machine, team):
+    machine.write(".creche/config.toml", 'check = "true"')
+    machine.write("TODO.md", "- Curious\n")
+
+    asking = machine.creche("run", "backlog", "--adapter=ann", "--no-input")
+    second = machine.creche("backlog", "start", "--adapter=ann")
+
+    assert (asking.returncode, second.returncode) == (3, 1)
+    assert "has TODO.md already" in second.stderr
+
+
+def test_a_ticket_is_not_at_work_while_its_run_lacks_its_environment(machine, team):
+    fifo = Fifo(machine)
+    (machine.home / "slow").write_text(fifo.command)
+    machine.turn_sandbox_off()
+    machine.write("TODO.md", "- Taxes\n")
+    # The preflight's `setup` passes, and the ticket's hangs.
+    inputs = ("-i", "check=touch ~/tried", "-i", "setup=test ! -e ~/tried || sh ~/slow")
+    started = machine.creche("backlog", "start", "--adapter=ann", *inputs)
+    fifo.reached()
+
+    kill_daemon(machine)
+    machine.json("show", re.search(r"creche watch (\w+)", started.stderr)[1])
+
+    assert statuses(machine) == ["waiting"]
+    assert "stands: `creche backlog -i 'check=touch ~/tried'" in started.stderr

@@ -410,6 +410,24 @@ async def test_a_ticket_that_is_added_lands_while_another_waits_and_after_a_rest
     assert len(costs) == 2 and Cost() not in costs and sum(costs, Cost()) == view.cost
 
 
+async def test_an_edit_during_a_pause_is_taken_up_and_a_fork_does_not_pay_for_it_again(lab):
+    night = Night(lab)
+    async with lab.open(*night.agents, timeouts={"settle": 0.01}):
+        view = await night.start(ASKER)
+        await night.question(view, "Hue?")
+        await lab.ask(wire.Pause(view.run_id, caller=lab.caller()))
+        (lab.project.parent / "tickets.md").write_text(ASKER + ADDED)
+        await lab.resume(view)
+        await night.logged(view, "2 is merged")
+        await lab.ask(wire.Cancel(view.run_id, caller=lab.caller()))
+        await lab.wait(view)
+
+        fork = await lab.ask(wire.Fork(view.run_id, keep_unchanged=True, caller=lab.caller()))
+        fork = await answer_the_asker(night, fork)
+
+    assert night.subjects(fork) == ["Added", "Asker"] and night.tasks["Added", "Implement"] == 1
+
+
 async def test_the_list_of_a_branch_that_the_person_switches_to_is_no_order(lab):
     night = Night(lab)
     (lab.project / "TODO.md").write_text(ADDED)
