@@ -96,7 +96,7 @@ def _row(tried: Tried) -> str:
             row += f"; only new failures will count, not {printable(named(tests.failed_before, 3))}"
         row += ")"
     if tried.status == "skipped":
-        row += "  (it does not pass, and nothing in the project asks for it)"
+        row += "  (left out, since no script of the project runs it)"
     if tried.fault:
         row += f"\n{textwrap.indent(printable(tried.fault.strip()), ' ' * 10)}"
     return row

@@ -71,6 +71,8 @@ _SCRIPTS: dict[Role, str] = {
 }
 _EDITS = re.compile(r"--(write|fix|apply)\b|prettier .*-w\b|(dprint|deno) fmt(?!.*--check)")
 _ONLY_LOOKS = re.compile(r"check|--list-different|prettier.* -[cl]\b|biome (format|ci)")
+# These wait for edits when they have run, unless they are told that nobody is there.
+_WATCHES = re.compile(r"\bvitest(?!.*\brun\b)(\s|$)|\b(react-scripts|craco) test\b")
 
 
 class Script(NamedTuple):
@@ -117,7 +119,7 @@ def propose(project: Project) -> Proposal | None:
     scripts = [script for role in _SCRIPTS for script in _scripts_for(role, project, manager)]
     for role in _SCRIPTS:
         own = [script for script in scripts if script.role == role]
-        steps += [Step(each.setting, each.command) for each in own if not _is_run(each, scripts)]
+        steps += [_step_of(each, project, manager) for each in own if not _is_run(each, scripts)]
         if tool := next((tool for tool in tools if tool.role == role), None):
             steps += _steps_of(tool, manager, scripts)
     names = dict.fromkeys(tool.package.rpartition("/")[2] for tool in tools)
@@ -171,6 +173,15 @@ def _is_run(script: Script, scripts: list[Script]) -> bool:
     place = (script.manifest, script.setting)
     others = (each for each in scripts if each != script and (each.manifest, each.setting) == place)
     return any(re.search(call, other.text) for other in others)
+
+
+def _step_of(script: Script, project: Project, manager: Manager) -> Step:
+    """What runs a script. Tests that fail are tried after a build, since they may import that."""
+    command = f"CI=true {script.command}" if _WATCHES.search(script.text) else script.command
+    is_unbuilt = "build" in project.table(_MANIFEST, "scripts") and not _members(project)
+    if script.role == "test" and is_unbuilt:
+        return Step(script.setting, command, otherwise=f"{manager.name} run build && {command}")
+    return Step(script.setting, command)
 
 
 def _steps_of(tool: Tool, manager: Manager, scripts: list[Script]) -> list[Step]:

@@ -93,7 +93,8 @@ class Trial:
         if fault and step.otherwise:
             return await self._try(step._replace(command=step.otherwise, otherwise=None), baseline)
         if fault and step.is_guess:
-            return Tried(step.setting, step.command, "skipped")
+            cause = _without_pointers(fault).partition("\n")[0]
+            return Tried(step.setting, step.command, "skipped", cause)
         return _ended(step.setting, step.command, fault, tests)
 
     def _note(self, tried: Tried) -> None:

@@ -59,6 +59,14 @@ def test_it_writes_what_has_passed_and_nothing_else(machine, npm_project):
     assert_nothing_is_left(machine)
 
 
+def test_tests_that_need_the_build_get_it(machine, npm_project):
+    machine.write(".gitignore", "dist.js\n")
+    npm_project(build="touch dist.js", test="node --require ./dist.js --test")
+    assert machine.creche("init").returncode == 0
+    settings = tomllib.loads((machine.project / FILE).read_text())
+    assert settings["check"] == "npm run build && npm run test"
+
+
 def test_the_projects_own_gate_is_kept_though_it_fails(machine, npm_project):
     npm_project(**{"format:write": "echo >> a.test.js", "tsc": "seq 9999; exit 3"})
     machine.write(".git/hooks/pre-commit", "#!/bin/sh\necho Not today; exit 1").chmod(0o755)
@@ -84,6 +92,7 @@ def test_a_guess_that_fails_is_left_out_and_a_lock_may_edit(machine):
     ended = machine.creche("init")
     assert ended.returncode == 0, ended.stderr
     assert "skipped fix    go fmt" in ended.stderr
+    assert "changes a.go before any work" in ended.stderr
     settings = tomllib.loads((machine.project / FILE).read_text())
     assert settings["lock"] == "go mod tidy" and "fix" not in settings
 

@@ -243,8 +243,10 @@ def test_the_tests_come_first_with_the_virtualenv_active(files, command):
                 )
             },
             ["npm run lint:fix"],
-            ["npm run test"],
+            ["CI=true npm run test"],
         ),
+        ({"package.json": package({"test": "vitest --run"})}, [], ["npm run test"]),
+        ({"package.json": package({"test": "react-scripts test"})}, [], ["CI=true npm run test"]),
         ({"package.json": package({"test": 'echo "Error: no test specified"'})}, [], []),
         (
             {

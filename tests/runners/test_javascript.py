@@ -202,6 +202,12 @@ def test_it_is_no_matter_which_process_runs_a_file(make, runner, flags):
     assert results.has_run_all
 
 
+def test_vitest_ends_though_it_would_watch_for_edits(make):
+    result, results = make(VITEST, a=GOOD, b=BAD).observe("vitest --watch")
+    assert result.exit_code == 1
+    assert titled(results) == {"good": "passed", "bad": "failed"}
+
+
 def test_projects_that_share_a_file_are_told_apart(make):
     files = {
         "jest.config.json": json.dumps({"projects": [{"displayName": n} for n in ("web", "cli")]}),

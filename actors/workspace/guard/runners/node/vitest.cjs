@@ -46,6 +46,7 @@ function listen(chunk) {
 
   const observe = safely((vitest, event) => {
     if (event === "onInit") {
+      vitest.config.watch = false; // Older versions watch even with no terminal, and never end.
       run = run || Run.begin("vitest");
     } else if (run && (event === "onTestRunEnd" || event === "onFinished")) {
       const ended = run;
