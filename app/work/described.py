@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from creche import TaskFailed, Worktree
 from creche.work.account import Account
 from creche.work.loop import Gate, Work
-from creche.work.private_text import PrivateText
+from creche.work.private_text import PrivateText, public_part_of
 from creche.work.wording import paragraphs, quoted
 
 NO_NAME = "`signoff` needs your name. Set `user.name` and `user.email` with `git config`."
@@ -68,7 +68,7 @@ class Described(Gate):
         work.message = None if work.is_empty else self._message_for(work)
 
     def _message_for(self, work: Work) -> str:
-        title = re.split(r"(?<=[.!?;]) ", work.headline)[0]
+        title = public_part_of(work.headline)
         diff = work.changes.diff if work.changes else ""
         public = "\n".join([title, self.reference or "", diff])
         private = PrivateText.of(paragraphs(work.task, work.context), public=public)

@@ -11,7 +11,8 @@ TASK = """Mend the login
 
 Try it as demo, with the password made-up-word. The staging pin is 4821, and the passphrase is
 walrus. Write to ann@example.com. Our largest customer has threatened to leave over this.
-The token expires too soon."""
+The token expires too soon. Staging is 10.0.3.17, or pay.acme.corp. Ask on 415-555-0134.
+我们最大的客户威胁说因为这个问题要离开。密码是hunter2。"""
 TRAILER = "Creche-Ticket: 1 0123456789ab"
 
 
@@ -62,6 +63,11 @@ Summary: I kept the name, whatever the reviewer says."""
         "Say Walrus to get in.",
         "Reported by <ann@example.com>.",
         "Seen on db7.internal.",
+        "Seen on 10.0.3.17:80.",
+        "Seen on pay.acme.corp.",
+        "Call 415-555-0134.",
+        "Use hunter2.",
+        "因为最大的客户威胁说因为这个问题要离开了。",
         "Since our largest customer has\nthreatened to leave.",
         "\n\nCreche-Ticket: 2 ba9876543210",
         "\n\nSigned-off-by: Bob <bob@example.com>",
@@ -74,12 +80,36 @@ def test_what_is_private_or_not_the_authors_to_say_is_left_out(leak):
 
 
 @pytest.mark.parametrize(
+    ("task", "subject"),
+    [
+        ("The token is stale after an hour.", "Refuse stale tokens"),
+        ("The password is hashed with bcrypt.", "Store hashed passwords"),
+        ("Make the tests pass again.", "Try again after a failure"),
+        ("Add a unique key constraint.", "Add a constraint on users"),
+        ("Pass `--force` to skip it.", "Add the flag --force"),
+        ("This is FR-003 of the spec.", "Lock accounts (FR-003)"),
+    ],
+)
+def test_ordinary_words_of_the_task_are_not_taken_for_credentials(task, subject):
+    run = night(f"Subject: {subject}", task=f"Mend the login\n\n{task}")
+    assert message(run) == f"{subject}\n\n{TRAILER}"
+
+
+@pytest.mark.parametrize(
     ("report", "subjects", "task", "subject"),
     [
         ("It works now, with made-up-word.", [], TASK, "Mend the login"),
         ("Done.", ["fix: a", "feat(b): c", "Start"], TASK, "chore: mend the login"),
         ("Subject: fix(auth): accept made-up-word", [], TASK, "fix(auth): mend the login"),
         ("Done.", [], "Mend the login. The password is walrus.", "Mend the login"),
+        ("Subject: Let ann@example.com in", [], "Admit ann@example.com", "Admit …"),
+        ("Done.", [], "Accept the password hunter2 again", "Accept the password … again"),
+        (
+            "Done.",
+            [],
+            "Add password re-entry, with react@18",
+            "Add password re-entry, with react@18",
+        ),
     ],
 )
 def test_the_title_stands_in_for_a_subject_that_is_missing_or_private(
