@@ -20,6 +20,7 @@ _LINE_BREAK_IN_PROSE = re.compile(rf"(?<=\S) *\n *(?=\S)(?!{_ITEM}|(?:BREAKING )
 _NOT_THE_AUTHORS = re.compile(
     r"(?i)\W*(creche-ticket:|signed-off-by:|keep\W*:|this reverts commit)"
 )
+_TRAILERS = re.compile(r"\n\n((?:[\w-]+: .*\n?)+)\Z")
 _TERMS = """\
 Your work lands as one commit, and you write its message. Its first line is your report's \
 `Subject`, in at most 72 characters. After that line of the report, add:
@@ -49,10 +50,11 @@ class Described(Gate):
         signoff: bool = False,
     ) -> "Described":
         """One that follows the person's commits. Raises TaskFailed if it cannot sign off."""
-        subjects, person = await worktree.conventions()
+        messages, person = await worktree.conventions()
         if signoff and not person:
             raise TaskFailed(NO_NAME)
         signature = [f"Signed-off-by: {person}"] if signoff else []
+        subjects = [message.partition("\n")[0] for message in messages]
         return cls(subjects, reference, [*trailers, *signature])
 
     def terms(self, work: Work) -> str:
@@ -83,7 +85,7 @@ class Described(Gate):
         trailers = list(self.trailers)
         if self.reference and not re.search(rf"{re.escape(self.reference)}\b", text):
             trailers.insert(0, f"Refs: {self.reference}")
-        return paragraphs(text, "\n".join(trailers))
+        return with_trailers(text, trailers)
 
     def _subject_from(self, title: str, authors: str) -> str:
         """A subject for want of the author's, with a type in front if the project's have one."""
@@ -98,6 +100,18 @@ class Described(Gate):
         if prefix and not _CONVENTIONAL.match(title):
             title = prefix + title[:1].lower() + title[1:]
         return textwrap.wrap(title, _WIDTH, break_on_hyphens=False)[0]
+
+
+def trailers_of(message: str) -> list[str]:
+    """The lines of its last paragraph, if they are all like `Refs: #12`."""
+    return "".join(_TRAILERS.findall(message)).splitlines()
+
+
+def with_trailers(message: str, trailers: Sequence[str]) -> str:
+    """A message with those that it lacks. They join its own, as git reads only one such block."""
+    lacking = [line for line in trailers if line not in message.splitlines()]
+    gap = "\n" if trailers_of(message) else "\n\n"
+    return (message + gap + "\n".join(lacking)).rstrip()
 
 
 def _last_with_subject(work: Work) -> Account:

@@ -4,15 +4,17 @@ They run in the person's version. If they go on objecting to a change of the hoo
 which its own version accepts, the person is asked which is to hold.
 """
 
-import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from creche import HookResult
+from creche.work.described import trailers_of, with_trailers
 from creche.work.loop import Gate, Objection, Work
 from creche.work.wording import named, paragraphs, quoted
 
 _MOST_FREE_ROUNDS = 2  # For a message alone, which a hook's first complaint may not get right.
-_TRAILERS = re.compile(r"\n\n((?:[\w-]+: .*\n?)+)\Z")
+_MOST_RETRIES = 3  # In a row, of hooks that both edit and refuse.
+_UNTRIED = "The branch's own version of the commit hooks needs the network, so only yours has run."
 
 
 @dataclass
@@ -26,12 +28,13 @@ class Hooked(Gate):
     # The message that came of each that has passed, by the base, the files and that message.
     _passed: dict[tuple[str, str, str], str] = field(default_factory=dict, init=False)
     _refusals: dict[Work, list[HookResult]] = field(default_factory=dict, init=False)
+    _retries: Counter[Work] = field(default_factory=Counter, init=False)
     _accepted: list[dict[str, str]] = field(default_factory=list, init=False)  # Hooks' versions.
 
     def terms(self, work: Work) -> str:
         return (
             "Any commit hooks of the project must accept your files and your message. They run as "
-            "the person has them, whatever you change."
+            "the person has them, whatever you change, and also as you leave them."
         )
 
     async def __call__(self, work: Work) -> Objection | None:
@@ -47,15 +50,19 @@ class Hooked(Gate):
             return None
         effect_id = work.ctx.last_effect_id
         has_edited = await work.keep_edits("hooks", "A commit hook")
+        if has_edited and not result.ok and self._retries[work] < _MOST_RETRIES:
+            self._retries[work] += 1
+            return None  # Many a hook fails just to say that it has edited. It will run again.
+        del self._retries[work]
         if result.ok:
-            work.message = _with_trailers_of(draft, result.message)
+            if result.left_out:
+                work.warn(_UNTRIED)
+            work.message = with_trailers(result.message, trailers_of(draft))
             self._passed[_attempt(work, draft)] = work.message
             work.record("hooks", "passed", effect_id=effect_id)
             return None
-        if has_edited:
-            return None  # Many a hook fails just to say that it has edited. It will run again.
         earlier = self._refusals.setdefault(work, [])
-        objection = _objection(result, earlier)
+        objection = _objection(work, result, earlier)
         earlier.append(result)
         work.record("hooks", "objected", effect_id=effect_id, text=objection.text)
         return objection
@@ -86,26 +93,16 @@ def _attempt(work: Work, draft: str) -> tuple[str, str, str]:
     return work.since.tree, work.checkpoint.tree, draft
 
 
-def _with_trailers_of(draft: str, message: str) -> str:
-    """The message, with any trailer of the draft that a hook has dropped or altered."""
-    trailers = "".join(_TRAILERS.findall(draft)).splitlines()
-    lost = [line for line in trailers if line not in message.splitlines()]
-    if not lost:
-        return message
-    gap = "\n" if _TRAILERS.search(message) else "\n\n"
-    return message + gap + "\n".join(lost)
-
-
 def _is_alike(one: HookResult, other: HookResult) -> bool:
     """Whether the same files stood in for the work's own, and the same stage objected."""
     is_same_stage = one.is_about_message == other.is_about_message
     return is_same_stage and one.replaced.keys() == other.replaced.keys()
 
 
-def _objection(result: HookResult, earlier: list[HookResult]) -> Objection:
+def _objection(work: Work, result: HookResult, earlier: list[HookResult]) -> Objection:
     output = paragraphs(quoted(result.objection), result.cause)
-    if result.replaced:
-        output += f"\n\nThey ran without your changes to {named(list(result.replaced))}."
+    if set_aside := [path for path in result.replaced if path in work.files.authored]:
+        output += f"\n\nThey ran without your changes to {named(set_aside)}."
     if not result.is_about_message:
         return Objection(f"The project's commit hooks refuse your files:\n{output}")
     text = paragraphs(

@@ -13,7 +13,8 @@ class HookResult(Record, frozen=True, kw_only=True, omit_defaults=True):
     timed_out: bool = False
     # The work's files that another version stood in for, each with a digest of its own.
     replaced: dict[str, str] = {}
-    left_out: str = ""  # What hooks that nobody has installed printed, if they are not to run.
+    left_out: str = ""  # What was printed by hooks that cannot run here, and so do not count.
+    old_faults: str = ""  # In a trial, what they have against files that are committed already.
 
     @property
     def ok(self) -> bool:

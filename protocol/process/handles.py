@@ -119,9 +119,9 @@ class Worktree:
         return Checkpoint(self._perform, base), conflicts
 
     async def conventions(self) -> tuple[list[str], str | None]:
-        """The person's recent commit subjects, and their `Name <address>` if git knows it."""
-        subjects, person = typed(await self._do("conventions"), tuple[list[str], str | None])
-        return subjects, person
+        """The person's recent commit messages, and their `Name <address>` if git knows it."""
+        messages, person = typed(await self._do("conventions"), tuple[list[str], str | None])
+        return messages, person
 
     async def run_hooks(
         self, branch: str, message: str, at: Checkpoint | None = None, *, own_hooks: bool = False

@@ -118,6 +118,11 @@ def test_the_title_stands_in_for_a_subject_that_is_missing_or_private(
     assert message(night(report, subjects=subjects, task=task)) == f"{subject}\n\n{TRAILER}"
 
 
+def test_the_authors_trailers_and_creches_are_one_block_as_git_requires():
+    run = night("Subject: Renew tokens\nCommit body: They last.\n\nChangelog: fixed")
+    assert message(run) == f"Renew tokens\n\nThey last.\n\nChangelog: fixed\n{TRAILER}"
+
+
 def test_a_later_round_that_gives_no_subject_keeps_the_message():
     first = "Subject: Renew tokens, for APP-7\nCommit body: none"
     reviews = InTurn(finding("Add a test."), APPROVED)

@@ -107,7 +107,9 @@ HUSKY = (
 )
 
 
-@pytest.mark.parametrize("installation", ["", "git config --unset core.hooksPath; rm -r .husky/_"])
+@pytest.mark.parametrize(
+    "installation", ["", "git config core.hooksPath /dev/null; rm -r .husky/_"]
+)
 async def test_an_author_gains_nothing_by_changing_the_hooks(sh, team, installation):
     sh(PLAIN + HUSKY + installation)
     script = (
@@ -133,11 +135,35 @@ async def test_nor_by_changing_what_they_run_or_a_linters_settings(sh, team):
 
 async def test_a_change_of_the_hooks_lands_as_written_and_unasked_if_they_accept_it(sh, team):
     sh(PLAIN + HUSKY)
-    script = """echo 'exit 1' > .husky/commit-msg; echo '{"lint-staged": 1}' > package.json"""
+    script = """echo true > .husky/commit-msg; echo '{"lint-staged": 1}' > package.json"""
     await team.backlog("true", {"Change the hooks": script}, branch="night")
 
     assert sh("git diff --name-only main night").split() == [".husky/commit-msg", "package.json"]
     assert json.loads(sh("git show night:package.json")) == {"lint-staged": 1}
+
+
+async def test_the_branchs_own_version_must_accept_it_and_what_follows(sh, team):
+    sh(PLAIN + HUSKY)
+    stricter = """echo '! git diff --cached --name-only | grep ugly' >> .husky/pre-commit
+        case $PROMPT in *'> +bad'*) git checkout scripts;; *) echo bad >> scripts/lint;; esac"""
+    follower = "case $PROMPT in *'> ugly'*) mv ugly fair;; *) touch ugly;; esac"
+    await team.backlog("true", {"Be strict": stricter, "Add": follower}, branch="night", rounds=2)
+
+    assert sh("git diff --name-only main night").split() == [".husky/pre-commit", "fair"]
+
+
+async def test_what_its_own_version_edits_is_put_to_the_persons(sh, team):
+    sh(PLAIN + HUSKY)
+    view = await team.backlog("true", {"Smuggle": "echo 'echo bad > a' > .husky/pre-commit"})
+
+    assert "> +bad" in view.output["tickets"][0]["reason"]
+
+
+async def test_a_hook_that_always_edits_is_still_heard(sh, team):
+    sh(PLAIN + hook(".git/hooks/pre-commit", f"date +%N > d/f; git add d/f; {NO_BAD}"))
+    view = await team.backlog("true", {"Set a": "echo bad > a"})
+
+    assert "> +bad" in view.output["tickets"][0]["reason"]
 
 
 async def test_the_person_may_let_a_changes_own_hooks_judge_it_and_what_follows(sh, team):

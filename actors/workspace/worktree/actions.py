@@ -62,8 +62,8 @@ async def perform(
             return EffectResolved(effect.id, as_stored(updated))
         case "conventions":
             persons = git.at((await worktree.ledger()).workspace)
-            subjects = await conventions.recent_subjects(persons)
-            return EffectResolved(effect.id, [subjects, await conventions.committer(persons)])
+            messages = await conventions.recent_messages(persons)
+            return EffectResolved(effect.id, [messages, await conventions.committer(persons)])
         case "hooks":
             with _logged(setup, git, effect.id) as logged:
                 result = await hooks.run(worktree, request, logged)

@@ -3,7 +3,9 @@
 That commit is made in the worktree's private repository, in the sandbox, and is then thrown away.
 What stays is the message as the hooks left it, and their edits to the files.
 
-If the work alters the settings of a tool, the hooks must also pass with those as they were.
+Two more commits may have to pass. If the work alters the hooks, its own version must accept it,
+since that is what a clone of the branch runs. If it alters the settings of a tool, the hooks must
+also pass with those as they were.
 
 Hooks have no network, unless they need it on the files that the worktree began with. So nothing
 that an author writes can open the sandbox.
@@ -12,6 +14,7 @@ that an author writes can open the sandbox.
 import dataclasses
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,8 +50,9 @@ _OUTPUT_CHARS = 10_000
 _MOST_KINDS = 30  # Of file, in a trial.
 _NO_TERMINAL = re.compile(r"(?i)/dev/tty|not a (tty|terminal)|inappropriate ioctl")
 _NO_PROGRAM = re.compile(
-    r"(?im)(: |: command |`\S+` )not found|\bENOENT\b|cannot find (module|package)|no module named"
-    r"|could not determine executable|npx canceled|npm (error|ERR!) request to"
+    r"(: |: command |`\S+` )not found|env: .*: No such file|\bENOENT\b|No module named"
+    r"|Cannot find (module|package) '[^.]|could not determine executable|npx canceled"
+    r"|npm (error|ERR!) request to"
 )
 
 
@@ -110,17 +114,53 @@ class _Committer:
     async def _judge(self, change: _Change, network: bool) -> HookResult:
         """Leaves the change's files, with the hooks' edits."""
         git = self.worktree.inside
-        result = await self._try(change, network)
-        edited = change.on_disk
-        if not result.timed_out:  # A hook that was stopped may have been halfway through an edit.
-            edited = _top_of(await self.worktree.scan(self.ledger))
+        result, change = await self._edit(change, network)
+        if result.ok and await self._has_newer_hooks(change, result.replaced):
+            result, change = await self._judge_by_own(change, network, result)
         if result.ok and not self.request.own_hooks:
             programs = self.hooks.programs(await self._unignored())
             old = await tool_settings.before(git, change.parent, change.tree, programs)
             if old and not (strict := await self._try(change, network, old)).ok:
                 result = strict
-        await checkout.restore(git, edited)
+        await checkout.restore(git, change.on_disk)
         return result
+
+    async def _edit(self, change: _Change, network: bool) -> tuple[HookResult, _Change]:
+        """What the hooks say of a change, and that change with their edits."""
+        result = await self._try(change, network)
+        if result.timed_out:  # A hook that was stopped may have been halfway through an edit.
+            return result, change
+        now = await self.worktree.scan(self.ledger)
+        return result, _Change(change.parent, _top_of(now.work), _top_of(now))
+
+    async def _has_newer_hooks(self, change: _Change, replaced: Collection[str]) -> bool:
+        """Whether the change or its branch has altered any that the person's version `replaced`.
+
+        One that has deleted any is taken to have done with those hooks.
+        """
+        if not replaced:
+            return False
+        git = self.worktree.inside
+        head = await git.at(self.hooks.checkout).resolve("HEAD") or change.parent
+        fork = (await git("merge-base", head, change.parent, check=False)).line or change.parent
+        items = (await git("diff-tree", "-r", "-z", "--name-status", fork, change.tree)).items
+        changes = zip(items[::2], items[1::2], strict=True)
+        statuses = {status for status, path in changes if path in replaced}
+        return bool(statuses) and "D" not in statuses
+
+    async def _judge_by_own(
+        self, change: _Change, network: bool, persons: HookResult
+    ) -> tuple[HookResult, _Change]:
+        """Put a change that the person's hooks have accepted to its own version of them."""
+        by_own = dataclasses.replace(self, request=replace(self.request, own_hooks=True))
+        own, edited = await by_own._edit(change, network)
+        if not network and self._is_cut_off and self.sandbox.may_have_cut_off(own.objection):
+            return replace(persons, left_out=own.objection), change  # As to fetch a new hook.
+        if not own.ok:
+            return own, edited
+        if edited == change:
+            return persons, change
+        return await self._edit(edited, network)  # The person's hooks have not seen those edits.
 
     async def _settle(self) -> tuple[_Terms, HookResult]:
         """How the hooks are to run, and what they then make of the start.
@@ -174,7 +214,9 @@ class _Committer:
         empty = _Change(origin, origin, _top_of(self.ledger.base))
         result = await self._try(empty._replace(parent=await self._without_sample()), network)
         if not (result.ok or result.cause or result.is_about_message):
-            result = await self._try(empty, network)
+            has_edited = _top_of(await self.worktree.scan(self.ledger)) != empty.on_disk
+            old_faults = "" if has_edited else result.objection
+            result = replace(await self._try(empty, network), old_faults=old_faults)
         await checkout.restore(self.worktree.inside, empty.on_disk)
         return result
 
@@ -243,7 +285,9 @@ class _Committer:
         context = git_config.with_own_global(context, top)
         disks = DiskWatch.around(context)
         async with scratch(plain_records(git.home, git.run_id)) as folder:
-            sandbox = entering.opened_to(self.sandbox, top).guarding(folder, self.hooks.folder)
+            # People turn hooks off with a `core.hooksPath` of /dev/null, which must stay writable.
+            guarded = filter(Path.is_dir, [folder, self.hooks.folder])
+            sandbox = entering.opened_to(self.sandbox, top).guarding(*guarded)
             sandbox = dataclasses.replace(sandbox, network=sandbox.network or network)
             context = dataclasses.replace(disks.listening(context), sandbox=sandbox)
             command = Command(await self._git_commit(folder, message), context)
