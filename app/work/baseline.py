@@ -1,12 +1,13 @@
 """Tries a project's commands on its untouched files, so that no agent is paid to find a fault."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
 from creche import Agent, CheckResult, Context, HookResult, TaskFailed, TaskTimeout, Tests, Worktree
 from creche.work import diagnosis
-from creche.work.described import NO_NAME
+from creche.work.described import NO_NAME, with_trailers
 from creche.work.files import Files
 from creche.work.wording import cut, named, paragraphs, quoted
 
@@ -16,6 +17,16 @@ _LEFT_OUT = (
     "The project has commit hooks that you have not installed. They fail before any work, so "
     "commits are made without them. To be rid of this warning, mend that or set `hooks = false`."
 )
+_OLD_FAULTS = (
+    "The commit hooks object to files that are committed already. A ticket that changes such files "
+    "cannot land unless it mends this."
+)
+_NO_MESSAGE = (
+    "They accept no message that was tried, not even your own last ones. If they go by the "
+    "branch's name, give another `branch`. If by a new rule, make one commit that keeps to it, for "
+    "authors to follow."
+)
+_TRIAL_SUBJECTS = ("fix: try the commit hooks", "fix(hooks): try the commit hooks (#1)")
 _TRIAL_BODY = "This commit only tries the hooks, and is thrown away."
 _HOW_TO_SETTLE = "Run it yourself, and commit what it changes."
 
@@ -130,33 +141,32 @@ class Baseline:
 
     async def try_hooks(self, branch: str, *, signoff: bool = False) -> str | None:
         """See that the commit hooks could accept a commit to `branch`."""
-        subjects, person = await self._require_worktree().conventions()
-        signature = f"Signed-off-by: {person}"
-        result = await self._try_commit(branch, subjects, signature if signoff else None)
+        recent, person = await self._require_worktree().conventions()
+        unsigned = _trial_messages(recent)
+        signed = [with_trailers(message, [f"Signed-off-by: {person}"]) for message in unsigned]
+        result = await self._try_commit(branch, signed if signoff else unsigned)
         self.has_hooks = result is not None and not result.left_out
-        if result is None or result.ok:
+        if result is None:
             return None
-        output = quoted(cut(result.objection, _MOST_OUTPUT_CHARS))
-        cause = f"{result.cause} Mend that." if result.cause else "Mend what they name."
-        if not result.is_hopeless:
-            signed = None if signoff else await self._try_commit(branch, subjects, signature)
-            if not (signed and signed.ok):  # An author, who is told why, may do better.
-                self.ctx.warn(f"The commit hooks refuse a subject like your last one:\n{output}")
-                return None
+        if result.ok:
+            if result.old_faults:
+                self.ctx.warn(f"{_OLD_FAULTS}\n{_excerpt(result.old_faults)}")
+            return None
+        if result.is_hopeless:
+            cause = f"{result.cause} Mend that." if result.cause else "Mend what they name."
+        elif not signoff and (again := await self._try_commit(branch, signed)) and again.ok:
             cause = "They want your sign-off, so set `signoff = true`."
+        else:
+            cause = _NO_MESSAGE
         fault = f"The commit hooks refuse a commit to {branch} before any work. {cause}"
-        return self._note("hooks", f"{fault} {_WITHOUT_HOOKS}\n{output}")
+        return self._note("hooks", f"{fault} {_WITHOUT_HOOKS}\n{_excerpt(result.objection)}")
 
-    async def _try_commit(
-        self, branch: str, subjects: Sequence[str], trailer: str | None
-    ) -> HookResult | None:
-        """What the hooks make of the person's last subject, or else of a conventional one."""
-        for subject in [*subjects[:1], "chore: try the commit hooks"]:
-            message = paragraphs(subject, _TRIAL_BODY, trailer)
+    async def _try_commit(self, branch: str, messages: Sequence[str]) -> HookResult | None:
+        """What the hooks make of the first message that they accept, or else of the last."""
+        for message in messages:
             result = await self._require_worktree().run_hooks(branch, message)
             if result and result.left_out:
-                output = quoted(cut(result.left_out, _MOST_OUTPUT_CHARS))
-                self.ctx.warn(f"{_LEFT_OUT}\n{output}")
+                self.ctx.warn(f"{_LEFT_OUT}\n{_excerpt(result.left_out)}")
             if result is None or result.ok or result.is_hopeless:
                 break
         return result
@@ -222,6 +232,17 @@ class Baseline:
     def _note(self, name: str, fault: str) -> str:
         self.faults[name] = fault
         return fault
+
+
+def _trial_messages(recent: Sequence[str]) -> list[str]:
+    """Some in the person's style and in the commonest, and then their own, less any sign-off."""
+    subjects = [*(message.partition("\n")[0] for message in recent[:1]), *_TRIAL_SUBJECTS]
+    own = [re.sub(r"\nSigned-off-by: .*", "", message).strip() for message in recent[:2]]
+    return [*(paragraphs(subject, _TRIAL_BODY) for subject in subjects), *filter(None, own)]
+
+
+def _excerpt(output: str) -> str:
+    return quoted(cut(output, _MOST_OUTPUT_CHARS))
 
 
 def _brief(result: CheckResult) -> str:

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.conftest import RUNNERS, missing
 from tests.workspace.repositories import PLAIN
 from tests.workspace.team import Team, question_of
 
@@ -74,6 +75,43 @@ async def test_hooks_that_nobody_installed_run_in_the_projects_virtualenv(sh, te
     view = await team.backlog("true", {"Set a": BAD_THEN_GOOD}, rounds=2)
 
     assert sh(f"git show {view.output['branch']}:a") == "good\n"
+
+
+# A repository of hooks for pre-commit. Its hook writes in each file when its virtualenv was made.
+STAMPER = r"""
+git init -q ../stamper; cd ../stamper
+cat > pyproject.toml <<'END'
+project = {name = "stamp", version = "1", description = "Stamps"}
+build-system = {requires = ["flit_core"], build-backend = "flit_core.buildapi"}
+END
+echo '[{id: stamp, name: stamp, entry: python -m stamp, language: python}]' > .pre-commit-hooks.yaml
+cat > stamp.py <<'END'
+import pathlib, sys
+for name in sys.argv[1:]:
+    pathlib.Path(name).write_text(str(pathlib.Path(sys.prefix, "pyvenv.cfg").stat().st_mtime_ns))
+END
+git add .; git commit -qm Stamp; git tag v1.0; cd -
+echo "repos: [{repo: $(cd ../stamper; pwd), rev: v1.0, hooks: [{id: stamp, files: ^new}]}]" \
+    > .pre-commit-config.yaml
+git add .; git commit -qm Hooks; pre-commit install
+"""
+
+
+async def test_pre_commit_builds_a_hook_once_and_no_ticket_breaks_its_settings(machine, sh, team):
+    program = RUNNERS / "python/bin/pre-commit"
+    if not program.exists():
+        missing("pre-commit", "run scripts/install-runners")
+    (machine.bin / "pre-commit").symlink_to(program)
+    store = machine.home / "pre-commit"
+    wheels = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(RUNNERS / "wheels")}
+    machine.env |= wheels | {"PRE_COMMIT_HOME": str(store)}
+    sh(PLAIN + STAMPER)
+    tickets = {"Add": "touch new", "Break": "echo '[' >> .pre-commit-config.yaml"}
+    view = await team.backlog("true", tickets, branch="night")
+
+    [settings] = store.glob("repo*/py_env*/pyvenv.cfg")
+    assert sh("git show night:new") == str(settings.stat().st_mtime_ns)
+    assert "InvalidConfigError" in view.output["tickets"][1]["reason"]
 
 
 async def test_after_a_merge_they_run_again_and_a_rewording_costs_no_round_or_review(sh, team):
@@ -184,6 +222,7 @@ async def test_the_person_may_let_a_changes_own_hooks_judge_it_and_what_follows(
         ("pre-commit", "git diff --cached --quiet -- a || no-such-linter", "lack a program"),
         ("commit-msg", "grep -q ^Signed-off-by $1 || ! echo Sign off, please", "`signoff = true`"),
         ("pre-commit", "! git branch --show-current | grep night", "a commit to night"),
+        ("commit-msg", "git branch --show-current | grep APP-", "accept no message"),
     ],
 )
 async def test_hooks_that_no_work_could_pass_are_refused_before_any_is_paid_for(
@@ -194,6 +233,19 @@ async def test_hooks_that_no_work_could_pass_are_refused_before_any_is_paid_for(
 
     assert cause in view.error and "`hooks = false`" in view.error
     assert not team.author.jobs
+
+
+async def test_a_rule_that_the_persons_commits_keep_to_and_their_old_faults_stop_no_night(sh, team):
+    sh(PLAIN + "echo x > old.md; git add .; git commit -qm Link -m 'Changelog: added'")
+    links = "git diff --cached --quiet -- old.md || ! echo 'old.md: 404: Not Found'"
+    sh(hook(".git/hooks/pre-commit", links))
+    sh(hook(".git/hooks/commit-msg", "git interpret-trailers --parse $1 | grep ^Changelog"))
+    script = r"echo new > a; printf 'Subject: Set a\nCommit body: It is new.\n\nChangelog: fixed'"
+    view = await team.backlog("true", {"Set a": script})
+
+    assert "Changelog: fixed" in message(sh, view)
+    [warning] = view.warnings
+    assert "committed already" in warning and "> old.md: 404" in warning
 
 
 async def test_a_hook_that_hangs_is_stopped_and_named(machine, sh):

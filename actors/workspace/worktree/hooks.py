@@ -186,9 +186,9 @@ class _Committer:
         if closed.ok or closed.timed_out or is_forbidden or not self._is_cut_off:
             return False, closed
         opened = await self._try_start(network=True)
-        closed = await self._try_start(network=False)  # They may only have had to install.
-        is_needed = self._merit_of(opened) > self._merit_of(closed)
-        return is_needed, opened
+        if self._merit_of(opened) > self._merit_of(closed):
+            closed = await self._try_start(network=False)  # They may only have had to install.
+        return self._merit_of(opened) > self._merit_of(closed), opened
 
     def _merit_of(self, result: HookResult) -> tuple[bool, ...]:
         """It is the greater, the further a commit has got."""
