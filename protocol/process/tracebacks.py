@@ -25,6 +25,7 @@ _NOT_THE_USERS = (
     os.path.dirname(os.path.dirname(msgspec.__file__)),
     "<frozen",
 )
+_REFUSALS = ("RuntimeError", "TaskFailed", "ValueError")  # What the built-ins raise on purpose.
 _MOST_CAUSES = 5
 _MESSAGE_CHARS = 4000
 
@@ -55,6 +56,8 @@ def _distinct_causes(error: BaseException) -> list[Raised]:
 
 
 def _in_a_line(raised: Raised) -> str:
+    if raised.message and not raised.location and raised.name in _REFUSALS:
+        return raised.message  # It was written for the person, who has no code to look at.
     line = raised.name
     if raised.message:
         line += f": {raised.message}"

@@ -25,6 +25,7 @@ async def refusal(night, **inputs):
     view = await night.run(TICKET, **inputs)
     assert (view.status, view.in_preflight) == ("failed", True), view
     assert not night.tasks and night.sh("git for-each-ref; git count-objects") == before
+    assert not view.error.startswith(("RuntimeError", "TaskFailed"))
     return view.error
 
 
