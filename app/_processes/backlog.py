@@ -13,14 +13,13 @@ from creche.tickets import Ticket, find_landed, find_progress, is_same_list
 from creche.work import Baseline, Described, Fixed, Gate, Hooked, Passes, Reviewed, Work, land
 from creche.work.schedule import Lineup, Result, Schedule
 
-USUAL_TICKETS = "TODO.md"
 MOST_CHARACTERS = 2000  # Of each text in the outcome. The report has them whole.
 MOST_RECALLED = 20  # Of the tickets that have landed, for the author of the next.
 
 
 class Inputs(msgspec.Struct):
     check: str  # The command that runs the tests.
-    tickets: str = USUAL_TICKETS  # A list in Markdown, JSON, YAML or CSV, or a folder of tickets.
+    tickets: str = "TODO.md"  # A list in Markdown, JSON, YAML or CSV, or a folder of tickets.
     setup: str | None = None  # A command that readies a worktree, such as "npm ci".
     lock: str | None = None  # A command that makes lock files again, such as "uv lock".
     fix: str | None = None  # A command whose edits are kept before each check: a formatter.
@@ -87,7 +86,7 @@ async def require_no_other_run(inputs: Inputs, ctx: Context) -> None:
     for run_id, given in (await ctx.earlier_runs()).items():
         if inputs.branch and inputs.branch != given.get("branch"):
             continue
-        if await ctx.step(is_same_list, inputs.tickets, given.get("tickets", USUAL_TICKETS)):
+        if await ctx.step(is_same_list, inputs.tickets, given.get("tickets", "TODO.md")):
             raise RuntimeError(
                 f"Run {run_id} has {inputs.tickets} already, and both would pay for its tickets. "
                 f"To see where that run stands: `creche report {run_id}`. To start afresh, "
@@ -273,9 +272,7 @@ class Night:
         if others:
             listed = [self.lineup.results[name] for name in self.lineup.listed_ids()]
             is_any_left = any(result.status not in ("merged", "unneeded") for result in listed)
-            advice = (
-                "Run it again to try those." if is_any_left else "The list no longer has those."
-            )
+            advice = "Run it again to try those." if is_any_left else "Those have left the list."
             lines.append(f"Of the others: {', '.join(others)}. {advice}")
         return lines
 

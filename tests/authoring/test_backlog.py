@@ -187,7 +187,7 @@ def test_a_failed_ticket_that_was_reworded_and_then_landed_is_not_left_to_do(nig
     run = night("- Add taxes", answers | {"watch of": InTurn(After(10**6), "b", After(10**6))})
 
     assert statuses(run) == ["failed", "merged"]
-    assert run.output.summary.endswith("1 failed. The list no longer has those.")
+    assert run.output.summary.endswith("1 failed. Those have left the list.")
 
 
 def test_the_previews_figures_are_those_of_a_smooth_ticket_and_of_one_that_uses_every_round(night):

@@ -34,11 +34,10 @@ def test_the_commands_name_real_processes_and_inputs(machine):
     listed = machine.creche("processes").stdout.split("\n\n")
     inputs = {text.split()[0]: set(re.findall(r"(?m)^ +(\w+):", text)) for text in listed if text}
     for command in COMMANDS:
-        if "run_start" in command.steps:
-            named = set(re.findall(r"`(\w+)`", command.steps))
-            assert (
-                set() < named - {"run_start", "inputs", "process_context"} <= inputs[command.name]
-            )
+        for start in command.steps.split("`run_start` with the process ")[1:]:
+            process = start.split('"')[1]
+            named = set(re.findall(r"`(\w+)`", start)) - {"inputs", "process_context"}
+            assert set() < named <= inputs[process]
     assert [c.name for c in COMMANDS] == ["ask", "until", "ship", "review", "backlog", "status"]
 
 
