@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 Claim = Literal["done", "nothing-to-do", "cannot", "not-done"]  # The last is not asked for.
 
-FORM = """\
+_FORM = """\
 End with a report on the whole change, which the person will read as you write it. Use these \
 lines:
 
 Outcome: done, nothing-to-do or cannot
-Subject: one line that would do for a commit's message
+{message}
 Summary: what you changed, and why
 Unverified: what you assumed, and what you could not run or verify
 Changed tests: each old test that you had to change or remove, and why; or "none"
@@ -19,6 +19,10 @@ Changed tests: each old test that you had to change or remove, and why; or "none
 Say `nothing-to-do` if the project does all that is asked already. Say `cannot` if it cannot be \
 done honestly, as when the task contradicts itself or needs what you lack. Give the reason as the \
 summary. Both are good answers, and far better than a pass that hides undone work."""
+_SUBJECT = "Subject: one line that would do for a commit's message"
+_MESSAGE = """\
+Subject: the first line of the commit's message, in at most 72 characters
+Commit body: what the whole change does, and why, in a few plain sentences; or "none\""""
 
 _UNSEEN = re.compile(r"\ufeff|\x00|\x1b\[[\d;]*m")  # Such as a terminal's colours.
 _FENCE = r"^ *```.*\n(?P<fenced>(?:.*\n)*?) *```"
@@ -74,6 +78,11 @@ class Account(NamedTuple):
             changed_tests=_something(fields.get("changed tests", "")),
             commit_body=_something(fields.get("commit body", "")),
         )
+
+
+def form_of(*, is_committed: bool) -> str:
+    """How an author is asked to report. Work that is to be committed needs a whole message."""
+    return _FORM.format(message=_MESSAGE if is_committed else _SUBJECT)
 
 
 def _fields_of(text: str) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from creche import Agent
-from creche.work.account import FORM, Account
+from creche.work.account import Account, form_of
 from creche.work.files import Files
 from creche.work.wording import bulleted, paragraphs, quoted
 
@@ -27,6 +27,7 @@ def for_author(
     background: str | None,
     terms: Sequence[str | None],
     standing: str | None,
+    is_committed: bool,
 ) -> str:
     """`terms` say what each gate will look at, and `standing` what became of the last round."""
     return paragraphs(
@@ -40,7 +41,7 @@ def for_author(
         *terms,
         standing and f"## Where it stands\n\n{standing}",
         "## Your report",
-        FORM,
+        form_of(is_committed=is_committed),
     )
 
 

@@ -22,14 +22,10 @@ _NOT_THE_AUTHORS = re.compile(
 )
 _TRAILERS = re.compile(r"\n\n((?:[\w-]+: .*\n?)+)\Z")
 _TERMS = """\
-Your work lands as one commit, and you write its message. Its first line is your report's \
-`Subject`, in at most 72 characters. After that line of the report, add:
-
-Commit body: what the whole change does, and why, in a few plain sentences; or "none"
-
-Both are of the whole change, whatever the round. Anybody may read them later, so use your own \
-words. Repeat nothing from the task's text or the person's answers, such as a login, a customer's \
-name or an address, and say nothing of reviews or of your folder."""
+Your work lands as one commit, whose message is your report's `Subject` and `Commit body`. Both \
+are of the whole change, whatever the round. Anybody may read them later, so use your own words. \
+Repeat nothing from the task's text or the person's answers, such as a login, a customer's name or \
+an address, and say nothing of reviews or of your folder."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,7 @@ class Described(Gate):
     subjects: Sequence[str] = ()  # Recent ones, as examples.
     reference: str | None = None  # Of the issue, such as `#12`.
     trailers: Sequence[str] = ()
+    needs_message = True
 
     @classmethod
     async def of(

@@ -48,6 +48,8 @@ class Gate:
     Any async function of the work is a gate too, and has its verdicts recorded for it.
     """
 
+    needs_message = False  # Whether the author is to write a commit's message in its report.
+
     def terms(self, work: "Work") -> str | None:
         return None
 
@@ -381,6 +383,7 @@ class Work:
             terms=[gate.terms(self) for gate in gates if isinstance(gate, Gate)],
             standing=objection
             and author_prompt.standing_of(self.account, self.files, objection.text),
+            is_committed=any(isinstance(gate, Gate) and gate.needs_message for gate in gates),
         )
         title = self.title(objection.title if objection else "Implement")
         if self.author.title:

@@ -73,8 +73,8 @@ class UpToDate(Gate):
             "Where a file has conflict markers, edit it so that both sides' work stays, and no "
             "marker does. A file with none is binary, or one side has deleted it: decide what "
             "should stand. Do not use git for it.",
-            "Never edit a lock file. One that is named above is now the other side's, so make your "
-            "change to it again with its own tool. Any other is made again from the manifests.",
+            "Never edit a lock file. If one conflicts, it is now the other side's, so make your "
+            "change to it again with its own tool. Creche makes any other from the manifests.",
         )
         return Objection(text, title="Resolve conflicts")
 

@@ -55,6 +55,12 @@ Summary: I kept the name, whatever the reviewer says."""
     assert "> Refs: #12" in titled(run, "Review")[0].prompt
 
 
+def test_the_form_of_the_report_has_a_line_for_the_body():
+    [author] = titled(night("Subject: Renew tokens"), "Implement")
+    form = author.prompt.partition("Use these lines:\n\n")[2].splitlines()
+    assert [line.partition(":")[0] for line in form[:3]] == ["Outcome", "Subject", "Commit body"]
+
+
 @pytest.mark.parametrize(
     "leak",
     [
