@@ -6,7 +6,7 @@ from pathlib import Path
 
 from creche._tickets.data import text_in, yaml_values
 from creche._tickets.draft import Draft, NotAList, Notices, Reading, paragraphs
-from creche._tickets.outline import FRONT_MATTER
+from creche._tickets.outline import COMMENT, FRONT_MATTER
 from creche._tickets.records import Record, draft_of, urgency
 
 # People write `title: Fix: the crash`, `after: #12` and `assignee: @me`, and mean them as text.
@@ -23,7 +23,8 @@ def read_folder(folder: Path) -> Reading:
         if file.name.startswith("."):
             continue
         if file.stem.lower() == "readme":
-            reading.context = text_in(file).strip() if is_markdown else ""
+            if is_markdown:
+                reading.context = COMMENT.sub("", text_in(file)).strip()
             continue
         record, text = _front_matter(file) if is_markdown else (Record([]), "")
         draft = _draft(record, text, file.stem, reading.notices)

@@ -50,7 +50,7 @@ def _read(source: Path) -> Reading:
     for draft in left:
         draft.context = _bounded(draft.context, draft.id or draft.title, notices)
     around = _bounded(reading.context, "the list", notices)
-    beside = specs.context_of(specs.specs_beside(source), notices)
+    beside = specs.context_beside(source, notices)
     reading.context = paragraphs(around, beside)
     return reading
 

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from creche.tickets import read_tickets
 
 LIST = """\
@@ -44,7 +46,7 @@ def test_a_ticket_has_the_text_of_its_own_section_and_that_of_none(read):
 
 
 def test_a_folders_readme_is_context(read):
-    read("- Use SQLite only.", "tickets/README.md")
+    read("- Use SQLite only.<!-- Private. -->", "tickets/README.md")
     Path("tickets/1.md").write_text("# Add the table")
     assert read_tickets("tickets").context == "- Use SQLite only."
 
@@ -63,6 +65,37 @@ def test_a_spec_is_named_if_worktrees_have_it_and_is_quoted_if_not(sh):
         "From api.yaml, beside the list:",
         "Untracked",
     ]
+    assert found.ignored == [
+        "Authors get the text of these, which are not committed: plan.md; api.yaml"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("path", "script"),
+    [
+        ("a/tasks.md", "touch a/spec.md; echo Private | tee a/contracts/.env a/contracts/a.key"),
+        ("tasks.md", "touch spec.md; mkdir contracts; echo Private > contracts/wallet.json"),
+        ("tasks.md", "mkdir specs; echo Private > specs/other.md"),
+        ("tasks.md", "mkdir ../docs; echo Private > ../docs/prd.md"),
+        ("a/tasks.md", "echo Private > .env; ln -s ../.env a/spec.md"),
+        ("a/tasks.md", "echo Private > a/plan.md; echo plan.md > .gitignore"),
+        ("TODO.md", "echo Private > plan.md; echo '*.md' > .gitignore"),
+        ("TODO.md", "echo '<!-- Private -->' > plan.md"),
+        ("../TODO.md", "echo Private > ../plan.md"),
+    ],
+)
+def test_what_may_be_private_or_unrelated_is_not_quoted(sh, path, script):
+    sh(f"mkdir -p a/contracts; echo '- [ ] Add it' > {path}; {script}")
+    assert "Private" not in read_tickets(path).context
+
+
+@pytest.mark.parametrize("folder", [".kiro/specs/sync", "../sync"])
+def test_a_plan_that_is_kept_out_of_git_has_its_specs(sh, folder):
+    sh(f"""
+        echo .kiro > .gitignore; mkdir -p {folder}; cd {folder}
+        echo '- [ ] 1. Add it' > tasks.md; echo 'Use SQLite.' > design.md
+    """)
+    assert "Use SQLite." in read_tickets(folder).context
 
 
 def test_a_spec_that_is_no_text_is_named_and_stops_nothing(read):
@@ -81,4 +114,5 @@ def test_a_long_context_is_cut_and_the_person_is_told(read):
     context = found.context_of(found.tickets[0])
     assert 60_000 < len(context) < 64_200
     assert "Short, and whole." in context and "The last word." in context
-    assert [said.rpartition(": ")[2] for said in found.ignored] == ["A; the list", "spec.md"]
+    cut = [said.rpartition(": ")[2] for said in found.ignored if "only the start" in said]
+    assert cut == ["A; the list", "spec.md"]
