@@ -32,6 +32,7 @@ class Draft:
     is_test_first: bool = False  # It adds tests that are meant to fail until a later step.
 
     scope: str = ""  # What tells it from a ticket of the same words elsewhere.
+    lead_up: str = ""  # What tells a step from those of other plans, once its own is renamed.
     former_text: str = ""  # Its title and body, as release 0.3.0 found them in the file.
     former_parts: list[str] = field(default_factory=list)  # Those of its steps, if it took these.
     removed: list[str] = field(default_factory=list)  # The words that gave its id and its order.

@@ -123,18 +123,20 @@ def _sorted(graph: _Graph) -> list[Draft]:
 
 def _ticket(draft: Draft, earlier: Sequence[Draft], has_own_id: bool) -> Ticket:
     # Ticking one of its steps does not make it another ticket.
-    texts = [_TICKED.sub(r"\1[ ]", f"{draft.scope} {draft.title}\n\n{draft.body}")]
+    words = _TICKED.sub(r"\1[ ]", f"{draft.title}\n\n{draft.body}")
+    texts = [f"{draft.scope} {words}"]
     if draft.former_text:
         texts += [draft.former_text, _without(draft.former_text, draft.removed)]
     return Ticket(
         draft.id,
         draft.title,
-        draft.body,
+        draft.body if draft.is_open else "",  # An export's closed issues may be most of its bytes.
         after=tuple(dict.fromkeys(other.id for other in earlier)),
         reference=draft.reference,
         has_own_id=has_own_id,
         context=draft.context if draft.is_open else "",
         known_by=tuple(dict.fromkeys(map(digest_of, texts))),
+        step_digest=digest_of(f"{draft.lead_up} {words}") if draft.lead_up else "",
         parts=tuple(map(digest_of, draft.former_parts)),
     )
 

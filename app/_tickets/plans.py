@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from creche._tickets.draft import Notices, paragraphs
 from creche._tickets.entries import Entry, Form
 from creche._tickets.outline import Block, Heading
+from creche._tickets.ticket import digest_of
 
 _PLAN = re.compile(r"\W*(implementation|fix)[ _-]plan", re.IGNORECASE)
 _PHASE = re.compile(r"\W*(phase|stage|step) +(\d|[A-Z]\b)", re.IGNORECASE)
@@ -56,12 +57,24 @@ def read_as_plan(
     _number_steps(entries)
     _follow_waves(entries, blocks)
     _put_failing_tests_last(entries, notices)
+    _tell_apart(entries, name)
 
-    # Plans repeat themselves and each other, with steps such as "Update the docs".
+
+def _tell_apart(entries: Sequence[Entry], name: str) -> None:
+    """Tell each step from others of the same words, such as "Update the docs", in two ways.
+
+    The plan's name outlasts any edit. The plan's words, from its title down to the next step,
+    outlast a renaming, and edits to the part that is still to be done.
+    """
+    drafts = [entry.draft for entry in entries]
+    title = " ".join(heading.text for heading in entries[0].block.headings if heading.level == 1)
+    lead_up = digest_of(f"{title} {drafts[0].title}")
     seen = Counter[str]()
-    for entry in entries:
-        seen[entry.draft.title] += 1
-        entry.draft.scope = f"{name} {seen[entry.draft.title]}"
+    for draft, following in itertools.zip_longest(drafts, drafts[1:]):
+        seen[draft.title] += 1
+        draft.scope = f"{name} {seen[draft.title]}"
+        lead_up = digest_of(f"{lead_up} {following.title if following else ''}")
+        draft.lead_up = lead_up
 
 
 def _number_steps(entries: Sequence[Entry]) -> None:

@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
+import msgspec
+
 from creche._tickets import data, specs
 from creche._tickets.draft import NotAList, Notices, Reading, paragraphs
 from creche._tickets.folder import read_folder
 from creche._tickets.markdown import read_markdown
 from creche._tickets.order import in_order
 from creche._tickets.ticket import TicketList
+from creche.protocol.base.limits import MAX_VALUE_BYTES
 from creche.protocol.base.text import shorten
 
+_MOST_BYTES = MAX_VALUE_BYTES - 2**16  # The list is an argument of steps too, beside others.
 _MOST_CHARS = 12_000  # Of the text around a list, and again of that around one ticket.
 # Where a tool keeps the list, in a folder that has other things too.
 _LISTS_IN_FOLDERS = ("tasks/tasks.json", "tasks.json", "issues.jsonl")
@@ -19,7 +23,9 @@ def read_tickets(path: str) -> TicketList:
     """The tickets of a file or a folder, in order. Raises ValueError, which says what to change."""
     try:
         source = list_in(Path(path).expanduser())
-        return in_order(_read(source))
+        listed = in_order(_read(source))
+        _require_room_for(listed)
+        return listed
     except OSError as error:
         raise ValueError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except NotAList as error:
@@ -53,6 +59,17 @@ def _read(source: Path) -> Reading:
     beside = specs.context_beside(source, notices)
     reading.context = paragraphs(around, beside)
     return reading
+
+
+def _require_room_for(listed: TicketList) -> None:
+    """Refuse a list that a run could not journal, so that the preview refuses it too."""
+    size = len(msgspec.json.encode(listed))
+    if size > _MOST_BYTES:
+        raise ValueError(
+            f"its {len(listed.tickets):,} open and {len(listed.done):,} done tickets take "
+            f"{size:,} bytes, and the most is {_MOST_BYTES:,}. Save the ones to do as a list of "
+            "their own, as by exporting one label or milestone"
+        )
 
 
 def _bounded(context: str, name: str, notices: Notices) -> str:

@@ -11,7 +11,7 @@ TRAILER = "Creche-Ticket"
 
 
 # One piece of work, which lands as one commit.
-@added_fields(reference=None, has_own_id=False, context="", known_by=(), parts=())
+@added_fields(reference=None, has_own_id=False, context="", known_by=(), step_digest="", parts=())
 class Ticket(msgspec.Struct, frozen=True):
     id: str
     title: str
@@ -21,6 +21,7 @@ class Ticket(msgspec.Struct, frozen=True):
     has_own_id: Added[bool] = ABSENT  # False if the id is only its place in the list.
     context: Added[str] = ABSENT  # Its headings and comments, which may change while it does not.
     known_by: Added[tuple[str, ...]] = ABSENT  # See `digests`.
+    step_digest: Added[str] = ABSENT  # Of a plan's step: one that outlasts the plan's name.
     parts: Added[tuple[str, ...]] = ABSENT  # The digests of steps that 0.3.0 landed one by one.
 
     @property
@@ -34,8 +35,9 @@ class Ticket(msgspec.Struct, frozen=True):
 
     @property
     def digests(self) -> tuple[str, ...]:
-        """Its digest, and any other under which an earlier release may have landed it."""
-        return self.known_by or (digest_of(self.text),)
+        """Its digest, and any other under which it may have landed, as by an earlier release."""
+        digests = self.known_by or (digest_of(self.text),)
+        return (*digests, self.step_digest) if self.step_digest else digests
 
     def commit_in(self, landed: Mapping[str, str]) -> str | None:
         """Its commit, if `landed`, which has commits by digest, has it whole or all its parts."""
@@ -48,8 +50,12 @@ class Ticket(msgspec.Struct, frozen=True):
 
     @property
     def trailer(self) -> str:
-        """The line of a commit's message by which a later run knows that it has landed."""
-        return f"{TRAILER}: {self.id} {self.digest}"
+        """The line of a commit's message by which a later run knows that it has landed.
+
+        A plan's step has two, one for each of its digests.
+        """
+        digests = filter(None, [self.step_digest, self.digest])
+        return "\n".join(f"{TRAILER}: {self.id} {digest}" for digest in digests)
 
     @property
     def commit_message(self) -> str:
@@ -62,7 +68,7 @@ class Ticket(msgspec.Struct, frozen=True):
 class TicketList(msgspec.Struct, frozen=True):
     tickets: list[Ticket]  # The open ones, in the order of writing.
     ignored: list[str] = []  # A sentence for each kind of thing that is left out or changed.
-    done: list[Ticket] = []  # Those that are checked. An earlier run's branch may have them.
+    done: list[Ticket] = []  # Those that are checked, without their bodies. A branch may have them.
     context: Added[str] = ABSENT  # The text around the tickets, and the specs beside them.
 
     def context_of(self, ticket: Ticket) -> str:

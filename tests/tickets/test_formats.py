@@ -6,6 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from creche.tickets import read_tickets
@@ -209,6 +210,16 @@ def test_stories_with_no_title_take_their_description(read):
 def test_a_number_that_a_data_frame_wrote_is_whole(read):
     [ticket] = read("iid,title\n7.0,Export\n", "issues.csv").tickets
     assert (ticket.id, ticket.reference) == ("7", "#7")
+
+
+def test_an_export_may_be_bigger_than_a_run_can_hold_if_its_open_issues_are_not(read):
+    def export(state):
+        old = [{"title": f"Old {n}", "body": "x" * 2**20, "state": state} for n in range(9)]
+        return json.dumps([*old, {"title": "New"}])
+
+    assert len(msgspec.json.encode(read(export("closed"), "issues.json"))) < 2000
+    with pytest.raises(ValueError, match=r"10 open and 0 done tickets take 9,4.*one label"):
+        read(export("open"), "issues.json")
 
 
 def test_half_an_emoji_does_no_harm(read):

@@ -52,14 +52,40 @@ def test_what_release_0_3_landed_is_found_with_its_branch(sh, case):
 
 
 def test_a_step_is_not_taken_for_one_of_the_same_words_elsewhere(sh):
-    plan = "- [ ] T001 Update the docs\n- [ ] T002 Add it\n- [ ] T003 Update the docs\n"
+    plan = "- [ ] T001 Update the docs\n- [ ] T002 Add baskets\n- [ ] T003 Update the docs\n"
     Path("TODO.md").write_text("- [ ] Update the docs")
     Path("baskets.md").write_text(plan)
-    Path("orders.md").write_text(plan)
+    Path("orders.md").write_text(plan.replace("baskets", "orders"))
+    Path("again.md").write_text(f"# Another release\n{plan}")
     for name in ("TODO.md", "baskets.md"):
         commit(sh, read_tickets(name).tickets[0].commit_message)
     assert list(find_landed(read_tickets("baskets.md").tickets, "HEAD")) == ["T001"]
     assert find_landed(read_tickets("orders.md").tickets, "HEAD") == {}
+    assert find_landed(read_tickets("again.md").tickets, "HEAD") == {}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "mv a b",
+        "mkdir b; mv a/tasks.md b/shop.md",
+        "mv a b; sed -i -e 's/ ] T001/x] T001/' -e s/Docs/Manual/ b/tasks.md",
+        "sed -i -e 's/# Shop/- [ ] T000 First/' a/tasks.md",
+    ],
+)
+def test_a_plans_landed_steps_outlast_a_move_or_an_edit(sh, change):
+    steps = ["Store", "Page", "Search", "Docs"]
+    Path("a").mkdir()
+    Path("a/tasks.md").write_text(
+        "# Shop\n" + "".join(f"- [ ] T00{n} {title}\n" for n, title in enumerate(steps, 1))
+    )
+    sh("git checkout -qb creche/0123456789ab")
+    for ticket in read_tickets("a/tasks.md").tickets[:2]:
+        commit(sh, f"Work\n\n{ticket.trailer}")
+    listed = read_tickets(sh(f"git checkout -q -; {change}; ls */*.md"))
+    progress = find_progress(listed)
+    assert progress.branch == "creche/0123456789ab"
+    assert {*progress.commits, *(ticket.id for ticket in listed.done)} == {"T001", "T002"}
 
 
 @pytest.mark.parametrize(
