@@ -25,11 +25,10 @@ _YAML_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
 
 def text_in(file: Path) -> str:
-    """A file's text. It may be UTF-16, which is how PowerShell saves what `gh` prints."""
     try:
-        text = file.read_text(json.detect_encoding(file.read_bytes()))
+        text = file.read_text("utf-8-sig")
     except UnicodeError:
-        raise ValueError(f"{file.name} is not UTF-8. Save it as that") from None
+        raise ValueError(f"{file.name} is not UTF-8: it may be UTF-16. Save it as UTF-8") from None
     return text.replace("\xa0", " ")  # As pasted from a web page.
 
 
@@ -61,17 +60,18 @@ def read_values(values: Sequence[Any], tag: str | None = None) -> Reading:
     records = []
     for value in values:
         lists = dict(_lists_in(value, ()))
-        if not lists:
+        paths = [path for path in lists if not any(map(_is_aside, path))]
+        if not paths:
             # Much that is no ticket has a title, such as a schema.
             is_lone = len(values) == 1 and isinstance(value, dict)
             records += [r for r in _records(value) if not is_lone or r.has("status", "done")]
             continue
-        path = _chosen(list(lists), current_tag(value) or tag or "master")
+        path = _chosen(paths, current_tag(value) or tag or "master")
         records += lists.pop(path)
         reading.context = _around(value, path)
         for other in lists:
             reading.notices.add(f"Only `{'.'.join(path)}` is read, and not", ".".join(other))
-    reading.drafts = drafts_of(records, reading.notices)
+    reading.drafts = drafts_of(records)
     if len(values) == 1 and isinstance(values[0], list):  # Release 0.3.0 read only such a list.
         for record, draft in zip(sorted(records, key=urgency), reading.drafts, strict=True):
             body = map(text_of, record.values.get("body", []))
@@ -108,12 +108,15 @@ def _lists_in(value: Any, path: _Path) -> Iterator[tuple[_Path, list[Record]]]:
     if own.is_ticket and own.has("id") and not any(key in own.values for key in _LISTS):
         return  # It is a ticket itself.
     for key, member in value.items():
-        if topic_of(key) not in (None, Topic.TASKS, Topic.DOCUMENT):
-            continue
         if not isinstance(member, list):
             yield from _lists_in(member, (*path, key))
         elif any(record.is_ticket for record in _records(member)):
             yield (*path, key), _records(member)
+
+
+def _is_aside(key: str) -> bool:
+    """Whether a key such as `done` or `nonGoals` says that its list is no order."""
+    return topic_of(key) not in (None, Topic.TASKS, Topic.DOCUMENT)
 
 
 def _chosen(paths: list[_Path], tag: str) -> _Path:
@@ -131,7 +134,7 @@ def _around(value: dict[str, Any], path: _Path) -> str:
     parts = []
     for step in path:
         for key, member in value.items():
-            is_beside = key != step and not any(_lists_in({key: member}, ()))
+            is_beside = key != step and (_is_aside(key) or not any(_lists_in({key: member}, ())))
             is_text = isinstance(member, str | list) or topic_of(key)
             if is_beside and is_text and items_in(member) and not BOOKKEEPING.search(key_of(key)):
                 parts.append(f"{key}:\n{text_of(member)}")
@@ -160,7 +163,7 @@ def read_csv(text: str) -> Reading:
             reading.notices.add("Left out, as these rows are unlike the others", first_cell)
         else:
             tickets.append(record)
-    reading.drafts = drafts_of(tickets, reading.notices)
+    reading.drafts = drafts_of(tickets)
     return reading
 
 

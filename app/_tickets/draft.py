@@ -18,6 +18,7 @@ class Draft:
     is_named: bool = False  # Whether `number` is rather its file's name.
     aliases: list[str] = field(default_factory=list)  # What else the list may call it.
     reference: str | None = None
+    unread: list[str] = field(default_factory=list)  # The fields that no author will get.
 
     is_done: bool = False
     why_left_out: str = ""  # If it is neither open nor done.

@@ -78,7 +78,8 @@ def of_item(block: Block, lines: Sequence[str]) -> Entry:
     elif head["optional"]:
         draft.why_left_out = "it is optional"
     else:
-        take_mark(entry, "✓" if box is None and title.startswith(CHECKED[2:]) else mark_in(title))
+        entry.mark = "✓" if box is None and title.startswith(CHECKED[2:]) else mark_in(title)
+        obey_mark(draft, entry.mark, has_box=box is not None)
     return entry
 
 
@@ -145,13 +146,15 @@ def boxes_in(text: str) -> list[tuple[str, str]]:
     return [(found["box"].strip(" \ufe0f"), found["title"]) for found in lines if found]
 
 
-def take_mark(entry: Entry, word: str) -> None:
-    """Go by a status that is written as a word, in the title or in a line "Status: Done"."""
-    lines = (_STATUS_LINE.fullmatch(line) for _, line in outside_code(entry.draft.body))
-    entry.mark = word
+def obey_mark(draft: Draft, word: str, has_box: bool) -> None:
+    """Go by a status that is written as a word: that of its title, or of a line "Status: Done".
+
+    An open box contradicts the word "done", so such a ticket is left out and named.
+    """
+    lines = (_STATUS_LINE.fullmatch(line) for _, line in outside_code(draft.body))
     word = word or next((found["word"].strip("* ") for found in lines if found), "")
     status = status_of(word)
-    if status is Status.DONE and entry.box is None:
-        entry.draft.is_done = True
+    if status is Status.DONE and not has_box:
+        draft.is_done = True
     elif status in (Status.DONE, Status.LEFT_OUT):
-        entry.draft.why_left_out = f"it is marked `{word}`"
+        draft.why_left_out = f"it is marked `{word}`"

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from creche._tickets.data import text_in, yaml_values
-from creche._tickets.draft import Draft, NotAList, Notices, Reading, paragraphs
+from creche._tickets.draft import Draft, NotAList, Reading, paragraphs
+from creche._tickets.entries import obey_mark
 from creche._tickets.outline import COMMENT, FRONT_MATTER
 from creche._tickets.records import Record, draft_of, urgency
+from creche._tickets.vocabulary import mark_in
 
 # People write `title: Fix: the crash`, `after: #12` and `assignee: @me`, and mean them as text.
 _NEEDS_QUOTES = re.compile(
@@ -27,7 +29,7 @@ def read_folder(folder: Path) -> Reading:
                 reading.context = COMMENT.sub("", text_in(file)).strip()
             continue
         record, text = _front_matter(file) if is_markdown else (Record([]), "")
-        draft = _draft(record, text, file.stem, reading.notices)
+        draft = _draft(record, text, file.stem)
         if draft.title:
             urgencies[draft] = urgency(record)
         else:
@@ -58,16 +60,18 @@ def _quoted(text: str) -> str:
     return json.dumps(text.strip(), ensure_ascii=False)
 
 
-def _draft(record: Record, text: str, name: str, notices: Notices) -> Draft:
+def _draft(record: Record, text: str, name: str) -> Draft:
     """A file as one ticket. Its first line is the title, unless its front matter has one."""
     if "title" not in record.values:
         first_line, _, text = text.strip().partition("\n")
         record.names["title"] = "title"
         record.values["title"] = [first_line.strip("# \t")]
     text = re.sub(r"\A[=-]+ *(\n|\Z)", "", text)  # The underline of a heading.
-    draft = draft_of(record, notices)
+    draft = draft_of(record)
     draft.former_text = f"{draft.title}\n\n{text}"
     draft.body = paragraphs(draft.body, text).strip()
+    if draft.is_open and not record.has("status", "done"):
+        obey_mark(draft, mark_in(draft.title), has_box=False)
     draft.number = name
     draft.is_named = True
     return draft

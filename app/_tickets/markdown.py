@@ -13,12 +13,13 @@ from creche._tickets.context import share_out_context
 from creche._tickets.data import records_in
 from creche._tickets.draft import Draft, NotAList, Notices, Reading
 from creche._tickets.entries import Entry, Form
-from creche._tickets.outline import COMMENT, Block, blocks_of, outside_code
+from creche._tickets.outline import COMMENT, FRONT_MATTER, Block, blocks_of, outside_code
 from creche._tickets.records import draft_of
 from creche._tickets.sections import sections_in
-from creche._tickets.vocabulary import Topic
+from creche._tickets.vocabulary import Status, Topic, is_cancelled, status_of
 
 _ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
+_STATUS_FIELD = re.compile(r"^status:(.*)", re.IGNORECASE | re.MULTILINE)
 # Markdown takes these for plain text, and so they would vanish into the item above.
 _BROKEN_ITEM = re.compile(r"[-+*]\[|-[^\W\d]|[•◦☐]|\[[ xX]?\] |\d+[.)][ \[]|\d+[.)][^\W\d]")
 
@@ -38,6 +39,7 @@ def read_markdown(text: str, name: str) -> Reading:
     if form is Form.BOX:
         documents.require_tickets_in_phases(entries, tickets)
     _make_numbers_unique(tickets)
+    _obey_front_matter(text, tickets)
 
     taken = {block for entry in tickets for block in entry.blocks}
     parents = {draft for entry in tickets for draft in entry.parents}
@@ -58,7 +60,7 @@ def _entries(blocks: Sequence[Block]) -> list[Entry]:
             found += read_entry.steps_in(read_entry.of_item(block, block.lines))
         elif block.kind == "table":
             rows = (row for row in records_in(block.rows) if row.is_ticket)
-            drafts = [draft_of(row, Notices()) for row in rows if row.has("status", "done")]
+            drafts = [draft_of(row) for row in rows if row.has("status", "done")]
             found += [Entry(Form.ROW, draft, [block]) for draft in drafts]
     for entry in found:
         read_entry.obey_heading(entry)
@@ -131,6 +133,16 @@ def _require_no_broken_item(blocks: Sequence[Block]) -> None:
                     f"line {block.start + number + 1}, `{line.strip()}`, looks like a ticket, and "
                     "is not an item of a Markdown list. Begin it with `- `, or indent it"
                 )
+
+
+def _obey_front_matter(text: str, entries: Sequence[Entry]) -> None:
+    """Leave out the open boxes of a plan that is finished or given up as a whole."""
+    front_matter = FRONT_MATTER.match(text)
+    found = front_matter and _STATUS_FIELD.search(front_matter[1])
+    if found and (status_of(found[1]) is Status.DONE or is_cancelled(found[1])):
+        for entry in entries:
+            if entry.draft.is_open:
+                entry.draft.why_left_out = f"the whole file's status is `{found[1].strip()}`"
 
 
 def _make_numbers_unique(entries: Sequence[Entry]) -> None:

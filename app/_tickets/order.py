@@ -31,7 +31,10 @@ def in_order(reading: Reading) -> TicketList:
     _add_steps(graph)
 
     for draft in drafts:
-        if draft.why_left_out:
+        if draft.is_open:
+            for field in draft.unread:
+                notices.add("These fields are not read", field)
+        elif draft.why_left_out:
             name = f"{draft.id} ({draft.title})" if draft in with_own_id else draft.title
             notices.add(f"Left out, as {draft.why_left_out}", name)
     tickets = [_ticket(draft, graph[draft], draft in with_own_id) for draft in graph]

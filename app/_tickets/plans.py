@@ -18,7 +18,10 @@ _PHASE = re.compile(r"\W*(phase|stage|step) +(\d|[A-Z]\b)", re.IGNORECASE)
 _NUMBERED = re.compile(r"\d+[.)] ")
 _TAGS = re.compile(r"(?:\[(?:P|US[\d, US]+)\]\s*)+")
 _WAVE = re.compile(r'"tasks":\s*\[(.*?)\]', re.DOTALL)
-_CHECKPOINT = re.compile(r"\W*(final )?checkpoint\W*?( [-—] |:|$)", re.IGNORECASE)
+_CHECKPOINT = re.compile(
+    r"\W*(final )?checkpoint\W*?($|( [-—] |:).*\b(ensure|make sure|verif|validat|complete|pass))",
+    re.IGNORECASE,
+)
 _TESTS_FIRST = re.compile(r"\btests? (first|for user story)", re.IGNORECASE)
 _FAILING_TEST = re.compile(
     r"\b(write|add|create) (a |the )?failing\b.*\b(test|spec)|\btests?\b.*\b(must|should) fail\W*$"

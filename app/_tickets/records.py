@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from creche._tickets.draft import Draft, NotAList, Notices, paragraphs
+from creche._tickets.draft import Draft, NotAList, paragraphs
 from creche._tickets.values import items_in, text_of, word_of
 from creche._tickets.vocabulary import (
     BOOKKEEPING,
@@ -22,8 +22,11 @@ _ISSUE_URL = re.compile(r"/(?:issues|work_items)/(\d+)$")
 _SURE_TITLES = ("title", "summary", "subject", "task", "tasktitle", "taskname")
 _WHOLE_NUMBERS = ("number", "iid", "issueid")
 _NO = ("", "false", "no", "n", "0", "null", "none")
-_YES = re.compile(r"true|yes|y|x|1|.*\d{4}.*")  # A date says that it has happened.
+# A date says that it has happened, but for the year 1, which is how Go writes none.
+_YES = re.compile(r"true|yes|y|x|1|(?!0001-).*(\d{4}|\d/\w+/\d).*")
 _NO_WORK = ("decision", "message", "event", "gate", "molecule", "milestone")  # Types, in beads.
+_WORD = re.compile(r"(?<!\S)[^\W\d_]+[.,;:!?]?(?!\S)")
+_FEWEST_WORDS = 4  # Of a sentence. A name or a date has fewer.
 _ORDERING_LINKS = ("blocks", "waitsfor", "dependson", "blockedby")
 
 
@@ -71,13 +74,13 @@ class Record:
         return self.has("status", "done") and (self.has("title") or "description" in self.names)
 
 
-def drafts_of(records: Sequence[Record], notices: Notices) -> list[Draft]:
+def drafts_of(records: Sequence[Record]) -> list[Draft]:
     """A draft for each record, the most urgent first."""
     if not any(record.is_ticket for record in records):
         raise NotAList("it has no tickets, which are objects or rows with a `title` or a `summary`")
     drafts = {}
     for position, record in enumerate(records, 1):
-        draft = draft_of(record, notices)
+        draft = draft_of(record)
         if not draft.title:
             raise ValueError(f"its ticket number {position} has an empty `title`")
         draft.number = "" if draft.id else str(position)
@@ -92,15 +95,21 @@ def drafts_of(records: Sequence[Record], notices: Notices) -> list[Draft]:
     return in_order
 
 
-def urgency(record: Record) -> float:
-    """Its priority, if that is a number. The lowest is first, but to Linear 0 means none."""
+def urgency(record: Record) -> tuple[float, str]:
+    """A key that puts the most urgent first: by its priority, if that is a number."""
     word = record.word("priority")
-    if not re.fullmatch(r"\d+(\.\d+)?", word):
-        return math.inf
-    return float(word) or (math.inf if "identifier" in record.values else 0)
+    priority = float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else math.inf
+    if priority == 0 and "identifier" in record.values:  # To Linear, 0 means none.
+        priority = math.inf
+    # Beads are sorted by ids that are hashes, so the order of writing is that of their dates.
+    return priority, record.word("created") if _is_bead(record) else ""
 
 
-def draft_of(record: Record, notices: Notices) -> Draft:
+def _is_bead(record: Record) -> bool:
+    return record.names.get("issuetype") == "issue_type"
+
+
+def draft_of(record: Record) -> Draft:
     title, body = _title_and_body(record)
     # The export of a GitHub project has an issue's number only in its address.
     ids = [word_of(value) for value in record.all("id")] or _ISSUE_URL.findall(record.word("url"))
@@ -110,11 +119,7 @@ def draft_of(record: Record, notices: Notices) -> Draft:
     draft.is_done, draft.why_left_out = _standing(record)
     draft.context = paragraphs(*_comments(record))
     _add_links(draft, record)
-    if draft.is_open:
-        for name in _unread(record):
-            notices.add("These fields are not read", name)
-        if any(_is_count(value) and int(value) for value in record.all("comments")):
-            notices.add("The file has only the number of comments on", draft.id or title)
+    draft.unread = list(_unread(record))
     return draft
 
 
@@ -154,7 +159,7 @@ def _reference(record: Record, name: str) -> str | None:
         )
         is_issue = is_githubs or id_key == "iid" or record.word("url").endswith(f"/{name}")
         return f"#{name}" if is_issue else None
-    is_bead = "-" in name and record.names.get("issuetype") == "issue_type"
+    is_bead = "-" in name and _is_bead(record)
     return name if is_bead or ISSUE_KEY.fullmatch(name) else None
 
 
@@ -171,12 +176,25 @@ def _standing(record: Record) -> tuple[bool, str]:
     for key in record.keys_of("left out"):
         if str(record.values[key][0]).casefold() not in _NO:
             return False, f"it has `{record.names[key]}`"
+    # An issue that has been opened again may keep the date of its end, so a status outranks these.
+    if not record.has("status", "done"):
+        if _YES.fullmatch(record.word("ended").casefold()):
+            return True, ""
+        for key, (value, *_) in record.values.items():
+            if key not in KNOWN_FIELDS and _has_ended(word_of(value)):
+                return False, f"its `{record.names[key]}` is `{word_of(value)}`"
     for label in map(word_of, record.all("labels")):
         if is_cancelled(label):
             return False, f"it has the label `{label}`"
     if key_of(kind := record.word("type")) in _NO_WORK:
         return False, f"its type is `{kind}`"
     return False, ""
+
+
+def _has_ended(word: str) -> bool:
+    """Whether the value of a field with no role says that no work is wanted."""
+    is_a_word = len(word) > 1  # A cross or a tick may mean anything in such a column.
+    return word == "100%" or (is_a_word and status_of(word) in (Status.DONE, Status.LEFT_OUT))
 
 
 def _status_words(record: Record) -> Iterator[str]:
@@ -263,12 +281,21 @@ def _name_in(link: Any) -> str:
 
 def _unread(record: Record) -> Iterator[str]:
     """The names of the fields that may say something of the work, and have no role."""
-    for key, values in record.values.items():
-        if key in KNOWN_FIELDS or BOOKKEEPING.search(key) or values[0] in (False, "false"):
+    for key, (value, *_) in record.values.items():
+        if key in KNOWN_FIELDS or value in (False, "false"):
             continue
         name = record.names[key]
-        # Jira gives every issue scores of these, of which few hold words.
-        if not name.lower().startswith("custom") or len(word_of(values[0]).split()) > 2:
+        # Jira gives every issue scores of custom fields, of which few hold words.
+        is_routine = BOOKKEEPING.search(key) or name.lower().startswith("custom")
+        if not is_routine or _is_prose(value):
             yield name or "a column with no name"
-        elif isinstance(values[0], dict) and values[0].get("type") == "doc":
-            yield name
+    if any(_is_count(value) and int(value) for value in record.all("comments")):
+        yield "comments, of which the file has only the number"
+
+
+def _is_prose(value: Any) -> bool:
+    """Whether it is a text, and no name, date or address."""
+    if isinstance(value, dict):
+        return value.get("type") == "doc"
+    texts = (item for item in items_in(value) if isinstance(item, str))
+    return any(len(_WORD.findall(text)) >= _FEWEST_WORDS for text in texts)

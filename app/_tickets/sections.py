@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from creche._tickets.draft import Draft
-from creche._tickets.entries import CHECKED, Entry, Form, boxes_in, of_item, take_mark
+from creche._tickets.entries import CHECKED, Entry, Form, boxes_in, obey_mark, of_item
 from creche._tickets.outline import Block, Heading, joined
 from creche._tickets.vocabulary import Topic, mark_in
 
@@ -67,7 +67,6 @@ def _entry(found: re.Match[str], blocks: Sequence[Block]) -> Entry:
     draft = Draft(title, body, id=found["id"] or "", number=found["number"] or "")
     items = (of_item(block, block.lines) for block in blocks if block.kind == "item")
     draft.former_parts = [item.draft.former_text for item in items if item.box == ""]
-    entry = Entry(Form.SECTION, draft, blocks)
     boxes = {box for box, _ in boxes_in(body)}
     unchecked = boxes.difference(CHECKED)
     if (boxes and not unchecked) or _TICKED.match(heading):
@@ -75,5 +74,5 @@ def _entry(found: re.Match[str], blocks: Sequence[Block]) -> Entry:
     elif unchecked and "" not in unchecked:
         draft.why_left_out = f"its box is `[{min(unchecked)}]`"
     else:
-        take_mark(entry, mark_in(heading))
-    return entry
+        obey_mark(draft, mark_in(heading), has_box=False)
+    return Entry(Form.SECTION, draft, blocks)

@@ -19,15 +19,21 @@ def key_of(name: str) -> str:
 # Each role that a field may have, with its names. Where a ticket has several, the first leads.
 FIELDS = {
     "title": "title summary subject task tasktitle taskname name story item feature",
-    "id": "issuekey workitemkey key identifier number iid id issueid taskid storyid uuid",
+    "id": (
+        "issuekey workitemkey key identifier number issuenumber iid id issueid taskid ticketid "
+        "storyid uuid"
+    ),
     "body": (
         "body description summary desc content prompt details design acceptancecriteria "
-        "acceptance criteria steps teststrategy verification requirements files environment"
+        "acceptance criteria steps teststrategy verification requirements files environment "
+        "context userstory userstorydescription taskdescription stepstoreproduce"
     ),
     "subtasks": "subtasks tasks checklist",
     "comments": "comments comment notes note implementationnotes discussions usernotescount",
-    "status": "status state statereason resolution statuscategory statustype",
-    "done": "passes done completed complete closed checked isdone iscompleted",
+    "status": "status state taskstatus statereason resolution statuscategory statustype",
+    "done": "passes done completed complete closed checked finished isdone iscompleted isclosed",
+    "ended": "closedat completedat resolved resolvedat resolutiondate",
+    "created": "createdat",
     "left out": "pullrequest headrefname sourcebranch archived archivedat canceled duplicateof",
     "labels": "labels tags",
     "type": "issuetype worktype type",
@@ -48,7 +54,8 @@ KNOWN_FIELDS = frozenset(name for names in NAMES.values() for name in names)
 # What a tracker calls an issue. `US-001` is only a plan's number, and `UTF-8` a standard's.
 ISSUE_KEY = re.compile(r"#\d+|(?!(US|N?FR|REQ|SHA|UTF|ISO|RFC|AES)-)[A-Z][A-Z0-9]+-[1-9][\d.]*")
 
-# Fields that say who, when and how much. Nobody needs to be told that they are not read.
+# Parts of the names of fields that say who, when and how much. Unless such a field holds a
+# sentence, nobody needs to be told that it is not read.
 BOOKKEEPING = re.compile(
     r"creat|updat|modified|date|time|due|start|viewed|resolved|triaged|close|changed|(ed|un)at$"
     r"|url|link|ids?$|^self$|^expand$|^is|typename|version|total|count|pageinfo|results|token"
@@ -68,6 +75,7 @@ class Status(Enum):
 _CANCELLED = "cancell?ed|wont(do|fix)|notplanned|duplicate|invalid|rejected|obsolete|dropped"
 _PUT_OFF = "deferred|postponed|skipped|blocked|onhold|(in|needs|code)review"
 _FINISHED = "done|completed?|finished|closed|resolved|fixed|shipped|released|merged|implemented"
+_BOXES = {"[ ]": "open", "[x]": "done", "[X]": "done"}
 _STATUSES = {
     Status.LEFT_OUT: f"{_CANCELLED}|{_PUT_OFF}|review|declined|cannotreproduce|tombstone|draft",
     Status.DONE: f"{_FINISHED}|pass(ed|es|ing)|✅|✓|✔|☑",
@@ -80,6 +88,7 @@ _STATUSES = {
 
 @functools.lru_cache(maxsize=1000)
 def status_of(word: str) -> Status | None:
+    word = _BOXES.get(word, word)
     key = key_of(word) or word.strip("*` \ufe0f")
     return next((s for s, words in _STATUSES.items() if re.fullmatch(words, key)), None)
 
@@ -108,7 +117,7 @@ _TOPICS = {
         "(tasks?(list)?|todos?(list)?|tickets|backlog|steps|work|actionitems)"
         "|tonight|today|next|upnext|now|doing|inprogress|(high|medium|low)priority"
     ),
-    Topic.DONE: f"(recently|already)?(done|completed|finished|shipped|closed|resolved){_NOUN}",
+    Topic.DONE: f"(recently|already)?({_FINISHED}){_NOUN}",
     Topic.PUT_OFF: (
         f"({_CANCELLED}|{_PUT_OFF}|optional|future|someday|maybe|nicetoha(ve|ves)|stretch(goals)?"
         f"|icebox|parkinglot|parked|wishlist|ideas|archived|postcompletion){_NOUN}"
@@ -164,7 +173,8 @@ def topic_of(heading: str) -> Topic | None:
 
 _MARK = re.compile(
     rf"(?P<tick>{_TICK})\W*$"
-    r"|(?:^\W*\[|[(\[]\W*(?=[A-Z ]+\b|done|deferred))(?P<bracketed>[A-Za-z' ]++)(?!/)[^\])]*[)\]]"
+    r"|(?:^\W*\[|[(\[]\W*(?=[A-Z ]+\b|[Dd]one|[Dd]eferred|[Cc]omplete))"
+    r"(?P<bracketed>[A-Za-z' ]++)(?!/)[^\])]*[)\]]"
     rf"|(?:[—–:]| -|{_TICK})[\s*]*(?P<last>[A-Z][A-Z' ]+|Done|Completed?)\W*(?:\(.*\))?$"  # noqa: RUF001
     r"|^\W*(?P<first>[A-Z]{4,})[\s*]*[:—-]"
 )

@@ -84,7 +84,7 @@ NOTICES = {
     "fix_plan.md": ['under "Future Enhancements": Add themes'],
     "task-master.json": ["and not: mobile.tasks", "`deferred`: 4", "is left out: 5"],
     "github.json": ["`NOT_PLANNED`: 8"],
-    "github-rest.json": ["only the number of comments on: 12", "`pull_request`: 13"],
+    "github-rest.json": ["comments, of which the file has only the number", "`pull_request`: 13"],
     "jira.json": ["an unfinished issue that the list lacks: APP-3", "`QA`, is not known"],
     "jira.csv": ["`Won't Do`: APP-4"],
     "linear.json": ["`canceled`: ENG-3"],
@@ -95,7 +95,6 @@ SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "a BOM": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "no last newline": lambda text: text.rstrip("\n").encode(),
     "blank lines around": lambda text: f"\n{text}\n\n".encode(),
 }
@@ -193,6 +192,9 @@ def test_nor_does_the_layout_of_a_table(read, name):
         {"state": "closed"},
         {"passes": True},
         {"completed": "2026-01-02"},
+        {"closedAt": "2026-01-02T10:00:00Z"},
+        {"Is Closed": "yes"},
+        {"status": "[x]"},
         {"status": {"name": "Live", "statusCategory": {"name": "Done"}}},
     ],
 )
@@ -200,6 +202,64 @@ def test_each_tools_word_for_done(read, done):
     new = {"id": 2, "title": "New", "description": "In blue.", "dependencies": [1]}
     found = read(json.dumps([{"id": 1, "title": "Old", **done}, new]), "list.json")
     assert (outline(found), found.tickets[0].body) == (("2: New", "1"), "In blue.")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"state": "opened", "closed_at": "2026-01-02"},
+        {"closedAt": "0001-01-01T00:00:00Z"},
+        {"passes": False, "category": "review"},
+        {"Backend": "✓"},
+    ],
+)
+def test_what_only_looks_like_an_end_leaves_a_ticket_open(read, fields):
+    assert outline(read(json.dumps([{"title": "A", **fields}]), "a.json")) == ("1: A", "")
+
+
+@pytest.mark.parametrize(("name", "value"), [("Current status", "Done"), ("Progress", "100%")])
+def test_a_field_with_no_role_may_say_that_the_work_is_over(read, name, value):
+    found = read(f"title,{name}\nA,{value}\nB,\n", "a.csv")
+    assert outline(found) == ("2: B", "")
+    assert found.ignored == [f"Left out, as its `{name}` is `{value}`: A"]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("title,Update guide,Updated\nA,Bump the schema first.,2 Jan 2026 3:00 PM", "a.csv"),
+        ("| Task | Status | Update guide |\n|-|-|-|\n| A | [ ] | Bump the schema first. |", "a.md"),
+    ],
+)
+def test_a_sentence_that_is_not_read_is_named_whatever_its_field_is_called(read, text, name):
+    assert read(text, name).ignored == ["These fields are not read: Update guide"]
+
+
+def test_a_list_that_its_key_sets_aside_is_named(read):
+    found = read('{"todo": [{"title": "A"}], "blocked": [{"title": "B"}]}', "a.json")
+    assert outline(found) == ("1: A", "")
+    assert found.ignored == ["Only `todo` is read, and not: blocked"]
+
+
+def test_issues_keep_their_numbers(read):
+    assert outline(read("Issue number,Title\n7,A\n6,B", "a.csv")) == ("7: A", "6: B", "")
+
+
+def test_beads_of_one_priority_begin_with_the_oldest(read):
+    days = {"sh-a.1": "01", "sh-a.10": "03", "sh-a.2": "02"}
+    beads = [
+        {"id": name, "title": "A", "issue_type": "task", "created_at": f"2026-01-{day}"}
+        for name, day in days.items()
+    ]
+    found = read("\n".join(map(json.dumps, beads)), "issues.jsonl")
+    assert [ticket.id for ticket in found.tickets] == ["sh-a.1", "sh-a.2", "sh-a.10"]
+
+
+def test_a_file_in_a_folder_may_say_in_its_text_that_it_is_done(copy):
+    Path("t").mkdir()
+    for name, text in enumerate(["# A\n\n**Status:** Done", "# B ✅", "# C\n\nStatus: open"], 1):
+        Path(f"t/{name}.md").write_text(text)
+    assert outline(read_tickets("t")) == ("3: C", "1 2")
 
 
 def test_stories_with_no_title_take_their_description(read):
@@ -267,6 +327,7 @@ def test_task_masters_current_tag_is_read(read):
         ('title,status\n"Add rows,open\n', "a.csv", "CSV is malformed by line 2"),
         ("tasks:\n\t- title: A\n", "a.yaml", "YAML is malformed.*line 2"),
         ("title\nCafé\n".encode("cp1252"), "a.csv", "not UTF-8"),
+        ("title\nA\n".encode("utf-16"), "a.csv", "it may be UTF-16. Save it as UTF-8"),
     ],
 )
 def test_data_that_cannot_be_used_is_refused_with_the_cause(read, text, name, said):

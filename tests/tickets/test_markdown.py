@@ -36,7 +36,10 @@ def test_boxes_under_a_heading_that_is_only_like_those_are_tickets(read, heading
     assert outline(read(f"## {heading}\n- [ ] Add export\n")) == ("1: Add export", "")
 
 
-@pytest.mark.parametrize("heading", ["Done (December)", "Done\n### March", "Completed ✓", "Q1 ✅"])
+@pytest.mark.parametrize(
+    "heading",
+    ["Done (December)", "Done\n### March", "Completed ✓", "Q1 ✅", "Fixed", "Store (Completed)"],
+)
 def test_bullets_under_done_are_done(read, heading):
     found = read(f"## Todo\n- Add export\n## {heading}\n- Drop the table\n")
     assert (outline(found), found.ignored) == (("1: Add export", "2"), [])
@@ -71,6 +74,18 @@ def test_a_list_that_runs_into_a_plans_steps_is_not_among_them(read):
     found = read("Each needs:\n1. A manifest\n\n- [x] **7.1** One\n- [ ] **7.2** Two\n")
     assert outline(found) == ("7.2: Two", "7.1")
     assert "A manifest" in found.context
+
+
+@pytest.mark.parametrize("top", ["---\nstatus: completed\n---", "## Phase 1: Store (Complete)"])
+def test_the_open_boxes_of_a_finished_plan_are_left_out_and_named(read, top):
+    found = read(f"{top}\n- [ ] Add export\n")
+    assert found.tickets == []
+    assert [said.lower().count("complete") for said in found.ignored] == [1]
+
+
+def test_a_checkpoint_that_is_a_feature_is_a_ticket(read):
+    found = read("- [ ] 1.1 Checkpoint: save the model\n- [ ] 1.2 Checkpoint: ensure that it runs")
+    assert outline(found) == ("1.1: Checkpoint: save the model", "1.2")
 
 
 def test_a_version_in_a_title_makes_no_plan(read):

@@ -28,7 +28,6 @@ NUMBERED = """\
 SAME = {
     "clean": CLEAN,
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "UTF-16": CLEAN.encode("utf-16"),
     "a title": "# Tonight\n\nSome words.\n" + CLEAN,
     "an underlined title": "Tonight\n=======\n" + CLEAN,
     "front matter": "---\ntags:\n- work\n---\n" + CLEAN,
