@@ -29,6 +29,17 @@ async def test_a_plans_text_and_its_uncommitted_spec_go_with_each_ticket(sh, tea
         assert words in job.prompt and words in review, words
 
 
+async def test_a_plan_that_has_been_moved_is_not_paid_for_again(sh, team):
+    sh(PROJECT)
+    (team.lab.project / "sync/tasks.md").write_text(TASKS)
+    team.scripts = {"Add the table": "touch table.py"}
+    await team.run("backlog", INPUTS | {"tickets": "sync/tasks.md"})
+    sh("mv sync offline")
+    view = await team.run("backlog", INPUTS | {"tickets": "offline/tasks.md"})
+
+    assert (view.status, len(team.author.jobs)) == ("completed", 1)
+
+
 async def test_a_spec_in_place_of_a_list_is_refused_before_any_agent_is_paid(sh, team):
     sh(PROJECT)
     spec = "# Sync\n\n## Requirements\n\n- Work offline\n\n## Non-goals\n\n- Delete the old API\n"
