@@ -7,10 +7,11 @@ from collections import Counter
 import pytest
 import trio
 
-from creche._tickets.standing import RunRecord
+from creche._tickets.standing import RunRecord, standings
 from creche.adapters import AgentError
 from creche.protocol import wire
 from creche.protocol.journal.cost import Budget, Cost
+from creche.tickets import Ticket
 from tests.lab import FakeAgent
 
 PROJECT = """
@@ -192,6 +193,9 @@ async def test_a_failure_holds_up_only_its_followers_and_a_second_run_does_what_
     kept = night.sh(f"git diff --name-only main creche/{view.run_id}-1")
     assert kept.split() == ["broken", "work"]
     assert (night.tasks["Bad", "Fix"], night.tasks["Follower", "Implement"]) == (1, 0)
+    # Once it no longer comes after the failed one, nothing blocks it.
+    freed = Ticket("2", "Follower", "Implement: touch follower")
+    assert standings([freed], {}, [RunRecord(await lab.events(view))])[0].status == "open"
 
     tickets = tickets.replace("work broken", "work")
     again = await night.run(
