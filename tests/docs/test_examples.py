@@ -132,7 +132,7 @@ def test_the_connector_hosts_a_run(machine, background, manual):
 
 def is_a_projects(code):
     """Whether an example is of `.creche/config.toml`, and not of the state folder's file."""
-    return bool(re.search(r"(?m)^(\[sandbox\]|\[backlog\]|check =)", code))
+    return bool(re.search(r"(?m)^(\[sandbox\]|\[backlog\]|check =|setup =)", code))
 
 
 @each_example("toml", lambda code: "entry-points" not in code and not is_a_projects(code))
