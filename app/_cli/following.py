@@ -334,8 +334,9 @@ def _is_bookkeeping(node: Node, end: ev.Event, in_preflight: bool) -> bool:
         return True
     if node.kind == "worktree":
         return not node.result
-    if node.kind == "step":
-        return isinstance(end, ev.EffectResolved) and end.value in ({}, [])
+    if node.kind == "step":  # A record is data for the process, and a line shows too little of it.
+        value = end.value if isinstance(end, ev.EffectResolved) else None
+        return isinstance(value, dict) or value == []
     return node.kind in ("query", "checkpoint", "changes", "strays")
 
 

@@ -140,6 +140,17 @@ def test_a_summary_is_shown_as_text(machine):
     assert f"Result: {output['summary']}\n" in shown and '"rounds": 2' in shown
 
 
+def test_a_steps_record_is_left_to_show(machine):
+    flow = machine.process("""
+        async def process(inputs, ctx):
+            await ctx.step(dict, tickets=3)
+            await ctx.step(str.upper, "ready")
+    """)
+    said = machine.creche("run", flow).stderr
+    assert "READY" in said and "tickets" not in said
+    assert "tickets" in machine.creche("show", machine.json("runs")[0]["runId"]).stdout
+
+
 def test_a_cut_is_told_and_a_failure_keeps_its_end(machine):
     cause = "and the true cause, which takes more than forty letters to tell, is at the end"
     flow = machine.process(f"""
