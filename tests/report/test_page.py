@@ -187,6 +187,15 @@ def test_a_pass_is_qualified_and_bookkeeping_shows_only_if_it_failed():
     assert "The answer, from an agent: approved" in page
 
 
+def test_a_formatter_that_passes_is_no_unguarded_check():
+    journal = Journal()
+    tidy = fx.ShellRequest("format", title="Tidy", guard=fx.Guard(protect=[], retry=False))
+    journal.do(tidy, {"exitCode": 0, "stdout": "", "stderr": "", "ok": True, "guarded": False})
+    journal.check(0)
+    page = page_of(journal.report(None))
+    assert "Checks, as each last ended: 1 passed." in page and "Tidy" not in page
+
+
 def test_a_failure_in_a_worktree_that_gave_way_needs_nobody():
     journal = Journal()
     made = [journal.do(fx.WorktreeRequest("create"), f"/w/{n}") for n in (0, 1)]

@@ -112,7 +112,17 @@ def work_of(
     _mark_superseded(all_work, entries)
     idle = {effect_id for effect_id, ruling in rulings.items() if ruling.is_idle}
     _mark_by_folder([w for w in all_work if w.effect_id not in idle], entries, workspace)
-    return [work for work in all_work if work.kind in _ALWAYS_TOLD or work.status == "failed"]
+    return [work for work in all_work if _is_told(work, entries[work.effect_id].asked.request)]
+
+
+def _is_told(work: WorkEntry, request: fx.Request) -> bool:
+    return work.status == "failed" or (work.kind in _ALWAYS_TOLD and not _is_tool(request))
+
+
+def _is_tool(request: fx.Request) -> bool:
+    """Whether a command ran as a check only for its sandbox, as a formatter does."""
+    guard = request.guard if isinstance(request, fx.ShellRequest) else None
+    return guard is not None and bool(guard.dry_run or (guard.protect == [] and not guard.retry))
 
 
 def judgements_of(verdicts: Sequence[RunVerdict], all_work: Sequence[WorkEntry]) -> list[Judgement]:
