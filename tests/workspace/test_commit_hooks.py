@@ -67,10 +67,16 @@ async def test_an_objection_goes_to_the_author_wherever_the_hooks_are(sh, team):
     assert len(await team.verdicts(view, "check")) == 1
 
 
-@pytest.mark.parametrize(("program", "lock"), [("pre-commit", "uv"), ("poetry", "poetry")])
-async def test_hooks_that_nobody_installed_run_in_the_projects_virtualenv(sh, team, program, lock):
-    sh(PLAIN + hook(f".venv/bin/{program}", NO_BAD))
-    sh(f"""echo 'repos: []' > .pre-commit-config.yaml; echo 'name = "pre-commit"' > {lock}.lock""")
+@pytest.mark.parametrize(
+    ("program", "settings"),
+    [
+        ("pre-commit", "echo 'repos: []' > .pre-commit-config.yaml"),
+        ("poetry", "echo 'repos: []' > .pre-commit-config.yaml; echo pre-commit > poetry.lock"),
+        ("lefthook", "echo 'pre-commit: {}' > lefthook.yml"),
+    ],
+)
+async def test_uninstalled_hooks_run_in_the_projects_virtualenv(sh, team, program, settings):
+    sh(PLAIN + hook(f".venv/bin/{program}", NO_BAD) + settings)
     sh("git add -Af; git commit -qm Hooks")
     view = await team.backlog("true", {"Set a": BAD_THEN_GOOD}, rounds=2)
 

@@ -108,6 +108,14 @@ async def test_a_hook_has_the_network_only_if_the_starting_files_need_it(
     assert not (machine.home / "notes").exists()
 
 
+async def test_nor_then_if_the_project_forbids_it(machine, sh, team, port):
+    machine.write(".creche/config.toml", "[sandbox]\nnetwork = false")
+    sh(f"echo 1 > old.txt; {COMMIT}")
+    machine.write(".git/hooks/pre-commit", f"#!/bin/sh\n{connecting(port)}\n").chmod(0o755)
+
+    assert "with no network" in (await team.backlog("true", ONE_TICKET)).error
+
+
 async def test_work_lands_though_a_check_has_deleted_all_it_could_of_git(sh, start):
     sh("echo one > a.txt; " + COMMIT)
 
