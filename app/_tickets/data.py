@@ -11,14 +11,25 @@ from typing import Any
 
 import yaml
 
-from creche._tickets.draft import Reading, paragraphs
+from creche._tickets.draft import Notices, Reading, paragraphs
 from creche._tickets.records import Record, drafts_of, urgency
 from creche._tickets.values import items_in, text_of
-from creche._tickets.vocabulary import BOOKKEEPING, KNOWN_FIELDS, Topic, key_of, topic_of
+from creche._tickets.vocabulary import (
+    ABOUT,
+    BOOKKEEPING,
+    GROUPS,
+    KNOWN_FIELDS,
+    LISTS,
+    NAMES,
+    PRIVATE,
+    Topic,
+    key_of,
+    topic_of,
+)
 
 _Path = tuple[str, ...]  # The keys that lead to a value.
 _SPACE = re.compile(r"\s*")
-_LISTS = ("tasks", "userstories", "issues", "tickets", "stories", "features", "items", "nodes")
+_FOR_AUTHORS = (Topic.NON_GOALS, Topic.NOTES, Topic.PROSE, Topic.DOCUMENT)
 _MOST_TITLE_ROWS = 20
 _LAST_ROW = re.compile(r"(grand )?totals?:?|`{3,}", re.IGNORECASE)
 _YAML_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
@@ -68,11 +79,13 @@ def read_values(values: Sequence[Any], tag: str | None = None) -> Reading:
             continue
         path = _chosen(paths, current_tag(value) or tag or "master")
         records += lists.pop(path)
-        reading.context = _around(value, path)
+        reading.context = _around(value, path, reading.notices)
         for other in lists:
             reading.notices.add(f"Only `{'.'.join(path)}` is read, and not", ".".join(other))
+    records = _without_other_kinds(records, reading.notices)
     reading.drafts = drafts_of(records)
-    if len(values) == 1 and isinstance(values[0], list):  # Release 0.3.0 read only such a list.
+    is_flat = not any(record.groups for record in records)
+    if is_flat and len(values) == 1 and isinstance(values[0], list):  # All that 0.3.0 could read.
         for record, draft in zip(sorted(records, key=urgency), reading.drafts, strict=True):
             body = map(text_of, record.values.get("body", []))
             draft.former_text = paragraphs(draft.title, *body)
@@ -87,10 +100,42 @@ def current_tag(state: Any) -> str | None:
     return None
 
 
-def _records(value: Any) -> list[Record]:
+def _without_other_kinds(records: Sequence[Record], notices: Notices) -> list[Record]:
+    """The records but those with none of a ticket's fields, such as the memories among beads."""
+    tickets = []
+    for position, record in enumerate(records, 1):
+        if record.names and not record.has("title", "body", "status", "done"):
+            name = f"number {position} {record.word('type')}".strip()
+            notices.add("Left out, as these records are no tickets", name)
+        else:
+            tickets.append(record)
+    return tickets
+
+
+def _records(value: Any, list_key: str = "") -> list[Record]:
+    """The records in a list. In place of a group, such as a phase, are those that it holds."""
     items = value if isinstance(value, list) else [value]
     members = [member for item in items for member in _unwrapped(item)]
-    return [Record(member.items() if isinstance(member, dict) else []) for member in members]
+    fields = [member if isinstance(member, dict) else {} for member in members]
+    return [record for member in fields for record in _ungrouped(member, list_key)]
+
+
+def _ungrouped(fields: dict[str, Any], list_key: str) -> list[Record]:
+    """The tickets that an object holds if it is a group, and else the object itself."""
+    record = Record(fields.items(), list_key)
+    is_group = list_key in GROUPS or not record.is_ticket
+    for name, value in fields.items():
+        key = key_of(name)
+        are_its_steps = key in NAMES["subtasks"] and not is_group
+        if key not in (*LISTS, *GROUPS) or not isinstance(value, list) or are_its_steps:
+            continue
+        held = _records(value, key)
+        if any(ticket.is_ticket for ticket in held) or (is_group and not held):
+            group = Record((pair for pair in fields.items() if pair[0] != name), list_key)
+            for ticket in held:
+                ticket.groups.insert(0, group)
+            return held
+    return [record]
 
 
 def _unwrapped(item: Any) -> list[Any]:
@@ -105,13 +150,15 @@ def _lists_in(value: Any, path: _Path) -> Iterator[tuple[_Path, list[Record]]]:
     if not isinstance(value, dict):
         return
     own = Record(value.items())
-    if own.is_ticket and own.has("id") and not any(key in own.values for key in _LISTS):
+    if own.is_ticket and own.has("id") and not any(key in own.values for key in (*LISTS, *GROUPS)):
         return  # It is a ticket itself.
     for key, member in value.items():
         if not isinstance(member, list):
             yield from _lists_in(member, (*path, key))
-        elif any(record.is_ticket for record in _records(member)):
-            yield (*path, key), _records(member)
+            continue
+        records = _records(member, key_of(key))
+        if any(record.is_ticket for record in records):
+            yield (*path, key), records
 
 
 def _is_aside(key: str) -> bool:
@@ -121,7 +168,7 @@ def _is_aside(key: str) -> bool:
 
 def _chosen(paths: list[_Path], tag: str) -> _Path:
     tagged = [path for path in paths if tag in path]
-    named = [path for path in tagged or paths if key_of(path[-1]) in _LISTS]
+    named = [path for path in tagged or paths if key_of(path[-1]) in LISTS]
     candidates = named or tagged or paths
     if len(candidates) > 1:
         names = ", ".join(f"`{'.'.join(path)}`" for path in candidates)
@@ -129,17 +176,31 @@ def _chosen(paths: list[_Path], tag: str) -> _Path:
     return candidates[0]
 
 
-def _around(value: dict[str, Any], path: _Path) -> str:
-    """What the objects that hold the list say besides, such as a description of the whole."""
+def _around(value: dict[str, Any], path: _Path, notices: Notices) -> str:
+    """What the objects that hold the list say of the work, such as a description of the whole.
+
+    Any other key may be a setting, such as a password, and so it is only named.
+    """
     parts = []
     for step in path:
         for key, member in value.items():
-            is_beside = key != step and (_is_aside(key) or not any(_lists_in({key: member}, ())))
-            is_text = isinstance(member, str | list) or topic_of(key)
-            if is_beside and is_text and items_in(member) and not BOOKKEEPING.search(key_of(key)):
+            if key == step or not items_in(member):
+                continue
+            is_other_list = any(_lists_in({key: member}, ()))  # Those have a notice of their own.
+            if _describes_work(key, member) and (_is_aside(key) or not is_other_list):
                 parts.append(f"{key}:\n{text_of(member)}")
+            elif not (is_other_list or BOOKKEEPING.search(key_of(key))):
+                notices.add("These fields are not read", key)
         value = value[step]
     return paragraphs(*parts)
+
+
+def _describes_work(key: str, value: Any) -> bool:
+    if PRIVATE.search(key_of(key)):
+        return False
+    # An object such as `project` is a tracker's record, with its settings.
+    is_about = ABOUT.fullmatch(key_of(key)) and isinstance(value, str | list)
+    return bool(is_about) or topic_of(key) in _FOR_AUTHORS
 
 
 def read_csv(text: str) -> Reading:

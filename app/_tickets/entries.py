@@ -22,7 +22,7 @@ _STEP_NUMBER = re.compile(
 _STATUS_LINE = re.compile(r"[-+*\s]*status[*\s]*:[*\s]*(?P<word>[^(,.]+).*", re.IGNORECASE)
 CHECKED = ("x", "X", "✓", "✔", "✅", "☑")
 _NO_ORDERS = (Topic.PUT_OFF, Topic.NON_GOALS, Topic.NOTES)
-_NO_BULLETS = (Topic.PROSE, Topic.DOCUMENT, Topic.PROCEDURE)
+_NO_BULLETS = (Topic.PROSE, Topic.UNCLEAR, Topic.DOCUMENT, Topic.PROCEDURE)
 
 
 class Form(IntEnum):
@@ -117,8 +117,9 @@ def steps_in(entry: Entry) -> list[Entry]:
 def adopt(parent: Entry, step: Entry) -> None:
     """Make a step a part of another, which is then only its heading."""
     step.parents = [*parent.parents, parent.draft]
-    if step.draft.is_open and parent.draft.is_done:
-        step.draft.why_left_out = "the task that it is part of is checked"
+    # A check on the parent does not outrank the step's own box: steps get added, or are forgotten.
+    if step.draft.is_open and parent.draft.is_done and parent.box not in CHECKED:
+        step.draft.why_left_out = "the task that it is part of is struck out or marked as done"
     elif step.draft.is_open and parent.box != "-":
         step.draft.why_left_out = parent.draft.why_left_out
 

@@ -16,7 +16,7 @@ from creche._tickets.entries import Entry, Form
 from creche._tickets.outline import COMMENT, FRONT_MATTER, Block, blocks_of, outside_code
 from creche._tickets.records import draft_of
 from creche._tickets.sections import sections_in
-from creche._tickets.vocabulary import Status, Topic, is_cancelled, status_of
+from creche._tickets.vocabulary import Status, Topic, is_cancelled, parts_of, status_of
 
 _ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
 _STATUS_FIELD = re.compile(r"^status:(.*)", re.IGNORECASE | re.MULTILINE)
@@ -84,6 +84,8 @@ def _surest_form(entries: Sequence[Entry]) -> Form:
     if not (current or past):
         lists = dict.fromkeys(f'"{e.block.ruling.text}"' for e in entries if e.block.ruling)
         only = f", only lists under {', '.join(lists)}" if lists else ""
+        if any(entry.block.topic is Topic.UNCLEAR for entry in entries):
+            only += ", which may be open or done. Give each item a box: `- [ ]` or `- [x]`"
         raise NotAList(f"it has no tickets{only}")
     forms = {entry.form for entry in current}
     if any(entry.form is Form.BULLET and entry.block.topic is Topic.TASKS for entry in current):
@@ -175,8 +177,7 @@ def _name_what_is_passed_over(
     for entry in entries:
         draft = entry.draft
         if entry.block in taken:
-            if draft.is_done and entry.form is Form.BULLET and entry.mark.isalpha():
-                notices.add("Taken for done, by a word in the title", draft.title)
+            _name_doubts(entry, notices)
             if draft.is_done and form is not Form.SECTION:
                 for box, title in read_entry.boxes_in(draft.body):
                     if not box:
@@ -186,6 +187,20 @@ def _name_what_is_passed_over(
             heading = entry.block.headings[-1:]
             where = f'the list under "{heading[0].text}"' if heading else draft.title
             notices.add("Not taken for tickets", where)
+
+
+def _name_doubts(entry: Entry, notices: Notices) -> None:
+    """Name a ticket whose status could be read in another way."""
+    draft = entry.draft
+    heading = entry.block.ruling
+    if draft.is_open and any(parent.is_done for parent in entry.parents):
+        notices.add("Taken for open, though the task that it is part of is checked", draft.number)
+    if not draft.is_done or entry.form is not Form.BULLET:
+        return
+    if entry.mark.isalpha():
+        notices.add("Taken for done, by a word in the title", draft.title)
+    elif heading and heading.topic is Topic.DONE and len(parts_of(heading.text)) > 1:
+        notices.add("Taken for done, by a word in the heading", f'the list under "{heading.text}"')
 
 
 def _name_stray_text(

@@ -10,7 +10,7 @@ from typing import Literal
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from creche._tickets.vocabulary import Status, Topic, mark_in, status_of, topic_of
+from creche._tickets.vocabulary import Status, Topic, mark_in, parts_of, status_of, topic_of
 
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(\w[\w -]*:.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
@@ -40,6 +40,9 @@ class Heading:
 
     @cached_property
     def topic(self) -> Topic | None:
+        first, *rest = parts_of(self.text)
+        if self.level == 1 and rest and topic_of(first) is Topic.DONE:
+            return Topic.UNCLEAR  # In a title, "Done" may be the name of the product.
         mark = "✓" if "[x]" in self.text.lower() else mark_in(self.text)
         if mark:
             return Topic.DONE if status_of(mark) is Status.DONE else Topic.PUT_OFF
@@ -74,7 +77,7 @@ class Block:
             if heading.topic in (Topic.DONE, Topic.PUT_OFF, Topic.NON_GOALS):
                 return heading
             is_only_a_title = heading.level == 1 and heading is not self.section
-            if heading.topic and not is_only_a_title:
+            if heading.topic is Topic.UNCLEAR or (heading.topic and not is_only_a_title):
                 found = heading
         return found
 

@@ -1,5 +1,6 @@
 """Makes tickets of records: objects in JSON or YAML, rows of a table, and front matter."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,8 @@ from creche._tickets.vocabulary import (
     ISSUE_KEY,
     KNOWN_FIELDS,
     NAMES,
+    PHASES,
+    TASK_LISTS,
     Status,
     is_cancelled,
     key_of,
@@ -24,7 +27,7 @@ _WHOLE_NUMBERS = ("number", "iid", "issueid")
 _NO = ("", "false", "no", "n", "0", "null", "none")
 # A date says that it has happened, but for the year 1, which is how Go writes none.
 _YES = re.compile(r"true|yes|y|x|1|(?!0001-).*(\d{4}|\d/\w+/\d).*")
-_NO_WORK = ("decision", "message", "event", "gate", "molecule", "milestone")  # Types, in beads.
+_NO_WORK = ("decision", "message", "event", "gate", "molecule", "milestone", "memory")  # Of beads.
 _WORD = re.compile(r"(?<!\S)[^\W\d_]+[.,;:!?]?(?!\S)")
 _FEWEST_WORDS = 4  # Of a sentence. A name or a date has fewer.
 _ORDERING_LINKS = ("blocks", "waitsfor", "dependson", "blockedby")
@@ -33,7 +36,9 @@ _ORDERING_LINKS = ("blocks", "waitsfor", "dependson", "blockedby")
 class Record:
     """The fields of one ticket. A name may be repeated, as in Jira's CSV."""
 
-    def __init__(self, fields: Iterable[tuple[str, Any]]) -> None:
+    def __init__(self, fields: Iterable[tuple[str, Any]], list_key: str = "") -> None:
+        self.list_key = list_key  # That of the list that has it, such as `tasks`.
+        self.groups: list[Record] = []  # Those that hold it, such as its phase, from the outermost.
         self.values: dict[str, list[Any]] = {}  # By key, those that are not empty.
         self.names: dict[str, str] = {}  # By key, each as it is written.
         for name, value in fields:
@@ -68,8 +73,10 @@ class Record:
 
     @property
     def is_ticket(self) -> bool:
-        """Whether it has a title. Anything may have a `name`, so that needs a status beside it."""
+        """Whether it has a title. Anything may have a `name`, so that needs more beside it."""
         if any(key in self.names for key in _SURE_TITLES):
+            return True
+        if self.list_key in TASK_LISTS and all(map(self.has, ("id", "title", "body"))):
             return True
         return self.has("status", "done") and (self.has("title") or "description" in self.names)
 
@@ -85,14 +92,43 @@ def drafts_of(records: Sequence[Record]) -> list[Draft]:
             raise ValueError(f"its ticket number {position} has an empty `title`")
         draft.number = "" if draft.id else str(position)
         draft.scope = draft.reference or ""  # Two issues may have the same words.
+        for group in record.groups:
+            _obey_group(draft, record, group)
         drafts[record] = draft
-    in_order = [drafts[record] for record in sorted(records, key=urgency)]
+    phases = _by_phase(records)
     # Ralph does one story at a time, and later ones rest on earlier ones without saying so.
-    is_ralphs = any("passes" in record.names for record in records)
-    if is_ralphs and not any(record.has("after", "blockers") for record in records):
-        for step, draft in enumerate(in_order):
-            draft.step = step
+    is_plan = len(phases) > 1 or any("passes" in record.names for record in records)
+    states_order = any(record.has("after", "blockers") for record in records)
+    in_order: list[Draft] = []
+    for number, phase in enumerate(phases):
+        for record in sorted(phase, key=urgency):
+            if is_plan and not states_order:
+                drafts[record].step = len(in_order)
+            elif len(phases) > 1:
+                drafts[record].step = number
+            in_order.append(drafts[record])
     return in_order
+
+
+def _by_phase(records: Sequence[Record]) -> list[list[Record]]:
+    def phases_of(record: Record) -> list[Record]:
+        return [group for group in record.groups if group.list_key in PHASES]
+
+    return [list(members) for _, members in itertools.groupby(records, phases_of)]
+
+
+def _obey_group(draft: Draft, record: Record, group: Record) -> None:
+    """Give a ticket what its phase or the like says: its text, and a status if that has ended."""
+    whole = paragraphs(*_title_and_body(group))
+    if whole:
+        draft.context = paragraphs(draft.context, f"It is a part of: {whole}")
+    draft.unread += _unread(group)
+    draft.unread += (f"{group.names[key]} of a group" for key in group.keys_of("blockers"))
+    is_done, why_left_out = _standing(group)
+    if draft.is_open and why_left_out:
+        draft.why_left_out = f"it is a part of a group, and {why_left_out}"
+    elif draft.is_open and not record.has("status", "done"):
+        draft.is_done = is_done
 
 
 def urgency(record: Record) -> tuple[float, str]:
@@ -223,10 +259,18 @@ def _comments(record: Record) -> Iterator[str]:
         if not isinstance(comment, dict):
             if not _is_count(comment):
                 yield f"A note on the ticket:\n{text_of(comment)}"
-        elif not (comment.get("system") or comment.get("isMinimized")):
+        elif not (comment.get("system") or comment.get("isMinimized") or _is_private(comment)):
             author = word_of(comment.get("author") or comment.get("user")) or "someone"
             text = text_of(comment.get("body") or comment.get("text") or comment)
             yield f"A comment on the ticket, by {author}:\n{text}"
+
+
+def _is_private(comment: Any) -> bool:
+    """Whether the tracker shows it only to some of those who see the ticket."""
+    fields = comment.items() if isinstance(comment, dict) else []
+    said = {key_of(name): text_of(value).casefold() not in _NO for name, value in fields}
+    is_marked = any(said.get(key) for key in ("internal", "confidential", "private", "visibility"))
+    return is_marked or not said.get("jsdpublic", True)  # As Jira's service desk has it.
 
 
 def _is_count(value: Any) -> bool:
@@ -291,6 +335,8 @@ def _unread(record: Record) -> Iterator[str]:
             yield name or "a column with no name"
     if any(_is_count(value) and int(value) for value in record.all("comments")):
         yield "comments, of which the file has only the number"
+    if any(map(_is_private, record.all("comments"))):
+        yield "comments that are internal or restricted"
 
 
 def _is_prose(value: Any) -> bool:

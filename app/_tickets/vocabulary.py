@@ -26,7 +26,7 @@ FIELDS = {
     "body": (
         "body description summary desc content prompt details design acceptancecriteria "
         "acceptance criteria steps teststrategy verification requirements files environment "
-        "context userstory userstorydescription taskdescription stepstoreproduce"
+        "context userstory userstorydescription taskdescription stepstoreproduce file test"
     ),
     "subtasks": "subtasks tasks checklist",
     "comments": "comments comment notes note implementationnotes discussions usernotescount",
@@ -50,6 +50,19 @@ FIELDS = {
 }
 NAMES = {role: names.split() for role, names in FIELDS.items()}
 KNOWN_FIELDS = frozenset(name for names in NAMES.values() for name in names)
+
+# The keys of lists: of tickets, and of groups that hold tickets. Phases are done in turn.
+TASK_LISTS = ("tasks", "userstories", "stories", "tickets")
+LISTS = (*TASK_LISTS, "issues", "features", "items", "nodes")
+PHASES = ("phases", "stages", "milestones", "sprints", "waves")
+GROUPS = (*PHASES, "epics", "groups", "categories", "sections")
+
+# The keys beside a list that describe the work, besides those with a `Topic`, such as `goals`.
+ABOUT = re.compile(
+    "(project|feature|product)?(title|name|description)|project|feature|objectives?|purpose|scope"
+    "|(tech)?stack|architecture|design|instructions|prompt|details|qualitygates|verification"
+)
+PRIVATE = re.compile("private|internal|confidential|secret")
 
 # What a tracker calls an issue. `US-001` is only a plan's number, and `UTF-8` a standard's.
 ISSUE_KEY = re.compile(r"#\d+|(?!(US|N?FR|REQ|SHA|UTF|ISO|RFC|AES)-)[A-Z][A-Z0-9]+-[1-9][\d.]*")
@@ -106,7 +119,8 @@ class Topic(Enum):
     NON_GOALS = auto()
     NOTES = auto()  # Not even its boxes are tickets.
     PROSE = auto()  # Its bullets are not tickets.
-    DOCUMENT = auto()  # The same, and only a spec or a manual has it.
+    UNCLEAR = auto()  # Its bullets may be open or done.
+    DOCUMENT = auto()  # As prose, and only a spec or a manual has it.
     PROCEDURE = auto()  # How to work through the list, which Creche does and no author needs.
 
 
@@ -155,11 +169,18 @@ _SHELVED = re.compile(r"\((future|deferred|post-mvp)\)|^\W*archive\W*$", re.IGNO
 _PARTS = re.compile(r"[:/&,—–]| - | and ", re.IGNORECASE)  # noqa: RUF001
 
 
+def parts_of(heading: str) -> list[str]:
+    """The keys of a heading's parts, of which "Done / Todo" has two."""
+    parts = _PARTS.split(_REMARK.sub("", _NUMBERING.sub("", heading)))
+    return [key for key in map(key_of, parts) if key] or [""]
+
+
 @functools.lru_cache(maxsize=1000)
 def topic_of(heading: str) -> Topic | None:
     """The topic that a heading's first or last words name, as in "Done (December)"."""
-    parts = _PARTS.split(_REMARK.sub("", _NUMBERING.sub("", heading)))
-    keys = [key_of(part) for part in parts]
+    keys = parts_of(heading)
+    if all(any(re.fullmatch(_TOPICS[t], key) for key in keys) for t in (Topic.DONE, Topic.TASKS)):
+        return Topic.UNCLEAR
     # "Goals and non-goals" has both, and "Dependencies & Execution Order" is named by its end.
     for key, topics in ((keys[0], _TOPICS), (keys[-1], [Topic.PROCEDURE, Topic.NOTES])):
         for topic in topics:

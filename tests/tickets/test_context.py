@@ -45,6 +45,33 @@ def test_a_ticket_has_the_text_of_its_own_section_and_that_of_none(read):
     ]
 
 
+@pytest.mark.parametrize("key", ["api_key", "dsn", "internal_notes", "env"])
+@pytest.mark.parametrize("value", ["Private", ["Private"], {"a": "Private"}])
+def test_of_the_keys_beside_a_list_only_those_on_the_work_are_context(read, key, value):
+    whole = {"description": "A shop.", "goals": ["Speed"], key: value, "tasks": [{"title": "A"}]}
+    found = read(json.dumps(whole), "list.json")
+    assert found.context == "description:\nA shop.\n\ngoals:\n- Speed"
+    assert found.ignored == [f"These fields are not read: {key}"]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"internal": True},
+        {"confidential": True},
+        {"visibility": {"type": "role", "value": "Administrators"}},
+        {"jsdPublic": False},
+    ],
+)
+def test_a_comment_that_is_not_for_all_is_withheld_and_named(read, mark):
+    notes = [{"body": "Private", **mark}, {"body": "Use commas.", "internal": False}]
+    issue = {"title": "A", "discussions": [{"notes": notes}]}
+    found = read(json.dumps({"todo": [issue], "blocked": [issue]}), "issues.json")
+    context = found.context_of(found.tickets[0])
+    assert context == "A comment on the ticket, by someone:\nUse commas."
+    assert found.ignored[-1].endswith("not read: comments that are internal or restricted")
+
+
 def test_a_folders_readme_is_context(read):
     read("- Use SQLite only.<!-- Private. -->", "tickets/README.md")
     Path("tickets/1.md").write_text("# Add the table")

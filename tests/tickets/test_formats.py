@@ -241,6 +241,43 @@ def test_a_list_that_its_key_sets_aside_is_named(read):
     assert found.ignored == ["Only `todo` is read, and not: blocked"]
 
 
+@pytest.mark.parametrize("other", [{"_type": "memory", "key": "a", "value": "B"}, {"schema": 2}])
+def test_a_record_that_is_no_ticket_is_left_out_and_named(read, other):
+    found = read(f'{{"id": "sh-a", "title": "A"}}\n{json.dumps(other)}', "issues.jsonl")
+    assert outline(found) == ("sh-a: A", "")
+    assert ["are no tickets: number 2" in said for said in found.ignored] == [True]
+
+
+def grouped(key, **second):
+    a, b, c = ({"id": name, "name": name.lower(), "description": "Do it."} for name in "ABC")
+    store = {"id": 1, "name": "Store", "description": "In one file.", "tasks": [a, b]}
+    return json.dumps({key: [store, {"title": "Page", "tasks": [c], **second}, {"tasks": []}]})
+
+
+@pytest.mark.parametrize(
+    ("text", "tickets"),
+    [
+        (grouped("phases"), ("A: a", "B: b < A", "C: c < B", "")),
+        (grouped("epics"), ("A: a", "B: b", "C: c", "")),
+        (grouped("phases", status="done"), ("A: a", "B: b < A", "C")),
+        (grouped("phases", status="deferred"), ("A: a", "B: b < A", "")),
+        (
+            grouped("phases", tasks=[{"id": "C", "title": "c", "dependsOn": []}]),
+            ("A: a", "B: b", "C: c < A B", ""),
+        ),
+    ],
+)
+def test_groups_hold_tickets_and_phases_are_done_in_turn(read, text, tickets):
+    found = read(text, "prd.json")
+    assert outline(found) == tickets
+    assert found.tickets[0].context == "It is a part of: Store\n\nIn one file."
+
+
+def test_the_tasks_of_a_ticket_are_its_steps(read):
+    found = read('{"stories": [{"title": "A", "tasks": [{"title": "B"}]}]}', "prd.json")
+    assert [(ticket.title, ticket.body) for ticket in found.tickets] == [("A", "- [ ] B")]
+
+
 def test_issues_keep_their_numbers(read):
     assert outline(read("Issue number,Title\n7,A\n6,B", "a.csv")) == ("7: A", "6: B", "")
 

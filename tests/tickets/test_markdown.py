@@ -45,6 +45,30 @@ def test_bullets_under_done_are_done(read, heading):
     assert (outline(found), found.ignored) == (("1: Add export", "2"), [])
 
 
+@pytest.mark.parametrize("heading", ["## Done / Todo", "## To do and done", "# Done - the app"])
+def test_a_heading_that_may_mean_open_or_done_decides_nothing(read, heading):
+    assert outline(read(f"{heading}\n- [ ] A\n- [x] B\n")) == ("1: A", "2")
+    assert outline(read(f"{heading}\n### Todo\n- A\n### Done\n- B\n")) == ("1: A", "2")
+    for between in ("", "### Store\n"):
+        with pytest.raises(ValueError, match=r"may be open or done\. Give each item a box"):
+            read(f"{heading}\n{between}- A\n")
+
+
+def test_a_heading_that_says_more_than_done_is_named(read):
+    found = read("## Todo\n- A\n## Done - March\n- B\n")
+    assert outline(found) == ("1: A", "2")
+    assert found.ignored == [
+        'Taken for done, by a word in the heading: the list under "Done - March"'
+    ]
+
+
+def test_a_required_step_of_a_checked_task_is_still_open(read):
+    steps = "  - [x] 1.1 A\n  - [ ] 1.2 B\n  - [ ]* 1.3 C\n"
+    found = read(f"- [x] 1. Store\n{steps}- [ ] 2. ~~Page~~\n  - [ ] 2.1 D\n- [ ] 3. E\n")
+    assert outline(found) == ("1.2: B", "3: E < 1.2", "1.1")
+    assert [said.rpartition(": ")[2] for said in found.ignored] == ["1.2", "C", "D"]
+
+
 @pytest.mark.parametrize("box", ["~", "!", "-", "?", "/", "b"])
 def test_an_odd_box_is_neither_open_nor_done(read, box):
     found = read(f"- [{box}] A\n- [ ] B\n- [ ] C (after 1)\n")
