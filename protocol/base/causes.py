@@ -9,11 +9,10 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from creche.protocol.base.text import shorten
+from creche.protocol.base.text import as_shown, shorten
 
 _LINE_CHARS = 500
 _MOST_DISTANCE = 8  # In lines.
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _LABEL = re.compile(r"^\w+ (error|ERR!)(?= |$)")  # As npm begins each line, even of its usage.
 _FAILURE = re.compile(
     r"(?i)(error|exception)\b|\bERR_|\b(fail(s|ed|ure)?|fatal|panicked|cannot|can't|unable|missing"
@@ -27,7 +26,7 @@ def cause_in(streams: Sequence[str], limit: int) -> str:
     lines: list[str] = []
     distances: list[int] = []
     for stream in streams:
-        own = _COLOUR.sub("", stream).strip().splitlines()
+        own = as_shown(stream).strip().splitlines()
         own = [shorten(line, _LINE_CHARS, "`creche logs`") for line in own]
         lines += own
         distances += _distances(own)

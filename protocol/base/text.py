@@ -8,6 +8,9 @@ from itertools import accumulate
 
 _LABEL_CHARS = 200  # A limit up to this is a label's, which has no room to explain a gap.
 _SEPARATOR_CHARS = 2
+_CONTROL = re.compile(r"(\n|\x1b\[[\d;?]*[A-Za-z])")  # A line's end, or an order to the terminal.
+_CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})A")
+_ERASE_LINE = "\x1b[2K"
 GAP = r" … | \[[\d,]+ characters are left out[^]]*\] "  # Matches what `shorten` puts in a middle.
 
 
@@ -50,9 +53,24 @@ def fitting(items: Iterable[str], room: int) -> int:
     return sum(total - _SEPARATOR_CHARS <= room for total in totals)
 
 
+def as_shown(output: str) -> str:
+    """A command's output as it would stay on a screen: with no colours, and no frames redrawn."""
+    lines: list[list[str]] = [[]]
+    for part in _CONTROL.split(output):
+        if part == "\n":
+            lines.append([])
+        elif part == _ERASE_LINE:
+            lines[-1].clear()
+        elif up := _CURSOR_UP.fullmatch(part):
+            del lines[max(1, len(lines) - int(up[1] or 1)) :]
+        elif not _CONTROL.fullmatch(part):
+            lines[-1].append(part)
+    return "\n".join(map("".join, lines))
+
+
 def end_of_output(stdout: str, stderr: str, limit: int, rest: str = "`creche logs`") -> str:
     """How a command's two streams end. A long one does not crowd out the other."""
-    streams = [text for text in (stdout.strip(), stderr.strip()) if text]
+    streams = [text for text in (as_shown(stdout).strip(), as_shown(stderr).strip()) if text]
     room = limit
     if len(streams) == 2:
         room = max(limit // 2, limit - min(map(len, streams)))

@@ -3,6 +3,7 @@
 import pytest
 
 from creche.protocol.base.causes import cause_in
+from creche.protocol.base.text import end_of_output
 
 LOG = "".join(f"copying src/module_{n}.py\n" for n in range(300))
 USAGE = "".join(f"npm error   --option-{n}\n" for n in range(300))
@@ -29,3 +30,13 @@ def test_the_cause_is_kept(stdout, stderr, cause):
 
 def test_short_output_is_whole():
     assert cause_in([LOG[:1000], "It broke.\n"], 2000) == f"{LOG[:1000]}\nIt broke."
+
+
+@pytest.mark.parametrize(
+    "read", [lambda text: cause_in([text], 500), lambda text: end_of_output("", text, 500)]
+)
+def test_colours_and_a_spinners_frames_are_left_out(read):
+    erase = "\x1b[1G\x1b[2K\x1b[1A\x1b[1G\x1b[2K"
+    frames = "".join(f"{mark} Running\n  {mark} prettier{erase}" for mark in "|/-" * 50)
+    output = f"Begun\n\x1b[?25l{frames}√ Running\n\x1b[?25h\x1b[31mtype may not be empty\x1b[39m\n"
+    assert read(output) == "Begun\n√ Running\ntype may not be empty"

@@ -30,7 +30,6 @@ from creche.actors.workspace.files import remove, scratch
 from creche.actors.workspace.git import commits, ignored
 from creche.actors.workspace.guard.memory import record_of
 from creche.actors.workspace.guard.own_builds import entering, git_config
-from creche.actors.workspace.guard.runners.events import COLOUR
 from creche.actors.workspace.plain_paths import plain_records
 from creche.actors.workspace.records import load, save
 from creche.actors.workspace.worktree import checkout, tool_settings
@@ -41,7 +40,7 @@ from creche.actors.workspace.worktree.setup import WorktreeSetup
 from creche.actors.workspace.worktree.worktree import RunWorktree
 from creche.protocol.base.errors import TaskFailed
 from creche.protocol.base.record import Record
-from creche.protocol.base.text import end_of_output
+from creche.protocol.base.text import as_shown, end_of_output
 from creche.protocol.journal.changes import Snapshot
 from creche.protocol.journal.commits import HookResult
 from creche.protocol.journal.effects import ShellRequest, WorktreeRequest
@@ -300,7 +299,7 @@ class _Committer:
             return HookResult(message=left, replaced=replaced)
 
         disks.excuse_failure()
-        plain = (COLOUR.sub("", stream.text) for stream in (command.stdout, command.stderr))
+        plain = (as_shown(stream.text) for stream in (command.stdout, command.stderr))
         stdout, stderr = map(git.context.secrets.hide, plain)
         output = end_of_output(stdout, stderr, _OUTPUT_CHARS)
         cause = _cause_of(output, sandbox)
