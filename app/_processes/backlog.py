@@ -62,7 +62,7 @@ async def process(inputs: Inputs, ctx: Context) -> Outcome:
             return Outcome(summary, branch, lineup.in_order())
         if left and earlier.behind:
             ctx.warn(f"{branch} lacks {earlier.behind} of your commits, so the tickets do too.")
-        ctx.log(f"{left} of {len(found.tickets)} open tickets are left to land on {branch}.")
+        ctx.log(f"{left} of {len(found.tickets)} tickets are left to land on {branch}.")
         night = Night(inputs, ctx, branch, earlier.tip, lineup, earlier.prefix)
         if left:
             await night.check_the_start()

@@ -20,7 +20,7 @@ project's checks pass and a reviewer finds the ticket wholly met. Tickets run si
   Leave out what the project has already, and what the goal does not ask for.
 - A ticket is one change of behaviour, of a few hundred lines at most, with its own tests and
   documentation. Make none only for tests, for research, or for what needs a person or the network.
-  The checks must pass after each one, without those that follow it.
+  One may add a dependency. The checks must pass after each one, without those that follow it.
 - `title` is one imperative line, of under 70 characters.
 - `body` says in a few sentences what to change and where. Name real files and functions. Spell out
   any new name that two tickets share, in both. Name no ticket by number, and write no code.
