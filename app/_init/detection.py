@@ -44,9 +44,9 @@ def _cargo(project: Project) -> Proposal | None:
     if not is_guess:
         tools.append("rustfmt")
     steps += [
-        Step("fix", "cargo fmt --all", is_guess=is_guess),
+        Step("fix", "cargo fmt --all", is_guess=is_guess, tool="rustfmt"),
         Step("check", "cargo test --workspace"),
-        Step("check", "cargo fmt --all --check", is_guess=is_guess),
+        Step("check", "cargo fmt --all --check", is_guess=is_guess, tool="rustfmt"),
     ]
     if clippy := _clippy(project):
         tools.append("Clippy")

@@ -192,7 +192,7 @@ def _steps_of(tool: Tool, manager: Manager, scripts: list[Script]) -> list[Step]
         if script.role == tool.role or program in script.text:
             commands[script.setting] = None
     return [
-        Step(setting, f"{manager.run_tool} {command}", is_guess=True)
+        Step(setting, f"{manager.run_tool} {command}", is_guess=True, tool=program)
         for setting, command in commands.items()
         if command
     ]

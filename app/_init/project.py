@@ -32,6 +32,7 @@ class Step(NamedTuple):
     command: str
     otherwise: str | None = None  # What to try in its place, if it fails.
     is_guess: bool = False  # Whether nothing in the project asks for it, so that it may well fail.
+    tool: str | None = None  # The guesses that name one tool are left out together.
 
 
 class Proposal(NamedTuple):

@@ -43,8 +43,8 @@ def _arguments(command: str, project: Project) -> str:
 def _formatter(command: str, project: Project, is_guess: bool = False) -> list[Step]:
     arguments = _arguments(command, project) or "."
     return [
-        Step("fix", f"{command} {arguments}", is_guess=is_guess),
-        Step("check", f"{command} --check {arguments}", is_guess=is_guess),
+        Step("fix", f"{command} {arguments}", is_guess=is_guess, tool=command),
+        Step("check", f"{command} --check {arguments}", is_guess=is_guess, tool=command),
     ]
 
 

@@ -35,6 +35,7 @@ class Trial:
     on_end: Callable[[Tried], None]
     tried: list[Tried] = field(default_factory=list)
     warnings: Sequence[str] = ()
+    _left_out: set[str] = field(default_factory=set)  # Tools of which a guess has failed.
 
     async def run(self, folder: Path) -> None:
         async with _scratch_supervisor() as supervisor:
@@ -82,6 +83,8 @@ class Trial:
         return not fault
 
     async def _try(self, step: Step, baseline: Baseline) -> Tried:
+        if step.tool in self._left_out:  # To see a check fail can take minutes.
+            return Tried(step.setting, step.command, "skipped")
         self.on_start(step.command)
         tests = None
         if step.setting == "check":
@@ -93,6 +96,8 @@ class Trial:
         if fault and step.otherwise:
             return await self._try(step._replace(command=step.otherwise, otherwise=None), baseline)
         if fault and step.is_guess:
+            if step.tool:
+                self._left_out.add(step.tool)
             cause = _without_pointers(fault).partition("\n")[0]
             return Tried(step.setting, step.command, "skipped", cause)
         return _ended(step.setting, step.command, fault, tests)

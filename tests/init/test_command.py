@@ -97,6 +97,16 @@ def test_a_guess_that_fails_is_left_out_and_a_lock_may_edit(machine):
     assert settings["lock"] == "go mod tidy" and "fix" not in settings
 
 
+def test_a_formatter_that_is_left_out_is_not_tried_as_a_check(machine):
+    machine.write("Cargo.toml", "")
+    commit_all(machine)
+    (machine.bin / "cargo").write_text('#!/bin/sh\n[ "$*" != "fmt --all" ] || echo >> Cargo.toml\n')
+    (machine.bin / "cargo").chmod(0o755)
+    steps = json.loads(machine.creche("init", "--json").stdout)["steps"]
+    skipped = [step["command"] for step in steps if step["status"] == "skipped"]
+    assert skipped == ["cargo fmt --all", "cargo fmt --all --check"]
+
+
 def test_a_file_that_exists_is_only_tried(machine, npm_project):
     npm_project()
     text = 'check = "true"\nsetup = "touch ready"\nlock = "false"\n'
