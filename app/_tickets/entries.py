@@ -16,7 +16,7 @@ _ITEM = re.compile(
 )
 _BOXED_LINE = re.compile(rf"\s*(?:[-+*]|\d+[.)]) +{_BOX} *(?P<title>.*)")
 _STEP_NUMBER = re.compile(
-    r"(?P<bold>\*\*)?(?:(?P<id>T\d{3,}[a-zA-Z]?)(?=[\s*])|(?P<number>\d+(?:\.\d+)+[a-z]?)[.:]?"
+    r"(?P<bold>\*\*)?(?:(?P<id>T-?\d{3,}[a-zA-Z]?)(?=[\s*])|(?P<number>\d+(?:\.\d+)+[a-z]?)[.:]?"
     r"|Task (?P<task>\d[\d.]*):)(?P<closed>\*\*:?)?\s+(?:[-—] )?(?P<title>.+)"
 )
 _STATUS_LINE = re.compile(r"[-+*\s]*status[*\s]*:[*\s]*(?P<word>[^(,.]+).*", re.IGNORECASE)
@@ -66,11 +66,7 @@ def of_item(block: Block, lines: Sequence[str]) -> Entry:
     entry = Entry(Form.BULLET if box is None else Form.BOX, draft, [block], box)
     entry.is_numbered_after_box = box is not None and bool(head["inner"])
     if box is not None and (found := _STEP_NUMBER.fullmatch(draft.title)):
-        entry.form = Form.BOX if found["task"] else Form.STEP
-        draft.id = found["id"] or ""
-        draft.number = found["number"] or found["task"] or ""
-        is_still_bold = found["bold"] and not found["closed"]
-        draft.title = found["title"].replace("**", "", 1) if is_still_bold else found["title"]
+        _number(entry, found)
     if struck or box in CHECKED:
         draft.is_done = True
     elif box:
@@ -81,6 +77,28 @@ def of_item(block: Block, lines: Sequence[str]) -> Entry:
         entry.mark = "✓" if box is None and title.startswith(CHECKED[2:]) else mark_in(title)
         obey_mark(draft, entry.mark, has_box=box is not None)
     return entry
+
+
+def _number(entry: Entry, found: re.Match[str]) -> None:
+    """Move a step's number out of its title."""
+    draft = entry.draft
+    entry.form = Form.BOX if found["task"] else Form.STEP
+    draft.id = found["id"] or ""
+    draft.number = found["number"] or found["task"] or ""
+    is_still_bold = found["bold"] and not found["closed"]
+    draft.title = found["title"].replace("**", "", 1) if is_still_bold else found["title"]
+
+
+def steps_among(bullets: list[Entry]) -> list[Entry]:
+    """The bullets. If most have an id such as `T001`, it is a plan, and only their lists count."""
+    heads = {entry: _STEP_NUMBER.fullmatch(entry.draft.title) for entry in bullets}
+    steps = {entry: found for entry, found in heads.items() if found and found["id"]}
+    if len(steps) * 2 <= len(bullets):
+        return bullets
+    for entry, found in steps.items():
+        _number(entry, found)
+    lists = {entry.block.group for entry in steps}
+    return [entry for entry in bullets if entry.block.group in lists]
 
 
 def unnumber(entry: Entry) -> None:

@@ -36,6 +36,7 @@ def read_markdown(text: str, name: str) -> Reading:
     tickets = _without_parents(_of_form(entries, form))
     if form is Form.BULLET:
         documents.require_list(blocks, tickets, name)
+        tickets = read_entry.steps_among(tickets)
     if form is Form.BOX:
         documents.require_tickets_in_phases(entries, tickets)
     _make_numbers_unique(tickets)

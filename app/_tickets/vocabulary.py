@@ -159,6 +159,7 @@ _TOPICS = {
     Topic.PROCEDURE: (
         "format|executionorder|executionflow|parallel(execution)?(examples?|opportunities)"
         "|implementationstrategy|taskgenerationrules|taskdependencygraph|progresstracking"
+        "|howto(read|use)(this.*)?"
     ),
 }
 _TICK = "[✅✓✔☑]"

@@ -62,6 +62,20 @@ def test_a_heading_that_says_more_than_done_is_named(read):
     ]
 
 
+@pytest.mark.parametrize("box", ["", "[ ] "])
+@pytest.mark.parametrize(("head", "name"), [("T00{}", "T00"), ("**T-00{}** —", "T-00")])
+def test_a_plan_is_known_by_its_ids_with_or_without_boxes(read, box, head, name):
+    a, b = (f"- {box}{head.format(number)} Step {number}\n" for number in (1, 2))
+    found = read(f"## Manners\n- Go in order\n## Store\n{a}## Page\n{b}")
+    assert outline(found) == (f"{name}1: Step 1", f"{name}2: Step 2 < {name}1", "")
+    assert found.ignored == ([] if box else ['Not taken for tickets: the list under "Manners"'])
+
+
+def test_advice_on_how_to_read_the_list_is_no_ticket(read):
+    found = read("## How to read this file\n- Go in order\n## Store\n- Add it\n")
+    assert [ticket.title for ticket in found.tickets] == ["Add it"]
+
+
 def test_a_required_step_of_a_checked_task_is_still_open(read):
     steps = "  - [x] 1.1 A\n  - [ ] 1.2 B\n  - [ ]* 1.3 C\n"
     found = read(f"- [x] 1. Store\n{steps}- [ ] 2. ~~Page~~\n  - [ ] 2.1 D\n- [ ] 3. E\n")
