@@ -15,7 +15,7 @@ from creche._tickets.draft import Draft, NotAList, Notices, Reading
 from creche._tickets.entries import Entry, Form
 from creche._tickets.outline import COMMENT, FRONT_MATTER, Block, blocks_of, outside_code
 from creche._tickets.records import draft_of
-from creche._tickets.sections import sections_in
+from creche._tickets.sections import join_sections, sections_in
 from creche._tickets.vocabulary import Status, Topic, is_cancelled, parts_of, status_of
 
 _ANY_ITEM = re.compile(r"^\s*(?:[-+*]|\d+[.)]) +(?!\[[xX]\])(?:\[ ?\] +)?(.+)", re.MULTILINE)
@@ -39,6 +39,7 @@ def read_markdown(text: str, name: str) -> Reading:
         tickets = read_entry.steps_among(tickets)
     if form is Form.BOX:
         documents.require_tickets_in_phases(entries, tickets)
+        join_sections(tickets, blocks)
     _make_numbers_unique(tickets)
     _obey_front_matter(text, tickets)
 

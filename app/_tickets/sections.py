@@ -4,10 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from creche._tickets.draft import Draft
+from creche._tickets.draft import Draft, paragraphs
 from creche._tickets.entries import CHECKED, Entry, Form, boxes_in, obey_mark, of_item
 from creche._tickets.outline import Block, Heading, joined
-from creche._tickets.vocabulary import Topic, mark_in
+from creche._tickets.vocabulary import Topic, key_of, mark_in
 
 _NAMED = re.compile(
     r"""
@@ -28,14 +28,36 @@ _Sections = dict[Heading, list[Block]]  # Each heading, with its own block and a
 
 def sections_in(blocks: Sequence[Block]) -> list[Entry]:
     """An entry for each heading that names a task, and has no other such under it."""
+    sections = _by_heading(blocks)
+    tasks = _named(sections) or _numbered(sections)
+    above = {outer for heading in tasks for outer in sections[heading][0].headings[:-1]}
+    return [_entry(found, sections[h]) for h, found in tasks.items() if h not in above]
+
+
+def join_sections(boxes: Sequence[Entry], blocks: Sequence[Block]) -> None:
+    """Give each numbered box the section of the same number and title, as in a plan's checklist."""
+    sections = {key_of(heading.text): under for heading, under in _by_heading(blocks).items()}
+    items = {entry.block for entry in boxes}
+    for entry in boxes:
+        draft = entry.draft
+        section = sections.get(key_of(draft.number + draft.title))
+        if draft.number and section and items.isdisjoint(section):
+            draft.body = paragraphs(draft.body, _text_under(section))
+            entry.blocks = [*entry.blocks, *section]
+            entry.form = Form.STEP
+
+
+def _by_heading(blocks: Sequence[Block]) -> _Sections:
     sections: _Sections = defaultdict(list)
     for block in blocks:
         for heading in block.headings:
             if not heading.is_label:
                 sections[heading].append(block)
-    tasks = _named(sections) or _numbered(sections)
-    above = {outer for heading in tasks for outer in sections[heading][0].headings[:-1]}
-    return [_entry(found, sections[h]) for h, found in tasks.items() if h not in above]
+    return sections
+
+
+def _text_under(section: Sequence[Block]) -> str:
+    return joined(section[1:]).removesuffix("---").strip()
 
 
 def _named(sections: _Sections) -> dict[Heading, re.Match[str]]:
@@ -63,7 +85,7 @@ def _numbered(sections: _Sections) -> dict[Heading, re.Match[str]]:
 def _entry(found: re.Match[str], blocks: Sequence[Block]) -> Entry:
     heading = found.string
     title = found["title"].strip("*~ ") or heading
-    body = joined(blocks[1:]).removesuffix("---").strip()
+    body = _text_under(blocks)
     draft = Draft(title, body, id=found["id"] or "", number=found["number"] or "")
     items = (of_item(block, block.lines) for block in blocks if block.kind == "item")
     draft.former_parts = [item.draft.former_text for item in items if item.box == ""]

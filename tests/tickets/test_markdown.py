@@ -76,6 +76,14 @@ def test_advice_on_how_to_read_the_list_is_no_ticket(read):
     assert [ticket.title for ticket in found.tickets] == ["Add it"]
 
 
+def test_a_checklist_of_a_plans_sections_has_their_text_and_their_order(read):
+    checklist = "## Checklist\n- [x] 1. A\n- [ ] 2. B\n- [ ] 3. C\n"
+    found = read(f"{checklist}## 1. A\nOld.\n## 2. B\n- In red\n\n---\n## 3. C\nIn blue.\n")
+    assert (outline(found), found.ignored) == (("2: B", "3: C < 2", "1"), [])
+    assert [ticket.body for ticket in found.tickets] == ["- In red", "In blue."]
+    assert "In red" not in found.context_of(found.tickets[1])
+
+
 def test_a_required_step_of_a_checked_task_is_still_open(read):
     steps = "  - [x] 1.1 A\n  - [ ] 1.2 B\n  - [ ]* 1.3 C\n"
     found = read(f"- [x] 1. Store\n{steps}- [ ] 2. ~~Page~~\n  - [ ] 2.1 D\n- [ ] 3. E\n")
