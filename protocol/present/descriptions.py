@@ -163,7 +163,7 @@ def _worktree_result(request: WorktreeRequest, value: Any) -> str:
         case "conventions":
             return ""
         case "hooks":
-            return msgspec.convert(value, HookResult).objection or "passed"
+            return msgspec.convert(value, HookResult).objection
         case _:
             return as_text(value)
 
