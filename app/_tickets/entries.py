@@ -16,7 +16,8 @@ _ITEM = re.compile(
 )
 _BOXED_LINE = re.compile(rf"\s*(?:[-+*]|\d+[.)]) +{_BOX} *(?P<title>.*)")
 _STEP_NUMBER = re.compile(
-    r"(?P<bold>\*\*)?(?:(?P<id>T-?\d{3,}[a-zA-Z]?)(?=[\s*])|(?P<number>\d+(?:\.\d+)+[a-z]?)[.:]?"
+    r"(?P<bold>\*\*)?(?:(?P<id>T-?\d{3,}[a-zA-Z]?)(?=[\s*])"
+    r"|(?P<number>(?:[A-Z](?:\d*-)?)?\d+(?:\.\d+)+[a-z]?)[.:]?"  # Such as 2.1, A2.1 or P0-2.1.
     r"|Task (?P<task>\d[\d.]*):)(?P<closed>\*\*:?)?\s+(?:[-—] )?(?P<title>.+)"
 )
 _STATUS_LINE = re.compile(r"[-+*\s]*status[*\s]*:[*\s]*(?P<word>[^(,.]+).*", re.IGNORECASE)

@@ -28,6 +28,8 @@ _FAILING_TEST = re.compile(
     r"|\btests?\b.*\bfail (first|initially|before impl|until)|^\W*(?-i:RED)\b",
     re.IGNORECASE,
 )
+_WRITES_TESTS = re.compile(r"\W*(write|add|create) ([\w-]+ ){0,2}tests? for\b", re.IGNORECASE)
+_RUNS_TESTS = re.compile(r"\W*(run|verify|confirm|ensure)\b.*\btests\b", re.IGNORECASE)
 _TESTS_COME_LAST = (
     "The plan has these tests written first, to fail. But every commit must pass the check, so "
     "this ticket comes after the code that they test, and they must now pass."
@@ -110,16 +112,21 @@ def _follow_waves(entries: Sequence[Entry], blocks: Sequence[Block]) -> None:
 
 
 def _put_failing_tests_last(entries: Sequence[Entry], notices: Notices) -> None:
-    """Move tests that are meant to fail to the end of their phase, or else of the plan."""
+    """Move tests that are meant to fail behind the code of their phase, or else of the plan.
+
+    A plan that has one such step works test first, so any step that writes tests is another.
+    """
+    if not any(map(_is_meant_to_fail, entries)):
+        return
     entries = [entry for entry in entries if entry.draft.is_open]
     end_of_plan = _last_step(entries)
     for _, members in itertools.groupby(entries, lambda e: phase_of(e) or e.block.section):
         phase = list(members)
-        tests = [entry for entry in phase if _is_meant_to_fail(entry)]
-        code = [entry for entry in phase if not _is_meant_to_fail(entry)]
+        tests = [entry for entry in phase if _is_meant_to_fail(entry) or _writes_tests(entry)]
+        code = [e for e in phase if e not in tests and not _RUNS_TESTS.match(e.draft.title)]
         end = _last_step(code) if code else end_of_plan
         for draft in (entry.draft for entry in tests):
-            if draft.step is not None and draft.step < end:
+            if draft.step is not None and (draft.step < end or (code and draft.step == end)):
                 draft.step = end + draft.step / (end + 1)  # Before the next, and still in order.
                 draft.is_test_first = True
                 draft.context = paragraphs(draft.context, _TESTS_COME_LAST)
@@ -135,6 +142,10 @@ def _last_step(entries: Sequence[Entry]) -> float:
 
 def phase_of(entry: Entry) -> Heading | None:
     return next((heading for heading in entry.block.headings if _PHASE.match(heading.text)), None)
+
+
+def _writes_tests(entry: Entry) -> bool:
+    return entry.form is not Form.SECTION and bool(_WRITES_TESTS.match(entry.draft.title))
 
 
 def _is_meant_to_fail(entry: Entry) -> bool:

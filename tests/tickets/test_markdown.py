@@ -223,3 +223,25 @@ def test_prose_is_not_compared_with_every_title(read, monkeypatch):
     monkeypatch.setattr(difflib, "get_close_matches", lambda _, names, **__: compared.extend(names))
     found = read("".join(f"- Add part {n}\n  After the build, look at it.\n" for n in range(50)))
     assert (len(found.tickets), compared) == (50, [])
+
+
+def test_a_steps_number_may_begin_with_its_priority(read):
+    found = read("- [x] **P0-1.1** Add it\n- [ ] **P0-1.2** Use it\n- [ ] **P1-1.1** Show it\n")
+    steps = [(ticket.id, ticket.title, ticket.after) for ticket in found.tickets]
+    assert steps == [("P0-1.2", "Use it", ()), ("P1-1.1", "Show it", ("P0-1.2",))]
+
+
+def test_a_test_first_plan_has_its_code_then_its_tests_and_then_their_run(read):
+    steps = (
+        "- [ ] T002 [P] Write unit tests for the basket\n"
+        "- [ ] T003 [P] Implement the basket\n"
+        "- [ ] T004 Run all tests and verify that they pass\n"
+    )
+    first = read(f"## Phase 1\n- [ ] T001 Write a failing test of the total\n{steps}")
+    assert {ticket.id: ticket.after for ticket in first.tickets} == {
+        "T003": (),
+        "T001": ("T003",),
+        "T002": ("T001",),
+        "T004": ("T002",),
+    }
+    assert [ticket.after for ticket in read(steps).tickets] == [(), (), ("T002", "T003")]
