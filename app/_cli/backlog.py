@@ -149,6 +149,8 @@ def _list(inputs: str | None, pairs: tuple[str, ...], as_json: bool) -> None:
     for ticket in found:
         ticket.summary = ticket.summary and Account.read(ticket.summary).summary
     if as_json:
+        for sentence in listed.ignored:
+            click.echo(f"{one_line(sentence)}.", err=True)
         echo_json({"branch": progress.branch or named, "tickets": found})
         return
 

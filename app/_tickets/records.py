@@ -18,6 +18,7 @@ from creche._tickets.vocabulary import (
     Status,
     is_cancelled,
     key_of,
+    rank_of,
     status_of,
 )
 
@@ -132,11 +133,15 @@ def _obey_group(draft: Draft, record: Record, group: Record) -> None:
 
 
 def urgency(record: Record) -> tuple[float, str]:
-    """A key that puts the most urgent first: by its priority, if that is a number."""
+    """A key that puts the most urgent first: by its priority."""
     word = record.word("priority")
     priority = float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else math.inf
     if priority == 0 and "identifier" in record.values:  # To Linear, 0 means none.
         priority = math.inf
+    # A plan's steps rest on those above them, so there only a number gives another order.
+    is_step = "passes" in record.names or record.groups
+    if not is_step and (rank := rank_of(word)) is not None:
+        priority = rank
     # Beads are sorted by ids that are hashes, so the order of writing is that of their dates.
     return priority, record.word("created") if _is_bead(record) else ""
 
@@ -208,7 +213,7 @@ def _standing(record: Record) -> tuple[bool, str]:
     if Status.DONE in statuses:
         return True, ""
     if words and Status.OPEN not in statuses:
-        return False, f"its status, `{words[0]}`, is not known to mean open or done"
+        return False, f"its status, `{words[0]}`, is not known to mean open or done, as `To Do` is"
     for key in record.keys_of("left out"):
         if str(record.values[key][0]).casefold() not in _NO:
             return False, f"it has `{record.names[key]}`"

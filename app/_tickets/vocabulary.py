@@ -106,6 +106,21 @@ def status_of(word: str) -> Status | None:
     return next((s for s, words in _STATUSES.items() if re.fullmatch(words, key)), None)
 
 
+_PRIORITIES = (
+    "p0|highest|urgent|critical|blocker",
+    "p1|high|major",
+    "p2|medium|normal",
+    "p3|low|minor",
+    "p4|lowest|trivial",
+)
+
+
+def rank_of(priority: str) -> int | None:
+    """A priority's word as a number, from 0 for the most urgent."""
+    key = key_of(priority)
+    return next((rank for rank, words in enumerate(_PRIORITIES) if re.fullmatch(words, key)), None)
+
+
 def is_cancelled(word: str) -> bool:
     return bool(re.fullmatch(_CANCELLED, key_of(word)))
 

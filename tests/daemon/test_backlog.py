@@ -40,6 +40,7 @@ def test_the_preview_needs_no_daemon_and_shows_the_order_the_agents_and_the_call
     assert "TODO.md: 2 open, 1 checked off" in shown and "Totals  after 2" in shown
     assert "Non-goals" in shown and "ann writes" in shown and "make test" in shown
     assert "first   2\n" in shown and "4 if all goes well, and 8 if" in shown
+    assert "Non-goals" in machine.creche("backlog", "--json").stderr
     assert "\x1b" not in shown and "\x07" not in shown
     assert not machine.processes()
 

@@ -282,6 +282,14 @@ def test_issues_keep_their_numbers(read):
     assert outline(read("Issue number,Title\n7,A\n6,B", "a.csv")) == ("7: A", "6: B", "")
 
 
+@pytest.mark.parametrize(("more", "order"), [({}, "CBAD"), ({"passes": False}, "ABCD")])
+def test_the_most_urgent_word_leads_except_in_a_plan(read, more, order):
+    priorities = {"A": "low", "B": "Medium", "C": "HIGH", "D": "No priority"}
+    tasks = [{"title": title, "priority": word} | more for title, word in priorities.items()]
+    found = read(json.dumps(tasks), "tasks.json")
+    assert "".join(ticket.title for ticket in found.tickets) == order
+
+
 def test_beads_of_one_priority_begin_with_the_oldest(read):
     days = {"sh-a.1": "01", "sh-a.10": "03", "sh-a.2": "02"}
     beads = [
