@@ -18,7 +18,7 @@ from creche._tickets.vocabulary import (
     Status,
     is_cancelled,
     key_of,
-    rank_of,
+    priority_of,
     status_of,
 )
 
@@ -133,17 +133,19 @@ def _obey_group(draft: Draft, record: Record, group: Record) -> None:
 
 
 def urgency(record: Record) -> tuple[float, str]:
-    """A key that puts the most urgent first: by its priority."""
+    """A key that puts the most urgent first: by its priority, and then by its rank."""
     word = record.word("priority")
     priority = float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else math.inf
     if priority == 0 and "identifier" in record.values:  # To Linear, 0 means none.
         priority = math.inf
     # A plan's steps rest on those above them, so there only a number gives another order.
     is_step = "passes" in record.names or record.groups
-    if not is_step and (rank := rank_of(word)) is not None:
-        priority = rank
-    # Beads are sorted by ids that are hashes, so the order of writing is that of their dates.
-    return priority, record.word("created") if _is_bead(record) else ""
+    if not is_step and (named := priority_of(word)) is not None:
+        priority = named
+    if _is_bead(record):  # Their ids are hashes, so the order of writing is that of their dates.
+        return priority, record.word("created")
+    rank = record.word("rank")  # Jira's is a text, which sorts as its board does.
+    return priority, rank.zfill(9) if rank.isdecimal() else rank
 
 
 def _is_bead(record: Record) -> bool:

@@ -38,6 +38,7 @@ FIELDS = {
     "labels": "labels tags",
     "type": "issuetype worktype type",
     "priority": "ordinal priority",
+    "rank": "rank",
     "after": "after",
     "blockers": (
         "dependson dependencies depends deps blockedby isblockedby blockers prerequisites "
@@ -74,7 +75,7 @@ BOOKKEEPING = re.compile(
     r"|url|link|ids?$|^self$|^expand$|^is|typename|version|total|count|pageinfo|results|token"
     r"|author|assign|report|owner|user|watch|vote|reaction|team|lock|confidential|security"
     r"|project|milestone|sprint|cycle|epic|parent|component|categor|initiative|roadmap|^sla"
-    r"|estimat|point|weight|rank|progress|work(ratio|log)|priority|complexity|severity|effort"
+    r"|estimat|point|weight|progress|work(ratio|log)|priority|complexity|severity|effort"
     r"|^reference|ref$|metadata|branch|repo|hash|compact|original|summary$|status$|expansion|recommended"
 )
 
@@ -115,10 +116,10 @@ _PRIORITIES = (
 )
 
 
-def rank_of(priority: str) -> int | None:
+def priority_of(word: str) -> int | None:
     """A priority's word as a number, from 0 for the most urgent."""
-    key = key_of(priority)
-    return next((rank for rank, words in enumerate(_PRIORITIES) if re.fullmatch(words, key)), None)
+    key = key_of(word)
+    return next((n for n, words in enumerate(_PRIORITIES) if re.fullmatch(words, key)), None)
 
 
 def is_cancelled(word: str) -> bool:

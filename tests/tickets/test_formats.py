@@ -290,6 +290,13 @@ def test_the_most_urgent_word_leads_except_in_a_plan(read, more, order):
     assert "".join(ticket.title for ticket in found.tickets) == order
 
 
+@pytest.mark.parametrize(("later", "sooner"), [("1|i03bwo:", "1|i03bw0:"), ("10", "2")])
+def test_issues_of_one_priority_go_by_their_rank(read, later, sooner):
+    rows = f"APP-2,Test it,Medium,{later}\nAPP-1,Add it,Medium,{sooner}"
+    found = read(f"Issue key,Summary,Priority,Custom field (Rank)\n{rows}", "jira.csv")
+    assert [ticket.id for ticket in found.tickets] == ["APP-1", "APP-2"]
+
+
 def test_beads_of_one_priority_begin_with_the_oldest(read):
     days = {"sh-a.1": "01", "sh-a.10": "03", "sh-a.2": "02"}
     beads = [
