@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -27,7 +28,10 @@ def inside(
     cwd = os.path.realpath(cwd)
     if "PATH" in env:
         env["PATH"] = os.pathsep.join(map(_past_run, env["PATH"].split(os.pathsep)))
-    options = _bubblewrap_options(sandbox, [cwd, *argv, *env.values()], env.get("PATH", ""))
+    path = env.get("PATH", "")
+    # Were its program's link to lead nowhere, the next of that name on PATH would run.
+    program = os.path.realpath(shutil.which(argv[0], path=path) or cwd)
+    options = _bubblewrap_options(sandbox, [cwd, program, *argv, *env.values()], path)
     # `env` exits with 127 for a program that is missing, as a shell does, and bubblewrap with 1.
     command = [sandbox.program, *options, "--chdir", cwd, "--", "/usr/bin/env", "--", *argv]
     return command, env | {name: "/tmp" for name in ("TMPDIR", "TMP", "TEMP") if name in env}
