@@ -184,12 +184,19 @@ def _title_and_body(record: Record) -> tuple[str, str]:
 
 def _subtasks(record: Record) -> Iterator[str]:
     """Its steps, as boxes. Those that are cancelled or put off are not among them."""
-    for value in record.all("subtasks"):
-        subtask = Record(value.items() if isinstance(value, dict) else [("title", value)])
+    subtasks = [
+        Record(value.items() if isinstance(value, dict) else [("title", value)])
+        for value in record.all("subtasks")
+    ]
+    are_ordered = any(subtask.all("blockers") for subtask in subtasks)
+    for subtask in subtasks:
         is_done, why_left_out = _standing(subtask)
         if "key" not in subtask.values and not why_left_out:  # One with a key is an issue itself.
             text = text_of([paragraphs(*_title_and_body(subtask))]).removeprefix("- ")
-            yield f"- [{'x' if is_done else ' '}] {text}"
+            name = f"{subtask.word('id')}: " if are_ordered and subtask.word("id") else ""
+            after = ", ".join(map(word_of, subtask.all("blockers")))
+            order = f"\n  It comes after {after}." if after else ""
+            yield f"- [{'x' if is_done else ' '}] {name}{text}{order}"
 
 
 def _reference(record: Record, name: str) -> str | None:

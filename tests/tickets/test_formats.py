@@ -297,6 +297,12 @@ def test_issues_of_one_priority_go_by_their_rank(read, later, sooner):
     assert [ticket.id for ticket in found.tickets] == ["APP-1", "APP-2"]
 
 
+def test_subtasks_say_which_they_come_after(read):
+    steps = [{"id": 1, "title": "Show it", "dependencies": [2]}, {"id": 2, "title": "Store it"}]
+    [ticket] = read(json.dumps([{"title": "Add it", "subtasks": steps}]), "tasks.json").tickets
+    assert "- [ ] 1: Show it\n  It comes after 2.\n- [ ] 2: Store it" in ticket.body
+
+
 def test_beads_of_one_priority_begin_with_the_oldest(read):
     days = {"sh-a.1": "01", "sh-a.10": "03", "sh-a.2": "02"}
     beads = [
