@@ -18,7 +18,7 @@ import random
 import signal
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import psutil
@@ -125,23 +125,30 @@ class Chaos:
         """Whom to kill, and who must then end. Raises IndexError if there is none just now."""
         # Known by their mark, since the keepers of a dead guardian have left the daemon's tree.
         mark = int((self.root / "state/keepers.lock").read_text().split()[1])
-        marked = [psutil.Process(pid) for pid in guardian.marked_with({mark})]
-        keepers = [process for process in marked if process.ppid() != daemon.pid]
+        marks = guardian.marked_with({mark})
+        # One listing, since on a busy machine some process would end before each further one.
+        listed = {process.pid: process for process in psutil.process_iter(["ppid", "cmdline"])}
+        children = defaultdict(list)
+        for process in listed.values():
+            children[process.info["ppid"]].append(process)
+
+        def below(parent):
+            return [each for child in children[parent.pid] for each in (child, *below(child))]
+
+        marked = [listed[pid] for pid in marks if pid in listed]
+        keepers = [process for process in marked if process.info["ppid"] != daemon.pid]
         if kind.startswith("daemon"):
-            doomed = {
-                *marked,
-                *(p for process in (daemon, *keepers) for p in process.children(True)),
-            }
+            doomed = {*marked, *(p for process in (daemon, *keepers) for p in below(process))}
             return [daemon] if kind == "daemon" else [*marked, daemon], doomed
         if kind == "guardian":
             return [process for process in marked if process not in keepers], []
         if kind == "keeper":
-            return [keeper := chance.choice(keepers)], keeper.children(True)
+            return [keeper := chance.choice(keepers)], below(keeper)
         name = "creche.actors.worker" if kind == "worker" else str(self.root / "agent.sh")
         keeper, program = chance.choice(
-            [(k, p) for k in keepers for p in k.children() if name in p.cmdline()]
+            [(k, p) for k in keepers for p in children[k.pid] if name in (p.info["cmdline"] or ())]
         )
-        return [program], keeper.children(True)
+        return [program], below(keeper)
 
     async def _count_survivors(self, doomed):
         await trio.sleep(SURVIVAL_S)

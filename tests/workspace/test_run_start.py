@@ -88,7 +88,7 @@ async def test_a_refusal_whose_caller_has_gone_leaves_the_supervisor_idle(lab):
         async with nursery_until_exit() as nursery:
             nursery.start_soon(lab.run, flow)
             await gate.reached()
-        change = lab.published.next_change()
+        assert not lab.root.is_idle
         await gate.open()
-        await change.wait()
-        assert lab.root.is_idle
+        while not lab.root.is_idle:  # A daemon too looks again only at a change.
+            await lab.published.next_change().wait()

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from creche import ChangedTests
 from creche.actors.workspace.guard.turns import Turns
 from creche.protocol.guard.assessment import Assessment
-from creche.protocol.guard.old_code import is_lock_file, with_new_tests
+from creche.protocol.guard.old_code import with_new_tests
+from creche.protocol.guard.package_files import is_lock_file
 from creche.protocol.guard.results import CANARY, Case, Results
 from creche.protocol.guard.trials import Standard, Trial, proof_of, retried, with_steady_names
 
