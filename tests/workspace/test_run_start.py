@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 import trio
+import trio.testing
 
 from creche.actors.kernel.nursery import nursery_until_exit
 from creche.actors.workspace import whole_change
@@ -89,6 +90,8 @@ async def test_a_refusal_whose_caller_has_gone_leaves_the_supervisor_idle(lab):
             nursery.start_soon(lab.run, flow)
             await gate.reached()
         assert not lab.root.is_idle
+        change = lab.published.next_change()
         await gate.open()
-        while not lab.root.is_idle:  # A daemon too looks again only at a change.
-            await lab.published.next_change().wait()
+        await change.wait()
+        await trio.testing.wait_all_tasks_blocked()  # The notifier hears of that change too.
+        assert lab.root.is_idle
